@@ -1,0 +1,48 @@
+//! Reading text files, and writing files whole or not at all.
+
+use std::io::{BufWriter, Read, Write};
+use std::path::Path;
+
+use crate::error::{Error, Result};
+
+/// The largest scenario, target or baseline that is read.
+const MAX_TEXT_BYTES: u64 = 64 << 20;
+
+/// Reads a UTF-8 file, less any byte-order mark.
+pub(crate) fn read_text(path: &Path) -> Result<String> {
+    let mut text = String::new();
+    std::fs::File::open(path)
+        .and_then(|file| file.take(MAX_TEXT_BYTES + 1).read_to_string(&mut text))
+        .map_err(|source| Error::io(path, source))?;
+    if text.len() as u64 > MAX_TEXT_BYTES {
+        let cause = "the file is over the limit of 64 MiB of text; keep large values in .npy files";
+        return Err(Error::malformed(path, cause));
+    }
+    Ok(text.trim_start_matches('\u{feff}').to_owned())
+}
+
+/// Writes beside `path` and renames, so that a failure leaves any older file as it was.
+pub(crate) fn write_whole(path: &Path, contents: &[u8]) -> Result<()> {
+    let write = || {
+        // Renaming would replace a link or a device instead of writing through it.
+        let path = path.canonicalize().unwrap_or_else(|_| path.to_owned());
+        let existing = path.metadata().ok();
+        if existing.as_ref().is_some_and(|file| !file.is_file()) {
+            return std::fs::write(path, contents);
+        }
+        let folder = path.parent().filter(|folder| *folder != Path::new(""));
+        let folder = folder.unwrap_or(Path::new("."));
+        folder.metadata()?;
+        let create = |name: &Path| std::fs::File::create_new(name);
+        let draft = tempfile::Builder::new().make_in(folder, create)?;
+        let mut writer = BufWriter::new(draft.as_file());
+        writer.write_all(contents)?;
+        writer.into_inner()?.sync_all()?;
+        if let Some(file) = existing {
+            draft.as_file().set_permissions(file.permissions())?;
+        }
+        draft.persist(path)?;
+        Ok(())
+    };
+    write().map_err(|source| Error::io(path, source))
+}

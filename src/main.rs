@@ -1,0 +1,3 @@
+//! The `ipusim` command.
+
+fn main() {}

@@ -1,0 +1,61 @@
+//! The graph of ops as a file describes it, before any shape is known.
+
+use std::path::PathBuf;
+
+use crate::ops::attribute::Attribute;
+use crate::tensor::{Array, DType};
+
+/// The most nodes in a graph.
+pub(crate) const MAX_NODES: usize = 200_000;
+
+/// A checked graph: every tensor is defined once, and before any node that reads it.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Graph {
+    /// The file that the nodes were written in.
+    pub(crate) path: PathBuf,
+    /// The version of `ai.onnx` whose meanings apply; `None` is the newest.
+    pub(crate) opset: Option<i64>,
+    pub(crate) inputs: Vec<Input>,
+    pub(crate) weights: Vec<Weight>,
+    pub(crate) nodes: Vec<Node>,
+    pub(crate) outputs: Vec<String>,
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct Input {
+    pub(crate) name: String,
+    pub(crate) dtype: DType,
+    /// `None` when not even the rank is declared.
+    pub(crate) shape: Option<Vec<Dim>>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) enum Dim {
+    Fixed(usize),
+    /// Bound by `--dim` or by an input's values. A dimension that the file leaves nameless is
+    /// called `INPUT.AXIS`.
+    Named(String),
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct Weight {
+    pub(crate) name: String,
+    pub(crate) values: Array,
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct Node {
+    /// Unique in the graph.
+    pub(crate) name: String,
+    /// As written, so in any letter case.
+    pub(crate) op_type: String,
+    /// Empty for `ai.onnx`, and in scenarios.
+    pub(crate) domain: String,
+    /// An empty name is an optional input left out.
+    pub(crate) inputs: Vec<String>,
+    /// An empty name is an optional output left out.
+    pub(crate) outputs: Vec<String>,
+    pub(crate) attributes: Vec<Attribute>,
+    /// The line of its `[[ops]]` header in a scenario.
+    pub(crate) line: Option<usize>,
+}

@@ -1,0 +1,77 @@
+//! What a user asks for besides the graph.
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+
+use crate::tensor::{Array, Layout};
+
+/// The choices that a scenario makes and that options override.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Settings {
+    /// `None` is `mk2`.
+    pub(crate) target: Option<TargetChoice>,
+    pub(crate) tiles: Option<usize>,
+    pub(crate) ipus: Option<usize>,
+    pub(crate) seed: u64,
+    /// The tensors whose gradients are wanted.
+    pub(crate) grad: Vec<String>,
+    /// Replaces the graph's outputs.
+    pub(crate) outputs: Option<Vec<String>>,
+    pub(crate) dims: BTreeMap<String, usize>,
+    pub(crate) layouts: BTreeMap<String, Layout>,
+    /// From an op's name or type to an algorithm, both as written.
+    pub(crate) algorithms: BTreeMap<String, String>,
+    /// Values for inputs, in whatever type and shape they came.
+    pub(crate) values: BTreeMap<String, Given>,
+    pub(crate) budget: Budget,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) enum TargetChoice {
+    Named(String),
+    File(PathBuf),
+}
+
+impl TargetChoice {
+    /// Reads what follows `--target` or `target =`; a file is relative to `folder`.
+    pub(crate) fn parse(typed: &str, folder: &std::path::Path) -> Self {
+        if typed.to_ascii_lowercase().ends_with(".toml") {
+            Self::File(folder.join(typed))
+        } else {
+            Self::Named(typed.to_owned())
+        }
+    }
+}
+
+/// An input's values and the file that held them, if any.
+#[derive(Clone, Debug)]
+pub(crate) struct Given {
+    pub(crate) array: Array,
+    pub(crate) file: Option<PathBuf>,
+}
+
+/// Ceilings for `check`, by the figure's name in a profile.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub(crate) struct Budget {
+    /// On fields of `totals` and `memory`.
+    pub(crate) totals: BTreeMap<String, u64>,
+    /// On the counts of one op, by its name.
+    pub(crate) ops: BTreeMap<String, BTreeMap<String, u64>>,
+}
+
+/// The counts that a profile has in total and for each op, which a budget may name.
+pub(crate) const COUNT_NAMES: [&str; 10] = [
+    "cycles",
+    "compute_cycles",
+    "copy_cycles",
+    "exchange_cycles",
+    "exchange_bound_cycles",
+    "sync_cycles",
+    "bytes_sent",
+    "bytes_received",
+    "messages",
+    "supersteps",
+];
+
+/// The memory figures that a budget may name, in total only.
+pub(crate) const MEMORY_NAMES: [&str; 2] = ["max_tile_bytes", "total_bytes"];

@@ -1,0 +1,41 @@
+//! Matching the names that users type, and suggesting the one that they meant.
+
+/// The spelling in which keywords are compared: case and spaces do not matter, and `_` is `-`.
+pub(crate) fn keyword(typed: &str) -> String {
+    let letters = typed.chars().filter(|c| !c.is_whitespace());
+    letters.map(|c| if c == '_' { '-' } else { c.to_ascii_lowercase() }).collect()
+}
+
+/// The end of a message about an unknown name: the nearest known one, or else a list.
+pub(crate) fn suggest<'a>(typed: &str, known: impl IntoIterator<Item = &'a str>) -> String {
+    const LISTED: usize = 12;
+    const LONGEST_COMPARED: usize = 200;
+    let known: Vec<&str> = known.into_iter().collect();
+    let typed = keyword(typed);
+    let nearest = known
+        .iter()
+        .filter(|name| name.len().max(typed.len()) <= LONGEST_COMPARED)
+        .map(|name| (strsim::osa_distance(&typed, &keyword(name)), name))
+        .min_by_key(|&(distance, _)| distance);
+    match nearest {
+        None if known.is_empty() => "there are none".into(),
+        Some((distance, name)) if distance <= typed.len() / 3 => format!("did you mean `{name}`?"),
+        _ => {
+            let listed: Vec<String> = known.iter().take(LISTED).map(|n| format!("`{n}`")).collect();
+            let more = if known.len() > LISTED { ", ..." } else { "" };
+            format!("choose from {}{more}", listed.join(", "))
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_near_miss_gets_one_name_and_a_far_one_gets_the_list() {
+        assert_eq!(suggest("axsi", ["axis", "stable"]), "did you mean `axis`?");
+        assert_eq!(suggest("quick", ["merge", "bitonic"]), "choose from `merge`, `bitonic`");
+        assert_eq!(keyword(" Axis_Last: 0"), "axis-last:0");
+    }
+}

@@ -1,0 +1,24 @@
+//! The attributes of a node, as a file gives them.
+
+use crate::tensor::Array;
+
+/// An attribute's value.
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) enum Value {
+    Int(i64),
+    Float(f64),
+    Text(String),
+    Ints(Vec<i64>),
+    Floats(Vec<f64>),
+    Tensor(Array),
+    /// A kind that no supported op takes, such as a subgraph.
+    Other,
+}
+
+/// A named value, with its line if it was written in a scenario.
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct Attribute {
+    pub(crate) name: String,
+    pub(crate) value: Value,
+    pub(crate) line: Option<usize>,
+}

@@ -1,0 +1,3 @@
+//! The ops.
+
+pub(crate) mod attribute;

@@ -1,0 +1,108 @@
+//! Values on the host.
+
+use std::fmt;
+
+use bytes::Bytes;
+
+use super::number::{self, Buffer, Number, with_number};
+use super::shape::{TensorType, checked_len};
+use super::{DType, Element};
+use crate::error::{Result, ensure};
+
+/// A row-major array of values on the host. Cloning it shares the values.
+///
+/// ```
+/// let array = ipusim::Array::new(&[2, 2], &[1.0f32, 2.0, 3.0, 4.0])?;
+/// assert_eq!(array.shape(), [2, 2]);
+/// assert_eq!(array.to_vec::<f32>()?[3], 4.0);
+/// # Ok::<(), ipusim::Error>(())
+/// ```
+#[derive(Clone, PartialEq, Eq)]
+pub struct Array {
+    kind: TensorType,
+    /// Little-endian and possibly unaligned, so that weights can stay inside their file's bytes.
+    bytes: Bytes,
+}
+
+impl Array {
+    /// An array of the given values, which must fill the shape.
+    pub fn new<T: Element>(shape: &[usize], values: &[T]) -> Result<Self> {
+        Self::from_bytes(T::DTYPE, shape, Bytes::copy_from_slice(bytemuck::cast_slice(values)))
+    }
+
+    /// An array of booleans, which must fill the shape.
+    pub fn from_bools(shape: &[usize], values: &[bool]) -> Result<Self> {
+        Self::from_bytes(DType::Bool, shape, values.iter().map(|&value| u8::from(value)).collect())
+    }
+
+    pub(crate) fn from_bytes(dtype: DType, shape: &[usize], bytes: Bytes) -> Result<Self> {
+        let (len, size) = (checked_len(shape)?, dtype.host_bytes());
+        let kind = TensorType::new(dtype, shape);
+        let given = bytes.len() as f64 / size as f64;
+        ensure!(bytes.len() == len * size, "{kind} needs {len} values, but there are {given}");
+        Ok(Self { kind, bytes })
+    }
+
+    /// Converts numbers to `dtype` as a Cast does.
+    pub(crate) fn from_numbers<N: Number>(
+        dtype: DType,
+        shape: &[usize],
+        numbers: &[N],
+    ) -> Result<Self> {
+        let mut buffer = Buffer::zeroed(numbers.len() * dtype.host_bytes());
+        number::store(dtype, numbers, buffer.as_mut());
+        Self::from_bytes(dtype, shape, Bytes::from_owner(buffer))
+    }
+
+    /// One value, converted to `dtype`, with no axes.
+    pub(crate) fn scalar<N: Number>(dtype: DType, value: N) -> Self {
+        Self::from_numbers(dtype, &[], &[value]).expect("one value fills a scalar")
+    }
+
+    /// The element type.
+    pub fn dtype(&self) -> DType {
+        self.kind.dtype
+    }
+
+    /// The size of each axis.
+    pub fn shape(&self) -> &[usize] {
+        &self.kind.shape
+    }
+
+    /// The values in row-major order. `T` must be the element type, or `u8` for booleans.
+    pub fn to_vec<T: Element>(&self) -> Result<Vec<T>> {
+        let dtype = self.dtype();
+        ensure!(dtype.is_stored_as::<T>(), "an array of {dtype} cannot be read as {}", T::DTYPE);
+        Ok(bytemuck::pod_collect_to_vec(&self.bytes))
+    }
+
+    pub(crate) fn kind(&self) -> &TensorType {
+        &self.kind
+    }
+
+    pub(crate) fn bytes(&self) -> &Bytes {
+        &self.bytes
+    }
+
+    pub(crate) fn numbers<N: Number>(&self) -> Vec<N> {
+        let mut aligned = Buffer::zeroed(self.bytes.len());
+        aligned.as_mut().copy_from_slice(&self.bytes);
+        number::load(self.dtype(), aligned.as_ref()).into_owned()
+    }
+
+    pub(crate) fn cast(&self, dtype: DType) -> Self {
+        with_number!(self.dtype(), N => Self::from_numbers(dtype, self.shape(), &self.numbers::<N>()))
+            .expect("a cast keeps the shape")
+    }
+}
+
+impl fmt::Debug for Array {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        const SHOWN: usize = 64;
+        write!(f, "{}", self.kind)?;
+        if self.kind.len() > SHOWN {
+            return Ok(());
+        }
+        with_number!(self.dtype(), N => write!(f, " {:?}", self.numbers::<N>()))
+    }
+}

@@ -1,0 +1,153 @@
+//! Element types.
+
+use std::fmt;
+use std::str::FromStr;
+
+use half::f16;
+use serde::{Serialize, Serializer};
+
+use crate::error::{Error, invalid};
+use crate::names::{keyword, suggest};
+
+/// The type of a tensor's elements.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum DType {
+    /// 16-bit float.
+    F16,
+    /// 32-bit float.
+    F32,
+    /// 64-bit float, costed as `F32`.
+    F64,
+    /// 8-bit signed integer.
+    I8,
+    /// 16-bit signed integer.
+    I16,
+    /// 32-bit signed integer.
+    I32,
+    /// 64-bit signed integer, costed as `I32`.
+    I64,
+    /// 8-bit unsigned integer.
+    U8,
+    /// 16-bit unsigned integer.
+    U16,
+    /// 32-bit unsigned integer.
+    U32,
+    /// One byte that is 0 or 1.
+    Bool,
+}
+
+/// Each type with our name for it and NumPy's.
+const NAMES: [(DType, &str, &str); 11] = [
+    (DType::F16, "f16", "float16"),
+    (DType::F32, "f32", "float32"),
+    (DType::F64, "f64", "float64"),
+    (DType::I8, "i8", "int8"),
+    (DType::I16, "i16", "int16"),
+    (DType::I32, "i32", "int32"),
+    (DType::I64, "i64", "int64"),
+    (DType::U8, "u8", "uint8"),
+    (DType::U16, "u16", "uint16"),
+    (DType::U32, "u32", "uint32"),
+    (DType::Bool, "bool", "bool"),
+];
+
+impl DType {
+    /// The type with this number in ONNX's `TensorProto.DataType`.
+    pub(crate) fn from_onnx(code: i64) -> Result<Self, Error> {
+        Ok(match code {
+            1 => Self::F32,
+            2 => Self::U8,
+            3 => Self::I8,
+            4 => Self::U16,
+            5 => Self::I16,
+            6 => Self::I32,
+            7 => Self::I64,
+            9 => Self::Bool,
+            10 => Self::F16,
+            11 => Self::F64,
+            12 => Self::U32,
+            _ => {
+                let known = [(8, " (string)"), (13, " (uint64)"), (16, " (bfloat16)")];
+                let name = known.iter().find(|(n, _)| *n == code).map_or("", |(_, name)| name);
+                return Err(invalid!("ONNX element type {code}{name} is not supported"));
+            }
+        })
+    }
+
+    /// Bytes an element takes on the host.
+    pub(crate) fn host_bytes(self) -> usize {
+        match self {
+            Self::I8 | Self::U8 | Self::Bool => 1,
+            Self::F16 | Self::I16 | Self::U16 => 2,
+            Self::F32 | Self::I32 | Self::U32 => 4,
+            Self::F64 | Self::I64 => 8,
+        }
+    }
+
+    /// Bytes an element is charged on a tile, which has no 64-bit types.
+    pub(crate) fn tile_bytes(self) -> usize {
+        self.host_bytes().min(4)
+    }
+
+    pub(crate) fn is_float(self) -> bool {
+        matches!(self, Self::F16 | Self::F32 | Self::F64)
+    }
+
+    pub(crate) fn is_integer(self) -> bool {
+        !self.is_float() && self != Self::Bool
+    }
+}
+
+impl fmt::Display for DType {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(NAMES[*self as usize].1)
+    }
+}
+
+impl Serialize for DType {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_str(self)
+    }
+}
+
+impl FromStr for DType {
+    type Err = Error;
+
+    fn from_str(typed: &str) -> Result<Self, Error> {
+        let name = keyword(typed);
+        let found = NAMES.iter().find(|(_, ours, numpy)| name == *ours || name == *numpy);
+        found.map(|entry| entry.0).ok_or_else(|| {
+            invalid!("unknown element type `{typed}`; {}", suggest(typed, NAMES.map(|n| n.1)))
+        })
+    }
+}
+
+mod sealed {
+    pub trait Sealed {}
+}
+
+/// A Rust type that holds one element. Booleans are read and written as `u8`.
+pub trait Element: bytemuck::Pod + Send + Sync + sealed::Sealed {
+    /// The element type that it stands for.
+    const DTYPE: DType;
+}
+
+macro_rules! elements {
+    ($($rust:ty => $dtype:ident),+) => {$(
+        impl sealed::Sealed for $rust {}
+        impl Element for $rust {
+            const DTYPE: DType = DType::$dtype;
+        }
+    )+};
+}
+
+elements!(f16 => F16, f32 => F32, f64 => F64, i8 => I8, i16 => I16, i32 => I32, i64 => I64);
+elements!(u8 => U8, u16 => U16, u32 => U32);
+
+impl DType {
+    /// Whether elements of this type may be read as `T`.
+    pub(crate) fn is_stored_as<T: Element>(self) -> bool {
+        self == T::DTYPE || (self, T::DTYPE) == (Self::Bool, Self::U8)
+    }
+}

@@ -1,0 +1,157 @@
+//! The layouts that users name, and their spelling.
+
+use std::fmt;
+use std::str::FromStr;
+
+use serde::{Serialize, Serializer};
+
+use crate::error::{Error, Result, ensure, invalid};
+use crate::names::{keyword, suggest};
+
+/// A rule that puts each element of a tensor on a tile. Parse one from its name.
+///
+/// | Layout | Meaning |
+/// |---|---|
+/// | `auto` | Whatever the op that reads the tensor wants |
+/// | `linear` | Equal runs of the row-major elements, from tile 0 |
+/// | `order:2,0,1` | Stored with its axes in that order, then `linear` |
+/// | `axis-last:K` | The order in which axis K and the last axis swap places |
+/// | `rows:K` | `axis-last:K`, never splitting a row along K |
+/// | `grid:4x8` | Blocks, one to a tile |
+/// | `tile:N` | All on tile N |
+/// | `like:TENSOR` | Each element where the same element of another tensor is |
+///
+/// `@N` after any but `auto`, `tile` and `like` starts it at tile N.
+///
+/// ```
+/// let layout: ipusim::Layout = "Axis_Last: 0 @ 16".parse()?;
+/// assert_eq!(layout.to_string(), "axis-last:0@16");
+/// # Ok::<(), ipusim::Error>(())
+/// ```
+#[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub struct Layout {
+    pub(crate) rule: Rule,
+    pub(crate) first_tile: usize,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub(crate) enum Rule {
+    Auto,
+    Linear,
+    Order(Vec<i64>),
+    AxisLast(i64),
+    Rows(i64),
+    Grid(Vec<usize>),
+    Tile(usize),
+    Like(String),
+}
+
+const KINDS: [&str; 8] = ["auto", "linear", "order", "axis-last", "rows", "grid", "tile", "like"];
+
+impl From<Rule> for Layout {
+    fn from(rule: Rule) -> Self {
+        Self { rule, first_tile: 0 }
+    }
+}
+
+impl FromStr for Layout {
+    type Err = Error;
+
+    fn from_str(typed: &str) -> Result<Self> {
+        parse(typed).map_err(|error| error.about(format_args!("layout `{typed}`")))
+    }
+}
+
+fn parse(typed: &str) -> Result<Layout> {
+    // A tensor's name keeps its case, and may hold `@` or `:`.
+    if let Some((kind, tensor)) = typed.split_once(':')
+        && keyword(kind) == "like"
+    {
+        ensure!(!tensor.trim().is_empty(), "expected a tensor's name, as in `like:x`");
+        return Ok(Rule::Like(tensor.trim().to_owned()).into());
+    }
+    let text = keyword(typed);
+    let (text, start) = text.split_once('@').map_or((&*text, None), |(a, b)| (a, Some(b)));
+    let (kind, argument) = text.split_once(':').unwrap_or((text, ""));
+    let rule = match kind {
+        "auto" | "linear" if !argument.is_empty() => {
+            return Err(invalid!("`{kind}` takes no argument"));
+        }
+        "auto" => Rule::Auto,
+        "linear" => Rule::Linear,
+        "order" => Rule::Order(numbers(argument, ',', "axes, as in `order:2,0,1`")?),
+        "axis-last" => Rule::AxisLast(number(argument, "an axis, as in `axis-last:0`")?),
+        "rows" => Rule::Rows(number(argument, "an axis, as in `rows:0`")?),
+        "grid" => Rule::Grid(numbers(argument, 'x', "a count for each axis, as in `grid:4x8`")?),
+        "tile" => Rule::Tile(number(argument, "a tile, as in `tile:0`")?),
+        "like" => return Err(invalid!("expected a tensor's name, as in `like:x`")),
+        _ => return Err(invalid!("unknown kind `{kind}`; {}", suggest(kind, KINDS))),
+    };
+    let Some(start) = start else { return Ok(rule.into()) };
+    ensure!(!matches!(rule, Rule::Auto | Rule::Tile(_)), "`{kind}` cannot start at a tile");
+    Ok(Layout { rule, first_tile: number(start, "a tile after `@`")? })
+}
+
+fn number<T: FromStr>(text: &str, expected: &str) -> Result<T> {
+    text.parse().map_err(|_| invalid!("expected {expected}"))
+}
+
+fn numbers<T: FromStr>(text: &str, separator: char, expected: &str) -> Result<Vec<T>> {
+    text.split(separator).map(|part| number(part, expected)).collect()
+}
+
+fn joined<T: ToString>(numbers: &[T], separator: &str) -> String {
+    numbers.iter().map(T::to_string).collect::<Vec<_>>().join(separator)
+}
+
+impl fmt::Display for Layout {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let mut text = match &self.rule {
+            Rule::Auto => "auto".to_owned(),
+            Rule::Linear => "linear".to_owned(),
+            Rule::Order(axes) => format!("order:{}", joined(axes, ",")),
+            Rule::AxisLast(axis) => format!("axis-last:{axis}"),
+            Rule::Rows(axis) => format!("rows:{axis}"),
+            Rule::Grid(counts) => format!("grid:{}", joined(counts, "x")),
+            Rule::Tile(tile) => format!("tile:{tile}"),
+            Rule::Like(tensor) => format!("like:{tensor}"),
+        };
+        if self.first_tile > 0 {
+            text += &format!("@{}", self.first_tile);
+        }
+        f.pad(&text)
+    }
+}
+
+impl Serialize for Layout {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_str(self)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_kind_prints_as_it_was_written() {
+        let written = "auto linear@3 order:2,0,1 axis-last:-1 rows:0 grid:8x1@16 tile:5 like:a:B@1";
+        for text in written.split(' ') {
+            assert_eq!(text.parse::<Layout>().unwrap().to_string(), text);
+        }
+    }
+
+    #[test]
+    fn mistakes_name_their_cause() {
+        for (text, cause) in [
+            ("lineer", "did you mean `linear`?"),
+            ("rows", "expected an axis"),
+            ("tile:1@2", "cannot start at a tile"),
+            ("linear:4", "takes no argument"),
+            ("grid:4x-1", "a count for each axis"),
+        ] {
+            let message = text.parse::<Layout>().unwrap_err().to_string();
+            assert!(message.contains(text) && message.contains(cause), "{message}");
+        }
+    }
+}

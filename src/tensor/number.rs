@@ -1,0 +1,187 @@
+//! The three host types that all arithmetic runs in, and conversion to and from stored elements.
+//!
+//! `f32` serves f16 and f32, `f64` serves f64, and `i64` serves the integers and bool. A kernel is
+//! therefore written once and compiled three times, not eleven.
+
+use std::borrow::Cow;
+
+use bytemuck::{cast_slice, cast_slice_mut};
+use half::f16;
+use half::slice::HalfFloatSliceExt;
+
+use super::{DType, Element};
+
+/// A type that kernels compute in.
+pub(crate) trait Number: Element + PartialOrd + Default {
+    const ZERO: Self;
+    const ONE: Self;
+    const LOWEST: Self;
+    const HIGHEST: Self;
+
+    fn from_f32(value: f32) -> Self;
+    fn from_f64(value: f64) -> Self;
+    fn from_i64(value: i64) -> Self;
+    fn to_f32(self) -> f32;
+    fn to_f64(self) -> f64;
+    fn to_i64(self) -> i64;
+    /// Integers wrap.
+    fn plus(self, other: Self) -> Self;
+    /// Integers wrap.
+    fn times(self, other: Self) -> Self;
+
+    fn is_nan(self) -> bool {
+        self.partial_cmp(&self).is_none()
+    }
+
+    /// A NaN wins.
+    fn greater(self, other: Self) -> Self {
+        if other > self || other.is_nan() { other } else { self }
+    }
+
+    /// A NaN wins.
+    fn lesser(self, other: Self) -> Self {
+        if other < self || other.is_nan() { other } else { self }
+    }
+}
+
+macro_rules! number {
+    ($type:ty, $lowest:expr, $highest:expr, $plus:expr, $times:expr) => {
+        impl Number for $type {
+            const ZERO: Self = 0 as Self;
+            const ONE: Self = 1 as Self;
+            const LOWEST: Self = $lowest;
+            const HIGHEST: Self = $highest;
+
+            fn from_f32(value: f32) -> Self {
+                value as Self
+            }
+            fn from_f64(value: f64) -> Self {
+                value as Self
+            }
+            fn from_i64(value: i64) -> Self {
+                value as Self
+            }
+            fn to_f32(self) -> f32 {
+                self as f32
+            }
+            fn to_f64(self) -> f64 {
+                self as f64
+            }
+            fn to_i64(self) -> i64 {
+                self as i64
+            }
+            fn plus(self, other: Self) -> Self {
+                $plus(self, other)
+            }
+            fn times(self, other: Self) -> Self {
+                $times(self, other)
+            }
+        }
+    };
+}
+
+number!(f32, f32::NEG_INFINITY, f32::INFINITY, std::ops::Add::add, std::ops::Mul::mul);
+number!(f64, f64::NEG_INFINITY, f64::INFINITY, std::ops::Add::add, std::ops::Mul::mul);
+number!(i64, i64::MIN, i64::MAX, i64::wrapping_add, i64::wrapping_mul);
+
+/// Evaluates `$body` with `$n` standing for the [`Number`] that serves `$dtype`.
+macro_rules! with_number {
+    ($dtype:expr, $n:ident => $body:expr) => {
+        match $dtype {
+            $crate::tensor::DType::F16 | $crate::tensor::DType::F32 => {
+                type $n = f32;
+                $body
+            }
+            $crate::tensor::DType::F64 => {
+                type $n = f64;
+                $body
+            }
+            _ => {
+                type $n = i64;
+                $body
+            }
+        }
+    };
+}
+pub(crate) use with_number;
+
+/// Reads aligned elements of `dtype` as numbers.
+pub(crate) fn load<N: Number>(dtype: DType, bytes: &[u8]) -> Cow<'_, [N]> {
+    fn each<E: Element, N>(bytes: &[u8], convert: impl Fn(E) -> N) -> Vec<N> {
+        cast_slice::<u8, E>(bytes).iter().map(|&element| convert(element)).collect()
+    }
+    if dtype == N::DTYPE {
+        return Cow::Borrowed(cast_slice(bytes));
+    }
+    Cow::Owned(match dtype {
+        DType::F16 => {
+            cast_slice::<u8, f16>(bytes).to_f32_vec().into_iter().map(N::from_f32).collect()
+        }
+        DType::F32 => each(bytes, N::from_f32),
+        DType::F64 => each(bytes, N::from_f64),
+        DType::I8 => each(bytes, |e: i8| N::from_i64(e.into())),
+        DType::I16 => each(bytes, |e: i16| N::from_i64(e.into())),
+        DType::I32 => each(bytes, |e: i32| N::from_i64(e.into())),
+        DType::I64 => each(bytes, N::from_i64),
+        DType::U8 | DType::Bool => each(bytes, |e: u8| N::from_i64(e.into())),
+        DType::U16 => each(bytes, |e: u16| N::from_i64(e.into())),
+        DType::U32 => each(bytes, |e: u32| N::from_i64(e.into())),
+    })
+}
+
+/// Writes numbers as aligned elements of `dtype`: floats round, and integers truncate and wrap.
+pub(crate) fn store<N: Number>(dtype: DType, numbers: &[N], bytes: &mut [u8]) {
+    fn each<N: Copy, E: Element>(numbers: &[N], bytes: &mut [u8], convert: impl Fn(N) -> E) {
+        let elements = cast_slice_mut::<u8, E>(bytes);
+        assert_eq!(elements.len(), numbers.len(), "a kernel writes its whole output");
+        for (element, &number) in elements.iter_mut().zip(numbers) {
+            *element = convert(number);
+        }
+    }
+    match dtype {
+        DType::F16 if N::DTYPE == DType::F32 => {
+            cast_slice_mut::<u8, f16>(bytes).convert_from_f32_slice(cast_slice(numbers));
+        }
+        DType::F16 => each(numbers, bytes, |n| f16::from_f64(n.to_f64())),
+        DType::F32 => each(numbers, bytes, N::to_f32),
+        DType::F64 => each(numbers, bytes, N::to_f64),
+        DType::I8 | DType::U8 => each(numbers, bytes, |n| n.to_i64() as u8),
+        DType::I16 | DType::U16 => each(numbers, bytes, |n| n.to_i64() as u16),
+        DType::I32 | DType::U32 => each(numbers, bytes, |n| n.to_i64() as u32),
+        DType::I64 => each(numbers, bytes, N::to_i64),
+        DType::Bool => each(numbers, bytes, |n| u8::from(n != N::ZERO)),
+    }
+}
+
+/// Zeroed bytes that are aligned for every element type.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Buffer {
+    words: Vec<u64>,
+    len: usize,
+}
+
+impl Buffer {
+    pub(crate) fn zeroed(len: usize) -> Self {
+        Self { words: vec![0; len.div_ceil(8)], len }
+    }
+
+    /// Changes the length, leaving the contents unspecified.
+    pub(crate) fn reuse(&mut self, len: usize) {
+        if self.words.len() * 8 < len {
+            self.words = vec![0; len.div_ceil(8)];
+        }
+        self.len = len;
+    }
+}
+
+impl AsRef<[u8]> for Buffer {
+    fn as_ref(&self) -> &[u8] {
+        &cast_slice(&self.words)[..self.len]
+    }
+}
+
+impl AsMut<[u8]> for Buffer {
+    fn as_mut(&mut self) -> &mut [u8] {
+        &mut cast_slice_mut(&mut self.words)[..self.len]
+    }
+}

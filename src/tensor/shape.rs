@@ -1,0 +1,117 @@
+//! Shapes: their limits, and the arithmetic that every op needs.
+
+use std::fmt;
+
+use super::DType;
+use crate::error::{Error, Result, ensure, invalid};
+
+/// The most elements in one tensor. It keeps all index arithmetic within 32 bits.
+pub(crate) const MAX_ELEMENTS: usize = 1 << 30;
+/// The most axes of one tensor.
+pub(crate) const MAX_RANK: usize = 16;
+
+/// The number of elements in `shape`, if the shape is within the limits.
+pub(crate) fn checked_len(shape: &[usize]) -> Result<usize> {
+    if shape.len() > MAX_RANK {
+        let rank = shape.len();
+        return Err(Error::Limit(format!(
+            "{rank} axes is over the limit of {MAX_RANK}; merge neighbouring axes"
+        )));
+    }
+    // Empty axes are left out, so that no part of an empty shape can overflow either.
+    let size = shape.iter().fold(1, |size: usize, &axis| size.saturating_mul(axis.max(1)));
+    if size > MAX_ELEMENTS {
+        return Err(Error::Limit(format!(
+            "the shape {shape:?} is over the limit of {MAX_ELEMENTS} elements in a tensor; \
+             use a smaller batch, or split the tensor"
+        )));
+    }
+    Ok(shape.iter().product())
+}
+
+/// Row-major strides.
+pub(crate) fn strides(shape: &[usize]) -> Vec<usize> {
+    let mut strides = vec![1; shape.len()];
+    for axis in (1..shape.len()).rev() {
+        strides[axis - 1] = strides[axis] * shape[axis];
+    }
+    strides
+}
+
+/// The coordinates of the element at a row-major position.
+pub(crate) fn coordinates(mut position: usize, shape: &[usize]) -> Vec<usize> {
+    let mut coordinates = vec![0; shape.len()];
+    for (coordinate, &size) in coordinates.iter_mut().zip(shape).rev() {
+        (position, *coordinate) = (position / size, position % size);
+    }
+    coordinates
+}
+
+/// An axis counted from the front, given one that may count from the back.
+pub(crate) fn resolve_axis(axis: i64, rank: usize) -> Result<usize> {
+    let resolved = if axis < 0 { axis.saturating_add(rank as i64) } else { axis };
+    ensure!((0..rank as i64).contains(&resolved), "axis {axis} is out of range for {rank} axes");
+    Ok(resolved as usize)
+}
+
+/// Whether `order` names each of `rank` axes once.
+pub(crate) fn is_permutation(order: &[usize], rank: usize) -> bool {
+    order.len() == rank && (0..rank).all(|axis| order.contains(&axis))
+}
+
+/// The permutation that undoes `order`.
+pub(crate) fn inverse(order: &[usize]) -> Vec<usize> {
+    let mut inverse = vec![0; order.len()];
+    for (position, &axis) in order.iter().enumerate() {
+        inverse[axis] = position;
+    }
+    inverse
+}
+
+/// The entries of `values` that `order` names.
+pub(crate) fn pick<T: Clone>(values: &[T], order: &[usize]) -> Vec<T> {
+    order.iter().map(|&axis| values[axis].clone()).collect()
+}
+
+/// The shape that both shapes stretch to, aligned on the right as in NumPy.
+pub(crate) fn broadcast(a: &[usize], b: &[usize]) -> Result<Vec<usize>> {
+    let rank = a.len().max(b.len());
+    let size = |shape: &[usize], axis: usize| {
+        (axis + shape.len()).checked_sub(rank).map_or(1, |axis| shape[axis])
+    };
+    (0..rank)
+        .map(|axis| match (size(a, axis), size(b, axis)) {
+            (1, size) | (size, 1) => Ok(size),
+            (x, y) if x == y => Ok(x),
+            _ => Err(invalid!("the shapes {a:?} and {b:?} do not broadcast together")),
+        })
+        .collect()
+}
+
+/// An element type and a shape.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub(crate) struct TensorType {
+    pub(crate) dtype: DType,
+    pub(crate) shape: Vec<usize>,
+}
+
+impl TensorType {
+    pub(crate) fn new(dtype: DType, shape: impl Into<Vec<usize>>) -> Self {
+        Self { dtype, shape: shape.into() }
+    }
+
+    pub(crate) fn len(&self) -> usize {
+        self.shape.iter().product()
+    }
+
+    pub(crate) fn rank(&self) -> usize {
+        self.shape.len()
+    }
+}
+
+impl fmt::Display for TensorType {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let sizes: Vec<String> = self.shape.iter().map(usize::to_string).collect();
+        write!(f, "{}[{}]", self.dtype, sizes.join(","))
+    }
+}
