@@ -1,6 +1,9 @@
 //! A simulator of Graphcore's IPU that measures what a tensor layout costs.
 
 mod error;
+mod exchange;
+mod threads;
+mod tiles;
 mod files;
 mod model;
 mod names;

@@ -1,13 +1,29 @@
 //! Element types, host arrays, layouts and views.
 
 mod array;
+mod clone;
 mod dtype;
+mod grid;
+mod ids;
 mod layout;
+mod mapping;
+pub(crate) mod nest;
 pub(crate) mod number;
+mod regions;
 pub(crate) mod shape;
+#[cfg(test)]
+pub(crate) mod tests;
+mod tree;
+mod view;
 
 pub use array::Array;
 pub use dtype::{DType, Element};
+pub(crate) use grid::Footprint;
+pub use ids::TileId;
+pub(crate) use ids::{Fingerprint, VarId};
 pub use layout::Layout;
 pub(crate) use layout::Rule;
+pub(crate) use mapping::{Grain, Mapping, regions_within};
+pub(crate) use regions::{Regions, RegionsBuilder};
 pub(crate) use shape::TensorType;
+pub use view::Tensor;

@@ -88,6 +88,11 @@ pub(crate) fn broadcast(a: &[usize], b: &[usize]) -> Result<Vec<usize>> {
         .collect()
 }
 
+/// Cut points that make `parts` nearly equal parts of `len`.
+pub(crate) fn even_cuts(len: usize, parts: usize) -> Vec<usize> {
+    (0..=parts).map(|part| part * len / parts).collect()
+}
+
 /// An element type and a shape.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct TensorType {
@@ -106,6 +111,23 @@ impl TensorType {
 
     pub(crate) fn rank(&self) -> usize {
         self.shape.len()
+    }
+
+    /// The type of `parts` laid end to end along `axis`.
+    pub(crate) fn joined<'a>(mut parts: impl Iterator<Item = &'a Self>, axis: usize) -> Result<Self> {
+        let first = parts.next().ok_or_else(|| invalid!("there is nothing to concatenate"))?;
+        ensure!(axis < first.rank(), "{first} has no axis {axis}");
+        let mut joined = first.clone();
+        for part in parts {
+            let agrees = |i: usize| i == axis || part.shape[i] == first.shape[i];
+            ensure!(
+                part.dtype == first.dtype && part.rank() == first.rank() && (0..part.rank()).all(agrees),
+                "{first} and {part} cannot be joined along axis {axis}"
+            );
+            joined.shape[axis] += part.shape[axis];
+        }
+        checked_len(&joined.shape)?;
+        Ok(joined)
     }
 }
 

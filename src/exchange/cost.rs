@@ -1,0 +1,110 @@
+//! What one exchange costs.
+
+use super::messages;
+use super::route::Route;
+use super::schedule::{self, Booking};
+use crate::error::Result;
+use crate::tensor::{Fingerprint, TileId, VarId};
+use crate::tiles::Target;
+
+/// One tile's part in an exchange.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct TileLoad {
+    pub(crate) tile: TileId,
+    pub(crate) bytes_sent: u64,
+    pub(crate) bytes_received: u64,
+    pub(crate) pack_cycles: u64,
+    /// Unpacking, and copying local elements.
+    pub(crate) place_cycles: u64,
+    pub(crate) buffer_bytes: u64,
+    pub(crate) code_bytes: u64,
+}
+
+/// The cost of serving some routes in one superstep: pack, sync, exchange, place.
+#[derive(Debug, Default)]
+pub(crate) struct ExchangeCost {
+    /// Only the tiles involved, in ascending order.
+    pub(crate) tiles: Vec<TileLoad>,
+    pub(crate) sync_cycles: u64,
+    pub(crate) schedule_cycles: u64,
+    pub(crate) latency_cycles: u64,
+    /// What the busiest port alone needs.
+    pub(crate) bound_cycles: u64,
+    pub(crate) messages: u64,
+    pub(crate) bytes_between_ipus: u64,
+}
+
+impl ExchangeCost {
+    /// Plans and schedules the exchange, showing `observe` each message as it is booked.
+    pub(crate) fn of(routes: &[Route], target: &Target, observe: impl FnMut(&Booking<'_>)) -> Result<Self> {
+        let (queues, chores) = messages::derive(routes, target)?;
+        let messages = queues.iter().map(|queue| queue.messages.len() as u64).sum();
+        let schedule = schedule::schedule(queues, target, observe);
+        let load = |&(tile, ref chores): &(TileId, messages::Chores)| {
+            let bytes = |ports: &[schedule::Port]| ports.get(tile.index()).map_or(0, |port| port.bytes);
+            let takes_part = u64::from(chores.code_bytes > 0);
+            TileLoad {
+                tile,
+                bytes_sent: bytes(&schedule.send),
+                bytes_received: bytes(&schedule.receive),
+                pack_cycles: chores.pack.cycles(target),
+                place_cycles: chores.place.cycles(target),
+                buffer_bytes: chores.buffer_bytes + chores.pack.bytes,
+                code_bytes: chores.code_bytes + takes_part * target.exchange_code_bytes,
+            }
+        };
+        let mut tiles: Vec<TileLoad> = chores.entries().iter().map(load).collect();
+        tiles.sort_unstable_by_key(|load| load.tile);
+        let ports = schedule.send.iter().chain(&schedule.receive);
+        Ok(Self {
+            tiles,
+            sync_cycles: match (messages, schedule.bytes_between_ipus) {
+                (0, _) => 0,
+                (_, 0) => target.sync_cycles,
+                _ => target.ipu_sync_cycles,
+            },
+            schedule_cycles: schedule.length,
+            latency_cycles: schedule.latency,
+            bound_cycles: ports.map(|port| port.busy).max().unwrap_or(0),
+            messages,
+            bytes_between_ipus: schedule.bytes_between_ipus,
+        })
+    }
+
+    /// Equal for routes that cost the same on one target, whichever variables they read.
+    pub(crate) fn key(routes: &[Route]) -> Fingerprint {
+        let mut numbers = std::collections::HashMap::new();
+        let mut number = |&var: &VarId| {
+            let next = numbers.len();
+            *numbers.entry(var).or_insert(next)
+        };
+        let describe = |route: &Route| {
+            let Route { source, wanted, delivery } = route;
+            let sharing: Vec<usize> = source.vars().iter().map(&mut number).collect();
+            (source.structure(), source.dtype().tile_bytes(), sharing, wanted.fingerprint(), *delivery)
+        };
+        Fingerprint::of(routes.iter().map(describe).collect::<Vec<_>>())
+    }
+}
+
+/// A closed-form guess at an exchange's cycles, for planners to choose by. No profile holds one.
+///
+/// `port_bytes` pass the busiest port, and `total_bytes` are received over the first `tiles` tiles.
+pub(crate) fn guess_cycles(target: &Target, port_bytes: f64, total_bytes: f64, tiles: usize) -> f64 {
+    if port_bytes <= 0.0 {
+        return 0.0;
+    }
+    let on_chip = port_bytes / target.port_bytes as f64;
+    if tiles <= target.tiles {
+        return (target.sync_cycles + 2 * target.latency_cycles) as f64 + on_chip;
+    }
+    // A quarter of uniform traffic crosses the middle of the ladder each way, on two links.
+    let crossing = target.cycles_in(total_bytes / 8.0 / target.link_gb_per_s);
+    target.ipu_sync_cycles as f64 + target.cycles_in(target.rung_ns) + on_chip.max(crossing)
+}
+
+/// Cycles for one transfer between the host and the tiles.
+pub(crate) fn host_cycles(target: &Target, bytes: u64) -> u64 {
+    let nanoseconds = target.host_ns + bytes as f64 / target.host_gb_per_s;
+    if bytes == 0 { 0 } else { target.cycles_in(nanoseconds).round() as u64 }
+}

@@ -1,0 +1,218 @@
+//! From routes to messages, and to the copies that each tile makes around them.
+
+use std::ops::ControlFlow;
+
+use super::multicast::{self, Requests, Span};
+use super::queues::{Queue, QueueId, Queues};
+use super::rearrange::CopyWork;
+use super::route::{Delivery, Route};
+use super::tile_map::TileMap;
+use crate::error::{Error, Result};
+use crate::tensor::nest::GO_ON;
+use crate::tensor::{TileId, VarId};
+use crate::tiles::Target;
+
+/// The most messages in one exchange: an all-to-all over 16 chips' worth of 4096 rows is half of it.
+const MAX_MESSAGES: usize = 1 << 25;
+/// The most pieces that one exchange's views may break into.
+const MAX_TRANSFERS: usize = 1 << 27;
+
+/// What a tile does for an exchange besides using its ports.
+#[derive(Clone, Copy, Debug, Default)]
+pub(super) struct Chores {
+    /// Before the exchange.
+    pub(super) pack: CopyWork,
+    /// After it: unpacking, and copying local elements.
+    pub(super) place: CopyWork,
+    /// Memory for operands and for data that waits to be unpacked.
+    pub(super) buffer_bytes: u64,
+    pub(super) code_bytes: u64,
+}
+
+/// What one sender has for one pattern.
+#[derive(Clone, Copy, Default)]
+struct Supply {
+    /// As it lies on the sender, each element once.
+    source: CopyWork,
+    /// As the receiver wants it.
+    placed: CopyWork,
+}
+
+impl Supply {
+    fn is_replicated(&self) -> bool {
+        self.placed.bytes > self.source.bytes
+    }
+
+    #[inline]
+    fn received(&self, delivery: Delivery, target: &Target) -> Chores {
+        let unpacked = self.is_replicated() || self.placed.is_ragged(target);
+        let staged = if unpacked { self.source.bytes } else { 0 };
+        Chores {
+            pack: CopyWork::default(),
+            place: if unpacked { self.placed } else { CopyWork::default() },
+            buffer_bytes: staged + if delivery == Delivery::Copy { 0 } else { self.placed.bytes },
+            code_bytes: target.receive_code_bytes * if unpacked { 1 } else { self.placed.pieces },
+        }
+    }
+
+    fn kept(&self, delivery: Delivery, target: &Target) -> Chores {
+        let gathered = self.is_replicated() || self.placed.is_scattered(target);
+        match delivery {
+            Delivery::Copy => Chores { place: self.placed, ..Chores::default() },
+            _ if gathered => {
+                Chores { place: self.placed, buffer_bytes: self.placed.bytes, ..Chores::default() }
+            }
+            _ => Chores::default(),
+        }
+    }
+}
+
+impl Chores {
+    #[inline]
+    fn add(&mut self, other: &Self) {
+        self.place.add(&other.place);
+        self.buffer_bytes += other.buffer_bytes;
+        self.code_bytes += other.code_bytes;
+    }
+
+    fn remove(&mut self, other: &Self) {
+        self.place.remove(&other.place);
+        self.buffer_bytes -= other.buffer_bytes;
+        self.code_bytes -= other.code_bytes;
+    }
+}
+
+/// The messages of an exchange, and every tile's chores.
+pub(super) fn derive(routes: &[Route], target: &Target) -> Result<(Vec<Queue>, TileMap<Chores>)> {
+    let tiles = target.total_tiles();
+    let mut planner = Planner {
+        target,
+        queues: Queues::default(),
+        chores: TileMap::new(tiles),
+        requests: Requests::default(),
+        supplies: TileMap::new(tiles),
+        spans: Vec::new(),
+        transfers: 0,
+    };
+    let mut vars: Vec<VarId> = routes.iter().flat_map(|route| route.source.vars()).copied().collect();
+    vars.sort_unstable();
+    let read_twice: Vec<VarId> = vars.windows(2).filter(|v| v[0] == v[1]).map(|v| v[0]).collect();
+    for route in routes {
+        let shares = route.source.vars().iter().any(|var| read_twice.binary_search(var).is_ok());
+        let may_overlap = shares || route.source.may_repeat() || route.wanted.is_overlapping();
+        let mut groups = vec![Vec::new(); route.wanted.pattern_count()];
+        route.wanted.tiles().for_each(|(tile, pattern)| groups[pattern].push(tile));
+        for (pattern, receivers) in groups.iter().enumerate() {
+            planner.plan(route, pattern, receivers, may_overlap)?;
+        }
+    }
+    let Planner { mut queues, mut chores, requests, .. } = planner;
+    requests.resolve(&mut queues, |queues, sender, fragments| {
+        for message in fragments.chunk_by(|a, b| a.queue == b.queue) {
+            let mut source = CopyWork::default();
+            message.iter().for_each(|f| source.add(&CopyWork::new(f.bytes, 1, f.bytes)));
+            send(queues, &mut chores, target, (sender, message[0].queue), &source);
+        }
+    });
+    Ok((queues.finish(), chores))
+}
+
+#[inline]
+fn send(
+    queues: &mut Queues,
+    chores: &mut TileMap<Chores>,
+    target: &Target,
+    (sender, queue): (TileId, QueueId),
+    source: &CopyWork,
+) {
+    if queues.post(queue, sender, source.bytes) {
+        let chores = chores.entry(sender);
+        if source.is_ragged(target) {
+            chores.pack.add(source);
+            chores.code_bytes += target.send_code_bytes;
+        } else {
+            chores.code_bytes += target.send_code_bytes * source.pieces;
+        }
+    }
+}
+
+struct Planner<'a> {
+    target: &'a Target,
+    queues: Queues,
+    chores: TileMap<Chores>,
+    /// Wishes that may overlap others, which wait for a search for multicasts.
+    requests: Requests,
+    /// For the pattern in hand.
+    supplies: TileMap<Supply>,
+    spans: Vec<Span>,
+    transfers: usize,
+}
+
+impl Planner<'_> {
+    fn plan(&mut self, route: &Route, pattern: usize, receivers: &[TileId], may_overlap: bool) -> Result<()> {
+        let element_bytes = route.source.dtype().tile_bytes() as u64;
+        self.survey(route, pattern, may_overlap)?;
+        if may_overlap {
+            multicast::join(&mut self.spans);
+            self.requests.add(receivers, &self.spans, element_bytes);
+            if route.delivery == Delivery::Broadcast {
+                self.supplies.clear();
+                for span in &self.spans {
+                    let bytes = (span.end - span.start) as u64 * element_bytes;
+                    let supply = self.supplies.entry(span.holder);
+                    supply.source.add(&CopyWork::new(bytes, 1, bytes));
+                    supply.placed = supply.source;
+                }
+            }
+        } else {
+            let queue = self.queues.of(receivers);
+            for &(sender, supply) in self.supplies.entries() {
+                send(&mut self.queues, &mut self.chores, self.target, (sender, queue), &supply.source);
+            }
+        }
+        let mut from_everywhere = Chores::default();
+        for (_, supply) in self.supplies.entries() {
+            from_everywhere.add(&supply.received(route.delivery, self.target));
+        }
+        for &receiver in receivers {
+            let chores = self.chores.entry(receiver);
+            chores.add(&from_everywhere);
+            if let Some(own) = self.supplies.get(receiver) {
+                chores.remove(&own.received(route.delivery, self.target));
+                chores.add(&own.kept(route.delivery, self.target));
+            }
+        }
+        Ok(())
+    }
+
+    /// Streams one pattern's transfers into a supply for each sender and, if asked, into spans.
+    fn survey(&mut self, route: &Route, pattern: usize, list_spans: bool) -> Result<()> {
+        let (element_bytes, vars) = (route.source.dtype().tile_bytes() as u64, route.source.vars());
+        self.supplies.clear();
+        self.spans.clear();
+        let room = MAX_MESSAGES.saturating_sub(self.queues.posted() + self.requests.len());
+        let walk = route.transfers(pattern, &mut |slot, holder, nest| {
+            let (starts, len) = nest.source_runs();
+            let (runs, run_bytes) = (starts.len(), len as u64 * element_bytes);
+            let supply = self.supplies.entry(holder);
+            supply.source.add(&CopyWork::new(runs as u64 * run_bytes, runs as u64, run_bytes));
+            supply.placed.add(&CopyWork::of(nest, element_bytes));
+            self.transfers += 1;
+            let listed = if list_spans { self.spans.len() + runs } else { 1 };
+            if self.transfers > MAX_TRANSFERS || listed > room {
+                return ControlFlow::Break(());
+            }
+            if list_spans {
+                let span = |start: i32| Span { var: vars[slot], start, end: start + len, holder };
+                starts.for_each(|p| self.spans.push(span(p.from)));
+            }
+            GO_ON
+        });
+        walk.continue_value().ok_or_else(|| {
+            Error::Limit(format!(
+                "one exchange is over the limit of {MAX_MESSAGES} messages or {MAX_TRANSFERS} \
+                 pieces; use fewer tiles, or a layout nearer to the one that the op needs"
+            ))
+        })
+    }
+}

@@ -1,0 +1,17 @@
+//! From two views to messages, their schedule on the ports, and the moving of the bytes.
+
+mod cost;
+mod messages;
+mod multicast;
+mod queues;
+mod rearrange;
+mod route;
+mod schedule;
+#[cfg(test)]
+mod tests;
+mod tile_map;
+mod topology;
+
+pub(crate) use cost::{ExchangeCost, guess_cycles, host_cycles};
+pub(crate) use route::{Delivery, Route, move_elements};
+pub(crate) use schedule::Booking;

@@ -1,0 +1,141 @@
+//! Finding the elements that several tiles want, so that each is sent once.
+
+use std::collections::HashMap;
+
+use super::queues::{QueueId, Queues, SetHash};
+use crate::tensor::{TileId, VarId};
+
+/// A run of addresses on one tile.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) struct Span {
+    pub(super) var: VarId,
+    pub(super) start: i32,
+    pub(super) end: i32,
+    pub(super) holder: TileId,
+}
+
+/// Sorts spans and joins those that touch on one tile.
+pub(super) fn join(spans: &mut Vec<Span>) {
+    spans.sort_unstable();
+    spans.dedup_by(|next, kept| {
+        let touches = (next.var, next.holder) == (kept.var, kept.holder) && next.start <= kept.end;
+        if touches {
+            kept.end = kept.end.max(next.end);
+        }
+        touches
+    });
+}
+
+/// Where a group's wish for some addresses starts or ends.
+#[derive(Clone, Copy)]
+struct Edge {
+    address: i32,
+    group: u32,
+}
+
+/// What groups of tiles want of one tile's share of one variable.
+#[derive(Default)]
+struct Wishes {
+    element_bytes: u64,
+    edges: Vec<Edge>,
+}
+
+#[derive(Default)]
+pub(super) struct Requests {
+    groups: Vec<Vec<TileId>>,
+    wishes: HashMap<(TileId, VarId), Wishes>,
+    spans: usize,
+}
+
+/// A stretch of one variable that goes from one tile to one set of receivers.
+pub(super) struct Fragment {
+    pub(super) queue: QueueId,
+    pub(super) bytes: u64,
+}
+
+impl Requests {
+    /// Notes that all of `tiles` want all of `spans`, which [`join`] has tidied.
+    pub(super) fn add(&mut self, tiles: &[TileId], spans: &[Span], element_bytes: u64) {
+        let group = self.groups.len() as u32;
+        self.groups.push(tiles.to_vec());
+        self.spans += spans.len();
+        for held in spans.chunk_by(|a, b| (a.var, a.holder) == (b.var, b.holder)) {
+            let wishes = self.wishes.entry((held[0].holder, held[0].var)).or_default();
+            wishes.element_bytes = element_bytes;
+            let edges = held.iter().flat_map(|span| [span.start, span.end]);
+            wishes.edges.extend(edges.map(|address| Edge { address, group }));
+        }
+    }
+
+    pub(super) fn len(&self) -> usize {
+        self.spans
+    }
+
+    /// Cuts each tile's addresses wherever the set of tiles that want them changes, and hands over
+    /// each sender's fragments, sorted by queue.
+    pub(super) fn resolve(
+        self,
+        queues: &mut Queues,
+        mut send: impl FnMut(&mut Queues, TileId, &[Fragment]),
+    ) {
+        let mut wishes: Vec<_> = self.wishes.into_iter().collect();
+        wishes.sort_unstable_by_key(|entry| entry.0);
+        let mut wanting = GroupSet::new(self.groups.len());
+        let mut queue_of: HashMap<SetHash, QueueId> = HashMap::new();
+        let mut fragments: Vec<Fragment> = Vec::new();
+        for ((sender, _), Wishes { element_bytes, mut edges }) in wishes {
+            edges.sort_unstable_by_key(|edge| edge.address);
+            let (mut previous, mut open) = (0, None);
+            for at_once in edges.chunk_by(|a, b| a.address == b.address) {
+                let address = at_once[0].address;
+                if let (Some(_), Some(fragment)) = (open, fragments.last_mut()) {
+                    fragment.bytes += (address - previous) as u64 * element_bytes;
+                }
+                at_once.iter().for_each(|edge| wanting.toggle(edge.group as usize));
+                let queue = (!wanting.members.is_empty()).then(|| {
+                    *queue_of.entry(wanting.hash).or_insert_with(|| queues.of(&wanting.tiles(&self.groups)))
+                });
+                if let Some(queue) = queue.filter(|_| queue != open) {
+                    fragments.push(Fragment { queue, bytes: 0 });
+                }
+                (previous, open) = (address, queue);
+            }
+            fragments.sort_by_key(|fragment| fragment.queue);
+            send(queues, sender, &fragments);
+            fragments.clear();
+        }
+    }
+}
+
+/// The groups that want the address in hand.
+struct GroupSet {
+    members: Vec<usize>,
+    places: Vec<Option<u32>>,
+    hash: SetHash,
+}
+
+impl GroupSet {
+    fn new(groups: usize) -> Self {
+        Self { members: Vec::new(), places: vec![None; groups], hash: SetHash::default() }
+    }
+
+    fn toggle(&mut self, group: usize) {
+        self.hash = self.hash.toggled(group);
+        if let Some(place) = self.places[group].take() {
+            self.members.swap_remove(place as usize);
+            if let Some(&moved) = self.members.get(place as usize) {
+                self.places[moved] = Some(place);
+            }
+        } else {
+            self.places[group] = Some(self.members.len() as u32);
+            self.members.push(group);
+        }
+    }
+
+    fn tiles(&self, groups: &[Vec<TileId>]) -> Vec<TileId> {
+        let mut tiles: Vec<TileId> = self.members.iter().flat_map(|&g| &groups[g]).copied().collect();
+        tiles.sort_unstable();
+        tiles.dedup();
+        tiles
+    }
+}

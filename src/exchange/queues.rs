@@ -1,0 +1,104 @@
+//! The messages of one exchange, queued by their set of receivers.
+
+use std::collections::HashMap;
+
+use crate::tensor::TileId;
+
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Message {
+    pub(super) sender: TileId,
+    pub(super) bytes: u32,
+}
+
+/// Messages with the same receivers. A sender may be one of them, and then skips itself; that lets
+/// a group of tiles that gather each other's shares use one queue.
+pub(super) struct Queue {
+    /// Ascending.
+    pub(super) receivers: Vec<TileId>,
+    pub(super) messages: Vec<Message>,
+    hash: SetHash,
+}
+
+impl Queue {
+    #[inline]
+    pub(super) fn reaches(&self, tile: TileId) -> bool {
+        self.receivers.binary_search(&tile).is_ok()
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub(super) struct QueueId(u32);
+
+/// A hash of a set that can follow it as members come and go.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+pub(super) struct SetHash(u128);
+
+impl SetHash {
+    /// Adds a member, or removes one that is there.
+    pub(super) fn toggled(self, member: usize) -> Self {
+        Self(self.0 ^ xxhash_rust::xxh3::xxh3_128(&(member as u64).to_le_bytes()))
+    }
+}
+
+#[derive(Default)]
+pub(super) struct Queues {
+    queues: Vec<Queue>,
+    ids: HashMap<SetHash, QueueId>,
+    posted: usize,
+}
+
+impl Queues {
+    /// The queue for some ascending, distinct receivers.
+    pub(super) fn of(&mut self, receivers: &[TileId]) -> QueueId {
+        let hash = receivers.iter().fold(SetHash::default(), |hash, tile| hash.toggled(tile.index()));
+        *self.ids.entry(hash).or_insert_with(|| {
+            self.queues.push(Queue { receivers: receivers.to_vec(), messages: Vec::new(), hash });
+            QueueId(self.queues.len() as u32 - 1)
+        })
+    }
+
+    /// Queues a message, unless it would only reach its sender. Says whether it did.
+    #[inline]
+    pub(super) fn post(&mut self, queue: QueueId, sender: TileId, bytes: u64) -> bool {
+        let queue = match self.queues[queue.0 as usize].receivers[..] {
+            [only] if only == sender => return false,
+            [a, b] if a == sender => self.of(&[b]),
+            [a, b] if b == sender => self.of(&[a]),
+            _ => queue,
+        };
+        let bytes = bytes.try_into().unwrap_or(u32::MAX);
+        self.queues[queue.0 as usize].messages.push(Message { sender, bytes });
+        self.posted += 1;
+        true
+    }
+
+    pub(super) fn posted(&self) -> usize {
+        self.posted
+    }
+
+    /// One message for each sender and set of receivers, by ascending sender, widest sets first.
+    pub(super) fn finish(mut self) -> Vec<Queue> {
+        for index in 0..self.queues.len() {
+            if self.queues[index].receivers.len() <= 2 {
+                continue;
+            }
+            for message in std::mem::take(&mut self.queues[index].messages) {
+                let queue = &self.queues[index];
+                let others = queue.reaches(message.sender).then(|| queue.hash.toggled(message.sender.index()));
+                let home = others.and_then(|hash| self.ids.get(&hash)).map_or(index, |id| id.0 as usize);
+                self.queues[home].messages.push(message);
+            }
+        }
+        self.queues.retain(|queue| !queue.messages.is_empty());
+        for queue in &mut self.queues {
+            queue.messages.sort_by_key(|message| message.sender);
+            queue.messages.dedup_by(|next, kept| {
+                let same = next.sender == kept.sender;
+                kept.bytes = kept.bytes.saturating_add(if same { next.bytes } else { 0 });
+                same
+            });
+        }
+        self.queues.sort_by_key(|queue| std::cmp::Reverse(queue.receivers.len()));
+        self.queues
+    }
+}

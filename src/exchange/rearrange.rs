@@ -1,0 +1,91 @@
+//! On-tile copies: local elements, and the packing of ragged data around an exchange.
+
+use crate::tensor::nest::Nest;
+use crate::tiles::Target;
+
+/// The exchange moves whole words of this many bytes.
+pub(super) const WORD_BYTES: u64 = 4;
+
+/// Cycles for each piece of a copy besides its bytes, for pieces of whole vectors, whole words and
+/// less. They restate PopLibs' regression (`ConvModel.cpp`) of 0.44, 3.125 and 5.15 cycles a byte
+/// for pieces of 8, 4 and 2 bytes.
+const PIECE_CYCLES: [f64; 3] = [2.5, 12.0, 10.0];
+
+/// Work for a tile's copy kernel.
+#[derive(Clone, Copy, Debug, Default)]
+pub(super) struct CopyWork {
+    pub(super) bytes: u64,
+    pub(super) pieces: u64,
+    /// For the pieces, besides their bytes.
+    overhead: f64,
+}
+
+impl CopyWork {
+    /// `pieces` contiguous pieces that come to `bytes`.
+    #[inline]
+    pub(super) fn new(bytes: u64, pieces: u64, piece_bytes: u64) -> Self {
+        let class = usize::from(piece_bytes % 8 != 0) + usize::from(piece_bytes % WORD_BYTES != 0);
+        Self { bytes, pieces, overhead: pieces as f64 * PIECE_CYCLES[class] }
+    }
+
+    /// Putting one transfer's elements in place.
+    #[inline]
+    pub(super) fn of(nest: &Nest, element_bytes: u64) -> Self {
+        let (mut piece, mut others, mut rows, mut columns) = (1, 1, 1, 1);
+        for l in nest.loops() {
+            match (l.step.from, l.step.to) {
+                (0 | 1, 1) => piece = l.count as u64,
+                (1, _) => (columns, others) = (l.count as u64, others * l.count as u64),
+                (_, 1) => (rows, others) = (l.count as u64, others * l.count as u64),
+                _ => others *= l.count as u64,
+            }
+        }
+        let mut work = Self::new(piece * others * element_bytes, others, piece * element_bytes);
+        if rows > 1 && columns > 1 && element_bytes > 1 {
+            let matrices = (others / (rows * columns)) as f64;
+            work.overhead = work.overhead.min(matrices * transposition(rows, columns, element_bytes));
+        }
+        work
+    }
+
+    #[inline]
+    pub(super) fn add(&mut self, other: &Self) {
+        self.bytes += other.bytes;
+        self.pieces += other.pieces;
+        self.overhead += other.overhead;
+    }
+
+    pub(super) fn remove(&mut self, other: &Self) {
+        self.bytes -= other.bytes;
+        self.pieces -= other.pieces;
+        self.overhead -= other.overhead;
+    }
+
+    /// Whether the exchange cannot take these pieces as they lie.
+    #[inline]
+    pub(super) fn is_ragged(&self, target: &Target) -> bool {
+        self.is_scattered(target) || self.bytes % WORD_BYTES != 0
+    }
+
+    /// Whether the pieces are too short for a kernel or a port to walk.
+    #[inline]
+    pub(super) fn is_scattered(&self, target: &Target) -> bool {
+        self.pieces > 1 && self.bytes < self.pieces * target.fragment_bytes
+    }
+
+    /// A few words are copied one by one; more are worth starting the workers for.
+    pub(super) fn cycles(&self, target: &Target) -> u64 {
+        let words = self.bytes.div_ceil(WORD_BYTES).max(self.pieces);
+        let streamed = self.bytes.div_ceil(target.copy_bytes) + self.overhead.ceil() as u64;
+        (words * target.copy_word_cycles).min(target.copy_launch_cycles + streamed)
+    }
+}
+
+/// PopLibs' transposition kernels for one matrix (`popopsCycleEstimators.cpp`, release 2.0).
+fn transposition(rows: u64, columns: u64, element_bytes: u64) -> f64 {
+    if element_bytes == 2 {
+        (12 + rows.div_ceil(4) * (7 + columns)) as f64
+    } else {
+        11.0 + rows.div_ceil(2) as f64 * (3.0 + 1.5 * columns as f64)
+    }
+}

@@ -1,0 +1,76 @@
+//! A route: the transfers that bring each tile what it wants of one tensor.
+
+use std::sync::Arc;
+
+use crate::tensor::nest::{Flow, GO_ON, Nest};
+use crate::tensor::{Regions, Tensor, TileId};
+
+/// How the receiver needs its elements, which decides what it pays to put them in place.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) enum Delivery {
+    /// In a variable. Elements already on the tile are copied.
+    Copy,
+    /// As a kernel's operand. Long runs already on the tile are read where they lie.
+    Operand,
+    /// As the operand of a kernel that repeats elements by itself, and so needs each only once.
+    Broadcast,
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct Route {
+    pub(crate) source: Tensor,
+    pub(crate) wanted: Arc<Regions>,
+    pub(crate) delivery: Delivery,
+}
+
+impl Route {
+    /// Streams the transfers to the tiles that want `pattern`: a slot of the source, the sending
+    /// tile, and a nest from addresses to places in the receiver's buffer. Costing and moving both
+    /// read this stream, and neither stores it.
+    pub(super) fn transfers(
+        &self,
+        pattern: usize,
+        visit: &mut dyn FnMut(usize, TileId, &Nest) -> Flow,
+    ) -> Flow {
+        self.wanted.nests(pattern).try_for_each(|nest| self.source.locate(&nest, visit))
+    }
+
+    /// Fills one tile's buffer, given the storage of each of the source's variables.
+    pub(crate) fn deliver(&self, pattern: usize, sources: &[&[u8]], buffer: &mut [u8]) {
+        let size = self.source.dtype().host_bytes();
+        let _ = self.transfers(pattern, &mut |slot, _, nest| {
+            move_elements(size, nest, sources[slot], buffer);
+            GO_ON
+        });
+    }
+}
+
+/// Copies elements of `size` bytes from the nest's `from` positions to its `to` positions.
+pub(crate) fn move_elements(size: usize, nest: &Nest, source: &[u8], destination: &mut [u8]) {
+    match size {
+        1 => move_sized::<1>(nest, source, destination),
+        2 => move_sized::<2>(nest, source, destination),
+        4 => move_sized::<4>(nest, source, destination),
+        _ => move_sized::<8>(nest, source, destination),
+    }
+}
+
+fn move_sized<const SIZE: usize>(nest: &Nest, source: &[u8], destination: &mut [u8]) {
+    /// Below this many elements a loop is not worth running innermost for its locality.
+    const SHORT: i32 = 4;
+    let (source, destination) = (source.as_chunks::<SIZE>().0, destination.as_chunks_mut::<SIZE>().0);
+    let mut outer = *nest;
+    let inner = outer.take_inner(|l| (l.count < SHORT, l.step.to.abs()));
+    let count = inner.count as usize;
+    match (inner.step.from, inner.step.to) {
+        (1, 1) => outer.for_each(|p| {
+            destination[p.to as usize..][..count].copy_from_slice(&source[p.from as usize..][..count]);
+        }),
+        (0, 1) => outer.for_each(|p| destination[p.to as usize..][..count].fill(source[p.from as usize])),
+        (from, to) => outer.for_each(|p| {
+            for trip in 0..inner.count {
+                destination[(p.to + trip * to) as usize] = source[(p.from + trip * from) as usize];
+            }
+        }),
+    }
+}

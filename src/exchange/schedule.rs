@@ -1,0 +1,218 @@
+//! The static schedule of an exchange: an event-driven greedy booking of ports and links.
+
+use std::cmp::Reverse;
+use std::collections::BinaryHeap;
+
+use super::queues::{Message, Queue};
+use super::topology::{Link, Position};
+use crate::tensor::TileId;
+use crate::tiles::Target;
+
+/// How many of a queue's next messages are searched for the sender that is free soonest.
+const LOOKAHEAD: usize = 16;
+
+/// A message's place in the schedule.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Booking<'a> {
+    pub(crate) sender: TileId,
+    /// May include the sender, which does not receive.
+    audience: &'a [TileId],
+    pub(crate) bytes: u64,
+    pub(crate) start: u64,
+    pub(crate) end: u64,
+}
+
+impl Booking<'_> {
+    pub(crate) fn receivers(&self) -> impl Iterator<Item = TileId> + '_ {
+        self.audience.iter().copied().filter(|&tile| tile != self.sender)
+    }
+}
+
+/// One of a tile's two ports.
+#[derive(Clone, Copy, Debug, Default)]
+pub(super) struct Port {
+    pub(super) bytes: u64,
+    pub(super) busy: u64,
+}
+
+#[derive(Debug, Default)]
+pub(super) struct Schedule {
+    pub(super) length: u64,
+    /// Of the slowest pair of tiles.
+    pub(super) latency: u64,
+    pub(super) bytes_between_ipus: u64,
+    pub(super) send: Vec<Port>,
+    pub(super) receive: Vec<Port>,
+}
+
+/// What the scheduler knows of a queue besides its messages.
+struct Lane {
+    next: usize,
+    /// Receivers whose partner is not one.
+    unpaired: Vec<TileId>,
+    ipus: Vec<usize>,
+}
+
+/// Queues wake in order of time. A woken queue whose receivers are free books the one of its next
+/// messages that can start soonest.
+pub(super) fn schedule(
+    mut queues: Vec<Queue>,
+    target: &Target,
+    mut observe: impl FnMut(&Booking<'_>),
+) -> Schedule {
+    if queues.is_empty() {
+        return Schedule::default();
+    }
+    let mut lanes: Vec<Lane> = queues.iter_mut().map(|queue| prepare(queue, target)).collect();
+    let mut resources = Resources::new(target, &queues);
+    // The time is in the high bits, so that of two queues that wake together the wider goes first.
+    let event = |time: u64, queue: usize| Reverse(u128::from(time) << 32 | queue as u128);
+    let mut wakes: BinaryHeap<_> = (0..queues.len()).map(|queue| event(0, queue)).collect();
+    while let Some(mut wake) = wakes.peek_mut() {
+        let (now, index) = ((wake.0 >> 32) as u64, wake.0 as u32 as usize);
+        let (Queue { receivers, messages, .. }, lane) = (&mut queues[index], &mut lanes[index]);
+        let ready = receivers.iter().map(|tile| resources.receive_free[tile.index()]).max();
+        if let Some(later) = ready.filter(|&ready| ready > now) {
+            *wake = event(later, index);
+            continue;
+        }
+        let waiting = &mut messages[lane.next..];
+        waiting.swap(0, resources.soonest(waiting, now));
+        let booking = resources.book(waiting[0], receivers, lane, now);
+        observe(&booking);
+        lane.next += 1;
+        if lane.next == messages.len() {
+            std::collections::binary_heap::PeekMut::pop(wake);
+        } else {
+            *wake = event(booking.end, index);
+        }
+    }
+    resources.schedule
+}
+
+fn prepare(queue: &mut Queue, target: &Target) -> Lane {
+    // Starting each queue at a different sender spreads the first requests over the senders.
+    let turn = queue.messages.partition_point(|message| message.sender <= queue.receivers[0]);
+    queue.messages.rotate_left(turn);
+    let unpaired = queue.receivers.iter().copied().filter(|&tile| !queue.reaches(partner(tile)));
+    let mut ipus: Vec<usize> = queue.receivers.iter().map(|tile| tile.index() / target.tiles).collect();
+    ipus.dedup();
+    Lane { next: 0, unpaired: unpaired.take(2).collect(), ipus }
+}
+
+fn partner(tile: TileId) -> TileId {
+    TileId::new(tile.index() ^ 1)
+}
+
+/// When each port and link is next free.
+struct Resources<'a> {
+    target: &'a Target,
+    send_free: Vec<u64>,
+    receive_free: Vec<u64>,
+    link_free: Vec<f64>,
+    positions: Vec<Option<Position>>,
+    schedule: Schedule,
+}
+
+impl<'a> Resources<'a> {
+    fn new(target: &'a Target, queues: &[Queue]) -> Self {
+        let last = |queue: &Queue| {
+            let senders = queue.messages.iter().map(|message| message.sender);
+            senders.chain(queue.receivers.last().copied()).max()
+        };
+        // Up to the last tile involved, and its partner.
+        let tiles = queues.iter().filter_map(last).max().map_or(0, |tile| tile.index() + 2);
+        let ports = || vec![Port::default(); tiles];
+        Self {
+            target,
+            send_free: vec![0; tiles],
+            receive_free: vec![0; tiles],
+            link_free: vec![0.0; target.ipus * Link::PER_IPU],
+            positions: vec![None; tiles],
+            schedule: Schedule { send: ports(), receive: ports(), ..Schedule::default() },
+        }
+    }
+
+    #[inline]
+    fn position(&mut self, tile: TileId) -> Position {
+        *self.positions[tile.index()].get_or_insert_with(|| Position::of(tile, self.target))
+    }
+
+    #[inline]
+    fn soonest(&self, waiting: &[Message], now: u64) -> usize {
+        let (mut best, mut best_time) = (0, u64::MAX);
+        for (index, message) in waiting.iter().take(LOOKAHEAD).enumerate() {
+            let free = self.send_free[message.sender.index()];
+            if free <= now {
+                return index;
+            }
+            if free < best_time {
+                (best, best_time) = (index, free);
+            }
+        }
+        best
+    }
+
+    #[inline]
+    fn book<'q>(&mut self, message: Message, audience: &'q [TileId], lane: &Lane, now: u64) -> Booking<'q> {
+        let (target, sender, bytes) = (self.target, message.sender, u64::from(message.bytes));
+        let mut start = now.max(self.send_free[sender.index()]);
+        let mut cycles = u64::from(message.bytes.div_ceil(target.port_bytes as u32));
+        if target.ipus > 1 && lane.ipus != [sender.index() / target.tiles] {
+            start = self.book_links(sender, bytes, &lane.ipus, start);
+            let off_chip = target.cycles_in(bytes as f64 / target.tile_link_gb_per_s);
+            cycles = cycles.max(off_chip.round() as u64);
+        } else if self.is_double_width(sender, audience, lane) {
+            // The sender borrows its partner's send lane.
+            let borrowed = &mut self.send_free[partner(sender).index()];
+            (start, cycles) = (start.max(*borrowed), cycles.div_ceil(2));
+            *borrowed = start + cycles;
+        }
+        let booking = Booking { sender, audience, bytes, start, end: start + cycles };
+        let charge = |port: &mut Port| (port.bytes, port.busy) = (port.bytes + bytes, port.busy + cycles);
+        self.send_free[sender.index()] = booking.end;
+        charge(&mut self.schedule.send[sender.index()]);
+        let (from, mut delay) = (self.position(sender), 0);
+        for receiver in booking.receivers() {
+            self.receive_free[receiver.index()] = booking.end;
+            charge(&mut self.schedule.receive[receiver.index()]);
+            delay = delay.max(from.delay_to(self.position(receiver)));
+        }
+        self.schedule.latency = self.schedule.latency.max(target.latency_cycles + delay);
+        self.schedule.length = self.schedule.length.max(booking.end);
+        booking
+    }
+
+    #[inline]
+    fn is_double_width(&self, sender: TileId, audience: &[TileId], lane: &Lane) -> bool {
+        let least = self.target.double_width_tiles;
+        audience.len() >= least
+            && lane.unpaired.iter().all(|&tile| tile == sender || partner(tile) == sender)
+            && audience.len() - usize::from(audience.binary_search(&sender).is_ok()) >= least
+    }
+
+    /// Books every link on the way to `ipus`, and gives the time at which the message may start.
+    /// A link is far faster than a tile, so it is free again long before the sender is.
+    fn book_links(&mut self, sender: TileId, bytes: u64, ipus: &[usize], earliest: u64) -> u64 {
+        let (target, mut links) = (self.target, Vec::new());
+        for &ipu in ipus {
+            let path = Link::path(sender.index() / target.tiles, ipu, target);
+            let latency: f64 = path.iter().map(|link| link.latency(target)).sum();
+            self.schedule.latency = self.schedule.latency.max(latency.round() as u64);
+            links.extend(path);
+        }
+        links.sort_unstable();
+        links.dedup();
+        let mut start = earliest;
+        for link in links {
+            // Links buffer, so each takes its messages in turn without waiting for the others.
+            let free = &mut self.link_free[link.index()];
+            let turn = free.max(earliest as f64);
+            *free = turn + link.occupancy(bytes, target);
+            start = start.max(turn as u64);
+            self.schedule.length = self.schedule.length.max(*free as u64);
+        }
+        self.schedule.bytes_between_ipus += bytes;
+        start
+    }
+}

@@ -1,0 +1,129 @@
+//! An independent checker: it lists every element, and knows nothing of nests or queues.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use proptest::prelude::*;
+use rand::{RngExt, SeedableRng};
+use rand_pcg::Pcg64;
+
+use super::*;
+use crate::tensor::tests::{Listed, cases, random_layout, random_shape};
+use crate::tensor::{DType, Mapping, Tensor, TensorType, TileId, VarId};
+use crate::tiles::Target;
+
+fn mapped(layout: &str, shape: &[usize], target: &Target) -> Mapping {
+    let kind = TensorType::new(DType::F32, shape);
+    Mapping::from_layout(&layout.parse().unwrap(), &kind, target.total_tiles()).unwrap()
+}
+
+fn route(source: Tensor, destination: &Mapping) -> Route {
+    Route { source, wanted: destination.holdings(), delivery: Delivery::Copy }
+}
+
+fn cost(source: Tensor, destination: &Mapping, target: &Target) -> ExchangeCost {
+    ExchangeCost::of(&[route(source, destination)], target, |_| {}).unwrap()
+}
+
+/// Bytes by sender and set of receivers.
+type Messages = BTreeMap<(TileId, Vec<TileId>), u64>;
+
+/// Fails if a port is booked twice, or runs faster than the hardware allows.
+fn check_schedule(routes: &[Route], target: &Target) -> (ExchangeCost, Messages) {
+    let (mut messages, mut ports) = (Messages::new(), BTreeMap::<_, Vec<_>>::new());
+    let cost = ExchangeCost::of(routes, target, |booking| {
+        let receivers: Vec<TileId> = booking.receivers().collect();
+        let listens = |tile: usize| receivers.contains(&TileId::new(tile)) || tile == booking.sender.index();
+        let paired = receivers.len() >= 4 && receivers.iter().all(|tile| listens(tile.index() ^ 1));
+        assert!((booking.end - booking.start) * if paired { 8 } else { 4 } >= booking.bytes);
+        for port in receivers.iter().map(|&tile| ("in", tile)).chain([("out", booking.sender)]) {
+            ports.entry(port).or_default().push((booking.start, booking.end));
+        }
+        assert!(messages.insert((booking.sender, receivers), booking.bytes).is_none());
+    })
+    .unwrap();
+    for (port, mut times) in ports {
+        times.sort_unstable();
+        assert!(times.windows(2).all(|pair| pair[0].1 <= pair[1].0), "{port:?} is booked twice");
+        assert!(times[times.len() - 1].1 <= cost.schedule_cycles);
+    }
+    assert!(cost.bound_cycles <= cost.schedule_cycles);
+    (cost, messages)
+}
+
+proptest! {
+    #![proptest_config(cases(600))]
+
+    #[test]
+    fn each_tile_gets_each_element_once_and_no_port_is_booked_twice(seed: u64) {
+        let rng = &mut Pcg64::seed_from_u64(seed);
+        let target = Target::default().with_tiles(2 * rng.random_range(1..12)).unwrap();
+        let target = target.with_ipus(rng.random_range(1..4)).unwrap();
+        let layout = |rng: &mut Pcg64, shape: &[usize]| {
+            mapped(&random_layout(rng, shape, target.total_tiles()).to_string(), shape, &target)
+        };
+        let shape = random_shape(rng, 9);
+        let x = layout(rng, &shape).bind(DType::F32, VarId::new(0));
+        let place = |position| (x.element(position).1, x.element(position).2 as u32);
+        let stored = Listed { elements: (0..x.len()).map(place).collect(), view: x.clone() };
+        let memory: Vec<u32> = (0..x.len() as u32).collect();
+
+        let mut wanted_by = BTreeMap::<_, BTreeSet<_>>::new();
+        let mut routes = Vec::new();
+        for _ in 0..rng.random_range(1..3) {
+            let source = (0..rng.random_range(0..4)).fold(stored.clone(), |view, _| view.random_view(rng));
+            let destination = layout(rng, source.view.shape());
+            let route = route(source.view, &destination);
+            let mut moved = vec![u32::MAX; source.elements.len()];
+            for (tile, pattern) in route.wanted.tiles() {
+                let buffer = bytemuck::cast_slice_mut(&mut moved[destination.footprint().addresses(tile)]);
+                route.deliver(pattern, &[bytemuck::cast_slice(&memory)], buffer);
+            }
+            for (position, &(holder, address)) in source.elements.iter().enumerate() {
+                let (_, tile, lands_at) = destination.preview(DType::F32).element(position);
+                prop_assert_eq!(moved[lands_at], address);
+                wanted_by.entry((holder, address)).or_default().extend((tile != holder).then_some(tile));
+            }
+            routes.push(route);
+        }
+
+        let mut expected = Messages::new();
+        for ((holder, _), tiles) in wanted_by.into_iter().filter(|entry| !entry.1.is_empty()) {
+            *expected.entry((holder, tiles.into_iter().collect())).or_default() += 4;
+        }
+        let (cost, booked) = check_schedule(&routes, &target);
+        prop_assert_eq!(&booked, &expected);
+        for load in &cost.tiles {
+            let received = expected.iter().filter(|((_, to), _)| to.contains(&load.tile));
+            prop_assert_eq!(load.bytes_received, received.map(|entry| entry.1).sum::<u64>());
+        }
+    }
+}
+
+#[test]
+fn a_multicast_to_whole_pairs_runs_at_double_width() {
+    let target = Target::default();
+    let row = mapped("tile:0", &[1, 1000], &target).preview(DType::F32).broadcast(&[4, 1000]).unwrap();
+    let cycles = |layout| cost(row.clone(), &mapped(layout, &[4, 1000], &target), &target).schedule_cycles;
+    assert_eq!([cycles("grid:4x1@4"), cycles("grid:4x1@5"), cycles("grid:2x1@4")], [500, 1000, 1000]);
+}
+
+#[test]
+fn a_strided_copy_costs_more_than_a_contiguous_one_of_the_same_bytes() {
+    let target = Target::default();
+    let x = mapped("tile:0", &[2000], &target).preview(DType::F32);
+    for destination in ["tile:0", "tile:1"] {
+        let cycles = |view: Tensor| {
+            let cost = cost(view, &mapped(destination, &[1000], &target), &target);
+            cost.schedule_cycles + cost.tiles.iter().map(|t| t.pack_cycles + t.place_cycles).sum::<u64>()
+        };
+        assert!(cycles(x.slice(0, 0..2000, 2).unwrap()) > 2 * cycles(x.narrow(0, 0..1000).unwrap()));
+    }
+}
+
+#[test]
+fn a_transposition_is_scheduled_close_to_its_bound() {
+    let target = Target::default().with_tiles(200).unwrap();
+    let x = mapped("linear", &[700, 700], &target).preview(DType::F32);
+    let (cost, _) = check_schedule(&[route(x, &mapped("order:1,0", &[700, 700], &target))], &target);
+    assert!(cost.schedule_cycles * 4 <= cost.bound_cycles * 5, "{}", cost.schedule_cycles);
+}

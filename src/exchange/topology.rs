@@ -1,0 +1,106 @@
+//! Where tiles and IPUs lie: latency by position, and the links between chips.
+
+use crate::tensor::TileId;
+use crate::tiles::Target;
+
+const COLUMNS: usize = 16;
+const TILES_IN_A_ROW: usize = 4;
+
+/// A tile's place on its chip, in the terms of the latency formula.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Position {
+    /// Along the exchange spine; columns 8 to 15 come back along its other side.
+    x: i32,
+    far_side: bool,
+    row: i32,
+}
+
+impl Position {
+    pub(super) fn of(tile: TileId, target: &Target) -> Self {
+        let rows = target.rows.max(target.tiles.div_ceil(COLUMNS * TILES_IN_A_ROW));
+        let on_chip = tile.index() % target.tiles;
+        let (column, pair) = (on_chip / (TILES_IN_A_ROW * rows), on_chip % (TILES_IN_A_ROW * rows) / 2);
+        Self {
+            x: column.min(COLUMNS - 1 - column) as i32,
+            far_side: column >= COLUMNS / 2,
+            row: pair.min(2 * rows - 1 - pair) as i32,
+        }
+    }
+
+    /// Cycles beyond the least latency for a word to reach `receiver`. The coefficients are a fit
+    /// to published route timings; docs/cost-model.md has the formula.
+    #[inline]
+    pub(super) fn delay_to(self, receiver: Self) -> u64 {
+        let base = if self.far_side && !receiver.far_side { -14 } else { -30 };
+        let (inwards, outwards) = if receiver.far_side { (9, 3) } else { (11, 1) };
+        let distance = self.x - receiver.x;
+        let run = (inwards * distance).max(-outwards * distance);
+        (2 * receiver.row).max(2 * self.row + base + run) as u64
+    }
+}
+
+/// One direction of the connection between two neighbouring IPUs.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) struct Link(usize);
+
+impl Link {
+    /// Each IPU has a rung to its partner, and a rail up and a rail down the ladder.
+    pub(super) const PER_IPU: usize = 3;
+
+    pub(super) fn index(self) -> usize {
+        self.0
+    }
+
+    fn is_rung(self) -> bool {
+        self.0 % Self::PER_IPU == 0
+    }
+
+    /// The links from one IPU to another: across the rung first, then along the rail. The last IPU
+    /// of an odd number has no rung, so traffic from it crosses at the far end.
+    pub(super) fn path(from: usize, to: usize, target: &Target) -> Vec<Self> {
+        let (mut at, mut path) = (from, Vec::new());
+        while at != to {
+            let crosses = at % 2 != to % 2 && at ^ 1 < target.ipus;
+            let (link, next) = match (crosses, to / 2 > at / 2) {
+                (true, _) => (0, at ^ 1),
+                (false, true) => (1, at + 2),
+                (false, false) => (2, at - 2),
+            };
+            path.push(Self(at * Self::PER_IPU + link));
+            at = next;
+        }
+        path
+    }
+
+    pub(super) fn latency(self, target: &Target) -> f64 {
+        target.cycles_in(if self.is_rung() { target.rung_ns } else { target.rail_ns })
+    }
+
+    /// Cycles for which a message holds the link.
+    pub(super) fn occupancy(self, bytes: u64, target: &Target) -> f64 {
+        let lanes = if self.is_rung() { target.rung_links } else { 1 };
+        let nanoseconds = bytes as f64 / (target.link_gb_per_s * lanes as f64);
+        target.cycles_in(nanoseconds.max(target.link_message_ns))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn latency_on_mk1_is_as_measured() {
+        let target = Target::named("mk1").unwrap();
+        let at = |tile| Position::of(TileId::new(tile), &target);
+        let latency = |from, to| target.latency_cycles + at(from).delay_to(at(to));
+        assert_eq!((latency(1, 0), latency(0, 36)), (59, 95));
+        assert!(latency(646, 0).abs_diff(157) <= 1);
+    }
+
+    #[test]
+    fn paths_cross_one_rung_and_follow_a_rail() {
+        let target = Target::default().with_ipus(15).unwrap();
+        let hops = |from, to| Link::path(from, to, &target).len();
+        assert_eq!([hops(0, 1), hops(0, 2), hops(0, 3), hops(14, 1), hops(1, 14)], [1, 1, 2, 8, 8]);
+    }
+}

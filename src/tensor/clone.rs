@@ -1,0 +1,125 @@
+//! Clones: the mapping that puts each element of a view on the tile where it is now.
+
+use std::ops::ControlFlow;
+use std::sync::Arc;
+
+use super::grid::{self, Footprint, Grid};
+use super::ids::TileId;
+use super::nest::GO_ON;
+use super::tree::{Axis, Kind, Node, Part};
+use super::{Mapping, Tensor};
+use crate::error::{Error, Result};
+
+/// The most separate runs that the clone of a partial view is described by.
+const MAX_RUNS: usize = 1 << 22;
+
+impl Tensor {
+    /// Each element on the tile that holds it now, even where the view repeats elements.
+    pub(crate) fn mapping(&self) -> Result<Mapping> {
+        let shape = self.shape().to_vec();
+        if let Some(footprint) = self.node.whole.clone() {
+            return Ok(Mapping { shape, node: self.node.clone(), footprint });
+        }
+        let mut grids = Vec::new();
+        let draft = Draft::of(&self.node, &mut grids)?;
+        let footprint = Arc::new(grid::allocate(&mut grids));
+        let node = draft.build(&mut grids.into_iter(), &footprint);
+        Ok(Mapping { shape, node, footprint })
+    }
+
+    /// The mapping of a clone. A view that repeats elements is spread linearly instead, so that a
+    /// broadcast scalar does not pile up on one tile; so is one too ragged to describe.
+    pub(crate) fn clone_mapping(&self, tiles: usize) -> Mapping {
+        let in_place = if self.repeats() { None } else { self.mapping().ok() };
+        in_place.unwrap_or_else(|| Mapping::linear(self.kind(), tiles))
+    }
+
+    /// The longest runs of row-major positions that each lie on one tile, as length and tile.
+    pub(crate) fn tile_runs(&self, limit: usize) -> Option<Vec<(usize, TileId)>> {
+        tile_runs(&self.node, limit)
+    }
+}
+
+/// A clone's tree, before its grids have addresses.
+enum Draft {
+    Stored,
+    Strided { axes: Vec<Axis>, offset: i32, child: Box<Draft> },
+    Joined { cuts: Vec<i32>, parts: Vec<Draft> },
+}
+
+impl Draft {
+    /// Keeps every level that shows all that is below it, and collects the grids in order.
+    fn of(node: &Node, grids: &mut Vec<Grid>) -> Result<Self> {
+        Ok(match &node.kind {
+            Kind::Stored(grid) => {
+                grids.push(grid.clone());
+                Self::Stored
+            }
+            Kind::Joined { cuts, parts } => {
+                let parts = parts.iter().map(|part| Self::of(&part.node, grids));
+                Self::Joined { cuts: cuts.clone(), parts: parts.collect::<Result<_>>()? }
+            }
+            Kind::Strided { axes, offset, child } if node.is_reordering() => {
+                let child = Box::new(Self::of(child, grids)?);
+                Self::Strided { axes: axes.clone(), offset: *offset, child }
+            }
+            Kind::Strided { axes, offset, child } => Self::of_part(axes, *offset, child, grids)?,
+        })
+    }
+
+    /// A slice or a broadcast is stored in the order of what it reads, where its runs are longest.
+    fn of_part(axes: &[Axis], offset: i32, child: &Arc<Node>, grids: &mut Vec<Grid>) -> Result<Self> {
+        let mut order: Vec<usize> = (0..axes.len()).collect();
+        order.sort_by_key(|&axis| -axes[axis].stride.abs());
+        let sorted = Node::strided(&super::shape::pick(axes, &order), offset, child.clone());
+        let runs = tile_runs(&sorted, MAX_RUNS).ok_or_else(|| {
+            Error::Limit(format!(
+                "a view lies in over {MAX_RUNS} separate runs, too many to copy its layout; \
+                 give the tensor a named layout"
+            ))
+        })?;
+        let ends = runs.iter().scan(0, |end, run| {
+            *end += run.0;
+            Some(*end)
+        });
+        let cuts: Vec<usize> = std::iter::once(0).chain(ends).collect();
+        grids.push(Grid::new(&[cuts], runs.iter().map(|run| run.1).collect()));
+        let (mut axes, mut stride) = (axes.to_vec(), 1);
+        for &axis in order.iter().rev() {
+            axes[axis].stride = stride;
+            stride *= axes[axis].size;
+        }
+        Ok(Self::Strided { axes, offset: 0, child: Box::new(Self::Stored) })
+    }
+
+    fn build(self, grids: &mut impl Iterator<Item = Grid>, footprint: &Arc<Footprint>) -> Arc<Node> {
+        match self {
+            Self::Stored => Node::stored(grids.next().expect("a grid for each leaf"), footprint),
+            Self::Strided { axes, offset, child } => {
+                Node::strided(&axes, offset, child.build(grids, footprint))
+            }
+            Self::Joined { cuts, parts } => {
+                let part = |draft: Self| Part { node: draft.build(grids, footprint), slots: vec![0] };
+                let parts: Vec<Part> = parts.into_iter().map(part).collect();
+                let len: usize = parts.iter().map(|part| part.node.len).sum();
+                Node::joined(cuts, parts, (len == footprint.len()).then(|| footprint.clone()))
+            }
+        }
+    }
+}
+
+fn tile_runs(node: &Node, limit: usize) -> Option<Vec<(usize, TileId)>> {
+    let mut pieces = Vec::new();
+    let walk = node.locate_all(&mut |_, tile, nest| {
+        let (starts, len) = nest.reversed().source_runs();
+        if pieces.len() + starts.len() > limit {
+            return ControlFlow::Break(());
+        }
+        starts.for_each(|p| pieces.push((p.from, len as usize, tile)));
+        GO_ON
+    });
+    walk.continue_value()?;
+    pieces.sort_unstable();
+    let runs = pieces.chunk_by(|a, b| a.2 == b.2);
+    Some(runs.map(|run| (run.iter().map(|piece| piece.1).sum(), run[0].2)).collect())
+}

@@ -1,0 +1,156 @@
+//! Storage: which blocks of a shape lie on which tile, and where.
+
+use std::ops::Range;
+
+use super::ids::{Fingerprint, TileId};
+use super::nest::{Flow, Nest};
+
+/// How many elements of a variable each tile holds. A variable's addresses run tile by tile.
+#[derive(Debug)]
+pub(crate) struct Footprint {
+    tiles: Vec<TileId>,
+    starts: Vec<u32>,
+}
+
+impl Footprint {
+    pub(crate) fn len(&self) -> usize {
+        self.starts[self.tiles.len()] as usize
+    }
+
+    /// The tiles that hold anything, in ascending order.
+    pub(crate) fn tiles(&self) -> &[TileId] {
+        &self.tiles
+    }
+
+    /// Each tile with its element count.
+    pub(crate) fn shares(&self) -> impl Iterator<Item = (TileId, usize)> + '_ {
+        let counts = self.starts.windows(2).map(|pair| (pair[1] - pair[0]) as usize);
+        self.tiles.iter().copied().zip(counts)
+    }
+
+    /// The addresses on `tile`. Where it holds none, the range is empty and in its place.
+    pub(crate) fn addresses(&self, tile: TileId) -> Range<usize> {
+        let start = |index: usize| self.starts[index] as usize;
+        match self.tiles.binary_search(&tile) {
+            Ok(index) => start(index)..start(index + 1),
+            Err(index) => start(index)..start(index),
+        }
+    }
+}
+
+/// A shape cut at points along each axis. Each block is stored row-major on one tile.
+#[derive(Clone, Debug)]
+pub(crate) struct Grid {
+    /// For each axis, ascending from 0 to its size.
+    cuts: Vec<Vec<i32>>,
+    /// In row-major order.
+    tiles: Vec<TileId>,
+    addresses: Vec<i32>,
+}
+
+impl Grid {
+    /// A grid with no addresses yet: [`allocate`] gives it those.
+    pub(super) fn new(cuts: &[Vec<usize>], tiles: Vec<TileId>) -> Self {
+        let mut merged: Vec<Vec<i32>> = Vec::new();
+        for axis in cuts {
+            match (merged.last_mut(), &axis[..]) {
+                // An uncut axis is just more of the axis outside it.
+                (Some(outer), &[_, size]) => outer.iter_mut().for_each(|cut| *cut *= size as i32),
+                (Some(outer), _) if outer[..] == [0, 1] => {
+                    *outer = axis.iter().map(|&cut| cut as i32).collect();
+                }
+                _ => merged.push(axis.iter().map(|&cut| cut as i32).collect()),
+            }
+        }
+        if merged.is_empty() {
+            merged.push(vec![0, 1]);
+        }
+        Self { cuts: merged, tiles, addresses: Vec::new() }
+    }
+
+    pub(super) fn len(&self) -> usize {
+        self.cuts.iter().map(|axis| axis[axis.len() - 1] as usize).product()
+    }
+
+    pub(super) fn fingerprint(&self) -> Fingerprint {
+        let tiles: Vec<u32> = self.tiles.iter().map(|tile| tile.index() as u32).collect();
+        Fingerprint::of((&self.cuts, tiles, &self.addresses))
+    }
+
+    fn block_lens(&self) -> Vec<i32> {
+        self.cuts.iter().fold(vec![1], |lens, axis| {
+            let along = |len: i32| axis.windows(2).map(move |pair| len * (pair[1] - pair[0]));
+            lens.into_iter().flat_map(along).collect()
+        })
+    }
+
+    /// Turns row-major positions into tiles and addresses.
+    pub(super) fn locate(&self, nest: &Nest, emit: &mut dyn FnMut(TileId, &Nest) -> Flow) -> Flow {
+        self.locate_along(self.cuts.len() - 1, nest, Inner { block: 0, blocks: 1, len: 1 }, emit)
+    }
+
+    fn locate_along(
+        &self,
+        axis: usize,
+        nest: &Nest,
+        inner: Inner,
+        emit: &mut dyn FnMut(TileId, &Nest) -> Flow,
+    ) -> Flow {
+        let cuts = &self.cuts[axis];
+        if axis == 0 {
+            let mut nest = *nest;
+            nest.transform(|p| p.digit = p.from);
+            return nest.cut(cuts, &mut |index, mut part| {
+                let block = inner.block + index * inner.blocks;
+                part.transform(|p| {
+                    (p.from, p.digit, p.partial) = (p.partial + p.digit * inner.len, 0, 0);
+                });
+                part.base.from += self.addresses[block];
+                part.tidy();
+                emit(self.tiles[block], &part)
+            });
+        }
+        nest.peel(cuts[cuts.len() - 1], &mut |nest| {
+            nest.cut(cuts, &mut |index, mut part| {
+                part.transform(|p| p.partial += p.digit * inner.len);
+                let inner = Inner {
+                    block: inner.block + index * inner.blocks,
+                    blocks: inner.blocks * (cuts.len() - 1),
+                    len: inner.len * (cuts[index + 1] - cuts[index]),
+                };
+                self.locate_along(axis - 1, &part, inner, emit)
+            })
+        })
+    }
+}
+
+/// What the axes already located say about a block.
+#[derive(Clone, Copy)]
+struct Inner {
+    block: usize,
+    blocks: usize,
+    len: i32,
+}
+
+/// Gives the blocks of all `grids` addresses in one variable.
+pub(super) fn allocate(grids: &mut [Grid]) -> Footprint {
+    let mut blocks = Vec::new();
+    for (which, grid) in grids.iter_mut().enumerate() {
+        grid.addresses = vec![0; grid.tiles.len()];
+        let sized = grid.tiles.iter().zip(grid.block_lens()).enumerate();
+        blocks.extend(sized.map(|(block, (&tile, len))| (tile, which, block, len)));
+    }
+    blocks.retain(|block| block.3 > 0);
+    blocks.sort_by_key(|block| block.0);
+    let (mut tiles, mut starts, mut address) = (Vec::new(), Vec::new(), 0);
+    for (tile, which, block, len) in blocks {
+        if tiles.last() != Some(&tile) {
+            tiles.push(tile);
+            starts.push(address as u32);
+        }
+        grids[which].addresses[block] = address;
+        address += len;
+    }
+    starts.push(address as u32);
+    Footprint { tiles, starts }
+}

@@ -1,0 +1,58 @@
+//! Identities: of tiles, of variables, and of structures.
+
+use std::fmt;
+use std::hash::Hash;
+
+use serde::Serialize;
+use xxhash_rust::xxh3::Xxh3Default;
+
+/// A tile, numbered through all IPUs.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
+pub struct TileId(u32);
+
+impl TileId {
+    /// The tile with this number.
+    pub fn new(index: usize) -> Self {
+        Self(index.try_into().unwrap_or(u32::MAX))
+    }
+
+    /// The tile's number.
+    pub fn index(self) -> usize {
+        self.0 as usize
+    }
+}
+
+impl fmt::Display for TileId {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.fmt(f)
+    }
+}
+
+/// A variable of a program.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub(crate) struct VarId(u32);
+
+impl VarId {
+    /// Stands for storage that is being planned and does not exist.
+    pub(crate) const PLANNED: Self = Self(u32::MAX);
+
+    pub(crate) fn new(index: usize) -> Self {
+        Self(index as u32)
+    }
+
+    pub(crate) fn index(self) -> usize {
+        self.0 as usize
+    }
+}
+
+/// A 128-bit hash that stands for a structure, so that equal plans are made and costed once.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) struct Fingerprint(u128);
+
+impl Fingerprint {
+    pub(crate) fn of(structure: impl Hash) -> Self {
+        let mut hasher = Xxh3Default::new();
+        structure.hash(&mut hasher);
+        Self(hasher.digest128())
+    }
+}

@@ -1,0 +1,197 @@
+//! Mappings: a layout applied to a shape, ready to become a variable.
+
+use std::sync::Arc;
+
+use super::grid::{self, Footprint, Grid};
+use super::ids::{Fingerprint, TileId, VarId};
+use super::nest::Nest;
+use super::regions::{Regions, RegionsBuilder};
+use super::shape::{self, TensorType, even_cuts, resolve_axis};
+use super::tree::Node;
+use super::{DType, Layout, Rule, Tensor};
+use crate::error::{Result, ensure, invalid};
+
+/// PopLibs' linear mapping keeps this many bytes together: one vector.
+const GRAIN_BYTES: usize = 8;
+/// PopLibs' linear mapping gives a tile at least this many bytes.
+const MIN_TILE_BYTES: usize = 128;
+
+/// A tile and an address for each element of a shape.
+#[derive(Clone, Debug)]
+pub(crate) struct Mapping {
+    pub(super) shape: Vec<usize>,
+    pub(super) node: Arc<Node>,
+    pub(super) footprint: Arc<Footprint>,
+}
+
+/// How a linear mapping cuts elements into runs.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Grain {
+    /// Runs are multiples of this many elements.
+    pub(crate) size: usize,
+    /// The fewest elements that are worth a tile.
+    pub(crate) least: usize,
+}
+
+impl Grain {
+    /// PopLibs' default.
+    pub(crate) fn of(dtype: DType) -> Self {
+        Self { size: GRAIN_BYTES / dtype.tile_bytes(), least: MIN_TILE_BYTES / dtype.tile_bytes() }
+    }
+
+    /// PopLibs' cut points for `len` elements: the fewest runs that reach the smallest longest run.
+    pub(crate) fn cuts(self, len: usize, tiles: usize) -> Vec<usize> {
+        if len == 0 {
+            return vec![0];
+        }
+        let grains = len.div_ceil(self.size);
+        let budget = (grains / self.least.div_ceil(self.size).max(1)).clamp(1, tiles);
+        let used = grains.div_ceil(grains.div_ceil(budget));
+        (0..=used).map(|run| (self.size * (run * grains / used)).min(len)).collect()
+    }
+}
+
+impl Mapping {
+    /// Blocks between `cuts` along each axis, on `tiles` in row-major order.
+    pub(crate) fn grid(cuts: &[Vec<usize>], tiles: Vec<TileId>) -> Self {
+        let shape: Vec<usize> = cuts.iter().map(|axis| axis[axis.len() - 1]).collect();
+        let mut grids = [Grid::new(cuts, tiles)];
+        let footprint = Arc::new(grid::allocate(&mut grids));
+        let [grid] = grids;
+        Self { shape, node: Node::stored(grid, &footprint), footprint }
+    }
+
+    /// Consecutive runs of the row-major elements, each a length and a tile.
+    pub(crate) fn runs(shape: &[usize], runs: impl IntoIterator<Item = (usize, TileId)>) -> Self {
+        let (mut cuts, mut tiles) = (vec![0], Vec::new());
+        for (len, tile) in runs.into_iter().filter(|run| run.0 > 0) {
+            let end = cuts[tiles.len()] + len;
+            if tiles.last() == Some(&tile) {
+                cuts.pop();
+            } else {
+                tiles.push(tile);
+            }
+            cuts.push(end);
+        }
+        Self { shape: shape.to_vec(), ..Self::grid(&[cuts], tiles) }
+    }
+
+    /// A linear mapping over `tiles` tiles that starts at `first` and wraps.
+    pub(crate) fn spread(shape: &[usize], grain: Grain, tiles: usize, first: usize) -> Self {
+        let cuts = grain.cuts(shape.iter().product(), tiles);
+        let runs = cuts.windows(2).enumerate();
+        Self::runs(shape, runs.map(|(i, run)| (run[1] - run[0], TileId::new((first + i) % tiles))))
+    }
+
+    /// PopLibs' default linear mapping.
+    pub(crate) fn linear(kind: &TensorType, tiles: usize) -> Self {
+        Self::spread(&kind.shape, Grain::of(kind.dtype), tiles, 0)
+    }
+
+    pub(crate) fn on_tile(shape: &[usize], tile: TileId) -> Self {
+        Self::runs(shape, [(shape.iter().product(), tile)])
+    }
+
+    /// Applies a named layout. `auto` is taken as `linear`, and `like` is the caller's to resolve.
+    pub(crate) fn from_layout(layout: &Layout, kind: &TensorType, tiles: usize) -> Result<Self> {
+        Self::apply(layout, kind, tiles).map_err(|e| e.about(format_args!("layout `{layout}` of {kind}")))
+    }
+
+    fn apply(layout: &Layout, kind: &TensorType, tiles: usize) -> Result<Self> {
+        let (rank, first) = (kind.rank(), layout.first_tile);
+        let named = if let Rule::Tile(tile) = layout.rule { tile } else { first };
+        ensure!(named < tiles, "there is no tile {named}; the last is {}", tiles - 1);
+        let mut order: Vec<usize> = (0..rank).collect();
+        let mut grain = Grain::of(kind.dtype);
+        match &layout.rule {
+            Rule::Auto | Rule::Linear => {}
+            Rule::Order(axes) => {
+                order = axes.iter().map(|&axis| resolve_axis(axis, rank)).collect::<Result<_>>()?;
+                ensure!(shape::is_permutation(&order, rank), "name each of the {rank} axes once");
+            }
+            &Rule::AxisLast(axis) | &Rule::Rows(axis) => {
+                let axis = resolve_axis(axis, rank)?;
+                order.swap(axis, rank - 1);
+                if matches!(layout.rule, Rule::Rows(_)) {
+                    grain.size = kind.shape[axis].max(1);
+                }
+            }
+            Rule::Grid(counts) => return Self::even_grid(&kind.shape, counts, tiles, first),
+            &Rule::Tile(tile) => return Ok(Self::on_tile(&kind.shape, TileId::new(tile))),
+            Rule::Like(name) => return Err(invalid!("there is no tensor `{name}`")),
+        }
+        Self::spread(&shape::pick(&kind.shape, &order), grain, tiles, first).stored_as(&order)
+    }
+
+    fn even_grid(shape: &[usize], counts: &[usize], tiles: usize, first: usize) -> Result<Self> {
+        let rank = shape.len();
+        ensure!(counts.len() == rank, "a grid needs one count for each of the {rank} axes");
+        ensure!(!counts.contains(&0), "a grid's counts must be at least 1");
+        let blocks = counts.iter().fold(1, |blocks: usize, &count| blocks.saturating_mul(count));
+        ensure!(blocks <= tiles, "the grid has {blocks} blocks, but there are {tiles} tiles");
+        let cuts: Vec<_> = shape.iter().zip(counts).map(|(&size, &n)| even_cuts(size, n)).collect();
+        Ok(Self::grid(&cuts, (0..blocks).map(|block| TileId::new((first + block) % tiles)).collect()))
+    }
+
+    /// The mapping of a tensor whose axes, put in `order`, have this one.
+    pub(crate) fn stored_as(&self, order: &[usize]) -> Result<Self> {
+        self.preview(DType::U8).permute(&shape::inverse(order))?.mapping()
+    }
+
+    /// The same places for the same row-major elements, in a shape of equal size.
+    pub(crate) fn reshaped(&self, shape: &[usize]) -> Self {
+        debug_assert_eq!(shape.iter().product::<usize>(), self.node.len);
+        Self { shape: shape.to_vec(), ..self.clone() }
+    }
+
+    /// The tensor that variable `var` is under this mapping.
+    pub(crate) fn bind(&self, dtype: DType, var: VarId) -> Tensor {
+        let kind = TensorType::new(dtype, &*self.shape);
+        Tensor { kind, node: self.node.clone(), vars: vec![var] }
+    }
+
+    /// A tensor with this mapping and no storage, from which views can plan other mappings.
+    pub(crate) fn preview(&self, dtype: DType) -> Tensor {
+        self.bind(dtype, VarId::PLANNED)
+    }
+
+    pub(crate) fn shape(&self) -> &[usize] {
+        &self.shape
+    }
+
+    pub(crate) fn footprint(&self) -> &Arc<Footprint> {
+        &self.footprint
+    }
+
+    pub(crate) fn structure(&self) -> Fingerprint {
+        self.node.id
+    }
+
+    /// For each tile, the positions that it holds and their places in its share.
+    pub(crate) fn holdings(&self) -> Arc<Regions> {
+        let find = || {
+            let mut pieces = Vec::new();
+            self.preview(DType::U8).locate_all(|_, tile, nest| pieces.push((tile, *nest)));
+            Arc::new(regions_within(&self.footprint, pieces))
+        };
+        self.node.holdings.get_or_init(find).clone()
+    }
+}
+
+/// Turns located pieces of one variable into regions that lead from positions to tiles' shares.
+pub(crate) fn regions_within(footprint: &Footprint, pieces: Vec<(TileId, Nest)>) -> Regions {
+    let mut order: Vec<usize> = (0..pieces.len()).collect();
+    order.sort_by_key(|&index| pieces[index].0);
+    let mut regions = RegionsBuilder::default();
+    for on_tile in order.chunk_by(|&a, &b| pieces[a].0 == pieces[b].0) {
+        let tile = pieces[on_tile[0]].0;
+        let start = footprint.addresses(tile).start as i32;
+        for &index in on_tile {
+            let mut nest = pieces[index].1.reversed();
+            nest.base.to -= start;
+            regions.nest(&nest);
+        }
+        regions.give_to(tile);
+    }
+    regions.disjoint()
+}

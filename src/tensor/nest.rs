@@ -1,0 +1,309 @@
+//! Loop nests: the unit in which elements are located, costed and moved.
+//!
+//! A nest is a base and a few loops, each a count and a step. Pushing one through a view never
+//! visits its elements: where a loop would wrap round an axis it is factored or cut.
+
+use std::ops::{Add, ControlFlow, Mul};
+
+pub(crate) const MAX_LOOPS: usize = 6;
+
+/// Whether a walk goes on.
+pub(crate) type Flow = ControlFlow<()>;
+pub(crate) const GO_ON: Flow = ControlFlow::Continue(());
+
+/// An element's coordinates, or the step between two elements.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) struct Point {
+    /// Its position in whatever is being read.
+    pub(crate) from: i32,
+    /// Its position in whatever is being written.
+    pub(crate) to: i32,
+    /// Its coordinate along the axis last peeled off `from`.
+    pub(crate) digit: i32,
+    /// The part of the next `from` that the peeled axes make up.
+    pub(crate) partial: i32,
+}
+
+impl Point {
+    pub(crate) fn new(from: i32, to: i32) -> Self {
+        Self { from, to, digit: 0, partial: 0 }
+    }
+}
+
+impl Add for Point {
+    type Output = Self;
+    fn add(self, other: Self) -> Self {
+        Self {
+            from: self.from + other.from,
+            to: self.to + other.to,
+            digit: self.digit + other.digit,
+            partial: self.partial + other.partial,
+        }
+    }
+}
+
+impl Mul<i32> for Point {
+    type Output = Self;
+    fn mul(self, n: i32) -> Self {
+        Self { from: self.from * n, to: self.to * n, digit: self.digit * n, partial: self.partial * n }
+    }
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) struct Loop {
+    pub(crate) count: i32,
+    pub(crate) step: Point,
+}
+
+impl Loop {
+    pub(crate) const ONCE: Self =
+        Self { count: 1, step: Point { from: 1, to: 1, digit: 0, partial: 0 } };
+}
+
+/// The points `base + Σ i·step`. Loops are in no order, have counts of two or more, and never step
+/// backwards in `from`.
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct Nest {
+    pub(crate) base: Point,
+    depth: usize,
+    loops: [Loop; MAX_LOOPS],
+}
+
+impl Nest {
+    pub(crate) fn at(base: Point) -> Self {
+        Self { base, ..Self::default() }
+    }
+
+    /// `len` neighbours that stay neighbours.
+    pub(crate) fn run(from: usize, to: usize, len: usize) -> Self {
+        Self::at(Point::new(from as i32, to as i32)).repeated(len as i32, Point::new(1, 1))
+    }
+
+    /// Adds a loop, for which there must be room.
+    pub(crate) fn repeated(mut self, count: i32, step: Point) -> Self {
+        if count > 1 {
+            self.loops[self.depth] = Loop { count, step };
+            self.depth += 1;
+            self.face_forward(self.depth - 1);
+        }
+        self
+    }
+
+    pub(crate) fn loops(&self) -> &[Loop] {
+        &self.loops[..self.depth]
+    }
+
+    pub(crate) fn len(&self) -> usize {
+        self.loops().iter().map(|l| l.count as usize).product()
+    }
+
+    fn face_forward(&mut self, index: usize) {
+        let Loop { count, step } = self.loops[index];
+        if step.from < 0 {
+            self.base = self.base + step * (count - 1);
+            self.loops[index].step = step * -1;
+        }
+    }
+
+    /// Applies a linear map to the base and to every step.
+    #[inline]
+    pub(crate) fn transform(&mut self, linear: impl Fn(&mut Point)) {
+        linear(&mut self.base);
+        self.loops[..self.depth].iter_mut().for_each(|l| linear(&mut l.step));
+    }
+
+    /// Restores the direction of the loops after `from` has changed, and merges those that can.
+    #[inline]
+    pub(crate) fn tidy(&mut self) {
+        (0..self.depth).for_each(|index| self.face_forward(index));
+        let mut inner = 0;
+        while self.depth > 1 && inner < self.depth {
+            let Loop { count, step } = self.loops[inner];
+            let whole = step * count;
+            match (0..self.depth).find(|&i| i != inner && self.loops[i].step == whole) {
+                Some(outer) => {
+                    self.loops[inner].count *= self.loops[outer].count;
+                    self.remove(outer);
+                    inner = 0;
+                }
+                None => inner += 1,
+            }
+        }
+    }
+
+    /// The same pairs of positions, read in the other direction.
+    pub(crate) fn reversed(mut self) -> Self {
+        self.transform(|p| *p = Point::new(p.to, p.from));
+        self.tidy();
+        self
+    }
+
+    /// Takes a loop out, leaving its first trip.
+    #[inline]
+    pub(crate) fn remove(&mut self, index: usize) -> Loop {
+        let removed = self.loops[index];
+        self.depth -= 1;
+        self.loops[index] = self.loops[self.depth];
+        removed
+    }
+
+    /// Takes out the loop that a kernel should run innermost: the one that `rank` puts lowest.
+    #[inline]
+    pub(crate) fn take_inner<K: Ord>(&mut self, rank: impl Fn(&Loop) -> K) -> Loop {
+        let best = (0..self.depth).min_by_key(|&index| rank(&self.loops[index]));
+        best.map_or(Loop::ONCE, |index| self.remove(index))
+    }
+
+    /// Trips `first..first + count` of one loop.
+    #[inline]
+    fn part(&self, index: usize, first: i32, count: i32) -> Self {
+        let mut part = *self;
+        part.base = part.base + self.loops[index].step * first;
+        part.loops[index].count = count;
+        if count == 1 {
+            part.remove(index);
+        }
+        part
+    }
+
+    /// Splits `from` into `from / period` and `digit = from % period`, in as few nests as it can.
+    pub(crate) fn peel(&self, period: i32, emit: &mut impl FnMut(Nest) -> Flow) -> Flow {
+        let divide = |n: i32| if n < period { (0, n) } else { (n / period, n % period) };
+        let mut split = *self;
+        split.transform(|p| (p.from, p.digit) = divide(p.from));
+        let reach = split.digit_reach();
+        if split.base.digit + reach < period {
+            return emit(split);
+        }
+        let index = split.widest_digit_loop();
+        let (count, step) = (split.loops[index].count, split.loops[index].step.digit);
+        let cycle = period / gcd(step, period);
+        if count / 2 >= cycle && self.depth < MAX_LOOPS {
+            // After `cycle` trips the digit repeats, so an outer loop of that step never wraps.
+            let start = split.base.digit;
+            let head = if start < step { 0 } else { (period - start + step - 1) / step };
+            let cycles = (count - head) / cycle;
+            let tail = head + cycles * cycle;
+            let body = self.part(index, head, cycle).repeated(cycles, self.loops[index].step * cycle);
+            if head > 0 {
+                self.part(index, 0, head).peel(period, emit)?;
+            }
+            body.peel(period, emit)?;
+            if tail < count {
+                self.part(index, tail, count - tail).peel(period, emit)?;
+            }
+            return GO_ON;
+        }
+        let others = reach - (count - 1) * step;
+        let mut first = 0;
+        while first < count {
+            let room = period - 1 - others - divide(split.base.digit + first * step).1;
+            let trips = (room.max(0) / step + 1).min(count - first);
+            self.part(index, first, trips).peel(period, emit)?;
+            first += trips;
+        }
+        GO_ON
+    }
+
+    /// Cuts the nest wherever `digit` crosses one of the ascending `cuts`. Each part comes with the
+    /// number of its interval, and with `digit` counted from that interval's start.
+    pub(crate) fn cut(&self, cuts: &[i32], emit: &mut impl FnMut(usize, Nest) -> Flow) -> Flow {
+        self.cut_from(cuts, &mut interval(cuts, self.base.digit), emit)
+    }
+
+    fn cut_from(
+        &self,
+        cuts: &[i32],
+        block: &mut usize,
+        emit: &mut impl FnMut(usize, Nest) -> Flow,
+    ) -> Flow {
+        let emit_in = |block: usize, mut part: Nest, emit: &mut dyn FnMut(usize, Nest) -> Flow| {
+            part.base.digit -= cuts[block];
+            emit(block, part)
+        };
+        let reach = self.digit_reach();
+        seek(cuts, block, self.base.digit);
+        if self.base.digit + reach < cuts[*block + 1] {
+            return emit_in(*block, *self, emit);
+        }
+        let index = self.widest_digit_loop();
+        let (count, step) = (self.loops[index].count, self.loops[index].step.digit);
+        let others = reach - (count - 1) * step;
+        let mut first = 0;
+        while first < count {
+            let low = self.base.digit + first * step;
+            seek(cuts, block, low);
+            let room = cuts[*block + 1] - 1 - others - low;
+            let trips = if room < step { 1 } else { (room / step + 1).min(count - first) };
+            let part = self.part(index, first, trips);
+            if room < 0 {
+                part.cut_from(cuts, block, emit)?;
+            } else {
+                emit_in(*block, part, emit)?;
+            }
+            first += trips;
+        }
+        GO_ON
+    }
+
+    #[inline]
+    fn digit_reach(&self) -> i32 {
+        self.loops().iter().map(|l| (l.count - 1) * l.step.digit).sum()
+    }
+
+    fn widest_digit_loop(&self) -> usize {
+        (0..self.depth).max_by_key(|&index| self.loops[index].step.digit).unwrap_or(0)
+    }
+
+    /// Visits every point.
+    #[inline]
+    pub(crate) fn for_each(&self, mut visit: impl FnMut(Point)) {
+        let mut trips = [0; MAX_LOOPS];
+        let mut point = self.base;
+        'points: loop {
+            visit(point);
+            for (l, trip) in self.loops().iter().zip(&mut trips) {
+                *trip += 1;
+                if *trip < l.count {
+                    point = point + l.step;
+                    continue 'points;
+                }
+                *trip = 0;
+                point = point + l.step * (1 - l.count);
+            }
+            return;
+        }
+    }
+
+    /// The positions that are read, as the starts of equal runs and their length. Repeats along a
+    /// loop are dropped.
+    #[inline]
+    pub(crate) fn source_runs(&self) -> (Self, i32) {
+        let (mut starts, mut len) = (*self, 1);
+        while let Some(index) = starts.loops().iter().position(|l| l.step.from <= len) {
+            let joined = starts.remove(index);
+            len += (joined.count - 1) * joined.step.from;
+        }
+        (starts, len)
+    }
+}
+
+/// The interval of `cuts` that holds `position`.
+fn interval(cuts: &[i32], position: i32) -> usize {
+    cuts.partition_point(|&cut| cut <= position) - 1
+}
+
+/// Moves `block` to the interval that holds `position`, which is usually the same or the next.
+#[inline]
+fn seek(cuts: &[i32], block: &mut usize, position: i32) {
+    if position >= cuts[*block + 1] {
+        *block += 1;
+    }
+    if position < cuts[*block] || position >= cuts[*block + 1] {
+        *block = interval(cuts, position);
+    }
+}
+
+fn gcd(a: i32, b: i32) -> i32 {
+    if a == 0 { b } else { gcd(b % a, a) }
+}

@@ -1,0 +1,187 @@
+//! What each tile wants of a tensor.
+
+use std::collections::HashMap;
+use std::ops::Range;
+
+use super::ids::{Fingerprint, TileId};
+use super::nest::{MAX_LOOPS, Nest, Point};
+use super::shape;
+
+/// For each of some tiles, nests from row-major positions of a tensor to places in a buffer.
+///
+/// Tiles that want the same elements share a pattern, which an exchange plans once and multicasts.
+#[derive(Debug)]
+pub(crate) struct Regions {
+    id: Fingerprint,
+    /// Ascending, each with its pattern.
+    tiles: Vec<(TileId, u32)>,
+    patterns: Vec<Pattern>,
+    /// Nests, each as `from, to, loops` and then `count, from, to` for each loop.
+    words: Vec<i32>,
+    overlapping: bool,
+}
+
+#[derive(Clone, Debug)]
+struct Pattern {
+    words: Range<usize>,
+    len: usize,
+}
+
+impl Regions {
+    pub(crate) fn fingerprint(&self) -> Fingerprint {
+        self.id
+    }
+
+    /// Whether a position may be wanted twice by one pattern, or by two patterns.
+    pub(crate) fn is_overlapping(&self) -> bool {
+        self.overlapping
+    }
+
+    /// Each tile that wants anything, in ascending order, with its pattern.
+    pub(crate) fn tiles(&self) -> impl ExactSizeIterator<Item = (TileId, usize)> + '_ {
+        self.tiles.iter().map(|&(tile, pattern)| (tile, pattern as usize))
+    }
+
+    pub(crate) fn pattern_count(&self) -> usize {
+        self.patterns.len()
+    }
+
+    pub(crate) fn pattern_on(&self, tile: TileId) -> Option<usize> {
+        let index = self.tiles.binary_search_by_key(&tile, |entry| entry.0).ok()?;
+        Some(self.tiles[index].1 as usize)
+    }
+
+    /// How many elements a pattern holds.
+    pub(crate) fn len(&self, pattern: usize) -> usize {
+        self.patterns[pattern].len
+    }
+
+    pub(crate) fn nests(&self, pattern: usize) -> impl Iterator<Item = Nest> + '_ {
+        let mut words = &self.words[self.patterns[pattern].words.clone()];
+        std::iter::from_fn(move || {
+            let (&[from, to, depth], rest) = words.split_first_chunk()?;
+            let loops;
+            (loops, words) = rest.split_at(3 * depth as usize);
+            let add = |nest: Nest, l: &[i32]| nest.repeated(l[0], Point::new(l[1], l[2]));
+            Some(loops.chunks_exact(3).fold(Nest::at(Point::new(from, to)), add))
+        })
+    }
+}
+
+/// Collects [`Regions`] a tile at a time, in any order of tiles.
+#[derive(Default)]
+pub(crate) struct RegionsBuilder {
+    tiles: Vec<(TileId, u32)>,
+    patterns: Vec<Pattern>,
+    known: HashMap<Fingerprint, u32>,
+    words: Vec<i32>,
+    /// Where the current tile's words start, and the elements that it has so far.
+    start: usize,
+    len: usize,
+    /// Equal runs at equal distances wait here to become one nest.
+    series: Option<Series>,
+}
+
+#[derive(Clone, Copy)]
+struct Series {
+    first: usize,
+    len: usize,
+    count: usize,
+    distance: i64,
+}
+
+impl RegionsBuilder {
+    /// Adds a nest that says for itself where its elements go.
+    pub(crate) fn nest(&mut self, nest: &Nest) {
+        self.words.extend([nest.base.from, nest.base.to, nest.loops().len() as i32]);
+        self.words.extend(nest.loops().iter().flat_map(|l| [l.count, l.step.from, l.step.to]));
+        self.len += nest.len();
+    }
+
+    /// Appends neighbouring positions to the tile's buffer.
+    pub(crate) fn run(&mut self, positions: Range<usize>) {
+        let (first, len) = (positions.start, positions.len());
+        if let Some(series) = self.series.as_mut().filter(|series| series.len == len) {
+            let offset = first as i64 - series.first as i64;
+            if series.count == 1 || offset == series.distance * series.count as i64 {
+                series.distance = offset / series.count as i64;
+                series.count += 1;
+                return;
+            }
+        }
+        self.flush();
+        self.series = (len > 0).then_some(Series { first, len, count: 1, distance: 0 });
+    }
+
+    fn flush(&mut self) {
+        if let Some(Series { first, len, count, distance }) = self.series.take() {
+            let step = Point::new(distance as i32, len as i32);
+            let mut nest = Nest::run(first, self.len, len).repeated(count as i32, step);
+            nest.tidy();
+            self.nest(&nest);
+        }
+    }
+
+    /// Appends a box of a tensor of `shape` to the tile's buffer, in row-major order.
+    pub(crate) fn block(&mut self, shape: &[usize], ranges: &[Range<usize>]) {
+        self.flush();
+        if ranges.iter().any(Range::is_empty) {
+            return;
+        }
+        let strides = shape::strides(shape);
+        let first: usize = ranges.iter().zip(&strides).map(|(r, stride)| r.start * stride).sum();
+        let mut nest = Nest::run(first, self.len, 1);
+        for (axis, range) in ranges.iter().enumerate().rev() {
+            if nest.loops().len() == MAX_LOOPS && range.len() > 1 {
+                // Too many axes for one nest: take the outermost a position at a time.
+                let outer = ranges.iter().position(|range| range.len() > 1).unwrap_or(axis);
+                let mut thinner = ranges.to_vec();
+                for position in ranges[outer].clone() {
+                    thinner[outer] = position..position + 1;
+                    self.block(shape, &thinner);
+                }
+                return;
+            }
+            let step = Point::new(strides[axis] as i32, nest.len() as i32);
+            nest = nest.repeated(range.len() as i32, step);
+            nest.tidy();
+        }
+        self.nest(&nest);
+    }
+
+    /// Gives everything added since the last call to `tile`, which must not have had its turn.
+    pub(crate) fn give_to(&mut self, tile: TileId) {
+        self.flush();
+        if self.len > 0 {
+            let fresh = self.patterns.len() as u32;
+            let id = Fingerprint::of(&self.words[self.start..]);
+            let pattern = *self.known.entry(id).or_insert(fresh);
+            if pattern == fresh {
+                self.patterns.push(Pattern { words: self.start..self.words.len(), len: self.len });
+            } else {
+                self.words.truncate(self.start);
+            }
+            self.tiles.push((tile, pattern));
+        }
+        (self.start, self.len) = (self.words.len(), 0);
+    }
+
+    /// For regions in which different patterns share no position, and none has one twice.
+    pub(crate) fn disjoint(self) -> Regions {
+        self.finish(false)
+    }
+
+    /// For any regions. Planning their exchange takes a search for shared elements.
+    pub(crate) fn overlapping(self) -> Regions {
+        self.finish(true)
+    }
+
+    fn finish(mut self, overlapping: bool) -> Regions {
+        self.tiles.sort_unstable();
+        let Self { tiles, patterns, words, .. } = self;
+        let owners: Vec<u32> = tiles.iter().flat_map(|&(t, p)| [t.index() as u32, p]).collect();
+        let ends: Vec<usize> = patterns.iter().map(|pattern| pattern.words.end).collect();
+        let id = Fingerprint::of((owners, ends, &words));
+        Regions { id, tiles, patterns, words, overlapping }
+    }
+}

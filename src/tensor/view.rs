@@ -1,0 +1,271 @@
+//! Tensors: zero-copy views of variables.
+
+use std::collections::HashMap;
+use std::fmt;
+use std::ops::{ControlFlow, Range};
+use std::sync::Arc;
+
+use super::ids::{Fingerprint, TileId, VarId};
+use super::nest::{Flow, GO_ON, Nest};
+use super::shape::{self, TensorType, checked_len};
+use super::tree::{Axis, Kind, Node, Part};
+use super::{DType, Mapping};
+use crate::error::{Result, ensure, invalid};
+
+/// A view of elements that are stored on tiles. Making one moves nothing and costs nothing.
+///
+/// ```
+/// use ipusim::{DType, ProgramBuilder, Target};
+///
+/// let mut builder = ProgramBuilder::new(Target::named("mk2")?);
+/// let x = builder.variable("x", DType::F32, &[4, 6], &"linear".parse()?)?;
+/// let view = x.permute(&[1, 0])?.slice(0, 0..6, 2)?.reverse(1)?.reshape(&[12])?;
+/// assert_eq!(view.broadcast(&[5, 12])?.shape(), [5, 12]);
+/// # Ok::<(), ipusim::Error>(())
+/// ```
+#[derive(Clone)]
+pub struct Tensor {
+    pub(super) kind: TensorType,
+    pub(super) node: Arc<Node>,
+    /// The variable in each of the tree's slots, all different.
+    pub(super) vars: Vec<VarId>,
+}
+
+impl Tensor {
+    /// A view of nothing, which needs no variable.
+    pub(crate) fn empty(kind: TensorType) -> Self {
+        let mut tensor = Mapping::runs(&[0], []).bind(kind.dtype, VarId::PLANNED);
+        (tensor.kind, tensor.vars) = (kind, Vec::new());
+        tensor
+    }
+
+    /// The element type.
+    pub fn dtype(&self) -> DType {
+        self.kind.dtype
+    }
+
+    /// The size of each axis.
+    pub fn shape(&self) -> &[usize] {
+        &self.kind.shape
+    }
+
+    /// The view whose axis `i` is this one's axis `order[i]`.
+    pub fn permute(&self, order: &[usize]) -> Result<Self> {
+        let rank = self.rank();
+        ensure!(shape::is_permutation(order, rank), "{order:?} is not an order of {rank} axes");
+        self.restride(shape::pick(self.shape(), order), &shape::pick(&self.strides(), order), 0)
+    }
+
+    /// Every `step`-th position of `range` along `axis`.
+    pub fn slice(&self, axis: usize, range: Range<usize>, step: usize) -> Result<Self> {
+        let size = self.size(axis)?;
+        ensure!(step > 0, "a slice's step must be at least 1");
+        ensure!(
+            range.start <= range.end && range.end <= size,
+            "the range {range:?} is outside an axis of size {size}"
+        );
+        self.stepped(axis, range.start, range.len().div_ceil(step), step.min(size) as i64)
+    }
+
+    /// The view in which `axis` runs backwards.
+    pub fn reverse(&self, axis: usize) -> Result<Self> {
+        let size = self.size(axis)?;
+        self.stepped(axis, size.saturating_sub(1), size, -1)
+    }
+
+    /// The same elements, in the same row-major order, with another shape.
+    pub fn reshape(&self, shape: &[usize]) -> Result<Self> {
+        ensure!(checked_len(shape)? == self.len(), "{} cannot be reshaped to {shape:?}", self.kind);
+        Ok(Self { kind: TensorType::new(self.dtype(), shape), ..self.clone() })
+    }
+
+    /// Repeats the elements along new leading axes, and along axes of size 1.
+    pub fn broadcast(&self, shape: &[usize]) -> Result<Self> {
+        let refusal = || invalid!("{} cannot be broadcast to {shape:?}", self.kind);
+        let added = shape.len().checked_sub(self.rank()).ok_or_else(refusal)?;
+        let mut strides = vec![0; added];
+        for ((&have, &want), stride) in self.shape().iter().zip(&shape[added..]).zip(self.strides()) {
+            if have != want && have != 1 {
+                return Err(refusal());
+            }
+            strides.push(if have == want { stride } else { 0 });
+        }
+        self.restride(shape.to_vec(), &strides, 0)
+    }
+
+    /// The parts laid end to end along `axis`.
+    pub fn concat(parts: &[Self], axis: usize) -> Result<Self> {
+        let kind = TensorType::joined(parts.iter().map(Self::kind), axis)?;
+        let filled: Vec<&Self> = parts.iter().filter(|part| part.len() > 0).collect();
+        match filled[..] {
+            [] => return Ok(Self::empty(kind)),
+            [only] => return Ok(only.clone()),
+            _ => {}
+        }
+        let inner: usize = kind.shape[axis + 1..].iter().product();
+        let (mut vars, mut slot_of) = (Vec::new(), HashMap::new());
+        let (mut cuts, mut joined) = (vec![0], Vec::new());
+        for part in filled {
+            let mut slot = |&var: &VarId| {
+                *slot_of.entry(var).or_insert_with(|| {
+                    vars.push(var);
+                    vars.len() - 1
+                })
+            };
+            let slots: Vec<usize> = part.vars.iter().map(&mut slot).collect();
+            let (start, width) = (cuts[cuts.len() - 1], (part.shape()[axis] * inner) as i32);
+            match &part.node.kind {
+                // A concatenation along the same axis is spliced in, so that chains stay flat.
+                Kind::Joined { cuts: theirs, parts } if theirs[parts.len()] == width => {
+                    cuts.extend(theirs[1..].iter().map(|cut| start + cut));
+                    joined.extend(parts.iter().map(|part| Part {
+                        node: part.node.clone(),
+                        slots: shape::pick(&slots, &part.slots),
+                    }));
+                }
+                _ => {
+                    cuts.push(start + width);
+                    joined.push(Part { node: part.node.clone(), slots });
+                }
+            }
+        }
+        Ok(Self { kind, node: Node::joined(cuts, joined, None), vars })
+    }
+
+    pub(crate) fn kind(&self) -> &TensorType {
+        &self.kind
+    }
+
+    pub(crate) fn len(&self) -> usize {
+        self.node.len
+    }
+
+    pub(crate) fn rank(&self) -> usize {
+        self.kind.rank()
+    }
+
+    pub(crate) fn vars(&self) -> &[VarId] {
+        &self.vars
+    }
+
+    /// Stands for where the elements are, whichever variables hold them.
+    pub(crate) fn structure(&self) -> Fingerprint {
+        self.node.id
+    }
+
+    /// How many views are stacked on the stored elements.
+    pub(crate) fn depth(&self) -> usize {
+        self.node.depth
+    }
+
+    /// False only if no stored element appears twice.
+    pub(crate) fn may_repeat(&self) -> bool {
+        self.node.may_repeat
+    }
+
+    /// Its variable, if it shows all of one variable, each element once.
+    pub(crate) fn whole_variable(&self) -> Option<VarId> {
+        self.node.whole.as_ref().and(self.vars.first().copied())
+    }
+
+    pub(crate) fn flatten(&self) -> Self {
+        Self { kind: TensorType::new(self.dtype(), [self.len()]), ..self.clone() }
+    }
+
+    /// The positions `range` along `axis`.
+    pub(crate) fn narrow(&self, axis: usize, range: Range<usize>) -> Result<Self> {
+        self.slice(axis, range, 1)
+    }
+
+    /// `count` positions along `axis`, `step` apart, which must all be in range.
+    pub(crate) fn stepped(&self, axis: usize, first: usize, count: usize, step: i64) -> Result<Self> {
+        let (mut shape, mut strides) = (self.shape().to_vec(), self.strides());
+        let offset = first as i64 * strides[axis];
+        (shape[axis], strides[axis]) = (count, if count > 1 { strides[axis] * step } else { 0 });
+        self.restride(shape, &strides, offset)
+    }
+
+    fn size(&self, axis: usize) -> Result<usize> {
+        self.shape().get(axis).copied().ok_or_else(|| invalid!("{} has no axis {axis}", self.kind))
+    }
+
+    fn strides(&self) -> Vec<i64> {
+        shape::strides(self.shape()).into_iter().map(|stride| stride as i64).collect()
+    }
+
+    fn restride(&self, shape: Vec<usize>, strides: &[i64], offset: i64) -> Result<Self> {
+        let len = checked_len(&shape)?;
+        let kind = TensorType::new(self.dtype(), shape);
+        if len == 0 {
+            return Ok(Self::empty(kind));
+        }
+        let axis = |(&size, &stride): (&usize, &i64)| Axis { size: size as i32, stride: stride as i32 };
+        let axes: Vec<Axis> = kind.shape.iter().zip(strides).map(axis).collect();
+        let whole = Part { node: self.node.clone(), slots: (0..self.vars.len()).collect() };
+        let Part { node, slots } = Node::fused(&axes, offset as i32, whole);
+        Ok(Self { kind, node, vars: shape::pick(&self.vars, &slots) })
+    }
+
+    /// Finds the elements at the nest's `from` positions. Each piece comes with its variable's place
+    /// in [`Self::vars`] and its tile, and its `from` is an address in that variable.
+    pub(crate) fn locate(&self, nest: &Nest, emit: &mut dyn FnMut(usize, TileId, &Nest) -> Flow) -> Flow {
+        self.node.locate(nest, emit)
+    }
+
+    /// As [`Self::locate`] for every element; `to` is its row-major position.
+    pub(crate) fn locate_all(&self, mut visit: impl FnMut(usize, TileId, &Nest)) {
+        let _ = self.node.locate_all(&mut |slot, tile, nest| {
+            visit(slot, tile, nest);
+            GO_ON
+        });
+    }
+
+    /// The slot, tile and address of the element at a row-major position.
+    pub(crate) fn element(&self, position: usize) -> (usize, TileId, usize) {
+        let mut found = (0, TileId::default(), 0);
+        let _ = self.locate(&Nest::run(position, 0, 1), &mut |slot, tile, nest| {
+            found = (slot, tile, nest.base.from as usize);
+            GO_ON
+        });
+        found
+    }
+
+    /// `axes` from the one whose neighbours are stored farthest apart to the nearest.
+    pub(crate) fn in_storage_order(&self, axes: &[usize]) -> Vec<usize> {
+        let strides = shape::strides(self.shape());
+        let distance = |&axis: &usize| {
+            if self.len() == 0 || self.shape()[axis] < 2 {
+                return usize::MAX;
+            }
+            let ((slot, _, first), (next_slot, _, next)) = (self.element(0), self.element(strides[axis]));
+            if slot == next_slot && first != next { first.abs_diff(next) } else { usize::MAX }
+        };
+        let mut axes = axes.to_vec();
+        axes.sort_by_cached_key(|axis| std::cmp::Reverse(distance(axis)));
+        axes
+    }
+
+    /// Whether any stored element appears twice.
+    pub(crate) fn repeats(&self) -> bool {
+        if !self.may_repeat() {
+            return false;
+        }
+        let mut runs = Vec::new();
+        let within_a_nest = self.node.locate_all(&mut |slot, _, nest| {
+            let (starts, len) = nest.source_runs();
+            if starts.len() * (len as usize) < nest.len() {
+                return ControlFlow::Break(());
+            }
+            starts.for_each(|p| runs.push((slot, p.from, p.from + len)));
+            GO_ON
+        });
+        runs.sort_unstable();
+        within_a_nest.is_break() || runs.windows(2).any(|r| r[0].0 == r[1].0 && r[1].1 < r[0].2)
+    }
+}
+
+impl fmt::Debug for Tensor {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "Tensor({})", self.kind)
+    }
+}

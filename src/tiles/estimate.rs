@@ -1,0 +1,97 @@
+//! A kernel's cycles on one tile, kept as a sum that can be shown.
+
+use super::Target;
+
+const MAX_TERMS: usize = 8;
+
+/// `count` of `what`, at `each` tile cycles.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub(crate) struct Term {
+    pub(crate) what: &'static str,
+    pub(crate) count: u64,
+    pub(crate) each: f64,
+}
+
+impl Term {
+    pub(crate) fn cycles(&self) -> u64 {
+        (self.count as f64 * self.each + 0.5) as u64
+    }
+}
+
+/// What a kernel costs on one tile.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub(crate) struct Estimate {
+    terms: [Term; MAX_TERMS],
+    len: usize,
+    /// Tile cycles between two issues of a worker.
+    slot: f64,
+    /// How many workers have anything to do.
+    pub(crate) busy_workers: usize,
+    /// Memory that the kernel needs besides its operands.
+    pub(crate) scratch_bytes: u64,
+}
+
+impl Estimate {
+    /// The supervisor's cycles to start the workers (PopLibs, `popopsCycleEstimators.cpp`).
+    const LAUNCH: f64 = 11.0;
+
+    /// The start of a kernel that shares `items` among the workers.
+    pub(crate) fn launch(target: &Target, items: usize) -> Self {
+        let busy_workers = items.min(target.workers as usize);
+        Self { slot: target.workers as f64, busy_workers, ..Self::default() }.tile("launch", 1, Self::LAUNCH)
+    }
+
+    /// One-worker vertices of the given issue counts, each going to the worker that is free first.
+    pub(crate) fn vertices(target: &Target, issues: impl IntoIterator<Item = u64>) -> Self {
+        let mut loads = vec![0u64; target.workers as usize];
+        let mut count = 0;
+        for vertex in issues {
+            if let Some(free) = loads.iter_mut().min() {
+                *free = free.saturating_add(vertex);
+            }
+            count += 1;
+        }
+        let longest = loads.iter().max().map_or(0, |&load| load as usize);
+        let busy_workers = loads.len().min(count);
+        Self { slot: target.workers as f64, busy_workers, ..Self::default() }
+            .worker("issues on the busiest worker", longest, 1.0)
+    }
+
+    /// Adds work that is measured in tile cycles.
+    pub(crate) fn tile(mut self, what: &'static str, count: usize, each: f64) -> Self {
+        if count > 0 {
+            self.terms[self.len] = Term { what, count: count as u64, each };
+            self.len += 1;
+        }
+        self
+    }
+
+    /// Adds the busiest worker's work, measured in its own issues.
+    pub(crate) fn worker(self, what: &'static str, count: usize, issues: f64) -> Self {
+        let each = issues * self.slot;
+        self.tile(what, count, each)
+    }
+
+    pub(crate) fn scratch(self, bytes: usize) -> Self {
+        Self { scratch_bytes: bytes as u64, ..self }
+    }
+
+    pub(crate) fn terms(&self) -> &[Term] {
+        &self.terms[..self.len]
+    }
+
+    pub(crate) fn cycles(&self) -> u64 {
+        self.terms().iter().map(Term::cycles).sum()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_worker_issues_once_in_six_cycles_however_many_are_busy() {
+        let cycles = |vertices| Estimate::vertices(&Target::default(), vec![100; vertices]).cycles();
+        assert_eq!([1, 6, 7, 12].map(cycles), [600, 600, 1200, 1200]);
+    }
+}

@@ -1,0 +1,89 @@
+//! Kernels, and the part of a tile's memory that one is handed.
+
+use std::borrow::Cow;
+use std::sync::Arc;
+
+use super::{Estimate, Target};
+use crate::error::{Result, ensure, invalid};
+use crate::tensor::number::{self, Number};
+use crate::tensor::{DType, Element};
+
+/// A vertex's operands: slices of one tile's memory, and the only data that it can reach.
+#[derive(Debug)]
+pub struct TileMemory<'a> {
+    pub(crate) inputs: Vec<(DType, &'a [u8])>,
+    pub(crate) outputs: Vec<(DType, &'a mut [u8])>,
+}
+
+impl<'a> TileMemory<'a> {
+    /// The elements of an input, which must be of type `T`.
+    pub fn input<T: Element>(&self, index: usize) -> Result<&'a [T]> {
+        let &(dtype, bytes) = self.inputs.get(index).ok_or_else(|| invalid!("no input {index}"))?;
+        ensure!(dtype.is_stored_as::<T>(), "input {index} is {dtype}, not {}", T::DTYPE);
+        Ok(bytemuck::cast_slice(bytes))
+    }
+
+    /// The elements of an output, which must be of type `T`.
+    pub fn output<T: Element>(&mut self, index: usize) -> Result<&mut [T]> {
+        let (dtype, bytes) = self.outputs.get_mut(index).ok_or_else(|| invalid!("no output {index}"))?;
+        ensure!(dtype.is_stored_as::<T>(), "output {index} is {dtype}, not {}", T::DTYPE);
+        Ok(bytemuck::cast_slice_mut(bytes))
+    }
+
+    /// An input of any type, as numbers.
+    pub(crate) fn load<N: Number>(&self, index: usize) -> Cow<'a, [N]> {
+        number::load(self.inputs[index].0, self.inputs[index].1)
+    }
+
+    /// What an output holds so far, for a kernel that works in place.
+    pub(crate) fn current<N: Number>(&self, index: usize) -> Vec<N> {
+        number::load(self.outputs[index].0, self.outputs[index].1).into_owned()
+    }
+
+    /// Fills an output of any type.
+    pub(crate) fn store<N: Number>(&mut self, index: usize, numbers: &[N]) {
+        number::store(self.outputs[index].0, numbers, self.outputs[index].1);
+    }
+
+    pub(crate) fn output_len(&self, index: usize) -> usize {
+        self.outputs[index].1.len() / self.outputs[index].0.host_bytes()
+    }
+}
+
+type EstimateFn = dyn Fn(usize, &Target) -> Estimate + Send + Sync;
+type RunFn = dyn Fn(usize, &mut TileMemory<'_>) -> Result<()> + Send + Sync;
+
+/// The code of a compute set. Both parts get a *site*, the tile's place in the compute set's list of
+/// tiles, by which they look up its descriptor. The estimate sees no values.
+pub(crate) struct Kernel {
+    pub(crate) estimate: Box<EstimateFn>,
+    pub(crate) run: Box<RunFn>,
+}
+
+impl Kernel {
+    /// A kernel whose estimate and code share one set of descriptors.
+    pub(crate) fn new<D: Send + Sync + 'static>(
+        descriptors: Arc<D>,
+        estimate: impl Fn(&D, usize, &Target) -> Estimate + Send + Sync + 'static,
+        run: impl Fn(&D, usize, &mut TileMemory<'_>) -> Result<()> + Send + Sync + 'static,
+    ) -> Self {
+        let for_run = descriptors;
+        let for_estimate = for_run.clone();
+        Self {
+            estimate: Box::new(move |site, target| estimate(&for_estimate, site, target)),
+            run: Box::new(move |site, memory| run(&for_run, site, memory)),
+        }
+    }
+}
+
+/// A task for one worker of one tile.
+///
+/// See [`ComputeSet`](crate::ComputeSet) for an example.
+pub trait Vertex: Send + Sync + 'static {
+    /// An estimate of the instructions that the worker issues, from the operands' element counts.
+    /// A worker issues once in six tile cycles.
+    fn issues(&self, inputs: &[usize], outputs: &[usize]) -> u64;
+
+    /// Computes the outputs, which start as zeros, from the inputs.
+    fn run(&self, memory: &mut TileMemory<'_>) -> Result<()>;
+}

@@ -1,0 +1,171 @@
+//! The machine: every constant of the cost model that is not a kernel's.
+
+use crate::error::{Error, Result, ensure, invalid};
+use crate::names::{keyword, suggest};
+
+/// The most tiles over all IPUs: 32 whole chips, and some to spare.
+const MAX_TILES: usize = 1 << 16;
+
+/// A numeric field of a target, as a file shows it.
+pub(super) struct Field {
+    pub(super) key: &'static str,
+    pub(super) about: &'static str,
+    pub(super) range: std::ops::RangeInclusive<f64>,
+    pub(super) get: fn(&Target) -> f64,
+    pub(super) set: fn(&mut Target, f64),
+}
+
+/// Declares each field once: its meaning, type, valid range, and its value on Mk1, Mk2 and Bow.
+macro_rules! target {
+    ($(#[doc = $about:literal] $key:ident: $type:ty, $range:expr, $values:expr;)+) => {
+        /// A machine to simulate: a named chip, or one described in a TOML file.
+        ///
+        /// ```
+        /// let small = ipusim::Target::named("mk2")?.with_tiles(16)?;
+        /// assert_eq!(small.total_tiles(), 16);
+        /// # Ok::<(), ipusim::Error>(())
+        /// ```
+        #[derive(Clone, Debug, PartialEq)]
+        pub struct Target {
+            pub(crate) name: String,
+            $(#[doc = $about] pub(crate) $key: $type,)+
+        }
+
+        pub(super) const FIELDS: &[Field] = &[$(Field {
+            key: stringify!($key),
+            about: $about,
+            range: $range,
+            get: |target| target.$key as f64,
+            set: |target, value| target.$key = value as $type,
+        }),+];
+
+        fn built_in(index: usize) -> Target {
+            Target { name: Target::NAMES[index].to_owned(), $($key: $values[index],)+ }
+        }
+    };
+}
+
+// docs/cost-model.md gives the source of each value.
+target! {
+    /// Tiles on each IPU
+    tiles: usize, 1.0..=MAX_TILES as f64, [1216, 1472, 1472];
+    /// IPUs, joined as a ladder of pairs
+    ipus: usize, 1.0..=64.0, [1; 3];
+    /// Memory on a tile, code included
+    tile_bytes: u64, 1.0..=1e12, [256 << 10, 624 << 10, 624 << 10];
+    /// Kept on every tile for kernel code and stacks
+    reserved_bytes: u64, 0.0..=1e12, [8 << 10; 3];
+    /// Tile clock
+    clock_hz: u64, 1e3..=1e11, [1_600_000_000, 1_325_000_000, 1_850_000_000];
+    /// Workers on a tile; each issues once in this many cycles
+    workers: u64, 1.0..=64.0, [6; 3];
+    /// Matrix unit: f16 multiply-adds a cycle, into f32 partials
+    amp_f16_macs: u64, 1.0..=4096.0, [32; 3];
+    /// Matrix unit: f32 multiply-adds a cycle
+    amp_f32_macs: u64, 1.0..=4096.0, [8, 16, 16];
+    /// Matrix unit: bytes of weights loaded a cycle
+    amp_load_bytes: u64, 1.0..=4096.0, [8, 16, 16];
+    /// The barrier before an exchange within one IPU
+    sync_cycles: u64, 0.0..=1e6, [110, 126, 126];
+    /// Bytes a cycle through a tile's send port, and through its receive port
+    port_bytes: u64, 1.0..=4096.0, [4; 3];
+    /// The fewest receivers for which a multicast to paired tiles runs at double width
+    double_width_tiles: usize, 2.0..=1e6, [4; 3];
+    /// Latency between the nearest tiles
+    latency_cycles: u64, 0.0..=1e6, [59; 3];
+    /// Rows of tiles in each of the chip's 16 columns, for latency by position
+    rows: usize, 1.0..=1024.0, [19, 23, 23];
+    /// Data in shorter fragments than this is packed before an exchange, or unpacked after it
+    fragment_bytes: u64, 0.0..=1e6, [32; 3];
+    /// Exchange code on a tile for each exchange that it takes part in
+    exchange_code_bytes: u64, 0.0..=1e6, [8; 3];
+    /// Exchange code for each fragment sent
+    send_code_bytes: u64, 0.0..=1e3, [8; 3];
+    /// Exchange code for each fragment received
+    receive_code_bytes: u64, 0.0..=1e3, [12; 3];
+    /// Starting an on-tile copy on all workers
+    copy_launch_cycles: u64, 0.0..=1e6, [288; 3];
+    /// Bytes a cycle in a contiguous on-tile copy
+    copy_bytes: u64, 1.0..=4096.0, [8; 3];
+    /// Each word of an on-tile copy too small to start the workers for
+    copy_word_cycles: u64, 0.0..=1e6, [18; 3];
+    /// The barrier before an exchange between IPUs
+    ipu_sync_cycles: u64, 0.0..=1e6, [600; 3];
+    /// Latency of a hop to the next pair of IPUs
+    rail_ns: f64, 0.0..=1e6, [149.0; 3];
+    /// Latency of the hop within a pair of IPUs
+    rung_ns: f64, 0.0..=1e6, [258.0; 3];
+    /// One link, in each direction
+    link_gb_per_s: f64, 0.01..=1e6, [27.7; 3];
+    /// Links within a pair of IPUs; one joins a pair to the next
+    rung_links: u64, 1.0..=64.0, [2; 3];
+    /// One tile's rate to or from another IPU
+    tile_link_gb_per_s: f64, 0.01..=1e6, [5.1; 3];
+    /// The least time that a message holds a link
+    link_message_ns: f64, 0.0..=1e6, [1.6; 3];
+    /// Latency of a transfer to or from the host
+    host_ns: f64, 0.0..=1e9, [8800.0; 3];
+    /// Rate to or from the host
+    host_gb_per_s: f64, 0.01..=1e6, [5.9, 8.0, 8.0];
+}
+
+impl Target {
+    /// The built-in targets.
+    pub(crate) const NAMES: [&str; 3] = ["mk1", "mk2", "bow"];
+
+    /// `mk1`, `mk2` or `bow`.
+    pub fn named(name: &str) -> Result<Self> {
+        Self::NAMES.iter().position(|known| *known == keyword(name)).map(built_in).ok_or_else(|| {
+            invalid!("unknown target `{name}`; {} (or a .toml file)", suggest(name, Self::NAMES))
+        })
+    }
+
+    /// The same machine with this many tiles on each IPU.
+    pub fn with_tiles(self, tiles: usize) -> Result<Self> {
+        Self { tiles, ..self }.checked()
+    }
+
+    /// The same machine with this many IPUs.
+    pub fn with_ipus(self, ipus: usize) -> Result<Self> {
+        ensure!(ipus <= 64, "{ipus} ipus is over the limit of 64");
+        Self { ipus, ..self }.checked()
+    }
+
+    /// Tiles over all IPUs.
+    pub fn total_tiles(&self) -> usize {
+        self.tiles * self.ipus
+    }
+
+    pub(super) fn checked(self) -> Result<Self> {
+        ensure!(self.tiles > 0, "the number of tiles must be at least 1");
+        ensure!(self.ipus > 0, "the number of ipus must be at least 1");
+        let total = self.tiles.saturating_mul(self.ipus);
+        if total > MAX_TILES {
+            return Err(Error::Limit(format!(
+                "{total} tiles is over the limit of {MAX_TILES}; use fewer tiles or IPUs"
+            )));
+        }
+        Ok(self)
+    }
+
+    /// Every numeric field by its key.
+    pub(crate) fn fields(&self) -> impl Iterator<Item = (&'static str, f64)> + '_ {
+        FIELDS.iter().map(|field| (field.key, (field.get)(self)))
+    }
+
+    pub(crate) fn cycles_in(&self, nanoseconds: f64) -> f64 {
+        nanoseconds * self.clock_hz as f64 / 1e9
+    }
+
+    /// The busiest worker's share of `items`.
+    pub(crate) fn per_worker(&self, items: usize) -> usize {
+        items.div_ceil(self.workers as usize)
+    }
+}
+
+impl Default for Target {
+    /// `mk2`.
+    fn default() -> Self {
+        built_in(1)
+    }
+}

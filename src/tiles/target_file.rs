@@ -1,0 +1,111 @@
+//! A target as TOML.
+
+use std::collections::BTreeMap;
+use std::path::Path;
+
+use toml::{Spanned, Value};
+
+use super::target::{FIELDS, Target};
+use crate::error::{Error, Place, Result, ensure, invalid};
+use crate::files::read_text;
+use crate::names::suggest;
+
+const FORMAT: i64 = 1;
+
+impl Target {
+    /// Reads a target file. Keys that it leaves out keep the values of its `base`, by default `mk2`.
+    pub fn load(path: impl AsRef<Path>) -> Result<Self> {
+        let path = path.as_ref();
+        let text = read_text(path)?;
+        let at = |offset: usize| Place::in_text(path, &text, offset);
+        let entries: BTreeMap<Spanned<String>, Value> = toml::from_str(&text).map_err(|error| {
+            Error::malformed(at(error.span().map_or(0, |span| span.start)), error.message())
+        })?;
+        let mut entries: Vec<_> = entries.into_iter().collect();
+        entries.sort_by_key(|(key, _)| (key.get_ref() != "format", key.get_ref() != "base"));
+        let stem = path.file_stem().unwrap_or_default().to_string_lossy().into_owned();
+        let mut target = Self { name: stem, ..Self::default() };
+        for (key, value) in &entries {
+            target.set(key.get_ref(), value).map_err(|e| Error::malformed(at(key.span().start), e))?;
+        }
+        target.checked().map_err(|error| Error::malformed(path, error))
+    }
+
+    /// Whether a TOML file's top-level key belongs to targets and not to scenarios.
+    pub(crate) fn is_own_key(key: &str) -> bool {
+        !["tiles", "ipus"].contains(&key)
+            && (["name", "base"].contains(&key) || FIELDS.iter().any(|field| field.key == key))
+    }
+
+    fn set(&mut self, key: &str, value: &Value) -> Result<()> {
+        let text = || value.as_str().ok_or_else(|| invalid!("`{key}` must be a string"));
+        match key {
+            "format" => ensure!(
+                value.as_integer() == Some(FORMAT),
+                "format {value} is not {FORMAT}; the file may be from a newer release"
+            ),
+            "base" => *self = Self { name: self.name.clone(), ..Self::named(text()?)? },
+            "name" => self.name = text()?.to_owned(),
+            _ => {
+                let keys = FIELDS.iter().map(|field| field.key).chain(["format", "base", "name"]);
+                let field = FIELDS.iter().find(|field| field.key == key);
+                let field = field.ok_or_else(|| invalid!("unknown key `{key}`; {}", suggest(key, keys)))?;
+                let number = value.as_float().or(value.as_integer().map(|n| n as f64));
+                let (least, most) = (field.range.start(), field.range.end());
+                let number = number.filter(|number| field.range.contains(number));
+                let number = number
+                    .ok_or_else(|| invalid!("`{key}` must be a number from {least} to {most}"))?;
+                (field.set)(self, number);
+                ensure!((field.get)(self) == number, "`{key}` must be a whole number");
+            }
+        }
+        Ok(())
+    }
+
+    /// The target as a file to edit, with each key explained.
+    pub fn to_toml(&self) -> String {
+        let entry = |field: &super::target::Field| {
+            format!("\n#{}\n{} = {}\n", field.about, field.key, (field.get)(self))
+        };
+        let entries: String = FIELDS.iter().map(entry).collect();
+        format!("format = {FORMAT}\nname = {}\n{entries}", Value::from(self.name.as_str()))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn load(text: &str) -> Result<Target> {
+        let folder = tempfile::tempdir().unwrap();
+        std::fs::write(folder.path().join("mine.toml"), text).unwrap();
+        Target::load(folder.path().join("mine.toml"))
+    }
+
+    #[test]
+    fn a_printed_target_loads_unchanged() {
+        for name in Target::NAMES {
+            let target = Target::named(name).unwrap();
+            assert_eq!(load(&target.to_toml()).unwrap(), target);
+        }
+    }
+
+    #[test]
+    fn a_file_overrides_its_base() {
+        let target = load("\u{feff}amp_f16_macs = 64\r\nbase = \"MK1\"\r\n").unwrap();
+        assert_eq!((&*target.name, target.tiles, target.amp_f16_macs), ("mine", 1216, 64));
+    }
+
+    #[test]
+    fn mistakes_name_their_line_and_cause() {
+        for (text, cause) in [
+            ("\ntile_byte = 1", "mine.toml:2: unknown key `tile_byte`; did you mean `tile_bytes`?"),
+            ("workers = 0", "from 1 to 64"),
+            ("workers = 1.5", "whole number"),
+            ("format = 2", "newer release"),
+        ] {
+            let message = load(text).unwrap_err().to_string();
+            assert!(message.contains(cause), "{message}");
+        }
+    }
+}
