@@ -1,4 +1,31 @@
 //! The graph of ops, and the readers of ONNX, scenarios and arrays.
 
+pub(crate) mod arrays;
+mod check;
 pub(crate) mod graph;
+mod onnx;
+mod paths;
+pub(crate) mod scenario;
 pub(crate) mod settings;
+#[cfg(test)]
+mod testing;
+
+use std::path::Path;
+
+use self::graph::Graph;
+use self::settings::Settings;
+use crate::error::Result;
+
+/// Reads a scenario if the name ends in `.toml`, and otherwise an ONNX model.
+pub(crate) fn load(path: &Path) -> Result<(Graph, Settings)> {
+    load_within(path, &[])
+}
+
+/// `outer` holds the scenarios whose `model` keys led here.
+fn load_within(path: &Path, outer: &[&Path]) -> Result<(Graph, Settings)> {
+    if paths::has_extension(path, "toml") {
+        scenario::read(path, outer)
+    } else {
+        Ok((onnx::read(path)?, Settings::default()))
+    }
+}

@@ -1,0 +1,73 @@
+//! Arrays in files: NumPy's `.npy` and `.npz`, and ONNX's `.pb`.
+
+mod npy;
+mod npz;
+#[cfg(test)]
+mod tests;
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+
+use bytes::Bytes;
+
+pub(crate) use self::npz::write_npz;
+use super::onnx::read_tensor;
+use super::paths::{has_extension, read_bytes};
+use super::settings::Given;
+use crate::error::{Error, Result, invalid};
+use crate::tensor::{Array, DType};
+
+/// Reads a `.npy` file, or an ONNX tensor from a `.pb` file.
+pub(crate) fn read(path: &Path) -> Result<Array> {
+    if has_extension(path, "npy") {
+        npy::decode(read_bytes(path)?).map_err(|cause| Error::malformed(path, cause))
+    } else if has_extension(path, "pb") {
+        read_tensor(path)
+    } else {
+        Err(Error::malformed(path, "expected one array, in a .npy or .pb file"))
+    }
+}
+
+/// Reads the arrays of an `.npz` file, or each `NAME.npy` and `NAME.pb` of a folder.
+pub(crate) fn read_all(path: &Path) -> Result<BTreeMap<String, Given>> {
+    if path.is_dir() { read_folder(path) } else { npz::read(path) }
+}
+
+/// Whether [`read`] takes a file of this name.
+pub(super) fn holds_one_array(path: &Path) -> bool {
+    has_extension(path, "npy") || has_extension(path, "pb")
+}
+
+fn read_folder(folder: &Path) -> Result<BTreeMap<String, Given>> {
+    let mut files: Vec<PathBuf> = std::fs::read_dir(folder)
+        .and_then(|entries| entries.map(|entry| Ok(entry?.path())).collect())
+        .map_err(|source| Error::io(folder, source))?;
+    files.retain(|file| holds_one_array(file));
+    files.sort();
+    let mut arrays = BTreeMap::new();
+    for file in files {
+        let name = file.file_stem().unwrap_or_default().to_string_lossy().into_owned();
+        if arrays.contains_key(&name) {
+            return Err(Error::malformed(folder, format!("two files hold `{name}`; remove one")));
+        }
+        arrays.insert(name, Given { array: read(&file)?, file: Some(file) });
+    }
+    Ok(arrays)
+}
+
+/// Keeps the file's bytes, unless they hold booleans other than the 0 and 1 that kernels rely on.
+pub(super) fn from_stored_bytes(dtype: DType, shape: &[usize], bytes: Bytes) -> Result<Array> {
+    if dtype == DType::Bool && bytes.iter().any(|&byte| byte > 1) {
+        return Array::from_bytes(dtype, shape, bytes.iter().map(|&byte| byte.min(1)).collect());
+    }
+    Array::from_bytes(dtype, shape, bytes)
+}
+
+/// Checks that uint64 values that were read as i64 kept their meaning.
+pub(super) fn unsigned_as_i64(array: Array) -> Result<Array> {
+    let mut values = array.bytes().as_chunks().0.iter().map(|&bytes| u64::from_le_bytes(bytes));
+    match values.find(|&value| i64::try_from(value).is_err()) {
+        Some(value) => Err(invalid!("uint64 is read as i64, which cannot hold {value}")),
+        None => Ok(array),
+    }
+}

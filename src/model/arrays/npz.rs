@@ -1,0 +1,78 @@
+//! NumPy's archive: a zip file of `NAME.npy` files.
+
+use std::collections::BTreeMap;
+use std::io::{self, Cursor, Read, Write};
+use std::path::Path;
+
+use zip::write::SimpleFileOptions;
+use zip::{CompressionMethod, DateTime, ZipArchive, ZipWriter};
+
+use super::npy;
+use crate::error::{Error, Result, ensure, invalid};
+use crate::files::write_whole;
+use crate::model::paths::read_bytes;
+use crate::model::settings::Given;
+use crate::tensor::Array;
+
+/// The most that one archive inflates to, as a small file can claim any size.
+const MAX_INFLATED_GIB: u64 = 2;
+
+pub(super) fn read(path: &Path) -> Result<BTreeMap<String, Given>> {
+    let archive = read_bytes(path)?;
+    let given = |(name, array)| (name, Given { array, file: Some(path.to_owned()) });
+    let arrays = decode(&archive).map_err(|cause| Error::malformed(path, cause))?;
+    Ok(arrays.into_iter().map(given).collect())
+}
+
+fn decode(archive: &[u8]) -> Result<BTreeMap<String, Array>> {
+    let unreadable = |cause| invalid!("expected a folder or a whole .npz file ({cause})");
+    let mut allowance = (MAX_INFLATED_GIB << 30).max(archive.len() as u64);
+    let mut archive = ZipArchive::new(Cursor::new(archive)).map_err(unreadable)?;
+    let mut arrays = BTreeMap::new();
+    for index in 0..archive.len() {
+        let member = archive.by_index(index).map_err(unreadable)?;
+        let (file, size) = (member.name().map_err(unreadable)?.into_owned(), member.size());
+        let name =
+            file.strip_suffix(".npy").ok_or_else(|| invalid!("`{file}` is not a .npy file"))?;
+        ensure!(
+            size <= allowance,
+            "`{name}` takes the archive over the limit of {MAX_INFLATED_GIB} GiB once inflated; \
+             use a folder of .npy files"
+        );
+        allowance -= size;
+        let array = inflate(member, size)
+            .map_err(|cause| invalid!("{cause}"))
+            .and_then(|bytes| npy::decode(bytes.into()))
+            .map_err(|error| error.about(format_args!("array `{name}`")))?;
+        arrays.insert(name.to_owned(), array);
+    }
+    Ok(arrays)
+}
+
+fn inflate(member: impl Read, size: u64) -> io::Result<Vec<u8>> {
+    let mut bytes = Vec::new();
+    bytes.try_reserve_exact(size as usize)?;
+    // The checksum is only tested by a read that meets the end.
+    member.take(size + 1).read_to_end(&mut bytes)?;
+    Ok(bytes)
+}
+
+/// Writes the arrays uncompressed. The same arrays always give the same bytes.
+pub(crate) fn write_npz(path: &Path, arrays: &[(String, Array)]) -> Result<()> {
+    write_whole(path, &encode(arrays).map_err(|source| Error::io(path, source))?)
+}
+
+fn encode(arrays: &[(String, Array)]) -> io::Result<Vec<u8>> {
+    let mut archive = ZipWriter::new(Cursor::new(Vec::new()));
+    for (name, array) in arrays {
+        let header = npy::header(array);
+        let options = SimpleFileOptions::default()
+            .compression_method(CompressionMethod::Stored)
+            .last_modified_time(DateTime::DEFAULT)
+            .large_file(header.len() + array.bytes().len() >= u32::MAX as usize);
+        archive.start_file(format!("{name}.npy"), options)?;
+        archive.write_all(&header)?;
+        archive.write_all(array.bytes())?;
+    }
+    Ok(archive.finish()?.into_inner())
+}

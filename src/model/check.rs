@@ -1,0 +1,179 @@
+//! Turns the nodes that a file lists into a graph: named, in order, and with no loose ends.
+
+use std::collections::{HashMap, HashSet};
+
+use super::graph::{Graph, MAX_NODES, Node};
+use crate::error::{Error, Place, Result};
+use crate::names::suggest;
+
+#[derive(Clone, Copy)]
+enum Origin {
+    Input,
+    Weight,
+    Node(usize),
+}
+
+type Origins<'a> = HashMap<&'a str, Origin>;
+
+pub(super) fn checked(mut graph: Graph) -> Result<Graph> {
+    let count = graph.nodes.len();
+    if count > MAX_NODES {
+        return Err(Error::Limit(format!(
+            "{}: {count} ops is over the limit of {MAX_NODES}; split the model",
+            graph.path.display()
+        )));
+    }
+    name_nodes(&mut graph.nodes);
+    let origins = origins(&graph)?;
+    let order = run_order(&graph, &origins)?;
+    if let Some(name) = graph.outputs.iter().find(|name| !origins.contains_key(name.as_str())) {
+        let hint = suggest(name, tensor_names(&graph));
+        let cause = format!("nothing defines the output `{name}`; {hint}");
+        return Err(Error::malformed(&*graph.path, cause));
+    }
+    let mut listed: Vec<Option<Node>> = graph.nodes.into_iter().map(Some).collect();
+    graph.nodes = order.into_iter().filter_map(|index| listed[index].take()).collect();
+    Ok(graph)
+}
+
+pub(super) fn tensor_names(graph: &Graph) -> impl Iterator<Item = &str> {
+    let inputs = graph.inputs.iter().map(|input| input.name.as_str());
+    let weights = graph.weights.iter().map(|weight| weight.name.as_str());
+    inputs.chain(graph.nodes.iter().flat_map(|node| present(&node.outputs))).chain(weights)
+}
+
+/// The names that are not optional ones left out.
+pub(super) fn present(names: &[String]) -> impl Iterator<Item = &str> {
+    names.iter().map(String::as_str).filter(|name| !name.is_empty())
+}
+
+/// What an op is called when it has no name of its own.
+pub(super) fn default_name(op_type: &str, outputs: &[String]) -> String {
+    format!("{op_type}:{}", present(outputs).next().unwrap_or_default())
+}
+
+fn name_nodes(nodes: &mut [Node]) {
+    let mut bearers: HashMap<String, usize> = HashMap::new();
+    for node in nodes.iter().filter(|node| !node.name.is_empty()) {
+        *bearers.entry(node.name.clone()).or_default() += 1;
+    }
+    let kept: HashSet<String> =
+        bearers.into_iter().filter_map(|(name, count)| (count == 1).then_some(name)).collect();
+    let mut taken = kept.clone();
+    let mut last_suffix: HashMap<String, usize> = HashMap::new();
+    for node in nodes.iter_mut().filter(|node| !kept.contains(&node.name)) {
+        let stem = default_name(&node.op_type, &node.outputs);
+        node.name = stem.clone();
+        while !taken.insert(node.name.clone()) {
+            let suffix = last_suffix.entry(stem.clone()).or_insert(1);
+            *suffix += 1;
+            node.name = format!("{stem}#{suffix}");
+        }
+    }
+}
+
+fn node_error(graph: &Graph, node: &Node, cause: String) -> Error {
+    let place = Place { path: graph.path.clone(), line: node.line };
+    Error::malformed(place, format!("op `{}` {cause}", node.name))
+}
+
+fn origins(graph: &Graph) -> Result<Origins<'_>> {
+    let describe = |origin| match origin {
+        Origin::Input => "as an input".to_owned(),
+        Origin::Weight => "as a weight".to_owned(),
+        Origin::Node(index) => format!("by op `{}`", graph.nodes[index].name),
+    };
+    let mut origins = Origins::new();
+    let inputs = graph.inputs.iter().map(|input| (&input.name, Origin::Input));
+    let weights = graph.weights.iter().map(|weight| (&weight.name, Origin::Weight));
+    for (name, origin) in inputs.chain(weights) {
+        if name.is_empty() {
+            let cause = format!("a tensor defined {} has no name", describe(origin));
+            return Err(Error::malformed(&*graph.path, cause));
+        }
+        if let Some(first) = origins.insert(name, origin) {
+            let (first, second) = (describe(first), describe(origin));
+            let cause = format!("`{name}` is defined twice: {first} and {second}");
+            return Err(Error::malformed(&*graph.path, cause));
+        }
+    }
+    for (index, node) in graph.nodes.iter().enumerate() {
+        if present(&node.outputs).next().is_none() {
+            return Err(node_error(graph, node, "has no outputs".into()));
+        }
+        for name in present(&node.outputs) {
+            if let Some(first) = origins.insert(name, Origin::Node(index)) {
+                let cause =
+                    format!("writes `{name}`, which is already defined {}", describe(first));
+                return Err(node_error(graph, node, cause));
+            }
+        }
+    }
+    Ok(origins)
+}
+
+/// A node whose inputs are being ordered, and how many of them it has asked for.
+struct Waiting {
+    node: usize,
+    inputs_seen: usize,
+}
+
+/// The nodes in the file's order, but for those that an earlier node needs, which move up.
+fn run_order(graph: &Graph, origins: &Origins) -> Result<Vec<usize>> {
+    #[derive(Clone, Copy, PartialEq)]
+    enum State {
+        Unseen,
+        WaitingAt(usize),
+        Ordered,
+    }
+    let mut states = vec![State::Unseen; graph.nodes.len()];
+    let mut order = Vec::with_capacity(states.len());
+    let mut stack = Vec::new();
+    for first in 0..states.len() {
+        if states[first] == State::Unseen {
+            states[first] = State::WaitingAt(0);
+            stack.push(Waiting { node: first, inputs_seen: 0 });
+        }
+        while let Some(top) = stack.last_mut() {
+            let node = &graph.nodes[top.node];
+            let Some(input) = node.inputs.get(top.inputs_seen) else {
+                states[top.node] = State::Ordered;
+                order.push(top.node);
+                stack.pop();
+                continue;
+            };
+            top.inputs_seen += 1;
+            match origins.get(input.as_str()) {
+                Some(&Origin::Node(writer)) => match states[writer] {
+                    State::Unseen => {
+                        states[writer] = State::WaitingAt(stack.len());
+                        stack.push(Waiting { node: writer, inputs_seen: 0 });
+                    }
+                    State::WaitingAt(depth) => return Err(cycle_error(graph, &stack[depth..])),
+                    State::Ordered => {}
+                },
+                None if !input.is_empty() => {
+                    let hint = suggest(input, tensor_names(graph));
+                    let cause = format!("reads `{input}`, which nothing defines; {hint}");
+                    return Err(node_error(graph, node, cause));
+                }
+                _ => {}
+            }
+        }
+    }
+    Ok(order)
+}
+
+fn cycle_error(graph: &Graph, cycle: &[Waiting]) -> Error {
+    const LISTED: usize = 12;
+    let awaited = |waiting: &Waiting| {
+        format!("`{}`", graph.nodes[waiting.node].inputs[waiting.inputs_seen - 1])
+    };
+    let mut names: Vec<String> = cycle.iter().take(LISTED).map(awaited).collect();
+    if cycle.len() > LISTED {
+        names.push(format!("{} more", cycle.len() - LISTED));
+    }
+    names.push(awaited(&cycle[0]));
+    let cause = format!("is on a cycle: {}", names.join(" needs "));
+    node_error(graph, &graph.nodes[cycle[0].node], cause)
+}

@@ -1,0 +1,64 @@
+//! Turns a `TensorProto` into an array.
+
+use std::path::Path;
+
+use bytes::Bytes;
+use prost::Message;
+
+use super::external::ExternalFiles;
+use super::proto::Tensor;
+use crate::error::{Error, Result, ensure, invalid};
+use crate::model::arrays::{from_stored_bytes, unsigned_as_i64};
+use crate::model::paths::read_bytes;
+use crate::tensor::shape::checked_len;
+use crate::tensor::{Array, DType};
+
+/// Reads a file that holds one tensor.
+pub(in crate::model) fn read_tensor(path: &Path) -> Result<Array> {
+    let bytes = read_bytes(path)?;
+    let decode = || {
+        let not_a_tensor = "this is not an ONNX tensor, or it is cut short";
+        let mut tensor =
+            Tensor::decode(bytes).map_err(|sign| invalid!("{not_a_tensor} ({sign})"))?;
+        ensure!(tensor.data_type != Tensor::UNDEFINED, "{not_a_tensor} (it has no element type)");
+        let external = &mut ExternalFiles::beside(path);
+        if tensor.data_type != Tensor::UINT64 {
+            return array(&tensor, external);
+        }
+        tensor.data_type = Tensor::INT64;
+        tensor.int64_data = tensor.uint64_data.iter().map(|&value| value as i64).collect();
+        unsigned_as_i64(array(&tensor, external)?)
+    };
+    decode().map_err(|cause| Error::malformed(path, cause))
+}
+
+pub(super) fn array(tensor: &Tensor, external: &mut ExternalFiles) -> Result<Array> {
+    let dtype = DType::from_onnx(tensor.data_type.into())?;
+    let size = |&size| usize::try_from(size).map_err(|_| invalid!("an axis has the size {size}"));
+    let shape: Vec<usize> = tensor.dims.iter().map(size).collect::<Result<_>>()?;
+    let byte_len = checked_len(&shape)? * dtype.host_bytes();
+    if tensor.data_location == Tensor::EXTERNAL {
+        return from_stored_bytes(dtype, &shape, external.slice(&tensor.external_data, byte_len)?);
+    }
+    if !tensor.raw_data.is_empty() {
+        return from_stored_bytes(dtype, &shape, tensor.raw_data.clone());
+    }
+    match dtype {
+        DType::F32 => Array::new(&shape, &tensor.float_data),
+        DType::F64 => Array::new(&shape, &tensor.double_data),
+        DType::I64 => Array::new(&shape, &tensor.int64_data),
+        DType::U32 => {
+            let numbers: Vec<i64> = tensor.uint64_data.iter().map(|&value| value as i64).collect();
+            Array::from_numbers(dtype, &shape, &numbers)
+        }
+        DType::F16 => {
+            // These are the values' bits, not the values.
+            let bits = tensor.int32_data.iter().flat_map(|&bits| (bits as u16).to_le_bytes());
+            Array::from_bytes(dtype, &shape, bits.collect::<Bytes>())
+        }
+        DType::I8 | DType::I16 | DType::I32 | DType::U8 | DType::U16 | DType::Bool => {
+            let numbers: Vec<i64> = tensor.int32_data.iter().map(|&value| value.into()).collect();
+            Array::from_numbers(dtype, &shape, &numbers)
+        }
+    }
+}

@@ -1,0 +1,69 @@
+//! The `[inputs.NAME]` tables.
+
+use std::collections::HashMap;
+
+use super::document::{Item, Table};
+use super::{GRADIENT_PREFIX, values};
+use crate::error::Result;
+use crate::model::arrays;
+use crate::model::graph::{Dim, Graph, Input};
+use crate::model::settings::{Given, Settings};
+use crate::names::suggest;
+use crate::tensor::DType;
+
+const KEYS: [&str; 4] = ["dtype", "shape", "file", "values"];
+
+pub(super) fn declared(item: Item) -> Result<Input> {
+    let table = item.table()?;
+    table.allow_only(&KEYS)?;
+    let dtype = table.require("dtype")?.parsed()?;
+    let shape = table.require("shape")?.list(dim)?;
+    Ok(Input { name: item.key.to_owned(), dtype, shape: Some(shape) })
+}
+
+fn dim(item: Item) -> Result<Dim> {
+    match (item.value.as_str(), item.as_integer()) {
+        (Some(""), _) => Err(item.bad_value("a dimension's name cannot be empty")),
+        (Some(name), _) => Ok(Dim::Named(name.to_owned())),
+        (None, Some(size)) => Ok(Dim::Fixed(size)),
+        (None, None) => Err(item.expected("a size from 0 or a dimension's name")),
+    }
+}
+
+/// Reads each input's `file` or `values`.
+pub(super) fn apply_values(root: &Table, graph: &Graph, settings: &mut Settings) -> Result<()> {
+    let has_model = root.get("model").is_some();
+    let inputs: HashMap<&str, &Input> =
+        graph.inputs.iter().map(|input| (input.name.as_str(), input)).collect();
+    for item in root.section("inputs")? {
+        let (name, table) = (item.key, item.table()?);
+        table.allow_only(&KEYS)?;
+        let (dtype, shape) = match inputs.get(name) {
+            Some(input) => (input.dtype, input.shape.as_deref()),
+            // Its type is not known before lowering, and the widest loses nothing.
+            None if name.starts_with(GRADIENT_PREFIX) => (DType::F64, None),
+            None => {
+                let hint = suggest(name, graph.inputs.iter().map(|input| input.name.as_str()));
+                return Err(item.error(format_args!("the model has no input `{name}`; {hint}")));
+            }
+        };
+        if has_model && let Some(declaration) = table.get("dtype").or(table.get("shape")) {
+            return Err(declaration.bad_value("it comes from the model; give `file` or `values`"));
+        }
+        let given = match (table.get("file"), table.get("values")) {
+            (Some(_), Some(_)) => return Err(item.bad_value("give `file` or `values`, not both")),
+            (Some(file), None) => {
+                let path = file.path()?;
+                let array = arrays::read(&path).map_err(|cause| file.bad_value(cause))?;
+                Given { array, file: Some(path) }
+            }
+            (None, Some(values)) => {
+                Given { array: values::array(values, dtype, shape, &settings.dims)?, file: None }
+            }
+            (None, None) if has_model => return Err(item.bad_value("give `file` or `values`")),
+            (None, None) => continue,
+        };
+        settings.values.insert(name.to_owned(), given);
+    }
+    Ok(())
+}

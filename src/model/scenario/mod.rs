@@ -1,0 +1,97 @@
+//! Scenarios: a graph, or the name of a file that has one, and the settings to run it with.
+
+mod document;
+mod inputs;
+mod ops;
+mod settings;
+#[cfg(test)]
+mod tests;
+mod values;
+mod writer;
+
+use std::path::Path;
+
+use self::document::{Document, Item, Table};
+pub(crate) use self::writer::write;
+use super::check::checked;
+use super::graph::Graph;
+use super::load_within;
+use super::paths::is_same_file;
+use super::settings::Settings;
+use crate::error::{Error, Result};
+use crate::files::read_text;
+
+/// The newest format that is read, and the one that is written.
+const FORMAT: usize = 1;
+/// The most scenarios in a chain of `model` keys.
+const MAX_DEPTH: usize = 16;
+/// Begins the names of the tensors that the backward pass adds, which no file declares.
+const GRADIENT_PREFIX: &str = "grad:";
+const KEYS: [&str; 14] = [
+    "format",
+    "target",
+    "tiles",
+    "ipus",
+    "seed",
+    "grad",
+    "outputs",
+    "model",
+    "inputs",
+    "ops",
+    "dims",
+    "layouts",
+    "algorithms",
+    "budget",
+];
+
+/// `outer` holds the scenarios whose `model` keys led here.
+pub(super) fn read(path: &Path, outer: &[&Path]) -> Result<(Graph, Settings)> {
+    let text = read_text(path)?;
+    let document = Document::parse(path, &text)?;
+    let root = document.root()?;
+    // First, because a newer format is likely to have keys that this one lacks.
+    root.get("format").map_or(Ok(()), check_format)?;
+    root.allow_only(&KEYS)?;
+    let (graph, mut settings) = match (root.get("model"), root.get("ops")) {
+        (Some(_), Some(ops)) => return Err(ops.error("[[ops]] cannot be used with `model`")),
+        (Some(model), None) => read_model(model, &[outer, &[path]].concat())?,
+        (None, _) => (own_graph(&root, path)?, Settings::default()),
+    };
+    settings::apply(&root, &graph, &mut settings)?;
+    inputs::apply_values(&root, &graph, &mut settings)?;
+    Ok((graph, settings))
+}
+
+fn check_format(item: Item) -> Result<()> {
+    match item.positive_count()? {
+        FORMAT => Ok(()),
+        newer => Err(item.error(format_args!(
+            "format {newer} is from a newer release of ipusim; this one reads format {FORMAT}"
+        ))),
+    }
+}
+
+fn read_model(item: Item, chain: &[&Path]) -> Result<(Graph, Settings)> {
+    let model = item.path()?;
+    if chain.iter().any(|scenario| is_same_file(scenario, &model)) {
+        return Err(item.bad_value(format_args!("{} includes itself", model.display())));
+    }
+    if chain.len() > MAX_DEPTH {
+        return Err(item.bad_value(format_args!("scenarios are nested over {MAX_DEPTH} deep")));
+    }
+    load_within(&model, chain).map_err(|error| match error {
+        Error::Io { .. } => item.bad_value(error),
+        has_its_own_place => has_its_own_place,
+    })
+}
+
+fn own_graph(root: &Table, path: &Path) -> Result<Graph> {
+    let inputs =
+        root.section("inputs")?.into_iter().map(inputs::declared).collect::<Result<_>>()?;
+    let nodes = root.get("ops").map_or(Ok(Vec::new()), ops::nodes)?;
+    if nodes.is_empty() && root.get("outputs").is_none() {
+        return Err(Error::malformed(path, "a scenario needs [[ops]] or a `model`"));
+    }
+    let outputs = ops::unread_outputs(&nodes);
+    checked(Graph { path: path.to_owned(), inputs, nodes, outputs, ..Graph::default() })
+}

@@ -1,0 +1,70 @@
+//! The settings of a scenario, which override those of its `model` key by key.
+
+use std::collections::HashSet;
+
+use super::GRADIENT_PREFIX;
+use super::document::{Item, Table};
+use crate::error::Result;
+use crate::model::check::tensor_names;
+use crate::model::graph::Graph;
+use crate::model::settings::{Budget, COUNT_NAMES, MEMORY_NAMES, Settings, TargetChoice};
+use crate::names::suggest;
+
+pub(super) fn apply(root: &Table, graph: &Graph, settings: &mut Settings) -> Result<()> {
+    if let Some(target) = root.get("target") {
+        settings.target = Some(TargetChoice::parse(target.text()?, target.folder()));
+    }
+    if let Some(tiles) = root.get("tiles") {
+        settings.tiles = Some(tiles.positive_count()?);
+    }
+    if let Some(ipus) = root.get("ipus") {
+        settings.ipus = Some(ipus.positive_count()?);
+    }
+    if let Some(seed) = root.get("seed") {
+        settings.seed = seed.count()?;
+    }
+    if let Some(grad) = root.get("grad") {
+        settings.grad = tensors(grad, graph)?;
+    }
+    if let Some(outputs) = root.get("outputs") {
+        settings.outputs = Some(tensors(outputs, graph)?);
+    }
+    for dim in root.section("dims")? {
+        settings.dims.insert(dim.key.to_owned(), dim.count()?);
+    }
+    for layout in root.section("layouts")? {
+        settings.layouts.insert(layout.key.to_owned(), layout.parsed()?);
+    }
+    for algorithm in root.section("algorithms")? {
+        settings.algorithms.insert(algorithm.key.to_owned(), algorithm.text()?.to_owned());
+    }
+    root.get("budget").map_or(Ok(()), |table| apply_budget(&table.table()?, &mut settings.budget))
+}
+
+fn tensors(list: Item, graph: &Graph) -> Result<Vec<String>> {
+    let known: HashSet<&str> = tensor_names(graph).collect();
+    list.list(|item| {
+        let name = item.text()?;
+        if !known.contains(name) && !name.starts_with(GRADIENT_PREFIX) {
+            let hint = suggest(name, tensor_names(graph));
+            return Err(item.bad_value(format_args!("there is no tensor `{name}`; {hint}")));
+        }
+        Ok(name.to_owned())
+    })
+}
+
+fn apply_budget(table: &Table, budget: &mut Budget) -> Result<()> {
+    table.allow_only(&[&COUNT_NAMES[..], &MEMORY_NAMES, &["ops"]].concat())?;
+    for ceiling in table.entries.iter().filter(|entry| entry.key != "ops") {
+        budget.totals.insert(ceiling.key.to_owned(), ceiling.count()?);
+    }
+    for op in table.section("ops")? {
+        let table = op.table()?;
+        table.allow_only(&COUNT_NAMES)?;
+        let ceilings = budget.ops.entry(op.key.to_owned()).or_default();
+        for ceiling in table.entries {
+            ceilings.insert(ceiling.key.to_owned(), ceiling.count()?);
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,148 @@
+//! Writes settings as a scenario that reproduces them.
+
+use std::collections::BTreeMap;
+use std::path::Path;
+
+use serde::Serialize;
+use toml::Value;
+
+use super::document::Document;
+use super::{FORMAT, MAX_DEPTH};
+use crate::error::{Error, Result};
+use crate::files::{read_text, write_whole};
+use crate::model::arrays::holds_one_array;
+use crate::model::paths::{has_extension, is_same_file, real_folder_of, relative};
+use crate::model::settings::{Given, Settings, TargetChoice};
+use crate::tensor::{Array, DType, Layout};
+
+/// Keeps the text well within the size that can be read back.
+const MAX_INLINE_VALUES: usize = 1 << 20;
+
+#[derive(Serialize)]
+struct Scenario<'a> {
+    format: usize,
+    model: String,
+    target: Option<String>,
+    tiles: Option<usize>,
+    ipus: Option<usize>,
+    // These two are written even as defaults, which may be overriding the model's own.
+    seed: u64,
+    grad: &'a [String],
+    outputs: Option<&'a [String]>,
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    dims: &'a BTreeMap<String, usize>,
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    layouts: &'a BTreeMap<String, Layout>,
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    algorithms: &'a BTreeMap<String, String>,
+    budget: Option<Ceilings<'a>>,
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    inputs: BTreeMap<&'a str, InputValues>,
+}
+
+#[derive(Serialize)]
+struct Ceilings<'a> {
+    #[serde(flatten)]
+    totals: &'a BTreeMap<String, u64>,
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    ops: &'a BTreeMap<String, BTreeMap<String, u64>>,
+}
+
+#[derive(Serialize)]
+struct InputValues {
+    file: Option<String>,
+    values: Option<Value>,
+}
+
+/// Writes a scenario that runs `model` with `settings`, headed by the lines of `comment`.
+pub(crate) fn write(path: &Path, model: &Path, settings: &Settings, comment: &str) -> Result<()> {
+    if !has_extension(path, "toml") {
+        return Err(Error::malformed(path, "a scenario's name must end in .toml"));
+    }
+    refuse_to_replace_model(path, model)?;
+    let inline = settings.values.values().filter(|given| own_file(given).is_none());
+    let inline: usize = inline.map(|given| given.array.kind().len()).sum();
+    if inline > MAX_INLINE_VALUES {
+        return Err(Error::Limit(format!(
+            "{}: {inline} input values is over the limit of {MAX_INLINE_VALUES} written into a \
+             scenario; give the inputs as .npy files",
+            path.display()
+        )));
+    }
+    let scenario = scenario(&real_folder_of(path)?, model, settings)?;
+    let body = toml::to_string(&scenario).map_err(|cause| Error::malformed(path, cause))?;
+    // TOML allows no control characters in a comment.
+    let remark = |line: &str| format!("# {}\n", line.replace(char::is_control, " "));
+    write_whole(path, (comment.lines().map(remark).collect::<String>() + &body).as_bytes())
+}
+
+/// Writing over the model, or over a file that it includes, would lose the graph.
+fn refuse_to_replace_model(path: &Path, model: &Path) -> Result<()> {
+    let mut file = model.to_owned();
+    for _ in 0..MAX_DEPTH {
+        if is_same_file(path, &file) {
+            return Err(Error::malformed(path, "the model needs this file; write to another"));
+        }
+        if !has_extension(&file, "toml") {
+            return Ok(());
+        }
+        let text = read_text(&file)?;
+        let document = Document::parse(&file, &text)?;
+        let Some(inner) = document.root()?.get("model") else { return Ok(()) };
+        file = inner.path()?;
+    }
+    Err(Error::malformed(path, format!("scenarios would be nested over {MAX_DEPTH} deep")))
+}
+
+fn scenario<'a>(folder: &Path, model: &Path, settings: &'a Settings) -> Result<Scenario<'a>> {
+    let spell = |file: &Path| {
+        let text = relative(folder, file)?.into_os_string().into_string();
+        text.map_err(|_| Error::malformed(file, "a path in a scenario must be UTF-8"))
+    };
+    let target = settings.target.as_ref().map(|target| match target {
+        TargetChoice::Named(name) => Ok(name.clone()),
+        TargetChoice::File(file) => spell(file),
+    });
+    let inputs = settings.values.iter().map(|(name, given)| {
+        let file = own_file(given).map(spell).transpose()?;
+        let values = file.is_none().then(|| nested_lists(&given.array));
+        Ok((name.as_str(), InputValues { file, values }))
+    });
+    let budget = &settings.budget;
+    Ok(Scenario {
+        format: FORMAT,
+        model: spell(model)?,
+        target: target.transpose()?,
+        tiles: settings.tiles,
+        ipus: settings.ipus,
+        seed: settings.seed,
+        grad: &settings.grad,
+        outputs: settings.outputs.as_deref(),
+        dims: &settings.dims,
+        layouts: &settings.layouts,
+        algorithms: &settings.algorithms,
+        budget: (*budget != Default::default())
+            .then_some(Ceilings { totals: &budget.totals, ops: &budget.ops }),
+        inputs: inputs.collect::<Result<_>>()?,
+    })
+}
+
+/// The file that holds these values and no others.
+fn own_file(given: &Given) -> Option<&Path> {
+    given.file.as_deref().filter(|file| holds_one_array(file))
+}
+
+fn nested_lists(array: &Array) -> Value {
+    fn nest(shape: &[usize], leaves: &mut dyn Iterator<Item = Value>) -> Value {
+        match shape.split_first() {
+            Some((&size, inner)) => Value::Array((0..size).map(|_| nest(inner, leaves)).collect()),
+            None => leaves.next().expect("an array fills its shape"),
+        }
+    }
+    let leaves: Vec<Value> = match array.dtype() {
+        DType::Bool => array.bytes().iter().map(|&byte| Value::Boolean(byte != 0)).collect(),
+        dtype if dtype.is_float() => array.numbers().into_iter().map(Value::Float).collect(),
+        _ => array.numbers().into_iter().map(Value::Integer).collect(),
+    };
+    nest(array.shape(), &mut leaves.into_iter())
+}
