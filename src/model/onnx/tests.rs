@@ -128,3 +128,10 @@ fn external_weights_come_only_from_the_models_folder() {
         assert_says(load("link", &[]), "`link`: a link leads outside the model's folder");
     }
 }
+
+#[test]
+fn weights_stay_inside_the_files_bytes() {
+    let file = bytes::Bytes::from(model(bytes(), |_| {}));
+    let graph = super::graph(proto::Model::decode(file.clone()).unwrap(), "m".as_ref()).unwrap();
+    assert!(file.as_ptr_range().contains(&graph.weights[0].values.bytes().as_ptr()));
+}
