@@ -32,10 +32,12 @@ pub enum Error {
         cause: String,
     },
     /// The model uses ops that the simulator lacks.
-    #[error("unsupported ops: {}; `ipusim ops` lists the supported ones", ops.join(", "))]
+    #[error("{}: unsupported ops: {}; `ipusim ops` lists the supported ones", path.display(), ops.join(", "))]
     #[non_exhaustive]
     Unsupported {
-        /// Each such node, as its type and name.
+        /// The model's file.
+        path: PathBuf,
+        /// Each such op type, with the names of its nodes.
         ops: Vec<String>,
     },
     /// A node cannot run as written.

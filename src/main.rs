@@ -1,3 +1,5 @@
 //! The `ipusim` command.
 
-fn main() {}
+fn main() -> std::process::ExitCode {
+    ipusim::cli::main()
+}

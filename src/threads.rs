@@ -23,7 +23,11 @@ impl Threads {
     }
 
     /// Runs `work` on each job and gives the results in the jobs' order.
-    pub(crate) fn map<J: Send, R: Send>(self, jobs: Vec<J>, work: impl Fn(J) -> R + Sync) -> Vec<R> {
+    pub(crate) fn map<J: Send, R: Send>(
+        self,
+        jobs: Vec<J>,
+        work: impl Fn(J) -> R + Sync,
+    ) -> Vec<R> {
         self.map_with(jobs, || (), |(), job| work(job))
     }
 

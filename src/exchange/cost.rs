@@ -36,12 +36,17 @@ pub(crate) struct ExchangeCost {
 
 impl ExchangeCost {
     /// Plans and schedules the exchange, showing `observe` each message as it is booked.
-    pub(crate) fn of(routes: &[Route], target: &Target, observe: impl FnMut(&Booking<'_>)) -> Result<Self> {
+    pub(crate) fn of(
+        routes: &[Route],
+        target: &Target,
+        observe: impl FnMut(&Booking<'_>),
+    ) -> Result<Self> {
         let (queues, chores) = messages::derive(routes, target)?;
         let messages = queues.iter().map(|queue| queue.messages.len() as u64).sum();
         let schedule = schedule::schedule(queues, target, observe);
         let load = |&(tile, ref chores): &(TileId, messages::Chores)| {
-            let bytes = |ports: &[schedule::Port]| ports.get(tile.index()).map_or(0, |port| port.bytes);
+            let bytes =
+                |ports: &[schedule::Port]| ports.get(tile.index()).map_or(0, |port| port.bytes);
             let takes_part = u64::from(chores.code_bytes > 0);
             TileLoad {
                 tile,
@@ -81,7 +86,13 @@ impl ExchangeCost {
         let describe = |route: &Route| {
             let Route { source, wanted, delivery } = route;
             let sharing: Vec<usize> = source.vars().iter().map(&mut number).collect();
-            (source.structure(), source.dtype().tile_bytes(), sharing, wanted.fingerprint(), *delivery)
+            (
+                source.structure(),
+                source.dtype().tile_bytes(),
+                sharing,
+                wanted.fingerprint(),
+                *delivery,
+            )
         };
         Fingerprint::of(routes.iter().map(describe).collect::<Vec<_>>())
     }
@@ -90,7 +101,12 @@ impl ExchangeCost {
 /// A closed-form guess at an exchange's cycles, for planners to choose by. No profile holds one.
 ///
 /// `port_bytes` pass the busiest port, and `total_bytes` are received over the first `tiles` tiles.
-pub(crate) fn guess_cycles(target: &Target, port_bytes: f64, total_bytes: f64, tiles: usize) -> f64 {
+pub(crate) fn guess_cycles(
+    target: &Target,
+    port_bytes: f64,
+    total_bytes: f64,
+    tiles: usize,
+) -> f64 {
     if port_bytes <= 0.0 {
         return 0.0;
     }

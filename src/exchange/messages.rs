@@ -36,6 +36,7 @@ struct Supply {
     source: CopyWork,
     /// As the receiver wants it.
     placed: CopyWork,
+    transfers: u64,
 }
 
 impl Supply {
@@ -56,7 +57,9 @@ impl Supply {
     }
 
     fn kept(&self, delivery: Delivery, target: &Target) -> Chores {
-        let gathered = self.is_replicated() || self.placed.is_scattered(target);
+        // A kernel can be pointed at each transfer, but cannot walk short pieces within one.
+        let is_strided = self.placed.pieces > self.transfers && self.placed.is_scattered(target);
+        let gathered = self.is_replicated() || is_strided;
         match delivery {
             Delivery::Copy => Chores { place: self.placed, ..Chores::default() },
             _ if gathered => {
@@ -94,7 +97,8 @@ pub(super) fn derive(routes: &[Route], target: &Target) -> Result<(Vec<Queue>, T
         spans: Vec::new(),
         transfers: 0,
     };
-    let mut vars: Vec<VarId> = routes.iter().flat_map(|route| route.source.vars()).copied().collect();
+    let mut vars: Vec<VarId> =
+        routes.iter().flat_map(|route| route.source.vars()).copied().collect();
     vars.sort_unstable();
     let read_twice: Vec<VarId> = vars.windows(2).filter(|v| v[0] == v[1]).map(|v| v[0]).collect();
     for route in routes {
@@ -149,7 +153,13 @@ struct Planner<'a> {
 }
 
 impl Planner<'_> {
-    fn plan(&mut self, route: &Route, pattern: usize, receivers: &[TileId], may_overlap: bool) -> Result<()> {
+    fn plan(
+        &mut self,
+        route: &Route,
+        pattern: usize,
+        receivers: &[TileId],
+        may_overlap: bool,
+    ) -> Result<()> {
         let element_bytes = route.source.dtype().tile_bytes() as u64;
         self.survey(route, pattern, may_overlap)?;
         if may_overlap {
@@ -161,13 +171,19 @@ impl Planner<'_> {
                     let bytes = (span.end - span.start) as u64 * element_bytes;
                     let supply = self.supplies.entry(span.holder);
                     supply.source.add(&CopyWork::new(bytes, 1, bytes));
-                    supply.placed = supply.source;
+                    (supply.placed, supply.transfers) = (supply.source, supply.source.pieces);
                 }
             }
         } else {
             let queue = self.queues.of(receivers);
             for &(sender, supply) in self.supplies.entries() {
-                send(&mut self.queues, &mut self.chores, self.target, (sender, queue), &supply.source);
+                send(
+                    &mut self.queues,
+                    &mut self.chores,
+                    self.target,
+                    (sender, queue),
+                    &supply.source,
+                );
             }
         }
         let mut from_everywhere = Chores::default();
@@ -197,6 +213,7 @@ impl Planner<'_> {
             let supply = self.supplies.entry(holder);
             supply.source.add(&CopyWork::new(runs as u64 * run_bytes, runs as u64, run_bytes));
             supply.placed.add(&CopyWork::of(nest, element_bytes));
+            supply.transfers += 1;
             self.transfers += 1;
             let listed = if list_spans { self.spans.len() + runs } else { 1 };
             if self.transfers > MAX_TRANSFERS || listed > room {

@@ -93,7 +93,9 @@ impl Requests {
                 }
                 at_once.iter().for_each(|edge| wanting.toggle(edge.group as usize));
                 let queue = (!wanting.members.is_empty()).then(|| {
-                    *queue_of.entry(wanting.hash).or_insert_with(|| queues.of(&wanting.tiles(&self.groups)))
+                    *queue_of
+                        .entry(wanting.hash)
+                        .or_insert_with(|| queues.of(&wanting.tiles(&self.groups)))
                 });
                 if let Some(queue) = queue.filter(|_| queue != open) {
                     fragments.push(Fragment { queue, bytes: 0 });
@@ -133,7 +135,8 @@ impl GroupSet {
     }
 
     fn tiles(&self, groups: &[Vec<TileId>]) -> Vec<TileId> {
-        let mut tiles: Vec<TileId> = self.members.iter().flat_map(|&g| &groups[g]).copied().collect();
+        let mut tiles: Vec<TileId> =
+            self.members.iter().flat_map(|&g| &groups[g]).copied().collect();
         tiles.sort_unstable();
         tiles.dedup();
         tiles

@@ -50,7 +50,8 @@ pub(super) struct Queues {
 impl Queues {
     /// The queue for some ascending, distinct receivers.
     pub(super) fn of(&mut self, receivers: &[TileId]) -> QueueId {
-        let hash = receivers.iter().fold(SetHash::default(), |hash, tile| hash.toggled(tile.index()));
+        let hash =
+            receivers.iter().fold(SetHash::default(), |hash, tile| hash.toggled(tile.index()));
         *self.ids.entry(hash).or_insert_with(|| {
             self.queues.push(Queue { receivers: receivers.to_vec(), messages: Vec::new(), hash });
             QueueId(self.queues.len() as u32 - 1)
@@ -84,8 +85,11 @@ impl Queues {
             }
             for message in std::mem::take(&mut self.queues[index].messages) {
                 let queue = &self.queues[index];
-                let others = queue.reaches(message.sender).then(|| queue.hash.toggled(message.sender.index()));
-                let home = others.and_then(|hash| self.ids.get(&hash)).map_or(index, |id| id.0 as usize);
+                let others = queue
+                    .reaches(message.sender)
+                    .then(|| queue.hash.toggled(message.sender.index()));
+                let home =
+                    others.and_then(|hash| self.ids.get(&hash)).map_or(index, |id| id.0 as usize);
                 self.queues[home].messages.push(message);
             }
         }

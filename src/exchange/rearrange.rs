@@ -43,7 +43,8 @@ impl CopyWork {
         let mut work = Self::new(piece * others * element_bytes, others, piece * element_bytes);
         if rows > 1 && columns > 1 && element_bytes > 1 {
             let matrices = (others / (rows * columns)) as f64;
-            work.overhead = work.overhead.min(matrices * transposition(rows, columns, element_bytes));
+            work.overhead =
+                work.overhead.min(matrices * transposition(rows, columns, element_bytes));
         }
         work
     }

@@ -58,15 +58,19 @@ pub(crate) fn move_elements(size: usize, nest: &Nest, source: &[u8], destination
 fn move_sized<const SIZE: usize>(nest: &Nest, source: &[u8], destination: &mut [u8]) {
     /// Below this many elements a loop is not worth running innermost for its locality.
     const SHORT: i32 = 4;
-    let (source, destination) = (source.as_chunks::<SIZE>().0, destination.as_chunks_mut::<SIZE>().0);
+    let (source, destination) =
+        (source.as_chunks::<SIZE>().0, destination.as_chunks_mut::<SIZE>().0);
     let mut outer = *nest;
     let inner = outer.take_inner(|l| (l.count < SHORT, l.step.to.abs()));
     let count = inner.count as usize;
     match (inner.step.from, inner.step.to) {
         (1, 1) => outer.for_each(|p| {
-            destination[p.to as usize..][..count].copy_from_slice(&source[p.from as usize..][..count]);
+            destination[p.to as usize..][..count]
+                .copy_from_slice(&source[p.from as usize..][..count]);
         }),
-        (0, 1) => outer.for_each(|p| destination[p.to as usize..][..count].fill(source[p.from as usize])),
+        (0, 1) => {
+            outer.for_each(|p| destination[p.to as usize..][..count].fill(source[p.from as usize]))
+        }
         (from, to) => outer.for_each(|p| {
             for trip in 0..inner.count {
                 destination[(p.to + trip * to) as usize] = source[(p.from + trip * from) as usize];

@@ -95,7 +95,8 @@ fn prepare(queue: &mut Queue, target: &Target) -> Lane {
     let turn = queue.messages.partition_point(|message| message.sender <= queue.receivers[0]);
     queue.messages.rotate_left(turn);
     let unpaired = queue.receivers.iter().copied().filter(|&tile| !queue.reaches(partner(tile)));
-    let mut ipus: Vec<usize> = queue.receivers.iter().map(|tile| tile.index() / target.tiles).collect();
+    let mut ipus: Vec<usize> =
+        queue.receivers.iter().map(|tile| tile.index() / target.tiles).collect();
     ipus.dedup();
     Lane { next: 0, unpaired: unpaired.take(2).collect(), ipus }
 }
@@ -154,7 +155,13 @@ impl<'a> Resources<'a> {
     }
 
     #[inline]
-    fn book<'q>(&mut self, message: Message, audience: &'q [TileId], lane: &Lane, now: u64) -> Booking<'q> {
+    fn book<'q>(
+        &mut self,
+        message: Message,
+        audience: &'q [TileId],
+        lane: &Lane,
+        now: u64,
+    ) -> Booking<'q> {
         let (target, sender, bytes) = (self.target, message.sender, u64::from(message.bytes));
         let mut start = now.max(self.send_free[sender.index()]);
         let mut cycles = u64::from(message.bytes.div_ceil(target.port_bytes as u32));
@@ -169,7 +176,8 @@ impl<'a> Resources<'a> {
             *borrowed = start + cycles;
         }
         let booking = Booking { sender, audience, bytes, start, end: start + cycles };
-        let charge = |port: &mut Port| (port.bytes, port.busy) = (port.bytes + bytes, port.busy + cycles);
+        let charge =
+            |port: &mut Port| (port.bytes, port.busy) = (port.bytes + bytes, port.busy + cycles);
         self.send_free[sender.index()] = booking.end;
         charge(&mut self.schedule.send[sender.index()]);
         let (from, mut delay) = (self.position(sender), 0);

@@ -32,7 +32,8 @@ fn check_schedule(routes: &[Route], target: &Target) -> (ExchangeCost, Messages)
     let (mut messages, mut ports) = (Messages::new(), BTreeMap::<_, Vec<_>>::new());
     let cost = ExchangeCost::of(routes, target, |booking| {
         let receivers: Vec<TileId> = booking.receivers().collect();
-        let listens = |tile: usize| receivers.contains(&TileId::new(tile)) || tile == booking.sender.index();
+        let listens =
+            |tile: usize| receivers.contains(&TileId::new(tile)) || tile == booking.sender.index();
         let paired = receivers.len() >= 4 && receivers.iter().all(|tile| listens(tile.index() ^ 1));
         assert!((booking.end - booking.start) * if paired { 8 } else { 4 } >= booking.bytes);
         for port in receivers.iter().map(|&tile| ("in", tile)).chain([("out", booking.sender)]) {
@@ -102,9 +103,14 @@ proptest! {
 #[test]
 fn a_multicast_to_whole_pairs_runs_at_double_width() {
     let target = Target::default();
-    let row = mapped("tile:0", &[1, 1000], &target).preview(DType::F32).broadcast(&[4, 1000]).unwrap();
-    let cycles = |layout| cost(row.clone(), &mapped(layout, &[4, 1000], &target), &target).schedule_cycles;
-    assert_eq!([cycles("grid:4x1@4"), cycles("grid:4x1@5"), cycles("grid:2x1@4")], [500, 1000, 1000]);
+    let row =
+        mapped("tile:0", &[1, 1000], &target).preview(DType::F32).broadcast(&[4, 1000]).unwrap();
+    let cycles =
+        |layout| cost(row.clone(), &mapped(layout, &[4, 1000], &target), &target).schedule_cycles;
+    assert_eq!(
+        [cycles("grid:4x1@4"), cycles("grid:4x1@5"), cycles("grid:2x1@4")],
+        [500, 1000, 1000]
+    );
 }
 
 #[test]
@@ -114,9 +120,12 @@ fn a_strided_copy_costs_more_than_a_contiguous_one_of_the_same_bytes() {
     for destination in ["tile:0", "tile:1"] {
         let cycles = |view: Tensor| {
             let cost = cost(view, &mapped(destination, &[1000], &target), &target);
-            cost.schedule_cycles + cost.tiles.iter().map(|t| t.pack_cycles + t.place_cycles).sum::<u64>()
+            cost.schedule_cycles
+                + cost.tiles.iter().map(|t| t.pack_cycles + t.place_cycles).sum::<u64>()
         };
-        assert!(cycles(x.slice(0, 0..2000, 2).unwrap()) > 2 * cycles(x.narrow(0, 0..1000).unwrap()));
+        assert!(
+            cycles(x.slice(0, 0..2000, 2).unwrap()) > 2 * cycles(x.narrow(0, 0..1000).unwrap())
+        );
     }
 }
 
@@ -124,6 +133,7 @@ fn a_strided_copy_costs_more_than_a_contiguous_one_of_the_same_bytes() {
 fn a_transposition_is_scheduled_close_to_its_bound() {
     let target = Target::default().with_tiles(200).unwrap();
     let x = mapped("linear", &[700, 700], &target).preview(DType::F32);
-    let (cost, _) = check_schedule(&[route(x, &mapped("order:1,0", &[700, 700], &target))], &target);
+    let (cost, _) =
+        check_schedule(&[route(x, &mapped("order:1,0", &[700, 700], &target))], &target);
     assert!(cost.schedule_cycles * 4 <= cost.bound_cycles * 5, "{}", cost.schedule_cycles);
 }

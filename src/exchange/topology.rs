@@ -19,7 +19,8 @@ impl Position {
     pub(super) fn of(tile: TileId, target: &Target) -> Self {
         let rows = target.rows.max(target.tiles.div_ceil(COLUMNS * TILES_IN_A_ROW));
         let on_chip = tile.index() % target.tiles;
-        let (column, pair) = (on_chip / (TILES_IN_A_ROW * rows), on_chip % (TILES_IN_A_ROW * rows) / 2);
+        let (column, pair) =
+            (on_chip / (TILES_IN_A_ROW * rows), on_chip % (TILES_IN_A_ROW * rows) / 2);
         Self {
             x: column.min(COLUMNS - 1 - column) as i32,
             far_side: column >= COLUMNS / 2,

@@ -3,7 +3,9 @@
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 
+use crate::error::Result;
 use crate::tensor::{Array, Layout};
+use crate::tiles::Target;
 
 /// The choices that a scenario makes and that options override.
 #[derive(Clone, Debug, Default)]
@@ -39,6 +41,13 @@ impl TargetChoice {
             Self::File(folder.join(typed))
         } else {
             Self::Named(typed.to_owned())
+        }
+    }
+
+    pub(crate) fn load(&self) -> Result<Target> {
+        match self {
+            Self::Named(name) => Target::named(name),
+            Self::File(path) => Target::load(path),
         }
     }
 }

@@ -1,3 +1,16 @@
-//! The ops.
+//! The ops: for each, a shape rule, a layout wish, a lowering onto tiles, kernels and a gradient.
 
+mod args;
 pub(crate) mod attribute;
+mod elementwise;
+mod expand;
+mod mechanisms;
+mod op;
+mod sort;
+mod table;
+mod views;
+
+pub(crate) use args::{Args, Constants};
+pub(crate) use elementwise::sum_of;
+pub(crate) use op::{Backward, Domain, Known, Op, Request, Role, Value, ValueId, Wish, zeros};
+pub(crate) use table::{Algorithm, OPS, OpType, algorithm_types, algorithms_of};

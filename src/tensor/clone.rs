@@ -27,13 +27,6 @@ impl Tensor {
         Ok(Mapping { shape, node, footprint })
     }
 
-    /// The mapping of a clone. A view that repeats elements is spread linearly instead, so that a
-    /// broadcast scalar does not pile up on one tile; so is one too ragged to describe.
-    pub(crate) fn clone_mapping(&self, tiles: usize) -> Mapping {
-        let in_place = if self.repeats() { None } else { self.mapping().ok() };
-        in_place.unwrap_or_else(|| Mapping::linear(self.kind(), tiles))
-    }
-
     /// The longest runs of row-major positions that each lie on one tile, as length and tile.
     pub(crate) fn tile_runs(&self, limit: usize) -> Option<Vec<(usize, TileId)>> {
         tile_runs(&self.node, limit)
@@ -68,7 +61,12 @@ impl Draft {
     }
 
     /// A slice or a broadcast is stored in the order of what it reads, where its runs are longest.
-    fn of_part(axes: &[Axis], offset: i32, child: &Arc<Node>, grids: &mut Vec<Grid>) -> Result<Self> {
+    fn of_part(
+        axes: &[Axis],
+        offset: i32,
+        child: &Arc<Node>,
+        grids: &mut Vec<Grid>,
+    ) -> Result<Self> {
         let mut order: Vec<usize> = (0..axes.len()).collect();
         order.sort_by_key(|&axis| -axes[axis].stride.abs());
         let sorted = Node::strided(&super::shape::pick(axes, &order), offset, child.clone());
@@ -92,14 +90,19 @@ impl Draft {
         Ok(Self::Strided { axes, offset: 0, child: Box::new(Self::Stored) })
     }
 
-    fn build(self, grids: &mut impl Iterator<Item = Grid>, footprint: &Arc<Footprint>) -> Arc<Node> {
+    fn build(
+        self,
+        grids: &mut impl Iterator<Item = Grid>,
+        footprint: &Arc<Footprint>,
+    ) -> Arc<Node> {
         match self {
             Self::Stored => Node::stored(grids.next().expect("a grid for each leaf"), footprint),
             Self::Strided { axes, offset, child } => {
                 Node::strided(&axes, offset, child.build(grids, footprint))
             }
             Self::Joined { cuts, parts } => {
-                let part = |draft: Self| Part { node: draft.build(grids, footprint), slots: vec![0] };
+                let part =
+                    |draft: Self| Part { node: draft.build(grids, footprint), slots: vec![0] };
                 let parts: Vec<Part> = parts.into_iter().map(part).collect();
                 let len: usize = parts.iter().map(|part| part.node.len).sum();
                 Node::joined(cuts, parts, (len == footprint.len()).then(|| footprint.clone()))

@@ -28,6 +28,11 @@ impl Footprint {
         self.tiles.iter().copied().zip(counts)
     }
 
+    /// The element count of the tile at `site` in [`Self::tiles`].
+    pub(crate) fn share(&self, site: usize) -> usize {
+        (self.starts[site + 1] - self.starts[site]) as usize
+    }
+
     /// The addresses on `tile`. Where it holds none, the range is empty and in its place.
     pub(crate) fn addresses(&self, tile: TileId) -> Range<usize> {
         let start = |index: usize| self.starts[index] as usize;

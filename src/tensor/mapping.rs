@@ -94,7 +94,8 @@ impl Mapping {
 
     /// Applies a named layout. `auto` is taken as `linear`, and `like` is the caller's to resolve.
     pub(crate) fn from_layout(layout: &Layout, kind: &TensorType, tiles: usize) -> Result<Self> {
-        Self::apply(layout, kind, tiles).map_err(|e| e.about(format_args!("layout `{layout}` of {kind}")))
+        Self::apply(layout, kind, tiles)
+            .map_err(|e| e.about(format_args!("layout `{layout}` of {kind}")))
     }
 
     fn apply(layout: &Layout, kind: &TensorType, tiles: usize) -> Result<Self> {
@@ -130,7 +131,10 @@ impl Mapping {
         let blocks = counts.iter().fold(1, |blocks: usize, &count| blocks.saturating_mul(count));
         ensure!(blocks <= tiles, "the grid has {blocks} blocks, but there are {tiles} tiles");
         let cuts: Vec<_> = shape.iter().zip(counts).map(|(&size, &n)| even_cuts(size, n)).collect();
-        Ok(Self::grid(&cuts, (0..blocks).map(|block| TileId::new((first + block) % tiles)).collect()))
+        Ok(Self::grid(
+            &cuts,
+            (0..blocks).map(|block| TileId::new((first + block) % tiles)).collect(),
+        ))
     }
 
     /// The mapping of a tensor whose axes, put in `order`, have this one.

@@ -45,7 +45,12 @@ impl Add for Point {
 impl Mul<i32> for Point {
     type Output = Self;
     fn mul(self, n: i32) -> Self {
-        Self { from: self.from * n, to: self.to * n, digit: self.digit * n, partial: self.partial * n }
+        Self {
+            from: self.from * n,
+            to: self.to * n,
+            digit: self.digit * n,
+            partial: self.partial * n,
+        }
     }
 }
 
@@ -184,7 +189,8 @@ impl Nest {
             let head = if start < step { 0 } else { (period - start + step - 1) / step };
             let cycles = (count - head) / cycle;
             let tail = head + cycles * cycle;
-            let body = self.part(index, head, cycle).repeated(cycles, self.loops[index].step * cycle);
+            let body =
+                self.part(index, head, cycle).repeated(cycles, self.loops[index].step * cycle);
             if head > 0 {
                 self.part(index, 0, head).peel(period, emit)?;
             }

@@ -114,14 +114,19 @@ impl TensorType {
     }
 
     /// The type of `parts` laid end to end along `axis`.
-    pub(crate) fn joined<'a>(mut parts: impl Iterator<Item = &'a Self>, axis: usize) -> Result<Self> {
+    pub(crate) fn joined<'a>(
+        mut parts: impl Iterator<Item = &'a Self>,
+        axis: usize,
+    ) -> Result<Self> {
         let first = parts.next().ok_or_else(|| invalid!("there is nothing to concatenate"))?;
         ensure!(axis < first.rank(), "{first} has no axis {axis}");
         let mut joined = first.clone();
         for part in parts {
             let agrees = |i: usize| i == axis || part.shape[i] == first.shape[i];
             ensure!(
-                part.dtype == first.dtype && part.rank() == first.rank() && (0..part.rank()).all(agrees),
+                part.dtype == first.dtype
+                    && part.rank() == first.rank()
+                    && (0..part.rank()).all(agrees),
                 "{first} and {part} cannot be joined along axis {axis}"
             );
             joined.shape[axis] += part.shape[axis];

@@ -96,8 +96,11 @@ impl<T: Copy> Listed<T> {
             _ => {
                 let cut = rng.random_range(0..=shape[axis]);
                 let (start, size) = (rng.random_range(0..=cut), shape[axis]);
-                let parts = [view.narrow(axis, start..size).unwrap(), view.narrow(axis, 0..cut).unwrap()];
-                self.derive(Tensor::concat(&parts, axis).unwrap(), |at| along(&|c| (c + start) % size, at))
+                let parts =
+                    [view.narrow(axis, start..size).unwrap(), view.narrow(axis, 0..cut).unwrap()];
+                self.derive(Tensor::concat(&parts, axis).unwrap(), |at| {
+                    along(&|c| (c + start) % size, at)
+                })
             }
         }
     }
@@ -107,14 +110,17 @@ impl<T: Copy> Listed<T> {
 fn places(view: &Tensor) -> Vec<(TileId, usize)> {
     let mut places = vec![None; view.len()];
     view.locate_all(|_, tile, nest| {
-        nest.for_each(|p| assert!(places[p.to as usize].replace((tile, p.from as usize)).is_none()));
+        nest.for_each(|p| {
+            assert!(places[p.to as usize].replace((tile, p.from as usize)).is_none())
+        });
     });
     places.into_iter().map(Option::unwrap).collect()
 }
 
 fn random_chain(seed: u64) -> Listed<(TileId, usize)> {
     let rng = &mut Pcg64::seed_from_u64(seed);
-    let (kind, tiles) = (TensorType::new(DType::F32, random_shape(rng, 9)), rng.random_range(1..40));
+    let (kind, tiles) =
+        (TensorType::new(DType::F32, random_shape(rng, 9)), rng.random_range(1..40));
     let mapping = Mapping::from_layout(&random_layout(rng, &kind.shape, tiles), &kind, tiles);
     let view = mapping.unwrap().bind(kind.dtype, VarId::new(0));
     let place = |position| (view.element(position).1, view.element(position).2);
@@ -164,7 +170,9 @@ fn the_linear_mapping_is_that_of_poplibs() {
 #[test]
 fn axis_last_swaps_and_does_not_roll() {
     let kind = TensorType::new(DType::F32, [4, 3, 32]);
-    let x = Mapping::from_layout(&"axis-last:0".parse().unwrap(), &kind, 4).unwrap().preview(kind.dtype);
+    let x = Mapping::from_layout(&"axis-last:0".parse().unwrap(), &kind, 4)
+        .unwrap()
+        .preview(kind.dtype);
     for position in 0..kind.len() {
         let [a, b, c] = coordinates(position, &kind.shape)[..] else { unreachable!() };
         assert_eq!(x.element(position), (0, TileId::new(c / 8), 12 * c + 4 * b + a));

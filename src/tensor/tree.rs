@@ -30,9 +30,16 @@ pub(super) enum Kind {
     Stored(Grid),
     /// Reads `child` at `offset + Σ coordinate·stride`. The axes need not be the tensor's own: any
     /// shape with the same row-major order will do, which makes a reshape free.
-    Strided { axes: Vec<Axis>, offset: i32, child: Arc<Node> },
+    Strided {
+        axes: Vec<Axis>,
+        offset: i32,
+        child: Arc<Node>,
+    },
     /// Rows that are each made of one row of every part, meeting at `cuts`.
-    Joined { cuts: Vec<i32>, parts: Vec<Part> },
+    Joined {
+        cuts: Vec<i32>,
+        parts: Vec<Part>,
+    },
 }
 
 #[derive(Debug)]
@@ -60,7 +67,11 @@ impl Node {
     }
 
     /// `whole` is given when the parts are known to make up one variable exactly.
-    pub(super) fn joined(cuts: Vec<i32>, parts: Vec<Part>, whole: Option<Arc<Footprint>>) -> Arc<Self> {
+    pub(super) fn joined(
+        cuts: Vec<i32>,
+        parts: Vec<Part>,
+        whole: Option<Arc<Footprint>>,
+    ) -> Arc<Self> {
         let mut slots: Vec<usize> = parts.iter().flat_map(|part| part.slots.clone()).collect();
         slots.sort_unstable();
         let shared = slots.windows(2).any(|pair| pair[0] == pair[1]);
@@ -197,7 +208,9 @@ fn merged(axes: &[Axis]) -> Vec<Axis> {
     let mut merged: Vec<Axis> = Vec::with_capacity(axes.len());
     for &axis in axes.iter().filter(|axis| axis.size > 1) {
         match merged.last_mut() {
-            Some(outer) if i64::from(outer.stride) == i64::from(axis.stride) * i64::from(axis.size) => {
+            Some(outer)
+                if i64::from(outer.stride) == i64::from(axis.stride) * i64::from(axis.size) =>
+            {
                 *outer = Axis { size: outer.size * axis.size, stride: axis.stride };
             }
             _ => merged.push(axis),

@@ -84,7 +84,8 @@ impl Tensor {
         let refusal = || invalid!("{} cannot be broadcast to {shape:?}", self.kind);
         let added = shape.len().checked_sub(self.rank()).ok_or_else(refusal)?;
         let mut strides = vec![0; added];
-        for ((&have, &want), stride) in self.shape().iter().zip(&shape[added..]).zip(self.strides()) {
+        for ((&have, &want), stride) in self.shape().iter().zip(&shape[added..]).zip(self.strides())
+        {
             if have != want && have != 1 {
                 return Err(refusal());
             }
@@ -178,7 +179,13 @@ impl Tensor {
     }
 
     /// `count` positions along `axis`, `step` apart, which must all be in range.
-    pub(crate) fn stepped(&self, axis: usize, first: usize, count: usize, step: i64) -> Result<Self> {
+    pub(crate) fn stepped(
+        &self,
+        axis: usize,
+        first: usize,
+        count: usize,
+        step: i64,
+    ) -> Result<Self> {
         let (mut shape, mut strides) = (self.shape().to_vec(), self.strides());
         let offset = first as i64 * strides[axis];
         (shape[axis], strides[axis]) = (count, if count > 1 { strides[axis] * step } else { 0 });
@@ -199,7 +206,8 @@ impl Tensor {
         if len == 0 {
             return Ok(Self::empty(kind));
         }
-        let axis = |(&size, &stride): (&usize, &i64)| Axis { size: size as i32, stride: stride as i32 };
+        let axis =
+            |(&size, &stride): (&usize, &i64)| Axis { size: size as i32, stride: stride as i32 };
         let axes: Vec<Axis> = kind.shape.iter().zip(strides).map(axis).collect();
         let whole = Part { node: self.node.clone(), slots: (0..self.vars.len()).collect() };
         let Part { node, slots } = Node::fused(&axes, offset as i32, whole);
@@ -208,7 +216,11 @@ impl Tensor {
 
     /// Finds the elements at the nest's `from` positions. Each piece comes with its variable's place
     /// in [`Self::vars`] and its tile, and its `from` is an address in that variable.
-    pub(crate) fn locate(&self, nest: &Nest, emit: &mut dyn FnMut(usize, TileId, &Nest) -> Flow) -> Flow {
+    pub(crate) fn locate(
+        &self,
+        nest: &Nest,
+        emit: &mut dyn FnMut(usize, TileId, &Nest) -> Flow,
+    ) -> Flow {
         self.node.locate(nest, emit)
     }
 
@@ -237,7 +249,8 @@ impl Tensor {
             if self.len() == 0 || self.shape()[axis] < 2 {
                 return usize::MAX;
             }
-            let ((slot, _, first), (next_slot, _, next)) = (self.element(0), self.element(strides[axis]));
+            let ((slot, _, first), (next_slot, _, next)) =
+                (self.element(0), self.element(strides[axis]));
             if slot == next_slot && first != next { first.abs_diff(next) } else { usize::MAX }
         };
         let mut axes = axes.to_vec();

@@ -38,7 +38,11 @@ impl Estimate {
     /// The start of a kernel that shares `items` among the workers.
     pub(crate) fn launch(target: &Target, items: usize) -> Self {
         let busy_workers = items.min(target.workers as usize);
-        Self { slot: target.workers as f64, busy_workers, ..Self::default() }.tile("launch", 1, Self::LAUNCH)
+        Self { slot: target.workers as f64, busy_workers, ..Self::default() }.tile(
+            "launch",
+            1,
+            Self::LAUNCH,
+        )
     }
 
     /// One-worker vertices of the given issue counts, each going to the worker that is free first.
@@ -53,8 +57,11 @@ impl Estimate {
         }
         let longest = loads.iter().max().map_or(0, |&load| load as usize);
         let busy_workers = loads.len().min(count);
-        Self { slot: target.workers as f64, busy_workers, ..Self::default() }
-            .worker("issues on the busiest worker", longest, 1.0)
+        Self { slot: target.workers as f64, busy_workers, ..Self::default() }.worker(
+            "issues on the busiest worker",
+            longest,
+            1.0,
+        )
     }
 
     /// Adds work that is measured in tile cycles.
@@ -91,7 +98,8 @@ mod tests {
 
     #[test]
     fn a_worker_issues_once_in_six_cycles_however_many_are_busy() {
-        let cycles = |vertices| Estimate::vertices(&Target::default(), vec![100; vertices]).cycles();
+        let cycles =
+            |vertices| Estimate::vertices(&Target::default(), vec![100; vertices]).cycles();
         assert_eq!([1, 6, 7, 12].map(cycles), [600, 600, 1200, 1200]);
     }
 }

@@ -25,7 +25,8 @@ impl<'a> TileMemory<'a> {
 
     /// The elements of an output, which must be of type `T`.
     pub fn output<T: Element>(&mut self, index: usize) -> Result<&mut [T]> {
-        let (dtype, bytes) = self.outputs.get_mut(index).ok_or_else(|| invalid!("no output {index}"))?;
+        let (dtype, bytes) =
+            self.outputs.get_mut(index).ok_or_else(|| invalid!("no output {index}"))?;
         ensure!(dtype.is_stored_as::<T>(), "output {index} is {dtype}, not {}", T::DTYPE);
         Ok(bytemuck::cast_slice_mut(bytes))
     }

@@ -115,9 +115,14 @@ impl Target {
 
     /// `mk1`, `mk2` or `bow`.
     pub fn named(name: &str) -> Result<Self> {
-        Self::NAMES.iter().position(|known| *known == keyword(name)).map(built_in).ok_or_else(|| {
-            invalid!("unknown target `{name}`; {} (or a .toml file)", suggest(name, Self::NAMES))
-        })
+        Self::NAMES.iter().position(|known| *known == keyword(name)).map(built_in).ok_or_else(
+            || {
+                invalid!(
+                    "unknown target `{name}`; {} (or a .toml file)",
+                    suggest(name, Self::NAMES)
+                )
+            },
+        )
     }
 
     /// The same machine with this many tiles on each IPU.

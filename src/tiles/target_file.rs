@@ -26,7 +26,9 @@ impl Target {
         let stem = path.file_stem().unwrap_or_default().to_string_lossy().into_owned();
         let mut target = Self { name: stem, ..Self::default() };
         for (key, value) in &entries {
-            target.set(key.get_ref(), value).map_err(|e| Error::malformed(at(key.span().start), e))?;
+            target
+                .set(key.get_ref(), value)
+                .map_err(|e| Error::malformed(at(key.span().start), e))?;
         }
         target.checked().map_err(|error| Error::malformed(path, error))
     }
@@ -49,7 +51,8 @@ impl Target {
             _ => {
                 let keys = FIELDS.iter().map(|field| field.key).chain(["format", "base", "name"]);
                 let field = FIELDS.iter().find(|field| field.key == key);
-                let field = field.ok_or_else(|| invalid!("unknown key `{key}`; {}", suggest(key, keys)))?;
+                let field =
+                    field.ok_or_else(|| invalid!("unknown key `{key}`; {}", suggest(key, keys)))?;
                 let number = value.as_float().or(value.as_integer().map(|n| n as f64));
                 let (least, most) = (field.range.start(), field.range.end());
                 let number = number.filter(|number| field.range.contains(number));

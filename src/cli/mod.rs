@@ -1,0 +1,81 @@
+//! The command line: arguments, progress and exit codes.
+
+mod compare;
+mod options;
+mod output;
+mod progress;
+mod run;
+
+use std::process::ExitCode;
+
+use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
+
+use crate::error::Result;
+use crate::model::settings::TargetChoice;
+use crate::report::catalogue;
+use crate::report::format::printable;
+
+/// How a command ended, as its exit code.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Status {
+    Done = 0,
+    Failed = 1,
+    BadInput = 2,
+    DoesNotFit = 3,
+}
+
+/// Simulates Graphcore's IPU on real values, and measures what a tensor layout costs.
+#[derive(Parser)]
+#[command(
+    name = "ipusim",
+    version,
+    max_term_width = 100,
+    after_help = "\
+Exit codes: 0 done, 1 a check or --expect failed, 2 bad input, 3 does not fit in tile memory."
+)]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    Run(run::Run),
+    Compare(compare::Compare),
+    /// List the supported ops and their algorithms
+    Ops {
+        /// Print one JSON document
+        #[arg(long)]
+        json: bool,
+    },
+    /// List the targets, or print one as TOML to edit
+    Targets {
+        /// mk1, mk2, bow, or a target file
+        name: Option<String>,
+    },
+}
+
+/// Runs the `ipusim` command with the process's arguments.
+pub fn main() -> ExitCode {
+    let matches = Cli::command().get_matches();
+    let cli = Cli::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
+    let status = execute(cli.command, matches.subcommand().map_or(&matches, |command| command.1));
+    ExitCode::from(status.unwrap_or_else(|error| {
+        output::warn(&format!("error: {}\n", printable(&error.to_string())));
+        Status::BadInput
+    }) as u8)
+}
+
+fn execute(command: Command, matches: &clap::ArgMatches) -> Result<Status> {
+    match command {
+        Command::Run(run) => return run.execute(),
+        Command::Compare(compare) => return compare.execute(matches),
+        Command::Ops { json: true } => output::print_json(&catalogue::ops_json())?,
+        Command::Ops { json: false } => output::print(&catalogue::ops())?,
+        Command::Targets { name: None } => output::print(&catalogue::targets())?,
+        Command::Targets { name: Some(name) } => {
+            output::print(&TargetChoice::parse(&name, "".as_ref()).load()?.to_toml())?
+        }
+    }
+    Ok(Status::Done)
+}

@@ -1,0 +1,268 @@
+//! The options that the simulating commands share.
+
+use std::path::{Path, PathBuf};
+
+use clap::Args;
+
+use super::progress::ProgressLine;
+use super::{Status, output};
+use crate::error::{Error, Result, ensure, invalid};
+use crate::lower::Simulation;
+use crate::model::arrays;
+use crate::model::settings::TargetChoice;
+use crate::report::expectation::Expectation;
+use crate::tensor::Array;
+use crate::threads::MAX_THREADS;
+
+#[derive(Args)]
+pub(super) struct Options {
+    /// An ONNX model, or a scenario (.toml)
+    pub(super) file: PathBuf,
+
+    /// mk1, mk2, bow, or a target file (.toml) [default: mk2]
+    #[arg(long, help_heading = "Machine")]
+    target: Vec<String>,
+    /// Tiles on each IPU
+    #[arg(long, value_name = "N", help_heading = "Machine")]
+    tiles: Vec<usize>,
+    /// The number of IPUs
+    #[arg(long, value_name = "N", help_heading = "Machine")]
+    ipus: Vec<usize>,
+
+    /// Create an input or weight so, or copy an op's output so: auto, linear, order:2,0,1,
+    /// axis-last:K, rows:K, grid:4x8, tile:N or like:TENSOR; add @N to start at tile N
+    #[arg(long, value_name = "TENSOR=LAYOUT", value_parser = assignment, help_heading = "Choices")]
+    layout: Vec<(String, String)>,
+    /// The algorithm of an op, or of all ops of a type; `ipusim ops` lists them
+    #[arg(long, value_name = "OP=ALGORITHM", value_parser = assignment, help_heading = "Choices")]
+    algo: Vec<(String, String)>,
+    /// Bind a symbolic dimension
+    #[arg(long, value_name = "NAME=N", value_parser = assignment, help_heading = "Choices")]
+    dim: Vec<(String, String)>,
+    /// Add the backward pass and the output grad:NAME
+    #[arg(long, value_name = "NAME", help_heading = "Choices")]
+    grad: Vec<String>,
+
+    /// An input's values, from a .npy or ONNX .pb file
+    #[arg(long, value_name = "NAME=FILE", value_parser = assignment, help_heading = "Values")]
+    input: Vec<(String, String)>,
+    /// Inputs' values, from a folder of NAME.npy or from an .npz file
+    #[arg(long, value_name = "DIR|FILE.npz", help_heading = "Values")]
+    inputs: Option<PathBuf>,
+    /// The seed of the inputs that are not given [default: 0]
+    #[arg(long, value_name = "N", help_heading = "Values")]
+    seed: Option<u64>,
+    /// Work out the same costs without any values
+    #[arg(long, conflicts_with_all = ["save", "expect"], help_heading = "Values")]
+    pub(super) cost_only: bool,
+    /// Write the outputs
+    #[arg(long, value_name = "FILE.npz", help_heading = "Values")]
+    pub(super) save: Option<PathBuf>,
+    /// Compare the outputs with these, and exit with 1 if any differs
+    #[arg(long, value_name = "DIR|FILE.npz", help_heading = "Values")]
+    expect: Option<PathBuf>,
+    /// The relative tolerance of --expect
+    #[arg(long, default_value_t = 1e-4, requires = "expect", value_parser = tolerance, help_heading = "Values")]
+    rtol: f64,
+    /// The absolute tolerance of --expect
+    #[arg(long, default_value_t = 1e-5, requires = "expect", value_parser = tolerance, help_heading = "Values")]
+    atol: f64,
+
+    /// Print one JSON document and nothing else
+    #[arg(long, help_heading = "Output")]
+    pub(super) json: bool,
+    /// Host threads [default: all]
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u16).range(1..=MAX_THREADS as i64), help_heading = "Output")]
+    threads: Option<u16>,
+}
+
+fn assignment(typed: &str) -> Result<(String, String)> {
+    let (name, value) = typed.rsplit_once('=').ok_or_else(|| invalid!("expected NAME=VALUE"))?;
+    Ok((name.trim().to_owned(), value.trim().to_owned()))
+}
+
+fn tolerance(typed: &str) -> Result<f64> {
+    typed
+        .parse()
+        .ok()
+        .filter(|&value| value >= 0.0)
+        .ok_or_else(|| invalid!("expected a number from 0 up"))
+}
+
+/// Something that `compare` can vary.
+#[derive(Clone, PartialEq, Eq)]
+pub(super) enum Setting {
+    Target,
+    Tiles,
+    Ipus,
+    Layout(String),
+    Algorithm(String),
+    Dim(String),
+}
+
+impl Setting {
+    /// The name of the option that sets it.
+    pub(super) fn option(&self) -> &'static str {
+        match self {
+            Self::Target => "target",
+            Self::Tiles => "tiles",
+            Self::Ipus => "ipus",
+            Self::Layout(_) => "layout",
+            Self::Algorithm(_) => "algo",
+            Self::Dim(_) => "dim",
+        }
+    }
+
+    pub(super) fn name(&self) -> &str {
+        match self {
+            Self::Layout(name) | Self::Algorithm(name) | Self::Dim(name) => name,
+            _ => self.option(),
+        }
+    }
+
+    pub(super) fn apply(&self, mut simulation: Simulation, value: &str) -> Result<Simulation> {
+        let number = || {
+            value.parse().map_err(|_| {
+                invalid!("--{}: `{value}` is not a size for `{}`", self.option(), self.name())
+            })
+        };
+        Ok(match self {
+            Self::Target => {
+                simulation.settings.target = Some(TargetChoice::parse(value, Path::new("")));
+                simulation
+            }
+            Self::Tiles => simulation.tiles(number()?),
+            Self::Ipus => simulation.ipus(number()?),
+            Self::Layout(tensor) => simulation.layout(tensor, value.parse()?),
+            Self::Algorithm(op) => simulation.algorithm(op, value),
+            Self::Dim(name) => simulation.dim(name, number()?),
+        })
+    }
+}
+
+/// A setting and the values given for it.
+pub(super) type Factor = (Setting, Vec<String>);
+
+impl Options {
+    /// Every setting given, in the order of the options' declaration and then of their use.
+    pub(super) fn settings(&self) -> Vec<(Setting, String)> {
+        let numbers = |setting: Setting, values: &[usize]| {
+            values.iter().map(|n| (setting.clone(), n.to_string())).collect()
+        };
+        let keyed = |setting: fn(String) -> Setting, pairs: &[(String, String)]| {
+            pairs.iter().map(|(key, value)| (setting(key.clone()), value.clone())).collect()
+        };
+        let groups: [Vec<_>; 6] = [
+            self.target.iter().map(|target| (Setting::Target, target.clone())).collect(),
+            numbers(Setting::Tiles, &self.tiles),
+            numbers(Setting::Ipus, &self.ipus),
+            keyed(Setting::Layout, &self.layout),
+            keyed(Setting::Algorithm, &self.algo),
+            keyed(Setting::Dim, &self.dim),
+        ];
+        groups.concat()
+    }
+
+    /// The file with its inputs, and with every setting that was given just once.
+    pub(super) fn load_common(&self, progress: &ProgressLine) -> Result<(Simulation, Vec<Factor>)> {
+        self.save.iter().try_for_each(|path| check_folder(path))?;
+        let mut simulation = Simulation::load(&self.file)?;
+        simulation.host.progress = progress.reporter();
+        if let Some(path) = &self.inputs {
+            let given = arrays::read_all(path)?;
+            if given.is_empty() {
+                return Err(Error::malformed(path.as_path(), "it holds no arrays"));
+            }
+            simulation.settings.values.extend(given);
+        }
+        for (index, (name, file)) in self.input.iter().enumerate() {
+            ensure!(
+                self.input[..index].iter().all(|other| other.0 != *name),
+                "--input is given twice for `{name}`"
+            );
+            simulation = simulation.input_file(name, file)?;
+        }
+        simulation = self.grad.iter().fold(simulation, |simulation, name| simulation.grad(name));
+        simulation = self.seed.into_iter().fold(simulation, Simulation::seed);
+        simulation =
+            self.threads.map(usize::from).into_iter().fold(simulation, Simulation::threads);
+
+        let mut factors: Vec<Factor> = Vec::new();
+        for (setting, value) in self.settings() {
+            match factors.iter_mut().find(|factor| factor.0 == setting) {
+                Some(factor) => factor.1.push(value),
+                None => factors.push((setting, vec![value])),
+            }
+        }
+        let (mut single, repeated): (Vec<_>, Vec<_>) =
+            factors.into_iter().partition(|factor| factor.1.len() == 1);
+        // An op's own algorithm goes after its type's, which it overrides.
+        single.sort_by_key(|factor| {
+            simulation.graph.nodes.iter().any(|node| node.name == factor.0.name())
+        });
+        let simulation = single.iter().try_fold(simulation, |simulation, (setting, values)| {
+            setting.apply(simulation, &values[0])
+        })?;
+        Ok((simulation, repeated))
+    }
+
+    /// For the commands that take one value for each setting.
+    pub(super) fn load(&self, progress: &ProgressLine) -> Result<Simulation> {
+        let (simulation, repeated) = self.load_common(progress)?;
+        match repeated.first() {
+            None => Ok(simulation),
+            Some((setting, values)) => Err(invalid!(
+                "--{} gives `{}` several values ({}); `ipusim compare` runs alternatives",
+                setting.option(),
+                setting.name(),
+                values.join(", ")
+            )),
+        }
+    }
+
+    pub(super) fn title(&self) -> String {
+        self.file.display().to_string()
+    }
+
+    pub(super) fn expectation(&self) -> Result<Option<Expectation>> {
+        self.expect.as_ref().map(|path| Expectation::load(path, self.rtol, self.atol)).transpose()
+    }
+
+    /// Saves the outputs and compares them, as asked.
+    pub(super) fn use_outputs(
+        &self,
+        outputs: &[(String, Array)],
+        expectation: Option<&Expectation>,
+    ) -> Result<Verdict> {
+        self.save.iter().try_for_each(|path| arrays::write_npz(path, outputs))?;
+        let (is_met, text) =
+            expectation.map_or(Ok((true, String::new())), |expected| expected.check(outputs))?;
+        Ok(Verdict { status: if is_met { Status::Done } else { Status::Failed }, text })
+    }
+
+    /// Text for the user that must not get into a JSON document.
+    pub(super) fn remark(&self, text: &str) -> Result<()> {
+        match text {
+            "" => {}
+            _ if self.json => output::warn(text),
+            _ => output::print(&format!("\n{text}"))?,
+        }
+        Ok(())
+    }
+}
+
+/// What `--expect` found.
+pub(super) struct Verdict {
+    pub(super) status: Status,
+    pub(super) text: String,
+}
+
+/// Refuses a file in a folder that is not there, before a long run and not after it.
+pub(super) fn check_folder(path: &Path) -> Result<()> {
+    match path.parent().filter(|folder| *folder != Path::new("") && !folder.is_dir()) {
+        Some(folder) => {
+            Err(Error::malformed(path, format!("there is no folder {}", folder.display())))
+        }
+        None => Ok(()),
+    }
+}

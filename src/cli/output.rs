@@ -1,0 +1,27 @@
+//! Writing to standard output and standard error without ever panicking.
+
+use std::io::{ErrorKind, Write};
+
+use serde::Serialize;
+
+use crate::error::{Error, Result, invalid};
+
+/// A reader that has gone away, as `head` does, is no error.
+pub(super) fn print(text: &str) -> Result<()> {
+    let mut out = std::io::stdout().lock();
+    match out.write_all(text.as_bytes()).and_then(|()| out.flush()) {
+        Err(error) if error.kind() != ErrorKind::BrokenPipe => {
+            Err(Error::io("standard output".as_ref(), error))
+        }
+        _ => Ok(()),
+    }
+}
+
+pub(super) fn print_json(document: &impl Serialize) -> Result<()> {
+    print(&(serde_json::to_string(document).map_err(|error| invalid!("{error}"))? + "\n"))
+}
+
+/// There is nowhere left to report a failure of this.
+pub(super) fn warn(text: &str) {
+    let _ = std::io::stderr().write_all(text.as_bytes());
+}

@@ -1,0 +1,94 @@
+//! Runs a program superstep by superstep, and adds up what that cost.
+//!
+//! Values and costs are two passes over the same steps and routes. Only the trip counts of loops
+//! that test values flow from one to the other, so a cost-only run equals a full one.
+
+mod costing;
+mod memory;
+mod step;
+mod store;
+#[cfg(test)]
+mod tests;
+mod values;
+
+use std::sync::Arc;
+
+use crate::error::{Result, invalid};
+use crate::names::suggest;
+use crate::profile::Profile;
+use crate::program::Program;
+use crate::tensor::Array;
+use crate::threads::Threads;
+
+/// Is told what is being done, to which op, and how many of how many steps are finished.
+pub(crate) type Progress = Arc<dyn Fn(&str, &str, usize, usize) + Send + Sync>;
+
+/// How to run, which changes no result.
+#[derive(Clone, Default)]
+pub(crate) struct Host {
+    pub(crate) threads: Threads,
+    pub(crate) progress: Option<Progress>,
+}
+
+impl Host {
+    pub(crate) fn report(&self, activity: &str, op: &str, done: usize, total: usize) {
+        if let Some(progress) = &self.progress {
+            progress(activity, op, done, total);
+        }
+    }
+}
+
+/// The outputs and the profile of a run with values.
+#[derive(Clone, Debug)]
+pub struct Run {
+    pub(crate) profile: Profile,
+    pub(crate) outputs: Vec<(String, Array)>,
+}
+
+impl Run {
+    /// What the run cost.
+    pub fn profile(&self) -> &Profile {
+        &self.profile
+    }
+
+    /// The output with this name.
+    pub fn output(&self, name: &str) -> Result<&Array> {
+        self.outputs().find(|output| output.0 == name).map(|output| output.1).ok_or_else(|| {
+            invalid!("there is no output `{name}`; {}", suggest(name, self.outputs().map(|o| o.0)))
+        })
+    }
+
+    /// Every output with its name, in the model's order.
+    pub fn outputs(&self) -> impl Iterator<Item = (&str, &Array)> {
+        self.outputs.iter().map(|(name, array)| (name.as_str(), array))
+    }
+}
+
+impl Program {
+    /// Runs the program on its values, using all host threads.
+    pub fn run(&self) -> Result<Run> {
+        self.run_on(&Host::default())
+    }
+
+    /// The profile that [`run`](Self::run) would give, without computing or storing any value.
+    pub fn cost(&self) -> Result<Profile> {
+        self.cost_on(&Host::default())
+    }
+
+    pub(crate) fn run_on(&self, host: &Host) -> Result<Run> {
+        // Exchanges are planned first, so that one past a limit is refused before any value moves.
+        let exchanges = costing::exchanges(self, host)?;
+        let values::Finished { runs, outputs } = values::run(self, host)?;
+        Ok(Run { profile: costing::profile(self, &exchanges, &runs), outputs })
+    }
+
+    pub(crate) fn cost_on(&self, host: &Host) -> Result<Profile> {
+        let runs = self.runs_of_steps()?;
+        Ok(costing::profile(self, &costing::exchanges(self, host)?, &runs))
+    }
+
+    /// The outputs alone.
+    pub(crate) fn evaluate(&self) -> Result<Vec<(String, Array)>> {
+        Ok(values::run(self, &Host { threads: Threads::ONE, progress: None })?.outputs)
+    }
+}

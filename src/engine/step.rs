@@ -1,0 +1,131 @@
+//! Running one step on values, with its tiles shared among host threads.
+
+use super::store::{Shares, Store, batches, byte_range, worthwhile};
+use crate::error::Result;
+use crate::exchange::Route;
+use crate::program::{Compute, Input, Program, Step};
+use crate::tensor::number::Buffer;
+use crate::tensor::{TileId, VarId};
+use crate::threads::Threads;
+use crate::tiles::TileMemory;
+
+pub(super) fn run(
+    program: &Program,
+    step: &Step,
+    store: &mut Store<'_>,
+    threads: Threads,
+) -> Result<()> {
+    let reads: Vec<VarId> = step.reads().collect();
+    reads.iter().chain(&step.writes).for_each(|&var| store.touch(var, threads));
+    let mut written: Vec<(VarId, Buffer)> = Vec::new();
+    for &var in &step.writes {
+        if written.iter().all(|entry| entry.0 != var) {
+            written.push((var, store.take(var, reads.contains(&var))));
+        }
+    }
+    let runner = Runner { program, step, store, threads };
+    let result = match &step.compute {
+        Some(compute) => runner.compute(compute, &mut written),
+        None => {
+            written.iter_mut().for_each(|(var, buffer)| runner.copy_into(*var, buffer));
+            Ok(())
+        }
+    };
+    written.into_iter().for_each(|(var, buffer)| store.put(var, buffer));
+    result
+}
+
+struct Runner<'a> {
+    program: &'a Program,
+    step: &'a Step,
+    store: &'a Store<'a>,
+    threads: Threads,
+}
+
+/// A thread's buffer for one route, and the pattern that it holds.
+#[derive(Clone, Default)]
+struct Inbox {
+    buffer: Buffer,
+    pattern: Option<usize>,
+}
+
+impl Inbox {
+    /// Neighbouring tiles often receive the same multicast, which is then already here.
+    fn receive(&mut self, route: &Route, tile: TileId, sources: &[&[u8]]) {
+        let pattern = route.wanted.pattern_on(tile);
+        if std::mem::replace(&mut self.pattern, pattern) != pattern {
+            let len = pattern.map_or(0, |pattern| route.wanted.len(pattern));
+            self.buffer.reuse(len * route.source.dtype().host_bytes());
+            pattern.inspect(|&pattern| route.deliver(pattern, sources, self.buffer.as_mut()));
+        }
+    }
+}
+
+impl Runner<'_> {
+    fn sources(&self, route: &Route) -> Vec<&[u8]> {
+        route.source.vars().iter().map(|&var| self.store.bytes(var)).collect()
+    }
+
+    fn copy_into(&self, var: VarId, buffer: &mut Buffer) {
+        let variable = &self.program.variables[var.index()];
+        for (route, _) in
+            self.step.routes.iter().zip(&self.step.writes).filter(|pair| *pair.1 == var)
+        {
+            let (sources, tiles): (_, Vec<_>) =
+                (self.sources(route), route.wanted.tiles().collect());
+            let threads = worthwhile(self.threads, route.source.len());
+            let mut shares = Shares::new(variable, buffer.as_mut());
+            let jobs = batches(tiles.len(), threads).map(|b| (shares.up_to(tiles[b.end - 1].0), b));
+            threads.map(jobs.collect(), |(mut shares, batch)| {
+                for &(tile, pattern) in &tiles[batch] {
+                    route.deliver(pattern, &sources, shares.of(tile));
+                }
+            });
+        }
+    }
+
+    fn compute(&self, compute: &Compute, written: &mut [(VarId, Buffer)]) -> Result<()> {
+        let (routes, variable) =
+            (&self.step.routes, |var: VarId| &self.program.variables[var.index()]);
+        let sources: Vec<_> = routes.iter().map(|route| self.sources(route)).collect();
+        let touched = self.step.reads().chain(self.step.writes.iter().copied());
+        let threads =
+            worthwhile(self.threads, touched.map(|var| variable(var).footprint().len()).sum());
+        let mut outputs: Vec<Shares<'_>> = written
+            .iter_mut()
+            .map(|(var, buffer)| Shares::new(variable(*var), buffer.as_mut()))
+            .collect();
+        let jobs = batches(compute.tiles.len(), threads).map(|sites| {
+            let last = compute.tiles[sites.end - 1];
+            (outputs.iter_mut().map(|shares| shares.up_to(last)).collect::<Vec<_>>(), sites)
+        });
+        let inboxes = || vec![Inbox::default(); routes.len()];
+        let results =
+            threads.map_with(jobs.collect(), inboxes, |inboxes, (mut outputs, mut sites)| {
+                sites.try_for_each(|site| {
+                    let tile = compute.tiles[site];
+                    for ((inbox, route), sources) in inboxes.iter_mut().zip(routes).zip(&sources) {
+                        inbox.receive(route, tile, sources);
+                    }
+                    let input = |input: &Input| match *input {
+                        Input::Local(var) => (
+                            variable(var).dtype,
+                            &self.store.bytes(var)[byte_range(variable(var), tile)],
+                        ),
+                        Input::Delivered(i) => {
+                            (routes[i].source.dtype(), inboxes[i].buffer.as_ref())
+                        }
+                    };
+                    let shares = outputs.iter_mut().zip(&self.step.writes);
+                    let mut memory = TileMemory {
+                        inputs: compute.inputs.iter().map(input).collect(),
+                        outputs: shares
+                            .map(|(shares, &var)| (variable(var).dtype, shares.of(tile)))
+                            .collect(),
+                    };
+                    (compute.kernel.run)(site, &mut memory)
+                })
+            });
+        results.into_iter().collect()
+    }
+}

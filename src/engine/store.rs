@@ -1,0 +1,142 @@
+//! The values of live variables, and their way to and from the host.
+
+use std::ops::Range;
+
+use bytes::Bytes;
+
+use crate::error::Result;
+use crate::exchange::move_elements;
+use crate::program::{Origin, Program, Variable};
+use crate::tensor::number::Buffer;
+use crate::tensor::{Array, Tensor, TileId, VarId};
+use crate::threads::Threads;
+
+/// Work on fewer elements than this is not worth handing to other threads.
+const SHARED_WORK: usize = 1 << 16;
+
+/// One buffer a variable, holding its tiles' shares one after another.
+pub(super) struct Store<'a> {
+    program: &'a Program,
+    buffers: Vec<Option<Buffer>>,
+}
+
+impl<'a> Store<'a> {
+    pub(super) fn new(program: &'a Program) -> Self {
+        Self { program, buffers: vec![None; program.variables.len()] }
+    }
+
+    /// Gives the variable its first values, unless it has some.
+    pub(super) fn touch(&mut self, var: VarId, threads: Threads) {
+        let variable = &self.program.variables[var.index()];
+        self.buffers[var.index()].get_or_insert_with(|| {
+            let mut buffer =
+                Buffer::zeroed(variable.footprint().len() * variable.dtype.host_bytes());
+            if let Origin::Input(values) | Origin::Weight(values) = &variable.origin {
+                upload(&values(), variable, buffer.as_mut(), threads);
+            }
+            buffer
+        });
+    }
+
+    pub(super) fn bytes(&self, var: VarId) -> &[u8] {
+        self.buffers[var.index()].as_ref().expect("the variable was touched").as_ref()
+    }
+
+    /// Takes a buffer out to be written. If the step also reads it, the old values stay behind.
+    pub(super) fn take(&mut self, var: VarId, is_read: bool) -> Buffer {
+        let slot = &mut self.buffers[var.index()];
+        if is_read { slot.clone() } else { slot.take() }.expect("the variable was touched")
+    }
+
+    pub(super) fn put(&mut self, var: VarId, buffer: Buffer) {
+        self.buffers[var.index()] = Some(buffer);
+    }
+
+    pub(super) fn free(&mut self, var: VarId) {
+        self.buffers[var.index()] = None;
+    }
+
+    pub(super) fn download(&mut self, view: &Tensor, threads: Threads) -> Result<Array> {
+        view.vars().iter().for_each(|&var| self.touch(var, threads));
+        let size = view.dtype().host_bytes();
+        let mut values = Buffer::zeroed(view.len() * size);
+        view.locate_all(|slot, _, nest| {
+            move_elements(size, nest, self.bytes(view.vars()[slot]), values.as_mut());
+        });
+        Array::from_bytes(view.dtype(), view.shape(), Bytes::from_owner(values))
+    }
+}
+
+fn upload(values: &Array, variable: &Variable, buffer: &mut [u8], threads: Threads) {
+    let size = variable.dtype.host_bytes();
+    if values.shape().is_empty() {
+        let mut everywhere = crate::tensor::nest::Nest::run(0, 0, buffer.len() / size);
+        everywhere.transform(|p| p.from = 0);
+        return if buffer.is_empty() {
+            ()
+        } else {
+            move_elements(size, &everywhere, values.bytes(), buffer)
+        };
+    }
+    let holdings = variable.mapping.holdings();
+    let tiles = variable.footprint().tiles();
+    let threads = worthwhile(threads, variable.footprint().len());
+    let mut shares = Shares::new(variable, buffer);
+    let jobs =
+        batches(tiles.len(), threads).map(|batch| (shares.up_to(tiles[batch.end - 1]), batch));
+    threads.map(jobs.collect(), |(mut shares, batch)| {
+        for &tile in &tiles[batch] {
+            let share = shares.of(tile);
+            for nest in
+                holdings.pattern_on(tile).into_iter().flat_map(|pattern| holdings.nests(pattern))
+            {
+                move_elements(size, &nest, values.bytes(), share);
+            }
+        }
+    });
+}
+
+pub(super) fn worthwhile(threads: Threads, elements: usize) -> Threads {
+    if elements < SHARED_WORK { Threads::ONE } else { threads }
+}
+
+/// Cuts a list of tiles into several batches a thread, so that uneven tiles even out.
+pub(super) fn batches(tiles: usize, threads: Threads) -> impl Iterator<Item = Range<usize>> {
+    let count = if threads.count() == 1 { 1 } else { 16 * threads.count() };
+    let size = tiles.div_ceil(count).max(1);
+    (0..tiles).step_by(size).map(move |start| start..tiles.min(start + size))
+}
+
+/// Write access to the shares of one variable on a run of tiles.
+pub(super) struct Shares<'a> {
+    variable: &'a Variable,
+    /// The offset of `bytes` in the variable's buffer.
+    start: usize,
+    bytes: &'a mut [u8],
+}
+
+impl<'a> Shares<'a> {
+    pub(super) fn new(variable: &'a Variable, bytes: &'a mut [u8]) -> Self {
+        Self { variable, start: 0, bytes }
+    }
+
+    /// Splits off the shares of all tiles up to and including `tile`.
+    pub(super) fn up_to(&mut self, tile: TileId) -> Self {
+        let (start, end) = (self.start, byte_range(self.variable, tile).end);
+        let bytes;
+        (bytes, self.bytes) = std::mem::take(&mut self.bytes).split_at_mut(end - start);
+        self.start = end;
+        Self { variable: self.variable, start, bytes }
+    }
+
+    pub(super) fn of(&mut self, tile: TileId) -> &mut [u8] {
+        let range = byte_range(self.variable, tile);
+        &mut self.bytes[range.start - self.start..range.end - self.start]
+    }
+}
+
+/// Where a tile's share lies in its variable's buffer.
+pub(super) fn byte_range(variable: &Variable, tile: TileId) -> Range<usize> {
+    let (addresses, size) = (variable.footprint().addresses(tile), variable.dtype.host_bytes());
+    addresses.start * size..addresses.end * size
+}

@@ -1,0 +1,143 @@
+//! Programs built by hand, through the public API.
+
+use crate::*;
+
+/// Adds one to each element.
+struct Increment;
+
+impl Vertex for Increment {
+    fn issues(&self, _: &[usize], _: &[usize]) -> u64 {
+        100
+    }
+
+    fn run(&self, memory: &mut TileMemory<'_>) -> Result<()> {
+        let x = memory.input::<i32>(0)?;
+        memory.output::<i32>(0)?.iter_mut().zip(x).for_each(|(y, x)| *y = x + 1);
+        Ok(())
+    }
+}
+
+struct IsBelow(i32);
+
+impl Vertex for IsBelow {
+    fn issues(&self, _: &[usize], _: &[usize]) -> u64 {
+        3
+    }
+
+    fn run(&self, memory: &mut TileMemory<'_>) -> Result<()> {
+        memory.output::<u8>(0)?[0] = u8::from(memory.input::<i32>(0)?[0] < self.0);
+        Ok(())
+    }
+}
+
+fn counting_to(len: i32, layout: &str) -> (ProgramBuilder, Tensor) {
+    let mut builder = ProgramBuilder::new(Target::default());
+    let values = Array::new(&[len as usize], &(0..len).collect::<Vec<_>>()).unwrap();
+    let x = builder.input("x", values, &layout.parse().unwrap()).unwrap();
+    builder.output("x", &x).unwrap();
+    (builder, x)
+}
+
+fn increment(builder: &mut ProgramBuilder, tile: usize, parts: &[Tensor]) -> Result<()> {
+    let mut set = ComputeSet::new("increment", Increment);
+    for part in parts.chunks(1) {
+        set.add(TileId::new(tile), part, part);
+    }
+    builder.execute(set)
+}
+
+#[test]
+fn seven_equal_vertices_take_twice_as_long_as_six() {
+    let cycles = |vertices: usize| {
+        let (mut builder, x) = counting_to(vertices as i32, "tile:0");
+        let parts: Vec<_> = (0..vertices).map(|i| x.slice(0, i..i + 1, 1).unwrap()).collect();
+        increment(&mut builder, 0, &parts).unwrap();
+        builder.finish().cost().unwrap().totals.cycles
+    };
+    assert_eq!((cycles(6), cycles(7)), (600, 1200));
+}
+
+#[test]
+fn remote_operands_are_exchanged_in_and_out_on_every_trip() {
+    let (mut builder, x) = counting_to(4, "tile:0");
+    builder.repeat(5, |builder| increment(builder, 9, &[x])).unwrap();
+    let program = builder.finish();
+    let run = program.run().unwrap();
+    assert_eq!(run.output("x").unwrap().to_vec::<i32>().unwrap(), [5, 6, 7, 8]);
+    assert_eq!((run.profile().totals.supersteps, run.profile().tiles.bytes_received[9]), (10, 80));
+    assert_eq!(&program.cost().unwrap(), run.profile());
+}
+
+#[test]
+fn overlapping_writes_name_both_vertices_and_the_range() {
+    let (mut builder, x) = counting_to(8, "grid:8");
+    let parts = [x.slice(0, 0..6, 1).unwrap(), x.slice(0, 4..8, 1).unwrap()];
+    assert_eq!(
+        increment(&mut builder, 0, &parts).unwrap_err().to_string(),
+        "vertex 0 of `increment` (tile 0) and vertex 1 of `increment` (tile 0) both write elements [4,6) of `x`"
+    );
+    assert!(builder.copy(&x, &x.slice(0, 0..1, 1).unwrap().broadcast(&[8]).unwrap()).is_err());
+}
+
+#[test]
+fn a_copy_within_one_variable_reads_the_old_values() {
+    let (mut builder, x) = counting_to(5, "grid:2");
+    builder.copy(&x.reverse(0).unwrap(), &x).unwrap();
+    let run = builder.finish().run().unwrap();
+    assert_eq!(run.output("x").unwrap().to_vec::<i32>().unwrap(), [4, 3, 2, 1, 0]);
+}
+
+#[test]
+fn a_while_loop_follows_its_values_up_to_its_limit() {
+    let program = |limit| {
+        let (mut builder, x) = counting_to(1, "tile:0");
+        let test = |builder: &mut ProgramBuilder| {
+            let flag = builder.variable("flag", DType::Bool, &[], &"tile:0".parse()?)?;
+            let mut set = ComputeSet::new("test", IsBelow(7));
+            set.add(TileId::new(0), std::slice::from_ref(&x), std::slice::from_ref(&flag));
+            builder.execute(set).map(|()| flag)
+        };
+        builder
+            .repeat_while("counting", limit, test, |b| increment(b, 0, std::slice::from_ref(&x)))
+            .unwrap();
+        builder.finish()
+    };
+    assert_eq!(program(7).run().unwrap().output("x").unwrap().to_vec::<i32>().unwrap(), [7]);
+    assert!(matches!(program(6).run(), Err(Error::Limit(_))));
+    assert!(matches!(program(7).cost(), Err(Error::NeedsValues(_))));
+}
+
+#[test]
+fn a_temporary_dies_at_its_last_use() {
+    let mut builder = ProgramBuilder::new(Target::default());
+    let mut last = builder.variable("v", DType::F32, &[1000], &"tile:3".parse().unwrap()).unwrap();
+    for _ in 0..5 {
+        let next = builder.clone_of("next", &last).unwrap();
+        builder.copy(&last, &next).unwrap();
+        last = next;
+    }
+    let memory = builder.finish().cost().unwrap().memory;
+    assert_eq!((memory.peak.tile, memory.max_tile_bytes), (TileId::new(3), 8192 + 2 * 4000));
+}
+
+#[test]
+fn a_replicated_constant_that_does_not_fit_is_named() {
+    let mut builder = ProgramBuilder::new(Target::default());
+    let table =
+        builder.variable("table", DType::F32, &[249_500], &"linear".parse().unwrap()).unwrap();
+    let copies =
+        builder.variable("copies", DType::F32, &[250, 249_500], &"grid:250x1".parse().unwrap());
+    builder.copy(&table.broadcast(&[250, 249_500]).unwrap(), &copies.unwrap()).unwrap();
+    let memory = builder.finish().cost().unwrap().memory;
+    let largest = &memory.peak.largest[0];
+    assert_eq!(
+        (memory.fits, &*largest.name, largest.bytes, largest.replicated),
+        (false, "copies", 998_000, true)
+    );
+}
+
+#[test]
+fn a_tensor_of_another_program_is_refused() {
+    let ((mut builder, x), (_, stranger)) = (counting_to(4, "tile:0"), counting_to(4, "tile:1"));
+    assert!(builder.copy(&stranger, &x).unwrap_err().to_string().contains("another program"));
+}

@@ -1,0 +1,121 @@
+//! Following a program's control flow on real values.
+
+use super::store::Store;
+use super::{Host, step};
+use crate::error::{Error, Result};
+use crate::program::{Control, Liveness, Program};
+use crate::tensor::{Array, VarId};
+
+/// The most host memory that live values may take.
+const MAX_HOST_BYTES: usize = 8 << 30;
+
+pub(super) struct Finished {
+    /// How often each step ran.
+    pub(super) runs: Vec<u64>,
+    pub(super) outputs: Vec<(String, Array)>,
+}
+
+pub(super) fn run(program: &Program, host: &Host) -> Result<Finished> {
+    let liveness = program.liveness();
+    check_host_memory(program, &liveness)?;
+    let mut machine =
+        Machine { program, host, store: Store::new(program), runs: vec![0; program.steps.len()] };
+    let mut unread = last_reads(program);
+    for item in &program.control {
+        machine.follow(item)?;
+        for step in item.steps().into_iter().flatten() {
+            std::mem::take(&mut unread[step]).into_iter().for_each(|var| machine.store.free(var));
+        }
+    }
+    let download = |(name, view): &(String, _)| {
+        Ok((name.clone(), machine.store.download(view, host.threads)?))
+    };
+    let outputs = program.outputs.iter().map(download).collect::<Result<_>>()?;
+    Ok(Finished { runs: machine.runs, outputs })
+}
+
+/// For each step, the variables that the host has no more use for after it. Unlike a tile, the host
+/// need not keep weights.
+fn last_reads(program: &Program) -> Vec<Vec<VarId>> {
+    let mut is_seen = vec![false; program.variables.len()];
+    let mut first_sight = |var: &VarId| !std::mem::replace(&mut is_seen[var.index()], true);
+    program.outputs.iter().flat_map(|output| output.1.vars()).for_each(|var| _ = first_sight(var));
+    let backwards = program.steps.iter().rev();
+    let mut last: Vec<Vec<VarId>> = backwards
+        .map(|step| {
+            step.reads().chain(step.writes.iter().copied()).filter(&mut first_sight).collect()
+        })
+        .collect();
+    last.reverse();
+    last
+}
+
+fn check_host_memory(program: &Program, liveness: &Liveness) -> Result<()> {
+    let bytes = |var: &VarId| {
+        let variable = &program.variables[var.index()];
+        variable.footprint().len() * variable.dtype.host_bytes()
+    };
+    let outputs =
+        program.outputs.iter().map(|(name, view)| (view.len() * view.dtype().host_bytes(), name));
+    let (mut live, mut peak) = (outputs.clone().map(|output| output.0).sum::<usize>(), 0);
+    for (born, dying) in liveness.born.iter().zip(&liveness.dying) {
+        live += born.iter().map(bytes).sum::<usize>();
+        peak = peak.max(live);
+        live -= dying.iter().map(bytes).sum::<usize>();
+    }
+    let variables = liveness
+        .born
+        .iter()
+        .flatten()
+        .map(|var| (bytes(var), &program.variables[var.index()].name));
+    match variables.chain(outputs).max_by_key(|tensor| tensor.0) {
+        Some((_, largest)) if peak > MAX_HOST_BYTES => Err(Error::Limit(format!(
+            "the values need {} GiB of host memory, over the limit of {} GiB (the largest tensor is \
+             `{largest}`); use --cost-only, which needs none",
+            peak.div_ceil(1 << 30),
+            MAX_HOST_BYTES >> 30
+        ))),
+        _ => Ok(()),
+    }
+}
+
+struct Machine<'a> {
+    program: &'a Program,
+    host: &'a Host,
+    store: Store<'a>,
+    runs: Vec<u64>,
+}
+
+impl Machine<'_> {
+    fn follow_all(&mut self, control: &[Control]) -> Result<()> {
+        control.iter().try_for_each(|item| self.follow(item))
+    }
+
+    fn follow(&mut self, item: &Control) -> Result<()> {
+        match item {
+            &Control::Step(index) => {
+                let step = &self.program.steps[index];
+                let op = &self.program.ops[step.op.0].name;
+                self.host.report("running", op, index, self.runs.len());
+                self.runs[index] += 1;
+                step::run(self.program, step, &mut self.store, self.host.threads)
+                    .map_err(|error| error.about(format_args!("op `{op}`")))
+            }
+            Control::Repeat { trips, body } => (0..*trips).try_for_each(|_| self.follow_all(body)),
+            Control::While { name, test, flag, body, limit } => {
+                for trip in 0..=*limit {
+                    self.follow_all(test)?;
+                    if self.store.bytes(*flag)[0] == 0 {
+                        return Ok(());
+                    }
+                    if trip < *limit {
+                        self.follow_all(body)?;
+                    }
+                }
+                Err(Error::Limit(format!(
+                    "{name} has not finished after its limit of {limit} rounds"
+                )))
+            }
+        }
+    }
+}

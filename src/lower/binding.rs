@@ -1,0 +1,120 @@
+//! Binding symbolic dimensions, and fitting given values to the inputs.
+
+use std::collections::BTreeMap;
+
+use crate::error::{Error, Result, ensure, invalid};
+use crate::model::graph::{Dim, Graph, Input};
+use crate::model::settings::{Given, Settings};
+use crate::names::suggest;
+use crate::tensor::shape::checked_len;
+use crate::tensor::{Array, DType, TensorType};
+
+/// The size of each symbolic dimension, from the settings and from the inputs' values.
+pub(super) fn dims(graph: &Graph, settings: &Settings) -> Result<BTreeMap<String, usize>> {
+    let declared = || graph.inputs.iter().flat_map(|input| input.shape.iter().flatten());
+    let mut names: Vec<&str> = declared().filter_map(name_of).collect();
+    names.sort_unstable();
+    names.dedup();
+    for name in settings.dims.keys() {
+        ensure!(
+            names.contains(&name.as_str()),
+            "there is no dimension `{name}`; {}",
+            suggest(name, names)
+        );
+    }
+    let mut dims = settings.dims.clone();
+    for input in &graph.inputs {
+        let (Some(given), Some(shape)) = (settings.values.get(&input.name), &input.shape) else {
+            continue;
+        };
+        let sizes = shape
+            .iter()
+            .zip(given.array.shape())
+            .filter(|_| shape.len() == given.array.shape().len());
+        for (name, &size) in sizes.filter_map(|(dim, size)| Some((name_of(dim)?, size))) {
+            let bound = *dims.entry(name.to_owned()).or_insert(size);
+            if bound != size {
+                let kind = given.array.kind();
+                return Err(blame(
+                    given,
+                    &input.name,
+                    format!("it is {kind}, but `{name}` is {bound}"),
+                ));
+            }
+        }
+    }
+    Ok(dims)
+}
+
+fn name_of(dim: &Dim) -> Option<&str> {
+    match dim {
+        Dim::Named(name) => Some(name),
+        Dim::Fixed(_) => None,
+    }
+}
+
+fn blame(given: &Given, name: &str, cause: String) -> Error {
+    let cause = format!("the array for `{name}` does not fit: {cause}");
+    match &given.file {
+        Some(file) => Error::malformed(file.as_path(), cause),
+        None => Error::Invalid(cause),
+    }
+}
+
+pub(super) fn input_type(
+    input: &Input,
+    given: Option<&Given>,
+    dims: &BTreeMap<String, usize>,
+) -> Result<TensorType> {
+    let name = &input.name;
+    let size = |dim: &Dim| match (dim, given) {
+        (&Dim::Fixed(size), _) => Ok(size),
+        (Dim::Named(dim), _) if dims.contains_key(dim) => Ok(dims[dim]),
+        (_, Some(given)) => {
+            let rank = input.shape.as_ref().map_or(0, Vec::len);
+            Err(blame(given, name, format!("it is {}, not of {rank} axes", given.array.kind())))
+        }
+        (Dim::Named(dim), None) => Err(invalid!(
+            "input `{name}` has the symbolic dimension `{dim}`; give its size with --dim {dim}=N, \
+             or give the input's values"
+        )),
+    };
+    let shape: Vec<usize> = match (&input.shape, given) {
+        (Some(shape), _) => shape.iter().map(size).collect::<Result<_>>()?,
+        (None, Some(given)) => given.array.shape().to_vec(),
+        (None, None) => {
+            return Err(invalid!("input `{name}` has no declared shape; give its values"));
+        }
+    };
+    checked_len(&shape).map_err(|error| error.about(format_args!("input `{name}`")))?;
+    Ok(TensorType::new(input.dtype, shape))
+}
+
+/// The values in the tensor's own type. Floats convert to floats and integers to integers, with a note.
+pub(super) fn fit(
+    given: &Given,
+    name: &str,
+    kind: &TensorType,
+    notes: &mut Vec<String>,
+) -> Result<Array> {
+    let (array, from, to) = (&given.array, given.array.dtype(), kind.dtype);
+    let class = |dtype: DType| (dtype.is_float(), dtype.is_integer());
+    if array.shape() != kind.shape || class(from) != class(to) {
+        return Err(blame(given, name, format!("it is {}, not {kind}", array.kind())));
+    }
+    if from == to {
+        return Ok(array.clone());
+    }
+    let converted = array.cast(to);
+    let is_lost = |(before, after): &(f64, f64)| {
+        if to.is_float() { before.is_finite() && !after.is_finite() } else { before != after }
+    };
+    if let Some((value, _)) =
+        array.numbers::<f64>().into_iter().zip(converted.numbers::<f64>()).find(is_lost)
+    {
+        return Err(blame(given, name, format!("it holds {value}, which is beyond {to}")));
+    }
+    let verb = if from.host_bytes() > to.host_bytes() { "narrowed" } else { "converted" };
+    notes.push(format!("`{name}` was {verb} from {from} to {to}"));
+    Ok(converted)
+}

@@ -1,0 +1,115 @@
+//! The user's layouts and algorithms, checked against the network.
+
+use std::collections::{BTreeMap, HashMap};
+
+use super::network::{Network, Node};
+use crate::error::{Result, ensure, invalid};
+use crate::names::{keyword, suggest};
+use crate::ops::{Algorithm, ValueId, algorithms_of};
+use crate::tensor::{Layout, Rule};
+
+/// What may differ between two lowerings of one network.
+#[derive(Clone, Default)]
+pub(crate) struct Choices {
+    /// Never `auto`.
+    pub(crate) layouts: BTreeMap<ValueId, Layout>,
+    /// By node; others take their default.
+    pub(crate) algorithms: BTreeMap<usize, &'static Algorithm>,
+}
+
+impl Choices {
+    pub(crate) fn resolve(
+        network: &Network,
+        layouts: &BTreeMap<String, Layout>,
+        algorithms: &BTreeMap<String, String>,
+    ) -> Result<Self> {
+        let mut choices = Self::default();
+        for (name, layout) in layouts {
+            let about =
+                |error: crate::Error| error.about(format_args!("the layout `{name}={layout}`"));
+            let id = on_tiles(network, name).map_err(about)?;
+            if let Rule::Like(other) = &layout.rule {
+                let (own, theirs) = (
+                    &network.tensor(id).kind,
+                    &network.tensor(on_tiles(network, other).map_err(about)?).kind,
+                );
+                if own.shape != theirs.shape {
+                    return Err(about(invalid!("`{name}` is {own}, but `{other}` is {theirs}")));
+                }
+            }
+            if layout.rule != Rule::Auto {
+                choices.layouts.insert(id, layout.clone());
+            }
+        }
+        let by_name: HashMap<&str, usize> =
+            network.live_nodes().map(|(index, node)| (&*node.name, index)).collect();
+        // Types go first, so that an op's own name overrides its type.
+        let (named, typed): (Vec<_>, Vec<_>) =
+            algorithms.iter().partition(|entry| by_name.contains_key(entry.0.as_str()));
+        for (key, algorithm) in typed.into_iter().chain(named) {
+            let about = |error: crate::Error| {
+                error.about(format_args!("the algorithm `{key}={algorithm}`"))
+            };
+            let nodes = by_name
+                .get(key.as_str())
+                .map_or_else(|| of_type(network, key), |&node| Ok(vec![node]));
+            for node in nodes.map_err(about)? {
+                choices
+                    .algorithms
+                    .insert(node, algorithm_of(&network.nodes[node], algorithm).map_err(about)?);
+            }
+        }
+        Ok(choices)
+    }
+
+    pub(crate) fn algorithm(&self, network: &Network, node: usize) -> Option<&'static Algorithm> {
+        self.algorithms.get(&node).copied().or(algorithms_of(&network.nodes[node].op_type).first())
+    }
+
+    /// The tensor whose layout this one's is to follow.
+    pub(super) fn model_of(&self, network: &Network, id: ValueId) -> Option<ValueId> {
+        match &self.layouts.get(&id)?.rule {
+            Rule::Like(name) => network.find(name).ok(),
+            _ => None,
+        }
+    }
+}
+
+fn on_tiles(network: &Network, name: &str) -> Result<ValueId> {
+    let id = network.find(name)?;
+    ensure!(
+        network.tensor(id).is_live,
+        "`{name}` is never on the tiles: no output needs it, or it is folded into a shape"
+    );
+    Ok(id)
+}
+
+fn of_type(network: &Network, typed: &str) -> Result<Vec<usize>> {
+    let wanted = keyword(typed).replace('-', "");
+    let matching =
+        network.live_nodes().filter(|(_, node)| node.op_type.eq_ignore_ascii_case(&wanted));
+    let nodes: Vec<usize> = matching.map(|entry| entry.0).collect();
+    let with_choice =
+        network.live_nodes().filter(|(_, node)| !algorithms_of(&node.op_type).is_empty());
+    let mut known: Vec<&str> =
+        with_choice.flat_map(|(_, node)| [&*node.name, &*node.op_type]).collect();
+    known.sort_unstable();
+    known.dedup();
+    ensure!(
+        !nodes.is_empty(),
+        "no op that runs has the name or type `{typed}`; {}",
+        suggest(typed, known)
+    );
+    Ok(nodes)
+}
+
+fn algorithm_of(node: &Node, typed: &str) -> Result<&'static Algorithm> {
+    let (op_type, known) = (&node.op_type, algorithms_of(&node.op_type));
+    ensure!(!known.is_empty(), "{op_type} has no choice of algorithms");
+    let names: Vec<String> =
+        known.iter().map(|algorithm| format!("`{}`", algorithm.name)).collect();
+    let found = known.iter().find(|algorithm| algorithm.name == keyword(typed));
+    found.ok_or_else(|| {
+        invalid!("{op_type} has no algorithm `{typed}`; choose from {}", names.join(", "))
+    })
+}

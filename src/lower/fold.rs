@@ -1,0 +1,105 @@
+//! Folding: running the ops' own kernels on one scratch tile while the model is loaded.
+
+use std::collections::{BTreeSet, HashMap};
+use std::sync::Arc;
+
+use super::grow::lower_node;
+use super::network::{Network, Source};
+use crate::error::{Error, Result, invalid};
+use crate::ops::{Constants, ValueId, algorithms_of};
+use crate::program::{Origin, ProgramBuilder};
+use crate::tensor::{Array, Mapping, TileId};
+use crate::tiles::Target;
+
+/// The largest tensor that a shape or an attribute may be computed from.
+const MAX_FOLDED: usize = 1 << 22;
+/// Some exporters write axes, indices and exponents as weights, of at most this many elements.
+const MAX_ATTRIBUTE_WEIGHT: usize = 16;
+
+pub(super) struct Folder<'a> {
+    pub(super) network: &'a Network,
+    /// Tensors whose gradients are wanted, which must therefore stay tensors.
+    pub(super) differentiated: &'a [String],
+}
+
+impl Constants for Folder<'_> {
+    fn fold(&mut self, value: ValueId) -> Result<Array> {
+        self.literal(value).map_or_else(|| Ok(self.network.evaluate(&[value])?.remove(0)), Ok)
+    }
+
+    fn literal(&self, value: ValueId) -> Option<Array> {
+        let tensor = self.network.tensor(value);
+        match &tensor.source {
+            Source::Literal(values) => Some(values),
+            Source::Weight(values) if tensor.kind.len() <= MAX_ATTRIBUTE_WEIGHT => Some(values),
+            _ => None,
+        }
+        .filter(|values| {
+            *values.kind() == tensor.kind && !self.differentiated.contains(&tensor.name)
+        })
+        .cloned()
+    }
+}
+
+impl Network {
+    /// The values of tensors that depend only on literals, weights and given inputs.
+    pub(super) fn evaluate(&self, wanted: &[ValueId]) -> Result<Vec<Array>> {
+        let mut builder = ProgramBuilder::new(Target::default().with_tiles(1)?);
+        let (mut tensors, mut nodes, mut unseen) =
+            (HashMap::new(), BTreeSet::new(), wanted.to_vec());
+        while let Some(id) = unseen.pop() {
+            let (tensor, name) = (self.tensor(id), &self.tensor(id).name);
+            let values = match &tensor.source {
+                Source::Input(None) => {
+                    return Err(invalid!(
+                        "it depends on the input `{name}`; give its values with --input"
+                    ));
+                }
+                _ if tensor.kind.len() > MAX_FOLDED => {
+                    let cause = format!(
+                        "it depends on `{name}`, which has over {MAX_FOLDED} elements to fold"
+                    );
+                    return Err(Error::Limit(cause));
+                }
+                &Source::Node { node, .. } => {
+                    if nodes.insert(node) {
+                        unseen.extend(self.nodes[node].op.inputs.iter().map(|input| input.id));
+                    }
+                    continue;
+                }
+                Source::Input(Some(values)) | Source::Weight(values) | Source::Literal(values) => {
+                    values.clone()
+                }
+            };
+            let (mapping, origin) = (
+                on_scratch_tile(&tensor.kind.shape),
+                Origin::Weight(Arc::new(move || values.clone())),
+            );
+            tensors.insert(id, builder.declare(name.clone(), tensor.kind.dtype, &mapping, origin));
+        }
+        for node in nodes.into_iter().map(|node| &self.nodes[node]) {
+            let inputs: Vec<_> =
+                node.op.inputs.iter().map(|input| tensors[&input.id].clone()).collect();
+            let early =
+                node.op.has_early_output.then(|| on_scratch_tile(&node.op.outputs[0].shape));
+            let algorithm = algorithms_of(&node.op_type).first();
+            let outputs = lower_node(
+                &mut builder,
+                node,
+                &inputs,
+                algorithm,
+                &vec![true; node.outputs.len()],
+                early.as_ref(),
+            );
+            tensors.extend(
+                node.outputs.iter().copied().zip(outputs.map_err(|error| node.blame(error))?),
+            );
+        }
+        wanted.iter().for_each(|id| builder.add_output("", &tensors[id]));
+        Ok(builder.finish().evaluate()?.into_iter().map(|output| output.1).collect())
+    }
+}
+
+fn on_scratch_tile(shape: &[usize]) -> Mapping {
+    Mapping::on_tile(shape, TileId::default())
+}

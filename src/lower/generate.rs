@@ -1,0 +1,55 @@
+//! Valid values for inputs that were not given.
+
+use rand::{RngExt, SeedableRng};
+use rand_pcg::Pcg64;
+use xxhash_rust::xxh3::xxh3_64_with_seed;
+
+use super::network::Network;
+use crate::ops::Domain;
+use crate::tensor::{Array, DType, TensorType};
+
+/// Integers with no other bound are drawn from below this, which every integer type can hold.
+const INTEGER_BOUND: usize = 100;
+
+/// What each tensor's readers, direct or through views and casts, need its values to be like.
+pub(super) fn domains(network: &Network) -> Vec<Domain> {
+    let mut domains = vec![Domain::Any; network.tensors.len()];
+    for (_, node) in network.live_nodes().rev() {
+        let of_outputs = node.outputs.iter().map(|id| domains[id.0]).fold(Domain::Any, stricter);
+        for (input, &domain) in node.op.inputs.iter().zip(&node.op.domains) {
+            let domain = if domain == Domain::OfOutput { of_outputs } else { domain };
+            domains[input.id.0] = stricter(domains[input.id.0], domain);
+        }
+    }
+    domains
+}
+
+fn stricter(a: Domain, b: Domain) -> Domain {
+    match (a, b) {
+        (Domain::Below(a), Domain::Below(b)) => Domain::Below(a.min(b)),
+        (Domain::Below(_), _) | (Domain::Ascending, Domain::Positive) | (_, Domain::Any) => a,
+        _ => b,
+    }
+}
+
+/// Uniform values, the same on every machine for one seed and name.
+pub(super) fn values(name: &str, kind: &TensorType, domain: Domain, seed: u64) -> Array {
+    let mut rng = Pcg64::seed_from_u64(xxh3_64_with_seed(name.as_bytes(), seed));
+    let widest = if kind.dtype == DType::F16 {
+        2048
+    } else {
+        1 << (8 * kind.dtype.tile_bytes() - 1).min(24)
+    };
+    let mut draw = || match domain {
+        _ if kind.dtype == DType::Bool => rng.random_range(0..2u8).into(),
+        Domain::Below(bound) => rng.random_range(0..bound.clamp(1, widest) as u32) as f32,
+        Domain::Positive if kind.dtype.is_float() => rng.random_range(0.5..1.5),
+        _ if kind.dtype.is_float() => rng.random_range(-1.0..1.0),
+        _ => rng.random_range(u32::from(domain == Domain::Positive)..INTEGER_BOUND as u32) as f32,
+    };
+    let mut numbers: Vec<f32> = (0..kind.len()).map(|_| draw()).collect();
+    if domain == Domain::Ascending {
+        numbers.sort_unstable_by(f32::total_cmp);
+    }
+    Array::from_numbers(kind.dtype, &kind.shape, &numbers).expect("the input is within the limits")
+}

@@ -1,0 +1,264 @@
+//! Growing the program from the network, one op at a time.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use super::choices::Choices;
+use super::creation::{self, Creation};
+use super::generate;
+use super::network::{Network, Node, Source};
+use crate::engine::Host;
+use crate::error::{Result, invalid};
+use crate::ops::{Algorithm, Domain, Request, ValueId};
+use crate::profile::InputProfile;
+use crate::program::{Origin, Program, ProgramBuilder, Values};
+use crate::tensor::{Mapping, Tensor};
+
+/// A view deeper than this is copied, which bounds the work of finding any element.
+const MAX_VIEW_DEPTH: usize = 32;
+/// So is a concatenation of more variables than this.
+const MAX_VIEW_VARIABLES: usize = 4096;
+
+pub(crate) struct Lowered {
+    pub(crate) program: Program,
+    /// The view of each live tensor.
+    pub(crate) tensors: Vec<Option<Tensor>>,
+    /// For created tensors whose layout the user left open.
+    pub(crate) creations: HashMap<ValueId, Creation>,
+    pub(super) inputs: Vec<InputProfile>,
+}
+
+pub(super) fn grow(
+    network: &Network,
+    choices: &Choices,
+    builder: ProgramBuilder,
+    seed: u64,
+    host: &Host,
+) -> Result<Lowered> {
+    host.report("creating inputs", "", 0, network.nodes.len());
+    let mut grower = Grower {
+        creations: creation::create_all(network, choices, &builder)?,
+        tensors: vec![None; network.tensors.len()],
+        domains: generate::domains(network),
+        network,
+        choices,
+        builder,
+        seed,
+    };
+    for id in order(network, choices)? {
+        match network.tensor(id).source {
+            Source::Node { node, .. } if grower.tensors[id.0].is_none() => {
+                host.report("lowering", &network.nodes[node].name, node, network.nodes.len());
+                grower.add_node(node).map_err(|error| network.nodes[node].blame(error))?;
+            }
+            Source::Node { .. } => {}
+            _ => grower.add_input(id)?,
+        }
+    }
+    for (name, id) in &network.outputs {
+        grower.builder.add_output(name, &grower.view(*id));
+    }
+    let inputs = network.ids().filter_map(|id| grower.profile_of(id)).collect();
+    let Grower { builder, tensors, creations, .. } = grower;
+    Ok(Lowered { program: builder.finish(), tensors, creations, inputs })
+}
+
+/// The live tensors in the model's order, except that a tensor waits for any that it is laid out like.
+fn order(network: &Network, choices: &Choices) -> Result<Vec<ValueId>> {
+    let needs = |id: ValueId| -> Vec<ValueId> {
+        match network.tensor(id).source {
+            Source::Node { node, .. } => {
+                let Node { op, outputs, .. } = &network.nodes[node];
+                let models = outputs.iter().filter_map(|&output| choices.model_of(network, output));
+                // A sibling is made by the same op, and is no obstacle unless it waits in turn.
+                let waits = |model: ValueId| {
+                    choices.model_of(network, model).is_some_and(|m| outputs.contains(&m))
+                };
+                let models = models.filter(|&model| {
+                    !outputs.contains(&model) || op.has_early_output || waits(model)
+                });
+                op.inputs.iter().map(|input| input.id).chain(models).collect()
+            }
+            _ => choices.model_of(network, id).into_iter().collect(),
+        }
+    };
+    let (mut order, mut is_open) = (Vec::new(), vec![None; network.tensors.len()]);
+    // Inputs are visited when an op needs them, so that one laid out like a later op can wait for it.
+    let (computed, given): (Vec<_>, Vec<_>) = network
+        .ids()
+        .filter(|&id| network.tensor(id).is_live)
+        .partition(|&id| matches!(network.tensor(id).source, Source::Node { .. }));
+    let mut stack: Vec<(ValueId, bool)> =
+        computed.into_iter().chain(given).rev().map(|id| (id, false)).collect();
+    while let Some((id, is_ready)) = stack.pop() {
+        match is_open[id.0] {
+            Some(true) if is_ready => {
+                is_open[id.0] = Some(false);
+                order.push(id);
+            }
+            Some(true) => {
+                let waiting = stack.iter().rev().filter(|entry| entry.1).map(|entry| entry.0);
+                let culprit = waiting
+                    .chain([id])
+                    .find(|&id| choices.model_of(network, id).is_some())
+                    .unwrap_or(id);
+                let name = &network.tensor(culprit).name;
+                return Err(invalid!(
+                    "`{name}` cannot be laid out like a tensor that depends on it"
+                ));
+            }
+            Some(false) => {}
+            None => {
+                is_open[id.0] = Some(true);
+                stack.push((id, true));
+                stack.extend(needs(id).into_iter().rev().map(|id| (id, false)));
+            }
+        }
+    }
+    Ok(order)
+}
+
+/// Adds a node's row to the profile and its steps to the program.
+pub(super) fn lower_node(
+    builder: &mut ProgramBuilder,
+    node: &Node,
+    inputs: &[Tensor],
+    algorithm: Option<&'static Algorithm>,
+    wanted: &[bool],
+    output_mapping: Option<&Mapping>,
+) -> Result<Vec<Tensor>> {
+    let algorithm = algorithm.map(|algorithm| algorithm.name);
+    builder.begin(node.name.clone(), node.op_type.clone(), algorithm);
+    if node.op.outputs.iter().all(|kind| kind.len() == 0) {
+        return Ok(node.op.outputs.iter().cloned().map(Tensor::empty).collect());
+    }
+    let request =
+        Request { inputs, algorithm: algorithm.unwrap_or_default(), wanted, output_mapping };
+    let mut outputs = (node.op.lower)(builder, &request)?;
+    for output in &mut outputs {
+        if output.depth() > MAX_VIEW_DEPTH || output.vars().len() > MAX_VIEW_VARIABLES {
+            let linear = Mapping::linear(output.kind(), builder.tiles());
+            *output = builder.copied("copy a view that has grown too deep", output, &linear)?;
+        }
+    }
+    Ok(outputs)
+}
+
+struct Grower<'a> {
+    network: &'a Network,
+    choices: &'a Choices,
+    builder: ProgramBuilder,
+    creations: HashMap<ValueId, Creation>,
+    tensors: Vec<Option<Tensor>>,
+    domains: Vec<Domain>,
+    seed: u64,
+}
+
+impl Grower<'_> {
+    fn view(&self, id: ValueId) -> Tensor {
+        self.tensors[id.0].clone().expect("tensors are lowered before their readers")
+    }
+
+    /// The mapping that the user or a creator asks a tensor to have.
+    fn asked_mapping(&self, id: ValueId) -> Result<Option<Mapping>> {
+        let tensor = self.network.tensor(id);
+        let Some(layout) = self.choices.layouts.get(&id) else {
+            return Ok(self.creations.get(&id).map(|creation| creation.mapping.clone()));
+        };
+        let mapping = match self.choices.model_of(self.network, id) {
+            Some(model) => self.view(model).mapping(),
+            None => {
+                let make = || Mapping::from_layout(layout, &tensor.kind, self.builder.tiles());
+                self.builder
+                    .plan((layout, &tensor.kind), make)
+                    .map(|mapping| Mapping::clone(&mapping))
+            }
+        };
+        mapping.map(Some).map_err(|error| error.about(format_args!("`{}`", tensor.name)))
+    }
+
+    fn add_input(&mut self, id: ValueId) -> Result<()> {
+        let tensor = self.network.tensor(id);
+        let known = |values: &crate::Array| -> Values {
+            let values = values.clone();
+            Arc::new(move || values.clone())
+        };
+        let origin = match &tensor.source {
+            Source::Input(Some(values)) => Origin::Input(known(values)),
+            Source::Weight(values) | Source::Literal(values) => Origin::Weight(known(values)),
+            Source::Input(None) | Source::Node { .. } => {
+                let (name, kind, domain, seed) =
+                    (tensor.name.clone(), tensor.kind.clone(), self.domains[id.0], self.seed);
+                Origin::Input(Arc::new(move || generate::values(&name, &kind, domain, seed)))
+            }
+        };
+        let mapping = self.asked_mapping(id)?.expect("every input has a layout");
+        self.tensors[id.0] =
+            Some(self.builder.declare(tensor.name.clone(), tensor.kind.dtype, &mapping, origin));
+        Ok(())
+    }
+
+    fn add_node(&mut self, index: usize) -> Result<()> {
+        let (network, node) = (self.network, &self.network.nodes[index]);
+        let inputs: Vec<Tensor> = node.op.inputs.iter().map(|input| self.view(input.id)).collect();
+        let wanted: Vec<bool> = node.outputs.iter().map(|&id| network.tensor(id).is_live).collect();
+        let early =
+            if node.op.has_early_output { self.asked_mapping(node.outputs[0])? } else { None };
+        let (algorithm, older) =
+            (self.choices.algorithm(network, index), self.builder.variable_count());
+        let outputs =
+            lower_node(&mut self.builder, node, &inputs, algorithm, &wanted, early.as_ref())?;
+        let mut outputs: Vec<_> = node
+            .outputs
+            .iter()
+            .copied()
+            .zip(outputs)
+            .filter(|o| network.tensor(o.0).is_live)
+            .collect();
+        // An output that is laid out like its sibling waits for it.
+        outputs.sort_by_key(|output| {
+            self.choices
+                .model_of(network, output.0)
+                .is_some_and(|model| node.outputs.contains(&model))
+        });
+        for (id, mut view) in outputs {
+            let name = &network.tensor(id).name;
+            debug_assert_eq!(*view.kind(), network.tensor(id).kind, "the type of {name}");
+            if let Some(mapping) = self.asked_mapping(id)? {
+                view =
+                    self.builder.arranged(&format!("lay out {name} as asked"), &view, &mapping)?;
+            }
+            if let &[var] = view.vars()
+                && var.index() >= older
+            {
+                self.builder.name_after(var, name, &view)?;
+            }
+            self.tensors[id.0] = Some(view);
+        }
+        Ok(())
+    }
+
+    fn profile_of(&self, id: ValueId) -> Option<InputProfile> {
+        let tensor = self.network.tensor(id);
+        if !matches!(tensor.source, Source::Input(_) | Source::Weight(_)) {
+            return None;
+        }
+        let mapping = self.tensors[id.0].as_ref()?.mapping().ok()?;
+        let (layout, chosen_by) = match self.creations.get(&id) {
+            None => (self.choices.layouts[&id].to_string(), "user"),
+            Some(Creation { layout, path, .. }) => (
+                layout.clone(),
+                path.first().map_or("default", |&node| &self.network.nodes[node].name),
+            ),
+        };
+        Some(InputProfile {
+            name: tensor.name.clone(),
+            dtype: tensor.kind.dtype,
+            shape: tensor.kind.shape.clone(),
+            layout,
+            tiles_used: mapping.footprint().tiles().len(),
+            chosen_by: chosen_by.to_owned(),
+            is_weight: matches!(tensor.source, Source::Weight(_)),
+        })
+    }
+}

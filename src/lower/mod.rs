@@ -1,0 +1,15 @@
+//! From a graph to a program: shapes and folding, the backward pass, input creation and lowering.
+
+mod backward;
+mod binding;
+mod choices;
+mod creation;
+mod fold;
+mod generate;
+mod grow;
+mod infer;
+mod network;
+mod simulation;
+
+pub(crate) use network::{Network, Source};
+pub use simulation::Simulation;

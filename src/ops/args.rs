@@ -1,0 +1,212 @@
+//! A node's inputs and attributes, as an op reads them. Whatever it leaves unread is an error.
+
+use super::attribute::{self, Attribute};
+use super::op::{Value, ValueId};
+use crate::error::{Result, ensure, invalid};
+use crate::names::suggest;
+use crate::tensor::Array;
+use crate::tensor::shape::{checked_len, resolve_axis};
+
+/// Values that are known when the model is loaded.
+pub(crate) trait Constants {
+    /// A tensor's values, folding whatever they depend on.
+    fn fold(&mut self, value: ValueId) -> Result<Array>;
+    /// Its values, if it is a literal or a weight small enough to stand for an attribute.
+    fn literal(&self, value: ValueId) -> Option<Array>;
+}
+
+pub(crate) struct Args<'a> {
+    inputs: Vec<Option<Value>>,
+    attributes: &'a [Attribute],
+    constants: &'a mut dyn Constants,
+    /// The version of `ai.onnx` whose meanings apply.
+    pub(crate) opset: i64,
+    /// How many outputs the node names.
+    pub(crate) outputs: usize,
+    inputs_taken: usize,
+    asked: Vec<&'static str>,
+}
+
+impl<'a> Args<'a> {
+    pub(crate) fn new(
+        inputs: Vec<Option<Value>>,
+        attributes: &'a [Attribute],
+        constants: &'a mut dyn Constants,
+        opset: Option<i64>,
+        outputs: usize,
+    ) -> Self {
+        let opset = opset.unwrap_or(i64::MAX);
+        Self { inputs, attributes, constants, opset, outputs, inputs_taken: 0, asked: Vec::new() }
+    }
+
+    /// The first attribute that the op did not read, with a message about it.
+    pub(crate) fn unread_attribute(&self) -> Option<(&Attribute, String)> {
+        let unread = self.attributes.iter().find(|a| !self.asked.contains(&a.name.as_str()))?;
+        let hint = suggest(&unread.name, self.asked.iter().copied());
+        Some((unread, format!("unknown attribute `{}`; {hint}", unread.name)))
+    }
+
+    pub(crate) fn check_input_count(&self) -> Result<()> {
+        let given = self.inputs.iter().rposition(Option::is_some).map_or(0, |last| last + 1);
+        ensure!(
+            given <= self.inputs_taken,
+            "it takes at most {} inputs, not {given}",
+            self.inputs_taken
+        );
+        Ok(())
+    }
+
+    pub(crate) fn optional(&mut self, index: usize) -> Option<Value> {
+        self.inputs_taken = self.inputs_taken.max(index + 1);
+        self.inputs.get(index).cloned().flatten()
+    }
+
+    pub(crate) fn input(&mut self, index: usize) -> Result<Value> {
+        self.optional(index).ok_or_else(|| invalid!("input {} is missing", index + 1))
+    }
+
+    /// An input of a type that `is_allowed`, which `kind` describes.
+    pub(crate) fn typed(
+        &mut self,
+        index: usize,
+        kind: &str,
+        is_allowed: fn(crate::DType) -> bool,
+    ) -> Result<Value> {
+        let input = self.input(index)?;
+        ensure!(
+            is_allowed(input.dtype()),
+            "input {} must be {kind}, not {}",
+            index + 1,
+            input.kind
+        );
+        Ok(input)
+    }
+
+    pub(crate) fn floats(&mut self, index: usize) -> Result<Value> {
+        self.typed(index, "floating-point", crate::DType::is_float)
+    }
+
+    pub(crate) fn numbers(&mut self, index: usize) -> Result<Value> {
+        self.typed(index, "numeric", |dtype| dtype != crate::DType::Bool)
+    }
+
+    /// One or more inputs.
+    pub(crate) fn all_inputs(&mut self) -> Result<Vec<Value>> {
+        (0..self.inputs.len().max(1)).map(|index| self.input(index)).collect()
+    }
+
+    pub(crate) fn literal(&self, value: &Value) -> Option<Array> {
+        self.constants.literal(value.id)
+    }
+
+    pub(crate) fn attribute(&mut self, name: &'static str) -> Option<&'a attribute::Value> {
+        if !self.asked.contains(&name) {
+            self.asked.push(name);
+        }
+        self.attributes.iter().find(|attribute| attribute.name == name).map(|found| &found.value)
+    }
+
+    pub(crate) fn int(&mut self, name: &'static str) -> Result<Option<i64>> {
+        match self.attribute(name) {
+            None => Ok(None),
+            Some(&attribute::Value::Int(value)) => Ok(Some(value)),
+            Some(_) => Err(invalid!("`{name}` must be an integer")),
+        }
+    }
+
+    pub(crate) fn flag(&mut self, name: &'static str, default: bool) -> Result<bool> {
+        let value = self.int(name)?.unwrap_or(default.into());
+        ensure!(value == 0 || value == 1, "`{name}` must be 0 or 1, not {value}");
+        Ok(value == 1)
+    }
+
+    /// The attribute `axis`, for a tensor of `rank` axes.
+    pub(crate) fn axis(&mut self, default: i64, rank: usize) -> Result<usize> {
+        resolve_axis(self.int("axis")?.unwrap_or(default), rank)
+    }
+
+    pub(crate) fn float(&mut self, name: &'static str) -> Result<Option<f64>> {
+        match self.attribute(name) {
+            None => Ok(None),
+            Some(&attribute::Value::Float(value)) => Ok(Some(value)),
+            Some(&attribute::Value::Int(value)) => Ok(Some(value as f64)),
+            Some(_) => Err(invalid!("`{name}` must be a number")),
+        }
+    }
+
+    /// One of `choices`, the first of which is the default.
+    pub(crate) fn choice(
+        &mut self,
+        name: &'static str,
+        choices: &[&'static str],
+    ) -> Result<&'static str> {
+        match self.attribute(name) {
+            None => Ok(choices[0]),
+            Some(attribute::Value::Text(text)) => {
+                let found = choices.iter().find(|choice| choice.eq_ignore_ascii_case(text.trim()));
+                let hint = || suggest(text, choices.iter().copied());
+                found.copied().ok_or_else(|| invalid!("`{name}` cannot be `{text}`; {}", hint()))
+            }
+            Some(_) => Err(invalid!("`{name}` must be a string")),
+        }
+    }
+
+    pub(crate) fn ints(&mut self, name: &'static str) -> Result<Option<Vec<i64>>> {
+        match self.attribute(name) {
+            None => Ok(None),
+            Some(attribute::Value::Ints(values)) => Ok(Some(values.clone())),
+            Some(&attribute::Value::Int(value)) => Ok(Some(vec![value])),
+            Some(_) => Err(invalid!("`{name}` must be a list of integers")),
+        }
+    }
+
+    /// The values of an input that must be known before the op is lowered.
+    pub(crate) fn constant(&mut self, name: &str, index: usize) -> Result<Option<Array>> {
+        let fold = |input: Value| self.constants.fold(input.id);
+        self.inputs_taken = self.inputs_taken.max(index + 1);
+        let folded = self.inputs.get(index).cloned().flatten().map(fold).transpose();
+        folded
+            .map_err(|error| error.about(format_args!("its `{name}` must be known before it runs")))
+    }
+
+    /// Integers that scenarios and older opsets give as an attribute, and newer opsets as an input.
+    pub(crate) fn ints_at(&mut self, name: &'static str, index: usize) -> Result<Option<Vec<i64>>> {
+        let (written, Some(input)) = (self.ints(name)?, self.constant(name, index)?) else {
+            return self.ints(name);
+        };
+        ensure!(written.is_none(), "`{name}` is given both as an attribute and as an input");
+        ensure!(input.dtype().is_integer(), "`{name}` must be integers, not {}", input.kind());
+        Ok(Some(input.numbers()))
+    }
+
+    pub(crate) fn required_ints(&mut self, name: &'static str, index: usize) -> Result<Vec<i64>> {
+        self.ints_at(name, index)?.ok_or_else(|| invalid!("it needs `{name}`"))
+    }
+
+    pub(crate) fn required_int(&mut self, name: &'static str, index: usize) -> Result<i64> {
+        match self.required_ints(name, index)?[..] {
+            [value] => Ok(value),
+            ref values => Err(invalid!("`{name}` must be one integer, not {}", values.len())),
+        }
+    }
+}
+
+/// Distinct axes, in the order given.
+pub(crate) fn resolve_axes(axes: &[i64], rank: usize) -> Result<Vec<usize>> {
+    let mut resolved = Vec::new();
+    for &axis in axes {
+        let axis = resolve_axis(axis, rank)?;
+        ensure!(!resolved.contains(&axis), "the axes {axes:?} name axis {axis} twice");
+        resolved.push(axis);
+    }
+    Ok(resolved)
+}
+
+/// Integers that must be the sizes of a shape within the limits.
+pub(crate) fn sizes(name: &str, values: &[i64]) -> Result<Vec<usize>> {
+    let size =
+        |&value: &i64| usize::try_from(value).map_err(|_| invalid!("`{name}` cannot hold {value}"));
+    let sizes: Vec<usize> = values.iter().map(size).collect::<Result<_>>()?;
+    checked_len(&sizes)?;
+    Ok(sizes)
+}

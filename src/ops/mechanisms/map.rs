@@ -1,0 +1,132 @@
+//! The element-wise map: work runs where the output lives, and operands travel to it.
+
+use std::cmp::Reverse;
+use std::sync::Arc;
+
+use super::expr::Expr;
+use crate::error::Result;
+use crate::program::{Operand, ProgramBuilder};
+use crate::tensor::number::with_number;
+use crate::tensor::{DType, Footprint, Grain, Mapping, Tensor, shape};
+use crate::tiles::{Estimate, Kernel, Target, TileMemory};
+
+/// A worker's issues before its loop (PopLibs' whole-tile element-wise vertices).
+const SETUP_ISSUES: f64 = 29.0;
+
+/// Computes `expr` over `inputs`, broadcast together, into a clone of the best-spread input.
+pub(crate) fn map(
+    builder: &mut ProgramBuilder,
+    cause: &str,
+    expr: Expr,
+    inputs: &[&Tensor],
+    dtype: DType,
+) -> Result<Tensor> {
+    let shape =
+        inputs.iter().try_fold(Vec::new(), |shape, x| shape::broadcast(&shape, x.shape()))?;
+    let len: usize = shape.iter().product();
+    let candidates = inputs.iter().filter(|input| input.len() == len);
+    let evenness = |mapping: &Mapping| {
+        let footprint = mapping.footprint();
+        (footprint.shares().map(|share| share.1).max(), Reverse(footprint.tiles().len()))
+    };
+    let mapping = match candidates
+        .filter_map(|input| builder.mapping_in_place(input))
+        .min_by_key(evenness)
+    {
+        Some(mapping) => mapping.reshaped(&shape),
+        None => Mapping::spread(&shape, Grain { least: 0, ..Grain::of(dtype) }, builder.tiles(), 0),
+    };
+    let output = builder.allocate("the result", dtype, &mapping);
+    map_into(builder, cause, expr, inputs, &output)?;
+    Ok(output)
+}
+
+/// As [`map`], into a whole variable, which may also be an input.
+pub(crate) fn map_into(
+    builder: &mut ProgramBuilder,
+    cause: &str,
+    expr: Expr,
+    inputs: &[&Tensor],
+    output: &Tensor,
+) -> Result<()> {
+    let mapping = output.mapping()?;
+    let operand = |input: &&Tensor| {
+        let input = input.broadcast(output.shape())?;
+        let repeats = input.may_repeat() && input.repeats();
+        Ok(if repeats {
+            Operand::broadcast(&input, &mapping)
+        } else {
+            Operand::like(&input, &mapping)
+        })
+    };
+    let operands = inputs.iter().map(operand).collect::<Result<_>>()?;
+    let dtype = working_type(inputs, output.dtype());
+    let is_scalar: Vec<bool> = inputs.iter().map(|input| input.len() == 1).collect();
+    let issues = expr.issues(dtype, &is_scalar) + store_issues(&expr, dtype, output.dtype());
+    let work = Map { expr, dtype, issues, footprint: mapping.footprint().clone() };
+    let kernel = Kernel::new(Arc::new(work), Map::estimate, Map::run);
+    builder.compute(cause, mapping.footprint().tiles(), operands, &[output], kernel);
+    Ok(())
+}
+
+pub(crate) fn cast(builder: &mut ProgramBuilder, x: &Tensor, dtype: DType) -> Result<Tensor> {
+    if x.dtype() == dtype {
+        Ok(x.clone())
+    } else {
+        map(builder, &format!("cast to {dtype}"), Expr::Input(0), &[x], dtype)
+    }
+}
+
+/// A type that holds every input exactly enough.
+fn working_type(inputs: &[&Tensor], output: DType) -> DType {
+    let numeric = || inputs.iter().map(|input| input.dtype()).filter(|&dtype| dtype != DType::Bool);
+    let widest_float =
+        numeric().filter(|dtype| dtype.is_float()).max_by_key(|dtype| dtype.host_bytes());
+    match (widest_float, numeric().find(|dtype| dtype.is_integer())) {
+        (Some(_), Some(_)) => DType::F64,
+        (float, integer) => float.or(integer).unwrap_or(output),
+    }
+}
+
+/// Issues for each element that changes type, or that is only copied or filled (PopLibs' `Cast`).
+fn store_issues(expr: &Expr, working: DType, output: DType) -> f64 {
+    let is_bare = matches!(expr, Expr::Input(_) | Expr::Constant(_));
+    let converts =
+        (working.is_float(), working.tile_bytes()) != (output.is_float(), output.tile_bytes());
+    match (converts, is_bare) {
+        (false, false) => 0.0,
+        (true, false) if output == DType::Bool => 0.0,
+        (true, _) if working.is_float() != output.is_float() || !working.is_float() => 2.0,
+        _ => 0.5,
+    }
+}
+
+struct Map {
+    expr: Expr,
+    dtype: DType,
+    issues: f64,
+    footprint: Arc<Footprint>,
+}
+
+impl Map {
+    fn estimate(&self, site: usize, target: &Target) -> Estimate {
+        estimate(target, self.footprint.share(site), self.issues)
+    }
+
+    fn run(&self, site: usize, memory: &mut TileMemory<'_>) -> Result<()> {
+        with_number!(self.dtype, N => {
+            let inputs: Vec<_> = (0..memory.inputs.len()).map(|index| memory.load::<N>(index)).collect();
+            memory.store(0, &self.expr.evaluate(&inputs, self.footprint.share(site)));
+        });
+        Ok(())
+    }
+}
+
+/// A whole-tile loop over `len` elements at `issues` each.
+pub(crate) fn estimate(target: &Target, len: usize, issues: f64) -> Estimate {
+    Estimate::launch(target, len).worker("set-up", 1, SETUP_ISSUES).worker(
+        "elements on the busiest worker",
+        target.per_worker(len),
+        issues,
+    )
+}

@@ -1,0 +1,173 @@
+//! Combining each tile's partial results for a row, across tiles, in as many stages as pay.
+//!
+//! A partial is a record of `width` elements: one for a sum, `k` for a top-k. The choice of stages
+//! follows PopLibs' reductions.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use super::placement::FreeTiles;
+use super::rows::Spread;
+use crate::error::Result;
+use crate::tensor::shape::checked_len;
+use crate::tensor::{Mapping, Regions, RegionsBuilder, TileId};
+
+/// Records for neighbouring rows that lie together on a tile.
+#[derive(Clone)]
+struct Segment {
+    rows: Range<usize>,
+    tile: TileId,
+    /// Its first record's place among the stage's.
+    at: usize,
+}
+
+/// A segment of a stage's output, with the segments that are combined into it.
+struct Group {
+    rows: Range<usize>,
+    tile: TileId,
+    sources: Vec<Segment>,
+}
+
+/// One tile's work in a stage.
+#[derive(Default)]
+pub(crate) struct Job {
+    /// How many records it writes.
+    pub(crate) records: usize,
+    /// For each run of records that it receives, in order, the records that they go into.
+    pub(crate) runs: Vec<Range<usize>>,
+    pub(crate) received: usize,
+}
+
+pub(crate) struct Stage {
+    /// Of the previous stage's records.
+    pub(crate) wanted: Arc<Regions>,
+    /// Of this stage's records, `[records, width]`. In the last stage a record is a row.
+    pub(crate) mapping: Mapping,
+    /// One for each tile of `mapping`.
+    pub(crate) jobs: Arc<Vec<Job>>,
+}
+
+pub(crate) struct Stages {
+    /// Of the records that the tiles make from their own elements.
+    pub(crate) first: Mapping,
+    /// Empty if no row is split, and `first` is then the result.
+    pub(crate) later: Vec<Stage>,
+}
+
+pub(crate) struct Shape {
+    pub(crate) rows: usize,
+    pub(crate) width: usize,
+    /// The most partials of a row that one tile should combine.
+    pub(crate) fan_in: usize,
+    /// The fewest rows that are worth sending together.
+    pub(crate) grain: usize,
+    pub(crate) tiles: usize,
+}
+
+impl Stages {
+    /// `owners` gives the rows of the result their tiles, if any row is split.
+    pub(crate) fn plan(
+        spread: &Spread,
+        shape: &Shape,
+        owners: impl FnOnce() -> Vec<(Range<usize>, TileId)>,
+    ) -> Result<Self> {
+        checked_len(&[spread.partials(), shape.width])?;
+        let mut segments = Vec::new();
+        for (&tile, share) in spread.tiles().iter().zip(&spread.shares) {
+            segments.extend(share.runs.iter().map(|run| Segment {
+                rows: run.0.clone(),
+                tile,
+                at: 0,
+            }));
+        }
+        if spread.partials() == shape.rows {
+            segments.sort_unstable_by_key(|segment| segment.rows.start);
+        }
+        let first = number(&mut segments, shape.width);
+        let mut later = Vec::new();
+        if spread.partials() > shape.rows {
+            while let Some(groups) = intermediate(&segments, shape) {
+                later.push(stage(groups, &mut segments, shape.width));
+            }
+            let groups = gather(&segments, owners());
+            later.push(stage(groups, &mut segments, shape.width));
+        }
+        Ok(Self { first, later })
+    }
+}
+
+/// Numbers the segments' records in order, and maps them.
+fn number(segments: &mut [Segment], width: usize) -> Mapping {
+    let mut records = 0;
+    for segment in &mut *segments {
+        (segment.at, records) = (records, records + segment.rows.len());
+    }
+    Mapping::runs(&[records, width], segments.iter().map(|s| (s.rows.len() * width, s.tile)))
+}
+
+/// A group for each of the ascending, disjoint `pieces`, with all that it needs of the segments.
+fn gather(segments: &[Segment], pieces: Vec<(Range<usize>, TileId)>) -> Vec<Group> {
+    let group = |(rows, tile)| Group { rows, tile, sources: Vec::new() };
+    let mut groups: Vec<Group> = pieces.into_iter().map(group).collect();
+    for segment in segments {
+        let first = groups.partition_point(|group| group.rows.end <= segment.rows.start);
+        for group in groups[first..].iter_mut().take_while(|g| g.rows.start < segment.rows.end) {
+            let rows =
+                segment.rows.start.max(group.rows.start)..segment.rows.end.min(group.rows.end);
+            let at = segment.at + rows.start - segment.rows.start;
+            group.sources.push(Segment { rows, tile: segment.tile, at });
+        }
+    }
+    groups
+}
+
+/// The groups of a stage before the last, if the rows have too many partials to finish at once.
+fn intermediate(segments: &[Segment], shape: &Shape) -> Option<Vec<Group>> {
+    let records: usize = segments.iter().map(|segment| segment.rows.len()).sum();
+    let partials = records.div_ceil(shape.rows);
+    if partials <= shape.fan_in {
+        return None;
+    }
+    let fan_in = (partials.isqrt() + 1).clamp(2, shape.fan_in);
+    let typical = (records / segments.len()).max(1);
+    let width = (records.div_ceil(fan_in * shape.tiles)).next_multiple_of(shape.grain.min(typical));
+    let pieces = (0..shape.rows).step_by(width).map(|start| start..shape.rows.min(start + width));
+    let (mut free, mut groups) = (FreeTiles::new(shape.tiles), Vec::new());
+    for piece in gather(segments, pieces.map(|rows| (rows, TileId::default())).collect()) {
+        let records: usize = piece.sources.iter().map(|source| source.rows.len()).sum();
+        let count = records.div_ceil(piece.rows.len() * fan_in);
+        for sources in piece.sources.chunks(piece.sources.len().div_ceil(count)) {
+            groups.push(Group {
+                rows: piece.rows.clone(),
+                tile: free.take(sources[0].tile),
+                sources: sources.to_vec(),
+            });
+        }
+    }
+    Some(groups)
+}
+
+/// Makes the stage that computes `groups`, which become the segments of the next.
+fn stage(groups: Vec<Group>, segments: &mut Vec<Segment>, width: usize) -> Stage {
+    *segments =
+        groups.iter().map(|g| Segment { rows: g.rows.clone(), tile: g.tile, at: 0 }).collect();
+    let mapping = number(segments, width);
+    let mut by_tile: Vec<&Group> = groups.iter().collect();
+    by_tile.sort_by_key(|group| group.tile);
+    let (mut wanted, mut jobs) = (RegionsBuilder::default(), Vec::new());
+    for groups in by_tile.chunk_by(|a, b| a.tile == b.tile) {
+        let mut job = Job::default();
+        for group in groups {
+            for Segment { rows, at, .. } in &group.sources {
+                wanted.run(at * width..(at + rows.len()) * width);
+                let first = job.records + rows.start - group.rows.start;
+                job.runs.push(first..first + rows.len());
+                job.received += rows.len();
+            }
+            job.records += group.rows.len();
+        }
+        wanted.give_to(groups[0].tile);
+        jobs.push(job);
+    }
+    Stage { wanted: Arc::new(wanted.disjoint()), mapping, jobs: Arc::new(jobs) }
+}

@@ -1,0 +1,67 @@
+//! The figures that a profile has in total, for each op and for each step.
+
+use std::ops::AddAssign;
+
+use serde::{Deserialize, Serialize};
+
+macro_rules! counts {
+    ($($(#[doc = $about:literal])+ $name:ident,)+) => {
+        /// Estimated cycles and exact traffic.
+        #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+        #[non_exhaustive]
+        pub struct Counts {
+            $($(#[doc = $about])+ pub $name: u64,)+
+        }
+
+        impl Counts {
+            /// Each count with its name in JSON.
+            pub(crate) fn named(&self) -> impl Iterator<Item = (&'static str, u64)> + use<> {
+                [$((stringify!($name), self.$name)),+].into_iter()
+            }
+
+            pub(crate) fn times(self, runs: u64) -> Self {
+                Self { $($name: self.$name.saturating_mul(runs)),+ }
+            }
+        }
+
+        impl AddAssign for Counts {
+            fn add_assign(&mut self, other: Self) {
+                $(self.$name = self.$name.saturating_add(other.$name);)+
+            }
+        }
+    };
+}
+
+counts! {
+    /// `compute_cycles + exchange_cycles + sync_cycles`.
+    cycles,
+    /// The slowest tile of each step, on-tile copies included.
+    compute_cycles,
+    /// The part of `compute_cycles` that is on-tile copies.
+    copy_cycles,
+    /// Schedule lengths plus latency.
+    exchange_cycles,
+    /// What the busiest ports alone would need.
+    exchange_bound_cycles,
+    /// Barriers.
+    sync_cycles,
+    /// Payload leaving tiles; a multicast counts once.
+    bytes_sent,
+    /// Payload arriving from other tiles.
+    bytes_received,
+    /// The part of `bytes_sent` that goes to another IPU.
+    bytes_between_ipus,
+    /// One for each sender and set of receivers in an exchange.
+    messages,
+    /// Exchanges that moved something.
+    supersteps,
+}
+
+impl std::iter::Sum for Counts {
+    fn sum<I: Iterator<Item = Self>>(parts: I) -> Self {
+        parts.fold(Self::default(), |mut total, part| {
+            total += part;
+            total
+        })
+    }
+}

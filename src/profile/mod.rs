@@ -1,0 +1,210 @@
+//! What a run cost, and its JSON.
+
+mod counts;
+mod step;
+
+use std::collections::BTreeMap;
+
+pub use counts::Counts;
+use serde::Serialize;
+pub(crate) use step::{Phases, StepProfile};
+
+use crate::tensor::{DType, Layout, TileId};
+use crate::tiles::Target;
+
+/// The version of the profile's JSON.
+pub(crate) const FORMAT: u32 = 1;
+
+/// Rises whenever a release changes any figure of an unchanged input.
+pub(crate) const COST_MODEL: u32 = 1;
+
+/// What a run cost. Cycles are estimates; bytes are exact. It holds no host timing.
+///
+/// It serialises to the JSON that `ipusim run --json` prints.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+#[non_exhaustive]
+pub struct Profile {
+    /// The version of this format.
+    pub format: u32,
+    /// Rises whenever a release changes any figure of an unchanged input.
+    pub cost_model: u32,
+    /// The machine.
+    pub target: TargetSummary,
+    /// What was asked for.
+    pub settings: SettingsSummary,
+    /// The whole run.
+    pub totals: Counts,
+    /// Each op in order. They add up to the totals.
+    pub ops: Vec<OpProfile>,
+    /// The inputs and weights, and who chose their layouts.
+    pub inputs: Vec<InputProfile>,
+    /// Tile memory.
+    pub memory: Memory,
+    /// Transfers to and from the host, which are not in the totals.
+    pub host: HostTransfers,
+    /// Figures for each tile.
+    pub tiles: TileFigures,
+    /// Remarks on how the input was read or costed.
+    pub notes: Vec<String>,
+    #[serde(skip)]
+    pub(crate) steps: Vec<StepProfile>,
+}
+
+/// The machine that a profile is for.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+#[non_exhaustive]
+pub struct TargetSummary {
+    /// `mk1`, `mk2`, `bow`, or a target file's name.
+    pub name: String,
+    /// The number of IPUs.
+    pub ipus: usize,
+    /// Tiles over all IPUs.
+    pub total_tiles: usize,
+    /// Memory on a tile.
+    pub tile_bytes: u64,
+    /// The tile clock.
+    pub clock_hz: u64,
+    #[serde(skip)]
+    pub(crate) full: Target,
+}
+
+impl From<&Target> for TargetSummary {
+    fn from(target: &Target) -> Self {
+        Self {
+            name: target.name.clone(),
+            ipus: target.ipus,
+            total_tiles: target.total_tiles(),
+            tile_bytes: target.tile_bytes,
+            clock_hz: target.clock_hz,
+            full: target.clone(),
+        }
+    }
+}
+
+/// The settings of a run, as they were given.
+#[derive(Clone, Debug, Default, PartialEq, Serialize)]
+#[non_exhaustive]
+pub struct SettingsSummary {
+    /// By tensor.
+    pub layouts: BTreeMap<String, Layout>,
+    /// By op name or op type.
+    pub algorithms: BTreeMap<String, String>,
+    /// Symbolic dimensions, whether set or bound by an input's values.
+    pub dims: BTreeMap<String, usize>,
+    /// For generated inputs.
+    pub seed: u64,
+    /// The tensors whose gradients were wanted.
+    pub grad: Vec<String>,
+}
+
+/// What one op cost.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+#[non_exhaustive]
+pub struct OpProfile {
+    /// Unique in the profile.
+    pub name: String,
+    /// Such as `Sort`.
+    #[serde(rename = "type")]
+    pub op_type: String,
+    /// For an op that has several.
+    pub algorithm: Option<String>,
+    /// Its share of the totals.
+    #[serde(flatten)]
+    pub counts: Counts,
+    /// What its planners chose, in words.
+    #[serde(skip)]
+    pub(crate) plan: Vec<String>,
+}
+
+/// An input or a weight.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+#[non_exhaustive]
+pub struct InputProfile {
+    /// The tensor's name.
+    pub name: String,
+    /// Its element type.
+    pub dtype: DType,
+    /// Its shape.
+    pub shape: Vec<usize>,
+    /// Its layout's name, or a description where an op made one that has none.
+    pub layout: String,
+    /// How many tiles hold any of it.
+    pub tiles_used: usize,
+    /// The name of the op that created it, `user` or `default`.
+    pub chosen_by: String,
+    /// Whether it stays on the tiles between runs.
+    pub is_weight: bool,
+}
+
+/// Tile memory over the run.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+#[non_exhaustive]
+pub struct Memory {
+    /// The highest peak of any tile.
+    pub max_tile_bytes: u64,
+    /// The sum of the tiles' peaks.
+    pub total_bytes: u64,
+    /// Whether every tile's peak is within its memory.
+    pub fits: bool,
+    /// Where and when the highest peak is.
+    pub peak: Peak,
+}
+
+/// The fullest tile at its fullest.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+#[non_exhaustive]
+pub struct Peak {
+    /// The tile.
+    pub tile: TileId,
+    /// The op that was running, unless the program has no steps.
+    pub op: Option<String>,
+    /// That op's step.
+    pub step: Option<String>,
+    /// The largest things on the tile, largest first.
+    pub largest: Vec<Resident>,
+}
+
+/// Something that takes up memory on a tile.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+#[non_exhaustive]
+pub struct Resident {
+    /// A tensor's name, or a description.
+    pub name: String,
+    /// Its bytes on this tile.
+    pub bytes: u64,
+    /// Whether it holds copies of a broadcast tensor.
+    pub replicated: bool,
+}
+
+/// Transfers between the host and the tiles in one run. Weights are loaded once, and not counted.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+#[non_exhaustive]
+pub struct HostTransfers {
+    /// Inputs.
+    pub bytes_in: u64,
+    /// Outputs.
+    pub bytes_out: u64,
+    /// Estimated, for both.
+    pub cycles: u64,
+}
+
+/// One entry a tile in each list.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+#[non_exhaustive]
+pub struct TileFigures {
+    /// Payload that left it.
+    pub bytes_sent: Vec<u64>,
+    /// Payload that reached it.
+    pub bytes_received: Vec<u64>,
+    /// Cycles that it spent computing and copying, without waiting.
+    pub compute_cycles: Vec<u64>,
+    /// Its memory at its fullest.
+    pub peak_bytes: Vec<u64>,
+}
+
+impl Profile {
+    /// The op with this name.
+    pub fn op(&self, name: &str) -> Option<&OpProfile> {
+        self.ops.iter().find(|op| op.name == name)
+    }
+}

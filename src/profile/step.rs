@@ -1,0 +1,34 @@
+//! What one step cost, and why.
+
+use super::Counts;
+use crate::tensor::TileId;
+use crate::tiles::Estimate;
+
+/// The cycles of one run of a step, in the order in which they pass. Each part lasts as long as its
+/// slowest tile.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) struct Phases {
+    /// Packing ragged data to send.
+    pub(crate) pack: u64,
+    pub(crate) sync: u64,
+    pub(crate) schedule: u64,
+    pub(crate) latency: u64,
+    /// Unpacking, and copying local elements.
+    pub(crate) place: u64,
+    pub(crate) kernel: u64,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct StepProfile {
+    /// Its op's place in the profile.
+    pub(crate) op: usize,
+    pub(crate) cause: String,
+    pub(crate) runs: u64,
+    /// For one run.
+    pub(crate) counts: Counts,
+    pub(crate) phases: Phases,
+    /// How many tiles run its kernel.
+    pub(crate) kernel_tiles: usize,
+    /// The tile whose kernel takes longest, and that kernel's estimate.
+    pub(crate) slowest: Option<(TileId, Box<Estimate>)>,
+}

@@ -1,0 +1,169 @@
+//! Programs: variables and steps, how they are built, and when each variable is live.
+
+mod builder;
+mod cache;
+mod control;
+mod liveness;
+mod overlap;
+mod vertices;
+
+use std::sync::Arc;
+
+pub use builder::ProgramBuilder;
+pub(crate) use cache::Cache;
+pub(crate) use liveness::Liveness;
+pub use vertices::ComputeSet;
+
+pub(crate) use crate::exchange::guess_cycles;
+use crate::exchange::{Delivery, Route};
+use crate::tensor::{Array, DType, Footprint, Mapping, Regions, Tensor, TileId, VarId};
+use crate::tiles::{Kernel, Target};
+
+/// A finished program, ready to [`run`](Self::run) or [`cost`](Self::cost).
+pub struct Program {
+    pub(crate) target: Target,
+    pub(crate) cache: Arc<Cache>,
+    pub(crate) ops: Vec<OpLabel>,
+    pub(crate) variables: Vec<Variable>,
+    /// Each once, in the order in which they first run.
+    pub(crate) steps: Vec<Step>,
+    pub(crate) control: Vec<Control>,
+    pub(crate) outputs: Vec<(String, Tensor)>,
+}
+
+impl std::fmt::Debug for Program {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "Program({} variables, {} steps)", self.variables.len(), self.steps.len())
+    }
+}
+
+/// A row of the profile, which steps are charged to.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct OpId(pub(crate) usize);
+
+#[derive(Clone, Debug)]
+pub(crate) struct OpLabel {
+    pub(crate) name: String,
+    pub(crate) op_type: String,
+    pub(crate) algorithm: Option<&'static str>,
+    /// What the op's planner chose, in words.
+    pub(crate) plan: Vec<String>,
+}
+
+/// Makes a variable's first values when a run needs them. One value with no axes fills it.
+pub(crate) type Values = Arc<dyn Fn() -> Array + Send + Sync>;
+
+#[derive(Clone)]
+pub(crate) enum Origin {
+    /// Starts as zeros, and is live from its first use.
+    Temporary,
+    /// Comes from the host in every run.
+    Input(Values),
+    /// Stays on the tiles between runs.
+    Weight(Values),
+}
+
+pub(crate) struct Variable {
+    pub(crate) name: String,
+    pub(crate) dtype: DType,
+    pub(crate) mapping: Mapping,
+    pub(crate) origin: Origin,
+    /// Filled from a view that repeats elements.
+    pub(crate) replicated: bool,
+}
+
+impl Variable {
+    pub(crate) fn footprint(&self) -> &Footprint {
+        self.mapping.footprint()
+    }
+}
+
+/// One superstep: an exchange, then on-tile work.
+pub(crate) struct Step {
+    pub(crate) op: OpId,
+    /// Why it is there, in a few words.
+    pub(crate) cause: String,
+    pub(crate) routes: Vec<Route>,
+    /// For a copy, each route's destination; for a compute set, the kernel's outputs.
+    pub(crate) writes: Vec<VarId>,
+    pub(crate) compute: Option<Compute>,
+}
+
+pub(crate) struct Compute {
+    /// Ascending.
+    pub(crate) tiles: Vec<TileId>,
+    pub(crate) inputs: Vec<Input>,
+    pub(crate) kernel: Kernel,
+}
+
+/// Where a kernel's input comes from.
+#[derive(Clone, Copy)]
+pub(crate) enum Input {
+    /// The tile's share of a variable.
+    Local(VarId),
+    /// What one of the step's routes delivers to the tile.
+    Delivered(usize),
+}
+
+impl Step {
+    pub(crate) fn reads(&self) -> impl Iterator<Item = VarId> + '_ {
+        let inputs = self.compute.iter().flat_map(|compute| &compute.inputs);
+        let local = inputs.filter_map(|input| match *input {
+            Input::Local(var) => Some(var),
+            Input::Delivered(_) => None,
+        });
+        self.routes.iter().flat_map(|route| route.source.vars()).copied().chain(local)
+    }
+}
+
+pub(crate) enum Control {
+    Step(usize),
+    Repeat {
+        trips: u64,
+        body: Vec<Control>,
+    },
+    /// Runs `test`, and then `body` and `test` again for as long as `flag` holds true.
+    While {
+        name: String,
+        test: Vec<Control>,
+        flag: VarId,
+        body: Vec<Control>,
+        limit: u64,
+    },
+}
+
+/// What a kernel reads.
+#[derive(Clone)]
+pub(crate) struct Operand(Source);
+
+#[derive(Clone)]
+enum Source {
+    Local(VarId),
+    Routed(Route),
+}
+
+impl Operand {
+    /// The elements of `tensor` that `mapping` puts on each tile, in the order that it stores them.
+    pub(crate) fn like(tensor: &Tensor, mapping: &Mapping) -> Self {
+        match tensor.whole_variable() {
+            Some(var) if tensor.structure() == mapping.structure() => Self(Source::Local(var)),
+            _ => Self::regions(tensor, mapping.holdings()),
+        }
+    }
+
+    /// As [`Self::like`], for a kernel that repeats a broadcast tensor's elements by itself.
+    pub(crate) fn broadcast(tensor: &Tensor, mapping: &Mapping) -> Self {
+        let (source, wanted) = (tensor.clone(), mapping.holdings());
+        Self(Source::Routed(Route { source, wanted, delivery: Delivery::Broadcast }))
+    }
+
+    /// Any elements of `tensor` on any tiles.
+    pub(crate) fn regions(tensor: &Tensor, wanted: Arc<Regions>) -> Self {
+        Self(Source::Routed(Route { source: tensor.clone(), wanted, delivery: Delivery::Operand }))
+    }
+
+    /// Each tile's own share of a tensor that is a whole variable.
+    pub(crate) fn own(tensor: &Tensor) -> Self {
+        Self(Source::Local(tensor.whole_variable().expect("the tensor is a whole variable")))
+    }
+}

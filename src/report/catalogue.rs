@@ -1,0 +1,69 @@
+//! What is supported: ops, their algorithms, and targets.
+
+use serde_json::json;
+
+use super::format::{bytes, count, wrapped};
+use super::table::Table;
+use crate::ops::{OPS, algorithm_types, algorithms_of};
+use crate::tiles::Target;
+
+pub(crate) fn ops() -> String {
+    let mut text = String::new();
+    for family in OPS.chunk_by(|a, b| a.family == b.family) {
+        let name = |op: &crate::ops::OpType| {
+            format!("{}{}", op.name, if op.domain.is_empty() { "" } else { "†" })
+        };
+        let names: Vec<String> = family.iter().map(name).collect();
+        text += &wrapped(&format!("{:<17} {}", family[0].family, names.join(" ")), &" ".repeat(18));
+    }
+    let mut table = Table::new(["Op", "Algorithm", "", "What it is"]);
+    for op_type in algorithm_types() {
+        for (index, algorithm) in algorithms_of(op_type).iter().enumerate() {
+            let marks = [(index == 0, "default"), (algorithm.is_vendors, "vendor")];
+            let marks: Vec<&str> = marks.iter().filter(|mark| mark.0).map(|mark| mark.1).collect();
+            table.row([
+                if index == 0 { op_type } else { "" },
+                algorithm.name,
+                &marks.join(", "),
+                algorithm.about,
+            ]);
+        }
+    }
+    format!(
+        "{text}\n† In the domain ai.graphcore; the others are ai.onnx, at any opset.\n\n{table}\n\
+         `vendor` marks what Graphcore's current release runs. Choose with --algo OP=ALGORITHM.\n"
+    )
+}
+
+pub(crate) fn ops_json() -> serde_json::Value {
+    let algorithms = |op_type: &str| -> Vec<_> {
+        let each = algorithms_of(op_type).iter().enumerate();
+        each.map(|(i, a)| json!({"name": a.name, "default": i == 0, "vendor": a.is_vendors, "about": a.about})).collect()
+    };
+    let domain = |op: &crate::ops::OpType| if op.domain.is_empty() { "ai.onnx" } else { op.domain };
+    let ops: Vec<_> = OPS
+        .iter()
+        .map(|op| json!({"type": op.name, "domain": domain(op), "algorithms": algorithms(op.name)}))
+        .collect();
+    json!({"format": 1, "ops": ops})
+}
+
+pub(crate) fn targets() -> String {
+    let mut table = Table::new([
+        "Target",
+        ">Tiles",
+        ">Memory a tile",
+        ">Clock",
+        ">Sync cycles",
+        ">f32 MACs a tile cycle",
+    ]);
+    for target in Target::NAMES.iter().flat_map(|name| Target::named(name)) {
+        let clock = format!("{} GHz", target.clock_hz as f64 / 1e9);
+        let [tiles, sync, macs] =
+            [target.tiles as u64, target.sync_cycles, target.amp_f32_macs].map(count);
+        table.row([&target.name, &tiles, &bytes(target.tile_bytes), &clock, &sync, &macs]);
+    }
+    format!(
+        "{table}\nThe default is mk2. `ipusim targets mk2 > mine.toml` writes one to edit and pass to --target.\n"
+    )
+}

@@ -1,0 +1,86 @@
+//! Outputs against the values that they were expected to have.
+
+use std::collections::BTreeMap;
+use std::path::Path;
+
+use super::format::{count, counted, element, wrapped};
+use crate::error::{Error, Result};
+use crate::model::settings::Given;
+use crate::names::suggest;
+use crate::tensor::{Array, shape};
+
+pub(crate) struct Expectation {
+    arrays: BTreeMap<String, Given>,
+    relative: f64,
+    absolute: f64,
+}
+
+impl Expectation {
+    /// As in NumPy, a float may differ by `absolute + relative·|expected|`. Other types must be equal.
+    pub(crate) fn load(path: &Path, relative: f64, absolute: f64) -> Result<Self> {
+        let arrays = crate::model::arrays::read_all(path)?;
+        if arrays.is_empty() {
+            return Err(Error::malformed(path, "it holds no arrays to compare the outputs with"));
+        }
+        Ok(Self { arrays, relative, absolute })
+    }
+
+    /// Whether all match, and a line for each that does not.
+    pub(crate) fn check(&self, outputs: &[(String, Array)]) -> Result<(bool, String)> {
+        let mut lines = String::new();
+        for (name, expected) in &self.arrays {
+            let Some((_, output)) = outputs.iter().find(|output| output.0 == *name) else {
+                let hint = suggest(name, outputs.iter().map(|output| output.0.as_str()));
+                let file = expected.file.as_deref().unwrap_or(Path::new(name));
+                return Err(Error::malformed(file, format!("there is no output `{name}`; {hint}")));
+            };
+            if let Some(difference) = self.difference(output, &expected.array) {
+                lines += &wrapped(&format!("Output `{name}` differs: {difference}."), "  ");
+            }
+        }
+        if lines.is_empty() {
+            return Ok((
+                true,
+                format!(
+                    "As expected: {} of {}.\n",
+                    self.arrays.len(),
+                    counted(outputs.len(), "output")
+                ),
+            ));
+        }
+        Ok((false, lines))
+    }
+
+    fn difference(&self, output: &Array, expected: &Array) -> Option<String> {
+        let dtype = output.dtype();
+        if output.shape() != expected.shape() || dtype.is_float() != expected.dtype().is_float() {
+            return Some(format!("it is {}, not {}", output.kind(), expected.kind()));
+        }
+        let (got, want) = (output.numbers::<f64>(), expected.numbers::<f64>());
+        let wrong: Vec<usize> = if dtype.is_float() {
+            let is_close = |a: f64, b: f64| {
+                a == b
+                    || (a.is_nan() && b.is_nan())
+                    || (b.is_finite() && (a - b).abs() <= self.absolute + self.relative * b.abs())
+            };
+            (0..got.len()).filter(|&at| !is_close(got[at], want[at])).collect()
+        } else {
+            let (got, want) = (output.numbers::<i64>(), expected.numbers::<i64>());
+            (0..got.len()).filter(|&at| got[at] != want[at]).collect()
+        };
+        let gap = |at: usize| (got[at] - want[at]).abs();
+        let worst = wrong.iter().copied().max_by(|&a, &b| gap(a).total_cmp(&gap(b)))?;
+        let exact = |value: f64| {
+            if dtype.is_float() { format!("{:?}", value as f32) } else { element(value, dtype) }
+        };
+        Some(format!(
+            "{} of {} values, by up to {} at {:?} ({}, not {})",
+            count(wrong.len()),
+            count(got.len()),
+            element(gap(worst), crate::DType::F64),
+            shape::coordinates(worst, output.shape()),
+            exact(got[worst]),
+            exact(want[worst]),
+        ))
+    }
+}

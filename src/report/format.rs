@@ -1,0 +1,154 @@
+//! Numbers, names and paragraphs as text.
+
+use unicode_width::{UnicodeWidthChar, UnicodeWidthStr};
+
+use crate::tensor::{Array, DType};
+
+/// Text reports fit in this many columns.
+pub(crate) const WIDTH: usize = 100;
+
+/// A count with commas between its thousands.
+pub(crate) fn count(number: impl TryInto<u64>) -> String {
+    let digits = number.try_into().unwrap_or(u64::MAX).to_string();
+    let groups: Vec<_> = digits.as_bytes().rchunks(3).rev().map(String::from_utf8_lossy).collect();
+    groups.join(",")
+}
+
+/// A count and its noun, which takes an `s` unless there is one.
+pub(crate) fn counted(number: impl TryInto<u64>, noun: &str) -> String {
+    let number = count(number);
+    format!("{number} {noun}{}", if number == "1" { "" } else { "s" })
+}
+
+pub(crate) fn bytes(bytes: u64) -> String {
+    match (bytes.max(1).ilog2() / 10).min(4) {
+        0 => format!("{bytes} B"),
+        power => format!(
+            "{:.1} {}iB",
+            bytes as f64 / (1u64 << (10 * power)) as f64,
+            ["K", "M", "G", "T"][power as usize - 1]
+        ),
+    }
+}
+
+pub(crate) fn percent(part: u64, whole: u64) -> String {
+    format!("{:.0}%", 100.0 * part as f64 / whole.max(1) as f64)
+}
+
+/// How many times `base` a figure is.
+pub(crate) fn ratio(figure: u64, base: u64) -> String {
+    match figure as f64 / base as f64 {
+        _ if figure == base => "1.00x".to_owned(),
+        _ if base == 0 => "-".to_owned(),
+        ratio if ratio >= 100.0 => format!("{}x", count(ratio.round() as u64)),
+        ratio if ratio < 0.01 && figure > 0 => format!("1/{}", count(base / figure)),
+        ratio => format!("{ratio:.2}x"),
+    }
+}
+
+pub(crate) fn duration(cycles: u64, clock_hz: u64) -> String {
+    match cycles as f64 * 1e6 / clock_hz as f64 {
+        micros if micros < 1e3 => format!("{micros:.1} µs"),
+        micros if micros < 1e6 => format!("{:.2} ms", micros / 1e3),
+        micros => format!("{:.2} s", micros / 1e6),
+    }
+}
+
+/// A name from a user's file, with whatever a terminal would act on written as an escape.
+pub(crate) fn printable(text: &str) -> String {
+    let is_unsafe =
+        |c: char| c.is_control() || matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
+    text.chars()
+        .flat_map(|c| if is_unsafe(c) { c.escape_default().collect() } else { vec![c] })
+        .collect()
+}
+
+/// Cuts the middle out of text that is too wide, since long names differ at both ends.
+pub(crate) fn shortened(text: &str, width: usize) -> String {
+    if text.width() <= width {
+        return text.to_owned();
+    }
+    let take = |letters: &mut dyn Iterator<Item = char>, mut room: usize| -> Vec<char> {
+        let fits =
+            |c: &char| room.checked_sub(c.width().unwrap_or(0)).map(|left| room = left).is_some();
+        letters.take_while(fits).collect()
+    };
+    let head = take(&mut text.chars(), width / 3);
+    let tail = take(&mut text.chars().rev(), width.saturating_sub(width / 3 + 1));
+    head.into_iter().chain(['…']).chain(tail.into_iter().rev()).collect()
+}
+
+/// A paragraph that ends in a line break, with `indent` before each line but the first.
+pub(crate) fn wrapped(text: &str, indent: &str) -> String {
+    let (mut lines, mut column) = (String::new(), 0);
+    for (index, word) in printable(text).split(' ').enumerate() {
+        if index > 0 && column + 1 + word.width() > WIDTH {
+            lines += "\n";
+            lines += indent;
+            column = indent.len();
+        } else if index > 0 {
+            lines += " ";
+            column += 1;
+        }
+        lines += word;
+        column += word.width();
+    }
+    lines + "\n"
+}
+
+/// One element, to about four significant digits.
+pub(crate) fn element(value: f64, dtype: DType) -> String {
+    match dtype {
+        DType::Bool => (value != 0.0).to_string(),
+        _ if !dtype.is_float()
+            || !value.is_finite()
+            || (value.fract() == 0.0 && value.abs() < 1e6) =>
+        {
+            value.to_string()
+        }
+        _ if (1e-3..1e6).contains(&value.abs()) => {
+            let decimals = (3 - value.abs().log10().floor() as i32).max(0) as usize;
+            let text = format!("{value:.decimals$}");
+            if decimals > 0 {
+                text.trim_end_matches('0').trim_end_matches('.').to_owned()
+            } else {
+                text
+            }
+        }
+        _ => format!("{value:.3e}"),
+    }
+}
+
+/// The first `most` elements of an array.
+pub(crate) fn first_elements(array: &Array, most: usize) -> String {
+    let (dtype, shown) = (array.dtype(), array.kind().len().min(most));
+    let head =
+        Array::from_bytes(dtype, &[shown], array.bytes().slice(..shown * dtype.host_bytes()));
+    let mut parts: Vec<String> =
+        head.iter().flat_map(Array::numbers).map(|value| element(value, dtype)).collect();
+    if shown < array.kind().len() {
+        parts.push("…".to_owned());
+    }
+    parts.join(" ")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn figures_read_well() {
+        assert_eq!(
+            [count(999), count(1_234_567), bytes(638_976)],
+            ["999", "1,234,567", "624.0 KiB"]
+        );
+        let shown = [0.123456, -2.5, 1e-7, 3.0].map(|value| element(value, DType::F32));
+        assert_eq!(shown, ["0.1235", "-2.5", "1.000e-7", "3"]);
+    }
+
+    #[test]
+    fn names_cannot_drive_a_terminal_or_overrun_a_column() {
+        assert_eq!(printable("a\u{1b}[2J\n"), "a\\u{1b}[2J\\n");
+        assert_eq!(shortened("/encoder/layer.0/MatMul", 12), "/enc…/MatMul");
+    }
+}

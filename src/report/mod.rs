@@ -1,0 +1,8 @@
+//! Profiles for people to read. Nothing here simulates anything.
+
+pub(crate) mod catalogue;
+pub(crate) mod comparison;
+pub(crate) mod expectation;
+pub(crate) mod format;
+pub(crate) mod summary;
+pub(crate) mod table;

@@ -1,0 +1,195 @@
+//! One profile as text.
+
+use std::cmp::Reverse;
+
+use super::format::{bytes, count, counted, duration, first_elements, percent, wrapped};
+use super::table::Table;
+use crate::profile::{InputProfile, OpProfile, Profile, TargetSummary};
+use crate::tensor::{Array, TensorType};
+
+/// Longer lists are cut to their largest entries; the JSON has them all.
+const MAX_OPS: usize = 30;
+const MAX_TENSORS: usize = 12;
+
+pub(crate) fn text(title: &str, profile: &Profile, outputs: &[(String, Array)]) -> String {
+    let sections = [
+        wrapped(&format!("{title} on {}", machine(&profile.target)), "  "),
+        totals(profile),
+        ops(profile),
+        inputs(profile),
+        first_values(outputs),
+        out_of_memory(profile).unwrap_or_default(),
+        notes(&profile.notes),
+    ];
+    sections.into_iter().filter(|section| !section.is_empty()).collect::<Vec<_>>().join("\n")
+}
+
+pub(crate) fn machine(target: &TargetSummary) -> String {
+    let ipus = if target.ipus > 1 { format!(" on {} IPUs", target.ipus) } else { String::new() };
+    format!(
+        "{}: {}{ipus} at {} GHz",
+        target.name,
+        counted(target.total_tiles, "tile"),
+        target.clock_hz as f64 / 1e9
+    )
+}
+
+pub(crate) fn notes(notes: &[String]) -> String {
+    notes.iter().map(|note| wrapped(&format!("Note: {note}."), "      ")).collect()
+}
+
+fn totals(profile: &Profile) -> String {
+    let (totals, target, memory, host) =
+        (&profile.totals, &profile.target, &profile.memory, &profile.host);
+    let mut table = Table::new(["", ">", ">", ""]);
+    table.row([
+        "Estimated cycles",
+        &count(totals.cycles),
+        "",
+        &duration(totals.cycles, target.clock_hz),
+    ]);
+    for (name, cycles, remark) in [
+        (
+            "  compute",
+            totals.compute_cycles,
+            format!("{} of them in on-tile copies", count(totals.copy_cycles)),
+        ),
+        (
+            "  exchange",
+            totals.exchange_cycles,
+            format!("the busiest ports alone need {}", count(totals.exchange_bound_cycles)),
+        ),
+        ("  sync", totals.sync_cycles, counted(totals.supersteps, "superstep")),
+    ] {
+        table.row([name, &count(cycles), &percent(cycles, totals.cycles), &remark]);
+    }
+    let sent =
+        format!("{} sent, in {}", count(totals.bytes_sent), counted(totals.messages, "message"));
+    table.row(["Bytes received", &count(totals.bytes_received), "", &sent]);
+    if target.ipus > 1 {
+        let share = percent(totals.bytes_between_ipus, totals.bytes_sent);
+        table.row([
+            "Sent between IPUs",
+            &count(totals.bytes_between_ipus),
+            &share,
+            "of the bytes sent",
+        ]);
+    }
+    let fullest = format!(
+        "of {} on tile {}; {} over all tiles",
+        bytes(target.tile_bytes),
+        memory.peak.tile,
+        bytes(memory.total_bytes)
+    );
+    table.row([
+        "Peak tile bytes",
+        &count(memory.max_tile_bytes),
+        &percent(memory.max_tile_bytes, target.tile_bytes),
+        &fullest,
+    ]);
+    let transfers =
+        format!("not counted above: {} in, {} out", bytes(host.bytes_in), bytes(host.bytes_out));
+    table.row(["Host cycles", &count(host.cycles), "", &transfers]);
+    table.to_string()
+}
+
+/// The `most` items that weigh most, in their own order, and the rest.
+fn heaviest<T>(items: &[T], most: usize, weight: impl Fn(&T) -> u64) -> (Vec<&T>, Vec<&T>) {
+    let mut order: Vec<usize> = (0..items.len()).collect();
+    order.sort_by_key(|&index| Reverse(weight(&items[index])));
+    let (kept, rest) = order.split_at_mut(most.min(items.len()));
+    kept.sort_unstable();
+    let pick = |indices: &[usize]| indices.iter().map(|&index| &items[index]).collect();
+    (pick(kept), pick(rest))
+}
+
+pub(crate) fn op_type(op: &OpProfile) -> String {
+    op.algorithm
+        .as_ref()
+        .map_or(op.op_type.clone(), |algorithm| format!("{} ({algorithm})", op.op_type))
+}
+
+fn ops(profile: &Profile) -> String {
+    let costly = profile.ops.iter().filter(|op| op.counts.cycles > 0).count();
+    let most = if profile.ops.len() > MAX_OPS { costly.min(MAX_OPS) } else { MAX_OPS };
+    let (shown, rest) = heaviest(&profile.ops, most, |op| op.counts.cycles);
+    let mut table =
+        Table::new(["Op", "Type", ">Cycles", ">Share", ">Compute", ">Exchange", ">Received"]);
+    let mut row = |name: &str, op_type: &str, counts: &crate::profile::Counts| {
+        let share = percent(counts.cycles, profile.totals.cycles);
+        let [cycles, compute, exchange] =
+            [counts.cycles, counts.compute_cycles, counts.exchange_cycles].map(count);
+        table.row([
+            name,
+            op_type,
+            &cycles,
+            &share,
+            &compute,
+            &exchange,
+            &bytes(counts.bytes_received),
+        ]);
+    };
+    shown.iter().for_each(|op| row(&op.name, &op_type(op), &op.counts));
+    if !rest.is_empty() {
+        row(&format!("({} more)", count(rest.len())), "", &rest.iter().map(|op| op.counts).sum());
+    }
+    if profile.ops.is_empty() { String::new() } else { table.to_string() }
+}
+
+fn inputs(profile: &Profile) -> String {
+    let len = |input: &InputProfile| input.shape.iter().product::<usize>() as u64;
+    let (shown, rest) =
+        heaviest(
+            &profile.inputs,
+            MAX_TENSORS,
+            |input| if input.is_weight { len(input) } else { u64::MAX },
+        );
+    let mut table = Table::new(["Input", "Type", "Layout", ">Tiles", "Chosen by"]);
+    for input in shown {
+        let kind = TensorType::new(input.dtype, &*input.shape).to_string();
+        table.row([&input.name, &kind, &input.layout, &count(input.tiles_used), &input.chosen_by]);
+    }
+    if !rest.is_empty() {
+        table.row([format!("({} more)", count(rest.len()))]);
+    }
+    if profile.inputs.is_empty() { String::new() } else { table.to_string() }
+}
+
+fn first_values(outputs: &[(String, Array)]) -> String {
+    let mut table = Table::new(["Output", "Type", "Values"]);
+    for (name, array) in outputs.iter().take(MAX_TENSORS) {
+        table.row([name, &array.kind().to_string(), &first_elements(array, 6)]);
+    }
+    if outputs.len() > MAX_TENSORS {
+        table.row([format!("({} more)", count(outputs.len() - MAX_TENSORS))]);
+    }
+    if outputs.is_empty() { String::new() } else { table.to_string() }
+}
+
+/// Where, when and with what the fullest tile overflows, if it does.
+pub(crate) fn out_of_memory(profile: &Profile) -> Option<String> {
+    let (memory, peak, limit) = (&profile.memory, &profile.memory.peak, profile.target.tile_bytes);
+    let excess = memory.max_tile_bytes.checked_sub(limit).filter(|&excess| excess > 0)?;
+    let when = match (&peak.op, &peak.step) {
+        (Some(op), Some(step)) => format!("during `{op}`, in the step \"{step}\""),
+        _ => "from the start".to_owned(),
+    };
+    let over = profile.tiles.peak_bytes.iter().filter(|&&bytes| bytes > limit).count();
+    let headline = format!(
+        "Out of memory on {}. Tile {} needs {} bytes {when}, which is {} more than its {}.",
+        counted(over, "tile"),
+        peak.tile,
+        count(memory.max_tile_bytes),
+        count(excess),
+        count(limit)
+    );
+    let mut table = Table::new(["  Largest there", ">Bytes", ""]);
+    for resident in &peak.largest {
+        table.row([
+            format!("  {}", resident.name).as_str(),
+            &count(resident.bytes),
+            if resident.replicated { "replicated" } else { "" },
+        ]);
+    }
+    Some(wrapped(&headline, "") + &table.to_string())
+}

@@ -1,0 +1,64 @@
+//! Plain tables that fit the report's width.
+
+use std::fmt;
+
+use unicode_width::UnicodeWidthStr;
+
+use super::format::{WIDTH, printable, shortened};
+
+const GAP: &str = "  ";
+/// No column of text is squeezed below this.
+const NARROWEST: usize = 8;
+
+pub(crate) struct Table {
+    is_number: Vec<bool>,
+    rows: Vec<Vec<String>>,
+}
+
+impl Table {
+    /// A heading that starts with `>` is that of a column of numbers, which is never shortened.
+    pub(crate) fn new<S: AsRef<str>>(headings: impl IntoIterator<Item = S>) -> Self {
+        let heading = |text: S| {
+            (text.as_ref().starts_with('>'), printable(text.as_ref().trim_start_matches('>')))
+        };
+        let (is_number, headings) = headings.into_iter().map(heading).unzip();
+        Self { is_number, rows: vec![headings] }
+    }
+
+    pub(crate) fn row<S: AsRef<str>>(&mut self, cells: impl IntoIterator<Item = S>) {
+        self.rows.push(cells.into_iter().map(|cell| printable(cell.as_ref())).collect());
+    }
+
+    fn widths(&self) -> Vec<usize> {
+        let widest = |column: usize| {
+            self.rows.iter().filter_map(|row| row.get(column)).map(|cell| cell.width()).max()
+        };
+        let mut widths: Vec<usize> =
+            (0..self.is_number.len()).map(|c| widest(c).unwrap_or(0).min(WIDTH)).collect();
+        while widths.iter().map(|width| width + GAP.len()).sum::<usize>() > WIDTH + GAP.len() {
+            let text = widths.iter_mut().zip(&self.is_number).filter(|column| !column.1);
+            match text.map(|column| column.0).max() {
+                Some(width) if *width > NARROWEST => *width -= 1,
+                _ => break,
+            }
+        }
+        widths
+    }
+}
+
+impl fmt::Display for Table {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let widths = self.widths();
+        for row in self.rows.iter().filter(|row| row.iter().any(|cell| !cell.is_empty())) {
+            let columns =
+                row.iter().zip(&widths).zip(&self.is_number).filter(|column| *column.0.1 > 0);
+            let cells = columns.map(|((cell, &width), &is_number)| {
+                let cell = shortened(cell, width);
+                let padding = " ".repeat(width.saturating_sub(cell.width()));
+                if is_number { padding + &cell } else { cell + &padding }
+            });
+            writeln!(f, "{}", cells.collect::<Vec<_>>().join(GAP).trim_end())?;
+        }
+        Ok(())
+    }
+}
