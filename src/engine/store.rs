@@ -7,6 +7,7 @@ use bytes::Bytes;
 use crate::error::Result;
 use crate::exchange::move_elements;
 use crate::program::{Origin, Program, Variable};
+use crate::tensor::nest::{GO_ON, Nest};
 use crate::tensor::number::Buffer;
 use crate::tensor::{Array, Tensor, TileId, VarId};
 use crate::threads::Threads;
@@ -60,8 +61,15 @@ impl<'a> Store<'a> {
         view.vars().iter().for_each(|&var| self.touch(var, threads));
         let size = view.dtype().host_bytes();
         let mut values = Buffer::zeroed(view.len() * size);
-        view.locate_all(|slot, _, nest| {
-            move_elements(size, nest, self.bytes(view.vars()[slot]), values.as_mut());
+        let sources: Vec<&[u8]> = view.vars().iter().map(|&var| self.bytes(var)).collect();
+        // A chunk at a time, so that a transposed view is written to memory that stays in cache.
+        let chunks = values.as_mut().chunks_mut(SHARED_WORK * size).enumerate();
+        threads.map(chunks.collect(), |(index, chunk)| {
+            let positions = Nest::run(index * SHARED_WORK, 0, chunk.len() / size);
+            let _ = view.locate(&positions, &mut |slot, _, nest| {
+                move_elements(size, nest, sources[slot], chunk);
+                GO_ON
+            });
         });
         Array::from_bytes(view.dtype(), view.shape(), Bytes::from_owner(values))
     }
@@ -70,7 +78,7 @@ impl<'a> Store<'a> {
 fn upload(values: &Array, variable: &Variable, buffer: &mut [u8], threads: Threads) {
     let size = variable.dtype.host_bytes();
     if values.shape().is_empty() {
-        let mut everywhere = crate::tensor::nest::Nest::run(0, 0, buffer.len() / size);
+        let mut everywhere = Nest::run(0, 0, buffer.len() / size);
         everywhere.transform(|p| p.from = 0);
         return if buffer.is_empty() {
             ()

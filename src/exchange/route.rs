@@ -37,11 +37,36 @@ impl Route {
 
     /// Fills one tile's buffer, given the storage of each of the source's variables.
     pub(crate) fn deliver(&self, pattern: usize, sources: &[&[u8]], buffer: &mut [u8]) {
-        let size = self.source.dtype().host_bytes();
+        match self.source.dtype().host_bytes() {
+            1 => self.deliver_sized::<1>(pattern, sources, buffer),
+            2 => self.deliver_sized::<2>(pattern, sources, buffer),
+            4 => self.deliver_sized::<4>(pattern, sources, buffer),
+            _ => self.deliver_sized::<8>(pattern, sources, buffer),
+        }
+    }
+
+    /// Tiny transfers miss the host's cache once each. Moved in a batch, their misses overlap.
+    fn deliver_sized<const SIZE: usize>(&self, pattern: usize, sources: &[&[u8]], buffer: &mut [u8]) {
+        const TINY: usize = 8;
+        const BATCH: usize = 512;
+        let mut batch: Vec<(&[u8; SIZE], i32)> = Vec::new();
+        let flush = |batch: &mut Vec<(&[u8; SIZE], i32)>, buffer: &mut [u8]| {
+            let buffer = buffer.as_chunks_mut::<SIZE>().0;
+            batch.drain(..).for_each(|(element, to)| buffer[to as usize] = *element);
+        };
         let _ = self.transfers(pattern, &mut |slot, _, nest| {
-            move_elements(size, nest, sources[slot], buffer);
+            if nest.len() > TINY {
+                move_sized::<SIZE>(nest, sources[slot], buffer);
+                return GO_ON;
+            }
+            let source = sources[slot].as_chunks::<SIZE>().0;
+            nest.for_each(|p| batch.push((&source[p.from as usize], p.to)));
+            if batch.len() >= BATCH {
+                flush(&mut batch, buffer);
+            }
             GO_ON
         });
+        flush(&mut batch, buffer);
     }
 }
 
@@ -64,7 +89,7 @@ fn move_sized<const SIZE: usize>(nest: &Nest, source: &[u8], destination: &mut [
     let inner = outer.take_inner(|l| (l.count < SHORT, l.step.to.abs()));
     let count = inner.count as usize;
     match (inner.step.from, inner.step.to) {
-        (1, 1) => outer.for_each(|p| {
+        (1, 1) if inner.count >= SHORT => outer.for_each(|p| {
             destination[p.to as usize..][..count]
                 .copy_from_slice(&source[p.from as usize..][..count]);
         }),

@@ -1,7 +1,6 @@
 //! The static schedule of an exchange: an event-driven greedy booking of ports and links.
 
-use std::cmp::Reverse;
-use std::collections::BinaryHeap;
+use std::collections::BTreeMap;
 
 use super::queues::{Message, Queue};
 use super::topology::{Link, Position};
@@ -65,27 +64,29 @@ pub(super) fn schedule(
     }
     let mut lanes: Vec<Lane> = queues.iter_mut().map(|queue| prepare(queue, target)).collect();
     let mut resources = Resources::new(target, &queues);
-    // The time is in the high bits, so that of two queues that wake together the wider goes first.
-    let event = |time: u64, queue: usize| Reverse(u128::from(time) << 32 | queue as u128);
-    let mut wakes: BinaryHeap<_> = (0..queues.len()).map(|queue| event(0, queue)).collect();
-    while let Some(mut wake) = wakes.peek_mut() {
-        let (now, index) = ((wake.0 >> 32) as u64, wake.0 as u32 as usize);
-        let (Queue { receivers, messages, .. }, lane) = (&mut queues[index], &mut lanes[index]);
-        let ready = receivers.iter().map(|tile| resources.receive_free[tile.index()]).max();
-        if let Some(later) = ready.filter(|&ready| ready > now) {
-            *wake = event(later, index);
-            continue;
+    let mut wakes = BTreeMap::from([(0, (0..queues.len()).collect::<Vec<usize>>())]);
+    let mut later: Vec<(u64, usize)> = Vec::new();
+    while let Some((now, mut woken)) = wakes.pop_first() {
+        // Of queues that wake together, the wider goes first.
+        woken.sort();
+        for index in woken {
+            let (Queue { receivers, messages, .. }, lane) = (&mut queues[index], &mut lanes[index]);
+            let ready = receivers.iter().map(|tile| resources.receive_free[tile.index()]).max();
+            if let Some(ready) = ready.filter(|&ready| ready > now) {
+                later.push((ready, index));
+                continue;
+            }
+            let waiting = &mut messages[lane.next..];
+            waiting.swap(0, resources.soonest(waiting, now));
+            let booking = resources.book(waiting[0], receivers, lane, now);
+            observe(&booking);
+            lane.next += 1;
+            later.extend((lane.next < messages.len()).then_some((booking.end, index)));
         }
-        let waiting = &mut messages[lane.next..];
-        waiting.swap(0, resources.soonest(waiting, now));
-        let booking = resources.book(waiting[0], receivers, lane, now);
-        observe(&booking);
-        lane.next += 1;
-        if lane.next == messages.len() {
-            std::collections::binary_heap::PeekMut::pop(wake);
-        } else {
-            *wake = event(booking.end, index);
+        for together in later.chunk_by(|a, b| a.0 == b.0) {
+            wakes.entry(together[0].0).or_default().extend(together.iter().map(|wake| wake.1));
         }
+        later.clear();
     }
     resources.schedule
 }
@@ -164,7 +165,11 @@ impl<'a> Resources<'a> {
     ) -> Booking<'q> {
         let (target, sender, bytes) = (self.target, message.sender, u64::from(message.bytes));
         let mut start = now.max(self.send_free[sender.index()]);
-        let mut cycles = u64::from(message.bytes.div_ceil(target.port_bytes as u32));
+        let mut cycles = match target.port_bytes {
+            // Every real target takes this arm, which spares a division for each message.
+            4 => bytes.div_ceil(4),
+            width => bytes.div_ceil(width),
+        };
         if target.ipus > 1 && lane.ipus != [sender.index() / target.tiles] {
             start = self.book_links(sender, bytes, &lane.ipus, start);
             let off_chip = target.cycles_in(bytes as f64 / target.tile_link_gb_per_s);

@@ -5,7 +5,8 @@
 
 use std::ops::{Add, ControlFlow, Mul};
 
-pub(crate) const MAX_LOOPS: usize = 6;
+/// Five loops keep a nest within 128 bytes, which the compiler copies without a call.
+pub(crate) const MAX_LOOPS: usize = 5;
 
 /// Whether a walk goes on.
 pub(crate) type Flow = ControlFlow<()>;
@@ -94,14 +95,17 @@ impl Nest {
         self
     }
 
+    #[inline]
     pub(crate) fn loops(&self) -> &[Loop] {
         &self.loops[..self.depth]
     }
 
+    #[inline]
     pub(crate) fn len(&self) -> usize {
         self.loops().iter().map(|l| l.count as usize).product()
     }
 
+    #[inline]
     fn face_forward(&mut self, index: usize) {
         let Loop { count, step } = self.loops[index];
         if step.from < 0 {
@@ -223,14 +227,14 @@ impl Nest {
         block: &mut usize,
         emit: &mut impl FnMut(usize, Nest) -> Flow,
     ) -> Flow {
-        let emit_in = |block: usize, mut part: Nest, emit: &mut dyn FnMut(usize, Nest) -> Flow| {
+        let within = |block: usize, mut part: Nest| {
             part.base.digit -= cuts[block];
-            emit(block, part)
+            part
         };
         let reach = self.digit_reach();
         seek(cuts, block, self.base.digit);
         if self.base.digit + reach < cuts[*block + 1] {
-            return emit_in(*block, *self, emit);
+            return emit(*block, within(*block, *self));
         }
         let index = self.widest_digit_loop();
         let (count, step) = (self.loops[index].count, self.loops[index].step.digit);
@@ -245,7 +249,7 @@ impl Nest {
             if room < 0 {
                 part.cut_from(cuts, block, emit)?;
             } else {
-                emit_in(*block, part, emit)?;
+                emit(*block, within(*block, part))?;
             }
             first += trips;
         }
