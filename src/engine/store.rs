@@ -80,11 +80,10 @@ fn upload(values: &Array, variable: &Variable, buffer: &mut [u8], threads: Threa
     if values.shape().is_empty() {
         let mut everywhere = Nest::run(0, 0, buffer.len() / size);
         everywhere.transform(|p| p.from = 0);
-        return if buffer.is_empty() {
-            ()
-        } else {
-            move_elements(size, &everywhere, values.bytes(), buffer)
-        };
+        if !buffer.is_empty() {
+            move_elements(size, &everywhere, values.bytes(), buffer);
+        }
+        return;
     }
     let holdings = variable.mapping.holdings();
     let tiles = variable.footprint().tiles();
@@ -95,9 +94,7 @@ fn upload(values: &Array, variable: &Variable, buffer: &mut [u8], threads: Threa
     threads.map(jobs.collect(), |(mut shares, batch)| {
         for &tile in &tiles[batch] {
             let share = shares.of(tile);
-            for nest in
-                holdings.pattern_on(tile).into_iter().flat_map(|pattern| holdings.nests(pattern))
-            {
+            for nest in holdings.on(tile) {
                 move_elements(size, &nest, values.bytes(), share);
             }
         }

@@ -46,7 +46,12 @@ impl Route {
     }
 
     /// Tiny transfers miss the host's cache once each. Moved in a batch, their misses overlap.
-    fn deliver_sized<const SIZE: usize>(&self, pattern: usize, sources: &[&[u8]], buffer: &mut [u8]) {
+    fn deliver_sized<const SIZE: usize>(
+        &self,
+        pattern: usize,
+        sources: &[&[u8]],
+        buffer: &mut [u8],
+    ) {
         const TINY: usize = 8;
         const BATCH: usize = 512;
         let mut batch: Vec<(&[u8; SIZE], i32)> = Vec::new();

@@ -107,13 +107,16 @@ impl Pass<'_> {
                 .blame(invalid!("it has no gradient, but lies on the path of --grad")));
         };
         for (index, input) in inputs.iter().enumerate().filter(|input| varies[input.1.id.0]) {
+            let shape = self.network.tensor(input.id).kind.shape.clone();
             let part =
                 gradient(self, index).map_err(|error| self.network.nodes[node].blame(error))?;
-            debug_assert_eq!(
-                part.kind, input.kind,
-                "the gradient of {}",
-                self.network.nodes[node].name
-            );
+            debug_assert_eq!((part.dtype(), part.kind.len()), (input.dtype(), input.kind.len()));
+            let is_reshaped = self.network.tensor(part.id).kind.shape != shape;
+            let part = if is_reshaped {
+                self.emit(ops::reshaped(&part, shape)?)
+            } else {
+                part.seen_as(shape)
+            };
             self.parts.entry(input.id).or_default().push(part);
         }
         Ok(())

@@ -1,6 +1,6 @@
 //! Binding symbolic dimensions, and fitting given values to the inputs.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 
 use crate::error::{Error, Result, ensure, invalid};
 use crate::model::graph::{Dim, Graph, Input};
@@ -8,6 +8,26 @@ use crate::model::settings::{Given, Settings};
 use crate::names::suggest;
 use crate::tensor::shape::checked_len;
 use crate::tensor::{Array, DType, TensorType};
+
+/// Refuses values for anything but an input or a weight. Until the backward pass has made its
+/// `seeds`, any name that could be one passes.
+pub(super) fn check_names(
+    graph: &Graph,
+    settings: &Settings,
+    seeds: Option<&[&str]>,
+) -> Result<()> {
+    let inputs = || {
+        graph.inputs.iter().map(|input| &*input.name).chain(seeds.into_iter().flatten().copied())
+    };
+    let known: HashSet<&str> =
+        inputs().chain(graph.weights.iter().map(|weight| &*weight.name)).collect();
+    let is_stray =
+        |name: &str| !known.contains(name) && (seeds.is_some() || !name.starts_with("grad:"));
+    let Some((name, given)) = settings.values.iter().find(|entry| is_stray(entry.0)) else {
+        return Ok(());
+    };
+    Err(in_file(given, format!("there is no input `{name}`; {}", suggest(name, inputs()))))
+}
 
 /// The size of each symbolic dimension, from the settings and from the inputs' values.
 pub(super) fn dims(graph: &Graph, settings: &Settings) -> Result<BTreeMap<String, usize>> {
@@ -54,7 +74,10 @@ fn name_of(dim: &Dim) -> Option<&str> {
 }
 
 fn blame(given: &Given, name: &str, cause: String) -> Error {
-    let cause = format!("the array for `{name}` does not fit: {cause}");
+    in_file(given, format!("the array for `{name}` does not fit: {cause}"))
+}
+
+fn in_file(given: &Given, cause: String) -> Error {
     match &given.file {
         Some(file) => Error::malformed(file.as_path(), cause),
         None => Error::Invalid(cause),

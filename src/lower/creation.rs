@@ -150,7 +150,9 @@ impl<'a> Creators<'a> {
             let node = &self.network.nodes[candidate.reader.0];
             let kind = &node.op.outputs[slot];
             let shown = match (&node.op.view, &node.op.roles[candidate.reader.1]) {
-                (Some(view), _) => view(&rest)?.swap_remove(slot),
+                (Some(view), _) => {
+                    view(&rest.reshape(node.op.inputs[0].shape())?)?.swap_remove(slot)
+                }
                 (_, Role::Passes) => rest.reshape(&kind.shape)?,
                 _ => Mapping::linear(kind, builder.tiles()).preview(kind.dtype),
             };
@@ -162,15 +164,19 @@ impl<'a> Creators<'a> {
             unreachable!("a path ends at a creator")
         };
         let Wish { mapping, mut name } = wish(builder).map_err(|error| creator.blame(error))?;
-        let (mut plan, mut path) = (mapping.preview(rest.dtype()), vec![candidate.creator]);
+        let (mut plan, mut path) =
+            (mapping.preview(rest.dtype()).reshape(rest.shape())?, vec![candidate.creator]);
         for ((node, input), slot, rest) in through.into_iter().rev() {
-            plan = match &self.network.nodes[node].op.roles[input] {
-                Role::Unwinds(unwind) => unwind(slot, &plan, &rest)?,
-                _ => plan.reshape(rest.shape())?,
-            };
+            let op = &self.network.nodes[node].op;
+            if let Role::Unwinds(unwind) = &op.roles[input] {
+                plan = unwind(slot, &plan, &rest.reshape(op.inputs[input].shape())?)?;
+            }
+            plan = plan.reshape(rest.shape())?;
             path.push(node);
         }
-        if plan.structure() != mapping.structure() || plan.shape() != mapping.shape() {
+        if plan.structure() != mapping.structure()
+            || (path.len() > 1 && plan.shape() != mapping.shape())
+        {
             name += ", unwound";
         }
         Ok((plan, name, path))

@@ -132,6 +132,9 @@ pub(super) fn lower_node(
     if node.op.outputs.iter().all(|kind| kind.len() == 0) {
         return Ok(node.op.outputs.iter().cloned().map(Tensor::empty).collect());
     }
+    let as_declared =
+        inputs.iter().zip(&node.op.inputs).map(|(view, input)| view.reshape(input.shape()));
+    let inputs = &as_declared.collect::<Result<Vec<_>>>()?;
     let request =
         Request { inputs, algorithm: algorithm.unwrap_or_default(), wanted, output_mapping };
     let mut outputs = (node.op.lower)(builder, &request)?;

@@ -3,7 +3,7 @@
 use super::fold::Folder;
 use super::network::{Network, Source, blame};
 use super::{backward, binding};
-use crate::error::{Error, Place, Result, ensure, invalid};
+use crate::error::{Error, Place, Result, ensure};
 use crate::model::graph::{self, Graph};
 use crate::model::settings::Settings;
 use crate::names::suggest;
@@ -18,6 +18,7 @@ const NAMED_NODES: usize = 8;
 impl Network {
     pub(crate) fn infer(graph: &Graph, settings: &Settings) -> Result<Self> {
         let types = op_types(graph)?;
+        binding::check_names(graph, settings, None)?;
         let mut network = Self { dims: binding::dims(graph, settings)?, ..Self::default() };
         for input in &graph.inputs {
             let kind = binding::input_type(input, settings.values.get(&input.name), &network.dims)?;
@@ -30,7 +31,7 @@ impl Network {
                 Source::Weight(weight.values.clone()),
             );
         }
-        let early = network.give_values(settings, 0)?;
+        network.give_values(settings, 0)?;
         for (node, op_type) in graph.nodes.iter().zip(types) {
             network.infer_node(graph, node, op_type, &settings.grad)?;
         }
@@ -42,45 +43,29 @@ impl Network {
         }
         let forward = network.tensors.len();
         backward::extend(&mut network, &settings.grad)?;
-        if early + network.give_values(settings, forward)? < settings.values.len() {
-            return Err(network.refuse_values(settings));
-        }
+        network.give_values(settings, forward)?;
+        let seeds: Vec<&str> = network.tensors[forward..]
+            .iter()
+            .filter(|t| matches!(t.source, Source::Input(_)))
+            .map(|t| &*t.name)
+            .collect();
+        binding::check_names(graph, settings, Some(&seeds))?;
         network.mark_live();
         Ok(network)
     }
 
-    /// Fits the given values to the inputs and weights from tensor `first` on, and counts them.
-    fn give_values(&mut self, settings: &Settings, first: usize) -> Result<usize> {
-        let mut count = 0;
+    /// Fits the given values to the inputs and weights from tensor `first` on.
+    fn give_values(&mut self, settings: &Settings, first: usize) -> Result<()> {
         for tensor in &mut self.tensors[first..] {
             let Some(given) = settings.values.get(&tensor.name) else { continue };
             let mut fit = || binding::fit(given, &tensor.name, &tensor.kind, &mut self.notes);
             match &mut tensor.source {
                 Source::Input(values) => *values = Some(fit()?),
                 Source::Weight(values) => *values = fit()?,
-                _ => continue,
+                _ => {}
             }
-            count += 1;
         }
-        Ok(count)
-    }
-
-    fn refuse_values(&self, settings: &Settings) -> Error {
-        let inputs = self.tensors.iter().filter(|tensor| matches!(tensor.source, Source::Input(_)));
-        let inputs: Vec<&str> = inputs.map(|tensor| tensor.name.as_str()).collect();
-        let is_weight = |name: &str| {
-            self.find(name).is_ok_and(|id| matches!(self.tensor(id).source, Source::Weight(_)))
-        };
-        let mut strays = settings.values.iter().filter(|entry| !inputs.contains(&entry.0.as_str()));
-        let first = strays.clone().next();
-        let Some((name, given)) = strays.find(|entry| !is_weight(entry.0)).or(first) else {
-            return invalid!("values were given for something that is not an input");
-        };
-        let cause = format!("there is no input `{name}`; {}", suggest(name, inputs));
-        given
-            .file
-            .as_deref()
-            .map_or_else(|| Error::Invalid(cause.clone()), |file| Error::malformed(file, &cause))
+        Ok(())
     }
 
     fn infer_node(
@@ -99,6 +84,10 @@ impl Network {
         let mut folder = Folder { network: self, differentiated };
         let mut args =
             Args::new(inputs, &node.attributes, &mut folder, graph.opset, node.outputs.len());
+        if graph.opset.is_some_and(|opset| opset < 6) {
+            // An old hint that an input may be overwritten, which changes no result.
+            args.attribute("consumed_inputs");
+        }
         let mut op = (op_type.build)(&mut args).map_err(|error| blame(node.line, error))?;
         if let Some((attribute, cause)) = args.unread_attribute() {
             return Err(blame(attribute.line, Error::Invalid(cause)));

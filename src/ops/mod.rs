@@ -2,10 +2,17 @@
 
 mod args;
 pub(crate) mod attribute;
+mod bucketize;
+mod constants;
+mod cumsum;
 mod elementwise;
 mod expand;
+mod indexing;
 mod mechanisms;
+mod median;
 mod op;
+mod reductions;
+mod softmax;
 mod sort;
 mod table;
 mod views;
@@ -14,3 +21,4 @@ pub(crate) use args::{Args, Constants};
 pub(crate) use elementwise::sum_of;
 pub(crate) use op::{Backward, Domain, Known, Op, Request, Role, Value, ValueId, Wish, zeros};
 pub(crate) use table::{Algorithm, OPS, OpType, algorithm_types, algorithms_of};
+pub(crate) use views::reshaped;

@@ -28,6 +28,12 @@ impl Value {
     pub(crate) fn rank(&self) -> usize {
         self.kind.rank()
     }
+
+    /// The same tensor under another shape of the same size. An op that lists this among its inputs
+    /// gets the tensor so reshaped.
+    pub(crate) fn seen_as(&self, shape: impl Into<Vec<usize>>) -> Self {
+        Self { id: self.id, kind: TensorType::new(self.dtype(), shape) }
+    }
 }
 
 /// What an op is told when it is lowered.

@@ -1,8 +1,14 @@
 //! Every op, by name.
 
 use super::args::Args;
+use super::elementwise::{self, arithmetic, predicate, unary, variadic};
+use super::mechanisms::expr::{Binary, Unary};
+use super::mechanisms::reduce::Combine;
 use super::op::Op;
-use super::{expand, sort, views};
+use super::reductions::{Reduction, position_of_extreme, reduction};
+use super::sort::{self, Direction};
+use super::views::{join, pad, reshape, slice};
+use super::{bucketize, constants, cumsum, expand, indexing, median, softmax};
 use crate::error::Result;
 use crate::names::keyword;
 
@@ -56,18 +62,88 @@ table! {
     "sorting" {
         Sort in GRAPHCORE => sort::sort,
         TopK => sort::top_k,
+        ReduceMedian in GRAPHCORE => median::median,
+        Bucketize in GRAPHCORE => bucketize::bucketize,
+    }
+    "constants" {
+        Constant => constants::constant,
+        ConstantOfShape => constants::constant_of_shape,
+        Range => constants::range,
+        Shape => constants::shape,
+        Size => constants::size,
     }
     "views" {
-        Identity => views::identity,
-        Reshape => views::reshape,
-        Transpose => views::transpose,
+        Concat => join::concat,
         Expand => expand::expand,
+        Flatten => reshape::flatten,
+        Identity => reshape::identity,
+        Pad => pad::pad,
+        Reshape => reshape::reshape,
+        Slice => slice::slice,
+        Split => slice::split,
+        Squeeze => reshape::squeeze,
+        Tile => join::tile,
+        Transpose => reshape::transpose,
+        Unsqueeze => reshape::unsqueeze,
+    }
+    "element-wise" {
+        Abs => |args| unary(args, Unary::Abs),
+        Add => |args| arithmetic(args, Binary::Add),
+        And => |args| predicate(args, Binary::And),
+        Cast => elementwise::cast,
+        CastLike => elementwise::cast_like,
+        Clip => elementwise::clip,
+        Div => |args| arithmetic(args, Binary::Div),
+        Equal => |args| predicate(args, Binary::Equal),
+        Exp => |args| unary(args, Unary::Exp),
+        Greater => |args| predicate(args, Binary::Greater),
+        GreaterOrEqual => |args| predicate(args, Binary::GreaterOrEqual),
+        Less => |args| predicate(args, Binary::Less),
+        LessOrEqual => |args| predicate(args, Binary::LessOrEqual),
+        Log => |args| unary(args, Unary::Log),
+        Max => |args| variadic(args, Binary::Max),
+        Min => |args| variadic(args, Binary::Min),
+        Mod => elementwise::modulo,
+        Mul => |args| arithmetic(args, Binary::Mul),
+        Neg => |args| unary(args, Unary::Neg),
+        Not => |args| unary(args, Unary::Not),
+        Or => |args| predicate(args, Binary::Or),
+        Pow => |args| arithmetic(args, Binary::Pow),
+        Reciprocal => |args| unary(args, Unary::Reciprocal),
+        Sigmoid => |args| unary(args, Unary::Sigmoid),
+        Sqrt => |args| unary(args, Unary::Sqrt),
+        Sub => |args| arithmetic(args, Binary::Sub),
+        Tanh => |args| unary(args, Unary::Tanh),
+        Where => elementwise::select,
+    }
+    "reductions" {
+        ArgMax => |args| position_of_extreme(args, Direction::Descending),
+        ArgMin => |args| position_of_extreme(args, Direction::Ascending),
+        CumSum => cumsum::cumsum,
+        ReduceL2 => |args| reduction(args, Reduction::L2),
+        ReduceMax => |args| reduction(args, Reduction::Plain(Combine::Max)),
+        ReduceMean => |args| reduction(args, Reduction::Mean),
+        ReduceMin => |args| reduction(args, Reduction::Plain(Combine::Min)),
+        ReduceSum => |args| reduction(args, Reduction::Plain(Combine::Sum)),
+        Softmax => softmax::softmax,
+    }
+    "indexing" {
+        Gather => indexing::gather,
+        GatherElements => indexing::gather_elements,
+        GatherND => indexing::gather_nd,
+        ScatterElements => indexing::scatter_elements,
     }
 }
 
 /// The op types that have a choice of algorithms.
-const ALGORITHMS: &[(&str, &[Algorithm])] =
-    &[("Sort", sort::ALGORITHMS), ("TopK", sort::ALGORITHMS), ("Expand", expand::ALGORITHMS)];
+const ALGORITHMS: &[(&str, &[Algorithm])] = &[
+    ("Sort", sort::ALGORITHMS),
+    ("TopK", sort::ALGORITHMS),
+    ("ReduceMedian", sort::ALGORITHMS),
+    ("ReduceMedianGrad", median::GRADIENT_ALGORITHMS),
+    ("Bucketize", bucketize::ALGORITHMS),
+    ("Expand", expand::ALGORITHMS),
+];
 
 impl OpType {
     /// A scenario names no domain, so an empty one matches any op.

@@ -56,6 +56,11 @@ impl Regions {
         self.patterns[pattern].len
     }
 
+    /// The nests of a tile's pattern, if it has one.
+    pub(crate) fn on(&self, tile: TileId) -> impl Iterator<Item = Nest> + '_ {
+        self.pattern_on(tile).into_iter().flat_map(|pattern| self.nests(pattern))
+    }
+
     pub(crate) fn nests(&self, pattern: usize) -> impl Iterator<Item = Nest> + '_ {
         let mut words = &self.words[self.patterns[pattern].words.clone()];
         std::iter::from_fn(move || {

@@ -122,6 +122,26 @@ impl Expr {
         }
     }
 
+    /// The same expression over only the inputs that it reads, whose old numbers go into `read`.
+    pub(crate) fn renumbered(&self, read: &mut Vec<usize>) -> Self {
+        match self {
+            Self::Input(old) => {
+                Self::Input(read.iter().position(|seen| seen == old).unwrap_or_else(|| {
+                    read.push(*old);
+                    read.len() - 1
+                }))
+            }
+            Self::Constant(_) => self.clone(),
+            Self::Unary(operation, x) => x.renumbered(read).then(*operation),
+            Self::Binary(operation, pair) => {
+                Self::Binary(*operation, Arc::new(pair.each_ref().map(|x| x.renumbered(read))))
+            }
+            Self::Select(parts) => {
+                Self::Select(Arc::new(parts.each_ref().map(|x| x.renumbered(read))))
+            }
+        }
+    }
+
     /// The values for `len` elements.
     pub(crate) fn evaluate<'a, N: Number>(
         &self,

@@ -1,8 +1,15 @@
 //! The few distributed kernels that all ops are made of.
 
+pub(crate) mod counted_loop;
 pub(crate) mod expr;
+pub(crate) mod gather;
+pub(crate) mod iota;
+pub(crate) mod lookup;
 pub(crate) mod map;
+pub(crate) mod partition;
 pub(crate) mod placement;
 pub(crate) mod reduce;
 pub(crate) mod rows;
+pub(crate) mod scan;
+pub(crate) mod scatter;
 pub(crate) mod stages;

@@ -2,8 +2,11 @@
 
 use std::collections::BTreeMap;
 use std::ops::Range;
+use std::sync::Arc;
 
 use super::rows::{Rows, Spread};
+use crate::error::Result;
+use crate::program::ProgramBuilder;
 use crate::tensor::{Mapping, TileId};
 
 /// A tile for each whole row.
@@ -15,6 +18,11 @@ pub(crate) struct Owners {
 }
 
 impl Owners {
+    pub(crate) fn planned(builder: &ProgramBuilder, rows: &Rows) -> Result<Arc<Self>> {
+        let key = (rows.view.structure(), rows.len, rows.view.dtype());
+        builder.plan(key, || Ok(Self::of(rows, &*rows.spread(builder)?, builder.tiles())))
+    }
+
     /// A row that lies on one tile stays there. A split row goes to the tile that holds most of it
     /// among those with less than an even share of the rows.
     pub(crate) fn of(rows: &Rows, spread: &Spread, tiles: usize) -> Self {

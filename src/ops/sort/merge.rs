@@ -27,21 +27,21 @@ enum Strategy {
 
 pub(super) fn sort(builder: &mut ProgramBuilder, rows: &Rows, job: &Job) -> Result<Sorted> {
     let (spread, tiles) = (rows.spread(builder)?, builder.tiles());
-    let key = (rows.view.structure(), rows.len, rows.view.dtype());
-    let owners = builder.plan(key, || Ok(Owners::of(rows, &spread, tiles)))?;
+    let owners = Owners::planned(builder, rows)?;
     let mut strategies = vec![Strategy::Whole];
     if spread.partials() > rows.count && spread.partials() * job.k <= rows.view.len() {
         strategies.push(Strategy::Select(None));
     }
-    if !owners.any_was_whole {
+    let share = spread.shares.iter().map(|share| share.len).max().unwrap_or(0);
+    let guess = Guess { target: builder.target(), rows, job, share, partials: spread.partials() };
+    // A row that lies on one tile is sorted there, unless that tile has no room to sort it.
+    if !owners.any_was_whole || guess.of(Strategy::Whole).0 > 0 {
         let holds_k = |count: usize| rows.len / count >= job.k;
         let in_blocks = |count| {
             if holds_k(count) { Strategy::Select(Some(count)) } else { Strategy::Network(count) }
         };
         strategies.extend(Blocks::counts(rows, tiles).map(in_blocks));
     }
-    let share = spread.shares.iter().map(|share| share.len).max().unwrap_or(0);
-    let guess = Guess { target: builder.target(), rows, job, share, partials: spread.partials() };
     match strategies
         .into_iter()
         .min_by_key(|&strategy| guess.of(strategy))

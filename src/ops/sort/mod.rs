@@ -10,6 +10,7 @@ mod selection;
 pub(super) use order::Direction;
 
 use super::args::Args;
+use super::indexing::scattered_along;
 use super::mechanisms::rows::Rows;
 use super::op::{Op, Value, Wish};
 use super::table::Algorithm;
@@ -44,7 +45,7 @@ pub(super) struct Sorted {
 }
 
 impl Sorted {
-    fn allocate(
+    pub(super) fn allocate(
         builder: &mut ProgramBuilder,
         key_type: Option<DType>,
         job: &Job,
@@ -130,6 +131,11 @@ fn along(x: &Value, axis: usize, job: Job) -> Op {
         let job = Job { wants_keys: request.wanted[0], ..job };
         let sorted = sort_rows(builder, &rows, &job, request.algorithm)?;
         Ok(sorted.view(|result| rows.restore(result))?.into_outputs())
+    });
+    let len = x.shape()[axis];
+    let op = op.gradient(move |backward, _| {
+        let (indices, dy) = (backward.output(1), backward.dy());
+        Ok(backward.emit(scattered_along(&indices, &dy, axis, len)?))
     });
     op.creates(0, 0, move |builder| {
         let layout = Layout::from(Rule::AxisLast(axis as i64));

@@ -1,5 +1,8 @@
-//! Ops that only re-index their input, and so cost nothing.
+//! Ops that only re-index their inputs, and so cost nothing.
 
-mod reshape;
+pub(super) mod join;
+pub(super) mod pad;
+pub(super) mod reshape;
+pub(super) mod slice;
 
-pub(super) use reshape::{identity, reshape, transpose};
+pub(crate) use reshape::reshaped;

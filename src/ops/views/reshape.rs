@@ -3,7 +3,7 @@
 use crate::error::{Result, ensure, invalid};
 use crate::ops::args::{Args, resolve_axes, sizes};
 use crate::ops::op::{Op, Value};
-use crate::tensor::shape::inverse;
+use crate::tensor::shape::{checked_len, inverse, resolve_axis};
 
 pub(crate) fn reshaped(x: &Value, shape: Vec<usize>) -> Result<Op> {
     let original = x.shape().to_vec();
@@ -51,5 +51,40 @@ pub(crate) fn reshape(args: &mut Args<'_>) -> Result<Op> {
         ensure!(fits, "{} cannot be reshaped to {asked:?}", x.kind);
         shape[axis] = x.kind.len() / known;
     }
+    reshaped(&x, shape)
+}
+
+pub(crate) fn flatten(args: &mut Args<'_>) -> Result<Op> {
+    let (x, axis) = (args.input(0)?, args.int("axis")?.unwrap_or(1));
+    let axis = if axis == x.rank() as i64 { x.rank() } else { resolve_axis(axis, x.rank())? };
+    let (outer, inner) = x.shape().split_at(axis);
+    reshaped(&x, vec![outer.iter().product(), inner.iter().product()])
+}
+
+pub(crate) fn squeeze(args: &mut Args<'_>) -> Result<Op> {
+    let x = args.input(0)?;
+    let axes = match args.ints_at("axes", 1)? {
+        Some(axes) => resolve_axes(&axes, x.rank())?,
+        None => (0..x.rank()).filter(|&axis| x.shape()[axis] == 1).collect(),
+    };
+    ensure!(
+        axes.iter().all(|&axis| x.shape()[axis] == 1),
+        "the axes {axes:?} of {} are not all of size 1",
+        x.kind
+    );
+    reshaped(&x, without(x.shape(), &axes))
+}
+
+/// `shape` less some axes.
+pub(crate) fn without(shape: &[usize], axes: &[usize]) -> Vec<usize> {
+    (0..shape.len()).filter(|axis| !axes.contains(axis)).map(|axis| shape[axis]).collect()
+}
+
+pub(crate) fn unsqueeze(args: &mut Args<'_>) -> Result<Op> {
+    let (x, axes) = (args.input(0)?, args.required_ints("axes", 1)?);
+    checked_len(&vec![1; x.rank() + axes.len()])?;
+    let (mut axes, mut shape) = (resolve_axes(&axes, x.rank() + axes.len())?, x.shape().to_vec());
+    axes.sort_unstable();
+    axes.into_iter().for_each(|axis| shape.insert(axis, 1));
     reshaped(&x, shape)
 }

@@ -1,0 +1,140 @@
+//! Bucketize: for each element, how many boundaries lie below it.
+//!
+//! As in PopART, the output exists before the op runs, and takes its layout from its own readers and
+//! never from the input. The work runs where the output lives.
+
+use std::sync::Arc;
+
+use super::args::Args;
+use super::elementwise::check_same_type;
+use super::mechanisms::counted_loop::{counted_loop, dynamic_slice};
+use super::mechanisms::expr::{Binary, Expr, SELECT_ISSUES, inputs};
+use super::mechanisms::map::{self, map, map_into};
+use super::mechanisms::partition::boxes;
+use super::op::{Domain, Op};
+use super::table::Algorithm;
+use crate::error::{Result, ensure};
+use crate::program::{Operand, ProgramBuilder};
+use crate::tensor::number::{Number, with_number};
+use crate::tensor::{DType, Tensor, TensorType};
+use crate::tiles::Kernel;
+
+pub(super) const ALGORITHMS: &[Algorithm] = &[
+    Algorithm::new("loop", "PopART's loop, with one trip for each boundary").used_by_vendor(),
+    Algorithm::new("search", "ours, a multicast of the boundaries and a binary search"),
+];
+
+pub(super) fn bucketize(args: &mut Args<'_>) -> Result<Op> {
+    let (x, boundaries, right) = (args.numbers(0)?, args.input(1)?, args.flag("right", false)?);
+    check_same_type(&[&x, &boundaries])?;
+    ensure!(
+        boundaries.rank() == 1,
+        "the boundaries must have one axis, and are {}",
+        boundaries.kind
+    );
+    let op = Op::new(
+        &[&x, &boundaries],
+        vec![TensorType::new(DType::I32, x.shape())],
+        move |builder, request| {
+            let mapping = request.output_mapping.expect("the output is created before the op runs");
+            let buckets = builder.allocate("the buckets", DType::I32, mapping);
+            let lower = if request.algorithm == "search" && request.inputs[1].len() > 0 {
+                search
+            } else {
+                scan
+            };
+            lower(builder, &request.inputs[0], &request.inputs[1], right, &buckets)?;
+            Ok(vec![buckets])
+        },
+    );
+    Ok(Op { has_early_output: true, ..op }.domain(1, Domain::Ascending))
+}
+
+/// Every element starts in the last bucket, where a NaN stays, and each other bucket is tried in turn.
+fn scan(
+    builder: &mut ProgramBuilder,
+    x: &Tensor,
+    boundaries: &Tensor,
+    right: bool,
+    buckets: &Tensor,
+) -> Result<()> {
+    let count = boundaries.len();
+    let (is_below, is_above) = if right {
+        (Binary::Less, Binary::GreaterOrEqual)
+    } else {
+        (Binary::LessOrEqual, Binary::Greater)
+    };
+    let [bucket, value, upper, lower, number] = inputs();
+    map_into(builder, "start in the last bucket", Expr::Constant(count as f64), &[], buckets)?;
+    if count > 0 {
+        let first = boundaries.narrow(0, 0..1)?.reshape(&[])?;
+        map_into(
+            builder,
+            "try the first bucket",
+            value.with(is_below, &upper).select(0.0, &bucket),
+            &[buckets, x, &first],
+            buckets,
+        )?;
+    }
+    if count < 2 {
+        return Ok(());
+    }
+    counted_loop(builder, count - 1, |builder, trip| {
+        let index = map(
+            builder,
+            "number the bucket",
+            Expr::from(count as f64 - 1.0) - Expr::Input(0),
+            &[trip],
+            DType::U32,
+        )?;
+        let before =
+            map(builder, "number the bucket before", Expr::Input(0) - 1.0, &[&index], DType::U32)?;
+        let high = dynamic_slice(builder, "slice out the upper boundary", boundaries, &index);
+        let low = dynamic_slice(builder, "slice out the lower boundary", boundaries, &before);
+        let index = map::cast(builder, &index, DType::I32)?;
+        let is_inside = value.with(is_below, upper).with(Binary::And, value.with(is_above, lower));
+        map_into(
+            builder,
+            "try one bucket",
+            is_inside.select(number, bucket),
+            &[buckets, x, &high, &low, &index],
+            buckets,
+        )
+    })
+}
+
+fn search(
+    builder: &mut ProgramBuilder,
+    x: &Tensor,
+    boundaries: &Tensor,
+    right: bool,
+    buckets: &Tensor,
+) -> Result<()> {
+    let (mapping, dtype, count) = (buckets.mapping()?, x.dtype(), boundaries.len());
+    let tiles = mapping.footprint().tiles();
+    let everywhere =
+        boxes(&[count], tiles.iter().map(|&tile| (tile, std::iter::once(0..count).collect())));
+    let operands = vec![
+        Operand::like(x, &mapping),
+        Operand::regions(boundaries, Arc::new(everywhere.disjoint())),
+    ];
+    // A probe is a scalar comparison and a choice of half, at PopLibs' rates for those.
+    let probe = Binary::Less.issues(false)[2] + SELECT_ISSUES;
+    let kernel = Kernel::new(
+        mapping.footprint().clone(),
+        move |footprint, site, target| {
+            map::estimate(target, footprint.share(site), f64::from(count.ilog2() + 1) * probe)
+        },
+        move |_, _, memory| {
+            with_number!(dtype, N => {
+                let (values, boundaries) = (memory.load::<N>(0), memory.load::<N>(1));
+                let is_past = |x: N, boundary: N| Number::is_nan(x) || if right { boundary <= x } else { boundary < x };
+                let bucket = |&x: &N| boundaries.partition_point(|&boundary| is_past(x, boundary)) as i64;
+                memory.store(0, &values.iter().map(bucket).collect::<Vec<_>>());
+            });
+            Ok(())
+        },
+    );
+    builder.compute("search the boundaries", tiles, operands, &[buckets], kernel);
+    Ok(())
+}

@@ -1,0 +1,110 @@
+//! Ops whose outputs follow from attributes and shapes alone.
+
+use super::args::{Args, sizes};
+use super::attribute::Value;
+use super::mechanisms::iota::iota;
+use super::op::{Known, Op};
+use crate::error::{Result, ensure, invalid};
+use crate::tensor::{Array, DType, Mapping, TensorType};
+
+/// A larger floating-point constant is a weight: it is laid out and costed, and never folded away.
+const MAX_LITERAL: usize = 64;
+
+fn known(values: Array) -> Op {
+    let is_weight = values.dtype().is_float() && values.kind().len() > MAX_LITERAL;
+    Op::known(
+        values.kind().clone(),
+        if is_weight { Known::Weight(values) } else { Known::Literal(values) },
+    )
+}
+
+/// An attribute's values, as f32 or i64 unless they have a type of their own.
+fn array_of(name: &str, value: &Value) -> Result<Array> {
+    match value {
+        Value::Tensor(values) => Ok(values.clone()),
+        &Value::Int(value) => Ok(Array::scalar(DType::I64, value)),
+        &Value::Float(value) => Ok(Array::scalar(DType::F32, value)),
+        Value::Ints(values) => Array::from_numbers(DType::I64, &[values.len()], values),
+        Value::Floats(values) => Array::from_numbers(DType::F32, &[values.len()], values),
+        Value::Text(_) | Value::Other => Err(invalid!("`{name}` must be numbers")),
+    }
+}
+
+pub(super) fn constant(args: &mut Args<'_>) -> Result<Op> {
+    let names = ["value", "value_float", "value_floats", "value_int", "value_ints"];
+    let given: Vec<_> =
+        names.into_iter().filter_map(|name| Some((name, args.attribute(name)?))).collect();
+    let [(name, value)] = given[..] else {
+        return Err(invalid!(
+            "it needs one of `{}`; strings and sparse tensors are not supported",
+            names.join("`, `")
+        ));
+    };
+    let values = array_of(name, value)?;
+    Ok(known(if name.starts_with("value_float") { values.cast(DType::F32) } else { values }))
+}
+
+pub(super) fn constant_of_shape(args: &mut Args<'_>) -> Result<Op> {
+    let shape = match args.ints("shape")? {
+        Some(shape) if args.optional(0).is_none() => shape,
+        written => args
+            .ints_at("input", 0)?
+            .filter(|_| written.is_none())
+            .ok_or_else(|| invalid!("it needs one `shape`"))?,
+    };
+    let value = args
+        .attribute("value")
+        .map_or(Ok(Array::scalar(DType::F32, 0.0)), |value| array_of("value", value))?;
+    ensure!(value.kind().len() == 1, "`value` must be one number, not {}", value.kind());
+    let kind = TensorType::new(value.dtype(), sizes("shape", &shape)?);
+    Ok(if kind.dtype.is_float() || kind.len() > MAX_LITERAL {
+        Op::known(
+            kind,
+            Known::Weight(Array::from_bytes(value.dtype(), &[], value.bytes().clone())?),
+        )
+    } else {
+        known(Array::from_bytes(kind.dtype, &kind.shape, value.bytes().repeat(kind.len()).into())?)
+    })
+}
+
+pub(super) fn shape(args: &mut Args<'_>) -> Result<Op> {
+    let sizes: Vec<i64> = args.input(0)?.shape().iter().map(|&size| size as i64).collect();
+    let rank = sizes.len() as i64;
+    let within =
+        |axis: i64| if axis < 0 { axis.saturating_add(rank) } else { axis }.clamp(0, rank) as usize;
+    let (start, end) =
+        (within(args.int("start")?.unwrap_or(0)), within(args.int("end")?.unwrap_or(rank)));
+    let sizes = &sizes[start..end.max(start)];
+    Ok(known(Array::new(&[sizes.len()], sizes)?))
+}
+
+pub(super) fn size(args: &mut Args<'_>) -> Result<Op> {
+    Ok(known(Array::scalar(DType::I64, args.input(0)?.kind.len() as i64)))
+}
+
+pub(super) fn range(args: &mut Args<'_>) -> Result<Op> {
+    // Values are worked out in the widest type, whatever this asks for.
+    args.int("stash_type")?;
+    let mut number = |name: &'static str, index: usize| match (
+        args.attribute(name),
+        args.constant(name, index)?,
+    ) {
+        (Some(value), None) => array_of(name, value),
+        (None, Some(value)) => Ok(value),
+        _ => Err(invalid!("it needs one `{name}`")),
+    };
+    let bounds = [number("start", 0)?, number("limit", 1)?, number("delta", 2)?];
+    ensure!(
+        bounds.iter().all(|bound| bound.kind().len() == 1),
+        "`start`, `limit` and `delta` must each be one number"
+    );
+    let dtype =
+        bounds.iter().map(Array::dtype).find(|dtype| dtype.is_float()).unwrap_or(bounds[0].dtype());
+    let [start, limit, delta] = bounds.each_ref().map(|bound| bound.numbers::<f64>()[0]);
+    let len = ((limit - start) / delta).ceil();
+    ensure!(len.is_finite(), "there is no range from {start} to {limit} in steps of {delta}");
+    let kind = TensorType::new(dtype, [len.max(0.0) as usize]);
+    Ok(Op::simple(&[], kind.clone(), move |builder, _| {
+        Ok(iota(builder, dtype, &Mapping::linear(&kind, builder.tiles()), start, delta))
+    }))
+}

@@ -1,0 +1,310 @@
+//! GatherElements and ScatterElements, in which each line along the axis has its own indices.
+
+use super::{Arrangement, indices};
+use crate::error::{Result, ensure};
+use crate::ops::args::Args;
+use crate::ops::elementwise::check_same_type;
+use crate::ops::mechanisms::expr::{Binary, Expr, inputs};
+use crate::ops::mechanisms::gather::gather;
+use crate::ops::mechanisms::iota::iota;
+use crate::ops::mechanisms::lookup::{Access, Lookup, Plan};
+use crate::ops::mechanisms::map::map;
+use crate::ops::mechanisms::scatter::scatter;
+use crate::ops::op::{Domain, Op, Value, filled};
+use crate::ops::views::slice::{Window, cut, paste};
+use crate::program::ProgramBuilder;
+use crate::tensor::{DType, Tensor, TensorType};
+
+/// The lines of a tensor along one axis, each a group with rows of width 1.
+#[derive(Clone)]
+struct Lines {
+    /// The indices may be smaller than the data along the other axes, and then address these.
+    windows: Vec<Window>,
+    table: Arrangement,
+    values: Arrangement,
+}
+
+impl Lines {
+    fn new(data: &[usize], at: &Value, axis: usize) -> Result<Self> {
+        let others: Vec<usize> = (0..data.len()).filter(|&other| other != axis).collect();
+        ensure!(
+            at.rank() == data.len() && others.iter().all(|&other| at.shape()[other] <= data[other]),
+            "the indices {} do not fit data of shape {data:?} along axis {axis}",
+            at.kind
+        );
+        let smaller = others.iter().filter(|&&other| at.shape()[other] < data[other]);
+        let windows = smaller.map(|&other| Window::span(other, 0, at.shape()[other])).collect();
+        let (groups, mut addressed) = ([others, vec![axis], Vec::new()], at.shape().to_vec());
+        addressed[axis] = data[axis];
+        Ok(Self {
+            windows,
+            table: Arrangement::new(&addressed, &groups),
+            values: Arrangement::new(at.shape(), &groups),
+        })
+    }
+
+    fn lookup(&self, dtype: DType, access: Access) -> Lookup {
+        Lookup {
+            groups: self.table.merged[0],
+            rows: self.table.merged[1],
+            indices: self.values.merged[1],
+            width: 1,
+            dtype,
+            access,
+        }
+    }
+
+    fn indices(&self, at: &Tensor) -> Result<Tensor> {
+        self.values.apply(at)?.reshape(&self.values.merged[..2])
+    }
+
+    fn gather(&self, builder: &mut ProgramBuilder, data: &Tensor, at: &Tensor) -> Result<Tensor> {
+        self.values.undo(&gather(
+            builder,
+            &self.table.apply(&cut(data, &self.windows)?)?,
+            &self.indices(at)?,
+        )?)
+    }
+
+    fn scatter(
+        &self,
+        builder: &mut ProgramBuilder,
+        data: &Tensor,
+        at: &Tensor,
+        updates: &Tensor,
+        combine: Option<Binary>,
+    ) -> Result<Tensor> {
+        let base = self.table.apply(&cut(data, &self.windows)?)?;
+        let table = scatter(
+            builder,
+            Some(&base),
+            self.table.merged[1],
+            &self.indices(at)?,
+            &self.values.apply(updates)?,
+            combine,
+        )?;
+        paste(&self.table.undo(&table)?, data, &self.windows)
+    }
+
+    /// Zeros of `shape`, with the updates combined into them.
+    fn spread(
+        &self,
+        builder: &mut ProgramBuilder,
+        shape: &[usize],
+        at: &Tensor,
+        updates: &Tensor,
+        combine: Option<Binary>,
+    ) -> Result<Tensor> {
+        let table = scatter(
+            builder,
+            None,
+            self.table.merged[1],
+            &self.indices(at)?,
+            &self.values.apply(updates)?,
+            combine,
+        )?;
+        let table = self.table.undo(&table)?;
+        if self.windows.is_empty() {
+            return Ok(table);
+        }
+        paste(
+            &table,
+            &filled(builder, &TensorType::new(updates.dtype(), shape), 0.0)?,
+            &self.windows,
+        )
+    }
+
+    fn creating(&self, mut op: Op, lookup: Lookup) -> Op {
+        if self.windows.is_empty() {
+            op = self.table.create(op, 0, lookup, Plan::table_mapping);
+        }
+        self.values.create(op, 1, lookup, Plan::index_mapping).domain(1, Domain::Below(lookup.rows))
+    }
+}
+
+/// The gradient of a sort: zeros with `len` along `axis`, and `values` at the distinct indices `at`.
+pub(crate) fn scattered_along(at: &Value, values: &Value, axis: usize, len: usize) -> Result<Op> {
+    let mut shape = at.shape().to_vec();
+    shape[axis] = len;
+    let lines = Lines::new(&shape, at, axis)?;
+    let (lookup, planned) = (lines.lookup(values.dtype(), Access::Write), lines.values.clone());
+    let op = Op::simple(
+        &[at, values],
+        TensorType::new(values.dtype(), &*shape),
+        move |builder, inputs| lines.spread(builder, &shape, &inputs[0], &inputs[1], None),
+    );
+    Ok(planned.create(op, 1, lookup, Plan::update_mapping))
+}
+
+pub(crate) fn gather_elements(args: &mut Args<'_>) -> Result<Op> {
+    let (x, at) = (args.input(0)?, indices(args, 1)?);
+    let lines = Lines::new(x.shape(), &at, args.axis(0, x.rank())?)?;
+    let forward = lines.clone();
+    let op =
+        Op::simple(&[&x, &at], TensorType::new(x.dtype(), at.shape()), move |builder, inputs| {
+            forward.gather(builder, &inputs[0], &inputs[1])
+        });
+    let op = lines.creating(op, lines.lookup(x.dtype(), Access::Read)).domain(0, Domain::OfOutput);
+    Ok(op.gradient(move |backward, _| {
+        let (lines, shape) = (lines.clone(), x.shape().to_vec());
+        Ok(backward.emit(Op::simple(
+            &[&at, &backward.dy()],
+            x.kind.clone(),
+            move |builder, inputs| {
+                lines.spread(builder, &shape, &inputs[0], &inputs[1], Some(Binary::Add))
+            },
+        )))
+    }))
+}
+
+pub(crate) fn scatter_elements(args: &mut Args<'_>) -> Result<Op> {
+    let (x, at, updates) = (args.input(0)?, indices(args, 1)?, args.input(2)?);
+    check_same_type(&[&x, &updates])?;
+    ensure!(
+        at.shape() == updates.shape(),
+        "the indices are {}, but the updates are {}",
+        at.kind,
+        updates.kind
+    );
+    let lines = Lines::new(x.shape(), &at, args.axis(0, x.rank())?)?;
+    let reduction = args.choice("reduction", &["none", "add", "mul", "max", "min", "mean"])?;
+    let scatter = Scatter { lines: lines.clone(), reduction };
+    let (forward, lookup) = (scatter.clone(), lines.lookup(x.dtype(), Access::Write));
+    let op = Op::simple(&[&x, &at, &updates], x.kind.clone(), move |builder, inputs| {
+        forward.lower(builder, &inputs[0], &inputs[1], &inputs[2])
+    });
+    let op = lines.values.create(lines.creating(op, lookup), 2, lookup, Plan::update_mapping);
+    Ok(op.gradient(move |backward, index| {
+        let (scatter, dy, y) = (scatter.clone(), backward.dy(), backward.output(0));
+        let read = if matches!(reduction, "mul" | "max" | "min") {
+            vec![&dy, &at, &x, &updates, &y]
+        } else {
+            vec![&dy, &at]
+        };
+        let kind = if index == 0 { &x.kind } else { &updates.kind };
+        Ok(backward.emit(Op::simple(&read, kind.clone(), move |builder, inputs| {
+            scatter.gradient(builder, inputs, index == 0)
+        })))
+    }))
+}
+
+#[derive(Clone)]
+struct Scatter {
+    lines: Lines,
+    reduction: &'static str,
+}
+
+impl Scatter {
+    fn lower(
+        &self,
+        builder: &mut ProgramBuilder,
+        x: &Tensor,
+        at: &Tensor,
+        updates: &Tensor,
+    ) -> Result<Tensor> {
+        let combine = match self.reduction {
+            "none" => None,
+            "mul" => Some(Binary::Mul),
+            "max" => Some(Binary::Max),
+            "min" => Some(Binary::Min),
+            _ => Some(Binary::Add),
+        };
+        let y = self.lines.scatter(builder, x, at, updates, combine)?;
+        if self.reduction == "mean" { self.averaged(builder, &y, at) } else { Ok(y) }
+    }
+
+    /// Divides each element by the number of its contributions, its own included.
+    fn averaged(&self, builder: &mut ProgramBuilder, sums: &Tensor, at: &Tensor) -> Result<Tensor> {
+        let ones = filled(builder, &TensorType::new(DType::I32, at.shape()), 1.0)?;
+        let counts = self.lines.spread(builder, sums.shape(), at, &ones, Some(Binary::Add))?;
+        let [sum, count] = [Expr::Input(0), Expr::Input(1) + 1.0];
+        // Integers round down.
+        let sum = if sums.dtype().is_float() { sum } else { &sum - sum.with(Binary::Mod, &count) };
+        map(builder, "divide by the counts", sum / count, &[sums, &counts], sums.dtype())
+    }
+
+    /// From the output's gradient, the indices and, for some reductions, the data, updates and output.
+    fn gradient(
+        &self,
+        builder: &mut ProgramBuilder,
+        given: &[Tensor],
+        of_data: bool,
+    ) -> Result<Tensor> {
+        let (lines, dy, at, dtype) = (&self.lines, &given[0], &given[1], given[0].dtype());
+        let [a, b, c, d] = inputs();
+        let constant = |builder: &mut ProgramBuilder, like: &Tensor, value| {
+            filled(builder, &TensorType::new(dtype, like.shape()), value)
+        };
+        match (self.reduction, &given[2..]) {
+            ("none", _) if of_data => {
+                let zeros = constant(builder, at, 0.0)?;
+                lines.scatter(builder, dy, at, &zeros, None)
+            }
+            ("none", _) => {
+                // Only the last update of a position reaches the output.
+                let numbers = iota(builder, DType::I32, &builder.clone_mapping(at), 0.0, 1.0);
+                let winners = lines.spread(builder, dy.shape(), at, &numbers, None)?;
+                let (winners, dy) =
+                    (lines.gather(builder, &winners, at)?, lines.gather(builder, dy, at)?);
+                map(
+                    builder,
+                    "keep the winners' gradients",
+                    a.with(Binary::Equal, b).select(c, 0.0),
+                    &[&numbers, &winners, &dy],
+                    dtype,
+                )
+            }
+            ("mul", [x, updates, _]) => {
+                if of_data {
+                    return lines.scatter(builder, dy, at, updates, Some(Binary::Mul));
+                }
+                let ones = constant(builder, x, 1.0)?;
+                // The product of the others, which a zero among the updates keeps from being a quotient.
+                let nonzero = map(builder, "replace zeros", a.select(&a, 1.0), &[updates], dtype)?;
+                let is_zero =
+                    map(builder, "find zeros", a.with(Binary::Equal, 0.0), &[updates], dtype)?;
+                let products = lines.scatter(builder, &ones, at, &nonzero, Some(Binary::Mul))?;
+                let products =
+                    map(builder, "weight the products", &a * &b * &c, &[&products, x, dy], dtype)?;
+                let zeros = lines.spread(builder, dy.shape(), at, &is_zero, Some(Binary::Add))?;
+                let (products, zeros) =
+                    (lines.gather(builder, &products, at)?, lines.gather(builder, &zeros, at)?);
+                map(
+                    builder,
+                    "leave each update out",
+                    c.with(Binary::Equal, d).select(a / b, 0.0),
+                    &[&products, &nonzero, &zeros, &is_zero],
+                    dtype,
+                )
+            }
+            (_, [x, updates, y]) => {
+                // Equal extremes share the gradient evenly.
+                let reached = lines.gather(builder, y, at)?;
+                let won = map(
+                    builder,
+                    "find the winning updates",
+                    a.with(Binary::Equal, &b),
+                    &[updates, &reached],
+                    dtype,
+                )?;
+                let kept = map(
+                    builder,
+                    "find the kept elements",
+                    a.with(Binary::Equal, &b),
+                    &[x, y],
+                    dtype,
+                )?;
+                let ties = lines.scatter(builder, &kept, at, &won, Some(Binary::Add))?;
+                let share = map(builder, "share the gradient", &a / &b, &[dy, &ties], dtype)?;
+                let (winners, share) =
+                    if of_data { (kept, share) } else { (won, lines.gather(builder, &share, at)?) };
+                map(builder, "give it to the winners", a.select(b, 0.0), &[&winners, &share], dtype)
+            }
+            (reduction, _) => {
+                let dy =
+                    if reduction == "mean" { self.averaged(builder, dy, at)? } else { dy.clone() };
+                if of_data { Ok(dy) } else { lines.gather(builder, &dy, at) }
+            }
+        }
+    }
+}

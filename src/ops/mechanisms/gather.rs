@@ -1,0 +1,130 @@
+//! Reading rows of a table at indices that are known only at run time.
+
+use std::sync::Arc;
+
+use super::expr::SELECT_ISSUES;
+use super::lookup::{self, Access, COLUMN, GROUP, INDEX, Lookup, ROW};
+use super::map;
+use super::partition::{Partition, boxes, volume};
+use crate::error::{Result, ensure};
+use crate::program::{Operand, ProgramBuilder};
+use crate::tensor::{Mapping, Tensor, TensorType};
+use crate::tiles::Kernel;
+
+/// From a table `[groups, rows, width]` and indices `[groups, count]`, gives `[groups, count, width]`.
+pub(crate) fn gather(
+    builder: &mut ProgramBuilder,
+    table: &Tensor,
+    indices: &Tensor,
+) -> Result<Tensor> {
+    let (groups, rows, width, dtype) =
+        (table.shape()[0], table.shape()[1], table.shape()[2], table.dtype());
+    let lookup =
+        Lookup { groups, rows, indices: indices.shape()[1], width, dtype, access: Access::Read };
+    if indices.len() * width == 0 {
+        return Ok(Tensor::empty(TensorType::new(dtype, [groups, lookup.indices, width])));
+    }
+    ensure!(rows > 0, "there is nothing to gather from an empty axis");
+    let plan = lookup.plan(builder)?;
+    plan.describe(builder);
+    let mut parts = Vec::new();
+    for chunk in plan.chunks() {
+        let (partition, indices) = (plan.partition(chunk.len()), indices.narrow(1, chunk)?);
+        let candidates = look_up(builder, lookup, &partition, table, &indices);
+        parts.push(match candidates.shape()[ROW] {
+            1 => candidates.reshape(&[groups, indices.shape()[1], width])?,
+            _ => choose(builder, lookup, &partition, &candidates, &indices),
+        });
+    }
+    Tensor::concat(&parts, 1)
+}
+
+/// Each tile answers the indices that name its rows, giving `[groups, row blocks, count, width]`.
+fn look_up(
+    builder: &mut ProgramBuilder,
+    lookup: Lookup,
+    partition: &Partition,
+    table: &Tensor,
+    indices: &Tensor,
+) -> Tensor {
+    let mut cuts = partition.cuts.clone();
+    cuts[ROW] = (0..cuts[ROW].len()).collect();
+    let candidates =
+        builder.allocate("gathered rows", lookup.dtype, &Mapping::grid(&cuts, partition.tiles()));
+    let size = lookup.dtype.host_bytes();
+    let kernel = Kernel::new(
+        Arc::new(partition.blocks()),
+        move |blocks, site, target| lookup.estimate(target, lookup::sizes(&blocks[site])),
+        move |blocks, site, memory| {
+            let (table, indices, len) =
+                (memory.inputs[0].1, memory.load::<i64>(1), blocks[site][COLUMN].len() * size);
+            lookup::for_each_hit(&lookup, &blocks[site], &indices, |value, row| {
+                memory.outputs[0].1[value * size..][..len]
+                    .copy_from_slice(&table[row * size..][..len]);
+            })
+        },
+    );
+    let operands = vec![
+        lookup::operand(table, partition, &[GROUP, ROW, COLUMN]),
+        lookup::operand(indices, partition, &[GROUP, INDEX]),
+    ];
+    builder.compute(
+        "look up the rows that each tile holds",
+        &partition.tiles(),
+        operands,
+        &[&candidates],
+        kernel,
+    );
+    candidates
+}
+
+/// Where rows are split, one tile has the answer to each index. The exchange cannot know which, so all
+/// of them send theirs.
+fn choose(
+    builder: &mut ProgramBuilder,
+    lookup: Lookup,
+    partition: &Partition,
+    candidates: &Tensor,
+    indices: &Tensor,
+) -> Tensor {
+    let axes = [GROUP, INDEX, COLUMN].map(|dim| (dim, partition.cuts[dim].clone()));
+    let (spread, row_cuts) = (partition.spread_over(&axes, 2), partition.cuts[ROW].clone());
+    let (blocks, choices, size) = (spread.blocks(), row_cuts.len() - 1, lookup.dtype.host_bytes());
+    let output = builder.allocate("gathered rows", lookup.dtype, &spread.mapping());
+    let of_candidates = blocks
+        .iter()
+        .map(|(tile, b)| (*tile, vec![b[0].clone(), 0..choices, b[1].clone(), b[2].clone()]));
+    let of_indices = blocks.iter().map(|(tile, block)| (*tile, block[..2].to_vec()));
+    let operands = vec![
+        Operand::regions(candidates, Arc::new(boxes(candidates.shape(), of_candidates).disjoint())),
+        Operand::regions(indices, Arc::new(boxes(indices.shape(), of_indices).disjoint())),
+    ];
+    let tiles: Vec<_> = blocks.iter().map(|block| block.0).collect();
+    let kernel = Kernel::new(
+        Arc::new(blocks),
+        |blocks, site, target| map::estimate(target, volume(&blocks[site].1), SELECT_ISSUES),
+        move |blocks, site, memory| {
+            let (count, len) = (blocks[site].1[1].len(), blocks[site].1[2].len() * size);
+            let (candidates, indices) = (memory.inputs[0].1, memory.load::<i64>(1));
+            for (at, (&index, answer)) in
+                indices.iter().zip(memory.outputs[0].1.chunks_mut(len)).enumerate()
+            {
+                let row = lookup.row(index)?;
+                let holder = row_cuts.partition_point(|&cut| cut <= row) - 1;
+                answer.copy_from_slice(
+                    &candidates[((at / count * choices + holder) * count + at % count) * len..]
+                        [..len],
+                );
+            }
+            Ok(())
+        },
+    );
+    builder.compute(
+        "keep the answer of the tile that held the row",
+        &tiles,
+        operands,
+        &[&output],
+        kernel,
+    );
+    output
+}

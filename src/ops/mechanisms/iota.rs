@@ -1,0 +1,46 @@
+//! Evenly spaced numbers, made on the tiles that hold them.
+
+use crate::program::ProgramBuilder;
+use crate::tensor::{DType, Grain, Mapping, Tensor};
+use crate::tiles::{Estimate, Kernel};
+
+/// `start + position·step` at each row-major position.
+pub(crate) fn iota(
+    builder: &mut ProgramBuilder,
+    dtype: DType,
+    mapping: &Mapping,
+    start: f64,
+    step: f64,
+) -> Tensor {
+    let (output, footprint) =
+        (builder.allocate("a range", dtype, mapping), mapping.footprint().clone());
+    let tiles = footprint.clone();
+    let kernel = Kernel::new(
+        mapping.holdings(),
+        move |_, site, target| {
+            // PopLibs' `Iota`.
+            let vectors = footprint.share(site).div_ceil(Grain::of(dtype).size);
+            Estimate::launch(target, vectors).worker("set-up", 1, 14.0).worker(
+                "vectors on the busiest worker",
+                target.per_worker(vectors),
+                3.0,
+            )
+        },
+        move |holdings, site, memory| {
+            let mut values = vec![0.0; tiles.share(site)];
+            for nest in holdings.on(tiles.tiles()[site]) {
+                nest.for_each(|p| values[p.to as usize] = start + f64::from(p.from) * step);
+            }
+            memory.store(0, &values);
+            Ok(())
+        },
+    );
+    builder.compute(
+        "count on each tile",
+        mapping.footprint().tiles(),
+        Vec::new(),
+        &[&output],
+        kernel,
+    );
+    output
+}

@@ -1,0 +1,193 @@
+//! Work that is cut along several dimensions, one block to a tile: the frame of every planner.
+
+use std::ops::Range;
+
+use crate::tensor::shape::{coordinates, even_cuts, strides};
+use crate::tensor::{Mapping, RegionsBuilder, TileId};
+
+/// The share of a tile's memory that a planned op may use for its temporaries, as in PopLibs.
+pub(crate) const DEFAULT_MEMORY_SHARE: f64 = 0.6;
+
+/// Numbers of parts worth trying for `len`, up to `most`: each gives smaller parts than the last,
+/// and past the first few they grow by a fifth.
+pub(crate) fn counts(len: usize, most: usize) -> impl Iterator<Item = usize> {
+    let most = most.min(len).max(1);
+    let fewest_for_size = move |count: usize| len.max(1).div_ceil(len.max(1).div_ceil(count));
+    std::iter::successors(Some(1), move |&count| {
+        let smaller = len
+            .div_ceil(count)
+            .checked_sub(1)
+            .filter(|&size| size > 0)
+            .map(|size| len.div_ceil(size))?;
+        (smaller <= most).then(|| fewest_for_size((count + count / 5).clamp(smaller, most)))
+    })
+}
+
+/// Visits ways of cutting dimensions of `lens` into at most `tiles` blocks.
+pub(crate) fn for_each_split(lens: &[usize], tiles: usize, visit: &mut impl FnMut(&[usize])) {
+    fn extend(
+        lens: &[usize],
+        tiles: usize,
+        split: &mut Vec<usize>,
+        visit: &mut impl FnMut(&[usize]),
+    ) {
+        let Some(&len) = lens.get(split.len()) else { return visit(split) };
+        for count in counts(len, tiles) {
+            split.push(count);
+            extend(lens, tiles / count, split, visit);
+            split.pop();
+        }
+    }
+    extend(lens, tiles, &mut Vec::new(), visit);
+}
+
+/// The split that `cost` puts lowest; of equals, the first, which cuts the later dimensions most.
+pub(crate) fn best_split<C: PartialOrd>(
+    lens: &[usize],
+    tiles: usize,
+    mut cost: impl FnMut(&[usize]) -> C,
+) -> Vec<usize> {
+    let mut best: Option<(C, Vec<usize>)> = None;
+    for_each_split(lens, tiles, &mut |split| {
+        let cost = cost(split);
+        if best.as_ref().is_none_or(|best| cost < best.0) {
+            best = Some((cost, split.to_vec()));
+        }
+    });
+    best.map_or_else(Vec::new, |best| best.1)
+}
+
+/// Blocks go to tiles from 0 in row-major order, so those that differ only in the last dimension
+/// are neighbours, and can receive what they share at double width.
+#[derive(Clone, Debug)]
+pub(crate) struct Partition {
+    pub(crate) cuts: Vec<Vec<usize>>,
+}
+
+impl Partition {
+    pub(crate) fn even(lens: &[usize], counts: &[usize]) -> Self {
+        Self { cuts: lens.iter().zip(counts).map(|(&len, &count)| even_cuts(len, count)).collect() }
+    }
+
+    pub(crate) fn counts(&self) -> Vec<usize> {
+        self.cuts.iter().map(|cuts| cuts.len() - 1).collect()
+    }
+
+    pub(crate) fn tiles(&self) -> Vec<TileId> {
+        (0..self.counts().iter().product()).map(TileId::new).collect()
+    }
+
+    /// Each tile's block.
+    pub(crate) fn blocks(&self) -> Vec<Vec<Range<usize>>> {
+        let counts = self.counts();
+        let block = |tile| {
+            coordinates(tile, &counts)
+                .iter()
+                .zip(&self.cuts)
+                .map(|(&at, cuts)| cuts[at]..cuts[at + 1])
+                .collect()
+        };
+        (0..counts.iter().product()).map(block).collect()
+    }
+
+    /// A mapping for a tensor whose axes follow the dimensions `dims`. Where several tiles share a
+    /// block of it, the block is spread among them, with at least `run` elements together along the
+    /// last axis.
+    pub(crate) fn spread(&self, dims: &[usize], run: usize) -> Mapping {
+        let axes: Vec<_> = dims.iter().map(|&dim| (dim, self.cuts[dim].clone())).collect();
+        self.spread_over(&axes, run).mapping()
+    }
+
+    /// As [`Self::spread`], for axes that are cut at other points than their dimensions are.
+    pub(crate) fn spread_over(&self, axes: &[(usize, Vec<usize>)], run: usize) -> Spread {
+        let (counts, tile_strides) = (self.counts(), strides(&self.counts()));
+        let others: Vec<usize> =
+            (0..counts.len()).filter(|dim| axes.iter().all(|axis| axis.0 != *dim)).collect();
+        let other_counts: Vec<usize> = others.iter().map(|&dim| counts[dim]).collect();
+        let longest =
+            |cuts: &[usize]| cuts.windows(2).map(|pair| pair[1] - pair[0]).max().unwrap_or(0);
+        let mut lens: Vec<usize> = axes.iter().map(|axis| longest(&axis.1)).collect();
+        lens.last_mut().into_iter().for_each(|last| *last = (*last / run).max(1));
+        // Searched from the innermost axis, so that of equal cuts the one with the longest runs wins.
+        lens.reverse();
+        let largest = |split: &[usize]| {
+            lens.iter().zip(split).map(|(len, &count)| len.div_ceil(count)).product::<usize>()
+        };
+        let mut pieces = best_split(&lens, other_counts.iter().product(), largest);
+        pieces.reverse();
+
+        let refine = |(axis, &count): (&(usize, Vec<usize>), &usize)| {
+            let within = |pair: &[usize]| {
+                even_cuts(pair[1] - pair[0], count)
+                    .into_iter()
+                    .skip(1)
+                    .map(|cut| pair[0] + cut)
+                    .collect::<Vec<_>>()
+            };
+            [0].into_iter().chain(axis.1.windows(2).flat_map(within)).collect::<Vec<usize>>()
+        };
+        let cuts: Vec<Vec<usize>> = axes.iter().zip(&pieces).map(refine).collect();
+        let shape: Vec<usize> = cuts.iter().map(|cuts| cuts.len() - 1).collect();
+        let tile = |block: usize| {
+            let (mut tile, mut user) = (0, 0);
+            for ((at, axis), &count) in
+                coordinates(block, &shape).into_iter().zip(axes).zip(&pieces)
+            {
+                (tile, user) =
+                    (tile + at / count * tile_strides[axis.0], user * count + at % count);
+            }
+            let shared = coordinates(user, &other_counts).into_iter().zip(&others);
+            TileId::new(tile + shared.map(|(at, &dim)| at * tile_strides[dim]).sum::<usize>())
+        };
+        Spread { tiles: (0..shape.iter().product()).map(tile).collect(), grid: Self { cuts } }
+    }
+}
+
+/// A tensor's blocks and their tiles, each tile having at most one.
+pub(crate) struct Spread {
+    grid: Partition,
+    tiles: Vec<TileId>,
+}
+
+impl Spread {
+    pub(crate) fn mapping(&self) -> Mapping {
+        Mapping::grid(&self.grid.cuts, self.tiles.clone())
+    }
+
+    /// The blocks that hold anything, by ascending tile.
+    pub(crate) fn blocks(&self) -> Vec<(TileId, Vec<Range<usize>>)> {
+        let mut blocks: Vec<_> = self.tiles.iter().copied().zip(self.grid.blocks()).collect();
+        blocks.retain(|block| volume(&block.1) > 0);
+        blocks.sort_unstable_by_key(|block| block.0);
+        blocks
+    }
+}
+
+pub(crate) fn volume(block: &[Range<usize>]) -> usize {
+    block.iter().map(Range::len).product()
+}
+
+/// Regions in which each tile wants one box of a tensor of `shape`.
+pub(crate) fn boxes(
+    shape: &[usize],
+    wanted: impl IntoIterator<Item = (TileId, Vec<Range<usize>>)>,
+) -> RegionsBuilder {
+    let mut regions = RegionsBuilder::default();
+    for (tile, ranges) in wanted {
+        regions.block(shape, &ranges);
+        regions.give_to(tile);
+    }
+    regions
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn counts_give_ever_smaller_parts_and_reach_the_most() {
+        assert_eq!(counts(10, 100).collect::<Vec<_>>(), [1, 2, 3, 4, 5, 10]);
+        assert_eq!(counts(1_000_000, 368).last(), Some(368));
+        assert_eq!(counts(0, 8).collect::<Vec<_>>(), [1]);
+    }
+}

@@ -1,0 +1,174 @@
+//! Running sums along rows. A long row is cut into blocks, which exchange only their totals.
+
+use std::sync::Arc;
+
+use super::map;
+use super::placement::{Blocks, Owners};
+use super::reduce::Combine;
+use super::rows::Rows;
+use crate::error::Result;
+use crate::program::{Operand, ProgramBuilder, guess_cycles};
+use crate::tensor::number::{Number, with_number};
+use crate::tensor::{DType, RegionsBuilder, Tensor};
+use crate::tiles::{Estimate, Kernel, Target};
+
+/// Issues for each element: PopLibs' scalar load, add and store. Each sum waits for the one before,
+/// so there are no vectors.
+fn scan_issues(dtype: DType) -> f64 {
+    if dtype.is_float() { 3.0 } else { 7.0 }
+}
+
+/// Issues for each element that is only added to a total: one load paired with one add.
+const TOTAL_ISSUES: f64 = 1.0;
+
+/// With fewer rows than workers, each worker first totals its part of a row, to give the next a start.
+fn estimate(target: &Target, dtype: DType, rows: usize, len: usize) -> Estimate {
+    let is_shared = !rows.is_multiple_of(target.workers as usize);
+    let first_pass = if is_shared { target.per_worker(rows * len) } else { 0 };
+    map::estimate(target, rows * len, scan_issues(dtype)).worker(
+        "elements totalled first",
+        first_pass,
+        TOTAL_ISSUES,
+    )
+}
+
+/// The running sums of each row, as `[rows, len]`.
+pub(crate) fn scan(
+    builder: &mut ProgramBuilder,
+    rows: &Rows,
+    is_exclusive: bool,
+    is_reversed: bool,
+) -> Result<Tensor> {
+    let (dtype, tiles, len, target) =
+        (rows.view.dtype(), builder.tiles(), rows.len, builder.target());
+    let owners = Owners::planned(builder, rows)?;
+    let guess = |&blocks: &usize| {
+        let (count, size) = (rows.count.div_ceil(tiles), len.div_ceil(blocks));
+        let receive = |elements: usize| {
+            guess_cycles(
+                target,
+                4.0 * elements as f64,
+                4.0 * rows.view.len() as f64,
+                tiles.min(rows.count * blocks),
+            )
+        };
+        let totals = if blocks > 1 {
+            receive(blocks) + map::estimate(target, size + blocks, TOTAL_ISSUES).cycles() as f64
+        } else {
+            0.0
+        };
+        (receive(count * size) + totals) as u64 + estimate(target, dtype, count, size).cycles()
+    };
+    let counts = Blocks::counts(rows, tiles).filter(|_| !owners.any_was_whole);
+    let count = [1].into_iter().chain(counts).min_by_key(guess).unwrap_or(1);
+    let run = Run { is_exclusive, is_reversed };
+    if count > 1 {
+        return in_blocks(builder, rows, Blocks::of(rows, count, tiles), run);
+    }
+    let mapping = owners.mapping(len);
+    let sums = builder.allocate("running sums", dtype, &mapping);
+    let kernel = Kernel::new(
+        mapping.footprint().clone(),
+        move |footprint, site, target| estimate(target, dtype, footprint.share(site) / len, len),
+        move |_, _, memory| {
+            with_number!(dtype, N => {
+                let mut values = memory.load::<N>(0).into_owned();
+                values.chunks_mut(len).for_each(|row| run.accumulate(row, N::ZERO));
+                memory.store(0, &values);
+            });
+            Ok(())
+        },
+    );
+    builder.compute(
+        "sum along each row",
+        mapping.footprint().tiles(),
+        vec![Operand::like(&rows.view, &mapping)],
+        &[&sums],
+        kernel,
+    );
+    Ok(sums)
+}
+
+#[derive(Clone, Copy)]
+struct Run {
+    is_exclusive: bool,
+    is_reversed: bool,
+}
+
+impl Run {
+    fn accumulate<N: Number>(self, values: &mut [N], mut total: N) {
+        let add = |value: &mut N| {
+            let before = total;
+            total = total.plus(*value);
+            *value = if self.is_exclusive { before } else { total };
+        };
+        if self.is_reversed {
+            values.iter_mut().rev().for_each(add)
+        } else {
+            values.iter_mut().for_each(add)
+        }
+    }
+}
+
+fn sum<N: Number>(values: &[N]) -> N {
+    values.iter().fold(N::ZERO, |total, &value| total.plus(value))
+}
+
+fn in_blocks(
+    builder: &mut ProgramBuilder,
+    rows: &Rows,
+    blocks: Blocks,
+    run: Run,
+) -> Result<Tensor> {
+    let (dtype, blocks) = (rows.view.dtype(), Arc::new(blocks));
+    builder.describe(format!(
+        "{} rows of {}, each in {} blocks of {}",
+        rows.count, rows.len, blocks.per_row, blocks.size
+    ));
+    let x = builder.arranged("cut each row into blocks", &rows.view, &blocks.mapping)?;
+    let totals =
+        builder.allocate("the blocks' totals", Combine::Sum.partial_type(dtype), &blocks.one_each);
+    let kernel = Kernel::new(
+        blocks.clone(),
+        |blocks, site, target| {
+            map::estimate(target, blocks.columns(blocks.sites[site].1).len(), TOTAL_ISSUES)
+        },
+        move |_, _, memory| {
+            with_number!(dtype, N => memory.store(0, &[sum(&memory.load::<N>(0))]));
+            Ok(())
+        },
+    );
+    builder.compute("total each block", &blocks.tiles, vec![Operand::own(&x)], &[&totals], kernel);
+
+    // Every block gets all of its row's totals, which is one multicast from each.
+    let mut wanted = RegionsBuilder::default();
+    for (&tile, &(row, _)) in blocks.tiles.iter().zip(&blocks.sites) {
+        wanted.run(row * blocks.per_row..(row + 1) * blocks.per_row);
+        wanted.give_to(tile);
+    }
+    let sums = builder.allocate("running sums", dtype, &blocks.mapping);
+    let kernel = Kernel::new(
+        blocks.clone(),
+        move |blocks, site, target| {
+            let own = estimate(target, dtype, 1, blocks.columns(blocks.sites[site].1).len());
+            own.worker("other blocks' totals", target.per_worker(blocks.per_row), TOTAL_ISSUES)
+        },
+        move |blocks, site, memory| {
+            with_number!(dtype, N => {
+                let (mut values, totals, block) = (memory.load::<N>(0).into_owned(), memory.load::<N>(1), blocks.sites[site].1);
+                run.accumulate(&mut values, sum(if run.is_reversed { &totals[block + 1..] } else { &totals[..block] }));
+                memory.store(0, &values);
+            });
+            Ok(())
+        },
+    );
+    let operands = vec![Operand::own(&x), Operand::regions(&totals, Arc::new(wanted.disjoint()))];
+    builder.compute(
+        "sum along each block from the totals before it",
+        &blocks.tiles,
+        operands,
+        &[&sums],
+        kernel,
+    );
+    Ok(sums)
+}
