@@ -49,6 +49,12 @@ impl Compare {
         let ((base, mut factors), expectation) =
             (options.load_common(&progress)?, options.expectation()?);
         factors.sort_by_key(|factor| self.position(&factor.0, matches));
+        // An op's own algorithm overrides its type's, also when the type's is what varies.
+        let mut own = options.settings();
+        own.retain(|(setting, _)| {
+            let is_fixed = !factors.is_empty() && factors.iter().all(|f| f.0 != *setting);
+            is_fixed && setting.is_for_one_op(&base)
+        });
         let (settings, plan) =
             if factors.is_empty() { obvious(&base)? } else { combinations(factors)? };
         let changes_outputs = settings.iter().any(|setting| matches!(setting, Setting::Dim(_)));
@@ -57,11 +63,16 @@ impl Compare {
             "--save keeps one set of outputs, but --dim gives several"
         );
         let simulation = |levels: &Vec<String>| {
-            settings.iter().zip(levels).try_fold(base.clone(), |simulation, (setting, value)| {
+            let own = own.iter().map(|(setting, value)| (setting, value));
+            let mut given: Vec<_> = settings.iter().zip(levels).chain(own).collect();
+            given.sort_by_key(|entry| entry.0.is_for_one_op(&base));
+            given.into_iter().try_fold(base.clone(), |simulation, (setting, value)| {
                 setting.apply(simulation, value)
             })
         };
         let simulations = plan.iter().map(simulation).collect::<Result<Vec<_>>>()?;
+        // A mistake in the last alternative is refused before the first one runs.
+        simulations.iter().skip(1).try_for_each(|simulation| simulation.prepare().map(drop))?;
 
         let (mut runs, mut status, mut verdicts) = (Vec::new(), Status::Done, String::new());
         for (index, (levels, simulation)) in plan.into_iter().zip(&simulations).enumerate() {

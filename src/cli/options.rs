@@ -10,6 +10,7 @@ use crate::error::{Error, Result, ensure, invalid};
 use crate::lower::Simulation;
 use crate::model::arrays;
 use crate::model::settings::TargetChoice;
+use crate::names::keyword;
 use crate::report::expectation::Expectation;
 use crate::tensor::Array;
 use crate::threads::MAX_THREADS;
@@ -120,6 +121,22 @@ impl Setting {
         }
     }
 
+    /// Whether it is the algorithm of one op, and not of a type.
+    pub(super) fn is_for_one_op(&self, simulation: &Simulation) -> bool {
+        matches!(self, Self::Algorithm(op) if simulation.graph.nodes.iter().any(|n| n.name == *op))
+    }
+
+    /// Whether both set the same thing. An op type has many spellings.
+    fn is_same_as(&self, other: &Self, simulation: &Simulation) -> bool {
+        let op_type = |setting: &Self| match setting {
+            Self::Algorithm(name) if !setting.is_for_one_op(simulation) => {
+                Some(keyword(name).replace('-', ""))
+            }
+            _ => None,
+        };
+        self == other || op_type(self).is_some_and(|name| op_type(other) == Some(name))
+    }
+
     pub(super) fn apply(&self, mut simulation: Simulation, value: &str) -> Result<Simulation> {
         let number = || {
             value.parse().map_err(|_| {
@@ -166,6 +183,9 @@ impl Options {
     /// The file with its inputs, and with every setting that was given just once.
     pub(super) fn load_common(&self, progress: &ProgressLine) -> Result<(Simulation, Vec<Factor>)> {
         self.save.iter().try_for_each(|path| check_folder(path))?;
+        if let Some(path) = self.save.as_ref().filter(|p| p.extension() == Some("npy".as_ref())) {
+            return Err(Error::malformed(path.as_path(), "--save writes an archive; name it .npz"));
+        }
         let mut simulation = Simulation::load(&self.file)?;
         simulation.host.progress = progress.reporter();
         if let Some(path) = &self.inputs {
@@ -189,7 +209,7 @@ impl Options {
 
         let mut factors: Vec<Factor> = Vec::new();
         for (setting, value) in self.settings() {
-            match factors.iter_mut().find(|factor| factor.0 == setting) {
+            match factors.iter_mut().find(|factor| factor.0.is_same_as(&setting, &simulation)) {
                 Some(factor) => factor.1.push(value),
                 None => factors.push((setting, vec![value])),
             }
@@ -197,9 +217,7 @@ impl Options {
         let (mut single, repeated): (Vec<_>, Vec<_>) =
             factors.into_iter().partition(|factor| factor.1.len() == 1);
         // An op's own algorithm goes after its type's, which it overrides.
-        single.sort_by_key(|factor| {
-            simulation.graph.nodes.iter().any(|node| node.name == factor.0.name())
-        });
+        single.sort_by_key(|factor| factor.0.is_for_one_op(&simulation));
         let simulation = single.iter().try_fold(simulation, |simulation, (setting, values)| {
             setting.apply(simulation, &values[0])
         })?;

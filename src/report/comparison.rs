@@ -3,6 +3,7 @@
 use super::format::{bytes, count, ratio, wrapped};
 use super::summary::{machine, notes};
 use super::table::Table;
+use crate::names::keyword;
 use crate::ops::algorithms_of;
 use crate::profile::Profile;
 
@@ -68,8 +69,9 @@ impl Comparison {
     /// A line on each algorithm that is compared.
     fn algorithms(&self) -> String {
         let ops = self.runs.iter().flat_map(|run| &run.1.ops);
-        let is_level =
-            |name: &str| self.runs.iter().any(|run| run.0.iter().any(|level| level == name));
+        let is_level = |name: &str| {
+            self.runs.iter().any(|run| run.0.iter().any(|level| keyword(level) == name))
+        };
         let mut lines = Vec::new();
         for algorithm in ops.flat_map(|op| algorithms_of(&op.op_type)).filter(|a| is_level(a.name))
         {

@@ -21,6 +21,9 @@ impl Target {
         let entries: BTreeMap<Spanned<String>, Value> = toml::from_str(&text).map_err(|error| {
             Error::malformed(at(error.span().map_or(0, |span| span.start)), error.message())
         })?;
+        if entries.is_empty() {
+            return Err(Error::malformed(path, "it sets nothing; `ipusim targets mk2` prints one"));
+        }
         let mut entries: Vec<_> = entries.into_iter().collect();
         entries.sort_by_key(|(key, _)| (key.get_ref() != "format", key.get_ref() != "base"));
         let stem = path.file_stem().unwrap_or_default().to_string_lossy().into_owned();
@@ -42,11 +45,15 @@ impl Target {
     fn set(&mut self, key: &str, value: &Value) -> Result<()> {
         let text = || value.as_str().ok_or_else(|| invalid!("`{key}` must be a string"));
         match key {
+            "format" if !value.is_integer() => {
+                return Err(invalid!("`format` must be a whole number"));
+            }
             "format" => ensure!(
                 value.as_integer() == Some(FORMAT),
                 "format {value} is not {FORMAT}; the file may be from a newer release"
             ),
             "base" => *self = Self { name: self.name.clone(), ..Self::named(text()?)? },
+            "name" if text()?.trim().is_empty() => return Err(invalid!("`name` is empty")),
             "name" => self.name = text()?.to_owned(),
             _ => {
                 let keys = FIELDS.iter().map(|field| field.key).chain(["format", "base", "name"]);
@@ -106,6 +113,9 @@ mod tests {
             ("workers = 0", "from 1 to 64"),
             ("workers = 1.5", "whole number"),
             ("format = 2", "newer release"),
+            ("format = '1'", "`format` must be a whole number"),
+            ("name = ''", "`name` is empty"),
+            ("", "mine.toml: it sets nothing"),
         ] {
             let message = load(text).unwrap_err().to_string();
             assert!(message.contains(cause), "{message}");
