@@ -1,0 +1,144 @@
+//! The command line's exit codes and main messages.
+
+mod common;
+
+use assert_cmd::Command;
+use common::{Folder, Scenario};
+use ipusim::DType;
+use serde_json::Value;
+
+/// A folder that holds `sort.toml`, in which the op `s` sorts the columns of `x`.
+fn project() -> Folder {
+    let folder = Folder::new();
+    let scenario = Scenario::default().input("x", DType::F32, &[8, 64]);
+    let scenario = scenario.op("Sort", &["x"], &["values", "indices"], "name = 's'\naxis = 0");
+    folder.write("sort.toml", scenario.text());
+    folder
+}
+
+/// Standard output and standard error of a command that must exit with `code`.
+#[track_caller]
+fn ipusim(folder: &Folder, arguments: &str, code: i32) -> (String, String) {
+    let mut command = Command::new(env!("CARGO_BIN_EXE_ipusim"));
+    let done = command.current_dir(folder.path("")).args(arguments.split(' ')).assert().code(code);
+    let text = |bytes: &[u8]| String::from_utf8(bytes.to_vec()).unwrap();
+    (text(&done.get_output().stdout), text(&done.get_output().stderr))
+}
+
+#[track_caller]
+fn assert_says(text: &str, phrases: &[&str]) {
+    let unwrapped = text.split_whitespace().collect::<Vec<_>>().join(" ");
+    for phrase in phrases {
+        assert!(unwrapped.contains(phrase), "no `{phrase}` in:\n{text}");
+    }
+}
+
+/// The first op's algorithm in each run of a comparison.
+fn algorithms_compared(options: &str) -> Vec<String> {
+    let json = ipusim(&project(), &format!("compare sort.toml --json {options}"), 0).0;
+    let document: Value = serde_json::from_str(&json).unwrap();
+    let runs = document["runs"].as_array().unwrap().iter();
+    runs.map(|run| run["ops"][0]["algorithm"].as_str().unwrap().to_owned()).collect()
+}
+
+#[test]
+fn text_says_what_matters_within_100_columns() {
+    for (arguments, phrases) in [
+        ("run sort.toml", ["1,472 tiles", "Estimated cycles", "axis-last:0 16 s"]),
+        ("compare sort.toml", ["rows:1", "bitonic is today's PopLibs", "* The fewest cycles"]),
+        ("ops", ["TopK", "merge default", "bitonic vendor"]),
+        ("targets", ["mk1 1,216", "mk2 1,472", "bow 1,472"]),
+        ("run --help", ["--layout", "--cost-only", "Examples:"]),
+    ] {
+        let (output, errors) = ipusim(&project(), arguments, 0);
+        assert_says(&output, &phrases);
+        assert!(output.lines().all(|line| line.chars().count() <= 100), "{output}");
+        assert_eq!(errors, "");
+    }
+}
+
+#[test]
+fn bad_input_exits_with_2_and_names_the_cause() {
+    let folder = project();
+    folder.write("typo.toml", "\n[inputs.x]\ndtype = 'f32'\nshap = [2]\n");
+    folder.write("text.onnx", "not a model");
+    for (arguments, cause) in [
+        ("run missing.toml", "missing.toml: "),
+        ("run typo.toml", "typo.toml:4: "),
+        ("run text.onnx", "text.onnx: this is not an ONNX model"),
+        ("run sort.toml --layout x=lineer", "did you mean `linear`?"),
+        ("run sort.toml --layout y=linear", "there is no tensor `y`"),
+        ("run sort.toml --layout x=grid:8x8 --tiles 4", "64 blocks, but there are 4 tiles"),
+        ("run sort.toml --algo s=quick", "Sort has no algorithm `quick`"),
+        ("run sort.toml --algo s=edge-swap --cost-only", "has no cost-only run"),
+        ("run sort.toml --algo merge", "expected NAME=VALUE"),
+        ("run sort.toml --algo Sort=merge --algo SORT=bitonic", "`ipusim compare` runs"),
+        ("run sort.toml --dim n=3", "there is no dimension `n`"),
+        ("run sort.toml --target mk3", "unknown target `mk3`"),
+        ("run sort.toml --tiles 0", "at least 1"),
+        ("run sort.toml --save nowhere/out.npz", "there is no folder nowhere"),
+        ("run sort.toml --save out.npy", "name it .npz"),
+    ] {
+        let (output, errors) = ipusim(&folder, arguments, 2);
+        assert_says(&errors, &["error: ", cause]);
+        assert_eq!(output, "");
+    }
+}
+
+#[test]
+fn outputs_that_differ_from_those_expected_exit_with_1() {
+    let folder = project();
+    ipusim(&folder, "run sort.toml --save out.npz", 0);
+    let same = ipusim(&folder, "run sort.toml --algo s=bitonic --expect out.npz", 0).0;
+    assert_says(&same, &["As expected: 2 of 2 outputs"]);
+    ipusim(&folder, "run sort.toml --seed 1 --expect out.npz", 1);
+}
+
+#[test]
+fn a_program_that_does_not_fit_exits_with_3_and_still_gives_its_results() {
+    let folder = project();
+    folder.write("tiny.toml", "tile_bytes = 9000");
+    let arguments = "run sort.toml --target tiny.toml --layout x=tile:5 --save out.npz --json";
+    let (json, report) = ipusim(&folder, arguments, 3);
+    assert_eq!(serde_json::from_str::<Value>(&json).unwrap()["memory"]["fits"], false);
+    assert_says(&report, &["Tile 5 needs", "during `s`", "more than its 9,000", "x 2,048"]);
+    assert!(folder.path("out.npz").is_file());
+}
+
+#[test]
+fn a_printed_target_gives_the_same_profile() {
+    let folder = project();
+    folder.write("mine.toml", ipusim(&folder, "targets mk1", 0).0);
+    let profile = |target| ipusim(&folder, &format!("run sort.toml --json --target {target}"), 0);
+    assert_eq!(profile("mine.toml"), profile("mk1"));
+}
+
+#[test]
+fn compare_runs_every_combination_with_the_first_option_slowest() {
+    let options = "--algo s=bitonic --algo s=merge --tiles 2 --tiles 4 --csv";
+    let csv = ipusim(&project(), &format!("compare sort.toml {options}"), 0).0;
+    let levels: Vec<_> =
+        csv.lines().map(|line| line.split(',').take(2).collect::<Vec<_>>().join(" ")).collect();
+    assert_eq!(levels, ["s tiles", "bitonic 2", "bitonic 4", "merge 2", "merge 4"]);
+}
+
+#[test]
+fn compare_takes_names_in_any_spelling() {
+    let options = "--algo Sort=BITONIC --algo SORT=Edge_Swap";
+    assert_eq!(algorithms_compared(options), ["bitonic", "edge-swap"]);
+    let text = ipusim(&project(), &format!("compare sort.toml {options}"), 0).0;
+    assert_says(&text, &["edge-swap is the older PopLibs"]);
+}
+
+#[test]
+fn an_ops_own_algorithm_holds_while_its_types_varies() {
+    let options = "--algo s=edge-swap --algo Sort=merge --algo Sort=bitonic";
+    assert_eq!(algorithms_compared(options), ["edge-swap"; 2]);
+}
+
+#[test]
+fn compare_refuses_a_bad_alternative_before_it_runs_any() {
+    let folder = project();
+    ipusim(&folder, "compare sort.toml --target mk1 --target mk3 --save out.npz", 2);
+    assert!(!folder.path("out.npz").exists());
+}
