@@ -16,6 +16,7 @@ pub(super) struct Finished {
 }
 
 pub(super) fn run(program: &Program, host: &Host) -> Result<Finished> {
+    program.check_trips()?;
     let liveness = program.liveness();
     check_host_memory(program, &liveness)?;
     let mut machine =

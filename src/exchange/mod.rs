@@ -14,4 +14,3 @@ mod topology;
 
 pub(crate) use cost::{ExchangeCost, guess_cycles, host_cycles};
 pub(crate) use route::{Delivery, Route, move_elements};
-pub(crate) use schedule::Booking;

@@ -24,7 +24,8 @@ impl CopyWork {
     /// `pieces` contiguous pieces that come to `bytes`.
     #[inline]
     pub(super) fn new(bytes: u64, pieces: u64, piece_bytes: u64) -> Self {
-        let class = usize::from(piece_bytes % 8 != 0) + usize::from(piece_bytes % WORD_BYTES != 0);
+        let class = usize::from(!piece_bytes.is_multiple_of(8))
+            + usize::from(!piece_bytes.is_multiple_of(WORD_BYTES));
         Self { bytes, pieces, overhead: pieces as f64 * PIECE_CYCLES[class] }
     }
 
@@ -65,7 +66,7 @@ impl CopyWork {
     /// Whether the exchange cannot take these pieces as they lie.
     #[inline]
     pub(super) fn is_ragged(&self, target: &Target) -> bool {
-        self.is_scattered(target) || self.bytes % WORD_BYTES != 0
+        self.is_scattered(target) || !self.bytes.is_multiple_of(WORD_BYTES)
     }
 
     /// Whether the pieces are too short for a kernel or a port to walk.

@@ -53,7 +53,7 @@ impl Link {
     }
 
     fn is_rung(self) -> bool {
-        self.0 % Self::PER_IPU == 0
+        self.0.is_multiple_of(Self::PER_IPU)
     }
 
     /// The links from one IPU to another: across the rung first, then along the rail. The last IPU

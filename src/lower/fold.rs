@@ -61,7 +61,7 @@ impl Network {
                     );
                     return Err(Error::Limit(cause));
                 }
-                &Source::Node { node, .. } => {
+                &Source::Node(node) => {
                     if nodes.insert(node) {
                         unseen.extend(self.nodes[node].op.inputs.iter().map(|input| input.id));
                     }

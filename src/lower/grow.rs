@@ -47,11 +47,11 @@ pub(super) fn grow(
     };
     for id in order(network, choices)? {
         match network.tensor(id).source {
-            Source::Node { node, .. } if grower.tensors[id.0].is_none() => {
+            Source::Node(node) if grower.tensors[id.0].is_none() => {
                 host.report("lowering", &network.nodes[node].name, node, network.nodes.len());
                 grower.add_node(node).map_err(|error| network.nodes[node].blame(error))?;
             }
-            Source::Node { .. } => {}
+            Source::Node(_) => {}
             _ => grower.add_input(id)?,
         }
     }
@@ -67,7 +67,7 @@ pub(super) fn grow(
 fn order(network: &Network, choices: &Choices) -> Result<Vec<ValueId>> {
     let needs = |id: ValueId| -> Vec<ValueId> {
         match network.tensor(id).source {
-            Source::Node { node, .. } => {
+            Source::Node(node) => {
                 let Node { op, outputs, .. } = &network.nodes[node];
                 let models = outputs.iter().filter_map(|&output| choices.model_of(network, output));
                 // A sibling is made by the same op, and is no obstacle unless it waits in turn.
@@ -87,7 +87,7 @@ fn order(network: &Network, choices: &Choices) -> Result<Vec<ValueId>> {
     let (computed, given): (Vec<_>, Vec<_>) = network
         .ids()
         .filter(|&id| network.tensor(id).is_live)
-        .partition(|&id| matches!(network.tensor(id).source, Source::Node { .. }));
+        .partition(|&id| matches!(network.tensor(id).source, Source::Node(_)));
     let mut stack: Vec<(ValueId, bool)> =
         computed.into_iter().chain(given).rev().map(|id| (id, false)).collect();
     while let Some((id, is_ready)) = stack.pop() {
@@ -189,7 +189,7 @@ impl Grower<'_> {
         let origin = match &tensor.source {
             Source::Input(Some(values)) => Origin::Input(known(values)),
             Source::Weight(values) | Source::Literal(values) => Origin::Weight(known(values)),
-            Source::Input(None) | Source::Node { .. } => {
+            Source::Input(None) | Source::Node(_) => {
                 let (name, kind, domain, seed) =
                     (tensor.name.clone(), tensor.kind.clone(), self.domains[id.0], self.seed);
                 Origin::Input(Arc::new(move || generate::values(&name, &kind, domain, seed)))

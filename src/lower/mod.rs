@@ -11,5 +11,5 @@ mod infer;
 mod network;
 mod simulation;
 
-pub(crate) use network::{Network, Source};
+pub(crate) use network::Source;
 pub use simulation::Simulation;

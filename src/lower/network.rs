@@ -33,10 +33,7 @@ pub(crate) enum Source {
     Weight(Array),
     /// A small constant, or arithmetic on shapes and such constants.
     Literal(Array),
-    Node {
-        node: usize,
-        slot: usize,
-    },
+    Node(usize),
 }
 
 pub(crate) struct Node {
@@ -86,7 +83,7 @@ impl Network {
     /// Whether a tensor gets its layout before any op has computed it.
     pub(crate) fn is_created(&self, id: ValueId) -> bool {
         match self.tensor(id).source {
-            Source::Node { node, .. } => self.nodes[node].op.has_early_output,
+            Source::Node(node) => self.nodes[node].op.has_early_output,
             _ => true,
         }
     }
@@ -111,7 +108,7 @@ impl Network {
         let add = |(slot, kind): (usize, &TensorType)| {
             let given = names.get(slot).filter(|given| !given.is_empty());
             let name = given.cloned().unwrap_or_else(|| format!("{name}:{slot}"));
-            self.add_tensor(&name, kind.clone(), Source::Node { node, slot })
+            self.add_tensor(&name, kind.clone(), Source::Node(node))
         };
         let outputs: Vec<ValueId> = op.outputs.iter().enumerate().map(add).collect();
         self.nodes.push(Node { name, op_type, op, outputs: outputs.clone(), place });

@@ -62,6 +62,14 @@ impl Program {
         count(&self.control, 1, &mut runs)?;
         Ok(runs)
     }
+
+    /// Refuses counted loops that are past the limit, as a cost-only run does.
+    pub(crate) fn check_trips(&self) -> Result<()> {
+        match self.runs_of_steps() {
+            Err(limit @ Error::Limit(_)) => Err(limit),
+            _ => Ok(()),
+        }
+    }
 }
 
 fn count(control: &[Control], times: u64, runs: &mut [u64]) -> Result<()> {

@@ -45,10 +45,6 @@ impl<'a> TileMemory<'a> {
     pub(crate) fn store<N: Number>(&mut self, index: usize, numbers: &[N]) {
         number::store(self.outputs[index].0, numbers, self.outputs[index].1);
     }
-
-    pub(crate) fn output_len(&self, index: usize) -> usize {
-        self.outputs[index].1.len() / self.outputs[index].0.host_bytes()
-    }
 }
 
 type EstimateFn = dyn Fn(usize, &Target) -> Estimate + Send + Sync;

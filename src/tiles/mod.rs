@@ -5,7 +5,7 @@ mod kernel;
 mod target;
 mod target_file;
 
-pub(crate) use estimate::{Estimate, Term};
+pub(crate) use estimate::Estimate;
 pub(crate) use kernel::Kernel;
 pub use kernel::{TileMemory, Vertex};
 pub use target::Target;
