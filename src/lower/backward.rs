@@ -36,6 +36,9 @@ pub(super) fn extend(network: &mut Network, names: &[String]) -> Result<()> {
         let name = format!("grad:{name}");
         if pass.network.outputs.iter().all(|output| output.0 != name) {
             let gradient = pass.total(id).unwrap_or_else(|| {
+                pass.network
+                    .notes
+                    .push(format!("`{name}` is all zeros: no floating-point output depends on it"));
                 pass.add(
                     format!("{name}/zeros"),
                     "Zeros",

@@ -66,6 +66,13 @@ impl Choices {
         self.algorithms.get(&node).copied().or(algorithms_of(&network.nodes[node].op_type).first())
     }
 
+    /// The tensor that must be lowered before this one's layout is known.
+    pub(super) fn waits_for(&self, network: &Network, id: ValueId) -> Option<ValueId> {
+        let is_known =
+            |model: ValueId| network.is_created(model) && self.model_of(network, model).is_none();
+        self.model_of(network, id).filter(|&model| !is_known(model))
+    }
+
     /// The tensor whose layout this one's is to follow.
     pub(super) fn model_of(&self, network: &Network, id: ValueId) -> Option<ValueId> {
         match &self.layouts.get(&id)?.rule {
@@ -95,11 +102,12 @@ fn of_type(network: &Network, typed: &str) -> Result<Vec<usize>> {
         with_choice.flat_map(|(_, node)| [&*node.name, &*node.op_type]).collect();
     known.sort_unstable();
     known.dedup();
-    ensure!(
-        !nodes.is_empty(),
-        "no op that runs has the name or type `{typed}`; {}",
+    let hint = if wanted.ends_with("grad") {
+        "backward ops need --grad".to_owned()
+    } else {
         suggest(typed, known)
-    );
+    };
+    ensure!(!nodes.is_empty(), "no op that runs has the name or type `{typed}`; {hint}");
     Ok(nodes)
 }
 

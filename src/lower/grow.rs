@@ -69,17 +69,18 @@ fn order(network: &Network, choices: &Choices) -> Result<Vec<ValueId>> {
         match network.tensor(id).source {
             Source::Node(node) => {
                 let Node { op, outputs, .. } = &network.nodes[node];
-                let models = outputs.iter().filter_map(|&output| choices.model_of(network, output));
+                let models =
+                    outputs.iter().filter_map(|&output| choices.waits_for(network, output));
                 // A sibling is made by the same op, and is no obstacle unless it waits in turn.
                 let waits = |model: ValueId| {
-                    choices.model_of(network, model).is_some_and(|m| outputs.contains(&m))
+                    choices.waits_for(network, model).is_some_and(|m| outputs.contains(&m))
                 };
                 let models = models.filter(|&model| {
                     !outputs.contains(&model) || op.has_early_output || waits(model)
                 });
                 op.inputs.iter().map(|input| input.id).chain(models).collect()
             }
-            _ => choices.model_of(network, id).into_iter().collect(),
+            _ => choices.waits_for(network, id).into_iter().collect(),
         }
     };
     let (mut order, mut is_open) = (Vec::new(), vec![None; network.tensors.len()]);
@@ -100,7 +101,7 @@ fn order(network: &Network, choices: &Choices) -> Result<Vec<ValueId>> {
                 let waiting = stack.iter().rev().filter(|entry| entry.1).map(|entry| entry.0);
                 let culprit = waiting
                     .chain([id])
-                    .find(|&id| choices.model_of(network, id).is_some())
+                    .find(|&id| choices.waits_for(network, id).is_some())
                     .unwrap_or(id);
                 let name = &network.tensor(culprit).name;
                 return Err(invalid!(
@@ -169,6 +170,9 @@ impl Grower<'_> {
             return Ok(self.creations.get(&id).map(|creation| creation.mapping.clone()));
         };
         let mapping = match self.choices.model_of(self.network, id) {
+            Some(model) if self.choices.waits_for(self.network, id).is_none() => {
+                return self.asked_mapping(model);
+            }
             Some(model) => self.view(model).mapping(),
             None => {
                 let make = || Mapping::from_layout(layout, &tensor.kind, self.builder.tiles());

@@ -215,11 +215,14 @@ impl Prepared {
         if let Some((op, algorithm)) = self.op_that_needs_values() {
             return Err(Error::NeedsValues(format!("op `{op}` uses {algorithm}, which")));
         }
-        Ok(self.complete(lowered.program.cost_on(host)?, lowered))
+        let profile =
+            lowered.program.cost_on(host).map_err(|error| error.about(self.path.display()))?;
+        Ok(self.complete(profile, lowered))
     }
 
     pub(crate) fn run(&self, lowered: &Lowered, host: &Host) -> Result<Run> {
-        let Run { profile, outputs } = lowered.program.run_on(host)?;
+        let Run { profile, outputs } =
+            lowered.program.run_on(host).map_err(|error| error.about(self.path.display()))?;
         Ok(Run { profile: self.complete(profile, lowered), outputs })
     }
 

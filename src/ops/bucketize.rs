@@ -21,7 +21,7 @@ use crate::tiles::Kernel;
 
 pub(super) const ALGORITHMS: &[Algorithm] = &[
     Algorithm::new("loop", "PopART's loop, with one trip for each boundary").used_by_vendor(),
-    Algorithm::new("search", "ours, a multicast of the boundaries and a binary search"),
+    Algorithm::new("search", "ours, a binary search on each tile"),
 ];
 
 pub(super) fn bucketize(args: &mut Args<'_>) -> Result<Op> {

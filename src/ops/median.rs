@@ -14,7 +14,6 @@ use super::sort::{Direction, Job, Sorted, sort_rows};
 use super::table::Algorithm;
 use crate::error::{Result, ensure};
 use crate::program::{Operand, ProgramBuilder};
-use crate::tensor::number::with_number;
 use crate::tensor::shape::{inverse, pick};
 use crate::tensor::{DType, Mapping, Tensor, TensorType};
 use crate::tiles::Kernel;
@@ -153,12 +152,12 @@ fn scatter_in_a_loop(
                         place = place.or((i64::from(p.from) == column).then_some(p.to as usize))
                     });
                 }
-                let Some(place) = place else { return Ok(()) };
-                with_number!(dtype, N => {
-                    let mut table = memory.current::<N>(0);
-                    table[place * count + row as usize] = memory.load::<N>(2)[0];
-                    memory.store(0, &table);
-                });
+                if let Some(place) = place {
+                    let value = memory.inputs[2].1;
+                    memory.outputs[0].1[(place * count + row as usize) * value.len()..]
+                        [..value.len()]
+                        .copy_from_slice(value);
+                }
                 Ok(())
             },
         );

@@ -39,13 +39,13 @@ impl Expectation {
             }
         }
         if lines.is_empty() {
+            let unchecked = match outputs.len() - self.arrays.len() {
+                0 => String::new(),
+                more => format!(" ({more} more had nothing to be compared with)"),
+            };
             return Ok((
                 true,
-                format!(
-                    "As expected: {} of {}.\n",
-                    self.arrays.len(),
-                    counted(outputs.len(), "output")
-                ),
+                format!("As expected: {}{unchecked}.\n", counted(self.arrays.len(), "output")),
             ));
         }
         Ok((false, lines))
