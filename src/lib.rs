@@ -19,6 +19,7 @@ mod report;
 mod tensor;
 mod threads;
 mod tiles;
+mod tune;
 
 pub use engine::Run;
 pub use error::{Error, Place, Result};

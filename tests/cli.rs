@@ -90,7 +90,7 @@ fn outputs_that_differ_from_those_expected_exit_with_1() {
     let folder = project();
     ipusim(&folder, "run sort.toml --save out.npz", 0);
     let same = ipusim(&folder, "run sort.toml --algo s=bitonic --expect out.npz", 0).0;
-    assert_says(&same, &["As expected: 2 of 2 outputs"]);
+    assert_says(&same, &["As expected: 2 outputs."]);
     ipusim(&folder, "run sort.toml --seed 1 --expect out.npz", 1);
 }
 

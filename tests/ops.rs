@@ -74,6 +74,17 @@ fn reductions_scans_and_lookups_equal_plain_loops_under_any_layout() {
         let mut scattered = x.clone();
         (0..at.len()).for_each(|i| scattered[place(i)] = updates[i]);
         assert_eq!(y::<i32>(&run("ScatterElements", 3, "axis = 1")), scattered);
+        let mut added = x.clone();
+        (0..at.len()).for_each(|i| added[place(i)] += updates[i]);
+        for (reduction, expected) in [("none", scattered), ("add", added)] {
+            let attributes = format!("axis = 1\nreduction = '{reduction}'");
+            let split = one_op("ScatterElements", &inputs, &["y"], &attributes)
+                .algorithm("ScatterElements", "split");
+            assert_eq!(
+                y::<i32>(&split.tiles(tiles).layout("x", layout.clone()).run().unwrap()),
+                expected
+            );
+        }
     }
 }
 

@@ -9,7 +9,7 @@ use crate::ops::{Algorithm, ValueId, algorithms_of};
 use crate::tensor::{Layout, Rule};
 
 /// What may differ between two lowerings of one network.
-#[derive(Clone, Default)]
+#[derive(Clone, Default, PartialEq)]
 pub(crate) struct Choices {
     /// Never `auto`.
     pub(crate) layouts: BTreeMap<ValueId, Layout>,

@@ -11,5 +11,7 @@ mod infer;
 mod network;
 mod simulation;
 
-pub(crate) use network::Source;
+pub(crate) use choices::Choices;
+pub(crate) use network::{Network, Source};
+pub(crate) use simulation::Prepared;
 pub use simulation::Simulation;

@@ -1,8 +1,9 @@
 //! What a user asks for besides the graph.
 
 use std::collections::BTreeMap;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
+use super::arrays::holds_one_array;
 use crate::error::Result;
 use crate::tensor::{Array, Layout};
 use crate::tiles::Target;
@@ -36,7 +37,7 @@ pub(crate) enum TargetChoice {
 
 impl TargetChoice {
     /// Reads what follows `--target` or `target =`; a file is relative to `folder`.
-    pub(crate) fn parse(typed: &str, folder: &std::path::Path) -> Self {
+    pub(crate) fn parse(typed: &str, folder: &Path) -> Self {
         if typed.to_ascii_lowercase().ends_with(".toml") {
             Self::File(folder.join(typed))
         } else {
@@ -57,6 +58,13 @@ impl TargetChoice {
 pub(crate) struct Given {
     pub(crate) array: Array,
     pub(crate) file: Option<PathBuf>,
+}
+
+impl Given {
+    /// The file that holds these values and no others.
+    pub(crate) fn own_file(&self) -> Option<&Path> {
+        self.file.as_deref().filter(|file| holds_one_array(file))
+    }
 }
 
 /// Ceilings for `check`, by the figure's name in a profile.

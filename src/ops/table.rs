@@ -16,7 +16,7 @@ const ONNX: &str = "";
 const GRAPHCORE: &str = "ai.graphcore";
 
 /// One of an op's ways of running. The first in a list is the default.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) struct Algorithm {
     pub(crate) name: &'static str,
     pub(crate) about: &'static str,
@@ -143,6 +143,7 @@ const ALGORITHMS: &[(&str, &[Algorithm])] = &[
     ("ReduceMedianGrad", median::GRADIENT_ALGORITHMS),
     ("Bucketize", bucketize::ALGORITHMS),
     ("Expand", expand::ALGORITHMS),
+    ("ScatterElements", indexing::SCATTER_ALGORITHMS),
 ];
 
 impl OpType {

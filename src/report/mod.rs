@@ -6,3 +6,4 @@ pub(crate) mod expectation;
 pub(crate) mod format;
 pub(crate) mod summary;
 pub(crate) mod table;
+pub(crate) mod tuning;

@@ -12,7 +12,7 @@ mod writer;
 use std::path::Path;
 
 use self::document::{Document, Item, Table};
-pub(crate) use self::writer::write;
+pub(crate) use self::writer::{check_destination, write};
 use super::check::checked;
 use super::graph::Graph;
 use super::load_within;

@@ -10,9 +10,8 @@ use super::document::Document;
 use super::{FORMAT, MAX_DEPTH};
 use crate::error::{Error, Result};
 use crate::files::{read_text, write_whole};
-use crate::model::arrays::holds_one_array;
 use crate::model::paths::{has_extension, is_same_file, real_folder_of, relative};
-use crate::model::settings::{Given, Settings, TargetChoice};
+use crate::model::settings::{Settings, TargetChoice};
 use crate::tensor::{Array, DType, Layout};
 
 /// Keeps the text well within the size that can be read back.
@@ -56,11 +55,8 @@ struct InputValues {
 
 /// Writes a scenario that runs `model` with `settings`, headed by the lines of `comment`.
 pub(crate) fn write(path: &Path, model: &Path, settings: &Settings, comment: &str) -> Result<()> {
-    if !has_extension(path, "toml") {
-        return Err(Error::malformed(path, "a scenario's name must end in .toml"));
-    }
-    refuse_to_replace_model(path, model)?;
-    let inline = settings.values.values().filter(|given| own_file(given).is_none());
+    check_destination(path, model)?;
+    let inline = settings.values.values().filter(|given| given.own_file().is_none());
     let inline: usize = inline.map(|given| given.array.kind().len()).sum();
     if inline > MAX_INLINE_VALUES {
         return Err(Error::Limit(format!(
@@ -77,7 +73,10 @@ pub(crate) fn write(path: &Path, model: &Path, settings: &Settings, comment: &st
 }
 
 /// Writing over the model, or over a file that it includes, would lose the graph.
-fn refuse_to_replace_model(path: &Path, model: &Path) -> Result<()> {
+pub(crate) fn check_destination(path: &Path, model: &Path) -> Result<()> {
+    if !has_extension(path, "toml") {
+        return Err(Error::malformed(path, "a scenario's name must end in .toml"));
+    }
     let mut file = model.to_owned();
     for _ in 0..MAX_DEPTH {
         if is_same_file(path, &file) {
@@ -104,7 +103,7 @@ fn scenario<'a>(folder: &Path, model: &Path, settings: &'a Settings) -> Result<S
         TargetChoice::File(file) => spell(file),
     });
     let inputs = settings.values.iter().map(|(name, given)| {
-        let file = own_file(given).map(spell).transpose()?;
+        let file = given.own_file().map(spell).transpose()?;
         let values = file.is_none().then(|| nested_lists(&given.array));
         Ok((name.as_str(), InputValues { file, values }))
     });
@@ -125,11 +124,6 @@ fn scenario<'a>(folder: &Path, model: &Path, settings: &'a Settings) -> Result<S
             .then_some(Ceilings { totals: &budget.totals, ops: &budget.ops }),
         inputs: inputs.collect::<Result<_>>()?,
     })
-}
-
-/// The file that holds these values and no others.
-fn own_file(given: &Given) -> Option<&Path> {
-    given.file.as_deref().filter(|file| holds_one_array(file))
 }
 
 fn nested_lists(array: &Array) -> Value {

@@ -9,11 +9,18 @@ use crate::ops::mechanisms::gather::gather;
 use crate::ops::mechanisms::iota::iota;
 use crate::ops::mechanisms::lookup::{Access, Lookup, Plan};
 use crate::ops::mechanisms::map::map;
-use crate::ops::mechanisms::scatter::scatter;
+use crate::ops::mechanisms::scatter::{scatter, scatter_split};
 use crate::ops::op::{Domain, Op, Value, filled};
+use crate::ops::table::Algorithm;
 use crate::ops::views::slice::{Window, cut, paste};
 use crate::program::ProgramBuilder;
 use crate::tensor::{DType, Tensor, TensorType};
+
+pub(crate) const SCATTER_ALGORITHMS: &[Algorithm] = &[
+    Algorithm::new("scan", "PopLibs', in which tiles scan all of a line's indices")
+        .used_by_vendor(),
+    Algorithm::new("split", "ours, in which tiles share out the indices"),
+];
 
 /// The lines of a tensor along one axis, each a group with rows of width 1.
 #[derive(Clone)]
@@ -22,6 +29,7 @@ struct Lines {
     windows: Vec<Window>,
     table: Arrangement,
     values: Arrangement,
+    splits_indices: bool,
 }
 
 impl Lines {
@@ -40,6 +48,7 @@ impl Lines {
             windows,
             table: Arrangement::new(&addressed, &groups),
             values: Arrangement::new(at.shape(), &groups),
+            splits_indices: false,
         })
     }
 
@@ -75,14 +84,12 @@ impl Lines {
         combine: Option<Binary>,
     ) -> Result<Tensor> {
         let base = self.table.apply(&cut(data, &self.windows)?)?;
-        let table = scatter(
-            builder,
-            Some(&base),
-            self.table.merged[1],
-            &self.indices(at)?,
-            &self.values.apply(updates)?,
-            combine,
-        )?;
+        let (at, updates) = (self.indices(at)?, self.values.apply(updates)?);
+        let table = if self.splits_indices {
+            scatter_split(builder, &base, &at, &updates, combine)?
+        } else {
+            scatter(builder, Some(&base), self.table.merged[1], &at, &updates, combine)?
+        };
         paste(&self.table.undo(&table)?, data, &self.windows)
     }
 
@@ -170,8 +177,10 @@ pub(crate) fn scatter_elements(args: &mut Args<'_>) -> Result<Op> {
     let reduction = args.choice("reduction", &["none", "add", "mul", "max", "min", "mean"])?;
     let scatter = Scatter { lines: lines.clone(), reduction };
     let (forward, lookup) = (scatter.clone(), lines.lookup(x.dtype(), Access::Write));
-    let op = Op::simple(&[&x, &at, &updates], x.kind.clone(), move |builder, inputs| {
-        forward.lower(builder, &inputs[0], &inputs[1], &inputs[2])
+    let op = Op::new(&[&x, &at, &updates], vec![x.kind.clone()], move |builder, request| {
+        let (mut scatter, inputs) = (forward.clone(), request.inputs);
+        scatter.lines.splits_indices = request.algorithm == "split";
+        Ok(vec![scatter.lower(builder, &inputs[0], &inputs[1], &inputs[2])?])
     });
     let op = lines.values.create(lines.creating(op, lookup), 2, lookup, Plan::update_mapping);
     Ok(op.gradient(move |backward, index| {

@@ -3,7 +3,7 @@
 mod elements;
 mod slices;
 
-pub(super) use elements::{gather_elements, scatter_elements, scattered_along};
+pub(super) use elements::{SCATTER_ALGORITHMS, gather_elements, scatter_elements, scattered_along};
 pub(super) use slices::{gather, gather_nd};
 
 use super::args::Args;

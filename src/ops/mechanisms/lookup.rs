@@ -25,7 +25,7 @@ const MAX_CHUNKS: usize = 256;
 pub(crate) enum Access {
     Read,
     Write,
-    /// Adds to zeros, so tiles may share out the indices and sum their tables afterwards.
+    /// Combines with zeros in any order, so tiles may share out the indices and reduce their tables.
     Accumulate,
 }
 

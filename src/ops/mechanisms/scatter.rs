@@ -3,20 +3,18 @@
 use std::borrow::Cow;
 use std::sync::Arc;
 
-use super::expr::{Binary, Expr};
+use super::expr::{Binary, Expr, inputs};
+use super::gather::gather;
+use super::iota::iota;
 use super::lookup::{self, Access, COLUMN, GROUP, INDEX, Lookup};
-use super::map::map_into;
+use super::map::{map, map_into};
 use super::reduce::{Combine, reduce};
 use crate::error::{Result, ensure};
 use crate::ops::op::filled;
 use crate::program::ProgramBuilder;
 use crate::tensor::number::{Number, with_number};
-use crate::tensor::{Mapping, Tensor, TensorType};
+use crate::tensor::{DType, Mapping, Tensor, TensorType};
 use crate::tiles::Kernel;
-
-pub(crate) fn access(has_base: bool, combine: Option<Binary>) -> Access {
-    if !has_base && combine == Some(Binary::Add) { Access::Accumulate } else { Access::Write }
-}
 
 /// A copy of `base`, or zeros, of `[groups, rows, width]`, with `updates` of `[groups, count, width]`
 /// at `indices` of `[groups, count]`. They are applied in order, so with no `combine` the last wins.
@@ -36,14 +34,13 @@ pub(crate) fn scatter(
             .map_or_else(|| filled(builder, &TensorType::new(dtype, shape), 0.0), Ok);
     }
     ensure!(rows > 0, "there is nowhere to scatter to in an empty axis");
-    let lookup = Lookup {
-        groups,
-        rows,
-        indices: indices.shape()[1],
-        width,
-        dtype,
-        access: access(base.is_some(), combine),
+    let across = match combine {
+        Some(Binary::Add) if base.is_none() => Some(Combine::Sum),
+        Some(Binary::Max) if base.is_none() => Some(Combine::Max),
+        _ => None,
     };
+    let access = if across.is_some() { Access::Accumulate } else { Access::Write };
+    let lookup = Lookup { groups, rows, indices: indices.shape()[1], width, dtype, access };
     let plan = lookup.plan(builder)?;
     plan.describe(builder);
     // One table for each share of the indices.
@@ -87,8 +84,43 @@ pub(crate) fn scatter(
             kernel,
         );
     }
-    if copies > 1 { reduce(builder, &tables, &[INDEX], Combine::Sum, dtype)? } else { tables }
-        .reshape(&shape)
+    match across.filter(|_| copies > 1) {
+        Some(across) => reduce(builder, &tables, &[INDEX], across, dtype)?.reshape(&shape),
+        None => tables.reshape(&shape),
+    }
+}
+
+/// As [`scatter`] onto `base`, but with the indices shared out among the tiles, so that each looks at
+/// fewer. An overwrite has no order across tiles, so it first finds the last update of each row.
+pub(crate) fn scatter_split(
+    builder: &mut ProgramBuilder,
+    base: &Tensor,
+    indices: &Tensor,
+    updates: &Tensor,
+    combine: Option<Binary>,
+) -> Result<Tensor> {
+    let ([a, b, c], rows, dtype) = (inputs(), base.shape()[1], base.dtype());
+    if updates.len() == 0 {
+        return Ok(base.clone());
+    }
+    if combine.is_some() {
+        ensure!(
+            combine == Some(Binary::Add),
+            "the algorithm `split` can overwrite or add, but no other reduction"
+        );
+        let sums = scatter(builder, None, rows, indices, updates, combine)?;
+        return map(builder, "add the table", a + b, &[&sums, base], dtype);
+    }
+    let mapping =
+        Mapping::linear(&TensorType::new(DType::I32, [indices.shape()[1], 1]), builder.tiles());
+    let numbers = iota(builder, DType::I32, &mapping, 1.0, 1.0)
+        .broadcast(&[indices.shape(), &[1]].concat())?;
+    let last = scatter(builder, None, rows, indices, &numbers, Some(Binary::Max))?;
+    let places = map(builder, "count the updates from 0", &a - 1.0, &[&last], DType::I32)?;
+    let written = gather(builder, updates, &places.reshape(&base.shape()[..2])?)?;
+    let is_written =
+        map(builder, "find the rows with an update", Expr::Input(0), &[&last], DType::Bool)?;
+    map(builder, "keep the other rows", a.select(b, c), &[&is_written, &written, base], dtype)
 }
 
 #[inline]

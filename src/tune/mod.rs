@@ -1,0 +1,209 @@
+//! The search for the best layouts and algorithms.
+
+mod search;
+mod space;
+
+use std::collections::HashSet;
+use std::fmt;
+
+use self::search::{Search, evaluate};
+use self::space::Move;
+use crate::error::Result;
+use crate::lower::{Choices, Prepared, Simulation};
+use crate::ops::algorithms_of;
+use crate::profile::Profile;
+
+/// What a search makes as small as it can. A program that fits always beats one that does not.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[cfg_attr(feature = "cli", derive(clap::ValueEnum))]
+pub(crate) enum Objective {
+    /// Estimated cycles
+    Cycles,
+    /// Estimated cycles of exchange and sync
+    Exchange,
+    /// Bytes on the fullest tile
+    Memory,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Figures {
+    pub(crate) cycles: u64,
+    pub(crate) exchange_cycles: u64,
+    pub(crate) max_tile_bytes: u64,
+    /// Of the fullest tile, over its memory.
+    pub(crate) excess_bytes: u64,
+}
+
+impl Figures {
+    pub(crate) fn of(Profile { totals, memory, target, .. }: &Profile) -> Self {
+        Self {
+            cycles: totals.cycles,
+            exchange_cycles: totals.exchange_cycles + totals.sync_cycles,
+            max_tile_bytes: memory.max_tile_bytes,
+            excess_bytes: memory.max_tile_bytes.saturating_sub(target.tile_bytes),
+        }
+    }
+}
+
+impl Objective {
+    pub(crate) fn figure(self, figures: &Figures) -> u64 {
+        match self {
+            Self::Cycles => figures.cycles,
+            Self::Exchange => figures.exchange_cycles,
+            Self::Memory => figures.max_tile_bytes,
+        }
+    }
+
+    fn score(self, figures: &Figures) -> (u64, u64, u64) {
+        (figures.excess_bytes, self.figure(figures), figures.cycles)
+    }
+}
+
+/// Why a search ended.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Stop {
+    Exhausted,
+    Settled,
+    Limit(usize),
+}
+
+impl fmt::Display for Stop {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Exhausted => f.write_str("every combination was tried"),
+            Self::Settled => f.write_str("no single change does better"),
+            Self::Limit(limit) => write!(f, "the limit of {limit} evaluations was reached"),
+        }
+    }
+}
+
+/// One difference between the tuned settings and the user's.
+pub(crate) struct Change {
+    pub(crate) is_algorithm: bool,
+    /// Whether it copies an op's output.
+    pub(crate) is_remapping: bool,
+    /// The op's or the tensor's name.
+    pub(crate) subject: String,
+    pub(crate) from: String,
+    pub(crate) to: String,
+    /// With this change and all before it.
+    pub(crate) figures: Figures,
+}
+
+pub(crate) struct Tuning {
+    pub(crate) objective: Objective,
+    pub(crate) before: Profile,
+    pub(crate) after: Profile,
+    /// Algorithms first, then layouts in the model's order.
+    pub(crate) changes: Vec<Change>,
+    /// Results that no other beats in both cycles and memory, fastest first.
+    pub(crate) frontier: Vec<Figures>,
+    pub(crate) evaluated: usize,
+    pub(crate) stopped: Stop,
+    /// The user's simulation with the changes made.
+    pub(crate) tuned: Simulation,
+}
+
+/// Searches what the user has not fixed, in at most `limit` cost-only evaluations.
+pub(crate) fn tune(simulation: &Simulation, objective: Objective, limit: usize) -> Result<Tuning> {
+    let (prepared, host) = (simulation.prepare()?, &simulation.host);
+    let before = prepared.cost(&prepared.lower(&prepared.choices, host)?, host)?;
+    let fixed = simulation.settings.layouts.keys().map(|name| prepared.network.find(name));
+    let knobs =
+        space::knobs(&prepared, &fixed.collect::<Result<HashSet<_>>>()?, simulation.settings.seed);
+    let mut search = Search::new(&prepared, host, objective, limit.max(1))?;
+    let stopped = search.run(&knobs);
+
+    let (mut tuned, mut changes, mut choices) =
+        (simulation.clone(), Vec::new(), prepared.choices.clone());
+    for step in needed(&prepared, objective, &search.best.choices, search.best.figures) {
+        choices = step.applied_to(&choices);
+        let change =
+            describe(&prepared, &before, &step, evaluate(&prepared, choices.clone())?.figures);
+        tuned = match step {
+            Move::Layout(_, Some(layout)) => tuned.layout(&change.subject, layout),
+            _ => tuned.algorithm(&change.subject, &change.to),
+        };
+        changes.push(change);
+    }
+    tuned.settings.dims = prepared.network.dims.clone();
+    let after = tuned.cost()?;
+    search.seen.push(Figures::of(&after));
+    Ok(Tuning {
+        objective,
+        before,
+        after,
+        changes,
+        frontier: frontier(search.seen),
+        evaluated: search.evaluated,
+        stopped,
+        tuned,
+    })
+}
+
+/// The moves from the user's choices to `best`, less any that later ones have made pointless.
+fn needed(
+    prepared: &Prepared,
+    objective: Objective,
+    best: &Choices,
+    mut figures: Figures,
+) -> Vec<Move> {
+    let given = &prepared.choices;
+    let algorithms = best.algorithms.iter().filter(|entry| !given.algorithms.contains_key(entry.0));
+    let algorithms = algorithms.map(|(&node, &algorithm)| {
+        (Move::Algorithm(node, Some(algorithm)), Move::Algorithm(node, None))
+    });
+    let layouts = best.layouts.iter().filter(|entry| !given.layouts.contains_key(entry.0));
+    let layouts = layouts
+        .map(|(&id, layout)| (Move::Layout(id, Some(layout.clone())), Move::Layout(id, None)));
+    let (mut kept, mut current) = (Vec::new(), best.clone());
+    for (step, undo) in algorithms.chain(layouts) {
+        match evaluate(prepared, undo.applied_to(&current)) {
+            Ok(without) if objective.score(&without.figures) <= objective.score(&figures) => {
+                (current, figures) = (without.choices, without.figures);
+            }
+            _ => kept.push(step),
+        }
+    }
+    kept
+}
+
+fn describe(prepared: &Prepared, before: &Profile, step: &Move, figures: Figures) -> Change {
+    let network = &prepared.network;
+    match *step {
+        Move::Algorithm(node, algorithm) => {
+            let (node, name) =
+                (&network.nodes[node], |algorithm: Option<&crate::ops::Algorithm>| {
+                    algorithm.map_or("", |a| a.name).to_owned()
+                });
+            let from = name(algorithms_of(&node.op_type).first());
+            Change {
+                is_algorithm: true,
+                is_remapping: false,
+                subject: node.name.clone(),
+                from,
+                to: name(algorithm),
+                figures,
+            }
+        }
+        Move::Layout(id, ref layout) => {
+            let (subject, is_remapping) =
+                (network.tensor(id).name.clone(), !network.is_created(id));
+            let created = before
+                .inputs
+                .iter()
+                .find(|input| input.name == subject)
+                .map(|input| input.layout.clone());
+            let from = created
+                .unwrap_or_else(|| if is_remapping { "as computed" } else { "auto" }.to_owned());
+            let to = layout.as_ref().map(ToString::to_string).unwrap_or_default();
+            Change { is_algorithm: false, is_remapping, subject, from, to, figures }
+        }
+    }
+}
+
+fn frontier(mut seen: Vec<Figures>) -> Vec<Figures> {
+    seen.sort_by_key(|figures| (figures.cycles, figures.max_tile_bytes));
+    seen.dedup_by(|slower, kept| slower.max_tile_bytes >= kept.max_tile_bytes);
+    seen
+}

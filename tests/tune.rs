@@ -1,0 +1,92 @@
+//! `ipusim tune`, through its JSON and the scenario that it writes.
+
+mod common;
+
+use std::path::Path;
+
+use assert_cmd::cargo::cargo_bin_cmd;
+use common::{Folder, Scenario};
+use ipusim::{DType, Simulation};
+use serde_json::Value;
+
+fn tune(file: &Path, options: &str) -> Value {
+    let mut command = cargo_bin_cmd!("ipusim");
+    let done = command
+        .arg("tune")
+        .arg(file)
+        .arg("--json")
+        .args(options.split_whitespace())
+        .assert()
+        .success();
+    serde_json::from_slice(&done.get_output().stdout).unwrap()
+}
+
+fn cycles(profile: &Value) -> u64 {
+    profile["totals"]["cycles"].as_u64().unwrap()
+}
+
+fn chain() -> Scenario {
+    let start =
+        Scenario::default().input("x", DType::F32, &[20_000]).op("Identity", &["x"], &["t0"], "");
+    (0..6).fold(start, |chain, i| {
+        chain.op("Tanh", &[&format!("t{i}")], &[&format!("t{}", i + 1)], "")
+    })
+}
+
+#[test]
+fn a_small_space_is_searched_whole_and_no_plain_layout_does_better() {
+    let scenario = Scenario::default().input("x", DType::F32, &[20, 30, 40]).op(
+        "ReduceMedian",
+        &["x"],
+        &["y", "i"],
+        "axes = [0]",
+    );
+    let result = tune(&Folder::new().write("median.toml", scenario.text()), "--tiles 64");
+    assert_eq!(result["stopped"], "every combination was tried");
+    for layout in ["auto", "linear", "order:1,2,0", "axis-last:0", "rows:0", "rows:1"] {
+        let plain = scenario.load().tiles(64).layout("x", layout.parse().unwrap()).cost().unwrap();
+        assert!(cycles(&result["after"]) <= plain.totals.cycles, "{layout}");
+    }
+}
+
+#[test]
+fn a_fixed_input_stays_and_leaving_it_is_charged() {
+    let folder = Folder::new();
+    let (file, out) = (folder.write("chain.toml", chain().text()), folder.path("tuned.toml"));
+    let result = tune(&file, &format!("--tiles 64 --layout x=tile:0 --out {}", out.display()));
+    let after = cycles(&result["after"]);
+    assert_eq!(result["after"]["inputs"][0]["layout"], "tile:0");
+    assert!(after > 19_000 && 4 * after < cycles(&result["before"]), "{after}");
+    assert_eq!(
+        serde_json::to_value(Simulation::load(out).unwrap().cost().unwrap()).unwrap(),
+        result["after"]
+    );
+}
+
+#[test]
+fn a_bounded_search_repeats_on_any_number_of_threads() {
+    let folder = Folder::new();
+    let file = folder.write("chain.toml", chain().text());
+    let [one, two] = [1, 2]
+        .map(|threads| tune(&file, &format!("--tiles 64 --evaluations 20 --threads {threads}")));
+    assert_eq!(
+        (&one["evaluated"], &one["stopped"]),
+        (&20.into(), &"the limit of 20 evaluations was reached".into())
+    );
+    assert_eq!(one, two);
+}
+
+#[test]
+fn each_objective_wins_on_its_own_figure() {
+    let folder = Folder::new();
+    let file = folder.write("chain.toml", chain().text());
+    let after = |objective| {
+        tune(&file, &format!("--tiles 16 --layout x=tile:0 --objective {objective}"))["after"]
+            .take()
+    };
+    let [fast, quiet, small] = ["cycles", "exchange", "memory"].map(after);
+    assert!(cycles(&fast) < cycles(&quiet));
+    assert_eq!(quiet["totals"]["exchange_cycles"], 0);
+    let peak = |profile: &Value| profile["memory"]["max_tile_bytes"].as_u64().unwrap();
+    assert!(peak(&small) < peak(&quiet) && peak(&small) <= peak(&fast));
+}
