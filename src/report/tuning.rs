@@ -74,7 +74,8 @@ fn changes(tuning: &Tuning) -> String {
 
 fn trade(Tuning { frontier, .. }: &Tuning) -> String {
     if frontier.len() < 2 {
-        return "No result that was tried takes less memory than the fastest.\n".to_owned();
+        return "Nothing that was tried takes much less memory than the fastest result.\n"
+            .to_owned();
     }
     let mut table = Table::new(["Cycles against memory", ">Cycles", ">Peak tile"]);
     let shown = frontier.len().min(MAX_POINTS);

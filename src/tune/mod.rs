@@ -204,6 +204,7 @@ fn describe(prepared: &Prepared, before: &Profile, step: &Move, figures: Figures
 
 fn frontier(mut seen: Vec<Figures>) -> Vec<Figures> {
     seen.sort_by_key(|figures| (figures.cycles, figures.max_tile_bytes));
-    seen.dedup_by(|slower, kept| slower.max_tile_bytes >= kept.max_tile_bytes);
+    // A saving of under a fiftieth is no trade worth showing.
+    seen.dedup_by(|slower, kept| slower.max_tile_bytes * 50 > kept.max_tile_bytes * 49);
     seen
 }
