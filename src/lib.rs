@@ -9,6 +9,7 @@ mod engine;
 mod error;
 mod exchange;
 mod files;
+mod gate;
 mod lower;
 mod model;
 mod names;
@@ -22,6 +23,7 @@ mod tiles;
 
 pub use engine::Run;
 pub use error::{Error, Place, Result};
+pub use gate::{Gate, Verdict};
 pub use lower::Simulation;
 pub use profile::Profile;
 pub use program::{ComputeSet, Program, ProgramBuilder};

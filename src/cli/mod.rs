@@ -1,5 +1,6 @@
 //! The command line: arguments, progress and exit codes.
 
+mod check;
 mod compare;
 mod options;
 mod output;
@@ -42,6 +43,7 @@ struct Cli {
 enum Command {
     Run(run::Run),
     Compare(compare::Compare),
+    Check(check::Check),
     /// List the supported ops and their algorithms
     Ops {
         /// Print one JSON document
@@ -70,6 +72,7 @@ fn execute(command: Command, matches: &clap::ArgMatches) -> Result<Status> {
     match command {
         Command::Run(run) => return run.execute(),
         Command::Compare(compare) => return compare.execute(matches),
+        Command::Check(check) => return check.execute(),
         Command::Ops { json: true } => output::print_json(&catalogue::ops_json())?,
         Command::Ops { json: false } => output::print(&catalogue::ops())?,
         Command::Targets { name: None } => output::print(&catalogue::targets())?,

@@ -69,7 +69,7 @@ pub(crate) struct Budget {
 }
 
 /// The counts that a profile has in total and for each op, which a budget may name.
-pub(crate) const COUNT_NAMES: [&str; 10] = [
+pub(crate) const COUNT_NAMES: [&str; 11] = [
     "cycles",
     "compute_cycles",
     "copy_cycles",
@@ -78,6 +78,7 @@ pub(crate) const COUNT_NAMES: [&str; 10] = [
     "sync_cycles",
     "bytes_sent",
     "bytes_received",
+    "bytes_between_ipus",
     "messages",
     "supersteps",
 ];

@@ -1,6 +1,7 @@
 //! Profiles for people to read. Nothing here simulates anything.
 
 pub(crate) mod catalogue;
+pub(crate) mod check;
 pub(crate) mod comparison;
 pub(crate) mod expectation;
 pub(crate) mod format;

@@ -1,0 +1,91 @@
+//! `ipusim check`.
+
+use std::path::PathBuf;
+
+use clap::{Args, ValueEnum};
+
+use super::progress::ProgressLine;
+use super::{Status, output};
+use crate::engine::Host;
+use crate::error::{Result, invalid};
+use crate::gate::{Gate, Suite};
+use crate::report::check;
+use crate::report::format::printable;
+use crate::threads::{MAX_THREADS, Threads};
+
+/// Fail if a scenario or a model costs more than its baseline or its budget
+#[derive(Args)]
+#[command(after_help = "\
+Cycles, exchange cycles, bytes sent and bytes received may not rise, in total or in any op, and nor
+may peak tile memory. The baseline of NAME.toml or NAME.onnx is NAME.baseline.json beside it.
+
+Examples:
+  ipusim check models --update
+  ipusim check models --tolerance 2% --format markdown")]
+pub(super) struct Check {
+    /// Scenarios, ONNX models, or folders to search for them
+    #[arg(required = true, value_name = "PATH")]
+    paths: Vec<PathBuf>,
+    /// Record the baselines instead of comparing with them
+    #[arg(long, conflicts_with_all = ["tolerance", "exact"])]
+    update: bool,
+    /// How far a figure may rise above its baseline, such as 2% [default: 0%]
+    #[arg(long, value_name = "PERCENT", value_parser = percentage, allow_hyphen_values = true)]
+    tolerance: Option<f64>,
+    /// Fail if any figure differs from its baseline, even for the better
+    #[arg(long, conflicts_with = "tolerance")]
+    exact: bool,
+    /// The form of the report
+    #[arg(long, value_enum, default_value_t = Format::Text, ignore_case = true)]
+    format: Format,
+    /// Print one JSON document
+    #[arg(long, conflicts_with = "format")]
+    json: bool,
+    /// Host threads [default: all]
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u16).range(1..=MAX_THREADS as i64))]
+    threads: Option<u16>,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+enum Format {
+    Text,
+    Markdown,
+    Junit,
+}
+
+/// The sign is required, since `0.02` could mean 2% or 0.02%.
+fn percentage(typed: &str) -> Result<f64> {
+    let number = typed.trim().strip_suffix('%').or((typed == "0").then_some(typed));
+    let percent = number.and_then(|number| number.trim().parse::<f64>().ok());
+    let percent = percent.filter(|percent| percent.is_finite() && *percent >= 0.0);
+    percent.ok_or_else(|| invalid!("expected a percentage from 0 with its sign, such as 2%"))
+}
+
+impl Check {
+    pub(super) fn execute(self) -> Result<Status> {
+        let gate = if self.exact { Gate::new().exact() } else { Gate::new() };
+        let gate = self.tolerance.into_iter().fold(gate, Gate::tolerance_percent);
+        let threads = self.threads.map_or_else(Threads::default, |n| Threads::new(n.into()));
+        let progress = ProgressLine::new();
+        let host = Host { threads, progress: progress.reporter() };
+        let suite = Suite::check(&gate.update(self.update), &self.paths, &host)?;
+        drop(progress);
+        match self.format {
+            _ if self.json => output::print_json(&check::json(&suite))?,
+            Format::Text => output::print(&check::text(&suite))?,
+            Format::Markdown => output::print(&check::markdown(&suite))?,
+            Format::Junit => output::print(&check::junit(&suite))?,
+        }
+        for case in &suite.cases {
+            if let Err(error) = &case.outcome {
+                let message = check::error_message(&case.path, error);
+                output::warn(&format!("error: {}\n", printable(&message)));
+            }
+        }
+        Ok(match (suite.errors(), suite.failed()) {
+            (0, 0) => Status::Done,
+            (0, _) => Status::Failed,
+            _ => Status::BadInput,
+        })
+    }
+}

@@ -1,0 +1,191 @@
+//! The baseline file. It has its own types, so that the profile's JSON can grow without moving it.
+
+use std::collections::BTreeMap;
+use std::io::ErrorKind;
+use std::path::Path;
+
+use serde::{Deserialize, Serialize};
+use serde_json::Number;
+
+use super::figures::Figures;
+use crate::error::{Error, Result};
+use crate::files::{read_text, write_whole};
+use crate::profile::{Counts, Profile};
+
+/// The newest format that is read, and the one that is written.
+const FORMAT: u64 = 1;
+
+#[derive(Debug, Deserialize)]
+pub(super) struct Baseline {
+    pub(super) cost_model: u32,
+    pub(super) target: Target,
+    pub(super) settings: Settings,
+    pub(super) totals: Figures,
+    pub(super) memory: Memory,
+    pub(super) inputs: Vec<Input>,
+    pub(super) ops: Vec<Op>,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub(super) struct Target {
+    pub(super) name: String,
+    pub(super) constants: BTreeMap<String, Number>,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub(super) struct Settings {
+    pub(super) layouts: BTreeMap<String, String>,
+    pub(super) algorithms: BTreeMap<String, String>,
+    pub(super) dims: BTreeMap<String, usize>,
+    pub(super) seed: u64,
+    pub(super) grad: Vec<String>,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub(super) struct Memory {
+    #[serde(flatten)]
+    pub(super) figures: Figures,
+    pub(super) fits: bool,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub(super) struct Input {
+    pub(super) name: String,
+    pub(super) dtype: String,
+    pub(super) shape: Vec<usize>,
+    pub(super) layout: String,
+    pub(super) chosen_by: String,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub(super) struct Op {
+    pub(super) name: String,
+    #[serde(rename = "type")]
+    pub(super) op_type: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(super) algorithm: Option<String>,
+    #[serde(flatten)]
+    pub(super) counts: Figures,
+}
+
+impl Baseline {
+    pub(super) fn of(profile: &Profile) -> Self {
+        let Profile { target, settings, memory, .. } = profile;
+        let figures = |counts: &Counts| Figures(counts.named().collect());
+        let constants = target.full.fields().filter_map(|(key, value)| {
+            let whole = (value.fract() == 0.0).then(|| Number::from(value as i64));
+            Some((key.to_owned(), whole.or(Number::from_f64(value))?))
+        });
+        let layouts = settings.layouts.iter().map(|(name, it)| (name.clone(), it.to_string()));
+        let inputs = profile.inputs.iter().map(|input| Input {
+            name: input.name.clone(),
+            dtype: input.dtype.to_string(),
+            shape: input.shape.clone(),
+            layout: input.layout.clone(),
+            chosen_by: input.chosen_by.clone(),
+        });
+        let ops = profile.ops.iter().map(|op| Op {
+            name: op.name.clone(),
+            op_type: op.op_type.clone(),
+            algorithm: op.algorithm.clone(),
+            counts: figures(&op.counts),
+        });
+        let bytes =
+            [("max_tile_bytes", memory.max_tile_bytes), ("total_bytes", memory.total_bytes)];
+        Self {
+            cost_model: profile.cost_model,
+            target: Target { name: target.name.clone(), constants: constants.collect() },
+            settings: Settings {
+                layouts: layouts.collect(),
+                algorithms: settings.algorithms.clone(),
+                dims: settings.dims.clone(),
+                seed: settings.seed,
+                grad: settings.grad.clone(),
+            },
+            totals: figures(&profile.totals),
+            memory: Memory { figures: Figures(bytes.into()), fits: memory.fits },
+            inputs: inputs.collect(),
+            ops: ops.collect(),
+        }
+    }
+
+    /// The totals and the memory figures.
+    pub(super) fn overall(&self) -> Figures {
+        Figures([&self.totals.0[..], &self.memory.figures.0].concat())
+    }
+
+    /// `None` if there is no such file.
+    pub(super) fn read(path: &Path) -> Result<Option<Self>> {
+        let Some(text) = text_if_present(path)? else { return Ok(None) };
+        let damaged = |cause: serde_json::Error| {
+            let advice = "restore it, or record it again with `ipusim check --update`";
+            Error::malformed(path, format_args!("this is not a whole baseline: {cause}; {advice}"))
+        };
+        refuse_other_format(path, format_of(&text).map_err(damaged)?)?;
+        serde_json::from_str(&text).map(Some).map_err(damaged)
+    }
+
+    /// Writes the file unless it is up to date, and says whether it did. A damaged file is replaced.
+    pub(super) fn record(&self, path: &Path) -> Result<bool> {
+        let text = self.text().map_err(|cause| Error::malformed(path, cause))?;
+        if let Some(old) = text_if_present(path)? {
+            if let Ok(format) = format_of(&old) {
+                refuse_other_format(path, format.max(FORMAT))?;
+            }
+            // By lines, since git may have changed their endings.
+            if old.lines().eq(text.lines()) {
+                return Ok(false);
+            }
+        }
+        write_whole(path, text.as_bytes()).map(|()| true)
+    }
+
+    /// JSON with a line for each input and op, so that a diff shows which of them changed.
+    fn text(&self) -> serde_json::Result<String> {
+        use serde_json::to_string as line;
+        let entries = [
+            ("format", line(&FORMAT)?),
+            ("cost_model", line(&self.cost_model)?),
+            ("target", line(&self.target)?),
+            ("settings", line(&self.settings)?),
+            ("totals", line(&self.totals)?),
+            ("memory", line(&self.memory)?),
+            ("inputs", one_a_line(&self.inputs)?),
+            ("ops", one_a_line(&self.ops)?),
+        ];
+        let entries = entries.map(|(key, value)| format!("  \"{key}\": {value}"));
+        Ok(format!("{{\n{}\n}}\n", entries.join(",\n")))
+    }
+}
+
+fn one_a_line(items: &[impl Serialize]) -> serde_json::Result<String> {
+    let line = |item| Ok(format!("\n    {}", serde_json::to_string(item)?));
+    let lines = items.iter().map(line).collect::<serde_json::Result<Vec<_>>>()?;
+    Ok(format!("[{}\n  ]", lines.join(",")))
+}
+
+fn text_if_present(path: &Path) -> Result<Option<String>> {
+    match read_text(path) {
+        Err(Error::Io { source, .. }) if source.kind() == ErrorKind::NotFound => Ok(None),
+        other => other.map(Some),
+    }
+}
+
+/// Read alone, because a newer format may differ in everything else.
+fn format_of(text: &str) -> serde_json::Result<u64> {
+    #[derive(Deserialize)]
+    #[serde(expecting = "a JSON object")]
+    struct Header {
+        format: u64,
+    }
+    serde_json::from_str(text).map(|header: Header| header.format)
+}
+
+fn refuse_other_format(path: &Path, format: u64) -> Result<()> {
+    let origin = match format {
+        FORMAT => return Ok(()),
+        0 => "does not exist",
+        _ => "is from a newer release of ipusim",
+    };
+    Err(Error::malformed(path, format!("format {format} {origin}; this one reads format {FORMAT}")))
+}

@@ -1,0 +1,142 @@
+//! Finding the scenarios and models to check.
+
+use std::collections::{HashMap, HashSet};
+use std::path::{Path, PathBuf};
+
+use toml::{Table, Value};
+
+use crate::error::{Error, Result, ensure};
+use crate::files::read_text;
+use crate::tiles::Target;
+
+/// Other tools' files, which are passed over even when they are broken.
+const FOREIGN_FILES: [&str; 3] = ["Cargo.toml", "pyproject.toml", "rustfmt.toml"];
+/// The tables and lists that mark a file as a scenario.
+const SECTIONS: [&str; 7] = ["inputs", "ops", "dims", "layouts", "algorithms", "budget", "grad"];
+
+pub(super) struct Found {
+    pub(super) cases: Vec<PathBuf>,
+    /// Files without a baseline that a case names as its `model`.
+    pub(super) only_included: Vec<PathBuf>,
+}
+
+pub(super) fn baseline_of(case: &Path) -> PathBuf {
+    case.with_extension("baseline.json")
+}
+
+/// In the order of `paths`, and by name within a folder. No two cases share a baseline.
+pub(super) fn find(paths: &[PathBuf]) -> Result<Found> {
+    let (mut files, mut named) = (Vec::new(), HashSet::new());
+    for path in paths {
+        if path.metadata().map_err(|source| Error::io(path, source))?.is_dir() {
+            let before = files.len();
+            search(path, &mut HashSet::new(), &mut files)?;
+            let folder = path.display();
+            ensure!(files.len() > before, "{folder}: there is no scenario or model to check");
+        } else {
+            let case = standing_for(path);
+            named.insert(identity(&case));
+            files.push(case);
+        }
+    }
+    let mut seen = HashSet::new();
+    files.retain(|file| seen.insert(identity(&baseline_of(file))));
+    let included = included_by_cases(&files);
+    let (cases, only_included) = files.into_iter().partition(|file| {
+        let id = identity(file);
+        !included.contains(&id) || named.contains(&id) || baseline_of(file).exists()
+    });
+    Ok(Found { cases, only_included })
+}
+
+fn search(folder: &Path, visited: &mut HashSet<PathBuf>, files: &mut Vec<PathBuf>) -> Result<()> {
+    let failed = |source| Error::io(folder, source);
+    // Links may lead in a circle.
+    if !visited.insert(folder.canonicalize().map_err(failed)?) {
+        return Ok(());
+    }
+    let entries = folder.read_dir().map_err(failed)?.map(|entry| Ok(entry?.file_name()));
+    let mut names = entries.collect::<std::io::Result<Vec<_>>>().map_err(failed)?;
+    names.sort();
+    for name in names.iter().filter(|name| !name.as_encoded_bytes().starts_with(b".")) {
+        let path = folder.join(name);
+        if path.is_dir() {
+            if name != "target" {
+                search(&path, visited, files)?;
+            }
+        } else if has_extension(&path, "onnx") {
+            files.push(standing_for(&path));
+        } else if has_extension(&path, "toml") && is_scenario(&path) {
+            files.push(path);
+        }
+    }
+    Ok(())
+}
+
+/// `net.toml` stands for `net.onnx`, since they would share a baseline.
+fn standing_for(file: &Path) -> PathBuf {
+    let scenario = file.with_extension("toml");
+    let stands_in = has_extension(file, "onnx") && scenario.is_file() && is_scenario(&scenario);
+    if stands_in { scenario } else { file.to_owned() }
+}
+
+/// A file in doubt is a scenario, so that a mistake in it is reported and not passed over.
+fn is_scenario(path: &Path) -> bool {
+    if FOREIGN_FILES.iter().any(|name| path.ends_with(name)) {
+        return false;
+    }
+    let Some(table) = top_level(path) else { return true };
+    let has_own_baseline = baseline_of(path).exists() && !path.with_extension("onnx").exists();
+    has_own_baseline || table.iter().any(|(key, value)| marks_scenario(key, value))
+}
+
+/// Allows for one slip in the key's spelling.
+fn marks_scenario(key: &str, value: &Value) -> bool {
+    let is_like = |known: &str| strsim::osa_distance(&key.to_ascii_lowercase(), known) <= 1;
+    match value {
+        _ if key == "model" || SECTIONS.contains(&key) => true,
+        _ if Target::is_own_key(key) => false,
+        Value::Table(_) | Value::Array(_) => SECTIONS.into_iter().any(is_like),
+        Value::String(text) if key == "target" => {
+            Target::named(text).is_ok() || has_extension(text.as_ref(), "toml")
+        }
+        Value::String(text) => {
+            has_extension(text.as_ref(), "onnx")
+                || (is_like("model") && has_extension(text.as_ref(), "toml"))
+        }
+        _ => false,
+    }
+}
+
+/// Chains are followed only from files that nothing includes, so that a circle stays to be reported.
+fn included_by_cases(files: &[PathBuf]) -> HashSet<PathBuf> {
+    let models: HashMap<PathBuf, PathBuf> =
+        files.iter().filter_map(|file| Some((identity(file), model_of(file)?))).collect();
+    let named_as_model: HashSet<&PathBuf> = models.values().collect();
+    let mut included = HashSet::new();
+    for mut file in models.keys().filter(|file| !named_as_model.contains(file)) {
+        while let Some(model) = models.get(file).filter(|model| included.insert((*model).clone())) {
+            file = model;
+        }
+    }
+    included
+}
+
+fn model_of(file: &Path) -> Option<PathBuf> {
+    let table = has_extension(file, "toml").then(|| top_level(file))??;
+    Some(identity(&file.parent()?.join(table.get("model")?.as_str()?)))
+}
+
+fn top_level(path: &Path) -> Option<Table> {
+    read_text(path).ok()?.parse().ok()
+}
+
+/// The same for every way to a file. A link to a file is itself, as it has a baseline of its own.
+fn identity(file: &Path) -> PathBuf {
+    let real = || Some(file.parent()?.join(".").canonicalize().ok()?.join(file.file_name()?));
+    real().unwrap_or_else(|| file.to_owned())
+}
+
+fn has_extension(path: &Path, extension: &str) -> bool {
+    path.extension().is_some_and(|found| found.eq_ignore_ascii_case(extension))
+}

@@ -1,0 +1,107 @@
+//! The result of checking one simulation.
+
+use std::path::{Path, PathBuf};
+
+use serde::Serialize;
+
+use super::baseline::Baseline;
+use super::budget::Overrun;
+use super::changes::{self, Change};
+use super::compare::{Difference, Effect, Strictness, differences};
+use crate::profile::{Counts, Memory, Profile};
+
+/// How a run stands to its baseline.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum Standing {
+    /// Only a budget was asked for.
+    NotCompared,
+    Same,
+    Recorded,
+    Better,
+    Tolerated,
+    Worse,
+    /// Nothing is worse, but the check is exact.
+    Inexact,
+    Missing,
+    OtherCostModel,
+    OtherTarget,
+}
+
+impl Standing {
+    pub(crate) fn passes(self) -> bool {
+        use Standing::*;
+        matches!(self, NotCompared | Same | Recorded | Better | Tolerated)
+    }
+}
+
+/// What a [`Gate`](crate::Gate) found. It displays as the text that `ipusim check` prints.
+#[derive(Clone, Debug)]
+#[must_use = "a failed check is not an error: call `assert_passed` or `passed`"]
+pub struct Verdict {
+    pub(crate) path: PathBuf,
+    pub(crate) baseline: Option<PathBuf>,
+    /// Whether the files alone gave this run, so that the command line can record it.
+    pub(crate) is_from_files: bool,
+    pub(crate) standing: Standing,
+    pub(crate) totals: Counts,
+    pub(crate) memory: Memory,
+    /// What a tile has.
+    pub(crate) tile_bytes: u64,
+    pub(crate) overruns: Vec<Overrun>,
+    pub(crate) differences: Vec<Difference>,
+    pub(crate) changes: Vec<Change>,
+}
+
+impl Verdict {
+    pub(super) fn new(path: &Path, profile: &Profile, overruns: Vec<Overrun>) -> Self {
+        Self {
+            path: path.to_owned(),
+            baseline: None,
+            is_from_files: false,
+            standing: Standing::NotCompared,
+            totals: profile.totals,
+            memory: profile.memory.clone(),
+            tile_bytes: profile.target.tile_bytes,
+            overruns,
+            differences: Vec::new(),
+            changes: Vec::new(),
+        }
+    }
+
+    /// Whether the program fits, keeps to its budget and is acceptable beside its baseline.
+    pub fn passed(&self) -> bool {
+        self.standing.passes() && self.overruns.is_empty() && self.memory.fits
+    }
+
+    /// For tests.
+    ///
+    /// # Panics
+    ///
+    /// If the check failed, with the report as the message.
+    #[track_caller]
+    pub fn assert_passed(&self) {
+        assert!(self.passed(), "\n{self}");
+    }
+
+    pub(super) fn compare(&mut self, was: &Baseline, now: &Baseline, strictness: Strictness) {
+        // Figures from another cost model or machine say nothing about the user's model.
+        self.changes = changes::of_target(was, now);
+        if let Some(change) = changes::of_cost_model(was, now) {
+            self.changes.insert(0, change);
+            self.standing = Standing::OtherCostModel;
+        } else if !self.changes.is_empty() {
+            self.standing = Standing::OtherTarget;
+        } else {
+            self.changes = changes::of_model(was, now);
+            self.differences = differences(was, now, strictness);
+            self.standing = match self.differences.iter().map(|it| it.effect).min() {
+                None => Standing::Same,
+                Some(Effect::Worse) => Standing::Worse,
+                Some(_) if strictness == Strictness::Exact => Standing::Inexact,
+                Some(Effect::Tolerated) => Standing::Tolerated,
+                Some(_) => Standing::Better,
+            };
+        }
+    }
+}

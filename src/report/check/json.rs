@@ -1,0 +1,37 @@
+//! For scripts.
+
+use serde_json::{Value, json};
+
+use super::wording::error_message;
+use crate::gate::{Case, Suite};
+use crate::profile::{COST_MODEL, FORMAT};
+
+pub(crate) fn json(suite: &Suite) -> Value {
+    json!({
+        "format": FORMAT,
+        "cost_model": COST_MODEL,
+        "passed": suite.passed() == suite.cases.len(),
+        "cases": Vec::from_iter(suite.cases.iter().map(case)),
+        "passed_over": Vec::from_iter(suite.only_included.iter().map(|it| it.to_string_lossy())),
+    })
+}
+
+fn case(case: &Case) -> Value {
+    let path = case.path.to_string_lossy();
+    match &case.outcome {
+        Ok(verdict) => json!({
+            "path": path,
+            "passed": verdict.passed(),
+            "baseline": verdict.baseline.as_ref().map(|path| path.to_string_lossy()),
+            "standing": verdict.standing,
+            "totals": verdict.totals,
+            "memory": verdict.memory,
+            "differences": verdict.differences,
+            "changes": verdict.changes,
+            "over_budget": verdict.overruns,
+        }),
+        Err(error) => {
+            json!({ "path": path, "passed": false, "error": error_message(&case.path, error) })
+        }
+    }
+}

@@ -1,0 +1,36 @@
+//! JUnit XML, for a CI server's page of tests.
+
+use maud::html;
+
+use super::wording::{Account, backticks, error_message};
+use crate::gate::Suite;
+use crate::report::format::printable;
+
+pub(crate) fn junit(suite: &Suite) -> String {
+    let (tests, failures, errors) = (suite.cases.len(), suite.failed(), suite.errors());
+    let suites = html! {
+        testsuites tests=(tests) failures=(failures) errors=(errors) {
+            testsuite name="ipusim check" tests=(tests) failures=(failures) errors=(errors) {
+                @for case in &suite.cases {
+                    "\n"
+                    testcase classname="ipusim" name=(printable(&case.path.to_string_lossy())) {
+                        @match &case.outcome {
+                            Ok(verdict) if verdict.passed() => system-out { (verdict) },
+                            Ok(verdict) => {
+                                @let headline = Account::of(verdict, backticks).headline;
+                                failure message=(printable(&headline)) { (verdict) }
+                            },
+                            Err(cause) => {
+                                error message=(printable(&error_message(&case.path, cause))) {}
+                            },
+                        }
+                    }
+                }
+                "\n"
+            }
+        }
+    };
+    // Besides control characters, XML forbids these two.
+    let suites = suites.into_string().replace(['\u{fffe}', '\u{ffff}'], "\u{fffd}");
+    format!("<?xml version=\"1.0\" encoding=\"UTF-8\"?>\n{suites}\n")
+}

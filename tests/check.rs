@@ -1,0 +1,208 @@
+//! `ipusim check` and `Gate`, and the baselines of our own examples.
+
+mod common;
+
+use assert_cmd::Command;
+use common::{Folder, Scenario};
+use ipusim::{DType, Gate, Simulation};
+use serde_json::{Value, json};
+
+const BASELINE: &str = "sort.baseline.json";
+
+/// The op `s` sorts the columns of `x`; `rest` follows the `[layouts]` table.
+fn sort(layout: &str, rest: &str) -> String {
+    let scenario = Scenario::default().input("x", DType::F32, &[20, 110]);
+    let scenario = scenario.op("Sort", &["x"], &["v", "i"], "name = 's'\naxis = 0");
+    format!("{}[layouts]\nx = '{layout}'\n{rest}", scenario.text())
+}
+
+fn recorded(scenario: &str) -> Folder {
+    let folder = Folder::new();
+    folder.write("sort.toml", scenario);
+    check(&folder, ". --update", 0, &["baseline recorded"]);
+    folder
+}
+
+/// Standard output of a check that must exit with `code` and say each phrase on either stream.
+#[track_caller]
+fn check(folder: &Folder, arguments: &str, code: i32, phrases: &[&str]) -> String {
+    let mut command = Command::new(env!("CARGO_BIN_EXE_ipusim"));
+    command.current_dir(folder.path("")).arg("check").args(arguments.split(' '));
+    let output = command.assert().code(code).get_output().clone();
+    let all = String::from_utf8([&output.stdout[..], &output.stderr].concat()).unwrap();
+    let unwrapped = all.split_whitespace().collect::<Vec<_>>().join(" ");
+    for phrase in phrases {
+        assert!(unwrapped.contains(phrase), "no `{phrase}` in:\n{all}");
+    }
+    String::from_utf8(output.stdout).unwrap()
+}
+
+fn baseline(folder: &Folder) -> String {
+    std::fs::read_to_string(folder.path(BASELINE)).unwrap()
+}
+
+fn edit_baseline(folder: &Folder, edit: impl FnOnce(&mut Value)) {
+    let mut document = serde_json::from_str(&baseline(folder)).unwrap();
+    edit(&mut document);
+    folder.write(BASELINE, document.to_string());
+}
+
+#[test]
+fn the_examples_cost_exactly_what_their_baselines_say() {
+    let mut command = Command::new(env!("CARGO_BIN_EXE_ipusim"));
+    command.current_dir(env!("CARGO_MANIFEST_DIR")).args(["check", "examples", "--exact"]);
+    let output = command.output().unwrap();
+    assert!(
+        output.status.success(),
+        "{}\nIf an unchanged example has a new figure, raise `cost_model` (COST_MODEL in \
+         src/profile/mod.rs). Then run `cargo run -- check examples --update`.",
+        String::from_utf8_lossy(&[output.stdout, output.stderr].concat())
+    );
+}
+
+#[test]
+fn a_rise_fails_in_every_form_with_the_op_and_the_cause() {
+    let folder = recorded(&sort("rows:0", ""));
+    let before = baseline(&folder);
+    folder.write("sort.toml", sort("linear", "[algorithms]\ns = 'bitonic'"));
+    let causes = ["op `s`", "from zero", "input `x`, from `rows:0", "from `merge` to `bitonic`"];
+    let text = check(&folder, ".", 1, &causes);
+    assert!(text.lines().all(|line| line.chars().count() <= 100), "{text}");
+    check(&folder, ". --format markdown", 1, &causes);
+    assert!(check(&folder, ". --format junit", 1, &causes).contains("<failure message="));
+    let report: Value = serde_json::from_str(&check(&folder, ". --json", 1, &[])).unwrap();
+    assert_eq!(report["cases"][0]["standing"], "worse");
+    assert_eq!(baseline(&folder), before);
+}
+
+#[test]
+fn each_gated_figure_is_judged_alone_in_total_and_in_an_op() {
+    let folder = recorded(&sort("linear", ""));
+    let original = baseline(&folder);
+    let counts = ["cycles", "exchange_cycles", "bytes_sent", "bytes_received"];
+    let gated = counts.iter().flat_map(|it| [format!("/totals/{it}"), format!("/ops/0/{it}")]);
+    let shift = |pointer: &str, by: i64| {
+        folder.write(BASELINE, &original);
+        edit_baseline(&folder, |document| {
+            let figure = document.pointer_mut(pointer).unwrap();
+            *figure = json!(figure.as_i64().unwrap() + by);
+        });
+    };
+    for pointer in gated.chain(["/memory/max_tile_bytes".to_owned()]) {
+        shift(&pointer, -1);
+        check(&folder, ".", 1, &["worse"]);
+        check(&folder, ". --tolerance 0.0001%", 1, &["worse"]);
+        check(&folder, ". --tolerance 5%", 0, &["within the tolerance"]);
+        shift(&pointer, 1);
+        check(&folder, ".", 0, &["better", "ipusim check --update"]);
+        check(&folder, ". --exact", 1, &["the check is exact"]);
+    }
+    shift("/totals/messages", -1);
+    check(&folder, ".", 0, &[]);
+    check(&folder, ". --exact", 1, &["messages"]);
+}
+
+#[test]
+fn a_new_op_rises_from_zero_and_a_lost_one_is_reported() {
+    let extra = "[[ops]]\ntype = 'Neg'\nname = \"<b>|`\\u001b\"\ninputs = ['v']\noutputs = ['n']";
+    let folder = recorded(&sort("rows:0", ""));
+    folder.write("sort.toml", sort("rows:0", extra));
+    check(&folder, ". --tolerance 1000%", 1, &["New: op `<b>|`\\u{1b}`", "from zero"]);
+    check(&folder, ". --format markdown", 1, &["| `` <b>\\|`\\u{1b} `` | cycles | 0 |"]);
+    assert!(!check(&folder, ". --format junit", 1, &["&lt;b&gt;"]).contains(['\u{1b}']));
+    check(&folder, ". --update", 0, &[]);
+    folder.write("sort.toml", sort("rows:0", ""));
+    check(&folder, ".", 0, &["Gone: op"]);
+}
+
+#[test]
+fn another_target_or_cost_model_blames_no_op() {
+    let folder = recorded(&sort("rows:0", ""));
+    folder.write("sort.toml", format!("tiles = 4\n{}", sort("linear", "")));
+    let said = check(&folder, ".", 1, &["another target", "`tiles`, from `1472` to `4`"]);
+    assert!(!said.contains("worse"), "{said}");
+    edit_baseline(&folder, |document| document["cost_model"] = json!(0));
+    assert!(!check(&folder, ".", 1, &["another cost model", "--update"]).contains("worse"));
+}
+
+#[test]
+fn baselines_of_other_releases_are_read_unless_their_format_is_newer() {
+    let folder = recorded(&sort("linear", ""));
+    edit_baseline(&folder, |document| {
+        document["ops"][0]["joules"] = json!(0.5);
+        document["totals"].as_object_mut().unwrap().remove("messages");
+    });
+    check(&folder, ". --exact", 0, &[]);
+    folder.write(BASELINE, r#"{"format": 2}"#);
+    check(&folder, ".", 2, &["newer release"]);
+    check(&folder, ". --update", 2, &["newer release"]);
+}
+
+#[test]
+fn update_writes_only_what_differs_and_excuses_neither_budget_nor_memory() {
+    let folder = recorded(&sort("linear", ""));
+    let as_checked_out = baseline(&folder).replace('\n', "\r\n");
+    folder.write(BASELINE, &as_checked_out);
+    check(&folder, ". --update", 0, &["matches"]);
+    assert_eq!(baseline(&folder), as_checked_out);
+    folder.write("sort.toml", sort("linear", "[budget.ops.s]\nbytes_sent = 1"));
+    check(&folder, ". --update", 1, &["bytes_sent of op `s`", "may be 1."]);
+    folder.write("small.toml", "tile_bytes = 9000");
+    folder.write("sort.toml", format!("target = 'small.toml'\n{}", sort("tile:3", "")));
+    check(&folder, ". --update", 1, &["does not fit", "Tile 3"]);
+}
+
+#[test]
+fn a_search_passes_over_what_is_no_case_but_not_over_mistakes() {
+    let folder = Folder::new();
+    for hidden in [".git", "target"] {
+        std::fs::create_dir(folder.path(hidden)).unwrap();
+        folder.write(&format!("{hidden}/broken.onnx"), "");
+    }
+    folder.write("Cargo.toml", "[package]");
+    folder.write("lint.toml", "mode = 'strict'\n[tool]");
+    folder.write("chip.toml", "tiles = 4");
+    check(&folder, ".", 2, &["no scenario or model"]);
+    folder.write("base.toml", sort("linear", "").replace("110", "'n'"));
+    folder.write("sort.toml", "model = 'base.toml'\n[dims]\nn = 8");
+    folder.write("sort.onnx", "");
+    check(&folder, ".", 1, &["has no baseline", "Passed over"]);
+    check(&folder, ". sort.toml --update", 0, &["1 passed"]);
+    for mistake in ["modle = 'base.toml'", "[[op]]", "[inputs", "model = 'bad.toml'"] {
+        folder.write("bad.toml", mistake);
+        check(&folder, ".", 2, &["1 passed", "error: ./bad.toml"]);
+    }
+}
+
+#[test]
+fn bad_input_is_named() {
+    let folder = recorded(&sort("linear", ""));
+    for options in ["--update --exact", "--update --tolerance 1%", "--json --format junit"] {
+        check(&folder, &format!(". {options}"), 2, &["cannot be used with"]);
+    }
+    check(&folder, ". --tolerance 2", 2, &["such as 2%"]);
+    check(&folder, "absent", 2, &["absent"]);
+    folder.write(BASELINE, &baseline(&folder)[..200]);
+    check(&folder, ".", 2, &[BASELINE]);
+    check(&folder, ". --update", 0, &["recorded"]);
+    folder.write("sort.toml", sort("linear", "[budget.ops.t]\ncycles = 1"));
+    check(&folder, ".", 2, &["sort.toml", "op `t`"]);
+}
+
+#[test]
+fn a_gate_in_rust_allows_its_ceiling_and_refuses_to_check_nothing() {
+    let folder = Folder::new();
+    let needs_values = sort("linear", "[algorithms]\ns = 'edge-swap'");
+    let sort = Simulation::load(folder.write("sort.toml", needs_values)).unwrap();
+    let cycles = sort.run().unwrap().profile().totals.cycles;
+    Gate::new().budget("cycles", cycles).check(&sort).unwrap().assert_passed();
+    let over = Gate::new().op_budget("s", "cycles", cycles - 1).check(&sort).unwrap();
+    assert!(std::panic::catch_unwind(|| over.assert_passed()).is_err());
+    for (gate, cause) in [
+        (Gate::new(), "neither a baseline nor a budget"),
+        (Gate::new().budget("cycels", 1), "did you mean `cycles`"),
+        (Gate::new().budget("cycles", 1).exact(), "need a baseline"),
+    ] {
+        assert!(gate.check(&sort).unwrap_err().to_string().contains(cause));
+    }
+}
