@@ -85,6 +85,11 @@ impl<'a> Ledger<'a> {
         }
     }
 
+    /// The bytes in use on each tile.
+    pub(super) fn live(&self) -> &[u64] {
+        &self.live
+    }
+
     pub(super) fn leave(&mut self, step: usize) {
         for (tile, bytes) in self.borrowed.drain(..) {
             self.live[tile.index()] -= bytes;

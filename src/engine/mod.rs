@@ -4,6 +4,7 @@
 //! that test values flow from one to the other, so a cost-only run equals a full one.
 
 mod costing;
+mod detail;
 mod memory;
 mod step;
 mod store;

@@ -28,6 +28,13 @@ pub(crate) struct Lowered {
     pub(super) inputs: Vec<InputProfile>,
 }
 
+impl Lowered {
+    /// The view of a live tensor.
+    pub(crate) fn view(&self, id: ValueId) -> &Tensor {
+        self.tensors[id.0].as_ref().expect("every live tensor is lowered")
+    }
+}
+
 pub(super) fn grow(
     network: &Network,
     choices: &Choices,

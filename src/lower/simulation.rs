@@ -12,7 +12,8 @@ use crate::model::graph::Graph;
 use crate::model::settings::{Given, Settings};
 use crate::model::{self, arrays};
 use crate::names::keyword;
-use crate::profile::{Profile, SettingsSummary};
+use crate::profile::detail::Detail;
+use crate::profile::{InputProfile, Profile, SettingsSummary};
 use crate::program::{Cache, ProgramBuilder};
 use crate::tensor::{Array, Layout};
 use crate::threads::Threads;
@@ -152,6 +153,12 @@ impl Simulation {
         prepared.cost(&prepared.lower(&prepared.choices, &self.host)?, &self.host)
     }
 
+    /// What each tile did in the run that gave `profile`.
+    pub(crate) fn detail(&self, profile: &Profile) -> Result<Detail> {
+        let prepared = self.prepare()?;
+        prepared.detail(&prepared.lower(&prepared.choices, &self.host)?, profile, &self.host)
+    }
+
     pub(crate) fn prepare(&self) -> Result<Prepared> {
         let settings = &self.settings;
         let mut target = match (&self.target, &settings.target) {
@@ -232,6 +239,18 @@ impl Prepared {
             Some(_) => Ok(self.run(lowered, host)?.profile),
             None => self.cost(lowered, host),
         }
+    }
+
+    /// What each tile did in the run that gave `profile`.
+    pub(crate) fn detail(
+        &self,
+        lowered: &Lowered,
+        profile: &Profile,
+        host: &Host,
+    ) -> Result<Detail> {
+        let view = |input: &InputProfile| Ok(lowered.view(self.network.find(&input.name)?).clone());
+        let inputs = profile.inputs.iter().map(view).collect::<Result<_>>()?;
+        Ok(Detail { inputs, ..lowered.program.detail(profile, host)? })
     }
 
     fn complete(&self, mut profile: Profile, lowered: &Lowered) -> Profile {

@@ -1,6 +1,7 @@
 //! What a run cost, and its JSON.
 
 mod counts;
+pub(crate) mod detail;
 mod step;
 
 use std::collections::BTreeMap;

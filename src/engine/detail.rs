@@ -1,0 +1,174 @@
+//! Going over a program's steps again, to record what each tile did.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use super::memory::Ledger;
+use super::{Host, costing};
+use crate::error::Result;
+use crate::exchange::{ExchangeCost, Route};
+use crate::profile::Profile;
+use crate::profile::detail::{
+    Activity, Burst, Detail, ExchangeDetail, MAX_BANDS, Ports, StepDetail,
+};
+use crate::program::Program;
+use crate::tensor::TileId;
+use crate::tiles::Target;
+
+/// A larger machine is watched through this many of its tiles.
+const MAX_WATCHED: usize = 16;
+/// The most bursts kept for one port in one exchange.
+const MAX_BURSTS: usize = 24;
+
+impl Program {
+    /// `profile` is that of a run of this program.
+    pub(crate) fn detail(&self, profile: &Profile, host: &Host) -> Result<Detail> {
+        let (target, watched) = (&self.target, watch(profile));
+        let bands = Bands::new(target.total_tiles());
+        let place = |tile: TileId| watched.binary_search_by_key(&tile, |entry| entry.0).ok();
+        let mut distinct = HashMap::new();
+        for step in &self.steps {
+            distinct.entry(ExchangeCost::key(&step.routes)).or_insert(&step.routes);
+        }
+        let recorded = host.threads.map(distinct.into_iter().collect(), |(key, routes)| {
+            Ok((key, Arc::new(record(routes, target, &bands, watched.len(), place)?)))
+        });
+        let recorded = recorded.into_iter().collect::<Result<HashMap<_, _>>>()?;
+
+        let exchanges = costing::exchanges(self, host)?;
+        let (mut ledger, mut steps) = (Ledger::new(self, &exchanges), Vec::new());
+        for (index, step) in self.steps.iter().enumerate() {
+            let (mut kernel, mut watched_kernel) =
+                (vec![0; bands.count], vec![(0, 0); watched.len()]);
+            ledger.enter(index);
+            for (compute, (site, &tile)) in
+                step.compute.iter().flat_map(|c| c.tiles.iter().enumerate().map(move |t| (c, t)))
+            {
+                let estimate = (compute.kernel.estimate)(site, target);
+                kernel[bands.of(tile)] += estimate.cycles();
+                ledger.borrow(tile, estimate.scratch_bytes);
+                place(tile)
+                    .into_iter()
+                    .for_each(|at| watched_kernel[at] = (estimate.cycles(), estimate.busy_workers));
+            }
+            let (fullest_bytes, total_bytes) =
+                (ledger.live().iter().copied().max().unwrap_or(0), ledger.live().iter().sum());
+            ledger.leave(index);
+            let kernel =
+                kernel.into_iter().enumerate().map(|(band, sum)| bands.mean(band, sum)).collect();
+            let exchange = recorded[&ExchangeCost::key(&step.routes)].clone();
+            steps.push(StepDetail { exchange, kernel, watched_kernel, fullest_bytes, total_bytes });
+        }
+        Ok(Detail { bands: bands.count, watched, steps, inputs: Vec::new() })
+    }
+}
+
+/// Every tile of a small machine. Of a large one, the extremes and some evenly spaced others.
+fn watch(profile: &Profile) -> Vec<(TileId, &'static str)> {
+    let (figures, tiles) = (&profile.tiles, profile.target.total_tiles);
+    let highest = |values: &[u64]| (0..tiles).rev().max_by_key(|&tile| values[tile]).unwrap_or(0);
+    let extremes = [
+        (highest(&figures.compute_cycles), "the slowest"),
+        (highest(&figures.bytes_received), "receives most"),
+        (highest(&figures.bytes_sent), "sends most"),
+        (highest(&figures.peak_bytes), "the fullest"),
+    ];
+    let spaced = if tiles <= MAX_WATCHED { tiles } else { MAX_WATCHED - extremes.len() };
+    let others = (0..spaced).map(|nth| (nth * tiles / spaced, ""));
+    let mut watched: Vec<_> =
+        extremes.into_iter().chain(others).map(|(tile, why)| (TileId::new(tile), why)).collect();
+    watched.sort_by_key(|entry| entry.0);
+    watched.dedup_by_key(|entry| entry.0);
+    watched
+}
+
+struct Bands {
+    count: usize,
+    tiles: usize,
+}
+
+impl Bands {
+    fn new(tiles: usize) -> Self {
+        Self { count: tiles.min(MAX_BANDS), tiles }
+    }
+
+    fn of(&self, tile: TileId) -> usize {
+        tile.index() * self.count / self.tiles
+    }
+
+    fn mean(&self, band: usize, sum: u64) -> u64 {
+        let first = |band: usize| (band * self.tiles).div_ceil(self.count);
+        sum.div_ceil((first(band + 1) - first(band)) as u64)
+    }
+}
+
+fn record(
+    routes: &[Route],
+    target: &Target,
+    bands: &Bands,
+    watched: usize,
+    place: impl Fn(TileId) -> Option<usize>,
+) -> Result<ExchangeDetail> {
+    let mut matrix = vec![0; bands.count * bands.count];
+    let (mut ports, mut busy) = (vec![Ports::default(); watched], vec![[0, 0]; bands.tiles]);
+    let cost = ExchangeCost::of(routes, target, |booking| {
+        let (sender, cycles) = (booking.sender, booking.end - booking.start);
+        let burst = |peer| Burst {
+            start: booking.start,
+            end: booking.end,
+            bytes: booking.bytes,
+            messages: 1,
+            peer,
+        };
+        busy[sender.index()][0] += cycles;
+        if let (Some(at), Some(first)) = (place(sender), booking.receivers().next()) {
+            ports[at].sends.push(burst(first));
+        }
+        for receiver in booking.receivers() {
+            matrix[bands.of(sender) * bands.count + bands.of(receiver)] += booking.bytes;
+            busy[receiver.index()][1] += cycles;
+            place(receiver).into_iter().for_each(|at| ports[at].receives.push(burst(sender)));
+        }
+    })?;
+    let mut sums = vec![Activity::default(); bands.count];
+    for load in &cost.tiles {
+        let [sending, receiving] = busy[load.tile.index()];
+        let own = Activity {
+            pack: load.pack_cycles,
+            port: sending.max(receiving),
+            place: load.place_cycles,
+        };
+        let sum = &mut sums[bands.of(load.tile)];
+        *sum = Activity {
+            pack: sum.pack + own.pack,
+            port: sum.port + own.port,
+            place: sum.place + own.place,
+        };
+        place(load.tile).into_iter().for_each(|at| ports[at].activity = own);
+    }
+    ports.iter_mut().flat_map(|ports| [&mut ports.sends, &mut ports.receives]).for_each(thin);
+    let mean = |(band, sum): (usize, Activity)| {
+        let [pack, port, place] = [sum.pack, sum.port, sum.place].map(|sum| bands.mean(band, sum));
+        Activity { pack, port, place }
+    };
+    let cells = matrix.into_iter().enumerate().filter(|cell| cell.1 > 0);
+    Ok(ExchangeDetail {
+        matrix: cells
+            .map(|(cell, bytes)| (cell / bands.count, cell % bands.count, bytes))
+            .collect(),
+        bands: sums.into_iter().enumerate().map(mean).collect(),
+        watched: ports,
+    })
+}
+
+/// Joins a port's messages, in order, until few enough are left.
+fn thin(bursts: &mut Vec<Burst>) {
+    bursts.sort_by_key(|burst| burst.start);
+    let join = |group: &[Burst]| Burst {
+        end: group[group.len() - 1].end,
+        bytes: group.iter().map(|burst| burst.bytes).sum(),
+        messages: group.len() as u64,
+        ..group[0]
+    };
+    *bursts = bursts.chunks(bursts.len().div_ceil(MAX_BURSTS).max(1)).map(join).collect();
+}
