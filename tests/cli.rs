@@ -142,3 +142,32 @@ fn compare_refuses_a_bad_alternative_before_it_runs_any() {
     ipusim(&folder, "compare sort.toml --target mk1 --target mk3 --save out.npz", 2);
     assert!(!folder.path("out.npz").exists());
 }
+
+#[test]
+fn a_trace_covers_every_cycle_and_shows_the_slowest_tile() {
+    let folder = Folder::new();
+    let path = folder.path("trace.json");
+    let mut command = assert_cmd::cargo::cargo_bin_cmd!("ipusim");
+    let done = command
+        .args(["run", "examples/bucketize.toml", "--cost-only", "--json", "--trace"])
+        .arg(&path)
+        .assert()
+        .success();
+    let profile: serde_json::Value = serde_json::from_slice(&done.get_output().stdout).unwrap();
+    let trace: serde_json::Value = serde_json::from_slice(&std::fs::read(path).unwrap()).unwrap();
+    let events = trace["traceEvents"].as_array().unwrap();
+    let named = |name: &str| {
+        events.iter().find(|event| event["args"]["name"].as_str().is_some_and(|n| n.contains(name)))
+    };
+    let on = |track: &str| {
+        let tid = &named(track).unwrap()["tid"];
+        events.iter().filter(move |event| event["ph"] == "X" && event["tid"] == *tid)
+    };
+    let cycles: u64 = on("steps").map(|event| event["args"]["cycles"].as_u64().unwrap()).sum();
+    assert_eq!(profile["totals"]["cycles"], cycles);
+    assert!(
+        named("(the slowest)").is_some()
+            && on("worker 0").count() > 0
+            && on("send port").count() > 0
+    );
+}

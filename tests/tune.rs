@@ -71,7 +71,7 @@ fn a_bounded_search_repeats_on_any_number_of_threads() {
         .map(|threads| tune(&file, &format!("--tiles 64 --evaluations 20 --threads {threads}")));
     assert_eq!(
         (&one["evaluated"], &one["stopped"]),
-        (&20.into(), &"the limit of 20 evaluations was reached".into())
+        (&20.into(), &"that is the limit, which --evaluations raises".into())
     );
     assert_eq!(one, two);
 }

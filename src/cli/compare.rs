@@ -85,6 +85,18 @@ impl Compare {
             }
             runs.push((levels, run.profile));
         }
+        let label = |levels: &[String]| {
+            let each = settings
+                .iter()
+                .zip(levels)
+                .map(|(setting, level)| format!("{}={level}", setting.name()));
+            each.collect::<Vec<_>>().join(", ")
+        };
+        let labelled = runs
+            .iter()
+            .zip(&simulations)
+            .map(|(run, simulation)| (label(&run.0), simulation, &run.1));
+        options.write_reports(&labelled.collect::<Vec<_>>())?;
         drop(progress);
         if expectation.is_some() && status == Status::Done {
             verdicts = "Every run's outputs are as expected.\n".to_owned();

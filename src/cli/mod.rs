@@ -26,6 +26,13 @@ enum Status {
     DoesNotFit = 3,
 }
 
+impl Status {
+    /// A command that is otherwise done says whether its program fits.
+    fn or_fit(self, profile: &crate::Profile) -> Self {
+        if self == Self::Done && !profile.memory.fits { Self::DoesNotFit } else { self }
+    }
+}
+
 /// Simulates Graphcore's IPU on real values, and measures what a tensor layout costs.
 #[derive(Parser)]
 #[command(

@@ -7,11 +7,15 @@ use clap::Args;
 use super::progress::ProgressLine;
 use super::{Status, output};
 use crate::error::{Error, Result, ensure, invalid};
+use crate::files::write_whole;
 use crate::lower::Simulation;
 use crate::model::arrays;
 use crate::model::settings::TargetChoice;
 use crate::names::keyword;
+use crate::profile::Profile;
 use crate::report::expectation::Expectation;
+use crate::report::html::{self, Labelled};
+use crate::report::trace;
 use crate::tensor::Array;
 use crate::threads::MAX_THREADS;
 
@@ -72,6 +76,12 @@ pub(super) struct Options {
     /// Print one JSON document and nothing else
     #[arg(long, help_heading = "Output")]
     pub(super) json: bool,
+    /// Write a report: one page that needs no network
+    #[arg(long, value_name = "FILE.html", help_heading = "Output")]
+    html: Option<PathBuf>,
+    /// Write a Chrome trace, to open in Perfetto
+    #[arg(long, value_name = "FILE.json", help_heading = "Output")]
+    trace: Option<PathBuf>,
     /// Host threads [default: all]
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u16).range(1..=MAX_THREADS as i64), help_heading = "Output")]
     threads: Option<u16>,
@@ -182,7 +192,20 @@ impl Options {
 
     /// The file with its inputs, and with every setting that was given just once.
     pub(super) fn load_common(&self, progress: &ProgressLine) -> Result<(Simulation, Vec<Factor>)> {
-        self.save.iter().try_for_each(|path| check_folder(path))?;
+        let written: Vec<&PathBuf> =
+            [&self.save, &self.html, &self.trace].into_iter().flatten().collect();
+        for (index, path) in written.iter().enumerate() {
+            check_folder(path)?;
+            let is_model = path
+                .canonicalize()
+                .is_ok_and(|path| self.file.canonicalize().is_ok_and(|file| file == path));
+            if is_model || written[..index].contains(path) {
+                return Err(Error::malformed(
+                    path.as_path(),
+                    "this file is already in use; write to another",
+                ));
+            }
+        }
         if let Some(path) = self.save.as_ref().filter(|p| p.extension() == Some("npy".as_ref())) {
             return Err(Error::malformed(path.as_path(), "--save writes an archive; name it .npz"));
         }
@@ -256,6 +279,24 @@ impl Options {
         let (is_met, text) =
             expectation.map_or(Ok((true, String::new())), |expected| expected.check(outputs))?;
         Ok(Verdict { status: if is_met { Status::Done } else { Status::Failed }, text })
+    }
+
+    /// Writes the page and the trace, if either is asked for. Each run has a label, its simulation and
+    /// the profile that it gave.
+    pub(super) fn write_reports(&self, runs: &[(String, &Simulation, &Profile)]) -> Result<()> {
+        if self.html.is_none() && self.trace.is_none() {
+            return Ok(());
+        }
+        let details = runs.iter().map(|run| run.1.detail(run.2)).collect::<Result<Vec<_>>>()?;
+        let runs: Vec<Labelled<'_>> = runs
+            .iter()
+            .zip(&details)
+            .map(|(run, detail)| Labelled { label: run.0.clone(), profile: run.2, detail })
+            .collect();
+        self.html
+            .iter()
+            .try_for_each(|path| write_whole(path, html::page(&self.title(), &runs).as_bytes()))?;
+        self.trace.iter().try_for_each(|path| write_whole(path, trace::json(&runs).as_bytes()))
     }
 
     /// Text for the user that must not get into a JSON document.

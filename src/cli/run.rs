@@ -35,6 +35,7 @@ impl Run {
         let (options, progress) = (&self.options, ProgressLine::new());
         let (simulation, expectation) = (options.load(&progress)?, options.expectation()?);
         let engine::Run { profile, outputs } = simulate(&simulation, options.cost_only)?;
+        options.write_reports(&[(options.title(), &simulation, &profile)])?;
         drop(progress);
         let verdict = options.use_outputs(&outputs, expectation.as_ref())?;
         if options.json {
@@ -43,11 +44,6 @@ impl Run {
         } else {
             output::print(&summary::text(&options.title(), &profile, &outputs))?;
         }
-        options.remark(&verdict.text)?;
-        Ok(if verdict.status == Status::Done && !profile.memory.fits {
-            Status::DoesNotFit
-        } else {
-            verdict.status
-        })
+        options.remark(&verdict.text).map(|()| verdict.status.or_fit(&profile))
     }
 }

@@ -49,6 +49,10 @@ impl Tune {
         let tuning = tune(&simulation, self.objective, self.evaluations as usize)?;
         let needs_values = options.save.is_some() || expectation.is_some();
         let outputs = if needs_values { tuning.tuned.run()?.outputs } else { Vec::new() };
+        options.write_reports(&[
+            ("before".to_owned(), &simulation, &tuning.before),
+            ("after".to_owned(), &tuning.tuned, &tuning.after),
+        ])?;
         drop(progress);
         let verdict = options.use_outputs(&outputs, expectation.as_ref())?;
         self.out.iter().try_for_each(|out| write(out, &tuning))?;
@@ -57,20 +61,17 @@ impl Tune {
         } else {
             output::print(&tuning::text(&options.title(), &tuning))?;
         }
-        options.remark(&verdict.text).map(|()| verdict.status)
+        options.remark(&verdict.text).map(|()| verdict.status.or_fit(&tuning.after))
     }
 }
 
 fn document(tuning: &Tuning) -> serde_json::Value {
-    let change = |change: &crate::tune::Change| {
-        let kind = if change.is_algorithm { "algorithm" } else { "layout" };
-        json!({"kind": kind, "of": change.subject, "from": change.from, "to": change.to, "cycles": change.figures.cycles})
-    };
     json!({
         "format": FORMAT,
         "before": tuning.before,
         "after": tuning.after,
-        "changes": tuning.changes.iter().map(change).collect::<Vec<_>>(),
+        "changes": tuning.changes,
+        "frontier": tuning.frontier,
         "evaluated": tuning.evaluated,
         "stopped": tuning.stopped.to_string(),
     })

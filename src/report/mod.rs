@@ -5,6 +5,8 @@ pub(crate) mod check;
 pub(crate) mod comparison;
 pub(crate) mod expectation;
 pub(crate) mod format;
+pub(crate) mod html;
 pub(crate) mod summary;
 pub(crate) mod table;
+pub(crate) mod trace;
 pub(crate) mod tuning;

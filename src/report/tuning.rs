@@ -1,9 +1,9 @@
 //! The result of a search as text.
 
-use super::format::{bytes, count, counted, ratio, wrapped};
+use super::format::{bytes, count, counted, percent, ratio, wrapped};
 use super::summary::{machine, notes, out_of_memory};
 use super::table::Table;
-use crate::tune::{Figures, Objective, Tuning};
+use crate::tune::{Figures, Kind, Objective, Tuning};
 
 /// How many points of the trade between cycles and memory are shown.
 const MAX_POINTS: usize = 6;
@@ -44,30 +44,32 @@ fn changes(tuning: &Tuning) -> String {
     if tuning.changes.is_empty() {
         return "Nothing that was tried does better than the settings as they are.\n".to_owned();
     }
-    let unit = if tuning.objective == Objective::Memory { ">Bytes saved" } else { ">Cycles saved" };
+    let unit = match tuning.objective {
+        Objective::Cycles => ">Cycles saved",
+        Objective::Exchange => ">Exchange cycles saved",
+        Objective::Memory => ">Bytes saved",
+    };
     let mut table = Table::new(["Change", "Of", "From", "To", unit]);
     let figure = |figures: &Figures| tuning.objective.figure(figures);
     let start = figure(&Figures::of(&tuning.before));
     let (mut previous, mut after_algorithms) = (start, start);
     for change in &tuning.changes {
-        let kind = if change.is_algorithm {
-            "algorithm"
-        } else if change.is_remapping {
-            "re-mapping"
-        } else {
-            "layout"
+        let kind = match change.kind {
+            Kind::Algorithm => "algorithm",
+            Kind::Remapping => "re-mapping",
+            Kind::Layout => "layout",
         };
         let now = figure(&change.figures);
         let saved =
             format!("{}{}", if now > previous { "-" } else { "" }, count(now.abs_diff(previous)));
         table.row([kind, &change.subject, &change.from, &change.to, &saved]);
         previous = now;
-        after_algorithms = if change.is_algorithm { now } else { after_algorithms };
+        after_algorithms = if change.kind == Kind::Algorithm { now } else { after_algorithms };
     }
     let gains = format!(
-        "Each saving is on top of those above it. Algorithms gain {}, and layouts a further {}.",
-        ratio(start, after_algorithms),
-        ratio(after_algorithms, previous)
+        "Each saving is on top of those above it. Algorithms save {}, and layouts {} of the rest.",
+        percent(start.saturating_sub(after_algorithms), start),
+        percent(after_algorithms.saturating_sub(previous), after_algorithms)
     );
     format!("{table}{}", wrapped(&gains, ""))
 }

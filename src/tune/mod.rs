@@ -6,9 +6,12 @@ mod space;
 use std::collections::HashSet;
 use std::fmt;
 
+use serde::Serialize;
+
 use self::search::{Search, evaluate};
+pub(crate) use self::space::Kind;
 use self::space::Move;
-use crate::error::Result;
+use crate::error::{Result, invalid};
 use crate::lower::{Choices, Prepared, Simulation};
 use crate::ops::algorithms_of;
 use crate::profile::Profile;
@@ -25,9 +28,10 @@ pub(crate) enum Objective {
     Memory,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 pub(crate) struct Figures {
     pub(crate) cycles: u64,
+    #[serde(rename = "exchange_and_sync_cycles")]
     pub(crate) exchange_cycles: u64,
     pub(crate) max_tile_bytes: u64,
     /// Of the fullest tile, over its memory.
@@ -62,26 +66,27 @@ impl Objective {
 /// Why a search ended.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Stop {
+    NothingOpen,
     Exhausted,
     Settled,
-    Limit(usize),
+    Limit,
 }
 
 impl fmt::Display for Stop {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
+            Self::NothingOpen => f.write_str("every layout and algorithm is fixed"),
             Self::Exhausted => f.write_str("every combination was tried"),
             Self::Settled => f.write_str("no single change does better"),
-            Self::Limit(limit) => write!(f, "the limit of {limit} evaluations was reached"),
+            Self::Limit => f.write_str("that is the limit, which --evaluations raises"),
         }
     }
 }
 
 /// One difference between the tuned settings and the user's.
+#[derive(Serialize)]
 pub(crate) struct Change {
-    pub(crate) is_algorithm: bool,
-    /// Whether it copies an op's output.
-    pub(crate) is_remapping: bool,
+    pub(crate) kind: Kind,
     /// The op's or the tensor's name.
     pub(crate) subject: String,
     pub(crate) from: String,
@@ -107,6 +112,11 @@ pub(crate) struct Tuning {
 /// Searches what the user has not fixed, in at most `limit` cost-only evaluations.
 pub(crate) fn tune(simulation: &Simulation, objective: Objective, limit: usize) -> Result<Tuning> {
     let (prepared, host) = (simulation.prepare()?, &simulation.host);
+    if let Some((op, algorithm)) = prepared.op_that_needs_values() {
+        return Err(invalid!(
+            "op `{op}` uses {algorithm}, whose cost depends on values; tune needs another algorithm"
+        ));
+    }
     let before = prepared.cost(&prepared.lower(&prepared.choices, host)?, host)?;
     let fixed = simulation.settings.layouts.keys().map(|name| prepared.network.find(name));
     let knobs =
@@ -178,8 +188,7 @@ fn describe(prepared: &Prepared, before: &Profile, step: &Move, figures: Figures
                 });
             let from = name(algorithms_of(&node.op_type).first());
             Change {
-                is_algorithm: true,
-                is_remapping: false,
+                kind: Kind::Algorithm,
                 subject: node.name.clone(),
                 from,
                 to: name(algorithm),
@@ -197,7 +206,13 @@ fn describe(prepared: &Prepared, before: &Profile, step: &Move, figures: Figures
             let from = created
                 .unwrap_or_else(|| if is_remapping { "as computed" } else { "auto" }.to_owned());
             let to = layout.as_ref().map(ToString::to_string).unwrap_or_default();
-            Change { is_algorithm: false, is_remapping, subject, from, to, figures }
+            Change {
+                kind: if is_remapping { Kind::Remapping } else { Kind::Layout },
+                subject,
+                from,
+                to,
+                figures,
+            }
         }
     }
 }

@@ -71,7 +71,7 @@ impl<'a> Search<'a> {
         // The last is every default, which is where the search began.
         all.pop();
         self.try_all(all);
-        Stop::Exhausted
+        if knobs.is_empty() { Stop::NothingOpen } else { Stop::Exhausted }
     }
 
     /// Evaluates candidates on all threads, keeps the best, and says whether it is new. A candidate
@@ -117,7 +117,7 @@ impl<'a> Search<'a> {
                 let by_stake =
                     BATCH[0] + ((BATCH[1] - BATCH[0]) as u64 * stakes[k] / highest) as usize;
                 let is_first_creation =
-                    knob.kind == Kind::Creation && next[k] == 0 && stakes[k] * 20 >= highest;
+                    knob.kind == Kind::Layout && next[k] == 0 && stakes[k] * 20 >= highest;
                 let count = by_stake.max(if is_first_creation { knob.plain } else { 0 });
                 let count = count.min(knob.moves.len() - failures[k]);
                 let moves = knob.moves.iter().cycle().skip(next[k] % knob.moves.len()).take(count);
@@ -130,7 +130,7 @@ impl<'a> Search<'a> {
                 next[k] += count;
                 failures[k] += count;
                 if self.evaluated == self.limit {
-                    return Stop::Limit(self.limit);
+                    return Stop::Limit;
                 }
             }
         }

@@ -38,10 +38,11 @@ impl Move {
     }
 }
 
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) enum Kind {
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, serde::Serialize)]
+#[serde(rename_all = "lowercase")]
+pub(crate) enum Kind {
     /// The layout of a tensor that is created, which is free to choose.
-    Creation,
+    Layout,
     Algorithm,
     /// A copy of an op's output, which must pay for itself.
     Remapping,
@@ -108,7 +109,7 @@ pub(super) fn knobs(prepared: &Prepared, fixed: &HashSet<ValueId>, seed: u64) ->
             .map(|layout| Move::Layout(id, layout))
             .collect();
         knobs.push(Knob {
-            kind: if network.is_created(id) { Kind::Creation } else { Kind::Remapping },
+            kind: if network.is_created(id) { Kind::Layout } else { Kind::Remapping },
             moves,
             plain,
             nodes,

@@ -77,6 +77,13 @@ pub(crate) fn check_destination(path: &Path, model: &Path) -> Result<()> {
     if !has_extension(path, "toml") {
         return Err(Error::malformed(path, "a scenario's name must end in .toml"));
     }
+    let has_ops = |text: &str| {
+        Document::parse(path, text)
+            .is_ok_and(|old| old.root().is_ok_and(|root| root.get("ops").is_some()))
+    };
+    if read_text(path).is_ok_and(|text| has_ops(&text)) && !is_same_file(path, model) {
+        return Err(Error::malformed(path, "this file holds ops of its own; write to another"));
+    }
     let mut file = model.to_owned();
     for _ in 0..MAX_DEPTH {
         if is_same_file(path, &file) {

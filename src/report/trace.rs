@@ -1,0 +1,212 @@
+//! A trace in Chrome's format, for Perfetto. Times are estimated cycles at the target's clock.
+
+use serde_json::{Value, json};
+
+use super::html::Labelled;
+use crate::profile::detail::{Burst, StepDetail};
+use crate::profile::{Phases, StepProfile};
+
+/// The most slices of workers and ports over all runs, which keeps a trace to about 30 MB.
+const MAX_TILE_SLICES: usize = 200_000;
+
+// The tracks of a run, and then those of a tile, whose workers follow its ports.
+const OPS: usize = 0;
+const STEPS: usize = 1;
+const PHASES: usize = 2;
+const SEND: usize = 0;
+const RECEIVE: usize = 1;
+const FIRST_WORKER: usize = 2;
+
+pub(crate) fn json(runs: &[Labelled<'_>]) -> String {
+    let mut trace = Trace { events: Vec::new(), processes: 0, room: 0, cycles_per_micro: 1.0 };
+    let about: Vec<String> =
+        runs.iter().map(|run| trace.add(run, MAX_TILE_SLICES / runs.len())).collect();
+    let other = json!({"times": "estimated cycles at the target's clock", "tiles": about});
+    format!(
+        "{{\"displayTimeUnit\":\"ns\",\"otherData\":{other},\"traceEvents\":[\n{}\n]}}\n",
+        trace.events.join(",\n")
+    )
+}
+
+struct Trace {
+    events: Vec<String>,
+    processes: usize,
+    /// Slices left for the tiles of the run in hand.
+    room: usize,
+    cycles_per_micro: f64,
+}
+
+impl Trace {
+    fn process(&mut self, name: &str, tracks: impl IntoIterator<Item = String>) -> usize {
+        self.processes += 1;
+        let pid = self.processes;
+        let mut describe = |what: &str, track: usize, args: Value| {
+            self.events.push(
+                json!({"ph": "M", "name": what, "pid": pid, "tid": tid(pid, track), "args": args})
+                    .to_string(),
+            );
+        };
+        describe("process_name", 0, json!({"name": name}));
+        describe("process_sort_index", 0, json!({"sort_index": pid}));
+        for (track, name) in tracks.into_iter().enumerate() {
+            describe("thread_name", track, json!({"name": name}));
+        }
+        pid
+    }
+
+    fn slice(
+        &mut self,
+        (pid, track): (usize, usize),
+        name: &str,
+        start: u64,
+        cycles: u64,
+        args: Value,
+    ) {
+        // Both ends are rounded to whole nanoseconds, as viewers do, so that neighbours never overlap.
+        let nanos = |cycle: u64| (cycle as f64 / self.cycles_per_micro * 1e3).round();
+        let (from, to) = (nanos(start), nanos(start.saturating_add(cycles)));
+        if cycles > 0 {
+            let event = json!({"ph": "X", "name": name, "pid": pid, "tid": tid(pid, track), "ts": from / 1e3, "dur": (to - from) / 1e3, "args": args});
+            self.events.push(event.to_string());
+        }
+    }
+
+    /// Adds one run, and says which of its tiles are shown.
+    fn add(&mut self, Labelled { label, profile, detail }: &Labelled<'_>, room: usize) -> String {
+        (self.room, self.cycles_per_micro) = (room, profile.target.clock_hz as f64 / 1e6);
+        let mut about = format!(
+            "{label}: {} of {} tiles shown",
+            detail.watched.len(),
+            profile.target.total_tiles
+        );
+        let run = self.process(&about, ["ops", "steps", "phases"].map(str::to_owned));
+        let tile = |(tile, why): &(_, &str)| {
+            let workers = (0..profile.target.full.workers).map(|worker| format!("worker {worker}"));
+            let tracks =
+                ["send port", "receive port"].map(str::to_owned).into_iter().chain(workers);
+            self.process(
+                &if why.is_empty() {
+                    format!("tile {tile}")
+                } else {
+                    format!("tile {tile} ({why})")
+                },
+                tracks,
+            )
+        };
+        let tiles: Vec<usize> = detail.watched.iter().map(tile).collect();
+
+        let mut now = 0u64;
+        for op in &profile.ops {
+            self.slice(
+                (run, OPS),
+                &op.name,
+                now,
+                op.counts.cycles,
+                json!({"type": op.op_type, "algorithm": op.algorithm, "counts": op.counts}),
+            );
+            now = now.saturating_add(op.counts.cycles);
+        }
+        let (steps, mut now): (Vec<_>, u64) =
+            (profile.steps.iter().zip(&detail.steps).collect(), 0);
+        // A loop is drawn for its first trip, and one slice stands for the others.
+        for body in steps.chunk_by(|a, b| a.0.op == b.0.op && a.0.runs > 1 && b.0.runs > 1) {
+            for &(step, detail) in body.iter().filter(|entry| entry.0.runs > 0) {
+                self.step(run, step, now);
+                self.on_tiles(&tiles, step, detail, now, profile.target.full.workers as usize);
+                now = now.saturating_add(step.counts.cycles);
+            }
+            let again = body.iter().map(|(step, _)| step.counts.times(step.runs.saturating_sub(1)));
+            let (cycles, trips) = (
+                again.sum::<crate::profile::Counts>().cycles,
+                body[body.len() - 1].0.runs.saturating_sub(1),
+            );
+            self.slice(
+                (run, STEPS),
+                &format!("{trips} more trips of the loop"),
+                now,
+                cycles,
+                json!({"cycles": cycles}),
+            );
+            now = now.saturating_add(cycles);
+        }
+        if self.room == 0 {
+            about += "; their tracks end early, to keep the file small";
+        }
+        about
+    }
+
+    fn step(&mut self, run: usize, step: &StepProfile, mut now: u64) {
+        self.slice((run, STEPS), &step.cause, now, step.counts.cycles, json!(step.counts));
+        let Phases { pack, sync, schedule, latency, place, kernel } = step.phases;
+        for (name, cycles) in [
+            ("pack", pack),
+            ("sync", sync),
+            ("exchange", schedule + latency),
+            ("unpack and copy", place),
+            ("compute", kernel),
+        ] {
+            self.slice((run, PHASES), name, now, cycles, json!({"cycles": cycles}));
+            now = now.saturating_add(cycles);
+        }
+    }
+
+    fn on_tiles(
+        &mut self,
+        tiles: &[usize],
+        step: &StepProfile,
+        detail: &StepDetail,
+        start: u64,
+        workers: usize,
+    ) {
+        if self.room == 0 {
+            return;
+        }
+        let (phases, before) = (step.phases, self.events.len());
+        let exchange = start.saturating_add(phases.pack + phases.sync);
+        let place = exchange.saturating_add(phases.schedule + phases.latency);
+        for ((&tile, ports), &(kernel, busy)) in
+            tiles.iter().zip(&detail.exchange.watched).zip(&detail.watched_kernel)
+        {
+            for (track, word, bursts) in
+                [(SEND, "to", &ports.sends), (RECEIVE, "from", &ports.receives)]
+            {
+                for &Burst { start, end, bytes, messages, peer } in bursts {
+                    let name = if messages == 1 {
+                        format!("{word} tile {peer}")
+                    } else {
+                        format!("{messages} messages")
+                    };
+                    self.slice(
+                        (tile, track),
+                        &name,
+                        exchange.saturating_add(start),
+                        end - start,
+                        json!({"bytes": bytes}),
+                    );
+                }
+            }
+            let work = [
+                ("pack", start, ports.activity.pack, workers),
+                ("unpack and copy", place, ports.activity.place, workers),
+                (&*step.cause, place.saturating_add(phases.place), kernel, busy),
+            ];
+            for (name, start, cycles, busy) in work {
+                (0..busy).for_each(|worker| {
+                    self.slice(
+                        (tile, FIRST_WORKER + worker),
+                        name,
+                        start,
+                        cycles,
+                        json!({"cycles": cycles}),
+                    )
+                });
+            }
+        }
+        self.room = self.room.saturating_sub(self.events.len() - before);
+    }
+}
+
+/// Perfetto wants thread ids that differ across processes.
+fn tid(process: usize, track: usize) -> usize {
+    process * 100 + track
+}
