@@ -277,3 +277,47 @@ fn cast_to(args: &mut Args<'_>, dtype: DType) -> Result<Op> {
     }
     Ok(differentiable(&[&x], dtype, Expr::Input(0), |_, _, dy| dy)?.domain(0, Domain::OfOutput))
 }
+
+pub(super) fn gelu(args: &mut Args<'_>) -> Result<Op> {
+    use std::f64::consts::{FRAC_1_SQRT_2, FRAC_2_SQRT_PI};
+    const CUBIC: f64 = 0.044_715;
+    let (input, x, root) = (args.floats(0)?, Expr::Input(0), FRAC_2_SQRT_PI * FRAC_1_SQRT_2);
+    let square = x.then(Unary::Square);
+    // A curve from -1 to 1, and its slope.
+    let (curve, slope) = if args.choice("approximate", &["none", "tanh"])? == "tanh" {
+        let curve = (&x * (&square * (CUBIC * root) + root)).then(Unary::Tanh);
+        (
+            curve.clone(),
+            (Expr::from(1.0) - curve.then(Unary::Square)) * (square * (3.0 * CUBIC * root) + root),
+        )
+    } else {
+        ((&x * FRAC_1_SQRT_2).then(Unary::Erf), (square * -0.5).then(Unary::Exp) * root)
+    };
+    differentiable(&[&input], input.dtype(), &x * (&curve + 1.0) * 0.5, move |_, _, dy| {
+        dy * (&curve + &x * &slope + 1.0) * 0.5
+    })
+}
+
+/// Inference only, in which it is the identity and its mask is all true.
+pub(super) fn dropout(args: &mut Args<'_>) -> Result<Op> {
+    let x = args.floats(0)?;
+    // These matter in training alone.
+    let _ = (args.float("ratio")?, args.int("seed")?, args.optional(1));
+    let trains = args.flag("training_mode", false)?
+        || (args.opset < 7 && !args.flag("is_test", true)?)
+        || args
+            .constant("training_mode", 2)?
+            .is_some_and(|mode| mode.numbers::<i64>().contains(&1));
+    ensure!(!trains, "only inference is supported; export the model in evaluation mode");
+    let mask = TensorType::new(if args.opset < 10 { x.dtype() } else { DType::Bool }, x.shape());
+    let op = Op::new(&[&x], vec![x.kind.clone(), mask.clone()], move |builder, request| {
+        let x = request.inputs[0].clone();
+        Ok(vec![
+            x.clone(),
+            if request.wanted[1] { super::op::filled(builder, &mask, 1.0)? } else { x },
+        ])
+    });
+    Ok(op.role(0, Role::Passes).gradient(move |backward, _| {
+        Ok(backward.incoming(0).unwrap_or_else(|| backward.emit(super::zeros(x.kind.clone()))))
+    }))
+}

@@ -39,7 +39,19 @@ pub(super) fn reduction(args: &mut Args<'_>, kind: Reduction) -> Result<Op> {
     if !args.flag("noop_with_empty_axes", false)? && axes.is_empty() {
         axes.extend(0..x.rank());
     }
-    let (shape, reduced) = (output_shape(args, &x, &axes)?, axes.clone());
+    let shape = output_shape(args, &x, &axes)?;
+    reduced(x, axes, shape, kind)
+}
+
+pub(super) fn global_average_pool(args: &mut Args<'_>) -> Result<Op> {
+    let x = args.floats(0)?;
+    let axes: Vec<usize> = (2..x.rank()).collect();
+    let shape = reduced_shape(x.shape(), &axes);
+    reduced(x, axes, shape, Reduction::Mean)
+}
+
+fn reduced(x: Value, axes: Vec<usize>, shape: Vec<usize>, kind: Reduction) -> Result<Op> {
+    let reduced = axes.clone();
     let op = Op::simple(&[&x], TensorType::new(x.dtype(), &*shape), move |builder, x| {
         kind.lower(builder, &x[0], &reduced)?.reshape(&shape)
     });

@@ -5,10 +5,12 @@ use super::elementwise::{self, arithmetic, predicate, unary, variadic};
 use super::mechanisms::expr::{Binary, Unary};
 use super::mechanisms::reduce::Combine;
 use super::op::Op;
-use super::reductions::{Reduction, position_of_extreme, reduction};
+use super::reductions::{Reduction, global_average_pool, position_of_extreme, reduction};
 use super::sort::{self, Direction};
 use super::views::{join, pad, reshape, slice};
-use super::{bucketize, constants, cumsum, expand, indexing, median, softmax};
+use super::{
+    bucketize, constants, cumsum, expand, indexing, median, normalization, pool, products, softmax,
+};
 use crate::error::Result;
 use crate::names::keyword;
 
@@ -95,7 +97,9 @@ table! {
         Clip => elementwise::clip,
         Div => |args| arithmetic(args, Binary::Div),
         Equal => |args| predicate(args, Binary::Equal),
+        Erf => |args| unary(args, Unary::Erf),
         Exp => |args| unary(args, Unary::Exp),
+        Gelu => elementwise::gelu,
         Greater => |args| predicate(args, Binary::Greater),
         GreaterOrEqual => |args| predicate(args, Binary::GreaterOrEqual),
         Less => |args| predicate(args, Binary::Less),
@@ -110,9 +114,11 @@ table! {
         Or => |args| predicate(args, Binary::Or),
         Pow => |args| arithmetic(args, Binary::Pow),
         Reciprocal => |args| unary(args, Unary::Reciprocal),
+        Relu => |args| unary(args, Unary::Relu),
         Sigmoid => |args| unary(args, Unary::Sigmoid),
         Sqrt => |args| unary(args, Unary::Sqrt),
         Sub => |args| arithmetic(args, Binary::Sub),
+        Sum => |args| variadic(args, Binary::Add),
         Tanh => |args| unary(args, Unary::Tanh),
         Where => elementwise::select,
     }
@@ -125,7 +131,20 @@ table! {
         ReduceMean => |args| reduction(args, Reduction::Mean),
         ReduceMin => |args| reduction(args, Reduction::Plain(Combine::Min)),
         ReduceSum => |args| reduction(args, Reduction::Plain(Combine::Sum)),
+        ReduceSumSquare => |args| reduction(args, Reduction::Plain(Combine::SumOfSquares)),
         Softmax => softmax::softmax,
+    }
+    "networks" {
+        AveragePool => pool::average_pool,
+        BatchNormalization => normalization::batch_norm,
+        Conv => products::conv,
+        Dropout => elementwise::dropout,
+        Gemm => products::gemm,
+        GlobalAveragePool => global_average_pool,
+        LayerNormalization => normalization::layer_norm,
+        LRN => normalization::lrn,
+        MatMul => products::matmul,
+        MaxPool => pool::max_pool,
     }
     "indexing" {
         Gather => indexing::gather,

@@ -55,6 +55,8 @@ target! {
     tile_bytes: u64, 1.0..=1e12, [256 << 10, 624 << 10, 624 << 10];
     /// Kept on every tile for kernel code and stacks
     reserved_bytes: u64, 0.0..=1e12, [8 << 10; 3];
+    /// The share of a tile's memory that a planned op may use for its operands and partials
+    memory_share: f64, 0.0..=1.0, [0.6; 3];
     /// Tile clock
     clock_hz: u64, 1e3..=1e11, [1_600_000_000, 1_325_000_000, 1_850_000_000];
     /// Workers on a tile; each issues once in this many cycles
@@ -160,6 +162,10 @@ impl Target {
 
     pub(crate) fn cycles_in(&self, nanoseconds: f64) -> f64 {
         nanoseconds * self.clock_hz as f64 / 1e9
+    }
+
+    pub(crate) fn planning_bytes(&self) -> usize {
+        (self.tile_bytes as f64 * self.memory_share) as usize
     }
 
     /// The busiest worker's share of `items`.

@@ -4,7 +4,7 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use super::partition::{DEFAULT_MEMORY_SHARE, Partition, best_split, boxes};
+use super::partition::{Partition, best_split, boxes};
 use crate::error::{Result, invalid};
 use crate::program::{Operand, ProgramBuilder, guess_cycles};
 use crate::tensor::shape::{MAX_ELEMENTS, even_cuts, pick};
@@ -68,7 +68,7 @@ impl Lookup {
         let (table, values) = (groups * rows * width * bytes, groups * indices * width * bytes);
         let picks = self.access == Access::Read && split[ROW] > 1;
         let streamed = groups * indices * INDEX_BYTES + values * (1 + usize::from(picks));
-        let share = (target.tile_bytes as f64 * DEFAULT_MEMORY_SHARE) as usize;
+        let share = target.planning_bytes();
         let most_chunks = MAX_CHUNKS.min(self.indices / split[INDEX]).max(1);
         let chunks = streamed
             .div_ceil(share.saturating_sub(table).max(share / 4).max(1))

@@ -1,5 +1,7 @@
 //! The few distributed kernels that all ops are made of.
 
+pub(crate) mod arrangement;
+pub(crate) mod contraction;
 pub(crate) mod counted_loop;
 pub(crate) mod expr;
 pub(crate) mod gather;
@@ -13,3 +15,4 @@ pub(crate) mod rows;
 pub(crate) mod scan;
 pub(crate) mod scatter;
 pub(crate) mod stages;
+pub(crate) mod window;

@@ -5,9 +5,6 @@ use std::ops::Range;
 use crate::tensor::shape::{coordinates, even_cuts, strides};
 use crate::tensor::{Mapping, RegionsBuilder, TileId};
 
-/// The share of a tile's memory that a planned op may use for its temporaries, as in PopLibs.
-pub(crate) const DEFAULT_MEMORY_SHARE: f64 = 0.6;
-
 /// Numbers of parts worth trying for `len`, up to `most`: each gives smaller parts than the last,
 /// and past the first few they grow by a fifth.
 pub(crate) fn counts(len: usize, most: usize) -> impl Iterator<Item = usize> {

@@ -1,0 +1,170 @@
+//! What one tile's block costs, on the matrix unit (AMP) or the vector unit, whichever is faster.
+//!
+//! The rates are those of PopLibs' `poplin/PerformanceEstimation.hpp`; docs/cost-model.md has each.
+
+use crate::tensor::DType;
+use crate::tiles::{Estimate, Target};
+
+/// Issues to start on each line of outputs for each tap of a window, where lines are not contiguous.
+const LINE_ISSUES: f64 = 12.0;
+/// Cycles for each byte that is gathered into the matrix unit's order, in 8-byte pieces.
+const GATHER_CYCLES_PER_BYTE: f64 = 0.44;
+
+/// The sizes of a block.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Sizes {
+    pub(super) groups: usize,
+    pub(super) rows: usize,
+    pub(super) inner: usize,
+    pub(super) columns: usize,
+    /// Over the whole field.
+    pub(super) outputs: usize,
+    pub(super) taps: usize,
+    pub(super) inputs: usize,
+    /// Outputs along the field's last axis.
+    pub(super) line: usize,
+    /// One tap in this many falls on an input, and not on the zeros between inputs.
+    pub(super) sparseness: usize,
+}
+
+impl Sizes {
+    pub(super) fn left(&self) -> usize {
+        self.groups * self.rows * self.inputs * self.inner
+    }
+
+    pub(super) fn right(&self) -> usize {
+        self.groups * self.inner * self.taps * self.columns
+    }
+
+    pub(super) fn results(&self) -> usize {
+        self.groups * self.rows * self.outputs * self.columns
+    }
+}
+
+/// Inner elements that one pass of the matrix unit takes.
+pub(super) fn amp_depth(dtype: DType) -> usize {
+    32 / dtype.tile_bytes()
+}
+
+/// `turned` says which operands arrive transposed.
+pub(super) fn estimate(
+    target: &Target,
+    dtype: DType,
+    sizes: &Sizes,
+    turned: [bool; 2],
+) -> Estimate {
+    let (vector, mut ways) = (on_vector_unit(target, dtype, sizes), [None, None, None]);
+    if dtype.is_float() {
+        let (positions, depth) = (sizes.rows * sizes.outputs, sizes.inner * sizes.taps);
+        let transposing = |estimate: Estimate, left: bool| {
+            let elements =
+                usize::from(left) * sizes.left() + usize::from(turned[1]) * sizes.right();
+            estimate.tile(
+                "elements transposed",
+                elements,
+                if dtype == DType::F16 { 0.25 } else { 0.75 },
+            )
+        };
+        // A window's taps are taken one at a time, or else gathered to look like more inner elements.
+        let lines = if sizes.taps > 1 && sizes.outputs > 1 { positions / sizes.line } else { 0 };
+        let each_tap = Product {
+            streamed: positions.div_ceil(sizes.sparseness),
+            lines,
+            depth: sizes.inner,
+            held: sizes.columns,
+            times: sizes.groups * sizes.taps,
+        };
+        ways[0] = Some(transposing(each_tap.on_amp(target, dtype), turned[0]));
+        let gathered = if sizes.taps > 1 && sizes.outputs > 1 {
+            sizes.groups * positions * depth * dtype.tile_bytes()
+        } else {
+            0
+        };
+        for (way, (streamed, held)) in
+            ways[1..].iter_mut().zip([(positions, sizes.columns), (sizes.columns, positions)])
+        {
+            let whole = Product { streamed, lines: 0, depth, held, times: sizes.groups }
+                .on_amp(target, dtype);
+            *way = Some(
+                transposing(
+                    whole.tile("bytes gathered", gathered, GATHER_CYCLES_PER_BYTE),
+                    turned[0] && gathered == 0,
+                )
+                .scratch(gathered.min(GATHER_BUFFER_BYTES)),
+            );
+        }
+    }
+    let best = ways
+        .into_iter()
+        .flatten()
+        .fold(vector, |best, way| if way.cycles() < best.cycles() { way } else { best });
+    // Partials are zeroed first, and f16 results are cast from them afterwards; both go two to an issue.
+    best.worker(
+        "partials zeroed or cast by the busiest worker",
+        target.per_worker(sizes.results()),
+        if dtype == DType::F16 { 1.0 } else { 0.5 },
+    )
+}
+
+/// Gathered operands are made and used a part at a time, in a buffer of at most this.
+const GATHER_BUFFER_BYTES: usize = 16 << 10;
+
+/// A product in which one operand is held in the matrix unit, a part at a time, while the other streams by.
+struct Product {
+    streamed: usize,
+    lines: usize,
+    depth: usize,
+    held: usize,
+    times: usize,
+}
+
+impl Product {
+    fn on_amp(&self, target: &Target, dtype: DType) -> Estimate {
+        let (macs, issues, start) = if dtype == DType::F16 {
+            (target.amp_f16_macs, 4.0, 19.0)
+        } else {
+            (target.amp_f32_macs, 8.0, 22.0)
+        };
+        let width = ((macs as f64 * issues) as usize / amp_depth(dtype)).max(1);
+        let passes = self.times * self.depth.div_ceil(amp_depth(dtype)) * self.held.div_ceil(width);
+        let load = (width * 32) as f64 / target.amp_load_bytes as f64;
+        Estimate::launch(target, self.streamed)
+            .tile("set-up", 1, 50.0)
+            .tile(
+                "passes, each loading and filling the matrix unit",
+                passes,
+                25.0 + load + start * target.workers as f64,
+            )
+            .worker(
+                "lines started by the busiest worker",
+                passes * target.per_worker(self.lines),
+                LINE_ISSUES,
+            )
+            .worker(
+                "rows streamed by the busiest worker",
+                passes * target.per_worker(self.streamed),
+                issues,
+            )
+    }
+}
+
+/// Each result is a dot product, vectorised along the groups or along the inner elements.
+fn on_vector_unit(target: &Target, dtype: DType, sizes: &Sizes) -> Estimate {
+    let (width, issues) = if dtype.is_float() { (8 / dtype.tile_bytes(), 2.0) } else { (1, 7.0) };
+    let (results, taps) =
+        (sizes.rows * sizes.outputs * sizes.columns, sizes.taps.div_ceil(sizes.sparseness));
+    let along_groups = (results * sizes.groups.div_ceil(width), taps * sizes.inner);
+    let along_inner = (results * sizes.groups, taps * sizes.inner.div_ceil(width));
+    let (sums, steps) = [along_groups, along_inner]
+        .into_iter()
+        .min_by_key(|(sums, steps)| target.per_worker(*sums) * (steps + 5))
+        .unwrap_or(along_inner);
+    Estimate::launch(target, sums)
+        .tile("set-up", 1, 50.0)
+        .worker("sums started by the busiest worker", target.per_worker(sums), 10.0)
+        .worker(
+            "vector multiply-adds by the busiest worker",
+            target.per_worker(sums) * steps,
+            issues,
+        )
+}

@@ -1,0 +1,108 @@
+//! MatMul and Gemm.
+
+use super::Product;
+use crate::error::{Result, ensure};
+use crate::ops::args::Args;
+use crate::ops::elementwise::check_same_type;
+use crate::ops::mechanisms::arrangement::Arrangement;
+use crate::ops::mechanisms::contraction::Contraction;
+use crate::ops::op::Op;
+use crate::tensor::{DType, TensorType, shape};
+
+/// From the arrangements of the two operands and the result.
+fn product(dtype: DType, sides: [Arrangement; 3], scale: f64) -> Product {
+    let (left, columns) = (&sides[0].merged, sides[1].merged[2]);
+    let problem = Contraction {
+        dtype,
+        rows: left[0],
+        groups: left[1],
+        inner: left[2],
+        columns,
+        field: Vec::new(),
+        has_channel_rows: false,
+    };
+    Product { problem, sides: sides.map(Into::into), scale }
+}
+
+pub(crate) fn matmul(args: &mut Args<'_>) -> Result<Op> {
+    let (a, b) = (args.numbers(0)?, args.numbers(1)?);
+    let dtype = check_same_type(&[&a, &b])?;
+    ensure!(
+        a.rank() > 0 && b.rank() > 0,
+        "{} and {} cannot be multiplied as matrices",
+        a.kind,
+        b.kind
+    );
+    // A vector is a matrix of one row or one column, and both get the same number of batch axes.
+    let rank = a.rank().max(b.rank()).max(2);
+    let padded = |shape: &[usize]| [&vec![1; rank - shape.len()], shape].concat();
+    let (left, right) =
+        (padded(a.shape()), padded(&[b.shape(), &[1][..usize::from(b.rank() == 1)]].concat()));
+    let (row, column) = (rank - 2, rank - 1);
+    ensure!(
+        left[column] == right[row],
+        "{} and {} cannot be multiplied as matrices",
+        a.kind,
+        b.kind
+    );
+    let batch = shape::broadcast(&left[..row], &right[..row])?;
+    let result = [&batch[..], &[left[row], right[column]]].concat();
+    shape::checked_len(&result)?;
+
+    // A batch axis that only one operand has is more of that operand's rows or columns.
+    let axes = |keep: &dyn Fn(usize) -> bool, more: &[usize]| {
+        (0..row).filter(|&axis| keep(axis)).chain(more.iter().copied()).collect::<Vec<_>>()
+    };
+    let (is_rows, is_columns) =
+        (|axis: usize| right[axis] == 1, |axis: usize| right[axis] != 1 && left[axis] == 1);
+    let (rows, columns, groups) = (
+        axes(&is_rows, &[row]),
+        axes(&is_columns, &[column]),
+        axes(&|axis| !is_rows(axis) && !is_columns(axis), &[]),
+    );
+    let sides = [
+        Arrangement::new(&left, &[rows.clone(), groups.clone(), axes(&is_columns, &[column])]),
+        Arrangement::new(&right, &[axes(&is_rows, &[row]), groups.clone(), columns.clone()]),
+        Arrangement::new(&result, &[rows, groups, columns]),
+    ];
+    let own = [(a.rank() > 1, left[row]), (b.rank() > 1, right[column])];
+    let shape: Vec<usize> =
+        batch.into_iter().chain(own.into_iter().filter(|axis| axis.0).map(|axis| axis.1)).collect();
+    Ok(product(dtype, sides, 1.0).into_op(a, b, None, TensorType::new(dtype, shape)))
+}
+
+pub(crate) fn gemm(args: &mut Args<'_>) -> Result<Op> {
+    let (a, b, c) = (args.numbers(0)?, args.numbers(1)?, args.optional(2));
+    let dtype = check_same_type(&[&a, &b].into_iter().chain(&c).collect::<Vec<_>>())?;
+    ensure!(a.rank() == 2 && b.rank() == 2, "it takes two matrices, not {} and {}", a.kind, b.kind);
+    if args.opset < 7 {
+        args.flag("broadcast", false)?;
+    }
+    let matrix = |shape: &[usize], is_transposed: bool| {
+        Arrangement::new(
+            shape,
+            &[vec![usize::from(is_transposed)], Vec::new(), vec![usize::from(!is_transposed)]],
+        )
+    };
+    let (left, right) = (
+        matrix(a.shape(), args.flag("transA", false)?),
+        matrix(b.shape(), args.flag("transB", false)?),
+    );
+    ensure!(
+        left.merged[2] == right.merged[0],
+        "{} and {} cannot be multiplied as matrices",
+        a.kind,
+        b.kind
+    );
+    let (shape, alpha, beta) =
+        ([left.merged[0], right.merged[2]], args.float("alpha")?, args.float("beta")?);
+    if let Some(c) = &c {
+        ensure!(
+            shape::broadcast(c.shape(), &shape)? == shape,
+            "{} cannot be broadcast to {shape:?}",
+            c.kind
+        );
+    }
+    let product = product(dtype, [left, right, matrix(&shape, false)], alpha.unwrap_or(1.0));
+    Ok(product.into_op(a, b, c.map(|c| (c, beta.unwrap_or(1.0))), TensorType::new(dtype, shape)))
+}
