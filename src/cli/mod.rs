@@ -2,6 +2,8 @@
 
 mod check;
 mod compare;
+mod explain;
+mod learn;
 mod options;
 mod output;
 mod progress;
@@ -44,8 +46,10 @@ struct Cli {
 enum Command {
     Run(run::Run),
     Compare(compare::Compare),
+    Explain(explain::Explain),
     Tune(tune::Tune),
     Check(check::Check),
+    Learn(learn::Learn),
     /// List the supported ops and their algorithms
     Ops {
         /// Print one JSON document
@@ -74,6 +78,8 @@ fn execute(command: Command, matches: &clap::ArgMatches) -> Result<Status> {
     match command {
         Command::Run(run) => return run.execute(),
         Command::Compare(compare) => return compare.execute(matches),
+        Command::Explain(explain) => return explain.execute(),
+        Command::Learn(learn) => learn.execute()?,
         Command::Tune(tune) => return tune.execute(),
         Command::Check(check) => return check.execute(),
         Command::Ops { json: true } => output::print_json(&catalogue::ops_json())?,

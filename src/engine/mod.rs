@@ -11,6 +11,7 @@ mod store;
 #[cfg(test)]
 mod tests;
 mod values;
+pub(crate) mod watch;
 
 use std::sync::Arc;
 

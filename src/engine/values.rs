@@ -15,12 +15,26 @@ pub(super) struct Finished {
     pub(super) outputs: Vec<(String, Array)>,
 }
 
+/// Is shown the values before each run of a step, and again after it.
+pub(super) trait Observer {
+    fn before(&mut self, step: usize, store: &mut Store<'_>) -> Result<()>;
+    fn after(&mut self, step: usize, store: &mut Store<'_>) -> Result<()>;
+}
+
 pub(super) fn run(program: &Program, host: &Host) -> Result<Finished> {
+    run_observed(program, host, None)
+}
+
+pub(super) fn run_observed<'a>(
+    program: &'a Program,
+    host: &'a Host,
+    observer: Option<&'a mut dyn Observer>,
+) -> Result<Finished> {
     program.check_trips()?;
     let liveness = program.liveness();
     check_host_memory(program, &liveness)?;
-    let mut machine =
-        Machine { program, host, store: Store::new(program), runs: vec![0; program.steps.len()] };
+    let (store, runs) = (Store::new(program), vec![0; program.steps.len()]);
+    let mut machine = Machine { program, host, store, runs, observer };
     let mut unread = last_reads(program);
     for item in &program.control {
         machine.follow(item)?;
@@ -85,6 +99,7 @@ struct Machine<'a> {
     host: &'a Host,
     store: Store<'a>,
     runs: Vec<u64>,
+    observer: Option<&'a mut dyn Observer>,
 }
 
 impl Machine<'_> {
@@ -99,8 +114,10 @@ impl Machine<'_> {
                 let op = &self.program.ops[step.op.0].name;
                 self.host.report("running", op, index, self.runs.len());
                 self.runs[index] += 1;
+                self.observer.iter_mut().try_for_each(|o| o.before(index, &mut self.store))?;
                 step::run(self.program, step, &mut self.store, self.host.threads)
-                    .map_err(|error| error.about(format_args!("op `{op}`")))
+                    .map_err(|error| error.about(format_args!("op `{op}`")))?;
+                self.observer.iter_mut().try_for_each(|o| o.after(index, &mut self.store))
             }
             Control::Repeat { trips, body } => (0..*trips).try_for_each(|_| self.follow_all(body)),
             Control::While { name, test, flag, body, limit } => {

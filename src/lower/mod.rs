@@ -12,6 +12,7 @@ mod network;
 mod simulation;
 
 pub(crate) use choices::Choices;
+pub(crate) use grow::Lowered;
 pub(crate) use network::{Network, Source};
 pub(crate) use simulation::Prepared;
 pub use simulation::Simulation;

@@ -1,0 +1,161 @@
+//! Recording every value that a small run moves or writes.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use bytes::Bytes;
+
+use super::Host;
+use super::store::Store;
+use super::values::{self, Observer};
+use crate::error::{Error, Result};
+use crate::program::{Origin, Program};
+use crate::tensor::nest::GO_ON;
+use crate::tensor::{Array, TileId, VarId};
+use crate::threads::Threads;
+
+/// Limits on a run that is watched, beyond which nobody would read it.
+const MAX_TENSOR_VALUES: usize = 1024;
+const MAX_STEPS: usize = 200;
+const MAX_VALUES: usize = 20_000;
+
+pub(crate) struct Recording {
+    /// The inputs and weights.
+    pub(crate) start: Vec<Piece>,
+    /// One for each run of a step.
+    pub(crate) frames: Vec<Frame>,
+}
+
+pub(crate) struct Frame {
+    pub(crate) step: usize,
+    /// What left a tile, and the tiles that it reached.
+    pub(crate) sent: Vec<(Piece, Vec<TileId>)>,
+    /// Each tile's share of the variables that the step wrote.
+    pub(crate) written: Vec<Piece>,
+    /// The variables whose memory is free after it.
+    pub(crate) freed: Vec<VarId>,
+}
+
+/// Some of one variable's values on one tile, in the order in which they are stored.
+pub(crate) struct Piece {
+    pub(crate) var: VarId,
+    pub(crate) tile: TileId,
+    pub(crate) values: Array,
+}
+
+impl Program {
+    /// Runs on values and records them, or refuses a run that is too big to read.
+    pub(crate) fn watch(&self, host: &Host) -> Result<Recording> {
+        if let Some(big) = self.variables.iter().find(|v| v.footprint().len() > MAX_TENSOR_VALUES) {
+            return Err(too_big(format!(
+                "`{}` has {} values, over the limit of {MAX_TENSOR_VALUES} in a tensor",
+                big.name,
+                big.footprint().len()
+            )));
+        }
+        let mut recorder = Recorder { program: self, frames: Vec::new(), values: 0 };
+        let is_given = |var: &VarId| !matches!(self.variables[var.index()].origin, Origin::Temporary);
+        let given = (0..self.variables.len()).map(VarId::new).filter(is_given);
+        let start = recorder.shares(given.collect(), &mut Store::new(self))?;
+        values::run_observed(self, host, Some(&mut recorder))?;
+        let mut frames = recorder.frames;
+        self.mark_freed(&mut frames);
+        Ok(Recording { start, frames })
+    }
+
+    /// What a loop uses is freed only after its last trip.
+    fn mark_freed(&self, frames: &mut [Frame]) {
+        let is_kept = |var: &VarId| {
+            matches!(self.variables[var.index()].origin, Origin::Weight(_))
+                || self.outputs.iter().any(|output| output.1.vars().contains(var))
+        };
+        for (step, dying) in self.liveness().dying.into_iter().enumerate() {
+            if let Some(last) = frames.iter_mut().rfind(|frame| frame.step <= step) {
+                last.freed.extend(dying.into_iter().filter(|var| !is_kept(var)));
+            }
+        }
+    }
+}
+
+fn too_big(cause: String) -> Error {
+    Error::Limit(format!("--steps is for small runs, and {cause}; use smaller shapes or fewer tiles"))
+}
+
+struct Recorder<'a> {
+    program: &'a Program,
+    frames: Vec<Frame>,
+    /// How many have been recorded.
+    values: usize,
+}
+
+impl Recorder<'_> {
+    fn piece(
+        &mut self,
+        var: VarId,
+        tile: TileId,
+        addresses: impl ExactSizeIterator<Item = usize>,
+        store: &mut Store<'_>,
+    ) -> Result<Piece> {
+        let (dtype, len) = (self.program.variables[var.index()].dtype, addresses.len());
+        self.values += len;
+        if self.values > MAX_VALUES {
+            return Err(too_big(format!("this one shows over the limit of {MAX_VALUES} values")));
+        }
+        store.touch(var, Threads::ONE);
+        let (stored, size) = (store.bytes(var), dtype.host_bytes());
+        let bytes: Bytes = addresses.flat_map(|at| &stored[at * size..][..size]).copied().collect();
+        Ok(Piece { var, tile, values: Array::from_bytes(dtype, &[len], bytes)? })
+    }
+
+    /// Ordered by tile.
+    fn shares(&mut self, vars: BTreeSet<VarId>, store: &mut Store<'_>) -> Result<Vec<Piece>> {
+        let mut pieces = Vec::new();
+        for var in vars {
+            let footprint = self.program.variables[var.index()].footprint();
+            for &tile in footprint.tiles() {
+                pieces.push(self.piece(var, tile, footprint.addresses(tile), store)?);
+            }
+        }
+        pieces.sort_by_key(|piece| piece.tile);
+        Ok(pieces)
+    }
+}
+
+impl Observer for Recorder<'_> {
+    fn before(&mut self, step: usize, store: &mut Store<'_>) -> Result<()> {
+        if self.frames.len() == MAX_STEPS {
+            return Err(too_big(format!("this one takes over the limit of {MAX_STEPS} steps")));
+        }
+        let mut receivers: BTreeMap<(TileId, VarId, usize), BTreeSet<TileId>> = BTreeMap::new();
+        for route in &self.program.steps[step].routes {
+            for (receiver, pattern) in route.wanted.tiles() {
+                for wanted in route.wanted.nests(pattern) {
+                    let _ = route.source.locate(&wanted, &mut |slot, sender, nest| {
+                        if sender != receiver {
+                            nest.for_each(|point| {
+                                let key = (sender, route.source.vars()[slot], point.from as usize);
+                                receivers.entry(key).or_default().insert(receiver);
+                            });
+                        }
+                        GO_ON
+                    });
+                }
+            }
+        }
+        let mut messages: BTreeMap<_, Vec<usize>> = BTreeMap::new();
+        for ((sender, var, address), tiles) in receivers {
+            messages.entry((sender, Vec::from_iter(tiles), var)).or_default().push(address);
+        }
+        let mut sent = Vec::new();
+        for ((sender, tiles, var), addresses) in messages {
+            sent.push((self.piece(var, sender, addresses.into_iter(), store)?, tiles));
+        }
+        self.frames.push(Frame { step, sent, written: Vec::new(), freed: Vec::new() });
+        Ok(())
+    }
+
+    fn after(&mut self, step: usize, store: &mut Store<'_>) -> Result<()> {
+        let written = self.shares(self.program.steps[step].writes.iter().copied().collect(), store)?;
+        self.frames.last_mut().expect("`before` began the frame").written = written;
+        Ok(())
+    }
+}

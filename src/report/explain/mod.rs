@@ -1,0 +1,121 @@
+//! Why a tensor lies where it does, and why an op costs what it does.
+
+mod op;
+mod tensor;
+mod tile_map;
+
+use serde::Serialize;
+
+use super::format::count;
+use crate::error::{Result, invalid};
+use crate::lower::{Lowered, Network, Prepared};
+use crate::model::graph::Graph;
+use crate::names::suggest;
+use crate::ops::ValueId;
+use crate::profile::{Counts, FORMAT, Profile};
+use crate::tensor::TileId;
+
+/// What the user asked about.
+pub(crate) enum Subject {
+    Tensor(ValueId),
+    Op(String),
+}
+
+impl Subject {
+    /// `op:` or `tensor:` before a name says which is meant.
+    pub(crate) fn find(typed: &str, graph: &Graph, network: &Network) -> Result<Self> {
+        // The graph has the ops that were folded away, and the network those of the backward pass.
+        let ops = graph.nodes.iter().map(|node| node.name.as_str());
+        let ops = ops.chain(network.nodes.iter().map(|node| node.name.as_str()));
+        let mut ops: Vec<&str> = ops.collect();
+        ops.sort_unstable();
+        ops.dedup();
+        let op = |name: &str| ops.contains(&name).then(|| Self::Op(name.to_owned()));
+        let tensor = |name: &str| network.find(name).map(Self::Tensor);
+        let prefixed = match typed.split_once(':') {
+            Some(("tensor", name)) => Some(tensor(name)),
+            Some(("op", name)) => Some(op(name).ok_or_else(|| {
+                invalid!("there is no op `{name}`; {}", suggest(name, ops.iter().copied()))
+            })),
+            _ => None,
+        };
+        match (prefixed, op(typed), tensor(typed).ok()) {
+            (Some(Ok(subject)), ..) => Ok(subject),
+            (_, Some(_), Some(_)) => Err(invalid!(
+                "`{typed}` is both an op and a tensor; write `op:{typed}` or `tensor:{typed}`"
+            )),
+            (_, Some(subject), None) | (_, None, Some(subject)) => Ok(subject),
+            (Some(unknown), None, None) => unknown,
+            (None, None, None) => {
+                let tensors = network.tensors.iter().map(|tensor| tensor.name.as_str());
+                let advice = suggest(typed, tensors.chain(ops.iter().copied()));
+                Err(invalid!("there is no tensor or op `{typed}`; {advice}"))
+            }
+        }
+    }
+}
+
+/// It serialises to the JSON that `ipusim explain --json` prints.
+#[derive(Serialize)]
+pub(crate) struct Explanation {
+    format: u32,
+    #[serde(flatten)]
+    about: About,
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "lowercase")]
+enum About {
+    Tensor(tensor::Story),
+    Op(op::Story),
+}
+
+impl Explanation {
+    pub(crate) fn of(
+        subject: &Subject,
+        prepared: &Prepared,
+        lowered: &Lowered,
+        profile: &Profile,
+    ) -> Self {
+        let about = match subject {
+            Subject::Tensor(id) => About::Tensor(tensor::Story::of(*id, prepared, lowered)),
+            Subject::Op(name) => About::Op(op::Story::of(name, &prepared.network, profile)),
+        };
+        Self { format: FORMAT, about }
+    }
+
+    pub(crate) fn text(&self, in_colour: bool) -> String {
+        match &self.about {
+            About::Tensor(story) => story.text(in_colour),
+            About::Op(story) => story.text(),
+        }
+    }
+}
+
+/// Ascending tiles, such as `tiles 0-3, 7`.
+pub(super) fn tile_list(tiles: &[TileId]) -> String {
+    const MAX_RUNS: usize = 12;
+    let mut runs = tiles.chunk_by(|a, b| a.index() + 1 == b.index()).map(|run| match run {
+        [first, .., last] => format!("{first}-{last}"),
+        _ => run[0].to_string(),
+    });
+    let shown: Vec<String> = runs.by_ref().take(MAX_RUNS).collect();
+    let more = if runs.next().is_some() { ", …" } else { "" };
+    format!("tile{} {}{more}", if tiles.len() == 1 { "" } else { "s" }, shown.join(", "))
+}
+
+/// Cycles as the sum of their phases, less those that take none.
+pub(super) fn phase_sum(counts: &Counts) -> String {
+    let phases = [
+        (counts.sync_cycles, "sync"),
+        (counts.exchange_cycles, "exchange"),
+        (counts.compute_cycles, "compute"),
+    ];
+    let spent = phases.iter().filter(|phase| phase.0 > 0);
+    let parts: Vec<String> = spent.map(|(cycles, name)| format!("{} {name}", count(*cycles))).collect();
+    match &parts[..] {
+        [] => "0".to_owned(),
+        [only] => only.clone(),
+        _ => format!("{} = {}", parts.join(" + "), count(counts.cycles)),
+    }
+}

@@ -1,0 +1,167 @@
+//! An op's steps, and the arithmetic behind their cycles.
+
+use serde::Serialize;
+
+use super::phase_sum;
+use crate::lower::Network;
+use crate::ops::ValueId;
+use crate::profile::{Counts, OpProfile, Phases, Profile, StepProfile};
+use crate::report::format::{count, counted, percent, wrapped};
+use crate::report::summary::op_type;
+use crate::tensor::TileId;
+use crate::tiles::Target;
+
+#[derive(Serialize)]
+pub(super) struct Story {
+    name: String,
+    /// None for an op that does not run.
+    profile: Option<OpProfile>,
+    inputs: Vec<String>,
+    outputs: Vec<String>,
+    plan: Vec<String>,
+    steps: Vec<Step>,
+    #[serde(skip)]
+    run_cycles: u64,
+}
+
+#[derive(Serialize)]
+struct Step {
+    cause: String,
+    runs: u64,
+    /// For one run, as are the parts.
+    #[serde(flatten)]
+    counts: Counts,
+    slowest_tile: Option<TileId>,
+    parts: Vec<Part>,
+}
+
+#[derive(Serialize)]
+struct Part {
+    phase: &'static str,
+    cycles: u64,
+    why: String,
+    /// They add up to `cycles`, for the kernel.
+    terms: Vec<Term>,
+}
+
+#[derive(Serialize)]
+struct Term {
+    what: &'static str,
+    count: u64,
+    each: f64,
+    cycles: u64,
+}
+
+impl Story {
+    pub(super) fn of(name: &str, network: &Network, profile: &Profile) -> Self {
+        let describe = |id: ValueId| {
+            let tensor = network.tensor(id);
+            format!("`{}` {}", tensor.name, tensor.kind)
+        };
+        let node = network.nodes.iter().find(|node| node.name == name);
+        let op = profile.op(name);
+        let steps = profile.steps.iter().filter(|step| profile.ops[step.op].name == name);
+        Self {
+            name: name.to_owned(),
+            profile: op.cloned(),
+            inputs: node.iter().flat_map(|n| &n.op.inputs).map(|i| describe(i.id)).collect(),
+            outputs: node.iter().flat_map(|n| &n.outputs).map(|&id| describe(id)).collect(),
+            plan: op.map(|op| op.plan.clone()).unwrap_or_default(),
+            steps: steps.map(|step| Step::of(step, &profile.target.full)).collect(),
+            run_cycles: profile.totals.cycles,
+        }
+    }
+
+    pub(super) fn text(&self) -> String {
+        let Some(op) = &self.profile else {
+            let why = "it was worked out when the model was loaded, or no output needs it";
+            return wrapped(&format!("Op `{}` does not run: {why}.", self.name), "");
+        };
+        let mut text = wrapped(&format!("Op `{}`: {}", op.name, op_type(op)), "  ");
+        for (verb, tensors) in [("reads", &self.inputs), ("gives", &self.outputs)] {
+            if !tensors.is_empty() {
+                text += &wrapped(&format!("  {verb} {}", tensors.join(", ")), "    ");
+            }
+        }
+        text.extend(self.plan.iter().map(|plan| wrapped(&format!("  plan: {plan}"), "    ")));
+        if self.steps.is_empty() {
+            return text + "\nIt has no steps and takes no cycles: it moves and computes nothing.\n";
+        }
+        for (number, step) in (1..).zip(&self.steps) {
+            text += "\n";
+            text += &step.text(number);
+        }
+        let (sum, share) = (phase_sum(&op.counts), percent(op.counts.cycles, self.run_cycles));
+        text + "\n" + &wrapped(&format!("Estimated cycles: {sum}, {share} of the run."), "  ")
+    }
+}
+
+impl Step {
+    fn of(step: &StepProfile, target: &Target) -> Self {
+        let (counts, Phases { pack, sync, schedule, latency, place, kernel }) =
+            (step.counts, step.phases);
+        let part = |phase, cycles, why: &str| Part {
+            phase,
+            cycles,
+            why: why.to_owned(),
+            terms: Vec::new(),
+        };
+        let traffic = format!(
+            "{} sent in {}, {} received; the busiest port alone needs {}",
+            counted(counts.bytes_sent, "byte"),
+            counted(counts.messages, "message"),
+            count(counts.bytes_received),
+            counted(counts.exchange_bound_cycles, "cycle")
+        );
+        let mut parts = vec![
+            part("pack", pack, "the slowest tile gathers scattered elements to send"),
+            part("sync", sync, "all tiles meet at a barrier"),
+            part("exchange", schedule, &traffic),
+            part("latency", latency, "the data crosses the fabric"),
+            part("place", place, "the slowest tile copies elements into place"),
+        ];
+        if let Some((tile, estimate)) = &step.slowest {
+            let among = match step.kernel_tiles {
+                1 => "the only one at work".to_owned(),
+                tiles => format!("the slowest of {}", count(tiles)),
+            };
+            let (busy, workers) = (estimate.busy_workers, target.workers);
+            let why = format!("on tile {tile}, {among}, with {busy} of {workers} workers busy");
+            let terms = estimate.terms().iter().map(|term| Term {
+                what: term.what,
+                count: term.count,
+                each: term.each,
+                cycles: term.cycles(),
+            });
+            parts.push(Part { terms: terms.collect(), ..part("kernel", kernel, &why) });
+        }
+        parts.retain(|part| part.cycles > 0);
+        let slowest_tile = step.slowest.as_ref().map(|slowest| slowest.0);
+        Self { cause: step.cause.clone(), runs: step.runs, counts, slowest_tile, parts }
+    }
+
+    fn text(&self, number: usize) -> String {
+        let total = count(self.counts.cycles);
+        let width = total.len();
+        let indent = " ".repeat(width + 14);
+        let line = |label: &str, cycles: &str, why: &str| {
+            wrapped(format!("  {label:8}  {cycles:>width$}  {why}").trim_end(), &indent)
+        };
+        let mut text = wrapped(&format!("Step {number}: {}", self.cause), "  ");
+        for part in &self.parts {
+            text += &line(part.phase, &count(part.cycles), &part.why);
+            for term in &part.terms {
+                let each = (term.each * 1e3).round() / 1e3;
+                let (cycles, times) = (count(term.cycles), count(term.count));
+                text += &line("", "", &format!("{cycles:>width$} = {times} × {each}: {}", term.what));
+            }
+        }
+        if self.runs != 1 {
+            let all = count(self.counts.times(self.runs).cycles);
+            text += &line("total", &total, &format!("× {} = {all}", counted(self.runs, "trip")));
+        } else if self.parts.len() != 1 {
+            text += &line("total", &total, "");
+        }
+        text
+    }
+}

@@ -1,0 +1,175 @@
+//! Where a tensor lies, and who decided that.
+
+use serde::Serialize;
+
+use super::tile_list;
+use super::tile_map::TileMap;
+use crate::lower::{Lowered, Network, Prepared, Source};
+use crate::ops::ValueId;
+use crate::report::format::{bytes, count, counted, wrapped};
+use crate::tensor::{DType, Tensor, TensorType, TileId};
+
+/// Longer lists of names end in a count.
+const MAX_NAMES: usize = 8;
+
+#[derive(Serialize)]
+pub(super) struct Story {
+    name: String,
+    dtype: DType,
+    shape: Vec<usize>,
+    /// Sentences.
+    why: Vec<String>,
+    /// The ops from the tensor to the one that created its layout.
+    path: Vec<String>,
+    read_by: Vec<String>,
+    /// Empty for a view too ragged to count.
+    shares: Vec<Share>,
+    map: Option<TileMap>,
+    #[serde(skip)]
+    total_tiles: usize,
+    #[serde(skip)]
+    is_view: bool,
+}
+
+#[derive(Serialize)]
+struct Share {
+    tile: TileId,
+    elements: usize,
+}
+
+impl Story {
+    pub(super) fn of(id: ValueId, prepared: &Prepared, lowered: &Lowered) -> Self {
+        let (network, view) = (&prepared.network, lowered.tensors[id.0].as_ref());
+        let tensor = network.tensor(id);
+        let readers = network.live_nodes().filter(|n| n.1.op.inputs.iter().any(|i| i.id == id));
+        let path = lowered.creations.get(&id).into_iter().flat_map(|c| c.path.iter().rev());
+        let filled = view.filter(|view| view.len() > 0);
+        let mapping = filled.and_then(|view| view.mapping().ok());
+        let shares = mapping.iter().flat_map(|mapping| mapping.footprint().shares());
+        let is_view = filled.is_some_and(|view| is_view(id, view, network, lowered));
+        let why = match (view, filled) {
+            (None, _) => vec![
+                "It is on no tile: only shapes and attributes depend on it, or no output does."
+                    .to_owned(),
+            ],
+            (_, None) => vec!["It has no elements, and so is on no tile.".to_owned()],
+            (_, Some(view)) if is_view => why_view(id, view, network, lowered),
+            _ => why_stored(id, prepared, lowered),
+        };
+        Self {
+            name: tensor.name.clone(),
+            dtype: tensor.kind.dtype,
+            shape: tensor.kind.shape.clone(),
+            why,
+            path: path.map(|&node| network.nodes[node].name.clone()).collect(),
+            read_by: readers.map(|reader| reader.1.name.clone()).collect(),
+            shares: shares.map(|(tile, elements)| Share { tile, elements }).collect(),
+            map: filled.map(TileMap::of),
+            total_tiles: prepared.target.total_tiles(),
+            is_view,
+        }
+    }
+
+    pub(super) fn text(&self, in_colour: bool) -> String {
+        let kind = TensorType::new(self.dtype, &*self.shape);
+        let readers = match &self.read_by[..] {
+            [] => String::new(),
+            ops => format!(", read by {}", names(ops.iter().map(String::as_str))),
+        };
+        let mut text = wrapped(&format!("Tensor `{}`: {kind}{readers}", self.name), "  ");
+        text.extend(self.spread().iter().chain(&self.why).map(|s| wrapped(&format!("  {s}"), "  ")));
+        text.extend(self.map.iter().map(|map| format!("\n{}", map.text(in_colour))));
+        text
+    }
+
+    fn spread(&self) -> Option<String> {
+        let sizes = self.shares.iter().map(|share| share.elements);
+        let (least, most) = (sizes.clone().min()?, sizes.max()?);
+        let tiles: Vec<TileId> = self.shares.iter().map(|share| share.tile).collect();
+        let from = if least < most { format!("{} to ", count(least)) } else { String::new() };
+        let memory = match bytes((most * self.dtype.tile_bytes()) as u64) {
+            _ if self.is_view => String::new(),
+            size if least < most => format!(" (up to {size})"),
+            size => format!(" ({size})"),
+        };
+        Some(format!(
+            "On {} of {} ({}), with {from}{}{memory}{}.",
+            count(tiles.len()),
+            counted(self.total_tiles, "tile"),
+            tile_list(&tiles),
+            counted(most, "element"),
+            if tiles.len() > 1 { " on each" } else { "" }
+        ))
+    }
+}
+
+fn names<'a>(mut all: impl Iterator<Item = &'a str>) -> String {
+    let shown: Vec<String> = all.by_ref().take(MAX_NAMES).map(|name| format!("`{name}`")).collect();
+    match all.count() {
+        0 => shown.join(", "),
+        more => format!("{} and {} more", shown.join(", "), count(more)),
+    }
+}
+
+fn op_title(network: &Network, node: usize) -> String {
+    format!("`{}` ({})", network.nodes[node].name, network.nodes[node].op_type)
+}
+
+/// Whether an op gives the tensor without writing any of it.
+fn is_view(id: ValueId, view: &Tensor, network: &Network, lowered: &Lowered) -> bool {
+    let (Source::Node(node), program) = (&network.tensor(id).source, &lowered.program) else {
+        return false;
+    };
+    let steps = program.steps.iter().filter(|s| program.ops[s.op.0].name == network.nodes[*node].name);
+    !steps.flat_map(|step| &step.writes).any(|var| view.vars().contains(var))
+}
+
+fn why_view(id: ValueId, view: &Tensor, network: &Network, lowered: &Lowered) -> Vec<String> {
+    let stored = view.vars().iter().map(|var| lowered.program.variables[var.index()].name.as_str());
+    let (mut ops, mut current) = (Vec::new(), Some((id, view)));
+    while let Some((id, view)) = current
+        && let Source::Node(node) = network.tensor(id).source
+        && is_view(id, view, network, lowered)
+    {
+        ops.push(op_title(network, node));
+        let inputs = network.nodes[node].op.inputs.iter().map(|i| (i.id, lowered.view(i.id)));
+        current = inputs.into_iter().find(|i| i.1.vars().iter().any(|var| view.vars().contains(var)));
+    }
+    ops.reverse();
+    let mut why = vec![format!(
+        "It is a view of {} through {}: nothing is moved or copied.",
+        names(stored),
+        ops.join(" → ")
+    )];
+    if view.repeats() {
+        why.push("It repeats elements, each of which is stored once.".to_owned());
+    }
+    why
+}
+
+fn why_stored(id: ValueId, prepared: &Prepared, lowered: &Lowered) -> Vec<String> {
+    let (network, mut why) = (&prepared.network, Vec::new());
+    if let Source::Node(node) = network.tensor(id).source {
+        why.push(format!("It is written by {}.", op_title(network, node)));
+    }
+    match (prepared.choices.layouts.get(&id), lowered.creations.get(&id)) {
+        (Some(layout), _) if network.is_created(id) => {
+            why.push(format!("Its layout is {layout}, as you asked."));
+        }
+        (Some(layout), _) => {
+            why.push(format!("Its layout is {layout}, as you asked; that op pays for any copy."));
+        }
+        (None, None) => why.push("It lies where that op's last step left it.".to_owned()),
+        (None, Some(creation)) if creation.path.is_empty() => why.push(format!(
+            "Its layout is {}, the default: no op that it reaches asks for another.",
+            creation.layout
+        )),
+        (None, Some(creation)) => {
+            let path: Vec<_> = creation.path.iter().rev().map(|&n| op_title(network, n)).collect();
+            let (layout, creator) = (&creation.layout, op_title(network, creation.path[0]));
+            why.push(format!("Its layout is {layout}, created for {creator}."));
+            why.push(format!("The path there: `{}` → {}.", network.tensor(id).name, path.join(" → ")));
+        }
+    }
+    why
+}

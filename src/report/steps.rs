@@ -1,0 +1,59 @@
+//! A small run, step by step: what moved, and what each tile then holds.
+
+use super::explain::{phase_sum, tile_list};
+use super::format::{element, wrapped};
+use crate::engine::watch::{Piece, Recording};
+use crate::profile::Profile;
+use crate::program::Program;
+use crate::tensor::{Array, DType, VarId};
+
+const INDENT: &str = "          ";
+
+pub(crate) fn text(program: &Program, recording: &Recording, profile: &Profile) -> String {
+    let name = |var: VarId| program.variables[var.index()].name.as_str();
+    let holdings = |pieces: &[Piece]| -> String {
+        let line = |on_tile: &[Piece]| {
+            let share = |piece: &Piece| format!("{} = {}", name(piece.var), values(&piece.values));
+            let shares: Vec<String> = on_tile.iter().map(share).collect();
+            wrapped(&format!("  tile {}: {}", on_tile[0].tile, shares.join(" | ")), INDENT)
+        };
+        pieces.chunk_by(|a, b| a.tile == b.tile).map(line).collect()
+    };
+    let mut text = format!("At the start\n{}", holdings(&recording.start));
+    let mut trips = vec![0; profile.steps.len()];
+    for (number, frame) in (1..).zip(&recording.frames) {
+        let step = &profile.steps[frame.step];
+        trips[frame.step] += 1;
+        let trip = match step.runs {
+            1 => String::new(),
+            runs => format!(" (trip {} of {runs})", trips[frame.step]),
+        };
+        let op = &profile.ops[step.op].name;
+        text += "\n";
+        text += &wrapped(&format!("Step {number}, in `{op}`: {}{trip}", step.cause), "  ");
+        for (Piece { var, tile, values: sent }, receivers) in &frame.sent {
+            let (to, sent) = (tile_list(receivers), values(sent));
+            text += &wrapped(&format!("  tile {tile} → {to}: {sent} of {}", name(*var)), INDENT);
+        }
+        text += &holdings(&frame.written);
+        if !frame.freed.is_empty() {
+            let freed: Vec<&str> = frame.freed.iter().map(|&var| name(var)).collect();
+            text += &wrapped(&format!("  freed: {}", freed.join(", ")), INDENT);
+        }
+        text += &wrapped(&format!("  estimated cycles: {}", phase_sum(&step.counts)), INDENT);
+    }
+    if recording.frames.is_empty() {
+        text += "\nThere are no steps: nothing is moved or computed.\n";
+    }
+    text
+}
+
+fn values(array: &Array) -> String {
+    let dtype = array.dtype();
+    let each: Vec<String> = match dtype {
+        // An f64 would round it.
+        DType::I64 => array.numbers::<i64>().iter().map(i64::to_string).collect(),
+        _ => array.numbers().into_iter().map(|value| element(value, dtype)).collect(),
+    };
+    format!("[{}]", each.join(" "))
+}
