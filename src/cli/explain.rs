@@ -42,6 +42,7 @@ impl Explain {
             without_outputs(prepared.profile(&lowered, host)?)
         };
         let explanation = Explanation::of(&subject, &prepared, &lowered, &profile);
+        options.write_reports(&[(options.title(), &simulation, &profile)])?;
         drop(progress);
         let verdict = options.use_outputs(&outputs, expectation.as_ref())?;
         if options.json {

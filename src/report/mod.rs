@@ -7,6 +7,8 @@ pub(crate) mod expectation;
 pub(crate) mod explain;
 pub(crate) mod format;
 pub(crate) mod steps;
+pub(crate) mod html;
 pub(crate) mod summary;
 pub(crate) mod table;
+pub(crate) mod trace;
 pub(crate) mod tuning;
