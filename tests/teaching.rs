@@ -1,0 +1,175 @@
+//! `explain`, `run --steps` and `learn`, run in an empty folder as a student would.
+
+mod common;
+
+use std::process::Command;
+
+use common::{Folder, Scenario, pick, seeded};
+use ipusim::DType;
+use rand::RngExt;
+use serde_json::{Value, json};
+
+/// The exit code, standard output and standard error.
+fn ipusim(folder: &Folder, arguments: &str) -> (i32, String, String) {
+    let output = Command::new(env!("CARGO_BIN_EXE_ipusim"))
+        .current_dir(folder.path(""))
+        .args(arguments.split_whitespace())
+        .output()
+        .unwrap();
+    let text = |bytes| String::from_utf8(bytes).unwrap();
+    (output.status.code().unwrap(), text(output.stdout), text(output.stderr))
+}
+
+/// What a command prints, which must be plain text that fits.
+fn text(folder: &Folder, arguments: &str) -> String {
+    let (code, text, errors) = ipusim(folder, arguments);
+    assert_eq!(code, 0, "{arguments}: {errors}");
+    assert!(!text.contains('\x1b') && text.lines().all(|l| l.chars().count() <= 100), "{text}");
+    text
+}
+
+fn document(folder: &Folder, arguments: &str) -> Value {
+    serde_json::from_str(&ipusim(folder, &format!("{arguments} --json")).1).unwrap()
+}
+
+fn refusal(folder: &Folder, arguments: &str) -> String {
+    let (code, text, errors) = ipusim(folder, arguments);
+    assert_eq!((code, text.as_str()), (2, ""), "{arguments}");
+    errors
+}
+
+fn negation(shape: &[usize]) -> Folder {
+    let (folder, scenario) = (Folder::new(), Scenario::default().input("x", DType::F32, shape));
+    folder.write("s.toml", scenario.op("Neg", &["x"], &["y"], "name = \"y\"").text());
+    folder
+}
+
+fn scenario_of(lesson: &str) -> Folder {
+    let folder = Folder::new();
+    folder.write(&format!("{lesson}.toml"), text(&folder, &format!("learn {lesson} --scenario")));
+    folder
+}
+
+fn items(list: &Value) -> impl Iterator<Item = &Value> {
+    list.as_array().unwrap().iter()
+}
+
+fn number(value: &Value) -> usize {
+    value.as_u64().unwrap() as usize
+}
+
+#[test]
+fn a_tile_map_shows_the_block_of_each_element() {
+    let rng = &mut seeded(1);
+    for _ in 0..12 {
+        let rank = rng.random_range(1..5);
+        let shape: Vec<usize> = (0..rank).map(|_| pick(rng, &[1, 2, 5, 70])).collect();
+        let counts: Vec<usize> = shape.iter().map(|&d| rng.random_range(1..=d.min(4))).collect();
+        let grid: Vec<String> = counts.iter().map(usize::to_string).collect();
+        let (folder, command) =
+            (negation(&shape), format!("explain s.toml x --layout x=grid:{}", grid.join("x")));
+        let tensor = &document(&folder, &command)["tensor"];
+        let (map, mut shown) = (&tensor["map"], 0);
+        for (row, tiles) in items(&map["rows"]).zip(items(&map["tiles"])) {
+            for (column, tile) in items(&map["columns"]).zip(items(tiles)) {
+                let axes = items(row).chain([column]).map(number).zip(shape.iter().zip(&counts));
+                let block = axes.fold(0, |tile, (at, (d, &n))| {
+                    tile * n + (0..n).rfind(|j| j * d / n <= at).unwrap()
+                });
+                assert_eq!(number(tile), block, "{shape:?} {command}");
+                shown += 1;
+            }
+        }
+        let held: usize = items(&tensor["shares"]).map(|share| number(&share["elements"])).sum();
+        assert_eq!(held, shape.iter().product());
+        assert_eq!(text(&folder, &command).contains("sampled"), shown < held);
+    }
+    assert!(text(&negation(&[]), "explain s.toml x --layout x=tile:7").ends_with("tile  7\n"));
+    assert!(text(&negation(&[0, 3]), "explain s.toml x").contains("no elements"));
+}
+
+#[test]
+fn a_created_input_shows_the_path_to_its_creator() {
+    let scenario = Scenario::default()
+        .input("x", DType::F32, &[40, 50])
+        .op("Transpose", &["x"], &["t"], "name = \"flip\"")
+        .op("Sort", &["t"], &["sorted"], "name = \"sort\"\naxis = 0");
+    let folder = Folder::new();
+    folder.write("s.toml", scenario.text());
+    assert_eq!(document(&folder, "explain s.toml x")["tensor"]["path"], json!(["flip", "sort"]));
+    assert!(text(&folder, "explain s.toml t").contains("a view of `x` through `flip`"));
+}
+
+#[test]
+fn an_ops_arithmetic_adds_up_to_its_profile() {
+    let folder = scenario_of("sorting");
+    for algorithm in ["merge", "bitonic", "edge-swap"] {
+        let options = format!("--algo sort={algorithm} --layout x=grid:2x2");
+        let op = &document(&folder, &format!("explain sorting.toml sort {options}"))["op"];
+        let sum = |list| items(list).map(|item| number(&item["cycles"])).sum::<usize>();
+        let mut cycles = 0;
+        for step in items(&op["steps"]) {
+            cycles += sum(&step["parts"]) * number(&step["runs"]);
+            for kernel in items(&step["parts"]).filter(|part| part["phase"] == "kernel") {
+                assert_eq!(sum(&kernel["terms"]), number(&kernel["cycles"]));
+            }
+        }
+        let run = document(&folder, &format!("run sorting.toml {options}"));
+        assert_eq!(cycles, number(&run["totals"]["cycles"]), "{algorithm}");
+    }
+}
+
+#[test]
+fn explain_tells_names_apart_and_writes_what_it_is_asked_to() {
+    let folder = negation(&[4]);
+    assert!(refusal(&folder, "explain s.toml y").contains("`op:y` or `tensor:y`"));
+    assert!(refusal(&folder, "explain s.toml op:x").contains("no op `x`"));
+    assert!(text(&folder, "explain s.toml tensor:y").starts_with("Tensor `y`"));
+    let written = text(&folder, "explain s.toml op:y --save o.npz --html o.html --trace o.json");
+    assert!(written.starts_with("Op `y`"));
+    assert!(["o.npz", "o.html", "o.json"].iter().all(|file| folder.path(file).exists()));
+    assert_eq!(ipusim(&folder, "explain s.toml x --expect o.npz").0, 0);
+    assert_eq!(ipusim(&folder, "explain s.toml x --expect o.npz --seed 1").0, 1);
+}
+
+#[test]
+fn the_values_shown_leaving_tiles_are_the_bytes_that_are_charged() {
+    for (lesson, options) in [("multicast", ""), ("views", "--layout t=grid:2x2"), ("loops", "")] {
+        let (folder, command) = (scenario_of(lesson), format!("run {lesson}.toml {options}"));
+        let steps = text(&folder, &format!("{command} --steps"));
+        let arrows = steps.lines().filter(|line| line.contains('→'));
+        let values: usize = arrows.map(|l| l.split_once('[').unwrap().1.split(' ').count()).sum();
+        assert_eq!(4 * values, number(&document(&folder, &command)["totals"]["bytes_sent"]));
+        assert!(steps.ends_with(&text(&folder, &command)), "watching changes no result");
+    }
+}
+
+#[test]
+fn steps_show_each_tiles_values_and_refuse_a_big_run() {
+    let folder = scenario_of("supersteps");
+    let steps = text(&folder, "run supersteps.toml --steps");
+    assert!(
+        steps.contains("tile 1 → tile 0: b [10 20]") && steps.contains("tile 3: sum = [77 88]")
+    );
+    assert_eq!(document(&folder, "run supersteps.toml --steps")["format"], 1);
+    assert!(refusal(&folder, "run supersteps.toml --steps --cost-only").contains("--cost-only"));
+    assert!(refusal(&negation(&[1025]), "run s.toml --steps").contains("limit of 1024"));
+    let long = Scenario::default().input("x", DType::F32, &[2]).input("edges", DType::F32, &[99]);
+    folder.write("long.toml", long.op("Bucketize", &["x", "edges"], &["y"], "").text());
+    assert!(refusal(&folder, "run long.toml --steps").contains("limit of 200 steps"));
+}
+
+#[test]
+fn every_lesson_runs_is_documented_and_ends_with_a_command_that_works() {
+    let (list, page) = (text(&Folder::new(), "learn"), include_str!("../docs/lessons.md"));
+    assert_eq!(list.lines().count(), 9);
+    for name in list.lines().map(|line| line.split(' ').next().unwrap()) {
+        let (lesson, folder) = (text(&Folder::new(), &format!("learn {name}")), scenario_of(name));
+        assert!(lesson.contains('?') && lesson.contains("$ ipusim "), "{name}");
+        assert!(page.contains(&format!("ipusim learn {name}\n")), "{name}");
+        let command = lesson.lines().last().unwrap().strip_prefix("  ipusim ").unwrap();
+        let does_not_fit = name == "memory";
+        assert_eq!(ipusim(&folder, command).0, if does_not_fit { 3 } else { 0 }, "{command}");
+    }
+    assert!(refusal(&Folder::new(), "learn tile").contains("did you mean `tiles`?"));
+}

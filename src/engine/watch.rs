@@ -53,7 +53,8 @@ impl Program {
             )));
         }
         let mut recorder = Recorder { program: self, frames: Vec::new(), values: 0 };
-        let is_given = |var: &VarId| !matches!(self.variables[var.index()].origin, Origin::Temporary);
+        let is_given =
+            |var: &VarId| !matches!(self.variables[var.index()].origin, Origin::Temporary);
         let given = (0..self.variables.len()).map(VarId::new).filter(is_given);
         let start = recorder.shares(given.collect(), &mut Store::new(self))?;
         values::run_observed(self, host, Some(&mut recorder))?;
@@ -77,7 +78,9 @@ impl Program {
 }
 
 fn too_big(cause: String) -> Error {
-    Error::Limit(format!("--steps is for small runs, and {cause}; use smaller shapes or fewer tiles"))
+    Error::Limit(format!(
+        "--steps is for small runs, and {cause}; use smaller shapes or fewer tiles"
+    ))
 }
 
 struct Recorder<'a> {
@@ -154,7 +157,8 @@ impl Observer for Recorder<'_> {
     }
 
     fn after(&mut self, step: usize, store: &mut Store<'_>) -> Result<()> {
-        let written = self.shares(self.program.steps[step].writes.iter().copied().collect(), store)?;
+        let written =
+            self.shares(self.program.steps[step].writes.iter().copied().collect(), store)?;
         self.frames.last_mut().expect("`before` began the frame").written = written;
         Ok(())
     }

@@ -1,5 +1,7 @@
 //! A small run, step by step: what moved, and what each tile then holds.
 
+use std::collections::HashMap;
+
 use super::explain::{phase_sum, tile_list};
 use super::format::{element, wrapped};
 use crate::engine::watch::{Piece, Recording};
@@ -10,7 +12,8 @@ use crate::tensor::{Array, DType, VarId};
 const INDENT: &str = "          ";
 
 pub(crate) fn text(program: &Program, recording: &Recording, profile: &Profile) -> String {
-    let name = |var: VarId| program.variables[var.index()].name.as_str();
+    let names = distinct_names(program);
+    let name = |var: VarId| names[var.index()].as_str();
     let holdings = |pieces: &[Piece]| -> String {
         let line = |on_tile: &[Piece]| {
             let share = |piece: &Piece| format!("{} = {}", name(piece.var), values(&piece.values));
@@ -33,7 +36,7 @@ pub(crate) fn text(program: &Program, recording: &Recording, profile: &Profile) 
         text += &wrapped(&format!("Step {number}, in `{op}`: {}{trip}", step.cause), "  ");
         for (Piece { var, tile, values: sent }, receivers) in &frame.sent {
             let (to, sent) = (tile_list(receivers), values(sent));
-            text += &wrapped(&format!("  tile {tile} → {to}: {sent} of {}", name(*var)), INDENT);
+            text += &wrapped(&format!("  tile {tile} → {to}: {} {sent}", name(*var)), INDENT);
         }
         text += &holdings(&frame.written);
         if !frame.freed.is_empty() {
@@ -46,6 +49,18 @@ pub(crate) fn text(program: &Program, recording: &Recording, profile: &Profile) 
         text += "\nThere are no steps: nothing is moved or computed.\n";
     }
     text
+}
+
+/// An op's temporaries often share a name, and are then numbered.
+fn distinct_names(program: &Program) -> Vec<String> {
+    let mut seen: HashMap<&str, usize> = HashMap::new();
+    let numbered = program.variables.iter().map(|variable| {
+        match *seen.entry(&variable.name).and_modify(|times| *times += 1).or_insert(1) {
+            1 => variable.name.clone(),
+            times => format!("{} #{times}", variable.name),
+        }
+    });
+    numbered.collect()
 }
 
 fn values(array: &Array) -> String {

@@ -28,7 +28,15 @@ macro_rules! lessons {
 }
 
 pub(super) const LESSONS: &[Lesson] = lessons![
-    "tiles", "supersteps", "workers", "views", "multicast", "reductions", "sorting", "loops", "memory"
+    "tiles",
+    "supersteps",
+    "workers",
+    "views",
+    "multicast",
+    "reductions",
+    "sorting",
+    "loops",
+    "memory"
 ];
 
 impl Lesson {
@@ -49,12 +57,14 @@ impl Lesson {
 
     /// The text between the pauses.
     pub(super) fn parts(&self) -> Result<Vec<String>> {
-        let folder = tempfile::tempdir().map_err(|error| Error::io(&std::env::temp_dir(), error))?;
+        let folder =
+            tempfile::tempdir().map_err(|error| Error::io(&std::env::temp_dir(), error))?;
         write_whole(&folder.path().join(self.file()), self.scenario.as_bytes())?;
         let lines: Vec<&str> = self.text.lines().collect();
         let part = |lines: &[&str]| {
             let paragraphs = lines.split(|line| line.is_empty()).filter(|lines| !lines.is_empty());
-            let paragraphs = paragraphs.map(|lines| self.paragraph(&lines.join(" "), folder.path()));
+            let paragraphs =
+                paragraphs.map(|lines| self.paragraph(&lines.join(" "), folder.path()));
             Ok(paragraphs.collect::<Result<Vec<_>>>()?.join("\n"))
         };
         lines.split(|line| *line == "---").map(part).collect()
@@ -62,7 +72,7 @@ impl Lesson {
 
     fn paragraph(&self, text: &str, folder: &Path) -> Result<String> {
         if let Some(arguments) = text.strip_prefix("$ ipusim ") {
-            return Ok(format!("{}\n{}", typed(text), self.output_of(arguments, folder)?));
+            return Ok(typed(text) + &self.output_of(arguments, folder)?);
         }
         Ok(match text.strip_prefix("> ") {
             Some(command) => {
@@ -76,13 +86,15 @@ impl Lesson {
 
     /// The command itself is run, so that a lesson shows just what a student would get.
     fn output_of(&self, arguments: &str, folder: &Path) -> Result<String> {
-        let program = std::env::current_exe().map_err(|error| Error::io("ipusim".as_ref(), error))?;
+        let program =
+            std::env::current_exe().map_err(|error| Error::io("ipusim".as_ref(), error))?;
         let output = Command::new(&program).args(arguments.split(' ')).current_dir(folder).output();
         let output = output.map_err(|error| Error::io(&program, error))?;
         let complaint = String::from_utf8_lossy(&output.stderr);
         ensure!(output.status.success(), "`ipusim {arguments}` failed: {}", complaint.trim());
         // The profile that follows the steps would bury them.
-        let (text, profile) = (String::from_utf8_lossy(&output.stdout), format!("\n{} on ", self.file()));
+        let (text, profile) =
+            (String::from_utf8_lossy(&output.stdout), format!("\n{} on ", self.file()));
         Ok(text.split(&profile).next().unwrap_or_default().to_owned())
     }
 }
@@ -94,7 +106,9 @@ fn typed(command: &str) -> String {
         let line = lines.last_mut().expect("there is a line");
         match index {
             0 => *line += option,
-            _ if line.len() + option.len() + " -- \\".len() <= WIDTH => *line += &format!(" --{option}"),
+            _ if line.len() + option.len() + " -- \\".len() <= WIDTH => {
+                *line += &format!(" --{option}")
+            }
             _ => lines.push(format!("    --{option}")),
         }
     }

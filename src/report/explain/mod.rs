@@ -112,7 +112,8 @@ pub(super) fn phase_sum(counts: &Counts) -> String {
         (counts.compute_cycles, "compute"),
     ];
     let spent = phases.iter().filter(|phase| phase.0 > 0);
-    let parts: Vec<String> = spent.map(|(cycles, name)| format!("{} {name}", count(*cycles))).collect();
+    let parts: Vec<String> =
+        spent.map(|(cycles, name)| format!("{} {name}", count(*cycles))).collect();
     match &parts[..] {
         [] => "0".to_owned(),
         [only] => only.clone(),

@@ -85,7 +85,8 @@ impl Story {
         }
         text.extend(self.plan.iter().map(|plan| wrapped(&format!("  plan: {plan}"), "    ")));
         if self.steps.is_empty() {
-            return text + "\nIt has no steps and takes no cycles: it moves and computes nothing.\n";
+            return text
+                + "\nIt has no steps and takes no cycles: it moves and computes nothing.\n";
         }
         for (number, step) in (1..).zip(&self.steps) {
             text += "\n";
@@ -153,7 +154,8 @@ impl Step {
             for term in &part.terms {
                 let each = (term.each * 1e3).round() / 1e3;
                 let (cycles, times) = (count(term.cycles), count(term.count));
-                text += &line("", "", &format!("{cycles:>width$} = {times} × {each}: {}", term.what));
+                text +=
+                    &line("", "", &format!("{cycles:>width$} = {times} × {each}: {}", term.what));
             }
         }
         if self.runs != 1 {

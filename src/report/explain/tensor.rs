@@ -77,7 +77,9 @@ impl Story {
             ops => format!(", read by {}", names(ops.iter().map(String::as_str))),
         };
         let mut text = wrapped(&format!("Tensor `{}`: {kind}{readers}", self.name), "  ");
-        text.extend(self.spread().iter().chain(&self.why).map(|s| wrapped(&format!("  {s}"), "  ")));
+        text.extend(
+            self.spread().iter().chain(&self.why).map(|s| wrapped(&format!("  {s}"), "  ")),
+        );
         text.extend(self.map.iter().map(|map| format!("\n{}", map.text(in_colour))));
         text
     }
@@ -120,7 +122,8 @@ fn is_view(id: ValueId, view: &Tensor, network: &Network, lowered: &Lowered) -> 
     let (Source::Node(node), program) = (&network.tensor(id).source, &lowered.program) else {
         return false;
     };
-    let steps = program.steps.iter().filter(|s| program.ops[s.op.0].name == network.nodes[*node].name);
+    let steps =
+        program.steps.iter().filter(|s| program.ops[s.op.0].name == network.nodes[*node].name);
     !steps.flat_map(|step| &step.writes).any(|var| view.vars().contains(var))
 }
 
@@ -133,7 +136,8 @@ fn why_view(id: ValueId, view: &Tensor, network: &Network, lowered: &Lowered) ->
     {
         ops.push(op_title(network, node));
         let inputs = network.nodes[node].op.inputs.iter().map(|i| (i.id, lowered.view(i.id)));
-        current = inputs.into_iter().find(|i| i.1.vars().iter().any(|var| view.vars().contains(var)));
+        current =
+            inputs.into_iter().find(|i| i.1.vars().iter().any(|var| view.vars().contains(var)));
     }
     ops.reverse();
     let mut why = vec![format!(
@@ -168,7 +172,11 @@ fn why_stored(id: ValueId, prepared: &Prepared, lowered: &Lowered) -> Vec<String
             let path: Vec<_> = creation.path.iter().rev().map(|&n| op_title(network, n)).collect();
             let (layout, creator) = (&creation.layout, op_title(network, creation.path[0]));
             why.push(format!("Its layout is {layout}, created for {creator}."));
-            why.push(format!("The path there: `{}` → {}.", network.tensor(id).name, path.join(" → ")));
+            why.push(format!(
+                "The path there: `{}` → {}.",
+                network.tensor(id).name,
+                path.join(" → ")
+            ));
         }
     }
     why

@@ -67,11 +67,14 @@ impl TileMap {
     }
 
     pub(super) fn text(&self, in_colour: bool) -> String {
-        let axes =
-            [(self.rows.len(), self.total_rows, "rows"), (self.columns.len(), self.total_columns, "columns")];
+        let axes = [
+            (self.rows.len(), self.total_rows, "rows"),
+            (self.columns.len(), self.total_columns, "columns"),
+        ];
         let sampled = axes.iter().filter(|axis| axis.0 < axis.1);
-        let sampled: Vec<String> =
-            sampled.map(|(shown, all, noun)| format!("{shown} of {} {noun}", count(*all))).collect();
+        let sampled: Vec<String> = sampled
+            .map(|(shown, all, noun)| format!("{shown} of {} {noun}", count(*all)))
+            .collect();
         let mut text = match sampled.join(" and ").as_str() {
             "" => "The tile of each element:\n".to_owned(),
             part => wrapped(&format!("The tile of each element, sampled evenly at {part}:"), ""),
@@ -86,7 +89,11 @@ impl TileMap {
             text += &format!("{:>label_width$}", label(row));
             text.extend(tiles.iter().map(|tile| {
                 let colour = COLOURS[tile.index() % COLOURS.len()];
-                if in_colour { format!("\x1b[{colour}m{tile:cell$}\x1b[0m") } else { format!("{tile:cell$}") }
+                if in_colour {
+                    format!("\x1b[{colour}m{tile:cell$}\x1b[0m")
+                } else {
+                    format!("{tile:cell$}")
+                }
             }));
             text += "\n";
         }
