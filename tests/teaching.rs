@@ -81,7 +81,7 @@ fn a_tile_map_shows_the_block_of_each_element() {
             }
         }
         let held: usize = items(&tensor["shares"]).map(|share| number(&share["elements"])).sum();
-        assert_eq!(held, shape.iter().product());
+        assert_eq!(held, shape.iter().product::<usize>());
         assert_eq!(text(&folder, &command).contains("sampled"), shown < held);
     }
     assert!(text(&negation(&[]), "explain s.toml x --layout x=tile:7").ends_with("tile  7\n"));
