@@ -17,7 +17,8 @@ use crate::tensor::TileId;
 
 /// What the user asked about.
 pub(crate) enum Subject {
-    Tensor(ValueId),
+    /// With the name that was typed, which may not be its first.
+    Tensor(String, ValueId),
     Op(String),
 }
 
@@ -31,7 +32,7 @@ impl Subject {
         ops.sort_unstable();
         ops.dedup();
         let op = |name: &str| ops.contains(&name).then(|| Self::Op(name.to_owned()));
-        let tensor = |name: &str| network.find(name).map(Self::Tensor);
+        let tensor = |name: &str| network.find(name).map(|id| Self::Tensor(name.to_owned(), id));
         let prefixed = match typed.split_once(':') {
             Some(("tensor", name)) => Some(tensor(name)),
             Some(("op", name)) => Some(op(name).ok_or_else(|| {
@@ -78,7 +79,9 @@ impl Explanation {
         profile: &Profile,
     ) -> Self {
         let about = match subject {
-            Subject::Tensor(id) => About::Tensor(tensor::Story::of(*id, prepared, lowered)),
+            Subject::Tensor(name, id) => {
+                About::Tensor(tensor::Story::of(name, *id, prepared, lowered))
+            }
             Subject::Op(name) => About::Op(op::Story::of(name, &prepared.network, profile)),
         };
         Self { format: FORMAT, about }

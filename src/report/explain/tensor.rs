@@ -38,7 +38,7 @@ struct Share {
 }
 
 impl Story {
-    pub(super) fn of(id: ValueId, prepared: &Prepared, lowered: &Lowered) -> Self {
+    pub(super) fn of(name: &str, id: ValueId, prepared: &Prepared, lowered: &Lowered) -> Self {
         let (network, view) = (&prepared.network, lowered.tensors[id.0].as_ref());
         let tensor = network.tensor(id);
         let readers = network.live_nodes().filter(|n| n.1.op.inputs.iter().any(|i| i.id == id));
@@ -47,7 +47,7 @@ impl Story {
         let mapping = filled.and_then(|view| view.mapping().ok());
         let shares = mapping.iter().flat_map(|mapping| mapping.footprint().shares());
         let is_view = filled.is_some_and(|view| is_view(id, view, network, lowered));
-        let why = match (view, filled) {
+        let mut why = match (view, filled) {
             (None, _) => vec![
                 "It is on no tile: only shapes and attributes depend on it, or no output does."
                     .to_owned(),
@@ -56,8 +56,11 @@ impl Story {
             (_, Some(view)) if is_view => why_view(id, view, network, lowered),
             _ => why_stored(id, prepared, lowered),
         };
+        if name != tensor.name {
+            why.insert(0, format!("It is another name for `{}`.", tensor.name));
+        }
         Self {
-            name: tensor.name.clone(),
+            name: name.to_owned(),
             dtype: tensor.kind.dtype,
             shape: tensor.kind.shape.clone(),
             why,
