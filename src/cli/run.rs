@@ -8,7 +8,7 @@ use super::{Status, output};
 use crate::engine;
 use crate::error::Result;
 use crate::lower::Simulation;
-use crate::report::summary;
+use crate::report::{steps, summary};
 
 /// Simulate a model or a scenario, and print its profile
 #[derive(Args)]
@@ -19,6 +19,9 @@ Examples:
 pub(super) struct Run {
     #[command(flatten)]
     options: Options,
+    /// On a small run, show what each step sends, and the values that it leaves on each tile
+    #[arg(long, conflicts_with = "cost_only", help_heading = "Output")]
+    steps: bool,
 }
 
 /// A run with no outputs if it is cost-only.
@@ -30,19 +33,34 @@ pub(super) fn simulate(simulation: &Simulation, cost_only: bool) -> Result<engin
     }
 }
 
+/// A run, and its steps as text.
+fn watch(simulation: &Simulation) -> Result<(engine::Run, String)> {
+    let (prepared, host) = (simulation.prepare()?, &simulation.host);
+    let lowered = prepared.lower(&prepared.choices, host)?;
+    let recording = lowered.program.watch(host).map_err(|e| e.about(simulation.path.display()))?;
+    let run = prepared.run(&lowered, host)?;
+    let text = steps::text(&lowered.program, &recording, &run.profile);
+    Ok((run, text + "\n"))
+}
+
 impl Run {
     pub(super) fn execute(self) -> Result<Status> {
         let (options, progress) = (&self.options, ProgressLine::new());
         let (simulation, expectation) = (options.load(&progress)?, options.expectation()?);
-        let engine::Run { profile, outputs } = simulate(&simulation, options.cost_only)?;
+        let (engine::Run { profile, outputs }, steps) = if self.steps {
+            watch(&simulation)?
+        } else {
+            (simulate(&simulation, options.cost_only)?, String::new())
+        };
         options.write_reports(&[(options.title(), &simulation, &profile)])?;
         drop(progress);
         let verdict = options.use_outputs(&outputs, expectation.as_ref())?;
         if options.json {
             output::print_json(&profile)?;
+            options.remark(&steps)?;
             options.remark(&summary::out_of_memory(&profile).unwrap_or_default())?;
         } else {
-            output::print(&summary::text(&options.title(), &profile, &outputs))?;
+            output::print(&(steps + &summary::text(&options.title(), &profile, &outputs)))?;
         }
         options.remark(&verdict.text).map(|()| verdict.status.or_fit(&profile))
     }
