@@ -127,7 +127,7 @@ impl Compare {
         let nth = given
             .filter(|other| other.option() == setting.option())
             .position(|other| other == *setting)?;
-        matches.indices_of(setting.option())?.nth(nth)
+        matches.indices_of(&setting.option().replace('-', "_"))?.nth(nth)
     }
 }
 

@@ -41,6 +41,9 @@ pub(super) struct Options {
     /// The algorithm of an op, or of all ops of a type; `ipusim ops` lists them
     #[arg(long, value_name = "OP=ALGORITHM", value_parser = assignment, help_heading = "Choices")]
     algo: Vec<(String, String)>,
+    /// The share of a tile's memory that a matmul, convolution or lookup plans within [default: 0.6]
+    #[arg(long, value_name = "FRACTION", help_heading = "Choices")]
+    memory_share: Vec<f64>,
     /// Bind a symbolic dimension
     #[arg(long, value_name = "NAME=N", value_parser = assignment, help_heading = "Choices")]
     dim: Vec<(String, String)>,
@@ -106,6 +109,7 @@ pub(super) enum Setting {
     Target,
     Tiles,
     Ipus,
+    MemoryShare,
     Layout(String),
     Algorithm(String),
     Dim(String),
@@ -118,6 +122,7 @@ impl Setting {
             Self::Target => "target",
             Self::Tiles => "tiles",
             Self::Ipus => "ipus",
+            Self::MemoryShare => "memory-share",
             Self::Layout(_) => "layout",
             Self::Algorithm(_) => "algo",
             Self::Dim(_) => "dim",
@@ -160,6 +165,8 @@ impl Setting {
             }
             Self::Tiles => simulation.tiles(number()?),
             Self::Ipus => simulation.ipus(number()?),
+            Self::MemoryShare => simulation
+                .memory_share(value.parse().map_err(|_| invalid!("`{value}` is not a share"))?),
             Self::Layout(tensor) => simulation.layout(tensor, value.parse()?),
             Self::Algorithm(op) => simulation.algorithm(op, value),
             Self::Dim(name) => simulation.dim(name, number()?),
@@ -179,10 +186,14 @@ impl Options {
         let keyed = |setting: fn(String) -> Setting, pairs: &[(String, String)]| {
             pairs.iter().map(|(key, value)| (setting(key.clone()), value.clone())).collect()
         };
-        let groups: [Vec<_>; 6] = [
+        let groups: [Vec<_>; 7] = [
             self.target.iter().map(|target| (Setting::Target, target.clone())).collect(),
             numbers(Setting::Tiles, &self.tiles),
             numbers(Setting::Ipus, &self.ipus),
+            self.memory_share
+                .iter()
+                .map(|share| (Setting::MemoryShare, share.to_string()))
+                .collect(),
             keyed(Setting::Layout, &self.layout),
             keyed(Setting::Algorithm, &self.algo),
             keyed(Setting::Dim, &self.dim),

@@ -7,7 +7,7 @@ use super::choices::Choices;
 use super::grow::{Lowered, grow};
 use super::network::Network;
 use crate::engine::{Host, Run};
-use crate::error::{Error, Result};
+use crate::error::{Error, Result, ensure};
 use crate::model::graph::Graph;
 use crate::model::settings::{Given, Settings};
 use crate::model::{self, arrays};
@@ -73,6 +73,13 @@ impl Simulation {
     /// The number of IPUs.
     pub fn ipus(mut self, ipus: usize) -> Self {
         self.settings.ipus = Some(ipus);
+        self
+    }
+
+    /// The share of a tile's memory, from 0 to 1, within which matmuls, convolutions and lookups plan
+    /// their operands and partials. It is 0.6 unless the target says otherwise.
+    pub fn memory_share(mut self, share: f64) -> Self {
+        self.settings.memory_share = Some(share);
         self
     }
 
@@ -171,6 +178,13 @@ impl Simulation {
         }
         if let Some(ipus) = settings.ipus {
             target = target.with_ipus(ipus)?;
+        }
+        if let Some(share) = settings.memory_share {
+            ensure!(
+                (0.0..=1.0).contains(&share),
+                "the memory share must be from 0 to 1, not {share}"
+            );
+            target.memory_share = share;
         }
         let in_file = |error: Error| error.about(self.path.display());
         let network = Network::infer(&self.graph, settings).map_err(in_file)?;

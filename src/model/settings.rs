@@ -15,6 +15,7 @@ pub(crate) struct Settings {
     pub(crate) target: Option<TargetChoice>,
     pub(crate) tiles: Option<usize>,
     pub(crate) ipus: Option<usize>,
+    pub(crate) memory_share: Option<f64>,
     pub(crate) seed: u64,
     /// The tensors whose gradients are wanted.
     pub(crate) grad: Vec<String>,

@@ -2,7 +2,7 @@
 
 use super::Target;
 
-const MAX_TERMS: usize = 8;
+const MAX_TERMS: usize = 10;
 
 /// `count` of `what`, at `each` tile cycles.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]

@@ -78,7 +78,7 @@ target! {
     /// Rows of tiles in each of the chip's 16 columns, for latency by position
     rows: usize, 1.0..=1024.0, [19, 23, 23];
     /// Data in shorter fragments than this is packed before an exchange, or unpacked after it
-    fragment_bytes: u64, 0.0..=1e6, [32; 3];
+    fragment_bytes: u64, 0.0..=1e6, [16; 3];
     /// Exchange code on a tile for each exchange that it takes part in
     exchange_code_bytes: u64, 0.0..=1e6, [8; 3];
     /// Exchange code for each fragment sent

@@ -38,7 +38,7 @@ impl Target {
 
     /// Whether a TOML file's top-level key belongs to targets and not to scenarios.
     pub(crate) fn is_own_key(key: &str) -> bool {
-        !["tiles", "ipus"].contains(&key)
+        !["tiles", "ipus", "memory_share"].contains(&key)
             && (["name", "base"].contains(&key) || FIELDS.iter().any(|field| field.key == key))
     }
 

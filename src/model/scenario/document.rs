@@ -112,6 +112,11 @@ impl<'a> Item<'a> {
         number.ok_or_else(|| self.expected("a number"))
     }
 
+    pub(super) fn fraction(self) -> Result<f64> {
+        let fraction = self.number().ok().filter(|number| (0.0..=1.0).contains(number));
+        fraction.ok_or_else(|| self.expected("a number from 0 to 1"))
+    }
+
     pub(super) fn elements(self) -> Result<impl ExactSizeIterator<Item = Self>> {
         let list = self.value.as_array().ok_or_else(|| self.expected("a list"))?;
         Ok(list.iter().map(move |it| Self { offset: it.span().start, value: it.get_ref(), ..self }))

@@ -27,11 +27,12 @@ const FORMAT: usize = 1;
 const MAX_DEPTH: usize = 16;
 /// Begins the names of the tensors that the backward pass adds, which no file declares.
 const GRADIENT_PREFIX: &str = "grad:";
-const KEYS: [&str; 14] = [
+const KEYS: [&str; 15] = [
     "format",
     "target",
     "tiles",
     "ipus",
+    "memory_share",
     "seed",
     "grad",
     "outputs",

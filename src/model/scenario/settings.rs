@@ -20,6 +20,9 @@ pub(super) fn apply(root: &Table, graph: &Graph, settings: &mut Settings) -> Res
     if let Some(ipus) = root.get("ipus") {
         settings.ipus = Some(ipus.positive_count()?);
     }
+    if let Some(share) = root.get("memory_share") {
+        settings.memory_share = Some(share.fraction()?);
+    }
     if let Some(seed) = root.get("seed") {
         settings.seed = seed.count()?;
     }

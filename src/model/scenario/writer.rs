@@ -24,6 +24,7 @@ struct Scenario<'a> {
     target: Option<String>,
     tiles: Option<usize>,
     ipus: Option<usize>,
+    memory_share: Option<f64>,
     // These two are written even as defaults, which may be overriding the model's own.
     seed: u64,
     grad: &'a [String],
@@ -121,6 +122,7 @@ fn scenario<'a>(folder: &Path, model: &Path, settings: &'a Settings) -> Result<S
         target: target.transpose()?,
         tiles: settings.tiles,
         ipus: settings.ipus,
+        memory_share: settings.memory_share,
         seed: settings.seed,
         grad: &settings.grad,
         outputs: settings.outputs.as_deref(),

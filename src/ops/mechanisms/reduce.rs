@@ -255,6 +255,28 @@ pub(crate) fn strided_estimate(
         )
 }
 
+/// Combining `partials` received rows of `outputs` each. With too few outputs to give every worker its
+/// own, PopLibs shares out the partials, in its slower vertex for irregular regions.
+pub(crate) fn combine_estimate(
+    target: &Target,
+    outputs: usize,
+    partials: usize,
+    dtype: DType,
+) -> Estimate {
+    const UNIT_BYTES: usize = 16;
+    let units = (outputs * dtype.tile_bytes()).div_ceil(UNIT_BYTES);
+    if units >= target.workers as usize {
+        return strided_estimate(target, outputs, partials, dtype);
+    }
+    Estimate::launch(target, units * partials)
+        .worker("set-up and one output region", 1, 61.0)
+        .worker(
+            "pieces of partials on the busiest worker",
+            target.per_worker(units * partials),
+            19.0,
+        )
+}
+
 struct Across {
     jobs: Arc<Vec<Job>>,
     combine: Combine,
@@ -264,7 +286,7 @@ struct Across {
 impl Across {
     fn estimate(&self, site: usize, target: &Target) -> Estimate {
         let job = &self.jobs[site];
-        strided_estimate(target, job.records, job.received.div_ceil(job.records), self.dtype)
+        combine_estimate(target, job.records, job.received.div_ceil(job.records), self.dtype)
     }
 
     fn run(&self, site: usize, memory: &mut TileMemory<'_>) -> Result<()> {

@@ -10,6 +10,13 @@ const LINE_ISSUES: f64 = 12.0;
 /// Cycles for each byte that is gathered into the matrix unit's order, in 8-byte pieces.
 const GATHER_CYCLES_PER_BYTE: f64 = 0.44;
 
+/// Gathered operands are made and used a part at a time, in a buffer of at most this.
+const GATHER_BUFFER_BYTES: usize = 16 << 10;
+/// The fixed part of PopLibs' regression for a rearrangement.
+const REARRANGEMENT_CYCLES: f64 = 587.0;
+/// The fixed parts of PopLibs' `Fill` and `Cast`.
+const PARTIALS_START_CYCLES: f64 = 149.0 + 234.0;
+
 /// The sizes of a block.
 #[derive(Clone, Copy, Default)]
 pub(super) struct Sizes {
@@ -23,7 +30,7 @@ pub(super) struct Sizes {
     pub(super) inputs: usize,
     /// Outputs along the field's last axis.
     pub(super) line: usize,
-    /// One tap in this many falls on an input, and not on the zeros between inputs.
+    /// One tap in this many falls on an input, and not on padding or the zeros between inputs.
     pub(super) sparseness: usize,
 }
 
@@ -53,61 +60,62 @@ pub(super) fn estimate(
     sizes: &Sizes,
     turned: [bool; 2],
 ) -> Estimate {
-    let (vector, mut ways) = (on_vector_unit(target, dtype, sizes), [None, None, None]);
-    if dtype.is_float() {
-        let (positions, depth) = (sizes.rows * sizes.outputs, sizes.inner * sizes.taps);
-        let transposing = |estimate: Estimate, left: bool| {
-            let elements =
-                usize::from(left) * sizes.left() + usize::from(turned[1]) * sizes.right();
-            estimate.tile(
-                "elements transposed",
-                elements,
-                if dtype == DType::F16 { 0.25 } else { 0.75 },
+    let (positions, depth) = (sizes.rows * sizes.outputs, sizes.inner * sizes.taps);
+    let is_windowed = sizes.taps > 1 && sizes.outputs > 1;
+    // What the workers must do first: transpose operands that came turned, and gather windows.
+    let rearranging = |estimate: Estimate, gathered: usize| {
+        let transposed = usize::from(turned[0] && gathered == 0) * sizes.left()
+            + usize::from(turned[1]) * sizes.right();
+        estimate
+            .tile(
+                "starting a rearrangement",
+                usize::from(transposed + gathered > 0),
+                REARRANGEMENT_CYCLES,
             )
-        };
-        // A window's taps are taken one at a time, or else gathered to look like more inner elements.
-        let lines = if sizes.taps > 1 && sizes.outputs > 1 { positions / sizes.line } else { 0 };
+            .tile("elements transposed", transposed, if dtype == DType::F16 { 0.25 } else { 0.75 })
+            .tile("bytes gathered", gathered, GATHER_CYCLES_PER_BYTE)
+            .scratch(gathered.min(GATHER_BUFFER_BYTES))
+    };
+    let mut best = rearranging(on_vector_unit(target, dtype, sizes), 0);
+    let mut consider = |way: Estimate| {
+        if way.cycles() < best.cycles() {
+            best = way;
+        }
+    };
+    if dtype.is_float() {
+        // A window's taps are taken one at a time, into zeroed partials.
         let each_tap = Product {
             streamed: positions.div_ceil(sizes.sparseness),
-            lines,
+            lines: if is_windowed { positions / sizes.line } else { 0 },
             depth: sizes.inner,
             held: sizes.columns,
             times: sizes.groups * sizes.taps,
         };
-        ways[0] = Some(transposing(each_tap.on_amp(target, dtype), turned[0]));
-        let gathered = if sizes.taps > 1 && sizes.outputs > 1 {
-            sizes.groups * positions * depth * dtype.tile_bytes()
-        } else {
-            0
-        };
-        for (way, (streamed, held)) in
-            ways[1..].iter_mut().zip([(positions, sizes.columns), (sizes.columns, positions)])
-        {
-            let whole = Product { streamed, lines: 0, depth, held, times: sizes.groups }
-                .on_amp(target, dtype);
-            *way = Some(
-                transposing(
-                    whole.tile("bytes gathered", gathered, GATHER_CYCLES_PER_BYTE),
-                    turned[0] && gathered == 0,
-                )
-                .scratch(gathered.min(GATHER_BUFFER_BYTES)),
-            );
+        let zeroed = if is_windowed { target.per_worker(sizes.results()) } else { 0 };
+        consider(rearranging(each_tap.on_amp(target, dtype), 0).worker(
+            "partials zeroed by the busiest worker",
+            zeroed,
+            0.5,
+        ));
+        // Or they are gathered to look like more inner elements, and then either operand can stream.
+        let gathered =
+            usize::from(is_windowed) * sizes.groups * positions * depth * dtype.tile_bytes();
+        for (streamed, held) in [(positions, sizes.columns), (sizes.columns, positions)] {
+            consider(rearranging(
+                Product { streamed, lines: 0, depth, held, times: sizes.groups }
+                    .on_amp(target, dtype),
+                gathered,
+            ));
         }
     }
-    let best = ways
-        .into_iter()
-        .flatten()
-        .fold(vector, |best, way| if way.cycles() < best.cycles() { way } else { best });
-    // Partials are zeroed first, and f16 results are cast from them afterwards; both go two to an issue.
-    best.worker(
-        "partials zeroed or cast by the busiest worker",
-        target.per_worker(sizes.results()),
-        if dtype == DType::F16 { 1.0 } else { 0.5 },
+    let cast = if dtype == DType::F16 { target.per_worker(sizes.results()) } else { 0 };
+    best.tile(
+        "starting the vertices that prepare and finish the partials",
+        1,
+        PARTIALS_START_CYCLES,
     )
+    .worker("partials cast by the busiest worker", cast, 0.5)
 }
-
-/// Gathered operands are made and used a part at a time, in a buffer of at most this.
-const GATHER_BUFFER_BYTES: usize = 16 << 10;
 
 /// A product in which one operand is held in the matrix unit, a part at a time, while the other streams by.
 struct Product {

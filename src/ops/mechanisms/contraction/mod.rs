@@ -14,7 +14,7 @@ use self::kernel::Work;
 pub(crate) use self::plan::Plan;
 use super::map::cast;
 use super::partition::boxes;
-use super::reduce::{Combine, strided_estimate};
+use super::reduce::{Combine, combine_estimate};
 use super::window::Slide;
 use crate::error::Result;
 use crate::ops::op::filled;
@@ -167,7 +167,7 @@ fn sum_shares(
     let kernel = Kernel::new(
         mapping.footprint().clone(),
         move |footprint, site, target| {
-            strided_estimate(target, footprint.share(site), shares, partial_type)
+            combine_estimate(target, footprint.share(site), shares, partial_type)
         },
         move |footprint, site, memory| {
             with_number!(dtype, N => {

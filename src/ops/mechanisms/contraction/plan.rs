@@ -7,12 +7,12 @@ use super::Contraction;
 use super::cycles::{self, Sizes, amp_depth};
 use crate::error::Result;
 use crate::ops::mechanisms::partition::{Partition, Spread, for_each_split};
-use crate::ops::mechanisms::reduce::strided_estimate;
+use crate::ops::mechanisms::reduce::combine_estimate;
 use crate::program::{ProgramBuilder, guess_cycles};
 use crate::tensor::shape::{
     MAX_ELEMENTS, checked_len, coordinates, even_cuts, inverse, pick, strides,
 };
-use crate::tensor::{DType, Grain, Mapping, TileId};
+use crate::tensor::{DType, Mapping, TileId};
 use crate::tiles::Target;
 
 // The dimensions of the work. The taps of each axis of the field follow, and then its outputs.
@@ -106,7 +106,7 @@ impl Search<'_> {
         let summed = sizes.results().div_ceil(shares).max(CHANNEL_GRAIN.min(sizes.results()));
         let sum = || {
             receive(summed * shares * PARTIAL_BYTES, partials)
-                + strided_estimate(target, summed, shares, DType::F32).cycles()
+                + combine_estimate(target, summed, shares, DType::F32).cycles()
         };
         Some((
             (excess, passes as u64 * each_pass + if shares > 1 { sum() } else { 0 }),
@@ -134,8 +134,9 @@ impl Contraction {
             let (taps, outputs) = (size(FIELD + axis), size(FIELD + self.field.len() + axis));
             sizes.outputs *= outputs;
             sizes.taps *= taps;
-            sizes.inputs *= slide.extent(outputs, taps);
-            sizes.sparseness *= slide.spacing;
+            let inputs = slide.extent(outputs, taps);
+            sizes.inputs *= inputs;
+            sizes.sparseness *= slide.spacing.max(outputs.max(taps) / inputs);
             sizes.line = if outputs > 1 { outputs } else { sizes.line };
         }
         sizes
@@ -153,7 +154,7 @@ impl Plan {
         let mut grains = vec![1; lens.len()];
         // Where each group has one channel, the groups are what is stored together.
         grains[GROUP] = if columns == 1 && (inner == 1 || has_channel_rows && rows == 1) {
-            Grain::of(dtype).size
+            CHANNEL_GRAIN
         } else {
             1
         };
