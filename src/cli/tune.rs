@@ -41,7 +41,7 @@ pub(super) struct Tune {
 impl Tune {
     pub(super) fn execute(self) -> Result<Status> {
         let (options, progress) = (&self.options, ProgressLine::new());
-        for out in &self.out {
+        if let Some(out) = &self.out {
             check_folder(out)?;
             scenario::check_destination(out, &options.file)?;
         }

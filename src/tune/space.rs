@@ -27,12 +27,11 @@ impl Move {
     pub(super) fn applied_to(&self, choices: &Choices) -> Choices {
         let mut choices = choices.clone();
         match self {
-            Self::Layout(id, Some(layout)) => drop(choices.layouts.insert(*id, layout.clone())),
-            Self::Layout(id, None) => drop(choices.layouts.remove(id)),
-            Self::Algorithm(node, Some(algorithm)) => {
-                drop(choices.algorithms.insert(*node, algorithm))
-            }
-            Self::Algorithm(node, None) => drop(choices.algorithms.remove(node)),
+            Self::Layout(id, Some(layout)) => _ = choices.layouts.insert(*id, layout.clone()),
+            Self::Layout(id, None) => _ = choices.layouts.remove(id),
+            Self::Algorithm(node, Some(algorithm)) => _ = choices.algorithms.insert(*node, algorithm),
+            Self::Algorithm(node, None) => _ = choices.algorithms.remove(node),
+,
         }
         choices
     }
