@@ -1,5 +1,6 @@
 //! Profiles for people to read. Nothing here simulates anything.
 
+pub(crate) mod advice;
 pub(crate) mod catalogue;
 pub(crate) mod check;
 pub(crate) mod comparison;

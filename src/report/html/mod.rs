@@ -1,17 +1,126 @@
-//! The HTML report.
+//! One or more runs as a single offline web page.
+//!
+//! Words and tables are written here. The charts are drawn by `page.js`, from the JSON of `data`.
 
+mod data;
+mod limits;
+mod ops;
+mod overview;
+mod timeline;
+mod views;
+
+use maud::{DOCTYPE, Markup, PreEscaped, html};
+
+use self::data::RunData;
+use self::limits::{Limits, MAX_RUNS, largest};
+use super::format::{count, printable, shortened};
 use crate::profile::Profile;
 use crate::profile::detail::Detail;
 
-/// One of the runs on a page.
+/// The page may run its own script and styles, and load nothing.
+const POLICY: &str = "default-src 'none'; style-src 'unsafe-inline'; script-src 'unsafe-inline'";
+
+/// A run, and what tells it from the others on the page.
 pub(crate) struct Labelled<'a> {
     pub(crate) label: String,
     pub(crate) profile: &'a Profile,
     pub(crate) detail: &'a Detail,
 }
 
+/// A run that the page draws.
+struct Column<'a> {
+    run: &'a Labelled<'a>,
+    data: RunData,
+}
+
 pub(crate) fn page(title: &str, runs: &[Labelled<'_>]) -> String {
-    let text = |run: &Labelled<'_>| super::summary::text(&run.label, run.profile, &[]);
-    maud::html! { (maud::DOCTYPE) title { (title) } @for run in runs { pre { (text(run)) } } }
-        .into_string()
+    // The first run is what the others are measured against, so it always stays.
+    let rank = |index: usize| (index == 0, std::cmp::Reverse(runs[index].profile.totals.cycles));
+    let shown: Vec<_> = largest(runs.len(), MAX_RUNS, rank).into_iter().map(|i| &runs[i]).collect();
+    let limits = Limits::shared_by(shown.len());
+    let columns: Vec<_> =
+        shown.into_iter().map(|run| Column { run, data: RunData::of(run, &limits) }).collect();
+    let sections = [
+        overview::section(&columns),
+        views::timeline(&columns),
+        ops::section(&columns, &limits),
+        views::exchange(&columns),
+        views::inputs(&columns),
+        views::chip(&columns),
+        views::memory(&columns),
+    ];
+    let page = html! {
+        (DOCTYPE)
+        html lang="en" {
+            head {
+                meta charset="utf-8";
+                meta name="viewport" content="width=device-width, initial-scale=1";
+                meta http-equiv="Content-Security-Policy" content=(POLICY);
+                title { (name(title)) " · ipusim" }
+                style { (PreEscaped(include_str!("page.css"))) }
+            }
+            body.several[columns.len() > 1] {
+                nav {
+                    b { "ipusim" }
+                    @for section in &sections { a href={ "#" (section.id) } { (section.heading) } }
+                    button #theme type="button" { "Light / dark" }
+                }
+                main {
+                    h1 { (name(title)) }
+                    noscript { p.note { "The charts need JavaScript." } }
+                    @if runs.len() > columns.len() {
+                        p.note {
+                            "Of " (count(runs.len())) " runs, this page shows the first and the "
+                            (columns.len() - 1) " others with the fewest cycles."
+                        }
+                    }
+                    @for section in &sections {
+                        section id=(section.id) {
+                            h2 { (section.heading) }
+                            p.guide { (section.guide) }
+                            (section.body)
+                        }
+                    }
+                }
+                div #tip role="tooltip" hidden {}
+                script #data type="application/json" { (embedded(&columns)) }
+                script type="module" { (PreEscaped(include_str!("page.js"))) }
+            }
+        }
+    };
+    page.into_string()
+}
+
+/// A view, with the sentence on how to read it.
+struct Section {
+    id: &'static str,
+    heading: &'static str,
+    guide: &'static str,
+    body: Markup,
+}
+
+/// One card for each run.
+fn cards(columns: &[Column<'_>], content: impl Fn(&Column<'_>) -> Markup) -> Markup {
+    html! {
+        div.cards {
+            @for (index, column) in columns.iter().enumerate() {
+                article data-run=(index) {
+                    @if columns.len() > 1 { h3 { (name(&column.run.label)) } }
+                    (content(column))
+                }
+            }
+        }
+    }
+}
+
+/// Text from a user's file, at a length that the page can afford.
+fn name(text: &str) -> String {
+    shortened(&printable(text), 120)
+}
+
+/// JSON with no `<`, so that no name can end the element that holds it.
+fn embedded(columns: &[Column<'_>]) -> Markup {
+    let runs: Vec<_> = columns.iter().map(|column| &column.data).collect();
+    let json = serde_json::to_string(&runs).expect("strings, numbers and lists always serialise");
+    PreEscaped(json.replace('<', "\\u003c"))
 }

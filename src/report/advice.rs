@@ -1,0 +1,259 @@
+//! What dominates a run, in words, and what its figures suggest trying.
+//!
+//! Names and options stand between backticks. The shares at which a remark is made are assumed.
+
+use super::format::{bytes, count, counted, duration, percent, ratio, shortened};
+use crate::profile::{OpProfile, Profile, StepProfile};
+
+/// Steps that move data only because a row of a sort lies on several tiles.
+const SPLIT_ROW_CAUSES: [&str; 5] = [
+    "sort each row on one tile",
+    "compare across edges",
+    "choose each edge's left element",
+    "choose each edge's right element",
+    "send left elements back",
+];
+
+pub(crate) struct Advice {
+    /// What the figures show.
+    pub(crate) finding: String,
+    /// What follows from it. It has not been simulated.
+    pub(crate) suggestion: String,
+}
+
+pub(crate) fn summary(profile: &Profile) -> String {
+    let totals = &profile.totals;
+    let Some(op) =
+        profile.ops.iter().max_by_key(|op| op.counts.cycles).filter(|_| totals.cycles > 0)
+    else {
+        return "Nothing runs on the tiles, so the run takes no cycles.".to_owned();
+    };
+    let (cycles, phase) = (totals.compute_cycles, "Compute")
+        .max((totals.exchange_cycles, "Exchange"))
+        .max((totals.sync_cycles, "Sync"));
+    let mut text = format!(
+        "{phase} takes most: {} of an estimated {} ({}). The costliest op is {}, with {}.",
+        percent(cycles, totals.cycles),
+        counted(totals.cycles, "cycle"),
+        duration(totals.cycles, profile.target.clock_hz),
+        quoted(&op.name),
+        percent(op.counts.cycles, totals.cycles),
+    );
+    if let Some((step, cycles)) = heaviest(profile, |step| step.counts.cycles) {
+        let share = percent(cycles, totals.cycles);
+        text += &format!(" The costliest step is {}, with {share}.", named(profile, step));
+    }
+    text
+}
+
+/// The most pressing first.
+pub(crate) fn advice(profile: &Profile) -> Vec<Advice> {
+    [overflow, sort_traffic, idle_tiles, busy_sender, links, copies, short_exchanges, host]
+        .iter()
+        .filter_map(|rule| rule(profile))
+        .collect()
+}
+
+/// The share of all tiles' time in the compute phases that is spent working, as a part and a whole.
+pub(crate) fn utilisation(profile: &Profile) -> (u64, u64) {
+    let busy: u128 = profile.tiles.compute_cycles.iter().map(|&cycles| u128::from(cycles)).sum();
+    ((busy / profile.target.total_tiles as u128) as u64, profile.totals.compute_cycles)
+}
+
+fn overflow(profile: &Profile) -> Option<Advice> {
+    let memory = &profile.memory;
+    let largest = memory.peak.largest.first().filter(|_| !memory.fits)?;
+    Some(Advice {
+        finding: format!(
+            "It does not fit: tile {} needs {} and has {}.",
+            memory.peak.tile,
+            bytes(memory.max_tile_bytes),
+            bytes(profile.target.tile_bytes)
+        ),
+        suggestion: format!(
+            "The largest thing there is {}, at {}. Spread it over more tiles, or make it smaller.",
+            quoted(&largest.name),
+            bytes(largest.bytes)
+        ),
+    })
+}
+
+fn sort_traffic(profile: &Profile) -> Option<Advice> {
+    let sorts = profile.ops.iter().enumerate().filter(|(_, op)| op.algorithm.is_some());
+    let (index, op) = sorts.max_by_key(|(_, op)| op.counts.bytes_received)?;
+    let (name, received) = (quoted(&op.name), op.counts.bytes_received);
+    if received == 0 || !is_at_least(op.counts.cycles, profile.totals.cycles, 10) {
+        return None;
+    }
+    if op.algorithm.as_deref() == Some("bitonic") {
+        return Some(Advice {
+            finding: format!(
+                "{name} receives {} in {}, because bitonic re-maps its data as it goes.",
+                bytes(received),
+                counted(op.counts.supersteps, "exchange")
+            ),
+            suggestion: format!(
+                "No input layout prevents that. Try `--algo {}=merge`, which starts from the \
+                 layout that it is given.",
+                op.op_type
+            ),
+        });
+    }
+    let split = (profile.steps.iter())
+        .filter(|step| step.op == index && SPLIT_ROW_CAUSES.contains(&step.cause.as_str()))
+        .map(|step| step.counts.times(step.runs).bytes_received)
+        .fold(0, u64::saturating_add);
+    is_at_least(split, received, 50).then(|| Advice {
+        finding: format!(
+            "{} of the {} that {name} receives comes from rows split across tiles. Exchange is {} \
+             of its cycles.",
+            percent(split, received),
+            bytes(received),
+            percent(op.counts.exchange_cycles, op.counts.cycles)
+        ),
+        suggestion: format!("Try {}, which keeps each row on one tile.", whole_rows(profile, op)),
+    })
+}
+
+/// The profile holds an op's axis only where the op laid out an input along it.
+fn whole_rows(profile: &Profile, op: &OpProfile) -> String {
+    let mut created = profile.inputs.iter().filter(|input| input.chosen_by == op.name);
+    let option = created.find_map(|input| {
+        let axis = input.layout.strip_prefix("axis-last:")?;
+        Some(format!("`--layout {}=rows:{axis}`", shortened(&input.name, 60)))
+    });
+    option.unwrap_or_else(|| "the layout `rows:K` for its input, with K the sort axis".to_owned())
+}
+
+fn idle_tiles(profile: &Profile) -> Option<Advice> {
+    let ((busy, compute), tiles) = (utilisation(profile), profile.target.total_tiles);
+    if is_at_least(busy, compute, 50) || !is_at_least(compute, profile.totals.cycles, 30) {
+        return None;
+    }
+    let (step, _) = heaviest(profile, |step| step.phases.kernel)?;
+    let remedy = if step.kernel_tiles * 2 <= tiles {
+        "A layout over more tiles may shorten it, if the work can be divided further."
+    } else {
+        "Look in the timeline for steps that keep few tiles busy, or some for longer than the rest."
+    };
+    Some(Advice {
+        finding: format!("The mean tile works for {} of the compute time.", percent(busy, compute)),
+        suggestion: format!(
+            "The longest kernel, {}, runs on {} of {}. {remedy}",
+            named(profile, step),
+            count(step.kernel_tiles),
+            counted(tiles, "tile")
+        ),
+    })
+}
+
+fn busy_sender(profile: &Profile) -> Option<Advice> {
+    let totals = &profile.totals;
+    let (tile, &sent) = profile.tiles.bytes_sent.iter().enumerate().max_by_key(|pair| pair.1)?;
+    let is_lopsided = sent / 4 > totals.bytes_sent / profile.target.total_tiles as u64;
+    if !is_at_least(totals.exchange_cycles, totals.cycles, 25) {
+        return None;
+    }
+    let (step, cycles) = heaviest(profile, |step| step.counts.exchange_cycles)?;
+    let remedy = if is_lopsided {
+        format!(
+            "Tile {tile} sends {} of all bytes through its one port. Try spreading what it holds.",
+            percent(sent, totals.bytes_sent)
+        )
+    } else {
+        "Try laying out that step's operands alike, so that less has to move.".to_owned()
+    };
+    Some(Advice {
+        finding: format!(
+            "Exchange takes {} of the run, and {} of that is {}.",
+            percent(totals.exchange_cycles, totals.cycles),
+            percent(cycles, totals.exchange_cycles),
+            named(profile, step)
+        ),
+        suggestion: remedy,
+    })
+}
+
+fn links(profile: &Profile) -> Option<Advice> {
+    let (step, crossing) = heaviest(profile, |step| step.counts.bytes_between_ipus)?;
+    let total = profile.totals.bytes_between_ipus;
+    Some(Advice {
+        finding: format!(
+            "{} goes between IPUs, over links slower than a chip's own.",
+            bytes(total)
+        ),
+        suggestion: format!(
+            "{} of it is sent for {}. Try keeping that step's operands on one IPU.",
+            percent(crossing, total),
+            named(profile, step)
+        ),
+    })
+}
+
+fn copies(profile: &Profile) -> Option<Advice> {
+    let totals = &profile.totals;
+    let (step, cycles) = heaviest(profile, |step| step.counts.copy_cycles)?;
+    is_at_least(totals.copy_cycles, totals.cycles, 20).then(|| Advice {
+        finding: format!(
+            "On-tile copies take {} of the run.",
+            percent(totals.copy_cycles, totals.cycles)
+        ),
+        suggestion: format!(
+            "{} of that is {}. Try storing its operand in the order in which it is read.",
+            percent(cycles, totals.copy_cycles),
+            named(profile, step)
+        ),
+    })
+}
+
+fn short_exchanges(profile: &Profile) -> Option<Advice> {
+    let totals = &profile.totals;
+    let fixed = (profile.steps.iter())
+        .map(|step| (step.phases.sync + step.phases.latency).saturating_mul(step.runs))
+        .fold(0, u64::saturating_add);
+    (totals.supersteps > 1 && is_at_least(fixed, totals.cycles, 30)).then(|| Advice {
+        finding: format!(
+            "Sync and latency take {} of the run, in {}.",
+            percent(fixed, totals.cycles),
+            counted(totals.supersteps, "exchange")
+        ),
+        suggestion: "Each exchange pays them however little it moves, so aim for fewer exchanges."
+            .to_owned(),
+    })
+}
+
+fn host(profile: &Profile) -> Option<Advice> {
+    let (host, cycles) = (&profile.host, profile.totals.cycles);
+    (cycles > 0 && host.cycles > cycles).then(|| Advice {
+        finding: format!(
+            "Host transfers, which the totals leave out, take {} the run's cycles.",
+            ratio(host.cycles, cycles)
+        ),
+        suggestion: format!(
+            "They carry {} in and {} out, which matters if this model runs on its own.",
+            bytes(host.bytes_in),
+            bytes(host.bytes_out)
+        ),
+    })
+}
+
+/// The step with most of a figure over all its runs, unless none has any.
+fn heaviest(
+    profile: &Profile,
+    figure: impl Fn(&StepProfile) -> u64,
+) -> Option<(&StepProfile, u64)> {
+    let totals = profile.steps.iter().map(|step| (step, figure(step).saturating_mul(step.runs)));
+    totals.filter(|pair| pair.1 > 0).max_by_key(|pair| pair.1)
+}
+
+fn is_at_least(part: u64, whole: u64, percent: u128) -> bool {
+    100 * u128::from(part) >= percent * u128::from(whole)
+}
+
+fn named(profile: &Profile, step: &StepProfile) -> String {
+    format!("“{}” in {}", shortened(&step.cause, 80), quoted(&profile.ops[step.op].name))
+}
+
+fn quoted(name: &str) -> String {
+    format!("`{}`", shortened(name, 60).replace('`', "'"))
+}

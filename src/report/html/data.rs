@@ -1,0 +1,168 @@
+//! What the page's script draws. `page.js` declares the same types.
+
+use std::cmp::Reverse;
+
+use serde::Serialize;
+
+use super::limits::{Limits, largest};
+use super::timeline::{self, Span};
+use super::{Labelled, name};
+use crate::tensor::Tensor;
+
+/// The most cells in one picture of an input.
+const MAX_PICTURE_CELLS: usize = 8_192;
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+pub(super) struct RunData {
+    tiles: usize,
+    ipus: usize,
+    bands: usize,
+    tile_bytes: u64,
+    cycles: u64,
+    pub(super) spans: Vec<Span>,
+    /// The whole run's, then those of ops.
+    pub(super) matrices: Vec<Matrix>,
+    /// How many ops exchange something and have no matrix here.
+    pub(super) matrices_left_out: usize,
+    pub(super) inputs: Vec<InputMap>,
+    /// Each value in `loads` is the highest of this many tiles of one IPU.
+    pub(super) tiles_per_cell: usize,
+    loads: Loads,
+}
+
+#[derive(Serialize)]
+pub(super) struct Matrix {
+    pub(super) op: Option<String>,
+    received: u64,
+    crossing: u64,
+    /// For each cell that is not 0, in row-major order: its distance from the last, and its bytes.
+    cells: Vec<u64>,
+}
+
+#[derive(Serialize)]
+pub(super) struct InputMap {
+    /// Its place in the profile.
+    #[serde(skip)]
+    pub(super) index: usize,
+    /// All of it; then its first corner, if that was only a sample.
+    pub(super) pictures: Vec<Picture>,
+}
+
+/// A tensor as a table, with its last axis across.
+#[derive(Serialize)]
+pub(super) struct Picture {
+    pub(super) rows: usize,
+    pub(super) columns: usize,
+    /// The rows and columns of elements that the cells are spread over.
+    pub(super) covers: [usize; 2],
+    tiles: Vec<usize>,
+}
+
+#[derive(Serialize)]
+struct Loads {
+    compute: Vec<u64>,
+    sent: Vec<u64>,
+    received: Vec<u64>,
+    memory: Vec<u64>,
+}
+
+impl RunData {
+    pub(super) fn of(run: &Labelled<'_>, limits: &Limits) -> Self {
+        let (profile, target) = (run.profile, &run.profile.target);
+        let tiles_per_cell = target.total_tiles.div_ceil(limits.chip_cells);
+        let binned = |values: &[u64]| {
+            let ipus = values.chunks(target.total_tiles / target.ipus);
+            let cells = ipus.flat_map(|ipu| ipu.chunks(tiles_per_cell));
+            cells.filter_map(|cell| cell.iter().copied().max()).collect()
+        };
+        let (matrices, matrices_left_out) = matrices(run, limits.matrix_cells);
+        Self {
+            tiles: target.total_tiles,
+            ipus: target.ipus,
+            bands: run.detail.bands,
+            tile_bytes: target.tile_bytes,
+            cycles: profile.totals.cycles,
+            spans: timeline::spans(run, limits.spans),
+            matrices,
+            matrices_left_out,
+            inputs: inputs(run, limits),
+            tiles_per_cell,
+            loads: Loads {
+                compute: binned(&profile.tiles.compute_cycles),
+                sent: binned(&profile.tiles.bytes_sent),
+                received: binned(&profile.tiles.bytes_received),
+                memory: binned(&profile.tiles.peak_bytes),
+            },
+        }
+    }
+}
+
+/// The run's matrix and those of the ops that receive most, and the number left out.
+fn matrices(run: &Labelled<'_>, mut room: usize) -> (Vec<Matrix>, usize) {
+    let ops = &run.profile.ops;
+    let mut busy: Vec<_> = (0..ops.len()).filter(|&op| ops[op].counts.bytes_received > 0).collect();
+    busy.sort_by_key(|&op| Reverse(ops[op].counts.bytes_received));
+    let wanted = std::iter::once(None).chain(busy.iter().copied().map(Some));
+    let fits = |matrix: &Matrix| {
+        // An op's name and its place in the menu take about as much room as 40 cells.
+        room.checked_sub(matrix.cells.len() / 2 + 40).map(|left| room = left).is_some()
+    };
+    let kept: Vec<_> = wanted.map(|op| matrix(run, op)).take_while(fits).collect();
+    let left_out = busy.len() + 1 - kept.len();
+    (kept, left_out)
+}
+
+fn matrix(run: &Labelled<'_>, op: Option<usize>) -> Matrix {
+    let (profile, bands) = (run.profile, run.detail.bands);
+    let mut sums = vec![0u64; bands * bands];
+    let steps = profile.steps.iter().zip(&run.detail.steps);
+    for (step, detail) in steps.filter(|(step, _)| op.is_none_or(|op| op == step.op)) {
+        for &(from, to, bytes) in &detail.exchange.matrix {
+            let sum = &mut sums[from * bands + to];
+            *sum = sum.saturating_add(bytes.saturating_mul(step.runs));
+        }
+    }
+    let mut last = 0;
+    let cells = (0..).zip(sums).filter(|cell| cell.1 > 0);
+    let counts = op.map_or(profile.totals, |op| profile.ops[op].counts);
+    Matrix {
+        op: op.map(|op| name(&profile.ops[op].name)),
+        received: counts.bytes_received,
+        crossing: counts.bytes_between_ipus,
+        cells: cells
+            .flat_map(|(at, bytes)| [at - std::mem::replace(&mut last, at), bytes])
+            .collect(),
+    }
+}
+
+fn inputs(run: &Labelled<'_>, limits: &Limits) -> Vec<InputMap> {
+    let views = &run.detail.inputs;
+    let weight = |index: usize| (!run.profile.inputs[index].is_weight, views[index].len());
+    let shown = largest(views.len(), limits.inputs, weight);
+    let cells = (limits.input_cells / (2 * shown.len().max(1))).min(MAX_PICTURE_CELLS);
+    shown
+        .into_iter()
+        .map(|index| InputMap { index, pictures: pictures(&views[index], cells) })
+        .collect()
+}
+
+fn pictures(view: &Tensor, cells: usize) -> Vec<Picture> {
+    if view.len() == 0 {
+        return Vec::new();
+    }
+    let width = view.shape().last().copied().unwrap_or(1);
+    let height = view.len() / width;
+    let rows = height.min((cells / 2).isqrt().max(cells / width));
+    let columns = width.min(cells / rows);
+    let picture = |covers: [usize; 2]| {
+        let tile = |cell: usize| {
+            let (row, column) =
+                (cell / columns * covers[0] / rows, cell % columns * covers[1] / columns);
+            view.element(row * width + column).1.index()
+        };
+        Picture { rows, columns, covers, tiles: (0..rows * columns).map(tile).collect() }
+    };
+    let corner = (rows * columns < view.len()).then(|| picture([rows, columns]));
+    std::iter::once(picture([height, width])).chain(corner).collect()
+}

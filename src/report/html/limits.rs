@@ -1,0 +1,40 @@
+//! How much of each run the page holds, so that it stays under 5 MB.
+
+use std::cmp::Reverse;
+
+pub(super) const MAX_RUNS: usize = 12;
+
+/// For one run.
+pub(super) struct Limits {
+    pub(super) ops: usize,
+    pub(super) steps: usize,
+    pub(super) spans: usize,
+    pub(super) matrix_cells: usize,
+    pub(super) inputs: usize,
+    pub(super) input_cells: usize,
+    pub(super) chip_cells: usize,
+}
+
+impl Limits {
+    pub(super) fn shared_by(runs: usize) -> Self {
+        let share = |whole: usize| whole / runs.max(1);
+        Self {
+            ops: share(400),
+            steps: share(2_000),
+            spans: share(800),
+            matrix_cells: share(120_000),
+            inputs: share(320),
+            input_cells: share(160_000),
+            chip_cells: share(18_000),
+        }
+    }
+}
+
+/// Of the indices below `len`, the `most` that weigh most, ascending.
+pub(super) fn largest<W: Ord>(len: usize, most: usize, weight: impl Fn(usize) -> W) -> Vec<usize> {
+    let mut indices: Vec<usize> = (0..len).collect();
+    indices.sort_by_key(|&index| Reverse(weight(index)));
+    indices.truncate(most);
+    indices.sort_unstable();
+    indices
+}

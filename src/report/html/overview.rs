@@ -1,0 +1,117 @@
+//! The summary: headline figures, what dominates, and advice.
+
+use maud::{Markup, html};
+
+use super::{Column, Section, cards, name};
+use crate::profile::{Counts, Profile};
+use crate::report::advice::{advice, summary, utilisation};
+use crate::report::format::{bytes, count, counted, duration, percent, printable, ratio};
+use crate::report::summary::machine;
+
+const MAX_NOTES: usize = 10;
+
+pub(super) fn section(columns: &[Column<'_>]) -> Section {
+    Section {
+        id: "summary",
+        heading: "Summary",
+        guide: "Cycles are estimates and bytes are exact. Each finding is a figure of the run; \
+                what it suggests has not been simulated, so check it with ipusim compare.",
+        body: html! {
+            @if let [first, _, ..] = columns { (ranking(first.run.profile, columns)) }
+            (cards(columns, |column| card(column.run.profile)))
+        },
+    }
+}
+
+/// Cycles as a stacked bar, whose full width stands for `scale`.
+pub(super) fn bar(counts: &Counts, scale: u64) -> Markup {
+    let parts = [
+        ("compute", counts.compute_cycles.saturating_sub(counts.copy_cycles)),
+        ("copy", counts.copy_cycles),
+        ("exchange", counts.exchange_cycles),
+        ("sync", counts.sync_cycles),
+    ];
+    html! {
+        div.bar {
+            @for (kind, cycles) in parts.into_iter().filter(|part| part.1 > 0) {
+                i class=(kind) style=(format!("width:{:.1}%", 100.0 * cycles as f64 / scale as f64)) {}
+            }
+        }
+    }
+}
+
+pub(super) fn legend(kinds: &[&str]) -> Markup {
+    html! { p.legend { @for kind in kinds { span { i class=(kind) {} (kind) } } } }
+}
+
+fn ranking(first: &Profile, columns: &[Column<'_>]) -> Markup {
+    let cycles = || columns.iter().map(|column| column.run.profile.totals.cycles);
+    let (fewest, most) = (cycles().min(), cycles().max().unwrap_or(0));
+    html! {
+        article.ranking {
+            table {
+                thead { tr {
+                    th.text { "Run" } th { "Cycles" } th { "vs first" } th {}
+                    th { "Received" } th { "Peak tile" }
+                } }
+                tbody { @for Column { run, .. } in columns {
+                    @let (totals, memory) = (&run.profile.totals, &run.profile.memory);
+                    tr {
+                        td.text {
+                            (name(&run.label))
+                            @if Some(totals.cycles) == fewest { " " mark { "fewest cycles" } }
+                            @if !memory.fits { " " mark.bad { "does not fit" } }
+                        }
+                        td { (count(totals.cycles)) }
+                        td { (ratio(totals.cycles, first.totals.cycles)) }
+                        td.share { (bar(totals, most)) }
+                        td { (bytes(totals.bytes_received)) }
+                        td { (bytes(memory.max_tile_bytes)) }
+                    }
+                } }
+            }
+            (legend(&["compute", "copy", "exchange", "sync"]))
+        }
+    }
+}
+
+fn card(profile: &Profile) -> Markup {
+    let (totals, target, memory) = (&profile.totals, &profile.target, &profile.memory);
+    let (busy, compute) = utilisation(profile);
+    let figure = |label: &str, value: String, remark: String| {
+        html! { div { dt { (label) } dd { b { (value) } (remark) } } }
+    };
+    let used = percent(memory.max_tile_bytes, target.tile_bytes);
+    html! {
+        p.machine { (name(&machine(target))) }
+        dl {
+            (figure("Estimated cycles", count(totals.cycles), duration(totals.cycles, target.clock_hz)))
+            (figure("Received", bytes(totals.bytes_received), format!("in {}", counted(totals.supersteps, "exchange"))))
+            @if target.ipus > 1 {
+                @let share = percent(totals.bytes_between_ipus, totals.bytes_sent);
+                (figure("Between IPUs", bytes(totals.bytes_between_ipus), format!("{share} of bytes sent")))
+            }
+            (figure("Tiles busy", percent(busy, compute), "of compute time".to_owned()))
+            (figure("Peak tile", bytes(memory.max_tile_bytes), format!("{used} of {}", bytes(target.tile_bytes))))
+        }
+        (bar(totals, totals.cycles))
+        (legend(&["compute", "copy", "exchange", "sync"]))
+        p.lead { (prose(&summary(profile))) }
+        ul.advice { @for advice in advice(profile) {
+            li { b { (prose(&advice.finding)) } " " (prose(&advice.suggestion)) }
+        } }
+        @for note in profile.notes.iter().take(MAX_NOTES) { p.note { "Note: " (prose(note)) "." } }
+        @if profile.notes.len() > MAX_NOTES {
+            p.note { "The JSON has all " (counted(profile.notes.len(), "note")) "." }
+        }
+    }
+}
+
+/// Sets what stands between backticks as code.
+fn prose(text: &str) -> Markup {
+    html! {
+        @for (index, part) in printable(text).split('`').enumerate() {
+            @if index % 2 == 1 { code { (part) } } @else { (part) }
+        }
+    }
+}
