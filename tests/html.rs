@@ -92,6 +92,7 @@ fn advice_follows_the_figures() {
         ("--layout x=linear", "rows split across tiles", true),
         ("--layout x=linear --algo Sort=edge-swap", "rows split across tiles", true),
         ("--layout x=rows:0", "rows split across tiles", false),
+        ("--layout x=tile:0", "rows split across tiles", false),
         ("--algo Sort=bitonic", "--algo Sort=merge", true),
         ("--layout x=tile:0", "The mean tile works for", true),
         ("--tiles 1", "The mean tile works for", false),

@@ -2,7 +2,7 @@
 //!
 //! Names and options stand between backticks. The shares at which a remark is made are assumed.
 
-use super::format::{bytes, count, counted, duration, percent, ratio, shortened};
+use super::format::{bytes, count, counted, duration, percent, shortened};
 use crate::profile::{OpProfile, Profile, StepProfile};
 
 /// Steps that move data only because a row of a sort lies on several tiles.
@@ -48,7 +48,7 @@ pub(crate) fn summary(profile: &Profile) -> String {
 
 /// The most pressing first.
 pub(crate) fn advice(profile: &Profile) -> Vec<Advice> {
-    [overflow, sort_traffic, idle_tiles, busy_sender, links, copies, short_exchanges, host]
+    [overflow, sort_traffic, idle_tiles, heavy_exchange, links, copies, short_exchanges]
         .iter()
         .filter_map(|rule| rule(profile))
         .collect()
@@ -103,13 +103,14 @@ fn sort_traffic(profile: &Profile) -> Option<Advice> {
         .filter(|step| step.op == index && SPLIT_ROW_CAUSES.contains(&step.cause.as_str()))
         .map(|step| step.counts.times(step.runs).bytes_received)
         .fold(0, u64::saturating_add);
+    let moving = op.counts.exchange_cycles + op.counts.sync_cycles + op.counts.copy_cycles;
     is_at_least(split, received, 50).then(|| Advice {
         finding: format!(
-            "{} of the {} that {name} receives comes from rows split across tiles. Exchange is {} \
-             of its cycles.",
+            "{} of the {} that {name} receives comes from rows split across tiles. Exchange, sync \
+             and copies take {} of its cycles.",
             percent(split, received),
             bytes(received),
-            percent(op.counts.exchange_cycles, op.counts.cycles)
+            percent(moving, op.counts.cycles)
         ),
         suggestion: format!("Try {}, which keeps each row on one tile.", whole_rows(profile, op)),
     })
@@ -147,7 +148,7 @@ fn idle_tiles(profile: &Profile) -> Option<Advice> {
     })
 }
 
-fn busy_sender(profile: &Profile) -> Option<Advice> {
+fn heavy_exchange(profile: &Profile) -> Option<Advice> {
     let totals = &profile.totals;
     let (tile, &sent) = profile.tiles.bytes_sent.iter().enumerate().max_by_key(|pair| pair.1)?;
     let is_lopsided = sent / 4 > totals.bytes_sent / profile.target.total_tiles as u64;
@@ -219,21 +220,6 @@ fn short_exchanges(profile: &Profile) -> Option<Advice> {
         ),
         suggestion: "Each exchange pays them however little it moves, so aim for fewer exchanges."
             .to_owned(),
-    })
-}
-
-fn host(profile: &Profile) -> Option<Advice> {
-    let (host, cycles) = (&profile.host, profile.totals.cycles);
-    (cycles > 0 && host.cycles > cycles).then(|| Advice {
-        finding: format!(
-            "Host transfers, which the totals leave out, take {} the run's cycles.",
-            ratio(host.cycles, cycles)
-        ),
-        suggestion: format!(
-            "They carry {} in and {} out, which matters if this model runs on its own.",
-            bytes(host.bytes_in),
-            bytes(host.bytes_out)
-        ),
     })
 }
 

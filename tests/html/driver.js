@@ -46,6 +46,7 @@ check(sort?.innerText.includes("sort each row"), "an op opens to its steps");
 
 const caption = first("#exchange output").textContent;
 redraws("#exchange canvas", () => choose("#matrix-op", HOSTILE), "an op has its own matrix");
+redraws("#exchange canvas", () => choose("#matrix-op", "mean"), "so has another op");
 check(first("#exchange output").textContent !== caption, "the matrix's total follows the op");
 redraws("#chip canvas", () => choose("#load", "sent"), "the chip shows another load");
 redraws("#memory canvas", () => first("#used").click(), "memory scales to what is used");

@@ -18,7 +18,7 @@ pub(super) fn section(columns: &[Column<'_>], limits: &Limits) -> Section {
         id: "ops",
         heading: "Ops",
         guide: "Click a heading to sort, and an op to see its plan and the cause of each step. \
-                Compute includes on-tile copies; an op with no cycles is a view that its reader pays for.",
+                Compute includes on-tile copies; a view has no cycles, because its reader pays.",
         body: cards(columns, |column| table(column.run.profile, scale, limits)),
     }
 }
@@ -27,7 +27,8 @@ fn table(profile: &Profile, scale: u64, limits: &Limits) -> Markup {
     let (ops, steps, has_links) = (&profile.ops, &profile.steps, profile.target.ipus > 1);
     let shown = largest(ops.len(), limits.ops, |op| ops[op].counts.cycles);
     let cycles = |step: usize| steps[step].counts.times(steps[step].runs).cycles;
-    let listed = largest(steps.len(), limits.steps, cycles);
+    let listed: Vec<_> =
+        largest(steps.len(), limits.steps, cycles).into_iter().map(|step| &steps[step]).collect();
     let figures = ["Cycles", "Compute", "Exchange", "Sync", "Received"];
     let figures: Vec<_> = figures.into_iter().chain(has_links.then_some("Between IPUs")).collect();
     let width = figures.len() + 3;
@@ -41,16 +42,20 @@ fn table(profile: &Profile, scale: u64, limits: &Limits) -> Markup {
             } }
             @for &index in &shown {
                 @let op = &ops[index];
-                @let own: Vec<_> = listed.iter().map(|&step| &steps[step]).filter(|step| step.op == index).collect();
+                @let own: Vec<_> = listed.iter().filter(|step| step.op == index).collect();
                 @let hidden = steps.iter().filter(|step| step.op == index).count() - own.len();
                 tbody {
                     tr.op {
                         td data-key=(index) { (index + 1) }
-                        td.text { button aria-expanded="false" { (name(&op.name)) } " " small { (op_type(op)) } }
+                        td.text {
+                            button aria-expanded="false" { (name(&op.name)) } " " small { (op_type(op)) }
+                        }
                         (cells(&op.counts, has_links, true))
                         td.share { (bar(&op.counts, scale)) }
                     }
-                    @for line in op.plan.iter().take(MAX_PLAN_LINES) { (remark(&name(line), width)) }
+                    @for line in op.plan.iter().take(MAX_PLAN_LINES) {
+                        (remark(&name(line), width))
+                    }
                     @for step in &own { (step_row(step, has_links, scale)) }
                     @if hidden > 0 {
                         (remark(&format!("Not listed: {}", counted(hidden, "cheaper step")), width))

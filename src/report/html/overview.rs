@@ -34,7 +34,8 @@ pub(super) fn bar(counts: &Counts, scale: u64) -> Markup {
     html! {
         div.bar {
             @for (kind, cycles) in parts.into_iter().filter(|part| part.1 > 0) {
-                i class=(kind) style=(format!("width:{:.1}%", 100.0 * cycles as f64 / scale as f64)) {}
+                @let share = 100.0 * cycles as f64 / scale as f64;
+                i class=(kind) style=(format!("width:{share:.1}%")) {}
             }
         }
     }
@@ -78,28 +79,40 @@ fn ranking(first: &Profile, columns: &[Column<'_>]) -> Markup {
 fn card(profile: &Profile) -> Markup {
     let (totals, target, memory) = (&profile.totals, &profile.target, &profile.memory);
     let (busy, compute) = utilisation(profile);
-    let figure = |label: &str, value: String, remark: String| {
-        html! { div { dt { (label) } dd { b { (value) } (remark) } } }
-    };
-    let used = percent(memory.max_tile_bytes, target.tile_bytes);
+    let share = |part, whole, what: &str| format!("{} of {what}", percent(part, whole));
+    let crossing = totals.bytes_between_ipus;
+    let figures = [
+        Some(("Estimated cycles", count(totals.cycles), duration(totals.cycles, target.clock_hz))),
+        Some((
+            "Received",
+            bytes(totals.bytes_received),
+            format!("in {}", counted(totals.supersteps, "exchange")),
+        )),
+        (target.ipus > 1).then(|| {
+            ("Between IPUs", bytes(crossing), share(crossing, totals.bytes_sent, "bytes sent"))
+        }),
+        Some(("Tiles busy", percent(busy, compute), "of compute time".to_owned())),
+        Some((
+            "Peak tile",
+            bytes(memory.max_tile_bytes),
+            share(memory.max_tile_bytes, target.tile_bytes, &bytes(target.tile_bytes)),
+        )),
+    ];
     html! {
         p.machine { (name(&machine(target))) }
-        dl {
-            (figure("Estimated cycles", count(totals.cycles), duration(totals.cycles, target.clock_hz)))
-            (figure("Received", bytes(totals.bytes_received), format!("in {}", counted(totals.supersteps, "exchange"))))
-            @if target.ipus > 1 {
-                @let share = percent(totals.bytes_between_ipus, totals.bytes_sent);
-                (figure("Between IPUs", bytes(totals.bytes_between_ipus), format!("{share} of bytes sent")))
-            }
-            (figure("Tiles busy", percent(busy, compute), "of compute time".to_owned()))
-            (figure("Peak tile", bytes(memory.max_tile_bytes), format!("{used} of {}", bytes(target.tile_bytes))))
-        }
+        dl { @for (label, value, remark) in figures.iter().flatten() {
+            div { dt { (label) } dd { b { (value) } (remark) } }
+        } }
         (bar(totals, totals.cycles))
         (legend(&["compute", "copy", "exchange", "sync"]))
         p.lead { (prose(&summary(profile))) }
         ul.advice { @for advice in advice(profile) {
             li { b { (prose(&advice.finding)) } " " (prose(&advice.suggestion)) }
         } }
+        p.note {
+            "Host transfers are not counted above: " (bytes(profile.host.bytes_in)) " in and "
+            (bytes(profile.host.bytes_out)) " out take " (counted(profile.host.cycles, "cycle")) "."
+        }
         @for note in profile.notes.iter().take(MAX_NOTES) { p.note { "Note: " (prose(note)) "." } }
         @if profile.notes.len() > MAX_NOTES {
             p.note { "The JSON has all " (counted(profile.notes.len(), "note")) "." }

@@ -30,7 +30,9 @@ const highest = (values) => values.reduce((a, b) => Math.max(a, b), 1);
 const count = (value) => Math.round(value).toLocaleString("en");
 /** @type {(value: number) => string} */
 const brief = (value) =>
-  value.toLocaleString("en", { notation: "compact", maximumSignificantDigits: 4 });
+  value < 1e6
+    ? count(value)
+    : value.toLocaleString("en", { notation: "compact", maximumSignificantDigits: 5 });
 
 /** @param {number} value */
 function bytes(value) {
@@ -369,8 +371,9 @@ function memoryChart(pen, run, plot) {
     if (value) pen.cell(colour, LEFT + from * width, floor - height, (to - from) * width, height);
   });
   const limit = floor - heightOf(run.tileBytes);
-  pen.dashes("bad", LEFT, limit, pen.width, limit);
-  pen.text(`limit ${bytes(run.tileBytes)}`, pen.width, limit - 8, "right", "bad");
+  if (run.tileBytes <= most) pen.dashes("bad", LEFT, limit, pen.width, limit);
+  const label = `limit ${bytes(run.tileBytes)}${run.tileBytes > most ? `, ${(run.tileBytes / most).toFixed(1)}× this scale ↑` : ""}`;
+  pen.text(label, pen.width, Math.max(8, limit - 8), "right", "bad");
 }
 
 /** @type {Chart} */
@@ -387,7 +390,7 @@ function tileMemory(pen, run) {
     }),
   );
   pen.text("tile", LEFT - 6, 190, "right");
-  pen.axis(190, (part) => count(Math.min(run.tiles - 1, part * run.tiles)));
+  pen.axis(190, (part) => count(Math.min(run.tiles - 1, Math.floor(part * run.tiles))));
   return (x) => {
     const cell = Math.floor(((x - LEFT) / (pen.width - LEFT)) * peaks.length);
     return cell in peaks ? `${cellName(run, cell)}\n${bytes(peaks[cell])}` : undefined;

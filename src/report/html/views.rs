@@ -35,7 +35,9 @@ pub(super) fn timeline(columns: &[Column<'_>]) -> Section {
         body: html! {
             div.controls {
                 (legend(&["compute", "copy", "exchange", "latency", "sync", "idle"]))
-                @if columns.len() > 1 { label { input #stretch type="checkbox"; " Give each run its own time scale" } }
+                @if columns.len() > 1 {
+                    label { input #stretch type="checkbox"; " Give each run its own time scale" }
+                }
                 button #unzoom type="button" disabled { "Zoom out" }
             }
             (cards(columns, card))
@@ -52,10 +54,12 @@ pub(super) fn exchange(columns: &[Column<'_>]) -> Section {
         html! {
             (canvas("matrix", "Bytes from each sending tile to each receiving tile"))
             output {}
-            (banding(run.profile, run.detail.bands, "row and column adds up"))
+            (banding(run.profile, run.detail.bands, "row and column is the sum of"))
             @if run.profile.target.ipus > 1 { p.note { "Dashed lines are the borders of IPUs." } }
             @if data.matrices_left_out > 0 {
-                p.note { "Left out: " (counted(data.matrices_left_out, "op")) " with less traffic." }
+                p.note {
+                    "Left out: " (counted(data.matrices_left_out, "op")) " with less traffic."
+                }
             }
         }
     };
@@ -78,7 +82,9 @@ pub(super) fn inputs(columns: &[Column<'_>]) -> Section {
     let card = |Column { run, data }: &Column<'_>| {
         html! {
             div.gallery.scroll {
-                @for (place, map) in data.inputs.iter().enumerate() { (input(run.profile, place, map)) }
+                @for (place, map) in data.inputs.iter().enumerate() {
+                    (input(run.profile, place, map))
+                }
             }
             @if data.inputs.len() < run.profile.inputs.len() {
                 p.note {
@@ -112,8 +118,10 @@ fn input(profile: &Profile, place: usize, map: &InputMap) -> Markup {
                 figure data-picture=(nth) {
                     (canvas("input", "The tile of each element"))
                     figcaption {
-                        @if nth > 0 { "The first " (picture.rows) " × " (picture.columns) " elements" }
-                        @else if map.pictures.len() > 1 { "All of it, sampled; hue follows the tile's number" }
+                        @if nth > 0 {
+                            "The first " (picture.rows) " × " (picture.columns) " elements"
+                        }
+                        @else if map.pictures.len() > 1 { "A sample of all; hue by tile number" }
                         @else { "Every element" }
                     }
                 }
@@ -147,10 +155,13 @@ pub(super) fn memory(columns: &[Column<'_>]) -> Section {
         let (memory, peak) = (&column.run.profile.memory, &column.run.profile.memory.peak);
         html! {
             div.pair {
-                figure { (canvas("tile-memory", "Peak memory by tile")) figcaption { "Each tile at its fullest" } }
+                figure {
+                    (canvas("tile-memory", "Peak memory by tile"))
+                    figcaption { "Each tile at its fullest" }
+                }
                 figure {
                     (canvas("live-memory", "Memory over time"))
-                    figcaption { "Over the run's cycles: the fullest tile, and the mean tile in a stronger colour" }
+                    figcaption { "Over time: the fullest tile (faint) and the mean tile" }
                 }
             }
             (binning(column))
@@ -164,20 +175,27 @@ pub(super) fn memory(columns: &[Column<'_>]) -> Section {
             table { tbody { @for resident in &peak.largest {
                 @let share = 100.0 * resident.bytes as f64 / memory.max_tile_bytes.max(1) as f64;
                 tr {
-                    td.text { (name(&resident.name)) @if resident.replicated { " " mark { "replicated" } } }
+                    td.text {
+                        (name(&resident.name)) @if resident.replicated { " " mark { "replicated" } }
+                    }
                     td { (bytes(resident.bytes)) }
                     td.share { div.bar { i.compute style=(format!("width:{share:.1}%")) {} } }
                 }
             } } }
         }
     };
+    // Against the limit, a nearly empty machine would be a flat line.
+    let is_nearly_empty = (columns.iter().map(|column| column.run.profile))
+        .all(|profile| profile.memory.max_tile_bytes < profile.target.tile_bytes / 8);
     Section {
         id: "memory",
         heading: "Memory",
         guide: "A tile cannot borrow from another, so the program fits only if every tile stays \
-                under the dashed limit at every step.",
+                under the limit at every step.",
         body: html! {
-            div.controls { label { input #used type="checkbox"; " Scale to what is used" } }
+            div.controls {
+                label { input #used type="checkbox" checked[is_nearly_empty]; " Scale to what is used" }
+            }
             (cards(columns, card))
         },
     }
@@ -191,12 +209,16 @@ fn banding(profile: &Profile, bands: usize, what: &str) -> Markup {
     let tiles = profile.target.total_tiles;
     html! {
         @if tiles > bands {
-            p.note { "Each " (what) " up to " (count(tiles.div_ceil(bands))) " neighbouring tiles." }
+            p.note {
+                "Each " (what) " up to " (count(tiles.div_ceil(bands))) " neighbouring tiles."
+            }
         }
     }
 }
 
 fn binning(column: &Column<'_>) -> Markup {
     let tiles = column.data.tiles_per_cell;
-    html! { @if tiles > 1 { p.note { "Tiles are drawn in groups of " (tiles) ", as the highest of each." } } }
+    html! {
+        @if tiles > 1 { p.note { "Each mark is the highest of " (tiles) " neighbouring tiles." } }
+    }
 }
