@@ -2,6 +2,8 @@
 //!
 //! Names and options stand between backticks. The shares at which a remark is made are assumed.
 
+use std::collections::{BTreeMap, BTreeSet};
+
 use super::format::{bytes, count, counted, duration, percent, shortened};
 use crate::profile::{OpProfile, Profile, StepProfile};
 
@@ -41,7 +43,7 @@ pub(crate) fn summary(profile: &Profile) -> String {
     );
     if let Some((step, cycles)) = heaviest(profile, |step| step.counts.cycles) {
         let share = percent(cycles, totals.cycles);
-        text += &format!(" The costliest step is {}, with {share}.", named(profile, step));
+        text += &format!(" The costliest kind of step is {}, with {share}.", named(profile, step));
     }
     text
 }
@@ -79,10 +81,13 @@ fn overflow(profile: &Profile) -> Option<Advice> {
 }
 
 fn sort_traffic(profile: &Profile) -> Option<Advice> {
-    let sorts = profile.ops.iter().enumerate().filter(|(_, op)| op.algorithm.is_some());
-    let (index, op) = sorts.max_by_key(|(_, op)| op.counts.bytes_received)?;
+    let is_sort =
+        |op: &OpProfile| matches!(op.algorithm.as_deref(), Some("merge" | "bitonic" | "edge-swap"));
+    let sorts = profile.ops.iter().enumerate().filter(|(_, op)| is_sort(op));
+    let (index, op) = sorts.clone().max_by_key(|(_, op)| op.counts.bytes_received)?;
     let (name, received) = (quoted(&op.name), op.counts.bytes_received);
-    if received == 0 || !is_at_least(op.counts.cycles, profile.totals.cycles, 10) {
+    let sorting = sorts.map(|(_, op)| op.counts.cycles).fold(0, u64::saturating_add);
+    if received == 0 || !is_at_least(sorting, profile.totals.cycles, 10) {
         return None;
     }
     if op.algorithm.as_deref() == Some("bitonic") {
@@ -140,7 +145,7 @@ fn idle_tiles(profile: &Profile) -> Option<Advice> {
     Some(Advice {
         finding: format!("The mean tile works for {} of the compute time.", percent(busy, compute)),
         suggestion: format!(
-            "The longest kernel, {}, runs on {} of {}. {remedy}",
+            "The costliest kernel is {}, which at its longest runs on {} of {}. {remedy}",
             named(profile, step),
             count(step.kernel_tiles),
             counted(tiles, "tile")
@@ -223,13 +228,26 @@ fn short_exchanges(profile: &Profile) -> Option<Advice> {
     })
 }
 
-/// The step with most of a figure over all its runs, unless none has any.
+/// A network repeats its steps, so those with one cause in ops of one type are counted together.
+fn kind<'a>(profile: &'a Profile, step: &'a StepProfile) -> (&'a str, &'a str) {
+    (&profile.ops[step.op].op_type, &step.cause)
+}
+
+/// The kind of step with most of a figure, as its heaviest step and its total, unless none has any.
 fn heaviest(
     profile: &Profile,
     figure: impl Fn(&StepProfile) -> u64,
 ) -> Option<(&StepProfile, u64)> {
-    let totals = profile.steps.iter().map(|step| (step, figure(step).saturating_mul(step.runs)));
-    totals.filter(|pair| pair.1 > 0).max_by_key(|pair| pair.1)
+    let weight = |step: &StepProfile| figure(step).saturating_mul(step.runs);
+    let mut kinds = BTreeMap::new();
+    for step in &profile.steps {
+        let (top, total) = kinds.entry(kind(profile, step)).or_insert((step, 0u64));
+        *total = total.saturating_add(weight(step));
+        if weight(step) > weight(top) {
+            *top = step;
+        }
+    }
+    kinds.into_values().filter(|pair| pair.1 > 0).max_by_key(|pair| pair.1)
 }
 
 fn is_at_least(part: u64, whole: u64, percent: u128) -> bool {
@@ -237,7 +255,13 @@ fn is_at_least(part: u64, whole: u64, percent: u128) -> bool {
 }
 
 fn named(profile: &Profile, step: &StepProfile) -> String {
-    format!("“{}” in {}", shortened(&step.cause, 80), quoted(&profile.ops[step.op].name))
+    let alike = profile.steps.iter().filter(|other| kind(profile, other) == kind(profile, step));
+    let op = &profile.ops[step.op];
+    let place = match alike.map(|other| other.op).collect::<BTreeSet<_>>().len() {
+        1 => quoted(&op.name),
+        ops => format!("{} {} ops", count(ops), op.op_type),
+    };
+    format!("“{}” in {place}", shortened(&step.cause, 80))
 }
 
 fn quoted(name: &str) -> String {

@@ -48,7 +48,8 @@ fn table(profile: &Profile, scale: u64, limits: &Limits) -> Markup {
                     tr.op {
                         td data-key=(index) { (index + 1) }
                         td.text {
-                            button aria-expanded="false" { (name(&op.name)) } " " small { (op_type(op)) }
+                            button aria-expanded="false" { (name(&op.name)) }
+                            " " small { (op_type(op)) }
                         }
                         (cells(&op.counts, has_links, true))
                         td.share { (bar(&op.counts, scale)) }

@@ -287,14 +287,15 @@ function input(pen, run) {
   const hasNumbers = across >= 24 && down >= 13;
   pen.clear(height);
   tiles.forEach((tile, at) => {
-    // The golden angle sets neighbouring tiles apart, but in a sample it would look like noise.
-    const hue = isSampled ? 20 + (300 * tile) / run.tiles : 250 + 137.5 * tile;
+    // Shades set neighbouring tiles apart, but in a sample they would look like noise.
+    const lightness = (isDark ? 0.5 : 0.76) + (isSampled ? 0 : [0, 0.11, -0.11][tile % 3]);
+    const hue = 260 - (300 * tile) / run.tiles;
     const [x, y, gap] = [
       (at % columns) * across,
       Math.floor(at / columns) * down,
       hasNumbers ? 1 : 0,
     ];
-    pen.cell(`oklch(${isDark ? 0.56 : 0.76} 0.13 ${hue})`, x, y, across - gap, down - gap);
+    pen.cell(`oklch(${lightness} 0.13 ${hue})`, x, y, across - gap, down - gap);
     if (hasNumbers) pen.text(`${tile}`, x + across / 2, y + down / 2, "center", "ink");
   });
   return (x, y) => {
@@ -406,10 +407,11 @@ function liveMemory(pen, run) {
     from: time,
     to: (time += lengthOf(span) / scale),
   }));
-  const pale = `color-mix(in srgb, ${colours.compute} 45%, ${colours.card})`;
+  const faint = (/** @type {string} */ name) =>
+    `color-mix(in srgb, ${colours[name]} 40%, ${colours.card})`;
   memoryChart(pen, run, (bar) =>
     bars.forEach(({ span, from, to }) => {
-      bar(span.fullest > run.tileBytes ? "bad" : pale, from, to, span.fullest);
+      bar(faint(span.fullest > run.tileBytes ? "bad" : "compute"), from, to, span.fullest);
       bar("compute", from, to, span.mean);
     }),
   );

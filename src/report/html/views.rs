@@ -121,7 +121,7 @@ fn input(profile: &Profile, place: usize, map: &InputMap) -> Markup {
                         @if nth > 0 {
                             "The first " (picture.rows) " × " (picture.columns) " elements"
                         }
-                        @else if map.pictures.len() > 1 { "A sample of all; hue by tile number" }
+                        @else if map.pictures.len() > 1 { "A sample of the whole" }
                         @else { "Every element" }
                     }
                 }
@@ -194,7 +194,10 @@ pub(super) fn memory(columns: &[Column<'_>]) -> Section {
                 under the limit at every step.",
         body: html! {
             div.controls {
-                label { input #used type="checkbox" checked[is_nearly_empty]; " Scale to what is used" }
+                label {
+                    input #used type="checkbox" checked[is_nearly_empty];
+                    " Scale to what is used"
+                }
             }
             (cards(columns, card))
         },
