@@ -118,7 +118,7 @@ fn a_dozen_large_runs_stay_under_five_megabytes() {
     for admission in ["Of 13 runs", "costliest of 300 ops", "neighbours are merged", "of 151:"] {
         assert!(page.contains(admission), "{admission}");
     }
-    assert!(page.contains("” in 150 "), "the summary counts a repeated step once");
+    assert!(page.contains(" Softmax ops, with "), "the summary counts repeated steps together");
     assert!(drawn(&page).iter().all(|run| cycles_drawn(run) == run["cycles"]));
 }
 
