@@ -29,9 +29,10 @@ impl Move {
         match self {
             Self::Layout(id, Some(layout)) => _ = choices.layouts.insert(*id, layout.clone()),
             Self::Layout(id, None) => _ = choices.layouts.remove(id),
-            Self::Algorithm(node, Some(algorithm)) => _ = choices.algorithms.insert(*node, algorithm),
+            Self::Algorithm(node, Some(algorithm)) => {
+                _ = choices.algorithms.insert(*node, algorithm)
+            }
             Self::Algorithm(node, None) => _ = choices.algorithms.remove(node),
-,
         }
         choices
     }
