@@ -1,7 +1,5 @@
 //! A simulator of Graphcore's IPU that measures what a tensor layout costs.
 
-#![allow(dead_code, unused_imports)]
-
 #[cfg(feature = "cli")]
 #[doc(hidden)]
 pub mod cli;

@@ -191,3 +191,65 @@ fn gathers_and_scatters_with_repeated_indices() {
             .check();
     }
 }
+
+#[test]
+fn activations_and_normalisation() {
+    for (op, attributes) in
+        [("Relu", ""), ("Erf", ""), ("Gelu", ""), ("Gelu", "approximate = 'tanh'"), ("Dropout", "")]
+    {
+        of(&[("a", &[5, 6]), ("b", &[6])])
+            .op("Sub", "a b", "x", "")
+            .op(op, "x", "y", attributes)
+            .check();
+    }
+    of(&[("a", &[3, 4]), ("b", &[4])]).op("Sum", "a b a", "y", "").check();
+    x(&[2, 3, 4, 5]).op("GlobalAveragePool", "x", "y", "").check();
+    x(&[3, 9]).op("ReduceSumSquare", "x", "y", "axes = [1]").check();
+    let channels = of(&[("x", &[2, 3, 5]), ("s", &[3]), ("b", &[3]), ("m", &[3]), ("v", &[3])]);
+    channels.op("BatchNormalization", "x s b m v", "y", "").check();
+    let layer = of(&[("x", &[3, 4, 5]), ("s", &[4, 5]), ("b", &[5])]);
+    layer
+        .op("LayerNormalization", "x s b", "n m i", "axis = 1; stash_type = 11")
+        .op("Sum", "n m i", "y", "")
+        .check();
+}
+
+#[test]
+fn matrix_products() {
+    let shapes: [(&[usize], &[usize]); 5] = [
+        (&[9, 70], &[70, 20]),
+        (&[2, 1, 3, 5], &[4, 5, 6]),
+        (&[3, 4, 5], &[3, 5, 2]),
+        (&[5], &[2, 5, 3]),
+        (&[4, 5], &[5]),
+    ];
+    for (a, b) in shapes {
+        of(&[("a", a), ("b", b)]).op("MatMul", "a b", "y", "").check();
+    }
+    let gemm = of(&[("a", &[5, 3]), ("b", &[4, 5]), ("c", &[4])]);
+    gemm.op("Gemm", "a b c", "y", "transA = 1; transB = 1; alpha = 0.5; beta = 3").check();
+}
+
+#[test]
+fn convolutions_and_pools() {
+    let cases: [(&[usize], &str); 5] = [
+        (&[6, 4, 3, 2], "pads = [1, 0, 2, 1]; strides = [2, 1]; dilations = [1, 2]"),
+        (&[6, 2, 3, 3], "group = 2; strides = [3, 2]"),
+        (&[4, 1, 3, 3], "group = 4; auto_pad = 'SAME_UPPER'"),
+        (&[6, 4, 1, 1], "strides = [2, 2]"),
+        (&[6, 4, 1, 1], "pads = [2, 1, 0, 0]"),
+    ];
+    for (weights, attributes) in cases {
+        of(&[("x", &[2, 4, 8, 7]), ("w", weights), ("b", &weights[..1])])
+            .op("Conv", "x w b", "y", attributes)
+            .check();
+    }
+    let window = "kernel_shape = [3, 2]; strides = [2, 3]; pads = [1, 0, 1, 1]; ceil_mode = 1";
+    for (op, more) in [
+        ("MaxPool", "storage_order = 1"),
+        ("AveragePool", ""),
+        ("AveragePool", "count_include_pad = 1"),
+    ] {
+        x(&[2, 3, 8, 7]).op(op, "x", "y", &format!("{window}; {more}")).check();
+    }
+}

@@ -185,6 +185,10 @@ impl<'a> Resources<'a> {
             |port: &mut Port| (port.bytes, port.busy) = (port.bytes + bytes, port.busy + cycles);
         self.send_free[sender.index()] = booking.end;
         charge(&mut self.schedule.send[sender.index()]);
+        if audience.len() > 2 && audience.binary_search(&sender).is_ok() {
+            // Left free, this one port would let a narrow queue in, for which the whole set would wait.
+            self.receive_free[sender.index()] = booking.end;
+        }
         let (from, mut delay) = (self.position(sender), 0);
         for receiver in booking.receivers() {
             self.receive_free[receiver.index()] = booking.end;

@@ -88,8 +88,8 @@ impl Partition {
     }
 
     /// A mapping for a tensor whose axes follow the dimensions `dims`. Where several tiles share a
-    /// block of it, the block is spread among them, with at least `run` elements together along the
-    /// last axis.
+    /// block of it, the block is spread among them, in multiples of `run` elements along the
+    /// innermost axis.
     pub(crate) fn spread(&self, dims: &[usize], run: usize) -> Mapping {
         let axes: Vec<_> = dims.iter().map(|&dim| (dim, self.cuts[dim].clone())).collect();
         self.spread_over(&axes, run).mapping()
@@ -104,7 +104,11 @@ impl Partition {
         let longest =
             |cuts: &[usize]| cuts.windows(2).map(|pair| pair[1] - pair[0]).max().unwrap_or(0);
         let mut lens: Vec<usize> = axes.iter().map(|axis| longest(&axis.1)).collect();
-        lens.last_mut().into_iter().for_each(|last| *last = (*last / run).max(1));
+        let innermost = axes.iter().rposition(|axis| axis.1[axis.1.len() - 1] > 1);
+        let grain =
+            |axis: usize| if Some(axis) == innermost { run.min(lens[axis]).max(1) } else { 1 };
+        let grains: Vec<usize> = (0..axes.len()).map(grain).collect();
+        lens.iter_mut().zip(&grains).for_each(|(len, grain)| *len = len.div_ceil(*grain));
         // Searched from the innermost axis, so that of equal cuts the one with the longest runs wins.
         lens.reverse();
         let largest = |split: &[usize]| {
@@ -113,17 +117,15 @@ impl Partition {
         let mut pieces = best_split(&lens, other_counts.iter().product(), largest);
         pieces.reverse();
 
-        let refine = |(axis, &count): (&(usize, Vec<usize>), &usize)| {
-            let within = |pair: &[usize]| {
-                even_cuts(pair[1] - pair[0], count)
-                    .into_iter()
-                    .skip(1)
-                    .map(|cut| pair[0] + cut)
-                    .collect::<Vec<_>>()
-            };
-            [0].into_iter().chain(axis.1.windows(2).flat_map(within)).collect::<Vec<usize>>()
+        let refine = |axis: usize| {
+            let (mut cuts, grain) = (vec![0], grains[axis]);
+            for pair in axes[axis].1.windows(2) {
+                let within = even_cuts((pair[1] - pair[0]).div_ceil(grain), pieces[axis]);
+                cuts.extend(within[1..].iter().map(|cut| pair[1].min(pair[0] + cut * grain)));
+            }
+            cuts
         };
-        let cuts: Vec<Vec<usize>> = axes.iter().zip(&pieces).map(refine).collect();
+        let cuts: Vec<Vec<usize>> = (0..axes.len()).map(refine).collect();
         let shape: Vec<usize> = cuts.iter().map(|cuts| cuts.len() - 1).collect();
         let tile = |block: usize| {
             let (mut tile, mut user) = (0, 0);

@@ -161,7 +161,8 @@ fn on_vector_unit(target: &Target, dtype: DType, sizes: &Sizes) -> Estimate {
     let (width, issues) = if dtype.is_float() { (8 / dtype.tile_bytes(), 2.0) } else { (1, 7.0) };
     let (results, taps) =
         (sizes.rows * sizes.outputs * sizes.columns, sizes.taps.div_ceil(sizes.sparseness));
-    let along_groups = (results * sizes.groups.div_ceil(width), taps * sizes.inner);
+    // Each group has its own f32 partial, and a vector holds two of those.
+    let along_groups = (results * sizes.groups.div_ceil(width.min(2)), taps * sizes.inner);
     let along_inner = (results * sizes.groups, taps * sizes.inner.div_ceil(width));
     let (sums, steps) = [along_groups, along_inner]
         .into_iter()

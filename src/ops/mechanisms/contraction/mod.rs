@@ -138,7 +138,9 @@ impl Contraction {
 /// axis is the innermost, that means with its first and last axes swapped, for the tile to transpose.
 fn as_stored(operand: &Tensor) -> Result<(Tensor, bool)> {
     let last = operand.rank() - 1;
-    if operand.shape()[last] == 1 || operand.in_storage_order(&[0, last])[1] == last {
+    let innermost = operand.in_storage_order(&(0..=last).collect::<Vec<_>>())[last];
+    if operand.shape()[last] == 1 || innermost == last || (innermost > 0 && operand.shape()[0] > 1)
+    {
         return Ok((operand.clone(), false));
     }
     let mut order: Vec<usize> = (0..=last).collect();
