@@ -8,6 +8,15 @@ use crate::error::{Error, Result};
 /// The largest scenario, target or baseline that is read.
 const MAX_TEXT_BYTES: u64 = 64 << 20;
 
+/// Held, shared, for as long as a draft exists.
+static DRAFTS: parking_lot::RwLock<()> = parking_lot::RwLock::new(());
+
+/// Waits until no file is half written, and lets none begin while `then` runs.
+pub(crate) fn between_writes(then: impl FnOnce()) {
+    let _no_drafts = DRAFTS.write();
+    then();
+}
+
 /// Reads a UTF-8 file, less any byte-order mark.
 pub(crate) fn read_text(path: &Path) -> Result<String> {
     let mut text = String::new();
@@ -33,6 +42,7 @@ pub(crate) fn write_whole(path: &Path, contents: &[u8]) -> Result<()> {
         let folder = path.parent().filter(|folder| *folder != Path::new(""));
         let folder = folder.unwrap_or(Path::new("."));
         folder.metadata()?;
+        let _drafting = DRAFTS.read();
         let create = |name: &Path| std::fs::File::create_new(name);
         let draft = tempfile::Builder::new().make_in(folder, create)?;
         let mut writer = BufWriter::new(draft.as_file());

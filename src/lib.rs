@@ -1,4 +1,32 @@
 //! A simulator of Graphcore's IPU that measures what a tensor layout costs.
+//!
+//! | To | Start with |
+//! |---|---|
+//! | Profile an ONNX model or a scenario | [`Simulation`] |
+//! | Assert a budget or a baseline in a test | [`Gate`] |
+//! | Build a program from variables, copies and your own vertices | [`ProgramBuilder`], [`ComputeSet`] |
+//!
+//! Each gives a [`Profile`], whose cycles are estimates and whose bytes are exact.
+//!
+//! ```
+//! use ipusim::{Array, Simulation, Target};
+//!
+//! let run = Simulation::load("examples/sort.toml")?
+//!     .target(Target::named("mk1")?)
+//!     .tiles(2)
+//!     .dim("rows", 3)
+//!     .dim("columns", 1)
+//!     .input("x", Array::new(&[3, 1], &[30.0f32, 10.0, 20.0])?)
+//!     .layout("x", "grid:2x1".parse()?)
+//!     .algorithm("Sort", "bitonic")
+//!     .run()?;
+//! assert_eq!(run.output("indices")?.to_vec::<i32>()?, [1, 2, 0]);
+//! assert!(run.profile().op("sort").is_some_and(|sort| sort.counts.bytes_sent > 0));
+//! # Ok::<(), ipusim::Error>(())
+//! ```
+
+// Without the command line, its reports and its search have no caller.
+#![cfg_attr(not(feature = "cli"), allow(dead_code, unused_imports))]
 
 #[cfg(feature = "cli")]
 #[doc(hidden)]

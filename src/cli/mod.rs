@@ -2,6 +2,7 @@
 
 mod check;
 mod compare;
+mod examples;
 mod explain;
 mod learn;
 mod options;
@@ -18,6 +19,9 @@ use crate::error::Result;
 use crate::model::settings::TargetChoice;
 use crate::report::catalogue;
 use crate::report::format::printable;
+
+/// The shell's convention for a command that was interrupted.
+const INTERRUPTED: i32 = 130;
 
 /// How a command ended, as its exit code.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -42,6 +46,11 @@ impl Status {
     version,
     max_term_width = 100,
     after_help = "\
+Examples:
+  ipusim example sort > sort.toml && ipusim compare sort.toml
+  ipusim run model.onnx --input x=x.npy --html report.html
+  ipusim learn
+
 Exit codes: 0 done, 1 a check or --expect failed, 2 bad input, 3 does not fit in tile memory."
 )]
 struct Cli {
@@ -68,10 +77,23 @@ enum Command {
         /// mk1, mk2, bow, or a target file
         name: Option<String>,
     },
+    /// List the example scenarios, or print one
+    #[command(after_help = "Example:\n  ipusim example sort > sort.toml")]
+    Example {
+        /// One of those that `ipusim example` lists
+        name: Option<String>,
+    },
+    /// Print a script that completes ipusim's commands and options in a shell
+    #[command(after_help = "Example:\n  source <(ipusim completions bash)")]
+    Completions {
+        shell: clap_complete::Shell,
+    },
 }
 
 /// Runs the `ipusim` command with the process's arguments.
 pub fn main() -> ExitCode {
+    // If no handler can be set, an interrupt can at worst leave a draft beside an untouched file.
+    let _ = ctrlc::set_handler(|| crate::files::between_writes(|| std::process::exit(INTERRUPTED)));
     let matches = Cli::command().get_matches();
     let cli = Cli::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
     let status = execute(cli.command, matches.subcommand().map_or(&matches, |command| command.1));
@@ -89,6 +111,12 @@ fn execute(command: Command, matches: &clap::ArgMatches) -> Result<Status> {
         Command::Learn(learn) => learn.execute()?,
         Command::Tune(tune) => return tune.execute(),
         Command::Check(check) => return check.execute(),
+        Command::Example { name } => output::print(&examples::text(name.as_deref())?)?,
+        Command::Completions { shell } => {
+            let mut script = Vec::new();
+            clap_complete::generate(shell, &mut Cli::command(), "ipusim", &mut script);
+            output::print(&String::from_utf8_lossy(&script))?;
+        }
         Command::Ops { json: true } => output::print_json(&catalogue::ops_json())?,
         Command::Ops { json: false } => output::print(&catalogue::ops())?,
         Command::Targets { name: None } => output::print(&catalogue::targets())?,

@@ -38,6 +38,9 @@ pub(super) fn median(args: &mut Args<'_>) -> Result<Op> {
     let (shape, along) = (output_shape(args, &x, &axes)?, axes.clone());
     let outputs = vec![TensorType::new(x.dtype(), &*shape), TensorType::new(DType::I32, &*shape)];
     let op = Op::new(&[&x], outputs, move |builder, request| {
+        if let [axis] = along[..] {
+            builder.describe(format!("it sorts along axis {axis}"));
+        }
         let rows = Rows::new(&request.inputs[0], &along)?;
         let job = Job {
             k: rows.len,

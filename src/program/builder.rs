@@ -227,7 +227,7 @@ impl ProgramBuilder {
 
     fn owned_name(&mut self, what: &str) -> String {
         let op = self.current_op();
-        format!("{what} of {}", self.program.ops[op.0].name)
+        format!("{what} in {}", self.program.ops[op.0].name)
     }
 
     /// A temporary of the current op.

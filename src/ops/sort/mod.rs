@@ -127,6 +127,7 @@ fn along(x: &Value, axis: usize, job: Job) -> Op {
     let outputs = vec![TensorType::new(x.dtype(), &*shape), TensorType::new(job.index_type, shape)];
     let kind = x.kind.clone();
     let op = Op::new(&[x], outputs, move |builder, request| {
+        builder.describe(format!("it sorts along axis {axis}"));
         let rows = Rows::new(&request.inputs[0], &[axis])?;
         let job = Job { wants_keys: request.wanted[0], ..job };
         let sorted = sort_rows(builder, &rows, &job, request.algorithm)?;

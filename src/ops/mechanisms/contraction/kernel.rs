@@ -14,6 +14,9 @@ use crate::tensor::number::{Number, with_number};
 use crate::tensor::{Regions, TileId};
 use crate::tiles::{Estimate, Target, TileMemory};
 
+/// From a tile's block to the box that it needs of an operand.
+type Wanted<'a> = dyn Fn(&[Range<usize>]) -> Vec<Range<usize>> + 'a;
+
 pub(super) struct Work {
     problem: Contraction,
     /// For each tile, by dimension.
@@ -51,21 +54,18 @@ impl Work {
             };
             *inner = cut(pass)..cut(pass + 1);
         }
-        let regions =
-            |mut shape: Vec<usize>,
-             is_turned: bool,
-             wanted: &dyn Fn(&[Range<usize>]) -> Vec<Range<usize>>| {
-                let other = if is_turned { axes + 2 } else { 0 };
-                shape.swap(0, other);
-                boxes(
-                    &shape,
-                    blocks.iter().enumerate().map(|(tile, block)| {
-                        let mut ranges = wanted(block);
-                        ranges.swap(0, other);
-                        (TileId::new(tile), ranges)
-                    }),
-                )
-            };
+        let regions = |mut shape: Vec<usize>, is_turned: bool, wanted: &Wanted<'_>| {
+            let other = if is_turned { axes + 2 } else { 0 };
+            shape.swap(0, other);
+            boxes(
+                &shape,
+                blocks.iter().enumerate().map(|(tile, block)| {
+                    let mut ranges = wanted(block);
+                    ranges.swap(0, other);
+                    (TileId::new(tile), ranges)
+                }),
+            )
+        };
         let left = regions(
             problem.shape(problem.rows, |slide| slide.input, problem.inner),
             turned[0],

@@ -1,0 +1,75 @@
+//! Files that users have stored must open in every later release. The samples in `formats/` are never
+//! regenerated: a new version of a format adds new ones.
+
+mod common;
+
+use assert_cmd::cargo::cargo_bin_cmd;
+use common::Folder;
+use ipusim::{Simulation, Target};
+use serde_json::Value;
+
+fn sample(name: &str) -> String {
+    format!("{}/tests/formats/{name}", env!("CARGO_MANIFEST_DIR"))
+}
+
+#[test]
+fn a_scenario_with_every_key_runs_on_its_target_file() {
+    let run = Simulation::load(sample("scenario.toml")).unwrap().run().unwrap();
+    assert_eq!(run.output("indices").unwrap().to_vec::<i32>().unwrap(), [1, 2, 0, 0, 2, 1]);
+    assert_eq!(run.output("grad:x").unwrap().to_vec::<f32>().unwrap(), [1.0; 6]);
+    let target = &run.profile().target;
+    assert_eq!((&*target.name, target.total_tiles, target.tile_bytes), ("sample", 8, 65536));
+}
+
+#[test]
+fn a_target_with_every_key_loads() {
+    assert_eq!(Target::load(sample("whole-target.toml")).unwrap().total_tiles(), 1472);
+}
+
+/// The expected outputs are onnxruntime's.
+#[test]
+fn a_tuned_scenario_of_an_onnx_model_reads_each_kind_of_array() {
+    for input in ["x.npy", "x.pb"] {
+        let mut command = cargo_bin_cmd!("ipusim");
+        command.args(["run", &sample("tuned.toml"), "--expect", &sample("expected.npz")]);
+        command.args(["--input", &format!("x={}", sample(input))]).assert().success();
+    }
+}
+
+/// A later cost model may fail the check, but must be able to read the baseline.
+#[test]
+fn a_baseline_is_read() {
+    let output =
+        cargo_bin_cmd!("ipusim").args(["check", &sample("scenario.toml")]).output().unwrap();
+    let text = String::from_utf8(output.stdout).unwrap();
+    assert!(
+        output.status.success() || (output.status.code() == Some(1) && text.contains("cost model")),
+        "{text}"
+    );
+}
+
+#[test]
+fn a_profile_keeps_every_key_that_it_has_had() {
+    fn assert_keeps(now: &Value, then: &Value, path: &str) {
+        assert_eq!(std::mem::discriminant(now), std::mem::discriminant(then), "{path}");
+        for (key, value) in then.as_object().into_iter().flatten() {
+            assert_keeps(&now[key], value, &format!("{path}.{key}"));
+        }
+        if let Some(first) = then.get(0) {
+            assert_keeps(&now[0], first, path);
+        }
+    }
+    let now =
+        serde_json::to_value(Simulation::load(sample("scenario.toml")).unwrap().cost().unwrap());
+    let then = serde_json::from_slice(&std::fs::read(sample("profile.json")).unwrap());
+    assert_keeps(&now.unwrap(), &then.unwrap(), "profile");
+}
+
+#[test]
+fn the_headline_scenario_needs_no_checkout() {
+    let (folder, printed) =
+        (Folder::new(), cargo_bin_cmd!("ipusim").args(["example", "sort"]).output().unwrap());
+    let profile =
+        Simulation::load(folder.write("sort.toml", printed.stdout)).unwrap().cost().unwrap();
+    assert_eq!(profile.ops[0].op_type, "Sort");
+}
