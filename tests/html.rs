@@ -80,6 +80,17 @@ fn the_charts_add_up_to_the_profile() {
 }
 
 #[test]
+fn the_timeline_shows_a_lone_busy_tile_behind_its_bands_mean() {
+    let negate = Scenario::default().input("x", DType::F32, &[512]).op("Neg", &["x"], &["y"], "");
+    let run = &drawn(&report(&negate, "run", "--tiles 256 --layout x=tile:5").0)[0];
+    let mut phases = list(&run["spans"]).iter().flat_map(|span| list(&span["phases"]));
+    let compute = phases.find(|phase| phase["kind"] == "compute").unwrap();
+    let expected: Vec<u64> = (0..64).map(|band| if band == 1 { 100 } else { 0 }).collect();
+    assert_eq!(numbers(&compute["slowest"]), expected);
+    assert!((25..=27).contains(&numbers(&compute["busy"])[1]));
+}
+
+#[test]
 fn an_input_is_drawn_with_its_tiles() {
     let page = report(&sort(), "run", "--tiles 8 --layout x=grid:2x4").0;
     let expected: Vec<u64> = (0..8 * 64).map(|at| at / 256 * 4 + at % 64 / 16).collect();

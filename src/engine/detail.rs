@@ -40,12 +40,15 @@ impl Program {
         for (index, step) in self.steps.iter().enumerate() {
             let (mut kernel, mut watched_kernel) =
                 (vec![0; bands.count], vec![(0, 0); watched.len()]);
+            let mut slowest_kernel = vec![0; bands.count];
             ledger.enter(index);
             for (compute, (site, &tile)) in
                 step.compute.iter().flat_map(|c| c.tiles.iter().enumerate().map(move |t| (c, t)))
             {
                 let estimate = (compute.kernel.estimate)(site, target);
-                kernel[bands.of(tile)] += estimate.cycles();
+                let band = bands.of(tile);
+                kernel[band] += estimate.cycles();
+                slowest_kernel[band] = estimate.cycles().max(slowest_kernel[band]);
                 ledger.borrow(tile, estimate.scratch_bytes);
                 place(tile)
                     .into_iter()
@@ -57,7 +60,14 @@ impl Program {
             let kernel =
                 kernel.into_iter().enumerate().map(|(band, sum)| bands.mean(band, sum)).collect();
             let exchange = recorded[&ExchangeCost::key(&step.routes)].clone();
-            steps.push(StepDetail { exchange, kernel, watched_kernel, fullest_bytes, total_bytes });
+            steps.push(StepDetail {
+                exchange,
+                kernel,
+                slowest_kernel,
+                watched_kernel,
+                fullest_bytes,
+                total_bytes,
+            });
         }
         Ok(Detail { bands: bands.count, watched, steps, inputs: Vec::new() })
     }
@@ -131,6 +141,7 @@ fn record(
         }
     })?;
     let mut sums = vec![Activity::default(); bands.count];
+    let mut slowest = sums.clone();
     for load in &cost.tiles {
         let [sending, receiving] = busy[load.tile.index()];
         let own = Activity {
@@ -143,6 +154,12 @@ fn record(
             pack: sum.pack + own.pack,
             port: sum.port + own.port,
             place: sum.place + own.place,
+        };
+        let most = &mut slowest[bands.of(load.tile)];
+        *most = Activity {
+            pack: most.pack.max(own.pack),
+            port: most.port.max(own.port),
+            place: most.place.max(own.place),
         };
         place(load.tile).into_iter().for_each(|at| ports[at].activity = own);
     }
@@ -157,6 +174,7 @@ fn record(
             .map(|(cell, bytes)| (cell / bands.count, cell % bands.count, bytes))
             .collect(),
         bands: sums.into_iter().enumerate().map(mean).collect(),
+        slowest,
         watched: ports,
     })
 }

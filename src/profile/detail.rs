@@ -23,6 +23,8 @@ pub(crate) struct StepDetail {
     pub(crate) exchange: Arc<ExchangeDetail>,
     /// For each band, its tiles' mean cycles in the kernel.
     pub(crate) kernel: Vec<u64>,
+    /// For each band, the most cycles that any of its tiles spends in the kernel.
+    pub(crate) slowest_kernel: Vec<u64>,
     /// For each watched tile, its kernel's cycles and how many workers had anything to do.
     pub(crate) watched_kernel: Vec<(u64, usize)>,
     /// Bytes in use during the step: on its fullest tile, and over all tiles.
@@ -36,6 +38,8 @@ pub(crate) struct ExchangeDetail {
     pub(crate) matrix: Vec<(usize, usize, u64)>,
     /// For each band, its tiles' mean cycles.
     pub(crate) bands: Vec<Activity>,
+    /// For each band, the most cycles that any of its tiles spends in each phase.
+    pub(crate) slowest: Vec<Activity>,
     /// For each watched tile.
     pub(crate) watched: Vec<Ports>,
 }

@@ -2,7 +2,7 @@
 
 /**
  * The types of data.rs and timeline.rs.
- * @typedef {{kind: string, cycles: number, busy: number[]}} Phase
+ * @typedef {{kind: string, cycles: number, busy: number[], slowest: number[]}} Phase
  * @typedef {{op: string, cause: string, runs: number, steps: number, phases: Phase[],
  *   fullest: number, mean: number}} Span
  * @typedef {{op: string | null, received: number, crossing: number, cells: number[]}} Matrix
@@ -191,9 +191,14 @@ function timeline(pen, run) {
     for (const phase of span.phases) {
       const width = phase.cycles * perCycle;
       if (!phase.busy.length) pen.box(phase.kind, x, top, width, height);
-      phase.busy.forEach((busy, band) => {
+      /** @type {(busy: number, band: number) => void} */
+      const bar = (busy, band) => {
         pen.box(phase.kind, x, top + band * row, (width * busy) / 100, row > 8 ? row - 1 : row);
-      });
+      };
+      pen.context.globalAlpha = 0.4;
+      phase.slowest.forEach(bar);
+      pen.context.globalAlpha = 1;
+      phase.busy.forEach(bar);
       x += width;
       drawn.push({ end: x, span, phase });
     }
@@ -214,9 +219,10 @@ function timeline(pen, run) {
   return (atX, atY) => {
     const found = drawn.find(({ end }) => atX < end);
     if (!found || atX < LEFT) return undefined;
-    const [{ kind, cycles, busy }, band] = [found.phase, Math.floor((atY - top) / row)];
+    const [{ kind, cycles, busy, slowest }, band] = [found.phase, Math.floor((atY - top) / row)];
     const work = band in busy ? `\n${bandName(run, band)}: busy for ${busy[band]}%` : "";
-    return `${spanName(found.span)}\n${kind}: ${count(cycles)} cycles${work}`;
+    const most = band in slowest ? ` on average, and the slowest for ${slowest[band]}%` : "";
+    return `${spanName(found.span)}\n${kind}: ${count(cycles)} cycles${work}${most}`;
   };
 }
 

@@ -6,7 +6,7 @@ use serde::Serialize;
 
 use super::{Labelled, name};
 use crate::profile::Phases;
-use crate::profile::detail::StepDetail;
+use crate::profile::detail::{Activity, StepDetail};
 
 /// One step with all its runs, or several short ones that follow each other.
 #[derive(Serialize)]
@@ -29,19 +29,33 @@ struct Phase {
     /// For each band, the percentage of the phase for which its mean tile works. Empty where the
     /// phase holds all tiles alike.
     busy: Vec<u8>,
+    /// The same for each band's slowest tile in each step. Empty where it would repeat `busy`.
+    slowest: Vec<u8>,
 }
 
-/// A phase's name, its length, and a band's work in it.
-type Kind = (&'static str, fn(&Phases) -> u64, Option<fn(&StepDetail, usize) -> u64>);
+/// A phase's name, its length, and the work in it of a band's mean tile and slowest tile.
+type Kind = (&'static str, fn(&Phases) -> u64, Option<fn(&StepDetail, usize) -> [u64; 2]>);
 
 const KINDS: [Kind; 6] = [
-    ("copy", |phases| phases.pack, Some(|step, band| step.exchange.bands[band].pack)),
+    ("copy", |phases| phases.pack, Some(|step, band| activity(step, band).map(|tile| tile.pack))),
     ("sync", |phases| phases.sync, None),
-    ("exchange", |phases| phases.schedule, Some(|step, band| step.exchange.bands[band].port)),
+    (
+        "exchange",
+        |phases| phases.schedule,
+        Some(|step, band| activity(step, band).map(|tile| tile.port)),
+    ),
     ("latency", |phases| phases.latency, None),
-    ("copy", |phases| phases.place, Some(|step, band| step.exchange.bands[band].place)),
-    ("compute", |phases| phases.kernel, Some(|step, band| step.kernel[band])),
+    ("copy", |phases| phases.place, Some(|step, band| activity(step, band).map(|tile| tile.place))),
+    (
+        "compute",
+        |phases| phases.kernel,
+        Some(|step, band| [step.kernel[band], step.slowest_kernel[band]]),
+    ),
 ];
+
+fn activity(step: &StepDetail, band: usize) -> [Activity; 2] {
+    [step.exchange.bands[band], step.exchange.slowest[band]]
+}
 
 pub(super) fn spans(run: &Labelled<'_>, most: usize) -> Vec<Span> {
     let cycles: Vec<u64> =
@@ -76,11 +90,16 @@ fn span(run: &Labelled<'_>, steps: Range<usize>, cycles: &[u64]) -> Span {
     };
     let phase = |&(kind, length, work): &Kind| {
         let cycles = Some(sum(&|step| length(&profile.steps[step].phases))).filter(|&c| c > 0)?;
-        let busy = work.into_iter().flat_map(|work| {
-            (0..detail.bands).map(move |band| sum(&|step| work(&detail.steps[step], band)))
-        });
         let percentage = |busy: u64| (100.0 * busy as f64 / cycles as f64).ceil().min(100.0) as u8;
-        Some(Phase { kind, cycles, busy: busy.map(percentage).collect() })
+        let [busy, slowest] = [0, 1].map(|tile| {
+            let bands = work.into_iter().flat_map(|work| {
+                (0..detail.bands)
+                    .map(move |band| sum(&|step| work(&detail.steps[step], band)[tile]))
+            });
+            bands.map(percentage).collect::<Vec<_>>()
+        });
+        let slowest = if slowest == busy { Vec::new() } else { slowest };
+        Some(Phase { kind, cycles, busy, slowest })
     };
     let longest = steps.clone().max_by_key(|&step| cycles[step]).unwrap_or(steps.start);
     let (longest, details) = (&profile.steps[longest], &detail.steps[steps.clone()]);

@@ -16,6 +16,9 @@ pub(super) fn timeline(columns: &[Column<'_>]) -> Section {
         html! {
             (canvas("timeline", "What each band of tiles does over time"))
             (banding(run.profile, run.detail.bands, "row is the mean of"))
+            @if run.detail.bands < run.profile.target.total_tiles {
+                p.note { "The fainter bar behind each mean is the slowest of those tiles." }
+            }
             @if run.profile.steps.iter().any(|step| step.runs > 1) {
                 p.note { "A step in a loop is drawn once, as long as all its runs together." }
             }
