@@ -114,6 +114,21 @@ fn advice_follows_the_figures() {
 }
 
 #[test]
+fn advice_names_the_sort_axis_and_the_run_that_tries_it() {
+    let alone = report(&sort(), "run", "--layout x=linear").0;
+    assert!(alone.contains("<code>rows:0</code>") && alone.contains("has not been simulated"));
+    for (options, is_tried) in [
+        ("--layout x=linear --layout x=rows:0", true),
+        ("--layout x=linear --layout x=tile:0", false),
+        ("--layout x=rows:0 --algo Sort=bitonic --algo Sort=merge", true),
+    ] {
+        let page = report(&sort(), "compare", options).0;
+        assert_eq!(page.contains("does so, and takes"), is_tried, "{options}");
+        assert!(!page.contains("has not been simulated"), "{options}");
+    }
+}
+
+#[test]
 fn a_dozen_large_runs_stay_under_five_megabytes() {
     let mut network = Scenario::default().input("t0", DType::F32, &[64, 64]);
     for layer in 0..150 {

@@ -19,8 +19,35 @@ const SPLIT_ROW_CAUSES: [&str; 5] = [
 pub(crate) struct Advice {
     /// What the figures show.
     pub(crate) finding: String,
-    /// What follows from it. It has not been simulated.
+    /// What follows from it. It has not been simulated, unless another run tries its `setting`.
     pub(crate) suggestion: String,
+    setting: Option<Setting>,
+}
+
+/// A suggestion that is exact enough to recognise in another run. Each is about the op it names.
+enum Setting {
+    Merge { op: String },
+    WholeRows { op: String, layout: String },
+}
+
+impl Advice {
+    /// Whether `other`, a run of the same model, does what is suggested.
+    pub(crate) fn is_tried_by(&self, other: &Profile) -> bool {
+        let find = |name: &str| other.ops.iter().position(|op| op.name == name);
+        match &self.setting {
+            None => false,
+            Some(Setting::Merge { op }) => {
+                find(op).is_some_and(|op| other.ops[op].algorithm.as_deref() == Some("merge"))
+            }
+            // The layout may be on an unrelated tensor, so the op's rows must be whole too.
+            Some(Setting::WholeRows { op, layout }) => {
+                other.settings.layouts.values().any(|set| set.to_string() == *layout)
+                    && find(op).is_some_and(|op| {
+                        !is_bitonic(&other.ops[op]) && split_row_bytes(other, op) == 0
+                    })
+            }
+        }
+    }
 }
 
 pub(crate) fn summary(profile: &Profile) -> String {
@@ -77,6 +104,7 @@ fn overflow(profile: &Profile) -> Option<Advice> {
             quoted(&largest.name),
             bytes(largest.bytes)
         ),
+        setting: None,
     })
 }
 
@@ -90,7 +118,7 @@ fn sort_traffic(profile: &Profile) -> Option<Advice> {
     if received == 0 || !is_at_least(sorting, profile.totals.cycles, 10) {
         return None;
     }
-    if op.algorithm.as_deref() == Some("bitonic") {
+    if is_bitonic(op) {
         return Some(Advice {
             finding: format!(
                 "{name} receives {} in {}, because bitonic re-maps its data as it goes.",
@@ -102,12 +130,11 @@ fn sort_traffic(profile: &Profile) -> Option<Advice> {
                  layout that it is given.",
                 op.op_type
             ),
+            setting: Some(Setting::Merge { op: op.name.clone() }),
         });
     }
-    let split = (profile.steps.iter())
-        .filter(|step| step.op == index && SPLIT_ROW_CAUSES.contains(&step.cause.as_str()))
-        .map(|step| step.counts.times(step.runs).bytes_received)
-        .fold(0, u64::saturating_add);
+    let split = split_row_bytes(profile, index);
+    let (words, layout) = whole_rows(profile, op);
     let moving = op.counts.exchange_cycles + op.counts.sync_cycles + op.counts.copy_cycles;
     is_at_least(split, received, 50).then(|| Advice {
         finding: format!(
@@ -117,18 +144,38 @@ fn sort_traffic(profile: &Profile) -> Option<Advice> {
             bytes(received),
             percent(moving, op.counts.cycles)
         ),
-        suggestion: format!("Try {}, which keeps each row on one tile.", whole_rows(profile, op)),
+        suggestion: format!("Try {words}, which keeps each row on one tile."),
+        setting: layout.map(|layout| Setting::WholeRows { op: op.name.clone(), layout }),
     })
 }
 
-/// The profile holds an op's axis only where the op laid out an input along it.
-fn whole_rows(profile: &Profile, op: &OpProfile) -> String {
+fn is_bitonic(op: &OpProfile) -> bool {
+    op.algorithm.as_deref() == Some("bitonic")
+}
+
+fn split_row_bytes(profile: &Profile, op: usize) -> u64 {
+    (profile.steps.iter())
+        .filter(|step| step.op == op && SPLIT_ROW_CAUSES.contains(&step.cause.as_str()))
+        .map(|step| step.counts.times(step.runs).bytes_received)
+        .fold(0, u64::saturating_add)
+}
+
+/// What to try, in words, and the layout itself if the axis is known.
+fn whole_rows(profile: &Profile, op: &OpProfile) -> (String, Option<String>) {
     let mut created = profile.inputs.iter().filter(|input| input.chosen_by == op.name);
-    let option = created.find_map(|input| {
-        let axis = input.layout.strip_prefix("axis-last:")?;
-        Some(format!("`--layout {}=rows:{axis}`", shortened(&input.name, 60)))
-    });
-    option.unwrap_or_else(|| "the layout `rows:K` for its input, with K the sort axis".to_owned())
+    let created =
+        created.find_map(|input| Some((&input.name, input.layout.strip_prefix("axis-last:")?)));
+    let planned = op.plan.iter().find_map(|line| line.strip_prefix("it sorts along axis "));
+    let (words, axis) = match (created, planned) {
+        (Some((input, axis)), _) => {
+            (format!("`--layout {}=rows:{axis}`", shortened(input, 60)), Some(axis))
+        }
+        (None, Some(axis)) => (format!("the layout `rows:{axis}` for its input"), Some(axis)),
+        (None, None) => {
+            ("the layout `rows:K` for its input, with K the sort axis".to_owned(), None)
+        }
+    };
+    (words, axis.map(|axis| format!("rows:{axis}")))
 }
 
 fn idle_tiles(profile: &Profile) -> Option<Advice> {
@@ -150,6 +197,7 @@ fn idle_tiles(profile: &Profile) -> Option<Advice> {
             count(step.kernel_tiles),
             counted(tiles, "tile")
         ),
+        setting: None,
     })
 }
 
@@ -177,6 +225,7 @@ fn heavy_exchange(profile: &Profile) -> Option<Advice> {
             named(profile, step)
         ),
         suggestion: remedy,
+        setting: None,
     })
 }
 
@@ -193,6 +242,7 @@ fn links(profile: &Profile) -> Option<Advice> {
             percent(crossing, total),
             named(profile, step)
         ),
+        setting: None,
     })
 }
 
@@ -209,6 +259,7 @@ fn copies(profile: &Profile) -> Option<Advice> {
             percent(cycles, totals.copy_cycles),
             named(profile, step)
         ),
+        setting: None,
     })
 }
 
@@ -225,6 +276,7 @@ fn short_exchanges(profile: &Profile) -> Option<Advice> {
         ),
         suggestion: "Each exchange pays them however little it moves, so aim for fewer exchanges."
             .to_owned(),
+        setting: None,
     })
 }
 

@@ -14,11 +14,16 @@ pub(super) fn section(columns: &[Column<'_>]) -> Section {
     Section {
         id: "summary",
         heading: "Summary",
-        guide: "Cycles are estimates and bytes are exact. Each finding is a figure of the run; \
-                what it suggests has not been simulated, so check it with ipusim compare.",
+        guide: if columns.len() > 1 {
+            "Cycles are estimates and bytes are exact. Each finding is a figure of its run. If no \
+             run here tries what it suggests, check that with ipusim compare."
+        } else {
+            "Cycles are estimates and bytes are exact. Each finding is a figure of the run; \
+             what it suggests has not been simulated, so check it with ipusim compare."
+        },
         body: html! {
             @if let [first, _, ..] = columns { (ranking(first.run.profile, columns)) }
-            (cards(columns, |column| card(column.run.profile)))
+            (cards(columns, |column| card(column.run.profile, columns)))
         },
     }
 }
@@ -76,7 +81,7 @@ fn ranking(first: &Profile, columns: &[Column<'_>]) -> Markup {
     }
 }
 
-fn card(profile: &Profile) -> Markup {
+fn card(profile: &Profile, columns: &[Column<'_>]) -> Markup {
     let (totals, target, memory) = (&profile.totals, &profile.target, &profile.memory);
     let (busy, compute) = utilisation(profile);
     let share = |part, whole, what: &str| format!("{} of {what}", percent(part, whole));
@@ -107,7 +112,15 @@ fn card(profile: &Profile) -> Markup {
         (legend(&["compute", "copy", "exchange", "sync"]))
         p.lead { (prose(&summary(profile))) }
         ul.advice { @for advice in advice(profile) {
-            li { b { (prose(&advice.finding)) } " " (prose(&advice.suggestion)) }
+            li {
+                b { (prose(&advice.finding)) } " " (prose(&advice.suggestion))
+                @let runs = columns.iter().map(|column| column.run);
+                @let trials = runs.filter(|run| advice.is_tried_by(run.profile));
+                @if let Some(run) = trials.min_by_key(|run| run.profile.totals.cycles) {
+                    " The run " code { (name(&run.label)) } " does so, and takes "
+                    (counted(run.profile.totals.cycles, "cycle")) "."
+                }
+            }
         } }
         p.note {
             "Host transfers are not counted above: " (bytes(profile.host.bytes_in)) " in and "
