@@ -175,6 +175,22 @@ fn a_search_passes_over_what_is_no_case_but_not_over_mistakes() {
 }
 
 #[test]
+fn a_baseline_whose_scenario_is_gone_fails_in_every_form() {
+    let folder = recorded(&sort("linear", ""));
+    let said = [BASELINE, "restore that file, or delete this baseline"];
+    std::fs::rename(folder.path("sort.toml"), folder.path("other.toml")).unwrap();
+    check(&folder, ". . --update", 1, &["1 passed, 1 failed"]);
+    check(&folder, "other.toml", 0, &[]);
+    for form in [".", ". --format markdown", ". --format junit"] {
+        check(&folder, form, 1, &said);
+    }
+    let report: Value = serde_json::from_str(&check(&folder, ". --json", 1, &said)).unwrap();
+    assert_eq!(report["passed"], false);
+    std::fs::remove_file(folder.path("other.toml")).unwrap();
+    check(&folder, ".", 1, &["0 passed, 2 failed"]);
+}
+
+#[test]
 fn bad_input_is_named() {
     let folder = recorded(&sort("linear", ""));
     for options in ["--update --exact", "--update --tolerance 1%", "--json --format junit"] {

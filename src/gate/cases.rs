@@ -18,6 +18,8 @@ pub(super) struct Found {
     pub(super) cases: Vec<PathBuf>,
     /// Files without a baseline that a case names as its `model`.
     pub(super) only_included: Vec<PathBuf>,
+    /// Baselines in the folders that belong to no case.
+    pub(super) orphans: Vec<PathBuf>,
 }
 
 pub(super) fn baseline_of(case: &Path) -> PathBuf {
@@ -27,12 +29,14 @@ pub(super) fn baseline_of(case: &Path) -> PathBuf {
 /// In the order of `paths`, and by name within a folder. No two cases share a baseline.
 pub(super) fn find(paths: &[PathBuf]) -> Result<Found> {
     let (mut files, mut named) = (Vec::new(), HashSet::new());
+    let mut baselines = Vec::new();
     for path in paths {
         if path.metadata().map_err(|source| Error::io(path, source))?.is_dir() {
-            let before = files.len();
-            search(path, &mut HashSet::new(), &mut files)?;
+            let before = files.len() + baselines.len();
+            search(path, &mut HashSet::new(), &mut files, &mut baselines)?;
             let folder = path.display();
-            ensure!(files.len() > before, "{folder}: there is no scenario or model to check");
+            let has_any = files.len() + baselines.len() > before;
+            ensure!(has_any, "{folder}: there is no scenario or model to check");
         } else {
             let case = standing_for(path);
             named.insert(identity(&case));
@@ -41,15 +45,21 @@ pub(super) fn find(paths: &[PathBuf]) -> Result<Found> {
     }
     let mut seen = HashSet::new();
     files.retain(|file| seen.insert(identity(&baseline_of(file))));
+    let orphans = baselines.into_iter().filter(|file| seen.insert(identity(file))).collect();
     let included = included_by_cases(&files);
     let (cases, only_included) = files.into_iter().partition(|file| {
         let id = identity(file);
         !included.contains(&id) || named.contains(&id) || baseline_of(file).exists()
     });
-    Ok(Found { cases, only_included })
+    Ok(Found { cases, only_included, orphans })
 }
 
-fn search(folder: &Path, visited: &mut HashSet<PathBuf>, files: &mut Vec<PathBuf>) -> Result<()> {
+fn search(
+    folder: &Path,
+    visited: &mut HashSet<PathBuf>,
+    files: &mut Vec<PathBuf>,
+    baselines: &mut Vec<PathBuf>,
+) -> Result<()> {
     let failed = |source| Error::io(folder, source);
     // Links may lead in a circle.
     if !visited.insert(folder.canonicalize().map_err(failed)?) {
@@ -62,12 +72,14 @@ fn search(folder: &Path, visited: &mut HashSet<PathBuf>, files: &mut Vec<PathBuf
         let path = folder.join(name);
         if path.is_dir() {
             if name != "target" {
-                search(&path, visited, files)?;
+                search(&path, visited, files, baselines)?;
             }
         } else if has_extension(&path, "onnx") {
             files.push(standing_for(&path));
         } else if has_extension(&path, "toml") && is_scenario(&path) {
             files.push(path);
+        } else if name.as_encoded_bytes().ends_with(b".baseline.json") {
+            baselines.push(path);
         }
     }
     Ok(())

@@ -19,12 +19,14 @@ pub(crate) struct Suite {
     pub(crate) cases: Vec<Case>,
     /// Passed over: they have no baseline, and a case names them as its `model`.
     pub(crate) only_included: Vec<PathBuf>,
+    /// Baselines whose scenario or model is gone. Each is a failure.
+    pub(crate) orphans: Vec<PathBuf>,
 }
 
 impl Suite {
     /// Checks each file, and each one found in a folder, against the baseline beside it.
     pub(crate) fn check(gate: &Gate, paths: &[PathBuf], host: &Host) -> Result<Self> {
-        let Found { cases, only_included } = find(paths)?;
+        let Found { cases, only_included, orphans } = find(paths)?;
         let (total, done) = (cases.len(), AtomicUsize::new(0));
         let share = host.threads.count().div_ceil(total.max(1));
         let check = |path: &Path| {
@@ -36,7 +38,11 @@ impl Suite {
             done.fetch_add(1, Ordering::Relaxed);
             Case { path, outcome }
         });
-        Ok(Self { cases, only_included })
+        Ok(Self { cases, only_included, orphans })
+    }
+
+    pub(crate) fn total(&self) -> usize {
+        self.cases.len() + self.orphans.len()
     }
 
     pub(crate) fn passed(&self) -> usize {
@@ -44,7 +50,7 @@ impl Suite {
     }
 
     pub(crate) fn failed(&self) -> usize {
-        self.cases.len() - self.passed() - self.errors()
+        self.total() - self.passed() - self.errors()
     }
 
     pub(crate) fn errors(&self) -> usize {

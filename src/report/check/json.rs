@@ -2,16 +2,18 @@
 
 use serde_json::{Value, json};
 
-use super::wording::error_message;
+use super::wording::{ORPHANED, error_message};
 use crate::gate::{Case, Suite};
 use crate::profile::{COST_MODEL, FORMAT};
 
 pub(crate) fn json(suite: &Suite) -> Value {
+    let orphans = (suite.orphans.iter())
+        .map(|path| json!({ "path": path.to_string_lossy(), "passed": false, "error": ORPHANED }));
     json!({
         "format": FORMAT,
         "cost_model": COST_MODEL,
-        "passed": suite.passed() == suite.cases.len(),
-        "cases": Vec::from_iter(suite.cases.iter().map(case)),
+        "passed": suite.passed() == suite.total(),
+        "cases": Vec::from_iter(suite.cases.iter().map(case).chain(orphans)),
         "passed_over": Vec::from_iter(suite.only_included.iter().map(|it| it.to_string_lossy())),
     })
 }

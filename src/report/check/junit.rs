@@ -2,12 +2,12 @@
 
 use maud::html;
 
-use super::wording::{Account, backticks, error_message};
+use super::wording::{Account, ORPHANED, backticks, error_message};
 use crate::gate::Suite;
 use crate::report::format::printable;
 
 pub(crate) fn junit(suite: &Suite) -> String {
-    let (tests, failures, errors) = (suite.cases.len(), suite.failed(), suite.errors());
+    let (tests, failures, errors) = (suite.total(), suite.failed(), suite.errors());
     let suites = html! {
         testsuites tests=(tests) failures=(failures) errors=(errors) {
             testsuite name="ipusim check" tests=(tests) failures=(failures) errors=(errors) {
@@ -24,6 +24,12 @@ pub(crate) fn junit(suite: &Suite) -> String {
                                 error message=(printable(&error_message(&case.path, cause))) {}
                             },
                         }
+                    }
+                }
+                @for path in &suite.orphans {
+                    "\n"
+                    testcase classname="ipusim" name=(printable(&path.to_string_lossy())) {
+                        failure message=(ORPHANED) {}
                     }
                 }
                 "\n"

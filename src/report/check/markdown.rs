@@ -1,6 +1,6 @@
 //! For a comment on a pull request.
 
-use super::wording::{Account, error_message, estimates_note, passed_over, tally};
+use super::wording::{Account, ORPHANED, error_message, estimates_note, passed_over, tally};
 use crate::gate::{Case, Suite, Verdict};
 use crate::report::format::printable;
 
@@ -9,6 +9,9 @@ pub(crate) fn markdown(suite: &Suite) -> String {
     let mut cases: Vec<&Case> = suite.cases.iter().collect();
     cases.sort_by_key(|case| case.outcome.as_ref().is_ok_and(Verdict::passed));
     let mut blocks = vec![format!("## ipusim check: {}", tally(suite))];
+    for path in &suite.orphans {
+        blocks.push(format!("**Failed** {}: {ORPHANED}", code(&path.to_string_lossy())));
+    }
     for case in cases {
         let path = code(&case.path.to_string_lossy());
         match &case.outcome {

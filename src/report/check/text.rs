@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use super::wording::{Account, backticks, estimates_note, passed_over, tally};
+use super::wording::{Account, ORPHANED, backticks, estimates_note, passed_over, tally};
 use crate::gate::{Suite, Verdict};
 use crate::report::format::wrapped;
 use crate::report::table::Table;
@@ -33,7 +33,14 @@ pub(crate) fn text(suite: &Suite) -> String {
         Ok(verdict) => verdict.to_string(),
         Err(_) => wrapped(&format!("ERROR {}: could not be checked", case.path.display()), INDENT),
     });
+    let orphans = (suite.orphans.iter())
+        .map(|path| wrapped(&format!("FAIL  {}: {ORPHANED}", path.display()), INDENT));
     let notes = passed_over(suite, backticks).map(|note| wrapped(&note, ""));
     let last = format!("{}. {}", tally(suite), estimates_note(suite).unwrap_or_default());
-    cases.chain(["\n".to_owned()]).chain(notes).chain([wrapped(last.trim_end(), "")]).collect()
+    cases
+        .chain(orphans)
+        .chain(["\n".to_owned()])
+        .chain(notes)
+        .chain([wrapped(last.trim_end(), "")])
+        .collect()
 }

@@ -9,6 +9,10 @@ use crate::report::format::{count, counted, ratio};
 /// Lists are cut here, to suit a terminal or a comment. JSON has them whole.
 const MOST_LISTED: usize = 24;
 
+/// Said of a baseline that belongs to no case.
+pub(super) const ORPHANED: &str =
+    "its scenario or model is gone; restore that file, or delete this baseline";
+
 /// Sets off a user's text, so that it stays text in the report's form.
 pub(super) type Quote = fn(&str) -> String;
 
