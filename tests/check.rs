@@ -103,6 +103,14 @@ fn each_gated_figure_is_judged_alone_in_total_and_in_an_op() {
 }
 
 #[test]
+fn a_rise_in_memory_is_not_blamed_on_the_reserve() {
+    let folder = recorded(&sort("rows:0", ""));
+    edit_baseline(&folder, |document| document["memory"]["max_tile_bytes"] = json!(1));
+    let said = check(&folder, ".", 1, &["besides the reserve, `", "` is largest"]);
+    assert!(!said.contains("stacks"), "{said}");
+}
+
+#[test]
 fn a_new_op_rises_from_zero_and_a_lost_one_is_reported() {
     let extra = "[[ops]]\ntype = 'Neg'\nname = \"<b>|`\\u001b\"\ninputs = ['v']\noutputs = ['n']";
     let folder = recorded(&sort("rows:0", ""));

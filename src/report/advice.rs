@@ -5,7 +5,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::format::{bytes, count, counted, duration, percent, shortened};
-use crate::profile::{OpProfile, Profile, StepProfile};
+use crate::profile::{Memory, OpProfile, Profile, Resident, StepProfile};
 
 /// Steps that move data only because a row of a sort lies on several tiles.
 const SPLIT_ROW_CAUSES: [&str; 5] = [
@@ -89,9 +89,14 @@ pub(crate) fn utilisation(profile: &Profile) -> (u64, u64) {
     ((busy / profile.target.total_tiles as u128) as u64, profile.totals.compute_cycles)
 }
 
+/// The largest thing at the peak that a user can change, which the target's reserve is not.
+pub(crate) fn largest_besides_reserve(memory: &Memory) -> Option<&Resident> {
+    memory.peak.largest.iter().find(|resident| resident.name != "reserve for code and stacks")
+}
+
 fn overflow(profile: &Profile) -> Option<Advice> {
     let memory = &profile.memory;
-    let largest = memory.peak.largest.first().filter(|_| !memory.fits)?;
+    let largest = largest_besides_reserve(memory).filter(|_| !memory.fits)?;
     Some(Advice {
         finding: format!(
             "It does not fit: tile {} needs {} and has {}.",
@@ -100,7 +105,8 @@ fn overflow(profile: &Profile) -> Option<Advice> {
             bytes(profile.target.tile_bytes)
         ),
         suggestion: format!(
-            "The largest thing there is {}, at {}. Spread it over more tiles, or make it smaller.",
+            "Besides the reserve, the largest thing there is {}, at {}. Spread it over more \
+             tiles, or make it smaller.",
             quoted(&largest.name),
             bytes(largest.bytes)
         ),

@@ -4,6 +4,7 @@ use std::path::Path;
 
 use crate::error::Error;
 use crate::gate::{Change, Difference, Effect, Standing, Suite, Verdict};
+use crate::report::advice::largest_besides_reserve;
 use crate::report::format::{count, counted, ratio};
 
 /// Lists are cut here, to suit a terminal or a comment. JSON has them whole.
@@ -114,7 +115,8 @@ fn memory(verdict: &Verdict, quote: Quote) -> Option<String> {
     let peak = &verdict.memory.peak;
     (rose || is_over || !verdict.memory.fits).then(|| {
         let during = peak.op.as_ref().map(|op| format!(" during op {}", quote(op)));
-        let largest = peak.largest.first().map(|it| format!("; {} is largest", quote(&it.name)));
+        let largest = largest_besides_reserve(&verdict.memory)
+            .map(|it| format!("; besides the reserve, {} is largest", quote(&it.name)));
         format!(
             "Tile {} needs {} of its {} bytes{}{}.",
             peak.tile,
