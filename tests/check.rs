@@ -103,6 +103,14 @@ fn each_gated_figure_is_judged_alone_in_total_and_in_an_op() {
 }
 
 #[test]
+fn a_rise_in_memory_is_not_blamed_on_the_reserve() {
+    let folder = recorded(&sort("rows:0", ""));
+    edit_baseline(&folder, |document| document["memory"]["max_tile_bytes"] = json!(1));
+    let said = check(&folder, ".", 1, &["besides the reserve, `", "` is largest"]);
+    assert!(!said.contains("stacks"), "{said}");
+}
+
+#[test]
 fn a_new_op_rises_from_zero_and_a_lost_one_is_reported() {
     let extra = "[[ops]]\ntype = 'Neg'\nname = \"<b>|`\\u001b\"\ninputs = ['v']\noutputs = ['n']";
     let folder = recorded(&sort("rows:0", ""));
@@ -172,6 +180,22 @@ fn a_search_passes_over_what_is_no_case_but_not_over_mistakes() {
         folder.write("bad.toml", mistake);
         check(&folder, ".", 2, &["1 passed", "error: ./bad.toml"]);
     }
+}
+
+#[test]
+fn a_baseline_whose_scenario_is_gone_fails_in_every_form() {
+    let folder = recorded(&sort("linear", ""));
+    let said = [BASELINE, "restore that file, or delete this baseline"];
+    std::fs::rename(folder.path("sort.toml"), folder.path("other.toml")).unwrap();
+    check(&folder, ". . --update", 1, &["1 passed, 1 failed"]);
+    check(&folder, "other.toml", 0, &[]);
+    for form in [".", ". --format markdown", ". --format junit"] {
+        check(&folder, form, 1, &said);
+    }
+    let report: Value = serde_json::from_str(&check(&folder, ". --json", 1, &said)).unwrap();
+    assert_eq!(report["passed"], false);
+    std::fs::remove_file(folder.path("other.toml")).unwrap();
+    check(&folder, ".", 1, &["0 passed, 2 failed"]);
 }
 
 #[test]

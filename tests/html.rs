@@ -80,6 +80,17 @@ fn the_charts_add_up_to_the_profile() {
 }
 
 #[test]
+fn the_timeline_shows_a_lone_busy_tile_behind_its_bands_mean() {
+    let negate = Scenario::default().input("x", DType::F32, &[512]).op("Neg", &["x"], &["y"], "");
+    let run = &drawn(&report(&negate, "run", "--tiles 256 --layout x=tile:5").0)[0];
+    let mut phases = list(&run["spans"]).iter().flat_map(|span| list(&span["phases"]));
+    let compute = phases.find(|phase| phase["kind"] == "compute").unwrap();
+    let expected: Vec<u64> = (0..64).map(|band| if band == 1 { 100 } else { 0 }).collect();
+    assert_eq!(numbers(&compute["slowest"]), expected);
+    assert!((25..=27).contains(&numbers(&compute["busy"])[1]));
+}
+
+#[test]
 fn an_input_is_drawn_with_its_tiles() {
     let page = report(&sort(), "run", "--tiles 8 --layout x=grid:2x4").0;
     let expected: Vec<u64> = (0..8 * 64).map(|at| at / 256 * 4 + at % 64 / 16).collect();
@@ -99,6 +110,21 @@ fn advice_follows_the_figures() {
         ("--layout x=linear --tiles 4 --ipus 2", "goes between IPUs", true),
     ] {
         assert_eq!(report(&sort(), "run", options).0.contains(phrase), is_due, "{options}");
+    }
+}
+
+#[test]
+fn advice_names_the_sort_axis_and_the_run_that_tries_it() {
+    let alone = report(&sort(), "run", "--layout x=linear").0;
+    assert!(alone.contains("<code>rows:0</code>") && alone.contains("has not been simulated"));
+    for (options, is_tried) in [
+        ("--layout x=linear --layout x=rows:0", true),
+        ("--layout x=linear --layout x=tile:0", false),
+        ("--layout x=rows:0 --algo Sort=bitonic --algo Sort=merge", true),
+    ] {
+        let page = report(&sort(), "compare", options).0;
+        assert_eq!(page.contains("does so, and takes"), is_tried, "{options}");
+        assert!(!page.contains("has not been simulated"), "{options}");
     }
 }
 
