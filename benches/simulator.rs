@@ -1,4 +1,4 @@
-//! The host time that planning, scheduling and a whole sort take.
+//! The host time that planning, scheduling, a whole sort and the other mechanisms take.
 
 use std::hint::black_box;
 
@@ -68,5 +68,22 @@ fn sort(criterion: &mut Criterion) {
     }
 }
 
-criterion_group!(benches, planning, scheduling, sort);
+/// One example for each mechanism: reductions, loops, multicasts, and products with a top-k. A
+/// cost-only run, which is all planning, is the baseline of each full one.
+fn mechanisms(criterion: &mut Criterion) {
+    let mut group = criterion.benchmark_group("mechanisms");
+    group.sample_size(10);
+    let example = |name| (name, Simulation::load(format!("examples/{name}.toml")).unwrap());
+    let convolution = Simulation::load("tests/formats/model.onnx").unwrap().dim("batch", 4096);
+    let examples = ["mean", "bucketize", "expand", "matmul_top_k"].map(example);
+    for (name, simulation) in examples.into_iter().chain([("convolution", convolution)]) {
+        let simulation = simulation.threads(1);
+        group.bench_function(format!("{name}, full"), |b| b.iter(|| simulation.run().unwrap()));
+        group.bench_function(format!("{name}, cost only"), |b| {
+            b.iter(|| simulation.cost().unwrap())
+        });
+    }
+}
+
+criterion_group!(benches, planning, scheduling, sort, mechanisms);
 criterion_main!(benches);

@@ -129,7 +129,7 @@ impl<'a> Ledger<'a> {
             |name: &str, bytes| Resident { name: name.to_owned(), bytes, replicated: false };
         let mut residents: Vec<Resident> = live.collect();
         residents.push(other("exchange code", self.code[tile.index()]));
-        residents.push(other("reserve for code and stacks", self.program.target.reserved_bytes));
+        residents.push(other(Resident::RESERVE, self.program.target.reserved_bytes));
         let named: u64 = residents.iter().map(|resident| resident.bytes).sum();
         residents.push(other("the step's operands and scratch", total - named));
         residents.retain(|resident| resident.bytes > 0);

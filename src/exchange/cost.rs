@@ -100,7 +100,7 @@ impl ExchangeCost {
 
 /// A closed-form guess at an exchange's cycles, for planners to choose by. No profile holds one.
 ///
-/// `port_bytes` pass the busiest port, and `total_bytes` are received over the first `tiles` tiles.
+/// `port_bytes` pass the busiest port, and `total_bytes` are sent among the first `tiles` tiles.
 pub(crate) fn guess_cycles(
     target: &Target,
     port_bytes: f64,
@@ -114,9 +114,10 @@ pub(crate) fn guess_cycles(
     if tiles <= target.tiles {
         return (target.sync_cycles + 2 * target.latency_cycles) as f64 + on_chip;
     }
-    // A quarter of uniform traffic crosses the middle of the ladder each way, on two links.
+    // A quarter of uniform traffic crosses the middle of the ladder each way, on two links, and ports
+    // wait while it does.
     let crossing = target.cycles_in(total_bytes / 8.0 / target.link_gb_per_s);
-    target.ipu_sync_cycles as f64 + target.cycles_in(target.rung_ns) + on_chip.max(crossing)
+    target.ipu_sync_cycles as f64 + target.cycles_in(target.rung_ns) + on_chip + crossing
 }
 
 /// Cycles for one transfer between the host and the tiles.

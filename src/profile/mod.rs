@@ -177,6 +177,11 @@ pub struct Resident {
     pub replicated: bool,
 }
 
+impl Resident {
+    /// The name of the memory that every tile keeps for itself.
+    pub(crate) const RESERVE: &str = "reserve for code and stacks";
+}
+
 /// Transfers between the host and the tiles in one run. Weights are loaded once, and not counted.
 #[derive(Clone, Debug, PartialEq, Serialize)]
 #[non_exhaustive]

@@ -91,7 +91,7 @@ pub(crate) fn utilisation(profile: &Profile) -> (u64, u64) {
 
 /// The largest thing at the peak that a user can change, which the target's reserve is not.
 pub(crate) fn largest_besides_reserve(memory: &Memory) -> Option<&Resident> {
-    memory.peak.largest.iter().find(|resident| resident.name != "reserve for code and stacks")
+    memory.peak.largest.iter().find(|resident| resident.name != Resident::RESERVE)
 }
 
 fn overflow(profile: &Profile) -> Option<Advice> {

@@ -1,6 +1,6 @@
 //! The result of a search as text.
 
-use super::format::{bytes, count, counted, percent, ratio, wrapped};
+use super::format::{bytes, count, counted, ratio, wrapped};
 use super::summary::{machine, notes, out_of_memory};
 use super::table::Table;
 use crate::tune::{Figures, Kind, Objective, Tuning};
@@ -68,10 +68,14 @@ fn changes(tuning: &Tuning) -> String {
     }
     let gains = format!(
         "Each saving is on top of those above it. Algorithms save {}, and layouts {} of the rest.",
-        percent(start.saturating_sub(after_algorithms), start),
-        percent(after_algorithms.saturating_sub(previous), after_algorithms)
+        saving(start, after_algorithms),
+        saving(after_algorithms, previous)
     );
     format!("{table}{}", wrapped(&gains, ""))
+}
+
+fn saving(before: u64, after: u64) -> String {
+    format!("{:.1}%", 100.0 * (before as f64 - after as f64) / before.max(1) as f64)
 }
 
 fn trade(Tuning { frontier, .. }: &Tuning) -> String {

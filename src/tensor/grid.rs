@@ -36,7 +36,7 @@ impl Footprint {
     /// The addresses on `tile`. Where it holds none, the range is empty and in its place.
     pub(crate) fn addresses(&self, tile: TileId) -> Range<usize> {
         let start = |index: usize| self.starts[index] as usize;
-        match self.tiles.binary_search(&tile) {
+        match tile.position_in(&self.tiles, |&tile| tile) {
             Ok(index) => start(index)..start(index + 1),
             Err(index) => start(index)..start(index),
         }

@@ -20,6 +20,21 @@ impl TileId {
     pub fn index(self) -> usize {
         self.0 as usize
     }
+
+    /// As a binary search of entries in ascending order of tile. Their tiles are usually consecutive,
+    /// and then no search is needed.
+    #[inline]
+    pub(super) fn position_in<T>(
+        self,
+        entries: &[T],
+        tile: impl Fn(&T) -> Self,
+    ) -> Result<usize, usize> {
+        let likely = self.0.wrapping_sub(entries.first().map_or(0, |first| tile(first).0)) as usize;
+        if entries.get(likely).is_some_and(|entry| tile(entry) == self) {
+            return Ok(likely);
+        }
+        entries.binary_search_by_key(&self, tile)
+    }
 }
 
 impl fmt::Display for TileId {

@@ -47,7 +47,7 @@ impl Regions {
     }
 
     pub(crate) fn pattern_on(&self, tile: TileId) -> Option<usize> {
-        let index = self.tiles.binary_search_by_key(&tile, |entry| entry.0).ok()?;
+        let index = tile.position_in(&self.tiles, |entry| entry.0).ok()?;
         Some(self.tiles[index].1 as usize)
     }
 

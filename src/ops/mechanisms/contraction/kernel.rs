@@ -132,9 +132,13 @@ impl Work {
             let a = if is_plain && (inputs == 1 || !self.turned[0]) {
                 left.matrix(group)
             } else {
-                left.gather(group, windows, taps)
+                left.gather(group, windows, [rows * outputs, taps])
             };
-            let b = if taps == 1 { right.matrix(group) } else { right.gather(group, by_tap, 1) };
+            let b = if taps == 1 {
+                right.matrix(group)
+            } else {
+                right.gather(group, by_tap, [taps * inner, 1])
+            };
             multiply_add(
                 &a,
                 &b,
@@ -179,10 +183,10 @@ impl<'a, N: Number> Operand<'a, N> {
         &self,
         group: usize,
         places: impl Iterator<Item = Option<(usize, usize)>>,
-        per_row: usize,
+        [rows, per_row]: [usize; 2],
     ) -> Matrix<'a, N> {
-        let (len, [first, field, groups, last], mut gathered) =
-            (self.sizes[3], self.strides, Vec::new());
+        let (len, [first, field, groups, last]) = (self.sizes[3], self.strides);
+        let mut gathered = Vec::with_capacity(rows * per_row * len);
         places.for_each(|place| {
             match place.map(|(a, b)| &self.elements[a * first + b * field + group * groups..]) {
                 None => gathered.resize(gathered.len() + len, N::ZERO),

@@ -98,14 +98,17 @@ impl Search<'_> {
             .map(|dim| (saving(dim, right), dim));
         let (saved, neighbours) =
             sharing_right.chain([(saving(COLUMN, left), COLUMN)]).max().unwrap_or((0, COLUMN));
-        let receive = |port: usize, all: usize| {
-            guess_cycles(target, port as f64, (all * used) as f64, used) as u64
-        };
-        let each_pass = receive((left + right - saved) / passes, (left + right) / passes)
+        let receive =
+            |port: usize, sent: usize| guess_cycles(target, port as f64, sent as f64, used) as u64;
+        // A multicast crosses a link once however many want it, but goes along both rails to both ends,
+        // which is four times the load that a single transfer puts on the middle links.
+        let sharing = split[ROW] * split[FIELD + axes..].iter().product::<usize>();
+        let multicast = 4 * (left * (used / split[COLUMN]) + right * (used / sharing));
+        let each_pass = receive((left + right - saved) / passes, multicast / passes)
             + cycles::estimate(target, problem.dtype, &sizes, [false; 2]).cycles();
         let summed = sizes.results().div_ceil(shares).max(CHANNEL_GRAIN.min(sizes.results()));
         let sum = || {
-            receive(summed * shares * PARTIAL_BYTES, partials)
+            receive(summed * shares * PARTIAL_BYTES, partials * used)
                 + combine_estimate(target, summed, shares, DType::F32).cycles()
         };
         Some((
@@ -231,7 +234,10 @@ impl Plan {
             .flat_map(|what| (0..axes).map(move |axis| format!("{what} along axis {axis}")));
         let parts = names.chain(of_field).zip(&cuts).filter(|(_, cuts)| cuts[cuts.len() - 1] > 1);
         let parts: Vec<String> = parts
-            .map(|(name, cuts)| format!("{} {name} in {}", cuts[cuts.len() - 1], cuts.len() - 1))
+            .map(|(name, cuts)| match (cuts[cuts.len() - 1], cuts.len() - 1) {
+                (len, 1) => format!("{len} {name} whole"),
+                (len, parts) => format!("{len} {name} in {parts} parts"),
+            })
             .collect();
         builder.describe(format!(
             "the work is cut over {} tiles: {}",
