@@ -55,9 +55,11 @@ pub enum Error {
     },
     /// A setting, a shape or a value makes no sense.
     #[error("{0}")]
+    #[non_exhaustive]
     Invalid(String),
     /// The job is larger than the simulator takes on.
     #[error("{0}")]
+    #[non_exhaustive]
     Limit(String),
     /// Two writers in one step reach the same elements.
     #[error("{first} and {second} both write elements [{},{}) of `{variable}`", elements.start, elements.end)]
@@ -76,10 +78,16 @@ pub enum Error {
     #[error(
         "{0} repeats until its values say stop, so it has no cost-only run; run it with values"
     )]
+    #[non_exhaustive]
     NeedsValues(String),
 }
 
 impl Error {
+    /// An [`Error::Invalid`], for a [`Vertex`](crate::Vertex) that meets a value it cannot take.
+    pub fn invalid(cause: impl fmt::Display) -> Self {
+        Self::Invalid(cause.to_string())
+    }
+
     pub(crate) fn io(path: &Path, source: std::io::Error) -> Self {
         Self::Io { path: path.to_owned(), source }
     }
@@ -131,7 +139,7 @@ impl fmt::Display for Place {
 
 /// Makes an [`Error::Invalid`] from a format string.
 macro_rules! invalid {
-    ($($message:tt)+) => { $crate::error::Error::Invalid(format!($($message)+)) };
+    ($($message:tt)+) => { $crate::error::Error::invalid(format_args!($($message)+)) };
 }
 
 /// Returns an [`Error::Invalid`] unless the condition holds.

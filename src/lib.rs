@@ -51,6 +51,9 @@ mod tune;
 pub use engine::Run;
 pub use error::{Error, Place, Result};
 pub use gate::{Gate, Verdict};
+/// The element type of `f16` arrays.
+#[doc(no_inline)]
+pub use half::f16;
 pub use lower::Simulation;
 pub use profile::Profile;
 pub use program::{ComputeSet, Program, ProgramBuilder};

@@ -2,6 +2,7 @@
 
 use crate::error::{Result, invalid};
 use crate::names::{keyword, suggest};
+use crate::report::table::Table;
 
 macro_rules! examples {
     ($($name:literal),+) => { [$(($name, include_str!(concat!("../../examples/", $name, ".toml")))),+] };
@@ -13,13 +14,11 @@ const EXAMPLES: [(&str, &str); 7] =
 /// A scenario's text or, with no name, each name with the first line of its scenario.
 pub(super) fn text(name: Option<&str>) -> Result<String> {
     let Some(name) = name else {
-        let line = |(name, text): (&str, &str)| {
-            format!(
-                "{name:<13}{}\n",
-                text.lines().next().unwrap_or_default().trim_start_matches('#')
-            )
-        };
-        return Ok(EXAMPLES.map(line).concat());
+        let mut table = Table::new(["Example", "About"]);
+        for (name, text) in EXAMPLES {
+            table.row([name, text.lines().next().unwrap_or_default().trim_start_matches("# ")]);
+        }
+        return Ok(table.to_string());
     };
     let found = EXAMPLES
         .iter()

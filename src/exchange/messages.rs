@@ -14,7 +14,7 @@ use crate::tiles::Target;
 
 /// The most messages in one exchange: an all-to-all over 16 chips' worth of 4096 rows is half of it.
 const MAX_MESSAGES: usize = 1 << 25;
-/// The most pieces that one exchange's views may break into.
+/// The most pieces that one exchange's views may break into, and the most deliveries of its messages.
 const MAX_TRANSFERS: usize = 1 << 27;
 
 /// What a tile does for an exchange besides using its ports.
@@ -118,7 +118,13 @@ pub(super) fn derive(routes: &[Route], target: &Target) -> Result<(Vec<Queue>, T
             send(queues, &mut chores, target, (sender, message[0].queue), &source);
         }
     });
-    Ok((queues.finish(), chores))
+    let queues = queues.finish();
+    if queues.iter().map(|queue| queue.messages.len() * queue.receivers.len()).sum::<usize>()
+        > MAX_TRANSFERS
+    {
+        return Err(too_large());
+    }
+    Ok((queues, chores))
 }
 
 #[inline]
@@ -225,11 +231,13 @@ impl Planner<'_> {
             }
             GO_ON
         });
-        walk.continue_value().ok_or_else(|| {
-            Error::Limit(format!(
-                "one exchange is over the limit of {MAX_MESSAGES} messages or {MAX_TRANSFERS} \
-                 pieces; use fewer tiles, or a layout nearer to the one that the op needs"
-            ))
-        })
+        walk.continue_value().ok_or_else(too_large)
     }
+}
+
+fn too_large() -> Error {
+    Error::Limit(format!(
+        "one exchange is over the limit of {MAX_MESSAGES} messages, or of {MAX_TRANSFERS} pieces or \
+         deliveries; use fewer tiles, or a layout nearer to the one that the op needs"
+    ))
 }

@@ -9,6 +9,17 @@ const MAX_RUNS: u64 = 1 << 30;
 
 impl ProgramBuilder {
     /// Adds the steps of `body`, to be run `trips` times. They are costed once.
+    ///
+    /// ```
+    /// use ipusim::{DType, ProgramBuilder, Target};
+    ///
+    /// let mut builder = ProgramBuilder::new(Target::named("mk2")?.with_tiles(2)?.with_ipus(2)?);
+    /// let here = builder.variable("here", DType::F32, &[8], &"tile:0".parse()?)?;
+    /// let there = builder.variable("there", DType::F32, &[8], &"tile:3".parse()?)?;
+    /// builder.repeat(1000, |builder| builder.copy(&here, &there))?;
+    /// assert_eq!(builder.finish().cost()?.totals.bytes_between_ipus, 32_000);
+    /// # Ok::<(), ipusim::Error>(())
+    /// ```
     pub fn repeat(&mut self, trips: u64, body: impl FnOnce(&mut Self) -> Result<()>) -> Result<()> {
         let ((), body) = self.nested(body)?;
         self.program.control.push(Control::Repeat { trips, body });
@@ -18,6 +29,17 @@ impl ProgramBuilder {
     /// Adds a loop that runs the steps of `body` for as long as the one boolean that `test` gives is
     /// true. The boolean is sent to every tile each time. A run fails after `limit` trips, and a
     /// cost-only run is refused.
+    ///
+    /// ```
+    /// use ipusim::{Array, DType, ProgramBuilder, Target};
+    ///
+    /// let (mut builder, layout) = (ProgramBuilder::new(Target::named("mk2")?), "tile:0".parse()?);
+    /// let go_on = builder.input("go on", Array::from_bools(&[], &[true])?, &layout)?;
+    /// let never = builder.variable("never", DType::Bool, &[], &layout)?;
+    /// builder.repeat_while("once", 10, |_| Ok(go_on.clone()), |b| b.copy(&never, &go_on))?;
+    /// assert_eq!(builder.finish().run()?.profile().totals.supersteps, 2);
+    /// # Ok::<(), ipusim::Error>(())
+    /// ```
     pub fn repeat_while(
         &mut self,
         name: &str,

@@ -5,6 +5,7 @@ use crate::names::{keyword, suggest};
 
 /// The most tiles over all IPUs: 32 whole chips, and some to spare.
 const MAX_TILES: usize = 1 << 16;
+const MAX_IPUS: usize = 64;
 
 /// A numeric field of a target, as a file shows it.
 pub(super) struct Field {
@@ -50,7 +51,7 @@ target! {
     /// Tiles on each IPU
     tiles: usize, 1.0..=MAX_TILES as f64, [1216, 1472, 1472];
     /// IPUs, joined as a ladder of pairs
-    ipus: usize, 1.0..=64.0, [1; 3];
+    ipus: usize, 1.0..=MAX_IPUS as f64, [1; 3];
     /// Memory on a tile, code included
     tile_bytes: u64, 1.0..=1e12, [256 << 10, 624 << 10, 624 << 10];
     /// Kept on every tile for kernel code and stacks
@@ -134,7 +135,11 @@ impl Target {
 
     /// The same machine with this many IPUs.
     pub fn with_ipus(self, ipus: usize) -> Result<Self> {
-        ensure!(ipus <= 64, "{ipus} ipus is over the limit of 64");
+        if ipus > MAX_IPUS {
+            return Err(Error::Limit(format!(
+                "{ipus} ipus is over the limit of {MAX_IPUS}; use fewer"
+            )));
+        }
         Self { ipus, ..self }.checked()
     }
 

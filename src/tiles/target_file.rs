@@ -73,7 +73,7 @@ impl Target {
     }
 
     /// The target as a file to edit, with each key explained.
-    pub fn to_toml(&self) -> String {
+    pub(crate) fn to_toml(&self) -> String {
         let entry = |field: &super::target::Field| {
             format!("\n#{}\n{} = {}\n", field.about, field.key, (field.get)(self))
         };
