@@ -160,6 +160,7 @@ fn outer_settings_override_and_survive_writing() {
     let (_, again) = load(&tuned).unwrap();
     assert_eq!(format!("{again:?}").replace("out/../", ""), format!("{settings:?}"));
 
-    assert_says(write(&model, &tuned, &settings, ""), "inner.toml: the model needs this file");
+    assert_says(write(&tuned, &tuned, &settings, ""), "tuned.toml: the model needs this file");
+    assert_says(write(&model, &tuned, &settings, ""), "inner.toml: this file holds ops of its own");
     assert_says(write(&folder.path("t.txt"), &model, &settings, ""), "must end in .toml");
 }
