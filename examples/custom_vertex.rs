@@ -39,7 +39,7 @@ fn main() -> Result<()> {
     let sums = builder.variable("sums", DType::F32, &[COLUMNS], &"tile:0".parse()?)?;
     let mut set = ComputeSet::new("sum", Sum);
     for at in 0..COLUMNS {
-        let (column, sum) = (columns.slice(0, at..at + 1, 1)?, sums.slice(0, at..at + 1, 1)?);
+        let (column, sum) = (columns.slice(0, at..at + 1)?, sums.slice(0, at..at + 1)?);
         set.add(TileId::new(at), &[column], &[sum]);
     }
     builder.execute(set)?;

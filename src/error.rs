@@ -1,119 +1,155 @@
-//! The one error type, and the wording that several of its messages share.
+//! The one error type.
 
 use std::fmt;
-use std::ops::Range;
 use std::path::{Path, PathBuf};
 
 /// A result whose error is this crate's [`Error`].
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
-/// Why a file, a setting or a program was refused.
+/// Why a file, a setting or a program was refused, and where.
 ///
-/// A program that does not fit in tile memory is not an error: its profile says so.
-#[derive(Debug, thiserror::Error)]
+/// It displays as one line for people, whose wording may change between releases. A program that
+/// does not fit in tile memory is not an error: its profile says so.
+///
+/// ```
+/// use ipusim::{ErrorKind, Simulation};
+///
+/// let top_k = Simulation::load("examples/top_k.toml")?;
+/// let error = top_k.clone().dim("batch", 1 << 40).cost().unwrap_err();
+/// assert_eq!(error.kind(), ErrorKind::Limit);
+/// assert_eq!(error.path(), Some("examples/top_k.toml".as_ref()));
+///
+/// // There is no best 8 of 2.
+/// let error = top_k.dim("classes", 2).cost().unwrap_err();
+/// assert_eq!((error.kind(), error.op()), (ErrorKind::Invalid, Some("best")));
+/// assert!(error.line().is_some());
+/// # Ok::<(), ipusim::Error>(())
+/// ```
+#[derive(Clone)]
+pub struct Error(Box<Details>);
+
+#[derive(Clone)]
+struct Details {
+    kind: ErrorKind,
+    place: Option<Place>,
+    /// Its name and its type.
+    op: Option<(String, String)>,
+    cause: String,
+}
+
+/// What sort of thing went wrong, whichever file or op it went wrong in.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
-pub enum Error {
+pub enum ErrorKind {
     /// A file could not be read or written.
-    #[error("{}: {source}", path.display())]
-    #[non_exhaustive]
-    Io {
-        /// The file.
-        path: PathBuf,
-        /// What the system said.
-        source: std::io::Error,
-    },
+    Io(std::io::ErrorKind),
     /// A file's contents are wrong.
-    #[error("{place}: {cause}")]
-    #[non_exhaustive]
-    Malformed {
-        /// Where.
-        place: Place,
-        /// What is wrong there.
-        cause: String,
-    },
+    Malformed,
     /// The model uses ops that the simulator lacks.
-    #[error("{}: unsupported ops: {}; `ipusim ops` lists the supported ones", path.display(), ops.join(", "))]
-    #[non_exhaustive]
-    Unsupported {
-        /// The model's file.
-        path: PathBuf,
-        /// Each such op type, with the names of its nodes.
-        ops: Vec<String>,
-    },
-    /// A node cannot run as written.
-    #[error("{}op `{name}` ({op_type}): {source}", place.as_ref().map_or(String::new(), |p| format!("{p}: ")))]
-    #[non_exhaustive]
-    Op {
-        /// The node's name.
-        name: String,
-        /// The node's op type.
-        op_type: String,
-        /// Where it was written.
-        place: Option<Place>,
-        /// What is wrong with it.
-        source: Box<Error>,
-    },
+    Unsupported,
     /// A setting, a shape or a value makes no sense.
-    #[error("{0}")]
-    #[non_exhaustive]
-    Invalid(String),
+    Invalid,
     /// The job is larger than the simulator takes on.
-    #[error("{0}")]
-    #[non_exhaustive]
-    Limit(String),
+    Limit,
     /// Two writers in one step reach the same elements.
-    #[error("{first} and {second} both write elements [{},{}) of `{variable}`", elements.start, elements.end)]
-    #[non_exhaustive]
-    OverlappingWrites {
-        /// One writer.
-        first: String,
-        /// The other.
-        second: String,
-        /// The variable that they write.
-        variable: String,
-        /// The first range that both write, in the variable's storage order.
-        elements: Range<usize>,
-    },
+    OverlappingWrites,
     /// A cost-only run was asked of a program whose steps depend on values.
-    #[error(
-        "{0} repeats until its values say stop, so it has no cost-only run; run it with values"
-    )]
-    #[non_exhaustive]
-    NeedsValues(String),
+    NeedsValues,
 }
 
 impl Error {
-    /// An [`Error::Invalid`], for a [`Vertex`](crate::Vertex) that meets a value it cannot take.
+    /// An [`ErrorKind::Invalid`], for a [`Vertex`](crate::Vertex) that meets a value it cannot take.
     pub fn invalid(cause: impl fmt::Display) -> Self {
-        Self::Invalid(cause.to_string())
+        Self::new(ErrorKind::Invalid, cause)
+    }
+
+    /// What sort of thing went wrong.
+    pub fn kind(&self) -> ErrorKind {
+        self.0.kind
+    }
+
+    /// The file at fault, if there is one.
+    pub fn path(&self) -> Option<&Path> {
+        Some(&self.0.place.as_ref()?.path)
+    }
+
+    /// The line of a text file, counted from 1.
+    pub fn line(&self) -> Option<usize> {
+        self.0.place.as_ref()?.line
+    }
+
+    /// The name of the op at fault, if there is one.
+    pub fn op(&self) -> Option<&str> {
+        Some(&self.0.op.as_ref()?.0)
+    }
+
+    pub(crate) fn new(kind: ErrorKind, cause: impl fmt::Display) -> Self {
+        Self(Box::new(Details { kind, place: None, op: None, cause: cause.to_string() }))
     }
 
     pub(crate) fn io(path: &Path, source: std::io::Error) -> Self {
-        Self::Io { path: path.to_owned(), source }
+        Self::new(ErrorKind::Io(source.kind()), source).at(path)
     }
 
     pub(crate) fn malformed(place: impl Into<Place>, cause: impl fmt::Display) -> Self {
-        Self::Malformed { place: place.into(), cause: cause.to_string() }
+        Self::new(ErrorKind::Malformed, cause).at(place)
     }
 
-    /// Says what the message is about, where it does not name a place of its own.
-    pub(crate) fn about(self, subject: impl fmt::Display) -> Self {
-        match self {
-            Self::Invalid(cause) => Self::Invalid(format!("{subject}: {cause}")),
-            Self::Limit(cause) => Self::Limit(format!("{subject}: {cause}")),
-            other => other,
+    /// Gives it a place, unless it has its own.
+    pub(crate) fn at(mut self, place: impl Into<Place>) -> Self {
+        self.0.place.get_or_insert_with(|| place.into());
+        self
+    }
+
+    /// As [`Self::at`], for what a reader found in a file's contents.
+    pub(crate) fn read_from(mut self, place: impl Into<Place>) -> Self {
+        if self.0.kind == ErrorKind::Invalid {
+            self.0.kind = ErrorKind::Malformed;
         }
+        self.at(place)
+    }
+
+    /// Says what the cause is about. Any place or op that it had becomes part of the cause.
+    pub(crate) fn about(self, subject: impl fmt::Display) -> Self {
+        Self::new(self.0.kind, format_args!("{subject}: {self}"))
+    }
+
+    /// Blames an op. Any place or op that it had becomes part of the cause.
+    pub(crate) fn in_op(self, name: &str, op_type: &str) -> Self {
+        let mut error = Self::new(self.0.kind, self);
+        error.0.op = Some((name.to_owned(), op_type.to_owned()));
+        error
     }
 }
 
+impl fmt::Display for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        if let Some(Place { path, line }) = &self.0.place {
+            write!(f, "{}", path.display())?;
+            line.iter().try_for_each(|line| write!(f, ":{line}"))?;
+            f.write_str(": ")?;
+        }
+        if let Some((name, op_type)) = &self.0.op {
+            write!(f, "op `{name}` ({op_type}): ")?;
+        }
+        f.write_str(&self.0.cause)
+    }
+}
+
+/// This is what `unwrap` and a `main` that fails print, so it is the message too.
+impl fmt::Debug for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{self} [{:?}]", self.0.kind)
+    }
+}
+
+impl std::error::Error for Error {}
+
 /// A file and, in a text file, a line of it.
-#[derive(Clone, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub struct Place {
-    /// The file.
-    pub path: PathBuf,
-    /// The line, counted from 1.
-    pub line: Option<usize>,
+#[derive(Clone, Debug)]
+pub(crate) struct Place {
+    pub(crate) path: PathBuf,
+    pub(crate) line: Option<usize>,
 }
 
 impl Place {
@@ -124,25 +160,25 @@ impl Place {
     }
 }
 
-impl From<&Path> for Place {
-    fn from(path: &Path) -> Self {
-        Self { path: path.to_owned(), line: None }
+impl<P: AsRef<Path> + ?Sized> From<&P> for Place {
+    fn from(path: &P) -> Self {
+        Self { path: path.as_ref().to_owned(), line: None }
     }
 }
 
-impl fmt::Display for Place {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}", self.path.display())?;
-        self.line.map_or(Ok(()), |line| write!(f, ":{line}"))
-    }
-}
-
-/// Makes an [`Error::Invalid`] from a format string.
+/// Makes an [`ErrorKind::Invalid`] from a format string.
 macro_rules! invalid {
     ($($message:tt)+) => { $crate::error::Error::invalid(format_args!($($message)+)) };
 }
 
-/// Returns an [`Error::Invalid`] unless the condition holds.
+/// Makes an [`ErrorKind::Limit`] from a format string, which should say what to do instead.
+macro_rules! limit {
+    ($($message:tt)+) => {
+        $crate::error::Error::new($crate::error::ErrorKind::Limit, format_args!($($message)+))
+    };
+}
+
+/// Returns an [`ErrorKind::Invalid`] unless the condition holds.
 macro_rules! ensure {
     ($holds:expr, $($message:tt)+) => {
         if !$holds {
@@ -151,4 +187,13 @@ macro_rules! ensure {
     };
 }
 
-pub(crate) use {ensure, invalid};
+/// Returns an [`ErrorKind::Limit`] unless the condition holds.
+macro_rules! within_limit {
+    ($holds:expr, $($message:tt)+) => {
+        if !$holds {
+            return Err($crate::error::limit!($($message)+));
+        }
+    };
+}
+
+pub(crate) use {ensure, invalid, limit, within_limit};

@@ -1,9 +1,11 @@
-//! Reading text files, and writing files whole or not at all.
+//! Reading files, and writing files whole or not at all.
 
-use std::io::{BufWriter, Read, Write};
+use std::io::{Read, Write};
 use std::path::Path;
 
-use crate::error::{Error, Result};
+use bytes::Bytes;
+
+use crate::error::{Error, Result, limit};
 
 /// The largest scenario, target or baseline that is read.
 const MAX_TEXT_BYTES: u64 = 64 << 20;
@@ -24,10 +26,28 @@ pub(crate) fn read_text(path: &Path) -> Result<String> {
         .and_then(|file| file.take(MAX_TEXT_BYTES + 1).read_to_string(&mut text))
         .map_err(|source| Error::io(path, source))?;
     if text.len() as u64 > MAX_TEXT_BYTES {
-        let cause = "the file is over the limit of 64 MiB of text; keep large values in .npy files";
-        return Err(Error::malformed(path, cause));
+        let error =
+            limit!("the file is over the limit of 64 MiB of text; keep large values in .npy files");
+        return Err(error.at(path));
     }
     Ok(text.trim_start_matches('\u{feff}').to_owned())
+}
+
+pub(crate) fn read_bytes(path: &Path) -> Result<Bytes> {
+    let failed = |source| Error::io(path, source);
+    // A device or a pipe might never end.
+    if !path.metadata().map_err(failed)?.is_file() {
+        return Err(Error::malformed(path, "this is not a regular file"));
+    }
+    std::fs::read(path).map(Bytes::from).map_err(failed)
+}
+
+pub(crate) fn has_extension(path: &Path, extension: &str) -> bool {
+    path.extension().is_some_and(|found| found.eq_ignore_ascii_case(extension))
+}
+
+pub(crate) fn is_same_file(a: &Path, b: &Path) -> bool {
+    matches!((a.canonicalize(), b.canonicalize()), (Ok(a), Ok(b)) if a == b)
 }
 
 /// Writes beside `path` and renames, so that a failure leaves any older file as it was.
@@ -45,9 +65,8 @@ pub(crate) fn write_whole(path: &Path, contents: &[u8]) -> Result<()> {
         let _drafting = DRAFTS.read();
         let create = |name: &Path| std::fs::File::create_new(name);
         let draft = tempfile::Builder::new().make_in(folder, create)?;
-        let mut writer = BufWriter::new(draft.as_file());
-        writer.write_all(contents)?;
-        writer.into_inner()?.sync_all()?;
+        draft.as_file().write_all(contents)?;
+        draft.as_file().sync_all()?;
         if let Some(file) = existing {
             draft.as_file().set_permissions(file.permissions())?;
         }

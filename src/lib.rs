@@ -49,7 +49,7 @@ mod tiles;
 mod tune;
 
 pub use engine::Run;
-pub use error::{Error, Place, Result};
+pub use error::{Error, ErrorKind, Result};
 pub use gate::{Gate, Verdict};
 /// The element type of `f16` arrays.
 #[doc(no_inline)]

@@ -6,6 +6,11 @@ pub(crate) fn keyword(typed: &str) -> String {
     letters.map(|c| if c == '_' { '-' } else { c.to_ascii_lowercase() }).collect()
 }
 
+/// As [`keyword`], for op types, in which `top_k` is `TopK`.
+pub(crate) fn op_keyword(typed: &str) -> String {
+    keyword(typed).replace('-', "")
+}
+
 /// The end of a message about an unknown name: the nearest known one, or else a list.
 pub(crate) fn suggest<'a>(typed: &str, known: impl IntoIterator<Item = &'a str>) -> String {
     const LISTED: usize = 12;

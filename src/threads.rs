@@ -4,6 +4,8 @@ use std::num::NonZero;
 
 use parking_lot::Mutex;
 
+use crate::error::{Result, ensure};
+
 /// The most host threads that may be asked for.
 pub(crate) const MAX_THREADS: usize = 1024;
 
@@ -15,7 +17,16 @@ impl Threads {
     pub(crate) const ONE: Self = Self(1);
 
     pub(crate) fn new(count: usize) -> Self {
-        Self(count.clamp(1, MAX_THREADS))
+        Self(count)
+    }
+
+    pub(crate) fn check(self) -> Result<()> {
+        ensure!(
+            (1..=MAX_THREADS).contains(&self.0),
+            "threads must be from 1 to {MAX_THREADS}, not {}",
+            self.0
+        );
+        Ok(())
     }
 
     pub(crate) fn count(self) -> usize {
@@ -63,6 +74,6 @@ impl Threads {
 
 impl Default for Threads {
     fn default() -> Self {
-        Self::new(std::thread::available_parallelism().map_or(1, NonZero::get))
+        Self::new(std::thread::available_parallelism().map_or(1, NonZero::get).min(MAX_THREADS))
     }
 }

@@ -225,7 +225,7 @@ fn a_gate_in_rust_allows_its_ceiling_and_refuses_to_check_nothing() {
     for (gate, cause) in [
         (Gate::new(), "neither a baseline nor a budget"),
         (Gate::new().budget("cycels", 1), "did you mean `cycles`"),
-        (Gate::new().budget("cycles", 1).exact(), "need a baseline"),
+        (Gate::new().budget("cycles", 1).exact(true), "need a baseline"),
     ] {
         assert!(gate.check(&sort).unwrap_err().to_string().contains(cause));
     }

@@ -63,7 +63,7 @@ fn percentage(typed: &str) -> Result<f64> {
 
 impl Check {
     pub(super) fn execute(self) -> Result<Status> {
-        let gate = if self.exact { Gate::new().exact() } else { Gate::new() };
+        let gate = Gate::new().exact(self.exact);
         let gate = self.tolerance.into_iter().fold(gate, Gate::tolerance_percent);
         let threads = self.threads.map_or_else(Threads::default, |n| Threads::new(n.into()));
         let progress = ProgressLine::new();

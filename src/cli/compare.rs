@@ -3,11 +3,12 @@
 use clap::{ArgMatches, Args};
 use serde::Serialize;
 
-use super::options::{Factor, Options, Setting};
+use super::options::Options;
 use super::progress::ProgressLine;
 use super::run::simulate;
+use super::setting::{Factor, Setting};
 use super::{Status, output};
-use crate::error::{Error, Result, ensure};
+use crate::error::{Result, ensure, limit};
 use crate::lower::{Simulation, Source};
 use crate::ops::algorithms_of;
 use crate::profile::{FORMAT, Profile};
@@ -135,9 +136,9 @@ impl Compare {
 fn combinations(factors: Vec<Factor>) -> Result<Plan> {
     if factors.iter().fold(1, |runs: usize, factor| runs.saturating_mul(factor.1.len())) > MAX_RUNS
     {
-        return Err(Error::Limit(format!(
+        return Err(limit!(
             "that is over the limit of {MAX_RUNS} combinations; give fewer alternatives"
-        )));
+        ));
     }
     let plan = factors.iter().fold(vec![Vec::new()], |plan: Vec<Vec<String>>, (_, values)| {
         plan.iter()

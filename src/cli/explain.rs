@@ -32,7 +32,7 @@ impl Explain {
         let (simulation, expectation) = (options.load(&progress)?, options.expectation()?);
         let (prepared, host) = (simulation.prepare()?, &simulation.host);
         let subject = Subject::find(&self.name, &simulation.graph, &prepared.network)?;
-        let lowered = prepared.lower(&prepared.choices, host)?;
+        let lowered = prepared.lower(host)?;
         let without_outputs = |profile| engine::Run { profile, outputs: Vec::new() };
         let engine::Run { profile, outputs } = if options.cost_only {
             without_outputs(prepared.cost(&lowered, host)?)

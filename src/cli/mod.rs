@@ -8,7 +8,9 @@ mod learn;
 mod options;
 mod output;
 mod progress;
+mod results;
 mod run;
+mod setting;
 mod tune;
 
 use std::process::ExitCode;
@@ -94,9 +96,14 @@ enum Command {
 pub fn main() -> ExitCode {
     // If no handler can be set, an interrupt can at worst leave a draft beside an untouched file.
     let _ = ctrlc::set_handler(|| crate::files::between_writes(|| std::process::exit(INTERRUPTED)));
-    let matches = Cli::command().get_matches();
-    let cli = Cli::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
-    let status = execute(cli.command, matches.subcommand().map_or(&matches, |command| command.1));
+    let status = match Cli::command().try_get_matches() {
+        Ok(matches) => {
+            let cli = Cli::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
+            execute(cli.command, matches.subcommand().map_or(&matches, |command| command.1))
+        }
+        Err(usage) if usage.use_stderr() => usage.exit(),
+        Err(help) => output::check(help.print()).map(|()| Status::Done),
+    };
     ExitCode::from(status.unwrap_or_else(|error| {
         output::warn(&format!("error: {}\n", printable(&error.to_string())));
         Status::BadInput

@@ -1,22 +1,14 @@
 //! The options that the simulating commands share.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use clap::Args;
 
 use super::progress::ProgressLine;
-use super::{Status, output};
+use super::setting::{Factor, Setting};
 use crate::error::{Error, Result, ensure, invalid};
-use crate::files::write_whole;
 use crate::lower::Simulation;
 use crate::model::arrays;
-use crate::model::settings::TargetChoice;
-use crate::names::keyword;
-use crate::profile::Profile;
-use crate::report::expectation::Expectation;
-use crate::report::html::{self, Labelled};
-use crate::report::trace;
-use crate::tensor::Array;
 use crate::threads::MAX_THREADS;
 
 #[derive(Args)]
@@ -68,23 +60,23 @@ pub(super) struct Options {
     pub(super) save: Option<PathBuf>,
     /// Compare the outputs with these, and exit with 1 if any differs
     #[arg(long, value_name = "DIR|FILE.npz", help_heading = "Values")]
-    expect: Option<PathBuf>,
+    pub(super) expect: Option<PathBuf>,
     /// The relative tolerance of --expect
     #[arg(long, default_value_t = 1e-4, requires = "expect", value_parser = tolerance, help_heading = "Values")]
-    rtol: f64,
+    pub(super) rtol: f64,
     /// The absolute tolerance of --expect
     #[arg(long, default_value_t = 1e-5, requires = "expect", value_parser = tolerance, help_heading = "Values")]
-    atol: f64,
+    pub(super) atol: f64,
 
     /// Print one JSON document and nothing else
     #[arg(long, help_heading = "Output")]
     pub(super) json: bool,
     /// Write a report: one page that needs no network
     #[arg(long, value_name = "FILE.html", help_heading = "Output")]
-    html: Option<PathBuf>,
+    pub(super) html: Option<PathBuf>,
     /// Write a Chrome trace, to open in Perfetto
     #[arg(long, value_name = "FILE.json", help_heading = "Output")]
-    trace: Option<PathBuf>,
+    pub(super) trace: Option<PathBuf>,
     /// Host threads [default: all]
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u16).range(1..=MAX_THREADS as i64), help_heading = "Output")]
     threads: Option<u16>,
@@ -102,80 +94,6 @@ fn tolerance(typed: &str) -> Result<f64> {
         .filter(|&value| value >= 0.0)
         .ok_or_else(|| invalid!("expected a number from 0 up"))
 }
-
-/// Something that `compare` can vary.
-#[derive(Clone, PartialEq, Eq)]
-pub(super) enum Setting {
-    Target,
-    Tiles,
-    Ipus,
-    MemoryShare,
-    Layout(String),
-    Algorithm(String),
-    Dim(String),
-}
-
-impl Setting {
-    /// The name of the option that sets it.
-    pub(super) fn option(&self) -> &'static str {
-        match self {
-            Self::Target => "target",
-            Self::Tiles => "tiles",
-            Self::Ipus => "ipus",
-            Self::MemoryShare => "memory-share",
-            Self::Layout(_) => "layout",
-            Self::Algorithm(_) => "algo",
-            Self::Dim(_) => "dim",
-        }
-    }
-
-    pub(super) fn name(&self) -> &str {
-        match self {
-            Self::Layout(name) | Self::Algorithm(name) | Self::Dim(name) => name,
-            _ => self.option(),
-        }
-    }
-
-    /// Whether it is the algorithm of one op, and not of a type.
-    pub(super) fn is_for_one_op(&self, simulation: &Simulation) -> bool {
-        matches!(self, Self::Algorithm(op) if simulation.graph.nodes.iter().any(|n| n.name == *op))
-    }
-
-    /// Whether both set the same thing. An op type has many spellings.
-    fn is_same_as(&self, other: &Self, simulation: &Simulation) -> bool {
-        let op_type = |setting: &Self| match setting {
-            Self::Algorithm(name) if !setting.is_for_one_op(simulation) => {
-                Some(keyword(name).replace('-', ""))
-            }
-            _ => None,
-        };
-        self == other || op_type(self).is_some_and(|name| op_type(other) == Some(name))
-    }
-
-    pub(super) fn apply(&self, mut simulation: Simulation, value: &str) -> Result<Simulation> {
-        let number = || {
-            value.parse().map_err(|_| {
-                invalid!("--{}: `{value}` is not a size for `{}`", self.option(), self.name())
-            })
-        };
-        Ok(match self {
-            Self::Target => {
-                simulation.settings.target = Some(TargetChoice::parse(value, Path::new("")));
-                simulation
-            }
-            Self::Tiles => simulation.tiles(number()?),
-            Self::Ipus => simulation.ipus(number()?),
-            Self::MemoryShare => simulation
-                .memory_share(value.parse().map_err(|_| invalid!("`{value}` is not a share"))?),
-            Self::Layout(tensor) => simulation.layout(tensor, value.parse()?),
-            Self::Algorithm(op) => simulation.algorithm(op, value),
-            Self::Dim(name) => simulation.dim(name, number()?),
-        })
-    }
-}
-
-/// A setting and the values given for it.
-pub(super) type Factor = (Setting, Vec<String>);
 
 impl Options {
     /// Every setting given, in the order of the options' declaration and then of their use.
@@ -203,23 +121,7 @@ impl Options {
 
     /// The file with its inputs, and with every setting that was given just once.
     pub(super) fn load_common(&self, progress: &ProgressLine) -> Result<(Simulation, Vec<Factor>)> {
-        let written: Vec<&PathBuf> =
-            [&self.save, &self.html, &self.trace].into_iter().flatten().collect();
-        for (index, path) in written.iter().enumerate() {
-            check_folder(path)?;
-            let is_model = path
-                .canonicalize()
-                .is_ok_and(|path| self.file.canonicalize().is_ok_and(|file| file == path));
-            if is_model || written[..index].contains(path) {
-                return Err(Error::malformed(
-                    path.as_path(),
-                    "this file is already in use; write to another",
-                ));
-            }
-        }
-        if let Some(path) = self.save.as_ref().filter(|p| p.extension() == Some("npy".as_ref())) {
-            return Err(Error::malformed(path.as_path(), "--save writes an archive; name it .npz"));
-        }
+        self.check_destinations()?;
         let mut simulation = Simulation::load(&self.file)?;
         simulation.host.progress = progress.reporter();
         if let Some(path) = &self.inputs {
@@ -274,65 +176,5 @@ impl Options {
 
     pub(super) fn title(&self) -> String {
         self.file.display().to_string()
-    }
-
-    pub(super) fn expectation(&self) -> Result<Option<Expectation>> {
-        self.expect.as_ref().map(|path| Expectation::load(path, self.rtol, self.atol)).transpose()
-    }
-
-    /// Saves the outputs and compares them, as asked.
-    pub(super) fn use_outputs(
-        &self,
-        outputs: &[(String, Array)],
-        expectation: Option<&Expectation>,
-    ) -> Result<Verdict> {
-        self.save.iter().try_for_each(|path| arrays::write_npz(path, outputs))?;
-        let (is_met, text) =
-            expectation.map_or(Ok((true, String::new())), |expected| expected.check(outputs))?;
-        Ok(Verdict { status: if is_met { Status::Done } else { Status::Failed }, text })
-    }
-
-    /// Writes the page and the trace, if either is asked for. Each run has a label, its simulation and
-    /// the profile that it gave.
-    pub(super) fn write_reports(&self, runs: &[(String, &Simulation, &Profile)]) -> Result<()> {
-        if self.html.is_none() && self.trace.is_none() {
-            return Ok(());
-        }
-        let details = runs.iter().map(|run| run.1.detail(run.2)).collect::<Result<Vec<_>>>()?;
-        let runs: Vec<Labelled<'_>> = runs
-            .iter()
-            .zip(&details)
-            .map(|(run, detail)| Labelled { label: run.0.clone(), profile: run.2, detail })
-            .collect();
-        self.html
-            .iter()
-            .try_for_each(|path| write_whole(path, html::page(&self.title(), &runs).as_bytes()))?;
-        self.trace.iter().try_for_each(|path| write_whole(path, trace::json(&runs).as_bytes()))
-    }
-
-    /// Text for the user that must not get into a JSON document.
-    pub(super) fn remark(&self, text: &str) -> Result<()> {
-        match text {
-            "" => {}
-            _ if self.json => output::warn(text),
-            _ => output::print(&format!("\n{text}"))?,
-        }
-        Ok(())
-    }
-}
-
-/// What `--expect` found.
-pub(super) struct Verdict {
-    pub(super) status: Status,
-    pub(super) text: String,
-}
-
-/// Refuses a file in a folder that is not there, before a long run and not after it.
-pub(super) fn check_folder(path: &Path) -> Result<()> {
-    match path.parent().filter(|folder| *folder != Path::new("") && !folder.is_dir()) {
-        Some(folder) => {
-            Err(Error::malformed(path, format!("there is no folder {}", folder.display())))
-        }
-        None => Ok(()),
     }
 }

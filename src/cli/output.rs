@@ -6,10 +6,13 @@ use serde::Serialize;
 
 use crate::error::{Error, Result, invalid};
 
-/// A reader that has gone away, as `head` does, is no error.
 pub(super) fn print(text: &str) -> Result<()> {
-    let mut out = std::io::stdout().lock();
-    match out.write_all(text.as_bytes()).and_then(|()| out.flush()) {
+    check(std::io::stdout().write_all(text.as_bytes()))
+}
+
+/// Finishes a write to standard output. A reader that has gone away, as `head` does, is no error.
+pub(super) fn check(written: std::io::Result<()>) -> Result<()> {
+    match written.and_then(|()| std::io::stdout().flush()) {
         Err(error) if error.kind() != ErrorKind::BrokenPipe => {
             Err(Error::io("standard output".as_ref(), error))
         }

@@ -36,8 +36,8 @@ pub(super) fn simulate(simulation: &Simulation, cost_only: bool) -> Result<engin
 /// A run, and its steps as text.
 fn watch(simulation: &Simulation) -> Result<(engine::Run, String)> {
     let (prepared, host) = (simulation.prepare()?, &simulation.host);
-    let lowered = prepared.lower(&prepared.choices, host)?;
-    let recording = lowered.program.watch(host).map_err(|e| e.about(simulation.path.display()))?;
+    let lowered = prepared.lower(host)?;
+    let recording = lowered.program.watch(host).map_err(|e| e.at(&simulation.path))?;
     let run = prepared.run(&lowered, host)?;
     let text = steps::text(&lowered.program, &recording, &run.profile);
     Ok((run, text + "\n"))

@@ -5,8 +5,9 @@ use std::path::{Path, PathBuf};
 use clap::Args;
 use serde_json::json;
 
-use super::options::{Options, check_folder};
+use super::options::Options;
 use super::progress::ProgressLine;
+use super::results::check_folder;
 use super::{Status, output};
 use crate::error::Result;
 use crate::model::scenario;

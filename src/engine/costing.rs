@@ -10,7 +10,7 @@ use crate::error::Result;
 use crate::exchange::{ExchangeCost, host_cycles};
 use crate::profile::{
     COST_MODEL, Counts, FORMAT, HostTransfers, OpProfile, Phases, Profile, SettingsSummary,
-    StepProfile, TileFigures,
+    StepProfile, TargetSummary, TileFigures,
 };
 use crate::program::{OpLabel, Origin, Program, Step};
 use crate::tensor::DType;
@@ -39,10 +39,10 @@ pub(super) fn exchanges(program: &Program, host: &Host) -> Result<Exchanges> {
     }
     let (total, started) = (jobs.len(), AtomicUsize::new(0));
     let costs = host.threads.map(jobs, |(key, step)| {
-        let op = &program.ops[step.op.0].name;
-        host.report("scheduling", op, started.fetch_add(1, Ordering::Relaxed), total);
+        let op = &program.ops[step.op.0];
+        host.report("scheduling", &op.name, started.fetch_add(1, Ordering::Relaxed), total);
         let cost = || ExchangeCost::of(&step.routes, &program.target, |_| {});
-        program.cache.get_or_make(key, cost).map_err(|error| error.about(format_args!("op `{op}`")))
+        program.cache.get_or_make(key, cost).map_err(|error| op.blame(error))
     });
     Ok(Exchanges { distinct: costs.into_iter().collect::<Result<_>>()?, of_step })
 }
@@ -76,7 +76,7 @@ pub(super) fn profile(program: &Program, exchanges: &Exchanges, runs: &[u64]) ->
     Profile {
         format: FORMAT,
         cost_model: COST_MODEL,
-        target: (&program.target).into(),
+        target: TargetSummary::of(&program.target),
         settings: SettingsSummary::default(),
         totals,
         ops,

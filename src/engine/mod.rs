@@ -41,6 +41,14 @@ impl Host {
 }
 
 /// The outputs and the profile of a run with values.
+///
+/// ```
+/// let run = ipusim::Simulation::load("examples/top_k.toml")?.dim("classes", 100).run()?;
+/// assert!(run.outputs().map(|(name, _)| name).eq(["values", "indices"]));
+/// assert_eq!(run.output("values")?.shape(), [16, 8]);
+/// assert!(run.profile().memory.fits);
+/// # Ok::<(), ipusim::Error>(())
+/// ```
 #[derive(Clone, Debug)]
 pub struct Run {
     pub(crate) profile: Profile,

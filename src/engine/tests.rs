@@ -25,7 +25,7 @@ impl Vertex for IsBelow {
     }
 
     fn run(&self, memory: &mut TileMemory<'_>) -> Result<()> {
-        memory.output::<u8>(0)?[0] = u8::from(memory.input::<i32>(0)?[0] < self.0);
+        memory.output(0)?[0] = memory.input::<i32>(0)?[0] < self.0;
         Ok(())
     }
 }
@@ -50,7 +50,7 @@ fn increment(builder: &mut ProgramBuilder, tile: usize, parts: &[Tensor]) -> Res
 fn seven_equal_vertices_take_twice_as_long_as_six() {
     let cycles = |vertices: usize| {
         let (mut builder, x) = counting_to(vertices as i32, "tile:0");
-        let parts: Vec<_> = (0..vertices).map(|i| x.slice(0, i..i + 1, 1).unwrap()).collect();
+        let parts: Vec<_> = (0..vertices).map(|i| x.slice(0, i..i + 1).unwrap()).collect();
         increment(&mut builder, 0, &parts).unwrap();
         builder.finish().cost().unwrap().totals.cycles
     };
@@ -71,12 +71,12 @@ fn remote_operands_are_exchanged_in_and_out_on_every_trip() {
 #[test]
 fn overlapping_writes_name_both_vertices_and_the_range() {
     let (mut builder, x) = counting_to(8, "grid:8");
-    let parts = [x.slice(0, 0..6, 1).unwrap(), x.slice(0, 4..8, 1).unwrap()];
+    let parts = [x.slice(0, 0..6).unwrap(), x.slice(0, 4..8).unwrap()];
     assert_eq!(
         increment(&mut builder, 0, &parts).unwrap_err().to_string(),
         "vertex 0 of `increment` (tile 0) and vertex 1 of `increment` (tile 0) both write elements [4,6) of `x`"
     );
-    assert!(builder.copy(&x, &x.slice(0, 0..1, 1).unwrap().broadcast(&[8]).unwrap()).is_err());
+    assert!(builder.copy(&x, &x.slice(0, 0..1).unwrap().broadcast(&[8]).unwrap()).is_err());
 }
 
 #[test]
@@ -103,8 +103,8 @@ fn a_while_loop_follows_its_values_up_to_its_limit() {
         builder.finish()
     };
     assert_eq!(program(7).run().unwrap().output("x").unwrap().to_vec::<i32>().unwrap(), [7]);
-    assert!(matches!(program(6).run(), Err(Error::Limit(_))));
-    assert!(matches!(program(7).cost(), Err(Error::NeedsValues(_))));
+    assert_eq!(program(6).run().unwrap_err().kind(), ErrorKind::Limit);
+    assert_eq!(program(7).cost().unwrap_err().kind(), ErrorKind::NeedsValues);
 }
 
 #[test]
@@ -112,7 +112,7 @@ fn a_temporary_dies_at_its_last_use() {
     let mut builder = ProgramBuilder::new(Target::default());
     let mut last = builder.variable("v", DType::F32, &[1000], &"tile:3".parse().unwrap()).unwrap();
     for _ in 0..5 {
-        let next = builder.clone_of("next", &last).unwrap();
+        let next = builder.variable_like("next", &last).unwrap();
         builder.copy(&last, &next).unwrap();
         last = next;
     }
@@ -138,6 +138,37 @@ fn a_replicated_constant_that_does_not_fit_is_named() {
 
 #[test]
 fn a_tensor_of_another_program_is_refused() {
-    let ((mut builder, x), (_, stranger)) = (counting_to(4, "tile:0"), counting_to(4, "tile:1"));
+    let ((mut builder, x), (_, stranger)) = (counting_to(4, "tile:0"), counting_to(4, "tile:0"));
     assert!(builder.copy(&stranger, &x).unwrap_err().to_string().contains("another program"));
+    assert!(Tensor::concat(&[x, stranger], 0).is_err());
+}
+
+#[test]
+fn interleaved_writes_do_not_overlap() {
+    let (mut builder, x) = counting_to(9, "grid:2");
+    let from = |first: usize, step| x.slice(0, first..9).unwrap().step_by(0, step).unwrap();
+    increment(&mut builder, 0, &[from(0, 2), from(1, 2)]).unwrap();
+    let error = increment(&mut builder, 0, &[from(1, 2), from(0, 3)]).unwrap_err();
+    assert_eq!(error.kind(), ErrorKind::OverlappingWrites);
+    let run = builder.finish().run().unwrap();
+    assert_eq!(run.output("x").unwrap().to_vec::<i32>().unwrap(), Vec::from_iter(1..10));
+}
+
+#[test]
+fn an_op_that_is_begun_again_keeps_its_one_row() {
+    let (mut builder, x) = counting_to(1, "tile:0");
+    for name in ["a", "b", "a"] {
+        builder.begin_op(name);
+        increment(&mut builder, 0, std::slice::from_ref(&x)).unwrap();
+    }
+    let ops = builder.finish().cost().unwrap().ops;
+    assert_eq!(Vec::from_iter(ops.iter().map(|op| op.counts.cycles)), [1200, 600]);
+}
+
+#[test]
+fn a_loop_that_is_refused_leaves_nothing_behind() {
+    let (mut builder, x) = counting_to(4, "tile:0");
+    let inner = |b: &mut ProgramBuilder| b.repeat(1 << 20, |b| increment(b, 9, &[x]));
+    assert_eq!(builder.repeat(1 << 20, inner).unwrap_err().kind(), ErrorKind::Limit);
+    assert_eq!(builder.finish().cost().unwrap().memory.max_tile_bytes, 8192 + 16);
 }

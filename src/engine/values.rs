@@ -2,7 +2,7 @@
 
 use super::store::Store;
 use super::{Host, step};
-use crate::error::{Error, Result};
+use crate::error::{Result, limit};
 use crate::program::{Control, Liveness, Program};
 use crate::tensor::{Array, VarId};
 
@@ -30,7 +30,6 @@ pub(super) fn run_observed<'a>(
     host: &'a Host,
     observer: Option<&'a mut dyn Observer>,
 ) -> Result<Finished> {
-    program.check_trips()?;
     let liveness = program.liveness();
     check_host_memory(program, &liveness)?;
     let (store, runs) = (Store::new(program), vec![0; program.steps.len()]);
@@ -84,12 +83,12 @@ fn check_host_memory(program: &Program, liveness: &Liveness) -> Result<()> {
         .flatten()
         .map(|var| (bytes(var), &program.variables[var.index()].name));
     match variables.chain(outputs).max_by_key(|tensor| tensor.0) {
-        Some((_, largest)) if peak > MAX_HOST_BYTES => Err(Error::Limit(format!(
+        Some((_, largest)) if peak > MAX_HOST_BYTES => Err(limit!(
             "the values need {} GiB of host memory, over the limit of {} GiB (the largest tensor is \
              `{largest}`); use --cost-only, which needs none",
             peak.div_ceil(1 << 30),
             MAX_HOST_BYTES >> 30
-        ))),
+        )),
         _ => Ok(()),
     }
 }
@@ -111,12 +110,12 @@ impl Machine<'_> {
         match item {
             &Control::Step(index) => {
                 let step = &self.program.steps[index];
-                let op = &self.program.ops[step.op.0].name;
-                self.host.report("running", op, index, self.runs.len());
+                let op = &self.program.ops[step.op.0];
+                self.host.report("running", &op.name, index, self.runs.len());
                 self.runs[index] += 1;
                 self.observer.iter_mut().try_for_each(|o| o.before(index, &mut self.store))?;
                 step::run(self.program, step, &mut self.store, self.host.threads)
-                    .map_err(|error| error.about(format_args!("op `{op}`")))?;
+                    .map_err(|error| op.blame(error))?;
                 self.observer.iter_mut().try_for_each(|o| o.after(index, &mut self.store))
             }
             Control::Repeat { trips, body } => (0..*trips).try_for_each(|_| self.follow_all(body)),
@@ -130,9 +129,9 @@ impl Machine<'_> {
                         self.follow_all(body)?;
                     }
                 }
-                Err(Error::Limit(format!(
-                    "{name} has not finished after its limit of {limit} rounds"
-                )))
+                Err(limit!(
+                    "{name} has not finished after its limit of {limit} rounds; allow more, or use another algorithm"
+                ))
             }
         }
     }

@@ -7,7 +7,7 @@ use bytes::Bytes;
 use super::Host;
 use super::store::Store;
 use super::values::{self, Observer};
-use crate::error::{Error, Result};
+use crate::error::{Error, Result, limit};
 use crate::program::{Origin, Program};
 use crate::tensor::nest::GO_ON;
 use crate::tensor::{Array, TileId, VarId};
@@ -78,9 +78,7 @@ impl Program {
 }
 
 fn too_big(cause: String) -> Error {
-    Error::Limit(format!(
-        "--steps is for small runs, and {cause}; use smaller shapes or fewer tiles"
-    ))
+    limit!("--steps is for small runs, and {cause}; use smaller shapes or fewer tiles")
 }
 
 struct Recorder<'a> {

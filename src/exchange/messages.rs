@@ -7,7 +7,7 @@ use super::queues::{Queue, QueueId, Queues};
 use super::rearrange::CopyWork;
 use super::route::{Delivery, Route};
 use super::tile_map::TileMap;
-use crate::error::{Error, Result};
+use crate::error::{Error, Result, limit};
 use crate::tensor::nest::GO_ON;
 use crate::tensor::{TileId, VarId};
 use crate::tiles::Target;
@@ -236,8 +236,8 @@ impl Planner<'_> {
 }
 
 fn too_large() -> Error {
-    Error::Limit(format!(
+    limit!(
         "one exchange is over the limit of {MAX_MESSAGES} messages, or of {MAX_TRANSFERS} pieces or \
          deliveries; use fewer tiles, or a layout nearer to the one that the op needs"
-    ))
+    )
 }

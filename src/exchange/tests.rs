@@ -8,7 +8,7 @@ use rand_pcg::Pcg64;
 
 use super::*;
 use crate::tensor::tests::{Listed, cases, random_layout, random_shape};
-use crate::tensor::{DType, Mapping, Tensor, TensorType, TileId, VarId};
+use crate::tensor::{DType, Mapping, ProgramId, Tensor, TensorType, TileId, VarId};
 use crate::tiles::Target;
 
 fn mapped(layout: &str, shape: &[usize], target: &Target) -> Mapping {
@@ -63,7 +63,7 @@ proptest! {
             mapped(&random_layout(rng, shape, target.total_tiles()).to_string(), shape, &target)
         };
         let shape = random_shape(rng, 9);
-        let x = layout(rng, &shape).bind(DType::F32, VarId::new(0));
+        let x = layout(rng, &shape).bind(DType::F32, ProgramId::unique(), VarId::new(0));
         let place = |position| (x.element(position).1, x.element(position).2 as u32);
         let stored = Listed { elements: (0..x.len()).map(place).collect(), view: x.clone() };
         let memory: Vec<u32> = (0..x.len() as u32).collect();
@@ -123,9 +123,7 @@ fn a_strided_copy_costs_more_than_a_contiguous_one_of_the_same_bytes() {
             cost.schedule_cycles
                 + cost.tiles.iter().map(|t| t.pack_cycles + t.place_cycles).sum::<u64>()
         };
-        assert!(
-            cycles(x.slice(0, 0..2000, 2).unwrap()) > 2 * cycles(x.narrow(0, 0..1000).unwrap())
-        );
+        assert!(cycles(x.step_by(0, 2).unwrap()) > 2 * cycles(x.slice(0, 0..1000).unwrap()));
     }
 }
 

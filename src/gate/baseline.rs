@@ -1,14 +1,14 @@
 //! The baseline file. It has its own types, so that the profile's JSON can grow without moving it.
 
 use std::collections::BTreeMap;
-use std::io::ErrorKind;
+use std::io::ErrorKind::NotFound;
 use std::path::Path;
 
 use serde::{Deserialize, Serialize};
 use serde_json::Number;
 
 use super::figures::Figures;
-use crate::error::{Error, Result};
+use crate::error::{Error, ErrorKind, Result};
 use crate::files::{read_text, write_whole};
 use crate::profile::{Counts, Profile};
 
@@ -166,7 +166,7 @@ fn one_a_line(items: &[impl Serialize]) -> serde_json::Result<String> {
 
 fn text_if_present(path: &Path) -> Result<Option<String>> {
     match read_text(path) {
-        Err(Error::Io { source, .. }) if source.kind() == ErrorKind::NotFound => Ok(None),
+        Err(error) if error.kind() == ErrorKind::Io(NotFound) => Ok(None),
         other => other.map(Some),
     }
 }

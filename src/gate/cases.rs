@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use toml::{Table, Value};
 
 use crate::error::{Error, Result, ensure};
-use crate::files::read_text;
+use crate::files::{has_extension, read_text};
 use crate::tiles::Target;
 
 /// Other tools' files, which are passed over even when they are broken.
@@ -147,8 +147,4 @@ fn top_level(path: &Path) -> Option<Table> {
 fn identity(file: &Path) -> PathBuf {
     let real = || Some(file.parent()?.join(".").canonicalize().ok()?.join(file.file_name()?));
     real().unwrap_or_else(|| file.to_owned())
-}
-
-fn has_extension(path: &Path, extension: &str) -> bool {
-    path.extension().is_some_and(|found| found.eq_ignore_ascii_case(extension))
 }

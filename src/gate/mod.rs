@@ -17,7 +17,7 @@ pub(crate) use self::compare::{Difference, Effect, Strictness};
 pub(crate) use self::suite::{Case, Suite};
 pub(crate) use self::verdict::Standing;
 pub use self::verdict::Verdict;
-use crate::error::{Result, ensure};
+use crate::error::{Result, ensure, invalid};
 use crate::lower::Simulation;
 use crate::model::settings::Budget;
 
@@ -30,10 +30,13 @@ use crate::model::settings::Budget;
 ///
 /// let sort = Simulation::load("examples/sort.toml")?;
 /// Gate::new().budget("exchange_cycles", 5_000).check(&sort)?.assert_passed();
-/// Gate::new().baseline("examples/sort.baseline.json").check(&sort)?.assert_passed();
+/// Gate::new().op_budget("sort", "supersteps", 1).check(&sort)?.assert_passed();
+///
+/// let gate = Gate::new().baseline("examples/sort.baseline.json");
+/// gate.clone().exact(true).check(&sort)?.assert_passed();
 ///
 /// let linear = sort.layout("x", "linear".parse()?);
-/// let verdict = Gate::new().baseline("examples/sort.baseline.json").check(&linear)?;
+/// let verdict = gate.tolerance_percent(2.0).check(&linear)?;
 /// assert!(!verdict.passed());
 /// assert!(verdict.to_string().contains("op `sort`"));
 /// # Ok::<(), ipusim::Error>(())
@@ -77,9 +80,9 @@ impl Gate {
         Self { tolerance: Some(percent), ..self }
     }
 
-    /// Fails if any figure differs from the baseline, even for the better.
-    pub fn exact(self) -> Self {
-        Self { exact: true, ..self }
+    /// If `exact` is true, fails when any figure differs from the baseline, even for the better.
+    pub fn exact(self, exact: bool) -> Self {
+        Self { exact, ..self }
     }
 
     /// If `update` is true, records the baseline instead of comparing with it.
@@ -105,15 +108,15 @@ impl Gate {
     pub fn check(&self, simulation: &Simulation) -> Result<Verdict> {
         let strictness = self.strictness()?;
         let budget = budget::merged(&simulation.settings.budget, &self.budget);
-        let in_file = simulation.path.display();
-        ensure!(
-            self.baseline.is_some() || !budget::is_empty(&budget),
-            "{in_file}: there is neither a baseline nor a budget to check against"
-        );
+        if self.baseline.is_none() && budget::is_empty(&budget) {
+            let error = invalid!("there is neither a baseline nor a budget to check against");
+            return Err(error.at(&simulation.path));
+        }
         let (prepared, host) = (simulation.prepare()?, &simulation.host);
-        let profile = prepared.profile(&prepared.lower(&prepared.choices, host)?, host)?;
+        let profile = prepared.profile(&prepared.lower(host)?, host)?;
         let now = Baseline::of(&profile);
-        let overruns = budget::overruns(&budget, &now).map_err(|error| error.about(in_file))?;
+        let overruns =
+            budget::overruns(&budget, &now).map_err(|error| error.at(&simulation.path))?;
         let mut verdict = Verdict::new(&simulation.path, &profile, overruns);
         verdict.baseline = self.baseline.clone();
         match &self.baseline {

@@ -36,6 +36,8 @@ impl Standing {
 }
 
 /// What a [`Gate`](crate::Gate) found. It displays as the text that `ipusim check` prints.
+///
+/// See [`Gate`](crate::Gate) for an example.
 #[derive(Clone, Debug)]
 #[must_use = "a failed check is not an error: call `assert_passed` or `passed`"]
 pub struct Verdict {

@@ -2,7 +2,7 @@
 
 use std::collections::{HashMap, HashSet};
 
-use super::network::{Network, Source};
+use super::network::{Network, NodeId, Source};
 use crate::error::{Result, ensure, invalid};
 use crate::ops::{self, Backward, Op, Value, ValueId};
 use crate::tensor::Array;
@@ -16,7 +16,8 @@ pub(super) fn extend(network: &mut Network, names: &[String]) -> Result<()> {
         names.iter().map(|name| differentiable(network, name)).collect::<Result<Vec<_>>>()?;
     let varies = downstream(network, &wanted);
     let taken = network.nodes.iter().map(|node| node.name.clone()).collect();
-    let mut pass = Pass { network, taken, parts: HashMap::new(), node: 0, incoming: Vec::new() };
+    let mut pass =
+        Pass { network, taken, parts: HashMap::new(), node: NodeId(0), incoming: Vec::new() };
     for (name, id) in pass.network.outputs.clone() {
         let (kind, name) = (pass.network.tensor(id).kind.clone(), format!("grad:{name}"));
         if kind.dtype.is_float() {
@@ -30,7 +31,7 @@ pub(super) fn extend(network: &mut Network, names: &[String]) -> Result<()> {
         }
     }
     for node in (0..pass.network.nodes.len()).rev() {
-        pass.differentiate(node, &varies)?;
+        pass.differentiate(NodeId(node), &varies)?;
     }
     for (name, id) in names.iter().zip(wanted) {
         let name = format!("grad:{name}");
@@ -90,14 +91,14 @@ struct Pass<'a> {
     /// For each tensor, a gradient from each of its readers.
     parts: HashMap<ValueId, Vec<Value>>,
     /// The forward node in hand, and the gradients of its outputs.
-    node: usize,
+    node: NodeId,
     incoming: Vec<Option<Value>>,
 }
 
 impl Pass<'_> {
-    fn differentiate(&mut self, node: usize, varies: &[bool]) -> Result<()> {
+    fn differentiate(&mut self, node: NodeId, varies: &[bool]) -> Result<()> {
         let (inputs, outputs) =
-            (self.network.nodes[node].op.inputs.clone(), self.network.nodes[node].outputs.clone());
+            (self.network.node(node).op.inputs.clone(), self.network.node(node).outputs.clone());
         if !inputs.iter().any(|input| varies[input.id.0])
             || !outputs.iter().any(|id| self.parts.contains_key(id))
         {
@@ -105,14 +106,16 @@ impl Pass<'_> {
         }
         self.incoming = outputs.iter().map(|&id| self.total(id)).collect();
         self.node = node;
-        let Some(gradient) = self.network.nodes[node].op.gradient.take() else {
-            return Err(self.network.nodes[node]
+        let Some(gradient) = self.network.nodes[node.0].op.gradient.take() else {
+            return Err(self
+                .network
+                .node(node)
                 .blame(invalid!("it has no gradient, but lies on the path of --grad")));
         };
         for (index, input) in inputs.iter().enumerate().filter(|input| varies[input.1.id.0]) {
             let shape = self.network.tensor(input.id).kind.shape.clone();
             let part =
-                gradient(self, index).map_err(|error| self.network.nodes[node].blame(error))?;
+                gradient(self, index).map_err(|error| self.network.node(node).blame(error))?;
             debug_assert_eq!((part.dtype(), part.kind.len()), (input.dtype(), input.kind.len()));
             let is_reshaped = self.network.tensor(part.id).kind.shape != shape;
             let part = if is_reshaped {
@@ -152,7 +155,7 @@ impl Pass<'_> {
 
 impl Backward for Pass<'_> {
     fn output(&self, slot: usize) -> Value {
-        self.network.value(self.network.nodes[self.node].outputs[slot])
+        self.network.value(self.network.node(self.node).outputs[slot])
     }
 
     fn incoming(&self, slot: usize) -> Option<Value> {
@@ -160,7 +163,7 @@ impl Backward for Pass<'_> {
     }
 
     fn emit(&mut self, op: Op) -> Value {
-        let forward = &self.network.nodes[self.node];
+        let forward = self.network.node(self.node);
         self.add(format!("{}/grad", forward.name), &format!("{}Grad", forward.op_type), op)
     }
 }

@@ -80,7 +80,7 @@ fn blame(given: &Given, name: &str, cause: String) -> Error {
 fn in_file(given: &Given, cause: String) -> Error {
     match &given.file {
         Some(file) => Error::malformed(file.as_path(), cause),
-        None => Error::Invalid(cause),
+        None => Error::invalid(cause),
     }
 }
 

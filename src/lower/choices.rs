@@ -2,9 +2,9 @@
 
 use std::collections::{BTreeMap, HashMap};
 
-use super::network::{Network, Node};
+use super::network::{Network, Node, NodeId};
 use crate::error::{Result, ensure, invalid};
-use crate::names::{keyword, suggest};
+use crate::names::{keyword, op_keyword, suggest};
 use crate::ops::{Algorithm, ValueId, algorithms_of};
 use crate::tensor::{Layout, Rule};
 
@@ -13,8 +13,8 @@ use crate::tensor::{Layout, Rule};
 pub(crate) struct Choices {
     /// Never `auto`.
     pub(crate) layouts: BTreeMap<ValueId, Layout>,
-    /// By node; others take their default.
-    pub(crate) algorithms: BTreeMap<usize, &'static Algorithm>,
+    /// Other nodes take their default.
+    pub(crate) algorithms: BTreeMap<NodeId, &'static Algorithm>,
 }
 
 impl Choices {
@@ -41,7 +41,7 @@ impl Choices {
                 choices.layouts.insert(id, layout.clone());
             }
         }
-        let by_name: HashMap<&str, usize> =
+        let by_name: HashMap<&str, NodeId> =
             network.live_nodes().map(|(index, node)| (&*node.name, index)).collect();
         // Types go first, so that an op's own name overrides its type.
         let (named, typed): (Vec<_>, Vec<_>) =
@@ -56,14 +56,14 @@ impl Choices {
             for node in nodes.map_err(about)? {
                 choices
                     .algorithms
-                    .insert(node, algorithm_of(&network.nodes[node], algorithm).map_err(about)?);
+                    .insert(node, algorithm_of(network.node(node), algorithm).map_err(about)?);
             }
         }
         Ok(choices)
     }
 
-    pub(crate) fn algorithm(&self, network: &Network, node: usize) -> Option<&'static Algorithm> {
-        self.algorithms.get(&node).copied().or(algorithms_of(&network.nodes[node].op_type).first())
+    pub(crate) fn algorithm(&self, network: &Network, node: NodeId) -> Option<&'static Algorithm> {
+        self.algorithms.get(&node).copied().or(algorithms_of(&network.node(node).op_type).first())
     }
 
     /// The tensor that must be lowered before this one's layout is known.
@@ -91,11 +91,11 @@ fn on_tiles(network: &Network, name: &str) -> Result<ValueId> {
     Ok(id)
 }
 
-fn of_type(network: &Network, typed: &str) -> Result<Vec<usize>> {
-    let wanted = keyword(typed).replace('-', "");
+fn of_type(network: &Network, typed: &str) -> Result<Vec<NodeId>> {
+    let wanted = op_keyword(typed);
     let matching =
         network.live_nodes().filter(|(_, node)| node.op_type.eq_ignore_ascii_case(&wanted));
-    let nodes: Vec<usize> = matching.map(|entry| entry.0).collect();
+    let nodes: Vec<NodeId> = matching.map(|entry| entry.0).collect();
     let with_choice =
         network.live_nodes().filter(|(_, node)| !algorithms_of(&node.op_type).is_empty());
     let mut known: Vec<&str> =

@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 use std::collections::HashMap;
 
 use super::choices::Choices;
-use super::network::Network;
+use super::network::{Network, NodeId};
 use crate::error::Result;
 use crate::ops::{Role, ValueId, Wish};
 use crate::program::ProgramBuilder;
@@ -19,7 +19,7 @@ pub(crate) struct Creation {
     pub(crate) layout: String,
     /// The creating node, then the nodes that its wish was unwound through, ending at the tensor.
     /// Empty for the default.
-    pub(crate) path: Vec<usize>,
+    pub(crate) path: Vec<NodeId>,
 }
 
 /// A creator that a tensor can reach.
@@ -28,9 +28,9 @@ struct Candidate {
     priority: u8,
     /// How many of the tensor's elements the creator's input maps back to.
     coverage: usize,
-    creator: usize,
+    creator: NodeId,
     /// The reader of the tensor that leads there, and which of its inputs the tensor is.
-    reader: (usize, usize),
+    reader: (NodeId, usize),
     /// Unless the reader is the creator: its output's slot, and the candidate's rank there.
     onward: Option<(usize, usize)>,
 }
@@ -144,10 +144,10 @@ impl<'a> Creators<'a> {
         first: &Candidate,
         mut rest: Tensor,
         builder: &ProgramBuilder,
-    ) -> Result<(Tensor, String, Vec<usize>)> {
+    ) -> Result<(Tensor, String, Vec<NodeId>)> {
         let (mut candidate, mut through) = (first, Vec::new());
         while let Some((slot, rank)) = candidate.onward {
-            let node = &self.network.nodes[candidate.reader.0];
+            let node = self.network.node(candidate.reader.0);
             let kind = &node.op.outputs[slot];
             let shown = match (&node.op.view, &node.op.roles[candidate.reader.1]) {
                 (Some(view), _) => {
@@ -159,7 +159,7 @@ impl<'a> Creators<'a> {
             through.push((candidate.reader, slot, std::mem::replace(&mut rest, shown)));
             candidate = &self.candidates[node.outputs[slot].0][rank];
         }
-        let creator = &self.network.nodes[candidate.creator];
+        let creator = self.network.node(candidate.creator);
         let Role::Creates { wish, .. } = &creator.op.roles[candidate.reader.1] else {
             unreachable!("a path ends at a creator")
         };
@@ -167,7 +167,7 @@ impl<'a> Creators<'a> {
         let (mut plan, mut path) =
             (mapping.preview(rest.dtype()).reshape(rest.shape())?, vec![candidate.creator]);
         for ((node, input), slot, rest) in through.into_iter().rev() {
-            let op = &self.network.nodes[node].op;
+            let op = &self.network.node(node).op;
             if let Role::Unwinds(unwind) = &op.roles[input] {
                 plan = unwind(slot, &plan, &rest.reshape(op.inputs[input].shape())?)?;
             }

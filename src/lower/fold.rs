@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use super::grow::lower_node;
 use super::network::{Network, Source};
-use crate::error::{Error, Result, invalid};
+use crate::error::{Result, invalid, limit};
 use crate::ops::{Constants, ValueId, algorithms_of};
 use crate::program::{Origin, ProgramBuilder};
 use crate::tensor::{Array, Mapping, TileId};
@@ -56,14 +56,14 @@ impl Network {
                     ));
                 }
                 _ if tensor.kind.len() > MAX_FOLDED => {
-                    let cause = format!(
-                        "it depends on `{name}`, which has over {MAX_FOLDED} elements to fold"
-                    );
-                    return Err(Error::Limit(cause));
+                    return Err(limit!(
+                        "it depends on `{name}`, which is over the limit of {MAX_FOLDED} elements to fold; \
+                         write the result as a constant"
+                    ));
                 }
                 &Source::Node(node) => {
                     if nodes.insert(node) {
-                        unseen.extend(self.nodes[node].op.inputs.iter().map(|input| input.id));
+                        unseen.extend(self.node(node).op.inputs.iter().map(|input| input.id));
                     }
                     continue;
                 }
@@ -77,7 +77,7 @@ impl Network {
             );
             tensors.insert(id, builder.declare(name.clone(), tensor.kind.dtype, &mapping, origin));
         }
-        for node in nodes.into_iter().map(|node| &self.nodes[node]) {
+        for node in nodes.into_iter().map(|node| self.node(node)) {
             let inputs: Vec<_> =
                 node.op.inputs.iter().map(|input| tensors[&input.id].clone()).collect();
             let early =

@@ -6,9 +6,10 @@ use std::sync::Arc;
 use super::choices::Choices;
 use super::creation::{self, Creation};
 use super::generate;
-use super::network::{Network, Node, Source};
+use super::network::{Network, Node, NodeId, Source};
+use super::order::order;
 use crate::engine::Host;
-use crate::error::{Result, invalid};
+use crate::error::Result;
 use crate::ops::{Algorithm, Domain, Request, ValueId};
 use crate::profile::InputProfile;
 use crate::program::{Origin, Program, ProgramBuilder, Values};
@@ -55,8 +56,8 @@ pub(super) fn grow(
     for id in order(network, choices)? {
         match network.tensor(id).source {
             Source::Node(node) if grower.tensors[id.0].is_none() => {
-                host.report("lowering", &network.nodes[node].name, node, network.nodes.len());
-                grower.add_node(node).map_err(|error| network.nodes[node].blame(error))?;
+                host.report("lowering", &network.node(node).name, node.0, network.nodes.len());
+                grower.add_node(node).map_err(|error| network.node(node).blame(error))?;
             }
             Source::Node(_) => {}
             _ => grower.add_input(id)?,
@@ -68,62 +69,6 @@ pub(super) fn grow(
     let inputs = network.ids().filter_map(|id| grower.profile_of(id)).collect();
     let Grower { builder, tensors, creations, .. } = grower;
     Ok(Lowered { program: builder.finish(), tensors, creations, inputs })
-}
-
-/// The live tensors in the model's order, except that a tensor waits for any that it is laid out like.
-fn order(network: &Network, choices: &Choices) -> Result<Vec<ValueId>> {
-    let needs = |id: ValueId| -> Vec<ValueId> {
-        match network.tensor(id).source {
-            Source::Node(node) => {
-                let Node { op, outputs, .. } = &network.nodes[node];
-                let models =
-                    outputs.iter().filter_map(|&output| choices.waits_for(network, output));
-                // A sibling is made by the same op, and is no obstacle unless it waits in turn.
-                let waits = |model: ValueId| {
-                    choices.waits_for(network, model).is_some_and(|m| outputs.contains(&m))
-                };
-                let models = models.filter(|&model| {
-                    !outputs.contains(&model) || op.has_early_output || waits(model)
-                });
-                op.inputs.iter().map(|input| input.id).chain(models).collect()
-            }
-            _ => choices.waits_for(network, id).into_iter().collect(),
-        }
-    };
-    let (mut order, mut is_open) = (Vec::new(), vec![None; network.tensors.len()]);
-    // Inputs are visited when an op needs them, so that one laid out like a later op can wait for it.
-    let (computed, given): (Vec<_>, Vec<_>) = network
-        .ids()
-        .filter(|&id| network.tensor(id).is_live)
-        .partition(|&id| matches!(network.tensor(id).source, Source::Node(_)));
-    let mut stack: Vec<(ValueId, bool)> =
-        computed.into_iter().chain(given).rev().map(|id| (id, false)).collect();
-    while let Some((id, is_ready)) = stack.pop() {
-        match is_open[id.0] {
-            Some(true) if is_ready => {
-                is_open[id.0] = Some(false);
-                order.push(id);
-            }
-            Some(true) => {
-                let waiting = stack.iter().rev().filter(|entry| entry.1).map(|entry| entry.0);
-                let culprit = waiting
-                    .chain([id])
-                    .find(|&id| choices.waits_for(network, id).is_some())
-                    .unwrap_or(id);
-                let name = &network.tensor(culprit).name;
-                return Err(invalid!(
-                    "`{name}` cannot be laid out like a tensor that depends on it"
-                ));
-            }
-            Some(false) => {}
-            None => {
-                is_open[id.0] = Some(true);
-                stack.push((id, true));
-                stack.extend(needs(id).into_iter().rev().map(|id| (id, false)));
-            }
-        }
-    }
-    Ok(order)
 }
 
 /// Adds a node's row to the profile and its steps to the program.
@@ -212,8 +157,8 @@ impl Grower<'_> {
         Ok(())
     }
 
-    fn add_node(&mut self, index: usize) -> Result<()> {
-        let (network, node) = (self.network, &self.network.nodes[index]);
+    fn add_node(&mut self, index: NodeId) -> Result<()> {
+        let (network, node) = (self.network, self.network.node(index));
         let inputs: Vec<Tensor> = node.op.inputs.iter().map(|input| self.view(input.id)).collect();
         let wanted: Vec<bool> = node.outputs.iter().map(|&id| network.tensor(id).is_live).collect();
         let early =
@@ -262,7 +207,7 @@ impl Grower<'_> {
             None => (self.choices.layouts[&id].to_string(), "user"),
             Some(Creation { layout, path, .. }) => (
                 layout.clone(),
-                path.first().map_or("default", |&node| &self.network.nodes[node].name),
+                path.first().map_or("default", |&node| &self.network.node(node).name),
             ),
         };
         Some(InputProfile {

@@ -1,9 +1,9 @@
 //! One pass over the graph that finds every type and folds arithmetic on shapes.
 
 use super::fold::Folder;
-use super::network::{Network, Source, blame};
+use super::network::{Network, Source};
 use super::{backward, binding};
-use crate::error::{Error, Place, Result, ensure};
+use crate::error::{Error, ErrorKind, Place, Result, ensure};
 use crate::model::graph::{self, Graph};
 use crate::model::settings::Settings;
 use crate::names::suggest;
@@ -75,8 +75,8 @@ impl Network {
         op_type: &OpType,
         differentiated: &[String],
     ) -> Result<()> {
-        let place = |line| Some(Place { path: graph.path.clone(), line });
-        let blame = |line, error| blame(&node.name, op_type.name, place(line), error);
+        let place = |line| Place { path: graph.path.clone(), line };
+        let blame = |line, error: Error| error.in_op(&node.name, op_type.name).at(place(line));
         let named = |name: &String| {
             (!name.is_empty()).then(|| Ok(self.value(self.find(name)?))).transpose()
         };
@@ -90,7 +90,7 @@ impl Network {
         }
         let mut op = (op_type.build)(&mut args).map_err(|error| blame(node.line, error))?;
         if let Some((attribute, cause)) = args.unread_attribute() {
-            return Err(blame(attribute.line, Error::Invalid(cause)));
+            return Err(blame(attribute.line, Error::invalid(cause)));
         }
         args.check_input_count()
             .and_then(|()| check_outputs(&op, node))
@@ -120,7 +120,7 @@ impl Network {
             op_type.name.to_owned(),
             op,
             &node.outputs,
-            place(node.line),
+            Some(place(node.line)),
         );
         if folds && !is_differentiated {
             for (id, values) in outputs.iter().zip(self.evaluate(&outputs)?) {
@@ -165,11 +165,9 @@ fn op_types(graph: &Graph) -> Result<Vec<&'static OpType>> {
         format!("{domain}{op_type} ({about})")
     };
     if unsupported.is_empty() {
-        Ok(types)
-    } else {
-        Err(Error::Unsupported {
-            path: graph.path.clone(),
-            ops: unsupported.into_iter().map(describe).collect(),
-        })
+        return Ok(types);
     }
+    let ops = unsupported.into_iter().map(describe).collect::<Vec<_>>().join(", ");
+    let cause = format!("unsupported ops: {ops}; `ipusim ops` lists the supported ones");
+    Err(Error::new(ErrorKind::Unsupported, cause).at(&graph.path))
 }

@@ -9,10 +9,12 @@ mod generate;
 mod grow;
 mod infer;
 mod network;
+mod order;
+mod prepared;
 mod simulation;
 
 pub(crate) use choices::Choices;
 pub(crate) use grow::Lowered;
-pub(crate) use network::{Network, Source};
-pub(crate) use simulation::Prepared;
+pub(crate) use network::{Network, NodeId, Source};
+pub(crate) use prepared::Prepared;
 pub use simulation::Simulation;

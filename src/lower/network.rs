@@ -7,6 +7,10 @@ use crate::names::suggest;
 use crate::ops::{Op, Value, ValueId};
 use crate::tensor::{Array, TensorType};
 
+/// A node's place in its network.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub(crate) struct NodeId(pub(crate) usize);
+
 #[derive(Default)]
 pub(crate) struct Network {
     pub(crate) tensors: Vec<TensorInfo>,
@@ -33,7 +37,7 @@ pub(crate) enum Source {
     Weight(Array),
     /// A small constant, or arithmetic on shapes and such constants.
     Literal(Array),
-    Node(usize),
+    Node(NodeId),
 }
 
 pub(crate) struct Node {
@@ -46,17 +50,18 @@ pub(crate) struct Node {
 
 impl Node {
     pub(super) fn blame(&self, error: Error) -> Error {
-        blame(&self.name, &self.op_type, self.place.clone(), error)
+        let error = error.in_op(&self.name, &self.op_type);
+        self.place.iter().cloned().fold(error, Error::at)
     }
-}
-
-pub(super) fn blame(name: &str, op_type: &str, place: Option<Place>, error: Error) -> Error {
-    Error::Op { name: name.to_owned(), op_type: op_type.to_owned(), place, source: Box::new(error) }
 }
 
 impl Network {
     pub(crate) fn tensor(&self, id: ValueId) -> &TensorInfo {
         &self.tensors[id.0]
+    }
+
+    pub(crate) fn node(&self, id: NodeId) -> &Node {
+        &self.nodes[id.0]
     }
 
     pub(crate) fn ids(&self) -> impl DoubleEndedIterator<Item = ValueId> + use<> {
@@ -74,16 +79,17 @@ impl Network {
         })
     }
 
-    /// The nodes that anything at run time needs, in order, with their numbers.
-    pub(crate) fn live_nodes(&self) -> impl DoubleEndedIterator<Item = (usize, &Node)> {
+    /// The nodes that anything at run time needs, in order, with their ids.
+    pub(crate) fn live_nodes(&self) -> impl DoubleEndedIterator<Item = (NodeId, &Node)> {
         let is_live = |node: &Node| node.outputs.iter().any(|&id| self.tensor(id).is_live);
-        self.nodes.iter().enumerate().filter(move |entry| is_live(entry.1))
+        let all = self.nodes.iter().enumerate().map(|(index, node)| (NodeId(index), node));
+        all.filter(move |entry| is_live(entry.1))
     }
 
     /// Whether a tensor gets its layout before any op has computed it.
     pub(crate) fn is_created(&self, id: ValueId) -> bool {
         match self.tensor(id).source {
-            Source::Node(node) => self.nodes[node].op.has_early_output,
+            Source::Node(node) => self.node(node).op.has_early_output,
             _ => true,
         }
     }
@@ -104,7 +110,7 @@ impl Network {
         names: &[String],
         place: Option<Place>,
     ) -> Vec<ValueId> {
-        let node = self.nodes.len();
+        let node = NodeId(self.nodes.len());
         let add = |(slot, kind): (usize, &TensorType)| {
             let given = names.get(slot).filter(|given| !given.is_empty());
             let name = given.cloned().unwrap_or_else(|| format!("{name}:{slot}"));

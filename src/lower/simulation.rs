@@ -3,18 +3,14 @@
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use super::choices::Choices;
-use super::grow::{Lowered, grow};
-use super::network::Network;
 use crate::engine::{Host, Run};
-use crate::error::{Error, Result, ensure};
+use crate::error::Result;
 use crate::model::graph::Graph;
 use crate::model::settings::{Given, Settings};
 use crate::model::{self, arrays};
-use crate::names::keyword;
+use crate::names::op_keyword;
+use crate::profile::Profile;
 use crate::profile::detail::Detail;
-use crate::profile::{InputProfile, Profile, SettingsSummary};
-use crate::program::{Cache, ProgramBuilder};
 use crate::tensor::{Array, Layout};
 use crate::threads::Threads;
 use crate::tiles::Target;
@@ -41,7 +37,7 @@ pub struct Simulation {
     pub(crate) graph: Arc<Graph>,
     pub(crate) settings: Settings,
     /// Overrides the settings' choice of target.
-    target: Option<Target>,
+    pub(super) target: Option<Target>,
     pub(crate) host: Host,
 }
 
@@ -71,6 +67,12 @@ impl Simulation {
     }
 
     /// The number of IPUs.
+    ///
+    /// ```
+    /// let mean = ipusim::Simulation::load("examples/mean.toml")?.tiles(64).ipus(2);
+    /// assert!(mean.cost()?.totals.bytes_between_ipus > 0);
+    /// # Ok::<(), ipusim::Error>(())
+    /// ```
     pub fn ipus(mut self, ipus: usize) -> Self {
         self.settings.ipus = Some(ipus);
         self
@@ -78,6 +80,13 @@ impl Simulation {
 
     /// The share of a tile's memory, from 0 to 1, within which matmuls, convolutions and lookups plan
     /// their operands and partials. It is 0.6 unless the target says otherwise.
+    ///
+    /// ```
+    /// let product = ipusim::Simulation::load("examples/matmul_top_k.toml")?.tiles(64);
+    /// let (roomy, tight) = (product.cost()?, product.memory_share(0.02).cost()?);
+    /// assert!(tight.memory.max_tile_bytes < roomy.memory.max_tile_bytes);
+    /// # Ok::<(), ipusim::Error>(())
+    /// ```
     pub fn memory_share(mut self, share: f64) -> Self {
         self.settings.memory_share = Some(share);
         self
@@ -92,16 +101,16 @@ impl Simulation {
     /// The algorithm of the op with this name, or of all ops of this type.
     pub fn algorithm(mut self, op: &str, algorithm: &str) -> Self {
         // A later choice for a type replaces earlier ones for it, in any spelling, and for its ops.
-        let spelling = |name: &str| keyword(name).replace('-', "");
+
         if self.graph.nodes.iter().all(|node| node.name != op) {
             let type_of = |key: &String| {
                 self.graph
                     .nodes
                     .iter()
                     .find(|node| node.name == *key)
-                    .map_or(spelling(key), |n| spelling(&n.op_type))
+                    .map_or(op_keyword(key), |n| op_keyword(&n.op_type))
             };
-            self.settings.algorithms.retain(|key, _| type_of(key) != spelling(op));
+            self.settings.algorithms.retain(|key, _| type_of(key) != op_keyword(op));
         }
         self.settings.algorithms.insert(op.to_owned(), algorithm.to_owned());
         self
@@ -120,6 +129,13 @@ impl Simulation {
     }
 
     /// An input's values from a `.npy` or ONNX `.pb` file.
+    ///
+    /// ```
+    /// let model = ipusim::Simulation::load("tests/formats/model.onnx")?;
+    /// let profile = model.input_file("x", "tests/formats/x.npy")?.cost()?;
+    /// assert_eq!(profile.settings.dims["batch"], profile.inputs[0].shape[0]);
+    /// # Ok::<(), ipusim::Error>(())
+    /// ```
     pub fn input_file(mut self, name: &str, path: impl AsRef<Path>) -> Result<Self> {
         let given =
             Given { array: arrays::read(path.as_ref())?, file: Some(path.as_ref().to_owned()) };
@@ -134,6 +150,12 @@ impl Simulation {
     }
 
     /// Adds the backward pass, and the output `grad:NAME`.
+    ///
+    /// ```
+    /// let sort = ipusim::Simulation::load("examples/sort.toml")?.dim("rows", 3).dim("columns", 1);
+    /// assert_eq!(sort.grad("x").run()?.output("grad:x")?.to_vec::<f32>()?, [1.0; 3]);
+    /// # Ok::<(), ipusim::Error>(())
+    /// ```
     pub fn grad(mut self, name: &str) -> Self {
         if self.settings.grad.iter().all(|known| known != name) {
             self.settings.grad.push(name.to_owned());
@@ -141,7 +163,13 @@ impl Simulation {
         self
     }
 
-    /// Host threads, by default all. They change no result.
+    /// Host threads, from 1 to 1,024 and by default all. They change no result.
+    ///
+    /// ```
+    /// let mean = ipusim::Simulation::load("examples/mean.toml")?;
+    /// assert_eq!(mean.cost()?, mean.threads(1).cost()?);
+    /// # Ok::<(), ipusim::Error>(())
+    /// ```
     pub fn threads(mut self, threads: usize) -> Self {
         self.host.threads = Threads::new(threads);
         self
@@ -150,127 +178,19 @@ impl Simulation {
     /// Runs every kernel on real values.
     pub fn run(&self) -> Result<Run> {
         let prepared = self.prepare()?;
-        prepared.run(&prepared.lower(&prepared.choices, &self.host)?, &self.host)
+        prepared.run(&prepared.lower(&self.host)?, &self.host)
     }
 
     /// The profile that [`run`](Self::run) would give, without computing or storing any value. An
     /// algorithm whose steps depend on values refuses it.
     pub fn cost(&self) -> Result<Profile> {
         let prepared = self.prepare()?;
-        prepared.cost(&prepared.lower(&prepared.choices, &self.host)?, &self.host)
+        prepared.cost(&prepared.lower(&self.host)?, &self.host)
     }
 
     /// What each tile did in the run that gave `profile`.
     pub(crate) fn detail(&self, profile: &Profile) -> Result<Detail> {
         let prepared = self.prepare()?;
-        prepared.detail(&prepared.lower(&prepared.choices, &self.host)?, profile, &self.host)
-    }
-
-    pub(crate) fn prepare(&self) -> Result<Prepared> {
-        let settings = &self.settings;
-        let mut target = match (&self.target, &settings.target) {
-            (Some(target), _) => target.clone(),
-            (None, Some(choice)) => choice.load()?,
-            (None, None) => Target::default(),
-        };
-        if let Some(tiles) = settings.tiles {
-            target = target.with_tiles(tiles)?;
-        }
-        if let Some(ipus) = settings.ipus {
-            target = target.with_ipus(ipus)?;
-        }
-        if let Some(share) = settings.memory_share {
-            ensure!(
-                (0.0..=1.0).contains(&share),
-                "the memory share must be from 0 to 1, not {share}"
-            );
-            target.memory_share = share;
-        }
-        let in_file = |error: Error| error.about(self.path.display());
-        let network = Network::infer(&self.graph, settings).map_err(in_file)?;
-        let choices =
-            Choices::resolve(&network, &settings.layouts, &settings.algorithms).map_err(in_file)?;
-        let settings = SettingsSummary {
-            layouts: settings.layouts.clone(),
-            algorithms: settings.algorithms.clone(),
-            dims: network.dims.clone(),
-            seed: settings.seed,
-            grad: settings.grad.clone(),
-        };
-        Ok(Prepared {
-            network,
-            target,
-            choices,
-            settings,
-            path: self.path.clone(),
-            cache: Arc::default(),
-        })
-    }
-}
-
-/// All of a simulation that does not depend on layouts or algorithms, and the user's choice of those.
-pub(crate) struct Prepared {
-    pub(crate) network: Network,
-    pub(crate) target: Target,
-    pub(crate) choices: Choices,
-    settings: SettingsSummary,
-    path: PathBuf,
-    cache: Arc<Cache>,
-}
-
-impl Prepared {
-    pub(crate) fn lower(&self, choices: &Choices, host: &Host) -> Result<Lowered> {
-        let builder = ProgramBuilder::with_cache(self.target.clone(), self.cache.clone());
-        grow(&self.network, choices, builder, self.settings.seed, host)
-            .map_err(|e| e.about(self.path.display()))
-    }
-
-    /// The first op whose steps depend on values, and its algorithm.
-    pub(crate) fn op_that_needs_values(&self) -> Option<(&str, &str)> {
-        let (&node, algorithm) =
-            self.choices.algorithms.iter().find(|entry| entry.1.needs_values)?;
-        Some((&self.network.nodes[node].name, algorithm.name))
-    }
-
-    pub(crate) fn cost(&self, lowered: &Lowered, host: &Host) -> Result<Profile> {
-        if let Some((op, algorithm)) = self.op_that_needs_values() {
-            return Err(Error::NeedsValues(format!("op `{op}` uses {algorithm}, which")));
-        }
-        let profile =
-            lowered.program.cost_on(host).map_err(|error| error.about(self.path.display()))?;
-        Ok(self.complete(profile, lowered))
-    }
-
-    pub(crate) fn run(&self, lowered: &Lowered, host: &Host) -> Result<Run> {
-        let Run { profile, outputs } =
-            lowered.program.run_on(host).map_err(|error| error.about(self.path.display()))?;
-        Ok(Run { profile: self.complete(profile, lowered), outputs })
-    }
-
-    /// Cost-only where that is possible, and otherwise with values.
-    pub(crate) fn profile(&self, lowered: &Lowered, host: &Host) -> Result<Profile> {
-        match self.op_that_needs_values() {
-            Some(_) => Ok(self.run(lowered, host)?.profile),
-            None => self.cost(lowered, host),
-        }
-    }
-
-    /// What each tile did in the run that gave `profile`.
-    pub(crate) fn detail(
-        &self,
-        lowered: &Lowered,
-        profile: &Profile,
-        host: &Host,
-    ) -> Result<Detail> {
-        let view = |input: &InputProfile| Ok(lowered.view(self.network.find(&input.name)?).clone());
-        let inputs = profile.inputs.iter().map(view).collect::<Result<_>>()?;
-        Ok(Detail { inputs, ..lowered.program.detail(profile, host)? })
-    }
-
-    fn complete(&self, mut profile: Profile, lowered: &Lowered) -> Profile {
-        profile.settings = self.settings.clone();
-        profile.inputs = lowered.inputs.clone();
-        profile.notes.extend(self.network.notes.iter().cloned());
-        profile
+        prepared.detail(&prepared.lower(&self.host)?, profile, &self.host)
     }
 }

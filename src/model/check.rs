@@ -3,7 +3,7 @@
 use std::collections::{HashMap, HashSet};
 
 use super::graph::{Graph, MAX_NODES, Node};
-use crate::error::{Error, Place, Result};
+use crate::error::{Error, Place, Result, limit};
 use crate::names::suggest;
 
 #[derive(Clone, Copy)]
@@ -18,10 +18,9 @@ type Origins<'a> = HashMap<&'a str, Origin>;
 pub(super) fn checked(mut graph: Graph) -> Result<Graph> {
     let count = graph.nodes.len();
     if count > MAX_NODES {
-        return Err(Error::Limit(format!(
-            "{}: {count} ops is over the limit of {MAX_NODES}; split the model",
-            graph.path.display()
-        )));
+        return Err(
+            limit!("{count} ops is over the limit of {MAX_NODES}; split the model").at(&graph.path)
+        );
     }
     name_nodes(&mut graph.nodes);
     let origins = origins(&graph)?;

@@ -15,6 +15,7 @@ use std::path::Path;
 use self::graph::Graph;
 use self::settings::Settings;
 use crate::error::Result;
+use crate::files::has_extension;
 
 /// Reads a scenario if the name ends in `.toml`, and otherwise an ONNX model.
 pub(crate) fn load(path: &Path) -> Result<(Graph, Settings)> {
@@ -23,7 +24,7 @@ pub(crate) fn load(path: &Path) -> Result<(Graph, Settings)> {
 
 /// `outer` holds the scenarios whose `model` keys led here.
 fn load_within(path: &Path, outer: &[&Path]) -> Result<(Graph, Settings)> {
-    if paths::has_extension(path, "toml") {
+    if has_extension(path, "toml") {
         scenario::read(path, outer)
     } else {
         Ok((onnx::read(path)?, Settings::default()))

@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 
 use super::arrays::holds_one_array;
 use crate::error::Result;
+use crate::files::has_extension;
 use crate::tensor::{Array, Layout};
 use crate::tiles::Target;
 
@@ -39,7 +40,7 @@ pub(crate) enum TargetChoice {
 impl TargetChoice {
     /// Reads what follows `--target` or `target =`; a file is relative to `folder`.
     pub(crate) fn parse(typed: &str, folder: &Path) -> Self {
-        if typed.to_ascii_lowercase().ends_with(".toml") {
+        if has_extension(typed.as_ref(), "toml") {
             Self::File(folder.join(typed))
         } else {
             Self::Named(typed.to_owned())

@@ -67,7 +67,7 @@ fn scan(
     let [bucket, value, upper, lower, number] = inputs();
     map_into(builder, "start in the last bucket", Expr::Constant(count as f64), &[], buckets)?;
     if count > 0 {
-        let first = boundaries.narrow(0, 0..1)?.reshape(&[])?;
+        let first = boundaries.slice(0, 0..1)?.reshape(&[])?;
         map_into(
             builder,
             "try the first bucket",

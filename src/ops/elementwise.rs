@@ -312,10 +312,7 @@ pub(super) fn dropout(args: &mut Args<'_>) -> Result<Op> {
     let mask = TensorType::new(if args.opset < 10 { x.dtype() } else { DType::Bool }, x.shape());
     let op = Op::new(&[&x], vec![x.kind.clone(), mask.clone()], move |builder, request| {
         let x = request.inputs[0].clone();
-        Ok(vec![
-            x.clone(),
-            if request.wanted[1] { super::op::filled(builder, &mask, 1.0)? } else { x },
-        ])
+        Ok(vec![x.clone(), if request.wanted[1] { builder.filled(&mask, 1.0)? } else { x }])
     });
     Ok(op.role(0, Role::Passes).gradient(move |backward, _| {
         Ok(backward.incoming(0).unwrap_or_else(|| backward.emit(super::zeros(x.kind.clone()))))

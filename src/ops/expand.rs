@@ -39,7 +39,7 @@ pub(super) fn expand(args: &mut Args<'_>) -> Result<Op> {
 fn first_slice(y: &Tensor, shape: &[usize]) -> Result<Tensor> {
     let added = y.rank() - shape.len();
     let size = |axis: usize| axis.checked_sub(added).map_or(1, |axis| shape[axis]);
-    (0..y.rank()).try_fold(y.clone(), |y, axis| y.narrow(axis, 0..size(axis)))?.reshape(shape)
+    (0..y.rank()).try_fold(y.clone(), |y, axis| y.slice(axis, 0..size(axis)))?.reshape(shape)
 }
 
 /// Sums a gradient over the axes along which `x` was broadcast to its shape.

@@ -3,7 +3,7 @@
 use super::args::Args;
 use super::mechanisms::window::Slide;
 use super::op::Value;
-use crate::error::{Error, Result, ensure, invalid};
+use crate::error::{Result, ensure, invalid, within_limit};
 use crate::tensor::shape::{MAX_ELEMENTS, checked_len};
 
 /// The most axes that a window slides along. The planner's search grows steeply with them.
@@ -26,11 +26,10 @@ impl Field {
     ) -> Result<Self> {
         ensure!(x.rank() > 2, "the input needs a batch, channels and a field, and is {}", x.kind);
         let (inputs, axes) = (&x.shape()[2..], x.rank() - 2);
-        if axes > MAX_AXES {
-            return Err(Error::Limit(format!(
-                "a field of {axes} axes is over the limit of {MAX_AXES}; merge some"
-            )));
-        }
+        within_limit!(
+            axes <= MAX_AXES,
+            "a field of {axes} axes is over the limit of {MAX_AXES}; merge some"
+        );
         let mut list = |name: &'static str, len: usize, least: i64| {
             let Some(values) = args.ints(name)? else { return Ok(None) };
             let is_valid = values.len() == len

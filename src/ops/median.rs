@@ -10,7 +10,7 @@ use super::mechanisms::rows::Rows;
 use super::mechanisms::scatter::scatter;
 use super::op::{Op, Value};
 use super::reductions::output_shape;
-use super::sort::{Direction, Job, Sorted, sort_rows};
+use super::sort::{Direction, Job, SORT_AXIS_NOTE, Sorted, sort_rows};
 use super::table::Algorithm;
 use crate::error::{Result, ensure};
 use crate::program::{Operand, ProgramBuilder};
@@ -39,7 +39,7 @@ pub(super) fn median(args: &mut Args<'_>) -> Result<Op> {
     let outputs = vec![TensorType::new(x.dtype(), &*shape), TensorType::new(DType::I32, &*shape)];
     let op = Op::new(&[&x], outputs, move |builder, request| {
         if let [axis] = along[..] {
-            builder.describe(format!("it sorts along axis {axis}"));
+            builder.describe(format!("{SORT_AXIS_NOTE}{axis}"));
         }
         let rows = Rows::new(&request.inputs[0], &along)?;
         let job = Job {
@@ -64,7 +64,7 @@ pub(super) fn median(args: &mut Args<'_>) -> Result<Op> {
         }
         let middle = (rows.len - 1) / 2;
         Ok(sorted
-            .view(|all| rows.restore(&all.narrow(1, middle..middle + 1)?)?.reshape(&shape))?
+            .view(|all| rows.restore(&all.slice(1, middle..middle + 1)?)?.reshape(&shape))?
             .into_outputs())
     });
     Ok(op.gradient(move |backward, _| {
@@ -119,7 +119,7 @@ fn scatter_in_a_loop(
     values: &Tensor,
 ) -> Result<()> {
     let (count, len, dtype) = (table.shape()[0], table.shape()[1], table.dtype());
-    let runs = table.narrow(0, 0..1)?.tile_runs(usize::MAX).unwrap_or_default();
+    let runs = table.slice(0, 0..1)?.tile_runs(usize::MAX).unwrap_or_default();
     let first_row = Mapping::runs(&[len], runs);
     let by_columns =
         first_row.preview(dtype).reshape(&[len, 1])?.broadcast(&[len, count])?.mapping()?;

@@ -24,5 +24,6 @@ mod views;
 pub(crate) use args::{Args, Constants};
 pub(crate) use elementwise::sum_of;
 pub(crate) use op::{Backward, Domain, Known, Op, Request, Role, Value, ValueId, Wish, zeros};
+pub(crate) use sort::{SORT_AXIS_NOTE, SPLIT_ROW_CAUSES};
 pub(crate) use table::{Algorithm, OPS, OpType, algorithm_types, algorithms_of};
 pub(crate) use views::reshaped;

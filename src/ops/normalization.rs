@@ -6,7 +6,7 @@ use super::expand::unbroadcast;
 use super::mechanisms::expr::{Binary, Expr, Unary, inputs};
 use super::mechanisms::map::{cast, map};
 use super::mechanisms::reduce::{Combine, mean, reduce, reduced_shape};
-use super::op::{Domain, Op, Role, Value, filled, zeros};
+use super::op::{Domain, Op, Role, Value, zeros};
 use crate::error::{Result, ensure, invalid};
 use crate::tensor::{DType, Tensor, TensorType, shape};
 
@@ -211,13 +211,13 @@ pub(super) fn lrn(args: &mut Args<'_>) -> Result<Op> {
     Ok(Op::simple(&[&x], kind.clone(), move |builder, x| {
         let squares =
             map(builder, "square", Expr::Input(0).then(Unary::Square), &[&x[0]], kind.dtype)?;
-        let zero = filled(builder, &TensorType::new(kind.dtype, []), 0.0)?;
+        let zero = builder.filled(&TensorType::new(kind.dtype, []), 0.0)?;
         let border = |channels: usize| {
             zero.broadcast(&[&[kind.shape[0], channels], &kind.shape[2..]].concat())
         };
         let padded = Tensor::concat(&[border((size - 1) / 2)?, squares, border(size / 2)?], 1)?;
         let shifted = (0..size)
-            .map(|shift| padded.narrow(1, shift..shift + kind.shape[1]))
+            .map(|shift| padded.slice(1, shift..shift + kind.shape[1]))
             .collect::<Result<Vec<_>>>()?;
         let sum = Expr::fold(Binary::Add, &(1..=size).map(Expr::Input).collect::<Vec<_>>());
         let expr = Expr::Input(0) * (sum * (alpha / size as f64) + bias).with(Binary::Pow, -beta);

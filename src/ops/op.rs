@@ -189,7 +189,7 @@ impl Op {
             let rest = if is_covered && slots.len() == 1 {
                 placeholder(&output)
             } else {
-                filled(builder, &output, 0.0)?
+                builder.filled(&output, 0.0)?
             };
             slots.iter().zip(gradients).try_fold(rest, |rest, (&slot, dy)| unwind(slot, dy, &rest))
         })
@@ -232,20 +232,7 @@ pub(crate) fn placeholder(kind: &TensorType) -> Tensor {
     Mapping::on_tile(&kind.shape, TileId::default()).preview(kind.dtype)
 }
 
-/// One constant on tile 0, broadcast to a type's shape.
-pub(crate) fn filled(
-    builder: &mut ProgramBuilder,
-    kind: &TensorType,
-    value: f64,
-) -> Result<Tensor> {
-    let (scalar, mapping) =
-        (Array::scalar(kind.dtype, value), Mapping::on_tile(&[], TileId::default()));
-    builder
-        .constant("a constant", kind.dtype, &mapping, move || scalar.clone())
-        .broadcast(&kind.shape)
-}
-
 /// The gradient of a tensor that nothing flows back to.
 pub(crate) fn zeros(kind: TensorType) -> Op {
-    Op::simple(&[], kind.clone(), move |builder, _| filled(builder, &kind, 0.0))
+    Op::simple(&[], kind.clone(), move |builder, _| builder.filled(&kind, 0.0))
 }

@@ -12,7 +12,7 @@ use super::{
     bucketize, constants, cumsum, expand, indexing, median, normalization, pool, products, softmax,
 };
 use crate::error::Result;
-use crate::names::keyword;
+use crate::names::op_keyword;
 
 const ONNX: &str = "";
 const GRAPHCORE: &str = "ai.graphcore";
@@ -168,7 +168,7 @@ const ALGORITHMS: &[(&str, &[Algorithm])] = &[
 impl OpType {
     /// A scenario names no domain, so an empty one matches any op.
     pub(crate) fn find(domain: &str, name: &str) -> Option<&'static Self> {
-        let name = keyword(name).replace('-', "");
+        let name = op_keyword(name);
         OPS.iter().find(|op| {
             op.name.eq_ignore_ascii_case(&name) && (domain.is_empty() || domain == op.domain)
         })

@@ -2,12 +2,12 @@
 
 use std::ops::AddAssign;
 
-use serde::{Deserialize, Serialize};
+use serde::Serialize;
 
 macro_rules! counts {
     ($($(#[doc = $about:literal])+ $name:ident,)+) => {
         /// Estimated cycles and exact traffic.
-        #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+        #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
         #[non_exhaustive]
         pub struct Counts {
             $($(#[doc = $about])+ pub $name: u64,)+

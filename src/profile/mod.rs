@@ -1,4 +1,4 @@
-//! What a run cost, and its JSON.
+//! What a run cost, and its JSON. [`Profile`] holds the rest, and has an example.
 
 mod counts;
 pub(crate) mod detail;
@@ -22,6 +22,21 @@ pub(crate) const COST_MODEL: u32 = 1;
 /// What a run cost. Cycles are estimates; bytes are exact. It holds no host timing.
 ///
 /// It serialises to the JSON that `ipusim run --json` prints.
+///
+/// ```
+/// let profile = ipusim::Simulation::load("examples/top_k.toml")?.seed(7).cost()?;
+/// assert_eq!((&*profile.target.name, profile.settings.seed), ("mk2", 7));
+/// assert_eq!(profile.op("best").map(|op| op.counts), Some(profile.totals));
+/// assert_eq!(profile.inputs[0].chosen_by, "best");
+/// assert_eq!(profile.host.bytes_in, 16 * 8192 * 4);
+///
+/// let (memory, peak) = (&profile.memory, &profile.memory.peak);
+/// assert_eq!(profile.tiles.peak_bytes[peak.tile.index()], memory.max_tile_bytes);
+/// assert!(memory.fits && peak.largest.iter().any(|resident| resident.name == "scores"));
+///
+/// assert_eq!(serde_json::to_value(&profile)?["ops"][0]["type"], "TopK");
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
 #[derive(Clone, Debug, PartialEq, Serialize)]
 #[non_exhaustive]
 pub struct Profile {
@@ -69,8 +84,8 @@ pub struct TargetSummary {
     pub(crate) full: Target,
 }
 
-impl From<&Target> for TargetSummary {
-    fn from(target: &Target) -> Self {
+impl TargetSummary {
+    pub(crate) fn of(target: &Target) -> Self {
         Self {
             name: target.name.clone(),
             ipus: target.ipus,

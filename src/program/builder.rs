@@ -1,4 +1,4 @@
-//! Growing a program: variables, copies and compute sets.
+//! Growing a program from variables, copies and compute sets, as ops do to lower themselves.
 
 use std::any::Any;
 use std::collections::BTreeMap;
@@ -11,9 +11,8 @@ use super::{
 use crate::error::{Result, ensure};
 use crate::exchange::{Delivery, Route};
 use crate::tensor::nest::Nest;
-use crate::tensor::shape::checked_len;
 use crate::tensor::{
-    Array, DType, Layout, Mapping, Regions, Rule, Tensor, TensorType, TileId, VarId, regions_within,
+    Array, DType, Mapping, ProgramId, Regions, Tensor, TensorType, TileId, VarId, regions_within,
 };
 use crate::tiles::{Kernel, Target};
 
@@ -25,110 +24,23 @@ use crate::tiles::{Kernel, Target};
 /// let mut builder = ProgramBuilder::new(Target::named("mk2")?);
 /// let x = builder.input("x", Array::new(&[2, 2], &[1, 2, 3, 4])?, &"tile:0".parse()?)?;
 /// let y = builder.variable("y", DType::I32, &[2, 2], &"tile:1".parse()?)?;
+/// builder.begin_op("transpose");
 /// builder.copy(&x.permute(&[1, 0])?, &y)?;
 /// builder.output("y", &y)?;
 ///
 /// let run = builder.finish().run()?;
 /// assert_eq!(run.output("y")?.to_vec::<i32>()?, [1, 3, 2, 4]);
-/// assert_eq!(run.profile().totals.bytes_sent, 16);
+/// assert_eq!(run.profile().op("transpose").map(|op| op.counts.bytes_sent), Some(16));
 /// # Ok::<(), ipusim::Error>(())
 /// ```
 #[derive(Debug)]
 pub struct ProgramBuilder {
     pub(super) program: Program,
+    pub(super) id: ProgramId,
+    /// The row of the profile that new steps are charged to.
+    pub(super) op: Option<OpId>,
 }
 
-impl ProgramBuilder {
-    /// An empty program for `target`.
-    pub fn new(target: Target) -> Self {
-        Self::with_cache(target, Arc::default())
-    }
-
-    /// Adds a variable of zeros. `like:NAME` names an earlier variable, and `auto` is `linear`.
-    pub fn variable(
-        &mut self,
-        name: &str,
-        dtype: DType,
-        shape: &[usize],
-        layout: &Layout,
-    ) -> Result<Tensor> {
-        let mapping = self.map_by_hand(name, &TensorType::new(dtype, shape), layout)?;
-        Ok(self.declare(name.to_owned(), dtype, &mapping, Origin::Temporary))
-    }
-
-    /// Adds a variable that the host fills with `values`.
-    pub fn input(&mut self, name: &str, values: Array, layout: &Layout) -> Result<Tensor> {
-        let (dtype, mapping) = (values.dtype(), self.map_by_hand(name, values.kind(), layout)?);
-        let origin = Origin::Input(Arc::new(move || values.clone()));
-        Ok(self.declare(name.to_owned(), dtype, &mapping, origin))
-    }
-
-    /// Adds a variable of zeros with each element on the tile that holds the same element of `view`.
-    /// The clone of a view that repeats elements is spread linearly instead.
-    pub fn clone_of(&mut self, name: &str, view: &Tensor) -> Result<Tensor> {
-        self.check_own(view)?;
-        let mapping = self.clone_mapping(view);
-        Ok(self.declare(name.to_owned(), view.dtype(), &mapping, Origin::Temporary))
-    }
-
-    /// Adds a step that copies one view into another of the same type and shape.
-    pub fn copy(&mut self, source: &Tensor, destination: &Tensor) -> Result<()> {
-        self.check_own(source)?;
-        self.check_own(destination)?;
-        let writer = "the copy".to_owned();
-        self.refuse_overlap([(writer, destination)])?;
-        self.copy_all("copy", &[(source, destination)])
-    }
-
-    /// Charges the steps that follow to a new row of the profile.
-    pub fn begin_op(&mut self, name: &str) {
-        self.begin(name.to_owned(), "Custom".to_owned(), None);
-    }
-
-    /// Has the host read `view` when the program ends.
-    pub fn output(&mut self, name: &str, view: &Tensor) -> Result<()> {
-        self.check_own(view)?;
-        let is_new = self.program.outputs.iter().all(|output| output.0 != name);
-        ensure!(is_new, "there is already an output `{name}`");
-        self.add_output(name, view);
-        Ok(())
-    }
-
-    /// The finished program.
-    pub fn finish(self) -> Program {
-        self.program
-    }
-
-    fn map_by_hand(&self, name: &str, kind: &TensorType, layout: &Layout) -> Result<Mapping> {
-        let about = |error: crate::Error| error.about(format_args!("variable `{name}`"));
-        checked_len(&kind.shape).map_err(about)?;
-        if let Rule::Like(other) = &layout.rule
-            && let Some(other) = self.program.variables.iter().find(|v| v.name == *other)
-        {
-            let shape = other.mapping.shape();
-            ensure!(shape == kind.shape, "`{name}` is {kind}, but `{}` is {shape:?}", other.name);
-            return Ok(other.mapping.clone());
-        }
-        Mapping::from_layout(layout, kind, self.tiles()).map_err(about)
-    }
-
-    pub(super) fn check_own(&self, view: &Tensor) -> Result<()> {
-        let variable = |slot: usize| self.program.variables.get(view.vars()[slot].index());
-        let mut is_own = true;
-        view.locate_all(|slot, tile, nest| {
-            let last = nest.loops().iter().map(|l| (l.count - 1) * l.step.from).sum::<i32>();
-            is_own &= variable(slot).is_some_and(|variable| {
-                let held = variable.footprint().addresses(tile);
-                let holds = |offset: i32| held.contains(&((nest.base.from + offset) as usize));
-                variable.dtype == view.dtype() && holds(0) && holds(last)
-            });
-        });
-        ensure!(is_own, "the tensor {} belongs to another program", view.kind());
-        Ok(())
-    }
-}
-
-/// What ops lower themselves with.
 impl ProgramBuilder {
     pub(crate) fn with_cache(target: Target, cache: Arc<Cache>) -> Self {
         let program = Program {
@@ -140,7 +52,7 @@ impl ProgramBuilder {
             control: Vec::new(),
             outputs: Vec::new(),
         };
-        Self { program }
+        Self { program, id: ProgramId::unique(), op: None }
     }
 
     pub(crate) fn target(&self) -> &Target {
@@ -177,14 +89,15 @@ impl ProgramBuilder {
     }
 
     pub(crate) fn begin(&mut self, name: String, op_type: String, algorithm: Option<&'static str>) {
+        self.op = Some(OpId(self.program.ops.len()));
         self.program.ops.push(OpLabel { name, op_type, algorithm, plan: Vec::new() });
     }
 
     fn current_op(&mut self) -> OpId {
-        if self.program.ops.is_empty() {
+        if self.op.is_none() {
             self.begin_op("program");
         }
-        OpId(self.program.ops.len() - 1)
+        self.op.expect("an op has begun")
     }
 
     /// Records a planner's choice for `explain`.
@@ -208,7 +121,7 @@ impl ProgramBuilder {
         let variable =
             Variable { name, dtype, mapping: mapping.clone(), origin, replicated: false };
         self.program.variables.push(variable);
-        mapping.bind(dtype, var)
+        mapping.bind(dtype, self.id, var)
     }
 
     pub(crate) fn variable_count(&self) -> usize {
@@ -248,12 +161,23 @@ impl ProgramBuilder {
         self.declare(name, dtype, mapping, Origin::Weight(Arc::new(values)))
     }
 
+    /// One constant on tile 0, broadcast to a type's shape.
+    pub(crate) fn filled(&mut self, kind: &TensorType, value: f64) -> Result<Tensor> {
+        let (scalar, mapping) =
+            (Array::scalar(kind.dtype, value), Mapping::on_tile(&[], TileId::default()));
+        self.constant("a constant", kind.dtype, &mapping, move || scalar.clone())
+            .broadcast(&kind.shape)
+    }
+
     /// All of a variable that `whole` shows, as one axis in the order of its addresses.
     pub(crate) fn storage_of(&self, whole: &Tensor) -> Tensor {
         let var = whole.whole_variable().expect("the tensor is a whole variable");
         let shares = self.program.variables[var.index()].footprint().shares();
-        Mapping::runs(&[whole.len()], shares.map(|(tile, len)| (len, tile)))
-            .bind(whole.dtype(), var)
+        Mapping::runs(&[whole.len()], shares.map(|(tile, len)| (len, tile))).bind(
+            whole.dtype(),
+            self.id,
+            var,
+        )
     }
 
     /// A copy of `source` under `mapping`.

@@ -1,7 +1,7 @@
 //! Loops.
 
 use super::{Control, Program, ProgramBuilder};
-use crate::error::{Error, Result, ensure};
+use crate::error::{Error, ErrorKind, Result, ensure, within_limit};
 use crate::tensor::{DType, Grain, Mapping, Tensor};
 
 /// The most times that a step may run, which keeps every count within 64 bits.
@@ -21,9 +21,16 @@ impl ProgramBuilder {
     /// # Ok::<(), ipusim::Error>(())
     /// ```
     pub fn repeat(&mut self, trips: u64, body: impl FnOnce(&mut Self) -> Result<()>) -> Result<()> {
-        let ((), body) = self.nested(body)?;
-        self.program.control.push(Control::Repeat { trips, body });
-        Ok(())
+        self.or_undo(|builder| {
+            let ((), body) = builder.nested(body)?;
+            let runs = trips.saturating_mul(most_runs(&body));
+            within_limit!(
+                runs <= MAX_RUNS,
+                "a step runs over the limit of {MAX_RUNS} times; use a shorter loop"
+            );
+            builder.program.control.push(Control::Repeat { trips, body });
+            Ok(())
+        })
     }
 
     /// Adds a loop that runs the steps of `body` for as long as the one boolean that `test` gives is
@@ -34,7 +41,7 @@ impl ProgramBuilder {
     /// use ipusim::{Array, DType, ProgramBuilder, Target};
     ///
     /// let (mut builder, layout) = (ProgramBuilder::new(Target::named("mk2")?), "tile:0".parse()?);
-    /// let go_on = builder.input("go on", Array::from_bools(&[], &[true])?, &layout)?;
+    /// let go_on = builder.input("go on", Array::new(&[], &[true])?, &layout)?;
     /// let never = builder.variable("never", DType::Bool, &[], &layout)?;
     /// builder.repeat_while("once", 10, |_| Ok(go_on.clone()), |b| b.copy(&never, &go_on))?;
     /// assert_eq!(builder.finish().run()?.profile().totals.supersteps, 2);
@@ -47,26 +54,37 @@ impl ProgramBuilder {
         test: impl FnOnce(&mut Self) -> Result<Tensor>,
         body: impl FnOnce(&mut Self) -> Result<()>,
     ) -> Result<()> {
-        let (flag, test) = self.nested(|builder| {
-            let flag = test(builder)?;
-            builder.check_own(&flag)?;
-            let kind = flag.kind();
-            ensure!(
-                flag.dtype() == DType::Bool && flag.len() == 1,
-                "a loop tests one bool, not {kind}"
-            );
-            let tiles = builder.tiles();
-            let everywhere = Mapping::spread(&[tiles], Grain { size: 1, least: 1 }, tiles, 0);
-            builder.copied(
-                "tell every tile whether to go on",
-                &flag.flatten().broadcast(&[tiles])?,
-                &everywhere,
-            )
-        })?;
-        let ((), body) = self.nested(body)?;
-        let (name, flag) = (name.to_owned(), flag.vars()[0]);
-        self.program.control.push(Control::While { name, test, flag, body, limit });
-        Ok(())
+        self.or_undo(|builder| {
+            let (flag, test) = builder.nested(|builder| {
+                let flag = test(builder)?;
+                builder.tell_every_tile(&flag)
+            })?;
+            let ((), body) = builder.nested(body)?;
+            let (name, flag) = (name.to_owned(), flag.vars()[0]);
+            builder.program.control.push(Control::While { name, test, flag, body, limit });
+            Ok(())
+        })
+    }
+
+    fn tell_every_tile(&mut self, flag: &Tensor) -> Result<Tensor> {
+        self.check_own(flag)?;
+        let (kind, tiles) = (flag.kind(), self.tiles());
+        ensure!(
+            flag.dtype() == DType::Bool && flag.len() == 1,
+            "a loop tests one bool, not {kind}"
+        );
+        let everywhere = Mapping::spread(&[tiles], Grain { size: 1, least: 1 }, tiles, 0);
+        self.copied(
+            "tell every tile whether to go on",
+            &flag.flatten().broadcast(&[tiles])?,
+            &everywhere,
+        )
+    }
+
+    /// A loop that fails leaves none of its steps behind.
+    fn or_undo(&mut self, add: impl FnOnce(&mut Self) -> Result<()>) -> Result<()> {
+        let steps = self.program.steps.len();
+        add(self).inspect_err(|_| self.program.steps.truncate(steps))
     }
 
     fn nested<T>(&mut self, add: impl FnOnce(&mut Self) -> Result<T>) -> Result<(T, Vec<Control>)> {
@@ -84,26 +102,33 @@ impl Program {
         count(&self.control, 1, &mut runs)?;
         Ok(runs)
     }
-
-    /// Refuses counted loops that are past the limit, as a cost-only run does.
-    pub(crate) fn check_trips(&self) -> Result<()> {
-        match self.runs_of_steps() {
-            Err(limit @ Error::Limit(_)) => Err(limit),
-            _ => Ok(()),
-        }
-    }
 }
 
 fn count(control: &[Control], times: u64, runs: &mut [u64]) -> Result<()> {
-    if times > MAX_RUNS {
-        return Err(Error::Limit(format!("a step runs over {MAX_RUNS} times; use a shorter loop")));
-    }
     control.iter().try_for_each(|item| match item {
         &Control::Step(step) => {
             runs[step] = times;
             Ok(())
         }
         Control::Repeat { trips, body } => count(body, times.saturating_mul(*trips), runs),
-        Control::While { name, .. } => Err(Error::NeedsValues(name.clone())),
+        Control::While { name, .. } => Err(needs_values(name)),
     })
+}
+
+/// The most times that counted loops run anything inside them.
+fn most_runs(control: &[Control]) -> u64 {
+    let of = |item: &Control| match item {
+        Control::Step(_) => 1,
+        Control::Repeat { trips, body } => trips.saturating_mul(most_runs(body)),
+        Control::While { test, body, .. } => most_runs(test).max(most_runs(body)),
+    };
+    control.iter().map(of).max().unwrap_or(1)
+}
+
+/// The refusal of a cost-only run of a loop that tests values.
+pub(crate) fn needs_values(name: &str) -> Error {
+    let cause = format!(
+        "{name} repeats until its values say stop, so it has no cost-only run; run it with values"
+    );
+    Error::new(ErrorKind::NeedsValues, cause)
 }

@@ -1,6 +1,7 @@
 //! Programs: variables and steps, how they are built, and when each variable is live.
 
 mod builder;
+mod by_hand;
 mod cache;
 mod control;
 mod liveness;
@@ -11,15 +12,19 @@ use std::sync::Arc;
 
 pub use builder::ProgramBuilder;
 pub(crate) use cache::Cache;
+pub(crate) use control::needs_values;
 pub(crate) use liveness::Liveness;
 pub use vertices::ComputeSet;
 
+use crate::error::Error;
 pub(crate) use crate::exchange::guess_cycles;
 use crate::exchange::{Delivery, Route};
 use crate::tensor::{Array, DType, Footprint, Mapping, Regions, Tensor, TileId, VarId};
 use crate::tiles::{Kernel, Target};
 
 /// A finished program, ready to [`run`](Self::run) or [`cost`](Self::cost).
+///
+/// See [`ProgramBuilder`] and its [`repeat`](ProgramBuilder::repeat) for examples.
 pub struct Program {
     pub(crate) target: Target,
     pub(crate) cache: Arc<Cache>,
@@ -48,6 +53,12 @@ pub(crate) struct OpLabel {
     pub(crate) algorithm: Option<&'static str>,
     /// What the op's planner chose, in words.
     pub(crate) plan: Vec<String>,
+}
+
+impl OpLabel {
+    pub(crate) fn blame(&self, error: Error) -> Error {
+        error.in_op(&self.name, &self.op_type)
+    }
 }
 
 /// Makes a variable's first values when a run needs them. One value with no axes fills it.

@@ -1,44 +1,66 @@
 //! Refusing a step in which two writers reach the same element.
 
+use std::ops::Range;
+
 use super::ProgramBuilder;
-use crate::error::{Error, Result, ensure};
-use crate::tensor::Tensor;
+use crate::error::{Error, ErrorKind, Result, ensure};
+use crate::tensor::nest::Nest;
+use crate::tensor::{Tensor, TileId, VarId};
+
+/// Addresses that two writers, given by number, both reach.
+struct Clash {
+    var: VarId,
+    writers: [usize; 2],
+    addresses: Range<i32>,
+}
 
 impl ProgramBuilder {
     pub(super) fn refuse_overlap<'a>(
         &self,
         writers: impl IntoIterator<Item = (String, &'a Tensor)>,
     ) -> Result<()> {
-        let (mut names, mut runs) = (Vec::new(), Vec::new());
+        let (mut names, mut pieces) = (Vec::new(), Vec::new());
         for (name, view) in writers {
             ensure!(!view.repeats(), "{name} writes to a view that repeats elements");
-            view.locate_all(|slot, _, nest| {
-                let (starts, len) = nest.source_runs();
-                starts.for_each(|p| {
-                    runs.push((view.vars()[slot], p.from, p.from + len, names.len()))
-                });
+            let writer = names.len();
+            view.locate_all(|slot, tile, nest| {
+                pieces.push(((view.vars()[slot], tile), writer, *nest))
             });
             names.push(name);
         }
-        runs.sort_unstable();
-        // Joined across tiles, so that the error gives the whole of the shared range.
-        runs.sort_by_key(|run| (run.0, run.3));
-        runs.dedup_by(|next, kept| {
-            let continues = (next.0, next.1, next.3) == (kept.0, kept.2, kept.3);
-            kept.2 = if continues { next.2 } else { kept.2 };
-            continues
-        });
-        runs.sort_unstable();
-        match runs.windows(2).find(|pair| pair[0].0 == pair[1].0 && pair[1].1 < pair[0].2) {
-            Some(&[(var, _, end, first), (_, start, other_end, second)]) => {
-                Err(Error::OverlappingWrites {
-                    first: names[first].clone(),
-                    second: names[second].clone(),
-                    variable: self.program.variables[var.index()].name.clone(),
-                    elements: start as usize..end.min(other_end) as usize,
-                })
+        pieces.sort_by_key(|piece| piece.0);
+        let mut clashes = pieces.chunk_by(|a, b| a.0 == b.0).flat_map(clashes_on_a_tile);
+        let Some(Clash { var, writers, mut addresses }) = clashes.next() else { return Ok(()) };
+        // Followed across tiles, so that the error gives the whole of the shared range.
+        for next in clashes {
+            if (next.var, next.writers, next.addresses.start) != (var, writers, addresses.end) {
+                break;
             }
-            _ => Ok(()),
+            addresses.end = next.addresses.end;
         }
+        let ([first, second], Range { start, end }) = (writers.map(|at| &names[at]), addresses);
+        let variable = &self.program.variables[var.index()].name;
+        let cause =
+            format!("{first} and {second} both write elements [{start},{end}) of `{variable}`");
+        Err(Error::new(ErrorKind::OverlappingWrites, cause))
     }
+}
+
+/// Runs are listed for one tile at a time, and only where it has several writers.
+fn clashes_on_a_tile(pieces: &[((VarId, TileId), usize, Nest)]) -> Vec<Clash> {
+    if pieces.iter().all(|piece| piece.1 == pieces[0].1) {
+        return Vec::new();
+    }
+    let mut runs = Vec::new();
+    for (_, writer, nest) in pieces {
+        let (starts, len) = nest.source_runs();
+        starts.for_each(|p| runs.push((p.from, p.from + len, *writer)));
+    }
+    runs.sort_unstable();
+    let clash = |pair: &[(i32, i32, usize)]| {
+        let (a, b) = (pair[0], pair[1]);
+        let (var, writers) = (pieces[0].0.0, [a.2.min(b.2), a.2.max(b.2)]);
+        (b.0 < a.1).then(|| Clash { var, writers, addresses: b.0..a.1.min(b.1) })
+    };
+    runs.windows(2).filter_map(clash).collect()
 }

@@ -31,7 +31,7 @@ use crate::tiles::{Estimate, Kernel, TileMemory, Vertex};
 ///
 /// let mut builder = ProgramBuilder::new(Target::named("mk2")?);
 /// let x = builder.input("x", Array::new(&[2], &[1.0f32, 2.0])?, &"tile:0".parse()?)?;
-/// let y = builder.clone_of("y", &x)?;
+/// let y = builder.variable_like("y", &x)?;
 /// let mut set = ComputeSet::new("negate", Negate);
 /// set.add(TileId::new(0), &[x], &[y.clone()]);
 /// builder.execute(set)?;

@@ -5,16 +5,8 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::format::{bytes, count, counted, duration, percent, shortened};
+use crate::ops::{SORT_AXIS_NOTE, SPLIT_ROW_CAUSES};
 use crate::profile::{Memory, OpProfile, Profile, Resident, StepProfile};
-
-/// Steps that move data only because a row of a sort lies on several tiles.
-const SPLIT_ROW_CAUSES: [&str; 5] = [
-    "sort each row on one tile",
-    "compare across edges",
-    "choose each edge's left element",
-    "choose each edge's right element",
-    "send left elements back",
-];
 
 pub(crate) struct Advice {
     /// What the figures show.
@@ -171,7 +163,7 @@ fn whole_rows(profile: &Profile, op: &OpProfile) -> (String, Option<String>) {
     let mut created = profile.inputs.iter().filter(|input| input.chosen_by == op.name);
     let created =
         created.find_map(|input| Some((&input.name, input.layout.strip_prefix("axis-last:")?)));
-    let planned = op.plan.iter().find_map(|line| line.strip_prefix("it sorts along axis "));
+    let planned = op.plan.iter().find_map(|line| line.strip_prefix(SORT_AXIS_NOTE));
     let (words, axis) = match (created, planned) {
         (Some((input, axis)), _) => {
             (format!("`--layout {}=rows:{axis}`", shortened(input, 60)), Some(axis))

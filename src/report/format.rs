@@ -1,4 +1,6 @@
-//! Numbers, names and paragraphs as text.
+//! Numbers, names, paragraphs and long lists as text.
+
+use std::cmp::Reverse;
 
 use unicode_width::{UnicodeWidthChar, UnicodeWidthStr};
 
@@ -130,6 +132,15 @@ pub(crate) fn first_elements(array: &Array, most: usize) -> String {
         parts.push("…".to_owned());
     }
     parts.join(" ")
+}
+
+/// Of the indices below `len`, the `most` that weigh most, ascending.
+pub(crate) fn largest<W: Ord>(len: usize, most: usize, weight: impl Fn(usize) -> W) -> Vec<usize> {
+    let mut indices: Vec<usize> = (0..len).collect();
+    indices.sort_by_key(|&index| Reverse(weight(index)));
+    indices.truncate(most);
+    indices.sort_unstable();
+    indices
 }
 
 #[cfg(test)]

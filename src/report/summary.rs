@@ -1,8 +1,6 @@
 //! One profile as text.
 
-use std::cmp::Reverse;
-
-use super::format::{bytes, count, counted, duration, first_elements, percent, wrapped};
+use super::format::{bytes, count, counted, duration, first_elements, largest, percent, wrapped};
 use super::table::Table;
 use crate::profile::{InputProfile, OpProfile, Profile, TargetSummary};
 use crate::tensor::{Array, TensorType};
@@ -95,12 +93,9 @@ fn totals(profile: &Profile) -> String {
 
 /// The `most` items that weigh most, in their own order, and the rest.
 fn heaviest<T>(items: &[T], most: usize, weight: impl Fn(&T) -> u64) -> (Vec<&T>, Vec<&T>) {
-    let mut order: Vec<usize> = (0..items.len()).collect();
-    order.sort_by_key(|&index| Reverse(weight(&items[index])));
-    let (kept, rest) = order.split_at_mut(most.min(items.len()));
-    kept.sort_unstable();
-    let pick = |indices: &[usize]| indices.iter().map(|&index| &items[index]).collect();
-    (pick(kept), pick(rest))
+    let kept = largest(items.len(), most, |index| weight(&items[index]));
+    let rest = (0..items.len()).filter(|index| kept.binary_search(index).is_err());
+    (kept.iter().map(|&index| &items[index]).collect(), rest.map(|index| &items[index]).collect())
 }
 
 pub(crate) fn op_type(op: &OpProfile) -> String {

@@ -13,7 +13,7 @@ use crate::error::{Result, ensure};
 ///
 /// ```
 /// let array = ipusim::Array::new(&[2, 2], &[1.0f32, 2.0, 3.0, 4.0])?;
-/// assert_eq!(array.shape(), [2, 2]);
+/// assert_eq!((array.dtype(), array.shape()), (ipusim::DType::F32, &[2, 2][..]));
 /// assert_eq!(array.to_vec::<f32>()?[3], 4.0);
 /// # Ok::<(), ipusim::Error>(())
 /// ```
@@ -28,11 +28,6 @@ impl Array {
     /// An array of the given values, which must fill the shape.
     pub fn new<T: Element>(shape: &[usize], values: &[T]) -> Result<Self> {
         Self::from_bytes(T::DTYPE, shape, Bytes::copy_from_slice(bytemuck::cast_slice(values)))
-    }
-
-    /// An array of booleans, which must fill the shape.
-    pub fn from_bools(shape: &[usize], values: &[bool]) -> Result<Self> {
-        Self::from_bytes(DType::Bool, shape, values.iter().map(|&value| u8::from(value)).collect())
     }
 
     pub(crate) fn from_bytes(dtype: DType, shape: &[usize], bytes: Bytes) -> Result<Self> {
@@ -69,11 +64,15 @@ impl Array {
         &self.kind.shape
     }
 
-    /// The values in row-major order. `T` must be the element type, or `u8` for booleans.
+    /// The values in row-major order. `T` must be the element type.
     pub fn to_vec<T: Element>(&self) -> Result<Vec<T>> {
         let dtype = self.dtype();
-        ensure!(dtype.is_stored_as::<T>(), "an array of {dtype} cannot be read as {}", T::DTYPE);
-        Ok(bytemuck::pod_collect_to_vec(&self.bytes))
+        ensure!(dtype == T::DTYPE, "an array of {dtype} cannot be read as {}", T::DTYPE);
+        Ok(self
+            .bytes
+            .chunks_exact(size_of::<T>())
+            .map(bytemuck::checked::pod_read_unaligned)
+            .collect())
     }
 
     pub(crate) fn kind(&self) -> &TensorType {

@@ -8,7 +8,7 @@ use super::ids::TileId;
 use super::nest::GO_ON;
 use super::tree::{Axis, Kind, Node, Part};
 use super::{Mapping, Tensor};
-use crate::error::{Error, Result};
+use crate::error::{Result, limit};
 
 /// The most separate runs that the clone of a partial view is described by.
 const MAX_RUNS: usize = 1 << 22;
@@ -71,10 +71,10 @@ impl Draft {
         order.sort_by_key(|&axis| -axes[axis].stride.abs());
         let sorted = Node::strided(&super::shape::pick(axes, &order), offset, child.clone());
         let runs = tile_runs(&sorted, MAX_RUNS).ok_or_else(|| {
-            Error::Limit(format!(
+            limit!(
                 "a view lies in over {MAX_RUNS} separate runs, too many to copy its layout; \
                  give the tensor a named layout"
-            ))
+            )
         })?;
         let ends = runs.iter().scan(0, |end, run| {
             *end += run.0;

@@ -9,7 +9,13 @@ use serde::{Serialize, Serializer};
 use crate::error::{Error, invalid};
 use crate::names::{keyword, suggest};
 
-/// The type of a tensor's elements.
+/// The type of a tensor's elements. It parses from its own name or from NumPy's.
+///
+/// ```
+/// let dtype: ipusim::DType = "float32".parse()?;
+/// assert_eq!(dtype.to_string(), "f32");
+/// # Ok::<(), ipusim::Error>(())
+/// ```
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum DType {
@@ -124,11 +130,19 @@ impl FromStr for DType {
 }
 
 mod sealed {
-    pub trait Sealed {}
+    pub trait Sealed: bytemuck::NoUninit + bytemuck::CheckedBitPattern {}
 }
 
-/// A Rust type that holds one element. Booleans are read and written as `u8`.
-pub trait Element: bytemuck::Pod + Send + Sync + sealed::Sealed {
+/// A Rust type that holds one element: that of a [`DType`], and no other.
+///
+/// ```
+/// use ipusim::{DType, Element, f16};
+///
+/// assert_eq!(f16::DTYPE, DType::F16);
+/// assert_eq!(bool::DTYPE, "bool".parse()?);
+/// # Ok::<(), ipusim::Error>(())
+/// ```
+pub trait Element: Copy + Send + Sync + sealed::Sealed {
     /// The element type that it stands for.
     const DTYPE: DType;
 }
@@ -143,11 +157,4 @@ macro_rules! elements {
 }
 
 elements!(f16 => F16, f32 => F32, f64 => F64, i8 => I8, i16 => I16, i32 => I32, i64 => I64);
-elements!(u8 => U8, u16 => U16, u32 => U32);
-
-impl DType {
-    /// Whether elements of this type may be read as `T`.
-    pub(crate) fn is_stored_as<T: Element>(self) -> bool {
-        self == T::DTYPE || (self, T::DTYPE) == (Self::Bool, Self::U8)
-    }
-}
+elements!(u8 => U8, u16 => U16, u32 => U32, bool => Bool);

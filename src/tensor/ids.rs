@@ -1,17 +1,22 @@
-//! Identities: of tiles, of variables, and of structures.
+//! Identities: of tiles, variables, programs and structures.
 
 use std::fmt;
 use std::hash::Hash;
+use std::sync::atomic::{AtomicU64, Ordering};
 
 use serde::Serialize;
 use xxhash_rust::xxh3::Xxh3Default;
 
 /// A tile, numbered through all IPUs.
+///
+/// ```
+/// assert_eq!(ipusim::TileId::new(1472).index(), 1472);
+/// ```
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
 pub struct TileId(u32);
 
 impl TileId {
-    /// The tile with this number.
+    /// The tile with this number. Whether a target has it is checked where it is used.
     pub fn new(index: usize) -> Self {
         Self(index.try_into().unwrap_or(u32::MAX))
     }
@@ -57,6 +62,17 @@ impl VarId {
 
     pub(crate) fn index(self) -> usize {
         self.0 as usize
+    }
+}
+
+/// Tells apart the programs of one process. It has no bearing on any result.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct ProgramId(u64);
+
+impl ProgramId {
+    pub(crate) fn unique() -> Self {
+        static NEXT: AtomicU64 = AtomicU64::new(0);
+        Self(NEXT.fetch_add(1, Ordering::Relaxed))
     }
 }
 

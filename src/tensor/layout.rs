@@ -28,13 +28,13 @@ use crate::names::{keyword, suggest};
 /// assert_eq!(layout.to_string(), "axis-last:0@16");
 /// # Ok::<(), ipusim::Error>(())
 /// ```
-#[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Layout {
     pub(crate) rule: Rule,
     pub(crate) first_tile: usize,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(crate) enum Rule {
     Auto,
     Linear,

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::grid::{self, Footprint, Grid};
-use super::ids::{Fingerprint, TileId, VarId};
+use super::ids::{Fingerprint, ProgramId, TileId, VarId};
 use super::nest::Nest;
 use super::regions::{Regions, RegionsBuilder};
 use super::shape::{self, TensorType, even_cuts, resolve_axis};
@@ -148,15 +148,15 @@ impl Mapping {
         Self { shape: shape.to_vec(), ..self.clone() }
     }
 
-    /// The tensor that variable `var` is under this mapping.
-    pub(crate) fn bind(&self, dtype: DType, var: VarId) -> Tensor {
-        let kind = TensorType::new(dtype, &*self.shape);
-        Tensor { kind, node: self.node.clone(), vars: vec![var] }
+    /// The tensor that a program's variable is under this mapping.
+    pub(crate) fn bind(&self, dtype: DType, program: ProgramId, var: VarId) -> Tensor {
+        Tensor { vars: vec![var], program: Some(program), ..self.preview(dtype) }
     }
 
     /// A tensor with this mapping and no storage, from which views can plan other mappings.
     pub(crate) fn preview(&self, dtype: DType) -> Tensor {
-        self.bind(dtype, VarId::PLANNED)
+        let kind = TensorType::new(dtype, &*self.shape);
+        Tensor { kind, node: self.node.clone(), vars: vec![VarId::PLANNED], program: None }
     }
 
     pub(crate) fn shape(&self) -> &[usize] {

@@ -5,14 +5,14 @@
 
 use std::borrow::Cow;
 
-use bytemuck::{cast_slice, cast_slice_mut};
+use bytemuck::{Pod, cast_slice, cast_slice_mut};
 use half::f16;
 use half::slice::HalfFloatSliceExt;
 
 use super::{DType, Element};
 
 /// A type that kernels compute in.
-pub(crate) trait Number: Element + PartialOrd + Default {
+pub(crate) trait Number: Element + Pod + PartialOrd + Default {
     const ZERO: Self;
     const ONE: Self;
     const LOWEST: Self;
@@ -107,7 +107,7 @@ pub(crate) use with_number;
 
 /// Reads aligned elements of `dtype` as numbers.
 pub(crate) fn load<N: Number>(dtype: DType, bytes: &[u8]) -> Cow<'_, [N]> {
-    fn each<E: Element, N>(bytes: &[u8], convert: impl Fn(E) -> N) -> Vec<N> {
+    fn each<E: Pod, N>(bytes: &[u8], convert: impl Fn(E) -> N) -> Vec<N> {
         cast_slice::<u8, E>(bytes).iter().map(|&element| convert(element)).collect()
     }
     if dtype == N::DTYPE {
@@ -131,7 +131,7 @@ pub(crate) fn load<N: Number>(dtype: DType, bytes: &[u8]) -> Cow<'_, [N]> {
 
 /// Writes numbers as aligned elements of `dtype`: floats round, and integers truncate and wrap.
 pub(crate) fn store<N: Number>(dtype: DType, numbers: &[N], bytes: &mut [u8]) {
-    fn each<N: Copy, E: Element>(numbers: &[N], bytes: &mut [u8], convert: impl Fn(N) -> E) {
+    fn each<N: Copy, E: Pod>(numbers: &[N], bytes: &mut [u8], convert: impl Fn(N) -> E) {
         let elements = cast_slice_mut::<u8, E>(bytes);
         assert_eq!(elements.len(), numbers.len(), "a kernel writes its whole output");
         for (element, &number) in elements.iter_mut().zip(numbers) {

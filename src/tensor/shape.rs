@@ -3,7 +3,7 @@
 use std::fmt;
 
 use super::DType;
-use crate::error::{Error, Result, ensure, invalid};
+use crate::error::{Result, ensure, invalid, limit, within_limit};
 
 /// The most elements in one tensor. It keeps all index arithmetic within 32 bits.
 pub(crate) const MAX_ELEMENTS: usize = 1 << 30;
@@ -14,18 +14,15 @@ pub(crate) const MAX_RANK: usize = 16;
 pub(crate) fn checked_len(shape: &[usize]) -> Result<usize> {
     if shape.len() > MAX_RANK {
         let rank = shape.len();
-        return Err(Error::Limit(format!(
-            "{rank} axes is over the limit of {MAX_RANK}; merge neighbouring axes"
-        )));
+        return Err(limit!("{rank} axes is over the limit of {MAX_RANK}; merge neighbouring axes"));
     }
     // Empty axes are left out, so that no part of an empty shape can overflow either.
     let size = shape.iter().fold(1, |size: usize, &axis| size.saturating_mul(axis.max(1)));
-    if size > MAX_ELEMENTS {
-        return Err(Error::Limit(format!(
-            "the shape {shape:?} is over the limit of {MAX_ELEMENTS} elements in a tensor; \
+    within_limit!(
+        size <= MAX_ELEMENTS,
+        "the shape {shape:?} is over the limit of {MAX_ELEMENTS} elements in a tensor; \
              use a smaller batch, or split the tensor"
-        )));
-    }
+    );
     Ok(shape.iter().product())
 }
 

@@ -8,6 +8,7 @@ use rand_pcg::Pcg64;
 
 use super::shape::{coordinates, pick, strides};
 use super::*;
+use crate::tensor::ProgramId;
 
 /// Seeded, so that every run tries the same cases.
 pub(crate) fn cases(cases: u32) -> Config {
@@ -78,7 +79,8 @@ impl<T: Copy> Listed<T> {
             }
             2 => {
                 let (start, step) = (rng.random_range(0..shape[axis]), rng.random_range(1..4));
-                let sliced = view.slice(axis, start..shape[axis], step).unwrap();
+                let sliced =
+                    view.slice(axis, start..shape[axis]).unwrap().step_by(axis, step).unwrap();
                 self.derive(sliced, |at| along(&|c| start + c * step, at))
             }
             3 => self.derive(view.reverse(axis).unwrap(), |at| along(&|c| shape[axis] - 1 - c, at)),
@@ -97,7 +99,7 @@ impl<T: Copy> Listed<T> {
                 let cut = rng.random_range(0..=shape[axis]);
                 let (start, size) = (rng.random_range(0..=cut), shape[axis]);
                 let parts =
-                    [view.narrow(axis, start..size).unwrap(), view.narrow(axis, 0..cut).unwrap()];
+                    [view.slice(axis, start..size).unwrap(), view.slice(axis, 0..cut).unwrap()];
                 self.derive(Tensor::concat(&parts, axis).unwrap(), |at| {
                     along(&|c| (c + start) % size, at)
                 })
@@ -122,7 +124,7 @@ fn random_chain(seed: u64) -> Listed<(TileId, usize)> {
     let (kind, tiles) =
         (TensorType::new(DType::F32, random_shape(rng, 9)), rng.random_range(1..40));
     let mapping = Mapping::from_layout(&random_layout(rng, &kind.shape, tiles), &kind, tiles);
-    let view = mapping.unwrap().bind(kind.dtype, VarId::new(0));
+    let view = mapping.unwrap().bind(kind.dtype, ProgramId::unique(), VarId::new(0));
     let place = |position| (view.element(position).1, view.element(position).2);
     let stored = Listed { elements: (0..view.len()).map(place).collect(), view };
     (0..rng.random_range(0..7)).fold(stored, |listed, _| listed.random_view(rng))

@@ -5,7 +5,7 @@ use std::fmt;
 use std::ops::{ControlFlow, Range};
 use std::sync::Arc;
 
-use super::ids::{Fingerprint, TileId, VarId};
+use super::ids::{Fingerprint, ProgramId, TileId, VarId};
 use super::nest::{Flow, GO_ON, Nest};
 use super::shape::{self, TensorType, checked_len};
 use super::tree::{Axis, Kind, Node, Part};
@@ -15,12 +15,19 @@ use crate::error::{Result, ensure, invalid};
 /// A view of elements that are stored on tiles. Making one moves nothing and costs nothing.
 ///
 /// ```
-/// use ipusim::{DType, ProgramBuilder, Target};
+/// use ipusim::{Array, DType, ProgramBuilder, Target, Tensor};
 ///
 /// let mut builder = ProgramBuilder::new(Target::named("mk2")?);
-/// let x = builder.variable("x", DType::F32, &[4, 6], &"linear".parse()?)?;
-/// let view = x.permute(&[1, 0])?.slice(0, 0..6, 2)?.reverse(1)?.reshape(&[12])?;
-/// assert_eq!(view.broadcast(&[5, 12])?.shape(), [5, 12]);
+/// let x = builder.input("x", Array::new(&[2, 3], &[0, 1, 2, 3, 4, 5])?, &"linear".parse()?)?;
+/// let corners = x.step_by(1, 2)?.permute(&[1, 0])?.reshape(&[4])?;
+/// let last = x.reshape(&[6])?.reverse(0)?.slice(0, 0..1)?.broadcast(&[2])?;
+/// let view = Tensor::concat(&[corners, last], 0)?;
+/// assert_eq!((view.dtype(), view.shape()), (DType::I32, &[6][..]));
+///
+/// builder.output("view", &view)?;
+/// let run = builder.finish().run()?;
+/// assert_eq!(run.output("view")?.to_vec::<i32>()?, [0, 3, 2, 5, 5, 5]);
+/// assert_eq!(run.profile().totals.cycles, 0);
 /// # Ok::<(), ipusim::Error>(())
 /// ```
 #[derive(Clone)]
@@ -29,12 +36,14 @@ pub struct Tensor {
     pub(super) node: Arc<Node>,
     /// The variable in each of the tree's slots, all different.
     pub(super) vars: Vec<VarId>,
+    /// The program whose variables those are; `None` for a preview.
+    pub(crate) program: Option<ProgramId>,
 }
 
 impl Tensor {
     /// A view of nothing, which needs no variable.
     pub(crate) fn empty(kind: TensorType) -> Self {
-        let mut tensor = Mapping::runs(&[0], []).bind(kind.dtype, VarId::PLANNED);
+        let mut tensor = Mapping::runs(&[0], []).preview(kind.dtype);
         (tensor.kind, tensor.vars) = (kind, Vec::new());
         tensor
     }
@@ -56,15 +65,21 @@ impl Tensor {
         self.restride(shape::pick(self.shape(), order), &shape::pick(&self.strides(), order), 0)
     }
 
-    /// Every `step`-th position of `range` along `axis`.
-    pub fn slice(&self, axis: usize, range: Range<usize>, step: usize) -> Result<Self> {
+    /// The positions `range` along `axis`.
+    pub fn slice(&self, axis: usize, range: Range<usize>) -> Result<Self> {
         let size = self.size(axis)?;
-        ensure!(step > 0, "a slice's step must be at least 1");
         ensure!(
             range.start <= range.end && range.end <= size,
             "the range {range:?} is outside an axis of size {size}"
         );
-        self.stepped(axis, range.start, range.len().div_ceil(step), step.min(size) as i64)
+        self.stepped(axis, range.start, range.len(), 1)
+    }
+
+    /// Every `step`-th position along `axis`, from the first.
+    pub fn step_by(&self, axis: usize, step: usize) -> Result<Self> {
+        let size = self.size(axis)?;
+        ensure!(step > 0, "a step must be at least 1");
+        self.stepped(axis, 0, size.div_ceil(step), step.min(size) as i64)
     }
 
     /// The view in which `axis` runs backwards.
@@ -103,6 +118,12 @@ impl Tensor {
             [only] => return Ok(only.clone()),
             _ => {}
         }
+        let mut programs = filled.iter().filter_map(|part| part.program);
+        let program = programs.next();
+        ensure!(
+            programs.all(|other| Some(other) == program),
+            "the parts are of different programs"
+        );
         let inner: usize = kind.shape[axis + 1..].iter().product();
         let (mut vars, mut slot_of) = (Vec::new(), HashMap::new());
         let (mut cuts, mut joined) = (vec![0], Vec::new());
@@ -130,7 +151,7 @@ impl Tensor {
                 }
             }
         }
-        Ok(Self { kind, node: Node::joined(cuts, joined, None), vars })
+        Ok(Self { kind, node: Node::joined(cuts, joined, None), vars, program })
     }
 
     pub(crate) fn kind(&self) -> &TensorType {
@@ -173,11 +194,6 @@ impl Tensor {
         Self { kind: TensorType::new(self.dtype(), [self.len()]), ..self.clone() }
     }
 
-    /// The positions `range` along `axis`.
-    pub(crate) fn narrow(&self, axis: usize, range: Range<usize>) -> Result<Self> {
-        self.slice(axis, range, 1)
-    }
-
     /// `count` positions along `axis`, `step` apart, which must all be in range.
     pub(crate) fn stepped(
         &self,
@@ -211,7 +227,7 @@ impl Tensor {
         let axes: Vec<Axis> = kind.shape.iter().zip(strides).map(axis).collect();
         let whole = Part { node: self.node.clone(), slots: (0..self.vars.len()).collect() };
         let Part { node, slots } = Node::fused(&axes, offset as i32, whole);
-        Ok(Self { kind, node, vars: shape::pick(&self.vars, &slots) })
+        Ok(Self { kind, node, vars: shape::pick(&self.vars, &slots), program: self.program })
     }
 
     /// Finds the elements at the nest's `from` positions. Each piece comes with its variable's place

@@ -9,6 +9,8 @@ use crate::tensor::number::{self, Number};
 use crate::tensor::{DType, Element};
 
 /// A vertex's operands: slices of one tile's memory, and the only data that it can reach.
+///
+/// See [`ComputeSet`](crate::ComputeSet) for an example.
 #[derive(Debug)]
 pub struct TileMemory<'a> {
     pub(crate) inputs: Vec<(DType, &'a [u8])>,
@@ -19,16 +21,16 @@ impl<'a> TileMemory<'a> {
     /// The elements of an input, which must be of type `T`.
     pub fn input<T: Element>(&self, index: usize) -> Result<&'a [T]> {
         let &(dtype, bytes) = self.inputs.get(index).ok_or_else(|| invalid!("no input {index}"))?;
-        ensure!(dtype.is_stored_as::<T>(), "input {index} is {dtype}, not {}", T::DTYPE);
-        Ok(bytemuck::cast_slice(bytes))
+        ensure!(dtype == T::DTYPE, "input {index} is {dtype}, not {}", T::DTYPE);
+        Ok(bytemuck::checked::cast_slice(bytes))
     }
 
     /// The elements of an output, which must be of type `T`.
     pub fn output<T: Element>(&mut self, index: usize) -> Result<&mut [T]> {
         let (dtype, bytes) =
             self.outputs.get_mut(index).ok_or_else(|| invalid!("no output {index}"))?;
-        ensure!(dtype.is_stored_as::<T>(), "output {index} is {dtype}, not {}", T::DTYPE);
-        Ok(bytemuck::cast_slice_mut(bytes))
+        ensure!(*dtype == T::DTYPE, "output {index} is {dtype}, not {}", T::DTYPE);
+        Ok(bytemuck::checked::cast_slice_mut(bytes))
     }
 
     /// An input of any type, as numbers.

@@ -1,6 +1,6 @@
 //! The machine: every constant of the cost model that is not a kernel's.
 
-use crate::error::{Error, Result, ensure, invalid};
+use crate::error::{Result, ensure, invalid, within_limit};
 use crate::names::{keyword, suggest};
 
 /// The most tiles over all IPUs: 32 whole chips, and some to spare.
@@ -22,8 +22,8 @@ macro_rules! target {
         /// A machine to simulate: a named chip, or one described in a TOML file.
         ///
         /// ```
-        /// let small = ipusim::Target::named("mk2")?.with_tiles(16)?;
-        /// assert_eq!(small.total_tiles(), 16);
+        /// let small = ipusim::Target::named("mk2")?.with_tiles(16)?.with_ipus(2)?;
+        /// assert_eq!(small.total_tiles(), 32);
         /// # Ok::<(), ipusim::Error>(())
         /// ```
         #[derive(Clone, Debug, PartialEq)]
@@ -135,11 +135,7 @@ impl Target {
 
     /// The same machine with this many IPUs.
     pub fn with_ipus(self, ipus: usize) -> Result<Self> {
-        if ipus > MAX_IPUS {
-            return Err(Error::Limit(format!(
-                "{ipus} ipus is over the limit of {MAX_IPUS}; use fewer"
-            )));
-        }
+        within_limit!(ipus <= MAX_IPUS, "{ipus} ipus is over the limit of {MAX_IPUS}; use fewer");
         Self { ipus, ..self }.checked()
     }
 
@@ -152,11 +148,10 @@ impl Target {
         ensure!(self.tiles > 0, "the number of tiles must be at least 1");
         ensure!(self.ipus > 0, "the number of ipus must be at least 1");
         let total = self.tiles.saturating_mul(self.ipus);
-        if total > MAX_TILES {
-            return Err(Error::Limit(format!(
-                "{total} tiles is over the limit of {MAX_TILES}; use fewer tiles or IPUs"
-            )));
-        }
+        within_limit!(
+            total <= MAX_TILES,
+            "{total} tiles is over the limit of {MAX_TILES}; use fewer tiles or IPUs"
+        );
         Ok(self)
     }
 

@@ -14,6 +14,14 @@ const FORMAT: i64 = 1;
 
 impl Target {
     /// Reads a target file. Keys that it leaves out keep the values of its `base`, by default `mk2`.
+    ///
+    /// ```
+    /// # let folder = tempfile::tempdir()?;
+    /// # let path = folder.path().join("small.toml");
+    /// std::fs::write(&path, "base = 'bow'\ntiles = 64")?;
+    /// assert_eq!(ipusim::Target::load(&path)?.total_tiles(), 64);
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
     pub fn load(path: impl AsRef<Path>) -> Result<Self> {
         let path = path.as_ref();
         let text = read_text(path)?;
@@ -31,9 +39,9 @@ impl Target {
         for (key, value) in &entries {
             target
                 .set(key.get_ref(), value)
-                .map_err(|e| Error::malformed(at(key.span().start), e))?;
+                .map_err(|error| error.read_from(at(key.span().start)))?;
         }
-        target.checked().map_err(|error| Error::malformed(path, error))
+        target.checked().map_err(|error| error.read_from(path))
     }
 
     /// Whether a TOML file's top-level key belongs to targets and not to scenarios.

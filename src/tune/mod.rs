@@ -117,7 +117,7 @@ pub(crate) fn tune(simulation: &Simulation, objective: Objective, limit: usize) 
             "op `{op}` uses {algorithm}, whose cost depends on values; tune needs another algorithm"
         ));
     }
-    let before = prepared.cost(&prepared.lower(&prepared.choices, host)?, host)?;
+    let before = prepared.cost(&prepared.lower(host)?, host)?;
     let fixed = simulation.settings.layouts.keys().map(|name| prepared.network.find(name));
     let knobs =
         space::knobs(&prepared, &fixed.collect::<Result<HashSet<_>>>()?, simulation.settings.seed);
@@ -182,10 +182,9 @@ fn describe(prepared: &Prepared, before: &Profile, step: &Move, figures: Figures
     let network = &prepared.network;
     match *step {
         Move::Algorithm(node, algorithm) => {
-            let (node, name) =
-                (&network.nodes[node], |algorithm: Option<&crate::ops::Algorithm>| {
-                    algorithm.map_or("", |a| a.name).to_owned()
-                });
+            let (node, name) = (network.node(node), |algorithm: Option<&crate::ops::Algorithm>| {
+                algorithm.map_or("", |a| a.name).to_owned()
+            });
             let from = name(algorithms_of(&node.op_type).first());
             Change {
                 kind: Kind::Algorithm,

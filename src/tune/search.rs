@@ -36,7 +36,7 @@ pub(super) struct Search<'a> {
 /// from the cache.
 pub(super) fn evaluate(prepared: &Prepared, choices: Choices) -> Result<Trial> {
     let host = Host { threads: Threads::ONE, progress: None };
-    let profile = prepared.cost(&prepared.lower(&choices, &host)?, &host)?;
+    let profile = prepared.cost(&prepared.lower_with(&choices, &host)?, &host)?;
     let figures = Figures::of(&profile);
     Ok(Trial {
         choices,
@@ -145,14 +145,14 @@ impl<'a> Search<'a> {
         for (index, node) in network.live_nodes().rev() {
             let own = self.best.op_cycles.get(&node.name).copied().unwrap_or(0);
             let onward = node.outputs.iter().map(|id| of_tensor[id.0]).max().unwrap_or(0);
-            of_node[index] = if own == 0 { onward } else { own + onward / 2 };
+            of_node[index.0] = if own == 0 { onward } else { own + onward / 2 };
             node.op.inputs.iter().for_each(|input| {
-                of_tensor[input.id.0] = of_node[index].max(of_tensor[input.id.0])
+                of_tensor[input.id.0] = of_node[index.0].max(of_tensor[input.id.0])
             });
         }
         knobs
             .iter()
-            .map(|knob| knob.nodes.iter().map(|&node| of_node[node]).max().unwrap_or(0))
+            .map(|knob| knob.nodes.iter().map(|&node| of_node[node.0]).max().unwrap_or(0))
             .collect()
     }
 }

@@ -6,7 +6,7 @@ use rand::SeedableRng;
 use rand::seq::SliceRandom;
 use rand_pcg::Pcg64;
 
-use crate::lower::{Choices, Network, Prepared, Source};
+use crate::lower::{Choices, Network, NodeId, Prepared, Source};
 use crate::ops::{Algorithm, ValueId, algorithms_of};
 use crate::tensor::{Layout, Mapping, Rule, TensorType};
 
@@ -20,7 +20,7 @@ const MAX_PEERS: usize = 3;
 #[derive(Clone)]
 pub(super) enum Move {
     Layout(ValueId, Option<Layout>),
-    Algorithm(usize, Option<&'static Algorithm>),
+    Algorithm(NodeId, Option<&'static Algorithm>),
 }
 
 impl Move {
@@ -54,7 +54,7 @@ pub(super) struct Knob {
     pub(super) moves: Vec<Move>,
     pub(super) plain: usize,
     /// The nodes whose cost it bears on directly.
-    pub(super) nodes: Vec<usize>,
+    pub(super) nodes: Vec<NodeId>,
 }
 
 /// All that the user has left open. `fixed` holds the tensors that the user named, even as `auto`.
@@ -119,10 +119,10 @@ pub(super) fn knobs(prepared: &Prepared, fixed: &HashSet<ValueId>, seed: u64) ->
 }
 
 /// `like:` each tensor of the same shape that an op uses together with this one.
-fn peers(network: &Network, id: ValueId, nodes: &[usize]) -> impl Iterator<Item = Layout> {
+fn peers(network: &Network, id: ValueId, nodes: &[NodeId]) -> impl Iterator<Item = Layout> {
     let mut peers: Vec<ValueId> = nodes
         .iter()
-        .flat_map(|&node| &network.nodes[node].op.inputs)
+        .flat_map(|&node| &network.node(node).op.inputs)
         .map(|input| input.id)
         .collect();
     peers.retain(|&peer| {

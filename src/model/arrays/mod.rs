@@ -12,15 +12,15 @@ use bytes::Bytes;
 
 pub(crate) use self::npz::write_npz;
 use super::onnx::read_tensor;
-use super::paths::{has_extension, read_bytes};
 use super::settings::Given;
 use crate::error::{Error, Result, invalid};
+use crate::files::{has_extension, read_bytes};
 use crate::tensor::{Array, DType};
 
 /// Reads a `.npy` file, or an ONNX tensor from a `.pb` file.
 pub(crate) fn read(path: &Path) -> Result<Array> {
     if has_extension(path, "npy") {
-        npy::decode(read_bytes(path)?).map_err(|cause| Error::malformed(path, cause))
+        npy::decode(read_bytes(path)?).map_err(|error| error.read_from(path))
     } else if has_extension(path, "pb") {
         read_tensor(path)
     } else {

@@ -8,9 +8,8 @@ use zip::write::SimpleFileOptions;
 use zip::{CompressionMethod, DateTime, ZipArchive, ZipWriter};
 
 use super::npy;
-use crate::error::{Error, Result, ensure, invalid};
-use crate::files::write_whole;
-use crate::model::paths::read_bytes;
+use crate::error::{Error, Result, invalid, within_limit};
+use crate::files::{read_bytes, write_whole};
 use crate::model::settings::Given;
 use crate::tensor::Array;
 
@@ -20,7 +19,7 @@ const MAX_INFLATED_GIB: u64 = 2;
 pub(super) fn read(path: &Path) -> Result<BTreeMap<String, Given>> {
     let archive = read_bytes(path)?;
     let given = |(name, array)| (name, Given { array, file: Some(path.to_owned()) });
-    let arrays = decode(&archive).map_err(|cause| Error::malformed(path, cause))?;
+    let arrays = decode(&archive).map_err(|error| error.read_from(path))?;
     Ok(arrays.into_iter().map(given).collect())
 }
 
@@ -34,7 +33,7 @@ fn decode(archive: &[u8]) -> Result<BTreeMap<String, Array>> {
         let (file, size) = (member.name().map_err(unreadable)?.into_owned(), member.size());
         let name =
             file.strip_suffix(".npy").ok_or_else(|| invalid!("`{file}` is not a .npy file"))?;
-        ensure!(
+        within_limit!(
             size <= allowance,
             "`{name}` takes the archive over the limit of {MAX_INFLATED_GIB} GiB once inflated; \
              use a folder of .npy files"

@@ -49,7 +49,7 @@ fn an_archive_reads_back_and_repeats_exactly() {
     let folder = Folder::new();
     let arrays = [
         ("/a/b::c".to_owned(), Array::new(&[2, 1], &[1.5f32, -2.0]).unwrap()),
-        ("empty".to_owned(), Array::from_bools(&[0], &[]).unwrap()),
+        ("empty".to_owned(), Array::new::<bool>(&[0], &[]).unwrap()),
         ("grad:é".to_owned(), Array::scalar(DType::F16, 3i64)),
     ];
     let (first, second) = (folder.path("1.npz"), folder.path("2.npz"));

@@ -7,7 +7,8 @@ use bytes::Bytes;
 
 use super::proto::Entry;
 use crate::error::{Result, ensure, invalid};
-use crate::model::paths::{read_bytes, real_folder_of};
+use crate::files::read_bytes;
+use crate::model::paths::real_folder_of;
 
 /// Reads each file once, and only from the model's folder: a model from a stranger must not be
 /// able to copy any other file into its outputs.

@@ -15,8 +15,8 @@ use self::external::ExternalFiles;
 pub(super) use self::tensor::read_tensor;
 use super::check::{checked, default_name};
 use super::graph::{Dim, Graph, Input, Node, Weight};
-use super::paths::read_bytes;
 use crate::error::{Error, Result, ensure, invalid};
+use crate::files::read_bytes;
 use crate::ops::attribute::{Attribute, Value};
 use crate::tensor::DType;
 
@@ -29,7 +29,7 @@ pub(super) fn read(path: &Path) -> Result<Graph> {
         return Err(Error::malformed(path, "the file is empty"));
     }
     let graph = proto::Model::decode(bytes).map_err(not_a_model).and_then(|m| graph(m, path));
-    checked(graph.map_err(|cause| Error::malformed(path, cause))?)
+    checked(graph.map_err(|error| error.read_from(path))?)
 }
 
 fn not_a_model(sign: impl std::fmt::Display) -> Error {

@@ -7,9 +7,9 @@ use prost::Message;
 
 use super::external::ExternalFiles;
 use super::proto::Tensor;
-use crate::error::{Error, Result, ensure, invalid};
+use crate::error::{Result, ensure, invalid};
+use crate::files::read_bytes;
 use crate::model::arrays::{from_stored_bytes, unsigned_as_i64};
-use crate::model::paths::read_bytes;
 use crate::tensor::shape::checked_len;
 use crate::tensor::{Array, DType};
 
@@ -29,7 +29,7 @@ pub(in crate::model) fn read_tensor(path: &Path) -> Result<Array> {
         tensor.int64_data = tensor.uint64_data.iter().map(|&value| value as i64).collect();
         unsigned_as_i64(array(&tensor, external)?)
     };
-    decode().map_err(|cause| Error::malformed(path, cause))
+    decode().map_err(|error| error.read_from(path))
 }
 
 pub(super) fn array(tensor: &Tensor, external: &mut ExternalFiles) -> Result<Array> {

@@ -46,9 +46,17 @@ impl<'a> Item<'a> {
         self.document.line_breaks.partition_point(|&offset| offset < self.offset) + 1
     }
 
+    fn place(self) -> Place {
+        Place { path: self.document.path.to_owned(), line: Some(self.line()) }
+    }
+
     pub(super) fn error(self, cause: impl Display) -> Error {
-        let place = Place { path: self.document.path.to_owned(), line: Some(self.line()) };
-        Error::malformed(place, cause)
+        Error::malformed(self.place(), cause)
+    }
+
+    /// An error that using the value led to, beginning with the key.
+    pub(super) fn blame(self, error: Error) -> Error {
+        error.about(format_args!("`{}`", self.key)).read_from(self.place())
     }
 
     /// An error that begins with the key.
@@ -85,7 +93,7 @@ impl<'a> Item<'a> {
     }
 
     pub(super) fn parsed<T: FromStr<Err = Error>>(self) -> Result<T> {
-        self.text()?.parse().map_err(|cause| self.bad_value(cause))
+        self.text()?.parse().map_err(|error| self.blame(error))
     }
 
     /// `None` for any other value, and for an integer that `T` cannot hold.

@@ -54,7 +54,7 @@ pub(super) fn apply_values(root: &Table, graph: &Graph, settings: &mut Settings)
             (Some(_), Some(_)) => return Err(item.bad_value("give `file` or `values`, not both")),
             (Some(file), None) => {
                 let path = file.path()?;
-                let array = arrays::read(&path).map_err(|cause| file.bad_value(cause))?;
+                let array = arrays::read(&path).map_err(|error| file.blame(error))?;
                 Given { array, file: Some(path) }
             }
             (None, Some(values)) => {

@@ -16,10 +16,9 @@ pub(crate) use self::writer::{check_destination, write};
 use super::check::checked;
 use super::graph::Graph;
 use super::load_within;
-use super::paths::is_same_file;
 use super::settings::Settings;
-use crate::error::{Error, Result};
-use crate::files::read_text;
+use crate::error::{Error, ErrorKind, Result, limit};
+use crate::files::{is_same_file, read_text};
 
 /// The newest format that is read, and the one that is written.
 const FORMAT: usize = 1;
@@ -78,11 +77,12 @@ fn read_model(item: Item, chain: &[&Path]) -> Result<(Graph, Settings)> {
         return Err(item.bad_value(format_args!("{} includes itself", model.display())));
     }
     if chain.len() > MAX_DEPTH {
-        return Err(item.bad_value(format_args!("scenarios are nested over {MAX_DEPTH} deep")));
+        let advice = "name the innermost model directly";
+        return Err(item.blame(limit!("scenarios are nested over {MAX_DEPTH} deep; {advice}")));
     }
-    load_within(&model, chain).map_err(|error| match error {
-        Error::Io { .. } => item.bad_value(error),
-        has_its_own_place => has_its_own_place,
+    load_within(&model, chain).map_err(|error| match error.kind() {
+        ErrorKind::Io(_) => item.blame(error),
+        _ => error,
     })
 }
 

@@ -35,7 +35,7 @@ pub(super) fn array(
         let numbers = leaves.into_iter().map(|leaf| integer(leaf, dtype));
         Array::from_numbers(dtype, &shape, &numbers.collect::<Result<Vec<_>>>()?)
     };
-    array.map_err(|cause| item.bad_value(cause))
+    array.map_err(|error| item.blame(error))
 }
 
 /// The length of the first list at each depth.

@@ -8,9 +8,9 @@ use toml::Value;
 
 use super::document::Document;
 use super::{FORMAT, MAX_DEPTH};
-use crate::error::{Error, Result};
-use crate::files::{read_text, write_whole};
-use crate::model::paths::{has_extension, is_same_file, real_folder_of, relative};
+use crate::error::{Error, Result, limit};
+use crate::files::{has_extension, is_same_file, read_text, write_whole};
+use crate::model::paths::{real_folder_of, relative};
 use crate::model::settings::{Settings, TargetChoice};
 use crate::tensor::{Array, DType, Layout};
 
@@ -60,11 +60,11 @@ pub(crate) fn write(path: &Path, model: &Path, settings: &Settings, comment: &st
     let inline = settings.values.values().filter(|given| given.own_file().is_none());
     let inline: usize = inline.map(|given| given.array.kind().len()).sum();
     if inline > MAX_INLINE_VALUES {
-        return Err(Error::Limit(format!(
-            "{}: {inline} input values is over the limit of {MAX_INLINE_VALUES} written into a \
-             scenario; give the inputs as .npy files",
-            path.display()
-        )));
+        let error = limit!(
+            "{inline} input values is over the limit of {MAX_INLINE_VALUES} written into a scenario; \
+             give the inputs as .npy files"
+        );
+        return Err(error.at(path));
     }
     let scenario = scenario(&real_folder_of(path)?, model, settings)?;
     let body = toml::to_string(&scenario).map_err(|cause| Error::malformed(path, cause))?;

@@ -1,9 +1,13 @@
 //! Gathers and scatters, each reshaped to the table and indices of the one lookup mechanism.
 
-mod elements;
+mod gather_elements;
+mod lines;
+mod scatter_elements;
 mod slices;
 
-pub(super) use elements::{SCATTER_ALGORITHMS, gather_elements, scatter_elements, scattered_along};
+pub(super) use gather_elements::gather_elements;
+pub(super) use lines::scattered_along;
+pub(super) use scatter_elements::{SCATTER_ALGORITHMS, scatter_elements};
 pub(super) use slices::{gather, gather_nd};
 
 use super::args::Args;

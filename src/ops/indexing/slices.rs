@@ -139,7 +139,7 @@ fn row_numbers(builder: &mut ProgramBuilder, at: &Tensor, sizes: &[usize]) -> Re
         let (given, size) = (Expr::Input(axis), size as f64);
         terms.push(given.with(Binary::Less, 0.0).select(&given + size, &given) * stride as f64);
         checks.extend([given.with(Binary::GreaterOrEqual, -size), given.with(Binary::Less, size)]);
-        coordinates.push(at.narrow(2, axis..axis + 1)?.reshape(&at.shape()[..2])?);
+        coordinates.push(at.slice(2, axis..axis + 1)?.reshape(&at.shape()[..2])?);
     }
     let row = Expr::fold(Binary::And, &checks)
         .select(Expr::fold(Binary::Add, &terms), sizes.iter().product::<usize>() as f64);

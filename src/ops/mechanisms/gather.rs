@@ -29,7 +29,7 @@ pub(crate) fn gather(
     plan.describe(builder);
     let mut parts = Vec::new();
     for chunk in plan.chunks() {
-        let (partition, indices) = (plan.partition(chunk.len()), indices.narrow(1, chunk)?);
+        let (partition, indices) = (plan.partition(chunk.len()), indices.slice(1, chunk)?);
         let candidates = look_up(builder, lookup, &partition, table, &indices);
         parts.push(match candidates.shape()[ROW] {
             1 => candidates.reshape(&[groups, indices.shape()[1], width])?,

@@ -25,7 +25,7 @@ impl Owners {
 
     /// A row that lies on one tile stays there. A split row goes to the tile that holds most of it
     /// among those with less than an even share of the rows.
-    pub(crate) fn of(rows: &Rows, spread: &Spread, tiles: usize) -> Self {
+    fn of(rows: &Rows, spread: &Spread, tiles: usize) -> Self {
         let mut room = vec![rows.count.div_ceil(tiles); tiles];
         let mut runs: Vec<(Range<usize>, TileId)> = Vec::new();
         sweep(spread, |range, holders| {

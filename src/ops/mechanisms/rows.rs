@@ -3,7 +3,7 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use crate::error::{Error, Result};
+use crate::error::{Result, within_limit};
 use crate::program::{Operand, ProgramBuilder};
 use crate::tensor::nest::{GO_ON, Nest};
 use crate::tensor::{Mapping, Tensor, TileId, shape};
@@ -96,12 +96,11 @@ impl Spread {
             for nest in &share.nests {
                 let (starts, rows) = nest.source_runs();
                 pieces += starts.len();
-                if pieces > MAX_PIECES {
-                    return Err(Error::Limit(format!(
-                        "its rows lie in over {MAX_PIECES} separate pieces; give its input a layout \
+                within_limit!(
+                    pieces <= MAX_PIECES,
+                    "its rows lie in over {MAX_PIECES} separate pieces; give its input a layout \
                          that keeps neighbouring rows together"
-                    )));
-                }
+                );
                 let each = nest.len().div_ceil(starts.len() * rows as usize);
                 starts.for_each(|p| {
                     share.pieces.push((p.from as usize..(p.from + rows) as usize, each))

@@ -10,7 +10,6 @@ use super::lookup::{self, Access, COLUMN, GROUP, INDEX, Lookup};
 use super::map::{map, map_into};
 use super::reduce::{Combine, reduce};
 use crate::error::{Result, ensure};
-use crate::ops::op::filled;
 use crate::program::ProgramBuilder;
 use crate::tensor::number::{Number, with_number};
 use crate::tensor::{DType, Mapping, Tensor, TensorType};
@@ -31,7 +30,7 @@ pub(crate) fn scatter(
     if updates.len() == 0 {
         return base
             .cloned()
-            .map_or_else(|| filled(builder, &TensorType::new(dtype, shape), 0.0), Ok);
+            .map_or_else(|| builder.filled(&TensorType::new(dtype, shape), 0.0), Ok);
     }
     ensure!(rows > 0, "there is nowhere to scatter to in an empty axis");
     let across = match combine {
@@ -57,8 +56,8 @@ pub(crate) fn scatter(
     for chunk in plan.chunks() {
         let partition = plan.partition(chunk.len());
         let operands = vec![
-            lookup::operand(&indices.narrow(1, chunk.clone())?, &partition, &[GROUP, INDEX]),
-            lookup::operand(&updates.narrow(1, chunk)?, &partition, &[GROUP, INDEX, COLUMN]),
+            lookup::operand(&indices.slice(1, chunk.clone())?, &partition, &[GROUP, INDEX]),
+            lookup::operand(&updates.slice(1, chunk)?, &partition, &[GROUP, INDEX, COLUMN]),
         ];
         let kernel = Kernel::new(
             Arc::new(partition.blocks()),

@@ -8,7 +8,7 @@ use std::sync::Arc;
 
 use super::order::{self, Direction};
 use super::{Job, Sorted, positions};
-use crate::error::{Error, Result};
+use crate::error::{Result, limit};
 use crate::ops::mechanisms::expr::{Binary, SELECT_ISSUES};
 use crate::ops::mechanisms::map;
 use crate::ops::mechanisms::reduce::{Combine, reduce};
@@ -23,14 +23,20 @@ const MAX_SEGMENTS: usize = 1 << 19;
 const MAX_ELEMENT_ROUNDS: usize = 1 << 30;
 const MAX_ROUNDS: usize = 1 << 14;
 
+// The steps of a round that cross edges.
+pub(super) const COMPARE: &str = "compare across edges";
+pub(super) const CHOOSE_LEFT: &str = "choose each edge's left element";
+pub(super) const CHOOSE_RIGHT: &str = "choose each edge's right element";
+pub(super) const SEND_BACK: &str = "send left elements back";
+
 pub(super) fn sort(builder: &mut ProgramBuilder, rows: &Rows, job: &Job) -> Result<Sorted> {
     let (dtype, direction) = (rows.view.dtype(), job.direction);
     let runs = builder.clone_mapping(&rows.view).preview(dtype).tile_runs(MAX_SEGMENTS);
     let runs = runs.filter(|runs| runs.len() + rows.count <= MAX_SEGMENTS).ok_or_else(|| {
-        Error::Limit(format!(
+        limit!(
             "edge-swap sorts at most {MAX_SEGMENTS} segments (the parts of rows on one tile); use a \
              smaller tensor, a layout that splits fewer rows, or `merge`"
-        ))
+        )
     })?;
     let mapping = Mapping::runs(rows.view.shape(), runs.iter().copied());
     let (segments, edges) = cut(&runs, rows.len, &mapping);
@@ -79,7 +85,7 @@ pub(super) fn sort(builder: &mut ProgramBuilder, rows: &Rows, job: &Job) -> Resu
         let limit = (MAX_ELEMENT_ROUNDS / rows.view.len()).min(MAX_ROUNDS);
         builder.repeat_while("the edge-swap sort", limit as u64, test, round)?;
     }
-    sorted.view(|result| result.narrow(1, 0..job.k))
+    sorted.view(|result| result.slice(1, 0..job.k))
 }
 
 /// Two neighbours in a row on different tiles, each as its tile and its place in that tile's share.
@@ -218,7 +224,7 @@ impl Edges {
             });
         });
         let operands = vec![Operand::regions(keys, self.right.wanted.clone()), Operand::own(keys)];
-        builder.compute("compare across edges", &self.right.tiles, operands, &[&disorder], kernel);
+        builder.compute(COMPARE, &self.right.tiles, operands, &[&disorder], kernel);
         disorder
     }
 
@@ -235,29 +241,17 @@ impl Edges {
             });
         });
         let with_own = operands().into_iter().chain([Operand::own(data)]).collect();
-        builder.compute(
-            "choose each edge's left element",
-            &self.right.tiles,
-            with_own,
-            &[&new_left],
-            kernel,
-        );
+        builder.compute(CHOOSE_LEFT, &self.right.tiles, with_own, &[&new_left], kernel);
         let kernel = self.right.kernel(SELECT_ISSUES, move |places, memory| {
             let swaps = memory.load::<i64>(1);
             with_number!(dtype, N => overwrite::<N>(memory, places, |edge| swaps[edge] == 1));
         });
-        builder.compute(
-            "choose each edge's right element",
-            &self.right.tiles,
-            operands(),
-            &[data],
-            kernel,
-        );
+        builder.compute(CHOOSE_RIGHT, &self.right.tiles, operands(), &[data], kernel);
         let kernel = self.left.kernel(SELECT_ISSUES, move |places, memory| {
             with_number!(dtype, N => overwrite::<N>(memory, places, |_| true));
         });
         let returned = vec![Operand::regions(&new_left, self.left.wanted.clone())];
-        builder.compute("send left elements back", &self.left.tiles, returned, &[data], kernel);
+        builder.compute(SEND_BACK, &self.left.tiles, returned, &[data], kernel);
     }
 }
 

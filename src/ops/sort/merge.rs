@@ -12,6 +12,7 @@ use crate::tensor::{DType, Mapping};
 use crate::tiles::{Estimate, Kernel, Target, TileMemory};
 
 const INDEX_BYTES: usize = 4;
+pub(super) const SORT_WHOLE: &str = "sort each row on one tile";
 
 /// Where a row is sorted.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -63,7 +64,7 @@ pub(super) fn sort(builder: &mut ProgramBuilder, rows: &Rows, job: &Job) -> Resu
                 first_index: 0,
             };
             let runs = mapping.footprint().shares().map(each).collect();
-            sort_on_tiles(builder, "sort each row on one tile", rows, &mapping, runs, job, &sorted);
+            sort_on_tiles(builder, SORT_WHOLE, rows, &mapping, runs, job, &sorted);
             Ok(sorted)
         }
         Strategy::Network(count) => {

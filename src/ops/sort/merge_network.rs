@@ -79,7 +79,7 @@ pub(super) fn sort(
         );
         builder.compute("merge blocks in pairs", &tiles, operands, &sorted.tensors(), kernel);
     }
-    sorted.view(|result| result.narrow(1, 0..job.k))
+    sorted.view(|result| result.slice(1, 0..job.k))
 }
 
 /// As many of the lowest, or of the highest, of two sorted blocks as `own` holds, in order.

@@ -25,6 +25,17 @@ pub(super) const ALGORITHMS: &[Algorithm] = &[
     Algorithm::new("edge-swap", "the older PopLibs, which sorts in place").needing_values(),
 ];
 
+/// The steps that move data only because a row lies on several tiles.
+pub(crate) const SPLIT_ROW_CAUSES: [&str; 5] = [
+    merge::SORT_WHOLE,
+    edge_swap::COMPARE,
+    edge_swap::CHOOSE_LEFT,
+    edge_swap::CHOOSE_RIGHT,
+    edge_swap::SEND_BACK,
+];
+/// The line of a sort's plan that the axis's number ends.
+pub(crate) const SORT_AXIS_NOTE: &str = "it sorts along axis ";
+
 /// What is asked of a sort of rows.
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Job {
@@ -127,7 +138,7 @@ fn along(x: &Value, axis: usize, job: Job) -> Op {
     let outputs = vec![TensorType::new(x.dtype(), &*shape), TensorType::new(job.index_type, shape)];
     let kind = x.kind.clone();
     let op = Op::new(&[x], outputs, move |builder, request| {
-        builder.describe(format!("it sorts along axis {axis}"));
+        builder.describe(format!("{SORT_AXIS_NOTE}{axis}"));
         let rows = Rows::new(&request.inputs[0], &[axis])?;
         let job = Job { wants_keys: request.wanted[0], ..job };
         let sorted = sort_rows(builder, &rows, &job, request.algorithm)?;

@@ -35,8 +35,8 @@ pub(super) fn select(builder: &mut ProgramBuilder, rows: &Rows, job: &Job) -> Re
     let spread = rows.spread(builder)?;
     let shape = Shape { rows: rows.count, width: k, fan_in: fan_in(k), grain: 1, tiles };
     let key = ("select", rows.view.structure(), rows.len, dtype, k);
-    let stages = builder
-        .plan(key, || Stages::plan(&spread, &shape, || Owners::of(rows, &spread, tiles).runs))?;
+    let owners = Owners::planned(builder, rows)?;
+    let stages = builder.plan(key, || Stages::plan(&spread, &shape, || owners.runs.clone()))?;
     builder.describe(format!(
         "{} rows of {}: each of {} tiles picks its best {k}, which merge in {} stages",
         rows.count,

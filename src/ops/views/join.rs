@@ -20,7 +20,7 @@ pub(crate) fn joined(parts: &[Value], axis: usize) -> Result<Op> {
         let own = start..start + part.shape()[axis];
         windows.push(Window::span(axis, start, own.len()));
         start = own.end;
-        let unwind = move |_: usize, y: &Tensor, _: &Tensor| y.narrow(axis, own.clone());
+        let unwind = move |_: usize, y: &Tensor, _: &Tensor| y.slice(axis, own.clone());
         op = op.role(index, Role::Unwinds(Arc::new(unwind))).domain(index, Domain::OfOutput);
     }
     Ok(op.gradient(move |backward, index| {

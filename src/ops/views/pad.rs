@@ -1,12 +1,12 @@
 //! Pad: a concatenation of views of the input, or of one constant.
 
 use super::slice::{Window, cut, paste};
-use crate::error::{Error, Result, ensure, invalid};
+use crate::error::{Result, ensure, invalid, limit};
 use crate::ops::args::{Args, resolve_axes};
 use crate::ops::mechanisms::expr::Binary;
 use crate::ops::mechanisms::reduce::sum_to;
 use crate::ops::mechanisms::scatter::scatter;
-use crate::ops::op::{Op, filled};
+use crate::ops::op::Op;
 use crate::program::ProgramBuilder;
 use crate::tensor::shape::{MAX_ELEMENTS, inverse};
 use crate::tensor::{Array, DType, Mapping, Tensor, TensorType};
@@ -142,9 +142,7 @@ pub(crate) fn pad(args: &mut Args<'_>) -> Result<Op> {
             "an empty axis has nothing to {mode} with"
         );
         if matches!(mode, "reflect" | "wrap") && size > 1 && border.len() > MAX_LAPS * size {
-            return Err(Error::Limit(format!(
-                "the padding repeats axis {axis} over {MAX_LAPS} times; use Tile"
-            )));
+            return Err(limit!("the padding repeats axis {axis} over {MAX_LAPS} times; use Tile"));
         }
         crops.push(Window::span(axis, before.min(0).unsigned_abs() as usize, size));
         borders.extend((border.len() > size).then_some(border));
@@ -158,7 +156,7 @@ pub(crate) fn pad(args: &mut Args<'_>) -> Result<Op> {
         let scalar = TensorType::new(inputs[0].dtype(), []);
         let constant = match inputs.get(1) {
             None if mode == "constant" && !sides.is_empty() => {
-                Some(filled(builder, &scalar, written.unwrap_or(0.0))?)
+                Some(builder.filled(&scalar, written.unwrap_or(0.0))?)
             }
             given => given.cloned(),
         };
@@ -170,7 +168,7 @@ pub(crate) fn pad(args: &mut Args<'_>) -> Result<Op> {
         let (crops, borders, kind) = (crops.clone(), borders.clone(), x.kind.clone());
         let output = if index == 0 { kind.clone() } else { TensorType::new(kind.dtype, []) };
         Ok(backward.emit(Op::simple(&[&backward.dy()], output, move |builder, dy| {
-            let zeros = filled(builder, &kind, 0.0)?;
+            let zeros = builder.filled(&kind, 0.0)?;
             if index == 1 {
                 let inside: Vec<Window> = borders.iter().map(Border::inside).collect();
                 return sum_to(builder, &paste(&cut(&zeros, &crops)?, &dy[0], &inside)?, &[]);

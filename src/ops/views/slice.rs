@@ -33,22 +33,22 @@ impl Window {
             ((first as i64 + (count as i64 - 1) * step) as usize, step.unsigned_abs() as usize);
         let (low, high, part) =
             if step < 0 { (last, first, part.reverse(axis)?) } else { (first, last, part.clone()) };
-        let mut pieces = vec![rest.narrow(axis, 0..low)?];
+        let mut pieces = vec![rest.slice(axis, 0..low)?];
         if stride > 1 && count > 1 {
             let grouped = |x: Tensor, size: usize| {
                 x.reshape(
                     &[&x.shape()[..axis], &[count - 1, size], &x.shape()[axis + 1..]].concat(),
                 )
             };
-            let body = rest.narrow(axis, low..high)?;
-            let gaps = grouped(body.clone(), stride)?.narrow(axis + 1, 1..stride)?;
+            let body = rest.slice(axis, low..high)?;
+            let gaps = grouped(body.clone(), stride)?.slice(axis + 1, 1..stride)?;
             let woven =
-                Tensor::concat(&[grouped(part.narrow(axis, 0..count - 1)?, 1)?, gaps], axis + 1)?;
-            pieces.extend([woven.reshape(body.shape())?, part.narrow(axis, count - 1..count)?]);
+                Tensor::concat(&[grouped(part.slice(axis, 0..count - 1)?, 1)?, gaps], axis + 1)?;
+            pieces.extend([woven.reshape(body.shape())?, part.slice(axis, count - 1..count)?]);
         } else {
             pieces.push(part);
         }
-        pieces.push(rest.narrow(axis, high + 1..rest.shape()[axis])?);
+        pieces.push(rest.slice(axis, high + 1..rest.shape()[axis])?);
         Tensor::concat(&pieces, axis)
     }
 }

@@ -4,7 +4,7 @@ use serde::Serialize;
 
 use super::tile_list;
 use super::tile_map::TileMap;
-use crate::lower::{Lowered, Network, Prepared, Source};
+use crate::lower::{Lowered, Network, NodeId, Prepared, Source};
 use crate::ops::ValueId;
 use crate::report::format::{bytes, count, counted, wrapped};
 use crate::tensor::{DType, Tensor, TensorType, TileId};
@@ -64,7 +64,7 @@ impl Story {
             dtype: tensor.kind.dtype,
             shape: tensor.kind.shape.clone(),
             why,
-            path: path.map(|&node| network.nodes[node].name.clone()).collect(),
+            path: path.map(|&node| network.node(node).name.clone()).collect(),
             read_by: readers.map(|reader| reader.1.name.clone()).collect(),
             shares: shares.map(|(tile, elements)| Share { tile, elements }).collect(),
             map: filled.map(TileMap::of),
@@ -116,8 +116,8 @@ fn names<'a>(mut all: impl Iterator<Item = &'a str>) -> String {
     }
 }
 
-fn op_title(network: &Network, node: usize) -> String {
-    format!("`{}` ({})", network.nodes[node].name, network.nodes[node].op_type)
+fn op_title(network: &Network, node: NodeId) -> String {
+    format!("`{}` ({})", network.node(node).name, network.node(node).op_type)
 }
 
 /// Whether an op gives the tensor without writing any of it.
@@ -126,7 +126,7 @@ fn is_view(id: ValueId, view: &Tensor, network: &Network, lowered: &Lowered) -> 
         return false;
     };
     let steps =
-        program.steps.iter().filter(|s| program.ops[s.op.0].name == network.nodes[*node].name);
+        program.steps.iter().filter(|s| program.ops[s.op.0].name == network.node(*node).name);
     !steps.flat_map(|step| &step.writes).any(|var| view.vars().contains(var))
 }
 
@@ -138,7 +138,7 @@ fn why_view(id: ValueId, view: &Tensor, network: &Network, lowered: &Lowered) ->
         && is_view(id, view, network, lowered)
     {
         ops.push(op_title(network, node));
-        let inputs = network.nodes[node].op.inputs.iter().map(|i| (i.id, lowered.view(i.id)));
+        let inputs = network.node(node).op.inputs.iter().map(|i| (i.id, lowered.view(i.id)));
         current =
             inputs.into_iter().find(|i| i.1.vars().iter().any(|var| view.vars().contains(var)));
     }

@@ -4,9 +4,10 @@ use std::cmp::Reverse;
 
 use serde::Serialize;
 
-use super::limits::{Limits, largest};
+use super::limits::Limits;
 use super::timeline::{self, Span};
 use super::{Labelled, name};
+use crate::report::format::largest;
 use crate::tensor::Tensor;
 
 /// The most cells in one picture of an input.

@@ -1,7 +1,5 @@
 //! How much of each run the page holds, so that it stays under 5 MB.
 
-use std::cmp::Reverse;
-
 pub(super) const MAX_RUNS: usize = 12;
 
 /// For one run.
@@ -28,13 +26,4 @@ impl Limits {
             chip_cells: share(18_000),
         }
     }
-}
-
-/// Of the indices below `len`, the `most` that weigh most, ascending.
-pub(super) fn largest<W: Ord>(len: usize, most: usize, weight: impl Fn(usize) -> W) -> Vec<usize> {
-    let mut indices: Vec<usize> = (0..len).collect();
-    indices.sort_by_key(|&index| Reverse(weight(index)));
-    indices.truncate(most);
-    indices.sort_unstable();
-    indices
 }

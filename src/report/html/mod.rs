@@ -12,8 +12,8 @@ mod views;
 use maud::{DOCTYPE, Markup, PreEscaped, html};
 
 use self::data::RunData;
-use self::limits::{Limits, MAX_RUNS, largest};
-use super::format::{count, printable, shortened};
+use self::limits::{Limits, MAX_RUNS};
+use super::format::{count, largest, printable, shortened};
 use crate::profile::Profile;
 use crate::profile::detail::Detail;
 

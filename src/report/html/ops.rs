@@ -2,11 +2,11 @@
 
 use maud::{Markup, html};
 
-use super::limits::{Limits, largest};
+use super::limits::Limits;
 use super::overview::bar;
 use super::{Column, Section, cards, name};
 use crate::profile::{Counts, Profile, StepProfile};
-use crate::report::format::{bytes, count, counted};
+use crate::report::format::{bytes, count, counted, largest};
 use crate::report::summary::op_type;
 
 const MAX_PLAN_LINES: usize = 4;

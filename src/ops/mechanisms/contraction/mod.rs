@@ -17,7 +17,6 @@ use super::partition::boxes;
 use super::reduce::{Combine, combine_estimate};
 use super::window::Slide;
 use crate::error::Result;
-use crate::ops::op::filled;
 use crate::program::{Operand, ProgramBuilder};
 use crate::tensor::number::{Number, with_number};
 use crate::tensor::{DType, Tensor, TensorType};
@@ -89,8 +88,7 @@ impl Contraction {
         right: &Tensor,
     ) -> Result<Tensor> {
         if self.is_empty() {
-            return filled(
-                builder,
+            return builder.filled(
                 &TensorType::new(
                     self.dtype,
                     self.shape(self.rows, |slide| slide.output, self.columns),

@@ -218,6 +218,7 @@ impl Plan {
         self.spread(dims(ROW, 1, INNER, self.problem.field.len()), Some(shape)).mapping()
     }
 
+    /// Takes a shape only to match [`Self::left_mapping`]: the taps are never thinned.
     pub(crate) fn right_mapping(&self, _: &[usize]) -> Mapping {
         self.spread(dims(INNER, 0, COLUMN, self.problem.field.len()), None).mapping()
     }

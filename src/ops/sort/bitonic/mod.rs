@@ -8,8 +8,7 @@ mod placement;
 
 use self::network::{Action, Compare};
 use self::placement::Placement;
-use super::order;
-use super::{Job, Sorted, positions};
+use super::{Job, Sorted, order, positions};
 use crate::error::Result;
 use crate::ops::mechanisms::map::cast;
 use crate::ops::mechanisms::rows::Rows;
@@ -33,13 +32,13 @@ pub(super) fn sort(builder: &mut ProgramBuilder, rows: &Rows, job: &Job) -> Resu
         let len = data.indices.len();
         data = match action {
             Action::Keep(positions) => {
-                data.view(|t| t.narrow(0, positions.start * count..positions.end * count))?
+                data.view(|t| t.slice(0, positions.start * count..positions.end * count))?
             }
             Action::Remove(positions) => data.view(|t| {
                 Tensor::concat(
                     &[
-                        t.narrow(0, 0..positions.start * count)?,
-                        t.narrow(0, positions.end * count..len)?,
+                        t.slice(0, 0..positions.start * count)?,
+                        t.slice(0, positions.end * count..len)?,
                     ],
                     0,
                 )
@@ -74,9 +73,8 @@ pub(super) fn sort(builder: &mut ProgramBuilder, rows: &Rows, job: &Job) -> Resu
 fn even_blocks(flat: &Tensor, size: usize) -> Result<Tensor> {
     let pairs = flat.len() / (2 * size);
     let paired = 2 * size * pairs;
-    let kept =
-        flat.narrow(0, 0..paired)?.reshape(&[pairs, 2 * size])?.narrow(1, 0..size)?.flatten();
-    Tensor::concat(&[kept, flat.narrow(0, paired..flat.len().min(paired + size))?], 0)
+    let kept = flat.slice(0, 0..paired)?.reshape(&[pairs, 2 * size])?.slice(1, 0..size)?.flatten();
+    Tensor::concat(&[kept, flat.slice(0, paired..flat.len().min(paired + size))?], 0)
 }
 
 /// Copies keys and indices to the step's placement, unless our own copy is there, and swaps in place.

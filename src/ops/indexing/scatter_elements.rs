@@ -1,18 +1,16 @@
-//! GatherElements and ScatterElements, in which each line along the axis has its own indices.
+//! ScatterElements, with each of its reductions and their gradients.
 
-use super::{Arrangement, indices};
+use super::indices;
+use super::lines::Lines;
 use crate::error::{Result, ensure};
 use crate::ops::args::Args;
 use crate::ops::elementwise::check_same_type;
 use crate::ops::mechanisms::expr::{Binary, Expr, inputs};
-use crate::ops::mechanisms::gather::gather;
 use crate::ops::mechanisms::iota::iota;
-use crate::ops::mechanisms::lookup::{Access, Lookup, Plan};
+use crate::ops::mechanisms::lookup::{Access, Plan};
 use crate::ops::mechanisms::map::map;
-use crate::ops::mechanisms::scatter::{scatter, scatter_split};
-use crate::ops::op::{Domain, Op, Value, filled};
+use crate::ops::op::Op;
 use crate::ops::table::Algorithm;
-use crate::ops::views::slice::{Window, cut, paste};
 use crate::program::ProgramBuilder;
 use crate::tensor::{DType, Tensor, TensorType};
 
@@ -21,148 +19,6 @@ pub(crate) const SCATTER_ALGORITHMS: &[Algorithm] = &[
         .used_by_vendor(),
     Algorithm::new("split", "ours, in which tiles share out the indices"),
 ];
-
-/// The lines of a tensor along one axis, each a group with rows of width 1.
-#[derive(Clone)]
-struct Lines {
-    /// The indices may be smaller than the data along the other axes, and then address these.
-    windows: Vec<Window>,
-    table: Arrangement,
-    values: Arrangement,
-    splits_indices: bool,
-}
-
-impl Lines {
-    fn new(data: &[usize], at: &Value, axis: usize) -> Result<Self> {
-        let others: Vec<usize> = (0..data.len()).filter(|&other| other != axis).collect();
-        ensure!(
-            at.rank() == data.len() && others.iter().all(|&other| at.shape()[other] <= data[other]),
-            "the indices {} do not fit data of shape {data:?} along axis {axis}",
-            at.kind
-        );
-        let smaller = others.iter().filter(|&&other| at.shape()[other] < data[other]);
-        let windows = smaller.map(|&other| Window::span(other, 0, at.shape()[other])).collect();
-        let (groups, mut addressed) = ([others, vec![axis], Vec::new()], at.shape().to_vec());
-        addressed[axis] = data[axis];
-        Ok(Self {
-            windows,
-            table: Arrangement::new(&addressed, &groups),
-            values: Arrangement::new(at.shape(), &groups),
-            splits_indices: false,
-        })
-    }
-
-    fn lookup(&self, dtype: DType, access: Access) -> Lookup {
-        Lookup {
-            groups: self.table.merged[0],
-            rows: self.table.merged[1],
-            indices: self.values.merged[1],
-            width: 1,
-            dtype,
-            access,
-        }
-    }
-
-    fn indices(&self, at: &Tensor) -> Result<Tensor> {
-        self.values.apply(at)?.reshape(&self.values.merged[..2])
-    }
-
-    fn gather(&self, builder: &mut ProgramBuilder, data: &Tensor, at: &Tensor) -> Result<Tensor> {
-        self.values.undo(&gather(
-            builder,
-            &self.table.apply(&cut(data, &self.windows)?)?,
-            &self.indices(at)?,
-        )?)
-    }
-
-    fn scatter(
-        &self,
-        builder: &mut ProgramBuilder,
-        data: &Tensor,
-        at: &Tensor,
-        updates: &Tensor,
-        combine: Option<Binary>,
-    ) -> Result<Tensor> {
-        let base = self.table.apply(&cut(data, &self.windows)?)?;
-        let (at, updates) = (self.indices(at)?, self.values.apply(updates)?);
-        let table = if self.splits_indices {
-            scatter_split(builder, &base, &at, &updates, combine)?
-        } else {
-            scatter(builder, Some(&base), self.table.merged[1], &at, &updates, combine)?
-        };
-        paste(&self.table.undo(&table)?, data, &self.windows)
-    }
-
-    /// Zeros of `shape`, with the updates combined into them.
-    fn spread(
-        &self,
-        builder: &mut ProgramBuilder,
-        shape: &[usize],
-        at: &Tensor,
-        updates: &Tensor,
-        combine: Option<Binary>,
-    ) -> Result<Tensor> {
-        let table = scatter(
-            builder,
-            None,
-            self.table.merged[1],
-            &self.indices(at)?,
-            &self.values.apply(updates)?,
-            combine,
-        )?;
-        let table = self.table.undo(&table)?;
-        if self.windows.is_empty() {
-            return Ok(table);
-        }
-        paste(
-            &table,
-            &filled(builder, &TensorType::new(updates.dtype(), shape), 0.0)?,
-            &self.windows,
-        )
-    }
-
-    fn creating(&self, mut op: Op, lookup: Lookup) -> Op {
-        if self.windows.is_empty() {
-            op = self.table.create(op, 0, lookup, Plan::table_mapping);
-        }
-        self.values.create(op, 1, lookup, Plan::index_mapping).domain(1, Domain::Below(lookup.rows))
-    }
-}
-
-/// The gradient of a sort: zeros with `len` along `axis`, and `values` at the distinct indices `at`.
-pub(crate) fn scattered_along(at: &Value, values: &Value, axis: usize, len: usize) -> Result<Op> {
-    let mut shape = at.shape().to_vec();
-    shape[axis] = len;
-    let lines = Lines::new(&shape, at, axis)?;
-    let (lookup, planned) = (lines.lookup(values.dtype(), Access::Write), lines.values.clone());
-    let op = Op::simple(
-        &[at, values],
-        TensorType::new(values.dtype(), &*shape),
-        move |builder, inputs| lines.spread(builder, &shape, &inputs[0], &inputs[1], None),
-    );
-    Ok(planned.create(op, 1, lookup, Plan::update_mapping))
-}
-
-pub(crate) fn gather_elements(args: &mut Args<'_>) -> Result<Op> {
-    let (x, at) = (args.input(0)?, indices(args, 1)?);
-    let lines = Lines::new(x.shape(), &at, args.axis(0, x.rank())?)?;
-    let forward = lines.clone();
-    let op =
-        Op::simple(&[&x, &at], TensorType::new(x.dtype(), at.shape()), move |builder, inputs| {
-            forward.gather(builder, &inputs[0], &inputs[1])
-        });
-    let op = lines.creating(op, lines.lookup(x.dtype(), Access::Read)).domain(0, Domain::OfOutput);
-    Ok(op.gradient(move |backward, _| {
-        let (lines, shape) = (lines.clone(), x.shape().to_vec());
-        Ok(backward.emit(Op::simple(
-            &[&at, &backward.dy()],
-            x.kind.clone(),
-            move |builder, inputs| {
-                lines.spread(builder, &shape, &inputs[0], &inputs[1], Some(Binary::Add))
-            },
-        )))
-    }))
-}
 
 pub(crate) fn scatter_elements(args: &mut Args<'_>) -> Result<Op> {
     let (x, at, updates) = (args.input(0)?, indices(args, 1)?, args.input(2)?);
@@ -224,7 +80,7 @@ impl Scatter {
 
     /// Divides each element by the number of its contributions, its own included.
     fn averaged(&self, builder: &mut ProgramBuilder, sums: &Tensor, at: &Tensor) -> Result<Tensor> {
-        let ones = filled(builder, &TensorType::new(DType::I32, at.shape()), 1.0)?;
+        let ones = builder.filled(&TensorType::new(DType::I32, at.shape()), 1.0)?;
         let counts = self.lines.spread(builder, sums.shape(), at, &ones, Some(Binary::Add))?;
         let [sum, count] = [Expr::Input(0), Expr::Input(1) + 1.0];
         // Integers round down.
@@ -242,7 +98,7 @@ impl Scatter {
         let (lines, dy, at, dtype) = (&self.lines, &given[0], &given[1], given[0].dtype());
         let [a, b, c, d] = inputs();
         let constant = |builder: &mut ProgramBuilder, like: &Tensor, value| {
-            filled(builder, &TensorType::new(dtype, like.shape()), value)
+            builder.filled(&TensorType::new(dtype, like.shape()), value)
         };
         match (self.reduction, &given[2..]) {
             ("none", _) if of_data => {

@@ -1,0 +1,80 @@
+//! One setting of a simulation, as an option gives it.
+
+use std::path::Path;
+
+use crate::error::{Result, invalid};
+use crate::lower::Simulation;
+use crate::model::settings::TargetChoice;
+use crate::names::op_keyword;
+
+/// Something that `compare` can vary.
+#[derive(Clone, PartialEq, Eq)]
+pub(super) enum Setting {
+    Target,
+    Tiles,
+    Ipus,
+    MemoryShare,
+    Layout(String),
+    Algorithm(String),
+    Dim(String),
+}
+
+impl Setting {
+    /// The name of the option that sets it.
+    pub(super) fn option(&self) -> &'static str {
+        match self {
+            Self::Target => "target",
+            Self::Tiles => "tiles",
+            Self::Ipus => "ipus",
+            Self::MemoryShare => "memory-share",
+            Self::Layout(_) => "layout",
+            Self::Algorithm(_) => "algo",
+            Self::Dim(_) => "dim",
+        }
+    }
+
+    pub(super) fn name(&self) -> &str {
+        match self {
+            Self::Layout(name) | Self::Algorithm(name) | Self::Dim(name) => name,
+            _ => self.option(),
+        }
+    }
+
+    /// Whether it is the algorithm of one op, and not of a type.
+    pub(super) fn is_for_one_op(&self, simulation: &Simulation) -> bool {
+        matches!(self, Self::Algorithm(op) if simulation.graph.nodes.iter().any(|n| n.name == *op))
+    }
+
+    /// Whether both set the same thing. An op type has many spellings.
+    pub(super) fn is_same_as(&self, other: &Self, simulation: &Simulation) -> bool {
+        let op_type = |setting: &Self| match setting {
+            Self::Algorithm(name) if !setting.is_for_one_op(simulation) => Some(op_keyword(name)),
+            _ => None,
+        };
+        self == other || op_type(self).is_some_and(|name| op_type(other) == Some(name))
+    }
+
+    pub(super) fn apply(&self, mut simulation: Simulation, value: &str) -> Result<Simulation> {
+        let number = || {
+            value.parse().map_err(|_| {
+                invalid!("--{}: `{value}` is not a size for `{}`", self.option(), self.name())
+            })
+        };
+        Ok(match self {
+            Self::Target => {
+                simulation.settings.target = Some(TargetChoice::parse(value, Path::new("")));
+                simulation
+            }
+            Self::Tiles => simulation.tiles(number()?),
+            Self::Ipus => simulation.ipus(number()?),
+            Self::MemoryShare => simulation
+                .memory_share(value.parse().map_err(|_| invalid!("`{value}` is not a share"))?),
+            Self::Layout(tensor) => simulation.layout(tensor, value.parse()?),
+            Self::Algorithm(op) => simulation.algorithm(op, value),
+            Self::Dim(name) => simulation.dim(name, number()?),
+        })
+    }
+}
+
+/// A setting and the values given for it.
+pub(super) type Factor = (Setting, Vec<String>);

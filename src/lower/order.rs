@@ -1,0 +1,62 @@
+//! The order in which tensors are lowered.
+
+use super::choices::Choices;
+use super::network::{Network, Node, Source};
+use crate::error::{Result, invalid};
+use crate::ops::ValueId;
+
+/// The live tensors in the model's order, except that a tensor waits for any that it is laid out like.
+pub(super) fn order(network: &Network, choices: &Choices) -> Result<Vec<ValueId>> {
+    let needs = |id: ValueId| -> Vec<ValueId> {
+        match network.tensor(id).source {
+            Source::Node(node) => {
+                let Node { op, outputs, .. } = network.node(node);
+                let models =
+                    outputs.iter().filter_map(|&output| choices.waits_for(network, output));
+                // A sibling is made by the same op, and is no obstacle unless it waits in turn.
+                let waits = |model: ValueId| {
+                    choices.waits_for(network, model).is_some_and(|m| outputs.contains(&m))
+                };
+                let models = models.filter(|&model| {
+                    !outputs.contains(&model) || op.has_early_output || waits(model)
+                });
+                op.inputs.iter().map(|input| input.id).chain(models).collect()
+            }
+            _ => choices.waits_for(network, id).into_iter().collect(),
+        }
+    };
+    let (mut order, mut is_open) = (Vec::new(), vec![None; network.tensors.len()]);
+    // Inputs are visited when an op needs them, so that one laid out like a later op can wait for it.
+    let (computed, given): (Vec<_>, Vec<_>) = network
+        .ids()
+        .filter(|&id| network.tensor(id).is_live)
+        .partition(|&id| matches!(network.tensor(id).source, Source::Node(_)));
+    let mut stack: Vec<(ValueId, bool)> =
+        computed.into_iter().chain(given).rev().map(|id| (id, false)).collect();
+    while let Some((id, is_ready)) = stack.pop() {
+        match is_open[id.0] {
+            Some(true) if is_ready => {
+                is_open[id.0] = Some(false);
+                order.push(id);
+            }
+            Some(true) => {
+                let waiting = stack.iter().rev().filter(|entry| entry.1).map(|entry| entry.0);
+                let culprit = waiting
+                    .chain([id])
+                    .find(|&id| choices.waits_for(network, id).is_some())
+                    .unwrap_or(id);
+                let name = &network.tensor(culprit).name;
+                return Err(invalid!(
+                    "`{name}` cannot be laid out like a tensor that depends on it"
+                ));
+            }
+            Some(false) => {}
+            None => {
+                is_open[id.0] = Some(true);
+                stack.push((id, true));
+                stack.extend(needs(id).into_iter().rev().map(|id| (id, false)));
+            }
+        }
+    }
+    Ok(order)
+}

@@ -1,0 +1,138 @@
+//! A tensor as lines along one axis, each with its own indices.
+
+use super::Arrangement;
+use crate::error::{Result, ensure};
+use crate::ops::mechanisms::expr::Binary;
+use crate::ops::mechanisms::gather::gather;
+use crate::ops::mechanisms::lookup::{Access, Lookup, Plan};
+use crate::ops::mechanisms::scatter::{scatter, scatter_split};
+use crate::ops::op::{Domain, Op, Value};
+use crate::ops::views::slice::{Window, cut, paste};
+use crate::program::ProgramBuilder;
+use crate::tensor::{DType, Tensor, TensorType};
+
+/// The lines of a tensor along one axis, each a group with rows of width 1.
+#[derive(Clone)]
+pub(super) struct Lines {
+    /// The indices may be smaller than the data along the other axes, and then address these.
+    windows: Vec<Window>,
+    table: Arrangement,
+    pub(super) values: Arrangement,
+    pub(super) splits_indices: bool,
+}
+
+impl Lines {
+    pub(super) fn new(data: &[usize], at: &Value, axis: usize) -> Result<Self> {
+        let others: Vec<usize> = (0..data.len()).filter(|&other| other != axis).collect();
+        ensure!(
+            at.rank() == data.len() && others.iter().all(|&other| at.shape()[other] <= data[other]),
+            "the indices {} do not fit data of shape {data:?} along axis {axis}",
+            at.kind
+        );
+        let smaller = others.iter().filter(|&&other| at.shape()[other] < data[other]);
+        let windows = smaller.map(|&other| Window::span(other, 0, at.shape()[other])).collect();
+        let (groups, mut addressed) = ([others, vec![axis], Vec::new()], at.shape().to_vec());
+        addressed[axis] = data[axis];
+        Ok(Self {
+            windows,
+            table: Arrangement::new(&addressed, &groups),
+            values: Arrangement::new(at.shape(), &groups),
+            splits_indices: false,
+        })
+    }
+
+    pub(super) fn lookup(&self, dtype: DType, access: Access) -> Lookup {
+        Lookup {
+            groups: self.table.merged[0],
+            rows: self.table.merged[1],
+            indices: self.values.merged[1],
+            width: 1,
+            dtype,
+            access,
+        }
+    }
+
+    fn indices(&self, at: &Tensor) -> Result<Tensor> {
+        self.values.apply(at)?.reshape(&self.values.merged[..2])
+    }
+
+    pub(super) fn gather(
+        &self,
+        builder: &mut ProgramBuilder,
+        data: &Tensor,
+        at: &Tensor,
+    ) -> Result<Tensor> {
+        self.values.undo(&gather(
+            builder,
+            &self.table.apply(&cut(data, &self.windows)?)?,
+            &self.indices(at)?,
+        )?)
+    }
+
+    pub(super) fn scatter(
+        &self,
+        builder: &mut ProgramBuilder,
+        data: &Tensor,
+        at: &Tensor,
+        updates: &Tensor,
+        combine: Option<Binary>,
+    ) -> Result<Tensor> {
+        let base = self.table.apply(&cut(data, &self.windows)?)?;
+        let (at, updates) = (self.indices(at)?, self.values.apply(updates)?);
+        let table = if self.splits_indices {
+            scatter_split(builder, &base, &at, &updates, combine)?
+        } else {
+            scatter(builder, Some(&base), self.table.merged[1], &at, &updates, combine)?
+        };
+        paste(&self.table.undo(&table)?, data, &self.windows)
+    }
+
+    /// Zeros of `shape`, with the updates combined into them.
+    pub(super) fn spread(
+        &self,
+        builder: &mut ProgramBuilder,
+        shape: &[usize],
+        at: &Tensor,
+        updates: &Tensor,
+        combine: Option<Binary>,
+    ) -> Result<Tensor> {
+        let table = scatter(
+            builder,
+            None,
+            self.table.merged[1],
+            &self.indices(at)?,
+            &self.values.apply(updates)?,
+            combine,
+        )?;
+        let table = self.table.undo(&table)?;
+        if self.windows.is_empty() {
+            return Ok(table);
+        }
+        paste(
+            &table,
+            &builder.filled(&TensorType::new(updates.dtype(), shape), 0.0)?,
+            &self.windows,
+        )
+    }
+
+    pub(super) fn creating(&self, mut op: Op, lookup: Lookup) -> Op {
+        if self.windows.is_empty() {
+            op = self.table.create(op, 0, lookup, Plan::table_mapping);
+        }
+        self.values.create(op, 1, lookup, Plan::index_mapping).domain(1, Domain::Below(lookup.rows))
+    }
+}
+
+/// The gradient of a sort: zeros with `len` along `axis`, and `values` at the distinct indices `at`.
+pub(crate) fn scattered_along(at: &Value, values: &Value, axis: usize, len: usize) -> Result<Op> {
+    let mut shape = at.shape().to_vec();
+    shape[axis] = len;
+    let lines = Lines::new(&shape, at, axis)?;
+    let (lookup, planned) = (lines.lookup(values.dtype(), Access::Write), lines.values.clone());
+    let op = Op::simple(
+        &[at, values],
+        TensorType::new(values.dtype(), &*shape),
+        move |builder, inputs| lines.spread(builder, &shape, &inputs[0], &inputs[1], None),
+    );
+    Ok(planned.create(op, 1, lookup, Plan::update_mapping))
+}

@@ -1,0 +1,137 @@
+//! Pooling one tile's block, forward and backward.
+
+use std::ops::Range;
+
+use super::{Kind, Pool};
+use crate::ops::mechanisms::partition::volume;
+use crate::ops::mechanisms::window::{Slide, sources};
+use crate::tensor::number::Number;
+use crate::tensor::shape::coordinates;
+use crate::tiles::TileMemory;
+
+/// Blocks are `[batch, field.., channels]`.
+type Block = [Range<usize>];
+
+impl Pool {
+    /// Visits each element of a block of inputs that is in a window of a block of outputs, with the
+    /// places of both in their blocks and the input's index in the whole tensor.
+    fn for_each_tap(
+        &self,
+        inputs: &Block,
+        outputs: &Block,
+        mut visit: impl FnMut(usize, usize, i64),
+    ) {
+        let (slides, last) = (&self.field.slides, inputs.len() - 1);
+        let (held, channels, taps): (_, _, Vec<_>) =
+            (&inputs[1..last], &inputs[last], slides.iter().map(|s| 0..s.taps).collect());
+        if volume(inputs) * volume(outputs) == 0 {
+            return;
+        }
+        let (table, whole): (_, usize) = (
+            sources(slides, &outputs[1..last], &taps, held),
+            slides.iter().map(|s| s.input).product(),
+        );
+        let indices: Vec<usize> =
+            (0..volume(held)).map(|place| self.index_in_field(place, held)).collect();
+        for (nth, batch) in inputs[0].clone().enumerate() {
+            for (output, window) in table.chunks(volume(&taps)).enumerate() {
+                let to = (nth * volume(&outputs[1..last]) + output) * channels.len();
+                for &place in window.iter().flatten() {
+                    let from = (nth * indices.len() + place as usize) * channels.len();
+                    for (offset, channel) in channels.clone().enumerate() {
+                        visit(
+                            from + offset,
+                            to + offset,
+                            ((batch * self.channels + channel) * whole + indices[place as usize])
+                                as i64,
+                        );
+                    }
+                }
+            }
+        }
+    }
+
+    fn index_in_field(&self, place: usize, held: &Block) -> usize {
+        let at = coordinates(place, &held.iter().map(Range::len).collect::<Vec<_>>());
+        let axes = at.into_iter().zip(held).zip(&self.field.slides);
+        let deeper = |index, ((at, held), slide): ((usize, &Range<usize>), &Slide)| {
+            index * slide.input + held.start + at
+        };
+        if matches!(self.kind, Kind::Max { is_column_major: true }) {
+            axes.rev().fold(0, deeper)
+        } else {
+            axes.fold(0, deeper)
+        }
+    }
+
+    /// Divides each of a block of outputs by the size of its window.
+    fn divide<N: Number>(&self, outputs: &Block, values: &mut [N]) {
+        let Kind::Average { counts_padding } = self.kind else { return };
+        let mut sizes = vec![1];
+        for ((slide, &after), outputs) in
+            self.field.slides.iter().zip(&self.field.pads_after).zip(&outputs[1..])
+        {
+            let counted = if counts_padding {
+                -slide.pad..(slide.input + after) as i64
+            } else {
+                0..slide.input as i64
+            };
+            let size = |output| {
+                (0..slide.taps)
+                    .filter(|&tap| counted.contains(&slide.position(output, tap)))
+                    .count()
+            };
+            sizes = sizes
+                .iter()
+                .flat_map(|outer| outputs.clone().map(move |output| outer * size(output)))
+                .collect();
+        }
+        for (channels, &size) in
+            values.chunks_mut(outputs[outputs.len() - 1].len()).zip(sizes.iter().cycle())
+        {
+            channels
+                .iter_mut()
+                .for_each(|value| *value = N::from_f64(value.to_f64() / size as f64));
+        }
+    }
+
+    pub(super) fn combine<N: Number>(
+        &self,
+        inputs: &Block,
+        outputs: &Block,
+        memory: &mut TileMemory<'_>,
+    ) {
+        let (x, mut y, mut chosen) =
+            (memory.load::<N>(0), vec![N::ZERO; volume(outputs)], vec![-1; volume(outputs)]);
+        let is_max = matches!(self.kind, Kind::Max { .. });
+        self.for_each_tap(inputs, outputs, |from, to, index| {
+            if !is_max {
+                y[to] = y[to].plus(x[from]);
+            } else if chosen[to] < 0 || x[from] > y[to] || (x[from].is_nan() && !y[to].is_nan()) {
+                (y[to], chosen[to]) = (x[from], index);
+            }
+        });
+        self.divide(outputs, &mut y);
+        memory.store(0, &y);
+        if memory.outputs.len() > 1 {
+            memory.store(1, &chosen);
+        }
+    }
+
+    pub(super) fn spread<N: Number>(
+        &self,
+        inputs: &Block,
+        outputs: &Block,
+        memory: &mut TileMemory<'_>,
+    ) {
+        let (mut dy, mut dx) = (memory.load::<N>(0).into_owned(), vec![N::ZERO; volume(inputs)]);
+        let chosen = (memory.inputs.len() > 1).then(|| memory.load::<i64>(1));
+        self.divide(outputs, &mut dy);
+        self.for_each_tap(inputs, outputs, |from, to, index| {
+            if chosen.as_ref().is_none_or(|chosen| chosen[to] == index) {
+                dx[from] = dx[from].plus(dy[to]);
+            }
+        });
+        memory.store(0, &dx);
+    }
+}

@@ -1,0 +1,93 @@
+//! The builder's public methods, which check what users give them.
+
+use std::sync::Arc;
+
+use super::{OpId, Origin, Program, ProgramBuilder};
+use crate::error::{Result, ensure};
+use crate::tensor::shape::checked_len;
+use crate::tensor::{Array, DType, Layout, Mapping, Rule, Tensor, TensorType};
+use crate::tiles::Target;
+
+impl ProgramBuilder {
+    /// An empty program for `target`.
+    pub fn new(target: Target) -> Self {
+        Self::with_cache(target, Arc::default())
+    }
+
+    /// Adds a variable of zeros. `like:NAME` names the latest variable of that name, and `auto` is `linear`.
+    pub fn variable(
+        &mut self,
+        name: &str,
+        dtype: DType,
+        shape: &[usize],
+        layout: &Layout,
+    ) -> Result<Tensor> {
+        let mapping = self.map_by_hand(name, &TensorType::new(dtype, shape), layout)?;
+        Ok(self.declare(name.to_owned(), dtype, &mapping, Origin::Temporary))
+    }
+
+    /// Adds a variable that the host fills with `values`.
+    pub fn input(&mut self, name: &str, values: Array, layout: &Layout) -> Result<Tensor> {
+        let (dtype, mapping) = (values.dtype(), self.map_by_hand(name, values.kind(), layout)?);
+        let origin = Origin::Input(Arc::new(move || values.clone()));
+        Ok(self.declare(name.to_owned(), dtype, &mapping, origin))
+    }
+
+    /// Adds a variable of zeros with each element on the tile that holds the same element of `view`.
+    /// The clone of a view that repeats elements is spread linearly instead.
+    pub fn variable_like(&mut self, name: &str, view: &Tensor) -> Result<Tensor> {
+        self.check_own(view)?;
+        let mapping = self.clone_mapping(view);
+        Ok(self.declare(name.to_owned(), view.dtype(), &mapping, Origin::Temporary))
+    }
+
+    /// Adds a step that copies one view into another of the same type and shape.
+    pub fn copy(&mut self, source: &Tensor, destination: &Tensor) -> Result<()> {
+        self.check_own(source)?;
+        self.check_own(destination)?;
+        ensure!(!destination.repeats(), "the copy writes to a view that repeats elements");
+        self.copy_all("copy", &[(source, destination)])
+    }
+
+    /// Charges the steps that follow to the row of the profile with this name, which may be new.
+    /// Steps before the first call go to a row called `program`.
+    pub fn begin_op(&mut self, name: &str) {
+        match self.program.ops.iter().position(|op| op.name == name) {
+            Some(known) => self.op = Some(OpId(known)),
+            None => self.begin(name.to_owned(), "Custom".to_owned(), None),
+        }
+    }
+
+    /// Has the host read `view` when the program ends.
+    pub fn output(&mut self, name: &str, view: &Tensor) -> Result<()> {
+        self.check_own(view)?;
+        let is_new = self.program.outputs.iter().all(|output| output.0 != name);
+        ensure!(is_new, "there is already an output `{name}`");
+        self.add_output(name, view);
+        Ok(())
+    }
+
+    /// The finished program.
+    pub fn finish(self) -> Program {
+        self.program
+    }
+
+    fn map_by_hand(&self, name: &str, kind: &TensorType, layout: &Layout) -> Result<Mapping> {
+        let about = |error: crate::Error| error.about(format_args!("variable `{name}`"));
+        checked_len(&kind.shape).map_err(about)?;
+        if let Rule::Like(other) = &layout.rule
+            && let Some(other) = self.program.variables.iter().rfind(|v| v.name == *other)
+        {
+            let shape = other.mapping.shape();
+            ensure!(shape == kind.shape, "`{name}` is {kind}, but `{}` is {shape:?}", other.name);
+            return Ok(other.mapping.clone());
+        }
+        Mapping::from_layout(layout, kind, self.tiles()).map_err(about)
+    }
+
+    pub(super) fn check_own(&self, view: &Tensor) -> Result<()> {
+        let is_own = view.program == Some(self.id) || view.vars().is_empty();
+        ensure!(is_own, "the tensor {} belongs to another program", view.kind());
+        Ok(())
+    }
+}
