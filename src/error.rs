@@ -154,8 +154,8 @@ pub(crate) struct Place {
 
 impl Place {
     /// The line of `text` that holds the byte at `offset`.
-    pub(crate) fn in_text(path: &Path, text: &str, offset: usize) -> Self {
-        let breaks = text.bytes().take(offset).filter(|&byte| byte == b'\n').count();
+    pub(crate) fn in_text(path: &Path, text: impl AsRef<[u8]>, offset: usize) -> Self {
+        let breaks = text.as_ref().iter().take(offset).filter(|&&byte| byte == b'\n').count();
         Self { path: path.to_owned(), line: Some(breaks + 1) }
     }
 }

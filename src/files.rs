@@ -1,11 +1,11 @@
 //! Reading files, and writing files whole or not at all.
 
 use std::io::{Read, Write};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use bytes::Bytes;
 
-use crate::error::{Error, Result, limit};
+use crate::error::{Error, Place, Result, limit};
 
 /// The largest scenario, target or baseline that is read.
 const MAX_TEXT_BYTES: u64 = 64 << 20;
@@ -21,15 +21,19 @@ pub(crate) fn between_writes(then: impl FnOnce()) {
 
 /// Reads a UTF-8 file, less any byte-order mark.
 pub(crate) fn read_text(path: &Path) -> Result<String> {
-    let mut text = String::new();
+    let mut bytes = Vec::new();
     std::fs::File::open(path)
-        .and_then(|file| file.take(MAX_TEXT_BYTES + 1).read_to_string(&mut text))
+        .and_then(|file| file.take(MAX_TEXT_BYTES + 1).read_to_end(&mut bytes))
         .map_err(|source| Error::io(path, source))?;
-    if text.len() as u64 > MAX_TEXT_BYTES {
+    if bytes.len() as u64 > MAX_TEXT_BYTES {
         let error =
             limit!("the file is over the limit of 64 MiB of text; keep large values in .npy files");
         return Err(error.at(path));
     }
+    let text = String::from_utf8(bytes).map_err(|error| {
+        let place = Place::in_text(path, error.as_bytes(), error.utf8_error().valid_up_to());
+        Error::malformed(place, "this is not UTF-8 text; save the file as UTF-8")
+    })?;
     Ok(text.trim_start_matches('\u{feff}').to_owned())
 }
 
@@ -46,8 +50,16 @@ pub(crate) fn has_extension(path: &Path, extension: &str) -> bool {
     path.extension().is_some_and(|found| found.eq_ignore_ascii_case(extension))
 }
 
+/// Follows links. Neither file need exist.
 pub(crate) fn is_same_file(a: &Path, b: &Path) -> bool {
-    matches!((a.canonicalize(), b.canonicalize()), (Ok(a), Ok(b)) if a == b)
+    let real = |path: &Path| path.canonicalize().unwrap_or_else(|_| identity(path));
+    real(a) == real(b)
+}
+
+/// The same for every way to a file. A link to a file is not followed.
+pub(crate) fn identity(file: &Path) -> PathBuf {
+    let real = || Some(file.parent()?.join(".").canonicalize().ok()?.join(file.file_name()?));
+    real().unwrap_or_else(|| file.to_owned())
 }
 
 /// Writes beside `path` and renames, so that a failure leaves any older file as it was.

@@ -141,6 +141,10 @@ fn baselines_of_other_releases_are_read_unless_their_format_is_newer() {
         document["totals"].as_object_mut().unwrap().remove("messages");
     });
     check(&folder, ". --exact", 0, &[]);
+    edit_baseline(&folder, |document| {
+        document["ops"][0].as_object_mut().unwrap().remove("bytes_sent");
+    });
+    check(&folder, ".", 2, &["missing field `bytes_sent`"]);
     folder.write(BASELINE, r#"{"format": 2}"#);
     check(&folder, ".", 2, &["newer release"]);
     check(&folder, ". --update", 2, &["newer release"]);

@@ -62,7 +62,25 @@ fn bad_input_exits_with_2_and_names_the_cause() {
     let folder = project();
     folder.write("typo.toml", "\n[inputs.x]\ndtype = 'f32'\nshap = [2]\n");
     folder.write("text.onnx", "not a model");
+    for (name, setting) in [
+        ("target", "target = 'mk9'"),
+        ("tiles", "tiles = 99999"),
+        ("layout", "layouts.x = 'grid:2'"),
+        ("dim", "dims.n = 2"),
+        ("algorithm", "algorithms.s = 'quick'"),
+        ("outputs", "outputs = []"),
+        ("twice", "algorithms = { Sort = 'merge', sort = 'bitonic' }"),
+    ] {
+        folder.write(&format!("{name}.toml"), format!("model = 'sort.toml'\n{setting}"));
+        assert_says(
+            &ipusim(&folder, &format!("run {name}.toml"), 2).1,
+            &[&format!("{name}.toml:2: ")],
+        );
+    }
+    folder.write("latin.toml", b"\n# caf\xe9");
     for (arguments, cause) in [
+        ("run latin.toml", "latin.toml:2: this is not UTF-8"),
+        ("run layout.toml --layout x=grid:3", "layout.toml: the layout of `x`: `grid:3`"),
         ("run missing.toml", "missing.toml: "),
         ("run typo.toml", "typo.toml:4: "),
         ("run text.onnx", "text.onnx: this is not an ONNX model"),
@@ -82,6 +100,39 @@ fn bad_input_exits_with_2_and_names_the_cause() {
         let (output, errors) = ipusim(&folder, arguments, 2);
         assert_says(&errors, &["error: ", cause]);
         assert_eq!(output, "");
+    }
+}
+
+#[test]
+fn no_file_that_a_run_uses_is_written_over() {
+    let folder = project();
+    ipusim(&folder, "run sort.toml --save out.npz", 0);
+    folder.write("outer.toml", "model = 'sort.toml'");
+    folder.write("chip.toml", "tiles = 4");
+    for arguments in [
+        "run outer.toml --html sort.toml",
+        "run sort.toml --expect out.npz --save out.npz",
+        "run sort.toml --html page --trace ./page",
+        "compare sort.toml --target mk1 --target chip.toml --trace chip.toml",
+        "tune outer.toml --out outer.toml",
+        "tune sort.toml --target chip.toml --out chip.toml",
+        "tune sort.toml --out new.toml --html new.toml",
+    ] {
+        assert_says(&ipusim(&folder, arguments, 2).1, &["already uses that file"]);
+    }
+}
+
+#[cfg(target_os = "linux")]
+#[test]
+fn a_full_disk_is_an_error_and_a_closed_pipe_is_not() {
+    for arguments in ["--help", "ops"] {
+        let code = |output: std::process::Stdio| {
+            let mut command = std::process::Command::new(env!("CARGO_BIN_EXE_ipusim"));
+            command.arg(arguments).stdout(output).output().unwrap().status.code()
+        };
+        assert_eq!(code(std::fs::File::create("/dev/full").unwrap().into()), Some(2));
+        let (_, closed) = std::io::pipe().unwrap();
+        assert_eq!(code(closed.into()), Some(0));
     }
 }
 

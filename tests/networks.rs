@@ -142,3 +142,22 @@ fn transfers_between_mk1_chips_are_as_measured() {
         }
     }
 }
+
+#[test]
+fn gemm_leaves_out_a_term_whose_factor_is_zero() {
+    let inputs = ["a", "b", "c"]
+        .iter()
+        .fold(Scenario::default(), |s, name| s.input(name, DType::F32, &[1, 1]));
+    let gemm = inputs.op("Gemm", &["a", "b", "c"], &["y"], "beta = 0.0").load();
+    let one = |value: f32| Array::new(&[1, 1], &[value]).unwrap();
+    let run = gemm.input("a", one(2.0)).input("b", one(3.0)).input("c", one(f32::INFINITY)).run();
+    assert_eq!(run.unwrap().output("y").unwrap(), &one(6.0));
+}
+
+#[test]
+fn the_maximum_of_nothing_but_padding_is_the_lowest_value() {
+    let pool = Scenario::default().input("x", DType::I8, &[1, 1, 1]);
+    let pool = pool.op("MaxPool", &["x"], &["y"], "kernel_shape = [1]\npads = [1, 0]").load();
+    let run = pool.input("x", Array::new(&[1, 1, 1], &[-5i8]).unwrap()).run().unwrap();
+    assert_eq!(run.output("y").unwrap().to_vec::<i8>().unwrap(), [i8::MIN, -5]);
+}

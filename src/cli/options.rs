@@ -5,10 +5,11 @@ use std::path::PathBuf;
 use clap::Args;
 
 use super::progress::ProgressLine;
-use super::setting::{Factor, Setting};
+use super::setting::Factor;
 use crate::error::{Error, Result, ensure, invalid};
 use crate::lower::Simulation;
 use crate::model::arrays;
+use crate::model::settings::Setting;
 use crate::threads::MAX_THREADS;
 
 #[derive(Args)]
@@ -18,7 +19,7 @@ pub(super) struct Options {
 
     /// mk1, mk2, bow, or a target file (.toml) [default: mk2]
     #[arg(long, help_heading = "Machine")]
-    target: Vec<String>,
+    pub(super) target: Vec<String>,
     /// Tiles on each IPU
     #[arg(long, value_name = "N", help_heading = "Machine")]
     tiles: Vec<usize>,
@@ -121,7 +122,6 @@ impl Options {
 
     /// The file with its inputs, and with every setting that was given just once.
     pub(super) fn load_common(&self, progress: &ProgressLine) -> Result<(Simulation, Vec<Factor>)> {
-        self.check_destinations()?;
         let mut simulation = Simulation::load(&self.file)?;
         simulation.host.progress = progress.reporter();
         if let Some(path) = &self.inputs {
@@ -142,6 +142,8 @@ impl Options {
         simulation = self.seed.into_iter().fold(simulation, Simulation::seed);
         simulation =
             self.threads.map(usize::from).into_iter().fold(simulation, Simulation::threads);
+
+        self.check_destinations(&simulation, None)?;
 
         let mut factors: Vec<Factor> = Vec::new();
         for (setting, value) in self.settings() {

@@ -4,10 +4,11 @@ use std::path::{Path, PathBuf};
 
 use super::options::Options;
 use super::{Status, output};
-use crate::error::{Error, Result};
+use crate::error::{Result, invalid};
 use crate::files::{has_extension, is_same_file, write_whole};
 use crate::lower::Simulation;
 use crate::model::arrays;
+use crate::model::settings::TargetChoice;
 use crate::profile::Profile;
 use crate::report::expectation::Expectation;
 use crate::report::html::{self, Labelled};
@@ -21,23 +22,35 @@ pub(super) struct Verdict {
 }
 
 impl Options {
-    /// Refuses files that cannot or must not be written, before anything runs.
-    pub(super) fn check_destinations(&self) -> Result<()> {
-        let written: Vec<&PathBuf> =
-            [&self.save, &self.html, &self.trace].into_iter().flatten().collect();
-        for (index, path) in written.iter().enumerate() {
-            check_folder(path)?;
-            if is_same_file(path, &self.file) || written[..index].contains(path) {
-                return Err(Error::malformed(
-                    path.as_path(),
-                    "this file is already in use; write to another",
-                ));
+    /// Refuses, before anything runs, to write where there is no folder or over a file of the run's own.
+    pub(super) fn check_destinations(
+        &self,
+        simulation: &Simulation,
+        also: Option<&Path>,
+    ) -> Result<()> {
+        let targets: Vec<_> =
+            self.target.iter().map(|typed| TargetChoice::parse(typed, "".as_ref())).collect();
+        let mut in_use: Vec<&Path> = simulation.graph.files.iter().map(PathBuf::as_path).collect();
+        in_use.extend(simulation.settings.files().chain(self.expect.as_deref()));
+        in_use.extend(targets.iter().filter_map(TargetChoice::file));
+        for path in [&self.save, &self.html, &self.trace]
+            .into_iter()
+            .flatten()
+            .map(PathBuf::as_path)
+            .chain(also)
+        {
+            if let Some(folder) = path.parent().filter(|folder| !folder.join(".").is_dir()) {
+                return Err(invalid!("there is no folder {}", folder.display()).at(path));
             }
+            if in_use.iter().any(|file| is_same_file(path, file)) {
+                return Err(invalid!("this run already uses that file; write to another").at(path));
+            }
+            in_use.push(path);
         }
-        if let Some(path) = self.save.as_ref().filter(|path| has_extension(path, "npy")) {
-            return Err(Error::malformed(path.as_path(), "--save writes an archive; name it .npz"));
+        match self.save.as_ref().filter(|path| has_extension(path, "npy")) {
+            Some(path) => Err(invalid!("--save writes an archive; name it .npz").at(path)),
+            None => Ok(()),
         }
-        Ok(())
     }
 
     pub(super) fn expectation(&self) -> Result<Option<Expectation>> {
@@ -82,15 +95,5 @@ impl Options {
             _ => output::print(&format!("\n{text}"))?,
         }
         Ok(())
-    }
-}
-
-/// Refuses a file in a folder that is not there, before a long run and not after it.
-pub(super) fn check_folder(path: &Path) -> Result<()> {
-    match path.parent().filter(|folder| *folder != Path::new("") && !folder.is_dir()) {
-        Some(folder) => {
-            Err(Error::malformed(path, format!("there is no folder {}", folder.display())))
-        }
-        None => Ok(()),
     }
 }

@@ -4,20 +4,8 @@ use std::path::Path;
 
 use crate::error::{Result, invalid};
 use crate::lower::Simulation;
-use crate::model::settings::TargetChoice;
+use crate::model::settings::{Setting, TargetChoice};
 use crate::names::op_keyword;
-
-/// Something that `compare` can vary.
-#[derive(Clone, PartialEq, Eq)]
-pub(super) enum Setting {
-    Target,
-    Tiles,
-    Ipus,
-    MemoryShare,
-    Layout(String),
-    Algorithm(String),
-    Dim(String),
-}
 
 impl Setting {
     /// The name of the option that sets it.
@@ -42,7 +30,7 @@ impl Setting {
 
     /// Whether it is the algorithm of one op, and not of a type.
     pub(super) fn is_for_one_op(&self, simulation: &Simulation) -> bool {
-        matches!(self, Self::Algorithm(op) if simulation.graph.nodes.iter().any(|n| n.name == *op))
+        matches!(self, Self::Algorithm(op) if simulation.graph.node(op).is_some())
     }
 
     /// Whether both set the same thing. An op type has many spellings.
@@ -63,7 +51,7 @@ impl Setting {
         Ok(match self {
             Self::Target => {
                 simulation.settings.target = Some(TargetChoice::parse(value, Path::new("")));
-                simulation
+                simulation.overriding(Self::Target)
             }
             Self::Tiles => simulation.tiles(number()?),
             Self::Ipus => simulation.ipus(number()?),

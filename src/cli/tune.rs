@@ -7,7 +7,6 @@ use serde_json::json;
 
 use super::options::Options;
 use super::progress::ProgressLine;
-use super::results::check_folder;
 use super::{Status, output};
 use crate::error::Result;
 use crate::model::scenario;
@@ -42,11 +41,11 @@ pub(super) struct Tune {
 impl Tune {
     pub(super) fn execute(self) -> Result<Status> {
         let (options, progress) = (&self.options, ProgressLine::new());
-        if let Some(out) = &self.out {
-            check_folder(out)?;
-            scenario::check_destination(out, &options.file)?;
-        }
         let (simulation, expectation) = (options.load(&progress)?, options.expectation()?);
+        if let Some(out) = &self.out {
+            options.check_destinations(&simulation, Some(out))?;
+            scenario::check_destination(out, &simulation.graph)?;
+        }
         let tuning = tune(&simulation, self.objective, self.evaluations as usize)?;
         let needs_values = options.save.is_some() || expectation.is_some();
         let outputs = if needs_values { tuning.tuned.run()?.outputs } else { Vec::new() };

@@ -1,51 +1,15 @@
 //! From steps to a profile.
 
-use std::collections::HashMap;
-use std::sync::Arc;
-use std::sync::atomic::{AtomicUsize, Ordering};
-
-use super::Host;
+use super::exchanges::Exchanges;
 use super::memory::Ledger;
-use crate::error::Result;
 use crate::exchange::{ExchangeCost, host_cycles};
 use crate::profile::{
     COST_MODEL, Counts, FORMAT, HostTransfers, OpProfile, Phases, Profile, SettingsSummary,
     StepProfile, TargetSummary, TileFigures,
 };
-use crate::program::{OpLabel, Origin, Program, Step};
+use crate::program::{OpLabel, Origin, Program};
 use crate::tensor::DType;
 use crate::tiles::Estimate;
-
-/// The program's exchanges. Steps with the same structure share one, and so share its code.
-pub(super) struct Exchanges {
-    pub(super) distinct: Vec<Arc<ExchangeCost>>,
-    of_step: Vec<usize>,
-}
-
-impl Exchanges {
-    pub(super) fn of_step(&self, step: usize) -> &ExchangeCost {
-        &self.distinct[self.of_step[step]]
-    }
-}
-
-pub(super) fn exchanges(program: &Program, host: &Host) -> Result<Exchanges> {
-    let (mut numbers, mut jobs, mut of_step) = (HashMap::new(), Vec::new(), Vec::new());
-    for step in &program.steps {
-        let key = ExchangeCost::key(&step.routes);
-        of_step.push(*numbers.entry(key).or_insert_with(|| {
-            jobs.push((key, step));
-            jobs.len() - 1
-        }));
-    }
-    let (total, started) = (jobs.len(), AtomicUsize::new(0));
-    let costs = host.threads.map(jobs, |(key, step)| {
-        let op = &program.ops[step.op.0];
-        host.report("scheduling", &op.name, started.fetch_add(1, Ordering::Relaxed), total);
-        let cost = || ExchangeCost::of(&step.routes, &program.target, |_| {});
-        program.cache.get_or_make(key, cost).map_err(|error| op.blame(error))
-    });
-    Ok(Exchanges { distinct: costs.into_iter().collect::<Result<_>>()?, of_step })
-}
 
 /// Adds up the steps, each as often as `runs` says.
 pub(super) fn profile(program: &Program, exchanges: &Exchanges, runs: &[u64]) -> Profile {
@@ -59,11 +23,9 @@ pub(super) fn profile(program: &Program, exchanges: &Exchanges, runs: &[u64]) ->
     let mut ledger = Ledger::new(program, exchanges);
     let mut ops: Vec<OpProfile> = program.ops.iter().map(unspent).collect();
     let (mut totals, mut steps) = (Counts::default(), Vec::new());
-    for (index, step) in program.steps.iter().enumerate() {
-        ledger.enter(index);
+    for (index, &runs) in runs.iter().enumerate() {
         let profile =
-            charge(program, step, exchanges.of_step(index), runs[index], &mut tiles, &mut ledger);
-        ledger.leave(index);
+            charge(program, index, exchanges.of_step(index), runs, &mut tiles, &mut ledger);
         ops[profile.op].counts += profile.counts.times(profile.runs);
         totals += profile.counts.times(profile.runs);
         steps.push(profile);
@@ -101,7 +63,7 @@ fn unspent(label: &OpLabel) -> OpProfile {
 
 fn charge(
     program: &Program,
-    step: &Step,
+    index: usize,
     exchange: &ExchangeCost,
     runs: u64,
     tiles: &mut TileFigures,
@@ -109,7 +71,7 @@ fn charge(
 ) -> StepProfile {
     let add =
         |figure: &mut u64, each: u64| *figure = figure.saturating_add(each.saturating_mul(runs));
-    let mut counts = Counts::default();
+    let (step, mut counts) = (&program.steps[index], Counts::default());
     let mut phases = Phases {
         sync: exchange.sync_cycles,
         schedule: exchange.schedule_cycles,
@@ -127,17 +89,13 @@ fn charge(
         phases.place = phases.place.max(load.place_cycles);
     }
     let mut slowest: Option<(_, Box<Estimate>)> = None;
-    if let Some(compute) = &step.compute {
-        for (site, &tile) in compute.tiles.iter().enumerate() {
-            let estimate = (compute.kernel.estimate)(site, &program.target);
-            let cycles = estimate.cycles();
-            add(&mut tiles.compute_cycles[tile.index()], cycles);
-            ledger.borrow(tile, estimate.scratch_bytes);
-            if slowest.is_none() || cycles > phases.kernel {
-                (phases.kernel, slowest) = (cycles, Some((tile, Box::new(estimate))));
-            }
+    ledger.enter(index, |tile, estimate| {
+        let cycles = estimate.cycles();
+        add(&mut tiles.compute_cycles[tile.index()], cycles);
+        if slowest.is_none() || cycles > phases.kernel {
+            (phases.kernel, slowest) = (cycles, Some((tile, Box::new(estimate.clone()))));
         }
-    }
+    });
     counts.copy_cycles = phases.pack + phases.place;
     counts.compute_cycles = counts.copy_cycles.saturating_add(phases.kernel);
     counts.exchange_cycles = phases.schedule + phases.latency;

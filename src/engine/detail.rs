@@ -1,10 +1,10 @@
 //! Going over a program's steps again, to record what each tile did.
 
-use std::collections::HashMap;
 use std::sync::Arc;
 
+use super::Host;
+use super::exchanges::Exchanges;
 use super::memory::Ledger;
-use super::{Host, costing};
 use crate::error::Result;
 use crate::exchange::{ExchangeCost, Route};
 use crate::profile::Profile;
@@ -26,49 +26,36 @@ impl Program {
         let (target, watched) = (&self.target, watch(profile));
         let bands = Bands::new(target.total_tiles());
         let place = |tile: TileId| watched.binary_search_by_key(&tile, |entry| entry.0).ok();
-        let mut distinct = HashMap::new();
-        for step in &self.steps {
-            distinct.entry(ExchangeCost::key(&step.routes)).or_insert(&step.routes);
-        }
-        let recorded = host.threads.map(distinct.into_iter().collect(), |(key, routes)| {
-            Ok((key, Arc::new(record(routes, target, &bands, watched.len(), place)?)))
-        });
-        let recorded = recorded.into_iter().collect::<Result<HashMap<_, _>>>()?;
-
-        let exchanges = costing::exchanges(self, host)?;
-        let (mut ledger, mut steps) = (Ledger::new(self, &exchanges), Vec::new());
-        for (index, step) in self.steps.iter().enumerate() {
-            let (mut kernel, mut watched_kernel) =
-                (vec![0; bands.count], vec![(0, 0); watched.len()]);
-            let mut slowest_kernel = vec![0; bands.count];
-            ledger.enter(index);
-            for (compute, (site, &tile)) in
-                step.compute.iter().flat_map(|c| c.tiles.iter().enumerate().map(move |t| (c, t)))
-            {
-                let estimate = (compute.kernel.estimate)(site, target);
-                let band = bands.of(tile);
-                kernel[band] += estimate.cycles();
-                slowest_kernel[band] = estimate.cycles().max(slowest_kernel[band]);
-                ledger.borrow(tile, estimate.scratch_bytes);
-                place(tile)
+        let recorded = Exchanges::work_out(self, host, |_, routes| {
+            record(routes, target, &bands, watched.len(), place)
+        })?;
+        let costs = recorded.map(|(cost, _)| cost.clone());
+        let mut ledger = Ledger::new(self, &costs);
+        let step = |index: usize| {
+            let (mut sums, mut slowest_kernel) = (vec![0; bands.count], vec![0; bands.count]);
+            let mut watched_kernel = vec![(0, 0); watched.len()];
+            ledger.enter(index, |tile, estimate| {
+                let (band, cycles) = (bands.of(tile), estimate.cycles());
+                sums[band] += cycles;
+                slowest_kernel[band] = cycles.max(slowest_kernel[band]);
+                if let Some(at) = place(tile) {
+                    watched_kernel[at] = (cycles, estimate.busy_workers);
+                }
+            });
+            StepDetail {
+                exchange: recorded.of_step(index).1.clone(),
+                kernel: sums
                     .into_iter()
-                    .for_each(|at| watched_kernel[at] = (estimate.cycles(), estimate.busy_workers));
-            }
-            let (fullest_bytes, total_bytes) =
-                (ledger.live().iter().copied().max().unwrap_or(0), ledger.live().iter().sum());
-            ledger.leave(index);
-            let kernel =
-                kernel.into_iter().enumerate().map(|(band, sum)| bands.mean(band, sum)).collect();
-            let exchange = recorded[&ExchangeCost::key(&step.routes)].clone();
-            steps.push(StepDetail {
-                exchange,
-                kernel,
+                    .enumerate()
+                    .map(|(band, sum)| bands.mean(band, sum))
+                    .collect(),
                 slowest_kernel,
                 watched_kernel,
-                fullest_bytes,
-                total_bytes,
-            });
-        }
+                fullest_bytes: ledger.live().iter().copied().max().unwrap_or(0),
+                total_bytes: ledger.live().iter().sum(),
+            }
+        };
+        let steps = (0..self.steps.len()).map(step).collect();
         Ok(Detail { bands: bands.count, watched, steps, inputs: Vec::new() })
     }
 }
@@ -118,7 +105,7 @@ fn record(
     bands: &Bands,
     watched: usize,
     place: impl Fn(TileId) -> Option<usize>,
-) -> Result<ExchangeDetail> {
+) -> Result<(Arc<ExchangeCost>, Arc<ExchangeDetail>)> {
     let mut matrix = vec![0; bands.count * bands.count];
     let (mut ports, mut busy) = (vec![Ports::default(); watched], vec![[0, 0]; bands.tiles]);
     let cost = ExchangeCost::of(routes, target, |booking| {
@@ -169,14 +156,15 @@ fn record(
         Activity { pack, port, place }
     };
     let cells = matrix.into_iter().enumerate().filter(|cell| cell.1 > 0);
-    Ok(ExchangeDetail {
+    let detail = ExchangeDetail {
         matrix: cells
             .map(|(cell, bytes)| (cell / bands.count, cell % bands.count, bytes))
             .collect(),
         bands: sums.into_iter().enumerate().map(mean).collect(),
         slowest,
         watched: ports,
-    })
+    };
+    Ok((Arc::new(cost), Arc::new(detail)))
 }
 
 /// Joins a port's messages, in order, until few enough are left.

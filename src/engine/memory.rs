@@ -1,9 +1,10 @@
 //! Memory on each tile over time.
 
-use super::costing::Exchanges;
+use super::exchanges::Exchanges;
 use crate::profile::{Memory, Peak, Resident};
 use crate::program::{Liveness, Program};
 use crate::tensor::{TileId, VarId};
+use crate::tiles::Estimate;
 
 /// How many of the things on the fullest tile a profile lists.
 const LISTED: usize = 8;
@@ -69,16 +70,26 @@ impl<'a> Ledger<'a> {
         }
     }
 
-    pub(super) fn enter(&mut self, step: usize) {
+    /// Moves on to the next step, showing `visit` its kernel's estimate on each tile.
+    pub(super) fn enter(&mut self, step: usize, mut visit: impl FnMut(TileId, &Estimate)) {
+        if step > 0 {
+            self.leave();
+        }
         self.moment = step;
         self.allocate_variables();
         for load in &self.exchanges.of_step(step).tiles {
             self.borrow(load.tile, load.buffer_bytes);
         }
+        let Some(compute) = &self.program.steps[step].compute else { return };
+        for (site, &tile) in compute.tiles.iter().enumerate() {
+            let estimate = (compute.kernel.estimate)(site, &self.program.target);
+            self.borrow(tile, estimate.scratch_bytes);
+            visit(tile, &estimate);
+        }
     }
 
     /// Takes memory until the step ends.
-    pub(super) fn borrow(&mut self, tile: TileId, bytes: u64) {
+    fn borrow(&mut self, tile: TileId, bytes: u64) {
         if bytes > 0 {
             self.take(tile, bytes);
             self.borrowed.push((tile, bytes));
@@ -90,11 +101,11 @@ impl<'a> Ledger<'a> {
         &self.live
     }
 
-    pub(super) fn leave(&mut self, step: usize) {
+    fn leave(&mut self) {
         for (tile, bytes) in self.borrowed.drain(..) {
             self.live[tile.index()] -= bytes;
         }
-        for &var in &self.liveness.dying[step] {
+        for &var in &self.liveness.dying[self.moment] {
             self.shares(var).for_each(|(tile, bytes)| self.live[tile.index()] -= bytes);
         }
     }

@@ -5,6 +5,9 @@
 
 mod costing;
 mod detail;
+mod exchanges;
+mod inbox;
+mod limits;
 mod memory;
 mod step;
 mod store;
@@ -15,6 +18,7 @@ pub(crate) mod watch;
 
 use std::sync::Arc;
 
+use self::exchanges::Exchanges;
 use crate::error::{Result, invalid};
 use crate::names::suggest;
 use crate::profile::Profile;
@@ -87,14 +91,14 @@ impl Program {
 
     pub(crate) fn run_on(&self, host: &Host) -> Result<Run> {
         // Exchanges are planned first, so that one past a limit is refused before any value moves.
-        let exchanges = costing::exchanges(self, host)?;
+        let exchanges = Exchanges::costs(self, host)?;
         let values::Finished { runs, outputs } = values::run(self, host)?;
         Ok(Run { profile: costing::profile(self, &exchanges, &runs), outputs })
     }
 
     pub(crate) fn cost_on(&self, host: &Host) -> Result<Profile> {
         let runs = self.runs_of_steps()?;
-        Ok(costing::profile(self, &costing::exchanges(self, host)?, &runs))
+        Ok(costing::profile(self, &Exchanges::costs(self, host)?, &runs))
     }
 
     /// The outputs alone.

@@ -1,11 +1,12 @@
 //! Running one step on values, with its tiles shared among host threads.
 
+use super::inbox::{Inbox, Post};
 use super::store::{Shares, Store, batches, byte_range, worthwhile};
 use crate::error::Result;
 use crate::exchange::Route;
 use crate::program::{Compute, Input, Program, Step};
+use crate::tensor::VarId;
 use crate::tensor::number::Buffer;
-use crate::tensor::{TileId, VarId};
 use crate::threads::Threads;
 use crate::tiles::TileMemory;
 
@@ -42,25 +43,6 @@ struct Runner<'a> {
     threads: Threads,
 }
 
-/// A thread's buffer for one route, and the pattern that it holds.
-#[derive(Clone, Default)]
-struct Inbox {
-    buffer: Buffer,
-    pattern: Option<usize>,
-}
-
-impl Inbox {
-    /// Neighbouring tiles often receive the same multicast, which is then already here.
-    fn receive(&mut self, route: &Route, tile: TileId, sources: &[&[u8]]) {
-        let pattern = route.wanted.pattern_on(tile);
-        if std::mem::replace(&mut self.pattern, pattern) != pattern {
-            let len = pattern.map_or(0, |pattern| route.wanted.len(pattern));
-            self.buffer.reuse(len * route.source.dtype().host_bytes());
-            pattern.inspect(|&pattern| route.deliver(pattern, sources, self.buffer.as_mut()));
-        }
-    }
-}
-
 impl Runner<'_> {
     fn sources(&self, route: &Route) -> Vec<&[u8]> {
         route.source.vars().iter().map(|&var| self.store.bytes(var)).collect()
@@ -87,7 +69,10 @@ impl Runner<'_> {
     fn compute(&self, compute: &Compute, written: &mut [(VarId, Buffer)]) -> Result<()> {
         let (routes, variable) =
             (&self.step.routes, |var: VarId| &self.program.variables[var.index()]);
-        let sources: Vec<_> = routes.iter().map(|route| self.sources(route)).collect();
+        let posts: Vec<_> = routes
+            .iter()
+            .map(|route| Post::new(route, self.sources(route), self.threads))
+            .collect();
         let touched = self.step.reads().chain(self.step.writes.iter().copied());
         let threads =
             worthwhile(self.threads, touched.map(|var| variable(var).footprint().len()).sum());
@@ -104,16 +89,16 @@ impl Runner<'_> {
             threads.map_with(jobs.collect(), inboxes, |inboxes, (mut outputs, mut sites)| {
                 sites.try_for_each(|site| {
                     let tile = compute.tiles[site];
-                    for ((inbox, route), sources) in inboxes.iter_mut().zip(routes).zip(&sources) {
-                        inbox.receive(route, tile, sources);
-                    }
+                    let mut delivered = posts.iter().zip(&mut *inboxes);
                     let input = |input: &Input| match *input {
                         Input::Local(var) => (
                             variable(var).dtype,
                             &self.store.bytes(var)[byte_range(variable(var), tile)],
                         ),
-                        Input::Delivered(i) => {
-                            (routes[i].source.dtype(), inboxes[i].buffer.as_ref())
+                        Input::Delivered => {
+                            let (post, inbox) =
+                                delivered.next().expect("each delivered input has a route");
+                            (post.route.source.dtype(), post.receive(tile, inbox))
                         }
                     };
                     let shares = outputs.iter_mut().zip(&self.step.writes);

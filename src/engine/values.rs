@@ -1,13 +1,10 @@
 //! Following a program's control flow on real values.
 
 use super::store::Store;
-use super::{Host, step};
+use super::{Host, limits, step};
 use crate::error::{Result, limit};
-use crate::program::{Control, Liveness, Program};
+use crate::program::{Control, Program};
 use crate::tensor::{Array, VarId};
-
-/// The most host memory that live values may take.
-const MAX_HOST_BYTES: usize = 8 << 30;
 
 pub(super) struct Finished {
     /// How often each step ran.
@@ -31,7 +28,8 @@ pub(super) fn run_observed<'a>(
     observer: Option<&'a mut dyn Observer>,
 ) -> Result<Finished> {
     let liveness = program.liveness();
-    check_host_memory(program, &liveness)?;
+    limits::check_host_memory(program, &liveness)?;
+    limits::check_work(program)?;
     let (store, runs) = (Store::new(program), vec![0; program.steps.len()]);
     let mut machine = Machine { program, host, store, runs, observer };
     let mut unread = last_reads(program);
@@ -62,35 +60,6 @@ fn last_reads(program: &Program) -> Vec<Vec<VarId>> {
         .collect();
     last.reverse();
     last
-}
-
-fn check_host_memory(program: &Program, liveness: &Liveness) -> Result<()> {
-    let bytes = |var: &VarId| {
-        let variable = &program.variables[var.index()];
-        variable.footprint().len() * variable.dtype.host_bytes()
-    };
-    let outputs =
-        program.outputs.iter().map(|(name, view)| (view.len() * view.dtype().host_bytes(), name));
-    let (mut live, mut peak) = (outputs.clone().map(|output| output.0).sum::<usize>(), 0);
-    for (born, dying) in liveness.born.iter().zip(&liveness.dying) {
-        live += born.iter().map(bytes).sum::<usize>();
-        peak = peak.max(live);
-        live -= dying.iter().map(bytes).sum::<usize>();
-    }
-    let variables = liveness
-        .born
-        .iter()
-        .flatten()
-        .map(|var| (bytes(var), &program.variables[var.index()].name));
-    match variables.chain(outputs).max_by_key(|tensor| tensor.0) {
-        Some((_, largest)) if peak > MAX_HOST_BYTES => Err(limit!(
-            "the values need {} GiB of host memory, over the limit of {} GiB (the largest tensor is \
-             `{largest}`); use --cost-only, which needs none",
-            peak.div_ceil(1 << 30),
-            MAX_HOST_BYTES >> 30
-        )),
-        _ => Ok(()),
-    }
 }
 
 struct Machine<'a> {

@@ -3,7 +3,7 @@
 use std::ops::ControlFlow;
 
 use super::multicast::{self, Requests, Span};
-use super::queues::{Queue, QueueId, Queues};
+use super::queues::{Queue, QueueId, Queues, Tiles};
 use super::rearrange::CopyWork;
 use super::route::{Delivery, Route};
 use super::tile_map::TileMap;
@@ -104,7 +104,7 @@ pub(super) fn derive(routes: &[Route], target: &Target) -> Result<(Vec<Queue>, T
     for route in routes {
         let shares = route.source.vars().iter().any(|var| read_twice.binary_search(var).is_ok());
         let may_overlap = shares || route.source.may_repeat() || route.wanted.is_overlapping();
-        let mut groups = vec![Vec::new(); route.wanted.pattern_count()];
+        let mut groups = vec![Tiles::new(); route.wanted.pattern_count()];
         route.wanted.tiles().for_each(|(tile, pattern)| groups[pattern].push(tile));
         for (pattern, receivers) in groups.iter().enumerate() {
             planner.plan(route, pattern, receivers, may_overlap)?;
@@ -214,8 +214,8 @@ impl Planner<'_> {
         self.spans.clear();
         let room = MAX_MESSAGES.saturating_sub(self.queues.posted() + self.requests.len());
         let walk = route.transfers(pattern, &mut |slot, holder, nest| {
-            let (starts, len) = nest.source_runs();
-            let (runs, run_bytes) = (starts.len(), len as u64 * element_bytes);
+            let (runs, len) = nest.source_run_count();
+            let run_bytes = len as u64 * element_bytes;
             let supply = self.supplies.entry(holder);
             supply.source.add(&CopyWork::new(runs as u64 * run_bytes, runs as u64, run_bytes));
             supply.placed.add(&CopyWork::of(nest, element_bytes));
@@ -227,7 +227,7 @@ impl Planner<'_> {
             }
             if list_spans {
                 let span = |start: i32| Span { var: vars[slot], start, end: start + len, holder };
-                starts.for_each(|p| self.spans.push(span(p.from)));
+                nest.source_runs().0.for_each(|p| self.spans.push(span(p.from)));
             }
             GO_ON
         });

@@ -1,8 +1,8 @@
 //! Finding the elements that several tiles want, so that each is sent once.
 
-use std::collections::HashMap;
+use rustc_hash::FxHashMap;
 
-use super::queues::{QueueId, Queues, SetHash};
+use super::queues::{QueueId, Queues, SetHash, Tiles};
 use crate::tensor::{TileId, VarId};
 
 /// A run of addresses on one tile.
@@ -42,8 +42,8 @@ struct Wishes {
 
 #[derive(Default)]
 pub(super) struct Requests {
-    groups: Vec<Vec<TileId>>,
-    wishes: HashMap<(TileId, VarId), Wishes>,
+    groups: Vec<Tiles>,
+    wishes: FxHashMap<(TileId, VarId), Wishes>,
     spans: usize,
 }
 
@@ -57,7 +57,7 @@ impl Requests {
     /// Notes that all of `tiles` want all of `spans`, which [`join`] has tidied.
     pub(super) fn add(&mut self, tiles: &[TileId], spans: &[Span], element_bytes: u64) {
         let group = self.groups.len() as u32;
-        self.groups.push(tiles.to_vec());
+        self.groups.push(Tiles::from_slice(tiles));
         self.spans += spans.len();
         for held in spans.chunk_by(|a, b| (a.var, a.holder) == (b.var, b.holder)) {
             let wishes = self.wishes.entry((held[0].holder, held[0].var)).or_default();
@@ -81,7 +81,7 @@ impl Requests {
         let mut wishes: Vec<_> = self.wishes.into_iter().collect();
         wishes.sort_unstable_by_key(|entry| entry.0);
         let mut wanting = GroupSet::new(self.groups.len());
-        let mut queue_of: HashMap<SetHash, QueueId> = HashMap::new();
+        let mut queue_of: FxHashMap<SetHash, QueueId> = FxHashMap::default();
         let mut fragments: Vec<Fragment> = Vec::new();
         for ((sender, _), Wishes { element_bytes, mut edges }) in wishes {
             edges.sort_unstable_by_key(|edge| edge.address);
@@ -134,7 +134,7 @@ impl GroupSet {
         }
     }
 
-    fn tiles(&self, groups: &[Vec<TileId>]) -> Vec<TileId> {
+    fn tiles(&self, groups: &[Tiles]) -> Vec<TileId> {
         let mut tiles: Vec<TileId> =
             self.members.iter().flat_map(|&g| &groups[g]).copied().collect();
         tiles.sort_unstable();

@@ -1,8 +1,12 @@
 //! The messages of one exchange, queued by their set of receivers.
 
-use std::collections::HashMap;
+use rustc_hash::FxHashMap;
+use smallvec::SmallVec;
 
 use crate::tensor::TileId;
+
+/// Most sets of receivers are one tile, which then needs no allocation.
+pub(super) type Tiles = SmallVec<[TileId; 4]>;
 
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Message {
@@ -14,7 +18,7 @@ pub(super) struct Message {
 /// a group of tiles that gather each other's shares use one queue.
 pub(super) struct Queue {
     /// Ascending.
-    pub(super) receivers: Vec<TileId>,
+    pub(super) receivers: Tiles,
     pub(super) messages: Vec<Message>,
     hash: SetHash,
 }
@@ -43,7 +47,7 @@ impl SetHash {
 #[derive(Default)]
 pub(super) struct Queues {
     queues: Vec<Queue>,
-    ids: HashMap<SetHash, QueueId>,
+    ids: FxHashMap<SetHash, QueueId>,
     posted: usize,
 }
 
@@ -53,7 +57,11 @@ impl Queues {
         let hash =
             receivers.iter().fold(SetHash::default(), |hash, tile| hash.toggled(tile.index()));
         *self.ids.entry(hash).or_insert_with(|| {
-            self.queues.push(Queue { receivers: receivers.to_vec(), messages: Vec::new(), hash });
+            self.queues.push(Queue {
+                receivers: Tiles::from_slice(receivers),
+                messages: Vec::new(),
+                hash,
+            });
             QueueId(self.queues.len() as u32 - 1)
         })
     }

@@ -2,7 +2,9 @@
 
 use std::collections::BTreeMap;
 
-use super::queues::{Message, Queue};
+use smallvec::SmallVec;
+
+use super::queues::{Message, Queue, Tiles};
 use super::topology::{Link, Position};
 use crate::tensor::TileId;
 use crate::tiles::Target;
@@ -34,6 +36,19 @@ pub(super) struct Port {
     pub(super) busy: u64,
 }
 
+impl Port {
+    /// Wraps, because a sender's own part of a multicast is taken off before the whole is added.
+    #[inline]
+    fn add(&mut self, other: Self) {
+        (self.bytes, self.busy) =
+            (self.bytes.wrapping_add(other.bytes), self.busy.wrapping_add(other.busy));
+    }
+
+    fn negated(self) -> Self {
+        Self { bytes: self.bytes.wrapping_neg(), busy: self.busy.wrapping_neg() }
+    }
+}
+
 #[derive(Debug, Default)]
 pub(super) struct Schedule {
     pub(super) length: u64,
@@ -47,9 +62,13 @@ pub(super) struct Schedule {
 /// What the scheduler knows of a queue besides its messages.
 struct Lane {
     next: usize,
-    /// Receivers whose partner is not one.
-    unpaired: Vec<TileId>,
-    ipus: Vec<usize>,
+    /// The first receivers whose partner is not one.
+    unpaired: Tiles,
+    ipus: SmallVec<[usize; 2]>,
+    /// Of many receivers. They bound a message's latency without a look at each.
+    corners: Option<Box<[Position; 4]>>,
+    /// What has been booked for all its receivers' ports, and is added to them at the end.
+    received: Port,
 }
 
 /// Queues wake in order of time. A woken queue whose receivers are free books the one of its next
@@ -62,8 +81,8 @@ pub(super) fn schedule(
     if queues.is_empty() {
         return Schedule::default();
     }
-    let mut lanes: Vec<Lane> = queues.iter_mut().map(|queue| prepare(queue, target)).collect();
     let mut resources = Resources::new(target, &queues);
+    let mut lanes: Vec<Lane> = queues.iter_mut().map(|queue| resources.prepare(queue)).collect();
     let mut wakes = BTreeMap::from([(0, (0..queues.len()).collect::<Vec<usize>>())]);
     let mut later: Vec<(u64, usize)> = Vec::new();
     while let Some((now, mut woken)) = wakes.pop_first() {
@@ -88,18 +107,12 @@ pub(super) fn schedule(
         }
         later.clear();
     }
+    for (queue, lane) in queues.iter().zip(lanes) {
+        for tile in &queue.receivers {
+            resources.schedule.receive[tile.index()].add(lane.received);
+        }
+    }
     resources.schedule
-}
-
-fn prepare(queue: &mut Queue, target: &Target) -> Lane {
-    // Starting each queue at a different sender spreads the first requests over the senders.
-    let turn = queue.messages.partition_point(|message| message.sender <= queue.receivers[0]);
-    queue.messages.rotate_left(turn);
-    let unpaired = queue.receivers.iter().copied().filter(|&tile| !queue.reaches(partner(tile)));
-    let mut ipus: Vec<usize> =
-        queue.receivers.iter().map(|tile| tile.index() / target.tiles).collect();
-    ipus.dedup();
-    Lane { next: 0, unpaired: unpaired.take(2).collect(), ipus }
 }
 
 fn partner(tile: TileId) -> TileId {
@@ -135,6 +148,23 @@ impl<'a> Resources<'a> {
         }
     }
 
+    fn prepare(&mut self, queue: &mut Queue) -> Lane {
+        // Starting each queue at a different sender spreads the first requests over the senders.
+        let turn = queue.messages.partition_point(|message| message.sender <= queue.receivers[0]);
+        queue.messages.rotate_left(turn);
+        let receivers = || queue.receivers.iter().copied();
+        let unpaired = receivers().filter(|&tile| !queue.reaches(partner(tile))).take(2).collect();
+        let mut ipus = SmallVec::new();
+        for ipu in receivers().map(|tile| tile.index() / self.target.tiles) {
+            if ipus.last() != Some(&ipu) {
+                ipus.push(ipu);
+            }
+        }
+        let many = receivers().filter(|_| queue.receivers.len() > 4);
+        let corners = Position::corners(many.map(|tile| self.position(tile))).map(Box::new);
+        Lane { next: 0, unpaired, ipus, corners, received: Port::default() }
+    }
+
     #[inline]
     fn position(&mut self, tile: TileId) -> Position {
         *self.positions[tile.index()].get_or_insert_with(|| Position::of(tile, self.target))
@@ -142,17 +172,17 @@ impl<'a> Resources<'a> {
 
     #[inline]
     fn soonest(&self, waiting: &[Message], now: u64) -> usize {
-        let (mut best, mut best_time) = (0, u64::MAX);
-        for (index, message) in waiting.iter().take(LOOKAHEAD).enumerate() {
-            let free = self.send_free[message.sender.index()];
-            if free <= now {
-                return index;
-            }
-            if free < best_time {
-                (best, best_time) = (index, free);
-            }
+        let start = |message: &Message| self.send_free[message.sender.index()].max(now);
+        if start(&waiting[0]) == now {
+            return 0;
         }
-        best
+        // The time and the place in one number, so that the search has no branch to mispredict.
+        let keys = waiting
+            .iter()
+            .take(LOOKAHEAD)
+            .zip(0..)
+            .map(|(message, at)| start(message) * LOOKAHEAD as u64 + at);
+        keys.fold(u64::MAX, u64::min) as usize % LOOKAHEAD
     }
 
     #[inline]
@@ -160,17 +190,13 @@ impl<'a> Resources<'a> {
         &mut self,
         message: Message,
         audience: &'q [TileId],
-        lane: &Lane,
+        lane: &mut Lane,
         now: u64,
     ) -> Booking<'q> {
         let (target, sender, bytes) = (self.target, message.sender, u64::from(message.bytes));
         let mut start = now.max(self.send_free[sender.index()]);
-        let mut cycles = match target.port_bytes {
-            // Every real target takes this arm, which spares a division for each message.
-            4 => bytes.div_ceil(4),
-            width => bytes.div_ceil(width),
-        };
-        if target.ipus > 1 && lane.ipus != [sender.index() / target.tiles] {
+        let mut cycles = u64::from(message.bytes.div_ceil(target.port_bytes as u32));
+        if target.ipus > 1 && lane.ipus[..] != [sender.index() / target.tiles] {
             start = self.book_links(sender, bytes, &lane.ipus, start);
             let off_chip = target.cycles_in(bytes as f64 / target.tile_link_gb_per_s);
             cycles = cycles.max(off_chip.round() as u64);
@@ -181,23 +207,33 @@ impl<'a> Resources<'a> {
             *borrowed = start + cycles;
         }
         let booking = Booking { sender, audience, bytes, start, end: start + cycles };
-        let charge =
-            |port: &mut Port| (port.bytes, port.busy) = (port.bytes + bytes, port.busy + cycles);
+        let load = Port { bytes, busy: cycles };
         self.send_free[sender.index()] = booking.end;
-        charge(&mut self.schedule.send[sender.index()]);
+        self.schedule.send[sender.index()].add(load);
+        lane.received.add(load);
         if audience.len() > 2 && audience.binary_search(&sender).is_ok() {
-            // Left free, this one port would let a narrow queue in, for which the whole set would wait.
-            self.receive_free[sender.index()] = booking.end;
+            self.schedule.receive[sender.index()].add(load.negated());
         }
-        let (from, mut delay) = (self.position(sender), 0);
-        for receiver in booking.receivers() {
-            self.receive_free[receiver.index()] = booking.end;
-            charge(&mut self.schedule.receive[receiver.index()]);
-            delay = delay.max(from.delay_to(self.position(receiver)));
-        }
-        self.schedule.latency = self.schedule.latency.max(target.latency_cycles + delay);
+        // A sender among them holds its port too. Left free, it would let a narrow queue in, for which the
+        // whole set would wait.
+        audience.iter().for_each(|tile| self.receive_free[tile.index()] = booking.end);
+        self.note_latency(&booking, lane);
         self.schedule.length = self.schedule.length.max(booking.end);
         booking
+    }
+
+    #[inline]
+    fn note_latency(&mut self, booking: &Booking<'_>, lane: &Lane) {
+        let (from, least) = (self.position(booking.sender), self.target.latency_cycles);
+        let is_covered =
+            |corner: &Position| least + from.delay_to(*corner) <= self.schedule.latency;
+        if lane.corners.as_ref().is_some_and(|corners| corners.iter().all(is_covered)) {
+            return;
+        }
+        for receiver in booking.receivers() {
+            let latency = least + from.delay_to(self.position(receiver));
+            self.schedule.latency = self.schedule.latency.max(latency);
+        }
     }
 
     #[inline]

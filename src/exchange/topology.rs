@@ -28,6 +28,23 @@ impl Position {
         }
     }
 
+    /// Four places of which one is at least as far from any sender as each of `receivers` is.
+    pub(super) fn corners(receivers: impl Iterator<Item = Self>) -> Option<[Self; 4]> {
+        let (mut ends, mut row) = ([None::<(i32, i32)>; 2], 0);
+        for receiver in receivers {
+            let (least, most) =
+                ends[usize::from(receiver.far_side)].get_or_insert((receiver.x, receiver.x));
+            (*least, *most, row) =
+                (receiver.x.min(*least), receiver.x.max(*most), receiver.row.max(row));
+        }
+        let side = |far_side: bool| {
+            let (least, most) = ends[usize::from(far_side)]?;
+            Some([least, most].map(|x| Self { x, far_side, row }))
+        };
+        let ([a, b], [c, d]) = (side(false).or(side(true))?, side(true).or(side(false))?);
+        Some([a, b, c, d])
+    }
+
     /// Cycles beyond the least latency for a word to reach `receiver`. The coefficients are a fit
     /// to published route timings; docs/cost-model.md has the formula.
     #[inline]

@@ -7,9 +7,11 @@ use std::path::Path;
 use serde::{Deserialize, Serialize};
 use serde_json::Number;
 
+use super::compare::GATED;
 use super::figures::Figures;
 use crate::error::{Error, ErrorKind, Result};
 use crate::files::{read_text, write_whole};
+use crate::model::settings::COUNT_NAMES;
 use crate::profile::{Counts, Profile};
 
 /// The newest format that is read, and the one that is written.
@@ -122,7 +124,19 @@ impl Baseline {
             Error::malformed(path, format_args!("this is not a whole baseline: {cause}; {advice}"))
         };
         refuse_other_format(path, format_of(&text).map_err(damaged)?)?;
-        serde_json::from_str(&text).map(Some).map_err(damaged)
+        serde_json::from_str(&text).and_then(Self::whole).map(Some).map_err(damaged)
+    }
+
+    /// A gate that lacked one of its figures would pass without comparing it.
+    fn whole(self) -> serde_json::Result<Self> {
+        let overall = self.overall();
+        for figure in GATED {
+            let in_ops = || self.ops.iter().all(|op| op.counts.get(figure).is_some());
+            if overall.get(figure).is_none() || (COUNT_NAMES.contains(&figure) && !in_ops()) {
+                return Err(serde::de::Error::missing_field(figure));
+            }
+        }
+        Ok(self)
     }
 
     /// Writes the file unless it is up to date, and says whether it did. A damaged file is replaced.

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use toml::{Table, Value};
 
 use crate::error::{Error, Result, ensure};
-use crate::files::{has_extension, read_text};
+use crate::files::{has_extension, identity, read_text};
 use crate::tiles::Target;
 
 /// Other tools' files, which are passed over even when they are broken.
@@ -141,10 +141,4 @@ fn model_of(file: &Path) -> Option<PathBuf> {
 
 fn top_level(path: &Path) -> Option<Table> {
     read_text(path).ok()?.parse().ok()
-}
-
-/// The same for every way to a file. A link to a file is itself, as it has a baseline of its own.
-fn identity(file: &Path) -> PathBuf {
-    let real = || Some(file.parent()?.join(".").canonicalize().ok()?.join(file.file_name()?));
-    real().unwrap_or_else(|| file.to_owned())
 }

@@ -9,7 +9,7 @@ use super::baseline::{Baseline, Op};
 use super::figures::Figures;
 
 /// The figures that may not rise. An exact check looks at the others too.
-const GATED: [&str; 5] =
+pub(super) const GATED: [&str; 5] =
     ["cycles", "exchange_cycles", "bytes_sent", "bytes_received", "max_tile_bytes"];
 
 #[derive(Clone, Copy, Debug, PartialEq)]

@@ -40,11 +40,7 @@ impl<'de> Deserialize<'de> for Figures {
             Some(figure.ok_or_else(|| Error::custom(format!("`{name}` must be a whole number"))))
         };
         let known = COUNT_NAMES.into_iter().chain(MEMORY_NAMES);
-        let figures = known.filter_map(read).collect::<Result<Vec<_>, D::Error>>()?;
-        if figures.is_empty() {
-            return Err(Error::custom("an entry has no figure to compare with"));
-        }
-        Ok(Self(figures))
+        Ok(Self(known.filter_map(read).collect::<Result<_, D::Error>>()?))
     }
 }
 

@@ -1,6 +1,6 @@
 //! The backward pass: more nodes of the same network, built from each op's gradient.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashMap;
 
 use super::network::{Network, NodeId, Source};
 use crate::error::{Result, ensure, invalid};
@@ -15,14 +15,14 @@ pub(super) fn extend(network: &mut Network, names: &[String]) -> Result<()> {
     let wanted =
         names.iter().map(|name| differentiable(network, name)).collect::<Result<Vec<_>>>()?;
     let varies = downstream(network, &wanted);
-    let taken = network.nodes.iter().map(|node| node.name.clone()).collect();
+    let taken = network.nodes.iter().map(|node| (node.name.clone(), 1)).collect();
     let mut pass =
         Pass { network, taken, parts: HashMap::new(), node: NodeId(0), incoming: Vec::new() };
     for (name, id) in pass.network.outputs.clone() {
         let (kind, name) = (pass.network.tensor(id).kind.clone(), format!("grad:{name}"));
         if kind.dtype.is_float() {
             ensure!(
-                pass.network.find(&name).is_err(),
+                !pass.network.ids.contains_key(&name),
                 "--grad needs the name `{name}`, which the model uses"
             );
             let ones = Source::Input(Some(Array::scalar(kind.dtype, 1.0)));
@@ -87,7 +87,8 @@ impl Network {
 
 struct Pass<'a> {
     network: &'a mut Network,
-    taken: HashSet<String>,
+    /// Each node's name, and the last number that was put after it to make another.
+    taken: HashMap<String, usize>,
     /// For each tensor, a gradient from each of its readers.
     parts: HashMap<ValueId, Vec<Value>>,
     /// The forward node in hand, and the gradients of its outputs.
@@ -144,10 +145,13 @@ impl Pass<'_> {
     }
 
     fn add(&mut self, stem: String, op_type: &str, op: Op) -> Value {
-        let numbered = (2..).map(|number| format!("{stem}.{number}"));
-        let mut names = std::iter::once(stem.clone()).chain(numbered);
-        let name = names.find(|name| !self.taken.contains(name)).unwrap_or_default();
-        self.taken.insert(name.clone());
+        let mut name = stem.clone();
+        while self.taken.contains_key(&name) {
+            let number = self.taken.entry(stem.clone()).or_insert(1);
+            *number += 1;
+            name = format!("{stem}.{number}");
+        }
+        self.taken.insert(name.clone(), 1);
         let outputs = self.network.add_node(name, op_type.to_owned(), op, &[], None);
         self.network.value(outputs[0])
     }

@@ -2,9 +2,9 @@
 
 use std::collections::{BTreeMap, HashSet};
 
-use crate::error::{Error, Result, ensure, invalid};
+use crate::error::{Error, Result, invalid};
 use crate::model::graph::{Dim, Graph, Input};
-use crate::model::settings::{Given, Settings};
+use crate::model::settings::{Given, Setting, Settings};
 use crate::names::suggest;
 use crate::tensor::shape::checked_len;
 use crate::tensor::{Array, DType, TensorType};
@@ -35,12 +35,11 @@ pub(super) fn dims(graph: &Graph, settings: &Settings) -> Result<BTreeMap<String
     let mut names: Vec<&str> = declared().filter_map(name_of).collect();
     names.sort_unstable();
     names.dedup();
-    for name in settings.dims.keys() {
-        ensure!(
-            names.contains(&name.as_str()),
-            "there is no dimension `{name}`; {}",
-            suggest(name, names)
-        );
+    if let Some(name) =
+        settings.dims.keys().find(|name| names.binary_search(&name.as_str()).is_err())
+    {
+        let error = invalid!("there is no dimension `{name}`; {}", suggest(name, names));
+        return Err(settings.blame(&Setting::Dim(name.clone()), error));
     }
     let mut dims = settings.dims.clone();
     for input in &graph.inputs {
@@ -58,7 +57,10 @@ pub(super) fn dims(graph: &Graph, settings: &Settings) -> Result<BTreeMap<String
                 return Err(blame(
                     given,
                     &input.name,
-                    format!("it is {kind}, but `{name}` is {bound}"),
+                    format!(
+                        "it is {kind} for the shape {}, but `{name}` is {bound}",
+                        Dim::list(shape)
+                    ),
                 ));
             }
         }
@@ -135,6 +137,7 @@ pub(super) fn fit(
     if let Some((value, _)) =
         array.numbers::<f64>().into_iter().zip(converted.numbers::<f64>()).find(is_lost)
     {
+        let value = if from.is_float() { format!("{value:e}") } else { value.to_string() };
         return Err(blame(given, name, format!("it holds {value}, which is beyond {to}")));
     }
     let verb = if from.host_bytes() > to.host_bytes() { "narrowed" } else { "converted" };

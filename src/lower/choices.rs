@@ -3,10 +3,12 @@
 use std::collections::{BTreeMap, HashMap};
 
 use super::network::{Network, Node, NodeId};
-use crate::error::{Result, ensure, invalid};
+use crate::error::{Error, Result, ensure, invalid};
+use crate::model::settings::{Setting, Settings};
 use crate::names::{keyword, op_keyword, suggest};
 use crate::ops::{Algorithm, ValueId, algorithms_of};
-use crate::tensor::{Layout, Rule};
+use crate::tensor::{Layout, Mapping, Rule};
+use crate::tiles::Target;
 
 /// What may differ between two lowerings of one network.
 #[derive(Clone, Default, PartialEq)]
@@ -18,45 +20,35 @@ pub(crate) struct Choices {
 }
 
 impl Choices {
-    pub(crate) fn resolve(
-        network: &Network,
-        layouts: &BTreeMap<String, Layout>,
-        algorithms: &BTreeMap<String, String>,
-    ) -> Result<Self> {
+    pub(crate) fn resolve(network: &Network, settings: &Settings, target: &Target) -> Result<Self> {
         let mut choices = Self::default();
-        for (name, layout) in layouts {
-            let about =
-                |error: crate::Error| error.about(format_args!("the layout `{name}={layout}`"));
-            let id = on_tiles(network, name).map_err(about)?;
-            if let Rule::Like(other) = &layout.rule {
-                let (own, theirs) = (
-                    &network.tensor(id).kind,
-                    &network.tensor(on_tiles(network, other).map_err(about)?).kind,
-                );
-                if own.shape != theirs.shape {
-                    return Err(about(invalid!("`{name}` is {own}, but `{other}` is {theirs}")));
-                }
-            }
+        for (name, layout) in &settings.layouts {
+            let blame = |error: Error| {
+                let error = error.about(format_args!("the layout of `{name}`"));
+                settings.blame(&Setting::Layout(name.clone()), error)
+            };
+            let id = laid_out(network, name, layout, target).map_err(blame)?;
             if layout.rule != Rule::Auto {
                 choices.layouts.insert(id, layout.clone());
             }
         }
         let by_name: HashMap<&str, NodeId> =
-            network.live_nodes().map(|(index, node)| (&*node.name, index)).collect();
+            network.live_nodes().map(|(id, node)| (&*node.name, id)).collect();
         // Types go first, so that an op's own name overrides its type.
         let (named, typed): (Vec<_>, Vec<_>) =
-            algorithms.iter().partition(|entry| by_name.contains_key(entry.0.as_str()));
+            settings.algorithms.iter().partition(|entry| by_name.contains_key(entry.0.as_str()));
         for (key, algorithm) in typed.into_iter().chain(named) {
-            let about = |error: crate::Error| {
-                error.about(format_args!("the algorithm `{key}={algorithm}`"))
+            let blame = |error: Error| {
+                let error = error.about(format_args!("the algorithm `{key}={algorithm}`"));
+                settings.blame(&Setting::Algorithm(key.clone()), error)
             };
             let nodes = by_name
                 .get(key.as_str())
                 .map_or_else(|| of_type(network, key), |&node| Ok(vec![node]));
-            for node in nodes.map_err(about)? {
+            for node in nodes.map_err(blame)? {
                 choices
                     .algorithms
-                    .insert(node, algorithm_of(network.node(node), algorithm).map_err(about)?);
+                    .insert(node, algorithm_of(network.node(node), algorithm).map_err(blame)?);
             }
         }
         Ok(choices)
@@ -80,6 +72,19 @@ impl Choices {
             _ => None,
         }
     }
+}
+
+/// The tensor of this name, if it can have the layout.
+fn laid_out(network: &Network, name: &str, layout: &Layout, target: &Target) -> Result<ValueId> {
+    let id = on_tiles(network, name)?;
+    let own = &network.tensor(id).kind;
+    if let Rule::Like(other) = &layout.rule {
+        let theirs = &network.tensor(on_tiles(network, other)?).kind;
+        ensure!(own.shape == theirs.shape, "`{name}` is {own}, but `{other}` is {theirs}");
+    } else {
+        Mapping::from_layout(layout, own, target.total_tiles())?;
+    }
+    Ok(id)
 }
 
 fn on_tiles(network: &Network, name: &str) -> Result<ValueId> {

@@ -15,11 +15,6 @@ use crate::profile::InputProfile;
 use crate::program::{Origin, Program, ProgramBuilder, Values};
 use crate::tensor::{Mapping, Tensor};
 
-/// A view deeper than this is copied, which bounds the work of finding any element.
-const MAX_VIEW_DEPTH: usize = 32;
-/// So is a concatenation of more variables than this.
-const MAX_VIEW_VARIABLES: usize = 4096;
-
 pub(crate) struct Lowered {
     pub(crate) program: Program,
     /// The view of each live tensor.
@@ -45,7 +40,7 @@ pub(super) fn grow(
 ) -> Result<Lowered> {
     host.report("creating inputs", "", 0, network.nodes.len());
     let mut grower = Grower {
-        creations: creation::create_all(network, choices, &builder)?,
+        creations: creation::create_all(network, choices, &builder, host.threads)?,
         tensors: vec![None; network.tensors.len()],
         domains: generate::domains(network),
         network,
@@ -55,11 +50,10 @@ pub(super) fn grow(
     };
     for id in order(network, choices)? {
         match network.tensor(id).source {
-            Source::Node(node) if grower.tensors[id.0].is_none() => {
+            Source::Node(node) => {
                 host.report("lowering", &network.node(node).name, node.0, network.nodes.len());
                 grower.add_node(node).map_err(|error| network.node(node).blame(error))?;
             }
-            Source::Node(_) => {}
             _ => grower.add_input(id)?,
         }
     }
@@ -92,7 +86,7 @@ pub(super) fn lower_node(
         Request { inputs, algorithm: algorithm.unwrap_or_default(), wanted, output_mapping };
     let mut outputs = (node.op.lower)(builder, &request)?;
     for output in &mut outputs {
-        if output.depth() > MAX_VIEW_DEPTH || output.vars().len() > MAX_VIEW_VARIABLES {
+        if output.is_overgrown() {
             let linear = Mapping::linear(output.kind(), builder.tiles());
             *output = builder.copied("copy a view that has grown too deep", output, &linear)?;
         }
@@ -205,10 +199,9 @@ impl Grower<'_> {
         let mapping = self.tensors[id.0].as_ref()?.mapping().ok()?;
         let (layout, chosen_by) = match self.creations.get(&id) {
             None => (self.choices.layouts[&id].to_string(), "user"),
-            Some(Creation { layout, path, .. }) => (
-                layout.clone(),
-                path.first().map_or("default", |&node| &self.network.node(node).name),
-            ),
+            Some(Creation { layout, creator, .. }) => {
+                (layout.clone(), creator.map_or("default", |node| &self.network.node(node).name))
+            }
         };
         Some(InputProfile {
             name: tensor.name.clone(),

@@ -1,5 +1,7 @@
 //! One pass over the graph that finds every type and folds arithmetic on shapes.
 
+use std::collections::{BTreeMap, HashSet};
+
 use super::fold::Folder;
 use super::network::{Network, Source};
 use super::{backward, binding};
@@ -35,9 +37,10 @@ impl Network {
         for (node, op_type) in graph.nodes.iter().zip(types) {
             network.infer_node(graph, node, op_type, &settings.grad)?;
         }
+        let mut listed = HashSet::new();
         for name in settings.outputs.as_ref().unwrap_or(&graph.outputs) {
             let id = network.find(name).map_err(|error| error.about("outputs"))?;
-            if !network.outputs.contains(&(name.clone(), id)) {
+            if listed.insert(name) {
                 network.outputs.push((name.clone(), id));
             }
         }
@@ -140,7 +143,7 @@ fn check_outputs(op: &Op, node: &graph::Node) -> Result<()> {
 
 /// Each node's op type, or one error that names all that are unsupported.
 fn op_types(graph: &Graph) -> Result<Vec<&'static OpType>> {
-    let mut unsupported = std::collections::BTreeMap::<_, Vec<String>>::new();
+    let mut unsupported = BTreeMap::<_, Vec<String>>::new();
     let mut types = Vec::new();
     for node in &graph.nodes {
         match OpType::find(&node.domain, &node.op_type) {

@@ -14,6 +14,7 @@ mod prepared;
 mod simulation;
 
 pub(crate) use choices::Choices;
+pub(crate) use creation::Creation;
 pub(crate) use grow::Lowered;
 pub(crate) use network::{Network, NodeId, Source};
 pub(crate) use prepared::Prepared;

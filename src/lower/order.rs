@@ -5,25 +5,27 @@ use super::network::{Network, Node, Source};
 use crate::error::{Result, invalid};
 use crate::ops::ValueId;
 
-/// The live tensors in the model's order, except that a tensor waits for any that it is laid out like.
+/// The live inputs and each live node's first output, in the model's order,
+/// except that a tensor waits for any that it is laid out like.
 pub(super) fn order(network: &Network, choices: &Choices) -> Result<Vec<ValueId>> {
+    // All of a node's outputs come at once, so the first stands for them.
+    let made_with = |id: ValueId| match network.tensor(id).source {
+        Source::Node(node) => &network.node(node).outputs[..],
+        _ => &[],
+    };
+    let first = |id: ValueId| made_with(id).first().copied().unwrap_or(id);
     let needs = |id: ValueId| -> Vec<ValueId> {
-        match network.tensor(id).source {
-            Source::Node(node) => {
-                let Node { op, outputs, .. } = network.node(node);
-                let models =
-                    outputs.iter().filter_map(|&output| choices.waits_for(network, output));
-                // A sibling is made by the same op, and is no obstacle unless it waits in turn.
-                let waits = |model: ValueId| {
-                    choices.waits_for(network, model).is_some_and(|m| outputs.contains(&m))
-                };
-                let models = models.filter(|&model| {
-                    !outputs.contains(&model) || op.has_early_output || waits(model)
-                });
-                op.inputs.iter().map(|input| input.id).chain(models).collect()
-            }
-            _ => choices.waits_for(network, id).into_iter().collect(),
-        }
+        let Source::Node(node) = network.tensor(id).source else {
+            return Vec::from_iter(choices.waits_for(network, id).map(first));
+        };
+        let Node { op, outputs, .. } = network.node(node);
+        let models = outputs.iter().filter_map(|&output| choices.waits_for(network, output));
+        // A sibling is made by the same op, and is no obstacle unless it waits in turn.
+        let waits =
+            |model: ValueId| choices.waits_for(network, model).is_some_and(|m| first(m) == id);
+        let models =
+            models.filter(|&model| first(model) != id || op.has_early_output || waits(model));
+        op.inputs.iter().map(|input| input.id).chain(models).map(first).collect()
     };
     let (mut order, mut is_open) = (Vec::new(), vec![None; network.tensors.len()]);
     // Inputs are visited when an op needs them, so that one laid out like a later op can wait for it.
@@ -32,7 +34,7 @@ pub(super) fn order(network: &Network, choices: &Choices) -> Result<Vec<ValueId>
         .filter(|&id| network.tensor(id).is_live)
         .partition(|&id| matches!(network.tensor(id).source, Source::Node(_)));
     let mut stack: Vec<(ValueId, bool)> =
-        computed.into_iter().chain(given).rev().map(|id| (id, false)).collect();
+        computed.into_iter().chain(given).rev().map(|id| (first(id), false)).collect();
     while let Some((id, is_ready)) = stack.pop() {
         match is_open[id.0] {
             Some(true) if is_ready => {
@@ -43,6 +45,7 @@ pub(super) fn order(network: &Network, choices: &Choices) -> Result<Vec<ValueId>
                 let waiting = stack.iter().rev().filter(|entry| entry.1).map(|entry| entry.0);
                 let culprit = waiting
                     .chain([id])
+                    .flat_map(|id| made_with(id).iter().copied().chain([id]))
                     .find(|&id| choices.waits_for(network, id).is_some())
                     .unwrap_or(id);
                 let name = &network.tensor(culprit).name;

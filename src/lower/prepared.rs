@@ -9,6 +9,7 @@ use super::grow::{Lowered, grow};
 use super::network::Network;
 use crate::engine::{Host, Run};
 use crate::error::{Error, Result, ensure};
+use crate::model::settings::Setting;
 use crate::profile::detail::Detail;
 use crate::profile::{InputProfile, Profile, SettingsSummary};
 use crate::program::{Cache, ProgramBuilder, needs_values};
@@ -30,14 +31,18 @@ impl Simulation {
         let settings = &self.settings;
         let mut target = match (&self.target, &settings.target) {
             (Some(target), _) => target.clone(),
-            (None, Some(choice)) => choice.load()?,
+            (None, Some(choice)) => {
+                choice.load().map_err(|error| settings.blame(&Setting::Target, error))?
+            }
             (None, None) => Target::default(),
         };
         if let Some(tiles) = settings.tiles {
-            target = target.with_tiles(tiles)?;
+            target =
+                target.with_tiles(tiles).map_err(|error| settings.blame(&Setting::Tiles, error))?;
         }
         if let Some(ipus) = settings.ipus {
-            target = target.with_ipus(ipus)?;
+            target =
+                target.with_ipus(ipus).map_err(|error| settings.blame(&Setting::Ipus, error))?;
         }
         if let Some(share) = settings.memory_share {
             ensure!(
@@ -48,8 +53,7 @@ impl Simulation {
         }
         let in_file = |error: Error| error.at(&self.path);
         let network = Network::infer(&self.graph, settings).map_err(in_file)?;
-        let choices =
-            Choices::resolve(&network, &settings.layouts, &settings.algorithms).map_err(in_file)?;
+        let choices = Choices::resolve(&network, settings, &target).map_err(in_file)?;
         let settings = SettingsSummary {
             layouts: settings.layouts.clone(),
             algorithms: settings.algorithms.clone(),

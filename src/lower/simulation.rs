@@ -6,9 +6,8 @@ use std::sync::Arc;
 use crate::engine::{Host, Run};
 use crate::error::Result;
 use crate::model::graph::Graph;
-use crate::model::settings::{Given, Settings};
+use crate::model::settings::{Given, Setting, Settings};
 use crate::model::{self, arrays};
-use crate::names::op_keyword;
 use crate::profile::Profile;
 use crate::profile::detail::Detail;
 use crate::tensor::{Array, Layout};
@@ -63,7 +62,7 @@ impl Simulation {
     /// Tiles on each IPU.
     pub fn tiles(mut self, tiles: usize) -> Self {
         self.settings.tiles = Some(tiles);
-        self
+        self.overriding(Setting::Tiles)
     }
 
     /// The number of IPUs.
@@ -75,7 +74,7 @@ impl Simulation {
     /// ```
     pub fn ipus(mut self, ipus: usize) -> Self {
         self.settings.ipus = Some(ipus);
-        self
+        self.overriding(Setting::Ipus)
     }
 
     /// The share of a tile's memory, from 0 to 1, within which matmuls, convolutions and lookups plan
@@ -95,31 +94,19 @@ impl Simulation {
     /// Creates an input or a weight with this layout, or copies an op's output to it.
     pub fn layout(mut self, tensor: &str, layout: Layout) -> Self {
         self.settings.layouts.insert(tensor.to_owned(), layout);
-        self
+        self.overriding(Setting::Layout(tensor.to_owned()))
     }
 
     /// The algorithm of the op with this name, or of all ops of this type.
     pub fn algorithm(mut self, op: &str, algorithm: &str) -> Self {
-        // A later choice for a type replaces earlier ones for it, in any spelling, and for its ops.
-
-        if self.graph.nodes.iter().all(|node| node.name != op) {
-            let type_of = |key: &String| {
-                self.graph
-                    .nodes
-                    .iter()
-                    .find(|node| node.name == *key)
-                    .map_or(op_keyword(key), |n| op_keyword(&n.op_type))
-            };
-            self.settings.algorithms.retain(|key, _| type_of(key) != op_keyword(op));
-        }
-        self.settings.algorithms.insert(op.to_owned(), algorithm.to_owned());
-        self
+        self.settings.set_algorithm(&self.graph, op, algorithm);
+        self.overriding(Setting::Algorithm(op.to_owned()))
     }
 
     /// Binds a symbolic dimension.
     pub fn dim(mut self, name: &str, size: usize) -> Self {
         self.settings.dims.insert(name.to_owned(), size);
-        self
+        self.overriding(Setting::Dim(name.to_owned()))
     }
 
     /// An input's values. Inputs that have none get generated ones.
@@ -186,6 +173,12 @@ impl Simulation {
     pub fn cost(&self) -> Result<Profile> {
         let prepared = self.prepare()?;
         prepared.cost(&prepared.lower(&self.host)?, &self.host)
+    }
+
+    /// A mistake in this setting is no longer the scenario's.
+    pub(crate) fn overriding(mut self, setting: Setting) -> Self {
+        self.settings.places.remove(&setting);
+        self
     }
 
     /// What each tile did in the run that gave `profile`.

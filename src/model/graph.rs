@@ -13,12 +13,20 @@ pub(crate) const MAX_NODES: usize = 200_000;
 pub(crate) struct Graph {
     /// The file that the nodes were written in.
     pub(crate) path: PathBuf,
+    /// Every file that was read for it: scenarios, a model and its external weights.
+    pub(crate) files: Vec<PathBuf>,
     /// The version of `ai.onnx` whose meanings apply; `None` is the newest.
     pub(crate) opset: Option<i64>,
     pub(crate) inputs: Vec<Input>,
     pub(crate) weights: Vec<Weight>,
     pub(crate) nodes: Vec<Node>,
     pub(crate) outputs: Vec<String>,
+}
+
+impl Graph {
+    pub(crate) fn node(&self, name: &str) -> Option<&Node> {
+        self.nodes.iter().find(|node| node.name == name)
+    }
 }
 
 #[derive(Clone, Debug)]
@@ -35,6 +43,17 @@ pub(crate) enum Dim {
     /// Bound by `--dim` or by an input's values. A dimension that the file leaves nameless is
     /// called `INPUT.AXIS`.
     Named(String),
+}
+
+impl Dim {
+    /// A declared shape as a scenario writes it, less the quotes.
+    pub(crate) fn list(shape: &[Self]) -> String {
+        let size = |dim: &Self| match dim {
+            Self::Fixed(size) => size.to_string(),
+            Self::Named(name) => name.clone(),
+        };
+        format!("[{}]", shape.iter().map(size).collect::<Vec<_>>().join(", "))
+    }
 }
 
 #[derive(Clone, Debug)]

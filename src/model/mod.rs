@@ -24,9 +24,11 @@ pub(crate) fn load(path: &Path) -> Result<(Graph, Settings)> {
 
 /// `outer` holds the scenarios whose `model` keys led here.
 fn load_within(path: &Path, outer: &[&Path]) -> Result<(Graph, Settings)> {
-    if has_extension(path, "toml") {
-        scenario::read(path, outer)
+    let (mut graph, settings) = if has_extension(path, "toml") {
+        scenario::read(path, outer)?
     } else {
-        Ok((onnx::read(path)?, Settings::default()))
-    }
+        (onnx::read(path)?, Settings::default())
+    };
+    graph.files.push(path.to_owned());
+    Ok((graph, settings))
 }

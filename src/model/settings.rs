@@ -1,11 +1,13 @@
 //! What a user asks for besides the graph.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashMap};
 use std::path::{Path, PathBuf};
 
 use super::arrays::holds_one_array;
-use crate::error::Result;
+use super::graph::Graph;
+use crate::error::{Error, Place, Result};
 use crate::files::has_extension;
+use crate::names::op_keyword;
 use crate::tensor::{Array, Layout};
 use crate::tiles::Target;
 
@@ -29,6 +31,42 @@ pub(crate) struct Settings {
     /// Values for inputs, in whatever type and shape they came.
     pub(crate) values: BTreeMap<String, Given>,
     pub(crate) budget: Budget,
+    /// For the settings that a scenario made and nothing has overridden.
+    pub(crate) places: HashMap<Setting, Place>,
+}
+
+/// One of the settings, without its value.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub(crate) enum Setting {
+    Target,
+    Tiles,
+    Ipus,
+    MemoryShare,
+    Layout(String),
+    Algorithm(String),
+    Dim(String),
+}
+
+impl Settings {
+    /// Gives an error about a setting the place where that was written, if a file holds it.
+    pub(crate) fn blame(&self, setting: &Setting, error: Error) -> Error {
+        self.places.get(setting).cloned().into_iter().fold(error, Error::at)
+    }
+
+    /// A choice for a type replaces earlier ones for it, in any spelling, and for its ops.
+    pub(crate) fn set_algorithm(&mut self, graph: &Graph, op: &str, algorithm: &str) {
+        if graph.node(op).is_none() {
+            let type_of = |key: &str| op_keyword(graph.node(key).map_or(key, |node| &node.op_type));
+            self.algorithms.retain(|key, _| type_of(key) != op_keyword(op));
+        }
+        self.algorithms.insert(op.to_owned(), algorithm.to_owned());
+    }
+
+    /// The files of the target and of the inputs' values.
+    pub(crate) fn files(&self) -> impl Iterator<Item = &Path> {
+        let target = self.target.iter().filter_map(TargetChoice::file);
+        self.values.values().filter_map(|given| given.file.as_deref()).chain(target)
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -44,6 +82,13 @@ impl TargetChoice {
             Self::File(folder.join(typed))
         } else {
             Self::Named(typed.to_owned())
+        }
+    }
+
+    pub(crate) fn file(&self) -> Option<&Path> {
+        match self {
+            Self::Named(_) => None,
+            Self::File(path) => Some(path),
         }
     }
 

@@ -111,9 +111,8 @@ fn search(
     buckets: &Tensor,
 ) -> Result<()> {
     let (mapping, dtype, count) = (buckets.mapping()?, x.dtype(), boundaries.len());
-    let tiles = mapping.footprint().tiles();
-    let everywhere =
-        boxes(&[count], tiles.iter().map(|&tile| (tile, std::iter::once(0..count).collect())));
+    let (tiles, all) = (mapping.footprint().tiles(), 0..count);
+    let everywhere = boxes(&[count], tiles.iter().map(|&tile| (tile, std::slice::from_ref(&all))));
     let operands = vec![
         Operand::like(x, &mapping),
         Operand::regions(boundaries, Arc::new(everywhere.disjoint())),

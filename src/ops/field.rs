@@ -8,6 +8,8 @@ use crate::tensor::shape::{MAX_ELEMENTS, checked_len};
 
 /// The most axes that a window slides along. The planner's search grows steeply with them.
 const MAX_AXES: usize = 4;
+/// The most elements in a window, which a kernel lists.
+const MAX_TAPS: usize = 1 << 24;
 
 #[derive(Clone)]
 pub(super) struct Field {
@@ -47,6 +49,10 @@ impl Field {
             "`kernel_shape` is not the weights' {taps:?}"
         );
         ensure!(checked_len(taps)? > 0, "the window {taps:?} is empty");
+        within_limit!(
+            checked_len(taps)? <= MAX_TAPS,
+            "the window {taps:?} is over the limit of {MAX_TAPS} elements; use a smaller one, or a reduction"
+        );
         let auto = args.choice("auto_pad", &["NOTSET", "VALID", "SAME_UPPER", "SAME_LOWER"])?;
         let pads = pads.unwrap_or(vec![0; 2 * axes]);
         ensure!(

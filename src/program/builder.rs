@@ -268,7 +268,7 @@ impl ProgramBuilder {
             Source::Local(var) => Input::Local(var),
             Source::Routed(route) => {
                 routes.push(route);
-                Input::Delivered(routes.len() - 1)
+                Input::Delivered
             }
         };
         let inputs = operands.into_iter().map(input).collect();

@@ -13,7 +13,9 @@ use crate::tensor::Fingerprint;
 /// Entries kept in each of two generations, which bounds the memory of a long search.
 const GENERATION: usize = 4096;
 
-type Entries = HashMap<(TypeId, Fingerprint), Arc<dyn Any + Send + Sync>>;
+/// Locked while it is being made, so that no two threads do the same work.
+type Entry = Arc<Mutex<Option<Arc<dyn Any + Send + Sync>>>>;
+type Entries = HashMap<(TypeId, Fingerprint), Entry>;
 
 /// Keys describe structure, never variables. One cache serves one target.
 #[derive(Default)]
@@ -28,18 +30,23 @@ impl Cache {
         key: impl Hash,
         make: impl FnOnce() -> Result<T>,
     ) -> Result<Arc<T>> {
-        let key = (TypeId::of::<T>(), Fingerprint::of(key));
-        let known = self.generations.lock().iter().find_map(|entries| entries.get(&key).cloned());
-        // Not made under the lock: two threads may then do the same work, but none waits.
-        let value = match known.and_then(|value| value.downcast().ok()) {
-            Some(value) => value,
-            None => Arc::new(make()?),
-        };
+        let entry = self.entry((TypeId::of::<T>(), Fingerprint::of(key)));
+        let mut entry = entry.lock();
+        if let Some(known) = entry.clone().and_then(|value| value.downcast().ok()) {
+            return Ok(known);
+        }
+        let value = Arc::new(make()?);
+        *entry = Some(value.clone());
+        Ok(value)
+    }
+
+    fn entry(&self, key: (TypeId, Fingerprint)) -> Entry {
         let [young, old] = &mut *self.generations.lock();
-        young.insert(key, value.clone());
+        let entry =
+            young.entry(key).or_insert_with(|| old.remove(&key).unwrap_or_default()).clone();
         if young.len() > GENERATION {
             *old = std::mem::take(young);
         }
-        Ok(value)
+        entry
     }
 }

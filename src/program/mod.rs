@@ -112,8 +112,8 @@ pub(crate) struct Compute {
 pub(crate) enum Input {
     /// The tile's share of a variable.
     Local(VarId),
-    /// What one of the step's routes delivers to the tile.
-    Delivered(usize),
+    /// What the next of the step's routes delivers to the tile.
+    Delivered,
 }
 
 impl Step {
@@ -121,7 +121,7 @@ impl Step {
         let inputs = self.compute.iter().flat_map(|compute| &compute.inputs);
         let local = inputs.filter_map(|input| match *input {
             Input::Local(var) => Some(var),
-            Input::Delivered(_) => None,
+            Input::Delivered => None,
         });
         self.routes.iter().flat_map(|route| route.source.vars()).copied().chain(local)
     }

@@ -2,6 +2,8 @@
 
 use std::sync::Arc;
 
+use smallvec::SmallVec;
+
 use super::{Operand, ProgramBuilder};
 use crate::error::{Result, ensure};
 use crate::exchange::Delivery;
@@ -143,7 +145,7 @@ impl Sites {
     /// Hands each vertex its part of the tile's operands.
     fn run(&self, site: usize, memory: &mut TileMemory<'_>) -> Result<()> {
         self.lens[site].iter().try_for_each(|lens| {
-            let mut own = TileMemory { inputs: Vec::new(), outputs: Vec::new() };
+            let mut own = TileMemory { inputs: SmallVec::new(), outputs: SmallVec::new() };
             for ((dtype, rest), len) in memory.inputs.iter_mut().zip(lens) {
                 own.inputs
                     .extend(rest.split_off(..len * dtype.host_bytes()).map(|part| (*dtype, part)));

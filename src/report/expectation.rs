@@ -28,8 +28,9 @@ impl Expectation {
     /// Whether all match, and a line for each that does not.
     pub(crate) fn check(&self, outputs: &[(String, Array)]) -> Result<(bool, String)> {
         let mut lines = String::new();
+        let by_name: BTreeMap<_, _> = outputs.iter().map(|(name, array)| (name, array)).collect();
         for (name, expected) in &self.arrays {
-            let Some((_, output)) = outputs.iter().find(|output| output.0 == *name) else {
+            let Some(output) = by_name.get(name) else {
                 let hint = suggest(name, outputs.iter().map(|output| output.0.as_str()));
                 let file = expected.file.as_deref().unwrap_or(Path::new(name));
                 return Err(Error::malformed(file, format!("there is no output `{name}`; {hint}")));

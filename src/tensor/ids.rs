@@ -5,7 +5,7 @@ use std::hash::Hash;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use serde::Serialize;
-use xxhash_rust::xxh3::Xxh3Default;
+use xxhash_rust::xxh3::{Xxh3Default, xxh3_128};
 
 /// A tile, numbered through all IPUs.
 ///
@@ -85,5 +85,10 @@ impl Fingerprint {
         let mut hasher = Xxh3Default::new();
         structure.hash(&mut hasher);
         Self(hasher.digest128())
+    }
+
+    /// Quicker than [`Self::of`] for a short list, and not equal to it.
+    pub(super) fn of_words(words: &[i32]) -> Self {
+        Self(xxh3_128(bytemuck::cast_slice(words)))
     }
 }

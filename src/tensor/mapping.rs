@@ -95,7 +95,7 @@ impl Mapping {
     /// Applies a named layout. `auto` is taken as `linear`, and `like` is the caller's to resolve.
     pub(crate) fn from_layout(layout: &Layout, kind: &TensorType, tiles: usize) -> Result<Self> {
         Self::apply(layout, kind, tiles)
-            .map_err(|e| e.about(format_args!("layout `{layout}` of {kind}")))
+            .map_err(|e| e.about(format_args!("`{layout}` does not suit {kind}")))
     }
 
     fn apply(layout: &Layout, kind: &TensorType, tiles: usize) -> Result<Self> {

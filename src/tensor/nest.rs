@@ -296,6 +296,20 @@ impl Nest {
         }
         (starts, len)
     }
+
+    /// How many runs [`Self::source_runs`] gives, and their length, without the cost of a copy.
+    #[inline]
+    pub(crate) fn source_run_count(&self) -> (usize, i32) {
+        match *self.loops() {
+            [] => (1, 1),
+            [only] if only.step.from <= 1 => (1, 1 + (only.count - 1) * only.step.from),
+            [only] => (only.count as usize, 1),
+            _ => {
+                let (starts, len) = self.source_runs();
+                (starts.len(), len)
+            }
+        }
+    }
 }
 
 /// The interval of `cuts` that holds `position`.

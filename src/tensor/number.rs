@@ -28,6 +28,8 @@ pub(crate) trait Number: Element + Pod + PartialOrd + Default {
     fn plus(self, other: Self) -> Self;
     /// Integers wrap.
     fn times(self, other: Self) -> Self;
+    /// Floats round once.
+    fn times_plus(self, factor: Self, term: Self) -> Self;
 
     fn is_nan(self) -> bool {
         self.partial_cmp(&self).is_none()
@@ -45,7 +47,7 @@ pub(crate) trait Number: Element + Pod + PartialOrd + Default {
 }
 
 macro_rules! number {
-    ($type:ty, $lowest:expr, $highest:expr, $plus:expr, $times:expr) => {
+    ($type:ty, $lowest:expr, $highest:expr, $plus:expr, $times:expr, $fused:expr) => {
         impl Number for $type {
             const ZERO: Self = 0 as Self;
             const ONE: Self = 1 as Self;
@@ -76,13 +78,33 @@ macro_rules! number {
             fn times(self, other: Self) -> Self {
                 $times(self, other)
             }
+            #[inline(always)]
+            fn times_plus(self, factor: Self, term: Self) -> Self {
+                $fused(self, factor, term)
+            }
         }
     };
 }
 
-number!(f32, f32::NEG_INFINITY, f32::INFINITY, std::ops::Add::add, std::ops::Mul::mul);
-number!(f64, f64::NEG_INFINITY, f64::INFINITY, std::ops::Add::add, std::ops::Mul::mul);
-number!(i64, i64::MIN, i64::MAX, i64::wrapping_add, i64::wrapping_mul);
+number!(
+    f32,
+    f32::NEG_INFINITY,
+    f32::INFINITY,
+    std::ops::Add::add,
+    std::ops::Mul::mul,
+    f32::mul_add
+);
+number!(
+    f64,
+    f64::NEG_INFINITY,
+    f64::INFINITY,
+    std::ops::Add::add,
+    std::ops::Mul::mul,
+    f64::mul_add
+);
+number!(i64, i64::MIN, i64::MAX, i64::wrapping_add, i64::wrapping_mul, |a: i64, b, c| a
+    .times(b)
+    .plus(c));
 
 /// Evaluates `$body` with `$n` standing for the [`Number`] that serves `$dtype`.
 macro_rules! with_number {

@@ -1,7 +1,8 @@
 //! What each tile wants of a tensor.
 
-use std::collections::HashMap;
 use std::ops::Range;
+
+use rustc_hash::FxHashMap;
 
 use super::ids::{Fingerprint, TileId};
 use super::nest::{MAX_LOOPS, Nest, Point};
@@ -78,7 +79,7 @@ impl Regions {
 pub(crate) struct RegionsBuilder {
     tiles: Vec<(TileId, u32)>,
     patterns: Vec<Pattern>,
-    known: HashMap<Fingerprint, u32>,
+    known: FxHashMap<Fingerprint, u32>,
     words: Vec<i32>,
     /// Where the current tile's words start, and the elements that it has so far.
     start: usize,
@@ -159,7 +160,7 @@ impl RegionsBuilder {
         self.flush();
         if self.len > 0 {
             let fresh = self.patterns.len() as u32;
-            let id = Fingerprint::of(&self.words[self.start..]);
+            let id = Fingerprint::of_words(&self.words[self.start..]);
             let pattern = *self.known.entry(id).or_insert(fresh);
             if pattern == fresh {
                 self.patterns.push(Pattern { words: self.start..self.words.len(), len: self.len });

@@ -2,6 +2,8 @@
 
 use std::fmt;
 
+use smallvec::{SmallVec, smallvec};
+
 use super::DType;
 use crate::error::{Result, ensure, invalid, limit, within_limit};
 
@@ -9,6 +11,9 @@ use crate::error::{Result, ensure, invalid, limit, within_limit};
 pub(crate) const MAX_ELEMENTS: usize = 1 << 30;
 /// The most axes of one tensor.
 pub(crate) const MAX_RANK: usize = 16;
+
+/// One number for each axis. Planners make these for every tile, so few axes need no allocation.
+pub(crate) type Coordinates = SmallVec<[usize; 8]>;
 
 /// The number of elements in `shape`, if the shape is within the limits.
 pub(crate) fn checked_len(shape: &[usize]) -> Result<usize> {
@@ -27,8 +32,8 @@ pub(crate) fn checked_len(shape: &[usize]) -> Result<usize> {
 }
 
 /// Row-major strides.
-pub(crate) fn strides(shape: &[usize]) -> Vec<usize> {
-    let mut strides = vec![1; shape.len()];
+pub(crate) fn strides(shape: &[usize]) -> Coordinates {
+    let mut strides: Coordinates = smallvec![1; shape.len()];
     for axis in (1..shape.len()).rev() {
         strides[axis - 1] = strides[axis] * shape[axis];
     }
@@ -36,8 +41,8 @@ pub(crate) fn strides(shape: &[usize]) -> Vec<usize> {
 }
 
 /// The coordinates of the element at a row-major position.
-pub(crate) fn coordinates(mut position: usize, shape: &[usize]) -> Vec<usize> {
-    let mut coordinates = vec![0; shape.len()];
+pub(crate) fn coordinates(mut position: usize, shape: &[usize]) -> Coordinates {
+    let mut coordinates = smallvec![0; shape.len()];
     for (coordinate, &size) in coordinates.iter_mut().zip(shape).rev() {
         (position, *coordinate) = (position / size, position % size);
     }

@@ -58,7 +58,7 @@ impl<T: Copy> Listed<T> {
     fn derive(&self, view: Tensor, source: impl Fn(Vec<usize>) -> Vec<usize>) -> Self {
         let strides = strides(self.view.shape());
         let element = |position| {
-            let at = source(coordinates(position, view.shape()));
+            let at = source(coordinates(position, view.shape()).to_vec());
             self.elements[at.iter().zip(&strides).map(|(c, s)| c * s).sum::<usize>()]
         };
         Self { elements: (0..view.len()).map(element).collect(), view }

@@ -48,6 +48,8 @@ pub(super) struct Node {
     pub(super) len: usize,
     pub(super) id: Fingerprint,
     pub(super) depth: usize,
+    /// Paths down to stored elements. Subtrees are shared, so this can double at each level.
+    pub(super) leaves: usize,
     /// False only if no stored element appears twice.
     pub(super) may_repeat: bool,
     /// The footprint of its variable, if it shows all of one variable, each element once.
@@ -63,7 +65,7 @@ impl Node {
         let (len, id) = (grid.len(), grid.fingerprint());
         let whole = (len == footprint.len()).then(|| footprint.clone());
         let (kind, holdings) = (Kind::Stored(grid), OnceLock::new());
-        Arc::new(Self { kind, len, id, depth: 1, may_repeat: false, whole, holdings })
+        Arc::new(Self { kind, len, id, depth: 1, leaves: 1, may_repeat: false, whole, holdings })
     }
 
     /// `whole` is given when the parts are known to make up one variable exactly.
@@ -80,6 +82,7 @@ impl Node {
             len: parts.iter().map(|part| part.node.len).sum(),
             id: Fingerprint::of((&cuts, ids)),
             depth: 1 + parts.iter().map(|part| part.node.depth).max().unwrap_or(0),
+            leaves: parts.iter().map(|part| part.node.leaves).sum(),
             may_repeat: whole.is_none() && (shared || parts.iter().any(|p| p.node.may_repeat)),
             whole,
             holdings: OnceLock::new(),
@@ -99,6 +102,7 @@ impl Node {
             len,
             id: Fingerprint::of((&axes, offset, child.id)),
             depth: child.depth + 1,
+            leaves: child.leaves,
             may_repeat: overlaps || child.may_repeat,
             whole: child.whole.clone().filter(|_| len == child.len && !overlaps),
             holdings: OnceLock::new(),

@@ -12,6 +12,13 @@ use super::tree::{Axis, Kind, Node, Part};
 use super::{DType, Mapping};
 use crate::error::{Result, ensure, invalid};
 
+// The bounds of a view that is not overgrown.
+const MAX_DEPTH: usize = 32;
+const MAX_LEAVES: usize = 1 << 16;
+const MAX_VARIABLES: usize = 4096;
+/// The most parts that a concatenation takes over from one inside it.
+const MAX_SPLICED: usize = 16;
+
 /// A view of elements that are stored on tiles. Making one moves nothing and costs nothing.
 ///
 /// ```
@@ -137,8 +144,10 @@ impl Tensor {
             let slots: Vec<usize> = part.vars.iter().map(&mut slot).collect();
             let (start, width) = (cuts[cuts.len() - 1], (part.shape()[axis] * inner) as i32);
             match &part.node.kind {
-                // A concatenation along the same axis is spliced in, so that chains stay flat.
-                Kind::Joined { cuts: theirs, parts } if theirs[parts.len()] == width => {
+                // A concatenation along the same axis is spliced in, so that chains stay shallow.
+                Kind::Joined { cuts: theirs, parts }
+                    if theirs[parts.len()] == width && parts.len() <= MAX_SPLICED =>
+                {
                     cuts.extend(theirs[1..].iter().map(|cut| start + cut));
                     joined.extend(parts.iter().map(|part| Part {
                         node: part.node.clone(),
@@ -175,9 +184,11 @@ impl Tensor {
         self.node.id
     }
 
-    /// How many views are stacked on the stored elements.
-    pub(crate) fn depth(&self) -> usize {
-        self.node.depth
+    /// Whether so many views are stacked or joined that finding its elements would be slow.
+    pub(crate) fn is_overgrown(&self) -> bool {
+        self.node.depth > MAX_DEPTH
+            || self.node.leaves > MAX_LEAVES
+            || self.vars.len() > MAX_VARIABLES
     }
 
     /// False only if no stored element appears twice.

@@ -36,6 +36,7 @@ impl Estimate {
     const LAUNCH: f64 = 11.0;
 
     /// The start of a kernel that shares `items` among the workers.
+    #[inline]
     pub(crate) fn launch(target: &Target, items: usize) -> Self {
         let busy_workers = items.min(target.workers as usize);
         Self { slot: target.workers as f64, busy_workers, ..Self::default() }.tile(
@@ -65,6 +66,7 @@ impl Estimate {
     }
 
     /// Adds work that is measured in tile cycles.
+    #[inline]
     pub(crate) fn tile(mut self, what: &'static str, count: usize, each: f64) -> Self {
         if count > 0 {
             self.terms[self.len] = Term { what, count: count as u64, each };
@@ -74,11 +76,13 @@ impl Estimate {
     }
 
     /// Adds the busiest worker's work, measured in its own issues.
+    #[inline]
     pub(crate) fn worker(self, what: &'static str, count: usize, issues: f64) -> Self {
         let each = issues * self.slot;
         self.tile(what, count, each)
     }
 
+    #[inline]
     pub(crate) fn scratch(self, bytes: usize) -> Self {
         Self { scratch_bytes: bytes as u64, ..self }
     }

@@ -3,6 +3,8 @@
 use std::borrow::Cow;
 use std::sync::Arc;
 
+use smallvec::SmallVec;
+
 use super::{Estimate, Target};
 use crate::error::{Result, ensure, invalid};
 use crate::tensor::number::{self, Number};
@@ -13,8 +15,8 @@ use crate::tensor::{DType, Element};
 /// See [`ComputeSet`](crate::ComputeSet) for an example.
 #[derive(Debug)]
 pub struct TileMemory<'a> {
-    pub(crate) inputs: Vec<(DType, &'a [u8])>,
-    pub(crate) outputs: Vec<(DType, &'a mut [u8])>,
+    pub(crate) inputs: SmallVec<[(DType, &'a [u8]); 4]>,
+    pub(crate) outputs: SmallVec<[(DType, &'a mut [u8]); 2]>,
 }
 
 impl<'a> TileMemory<'a> {
@@ -41,6 +43,21 @@ impl<'a> TileMemory<'a> {
     /// What an output holds so far, for a kernel that works in place.
     pub(crate) fn current<N: Number>(&self, index: usize) -> Vec<N> {
         number::load(self.outputs[index].0, self.outputs[index].1).into_owned()
+    }
+
+    /// Changes an output of any type where it lies.
+    pub(crate) fn update<N: Number, R>(
+        &mut self,
+        index: usize,
+        change: impl FnOnce(&mut [N]) -> R,
+    ) -> R {
+        if self.outputs[index].0 == N::DTYPE {
+            return change(bytemuck::cast_slice_mut(self.outputs[index].1));
+        }
+        let mut numbers = self.current(index);
+        let result = change(&mut numbers);
+        self.store(index, &numbers);
+        result
     }
 
     /// Fills an output of any type.

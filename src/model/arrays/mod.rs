@@ -42,7 +42,11 @@ fn read_folder(folder: &Path) -> Result<BTreeMap<String, Given>> {
     let mut files: Vec<PathBuf> = std::fs::read_dir(folder)
         .and_then(|entries| entries.map(|entry| Ok(entry?.path())).collect())
         .map_err(|source| Error::io(folder, source))?;
-    files.retain(|file| holds_one_array(file));
+    // Archives made on macOS have a hidden `._NAME.npy` beside each file.
+    let is_sidecar = |file: &Path| {
+        file.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b"._"))
+    };
+    files.retain(|file| holds_one_array(file) && !is_sidecar(file));
     files.sort();
     let mut arrays = BTreeMap::new();
     for file in files {

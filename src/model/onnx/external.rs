@@ -22,6 +22,11 @@ impl<'a> ExternalFiles<'a> {
         Self { model, contents: HashMap::new() }
     }
 
+    /// The files that have been read.
+    pub(super) fn into_paths(self) -> Vec<PathBuf> {
+        self.contents.into_keys().collect()
+    }
+
     /// The `byte_len` bytes that a tensor's `external_data` points to.
     pub(super) fn slice(&mut self, entries: &[Entry], byte_len: usize) -> Result<Bytes> {
         let location = find(entries, "location");

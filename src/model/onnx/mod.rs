@@ -68,6 +68,7 @@ fn graph(model: proto::Model, path: &Path) -> Result<Graph> {
         inputs: inputs.map(input).collect::<Result<_>>()?,
         nodes: graph.node.into_iter().map(|n| node(n, &mut external)).collect::<Result<_>>()?,
         weights,
+        files: external.into_paths(),
         outputs: graph.output.into_iter().map(|output| output.name).collect(),
     })
 }

@@ -46,7 +46,7 @@ impl<'a> Item<'a> {
         self.document.line_breaks.partition_point(|&offset| offset < self.offset) + 1
     }
 
-    fn place(self) -> Place {
+    pub(super) fn place(self) -> Place {
         Place { path: self.document.path.to_owned(), line: Some(self.line()) }
     }
 

@@ -7,18 +7,21 @@ use super::document::{Item, Table};
 use crate::error::Result;
 use crate::model::check::tensor_names;
 use crate::model::graph::Graph;
-use crate::model::settings::{Budget, COUNT_NAMES, MEMORY_NAMES, Settings, TargetChoice};
-use crate::names::suggest;
+use crate::model::settings::{Budget, COUNT_NAMES, MEMORY_NAMES, Setting, Settings, TargetChoice};
+use crate::names::{op_keyword, suggest};
 
 pub(super) fn apply(root: &Table, graph: &Graph, settings: &mut Settings) -> Result<()> {
     if let Some(target) = root.get("target") {
         settings.target = Some(TargetChoice::parse(target.text()?, target.folder()));
+        settings.places.insert(Setting::Target, target.place());
     }
     if let Some(tiles) = root.get("tiles") {
         settings.tiles = Some(tiles.positive_count()?);
+        settings.places.insert(Setting::Tiles, tiles.place());
     }
     if let Some(ipus) = root.get("ipus") {
         settings.ipus = Some(ipus.positive_count()?);
+        settings.places.insert(Setting::Ipus, ipus.place());
     }
     if let Some(share) = root.get("memory_share") {
         settings.memory_share = Some(share.fraction()?);
@@ -30,18 +33,38 @@ pub(super) fn apply(root: &Table, graph: &Graph, settings: &mut Settings) -> Res
         settings.grad = tensors(grad, graph)?;
     }
     if let Some(outputs) = root.get("outputs") {
-        settings.outputs = Some(tensors(outputs, graph)?);
+        let names = tensors(outputs, graph)?;
+        if names.is_empty() {
+            return Err(outputs.bad_value("name at least one tensor, or leave the key out"));
+        }
+        settings.outputs = Some(names);
     }
     for dim in root.section("dims")? {
         settings.dims.insert(dim.key.to_owned(), dim.count()?);
+        settings.places.insert(Setting::Dim(dim.key.to_owned()), dim.place());
     }
     for layout in root.section("layouts")? {
         settings.layouts.insert(layout.key.to_owned(), layout.parsed()?);
+        settings.places.insert(Setting::Layout(layout.key.to_owned()), layout.place());
     }
-    for algorithm in root.section("algorithms")? {
-        settings.algorithms.insert(algorithm.key.to_owned(), algorithm.text()?.to_owned());
-    }
+    apply_algorithms(root.section("algorithms")?, graph, settings)?;
     root.get("budget").map_or(Ok(()), |table| apply_budget(&table.table()?, &mut settings.budget))
+}
+
+fn apply_algorithms(entries: Vec<Item>, graph: &Graph, settings: &mut Settings) -> Result<()> {
+    let names: HashSet<&str> = graph.nodes.iter().map(|node| node.name.as_str()).collect();
+    // Types go first, so that an op's own name overrides its type.
+    let (named, typed): (Vec<Item>, _) =
+        entries.iter().partition(|entry| names.contains(entry.key));
+    let mut types = HashSet::new();
+    if let Some(again) = typed.iter().find(|entry| !types.insert(op_keyword(entry.key))) {
+        return Err(again.bad_value("this op type is given twice, in different spellings"));
+    }
+    for entry in typed.into_iter().chain(named) {
+        settings.set_algorithm(graph, entry.key, entry.text()?);
+        settings.places.insert(Setting::Algorithm(entry.key.to_owned()), entry.place());
+    }
+    Ok(())
 }
 
 fn tensors(list: Item, graph: &Graph) -> Result<Vec<String>> {

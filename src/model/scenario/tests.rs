@@ -1,4 +1,4 @@
-use super::write;
+use super::{check_destination, write};
 use crate::model::graph::{Dim, MAX_NODES};
 use crate::model::settings::{Given, TargetChoice};
 use crate::model::testing::{Folder, assert_says};
@@ -157,10 +157,12 @@ fn outer_settings_override_and_survive_writing() {
     write(&tuned, &model, &settings, "two\nlines").unwrap();
     let text = std::fs::read_to_string(&tuned).unwrap();
     assert!(text.starts_with("# two\n# lines\nformat = 1\nmodel = \"../in/inner.toml\""), "{text}");
-    let (_, again) = load(&tuned).unwrap();
+    let (graph, mut again) = load(&tuned).unwrap();
+    for settings in [&mut again, &mut settings] {
+        settings.places.clear();
+    }
     assert_eq!(format!("{again:?}").replace("out/../", ""), format!("{settings:?}"));
 
-    assert_says(write(&tuned, &tuned, &settings, ""), "tuned.toml: the model needs this file");
-    assert_says(write(&model, &tuned, &settings, ""), "inner.toml: this file holds ops of its own");
-    assert_says(write(&folder.path("t.txt"), &model, &settings, ""), "must end in .toml");
+    assert_says(check_destination(&model, &graph), "inner.toml: this file holds ops of its own");
+    assert_says(check_destination(&folder.path("t.txt"), &graph), "must end in .toml");
 }

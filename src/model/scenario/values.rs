@@ -20,12 +20,8 @@ pub(super) fn array(
     let shape = match declared {
         None => nesting,
         Some(declared) => fitted(&nesting, declared, dims).ok_or_else(|| {
-            let size = |dim: &Dim| match dim {
-                Dim::Fixed(size) => size.to_string(),
-                Dim::Named(name) => name.clone(),
-            };
-            let declared = declared.iter().map(size).collect::<Vec<_>>().join(", ");
-            item.bad_value(format_args!("the shape is {nesting:?}, but should be [{declared}]"))
+            let declared = Dim::list(declared);
+            item.bad_value(format_args!("the shape is {nesting:?}, but should be {declared}"))
         })?,
     };
     let array = if dtype.is_float() {

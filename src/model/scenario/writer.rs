@@ -8,8 +8,9 @@ use toml::Value;
 
 use super::document::Document;
 use super::{FORMAT, MAX_DEPTH};
-use crate::error::{Error, Result, limit};
-use crate::files::{has_extension, is_same_file, read_text, write_whole};
+use crate::error::{Error, Result, invalid, limit};
+use crate::files::{has_extension, read_text, write_whole};
+use crate::model::graph::Graph;
 use crate::model::paths::{real_folder_of, relative};
 use crate::model::settings::{Settings, TargetChoice};
 use crate::tensor::{Array, DType, Layout};
@@ -56,7 +57,6 @@ struct InputValues {
 
 /// Writes a scenario that runs `model` with `settings`, headed by the lines of `comment`.
 pub(crate) fn write(path: &Path, model: &Path, settings: &Settings, comment: &str) -> Result<()> {
-    check_destination(path, model)?;
     let inline = settings.values.values().filter(|given| given.own_file().is_none());
     let inline: usize = inline.map(|given| given.array.kind().len()).sum();
     if inline > MAX_INLINE_VALUES {
@@ -73,32 +73,23 @@ pub(crate) fn write(path: &Path, model: &Path, settings: &Settings, comment: &st
     write_whole(path, (comment.lines().map(remark).collect::<String>() + &body).as_bytes())
 }
 
-/// Writing over the model, or over a file that it includes, would lose the graph.
-pub(crate) fn check_destination(path: &Path, model: &Path) -> Result<()> {
-    if !has_extension(path, "toml") {
-        return Err(Error::malformed(path, "a scenario's name must end in .toml"));
-    }
+/// Refuses a scenario for `graph` that could not be read back, or that would replace another graph.
+pub(crate) fn check_destination(path: &Path, graph: &Graph) -> Result<()> {
     let has_ops = |text: &str| {
         Document::parse(path, text)
             .is_ok_and(|old| old.root().is_ok_and(|root| root.get("ops").is_some()))
     };
-    if read_text(path).is_ok_and(|text| has_ops(&text)) && !is_same_file(path, model) {
-        return Err(Error::malformed(path, "this file holds ops of its own; write to another"));
-    }
-    let mut file = model.to_owned();
-    for _ in 0..MAX_DEPTH {
-        if is_same_file(path, &file) {
-            return Err(Error::malformed(path, "the model needs this file; write to another"));
-        }
-        if !has_extension(&file, "toml") {
-            return Ok(());
-        }
-        let text = read_text(&file)?;
-        let document = Document::parse(&file, &text)?;
-        let Some(inner) = document.root()?.get("model") else { return Ok(()) };
-        file = inner.path()?;
-    }
-    Err(Error::malformed(path, format!("scenarios would be nested over {MAX_DEPTH} deep")))
+    let depth = graph.files.iter().filter(|file| has_extension(file, "toml")).count();
+    let error = if !has_extension(path, "toml") {
+        invalid!("a scenario's name must end in .toml")
+    } else if read_text(path).is_ok_and(|text| has_ops(&text)) {
+        invalid!("this file holds ops of its own; write to another")
+    } else if depth >= MAX_DEPTH {
+        limit!("scenarios would be nested over {MAX_DEPTH} deep; name the innermost model directly")
+    } else {
+        return Ok(());
+    };
+    Err(error.at(path))
 }
 
 fn scenario<'a>(folder: &Path, model: &Path, settings: &'a Settings) -> Result<Scenario<'a>> {

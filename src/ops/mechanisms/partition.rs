@@ -1,13 +1,20 @@
 //! Work that is cut along several dimensions, one block to a tile: the frame of every planner.
 
 use std::ops::Range;
+use std::rc::Rc;
+
+use rustc_hash::FxHashMap;
+use smallvec::SmallVec;
 
 use crate::tensor::shape::{coordinates, even_cuts, strides};
 use crate::tensor::{Mapping, RegionsBuilder, TileId};
 
+/// A range along each dimension.
+pub(crate) type Block = SmallVec<[Range<usize>; 8]>;
+
 /// Numbers of parts worth trying for `len`, up to `most`: each gives smaller parts than the last,
 /// and past the first few they grow by a fifth.
-pub(crate) fn counts(len: usize, most: usize) -> impl Iterator<Item = usize> {
+fn counts(len: usize, most: usize) -> impl Iterator<Item = usize> {
     let most = most.min(len).max(1);
     let fewest_for_size = move |count: usize| len.max(1).div_ceil(len.max(1).div_ceil(count));
     std::iter::successors(Some(1), move |&count| {
@@ -22,20 +29,25 @@ pub(crate) fn counts(len: usize, most: usize) -> impl Iterator<Item = usize> {
 
 /// Visits ways of cutting dimensions of `lens` into at most `tiles` blocks.
 pub(crate) fn for_each_split(lens: &[usize], tiles: usize, visit: &mut impl FnMut(&[usize])) {
+    /// For each dimension, its [`counts`] by the tiles that are left for it.
+    type Known = [FxHashMap<usize, Rc<[usize]>>];
     fn extend(
         lens: &[usize],
         tiles: usize,
+        known: &mut Known,
         split: &mut Vec<usize>,
         visit: &mut impl FnMut(&[usize]),
     ) {
         let Some(&len) = lens.get(split.len()) else { return visit(split) };
-        for count in counts(len, tiles) {
+        let most = tiles.min(len);
+        let counts = known[split.len()].entry(most).or_insert_with(|| counts(len, most).collect());
+        for &count in counts.clone().iter() {
             split.push(count);
-            extend(lens, tiles / count, split, visit);
+            extend(lens, tiles / count, known, split, visit);
             split.pop();
         }
     }
-    extend(lens, tiles, &mut Vec::new(), visit);
+    extend(lens, tiles, &mut vec![FxHashMap::default(); lens.len()], &mut Vec::new(), visit);
 }
 
 /// The split that `cost` puts lowest; of equals, the first, which cuts the later dimensions most.
@@ -75,7 +87,7 @@ impl Partition {
     }
 
     /// Each tile's block.
-    pub(crate) fn blocks(&self) -> Vec<Vec<Range<usize>>> {
+    pub(crate) fn blocks(&self) -> Vec<Block> {
         let counts = self.counts();
         let block = |tile| {
             coordinates(tile, &counts)
@@ -154,7 +166,7 @@ impl Spread {
     }
 
     /// The blocks that hold anything, by ascending tile.
-    pub(crate) fn blocks(&self) -> Vec<(TileId, Vec<Range<usize>>)> {
+    pub(crate) fn blocks(&self) -> Vec<(TileId, Block)> {
         let mut blocks: Vec<_> = self.tiles.iter().copied().zip(self.grid.blocks()).collect();
         blocks.retain(|block| volume(&block.1) > 0);
         blocks.sort_unstable_by_key(|block| block.0);
@@ -167,13 +179,13 @@ pub(crate) fn volume(block: &[Range<usize>]) -> usize {
 }
 
 /// Regions in which each tile wants one box of a tensor of `shape`.
-pub(crate) fn boxes(
+pub(crate) fn boxes<B: AsRef<[Range<usize>]>>(
     shape: &[usize],
-    wanted: impl IntoIterator<Item = (TileId, Vec<Range<usize>>)>,
+    wanted: impl IntoIterator<Item = (TileId, B)>,
 ) -> RegionsBuilder {
     let mut regions = RegionsBuilder::default();
     for (tile, ranges) in wanted {
-        regions.block(shape, &ranges);
+        regions.block(shape, ranges.as_ref());
         regions.give_to(tile);
     }
     regions

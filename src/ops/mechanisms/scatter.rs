@@ -1,6 +1,5 @@
 //! Writing rows of a table at indices that are known only at run time.
 
-use std::borrow::Cow;
 use std::sync::Arc;
 
 use super::expr::{Binary, Expr, inputs};
@@ -64,15 +63,15 @@ pub(crate) fn scatter(
             move |blocks, site, target| lookup.estimate(target, lookup::sizes(&blocks[site])),
             move |blocks, site, memory| {
                 with_number!(dtype, N => {
-                    let (mut table, updates): (_, Cow<'_, [N]>) = (memory.current::<N>(0), memory.load(1));
+                    let (indices, updates) = (memory.load(0), memory.load::<N>(1));
                     let width = blocks[site][COLUMN].len();
-                    lookup::for_each_hit(&lookup, &blocks[site], &memory.load(0), |value, row| {
-                        let pairs = table[row..][..width].iter_mut().zip(&updates[value..]);
-                        pairs.for_each(|(old, &new)| *old = combined(combine, *old, new));
-                    })?;
-                    memory.store(0, &table);
-                });
-                Ok(())
+                    memory.update(0, |table: &mut [N]| {
+                        lookup::for_each_hit(&lookup, &blocks[site], &indices, |value, row| {
+                            let pairs = table[row..][..width].iter_mut().zip(&updates[value..]);
+                            pairs.for_each(|(old, &new)| *old = combined(combine, *old, new));
+                        })
+                    })
+                })
             },
         );
         builder.compute(

@@ -2,6 +2,9 @@
 
 use std::ops::Range;
 
+use super::partition::volume;
+use crate::tensor::shape::Coordinates;
+
 /// One axis of a field. Tap `k` of output `o` reads position `o·stride + k·dilation - pad` of the
 /// input, after `spacing - 1` zeros have been put between its elements.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -21,10 +24,13 @@ impl Slide {
     }
 
     /// The input element that a tap reads, unless it falls on padding.
-    pub(crate) fn source(&self, output: usize, tap: usize) -> Option<usize> {
+    fn source(&self, output: usize, tap: usize) -> Option<usize> {
         let position = usize::try_from(self.position(output, tap)).ok()?;
-        (position.is_multiple_of(self.spacing) && position / self.spacing < self.input)
-            .then_some(position / self.spacing)
+        let input = match self.spacing {
+            1 => position,
+            spacing => position.is_multiple_of(spacing).then(|| position / spacing)?,
+        };
+        (input < self.input).then_some(input)
     }
 
     /// The inputs that some outputs need for some taps: their own, and a halo.
@@ -67,38 +73,90 @@ impl Slide {
     }
 }
 
-/// For each output of a block and each of its taps, both in row-major order, the place of the element
-/// that it reads in a row-major box of `held` inputs, unless that is padding or outside the box.
-pub(crate) fn sources(
-    field: &[Slide],
-    outputs: &[Range<usize>],
-    taps: &[Range<usize>],
-    held: &[Range<usize>],
-) -> Vec<Option<u32>> {
-    let (mut table, mut width) = (vec![Some(0)], 1);
-    for (((slide, outputs), taps), held) in field.iter().zip(outputs).zip(taps).zip(held) {
-        let within = |output, tap| {
-            slide
-                .source(output, tap)
-                .filter(|at| held.contains(at))
-                .map(|at| (at - held.start) as u32)
-        };
-        let along: Vec<_> = outputs
-            .clone()
-            .flat_map(|output| taps.clone().map(move |tap| within(output, tap)))
-            .collect();
-        let mut wider = Vec::with_capacity(table.len() * along.len());
-        for (outer, inner) in table
-            .chunks(width)
-            .flat_map(|outer| along.chunks(taps.len()).map(move |inner| (outer, inner)))
-        {
-            wider.extend(
-                outer
-                    .iter()
-                    .flat_map(|&a| inner.iter().map(move |&b| Some(a? * held.len() as u32 + b?))),
-            );
-        }
-        (table, width) = (wider, width * taps.len());
+/// The windows of a block of outputs in row-major order, for one row of a batch after another.
+pub(crate) struct Windows<'a> {
+    field: &'a [Slide],
+    outputs: &'a [Range<usize>],
+    taps: &'a [Range<usize>],
+    /// The row-major box of inputs that the tile has of each row.
+    held: &'a [Range<usize>],
+    row: usize,
+    output: Coordinates,
+    /// For each tap of a window that is wholly held, its distance from the first. Empty until one is.
+    offsets: Vec<u32>,
+}
+
+impl<'a> Windows<'a> {
+    pub(crate) fn new(
+        field: &'a [Slide],
+        outputs: &'a [Range<usize>],
+        taps: &'a [Range<usize>],
+        held: &'a [Range<usize>],
+    ) -> Self {
+        let output = outputs.iter().map(|range| range.start).collect();
+        Self { field, outputs, taps, held, row: 0, output, offsets: Vec::new() }
     }
-    table
+
+    /// For each tap of the next window, the place of the input that it reads among those held, unless
+    /// that is padding or not held.
+    #[inline]
+    pub(crate) fn next(&mut self, places: &mut Vec<Option<u32>>) {
+        places.clear();
+        match self.corner() {
+            Some(corner) if !self.offsets.is_empty() => {
+                places.extend(self.offsets.iter().map(|offset| Some(corner + offset)))
+            }
+            Some(corner) => {
+                self.list(places);
+                self.offsets.extend(places.iter().flatten().map(|place| place - corner));
+            }
+            None => self.list(places),
+        }
+        self.advance();
+    }
+
+    /// The place of the window's first input, if every tap falls on one that is held.
+    #[inline]
+    fn corner(&self) -> Option<u32> {
+        let mut corner = self.row;
+        for (axis, slide) in self.field.iter().enumerate() {
+            let (held, taps) = (&self.held[axis], &self.taps[axis]);
+            let [first, last] = [taps.start, taps.end - 1]
+                .map(|tap| slide.position(self.output[axis], tap) - held.start as i64);
+            if slide.spacing > 1 || first < 0 || last >= held.len() as i64 {
+                return None;
+            }
+            corner = corner * held.len() + first as usize;
+        }
+        Some(corner as u32)
+    }
+
+    fn list(&self, places: &mut Vec<Option<u32>>) {
+        places.push(Some((self.row * volume(self.held)) as u32));
+        let mut stride = 1;
+        for (axis, slide) in self.field.iter().enumerate().rev() {
+            let (held, taps, inner) = (&self.held[axis], &self.taps[axis], places.len());
+            places.resize(inner * taps.len(), None);
+            // Backwards, so that the first tap's places are read before they are replaced.
+            for (nth, tap) in taps.clone().enumerate().rev() {
+                let source = slide.source(self.output[axis], tap).filter(|at| held.contains(at));
+                let offset = source.map(|at| ((at - held.start) * stride) as u32);
+                for at in 0..inner {
+                    places[nth * inner + at] = places[at].zip(offset).map(|(a, b)| a + b);
+                }
+            }
+            stride *= held.len();
+        }
+    }
+
+    fn advance(&mut self) {
+        for (at, range) in self.output.iter_mut().zip(self.outputs).rev() {
+            *at += 1;
+            if *at < range.end {
+                return;
+            }
+            *at = range.start;
+        }
+        self.row += 1;
+    }
 }

@@ -4,9 +4,10 @@ use std::ops::Range;
 
 use super::{Kind, Pool};
 use crate::ops::mechanisms::partition::volume;
-use crate::ops::mechanisms::window::{Slide, sources};
+use crate::ops::mechanisms::reduce::Combine;
+use crate::ops::mechanisms::window::{Slide, Windows};
 use crate::tensor::number::Number;
-use crate::tensor::shape::coordinates;
+use crate::tensor::shape::{Coordinates, coordinates};
 use crate::tiles::TileMemory;
 
 /// Blocks are `[batch, field.., channels]`.
@@ -27,32 +28,29 @@ impl Pool {
         if volume(inputs) * volume(outputs) == 0 {
             return;
         }
-        let (table, whole): (_, usize) = (
-            sources(slides, &outputs[1..last], &taps, held),
-            slides.iter().map(|s| s.input).product(),
-        );
-        let indices: Vec<usize> =
+        let mut windows = Windows::new(slides, &outputs[1..last], &taps, held);
+        let whole: usize = slides.iter().map(|slide| slide.input).product();
+        let in_field: Vec<usize> =
             (0..volume(held)).map(|place| self.index_in_field(place, held)).collect();
+        let (mut places, mut to) = (Vec::new(), 0);
         for (nth, batch) in inputs[0].clone().enumerate() {
-            for (output, window) in table.chunks(volume(&taps)).enumerate() {
-                let to = (nth * volume(&outputs[1..last]) + output) * channels.len();
-                for &place in window.iter().flatten() {
-                    let from = (nth * indices.len() + place as usize) * channels.len();
+            for _ in 0..volume(&outputs[1..last]) {
+                windows.next(&mut places);
+                for place in places.iter().flatten().map(|&place| place as usize) {
+                    let (from, index) =
+                        (place * channels.len(), in_field[place - nth * in_field.len()]);
                     for (offset, channel) in channels.clone().enumerate() {
-                        visit(
-                            from + offset,
-                            to + offset,
-                            ((batch * self.channels + channel) * whole + indices[place as usize])
-                                as i64,
-                        );
+                        let plane = batch * self.channels + channel;
+                        visit(from + offset, to + offset, (plane * whole + index) as i64);
                     }
                 }
+                to += channels.len();
             }
         }
     }
 
     fn index_in_field(&self, place: usize, held: &Block) -> usize {
-        let at = coordinates(place, &held.iter().map(Range::len).collect::<Vec<_>>());
+        let at = coordinates(place, &held.iter().map(Range::len).collect::<Coordinates>());
         let axes = at.into_iter().zip(held).zip(&self.field.slides);
         let deeper = |index, ((at, held), slide): ((usize, &Range<usize>), &Slide)| {
             index * slide.input + held.start + at
@@ -101,9 +99,10 @@ impl Pool {
         outputs: &Block,
         memory: &mut TileMemory<'_>,
     ) {
-        let (x, mut y, mut chosen) =
-            (memory.load::<N>(0), vec![N::ZERO; volume(outputs)], vec![-1; volume(outputs)]);
-        let is_max = matches!(self.kind, Kind::Max { .. });
+        let (x, is_max) = (memory.load::<N>(0), matches!(self.kind, Kind::Max { .. }));
+        let of_nothing =
+            if is_max { N::from_f64(Combine::Max.of_nothing(self.dtype)) } else { N::ZERO };
+        let (mut y, mut chosen) = (vec![of_nothing; volume(outputs)], vec![-1; volume(outputs)]);
         self.for_each_tap(inputs, outputs, |from, to, index| {
             if !is_max {
                 y[to] = y[to].plus(x[from]);

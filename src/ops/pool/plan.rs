@@ -1,9 +1,8 @@
 //! How the outputs of a pool are cut over the tiles, and what a block costs.
 
-use std::ops::Range;
 use std::sync::Arc;
 
-use crate::ops::mechanisms::partition::{Partition, best_split, boxes};
+use crate::ops::mechanisms::partition::{Block, Partition, best_split, boxes};
 use crate::ops::mechanisms::reduce::strided_estimate;
 use crate::ops::mechanisms::window::Slide;
 use crate::program::guess_cycles;
@@ -14,7 +13,7 @@ use crate::tiles::{Estimate, Target};
 /// Each tile's block of what is written, and of what is read.
 pub(super) struct Plan {
     pub(super) mapping: Mapping,
-    pub(super) blocks: Vec<[Vec<Range<usize>>; 2]>,
+    pub(super) blocks: Vec<[Block; 2]>,
     pub(super) wanted: Arc<crate::tensor::Regions>,
 }
 
@@ -50,7 +49,7 @@ impl Plan {
             .into_iter()
             .map(|cut| read[last].min(cut * vector))
             .collect();
-        let with_halo = |written: Vec<Range<usize>>| {
+        let with_halo = |written: Block| {
             let mut read = written.clone();
             slides
                 .iter()

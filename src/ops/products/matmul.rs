@@ -104,5 +104,7 @@ pub(crate) fn gemm(args: &mut Args<'_>) -> Result<Op> {
         );
     }
     let product = product(dtype, [left, right, matrix(&shape, false)], alpha.unwrap_or(1.0));
-    Ok(product.into_op(a, b, c.map(|c| (c, beta.unwrap_or(1.0))), TensorType::new(dtype, shape)))
+    // As in BLAS, a `beta` of 0 leaves the term out even where it is not finite.
+    let bias = c.map(|c| (c, beta.unwrap_or(1.0))).filter(|bias| bias.1 != 0.0);
+    Ok(product.into_op(a, b, bias, TensorType::new(dtype, shape)))
 }

@@ -4,7 +4,7 @@ use serde::Serialize;
 
 use super::tile_list;
 use super::tile_map::TileMap;
-use crate::lower::{Lowered, Network, NodeId, Prepared, Source};
+use crate::lower::{Creation, Lowered, Network, NodeId, Prepared, Source};
 use crate::ops::ValueId;
 use crate::report::format::{bytes, count, counted, wrapped};
 use crate::tensor::{DType, Tensor, TensorType, TileId};
@@ -42,7 +42,7 @@ impl Story {
         let (network, view) = (&prepared.network, lowered.tensors[id.0].as_ref());
         let tensor = network.tensor(id);
         let readers = network.live_nodes().filter(|n| n.1.op.inputs.iter().any(|i| i.id == id));
-        let path = lowered.creations.get(&id).into_iter().flat_map(|c| c.path.iter().rev());
+        let path = lowered.creations.get(&id).into_iter().flat_map(|c| &c.path);
         let filled = view.filter(|view| view.len() > 0);
         let mapping = filled.and_then(|view| view.mapping().ok());
         let shares = mapping.iter().flat_map(|mapping| mapping.footprint().shares());
@@ -167,13 +167,14 @@ fn why_stored(id: ValueId, prepared: &Prepared, lowered: &Lowered) -> Vec<String
             why.push(format!("Its layout is {layout}, as you asked; that op pays for any copy."));
         }
         (None, None) => why.push("It lies where that op's last step left it.".to_owned()),
-        (None, Some(creation)) if creation.path.is_empty() => why.push(format!(
-            "Its layout is {}, the default: no op that it reaches asks for another.",
-            creation.layout
+        (None, Some(Creation { layout, creator: None, .. })) => why.push(format!(
+            "Its layout is {layout}, the default: no op that it reaches asks for another."
         )),
-        (None, Some(creation)) => {
-            let path: Vec<_> = creation.path.iter().rev().map(|&n| op_title(network, n)).collect();
-            let (layout, creator) = (&creation.layout, op_title(network, creation.path[0]));
+        (None, Some(Creation { layout, creator: Some(creator), path, .. })) => {
+            let is_cut = path.last() != Some(creator);
+            let mut path: Vec<_> = path.iter().map(|&node| op_title(network, node)).collect();
+            path.extend(is_cut.then(|| "…".to_owned()));
+            let creator = op_title(network, *creator);
             why.push(format!("Its layout is {layout}, created for {creator}."));
             why.push(format!(
                 "The path there: `{}` → {}.",

@@ -40,7 +40,7 @@ impl TileMap {
         let (&total_columns, outer) = view.shape().split_last().unwrap_or((&1, &[]));
         let total_rows = view.len() / total_columns;
         let positions = sample(total_rows, MAX_ROWS);
-        let rows: Vec<_> = positions.iter().map(|&row| coordinates(row, outer)).collect();
+        let rows: Vec<_> = positions.iter().map(|&row| coordinates(row, outer).to_vec()).collect();
         let mut most = total_columns.min(WIDTH / 2);
         loop {
             let columns = sample(total_columns, most);

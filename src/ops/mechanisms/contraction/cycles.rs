@@ -18,7 +18,7 @@ const REARRANGEMENT_CYCLES: f64 = 587.0;
 const PARTIALS_START_CYCLES: f64 = 149.0 + 234.0;
 
 /// The sizes of a block.
-#[derive(Clone, Copy, Default)]
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub(super) struct Sizes {
     pub(super) groups: usize,
     pub(super) rows: usize,
@@ -51,6 +51,15 @@ impl Sizes {
 /// Inner elements that one pass of the matrix unit takes.
 pub(super) fn amp_depth(dtype: DType) -> usize {
     32 / dtype.tile_bytes()
+}
+
+/// No more than [`estimate`] gives, and far quicker to find.
+pub(super) fn least(target: &Target, dtype: DType, sizes: &Sizes) -> u64 {
+    let amp = if dtype == DType::F16 { target.amp_f16_macs } else { target.amp_f32_macs };
+    // No vector unit, and no matrix unit however narrow, does over four a cycle by another route.
+    let fastest = amp.max(4) as f64 * sizes.sparseness as f64;
+    let products = sizes.results() as f64 * (sizes.inner * sizes.taps) as f64;
+    (PARTIALS_START_CYCLES + products / fastest) as u64
 }
 
 /// `turned` says which operands arrive transposed.

@@ -4,32 +4,37 @@ use std::borrow::Cow;
 use std::ops::Range;
 use std::sync::Arc;
 
-use super::gemm::{Matrix, multiply_add};
+use rustc_hash::FxHashMap;
+
+use super::cycles::Sizes;
 use super::plan::{COLUMN, FIELD, INNER, Plan, ROW, dims};
-use super::{Contraction, cycles};
+use super::{Contraction, cycles, product};
 use crate::error::Result;
-use crate::ops::mechanisms::partition::{boxes, volume};
-use crate::ops::mechanisms::window::sources;
+use crate::ops::mechanisms::partition::{Block, boxes, volume};
+use crate::ops::mechanisms::window::Windows;
 use crate::tensor::number::{Number, with_number};
 use crate::tensor::{Regions, TileId};
 use crate::tiles::{Estimate, Target, TileMemory};
 
 /// From a tile's block to the box that it needs of an operand.
-type Wanted<'a> = dyn Fn(&[Range<usize>]) -> Vec<Range<usize>> + 'a;
+type Wanted<'a> = dyn Fn(&[Range<usize>]) -> Block + 'a;
 
 pub(super) struct Work {
     problem: Contraction,
     /// For each tile, by dimension.
-    blocks: Vec<Vec<Range<usize>>>,
+    blocks: Vec<Block>,
     /// Whether each operand arrives with its first and last axes swapped.
     turned: [bool; 2],
+    /// Few blocks differ in size. Each tile has the number of its estimate.
+    estimates: Vec<Estimate>,
+    kinds: Vec<usize>,
     pub(super) left: Arc<Regions>,
     pub(super) right: Arc<Regions>,
 }
 
 impl Contraction {
     /// The inputs that a block reads along each axis of the field.
-    fn reach(&self, block: &[Range<usize>]) -> Vec<Range<usize>> {
+    fn reach(&self, block: &[Range<usize>]) -> Block {
         let (taps, outputs) = block[FIELD..].split_at(self.field.len());
         self.field
             .iter()
@@ -41,7 +46,7 @@ impl Contraction {
 }
 
 impl Work {
-    pub(super) fn new(plan: &Plan, pass: usize, turned: [bool; 2]) -> Self {
+    pub(super) fn new(plan: &Plan, pass: usize, turned: [bool; 2], target: &Target) -> Self {
         let (problem, mut blocks, axes) =
             (plan.problem.clone(), plan.blocks(), plan.problem.field.len());
         for inner in blocks.iter_mut().map(|block| &mut block[INNER]) {
@@ -70,9 +75,9 @@ impl Work {
             problem.shape(problem.rows, |slide| slide.input, problem.inner),
             turned[0],
             &|block| {
-                let mut ranges: Vec<_> =
+                let mut ranges: Block =
                     dims(ROW, 1, INNER, axes).map(|dim| block[dim].clone()).collect();
-                ranges.splice(1..=axes, problem.reach(block));
+                ranges[1..=axes].clone_from_slice(&problem.reach(block));
                 ranges
             },
         );
@@ -83,117 +88,54 @@ impl Work {
         );
         let has_halos = problem.field.iter().any(|slide| slide.taps > 1 && slide.output > 1);
         let left = Arc::new(if has_halos { left.overlapping() } else { left.disjoint() });
-        Self { problem, blocks, turned, left, right: Arc::new(right.disjoint()) }
+        let (mut estimates, mut known) = (Vec::new(), FxHashMap::default());
+        let kind = |block: &Block| {
+            *known.entry(problem.sizes(|dim| block[dim].len())).or_insert_with_key(|sizes| {
+                estimates.push(cycles::estimate(target, problem.dtype, sizes, turned));
+                estimates.len() - 1
+            })
+        };
+        let kinds = blocks.iter().map(kind).collect();
+        Self { problem, blocks, turned, estimates, kinds, left, right: Arc::new(right.disjoint()) }
     }
 
-    pub(super) fn estimate(&self, site: usize, target: &Target) -> Estimate {
-        cycles::estimate(
-            target,
-            self.problem.dtype,
-            &self.problem.sizes(|dim| self.blocks[site][dim].len()),
-            self.turned,
-        )
+    pub(super) fn estimate(&self, site: usize, _: &Target) -> Estimate {
+        self.estimates[self.kinds[site]].clone()
     }
 
     pub(super) fn run(&self, site: usize, memory: &mut TileMemory<'_>) -> Result<()> {
+        let (field, block) = (&self.problem.field, &self.blocks[site]);
+        let (held, (taps, outputs)) =
+            (self.problem.reach(block), block[FIELD..].split_at(field.len()));
+        let sizes = Sizes { inputs: volume(&held), ..self.problem.sizes(|dim| block[dim].len()) };
+        if sizes.left() == 0 {
+            return Ok(());
+        }
         with_number!(self.problem.dtype, N => {
-            let mut sums = memory.current::<N>(0);
-            self.accumulate(&self.blocks[site], &memory.load(0), &memory.load(1), &mut sums);
-            memory.store(0, &sums);
+            let left = upright(memory.load::<N>(0), self.turned[0], sizes.rows, sizes.inner);
+            let right = upright(memory.load::<N>(1), self.turned[1], sizes.inner, sizes.columns);
+            let block = product::Block { sizes, left: &left, right: &right };
+            memory.update(0, |sums| block.add_to(sums, Windows::new(field, outputs, taps, &held)));
         });
         Ok(())
     }
-
-    fn accumulate<N: Number>(
-        &self,
-        block: &[Range<usize>],
-        left: &[N],
-        right: &[N],
-        sums: &mut [N],
-    ) {
-        let (field, held) = (&self.problem.field, self.problem.reach(block));
-        let cycles::Sizes { groups, rows, inner, columns, outputs, taps, .. } =
-            self.problem.sizes(|dim| block[dim].len());
-        let inputs = volume(&held);
-        if inputs * inner == 0 {
-            return;
-        }
-        let (tap_ranges, output_ranges) = block[FIELD..].split_at(field.len());
-        let table = sources(field, output_ranges, tap_ranges, &held);
-        let left = Operand::new(left, [rows, inputs, groups, inner], self.turned[0]);
-        let right = Operand::new(right, [inner, taps, groups, columns], self.turned[1]);
-        for group in 0..groups {
-            // Windows become rows, and the taps more inner elements, so that one product does it all.
-            let windows = (0..rows)
-                .flat_map(|row| table.iter().map(move |at| at.map(|at| (row, at as usize))));
-            let by_tap =
-                (0..taps).flat_map(|tap| (0..inner).map(move |element| Some((element, tap))));
-            let is_plain = taps == 1 && inputs == outputs && table.iter().all(Option::is_some);
-            let a = if is_plain && (inputs == 1 || !self.turned[0]) {
-                left.matrix(group)
-            } else {
-                left.gather(group, windows, [rows * outputs, taps])
-            };
-            let b = if taps == 1 {
-                right.matrix(group)
-            } else {
-                right.gather(group, by_tap, [taps * inner, 1])
-            };
-            multiply_add(
-                &a,
-                &b,
-                &mut sums[group * columns..],
-                groups * columns,
-                [rows * outputs, taps * inner, columns],
-            );
-        }
-    }
 }
 
-/// A tile's box of an operand: `[first, field, groups, last]`, with the field as one axis.
-struct Operand<'a, N> {
-    elements: &'a [N],
-    sizes: [usize; 4],
-    strides: [usize; 4],
-}
-
-impl<'a, N: Number> Operand<'a, N> {
-    fn new(elements: &'a [N], sizes: [usize; 4], is_turned: bool) -> Self {
-        let [first, field, groups, last] = sizes;
-        let strides = if is_turned {
-            [1, groups * first, first, field * groups * first]
-        } else {
-            [field * groups * last, groups * last, last, 1]
-        };
-        Self { elements, sizes, strides }
+/// An operand as `[first, .., last]`, which came as `[last, .., first]` if it `is_turned`.
+fn upright<N: Number>(
+    operand: Cow<'_, [N]>,
+    is_turned: bool,
+    first: usize,
+    last: usize,
+) -> Cow<'_, [N]> {
+    if !is_turned {
+        return operand;
     }
-
-    /// One group in place, with a row for each position of the first axis and the field.
-    fn matrix(&self, group: usize) -> Matrix<'a, N> {
-        let row_stride = self.strides[usize::from(self.sizes[1] > 1)];
-        Matrix {
-            elements: Cow::Borrowed(&self.elements[group * self.strides[2]..]),
-            row_stride,
-            column_stride: self.strides[3],
+    let (plane, mut upright) = (operand.len() / last, Vec::with_capacity(operand.len()));
+    for outer in 0..first {
+        for start in (outer..plane).step_by(first) {
+            upright.extend((0..last).map(|at| operand[start + at * plane]));
         }
     }
-
-    /// One group's runs along the last axis at some places, or zeros, with `per_row` of them to a row.
-    fn gather(
-        &self,
-        group: usize,
-        places: impl Iterator<Item = Option<(usize, usize)>>,
-        [rows, per_row]: [usize; 2],
-    ) -> Matrix<'a, N> {
-        let (len, [first, field, groups, last]) = (self.sizes[3], self.strides);
-        let mut gathered = Vec::with_capacity(rows * per_row * len);
-        places.for_each(|place| {
-            match place.map(|(a, b)| &self.elements[a * first + b * field + group * groups..]) {
-                None => gathered.resize(gathered.len() + len, N::ZERO),
-                Some(run) if last == 1 => gathered.extend_from_slice(&run[..len]),
-                Some(run) => gathered.extend(run.iter().step_by(last).take(len)),
-            }
-        });
-        Matrix { elements: Cow::Owned(gathered), row_stride: per_row * len, column_stride: 1 }
-    }
+    upright.into()
 }

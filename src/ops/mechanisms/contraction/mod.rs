@@ -4,16 +4,16 @@
 //! and the result `[rows, outputs.., groups, columns]`. A matrix product has no field.
 
 mod cycles;
-mod gemm;
 mod kernel;
 mod plan;
+mod product;
 
 use std::sync::Arc;
 
 use self::kernel::Work;
 pub(crate) use self::plan::Plan;
 use super::map::cast;
-use super::partition::boxes;
+use super::partition::{Block, boxes};
 use super::reduce::{Combine, combine_estimate};
 use super::window::Slide;
 use crate::error::Result;
@@ -110,8 +110,9 @@ impl Contraction {
         let partials = builder.allocate("partial sums", partial_type, &plan.partials);
         for pass in 0..plan.passes {
             let turned = [left_turned, right_turned];
-            let work =
-                builder.plan((&thinned, pass, turned), || Ok(Work::new(&plan, pass, turned)))?;
+            let work = builder.plan((&thinned, pass, turned), || {
+                Ok(Work::new(&plan, pass, turned, builder.target()))
+            })?;
             let operands = vec![
                 Operand::regions(&left, work.left.clone()),
                 Operand::regions(&right, work.right.clone()),
@@ -158,7 +159,7 @@ fn sum_shares(
         let spread = plan.result();
         let blocks = spread.blocks();
         let wanted = blocks.iter().map(|(tile, block)| {
-            (*tile, std::iter::once(0..shares).chain(block.iter().cloned()).collect())
+            (*tile, std::iter::once(0..shares).chain(block.iter().cloned()).collect::<Block>())
         });
         Ok((spread.mapping(), Arc::new(boxes(partials.shape(), wanted).disjoint())))
     })?;
@@ -169,13 +170,14 @@ fn sum_shares(
         move |footprint, site, target| {
             combine_estimate(target, footprint.share(site), shares, partial_type)
         },
-        move |footprint, site, memory| {
+        move |_, _, memory| {
             with_number!(dtype, N => {
-                let mut sums = vec![N::ZERO; footprint.share(site)];
-                for share in memory.load::<N>(0).chunks(sums.len()) {
-                    sums.iter_mut().zip(share).for_each(|(sum, &partial)| *sum = sum.plus(partial));
-                }
-                memory.store(0, &sums);
+                let partials = memory.load::<N>(0);
+                memory.update(0, |sums: &mut [N]| {
+                    for share in partials.chunks(sums.len()) {
+                        sums.iter_mut().zip(share).for_each(|(sum, &part)| *sum = sum.plus(part));
+                    }
+                });
             });
             Ok(())
         },

@@ -1,12 +1,10 @@
 //! The planner: the split over the tiles with the fewest estimated cycles within the memory share.
 //! As in PopLibs, it does not look at the layouts that the operands already have.
 
-use std::ops::Range;
-
 use super::Contraction;
 use super::cycles::{self, Sizes, amp_depth};
 use crate::error::Result;
-use crate::ops::mechanisms::partition::{Partition, Spread, for_each_split};
+use crate::ops::mechanisms::partition::{Block, Partition, Spread, for_each_split};
 use crate::ops::mechanisms::reduce::combine_estimate;
 use crate::program::{ProgramBuilder, guess_cycles};
 use crate::tensor::shape::{
@@ -61,10 +59,8 @@ impl Search<'_> {
     fn guess(&self, split: &[usize], best: Cost) -> Option<(Cost, usize, usize)> {
         let (Self { problem, target, .. }, axes) = (self, self.problem.field.len());
         let mut sizes = problem.sizes(|dim| self.size(split, dim));
-        let fastest = target.amp_f16_macs.max(target.amp_f32_macs) as usize * sizes.sparseness;
-        if best.0 == 0
-            && (sizes.results().saturating_mul(sizes.inner * sizes.taps) / fastest) as u64 >= best.1
-        {
+        let beats = |cycles: u64| best.0 > 0 || cycles < best.1;
+        if !beats(cycles::least(target, problem.dtype, &sizes)) {
             return None;
         }
         let (bytes, used) = (problem.dtype.tile_bytes(), split.iter().product::<usize>());
@@ -104,18 +100,25 @@ impl Search<'_> {
         // which is four times the load that a single transfer puts on the middle links.
         let sharing = split[ROW] * split[FIELD + axes..].iter().product::<usize>();
         let multicast = 4 * (left * (used / split[COLUMN]) + right * (used / sharing));
-        let each_pass = receive((left + right - saved) / passes, multicast / passes)
-            + cycles::estimate(target, problem.dtype, &sizes, [false; 2]).cycles();
+        let receiving = receive((left + right - saved) / passes, multicast / passes);
+        let all_passes = |kernel: u64| passes as u64 * (receiving + kernel);
+        let least = all_passes(cycles::least(target, problem.dtype, &sizes));
+        if excess > best.0 || !beats(least) {
+            return None;
+        }
         let summed = sizes.results().div_ceil(shares).max(CHANNEL_GRAIN.min(sizes.results()));
-        let sum = || {
-            receive(summed * shares * PARTIAL_BYTES, partials * used)
-                + combine_estimate(target, summed, shares, DType::F32).cycles()
+        let summing = match shares {
+            1 => 0,
+            _ => {
+                receive(summed * shares * PARTIAL_BYTES, partials * used)
+                    + combine_estimate(target, summed, shares, DType::F32).cycles()
+            }
         };
-        Some((
-            (excess, passes as u64 * each_pass + if shares > 1 { sum() } else { 0 }),
-            passes,
-            neighbours,
-        ))
+        if !beats(least + summing) {
+            return None;
+        }
+        let kernel = cycles::estimate(target, problem.dtype, &sizes, [false; 2]).cycles();
+        Some(((excess, all_passes(kernel) + summing), passes, neighbours))
     }
 }
 
@@ -192,8 +195,9 @@ impl Plan {
     }
 
     /// Each tile's block, by dimension.
-    pub(super) fn blocks(&self) -> Vec<Vec<Range<usize>>> {
-        self.partition.blocks().iter().map(|block| pick(block, &self.places)).collect()
+    pub(super) fn blocks(&self) -> Vec<Block> {
+        let by_dimension = |block: Block| self.places.iter().map(|&at| block[at].clone()).collect();
+        self.partition.blocks().into_iter().map(by_dimension).collect()
     }
 
     /// How many tiles add to each element of the result.

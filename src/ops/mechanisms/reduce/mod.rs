@@ -57,7 +57,7 @@ impl Combine {
     }
 
     /// The result for no elements.
-    fn of_nothing(self, dtype: DType) -> f64 {
+    pub(crate) fn of_nothing(self, dtype: DType) -> f64 {
         let bits = 8 * dtype.host_bytes() as i32;
         let (lowest, highest) = match dtype {
             DType::Bool => (0.0, 1.0),

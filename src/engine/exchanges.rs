@@ -1,0 +1,60 @@
+//! A program's distinct exchanges. Steps with the same structure share one, and so share its code.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
+
+use super::Host;
+use crate::error::Result;
+use crate::exchange::{ExchangeCost, Route};
+use crate::program::Program;
+use crate::tensor::Fingerprint;
+
+pub(super) struct Exchanges<T = Arc<ExchangeCost>> {
+    pub(super) distinct: Vec<T>,
+    of_step: Vec<usize>,
+}
+
+impl Exchanges {
+    pub(super) fn costs(program: &Program, host: &Host) -> Result<Self> {
+        Self::work_out(program, host, |key, routes| {
+            program.cache.get_or_make(key, || ExchangeCost::of(routes, &program.target, |_| {}))
+        })
+    }
+}
+
+impl<T: Send> Exchanges<T> {
+    /// Gives `work` the key and the routes of each.
+    pub(super) fn work_out(
+        program: &Program,
+        host: &Host,
+        work: impl Fn(Fingerprint, &[Route]) -> Result<T> + Sync,
+    ) -> Result<Self> {
+        let (mut numbers, mut jobs, mut of_step) = (HashMap::new(), Vec::new(), Vec::new());
+        for step in &program.steps {
+            let key = ExchangeCost::key(&step.routes);
+            of_step.push(*numbers.entry(key).or_insert_with(|| {
+                jobs.push((key, step));
+                jobs.len() - 1
+            }));
+        }
+        let (total, started) = (jobs.len(), AtomicUsize::new(0));
+        let distinct = host.threads.map(jobs, |(key, step)| {
+            let op = &program.ops[step.op.0];
+            host.report("scheduling", &op.name, started.fetch_add(1, Ordering::Relaxed), total);
+            work(key, &step.routes).map_err(|error| op.blame(error))
+        });
+        Ok(Self { distinct: distinct.into_iter().collect::<Result<_>>()?, of_step })
+    }
+
+    pub(super) fn of_step(&self, step: usize) -> &T {
+        &self.distinct[self.of_step[step]]
+    }
+
+    pub(super) fn map<U>(&self, part: impl Fn(&T) -> U) -> Exchanges<U> {
+        Exchanges {
+            distinct: self.distinct.iter().map(part).collect(),
+            of_step: self.of_step.clone(),
+        }
+    }
+}

@@ -1,0 +1,128 @@
+//! The host's arithmetic for one tile's block.
+//!
+//! Blocks are small, so a library's matrix product spends longer packing them than multiplying. This
+//! reads each window in place.
+
+use super::cycles::Sizes;
+use crate::ops::mechanisms::window::Windows;
+use crate::tensor::number::Number;
+
+/// Positions of the result that are summed together, in registers.
+const HEIGHT: usize = 4;
+
+pub(super) struct Block<'a, N> {
+    pub(super) sizes: Sizes,
+    /// `[rows, inputs, groups, inner]`.
+    pub(super) left: &'a [N],
+    /// `[inner, taps, groups, columns]`.
+    pub(super) right: &'a [N],
+}
+
+/// For each of some positions and each tap, the input that it reads, numbered through all rows.
+type Sources = [Vec<Option<u32>>; HEIGHT];
+
+impl<N: Number> Block<'_, N> {
+    /// Adds the product to `sums`, which is `[rows, outputs, groups, columns]`.
+    pub(super) fn add_to(&self, sums: &mut [N], windows: Windows<'_>) {
+        #[cfg(target_arch = "x86_64")]
+        if is_x86_feature_detected!("avx2") && is_x86_feature_detected!("fma") {
+            // SAFETY: the function is safe code, and the host has both features that it is built for.
+            // docs/performance.md has what this gains.
+            #[allow(unsafe_code)]
+            return unsafe { self.add_with_avx2(sums, windows) };
+        }
+        self.add::<{ cfg!(target_arch = "aarch64") }>(sums, windows);
+    }
+
+    #[cfg(target_arch = "x86_64")]
+    #[target_feature(enable = "avx2,fma")]
+    fn add_with_avx2(&self, sums: &mut [N], windows: Windows<'_>) {
+        self.add::<true>(sums, windows);
+    }
+
+    /// `FUSED` says whether the host has an instruction for a multiply-add.
+    #[inline(always)]
+    fn add<const FUSED: bool>(&self, sums: &mut [N], mut windows: Windows<'_>) {
+        let Sizes { groups, inner, columns, taps, .. } = self.sizes;
+        let (zeros, mut sources) = (vec![N::ZERO; inner], Sources::default());
+        for sums in sums.chunks_mut(HEIGHT * groups * columns) {
+            for (position, sources) in sources.iter_mut().enumerate() {
+                if position * groups * columns < sums.len() {
+                    windows.next(sources);
+                } else {
+                    *sources = vec![None; taps];
+                }
+            }
+            for group in 0..groups {
+                let mut done = 0;
+                while done < columns {
+                    let at = [group, done];
+                    done += match columns - done {
+                        16.. => self.add_strip::<FUSED, 16>(sums, at, &sources, &zeros),
+                        8.. => self.add_strip::<FUSED, 8>(sums, at, &sources, &zeros),
+                        4.. => self.add_strip::<FUSED, 4>(sums, at, &sources, &zeros),
+                        _ => self.add_strip::<FUSED, 1>(sums, at, &sources, &zeros),
+                    };
+                }
+            }
+        }
+    }
+
+    /// Adds `WIDTH` neighbouring columns of one group, and gives that width.
+    #[inline(always)]
+    fn add_strip<const FUSED: bool, const WIDTH: usize>(
+        &self,
+        sums: &mut [N],
+        [group, column]: [usize; 2],
+        sources: &Sources,
+        zeros: &[N],
+    ) -> usize {
+        let Sizes { groups, inner, columns, taps, .. } = self.sizes;
+        let (first, width) = (group * columns + column, groups * columns);
+        let [mut first_sums, mut second_sums, mut third_sums, mut fourth_sums] =
+            [[N::ZERO; WIDTH]; HEIGHT];
+        for tap in 0..taps {
+            let line = |position: usize| match sources[position][tap] {
+                Some(input) => &self.left[(input as usize * groups + group) * inner..][..inner],
+                None => &zeros[..inner],
+            };
+            let lines = [line(0), line(1), line(2), line(3)];
+            let right = &self.right[tap * width + first..];
+            // Written out, because a loop over the positions keeps their sums in memory.
+            for k in 0..inner {
+                let factors: [N; WIDTH] =
+                    *right[k * taps * width..].first_chunk().expect("a whole strip");
+                add_scaled(FUSED, &mut first_sums, lines[0][k], &factors);
+                add_scaled(FUSED, &mut second_sums, lines[1][k], &factors);
+                add_scaled(FUSED, &mut third_sums, lines[2][k], &factors);
+                add_scaled(FUSED, &mut fourth_sums, lines[3][k], &factors);
+            }
+        }
+        let strip = [first_sums, second_sums, third_sums, fourth_sums];
+        for (sums, parts) in sums.chunks_exact_mut(width).zip(&strip) {
+            add_scaled(
+                false,
+                sums[first..].first_chunk_mut().expect("a whole strip"),
+                N::ONE,
+                parts,
+            );
+        }
+        WIDTH
+    }
+}
+
+#[inline(always)]
+fn add_scaled<N: Number, const WIDTH: usize>(
+    is_fused: bool,
+    sums: &mut [N; WIDTH],
+    scale: N,
+    terms: &[N; WIDTH],
+) {
+    for at in 0..WIDTH {
+        sums[at] = if is_fused {
+            scale.times_plus(terms[at], sums[at])
+        } else {
+            scale.times(terms[at]).plus(sums[at])
+        };
+    }
+}
