@@ -81,11 +81,11 @@ impl<'a> Ledger<'a> {
             self.borrow(load.tile, load.buffer_bytes);
         }
         let Some(compute) = &self.program.steps[step].compute else { return };
-        for (site, &tile) in compute.tiles.iter().enumerate() {
-            let estimate = (compute.kernel.estimate)(site, &self.program.target);
-            self.borrow(tile, estimate.scratch_bytes);
-            visit(tile, &estimate);
-        }
+        let target = &self.program.target;
+        (compute.kernel.estimates)(compute.tiles.len(), target, &mut |site, estimate| {
+            self.borrow(compute.tiles[site], estimate.scratch_bytes);
+            visit(compute.tiles[site], estimate);
+        });
     }
 
     /// Takes memory until the step ends.

@@ -182,6 +182,7 @@ impl Planner<'_> {
             }
         } else {
             let queue = self.queues.of(receivers);
+            self.queues.reserve(queue, self.supplies.entries().len());
             for &(sender, supply) in self.supplies.entries() {
                 send(
                     &mut self.queues,

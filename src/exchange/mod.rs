@@ -1,6 +1,8 @@
 //! From two views to messages, their schedule on the ports, and the moving of the bytes.
 
+mod calendar;
 mod cost;
+mod entrance;
 mod messages;
 mod multicast;
 mod queues;

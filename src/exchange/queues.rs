@@ -66,6 +66,10 @@ impl Queues {
         })
     }
 
+    pub(super) fn reserve(&mut self, queue: QueueId, messages: usize) {
+        self.queues[queue.0 as usize].messages.reserve(messages);
+    }
+
     /// Queues a message, unless it would only reach its sender. Says whether it did.
     #[inline]
     pub(super) fn post(&mut self, queue: QueueId, sender: TileId, bytes: u64) -> bool {

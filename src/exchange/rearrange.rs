@@ -6,18 +6,18 @@ use crate::tiles::Target;
 /// The exchange moves whole words of this many bytes.
 pub(super) const WORD_BYTES: u64 = 4;
 
-/// Cycles for each piece of a copy besides its bytes, for pieces of whole vectors, whole words and
+/// Half cycles for each piece of a copy besides its bytes, for pieces of whole vectors, whole words and
 /// less. They restate PopLibs' regression (`ConvModel.cpp`) of 0.44, 3.125 and 5.15 cycles a byte
 /// for pieces of 8, 4 and 2 bytes.
-const PIECE_CYCLES: [f64; 3] = [2.5, 12.0, 10.0];
+const PIECE_HALF_CYCLES: [u64; 3] = [5, 24, 20];
 
 /// Work for a tile's copy kernel.
 #[derive(Clone, Copy, Debug, Default)]
 pub(super) struct CopyWork {
     pub(super) bytes: u64,
     pub(super) pieces: u64,
-    /// For the pieces, besides their bytes.
-    overhead: f64,
+    /// Half cycles for the pieces, besides their bytes.
+    overhead: u64,
 }
 
 impl CopyWork {
@@ -26,24 +26,25 @@ impl CopyWork {
     pub(super) fn new(bytes: u64, pieces: u64, piece_bytes: u64) -> Self {
         let class = usize::from(!piece_bytes.is_multiple_of(8))
             + usize::from(!piece_bytes.is_multiple_of(WORD_BYTES));
-        Self { bytes, pieces, overhead: pieces as f64 * PIECE_CYCLES[class] }
+        Self { bytes, pieces, overhead: pieces * PIECE_HALF_CYCLES[class] }
     }
 
     /// Putting one transfer's elements in place.
     #[inline]
     pub(super) fn of(nest: &Nest, element_bytes: u64) -> Self {
-        let (mut piece, mut others, mut rows, mut columns) = (1, 1, 1, 1);
+        let (mut piece, mut rows, mut columns, mut matrices) = (1, 1, 1, 1);
         for l in nest.loops() {
+            let count = l.count as u64;
             match (l.step.from, l.step.to) {
-                (0 | 1, 1) => piece = l.count as u64,
-                (1, _) => (columns, others) = (l.count as u64, others * l.count as u64),
-                (_, 1) => (rows, others) = (l.count as u64, others * l.count as u64),
-                _ => others *= l.count as u64,
+                (0 | 1, 1) => piece = count,
+                (1, _) => matrices *= std::mem::replace(&mut columns, count),
+                (_, 1) => rows = count,
+                _ => matrices *= count,
             }
         }
-        let mut work = Self::new(piece * others * element_bytes, others, piece * element_bytes);
+        let pieces = matrices * rows * columns;
+        let mut work = Self::new(piece * pieces * element_bytes, pieces, piece * element_bytes);
         if rows > 1 && columns > 1 && element_bytes > 1 {
-            let matrices = (others / (rows * columns)) as f64;
             work.overhead =
                 work.overhead.min(matrices * transposition(rows, columns, element_bytes));
         }
@@ -78,16 +79,16 @@ impl CopyWork {
     /// A few words are copied one by one; more are worth starting the workers for.
     pub(super) fn cycles(&self, target: &Target) -> u64 {
         let words = self.bytes.div_ceil(WORD_BYTES).max(self.pieces);
-        let streamed = self.bytes.div_ceil(target.copy_bytes) + self.overhead.ceil() as u64;
+        let streamed = self.bytes.div_ceil(target.copy_bytes) + self.overhead.div_ceil(2);
         (words * target.copy_word_cycles).min(target.copy_launch_cycles + streamed)
     }
 }
 
-/// PopLibs' transposition kernels for one matrix (`popopsCycleEstimators.cpp`, release 2.0).
-fn transposition(rows: u64, columns: u64, element_bytes: u64) -> f64 {
+/// Half cycles in PopLibs' transposition kernels for one matrix (`popopsCycleEstimators.cpp`, release 2.0).
+fn transposition(rows: u64, columns: u64, element_bytes: u64) -> u64 {
     if element_bytes == 2 {
-        (12 + rows.div_ceil(4) * (7 + columns)) as f64
+        2 * (12 + rows.div_ceil(4) * (7 + columns))
     } else {
-        11.0 + rows.div_ceil(2) as f64 * (3.0 + 1.5 * columns as f64)
+        22 + rows.div_ceil(2) * (6 + 3 * columns)
     }
 }

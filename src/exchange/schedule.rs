@@ -1,9 +1,9 @@
 //! The static schedule of an exchange: an event-driven greedy booking of ports and links.
 
-use std::collections::BTreeMap;
-
 use smallvec::SmallVec;
 
+use super::calendar::Calendar;
+use super::entrance::Entrance;
 use super::queues::{Message, Queue, Tiles};
 use super::topology::{Link, Position};
 use crate::tensor::TileId;
@@ -83,16 +83,17 @@ pub(super) fn schedule(
     }
     let mut resources = Resources::new(target, &queues);
     let mut lanes: Vec<Lane> = queues.iter_mut().map(|queue| resources.prepare(queue)).collect();
-    let mut wakes = BTreeMap::from([(0, (0..queues.len()).collect::<Vec<usize>>())]);
-    let mut later: Vec<(u64, usize)> = Vec::new();
-    while let Some((now, mut woken)) = wakes.pop_first() {
+    let (mut calendar, mut woken) = (Calendar::new(), Vec::new());
+    let mut entrance = Entrance::new(&queues);
+    entrance.admit(&mut calendar, 0);
+    while let Some(now) = calendar.advance(&mut woken) {
         // Of queues that wake together, the wider goes first.
-        woken.sort();
-        for index in woken {
-            let (Queue { receivers, messages, .. }, lane) = (&mut queues[index], &mut lanes[index]);
-            let ready = receivers.iter().map(|tile| resources.receive_free[tile.index()]).max();
-            if let Some(ready) = ready.filter(|&ready| ready > now) {
-                later.push((ready, index));
+        for &queue in &woken {
+            let Queue { receivers, messages, .. } = &mut queues[queue as usize];
+            let lane = &mut lanes[queue as usize];
+            let mut free = receivers.iter().map(|tile| resources.receive_free[tile.index()]);
+            if let Some(ready) = free.find(|&ready| ready > now) {
+                calendar.wake_at(ready, queue);
                 continue;
             }
             let waiting = &mut messages[lane.next..];
@@ -100,12 +101,13 @@ pub(super) fn schedule(
             let booking = resources.book(waiting[0], receivers, lane, now);
             observe(&booking);
             lane.next += 1;
-            later.extend((lane.next < messages.len()).then_some((booking.end, index)));
+            if lane.next < messages.len() {
+                calendar.wake_at(booking.end, queue);
+            } else {
+                entrance.room += receivers.len();
+                entrance.admit(&mut calendar, booking.end);
+            }
         }
-        for together in later.chunk_by(|a, b| a.0 == b.0) {
-            wakes.entry(together[0].0).or_default().extend(together.iter().map(|wake| wake.1));
-        }
-        later.clear();
     }
     for (queue, lane) in queues.iter().zip(lanes) {
         for tile in &queue.receivers {
@@ -185,7 +187,7 @@ impl<'a> Resources<'a> {
         keys.fold(u64::MAX, u64::min) as usize % LOOKAHEAD
     }
 
-    #[inline]
+    #[inline(always)]
     fn book<'q>(
         &mut self,
         message: Message,

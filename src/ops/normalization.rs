@@ -12,7 +12,7 @@ use crate::tensor::{DType, Tensor, TensorType, shape};
 
 const DEFAULT_EPSILON: f64 = 1e-5;
 /// The most channels in LRN's window, each of which is an operand of one map.
-const MAX_WINDOW: i64 = 255;
+const MAX_WINDOW: i64 = 63;
 
 /// Inference only: the statistics are inputs.
 pub(super) fn batch_norm(args: &mut Args<'_>) -> Result<Op> {

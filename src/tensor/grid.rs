@@ -28,6 +28,10 @@ impl Footprint {
         self.tiles.iter().copied().zip(counts)
     }
 
+    pub(crate) fn largest_share(&self) -> u32 {
+        self.starts.iter().zip(&self.starts[1..]).map(|(start, end)| end - start).max().unwrap_or(0)
+    }
+
     /// The element count of the tile at `site` in [`Self::tiles`].
     pub(crate) fn share(&self, site: usize) -> usize {
         (self.starts[site + 1] - self.starts[site]) as usize
@@ -105,25 +109,25 @@ impl Grid {
         if axis == 0 {
             let mut nest = *nest;
             nest.transform(|p| p.digit = p.from);
-            return nest.cut(cuts, &mut |index, mut part| {
+            return nest.cut(cuts, &mut |index, part| {
                 let block = inner.block + index * inner.blocks;
                 part.transform(|p| {
                     (p.from, p.digit, p.partial) = (p.partial + p.digit * inner.len, 0, 0);
                 });
                 part.base.from += self.addresses[block];
                 part.tidy();
-                emit(self.tiles[block], &part)
+                emit(self.tiles[block], part)
             });
         }
         nest.peel(cuts[cuts.len() - 1], &mut |nest| {
-            nest.cut(cuts, &mut |index, mut part| {
+            nest.cut(cuts, &mut |index, part| {
                 part.transform(|p| p.partial += p.digit * inner.len);
                 let inner = Inner {
                     block: inner.block + index * inner.blocks,
                     blocks: inner.blocks * (cuts.len() - 1),
                     len: inner.len * (cuts[index + 1] - cuts[index]),
                 };
-                self.locate_along(axis - 1, &part, inner, emit)
+                self.locate_along(axis - 1, part, inner, emit)
             })
         })
     }

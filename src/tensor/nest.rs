@@ -217,7 +217,11 @@ impl Nest {
 
     /// Cuts the nest wherever `digit` crosses one of the ascending `cuts`. Each part comes with the
     /// number of its interval, and with `digit` counted from that interval's start.
-    pub(crate) fn cut(&self, cuts: &[i32], emit: &mut impl FnMut(usize, Nest) -> Flow) -> Flow {
+    pub(crate) fn cut(
+        &self,
+        cuts: &[i32],
+        emit: &mut impl FnMut(usize, &mut Nest) -> Flow,
+    ) -> Flow {
         self.cut_from(cuts, &mut interval(cuts, self.base.digit), emit)
     }
 
@@ -225,16 +229,14 @@ impl Nest {
         &self,
         cuts: &[i32],
         block: &mut usize,
-        emit: &mut impl FnMut(usize, Nest) -> Flow,
+        emit: &mut impl FnMut(usize, &mut Nest) -> Flow,
     ) -> Flow {
-        let within = |block: usize, mut part: Nest| {
-            part.base.digit -= cuts[block];
-            part
-        };
         let reach = self.digit_reach();
         seek(cuts, block, self.base.digit);
         if self.base.digit + reach < cuts[*block + 1] {
-            return emit(*block, within(*block, *self));
+            let mut whole = *self;
+            whole.base.digit -= cuts[*block];
+            return emit(*block, &mut whole);
         }
         let index = self.widest_digit_loop();
         let (count, step) = (self.loops[index].count, self.loops[index].step.digit);
@@ -245,11 +247,12 @@ impl Nest {
             seek(cuts, block, low);
             let room = cuts[*block + 1] - 1 - others - low;
             let trips = if room < step { 1 } else { (room / step + 1).min(count - first) };
-            let part = self.part(index, first, trips);
+            let mut part = self.part(index, first, trips);
             if room < 0 {
                 part.cut_from(cuts, block, emit)?;
             } else {
-                emit(*block, within(*block, part))?;
+                part.base.digit -= cuts[*block];
+                emit(*block, &mut part)?;
             }
             first += trips;
         }

@@ -23,6 +23,7 @@ impl Term {
 pub(crate) struct Estimate {
     terms: [Term; MAX_TERMS],
     len: usize,
+    cycles: u64,
     /// Tile cycles between two issues of a worker.
     slot: f64,
     /// How many workers have anything to do.
@@ -70,6 +71,7 @@ impl Estimate {
     pub(crate) fn tile(mut self, what: &'static str, count: usize, each: f64) -> Self {
         if count > 0 {
             self.terms[self.len] = Term { what, count: count as u64, each };
+            self.cycles = self.cycles.saturating_add(self.terms[self.len].cycles());
             self.len += 1;
         }
         self
@@ -92,7 +94,7 @@ impl Estimate {
     }
 
     pub(crate) fn cycles(&self) -> u64 {
-        self.terms().iter().map(Term::cycles).sum()
+        self.cycles
     }
 }
 

@@ -66,13 +66,14 @@ impl<'a> TileMemory<'a> {
     }
 }
 
-type EstimateFn = dyn Fn(usize, &Target) -> Estimate + Send + Sync;
+type EstimatesFn = dyn Fn(usize, &Target, &mut dyn FnMut(usize, &Estimate)) + Send + Sync;
 type RunFn = dyn Fn(usize, &mut TileMemory<'_>) -> Result<()> + Send + Sync;
 
 /// The code of a compute set. Both parts get a *site*, the tile's place in the compute set's list of
 /// tiles, by which they look up its descriptor. The estimate sees no values.
 pub(crate) struct Kernel {
-    pub(crate) estimate: Box<EstimateFn>,
+    /// Shows the estimate at each of so many sites.
+    pub(crate) estimates: Box<EstimatesFn>,
     pub(crate) run: Box<RunFn>,
 }
 
@@ -83,10 +84,34 @@ impl Kernel {
         estimate: impl Fn(&D, usize, &Target) -> Estimate + Send + Sync + 'static,
         run: impl Fn(&D, usize, &mut TileMemory<'_>) -> Result<()> + Send + Sync + 'static,
     ) -> Self {
-        let for_run = descriptors;
-        let for_estimate = for_run.clone();
+        Self::by_size(descriptors, |_, site| site, estimate, run)
+    }
+
+    /// As [`Self::new`], with an estimate that follows from one number for each site. Nearby tiles mostly
+    /// have the same, and then share the estimate.
+    pub(crate) fn by_size<D: Send + Sync + 'static>(
+        descriptors: Arc<D>,
+        size: impl Fn(&D, usize) -> usize + Send + Sync + 'static,
+        estimate: impl Fn(&D, usize, &Target) -> Estimate + Send + Sync + 'static,
+        run: impl Fn(&D, usize, &mut TileMemory<'_>) -> Result<()> + Send + Sync + 'static,
+    ) -> Self {
+        /// Odd, since sizes are often multiples of a power of two.
+        const REMEMBERED: usize = 7;
+        let for_run = descriptors.clone();
+        let estimates = move |sites, target: &Target, visit: &mut dyn FnMut(usize, &Estimate)| {
+            let mut recent: [Option<(usize, Estimate)>; REMEMBERED] = Default::default();
+            for site in 0..sites {
+                let size = size(&descriptors, site);
+                match &mut recent[size % REMEMBERED] {
+                    Some((known, estimate)) if *known == size => visit(site, estimate),
+                    slot => {
+                        visit(site, &slot.insert((size, estimate(&descriptors, size, target))).1)
+                    }
+                }
+            }
+        };
         Self {
-            estimate: Box::new(move |site, target| estimate(&for_estimate, site, target)),
+            estimates: Box::new(estimates),
             run: Box::new(move |site, memory| run(&for_run, site, memory)),
         }
     }

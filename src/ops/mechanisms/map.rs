@@ -27,7 +27,7 @@ pub(crate) fn map(
     let candidates = inputs.iter().filter(|input| input.len() == len);
     let evenness = |mapping: &Mapping| {
         let footprint = mapping.footprint();
-        (footprint.shares().map(|share| share.1).max(), Reverse(footprint.tiles().len()))
+        (footprint.largest_share(), Reverse(footprint.tiles().len()))
     };
     let mapping = match candidates
         .filter_map(|input| builder.mapping_in_place(input))
@@ -64,7 +64,12 @@ pub(crate) fn map_into(
     let is_scalar: Vec<bool> = inputs.iter().map(|input| input.len() == 1).collect();
     let issues = expr.issues(dtype, &is_scalar) + store_issues(&expr, dtype, output.dtype());
     let work = Map { expr, dtype, issues, footprint: mapping.footprint().clone() };
-    let kernel = Kernel::new(Arc::new(work), Map::estimate, Map::run);
+    let kernel = Kernel::by_size(
+        Arc::new(work),
+        |map, site| map.footprint.share(site),
+        |map, len, target| estimate(target, len, map.issues),
+        Map::run,
+    );
     builder.compute(cause, mapping.footprint().tiles(), operands, &[output], kernel);
     Ok(())
 }
@@ -109,10 +114,6 @@ struct Map {
 }
 
 impl Map {
-    fn estimate(&self, site: usize, target: &Target) -> Estimate {
-        estimate(target, self.footprint.share(site), self.issues)
-    }
-
     fn run(&self, site: usize, memory: &mut TileMemory<'_>) -> Result<()> {
         with_number!(self.dtype, N => {
             let inputs: Vec<_> = (0..memory.inputs.len()).map(|index| memory.load::<N>(index)).collect();

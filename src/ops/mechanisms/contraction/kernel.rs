@@ -99,8 +99,12 @@ impl Work {
         Self { problem, blocks, turned, estimates, kinds, left, right: Arc::new(right.disjoint()) }
     }
 
-    pub(super) fn estimate(&self, site: usize, _: &Target) -> Estimate {
-        self.estimates[self.kinds[site]].clone()
+    pub(super) fn kind(&self, site: usize) -> usize {
+        self.kinds[site]
+    }
+
+    pub(super) fn estimate(&self, kind: usize, _: &Target) -> Estimate {
+        self.estimates[kind].clone()
     }
 
     pub(super) fn run(&self, site: usize, memory: &mut TileMemory<'_>) -> Result<()> {

@@ -19,7 +19,7 @@ use super::window::Slide;
 use crate::error::Result;
 use crate::program::{Operand, ProgramBuilder};
 use crate::tensor::number::{Number, with_number};
-use crate::tensor::{DType, Tensor, TensorType};
+use crate::tensor::{DType, Footprint, Tensor, TensorType};
 use crate::tiles::Kernel;
 
 #[derive(Clone, Debug, Hash)]
@@ -117,7 +117,7 @@ impl Contraction {
                 Operand::regions(&left, work.left.clone()),
                 Operand::regions(&right, work.right.clone()),
             ];
-            let kernel = Kernel::new(work, Work::estimate, Work::run);
+            let kernel = Kernel::by_size(work, Work::kind, Work::estimate, Work::run);
             builder.compute(
                 "multiply and accumulate",
                 plan.partials.footprint().tiles(),
@@ -165,11 +165,10 @@ fn sum_shares(
     })?;
     let (mapping, wanted) = &*sums;
     let (result, partial_type) = (builder.allocate("the result", dtype, mapping), partials.dtype());
-    let kernel = Kernel::new(
+    let kernel = Kernel::by_size(
         mapping.footprint().clone(),
-        move |footprint, site, target| {
-            combine_estimate(target, footprint.share(site), shares, partial_type)
-        },
+        Footprint::share,
+        move |_, len, target| combine_estimate(target, len, shares, partial_type),
         move |_, _, memory| {
             with_number!(dtype, N => {
                 let partials = memory.load::<N>(0);
