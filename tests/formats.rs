@@ -3,6 +3,8 @@
 
 mod common;
 
+use std::collections::BTreeMap;
+
 use assert_cmd::cargo::cargo_bin_cmd;
 use common::Folder;
 use ipusim::{Simulation, Target};
@@ -10,6 +12,28 @@ use serde_json::Value;
 
 fn sample(name: &str) -> String {
     format!("{}/tests/formats/{name}", env!("CARGO_MANIFEST_DIR"))
+}
+
+fn stored(name: &str) -> String {
+    std::fs::read_to_string(sample(name)).unwrap()
+}
+
+/// What a command prints when it is run beside the samples.
+fn printed(arguments: &str) -> String {
+    let output =
+        cargo_bin_cmd!("ipusim").args(arguments.split(' ')).current_dir(sample("")).output();
+    String::from_utf8(output.unwrap().stdout).unwrap()
+}
+
+/// Every key of `then` is still there, with a value of the same type.
+fn assert_keeps(now: &Value, then: &Value, path: &str) {
+    assert_eq!(std::mem::discriminant(now), std::mem::discriminant(then), "{path}");
+    for (key, value) in then.as_object().into_iter().flatten() {
+        assert_keeps(&now[key], value, &format!("{path}.{key}"));
+    }
+    if let Some(first) = then.get(0) {
+        assert_keeps(&now[0], first, path);
+    }
 }
 
 #[test]
@@ -50,19 +74,40 @@ fn a_baseline_is_read() {
 
 #[test]
 fn a_profile_keeps_every_key_that_it_has_had() {
-    fn assert_keeps(now: &Value, then: &Value, path: &str) {
-        assert_eq!(std::mem::discriminant(now), std::mem::discriminant(then), "{path}");
-        for (key, value) in then.as_object().into_iter().flatten() {
-            assert_keeps(&now[key], value, &format!("{path}.{key}"));
-        }
-        if let Some(first) = then.get(0) {
-            assert_keeps(&now[0], first, path);
-        }
-    }
     let now =
         serde_json::to_value(Simulation::load(sample("scenario.toml")).unwrap().cost().unwrap());
-    let then = serde_json::from_slice(&std::fs::read(sample("profile.json")).unwrap());
+    let then = serde_json::from_str(&stored("profile.json"));
     assert_keeps(&now.unwrap(), &then.unwrap(), "profile");
+}
+
+#[test]
+fn each_command_keeps_the_keys_of_its_json() {
+    let documents: BTreeMap<String, Value> =
+        serde_json::from_str(&stored("documents.json")).unwrap();
+    for (command, then) in documents {
+        assert_keeps(
+            &serde_json::from_str(&printed(&format!("{command} --json"))).unwrap(),
+            &then,
+            &command,
+        );
+    }
+}
+
+#[test]
+fn a_comparison_keeps_its_columns_in_their_order() {
+    let (now, then) =
+        (printed("compare scenario.toml --tiles 4 --tiles 8 --csv"), stored("comparison.csv"));
+    assert!(now.starts_with(then.lines().next().unwrap()), "{now}");
+}
+
+#[test]
+fn each_command_keeps_its_flags() {
+    for line in stored("flags.txt").lines() {
+        let mut words = line.split(' ');
+        let help = printed(&format!("{} --help", words.next().unwrap()));
+        assert!(help.contains("Example"), "{line}");
+        words.for_each(|flag| assert!(help.split_whitespace().any(|word| word == flag), "{flag}"));
+    }
 }
 
 #[test]

@@ -3,7 +3,7 @@
 mod common;
 
 use common::Scenario;
-use ipusim::{Array, DType, ErrorKind};
+use ipusim::{Array, DType, ErrorKind, ProgramBuilder, Target, Tensor};
 
 /// `len` ops that each read the one before, from `t0` to `t{len}`.
 fn chain(
@@ -57,6 +57,24 @@ fn a_loop_that_the_host_could_not_finish_is_refused_but_can_be_costed() {
     let error = simulation.run().unwrap_err();
     assert_eq!((error.kind(), error.op()), (ErrorKind::Limit, Some("b")));
     assert!(simulation.cost().unwrap().totals.bytes_received > 1 << 40);
+}
+
+#[test]
+fn the_deepest_view_by_hand_can_be_read_and_a_deeper_one_is_refused() {
+    let mut builder = ProgramBuilder::new(Target::default());
+    let x =
+        builder.input("x", Array::new(&[1], &[3]).unwrap(), &"linear".parse().unwrap()).unwrap();
+    let mut view = x.clone();
+    let refusal = loop {
+        match Tensor::concat(&[view.clone(), x.clone()], 0) {
+            Ok(longer) => view = longer,
+            Err(error) => break error,
+        }
+    };
+    assert_eq!(refusal.kind(), ErrorKind::Limit);
+    builder.output("view", &view).unwrap();
+    let values = builder.finish().run().unwrap().output("view").unwrap().to_vec::<i32>().unwrap();
+    assert!(values.len() > 4000 && values.iter().all(|&value| value == 3));
 }
 
 #[test]

@@ -69,12 +69,14 @@ enum Command {
     Check(check::Check),
     Learn(learn::Learn),
     /// List the supported ops and their algorithms
+    #[command(after_help = "Example:\n  ipusim ops --json")]
     Ops {
         /// Print one JSON document
         #[arg(long)]
         json: bool,
     },
     /// List the targets, or print one as TOML to edit
+    #[command(after_help = "Example:\n  ipusim targets mk2 > mine.toml")]
     Targets {
         /// mk1, mk2, bow, or a target file
         name: Option<String>,

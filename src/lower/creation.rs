@@ -5,7 +5,7 @@ use std::collections::HashMap;
 
 use super::choices::Choices;
 use super::network::{Network, NodeId};
-use crate::error::Result;
+use crate::error::{ErrorKind, Result};
 use crate::ops::{Role, ValueId, Wish};
 use crate::program::ProgramBuilder;
 use crate::tensor::{Grain, Layout, Mapping, Rule, Tensor};
@@ -156,7 +156,11 @@ impl<'a> Creators<'a> {
         let mut plan = Mapping::linear(kind, builder.tiles()).preview(kind.dtype);
         let mut layout = String::new();
         for candidate in candidates.iter().rev() {
-            (plan, layout) = self.unwind(candidate, plan, builder)?;
+            (plan, layout) = match self.unwind(candidate, plan, builder) {
+                // A limit that the creator itself meets is reported when it is lowered.
+                Err(error) if error.kind() == ErrorKind::Limit => return Ok(None),
+                unwound => unwound?,
+            };
         }
         if leader.coverage < kind.len() {
             layout = format!("a patchwork with {layout}");

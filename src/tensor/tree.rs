@@ -82,7 +82,7 @@ impl Node {
             len: parts.iter().map(|part| part.node.len).sum(),
             id: Fingerprint::of((&cuts, ids)),
             depth: 1 + parts.iter().map(|part| part.node.depth).max().unwrap_or(0),
-            leaves: parts.iter().map(|part| part.node.leaves).sum(),
+            leaves: parts.iter().map(|part| part.node.leaves).fold(0, usize::saturating_add),
             may_repeat: whole.is_none() && (shared || parts.iter().any(|p| p.node.may_repeat)),
             whole,
             holdings: OnceLock::new(),

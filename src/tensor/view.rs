@@ -10,12 +10,14 @@ use super::nest::{Flow, GO_ON, Nest};
 use super::shape::{self, TensorType, checked_len};
 use super::tree::{Axis, Kind, Node, Part};
 use super::{DType, Mapping};
-use crate::error::{Result, ensure, invalid};
+use crate::error::{Result, ensure, invalid, within_limit};
 
 // The bounds of a view that is not overgrown.
 const MAX_DEPTH: usize = 32;
 const MAX_LEAVES: usize = 1 << 16;
 const MAX_VARIABLES: usize = 4096;
+/// Views are walked recursively, so none may ever be deeper than this.
+const MAX_NESTING: usize = 256;
 /// The most parts that a concatenation takes over from one inside it.
 const MAX_SPLICED: usize = 16;
 
@@ -160,7 +162,7 @@ impl Tensor {
                 }
             }
         }
-        Ok(Self { kind, node: Node::joined(cuts, joined, None), vars, program })
+        Self { kind, node: Node::joined(cuts, joined, None), vars, program }.within_nesting()
     }
 
     pub(crate) fn kind(&self) -> &TensorType {
@@ -238,7 +240,16 @@ impl Tensor {
         let axes: Vec<Axis> = kind.shape.iter().zip(strides).map(axis).collect();
         let whole = Part { node: self.node.clone(), slots: (0..self.vars.len()).collect() };
         let Part { node, slots } = Node::fused(&axes, offset as i32, whole);
-        Ok(Self { kind, node, vars: shape::pick(&self.vars, &slots), program: self.program })
+        Self { kind, node, vars: shape::pick(&self.vars, &slots), program: self.program }
+            .within_nesting()
+    }
+
+    fn within_nesting(self) -> Result<Self> {
+        within_limit!(
+            self.node.depth <= MAX_NESTING,
+            "views are nested over the limit of {MAX_NESTING} deep; join all parts at once, or copy the view"
+        );
+        Ok(self)
     }
 
     /// Finds the elements at the nest's `from` positions. Each piece comes with its variable's place

@@ -8,7 +8,7 @@ use crate::ops::ValueId;
 use crate::profile::{Counts, OpProfile, Phases, Profile, StepProfile};
 use crate::report::format::{count, counted, percent, wrapped};
 use crate::report::summary::op_type;
-use crate::tensor::TileId;
+use crate::tensor::{DType, TensorType, TileId};
 use crate::tiles::Target;
 
 #[derive(Serialize)]
@@ -16,12 +16,19 @@ pub(super) struct Story {
     name: String,
     /// None for an op that does not run.
     profile: Option<OpProfile>,
-    inputs: Vec<String>,
-    outputs: Vec<String>,
+    inputs: Vec<Operand>,
+    outputs: Vec<Operand>,
     plan: Vec<String>,
     steps: Vec<Step>,
     #[serde(skip)]
     run_cycles: u64,
+}
+
+#[derive(Serialize)]
+struct Operand {
+    name: String,
+    dtype: DType,
+    shape: Vec<usize>,
 }
 
 #[derive(Serialize)]
@@ -56,7 +63,11 @@ impl Story {
     pub(super) fn of(name: &str, network: &Network, profile: &Profile) -> Self {
         let describe = |id: ValueId| {
             let tensor = network.tensor(id);
-            format!("`{}` {}", tensor.name, tensor.kind)
+            Operand {
+                name: tensor.name.clone(),
+                dtype: tensor.kind.dtype,
+                shape: tensor.kind.shape.clone(),
+            }
         };
         let node = network.nodes.iter().find(|node| node.name == name);
         let op = profile.op(name);
@@ -80,6 +91,10 @@ impl Story {
         let mut text = wrapped(&format!("Op `{}`: {}", op.name, op_type(op)), "  ");
         for (verb, tensors) in [("reads", &self.inputs), ("gives", &self.outputs)] {
             if !tensors.is_empty() {
+                let named = |it: &Operand| {
+                    format!("`{}` {}", it.name, TensorType::new(it.dtype, &*it.shape))
+                };
+                let tensors: Vec<String> = tensors.iter().map(named).collect();
                 text += &wrapped(&format!("  {verb} {}", tensors.join(", ")), "    ");
             }
         }

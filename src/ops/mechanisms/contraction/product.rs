@@ -82,11 +82,12 @@ impl<N: Number> Block<'_, N> {
         let [mut first_sums, mut second_sums, mut third_sums, mut fourth_sums] =
             [[N::ZERO; WIDTH]; HEIGHT];
         for tap in 0..taps {
-            let line = |position: usize| match sources[position][tap] {
+            let line = |sources: &[Option<u32>]| match sources[tap] {
                 Some(input) => &self.left[(input as usize * groups + group) * inner..][..inner],
                 None => &zeros[..inner],
             };
-            let lines = [line(0), line(1), line(2), line(3)];
+            let lines =
+                [line(&sources[0]), line(&sources[1]), line(&sources[2]), line(&sources[3])];
             let right = &self.right[tap * width + first..];
             // Written out, because a loop over the positions keeps their sums in memory.
             for k in 0..inner {

@@ -1,0 +1,143 @@
+//! The released library's signatures. A later release may add lines here, but change none.
+
+#![allow(clippy::type_complexity)]
+
+use std::fmt::{Debug, Display};
+use std::hash::Hash;
+use std::ops::Range;
+use std::path::Path;
+use std::str::FromStr;
+
+use ipusim::profile::OpProfile;
+use ipusim::*;
+
+/// Compiles only while each function has its type.
+macro_rules! signatures {
+    ($($function:expr => $type:ty;)+) => { $(const _: $type = $function;)+ };
+}
+
+/// Compiles only while each type has its traits.
+macro_rules! traits {
+    ($($type:ty: [$($bounds:tt)+];)+) => {$(
+        const _: fn() = {
+            fn has<T: Send + Sync + Debug + $($bounds)+>() {}
+            has::<$type>
+        };
+    )+};
+}
+
+type Builder = ProgramBuilder;
+type Body<T> = fn(&mut Builder) -> Result<T>;
+
+signatures! {
+    |path| Simulation::load(path) => fn(&Path) -> Result<Simulation>;
+    Simulation::target => fn(Simulation, Target) -> Simulation;
+    Simulation::tiles => fn(Simulation, usize) -> Simulation;
+    Simulation::ipus => fn(Simulation, usize) -> Simulation;
+    Simulation::memory_share => fn(Simulation, f64) -> Simulation;
+    Simulation::layout => fn(Simulation, &str, Layout) -> Simulation;
+    Simulation::algorithm => fn(Simulation, &str, &str) -> Simulation;
+    Simulation::dim => fn(Simulation, &str, usize) -> Simulation;
+    Simulation::input => fn(Simulation, &str, Array) -> Simulation;
+    Simulation::input_file => fn(Simulation, &str, String) -> Result<Simulation>;
+    Simulation::seed => fn(Simulation, u64) -> Simulation;
+    Simulation::grad => fn(Simulation, &str) -> Simulation;
+    Simulation::threads => fn(Simulation, usize) -> Simulation;
+    Simulation::run => fn(&Simulation) -> Result<Run>;
+    Simulation::cost => fn(&Simulation) -> Result<Profile>;
+
+    Run::profile => fn(&Run) -> &Profile;
+    Run::output => for<'a> fn(&'a Run, &str) -> Result<&'a Array>;
+    |run| run.outputs().collect() => fn(&Run) -> Vec<(&str, &Array)>;
+    Profile::op => for<'a> fn(&'a Profile, &str) -> Option<&'a OpProfile>;
+
+    Gate::new => fn() -> Gate;
+    Gate::budget => fn(Gate, &str, u64) -> Gate;
+    Gate::op_budget => fn(Gate, &str, &str, u64) -> Gate;
+    Gate::baseline => fn(Gate, String) -> Gate;
+    Gate::tolerance_percent => fn(Gate, f64) -> Gate;
+    Gate::exact => fn(Gate, bool) -> Gate;
+    Gate::update => fn(Gate, bool) -> Gate;
+    Gate::check => fn(&Gate, &Simulation) -> Result<Verdict>;
+    Verdict::passed => fn(&Verdict) -> bool;
+    Verdict::assert_passed => fn(&Verdict);
+
+    Builder::new => fn(Target) -> Builder;
+    Builder::variable => fn(&mut Builder, &str, DType, &[usize], &Layout) -> Result<Tensor>;
+    Builder::variable_like => fn(&mut Builder, &str, &Tensor) -> Result<Tensor>;
+    Builder::input => fn(&mut Builder, &str, Array, &Layout) -> Result<Tensor>;
+    Builder::output => fn(&mut Builder, &str, &Tensor) -> Result<()>;
+    Builder::begin_op => fn(&mut Builder, &str);
+    Builder::copy => fn(&mut Builder, &Tensor, &Tensor) -> Result<()>;
+    Builder::execute => fn(&mut Builder, ComputeSet) -> Result<()>;
+    Builder::repeat => fn(&mut Builder, u64, Body<()>) -> Result<()>;
+    Builder::repeat_while => fn(&mut Builder, &str, u64, Body<Tensor>, Body<()>) -> Result<()>;
+    Builder::finish => fn(Builder) -> Program;
+    Program::run => fn(&Program) -> Result<Run>;
+    Program::cost => fn(&Program) -> Result<Profile>;
+
+    ComputeSet::new => fn(&str, Idle) -> ComputeSet;
+    ComputeSet::add => fn(&mut ComputeSet, TileId, &[Tensor], &[Tensor]);
+    |memory| memory.input(0) => for<'a> fn(&TileMemory<'a>) -> Result<&'a [f32]>;
+    |memory| memory.output(0) => for<'a> fn(&'a mut TileMemory<'_>) -> Result<&'a mut [bool]>;
+    TileId::new => fn(usize) -> TileId;
+    TileId::index => fn(TileId) -> usize;
+
+    Tensor::dtype => fn(&Tensor) -> DType;
+    Tensor::shape => fn(&Tensor) -> &[usize];
+    Tensor::permute => fn(&Tensor, &[usize]) -> Result<Tensor>;
+    Tensor::slice => fn(&Tensor, usize, Range<usize>) -> Result<Tensor>;
+    Tensor::step_by => fn(&Tensor, usize, usize) -> Result<Tensor>;
+    Tensor::reverse => fn(&Tensor, usize) -> Result<Tensor>;
+    Tensor::reshape => fn(&Tensor, &[usize]) -> Result<Tensor>;
+    Tensor::broadcast => fn(&Tensor, &[usize]) -> Result<Tensor>;
+    Tensor::concat => fn(&[Tensor], usize) -> Result<Tensor>;
+
+    Array::new => fn(&[usize], &[f16]) -> Result<Array>;
+    Array::dtype => fn(&Array) -> DType;
+    Array::shape => fn(&Array) -> &[usize];
+    Array::to_vec => fn(&Array) -> Result<Vec<bool>>;
+
+    Target::named => fn(&str) -> Result<Target>;
+    Target::load => fn(String) -> Result<Target>;
+    Target::with_tiles => fn(Target, usize) -> Result<Target>;
+    Target::with_ipus => fn(Target, usize) -> Result<Target>;
+    Target::total_tiles => fn(&Target) -> usize;
+
+    Error::invalid => fn(String) -> Error;
+    Error::kind => fn(&Error) -> ErrorKind;
+    Error::path => fn(&Error) -> Option<&Path>;
+    Error::line => fn(&Error) -> Option<usize>;
+    Error::op => fn(&Error) -> Option<&str>;
+}
+
+traits! {
+    Array: [Clone + Eq];
+    ComputeSet: ['static];
+    DType: [Copy + Eq + Hash + Display + FromStr<Err = Error>];
+    Error: [Clone + std::error::Error];
+    ErrorKind: [Copy + Eq + Hash];
+    Gate: [Clone + Default];
+    Layout: [Clone + Eq + Hash + Display + FromStr<Err = Error>];
+    Profile: [Clone + PartialEq + serde::Serialize];
+    Program: ['static];
+    ProgramBuilder: ['static];
+    Run: [Clone];
+    Simulation: [Clone];
+    Target: [Clone + Default + PartialEq];
+    Tensor: [Clone];
+    TileId: [Copy + Ord + Hash + Display];
+    Verdict: [Clone + Display];
+}
+
+struct Idle;
+
+impl Vertex for Idle {
+    fn issues(&self, _: &[usize], _: &[usize]) -> u64 {
+        0
+    }
+
+    fn run(&self, _: &mut TileMemory<'_>) -> Result<()> {
+        Ok(())
+    }
+}
