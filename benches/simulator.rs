@@ -1,8 +1,9 @@
-//! The host time that planning, scheduling, a whole sort and the other mechanisms take.
+//! The host time of each hot path.
 
 use std::hint::black_box;
 
-use criterion::{BatchSize, Criterion, criterion_group, criterion_main};
+use criterion::measurement::WallTime;
+use criterion::{BatchSize, BenchmarkGroup, Criterion, criterion_group, criterion_main};
 use ipusim::{Array, DType, Program, ProgramBuilder, Result, Simulation, Target};
 use rand::{RngExt, SeedableRng};
 use rand_pcg::Pcg64;
@@ -51,39 +52,94 @@ fn plain_sort(x: &[f32]) -> (Vec<f32>, Vec<i32>) {
     (values, indices)
 }
 
-/// All on one thread, like the baseline.
-fn sort(criterion: &mut Criterion) {
-    let mut rng = Pcg64::seed_from_u64(0);
-    let x: Vec<f32> = (0..SIDE * SIDE).map(|_| rng.random()).collect();
-    let sort = Simulation::load("examples/sort.toml").unwrap().threads(1);
-    let sort = sort.dim("rows", SIDE).dim("columns", SIDE);
-    let sort = sort.input("x", Array::new(&[SIDE, SIDE], &x).unwrap());
-    let mut group = criterion.benchmark_group("sort");
+/// With values and without, on one thread. A simulation keeps its plans, so each is loaded anew.
+fn full_and_cost_only(
+    group: &mut BenchmarkGroup<'_, WallTime>,
+    name: &str,
+    load: impl Fn() -> Simulation,
+) {
+    let load = || load().threads(1);
     group.sample_size(10);
-    group.bench_function("plain Rust", |b| b.iter(|| plain_sort(black_box(&x))));
-    for layout in ["linear", "rows:0"] {
-        let sort = sort.clone().layout("x", layout.parse().unwrap());
-        group.bench_function(format!("{layout}, full"), |b| b.iter(|| sort.run().unwrap()));
-        group.bench_function(format!("{layout}, cost only"), |b| b.iter(|| sort.cost().unwrap()));
-    }
+    group.bench_function(format!("{name}, full"), |b| {
+        b.iter_batched(load, |it| it.run().unwrap(), BatchSize::PerIteration)
+    });
+    group.bench_function(format!("{name}, cost only"), |b| {
+        b.iter_batched(load, |it| it.cost().unwrap(), BatchSize::PerIteration)
+    });
 }
 
-/// One example for each mechanism: reductions, loops, multicasts, and products with a top-k. A
-/// cost-only run, which is all planning, is the baseline of each full one.
-fn mechanisms(criterion: &mut Criterion) {
-    let mut group = criterion.benchmark_group("mechanisms");
-    group.sample_size(10);
-    let example = |name| (name, Simulation::load(format!("examples/{name}.toml")).unwrap());
-    let convolution = Simulation::load("tests/formats/model.onnx").unwrap().dim("batch", 4096);
-    let examples = ["mean", "bucketize", "expand", "matmul_top_k"].map(example);
-    for (name, simulation) in examples.into_iter().chain([("convolution", convolution)]) {
-        let simulation = simulation.threads(1);
-        group.bench_function(format!("{name}, full"), |b| b.iter(|| simulation.run().unwrap()));
-        group.bench_function(format!("{name}, cost only"), |b| {
-            b.iter(|| simulation.cost().unwrap())
+fn example(name: &str) -> Simulation {
+    Simulation::load(format!("examples/{name}.toml")).unwrap()
+}
+
+fn scenario(text: &str) -> Simulation {
+    let file = tempfile::Builder::new().suffix(".toml").tempfile().unwrap();
+    std::fs::write(&file, text).unwrap();
+    Simulation::load(&file).unwrap()
+}
+
+fn random(len: usize) -> Vec<f32> {
+    let mut rng = Pcg64::seed_from_u64(0);
+    (0..len).map(|_| rng.random()).collect()
+}
+
+fn sort(criterion: &mut Criterion) {
+    let (mut group, x) = (criterion.benchmark_group("sort"), random(SIDE * SIDE));
+    let array = Array::new(&[SIDE, SIDE], &x).unwrap();
+    for layout in ["linear", "rows:0"] {
+        full_and_cost_only(&mut group, layout, || {
+            let sort = example("sort").dim("rows", SIDE).dim("columns", SIDE);
+            sort.input("x", array.clone()).layout("x", layout.parse().unwrap())
         });
     }
+    group.bench_function("plain Rust", |b| b.iter(|| plain_sort(black_box(&x))));
 }
 
-criterion_group!(benches, planning, scheduling, sort, mechanisms);
+/// The square of a matrix, a row at a time.
+fn plain_product(x: &[f32], side: usize) -> Vec<f32> {
+    let mut product = vec![0.0; x.len()];
+    for (sums, row) in product.chunks_mut(side).zip(x.chunks(side)) {
+        for (&factor, other) in row.iter().zip(x.chunks(side)) {
+            sums.iter_mut().zip(other).for_each(|(sum, element)| *sum += factor * element);
+        }
+    }
+    product
+}
+
+fn product(criterion: &mut Criterion) {
+    const SQUARE: &str = "inputs.x = { dtype = 'f32', shape = [1024, 1024] }
+        ops = [{ type = 'MatMul', inputs = ['x', 'x'], outputs = ['y'] }]";
+    const CONVOLUTION: &str = "inputs.x = { dtype = 'f32', shape = [1, 128, 28, 28] }
+        inputs.w = { dtype = 'f32', shape = [128, 128, 3, 3] }
+        ops = [{ type = 'Conv', inputs = ['x', 'w'], outputs = ['y'], pads = [1, 1, 1, 1] }]";
+    let (mut group, x) = (criterion.benchmark_group("product"), random(1024 * 1024));
+    full_and_cost_only(&mut group, "matmul", || scenario(SQUARE));
+    group.bench_function("matmul, plain Rust", |b| b.iter(|| plain_product(black_box(&x), 1024)));
+    full_and_cost_only(&mut group, "convolution", || scenario(CONVOLUTION));
+}
+
+/// A reduction, a loop, a multicast, a top-k, and many small element-wise steps.
+fn mechanisms(criterion: &mut Criterion) {
+    let mut group = criterion.benchmark_group("mechanisms");
+    for name in ["mean", "bucketize", "expand", "top_k"] {
+        full_and_cost_only(&mut group, name, || example(name));
+    }
+    let negation =
+        |at| format!("[[ops]]\ntype = 'Neg'\ninputs = ['t{at}']\noutputs = ['t{}']\n", at + 1);
+    let chain =
+        String::from_iter((0..200).map(negation)) + "[inputs.t0]\ndtype = 'f32'\nshape = [100000]";
+    full_and_cost_only(&mut group, "chain", || scenario(&chain));
+}
+
+/// One evaluation of a search, with the plans of earlier ones and without.
+fn search(criterion: &mut Criterion) {
+    let (mut group, known) =
+        (criterion.benchmark_group("search"), example("matmul_top_k").threads(1));
+    group.sample_size(10);
+    group
+        .bench_function("first", |b| b.iter(|| example("matmul_top_k").threads(1).cost().unwrap()));
+    group.bench_function("again", |b| b.iter(|| known.cost().unwrap()));
+}
+
+criterion_group!(benches, planning, scheduling, sort, product, mechanisms, search);
 criterion_main!(benches);

@@ -45,7 +45,7 @@ pub enum ErrorKind {
     Io(std::io::ErrorKind),
     /// A file's contents are wrong.
     Malformed,
-    /// The model uses ops that the simulator lacks.
+    /// A valid file or setting asks for an op, a type or a mode that the simulator lacks.
     Unsupported,
     /// A setting, a shape or a value makes no sense.
     Invalid,
@@ -59,6 +59,11 @@ pub enum ErrorKind {
 
 impl Error {
     /// An [`ErrorKind::Invalid`], for a [`Vertex`](crate::Vertex) that meets a value it cannot take.
+    ///
+    /// ```
+    /// let error = ipusim::Error::invalid("a negative count");
+    /// assert_eq!((error.to_string(), error.path()), ("a negative count".to_owned(), None));
+    /// ```
     pub fn invalid(cause: impl fmt::Display) -> Self {
         Self::new(ErrorKind::Invalid, cause)
     }
@@ -178,6 +183,13 @@ macro_rules! limit {
     };
 }
 
+/// Makes an [`ErrorKind::Unsupported`] from a format string.
+macro_rules! unsupported {
+    ($($message:tt)+) => {
+        $crate::error::Error::new($crate::error::ErrorKind::Unsupported, format_args!($($message)+))
+    };
+}
+
 /// Returns an [`ErrorKind::Invalid`] unless the condition holds.
 macro_rules! ensure {
     ($holds:expr, $($message:tt)+) => {
@@ -196,4 +208,4 @@ macro_rules! within_limit {
     };
 }
 
-pub(crate) use {ensure, invalid, limit, within_limit};
+pub(crate) use {ensure, invalid, limit, unsupported, within_limit};

@@ -109,9 +109,12 @@ fn no_file_that_a_run_uses_is_written_over() {
     ipusim(&folder, "run sort.toml --save out.npz", 0);
     folder.write("outer.toml", "model = 'sort.toml'");
     folder.write("chip.toml", "tiles = 4");
+    folder.write("values.npy", "");
     for arguments in [
         "run outer.toml --html sort.toml",
         "run sort.toml --expect out.npz --save out.npz",
+        "run sort.toml --inputs out.npz --save out.npz",
+        "run sort.toml --expect . --html values.npy",
         "run sort.toml --html page --trace ./page",
         "compare sort.toml --target mk1 --target chip.toml --trace chip.toml",
         "tune outer.toml --out outer.toml",

@@ -82,3 +82,19 @@ fn no_threads_is_refused() {
     let scenario = Scenario::default().input("x", DType::F32, &[1]).op("Neg", &["x"], &["y"], "");
     assert_eq!(scenario.load().threads(0).cost().unwrap_err().kind(), ErrorKind::Invalid);
 }
+
+#[test]
+fn what_is_valid_but_lacking_is_told_from_what_is_wrong() {
+    let x = Scenario::default().input("x", DType::F32, &[1, 2]);
+    let kind = |op_type, attributes| {
+        let simulation = x.clone().op(op_type, &["x"], &["y"], attributes).load();
+        simulation.grad("x").cost().unwrap_err().kind()
+    };
+    let lacking =
+        [("LSTM", ""), ("LRN", "size = 1"), ("Cast", "to = 13"), ("Dropout", "training_mode = 1")];
+    for (op_type, attributes) in lacking {
+        assert_eq!(kind(op_type, attributes), ErrorKind::Unsupported, "{op_type}");
+    }
+    assert_eq!(kind("LRN", "size = 0"), ErrorKind::Invalid);
+    assert_eq!(kind("LRN", "size = 99"), ErrorKind::Limit);
+}

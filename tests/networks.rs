@@ -161,3 +161,23 @@ fn the_maximum_of_nothing_but_padding_is_the_lowest_value() {
     let run = pool.input("x", Array::new(&[1, 1, 1], &[-5i8]).unwrap()).run().unwrap();
     assert_eq!(run.output("y").unwrap().to_vec::<i8>().unwrap(), [i8::MIN, -5]);
 }
+
+#[test]
+fn the_average_of_nothing_but_padding_is_zero() {
+    let pool = Scenario::default().input("x", DType::F32, &[1, 1, 1]);
+    let pool = pool.op("AveragePool", &["x"], &["y"], "kernel_shape = [1]\npads = [1, 0]").load();
+    let run = pool.input("x", Array::new(&[1, 1, 1], &[5f32]).unwrap()).run().unwrap();
+    assert_eq!(run.output("y").unwrap().to_vec::<f32>().unwrap(), [0.0, 5.0]);
+}
+
+#[test]
+fn plans_shared_between_clones_change_no_profile() {
+    let load = || ipusim::Simulation::load("examples/matmul_top_k.toml").unwrap();
+    let shared = load();
+    for (tiles, share) in [(64, 0.6), (64, 0.02), (61, 0.02), (64, 0.6), (64, 0.6)] {
+        let cost = |simulation: ipusim::Simulation| {
+            simulation.tiles(tiles).memory_share(share).cost().unwrap()
+        };
+        assert_eq!(cost(shared.clone()), cost(load()));
+    }
+}

@@ -254,3 +254,18 @@ fn an_input_can_lie_like_a_later_output_but_not_like_its_own() {
             .contains("`c` cannot be laid out like a tensor that depends on it")
     );
 }
+
+#[test]
+fn outputs_of_one_op_can_follow_each_others_layouts_but_not_in_a_circle() {
+    let split =
+        Scenario::default().input("x", DType::F32, &[6]).op("Split", &["x"], &["a", "b", "c"], "");
+    let cost = |last: &str| {
+        let layouts = [("x", "tile:0"), ("a", "like:b"), ("b", "like:c"), ("c", last)];
+        layouts
+            .iter()
+            .fold(split.load(), |it, (name, layout)| it.layout(name, layout.parse().unwrap()))
+            .cost()
+    };
+    assert_eq!(cost("tile:5").unwrap().tiles.bytes_received[5], 24);
+    assert!(cost("like:a").unwrap_err().to_string().contains("depends on it"));
+}

@@ -199,9 +199,9 @@ fn the_thread_count_changes_nothing() {
     for algorithm in ALGORITHMS {
         // Small steps run on one thread whatever is asked.
         let layout = "grid:30x2".parse().unwrap();
-        let simulation =
-            Case { layout, ..Case::of_rows(20_000, 8, algorithm) }.simulation(DType::F32);
-        let [one, many] = [1, 5].map(|threads| simulation.clone().threads(threads).run().unwrap());
+        let case = Case { layout, ..Case::of_rows(20_000, 8, algorithm) };
+        let [one, many] =
+            [1, 5].map(|threads| case.simulation(DType::F32).threads(threads).run().unwrap());
         assert_eq!(one.profile(), many.profile(), "{algorithm}");
         assert!(one.outputs().eq(many.outputs()), "{algorithm}");
     }

@@ -46,10 +46,10 @@ pub(super) struct Options {
 
     /// An input's values, from a .npy or ONNX .pb file
     #[arg(long, value_name = "NAME=FILE", value_parser = assignment, help_heading = "Values")]
-    input: Vec<(String, String)>,
+    pub(super) input: Vec<(String, String)>,
     /// Inputs' values, from a folder of NAME.npy or from an .npz file
     #[arg(long, value_name = "DIR|FILE.npz", help_heading = "Values")]
-    inputs: Option<PathBuf>,
+    pub(super) inputs: Option<PathBuf>,
     /// The seed of the inputs that are not given [default: 0]
     #[arg(long, value_name = "N", help_heading = "Values")]
     seed: Option<u64>,
@@ -123,6 +123,7 @@ impl Options {
     /// The file with its inputs, and with every setting that was given just once.
     pub(super) fn load_common(&self, progress: &ProgressLine) -> Result<(Simulation, Vec<Factor>)> {
         let mut simulation = Simulation::load(&self.file)?;
+        self.check_destinations(&simulation, None)?;
         simulation.host.progress = progress.reporter();
         if let Some(path) = &self.inputs {
             let given = arrays::read_all(path)?;
@@ -142,8 +143,6 @@ impl Options {
         simulation = self.seed.into_iter().fold(simulation, Simulation::seed);
         simulation =
             self.threads.map(usize::from).into_iter().fold(simulation, Simulation::threads);
-
-        self.check_destinations(&simulation, None)?;
 
         let mut factors: Vec<Factor> = Vec::new();
         for (setting, value) in self.settings() {

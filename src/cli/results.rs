@@ -8,7 +8,6 @@ use crate::error::{Result, invalid};
 use crate::files::{has_extension, is_same_file, write_whole};
 use crate::lower::Simulation;
 use crate::model::arrays;
-use crate::model::settings::TargetChoice;
 use crate::profile::Profile;
 use crate::report::expectation::Expectation;
 use crate::report::html::{self, Labelled};
@@ -28,11 +27,14 @@ impl Options {
         simulation: &Simulation,
         also: Option<&Path>,
     ) -> Result<()> {
-        let targets: Vec<_> =
-            self.target.iter().map(|typed| TargetChoice::parse(typed, "".as_ref())).collect();
-        let mut in_use: Vec<&Path> = simulation.graph.files.iter().map(PathBuf::as_path).collect();
-        in_use.extend(simulation.settings.files().chain(self.expect.as_deref()));
-        in_use.extend(targets.iter().filter_map(TargetChoice::file));
+        let mut in_use = simulation.graph.files.clone();
+        in_use.extend(self.input.iter().map(|(_, file)| PathBuf::from(file)));
+        in_use.extend(
+            self.target.iter().map(PathBuf::from).filter(|path| has_extension(path, "toml")),
+        );
+        for given in self.inputs.iter().chain(&self.expect) {
+            in_use.extend(arrays::files_of(given)?);
+        }
         for path in [&self.save, &self.html, &self.trace]
             .into_iter()
             .flatten()
@@ -45,7 +47,7 @@ impl Options {
             if in_use.iter().any(|file| is_same_file(path, file)) {
                 return Err(invalid!("this run already uses that file; write to another").at(path));
             }
-            in_use.push(path);
+            in_use.push(path.to_owned());
         }
         match self.save.as_ref().filter(|path| has_extension(path, "npy")) {
             Some(path) => Err(invalid!("--save writes an archive; name it .npz").at(path)),

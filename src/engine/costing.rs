@@ -4,11 +4,11 @@ use super::exchanges::Exchanges;
 use super::memory::Ledger;
 use crate::exchange::{ExchangeCost, host_cycles};
 use crate::profile::{
-    COST_MODEL, Counts, FORMAT, HostTransfers, OpProfile, Phases, Profile, SettingsSummary,
-    StepProfile, TargetSummary, TileFigures,
+    COST_MODEL, Counts, FORMAT, HostTransfers, InputProfile, OpProfile, Phases, Profile,
+    SettingsSummary, StepProfile, TargetSummary, TileFigures,
 };
 use crate::program::{OpLabel, Origin, Program};
-use crate::tensor::DType;
+use crate::tensor::{DType, Layout, VarId};
 use crate::tiles::Estimate;
 
 /// Adds up the steps, each as often as `runs` says.
@@ -42,13 +42,29 @@ pub(super) fn profile(program: &Program, exchanges: &Exchanges, runs: &[u64]) ->
         settings: SettingsSummary::default(),
         totals,
         ops,
-        inputs: Vec::new(),
+        inputs: inputs_by_hand(program),
         memory,
         host: host_transfers(program),
         tiles,
         notes: narrowed.map(|note| format!("{}: the IPU has no 64-bit types", note.1)).collect(),
         steps,
     }
+}
+
+fn inputs_by_hand(program: &Program) -> Vec<InputProfile> {
+    let profile = |(var, layout): &(VarId, Layout)| {
+        let variable = &program.variables[var.index()];
+        InputProfile {
+            name: variable.name.clone(),
+            dtype: variable.dtype,
+            shape: variable.mapping.shape().to_vec(),
+            layout: layout.to_string(),
+            tiles_used: variable.footprint().tiles().len(),
+            chosen_by: "user".to_owned(),
+            is_weight: false,
+        }
+    };
+    program.inputs.iter().map(profile).collect()
 }
 
 fn unspent(label: &OpLabel) -> OpProfile {

@@ -50,7 +50,7 @@ pub(super) fn check_host_memory(program: &Program, liveness: &Liveness) -> Resul
 
 /// Counted loops can ask for far more than any one exchange may.
 pub(super) fn check_work(program: &Program) -> Result<()> {
-    let Ok(runs) = program.runs_of_steps() else { return Ok(()) };
+    let runs = program.runs_of_steps();
     let delivered = |route: &Route| {
         route.wanted.tiles().map(|(_, pattern)| route.wanted.len(pattern) as u64).sum::<u64>()
     };

@@ -97,7 +97,8 @@ impl Program {
     }
 
     pub(crate) fn cost_on(&self, host: &Host) -> Result<Profile> {
-        let runs = self.runs_of_steps()?;
+        self.check_counted()?;
+        let runs = self.runs_of_steps();
         Ok(costing::profile(self, &Exchanges::costs(self, host)?, &runs))
     }
 

@@ -170,5 +170,7 @@ fn a_loop_that_is_refused_leaves_nothing_behind() {
     let (mut builder, x) = counting_to(4, "tile:0");
     let inner = |b: &mut ProgramBuilder| b.repeat(1 << 20, |b| increment(b, 9, &[x]));
     assert_eq!(builder.repeat(1 << 20, inner).unwrap_err().kind(), ErrorKind::Limit);
-    assert_eq!(builder.finish().cost().unwrap().memory.max_tile_bytes, 8192 + 16);
+    let profile = builder.finish().cost().unwrap();
+    assert_eq!((profile.memory.max_tile_bytes, profile.ops.len()), (8192 + 16, 0));
+    assert_eq!((&*profile.inputs[0].name, &*profile.inputs[0].layout), ("x", "tile:0"));
 }

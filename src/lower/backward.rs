@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 
 use super::network::{Network, NodeId, Source};
-use crate::error::{Result, ensure, invalid};
+use crate::error::{Result, ensure, unsupported};
 use crate::ops::{self, Backward, Op, Value, ValueId};
 use crate::tensor::Array;
 
@@ -111,7 +111,7 @@ impl Pass<'_> {
             return Err(self
                 .network
                 .node(node)
-                .blame(invalid!("it has no gradient, but lies on the path of --grad")));
+                .blame(unsupported!("it has no gradient, but lies on the path of --grad")));
         };
         for (index, input) in inputs.iter().enumerate().filter(|input| varies[input.1.id.0]) {
             let shape = self.network.tensor(input.id).kind.shape.clone();

@@ -72,6 +72,19 @@ impl Choices {
             _ => None,
         }
     }
+
+    /// Through how many of `siblings` a tensor's layout follows another's, unless they go in a circle.
+    pub(super) fn steps_among(
+        &self,
+        network: &Network,
+        id: ValueId,
+        siblings: &[ValueId],
+    ) -> Option<usize> {
+        let model =
+            |&id: &ValueId| self.model_of(network, id).filter(|model| siblings.contains(model));
+        let steps = std::iter::successors(model(&id), model).take(siblings.len()).count();
+        (steps < siblings.len()).then_some(steps)
+    }
 }
 
 /// The tensor of this name, if it can have the layout.

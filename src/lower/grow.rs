@@ -169,11 +169,7 @@ impl Grower<'_> {
             .filter(|o| network.tensor(o.0).is_live)
             .collect();
         // An output that is laid out like its sibling waits for it.
-        outputs.sort_by_key(|output| {
-            self.choices
-                .model_of(network, output.0)
-                .is_some_and(|model| node.outputs.contains(&model))
-        });
+        outputs.sort_by_key(|output| self.choices.steps_among(network, output.0, &node.outputs));
         for (id, mut view) in outputs {
             let name = &network.tensor(id).name;
             debug_assert_eq!(*view.kind(), network.tensor(id).kind, "the type of {name}");

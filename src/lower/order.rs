@@ -20,11 +20,9 @@ pub(super) fn order(network: &Network, choices: &Choices) -> Result<Vec<ValueId>
         };
         let Node { op, outputs, .. } = network.node(node);
         let models = outputs.iter().filter_map(|&output| choices.waits_for(network, output));
-        // A sibling is made by the same op, and is no obstacle unless it waits in turn.
-        let waits =
-            |model: ValueId| choices.waits_for(network, model).is_some_and(|m| first(m) == id);
-        let models =
-            models.filter(|&model| first(model) != id || op.has_early_output || waits(model));
+        // A sibling is made by the same op, and is no obstacle unless it leads back here.
+        let is_circle = |model: ValueId| choices.steps_among(network, model, outputs).is_none();
+        let models = models.filter(|&model| first(model) != id || is_circle(model));
         op.inputs.iter().map(|input| input.id).chain(models).map(first).collect()
     };
     let (mut order, mut is_open) = (Vec::new(), vec![None; network.tensors.len()]);

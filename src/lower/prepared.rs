@@ -61,14 +61,14 @@ impl Simulation {
             seed: settings.seed,
             grad: settings.grad.clone(),
         };
-        Ok(Prepared {
-            network,
-            target,
-            choices,
-            settings,
-            path: self.path.clone(),
-            cache: Arc::default(),
-        })
+        let cache = self.cache_for(&target);
+        Ok(Prepared { network, target, choices, settings, path: self.path.clone(), cache })
+    }
+
+    fn cache_for(&self, target: &Target) -> Arc<Cache> {
+        let mut last = self.cache.lock();
+        last.take_if(|cache| cache.target != *target);
+        last.get_or_insert_with(|| Arc::new(Cache::new(target.clone()))).clone()
     }
 }
 
@@ -79,7 +79,7 @@ impl Prepared {
     }
 
     pub(crate) fn lower_with(&self, choices: &Choices, host: &Host) -> Result<Lowered> {
-        let builder = ProgramBuilder::with_cache(self.target.clone(), self.cache.clone());
+        let builder = ProgramBuilder::with_cache(self.cache.clone());
         grow(&self.network, choices, builder, self.settings.seed, host)
             .map_err(|e| e.at(&self.path))
     }

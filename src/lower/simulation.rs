@@ -3,6 +3,8 @@
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use parking_lot::Mutex;
+
 use crate::engine::{Host, Run};
 use crate::error::Result;
 use crate::model::graph::Graph;
@@ -10,6 +12,7 @@ use crate::model::settings::{Given, Setting, Settings};
 use crate::model::{self, arrays};
 use crate::profile::Profile;
 use crate::profile::detail::Detail;
+use crate::program::Cache;
 use crate::tensor::{Array, Layout};
 use crate::threads::Threads;
 use crate::tiles::Target;
@@ -17,7 +20,8 @@ use crate::tiles::Target;
 /// An ONNX model or a scenario, with the settings to simulate it under.
 ///
 /// Settings override those in a scenario, and are checked when the simulation runs. Cloning is
-/// cheap, and shares the weights.
+/// cheap. Clones share the weights, and also their plans and schedules, so that a search which varies
+/// one simulation works out only what differs.
 ///
 /// ```
 /// use ipusim::Simulation;
@@ -38,6 +42,8 @@ pub struct Simulation {
     /// Overrides the settings' choice of target.
     pub(super) target: Option<Target>,
     pub(crate) host: Host,
+    /// The plans for the target that it or a clone last ran on.
+    pub(super) cache: Arc<Mutex<Option<Arc<Cache>>>>,
 }
 
 impl std::fmt::Debug for Simulation {
@@ -51,7 +57,14 @@ impl Simulation {
     pub fn load(path: impl AsRef<Path>) -> Result<Self> {
         let (graph, settings) = model::load(path.as_ref())?;
         let path = path.as_ref().to_owned();
-        Ok(Self { path, graph: Arc::new(graph), settings, target: None, host: Host::default() })
+        Ok(Self {
+            path,
+            graph: Arc::new(graph),
+            settings,
+            target: None,
+            host: Host::default(),
+            cache: Arc::default(),
+        })
     }
 
     /// The machine. A scenario's `tiles` and `ipus` still apply to it.
@@ -154,7 +167,7 @@ impl Simulation {
     ///
     /// ```
     /// let mean = ipusim::Simulation::load("examples/mean.toml")?;
-    /// assert_eq!(mean.cost()?, mean.threads(1).cost()?);
+    /// assert_eq!(mean.clone().threads(1).cost()?, mean.threads(4).cost()?);
     /// # Ok::<(), ipusim::Error>(())
     /// ```
     pub fn threads(mut self, threads: usize) -> Self {

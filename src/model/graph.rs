@@ -13,8 +13,10 @@ pub(crate) const MAX_NODES: usize = 200_000;
 pub(crate) struct Graph {
     /// The file that the nodes were written in.
     pub(crate) path: PathBuf,
-    /// Every file that was read for it: scenarios, a model and its external weights.
+    /// Every file that was read with it, or that one of its scenarios names.
     pub(crate) files: Vec<PathBuf>,
+    /// How many scenarios lead to it.
+    pub(crate) nesting: usize,
     /// The version of `ai.onnx` whose meanings apply; `None` is the newest.
     pub(crate) opset: Option<i64>,
     pub(crate) inputs: Vec<Input>,

@@ -29,6 +29,7 @@ fn load_within(path: &Path, outer: &[&Path]) -> Result<(Graph, Settings)> {
     } else {
         (onnx::read(path)?, Settings::default())
     };
-    graph.files.push(path.to_owned());
+    graph.files.extend(settings.files().chain([path]).map(Path::to_owned));
+    graph.nesting = graph.nesting.max(outer.len() + usize::from(has_extension(path, "toml")));
     Ok((graph, settings))
 }

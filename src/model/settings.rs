@@ -63,7 +63,7 @@ impl Settings {
     }
 
     /// The files of the target and of the inputs' values.
-    pub(crate) fn files(&self) -> impl Iterator<Item = &Path> {
+    pub(super) fn files(&self) -> impl Iterator<Item = &Path> {
         let target = self.target.iter().filter_map(TargetChoice::file);
         self.values.values().filter_map(|given| given.file.as_deref()).chain(target)
     }

@@ -6,7 +6,7 @@ use super::mechanisms::expr::{Binary, Expr, Unary, inputs};
 use super::mechanisms::map::map;
 use super::op::{Domain, Op, Role, Value};
 use super::{attribute, views};
-use crate::error::{Result, ensure, invalid};
+use crate::error::{Result, ensure, invalid, unsupported};
 use crate::tensor::{DType, TensorType, shape};
 
 /// An op that computes `expr` over `inputs`, broadcast to `output`. An input of the output's own
@@ -308,7 +308,11 @@ pub(super) fn dropout(args: &mut Args<'_>) -> Result<Op> {
         || args
             .constant("training_mode", 2)?
             .is_some_and(|mode| mode.numbers::<i64>().contains(&1));
-    ensure!(!trains, "only inference is supported; export the model in evaluation mode");
+    if trains {
+        return Err(unsupported!(
+            "only inference is supported; export the model in evaluation mode"
+        ));
+    }
     let mask = TensorType::new(if args.opset < 10 { x.dtype() } else { DType::Bool }, x.shape());
     let op = Op::new(&[&x], vec![x.kind.clone(), mask.clone()], move |builder, request| {
         let x = request.inputs[0].clone();

@@ -7,7 +7,7 @@ use super::mechanisms::expr::{Binary, Expr, Unary, inputs};
 use super::mechanisms::map::{cast, map};
 use super::mechanisms::reduce::{Combine, mean, reduce, reduced_shape};
 use super::op::{Domain, Op, Role, Value, zeros};
-use crate::error::{Result, ensure, invalid};
+use crate::error::{Result, ensure, invalid, unsupported, within_limit};
 use crate::tensor::{DType, Tensor, TensorType, shape};
 
 const DEFAULT_EPSILON: f64 = 1e-5;
@@ -21,10 +21,11 @@ pub(super) fn batch_norm(args: &mut Args<'_>) -> Result<Op> {
     args.float("momentum")?;
     let trains =
         args.flag("training_mode", false)? || (args.opset < 7 && !args.flag("is_test", true)?);
-    ensure!(
-        !trains && args.outputs <= 1,
-        "only inference is supported; export the model in evaluation mode"
-    );
+    if trains || args.outputs > 1 {
+        return Err(unsupported!(
+            "only inference is supported; export the model in evaluation mode"
+        ));
+    }
     let is_spatial = args.opset >= 9 || args.flag("spatial", true)?;
     let size = |axis: usize| if axis == 1 || !is_spatial { x.shape()[axis] } else { 1 };
     let (along, mut all): (Vec<usize>, _) = ((1..x.rank()).map(size).collect(), vec![x.clone()]);
@@ -201,7 +202,11 @@ pub(super) fn lrn(args: &mut Args<'_>) -> Result<Op> {
     let (x, size) =
         (args.floats(0)?, args.int("size")?.ok_or_else(|| invalid!("it needs `size`"))?);
     ensure!(x.rank() >= 2, "the input needs a batch and channels, and is {}", x.kind);
-    ensure!((1..=MAX_WINDOW).contains(&size), "`size` must be from 1 to {MAX_WINDOW}, not {size}");
+    ensure!(size > 0, "`size` must be at least 1, not {size}");
+    within_limit!(
+        size <= MAX_WINDOW,
+        "`size` is {size}, over the limit of {MAX_WINDOW}; use a smaller one"
+    );
     let (alpha, beta, bias) = (
         args.float("alpha")?.unwrap_or(1e-4),
         args.float("beta")?.unwrap_or(0.75),

@@ -42,15 +42,16 @@ pub struct ProgramBuilder {
 }
 
 impl ProgramBuilder {
-    pub(crate) fn with_cache(target: Target, cache: Arc<Cache>) -> Self {
+    pub(crate) fn with_cache(cache: Arc<Cache>) -> Self {
         let program = Program {
-            target,
+            target: cache.target.clone(),
             cache,
             ops: Vec::new(),
             variables: Vec::new(),
             steps: Vec::new(),
             control: Vec::new(),
             outputs: Vec::new(),
+            inputs: Vec::new(),
         };
         Self { program, id: ProgramId::unique(), op: None }
     }

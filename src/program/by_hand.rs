@@ -2,7 +2,8 @@
 
 use std::sync::Arc;
 
-use super::{OpId, Origin, Program, ProgramBuilder};
+use super::overlap::refuse_repeats;
+use super::{Cache, OpId, Origin, Program, ProgramBuilder};
 use crate::error::{Result, ensure};
 use crate::tensor::shape::checked_len;
 use crate::tensor::{Array, DType, Layout, Mapping, Rule, Tensor, TensorType};
@@ -11,7 +12,7 @@ use crate::tiles::Target;
 impl ProgramBuilder {
     /// An empty program for `target`.
     pub fn new(target: Target) -> Self {
-        Self::with_cache(target, Arc::default())
+        Self::with_cache(Arc::new(Cache::new(target)))
     }
 
     /// Adds a variable of zeros. `like:NAME` names the latest variable of that name, and `auto` is `linear`.
@@ -30,7 +31,9 @@ impl ProgramBuilder {
     pub fn input(&mut self, name: &str, values: Array, layout: &Layout) -> Result<Tensor> {
         let (dtype, mapping) = (values.dtype(), self.map_by_hand(name, values.kind(), layout)?);
         let origin = Origin::Input(Arc::new(move || values.clone()));
-        Ok(self.declare(name.to_owned(), dtype, &mapping, origin))
+        let input = self.declare(name.to_owned(), dtype, &mapping, origin);
+        self.program.inputs.push((input.vars()[0], layout.clone()));
+        Ok(input)
     }
 
     /// Adds a variable of zeros with each element on the tile that holds the same element of `view`.
@@ -45,7 +48,7 @@ impl ProgramBuilder {
     pub fn copy(&mut self, source: &Tensor, destination: &Tensor) -> Result<()> {
         self.check_own(source)?;
         self.check_own(destination)?;
-        ensure!(!destination.repeats(), "the copy writes to a view that repeats elements");
+        refuse_repeats("the copy", destination)?;
         self.copy_all("copy", &[(source, destination)])
     }
 

@@ -9,21 +9,29 @@ use parking_lot::Mutex;
 
 use crate::error::Result;
 use crate::tensor::Fingerprint;
+use crate::tiles::Target;
 
-/// Entries kept in each of two generations, which bounds the memory of a long search.
+/// Entries kept in each of two generations, which bounds the memory of a long search. An entry's size
+/// follows the tiles, so a machine of over one chip keeps fewer.
 const GENERATION: usize = 4096;
+const CHIP_TILES: usize = 1472;
 
 /// Locked while it is being made, so that no two threads do the same work.
 type Entry = Arc<Mutex<Option<Arc<dyn Any + Send + Sync>>>>;
 type Entries = HashMap<(TypeId, Fingerprint), Entry>;
 
-/// Keys describe structure, never variables. One cache serves one target.
-#[derive(Default)]
+/// Keys describe structure, never variables.
 pub(crate) struct Cache {
+    /// The one that all its plans are for.
+    pub(crate) target: Target,
     generations: Mutex<[Entries; 2]>,
 }
 
 impl Cache {
+    pub(crate) fn new(target: Target) -> Self {
+        Self { target, generations: Mutex::default() }
+    }
+
     /// The `T` for `key`, made by `make` unless it is known.
     pub(crate) fn get_or_make<T: Any + Send + Sync>(
         &self,
@@ -44,7 +52,7 @@ impl Cache {
         let [young, old] = &mut *self.generations.lock();
         let entry =
             young.entry(key).or_insert_with(|| old.remove(&key).unwrap_or_default()).clone();
-        if young.len() > GENERATION {
+        if young.len() > GENERATION / self.target.total_tiles().div_ceil(CHIP_TILES) {
             *old = std::mem::take(young);
         }
         entry

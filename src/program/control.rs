@@ -81,10 +81,16 @@ impl ProgramBuilder {
         )
     }
 
-    /// A loop that fails leaves none of its steps behind.
+    /// A loop that fails leaves none of its steps, rows or outputs behind.
     fn or_undo(&mut self, add: impl FnOnce(&mut Self) -> Result<()>) -> Result<()> {
-        let steps = self.program.steps.len();
-        add(self).inspect_err(|_| self.program.steps.truncate(steps))
+        let Program { steps, ops, outputs, .. } = &self.program;
+        let (steps, ops, outputs, op) = (steps.len(), ops.len(), outputs.len(), self.op);
+        add(self).inspect_err(|_| {
+            self.program.steps.truncate(steps);
+            self.program.ops.truncate(ops);
+            self.program.outputs.truncate(outputs);
+            self.op = op;
+        })
     }
 
     fn nested<T>(&mut self, add: impl FnOnce(&mut Self) -> Result<T>) -> Result<(T, Vec<Control>)> {
@@ -96,21 +102,36 @@ impl ProgramBuilder {
 }
 
 impl Program {
-    /// How often each step runs, if that does not depend on values.
-    pub(crate) fn runs_of_steps(&self) -> Result<Vec<u64>> {
+    /// How often each step runs, taking a loop that tests values to run once.
+    pub(crate) fn runs_of_steps(&self) -> Vec<u64> {
         let mut runs = vec![0; self.steps.len()];
-        count(&self.control, 1, &mut runs)?;
-        Ok(runs)
+        count(&self.control, 1, &mut runs);
+        runs
+    }
+
+    /// Refuses a program whose steps depend on values.
+    pub(crate) fn check_counted(&self) -> Result<()> {
+        check_counted(&self.control)
     }
 }
 
-fn count(control: &[Control], times: u64, runs: &mut [u64]) -> Result<()> {
-    control.iter().try_for_each(|item| match item {
-        &Control::Step(step) => {
-            runs[step] = times;
-            Ok(())
+fn count(control: &[Control], times: u64, runs: &mut [u64]) {
+    for item in control {
+        match item {
+            &Control::Step(step) => runs[step] = times,
+            Control::Repeat { trips, body } => count(body, times.saturating_mul(*trips), runs),
+            Control::While { test, body, .. } => {
+                count(test, times, runs);
+                count(body, times, runs);
+            }
         }
-        Control::Repeat { trips, body } => count(body, times.saturating_mul(*trips), runs),
+    }
+}
+
+fn check_counted(control: &[Control]) -> Result<()> {
+    control.iter().try_for_each(|item| match item {
+        Control::Step(_) => Ok(()),
+        Control::Repeat { body, .. } => check_counted(body),
         Control::While { name, .. } => Err(needs_values(name)),
     })
 }

@@ -19,7 +19,7 @@ pub use vertices::ComputeSet;
 use crate::error::Error;
 pub(crate) use crate::exchange::guess_cycles;
 use crate::exchange::{Delivery, Route};
-use crate::tensor::{Array, DType, Footprint, Mapping, Regions, Tensor, TileId, VarId};
+use crate::tensor::{Array, DType, Footprint, Layout, Mapping, Regions, Tensor, TileId, VarId};
 use crate::tiles::{Kernel, Target};
 
 /// A finished program, ready to [`run`](Self::run) or [`cost`](Self::cost).
@@ -34,6 +34,8 @@ pub struct Program {
     pub(crate) steps: Vec<Step>,
     pub(crate) control: Vec<Control>,
     pub(crate) outputs: Vec<(String, Tensor)>,
+    /// Those that were added by hand, each with the layout that it was given.
+    pub(crate) inputs: Vec<(VarId, Layout)>,
 }
 
 impl std::fmt::Debug for Program {

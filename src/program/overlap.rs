@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use super::ProgramBuilder;
-use crate::error::{Error, ErrorKind, Result, ensure};
+use crate::error::{Error, ErrorKind, Result};
 use crate::tensor::nest::Nest;
 use crate::tensor::{Tensor, TileId, VarId};
 
@@ -21,7 +21,7 @@ impl ProgramBuilder {
     ) -> Result<()> {
         let (mut names, mut pieces) = (Vec::new(), Vec::new());
         for (name, view) in writers {
-            ensure!(!view.repeats(), "{name} writes to a view that repeats elements");
+            refuse_repeats(&name, view)?;
             let writer = names.len();
             view.locate_all(|slot, tile, nest| {
                 pieces.push(((view.vars()[slot], tile), writer, *nest))
@@ -44,6 +44,14 @@ impl ProgramBuilder {
             format!("{first} and {second} both write elements [{start},{end}) of `{variable}`");
         Err(Error::new(ErrorKind::OverlappingWrites, cause))
     }
+}
+
+pub(super) fn refuse_repeats(writer: &str, view: &Tensor) -> Result<()> {
+    if view.repeats() {
+        let cause = format!("{writer} writes to a view that repeats elements");
+        return Err(Error::new(ErrorKind::OverlappingWrites, cause));
+    }
+    Ok(())
 }
 
 /// Runs are listed for one tile at a time, and only where it has several writers.

@@ -27,7 +27,7 @@ pub struct Array {
 impl Array {
     /// An array of the given values, which must fill the shape.
     pub fn new<T: Element>(shape: &[usize], values: &[T]) -> Result<Self> {
-        Self::from_bytes(T::DTYPE, shape, Bytes::copy_from_slice(bytemuck::cast_slice(values)))
+        Self::from_bytes(T::DTYPE, shape, Bytes::copy_from_slice(T::to_bytes(values)))
     }
 
     pub(crate) fn from_bytes(dtype: DType, shape: &[usize], bytes: Bytes) -> Result<Self> {
@@ -68,11 +68,7 @@ impl Array {
     pub fn to_vec<T: Element>(&self) -> Result<Vec<T>> {
         let dtype = self.dtype();
         ensure!(dtype == T::DTYPE, "an array of {dtype} cannot be read as {}", T::DTYPE);
-        Ok(self
-            .bytes
-            .chunks_exact(size_of::<T>())
-            .map(bytemuck::checked::pod_read_unaligned)
-            .collect())
+        Ok(self.bytes.chunks_exact(size_of::<T>()).map(T::read_unaligned).collect())
     }
 
     pub(crate) fn kind(&self) -> &TensorType {

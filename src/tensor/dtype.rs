@@ -6,7 +6,7 @@ use std::str::FromStr;
 use half::f16;
 use serde::{Serialize, Serializer};
 
-use crate::error::{Error, invalid};
+use crate::error::{Error, invalid, unsupported};
 use crate::names::{keyword, suggest};
 
 /// The type of a tensor's elements. It parses from its own name or from NumPy's.
@@ -76,7 +76,7 @@ impl DType {
             _ => {
                 let known = [(8, " (string)"), (13, " (uint64)"), (16, " (bfloat16)")];
                 let name = known.iter().find(|(n, _)| *n == code).map_or("", |(_, name)| name);
-                return Err(invalid!("ONNX element type {code}{name} is not supported"));
+                return Err(unsupported!("ONNX element type {code}{name} is not supported"));
             }
         })
     }
@@ -130,7 +130,13 @@ impl FromStr for DType {
 }
 
 mod sealed {
-    pub trait Sealed: bytemuck::NoUninit + bytemuck::CheckedBitPattern {}
+    /// Methods and not bounds, so that no other crate's traits become part of this one's interface.
+    pub trait Sealed: Sized {
+        fn to_bytes(elements: &[Self]) -> &[u8];
+        fn read_unaligned(bytes: &[u8]) -> Self;
+        fn from_bytes(aligned: &[u8]) -> &[Self];
+        fn from_bytes_mut(aligned: &mut [u8]) -> &mut [Self];
+    }
 }
 
 /// A Rust type that holds one element: that of a [`DType`], and no other.
@@ -142,14 +148,27 @@ mod sealed {
 /// assert_eq!(bool::DTYPE, "bool".parse()?);
 /// # Ok::<(), ipusim::Error>(())
 /// ```
-pub trait Element: Copy + Send + Sync + sealed::Sealed {
+pub trait Element: Copy + Send + Sync + 'static + sealed::Sealed {
     /// The element type that it stands for.
     const DTYPE: DType;
 }
 
 macro_rules! elements {
     ($($rust:ty => $dtype:ident),+) => {$(
-        impl sealed::Sealed for $rust {}
+        impl sealed::Sealed for $rust {
+            fn to_bytes(elements: &[Self]) -> &[u8] {
+                bytemuck::cast_slice(elements)
+            }
+            fn read_unaligned(bytes: &[u8]) -> Self {
+                bytemuck::checked::pod_read_unaligned(bytes)
+            }
+            fn from_bytes(aligned: &[u8]) -> &[Self] {
+                bytemuck::checked::cast_slice(aligned)
+            }
+            fn from_bytes_mut(aligned: &mut [u8]) -> &mut [Self] {
+                bytemuck::checked::cast_slice_mut(aligned)
+            }
+        }
         impl Element for $rust {
             const DTYPE: DType = DType::$dtype;
         }

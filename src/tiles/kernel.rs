@@ -24,7 +24,7 @@ impl<'a> TileMemory<'a> {
     pub fn input<T: Element>(&self, index: usize) -> Result<&'a [T]> {
         let &(dtype, bytes) = self.inputs.get(index).ok_or_else(|| invalid!("no input {index}"))?;
         ensure!(dtype == T::DTYPE, "input {index} is {dtype}, not {}", T::DTYPE);
-        Ok(bytemuck::checked::cast_slice(bytes))
+        Ok(T::from_bytes(bytes))
     }
 
     /// The elements of an output, which must be of type `T`.
@@ -32,7 +32,7 @@ impl<'a> TileMemory<'a> {
         let (dtype, bytes) =
             self.outputs.get_mut(index).ok_or_else(|| invalid!("no output {index}"))?;
         ensure!(*dtype == T::DTYPE, "output {index} is {dtype}, not {}", T::DTYPE);
-        Ok(bytemuck::checked::cast_slice_mut(bytes))
+        Ok(T::from_bytes_mut(bytes))
     }
 
     /// An input of any type, as numbers.

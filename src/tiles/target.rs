@@ -121,7 +121,7 @@ impl Target {
         Self::NAMES.iter().position(|known| *known == keyword(name)).map(built_in).ok_or_else(
             || {
                 invalid!(
-                    "unknown target `{name}`; {} (or a .toml file)",
+                    "unknown target `{name}`; {} (or load a .toml file)",
                     suggest(name, Self::NAMES)
                 )
             },

@@ -13,7 +13,7 @@ use bytes::Bytes;
 pub(crate) use self::npz::write_npz;
 use super::onnx::read_tensor;
 use super::settings::Given;
-use crate::error::{Error, Result, invalid};
+use crate::error::{Error, Result, unsupported};
 use crate::files::{has_extension, read_bytes};
 use crate::tensor::{Array, DType};
 
@@ -38,18 +38,26 @@ pub(super) fn holds_one_array(path: &Path) -> bool {
     has_extension(path, "npy") || has_extension(path, "pb")
 }
 
-fn read_folder(folder: &Path) -> Result<BTreeMap<String, Given>> {
-    let mut files: Vec<PathBuf> = std::fs::read_dir(folder)
+/// The files that [`read_all`] reads.
+pub(crate) fn files_of(path: &Path) -> Result<Vec<PathBuf>> {
+    if !path.is_dir() {
+        return Ok(vec![path.to_owned()]);
+    }
+    let mut files: Vec<PathBuf> = std::fs::read_dir(path)
         .and_then(|entries| entries.map(|entry| Ok(entry?.path())).collect())
-        .map_err(|source| Error::io(folder, source))?;
+        .map_err(|source| Error::io(path, source))?;
     // Archives made on macOS have a hidden `._NAME.npy` beside each file.
     let is_sidecar = |file: &Path| {
         file.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b"._"))
     };
     files.retain(|file| holds_one_array(file) && !is_sidecar(file));
     files.sort();
+    Ok(files)
+}
+
+fn read_folder(folder: &Path) -> Result<BTreeMap<String, Given>> {
     let mut arrays = BTreeMap::new();
-    for file in files {
+    for file in files_of(folder)? {
         let name = file.file_stem().unwrap_or_default().to_string_lossy().into_owned();
         if arrays.contains_key(&name) {
             return Err(Error::malformed(folder, format!("two files hold `{name}`; remove one")));
@@ -71,7 +79,7 @@ pub(super) fn from_stored_bytes(dtype: DType, shape: &[usize], bytes: Bytes) -> 
 pub(super) fn unsigned_as_i64(array: Array) -> Result<Array> {
     let mut values = array.bytes().as_chunks().0.iter().map(|&bytes| u64::from_le_bytes(bytes));
     match values.find(|&value| i64::try_from(value).is_err()) {
-        Some(value) => Err(invalid!("uint64 is read as i64, which cannot hold {value}")),
+        Some(value) => Err(unsupported!("uint64 is read as i64, which cannot hold {value}")),
         None => Ok(array),
     }
 }

@@ -4,7 +4,7 @@ use bytes::Bytes;
 use npyz::{Endianness, NpyHeader, Order};
 
 use super::{from_stored_bytes, unsigned_as_i64};
-use crate::error::{Result, ensure, invalid};
+use crate::error::{Result, ensure, invalid, unsupported};
 use crate::tensor::shape::{checked_len, strides};
 use crate::tensor::{Array, DType, TensorType};
 
@@ -35,13 +35,14 @@ pub(super) fn decode(file: Bytes) -> Result<Array> {
         .map_err(|cause| invalid!("the header cannot be read: {cause}"))?;
     let mut data = file.slice_ref(rest);
 
-    let unsupported = || invalid!("the element type {} is not supported", header.dtype().descr());
-    let npyz::DType::Plain(stored) = header.dtype() else { return Err(unsupported()) };
+    let unknown_type =
+        || unsupported!("the element type {} is not supported", header.dtype().descr());
+    let npyz::DType::Plain(stored) = header.dtype() else { return Err(unknown_type()) };
     let code = format!("{}{}", stored.type_char(), stored.size_field());
     let dtype = match CODES.iter().find(|(_, known)| *known == code) {
         Some(&(dtype, _)) => dtype,
         None if code == UINT64 => DType::I64,
-        None => return Err(unsupported()),
+        None => return Err(unknown_type()),
     };
     let shape: Vec<usize> =
         header.shape().iter().map(|&size| size.try_into().unwrap_or(usize::MAX)).collect();
@@ -79,7 +80,9 @@ fn vet_header(file: &[u8]) -> Result<()> {
     let text = String::from_utf8_lossy(rest.get(..length as usize).ok_or_else(cut_short)?);
     ensure!(text.len() <= MAX_HEADER_BYTES, "the header is over {MAX_HEADER_BYTES} bytes long");
     // A plain array's header has one dictionary and one tuple.
-    ensure!(text.matches(['{', '(', '[']).count() <= 2, "arrays of records are not supported");
+    if text.matches(['{', '(', '[']).count() > 2 {
+        return Err(unsupported!("arrays of records are not supported"));
+    }
     let words = text.split(|c: char| !c.is_ascii_alphanumeric() && c != '_');
     let mut sizes = words.filter(|word| word.starts_with(|c: char| c.is_ascii_digit()));
     let bound = sizes.try_fold(1, |bound: u64, size| {

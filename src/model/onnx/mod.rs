@@ -15,7 +15,7 @@ use self::external::ExternalFiles;
 pub(super) use self::tensor::read_tensor;
 use super::check::{checked, default_name};
 use super::graph::{Dim, Graph, Input, Node, Weight};
-use crate::error::{Error, Result, ensure, invalid};
+use crate::error::{Error, Result, ensure, invalid, unsupported};
 use crate::files::read_bytes;
 use crate::ops::attribute::{Attribute, Value};
 use crate::tensor::DType;
@@ -52,7 +52,9 @@ fn graph(model: proto::Model, path: &Path) -> Result<Graph> {
     }
     if let Some(sparse) = graph.sparse_initializer.first() {
         let name = sparse.values.as_ref().map_or("", |values| &values.name);
-        return Err(invalid!("weight `{name}` is sparse, which is not supported; store it dense"));
+        return Err(unsupported!(
+            "weight `{name}` is sparse, which is not supported; store it dense"
+        ));
     }
     ensure!(!graph.output.is_empty(), "the model has no outputs");
 
@@ -69,6 +71,7 @@ fn graph(model: proto::Model, path: &Path) -> Result<Graph> {
         nodes: graph.node.into_iter().map(|n| node(n, &mut external)).collect::<Result<_>>()?,
         weights,
         files: external.into_paths(),
+        nesting: 0,
         outputs: graph.output.into_iter().map(|output| output.name).collect(),
     })
 }
@@ -82,7 +85,9 @@ fn weight(tensor: proto::Tensor, external: &mut ExternalFiles) -> Result<Weight>
 fn input(info: proto::ValueInfo) -> Result<Input> {
     let name = info.name;
     let declared = info.r#type.and_then(|declared| declared.tensor_type).ok_or_else(|| {
-        invalid!("input `{name}` is not a tensor; sequences, maps and optionals are not supported")
+        unsupported!(
+            "input `{name}` is not a tensor; sequences, maps and optionals are not supported"
+        )
     })?;
     let dtype = DType::from_onnx(declared.elem_type.into())
         .map_err(|error| error.about(format_args!("input `{name}`")))?;

@@ -79,12 +79,11 @@ pub(crate) fn check_destination(path: &Path, graph: &Graph) -> Result<()> {
         Document::parse(path, text)
             .is_ok_and(|old| old.root().is_ok_and(|root| root.get("ops").is_some()))
     };
-    let depth = graph.files.iter().filter(|file| has_extension(file, "toml")).count();
     let error = if !has_extension(path, "toml") {
         invalid!("a scenario's name must end in .toml")
     } else if read_text(path).is_ok_and(|text| has_ops(&text)) {
         invalid!("this file holds ops of its own; write to another")
-    } else if depth >= MAX_DEPTH {
+    } else if graph.nesting >= MAX_DEPTH {
         limit!("scenarios would be nested over {MAX_DEPTH} deep; name the innermost model directly")
     } else {
         return Ok(());

@@ -8,7 +8,7 @@ use super::iota::iota;
 use super::lookup::{self, Access, COLUMN, GROUP, INDEX, Lookup};
 use super::map::{map, map_into};
 use super::reduce::{Combine, reduce};
-use crate::error::{Result, ensure};
+use crate::error::{Result, ensure, unsupported};
 use crate::program::ProgramBuilder;
 use crate::tensor::number::{Number, with_number};
 use crate::tensor::{DType, Mapping, Tensor, TensorType};
@@ -102,10 +102,11 @@ pub(crate) fn scatter_split(
         return Ok(base.clone());
     }
     if combine.is_some() {
-        ensure!(
-            combine == Some(Binary::Add),
-            "the algorithm `split` can overwrite or add, but no other reduction"
-        );
+        if combine != Some(Binary::Add) {
+            return Err(unsupported!(
+                "the algorithm `split` can overwrite or add, but no other reduction"
+            ));
+        }
         let sums = scatter(builder, None, rows, indices, updates, combine)?;
         return map(builder, "add the table", a + b, &[&sums, base], dtype);
     }

@@ -89,7 +89,7 @@ impl Pool {
         {
             channels
                 .iter_mut()
-                .for_each(|value| *value = N::from_f64(value.to_f64() / size as f64));
+                .for_each(|value| *value = N::from_f64(value.to_f64() / size.max(1) as f64));
         }
     }
 
