@@ -2,42 +2,62 @@
 
 use std::collections::BTreeMap;
 
-/// Most waits are as short as one small message, and are filed without a search.
-const NEAR: u64 = u64::BITS as u64;
+/// Most waits are as short as one message, and are filed without a search.
+const NEAR: u64 = 1024;
+const WORD: usize = u64::BITS as usize;
+const WORDS: usize = NEAR as usize / WORD;
 
 pub(super) struct Calendar {
     now: u64,
-    /// For the next [`NEAR`] cycles, each at its remainder, with a bit set for those in use.
-    near: Vec<Vec<u32>>,
-    in_use: u64,
+    /// The next [`NEAR`] cycles, each at its remainder: whether any queue waits, and the last that came.
+    in_use: [u64; WORDS],
+    last: Box<[u32; NEAR as usize]>,
+    /// For each waiting queue, the one that came before it, or itself if none did.
+    before: Vec<u32>,
     far: BTreeMap<u64, Vec<u32>>,
 }
 
 impl Calendar {
-    pub(super) fn new() -> Self {
-        Self { now: 0, near: vec![Vec::new(); NEAR as usize], in_use: 0, far: BTreeMap::new() }
+    pub(super) fn new(queues: usize) -> Self {
+        let (last, before) = (Box::new([0; NEAR as usize]), vec![0; queues]);
+        Self { now: 0, in_use: [0; WORDS], last, before, far: BTreeMap::new() }
     }
 
-    /// `time` must not be past.
+    /// `time` must not be past, and the queue must not be waiting.
     #[inline]
     pub(super) fn wake_at(&mut self, time: u64, queue: u32) {
-        if time - self.now < NEAR {
-            self.near[(time % NEAR) as usize].push(queue);
-            self.in_use |= 1 << (time % NEAR);
-        } else {
-            self.far.entry(time).or_default().push(queue);
+        if time - self.now >= NEAR {
+            return self.far.entry(time).or_default().push(queue);
         }
+        let slot = (time % NEAR) as usize;
+        let (word, bit) = (&mut self.in_use[slot / WORD], 1 << (slot % WORD));
+        self.before[queue as usize] = if *word & bit == 0 { queue } else { self.last[slot] };
+        (*word, self.last[slot]) = (*word | bit, queue);
+    }
+
+    fn next_near(&self) -> Option<u64> {
+        let mut time = self.now;
+        while time < self.now + NEAR {
+            let slot = (time % NEAR) as usize;
+            match self.in_use[slot / WORD] >> (slot % WORD) {
+                0 => time += (WORD - slot % WORD) as u64,
+                later => return Some(time + u64::from(later.trailing_zeros())),
+            }
+        }
+        None
     }
 
     /// Moves on to the next cycle at which any queues wake, and lists them in ascending order.
     pub(super) fn advance(&mut self, woken: &mut Vec<u32>) -> Option<u64> {
-        let wait = self.in_use.rotate_right((self.now % NEAR) as u32).trailing_zeros();
-        let near = (self.in_use != 0).then(|| self.now + u64::from(wait));
+        let near = self.next_near();
         self.now = near.into_iter().chain(self.far.keys().next().copied()).min()?;
         woken.clear();
         if near == Some(self.now) {
-            std::mem::swap(woken, &mut self.near[(self.now % NEAR) as usize]);
-            self.in_use &= !(1 << (self.now % NEAR));
+            let slot = (self.now % NEAR) as usize;
+            self.in_use[slot / WORD] &= !(1 << (slot % WORD));
+            let before = |&queue: &u32| Some(self.before[queue as usize]).filter(|&it| it != queue);
+            woken.extend(std::iter::successors(Some(self.last[slot]), before));
+            woken.reverse();
         }
         if let Some(entry) = self.far.first_entry().filter(|entry| *entry.key() == self.now) {
             woken.append(&mut entry.remove());
@@ -57,7 +77,7 @@ mod tests {
     #[test]
     fn queues_wake_as_from_a_sorted_list() {
         let mut rng = rand_pcg::Pcg64::seed_from_u64(0);
-        let (mut calendar, mut woken) = (Calendar::new(), Vec::new());
+        let (mut calendar, mut woken) = (Calendar::new(20), Vec::new());
         (0..20).for_each(|queue| calendar.wake_at(0, queue));
         let mut times = [0; 20];
         for _ in 0..2000 {

@@ -83,7 +83,7 @@ pub(super) fn schedule(
     }
     let mut resources = Resources::new(target, &queues);
     let mut lanes: Vec<Lane> = queues.iter_mut().map(|queue| resources.prepare(queue)).collect();
-    let (mut calendar, mut woken) = (Calendar::new(), Vec::new());
+    let (mut calendar, mut woken) = (Calendar::new(queues.len()), Vec::new());
     let mut entrance = Entrance::new(&queues);
     entrance.admit(&mut calendar, 0);
     while let Some(now) = calendar.advance(&mut woken) {
