@@ -40,6 +40,13 @@ struct Supply {
 }
 
 impl Supply {
+    #[inline]
+    fn add(&mut self, other: Self) {
+        self.source.add(&other.source);
+        self.placed.add(&other.placed);
+        self.transfers += other.transfers;
+    }
+
     fn is_replicated(&self) -> bool {
         self.placed.bytes > self.source.bytes
     }
@@ -217,10 +224,9 @@ impl Planner<'_> {
         let walk = route.transfers(pattern, &mut |slot, holder, nest| {
             let (runs, len) = nest.source_run_count();
             let run_bytes = len as u64 * element_bytes;
-            let supply = self.supplies.entry(holder);
-            supply.source.add(&CopyWork::new(runs as u64 * run_bytes, runs as u64, run_bytes));
-            supply.placed.add(&CopyWork::of(nest, element_bytes));
-            supply.transfers += 1;
+            let source = CopyWork::new(runs as u64 * run_bytes, runs as u64, run_bytes);
+            let supply = Supply { source, placed: CopyWork::of(nest, element_bytes), transfers: 1 };
+            self.supplies.merge(holder, supply, Supply::add);
             self.transfers += 1;
             let listed = if list_spans { self.spans.len() + runs } else { 1 };
             if self.transfers > MAX_TRANSFERS || listed > room {

@@ -1,5 +1,7 @@
 //! The static schedule of an exchange: an event-driven greedy booking of ports and links.
 
+use std::hint::black_box;
+
 use smallvec::SmallVec;
 
 use super::calendar::Calendar;
@@ -87,6 +89,11 @@ pub(super) fn schedule(
     let mut entrance = Entrance::new(&queues);
     entrance.admit(&mut calendar, 0);
     while let Some(now) = calendar.advance(&mut woken) {
+        // Each queue's next messages miss the host's cache. Touched together, their misses overlap.
+        for &queue in &woken {
+            let waiting = &queues[queue as usize].messages[lanes[queue as usize].next..];
+            black_box([waiting[0], waiting[waiting.len().min(LOOKAHEAD) - 1]]);
+        }
         // Of queues that wake together, the wider goes first.
         for &queue in &woken {
             let Queue { receivers, messages, .. } = &mut queues[queue as usize];
@@ -128,6 +135,8 @@ struct Resources<'a> {
     receive_free: Vec<u64>,
     link_free: Vec<f64>,
     positions: Vec<Option<Position>>,
+    /// The latency that no two tiles of a chip exceed.
+    longest_on_chip: u64,
     schedule: Schedule,
 }
 
@@ -146,6 +155,7 @@ impl<'a> Resources<'a> {
             receive_free: vec![0; tiles],
             link_free: vec![0.0; target.ipus * Link::PER_IPU],
             positions: vec![None; tiles],
+            longest_on_chip: target.latency_cycles + Position::longest_delay(target),
             schedule: Schedule { send: ports(), receive: ports(), ..Schedule::default() },
         }
     }
@@ -197,7 +207,11 @@ impl<'a> Resources<'a> {
     ) -> Booking<'q> {
         let (target, sender, bytes) = (self.target, message.sender, u64::from(message.bytes));
         let mut start = now.max(self.send_free[sender.index()]);
-        let mut cycles = u64::from(message.bytes.div_ceil(target.port_bytes as u32));
+        // A division for each message would show in the time of an all-to-all.
+        let mut cycles = match target.port_bytes {
+            width if width.is_power_of_two() => (bytes + width - 1) >> width.trailing_zeros(),
+            width => bytes.div_ceil(width),
+        };
         if target.ipus > 1 && lane.ipus[..] != [sender.index() / target.tiles] {
             start = self.book_links(sender, bytes, &lane.ipus, start);
             let off_chip = target.cycles_in(bytes as f64 / target.tile_link_gb_per_s);
@@ -219,7 +233,9 @@ impl<'a> Resources<'a> {
         // A sender among them holds its port too. Left free, it would let a narrow queue in, for which the
         // whole set would wait.
         audience.iter().for_each(|tile| self.receive_free[tile.index()] = booking.end);
-        self.note_latency(&booking, lane);
+        if self.schedule.latency < self.longest_on_chip {
+            self.note_latency(&booking, lane);
+        }
         self.schedule.length = self.schedule.length.max(booking.end);
         booking
     }

@@ -23,6 +23,18 @@ impl<T: Default> TileMap<T> {
         &mut self.entries[*place as usize - 1].1
     }
 
+    /// Joins `value` to the tile's entry, or makes it the entry.
+    #[inline]
+    pub(super) fn merge(&mut self, tile: TileId, value: T, join: impl FnOnce(&mut T, T)) {
+        match &mut self.places[tile.index()] {
+            place @ 0 => {
+                self.entries.push((tile, value));
+                *place = self.entries.len() as u32;
+            }
+            place => join(&mut self.entries[*place as usize - 1].1, value),
+        }
+    }
+
     pub(super) fn get(&self, tile: TileId) -> Option<&T> {
         let place = (self.places[tile.index()] as usize).checked_sub(1)?;
         Some(&self.entries[place].1)

@@ -17,7 +17,7 @@ pub(super) struct Position {
 
 impl Position {
     pub(super) fn of(tile: TileId, target: &Target) -> Self {
-        let rows = target.rows.max(target.tiles.div_ceil(COLUMNS * TILES_IN_A_ROW));
+        let rows = rows(target);
         let on_chip = tile.index() % target.tiles;
         let (column, pair) =
             (on_chip / (TILES_IN_A_ROW * rows), on_chip % (TILES_IN_A_ROW * rows) / 2);
@@ -26,6 +26,14 @@ impl Position {
             far_side: column >= COLUMNS / 2,
             row: pair.min(2 * rows - 1 - pair) as i32,
         }
+    }
+
+    /// The most that [`Self::delay_to`] gives on a chip.
+    pub(super) fn longest_delay(target: &Target) -> u64 {
+        let (row, last) = (rows(target) as i32 - 1, COLUMNS as i32 / 2 - 1);
+        let corners = [(0, false), (last, false), (0, true), (last, true)]
+            .map(|(x, far_side)| Self { x, far_side, row });
+        corners.iter().flat_map(|from| corners.map(|to| from.delay_to(to))).max().unwrap_or(0)
     }
 
     /// Four places of which one is at least as far from any sender as each of `receivers` is.
@@ -55,6 +63,10 @@ impl Position {
         let run = (inwards * distance).max(-outwards * distance);
         (2 * receiver.row).max(2 * self.row + base + run) as u64
     }
+}
+
+fn rows(target: &Target) -> usize {
+    target.rows.max(target.tiles.div_ceil(COLUMNS * TILES_IN_A_ROW))
 }
 
 /// One direction of the connection between two neighbouring IPUs.
@@ -113,6 +125,23 @@ mod tests {
         let latency = |from, to| target.latency_cycles + at(from).delay_to(at(to));
         assert_eq!((latency(1, 0), latency(0, 36)), (59, 95));
         assert!(latency(646, 0).abs_diff(157) <= 1);
+    }
+
+    #[test]
+    fn the_bounds_on_delay_are_those_of_the_farthest_pair() {
+        let target = Target::default();
+        let all: Vec<_> =
+            (0..target.tiles).map(|tile| Position::of(TileId::new(tile), &target)).collect();
+        let farthest =
+            |from: &Position, to: &[Position]| to.iter().map(|&to| from.delay_to(to)).max();
+        assert_eq!(
+            all.iter().flat_map(|from| farthest(from, &all)).max(),
+            Some(Position::longest_delay(&target))
+        );
+        for receivers in all.chunks(101) {
+            let corners = Position::corners(receivers.iter().copied()).unwrap();
+            assert!(all.iter().all(|from| farthest(from, &corners) >= farthest(from, receivers)));
+        }
     }
 
     #[test]

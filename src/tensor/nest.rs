@@ -246,7 +246,12 @@ impl Nest {
             let low = self.base.digit + first * step;
             seek(cuts, block, low);
             let room = cuts[*block + 1] - 1 - others - low;
-            let trips = if room < step { 1 } else { (room / step + 1).min(count - first) };
+            let trips = match room.saturating_sub(step) {
+                ..0 => 1,
+                // Blocks often hold little more than a step, and then need no division.
+                more if more < step => 2.min(count - first),
+                _ => (room / step + 1).min(count - first),
+            };
             let mut part = self.part(index, first, trips);
             if room < 0 {
                 part.cut_from(cuts, block, emit)?;

@@ -37,10 +37,11 @@ impl Owners {
         let any_was_whole = !runs.is_empty();
         let (mut previous, mut spare) = (None, 0);
         sweep(spread, |mut range, holders| {
+            let mut held = Vec::from_iter(holders);
+            held.sort_by_key(|holder| std::cmp::Reverse(holder.1));
             while holders.len() > 1 && !range.is_empty() {
                 let has_room = |tile: &TileId| room[tile.index()] > 0;
-                let best =
-                    holders.iter().filter(|h| has_room(h.0)).min_by_key(|h| std::cmp::Reverse(h.1));
+                let best = held.iter().find(|holder| has_room(holder.0)).copied();
                 // Where no tile holds much, neighbouring rows stay together and travel in longer runs.
                 let holds_much = best.is_some_and(|(_, held)| held * 8 > rows.len);
                 let together = previous.filter(|tile| has_room(tile) && !holds_much);
