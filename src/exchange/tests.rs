@@ -8,7 +8,7 @@ use rand_pcg::Pcg64;
 
 use super::*;
 use crate::tensor::tests::{Listed, cases, random_layout, random_shape};
-use crate::tensor::{DType, Mapping, ProgramId, Tensor, TensorType, TileId, VarId};
+use crate::tensor::{DType, Mapping, ProgramId, RegionsBuilder, Tensor, TensorType, TileId, VarId};
 use crate::tiles::Target;
 
 fn mapped(layout: &str, shape: &[usize], target: &Target) -> Mapping {
@@ -134,4 +134,22 @@ fn a_transposition_is_scheduled_close_to_its_bound() {
     let (cost, _) =
         check_schedule(&[route(x, &mapped("order:1,0", &[700, 700], &target))], &target);
     assert!(cost.schedule_cycles * 4 <= cost.bound_cycles * 5, "{}", cost.schedule_cycles);
+}
+
+#[test]
+fn more_sets_of_receivers_than_may_contend_at_once_are_all_served() {
+    const TILES: usize = 12;
+    let target = Target::default();
+    let x = mapped("grid:4@100", &[1 << TILES], &target).preview(DType::F32);
+    // Element `i` goes to the tiles whose bits `i` has.
+    let mut wanted = RegionsBuilder::default();
+    for tile in 0..TILES {
+        (0..x.len()).filter(|i| i >> tile & 1 == 1).for_each(|i| wanted.run(i..i + 1));
+        wanted.give_to(TileId::new(tile));
+    }
+    let route =
+        Route { source: x, wanted: wanted.overlapping().into(), delivery: Delivery::Operand };
+    let (cost, messages) = check_schedule(&[route], &target);
+    assert_eq!(messages.len(), (1 << TILES) - 1);
+    assert!(cost.tiles[..TILES].iter().all(|load| load.bytes_received == 4 << (TILES - 1)));
 }
