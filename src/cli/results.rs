@@ -8,6 +8,7 @@ use crate::error::{Result, invalid};
 use crate::files::{has_extension, is_same_file, write_whole};
 use crate::lower::Simulation;
 use crate::model::arrays;
+use crate::model::settings::TargetChoice;
 use crate::profile::Profile;
 use crate::report::expectation::Expectation;
 use crate::report::html::{self, Labelled};
@@ -29,9 +30,9 @@ impl Options {
     ) -> Result<()> {
         let mut in_use = simulation.graph.files.clone();
         in_use.extend(self.input.iter().map(|(_, file)| PathBuf::from(file)));
-        in_use.extend(
-            self.target.iter().map(PathBuf::from).filter(|path| has_extension(path, "toml")),
-        );
+        for typed in &self.target {
+            in_use.extend(TargetChoice::parse(typed, "".as_ref()).file().map(Path::to_owned));
+        }
         for given in self.inputs.iter().chain(&self.expect) {
             in_use.extend(arrays::files_of(given)?);
         }

@@ -19,12 +19,10 @@ impl Entrance {
     pub(super) fn new(queues: &[Queue]) -> Self {
         let mut waiting: Vec<_> =
             (0u32..).zip(queues.iter().map(|queue| queue.receivers.len())).collect();
-        let receivers = || queues.iter().flat_map(|queue| &queue.receivers);
-        let span = receivers()
-            .max()
-            .zip(receivers().min())
-            .map_or(0, |(last, first)| last.index() - first.index() + 1);
-        let room = CONTENDERS * span;
+        let first = queues.iter().filter_map(|queue| queue.receivers.first()).min();
+        let last = queues.iter().filter_map(|queue| queue.receivers.last()).max();
+        let room = CONTENDERS
+            * first.zip(last).map_or(0, |(first, last)| last.index() - first.index() + 1);
         if waiting.iter().map(|entry| entry.1).sum::<usize>() > room {
             // Neighbours in the list want the same ports, and should not come together.
             waiting.sort_by_key(|entry| entry.0.reverse_bits());

@@ -7,8 +7,8 @@ use crate::error::{Error, Result, ensure, invalid};
 use crate::model::settings::{Setting, Settings};
 use crate::names::{keyword, op_keyword, suggest};
 use crate::ops::{Algorithm, ValueId, algorithms_of};
-use crate::tensor::{Layout, Mapping, Rule};
-use crate::tiles::Target;
+use crate::program::Cache;
+use crate::tensor::{Layout, Rule};
 
 /// What may differ between two lowerings of one network.
 #[derive(Clone, Default, PartialEq)]
@@ -20,14 +20,14 @@ pub(crate) struct Choices {
 }
 
 impl Choices {
-    pub(crate) fn resolve(network: &Network, settings: &Settings, target: &Target) -> Result<Self> {
+    pub(crate) fn resolve(network: &Network, settings: &Settings, cache: &Cache) -> Result<Self> {
         let mut choices = Self::default();
         for (name, layout) in &settings.layouts {
             let blame = |error: Error| {
                 let error = error.about(format_args!("the layout of `{name}`"));
                 settings.blame(&Setting::Layout(name.clone()), error)
             };
-            let id = laid_out(network, name, layout, target).map_err(blame)?;
+            let id = laid_out(network, name, layout, cache).map_err(blame)?;
             if layout.rule != Rule::Auto {
                 choices.layouts.insert(id, layout.clone());
             }
@@ -88,14 +88,14 @@ impl Choices {
 }
 
 /// The tensor of this name, if it can have the layout.
-fn laid_out(network: &Network, name: &str, layout: &Layout, target: &Target) -> Result<ValueId> {
+fn laid_out(network: &Network, name: &str, layout: &Layout, cache: &Cache) -> Result<ValueId> {
     let id = on_tiles(network, name)?;
     let own = &network.tensor(id).kind;
     if let Rule::Like(other) = &layout.rule {
         let theirs = &network.tensor(on_tiles(network, other)?).kind;
         ensure!(own.shape == theirs.shape, "`{name}` is {own}, but `{other}` is {theirs}");
     } else {
-        Mapping::from_layout(layout, own, target.total_tiles())?;
+        cache.mapping(layout, own)?;
     }
     Ok(id)
 }

@@ -120,12 +120,7 @@ impl Grower<'_> {
                 return self.asked_mapping(model);
             }
             Some(model) => self.view(model).mapping(),
-            None => {
-                let make = || Mapping::from_layout(layout, &tensor.kind, self.builder.tiles());
-                self.builder
-                    .plan((layout, &tensor.kind), make)
-                    .map(|mapping| Mapping::clone(&mapping))
-            }
+            None => self.builder.cache().mapping(layout, &tensor.kind),
         };
         mapping.map(Some).map_err(|error| error.about(format_args!("`{}`", tensor.name)))
     }

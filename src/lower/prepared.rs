@@ -53,7 +53,8 @@ impl Simulation {
         }
         let in_file = |error: Error| error.at(&self.path);
         let network = Network::infer(&self.graph, settings).map_err(in_file)?;
-        let choices = Choices::resolve(&network, settings, &target).map_err(in_file)?;
+        let cache = self.cache_for(&target);
+        let choices = Choices::resolve(&network, settings, &cache).map_err(in_file)?;
         let settings = SettingsSummary {
             layouts: settings.layouts.clone(),
             algorithms: settings.algorithms.clone(),
@@ -61,7 +62,6 @@ impl Simulation {
             seed: settings.seed,
             grad: settings.grad.clone(),
         };
-        let cache = self.cache_for(&target);
         Ok(Prepared { network, target, choices, settings, path: self.path.clone(), cache })
     }
 

@@ -2,7 +2,7 @@
 
 use super::attribute::{self, Attribute};
 use super::op::{Value, ValueId};
-use crate::error::{Result, ensure, invalid};
+use crate::error::{Result, ensure, invalid, unsupported};
 use crate::names::suggest;
 use crate::tensor::Array;
 use crate::tensor::shape::{checked_len, resolve_axis};
@@ -120,6 +120,11 @@ impl<'a> Args<'a> {
         Ok(value == 1)
     }
 
+    /// Whether the attributes ask for training, in the way of any opset.
+    pub(crate) fn is_training(&mut self) -> Result<bool> {
+        Ok(self.flag("training_mode", false)? || (self.opset < 7 && !self.flag("is_test", true)?))
+    }
+
     /// The attribute `axis`, for a tensor of `rank` axes.
     pub(crate) fn axis(&mut self, default: i64, rank: usize) -> Result<usize> {
         resolve_axis(self.int("axis")?.unwrap_or(default), rank)
@@ -189,6 +194,15 @@ impl<'a> Args<'a> {
             ref values => Err(invalid!("`{name}` must be one integer, not {}", values.len())),
         }
     }
+}
+
+pub(crate) fn refuse_training(trains: bool) -> Result<()> {
+    if trains {
+        return Err(unsupported!(
+            "only inference is supported; export the model in evaluation mode"
+        ));
+    }
+    Ok(())
 }
 
 /// Distinct axes, in the order given.

@@ -1,12 +1,12 @@
 //! Element-wise ops: each is one expression for the map, and one for each input's gradient.
 
-use super::args::Args;
+use super::args::{Args, refuse_training};
 use super::expand::unbroadcast;
 use super::mechanisms::expr::{Binary, Expr, Unary, inputs};
 use super::mechanisms::map::map;
 use super::op::{Domain, Op, Role, Value};
 use super::{attribute, views};
-use crate::error::{Result, ensure, invalid, unsupported};
+use crate::error::{Result, ensure, invalid};
 use crate::tensor::{DType, TensorType, shape};
 
 /// An op that computes `expr` over `inputs`, broadcast to `output`. An input of the output's own
@@ -303,16 +303,9 @@ pub(super) fn dropout(args: &mut Args<'_>) -> Result<Op> {
     let x = args.floats(0)?;
     // These matter in training alone.
     let _ = (args.float("ratio")?, args.int("seed")?, args.optional(1));
-    let trains = args.flag("training_mode", false)?
-        || (args.opset < 7 && !args.flag("is_test", true)?)
-        || args
-            .constant("training_mode", 2)?
-            .is_some_and(|mode| mode.numbers::<i64>().contains(&1));
-    if trains {
-        return Err(unsupported!(
-            "only inference is supported; export the model in evaluation mode"
-        ));
-    }
+    refuse_training(args.is_training()?)?;
+    let mode = args.constant("training_mode", 2)?;
+    refuse_training(mode.is_some_and(|mode| mode.numbers::<i64>().contains(&1)))?;
     let mask = TensorType::new(if args.opset < 10 { x.dtype() } else { DType::Bool }, x.shape());
     let op = Op::new(&[&x], vec![x.kind.clone(), mask.clone()], move |builder, request| {
         let x = request.inputs[0].clone();

@@ -1,13 +1,13 @@
 //! Normalisation of batches, layers and neighbouring channels, from maps and reductions.
 
-use super::args::Args;
+use super::args::{Args, refuse_training};
 use super::elementwise::{check_same_type, differentiable};
 use super::expand::unbroadcast;
 use super::mechanisms::expr::{Binary, Expr, Unary, inputs};
 use super::mechanisms::map::{cast, map};
 use super::mechanisms::reduce::{Combine, mean, reduce, reduced_shape};
 use super::op::{Domain, Op, Role, Value, zeros};
-use crate::error::{Result, ensure, invalid, unsupported, within_limit};
+use crate::error::{Result, ensure, invalid, within_limit};
 use crate::tensor::{DType, Tensor, TensorType, shape};
 
 const DEFAULT_EPSILON: f64 = 1e-5;
@@ -19,13 +19,7 @@ pub(super) fn batch_norm(args: &mut Args<'_>) -> Result<Op> {
     let (x, epsilon) = (args.floats(0)?, args.float("epsilon")?.unwrap_or(DEFAULT_EPSILON));
     // Momentum updates the statistics in training alone.
     args.float("momentum")?;
-    let trains =
-        args.flag("training_mode", false)? || (args.opset < 7 && !args.flag("is_test", true)?);
-    if trains || args.outputs > 1 {
-        return Err(unsupported!(
-            "only inference is supported; export the model in evaluation mode"
-        ));
-    }
+    refuse_training(args.is_training()? || args.outputs > 1)?;
     let is_spatial = args.opset >= 9 || args.flag("spatial", true)?;
     let size = |axis: usize| if axis == 1 || !is_spatial { x.shape()[axis] } else { 1 };
     let (along, mut all): (Vec<usize>, _) = ((1..x.rank()).map(size).collect(), vec![x.clone()]);

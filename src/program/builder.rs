@@ -64,6 +64,10 @@ impl ProgramBuilder {
         self.target().total_tiles()
     }
 
+    pub(crate) fn cache(&self) -> &Cache {
+        &self.program.cache
+    }
+
     /// A plan that depends only on `key` and the target, made once.
     pub(crate) fn plan<T: Any + Send + Sync>(
         &self,
