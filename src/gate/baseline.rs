@@ -7,8 +7,7 @@ use std::path::Path;
 use serde::{Deserialize, Serialize};
 use serde_json::Number;
 
-use super::compare::GATED;
-use super::figures::Figures;
+use super::figures::{Figures, GATED};
 use crate::error::{Error, ErrorKind, Result};
 use crate::files::{read_text, write_whole};
 use crate::model::settings::COUNT_NAMES;

@@ -6,11 +6,7 @@ use std::collections::HashMap;
 use serde::Serialize;
 
 use super::baseline::{Baseline, Op};
-use super::figures::Figures;
-
-/// The figures that may not rise. An exact check looks at the others too.
-pub(super) const GATED: [&str; 5] =
-    ["cycles", "exchange_cycles", "bytes_sent", "bytes_received", "max_tile_bytes"];
+use super::figures::{Figures, GATED};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) enum Strictness {

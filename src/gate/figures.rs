@@ -7,6 +7,10 @@ use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 use crate::model::settings::{COUNT_NAMES, MEMORY_NAMES};
 
+/// The figures that may not rise. An exact check looks at the others too.
+pub(super) const GATED: [&str; 5] =
+    ["cycles", "exchange_cycles", "bytes_sent", "bytes_received", "max_tile_bytes"];
+
 /// In the profile's order.
 #[derive(Clone, Debug)]
 pub(super) struct Figures(pub(super) Vec<(&'static str, u64)>);

@@ -4,7 +4,8 @@ use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicUsize, Ordering};
 
 use super::cases::{Found, baseline_of, find};
-use super::{Gate, Verdict};
+use super::check::Gate;
+use super::verdict::Verdict;
 use crate::engine::Host;
 use crate::error::Result;
 use crate::lower::Simulation;

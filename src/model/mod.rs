@@ -2,11 +2,13 @@
 
 pub(crate) mod arrays;
 mod check;
+mod given;
 pub(crate) mod graph;
 mod onnx;
 mod paths;
 pub(crate) mod scenario;
 pub(crate) mod settings;
+mod stored;
 #[cfg(test)]
 mod testing;
 
@@ -25,7 +27,7 @@ pub(crate) fn load(path: &Path) -> Result<(Graph, Settings)> {
 /// `outer` holds the scenarios whose `model` keys led here.
 fn load_within(path: &Path, outer: &[&Path]) -> Result<(Graph, Settings)> {
     let (mut graph, settings) = if has_extension(path, "toml") {
-        scenario::read(path, outer)?
+        scenario::read(path, outer, load_within)?
     } else {
         (onnx::read(path)?, Settings::default())
     };

@@ -3,12 +3,12 @@
 use std::collections::{BTreeMap, HashMap};
 use std::path::{Path, PathBuf};
 
-use super::arrays::holds_one_array;
+pub(crate) use super::given::Given;
 use super::graph::Graph;
 use crate::error::{Error, Place, Result};
 use crate::files::has_extension;
 use crate::names::op_keyword;
-use crate::tensor::{Array, Layout};
+use crate::tensor::Layout;
 use crate::tiles::Target;
 
 /// The choices that a scenario makes and that options override.
@@ -97,20 +97,6 @@ impl TargetChoice {
             Self::Named(name) => Target::named(name),
             Self::File(path) => Target::load(path),
         }
-    }
-}
-
-/// An input's values and the file that held them, if any.
-#[derive(Clone, Debug)]
-pub(crate) struct Given {
-    pub(crate) array: Array,
-    pub(crate) file: Option<PathBuf>,
-}
-
-impl Given {
-    /// The file that holds these values and no others.
-    pub(crate) fn own_file(&self) -> Option<&Path> {
-        self.file.as_deref().filter(|file| holds_one_array(file))
     }
 }
 

@@ -8,14 +8,12 @@ mod tests;
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
-use bytes::Bytes;
-
 pub(crate) use self::npz::write_npz;
+use super::given::{Given, holds_one_array};
 use super::onnx::read_tensor;
-use super::settings::Given;
-use crate::error::{Error, Result, unsupported};
+use crate::error::{Error, Result};
 use crate::files::{has_extension, read_bytes};
-use crate::tensor::{Array, DType};
+use crate::tensor::Array;
 
 /// Reads a `.npy` file, or an ONNX tensor from a `.pb` file.
 pub(crate) fn read(path: &Path) -> Result<Array> {
@@ -31,11 +29,6 @@ pub(crate) fn read(path: &Path) -> Result<Array> {
 /// Reads the arrays of an `.npz` file, or each `NAME.npy` and `NAME.pb` of a folder.
 pub(crate) fn read_all(path: &Path) -> Result<BTreeMap<String, Given>> {
     if path.is_dir() { read_folder(path) } else { npz::read(path) }
-}
-
-/// Whether [`read`] takes a file of this name.
-pub(super) fn holds_one_array(path: &Path) -> bool {
-    has_extension(path, "npy") || has_extension(path, "pb")
 }
 
 /// The files that [`read_all`] reads.
@@ -65,21 +58,4 @@ fn read_folder(folder: &Path) -> Result<BTreeMap<String, Given>> {
         arrays.insert(name, Given { array: read(&file)?, file: Some(file) });
     }
     Ok(arrays)
-}
-
-/// Keeps the file's bytes, unless they hold booleans other than the 0 and 1 that kernels rely on.
-pub(super) fn from_stored_bytes(dtype: DType, shape: &[usize], bytes: Bytes) -> Result<Array> {
-    if dtype == DType::Bool && bytes.iter().any(|&byte| byte > 1) {
-        return Array::from_bytes(dtype, shape, bytes.iter().map(|&byte| byte.min(1)).collect());
-    }
-    Array::from_bytes(dtype, shape, bytes)
-}
-
-/// Checks that uint64 values that were read as i64 kept their meaning.
-pub(super) fn unsigned_as_i64(array: Array) -> Result<Array> {
-    let mut values = array.bytes().as_chunks().0.iter().map(|&bytes| u64::from_le_bytes(bytes));
-    match values.find(|&value| i64::try_from(value).is_err()) {
-        Some(value) => Err(unsupported!("uint64 is read as i64, which cannot hold {value}")),
-        None => Ok(array),
-    }
 }

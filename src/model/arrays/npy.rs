@@ -3,8 +3,8 @@
 use bytes::Bytes;
 use npyz::{Endianness, NpyHeader, Order};
 
-use super::{from_stored_bytes, unsigned_as_i64};
 use crate::error::{Result, ensure, invalid, unsupported};
+use crate::model::stored::{from_stored_bytes, unsigned_as_i64};
 use crate::tensor::shape::{checked_len, strides};
 use crate::tensor::{Array, DType, TensorType};
 

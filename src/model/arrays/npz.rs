@@ -10,7 +10,7 @@ use zip::{CompressionMethod, DateTime, ZipArchive, ZipWriter};
 use super::npy;
 use crate::error::{Error, Result, invalid, within_limit};
 use crate::files::{read_bytes, write_whole};
-use crate::model::settings::Given;
+use crate::model::given::Given;
 use crate::tensor::Array;
 
 /// The most that one archive inflates to, as a small file can claim any size.

@@ -9,7 +9,7 @@ use super::external::ExternalFiles;
 use super::proto::Tensor;
 use crate::error::{Result, ensure, invalid};
 use crate::files::read_bytes;
-use crate::model::arrays::{from_stored_bytes, unsigned_as_i64};
+use crate::model::stored::{from_stored_bytes, unsigned_as_i64};
 use crate::tensor::shape::checked_len;
 use crate::tensor::{Array, DType};
 

@@ -3,7 +3,8 @@
 use std::collections::HashMap;
 
 use super::document::{Item, Table};
-use super::{GRADIENT_PREFIX, values};
+use super::format::GRADIENT_PREFIX;
+use super::values;
 use crate::error::Result;
 use crate::model::arrays;
 use crate::model::graph::{Dim, Graph, Input};

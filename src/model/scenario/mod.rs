@@ -1,6 +1,7 @@
 //! Scenarios: a graph, or the name of a file that has one, and the settings to run it with.
 
 mod document;
+mod format;
 mod inputs;
 mod ops;
 mod settings;
@@ -12,20 +13,14 @@ mod writer;
 use std::path::Path;
 
 use self::document::{Document, Item, Table};
+use self::format::{FORMAT, MAX_DEPTH};
 pub(crate) use self::writer::{check_destination, write};
 use super::check::checked;
 use super::graph::Graph;
-use super::load_within;
 use super::settings::Settings;
 use crate::error::{Error, ErrorKind, Result, limit};
 use crate::files::{is_same_file, read_text};
 
-/// The newest format that is read, and the one that is written.
-const FORMAT: usize = 1;
-/// The most scenarios in a chain of `model` keys.
-const MAX_DEPTH: usize = 16;
-/// Begins the names of the tensors that the backward pass adds, which no file declares.
-const GRADIENT_PREFIX: &str = "grad:";
 const KEYS: [&str; 15] = [
     "format",
     "target",
@@ -44,8 +39,11 @@ const KEYS: [&str; 15] = [
     "budget",
 ];
 
+/// Reads the file that a `model` key names, given the scenarios that led to it.
+type LoadModel = fn(&Path, &[&Path]) -> Result<(Graph, Settings)>;
+
 /// `outer` holds the scenarios whose `model` keys led here.
-pub(super) fn read(path: &Path, outer: &[&Path]) -> Result<(Graph, Settings)> {
+pub(super) fn read(path: &Path, outer: &[&Path], load: LoadModel) -> Result<(Graph, Settings)> {
     let text = read_text(path)?;
     let document = Document::parse(path, &text)?;
     let root = document.root()?;
@@ -54,7 +52,7 @@ pub(super) fn read(path: &Path, outer: &[&Path]) -> Result<(Graph, Settings)> {
     root.allow_only(&KEYS)?;
     let (graph, mut settings) = match (root.get("model"), root.get("ops")) {
         (Some(_), Some(ops)) => return Err(ops.error("[[ops]] cannot be used with `model`")),
-        (Some(model), None) => read_model(model, &[outer, &[path]].concat())?,
+        (Some(model), None) => read_model(model, &[outer, &[path]].concat(), load)?,
         (None, _) => (own_graph(&root, path)?, Settings::default()),
     };
     settings::apply(&root, &graph, &mut settings)?;
@@ -71,7 +69,7 @@ fn check_format(item: Item) -> Result<()> {
     }
 }
 
-fn read_model(item: Item, chain: &[&Path]) -> Result<(Graph, Settings)> {
+fn read_model(item: Item, chain: &[&Path], load: LoadModel) -> Result<(Graph, Settings)> {
     let model = item.path()?;
     if chain.iter().any(|scenario| is_same_file(scenario, &model)) {
         return Err(item.bad_value(format_args!("{} includes itself", model.display())));
@@ -80,7 +78,7 @@ fn read_model(item: Item, chain: &[&Path]) -> Result<(Graph, Settings)> {
         let advice = "name the innermost model directly";
         return Err(item.blame(limit!("scenarios are nested over {MAX_DEPTH} deep; {advice}")));
     }
-    load_within(&model, chain).map_err(|error| match error.kind() {
+    load(&model, chain).map_err(|error| match error.kind() {
         ErrorKind::Io(_) => item.blame(error),
         _ => error,
     })

@@ -2,8 +2,8 @@
 
 use std::collections::HashSet;
 
-use super::GRADIENT_PREFIX;
 use super::document::{Item, Table};
+use super::format::GRADIENT_PREFIX;
 use crate::error::Result;
 use crate::model::check::tensor_names;
 use crate::model::graph::Graph;

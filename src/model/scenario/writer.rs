@@ -7,7 +7,7 @@ use serde::Serialize;
 use toml::Value;
 
 use super::document::Document;
-use super::{FORMAT, MAX_DEPTH};
+use super::format::{FORMAT, MAX_DEPTH};
 use crate::error::{Error, Result, invalid, limit};
 use crate::files::{has_extension, read_text, write_whole};
 use crate::model::graph::Graph;

@@ -4,9 +4,9 @@ use std::cmp::Reverse;
 
 use serde::Serialize;
 
-use super::limits::Limits;
+use super::labelled::Labelled;
+use super::limits::{Limits, name};
 use super::timeline::{self, Span};
-use super::{Labelled, name};
 use crate::report::format::largest;
 use crate::tensor::Tensor;
 

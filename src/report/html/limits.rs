@@ -1,5 +1,7 @@
 //! How much of each run the page holds, so that it stays under 5 MB.
 
+use crate::report::format::{printable, shortened};
+
 pub(super) const MAX_RUNS: usize = 12;
 
 /// For one run.
@@ -26,4 +28,9 @@ impl Limits {
             chip_cells: share(18_000),
         }
     }
+}
+
+/// Text from a user's file, at a length that the page can afford.
+pub(super) fn name(text: &str) -> String {
+    shortened(&printable(text), 120)
 }

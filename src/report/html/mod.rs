@@ -3,35 +3,24 @@
 //! Words and tables are written here. The charts are drawn by `page.js`, from the JSON of `data`.
 
 mod data;
+mod labelled;
 mod limits;
 mod ops;
 mod overview;
+mod section;
 mod timeline;
 mod views;
 
 use maud::{DOCTYPE, Markup, PreEscaped, html};
 
 use self::data::RunData;
-use self::limits::{Limits, MAX_RUNS};
-use super::format::{count, largest, printable, shortened};
-use crate::profile::Profile;
-use crate::profile::detail::Detail;
+pub(crate) use self::labelled::Labelled;
+use self::limits::{Limits, MAX_RUNS, name};
+use self::section::Column;
+use super::format::{count, largest};
 
 /// The page may run its own script and styles, and load nothing.
 const POLICY: &str = "default-src 'none'; style-src 'unsafe-inline'; script-src 'unsafe-inline'";
-
-/// A run, and what tells it from the others on the page.
-pub(crate) struct Labelled<'a> {
-    pub(crate) label: String,
-    pub(crate) profile: &'a Profile,
-    pub(crate) detail: &'a Detail,
-}
-
-/// A run that the page draws.
-struct Column<'a> {
-    run: &'a Labelled<'a>,
-    data: RunData,
-}
 
 pub(crate) fn page(title: &str, runs: &[Labelled<'_>]) -> String {
     // The first run is what the others are measured against, so it always stays.
@@ -89,33 +78,6 @@ pub(crate) fn page(title: &str, runs: &[Labelled<'_>]) -> String {
         }
     };
     page.into_string()
-}
-
-/// A view, with the sentence on how to read it.
-struct Section {
-    id: &'static str,
-    heading: &'static str,
-    guide: &'static str,
-    body: Markup,
-}
-
-/// One card for each run.
-fn cards(columns: &[Column<'_>], content: impl Fn(&Column<'_>) -> Markup) -> Markup {
-    html! {
-        div.cards {
-            @for (index, column) in columns.iter().enumerate() {
-                article data-run=(index) {
-                    @if columns.len() > 1 { h3 { (name(&column.run.label)) } }
-                    (content(column))
-                }
-            }
-        }
-    }
-}
-
-/// Text from a user's file, at a length that the page can afford.
-fn name(text: &str) -> String {
-    shortened(&printable(text), 120)
 }
 
 /// JSON with no `<`, so that no name can end the element that holds it.

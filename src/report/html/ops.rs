@@ -2,9 +2,9 @@
 
 use maud::{Markup, html};
 
-use super::limits::Limits;
+use super::limits::{Limits, name};
 use super::overview::bar;
-use super::{Column, Section, cards, name};
+use super::section::{Column, Section, cards};
 use crate::profile::{Counts, Profile, StepProfile};
 use crate::report::format::{bytes, count, counted, largest};
 use crate::report::summary::op_type;

@@ -2,7 +2,8 @@
 
 use maud::{Markup, html};
 
-use super::{Column, Section, cards, name};
+use super::limits::name;
+use super::section::{Column, Section, cards};
 use crate::profile::{Counts, Profile};
 use crate::report::advice::{advice, summary, utilisation};
 use crate::report::format::{bytes, count, counted, duration, percent, printable, ratio};

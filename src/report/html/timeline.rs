@@ -4,7 +4,8 @@ use std::ops::Range;
 
 use serde::Serialize;
 
-use super::{Labelled, name};
+use super::labelled::Labelled;
+use super::limits::name;
 use crate::profile::Phases;
 use crate::profile::detail::{Activity, StepDetail};
 

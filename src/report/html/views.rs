@@ -5,8 +5,9 @@ use std::collections::HashSet;
 use maud::{Markup, html};
 
 use super::data::InputMap;
+use super::limits::name;
 use super::overview::legend;
-use super::{Column, Section, cards, name};
+use super::section::{Column, Section, cards};
 use crate::profile::Profile;
 use crate::report::format::{bytes, count, counted};
 use crate::tensor::TensorType;

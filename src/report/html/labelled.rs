@@ -1,0 +1,11 @@
+//! A run as the reports take it.
+
+use crate::profile::Profile;
+use crate::profile::detail::Detail;
+
+/// A run, and what tells it from the others on the page.
+pub(crate) struct Labelled<'a> {
+    pub(crate) label: String,
+    pub(crate) profile: &'a Profile,
+    pub(crate) detail: &'a Detail,
+}
