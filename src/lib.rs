@@ -46,6 +46,7 @@ mod report;
 mod tensor;
 mod threads;
 mod tiles;
+mod toml_file;
 mod tune;
 
 pub use engine::Run;

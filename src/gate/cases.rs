@@ -3,11 +3,12 @@
 use std::collections::{HashMap, HashSet};
 use std::path::{Path, PathBuf};
 
-use toml::{Table, Value};
+use toml::de::DeValue;
 
 use crate::error::{Error, Result, ensure};
-use crate::files::{has_extension, identity, read_text};
+use crate::files::{has_extension, identity};
 use crate::tiles::Target;
+use crate::toml_file::{self, Item, Table};
 
 /// Other tools' files, which are passed over even when they are broken.
 const FOREIGN_FILES: [&str; 3] = ["Cargo.toml", "pyproject.toml", "rustfmt.toml"];
@@ -97,24 +98,24 @@ fn is_scenario(path: &Path) -> bool {
     if FOREIGN_FILES.iter().any(|name| path.ends_with(name)) {
         return false;
     }
-    let Some(table) = top_level(path) else { return true };
     let has_own_baseline = baseline_of(path).exists() && !path.with_extension("onnx").exists();
-    has_own_baseline || table.iter().any(|(key, value)| marks_scenario(key, value))
+    let is_marked = |root: Table| Ok(root.entries.into_iter().any(marks_scenario));
+    has_own_baseline || toml_file::read(path, is_marked).unwrap_or(true)
 }
 
 /// Allows for one slip in the key's spelling.
-fn marks_scenario(key: &str, value: &Value) -> bool {
+fn marks_scenario(Item { key, value, .. }: Item) -> bool {
     let is_like = |known: &str| strsim::osa_distance(&key.to_ascii_lowercase(), known) <= 1;
     match value {
         _ if key == "model" || SECTIONS.contains(&key) => true,
         _ if Target::is_own_key(key) => false,
-        Value::Table(_) | Value::Array(_) => SECTIONS.into_iter().any(is_like),
-        Value::String(text) if key == "target" => {
-            Target::named(text).is_ok() || has_extension(text.as_ref(), "toml")
+        DeValue::Table(_) | DeValue::Array(_) => SECTIONS.into_iter().any(is_like),
+        DeValue::String(text) if key == "target" => {
+            Target::named(text).is_ok() || has_extension(Path::new(&**text), "toml")
         }
-        Value::String(text) => {
-            has_extension(text.as_ref(), "onnx")
-                || (is_like("model") && has_extension(text.as_ref(), "toml"))
+        DeValue::String(text) => {
+            has_extension(Path::new(&**text), "onnx")
+                || (is_like("model") && has_extension(Path::new(&**text), "toml"))
         }
         _ => false,
     }
@@ -135,10 +136,6 @@ fn included_by_cases(files: &[PathBuf]) -> HashSet<PathBuf> {
 }
 
 fn model_of(file: &Path) -> Option<PathBuf> {
-    let table = has_extension(file, "toml").then(|| top_level(file))??;
-    Some(identity(&file.parent()?.join(table.get("model")?.as_str()?)))
-}
-
-fn top_level(path: &Path) -> Option<Table> {
-    read_text(path).ok()?.parse().ok()
+    let read = || toml_file::read(file, |root| root.require("model")?.path()).ok();
+    has_extension(file, "toml").then(read)?.map(|model| identity(&model))
 }

@@ -3,11 +3,7 @@
 use std::path::{Component, Path, PathBuf};
 
 use crate::error::{Error, Result};
-
-/// The folder that paths in the file are relative to; empty for a bare file name.
-pub(super) fn folder_of(file: &Path) -> &Path {
-    file.parent().unwrap_or(Path::new(""))
-}
+use crate::files::folder_of;
 
 /// [`folder_of`], absolute and free of links.
 pub(super) fn real_folder_of(file: &Path) -> Result<PathBuf> {

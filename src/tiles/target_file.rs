@@ -1,14 +1,12 @@
 //! A target as TOML.
 
-use std::collections::BTreeMap;
 use std::path::Path;
 
-use toml::{Spanned, Value};
+use toml::Value;
 
 use super::target::{FIELDS, Target};
-use crate::error::{Error, Place, Result, ensure, invalid};
-use crate::files::read_text;
-use crate::names::suggest;
+use crate::error::{Error, Result, ensure, invalid};
+use crate::toml_file::{self, Item};
 
 const FORMAT: i64 = 1;
 
@@ -24,22 +22,18 @@ impl Target {
     /// ```
     pub fn load(path: impl AsRef<Path>) -> Result<Self> {
         let path = path.as_ref();
-        let text = read_text(path)?;
-        let at = |offset: usize| Place::in_text(path, &text, offset);
-        let entries: BTreeMap<Spanned<String>, Value> = toml::from_str(&text).map_err(|error| {
-            Error::malformed(at(error.span().map_or(0, |span| span.start)), error.message())
-        })?;
+        toml_file::read(path, |root| Self::from_entries(root.entries, path))
+    }
+
+    fn from_entries(mut entries: Vec<Item>, path: &Path) -> Result<Self> {
         if entries.is_empty() {
             return Err(Error::malformed(path, "it sets nothing; `ipusim targets mk2` prints one"));
         }
-        let mut entries: Vec<_> = entries.into_iter().collect();
-        entries.sort_by_key(|(key, _)| (key.get_ref() != "format", key.get_ref() != "base"));
+        entries.sort_by_key(|entry| (entry.key != "format", entry.key != "base"));
         let stem = path.file_stem().unwrap_or_default().to_string_lossy().into_owned();
         let mut target = Self { name: stem, ..Self::default() };
-        for (key, value) in &entries {
-            target
-                .set(key.get_ref(), value)
-                .map_err(|error| error.read_from(at(key.span().start)))?;
+        for entry in entries {
+            target.set(entry).map_err(|error| error.read_from(entry.place()))?;
         }
         target.checked().map_err(|error| error.read_from(path))
     }
@@ -50,27 +44,30 @@ impl Target {
             && (["name", "base"].contains(&key) || FIELDS.iter().any(|field| field.key == key))
     }
 
-    fn set(&mut self, key: &str, value: &Value) -> Result<()> {
-        let text = || value.as_str().ok_or_else(|| invalid!("`{key}` must be a string"));
+    fn set(&mut self, entry: Item) -> Result<()> {
+        let key = entry.key;
+        let text = || entry.value.as_str().ok_or_else(|| invalid!("`{key}` must be a string"));
         match key {
-            "format" if !value.is_integer() => {
-                return Err(invalid!("`format` must be a whole number"));
+            "format" => {
+                let format: i64 = entry
+                    .as_integer()
+                    .ok_or_else(|| invalid!("`format` must be a whole number"))?;
+                ensure!(
+                    format == FORMAT,
+                    "format {format} is not {FORMAT}; the file may be from a newer release"
+                );
             }
-            "format" => ensure!(
-                value.as_integer() == Some(FORMAT),
-                "format {value} is not {FORMAT}; the file may be from a newer release"
-            ),
             "base" => *self = Self { name: self.name.clone(), ..Self::named(text()?)? },
             "name" if text()?.trim().is_empty() => return Err(invalid!("`name` is empty")),
             "name" => self.name = text()?.to_owned(),
             _ => {
-                let keys = FIELDS.iter().map(|field| field.key).chain(["format", "base", "name"]);
-                let field = FIELDS.iter().find(|field| field.key == key);
-                let field =
-                    field.ok_or_else(|| invalid!("unknown key `{key}`; {}", suggest(key, keys)))?;
-                let number = value.as_float().or(value.as_integer().map(|n| n as f64));
+                let Some(field) = FIELDS.iter().find(|field| field.key == key) else {
+                    let keys =
+                        FIELDS.iter().map(|field| field.key).chain(["format", "base", "name"]);
+                    return Err(entry.unknown_key(&Vec::from_iter(keys)));
+                };
                 let (least, most) = (field.range.start(), field.range.end());
-                let number = number.filter(|number| field.range.contains(number));
+                let number = entry.number().ok().filter(|number| field.range.contains(number));
                 let number = number
                     .ok_or_else(|| invalid!("`{key}` must be a number from {least} to {most}"))?;
                 (field.set)(self, number);
@@ -122,6 +119,8 @@ mod tests {
             ("workers = 1.5", "whole number"),
             ("format = 2", "newer release"),
             ("format = '1'", "`format` must be a whole number"),
+            ("\nworkers = ", "mine.toml:2: "),
+            ("workers = nan", "from 1 to 64"),
             ("name = ''", "`name` is empty"),
             ("", "mine.toml: it sets nothing"),
         ] {

@@ -2,7 +2,6 @@
 
 use std::collections::HashMap;
 
-use super::document::{Item, Table};
 use super::format::GRADIENT_PREFIX;
 use super::values;
 use crate::error::Result;
@@ -11,6 +10,7 @@ use crate::model::graph::{Dim, Graph, Input};
 use crate::model::settings::{Given, Settings};
 use crate::names::suggest;
 use crate::tensor::DType;
+use crate::toml_file::{Item, Table};
 
 const KEYS: [&str; 4] = ["dtype", "shape", "file", "values"];
 

@@ -1,6 +1,5 @@
 //! Scenarios: a graph, or the name of a file that has one, and the settings to run it with.
 
-mod document;
 mod format;
 mod inputs;
 mod ops;
@@ -12,14 +11,14 @@ mod writer;
 
 use std::path::Path;
 
-use self::document::{Document, Item, Table};
 use self::format::{FORMAT, MAX_DEPTH};
 pub(crate) use self::writer::{check_destination, write};
 use super::check::checked;
 use super::graph::Graph;
 use super::settings::Settings;
 use crate::error::{Error, ErrorKind, Result, limit};
-use crate::files::{is_same_file, read_text};
+use crate::files::is_same_file;
+use crate::toml_file::{self, Item, Table};
 
 const KEYS: [&str; 15] = [
     "format",
@@ -44,9 +43,15 @@ type LoadModel = fn(&Path, &[&Path]) -> Result<(Graph, Settings)>;
 
 /// `outer` holds the scenarios whose `model` keys led here.
 pub(super) fn read(path: &Path, outer: &[&Path], load: LoadModel) -> Result<(Graph, Settings)> {
-    let text = read_text(path)?;
-    let document = Document::parse(path, &text)?;
-    let root = document.root()?;
+    toml_file::read(path, |root| interpret(root, path, outer, load))
+}
+
+fn interpret(
+    root: Table,
+    path: &Path,
+    outer: &[&Path],
+    load: LoadModel,
+) -> Result<(Graph, Settings)> {
     // First, because a newer format is likely to have keys that this one lacks.
     root.get("format").map_or(Ok(()), check_format)?;
     root.allow_only(&KEYS)?;

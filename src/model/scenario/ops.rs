@@ -4,13 +4,13 @@ use std::collections::{BTreeMap, HashSet};
 
 use toml::de::DeValue;
 
-use super::document::{Item, Table};
 use super::values;
 use crate::error::Result;
 use crate::model::check::present;
 use crate::model::graph::{Dim, Node};
 use crate::ops::attribute::{Attribute, Value};
 use crate::tensor::Array;
+use crate::toml_file::{Item, Table};
 
 /// Every other key is an attribute.
 const KEYS: [&str; 4] = ["type", "name", "inputs", "outputs"];

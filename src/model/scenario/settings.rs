@@ -2,13 +2,13 @@
 
 use std::collections::HashSet;
 
-use super::document::{Item, Table};
 use super::format::GRADIENT_PREFIX;
 use crate::error::Result;
 use crate::model::check::tensor_names;
 use crate::model::graph::Graph;
 use crate::model::settings::{Budget, COUNT_NAMES, MEMORY_NAMES, Setting, Settings, TargetChoice};
 use crate::names::{op_keyword, suggest};
+use crate::toml_file::{Item, Table};
 
 pub(super) fn apply(root: &Table, graph: &Graph, settings: &mut Settings) -> Result<()> {
     if let Some(target) = root.get("target") {

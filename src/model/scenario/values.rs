@@ -2,10 +2,10 @@
 
 use std::collections::BTreeMap;
 
-use super::document::Item;
 use crate::error::Result;
 use crate::model::graph::Dim;
 use crate::tensor::{Array, DType};
+use crate::toml_file::Item;
 
 /// Reads lists nested as `declared` says, or one flat list that fills a shape of fixed sizes.
 pub(super) fn array(

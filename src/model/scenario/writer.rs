@@ -6,14 +6,14 @@ use std::path::Path;
 use serde::Serialize;
 use toml::Value;
 
-use super::document::Document;
 use super::format::{FORMAT, MAX_DEPTH};
 use crate::error::{Error, Result, invalid, limit};
-use crate::files::{has_extension, read_text, write_whole};
+use crate::files::{has_extension, write_whole};
 use crate::model::graph::Graph;
 use crate::model::paths::{real_folder_of, relative};
 use crate::model::settings::{Settings, TargetChoice};
 use crate::tensor::{Array, DType, Layout};
+use crate::toml_file;
 
 /// Keeps the text well within the size that can be read back.
 const MAX_INLINE_VALUES: usize = 1 << 20;
@@ -75,13 +75,10 @@ pub(crate) fn write(path: &Path, model: &Path, settings: &Settings, comment: &st
 
 /// Refuses a scenario for `graph` that could not be read back, or that would replace another graph.
 pub(crate) fn check_destination(path: &Path, graph: &Graph) -> Result<()> {
-    let has_ops = |text: &str| {
-        Document::parse(path, text)
-            .is_ok_and(|old| old.root().is_ok_and(|root| root.get("ops").is_some()))
-    };
+    let has_ops = || toml_file::read(path, |root| Ok(root.get("ops").is_some())).unwrap_or(false);
     let error = if !has_extension(path, "toml") {
         invalid!("a scenario's name must end in .toml")
-    } else if read_text(path).is_ok_and(|text| has_ops(&text)) {
+    } else if has_ops() {
         invalid!("this file holds ops of its own; write to another")
     } else if graph.nesting >= MAX_DEPTH {
         limit!("scenarios would be nested over {MAX_DEPTH} deep; name the innermost model directly")

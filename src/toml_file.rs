@@ -1,4 +1,4 @@
-//! TOML values that know their key and line, so that every complaint can name both.
+//! The reader of TOML. Values know their key and line, so that every complaint can name both.
 
 use std::fmt::Display;
 use std::path::{Path, PathBuf};
@@ -7,17 +7,23 @@ use std::str::FromStr;
 use toml::de::{DeTable, DeValue};
 
 use crate::error::{Error, Place, Result};
-use crate::model::paths::folder_of;
+use crate::files::{folder_of, read_text};
 use crate::names::suggest;
 
-pub(super) struct Document<'a> {
+/// Parses a file and hands its top-level table to `interpret`.
+pub(crate) fn read<T>(path: &Path, interpret: impl FnOnce(Table) -> Result<T>) -> Result<T> {
+    let text = read_text(path)?;
+    interpret(Document::parse(path, &text)?.root()?)
+}
+
+struct Document<'a> {
     path: &'a Path,
     line_breaks: Vec<usize>,
     root: DeValue<'a>,
 }
 
 impl<'a> Document<'a> {
-    pub(super) fn parse(path: &'a Path, text: &'a str) -> Result<Self> {
+    fn parse(path: &'a Path, text: &'a str) -> Result<Self> {
         // The error's own `Display` quotes the whole line, however long.
         let root = DeTable::parse(text).map_err(|error| {
             let place = error.span().map_or(path.into(), |at| Place::in_text(path, text, at.start));
@@ -27,44 +33,44 @@ impl<'a> Document<'a> {
         Ok(Self { path, line_breaks, root: DeValue::Table(root.into_inner()) })
     }
 
-    pub(super) fn root(&self) -> Result<Table<'_>> {
+    fn root(&self) -> Result<Table<'_>> {
         Item { document: self, key: "", offset: 0, value: &self.root }.table()
     }
 }
 
 /// A value. An element of a list has the list's key.
 #[derive(Clone, Copy)]
-pub(super) struct Item<'a> {
+pub(crate) struct Item<'a> {
     document: &'a Document<'a>,
     offset: usize,
-    pub(super) key: &'a str,
-    pub(super) value: &'a DeValue<'a>,
+    pub(crate) key: &'a str,
+    pub(crate) value: &'a DeValue<'a>,
 }
 
 impl<'a> Item<'a> {
-    pub(super) fn line(self) -> usize {
+    pub(crate) fn line(self) -> usize {
         self.document.line_breaks.partition_point(|&offset| offset < self.offset) + 1
     }
 
-    pub(super) fn place(self) -> Place {
+    pub(crate) fn place(self) -> Place {
         Place { path: self.document.path.to_owned(), line: Some(self.line()) }
     }
 
-    pub(super) fn error(self, cause: impl Display) -> Error {
+    pub(crate) fn error(self, cause: impl Display) -> Error {
         Error::malformed(self.place(), cause)
     }
 
     /// An error that using the value led to, beginning with the key.
-    pub(super) fn blame(self, error: Error) -> Error {
+    pub(crate) fn blame(self, error: Error) -> Error {
         error.about(format_args!("`{}`", self.key)).read_from(self.place())
     }
 
     /// An error that begins with the key.
-    pub(super) fn bad_value(self, cause: impl Display) -> Error {
+    pub(crate) fn bad_value(self, cause: impl Display) -> Error {
         self.error(format_args!("`{}`: {cause}", self.key))
     }
 
-    pub(super) fn expected(self, wanted: &str) -> Error {
+    pub(crate) fn expected(self, wanted: &str) -> Error {
         let found = match self.value {
             DeValue::Integer(number) => number.to_string(),
             DeValue::Float(number) => number.to_string(),
@@ -75,44 +81,44 @@ impl<'a> Item<'a> {
         self.bad_value(format_args!("expected {wanted}, not {found}"))
     }
 
-    pub(super) fn unknown_key(self, known: &[&str]) -> Error {
+    pub(crate) fn unknown_key(self, known: &[&str]) -> Error {
         let hint = suggest(self.key, known.iter().copied());
         self.error(format_args!("unknown key `{}`; {hint}", self.key))
     }
 
-    pub(super) fn folder(self) -> &'a Path {
+    pub(crate) fn folder(self) -> &'a Path {
         folder_of(self.document.path)
     }
 
-    pub(super) fn text(self) -> Result<&'a str> {
+    pub(crate) fn text(self) -> Result<&'a str> {
         self.value.as_str().ok_or_else(|| self.expected("a string"))
     }
 
-    pub(super) fn path(self) -> Result<PathBuf> {
+    pub(crate) fn path(self) -> Result<PathBuf> {
         Ok(self.folder().join(self.text()?))
     }
 
-    pub(super) fn parsed<T: FromStr<Err = Error>>(self) -> Result<T> {
+    pub(crate) fn parsed<T: FromStr<Err = Error>>(self) -> Result<T> {
         self.text()?.parse().map_err(|error| self.blame(error))
     }
 
     /// `None` for any other value, and for an integer that `T` cannot hold.
-    pub(super) fn as_integer<T: TryFrom<i128>>(self) -> Option<T> {
+    pub(crate) fn as_integer<T: TryFrom<i128>>(self) -> Option<T> {
         let number = self.value.as_integer()?;
         i128::from_str_radix(number.as_str(), number.radix()).ok()?.try_into().ok()
     }
 
-    pub(super) fn count<T: TryFrom<i128>>(self) -> Result<T> {
+    pub(crate) fn count<T: TryFrom<i128>>(self) -> Result<T> {
         let count = self.as_integer::<u64>().and_then(|count| i128::from(count).try_into().ok());
         count.ok_or_else(|| self.expected("a whole number from 0"))
     }
 
-    pub(super) fn positive_count(self) -> Result<usize> {
+    pub(crate) fn positive_count(self) -> Result<usize> {
         let count = self.as_integer().filter(|&count| count > 0);
         count.ok_or_else(|| self.expected("a whole number from 1"))
     }
 
-    pub(super) fn number(self) -> Result<f64> {
+    pub(crate) fn number(self) -> Result<f64> {
         let number = match self.value {
             DeValue::Float(text) => text.as_str().parse().ok(),
             _ => self.as_integer::<i128>().map(|integer| integer as f64),
@@ -120,25 +126,25 @@ impl<'a> Item<'a> {
         number.ok_or_else(|| self.expected("a number"))
     }
 
-    pub(super) fn fraction(self) -> Result<f64> {
+    pub(crate) fn fraction(self) -> Result<f64> {
         let fraction = self.number().ok().filter(|number| (0.0..=1.0).contains(number));
         fraction.ok_or_else(|| self.expected("a number from 0 to 1"))
     }
 
-    pub(super) fn elements(self) -> Result<impl ExactSizeIterator<Item = Self>> {
+    pub(crate) fn elements(self) -> Result<impl ExactSizeIterator<Item = Self>> {
         let list = self.value.as_array().ok_or_else(|| self.expected("a list"))?;
         Ok(list.iter().map(move |it| Self { offset: it.span().start, value: it.get_ref(), ..self }))
     }
 
-    pub(super) fn list<T>(self, read: impl FnMut(Self) -> Result<T>) -> Result<Vec<T>> {
+    pub(crate) fn list<T>(self, read: impl FnMut(Self) -> Result<T>) -> Result<Vec<T>> {
         self.elements()?.map(read).collect()
     }
 
-    pub(super) fn names(self) -> Result<Vec<String>> {
+    pub(crate) fn names(self) -> Result<Vec<String>> {
         self.list(|name| name.text().map(str::to_owned))
     }
 
-    pub(super) fn table(self) -> Result<Table<'a>> {
+    pub(crate) fn table(self) -> Result<Table<'a>> {
         let table = self.value.as_table().ok_or_else(|| self.expected("a table"))?;
         let entries = table.iter().map(|(key, value)| Self {
             document: self.document,
@@ -152,23 +158,23 @@ impl<'a> Item<'a> {
     }
 }
 
-pub(super) struct Table<'a> {
-    pub(super) header: Item<'a>,
+pub(crate) struct Table<'a> {
+    pub(crate) header: Item<'a>,
     /// In the file's order.
-    pub(super) entries: Vec<Item<'a>>,
+    pub(crate) entries: Vec<Item<'a>>,
 }
 
 impl<'a> Table<'a> {
-    pub(super) fn allow_only(&self, known: &[&str]) -> Result<()> {
+    pub(crate) fn allow_only(&self, known: &[&str]) -> Result<()> {
         let unknown = self.entries.iter().find(|entry| !known.contains(&entry.key));
         unknown.map_or(Ok(()), |entry| Err(entry.unknown_key(known)))
     }
 
-    pub(super) fn get(&self, key: &str) -> Option<Item<'a>> {
+    pub(crate) fn get(&self, key: &str) -> Option<Item<'a>> {
         self.entries.iter().copied().find(|entry| entry.key == key)
     }
 
-    pub(super) fn require(&self, key: &str) -> Result<Item<'a>> {
+    pub(crate) fn require(&self, key: &str) -> Result<Item<'a>> {
         self.get(key).ok_or_else(|| {
             // Where any key is allowed, a misspelt one shows only as a missing one.
             match self.entries.iter().find(|entry| strsim::osa_distance(entry.key, key) == 1) {
@@ -179,7 +185,7 @@ impl<'a> Table<'a> {
     }
 
     /// The entries of the table under `key`, which may be absent.
-    pub(super) fn section(&self, key: &str) -> Result<Vec<Item<'a>>> {
+    pub(crate) fn section(&self, key: &str) -> Result<Vec<Item<'a>>> {
         self.get(key).map_or(Ok(Vec::new()), |section| Ok(section.table()?.entries))
     }
 }
