@@ -1,6 +1,6 @@
 //! Recording every value that a small run moves or writes.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 
 use bytes::Bytes;
 
@@ -8,8 +8,8 @@ use super::Host;
 use super::store::Store;
 use super::values::{self, Observer};
 use crate::error::{Error, Result, limit};
+use crate::exchange::{Parcel, parcels};
 use crate::program::{Origin, Program};
-use crate::tensor::nest::GO_ON;
 use crate::tensor::{Array, TileId, VarId};
 use crate::threads::Threads;
 
@@ -126,29 +126,10 @@ impl Observer for Recorder<'_> {
         if self.frames.len() == MAX_STEPS {
             return Err(too_big(format!("this one takes over the limit of {MAX_STEPS} steps")));
         }
-        let mut receivers: BTreeMap<(TileId, VarId, usize), BTreeSet<TileId>> = BTreeMap::new();
-        for route in &self.program.steps[step].routes {
-            for (receiver, pattern) in route.wanted.tiles() {
-                for wanted in route.wanted.nests(pattern) {
-                    let _ = route.source.locate(&wanted, &mut |slot, sender, nest| {
-                        if sender != receiver {
-                            nest.for_each(|point| {
-                                let key = (sender, route.source.vars()[slot], point.from as usize);
-                                receivers.entry(key).or_default().insert(receiver);
-                            });
-                        }
-                        GO_ON
-                    });
-                }
-            }
-        }
-        let mut messages: BTreeMap<_, Vec<usize>> = BTreeMap::new();
-        for ((sender, var, address), tiles) in receivers {
-            messages.entry((sender, Vec::from_iter(tiles), var)).or_default().push(address);
-        }
         let mut sent = Vec::new();
-        for ((sender, tiles, var), addresses) in messages {
-            sent.push((self.piece(var, sender, addresses.into_iter(), store)?, tiles));
+        let parcels = parcels(&self.program.steps[step].routes, &self.program.target)?;
+        for Parcel { sender, receivers, var, addresses } in parcels {
+            sent.push((self.piece(var, sender, addresses.into_iter(), store)?, receivers));
         }
         self.frames.push(Frame { step, sent, written: Vec::new(), freed: Vec::new() });
         Ok(())

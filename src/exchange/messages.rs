@@ -1,8 +1,9 @@
 //! From routes to messages, and to the copies that each tile makes around them.
 
+use std::collections::BTreeMap;
 use std::ops::ControlFlow;
 
-use super::multicast::{self, Requests, Span};
+use super::multicast::{self, Requests, Share, Span};
 use super::queues::{Queue, QueueId, Queues, Tiles};
 use super::rearrange::CopyWork;
 use super::route::{Delivery, Route};
@@ -94,35 +95,15 @@ impl Chores {
 
 /// The messages of an exchange, and every tile's chores.
 pub(super) fn derive(routes: &[Route], target: &Target) -> Result<(Vec<Queue>, TileMap<Chores>)> {
-    let tiles = target.total_tiles();
-    let mut planner = Planner {
-        target,
-        queues: Queues::default(),
-        chores: TileMap::new(tiles),
-        requests: Requests::default(),
-        supplies: TileMap::new(tiles),
-        spans: Vec::new(),
-        transfers: 0,
-    };
-    let mut vars: Vec<VarId> =
-        routes.iter().flat_map(|route| route.source.vars()).copied().collect();
-    vars.sort_unstable();
-    let read_twice: Vec<VarId> = vars.windows(2).filter(|v| v[0] == v[1]).map(|v| v[0]).collect();
-    for route in routes {
-        let shares = route.source.vars().iter().any(|var| read_twice.binary_search(var).is_ok());
-        let may_overlap = shares || route.source.may_repeat() || route.wanted.is_overlapping();
-        let mut groups = vec![Tiles::new(); route.wanted.pattern_count()];
-        route.wanted.tiles().for_each(|(tile, pattern)| groups[pattern].push(tile));
-        for (pattern, receivers) in groups.iter().enumerate() {
-            planner.plan(route, pattern, receivers, may_overlap)?;
-        }
-    }
-    let Planner { mut queues, mut chores, requests, .. } = planner;
-    requests.resolve(&mut queues, |queues, sender, fragments| {
+    let Planner { mut queues, mut chores, requests, .. } = Planner::over(routes, target, false)?;
+    requests.resolve(&mut queues, |queues, share, fragments| {
         for message in fragments.chunk_by(|a, b| a.queue == b.queue) {
             let mut source = CopyWork::default();
-            message.iter().for_each(|f| source.add(&CopyWork::new(f.bytes, 1, f.bytes)));
-            send(queues, &mut chores, target, (sender, message[0].queue), &source);
+            for fragment in message {
+                let bytes = fragment.addresses.len() as u64 * share.element_bytes;
+                source.add(&CopyWork::new(bytes, 1, bytes));
+            }
+            send(queues, &mut chores, target, (share.sender, message[0].queue), &source);
         }
     });
     let queues = queues.finish();
@@ -132,6 +113,38 @@ pub(super) fn derive(routes: &[Route], target: &Target) -> Result<(Vec<Queue>, T
         return Err(too_large());
     }
     Ok((queues, chores))
+}
+
+/// What one message carries of one variable.
+pub(crate) struct Parcel {
+    pub(crate) sender: TileId,
+    /// Ascending, and without the sender.
+    pub(crate) receivers: Vec<TileId>,
+    pub(crate) var: VarId,
+    /// Ascending.
+    pub(crate) addresses: Vec<usize>,
+}
+
+/// The contents of an exchange's messages, by sender and then receivers. It lists every element,
+/// so it is for small exchanges.
+pub(crate) fn parcels(routes: &[Route], target: &Target) -> Result<Vec<Parcel>> {
+    let Planner { mut queues, requests, .. } = Planner::over(routes, target, true)?;
+    let mut contents: BTreeMap<_, Vec<usize>> = BTreeMap::new();
+    requests.resolve(&mut queues, |queues, Share { sender, var, .. }, fragments| {
+        for fragment in fragments {
+            let mut receivers = queues.receivers(fragment.queue).to_vec();
+            receivers.retain(|&tile| tile != sender);
+            if !receivers.is_empty() {
+                let addresses = fragment.addresses.clone().map(|address| address as usize);
+                contents.entry((sender, receivers, var)).or_default().extend(addresses);
+            }
+        }
+    });
+    let parcels = contents.into_iter().map(|((sender, receivers, var), mut addresses)| {
+        addresses.sort_unstable();
+        Parcel { sender, receivers, var, addresses }
+    });
+    Ok(parcels.collect())
 }
 
 #[inline]
@@ -165,7 +178,40 @@ struct Planner<'a> {
     transfers: usize,
 }
 
-impl Planner<'_> {
+impl<'a> Planner<'a> {
+    /// Wishes that cannot overlap are posted at once by size alone, unless `keep_addresses` is set.
+    fn over(routes: &[Route], target: &'a Target, keep_addresses: bool) -> Result<Self> {
+        let tiles = target.total_tiles();
+        let mut planner = Self {
+            target,
+            queues: Queues::default(),
+            chores: TileMap::new(tiles),
+            requests: Requests::default(),
+            supplies: TileMap::new(tiles),
+            spans: Vec::new(),
+            transfers: 0,
+        };
+        let mut vars: Vec<VarId> =
+            routes.iter().flat_map(|route| route.source.vars()).copied().collect();
+        vars.sort_unstable();
+        let read_twice: Vec<VarId> =
+            vars.windows(2).filter(|v| v[0] == v[1]).map(|v| v[0]).collect();
+        for route in routes {
+            let shares =
+                route.source.vars().iter().any(|var| read_twice.binary_search(var).is_ok());
+            let may_overlap = keep_addresses
+                || shares
+                || route.source.may_repeat()
+                || route.wanted.is_overlapping();
+            let mut groups = vec![Tiles::new(); route.wanted.pattern_count()];
+            route.wanted.tiles().for_each(|(tile, pattern)| groups[pattern].push(tile));
+            for (pattern, receivers) in groups.iter().enumerate() {
+                planner.plan(route, pattern, receivers, may_overlap)?;
+            }
+        }
+        Ok(planner)
+    }
+
     fn plan(
         &mut self,
         route: &Route,

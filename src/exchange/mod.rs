@@ -15,4 +15,5 @@ mod tile_map;
 mod topology;
 
 pub(crate) use cost::{ExchangeCost, guess_cycles, host_cycles};
+pub(crate) use messages::{Parcel, parcels};
 pub(crate) use route::{Delivery, Route, move_elements};

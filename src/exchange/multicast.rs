@@ -1,5 +1,7 @@
 //! Finding the elements that several tiles want, so that each is sent once.
 
+use std::ops::Range;
+
 use rustc_hash::FxHashMap;
 
 use super::queues::{QueueId, Queues, SetHash, Tiles};
@@ -50,7 +52,15 @@ pub(super) struct Requests {
 /// A stretch of one variable that goes from one tile to one set of receivers.
 pub(super) struct Fragment {
     pub(super) queue: QueueId,
-    pub(super) bytes: u64,
+    pub(super) addresses: Range<i32>,
+}
+
+/// One tile's share of one variable.
+#[derive(Clone, Copy)]
+pub(super) struct Share {
+    pub(super) sender: TileId,
+    pub(super) var: VarId,
+    pub(super) element_bytes: u64,
 }
 
 impl Requests {
@@ -72,24 +82,24 @@ impl Requests {
     }
 
     /// Cuts each tile's addresses wherever the set of tiles that want them changes, and hands over
-    /// each sender's fragments, sorted by queue.
+    /// each share's fragments, sorted by queue.
     pub(super) fn resolve(
         self,
         queues: &mut Queues,
-        mut send: impl FnMut(&mut Queues, TileId, &[Fragment]),
+        mut send: impl FnMut(&mut Queues, Share, &[Fragment]),
     ) {
         let mut wishes: Vec<_> = self.wishes.into_iter().collect();
         wishes.sort_unstable_by_key(|entry| entry.0);
         let mut wanting = GroupSet::new(self.groups.len());
         let mut queue_of: FxHashMap<SetHash, QueueId> = FxHashMap::default();
         let mut fragments: Vec<Fragment> = Vec::new();
-        for ((sender, _), Wishes { element_bytes, mut edges }) in wishes {
+        for ((sender, var), Wishes { element_bytes, mut edges }) in wishes {
             edges.sort_unstable_by_key(|edge| edge.address);
-            let (mut previous, mut open) = (0, None);
+            let mut open = None;
             for at_once in edges.chunk_by(|a, b| a.address == b.address) {
                 let address = at_once[0].address;
                 if let (Some(_), Some(fragment)) = (open, fragments.last_mut()) {
-                    fragment.bytes += (address - previous) as u64 * element_bytes;
+                    fragment.addresses.end = address;
                 }
                 at_once.iter().for_each(|edge| wanting.toggle(edge.group as usize));
                 let queue = (!wanting.members.is_empty()).then(|| {
@@ -98,12 +108,12 @@ impl Requests {
                         .or_insert_with(|| queues.of(&wanting.tiles(&self.groups)))
                 });
                 if let Some(queue) = queue.filter(|_| queue != open) {
-                    fragments.push(Fragment { queue, bytes: 0 });
+                    fragments.push(Fragment { queue, addresses: address..address });
                 }
-                (previous, open) = (address, queue);
+                open = queue;
             }
             fragments.sort_by_key(|fragment| fragment.queue);
-            send(queues, sender, &fragments);
+            send(queues, Share { sender, var, element_bytes }, &fragments);
             fragments.clear();
         }
     }

@@ -66,6 +66,10 @@ impl Queues {
         })
     }
 
+    pub(super) fn receivers(&self, queue: QueueId) -> &[TileId] {
+        &self.queues[queue.0 as usize].receivers
+    }
+
     pub(super) fn reserve(&mut self, queue: QueueId, messages: usize) {
         self.queues[queue.0 as usize].messages.reserve(messages);
     }

@@ -87,8 +87,16 @@ proptest! {
             routes.push(route);
         }
 
+        let mut listed = BTreeMap::new();
+        for Parcel { sender, receivers, addresses, .. } in parcels(&routes, &target).unwrap() {
+            prop_assert!(addresses.is_sorted());
+            listed.extend(addresses.iter().map(|&at| ((sender, at as u32), BTreeSet::from_iter(receivers.clone()))));
+        }
+        wanted_by.retain(|_, tiles| !tiles.is_empty());
+        prop_assert_eq!(&listed, &wanted_by);
+
         let mut expected = Messages::new();
-        for ((holder, _), tiles) in wanted_by.into_iter().filter(|entry| !entry.1.is_empty()) {
+        for ((holder, _), tiles) in wanted_by {
             *expected.entry((holder, tiles.into_iter().collect())).or_default() += 4;
         }
         let (cost, booked) = check_schedule(&routes, &target);
