@@ -31,6 +31,7 @@
 #[cfg(feature = "cli")]
 #[doc(hidden)]
 pub mod cli;
+mod dependencies;
 mod engine;
 mod error;
 mod exchange;

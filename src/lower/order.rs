@@ -2,6 +2,7 @@
 
 use super::choices::Choices;
 use super::network::{Network, Node, Source};
+use crate::dependencies::{Cycle, dependency_order};
 use crate::error::{Result, invalid};
 use crate::ops::ValueId;
 
@@ -25,39 +26,21 @@ pub(super) fn order(network: &Network, choices: &Choices) -> Result<Vec<ValueId>
         let models = models.filter(|&model| first(model) != id || is_circle(model));
         op.inputs.iter().map(|input| input.id).chain(models).map(first).collect()
     };
-    let (mut order, mut is_open) = (Vec::new(), vec![None; network.tensors.len()]);
+    let cycle_error = |Cycle { waiting, start }: Cycle| {
+        let culprit = (waiting.iter().rev().map(|&index| ValueId(index)))
+            .flat_map(|id| made_with(id).iter().copied().chain([id]))
+            .find(|&id| choices.waits_for(network, id).is_some())
+            .unwrap_or(ValueId(waiting[start]));
+        let name = &network.tensor(culprit).name;
+        invalid!("`{name}` cannot be laid out like a tensor that depends on it")
+    };
     // Inputs are visited when an op needs them, so that one laid out like a later op can wait for it.
     let (computed, given): (Vec<_>, Vec<_>) = network
         .ids()
         .filter(|&id| network.tensor(id).is_live)
         .partition(|&id| matches!(network.tensor(id).source, Source::Node(_)));
-    let mut stack: Vec<(ValueId, bool)> =
-        computed.into_iter().chain(given).rev().map(|id| (first(id), false)).collect();
-    while let Some((id, is_ready)) = stack.pop() {
-        match is_open[id.0] {
-            Some(true) if is_ready => {
-                is_open[id.0] = Some(false);
-                order.push(id);
-            }
-            Some(true) => {
-                let waiting = stack.iter().rev().filter(|entry| entry.1).map(|entry| entry.0);
-                let culprit = waiting
-                    .chain([id])
-                    .flat_map(|id| made_with(id).iter().copied().chain([id]))
-                    .find(|&id| choices.waits_for(network, id).is_some())
-                    .unwrap_or(id);
-                let name = &network.tensor(culprit).name;
-                return Err(invalid!(
-                    "`{name}` cannot be laid out like a tensor that depends on it"
-                ));
-            }
-            Some(false) => {}
-            None => {
-                is_open[id.0] = Some(true);
-                stack.push((id, true));
-                stack.extend(needs(id).into_iter().rev().map(|id| (id, false)));
-            }
-        }
-    }
-    Ok(order)
+    let roots = computed.into_iter().chain(given).map(|id| first(id).0);
+    let needs = |index| needs(ValueId(index)).into_iter().map(|id| Ok(id.0));
+    let order = dependency_order(network.tensors.len(), roots, needs, cycle_error)?;
+    Ok(order.into_iter().map(ValueId).collect())
 }

@@ -3,6 +3,7 @@
 use std::collections::{HashMap, HashSet};
 
 use super::graph::{Graph, MAX_NODES, Node};
+use crate::dependencies::dependency_order;
 use crate::error::{Error, Place, Result, limit};
 use crate::names::suggest;
 
@@ -111,68 +112,38 @@ fn origins(graph: &Graph) -> Result<Origins<'_>> {
     Ok(origins)
 }
 
-/// A node whose inputs are being ordered, and how many of them it has asked for.
-struct Waiting {
-    node: usize,
-    inputs_seen: usize,
-}
-
 /// The nodes in the file's order, but for those that an earlier node needs, which move up.
 fn run_order(graph: &Graph, origins: &Origins) -> Result<Vec<usize>> {
-    #[derive(Clone, Copy, PartialEq)]
-    enum State {
-        Unseen,
-        WaitingAt(usize),
-        Ordered,
-    }
-    let mut states = vec![State::Unseen; graph.nodes.len()];
-    let mut order = Vec::with_capacity(states.len());
-    let mut stack = Vec::new();
-    for first in 0..states.len() {
-        if states[first] == State::Unseen {
-            states[first] = State::WaitingAt(0);
-            stack.push(Waiting { node: first, inputs_seen: 0 });
-        }
-        while let Some(top) = stack.last_mut() {
-            let node = &graph.nodes[top.node];
-            let Some(input) = node.inputs.get(top.inputs_seen) else {
-                states[top.node] = State::Ordered;
-                order.push(top.node);
-                stack.pop();
-                continue;
-            };
-            top.inputs_seen += 1;
-            match origins.get(input.as_str()) {
-                Some(&Origin::Node(writer)) => match states[writer] {
-                    State::Unseen => {
-                        states[writer] = State::WaitingAt(stack.len());
-                        stack.push(Waiting { node: writer, inputs_seen: 0 });
-                    }
-                    State::WaitingAt(depth) => return Err(cycle_error(graph, &stack[depth..])),
-                    State::Ordered => {}
-                },
-                None if !input.is_empty() => {
-                    let hint = suggest(input, tensor_names(graph));
-                    let cause = format!("reads `{input}`, which nothing defines; {hint}");
-                    return Err(node_error(graph, node, cause));
-                }
-                _ => {}
+    let writers = |index: usize| {
+        let node = &graph.nodes[index];
+        present(&node.inputs).filter_map(move |input| match origins.get(input) {
+            Some(&Origin::Node(writer)) => Some(Ok(writer)),
+            Some(_) => None,
+            None => {
+                let hint = suggest(input, tensor_names(graph));
+                let cause = format!("reads `{input}`, which nothing defines; {hint}");
+                Some(Err(node_error(graph, node, cause)))
             }
-        }
-    }
-    Ok(order)
+        })
+    };
+    let count = graph.nodes.len();
+    dependency_order(count, 0..count, writers, |cycle| {
+        cycle_error(graph, &cycle.waiting[cycle.start..])
+    })
 }
 
-fn cycle_error(graph: &Graph, cycle: &[Waiting]) -> Error {
+fn cycle_error(graph: &Graph, cycle: &[usize]) -> Error {
     const LISTED: usize = 12;
-    let awaited = |waiting: &Waiting| {
-        format!("`{}`", graph.nodes[waiting.node].inputs[waiting.inputs_seen - 1])
+    let node = |place: usize| &graph.nodes[cycle[place % cycle.len()]];
+    let awaited = |place: usize| {
+        let written: HashSet<&str> = present(&node(place + 1).outputs).collect();
+        let input = present(&node(place).inputs).find(|input| written.contains(input));
+        format!("`{}`", input.unwrap_or_default())
     };
-    let mut names: Vec<String> = cycle.iter().take(LISTED).map(awaited).collect();
+    let mut names: Vec<String> = (0..cycle.len().min(LISTED)).map(awaited).collect();
     if cycle.len() > LISTED {
         names.push(format!("{} more", cycle.len() - LISTED));
     }
-    names.push(awaited(&cycle[0]));
-    let cause = format!("is on a cycle: {}", names.join(" needs "));
-    node_error(graph, &graph.nodes[cycle[0].node], cause)
+    names.push(awaited(0));
+    node_error(graph, node(0), format!("is on a cycle: {}", names.join(" needs ")))
 }
