@@ -134,6 +134,41 @@ fn another_target_or_cost_model_blames_no_op() {
 }
 
 #[test]
+fn another_target_or_cost_model_shows_what_moved_in_every_form() {
+    for (pointer, basis, standing) in [
+        ("/cost_model", "cost model", "other_cost_model"),
+        ("/target/constants/tiles", "target", "other_target"),
+    ] {
+        let folder = recorded(&sort("linear", ""));
+        edit_baseline(&folder, |document| *document.pointer_mut(pointer).unwrap() = json!(0));
+        check(&folder, ".", 1, &["No checked figure moved."]);
+        edit_baseline(&folder, |document| {
+            document["ops"][0]["cycles"] = json!(7);
+            document["totals"]["bytes_sent"] = json!(1 << 30);
+            document["totals"]["messages"] = json!(0);
+            document["memory"]["max_tile_bytes"] = json!(1);
+        });
+        let excuse = format!("The {basis} changed, so these moves are not blamed on your model.");
+        for (form, row) in [
+            (".", "s cycles 7 "),
+            (". --tolerance 99999999%", "s cycles 7 "),
+            (". --exact", "messages 0 "),
+            (". --format markdown", "| `s` | cycles | 7 |"),
+            (". --format junit", "s cycles 7 "),
+        ] {
+            let said = check(&folder, form, 1, &[row, "moved, -100.0%", &excuse, "--update"]);
+            assert!(["worse", "better", "Tile "].iter().all(|it| !said.contains(it)), "{said}");
+        }
+        let report: Value = serde_json::from_str(&check(&folder, ". --json", 1, &[])).unwrap();
+        assert_eq!(report["cases"][0]["standing"], standing);
+        let moves = report["cases"][0]["differences"].as_array().unwrap();
+        let figures: Vec<&Value> = moves.iter().map(|it| &it["figure"]).collect();
+        assert_eq!(figures, ["bytes_sent", "max_tile_bytes", "cycles"]);
+        assert!(moves.iter().all(|it| it["effect"] == "unjudged"));
+    }
+}
+
+#[test]
 fn baselines_of_other_releases_are_read_unless_their_format_is_newer() {
     let folder = recorded(&sort("linear", ""));
     edit_baseline(&folder, |document| {

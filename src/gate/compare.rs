@@ -25,6 +25,8 @@ pub(crate) enum Effect {
     Better,
     /// A figure that only an exact check looks at.
     Ungated,
+    /// Any move from a baseline of another cost model or target.
+    Unjudged,
 }
 
 #[derive(Clone, Debug, Serialize)]

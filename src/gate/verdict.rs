@@ -87,23 +87,22 @@ impl Verdict {
     }
 
     pub(super) fn compare(&mut self, was: &Baseline, now: &Baseline, strictness: Strictness) {
+        let (cost_model, target) = (changes::of_cost_model(was, now), changes::of_target(was, now));
+        self.differences = differences(was, now, strictness);
+        self.standing = match self.differences.iter().map(|it| it.effect).min() {
+            _ if cost_model.is_some() => Standing::OtherCostModel,
+            _ if !target.is_empty() => Standing::OtherTarget,
+            None => Standing::Same,
+            Some(Effect::Worse) => Standing::Worse,
+            Some(_) if strictness == Strictness::Exact => Standing::Inexact,
+            Some(Effect::Tolerated) => Standing::Tolerated,
+            Some(_) => Standing::Better,
+        };
         // Figures from another cost model or machine say nothing about the user's model.
-        self.changes = changes::of_target(was, now);
-        if let Some(change) = changes::of_cost_model(was, now) {
-            self.changes.insert(0, change);
-            self.standing = Standing::OtherCostModel;
-        } else if !self.changes.is_empty() {
-            self.standing = Standing::OtherTarget;
-        } else {
-            self.changes = changes::of_model(was, now);
-            self.differences = differences(was, now, strictness);
-            self.standing = match self.differences.iter().map(|it| it.effect).min() {
-                None => Standing::Same,
-                Some(Effect::Worse) => Standing::Worse,
-                Some(_) if strictness == Strictness::Exact => Standing::Inexact,
-                Some(Effect::Tolerated) => Standing::Tolerated,
-                Some(_) => Standing::Better,
-            };
+        if matches!(self.standing, Standing::OtherCostModel | Standing::OtherTarget) {
+            self.differences.iter_mut().for_each(|it| it.effect = Effect::Unjudged);
         }
+        self.changes =
+            cost_model.into_iter().chain(target).chain(changes::of_model(was, now)).collect();
     }
 }

@@ -34,6 +34,7 @@ impl Account {
     pub(super) fn of(verdict: &Verdict, quote: Quote) -> Self {
         let rows: Vec<_> = verdict.differences.iter().take(MOST_LISTED).map(row).collect();
         let mut remarks = Vec::from_iter(left_out(verdict.differences.len(), "difference"));
+        remarks.extend(disclaimer(verdict));
         remarks.extend(memory(verdict, quote));
         remarks.extend(verdict.overruns.iter().map(|overrun| {
             let place = overrun.op.as_ref().map(|op| format!(" of op {}", quote(op)));
@@ -97,6 +98,7 @@ fn row(difference: &Difference) -> (Option<String>, [String; 4]) {
         Effect::Tolerated => "tolerated",
         Effect::Better => "better",
         Effect::Ungated => "differs",
+        Effect::Unjudged => "moved",
     };
     let cells = [figure.to_owned(), count(was), count(now), format!("{effect}, {size}")];
     (difference.op.clone(), cells)
@@ -105,6 +107,20 @@ fn row(difference: &Difference) -> (Option<String>, [String; 4]) {
 fn left_out(total: usize, noun: &str) -> Option<String> {
     let more = total.checked_sub(MOST_LISTED).filter(|&more| more > 0)?;
     Some(format!("Not shown: {}, which `--json` lists.", counted(more, noun)))
+}
+
+/// Says that a table of figures from unlike runs is no judgement.
+fn disclaimer(verdict: &Verdict) -> Option<String> {
+    let basis = match verdict.standing {
+        Standing::OtherCostModel => "cost model",
+        Standing::OtherTarget => "target",
+        _ => return None,
+    };
+    Some(if verdict.differences.is_empty() {
+        "No checked figure moved.".to_owned()
+    } else {
+        format!("The {basis} changed, so these moves are not blamed on your model.")
+    })
 }
 
 /// Memory is not counted by op, so the op to look at is the one that runs at the peak.
@@ -146,7 +162,7 @@ fn advice(verdict: &Verdict, quote: Quote) -> Option<String> {
         Standing::Better => "To keep the gain,",
         Standing::Worse | Standing::Inexact => "If this is intended,",
         Standing::Missing => "To start from the present figures,",
-        Standing::OtherCostModel | Standing::OtherTarget => "The figures cannot be compared, so",
+        Standing::OtherCostModel | Standing::OtherTarget => "To judge later changes,",
     };
     let baseline = verdict.baseline.as_ref()?;
     Some(if verdict.is_from_files {
