@@ -1,12 +1,14 @@
 //! An independent checker: it lists every element, and knows nothing of nests or queues.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeMap, BTreeSet, HashSet};
 
 use proptest::prelude::*;
 use rand::{RngExt, SeedableRng};
 use rand_pcg::Pcg64;
 
 use super::*;
+use crate::Simulation;
+use crate::files::has_extension;
 use crate::tensor::tests::{Listed, cases, random_layout, random_shape};
 use crate::tensor::{DType, Mapping, ProgramId, RegionsBuilder, Tensor, TensorType, TileId, VarId};
 use crate::tiles::Target;
@@ -160,4 +162,48 @@ fn more_sets_of_receivers_than_may_contend_at_once_are_all_served() {
     let (cost, messages) = check_schedule(&[route], &target);
     assert_eq!(messages.len(), (1 << TILES) - 1);
     assert!(cost.tiles[..TILES].iter().all(|load| load.bytes_received == 4 << (TILES - 1)));
+}
+
+/// Checks each distinct exchange of a program, and counts their messages.
+fn check_program(simulation: &Simulation) -> usize {
+    let program = simulation.prepare().unwrap().lower(&simulation.host).unwrap().program;
+    let (mut seen, mut count) = (HashSet::new(), 0);
+    for step in program.steps.iter().filter(|step| seen.insert(ExchangeCost::key(&step.routes))) {
+        let (cost, messages) = check_schedule(&step.routes, &program.target);
+        let ipu = |tile: &TileId| tile.index() / program.target.tiles;
+        let (mut ports, mut crosses) = (BTreeMap::<TileId, (u64, u64)>::new(), false);
+        for ((sender, receivers), bytes) in &messages {
+            ports.entry(*sender).or_default().0 += bytes;
+            receivers.iter().for_each(|&tile| ports.entry(tile).or_default().1 += bytes);
+            crosses |= receivers.iter().any(|tile| ipu(tile) != ipu(sender));
+        }
+        let loads = cost.tiles.iter().map(|it| (it.tile, (it.bytes_sent, it.bytes_received)));
+        assert_eq!(ports, loads.filter(|load| load.1 != (0, 0)).collect());
+        assert_eq!((messages.len() as u64, crosses), (cost.messages, cost.bytes_between_ipus > 0));
+        count += messages.len();
+    }
+    count
+}
+
+#[test]
+fn the_exchanges_of_the_examples_pass_the_checker() {
+    let files = std::fs::read_dir("examples").unwrap().map(|entry| entry.unwrap().path());
+    let (mut messages, mut sorts) = (0, 0);
+    for path in files.filter(|path| has_extension(path, "toml")) {
+        let example = Simulation::load(&path).unwrap();
+        let mut variants = vec![("the default", example.clone())];
+        let ops = example.cost().unwrap().ops;
+        for sort in ops.iter().filter(|op| op.algorithm.as_deref() == Some("merge")) {
+            let using = |name| (name, example.clone().algorithm(&sort.name, name));
+            variants.extend(["bitonic", "edge-swap"].map(using));
+            sorts += 1;
+        }
+        for (algorithm, variant) in variants {
+            for (tiles, ipus) in [(7, 1), (64, 1), (250, 1), (24, 2)] {
+                println!("{} with {algorithm} on {ipus} x {tiles} tiles", path.display());
+                messages += check_program(&variant.clone().tiles(tiles).ipus(ipus));
+            }
+        }
+    }
+    assert!(messages > 0 && sorts > 0);
 }
