@@ -37,6 +37,7 @@ mod error;
 mod exchange;
 mod files;
 mod gate;
+mod graph;
 mod lower;
 mod model;
 mod names;
@@ -44,6 +45,7 @@ mod ops;
 pub mod profile;
 mod program;
 mod report;
+mod simulation;
 mod tensor;
 mod threads;
 mod tiles;
@@ -56,8 +58,8 @@ pub use gate::{Gate, Verdict};
 /// The element type of `f16` arrays.
 #[doc(no_inline)]
 pub use half::f16;
-pub use lower::Simulation;
 pub use profile::Profile;
 pub use program::{ComputeSet, Program, ProgramBuilder};
+pub use simulation::Simulation;
 pub use tensor::{Array, DType, Element, Layout, Tensor, TileId};
 pub use tiles::{Target, TileMemory, Vertex};

@@ -10,7 +10,7 @@ mod output;
 mod progress;
 mod results;
 mod run;
-mod setting;
+
 mod tune;
 
 use std::process::ExitCode;

@@ -5,11 +5,11 @@ use std::path::PathBuf;
 use clap::Args;
 
 use super::progress::ProgressLine;
-use super::setting::Factor;
 use crate::error::{Error, Result, ensure, invalid};
-use crate::lower::Simulation;
 use crate::model::arrays;
 use crate::model::settings::Setting;
+use crate::simulation::Factor;
+use crate::simulation::Simulation;
 use crate::threads::MAX_THREADS;
 
 #[derive(Args)]

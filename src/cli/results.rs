@@ -6,13 +6,13 @@ use super::options::Options;
 use super::{Status, output};
 use crate::error::{Result, invalid};
 use crate::files::{has_extension, is_same_file, write_whole};
-use crate::lower::Simulation;
 use crate::model::arrays;
 use crate::model::settings::TargetChoice;
 use crate::profile::Profile;
 use crate::report::expectation::Expectation;
 use crate::report::html::{self, Labelled};
 use crate::report::trace;
+use crate::simulation::Simulation;
 use crate::tensor::Array;
 
 /// What `--expect` found.

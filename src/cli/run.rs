@@ -7,8 +7,8 @@ use super::progress::ProgressLine;
 use super::{Status, output};
 use crate::engine;
 use crate::error::Result;
-use crate::lower::Simulation;
 use crate::report::{steps, summary};
+use crate::simulation::Simulation;
 
 /// Simulate a model or a scenario, and print its profile
 #[derive(Args)]

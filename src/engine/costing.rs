@@ -4,7 +4,7 @@ use super::exchanges::Exchanges;
 use super::memory::Ledger;
 use crate::exchange::{ExchangeCost, host_cycles};
 use crate::profile::{
-    COST_MODEL, Counts, FORMAT, HostTransfers, InputProfile, OpProfile, Phases, Profile,
+    COST_MODEL, Counts, FORMAT, HostTransfers, InputProfile, Note, OpProfile, Phases, Profile,
     SettingsSummary, StepProfile, TargetSummary, TileFigures,
 };
 use crate::program::{OpLabel, Origin, Program};
@@ -33,8 +33,7 @@ pub(super) fn profile(program: &Program, exchanges: &Exchanges, runs: &[u64]) ->
     let memory;
     (memory, tiles.peak_bytes) = ledger.close();
     let is_narrowed = |dtype: DType| program.variables.iter().any(|v| v.dtype == dtype);
-    let narrowed = [(DType::I64, "i64 is costed as 4 bytes"), (DType::F64, "f64 is costed as f32")];
-    let narrowed = narrowed.iter().filter(|note| is_narrowed(note.0));
+    let narrowed = [DType::I64, DType::F64].into_iter().filter(|&dtype| is_narrowed(dtype));
     Profile {
         format: FORMAT,
         cost_model: COST_MODEL,
@@ -46,7 +45,7 @@ pub(super) fn profile(program: &Program, exchanges: &Exchanges, runs: &[u64]) ->
         memory,
         host: host_transfers(program),
         tiles,
-        notes: narrowed.map(|note| format!("{}: the IPU has no 64-bit types", note.1)).collect(),
+        notes: narrowed.map(|dtype| Note::CostedAsNarrower(dtype).to_string()).collect(),
         steps,
     }
 }

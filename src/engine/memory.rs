@@ -1,7 +1,7 @@
 //! Memory on each tile over time.
 
 use super::exchanges::Exchanges;
-use crate::profile::{Memory, Peak, Resident};
+use crate::profile::{Memory, Peak, Resident, ResidentKind};
 use crate::program::{Liveness, Program};
 use crate::tensor::{TileId, VarId};
 use crate::tiles::Estimate;
@@ -120,7 +120,7 @@ impl<'a> Ledger<'a> {
         let peak = Peak {
             tile,
             op: step.map(|step| self.program.ops[step.op.0].name.clone()),
-            step: step.map(|step| step.cause.clone()),
+            step: step.map(|step| step.cause.to_string()),
             largest: self.residents(tile, moment, max_tile_bytes),
         };
         let fits = max_tile_bytes <= self.program.target.tile_bytes;
@@ -135,14 +135,24 @@ impl<'a> Ledger<'a> {
                 bytes: (variable.footprint().addresses(tile).len() * variable.dtype.tile_bytes())
                     as u64,
                 replicated: variable.replicated,
+                kind: ResidentKind::Variable,
             });
-        let other =
-            |name: &str, bytes| Resident { name: name.to_owned(), bytes, replicated: false };
+        let other = |kind, name: &str, bytes| Resident {
+            name: name.to_owned(),
+            bytes,
+            replicated: false,
+            kind,
+        };
         let mut residents: Vec<Resident> = live.collect();
-        residents.push(other("exchange code", self.code[tile.index()]));
-        residents.push(other(Resident::RESERVE, self.program.target.reserved_bytes));
+        residents.push(other(ResidentKind::ExchangeCode, "exchange code", self.code[tile.index()]));
+        let reserve = self.program.target.reserved_bytes;
+        residents.push(other(ResidentKind::Reserve, "reserve for code and stacks", reserve));
         let named: u64 = residents.iter().map(|resident| resident.bytes).sum();
-        residents.push(other("the step's operands and scratch", total - named));
+        residents.push(other(
+            ResidentKind::Scratch,
+            "the step's operands and scratch",
+            total - named,
+        ));
         residents.retain(|resident| resident.bytes > 0);
         residents.sort_by_key(|resident| std::cmp::Reverse(resident.bytes));
         residents.truncate(LISTED);

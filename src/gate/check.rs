@@ -7,8 +7,8 @@ use super::budget;
 use super::compare::Strictness;
 use super::verdict::{Standing, Verdict};
 use crate::error::{Result, ensure, invalid};
-use crate::lower::Simulation;
 use crate::model::settings::Budget;
+use crate::simulation::Simulation;
 
 /// Checks a simulation against a budget, a baseline or both, as `ipusim check` does.
 ///

@@ -8,7 +8,7 @@ use super::check::Gate;
 use super::verdict::Verdict;
 use crate::engine::Host;
 use crate::error::Result;
-use crate::lower::Simulation;
+use crate::simulation::Simulation;
 
 pub(crate) struct Case {
     pub(crate) path: PathBuf,

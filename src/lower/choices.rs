@@ -2,12 +2,13 @@
 
 use std::collections::{BTreeMap, HashMap};
 
-use super::network::{Network, Node, NodeId};
+use super::sites::Sites;
 use crate::error::{Error, Result, ensure, invalid};
+use crate::graph::{Network, Node, NodeId};
 use crate::model::settings::{Setting, Settings};
 use crate::names::{keyword, op_keyword, suggest};
-use crate::ops::{Algorithm, ValueId, algorithms_of};
-use crate::program::Cache;
+use crate::ops::{Algorithm, Plan, ValueId};
+use crate::program::Site;
 use crate::tensor::{Layout, Rule};
 
 /// What may differ between two lowerings of one network.
@@ -15,25 +16,25 @@ use crate::tensor::{Layout, Rule};
 pub(crate) struct Choices {
     /// Never `auto`.
     pub(crate) layouts: BTreeMap<ValueId, Layout>,
-    /// Other nodes take their default.
-    pub(crate) algorithms: BTreeMap<NodeId, &'static Algorithm>,
+    /// What these leave open is the op's default.
+    pub(crate) plans: BTreeMap<NodeId, Plan>,
 }
 
 impl Choices {
-    pub(crate) fn resolve(network: &Network, settings: &Settings, cache: &Cache) -> Result<Self> {
-        let mut choices = Self::default();
+    pub(crate) fn resolve(sites: &Sites<'_>, settings: &Settings) -> Result<Self> {
+        let (network, mut choices) = (sites.network, Self::default());
         for (name, layout) in &settings.layouts {
             let blame = |error: Error| {
                 let error = error.about(format_args!("the layout of `{name}`"));
                 settings.blame(&Setting::Layout(name.clone()), error)
             };
-            let id = laid_out(network, name, layout, cache).map_err(blame)?;
+            let id = laid_out(sites, name, layout).map_err(blame)?;
             if layout.rule != Rule::Auto {
                 choices.layouts.insert(id, layout.clone());
             }
         }
-        let by_name: HashMap<&str, NodeId> =
-            network.live_nodes().map(|(id, node)| (&*node.name, id)).collect();
+        let mut by_name: HashMap<&str, Vec<NodeId>> = HashMap::new();
+        network.live_nodes().for_each(|(id, node)| by_name.entry(&node.name).or_default().push(id));
         // Types go first, so that an op's own name overrides its type.
         let (named, typed): (Vec<_>, Vec<_>) =
             settings.algorithms.iter().partition(|entry| by_name.contains_key(entry.0.as_str()));
@@ -42,20 +43,32 @@ impl Choices {
                 let error = error.about(format_args!("the algorithm `{key}={algorithm}`"));
                 settings.blame(&Setting::Algorithm(key.clone()), error)
             };
-            let nodes = by_name
-                .get(key.as_str())
-                .map_or_else(|| of_type(network, key), |&node| Ok(vec![node]));
-            for node in nodes.map_err(blame)? {
-                choices
-                    .algorithms
-                    .insert(node, algorithm_of(network.node(node), algorithm).map_err(blame)?);
+            let nodes =
+                by_name.get(key.as_str()).cloned().map_or_else(|| of_type(network, key), Ok);
+            let mut nodes = nodes.map_err(blame)?;
+            // Of the nodes of an expansion, only some have a choice.
+            if nodes.iter().any(|&node| has_choice(network.node(node))) {
+                nodes.retain(|&node| has_choice(network.node(node)));
+            }
+            for node in nodes {
+                let algorithm = algorithm_of(network.node(node), algorithm).map_err(blame)?;
+                choices.plans.entry(node).or_default().algorithm = Some(algorithm);
             }
         }
         Ok(choices)
     }
 
-    pub(crate) fn algorithm(&self, network: &Network, node: NodeId) -> Option<&'static Algorithm> {
-        self.algorithms.get(&node).copied().or(algorithms_of(&network.node(node).op_type).first())
+    pub(crate) fn algorithm(&self, network: &Network, node: NodeId) -> Option<Algorithm> {
+        let chosen = self.plans.get(&node).and_then(|plan| plan.algorithm);
+        chosen.or(network.node(node).op.operator.algorithms().first().copied())
+    }
+
+    pub(super) fn plan(&self, network: &Network, node: NodeId, site: Site<'_>) -> Result<Plan> {
+        let split = match self.plans.get(&node).and_then(|plan| plan.split.clone()) {
+            None => network.node(node).op.plans(site, 1)?.swap_remove(0).split,
+            chosen => chosen,
+        };
+        Ok(Plan { algorithm: self.algorithm(network, node), split })
     }
 
     /// The tensor that must be lowered before this one's layout is known.
@@ -88,14 +101,15 @@ impl Choices {
 }
 
 /// The tensor of this name, if it can have the layout.
-fn laid_out(network: &Network, name: &str, layout: &Layout, cache: &Cache) -> Result<ValueId> {
+fn laid_out(sites: &Sites<'_>, name: &str, layout: &Layout) -> Result<ValueId> {
+    let network = sites.network;
     let id = on_tiles(network, name)?;
     let own = &network.tensor(id).kind;
     if let Rule::Like(other) = &layout.rule {
         let theirs = &network.tensor(on_tiles(network, other)?).kind;
         ensure!(own.shape == theirs.shape, "`{name}` is {own}, but `{other}` is {theirs}");
     } else {
-        cache.mapping(layout, own)?;
+        sites.of_tensor(id).mapping(layout, own)?;
     }
     Ok(id)
 }
@@ -114,8 +128,7 @@ fn of_type(network: &Network, typed: &str) -> Result<Vec<NodeId>> {
     let matching =
         network.live_nodes().filter(|(_, node)| node.op_type.eq_ignore_ascii_case(&wanted));
     let nodes: Vec<NodeId> = matching.map(|entry| entry.0).collect();
-    let with_choice =
-        network.live_nodes().filter(|(_, node)| !algorithms_of(&node.op_type).is_empty());
+    let with_choice = network.live_nodes().filter(|(_, node)| has_choice(node));
     let mut known: Vec<&str> =
         with_choice.flat_map(|(_, node)| [&*node.name, &*node.op_type]).collect();
     known.sort_unstable();
@@ -129,12 +142,16 @@ fn of_type(network: &Network, typed: &str) -> Result<Vec<NodeId>> {
     Ok(nodes)
 }
 
-fn algorithm_of(node: &Node, typed: &str) -> Result<&'static Algorithm> {
-    let (op_type, known) = (&node.op_type, algorithms_of(&node.op_type));
+fn has_choice(node: &Node) -> bool {
+    !node.op.operator.algorithms().is_empty()
+}
+
+fn algorithm_of(node: &Node, typed: &str) -> Result<Algorithm> {
+    let (op_type, known) = (&node.op_type, node.op.operator.algorithms());
     ensure!(!known.is_empty(), "{op_type} has no choice of algorithms");
     let names: Vec<String> =
-        known.iter().map(|algorithm| format!("`{}`", algorithm.name)).collect();
-    let found = known.iter().find(|algorithm| algorithm.name == keyword(typed));
+        known.iter().map(|algorithm| format!("`{}`", algorithm.name())).collect();
+    let found = known.iter().copied().find(|algorithm| algorithm.name() == keyword(typed));
     found.ok_or_else(|| {
         invalid!("{op_type} has no algorithm `{typed}`; choose from {}", names.join(", "))
     })

@@ -4,10 +4,10 @@ use std::cmp::Reverse;
 use std::collections::HashMap;
 
 use super::choices::Choices;
-use super::network::{Network, NodeId};
+use super::sites::Sites;
 use crate::error::{ErrorKind, Result};
+use crate::graph::{Network, NodeId};
 use crate::ops::{Role, ValueId, Wish};
-use crate::program::ProgramBuilder;
 use crate::tensor::{Grain, Layout, Mapping, Rule, Tensor};
 use crate::threads::Threads;
 
@@ -52,39 +52,38 @@ struct Hop {
     onward: Option<(usize, usize)>,
 }
 
-pub(super) struct Creators<'a> {
+struct Creators<'a> {
     network: &'a Network,
+    sites: &'a Sites<'a>,
+    choices: &'a Choices,
     /// For each tensor, best first.
     candidates: Vec<Vec<Candidate>>,
 }
 
 /// Layouts for every created tensor that the user has given none.
 pub(super) fn create_all(
-    network: &Network,
+    sites: &Sites<'_>,
     choices: &Choices,
-    builder: &ProgramBuilder,
     threads: Threads,
 ) -> Result<HashMap<ValueId, Creation>> {
-    let mut first_reader = HashMap::new();
-    for (index, node) in network.live_nodes().rev() {
-        first_reader.extend(
-            node.op.inputs.iter().enumerate().rev().map(|(at, input)| (input.id, (index, at))),
-        );
-    }
+    let network = sites.network;
     let is_open = |id: &ValueId| {
         network.tensor(*id).is_live && network.is_created(*id) && !choices.layouts.contains_key(id)
     };
     let mut queue: Vec<ValueId> = network.ids().filter(is_open).collect();
-    queue.sort_by_key(|id| Reverse(first_reader.get(id).copied()));
+    queue.sort_by_key(|&id| Reverse(sites.first_reader(id)));
 
-    let (creators, tiles) = (Creators::search(network), builder.tiles());
-    let (mut created, mut cursor) = (HashMap::new(), 0);
-    for (id, wished) in threads.map(queue, |id| (id, creators.create(id, builder))) {
+    let creators = Creators::search(sites, choices);
+    // As in PopART, each scope has a cursor of its own.
+    let (mut created, mut cursors) = (HashMap::new(), HashMap::new());
+    for (id, wished) in threads.map(queue, |id| (id, creators.create(id))) {
         let creation = wished?.unwrap_or_else(|| {
-            let kind = &network.tensor(id).kind;
-            let mapping = Mapping::spread(&kind.shape, Grain::of(kind.dtype), tiles, cursor);
-            let layout = Layout { rule: Rule::Linear, first_tile: cursor }.to_string();
-            cursor = (cursor + mapping.footprint().tiles().len()) % tiles;
+            let (kind, tiles) = (&network.tensor(id).kind, sites.of_tensor(id).tiles());
+            let cursor: &mut usize = cursors.entry(tiles).or_default();
+            let mapping = Mapping::spread(&kind.shape, Grain::of(kind.dtype), tiles, *cursor);
+            let layout =
+                Layout { rule: Rule::Linear, first_tile: tiles.start + *cursor }.to_string();
+            *cursor = (*cursor + mapping.footprint().tiles().len()) % tiles.len();
             Creation { mapping, layout, creator: None, path: Vec::new() }
         });
         created.insert(id, creation);
@@ -94,16 +93,18 @@ pub(super) fn create_all(
 
 impl<'a> Creators<'a> {
     /// Finds all tensors' candidates in one pass from the outputs back.
-    fn search(network: &'a Network) -> Self {
+    fn search(sites: &'a Sites<'a>, choices: &'a Choices) -> Self {
+        let network = sites.network;
         let mut candidates = vec![Vec::<Candidate>::new(); network.tensors.len()];
         for (index, node) in network.live_nodes().rev() {
-            for (at, (input, role)) in node.op.inputs.iter().zip(&node.op.roles).enumerate() {
+            for (at, input) in node.op.inputs.iter().enumerate() {
+                let role = node.op.role(at);
                 let (len, mut found) = (input.kind.len(), Vec::new());
                 let hop = |onward| Hop { node: index, input: at, onward };
-                match *role {
+                match role {
                     _ if len == 0 => {}
                     Role::DeadEnd => {}
-                    Role::Creates { priority, .. } => found.push(Candidate {
+                    Role::Creates { priority } => found.push(Candidate {
                         priority,
                         coverage: len,
                         creator: index,
@@ -111,8 +112,8 @@ impl<'a> Creators<'a> {
                         first: hop(None),
                         next_change: hop(None),
                     }),
-                    Role::Passes | Role::Unwinds(_) => {
-                        let is_view = matches!(role, Role::Unwinds(_));
+                    Role::Passes | Role::Unwinds => {
+                        let is_view = role == Role::Unwinds;
                         for (slot, &output) in node.outputs.iter().enumerate() {
                             let shown = network.tensor(output).kind.len().max(len);
                             for (rank, further) in candidates[output.0].iter().enumerate() {
@@ -128,7 +129,13 @@ impl<'a> Creators<'a> {
                         }
                     }
                 }
-                found.retain(|candidate| candidate.views <= MAX_VIEWS);
+                // A creator outside the tensor's scope would only see a copy of it.
+                let scope = sites.of_tensor(input.id).tiles();
+                let is_inside =
+                    |creator| scope.covers(sites.of_node(network.node(creator)).tiles());
+                found.retain(|candidate| {
+                    candidate.views <= MAX_VIEWS && is_inside(candidate.creator)
+                });
                 let best = &mut candidates[input.id.0];
                 best.extend(found);
                 best.sort_by_key(|c| {
@@ -146,17 +153,18 @@ impl<'a> Creators<'a> {
                 best.truncate(needed.min(MAX_CANDIDATES));
             }
         }
-        Self { network, candidates }
+        Self { network, sites, choices, candidates }
     }
 
     /// Each candidate takes what better ones leave, and what none takes stays linear.
-    fn create(&self, id: ValueId, builder: &ProgramBuilder) -> Result<Option<Creation>> {
+    fn create(&self, id: ValueId) -> Result<Option<Creation>> {
         let (kind, candidates) = (&self.network.tensor(id).kind, &self.candidates[id.0]);
         let Some(leader) = candidates.first() else { return Ok(None) };
-        let mut plan = Mapping::linear(kind, builder.tiles()).preview(kind.dtype);
+        let tiles = self.sites.of_tensor(id).tiles();
+        let mut plan = Mapping::linear(kind, tiles).preview(kind.dtype);
         let mut layout = String::new();
         for candidate in candidates.iter().rev() {
-            (plan, layout) = match self.unwind(candidate, plan, builder) {
+            (plan, layout) = match self.unwind(candidate, plan) {
                 // A limit that the creator itself meets is reported when it is lowered.
                 Err(error) if error.kind() == ErrorKind::Limit => return Ok(None),
                 unwound => unwound?,
@@ -179,33 +187,34 @@ impl<'a> Creators<'a> {
     }
 
     /// Takes a creator's wish back along its path. `rest` is the plan for the tensor so far.
-    fn unwind(
-        &self,
-        candidate: &Candidate,
-        mut rest: Tensor,
-        builder: &ProgramBuilder,
-    ) -> Result<(Tensor, String)> {
-        let (mut hop, mut through) = (candidate.next_change, Vec::new());
+    fn unwind(&self, candidate: &Candidate, mut rest: Tensor) -> Result<(Tensor, String)> {
+        let creator = self.network.node(candidate.creator);
+        let (site, mut hop, mut through) =
+            (self.sites.of_node(creator), candidate.next_change, Vec::new());
         while let (Some((slot, _)), Some(further)) = (hop.onward, self.after(hop)) {
             let op = &self.network.node(hop.node).op;
-            let (kind, input) = (&op.outputs[slot], op.inputs[hop.input].shape());
-            let shown = match &op.view {
-                Some(view) => view(&rest.reshape(input)?)?.swap_remove(slot),
-                None => Mapping::linear(kind, builder.tiles()).preview(kind.dtype),
+            let (kind, input) = (&op.outputs[slot], rest.reshape(op.inputs[hop.input].shape())?);
+            let shown = match op.operator.view(&input) {
+                Some(views) => views?.swap_remove(slot),
+                None => Mapping::linear(kind, site.tiles()).preview(kind.dtype),
             };
-            through.push((&op.roles[hop.input], slot, input, std::mem::replace(&mut rest, shown)));
+            through.push((op, hop.input, slot, std::mem::replace(&mut rest, shown)));
             hop = further.next_change;
         }
-        let creator = self.network.node(candidate.creator);
-        let Role::Creates { wish, .. } = &creator.op.roles[hop.input] else {
-            unreachable!("a path ends at a creator")
+        let wish = || {
+            let (op, plan) =
+                (&creator.op, self.choices.plan(self.network, candidate.creator, site)?);
+            site.plan((op.signature(), hop.input, &plan), || {
+                op.operator.wish(op, hop.input, &plan, site)
+            })
         };
-        let Wish { mapping, mut name } = wish(builder).map_err(|error| creator.blame(error))?;
-        let mut plan = mapping.preview(rest.dtype()).reshape(rest.shape())?;
-        for (role, slot, input, rest) in through.into_iter().rev() {
-            if let Role::Unwinds(unwind) = role {
-                plan = unwind(slot, &plan, &rest.reshape(input)?)?.reshape(rest.shape())?;
-            }
+        let Wish { mapping, name } = &*wish().map_err(|error| creator.blame(error))?;
+        let (mut plan, mut name) =
+            (mapping.preview(rest.dtype()).reshape(rest.shape())?, name.clone());
+        for (op, input, slot, rest) in through.into_iter().rev() {
+            let (y, seen) =
+                (plan.reshape(&op.outputs[slot].shape)?, rest.reshape(op.inputs[input].shape())?);
+            plan = op.operator.unwind(op, input, slot, &y, &seen)?.reshape(rest.shape())?;
         }
         let is_direct = candidate.first.onward.is_none();
         if plan.structure() != mapping.structure()

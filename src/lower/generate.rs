@@ -4,7 +4,7 @@ use rand::{RngExt, SeedableRng};
 use rand_pcg::Pcg64;
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
-use super::network::Network;
+use crate::graph::Network;
 use crate::ops::Domain;
 use crate::tensor::{Array, DType, TensorType};
 
@@ -16,7 +16,8 @@ pub(super) fn domains(network: &Network) -> Vec<Domain> {
     let mut domains = vec![Domain::Any; network.tensors.len()];
     for (_, node) in network.live_nodes().rev() {
         let of_outputs = node.outputs.iter().map(|id| domains[id.0]).fold(Domain::Any, stricter);
-        for (input, &domain) in node.op.inputs.iter().zip(&node.op.domains) {
+        for (at, input) in node.op.inputs.iter().enumerate() {
+            let domain = node.op.operator.domain(at);
             let domain = if domain == Domain::OfOutput { of_outputs } else { domain };
             domains[input.id.0] = stricter(domains[input.id.0], domain);
         }

@@ -6,14 +6,16 @@ use std::sync::Arc;
 use super::choices::Choices;
 use super::creation::{self, Creation};
 use super::generate;
-use super::network::{Network, Node, NodeId, Source};
 use super::order::order;
+use super::sites::Sites;
 use crate::engine::Host;
 use crate::error::Result;
-use crate::ops::{Algorithm, Domain, Request, ValueId};
+use crate::graph::{Network, NodeId, Source};
+use crate::ops::{Algorithm, Domain, ValueId};
 use crate::profile::InputProfile;
-use crate::program::{Origin, Program, ProgramBuilder, Values};
+use crate::program::{Cache, Origin, Program, ProgramBuilder, Values};
 use crate::tensor::{Mapping, Tensor};
+use crate::tiles::Cause;
 
 pub(crate) struct Lowered {
     pub(crate) program: Program,
@@ -21,7 +23,7 @@ pub(crate) struct Lowered {
     pub(crate) tensors: Vec<Option<Tensor>>,
     /// For created tensors whose layout the user left open.
     pub(crate) creations: HashMap<ValueId, Creation>,
-    pub(super) inputs: Vec<InputProfile>,
+    pub(crate) inputs: Vec<InputProfile>,
 }
 
 impl Lowered {
@@ -31,21 +33,23 @@ impl Lowered {
     }
 }
 
-pub(super) fn grow(
+pub(crate) fn grow(
     network: &Network,
     choices: &Choices,
-    builder: ProgramBuilder,
+    cache: &Arc<Cache>,
     seed: u64,
     host: &Host,
 ) -> Result<Lowered> {
     host.report("creating inputs", "", 0, network.nodes.len());
+    let sites = Sites::new(network, cache);
     let mut grower = Grower {
-        creations: creation::create_all(network, choices, &builder, host.threads)?,
+        creations: creation::create_all(&sites, choices, host.threads)?,
         tensors: vec![None; network.tensors.len()],
         domains: generate::domains(network),
         network,
         choices,
-        builder,
+        sites,
+        builder: ProgramBuilder::with_cache(cache.clone()),
         seed,
     };
     for id in order(network, choices)? {
@@ -65,38 +69,10 @@ pub(super) fn grow(
     Ok(Lowered { program: builder.finish(), tensors, creations, inputs })
 }
 
-/// Adds a node's row to the profile and its steps to the program.
-pub(super) fn lower_node(
-    builder: &mut ProgramBuilder,
-    node: &Node,
-    inputs: &[Tensor],
-    algorithm: Option<&'static Algorithm>,
-    wanted: &[bool],
-    output_mapping: Option<&Mapping>,
-) -> Result<Vec<Tensor>> {
-    let algorithm = algorithm.map(|algorithm| algorithm.name);
-    builder.begin(node.name.clone(), node.op_type.clone(), algorithm);
-    if node.op.outputs.iter().all(|kind| kind.len() == 0) {
-        return Ok(node.op.outputs.iter().cloned().map(Tensor::empty).collect());
-    }
-    let as_declared =
-        inputs.iter().zip(&node.op.inputs).map(|(view, input)| view.reshape(input.shape()));
-    let inputs = &as_declared.collect::<Result<Vec<_>>>()?;
-    let request =
-        Request { inputs, algorithm: algorithm.unwrap_or_default(), wanted, output_mapping };
-    let mut outputs = (node.op.lower)(builder, &request)?;
-    for output in &mut outputs {
-        if output.is_overgrown() {
-            let linear = Mapping::linear(output.kind(), builder.tiles());
-            *output = builder.copied("copy a view that has grown too deep", output, &linear)?;
-        }
-    }
-    Ok(outputs)
-}
-
 struct Grower<'a> {
     network: &'a Network,
     choices: &'a Choices,
+    sites: Sites<'a>,
     builder: ProgramBuilder,
     creations: HashMap<ValueId, Creation>,
     tensors: Vec<Option<Tensor>>,
@@ -120,7 +96,7 @@ impl Grower<'_> {
                 return self.asked_mapping(model);
             }
             Some(model) => self.view(model).mapping(),
-            None => self.builder.cache().mapping(layout, &tensor.kind),
+            None => self.sites.of_tensor(id).mapping(layout, &tensor.kind),
         };
         mapping.map(Some).map_err(|error| error.about(format_args!("`{}`", tensor.name)))
     }
@@ -148,14 +124,18 @@ impl Grower<'_> {
 
     fn add_node(&mut self, index: NodeId) -> Result<()> {
         let (network, node) = (self.network, self.network.node(index));
+        let site = self.sites.of_node(node);
+        let plan = self.choices.plan(network, index, site)?;
+        self.builder.enter(site.scope);
+        self.builder.begin(&node.name, &node.op_type, plan.algorithm.map(Algorithm::name));
         let inputs: Vec<Tensor> = node.op.inputs.iter().map(|input| self.view(input.id)).collect();
         let wanted: Vec<bool> = node.outputs.iter().map(|&id| network.tensor(id).is_live).collect();
-        let early =
-            if node.op.has_early_output { self.asked_mapping(node.outputs[0])? } else { None };
-        let (algorithm, older) =
-            (self.choices.algorithm(network, index), self.builder.variable_count());
-        let outputs =
-            lower_node(&mut self.builder, node, &inputs, algorithm, &wanted, early.as_ref())?;
+        let created = |(slot, &id): (usize, &ValueId)| {
+            if node.op.operator.creates_output(slot) { self.asked_mapping(id) } else { Ok(None) }
+        };
+        let created = node.outputs.iter().enumerate().map(created).collect::<Result<Vec<_>>>()?;
+        let older = self.builder.variable_count();
+        let outputs = node.op.lower(&mut self.builder, &plan, &inputs, &wanted, &created)?;
         let mut outputs: Vec<_> = node
             .outputs
             .iter()
@@ -169,8 +149,7 @@ impl Grower<'_> {
             let name = &network.tensor(id).name;
             debug_assert_eq!(*view.kind(), network.tensor(id).kind, "the type of {name}");
             if let Some(mapping) = self.asked_mapping(id)? {
-                view =
-                    self.builder.arranged(&format!("lay out {name} as asked"), &view, &mapping)?;
+                view = self.builder.arranged(Cause::AskedLayout(name.clone()), &view, &mapping)?;
             }
             if let &[var] = view.vars()
                 && var.index() >= older

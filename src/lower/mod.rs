@@ -1,21 +1,15 @@
-//! From a graph to a program: shapes and folding, the backward pass, input creation and lowering.
+//! From a network to a program, under a set of choices: input creation, then each op in turn.
 
-mod backward;
-mod binding;
 mod choices;
 mod creation;
-mod fold;
 mod generate;
 mod grow;
-mod infer;
-mod network;
 mod order;
-mod prepared;
-mod simulation;
+mod plain;
+mod sites;
 
 pub(crate) use choices::Choices;
 pub(crate) use creation::Creation;
-pub(crate) use grow::Lowered;
-pub(crate) use network::{Network, NodeId, Source};
-pub(crate) use prepared::Prepared;
-pub use simulation::Simulation;
+pub(crate) use grow::{Lowered, grow};
+pub(crate) use plain::{distinct, plain_layouts};
+pub(crate) use sites::Sites;

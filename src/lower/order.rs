@@ -1,9 +1,9 @@
 //! The order in which tensors are lowered.
 
 use super::choices::Choices;
-use super::network::{Network, Node, Source};
 use crate::dependencies::{Cycle, dependency_order};
 use crate::error::{Result, invalid};
+use crate::graph::{Network, Node, Source};
 use crate::ops::ValueId;
 
 /// The live inputs and each live node's first output, in the model's order,

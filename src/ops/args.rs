@@ -1,14 +1,15 @@
 //! A node's inputs and attributes, as an op reads them. Whatever it leaves unread is an error.
 
 use super::attribute::{self, Attribute};
-use super::op::{Value, ValueId};
+use super::operator::{Known, Net, Op};
+use super::value::{Value, ValueId};
 use crate::error::{Result, ensure, invalid, unsupported};
 use crate::names::suggest;
-use crate::tensor::Array;
 use crate::tensor::shape::{checked_len, resolve_axis};
+use crate::tensor::{Array, TensorType};
 
-/// Values that are known when the model is loaded.
-pub(crate) trait Constants {
+/// A graph that is being read, some of whose values are known.
+pub(crate) trait Constants: Net {
     /// A tensor's values, folding whatever they depend on.
     fn fold(&mut self, value: ValueId) -> Result<Array>;
     /// Its values, if it is a literal or a weight small enough to stand for an attribute.
@@ -90,6 +91,10 @@ impl<'a> Args<'a> {
         self.typed(index, "numeric", |dtype| dtype != crate::DType::Bool)
     }
 
+    pub(crate) fn integers(&mut self, index: usize) -> Result<Value> {
+        self.typed(index, "integers", crate::DType::is_integer)
+    }
+
     /// One or more inputs.
     pub(crate) fn all_inputs(&mut self) -> Result<Vec<Value>> {
         (0..self.inputs.len().max(1)).map(|index| self.input(index)).collect()
@@ -139,6 +144,11 @@ impl<'a> Args<'a> {
         }
     }
 
+    /// A normalisation's attribute `epsilon`.
+    pub(crate) fn epsilon(&mut self) -> Result<f64> {
+        Ok(self.float("epsilon")?.unwrap_or(1e-5))
+    }
+
     /// One of `choices`, the first of which is the default.
     pub(crate) fn choice(
         &mut self,
@@ -166,7 +176,7 @@ impl<'a> Args<'a> {
     }
 
     /// The values of an input that must be known before the op is lowered.
-    pub(crate) fn constant(&mut self, name: &str, index: usize) -> Result<Option<Array>> {
+    pub(crate) fn folded(&mut self, name: &str, index: usize) -> Result<Option<Array>> {
         let fold = |input: Value| self.constants.fold(input.id);
         self.inputs_taken = self.inputs_taken.max(index + 1);
         let folded = self.inputs.get(index).cloned().flatten().map(fold).transpose();
@@ -176,7 +186,7 @@ impl<'a> Args<'a> {
 
     /// Integers that scenarios and older opsets give as an attribute, and newer opsets as an input.
     pub(crate) fn ints_at(&mut self, name: &'static str, index: usize) -> Result<Option<Vec<i64>>> {
-        let (written, Some(input)) = (self.ints(name)?, self.constant(name, index)?) else {
+        let (written, Some(input)) = (self.ints(name)?, self.folded(name, index)?) else {
             return self.ints(name);
         };
         ensure!(written.is_none(), "`{name}` is given both as an attribute and as an input");
@@ -194,6 +204,25 @@ impl<'a> Args<'a> {
             ref values => Err(invalid!("`{name}` must be one integer, not {}", values.len())),
         }
     }
+}
+
+impl Net for Args<'_> {
+    fn add(&mut self, op: Op) -> Result<Vec<Value>> {
+        self.constants.add(op)
+    }
+
+    fn constant(&mut self, kind: TensorType, values: Known) -> Value {
+        self.constants.constant(kind, values)
+    }
+}
+
+/// The one type of all the inputs.
+pub(crate) fn check_same_type(inputs: &[&Value]) -> Result<crate::DType> {
+    let dtype = inputs[0].dtype();
+    let other = inputs.iter().find(|input| input.dtype() != dtype);
+    other.map_or(Ok(dtype), |other| {
+        Err(invalid!("its inputs must have one type, not {dtype} and {}", other.dtype()))
+    })
 }
 
 pub(crate) fn refuse_training(trains: bool) -> Result<()> {

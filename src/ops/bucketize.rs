@@ -3,28 +3,24 @@
 //! As in PopART, the output exists before the op runs, and takes its layout from its own readers and
 //! never from the input. The work runs where the output lives.
 
-use std::sync::Arc;
-
-use super::args::Args;
-use super::elementwise::check_same_type;
-use super::mechanisms::counted_loop::{counted_loop, dynamic_slice};
-use super::mechanisms::expr::{Binary, Expr, SELECT_ISSUES, inputs};
-use super::mechanisms::map::{self, map, map_into};
-use super::mechanisms::partition::boxes;
-use super::op::{Domain, Op};
-use super::table::Algorithm;
 use crate::error::{Result, ensure};
+use crate::ops::algorithm::Algorithm;
+use crate::ops::args::{Args, check_same_type};
+use crate::ops::mechanisms::counted_loop::{counted_loop, dynamic_slice};
+use crate::ops::mechanisms::expr::{Binary, Expr, SELECT_ISSUES, inputs};
+use crate::ops::mechanisms::map::{self, map, map_into};
+use crate::ops::mechanisms::partition::boxes;
+use crate::ops::operator::{Domain, Operator, Request, apply};
+use crate::ops::value::Value;
 use crate::program::{Operand, ProgramBuilder};
 use crate::tensor::number::{Number, with_number};
 use crate::tensor::{DType, Tensor, TensorType};
 use crate::tiles::Kernel;
+use std::sync::Arc;
 
-pub(super) const ALGORITHMS: &[Algorithm] = &[
-    Algorithm::new("loop", "PopART's loop, with one trip for each boundary").used_by_vendor(),
-    Algorithm::new("search", "ours, a binary search on each tile"),
-];
+pub(super) const ALGORITHMS: &[Algorithm] = &[Algorithm::BoundaryLoop, Algorithm::BinarySearch];
 
-pub(super) fn bucketize(args: &mut Args<'_>) -> Result<Op> {
+pub(super) fn bucketize(args: &mut Args<'_>) -> Result<Value> {
     let (x, boundaries, right) = (args.numbers(0)?, args.input(1)?, args.flag("right", false)?);
     check_same_type(&[&x, &boundaries])?;
     ensure!(
@@ -32,22 +28,40 @@ pub(super) fn bucketize(args: &mut Args<'_>) -> Result<Op> {
         "the boundaries must have one axis, and are {}",
         boundaries.kind
     );
-    let op = Op::new(
-        &[&x, &boundaries],
-        vec![TensorType::new(DType::I32, x.shape())],
-        move |builder, request| {
-            let mapping = request.output_mapping.expect("the output is created before the op runs");
-            let buckets = builder.allocate("the buckets", DType::I32, mapping);
-            let lower = if request.algorithm == "search" && request.inputs[1].len() > 0 {
-                search
-            } else {
-                scan
-            };
-            lower(builder, &request.inputs[0], &request.inputs[1], right, &buckets)?;
-            Ok(vec![buckets])
-        },
-    );
-    Ok(Op { has_early_output: true, ..op }.domain(1, Domain::Ascending))
+    apply(args, Bucketize { right }, &[&x, &boundaries])
+}
+
+#[derive(Clone, Debug, Hash)]
+struct Bucketize {
+    right: bool,
+}
+
+impl Operator for Bucketize {
+    fn outputs(&self, inputs: &[Value]) -> Result<Vec<TensorType>> {
+        Ok(vec![TensorType::new(DType::I32, inputs[0].shape())])
+    }
+
+    fn emit(&self, builder: &mut ProgramBuilder, at: &Request<'_>) -> Result<Vec<Tensor>> {
+        let (x, boundaries) = (&at.inputs[0], &at.inputs[1]);
+        let mapping = at.created[0].as_ref().expect("the output is created before the op runs");
+        let buckets = builder.allocate("the buckets", DType::I32, mapping);
+        let searches = at.plan.algorithm == Some(Algorithm::BinarySearch) && boundaries.len() > 0;
+        let lower = if searches { search } else { scan };
+        lower(builder, x, boundaries, self.right, &buckets)?;
+        Ok(vec![buckets])
+    }
+
+    fn algorithms(&self) -> &'static [Algorithm] {
+        ALGORITHMS
+    }
+
+    fn domain(&self, input: usize) -> Domain {
+        if input == 1 { Domain::Ascending } else { Domain::Any }
+    }
+
+    fn creates_output(&self, _: usize) -> bool {
+        true
+    }
 }
 
 /// Every element starts in the last bucket, where a NaN stays, and each other bucket is tried in turn.

@@ -1,36 +1,80 @@
 //! Ops whose outputs follow from attributes and shapes alone.
 
-use super::args::{Args, sizes};
-use super::attribute::Value;
-use super::mechanisms::iota::iota;
-use super::op::{Known, Op};
 use crate::error::{Result, ensure, invalid};
-use crate::tensor::{Array, DType, Mapping, TensorType};
+use crate::ops::args::{Args, sizes};
+use crate::ops::attribute;
+use crate::ops::mechanisms::iota::iota;
+use crate::ops::operator::{Known, Net, Operator, Real, Request, apply};
+use crate::ops::value::Value;
+use crate::program::ProgramBuilder;
+use crate::tensor::{Array, DType, Mapping, Tensor, TensorType};
 
 /// A larger floating-point constant is a weight: it is laid out and costed, and never folded away.
 const MAX_LITERAL: usize = 64;
 
-fn known(values: Array) -> Op {
-    let is_weight = values.dtype().is_float() && values.kind().len() > MAX_LITERAL;
-    Op::known(
-        values.kind().clone(),
-        if is_weight { Known::Weight(values) } else { Known::Literal(values) },
-    )
+pub(crate) fn known(net: &mut dyn Net, values: Array) -> Value {
+    let kind = values.kind().clone();
+    let is_weight = values.dtype().is_float() && kind.len() > MAX_LITERAL;
+    net.constant(kind, if is_weight { Known::Weight(values) } else { Known::Literal(values) })
 }
 
-/// An attribute's values, as f32 or i64 unless they have a type of their own.
-fn array_of(name: &str, value: &Value) -> Result<Array> {
-    match value {
-        Value::Tensor(values) => Ok(values.clone()),
-        &Value::Int(value) => Ok(Array::scalar(DType::I64, value)),
-        &Value::Float(value) => Ok(Array::scalar(DType::F32, value)),
-        Value::Ints(values) => Array::from_numbers(DType::I64, &[values.len()], values),
-        Value::Floats(values) => Array::from_numbers(DType::F32, &[values.len()], values),
-        Value::Text(_) | Value::Other => Err(invalid!("`{name}` must be numbers")),
+/// One number, broadcast.
+#[derive(Clone, Debug, Hash)]
+pub(crate) struct Fill {
+    pub(crate) kind: TensorType,
+    pub(crate) value: Real,
+}
+
+impl Operator for Fill {
+    fn outputs(&self, _: &[Value]) -> Result<Vec<TensorType>> {
+        Ok(vec![self.kind.clone()])
+    }
+
+    fn emit(&self, builder: &mut ProgramBuilder, _: &Request<'_>) -> Result<Vec<Tensor>> {
+        Ok(vec![builder.filled(&self.kind, self.value.0)?])
     }
 }
 
-pub(super) fn constant(args: &mut Args<'_>) -> Result<Op> {
+pub(crate) fn filled(net: &mut dyn Net, kind: &TensorType, value: f64) -> Result<Value> {
+    apply(net, Fill { kind: kind.clone(), value: Real(value) }, &[])
+}
+
+/// Evenly spaced numbers, in row-major order.
+#[derive(Clone, Debug, Hash)]
+pub(crate) struct Iota {
+    pub(crate) kind: TensorType,
+    pub(crate) start: Real,
+    pub(crate) step: Real,
+}
+
+impl Operator for Iota {
+    fn outputs(&self, _: &[Value]) -> Result<Vec<TensorType>> {
+        Ok(vec![self.kind.clone()])
+    }
+
+    fn emit(&self, builder: &mut ProgramBuilder, _: &Request<'_>) -> Result<Vec<Tensor>> {
+        let mapping = Mapping::linear(&self.kind, builder.tiles());
+        Ok(vec![iota(builder, self.kind.dtype, &mapping, self.start.0, self.step.0)])
+    }
+}
+
+/// An attribute's values, as f32 or i64 unless they have a type of their own.
+fn array_of(name: &str, value: &attribute::Value) -> Result<Array> {
+    match value {
+        attribute::Value::Tensor(values) => Ok(values.clone()),
+        &attribute::Value::Int(value) => Ok(Array::scalar(DType::I64, value)),
+        &attribute::Value::Float(value) => Ok(Array::scalar(DType::F32, value)),
+        attribute::Value::Ints(values) => Array::from_numbers(DType::I64, &[values.len()], values),
+        attribute::Value::Floats(values) => {
+            Array::from_numbers(DType::F32, &[values.len()], values)
+        }
+        attribute::Value::Text(_) | attribute::Value::Other => {
+            Err(invalid!("`{name}` must be numbers"))
+        }
+    }
+}
+
+pub(super) fn constant(args: &mut Args<'_>) -> Result<Value> {
     let names = ["value", "value_float", "value_floats", "value_int", "value_ints"];
     let given: Vec<_> =
         names.into_iter().filter_map(|name| Some((name, args.attribute(name)?))).collect();
@@ -41,10 +85,10 @@ pub(super) fn constant(args: &mut Args<'_>) -> Result<Op> {
         ));
     };
     let values = array_of(name, value)?;
-    Ok(known(if name.starts_with("value_float") { values.cast(DType::F32) } else { values }))
+    Ok(known(args, if name.starts_with("value_float") { values.cast(DType::F32) } else { values }))
 }
 
-pub(super) fn constant_of_shape(args: &mut Args<'_>) -> Result<Op> {
+pub(super) fn constant_of_shape(args: &mut Args<'_>) -> Result<Value> {
     let shape = match args.ints("shape")? {
         Some(shape) if args.optional(0).is_none() => shape,
         written => args
@@ -58,16 +102,19 @@ pub(super) fn constant_of_shape(args: &mut Args<'_>) -> Result<Op> {
     ensure!(value.kind().len() == 1, "`value` must be one number, not {}", value.kind());
     let kind = TensorType::new(value.dtype(), sizes("shape", &shape)?);
     Ok(if kind.dtype.is_float() || kind.len() > MAX_LITERAL {
-        Op::known(
+        args.constant(
             kind,
             Known::Weight(Array::from_bytes(value.dtype(), &[], value.bytes().clone())?),
         )
     } else {
-        known(Array::from_bytes(kind.dtype, &kind.shape, value.bytes().repeat(kind.len()).into())?)
+        known(
+            args,
+            Array::from_bytes(kind.dtype, &kind.shape, value.bytes().repeat(kind.len()).into())?,
+        )
     })
 }
 
-pub(super) fn shape(args: &mut Args<'_>) -> Result<Op> {
+pub(super) fn shape(args: &mut Args<'_>) -> Result<Value> {
     let sizes: Vec<i64> = args.input(0)?.shape().iter().map(|&size| size as i64).collect();
     let rank = sizes.len() as i64;
     let within =
@@ -75,19 +122,20 @@ pub(super) fn shape(args: &mut Args<'_>) -> Result<Op> {
     let (start, end) =
         (within(args.int("start")?.unwrap_or(0)), within(args.int("end")?.unwrap_or(rank)));
     let sizes = &sizes[start..end.max(start)];
-    Ok(known(Array::new(&[sizes.len()], sizes)?))
+    Ok(known(args, Array::new(&[sizes.len()], sizes)?))
 }
 
-pub(super) fn size(args: &mut Args<'_>) -> Result<Op> {
-    Ok(known(Array::scalar(DType::I64, args.input(0)?.kind.len() as i64)))
+pub(super) fn size(args: &mut Args<'_>) -> Result<Value> {
+    let len = args.input(0)?.kind.len();
+    Ok(known(args, Array::scalar(DType::I64, len as i64)))
 }
 
-pub(super) fn range(args: &mut Args<'_>) -> Result<Op> {
+pub(super) fn range(args: &mut Args<'_>) -> Result<Value> {
     // Values are worked out in the widest type, whatever this asks for.
     args.int("stash_type")?;
     let mut number = |name: &'static str, index: usize| match (
         args.attribute(name),
-        args.constant(name, index)?,
+        args.folded(name, index)?,
     ) {
         (Some(value), None) => array_of(name, value),
         (None, Some(value)) => Ok(value),
@@ -104,7 +152,5 @@ pub(super) fn range(args: &mut Args<'_>) -> Result<Op> {
     let len = ((limit - start) / delta).ceil();
     ensure!(len.is_finite(), "there is no range from {start} to {limit} in steps of {delta}");
     let kind = TensorType::new(dtype, [len.max(0.0) as usize]);
-    Ok(Op::simple(&[], kind.clone(), move |builder, _| {
-        Ok(iota(builder, dtype, &Mapping::linear(&kind, builder.tiles()), start, delta))
-    }))
+    apply(args, Iota { kind, start: Real(start), step: Real(delta) }, &[])
 }

@@ -2,7 +2,7 @@
 
 use super::args::Args;
 use super::mechanisms::window::Slide;
-use super::op::Value;
+use super::value::Value;
 use crate::error::{Result, ensure, invalid, within_limit};
 use crate::tensor::shape::{MAX_ELEMENTS, checked_len};
 
@@ -11,7 +11,7 @@ const MAX_AXES: usize = 4;
 /// The most elements in a window, which a kernel lists.
 const MAX_TAPS: usize = 1 << 24;
 
-#[derive(Clone)]
+#[derive(Clone, Debug, Hash)]
 pub(super) struct Field {
     pub(super) slides: Vec<Slide>,
     /// The padding after each axis. A window that `ceil_mode` adds may reach past it.

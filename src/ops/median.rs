@@ -1,29 +1,27 @@
 //! ReduceMedian: the lower median of each row, by sorting it. Unlike the sorts, it creates no input.
 
-use std::sync::Arc;
-
-use super::args::{Args, resolve_axes};
-use super::mechanisms::counted_loop::{counted_loop, dynamic_slice, slice_estimate};
-use super::mechanisms::expr::Expr;
-use super::mechanisms::map::map_into;
-use super::mechanisms::rows::Rows;
-use super::mechanisms::scatter::scatter;
-use super::op::{Op, Value};
-use super::reductions::output_shape;
-use super::sort::{Direction, Job, SORT_AXIS_NOTE, Sorted, sort_rows};
-use super::table::Algorithm;
 use crate::error::{Result, ensure};
+use crate::ops::algorithm::Algorithm;
+use crate::ops::args::{Args, resolve_axes};
+use crate::ops::mechanisms::counted_loop::{counted_loop, dynamic_slice, slice_estimate};
+use crate::ops::mechanisms::expr::Expr;
+use crate::ops::mechanisms::map::map_into;
+use crate::ops::mechanisms::rows::Rows;
+use crate::ops::mechanisms::scatter::scatter;
+use crate::ops::mechanisms::sort::{Direction, Job, SORTS, Sorted, sort_rows};
+use crate::ops::operator::{Backward, Net, Op, Operator, Request, apply};
+use crate::ops::reductions::output_shape;
+use crate::ops::value::Value;
 use crate::program::{Operand, ProgramBuilder};
 use crate::tensor::shape::{inverse, pick};
 use crate::tensor::{DType, Mapping, Tensor, TensorType};
-use crate::tiles::Kernel;
+use crate::tiles::{Decision, Kernel};
+use std::sync::Arc;
 
-pub(super) const GRADIENT_ALGORITHMS: &[Algorithm] = &[
-    Algorithm::new("parallel", "ours, one scatter of all the outputs"),
-    Algorithm::new("loop", "PopART's loop, with one trip for each output").used_by_vendor(),
-];
+pub(super) const GRADIENT_ALGORITHMS: &[Algorithm] =
+    &[Algorithm::ParallelScatter, Algorithm::LoopingScatter];
 
-pub(super) fn median(args: &mut Args<'_>) -> Result<Op> {
+pub(super) fn median(args: &mut Args<'_>) -> Result<Vec<Value>> {
     let x = args.numbers(0)?;
     let mut axes = resolve_axes(
         &args.ints("axes")?.unwrap_or_else(|| (0..x.rank() as i64).collect()),
@@ -35,79 +33,101 @@ pub(super) fn median(args: &mut Args<'_>) -> Result<Op> {
         "the axes {axes:?} of {} are empty, and have no median",
         x.kind
     );
-    let (shape, along) = (output_shape(args, &x, &axes)?, axes.clone());
-    let outputs = vec![TensorType::new(x.dtype(), &*shape), TensorType::new(DType::I32, &*shape)];
-    let op = Op::new(&[&x], outputs, move |builder, request| {
-        if let [axis] = along[..] {
-            builder.describe(format!("{SORT_AXIS_NOTE}{axis}"));
+    let shape = output_shape(args, &x, &axes)?;
+    args.add(Op::new(Median { axes, shape }, &[&x])?)
+}
+
+#[derive(Clone, Debug, Hash)]
+struct Median {
+    axes: Vec<usize>,
+    shape: Vec<usize>,
+}
+
+impl Operator for Median {
+    fn outputs(&self, inputs: &[Value]) -> Result<Vec<TensorType>> {
+        Ok([inputs[0].dtype(), DType::I32].map(|dtype| TensorType::new(dtype, &*self.shape)).into())
+    }
+
+    fn emit(&self, builder: &mut ProgramBuilder, at: &Request<'_>) -> Result<Vec<Tensor>> {
+        if let [axis] = self.axes[..] {
+            builder.describe(Decision::SortAxis(axis));
         }
-        let rows = Rows::new(&request.inputs[0], &along)?;
+        let rows = Rows::new(&at.inputs[0], &self.axes)?;
         let job = Job {
             k: rows.len,
             direction: Direction::Ascending,
             index_type: DType::I32,
-            wants_keys: request.wanted[0],
+            wants_keys: at.wanted[0],
             is_charged_as_stable: false,
         };
-        let mut sorted = sort_rows(builder, &rows, &job, request.algorithm)?;
-        if request.algorithm == "bitonic" {
+        let mut sorted = sort_rows(builder, &rows, &job, at.plan.algorithm)?;
+        if at.plan.algorithm == Some(Algorithm::Bitonic) {
             // PopART sorts in place, so the network's result goes back to the input's layout.
-            let in_place = Sorted::allocate(
-                builder,
-                sorted.keys.as_ref().map(Tensor::dtype),
-                &job,
-                &builder.clone_mapping(&rows.view),
-            );
+            let (key_type, mapping) =
+                (sorted.keys.as_ref().map(Tensor::dtype), builder.clone_mapping(&rows.view));
+            let in_place = Sorted::allocate(builder, key_type, &job, &mapping);
             let pairs: Vec<_> = sorted.tensors().into_iter().zip(in_place.tensors()).collect();
             builder.copy_all("copy back to the input's layout", &pairs)?;
             sorted = in_place;
         }
         let middle = (rows.len - 1) / 2;
-        Ok(sorted
-            .view(|all| rows.restore(&all.slice(1, middle..middle + 1)?)?.reshape(&shape))?
-            .into_outputs())
-    });
-    Ok(op.gradient(move |backward, _| {
-        Ok(backward.emit(gradient(&x.kind, &axes, &backward.output(1), &backward.dy())))
-    }))
+        let column =
+            |all: &Tensor| rows.restore(&all.slice(1, middle..middle + 1)?)?.reshape(&self.shape);
+        Ok(sorted.view(column)?.into_outputs())
+    }
+
+    fn gradient(&self, op: &Op, _: usize, back: &mut dyn Backward) -> Result<Value> {
+        let [indices, dy] =
+            [back.output(1), back.dy()].map(|value| value.seen_as([value.kind.len()]));
+        apply(
+            back,
+            MedianGrad { axes: self.axes.clone(), kind: op.inputs[0].kind.clone() },
+            &[&indices, &dy],
+        )
+    }
+
+    fn algorithms(&self) -> &'static [Algorithm] {
+        SORTS
+    }
 }
 
-/// Zeros, with `dy` at the position of each median.
-fn gradient(x: &TensorType, axes: &[usize], indices: &Value, dy: &Value) -> Op {
-    let order: Vec<usize> =
-        (0..x.rank()).filter(|axis| !axes.contains(axis)).chain(axes.iter().copied()).collect();
-    let (count, len, kind) = (dy.kind.len(), pick(&x.shape, axes).iter().product(), x.clone());
-    Op::new(
-        &[&indices.seen_as([count]), &dy.seen_as([count])],
-        vec![x.clone()],
-        move |builder, request| {
-            let (indices, dy) = (&request.inputs[0], &request.inputs[1]);
-            if request.algorithm == "loop" {
-                let dx = builder.allocate(
-                    "the gradient",
-                    kind.dtype,
-                    &Mapping::linear(&kind, builder.tiles()),
-                );
-                map_into(builder, "zero the gradient", Expr::Constant(0.0), &[], &dx)?;
-                scatter_in_a_loop(
-                    builder,
-                    &dx.permute(&order)?.reshape(&[count, len])?,
-                    indices,
-                    dy,
-                )?;
-                return Ok(vec![dx]);
-            }
-            let dx = scatter(
-                builder,
-                None,
-                len,
-                &indices.reshape(&[count, 1])?,
-                &dy.reshape(&[count, 1, 1])?,
-                None,
-            )?;
-            Ok(vec![dx.reshape(&pick(&kind.shape, &order))?.permute(&inverse(&order))?])
-        },
-    )
+/// Zeros, with the output's gradient at the position of each median.
+#[derive(Clone, Debug, Hash)]
+struct MedianGrad {
+    axes: Vec<usize>,
+    kind: TensorType,
+}
+
+impl Operator for MedianGrad {
+    fn outputs(&self, _: &[Value]) -> Result<Vec<TensorType>> {
+        Ok(vec![self.kind.clone()])
+    }
+
+    fn emit(&self, builder: &mut ProgramBuilder, at: &Request<'_>) -> Result<Vec<Tensor>> {
+        let (Self { axes, kind }, indices, dy) = (self, &at.inputs[0], &at.inputs[1]);
+        let order: Vec<usize> = (0..kind.rank())
+            .filter(|axis| !axes.contains(axis))
+            .chain(axes.iter().copied())
+            .collect();
+        let (count, len) = (dy.len(), pick(&kind.shape, axes).iter().product());
+        if at.plan.algorithm == Some(Algorithm::LoopingScatter) {
+            let dx = builder.allocate(
+                "the gradient",
+                kind.dtype,
+                &Mapping::linear(kind, builder.tiles()),
+            );
+            map_into(builder, "zero the gradient", Expr::Constant(0.0), &[], &dx)?;
+            scatter_in_a_loop(builder, &dx.permute(&order)?.reshape(&[count, len])?, indices, dy)?;
+            return Ok(vec![dx]);
+        }
+        let (indices, dy) = (indices.reshape(&[count, 1])?, dy.reshape(&[count, 1, 1])?);
+        let dx = scatter(builder, None, len, &indices, &dy, None)?;
+        Ok(vec![dx.reshape(&pick(&kind.shape, &order))?.permute(&inverse(&order))?])
+    }
+
+    fn algorithms(&self) -> &'static [Algorithm] {
+        GRADIENT_ALGORITHMS
+    }
 }
 
 /// PopLibs' looping scatter. A dynamic update runs on the tiles of the table's first row, so unless all

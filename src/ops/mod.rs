@@ -1,29 +1,36 @@
-//! The ops: for each, a shape rule, a layout wish, a lowering onto tiles, kernels and a gradient.
+//! The ops. Each is a reader of a node's attributes, and the operators that it adds to the graph.
 
+mod algorithm;
 mod args;
 pub(crate) mod attribute;
+mod broadcast;
 mod bucketize;
 mod constants;
 mod cumsum;
+mod dropout;
 mod elementwise;
-mod expand;
 mod field;
 mod indexing;
+mod map;
 mod mechanisms;
 mod median;
-mod normalization;
-mod op;
+mod norms;
+mod operator;
 mod pool;
 mod products;
 mod reductions;
 mod softmax;
 mod sort;
 mod table;
+mod value;
 mod views;
 
+pub(crate) use algorithm::Algorithm;
 pub(crate) use args::{Args, Constants};
-pub(crate) use elementwise::sum_of;
-pub(crate) use op::{Backward, Domain, Known, Op, Request, Role, Value, ValueId, Wish, zeros};
-pub(crate) use sort::{SORT_AXIS_NOTE, SPLIT_ROW_CAUSES};
-pub(crate) use table::{Algorithm, OPS, OpType, algorithm_types, algorithms_of};
+pub(crate) use constants::filled;
+pub(crate) use map::sum_of;
+pub(crate) use mechanisms::sort::SORTS;
+pub(crate) use operator::{Backward, Domain, Known, Net, Op, Plan, Role, Wish};
+pub(crate) use table::{OPS, OpType, algorithm_types, algorithms_of};
+pub(crate) use value::{Value, ValueId};
 pub(crate) use views::reshaped;

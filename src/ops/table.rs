@@ -1,15 +1,17 @@
 //! Every op, by name.
 
+use super::algorithm::Algorithm;
 use super::args::Args;
 use super::elementwise::{self, arithmetic, predicate, unary, variadic};
 use super::mechanisms::expr::{Binary, Unary};
 use super::mechanisms::reduce::Combine;
-use super::op::Op;
+use super::mechanisms::sort::{Direction, SORTS};
 use super::reductions::{Reduction, global_average_pool, position_of_extreme, reduction};
-use super::sort::{self, Direction};
+use super::value::Value;
 use super::views::{join, pad, reshape, slice};
 use super::{
-    bucketize, constants, cumsum, expand, indexing, median, normalization, pool, products, softmax,
+    broadcast, bucketize, constants, cumsum, dropout, indexing, median, norms, pool, products,
+    softmax, sort,
 };
 use crate::error::Result;
 use crate::names::op_keyword;
@@ -17,45 +19,29 @@ use crate::names::op_keyword;
 const ONNX: &str = "";
 const GRAPHCORE: &str = "ai.graphcore";
 
-/// One of an op's ways of running. The first in a list is the default.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub(crate) struct Algorithm {
-    pub(crate) name: &'static str,
-    pub(crate) about: &'static str,
-    /// Whether Graphcore's current release does it this way.
-    pub(crate) is_vendors: bool,
-    /// Whether its steps depend on values.
-    pub(crate) needs_values: bool,
-}
-
-impl Algorithm {
-    pub(super) const fn new(name: &'static str, about: &'static str) -> Self {
-        Self { name, about, is_vendors: false, needs_values: false }
-    }
-
-    pub(super) const fn used_by_vendor(self) -> Self {
-        Self { is_vendors: true, ..self }
-    }
-
-    pub(super) const fn needing_values(self) -> Self {
-        Self { needs_values: true, ..self }
-    }
-}
-
 pub(crate) struct OpType {
     pub(crate) name: &'static str,
     pub(crate) domain: &'static str,
     pub(crate) family: &'static str,
-    pub(crate) build: fn(&mut Args<'_>) -> Result<Op>,
+    /// Adds a node's ops to the graph, and gives its outputs.
+    pub(crate) read: fn(&mut Args<'_>) -> Result<Vec<Value>>,
+}
+
+/// Lets a reader give one output or several.
+fn outputs<T: Into<Vec<Value>>>(
+    args: &mut Args<'_>,
+    read: impl FnOnce(&mut Args<'_>) -> Result<T>,
+) -> Result<Vec<Value>> {
+    read(args).map(Into::into)
 }
 
 macro_rules! table {
-    ($($family:literal { $($name:ident $(in $domain:ident)? => $build:expr,)+ })+) => {
+    ($($family:literal { $($name:ident $(in $domain:ident)? => $read:expr,)+ })+) => {
         pub(crate) const OPS: &[OpType] = &[$($(OpType {
             name: stringify!($name),
             domain: [$($domain,)? ONNX][0],
             family: $family,
-            build: $build,
+            read: |args| outputs(args, $read),
         },)+)+];
     };
 }
@@ -76,9 +62,9 @@ table! {
     }
     "views" {
         Concat => join::concat,
-        Expand => expand::expand,
+        Expand => broadcast::expand,
         Flatten => reshape::flatten,
-        Identity => reshape::identity,
+        Identity => |args| args.input(0),
         Pad => pad::pad,
         Reshape => reshape::reshape,
         Slice => slice::slice,
@@ -136,13 +122,13 @@ table! {
     }
     "networks" {
         AveragePool => pool::average_pool,
-        BatchNormalization => normalization::batch_norm,
+        BatchNormalization => norms::batch_norm,
         Conv => products::conv,
-        Dropout => elementwise::dropout,
+        Dropout => dropout::dropout,
         Gemm => products::gemm,
         GlobalAveragePool => global_average_pool,
-        LayerNormalization => normalization::layer_norm,
-        LRN => normalization::lrn,
+        LayerNormalization => norms::layer_norm,
+        LRN => norms::lrn,
         MatMul => products::matmul,
         MaxPool => pool::max_pool,
     }
@@ -156,12 +142,12 @@ table! {
 
 /// The op types that have a choice of algorithms.
 const ALGORITHMS: &[(&str, &[Algorithm])] = &[
-    ("Sort", sort::ALGORITHMS),
-    ("TopK", sort::ALGORITHMS),
-    ("ReduceMedian", sort::ALGORITHMS),
+    ("Sort", SORTS),
+    ("TopK", SORTS),
+    ("ReduceMedian", SORTS),
     ("ReduceMedianGrad", median::GRADIENT_ALGORITHMS),
     ("Bucketize", bucketize::ALGORITHMS),
-    ("Expand", expand::ALGORITHMS),
+    ("Expand", broadcast::ALGORITHMS),
     ("ScatterElements", indexing::SCATTER_ALGORITHMS),
 ];
 

@@ -2,16 +2,18 @@
 
 mod counts;
 pub(crate) mod detail;
+mod note;
 mod step;
 
 use std::collections::BTreeMap;
 
 pub use counts::Counts;
+pub(crate) use note::Note;
 use serde::Serialize;
 pub(crate) use step::{Phases, StepProfile};
 
 use crate::tensor::{DType, Layout, TileId};
-use crate::tiles::Target;
+use crate::tiles::{Decision, Target};
 
 /// The version of the profile's JSON.
 pub(crate) const FORMAT: u32 = 1;
@@ -127,9 +129,8 @@ pub struct OpProfile {
     /// Its share of the totals.
     #[serde(flatten)]
     pub counts: Counts,
-    /// What its planners chose, in words.
     #[serde(skip)]
-    pub(crate) plan: Vec<String>,
+    pub(crate) plan: Vec<Decision>,
 }
 
 /// An input or a weight.
@@ -190,11 +191,17 @@ pub struct Resident {
     pub bytes: u64,
     /// Whether it holds copies of a broadcast tensor.
     pub replicated: bool,
+    #[serde(skip)]
+    pub(crate) kind: ResidentKind,
 }
 
-impl Resident {
-    /// The name of the memory that every tile keeps for itself.
-    pub(crate) const RESERVE: &str = "reserve for code and stacks";
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum ResidentKind {
+    Variable,
+    ExchangeCode,
+    /// What every tile keeps for itself.
+    Reserve,
+    Scratch,
 }
 
 /// Transfers between the host and the tiles in one run. Weights are loaded once, and not counted.

@@ -1,8 +1,8 @@
 //! What one step cost, and why.
 
-use super::Counts;
+use super::counts::Counts;
 use crate::tensor::TileId;
-use crate::tiles::Estimate;
+use crate::tiles::{Cause, Estimate};
 
 /// The cycles of one run of a step, in the order in which they pass. Each part lasts as long as its
 /// slowest tile.
@@ -22,7 +22,7 @@ pub(crate) struct Phases {
 pub(crate) struct StepProfile {
     /// Its op's place in the profile.
     pub(crate) op: usize,
-    pub(crate) cause: String,
+    pub(crate) cause: Cause,
     pub(crate) runs: u64,
     /// For one run.
     pub(crate) counts: Counts,

@@ -1,20 +1,22 @@
 //! Growing a program from variables, copies and compute sets, as ops do to lower themselves.
 
 use std::any::Any;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashMap};
 use std::hash::Hash;
 use std::sync::Arc;
 
 use super::{
-    Cache, Compute, Control, Input, OpId, OpLabel, Operand, Origin, Program, Source, Step, Variable,
+    Cache, Compute, Control, Input, OpId, OpLabel, Operand, Origin, Program, Site, Source, Step,
+    Variable,
 };
 use crate::error::{Result, ensure};
 use crate::exchange::{Delivery, Route};
 use crate::tensor::nest::Nest;
 use crate::tensor::{
-    Array, DType, Mapping, ProgramId, Regions, Tensor, TensorType, TileId, VarId, regions_within,
+    Array, DType, Mapping, ProgramId, Regions, Tensor, TensorType, TileId, TileRange, VarId,
+    regions_within,
 };
-use crate::tiles::{Kernel, Target};
+use crate::tiles::{Cause, Decision, Kernel, Scope, Target};
 
 /// Builds a [`Program`] by hand. Steps run in the order in which they are added.
 ///
@@ -39,10 +41,14 @@ pub struct ProgramBuilder {
     pub(super) id: ProgramId,
     /// The row of the profile that new steps are charged to.
     pub(super) op: Option<OpId>,
+    pub(super) rows: HashMap<String, OpId>,
+    /// Where new work is planned.
+    scope: Scope,
 }
 
 impl ProgramBuilder {
     pub(crate) fn with_cache(cache: Arc<Cache>) -> Self {
+        let scope = cache.target.scope(cache.target.all_tiles());
         let program = Program {
             target: cache.target.clone(),
             cache,
@@ -53,28 +59,33 @@ impl ProgramBuilder {
             outputs: Vec::new(),
             inputs: Vec::new(),
         };
-        Self { program, id: ProgramId::unique(), op: None }
+        Self { program, id: ProgramId::unique(), op: None, rows: HashMap::new(), scope }
     }
 
     pub(crate) fn target(&self) -> &Target {
         &self.program.target
     }
 
-    pub(crate) fn tiles(&self) -> usize {
-        self.target().total_tiles()
+    /// Those of the scope in hand.
+    pub(crate) fn tiles(&self) -> TileRange {
+        self.scope.tiles
     }
 
-    pub(crate) fn cache(&self) -> &Cache {
-        &self.program.cache
+    pub(crate) fn site(&self) -> Site<'_> {
+        Site { cache: &self.program.cache, scope: self.scope }
     }
 
-    /// A plan that depends only on `key` and the target, made once.
+    pub(crate) fn enter(&mut self, scope: Scope) {
+        self.scope = scope;
+    }
+
+    /// As [`Site::plan`].
     pub(crate) fn plan<T: Any + Send + Sync>(
         &self,
         key: impl Hash,
         make: impl FnOnce() -> Result<T>,
     ) -> Result<Arc<T>> {
-        self.program.cache.get_or_make(key, make)
+        self.site().plan(key, make)
     }
 
     /// Where the elements of `view` are now, unless it repeats some or is too ragged to describe.
@@ -93,9 +104,16 @@ impl ProgramBuilder {
         self.mapping_in_place(view).unwrap_or_else(|| Mapping::linear(view.kind(), self.tiles()))
     }
 
-    pub(crate) fn begin(&mut self, name: String, op_type: String, algorithm: Option<&'static str>) {
-        self.op = Some(OpId(self.program.ops.len()));
-        self.program.ops.push(OpLabel { name, op_type, algorithm, plan: Vec::new() });
+    /// Charges the steps that follow to the row of this name, which may be new.
+    pub(crate) fn begin(&mut self, name: &str, op_type: &str, algorithm: Option<&'static str>) {
+        let (ops, tiles) = (&mut self.program.ops, self.scope.tiles);
+        let row = *self.rows.entry(name.to_owned()).or_insert_with(|| {
+            let (name, op_type) = (name.to_owned(), op_type.to_owned());
+            ops.push(OpLabel { name, op_type, algorithm, tiles, plan: Vec::new() });
+            OpId(ops.len() - 1)
+        });
+        ops[row.0].algorithm = ops[row.0].algorithm.or(algorithm);
+        self.op = Some(row);
     }
 
     fn current_op(&mut self) -> OpId {
@@ -106,7 +124,7 @@ impl ProgramBuilder {
     }
 
     /// Records a planner's choice for `explain`.
-    pub(crate) fn describe(&mut self, choice: impl Into<String>) {
+    pub(crate) fn describe(&mut self, choice: impl Into<Decision>) {
         let op = self.current_op();
         self.program.ops[op.0].plan.push(choice.into());
     }
@@ -166,10 +184,10 @@ impl ProgramBuilder {
         self.declare(name, dtype, mapping, Origin::Weight(Arc::new(values)))
     }
 
-    /// One constant on tile 0, broadcast to a type's shape.
+    /// One constant on the scope's first tile, broadcast to a type's shape.
     pub(crate) fn filled(&mut self, kind: &TensorType, value: f64) -> Result<Tensor> {
         let (scalar, mapping) =
-            (Array::scalar(kind.dtype, value), Mapping::on_tile(&[], TileId::default()));
+            (Array::scalar(kind.dtype, value), Mapping::on_tile(&[], self.tiles().tile(0)));
         self.constant("a constant", kind.dtype, &mapping, move || scalar.clone())
             .broadcast(&kind.shape)
     }
@@ -188,7 +206,7 @@ impl ProgramBuilder {
     /// A copy of `source` under `mapping`.
     pub(crate) fn copied(
         &mut self,
-        cause: &str,
+        cause: impl Into<Cause>,
         source: &Tensor,
         mapping: &Mapping,
     ) -> Result<Tensor> {
@@ -200,7 +218,7 @@ impl ProgramBuilder {
     /// `source` under `mapping`, copied unless it already is.
     pub(crate) fn arranged(
         &mut self,
-        cause: &str,
+        cause: impl Into<Cause>,
         source: &Tensor,
         mapping: &Mapping,
     ) -> Result<Tensor> {
@@ -210,13 +228,17 @@ impl ProgramBuilder {
     }
 
     /// Copies each source to its destination in one superstep. Destinations must not overlap.
-    pub(crate) fn copy_all(&mut self, cause: &str, pairs: &[(&Tensor, &Tensor)]) -> Result<()> {
+    pub(crate) fn copy_all(
+        &mut self,
+        cause: impl Into<Cause>,
+        pairs: &[(&Tensor, &Tensor)],
+    ) -> Result<()> {
         self.deliver(cause, pairs, Delivery::Copy)
     }
 
     pub(super) fn deliver(
         &mut self,
-        cause: &str,
+        cause: impl Into<Cause>,
         pairs: &[(&Tensor, &Tensor)],
         delivery: Delivery,
     ) -> Result<()> {
@@ -258,7 +280,7 @@ impl ProgramBuilder {
     /// which are whole variables and all different, so no two writes can overlap.
     pub(crate) fn compute(
         &mut self,
-        cause: &str,
+        cause: impl Into<Cause>,
         tiles: &[TileId],
         operands: Vec<Operand>,
         outputs: &[&Tensor],
@@ -285,13 +307,13 @@ impl ProgramBuilder {
 
     fn push(
         &mut self,
-        cause: &str,
+        cause: impl Into<Cause>,
         routes: Vec<Route>,
         writes: Vec<VarId>,
         compute: Option<Compute>,
     ) {
         let op = self.current_op();
         self.program.control.push(Control::Step(self.program.steps.len()));
-        self.program.steps.push(Step { op, cause: cause.to_owned(), routes, writes, compute });
+        self.program.steps.push(Step { op, cause: cause.into(), routes, writes, compute });
     }
 }

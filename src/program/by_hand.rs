@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::overlap::refuse_repeats;
-use super::{Cache, OpId, Origin, Program, ProgramBuilder};
+use super::{Cache, Origin, Program, ProgramBuilder};
 use crate::error::{Result, ensure};
 use crate::tensor::shape::checked_len;
 use crate::tensor::{Array, DType, Layout, Mapping, Rule, Tensor, TensorType};
@@ -55,10 +55,7 @@ impl ProgramBuilder {
     /// Charges the steps that follow to the row of the profile with this name, which may be new.
     /// Steps before the first call go to a row called `program`.
     pub fn begin_op(&mut self, name: &str) {
-        match self.program.ops.iter().position(|op| op.name == name) {
-            Some(known) => self.op = Some(OpId(known)),
-            None => self.begin(name.to_owned(), "Custom".to_owned(), None),
-        }
+        self.begin(name, "Custom", None);
     }
 
     /// Has the host read `view` when the program ends.

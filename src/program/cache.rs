@@ -8,7 +8,7 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 
 use crate::error::Result;
-use crate::tensor::{Fingerprint, Layout, Mapping, TensorType};
+use crate::tensor::Fingerprint;
 use crate::tiles::Target;
 
 /// Entries kept in each of two generations, which bounds the memory of a long search. An entry's size
@@ -46,12 +46,6 @@ impl Cache {
         let value = Arc::new(make()?);
         *entry = Some(value.clone());
         Ok(value)
-    }
-
-    /// A named layout applied to a tensor on the target's tiles.
-    pub(crate) fn mapping(&self, layout: &Layout, kind: &TensorType) -> Result<Mapping> {
-        let make = || Mapping::from_layout(layout, kind, self.target.total_tiles());
-        self.get_or_make((layout, kind), make).map(|mapping| Mapping::clone(&mapping))
     }
 
     fn entry(&self, key: (TypeId, Fingerprint)) -> Entry {

@@ -73,10 +73,10 @@ impl ProgramBuilder {
             flag.dtype() == DType::Bool && flag.len() == 1,
             "a loop tests one bool, not {kind}"
         );
-        let everywhere = Mapping::spread(&[tiles], Grain { size: 1, least: 1 }, tiles, 0);
+        let everywhere = Mapping::spread(&[tiles.len()], Grain { size: 1, least: 1 }, tiles, 0);
         self.copied(
             "tell every tile whether to go on",
-            &flag.flatten().broadcast(&[tiles])?,
+            &flag.flatten().broadcast(&[tiles.len()])?,
             &everywhere,
         )
     }
@@ -88,6 +88,7 @@ impl ProgramBuilder {
         add(self).inspect_err(|_| {
             self.program.steps.truncate(steps);
             self.program.ops.truncate(ops);
+            self.rows.retain(|_, row| row.0 < ops);
             self.program.outputs.truncate(outputs);
             self.op = op;
         })

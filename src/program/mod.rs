@@ -6,6 +6,7 @@ mod cache;
 mod control;
 mod liveness;
 mod overlap;
+mod site;
 mod vertices;
 
 use std::sync::Arc;
@@ -14,13 +15,16 @@ pub use builder::ProgramBuilder;
 pub(crate) use cache::Cache;
 pub(crate) use control::needs_values;
 pub(crate) use liveness::Liveness;
+pub(crate) use site::Site;
 pub use vertices::ComputeSet;
 
 use crate::error::Error;
 pub(crate) use crate::exchange::guess_cycles;
 use crate::exchange::{Delivery, Route};
-use crate::tensor::{Array, DType, Footprint, Layout, Mapping, Regions, Tensor, TileId, VarId};
-use crate::tiles::{Kernel, Target};
+use crate::tensor::{
+    Array, DType, Footprint, Layout, Mapping, Regions, Tensor, TileId, TileRange, VarId,
+};
+use crate::tiles::{Cause, Decision, Kernel, Target};
 
 /// A finished program, ready to [`run`](Self::run) or [`cost`](Self::cost).
 ///
@@ -53,8 +57,8 @@ pub(crate) struct OpLabel {
     pub(crate) name: String,
     pub(crate) op_type: String,
     pub(crate) algorithm: Option<&'static str>,
-    /// What the op's planner chose, in words.
-    pub(crate) plan: Vec<String>,
+    pub(crate) tiles: TileRange,
+    pub(crate) plan: Vec<Decision>,
 }
 
 impl OpLabel {
@@ -94,8 +98,7 @@ impl Variable {
 /// One superstep: an exchange, then on-tile work.
 pub(crate) struct Step {
     pub(crate) op: OpId,
-    /// Why it is there, in a few words.
-    pub(crate) cause: String,
+    pub(crate) cause: Cause,
     pub(crate) routes: Vec<Route>,
     /// For a copy, each route's destination; for a compute set, the kernel's outputs.
     pub(crate) writes: Vec<VarId>,

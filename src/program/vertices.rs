@@ -8,7 +8,7 @@ use super::{Operand, ProgramBuilder};
 use crate::error::{Result, ensure};
 use crate::exchange::Delivery;
 use crate::tensor::{Mapping, Tensor, TileId};
-use crate::tiles::{Estimate, Kernel, TileMemory, Vertex};
+use crate::tiles::{Cause, Estimate, Kernel, TileMemory, Vertex};
 
 /// Copies of one [`Vertex`] that run in one step, each on a tile and with its own operands.
 ///
@@ -108,10 +108,16 @@ impl ProgramBuilder {
         let tiles: Vec<TileId> = by_tile().map(|vertices| vertices[0].tile).collect();
         let sites = Arc::new(Sites { vertex, inputs: first.inputs, lens });
         let kernel = Kernel::new(sites, Sites::estimate, Sites::run);
-        self.compute(&name, &tiles, operands, &results.iter().collect::<Vec<_>>(), kernel);
+        self.compute(
+            Cause::Vertices(name.clone()),
+            &tiles,
+            operands,
+            &results.iter().collect::<Vec<_>>(),
+            kernel,
+        );
         // A result that belongs on its vertex's tile is written in place, at no cost.
         let pairs: Vec<_> = results.iter().zip(&destinations).collect();
-        self.deliver(&format!("deliver the results of {name}"), &pairs, Delivery::Operand)
+        self.deliver(Cause::Results(name), &pairs, Delivery::Operand)
     }
 
     fn check_vertices(&self, ComputeSet { name, placed, .. }: &ComputeSet) -> Result<()> {
@@ -121,7 +127,7 @@ impl ProgramBuilder {
         let signature =
             |v: &Placed| (v.inputs, v.fields.iter().map(Tensor::dtype).collect::<Vec<_>>());
         for vertex in placed {
-            let (label, tiles) = (label(vertex), self.tiles());
+            let (label, tiles) = (label(vertex), self.tiles().len());
             ensure!(vertex.tile.index() < tiles, "{label} is past the last of {tiles} tiles");
             ensure!(
                 signature(vertex) == signature(&placed[0]),

@@ -5,8 +5,10 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::format::{bytes, count, counted, duration, percent, shortened};
-use crate::ops::{SORT_AXIS_NOTE, SPLIT_ROW_CAUSES};
-use crate::profile::{Memory, OpProfile, Profile, Resident, StepProfile};
+use crate::ops::{Algorithm, SORTS, algorithms_of};
+use crate::profile::{Memory, OpProfile, Profile, Resident, ResidentKind, StepProfile};
+use crate::tensor::Layout;
+use crate::tiles::{Cause, Decision};
 
 pub(crate) struct Advice {
     /// What the figures show.
@@ -29,7 +31,7 @@ impl Advice {
         match &self.setting {
             None => false,
             Some(Setting::Merge { op }) => {
-                find(op).is_some_and(|op| other.ops[op].algorithm.as_deref() == Some("merge"))
+                find(op).is_some_and(|op| algorithm(&other.ops[op]) == Some(Algorithm::Merge))
             }
             // The layout may be on an unrelated tensor, so the op's rows must be whole too.
             Some(Setting::WholeRows { op, layout }) => {
@@ -83,7 +85,7 @@ pub(crate) fn utilisation(profile: &Profile) -> (u64, u64) {
 
 /// The largest thing at the peak that a user can change, which the target's reserve is not.
 pub(crate) fn largest_besides_reserve(memory: &Memory) -> Option<&Resident> {
-    memory.peak.largest.iter().find(|resident| resident.name != Resident::RESERVE)
+    memory.peak.largest.iter().find(|resident| resident.kind != ResidentKind::Reserve)
 }
 
 fn overflow(profile: &Profile) -> Option<Advice> {
@@ -107,8 +109,7 @@ fn overflow(profile: &Profile) -> Option<Advice> {
 }
 
 fn sort_traffic(profile: &Profile) -> Option<Advice> {
-    let is_sort =
-        |op: &OpProfile| matches!(op.algorithm.as_deref(), Some("merge" | "bitonic" | "edge-swap"));
+    let is_sort = |op: &OpProfile| algorithm(op).is_some_and(|it| SORTS.contains(&it));
     let sorts = profile.ops.iter().enumerate().filter(|(_, op)| is_sort(op));
     let (index, op) = sorts.clone().max_by_key(|(_, op)| op.counts.bytes_received)?;
     let (name, received) = (quoted(&op.name), op.counts.bytes_received);
@@ -147,31 +148,37 @@ fn sort_traffic(profile: &Profile) -> Option<Advice> {
     })
 }
 
+fn algorithm(op: &OpProfile) -> Option<Algorithm> {
+    algorithms_of(&op.op_type).iter().copied().find(|it| Some(it.name()) == op.algorithm.as_deref())
+}
+
 fn is_bitonic(op: &OpProfile) -> bool {
-    op.algorithm.as_deref() == Some("bitonic")
+    algorithm(op) == Some(Algorithm::Bitonic)
 }
 
 fn split_row_bytes(profile: &Profile, op: usize) -> u64 {
     (profile.steps.iter())
-        .filter(|step| step.op == op && SPLIT_ROW_CAUSES.contains(&step.cause.as_str()))
+        .filter(|step| step.op == op && matches!(step.cause, Cause::SplitRows(_)))
         .map(|step| step.counts.times(step.runs).bytes_received)
         .fold(0, u64::saturating_add)
 }
 
 /// What to try, in words, and the layout itself if the axis is known.
 fn whole_rows(profile: &Profile, op: &OpProfile) -> (String, Option<String>) {
-    let mut created = profile.inputs.iter().filter(|input| input.chosen_by == op.name);
-    let created =
-        created.find_map(|input| Some((&input.name, input.layout.strip_prefix("axis-last:")?)));
-    let planned = op.plan.iter().find_map(|line| line.strip_prefix(SORT_AXIS_NOTE));
-    let (words, axis) = match (created, planned) {
-        (Some((input, axis)), _) => {
-            (format!("`--layout {}=rows:{axis}`", shortened(input, 60)), Some(axis))
+    let created = profile
+        .inputs
+        .iter()
+        .find(|input| input.chosen_by == op.name && input.layout.parse::<Layout>().is_ok());
+    let axis = op.plan.iter().find_map(|decision| match *decision {
+        Decision::SortAxis(axis) => Some(axis),
+        Decision::Division(_) => None,
+    });
+    let words = match (created, axis) {
+        (Some(input), Some(axis)) => {
+            format!("`--layout {}=rows:{axis}`", shortened(&input.name, 60))
         }
-        (None, Some(axis)) => (format!("the layout `rows:{axis}` for its input"), Some(axis)),
-        (None, None) => {
-            ("the layout `rows:K` for its input, with K the sort axis".to_owned(), None)
-        }
+        (None, Some(axis)) => format!("the layout `rows:{axis}` for its input"),
+        (_, None) => "the layout `rows:K` for its input, with K the sort axis".to_owned(),
     };
     (words, axis.map(|axis| format!("rows:{axis}")))
 }
@@ -279,8 +286,8 @@ fn short_exchanges(profile: &Profile) -> Option<Advice> {
 }
 
 /// A network repeats its steps, so those with one cause in ops of one type are counted together.
-fn kind<'a>(profile: &'a Profile, step: &'a StepProfile) -> (&'a str, &'a str) {
-    (&profile.ops[step.op].op_type, &step.cause)
+fn kind<'a>(profile: &'a Profile, step: &'a StepProfile) -> (&'a str, String) {
+    (&profile.ops[step.op].op_type, step.cause.to_string())
 }
 
 /// The kind of step with most of a figure, as its heaviest step and its total, unless none has any.
@@ -311,7 +318,7 @@ fn named(profile: &Profile, step: &StepProfile) -> String {
         1 => quoted(&op.name),
         ops => format!("{} {} ops", count(ops), op.op_type),
     };
-    format!("“{}” in {place}", shortened(&step.cause, 80))
+    format!("“{}” in {place}", shortened(&step.cause.to_string(), 80))
 }
 
 fn quoted(name: &str) -> String {

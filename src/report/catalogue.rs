@@ -4,8 +4,24 @@ use serde_json::json;
 
 use super::format::{bytes, count, wrapped};
 use super::table::Table;
-use crate::ops::{OPS, algorithm_types, algorithms_of};
+use crate::ops::{Algorithm, OPS, algorithm_types, algorithms_of};
 use crate::tiles::Target;
+
+pub(super) fn about(algorithm: Algorithm) -> &'static str {
+    match algorithm {
+        Algorithm::Merge => "ours, which sorts each row where most of it lies",
+        Algorithm::Bitonic => "today's PopLibs, which re-maps the data at every step",
+        Algorithm::EdgeSwap => "the older PopLibs, which sorts in place",
+        Algorithm::ParallelScatter => "ours, one scatter of all the outputs",
+        Algorithm::LoopingScatter => "PopART's loop, with one trip for each output",
+        Algorithm::BoundaryLoop => "PopART's loop, with one trip for each boundary",
+        Algorithm::BinarySearch => "ours, a binary search on each tile",
+        Algorithm::View => "a broadcast view of the input, which costs nothing",
+        Algorithm::Copy => "a broadcast view of a copy of the input",
+        Algorithm::ScanIndices => "PopLibs', in which tiles scan all of a line's indices",
+        Algorithm::SplitIndices => "ours, in which tiles share out the indices",
+    }
+}
 
 pub(crate) fn ops() -> String {
     let mut text = String::new();
@@ -19,13 +35,13 @@ pub(crate) fn ops() -> String {
     let mut table = Table::new(["Op", "Algorithm", "", "What it is"]);
     for op_type in algorithm_types() {
         for (index, algorithm) in algorithms_of(op_type).iter().enumerate() {
-            let marks = [(index == 0, "default"), (algorithm.is_vendors, "vendor")];
+            let marks = [(index == 0, "default"), (algorithm.is_vendors(), "vendor")];
             let marks: Vec<&str> = marks.iter().filter(|mark| mark.0).map(|mark| mark.1).collect();
             table.row([
                 if index == 0 { op_type } else { "" },
-                algorithm.name,
+                algorithm.name(),
                 &marks.join(", "),
-                algorithm.about,
+                about(*algorithm),
             ]);
         }
     }
@@ -38,7 +54,7 @@ pub(crate) fn ops() -> String {
 pub(crate) fn ops_json() -> serde_json::Value {
     let algorithms = |op_type: &str| -> Vec<_> {
         let each = algorithms_of(op_type).iter().enumerate();
-        each.map(|(i, a)| json!({"name": a.name, "default": i == 0, "vendor": a.is_vendors, "about": a.about})).collect()
+        each.map(|(i, a)| json!({"name": a.name(), "default": i == 0, "vendor": a.is_vendors(), "about": about(*a)})).collect()
     };
     let domain = |op: &crate::ops::OpType| if op.domain.is_empty() { "ai.onnx" } else { op.domain };
     let ops: Vec<_> = OPS

@@ -1,5 +1,6 @@
 //! Several profiles side by side.
 
+use super::catalogue::about;
 use super::format::{bytes, count, ratio, wrapped};
 use super::summary::{machine, notes};
 use super::table::Table;
@@ -73,9 +74,10 @@ impl Comparison {
             self.runs.iter().any(|run| run.0.iter().any(|level| keyword(level) == name))
         };
         let mut lines = Vec::new();
-        for algorithm in ops.flat_map(|op| algorithms_of(&op.op_type)).filter(|a| is_level(a.name))
+        for algorithm in
+            ops.flat_map(|op| algorithms_of(&op.op_type)).filter(|a| is_level(a.name()))
         {
-            let line = wrapped(&format!("{} is {}.", algorithm.name, algorithm.about), "  ");
+            let line = wrapped(&format!("{} is {}.", algorithm.name(), about(*algorithm)), "  ");
             if !lines.contains(&line) {
                 lines.push(line);
             }

@@ -136,7 +136,13 @@ impl Trace {
     }
 
     fn step(&mut self, run: usize, step: &StepProfile, mut now: u64) {
-        self.slice((run, STEPS), &step.cause, now, step.counts.cycles, json!(step.counts));
+        self.slice(
+            (run, STEPS),
+            &step.cause.to_string(),
+            now,
+            step.counts.cycles,
+            json!(step.counts),
+        );
         let Phases { pack, sync, schedule, latency, place, kernel } = step.phases;
         for (name, cycles) in [
             ("pack", pack),
@@ -188,7 +194,7 @@ impl Trace {
             let work = [
                 ("pack", start, ports.activity.pack, workers),
                 ("unpack and copy", place, ports.activity.place, workers),
-                (&*step.cause, place.saturating_add(phases.place), kernel, busy),
+                (&*step.cause.to_string(), place.saturating_add(phases.place), kernel, busy),
             ];
             for (name, start, cycles, busy) in work {
                 (0..busy).for_each(|worker| {

@@ -48,6 +48,41 @@ impl fmt::Display for TileId {
     }
 }
 
+/// Neighbouring tiles, at least one.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub(crate) struct TileRange {
+    pub(crate) start: usize,
+    pub(crate) end: usize,
+}
+
+impl TileRange {
+    pub(crate) fn new(start: usize, len: usize) -> Self {
+        Self { start, end: start + len }
+    }
+
+    pub(crate) fn len(self) -> usize {
+        self.end - self.start
+    }
+
+    /// Counted from the first, and wrapping after the last.
+    pub(crate) fn tile(self, nth: usize) -> TileId {
+        TileId::new(self.start + nth % self.len())
+    }
+
+    /// The inverse of [`Self::tile`].
+    pub(crate) fn place_of(self, tile: TileId) -> usize {
+        tile.index() - self.start
+    }
+
+    pub(crate) fn contains(self, tile: TileId) -> bool {
+        (self.start..self.end).contains(&tile.index())
+    }
+
+    pub(crate) fn covers(self, other: Self) -> bool {
+        self.start <= other.start && other.end <= self.end
+    }
+}
+
 /// A variable of a program.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(crate) struct VarId(u32);

@@ -48,6 +48,16 @@ pub(crate) enum Rule {
 
 const KINDS: [&str; 8] = ["auto", "linear", "order", "axis-last", "rows", "grid", "tile", "like"];
 
+impl Layout {
+    /// The tile that it starts at, if it says. Otherwise it lies over its tensor's scope.
+    pub(crate) fn named_tile(&self) -> Option<usize> {
+        match self.rule {
+            Rule::Tile(tile) => Some(tile),
+            _ => Some(self.first_tile).filter(|&tile| tile > 0),
+        }
+    }
+}
+
 impl From<Rule> for Layout {
     fn from(rule: Rule) -> Self {
         Self { rule, first_tile: 0 }

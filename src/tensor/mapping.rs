@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::grid::{self, Footprint, Grid};
-use super::ids::{Fingerprint, ProgramId, TileId, VarId};
+use super::ids::{Fingerprint, ProgramId, TileId, TileRange, VarId};
 use super::nest::Nest;
 use super::regions::{Regions, RegionsBuilder};
 use super::shape::{self, TensorType, even_cuts, resolve_axis};
@@ -76,15 +76,15 @@ impl Mapping {
         Self { shape: shape.to_vec(), ..Self::grid(&[cuts], tiles) }
     }
 
-    /// A linear mapping over `tiles` tiles that starts at `first` and wraps.
-    pub(crate) fn spread(shape: &[usize], grain: Grain, tiles: usize, first: usize) -> Self {
-        let cuts = grain.cuts(shape.iter().product(), tiles);
+    /// A linear mapping over `tiles` that starts at the `first` of them and wraps.
+    pub(crate) fn spread(shape: &[usize], grain: Grain, tiles: TileRange, first: usize) -> Self {
+        let cuts = grain.cuts(shape.iter().product(), tiles.len());
         let runs = cuts.windows(2).enumerate();
-        Self::runs(shape, runs.map(|(i, run)| (run[1] - run[0], TileId::new((first + i) % tiles))))
+        Self::runs(shape, runs.map(|(i, run)| (run[1] - run[0], tiles.tile(first + i))))
     }
 
     /// PopLibs' default linear mapping.
-    pub(crate) fn linear(kind: &TensorType, tiles: usize) -> Self {
+    pub(crate) fn linear(kind: &TensorType, tiles: TileRange) -> Self {
         Self::spread(&kind.shape, Grain::of(kind.dtype), tiles, 0)
     }
 
@@ -92,16 +92,21 @@ impl Mapping {
         Self::runs(shape, [(shape.iter().product(), tile)])
     }
 
-    /// Applies a named layout. `auto` is taken as `linear`, and `like` is the caller's to resolve.
-    pub(crate) fn from_layout(layout: &Layout, kind: &TensorType, tiles: usize) -> Result<Self> {
+    /// Applies a named layout. `auto` is taken as `linear`, and `like` is the caller's to resolve. Any
+    /// tile that it names must not be before `tiles`.
+    pub(crate) fn from_layout(
+        layout: &Layout,
+        kind: &TensorType,
+        tiles: TileRange,
+    ) -> Result<Self> {
         Self::apply(layout, kind, tiles)
             .map_err(|e| e.about(format_args!("`{layout}` does not suit {kind}")))
     }
 
-    fn apply(layout: &Layout, kind: &TensorType, tiles: usize) -> Result<Self> {
-        let (rank, first) = (kind.rank(), layout.first_tile);
-        let named = if let Rule::Tile(tile) = layout.rule { tile } else { first };
-        ensure!(named < tiles, "there is no tile {named}; the last is {}", tiles - 1);
+    fn apply(layout: &Layout, kind: &TensorType, tiles: TileRange) -> Result<Self> {
+        let (rank, named) = (kind.rank(), layout.named_tile().unwrap_or(tiles.start));
+        ensure!(named < tiles.end, "there is no tile {named}; the last is {}", tiles.end - 1);
+        let first = named - tiles.start;
         let mut order: Vec<usize> = (0..rank).collect();
         let mut grain = Grain::of(kind.dtype);
         match &layout.rule {
@@ -124,17 +129,23 @@ impl Mapping {
         Self::spread(&shape::pick(&kind.shape, &order), grain, tiles, first).stored_as(&order)
     }
 
-    fn even_grid(shape: &[usize], counts: &[usize], tiles: usize, first: usize) -> Result<Self> {
+    fn even_grid(
+        shape: &[usize],
+        counts: &[usize],
+        tiles: TileRange,
+        first: usize,
+    ) -> Result<Self> {
         let rank = shape.len();
         ensure!(counts.len() == rank, "a grid needs one count for each of the {rank} axes");
         ensure!(!counts.contains(&0), "a grid's counts must be at least 1");
         let blocks = counts.iter().fold(1, |blocks: usize, &count| blocks.saturating_mul(count));
-        ensure!(blocks <= tiles, "the grid has {blocks} blocks, but there are {tiles} tiles");
+        ensure!(
+            blocks <= tiles.len(),
+            "the grid has {blocks} blocks, but there are {} tiles",
+            tiles.len()
+        );
         let cuts: Vec<_> = shape.iter().zip(counts).map(|(&size, &n)| even_cuts(size, n)).collect();
-        Ok(Self::grid(
-            &cuts,
-            (0..blocks).map(|block| TileId::new((first + block) % tiles)).collect(),
-        ))
+        Ok(Self::grid(&cuts, (0..blocks).map(|block| tiles.tile(first + block)).collect()))
     }
 
     /// The mapping of a tensor whose axes, put in `order`, have this one.

@@ -20,7 +20,7 @@ pub use array::Array;
 pub use dtype::{DType, Element};
 pub(crate) use grid::Footprint;
 pub use ids::TileId;
-pub(crate) use ids::{Fingerprint, ProgramId, VarId};
+pub(crate) use ids::{Fingerprint, ProgramId, TileRange, VarId};
 pub use layout::Layout;
 pub(crate) use layout::Rule;
 pub(crate) use mapping::{Grain, Mapping, regions_within};

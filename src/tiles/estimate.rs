@@ -1,6 +1,6 @@
 //! A kernel's cycles on one tile, kept as a sum that can be shown.
 
-use super::Target;
+use super::target::Target;
 
 const MAX_TERMS: usize = 10;
 

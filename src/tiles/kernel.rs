@@ -5,7 +5,8 @@ use std::sync::Arc;
 
 use smallvec::SmallVec;
 
-use super::{Estimate, Target};
+use super::estimate::Estimate;
+use super::target::Target;
 use crate::error::{Result, ensure, invalid};
 use crate::tensor::number::{self, Number};
 use crate::tensor::{DType, Element};

@@ -164,10 +164,6 @@ impl Target {
         nanoseconds * self.clock_hz as f64 / 1e9
     }
 
-    pub(crate) fn planning_bytes(&self) -> usize {
-        (self.tile_bytes as f64 * self.memory_share) as usize
-    }
-
     /// The busiest worker's share of `items`.
     pub(crate) fn per_worker(&self, items: usize) -> usize {
         items.div_ceil(self.workers as usize)

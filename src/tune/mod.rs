@@ -1,87 +1,22 @@
 //! The search for the best layouts and algorithms.
 
+mod objective;
 mod search;
 mod space;
 
 use std::collections::HashSet;
-use std::fmt;
 
 use serde::Serialize;
 
+pub(crate) use self::objective::{Figures, Objective, Stop};
 use self::search::{Search, evaluate};
 pub(crate) use self::space::Kind;
 use self::space::Move;
 use crate::error::{Result, invalid};
-use crate::lower::{Choices, Prepared, Simulation};
-use crate::ops::algorithms_of;
+use crate::lower::Choices;
+use crate::ops::Algorithm;
 use crate::profile::Profile;
-
-/// What a search makes as small as it can. A program that fits always beats one that does not.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[cfg_attr(feature = "cli", derive(clap::ValueEnum))]
-pub(crate) enum Objective {
-    /// Estimated cycles
-    Cycles,
-    /// Estimated cycles of exchange and sync
-    Exchange,
-    /// Bytes on the fullest tile
-    Memory,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
-pub(crate) struct Figures {
-    pub(crate) cycles: u64,
-    #[serde(rename = "exchange_and_sync_cycles")]
-    pub(crate) exchange_cycles: u64,
-    pub(crate) max_tile_bytes: u64,
-    /// Of the fullest tile, over its memory.
-    pub(crate) excess_bytes: u64,
-}
-
-impl Figures {
-    pub(crate) fn of(Profile { totals, memory, target, .. }: &Profile) -> Self {
-        Self {
-            cycles: totals.cycles,
-            exchange_cycles: totals.exchange_cycles + totals.sync_cycles,
-            max_tile_bytes: memory.max_tile_bytes,
-            excess_bytes: memory.max_tile_bytes.saturating_sub(target.tile_bytes),
-        }
-    }
-}
-
-impl Objective {
-    pub(crate) fn figure(self, figures: &Figures) -> u64 {
-        match self {
-            Self::Cycles => figures.cycles,
-            Self::Exchange => figures.exchange_cycles,
-            Self::Memory => figures.max_tile_bytes,
-        }
-    }
-
-    fn score(self, figures: &Figures) -> (u64, u64, u64) {
-        (figures.excess_bytes, self.figure(figures), figures.cycles)
-    }
-}
-
-/// Why a search ended.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Stop {
-    NothingOpen,
-    Exhausted,
-    Settled,
-    Limit,
-}
-
-impl fmt::Display for Stop {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::NothingOpen => f.write_str("every layout and algorithm is fixed"),
-            Self::Exhausted => f.write_str("every combination was tried"),
-            Self::Settled => f.write_str("no single change does better"),
-            Self::Limit => f.write_str("that is the limit, which --evaluations raises"),
-        }
-    }
-}
+use crate::simulation::{Prepared, Simulation};
 
 /// One difference between the tuned settings and the user's.
 #[derive(Serialize)]
@@ -159,10 +94,9 @@ fn needed(
     mut figures: Figures,
 ) -> Vec<Move> {
     let given = &prepared.choices;
-    let algorithms = best.algorithms.iter().filter(|entry| !given.algorithms.contains_key(entry.0));
-    let algorithms = algorithms.map(|(&node, &algorithm)| {
-        (Move::Algorithm(node, Some(algorithm)), Move::Algorithm(node, None))
-    });
+    let algorithms = best.plans.iter().filter(|entry| !given.plans.contains_key(entry.0));
+    let algorithms = algorithms
+        .map(|(&node, plan)| (Move::Algorithm(node, plan.algorithm), Move::Algorithm(node, None)));
     let layouts = best.layouts.iter().filter(|entry| !given.layouts.contains_key(entry.0));
     let layouts = layouts
         .map(|(&id, layout)| (Move::Layout(id, Some(layout.clone())), Move::Layout(id, None)));
@@ -182,10 +116,10 @@ fn describe(prepared: &Prepared, before: &Profile, step: &Move, figures: Figures
     let network = &prepared.network;
     match *step {
         Move::Algorithm(node, algorithm) => {
-            let (node, name) = (network.node(node), |algorithm: Option<&crate::ops::Algorithm>| {
-                algorithm.map_or("", |a| a.name).to_owned()
+            let (node, name) = (network.node(node), |algorithm: Option<Algorithm>| {
+                algorithm.map_or("", Algorithm::name).to_owned()
             });
-            let from = name(algorithms_of(&node.op_type).first());
+            let from = name(node.op.operator.algorithms().first().copied());
             Change {
                 kind: Kind::Algorithm,
                 subject: node.name.clone(),

@@ -3,11 +3,12 @@
 use std::cmp::Reverse;
 use std::collections::HashMap;
 
+use super::objective::{Figures, Objective, Stop};
 use super::space::{Kind, Knob};
-use super::{Figures, Objective, Stop};
 use crate::engine::Host;
 use crate::error::Result;
-use crate::lower::{Choices, Prepared};
+use crate::lower::Choices;
+use crate::simulation::Prepared;
 use crate::threads::Threads;
 
 /// How many alternatives of a knob one visit tries, for the least and for the most promising knob.

@@ -6,9 +6,12 @@ use rand::SeedableRng;
 use rand::seq::SliceRandom;
 use rand_pcg::Pcg64;
 
-use crate::lower::{Choices, Network, NodeId, Prepared, Source};
-use crate::ops::{Algorithm, ValueId, algorithms_of};
-use crate::tensor::{Layout, Mapping, Rule, TensorType};
+use crate::graph::{Network, NodeId, Source};
+use crate::lower::{Choices, distinct, plain_layouts};
+use crate::ops::{Algorithm, ValueId};
+use crate::program::Site;
+use crate::simulation::Prepared;
+use crate::tensor::{Layout, Rule, TensorType};
 
 /// A tensor with fewer elements lies on one tile under any layout.
 const SMALLEST: usize = 2;
@@ -20,7 +23,7 @@ const MAX_PEERS: usize = 3;
 #[derive(Clone)]
 pub(super) enum Move {
     Layout(ValueId, Option<Layout>),
-    Algorithm(NodeId, Option<&'static Algorithm>),
+    Algorithm(NodeId, Option<Algorithm>),
 }
 
 impl Move {
@@ -30,9 +33,9 @@ impl Move {
             Self::Layout(id, Some(layout)) => _ = choices.layouts.insert(*id, layout.clone()),
             Self::Layout(id, None) => _ = choices.layouts.remove(id),
             Self::Algorithm(node, Some(algorithm)) => {
-                _ = choices.algorithms.insert(*node, algorithm)
+                choices.plans.entry(*node).or_default().algorithm = Some(*algorithm)
             }
-            Self::Algorithm(node, None) => _ = choices.algorithms.remove(node),
+            Self::Algorithm(node, None) => _ = choices.plans.remove(node),
         }
         choices
     }
@@ -59,17 +62,23 @@ pub(super) struct Knob {
 
 /// All that the user has left open. `fixed` holds the tensors that the user named, even as `auto`.
 pub(super) fn knobs(prepared: &Prepared, fixed: &HashSet<ValueId>, seed: u64) -> Vec<Knob> {
-    let (network, tiles) = (&prepared.network, prepared.target.total_tiles());
+    let (network, sites) = (&prepared.network, prepared.sites());
     let mut rng = Pcg64::seed_from_u64(seed);
     let mut readers = vec![Vec::new(); network.tensors.len()];
     let mut knobs = Vec::new();
     for (index, node) in network.live_nodes() {
         node.op.inputs.iter().for_each(|input| readers[input.id.0].push(index));
-        let others =
-            algorithms_of(&node.op_type).iter().skip(1).filter(|algorithm| !algorithm.needs_values);
+        let others = node
+            .op
+            .operator
+            .algorithms()
+            .iter()
+            .copied()
+            .skip(1)
+            .filter(|algorithm| !algorithm.needs_values());
         let mut moves: Vec<Move> =
             others.map(|algorithm| Move::Algorithm(index, Some(algorithm))).collect();
-        if !moves.is_empty() && !prepared.choices.algorithms.contains_key(&index) {
+        if !moves.is_empty() && !prepared.choices.plans.contains_key(&index) {
             moves.push(Move::Algorithm(index, None));
             knobs.push(Knob {
                 kind: Kind::Algorithm,
@@ -92,15 +101,15 @@ pub(super) fn knobs(prepared: &Prepared, fixed: &HashSet<ValueId>, seed: u64) ->
         {
             continue;
         }
-        let mut seen = HashSet::new();
-        let mut is_new = |layout: &Layout| {
-            Mapping::from_layout(layout, &tensor.kind, tiles)
-                .is_ok_and(|mapping| seen.insert(mapping.structure()))
-        };
-        let mut layouts: Vec<Layout> = peers(network, id, &nodes).collect();
-        layouts.extend(plain(&tensor.kind).filter(&mut is_new));
-        let plain = layouts.len();
-        layouts.extend(grids(&tensor.kind.shape, tiles).into_iter().filter(&mut is_new));
+        let (kind, site) = (&tensor.kind, sites.of_tensor(id));
+        let (mut layouts, stored) =
+            (Vec::from_iter(peers(network, id, &nodes)), stored_in_order(kind, site));
+        let plain = layouts.len() + stored.len();
+        layouts.extend(distinct(
+            stored.into_iter().chain(grids(&kind.shape, site.tiles().len())),
+            kind,
+            site,
+        ));
         layouts[plain..].shuffle(&mut rng);
         let moves = layouts
             .into_iter()
@@ -136,13 +145,21 @@ fn peers(network: &Network, id: ValueId, nodes: &[NodeId]) -> impl Iterator<Item
         .map(|peer| Rule::Like(network.tensor(peer).name.clone()).into())
 }
 
-/// Whole rows first, as those most often win.
-fn plain(kind: &TensorType) -> impl Iterator<Item = Layout> + use<> {
-    let axes = (0..kind.rank() as i64).rev();
+/// The plain layouts and the other orders of the axes. Whole rows go first, as those most often win.
+fn stored_in_order(kind: &TensorType, site: Site<'_>) -> Vec<Layout> {
+    let mut layouts = plain_layouts(kind, site);
+    layouts.sort_by_key(|layout| match layout.rule {
+        Rule::Rows(axis) => (0, -axis),
+        Rule::AxisLast(axis) => (2, -axis),
+        _ => (1, 0),
+    });
     let orders =
         if kind.rank() <= MAX_PERMUTED_RANK { orders(kind.rank() as i64) } else { Vec::new() };
-    let rules = axes.clone().map(Rule::Rows).chain([Rule::Linear]).chain(axes.map(Rule::AxisLast));
-    rules.chain(orders.into_iter().map(Rule::Order)).map(Layout::from)
+    distinct(
+        layouts.into_iter().chain(orders.into_iter().map(|order| Rule::Order(order).into())),
+        kind,
+        site,
+    )
 }
 
 fn orders(rank: i64) -> Vec<Vec<i64>> {

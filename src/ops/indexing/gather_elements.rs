@@ -1,31 +1,112 @@
-//! GatherElements.
+//! GatherElements, and its inverse.
 
-use super::indices;
 use super::lines::Lines;
 use crate::error::Result;
 use crate::ops::args::Args;
 use crate::ops::mechanisms::expr::Binary;
 use crate::ops::mechanisms::lookup::Access;
-use crate::ops::op::{Domain, Op};
-use crate::tensor::TensorType;
+use crate::ops::mechanisms::partition::Split;
+use crate::ops::operator::{Backward, Domain, Net, Op, Operator, Plan, Request, Role, Wish, apply};
+use crate::ops::value::Value;
+use crate::program::{ProgramBuilder, Site};
+use crate::tensor::{Tensor, TensorType};
+use std::sync::Arc;
 
-pub(crate) fn gather_elements(args: &mut Args<'_>) -> Result<Op> {
-    let (x, at) = (args.input(0)?, indices(args, 1)?);
-    let lines = Lines::new(x.shape(), &at, args.axis(0, x.rank())?)?;
-    let forward = lines.clone();
-    let op =
-        Op::simple(&[&x, &at], TensorType::new(x.dtype(), at.shape()), move |builder, inputs| {
-            forward.gather(builder, &inputs[0], &inputs[1])
-        });
-    let op = lines.creating(op, lines.lookup(x.dtype(), Access::Read)).domain(0, Domain::OfOutput);
-    Ok(op.gradient(move |backward, _| {
-        let (lines, shape) = (lines.clone(), x.shape().to_vec());
-        Ok(backward.emit(Op::simple(
-            &[&at, &backward.dy()],
-            x.kind.clone(),
-            move |builder, inputs| {
-                lines.spread(builder, &shape, &inputs[0], &inputs[1], Some(Binary::Add))
-            },
-        )))
-    }))
+pub(crate) fn gather_elements(args: &mut Args<'_>) -> Result<Value> {
+    let (x, at) = (args.input(0)?, args.integers(1)?);
+    let axis = args.axis(0, x.rank())?;
+    gathered_along(args, &x, &at, axis)
+}
+
+pub(crate) fn gathered_along(
+    net: &mut dyn Net,
+    x: &Value,
+    at: &Value,
+    axis: usize,
+) -> Result<Value> {
+    apply(net, GatherElements { lines: Lines::new(x.shape(), at, axis)? }, &[x, at])
+}
+
+#[derive(Clone, Debug, Hash)]
+struct GatherElements {
+    lines: Lines,
+}
+
+impl Operator for GatherElements {
+    fn outputs(&self, inputs: &[Value]) -> Result<Vec<TensorType>> {
+        Ok(vec![TensorType::new(inputs[0].dtype(), inputs[1].shape())])
+    }
+
+    fn emit(&self, builder: &mut ProgramBuilder, at: &Request<'_>) -> Result<Vec<Tensor>> {
+        Ok(vec![self.lines.gather(
+            builder,
+            &at.inputs[0],
+            &at.inputs[1],
+            at.plan.split.as_ref(),
+        )?])
+    }
+
+    fn gradient(&self, op: &Op, _: usize, back: &mut dyn Backward) -> Result<Value> {
+        let (lines, shape, dy) = (self.lines.clone(), op.inputs[0].shape().to_vec(), back.dy());
+        apply(back, SpreadAlong { lines, shape, are_distinct: false }, &[&op.inputs[1], &dy])
+    }
+
+    fn splits(&self, op: &Op, site: Site<'_>, most: usize) -> Result<Arc<Vec<Split>>> {
+        self.lines.lookup(op.outputs[0].dtype, Access::Read).splits(site, most)
+    }
+
+    fn role(&self, op: &Op, input: usize) -> Role {
+        self.lines.role(self.lines.lookup(op.outputs[0].dtype, Access::Read), input)
+    }
+
+    fn wish(&self, op: &Op, input: usize, plan: &Plan, site: Site<'_>) -> Result<Wish> {
+        self.lines.wish(self.lines.lookup(op.outputs[0].dtype, Access::Read), input, plan, site)
+    }
+
+    fn domain(&self, input: usize) -> Domain {
+        if input == 0 { Domain::OfOutput } else { self.lines.index_domain() }
+    }
+}
+
+/// The gradient of a sort: zeros with `len` along `axis`, and `values` at the distinct indices `at`.
+pub(crate) fn scattered_along(
+    net: &mut dyn Net,
+    at: &Value,
+    values: &Value,
+    axis: usize,
+    len: usize,
+) -> Result<Value> {
+    let mut shape = at.shape().to_vec();
+    shape[axis] = len;
+    let lines = Lines::new(&shape, at, axis)?;
+    apply(net, SpreadAlong { lines, shape, are_distinct: true }, &[at, values])
+}
+
+/// From indices and values: zeros, with the values added at the indices.
+#[derive(Clone, Debug, Hash)]
+struct SpreadAlong {
+    lines: Lines,
+    shape: Vec<usize>,
+    /// Then the values are written, and the lookup creates them.
+    are_distinct: bool,
+}
+
+impl Operator for SpreadAlong {
+    fn outputs(&self, inputs: &[Value]) -> Result<Vec<TensorType>> {
+        Ok(vec![TensorType::new(inputs[1].dtype(), &*self.shape)])
+    }
+
+    fn emit(&self, builder: &mut ProgramBuilder, at: &Request<'_>) -> Result<Vec<Tensor>> {
+        let combine = (!self.are_distinct).then_some(Binary::Add);
+        Ok(vec![self.lines.spread(builder, &self.shape, &at.inputs[0], &at.inputs[1], combine)?])
+    }
+
+    fn role(&self, op: &Op, input: usize) -> Role {
+        let lookup = self.lines.lookup(op.outputs[0].dtype, Access::Write);
+        if self.are_distinct && input == 1 { self.lines.role(lookup, 2) } else { Role::DeadEnd }
+    }
+
+    fn wish(&self, op: &Op, _: usize, plan: &Plan, site: Site<'_>) -> Result<Wish> {
+        self.lines.wish(self.lines.lookup(op.outputs[0].dtype, Access::Write), 2, plan, site)
+    }
 }

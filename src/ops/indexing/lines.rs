@@ -1,23 +1,26 @@
 //! A tensor as lines along one axis, each with its own indices.
 
-use super::Arrangement;
+use super::creation;
 use crate::error::{Result, ensure};
+use crate::ops::mechanisms::arrangement::Arrangement;
+use crate::ops::mechanisms::cut::{Window, cut, paste};
 use crate::ops::mechanisms::expr::Binary;
 use crate::ops::mechanisms::gather::gather;
-use crate::ops::mechanisms::lookup::{Access, Lookup, Plan};
+use crate::ops::mechanisms::lookup::{Access, Division, Lookup};
+use crate::ops::mechanisms::partition::Split;
 use crate::ops::mechanisms::scatter::{scatter, scatter_split};
-use crate::ops::op::{Domain, Op, Value};
-use crate::ops::views::slice::{Window, cut, paste};
-use crate::program::ProgramBuilder;
+use crate::ops::operator::{Domain, Plan, Role, Wish};
+use crate::ops::value::Value;
+use crate::program::{ProgramBuilder, Site};
 use crate::tensor::{DType, Tensor, TensorType};
 
 /// The lines of a tensor along one axis, each a group with rows of width 1.
-#[derive(Clone)]
+#[derive(Clone, Debug, Hash)]
 pub(super) struct Lines {
     /// The indices may be smaller than the data along the other axes, and then address these.
     windows: Vec<Window>,
     table: Arrangement,
-    pub(super) values: Arrangement,
+    values: Arrangement,
     pub(super) splits_indices: bool,
 }
 
@@ -61,11 +64,13 @@ impl Lines {
         builder: &mut ProgramBuilder,
         data: &Tensor,
         at: &Tensor,
+        split: Option<&Split>,
     ) -> Result<Tensor> {
         self.values.undo(&gather(
             builder,
             &self.table.apply(&cut(data, &self.windows)?)?,
             &self.indices(at)?,
+            split,
         )?)
     }
 
@@ -115,24 +120,26 @@ impl Lines {
         )
     }
 
-    pub(super) fn creating(&self, mut op: Op, lookup: Lookup) -> Op {
-        if self.windows.is_empty() {
-            op = self.table.create(op, 0, lookup, Plan::table_mapping);
-        }
-        self.values.create(op, 1, lookup, Plan::index_mapping).domain(1, Domain::Below(lookup.rows))
+    /// The role of an op's data, which is input 0, or of its indices or updates.
+    pub(super) fn role(&self, lookup: Lookup, input: usize) -> Role {
+        creation::role(lookup, input > 0 || self.windows.is_empty())
     }
-}
 
-/// The gradient of a sort: zeros with `len` along `axis`, and `values` at the distinct indices `at`.
-pub(crate) fn scattered_along(at: &Value, values: &Value, axis: usize, len: usize) -> Result<Op> {
-    let mut shape = at.shape().to_vec();
-    shape[axis] = len;
-    let lines = Lines::new(&shape, at, axis)?;
-    let (lookup, planned) = (lines.lookup(values.dtype(), Access::Write), lines.values.clone());
-    let op = Op::simple(
-        &[at, values],
-        TensorType::new(values.dtype(), &*shape),
-        move |builder, inputs| lines.spread(builder, &shape, &inputs[0], &inputs[1], None),
-    );
-    Ok(planned.create(op, 1, lookup, Plan::update_mapping))
+    pub(super) fn wish(
+        &self,
+        lookup: Lookup,
+        input: usize,
+        plan: &Plan,
+        site: Site<'_>,
+    ) -> Result<Wish> {
+        match input {
+            0 => creation::wish(lookup, plan, site, (&self.table, Division::table_mapping)),
+            1 => creation::wish(lookup, plan, site, (&self.values, Division::index_mapping)),
+            _ => creation::wish(lookup, plan, site, (&self.values, Division::update_mapping)),
+        }
+    }
+
+    pub(super) fn index_domain(&self) -> Domain {
+        Domain::Below(self.table.merged[1])
+    }
 }

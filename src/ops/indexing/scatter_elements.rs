@@ -1,27 +1,23 @@
 //! ScatterElements, with each of its reductions and their gradients.
 
-use super::indices;
 use super::lines::Lines;
 use crate::error::{Result, ensure};
-use crate::ops::args::Args;
-use crate::ops::elementwise::check_same_type;
+use crate::ops::algorithm::Algorithm;
+use crate::ops::args::{Args, check_same_type};
 use crate::ops::mechanisms::expr::{Binary, Expr, inputs};
 use crate::ops::mechanisms::iota::iota;
-use crate::ops::mechanisms::lookup::{Access, Plan};
+use crate::ops::mechanisms::lookup::{Access, Lookup};
 use crate::ops::mechanisms::map::map;
-use crate::ops::op::Op;
-use crate::ops::table::Algorithm;
-use crate::program::ProgramBuilder;
+use crate::ops::operator::{Backward, Domain, Op, Operator, Plan, Request, Role, Wish, apply};
+use crate::ops::value::Value;
+use crate::program::{ProgramBuilder, Site};
 use crate::tensor::{DType, Tensor, TensorType};
 
-pub(crate) const SCATTER_ALGORITHMS: &[Algorithm] = &[
-    Algorithm::new("scan", "PopLibs', in which tiles scan all of a line's indices")
-        .used_by_vendor(),
-    Algorithm::new("split", "ours, in which tiles share out the indices"),
-];
+pub(crate) const SCATTER_ALGORITHMS: &[Algorithm] =
+    &[Algorithm::ScanIndices, Algorithm::SplitIndices];
 
-pub(crate) fn scatter_elements(args: &mut Args<'_>) -> Result<Op> {
-    let (x, at, updates) = (args.input(0)?, indices(args, 1)?, args.input(2)?);
+pub(crate) fn scatter_elements(args: &mut Args<'_>) -> Result<Value> {
+    let (x, at, updates) = (args.input(0)?, args.integers(1)?, args.input(2)?);
     check_same_type(&[&x, &updates])?;
     ensure!(
         at.shape() == updates.shape(),
@@ -31,35 +27,72 @@ pub(crate) fn scatter_elements(args: &mut Args<'_>) -> Result<Op> {
     );
     let lines = Lines::new(x.shape(), &at, args.axis(0, x.rank())?)?;
     let reduction = args.choice("reduction", &["none", "add", "mul", "max", "min", "mean"])?;
-    let scatter = Scatter { lines: lines.clone(), reduction };
-    let (forward, lookup) = (scatter.clone(), lines.lookup(x.dtype(), Access::Write));
-    let op = Op::new(&[&x, &at, &updates], vec![x.kind.clone()], move |builder, request| {
-        let (mut scatter, inputs) = (forward.clone(), request.inputs);
-        scatter.lines.splits_indices = request.algorithm == "split";
-        Ok(vec![scatter.lower(builder, &inputs[0], &inputs[1], &inputs[2])?])
-    });
-    let op = lines.values.create(lines.creating(op, lookup), 2, lookup, Plan::update_mapping);
-    Ok(op.gradient(move |backward, index| {
-        let (scatter, dy, y) = (scatter.clone(), backward.dy(), backward.output(0));
-        let read = if matches!(reduction, "mul" | "max" | "min") {
-            vec![&dy, &at, &x, &updates, &y]
-        } else {
-            vec![&dy, &at]
-        };
-        let kind = if index == 0 { &x.kind } else { &updates.kind };
-        Ok(backward.emit(Op::simple(&read, kind.clone(), move |builder, inputs| {
-            scatter.gradient(builder, inputs, index == 0)
-        })))
-    }))
+    apply(args, Scatter { lines, reduction }, &[&x, &at, &updates])
 }
 
-#[derive(Clone)]
+#[derive(Clone, Debug, Hash)]
 struct Scatter {
     lines: Lines,
     reduction: &'static str,
 }
 
+impl Operator for Scatter {
+    fn outputs(&self, inputs: &[Value]) -> Result<Vec<TensorType>> {
+        Ok(vec![inputs[0].kind.clone()])
+    }
+
+    fn emit(&self, builder: &mut ProgramBuilder, at: &Request<'_>) -> Result<Vec<Tensor>> {
+        let mut scatter = self.clone();
+        scatter.lines.splits_indices = at.plan.algorithm == Some(Algorithm::SplitIndices);
+        Ok(vec![scatter.lower(builder, &at.inputs[0], &at.inputs[1], &at.inputs[2])?])
+    }
+
+    fn gradient(&self, op: &Op, input: usize, back: &mut dyn Backward) -> Result<Value> {
+        let ([x, at, updates], dy, y) =
+            ([0, 1, 2].map(|nth| &op.inputs[nth]), back.dy(), back.output(0));
+        let count = if matches!(self.reduction, "mul" | "max" | "min") { 5 } else { 2 };
+        let gradient = ScatterGrad { scatter: self.clone(), is_of_data: input == 0 };
+        apply(back, gradient, &[&dy, at, x, updates, &y][..count])
+    }
+
+    fn algorithms(&self) -> &'static [Algorithm] {
+        SCATTER_ALGORITHMS
+    }
+
+    fn role(&self, op: &Op, input: usize) -> Role {
+        self.lines.role(self.lookup(op), input)
+    }
+
+    fn wish(&self, op: &Op, input: usize, plan: &Plan, site: Site<'_>) -> Result<Wish> {
+        self.lines.wish(self.lookup(op), input, plan, site)
+    }
+
+    fn domain(&self, input: usize) -> Domain {
+        if input == 1 { self.lines.index_domain() } else { Domain::Any }
+    }
+}
+
+#[derive(Clone, Debug, Hash)]
+struct ScatterGrad {
+    scatter: Scatter,
+    is_of_data: bool,
+}
+
+impl Operator for ScatterGrad {
+    fn outputs(&self, inputs: &[Value]) -> Result<Vec<TensorType>> {
+        Ok(vec![TensorType::new(inputs[0].dtype(), inputs[usize::from(!self.is_of_data)].shape())])
+    }
+
+    fn emit(&self, builder: &mut ProgramBuilder, at: &Request<'_>) -> Result<Vec<Tensor>> {
+        Ok(vec![self.scatter.slope(builder, at.inputs, self.is_of_data)?])
+    }
+}
+
 impl Scatter {
+    fn lookup(&self, op: &Op) -> Lookup {
+        self.lines.lookup(op.outputs[0].dtype, Access::Write)
+    }
+
     fn lower(
         &self,
         builder: &mut ProgramBuilder,
@@ -89,7 +122,7 @@ impl Scatter {
     }
 
     /// From the output's gradient, the indices and, for some reductions, the data, updates and output.
-    fn gradient(
+    fn slope(
         &self,
         builder: &mut ProgramBuilder,
         given: &[Tensor],
@@ -109,8 +142,10 @@ impl Scatter {
                 // Only the last update of a position reaches the output.
                 let numbers = iota(builder, DType::I32, &builder.clone_mapping(at), 0.0, 1.0);
                 let winners = lines.spread(builder, dy.shape(), at, &numbers, None)?;
-                let (winners, dy) =
-                    (lines.gather(builder, &winners, at)?, lines.gather(builder, dy, at)?);
+                let (winners, dy) = (
+                    lines.gather(builder, &winners, at, None)?,
+                    lines.gather(builder, dy, at, None)?,
+                );
                 map(
                     builder,
                     "keep the winners' gradients",
@@ -132,8 +167,10 @@ impl Scatter {
                 let products =
                     map(builder, "weight the products", &a * &b * &c, &[&products, x, dy], dtype)?;
                 let zeros = lines.spread(builder, dy.shape(), at, &is_zero, Some(Binary::Add))?;
-                let (products, zeros) =
-                    (lines.gather(builder, &products, at)?, lines.gather(builder, &zeros, at)?);
+                let (products, zeros) = (
+                    lines.gather(builder, &products, at, None)?,
+                    lines.gather(builder, &zeros, at, None)?,
+                );
                 map(
                     builder,
                     "leave each update out",
@@ -144,7 +181,7 @@ impl Scatter {
             }
             (_, [x, updates, y]) => {
                 // Equal extremes share the gradient evenly.
-                let reached = lines.gather(builder, y, at)?;
+                let reached = lines.gather(builder, y, at, None)?;
                 let won = map(
                     builder,
                     "find the winning updates",
@@ -161,14 +198,17 @@ impl Scatter {
                 )?;
                 let ties = lines.scatter(builder, &kept, at, &won, Some(Binary::Add))?;
                 let share = map(builder, "share the gradient", &a / &b, &[dy, &ties], dtype)?;
-                let (winners, share) =
-                    if of_data { (kept, share) } else { (won, lines.gather(builder, &share, at)?) };
+                let (winners, share) = if of_data {
+                    (kept, share)
+                } else {
+                    (won, lines.gather(builder, &share, at, None)?)
+                };
                 map(builder, "give it to the winners", a.select(b, 0.0), &[&winners, &share], dtype)
             }
             (reduction, _) => {
                 let dy =
                     if reduction == "mean" { self.averaged(builder, dy, at)? } else { dy.clone() };
-                if of_data { Ok(dy) } else { lines.gather(builder, &dy, at) }
+                if of_data { Ok(dy) } else { lines.gather(builder, &dy, at, None) }
             }
         }
     }

@@ -1,21 +1,26 @@
 //! Gather and GatherND, in which an index picks a whole slice.
 
-use super::{Arrangement, indices};
+use super::creation;
 use crate::error::{Result, ensure};
 use crate::ops::args::Args;
+use crate::ops::mechanisms::arrangement::Arrangement;
+use crate::ops::mechanisms::cut::Window;
 use crate::ops::mechanisms::expr::{Binary, Expr};
 use crate::ops::mechanisms::gather;
-use crate::ops::mechanisms::lookup::{Access, Lookup, Plan};
+use crate::ops::mechanisms::lookup::{Access, Division, Lookup};
 use crate::ops::mechanisms::map::map;
+use crate::ops::mechanisms::partition::Split;
 use crate::ops::mechanisms::scatter::scatter;
-use crate::ops::op::{Domain, Op, Value};
-use crate::ops::views::slice::{Window, sliced};
-use crate::program::ProgramBuilder;
+use crate::ops::operator::{Backward, Domain, Op, Operator, Plan, Request, Role, Wish, apply};
+use crate::ops::value::Value;
+use crate::ops::views::View;
+use crate::program::{ProgramBuilder, Site};
 use crate::tensor::shape::strides;
 use crate::tensor::{DType, Tensor, TensorType};
+use std::sync::Arc;
 
-pub(crate) fn gather(args: &mut Args<'_>) -> Result<Op> {
-    let (x, at) = (args.input(0)?, indices(args, 1)?);
+pub(crate) fn gather(args: &mut Args<'_>) -> Result<Value> {
+    let (x, at) = (args.input(0)?, args.integers(1)?);
     let axis = args.axis(0, x.rank())?;
     let (rows, shape) =
         (x.shape()[axis], [&x.shape()[..axis], at.shape(), &x.shape()[axis + 1..]].concat());
@@ -24,11 +29,8 @@ pub(crate) fn gather(args: &mut Args<'_>) -> Result<Op> {
             (-(rows as i64)..rows as i64).contains(&index),
             "the index {index} is out of range for an axis of {rows}"
         );
-        return sliced(
-            &x,
-            vec![Window::span(axis, index.rem_euclid(rows as i64) as usize, 1)],
-            Some(shape),
-        );
+        let windows = vec![Window::span(axis, index.rem_euclid(rows as i64) as usize, 1)];
+        return apply(args, View::Cut { windows, shape }, &[&x]);
     }
     crate::tensor::shape::checked_len(&shape)?;
     let around = |shape: &[usize], len: usize| {
@@ -37,11 +39,11 @@ pub(crate) fn gather(args: &mut Args<'_>) -> Result<Op> {
     };
     let (table, output) = (around(x.shape(), 1), around(&shape, at.rank()));
     let at = at.seen_as([1, at.kind.len()]);
-    Ok(gathered(&x, &at, vec![rows], table, output, shape))
+    apply(args, Gather { sizes: vec![rows], table, output, shape }, &[&x, &at])
 }
 
-pub(crate) fn gather_nd(args: &mut Args<'_>) -> Result<Op> {
-    let (x, at, batch) = (args.input(0)?, indices(args, 1)?, args.int("batch_dims")?.unwrap_or(0));
+pub(crate) fn gather_nd(args: &mut Args<'_>) -> Result<Value> {
+    let (x, at, batch) = (args.input(0)?, args.integers(1)?, args.int("batch_dims")?.unwrap_or(0));
     ensure!(
         (0..x.rank().min(at.rank()) as i64).contains(&batch),
         "`batch_dims` is {batch}, for {} and {}",
@@ -69,64 +71,103 @@ pub(crate) fn gather_nd(args: &mut Args<'_>) -> Result<Op> {
     let at = at.seen_as(
         [output.merged[0], output.merged[1]].into_iter().chain(coordinates).collect::<Vec<_>>(),
     );
-    Ok(gathered(&x, &at, x.shape()[batch..end].to_vec(), table, output, shape))
+    apply(args, Gather { sizes: x.shape()[batch..end].to_vec(), table, output, shape }, &[&x, &at])
 }
 
-/// `at` is `[groups, count]`, with a third axis of coordinates if several `sizes` make up the rows.
-fn gathered(
-    x: &Value,
-    at: &Value,
+/// Its indices are `[groups, count]`, with a third axis of coordinates if several `sizes` make up the
+/// rows.
+#[derive(Clone, Debug, Hash)]
+struct Gather {
     sizes: Vec<usize>,
     table: Arrangement,
     output: Arrangement,
     shape: Vec<usize>,
-) -> Op {
-    let [groups, rows, width] = std::array::from_fn(|axis| table.merged[axis]);
-    let lookup = Lookup {
-        groups,
-        rows,
-        indices: at.shape()[1],
-        width,
-        dtype: x.dtype(),
-        access: Access::Read,
-    };
-    let forward = (sizes.clone(), table.clone(), output.clone());
-    let mut op = Op::simple(&[x, at], TensorType::new(x.dtype(), shape), move |builder, inputs| {
-        let (sizes, table, output) = &forward;
-        let rows = row_numbers(builder, &inputs[1], sizes)?;
-        output.undo(&gather::gather(builder, &table.apply(&inputs[0])?, &rows)?)
-    });
-    op = table.create(op, 0, lookup, Plan::table_mapping);
-    if sizes.len() == 1 {
-        op = Arrangement::new(at.shape(), &[vec![0], vec![1]]).create(
-            op,
-            1,
-            lookup,
-            Plan::index_mapping,
-        );
+}
+
+impl Gather {
+    fn lookup(&self, op: &Op) -> Lookup {
+        let [groups, rows, width] = std::array::from_fn(|axis| self.table.merged[axis]);
+        let (indices, dtype) = (op.inputs[1].shape()[1], op.inputs[0].dtype());
+        Lookup { groups, rows, indices, width, dtype, access: Access::Read }
     }
-    let (kind, at, narrowest) =
-        (x.kind.clone(), at.clone(), sizes.iter().copied().min().unwrap_or(1));
-    op.domain(0, Domain::OfOutput).domain(1, Domain::Below(narrowest)).gradient(
-        move |backward, _| {
-            let (sizes, table, output) = (sizes.clone(), table.clone(), output.clone());
-            Ok(backward.emit(Op::simple(
-                &[&at, &backward.dy()],
-                kind.clone(),
-                move |builder, inputs| {
-                    let at = row_numbers(builder, &inputs[0], &sizes)?;
-                    table.undo(&scatter(
-                        builder,
-                        None,
-                        rows,
-                        &at,
-                        &output.apply(&inputs[1])?,
-                        Some(Binary::Add),
-                    )?)
-                },
-            )))
-        },
-    )
+}
+
+impl Operator for Gather {
+    fn outputs(&self, inputs: &[Value]) -> Result<Vec<TensorType>> {
+        Ok(vec![TensorType::new(inputs[0].dtype(), &*self.shape)])
+    }
+
+    fn emit(&self, builder: &mut ProgramBuilder, at: &Request<'_>) -> Result<Vec<Tensor>> {
+        let (rows, table) =
+            (row_numbers(builder, &at.inputs[1], &self.sizes)?, self.table.apply(&at.inputs[0])?);
+        Ok(vec![self.output.undo(&gather::gather(
+            builder,
+            &table,
+            &rows,
+            at.plan.split.as_ref(),
+        )?)?])
+    }
+
+    fn gradient(&self, op: &Op, _: usize, back: &mut dyn Backward) -> Result<Value> {
+        let (kind, dy) = (op.inputs[0].kind.clone(), back.dy());
+        apply(back, GatherGrad { gather: self.clone(), kind }, &[&op.inputs[1], &dy])
+    }
+
+    fn splits(&self, op: &Op, site: Site<'_>, most: usize) -> Result<Arc<Vec<Split>>> {
+        self.lookup(op).splits(site, most)
+    }
+
+    fn role(&self, op: &Op, input: usize) -> Role {
+        creation::role(self.lookup(op), input == 0 || self.sizes.len() == 1)
+    }
+
+    fn wish(&self, op: &Op, input: usize, plan: &Plan, site: Site<'_>) -> Result<Wish> {
+        if input == 0 {
+            return creation::wish(
+                self.lookup(op),
+                plan,
+                site,
+                (&self.table, Division::table_mapping),
+            );
+        }
+        let as_given = Arrangement::new(op.inputs[1].shape(), &[vec![0], vec![1]]);
+        creation::wish(self.lookup(op), plan, site, (&as_given, Division::index_mapping))
+    }
+
+    fn domain(&self, input: usize) -> Domain {
+        if input == 0 {
+            Domain::OfOutput
+        } else {
+            Domain::Below(self.sizes.iter().copied().min().unwrap_or(1))
+        }
+    }
+}
+
+/// From the indices and the output's gradient.
+#[derive(Clone, Debug, Hash)]
+struct GatherGrad {
+    gather: Gather,
+    kind: TensorType,
+}
+
+impl Operator for GatherGrad {
+    fn outputs(&self, _: &[Value]) -> Result<Vec<TensorType>> {
+        Ok(vec![self.kind.clone()])
+    }
+
+    fn emit(&self, builder: &mut ProgramBuilder, at: &Request<'_>) -> Result<Vec<Tensor>> {
+        let Gather { sizes, table, output, .. } = &self.gather;
+        let (rows, dy) =
+            (row_numbers(builder, &at.inputs[0], sizes)?, output.apply(&at.inputs[1])?);
+        Ok(vec![table.undo(&scatter(
+            builder,
+            None,
+            table.merged[1],
+            &rows,
+            &dy,
+            Some(Binary::Add),
+        )?)?])
+    }
 }
 
 /// Turns coordinates into row numbers. One that is out of range gives a number past the last row.

@@ -5,7 +5,7 @@ use crate::tensor::Tensor;
 use crate::tensor::shape::{inverse, pick};
 
 /// The axes are put in order, and then merged.
-#[derive(Clone)]
+#[derive(Clone, Debug, Hash)]
 pub(crate) struct Arrangement {
     shape: Vec<usize>,
     order: Vec<usize>,

@@ -6,17 +6,20 @@ use super::expr::Expr;
 use super::map::map_into;
 use crate::error::Result;
 use crate::program::{Operand, ProgramBuilder};
-use crate::tensor::{DType, Grain, Mapping, Tensor, TileId};
+use crate::tensor::{DType, Grain, Mapping, Tensor};
 use crate::tiles::{Estimate, Kernel, Target};
 
-/// Repeats `body`, which gets the trip's number in a u32 on tile 0.
+/// Repeats `body`, which gets the trip's number in a u32 on the scope's first tile.
 pub(crate) fn counted_loop(
     builder: &mut ProgramBuilder,
     trips: usize,
     body: impl FnOnce(&mut ProgramBuilder, &Tensor) -> Result<()>,
 ) -> Result<()> {
-    let counter =
-        builder.allocate("the loop counter", DType::U32, &Mapping::on_tile(&[], TileId::default()));
+    let counter = builder.allocate(
+        "the loop counter",
+        DType::U32,
+        &Mapping::on_tile(&[], builder.tiles().tile(0)),
+    );
     map_into(builder, "start the counter", Expr::Constant(0.0), &[], &counter)?;
     builder.repeat(trips as u64, |builder| {
         body(builder, &counter)?;
@@ -37,7 +40,7 @@ pub(crate) fn slice_estimate(target: &Target, columns: usize, dtype: DType) -> E
 /// advance which it will need, and so receives all of them every time.
 pub(crate) fn dynamic_slice(
     builder: &mut ProgramBuilder,
-    cause: &str,
+    cause: &'static str,
     base: &Tensor,
     offset: &Tensor,
 ) -> Tensor {

@@ -5,17 +5,21 @@ use std::sync::Arc;
 use super::expr::SELECT_ISSUES;
 use super::lookup::{self, Access, COLUMN, GROUP, INDEX, Lookup, ROW};
 use super::map;
-use super::partition::{Partition, boxes, volume};
+use super::partition::{Partition, Split, boxes, volume};
 use crate::error::{Result, ensure};
 use crate::program::{Operand, ProgramBuilder};
 use crate::tensor::{Mapping, Tensor, TensorType};
 use crate::tiles::Kernel;
+
+/// Answers are shared out in runs of this many elements, which fill whole words of f16 (assumed).
+const ANSWER_RUN: usize = 2;
 
 /// From a table `[groups, rows, width]` and indices `[groups, count]`, gives `[groups, count, width]`.
 pub(crate) fn gather(
     builder: &mut ProgramBuilder,
     table: &Tensor,
     indices: &Tensor,
+    split: Option<&Split>,
 ) -> Result<Tensor> {
     let (groups, rows, width, dtype) =
         (table.shape()[0], table.shape()[1], table.shape()[2], table.dtype());
@@ -25,7 +29,7 @@ pub(crate) fn gather(
         return Ok(Tensor::empty(TensorType::new(dtype, [groups, lookup.indices, width])));
     }
     ensure!(rows > 0, "there is nothing to gather from an empty axis");
-    let plan = lookup.plan(builder)?;
+    let plan = lookup.divided(builder.site(), split)?;
     plan.describe(builder);
     let mut parts = Vec::new();
     for chunk in plan.chunks() {
@@ -88,7 +92,8 @@ fn choose(
     indices: &Tensor,
 ) -> Tensor {
     let axes = [GROUP, INDEX, COLUMN].map(|dim| (dim, partition.cuts[dim].clone()));
-    let (spread, row_cuts) = (partition.spread_over(&axes, 2), partition.cuts[ROW].clone());
+    let (spread, row_cuts) =
+        (partition.spread_over(&axes, ANSWER_RUN), partition.cuts[ROW].clone());
     let (blocks, choices, size) = (spread.blocks(), row_cuts.len() - 1, lookup.dtype.host_bytes());
     let output = builder.allocate("gathered rows", lookup.dtype, &spread.mapping());
     let of_candidates = blocks

@@ -4,11 +4,11 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use super::partition::{Partition, best_split, boxes};
+use super::partition::{Partition, Split, best_splits, boxes};
 use crate::error::{Result, invalid};
-use crate::program::{Operand, ProgramBuilder, guess_cycles};
+use crate::program::{Operand, ProgramBuilder, Site, guess_cycles};
 use crate::tensor::shape::{MAX_ELEMENTS, even_cuts, pick};
-use crate::tensor::{DType, Mapping, Tensor};
+use crate::tensor::{DType, Mapping, Tensor, TileRange};
 use crate::tiles::{Estimate, Target};
 
 // The dimensions of the work.
@@ -20,6 +20,12 @@ pub(super) const COLUMN: usize = 3;
 const INDEX_BYTES: usize = 4;
 /// The most serial chunks of indices. A job that needs more is reported as out of memory.
 const MAX_CHUNKS: usize = 256;
+/// However large its table, a chunk may take one part in this many of the memory share (assumed).
+const LEAST_CHUNK_SHARE: usize = 4;
+/// Created indices are spread in runs of this many, which arrive without unpacking (assumed).
+const INDEX_RUN: usize = 8;
+/// A worker's issues before its loop, in PopLibs' `MultiSlice`.
+const SETUP_ISSUES: f64 = 30.0;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) enum Access {
@@ -40,27 +46,50 @@ pub(crate) struct Lookup {
     pub(crate) access: Access,
 }
 
-pub(crate) struct Plan {
+/// A lookup under one split.
+pub(crate) struct Division {
     lookup: Lookup,
     split: Vec<usize>,
     /// Cut points of the indices, which are taken one chunk after another.
     chunks: Vec<usize>,
+    tiles: TileRange,
 }
 
 impl Lookup {
-    pub(crate) fn plan(self, builder: &ProgramBuilder) -> Result<Arc<Plan>> {
-        builder.plan(self, || {
+    pub(crate) fn is_empty(&self) -> bool {
+        [self.groups, self.rows, self.indices, self.width].contains(&0)
+    }
+
+    /// The `most` best, of which there are none if it is empty.
+    pub(crate) fn splits(self, site: Site<'_>, most: usize) -> Result<Arc<Vec<Split>>> {
+        site.anywhere().plan((self, most), || {
+            if self.is_empty() {
+                return Ok(Vec::new());
+            }
             let shareable = if self.access == Access::Write { 1 } else { self.indices };
             let lens = [self.groups, self.rows, shareable, self.width];
-            let split =
-                best_split(&lens, builder.tiles(), |split| self.guess(builder.target(), split).0);
-            let chunks = even_cuts(self.indices, self.guess(builder.target(), &split).1);
-            Ok(Plan { lookup: self, split, chunks })
+            let best =
+                best_splits(&lens, site.tiles().len(), most, |parts| self.guess(site, parts).0);
+            let split = |parts: Vec<usize>| Split {
+                passes: self.guess(site, &parts).1,
+                parts,
+                innermost: None,
+            };
+            Ok(best.into_iter().map(split).collect())
         })
     }
 
+    /// Under `split`, or else under the best.
+    pub(crate) fn divided(self, site: Site<'_>, split: Option<&Split>) -> Result<Division> {
+        let best = self.splits(site, 1)?;
+        let Split { parts, passes, .. } = split.unwrap_or(&best[0]);
+        let chunks = even_cuts(self.indices, *passes);
+        Ok(Division { lookup: self, split: parts.clone(), chunks, tiles: site.tiles() })
+    }
+
     /// Bytes over the memory share and cycles, and the chunks that they assume.
-    fn guess(&self, target: &Target, split: &[usize]) -> ((usize, u64), usize) {
+    fn guess(&self, site: Site<'_>, split: &[usize]) -> ((usize, u64), usize) {
+        let target = site.target();
         let lens = [self.groups, self.rows, self.indices, self.width];
         let [groups, rows, indices, width] =
             std::array::from_fn(|dim| lens[dim].div_ceil(split[dim]));
@@ -68,10 +97,10 @@ impl Lookup {
         let (table, values) = (groups * rows * width * bytes, groups * indices * width * bytes);
         let picks = self.access == Access::Read && split[ROW] > 1;
         let streamed = groups * indices * INDEX_BYTES + values * (1 + usize::from(picks));
-        let share = target.planning_bytes();
+        let share = site.scope.planning_bytes;
         let most_chunks = MAX_CHUNKS.min(self.indices / split[INDEX]).max(1);
         let chunks = streamed
-            .div_ceil(share.saturating_sub(table).max(share / 4).max(1))
+            .div_ceil(share.saturating_sub(table).max(share / LEAST_CHUNK_SHARE).max(1))
             .clamp(1, most_chunks);
         let receive =
             |bytes: usize| guess_cycles(target, bytes as f64, (bytes * used) as f64, used);
@@ -121,7 +150,7 @@ impl Lookup {
             _ => (19.0 + 2.0 * width.div_ceil(2) as f64, 8.0),
         };
         Estimate::launch(target, all.max(ranges))
-            .worker("set-up", 1, 30.0)
+            .worker("set-up", 1, SETUP_ISSUES)
             .worker("indices that hit on the busiest worker", hits, hit)
             .worker("indices that miss", seen - hits, miss)
     }
@@ -138,7 +167,7 @@ impl Lookup {
     }
 }
 
-impl Plan {
+impl Division {
     pub(super) fn chunks(&self) -> impl Iterator<Item = Range<usize>> + '_ {
         self.chunks.windows(2).map(|cut| cut[0]..cut[1])
     }
@@ -146,7 +175,7 @@ impl Plan {
     /// The work for a chunk of this many indices.
     pub(super) fn partition(&self, indices: usize) -> Partition {
         let Lookup { groups, rows, width, .. } = self.lookup;
-        Partition::even(&[groups, rows, indices, width], &self.split)
+        Partition::even(&[groups, rows, indices, width], &self.split, self.tiles)
     }
 
     pub(crate) fn table_mapping(&self) -> Mapping {
@@ -154,7 +183,7 @@ impl Plan {
     }
 
     pub(crate) fn index_mapping(&self) -> Mapping {
-        self.partition(self.lookup.indices).spread(&[GROUP, INDEX], 8)
+        self.partition(self.lookup.indices).spread(&[GROUP, INDEX], INDEX_RUN)
     }
 
     pub(crate) fn update_mapping(&self) -> Mapping {

@@ -8,7 +8,7 @@ use crate::error::Result;
 use crate::program::{Operand, ProgramBuilder};
 use crate::tensor::number::with_number;
 use crate::tensor::{DType, Footprint, Grain, Mapping, Tensor, shape};
-use crate::tiles::{Estimate, Kernel, Target, TileMemory};
+use crate::tiles::{Cause, Estimate, Kernel, Target, TileMemory};
 
 /// A worker's issues before its loop (PopLibs' whole-tile element-wise vertices).
 const SETUP_ISSUES: f64 = 29.0;
@@ -16,7 +16,7 @@ const SETUP_ISSUES: f64 = 29.0;
 /// Computes `expr` over `inputs`, broadcast together, into a clone of the best-spread input.
 pub(crate) fn map(
     builder: &mut ProgramBuilder,
-    cause: &str,
+    cause: impl Into<Cause>,
     expr: Expr,
     inputs: &[&Tensor],
     dtype: DType,
@@ -44,7 +44,7 @@ pub(crate) fn map(
 /// As [`map`], into a whole variable, which may also be an input.
 pub(crate) fn map_into(
     builder: &mut ProgramBuilder,
-    cause: &str,
+    cause: impl Into<Cause>,
     expr: Expr,
     inputs: &[&Tensor],
     output: &Tensor,
@@ -78,7 +78,7 @@ pub(crate) fn cast(builder: &mut ProgramBuilder, x: &Tensor, dtype: DType) -> Re
     if x.dtype() == dtype {
         Ok(x.clone())
     } else {
-        map(builder, &format!("cast to {dtype}"), Expr::Input(0), &[x], dtype)
+        map(builder, Cause::Cast(dtype), Expr::Input(0), &[x], dtype)
     }
 }
 

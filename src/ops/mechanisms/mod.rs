@@ -3,6 +3,7 @@
 pub(crate) mod arrangement;
 pub(crate) mod contraction;
 pub(crate) mod counted_loop;
+pub(crate) mod cut;
 pub(crate) mod expr;
 pub(crate) mod gather;
 pub(crate) mod iota;
@@ -14,5 +15,6 @@ pub(crate) mod reduce;
 pub(crate) mod rows;
 pub(crate) mod scan;
 pub(crate) mod scatter;
+pub(crate) mod sort;
 pub(crate) mod stages;
 pub(crate) mod window;

@@ -7,7 +7,7 @@ use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
 use crate::tensor::shape::{coordinates, even_cuts, strides};
-use crate::tensor::{Mapping, RegionsBuilder, TileId};
+use crate::tensor::{Mapping, RegionsBuilder, TileId, TileRange};
 
 /// A range along each dimension.
 pub(crate) type Block = SmallVec<[Range<usize>; 8]>;
@@ -50,32 +50,71 @@ pub(crate) fn for_each_split(lens: &[usize], tiles: usize, visit: &mut impl FnMu
     extend(lens, tiles, &mut vec![FxHashMap::default(); lens.len()], &mut Vec::new(), visit);
 }
 
-/// The split that `cost` puts lowest; of equals, the first, which cuts the later dimensions most.
-pub(crate) fn best_split<C: PartialOrd>(
-    lens: &[usize],
-    tiles: usize,
-    mut cost: impl FnMut(&[usize]) -> C,
-) -> Vec<usize> {
-    let mut best: Option<(C, Vec<usize>)> = None;
-    for_each_split(lens, tiles, &mut |split| {
-        let cost = cost(split);
-        if best.as_ref().is_none_or(|best| cost < best.0) {
-            best = Some((cost, split.to_vec()));
-        }
-    });
-    best.map_or_else(Vec::new, |best| best.1)
+/// How work is cut over tiles and in time.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+pub(crate) struct Split {
+    /// Along each dimension. Each block gets a tile.
+    pub(crate) parts: Vec<usize>,
+    /// A tile takes its block in this many passes, one after another, to save memory.
+    pub(crate) passes: usize,
+    /// The dimension whose tiles are neighbours, if that is not the last.
+    pub(crate) innermost: Option<usize>,
 }
 
-/// Blocks go to tiles from 0 in row-major order, so those that differ only in the last dimension
+/// The cheapest few of what is offered to it; of equals, the first.
+pub(crate) struct Shortlist<C, T> {
+    most: usize,
+    kept: Vec<(C, T)>,
+}
+
+impl<C: PartialOrd + Copy, T> Shortlist<C, T> {
+    pub(crate) fn new(most: usize) -> Self {
+        Self { most, kept: Vec::new() }
+    }
+
+    /// The cost that an offer must beat, once the list is full.
+    pub(crate) fn bar(&self) -> Option<C> {
+        self.kept.get(self.most - 1).map(|last| last.0)
+    }
+
+    pub(crate) fn offer(&mut self, cost: C, make: impl FnOnce() -> T) {
+        if self.bar().is_none_or(|bar| cost < bar) {
+            self.kept.insert(self.kept.partition_point(|kept| kept.0 <= cost), (cost, make()));
+            self.kept.truncate(self.most);
+        }
+    }
+
+    pub(crate) fn into_vec(self) -> Vec<T> {
+        self.kept.into_iter().map(|kept| kept.1).collect()
+    }
+}
+
+/// The `most` splits that `cost` puts lowest; of equals, first those that cut the later dimensions most.
+pub(crate) fn best_splits<C: PartialOrd + Copy>(
+    lens: &[usize],
+    tiles: usize,
+    most: usize,
+    mut cost: impl FnMut(&[usize]) -> C,
+) -> Vec<Vec<usize>> {
+    let mut best = Shortlist::new(most);
+    for_each_split(lens, tiles, &mut |split| best.offer(cost(split), || split.to_vec()));
+    best.into_vec()
+}
+
+/// Blocks go to the tiles in row-major order, so those that differ only in the last dimension
 /// are neighbours, and can receive what they share at double width.
 #[derive(Clone, Debug)]
 pub(crate) struct Partition {
     pub(crate) cuts: Vec<Vec<usize>>,
+    pub(crate) on: TileRange,
 }
 
 impl Partition {
-    pub(crate) fn even(lens: &[usize], counts: &[usize]) -> Self {
-        Self { cuts: lens.iter().zip(counts).map(|(&len, &count)| even_cuts(len, count)).collect() }
+    pub(crate) fn even(lens: &[usize], counts: &[usize], on: TileRange) -> Self {
+        Self {
+            on,
+            cuts: lens.iter().zip(counts).map(|(&len, &count)| even_cuts(len, count)).collect(),
+        }
     }
 
     pub(crate) fn counts(&self) -> Vec<usize> {
@@ -83,7 +122,7 @@ impl Partition {
     }
 
     pub(crate) fn tiles(&self) -> Vec<TileId> {
-        (0..self.counts().iter().product()).map(TileId::new).collect()
+        (0..self.counts().iter().product()).map(|nth| self.on.tile(nth)).collect()
     }
 
     /// Each tile's block.
@@ -126,7 +165,7 @@ impl Partition {
         let largest = |split: &[usize]| {
             lens.iter().zip(split).map(|(len, &count)| len.div_ceil(count)).product::<usize>()
         };
-        let mut pieces = best_split(&lens, other_counts.iter().product(), largest);
+        let mut pieces = best_splits(&lens, other_counts.iter().product(), 1, largest).remove(0);
         pieces.reverse();
 
         let refine = |axis: usize| {
@@ -148,9 +187,12 @@ impl Partition {
                     (tile + at / count * tile_strides[axis.0], user * count + at % count);
             }
             let shared = coordinates(user, &other_counts).into_iter().zip(&others);
-            TileId::new(tile + shared.map(|(at, &dim)| at * tile_strides[dim]).sum::<usize>())
+            self.on.tile(tile + shared.map(|(at, &dim)| at * tile_strides[dim]).sum::<usize>())
         };
-        Spread { tiles: (0..shape.iter().product()).map(tile).collect(), grid: Self { cuts } }
+        Spread {
+            tiles: (0..shape.iter().product()).map(tile).collect(),
+            grid: Self { cuts, on: self.on },
+        }
     }
 }
 

@@ -7,7 +7,10 @@ use std::sync::Arc;
 use super::rows::{Rows, Spread};
 use crate::error::Result;
 use crate::program::ProgramBuilder;
-use crate::tensor::{Mapping, TileId};
+use crate::tensor::{Mapping, TileId, TileRange};
+
+/// A tile keeps a row for what it holds of it if that is over one part in this many (assumed).
+const WORTH_KEEPING: usize = 8;
 
 /// A tile for each whole row.
 pub(crate) struct Owners {
@@ -25,12 +28,12 @@ impl Owners {
 
     /// A row that lies on one tile stays there. A split row goes to the tile that holds most of it
     /// among those with less than an even share of the rows.
-    fn of(rows: &Rows, spread: &Spread, tiles: usize) -> Self {
-        let mut room = vec![rows.count.div_ceil(tiles); tiles];
+    fn of(rows: &Rows, spread: &Spread, tiles: TileRange) -> Self {
+        let mut room = vec![rows.count.div_ceil(tiles.len()); tiles.len()];
         let mut runs: Vec<(Range<usize>, TileId)> = Vec::new();
         sweep(spread, |range, holders| {
             if let (Some(&tile), 1) = (holders.keys().next(), holders.len()) {
-                room[tile.index()] = room[tile.index()].saturating_sub(range.len());
+                room[tiles.place_of(tile)] = room[tiles.place_of(tile)].saturating_sub(range.len());
                 runs.push((range, tile));
             }
         });
@@ -40,17 +43,17 @@ impl Owners {
             let mut held = Vec::from_iter(holders);
             held.sort_by_key(|holder| std::cmp::Reverse(holder.1));
             while holders.len() > 1 && !range.is_empty() {
-                let has_room = |tile: &TileId| room[tile.index()] > 0;
+                let has_room = |tile: &TileId| room[tiles.place_of(*tile)] > 0;
                 let best = held.iter().find(|holder| has_room(holder.0)).copied();
                 // Where no tile holds much, neighbouring rows stay together and travel in longer runs.
-                let holds_much = best.is_some_and(|(_, held)| held * 8 > rows.len);
+                let holds_much = best.is_some_and(|(_, held)| held * WORTH_KEEPING > rows.len);
                 let together = previous.filter(|tile| has_room(tile) && !holds_much);
                 let tile = together.or(best.map(|holder| *holder.0)).unwrap_or_else(|| {
                     spare += room[spare..].iter().take_while(|&&room| room == 0).count();
-                    TileId::new(spare)
+                    tiles.tile(spare)
                 });
-                let taken = range.len().min(room[tile.index()]);
-                room[tile.index()] -= taken;
+                let taken = range.len().min(room[tiles.place_of(tile)]);
+                room[tiles.place_of(tile)] -= taken;
                 runs.push((range.start..range.start + taken, tile));
                 (range.start, previous) = (range.start + taken, Some(tile));
             }
@@ -95,18 +98,18 @@ fn sweep(spread: &Spread, mut visit: impl FnMut(Range<usize>, &BTreeMap<TileId, 
 /// Hands out tiles, each once, until all are taken and it starts again.
 pub(crate) struct FreeTiles {
     free: std::collections::BTreeSet<TileId>,
-    tiles: usize,
+    tiles: TileRange,
 }
 
 impl FreeTiles {
-    pub(crate) fn new(tiles: usize) -> Self {
+    pub(crate) fn new(tiles: TileRange) -> Self {
         Self { free: std::collections::BTreeSet::new(), tiles }
     }
 
     /// `wanted` if it is free, or else the next that is.
     pub(crate) fn take(&mut self, wanted: TileId) -> TileId {
         if self.free.is_empty() {
-            self.free = (0..self.tiles).map(TileId::new).collect();
+            self.free = (self.tiles.start..self.tiles.end).map(TileId::new).collect();
         }
         let tile =
             self.free.range(wanted..).next().or(self.free.first()).copied().unwrap_or(wanted);
@@ -132,14 +135,14 @@ pub(crate) struct Blocks {
 
 impl Blocks {
     /// The numbers of blocks for each row that are worth considering, from 2 up.
-    pub(crate) fn counts(rows: &Rows, tiles: usize) -> impl Iterator<Item = usize> + use<> {
-        let most = (tiles / rows.count).min(rows.len);
+    pub(crate) fn counts(rows: &Rows, tiles: TileRange) -> impl Iterator<Item = usize> + use<> {
+        let most = (tiles.len() / rows.count).min(rows.len);
         let powers = std::iter::successors(Some(2), |count| Some(count * 2));
         powers.take_while(move |&count| count < most).chain((most > 1).then_some(most))
     }
 
     /// At most `count` blocks for each row, each on the tile that holds its middle if that is free.
-    pub(crate) fn of(rows: &Rows, count: usize, tiles: usize) -> Self {
+    pub(crate) fn of(rows: &Rows, count: usize, tiles: TileRange) -> Self {
         let size = rows.len.div_ceil(count);
         let per_row = rows.len.div_ceil(size);
         let mut free = FreeTiles::new(tiles);

@@ -43,13 +43,13 @@ pub(crate) fn scan(
         (rows.view.dtype(), builder.tiles(), rows.len, builder.target());
     let owners = Owners::planned(builder, rows)?;
     let guess = |&blocks: &usize| {
-        let (count, size) = (rows.count.div_ceil(tiles), len.div_ceil(blocks));
+        let (count, size) = (rows.count.div_ceil(tiles.len()), len.div_ceil(blocks));
         let receive = |elements: usize| {
             guess_cycles(
                 target,
                 4.0 * elements as f64,
                 4.0 * rows.view.len() as f64,
-                tiles.min(rows.count * blocks),
+                tiles.len().min(rows.count * blocks),
             )
         };
         let totals = if blocks > 1 {

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use super::cut::Window;
 use super::expr::{Binary, Expr, inputs};
 use super::gather::gather;
 use super::iota::iota;
@@ -11,7 +12,8 @@ use super::reduce::{Combine, reduce};
 use crate::error::{Result, ensure, unsupported};
 use crate::program::ProgramBuilder;
 use crate::tensor::number::{Number, with_number};
-use crate::tensor::{DType, Mapping, Tensor, TensorType};
+use crate::tensor::shape::inverse;
+use crate::tensor::{Array, DType, Mapping, Tensor, TensorType};
 use crate::tiles::Kernel;
 
 /// A copy of `base`, or zeros, of `[groups, rows, width]`, with `updates` of `[groups, count, width]`
@@ -39,7 +41,7 @@ pub(crate) fn scatter(
     };
     let access = if across.is_some() { Access::Accumulate } else { Access::Write };
     let lookup = Lookup { groups, rows, indices: indices.shape()[1], width, dtype, access };
-    let plan = lookup.plan(builder)?;
+    let plan = lookup.divided(builder.site(), None)?;
     plan.describe(builder);
     // One table for each share of the indices.
     let whole = plan.partition(lookup.indices);
@@ -116,10 +118,36 @@ pub(crate) fn scatter_split(
         .broadcast(&[indices.shape(), &[1]].concat())?;
     let last = scatter(builder, None, rows, indices, &numbers, Some(Binary::Max))?;
     let places = map(builder, "count the updates from 0", &a - 1.0, &[&last], DType::I32)?;
-    let written = gather(builder, updates, &places.reshape(&base.shape()[..2])?)?;
+    let written = gather(builder, updates, &places.reshape(&base.shape()[..2])?, None)?;
     let is_written =
         map(builder, "find the rows with an update", Expr::Input(0), &[&last], DType::Bool)?;
     map(builder, "keep the other rows", a.select(b, c), &[&is_written, &written, base], dtype)
+}
+
+/// The gradient of [`side_by_side`](super::cut::side_by_side) along an axis of `size`: each position of
+/// `dy` is added to the one that it shows.
+pub(crate) fn sum_shown(
+    builder: &mut ProgramBuilder,
+    dy: &Tensor,
+    windows: &[Window],
+    size: usize,
+) -> Result<Tensor> {
+    let (axis, windows) = (windows[0].axis, windows.to_vec());
+    let (len, order) = (
+        dy.shape()[axis],
+        Vec::from_iter([axis].into_iter().chain((0..dy.rank()).filter(|&a| a != axis))),
+    );
+    let mapping = Mapping::linear(&TensorType::new(DType::I32, [1, len]), builder.tiles());
+    let shown = builder.constant("the positions that are shown", DType::I32, &mapping, move || {
+        let positions = |&w: &Window| (0..w.count as i64).map(move |i| w.first as i64 + i * w.step);
+        let positions: Vec<i64> = windows.iter().flat_map(positions).collect();
+        Array::from_numbers(DType::I32, &[1, len], &positions)
+            .expect("an axis is within the limits")
+    });
+    let dy = dy.permute(&order)?;
+    let rows = dy.reshape(&[1, len, dy.len() / len])?;
+    let sums = scatter(builder, None, size, &shown, &rows, Some(Binary::Add))?;
+    sums.reshape(&[&[size], &dy.shape()[1..]].concat())?.permute(&inverse(&order))
 }
 
 #[inline]

@@ -10,7 +10,7 @@ use super::placement::FreeTiles;
 use super::rows::Spread;
 use crate::error::Result;
 use crate::tensor::shape::checked_len;
-use crate::tensor::{Mapping, Regions, RegionsBuilder, TileId};
+use crate::tensor::{Mapping, Regions, RegionsBuilder, TileId, TileRange};
 
 /// Records for neighbouring rows that lie together on a tile.
 #[derive(Clone)]
@@ -61,7 +61,7 @@ pub(crate) struct Shape {
     pub(crate) fan_in: usize,
     /// The fewest rows that are worth sending together.
     pub(crate) grain: usize,
-    pub(crate) tiles: usize,
+    pub(crate) tiles: TileRange,
 }
 
 impl Stages {
@@ -130,7 +130,8 @@ fn intermediate(segments: &[Segment], shape: &Shape) -> Option<Vec<Group>> {
     }
     let fan_in = (partials.isqrt() + 1).clamp(2, shape.fan_in);
     let typical = (records / segments.len()).max(1);
-    let width = (records.div_ceil(fan_in * shape.tiles)).next_multiple_of(shape.grain.min(typical));
+    let width =
+        (records.div_ceil(fan_in * shape.tiles.len())).next_multiple_of(shape.grain.min(typical));
     let pieces = (0..shape.rows).step_by(width).map(|start| start..shape.rows.min(start + width));
     let (mut free, mut groups) = (FreeTiles::new(shape.tiles), Vec::new());
     for piece in gather(segments, pieces.map(|rows| (rows, TileId::default())).collect()) {

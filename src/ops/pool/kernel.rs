@@ -2,13 +2,28 @@
 
 use std::ops::Range;
 
-use super::{Kind, Pool};
+use crate::ops::field::Field;
 use crate::ops::mechanisms::partition::volume;
 use crate::ops::mechanisms::reduce::Combine;
 use crate::ops::mechanisms::window::{Slide, Windows};
+use crate::tensor::DType;
 use crate::tensor::number::Number;
 use crate::tensor::shape::{Coordinates, coordinates};
 use crate::tiles::TileMemory;
+
+#[derive(Clone, Copy, Debug, Hash)]
+pub(super) enum Kind {
+    Max { is_column_major: bool },
+    Average { counts_padding: bool },
+}
+
+#[derive(Clone, Debug, Hash)]
+pub(super) struct Pool {
+    pub(super) kind: Kind,
+    pub(super) field: Field,
+    pub(super) dtype: DType,
+    pub(super) channels: usize,
+}
 
 /// Blocks are `[batch, field.., channels]`.
 type Block = [Range<usize>];

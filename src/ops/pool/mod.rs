@@ -4,87 +4,88 @@
 mod kernel;
 mod plan;
 
-use self::plan::{Plan, estimate};
-use super::args::Args;
-use super::field::Field;
-use super::mechanisms::partition::volume;
-use super::mechanisms::window::Slide;
-use super::op::Op;
+use self::kernel::{Kind, Pool};
+use self::plan::{Division, estimate};
 use crate::error::{Result, ensure};
-use crate::program::{Operand, ProgramBuilder};
+use crate::ops::args::Args;
+use crate::ops::field::Field;
+use crate::ops::mechanisms::partition::{Split, volume};
+use crate::ops::mechanisms::window::Slide;
+use crate::ops::operator::{Backward, Net, Op, Operator, Request, apply};
+use crate::ops::value::Value;
+use crate::program::{Operand, ProgramBuilder, Site};
 use crate::tensor::number::with_number;
-use crate::tensor::shape::{checked_len, inverse, pick};
+use crate::tensor::shape::{inverse, pick};
 use crate::tensor::{DType, Grain, Tensor, TensorType};
 use crate::tiles::Kernel;
+use std::sync::Arc;
 
-#[derive(Clone, Copy)]
-enum Kind {
-    Max { is_column_major: bool },
-    Average { counts_padding: bool },
-}
-
-#[derive(Clone)]
-struct Pool {
-    kind: Kind,
-    field: Field,
-    dtype: DType,
-    channels: usize,
-}
-
-pub(super) fn max_pool(args: &mut Args<'_>) -> Result<Op> {
+pub(super) fn max_pool(args: &mut Args<'_>) -> Result<Vec<Value>> {
     let kind = Kind::Max { is_column_major: args.flag("storage_order", false)? };
     pool(args, kind)
 }
 
-pub(super) fn average_pool(args: &mut Args<'_>) -> Result<Op> {
+pub(super) fn average_pool(args: &mut Args<'_>) -> Result<Vec<Value>> {
     args.floats(0)?;
     let kind = Kind::Average { counts_padding: args.flag("count_include_pad", false)? };
     pool(args, kind)
 }
 
-fn pool(args: &mut Args<'_>, kind: Kind) -> Result<Op> {
+fn pool(args: &mut Args<'_>, kind: Kind) -> Result<Vec<Value>> {
     let (x, rounds_up) = (args.numbers(0)?, args.flag("ceil_mode", false)?);
     let field = Field::read(args, &x, None, rounds_up)?;
     ensure!(!x.shape()[2..].contains(&0), "the field of {} is empty", x.kind);
-    let shape = [&x.shape()[..2], &field.outputs()[..]].concat();
-    checked_len(&shape)?;
-    let mut outputs = vec![TensorType::new(x.dtype(), &*shape)];
-    outputs.extend(matches!(kind, Kind::Max { .. }).then(|| TensorType::new(DType::I64, shape)));
     let pool = Pool { kind, field, dtype: x.dtype(), channels: x.shape()[1] };
-    let forward = pool.clone();
-    let op = Op::new(&[&x], outputs, move |builder, request| {
-        let types = [forward.dtype, DType::I64];
-        let types = &types[..1 + usize::from(request.wanted.get(1) == Some(&true))];
-        let mut outputs = forward.slide(builder, request.inputs, types, false)?;
-        outputs.resize(request.wanted.len(), outputs[0].clone());
-        Ok(outputs)
-    });
-    Ok(op.gradient(move |backward, _| {
-        let (pool, mut read) = (pool.clone(), vec![backward.dy()]);
-        read.extend(matches!(kind, Kind::Max { .. }).then(|| backward.output(1)));
-        Ok(backward.emit(Op::new(
-            &read.iter().collect::<Vec<_>>(),
-            vec![x.kind.clone()],
-            move |builder, request| pool.slide(builder, request.inputs, &[pool.dtype], true),
-        )))
-    }))
+    args.add(Op::new(Pooling { pool, is_backward: false }, &[&x])?)
 }
 
-impl Pool {
-    /// Forward, from the input; or backward, from the output's gradient and, for a maximum, its indices.
-    fn slide(
-        &self,
-        builder: &mut ProgramBuilder,
-        inputs: &[Tensor],
-        types: &[DType],
-        is_backward: bool,
-    ) -> Result<Vec<Tensor>> {
-        let slides: Vec<Slide> =
-            self.field.slides.iter().map(|&s| if is_backward { s.to_input() } else { s }).collect();
-        let order: Vec<usize> = [0].into_iter().chain(2..inputs[0].rank()).chain([1]).collect();
-        let (read, dtype) = (pick(inputs[0].shape(), &order), self.dtype);
-        let plan = builder.plan((&slides, &read, dtype), || {
-            Ok(Plan::best(builder.target(), &slides, &read, dtype))
+/// Forward, from the input; or backward, from the output's gradient and, for a maximum, its indices.
+#[derive(Clone, Debug, Hash)]
+struct Pooling {
+    pool: Pool,
+    is_backward: bool,
+}
+
+impl Pooling {
+    fn slides(&self) -> Vec<Slide> {
+        self.pool
+            .field
+            .slides
+            .iter()
+            .map(|&s| if self.is_backward { s.to_input() } else { s })
+            .collect()
+    }
+
+    fn has_indices(&self) -> bool {
+        matches!(self.pool.kind, Kind::Max { .. })
+    }
+}
+
+fn channels_last(rank: usize) -> Vec<usize> {
+    [0].into_iter().chain(2..rank).chain([1]).collect()
+}
+
+impl Operator for Pooling {
+    fn outputs(&self, inputs: &[Value]) -> Result<Vec<TensorType>> {
+        let field = self.slides().into_iter().map(|slide| slide.output);
+        let shape: Vec<usize> = inputs[0].shape()[..2].iter().copied().chain(field).collect();
+        let indices = (self.has_indices() && !self.is_backward).then_some(DType::I64);
+        Ok([self.pool.dtype]
+            .into_iter()
+            .chain(indices)
+            .map(|dtype| TensorType::new(dtype, &*shape))
+            .collect())
+    }
+
+    fn emit(&self, builder: &mut ProgramBuilder, at: &Request<'_>) -> Result<Vec<Tensor>> {
+        let (slides, order, inputs) =
+            (self.slides(), channels_last(at.inputs[0].rank()), at.inputs);
+        let (read, dtype, is_backward) =
+            (pick(inputs[0].shape(), &order), self.pool.dtype, self.is_backward);
+        let types = &[dtype, DType::I64][..1 + usize::from(at.wanted.get(1) == Some(&true))];
+        let split = at.plan.split.as_ref().expect("a pool with outputs has a split");
+        let plan = builder.plan((&slides, &read, dtype, split), || {
+            Ok(Division::new(&slides, &read, dtype, split, builder.tiles()))
         })?;
         builder.describe(format!(
             "the work is cut over {} tiles, each with the halo of its windows",
@@ -97,7 +98,7 @@ impl Pool {
             .iter()
             .map(|&dtype| builder.allocate("the result", dtype, &plan.mapping))
             .collect();
-        let (pool, with_indices) = (self.clone(), inputs.len().max(outputs.len()));
+        let (pool, with_indices) = (self.pool.clone(), inputs.len().max(outputs.len()));
         let kernel = Kernel::new(
             plan.clone(),
             move |plan, site, target| {
@@ -120,6 +121,22 @@ impl Pool {
             &outputs.iter().collect::<Vec<_>>(),
             kernel,
         );
-        outputs.iter().map(|output| output.permute(&inverse(&order))).collect()
+
+        let all = (0..at.outputs.len()).map(|slot| outputs.get(slot).unwrap_or(&outputs[0]));
+        all.map(|output| output.permute(&inverse(&order))).collect()
+    }
+
+    fn gradient(&self, _: &Op, _: usize, back: &mut dyn Backward) -> Result<Value> {
+        let (dy, indices) = (back.dy(), self.has_indices().then(|| back.output(1)));
+        let read = Vec::from_iter([&dy].into_iter().chain(&indices));
+        apply(back, Self { pool: self.pool.clone(), is_backward: true }, &read)
+    }
+
+    fn splits(&self, op: &Op, site: Site<'_>, most: usize) -> Result<Arc<Vec<Split>>> {
+        let (x, slides) = (&op.inputs[0], self.slides());
+        let read = pick(x.shape(), &channels_last(x.rank()));
+        site.anywhere().plan((&slides, &read, x.dtype(), most), || {
+            Ok(plan::splits(site, &slides, &read, x.dtype(), most))
+        })
     }
 }

@@ -2,49 +2,68 @@
 
 use std::sync::Arc;
 
-use crate::ops::mechanisms::partition::{Block, Partition, best_split, boxes};
+use crate::ops::mechanisms::partition::{Block, Partition, Split, best_splits, boxes};
 use crate::ops::mechanisms::reduce::strided_estimate;
 use crate::ops::mechanisms::window::Slide;
-use crate::program::guess_cycles;
+use crate::program::{Site, guess_cycles};
 use crate::tensor::shape::even_cuts;
-use crate::tensor::{DType, Grain, Mapping};
+use crate::tensor::{DType, Grain, Mapping, TileRange};
 use crate::tiles::{Estimate, Target};
 
 /// Each tile's block of what is written, and of what is read.
-pub(super) struct Plan {
+pub(super) struct Division {
     pub(super) mapping: Mapping,
     pub(super) blocks: Vec<[Block; 2]>,
     pub(super) wanted: Arc<crate::tensor::Regions>,
 }
 
-impl Plan {
-    pub(super) fn best(target: &Target, slides: &[Slide], read: &[usize], dtype: DType) -> Self {
+/// The lengths of the work's dimensions, with the channels in vectors.
+fn lens(slides: &[Slide], read: &[usize], dtype: DType) -> Vec<usize> {
+    let vectors = read[read.len() - 1].div_ceil(Grain::of(dtype).size);
+    [read[0]].into_iter().chain(slides.iter().map(|s| s.output)).chain([vectors]).collect()
+}
+
+pub(super) fn splits(
+    site: Site<'_>,
+    slides: &[Slide],
+    read: &[usize],
+    dtype: DType,
+    most: usize,
+) -> Vec<Split> {
+    let (target, lens, last) = (site.target(), lens(slides, read, dtype), read.len() - 1);
+    let best = best_splits(&lens, site.tiles().len(), most, |split| {
+        let size = |dim: usize| lens[dim].div_ceil(split[dim]);
+        let halo: usize = slides
+            .iter()
+            .enumerate()
+            .map(|(axis, slide)| slide.extent(size(axis + 1), slide.taps))
+            .product();
+        let (bytes, used) =
+            ((8 * size(0) * halo * size(last)) as f64, split.iter().product::<usize>());
+        // Short runs of channels must be unpacked, which takes about as long as receiving them.
+        let unpacking = if 8 * size(last) < target.fragment_bytes as usize && split[last] > 1 {
+            2.0
+        } else {
+            1.0
+        };
+        let vectors = (0..=last).map(size).product();
+        guess_cycles(target, bytes * unpacking, bytes * used as f64, used)
+            + estimate(target, slides, vectors).cycles() as f64
+    });
+    best.into_iter().map(|parts| Split { parts, passes: 1, innermost: None }).collect()
+}
+
+impl Division {
+    pub(super) fn new(
+        slides: &[Slide],
+        read: &[usize],
+        dtype: DType,
+        split: &Split,
+        on: TileRange,
+    ) -> Self {
         let (vector, last) = (Grain::of(dtype).size, read.len() - 1);
-        let lens: Vec<usize> = [read[0]]
-            .into_iter()
-            .chain(slides.iter().map(|s| s.output))
-            .chain([read[last].div_ceil(vector)])
-            .collect();
-        let split = best_split(&lens, target.total_tiles(), |split| {
-            let size = |dim: usize| lens[dim].div_ceil(split[dim]);
-            let halo: usize = slides
-                .iter()
-                .enumerate()
-                .map(|(axis, slide)| slide.extent(size(axis + 1), slide.taps))
-                .product();
-            let (bytes, used) =
-                ((8 * size(0) * halo * size(last)) as f64, split.iter().product::<usize>());
-            // Short runs of channels must be unpacked, which takes about as long as receiving them.
-            let unpacking = if 8 * size(last) < target.fragment_bytes as usize && split[last] > 1 {
-                2.0
-            } else {
-                1.0
-            };
-            let vectors = (0..=last).map(size).product();
-            guess_cycles(target, bytes * unpacking, bytes * used as f64, used)
-                + estimate(target, slides, vectors).cycles() as f64
-        });
-        let mut partition = Partition::even(&lens, &split);
+        let (lens, split) = (lens(slides, read, dtype), &split.parts);
+        let mut partition = Partition::even(&lens, split, on);
         partition.cuts[last] = even_cuts(lens[last], split[last])
             .into_iter()
             .map(|cut| read[last].min(cut * vector))

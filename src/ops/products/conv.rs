@@ -1,16 +1,16 @@
 //! Conv.
 
-use super::Product;
+use super::product::Product;
 use crate::error::{Result, ensure};
-use crate::ops::args::Args;
-use crate::ops::elementwise::check_same_type;
+use crate::ops::args::{Args, check_same_type};
 use crate::ops::field::Field;
 use crate::ops::mechanisms::arrangement::Arrangement;
 use crate::ops::mechanisms::contraction::Contraction;
-use crate::ops::op::Op;
-use crate::tensor::{TensorType, shape};
+use crate::ops::operator::{Operator, apply};
+use crate::ops::value::Value;
+use crate::tensor::shape;
 
-pub(crate) fn conv(args: &mut Args<'_>) -> Result<Op> {
+pub(crate) fn conv(args: &mut Args<'_>) -> Result<Value> {
     let (x, w, bias) = (args.floats(0)?, args.floats(1)?, args.optional(2));
     let dtype = check_same_type(&[&x, &w].into_iter().chain(&bias).collect::<Vec<_>>())?;
     ensure!(
@@ -35,8 +35,8 @@ pub(crate) fn conv(args: &mut Args<'_>) -> Result<Op> {
     );
     let (groups, field) = (groups as usize, Field::read(args, &x, Some(&w.shape()[2..]), false)?);
     let (columns, outputs) = (filters / groups, field.outputs());
-    let output = TensorType::new(dtype, [&[rows, filters], &outputs[..]].concat());
-    shape::checked_len(&output.shape)?;
+    let shape = [&[rows, filters], &outputs[..]].concat();
+    shape::checked_len(&shape)?;
 
     // Channels are cut into groups, and go last: `order` names the first axis, the groups and the last.
     let side = |front: [usize; 3], sizes: &[usize], order: [usize; 3]| {
@@ -45,15 +45,13 @@ pub(crate) fn conv(args: &mut Args<'_>) -> Result<Op> {
             &[&front, sizes].concat(),
             &axes.map(|axis| vec![axis]).collect::<Vec<_>>(),
         )
-        .into()
     };
     let sides = [
         side([rows, groups, inner], &x.shape()[2..], [0, 1, 2]),
         side([groups, columns, inner], &w.shape()[2..], [2, 0, 1]),
         side([rows, groups, columns], &outputs, [0, 1, 2]),
     ];
-    let bias =
-        bias.map(|bias| (bias.seen_as([vec![filters], vec![1; outputs.len()]].concat()), 1.0));
+    let bias = bias.map(|bias| bias.seen_as([vec![filters], vec![1; outputs.len()]].concat()));
     let problem = Contraction {
         dtype,
         groups,
@@ -63,5 +61,9 @@ pub(crate) fn conv(args: &mut Args<'_>) -> Result<Op> {
         field: field.slides,
         has_channel_rows: false,
     };
-    Ok(Product { problem, sides, scale: 1.0 }.into_op(x, w, bias, output))
+    apply(
+        args,
+        Product::new(problem, sides, shape),
+        &Vec::from_iter([&x, &w].into_iter().chain(&bias)),
+    )
 }

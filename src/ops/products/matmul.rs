@@ -1,16 +1,16 @@
 //! MatMul and Gemm.
 
-use super::Product;
+use super::product::Product;
 use crate::error::{Result, ensure};
-use crate::ops::args::Args;
-use crate::ops::elementwise::check_same_type;
+use crate::ops::args::{Args, check_same_type};
 use crate::ops::mechanisms::arrangement::Arrangement;
 use crate::ops::mechanisms::contraction::Contraction;
-use crate::ops::op::Op;
-use crate::tensor::{DType, TensorType, shape};
+use crate::ops::operator::{Net, Real, apply};
+use crate::ops::value::Value;
+use crate::tensor::{DType, shape};
 
 /// From the arrangements of the two operands and the result.
-fn product(dtype: DType, sides: [Arrangement; 3], scale: f64) -> Product {
+fn product(dtype: DType, sides: [Arrangement; 3], shape: Vec<usize>) -> Product {
     let (left, columns) = (&sides[0].merged, sides[1].merged[2]);
     let problem = Contraction {
         dtype,
@@ -21,12 +21,17 @@ fn product(dtype: DType, sides: [Arrangement; 3], scale: f64) -> Product {
         field: Vec::new(),
         has_channel_rows: false,
     };
-    Product { problem, sides: sides.map(Into::into), scale }
+    Product::new(problem, sides, shape)
 }
 
-pub(crate) fn matmul(args: &mut Args<'_>) -> Result<Op> {
+pub(crate) fn matmul(args: &mut Args<'_>) -> Result<Value> {
     let (a, b) = (args.numbers(0)?, args.numbers(1)?);
-    let dtype = check_same_type(&[&a, &b])?;
+    multiplied(args, &a, &b)
+}
+
+/// The matrix product, with NumPy's rules for vectors and batches.
+pub(crate) fn multiplied(net: &mut dyn Net, a: &Value, b: &Value) -> Result<Value> {
+    let dtype = check_same_type(&[a, b])?;
     ensure!(
         a.rank() > 0 && b.rank() > 0,
         "{} and {} cannot be multiplied as matrices",
@@ -68,10 +73,10 @@ pub(crate) fn matmul(args: &mut Args<'_>) -> Result<Op> {
     let own = [(a.rank() > 1, left[row]), (b.rank() > 1, right[column])];
     let shape: Vec<usize> =
         batch.into_iter().chain(own.into_iter().filter(|axis| axis.0).map(|axis| axis.1)).collect();
-    Ok(product(dtype, sides, 1.0).into_op(a, b, None, TensorType::new(dtype, shape)))
+    apply(net, product(dtype, sides, shape), &[a, b])
 }
 
-pub(crate) fn gemm(args: &mut Args<'_>) -> Result<Op> {
+pub(crate) fn gemm(args: &mut Args<'_>) -> Result<Value> {
     let (a, b, c) = (args.numbers(0)?, args.numbers(1)?, args.optional(2));
     let dtype = check_same_type(&[&a, &b].into_iter().chain(&c).collect::<Vec<_>>())?;
     ensure!(a.rank() == 2 && b.rank() == 2, "it takes two matrices, not {} and {}", a.kind, b.kind);
@@ -103,8 +108,9 @@ pub(crate) fn gemm(args: &mut Args<'_>) -> Result<Op> {
             c.kind
         );
     }
-    let product = product(dtype, [left, right, matrix(&shape, false)], alpha.unwrap_or(1.0));
+    let [scale, bias_scale] = [alpha, beta].map(|given| Real(given.unwrap_or(1.0)));
+    let plain = product(dtype, [left, right, matrix(&shape, false)], shape.into());
     // As in BLAS, a `beta` of 0 leaves the term out even where it is not finite.
-    let bias = c.map(|c| (c, beta.unwrap_or(1.0))).filter(|bias| bias.1 != 0.0);
-    Ok(product.into_op(a, b, bias, TensorType::new(dtype, shape)))
+    let inputs = [&a, &b].into_iter().chain(c.iter().filter(|_| bias_scale.0 != 0.0));
+    apply(args, Product { scale, bias_scale, ..plain }, &Vec::from_iter(inputs))
 }

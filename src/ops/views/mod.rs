@@ -1,8 +1,9 @@
 //! Ops that only re-index their inputs, and so cost nothing.
 
 pub(super) mod join;
+mod operators;
 pub(super) mod pad;
 pub(super) mod reshape;
 pub(super) mod slice;
 
-pub(crate) use reshape::reshaped;
+pub(crate) use operators::{View, reshaped, without};

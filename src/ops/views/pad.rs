@@ -1,21 +1,21 @@
 //! Pad: a concatenation of views of the input, or of one constant.
 
-use super::slice::{Window, cut, paste};
 use crate::error::{Result, ensure, invalid, limit};
 use crate::ops::args::{Args, resolve_axes};
-use crate::ops::mechanisms::expr::Binary;
+use crate::ops::mechanisms::cut::{Window, cut, paste, side_by_side};
 use crate::ops::mechanisms::reduce::sum_to;
-use crate::ops::mechanisms::scatter::scatter;
-use crate::ops::op::Op;
+use crate::ops::mechanisms::scatter::sum_shown;
+use crate::ops::operator::{Backward, Net, Op, Operator, Real, Request, apply};
+use crate::ops::value::Value;
 use crate::program::ProgramBuilder;
-use crate::tensor::shape::{MAX_ELEMENTS, inverse};
-use crate::tensor::{Array, DType, Mapping, Tensor, TensorType};
+use crate::tensor::shape::MAX_ELEMENTS;
+use crate::tensor::{Tensor, TensorType};
 
 /// The most times that a reflected or wrapped border may go over the input.
 const MAX_LAPS: usize = 1024;
 
 /// What is added to one axis, after any negative pad has cropped it.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Debug, Hash)]
 struct Border {
     axis: usize,
     before: usize,
@@ -53,8 +53,7 @@ impl Border {
 
     fn add(&self, x: &Tensor, constant: Option<&Tensor>) -> Result<Tensor> {
         let Some(constant) = constant else {
-            let parts = self.windows().into_iter().map(|window| cut(x, &[window]));
-            return Tensor::concat(&parts.collect::<Result<Vec<_>>>()?, self.axis);
+            return side_by_side(x, &self.windows());
         };
         let side = |len: usize| {
             constant
@@ -72,36 +71,11 @@ impl Border {
         if self.mode == "constant" {
             return cut(dy, &[self.inside()]);
         }
-        let mapping =
-            Mapping::linear(&TensorType::new(DType::I32, [1, self.len()]), builder.tiles());
-        let shown = builder.constant(
-            "the positions that the padding shows",
-            DType::I32,
-            &mapping,
-            move || {
-                let positions =
-                    |w: Window| (0..w.count as i64).map(move |i| w.first as i64 + i * w.step);
-                let positions: Vec<i64> = self.windows().into_iter().flat_map(positions).collect();
-                Array::from_numbers(DType::I32, &[1, self.len()], &positions)
-                    .expect("an axis is within the limits")
-            },
-        );
-        let order: Vec<usize> =
-            [self.axis].into_iter().chain((0..dy.rank()).filter(|&a| a != self.axis)).collect();
-        let (dy, width) = (dy.permute(&order)?, dy.len() / self.len());
-        let sums = scatter(
-            builder,
-            None,
-            self.size,
-            &shown,
-            &dy.reshape(&[1, self.len(), width])?,
-            Some(Binary::Add),
-        )?;
-        sums.reshape(&[&[self.size], &dy.shape()[1..]].concat())?.permute(&inverse(&order))
+        sum_shown(builder, dy, &self.windows(), self.size)
     }
 }
 
-pub(crate) fn pad(args: &mut Args<'_>) -> Result<Op> {
+pub(crate) fn pad(args: &mut Args<'_>) -> Result<Value> {
     let (x, mode) =
         (args.input(0)?, args.choice("mode", &["constant", "reflect", "edge", "wrap"])?);
     let pads = args.required_ints(if args.opset < 2 { "paddings" } else { "pads" }, 1)?;
@@ -124,7 +98,7 @@ pub(crate) fn pad(args: &mut Args<'_>) -> Result<Op> {
         pads.len()
     );
 
-    let (mut crops, mut borders, mut output) = (Vec::new(), Vec::new(), x.kind.clone());
+    let (mut crops, mut borders, mut shape) = (Vec::new(), Vec::new(), x.shape().to_vec());
     for (index, &axis) in axes.iter().enumerate() {
         let limited = |pad: i64| pad.clamp(-2 * MAX_ELEMENTS as i64, 2 * MAX_ELEMENTS as i64);
         let (before, after) = (limited(pads[index]), limited(pads[index + axes.len()]));
@@ -146,37 +120,74 @@ pub(crate) fn pad(args: &mut Args<'_>) -> Result<Op> {
         }
         crops.push(Window::span(axis, before.min(0).unsigned_abs() as usize, size));
         borders.extend((border.len() > size).then_some(border));
-        output.shape[axis] = border.len();
+        shape[axis] = border.len();
     }
 
     let constant = constant.filter(|_| mode == "constant").map(|constant| constant.seen_as([]));
     let inputs: Vec<_> = [&x].into_iter().chain(&constant).collect();
-    let (cuts, sides) = (crops.clone(), borders.clone());
-    let op = Op::simple(&inputs, output, move |builder, inputs| {
-        let scalar = TensorType::new(inputs[0].dtype(), []);
-        let constant = match inputs.get(1) {
-            None if mode == "constant" && !sides.is_empty() => {
-                Some(builder.filled(&scalar, written.unwrap_or(0.0))?)
+    let value = (mode == "constant" && !borders.is_empty()).then(|| Real(written.unwrap_or(0.0)));
+    apply(args, Pad { crops, borders, value, shape }, &inputs)
+}
+
+#[derive(Clone, Debug, Hash)]
+struct Pad {
+    crops: Vec<Window>,
+    borders: Vec<Border>,
+    /// What constant borders hold, unless a second input says.
+    value: Option<Real>,
+    shape: Vec<usize>,
+}
+
+impl Operator for Pad {
+    fn outputs(&self, inputs: &[Value]) -> Result<Vec<TensorType>> {
+        Ok(vec![TensorType::new(inputs[0].dtype(), &*self.shape)])
+    }
+
+    fn emit(&self, builder: &mut ProgramBuilder, at: &Request<'_>) -> Result<Vec<Tensor>> {
+        let constant = match (at.inputs.get(1), self.value) {
+            (None, Some(Real(value))) => {
+                Some(builder.filled(&TensorType::new(at.outputs[0].dtype, []), value)?)
             }
-            given => given.cloned(),
+            (given, _) => given.cloned(),
         };
-        sides
-            .iter()
-            .try_fold(cut(&inputs[0], &cuts)?, |x, border| border.add(&x, constant.as_ref()))
-    });
-    Ok(op.gradient(move |backward, index| {
-        let (crops, borders, kind) = (crops.clone(), borders.clone(), x.kind.clone());
-        let output = if index == 0 { kind.clone() } else { TensorType::new(kind.dtype, []) };
-        Ok(backward.emit(Op::simple(&[&backward.dy()], output, move |builder, dy| {
-            let zeros = builder.filled(&kind, 0.0)?;
-            if index == 1 {
-                let inside: Vec<Window> = borders.iter().map(Border::inside).collect();
-                return sum_to(builder, &paste(&cut(&zeros, &crops)?, &dy[0], &inside)?, &[]);
-            }
-            let dx = borders
-                .iter()
-                .try_fold(dy[0].clone(), |dy, border| border.fold_back(builder, &dy))?;
-            paste(&dx, &zeros, &crops)
-        })))
-    }))
+        let cropped = cut(&at.inputs[0], &self.crops)?;
+        Ok(vec![
+            self.borders.iter().try_fold(cropped, |x, border| border.add(&x, constant.as_ref()))?,
+        ])
+    }
+
+    fn gradient(&self, op: &Op, input: usize, back: &mut dyn Backward) -> Result<Value> {
+        let (kind, dy) = (op.inputs[0].kind.clone(), back.dy());
+        apply(back, PadGrad { pad: self.clone(), kind, is_of_constant: input == 1 }, &[&dy])
+    }
+}
+
+#[derive(Clone, Debug, Hash)]
+struct PadGrad {
+    pad: Pad,
+    /// Of the tensor that was padded.
+    kind: TensorType,
+    is_of_constant: bool,
+}
+
+impl Operator for PadGrad {
+    fn outputs(&self, _: &[Value]) -> Result<Vec<TensorType>> {
+        Ok(vec![if self.is_of_constant {
+            TensorType::new(self.kind.dtype, [])
+        } else {
+            self.kind.clone()
+        }])
+    }
+
+    fn emit(&self, builder: &mut ProgramBuilder, at: &Request<'_>) -> Result<Vec<Tensor>> {
+        let (Pad { crops, borders, .. }, dy) = (&self.pad, &at.inputs[0]);
+        let zeros = builder.filled(&self.kind, 0.0)?;
+        if self.is_of_constant {
+            let inside: Vec<Window> = borders.iter().map(Border::inside).collect();
+            return Ok(vec![sum_to(builder, &paste(&cut(&zeros, crops)?, dy, &inside)?, &[])?]);
+        }
+        let dx =
+            borders.iter().try_fold(dy.clone(), |dy, border| border.fold_back(builder, &dy))?;
+        Ok(vec![paste(&dx, &zeros, crops)?])
+    }
 }

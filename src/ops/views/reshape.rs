@@ -1,38 +1,25 @@
 //! Views that show every element once.
 
+use super::operators::{permuted, reshaped, without};
 use crate::error::{Result, ensure, invalid};
 use crate::ops::args::{Args, resolve_axes, sizes};
-use crate::ops::op::{Op, Value};
-use crate::tensor::shape::{checked_len, inverse, resolve_axis};
+use crate::ops::value::Value;
+use crate::tensor::shape::{checked_len, resolve_axis};
 
-pub(crate) fn reshaped(x: &Value, shape: Vec<usize>) -> Result<Op> {
-    let original = x.shape().to_vec();
-    Op::views(x, move |x| Ok(vec![x.reshape(&shape)?]), move |_, y, _| y.reshape(&original))
-}
-
-pub(crate) fn permuted(x: &Value, order: Vec<usize>) -> Result<Op> {
+pub(crate) fn transpose(args: &mut Args<'_>) -> Result<Value> {
+    let x = args.input(0)?;
+    let order = args.ints("perm")?.map(|perm| resolve_axes(&perm, x.rank())).transpose()?;
+    let order = order.unwrap_or_else(|| (0..x.rank()).rev().collect());
     ensure!(
         order.len() == x.rank(),
         "`perm` names {} axes, but the input is {}",
         order.len(),
         x.kind
     );
-    let back = inverse(&order);
-    Op::views(x, move |x| Ok(vec![x.permute(&order)?]), move |_, y, _| y.permute(&back))
+    permuted(args, &x, order)
 }
 
-pub(crate) fn identity(args: &mut Args<'_>) -> Result<Op> {
-    let x = args.input(0)?;
-    reshaped(&x, x.shape().to_vec())
-}
-
-pub(crate) fn transpose(args: &mut Args<'_>) -> Result<Op> {
-    let x = args.input(0)?;
-    let order = args.ints("perm")?.map(|perm| resolve_axes(&perm, x.rank())).transpose()?;
-    permuted(&x, order.unwrap_or_else(|| (0..x.rank()).rev().collect()))
-}
-
-pub(crate) fn reshape(args: &mut Args<'_>) -> Result<Op> {
+pub(crate) fn reshape(args: &mut Args<'_>) -> Result<Value> {
     let x = args.input(0)?;
     let (asked, allows_zero) = (args.required_ints("shape", 1)?, args.flag("allowzero", false)?);
     let size = |(axis, &size): (usize, &i64)| match size {
@@ -51,17 +38,17 @@ pub(crate) fn reshape(args: &mut Args<'_>) -> Result<Op> {
         ensure!(fits, "{} cannot be reshaped to {asked:?}", x.kind);
         shape[axis] = x.kind.len() / known;
     }
-    reshaped(&x, shape)
+    reshaped(args, &x, shape)
 }
 
-pub(crate) fn flatten(args: &mut Args<'_>) -> Result<Op> {
+pub(crate) fn flatten(args: &mut Args<'_>) -> Result<Value> {
     let (x, axis) = (args.input(0)?, args.int("axis")?.unwrap_or(1));
     let axis = if axis == x.rank() as i64 { x.rank() } else { resolve_axis(axis, x.rank())? };
     let (outer, inner) = x.shape().split_at(axis);
-    reshaped(&x, vec![outer.iter().product(), inner.iter().product()])
+    reshaped(args, &x, vec![outer.iter().product(), inner.iter().product()])
 }
 
-pub(crate) fn squeeze(args: &mut Args<'_>) -> Result<Op> {
+pub(crate) fn squeeze(args: &mut Args<'_>) -> Result<Value> {
     let x = args.input(0)?;
     let axes = match args.ints_at("axes", 1)? {
         Some(axes) => resolve_axes(&axes, x.rank())?,
@@ -72,19 +59,14 @@ pub(crate) fn squeeze(args: &mut Args<'_>) -> Result<Op> {
         "the axes {axes:?} of {} are not all of size 1",
         x.kind
     );
-    reshaped(&x, without(x.shape(), &axes))
+    reshaped(args, &x, without(x.shape(), &axes))
 }
 
-/// `shape` less some axes.
-pub(crate) fn without(shape: &[usize], axes: &[usize]) -> Vec<usize> {
-    (0..shape.len()).filter(|axis| !axes.contains(axis)).map(|axis| shape[axis]).collect()
-}
-
-pub(crate) fn unsqueeze(args: &mut Args<'_>) -> Result<Op> {
+pub(crate) fn unsqueeze(args: &mut Args<'_>) -> Result<Value> {
     let (x, axes) = (args.input(0)?, args.required_ints("axes", 1)?);
     checked_len(&vec![1; x.rank() + axes.len()])?;
     let (mut axes, mut shape) = (resolve_axes(&axes, x.rank() + axes.len())?, x.shape().to_vec());
     axes.sort_unstable();
     axes.into_iter().for_each(|axis| shape.insert(axis, 1));
-    reshaped(&x, shape)
+    reshaped(args, &x, shape)
 }

@@ -1,83 +1,13 @@
 //! Views of part of a tensor.
 
+use super::operators::{View, sliced};
 use crate::error::{Result, ensure, invalid};
 use crate::ops::args::{Args, resolve_axes, sizes};
-use crate::ops::op::{Op, Value};
-use crate::tensor::Tensor;
+use crate::ops::mechanisms::cut::Window;
+use crate::ops::operator::{Net, Op, Operator};
+use crate::ops::value::Value;
 
-/// `count` positions along an axis, `step` apart.
-#[derive(Clone, Copy)]
-pub(crate) struct Window {
-    pub(crate) axis: usize,
-    pub(crate) first: usize,
-    pub(crate) count: usize,
-    pub(crate) step: i64,
-}
-
-impl Window {
-    pub(crate) fn span(axis: usize, first: usize, count: usize) -> Self {
-        Self { axis, first, count, step: 1 }
-    }
-
-    fn cut(&self, x: &Tensor) -> Result<Tensor> {
-        x.stepped(self.axis, self.first, self.count, self.step)
-    }
-
-    /// A view of `rest` with `part` in place of what the window shows.
-    fn paste(&self, part: &Tensor, rest: &Tensor) -> Result<Tensor> {
-        let Self { axis, first, count, step } = *self;
-        if part.len() == 0 {
-            return Ok(rest.clone());
-        }
-        let (last, stride) =
-            ((first as i64 + (count as i64 - 1) * step) as usize, step.unsigned_abs() as usize);
-        let (low, high, part) =
-            if step < 0 { (last, first, part.reverse(axis)?) } else { (first, last, part.clone()) };
-        let mut pieces = vec![rest.slice(axis, 0..low)?];
-        if stride > 1 && count > 1 {
-            let grouped = |x: Tensor, size: usize| {
-                x.reshape(
-                    &[&x.shape()[..axis], &[count - 1, size], &x.shape()[axis + 1..]].concat(),
-                )
-            };
-            let body = rest.slice(axis, low..high)?;
-            let gaps = grouped(body.clone(), stride)?.slice(axis + 1, 1..stride)?;
-            let woven =
-                Tensor::concat(&[grouped(part.slice(axis, 0..count - 1)?, 1)?, gaps], axis + 1)?;
-            pieces.extend([woven.reshape(body.shape())?, part.slice(axis, count - 1..count)?]);
-        } else {
-            pieces.push(part);
-        }
-        pieces.push(rest.slice(axis, high + 1..rest.shape()[axis])?);
-        Tensor::concat(&pieces, axis)
-    }
-}
-
-pub(crate) fn cut(x: &Tensor, windows: &[Window]) -> Result<Tensor> {
-    windows.iter().try_fold(x.clone(), |x, window| window.cut(&x))
-}
-
-/// The inverse of [`cut`]: a view of `rest` with `part` in place of what the windows show.
-pub(crate) fn paste(part: &Tensor, rest: &Tensor, windows: &[Window]) -> Result<Tensor> {
-    match windows {
-        [] => Ok(part.clone()),
-        [first, others @ ..] => first.paste(&paste(part, &first.cut(rest)?, others)?, rest),
-    }
-}
-
-/// The windows of `x`, under `shape` if that is given.
-pub(crate) fn sliced(x: &Value, windows: Vec<Window>, shape: Option<Vec<usize>>) -> Result<Op> {
-    let mut cut_shape = x.shape().to_vec();
-    windows.iter().for_each(|window| cut_shape[window.axis] = window.count);
-    let (shape, for_paste) = (shape.unwrap_or(cut_shape.clone()), windows.clone());
-    Op::views(
-        x,
-        move |x| Ok(vec![cut(x, &windows)?.reshape(&shape)?]),
-        move |_, y, rest| paste(&y.reshape(&cut_shape)?, rest, &for_paste),
-    )
-}
-
-pub(crate) fn slice(args: &mut Args<'_>) -> Result<Op> {
+pub(crate) fn slice(args: &mut Args<'_>) -> Result<Value> {
     let (x, starts, ends) =
         (args.input(0)?, args.required_ints("starts", 1)?, args.required_ints("ends", 2)?);
     let axes = resolve_axes(
@@ -103,10 +33,10 @@ pub(crate) fn slice(args: &mut Args<'_>) -> Result<Op> {
         let count = (((end - first) * step.signum()).max(0) as u64).div_ceil(step.unsigned_abs());
         Window { axis, first: first.max(0) as usize, count: count as usize, step }
     };
-    sliced(&x, (0..starts.len()).map(window).collect(), None)
+    sliced(args, &x, &Vec::from_iter((0..starts.len()).map(window)))
 }
 
-pub(crate) fn split(args: &mut Args<'_>) -> Result<Op> {
+pub(crate) fn split(args: &mut Args<'_>) -> Result<Vec<Value>> {
     let x = args.input(0)?;
     let (axis, parts) = (args.axis(0, x.rank())?, args.outputs.max(1));
     let declared = args.int("num_outputs")?.unwrap_or(parts as i64);
@@ -129,21 +59,5 @@ pub(crate) fn split(args: &mut Args<'_>) -> Result<Op> {
         *start += len;
         Some(Window::span(axis, *start - len, len))
     };
-    let windows: Vec<Window> = lens.iter().scan(0, window).collect();
-    let (for_paste, for_gradient, kind) = (windows.clone(), windows.clone(), x.kind.clone());
-    let op = Op::views(
-        &x,
-        move |x| windows.iter().map(|window| window.cut(x)).collect(),
-        move |slot, y, rest| for_paste[slot].paste(y, rest),
-    )?;
-    // One concatenation, where pasting the parts one by one would nest as deep as there are parts.
-    Ok(op.gradient(move |backward, _| {
-        let part = |(slot, window): (usize, &Window)| {
-            let mut kind = kind.clone();
-            kind.shape[axis] = window.count;
-            backward.incoming(slot).unwrap_or_else(|| backward.emit(crate::ops::zeros(kind)))
-        };
-        let parts: Vec<Value> = for_gradient.iter().enumerate().map(part).collect();
-        Ok(backward.emit(super::join::joined(&parts, axis)?))
-    }))
+    args.add(Op::new(View::Split(lens.iter().scan(0, window).collect()), &[&x])?)
 }

@@ -8,11 +8,13 @@ use serde::Serialize;
 
 use super::format::count;
 use crate::error::{Result, invalid};
-use crate::lower::{Lowered, Network, Prepared};
+use crate::graph::Network;
+use crate::lower::Lowered;
 use crate::model::graph::Graph;
 use crate::names::suggest;
 use crate::ops::ValueId;
 use crate::profile::{Counts, FORMAT, Profile};
+use crate::simulation::Prepared;
 use crate::tensor::TileId;
 
 /// What the user asked about.

@@ -3,7 +3,7 @@
 use serde::Serialize;
 
 use super::phase_sum;
-use crate::lower::Network;
+use crate::graph::Network;
 use crate::ops::ValueId;
 use crate::profile::{Counts, OpProfile, Phases, Profile, StepProfile};
 use crate::report::format::{count, counted, percent, wrapped};
@@ -69,15 +69,24 @@ impl Story {
                 shape: tensor.kind.shape.clone(),
             }
         };
-        let node = network.nodes.iter().find(|node| node.name == name);
+        // An expansion's own tensors are neither its inputs nor its outputs.
+        let nodes = || network.nodes.iter().filter(|node| node.name == name);
+        let read: Vec<ValueId> =
+            nodes().flat_map(|node| &node.op.inputs).map(|input| input.id).collect();
+        let made: Vec<ValueId> = nodes().flat_map(|node| node.outputs.iter().copied()).collect();
+        let is_inner = |id: &ValueId| {
+            read.contains(id)
+                && made.contains(id)
+                && network.tensor(*id).name.starts_with(&format!("{name}:"))
+        };
         let op = profile.op(name);
         let steps = profile.steps.iter().filter(|step| profile.ops[step.op].name == name);
         Self {
             name: name.to_owned(),
             profile: op.cloned(),
-            inputs: node.iter().flat_map(|n| &n.op.inputs).map(|i| describe(i.id)).collect(),
-            outputs: node.iter().flat_map(|n| &n.outputs).map(|&id| describe(id)).collect(),
-            plan: op.map(|op| op.plan.clone()).unwrap_or_default(),
+            inputs: read.iter().copied().filter(|id| !made.contains(id)).map(describe).collect(),
+            outputs: made.iter().copied().filter(|id| !is_inner(id)).map(describe).collect(),
+            plan: op.iter().flat_map(|op| &op.plan).map(ToString::to_string).collect(),
             steps: steps.map(|step| Step::of(step, &profile.target.full)).collect(),
             run_cycles: profile.totals.cycles,
         }
@@ -153,7 +162,7 @@ impl Step {
         }
         parts.retain(|part| part.cycles > 0);
         let slowest_tile = step.slowest.as_ref().map(|slowest| slowest.0);
-        Self { cause: step.cause.clone(), runs: step.runs, counts, slowest_tile, parts }
+        Self { cause: step.cause.to_string(), runs: step.runs, counts, slowest_tile, parts }
     }
 
     fn text(&self, number: usize) -> String {

@@ -4,9 +4,11 @@ use serde::Serialize;
 
 use super::tile_list;
 use super::tile_map::TileMap;
-use crate::lower::{Creation, Lowered, Network, NodeId, Prepared, Source};
+use crate::graph::{Network, NodeId, Source};
+use crate::lower::{Creation, Lowered};
 use crate::ops::ValueId;
 use crate::report::format::{bytes, count, counted, wrapped};
+use crate::simulation::Prepared;
 use crate::tensor::{DType, Tensor, TensorType, TileId};
 
 /// Longer lists of names end in a count.

@@ -54,8 +54,8 @@ fn table(profile: &Profile, scale: u64, limits: &Limits) -> Markup {
                         (cells(&op.counts, has_links, true))
                         td.share { (bar(&op.counts, scale)) }
                     }
-                    @for line in op.plan.iter().take(MAX_PLAN_LINES) {
-                        (remark(&name(line), width))
+                    @for line in op.plan.iter().take(MAX_PLAN_LINES).map(ToString::to_string) {
+                        (remark(&name(&line), width))
                     }
                     @for step in &own { (step_row(step, has_links, scale)) }
                     @if hidden > 0 {
@@ -82,7 +82,7 @@ fn step_row(step: &StepProfile, has_links: bool, scale: u64) -> Markup {
         tr {
             td {}
             td.text {
-                (name(&step.cause)) " "
+                (name(&step.cause.to_string())) " "
                 small {
                     @if step.kernel_tiles > 0 { (counted(step.kernel_tiles, "tile")) }
                     @if step.runs != 1 { " ×" (count(step.runs)) }

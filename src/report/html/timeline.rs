@@ -107,7 +107,7 @@ fn span(run: &Labelled<'_>, steps: Range<usize>, cycles: &[u64]) -> Span {
     let total_bytes = details.iter().map(|step| step.total_bytes).max().unwrap_or(0);
     Span {
         op: name(&profile.ops[longest.op].name),
-        cause: name(&longest.cause),
+        cause: name(&longest.cause.to_string()),
         runs: longest.runs,
         steps: steps.len(),
         phases: KINDS.iter().filter_map(phase).collect(),

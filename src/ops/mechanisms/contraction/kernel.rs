@@ -7,13 +7,14 @@ use std::sync::Arc;
 use rustc_hash::FxHashMap;
 
 use super::cycles::Sizes;
-use super::plan::{COLUMN, FIELD, INNER, Plan, ROW, dims};
-use super::{Contraction, cycles, product};
+use super::plan::Division;
+use super::problem::{COLUMN, Contraction, FIELD, INNER, ROW, dims};
+use super::{cycles, product};
 use crate::error::Result;
 use crate::ops::mechanisms::partition::{Block, boxes, volume};
 use crate::ops::mechanisms::window::Windows;
+use crate::tensor::Regions;
 use crate::tensor::number::{Number, with_number};
-use crate::tensor::{Regions, TileId};
 use crate::tiles::{Estimate, Target, TileMemory};
 
 /// From a tile's block to the box that it needs of an operand.
@@ -46,7 +47,7 @@ impl Contraction {
 }
 
 impl Work {
-    pub(super) fn new(plan: &Plan, pass: usize, turned: [bool; 2], target: &Target) -> Self {
+    pub(super) fn new(plan: &Division, pass: usize, turned: [bool; 2], target: &Target) -> Self {
         let (problem, mut blocks, axes) =
             (plan.problem.clone(), plan.blocks(), plan.problem.field.len());
         for inner in blocks.iter_mut().map(|block| &mut block[INNER]) {
@@ -67,7 +68,7 @@ impl Work {
                 blocks.iter().enumerate().map(|(tile, block)| {
                     let mut ranges = wanted(block);
                     ranges.swap(0, other);
-                    (TileId::new(tile), ranges)
+                    (plan.tiles().tile(tile), ranges)
                 }),
             )
         };

@@ -6,88 +6,49 @@
 mod cycles;
 mod kernel;
 mod plan;
+mod problem;
 mod product;
+mod search;
 
 use std::sync::Arc;
 
 use self::kernel::Work;
-pub(crate) use self::plan::Plan;
+pub(crate) use self::plan::Division;
+pub(crate) use self::problem::Contraction;
 use super::map::cast;
-use super::partition::{Block, boxes};
+use super::partition::{Block, Split, boxes};
 use super::reduce::{Combine, combine_estimate};
-use super::window::Slide;
+
 use crate::error::Result;
-use crate::program::{Operand, ProgramBuilder};
+use crate::program::{Operand, ProgramBuilder, Site};
 use crate::tensor::number::{Number, with_number};
-use crate::tensor::{DType, Footprint, Tensor, TensorType};
+use crate::tensor::{Footprint, Tensor, TensorType};
 use crate::tiles::Kernel;
 
-#[derive(Clone, Debug, Hash)]
-pub(crate) struct Contraction {
-    pub(crate) dtype: DType,
-    pub(crate) groups: usize,
-    pub(crate) rows: usize,
-    pub(crate) inner: usize,
-    pub(crate) columns: usize,
-    pub(crate) field: Vec<Slide>,
-    /// Whether the rows are channels, which are stored together and should be cut as channels are.
-    pub(crate) has_channel_rows: bool,
-}
-
 impl Contraction {
-    fn shape(&self, first: usize, size: fn(&Slide) -> usize, last: usize) -> Vec<usize> {
-        [first].into_iter().chain(self.field.iter().map(size)).chain([self.groups, last]).collect()
-    }
-
-    /// The gradient of the left operand, from the result's and from the right operand turned round.
-    pub(crate) fn to_left(&self) -> Self {
-        let field = self.field.iter().map(|slide| slide.to_input()).collect();
-        Self { inner: self.columns, columns: self.inner, field, ..self.clone() }
-    }
-
-    /// The gradient of the right operand, from the left operand transposed and the result's gradient.
-    pub(crate) fn to_right(&self) -> Self {
-        let field = self.field.iter().map(|slide| slide.to_taps()).collect();
-        Self { rows: self.inner, inner: self.rows, field, has_channel_rows: true, ..self.clone() }
-    }
-
-    pub(crate) fn is_empty(&self) -> bool {
-        let sizes = self.field.iter().flat_map(|slide| [slide.input, slide.output, slide.taps]);
-        sizes.chain([self.groups, self.rows, self.inner, self.columns]).any(|size| size == 0)
-    }
-
-    /// The same work on only the inputs that are read, with the step between those along each axis.
-    fn thinned(&self) -> (Self, Vec<usize>) {
-        let thin = |&slide: &Slide| {
-            let (count, step) = if slide.taps == 1 {
-                (slide.output, slide.stride)
-            } else {
-                (slide.taps, slide.dilation)
-            };
-            let is_regular =
-                (slide.taps == 1 || slide.output == 1) && slide.pad == 0 && slide.spacing == 1;
-            if is_regular && (count - 1) * step < slide.input {
-                (Slide { input: count, stride: 1, dilation: 1, ..slide }, step)
-            } else {
-                (slide, 1)
-            }
-        };
-        let (field, steps) = self.field.iter().map(thin).unzip();
-        (Self { field, ..self.clone() }, steps)
-    }
-
-    pub(crate) fn plan(&self, builder: &ProgramBuilder) -> Result<Arc<Plan>> {
+    /// The `most` best, of which there are none if it is empty.
+    pub(crate) fn splits(&self, site: Site<'_>, most: usize) -> Result<Arc<Vec<Split>>> {
+        if self.is_empty() {
+            return Ok(Arc::default());
+        }
         let (thinned, _) = self.thinned();
-        builder.plan(&thinned, || Plan::best(&thinned, builder.target()))
+        site.anywhere().plan((&thinned, most), || Ok(search::best(&thinned, site, most)))
     }
 
+    pub(crate) fn divided(&self, site: Site<'_>, split: &Split) -> Result<Arc<Division>> {
+        let (thinned, _) = self.thinned();
+        site.plan((&thinned, split), || Division::new(&thinned, split, site.tiles()))
+    }
+
+    /// There is no `split` only if it is empty.
     pub(crate) fn lower(
         &self,
         builder: &mut ProgramBuilder,
         left: &Tensor,
         right: &Tensor,
+        split: Option<&Split>,
     ) -> Result<Tensor> {
-        if self.is_empty() {
+        let Some(split) = split else {
             return builder.filled(
                 &TensorType::new(
                     self.dtype,
@@ -95,8 +56,8 @@ impl Contraction {
                 ),
                 0.0,
             );
-        }
-        let (plan, (thinned, steps)) = (self.plan(builder)?, self.thinned());
+        };
+        let (plan, (thinned, steps)) = (self.divided(builder.site(), split)?, self.thinned());
         plan.describe(builder);
         let thin = |left: Tensor, (axis, step): (usize, usize)| {
             left.stepped(axis + 1, 0, thinned.field[axis].input, step as i64)
@@ -110,7 +71,7 @@ impl Contraction {
         let partials = builder.allocate("partial sums", partial_type, &plan.partials);
         for pass in 0..plan.passes {
             let turned = [left_turned, right_turned];
-            let work = builder.plan((&thinned, pass, turned), || {
+            let work = builder.plan((&thinned, split, pass, turned), || {
                 Ok(Work::new(&plan, pass, turned, builder.target()))
             })?;
             let operands = vec![
@@ -129,7 +90,7 @@ impl Contraction {
         if plan.shares() == 1 {
             return cast(builder, &partials, self.dtype)?.reshape(&partials.shape()[1..]);
         }
-        sum_shares(builder, &plan, &thinned, &partials)
+        sum_shares(builder, &plan, split, &partials)
     }
 }
 
@@ -150,12 +111,12 @@ fn as_stored(operand: &Tensor) -> Result<(Tensor, bool)> {
 /// The tiles that share a block of the result each take a part of it, and sum everyone's partials.
 fn sum_shares(
     builder: &mut ProgramBuilder,
-    plan: &Plan,
-    problem: &Contraction,
+    plan: &Division,
+    split: &Split,
     partials: &Tensor,
 ) -> Result<Tensor> {
-    let (shares, dtype) = (plan.shares(), problem.dtype);
-    let sums = builder.plan(("sum", problem), || {
+    let (shares, dtype) = (plan.shares(), plan.problem.dtype);
+    let sums = builder.plan(("sum", &plan.problem, split), || {
         let spread = plan.result();
         let blocks = spread.blocks();
         let wanted = blocks.iter().map(|(tile, block)| {

@@ -3,13 +3,16 @@
 use std::borrow::Cow;
 use std::sync::Arc;
 
-use super::Combine;
+use super::combine::Combine;
 use crate::error::Result;
 use crate::ops::mechanisms::rows::{Share, Spread};
 use crate::ops::mechanisms::stages::Job;
 use crate::tensor::number::{Number, with_number};
 use crate::tensor::{DType, Grain};
 use crate::tiles::{Estimate, Target, TileMemory};
+
+/// Workers share a row once each would get this many vectors of it (assumed).
+const SHARED_VECTORS: usize = 32;
 
 /// Elements that a worker reduces in one issue.
 fn vector_width(dtype: DType) -> usize {
@@ -34,8 +37,11 @@ impl OnTile {
         }
         // Few long rows are cut among the workers, whose results take a second pass.
         let workers = target.workers as usize;
-        let pieces =
-            if outputs < workers && share.len >= 32 * workers * vector { workers } else { outputs };
+        let pieces = if outputs < workers && share.len >= SHARED_VECTORS * workers * vector {
+            workers
+        } else {
+            outputs
+        };
         Estimate::launch(target, pieces)
             .worker("set-up", 1 + usize::from(pieces > outputs), 17.0)
             .worker(

@@ -1,9 +1,11 @@
 //! Reductions: each tile reduces what it holds, and the partials meet in stages.
 
+mod combine;
 mod kernels;
 
 use std::sync::Arc;
 
+pub(crate) use self::combine::Combine;
 use self::kernels::{Across, OnTile};
 pub(crate) use self::kernels::{combine_estimate, strided_estimate};
 use super::expr::Expr;
@@ -12,62 +14,16 @@ use super::rows::Rows;
 use super::stages::{Shape, Stages};
 use crate::error::Result;
 use crate::program::{Operand, ProgramBuilder};
-use crate::tensor::number::Number;
-use crate::tensor::{DType, Grain, Tensor, TensorType, TileId};
+
+use crate::tensor::{DType, Grain, Tensor, TensorType};
 use crate::tiles::Kernel;
 
 /// PopLibs finishes a reduction once a row has no more partials than this.
 const FAN_IN: usize = 64;
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Combine {
-    Sum,
-    SumOfSquares,
-    Max,
-    Min,
-}
-
-impl Combine {
-    pub(crate) fn identity<N: Number>(self) -> N {
-        match self {
-            Self::Sum | Self::SumOfSquares => N::ZERO,
-            Self::Max => N::LOWEST,
-            Self::Min => N::HIGHEST,
-        }
-    }
-
-    #[inline]
-    pub(crate) fn apply<N: Number>(self, partial: N, element: N) -> N {
-        match self {
-            Self::Sum => partial.plus(element),
-            Self::SumOfSquares => partial.plus(element.times(element)),
-            Self::Max => partial.greater(element),
-            Self::Min => partial.lesser(element),
-        }
-    }
-
-    /// How partials are combined.
-    fn of_partials(self) -> Self {
-        if self == Self::SumOfSquares { Self::Sum } else { self }
-    }
-
-    /// Sums of f16 are kept in f32.
-    pub(crate) fn partial_type(self, dtype: DType) -> DType {
-        if dtype == DType::F16 && self.of_partials() == Self::Sum { DType::F32 } else { dtype }
-    }
-
-    /// The result for no elements.
-    pub(crate) fn of_nothing(self, dtype: DType) -> f64 {
-        let bits = 8 * dtype.host_bytes() as i32;
-        let (lowest, highest) = match dtype {
-            DType::Bool => (0.0, 1.0),
-            DType::U8 | DType::U16 | DType::U32 => (0.0, 2f64.powi(bits) - 1.0),
-            _ if dtype.is_float() => (f64::NEG_INFINITY, f64::INFINITY),
-            _ => (-(2f64.powi(bits - 1)), 2f64.powi(bits - 1) - 1.0),
-        };
-        self.identity::<f64>().clamp(lowest, highest)
-    }
-}
+/// The vectors of rows that PopLibs keeps together in a stage before the last (`ReductionStages.cpp`).
+const STAGE_VECTORS: usize = 2;
+/// The fewest vectors of the result that it gives a tile.
+const RESULT_VECTORS: usize = 4;
 
 /// `shape` with `axes` at size 1.
 pub(crate) fn reduced_shape(shape: &[usize], axes: &[usize]) -> Vec<usize> {
@@ -97,12 +53,16 @@ pub(crate) fn reduce(
         rows: rows.count,
         width: 1,
         fan_in: FAN_IN,
-        grain: 2 * vector,
+        grain: STAGE_VECTORS * vector,
         tiles: builder.tiles(),
     };
     let linear = || {
-        let cuts = Grain { size: vector, least: 4 * vector }.cuts(shape.rows, shape.tiles);
-        cuts.windows(2).enumerate().map(|(tile, cut)| (cut[0]..cut[1], TileId::new(tile))).collect()
+        let cuts = Grain { size: vector, least: RESULT_VECTORS * vector }
+            .cuts(shape.rows, shape.tiles.len());
+        cuts.windows(2)
+            .enumerate()
+            .map(|(tile, cut)| (cut[0]..cut[1], shape.tiles.tile(tile)))
+            .collect()
     };
     let key = ("reduce", rows.view.structure(), rows.len, x.dtype(), partial_type);
     let stages = builder.plan(key, || Stages::plan(&spread, &shape, linear))?;

@@ -1,0 +1,168 @@
+//! Binding symbolic dimensions, and fitting given values to the inputs.
+
+use std::collections::{BTreeMap, HashSet};
+
+use super::network::{Network, Source};
+use crate::error::{Error, Result, invalid};
+use crate::model::graph::{Dim, Graph, Input};
+use crate::model::settings::{Given, Setting, Settings};
+use crate::names::suggest;
+use crate::profile::Note;
+use crate::tensor::shape::checked_len;
+use crate::tensor::{Array, DType, TensorType};
+
+/// Refuses values for anything but an input or a weight. Until the backward pass has made its
+/// `seeds`, any name that could be one passes.
+pub(super) fn check_names(
+    graph: &Graph,
+    settings: &Settings,
+    seeds: Option<&[&str]>,
+) -> Result<()> {
+    let inputs = || {
+        graph.inputs.iter().map(|input| &*input.name).chain(seeds.into_iter().flatten().copied())
+    };
+    let known: HashSet<&str> =
+        inputs().chain(graph.weights.iter().map(|weight| &*weight.name)).collect();
+    let is_stray =
+        |name: &str| !known.contains(name) && (seeds.is_some() || !name.starts_with("grad:"));
+    let Some((name, given)) = settings.values.iter().find(|entry| is_stray(entry.0)) else {
+        return Ok(());
+    };
+    Err(in_file(given, format!("there is no input `{name}`; {}", suggest(name, inputs()))))
+}
+
+/// The size of each symbolic dimension, from the settings and from the inputs' values.
+pub(super) fn dims(graph: &Graph, settings: &Settings) -> Result<BTreeMap<String, usize>> {
+    let declared = || graph.inputs.iter().flat_map(|input| input.shape.iter().flatten());
+    let mut names: Vec<&str> = declared().filter_map(name_of).collect();
+    names.sort_unstable();
+    names.dedup();
+    if let Some(name) =
+        settings.dims.keys().find(|name| names.binary_search(&name.as_str()).is_err())
+    {
+        let error = invalid!("there is no dimension `{name}`; {}", suggest(name, names));
+        return Err(settings.blame(&Setting::Dim(name.clone()), error));
+    }
+    let mut dims = settings.dims.clone();
+    for input in &graph.inputs {
+        let (Some(given), Some(shape)) = (settings.values.get(&input.name), &input.shape) else {
+            continue;
+        };
+        let sizes = shape
+            .iter()
+            .zip(given.array.shape())
+            .filter(|_| shape.len() == given.array.shape().len());
+        for (name, &size) in sizes.filter_map(|(dim, size)| Some((name_of(dim)?, size))) {
+            let bound = *dims.entry(name.to_owned()).or_insert(size);
+            if bound != size {
+                let kind = given.array.kind();
+                return Err(blame(
+                    given,
+                    &input.name,
+                    format!(
+                        "it is {kind} for the shape {}, but `{name}` is {bound}",
+                        Dim::list(shape)
+                    ),
+                ));
+            }
+        }
+    }
+    Ok(dims)
+}
+
+fn name_of(dim: &Dim) -> Option<&str> {
+    match dim {
+        Dim::Named(name) => Some(name),
+        Dim::Fixed(_) => None,
+    }
+}
+
+fn blame(given: &Given, name: &str, cause: String) -> Error {
+    in_file(given, format!("the array for `{name}` does not fit: {cause}"))
+}
+
+fn in_file(given: &Given, cause: String) -> Error {
+    match &given.file {
+        Some(file) => Error::malformed(file.as_path(), cause),
+        None => Error::invalid(cause),
+    }
+}
+
+pub(super) fn input_type(
+    input: &Input,
+    given: Option<&Given>,
+    dims: &BTreeMap<String, usize>,
+) -> Result<TensorType> {
+    let name = &input.name;
+    let size = |dim: &Dim| match (dim, given) {
+        (&Dim::Fixed(size), _) => Ok(size),
+        (Dim::Named(dim), _) if dims.contains_key(dim) => Ok(dims[dim]),
+        (_, Some(given)) => {
+            let rank = input.shape.as_ref().map_or(0, Vec::len);
+            Err(blame(given, name, format!("it is {}, not of {rank} axes", given.array.kind())))
+        }
+        (Dim::Named(dim), None) => Err(invalid!(
+            "input `{name}` has the symbolic dimension `{dim}`; give its size with --dim {dim}=N, \
+             or give the input's values"
+        )),
+    };
+    let shape: Vec<usize> = match (&input.shape, given) {
+        (Some(shape), _) => shape.iter().map(size).collect::<Result<_>>()?,
+        (None, Some(given)) => given.array.shape().to_vec(),
+        (None, None) => {
+            return Err(invalid!("input `{name}` has no declared shape; give its values"));
+        }
+    };
+    checked_len(&shape).map_err(|error| error.about(format_args!("input `{name}`")))?;
+    Ok(TensorType::new(input.dtype, shape))
+}
+
+/// Fits the given values to the inputs and weights from tensor `first` on.
+pub(super) fn give_values(network: &mut Network, settings: &Settings, first: usize) -> Result<()> {
+    for tensor in &mut network.tensors[first..] {
+        let Some(given) = settings.values.get(&tensor.name) else { continue };
+        let mut fitted = || fit(given, &tensor.name, &tensor.kind, &mut network.notes);
+        match &mut tensor.source {
+            Source::Input(values) => *values = Some(fitted()?),
+            Source::Weight(values) => *values = fitted()?,
+            _ => {}
+        }
+    }
+    Ok(())
+}
+
+/// As [`give_values`], for the inputs that the backward pass has added.
+pub(super) fn give_seeds(
+    network: &mut Network,
+    graph: &Graph,
+    settings: &Settings,
+    first: usize,
+) -> Result<()> {
+    give_values(network, settings, first)?;
+    let seeds = network.tensors[first..].iter().filter(|t| matches!(t.source, Source::Input(_)));
+    check_names(graph, settings, Some(&Vec::from_iter(seeds.map(|seed| &*seed.name))))
+}
+
+/// The values in the tensor's own type. Floats convert to floats and integers to integers, with a note.
+fn fit(given: &Given, name: &str, kind: &TensorType, notes: &mut Vec<Note>) -> Result<Array> {
+    let (array, from, to) = (&given.array, given.array.dtype(), kind.dtype);
+    let class = |dtype: DType| (dtype.is_float(), dtype.is_integer());
+    if array.shape() != kind.shape || class(from) != class(to) {
+        return Err(blame(given, name, format!("it is {}, not {kind}", array.kind())));
+    }
+    if from == to {
+        return Ok(array.clone());
+    }
+    let converted = array.cast(to);
+    let is_lost = |(before, after): &(f64, f64)| {
+        if to.is_float() { before.is_finite() && !after.is_finite() } else { before != after }
+    };
+    if let Some((value, _)) =
+        array.numbers::<f64>().into_iter().zip(converted.numbers::<f64>()).find(is_lost)
+    {
+        let value = if from.is_float() { format!("{value:e}") } else { value.to_string() };
+        return Err(blame(given, name, format!("it holds {value}, which is beyond {to}")));
+    }
+    notes.push(Note::Converted { name: name.to_owned(), from, to });
+    Ok(converted)
+}

@@ -1,0 +1,12 @@
+//! The typed graph, and the passes that make and change it.
+
+mod backward;
+mod binding;
+mod fold;
+mod infer;
+mod network;
+mod passes;
+mod place;
+
+pub(crate) use network::{Network, Node, NodeId, Source};
+pub(crate) use passes::build;

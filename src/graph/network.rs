@@ -1,0 +1,207 @@
+//! The graph once every type is known: what lowering, search and reports work from.
+
+use std::collections::{BTreeMap, HashMap};
+use std::fmt;
+
+use crate::error::{Error, Place, Result, invalid};
+use crate::names::suggest;
+use crate::ops::{Op, Value, ValueId};
+use crate::profile::Note;
+use crate::tensor::{Array, TensorType, TileRange};
+
+/// A node's place in its network.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub(crate) struct NodeId(pub(crate) usize);
+
+#[derive(Clone, Default)]
+pub(crate) struct Network {
+    pub(crate) tensors: Vec<TensorInfo>,
+    /// Each after the nodes that it reads from.
+    pub(crate) nodes: Vec<Node>,
+    pub(crate) outputs: Vec<(String, ValueId)>,
+    pub(crate) dims: BTreeMap<String, usize>,
+    pub(crate) notes: Vec<Note>,
+    pub(super) ids: HashMap<String, ValueId>,
+}
+
+#[derive(Clone)]
+pub(crate) struct TensorInfo {
+    pub(crate) name: String,
+    pub(crate) kind: TensorType,
+    pub(crate) source: Source,
+    /// Whether anything at run time needs it. Set once the network is complete.
+    pub(crate) is_live: bool,
+}
+
+/// In an array here, one value with no axes stands for all.
+#[derive(Clone)]
+pub(crate) enum Source {
+    /// With its values, if they were given.
+    Input(Option<Array>),
+    Weight(Array),
+    /// A small constant, or arithmetic on shapes and such constants.
+    Literal(Array),
+    Node(NodeId),
+}
+
+#[derive(Clone)]
+pub(crate) struct Node {
+    pub(crate) label: Label,
+    pub(crate) op: Op,
+    pub(crate) outputs: Vec<ValueId>,
+}
+
+/// What a node has from the file's node. All that one of those expands into share it, and so share a
+/// row of the profile.
+#[derive(Clone, Default)]
+pub(crate) struct Label {
+    pub(crate) name: String,
+    pub(crate) op_type: String,
+    /// Where it runs, if that is not on the whole machine.
+    pub(crate) tiles: Option<TileRange>,
+    /// Whether it expands into several nodes.
+    pub(super) is_expansion: bool,
+    pub(super) written_at: Option<Place>,
+}
+
+impl Label {
+    pub(crate) fn blame(&self, error: Error) -> Error {
+        let is_blamed = error.op() == Some(&self.name);
+        let error = if is_blamed { error } else { error.in_op(&self.name, &self.op_type) };
+        self.written_at.iter().cloned().fold(error, Error::at)
+    }
+}
+
+impl std::ops::Deref for Node {
+    type Target = Label;
+
+    fn deref(&self) -> &Label {
+        &self.label
+    }
+}
+
+impl Network {
+    pub(crate) fn tensor(&self, id: ValueId) -> &TensorInfo {
+        &self.tensors[id.0]
+    }
+
+    pub(crate) fn node(&self, id: NodeId) -> &Node {
+        &self.nodes[id.0]
+    }
+
+    pub(crate) fn ids(&self) -> impl DoubleEndedIterator<Item = ValueId> + use<> {
+        (0..self.tensors.len()).map(ValueId)
+    }
+
+    pub(super) fn value(&self, id: ValueId) -> Value {
+        Value { id, kind: self.tensor(id).kind.clone() }
+    }
+
+    pub(crate) fn find(&self, name: &str) -> Result<ValueId> {
+        self.ids.get(name).copied().ok_or_else(|| {
+            let names = self.tensors.iter().map(|tensor| tensor.name.as_str());
+            invalid!("there is no tensor `{name}`; {}", suggest(name, names))
+        })
+    }
+
+    /// The nodes that anything at run time needs, in order, with their ids.
+    pub(crate) fn live_nodes(&self) -> impl DoubleEndedIterator<Item = (NodeId, &Node)> {
+        let is_live = |node: &Node| node.outputs.iter().any(|&id| self.tensor(id).is_live);
+        let all = self.nodes.iter().enumerate().map(|(index, node)| (NodeId(index), node));
+        all.filter(move |entry| is_live(entry.1))
+    }
+
+    /// Whether a tensor gets its layout before any op has computed it.
+    pub(crate) fn is_created(&self, id: ValueId) -> bool {
+        match self.tensor(id).source {
+            Source::Node(node) => {
+                let Node { op, outputs, .. } = self.node(node);
+                outputs
+                    .iter()
+                    .position(|&own| own == id)
+                    .is_some_and(|slot| op.operator.creates_output(slot))
+            }
+            _ => true,
+        }
+    }
+
+    /// For each tensor, the first live node that reads it, and as which input.
+    pub(crate) fn first_readers(&self) -> Vec<Option<(NodeId, usize)>> {
+        let mut first = vec![None; self.tensors.len()];
+        for (index, node) in self.live_nodes().rev() {
+            for (at, input) in node.op.inputs.iter().enumerate().rev() {
+                first[input.id.0] = Some((index, at));
+            }
+        }
+        first
+    }
+
+    pub(super) fn add_tensor(&mut self, name: &str, kind: TensorType, source: Source) -> ValueId {
+        let id = ValueId(self.tensors.len());
+        self.ids.entry(name.to_owned()).or_insert(id);
+        self.tensors.push(TensorInfo { name: name.to_owned(), kind, source, is_live: false });
+        id
+    }
+
+    /// A tensor that is named after the node that makes it, with the first number that is free.
+    pub(super) fn add_unnamed(
+        &mut self,
+        label: &Label,
+        from: usize,
+        kind: TensorType,
+        source: Source,
+    ) -> Value {
+        let mut names = (from..).map(|number| format!("{}:{number}", label.name));
+        let name = names.find(|name| !self.ids.contains_key(name)).unwrap_or_default();
+        let id = self.add_tensor(&name, kind, source);
+        self.value(id)
+    }
+
+    pub(super) fn add_node(&mut self, label: &Label, op: Op) -> Vec<Value> {
+        let source = Source::Node(NodeId(self.nodes.len()));
+        let add = |(slot, kind): (usize, &TensorType)| {
+            self.add_unnamed(label, slot, kind.clone(), source.clone())
+        };
+        let outputs: Vec<Value> = op.outputs.iter().enumerate().map(add).collect();
+        self.nodes.push(Node {
+            label: label.clone(),
+            op,
+            outputs: outputs.iter().map(|y| y.id).collect(),
+        });
+        outputs
+    }
+
+    pub(super) fn rename(&mut self, id: ValueId, name: &str) {
+        self.ids.remove(&std::mem::replace(&mut self.tensors[id.0].name, name.to_owned()));
+        self.ids.insert(name.to_owned(), id);
+    }
+
+    /// Marks the inputs, and all that the outputs depend on.
+    pub(super) fn mark_live(&mut self) {
+        self.outputs.iter().for_each(|output| self.tensors[output.1.0].is_live = true);
+        for node in self.nodes.iter().rev() {
+            if node.outputs.iter().any(|id| self.tensors[id.0].is_live) {
+                node.op.inputs.iter().for_each(|input| self.tensors[input.id.0].is_live = true);
+            }
+        }
+        for tensor in &mut self.tensors {
+            tensor.is_live |= matches!(tensor.source, Source::Input(_));
+        }
+    }
+}
+
+/// A line for each node, to read what a pass did.
+impl fmt::Debug for Network {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let names = |ids: &mut dyn Iterator<Item = ValueId>| {
+            ids.map(|id| &*self.tensor(id).name).collect::<Vec<_>>().join(", ")
+        };
+        for Node { label, op, outputs } in &self.nodes {
+            let inputs = names(&mut op.inputs.iter().map(|input| input.id));
+            write!(f, "{} = {}({inputs})", names(&mut outputs.iter().copied()), label.op_type)?;
+            label.tiles.iter().try_for_each(|on| write!(f, " on {}..{}", on.start, on.end))?;
+            writeln!(f)?;
+        }
+        Ok(())
+    }
+}

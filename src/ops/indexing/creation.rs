@@ -1,0 +1,29 @@
+//! How a lookup lays out an op's inputs.
+
+use crate::error::Result;
+use crate::ops::mechanisms::arrangement::Arrangement;
+use crate::ops::mechanisms::lookup::{Division, Lookup};
+use crate::ops::operator::{Plan, Role, Wish};
+use crate::program::Site;
+use crate::tensor::{DType, Mapping};
+
+/// As in PopART, a lookup's wish for a layout goes before a sort's or a matmul's.
+const PRIORITY: u8 = 1;
+
+pub(super) fn role(lookup: Lookup, creates: bool) -> Role {
+    if creates && !lookup.is_empty() { Role::Creates { priority: PRIORITY } } else { Role::DeadEnd }
+}
+
+/// For an input that the lookup sees under `arrangement`, and maps by `mapping`.
+pub(super) fn wish(
+    lookup: Lookup,
+    plan: &Plan,
+    site: Site<'_>,
+    (arrangement, mapping): (&Arrangement, fn(&Division) -> Mapping),
+) -> Result<Wish> {
+    let planned = mapping(&lookup.divided(site, plan.split.as_ref())?).preview(DType::U8);
+    Ok(Wish {
+        mapping: arrangement.undo(&planned)?.mapping()?,
+        name: "the lookup's grid".to_owned(),
+    })
+}

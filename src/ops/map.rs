@@ -1,0 +1,104 @@
+//! The element-wise operator: one expression, whose gradients are derived from it.
+
+use crate::error::Result;
+use crate::ops::broadcast::unbroadcast;
+use crate::ops::constants::filled;
+use crate::ops::mechanisms::expr::{Binary, Expr, Unary};
+use crate::ops::mechanisms::map::map;
+use crate::ops::operator::{Backward, Domain, Net, Op, Operator, Request, Role, apply};
+use crate::ops::value::Value;
+use crate::program::ProgramBuilder;
+use crate::tensor::{DType, Tensor, TensorType, shape};
+
+/// Computes `expr` over its inputs, broadcast together.
+#[derive(Clone, Debug, Hash)]
+pub(crate) struct Map {
+    pub(crate) expr: Expr,
+    pub(crate) dtype: DType,
+}
+
+pub(crate) fn mapped(
+    net: &mut dyn Net,
+    expr: Expr,
+    inputs: &[&Value],
+    dtype: DType,
+) -> Result<Value> {
+    apply(net, Map { expr, dtype }, inputs)
+}
+
+/// The sum of tensors of one type.
+pub(crate) fn sum_of(net: &mut dyn Net, parts: &[Value]) -> Result<Value> {
+    let terms: Vec<Expr> = (0..parts.len()).map(Expr::Input).collect();
+    mapped(net, Expr::fold(Binary::Add, &terms), &Vec::from_iter(parts), parts[0].dtype())
+}
+
+impl Operator for Map {
+    fn outputs(&self, inputs: &[Value]) -> Result<Vec<TensorType>> {
+        let shape =
+            inputs.iter().try_fold(Vec::new(), |shape, x| shape::broadcast(&shape, x.shape()))?;
+        Ok(vec![TensorType::new(self.dtype, shape)])
+    }
+
+    fn emit(&self, builder: &mut ProgramBuilder, at: &Request<'_>) -> Result<Vec<Tensor>> {
+        let inputs = Vec::from_iter(at.inputs);
+        Ok(vec![map(builder, "compute each element", self.expr.clone(), &inputs, self.dtype)?])
+    }
+
+    fn gradient(&self, op: &Op, input: usize, back: &mut dyn Backward) -> Result<Value> {
+        let [y, dy] = [0, 1].map(|nth| Expr::Input(op.inputs.len() + nth));
+        match self.expr.slope(input, &y, &dy) {
+            Some(slope) => gradient_by(back, op, input, &slope),
+            None => filled(back, &op.inputs[input].kind, 0.0),
+        }
+    }
+
+    /// As in PopART, a Where passes on no layout.
+    fn role(&self, op: &Op, input: usize) -> Role {
+        let is_where = matches!(&self.expr, Expr::Select(parts) if parts.iter().all(|part| matches!(part, Expr::Input(_))));
+        if is_where { Role::DeadEnd } else { passes_if_alike(op, input) }
+    }
+
+    fn domain(&self, input: usize) -> Domain {
+        let is_it = |part: &Expr| matches!(*part, Expr::Input(index) if index == input);
+        match &self.expr {
+            whole if is_it(whole) => Domain::OfOutput,
+            Expr::Select(parts) if parts[1..].iter().any(is_it) => Domain::OfOutput,
+            expr if must_be_positive(expr, &is_it) => Domain::Positive,
+            _ => Domain::Any,
+        }
+    }
+}
+
+/// An input of the output's own type and size takes the layout that is wanted for the output.
+pub(crate) fn passes_if_alike(op: &Op, input: usize) -> Role {
+    let (x, y) = (&op.inputs[input].kind, &op.outputs[0]);
+    if x.dtype == y.dtype && x.len() == y.len() { Role::Passes } else { Role::DeadEnd }
+}
+
+fn must_be_positive(expr: &Expr, is_it: &impl Fn(&Expr) -> bool) -> bool {
+    let operand = match expr {
+        Expr::Unary(Unary::Sqrt | Unary::Log | Unary::Reciprocal, x) => Some(&**x),
+        Expr::Binary(Binary::Div | Binary::Mod | Binary::Fmod, pair) => Some(&pair[1]),
+        Expr::Binary(Binary::Pow, pair) => Some(&pair[0]),
+        _ => None,
+    };
+    operand.is_some_and(is_it) || expr.parts().iter().any(|part| must_be_positive(part, is_it))
+}
+
+/// An element-wise op's gradient, where `slope` reads its inputs, then its output, then that output's
+/// gradient. It is summed over any axes along which the input was broadcast.
+pub(crate) fn gradient_by(
+    back: &mut dyn Backward,
+    op: &Op,
+    input: usize,
+    slope: &Expr,
+) -> Result<Value> {
+    let (x, y, dy) = (&op.inputs[input], back.output(0), back.dy());
+    let (all, mut read) =
+        (Vec::from_iter(op.inputs.iter().chain([&y, &dy])), vec![op.inputs.len() + 1]);
+    let full = match slope.renumbered(&mut read) {
+        Expr::Input(0) if dy.dtype() == x.dtype() => dy.clone(),
+        expr => mapped(back, expr, &shape::pick(&all, &read), x.dtype())?,
+    };
+    unbroadcast(back, full, x)
+}

@@ -1,0 +1,123 @@
+//! A sum of products, and the dimensions of its work.
+
+use super::cycles::{Sizes, amp_depth};
+use crate::ops::mechanisms::window::Slide;
+use crate::tensor::DType;
+
+// The dimensions of the work. The taps of each axis of the field follow, and then its outputs.
+pub(super) const GROUP: usize = 0;
+pub(super) const ROW: usize = 1;
+pub(super) const COLUMN: usize = 2;
+pub(super) const INNER: usize = 3;
+pub(super) const FIELD: usize = 4;
+
+/// Channels that the matrix unit makes at once, and so the unit in which columns are cut.
+pub(super) const CHANNEL_GRAIN: usize = 8;
+
+#[derive(Clone, Debug, Hash)]
+pub(crate) struct Contraction {
+    pub(crate) dtype: DType,
+    pub(crate) groups: usize,
+    pub(crate) rows: usize,
+    pub(crate) inner: usize,
+    pub(crate) columns: usize,
+    pub(crate) field: Vec<Slide>,
+    /// Whether the rows are channels, which are stored together and should be cut as channels are.
+    pub(crate) has_channel_rows: bool,
+}
+
+impl Contraction {
+    pub(super) fn shape(&self, first: usize, size: fn(&Slide) -> usize, last: usize) -> Vec<usize> {
+        [first].into_iter().chain(self.field.iter().map(size)).chain([self.groups, last]).collect()
+    }
+
+    /// The gradient of the left operand, from the result's and from the right operand turned round.
+    pub(crate) fn to_left(&self) -> Self {
+        let field = self.field.iter().map(|slide| slide.to_input()).collect();
+        Self { inner: self.columns, columns: self.inner, field, ..self.clone() }
+    }
+
+    /// The gradient of the right operand, from the left operand transposed and the result's gradient.
+    pub(crate) fn to_right(&self) -> Self {
+        let field = self.field.iter().map(|slide| slide.to_taps()).collect();
+        Self { rows: self.inner, inner: self.rows, field, has_channel_rows: true, ..self.clone() }
+    }
+
+    pub(crate) fn is_empty(&self) -> bool {
+        let sizes = self.field.iter().flat_map(|slide| [slide.input, slide.output, slide.taps]);
+        sizes.chain([self.groups, self.rows, self.inner, self.columns]).any(|size| size == 0)
+    }
+
+    /// The same work on only the inputs that are read, with the step between those along each axis.
+    pub(super) fn thinned(&self) -> (Self, Vec<usize>) {
+        let thin = |&slide: &Slide| {
+            let (count, step) = if slide.taps == 1 {
+                (slide.output, slide.stride)
+            } else {
+                (slide.taps, slide.dilation)
+            };
+            let is_regular =
+                (slide.taps == 1 || slide.output == 1) && slide.pad == 0 && slide.spacing == 1;
+            if is_regular && (count - 1) * step < slide.input {
+                (Slide { input: count, stride: 1, dilation: 1, ..slide }, step)
+            } else {
+                (slide, 1)
+            }
+        };
+        let (field, steps) = self.field.iter().map(thin).unzip();
+        (Self { field, ..self.clone() }, steps)
+    }
+
+    /// The length of each dimension, and the unit in which it is cut.
+    pub(super) fn lens_and_grains(&self) -> (Vec<usize>, Vec<usize>) {
+        let Self { dtype, groups, rows, inner, columns, ref field, has_channel_rows } = *self;
+        let (taps, outputs) =
+            (field.iter().map(|slide| slide.taps), field.iter().map(|slide| slide.output));
+        let lens: Vec<usize> =
+            [groups, rows, columns, inner].into_iter().chain(taps).chain(outputs).collect();
+        let mut grains = vec![1; lens.len()];
+        // Where each group has one channel, the groups are what is stored together.
+        if columns == 1 && (inner == 1 || has_channel_rows && rows == 1) {
+            grains[GROUP] = CHANNEL_GRAIN;
+        }
+        grains[ROW] = if has_channel_rows { CHANNEL_GRAIN } else { 1 };
+        grains[INNER] = if has_channel_rows && !field.is_empty() { 1 } else { amp_depth(dtype) };
+        grains[COLUMN] = CHANNEL_GRAIN;
+        (lens, grains)
+    }
+
+    pub(super) fn sizes(&self, size: impl Fn(usize) -> usize) -> Sizes {
+        let [groups, rows, columns, inner] = [GROUP, ROW, COLUMN, INNER].map(&size);
+        let mut sizes = Sizes {
+            groups,
+            rows,
+            inner,
+            columns,
+            outputs: 1,
+            taps: 1,
+            inputs: 1,
+            line: 1,
+            sparseness: 1,
+        };
+        for (axis, slide) in self.field.iter().enumerate() {
+            let (taps, outputs) = (size(FIELD + axis), size(FIELD + self.field.len() + axis));
+            sizes.outputs *= outputs;
+            sizes.taps *= taps;
+            let inputs = slide.extent(outputs, taps);
+            sizes.inputs *= inputs;
+            sizes.sparseness *= slide.spacing.max(outputs.max(taps) / inputs);
+            sizes.line = if outputs > 1 { outputs } else { sizes.line };
+        }
+        sizes
+    }
+}
+
+/// The dimensions of a tensor's axes. `part` is 0 for the field's taps and 1 for its outputs.
+pub(super) fn dims(
+    first: usize,
+    part: usize,
+    last: usize,
+    axes: usize,
+) -> impl Iterator<Item = usize> {
+    [first].into_iter().chain(FIELD + part * axes..FIELD + (part + 1) * axes).chain([GROUP, last])
+}

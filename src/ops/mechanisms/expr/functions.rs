@@ -1,0 +1,191 @@
+//! The functions that expressions are made of: their values, and what each costs.
+
+use std::f64::consts::{FRAC_1_SQRT_2, FRAC_2_SQRT_PI};
+
+use crate::tensor::number::Number;
+
+/// The coefficients of `x` and, relative to that, of `x³` inside GELU's tanh.
+pub(super) const GELU_LINEAR: f64 = FRAC_2_SQRT_PI * FRAC_1_SQRT_2;
+pub(super) const GELU_CUBIC: f64 = 0.044_715;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) enum Unary {
+    Neg,
+    Abs,
+    Square,
+    Sqrt,
+    Reciprocal,
+    Exp,
+    Log,
+    Sigmoid,
+    Tanh,
+    Erf,
+    Gelu,
+    /// The approximation by tanh.
+    GeluTanh,
+    Relu,
+    Not,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) enum Binary {
+    Add,
+    Sub,
+    Mul,
+    /// Integers truncate, and give 0 for a divisor of 0.
+    Div,
+    /// Takes the divisor's sign.
+    Mod,
+    /// Takes the dividend's sign.
+    Fmod,
+    Pow,
+    Min,
+    Max,
+    Equal,
+    Less,
+    LessOrEqual,
+    Greater,
+    GreaterOrEqual,
+    And,
+    Or,
+}
+
+// Issues for each element of f32, f16 and integers: PopLibs' loop costs over their vector widths
+// (`popopsCycleEstimators.cpp`).
+pub(crate) const SELECT_ISSUES: f64 = 5.0;
+
+impl Unary {
+    pub(super) fn issues(self) -> [f64; 3] {
+        match self {
+            Self::Neg => [1.0, 0.5, 6.0],
+            Self::Abs => [5.0, 5.0, 6.0],
+            Self::Square => [1.0, 0.5, 2.5],
+            Self::Sqrt => [5.0, 5.75, 114.0],
+            Self::Reciprocal => [3.0, 3.75, 277.0],
+            Self::Exp => [3.0, 1.0, 3.0],
+            Self::Log | Self::Tanh => [6.0, 1.0, 6.0],
+            Self::Sigmoid => [6.0, 1.5, 6.0],
+            Self::Erf => [41.0, 13.0, 41.0],
+            Self::Gelu => [45.5, 15.25, 66.0],
+            Self::GeluTanh => [14.0, 5.0, 47.5],
+            Self::Relu => [1.5, 0.75, 7.0],
+            Self::Not => [21.0; 3],
+        }
+    }
+
+    pub(super) fn apply<N: Number>(self, mut values: Vec<N>) -> Vec<N> {
+        fn each<N: Number>(values: &mut [N], function: impl Fn(N) -> N) {
+            values.iter_mut().for_each(|value| *value = function(*value));
+        }
+        // `libm` gives the same bits on every machine, which the standard library does not promise.
+        let real: fn(f64) -> f64 = match self {
+            Self::Sqrt => f64::sqrt,
+            Self::Reciprocal => f64::recip,
+            Self::Exp => libm::exp,
+            Self::Log => libm::log,
+            Self::Sigmoid => |x| 1.0 / (1.0 + libm::exp(-x)),
+            Self::Tanh => libm::tanh,
+            Self::Erf => libm::erf,
+            Self::Gelu => |x| 0.5 * x * (1.0 + libm::erf(x * FRAC_1_SQRT_2)),
+            Self::GeluTanh => {
+                |x| 0.5 * x * (1.0 + libm::tanh(GELU_LINEAR * x * (1.0 + GELU_CUBIC * x * x)))
+            }
+            Self::Neg | Self::Abs | Self::Square | Self::Relu | Self::Not => {
+                match self {
+                    Self::Neg => each(&mut values, negate),
+                    Self::Abs => {
+                        each(&mut values, |x| if x < N::ZERO { negate(x) } else { x.plus(N::ZERO) })
+                    }
+                    Self::Square => each(&mut values, |x| x.times(x)),
+                    Self::Relu => each(&mut values, |x| if x < N::ZERO { N::ZERO } else { x }),
+                    _ => each(&mut values, |x| truth(x == N::ZERO)),
+                }
+                return values;
+            }
+        };
+        each(&mut values, |x| N::from_f64(real(x.to_f64())));
+        values
+    }
+}
+
+impl Binary {
+    pub(crate) fn issues(self, by_scalar: bool) -> [f64; 3] {
+        match self {
+            Self::Add | Self::Sub | Self::Mul if by_scalar => [1.0, 0.5, 6.0],
+            Self::Add | Self::Sub | Self::Mul => [1.5, 0.75, 7.0],
+            Self::Div if by_scalar => [3.0, 4.0, 277.0],
+            Self::Div | Self::Mod | Self::Fmod => [5.0, 5.25, 277.0],
+            Self::Pow => [312.0, 325.0, 32.0],
+            Self::Min | Self::Max => [1.5, 1.0, 7.0],
+            Self::Equal | Self::Less | Self::Greater => [3.5, 2.25, 5.5],
+            Self::LessOrEqual | Self::GreaterOrEqual => [3.5, 2.25, 6.5],
+            Self::And | Self::Or => [1.25; 3],
+        }
+    }
+
+    pub(super) fn apply<N: Number>(self, mut left: Vec<N>, right: &[N]) -> Vec<N> {
+        fn each<N: Number>(left: &mut [N], right: &[N], function: impl Fn(N, N) -> N) {
+            left.iter_mut().zip(right).for_each(|(a, &b)| *a = function(*a, b));
+        }
+        /// For operations that mean one thing on floats and another on integers.
+        fn either<N: Number>(
+            a: N,
+            b: N,
+            real: fn(f64, f64) -> f64,
+            whole: fn(i64, i64) -> i64,
+        ) -> N {
+            if N::DTYPE.is_float() {
+                N::from_f64(real(a.to_f64(), b.to_f64()))
+            } else {
+                N::from_i64(whole(a.to_i64(), b.to_i64()))
+            }
+        }
+        let remainder =
+            |a: N, b: N| either(a, b, |a, b| a % b, |a, b| a.checked_rem(b).unwrap_or(0));
+        let out = &mut left[..];
+        match self {
+            Self::Add => each(out, right, N::plus),
+            Self::Sub => each(out, right, |a, b| a.plus(negate(b))),
+            Self::Mul => each(out, right, N::times),
+            Self::Div => each(out, right, |a, b| {
+                either(a, b, |a, b| a / b, |a, b| if b == 0 { 0 } else { a.wrapping_div(b) })
+            }),
+            Self::Fmod => each(out, right, remainder),
+            Self::Mod => each(out, right, |a, b| {
+                let rest = remainder(a, b);
+                if rest != N::ZERO && (rest < N::ZERO) != (b < N::ZERO) {
+                    rest.plus(b)
+                } else {
+                    rest
+                }
+            }),
+            Self::Pow => each(out, right, |a, b| either(a, b, libm::pow, whole_power)),
+            Self::Min => each(out, right, N::lesser),
+            Self::Max => each(out, right, N::greater),
+            Self::Equal => each(out, right, |a, b| truth(a == b)),
+            Self::Less => each(out, right, |a, b| truth(a < b)),
+            Self::LessOrEqual => each(out, right, |a, b| truth(a <= b)),
+            Self::Greater => each(out, right, |a, b| truth(a > b)),
+            Self::GreaterOrEqual => each(out, right, |a, b| truth(a >= b)),
+            Self::And => each(out, right, |a, b| truth(a != N::ZERO && b != N::ZERO)),
+            Self::Or => each(out, right, |a, b| truth(a != N::ZERO || b != N::ZERO)),
+        }
+        left
+    }
+}
+
+fn negate<N: Number>(x: N) -> N {
+    x.times(N::from_i64(-1))
+}
+
+fn truth<N: Number>(holds: bool) -> N {
+    if holds { N::ONE } else { N::ZERO }
+}
+
+fn whole_power(base: i64, exponent: i64) -> i64 {
+    match (base, u32::try_from(exponent)) {
+        (_, Ok(exponent)) => base.wrapping_pow(exponent),
+        (1 | -1, _) => base.pow((exponent & 1) as u32),
+        _ => 0,
+    }
+}

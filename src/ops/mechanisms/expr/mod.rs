@@ -1,0 +1,8 @@
+//! Element-wise expressions: their values, their cost and their derivatives.
+
+mod functions;
+mod slope;
+mod tree;
+
+pub(crate) use functions::{Binary, SELECT_ISSUES, Unary};
+pub(crate) use tree::{Expr, inputs};

@@ -1,0 +1,114 @@
+//! The derivative of an expression, by the chain rule. Ties and kinks follow PyTorch.
+
+use std::f64::consts::{FRAC_1_SQRT_2, FRAC_2_SQRT_PI};
+
+use super::functions::{Binary, GELU_CUBIC, GELU_LINEAR, Unary};
+use super::tree::Expr;
+
+impl Expr {
+    /// The gradient of one input, given the expression's value `y` and that value's gradient `dy`.
+    /// It is `None` where the input has no bearing on the value but through steps.
+    pub(crate) fn slope(&self, input: usize, y: &Self, dy: &Self) -> Option<Self> {
+        let operands = match self {
+            &Self::Input(index) => return (index == input).then(|| dy.clone()),
+            &Self::Binary(operation @ (Binary::Min | Binary::Max), _) => self.terms(operation),
+            _ => self.parts().iter().collect(),
+        };
+        let through = |(nth, operand): (usize, &&Self)| {
+            let inner = operand.reads(input).then(|| self.by_operand(&operands, nth, y, dy))??;
+            operand.slope(input, operand, &inner)
+        };
+        operands.iter().enumerate().filter_map(through).reduce(|sum, part| sum + part)
+    }
+
+    fn reads(&self, input: usize) -> bool {
+        matches!(*self, Self::Input(index) if index == input)
+            || self.parts().iter().any(|part| part.reads(input))
+    }
+
+    /// What a chain of one operation joins.
+    fn terms(&self, operation: Binary) -> Vec<&Self> {
+        match self {
+            Self::Binary(own, pair) if *own == operation => {
+                pair.iter().flat_map(|part| part.terms(operation)).collect()
+            }
+            _ => vec![self],
+        }
+    }
+
+    fn by_operand(&self, operands: &[&Self], nth: usize, y: &Self, dy: &Self) -> Option<Self> {
+        match (self, operands) {
+            (Self::Unary(operation, x), _) => operation.slope(x, y, dy),
+            // Equal extremes share the gradient evenly.
+            (Self::Binary(Binary::Min | Binary::Max, _), _) => {
+                let ties: Vec<Self> = operands.iter().map(|x| x.with(Binary::Equal, y)).collect();
+                Some(ties[nth].select(dy / Self::fold(Binary::Add, &ties), 0.0))
+            }
+            (Self::Binary(operation, pair), _) => operation.slope(pair, nth, y, dy),
+            (Self::Select(_), [condition, ..]) => match nth {
+                0 => None,
+                1 => Some(condition.select(dy, 0.0)),
+                _ => Some(condition.select(0.0, dy)),
+            },
+            (Self::Clamp(_), &[x, least, most]) => {
+                let is_capped = x.with(Binary::Max, least).with(Binary::Greater, most);
+                Some(match nth {
+                    0 => x.with(Binary::Equal, y).select(dy, 0.0),
+                    1 => is_capped.select(0.0, x.with(Binary::Less, least).select(dy, 0.0)),
+                    _ => is_capped.select(dy, 0.0),
+                })
+            }
+            _ => None,
+        }
+    }
+}
+
+impl Unary {
+    fn slope(self, x: &Expr, y: &Expr, dy: &Expr) -> Option<Expr> {
+        let (square, one_less) = (x.then(Self::Square), |term: Expr| Expr::from(1.0) - term);
+        // From a curve that goes from -1 to 1, and its slope.
+        let gelu = |curve: Expr, slope: Expr| dy * (curve + x * slope + 1.0) * 0.5;
+        Some(match self {
+            Self::Neg => -dy.clone(),
+            Self::Abs => dy * (x.with(Binary::Greater, 0.0) - x.with(Binary::Less, 0.0)),
+            Self::Square => dy * x * 2.0,
+            Self::Sqrt => dy / y * 0.5,
+            Self::Reciprocal => -(dy * y.then(Self::Square)),
+            Self::Exp => dy * y,
+            Self::Log => dy / x,
+            Self::Sigmoid => dy * (y - y.then(Self::Square)),
+            Self::Tanh => dy * one_less(y.then(Self::Square)),
+            Self::Erf => dy * (-square).then(Self::Exp) * FRAC_2_SQRT_PI,
+            Self::Gelu => gelu(
+                (x * FRAC_1_SQRT_2).then(Self::Erf),
+                (square * -0.5).then(Self::Exp) * GELU_LINEAR,
+            ),
+            Self::GeluTanh => {
+                let cubic = GELU_CUBIC * GELU_LINEAR;
+                let curve = (x * (&square * cubic + GELU_LINEAR)).then(Self::Tanh);
+                let slope =
+                    one_less(curve.then(Self::Square)) * (square * (3.0 * cubic) + GELU_LINEAR);
+                gelu(curve, slope)
+            }
+            Self::Relu => y.with(Binary::Greater, 0.0).select(dy, 0.0),
+            Self::Not => return None,
+        })
+    }
+}
+
+impl Binary {
+    fn slope(self, [a, b]: &[Expr; 2], nth: usize, y: &Expr, dy: &Expr) -> Option<Expr> {
+        Some(match (self, nth) {
+            (Self::Add, _) | (Self::Sub | Self::Mod | Self::Fmod, 0) => dy.clone(),
+            (Self::Sub, _) => -dy.clone(),
+            (Self::Mul, 0) => dy * b,
+            (Self::Mul, _) => dy * a,
+            (Self::Div, 0) => dy / b,
+            (Self::Div, _) => -(dy * y / b),
+            (Self::Mod | Self::Fmod, _) => dy * ((y - a) / b),
+            (Self::Pow, 0) => b.select(dy * b * a.with(Self::Pow, b - 1.0), 0.0),
+            (Self::Pow, _) => a.select(dy * y * a.then(Unary::Log), 0.0),
+            _ => return None,
+        })
+    }
+}

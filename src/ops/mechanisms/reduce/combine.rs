@@ -1,0 +1,54 @@
+//! The ways in which a reduction combines elements.
+
+use crate::tensor::DType;
+use crate::tensor::number::Number;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) enum Combine {
+    Sum,
+    SumOfSquares,
+    Max,
+    Min,
+}
+
+impl Combine {
+    pub(crate) fn identity<N: Number>(self) -> N {
+        match self {
+            Self::Sum | Self::SumOfSquares => N::ZERO,
+            Self::Max => N::LOWEST,
+            Self::Min => N::HIGHEST,
+        }
+    }
+
+    #[inline]
+    pub(crate) fn apply<N: Number>(self, partial: N, element: N) -> N {
+        match self {
+            Self::Sum => partial.plus(element),
+            Self::SumOfSquares => partial.plus(element.times(element)),
+            Self::Max => partial.greater(element),
+            Self::Min => partial.lesser(element),
+        }
+    }
+
+    /// How partials are combined.
+    pub(super) fn of_partials(self) -> Self {
+        if self == Self::SumOfSquares { Self::Sum } else { self }
+    }
+
+    /// Sums of f16 are kept in f32.
+    pub(crate) fn partial_type(self, dtype: DType) -> DType {
+        if dtype == DType::F16 && self.of_partials() == Self::Sum { DType::F32 } else { dtype }
+    }
+
+    /// The result for no elements.
+    pub(crate) fn of_nothing(self, dtype: DType) -> f64 {
+        let bits = 8 * dtype.host_bytes() as i32;
+        let (lowest, highest) = match dtype {
+            DType::Bool => (0.0, 1.0),
+            DType::U8 | DType::U16 | DType::U32 => (0.0, 2f64.powi(bits) - 1.0),
+            _ if dtype.is_float() => (f64::NEG_INFINITY, f64::INFINITY),
+            _ => (-(2f64.powi(bits - 1)), 2f64.powi(bits - 1) - 1.0),
+        };
+        self.identity::<f64>().clamp(lowest, highest)
+    }
+}

@@ -1,0 +1,114 @@
+//! Where PopLibs puts the elements for one step: both of a pair on one tile, and pairs shared evenly.
+
+use crate::tensor::{DType, Mapping, TileId, TileRange};
+
+pub(super) struct Placement {
+    pub(super) mapping: Mapping,
+    pub(super) distance: usize,
+    /// Those with any pairs.
+    pub(super) tiles: Vec<TileId>,
+    items: Vec<Vec<Item>>,
+}
+
+/// Consecutive pairs on a tile: part of one block of `2·distance` elements, or some whole blocks.
+struct Item {
+    first_pair: usize,
+    pairs: usize,
+    /// Where its first lower and upper elements are in the tile's share.
+    lower: usize,
+    upper: usize,
+}
+
+impl Placement {
+    pub(super) fn new(len: usize, distance: usize, active: usize, on: TileRange) -> Self {
+        let tiles = on.len();
+        let pairs =
+            active / (2 * distance) * distance + (active % (2 * distance)).saturating_sub(distance);
+        let per_tile = pairs.div_ceil(tiles).max(1);
+        let lower = |pair: usize| 2 * distance * (pair / distance) + pair % distance;
+        let (mut runs, mut loads, mut spans) = (Vec::new(), vec![0; tiles], Vec::new());
+        for (tile, first) in (0..pairs).step_by(per_tile).enumerate() {
+            let end = pairs.min(first + per_tile);
+            let whole_from = first.next_multiple_of(distance).min(end);
+            let whole_to = (end - end % distance).max(whole_from);
+            let parts = [first..whole_from, whole_from..whole_to, whole_to..end];
+            let parts: Vec<_> = parts.into_iter().filter(|part| !part.is_empty()).collect();
+            for part in &parts {
+                let at = lower(part.start);
+                if part.len() >= distance {
+                    runs.push((at, 2 * part.len(), tile));
+                } else {
+                    runs.extend([(at, part.len(), tile), (at + distance, part.len(), tile)]);
+                }
+            }
+            loads[tile] = 2 * (end - first);
+            spans.push(parts);
+        }
+        runs.sort_unstable();
+        place_idle(&mut runs, &mut loads, len);
+        let mapping = Mapping::runs(&[len], runs.iter().map(|run| (run.1, on.tile(run.2))));
+
+        let view = mapping.preview(DType::U8);
+        let place = |position: usize| {
+            let (_, tile, address) = view.element(position);
+            address - mapping.footprint().addresses(tile).start
+        };
+        let item = |part: &std::ops::Range<usize>| {
+            let at = lower(part.start);
+            Item {
+                first_pair: part.start,
+                pairs: part.len(),
+                lower: place(at),
+                upper: place(at + distance),
+            }
+        };
+        let items = spans.iter().map(|parts| parts.iter().map(item).collect()).collect();
+        Self { tiles: (0..spans.len()).map(|nth| on.tile(nth)).collect(), mapping, distance, items }
+    }
+
+    /// A tile's numbers of work items and of pairs.
+    pub(super) fn work(&self, site: usize) -> (usize, usize) {
+        (self.items[site].len(), self.items[site].iter().map(|item| item.pairs).sum())
+    }
+
+    /// Visits each of a tile's pairs with its number, and its elements' places in the tile's share.
+    pub(super) fn for_each_pair(&self, site: usize, mut visit: impl FnMut(usize, usize, usize)) {
+        for item in &self.items[site] {
+            for start in (0..item.pairs).step_by(self.distance) {
+                for pair in start..item.pairs.min(start + self.distance) {
+                    visit(
+                        item.first_pair + pair,
+                        item.lower + start + pair,
+                        item.upper + start + pair,
+                    );
+                }
+            }
+        }
+    }
+}
+
+/// Gives the elements that are in no pair, in order, to the first tiles with less than an even
+/// share. An odd one left over joins the last tile in use.
+fn place_idle(runs: &mut Vec<(usize, usize, usize)>, loads: &mut [usize], len: usize) {
+    let share = 2 * (len / 2).div_ceil(loads.len());
+    let starts = runs.iter().map(|run| run.0).chain([len]);
+    let ends = [0].into_iter().chain(runs.iter().map(|run| run.0 + run.1));
+    let gaps: Vec<_> = ends.zip(starts).map(|(from, to)| from..to).collect();
+    let (mut tile, mut even) = (0, len - len % 2 - loads.iter().sum::<usize>());
+    for mut gap in gaps {
+        while !gap.is_empty() && even > 0 {
+            tile += loads[tile..].iter().take_while(|&&load| load >= share).count();
+            let taken = gap.len().min(share - loads[tile]).min(even);
+            runs.push((gap.start, taken, tile));
+            (gap.start, loads[tile], even) = (gap.start + taken, loads[tile] + taken, even - taken);
+        }
+        if !gap.is_empty() {
+            runs.push((
+                gap.start,
+                gap.len(),
+                loads.iter().rposition(|&load| load > 0).unwrap_or(0),
+            ));
+        }
+    }
+    runs.sort_unstable();
+}

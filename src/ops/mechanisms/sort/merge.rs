@@ -1,0 +1,150 @@
+//! `merge`: our own sort, which works from the input's layout.
+
+use super::job::{Job, Sorted};
+use super::on_tile::{INDEX_BYTES, Runs, estimate, merge_estimate, sort_on_tiles};
+use super::{merge_network, selection};
+use crate::error::Result;
+use crate::ops::mechanisms::placement::{Blocks, Owners};
+use crate::ops::mechanisms::rows::Rows;
+use crate::program::{ProgramBuilder, guess_cycles};
+use crate::tiles::{Cause, Target};
+
+/// Where a row is sorted.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Strategy {
+    /// On one tile.
+    Whole,
+    /// In this many blocks, each on a tile, which then merge pairwise.
+    Network(usize),
+    /// Each tile picks its best `k`, and those meet in stages. The row is first cut into this many
+    /// blocks, or left as it lies.
+    Select(Option<usize>),
+}
+
+pub(super) fn sort(builder: &mut ProgramBuilder, rows: &Rows, job: &Job) -> Result<Sorted> {
+    let (spread, tiles) = (rows.spread(builder)?, builder.tiles());
+    let owners = Owners::planned(builder, rows)?;
+    let mut strategies = vec![Strategy::Whole];
+    if spread.partials() > rows.count && spread.partials() * job.k <= rows.view.len() {
+        strategies.push(Strategy::Select(None));
+    }
+    let share = spread.shares.iter().map(|share| share.len).max().unwrap_or(0);
+    let guess = Guess {
+        target: builder.target(),
+        tiles: tiles.len(),
+        rows,
+        job,
+        share,
+        partials: spread.partials(),
+    };
+    // A row that lies on one tile is sorted there, unless that tile has no room to sort it.
+    if !owners.any_was_whole || guess.of(Strategy::Whole).0 > 0 {
+        let holds_k = |count: usize| rows.len / count >= job.k;
+        let in_blocks = |count| {
+            if holds_k(count) { Strategy::Select(Some(count)) } else { Strategy::Network(count) }
+        };
+        strategies.extend(Blocks::counts(rows, tiles).map(in_blocks));
+    }
+    match strategies
+        .into_iter()
+        .min_by_key(|&strategy| guess.of(strategy))
+        .unwrap_or(Strategy::Whole)
+    {
+        Strategy::Whole => {
+            let mapping = owners.mapping(rows.len);
+            let used = mapping.footprint().tiles().len();
+            builder.describe(format!(
+                "{} rows of {}, each sorted whole, on {used} tiles",
+                rows.count, rows.len
+            ));
+            let key_type = job.wants_keys.then_some(rows.view.dtype());
+            let sorted = Sorted::allocate(builder, key_type, job, &owners.mapping(job.k));
+            let each = |(_, len): (_, usize)| Runs {
+                count: len / rows.len,
+                len: rows.len,
+                k: job.k,
+                first_index: 0,
+            };
+            let runs = mapping.footprint().shares().map(each).collect();
+            let cause = Cause::SplitRows("sort each row on one tile");
+            sort_on_tiles(builder, cause, rows, &mapping, runs, job, &sorted);
+            Ok(sorted)
+        }
+        Strategy::Network(count) => {
+            merge_network::sort(builder, rows, Blocks::of(rows, count, tiles), job)
+        }
+        Strategy::Select(None) => selection::select(builder, rows, job),
+        Strategy::Select(Some(count)) => {
+            let blocks = Blocks::of(rows, count, tiles);
+            let moved =
+                builder.arranged("cut each row into blocks", &rows.view, &blocks.mapping)?;
+            selection::select(builder, &Rows::new(&moved, &[1])?, job)
+        }
+    }
+}
+
+/// Closed-form costs, by which the strategy is chosen.
+struct Guess<'a> {
+    target: &'a Target,
+    tiles: usize,
+    rows: &'a Rows,
+    job: &'a Job,
+    /// The most elements on a tile as the input lies, and the number of (row, tile) pairs.
+    share: usize,
+    partials: usize,
+}
+
+impl Guess<'_> {
+    /// Strategies that fit come first, then the faster.
+    fn of(&self, strategy: Strategy) -> (usize, u64) {
+        let (target, rows, k, dtype) = (self.target, self.rows, self.job.k, self.rows.view.dtype());
+        let (tiles, entry_bytes) = (self.tiles, dtype.tile_bytes() + INDEX_BYTES);
+        let receive = |bytes: usize, used: usize| {
+            guess_cycles(target, bytes as f64, (bytes * used) as f64, used)
+        };
+        let sort = |count: usize, len: usize| {
+            estimate(target, dtype, count, len, k.min(len)).cycles() as f64
+        };
+        let combine = |per_row: usize| {
+            let fan_in = selection::fan_in(k).min(per_row).max(2);
+            let (stages, records) = (
+                per_row.next_power_of_two().ilog2().div_ceil(fan_in.ilog2()),
+                rows.count.div_ceil(tiles),
+            );
+            let merge = merge_estimate(target, dtype, records * fan_in * k).cycles() as f64;
+            f64::from(stages)
+                * (receive(records * fan_in * k * entry_bytes, tiles.min(rows.count * per_row))
+                    + merge)
+        };
+        let (held, cycles) = match strategy {
+            Strategy::Whole => {
+                let count = rows.count.div_ceil(tiles);
+                (
+                    count * rows.len,
+                    receive(count * rows.len * dtype.tile_bytes(), tiles.min(rows.count))
+                        + sort(count, rows.len),
+                )
+            }
+            Strategy::Select(None) => {
+                (0, sort(1, self.share) + combine(self.partials.div_ceil(rows.count)))
+            }
+            Strategy::Select(Some(count)) | Strategy::Network(count) => {
+                let (size, used) = (rows.len.div_ceil(count), rows.count * count);
+                let step = receive(size * entry_bytes, used)
+                    + merge_estimate(target, dtype, size).cycles() as f64;
+                let merging = if strategy == Strategy::Network(count) {
+                    merge_network::steps(count).count() as f64 * step
+                } else {
+                    combine(count)
+                };
+                (size, receive(size * dtype.tile_bytes(), used) + sort(1, size) + merging)
+            }
+        };
+        // The input, the result and the sort's second buffer.
+        let bytes = self.share * dtype.tile_bytes() + held * (dtype.tile_bytes() + 2 * entry_bytes);
+        (
+            bytes.saturating_sub(target.tile_bytes.saturating_sub(target.reserved_bytes) as usize),
+            cycles as u64,
+        )
+    }
+}

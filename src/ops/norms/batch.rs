@@ -1,0 +1,84 @@
+//! BatchNormalization.
+
+use crate::error::{Result, ensure};
+use crate::ops::args::{Args, refuse_training};
+use crate::ops::map::{gradient_by, passes_if_alike};
+use crate::ops::mechanisms::expr::{Unary, inputs};
+use crate::ops::mechanisms::map::map;
+use crate::ops::operator::{Backward, Domain, Op, Operator, Real, Request, Role, apply};
+use crate::ops::value::Value;
+use crate::program::ProgramBuilder;
+use crate::tensor::{Tensor, TensorType};
+
+/// Inference only: the statistics are inputs.
+pub(crate) fn batch_norm(args: &mut Args<'_>) -> Result<Value> {
+    let (x, epsilon) = (args.floats(0)?, args.epsilon()?);
+    // Momentum updates the statistics in training alone.
+    args.float("momentum")?;
+    refuse_training(args.is_training()? || args.outputs > 1)?;
+    let is_spatial = args.opset >= 9 || args.flag("spatial", true)?;
+    let size = |axis: usize| if axis == 1 || !is_spatial { x.shape()[axis] } else { 1 };
+    let (along, mut all): (Vec<usize>, _) = ((1..x.rank()).map(size).collect(), vec![x.clone()]);
+    for index in 1..5 {
+        let given = args.floats(index)?;
+        ensure!(
+            given.kind.len() == along.iter().product::<usize>(),
+            "input {} is {}, which does not suit {}",
+            index + 1,
+            given.kind,
+            x.kind
+        );
+        all.push(given.seen_as(&*along));
+    }
+    apply(args, BatchNorm { epsilon: Real(epsilon) }, &Vec::from_iter(&all))
+}
+
+/// From the input, and each channel's scale, bias, mean and variance.
+#[derive(Clone, Debug, Hash)]
+struct BatchNorm {
+    epsilon: Real,
+}
+
+impl Operator for BatchNorm {
+    fn outputs(&self, inputs: &[Value]) -> Result<Vec<TensorType>> {
+        Ok(vec![inputs[0].kind.clone()])
+    }
+
+    /// Each channel's four numbers first become two, so that the large map is one multiply-add.
+    fn emit(&self, builder: &mut ProgramBuilder, at: &Request<'_>) -> Result<Vec<Tensor>> {
+        let [x, scale, bias, mean, variance] = std::array::from_fn(|nth| &at.inputs[nth]);
+        let ([a, b, c], dtype) = (inputs(), x.dtype());
+        let factor = &a / (&b + self.epsilon.0).then(Unary::Sqrt);
+        let factor = map(builder, "find each channel's factor", factor, &[scale, variance], dtype)?;
+        let offset = map(
+            builder,
+            "find each channel's offset",
+            &c - &a * &b,
+            &[&factor, mean, bias],
+            dtype,
+        )?;
+        Ok(vec![map(builder, "scale and shift", a * b + c, &[x, &factor, &offset], dtype)?])
+    }
+
+    fn gradient(&self, op: &Op, input: usize, back: &mut dyn Backward) -> Result<Value> {
+        let [x, scale, _, mean, variance, _, dy] = inputs();
+        let (centred, variance) = (x - mean, variance + self.epsilon.0);
+        let deviation = variance.then(Unary::Sqrt);
+        let slope = match input {
+            0 => dy * scale / deviation,
+            1 => dy * centred / deviation,
+            2 => dy,
+            3 => -(dy * scale / deviation),
+            _ => dy * scale * centred / (deviation * variance) * -0.5,
+        };
+        gradient_by(back, op, input, &slope)
+    }
+
+    fn role(&self, op: &Op, input: usize) -> Role {
+        passes_if_alike(op, input)
+    }
+
+    fn domain(&self, input: usize) -> Domain {
+        if input == 4 { Domain::Positive } else { Domain::Any }
+    }
+}

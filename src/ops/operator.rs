@@ -1,0 +1,257 @@
+//! What every op is: a struct of its parameters behind one trait.
+
+use std::any::{Any, TypeId};
+use std::fmt::Debug;
+use std::hash::{Hash, Hasher};
+use std::sync::Arc;
+
+use super::algorithm::Algorithm;
+use super::mechanisms::partition::Split;
+use super::value::Value;
+use crate::error::{Result, unsupported};
+use crate::program::{ProgramBuilder, Site};
+use crate::tensor::shape::checked_len;
+use crate::tensor::{Array, Fingerprint, Mapping, Tensor, TensorType};
+
+/// An op's parameters. Only `outputs` and `emit` are required.
+pub(crate) trait Operator: ByValue + Debug + Any + Send + Sync {
+    fn outputs(&self, inputs: &[Value]) -> Result<Vec<TensorType>>;
+
+    /// Adds its steps to the program, and gives a view of each output.
+    fn emit(&self, builder: &mut ProgramBuilder, at: &Request<'_>) -> Result<Vec<Tensor>>;
+
+    /// Adds the ops that give one input's gradient.
+    fn gradient(&self, _op: &Op, _input: usize, _: &mut dyn Backward) -> Result<Value> {
+        Err(unsupported!("it has no gradient, but lies on the path of one"))
+    }
+
+    /// The default first.
+    fn algorithms(&self) -> &'static [Algorithm] {
+        &[]
+    }
+
+    /// The `most` best ways to cut its work, if it has a planner.
+    fn splits(&self, _op: &Op, _: Site<'_>, _most: usize) -> Result<Arc<Vec<Split>>> {
+        Ok(Arc::default())
+    }
+
+    fn role(&self, _op: &Op, _input: usize) -> Role {
+        Role::DeadEnd
+    }
+
+    /// For an input that it [`Role::Creates`].
+    fn wish(&self, _op: &Op, _input: usize, _: &Plan, _: Site<'_>) -> Result<Wish> {
+        Err(unsupported!("it creates no input"))
+    }
+
+    /// For an input that it [`Role::Unwinds`]: a tensor of the input's shape whose view, as the output
+    /// in `slot`, is `y`. Elements that the output does not show come from `rest`.
+    fn unwind(
+        &self,
+        _op: &Op,
+        _input: usize,
+        _slot: usize,
+        _y: &Tensor,
+        rest: &Tensor,
+    ) -> Result<Tensor> {
+        Ok(rest.clone())
+    }
+
+    /// Its outputs, if they are views that show no element of its one input twice.
+    fn view(&self, _x: &Tensor) -> Option<Result<Vec<Tensor>>> {
+        None
+    }
+
+    fn domain(&self, _input: usize) -> Domain {
+        Domain::Any
+    }
+
+    /// Whether an output is laid out as an input is, before the op runs.
+    fn creates_output(&self, _slot: usize) -> bool {
+        false
+    }
+}
+
+/// Lets operators be compared through their trait.
+pub(crate) trait ByValue {
+    fn fingerprint(&self) -> Fingerprint;
+}
+
+impl<T: Hash + Any> ByValue for T {
+    fn fingerprint(&self) -> Fingerprint {
+        Fingerprint::of((TypeId::of::<T>(), self))
+    }
+}
+
+/// A parameter that is a float, and can be hashed.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) struct Real(pub(crate) f64);
+
+impl Hash for Real {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        self.0.to_bits().hash(state);
+    }
+}
+
+/// An operator applied to inputs.
+#[derive(Clone, Debug)]
+pub(crate) struct Op {
+    pub(crate) operator: Arc<dyn Operator>,
+    /// Those read at run time. Shapes, axes and the like are not among them.
+    pub(crate) inputs: Vec<Value>,
+    pub(crate) outputs: Vec<TensorType>,
+}
+
+/// One way to run an op.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+pub(crate) struct Plan {
+    pub(crate) algorithm: Option<Algorithm>,
+    pub(crate) split: Option<Split>,
+}
+
+/// What an op is told when it is lowered.
+pub(crate) struct Request<'a> {
+    pub(crate) plan: &'a Plan,
+    pub(crate) inputs: &'a [Tensor],
+    pub(crate) outputs: &'a [TensorType],
+    /// Which outputs anything reads. The others may be given as any tensor.
+    pub(crate) wanted: &'a [bool],
+    /// The layout of each output that is created.
+    pub(crate) created: &'a [Option<Mapping>],
+}
+
+/// An op's part in choosing the layout of one of its inputs.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Role {
+    DeadEnd,
+    /// Supplies a layout. Of several creators, a higher priority wins.
+    Creates {
+        priority: u8,
+    },
+    /// The input should lie as the output should.
+    Passes,
+    Unwinds,
+}
+
+/// A layout that an op would like an input to have.
+pub(crate) struct Wish {
+    pub(crate) mapping: Mapping,
+    /// The layout's name, or a few words on it.
+    pub(crate) name: String,
+}
+
+/// What generated values of an input must be like to be valid.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Domain {
+    Any,
+    /// Whatever the op's output must be like.
+    OfOutput,
+    Below(usize),
+    Positive,
+    Ascending,
+}
+
+/// Values that a model holds.
+pub(crate) enum Known {
+    /// May be folded into other ops.
+    Literal(Array),
+    /// Held on the tiles like any weight. One value with no axes stands for all.
+    Weight(Array),
+}
+
+/// A graph that is being built. Whatever is added for one node of a file is charged to that node.
+pub(crate) trait Net {
+    /// Gives the op's outputs.
+    fn add(&mut self, op: Op) -> Result<Vec<Value>>;
+
+    fn constant(&mut self, kind: TensorType, values: Known) -> Value;
+}
+
+/// What a gradient builds with. It is called once for each input that needs one.
+pub(crate) trait Backward: Net {
+    /// An output of the forward op.
+    fn output(&self, slot: usize) -> Value;
+
+    /// The gradient that reaches an output, if any does.
+    fn incoming(&self, slot: usize) -> Option<Value>;
+
+    /// The gradient of an op's only differentiable output.
+    fn dy(&self) -> Value {
+        self.incoming(0).expect("a gradient is asked for only when one reaches the op")
+    }
+}
+
+/// Adds an op, and gives its first output.
+pub(crate) fn apply(
+    net: &mut dyn Net,
+    operator: impl Operator,
+    inputs: &[&Value],
+) -> Result<Value> {
+    Ok(net.add(Op::new(operator, inputs)?)?.swap_remove(0))
+}
+
+impl Op {
+    pub(crate) fn new(operator: impl Operator, inputs: &[&Value]) -> Result<Self> {
+        let inputs: Vec<Value> = inputs.iter().map(|&input| input.clone()).collect();
+        let outputs = operator.outputs(&inputs)?;
+        outputs.iter().try_for_each(|output| checked_len(&output.shape).map(drop))?;
+        Ok(Self { operator: Arc::new(operator), inputs, outputs })
+    }
+
+    /// Equal for ops that do the same to tensors of the same types.
+    pub(crate) fn signature(&self) -> Fingerprint {
+        let kinds: Vec<_> = self.inputs.iter().map(|input| &input.kind).collect();
+        Fingerprint::of(((*self.operator).fingerprint(), kinds))
+    }
+
+    pub(crate) fn role(&self, input: usize) -> Role {
+        self.operator.role(self, input)
+    }
+
+    fn is_empty(&self) -> bool {
+        self.outputs.iter().all(|kind| kind.len() == 0)
+    }
+
+    /// Each algorithm under each of the `most` best splits. The default is first.
+    pub(crate) fn plans(&self, site: Site<'_>, most: usize) -> Result<Vec<Plan>> {
+        fn or_none<T: Clone>(choices: &[T]) -> Vec<Option<T>> {
+            if choices.is_empty() {
+                vec![None]
+            } else {
+                choices.iter().cloned().map(Some).collect()
+            }
+        }
+        let splits = if self.is_empty() {
+            Arc::default()
+        } else {
+            self.operator.splits(self, site, most)?
+        };
+        let under =
+            |algorithm| or_none(&splits).into_iter().map(move |split| Plan { algorithm, split });
+        Ok(or_none(self.operator.algorithms()).into_iter().flat_map(under).collect())
+    }
+
+    /// Adds its steps to the program.
+    pub(crate) fn lower(
+        &self,
+        builder: &mut ProgramBuilder,
+        plan: &Plan,
+        inputs: &[Tensor],
+        wanted: &[bool],
+        created: &[Option<Mapping>],
+    ) -> Result<Vec<Tensor>> {
+        if self.is_empty() {
+            return Ok(self.outputs.iter().cloned().map(Tensor::empty).collect());
+        }
+        let as_declared =
+            inputs.iter().zip(&self.inputs).map(|(view, input)| view.reshape(input.shape()));
+        let inputs = &as_declared.collect::<Result<Vec<_>>>()?;
+        let request = Request { plan, inputs, outputs: &self.outputs, wanted, created };
+        let mut outputs = self.operator.emit(builder, &request)?;
+        for output in outputs.iter_mut().filter(|output| output.is_overgrown()) {
+            let linear = Mapping::linear(output.kind(), builder.tiles());
+            *output = builder.copied("copy a view that has grown too deep", output, &linear)?;
+        }
+        Ok(outputs)
+    }
+}

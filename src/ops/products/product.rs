@@ -1,0 +1,149 @@
+//! The operator of every product. Its gradients are products too, and unlike PopART's they create
+//! their inputs.
+
+use crate::error::Result;
+use crate::ops::broadcast::unbroadcast;
+use crate::ops::map::mapped;
+use crate::ops::mechanisms::arrangement::Arrangement;
+use crate::ops::mechanisms::contraction::Contraction;
+use crate::ops::mechanisms::expr::{Expr, inputs};
+use crate::ops::mechanisms::map::map;
+use crate::ops::mechanisms::partition::Split;
+use crate::ops::operator::{Backward, Op, Operator, Plan, Real, Request, Role, Wish, apply};
+use crate::ops::value::Value;
+use crate::program::{ProgramBuilder, Site};
+use crate::tensor::{DType, Tensor, TensorType};
+use std::sync::Arc;
+
+/// How one of an op's tensors is seen as one of the contraction's.
+#[derive(Clone, Debug, Hash)]
+pub(super) struct Side {
+    arrangement: Arrangement,
+    /// With its first and last axes swapped.
+    is_transposed: bool,
+    /// With its taps reversed.
+    is_flipped: bool,
+}
+
+impl From<Arrangement> for Side {
+    fn from(arrangement: Arrangement) -> Self {
+        Self { arrangement, is_transposed: false, is_flipped: false }
+    }
+}
+
+impl Side {
+    /// Its own inverse.
+    fn turn(&self, x: Tensor) -> Result<Tensor> {
+        let mut order: Vec<usize> = (0..x.rank()).collect();
+        order.swap(0, if self.is_transposed { x.rank() - 1 } else { 0 });
+        (1..x.rank() - 2)
+            .filter(|_| self.is_flipped)
+            .try_fold(x.permute(&order)?, |x, axis| x.reverse(axis))
+    }
+}
+
+/// `scale · left·right + bias_scale · bias`, where any bias is a third input and is broadcast.
+#[derive(Clone, Debug, Hash)]
+pub(super) struct Product {
+    pub(super) problem: Contraction,
+    /// Of the left operand, the right operand and the result.
+    pub(super) sides: [Side; 3],
+    pub(super) scale: Real,
+    pub(super) bias_scale: Real,
+    pub(super) shape: Vec<usize>,
+}
+
+impl Product {
+    /// With no scales.
+    pub(super) fn new(problem: Contraction, sides: [Arrangement; 3], shape: Vec<usize>) -> Self {
+        Self {
+            problem,
+            sides: sides.map(Side::from),
+            scale: Real(1.0),
+            bias_scale: Real(1.0),
+            shape,
+        }
+    }
+
+    /// From the result's gradient and the right operand, to the gradient of a left operand of `shape`.
+    pub(super) fn to_left(&self, shape: &[usize]) -> Self {
+        let [left, right, result] = self.sides.clone();
+        let sides = [
+            result,
+            Side { is_transposed: !right.is_transposed, is_flipped: !right.is_flipped, ..right },
+            left,
+        ];
+        Self { problem: self.problem.to_left(), sides, shape: shape.to_vec(), ..*self }
+    }
+
+    /// From the left operand and the result's gradient, to the gradient of a right operand of `shape`.
+    pub(super) fn to_right(&self, shape: &[usize]) -> Self {
+        let [left, right, result] = self.sides.clone();
+        let sides = [Side { is_transposed: !left.is_transposed, ..left }, result, right];
+        Self { problem: self.problem.to_right(), sides, shape: shape.to_vec(), ..*self }
+    }
+}
+
+impl Operator for Product {
+    fn outputs(&self, _: &[Value]) -> Result<Vec<TensorType>> {
+        Ok(vec![TensorType::new(self.problem.dtype, &*self.shape)])
+    }
+
+    fn emit(&self, builder: &mut ProgramBuilder, at: &Request<'_>) -> Result<Vec<Tensor>> {
+        let (Self { problem, sides, scale, .. }, [a, b]) = (self, inputs());
+        let operand = |nth: usize| sides[nth].turn(sides[nth].arrangement.apply(&at.inputs[nth])?);
+        let product = problem.lower(builder, &operand(0)?, &operand(1)?, at.plan.split.as_ref())?;
+        let product = sides[2].arrangement.undo(&sides[2].turn(product)?)?.reshape(&self.shape)?;
+        Ok(vec![match at.inputs.get(2) {
+            Some(bias) => {
+                let sum = scaled(a, *scale) + scaled(b, self.bias_scale);
+                map(builder, "add the bias", sum, &[&product, bias], problem.dtype)?
+            }
+            None if scale.0 == 1.0 => product,
+            None => map(builder, "scale the product", a * scale.0, &[&product], problem.dtype)?,
+        }])
+    }
+
+    fn gradient(&self, op: &Op, input: usize, back: &mut dyn Backward) -> Result<Value> {
+        let (left, right, dy) = (&op.inputs[0], &op.inputs[1], back.dy());
+        match input {
+            0 => apply(back, self.to_left(left.shape()), &[&dy, right]),
+            1 => apply(back, self.to_right(right.shape()), &[left, &dy]),
+            _ => {
+                let sum = unbroadcast(back, dy, &op.inputs[2])?;
+                match scaled(Expr::Input(0), self.bias_scale) {
+                    Expr::Input(_) => Ok(sum),
+                    expr => mapped(back, expr, &[&sum], sum.dtype()),
+                }
+            }
+        }
+    }
+
+    fn splits(&self, _: &Op, site: Site<'_>, most: usize) -> Result<Arc<Vec<Split>>> {
+        self.problem.splits(site, most)
+    }
+
+    fn role(&self, _: &Op, input: usize) -> Role {
+        if input < 2 && !self.problem.is_empty() {
+            Role::Creates { priority: 0 }
+        } else {
+            Role::DeadEnd
+        }
+    }
+
+    fn wish(&self, _: &Op, input: usize, plan: &Plan, site: Site<'_>) -> Result<Wish> {
+        let (side, split) =
+            (&self.sides[input], plan.split.as_ref().expect("a creator is not empty"));
+        let (division, mut shape) =
+            (self.problem.divided(site, split)?, side.arrangement.merged.clone());
+        shape.swap(0, if side.is_transposed { side.arrangement.merged.len() - 1 } else { 0 });
+        let planned =
+            if input == 0 { division.left_mapping(&shape) } else { division.right_mapping() };
+        let mapping = side.arrangement.undo(&side.turn(planned.preview(DType::U8))?)?.mapping()?;
+        Ok(Wish { mapping, name: "the planner's grid".to_owned() })
+    }
+}
+
+fn scaled(term: Expr, Real(scale): Real) -> Expr {
+    if scale == 1.0 { term } else { term * scale }
+}

@@ -1,0 +1,38 @@
+//! Remarks on how an input was read or costed.
+
+use std::fmt;
+
+use crate::tensor::DType;
+
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) enum Note {
+    /// The IPU lacks this type.
+    CostedAsNarrower(DType),
+    /// The values given for a tensor were of another type.
+    Converted {
+        name: String,
+        from: DType,
+        to: DType,
+    },
+    ZeroGradient(String),
+}
+
+/// The sentence that a profile holds.
+impl fmt::Display for Note {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::CostedAsNarrower(dtype) => {
+                let nearest = if dtype.is_float() { "f32" } else { "4 bytes" };
+                write!(f, "{dtype} is costed as {nearest}: the IPU has no 64-bit types")
+            }
+            Self::Converted { name, from, to } => {
+                let verb =
+                    if from.host_bytes() > to.host_bytes() { "narrowed" } else { "converted" };
+                write!(f, "`{name}` was {verb} from {from} to {to}")
+            }
+            Self::ZeroGradient(name) => {
+                write!(f, "`{name}` is all zeros: no floating-point output depends on it")
+            }
+        }
+    }
+}

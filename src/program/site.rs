@@ -1,0 +1,50 @@
+//! Where an op is planned.
+
+use std::any::Any;
+use std::hash::Hash;
+use std::sync::Arc;
+
+use super::cache::Cache;
+use crate::error::Result;
+use crate::tensor::{Layout, Mapping, TensorType, TileId, TileRange};
+use crate::tiles::{Scope, Target};
+
+/// A scope of a machine, with the plans that have been made for that machine.
+#[derive(Clone, Copy)]
+pub(crate) struct Site<'a> {
+    pub(crate) cache: &'a Cache,
+    pub(crate) scope: Scope,
+}
+
+impl<'a> Site<'a> {
+    pub(crate) fn target(self) -> &'a Target {
+        &self.cache.target
+    }
+
+    pub(crate) fn tiles(self) -> TileRange {
+        self.scope.tiles
+    }
+
+    /// For a plan that follows from the scope's size, and so serves every IPU alike.
+    pub(crate) fn anywhere(self) -> Self {
+        let tiles = TileRange::new(0, self.tiles().len());
+        Self { scope: Scope { tiles, ..self.scope }, ..self }
+    }
+
+    /// A plan that depends only on `key` and the site, made once.
+    pub(crate) fn plan<T: Any + Send + Sync>(
+        self,
+        key: impl Hash,
+        make: impl FnOnce() -> Result<T>,
+    ) -> Result<Arc<T>> {
+        self.cache.get_or_make((self.scope, key), make)
+    }
+
+    /// A named layout over the scope or, if it names a tile outside that, over the whole machine.
+    pub(crate) fn mapping(self, layout: &Layout, kind: &TensorType) -> Result<Mapping> {
+        let is_inside = layout.named_tile().is_none_or(|at| self.tiles().contains(TileId::new(at)));
+        let tiles = if is_inside { self.tiles() } else { self.target().all_tiles() };
+        let make = || Mapping::from_layout(layout, kind, tiles);
+        self.plan((layout, kind), make).map(|mapping| Mapping::clone(&mapping))
+    }
+}

@@ -1,0 +1,242 @@
+//! A model with its settings, ready to run.
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+
+use super::prepared::Prepared;
+use crate::engine::{Host, Run};
+use crate::error::{Result, ensure};
+use crate::model::graph::Graph;
+use crate::model::settings::{Given, Setting, Settings};
+use crate::model::{self, arrays};
+use crate::profile::Profile;
+use crate::profile::detail::Detail;
+use crate::program::Cache;
+use crate::tensor::{Array, Layout};
+use crate::threads::Threads;
+use crate::tiles::Target;
+
+/// An ONNX model or a scenario, with the settings to simulate it under.
+///
+/// Settings override those in a scenario, and are checked when the simulation runs. Cloning is
+/// cheap. Clones share the weights, and also their plans and schedules, so that a search which varies
+/// one simulation works out only what differs.
+///
+/// ```
+/// use ipusim::Simulation;
+///
+/// let sort = Simulation::load("examples/sort.toml")?;
+/// let linear = sort.clone().layout("x", "linear".parse()?).cost()?;
+/// let whole_rows = sort.layout("x", "rows:0".parse()?).cost()?;
+/// assert!(whole_rows.totals.cycles < linear.totals.cycles);
+/// assert_eq!(whole_rows.totals.bytes_received, 0);
+/// # Ok::<(), ipusim::Error>(())
+/// ```
+#[derive(Clone)]
+#[must_use]
+pub struct Simulation {
+    pub(crate) path: PathBuf,
+    pub(crate) graph: Arc<Graph>,
+    pub(crate) settings: Settings,
+    /// Overrides the settings' choice of target.
+    target: Option<Target>,
+    pub(crate) host: Host,
+    /// The plans for the target that it or a clone last ran on.
+    cache: Arc<Mutex<Option<Arc<Cache>>>>,
+}
+
+impl std::fmt::Debug for Simulation {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "Simulation({})", self.path.display())
+    }
+}
+
+impl Simulation {
+    /// Reads a scenario if the name ends in `.toml`, and otherwise an ONNX model.
+    pub fn load(path: impl AsRef<Path>) -> Result<Self> {
+        let (graph, settings) = model::load(path.as_ref())?;
+        let path = path.as_ref().to_owned();
+        Ok(Self {
+            path,
+            graph: Arc::new(graph),
+            settings,
+            target: None,
+            host: Host::default(),
+            cache: Arc::default(),
+        })
+    }
+
+    /// The machine. A scenario's `tiles` and `ipus` still apply to it.
+    pub fn target(self, target: Target) -> Self {
+        Self { target: Some(target), ..self }
+    }
+
+    /// Tiles on each IPU.
+    pub fn tiles(mut self, tiles: usize) -> Self {
+        self.settings.tiles = Some(tiles);
+        self.overriding(Setting::Tiles)
+    }
+
+    /// The number of IPUs.
+    ///
+    /// ```
+    /// let mean = ipusim::Simulation::load("examples/mean.toml")?.tiles(64).ipus(2);
+    /// assert!(mean.cost()?.totals.bytes_between_ipus > 0);
+    /// # Ok::<(), ipusim::Error>(())
+    /// ```
+    pub fn ipus(mut self, ipus: usize) -> Self {
+        self.settings.ipus = Some(ipus);
+        self.overriding(Setting::Ipus)
+    }
+
+    /// The share of a tile's memory, from 0 to 1, within which matmuls, convolutions and lookups plan
+    /// their operands and partials. It is 0.6 unless the target says otherwise.
+    ///
+    /// ```
+    /// let product = ipusim::Simulation::load("examples/matmul_top_k.toml")?.tiles(64);
+    /// let (roomy, tight) = (product.cost()?, product.memory_share(0.02).cost()?);
+    /// assert!(tight.memory.max_tile_bytes < roomy.memory.max_tile_bytes);
+    /// # Ok::<(), ipusim::Error>(())
+    /// ```
+    pub fn memory_share(mut self, share: f64) -> Self {
+        self.settings.memory_share = Some(share);
+        self
+    }
+
+    /// Creates an input or a weight with this layout, or copies an op's output to it.
+    pub fn layout(mut self, tensor: &str, layout: Layout) -> Self {
+        self.settings.layouts.insert(tensor.to_owned(), layout);
+        self.overriding(Setting::Layout(tensor.to_owned()))
+    }
+
+    /// The algorithm of the op with this name, or of all ops of this type.
+    pub fn algorithm(mut self, op: &str, algorithm: &str) -> Self {
+        self.settings.set_algorithm(&self.graph, op, algorithm);
+        self.overriding(Setting::Algorithm(op.to_owned()))
+    }
+
+    /// Binds a symbolic dimension.
+    pub fn dim(mut self, name: &str, size: usize) -> Self {
+        self.settings.dims.insert(name.to_owned(), size);
+        self.overriding(Setting::Dim(name.to_owned()))
+    }
+
+    /// An input's values. Inputs that have none get generated ones.
+    pub fn input(mut self, name: &str, array: Array) -> Self {
+        self.settings.values.insert(name.to_owned(), Given { array, file: None });
+        self
+    }
+
+    /// An input's values from a `.npy` or ONNX `.pb` file.
+    ///
+    /// ```
+    /// let model = ipusim::Simulation::load("tests/formats/model.onnx")?;
+    /// let profile = model.input_file("x", "tests/formats/x.npy")?.cost()?;
+    /// assert_eq!(profile.settings.dims["batch"], profile.inputs[0].shape[0]);
+    /// # Ok::<(), ipusim::Error>(())
+    /// ```
+    pub fn input_file(mut self, name: &str, path: impl AsRef<Path>) -> Result<Self> {
+        let given =
+            Given { array: arrays::read(path.as_ref())?, file: Some(path.as_ref().to_owned()) };
+        self.settings.values.insert(name.to_owned(), given);
+        Ok(self)
+    }
+
+    /// The seed of generated inputs.
+    pub fn seed(mut self, seed: u64) -> Self {
+        self.settings.seed = seed;
+        self
+    }
+
+    /// Adds the backward pass, and the output `grad:NAME`.
+    ///
+    /// ```
+    /// let sort = ipusim::Simulation::load("examples/sort.toml")?.dim("rows", 3).dim("columns", 1);
+    /// assert_eq!(sort.grad("x").run()?.output("grad:x")?.to_vec::<f32>()?, [1.0; 3]);
+    /// # Ok::<(), ipusim::Error>(())
+    /// ```
+    pub fn grad(mut self, name: &str) -> Self {
+        if self.settings.grad.iter().all(|known| known != name) {
+            self.settings.grad.push(name.to_owned());
+        }
+        self
+    }
+
+    /// Host threads, from 1 to 1,024 and by default all. They change no result.
+    ///
+    /// ```
+    /// let mean = ipusim::Simulation::load("examples/mean.toml")?;
+    /// assert_eq!(mean.clone().threads(1).cost()?, mean.threads(4).cost()?);
+    /// # Ok::<(), ipusim::Error>(())
+    /// ```
+    pub fn threads(mut self, threads: usize) -> Self {
+        self.host.threads = Threads::new(threads);
+        self
+    }
+
+    /// Runs every kernel on real values.
+    pub fn run(&self) -> Result<Run> {
+        let prepared = self.prepare()?;
+        prepared.run(&prepared.lower(&self.host)?, &self.host)
+    }
+
+    /// The profile that [`run`](Self::run) would give, without computing or storing any value. An
+    /// algorithm whose steps depend on values refuses it.
+    pub fn cost(&self) -> Result<Profile> {
+        let prepared = self.prepare()?;
+        prepared.cost(&prepared.lower(&self.host)?, &self.host)
+    }
+
+    pub(crate) fn prepare(&self) -> Result<Prepared> {
+        self.host.threads.check()?;
+        Prepared::new(&self.path, &self.graph, &self.settings, self.cache_for(&self.machine()?))
+    }
+
+    /// The target, as the settings change it.
+    fn machine(&self) -> Result<Target> {
+        let settings = &self.settings;
+        let mut target = match (&self.target, &settings.target) {
+            (Some(target), _) => target.clone(),
+            (None, Some(choice)) => {
+                choice.load().map_err(|error| settings.blame(&Setting::Target, error))?
+            }
+            (None, None) => Target::default(),
+        };
+        if let Some(tiles) = settings.tiles {
+            target =
+                target.with_tiles(tiles).map_err(|error| settings.blame(&Setting::Tiles, error))?;
+        }
+        if let Some(ipus) = settings.ipus {
+            target =
+                target.with_ipus(ipus).map_err(|error| settings.blame(&Setting::Ipus, error))?;
+        }
+        if let Some(share) = settings.memory_share {
+            ensure!(
+                (0.0..=1.0).contains(&share),
+                "the memory share must be from 0 to 1, not {share}"
+            );
+            target.memory_share = share;
+        }
+        Ok(target)
+    }
+
+    fn cache_for(&self, target: &Target) -> Arc<Cache> {
+        let mut last = self.cache.lock();
+        last.take_if(|cache| cache.target != *target);
+        last.get_or_insert_with(|| Arc::new(Cache::new(target.clone()))).clone()
+    }
+
+    /// A mistake in this setting is no longer the scenario's.
+    pub(crate) fn overriding(mut self, setting: Setting) -> Self {
+        self.settings.places.remove(&setting);
+        self
+    }
+
+    /// What each tile did in the run that gave `profile`.
+    pub(crate) fn detail(&self, profile: &Profile) -> Result<Detail> {
+        let prepared = self.prepare()?;
+        prepared.detail(&prepared.lower(&self.host)?, profile, &self.host)
+    }
+}

@@ -1,0 +1,109 @@
+//! A simulation whose model and settings have been checked, ready to be lowered many times.
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use crate::engine::{Host, Run};
+use crate::error::{Error, Result};
+use crate::graph::{self, Network};
+use crate::lower::{Choices, Lowered, Sites, grow};
+use crate::model::graph::Graph;
+use crate::model::settings::Settings;
+use crate::profile::detail::Detail;
+use crate::profile::{InputProfile, Note, Profile, SettingsSummary};
+use crate::program::{Cache, needs_values};
+use crate::tiles::Target;
+
+/// All of a simulation that does not depend on layouts or algorithms, and the user's choice of those.
+pub(crate) struct Prepared {
+    pub(crate) network: Network,
+    pub(crate) target: Target,
+    pub(crate) choices: Choices,
+    settings: SettingsSummary,
+    path: PathBuf,
+    cache: Arc<Cache>,
+}
+
+impl Prepared {
+    pub(super) fn new(
+        path: &Path,
+        graph: &Graph,
+        settings: &Settings,
+        cache: Arc<Cache>,
+    ) -> Result<Self> {
+        let (target, in_file) = (cache.target.clone(), |error: Error| error.at(path));
+        let network = graph::build(graph, settings, &target).map_err(in_file)?;
+        let choices = Choices::resolve(&Sites::new(&network, &cache), settings).map_err(in_file)?;
+        let settings = SettingsSummary {
+            layouts: settings.layouts.clone(),
+            algorithms: settings.algorithms.clone(),
+            dims: network.dims.clone(),
+            seed: settings.seed,
+            grad: settings.grad.clone(),
+        };
+        Ok(Self { network, target, choices, settings, path: path.to_owned(), cache })
+    }
+
+    pub(crate) fn sites(&self) -> Sites<'_> {
+        Sites::new(&self.network, &self.cache)
+    }
+
+    /// Under the user's own choices.
+    pub(crate) fn lower(&self, host: &Host) -> Result<Lowered> {
+        self.lower_with(&self.choices, host)
+    }
+
+    pub(crate) fn lower_with(&self, choices: &Choices, host: &Host) -> Result<Lowered> {
+        grow(&self.network, choices, &self.cache, self.settings.seed, host)
+            .map_err(|e| e.at(&self.path))
+    }
+
+    /// The first op whose steps depend on values, and its algorithm.
+    pub(crate) fn op_that_needs_values(&self) -> Option<(&str, &str)> {
+        let mut chosen =
+            self.choices.plans.iter().filter_map(|(&node, plan)| Some((node, plan.algorithm?)));
+        let (node, algorithm) = chosen.find(|entry| entry.1.needs_values())?;
+        Some((&self.network.node(node).name, algorithm.name()))
+    }
+
+    pub(crate) fn cost(&self, lowered: &Lowered, host: &Host) -> Result<Profile> {
+        if let Some((op, algorithm)) = self.op_that_needs_values() {
+            return Err(needs_values(&format!("op `{op}` uses {algorithm}, which")).at(&self.path));
+        }
+        let profile = lowered.program.cost_on(host).map_err(|error| error.at(&self.path))?;
+        Ok(self.complete(profile, lowered))
+    }
+
+    pub(crate) fn run(&self, lowered: &Lowered, host: &Host) -> Result<Run> {
+        let Run { profile, outputs } =
+            lowered.program.run_on(host).map_err(|error| error.at(&self.path))?;
+        Ok(Run { profile: self.complete(profile, lowered), outputs })
+    }
+
+    /// Cost-only where that is possible, and otherwise with values.
+    pub(crate) fn profile(&self, lowered: &Lowered, host: &Host) -> Result<Profile> {
+        match self.op_that_needs_values() {
+            Some(_) => Ok(self.run(lowered, host)?.profile),
+            None => self.cost(lowered, host),
+        }
+    }
+
+    /// What each tile did in the run that gave `profile`.
+    pub(crate) fn detail(
+        &self,
+        lowered: &Lowered,
+        profile: &Profile,
+        host: &Host,
+    ) -> Result<Detail> {
+        let view = |input: &InputProfile| Ok(lowered.view(self.network.find(&input.name)?).clone());
+        let inputs = profile.inputs.iter().map(view).collect::<Result<_>>()?;
+        Ok(Detail { inputs, ..lowered.program.detail(profile, host)? })
+    }
+
+    fn complete(&self, mut profile: Profile, lowered: &Lowered) -> Profile {
+        profile.settings = self.settings.clone();
+        profile.inputs = lowered.inputs.clone();
+        profile.notes.extend(self.network.notes.iter().map(Note::to_string));
+        profile
+    }
+}

@@ -1,0 +1,65 @@
+//! What a lowering says of itself: why each step is there, and what its planners chose.
+
+use std::fmt;
+
+use crate::tensor::DType;
+
+/// Why a step is there.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) enum Cause {
+    /// A part of an op's own algorithm, in a few words.
+    Work(&'static str),
+    /// As `Work`, where data moves only because a row lies on several tiles.
+    SplitRows(&'static str),
+    Cast(DType),
+    /// The tensor of this name is copied to the layout that was asked for it.
+    AskedLayout(String),
+    /// The tensor of this name is copied to the tiles of the op that reads it.
+    Crossing(String),
+    /// The hand-built compute set of this name runs.
+    Vertices(String),
+    /// Its results go to their variables.
+    Results(String),
+}
+
+impl From<&'static str> for Cause {
+    fn from(work: &'static str) -> Self {
+        Self::Work(work)
+    }
+}
+
+impl fmt::Display for Cause {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Work(words) | Self::SplitRows(words) => f.write_str(words),
+            Self::Cast(dtype) => write!(f, "cast to {dtype}"),
+            Self::AskedLayout(name) => write!(f, "lay out {name} as asked"),
+            Self::Crossing(name) => write!(f, "bring {name} to this op's tiles"),
+            Self::Vertices(name) => f.write_str(name),
+            Self::Results(name) => write!(f, "deliver the results of {name}"),
+        }
+    }
+}
+
+/// One thing about how an op was lowered.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) enum Decision {
+    SortAxis(usize),
+    /// How the work is divided, in words.
+    Division(String),
+}
+
+impl From<String> for Decision {
+    fn from(words: String) -> Self {
+        Self::Division(words)
+    }
+}
+
+impl fmt::Display for Decision {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::SortAxis(axis) => write!(f, "it sorts along axis {axis}"),
+            Self::Division(words) => f.write_str(words),
+        }
+    }
+}
