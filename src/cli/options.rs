@@ -7,6 +7,7 @@ use clap::Args;
 use super::progress::ProgressLine;
 use crate::error::{Error, Result, ensure, invalid};
 use crate::model::arrays;
+use crate::model::placement::Placement;
 use crate::model::settings::Setting;
 use crate::simulation::Factor;
 use crate::simulation::Simulation;
@@ -43,6 +44,11 @@ pub(super) struct Options {
     /// Add the backward pass and the output grad:NAME
     #[arg(long, value_name = "NAME", help_heading = "Choices")]
     grad: Vec<String>,
+
+    /// Plan and run ops on ipu:N or on tiles:A..B. PATTERN is an op's name, an op type or a glob over
+    /// names, and a later rule wins
+    #[arg(long, value_name = "PATTERN=PLACE", help_heading = "Places and schedules")]
+    place: Vec<Placement>,
 
     /// An input's values, from a .npy or ONNX .pb file
     #[arg(long, value_name = "NAME=FILE", value_parser = assignment, help_heading = "Values")]
@@ -140,6 +146,7 @@ impl Options {
             simulation = simulation.input_file(name, file)?;
         }
         simulation = self.grad.iter().fold(simulation, |simulation, name| simulation.grad(name));
+        simulation.settings.placements.extend(self.place.iter().cloned());
         simulation = self.seed.into_iter().fold(simulation, Simulation::seed);
         simulation =
             self.threads.map(usize::from).into_iter().fold(simulation, Simulation::threads);

@@ -2,6 +2,7 @@
 
 use super::exchanges::Exchanges;
 use super::memory::Ledger;
+use super::schedule;
 use crate::exchange::{ExchangeCost, host_cycles};
 use crate::profile::{
     COST_MODEL, Counts, FORMAT, HostTransfers, InputProfile, Note, OpProfile, Phases, Profile,
@@ -35,10 +36,14 @@ pub(super) fn profile(program: &Program, exchanges: &Exchanges, runs: &[u64]) ->
     let is_narrowed = |dtype: DType| program.variables.iter().any(|v| v.dtype == dtype);
     let narrowed = [DType::I64, DType::F64].into_iter().filter(|&dtype| is_narrowed(dtype));
     Profile {
+        schedule: schedule::of(program, &steps, &tiles.peak_bytes),
         format: FORMAT,
         cost_model: COST_MODEL,
         target: TargetSummary::of(&program.target),
-        settings: SettingsSummary::default(),
+        settings: SettingsSummary {
+            memory_share: program.target.memory_share,
+            ..SettingsSummary::default()
+        },
         totals,
         ops,
         inputs: inputs_by_hand(program),
@@ -72,6 +77,7 @@ fn unspent(label: &OpLabel) -> OpProfile {
         op_type: label.op_type.clone(),
         algorithm: label.algorithm.map(str::to_owned),
         counts: Counts::default(),
+        tiles: [label.tiles.start, label.tiles.end],
         plan: label.plan.clone(),
     }
 }

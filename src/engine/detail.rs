@@ -2,8 +2,8 @@
 
 use std::sync::Arc;
 
-use super::Host;
 use super::exchanges::Exchanges;
+use super::host::Host;
 use super::memory::Ledger;
 use crate::error::Result;
 use crate::exchange::{ExchangeCost, Route};

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
-use super::Host;
+use super::host::Host;
 use crate::error::Result;
 use crate::exchange::{ExchangeCost, Route};
 use crate::program::Program;

@@ -6,9 +6,11 @@
 mod costing;
 mod detail;
 mod exchanges;
+mod host;
 mod inbox;
 mod limits;
 mod memory;
+mod schedule;
 mod step;
 mod store;
 #[cfg(test)]
@@ -16,33 +18,14 @@ mod tests;
 mod values;
 pub(crate) mod watch;
 
-use std::sync::Arc;
-
 use self::exchanges::Exchanges;
+pub(crate) use self::host::{Host, Progress};
 use crate::error::{Result, invalid};
 use crate::names::suggest;
 use crate::profile::Profile;
-use crate::program::Program;
+use crate::program::{Control, Program};
 use crate::tensor::Array;
 use crate::threads::Threads;
-
-/// Is told what is being done, to which op, and how many of how many steps are finished.
-pub(crate) type Progress = Arc<dyn Fn(&str, &str, usize, usize) + Send + Sync>;
-
-/// How to run, which changes no result.
-#[derive(Clone, Default)]
-pub(crate) struct Host {
-    pub(crate) threads: Threads,
-    pub(crate) progress: Option<Progress>,
-}
-
-impl Host {
-    pub(crate) fn report(&self, activity: &str, op: &str, done: usize, total: usize) {
-        if let Some(progress) = &self.progress {
-            progress(activity, op, done, total);
-        }
-    }
-}
 
 /// The outputs and the profile of a run with values.
 ///
@@ -97,7 +80,7 @@ impl Program {
     }
 
     pub(crate) fn cost_on(&self, host: &Host) -> Result<Profile> {
-        self.check_counted()?;
+        self.control.iter().try_for_each(Control::check_counted)?;
         let runs = self.runs_of_steps();
         Ok(costing::profile(self, &Exchanges::costs(self, host)?, &runs))
     }

@@ -174,3 +174,43 @@ fn a_loop_that_is_refused_leaves_nothing_behind() {
     assert_eq!((profile.memory.max_tile_bytes, profile.ops.len()), (8192 + 16, 0));
     assert_eq!((&*profile.inputs[0].name, &*profile.inputs[0].layout), ("x", "tile:0"));
 }
+
+#[test]
+fn results_that_stay_on_their_tile_take_memory_once() {
+    let (mut builder, x) = counting_to(1000, "tile:0");
+    increment(&mut builder, 0, std::slice::from_ref(&x)).unwrap();
+    builder.output("x", &x).unwrap();
+    assert_eq!(builder.finish().cost().unwrap().memory.max_tile_bytes, 8192 + 4000);
+}
+
+#[test]
+fn a_loops_temporaries_start_afresh_and_die_inside_it() {
+    let (mut builder, x) = counting_to(1000, "tile:0");
+    let mapping = x.mapping().unwrap();
+    let body = |builder: &mut ProgramBuilder| {
+        for _ in 0..3 {
+            let zeros = builder.allocate("zeros", DType::I32, &mapping);
+            increment(builder, 0, std::slice::from_ref(&zeros))?;
+            builder.copy(&zeros, &x)?;
+        }
+        Ok(())
+    };
+    builder.repeat(5, body).unwrap();
+    builder.output("x", &x).unwrap();
+    let run = builder.finish().run().unwrap();
+    assert_eq!(run.output("x").unwrap().to_vec::<i32>().unwrap(), [1; 1000]);
+    assert_eq!(run.profile().memory.max_tile_bytes, 8192 + 2 * 4000);
+}
+
+#[test]
+fn a_concurrent_block_lasts_as_long_as_its_slowest_program() {
+    let mut builder =
+        ProgramBuilder::new(Target::default().with_tiles(1).unwrap().with_ipus(2).unwrap());
+    let branch = |builder: &mut ProgramBuilder, ipu: usize| {
+        let x = builder.variable("x", DType::I32, &[1], &format!("tile:{ipu}").parse()?)?;
+        builder.repeat(3 + ipu as u64, |builder| increment(builder, ipu, std::slice::from_ref(&x)))
+    };
+    builder.concurrently(2, branch).unwrap();
+    let profile = builder.finish().cost().unwrap();
+    assert_eq!((profile.totals.cycles, profile.schedule.elapsed_cycles), (7 * 600, 4 * 600));
+}

@@ -1,10 +1,11 @@
 //! Following a program's control flow on real values.
 
+use super::host::Host;
 use super::store::Store;
-use super::{Host, limits, step};
+use super::{limits, step};
 use crate::error::{Result, limit};
-use crate::program::{Control, Program};
-use crate::tensor::{Array, VarId};
+use crate::program::{Control, FrameId, Liveness, Program};
+use crate::tensor::Array;
 
 pub(super) struct Finished {
     /// How often each step ran.
@@ -31,14 +32,8 @@ pub(super) fn run_observed<'a>(
     limits::check_host_memory(program, &liveness)?;
     limits::check_work(program)?;
     let (store, runs) = (Store::new(program), vec![0; program.steps.len()]);
-    let mut machine = Machine { program, host, store, runs, observer };
-    let mut unread = last_reads(program);
-    for item in &program.control {
-        machine.follow(item)?;
-        for step in item.steps().into_iter().flatten() {
-            std::mem::take(&mut unread[step]).into_iter().for_each(|var| machine.store.free(var));
-        }
-    }
+    let mut machine = Machine { program, liveness, host, store, runs, observer };
+    machine.follow_all(&program.control, FrameId::PROGRAM)?;
     let download = |(name, view): &(String, _)| {
         Ok((name.clone(), machine.store.download(view, host.threads)?))
     };
@@ -46,24 +41,9 @@ pub(super) fn run_observed<'a>(
     Ok(Finished { runs: machine.runs, outputs })
 }
 
-/// For each step, the variables that the host has no more use for after it. Unlike a tile, the host
-/// need not keep weights.
-fn last_reads(program: &Program) -> Vec<Vec<VarId>> {
-    let mut is_seen = vec![false; program.variables.len()];
-    let mut first_sight = |var: &VarId| !std::mem::replace(&mut is_seen[var.index()], true);
-    program.outputs.iter().flat_map(|output| output.1.vars()).for_each(|var| _ = first_sight(var));
-    let backwards = program.steps.iter().rev();
-    let mut last: Vec<Vec<VarId>> = backwards
-        .map(|step| {
-            step.reads().chain(step.writes.iter().copied()).filter(&mut first_sight).collect()
-        })
-        .collect();
-    last.reverse();
-    last
-}
-
 struct Machine<'a> {
     program: &'a Program,
+    liveness: Liveness,
     host: &'a Host,
     store: Store<'a>,
     runs: Vec<u64>,
@@ -71,11 +51,26 @@ struct Machine<'a> {
 }
 
 impl Machine<'_> {
-    fn follow_all(&mut self, control: &[Control]) -> Result<()> {
-        control.iter().try_for_each(|item| self.follow(item))
+    /// The host lets go of each of the frame's variables as soon as it can, so a loop's start every trip
+    /// as zeros.
+    fn follow_all(&mut self, control: &[Control], frame: FrameId) -> Result<()> {
+        for item in control {
+            self.follow(item, frame)?;
+            let done = match *item {
+                Control::Step(step) => step..step + 1,
+                Control::Repeat { frame, .. } | Control::While { frame, .. } => {
+                    self.program.steps_of(frame)
+                }
+                Control::Concurrent(_) => 0..0,
+            };
+            let Liveness { spent, owners, .. } = &self.liveness;
+            let own = spent[done].iter().flatten().filter(|var| owners[var.index()] == frame);
+            own.for_each(|&var| self.store.free(var));
+        }
+        Ok(())
     }
 
-    fn follow(&mut self, item: &Control) -> Result<()> {
+    fn follow(&mut self, item: &Control, frame: FrameId) -> Result<()> {
         match item {
             &Control::Step(index) => {
                 let step = &self.program.steps[index];
@@ -87,15 +82,20 @@ impl Machine<'_> {
                     .map_err(|error| op.blame(error))?;
                 self.observer.iter_mut().try_for_each(|o| o.after(index, &mut self.store))
             }
-            Control::Repeat { trips, body } => (0..*trips).try_for_each(|_| self.follow_all(body)),
-            Control::While { name, test, flag, body, limit } => {
+            Control::Concurrent(branches) => {
+                branches.iter().try_for_each(|branch| self.follow_all(branch, frame))
+            }
+            Control::Repeat { trips, frame, body } => {
+                (0..*trips).try_for_each(|_| self.follow_all(body, *frame))
+            }
+            Control::While { name, frame, test, flag, body, limit } => {
                 for trip in 0..=*limit {
-                    self.follow_all(test)?;
+                    self.follow_all(test, *frame)?;
                     if self.store.bytes(*flag)[0] == 0 {
                         return Ok(());
                     }
                     if trip < *limit {
-                        self.follow_all(body)?;
+                        self.follow_all(body, *frame)?;
                     }
                 }
                 Err(limit!(

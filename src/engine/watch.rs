@@ -4,12 +4,12 @@ use std::collections::BTreeSet;
 
 use bytes::Bytes;
 
-use super::Host;
+use super::host::Host;
 use super::store::Store;
 use super::values::{self, Observer};
 use crate::error::{Error, Result, limit};
 use crate::exchange::{Parcel, parcels};
-use crate::program::{Origin, Program};
+use crate::program::{FrameId, Liveness, Origin, Program};
 use crate::tensor::{Array, TileId, VarId};
 use crate::threads::Threads;
 
@@ -53,8 +53,9 @@ impl Program {
             )));
         }
         let mut recorder = Recorder { program: self, frames: Vec::new(), values: 0 };
-        let is_given =
-            |var: &VarId| !matches!(self.variables[var.index()].origin, Origin::Temporary);
+        let is_given = |var: &VarId| {
+            matches!(self.variables[var.index()].origin, Origin::Input(_) | Origin::Weight(_))
+        };
         let given = (0..self.variables.len()).map(VarId::new).filter(is_given);
         let start = recorder.shares(given.collect(), &mut Store::new(self))?;
         values::run_observed(self, host, Some(&mut recorder))?;
@@ -63,15 +64,21 @@ impl Program {
         Ok(Recording { start, frames })
     }
 
-    /// What a loop uses is freed only after its last trip.
+    /// What a loop shares with the steps around it is freed only after its last trip.
     fn mark_freed(&self, frames: &mut [Frame]) {
-        let is_kept = |var: &VarId| {
-            matches!(self.variables[var.index()].origin, Origin::Weight(_))
-                || self.outputs.iter().any(|output| output.1.vars().contains(var))
-        };
-        for (step, dying) in self.liveness().dying.into_iter().enumerate() {
-            if let Some(last) = frames.iter_mut().rfind(|frame| frame.step <= step) {
-                last.freed.extend(dying.into_iter().filter(|var| !is_kept(var)));
+        let Liveness { spent, owners, .. } = self.liveness();
+        let is_freed =
+            |var: &VarId| !matches!(self.variables[var.index()].origin, Origin::Weight(_));
+        for (step, spent) in spent.into_iter().enumerate() {
+            for var in spent.into_iter().filter(is_freed) {
+                if owners[var.index()] != FrameId::PROGRAM {
+                    frames
+                        .iter_mut()
+                        .filter(|frame| frame.step == step)
+                        .for_each(|frame| frame.freed.push(var));
+                } else if let Some(last) = frames.iter_mut().rfind(|frame| frame.step <= step) {
+                    last.freed.push(var);
+                }
             }
         }
     }

@@ -98,6 +98,12 @@ impl ExchangeCost {
     }
 }
 
+/// A quarter of uniform traffic crosses the middle of the ladder each way, on two links, and ports wait
+/// while it does (assumed).
+const BUSIEST_LINK_SHARE: f64 = 1.0 / 8.0;
+/// A typical route's latency over the least (assumed).
+const TYPICAL_LATENCY: u64 = 2;
+
 /// A closed-form guess at an exchange's cycles, for planners to choose by. No profile holds one.
 ///
 /// `port_bytes` pass the busiest port, and `total_bytes` are sent among the first `tiles` tiles.
@@ -112,11 +118,9 @@ pub(crate) fn guess_cycles(
     }
     let on_chip = port_bytes / target.port_bytes as f64;
     if tiles <= target.tiles {
-        return (target.sync_cycles + 2 * target.latency_cycles) as f64 + on_chip;
+        return (target.sync_cycles + TYPICAL_LATENCY * target.latency_cycles) as f64 + on_chip;
     }
-    // A quarter of uniform traffic crosses the middle of the ladder each way, on two links, and ports
-    // wait while it does.
-    let crossing = target.cycles_in(total_bytes / 8.0 / target.link_gb_per_s);
+    let crossing = target.cycles_in(total_bytes * BUSIEST_LINK_SHARE / target.link_gb_per_s);
     target.ipu_sync_cycles as f64 + target.cycles_in(target.rung_ns) + on_chip + crossing
 }
 

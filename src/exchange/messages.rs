@@ -59,7 +59,10 @@ impl Supply {
         Chores {
             pack: CopyWork::default(),
             place: if unpacked { self.placed } else { CopyWork::default() },
-            buffer_bytes: staged + if delivery == Delivery::Copy { 0 } else { self.placed.bytes },
+            buffer_bytes: match delivery {
+                Delivery::Copy | Delivery::Result => staged,
+                Delivery::Operand | Delivery::Broadcast => staged + self.placed.bytes,
+            },
             code_bytes: target.receive_code_bytes * if unpacked { 1 } else { self.placed.pieces },
         }
     }
@@ -175,6 +178,9 @@ struct Planner<'a> {
     /// For the pattern in hand.
     supplies: TileMap<Supply>,
     spans: Vec<Span>,
+    /// The transfers of a broadcast that its kernel cannot read in the order in which they are stored,
+    /// each once, by their holder, variable, first address and size.
+    disorders: BTreeMap<(TileId, VarId, i32, u64), CopyWork>,
     transfers: usize,
 }
 
@@ -189,6 +195,7 @@ impl<'a> Planner<'a> {
             requests: Requests::default(),
             supplies: TileMap::new(tiles),
             spans: Vec::new(),
+            disorders: BTreeMap::new(),
             transfers: 0,
         };
         let mut vars: Vec<VarId> =
@@ -232,6 +239,9 @@ impl<'a> Planner<'a> {
                     supply.source.add(&CopyWork::new(bytes, 1, bytes));
                     (supply.placed, supply.transfers) = (supply.source, supply.source.pieces);
                 }
+                for (&(holder, ..), disorder) in &self.disorders {
+                    self.supplies.entry(holder).placed.add_pieces(disorder);
+                }
             }
         } else {
             let queue = self.queues.of(receivers);
@@ -266,6 +276,7 @@ impl<'a> Planner<'a> {
         let (element_bytes, vars) = (route.source.dtype().tile_bytes() as u64, route.source.vars());
         self.supplies.clear();
         self.spans.clear();
+        self.disorders.clear();
         let room = MAX_MESSAGES.saturating_sub(self.queues.posted() + self.requests.len());
         let walk = route.transfers(pattern, &mut |slot, holder, nest| {
             let (runs, len) = nest.source_run_count();
@@ -273,6 +284,12 @@ impl<'a> Planner<'a> {
             let source = CopyWork::new(runs as u64 * run_bytes, runs as u64, run_bytes);
             let supply = Supply { source, placed: CopyWork::of(nest, element_bytes), transfers: 1 };
             self.supplies.merge(holder, supply, Supply::add);
+            if route.delivery == Delivery::Broadcast {
+                let once = CopyWork::of(&nest.without_repeats(), element_bytes);
+                if once.pieces > source.pieces {
+                    self.disorders.insert((holder, vars[slot], nest.base.from, once.bytes), once);
+                }
+            }
             self.transfers += 1;
             let listed = if list_spans { self.spans.len() + runs } else { 1 };
             if self.transfers > MAX_TRANSFERS || listed > room {

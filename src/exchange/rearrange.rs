@@ -58,6 +58,11 @@ impl CopyWork {
         self.overhead += other.overhead;
     }
 
+    /// Cuts the same bytes into as many more pieces as `other` has.
+    pub(super) fn add_pieces(&mut self, other: &Self) {
+        self.add(&Self { bytes: 0, ..*other });
+    }
+
     pub(super) fn remove(&mut self, other: &Self) {
         self.bytes -= other.bytes;
         self.pieces -= other.pieces;

@@ -14,6 +14,8 @@ pub(crate) enum Delivery {
     Operand,
     /// As the operand of a kernel that repeats elements by itself, and so needs each only once.
     Broadcast,
+    /// In a variable, from a kernel that writes long runs on its own tile where they belong.
+    Result,
 }
 
 #[derive(Clone, Debug)]

@@ -40,6 +40,8 @@ pub(super) struct Settings {
     pub(super) dims: BTreeMap<String, usize>,
     pub(super) seed: u64,
     pub(super) grad: Vec<String>,
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub(super) options: BTreeMap<String, String>,
 }
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -102,6 +104,7 @@ impl Baseline {
                 dims: settings.dims.clone(),
                 seed: settings.seed,
                 grad: settings.grad.clone(),
+                options: settings.options(),
             },
             totals: figures(&profile.totals),
             memory: Memory { figures: Figures(bytes.into()), fits: memory.fits },

@@ -56,6 +56,7 @@ pub(super) fn of_model(was: &Baseline, now: &Baseline) -> Vec<Change> {
         all("layout set for", |run| run.settings.layouts.clone()),
         kept("algorithm of op", algorithms),
         all("dimension", dims),
+        all("option", |run| run.settings.options.clone()),
         all("input", input_types),
         all("op", |run| run.ops.iter().map(|op| (op.name.clone(), op.op_type.clone())).collect()),
         Vec::from_iter(single("seed", was.settings.seed, now.settings.seed)),

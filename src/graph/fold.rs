@@ -5,13 +5,10 @@ use std::sync::Arc;
 
 use super::network::{Label, Network, Source};
 use crate::error::{Result, invalid, limit};
-use crate::ops::{Constants, Known, Net, Op, Value, ValueId};
+use crate::ops::{Constants, Known, MAX_LITERAL, Net, Op, Role, Value, ValueId};
 use crate::program::{Origin, ProgramBuilder};
 use crate::tensor::{Array, Mapping, TensorType, TileId};
 use crate::tiles::Target;
-
-/// Literals may grow to this many elements by folding. Larger results stay ops, and are costed.
-const MAX_FOLDED_GROWTH: usize = 64;
 
 /// The largest tensor that a shape or an attribute may be computed from.
 const MAX_FOLDED: usize = 1 << 22;
@@ -30,13 +27,18 @@ pub(super) struct Folder<'a> {
 
 impl Net for Folder<'_> {
     fn add(&mut self, op: Op) -> Result<Vec<Value>> {
-        let read: usize = op.inputs.iter().map(|input| input.kind.len()).sum();
-        let is_literal =
-            |input: &Value| matches!(self.network.tensor(input.id).source, Source::Literal(_));
-        let folds = !self.is_differentiated
-            && op.inputs.iter().all(is_literal)
-            && op.outputs.iter().all(|output| output.len() <= read.max(MAX_FOLDED_GROWTH));
+        let kinds = op.inputs.iter().map(|input| &input.kind).chain(&op.outputs);
+        let is_small = kinds.map(TensorType::len).all(|len| len <= MAX_LITERAL);
+        let inputs = || op.inputs.iter().map(|input| self.network.tensor(input.id));
+        let folds = is_small
+            && !self.is_differentiated
+            && inputs().all(|input| matches!(input.source, Source::Literal(_)));
+        let is_constant = inputs().all(|input| input.is_constant)
+            && (is_small || op.inputs.is_empty() || op.role(0) == Role::Unwinds);
         let outputs = self.network.add_node(&self.label, op);
+        outputs
+            .iter()
+            .for_each(|output| self.network.tensors[output.id.0].is_constant = is_constant);
         if folds {
             let ids: Vec<ValueId> = outputs.iter().map(|output| output.id).collect();
             for (id, values) in ids.iter().zip(self.network.evaluate(&ids)?) {
@@ -58,7 +60,14 @@ impl Net for Folder<'_> {
 
 impl Constants for Folder<'_> {
     fn fold(&mut self, value: ValueId) -> Result<Array> {
+        if !self.network.tensor(value).is_constant {
+            self.network.shape_sources.push(value);
+        }
         self.literal(value).map_or_else(|| Ok(self.network.evaluate(&[value])?.remove(0)), Ok)
+    }
+
+    fn known(&mut self, value: ValueId) -> Option<Array> {
+        self.network.tensor(value).is_constant.then(|| self.fold(value).ok())?
     }
 
     fn literal(&self, value: ValueId) -> Option<Array> {

@@ -6,6 +6,7 @@ mod fold;
 mod infer;
 mod network;
 mod passes;
+mod pattern;
 mod place;
 
 pub(crate) use network::{Network, Node, NodeId, Source};

@@ -21,6 +21,8 @@ pub(crate) struct Network {
     pub(crate) outputs: Vec<(String, ValueId)>,
     pub(crate) dims: BTreeMap<String, usize>,
     pub(crate) notes: Vec<Note>,
+    /// Tensors that a shape was worked out from, and that still run because that was real work.
+    pub(super) shape_sources: Vec<ValueId>,
     pub(super) ids: HashMap<String, ValueId>,
 }
 
@@ -31,6 +33,8 @@ pub(crate) struct TensorInfo {
     pub(crate) source: Source,
     /// Whether anything at run time needs it. Set once the network is complete.
     pub(crate) is_live: bool,
+    /// Whether it follows from constants by nothing but views and small arithmetic.
+    pub(super) is_constant: bool,
 }
 
 /// In an array here, one value with no axes stands for all.
@@ -139,7 +143,14 @@ impl Network {
     pub(super) fn add_tensor(&mut self, name: &str, kind: TensorType, source: Source) -> ValueId {
         let id = ValueId(self.tensors.len());
         self.ids.entry(name.to_owned()).or_insert(id);
-        self.tensors.push(TensorInfo { name: name.to_owned(), kind, source, is_live: false });
+        let is_constant = matches!(source, Source::Weight(_) | Source::Literal(_));
+        self.tensors.push(TensorInfo {
+            name: name.to_owned(),
+            kind,
+            source,
+            is_live: false,
+            is_constant,
+        });
         id
     }
 
@@ -178,7 +189,9 @@ impl Network {
 
     /// Marks the inputs, and all that the outputs depend on.
     pub(super) fn mark_live(&mut self) {
-        self.outputs.iter().for_each(|output| self.tensors[output.1.0].is_live = true);
+        for id in self.outputs.iter().map(|output| &output.1).chain(&self.shape_sources) {
+            self.tensors[id.0].is_live = true;
+        }
         for node in self.nodes.iter().rev() {
             if node.outputs.iter().any(|id| self.tensors[id.0].is_live) {
                 node.op.inputs.iter().for_each(|input| self.tensors[input.id.0].is_live = true);

@@ -1,9 +1,61 @@
+//! Giving nodes their tiles, by the user's rules and by PopART's attribute.
+
+use std::collections::{BTreeSet, HashMap};
+
 use super::network::Network;
-use crate::error::Result;
+use super::pattern::matching;
+use crate::error::{Place, Result, invalid};
 use crate::model::graph::Graph;
+use crate::model::placement::ipu_tiles;
 use crate::model::settings::Settings;
+use crate::ops::attribute::Value;
+use crate::profile::Note;
 use crate::tiles::Target;
 
-pub(super) fn pass(network: Network, _: &Graph, _: &Settings, _: &Target) -> Result<Network> {
+const IPU_NUMBER: &str = "__ipu_number";
+
+pub(super) fn pass(
+    mut network: Network,
+    graph: &Graph,
+    settings: &Settings,
+    target: &Target,
+) -> Result<Network> {
+    // The file's nodes, so that a rule for one that was folded away is no mistake.
+    let ops: Vec<(&str, &str)> =
+        graph.nodes.iter().map(|node| (&*node.name, &*node.op_type)).collect();
+    let mut places = HashMap::new();
+    for rule in &settings.placements {
+        let blame = |error| rule.blame(error);
+        let tiles = rule.tiles(target).map_err(blame)?;
+        places.extend(
+            matching(&rule.pattern, "op", &ops)
+                .map_err(blame)?
+                .into_iter()
+                .map(|name| (name, tiles)),
+        );
+    }
+    let mut ignored = BTreeSet::new();
+    for node in &graph.nodes {
+        for attribute in node.attributes.iter().filter(|attribute| attribute.is_a_tools_own()) {
+            if attribute.name != IPU_NUMBER {
+                ignored.insert(attribute.name.clone());
+            } else if !places.contains_key(&*node.name) {
+                let tiles = match attribute.value {
+                    Value::Int(ipu @ 0..) => ipu_tiles(ipu as usize, target)
+                        .map_err(|error| error.about(format_args!("`{IPU_NUMBER}` is {ipu}"))),
+                    _ => Err(invalid!("`{IPU_NUMBER}` must be a whole number from 0")),
+                };
+                let place = Place { path: graph.path.clone(), line: attribute.line };
+                places.insert(
+                    &node.name,
+                    tiles.map_err(|error| error.in_op(&node.name, &node.op_type).at(place))?,
+                );
+            }
+        }
+    }
+    network.notes.extend(ignored.into_iter().map(Note::IgnoredAttribute));
+    for node in &mut network.nodes {
+        node.label.tiles = places.get(&*node.name).copied();
+    }
     Ok(network)
 }

@@ -14,7 +14,7 @@ use crate::graph::{Network, NodeId, Source};
 use crate::ops::{Algorithm, Domain, ValueId};
 use crate::profile::InputProfile;
 use crate::program::{Cache, Origin, Program, ProgramBuilder, Values};
-use crate::tensor::{Mapping, Tensor};
+use crate::tensor::{Array, Mapping, Tensor};
 use crate::tiles::Cause;
 
 pub(crate) struct Lowered {
@@ -45,6 +45,7 @@ pub(crate) fn grow(
     let mut grower = Grower {
         creations: creation::create_all(&sites, choices, host.threads)?,
         tensors: vec![None; network.tensors.len()],
+        copies: HashMap::new(),
         domains: generate::domains(network),
         network,
         choices,
@@ -69,6 +70,11 @@ pub(crate) fn grow(
     Ok(Lowered { program: builder.finish(), tensors, creations, inputs })
 }
 
+fn known(values: &Array) -> Values {
+    let values = values.clone();
+    Arc::new(move || values.clone())
+}
+
 struct Grower<'a> {
     network: &'a Network,
     choices: &'a Choices,
@@ -76,6 +82,8 @@ struct Grower<'a> {
     builder: ProgramBuilder,
     creations: HashMap<ValueId, Creation>,
     tensors: Vec<Option<Tensor>>,
+    /// Of tensors that are read outside their scope.
+    copies: HashMap<ValueId, Vec<Tensor>>,
     domains: Vec<Domain>,
     seed: u64,
 }
@@ -83,6 +91,32 @@ struct Grower<'a> {
 impl Grower<'_> {
     fn view(&self, id: ValueId) -> Tensor {
         self.tensors[id.0].clone().expect("tensors are lowered before their readers")
+    }
+
+    /// A tensor within the scope in hand. It crosses to each IPU once.
+    fn operand(&mut self, id: ValueId) -> Result<Tensor> {
+        let (tensor, view, tiles) = (self.network.tensor(id), self.view(id), self.builder.tiles());
+        let within = |tiles| {
+            let mut all = [&view].into_iter().chain(self.copies.get(&id).into_iter().flatten());
+            all.find(|view| self.builder.is_within(view, tiles)).cloned()
+        };
+        if let Some(here) = within(tiles) {
+            return Ok(here);
+        }
+        let copy = if let (Source::Literal(values), false) =
+            (&tensor.source, self.choices.layouts.contains_key(&id))
+        {
+            // As in PopART, each scope has its own constants.
+            let (mapping, origin) =
+                (Mapping::linear(&tensor.kind, tiles), Origin::Weight(known(values)));
+            self.builder.declare(tensor.name.clone(), tensor.kind.dtype, &mapping, origin)
+        } else {
+            let target = self.builder.target();
+            let nearest = within(target.tiles_of(tiles.start / target.tiles)).unwrap_or(view);
+            self.builder.brought(&tensor.name, &nearest)?
+        };
+        self.copies.entry(id).or_default().push(copy.clone());
+        Ok(copy)
     }
 
     /// The mapping that the user or a creator asks a tensor to have.
@@ -103,10 +137,6 @@ impl Grower<'_> {
 
     fn add_input(&mut self, id: ValueId) -> Result<()> {
         let tensor = self.network.tensor(id);
-        let known = |values: &crate::Array| -> Values {
-            let values = values.clone();
-            Arc::new(move || values.clone())
-        };
         let origin = match &tensor.source {
             Source::Input(Some(values)) => Origin::Input(known(values)),
             Source::Weight(values) | Source::Literal(values) => Origin::Weight(known(values)),
@@ -128,7 +158,8 @@ impl Grower<'_> {
         let plan = self.choices.plan(network, index, site)?;
         self.builder.enter(site.scope);
         self.builder.begin(&node.name, &node.op_type, plan.algorithm.map(Algorithm::name));
-        let inputs: Vec<Tensor> = node.op.inputs.iter().map(|input| self.view(input.id)).collect();
+        let inputs: Vec<Tensor> =
+            node.op.inputs.iter().map(|input| self.operand(input.id)).collect::<Result<_>>()?;
         let wanted: Vec<bool> = node.outputs.iter().map(|&id| network.tensor(id).is_live).collect();
         let created = |(slot, &id): (usize, &ValueId)| {
             if node.op.operator.creates_output(slot) { self.asked_mapping(id) } else { Ok(None) }

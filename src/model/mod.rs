@@ -6,6 +6,7 @@ mod given;
 pub(crate) mod graph;
 mod onnx;
 mod paths;
+pub(crate) mod placement;
 pub(crate) mod scenario;
 pub(crate) mod settings;
 mod stored;

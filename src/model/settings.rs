@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 
 pub(crate) use super::given::Given;
 use super::graph::Graph;
+use super::placement::Placement;
 use crate::error::{Error, Place, Result};
 use crate::files::has_extension;
 use crate::names::op_keyword;
@@ -28,6 +29,8 @@ pub(crate) struct Settings {
     pub(crate) layouts: BTreeMap<String, Layout>,
     /// From an op's name or type to an algorithm, both as written.
     pub(crate) algorithms: BTreeMap<String, String>,
+    /// A later rule wins.
+    pub(crate) placements: Vec<Placement>,
     /// Values for inputs, in whatever type and shape they came.
     pub(crate) values: BTreeMap<String, Given>,
     pub(crate) budget: Budget,

@@ -12,6 +12,9 @@ use crate::tensor::{Array, TensorType};
 pub(crate) trait Constants: Net {
     /// A tensor's values, folding whatever they depend on.
     fn fold(&mut self, value: ValueId) -> Result<Array>;
+    /// Its values, if nothing but views and small arithmetic lies between it and constants.
+    fn known(&mut self, value: ValueId) -> Option<Array>;
+
     /// Its values, if it is a literal or a weight small enough to stand for an attribute.
     fn literal(&self, value: ValueId) -> Option<Array>;
 }
@@ -42,7 +45,10 @@ impl<'a> Args<'a> {
 
     /// The first attribute that the op did not read, with a message about it.
     pub(crate) fn unread_attribute(&self) -> Option<(&Attribute, String)> {
-        let unread = self.attributes.iter().find(|a| !self.asked.contains(&a.name.as_str()))?;
+        let unread = self
+            .attributes
+            .iter()
+            .find(|a| !self.asked.contains(&a.name.as_str()) && !a.is_a_tools_own())?;
         let hint = suggest(&unread.name, self.asked.iter().copied());
         Some((unread, format!("unknown attribute `{}`; {hint}", unread.name)))
     }
@@ -102,6 +108,10 @@ impl<'a> Args<'a> {
 
     pub(crate) fn literal(&self, value: &Value) -> Option<Array> {
         self.constants.literal(value.id)
+    }
+
+    pub(crate) fn known(&mut self, value: &Value) -> Option<Array> {
+        self.constants.known(value.id)
     }
 
     pub(crate) fn attribute(&mut self, name: &'static str) -> Option<&'a attribute::Value> {

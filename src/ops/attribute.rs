@@ -22,3 +22,10 @@ pub(crate) struct Attribute {
     pub(crate) value: Value,
     pub(crate) line: Option<usize>,
 }
+
+impl Attribute {
+    /// ONNX leaves names that start with two underscores to tools, for notes of their own.
+    pub(crate) fn is_a_tools_own(&self) -> bool {
+        self.name.starts_with("__")
+    }
+}

@@ -7,7 +7,7 @@ use crate::error::{Result, ensure};
 use crate::ops::algorithm::Algorithm;
 use crate::ops::args::{Args, check_same_type};
 use crate::ops::mechanisms::counted_loop::{counted_loop, dynamic_slice};
-use crate::ops::mechanisms::expr::{Binary, Expr, SELECT_ISSUES, inputs};
+use crate::ops::mechanisms::expr::{Binary, Expr, SELECT_ISSUES, inputs, rate_column};
 use crate::ops::mechanisms::map::{self, map, map_into};
 use crate::ops::mechanisms::partition::boxes;
 use crate::ops::operator::{Domain, Operator, Request, apply};
@@ -132,7 +132,7 @@ fn search(
         Operand::regions(boundaries, Arc::new(everywhere.disjoint())),
     ];
     // A probe is a scalar comparison and a choice of half, at PopLibs' rates for those.
-    let probe = Binary::Less.issues(false)[2] + SELECT_ISSUES;
+    let probe = Binary::Less.issues(false)[rate_column(dtype)] + SELECT_ISSUES;
     let kernel = Kernel::new(
         mapping.footprint().clone(),
         move |footprint, site, target| {

@@ -9,12 +9,12 @@ use crate::ops::value::Value;
 use crate::program::ProgramBuilder;
 use crate::tensor::{Array, DType, Mapping, Tensor, TensorType};
 
-/// A larger floating-point constant is a weight: it is laid out and costed, and never folded away.
-const MAX_LITERAL: usize = 64;
+/// A larger constant is a weight: it is laid out, and work on it is costed and never folded away.
+pub(crate) const MAX_LITERAL: usize = 64;
 
 pub(crate) fn known(net: &mut dyn Net, values: Array) -> Value {
     let kind = values.kind().clone();
-    let is_weight = values.dtype().is_float() && kind.len() > MAX_LITERAL;
+    let is_weight = kind.len() > MAX_LITERAL;
     net.constant(kind, if is_weight { Known::Weight(values) } else { Known::Literal(values) })
 }
 

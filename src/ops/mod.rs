@@ -27,7 +27,7 @@ mod views;
 
 pub(crate) use algorithm::Algorithm;
 pub(crate) use args::{Args, Constants};
-pub(crate) use constants::filled;
+pub(crate) use constants::{MAX_LITERAL, filled};
 pub(crate) use map::sum_of;
 pub(crate) use mechanisms::sort::SORTS;
 pub(crate) use operator::{Backward, Domain, Known, Net, Op, Plan, Role, Wish};

@@ -3,12 +3,14 @@
 mod counts;
 pub(crate) mod detail;
 mod note;
+mod schedule;
 mod step;
 
 use std::collections::BTreeMap;
 
 pub use counts::Counts;
 pub(crate) use note::Note;
+pub use schedule::{Schedule, Stage};
 use serde::Serialize;
 pub(crate) use step::{Phases, StepProfile};
 
@@ -19,7 +21,7 @@ use crate::tiles::{Decision, Target};
 pub(crate) const FORMAT: u32 = 1;
 
 /// Rises whenever a release changes any figure of an unchanged input.
-pub(crate) const COST_MODEL: u32 = 1;
+pub(crate) const COST_MODEL: u32 = 2;
 
 /// What a run cost. Cycles are estimates; bytes are exact. It holds no host timing.
 ///
@@ -52,6 +54,8 @@ pub struct Profile {
     pub settings: SettingsSummary,
     /// The whole run.
     pub totals: Counts,
+    /// The time on the clock, and the stages.
+    pub schedule: Schedule,
     /// Each op in order. They add up to the totals.
     pub ops: Vec<OpProfile>,
     /// The inputs and weights, and who chose their layouts.
@@ -113,6 +117,18 @@ pub struct SettingsSummary {
     pub seed: u64,
     /// The tensors whose gradients were wanted.
     pub grad: Vec<String>,
+    /// The memory share that was used.
+    pub memory_share: f64,
+    /// The rules that place ops, in order, each as `PATTERN=PLACE`.
+    pub place: Vec<String>,
+}
+
+impl SettingsSummary {
+    /// The settings of deployment that were made, each by its option's name.
+    pub(crate) fn options(&self) -> BTreeMap<String, String> {
+        let all = [("place", Some(self.place.join(" ")).filter(|rules| !rules.is_empty()))];
+        all.into_iter().filter_map(|(name, value)| Some((name.to_owned(), value?))).collect()
+    }
 }
 
 /// What one op cost.
@@ -126,6 +142,8 @@ pub struct OpProfile {
     pub op_type: String,
     /// For an op that has several.
     pub algorithm: Option<String>,
+    /// Its scope: the first tile, and the one after the last.
+    pub tiles: [usize; 2],
     /// Its share of the totals.
     #[serde(flatten)]
     pub counts: Counts,

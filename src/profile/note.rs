@@ -15,6 +15,8 @@ pub(crate) enum Note {
         to: DType,
     },
     ZeroGradient(String),
+    /// Another tool's own attribute.
+    IgnoredAttribute(String),
 }
 
 /// The sentence that a profile holds.
@@ -29,6 +31,9 @@ impl fmt::Display for Note {
                 let verb =
                     if from.host_bytes() > to.host_bytes() { "narrowed" } else { "converted" };
                 write!(f, "`{name}` was {verb} from {from} to {to}")
+            }
+            Self::IgnoredAttribute(name) => {
+                write!(f, "the attribute `{name}` belongs to another tool, and is ignored")
             }
             Self::ZeroGradient(name) => {
                 write!(f, "`{name}` is all zeros: no floating-point output depends on it")

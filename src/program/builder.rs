@@ -5,10 +5,12 @@ use std::collections::{BTreeMap, HashMap};
 use std::hash::Hash;
 use std::sync::Arc;
 
-use super::{
-    Cache, Compute, Control, Input, OpId, OpLabel, Operand, Origin, Program, Site, Source, Step,
-    Variable,
+use super::cache::Cache;
+use super::control::{Control, Frame, FrameId};
+use super::parts::{
+    Compute, Input, OpId, OpLabel, Operand, Origin, Program, Source, Step, Variable,
 };
+use super::site::Site;
 use crate::error::{Result, ensure};
 use crate::exchange::{Delivery, Route};
 use crate::tensor::nest::Nest;
@@ -44,6 +46,8 @@ pub struct ProgramBuilder {
     pub(super) rows: HashMap<String, OpId>,
     /// Where new work is planned.
     scope: Scope,
+    /// The loops that are being built, each with the control that came before it.
+    pub(super) open: Vec<(FrameId, Vec<Control>)>,
 }
 
 impl ProgramBuilder {
@@ -56,10 +60,18 @@ impl ProgramBuilder {
             variables: Vec::new(),
             steps: Vec::new(),
             control: Vec::new(),
+            frames: vec![Frame { parent: FrameId::PROGRAM, steps: 0..0 }],
             outputs: Vec::new(),
             inputs: Vec::new(),
         };
-        Self { program, id: ProgramId::unique(), op: None, rows: HashMap::new(), scope }
+        Self {
+            program,
+            id: ProgramId::unique(),
+            op: None,
+            rows: HashMap::new(),
+            scope,
+            open: Vec::new(),
+        }
     }
 
     pub(crate) fn target(&self) -> &Target {
@@ -116,9 +128,13 @@ impl ProgramBuilder {
         self.op = Some(row);
     }
 
+    pub(super) fn frame(&self) -> FrameId {
+        self.open.last().map_or(FrameId::PROGRAM, |open| open.0)
+    }
+
     fn current_op(&mut self) -> OpId {
         if self.op.is_none() {
-            self.begin_op("program");
+            self.begin("program", "Custom", None);
         }
         self.op.expect("an op has begun")
     }
@@ -141,8 +157,9 @@ impl ProgramBuilder {
         origin: Origin,
     ) -> Tensor {
         let var = VarId::new(self.program.variables.len());
+        let frame = FrameId::PROGRAM;
         let variable =
-            Variable { name, dtype, mapping: mapping.clone(), origin, replicated: false };
+            Variable { name, dtype, mapping: mapping.clone(), origin, replicated: false, frame };
         self.program.variables.push(variable);
         mapping.bind(dtype, self.id, var)
     }
@@ -169,7 +186,9 @@ impl ProgramBuilder {
     /// A temporary of the current op.
     pub(crate) fn allocate(&mut self, what: &str, dtype: DType, mapping: &Mapping) -> Tensor {
         let name = self.owned_name(what);
-        self.declare(name, dtype, mapping, Origin::Temporary)
+        let temporary = self.declare(name, dtype, mapping, Origin::Temporary);
+        self.program.variables[temporary.vars()[0].index()].frame = self.frame();
+        temporary
     }
 
     /// A constant of the current op.
@@ -302,7 +321,33 @@ impl ProgramBuilder {
         let whole =
             |output: &&Tensor| output.whole_variable().expect("outputs are whole variables");
         let writes = outputs.iter().map(whole).collect();
-        self.push(cause, routes, writes, Some(Compute { tiles: tiles.to_vec(), inputs, kernel }));
+        let (tiles, destinations) = (tiles.to_vec(), Vec::new());
+        self.push(
+            cause,
+            routes,
+            writes,
+            Some(Compute { tiles, inputs, kernel, is_element_wise: false, destinations }),
+        );
+    }
+
+    /// As [`Self::compute`], for a kernel that may write each element over the one that it reads.
+    pub(crate) fn compute_element_wise(
+        &mut self,
+        cause: impl Into<Cause>,
+        operands: Vec<Operand>,
+        output: &Tensor,
+        kernel: Kernel,
+    ) -> Result<()> {
+        if output.len() > 0 {
+            self.compute(cause, output.mapping()?.footprint().tiles(), operands, &[output], kernel);
+            self.last_compute().is_element_wise = true;
+        }
+        Ok(())
+    }
+
+    pub(super) fn last_compute(&mut self) -> &mut Compute {
+        let step = self.program.steps.last_mut();
+        step.and_then(|step| step.compute.as_mut()).expect("a compute set was just added")
     }
 
     fn push(
@@ -312,8 +357,8 @@ impl ProgramBuilder {
         writes: Vec<VarId>,
         compute: Option<Compute>,
     ) {
-        let op = self.current_op();
+        let (op, frame) = (self.current_op(), self.frame());
         self.program.control.push(Control::Step(self.program.steps.len()));
-        self.program.steps.push(Step { op, cause: cause.into(), routes, writes, compute });
+        self.program.steps.push(Step { op, cause: cause.into(), routes, writes, compute, frame });
     }
 }

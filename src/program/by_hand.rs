@@ -2,8 +2,10 @@
 
 use std::sync::Arc;
 
+use super::builder::ProgramBuilder;
+use super::cache::Cache;
 use super::overlap::refuse_repeats;
-use super::{Cache, Origin, Program, ProgramBuilder};
+use super::parts::{Origin, Program};
 use crate::error::{Result, ensure};
 use crate::tensor::shape::checked_len;
 use crate::tensor::{Array, DType, Layout, Mapping, Rule, Tensor, TensorType};

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use super::ProgramBuilder;
+use super::builder::ProgramBuilder;
 use crate::error::{Error, ErrorKind, Result};
 use crate::tensor::nest::Nest;
 use crate::tensor::{Tensor, TileId, VarId};

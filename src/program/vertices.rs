@@ -4,7 +4,8 @@ use std::sync::Arc;
 
 use smallvec::SmallVec;
 
-use super::{Operand, ProgramBuilder};
+use super::builder::ProgramBuilder;
+use super::parts::{Operand, Origin};
 use crate::error::{Result, ensure};
 use crate::exchange::Delivery;
 use crate::tensor::{Mapping, Tensor, TileId};
@@ -55,6 +56,18 @@ struct Placed {
     inputs: usize,
 }
 
+impl Placed {
+    fn bytes_to_send(&self) -> usize {
+        let mut bytes = 0;
+        for output in &self.fields[self.inputs..] {
+            output.locate_all(|_, tile, nest| {
+                bytes += usize::from(tile != self.tile) * nest.len() * output.dtype().tile_bytes()
+            });
+        }
+        bytes
+    }
+}
+
 impl ComputeSet {
     /// A compute set with no vertices yet.
     pub fn new(name: &str, vertex: impl Vertex) -> Self {
@@ -80,6 +93,8 @@ struct Sites {
     vertex: Box<dyn Vertex>,
     inputs: usize,
     lens: Vec<Vec<Vec<usize>>>,
+    /// For each tile, the results that wait there to be sent to another.
+    waiting_bytes: Vec<usize>,
 }
 
 impl ProgramBuilder {
@@ -98,7 +113,12 @@ impl ProgramBuilder {
             if field < first.inputs {
                 operands.push(Operand::like(&all, &at_vertices));
             } else {
-                results.push(self.allocate("results", all.dtype(), &at_vertices));
+                results.push(self.declare(
+                    format!("results of {name}"),
+                    all.dtype(),
+                    &at_vertices,
+                    Origin::Results,
+                ));
                 destinations.push(all);
             }
         }
@@ -106,7 +126,9 @@ impl ProgramBuilder {
         let lens = |vertex: &Placed| vertex.fields.iter().map(Tensor::len).collect();
         let lens = by_tile().map(|vertices| vertices.iter().map(lens).collect()).collect();
         let tiles: Vec<TileId> = by_tile().map(|vertices| vertices[0].tile).collect();
-        let sites = Arc::new(Sites { vertex, inputs: first.inputs, lens });
+        let waiting_bytes =
+            by_tile().map(|vertices| vertices.iter().map(Placed::bytes_to_send).sum()).collect();
+        let sites = Arc::new(Sites { vertex, inputs: first.inputs, lens, waiting_bytes });
         let kernel = Kernel::new(sites, Sites::estimate, Sites::run);
         self.compute(
             Cause::Vertices(name.clone()),
@@ -115,9 +137,11 @@ impl ProgramBuilder {
             &results.iter().collect::<Vec<_>>(),
             kernel,
         );
+        self.last_compute().destinations =
+            destinations.iter().flat_map(Tensor::vars).copied().collect();
         // A result that belongs on its vertex's tile is written in place, at no cost.
         let pairs: Vec<_> = results.iter().zip(&destinations).collect();
-        self.deliver(Cause::Results(name), &pairs, Delivery::Operand)
+        self.deliver(Cause::Results(name), &pairs, Delivery::Result)
     }
 
     fn check_vertices(&self, ComputeSet { name, placed, .. }: &ComputeSet) -> Result<()> {
@@ -146,6 +170,7 @@ impl Sites {
         let issues =
             |lens: &Vec<usize>| self.vertex.issues(&lens[..self.inputs], &lens[self.inputs..]);
         Estimate::vertices(target, self.lens[site].iter().map(issues))
+            .scratch(self.waiting_bytes[site])
     }
 
     /// Hands each vertex its part of the tile's operands.

@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use super::explain::{phase_sum, tile_list};
+use super::explain::words::{phase_sum, tile_list};
 use super::format::{element, wrapped};
 use crate::engine::watch::{Piece, Recording};
 use crate::profile::Profile;

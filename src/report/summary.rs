@@ -13,6 +13,7 @@ pub(crate) fn text(title: &str, profile: &Profile, outputs: &[(String, Array)]) 
     let sections = [
         wrapped(&format!("{title} on {}", machine(&profile.target)), "  "),
         totals(profile),
+        stages(profile),
         ops(profile),
         inputs(profile),
         first_values(outputs),
@@ -89,6 +90,20 @@ fn totals(profile: &Profile) -> String {
         format!("not counted above: {} in, {} out", bytes(host.bytes_in), bytes(host.bytes_out));
     table.row(["Host cycles", &count(host.cycles), "", &transfers]);
     table.to_string()
+}
+
+fn stages(profile: &Profile) -> String {
+    let mut table = Table::new(["Stage", ">Cycles", ">Peak tile bytes", ">"]);
+    for stage in &profile.schedule.stages {
+        let full = percent(stage.max_tile_bytes, profile.target.tile_bytes);
+        table.row([
+            format!("IPU {}", stage.ipu),
+            count(stage.cycles),
+            count(stage.max_tile_bytes),
+            full,
+        ]);
+    }
+    if profile.schedule.stages.len() > 1 { table.to_string() } else { String::new() }
 }
 
 /// The `most` items that weigh most, in their own order, and the rest.

@@ -9,6 +9,7 @@ use super::prepared::Prepared;
 use crate::engine::{Host, Run};
 use crate::error::{Result, ensure};
 use crate::model::graph::Graph;
+use crate::model::placement::Placement;
 use crate::model::settings::{Given, Setting, Settings};
 use crate::model::{self, arrays};
 use crate::profile::Profile;
@@ -115,6 +116,20 @@ impl Simulation {
     pub fn algorithm(mut self, op: &str, algorithm: &str) -> Self {
         self.settings.set_algorithm(&self.graph, op, algorithm);
         self.overriding(Setting::Algorithm(op.to_owned()))
+    }
+
+    /// Has the ops that `pattern` matches plan and run at a place: `ipu:N`, or `tiles:A..B` less tile B.
+    /// A pattern is an op's name, an op type or a glob over names. A later rule wins.
+    ///
+    /// ```
+    /// let model = ipusim::Simulation::load("examples/matmul_top_k.toml")?.tiles(64).ipus(2);
+    /// let profile = model.place("*", "ipu:0").place("TopK", "ipu:1").cost()?;
+    /// assert_eq!((profile.ops[1].tiles, profile.schedule.stages.len()), ([64, 128], 2));
+    /// # Ok::<(), ipusim::Error>(())
+    /// ```
+    pub fn place(mut self, pattern: &str, place: &str) -> Self {
+        self.settings.placements.push(Placement::new(pattern, place));
+        self
     }
 
     /// Binds a symbolic dimension.

@@ -40,6 +40,8 @@ impl Prepared {
             dims: network.dims.clone(),
             seed: settings.seed,
             grad: settings.grad.clone(),
+            memory_share: target.memory_share,
+            place: settings.placements.iter().map(ToString::to_string).collect(),
         };
         Ok(Self { network, target, choices, settings, path: path.to_owned(), cache })
     }

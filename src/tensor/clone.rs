@@ -20,16 +20,19 @@ impl Tensor {
         if let Some(footprint) = self.node.whole.clone() {
             return Ok(Mapping { shape, node: self.node.clone(), footprint });
         }
-        let mut grids = Vec::new();
-        let draft = Draft::of(&self.node, &mut grids)?;
-        let footprint = Arc::new(grid::allocate(&mut grids));
-        let node = draft.build(&mut grids.into_iter(), &footprint);
-        Ok(Mapping { shape, node, footprint })
+        Draft::mapping(&self.node, shape, |_| {})
     }
 
     /// The longest runs of row-major positions that each lie on one tile, as length and tile.
     pub(crate) fn tile_runs(&self, limit: usize) -> Option<Vec<(usize, TileId)>> {
         tile_runs(&self.node, limit)
+    }
+}
+
+impl Mapping {
+    /// The same blocks on other tiles.
+    pub(crate) fn moved(&self, to: impl Fn(TileId) -> TileId) -> Result<Self> {
+        Draft::mapping(&self.node, self.shape.clone(), |grid| grid.move_to(&to))
     }
 }
 
@@ -41,6 +44,15 @@ enum Draft {
 }
 
 impl Draft {
+    fn mapping(node: &Node, shape: Vec<usize>, change: impl FnMut(&mut Grid)) -> Result<Mapping> {
+        let mut grids = Vec::new();
+        let draft = Self::of(node, &mut grids)?;
+        grids.iter_mut().for_each(change);
+        let footprint = Arc::new(grid::allocate(&mut grids));
+        let node = draft.build(&mut grids.into_iter(), &footprint);
+        Ok(Mapping { shape, node, footprint })
+    }
+
     /// Keeps every level that shows all that is below it, and collects the grids in order.
     fn of(node: &Node, grids: &mut Vec<Grid>) -> Result<Self> {
         Ok(match &node.kind {

@@ -81,6 +81,10 @@ impl Grid {
         self.cuts.iter().map(|axis| axis[axis.len() - 1] as usize).product()
     }
 
+    pub(super) fn move_to(&mut self, to: impl Fn(TileId) -> TileId) {
+        self.tiles.iter_mut().for_each(|tile| *tile = to(*tile));
+    }
+
     pub(super) fn fingerprint(&self) -> Fingerprint {
         let tiles: Vec<u32> = self.tiles.iter().map(|tile| tile.index() as u32).collect();
         Fingerprint::of((&self.cuts, tiles, &self.addresses))

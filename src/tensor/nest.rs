@@ -147,6 +147,19 @@ impl Nest {
         self
     }
 
+    /// Each position that it reads once, written side by side in the same order.
+    pub(crate) fn without_repeats(&self) -> Self {
+        let mut loops = self.loops;
+        loops[..self.depth].sort_unstable_by_key(|l| l.step.to.abs());
+        let mut once = Self::at(Point::new(self.base.from, 0));
+        for l in loops[..self.depth].iter().filter(|l| l.step.from != 0) {
+            once = once
+                .repeated(l.count, Point::new(l.step.from, l.step.to.signum() * once.len() as i32));
+        }
+        once.tidy();
+        once
+    }
+
     /// Takes a loop out, leaving its first trip.
     #[inline]
     pub(crate) fn remove(&mut self, index: usize) -> Loop {

@@ -123,7 +123,11 @@ fn random_chain(seed: u64) -> Listed<(TileId, usize)> {
     let rng = &mut Pcg64::seed_from_u64(seed);
     let (kind, tiles) =
         (TensorType::new(DType::F32, random_shape(rng, 9)), rng.random_range(1..40));
-    let mapping = Mapping::from_layout(&random_layout(rng, &kind.shape, tiles), &kind, tiles);
+    let mapping = Mapping::from_layout(
+        &random_layout(rng, &kind.shape, tiles),
+        &kind,
+        TileRange::new(0, tiles),
+    );
     let view = mapping.unwrap().bind(kind.dtype, ProgramId::unique(), VarId::new(0));
     let place = |position| (view.element(position).1, view.element(position).2);
     let stored = Listed { elements: (0..view.len()).map(place).collect(), view };
@@ -172,7 +176,7 @@ fn the_linear_mapping_is_that_of_poplibs() {
 #[test]
 fn axis_last_swaps_and_does_not_roll() {
     let kind = TensorType::new(DType::F32, [4, 3, 32]);
-    let x = Mapping::from_layout(&"axis-last:0".parse().unwrap(), &kind, 4)
+    let x = Mapping::from_layout(&"axis-last:0".parse().unwrap(), &kind, TileRange::new(0, 4))
         .unwrap()
         .preview(kind.dtype);
     for position in 0..kind.len() {
@@ -183,7 +187,8 @@ fn axis_last_swaps_and_does_not_roll() {
 
 #[test]
 fn a_transposed_and_flattened_tensor_takes_a_few_nests_a_tile() {
-    let x = Mapping::linear(&TensorType::new(DType::F32, [4096, 4096]), 1472).preview(DType::F32);
+    let x = Mapping::linear(&TensorType::new(DType::F32, [4096, 4096]), TileRange::new(0, 1472))
+        .preview(DType::F32);
     let mut nests = 0;
     x.permute(&[1, 0]).unwrap().flatten().locate_all(|_, _, _| nests += 1);
     assert!(nests <= 3 * 1472, "{nests}");

@@ -203,6 +203,23 @@ impl Tensor {
         self.node.whole.as_ref().and(self.vars.first().copied())
     }
 
+    /// The view less the axes along which it is broadcast, and a shape to broadcast that to which has
+    /// the view's own elements in their order.
+    pub(crate) fn without_repeats(&self) -> Result<(Self, Vec<usize>)> {
+        match &self.node.kind {
+            Kind::Strided { axes, .. } if axes.iter().any(|axis| axis.stride == 0) => {
+                let shape: Vec<usize> = axes.iter().map(|axis| axis.size as usize).collect();
+                let mut repeated = (0..axes.len()).filter(|&axis| axes[axis].stride == 0);
+                Ok((
+                    repeated
+                        .try_fold(self.reshape(&shape)?, |view, axis| view.slice(axis, 0..1))?,
+                    shape,
+                ))
+            }
+            _ => Ok((self.clone(), self.shape().to_vec())),
+        }
+    }
+
     pub(crate) fn flatten(&self) -> Self {
         Self { kind: TensorType::new(self.dtype(), [self.len()]), ..self.clone() }
     }

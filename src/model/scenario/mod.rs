@@ -20,7 +20,7 @@ use crate::error::{Error, ErrorKind, Result, limit};
 use crate::files::is_same_file;
 use crate::toml_file::{self, Item, Table};
 
-const KEYS: [&str; 15] = [
+const KEYS: &[&str] = &[
     "format",
     "target",
     "tiles",
@@ -29,6 +29,7 @@ const KEYS: [&str; 15] = [
     "seed",
     "grad",
     "outputs",
+    "place",
     "model",
     "inputs",
     "ops",
@@ -54,7 +55,7 @@ fn interpret(
 ) -> Result<(Graph, Settings)> {
     // First, because a newer format is likely to have keys that this one lacks.
     root.get("format").map_or(Ok(()), check_format)?;
-    root.allow_only(&KEYS)?;
+    root.allow_only(KEYS)?;
     let (graph, mut settings) = match (root.get("model"), root.get("ops")) {
         (Some(_), Some(ops)) => return Err(ops.error("[[ops]] cannot be used with `model`")),
         (Some(model), None) => read_model(model, &[outer, &[path]].concat(), load)?,

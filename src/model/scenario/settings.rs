@@ -6,6 +6,7 @@ use super::format::GRADIENT_PREFIX;
 use crate::error::Result;
 use crate::model::check::tensor_names;
 use crate::model::graph::Graph;
+use crate::model::placement::Placement;
 use crate::model::settings::{Budget, COUNT_NAMES, MEMORY_NAMES, Setting, Settings, TargetChoice};
 use crate::names::{op_keyword, suggest};
 use crate::toml_file::{Item, Table};
@@ -38,6 +39,10 @@ pub(super) fn apply(root: &Table, graph: &Graph, settings: &mut Settings) -> Res
             return Err(outputs.bad_value("name at least one tensor, or leave the key out"));
         }
         settings.outputs = Some(names);
+    }
+    if let Some(rules) = root.get("place") {
+        settings.placements = rules
+            .list(|rule| Ok(Placement { written_at: Some(rule.place()), ..rule.parsed()? }))?;
     }
     for dim in root.section("dims")? {
         settings.dims.insert(dim.key.to_owned(), dim.count()?);

@@ -30,6 +30,8 @@ struct Scenario<'a> {
     seed: u64,
     grad: &'a [String],
     outputs: Option<&'a [String]>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    place: Vec<String>,
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     dims: &'a BTreeMap<String, usize>,
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
@@ -113,6 +115,7 @@ fn scenario<'a>(folder: &Path, model: &Path, settings: &'a Settings) -> Result<S
         seed: settings.seed,
         grad: &settings.grad,
         outputs: settings.outputs.as_deref(),
+        place: settings.placements.iter().map(ToString::to_string).collect(),
         dims: &settings.dims,
         layouts: &settings.layouts,
         algorithms: &settings.algorithms,

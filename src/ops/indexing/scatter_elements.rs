@@ -90,7 +90,8 @@ impl Operator for ScatterGrad {
 
 impl Scatter {
     fn lookup(&self, op: &Op) -> Lookup {
-        self.lines.lookup(op.outputs[0].dtype, Access::Write)
+        let access = if self.reduction == "none" { Access::Write } else { Access::Update };
+        self.lines.lookup(op.outputs[0].dtype, access)
     }
 
     fn lower(

@@ -4,7 +4,7 @@ use super::creation;
 use crate::error::{Result, ensure};
 use crate::ops::args::Args;
 use crate::ops::mechanisms::arrangement::Arrangement;
-use crate::ops::mechanisms::cut::Window;
+
 use crate::ops::mechanisms::expr::{Binary, Expr};
 use crate::ops::mechanisms::gather;
 use crate::ops::mechanisms::lookup::{Access, Division, Lookup};
@@ -13,7 +13,7 @@ use crate::ops::mechanisms::partition::Split;
 use crate::ops::mechanisms::scatter::scatter;
 use crate::ops::operator::{Backward, Domain, Op, Operator, Plan, Request, Role, Wish, apply};
 use crate::ops::value::Value;
-use crate::ops::views::View;
+use crate::ops::views::picked;
 use crate::program::{ProgramBuilder, Site};
 use crate::tensor::shape::strides;
 use crate::tensor::{DType, Tensor, TensorType};
@@ -24,15 +24,20 @@ pub(crate) fn gather(args: &mut Args<'_>) -> Result<Value> {
     let axis = args.axis(0, x.rank())?;
     let (rows, shape) =
         (x.shape()[axis], [&x.shape()[..axis], at.shape(), &x.shape()[axis + 1..]].concat());
-    if let Some(&[index]) = args.literal(&at).map(|at| at.numbers::<i64>()).as_deref() {
-        ensure!(
-            (-(rows as i64)..rows as i64).contains(&index),
-            "the index {index} is out of range for an axis of {rows}"
-        );
-        let windows = vec![Window::span(axis, index.rem_euclid(rows as i64) as usize, 1)];
-        return apply(args, View::Cut { windows, shape }, &[&x]);
-    }
     crate::tensor::shape::checked_len(&shape)?;
+    if let Some(indices) = args.known(&at) {
+        let row = |index: i64| {
+            ensure!(
+                (-(rows as i64)..rows as i64).contains(&index),
+                "the index {index} is out of range for an axis of {rows}"
+            );
+            Ok(index.rem_euclid(rows as i64) as usize)
+        };
+        let positions = indices.numbers().into_iter().map(row).collect::<Result<Vec<_>>>()?;
+        if let Some(view) = picked(args, &x, axis, &positions, &shape)? {
+            return Ok(view);
+        }
+    }
     let around = |shape: &[usize], len: usize| {
         let others = (0..axis).chain(axis + len..shape.len()).collect();
         Arrangement::new(shape, &[Vec::new(), (axis..axis + len).collect(), others])

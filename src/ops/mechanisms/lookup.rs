@@ -31,6 +31,8 @@ const SETUP_ISSUES: f64 = 30.0;
 pub(crate) enum Access {
     Read,
     Write,
+    /// Combines with what is there, in the order of the indices.
+    Update,
     /// Combines with zeros in any order, so tiles may share out the indices and reduce their tables.
     Accumulate,
 }
@@ -66,7 +68,11 @@ impl Lookup {
             if self.is_empty() {
                 return Ok(Vec::new());
             }
-            let shareable = if self.access == Access::Write { 1 } else { self.indices };
+            let shareable = if matches!(self.access, Access::Write | Access::Update) {
+                1
+            } else {
+                self.indices
+            };
             let lens = [self.groups, self.rows, shareable, self.width];
             let best =
                 best_splits(&lens, site.tiles().len(), most, |parts| self.guess(site, parts).0);
@@ -144,10 +150,12 @@ impl Lookup {
             _ => (all, workers.min(groups * rows)),
         };
         let hits = (seen * rows).div_ceil(self.rows * ranges);
-        let (hit, miss) = match self.access {
-            Access::Accumulate if self.dtype == DType::F16 => (9.0 + 1.5 * width as f64, 5.0),
-            Access::Accumulate => (8.0 + 3.0 * width as f64, 5.0),
-            _ => (19.0 + 2.0 * width.div_ceil(2) as f64, 8.0),
+        let (hit, miss) = match (self.access, self.dtype) {
+            (Access::Read | Access::Write, _) => (19.0 + 2.0 * width.div_ceil(2) as f64, 8.0),
+            // A row of an odd width is not whole words, and is taken an element at a time.
+            (_, DType::F16) if width % 2 == 1 => (12.0 + 20.0 * width as f64, 5.0),
+            (_, DType::F16) => (9.0 + 1.5 * width as f64, 5.0),
+            _ => (8.0 + 3.0 * width as f64, 5.0),
         };
         Estimate::launch(target, all.max(ranges))
             .worker("set-up", 1, SETUP_ISSUES)

@@ -61,8 +61,9 @@ pub(crate) fn map_into(
     };
     let operands = inputs.iter().map(operand).collect::<Result<_>>()?;
     let dtype = working_type(inputs, output.dtype());
-    let is_scalar: Vec<bool> = inputs.iter().map(|input| input.len() == 1).collect();
-    let issues = expr.issues(dtype, &is_scalar) + store_issues(&expr, dtype, output.dtype());
+
+    let issues = expr.issues(inputs, dtype)
+        + store_issues(&expr, value_type(&expr, inputs).unwrap_or(dtype), output.dtype());
     let work = Map { expr, dtype, issues, footprint: mapping.footprint().clone() };
     let kernel = Kernel::by_size(
         Arc::new(work),
@@ -70,8 +71,7 @@ pub(crate) fn map_into(
         |map, len, target| estimate(target, len, map.issues),
         Map::run,
     );
-    builder.compute(cause, mapping.footprint().tiles(), operands, &[output], kernel);
-    Ok(())
+    builder.compute_element_wise(cause, operands, output, kernel)
 }
 
 pub(crate) fn cast(builder: &mut ProgramBuilder, x: &Tensor, dtype: DType) -> Result<Tensor> {
@@ -91,6 +91,18 @@ fn working_type(inputs: &[&Tensor], output: DType) -> DType {
         (Some(_), Some(_)) => DType::F64,
         (float, integer) => float.or(integer).unwrap_or(output),
     }
+}
+
+/// The type of a choice between inputs and constants, whatever its condition compares.
+fn value_type(expr: &Expr, inputs: &[&Tensor]) -> Option<DType> {
+    let Expr::Select(parts) = expr else { return None };
+    let input = |part: &Expr| match *part {
+        Expr::Input(index) => Some(Some(inputs[index])),
+        Expr::Constant(_) => Some(None),
+        _ => None,
+    };
+    let chosen = Vec::from_iter([input(&parts[1])?, input(&parts[2])?].into_iter().flatten());
+    Some(working_type(&chosen, chosen.first()?.dtype()))
 }
 
 /// Issues for each element that changes type, or that is only copied or filled (PopLibs' `Cast`).

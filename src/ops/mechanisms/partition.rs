@@ -12,8 +12,10 @@ use crate::tensor::{Mapping, RegionsBuilder, TileId, TileRange};
 /// A range along each dimension.
 pub(crate) type Block = SmallVec<[Range<usize>; 8]>;
 
-/// Numbers of parts worth trying for `len`, up to `most`: each gives smaller parts than the last,
-/// and past the first few they grow by a fifth.
+/// Past the first few, the numbers of parts that are tried grow by one part in this many (assumed).
+const GROWTH_DIVISOR: usize = 5;
+
+/// Numbers of parts worth trying for `len`, up to `most`: each gives smaller parts than the last.
 fn counts(len: usize, most: usize) -> impl Iterator<Item = usize> {
     let most = most.min(len).max(1);
     let fewest_for_size = move |count: usize| len.max(1).div_ceil(len.max(1).div_ceil(count));
@@ -23,7 +25,8 @@ fn counts(len: usize, most: usize) -> impl Iterator<Item = usize> {
             .checked_sub(1)
             .filter(|&size| size > 0)
             .map(|size| len.div_ceil(size))?;
-        (smaller <= most).then(|| fewest_for_size((count + count / 5).clamp(smaller, most)))
+        (smaller <= most)
+            .then(|| fewest_for_size((count + count / GROWTH_DIVISOR).clamp(smaller, most)))
     })
 }
 

@@ -47,8 +47,8 @@ pub(crate) fn scan(
         let receive = |elements: usize| {
             guess_cycles(
                 target,
-                4.0 * elements as f64,
-                4.0 * rows.view.len() as f64,
+                (dtype.tile_bytes() * elements) as f64,
+                (dtype.tile_bytes() * rows.view.len()) as f64,
                 tiles.len().min(rows.count * blocks),
             )
         };

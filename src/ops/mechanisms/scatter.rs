@@ -39,7 +39,11 @@ pub(crate) fn scatter(
         Some(Binary::Max) if base.is_none() => Some(Combine::Max),
         _ => None,
     };
-    let access = if across.is_some() { Access::Accumulate } else { Access::Write };
+    let access = match (across, combine) {
+        (Some(_), _) => Access::Accumulate,
+        (None, Some(_)) => Access::Update,
+        (None, None) => Access::Write,
+    };
     let lookup = Lookup { groups, rows, indices: indices.shape()[1], width, dtype, access };
     let plan = lookup.divided(builder.site(), None)?;
     plan.describe(builder);

@@ -10,6 +10,10 @@ use crate::tensor::shape::even_cuts;
 use crate::tensor::{DType, Grain, Mapping, TileRange};
 use crate::tiles::{Estimate, Target};
 
+const VECTOR_BYTES: usize = 8;
+/// Short runs of channels must be unpacked, which makes them this many times as slow to receive (assumed).
+const UNPACKED_SLOWDOWN: f64 = 2.0;
+
 /// Each tile's block of what is written, and of what is read.
 pub(super) struct Division {
     pub(super) mapping: Mapping,
@@ -39,13 +43,14 @@ pub(super) fn splits(
             .map(|(axis, slide)| slide.extent(size(axis + 1), slide.taps))
             .product();
         let (bytes, used) =
-            ((8 * size(0) * halo * size(last)) as f64, split.iter().product::<usize>());
-        // Short runs of channels must be unpacked, which takes about as long as receiving them.
-        let unpacking = if 8 * size(last) < target.fragment_bytes as usize && split[last] > 1 {
-            2.0
-        } else {
-            1.0
-        };
+            ((VECTOR_BYTES * size(0) * halo * size(last)) as f64, split.iter().product::<usize>());
+
+        let unpacking =
+            if VECTOR_BYTES * size(last) < target.fragment_bytes as usize && split[last] > 1 {
+                UNPACKED_SLOWDOWN
+            } else {
+                1.0
+            };
         let vectors = (0..=last).map(size).product();
         guess_cycles(target, bytes * unpacking, bytes * used as f64, used)
             + estimate(target, slides, vectors).cycles() as f64

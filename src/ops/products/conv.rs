@@ -6,7 +6,7 @@ use crate::ops::args::{Args, check_same_type};
 use crate::ops::field::Field;
 use crate::ops::mechanisms::arrangement::Arrangement;
 use crate::ops::mechanisms::contraction::Contraction;
-use crate::ops::operator::{Operator, apply};
+use crate::ops::operator::apply;
 use crate::ops::value::Value;
 use crate::tensor::shape;
 

@@ -3,7 +3,9 @@
 pub(super) mod join;
 mod operators;
 pub(super) mod pad;
+mod pick;
 pub(super) mod reshape;
 pub(super) mod slice;
 
-pub(crate) use operators::{View, reshaped, without};
+pub(crate) use operators::{reshaped, without};
+pub(crate) use pick::picked;

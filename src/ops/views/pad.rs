@@ -5,7 +5,7 @@ use crate::ops::args::{Args, resolve_axes};
 use crate::ops::mechanisms::cut::{Window, cut, paste, side_by_side};
 use crate::ops::mechanisms::reduce::sum_to;
 use crate::ops::mechanisms::scatter::sum_shown;
-use crate::ops::operator::{Backward, Net, Op, Operator, Real, Request, apply};
+use crate::ops::operator::{Backward, Op, Operator, Real, Request, apply};
 use crate::ops::value::Value;
 use crate::program::ProgramBuilder;
 use crate::tensor::shape::MAX_ELEMENTS;

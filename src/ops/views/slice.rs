@@ -4,7 +4,7 @@ use super::operators::{View, sliced};
 use crate::error::{Result, ensure, invalid};
 use crate::ops::args::{Args, resolve_axes, sizes};
 use crate::ops::mechanisms::cut::Window;
-use crate::ops::operator::{Net, Op, Operator};
+use crate::ops::operator::{Net, Op};
 use crate::ops::value::Value;
 
 pub(crate) fn slice(args: &mut Args<'_>) -> Result<Value> {

@@ -3,19 +3,18 @@
 mod op;
 mod tensor;
 mod tile_map;
+pub(super) mod words;
 
 use serde::Serialize;
 
-use super::format::count;
 use crate::error::{Result, invalid};
 use crate::graph::Network;
 use crate::lower::Lowered;
 use crate::model::graph::Graph;
 use crate::names::suggest;
 use crate::ops::ValueId;
-use crate::profile::{Counts, FORMAT, Profile};
+use crate::profile::{FORMAT, Profile};
 use crate::simulation::Prepared;
-use crate::tensor::TileId;
 
 /// What the user asked about.
 pub(crate) enum Subject {
@@ -94,34 +93,5 @@ impl Explanation {
             About::Tensor(story) => story.text(in_colour),
             About::Op(story) => story.text(),
         }
-    }
-}
-
-/// Ascending tiles, such as `tiles 0-3, 7`.
-pub(super) fn tile_list(tiles: &[TileId]) -> String {
-    const MAX_RUNS: usize = 12;
-    let mut runs = tiles.chunk_by(|a, b| a.index() + 1 == b.index()).map(|run| match run {
-        [first, .., last] => format!("{first}-{last}"),
-        _ => run[0].to_string(),
-    });
-    let shown: Vec<String> = runs.by_ref().take(MAX_RUNS).collect();
-    let more = if runs.next().is_some() { ", …" } else { "" };
-    format!("tile{} {}{more}", if tiles.len() == 1 { "" } else { "s" }, shown.join(", "))
-}
-
-/// Cycles as the sum of their phases, less those that take none.
-pub(super) fn phase_sum(counts: &Counts) -> String {
-    let phases = [
-        (counts.sync_cycles, "sync"),
-        (counts.exchange_cycles, "exchange"),
-        (counts.compute_cycles, "compute"),
-    ];
-    let spent = phases.iter().filter(|phase| phase.0 > 0);
-    let parts: Vec<String> =
-        spent.map(|(cycles, name)| format!("{} {name}", count(*cycles))).collect();
-    match &parts[..] {
-        [] => "0".to_owned(),
-        [only] => only.clone(),
-        _ => format!("{} = {}", parts.join(" + "), count(counts.cycles)),
     }
 }

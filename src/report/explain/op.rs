@@ -2,7 +2,7 @@
 
 use serde::Serialize;
 
-use super::phase_sum;
+use super::words::phase_sum;
 use crate::graph::Network;
 use crate::ops::ValueId;
 use crate::profile::{Counts, OpProfile, Phases, Profile, StepProfile};

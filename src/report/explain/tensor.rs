@@ -2,8 +2,8 @@
 
 use serde::Serialize;
 
-use super::tile_list;
 use super::tile_map::TileMap;
+use super::words::tile_list;
 use crate::graph::{Network, NodeId, Source};
 use crate::lower::{Creation, Lowered};
 use crate::ops::ValueId;

@@ -14,8 +14,12 @@ const GATHER_CYCLES_PER_BYTE: f64 = 0.44;
 const GATHER_BUFFER_BYTES: usize = 16 << 10;
 /// The fixed part of PopLibs' regression for a rearrangement.
 const REARRANGEMENT_CYCLES: f64 = 587.0;
-/// The fixed parts of PopLibs' `Fill` and `Cast`.
+/// Fitted: the fixed parts of PopLibs' `Fill` and `Cast`, which every block pays because the recorded
+/// figures then agree better.
 const PARTIALS_START_CYCLES: f64 = 149.0 + 234.0;
+/// For each element, in PopLibs' `Cast`.
+const CAST_ISSUES: f64 = 0.5;
+pub(super) const PARTIAL_BYTES: usize = 4;
 
 /// The sizes of a block.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
@@ -117,13 +121,23 @@ pub(super) fn estimate(
             ));
         }
     }
-    let cast = if dtype == DType::F16 { target.per_worker(sizes.results()) } else { 0 };
     best.tile(
         "starting the vertices that prepare and finish the partials",
         1,
         PARTIALS_START_CYCLES,
     )
-    .worker("partials cast by the busiest worker", cast, 0.5)
+}
+
+/// The same block, where it ends by rounding its f32 accumulators to an f16 result.
+pub(super) fn with_cast(estimate: Estimate, target: &Target, sizes: &Sizes) -> Estimate {
+    let scratch = estimate.scratch_bytes as usize + sizes.results() * PARTIAL_BYTES;
+    estimate
+        .worker(
+            "partials cast by the busiest worker",
+            target.per_worker(sizes.results()),
+            CAST_ISSUES,
+        )
+        .scratch(scratch)
 }
 
 /// A product in which one operand is held in the matrix unit, a part at a time, while the other streams by.

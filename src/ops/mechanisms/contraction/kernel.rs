@@ -13,8 +13,8 @@ use super::{cycles, product};
 use crate::error::Result;
 use crate::ops::mechanisms::partition::{Block, boxes, volume};
 use crate::ops::mechanisms::window::Windows;
-use crate::tensor::Regions;
 use crate::tensor::number::{Number, with_number};
+use crate::tensor::{DType, Regions};
 use crate::tiles::{Estimate, Target, TileMemory};
 
 /// From a tile's block to the box that it needs of an operand.
@@ -26,6 +26,8 @@ pub(super) struct Work {
     blocks: Vec<Block>,
     /// Whether each operand arrives with its first and last axes swapped.
     turned: [bool; 2],
+    /// The first pass starts the sums, and later ones add to them.
+    is_first: bool,
     /// Few blocks differ in size. Each tile has the number of its estimate.
     estimates: Vec<Estimate>,
     kinds: Vec<usize>,
@@ -92,12 +94,27 @@ impl Work {
         let (mut estimates, mut known) = (Vec::new(), FxHashMap::default());
         let kind = |block: &Block| {
             *known.entry(problem.sizes(|dim| block[dim].len())).or_insert_with_key(|sizes| {
-                estimates.push(cycles::estimate(target, problem.dtype, sizes, turned));
+                let estimate = cycles::estimate(target, problem.dtype, sizes, turned);
+                let casts = problem.dtype == DType::F16 && plan.is_final();
+                estimates.push(if casts {
+                    cycles::with_cast(estimate, target, sizes)
+                } else {
+                    estimate
+                });
                 estimates.len() - 1
             })
         };
         let kinds = blocks.iter().map(kind).collect();
-        Self { problem, blocks, turned, estimates, kinds, left, right: Arc::new(right.disjoint()) }
+        Self {
+            problem,
+            blocks,
+            turned,
+            is_first: pass == 0,
+            estimates,
+            kinds,
+            left,
+            right: Arc::new(right.disjoint()),
+        }
     }
 
     pub(super) fn kind(&self, site: usize) -> usize {
@@ -113,6 +130,9 @@ impl Work {
         let (held, (taps, outputs)) =
             (self.problem.reach(block), block[FIELD..].split_at(field.len()));
         let sizes = Sizes { inputs: volume(&held), ..self.problem.sizes(|dim| block[dim].len()) };
+        if self.is_first {
+            memory.outputs[0].1.fill(0);
+        }
         if sizes.left() == 0 {
             return Ok(());
         }

@@ -65,9 +65,8 @@ impl Contraction {
         let left = steps.into_iter().enumerate().try_fold(left.clone(), thin)?;
         let ((left, left_turned), (right, right_turned)) = (as_stored(&left)?, as_stored(right)?);
 
-        let is_final = plan.shares() == 1 && plan.passes == 1;
         let partial_type =
-            if is_final { self.dtype } else { Combine::Sum.partial_type(self.dtype) };
+            if plan.is_final() { self.dtype } else { Combine::Sum.partial_type(self.dtype) };
         let partials = builder.allocate("partial sums", partial_type, &plan.partials);
         for pass in 0..plan.passes {
             let turned = [left_turned, right_turned];
@@ -132,13 +131,14 @@ fn sum_shares(
         move |_, len, target| combine_estimate(target, len, shares, partial_type),
         move |_, _, memory| {
             with_number!(dtype, N => {
-                let partials = memory.load::<N>(0);
-                memory.update(0, |sums: &mut [N]| {
-                    for share in partials.chunks(sums.len()) {
-                        sums.iter_mut().zip(share).for_each(|(sum, &part)| *sum = sum.plus(part));
-                    }
-                });
-            });
+                            let partials = memory.load::<N>(0);
+                            memory.update(0, |sums: &mut [N]| {
+            sums.fill(N::ZERO);
+                                for share in partials.chunks(sums.len()) {
+                                    sums.iter_mut().zip(share).for_each(|(sum, &part)| *sum = sum.plus(part));
+                                }
+                            });
+                        });
             Ok(())
         },
     );

@@ -51,6 +51,11 @@ impl Division {
         self.partials.shape()[0]
     }
 
+    /// Whether one pass on one tile gives each element of the result.
+    pub(super) fn is_final(&self) -> bool {
+        self.shares() == 1 && self.passes == 1
+    }
+
     fn spread(&self, dims: impl Iterator<Item = usize>, shape: Option<&[usize]>) -> Spread {
         let axis = |(axis, dim): (usize, usize)| {
             let cuts = &self.partition.cuts[self.places[dim]];

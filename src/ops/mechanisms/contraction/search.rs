@@ -1,7 +1,7 @@
 //! The planner: the splits over the tiles with the fewest estimated cycles within the memory share.
 //! As in PopLibs, it does not look at the layouts that the operands already have.
 
-use super::cycles;
+use super::cycles::{self, PARTIAL_BYTES};
 use super::problem::{CHANNEL_GRAIN, COLUMN, Contraction, FIELD, INNER, ROW};
 use crate::ops::mechanisms::partition::{Shortlist, Split, for_each_split};
 use crate::ops::mechanisms::reduce::combine_estimate;
@@ -10,7 +10,9 @@ use crate::tensor::DType;
 use crate::tensor::shape::MAX_ELEMENTS;
 use crate::tiles::Target;
 
-const PARTIAL_BYTES: usize = 4;
+/// A multicast crosses a link once however many want it, but goes along both rails to both ends, which
+/// is this many times the load that a single transfer puts on the middle links (assumed).
+const MULTICAST_LOAD: usize = 4;
 const MAX_PASSES: usize = 64;
 
 pub(super) fn best(problem: &Contraction, site: Site<'_>, most: usize) -> Vec<Split> {
@@ -94,10 +96,8 @@ impl Search<'_> {
             sharing_right.chain([(saving(COLUMN, left), COLUMN)]).max().unwrap_or((0, COLUMN));
         let receive =
             |port: usize, sent: usize| guess_cycles(target, port as f64, sent as f64, used) as u64;
-        // A multicast crosses a link once however many want it, but goes along both rails to both ends,
-        // which is four times the load that a single transfer puts on the middle links.
         let sharing = split[ROW] * split[FIELD + axes..].iter().product::<usize>();
-        let multicast = 4 * (left * (used / split[COLUMN]) + right * (used / sharing));
+        let multicast = MULTICAST_LOAD * (left * (used / split[COLUMN]) + right * (used / sharing));
         let receiving = receive((left + right - saved) / passes, multicast / passes);
         let all_passes = |kernel: u64| passes as u64 * (receiving + kernel);
         let least = all_passes(cycles::least(target, problem.dtype, &sizes));
@@ -115,7 +115,13 @@ impl Search<'_> {
         if !beats(least + summing) {
             return None;
         }
-        let kernel = cycles::estimate(target, problem.dtype, &sizes, [false; 2]).cycles();
-        Some(((excess, all_passes(kernel) + summing), passes, neighbours))
+        let kernel = cycles::estimate(target, problem.dtype, &sizes, [false; 2]);
+        let casts = problem.dtype == DType::F16 && shares == 1;
+        let cast = if casts {
+            cycles::with_cast(kernel.clone(), target, &sizes).cycles() - kernel.cycles()
+        } else {
+            0
+        };
+        Some(((excess, all_passes(kernel.cycles()) + summing + cast), passes, neighbours))
     }
 }

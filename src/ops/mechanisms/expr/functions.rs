@@ -2,6 +2,7 @@
 
 use std::f64::consts::{FRAC_1_SQRT_2, FRAC_2_SQRT_PI};
 
+use crate::tensor::DType;
 use crate::tensor::number::Number;
 
 /// The coefficients of `x` and, relative to that, of `x³` inside GELU's tanh.
@@ -53,6 +54,16 @@ pub(crate) enum Binary {
 // Issues for each element of f32, f16 and integers: PopLibs' loop costs over their vector widths
 // (`popopsCycleEstimators.cpp`).
 pub(crate) const SELECT_ISSUES: f64 = 5.0;
+pub(super) const CLAMP_ISSUES: [f64; 3] = [1.0, 0.5, 7.0];
+
+/// A type's place in each list of rates.
+pub(crate) fn rate_column(dtype: DType) -> usize {
+    match dtype {
+        DType::F16 => 1,
+        _ if dtype.is_float() => 0,
+        _ => 2,
+    }
+}
 
 impl Unary {
     pub(super) fn issues(self) -> [f64; 3] {
@@ -66,8 +77,9 @@ impl Unary {
             Self::Log | Self::Tanh => [6.0, 1.0, 6.0],
             Self::Sigmoid => [6.0, 1.5, 6.0],
             Self::Erf => [41.0, 13.0, 41.0],
-            Self::Gelu => [45.5, 15.25, 66.0],
-            Self::GeluTanh => [14.0, 5.0, 47.5],
+            Self::Gelu => [22.0, 16.0, 22.0],
+            // PopLibs lists no rate for this form, so it is the sum over its formula.
+            Self::GeluTanh => [14.0, 5.0, 14.0],
             Self::Relu => [1.5, 0.75, 7.0],
             Self::Not => [21.0; 3],
         }
@@ -109,12 +121,19 @@ impl Unary {
 }
 
 impl Binary {
+    pub(super) fn gives_truth(self) -> bool {
+        use Binary::*;
+        matches!(self, Equal | Less | LessOrEqual | Greater | GreaterOrEqual | And | Or)
+    }
+
     pub(crate) fn issues(self, by_scalar: bool) -> [f64; 3] {
         match self {
             Self::Add | Self::Sub | Self::Mul if by_scalar => [1.0, 0.5, 6.0],
             Self::Add | Self::Sub | Self::Mul => [1.5, 0.75, 7.0],
             Self::Div if by_scalar => [3.0, 4.0, 277.0],
-            Self::Div | Self::Mod | Self::Fmod => [5.0, 5.25, 277.0],
+            Self::Div => [5.0, 5.25, 277.0],
+            Self::Mod | Self::Fmod if by_scalar => [46.5, 56.25, 280.0],
+            Self::Mod | Self::Fmod => [66.5, 75.0, 292.0],
             Self::Pow => [312.0, 325.0, 32.0],
             Self::Min | Self::Max => [1.5, 1.0, 7.0],
             Self::Equal | Self::Less | Self::Greater => [3.5, 2.25, 5.5],

@@ -5,9 +5,9 @@ use std::hash::{Hash, Hasher};
 use std::ops::{Add, Div, Mul, Neg, Sub};
 use std::sync::Arc;
 
-use super::functions::{Binary, SELECT_ISSUES, Unary};
-use crate::tensor::DType;
+use super::functions::{Binary, CLAMP_ISSUES, SELECT_ISSUES, Unary, rate_column};
 use crate::tensor::number::Number;
+use crate::tensor::{DType, Tensor};
 
 /// All of an expression is computed in one [`Number`]; true is 1 and false is 0.
 #[derive(Clone, Debug)]
@@ -165,35 +165,37 @@ impl Expr {
         })
     }
 
-    /// A worker's issues for each element. `is_scalar` says which inputs have one element.
-    pub(crate) fn issues(&self, dtype: DType, is_scalar: &[bool]) -> f64 {
-        let of =
-            |parts: &[Self]| parts.iter().map(|part| part.issues(dtype, is_scalar)).sum::<f64>();
-        let scalar = |part: &Self| match *part {
-            Self::Input(index) => is_scalar[index],
+    /// A worker's issues for each element. Each operation runs in the widest type of its own operands,
+    /// or in `dtype` if they are constants and truths.
+    pub(crate) fn issues(&self, inputs: &[&Tensor], dtype: DType) -> f64 {
+        self.issues_and_column(inputs, rate_column(dtype)).0
+    }
+
+    fn issues_and_column(&self, inputs: &[&Tensor], default: usize) -> (f64, Option<usize>) {
+        let parts =
+            Vec::from_iter(self.parts().iter().map(|part| part.issues_and_column(inputs, default)));
+        let values = &parts[usize::from(matches!(self, Self::Select(_)))..];
+        let own = values.iter().filter_map(|part| part.1).min();
+        let is_scalar = |part: &Self| match *part {
+            Self::Input(index) => inputs[index].len() == 1,
             Self::Constant(_) => true,
             _ => false,
         };
-        let column = match dtype {
-            DType::F32 | DType::F64 => 0,
-            DType::F16 => 1,
-            _ => 2,
-        };
-        match self {
-            Self::Input(_) | Self::Constant(_) => 0.0,
-            Self::Unary(operation, x) => operation.issues()[column] + x.issues(dtype, is_scalar),
+        let (rates, gives) = match self {
+            &Self::Input(index) => {
+                let dtype = inputs[index].dtype();
+                ([0.0; 3], (dtype != DType::Bool).then(|| rate_column(dtype)))
+            }
+            Self::Constant(_) => ([0.0; 3], None),
+            Self::Unary(operation, _) => (operation.issues(), own),
             Self::Binary(operation, pair) => {
-                operation.issues(scalar(&pair[1]))[column] + of(&pair[..])
+                let commutes = matches!(operation, Binary::Add | Binary::Mul);
+                let by_scalar = is_scalar(&pair[1]) || (commutes && is_scalar(&pair[0]));
+                (operation.issues(by_scalar), own.filter(|_| !operation.gives_truth()))
             }
-            Self::Select(parts) => SELECT_ISSUES + of(&parts[..]),
-            Self::Clamp(parts) => {
-                parts[1..]
-                    .iter()
-                    .filter(|bound| !matches!(bound, Self::Constant(value) if value.is_infinite()))
-                    .count() as f64
-                    * Binary::Max.issues(false)[column]
-                    + of(&parts[..])
-            }
-        }
+            Self::Select(_) => ([SELECT_ISSUES; 3], own),
+            Self::Clamp(_) => (CLAMP_ISSUES, own),
+        };
+        (rates[own.unwrap_or(default)] + parts.iter().map(|part| part.0).sum::<f64>(), gives)
     }
 }

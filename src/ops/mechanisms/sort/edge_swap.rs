@@ -9,7 +9,7 @@ use std::sync::Arc;
 use super::job::{Job, Sorted, positions};
 use super::order::{self, Direction};
 use crate::error::{Result, limit};
-use crate::ops::mechanisms::expr::{Binary, SELECT_ISSUES};
+use crate::ops::mechanisms::expr::{Binary, SELECT_ISSUES, rate_column};
 use crate::ops::mechanisms::map;
 use crate::ops::mechanisms::reduce::{Combine, reduce};
 use crate::ops::mechanisms::rows::Rows;
@@ -215,7 +215,7 @@ impl Edges {
     fn compare(&self, builder: &mut ProgramBuilder, keys: &Tensor, direction: Direction) -> Tensor {
         let (dtype, disorder) =
             (keys.dtype(), builder.allocate("the edges out of order", DType::Bool, &self.mapping));
-        let issues = Binary::Less.issues(false)[if dtype.is_float() { 0 } else { 2 }];
+        let issues = Binary::Less.issues(false)[rate_column(dtype)];
         let kernel = self.right.kernel(issues, move |places, memory| {
             with_number!(dtype, N => {
                 let (left, own) = (memory.load::<N>(0), memory.load::<N>(1));

@@ -1,0 +1,49 @@
+//! Bringing tensors into a scope.
+
+use super::builder::ProgramBuilder;
+use crate::error::Result;
+use crate::tensor::{Mapping, Tensor, TileRange};
+use crate::tiles::Cause;
+
+/// A layout crosses as it is unless its fullest tile holds this many times a linear one's (assumed).
+const MAX_UNEVENNESS: u32 = 2;
+
+impl ProgramBuilder {
+    /// From the first tile that holds any of a view's variables to the last.
+    fn extent(&self, view: &Tensor) -> Option<TileRange> {
+        let ends = view.vars().iter().flat_map(|var| {
+            let tiles = self.program.variables[var.index()].footprint().tiles();
+            [tiles.first(), tiles.last()].into_iter().flatten().map(|tile| tile.index())
+        });
+        Some(TileRange { start: ends.clone().min()?, end: ends.max()? + 1 })
+    }
+
+    pub(crate) fn is_within(&self, view: &Tensor, tiles: TileRange) -> bool {
+        self.extent(view).is_none_or(|extent| tiles.covers(extent))
+    }
+
+    /// A layout in the scope for a copy of `view`. From one IPU to another each element keeps its place
+    /// on the chip, as in PopART, so that each tile sends one message.
+    pub(crate) fn mapping_here(&self, view: &Tensor) -> Mapping {
+        let (tiles, chip) = (self.tiles(), self.target().tiles);
+        let linear = Mapping::linear(view.kind(), tiles);
+        let is_on_a_chip =
+            self.extent(view).is_some_and(|it| it.start / chip == (it.end - 1) / chip);
+        let is_even = |kept: &Mapping| {
+            kept.footprint().largest_share() <= MAX_UNEVENNESS * linear.footprint().largest_share()
+        };
+        let kept = self
+            .mapping_in_place(view)
+            .filter(|it| is_on_a_chip && tiles.len() == chip && is_even(it));
+        kept.and_then(|kept| kept.moved(|tile| tiles.tile(tile.index())).ok()).unwrap_or(linear)
+    }
+
+    /// A copy in the scope of the tensor of this name. What it repeats is copied once.
+    pub(crate) fn brought(&mut self, name: &str, view: &Tensor) -> Result<Tensor> {
+        let (once, repeated) = view.without_repeats()?;
+        let copy =
+            self.copied(Cause::Crossing(name.to_owned()), &once, &self.mapping_here(&once))?;
+        self.name_after(copy.vars()[0], &format!("a copy of {name}"), &copy)?;
+        copy.broadcast(&repeated)?.reshape(view.shape())
+    }
+}

@@ -1,0 +1,34 @@
+//! Phrases that the explanations share.
+
+use crate::profile::Counts;
+use crate::report::format::count;
+use crate::tensor::TileId;
+
+/// Ascending tiles, such as `tiles 0-3, 7`.
+pub(in crate::report) fn tile_list(tiles: &[TileId]) -> String {
+    const MAX_RUNS: usize = 12;
+    let mut runs = tiles.chunk_by(|a, b| a.index() + 1 == b.index()).map(|run| match run {
+        [first, .., last] => format!("{first}-{last}"),
+        _ => run[0].to_string(),
+    });
+    let shown: Vec<String> = runs.by_ref().take(MAX_RUNS).collect();
+    let more = if runs.next().is_some() { ", …" } else { "" };
+    format!("tile{} {}{more}", if tiles.len() == 1 { "" } else { "s" }, shown.join(", "))
+}
+
+/// Cycles as the sum of their phases, less those that take none.
+pub(in crate::report) fn phase_sum(counts: &Counts) -> String {
+    let phases = [
+        (counts.sync_cycles, "sync"),
+        (counts.exchange_cycles, "exchange"),
+        (counts.compute_cycles, "compute"),
+    ];
+    let spent = phases.iter().filter(|phase| phase.0 > 0);
+    let parts: Vec<String> =
+        spent.map(|(cycles, name)| format!("{} {name}", count(*cycles))).collect();
+    match &parts[..] {
+        [] => "0".to_owned(),
+        [only] => only.clone(),
+        _ => format!("{} = {}", parts.join(" + "), count(counts.cycles)),
+    }
+}
