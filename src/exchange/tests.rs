@@ -15,7 +15,7 @@ use crate::tiles::Target;
 
 fn mapped(layout: &str, shape: &[usize], target: &Target) -> Mapping {
     let kind = TensorType::new(DType::F32, shape);
-    Mapping::from_layout(&layout.parse().unwrap(), &kind, target.total_tiles()).unwrap()
+    Mapping::from_layout(&layout.parse().unwrap(), &kind, target.all_tiles()).unwrap()
 }
 
 fn route(source: Tensor, destination: &Mapping) -> Route {

@@ -9,7 +9,8 @@ use crate::error::{Error, ErrorKind, Place, Result, ensure};
 use crate::model::graph::{self, Graph};
 use crate::model::settings::Settings;
 use crate::names::suggest;
-use crate::ops::{Args, OPS, OpType, reshaped};
+use crate::ops::{self, Args, OpType, reshaped};
+use xxhash_rust::xxh3::xxh3_64_with_seed;
 
 /// How many unsupported nodes of one type an error names.
 const NAMED_NODES: usize = 8;
@@ -44,7 +45,8 @@ pub(super) fn pass(graph: &Graph, settings: &Settings) -> Result<Network> {
             is_differentiated,
             differentiated: &settings.grad,
         };
-        read(&mut folder, graph, node, op_type).map_err(|error| folder.label.blame(error))?;
+        read(&mut folder, graph, node, op_type, settings.seed)
+            .map_err(|error| folder.label.blame(error))?;
     }
     let mut listed = HashSet::new();
     for name in settings.outputs.as_ref().unwrap_or(&graph.outputs) {
@@ -61,14 +63,17 @@ fn read(
     graph: &Graph,
     node: &graph::Node,
     op_type: &OpType,
+    seed: u64,
 ) -> Result<()> {
+    let seed = xxh3_64_with_seed(node.name.as_bytes(), seed);
     let network = &*folder.network;
     let (older_nodes, older_tensors) = (network.nodes.len(), network.tensors.len());
     let named = |name: &String| {
         (!name.is_empty()).then(|| Ok(network.value(network.find(name)?))).transpose()
     };
     let inputs = node.inputs.iter().map(named).collect::<Result<_>>()?;
-    let mut args = Args::new(inputs, &node.attributes, folder, graph.opset, node.outputs.len());
+    let mut args =
+        Args::new(inputs, &node.attributes, folder, graph.opset, node.outputs.len(), seed);
     if graph.opset.is_some_and(|opset| opset < 6) {
         // An old hint that an input may be overwritten, which changes no result.
         args.attribute("consumed_inputs");
@@ -117,7 +122,7 @@ fn op_types(graph: &Graph) -> Result<Vec<&'static OpType>> {
             about += &format!(" and {} more", nodes.len() - NAMED_NODES);
         }
         // In a scenario, an unknown type is more likely a slip than a missing op.
-        let hint = suggest(op_type, OPS.iter().map(|op| op.name));
+        let hint = suggest(op_type, ops::op_types().map(|op| op.name));
         if graph.opset.is_none() && hint.ends_with('?') {
             about += &format!("; {hint}");
         }

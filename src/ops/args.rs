@@ -27,6 +27,8 @@ pub(crate) struct Args<'a> {
     pub(crate) opset: i64,
     /// How many outputs the node names.
     pub(crate) outputs: usize,
+    /// For random draws. It follows from `--seed` and the node's name.
+    pub(crate) seed: u64,
     inputs_taken: usize,
     asked: Vec<&'static str>,
 }
@@ -38,9 +40,19 @@ impl<'a> Args<'a> {
         constants: &'a mut dyn Constants,
         opset: Option<i64>,
         outputs: usize,
+        seed: u64,
     ) -> Self {
         let opset = opset.unwrap_or(i64::MAX);
-        Self { inputs, attributes, constants, opset, outputs, inputs_taken: 0, asked: Vec::new() }
+        Self {
+            inputs,
+            attributes,
+            constants,
+            opset,
+            outputs,
+            seed,
+            inputs_taken: 0,
+            asked: Vec::new(),
+        }
     }
 
     /// The first attribute that the op did not read, with a message about it.
@@ -167,6 +179,7 @@ impl<'a> Args<'a> {
     ) -> Result<&'static str> {
         match self.attribute(name) {
             None => Ok(choices[0]),
+            Some(attribute::Value::Text(text)) if text.is_empty() => Ok(choices[0]),
             Some(attribute::Value::Text(text)) => {
                 let found = choices.iter().find(|choice| choice.eq_ignore_ascii_case(text.trim()));
                 let hint = || suggest(text, choices.iter().copied());
@@ -182,6 +195,24 @@ impl<'a> Args<'a> {
             Some(attribute::Value::Ints(values)) => Ok(Some(values.clone())),
             Some(&attribute::Value::Int(value)) => Ok(Some(vec![value])),
             Some(_) => Err(invalid!("`{name}` must be a list of integers")),
+        }
+    }
+
+    pub(crate) fn float_list(&mut self, name: &'static str) -> Result<Option<Vec<f64>>> {
+        match self.attribute(name) {
+            Some(attribute::Value::Floats(values)) => Ok(Some(values.clone())),
+            Some(attribute::Value::Ints(values)) => {
+                Ok(Some(values.iter().map(|&n| n as f64).collect()))
+            }
+            _ => Ok(self.float(name)?.map(|only| vec![only])),
+        }
+    }
+
+    pub(crate) fn text(&mut self, name: &'static str) -> Result<Option<&'a str>> {
+        match self.attribute(name) {
+            None => Ok(None),
+            Some(attribute::Value::Text(text)) => Ok(Some(text)),
+            Some(_) => Err(invalid!("`{name}` must be a string")),
         }
     }
 

@@ -1,7 +1,9 @@
 //! The ops. Each is a reader of a node's attributes, and the operators that it adds to the graph.
 
+mod activations;
 mod algorithm;
 mod args;
+mod attention;
 pub(crate) mod attribute;
 mod broadcast;
 mod bucketize;
@@ -10,7 +12,9 @@ mod cumsum;
 mod dropout;
 mod elementwise;
 mod field;
+mod images;
 mod indexing;
+mod losses;
 mod map;
 mod mechanisms;
 mod median;
@@ -18,6 +22,8 @@ mod norms;
 mod operator;
 mod pool;
 mod products;
+mod quantised;
+mod random;
 mod reductions;
 mod softmax;
 mod sort;
@@ -31,6 +37,6 @@ pub(crate) use constants::{MAX_LITERAL, filled};
 pub(crate) use map::sum_of;
 pub(crate) use mechanisms::sort::SORTS;
 pub(crate) use operator::{Backward, Domain, Known, Net, Op, Plan, Role, Wish};
-pub(crate) use table::{OPS, OpType, algorithm_types, algorithms_of};
+pub(crate) use table::{Lowering, OpType, algorithm_types, algorithms_of, op_types};
 pub(crate) use value::{Value, ValueId};
 pub(crate) use views::reshaped;

@@ -4,7 +4,7 @@ use serde_json::json;
 
 use super::format::{bytes, count, wrapped};
 use super::table::Table;
-use crate::ops::{Algorithm, OPS, algorithm_types, algorithms_of};
+use crate::ops::{Algorithm, Lowering, OpType, algorithm_types, algorithms_of, op_types};
 use crate::tiles::Target;
 
 pub(super) fn about(algorithm: Algorithm) -> &'static str {
@@ -25,9 +25,10 @@ pub(super) fn about(algorithm: Algorithm) -> &'static str {
 
 pub(crate) fn ops() -> String {
     let mut text = String::new();
-    for family in OPS.chunk_by(|a, b| a.family == b.family) {
-        let name = |op: &crate::ops::OpType| {
-            format!("{}{}", op.name, if op.domain.is_empty() { "" } else { "†" })
+    for family in Vec::from_iter(op_types()).chunk_by(|a, b| a.family == b.family) {
+        let name = |op: &&OpType| {
+            let expands = if op.lowering == Lowering::Expands { "*" } else { "" };
+            format!("{}{expands}{}", op.name, if op.domain.is_empty() { "" } else { "†" })
         };
         let names: Vec<String> = family.iter().map(name).collect();
         text += &wrapped(&format!("{:<17} {}", family[0].family, names.join(" ")), &" ".repeat(18));
@@ -46,7 +47,8 @@ pub(crate) fn ops() -> String {
         }
     }
     format!(
-        "{text}\n† In the domain ai.graphcore; the others are ai.onnx, at any opset.\n\n{table}\n\
+        "{text}\n* Expands into other ops. The rest have a kernel, or are views or constants.\n\
+         † In the domain ai.graphcore; the others are ai.onnx, at any opset.\n\n{table}\n\
          `vendor` marks what Graphcore's current release runs. Choose with --algo OP=ALGORITHM.\n"
     )
 }
@@ -56,10 +58,9 @@ pub(crate) fn ops_json() -> serde_json::Value {
         let each = algorithms_of(op_type).iter().enumerate();
         each.map(|(i, a)| json!({"name": a.name(), "default": i == 0, "vendor": a.is_vendors(), "about": about(*a)})).collect()
     };
-    let domain = |op: &crate::ops::OpType| if op.domain.is_empty() { "ai.onnx" } else { op.domain };
-    let ops: Vec<_> = OPS
-        .iter()
-        .map(|op| json!({"type": op.name, "domain": domain(op), "algorithms": algorithms(op.name)}))
+    let domain = |op: &OpType| if op.domain.is_empty() { "ai.onnx" } else { op.domain };
+    let ops: Vec<_> = op_types()
+        .map(|op| json!({"type": op.name, "domain": domain(op), "lowering": op.lowering, "algorithms": algorithms(op.name)}))
         .collect();
     json!({"format": 1, "ops": ops})
 }

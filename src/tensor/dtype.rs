@@ -100,6 +100,11 @@ impl DType {
         matches!(self, Self::F16 | Self::F32 | Self::F64)
     }
 
+    /// The type that intermediate results are kept in, where this one would overflow or lose digits.
+    pub(crate) fn widened(self) -> Self {
+        if self == Self::F16 { Self::F32 } else { self }
+    }
+
     pub(crate) fn is_integer(self) -> bool {
         !self.is_float() && self != Self::Bool
     }

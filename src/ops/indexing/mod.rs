@@ -6,6 +6,6 @@ mod lines;
 mod scatter_elements;
 mod slices;
 
-pub(super) use gather_elements::{gather_elements, scattered_along};
+pub(super) use gather_elements::{gather_elements, gathered_along, scattered_along};
 pub(super) use scatter_elements::{SCATTER_ALGORITHMS, scatter_elements};
 pub(super) use slices::{gather, gather_nd};

@@ -5,4 +5,4 @@ mod matmul;
 mod product;
 
 pub(super) use conv::conv;
-pub(super) use matmul::{gemm, matmul};
+pub(super) use matmul::{gemm, matmul, multiplied};

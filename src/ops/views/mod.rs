@@ -7,5 +7,5 @@ mod pick;
 pub(super) mod reshape;
 pub(super) mod slice;
 
-pub(crate) use operators::{reshaped, without};
+pub(crate) use operators::{View, joined, permuted, reshaped, sliced, without};
 pub(crate) use pick::picked;

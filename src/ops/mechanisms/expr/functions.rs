@@ -25,6 +25,10 @@ pub(crate) enum Unary {
     /// The approximation by tanh.
     GeluTanh,
     Relu,
+    Floor,
+    Ceil,
+    /// Halves go to the even neighbour.
+    Round,
     Not,
 }
 
@@ -81,6 +85,7 @@ impl Unary {
             // PopLibs lists no rate for this form, so it is the sum over its formula.
             Self::GeluTanh => [14.0, 5.0, 14.0],
             Self::Relu => [1.5, 0.75, 7.0],
+            Self::Floor | Self::Ceil | Self::Round => [3.0, 1.5, 3.0],
             Self::Not => [21.0; 3],
         }
     }
@@ -98,6 +103,9 @@ impl Unary {
             Self::Sigmoid => |x| 1.0 / (1.0 + libm::exp(-x)),
             Self::Tanh => libm::tanh,
             Self::Erf => libm::erf,
+            Self::Floor => f64::floor,
+            Self::Ceil => f64::ceil,
+            Self::Round => f64::round_ties_even,
             Self::Gelu => |x| 0.5 * x * (1.0 + libm::erf(x * FRAC_1_SQRT_2)),
             Self::GeluTanh => {
                 |x| 0.5 * x * (1.0 + libm::tanh(GELU_LINEAR * x * (1.0 + GELU_CUBIC * x * x)))

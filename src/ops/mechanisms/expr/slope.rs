@@ -91,7 +91,7 @@ impl Unary {
                 gelu(curve, slope)
             }
             Self::Relu => y.with(Binary::Greater, 0.0).select(dy, 0.0),
-            Self::Not => return None,
+            Self::Floor | Self::Ceil | Self::Round | Self::Not => return None,
         })
     }
 }

@@ -1,0 +1,1 @@
+//! Activations, each a formula.

@@ -1,0 +1,52 @@
+//! A line of the table.
+
+use crate::error::Result;
+use crate::ops::args::Args;
+use crate::ops::value::Value;
+
+pub(super) const ONNX: &str = "";
+pub(super) const GRAPHCORE: &str = "ai.graphcore";
+
+pub(crate) struct OpType {
+    pub(crate) name: &'static str,
+    pub(crate) domain: &'static str,
+    pub(crate) family: &'static str,
+    pub(crate) lowering: Lowering,
+    /// Adds a node's ops to the graph, and gives its outputs.
+    pub(crate) read: fn(&mut Args<'_>) -> Result<Vec<Value>>,
+}
+
+/// What a node of the type becomes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize)]
+#[serde(rename_all = "lowercase")]
+pub(crate) enum Lowering {
+    /// An operator of its own, or one element-wise function with a rate of its own.
+    Kernel,
+    /// A formula over other ops.
+    Expands,
+    View,
+    /// Values that are known when the model is loaded.
+    Constant,
+}
+
+/// Lets a reader give one output or several.
+pub(super) fn outputs<T: Into<Vec<Value>>>(
+    args: &mut Args<'_>,
+    read: impl FnOnce(&mut Args<'_>) -> Result<T>,
+) -> Result<Vec<Value>> {
+    read(args).map(Into::into)
+}
+
+macro_rules! table {
+    ($($family:literal { $($name:ident $(in $domain:ident)?: $lowering:ident => $read:expr,)+ })+) => {
+        pub(super) const OPS: &[super::entry::OpType] = &[$($(super::entry::OpType {
+            name: stringify!($name),
+            domain: [$(super::entry::$domain,)? super::entry::ONNX][0],
+            family: $family,
+            lowering: super::entry::Lowering::$lowering,
+            read: |args| super::entry::outputs(args, $read),
+        },)+)+];
+    };
+}
+
+pub(super) use table;

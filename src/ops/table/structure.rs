@@ -1,0 +1,28 @@
+//! Sorts, views and control flow.
+
+use super::entry::table;
+use crate::ops::views::{join, pad, reshape, slice};
+use crate::ops::{broadcast, bucketize, median, sort};
+
+table! {
+    "sorting" {
+        Sort in GRAPHCORE: Kernel => sort::sort,
+        TopK: Kernel => sort::top_k,
+        ReduceMedian in GRAPHCORE: Kernel => median::median,
+        Bucketize in GRAPHCORE: Kernel => bucketize::bucketize,
+    }
+    "views" {
+        Concat: View => join::concat,
+        Expand: View => broadcast::expand,
+        Flatten: View => reshape::flatten,
+        Identity: View => |args| args.input(0),
+        Pad: View => pad::pad,
+        Reshape: View => reshape::reshape,
+        Slice: View => slice::slice,
+        Split: View => slice::split,
+        Squeeze: View => reshape::squeeze,
+        Tile: View => join::tile,
+        Transpose: View => reshape::transpose,
+        Unsqueeze: View => reshape::unsqueeze,
+    }
+}
