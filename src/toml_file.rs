@@ -94,6 +94,10 @@ impl<'a> Item<'a> {
         self.value.as_str().ok_or_else(|| self.expected("a string"))
     }
 
+    pub(crate) fn flag(self) -> Result<bool> {
+        self.value.as_bool().ok_or_else(|| self.expected("true or false"))
+    }
+
     pub(crate) fn path(self) -> Result<PathBuf> {
         Ok(self.folder().join(self.text()?))
     }

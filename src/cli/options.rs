@@ -45,6 +45,10 @@ pub(super) struct Options {
     #[arg(long, value_name = "NAME", help_heading = "Choices")]
     grad: Vec<String>,
 
+    /// Cut the graph: make this an output, and drop the ops that no such output needs
+    #[arg(long, value_name = "TENSOR", help_heading = "Choices")]
+    output: Vec<String>,
+
     /// Plan and run ops on ipu:N or on tiles:A..B. PATTERN is an op's name, an op type or a glob over
     /// names, and a later rule wins
     #[arg(long, value_name = "PATTERN=PLACE", help_heading = "Places and schedules")]
@@ -53,7 +57,7 @@ pub(super) struct Options {
     /// An input's values, from a .npy or ONNX .pb file
     #[arg(long, value_name = "NAME=FILE", value_parser = assignment, help_heading = "Values")]
     pub(super) input: Vec<(String, String)>,
-    /// Inputs' values, from a folder of NAME.npy or from an .npz file
+    /// Inputs' values, from an .npz file, a folder of NAME.npy, or one of ONNX's test_data_set_N folders
     #[arg(long, value_name = "DIR|FILE.npz", help_heading = "Values")]
     pub(super) inputs: Option<PathBuf>,
     /// The seed of the inputs that are not given [default: 0]
@@ -132,7 +136,8 @@ impl Options {
         self.check_destinations(&simulation, None)?;
         simulation.host.progress = progress.reporter();
         if let Some(path) = &self.inputs {
-            let given = arrays::read_all(path)?;
+            let names = Vec::from_iter(simulation.graph.inputs.iter().map(|input| &*input.name));
+            let given = arrays::read_for(path, "input", &names)?;
             if given.is_empty() {
                 return Err(Error::malformed(path.as_path(), "it holds no arrays"));
             }
@@ -147,6 +152,8 @@ impl Options {
         }
         simulation = self.grad.iter().fold(simulation, |simulation, name| simulation.grad(name));
         simulation.settings.placements.extend(self.place.iter().cloned());
+        simulation =
+            self.output.iter().fold(simulation, |simulation, name| simulation.output(name));
         simulation = self.seed.into_iter().fold(simulation, Simulation::seed);
         simulation =
             self.threads.map(usize::from).into_iter().fold(simulation, Simulation::threads);

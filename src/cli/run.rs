@@ -37,6 +37,7 @@ pub(super) fn simulate(simulation: &Simulation, cost_only: bool) -> Result<engin
 fn watch(simulation: &Simulation) -> Result<(engine::Run, String)> {
     let (prepared, host) = (simulation.prepare()?, &simulation.host);
     let lowered = prepared.lower(host)?;
+    prepared.network.read_weights().map_err(|e| e.at(&simulation.path))?;
     let recording = lowered.program.watch(host).map_err(|e| e.at(&simulation.path))?;
     let run = prepared.run(&lowered, host)?;
     let text = steps::text(&lowered.program, &recording, &run.profile);

@@ -6,6 +6,7 @@ use super::network::{Network, Source};
 use crate::error::{Error, Result, invalid};
 use crate::model::graph::{Dim, Graph, Input};
 use crate::model::settings::{Given, Setting, Settings};
+use crate::model::weights::Weights;
 use crate::names::suggest;
 use crate::profile::Note;
 use crate::tensor::shape::checked_len;
@@ -124,7 +125,7 @@ pub(super) fn give_values(network: &mut Network, settings: &Settings, first: usi
         let mut fitted = || fit(given, &tensor.name, &tensor.kind, &mut network.notes);
         match &mut tensor.source {
             Source::Input(values) => *values = Some(fitted()?),
-            Source::Weight(values) => *values = fitted()?,
+            Source::Weight(values) => *values = Weights::Held(fitted()?),
             _ => {}
         }
     }

@@ -3,86 +3,15 @@
 use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 
-use super::network::{Label, Network, Source};
+use super::network::{Network, Source};
 use crate::error::{Result, invalid, limit};
-use crate::ops::{Constants, Known, MAX_LITERAL, Net, Op, Role, Value, ValueId};
+use crate::ops::ValueId;
 use crate::program::{Origin, ProgramBuilder};
-use crate::tensor::{Array, Mapping, TensorType, TileId};
+use crate::tensor::{Array, Mapping, TileId};
 use crate::tiles::Target;
 
 /// The largest tensor that a shape or an attribute may be computed from.
 const MAX_FOLDED: usize = 1 << 22;
-/// Some exporters write axes, indices and exponents as weights, of at most this many elements.
-const MAX_ATTRIBUTE_WEIGHT: usize = 16;
-
-/// Adds the ops of one of a file's nodes, and folds those that it can.
-pub(super) struct Folder<'a> {
-    pub(super) network: &'a mut Network,
-    pub(super) label: Label,
-    /// Tensors whose gradients are wanted, which must therefore stay tensors.
-    pub(super) differentiated: &'a [String],
-    /// Whether an output of the node is among them.
-    pub(super) is_differentiated: bool,
-}
-
-impl Net for Folder<'_> {
-    fn add(&mut self, op: Op) -> Result<Vec<Value>> {
-        let kinds = op.inputs.iter().map(|input| &input.kind).chain(&op.outputs);
-        let is_small = kinds.map(TensorType::len).all(|len| len <= MAX_LITERAL);
-        let inputs = || op.inputs.iter().map(|input| self.network.tensor(input.id));
-        let folds = is_small
-            && !self.is_differentiated
-            && inputs().all(|input| matches!(input.source, Source::Literal(_)));
-        let is_constant = inputs().all(|input| input.is_constant)
-            && (is_small || op.inputs.is_empty() || op.role(0) == Role::Unwinds);
-        let outputs = self.network.add_node(&self.label, op);
-        outputs
-            .iter()
-            .for_each(|output| self.network.tensors[output.id.0].is_constant = is_constant);
-        if folds {
-            let ids: Vec<ValueId> = outputs.iter().map(|output| output.id).collect();
-            for (id, values) in ids.iter().zip(self.network.evaluate(&ids)?) {
-                self.network.tensors[id.0].source = Source::Literal(values);
-            }
-            self.network.nodes.pop();
-        }
-        Ok(outputs)
-    }
-
-    fn constant(&mut self, kind: TensorType, values: Known) -> Value {
-        let source = match values {
-            Known::Literal(values) if !self.is_differentiated => Source::Literal(values),
-            Known::Literal(values) | Known::Weight(values) => Source::Weight(values),
-        };
-        self.network.add_unnamed(&self.label, 0, kind, source)
-    }
-}
-
-impl Constants for Folder<'_> {
-    fn fold(&mut self, value: ValueId) -> Result<Array> {
-        if !self.network.tensor(value).is_constant {
-            self.network.shape_sources.push(value);
-        }
-        self.literal(value).map_or_else(|| Ok(self.network.evaluate(&[value])?.remove(0)), Ok)
-    }
-
-    fn known(&mut self, value: ValueId) -> Option<Array> {
-        self.network.tensor(value).is_constant.then(|| self.fold(value).ok())?
-    }
-
-    fn literal(&self, value: ValueId) -> Option<Array> {
-        let tensor = self.network.tensor(value);
-        match &tensor.source {
-            Source::Literal(values) => Some(values),
-            Source::Weight(values) if tensor.kind.len() <= MAX_ATTRIBUTE_WEIGHT => Some(values),
-            _ => None,
-        }
-        .filter(|values| {
-            *values.kind() == tensor.kind && !self.differentiated.contains(&tensor.name)
-        })
-        .cloned()
-    }
-}
 
 impl Network {
     /// The values of tensors that depend only on literals, weights and given inputs.
@@ -110,9 +39,11 @@ impl Network {
                     }
                     continue;
                 }
-                Source::Input(Some(values)) | Source::Weight(values) | Source::Literal(values) => {
-                    values.clone()
-                }
+                Source::Input(Some(values)) | Source::Literal(values) => values.clone(),
+                Source::Weight(values) => values
+                    .read()
+                    .map_err(|error| error.about(format_args!("the weight `{name}`")))?
+                    .clone(),
             };
             let (mapping, origin) = (
                 on_scratch_tile(&tensor.kind.shape),

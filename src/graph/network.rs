@@ -4,8 +4,9 @@ use std::collections::{BTreeMap, HashMap};
 use std::fmt;
 
 use crate::error::{Error, Place, Result, invalid};
+use crate::model::weights::Weights;
 use crate::names::suggest;
-use crate::ops::{Op, Value, ValueId};
+use crate::ops::{LoopEnd, LoopStart, Op, Operator, Value, ValueId};
 use crate::profile::Note;
 use crate::tensor::{Array, TensorType, TileRange};
 
@@ -23,6 +24,8 @@ pub(crate) struct Network {
     pub(crate) notes: Vec<Note>,
     /// Tensors that a shape was worked out from, and that still run because that was real work.
     pub(super) shape_sources: Vec<ValueId>,
+    /// While nodes are added, the starts of the loops that have not ended.
+    pub(super) open_loops: Vec<NodeId>,
     pub(super) ids: HashMap<String, ValueId>,
 }
 
@@ -35,6 +38,17 @@ pub(crate) struct TensorInfo {
     pub(crate) is_live: bool,
     /// Whether it follows from constants by nothing but views and small arithmetic.
     pub(super) is_constant: bool,
+    /// Whether it is one of the model's parameters: an initializer, or an input marked as a weight.
+    pub(crate) is_parameter: bool,
+    /// The start of the innermost loop that gives it a new value on each trip.
+    pub(crate) varies_with: Option<NodeId>,
+}
+
+impl TensorInfo {
+    /// Whether it comes from the host in every run.
+    pub(crate) fn is_streamed(&self) -> bool {
+        matches!(self.source, Source::Input(_)) && !self.is_parameter
+    }
 }
 
 /// In an array here, one value with no axes stands for all.
@@ -42,7 +56,7 @@ pub(crate) struct TensorInfo {
 pub(crate) enum Source {
     /// With its values, if they were given.
     Input(Option<Array>),
-    Weight(Array),
+    Weight(Weights),
     /// A small constant, or arithmetic on shapes and such constants.
     Literal(Array),
     Node(NodeId),
@@ -129,6 +143,13 @@ impl Network {
         }
     }
 
+    /// The node that ends the loop that a node starts.
+    pub(crate) fn end_of(&self, start: NodeId) -> NodeId {
+        let counter = self.node(start).outputs[0];
+        let ends_it = |node: &Node| node.op.is::<LoopEnd>() && node.op.inputs[0].id == counter;
+        NodeId(start.0 + self.nodes[start.0..].iter().position(ends_it).expect("every loop ends"))
+    }
+
     /// For each tensor, the first live node that reads it, and as which input.
     pub(crate) fn first_readers(&self) -> Vec<Option<(NodeId, usize)>> {
         let mut first = vec![None; self.tensors.len()];
@@ -150,11 +171,13 @@ impl Network {
             source,
             is_live: false,
             is_constant,
+            is_parameter: false,
+            varies_with: None,
         });
         id
     }
 
-    /// A tensor that is named after the node that makes it, with the first number that is free.
+    /// A tensor that is named after the node that makes it, with `from` or another number that is free.
     pub(super) fn add_unnamed(
         &mut self,
         label: &Label,
@@ -162,18 +185,32 @@ impl Network {
         kind: TensorType,
         source: Source,
     ) -> Value {
-        let mut names = (from..).map(|number| format!("{}:{number}", label.name));
+        let mut names = [from]
+            .into_iter()
+            .chain(self.tensors.len()..)
+            .map(|number| format!("{}:{number}", label.name));
         let name = names.find(|name| !self.ids.contains_key(name)).unwrap_or_default();
         let id = self.add_tensor(&name, kind, source);
         self.value(id)
     }
 
     pub(super) fn add_node(&mut self, label: &Label, op: Op) -> Vec<Value> {
-        let source = Source::Node(NodeId(self.nodes.len()));
+        let id = NodeId(self.nodes.len());
+        let varies_with = if op.is::<LoopStart>() {
+            self.open_loops.push(id);
+            Some(id)
+        } else if op.is::<LoopEnd>() {
+            self.open_loops.pop();
+            self.open_loops.last().copied()
+        } else {
+            op.inputs.iter().filter_map(|input| self.tensor(input.id).varies_with).max()
+        };
+        let source = Source::Node(id);
         let add = |(slot, kind): (usize, &TensorType)| {
             self.add_unnamed(label, slot, kind.clone(), source.clone())
         };
         let outputs: Vec<Value> = op.outputs.iter().enumerate().map(add).collect();
+        outputs.iter().for_each(|output| self.tensors[output.id.0].varies_with = varies_with);
         self.nodes.push(Node {
             label: label.clone(),
             op,
@@ -182,9 +219,44 @@ impl Network {
         outputs
     }
 
+    /// Gives a node one more input and one more output, which `change` tells its operator of.
+    pub(super) fn extend<T: Operator + Clone>(
+        &mut self,
+        id: NodeId,
+        input: ValueId,
+        change: impl FnOnce(&mut T),
+    ) -> Result<ValueId> {
+        let Node { label, op, outputs } = self.node(id).clone();
+        let (mut operator, input) =
+            (op.as_a::<T>().expect("the node has that operator").clone(), self.value(input));
+        change(&mut operator);
+        let op = Op::new(operator, &Vec::from_iter(op.inputs.iter().chain([&input])))?;
+        let added = self
+            .add_unnamed(&label, outputs.len(), op.outputs[outputs.len()].clone(), Source::Node(id))
+            .id;
+        self.tensors[added.0].varies_with = self.tensor(outputs[0]).varies_with;
+        self.nodes[id.0].op = op;
+        self.nodes[id.0].outputs.push(added);
+        Ok(added)
+    }
+
     pub(super) fn rename(&mut self, id: ValueId, name: &str) {
         self.ids.remove(&std::mem::replace(&mut self.tensors[id.0].name, name.to_owned()));
         self.ids.insert(name.to_owned(), id);
+    }
+
+    /// Reads the weights that a run with values needs, and that are in files of their own.
+    pub(crate) fn read_weights(&self) -> Result<()> {
+        for tensor in self.tensors.iter().filter(|tensor| tensor.is_live) {
+            if let Source::Weight(values) = &tensor.source {
+                let needs = format!(
+                    "a run with values needs the weight `{}`, though --cost-only does not",
+                    tensor.name
+                );
+                values.read().map_err(|error| error.about(needs))?;
+            }
+        }
+        Ok(())
     }
 
     /// Marks the inputs, and all that the outputs depend on.

@@ -21,8 +21,8 @@ pub(super) fn pass(
     target: &Target,
 ) -> Result<Network> {
     // The file's nodes, so that a rule for one that was folded away is no mistake.
-    let ops: Vec<(&str, &str)> =
-        graph.nodes.iter().map(|node| (&*node.name, &*node.op_type)).collect();
+    let nodes = graph.all_nodes();
+    let ops: Vec<(&str, &str)> = nodes.iter().map(|node| (&*node.name, &*node.op_type)).collect();
     let mut places = HashMap::new();
     for rule in &settings.placements {
         let blame = |error| rule.blame(error);
@@ -35,7 +35,7 @@ pub(super) fn pass(
         );
     }
     let mut ignored = BTreeSet::new();
-    for node in &graph.nodes {
+    for node in &nodes {
         for attribute in node.attributes.iter().filter(|attribute| attribute.is_a_tools_own()) {
             if attribute.name != IPU_NUMBER {
                 ignored.insert(attribute.name.clone());
@@ -51,6 +51,15 @@ pub(super) fn pass(
                     tiles.map_err(|error| error.in_op(&node.name, &node.op_type).at(place))?,
                 );
             }
+        }
+    }
+    // A body runs where its node does, unless a rule says otherwise.
+    for outer in nodes.iter().rev().filter(|node| !node.bodies.is_empty()) {
+        if let Some(&tiles) = places.get(&*outer.name) {
+            outer
+                .with_inner()
+                .into_iter()
+                .for_each(|inner| _ = places.entry(&inner.name).or_insert(tiles));
         }
     }
     network.notes.extend(ignored.into_iter().map(Note::IgnoredAttribute));

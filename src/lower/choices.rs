@@ -106,7 +106,12 @@ fn laid_out(sites: &Sites<'_>, name: &str, layout: &Layout) -> Result<ValueId> {
     let id = on_tiles(network, name)?;
     let own = &network.tensor(id).kind;
     if let Rule::Like(other) = &layout.rule {
-        let theirs = &network.tensor(on_tiles(network, other)?).kind;
+        let model = network.tensor(on_tiles(network, other)?);
+        ensure!(
+            model.varies_with.is_none(),
+            "`{other}` exists only inside a loop, so nothing can lie like it"
+        );
+        let theirs = &model.kind;
         ensure!(own.shape == theirs.shape, "`{name}` is {own}, but `{other}` is {theirs}");
     } else {
         sites.of_tensor(id).mapping(layout, own)?;

@@ -77,7 +77,12 @@ pub(super) fn create_all(
     // As in PopART, each scope has a cursor of its own.
     let (mut created, mut cursors) = (HashMap::new(), HashMap::new());
     for (id, wished) in threads.map(queue, |id| (id, creators.create(id))) {
-        let creation = wished?.unwrap_or_else(|| {
+        let wished = wished?;
+        // A loop lays out alike those of its tensors that nothing asks for.
+        if wished.is_none() && network.tensor(id).varies_with.is_some() {
+            continue;
+        }
+        let creation = wished.unwrap_or_else(|| {
             let (kind, tiles) = (&network.tensor(id).kind, sites.of_tensor(id).tiles());
             let cursor: &mut usize = cursors.entry(tiles).or_default();
             let mapping = Mapping::spread(&kind.shape, Grain::of(kind.dtype), tiles, *cursor);

@@ -137,15 +137,20 @@ impl Grower<'_> {
 
     fn add_input(&mut self, id: ValueId) -> Result<()> {
         let tensor = self.network.tensor(id);
-        let origin = match &tensor.source {
-            Source::Input(Some(values)) => Origin::Input(known(values)),
-            Source::Weight(values) | Source::Literal(values) => Origin::Weight(known(values)),
+        let values: Values = match &tensor.source {
+            Source::Input(Some(values)) | Source::Literal(values) => known(values),
+            Source::Weight(values) => {
+                let values = values.clone();
+                Arc::new(move || values.read().expect("weights are read before a run").clone())
+            }
             Source::Input(None) | Source::Node(_) => {
                 let (name, kind, domain, seed) =
                     (tensor.name.clone(), tensor.kind.clone(), self.domains[id.0], self.seed);
-                Origin::Input(Arc::new(move || generate::values(&name, &kind, domain, seed)))
+                Arc::new(move || generate::values(&name, &kind, domain, seed))
             }
         };
+        let origin =
+            if tensor.is_streamed() { Origin::Input(values) } else { Origin::Weight(values) };
         let mapping = self.asked_mapping(id)?.expect("every input has a layout");
         self.tensors[id.0] =
             Some(self.builder.declare(tensor.name.clone(), tensor.kind.dtype, &mapping, origin));
@@ -211,7 +216,7 @@ impl Grower<'_> {
             layout,
             tiles_used: mapping.footprint().tiles().len(),
             chosen_by: chosen_by.to_owned(),
-            is_weight: matches!(tensor.source, Source::Weight(_)),
+            is_weight: !tensor.is_streamed(),
         })
     }
 }

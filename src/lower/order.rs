@@ -35,11 +35,9 @@ pub(super) fn order(network: &Network, choices: &Choices) -> Result<Vec<ValueId>
         invalid!("`{name}` cannot be laid out like a tensor that depends on it")
     };
     // Inputs are visited when an op needs them, so that one laid out like a later op can wait for it.
-    let (computed, given): (Vec<_>, Vec<_>) = network
-        .ids()
-        .filter(|&id| network.tensor(id).is_live)
-        .partition(|&id| matches!(network.tensor(id).source, Source::Node(_)));
-    let roots = computed.into_iter().chain(given).map(|id| first(id).0);
+    let is_given = |&id: &ValueId| network.tensor(id).is_live && made_with(id).is_empty();
+    let computed = network.live_nodes().map(|(_, node)| node.outputs[0]);
+    let roots = computed.chain(network.ids().filter(is_given)).map(|id| id.0);
     let needs = |index| needs(ValueId(index)).into_iter().map(|id| Ok(id.0));
     let order = dependency_order(network.tensors.len(), roots, needs, cycle_error)?;
     Ok(order.into_iter().map(ValueId).collect())

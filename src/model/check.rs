@@ -27,19 +27,13 @@ pub(super) fn checked(mut graph: Graph) -> Result<Graph> {
     let origins = origins(&graph)?;
     let order = run_order(&graph, &origins)?;
     if let Some(name) = graph.outputs.iter().find(|name| !origins.contains_key(name.as_str())) {
-        let hint = suggest(name, tensor_names(&graph));
+        let hint = suggest(name, graph.tensor_names());
         let cause = format!("nothing defines the output `{name}`; {hint}");
         return Err(Error::malformed(&*graph.path, cause));
     }
     let mut listed: Vec<Option<Node>> = graph.nodes.into_iter().map(Some).collect();
     graph.nodes = order.into_iter().filter_map(|index| listed[index].take()).collect();
     Ok(graph)
-}
-
-pub(super) fn tensor_names(graph: &Graph) -> impl Iterator<Item = &str> {
-    let inputs = graph.inputs.iter().map(|input| input.name.as_str());
-    let weights = graph.weights.iter().map(|weight| weight.name.as_str());
-    inputs.chain(graph.nodes.iter().flat_map(|node| present(&node.outputs))).chain(weights)
 }
 
 /// The names that are not optional ones left out.
@@ -54,14 +48,19 @@ pub(super) fn default_name(op_type: &str, outputs: &[String]) -> String {
 
 fn name_nodes(nodes: &mut [Node]) {
     let mut bearers: HashMap<String, usize> = HashMap::new();
-    for node in nodes.iter().filter(|node| !node.name.is_empty()) {
+    for node in nodes.iter().flat_map(Node::with_inner).filter(|node| !node.name.is_empty()) {
         *bearers.entry(node.name.clone()).or_default() += 1;
     }
     let kept: HashSet<String> =
         bearers.into_iter().filter_map(|(name, count)| (count == 1).then_some(name)).collect();
     let mut taken = kept.clone();
     let mut last_suffix: HashMap<String, usize> = HashMap::new();
-    for node in nodes.iter_mut().filter(|node| !kept.contains(&node.name)) {
+    let mut unvisited = Vec::from_iter(nodes.iter_mut().rev());
+    while let Some(node) = unvisited.pop() {
+        unvisited.extend(node.bodies.iter_mut().flat_map(|body| &mut body.nodes).rev());
+        if kept.contains(&node.name) {
+            continue;
+        }
         let stem = default_name(&node.op_type, &node.outputs);
         node.name = stem.clone();
         while !taken.insert(node.name.clone()) {
@@ -85,7 +84,12 @@ fn origins(graph: &Graph) -> Result<Origins<'_>> {
     };
     let mut origins = Origins::new();
     let inputs = graph.inputs.iter().map(|input| (&input.name, Origin::Input));
-    let weights = graph.weights.iter().map(|weight| (&weight.name, Origin::Weight));
+    let weights = graph
+        .weights
+        .iter()
+        .map(|weight| &weight.name)
+        .chain(graph.unreadable.iter().map(|it| &it.0));
+    let weights = weights.map(|name| (name, Origin::Weight));
     for (name, origin) in inputs.chain(weights) {
         if name.is_empty() {
             let cause = format!("a tensor defined {} has no name", describe(origin));
@@ -116,11 +120,11 @@ fn origins(graph: &Graph) -> Result<Origins<'_>> {
 fn run_order(graph: &Graph, origins: &Origins) -> Result<Vec<usize>> {
     let writers = |index: usize| {
         let node = &graph.nodes[index];
-        present(&node.inputs).filter_map(move |input| match origins.get(input) {
+        node.reads().into_iter().filter_map(move |input| match origins.get(input) {
             Some(&Origin::Node(writer)) => Some(Ok(writer)),
             Some(_) => None,
             None => {
-                let hint = suggest(input, tensor_names(graph));
+                let hint = suggest(input, graph.tensor_names());
                 let cause = format!("reads `{input}`, which nothing defines; {hint}");
                 Some(Err(node_error(graph, node, cause)))
             }
@@ -137,7 +141,7 @@ fn cycle_error(graph: &Graph, cycle: &[usize]) -> Error {
     let node = |place: usize| &graph.nodes[cycle[place % cycle.len()]];
     let awaited = |place: usize| {
         let written: HashSet<&str> = present(&node(place + 1).outputs).collect();
-        let input = present(&node(place).inputs).find(|input| written.contains(input));
+        let input = node(place).reads().into_iter().find(|input| written.contains(input));
         format!("`{}`", input.unwrap_or_default())
     };
     let mut names: Vec<String> = (0..cycle.len().min(LISTED)).map(awaited).collect();

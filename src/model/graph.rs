@@ -1,9 +1,12 @@
 //! The graph of ops as a file describes it, before any shape is known.
 
+use std::collections::HashSet;
 use std::path::PathBuf;
 
+use super::weights::Weights;
+use crate::error::Error;
 use crate::ops::attribute::Attribute;
-use crate::tensor::{Array, DType};
+use crate::tensor::DType;
 
 /// The most nodes in a graph.
 pub(crate) const MAX_NODES: usize = 200_000;
@@ -20,14 +23,29 @@ pub(crate) struct Graph {
     /// The version of `ai.onnx` whose meanings apply; `None` is the newest.
     pub(crate) opset: Option<i64>,
     pub(crate) inputs: Vec<Input>,
+    /// Those of subgraphs too.
     pub(crate) weights: Vec<Weight>,
+    /// Inputs and weights of kinds that are not supported, which matter only if they are needed.
+    pub(crate) unreadable: Vec<(String, Error)>,
     pub(crate) nodes: Vec<Node>,
     pub(crate) outputs: Vec<String>,
 }
 
 impl Graph {
     pub(crate) fn node(&self, name: &str) -> Option<&Node> {
-        self.nodes.iter().find(|node| node.name == name)
+        self.all_nodes().into_iter().find(|node| node.name == name)
+    }
+
+    /// Those of the main graph.
+    pub(crate) fn tensor_names(&self) -> impl Iterator<Item = &str> {
+        let made = self.nodes.iter().flat_map(|node| &node.outputs).filter(|name| !name.is_empty());
+        let inputs = self.inputs.iter().map(|input| &input.name);
+        inputs.chain(made).chain(self.weights.iter().map(|weight| &weight.name)).map(String::as_str)
+    }
+
+    /// Each followed by those in its bodies.
+    pub(crate) fn all_nodes(&self) -> Vec<&Node> {
+        self.nodes.iter().flat_map(Node::with_inner).collect()
     }
 }
 
@@ -37,6 +55,8 @@ pub(crate) struct Input {
     pub(crate) dtype: DType,
     /// `None` when not even the rank is declared.
     pub(crate) shape: Option<Vec<Dim>>,
+    /// Whether it stays on the tiles between runs, and can be trained.
+    pub(crate) is_weight: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -48,6 +68,15 @@ pub(crate) enum Dim {
 }
 
 impl Dim {
+    /// A size that is written as a word. Exporters write some words for one that they do not know.
+    pub(super) fn named(word: &str, input: &str, axis: usize) -> Self {
+        Self::Named(if matches!(word, "" | "?" | "None") {
+            format!("{input}.{axis}")
+        } else {
+            word.to_owned()
+        })
+    }
+
     /// A declared shape as a scenario writes it, less the quotes.
     pub(crate) fn list(shape: &[Self]) -> String {
         let size = |dim: &Self| match dim {
@@ -61,7 +90,7 @@ impl Dim {
 #[derive(Clone, Debug)]
 pub(crate) struct Weight {
     pub(crate) name: String,
-    pub(crate) values: Array,
+    pub(crate) values: Weights,
 }
 
 #[derive(Clone, Debug)]
@@ -77,6 +106,38 @@ pub(crate) struct Node {
     /// An empty name is an optional output left out.
     pub(crate) outputs: Vec<String>,
     pub(crate) attributes: Vec<Attribute>,
+    pub(crate) bodies: Vec<Body>,
     /// The line of its `[[ops]]` header in a scenario.
     pub(crate) line: Option<usize>,
+}
+
+/// A subgraph. No name in it is used anywhere else in the model.
+#[derive(Clone, Debug)]
+pub(crate) struct Body {
+    /// The attribute that holds it.
+    pub(crate) name: String,
+    pub(crate) inputs: Vec<String>,
+    pub(crate) nodes: Vec<Node>,
+    pub(crate) outputs: Vec<String>,
+}
+
+impl Node {
+    /// Itself, and then the nodes in its bodies at any depth.
+    pub(crate) fn with_inner(&self) -> Vec<&Self> {
+        let inner = self.bodies.iter().flat_map(|body| &body.nodes).flat_map(Self::with_inner);
+        [self].into_iter().chain(inner).collect()
+    }
+
+    /// Its inputs, and whatever its bodies read from around it.
+    pub(crate) fn reads(&self) -> Vec<&str> {
+        let mut names = Vec::from_iter(self.inputs.iter().map(String::as_str));
+        for Body { inputs, nodes, outputs, .. } in &self.bodies {
+            let defined = inputs.iter().chain(nodes.iter().flat_map(|node| &node.outputs));
+            let own: HashSet<&str> = defined.map(String::as_str).collect();
+            let read = nodes.iter().flat_map(Self::reads).chain(outputs.iter().map(String::as_str));
+            names.extend(read.filter(|name| !own.contains(name)));
+        }
+        names.retain(|name| !name.is_empty());
+        names
+    }
 }

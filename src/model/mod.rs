@@ -12,6 +12,7 @@ pub(crate) mod settings;
 mod stored;
 #[cfg(test)]
 mod testing;
+pub(crate) mod weights;
 
 use std::path::Path;
 

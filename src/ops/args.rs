@@ -17,12 +17,32 @@ pub(crate) trait Constants: Net {
 
     /// Its values, if it is a literal or a weight small enough to stand for an attribute.
     fn literal(&self, value: ValueId) -> Option<Array>;
+
+    /// The op that gives it.
+    fn maker(&self, value: ValueId) -> Option<Op>;
+
+    /// Adds the nodes of the node's subgraph of this name, and gives its outputs.
+    fn body(&mut self, name: &str, inputs: &[Value]) -> Result<Vec<Value>>;
+
+    fn note_both_branches(&mut self);
+
+    fn mark(&self) -> Mark;
+
+    /// Takes out all that was added since.
+    fn rewind(&mut self, mark: Mark);
+}
+
+/// How far a graph has grown.
+#[derive(Clone, Copy)]
+pub(crate) struct Mark {
+    pub(crate) nodes: usize,
+    pub(crate) tensors: usize,
 }
 
 pub(crate) struct Args<'a> {
     inputs: Vec<Option<Value>>,
     attributes: &'a [Attribute],
-    constants: &'a mut dyn Constants,
+    pub(super) constants: &'a mut dyn Constants,
     /// The version of `ai.onnx` whose meanings apply.
     pub(crate) opset: i64,
     /// How many outputs the node names.
@@ -111,6 +131,11 @@ impl<'a> Args<'a> {
 
     pub(crate) fn integers(&mut self, index: usize) -> Result<Value> {
         self.typed(index, "integers", crate::DType::is_integer)
+    }
+
+    /// The inputs from `first` on, of which there may be none.
+    pub(crate) fn inputs_from(&mut self, first: usize) -> Result<Vec<Value>> {
+        (first..self.inputs.len()).map(|index| self.input(index)).collect()
     }
 
     /// One or more inputs.

@@ -8,10 +8,11 @@ pub(crate) enum Value {
     Int(i64),
     Float(f64),
     Text(String),
+    Texts(Vec<String>),
     Ints(Vec<i64>),
     Floats(Vec<f64>),
     Tensor(Array),
-    /// A kind that no supported op takes, such as a subgraph.
+    /// A subgraph, which the node keeps, or a kind that no supported op takes.
     Other,
 }
 

@@ -68,9 +68,7 @@ fn array_of(name: &str, value: &attribute::Value) -> Result<Array> {
         attribute::Value::Floats(values) => {
             Array::from_numbers(DType::F32, &[values.len()], values)
         }
-        attribute::Value::Text(_) | attribute::Value::Other => {
-            Err(invalid!("`{name}` must be numbers"))
-        }
+        _ => Err(invalid!("`{name}` must be numbers")),
     }
 }
 

@@ -204,6 +204,15 @@ impl Op {
         Fingerprint::of(((*self.operator).fingerprint(), kinds))
     }
 
+    /// Its operator, if that is a `T`.
+    pub(crate) fn as_a<T: Operator>(&self) -> Option<&T> {
+        (&*self.operator as &dyn Any).downcast_ref()
+    }
+
+    pub(crate) fn is<T: Operator>(&self) -> bool {
+        self.as_a::<T>().is_some()
+    }
+
     pub(crate) fn role(&self, input: usize) -> Role {
         self.operator.role(self, input)
     }

@@ -117,6 +117,8 @@ pub struct SettingsSummary {
     pub seed: u64,
     /// The tensors whose gradients were wanted.
     pub grad: Vec<String>,
+    /// The tensors that the graph was cut at, if it was.
+    pub outputs: Vec<String>,
     /// The memory share that was used.
     pub memory_share: f64,
     /// The rules that place ops, in order, each as `PATTERN=PLACE`.

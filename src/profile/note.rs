@@ -17,6 +17,12 @@ pub(crate) enum Note {
     ZeroGradient(String),
     /// Another tool's own attribute.
     IgnoredAttribute(String),
+    NewerOpset {
+        version: i64,
+        known: i64,
+    },
+    /// The If of this name has a condition that is known only at run time.
+    BothBranches(String),
 }
 
 /// The sentence that a profile holds.
@@ -34,6 +40,12 @@ impl fmt::Display for Note {
             }
             Self::IgnoredAttribute(name) => {
                 write!(f, "the attribute `{name}` belongs to another tool, and is ignored")
+            }
+            Self::NewerOpset { version, known } => {
+                write!(f, "opset {version} is newer than any known, and is read as {known}")
+            }
+            Self::BothBranches(name) => {
+                write!(f, "`{name}` chooses its branch at run time, so both run and are costed")
             }
             Self::ZeroGradient(name) => {
                 write!(f, "`{name}` is all zeros: no floating-point output depends on it")

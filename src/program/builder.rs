@@ -8,7 +8,7 @@ use std::sync::Arc;
 use super::cache::Cache;
 use super::control::{Control, Frame, FrameId};
 use super::parts::{
-    Compute, Input, OpId, OpLabel, Operand, Origin, Program, Source, Step, Variable,
+    Compute, Input, OpId, OpLabel, Operand, Origin, Program, Source, Stack, Step, Variable,
 };
 use super::site::Site;
 use crate::error::{Result, ensure};
@@ -43,6 +43,7 @@ pub struct ProgramBuilder {
     pub(super) id: ProgramId,
     /// The row of the profile that new steps are charged to.
     pub(super) op: Option<OpId>,
+    pub(super) stacks: HashMap<VarId, Stack>,
     pub(super) rows: HashMap<String, OpId>,
     /// Where new work is planned.
     scope: Scope,
@@ -68,6 +69,7 @@ impl ProgramBuilder {
             program,
             id: ProgramId::unique(),
             op: None,
+            stacks: HashMap::new(),
             rows: HashMap::new(),
             scope,
             open: Vec::new(),

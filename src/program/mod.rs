@@ -10,6 +10,7 @@ mod loops;
 mod overlap;
 mod parts;
 mod site;
+mod stack;
 mod vertices;
 
 pub use builder::ProgramBuilder;
@@ -17,7 +18,7 @@ pub(crate) use cache::Cache;
 pub(crate) use control::{Control, FrameId, needs_values};
 pub(crate) use liveness::Liveness;
 pub use parts::Program;
-pub(crate) use parts::{Compute, Input, OpLabel, Operand, Origin, Step, Values, Variable};
+pub(crate) use parts::{Compute, Input, OpLabel, Operand, Origin, Stack, Step, Values, Variable};
 pub(crate) use site::Site;
 pub use vertices::ComputeSet;
 

@@ -172,3 +172,13 @@ impl Operand {
         Self(Source::Local(tensor.whole_variable().expect("the tensor is a whole variable")))
     }
 }
+
+/// A variable whose slices all lie alike.
+#[derive(Clone, Debug)]
+pub(crate) struct Stack {
+    /// A whole variable, whose first axis numbers the slices.
+    pub(crate) whole: Tensor,
+    pub(crate) slice: Mapping,
+    /// For each of the slice's tiles, the lengths of its blocks. A block's copies lie side by side.
+    pub(crate) blocks: Arc<Vec<Vec<usize>>>,
+}

@@ -43,6 +43,8 @@ pub struct Simulation {
     pub(crate) settings: Settings,
     /// Overrides the settings' choice of target.
     target: Option<Target>,
+    /// Whether the settings' outputs have replaced a scenario's.
+    has_own_outputs: bool,
     pub(crate) host: Host,
     /// The plans for the target that it or a clone last ran on.
     cache: Arc<Mutex<Option<Arc<Cache>>>>,
@@ -64,6 +66,7 @@ impl Simulation {
             graph: Arc::new(graph),
             settings,
             target: None,
+            has_own_outputs: false,
             host: Host::default(),
             cache: Arc::default(),
         })
@@ -176,6 +179,22 @@ impl Simulation {
         if self.settings.grad.iter().all(|known| known != name) {
             self.settings.grad.push(name.to_owned());
         }
+        self
+    }
+
+    /// Cuts the graph. The tensors that are named so are its outputs, in place of the file's, and ops
+    /// that they do not need are dropped unread.
+    ///
+    /// ```
+    /// let whole = ipusim::Simulation::load("examples/matmul_top_k.toml")?;
+    /// assert_eq!(whole.output("scores").cost()?.ops.len(), 1);
+    /// # Ok::<(), ipusim::Error>(())
+    /// ```
+    pub fn output(mut self, tensor: &str) -> Self {
+        if !std::mem::replace(&mut self.has_own_outputs, true) {
+            self.settings.outputs = None;
+        }
+        self.settings.outputs.get_or_insert_default().push(tensor.to_owned());
         self
     }
 

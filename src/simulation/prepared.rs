@@ -40,6 +40,7 @@ impl Prepared {
             dims: network.dims.clone(),
             seed: settings.seed,
             grad: settings.grad.clone(),
+            outputs: settings.outputs.clone().unwrap_or_default(),
             memory_share: target.memory_share,
             place: settings.placements.iter().map(ToString::to_string).collect(),
         };
@@ -77,6 +78,7 @@ impl Prepared {
     }
 
     pub(crate) fn run(&self, lowered: &Lowered, host: &Host) -> Result<Run> {
+        self.network.read_weights().map_err(|error| error.at(&self.path))?;
         let Run { profile, outputs } =
             lowered.program.run_on(host).map_err(|error| error.at(&self.path))?;
         Ok(Run { profile: self.complete(profile, lowered), outputs })

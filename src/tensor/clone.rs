@@ -20,7 +20,8 @@ impl Tensor {
         if let Some(footprint) = self.node.whole.clone() {
             return Ok(Mapping { shape, node: self.node.clone(), footprint });
         }
-        Draft::mapping(&self.node, shape, |_| {})
+        let mut grids = Vec::new();
+        Ok(Draft::of(&self.node, &mut grids)?.mapping(grids, shape))
     }
 
     /// The longest runs of row-major positions that each lie on one tile, as length and tile.
@@ -32,7 +33,26 @@ impl Tensor {
 impl Mapping {
     /// The same blocks on other tiles.
     pub(crate) fn moved(&self, to: impl Fn(TileId) -> TileId) -> Result<Self> {
-        Draft::mapping(&self.node, self.shape.clone(), |grid| grid.move_to(&to))
+        let mut grids = Vec::new();
+        let draft = Draft::of(&self.node, &mut grids)?;
+        grids.iter_mut().for_each(|grid| grid.move_to(&to));
+        Ok(draft.mapping(grids, self.shape.clone()))
+    }
+
+    /// `count` of it along a new first axis, all lying alike, with each block's copies side by side. It
+    /// also gives each tile's blocks, as their lengths in the order of their addresses.
+    pub(crate) fn stacked(&self, count: usize) -> Result<(Self, Vec<Vec<usize>>)> {
+        let shape = [&[count], &self.shape[..]].concat();
+        super::shape::checked_len(&shape)?;
+        let (mut grids, tiles) = (Vec::new(), self.footprint.tiles());
+        let (mut draft, mut blocks) =
+            (Draft::of(&self.node, &mut grids)?, vec![Vec::new(); tiles.len()]);
+        for (tile, len) in grids.iter().flat_map(Grid::blocks) {
+            blocks[tiles.partition_point(|&other| other < tile)].push(len);
+        }
+        grids.iter_mut().for_each(|grid| grid.stack(count));
+        draft.stack(count as i32);
+        Ok((draft.mapping(grids, shape), blocks))
     }
 }
 
@@ -44,13 +64,24 @@ enum Draft {
 }
 
 impl Draft {
-    fn mapping(node: &Node, shape: Vec<usize>, change: impl FnMut(&mut Grid)) -> Result<Mapping> {
-        let mut grids = Vec::new();
-        let draft = Self::of(node, &mut grids)?;
-        grids.iter_mut().for_each(change);
+    fn mapping(self, mut grids: Vec<Grid>, shape: Vec<usize>) -> Mapping {
         let footprint = Arc::new(grid::allocate(&mut grids));
-        let node = draft.build(&mut grids.into_iter(), &footprint);
-        Ok(Mapping { shape, node, footprint })
+        let node = self.build(&mut grids.into_iter(), &footprint);
+        Mapping { shape, node, footprint }
+    }
+
+    fn stack(&mut self, count: i32) {
+        match self {
+            Self::Stored => {}
+            Self::Strided { axes, child, .. } => {
+                axes.insert(
+                    0,
+                    Axis { size: count, stride: axes.iter().map(|axis| axis.size).product() },
+                );
+                child.stack(count);
+            }
+            Self::Joined { parts, .. } => parts.iter_mut().for_each(|part| part.stack(count)),
+        }
     }
 
     /// Keeps every level that shows all that is below it, and collects the grids in order.

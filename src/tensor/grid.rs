@@ -85,6 +85,17 @@ impl Grid {
         self.tiles.iter_mut().for_each(|tile| *tile = to(*tile));
     }
 
+    /// Gives it a first axis that is not cut.
+    pub(super) fn stack(&mut self, count: usize) {
+        self.cuts.insert(0, vec![0, count as i32]);
+    }
+
+    /// The tile and the length of each block that holds anything.
+    pub(super) fn blocks(&self) -> impl Iterator<Item = (TileId, usize)> + '_ {
+        let lens = self.block_lens().into_iter().map(|len| len as usize);
+        self.tiles.iter().copied().zip(lens).filter(|block| block.1 > 0)
+    }
+
     pub(super) fn fingerprint(&self) -> Fingerprint {
         let tiles: Vec<u32> = self.tiles.iter().map(|tile| tile.index() as u32).collect();
         Fingerprint::of((&self.cuts, tiles, &self.addresses))

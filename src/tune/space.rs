@@ -135,7 +135,9 @@ fn peers(network: &Network, id: ValueId, nodes: &[NodeId]) -> impl Iterator<Item
         .map(|input| input.id)
         .collect();
     peers.retain(|&peer| {
-        peer != id && network.tensor(peer).kind.shape == network.tensor(id).kind.shape
+        peer != id
+            && network.tensor(peer).varies_with.is_none()
+            && network.tensor(peer).kind.shape == network.tensor(id).kind.shape
     });
     peers.sort_unstable();
     peers.dedup();

@@ -26,7 +26,7 @@ pub(crate) fn read(path: &Path) -> Result<Array> {
     }
 }
 
-/// Reads the arrays of an `.npz` file, or each `NAME.npy` and `NAME.pb` of a folder.
+/// Reads the arrays of an `.npz` file, or those of each `NAME.npy`, `NAME.pb` and `.npz` of a folder.
 pub(crate) fn read_all(path: &Path) -> Result<BTreeMap<String, Given>> {
     if path.is_dir() { read_folder(path) } else { npz::read(path) }
 }
@@ -43,7 +43,7 @@ pub(crate) fn files_of(path: &Path) -> Result<Vec<PathBuf>> {
     let is_sidecar = |file: &Path| {
         file.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b"._"))
     };
-    files.retain(|file| holds_one_array(file) && !is_sidecar(file));
+    files.retain(|file| (holds_one_array(file) || has_extension(file, "npz")) && !is_sidecar(file));
     files.sort();
     Ok(files)
 }
@@ -51,11 +51,47 @@ pub(crate) fn files_of(path: &Path) -> Result<Vec<PathBuf>> {
 fn read_folder(folder: &Path) -> Result<BTreeMap<String, Given>> {
     let mut arrays = BTreeMap::new();
     for file in files_of(folder)? {
-        let name = file.file_stem().unwrap_or_default().to_string_lossy().into_owned();
-        if arrays.contains_key(&name) {
-            return Err(Error::malformed(folder, format!("two files hold `{name}`; remove one")));
+        let held = if holds_one_array(&file) {
+            let name = file.file_stem().unwrap_or_default().to_string_lossy().into_owned();
+            [(name, Given { array: read(&file)?, file: Some(file) })].into()
+        } else {
+            npz::read(&file)?
+        };
+        for (name, given) in held {
+            if arrays.insert(name.clone(), given).is_some() {
+                return Err(Error::malformed(
+                    folder,
+                    format!("two files hold `{name}`; remove one"),
+                ));
+            }
         }
-        arrays.insert(name, Given { array: read(&file)?, file: Some(file) });
     }
     Ok(arrays)
+}
+
+/// As [`read_all`], for a model's inputs or outputs, which `role` says and `names` lists. One of ONNX's
+/// `test_data_set_N` folders holds both, as `input_N.pb` and `output_N.pb` in the model's order.
+pub(crate) fn read_for(path: &Path, role: &str, names: &[&str]) -> Result<BTreeMap<String, Given>> {
+    let (arrays, first) = (read_all(path)?, format!("{role}_0"));
+    let is_called_so =
+        path.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b"test_data_set"));
+    if !path.join(format!("{first}.pb")).is_file() || (names.contains(&&*first) && !is_called_so) {
+        return Ok(arrays);
+    }
+    let numbered = |(stem, given): (String, Given)| {
+        let number: usize = stem.strip_prefix(role)?.strip_prefix('_')?.parse().ok()?;
+        let cause = || {
+            format!(
+                "it holds {stem}, but the model's {role}s end at {role}_{}",
+                names.len().max(1) - 1
+            )
+        };
+        Some(
+            names
+                .get(number)
+                .map(|&name| (name.to_owned(), given))
+                .ok_or_else(|| Error::malformed(path, cause())),
+        )
+    };
+    arrays.into_iter().filter_map(numbered).collect()
 }

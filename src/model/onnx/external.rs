@@ -1,55 +1,60 @@
-//! Weights that a model keeps in other files.
+//! Finding the weights that a model keeps in other files.
 
-use std::collections::HashMap;
+use std::collections::BTreeSet;
+use std::io::ErrorKind::NotFound;
 use std::path::{Component, Path, PathBuf};
 
-use bytes::Bytes;
-
 use super::proto::Entry;
-use crate::error::{Result, ensure, invalid};
-use crate::files::read_bytes;
+use crate::error::{Error, ErrorKind, Result, ensure, invalid};
 use crate::model::paths::real_folder_of;
+use crate::model::weights::Weights;
+use crate::tensor::TensorType;
 
-/// Reads each file once, and only from the model's folder: a model from a stranger must not be
-/// able to copy any other file into its outputs.
+/// Looks only in the model's folder: a model from a stranger must not be able to copy any other file
+/// into its outputs.
 pub(super) struct ExternalFiles<'a> {
     model: &'a Path,
-    contents: HashMap<PathBuf, Bytes>,
+    found: BTreeSet<PathBuf>,
 }
 
 impl<'a> ExternalFiles<'a> {
     pub(super) fn beside(model: &'a Path) -> Self {
-        Self { model, contents: HashMap::new() }
+        Self { model, found: BTreeSet::new() }
     }
 
-    /// The files that have been read.
     pub(super) fn into_paths(self) -> Vec<PathBuf> {
-        self.contents.into_keys().collect()
+        self.found.into_iter().collect()
     }
 
-    /// The `byte_len` bytes that a tensor's `external_data` points to.
-    pub(super) fn slice(&mut self, entries: &[Entry], byte_len: usize) -> Result<Bytes> {
+    /// What a tensor's `external_data` points to. An absent file is an error only once it is read.
+    pub(super) fn weights(&mut self, entries: &[Entry], kind: TensorType) -> Result<Weights> {
         let location = find(entries, "location");
         let location = location.ok_or_else(|| invalid!("its external data has no location"))?;
-        self.slice_of(Path::new(location), entries, byte_len)
-            .map_err(|cause| invalid!("external data `{location}`: {cause}"))
+        let byte_len = (kind.len() * kind.dtype.host_bytes()) as u64;
+        match self.place_of(Path::new(location), entries, byte_len) {
+            Err(error) if error.kind() != ErrorKind::Io(NotFound) => {
+                Err(invalid!("external data `{location}`: {error}"))
+            }
+            place => Ok(Weights::external(kind, place)),
+        }
     }
 
-    fn slice_of(&mut self, location: &Path, entries: &[Entry], byte_len: usize) -> Result<Bytes> {
-        let file = self.resolve(location)?;
-        let file_len = file.metadata().map_err(|cause| invalid!("{cause}"))?.len();
+    fn place_of(
+        &mut self,
+        location: &Path,
+        entries: &[Entry],
+        needed: u64,
+    ) -> Result<(PathBuf, u64)> {
         let offset = byte_count(entries, "offset")?.unwrap_or(0);
-        let length = byte_count(entries, "length")?.unwrap_or(file_len.saturating_sub(offset));
-        ensure!(length == byte_len as u64, "the shape needs {byte_len} bytes, not {length}");
-        let past_end =
-            || invalid!("{length} bytes from {offset} pass the file's end at {file_len}");
-        let end = offset.checked_add(length).filter(|&end| end <= file_len).ok_or_else(past_end)?;
-        if !self.contents.contains_key(&file) {
-            self.contents.insert(file.clone(), read_bytes(&file)?);
-        }
-        let contents = &self.contents[&file];
-        let range = contents.get(offset as usize..end as usize).ok_or_else(past_end)?;
-        Ok(contents.slice_ref(range))
+        let length = byte_count(entries, "length")?.unwrap_or(needed);
+        ensure!(length == needed, "the shape needs {needed} bytes, not {length}");
+        let file = self.resolve(location)?;
+        let about = file.metadata().map_err(|source| Error::io(&file, source))?;
+        ensure!(about.is_file(), "this is not a regular file");
+        let is_inside = offset.checked_add(length).is_some_and(|end| end <= about.len());
+        ensure!(is_inside, "{length} bytes from {offset} pass the file's end at {}", about.len());
+        self.found.insert(file.clone());
+        Ok((file, offset))
     }
 
     fn resolve(&self, location: &Path) -> Result<PathBuf> {
@@ -59,8 +64,14 @@ impl<'a> ExternalFiles<'a> {
             "weights must be inside the model's folder, at a relative path with no `..`"
         );
         let folder = real_folder_of(self.model)?;
-        let file = folder.join(location).canonicalize().map_err(|cause| invalid!("{cause}"))?;
-        ensure!(file.starts_with(&folder), "a link leads outside the model's folder");
+        let real = |path: &Path| path.canonicalize().map_err(|source| Error::io(path, source));
+        let file = real(&folder.join(location))?;
+        // In a Hugging Face cache, the model and its weights are links into one other folder.
+        let is_beside_the_real_model = file.parent() == real(self.model)?.parent();
+        ensure!(
+            file.starts_with(&folder) || is_beside_the_real_model,
+            "a link leads outside the model's folder"
+        );
         Ok(file)
     }
 }

@@ -1,6 +1,7 @@
 //! Reads an ONNX model.
 
 mod external;
+mod flatten;
 mod proto;
 mod tensor;
 #[cfg(test)]
@@ -12,10 +13,11 @@ use std::path::Path;
 use prost::Message;
 
 use self::external::ExternalFiles;
+use self::flatten::{flatten, name_of};
 pub(super) use self::tensor::read_tensor;
-use super::check::{checked, default_name};
-use super::graph::{Dim, Graph, Input, Node, Weight};
-use crate::error::{Error, Result, ensure, invalid, unsupported};
+use super::check::checked;
+use super::graph::{Body, Dim, Graph, Input, Node, Weight};
+use crate::error::{Error, ErrorKind, Result, ensure, invalid, unsupported};
 use crate::files::read_bytes;
 use crate::ops::attribute::{Attribute, Value};
 use crate::tensor::DType;
@@ -41,45 +43,106 @@ fn is_standard(domain: &str) -> bool {
 }
 
 fn graph(model: proto::Model, path: &Path) -> Result<Graph> {
-    let graph = model.graph.ok_or_else(|| not_a_model("it has no graph"))?;
+    let mut graph = model.graph.ok_or_else(|| not_a_model("it has no graph"))?;
     if model.opset_import.is_empty() && model.ir_version >= FIRST_IR_WITH_OPSETS {
         return Err(not_a_model("it names no opset"));
     }
-    let opset = model.opset_import.iter().find(|opset| is_standard(&opset.domain));
-    let opset = opset.map(|opset| opset.version);
+    let highest = |imports: &[proto::Opset]| {
+        imports.iter().filter(|opset| is_standard(&opset.domain)).map(|opset| opset.version).max()
+    };
+    let of_functions =
+        || model.functions.iter().filter_map(|function| highest(&function.opset_import)).max();
+    let opset = highest(&model.opset_import).or_else(of_functions);
     if let Some(version) = opset {
         ensure!(version >= 1, "there is no opset {version}");
     }
-    if let Some(sparse) = graph.sparse_initializer.first() {
-        let name = sparse.values.as_ref().map_or("", |values| &values.name);
-        return Err(unsupported!(
-            "weight `{name}` is sparse, which is not supported; store it dense"
-        ));
-    }
     ensure!(!graph.output.is_empty(), "the model has no outputs");
-
-    let mut external = ExternalFiles::beside(path);
-    let weights = graph.initializer.into_iter().map(|tensor| weight(tensor, &mut external));
-    let weights: Vec<Weight> = weights.collect::<Result<_>>()?;
+    flatten(&mut graph, &model.functions)?;
+    let read = Graph { path: path.to_owned(), opset, ..Graph::default() };
+    let mut reader = Reader { external: ExternalFiles::beside(path), graph: read };
+    reader.weights(&graph)?;
     // Before IR 4, every weight had to be listed as an input too.
-    let weight_names: HashSet<&str> = weights.iter().map(|weight| weight.name.as_str()).collect();
-    let inputs = graph.input.into_iter().filter(|info| !weight_names.contains(info.name.as_str()));
+    let weight_names: HashSet<&str> =
+        graph.initializer.iter().map(|weight| weight.name.as_str()).collect();
+    for info in graph.input.into_iter().filter(|info| !weight_names.contains(info.name.as_str())) {
+        let name = info.name.clone();
+        let input = reader.unless_unsupported(&name, input(info))?;
+        reader.graph.inputs.extend(input);
+    }
     Ok(Graph {
-        path: path.to_owned(),
-        opset,
-        inputs: inputs.map(input).collect::<Result<_>>()?,
-        nodes: graph.node.into_iter().map(|n| node(n, &mut external)).collect::<Result<_>>()?,
-        weights,
-        files: external.into_paths(),
-        nesting: 0,
+        nodes: reader.nodes(graph.node)?,
+        files: reader.external.into_paths(),
         outputs: graph.output.into_iter().map(|output| output.name).collect(),
+        ..reader.graph
     })
 }
 
-fn weight(tensor: proto::Tensor, external: &mut ExternalFiles) -> Result<Weight> {
-    let values = tensor::array(&tensor, external)
-        .map_err(|error| error.about(format_args!("weight `{}`", tensor.name)))?;
-    Ok(Weight { name: tensor.name, values })
+struct Reader<'a> {
+    external: ExternalFiles<'a>,
+    graph: Graph,
+}
+
+impl Reader<'_> {
+    fn unless_unsupported<T>(&mut self, name: &str, read: Result<T>) -> Result<Option<T>> {
+        match read {
+            Err(error) if error.kind() == ErrorKind::Unsupported => {
+                self.graph.unreadable.push((name.to_owned(), error));
+                Ok(None)
+            }
+            other => other.map(Some),
+        }
+    }
+
+    fn weights(&mut self, graph: &proto::Graph) -> Result<()> {
+        for sparse in &graph.sparse_initializer {
+            let name = sparse.values.as_ref().map_or("", |values| &values.name);
+            let error =
+                unsupported!("weight `{name}` is sparse, which is not supported; store it dense");
+            self.graph.unreadable.push((name.to_owned(), error));
+        }
+        for tensor @ proto::Tensor { name, .. } in &graph.initializer {
+            let values = tensor::weights(tensor, &mut self.external)
+                .map_err(|error| error.about(format_args!("weight `{name}`")));
+            let values = self.unless_unsupported(name, values)?;
+            self.graph.weights.extend(values.map(|values| Weight { name: name.clone(), values }));
+        }
+        Ok(())
+    }
+
+    fn nodes(&mut self, nodes: Vec<proto::Node>) -> Result<Vec<Node>> {
+        nodes.into_iter().map(|node| self.node(node)).collect()
+    }
+
+    fn node(&mut self, mut node: proto::Node) -> Result<Node> {
+        let (mut attributes, mut bodies) = (Vec::new(), Vec::new());
+        for mut found in std::mem::take(&mut node.attribute) {
+            if let Some(body) = found.g.take() {
+                self.weights(&body)?;
+                let names = |infos: Vec<proto::ValueInfo>| {
+                    infos.into_iter().map(|info| info.name).collect()
+                };
+                let (inputs, outputs) = (names(body.input), names(body.output));
+                bodies.push(Body {
+                    name: found.name.clone(),
+                    inputs,
+                    nodes: self.nodes(body.node)?,
+                    outputs,
+                });
+            }
+            let blame = |error: Error| error.about(format_args!("op `{}`", name_of(&node)));
+            attributes.push(attribute(found, &mut self.external).map_err(blame)?);
+        }
+        Ok(Node {
+            name: node.name,
+            op_type: node.op_type,
+            domain: if is_standard(&node.domain) { String::new() } else { node.domain },
+            inputs: node.input,
+            outputs: node.output,
+            attributes,
+            bodies,
+            line: None,
+        })
+    }
 }
 
 fn input(info: proto::ValueInfo) -> Result<Input> {
@@ -94,29 +157,10 @@ fn input(info: proto::ValueInfo) -> Result<Input> {
     // Some exporters write -1 for a size that is not known.
     let dim = |(axis, dim): (usize, proto::Dimension)| match dim.dim_value.map(usize::try_from) {
         Some(Ok(size)) => Dim::Fixed(size),
-        _ if dim.dim_param.is_empty() => Dim::Named(format!("{name}.{axis}")),
-        _ => Dim::Named(dim.dim_param),
+        _ => Dim::named(&dim.dim_param, &name, axis),
     };
     let shape = declared.shape.map(|shape| shape.dim.into_iter().enumerate().map(dim).collect());
-    Ok(Input { name, dtype, shape })
-}
-
-fn node(node: proto::Node, external: &mut ExternalFiles) -> Result<Node> {
-    let attributes = node.attribute.into_iter().map(|found| attribute(found, external));
-    let attributes =
-        attributes.collect::<Result<_>>().map_err(|error| match node.name.as_str() {
-            "" => error.about(format_args!("op `{}`", default_name(&node.op_type, &node.output))),
-            name => error.about(format_args!("op `{name}`")),
-        })?;
-    Ok(Node {
-        name: node.name,
-        op_type: node.op_type,
-        domain: if is_standard(&node.domain) { String::new() } else { node.domain },
-        inputs: node.input,
-        outputs: node.output,
-        attributes,
-        line: None,
-    })
+    Ok(Input { name, dtype, shape, is_weight: false })
 }
 
 fn attribute(found: proto::Attribute, external: &mut ExternalFiles) -> Result<Attribute> {
@@ -124,10 +168,15 @@ fn attribute(found: proto::Attribute, external: &mut ExternalFiles) -> Result<At
         proto::Attribute::FLOAT => Value::Float(found.f.into()),
         proto::Attribute::INT => Value::Int(found.i),
         proto::Attribute::STRING => Value::Text(String::from_utf8_lossy(&found.s).into_owned()),
-        proto::Attribute::TENSOR => Value::Tensor(
-            tensor::array(&found.t.unwrap_or_default(), external)
-                .map_err(|error| error.about(format_args!("attribute `{}`", found.name)))?,
+        proto::Attribute::STRINGS => Value::Texts(
+            found.strings.iter().map(|text| String::from_utf8_lossy(text).into_owned()).collect(),
         ),
+        proto::Attribute::TENSOR => match tensor::array(&found.t.unwrap_or_default(), external) {
+            Ok(values) => Value::Tensor(values),
+            // The op refuses it, unless the op is cut off.
+            Err(error) if error.kind() == ErrorKind::Unsupported => Value::Other,
+            Err(error) => return Err(error.about(format_args!("attribute `{}`", found.name))),
+        },
         proto::Attribute::FLOATS => {
             Value::Floats(found.floats.into_iter().map(f64::from).collect())
         }

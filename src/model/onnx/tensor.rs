@@ -10,7 +10,8 @@ use super::proto::Tensor;
 use crate::error::{Result, ensure, invalid};
 use crate::files::read_bytes;
 use crate::model::stored::{from_stored_bytes, unsigned_as_i64};
-use crate::tensor::shape::checked_len;
+use crate::model::weights::Weights;
+use crate::tensor::shape::{TensorType, checked_len};
 use crate::tensor::{Array, DType};
 
 /// Reads a file that holds one tensor.
@@ -33,13 +34,21 @@ pub(in crate::model) fn read_tensor(path: &Path) -> Result<Array> {
 }
 
 pub(super) fn array(tensor: &Tensor, external: &mut ExternalFiles) -> Result<Array> {
+    weights(tensor, external)?.read().cloned()
+}
+
+pub(super) fn weights(tensor: &Tensor, external: &mut ExternalFiles) -> Result<Weights> {
     let dtype = DType::from_onnx(tensor.data_type.into())?;
     let size = |&size| usize::try_from(size).map_err(|_| invalid!("an axis has the size {size}"));
     let shape: Vec<usize> = tensor.dims.iter().map(size).collect::<Result<_>>()?;
-    let byte_len = checked_len(&shape)? * dtype.host_bytes();
+    checked_len(&shape)?;
     if tensor.data_location == Tensor::EXTERNAL {
-        return from_stored_bytes(dtype, &shape, external.slice(&tensor.external_data, byte_len)?);
+        return external.weights(&tensor.external_data, TensorType::new(dtype, shape));
     }
+    held(tensor, dtype, shape).map(Weights::Held)
+}
+
+fn held(tensor: &Tensor, dtype: DType, shape: Vec<usize>) -> Result<Array> {
     if !tensor.raw_data.is_empty() {
         return from_stored_bytes(dtype, &shape, tensor.raw_data.clone());
     }

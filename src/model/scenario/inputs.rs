@@ -12,23 +12,36 @@ use crate::names::suggest;
 use crate::tensor::DType;
 use crate::toml_file::{Item, Table};
 
-const KEYS: [&str; 4] = ["dtype", "shape", "file", "values"];
+const KEYS: [&str; 5] = ["dtype", "shape", "weight", "file", "values"];
 
 pub(super) fn declared(item: Item) -> Result<Input> {
     let table = item.table()?;
     table.allow_only(&KEYS)?;
     let dtype = table.require("dtype")?.parsed()?;
-    let shape = table.require("shape")?.list(dim)?;
-    Ok(Input { name: item.key.to_owned(), dtype, shape: Some(shape) })
+    let sizes = table.require("shape")?.elements()?.enumerate();
+    let shape = sizes.map(|(axis, size)| dim(size, item.key, axis)).collect::<Result<_>>()?;
+    let is_weight = table.get("weight").map_or(Ok(false), Item::flag)?;
+    Ok(Input { name: item.key.to_owned(), dtype, shape: Some(shape), is_weight })
 }
 
-fn dim(item: Item) -> Result<Dim> {
+fn dim(item: Item, input: &str, axis: usize) -> Result<Dim> {
     match (item.value.as_str(), item.as_integer()) {
         (Some(""), _) => Err(item.bad_value("a dimension's name cannot be empty")),
-        (Some(name), _) => Ok(Dim::Named(name.to_owned())),
+        (Some(name), _) => Ok(Dim::named(name, input, axis)),
         (None, Some(size)) => Ok(Dim::Fixed(size)),
         (None, None) => Err(item.expected("a size from 0 or a dimension's name")),
     }
+}
+
+/// Marks the inputs of a `model` that are weights.
+pub(super) fn mark_weights(root: &Table, graph: &mut Graph) -> Result<()> {
+    for item in root.section("inputs")? {
+        let input = graph.inputs.iter_mut().find(|input| input.name == item.key);
+        if let (Some(input), Some(flag)) = (input, item.table()?.get("weight")) {
+            input.is_weight = flag.flag()?;
+        }
+    }
+    Ok(())
 }
 
 /// Reads each input's `file` or `values`.
@@ -61,7 +74,9 @@ pub(super) fn apply_values(root: &Table, graph: &Graph, settings: &mut Settings)
             (None, Some(values)) => {
                 Given { array: values::array(values, dtype, shape, &settings.dims)?, file: None }
             }
-            (None, None) if has_model => return Err(item.bad_value("give `file` or `values`")),
+            (None, None) if has_model && table.get("weight").is_none() => {
+                return Err(item.bad_value("give `file` or `values`"));
+            }
             (None, None) => continue,
         };
         settings.values.insert(name.to_owned(), given);

@@ -29,6 +29,7 @@ const KEYS: &[&str] = &[
     "seed",
     "grad",
     "outputs",
+    "output",
     "place",
     "model",
     "inputs",
@@ -56,11 +57,14 @@ fn interpret(
     // First, because a newer format is likely to have keys that this one lacks.
     root.get("format").map_or(Ok(()), check_format)?;
     root.allow_only(KEYS)?;
-    let (graph, mut settings) = match (root.get("model"), root.get("ops")) {
+    let (mut graph, mut settings) = match (root.get("model"), root.get("ops")) {
         (Some(_), Some(ops)) => return Err(ops.error("[[ops]] cannot be used with `model`")),
         (Some(model), None) => read_model(model, &[outer, &[path]].concat(), load)?,
         (None, _) => (own_graph(&root, path)?, Settings::default()),
     };
+    if root.get("model").is_some() {
+        inputs::mark_weights(&root, &mut graph)?;
+    }
     settings::apply(&root, &graph, &mut settings)?;
     inputs::apply_values(&root, &graph, &mut settings)?;
     Ok((graph, settings))

@@ -38,6 +38,7 @@ fn node(item: Item) -> Result<Node> {
         inputs: table.require("inputs")?.names()?,
         outputs: table.require("outputs")?.names()?,
         attributes: attributes.copied().map(attribute).collect::<Result<_>>()?,
+        bodies: Vec::new(),
         line: Some(item.line()),
     })
 }
@@ -49,6 +50,9 @@ fn attribute(item: Item) -> Result<Attribute> {
         DeValue::String(text) => Value::Text(text.to_string()),
         DeValue::Array(list) if list.iter().any(|element| element.get_ref().is_float()) => {
             Value::Floats(item.list(Item::number)?)
+        }
+        DeValue::Array(list) if list.first().is_some_and(|first| first.get_ref().is_str()) => {
+            Value::Texts(item.names()?)
         }
         DeValue::Array(_) => Value::Ints(item.list(integer)?),
         DeValue::Table(_) => Value::Tensor(tensor(&item.table()?)?),

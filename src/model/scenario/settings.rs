@@ -4,7 +4,7 @@ use std::collections::HashSet;
 
 use super::format::GRADIENT_PREFIX;
 use crate::error::Result;
-use crate::model::check::tensor_names;
+
 use crate::model::graph::Graph;
 use crate::model::placement::Placement;
 use crate::model::settings::{Budget, COUNT_NAMES, MEMORY_NAMES, Setting, Settings, TargetChoice};
@@ -33,7 +33,10 @@ pub(super) fn apply(root: &Table, graph: &Graph, settings: &mut Settings) -> Res
     if let Some(grad) = root.get("grad") {
         settings.grad = tensors(grad, graph)?;
     }
-    if let Some(outputs) = root.get("outputs") {
+    if let (Some(_), Some(again)) = (root.get("outputs"), root.get("output")) {
+        return Err(again.bad_value("it means the same as `outputs`; give one of them"));
+    }
+    if let Some(outputs) = root.get("outputs").or(root.get("output")) {
         let names = tensors(outputs, graph)?;
         if names.is_empty() {
             return Err(outputs.bad_value("name at least one tensor, or leave the key out"));
@@ -73,11 +76,11 @@ fn apply_algorithms(entries: Vec<Item>, graph: &Graph, settings: &mut Settings) 
 }
 
 fn tensors(list: Item, graph: &Graph) -> Result<Vec<String>> {
-    let known: HashSet<&str> = tensor_names(graph).collect();
+    let known: HashSet<&str> = graph.tensor_names().collect();
     list.list(|item| {
         let name = item.text()?;
         if !known.contains(name) && !name.starts_with(GRADIENT_PREFIX) {
-            let hint = suggest(name, tensor_names(graph));
+            let hint = suggest(name, graph.tensor_names());
             return Err(item.bad_value(format_args!("there is no tensor `{name}`; {hint}")));
         }
         Ok(name.to_owned())

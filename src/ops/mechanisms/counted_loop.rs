@@ -15,16 +15,25 @@ pub(crate) fn counted_loop(
     trips: usize,
     body: impl FnOnce(&mut ProgramBuilder, &Tensor) -> Result<()>,
 ) -> Result<()> {
+    let counter = start_counter(builder)?;
+    builder.repeat(trips as u64, |builder| {
+        body(builder, &counter)?;
+        count(builder, &counter)
+    })
+}
+
+pub(crate) fn start_counter(builder: &mut ProgramBuilder) -> Result<Tensor> {
     let counter = builder.allocate(
         "the loop counter",
         DType::U32,
         &Mapping::on_tile(&[], builder.tiles().tile(0)),
     );
     map_into(builder, "start the counter", Expr::Constant(0.0), &[], &counter)?;
-    builder.repeat(trips as u64, |builder| {
-        body(builder, &counter)?;
-        map_into(builder, "count the trip", Expr::Input(0) + 1.0, &[&counter], &counter)
-    })
+    Ok(counter)
+}
+
+pub(crate) fn count(builder: &mut ProgramBuilder, counter: &Tensor) -> Result<()> {
+    map_into(builder, "count the trip", Expr::Input(0) + 1.0, &[counter], counter)
 }
 
 /// PopLibs' contiguous `DynamicSlice` or `DynamicUpdateSlice` of one slice with `columns` on the tile.

@@ -15,6 +15,7 @@ pub(crate) mod reduce;
 pub(crate) mod rows;
 pub(crate) mod scan;
 pub(crate) mod scatter;
+pub(crate) mod slots;
 pub(crate) mod sort;
 pub(crate) mod stages;
 pub(crate) mod window;

@@ -1,6 +1,7 @@
 //! Sorts, views and control flow.
 
 use super::entry::table;
+use crate::ops::control::{self, Cell, recurrent};
 use crate::ops::views::{join, pad, reshape, slice};
 use crate::ops::{broadcast, bucketize, median, sort};
 
@@ -24,5 +25,13 @@ table! {
         Tile: View => join::tile,
         Transpose: View => reshape::transpose,
         Unsqueeze: View => reshape::unsqueeze,
+    }
+    "control" {
+        GRU: Expands => |args| recurrent(args, Cell::Gru),
+        If: Expands => control::branch,
+        Loop: Kernel => control::counted,
+        LSTM: Expands => |args| recurrent(args, Cell::Lstm),
+        RNN: Expands => |args| recurrent(args, Cell::Rnn),
+        Scan: Kernel => control::scan,
     }
 }

@@ -1,6 +1,8 @@
 //! Ops that only re-index their inputs, and so cost nothing.
 
+mod dynamic;
 pub(super) mod join;
+mod offsets;
 mod operators;
 pub(super) mod pad;
 mod pick;

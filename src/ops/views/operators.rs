@@ -50,7 +50,7 @@ fn cut_shape(shape: &[usize], windows: &[Window]) -> Vec<usize> {
 }
 
 /// A tensor with no storage, on which views can be tried.
-fn placeholder(kind: &TensorType) -> Tensor {
+pub(super) fn placeholder(kind: &TensorType) -> Tensor {
     Mapping::on_tile(&kind.shape, TileId::default()).preview(kind.dtype)
 }
 
@@ -154,10 +154,10 @@ impl Operator for Unview {
 }
 
 #[derive(Clone, Debug, Hash)]
-struct Concat {
+pub(super) struct Concat {
     axis: usize,
     /// Where the parts meet, from 0 to the end.
-    cuts: Vec<usize>,
+    pub(super) cuts: Vec<usize>,
 }
 
 impl Concat {

@@ -1,5 +1,6 @@
 //! Views of part of a tensor.
 
+use super::dynamic::Bounds;
 use super::operators::{View, sliced};
 use crate::error::{Result, ensure, invalid};
 use crate::ops::args::{Args, resolve_axes, sizes};
@@ -8,8 +9,8 @@ use crate::ops::operator::{Net, Op};
 use crate::ops::value::Value;
 
 pub(crate) fn slice(args: &mut Args<'_>) -> Result<Value> {
-    let (x, starts, ends) =
-        (args.input(0)?, args.required_ints("starts", 1)?, args.required_ints("ends", 2)?);
+    let (x, bounds) = (args.input(0)?, Bounds::read(args)?);
+    let (starts, ends) = (&bounds.starts, &bounds.ends);
     let axes = resolve_axes(
         &args.ints_at("axes", 3)?.unwrap_or_else(|| (0..starts.len() as i64).collect()),
         x.rank(),
@@ -33,7 +34,9 @@ pub(crate) fn slice(args: &mut Args<'_>) -> Result<Value> {
         let count = (((end - first) * step.signum()).max(0) as u64).div_ceil(step.unsigned_abs());
         Window { axis, first: first.max(0) as usize, count: count as usize, step }
     };
-    sliced(args, &x, &Vec::from_iter((0..starts.len()).map(window)))
+    let (moving, fixed): (Vec<_>, Vec<_>) = (0..starts.len()).partition(|&nth| bounds.moves(nth));
+    let still = sliced(args, &x, &Vec::from_iter(fixed.into_iter().map(window)))?;
+    moving.into_iter().try_fold(still, |x, nth| bounds.slice(args, &x, nth, axes[nth], steps[nth]))
 }
 
 pub(crate) fn split(args: &mut Args<'_>) -> Result<Vec<Value>> {

@@ -1,86 +1,44 @@
-//! The backward pass: more nodes of the same network, built from each op's gradient.
+//! Adding the gradient of one node at a time.
 
 use std::collections::HashMap;
 
-use super::network::{Label, Network, NodeId, Source};
+use super::varying::downstream;
 use crate::error::{Result, ensure};
-use crate::ops::{Backward, Known, Net, Op, Value, ValueId, filled, reshaped, sum_of};
+use crate::graph::network::{Label, Network, NodeId, Source};
+use crate::ops::{
+    Backward, Known, LoopEnd, LoopStart, Net, Op, Slicing, Value, ValueId, filled, reshaped, sum_of,
+};
 use crate::profile::Note;
 use crate::tensor::{Array, TensorType};
 
-/// Adds an input `grad:Y` for each floating-point output, and an output `grad:NAME` for each name.
-pub(super) fn pass(mut network: Network, names: &[String]) -> Result<Network> {
-    if names.is_empty() {
-        return Ok(network);
-    }
-    let wanted =
-        names.iter().map(|name| differentiable(&network, name)).collect::<Result<Vec<_>>>()?;
-    let mut pass = Pass::new(&mut network, &wanted);
-    pass.seed()?;
-    for node in (0..pass.network.nodes.len()).rev() {
-        pass.differentiate(NodeId(node))?;
-    }
-    for (name, id) in names.iter().zip(wanted) {
-        let name = format!("grad:{name}");
-        if pass.network.outputs.iter().all(|output| output.0 != name) {
-            let gradient = pass.total(id)?.map_or_else(|| pass.zeros(&name, id), Ok)?;
-            pass.network.name_gradient(&name, gradient.id);
-            pass.network.outputs.push((name, gradient.id));
-        }
-    }
-    Ok(network)
-}
-
-fn differentiable(network: &Network, name: &str) -> Result<ValueId> {
-    let id = network.find(name).map_err(|error| error.about("--grad"))?;
-    let kind = &network.tensor(id).kind;
-    ensure!(kind.dtype.is_float(), "--grad: `{name}` is {kind}, and only floats have gradients");
-    Ok(id)
-}
-
-/// For each tensor, whether it varies with any of `sources`. Integers and booleans do not.
-fn downstream(network: &Network, sources: &[ValueId]) -> Vec<bool> {
-    let mut varies = vec![false; network.tensors.len()];
-    sources.iter().for_each(|id| varies[id.0] = true);
-    for node in &network.nodes {
-        if node.op.inputs.iter().any(|input| varies[input.id.0]) {
-            node.outputs
-                .iter()
-                .for_each(|&id| varies[id.0] |= network.tensor(id).kind.dtype.is_float());
-        }
-    }
-    varies
-}
-
-impl Network {
-    /// Lets layouts and `explain` find a gradient by its output's name.
-    fn name_gradient(&mut self, name: &str, id: ValueId) {
-        let tensor = &mut self.tensors[id.0];
-        if !self.ids.contains_key(name) && !tensor.name.starts_with("grad:") {
-            name.clone_into(&mut tensor.name);
-        }
-        self.ids.entry(name.to_owned()).or_insert(id);
-    }
-}
-
-struct Pass<'a> {
-    network: &'a mut Network,
-    varies: Vec<bool>,
+pub(super) struct Pass<'a> {
+    pub(super) network: &'a mut Network,
+    pub(super) varies: Vec<bool>,
     /// For each tensor, the node that makes it or else the first that reads it.
     homes: Vec<Option<NodeId>>,
     /// Each node's name, and the last number that was put after it to make another.
     taken: HashMap<String, usize>,
     /// For each tensor, a gradient from each of its readers.
-    parts: HashMap<ValueId, Vec<Value>>,
+    pub(super) parts: HashMap<ValueId, Vec<Value>>,
     /// The forward node in hand, and the gradients of its outputs.
     node: NodeId,
     incoming: Vec<Option<Value>>,
     /// Of the nodes that are being added. Each gets a name of its own, unless it is an expansion's.
     label: Label,
+    /// The loops whose gradients are being added, outermost first.
+    pub(super) loops: Vec<Reversal>,
+}
+
+/// A forward loop, and the backward one that undoes its trips from the last.
+pub(super) struct Reversal {
+    pub(super) forward: NodeId,
+    pub(super) backward: NodeId,
+    /// For each of the forward body's tensors, its value on the trip that is being undone.
+    pub(super) restored: HashMap<ValueId, ValueId>,
 }
 
 impl<'a> Pass<'a> {
-    fn new(network: &'a mut Network, wanted: &[ValueId]) -> Self {
+    pub(super) fn new(network: &'a mut Network, wanted: &[ValueId]) -> Self {
         let mut homes = vec![None; network.tensors.len()];
         for (index, node) in network.nodes.iter().enumerate().rev() {
             let used =
@@ -96,10 +54,11 @@ impl<'a> Pass<'a> {
             node: NodeId(0),
             incoming: Vec::new(),
             label: Label::default(),
+            loops: Vec::new(),
         }
     }
 
-    fn seed(&mut self) -> Result<()> {
+    pub(super) fn seed(&mut self) -> Result<()> {
         for (name, id) in self.network.outputs.clone() {
             let (kind, name) = (self.network.tensor(id).kind.clone(), format!("grad:{name}"));
             if kind.dtype.is_float() {
@@ -115,7 +74,7 @@ impl<'a> Pass<'a> {
         Ok(())
     }
 
-    fn differentiate(&mut self, id: NodeId) -> Result<()> {
+    pub(super) fn differentiate(&mut self, id: NodeId) -> Result<()> {
         let node = self.network.node(id).clone();
         let varying: Vec<_> =
             node.op.inputs.iter().enumerate().filter(|input| self.varies[input.1.id.0]).collect();
@@ -123,27 +82,61 @@ impl<'a> Pass<'a> {
             return Ok(());
         }
         self.incoming = node.outputs.iter().map(|&id| self.total(id)).collect::<Result<_>>()?;
-        let (name, op_type) = (format!("{}/grad", node.name), format!("{}Grad", node.op_type));
-        (self.node, self.label) =
-            (id, Label { name, op_type, written_at: None, ..node.label.clone() });
+        self.begin(id);
         for (index, input) in varying {
             let part = node
                 .op
                 .operator
                 .gradient(&node.op, index, self)
                 .map_err(|error| node.blame(error))?;
-            debug_assert_eq!((part.dtype(), part.kind.len()), (input.dtype(), input.kind.len()));
-            let shape = self.network.tensor(input.id).kind.shape.clone();
-            let is_reshaped = self.network.tensor(part.id).kind.shape != shape;
-            let part =
-                if is_reshaped { reshaped(self, &part, shape)? } else { part.seen_as(shape) };
-            self.parts.entry(input.id).or_default().push(part);
+            self.add_part(input.id, part)?;
         }
         Ok(())
     }
 
+    /// What is added from now on is the gradient of this node.
+    pub(super) fn begin(&mut self, id: NodeId) {
+        let label = &self.network.node(id).label;
+        let (name, op_type) = (format!("{}/grad", label.name), format!("{}Grad", label.op_type));
+        (self.node, self.label) = (id, Label { name, op_type, written_at: None, ..label.clone() });
+    }
+
+    pub(super) fn add_part(&mut self, id: ValueId, part: Value) -> Result<()> {
+        let kind = self.network.tensor(id).kind.clone();
+        debug_assert_eq!((part.dtype(), part.kind.len()), (kind.dtype, kind.len()));
+        let is_reshaped = self.network.tensor(part.id).kind != kind;
+        let part =
+            if is_reshaped { reshaped(self, &part, kind.shape)? } else { part.seen_as(kind.shape) };
+        self.parts.entry(id).or_default().push(part);
+        Ok(())
+    }
+
+    /// A tensor as the nodes that are being added can read it. One that a forward loop makes anew on each
+    /// trip is stacked there, and sliced by the backward loop.
+    fn restored(&mut self, id: ValueId) -> Result<ValueId> {
+        let varies_with = self.network.tensor(id).varies_with;
+        let Some(depth) = self.loops.iter().position(|it| Some(it.forward) == varies_with) else {
+            return Ok(id);
+        };
+        if let Some(&known) = self.loops[depth].restored.get(&id) {
+            return Ok(known);
+        }
+        let Reversal { forward, backward, .. } = self.loops[depth];
+        let stack =
+            self.network.extend(self.network.end_of(forward), id, |end: &mut LoopEnd| {
+                end.reversed.push(false)
+            })?;
+        let (stack, slicing) =
+            (self.restored(stack)?, Slicing { is_reversed: true, is_stash: true });
+        let slice = self
+            .network
+            .extend(backward, stack, |start: &mut LoopStart| start.sequences.push(slicing))?;
+        self.loops[depth].restored.insert(id, slice);
+        Ok(slice)
+    }
+
     /// A tensor's whole gradient, summed over its readers.
-    fn total(&mut self, id: ValueId) -> Result<Option<Value>> {
+    pub(super) fn total(&mut self, id: ValueId) -> Result<Option<Value>> {
         let Some(parts) = self.parts.get(&id).cloned() else { return Ok(None) };
         if let [only] = &parts[..] {
             return Ok(Some(only.clone()));
@@ -154,7 +147,7 @@ impl<'a> Pass<'a> {
         Ok(Some(total))
     }
 
-    fn zeros(&mut self, name: &str, id: ValueId) -> Result<Value> {
+    pub(super) fn zeros(&mut self, name: &str, id: ValueId) -> Result<Value> {
         self.network.notes.push(Note::ZeroGradient(name.to_owned()));
         self.label = self.beside(id, format!("{name}/zeros"), "Zeros");
         let kind = self.network.tensor(id).kind.clone();
@@ -163,8 +156,13 @@ impl<'a> Pass<'a> {
 
     /// For a node that runs where a tensor lies. Within an expansion, it joins that gradient's row.
     fn beside(&self, id: ValueId, name: String, op_type: &str) -> Label {
-        let home =
-            self.homes[id.0].map(|node| self.network.node(node).label.clone()).unwrap_or_default();
+        let home = self
+            .homes
+            .get(id.0)
+            .copied()
+            .flatten()
+            .map(|node| self.network.node(node).label.clone())
+            .unwrap_or_default();
         let is_inside = home.is_expansion
             && self.network.tensor(id).name.starts_with(&format!("{}:", home.name));
         let (name, op_type) = match is_inside {
@@ -176,7 +174,10 @@ impl<'a> Pass<'a> {
 }
 
 impl Net for Pass<'_> {
-    fn add(&mut self, op: Op) -> Result<Vec<Value>> {
+    fn add(&mut self, mut op: Op) -> Result<Vec<Value>> {
+        for input in &mut op.inputs {
+            input.id = self.restored(input.id)?;
+        }
         let (mut label, stem) = (self.label.clone(), &self.label.name);
         while !label.is_expansion && self.taken.contains_key(&label.name) {
             let number = self.taken.entry(stem.clone()).or_insert(1);

@@ -1,0 +1,123 @@
+//! The part of a file's graph that the outputs need, and the refusal of what is unsupported in it.
+
+use std::collections::{BTreeMap, HashSet};
+
+use crate::error::{Error, ErrorKind, Result, invalid};
+use crate::model::graph::{Graph, Node};
+use crate::model::settings::Settings;
+use crate::names::suggest;
+use crate::ops::{OpType, op_types};
+
+/// How many unsupported nodes of one type an error names, and how many outputs it offers.
+const NAMED: usize = 8;
+const SHAPED_BY_VALUES: [&str; 4] = ["Compress", "NonMaxSuppression", "NonZero", "Unique"];
+
+pub(super) struct Cut<'a> {
+    pub(super) nodes: Vec<&'a Node>,
+    /// `None` is all.
+    needed: Option<HashSet<&'a str>>,
+}
+
+impl<'a> Cut<'a> {
+    pub(super) fn of(graph: &'a Graph, settings: &'a Settings) -> Result<Self> {
+        let mut cut = Self { nodes: graph.nodes.iter().collect(), needed: None };
+        if let Some(outputs) = &settings.outputs {
+            let known: HashSet<&str> = graph.tensor_names().collect();
+            if let Some(name) = outputs.iter().find(|name| !known.contains(name.as_str())) {
+                return Err(invalid!(
+                    "outputs: there is no tensor `{name}`; {}",
+                    suggest(name, graph.tensor_names())
+                ));
+            }
+            let mut needed: HashSet<&str> =
+                outputs.iter().chain(&settings.grad).map(String::as_str).collect();
+            cut.nodes.reverse();
+            cut.nodes.retain(|node| {
+                let is_needed = node.outputs.iter().any(|name| needed.contains(name.as_str()));
+                needed.extend(node.reads().into_iter().filter(|_| is_needed));
+                is_needed
+            });
+            cut.nodes.reverse();
+            // An input that has a layout is kept, so that the setting still holds.
+            needed.extend(settings.layouts.keys().map(String::as_str));
+            cut.needed = Some(needed);
+        }
+        cut.refuse_unsupported(graph, settings.outputs.as_ref().unwrap_or(&graph.outputs))?;
+        Ok(cut)
+    }
+
+    pub(super) fn needs(&self, tensor: &str) -> bool {
+        self.needed.as_ref().is_none_or(|needed| needed.contains(tensor))
+    }
+
+    fn refuse_unsupported(&self, graph: &Graph, outputs: &[String]) -> Result<()> {
+        let mut by_type = BTreeMap::<_, Vec<&str>>::new();
+        for node in
+            self.nodes.iter().flat_map(|node| node.with_inner()).filter(|node| !is_supported(node))
+        {
+            by_type.entry((&node.domain, &node.op_type)).or_default().push(&node.name);
+        }
+        let describe = |((domain, op_type), nodes): ((&String, &String), Vec<&str>)| {
+            let domain = if domain.is_empty() { String::new() } else { format!("{domain}.") };
+            let mut about = listed(&nodes, |name| format!("`{name}`"), ", ");
+            // In a scenario, an unknown type is more likely a slip than a missing op.
+            let hint = suggest(op_type, op_types().map(|op| op.name));
+            if SHAPED_BY_VALUES.contains(&op_type.as_str()) {
+                about += "; its shape depends on values";
+            } else if graph.opset.is_none() && hint.ends_with('?') {
+                about += &format!("; {hint}");
+            }
+            format!("{domain}{op_type} ({about})")
+        };
+        let unreadable = graph.unreadable.iter().filter(|entry| self.needs(&entry.0));
+        let mut causes = Vec::from_iter(unreadable.take(NAMED).map(|entry| entry.1.to_string()));
+        if !by_type.is_empty() {
+            let ops = by_type.into_iter().map(describe).collect::<Vec<_>>().join(", ");
+            causes.push(format!("unsupported ops: {ops}; `ipusim ops` lists the supported ones"));
+        }
+        if causes.is_empty() {
+            return Ok(());
+        }
+        let short = self.last_supported(graph, outputs);
+        if !short.is_empty() {
+            let options = listed(&short, |name| format!("--output {name}"), " ");
+            causes.push(format!("to stop short of that, add {options}"));
+        }
+        Err(Error::new(ErrorKind::Unsupported, causes.join("; ")).at(&graph.path))
+    }
+
+    /// The results of supported ops that the rest of the graph reads, or that are its outputs.
+    fn last_supported(&self, graph: &'a Graph, outputs: &'a [String]) -> Vec<&'a str> {
+        let mut lost: HashSet<&str> = graph.unreadable.iter().map(|entry| &*entry.0).collect();
+        let (mut varying, mut last) =
+            (HashSet::<&str>::from_iter(graph.inputs.iter().map(|it| &*it.name)), Vec::new());
+        let mut computed = HashSet::new();
+        for &node in &self.nodes {
+            let (reads, made) = (node.reads(), node.outputs.iter().map(String::as_str));
+            if reads.iter().any(|name| lost.contains(name))
+                || !node.with_inner().into_iter().all(is_supported)
+            {
+                last.extend(reads);
+                lost.extend(made);
+            } else if node.op_type != "Shape" && reads.iter().any(|name| varying.contains(name)) {
+                varying.extend(made.clone());
+                computed.extend(made);
+            }
+        }
+        last.extend(outputs.iter().map(String::as_str));
+        last.retain(|name| computed.remove(name));
+        last
+    }
+}
+
+fn is_supported(node: &Node) -> bool {
+    OpType::find(&node.domain, &node.op_type).is_some()
+}
+
+fn listed(names: &[&str], word: impl Fn(&str) -> String, between: &str) -> String {
+    let words = Vec::from_iter(names.iter().take(NAMED).map(|name| word(name))).join(between);
+    match names.len().saturating_sub(NAMED) {
+        0 => words,
+        more => format!("{words} and {more} more"),
+    }
+}

@@ -1,0 +1,161 @@
+//! Puts each local function's nodes in place of its calls, and gives every tensor, in subgraphs too,
+//! a name of its own.
+
+use std::collections::{HashMap, HashSet};
+
+use super::proto::{Attribute, Function, Graph, Node};
+use crate::error::{Result, ensure, within_limit};
+use crate::model::check::default_name;
+use crate::model::graph::MAX_NODES;
+
+/// The most functions and subgraphs inside one another.
+const MAX_DEPTH: usize = 32;
+
+pub(super) fn flatten(graph: &mut Graph, functions: &[Function]) -> Result<()> {
+    let functions =
+        functions.iter().map(|it| ((&*it.domain, &*it.name, &*it.overload), it)).collect();
+    let mut flattener =
+        Flattener { functions, taken: defined_in(graph).cloned().collect(), nodes: 0 };
+    graph.node = flattener.nodes(std::mem::take(&mut graph.node), &Scope::default())?;
+    Ok(())
+}
+
+fn defined_in(graph: &Graph) -> impl Iterator<Item = &String> {
+    let given = graph
+        .input
+        .iter()
+        .map(|input| &input.name)
+        .chain(graph.initializer.iter().map(|it| &it.name));
+    given.chain(graph.node.iter().flat_map(|node| &node.output))
+}
+
+struct Flattener<'a> {
+    functions: HashMap<(&'a str, &'a str, &'a str), &'a Function>,
+    taken: HashSet<String>,
+    nodes: usize,
+}
+
+#[derive(Clone, Default)]
+struct Scope {
+    /// A name that is not here is the main graph's.
+    names: HashMap<String, String>,
+    /// The calls that lead here, each ending in `/`.
+    prefix: String,
+    /// Of the innermost call.
+    attributes: Vec<Attribute>,
+    depth: usize,
+}
+
+impl Scope {
+    fn rename(&self, name: &mut String) {
+        if let Some(own) = self.names.get(name) {
+            name.clone_from(own);
+        }
+    }
+}
+
+impl Flattener<'_> {
+    fn fresh(&mut self, scope: &Scope, name: &str) -> String {
+        let mut fresh = format!("{}{name}", scope.prefix);
+        while !self.taken.insert(fresh.clone()) {
+            fresh = format!("{}{name}#{}", scope.prefix, self.taken.len() + fresh.len());
+        }
+        fresh
+    }
+
+    fn nodes(&mut self, nodes: Vec<Node>, scope: &Scope) -> Result<Vec<Node>> {
+        within_limit!(
+            scope.depth <= MAX_DEPTH,
+            "functions and subgraphs are nested over the limit of {MAX_DEPTH} deep; a function cannot call itself"
+        );
+        self.nodes += nodes.len();
+        within_limit!(
+            self.nodes <= MAX_NODES,
+            "it comes to over the limit of {MAX_NODES} ops; split the model"
+        );
+        let mut flat = Vec::with_capacity(nodes.len());
+        for mut node in nodes {
+            if !scope.prefix.is_empty() {
+                node.name = scope.prefix.clone() + name_of(&node).trim_start_matches('/');
+            }
+            node.input.iter_mut().chain(&mut node.output).for_each(|name| scope.rename(name));
+            let mut attributes = Vec::new();
+            for mut attribute in std::mem::take(&mut node.attribute) {
+                if !attribute.ref_attr_name.is_empty() {
+                    let given =
+                        scope.attributes.iter().find(|given| given.name == attribute.ref_attr_name);
+                    attributes.extend(
+                        given.map(|given| Attribute { name: attribute.name, ..given.clone() }),
+                    );
+                    continue;
+                }
+                attribute.g.iter_mut().try_for_each(|body| self.subgraph(body, scope))?;
+                attributes.push(attribute);
+            }
+            node.attribute = attributes;
+            match self.functions.get(&(&*node.domain, &*node.op_type, &*node.overload)).copied() {
+                Some(function) => flat.extend(self.call(function, node, scope.depth)?),
+                None => flat.push(node),
+            }
+        }
+        Ok(flat)
+    }
+
+    fn subgraph(&mut self, body: &mut Graph, outer: &Scope) -> Result<()> {
+        let mut scope = Scope { depth: outer.depth + 1, ..outer.clone() };
+        for name in defined_in(body).filter(|name| !name.is_empty()) {
+            scope.names.insert(name.clone(), self.fresh(outer, name));
+        }
+        body.input.iter_mut().chain(&mut body.output).for_each(|info| scope.rename(&mut info.name));
+        body.initializer.iter_mut().for_each(|weight| scope.rename(&mut weight.name));
+        body.node = self.nodes(std::mem::take(&mut body.node), &scope)?;
+        Ok(())
+    }
+
+    fn call(&mut self, function: &Function, call: Node, depth: usize) -> Result<Vec<Node>> {
+        let (name, Function { input, output, .. }) = (name_of(&call), function);
+        ensure!(
+            call.input.len() <= input.len() && call.output.len() <= output.len(),
+            "op `{name}` has more inputs or outputs than its function `{}`",
+            function.name
+        );
+        // A function's place is that of all its nodes.
+        let inherited =
+            Vec::from_iter(call.attribute.iter().filter(|it| it.name.starts_with("__")).cloned());
+        let mut scope = Scope {
+            names: HashMap::new(),
+            prefix: format!("{name}/"),
+            attributes: [&call.attribute[..], &function.attribute_proto].concat(),
+            depth: depth + 1,
+        };
+        for (nth, formal) in input.iter().enumerate() {
+            scope.names.insert(formal.clone(), call.input.get(nth).cloned().unwrap_or_default());
+        }
+        let mut aliases = Vec::new();
+        for (formal, actual) in output.iter().zip(call.output).filter(|pair| !pair.1.is_empty()) {
+            if let Some(other) = scope.names.get(formal) {
+                let (input, output) = (vec![other.clone()], vec![actual]);
+                aliases.push(Node {
+                    input,
+                    output,
+                    op_type: "Identity".to_owned(),
+                    ..Node::default()
+                });
+            } else {
+                scope.names.insert(formal.clone(), actual);
+            }
+        }
+        for local in function.node.iter().flat_map(|node| &node.output) {
+            if !local.is_empty() && !scope.names.contains_key(local) {
+                scope.names.insert(local.clone(), self.fresh(&scope, local));
+            }
+        }
+        let mut nodes = self.nodes(function.node.clone(), &scope)?;
+        nodes.iter_mut().for_each(|node| node.attribute.extend(inherited.iter().cloned()));
+        Ok([nodes, aliases].concat())
+    }
+}
+
+pub(super) fn name_of(node: &Node) -> String {
+    if node.name.is_empty() { default_name(&node.op_type, &node.output) } else { node.name.clone() }
+}

@@ -1,0 +1,169 @@
+//! One step of an RNN, a GRU or an LSTM, and the activations that they can have.
+
+use crate::error::{Result, ensure, invalid};
+use crate::ops::args::Args;
+use crate::ops::attribute;
+use crate::ops::map::mapped;
+use crate::ops::mechanisms::cut::Window;
+use crate::ops::mechanisms::expr::{Binary, Expr, Unary, inputs};
+use crate::ops::operator::{Net, Op};
+use crate::ops::products::multiplied;
+use crate::ops::value::Value;
+use crate::ops::views::View;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Cell {
+    Rnn,
+    Gru,
+    Lstm,
+}
+
+impl Cell {
+    pub(super) fn gates(self) -> usize {
+        match self {
+            Self::Rnn => 1,
+            Self::Gru => 3,
+            Self::Lstm => 4,
+        }
+    }
+
+    /// For each direction, its functions as expressions of input 0.
+    pub(super) fn activations(
+        self,
+        args: &mut Args<'_>,
+        directions: usize,
+    ) -> Result<Vec<Vec<Expr>>> {
+        let defaults = &["sigmoid", "tanh", "tanh"][usize::from(self == Self::Rnn)..]
+            [..self.gates().max(2) - 1];
+        let names = match args.attribute("activations") {
+            None => defaults.repeat(directions).into_iter().map(str::to_owned).collect(),
+            Some(attribute::Value::Texts(names)) => names.clone(),
+            Some(_) => return Err(invalid!("`activations` must be a list of names")),
+        };
+        let count = defaults.len() * directions;
+        ensure!(names.len() >= count, "`activations` needs {count} names, not {}", names.len());
+        let mut list =
+            |name| Ok::<_, crate::Error>(args.float_list(name)?.unwrap_or_default().into_iter());
+        let (mut alphas, mut betas) = (list("activation_alpha")?, list("activation_beta")?);
+        let all = names[..count].iter().map(|name| activation(name, &mut alphas, &mut betas));
+        Ok(all.collect::<Result<Vec<_>>>()?.chunks(defaults.len()).map(<[Expr]>::to_vec).collect())
+    }
+}
+
+/// It takes the next `alpha` and `beta` only if it has them.
+fn activation(
+    name: &str,
+    alphas: &mut dyn Iterator<Item = f64>,
+    betas: &mut dyn Iterator<Item = f64>,
+) -> Result<Expr> {
+    let (mut alpha, mut beta) =
+        (|default| alphas.next().unwrap_or(default), |default| betas.next().unwrap_or(default));
+    let x = Expr::Input(0);
+    let above = |least: f64| x.with(Binary::Greater, least);
+    Ok(match name.to_ascii_lowercase().as_str() {
+        "relu" => x.then(Unary::Relu),
+        "tanh" => x.then(Unary::Tanh),
+        "sigmoid" => x.then(Unary::Sigmoid),
+        "affine" => &x * alpha(1.0) + beta(0.0),
+        "leakyrelu" => above(0.0).select(&x, &x * alpha(0.01)),
+        "thresholdedrelu" => above(alpha(1.0)).select(&x, 0.0),
+        "scaledtanh" => (&x * beta(1.0)).then(Unary::Tanh) * alpha(1.0),
+        "hardsigmoid" => (&x * alpha(0.2) + beta(0.5)).clamp(0.0, 1.0),
+        "elu" => {
+            above(0.0).select(&x, (x.with(Binary::Min, 0.0).then(Unary::Exp) - 1.0) * alpha(1.0))
+        }
+        "softsign" => &x / (x.then(Unary::Abs) + 1.0),
+        "softplus" => {
+            x.with(Binary::Max, 0.0)
+                + ((-x.then(Unary::Abs)).then(Unary::Exp) + 1.0).then(Unary::Log)
+        }
+        _ => return Err(invalid!("there is no activation `{name}`")),
+    })
+}
+
+/// Equal parts of the last axis.
+pub(super) fn by_gate(net: &mut dyn Net, x: &Value, gates: usize) -> Result<Vec<Value>> {
+    let (axis, size) = (x.rank() - 1, x.shape()[x.rank() - 1] / gates);
+    let windows = (0..gates).map(|gate| Window::span(axis, gate * size, size));
+    net.add(Op::new(View::Split(windows.collect()), &[x])?)
+}
+
+/// One direction of a layer.
+pub(super) struct Step<'a> {
+    pub(super) cell: Cell,
+    pub(super) functions: &'a [Expr],
+    /// The most that is put into a gate's function.
+    pub(super) clip: Option<f64>,
+    /// `[hidden, gates·hidden]`. A GRU that resets before its product has the last gate's apart.
+    pub(super) weights: Vec<Value>,
+    /// An LSTM's three peepholes, or the bias that a GRU resets with its product.
+    pub(super) extras: Vec<Value>,
+    /// Whether an LSTM forgets as much as it takes in.
+    pub(super) is_coupled: bool,
+}
+
+impl Step<'_> {
+    fn gate(&self, function: usize, sum: Expr) -> Expr {
+        let sum = self.clip.map_or(sum.clone(), |most| sum.clamp(-most, most));
+        self.functions[function].substituted(&mut |_| sum.clone())
+    }
+
+    /// The next states, from the input's part of each gate.
+    pub(super) fn next(
+        &self,
+        net: &mut dyn Net,
+        states: &[Value],
+        given: &[Value],
+    ) -> Result<Vec<Value>> {
+        let (hidden, dtype, [a, b, c, d]) = (&states[0], states[0].dtype(), inputs());
+        let product = multiplied(net, hidden, &self.weights[0])?;
+        let own = by_gate(net, &product, self.cell.gates() + 1 - self.weights.len())?;
+        match self.cell {
+            Cell::Rnn => Ok(vec![mapped(net, self.gate(0, a + b), &[&given[0], &own[0]], dtype)?]),
+            Cell::Gru => {
+                let mut gate = |nth: usize| {
+                    mapped(net, self.gate(0, &a + &b), &[&given[nth], &own[nth]], dtype)
+                };
+                let (update, reset) = (gate(0)?, gate(1)?);
+                let fresh = if let Some(weights) = self.weights.get(1) {
+                    let kept = mapped(net, &a * &b, &[&reset, hidden], dtype)?;
+                    let product = multiplied(net, &kept, weights)?;
+                    mapped(net, self.gate(1, &a + &b), &[&given[2], &product], dtype)?
+                } else {
+                    let recurrent = if self.extras.is_empty() { c.clone() } else { &c + d };
+                    let read = Vec::from_iter(
+                        [&given[2], &reset, &own[2]].into_iter().chain(&self.extras),
+                    );
+                    mapped(net, self.gate(1, &a + &b * recurrent), &read, dtype)?
+                };
+                Ok(vec![mapped(net, &a + b * (c - &a), &[&fresh, &update, hidden], dtype)?])
+            }
+            Cell::Lstm => {
+                // The gates are in ONNX's order: input, output, forget and candidate.
+                let gate = |net: &mut dyn Net, nth: usize, memory: &Value| {
+                    let (sum, mut read) = (&a + &b, vec![&given[nth], &own[nth]]);
+                    read.extend(
+                        self.extras.get(nth).into_iter().flat_map(|peephole| [peephole, memory]),
+                    );
+                    let sum = if read.len() > 2 { sum + &c * &d } else { sum };
+                    mapped(net, self.gate(usize::from(nth == 3), sum), &read, dtype)
+                };
+                let (input, candidate) = (gate(net, 0, &states[1])?, gate(net, 3, &states[1])?);
+                let memory = if self.is_coupled {
+                    mapped(net, &c + &a * (&b - &c), &[&input, &candidate, &states[1]], dtype)?
+                } else {
+                    let forget = gate(net, 2, &states[1])?;
+                    mapped(
+                        net,
+                        &a * &b + &c * &d,
+                        &[&input, &candidate, &forget, &states[1]],
+                        dtype,
+                    )?
+                };
+                let (output, shown) =
+                    (gate(net, 1, &memory)?, self.functions[2].substituted(&mut |_| b.clone()));
+                Ok(vec![mapped(net, &a * shown, &[&output, &memory], dtype)?, memory])
+            }
+        }
+    }
+}

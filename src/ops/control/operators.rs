@@ -1,0 +1,209 @@
+//! A loop is two operators, and whatever nodes lie between them are its body. So every pass sees the
+//! body as it sees any other nodes.
+
+use crate::error::{Result, ensure, invalid};
+use crate::ops::constants::filled;
+use crate::ops::mechanisms::counted_loop::{count, start_counter};
+use crate::ops::mechanisms::slots::{self, Slot};
+use crate::ops::operator::{Domain, Net, Op, Operator, Request};
+use crate::ops::value::Value;
+use crate::program::ProgramBuilder;
+use crate::tensor::{DType, Grain, Mapping, Tensor, TensorType};
+
+/// Reads the first value of each state, and then the sequences. Gives the trip's number, each state,
+/// and a slice of each sequence.
+#[derive(Clone, Debug, Hash)]
+pub(crate) struct LoopStart {
+    pub(crate) trips: usize,
+    pub(crate) states: usize,
+    pub(crate) sequences: Vec<Slicing>,
+}
+
+#[derive(Clone, Copy, Debug, Hash)]
+pub(crate) struct Slicing {
+    pub(crate) is_reversed: bool,
+    /// Whether another loop stacked it, so that it can be sliced where it lies.
+    pub(crate) is_stash: bool,
+}
+
+/// Reads the trip's number, each state, each state's next value, and the values to stack. Gives the
+/// number of trips, the last states and the stacks.
+#[derive(Clone, Debug, Hash)]
+pub(crate) struct LoopEnd {
+    pub(crate) trips: usize,
+    pub(crate) states: usize,
+    /// For each stack, whether it is filled from its end.
+    pub(crate) reversed: Vec<bool>,
+}
+
+/// What a loop's body is given.
+pub(super) struct Trip {
+    pub(super) number: Value,
+    pub(super) states: Vec<Value>,
+    pub(super) slices: Vec<Value>,
+}
+
+/// What a body gives, with each value to stack; or what the whole loop does, with each stack.
+pub(super) struct Carried {
+    pub(super) states: Vec<Value>,
+    pub(super) stacked: Vec<Value>,
+}
+
+/// Adds a loop over the first axis of `sequences`, each of which says whether it is read from its end.
+/// `is_reversed` says the same of each stack.
+pub(super) fn looped<N: Net>(
+    net: &mut N,
+    trips: usize,
+    states: &[Value],
+    sequences: &[(Value, bool)],
+    is_reversed: impl Fn(usize) -> bool,
+    body: impl FnOnce(&mut N, Trip) -> Result<Carried>,
+) -> Result<Carried> {
+    let slicing =
+        sequences.iter().map(|&(_, is_reversed)| Slicing { is_reversed, is_stash: false });
+    let start = LoopStart { trips, states: states.len(), sequences: slicing.collect() };
+    let start =
+        Op::new(start, &Vec::from_iter(states.iter().chain(sequences.iter().map(|it| &it.0))))?;
+    // With no trips, the body is read only for its types.
+    let given = match trips {
+        0 => start.outputs.iter().map(|kind| filled(net, kind, 0.0)).collect::<Result<_>>()?,
+        _ => net.add(start)?,
+    };
+    let (own, slices) = given.split_at(1 + states.len());
+    let next = body(
+        net,
+        Trip { number: own[0].clone(), states: own[1..].to_vec(), slices: slices.to_vec() },
+    )?;
+    let end = LoopEnd {
+        trips,
+        states: states.len(),
+        reversed: (0..next.stacked.len()).map(is_reversed).collect(),
+    };
+    let end = Op::new(end, &Vec::from_iter(own.iter().chain(&next.states).chain(&next.stacked)))?;
+    if trips == 0 {
+        let empty = end.outputs[own.len()..].iter().map(|kind| filled(net, kind, 0.0));
+        return Ok(Carried { states: states.to_vec(), stacked: empty.collect::<Result<_>>()? });
+    }
+    let mut last = net.add(end)?;
+    Ok(Carried { stacked: last.split_off(own.len()), states: last.split_off(1) })
+}
+
+/// As many tiles as whole vectors allow, so that tensors of one shape lie alike and a stack is spread.
+fn spread_finely(builder: &ProgramBuilder, kind: &TensorType) -> Mapping {
+    let size = Grain::of(kind.dtype).size;
+    let least = builder.target().fragment_bytes as usize / kind.dtype.tile_bytes();
+    Mapping::spread(&kind.shape, Grain { size, least }, builder.tiles(), 0)
+}
+
+impl Operator for LoopStart {
+    fn outputs(&self, inputs: &[Value]) -> Result<Vec<TensorType>> {
+        let (states, sequences) = inputs.split_at(self.states);
+        let slice = |sequence: &Value| match sequence.shape() {
+            [count, shape @ ..] if *count == self.trips => {
+                Ok(TensorType::new(sequence.dtype(), shape))
+            }
+            _ => Err(invalid!("{} is not a sequence of {} slices", sequence.kind, self.trips)),
+        };
+        let own = [TensorType::new(DType::U32, [])]
+            .into_iter()
+            .chain(states.iter().map(|it| it.kind.clone()));
+        own.map(Ok).chain(sequences.iter().map(slice)).collect()
+    }
+
+    fn emit(&self, builder: &mut ProgramBuilder, at: &Request<'_>) -> Result<Vec<Tensor>> {
+        let mut outputs = Vec::from_iter(at.outputs.iter().cloned().map(Tensor::empty));
+        let (mut copies, mut slots, mut sliced) = (Vec::new(), Vec::new(), Vec::new());
+        for (slot, input) in
+            (1..).zip(at.inputs).filter(|&(slot, input)| at.wanted[slot] && input.len() > 0)
+        {
+            let kind = &at.outputs[slot];
+            let mapping = at.created[slot].clone().unwrap_or_else(|| spread_finely(builder, kind));
+            let Some(nth) = (slot - 1).checked_sub(self.states) else {
+                outputs[slot] = builder.allocate("a state", kind.dtype, &mapping);
+                copies.push((input, outputs[slot].clone()));
+                continue;
+            };
+            let stack = match builder.as_stack(input).filter(|_| at.created[slot].is_none()) {
+                Some(stack) => stack,
+                None => {
+                    let stack = builder.stack("a sequence", kind.dtype, &mapping, self.trips)?;
+                    copies.push((input, stack.whole.clone()));
+                    stack
+                }
+            };
+            slots.push(Slot { stack, is_reversed: self.sequences[nth].is_reversed });
+            sliced.push(slot);
+        }
+        let pairs = Vec::from_iter(copies.iter().map(|(from, to)| (*from, to)));
+        builder.copy_all("lay out the states and sequences of the loop", &pairs)?;
+        outputs[0] = start_counter(builder)?;
+        builder.open_loop();
+        for (slot, slice) in sliced.into_iter().zip(slots::read(builder, &slots, &outputs[0])?) {
+            outputs[slot] = slice;
+        }
+        Ok(outputs)
+    }
+
+    fn domain(&self, input: usize) -> Domain {
+        if input < self.states { Domain::Any } else { Domain::OfOutput }
+    }
+
+    fn creates_output(&self, slot: usize) -> bool {
+        slot > 0
+            && (slot - 1).checked_sub(self.states).is_none_or(|nth| !self.sequences[nth].is_stash)
+    }
+}
+
+impl Operator for LoopEnd {
+    fn outputs(&self, inputs: &[Value]) -> Result<Vec<TensorType>> {
+        let (own, given) = inputs.split_at(1 + self.states);
+        ensure!(given.len() == self.states + self.reversed.len(), "its body gives too few outputs");
+        for (state, next) in own[1..].iter().zip(given) {
+            ensure!(
+                state.kind == next.kind,
+                "a state changes from {} to {} in one trip",
+                state.kind,
+                next.kind
+            );
+        }
+        let stack =
+            |value: &Value| TensorType::new(value.dtype(), [&[self.trips], value.shape()].concat());
+        Ok(own
+            .iter()
+            .map(|it| it.kind.clone())
+            .chain(given[self.states..].iter().map(stack))
+            .collect())
+    }
+
+    fn emit(&self, builder: &mut ProgramBuilder, at: &Request<'_>) -> Result<Vec<Tensor>> {
+        let (own, given) = at.inputs.split_at(1 + self.states);
+        let (next, stacked) = given.split_at(self.states);
+        let (mut outputs, mut slots, mut values) = (own.to_vec(), Vec::new(), Vec::new());
+        for (value, &is_reversed) in stacked.iter().zip(&self.reversed) {
+            if !at.wanted[outputs.len()] || value.len() == 0 {
+                outputs.push(Tensor::empty(at.outputs[outputs.len()].clone()));
+                continue;
+            }
+            let stack = builder.stack(
+                "a stack",
+                value.dtype(),
+                &builder.clone_mapping(value),
+                self.trips,
+            )?;
+            outputs.push(stack.whole.clone());
+            slots.push(Slot { stack, is_reversed });
+            values.push(value.clone());
+        }
+        slots::write(builder, &slots, &values, &own[0])?;
+        let changes = |(next, state): &(&Tensor, &Tensor)| {
+            (next.vars(), next.structure()) != (state.vars(), state.structure())
+        };
+        builder.copy_all(
+            "carry the states to the next trip",
+            &Vec::from_iter(next.iter().zip(&own[1..]).filter(changes)),
+        )?;
+        count(builder, &own[0])?;
+        builder.close_loop(self.trips as u64)?;
+        Ok(outputs)
+    }
+}
