@@ -14,13 +14,14 @@ use crate::ops::value::Value;
 use crate::program::{ProgramBuilder, Site};
 use crate::tensor::{DType, Tensor, TensorType};
 
-/// The lines of a tensor along one axis, each a group with rows of width 1.
+/// The lines of a tensor along one axis, each a group. Its rows are elements, or whole slices.
 #[derive(Clone, Debug, Hash)]
 pub(super) struct Lines {
     /// The indices may be smaller than the data along the other axes, and then address these.
     windows: Vec<Window>,
     table: Arrangement,
     values: Arrangement,
+    indices: Arrangement,
     pub(super) splits_indices: bool,
 }
 
@@ -40,8 +41,36 @@ impl Lines {
             windows,
             table: Arrangement::new(&addressed, &groups),
             values: Arrangement::new(at.shape(), &groups),
+            indices: Arrangement::new(at.shape(), &groups),
             splits_indices: false,
         })
+    }
+
+    /// For data `[groups, rows, width]`, indices `[groups, count, 1]` and values `[groups, count, width]`.
+    pub(super) fn of_slices([groups, rows, width]: [usize; 3], count: usize) -> Self {
+        let as_given = |shape: [usize; 3]| Arrangement::new(&shape, &[vec![0], vec![1], vec![2]]);
+        Self {
+            windows: Vec::new(),
+            table: as_given([groups, rows, width]),
+            values: as_given([groups, count, width]),
+            indices: as_given([groups, count, 1]),
+            splits_indices: false,
+        }
+    }
+
+    /// The same lines, with one value for each index.
+    pub(super) fn narrowed(&self) -> Self {
+        match self.table.merged[..] {
+            [groups, rows, width] if width != 1 => {
+                Self::of_slices([groups, rows, 1], self.values.merged[1])
+            }
+            _ => self.clone(),
+        }
+    }
+
+    /// The shape of the values that go with these indices.
+    pub(super) fn values_shape(&self, at: &Tensor) -> Vec<usize> {
+        if self.values.merged[2] == 1 { at.shape().to_vec() } else { self.values.merged.clone() }
     }
 
     pub(super) fn lookup(&self, dtype: DType, access: Access) -> Lookup {
@@ -49,14 +78,14 @@ impl Lines {
             groups: self.table.merged[0],
             rows: self.table.merged[1],
             indices: self.values.merged[1],
-            width: 1,
+            width: self.table.merged[2],
             dtype,
             access,
         }
     }
 
     fn indices(&self, at: &Tensor) -> Result<Tensor> {
-        self.values.apply(at)?.reshape(&self.values.merged[..2])
+        self.indices.apply(at)?.reshape(&self.indices.merged[..2])
     }
 
     pub(super) fn gather(
@@ -134,7 +163,7 @@ impl Lines {
     ) -> Result<Wish> {
         match input {
             0 => creation::wish(lookup, plan, site, (&self.table, Division::table_mapping)),
-            1 => creation::wish(lookup, plan, site, (&self.values, Division::index_mapping)),
+            1 => creation::wish(lookup, plan, site, (&self.indices, Division::index_mapping)),
             _ => creation::wish(lookup, plan, site, (&self.values, Division::update_mapping)),
         }
     }

@@ -8,7 +8,7 @@ use crate::ops::mechanisms::expr::{Binary, Expr, inputs};
 use crate::ops::mechanisms::iota::iota;
 use crate::ops::mechanisms::lookup::{Access, Lookup};
 use crate::ops::mechanisms::map::map;
-use crate::ops::operator::{Backward, Domain, Op, Operator, Plan, Request, Role, Wish, apply};
+use crate::ops::operator::{Backward, Domain, Net, Op, Operator, Plan, Request, Role, Wish, apply};
 use crate::ops::value::Value;
 use crate::program::{ProgramBuilder, Site};
 use crate::tensor::{DType, Tensor, TensorType};
@@ -28,6 +28,17 @@ pub(crate) fn scatter_elements(args: &mut Args<'_>) -> Result<Value> {
     let lines = Lines::new(x.shape(), &at, args.axis(0, x.rank())?)?;
     let reduction = args.choice("reduction", &["none", "add", "mul", "max", "min", "mean"])?;
     apply(args, Scatter { lines, reduction }, &[&x, &at, &updates])
+}
+
+/// Data `[groups, rows, width]`, with updates `[groups, count, width]` at the rows `[groups, count]`.
+pub(super) fn scattered_slices(
+    net: &mut dyn Net,
+    [x, at, updates]: [&Value; 3],
+    reduction: &'static str,
+) -> Result<Value> {
+    let (table, count) = (std::array::from_fn(|axis| x.shape()[axis]), updates.shape()[1]);
+    let (lines, at) = (Lines::of_slices(table, count), at.seen_as([table[0], count, 1]));
+    apply(net, Scatter { lines, reduction }, &[x, &at, updates])
 }
 
 #[derive(Clone, Debug, Hash)]
@@ -51,7 +62,11 @@ impl Operator for Scatter {
         let ([x, at, updates], dy, y) =
             ([0, 1, 2].map(|nth| &op.inputs[nth]), back.dy(), back.output(0));
         let count = if matches!(self.reduction, "mul" | "max" | "min") { 5 } else { 2 };
-        let gradient = ScatterGrad { scatter: self.clone(), is_of_data: input == 0 };
+        let gradient = ScatterGrad {
+            scatter: self.clone(),
+            is_of_data: input == 0,
+            kind: op.inputs[input].kind.clone(),
+        };
         apply(back, gradient, &[&dy, at, x, updates, &y][..count])
     }
 
@@ -76,11 +91,13 @@ impl Operator for Scatter {
 struct ScatterGrad {
     scatter: Scatter,
     is_of_data: bool,
+    /// Of the data or of the updates.
+    kind: TensorType,
 }
 
 impl Operator for ScatterGrad {
-    fn outputs(&self, inputs: &[Value]) -> Result<Vec<TensorType>> {
-        Ok(vec![TensorType::new(inputs[0].dtype(), inputs[usize::from(!self.is_of_data)].shape())])
+    fn outputs(&self, _: &[Value]) -> Result<Vec<TensorType>> {
+        Ok(vec![self.kind.clone()])
     }
 
     fn emit(&self, builder: &mut ProgramBuilder, at: &Request<'_>) -> Result<Vec<Tensor>> {
@@ -131,20 +148,18 @@ impl Scatter {
     ) -> Result<Tensor> {
         let (lines, dy, at, dtype) = (&self.lines, &given[0], &given[1], given[0].dtype());
         let [a, b, c, d] = inputs();
-        let constant = |builder: &mut ProgramBuilder, like: &Tensor, value| {
-            builder.filled(&TensorType::new(dtype, like.shape()), value)
-        };
         match (self.reduction, &given[2..]) {
             ("none", _) if of_data => {
-                let zeros = constant(builder, at, 0.0)?;
+                let zeros = builder.filled(&TensorType::new(dtype, lines.values_shape(at)), 0.0)?;
                 lines.scatter(builder, dy, at, &zeros, None)
             }
             ("none", _) => {
                 // Only the last update of a position reaches the output.
                 let numbers = iota(builder, DType::I32, &builder.clone_mapping(at), 0.0, 1.0);
-                let winners = lines.spread(builder, dy.shape(), at, &numbers, None)?;
+                let narrow = lines.narrowed();
+                let winners = narrow.spread(builder, dy.shape(), at, &numbers, None)?;
                 let (winners, dy) = (
-                    lines.gather(builder, &winners, at, None)?,
+                    narrow.gather(builder, &winners, at, None)?,
                     lines.gather(builder, dy, at, None)?,
                 );
                 map(
@@ -159,7 +174,7 @@ impl Scatter {
                 if of_data {
                     return lines.scatter(builder, dy, at, updates, Some(Binary::Mul));
                 }
-                let ones = constant(builder, x, 1.0)?;
+                let ones = builder.filled(x.kind(), 1.0)?;
                 // The product of the others, which a zero among the updates keeps from being a quotient.
                 let nonzero = map(builder, "replace zeros", a.select(&a, 1.0), &[updates], dtype)?;
                 let is_zero =

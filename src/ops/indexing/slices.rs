@@ -1,31 +1,51 @@
 //! Gather and GatherND, in which an index picks a whole slice.
 
 use super::creation;
+use super::numbering::row_numbers;
 use crate::error::{Result, ensure};
 use crate::ops::args::Args;
 use crate::ops::mechanisms::arrangement::Arrangement;
 
-use crate::ops::mechanisms::expr::{Binary, Expr};
+use crate::ops::mechanisms::expr::Binary;
 use crate::ops::mechanisms::gather;
 use crate::ops::mechanisms::lookup::{Access, Division, Lookup};
-use crate::ops::mechanisms::map::map;
 use crate::ops::mechanisms::partition::Split;
 use crate::ops::mechanisms::scatter::scatter;
-use crate::ops::operator::{Backward, Domain, Op, Operator, Plan, Request, Role, Wish, apply};
+use crate::ops::operator::{Backward, Domain, Net, Op, Operator, Plan, Request, Role, Wish, apply};
 use crate::ops::value::Value;
 use crate::ops::views::picked;
 use crate::program::{ProgramBuilder, Site};
-use crate::tensor::shape::strides;
-use crate::tensor::{DType, Tensor, TensorType};
+use crate::tensor::{Array, Tensor, TensorType};
 use std::sync::Arc;
 
 pub(crate) fn gather(args: &mut Args<'_>) -> Result<Value> {
     let (x, at) = (args.input(0)?, args.integers(1)?);
     let axis = args.axis(0, x.rank())?;
+    let indices = args.known(&at);
+    gathered_knowing(args, &x, (&at, indices), axis)
+}
+
+/// ONNX's Gather.
+pub(crate) fn gathered(
+    net: &mut dyn Net,
+    x: &Value,
+    indices: &Value,
+    axis: usize,
+) -> Result<Value> {
+    gathered_knowing(net, x, (indices, None), axis)
+}
+
+/// Indices whose values are known, and regular enough, make it a view.
+fn gathered_knowing(
+    net: &mut dyn Net,
+    x: &Value,
+    (at, known): (&Value, Option<Array>),
+    axis: usize,
+) -> Result<Value> {
     let (rows, shape) =
         (x.shape()[axis], [&x.shape()[..axis], at.shape(), &x.shape()[axis + 1..]].concat());
     crate::tensor::shape::checked_len(&shape)?;
-    if let Some(indices) = args.known(&at) {
+    if let Some(indices) = known {
         let row = |index: i64| {
             ensure!(
                 (-(rows as i64)..rows as i64).contains(&index),
@@ -34,7 +54,7 @@ pub(crate) fn gather(args: &mut Args<'_>) -> Result<Value> {
             Ok(index.rem_euclid(rows as i64) as usize)
         };
         let positions = indices.numbers().into_iter().map(row).collect::<Result<Vec<_>>>()?;
-        if let Some(view) = picked(args, &x, axis, &positions, &shape)? {
+        if let Some(view) = picked(net, x, axis, &positions, &shape)? {
             return Ok(view);
         }
     }
@@ -44,7 +64,23 @@ pub(crate) fn gather(args: &mut Args<'_>) -> Result<Value> {
     };
     let (table, output) = (around(x.shape(), 1), around(&shape, at.rank()));
     let at = at.seen_as([1, at.kind.len()]);
-    apply(args, Gather { sizes: vec![rows], table, output, shape }, &[&x, &at])
+    apply(net, Gather { sizes: vec![rows], table, output, shape }, &[x, &at])
+}
+
+/// A gather along `axis` in which each position along `batch` has its own row of the matrix `at`.
+pub(crate) fn gathered_by_batch(
+    net: &mut dyn Net,
+    x: &Value,
+    at: &Value,
+    [batch, axis]: [usize; 2],
+) -> Result<Value> {
+    let mut shape = x.shape().to_vec();
+    shape[axis] = at.shape()[1];
+    crate::tensor::shape::checked_len(&shape)?;
+    let others = (0..x.rank()).filter(|&other| other != batch && other != axis).collect();
+    let groups = [vec![batch], vec![axis], others];
+    let (table, output) = (Arrangement::new(x.shape(), &groups), Arrangement::new(&shape, &groups));
+    apply(net, Gather { sizes: vec![x.shape()[axis]], table, output, shape }, &[x, at])
 }
 
 pub(crate) fn gather_nd(args: &mut Args<'_>) -> Result<Value> {
@@ -173,21 +209,4 @@ impl Operator for GatherGrad {
             Some(Binary::Add),
         )?)?])
     }
-}
-
-/// Turns coordinates into row numbers. One that is out of range gives a number past the last row.
-fn row_numbers(builder: &mut ProgramBuilder, at: &Tensor, sizes: &[usize]) -> Result<Tensor> {
-    if sizes.len() == 1 {
-        return Ok(at.clone());
-    }
-    let (mut terms, mut checks, mut coordinates) = (Vec::new(), Vec::new(), Vec::new());
-    for (axis, (&size, stride)) in sizes.iter().zip(strides(sizes)).enumerate() {
-        let (given, size) = (Expr::Input(axis), size as f64);
-        terms.push(given.with(Binary::Less, 0.0).select(&given + size, &given) * stride as f64);
-        checks.extend([given.with(Binary::GreaterOrEqual, -size), given.with(Binary::Less, size)]);
-        coordinates.push(at.slice(2, axis..axis + 1)?.reshape(&at.shape()[..2])?);
-    }
-    let row = Expr::fold(Binary::And, &checks)
-        .select(Expr::fold(Binary::Add, &terms), sizes.iter().product::<usize>() as f64);
-    map(builder, "number the rows", row, &coordinates.iter().collect::<Vec<_>>(), DType::I32)
 }

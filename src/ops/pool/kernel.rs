@@ -15,6 +15,7 @@ use crate::tiles::TileMemory;
 pub(super) enum Kind {
     Max { is_column_major: bool },
     Average { counts_padding: bool },
+    Sum,
 }
 
 #[derive(Clone, Debug, Hash)]

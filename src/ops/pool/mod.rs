@@ -1,4 +1,4 @@
-//! MaxPool and AveragePool. A window is never split, so each tile receives a halo and sums nothing
+//! MaxPool, AveragePool and LpPool. A window is never split, so each tile receives a halo and sums nothing
 //! with other tiles.
 
 mod kernel;
@@ -8,7 +8,10 @@ use self::kernel::{Kind, Pool};
 use self::plan::{Division, estimate};
 use crate::error::{Result, ensure};
 use crate::ops::args::Args;
+use crate::ops::elementwise::converted;
 use crate::ops::field::Field;
+use crate::ops::map::mapped;
+use crate::ops::mechanisms::expr::{Binary, Expr, Unary};
 use crate::ops::mechanisms::partition::{Split, volume};
 use crate::ops::mechanisms::window::Slide;
 use crate::ops::operator::{Backward, Net, Op, Operator, Request, apply};
@@ -22,21 +25,41 @@ use std::sync::Arc;
 
 pub(super) fn max_pool(args: &mut Args<'_>) -> Result<Vec<Value>> {
     let kind = Kind::Max { is_column_major: args.flag("storage_order", false)? };
-    pool(args, kind)
+    let x = args.numbers(0)?;
+    pool(args, &x, kind)
 }
 
 pub(super) fn average_pool(args: &mut Args<'_>) -> Result<Vec<Value>> {
-    args.floats(0)?;
+    let x = args.floats(0)?;
     let kind = Kind::Average { counts_padding: args.flag("count_include_pad", false)? };
-    pool(args, kind)
+    pool(args, &x, kind)
 }
 
-fn pool(args: &mut Args<'_>, kind: Kind) -> Result<Vec<Value>> {
-    let (x, rounds_up) = (args.numbers(0)?, args.flag("ceil_mode", false)?);
-    let field = Field::read(args, &x, None, rounds_up)?;
+pub(super) fn lp_pool(args: &mut Args<'_>) -> Result<Value> {
+    let (x, p) = (args.floats(0)?, args.float("p")?.unwrap_or(2.0));
+    ensure!(p > 0.0 && p.is_finite(), "`p` must be positive, not {p}");
+    // The Relu changes no sum, but gives a window of zeros a gradient of 0 and not NaN.
+    let (size, sum) = (Expr::Input(0).then(Unary::Abs), Expr::Input(0).then(Unary::Relu));
+    let (power, root) = match p {
+        1.0 => (size, Expr::Input(0)),
+        2.0 => (Expr::Input(0).then(Unary::Square), sum.then(Unary::Sqrt)),
+        _ => (size.with(Binary::Pow, p), sum.with(Binary::Pow, p.recip())),
+    };
+    let wide = converted(args, &x, x.dtype().widened())?;
+    let powers = mapped(args, power, &[&wide], wide.dtype())?;
+    let sums = pool(args, &powers, Kind::Sum)?.swap_remove(0);
+    match root {
+        Expr::Input(_) => converted(args, &sums, x.dtype()),
+        root => mapped(args, root, &[&sums], x.dtype()),
+    }
+}
+
+fn pool(args: &mut Args<'_>, x: &Value, kind: Kind) -> Result<Vec<Value>> {
+    let rounds_up = args.flag("ceil_mode", false)?;
+    let field = Field::read(args, x, None, rounds_up)?;
     ensure!(!x.shape()[2..].contains(&0), "the field of {} is empty", x.kind);
     let pool = Pool { kind, field, dtype: x.dtype(), channels: x.shape()[1] };
-    args.add(Op::new(Pooling { pool, is_backward: false }, &[&x])?)
+    args.add(Op::new(Pooling { pool, is_backward: false }, &[x])?)
 }
 
 /// Forward, from the input; or backward, from the output's gradient and, for a maximum, its indices.

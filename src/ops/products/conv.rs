@@ -1,40 +1,79 @@
-//! Conv.
+//! Conv, and ConvTranspose, which is the gradient of a convolution's input.
 
 use super::product::Product;
 use crate::error::{Result, ensure};
 use crate::ops::args::{Args, check_same_type};
-use crate::ops::field::Field;
+use crate::ops::field::{Field, transposed_slides};
 use crate::ops::mechanisms::arrangement::Arrangement;
 use crate::ops::mechanisms::contraction::Contraction;
+use crate::ops::mechanisms::window::Slide;
 use crate::ops::operator::apply;
 use crate::ops::value::Value;
-use crate::tensor::shape;
+use crate::tensor::{DType, shape};
 
 pub(crate) fn conv(args: &mut Args<'_>) -> Result<Value> {
-    let (x, w, bias) = (args.floats(0)?, args.floats(1)?, args.optional(2));
-    let dtype = check_same_type(&[&x, &w].into_iter().chain(&bias).collect::<Vec<_>>())?;
+    let (x, w) = (args.floats(0)?, args.floats(1)?);
+    let product = convolution(args, x.dtype(), &x, &w)?;
+    with_bias(args, product, &x, &w)
+}
+
+/// The operator that a node's attributes ask for, working in `dtype`.
+pub(crate) fn convolution(
+    args: &mut Args<'_>,
+    dtype: DType,
+    x: &Value,
+    w: &Value,
+) -> Result<Product> {
+    let groups = groups(args, x, w, |groups| w.shape()[1].checked_mul(groups))?;
+    let field = Field::read(args, x, Some(&w.shape()[2..]), false)?;
+    product(dtype, x.shape()[0], groups, w.shape(), field.slides)
+}
+
+pub(crate) fn conv_transpose(args: &mut Args<'_>) -> Result<Value> {
+    let (x, w) = (args.floats(0)?, args.floats(1)?);
+    let groups = groups(args, &x, &w, |_| Some(w.shape()[0]))?;
+    let (rows, slides) = (x.shape()[0], transposed_slides(args, &x, &w.shape()[2..])?);
+    let front = [rows, w.shape()[1].saturating_mul(groups)];
+    let shape = Vec::from_iter(front.into_iter().chain(slides.iter().map(|slide| slide.input)));
+    shape::checked_len(&shape)?;
+    let product = product(x.dtype(), rows, groups, w.shape(), slides)?.to_left(&shape);
+    with_bias(args, product, &x, &w)
+}
+
+/// The attribute `group`, from which `channels` gives those that the weights expect.
+fn groups(
+    args: &mut Args<'_>,
+    x: &Value,
+    w: &Value,
+    channels: impl Fn(usize) -> Option<usize>,
+) -> Result<usize> {
     ensure!(
         x.rank() > 2 && x.rank() == w.rank(),
         "the input {} and the weights {} need the same 3 or more axes",
         x.kind,
         w.kind
     );
-    let (rows, filters, inner, groups) =
-        (x.shape()[0], w.shape()[0], w.shape()[1], args.int("group")?.unwrap_or(1));
+    let groups = args.int("group")?.unwrap_or(1);
     ensure!(
         groups > 0
-            && filters.is_multiple_of(groups as usize)
-            && inner.checked_mul(groups as usize) == Some(x.shape()[1]),
+            && w.shape()[0].is_multiple_of(groups as usize)
+            && channels(groups as usize) == Some(x.shape()[1]),
         "the weights {} do not suit the input {} in {groups} groups",
         w.kind,
         x.kind
     );
-    ensure!(
-        bias.as_ref().is_none_or(|bias| bias.shape() == [filters]),
-        "the bias must have the shape [{filters}]"
-    );
-    let (groups, field) = (groups as usize, Field::read(args, &x, Some(&w.shape()[2..]), false)?);
-    let (columns, outputs) = (filters / groups, field.outputs());
+    Ok(groups as usize)
+}
+
+fn product(
+    dtype: DType,
+    rows: usize,
+    groups: usize,
+    weights: &[usize],
+    field: Vec<Slide>,
+) -> Result<Product> {
+    let (filters, inner, columns) = (weights[0], weights[1], weights[0] / groups);
+    let (inputs, outputs): (Vec<_>, Vec<_>) = field.iter().map(|s| (s.input, s.output)).unzip();
     let shape = [&[rows, filters], &outputs[..]].concat();
     shape::checked_len(&shape)?;
 
@@ -47,23 +86,22 @@ pub(crate) fn conv(args: &mut Args<'_>) -> Result<Value> {
         )
     };
     let sides = [
-        side([rows, groups, inner], &x.shape()[2..], [0, 1, 2]),
-        side([groups, columns, inner], &w.shape()[2..], [2, 0, 1]),
+        side([rows, groups, inner], &inputs, [0, 1, 2]),
+        side([groups, columns, inner], &weights[2..], [2, 0, 1]),
         side([rows, groups, columns], &outputs, [0, 1, 2]),
     ];
-    let bias = bias.map(|bias| bias.seen_as([vec![filters], vec![1; outputs.len()]].concat()));
-    let problem = Contraction {
-        dtype,
-        groups,
-        rows,
-        inner,
-        columns,
-        field: field.slides,
-        has_channel_rows: false,
-    };
-    apply(
-        args,
-        Product::new(problem, sides, shape),
-        &Vec::from_iter([&x, &w].into_iter().chain(&bias)),
-    )
+    let problem =
+        Contraction { dtype, groups, rows, inner, columns, field, has_channel_rows: false };
+    Ok(Product::new(problem, sides, shape))
+}
+
+fn with_bias(args: &mut Args<'_>, product: Product, x: &Value, w: &Value) -> Result<Value> {
+    let (bias, channels) = (args.optional(2), product.shape[1]);
+    check_same_type(&Vec::from_iter([x, w].into_iter().chain(&bias)))?;
+    ensure!(
+        bias.as_ref().is_none_or(|bias| bias.shape() == [channels]),
+        "the bias must have the shape [{channels}]"
+    );
+    let bias = bias.map(|bias| bias.seen_as([vec![channels], vec![1; x.rank() - 2]].concat()));
+    apply(args, product, &Vec::from_iter([x, w].into_iter().chain(&bias)))
 }

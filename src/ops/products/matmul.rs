@@ -3,8 +3,11 @@
 use super::product::Product;
 use crate::error::{Result, ensure};
 use crate::ops::args::{Args, check_same_type};
+use crate::ops::elementwise::converted;
+use crate::ops::map::mapped;
 use crate::ops::mechanisms::arrangement::Arrangement;
 use crate::ops::mechanisms::contraction::Contraction;
+use crate::ops::mechanisms::expr::{Binary, Expr};
 use crate::ops::operator::{Net, Real, apply};
 use crate::ops::value::Value;
 use crate::tensor::{DType, shape};
@@ -31,7 +34,11 @@ pub(crate) fn matmul(args: &mut Args<'_>) -> Result<Value> {
 
 /// The matrix product, with NumPy's rules for vectors and batches.
 pub(crate) fn multiplied(net: &mut dyn Net, a: &Value, b: &Value) -> Result<Value> {
-    let dtype = check_same_type(&[a, b])?;
+    apply(net, matrix_product(check_same_type(&[a, b])?, a, b)?, &[a, b])
+}
+
+/// The operator of [`multiplied`], working in `dtype`.
+pub(crate) fn matrix_product(dtype: DType, a: &Value, b: &Value) -> Result<Product> {
     ensure!(
         a.rank() > 0 && b.rank() > 0,
         "{} and {} cannot be multiplied as matrices",
@@ -73,7 +80,7 @@ pub(crate) fn multiplied(net: &mut dyn Net, a: &Value, b: &Value) -> Result<Valu
     let own = [(a.rank() > 1, left[row]), (b.rank() > 1, right[column])];
     let shape: Vec<usize> =
         batch.into_iter().chain(own.into_iter().filter(|axis| axis.0).map(|axis| axis.1)).collect();
-    apply(net, product(dtype, sides, shape), &[a, b])
+    Ok(product(dtype, sides, shape))
 }
 
 pub(crate) fn gemm(args: &mut Args<'_>) -> Result<Value> {
@@ -90,8 +97,8 @@ pub(crate) fn gemm(args: &mut Args<'_>) -> Result<Value> {
         )
     };
     let (left, right) = (
-        matrix(a.shape(), args.flag("transA", false)?),
-        matrix(b.shape(), args.flag("transB", false)?),
+        matrix(a.shape(), args.int("transA")?.is_some_and(|flag| flag != 0)),
+        matrix(b.shape(), args.int("transB")?.is_some_and(|flag| flag != 0)),
     );
     ensure!(
         left.merged[2] == right.merged[0],
@@ -111,6 +118,26 @@ pub(crate) fn gemm(args: &mut Args<'_>) -> Result<Value> {
     let [scale, bias_scale] = [alpha, beta].map(|given| Real(given.unwrap_or(1.0)));
     let plain = product(dtype, [left, right, matrix(&shape, false)], shape.into());
     // As in BLAS, a `beta` of 0 leaves the term out even where it is not finite.
-    let inputs = [&a, &b].into_iter().chain(c.iter().filter(|_| bias_scale.0 != 0.0));
+    let c = c.filter(|_| bias_scale.0 != 0.0);
+    let has_fraction = scale.0.fract() != 0.0 || (c.is_some() && bias_scale.0.fract() != 0.0);
+    if dtype.is_integer() && has_fraction {
+        let terms = [(apply(args, plain, &[&a, &b])?, scale)];
+        return truncated_sum(args, terms.into_iter().chain(c.map(|c| (c, bias_scale))), dtype);
+    }
+    let inputs = [&a, &b].into_iter().chain(&c);
     apply(args, Product { scale, bias_scale, ..plain }, &Vec::from_iter(inputs))
+}
+
+/// Integers, each times a fraction, are added as floats and truncated once.
+fn truncated_sum(
+    net: &mut dyn Net,
+    terms: impl Iterator<Item = (Value, Real)>,
+    dtype: DType,
+) -> Result<Value> {
+    let (mut floats, mut scaled) = (Vec::new(), Vec::new());
+    for (term, Real(scale)) in terms {
+        scaled.push(Expr::Input(floats.len()) * scale);
+        floats.push(converted(net, &term, DType::F64)?);
+    }
+    mapped(net, Expr::fold(Binary::Add, &scaled), &Vec::from_iter(&floats), dtype)
 }

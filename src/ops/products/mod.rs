@@ -1,8 +1,10 @@
-//! MatMul, Gemm and Conv, which share the contraction's planner.
+//! MatMul, Gemm, Conv and ConvTranspose, which share the contraction's planner.
 
 mod conv;
+mod exact;
 mod matmul;
 mod product;
 
-pub(super) use conv::conv;
-pub(super) use matmul::{gemm, matmul, multiplied};
+pub(super) use conv::{conv, conv_transpose, convolution};
+pub(super) use exact::exact_product;
+pub(super) use matmul::{gemm, matmul, matrix_product, multiplied};

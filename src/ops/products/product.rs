@@ -32,6 +32,26 @@ impl From<Arrangement> for Side {
 }
 
 impl Side {
+    pub(super) fn apply(&self, x: &Tensor) -> Result<Tensor> {
+        self.turn(self.arrangement.apply(x)?)
+    }
+
+    pub(super) fn undo(&self, x: Tensor) -> Result<Tensor> {
+        self.arrangement.undo(&self.turn(x)?)
+    }
+
+    /// As the contraction sees it.
+    pub(super) fn shape(&self) -> Vec<usize> {
+        let mut shape = self.arrangement.merged.clone();
+        shape.swap(0, if self.is_transposed { self.arrangement.merged.len() - 1 } else { 0 });
+        shape
+    }
+
+    /// The wish for a tensor that the contraction would like to lie as `planned` does.
+    pub(super) fn wish(&self, planned: Tensor) -> Result<Wish> {
+        Ok(Wish { mapping: self.undo(planned)?.mapping()?, name: "the planner's grid".to_owned() })
+    }
+
     /// Its own inverse.
     fn turn(&self, x: Tensor) -> Result<Tensor> {
         let mut order: Vec<usize> = (0..x.rank()).collect();
@@ -44,7 +64,7 @@ impl Side {
 
 /// `scale · left·right + bias_scale · bias`, where any bias is a third input and is broadcast.
 #[derive(Clone, Debug, Hash)]
-pub(super) struct Product {
+pub(crate) struct Product {
     pub(super) problem: Contraction,
     /// Of the left operand, the right operand and the result.
     pub(super) sides: [Side; 3],
@@ -91,9 +111,9 @@ impl Operator for Product {
 
     fn emit(&self, builder: &mut ProgramBuilder, at: &Request<'_>) -> Result<Vec<Tensor>> {
         let (Self { problem, sides, scale, .. }, [a, b]) = (self, inputs());
-        let operand = |nth: usize| sides[nth].turn(sides[nth].arrangement.apply(&at.inputs[nth])?);
+        let operand = |nth: usize| sides[nth].apply(&at.inputs[nth]);
         let product = problem.lower(builder, &operand(0)?, &operand(1)?, at.plan.split.as_ref())?;
-        let product = sides[2].arrangement.undo(&sides[2].turn(product)?)?.reshape(&self.shape)?;
+        let product = sides[2].undo(product)?.reshape(&self.shape)?;
         Ok(vec![match at.inputs.get(2) {
             Some(bias) => {
                 let sum = scaled(a, *scale) + scaled(b, self.bias_scale);
@@ -134,13 +154,13 @@ impl Operator for Product {
     fn wish(&self, _: &Op, input: usize, plan: &Plan, site: Site<'_>) -> Result<Wish> {
         let (side, split) =
             (&self.sides[input], plan.split.as_ref().expect("a creator is not empty"));
-        let (division, mut shape) =
-            (self.problem.divided(site, split)?, side.arrangement.merged.clone());
-        shape.swap(0, if side.is_transposed { side.arrangement.merged.len() - 1 } else { 0 });
-        let planned =
-            if input == 0 { division.left_mapping(&shape) } else { division.right_mapping() };
-        let mapping = side.arrangement.undo(&side.turn(planned.preview(DType::U8))?)?.mapping()?;
-        Ok(Wish { mapping, name: "the planner's grid".to_owned() })
+        let division = self.problem.divided(site, split)?;
+        let planned = if input == 0 {
+            division.left_mapping(&side.shape())
+        } else {
+            division.right_mapping()
+        };
+        side.wish(planned.preview(DType::U8))
     }
 }
 

@@ -1,1 +1,8 @@
-//! Quantised ops.
+//! Quantised ops. Integers stay narrow in memory, and are widened only where they are used.
+
+mod linear;
+mod products;
+mod scaling;
+
+pub(super) use linear::{dequantize_linear, dynamic_quantize_linear, quantize_linear};
+pub(super) use products::{conv_integer, matmul_integer, qlinear_conv, qlinear_matmul};

@@ -1,0 +1,78 @@
+//! Interpolation: the weights of the pixels around a position, and their sum.
+
+use crate::error::Result;
+use crate::ops::map::mapped;
+use crate::ops::mechanisms::expr::{Binary, Expr, Unary, inputs};
+use crate::ops::mechanisms::reduce::Combine;
+use crate::ops::operator::{Net, apply};
+use crate::ops::reductions::{Reduce, Reduction};
+use crate::ops::value::Value;
+use crate::ops::views::without;
+
+/// The coefficient of Keys' cubic, where no attribute gives one.
+pub(super) const CUBIC_A: f64 = -0.75;
+
+#[derive(Clone, Copy)]
+pub(super) enum Filter {
+    Linear,
+    Cubic { a: f64 },
+}
+
+impl Filter {
+    /// For each whole distance that it reaches, a polynomial in the distance, highest power first.
+    fn pieces(self) -> Vec<Vec<f64>> {
+        match self {
+            Self::Linear => vec![vec![-1.0, 1.0]],
+            Self::Cubic { a } => {
+                vec![vec![a + 2.0, -a - 3.0, 0.0, 1.0], vec![a, -5.0 * a, 8.0 * a, -4.0 * a]]
+            }
+        }
+    }
+
+    /// The distance from which every weight is 0.
+    pub(super) fn reach(self) -> usize {
+        self.pieces().len()
+    }
+
+    /// The weight of a pixel at any offset.
+    pub(super) fn weight(self, offset: &Expr) -> Expr {
+        let distance = offset.then(Unary::Abs);
+        self.pieces().into_iter().enumerate().rfold(Expr::from(0.0), |further, (nth, piece)| {
+            let own = polynomial(piece.into_iter().map(Expr::from), &distance);
+            distance.with(Binary::Less, nth as f64 + 1.0).select(own, further)
+        })
+    }
+
+    /// The weight of the pixel `tap` after a position's floor, as a polynomial in the position's fraction.
+    pub(super) fn of_fraction(self, tap: i64) -> Vec<f64> {
+        let (piece, slope) = if tap > 0 { (tap - 1, -1.0) } else { (-tap, 1.0) };
+        // Horner's rule, with the distance written as `slope · fraction + |tap|`.
+        self.pieces()[piece as usize].iter().fold(Vec::new(), |so_far, &coefficient| {
+            let raised = so_far.iter().map(|c| c * slope).chain([coefficient]);
+            let kept = [0.0].into_iter().chain(so_far.iter().map(|c| c * tap.abs() as f64));
+            raised.zip(kept).map(|(raised, kept)| raised + kept).collect()
+        })
+    }
+}
+
+/// The highest power comes first.
+pub(super) fn polynomial(coefficients: impl Iterator<Item = Expr>, x: &Expr) -> Expr {
+    coefficients.reduce(|sum, coefficient| sum * x + coefficient).unwrap_or(Expr::from(0.0))
+}
+
+pub(super) fn summed(net: &mut dyn Net, x: &Value, axis: usize) -> Result<Value> {
+    let (kind, shape) = (Reduction::Plain(Combine::Sum), without(x.shape(), &[axis]));
+    apply(net, Reduce { kind, axes: vec![axis], shape }, &[x])
+}
+
+/// In the weights' type, over the axis that lists the taps.
+pub(super) fn weighted_sum(
+    net: &mut dyn Net,
+    pixels: &Value,
+    weights: &Value,
+    axis: usize,
+) -> Result<Value> {
+    let [pixel, weight] = inputs();
+    let terms = mapped(net, pixel * weight, &[pixels, weights], weights.dtype())?;
+    summed(net, &terms, axis)
+}

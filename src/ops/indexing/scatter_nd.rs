@@ -1,0 +1,38 @@
+//! ScatterND, in which an index names a whole slice.
+
+use super::numbering::RowNumbers;
+use super::scatter_elements::scattered_slices;
+use crate::error::{Result, ensure};
+use crate::ops::args::{Args, check_same_type};
+use crate::ops::constants::filled;
+use crate::ops::operator::apply;
+use crate::ops::value::Value;
+use crate::tensor::{DType, TensorType};
+
+pub(crate) fn scatter_nd(args: &mut Args<'_>) -> Result<Value> {
+    let (x, at, updates) = (args.input(0)?, args.integers(1)?, args.input(2)?);
+    check_same_type(&[&x, &updates])?;
+    let reduction = args.choice("reduction", &["none", "add", "mul", "max", "min"])?;
+    ensure!(
+        at.shape().last().is_some_and(|&depth| depth <= x.rank()),
+        "the indices {} do not address {}",
+        at.kind,
+        x.kind
+    );
+    let (listed, depth) = (&at.shape()[..at.rank() - 1], at.shape()[at.rank() - 1]);
+    let (sizes, slice) = x.shape().split_at(depth);
+    let expected = [listed, slice].concat();
+    ensure!(
+        updates.shape() == expected,
+        "the updates must have the shape {expected:?}, and are {}",
+        updates.kind
+    );
+    let [count, rows, width] = [listed, sizes, slice].map(|sizes| sizes.iter().product());
+    let at = match depth {
+        0 => filled(args, &TensorType::new(DType::I32, [1, count]), 0.0)?,
+        1 => at.seen_as([1, count]),
+        _ => apply(args, RowNumbers { sizes: sizes.to_vec() }, &[&at.seen_as([1, count, depth])])?,
+    };
+    let (table, updates) = (x.seen_as([1, rows, width]), updates.seen_as([1, count, width]));
+    Ok(scattered_slices(args, [&table, &at, &updates], reduction)?.seen_as(x.shape()))
+}
