@@ -1,5 +1,6 @@
 //! One step of an RNN, a GRU or an LSTM, and the activations that they can have.
 
+use crate::tensor::shape;
 use crate::error::{Result, ensure, invalid};
 use crate::ops::args::Args;
 use crate::ops::attribute;
@@ -108,62 +109,71 @@ impl Step<'_> {
         self.functions[function].substituted(&mut |_| sum.clone())
     }
 
-    /// The next states, from the input's part of each gate.
+    /// The next states, from the input's part of the gates.
     pub(super) fn next(
         &self,
         net: &mut dyn Net,
         states: &[Value],
-        given: &[Value],
+        given: &Value,
     ) -> Result<Vec<Value>> {
-        let (hidden, dtype, [a, b, c, d]) = (&states[0], states[0].dtype(), inputs());
-        let product = multiplied(net, hidden, &self.weights[0])?;
-        let own = by_gate(net, &product, self.cell.gates() + 1 - self.weights.len())?;
+        let (product, [a, b]) = (multiplied(net, &states[0], &self.weights[0])?, inputs());
         match self.cell {
-            Cell::Rnn => Ok(vec![mapped(net, self.gate(0, a + b), &[&given[0], &own[0]], dtype)?]),
-            Cell::Gru => {
-                let mut gate = |nth: usize| {
-                    mapped(net, self.gate(0, &a + &b), &[&given[nth], &own[nth]], dtype)
-                };
-                let (update, reset) = (gate(0)?, gate(1)?);
-                let fresh = if let Some(weights) = self.weights.get(1) {
-                    let kept = mapped(net, &a * &b, &[&reset, hidden], dtype)?;
-                    let product = multiplied(net, &kept, weights)?;
-                    mapped(net, self.gate(1, &a + &b), &[&given[2], &product], dtype)?
-                } else {
-                    let recurrent = if self.extras.is_empty() { c.clone() } else { &c + d };
-                    let read = Vec::from_iter(
-                        [&given[2], &reset, &own[2]].into_iter().chain(&self.extras),
-                    );
-                    mapped(net, self.gate(1, &a + &b * recurrent), &read, dtype)?
-                };
-                Ok(vec![mapped(net, &a + b * (c - &a), &[&fresh, &update, hidden], dtype)?])
+            Cell::Rnn => {
+                Ok(vec![mapped(net, self.gate(0, a + b), &[given, &product], given.dtype())?])
             }
+            Cell::Gru => Ok(vec![self.gru(net, &states[0], given, &product)?]),
             Cell::Lstm => {
-                // The gates are in ONNX's order: input, output, forget and candidate.
-                let gate = |net: &mut dyn Net, nth: usize, memory: &Value| {
-                    let (sum, mut read) = (&a + &b, vec![&given[nth], &own[nth]]);
-                    read.extend(
-                        self.extras.get(nth).into_iter().flat_map(|peephole| [peephole, memory]),
-                    );
-                    let sum = if read.len() > 2 { sum + &c * &d } else { sum };
-                    mapped(net, self.gate(usize::from(nth == 3), sum), &read, dtype)
-                };
-                let (input, candidate) = (gate(net, 0, &states[1])?, gate(net, 3, &states[1])?);
-                let memory = if self.is_coupled {
-                    mapped(net, &c + &a * (&b - &c), &[&input, &candidate, &states[1]], dtype)?
-                } else {
-                    let forget = gate(net, 2, &states[1])?;
-                    mapped(
-                        net,
-                        &a * &b + &c * &d,
-                        &[&input, &candidate, &forget, &states[1]],
-                        dtype,
-                    )?
-                };
-                let (output, shown) =
-                    (gate(net, 1, &memory)?, self.functions[2].substituted(&mut |_| b.clone()));
-                Ok(vec![mapped(net, &a * shown, &[&output, &memory], dtype)?, memory])
+                let sums = mapped(net, a + b, &[given, &product], given.dtype())?;
+                self.lstm(net, &states[1], &sums)
             }
         }
+    }
+
+    /// The gates are in ONNX's order: update, reset and candidate.
+    fn gru(
+        &self,
+        net: &mut dyn Net,
+        hidden: &Value,
+        given: &Value,
+        product: &Value,
+    ) -> Result<Value> {
+        let (given, own) =
+            (by_gate(net, given, 3)?, by_gate(net, product, 4 - self.weights.len())?);
+        let ([a, b, c, d, e], dtype) = (inputs(), hidden.dtype());
+        let first_gate = self.gate(0, &a + &b);
+        let fresh = if let Some(weights) = self.weights.get(1) {
+            let kept = mapped(net, &first_gate * &c, &[&given[1], &own[1], hidden], dtype)?;
+            let product = multiplied(net, &kept, weights)?;
+            mapped(net, self.gate(1, &a + &b), &[&given[2], &product], dtype)?
+        } else {
+            let recurrent = if self.extras.is_empty() { d.clone() } else { &d + e };
+            let read = Vec::from_iter(
+                [&given[1], &own[1], &given[2], &own[2]].into_iter().chain(&self.extras),
+            );
+            mapped(net, self.gate(1, &c + &first_gate * recurrent), &read, dtype)?
+        };
+        mapped(net, &c + first_gate * (d - &c), &[&given[0], &own[0], &fresh, hidden], dtype)
+    }
+
+    /// The gates are in ONNX's order: input, output, forget and candidate.
+    fn lstm(&self, net: &mut dyn Net, memory: &Value, sums: &Value) -> Result<Vec<Value>> {
+        let (sums, kept) = (by_gate(net, sums, 4)?, Expr::Input(0));
+        // Each map reads the memory, the sums and the peepholes, less those that it has no use for.
+        let map = |net: &mut dyn Net, expr: Expr, memory: &Value| {
+            let (all, mut read) =
+                (Vec::from_iter([memory].into_iter().chain(&sums).chain(&self.extras)), Vec::new());
+            mapped(net, expr.renumbered(&mut read), &shape::pick(&all, &read), memory.dtype())
+        };
+        let gate = |nth: usize| match nth < self.extras.len() {
+            true => self.gate(0, Expr::Input(1 + nth) + Expr::Input(5 + nth) * &kept),
+            false => self.gate(usize::from(nth == 3), Expr::Input(1 + nth)),
+        };
+        let next = if self.is_coupled {
+            &kept + gate(0) * (gate(3) - &kept)
+        } else {
+            gate(2) * &kept + gate(0) * gate(3)
+        };
+        let memory = map(net, next, memory)?;
+        Ok(vec![map(net, gate(1) * &self.functions[2], &memory)?, memory])
     }
 }

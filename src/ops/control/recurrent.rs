@@ -6,7 +6,7 @@ use super::operators::{Carried, Trip, looped};
 use crate::error::{Result, ensure, invalid};
 use crate::ops::args::Args;
 use crate::ops::constants::filled;
-use crate::ops::map::mapped;
+use crate::ops::map::{mapped, sum_of};
 use crate::ops::mechanisms::cut::Window;
 use crate::ops::mechanisms::expr::{Binary, Expr, inputs};
 use crate::ops::operator::{Net, apply};
@@ -144,20 +144,17 @@ impl Layer {
         };
         let (input_weights, hidden_weights) =
             (turned(args, &self.input_weights)?, turned(args, &self.hidden_weights)?);
-        let product = multiplied(args, &self.x, &input_weights)?;
-        let (mut given, mut extras) = (by_gate(args, &product, cell.gates())?, Vec::new());
+        let (mut given, mut extras) = (multiplied(args, &self.x, &input_weights)?, Vec::new());
         if let Some(biases) = &self.biases {
-            let (biases, [a, b, c]) = (own(args, biases)?, inputs());
-            let biases = by_gate(args, &biases, 2 * cell.gates())?;
-            for (gate, part) in given.iter_mut().enumerate() {
-                let (first, second) = (&biases[gate], &biases[cell.gates() + gate]);
-                *part = if self.resets_after_product && gate == 2 {
-                    extras.push(second.clone());
-                    mapped(args, &a + &b, &[part, first], dtype)?
-                } else {
-                    mapped(args, &a + &b + &c, &[part, first, second], dtype)?
-                };
+            let mut halves = own(args, biases).and_then(|all| by_gate(args, &all, 2))?;
+            if self.resets_after_product {
+                let mut gates = by_gate(args, &halves[1], 3)?;
+                let zeros = filled(args, &gates[2].kind, 0.0)?;
+                extras.push(std::mem::replace(&mut gates[2], zeros));
+                halves[1] = joined(args, &gates, 0)?;
             }
+            let bias = sum_of(args, &halves)?;
+            given = sum_of(args, &[given, bias])?;
         }
         if let Some(peepholes) = &self.peepholes {
             extras = own(args, peepholes).and_then(|all| by_gate(args, &all, 3))?;
@@ -180,15 +177,15 @@ impl Layer {
         let step =
             Step { cell, functions, clip: self.clip, weights, extras, is_coupled: self.is_coupled };
         let is_reversed = self.reversed[direction];
-        let sequences = Vec::from_iter(given.into_iter().map(|gate| (gate, is_reversed)));
+
         looped(
             args,
             self.x.shape()[0],
             &states,
-            &sequences,
+            &[(given, is_reversed)],
             |_| is_reversed,
             |args, trip| {
-                let next = step.next(args, &trip.states, &trip.slices)?;
+                let next = step.next(args, &trip.states, &trip.slices[0])?;
                 self.within_lengths(args, &trip, next, is_reversed)
             },
         )

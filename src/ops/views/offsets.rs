@@ -4,7 +4,7 @@ use super::operators::{Concat, placeholder};
 use crate::ops::args::Args;
 use crate::ops::map::Map;
 use crate::ops::mechanisms::expr::{Binary, Expr};
-use crate::ops::operator::{Op, Operator};
+use crate::ops::operator::Op;
 use crate::ops::value::Value;
 use crate::ops::value::ValueId;
 
