@@ -34,7 +34,9 @@ pub(super) fn profile(program: &Program, exchanges: &Exchanges, runs: &[u64]) ->
     let memory;
     (memory, tiles.peak_bytes) = ledger.close();
     let is_narrowed = |dtype: DType| program.variables.iter().any(|v| v.dtype == dtype);
-    let narrowed = [DType::I64, DType::F64].into_iter().filter(|&dtype| is_narrowed(dtype));
+    let narrowed = [DType::I64, DType::U64, DType::F64, DType::BF16]
+        .into_iter()
+        .filter(|&dtype| is_narrowed(dtype));
     Profile {
         schedule: schedule::of(program, &steps, &tiles.peak_bytes),
         format: FORMAT,

@@ -36,10 +36,11 @@ fn stricter(a: Domain, b: Domain) -> Domain {
 /// Uniform values, the same on every machine for one seed and name.
 pub(super) fn values(name: &str, kind: &TensorType, domain: Domain, seed: u64) -> Array {
     let mut rng = Pcg64::seed_from_u64(xxh3_64_with_seed(name.as_bytes(), seed));
-    let widest = if kind.dtype == DType::F16 {
-        2048
-    } else {
-        1 << (8 * kind.dtype.tile_bytes() - 1).min(24)
+    // Whole numbers up to this are exact in the type, and in the f32 that they are drawn as.
+    let widest = match kind.dtype {
+        DType::BF16 => 256,
+        DType::F16 => 2048,
+        dtype => 1 << (8 * dtype.tile_bytes() - 1).min(24),
     };
     let mut draw = || match domain {
         _ if kind.dtype == DType::Bool => rng.random_range(0..2u8).into(),

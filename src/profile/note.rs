@@ -23,6 +23,9 @@ pub(crate) enum Note {
 impl fmt::Display for Note {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
+            Self::CostedAsNarrower(DType::BF16) => {
+                write!(f, "bf16 is costed as f16: the IPU has no bf16")
+            }
             Self::CostedAsNarrower(dtype) => {
                 let nearest = if dtype.is_float() { "f32" } else { "4 bytes" };
                 write!(f, "{dtype} is costed as {nearest}: the IPU has no 64-bit types")

@@ -66,13 +66,15 @@ impl Expectation {
             };
             (0..got.len()).filter(|&at| !is_close(got[at], want[at])).collect()
         } else {
-            let (got, want) = (output.numbers::<i64>(), expected.numbers::<i64>());
+            let (got, want) = (output.integers(), expected.integers());
             (0..got.len()).filter(|&at| got[at] != want[at]).collect()
         };
         let gap = |at: usize| (got[at] - want[at]).abs();
         let worst = wrong.iter().copied().max_by(|&a, &b| gap(a).total_cmp(&gap(b)))?;
-        let exact = |value: f64| {
-            if dtype.is_float() { format!("{:?}", value as f32) } else { element(value, dtype) }
+        let exact = |array: &Array, values: &[f64]| match dtype {
+            _ if dtype.is_float() => format!("{:?}", values[worst] as f32),
+            _ if dtype.is_integer() => array.integers()[worst].to_string(),
+            _ => element(values[worst], dtype),
         };
         Some(format!(
             "{} of {} values, by up to {} at {:?} ({}, not {})",
@@ -80,8 +82,8 @@ impl Expectation {
             count(got.len()),
             element(gap(worst), crate::DType::F64),
             shape::coordinates(worst, output.shape()),
-            exact(got[worst]),
-            exact(want[worst]),
+            exact(output, &got),
+            exact(expected, &want),
         ))
     }
 }

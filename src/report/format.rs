@@ -121,13 +121,20 @@ pub(crate) fn element(value: f64, dtype: DType) -> String {
     }
 }
 
+/// Each element of an array. Integers are exact, where an f64 would round them.
+pub(crate) fn elements(array: &Array) -> Vec<String> {
+    if array.dtype().is_integer() {
+        return array.integers().iter().map(i128::to_string).collect();
+    }
+    array.numbers().into_iter().map(|value| element(value, array.dtype())).collect()
+}
+
 /// The first `most` elements of an array.
 pub(crate) fn first_elements(array: &Array, most: usize) -> String {
     let (dtype, shown) = (array.dtype(), array.kind().len().min(most));
     let head =
         Array::from_bytes(dtype, &[shown], array.bytes().slice(..shown * dtype.host_bytes()));
-    let mut parts: Vec<String> =
-        head.iter().flat_map(Array::numbers).map(|value| element(value, dtype)).collect();
+    let mut parts: Vec<String> = head.iter().flat_map(elements).collect();
     if shown < array.kind().len() {
         parts.push("…".to_owned());
     }

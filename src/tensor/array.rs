@@ -85,6 +85,11 @@ impl Array {
         number::load(self.dtype(), aligned.as_ref()).into_owned()
     }
 
+    /// The values of any integer type, exactly.
+    pub(crate) fn integers(&self) -> Vec<i128> {
+        with_number!(self.dtype(), N => self.numbers::<N>().into_iter().map(N::to_i128).collect())
+    }
+
     pub(crate) fn cast(&self, dtype: DType) -> Self {
         with_number!(self.dtype(), N => Self::from_numbers(dtype, self.shape(), &self.numbers::<N>()))
             .expect("a cast keeps the shape")

@@ -3,7 +3,7 @@
 use std::fmt;
 use std::str::FromStr;
 
-use half::f16;
+use half::{bf16, f16};
 use serde::{Serialize, Serializer};
 
 use crate::error::{Error, invalid, unsupported};
@@ -41,10 +41,14 @@ pub enum DType {
     U32,
     /// One byte that is 0 or 1.
     Bool,
+    /// 16-bit float with the range of `F32`, costed as `F16`.
+    BF16,
+    /// 64-bit unsigned integer, costed as `U32`.
+    U64,
 }
 
 /// Each type with our name for it and NumPy's.
-const NAMES: [(DType, &str, &str); 11] = [
+const NAMES: [(DType, &str, &str); 13] = [
     (DType::F16, "f16", "float16"),
     (DType::F32, "f32", "float32"),
     (DType::F64, "f64", "float64"),
@@ -56,6 +60,8 @@ const NAMES: [(DType, &str, &str); 11] = [
     (DType::U16, "u16", "uint16"),
     (DType::U32, "u32", "uint32"),
     (DType::Bool, "bool", "bool"),
+    (DType::BF16, "bf16", "bfloat16"),
+    (DType::U64, "u64", "uint64"),
 ];
 
 impl DType {
@@ -73,9 +79,10 @@ impl DType {
             10 => Self::F16,
             11 => Self::F64,
             12 => Self::U32,
+            13 => Self::U64,
+            16 => Self::BF16,
             _ => {
-                let known = [(8, " (string)"), (13, " (uint64)"), (16, " (bfloat16)")];
-                let name = known.iter().find(|(n, _)| *n == code).map_or("", |(_, name)| name);
+                let name = if code == 8 { " (string)" } else { "" };
                 return Err(unsupported!("ONNX element type {code}{name} is not supported"));
             }
         })
@@ -85,9 +92,9 @@ impl DType {
     pub(crate) fn host_bytes(self) -> usize {
         match self {
             Self::I8 | Self::U8 | Self::Bool => 1,
-            Self::F16 | Self::I16 | Self::U16 => 2,
+            Self::F16 | Self::BF16 | Self::I16 | Self::U16 => 2,
             Self::F32 | Self::I32 | Self::U32 => 4,
-            Self::F64 | Self::I64 => 8,
+            Self::F64 | Self::I64 | Self::U64 => 8,
         }
     }
 
@@ -97,12 +104,21 @@ impl DType {
     }
 
     pub(crate) fn is_float(self) -> bool {
-        matches!(self, Self::F16 | Self::F32 | Self::F64)
+        matches!(self, Self::F16 | Self::BF16 | Self::F32 | Self::F64)
+    }
+
+    /// Whether it is a 16-bit float, and so runs at the rates of f16.
+    pub(crate) fn is_half(self) -> bool {
+        matches!(self, Self::F16 | Self::BF16)
+    }
+
+    pub(crate) fn is_unsigned(self) -> bool {
+        matches!(self, Self::U8 | Self::U16 | Self::U32 | Self::U64)
     }
 
     /// The type that intermediate results are kept in, where this one would overflow or lose digits.
     pub(crate) fn widened(self) -> Self {
-        if self == Self::F16 { Self::F32 } else { self }
+        if self.is_half() { Self::F32 } else { self }
     }
 
     pub(crate) fn is_integer(self) -> bool {
@@ -181,4 +197,4 @@ macro_rules! elements {
 }
 
 elements!(f16 => F16, f32 => F32, f64 => F64, i8 => I8, i16 => I16, i32 => I32, i64 => I64);
-elements!(u8 => U8, u16 => U16, u32 => U32, bool => Bool);
+elements!(u8 => U8, u16 => U16, u32 => U32, u64 => U64, bool => Bool, bf16 => BF16);

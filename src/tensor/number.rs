@@ -1,13 +1,14 @@
-//! The three host types that all arithmetic runs in, and conversion to and from stored elements.
+//! The four host types that all arithmetic runs in, and conversion to and from stored elements.
 //!
-//! `f32` serves f16 and f32, `f64` serves f64, and `i64` serves the integers and bool. A kernel is
-//! therefore written once and compiled three times, not eleven.
+//! `f32` serves f16, bf16 and f32, `f64` and `u64` serve themselves, and `i64` serves the other
+//! integers and bool. A kernel is therefore written once and compiled four times, not thirteen.
 
 use std::borrow::Cow;
+use std::cmp::Ordering;
 
 use bytemuck::{Pod, cast_slice, cast_slice_mut};
-use half::f16;
 use half::slice::HalfFloatSliceExt;
+use half::{bf16, f16};
 
 use super::{DType, Element};
 
@@ -21,9 +22,12 @@ pub(crate) trait Number: Element + Pod + PartialOrd + Default {
     fn from_f32(value: f32) -> Self;
     fn from_f64(value: f64) -> Self;
     fn from_i64(value: i64) -> Self;
+    fn from_u64(value: u64) -> Self;
     fn to_f32(self) -> f32;
     fn to_f64(self) -> f64;
     fn to_i64(self) -> i64;
+    /// Exact for every integer type.
+    fn to_i128(self) -> i128;
     /// Integers wrap.
     fn plus(self, other: Self) -> Self;
     /// Integers wrap.
@@ -62,6 +66,12 @@ macro_rules! number {
             }
             fn from_i64(value: i64) -> Self {
                 value as Self
+            }
+            fn from_u64(value: u64) -> Self {
+                value as Self
+            }
+            fn to_i128(self) -> i128 {
+                self as i128
             }
             fn to_f32(self) -> f32 {
                 self as f32
@@ -105,17 +115,24 @@ number!(
 number!(i64, i64::MIN, i64::MAX, i64::wrapping_add, i64::wrapping_mul, |a: i64, b, c| a
     .times(b)
     .plus(c));
+number!(u64, 0, u64::MAX, u64::wrapping_add, u64::wrapping_mul, |a: u64, b, c| a.times(b).plus(c));
 
 /// Evaluates `$body` with `$n` standing for the [`Number`] that serves `$dtype`.
 macro_rules! with_number {
     ($dtype:expr, $n:ident => $body:expr) => {
         match $dtype {
-            $crate::tensor::DType::F16 | $crate::tensor::DType::F32 => {
+            $crate::tensor::DType::F16
+            | $crate::tensor::DType::BF16
+            | $crate::tensor::DType::F32 => {
                 type $n = f32;
                 $body
             }
             $crate::tensor::DType::F64 => {
                 type $n = f64;
+                $body
+            }
+            $crate::tensor::DType::U64 => {
+                type $n = u64;
                 $body
             }
             _ => {
@@ -139,6 +156,7 @@ pub(crate) fn load<N: Number>(dtype: DType, bytes: &[u8]) -> Cow<'_, [N]> {
         DType::F16 => {
             cast_slice::<u8, f16>(bytes).to_f32_vec().into_iter().map(N::from_f32).collect()
         }
+        DType::BF16 => each(bytes, |e: bf16| N::from_f32(e.to_f32())),
         DType::F32 => each(bytes, N::from_f32),
         DType::F64 => each(bytes, N::from_f64),
         DType::I8 => each(bytes, |e: i8| N::from_i64(e.into())),
@@ -148,6 +166,7 @@ pub(crate) fn load<N: Number>(dtype: DType, bytes: &[u8]) -> Cow<'_, [N]> {
         DType::U8 | DType::Bool => each(bytes, |e: u8| N::from_i64(e.into())),
         DType::U16 => each(bytes, |e: u16| N::from_i64(e.into())),
         DType::U32 => each(bytes, |e: u32| N::from_i64(e.into())),
+        DType::U64 => each(bytes, N::from_u64),
     })
 }
 
@@ -164,14 +183,32 @@ pub(crate) fn store<N: Number>(dtype: DType, numbers: &[N], bytes: &mut [u8]) {
         DType::F16 if N::DTYPE == DType::F32 => {
             cast_slice_mut::<u8, f16>(bytes).convert_from_f32_slice(cast_slice(numbers));
         }
-        DType::F16 => each(numbers, bytes, |n| f16::from_f64(n.to_f64())),
+        DType::F16 => each(numbers, bytes, |n| f16::from_f32(rounded_to_odd(n))),
+        DType::BF16 => each(numbers, bytes, |n| bf16::from_f32(rounded_to_odd(n))),
         DType::F32 => each(numbers, bytes, N::to_f32),
         DType::F64 => each(numbers, bytes, N::to_f64),
         DType::I8 | DType::U8 => each(numbers, bytes, |n| n.to_i64() as u8),
         DType::I16 | DType::U16 => each(numbers, bytes, |n| n.to_i64() as u16),
         DType::I32 | DType::U32 => each(numbers, bytes, |n| n.to_i64() as u32),
         DType::I64 => each(numbers, bytes, N::to_i64),
+        DType::U64 => each(numbers, bytes, |n| n.to_i128() as u64),
         DType::Bool => each(numbers, bytes, |n| u8::from(n != N::ZERO)),
+    }
+}
+
+/// The number as an f32 whose last bit is set if any digits were lost. Rounding that to a narrower
+/// float gives what rounding the number itself would, where the nearest f32 could fall on a tie.
+fn rounded_to_odd<N: Number>(number: N) -> f32 {
+    let nearest = number.to_f32();
+    let size = if N::DTYPE.is_float() {
+        f64::from(nearest).abs().partial_cmp(&number.to_f64().abs())
+    } else {
+        nearest.to_i128().abs().partial_cmp(&number.to_i128().abs())
+    };
+    match size {
+        Some(Ordering::Less) => f32::from_bits(nearest.to_bits() | 1),
+        Some(Ordering::Greater) => f32::from_bits((nearest.to_bits() - 1) | 1),
+        _ => nearest,
     }
 }
 

@@ -4,16 +4,15 @@ use bytes::Bytes;
 use npyz::{Endianness, NpyHeader, Order};
 
 use crate::error::{Result, ensure, invalid, unsupported};
-use crate::model::stored::{from_stored_bytes, unsigned_as_i64};
+use crate::model::stored::from_stored_bytes;
 use crate::tensor::shape::{checked_len, strides};
 use crate::tensor::{Array, DType, TensorType};
 
 const MAGIC: &[u8] = b"\x93NUMPY";
 /// NumPy's own limit.
 const MAX_HEADER_BYTES: usize = 10_000;
-const UINT64: &str = "u8";
-/// NumPy's kind and size in bytes for each type.
-const CODES: [(DType, &str); 11] = [
+/// NumPy's kind and size in bytes for each type but bf16, which it lacks.
+const CODES: [(DType, &str); 12] = [
     (DType::F16, "f2"),
     (DType::F32, "f4"),
     (DType::F64, "f8"),
@@ -24,6 +23,7 @@ const CODES: [(DType, &str); 11] = [
     (DType::U8, "u1"),
     (DType::U16, "u2"),
     (DType::U32, "u4"),
+    (DType::U64, "u8"),
     (DType::Bool, "b1"),
 ];
 
@@ -39,11 +39,7 @@ pub(super) fn decode(file: Bytes) -> Result<Array> {
         || unsupported!("the element type {} is not supported", header.dtype().descr());
     let npyz::DType::Plain(stored) = header.dtype() else { return Err(unknown_type()) };
     let code = format!("{}{}", stored.type_char(), stored.size_field());
-    let dtype = match CODES.iter().find(|(_, known)| *known == code) {
-        Some(&(dtype, _)) => dtype,
-        None if code == UINT64 => DType::I64,
-        None => return Err(unknown_type()),
-    };
+    let dtype = CODES.iter().find(|(_, known)| *known == code).ok_or_else(unknown_type)?.0;
     let shape: Vec<usize> =
         header.shape().iter().map(|&size| size.try_into().unwrap_or(usize::MAX)).collect();
     let size = dtype.host_bytes();
@@ -63,8 +59,7 @@ pub(super) fn decode(file: Bytes) -> Result<Array> {
         }
         data = copy.into();
     }
-    let array = from_stored_bytes(dtype, &shape, data)?;
-    if code == UINT64 { unsigned_as_i64(array) } else { Ok(array) }
+    from_stored_bytes(dtype, &shape, data)
 }
 
 /// Refuses what `npyz` would trust: it allocates the length that the header claims, recurses into

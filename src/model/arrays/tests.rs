@@ -18,7 +18,7 @@ fn every_storage_order_is_read() {
         (npy("'|b1'", "False", "(2,)", &[0, 9]), "bool[2] [0, 1]"),
         (npy("'<f2'", "False", "()", &[0, 0x3c]), "f16[] [1.0]"),
         (npy("'<f4'", "True", "(0, 3)", &[]), "f32[0,3] []"),
-        (npy("'>u8'", "False", "(1,)", &7u64.to_be_bytes()), "i64[1] [7]"),
+        (npy("'>u8'", "False", "(1,)", &7u64.to_be_bytes()), "u64[1] [7]"),
     ] {
         assert_eq!(format!("{:?}", read(&folder.save("a.npy", file)).unwrap()), wanted);
     }
@@ -35,7 +35,6 @@ fn mistakes_name_their_cause() {
         (shaped("(1099511627776, 1099511627776)"), "the header promises an impossible shape"),
         (shaped(&"(".repeat(5000)), "arrays of records are not supported"),
         (npy("'<c8'", "False", "()", &[0; 8]), "the element type '<c8' is not supported"),
-        (npy("'<u8'", "False", "()", &[255; 8]), "uint64 is read as i64, which cannot hold"),
     ] {
         assert_says(read(&folder.save("a.npy", file)), &format!("a.npy: {wording}"));
     }

@@ -109,8 +109,6 @@ pub(super) struct Tensor {
 impl Tensor {
     /// Values of `data_type`.
     pub(super) const UNDEFINED: i32 = 0;
-    pub(super) const INT64: i32 = 7;
-    pub(super) const UINT64: i32 = 13;
     /// A value of `data_location`.
     pub(super) const EXTERNAL: i32 = 1;
 }

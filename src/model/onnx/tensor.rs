@@ -9,7 +9,7 @@ use super::external::ExternalFiles;
 use super::proto::Tensor;
 use crate::error::{Result, ensure, invalid};
 use crate::files::read_bytes;
-use crate::model::stored::{from_stored_bytes, unsigned_as_i64};
+use crate::model::stored::from_stored_bytes;
 use crate::tensor::shape::checked_len;
 use crate::tensor::{Array, DType};
 
@@ -18,16 +18,9 @@ pub(in crate::model) fn read_tensor(path: &Path) -> Result<Array> {
     let bytes = read_bytes(path)?;
     let decode = || {
         let not_a_tensor = "this is not an ONNX tensor, or it is cut short";
-        let mut tensor =
-            Tensor::decode(bytes).map_err(|sign| invalid!("{not_a_tensor} ({sign})"))?;
+        let tensor = Tensor::decode(bytes).map_err(|sign| invalid!("{not_a_tensor} ({sign})"))?;
         ensure!(tensor.data_type != Tensor::UNDEFINED, "{not_a_tensor} (it has no element type)");
-        let external = &mut ExternalFiles::beside(path);
-        if tensor.data_type != Tensor::UINT64 {
-            return array(&tensor, external);
-        }
-        tensor.data_type = Tensor::INT64;
-        tensor.int64_data = tensor.uint64_data.iter().map(|&value| value as i64).collect();
-        unsigned_as_i64(array(&tensor, external)?)
+        array(&tensor, &mut ExternalFiles::beside(path))
     };
     decode().map_err(|error| error.read_from(path))
 }
@@ -47,11 +40,12 @@ pub(super) fn array(tensor: &Tensor, external: &mut ExternalFiles) -> Result<Arr
         DType::F32 => Array::new(&shape, &tensor.float_data),
         DType::F64 => Array::new(&shape, &tensor.double_data),
         DType::I64 => Array::new(&shape, &tensor.int64_data),
+        DType::U64 => Array::new(&shape, &tensor.uint64_data),
         DType::U32 => {
             let numbers: Vec<i64> = tensor.uint64_data.iter().map(|&value| value as i64).collect();
             Array::from_numbers(dtype, &shape, &numbers)
         }
-        DType::F16 => {
+        DType::F16 | DType::BF16 => {
             // These are the values' bits, not the values.
             let bits = tensor.int32_data.iter().flat_map(|&bits| (bits as u16).to_le_bytes());
             Array::from_bytes(dtype, &shape, bits.collect::<Bytes>())

@@ -72,7 +72,8 @@ fn typed_fields_are_read() {
         (Tensor { int32_data: vec![0x3c00, 0xc000], ..pair(10) }, "f16[2] [1.0, -2.0]"),
         (Tensor { double_data: vec![0.1, 2.0], ..pair(11) }, "f64[2] [0.1, 2.0]"),
         (Tensor { uint64_data: vec![1, 1 << 31], ..pair(12) }, "u32[2] [1, 2147483648]"),
-        (Tensor { uint64_data: vec![1, 2], ..pair(13) }, "i64[2] [1, 2]"),
+        (Tensor { uint64_data: vec![1, 1 << 63], ..pair(13) }, "u64[2] [1, 9223372036854775808]"),
+        (Tensor { int32_data: vec![0x3f80, 0xc000], ..pair(16) }, "bf16[2] [1.0, -2.0]"),
     ] {
         let array = read_tensor(&folder.save("t.pb", tensor.encode_to_vec())).unwrap();
         assert_eq!(format!("{array:?}"), wanted);

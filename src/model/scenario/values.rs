@@ -85,11 +85,7 @@ fn fitted(
 
 fn float(item: Item, dtype: DType) -> Result<f64> {
     let number = item.number()?;
-    let stored = match dtype {
-        DType::F16 => half::f16::from_f64(number).to_f64(),
-        DType::F32 => f64::from(number as f32),
-        _ => number,
-    };
+    let stored = Array::scalar(dtype, number).numbers::<f64>()[0];
     if number.is_finite() && !stored.is_finite() {
         return Err(item.expected(&format!("a number that fits {dtype}")));
     }
@@ -107,6 +103,8 @@ fn integer(item: Item, dtype: DType) -> Result<i64> {
         DType::U8 => item.as_integer::<u8>().map(i64::from),
         DType::U16 => item.as_integer::<u16>().map(i64::from),
         DType::U32 => item.as_integer::<u32>().map(i64::from),
+        // Stored again as u64, it wraps back.
+        DType::U64 => item.as_integer::<u64>().map(u64::cast_signed),
         DType::Bool => {
             let bit = item.as_integer().filter(|bit| matches!(bit, 0 | 1));
             let truth = bit.or(item.value.as_bool().map(i64::from));

@@ -153,8 +153,8 @@ impl Lookup {
         let (hit, miss) = match (self.access, self.dtype) {
             (Access::Read | Access::Write, _) => (19.0 + 2.0 * width.div_ceil(2) as f64, 8.0),
             // A row of an odd width is not whole words, and is taken an element at a time.
-            (_, DType::F16) if width % 2 == 1 => (12.0 + 20.0 * width as f64, 5.0),
-            (_, DType::F16) => (9.0 + 1.5 * width as f64, 5.0),
+            (_, DType::F16 | DType::BF16) if width % 2 == 1 => (12.0 + 20.0 * width as f64, 5.0),
+            (_, DType::F16 | DType::BF16) => (9.0 + 1.5 * width as f64, 5.0),
             _ => (8.0 + 3.0 * width as f64, 5.0),
         };
         Estimate::launch(target, all.max(ranges))

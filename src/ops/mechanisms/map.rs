@@ -87,7 +87,10 @@ fn working_type(inputs: &[&Tensor], output: DType) -> DType {
     let numeric = || inputs.iter().map(|input| input.dtype()).filter(|&dtype| dtype != DType::Bool);
     let widest_float =
         numeric().filter(|dtype| dtype.is_float()).max_by_key(|dtype| dtype.host_bytes());
-    match (widest_float, numeric().find(|dtype| dtype.is_integer())) {
+    // Beside a signed type, a u64 is carried in an i64, which keeps its bits and the other's sign.
+    let integer =
+        numeric().filter(|dtype| dtype.is_integer()).min_by_key(|&dtype| dtype == DType::U64);
+    match (widest_float, integer) {
         (Some(_), Some(_)) => DType::F64,
         (float, integer) => float.or(integer).unwrap_or(output),
     }

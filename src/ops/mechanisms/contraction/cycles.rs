@@ -59,7 +59,7 @@ pub(super) fn amp_depth(dtype: DType) -> usize {
 
 /// No more than [`estimate`] gives, and far quicker to find.
 pub(super) fn least(target: &Target, dtype: DType, sizes: &Sizes) -> u64 {
-    let amp = if dtype == DType::F16 { target.amp_f16_macs } else { target.amp_f32_macs };
+    let amp = if dtype.is_half() { target.amp_f16_macs } else { target.amp_f32_macs };
     // No vector unit, and no matrix unit however narrow, does over four a cycle by another route.
     let fastest = amp.max(4) as f64 * sizes.sparseness as f64;
     let products = sizes.results() as f64 * (sizes.inner * sizes.taps) as f64;
@@ -85,7 +85,7 @@ pub(super) fn estimate(
                 usize::from(transposed + gathered > 0),
                 REARRANGEMENT_CYCLES,
             )
-            .tile("elements transposed", transposed, if dtype == DType::F16 { 0.25 } else { 0.75 })
+            .tile("elements transposed", transposed, if dtype.is_half() { 0.25 } else { 0.75 })
             .tile("bytes gathered", gathered, GATHER_CYCLES_PER_BYTE)
             .scratch(gathered.min(GATHER_BUFFER_BYTES))
     };
@@ -151,7 +151,7 @@ struct Product {
 
 impl Product {
     fn on_amp(&self, target: &Target, dtype: DType) -> Estimate {
-        let (macs, issues, start) = if dtype == DType::F16 {
+        let (macs, issues, start) = if dtype.is_half() {
             (target.amp_f16_macs, 4.0, 19.0)
         } else {
             (target.amp_f32_macs, 8.0, 22.0)

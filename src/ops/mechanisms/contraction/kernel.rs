@@ -95,7 +95,7 @@ impl Work {
         let kind = |block: &Block| {
             *known.entry(problem.sizes(|dim| block[dim].len())).or_insert_with_key(|sizes| {
                 let estimate = cycles::estimate(target, problem.dtype, sizes, turned);
-                let casts = problem.dtype == DType::F16 && plan.is_final();
+                let casts = problem.dtype.is_half() && plan.is_final();
                 estimates.push(if casts {
                     cycles::with_cast(estimate, target, sizes)
                 } else {

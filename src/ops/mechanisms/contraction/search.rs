@@ -116,7 +116,7 @@ impl Search<'_> {
             return None;
         }
         let kernel = cycles::estimate(target, problem.dtype, &sizes, [false; 2]);
-        let casts = problem.dtype == DType::F16 && shares == 1;
+        let casts = problem.dtype.is_half() && shares == 1;
         let cast = if casts {
             cycles::with_cast(kernel.clone(), target, &sizes).cycles() - kernel.cycles()
         } else {

@@ -63,7 +63,7 @@ pub(super) const CLAMP_ISSUES: [f64; 3] = [1.0, 0.5, 7.0];
 /// A type's place in each list of rates.
 pub(crate) fn rate_column(dtype: DType) -> usize {
     match dtype {
-        DType::F16 => 1,
+        _ if dtype.is_half() => 1,
         _ if dtype.is_float() => 0,
         _ => 2,
     }
@@ -159,12 +159,12 @@ impl Binary {
             a: N,
             b: N,
             real: fn(f64, f64) -> f64,
-            whole: fn(i64, i64) -> i64,
+            whole: fn(i128, i128) -> i128,
         ) -> N {
             if N::DTYPE.is_float() {
                 N::from_f64(real(a.to_f64(), b.to_f64()))
             } else {
-                N::from_i64(whole(a.to_i64(), b.to_i64()))
+                N::from_i64(whole(a.to_i128(), b.to_i128()) as i64)
             }
         }
         let remainder =
@@ -209,7 +209,7 @@ fn truth<N: Number>(holds: bool) -> N {
     if holds { N::ONE } else { N::ZERO }
 }
 
-fn whole_power(base: i64, exponent: i64) -> i64 {
+fn whole_power(base: i128, exponent: i128) -> i128 {
     match (base, u32::try_from(exponent)) {
         (_, Ok(exponent)) => base.wrapping_pow(exponent),
         (1 | -1, _) => base.pow((exponent & 1) as u32),

@@ -40,6 +40,8 @@ impl Direction {
         let ascending = if N::DTYPE.is_float() {
             let bits = if key.is_nan() { SIGN - 1 } else { (key.to_f64() + 0.0).to_bits() };
             if bits & SIGN == 0 { bits | SIGN } else { !bits }
+        } else if N::DTYPE.is_unsigned() {
+            key.to_i64() as u64
         } else {
             key.to_i64() as u64 ^ SIGN
         };
