@@ -45,7 +45,8 @@ pub(super) fn values(name: &str, kind: &TensorType, domain: Domain, seed: u64) -
     let mut draw = || match domain {
         _ if kind.dtype == DType::Bool => rng.random_range(0..2u8).into(),
         Domain::Below(bound) => rng.random_range(0..bound.clamp(1, widest) as u32) as f32,
-        Domain::Positive if kind.dtype.is_float() => rng.random_range(0.5..1.5),
+        // From 1, which Acosh needs.
+        Domain::Positive if kind.dtype.is_float() => rng.random_range(1.0..2.0),
         _ if kind.dtype.is_float() => rng.random_range(-1.0..1.0),
         _ => rng.random_range(u32::from(domain == Domain::Positive)..INTEGER_BOUND as u32) as f32,
     };

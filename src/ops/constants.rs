@@ -3,7 +3,7 @@
 use crate::error::{Result, ensure, invalid};
 use crate::ops::args::{Args, sizes};
 use crate::ops::attribute;
-use crate::ops::mechanisms::iota::iota;
+use crate::ops::mechanisms::iota::{count, iota};
 use crate::ops::operator::{Known, Net, Operator, Real, Request, apply};
 use crate::ops::value::Value;
 use crate::program::ProgramBuilder;
@@ -148,9 +148,43 @@ pub(super) fn range(args: &mut Args<'_>) -> Result<Value> {
     );
     let dtype =
         bounds.iter().map(Array::dtype).find(|dtype| dtype.is_float()).unwrap_or(bounds[0].dtype());
+    if !dtype.is_float() {
+        return integer_range(args, dtype, bounds.each_ref().map(|bound| bound.integers()[0]));
+    }
     let [start, limit, delta] = bounds.each_ref().map(|bound| bound.numbers::<f64>()[0]);
     let len = ((limit - start) / delta).ceil();
     ensure!(len.is_finite(), "there is no range from {start} to {limit} in steps of {delta}");
     let kind = TensorType::new(dtype, [len.max(0.0) as usize]);
     apply(args, Iota { kind, start: Real(start), step: Real(delta) }, &[])
+}
+
+fn integer_range(
+    net: &mut dyn Net,
+    dtype: DType,
+    [start, limit, delta]: [i128; 3],
+) -> Result<Value> {
+    ensure!(delta != 0, "there is no range from {start} to {limit} in steps of 0");
+    let span = ((limit - start) * delta.signum()).max(0).unsigned_abs();
+    let len = usize::try_from(span.div_ceil(delta.unsigned_abs())).unwrap_or(usize::MAX);
+    let kind = TensorType::new(dtype, [len]);
+    apply(net, WholeIota { kind, start: start as i64, step: delta as i64 }, &[])
+}
+
+/// As [`Iota`], for integers that an f64 may not hold.
+#[derive(Clone, Debug, Hash)]
+struct WholeIota {
+    kind: TensorType,
+    start: i64,
+    step: i64,
+}
+
+impl Operator for WholeIota {
+    fn outputs(&self, _: &[Value]) -> Result<Vec<TensorType>> {
+        Ok(vec![self.kind.clone()])
+    }
+
+    fn emit(&self, builder: &mut ProgramBuilder, _: &Request<'_>) -> Result<Vec<Tensor>> {
+        let mapping = Mapping::linear(&self.kind, builder.tiles());
+        Ok(vec![count(builder, self.kind.dtype, &mapping, self.start, self.step)])
+    }
 }

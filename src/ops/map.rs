@@ -46,6 +46,10 @@ impl Operator for Map {
 
     fn gradient(&self, op: &Op, input: usize, back: &mut dyn Backward) -> Result<Value> {
         let [y, dy] = [0, 1].map(|nth| Expr::Input(op.inputs.len() + nth));
+        // An output that was rounded when it was stored no longer equals the operand that it chose.
+        let is_exact =
+            self.expr.only_chooses() && op.inputs.iter().all(|x| x.dtype() == self.dtype);
+        let y = if self.expr.is_extreme() && !is_exact { self.expr.clone() } else { y };
         match self.expr.slope(input, &y, &dy) {
             Some(slope) => gradient_by(back, op, input, &slope),
             None => filled(back, &op.inputs[input].kind, 0.0),
@@ -63,6 +67,9 @@ impl Operator for Map {
         match &self.expr {
             whole if is_it(whole) => Domain::OfOutput,
             Expr::Select(parts) if parts[1..].iter().any(is_it) => Domain::OfOutput,
+            Expr::Binary(Binary::ShiftLeft | Binary::ShiftRight, pair) if is_it(&pair[1]) => {
+                Domain::Below(8 * self.dtype.host_bytes())
+            }
             expr if must_be_positive(expr, &is_it) => Domain::Positive,
             _ => Domain::Any,
         }
@@ -77,7 +84,10 @@ pub(crate) fn passes_if_alike(op: &Op, input: usize) -> Role {
 
 fn must_be_positive(expr: &Expr, is_it: &impl Fn(&Expr) -> bool) -> bool {
     let operand = match expr {
-        Expr::Unary(Unary::Sqrt | Unary::Log | Unary::Reciprocal, x) => Some(&**x),
+        Expr::Unary(
+            Unary::Sqrt | Unary::Log | Unary::Log1p | Unary::Acosh | Unary::Reciprocal,
+            x,
+        ) => Some(&**x),
         Expr::Binary(Binary::Div | Binary::Mod | Binary::Fmod, pair) => Some(&pair[1]),
         Expr::Binary(Binary::Pow, pair) => Some(&pair[0]),
         _ => None,

@@ -1,6 +1,7 @@
 //! Evenly spaced numbers, made on the tiles that hold them.
 
 use crate::program::ProgramBuilder;
+use crate::tensor::number::Number;
 use crate::tensor::{DType, Grain, Mapping, Tensor};
 use crate::tiles::{Estimate, Kernel};
 
@@ -11,6 +12,17 @@ pub(crate) fn iota(
     mapping: &Mapping,
     start: f64,
     step: f64,
+) -> Tensor {
+    count(builder, dtype, mapping, start, step)
+}
+
+/// As [`iota`], worked out in any type of number.
+pub(crate) fn count<N: Number>(
+    builder: &mut ProgramBuilder,
+    dtype: DType,
+    mapping: &Mapping,
+    start: N,
+    step: N,
 ) -> Tensor {
     let (output, footprint) =
         (builder.allocate("a range", dtype, mapping), mapping.footprint().clone());
@@ -27,9 +39,11 @@ pub(crate) fn iota(
             )
         },
         move |holdings, site, memory| {
-            let mut values = vec![0.0; tiles.share(site)];
+            let mut values = vec![N::ZERO; tiles.share(site)];
             for nest in holdings.on(tiles.tiles()[site]) {
-                nest.for_each(|p| values[p.to as usize] = start + f64::from(p.from) * step);
+                nest.for_each(|p| {
+                    values[p.to as usize] = start.plus(N::from_i64(p.from.into()).times(step))
+                });
             }
             memory.store(0, &values);
             Ok(())

@@ -12,6 +12,8 @@ use crate::tiles::{Cause, Estimate, Kernel, Target, TileMemory};
 
 /// A worker's issues before its loop (PopLibs' whole-tile element-wise vertices).
 const SETUP_ISSUES: f64 = 29.0;
+/// For each element that is copied, or changes between floats (PopLibs' `Cast`).
+const COPY_ISSUES: f64 = 0.5;
 
 /// Computes `expr` over `inputs`, broadcast together, into a clone of the best-spread input.
 pub(crate) fn map(
@@ -23,22 +25,29 @@ pub(crate) fn map(
 ) -> Result<Tensor> {
     let shape =
         inputs.iter().try_fold(Vec::new(), |shape, x| shape::broadcast(&shape, x.shape()))?;
+    let mapping = result_mapping(builder, inputs, &shape, dtype);
+    let output = builder.allocate("the result", dtype, &mapping);
+    map_into(builder, cause, expr, inputs, &output)?;
+    Ok(output)
+}
+
+/// The layout of the best-spread input that fills `shape`, or an even one if none does.
+pub(crate) fn result_mapping(
+    builder: &ProgramBuilder,
+    inputs: &[&Tensor],
+    shape: &[usize],
+    dtype: DType,
+) -> Mapping {
     let len: usize = shape.iter().product();
     let candidates = inputs.iter().filter(|input| input.len() == len);
     let evenness = |mapping: &Mapping| {
         let footprint = mapping.footprint();
         (footprint.largest_share(), Reverse(footprint.tiles().len()))
     };
-    let mapping = match candidates
-        .filter_map(|input| builder.mapping_in_place(input))
-        .min_by_key(evenness)
-    {
-        Some(mapping) => mapping.reshaped(&shape),
-        None => Mapping::spread(&shape, Grain { least: 0, ..Grain::of(dtype) }, builder.tiles(), 0),
-    };
-    let output = builder.allocate("the result", dtype, &mapping);
-    map_into(builder, cause, expr, inputs, &output)?;
-    Ok(output)
+    match candidates.filter_map(|input| builder.mapping_in_place(input)).min_by_key(evenness) {
+        Some(mapping) => mapping.reshaped(shape),
+        None => Mapping::spread(shape, Grain { least: 0, ..Grain::of(dtype) }, builder.tiles(), 0),
+    }
 }
 
 /// As [`map`], into a whole variable, which may also be an input.
@@ -50,16 +59,7 @@ pub(crate) fn map_into(
     output: &Tensor,
 ) -> Result<()> {
     let mapping = output.mapping()?;
-    let operand = |input: &&Tensor| {
-        let input = input.broadcast(output.shape())?;
-        let repeats = input.may_repeat() && input.repeats();
-        Ok(if repeats {
-            Operand::broadcast(&input, &mapping)
-        } else {
-            Operand::like(&input, &mapping)
-        })
-    };
-    let operands = inputs.iter().map(operand).collect::<Result<_>>()?;
+    let operands = operands(inputs, &mapping)?;
     let dtype = working_type(inputs, output.dtype());
 
     let issues = expr.issues(inputs, dtype)
@@ -72,6 +72,44 @@ pub(crate) fn map_into(
         Map::run,
     );
     builder.compute_element_wise(cause, operands, output, kernel)
+}
+
+/// Each input, broadcast, for a kernel whose output is laid out as `mapping`.
+pub(crate) fn operands(inputs: &[&Tensor], mapping: &Mapping) -> Result<Vec<Operand>> {
+    let operand = |input: &&Tensor| {
+        let input = input.broadcast(mapping.shape())?;
+        let repeats = input.may_repeat() && input.repeats();
+        Ok(if repeats {
+            Operand::broadcast(&input, mapping)
+        } else {
+            Operand::like(&input, mapping)
+        })
+    };
+    inputs.iter().map(operand).collect()
+}
+
+/// The same bits as another type of the same width. A bool is true for any but zero.
+pub(crate) fn reinterpret(
+    builder: &mut ProgramBuilder,
+    x: &Tensor,
+    dtype: DType,
+) -> Result<Tensor> {
+    let mapping = result_mapping(builder, &[x], x.shape(), dtype);
+    let output = builder.allocate("the result", dtype, &mapping);
+    let kernel = Kernel::by_size(
+        mapping.footprint().clone(),
+        |footprint, site| footprint.share(site),
+        |_, len, target| estimate(target, len, COPY_ISSUES),
+        move |_, _, memory| {
+            let most = if dtype == DType::Bool { 1 } else { u8::MAX };
+            for (to, &from) in memory.outputs[0].1.iter_mut().zip(memory.inputs[0].1) {
+                *to = from.min(most);
+            }
+            Ok(())
+        },
+    );
+    builder.compute_element_wise("copy the bits", operands(&[x], &mapping)?, &output, kernel)?;
+    Ok(output)
 }
 
 pub(crate) fn cast(builder: &mut ProgramBuilder, x: &Tensor, dtype: DType) -> Result<Tensor> {
@@ -117,7 +155,7 @@ fn store_issues(expr: &Expr, working: DType, output: DType) -> f64 {
         (false, false) => 0.0,
         (true, false) if output == DType::Bool => 0.0,
         (true, _) if working.is_float() != output.is_float() || !working.is_float() => 2.0,
-        _ => 0.5,
+        _ => COPY_ISSUES,
     }
 }
 

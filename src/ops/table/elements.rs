@@ -1,9 +1,9 @@
 //! Constants, and ops on each element.
 
 use super::entry::table;
-use crate::ops::elementwise::{self, arithmetic, predicate, unary, variadic};
+use crate::ops::elementwise::{self, arithmetic, bitwise, predicate, unary, variadic};
 use crate::ops::mechanisms::expr::{Binary, Unary};
-use crate::ops::{constants, dropout};
+use crate::ops::{activations, constants, dropout, random};
 
 table! {
     "constants" {
@@ -15,22 +15,42 @@ table! {
     }
     "element-wise" {
         Abs: Kernel => |args| unary(args, Unary::Abs),
+        Acos: Kernel => |args| unary(args, Unary::Acos),
+        Acosh: Kernel => |args| unary(args, Unary::Acosh),
         Add: Kernel => |args| arithmetic(args, Binary::Add),
         And: Kernel => |args| predicate(args, Binary::And),
+        Asin: Kernel => |args| unary(args, Unary::Asin),
+        Asinh: Kernel => |args| unary(args, Unary::Asinh),
+        Atan: Kernel => |args| unary(args, Unary::Atan),
+        Atanh: Kernel => |args| unary(args, Unary::Atanh),
+        BitCast: Kernel => elementwise::bit_cast,
+        BitShift: Kernel => elementwise::bit_shift,
+        BitwiseAnd: Kernel => |args| bitwise(args, Binary::BitwiseAnd),
+        BitwiseNot: Kernel => |args| unary(args, Unary::BitwiseNot),
+        BitwiseOr: Kernel => |args| bitwise(args, Binary::BitwiseOr),
+        BitwiseXor: Kernel => |args| bitwise(args, Binary::BitwiseXor),
         Cast: Kernel => elementwise::cast,
         CastLike: Expands => elementwise::cast_like,
+        Ceil: Kernel => |args| unary(args, Unary::Ceil),
         Clip: Kernel => elementwise::clip,
+        Cos: Kernel => |args| unary(args, Unary::Cos),
+        Cosh: Kernel => |args| unary(args, Unary::Cosh),
         Div: Kernel => |args| arithmetic(args, Binary::Div),
         Equal: Kernel => |args| predicate(args, Binary::Equal),
         Erf: Kernel => |args| unary(args, Unary::Erf),
         Exp: Kernel => |args| unary(args, Unary::Exp),
-        Gelu: Kernel => elementwise::gelu,
+        Expm1: Kernel => |args| unary(args, Unary::Expm1),
+        Floor: Kernel => |args| unary(args, Unary::Floor),
         Greater: Kernel => |args| predicate(args, Binary::Greater),
         GreaterOrEqual: Kernel => |args| predicate(args, Binary::GreaterOrEqual),
+        IsInf: Expands => elementwise::is_inf,
+        IsNaN: Kernel => elementwise::is_nan,
         Less: Kernel => |args| predicate(args, Binary::Less),
         LessOrEqual: Kernel => |args| predicate(args, Binary::LessOrEqual),
         Log: Kernel => |args| unary(args, Unary::Log),
+        Log1p: Kernel => |args| unary(args, Unary::Log1p),
         Max: Kernel => |args| variadic(args, Binary::Max),
+        Mean: Expands => elementwise::mean,
         Min: Kernel => |args| variadic(args, Binary::Min),
         Mod: Kernel => elementwise::modulo,
         Mul: Kernel => |args| arithmetic(args, Binary::Mul),
@@ -39,15 +59,50 @@ table! {
         Or: Kernel => |args| predicate(args, Binary::Or),
         Pow: Kernel => |args| arithmetic(args, Binary::Pow),
         Reciprocal: Kernel => |args| unary(args, Unary::Reciprocal),
-        Relu: Kernel => |args| unary(args, Unary::Relu),
-        Sigmoid: Kernel => |args| unary(args, Unary::Sigmoid),
+        Round: Kernel => |args| unary(args, Unary::Round),
+        Sign: Kernel => |args| unary(args, Unary::Sign),
+        Sin: Kernel => |args| unary(args, Unary::Sin),
+        Sinh: Kernel => |args| unary(args, Unary::Sinh),
         Sqrt: Kernel => |args| unary(args, Unary::Sqrt),
         Sub: Kernel => |args| arithmetic(args, Binary::Sub),
         Sum: Kernel => |args| variadic(args, Binary::Add),
+        Tan: Kernel => |args| unary(args, Unary::Tan),
         Tanh: Kernel => |args| unary(args, Unary::Tanh),
         Where: Kernel => elementwise::select,
+        Xor: Kernel => |args| predicate(args, Binary::Xor),
+    }
+    "activations" {
+        Celu: Expands => activations::celu,
+        Elu: Expands => activations::elu,
+        GeGLU: Expands => activations::geglu,
+        Gelu: Kernel => activations::gelu,
+        HardSigmoid: Expands => activations::hard_sigmoid,
+        HardSwish: Expands => activations::hard_swish,
+        LeakyRelu: Expands => activations::leaky_relu,
+        Mish: Expands => activations::mish,
+        PRelu: Expands => activations::prelu,
+        Relu: Kernel => |args| unary(args, Unary::Relu),
+        Selu: Expands => activations::selu,
+        Shrink: Expands => activations::shrink,
+        Sigmoid: Kernel => |args| unary(args, Unary::Sigmoid),
+        Softplus: Kernel => |args| unary(args, Unary::Softplus),
+        Softsign: Kernel => |args| unary(args, Unary::Softsign),
+        SwiGLU: Expands => activations::swiglu,
+        Swish: Expands => activations::swish,
+        ThresholdedRelu: Expands => activations::thresholded_relu,
+    }
+    "masks" {
+        EyeLike: Expands => elementwise::eye_like,
+        OneHot: Expands => elementwise::one_hot,
+        Trilu: Expands => elementwise::trilu,
     }
     "random" {
+        Bernoulli: Kernel => random::bernoulli,
         Dropout: Kernel => dropout::dropout,
+        Multinomial: Expands => random::multinomial,
+        RandomNormal: Kernel => |args| random::normal(args, random::declared_type),
+        RandomNormalLike: Kernel => |args| random::normal(args, random::input_type),
+        RandomUniform: Kernel => |args| random::uniform(args, random::declared_type),
+        RandomUniformLike: Kernel => |args| random::uniform(args, random::input_type),
     }
 }

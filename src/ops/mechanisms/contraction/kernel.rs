@@ -13,8 +13,8 @@ use super::{cycles, product};
 use crate::error::Result;
 use crate::ops::mechanisms::partition::{Block, boxes, volume};
 use crate::ops::mechanisms::window::Windows;
+use crate::tensor::Regions;
 use crate::tensor::number::{Number, with_number};
-use crate::tensor::{DType, Regions};
 use crate::tiles::{Estimate, Target, TileMemory};
 
 /// From a tile's block to the box that it needs of an operand.

@@ -17,9 +17,24 @@ pub(crate) enum Unary {
     Sqrt,
     Reciprocal,
     Exp,
+    Expm1,
     Log,
-    Sigmoid,
+    Log1p,
+    Sin,
+    Cos,
+    Tan,
+    Asin,
+    Acos,
+    Atan,
+    Sinh,
+    Cosh,
     Tanh,
+    Asinh,
+    Acosh,
+    Atanh,
+    Sigmoid,
+    Softplus,
+    Softsign,
     Erf,
     Gelu,
     /// The approximation by tanh.
@@ -29,7 +44,11 @@ pub(crate) enum Unary {
     Ceil,
     /// Halves go to the even neighbour.
     Round,
+    /// A NaN stays one.
+    Sign,
+    IsNan,
     Not,
+    BitwiseNot,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -53,6 +72,14 @@ pub(crate) enum Binary {
     GreaterOrEqual,
     And,
     Or,
+    Xor,
+    BitwiseAnd,
+    BitwiseOr,
+    BitwiseXor,
+    /// A negative count, or one beyond the type's width, shifts every bit out.
+    ShiftLeft,
+    /// As `ShiftLeft`, and fills with the sign.
+    ShiftRight,
 }
 
 // Issues for each element of f32, f16 and integers: PopLibs' loop costs over their vector widths
@@ -70,6 +97,10 @@ pub(crate) fn rate_column(dtype: DType) -> usize {
 }
 
 impl Unary {
+    pub(super) fn gives_truth(self) -> bool {
+        self == Self::IsNan
+    }
+
     pub(super) fn issues(self) -> [f64; 3] {
         match self {
             Self::Neg => [1.0, 0.5, 6.0],
@@ -87,6 +118,21 @@ impl Unary {
             Self::Relu => [1.5, 0.75, 7.0],
             Self::Floor | Self::Ceil | Self::Round => [3.0, 1.5, 3.0],
             Self::Not => [21.0; 3],
+            Self::Sin | Self::Cos => [2304.0, 25.0, 2304.0],
+            // The rest are assumed: each is the sum over the formula beside it.
+            Self::Tan => [2309.0, 30.25, 2309.0], // one sine's series, and a division
+            Self::Asin | Self::Acos => [46.0, 18.75, 46.0], // a polynomial like erf's, and a root
+            Self::Atan => [44.0, 16.75, 44.0],    // the same polynomial, and a reciprocal
+            Self::Expm1 => [4.0, 1.5, 4.0],       // exp(x) - 1
+            Self::Log1p => [7.0, 1.5, 7.0],       // log(x + 1)
+            Self::Sinh | Self::Cosh => [8.5, 6.0, 8.5], // (e ± 1/e) · 0.5, for e = exp(x)
+            Self::Asinh | Self::Acosh => [14.5, 8.5, 14.5], // log(x + sqrt(x² ± 1))
+            Self::Atanh => [14.0, 7.75, 14.0],    // log((1 + x) / (1 - x)) · 0.5
+            Self::Softplus => [19.0, 9.5, 19.0],  // relu(x) + log1p(exp(-|x|))
+            Self::Softsign => [11.0, 10.75, 11.0], // x / (|x| + 1)
+            Self::Sign => [8.5, 5.25, 18.0],      // (x > 0) - (x < 0)
+            Self::IsNan => Binary::Equal.issues(false),
+            Self::BitwiseNot => Self::Neg.issues(),
         }
     }
 
@@ -101,16 +147,38 @@ impl Unary {
             Self::Exp => libm::exp,
             Self::Log => libm::log,
             Self::Sigmoid => |x| 1.0 / (1.0 + libm::exp(-x)),
+            Self::Expm1 => libm::expm1,
+            Self::Log1p => libm::log1p,
+            Self::Sin => libm::sin,
+            Self::Cos => libm::cos,
+            Self::Tan => libm::tan,
+            Self::Asin => libm::asin,
+            Self::Acos => libm::acos,
+            Self::Atan => libm::atan,
+            Self::Sinh => libm::sinh,
+            Self::Cosh => libm::cosh,
             Self::Tanh => libm::tanh,
+            Self::Asinh => libm::asinh,
+            Self::Acosh => |x| if x < 1.0 { f64::NAN } else { libm::acosh(x) },
+            Self::Atanh => libm::atanh,
+            Self::Softplus => |x| x.max(0.0) + libm::log1p(libm::exp(-x.abs())),
+            Self::Softsign => |x| x / (x.abs() + 1.0),
+            Self::Sign => |x| if x == 0.0 { 0.0 } else { x.signum() },
             Self::Erf => libm::erf,
             Self::Floor => f64::floor,
             Self::Ceil => f64::ceil,
             Self::Round => f64::round_ties_even,
-            Self::Gelu => |x| 0.5 * x * (1.0 + libm::erf(x * FRAC_1_SQRT_2)),
+            Self::Gelu => |x| 0.5 * x * libm::erfc(-x * FRAC_1_SQRT_2),
             Self::GeluTanh => {
                 |x| 0.5 * x * (1.0 + libm::tanh(GELU_LINEAR * x * (1.0 + GELU_CUBIC * x * x)))
             }
-            Self::Neg | Self::Abs | Self::Square | Self::Relu | Self::Not => {
+            Self::Neg
+            | Self::Abs
+            | Self::Square
+            | Self::Relu
+            | Self::IsNan
+            | Self::Not
+            | Self::BitwiseNot => {
                 match self {
                     Self::Neg => each(&mut values, negate),
                     Self::Abs => {
@@ -118,6 +186,8 @@ impl Unary {
                     }
                     Self::Square => each(&mut values, |x| x.times(x)),
                     Self::Relu => each(&mut values, |x| if x < N::ZERO { N::ZERO } else { x }),
+                    Self::IsNan => each(&mut values, |x| truth(x.is_nan())),
+                    Self::BitwiseNot => each(&mut values, |x| N::from_i64(!x.to_i64())),
                     _ => each(&mut values, |x| truth(x == N::ZERO)),
                 }
                 return values;
@@ -131,7 +201,7 @@ impl Unary {
 impl Binary {
     pub(super) fn gives_truth(self) -> bool {
         use Binary::*;
-        matches!(self, Equal | Less | LessOrEqual | Greater | GreaterOrEqual | And | Or)
+        matches!(self, Equal | Less | LessOrEqual | Greater | GreaterOrEqual | And | Or | Xor)
     }
 
     pub(crate) fn issues(self, by_scalar: bool) -> [f64; 3] {
@@ -146,7 +216,13 @@ impl Binary {
             Self::Min | Self::Max => [1.5, 1.0, 7.0],
             Self::Equal | Self::Less | Self::Greater => [3.5, 2.25, 5.5],
             Self::LessOrEqual | Self::GreaterOrEqual => [3.5, 2.25, 6.5],
-            Self::And | Self::Or => [1.25; 3],
+            Self::And | Self::Or | Self::Xor => [1.25; 3],
+            // Assumed: one instruction, as an integer's addition is.
+            Self::BitwiseAnd
+            | Self::BitwiseOr
+            | Self::BitwiseXor
+            | Self::ShiftLeft
+            | Self::ShiftRight => Self::Add.issues(by_scalar),
         }
     }
 
@@ -164,7 +240,7 @@ impl Binary {
             if N::DTYPE.is_float() {
                 N::from_f64(real(a.to_f64(), b.to_f64()))
             } else {
-                N::from_i64(whole(a.to_i128(), b.to_i128()) as i64)
+                on_bits(a, b, whole)
             }
         }
         let remainder =
@@ -180,7 +256,9 @@ impl Binary {
             Self::Fmod => each(out, right, remainder),
             Self::Mod => each(out, right, |a, b| {
                 let rest = remainder(a, b);
-                if rest != N::ZERO && (rest < N::ZERO) != (b < N::ZERO) {
+                if rest == N::ZERO {
+                    N::from_f64(0f64.copysign(b.to_f64()))
+                } else if (rest < N::ZERO) != (b < N::ZERO) {
                     rest.plus(b)
                 } else {
                     rest
@@ -196,9 +274,24 @@ impl Binary {
             Self::GreaterOrEqual => each(out, right, |a, b| truth(a >= b)),
             Self::And => each(out, right, |a, b| truth(a != N::ZERO && b != N::ZERO)),
             Self::Or => each(out, right, |a, b| truth(a != N::ZERO || b != N::ZERO)),
+            Self::Xor => each(out, right, |a, b| truth((a != N::ZERO) != (b != N::ZERO))),
+            Self::BitwiseAnd => each(out, right, |a, b| on_bits(a, b, |a, b| a & b)),
+            Self::BitwiseOr => each(out, right, |a, b| on_bits(a, b, |a, b| a | b)),
+            Self::BitwiseXor => each(out, right, |a, b| on_bits(a, b, |a, b| a ^ b)),
+            Self::ShiftLeft => each(out, right, |a, b| on_bits(a, b, |a, b| a << shift_count(b))),
+            Self::ShiftRight => each(out, right, |a, b| on_bits(a, b, |a, b| a >> shift_count(b))),
         }
         left
     }
+}
+
+/// Works in a type that holds every integer, and wraps the result.
+fn on_bits<N: Number>(a: N, b: N, operation: impl Fn(i128, i128) -> i128) -> N {
+    N::from_i64(operation(a.to_i128(), b.to_i128()) as i64)
+}
+
+fn shift_count(count: i128) -> i128 {
+    if (0..64).contains(&count) { count } else { 64 }
 }
 
 fn negate<N: Number>(x: N) -> N {

@@ -5,12 +5,22 @@ use std::f64::consts::{FRAC_1_SQRT_2, FRAC_2_SQRT_PI};
 use super::functions::{Binary, GELU_CUBIC, GELU_LINEAR, Unary};
 use super::tree::Expr;
 
+/// GELU's tanh is flat well before `x²` is this, where an infinite square would give 0·∞.
+const GELU_FLAT_SQUARE: f64 = 1e3;
+
 impl Expr {
     /// The gradient of one input, given the expression's value `y` and that value's gradient `dy`.
     /// It is `None` where the input has no bearing on the value but through steps.
     pub(crate) fn slope(&self, input: usize, y: &Self, dy: &Self) -> Option<Self> {
         let operands = match self {
             &Self::Input(index) => return (index == input).then(|| dy.clone()),
+            // Choosing last keeps an overflow in the branch that is not taken out of the result.
+            Self::Select(parts) => {
+                let [yes, no] = [&parts[1], &parts[2]].map(|part| part.slope(input, part, dy));
+                let or_zero = |slope: Option<Self>| slope.unwrap_or(Self::Constant(0.0));
+                return (yes.is_some() || no.is_some())
+                    .then(|| parts[0].select(or_zero(yes), or_zero(no)));
+            }
             &Self::Binary(operation @ (Binary::Min | Binary::Max), _) => self.terms(operation),
             _ => self.parts().iter().collect(),
         };
@@ -19,6 +29,17 @@ impl Expr {
             operand.slope(input, operand, &inner)
         };
         operands.iter().enumerate().filter_map(through).reduce(|sum, part| sum + part)
+    }
+
+    /// Whether its slope finds which operand was chosen by comparing each with its value.
+    pub(crate) fn is_extreme(&self) -> bool {
+        matches!(self, Self::Clamp(_) | Self::Binary(Binary::Min | Binary::Max, _))
+    }
+
+    /// Whether its value is always one of its inputs or constants.
+    pub(crate) fn only_chooses(&self) -> bool {
+        self.parts().is_empty()
+            || (self.is_extreme() && self.parts().iter().all(Self::only_chooses))
     }
 
     fn reads(&self, input: usize) -> bool {
@@ -45,11 +66,6 @@ impl Expr {
                 Some(ties[nth].select(dy / Self::fold(Binary::Add, &ties), 0.0))
             }
             (Self::Binary(operation, pair), _) => operation.slope(pair, nth, y, dy),
-            (Self::Select(_), [condition, ..]) => match nth {
-                0 => None,
-                1 => Some(condition.select(dy, 0.0)),
-                _ => Some(condition.select(0.0, dy)),
-            },
             (Self::Clamp(_), &[x, least, most]) => {
                 let is_capped = x.with(Binary::Max, least).with(Binary::Greater, most);
                 Some(match nth {
@@ -66,6 +82,8 @@ impl Expr {
 impl Unary {
     fn slope(self, x: &Expr, y: &Expr, dy: &Expr) -> Option<Expr> {
         let (square, one_less) = (x.then(Self::Square), |term: Expr| Expr::from(1.0) - term);
+        // In factors, it keeps its digits near 1.
+        let one_less_square = || one_less(x.clone()) * (x + 1.0);
         // From a curve that goes from -1 to 1, and its slope.
         let gelu = |curve: Expr, slope: Expr| dy * (curve + x * slope + 1.0) * 0.5;
         Some(match self {
@@ -75,7 +93,22 @@ impl Unary {
             Self::Sqrt => dy / y * 0.5,
             Self::Reciprocal => -(dy * y.then(Self::Square)),
             Self::Exp => dy * y,
+            Self::Expm1 => dy * x.then(Self::Exp),
             Self::Log => dy / x,
+            Self::Log1p => dy / (x + 1.0),
+            Self::Sin => dy * x.then(Self::Cos),
+            Self::Cos => -(dy * x.then(Self::Sin)),
+            Self::Tan => dy * (y.then(Self::Square) + 1.0),
+            Self::Asin => dy / one_less_square().then(Self::Sqrt),
+            Self::Acos => -(dy / one_less_square().then(Self::Sqrt)),
+            Self::Atan => dy / (square + 1.0),
+            Self::Sinh => dy * x.then(Self::Cosh),
+            Self::Cosh => dy * x.then(Self::Sinh),
+            Self::Asinh => dy / (square + 1.0).then(Self::Sqrt),
+            Self::Acosh => dy / ((x - 1.0) * (x + 1.0)).then(Self::Sqrt),
+            Self::Atanh => dy / one_less_square(),
+            Self::Softplus => dy * x.then(Self::Sigmoid),
+            Self::Softsign => dy / (x.then(Self::Abs) + 1.0).then(Self::Square),
             Self::Sigmoid => dy * (y - y.then(Self::Square)),
             Self::Tanh => dy * one_less(y.then(Self::Square)),
             Self::Erf => dy * (-square).then(Self::Exp) * FRAC_2_SQRT_PI,
@@ -86,12 +119,19 @@ impl Unary {
             Self::GeluTanh => {
                 let cubic = GELU_CUBIC * GELU_LINEAR;
                 let curve = (x * (&square * cubic + GELU_LINEAR)).then(Self::Tanh);
+                let square = square.with(Binary::Min, GELU_FLAT_SQUARE);
                 let slope =
                     one_less(curve.then(Self::Square)) * (square * (3.0 * cubic) + GELU_LINEAR);
                 gelu(curve, slope)
             }
             Self::Relu => y.with(Binary::Greater, 0.0).select(dy, 0.0),
-            Self::Floor | Self::Ceil | Self::Round | Self::Not => return None,
+            Self::Floor
+            | Self::Ceil
+            | Self::Round
+            | Self::Sign
+            | Self::IsNan
+            | Self::Not
+            | Self::BitwiseNot => return None,
         })
     }
 }

@@ -187,7 +187,9 @@ impl Expr {
                 ([0.0; 3], (dtype != DType::Bool).then(|| rate_column(dtype)))
             }
             Self::Constant(_) => ([0.0; 3], None),
-            Self::Unary(operation, _) => (operation.issues(), own),
+            Self::Unary(operation, _) => {
+                (operation.issues(), own.filter(|_| !operation.gives_truth()))
+            }
             Self::Binary(operation, pair) => {
                 let commutes = matches!(operation, Binary::Add | Binary::Mul);
                 let by_scalar = is_scalar(&pair[1]) || (commutes && is_scalar(&pair[0]));

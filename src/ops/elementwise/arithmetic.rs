@@ -1,18 +1,18 @@
-//! Element-wise ops, each of which is one expression.
+//! Arithmetic, comparisons and logic, each of which is one expression.
 
 use crate::error::{Result, ensure, invalid};
 use crate::ops::args::{Args, check_same_type};
-use crate::ops::attribute;
+use crate::ops::constants::filled;
 use crate::ops::map::mapped;
 use crate::ops::mechanisms::expr::{Binary, Expr, Unary, inputs};
-use crate::ops::operator::Net;
 use crate::ops::value::Value;
-use crate::tensor::{DType, shape};
+use crate::tensor::{DType, TensorType, shape};
 
-pub(super) fn unary(args: &mut Args<'_>, operation: Unary) -> Result<Value> {
+pub(crate) fn unary(args: &mut Args<'_>, operation: Unary) -> Result<Value> {
     let x = match operation {
         Unary::Not => args.typed(0, "bool", |dtype| dtype == DType::Bool)?,
-        Unary::Neg | Unary::Abs | Unary::Relu | Unary::Erf => args.numbers(0)?,
+        Unary::BitwiseNot => args.integers(0)?,
+        Unary::Neg | Unary::Abs | Unary::Sign | Unary::Relu | Unary::Erf => args.numbers(0)?,
         _ => args.floats(0)?,
     };
     mapped(args, Expr::Input(0).then(operation), &[&x], x.dtype())
@@ -31,7 +31,7 @@ fn operands(args: &mut Args<'_>) -> Result<(Value, Value)> {
     Ok((a, b.seen_as(shape)))
 }
 
-pub(super) fn arithmetic(args: &mut Args<'_>, operation: Binary) -> Result<Value> {
+pub(crate) fn arithmetic(args: &mut Args<'_>, operation: Binary) -> Result<Value> {
     let (a, b) = operands(args)?;
     args.numbers(0)?;
     args.numbers(1)?;
@@ -44,25 +44,64 @@ pub(super) fn arithmetic(args: &mut Args<'_>, operation: Binary) -> Result<Value
     mapped(args, Expr::Input(0).with(operation, Expr::Input(1)), &[&a, &b], a.dtype())
 }
 
-pub(super) fn modulo(args: &mut Args<'_>) -> Result<Value> {
+pub(crate) fn modulo(args: &mut Args<'_>) -> Result<Value> {
     let operation = if args.flag("fmod", false)? { Binary::Fmod } else { Binary::Mod };
     arithmetic(args, operation)
 }
 
 /// Comparisons and logic, which give booleans.
-pub(super) fn predicate(args: &mut Args<'_>, operation: Binary) -> Result<Value> {
+pub(crate) fn predicate(args: &mut Args<'_>, operation: Binary) -> Result<Value> {
     let (a, b) = operands(args)?;
     let is_bool = check_same_type(&[&a, &b])? == DType::Bool;
     ensure!(
-        is_bool || !matches!(operation, Binary::And | Binary::Or),
+        is_bool || !matches!(operation, Binary::And | Binary::Or | Binary::Xor),
         "its inputs must be bool, not {}",
         a.dtype()
     );
     mapped(args, Expr::Input(0).with(operation, Expr::Input(1)), &[&a, &b], DType::Bool)
 }
 
+pub(crate) fn is_nan(args: &mut Args<'_>) -> Result<Value> {
+    let x = args.floats(0)?;
+    mapped(args, Expr::Input(0).then(Unary::IsNan), &[&x], DType::Bool)
+}
+
+pub(crate) fn is_inf(args: &mut Args<'_>) -> Result<Value> {
+    let (x, element) = (args.floats(0)?, Expr::Input(0));
+    let expr = match (args.flag("detect_negative", true)?, args.flag("detect_positive", true)?) {
+        (true, true) => element.then(Unary::Abs).with(Binary::Equal, f64::INFINITY),
+        (true, false) => element.with(Binary::Equal, f64::NEG_INFINITY),
+        (false, true) => element.with(Binary::Equal, f64::INFINITY),
+        (false, false) => return filled(args, &TensorType::new(DType::Bool, x.shape()), 0.0),
+    };
+    mapped(args, expr, &[&x], DType::Bool)
+}
+
+pub(crate) fn bitwise(args: &mut Args<'_>, operation: Binary) -> Result<Value> {
+    let (a, b) = (args.integers(0)?, args.integers(1)?);
+    let dtype = check_same_type(&[&a, &b])?;
+    mapped(args, Expr::Input(0).with(operation, Expr::Input(1)), &[&a, &b], dtype)
+}
+
+pub(crate) fn bit_shift(args: &mut Args<'_>) -> Result<Value> {
+    let is_given = args.text("direction")?.is_some_and(|direction| !direction.is_empty());
+    ensure!(is_given, "it needs `direction`, which is LEFT or RIGHT");
+    let is_left = args.choice("direction", &["LEFT", "RIGHT"])? == "LEFT";
+    bitwise(args, if is_left { Binary::ShiftLeft } else { Binary::ShiftRight })
+}
+
+pub(crate) fn mean(args: &mut Args<'_>) -> Result<Value> {
+    args.floats(0)?;
+    let all = args.all_inputs()?;
+    if let [only] = &all[..] {
+        return Ok(only.clone());
+    }
+    let (terms, all) = (Vec::from_iter((0..all.len()).map(Expr::Input)), Vec::from_iter(&all));
+    mapped(args, Expr::fold(Binary::Add, &terms) / all.len() as f64, &all, check_same_type(&all)?)
+}
+
 /// Sum, Min and Max.
-pub(super) fn variadic(args: &mut Args<'_>, operation: Binary) -> Result<Value> {
+pub(crate) fn variadic(args: &mut Args<'_>, operation: Binary) -> Result<Value> {
     args.numbers(0)?;
     let all = args.all_inputs()?;
     let (all, terms): (Vec<&Value>, Vec<Expr>) =
@@ -73,8 +112,10 @@ pub(super) fn variadic(args: &mut Args<'_>, operation: Binary) -> Result<Value> 
     mapped(args, Expr::fold(operation, &terms), &all, check_same_type(&all)?)
 }
 
-pub(super) fn clip(args: &mut Args<'_>) -> Result<Value> {
+pub(crate) fn clip(args: &mut Args<'_>) -> Result<Value> {
     let mut all = vec![args.numbers(0)?];
+    let widest =
+        if args.opset < 11 && all[0].dtype().is_float() { f32::MAX.into() } else { f64::INFINITY };
     let mut bound = |name: &'static str, index: usize, default: f64| match (
         args.float(name)?,
         args.optional(index),
@@ -89,47 +130,14 @@ pub(super) fn clip(args: &mut Args<'_>) -> Result<Value> {
         }
         (written, None) => Ok(Expr::from(written.unwrap_or(default))),
     };
-    let (least, most) = (bound("min", 1, f64::NEG_INFINITY)?, bound("max", 2, f64::INFINITY)?);
+    let (least, most) = (bound("min", 1, -widest)?, bound("max", 2, widest)?);
     let all = Vec::from_iter(&all);
     mapped(args, Expr::Input(0).clamp(least, most), &all, check_same_type(&all)?)
 }
 
-pub(super) fn select(args: &mut Args<'_>) -> Result<Value> {
+pub(crate) fn select(args: &mut Args<'_>) -> Result<Value> {
     let (condition, a, b) =
         (args.typed(0, "bool", |dtype| dtype == DType::Bool)?, args.input(1)?, args.input(2)?);
     let [is, yes, no] = inputs();
     mapped(args, is.select(yes, no), &[&condition, &a, &b], check_same_type(&[&a, &b])?)
-}
-
-pub(super) fn cast(args: &mut Args<'_>) -> Result<Value> {
-    let dtype = match args.attribute("to") {
-        Some(&attribute::Value::Int(code)) => DType::from_onnx(code)?,
-        Some(attribute::Value::Text(name)) if name.eq_ignore_ascii_case("float") => DType::F32,
-        Some(attribute::Value::Text(name)) if name.eq_ignore_ascii_case("double") => DType::F64,
-        Some(attribute::Value::Text(name)) => name.parse()?,
-        _ => return Err(invalid!("it needs `to`, an element type such as \"f16\"")),
-    };
-    cast_to(args, dtype)
-}
-
-pub(super) fn cast_like(args: &mut Args<'_>) -> Result<Value> {
-    let dtype = args.input(1)?.dtype();
-    cast_to(args, dtype)
-}
-
-fn cast_to(args: &mut Args<'_>, dtype: DType) -> Result<Value> {
-    // These apply only to 8-bit floats, which are refused as types.
-    args.flag("saturate", true)?;
-    args.choice("round_mode", &["up", "down", "nearest"])?;
-    let x = args.input(0)?;
-    converted(args, &x, dtype)
-}
-
-pub(crate) fn converted(net: &mut dyn Net, x: &Value, dtype: DType) -> Result<Value> {
-    if x.dtype() == dtype { Ok(x.clone()) } else { mapped(net, Expr::Input(0), &[x], dtype) }
-}
-
-pub(super) fn gelu(args: &mut Args<'_>) -> Result<Value> {
-    let is_exact = args.choice("approximate", &["none", "tanh"])? == "none";
-    unary(args, if is_exact { Unary::Gelu } else { Unary::GeluTanh })
 }
