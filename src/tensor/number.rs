@@ -191,7 +191,7 @@ pub(crate) fn store<N: Number>(dtype: DType, numbers: &[N], bytes: &mut [u8]) {
         DType::I16 | DType::U16 => each(numbers, bytes, |n| n.to_i64() as u16),
         DType::I32 | DType::U32 => each(numbers, bytes, |n| n.to_i64() as u32),
         DType::I64 => each(numbers, bytes, N::to_i64),
-        DType::U64 => each(numbers, bytes, |n| n.to_i128() as u64),
+        DType::U64 => each(numbers, bytes, |n| n.to_i128().min(u64::MAX.into()) as u64),
         DType::Bool => each(numbers, bytes, |n| u8::from(n != N::ZERO)),
     }
 }
