@@ -74,6 +74,7 @@ fn sigmoid(x: f64) -> f64 {
 }
 
 type Plain = fn(f64) -> f64;
+type OfTwo<T> = fn(T, T) -> T;
 
 const ACTIVATIONS: &[(&str, Plain)] = &[
     ("Celu alpha = 2", |x| x.max(0.0) + (2.0 * (x / 2.0).exp_m1()).min(0.0)),
@@ -165,7 +166,7 @@ fn activations_hold_at_large_magnitudes_and_in_f16() {
 
 #[test]
 fn ops_of_two_inputs_have_a_gradient_for_each() {
-    let cases: [(&str, fn(f64, f64) -> f64); 4] = [
+    let cases: [(&str, OfTwo<f64>); 4] = [
         ("PRelu", |a, b| if a > 0.0 { a } else { a * b }),
         ("SwiGLU", |a, b| a * sigmoid(a) * b),
         ("GeGLU", |a, b| a * b * (1.0 + libm::erf(a / 2f64.sqrt())) / 2.0),
@@ -230,7 +231,7 @@ fn u64_has_its_whole_range() {
         || Vec::from_iter(samples::<i64>(rng, &[40]).into_iter().map(i64::cast_unsigned));
     let (a, b) = (draw(), draw());
     let (inputs, pairs) = ([list(&a), list(&b)], || a.iter().zip(&b));
-    let cases: [(&str, fn(u64, u64) -> u64); 10] = [
+    let cases: [(&str, OfTwo<u64>); 10] = [
         ("Sub", u64::wrapping_sub),
         ("Min", u64::min),
         ("Max", u64::max),

@@ -45,7 +45,8 @@ fn parameter(args: &mut Args<'_>, name: &'static str, default: f64) -> Result<Re
 
 pub(crate) fn uniform(args: &mut Args<'_>, kind: TypeReader) -> Result<Value> {
     let (low, high) = (parameter(args, "low", 0.0)?, parameter(args, "high", 1.0)?);
-    ensure!(low.0 <= high.0, "`low` is {}, above `high`, which is {}", low.0, high.0);
+    let is_ordered = low.0 <= high.0;
+    ensure!(is_ordered, "`low` is {}, above `high`, which is {}", low.0, high.0);
     floats(args, kind, Distribution::Uniform { low, high })
 }
 
