@@ -36,15 +36,17 @@ fn stricter(a: Domain, b: Domain) -> Domain {
 /// Uniform values, the same on every machine for one seed and name.
 pub(super) fn values(name: &str, kind: &TensorType, domain: Domain, seed: u64) -> Array {
     let mut rng = Pcg64::seed_from_u64(xxh3_64_with_seed(name.as_bytes(), seed));
-    let widest = if kind.dtype == DType::F16 {
-        2048
-    } else {
-        1 << (8 * kind.dtype.tile_bytes() - 1).min(24)
+    // Whole numbers up to this are exact in the type, and in the f32 that they are drawn as.
+    let widest = match kind.dtype {
+        DType::BF16 => 256,
+        DType::F16 => 2048,
+        dtype => 1 << (8 * dtype.tile_bytes() - 1).min(24),
     };
     let mut draw = || match domain {
         _ if kind.dtype == DType::Bool => rng.random_range(0..2u8).into(),
         Domain::Below(bound) => rng.random_range(0..bound.clamp(1, widest) as u32) as f32,
-        Domain::Positive if kind.dtype.is_float() => rng.random_range(0.5..1.5),
+        // From 1, which Acosh needs.
+        Domain::Positive if kind.dtype.is_float() => rng.random_range(1.0..2.0),
         _ if kind.dtype.is_float() => rng.random_range(-1.0..1.0),
         _ => rng.random_range(u32::from(domain == Domain::Positive)..INTEGER_BOUND as u32) as f32,
     };

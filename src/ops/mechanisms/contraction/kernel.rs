@@ -13,8 +13,8 @@ use super::{cycles, product};
 use crate::error::Result;
 use crate::ops::mechanisms::partition::{Block, boxes, volume};
 use crate::ops::mechanisms::window::Windows;
+use crate::tensor::Regions;
 use crate::tensor::number::{Number, with_number};
-use crate::tensor::{DType, Regions};
 use crate::tiles::{Estimate, Target, TileMemory};
 
 /// From a tile's block to the box that it needs of an operand.
@@ -95,7 +95,7 @@ impl Work {
         let kind = |block: &Block| {
             *known.entry(problem.sizes(|dim| block[dim].len())).or_insert_with_key(|sizes| {
                 let estimate = cycles::estimate(target, problem.dtype, sizes, turned);
-                let casts = problem.dtype == DType::F16 && plan.is_final();
+                let casts = problem.dtype.is_half() && plan.is_final();
                 estimates.push(if casts {
                     cycles::with_cast(estimate, target, sizes)
                 } else {
