@@ -55,6 +55,9 @@ mod tune;
 pub use engine::Run;
 pub use error::{Error, ErrorKind, Result};
 pub use gate::{Gate, Verdict};
+/// The element type of `bf16` arrays.
+#[doc(no_inline)]
+pub use half::bf16;
 /// The element type of `f16` arrays.
 #[doc(no_inline)]
 pub use half::f16;

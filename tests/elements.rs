@@ -396,3 +396,14 @@ fn mistakes_are_refused() {
         );
     }
 }
+
+#[test]
+fn reductions_keep_bf16_and_u64() {
+    assert_eq!(
+        result::<bf16>("ReduceMean", &[list(&[bf16::from_f32(3.0); 4099])]),
+        [bf16::from_f32(3.0)]
+    );
+    assert_eq!(result::<u64>("ReduceMean", &[list(&[u64::MAX - 1, 0])]), [u64::MAX / 2]);
+    let none = [list::<u64>(&[])];
+    assert_eq!([result::<u64>("ReduceMax", &none), result("ReduceMin", &none)], [[0], [u64::MAX]]);
+}

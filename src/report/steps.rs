@@ -3,11 +3,11 @@
 use std::collections::HashMap;
 
 use super::explain::words::{phase_sum, tile_list};
-use super::format::{element, wrapped};
+use super::format::{elements, wrapped};
 use crate::engine::watch::{Piece, Recording};
 use crate::profile::Profile;
 use crate::program::Program;
-use crate::tensor::{Array, DType, VarId};
+use crate::tensor::{Array, VarId};
 
 const INDENT: &str = "          ";
 
@@ -64,11 +64,5 @@ fn distinct_names(program: &Program) -> Vec<String> {
 }
 
 fn values(array: &Array) -> String {
-    let dtype = array.dtype();
-    let each: Vec<String> = match dtype {
-        // An f64 would round it.
-        DType::I64 => array.numbers::<i64>().iter().map(i64::to_string).collect(),
-        _ => array.numbers().into_iter().map(|value| element(value, dtype)).collect(),
-    };
-    format!("[{}]", each.join(" "))
+    format!("[{}]", elements(array).join(" "))
 }

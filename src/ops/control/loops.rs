@@ -55,7 +55,7 @@ impl Body {
         number: Value,
         states: &[Value],
     ) -> Result<(bool, Carried)> {
-        let inputs = [&[number, known(args, Array::scalar(DType::Bool, 1))], states].concat();
+        let inputs = [&[number, known(args, Array::scalar(DType::Bool, 1.0))], states].concat();
         let mut outputs = args.constants.body("body", &inputs)?;
         ensure!(outputs.len() > states.len(), "its body gives too few outputs");
         let next =

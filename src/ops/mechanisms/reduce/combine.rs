@@ -37,7 +37,7 @@ impl Combine {
 
     /// Sums of f16 are kept in f32.
     pub(crate) fn partial_type(self, dtype: DType) -> DType {
-        if dtype == DType::F16 && self.of_partials() == Self::Sum { DType::F32 } else { dtype }
+        if self.of_partials() == Self::Sum { dtype.widened() } else { dtype }
     }
 
     /// The result for no elements.
@@ -45,7 +45,7 @@ impl Combine {
         let bits = 8 * dtype.host_bytes() as i32;
         let (lowest, highest) = match dtype {
             DType::Bool => (0.0, 1.0),
-            DType::U8 | DType::U16 | DType::U32 => (0.0, 2f64.powi(bits) - 1.0),
+            _ if dtype.is_unsigned() => (0.0, 2f64.powi(bits) - 1.0),
             _ if dtype.is_float() => (f64::NEG_INFINITY, f64::INFINITY),
             _ => (-(2f64.powi(bits - 1)), 2f64.powi(bits - 1) - 1.0),
         };

@@ -115,7 +115,11 @@ pub(crate) fn mean(
     dtype: DType,
 ) -> Result<Tensor> {
     let count: usize = axes.iter().map(|&axis| x.shape()[axis]).product();
-    let wide = if x.dtype().is_integer() { DType::I64 } else { combine.partial_type(x.dtype()) };
+    let wide = if x.dtype().is_integer() && x.dtype() != DType::U64 {
+        DType::I64
+    } else {
+        combine.partial_type(x.dtype())
+    };
     let sum = reduce(builder, x, axes, combine, wide)?;
     map(builder, "divide by the count", Expr::Input(0) / count as f64, &[&sum], dtype)
 }

@@ -20,11 +20,8 @@ use crate::tiles::{Estimate, Kernel, Target};
 
 pub(super) fn sort(builder: &mut ProgramBuilder, rows: &Rows, job: &Job) -> Result<Sorted> {
     let (count, dtype) = (rows.count, rows.view.dtype());
-    let keys = if dtype == DType::F16 {
-        cast(builder, &rows.view, DType::F32)?
-    } else {
-        rows.view.clone()
-    };
+    let keys =
+        if dtype.is_half() { cast(builder, &rows.view, DType::F32)? } else { rows.view.clone() };
     let indices = positions(builder, rows.len, job.index_type).broadcast(rows.view.shape())?;
     let mut data =
         Sorted { indices, keys: Some(keys) }.view(|t| Ok(t.permute(&[1, 0])?.flatten()))?;
