@@ -4,9 +4,9 @@ use std::fmt;
 
 use bytes::Bytes;
 
+use super::dtype::{DType, Element};
 use super::number::{self, Buffer, Number, with_number};
 use super::shape::{TensorType, checked_len};
-use super::{DType, Element};
 use crate::error::{Result, ensure};
 
 /// A row-major array of values on the host. Cloning it shares the values.

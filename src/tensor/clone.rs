@@ -5,9 +5,10 @@ use std::sync::Arc;
 
 use super::grid::{self, Footprint, Grid};
 use super::ids::TileId;
+use super::mapping::Mapping;
 use super::nest::GO_ON;
 use super::tree::{Axis, Kind, Node, Part};
-use super::{Mapping, Tensor};
+use super::view::Tensor;
 use crate::error::{Result, limit};
 
 /// The most separate runs that the clone of a partial view is described by.

@@ -2,13 +2,15 @@
 
 use std::sync::Arc;
 
+use super::dtype::DType;
 use super::grid::{self, Footprint, Grid};
 use super::ids::{Fingerprint, ProgramId, TileId, TileRange, VarId};
+use super::layout::{Layout, Rule};
 use super::nest::Nest;
 use super::regions::{Regions, RegionsBuilder};
 use super::shape::{self, TensorType, even_cuts, resolve_axis};
 use super::tree::Node;
-use super::{DType, Layout, Rule, Tensor};
+use super::view::Tensor;
 use crate::error::{Result, ensure, invalid};
 
 /// PopLibs' linear mapping keeps this many bytes together: one vector.
@@ -209,4 +211,13 @@ pub(crate) fn regions_within(footprint: &Footprint, pieces: Vec<(TileId, Nest)>)
         regions.give_to(tile);
     }
     regions.disjoint()
+}
+
+impl Tensor {
+    /// A view of nothing, which needs no variable.
+    pub(crate) fn empty(kind: TensorType) -> Self {
+        let mut tensor = Mapping::runs(&[0], []).preview(kind.dtype);
+        (tensor.kind, tensor.vars) = (kind, Vec::new());
+        tensor
+    }
 }

@@ -10,7 +10,7 @@ use bytemuck::{Pod, cast_slice, cast_slice_mut};
 use half::slice::HalfFloatSliceExt;
 use half::{bf16, f16};
 
-use super::{DType, Element};
+use super::dtype::{DType, Element};
 
 /// A type that kernels compute in.
 pub(crate) trait Number: Element + Pod + PartialOrd + Default {

@@ -4,7 +4,7 @@ use std::fmt;
 
 use smallvec::{SmallVec, smallvec};
 
-use super::DType;
+use super::dtype::DType;
 use crate::error::{Result, ensure, invalid, limit, within_limit};
 
 /// The most elements in one tensor. It keeps all index arithmetic within 32 bits.

@@ -126,7 +126,7 @@ fn random_chain(seed: u64) -> Listed<(TileId, usize)> {
     let mapping = Mapping::from_layout(
         &random_layout(rng, &kind.shape, tiles),
         &kind,
-        TileRange::new(0, tiles),
+        super::TileRange::new(0, tiles),
     );
     let view = mapping.unwrap().bind(kind.dtype, ProgramId::unique(), VarId::new(0));
     let place = |position| (view.element(position).1, view.element(position).2);

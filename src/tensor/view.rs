@@ -5,11 +5,11 @@ use std::fmt;
 use std::ops::{ControlFlow, Range};
 use std::sync::Arc;
 
+use super::dtype::DType;
 use super::ids::{Fingerprint, ProgramId, TileId, VarId};
 use super::nest::{Flow, GO_ON, Nest};
 use super::shape::{self, TensorType, checked_len};
 use super::tree::{Axis, Kind, Node, Part};
-use super::{DType, Mapping};
 use crate::error::{Result, ensure, invalid, within_limit};
 
 // The bounds of a view that is not overgrown.
@@ -50,13 +50,6 @@ pub struct Tensor {
 }
 
 impl Tensor {
-    /// A view of nothing, which needs no variable.
-    pub(crate) fn empty(kind: TensorType) -> Self {
-        let mut tensor = Mapping::runs(&[0], []).preview(kind.dtype);
-        (tensor.kind, tensor.vars) = (kind, Vec::new());
-        tensor
-    }
-
     /// The element type.
     pub fn dtype(&self) -> DType {
         self.kind.dtype

@@ -24,6 +24,9 @@ const MAX_CHUNKS: usize = 256;
 const LEAST_CHUNK_SHARE: usize = 4;
 /// Created indices are spread in runs of this many, which arrive without unpacking (assumed).
 const INDEX_RUN: usize = 8;
+/// A table whose indices are shared out costs this many receipts of it: one to get it, and one to sum
+/// it afterwards (assumed).
+const SHARED_TABLE_RECEIPTS: f64 = 2.0;
 /// A worker's issues before its loop, in PopLibs' `MultiSlice`.
 const SETUP_ISSUES: f64 = 30.0;
 
@@ -115,9 +118,8 @@ impl Lookup {
         let each_chunk = receive(streamed / chunks)
             + kernel
             + if picks { receive(1) + kernel / split[ROW] as f64 } else { 0.0 };
-        // Tiles that share out the indices each need the table, and in a scatter sum it afterwards.
         let table_cycles = if split[INDEX] > 1 {
-            2.0 * receive(table)
+            SHARED_TABLE_RECEIPTS * receive(table)
         } else {
             (table as u64 / target.copy_bytes) as f64
         };

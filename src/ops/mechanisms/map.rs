@@ -12,8 +12,10 @@ use crate::tiles::{Cause, Estimate, Kernel, Target, TileMemory};
 
 /// A worker's issues before its loop (PopLibs' whole-tile element-wise vertices).
 const SETUP_ISSUES: f64 = 29.0;
-/// For each element that is copied, or changes between floats (PopLibs' `Cast`).
-const COPY_ISSUES: f64 = 0.5;
+/// For each element that is cast to or from an integer type (PopLibs' `Cast`).
+const INTEGER_CAST_ISSUES: f64 = 2.0;
+/// For each element that is cast between float types, copied or filled (the same).
+const MOVE_ISSUES: f64 = 0.5;
 
 /// Computes `expr` over `inputs`, broadcast together, into a clone of the best-spread input.
 pub(crate) fn map(
@@ -99,7 +101,7 @@ pub(crate) fn reinterpret(
     let kernel = Kernel::by_size(
         mapping.footprint().clone(),
         |footprint, site| footprint.share(site),
-        |_, len, target| estimate(target, len, COPY_ISSUES),
+        |_, len, target| estimate(target, len, MOVE_ISSUES),
         move |_, _, memory| {
             let most = if dtype == DType::Bool { 1 } else { u8::MAX };
             for (to, &from) in memory.outputs[0].1.iter_mut().zip(memory.inputs[0].1) {
@@ -154,8 +156,10 @@ fn store_issues(expr: &Expr, working: DType, output: DType) -> f64 {
     match (converts, is_bare) {
         (false, false) => 0.0,
         (true, false) if output == DType::Bool => 0.0,
-        (true, _) if working.is_float() != output.is_float() || !working.is_float() => 2.0,
-        _ => COPY_ISSUES,
+        (true, _) if working.is_float() != output.is_float() || !working.is_float() => {
+            INTEGER_CAST_ISSUES
+        }
+        _ => MOVE_ISSUES,
     }
 }
 

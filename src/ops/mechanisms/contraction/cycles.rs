@@ -19,6 +19,9 @@ const REARRANGEMENT_CYCLES: f64 = 587.0;
 const PARTIALS_START_CYCLES: f64 = 149.0 + 234.0;
 /// For each element, in PopLibs' `Cast`.
 const CAST_ISSUES: f64 = 0.5;
+/// In choosing what to vectorise, starting a sum weighs as this many multiply-adds: its 10 issues over
+/// their 2 (assumed).
+const SUM_START_STEPS: usize = 5;
 pub(super) const PARTIAL_BYTES: usize = 4;
 
 /// The sizes of a block.
@@ -189,7 +192,7 @@ fn on_vector_unit(target: &Target, dtype: DType, sizes: &Sizes) -> Estimate {
     let along_inner = (results * sizes.groups, taps * sizes.inner.div_ceil(width));
     let (sums, steps) = [along_groups, along_inner]
         .into_iter()
-        .min_by_key(|(sums, steps)| target.per_worker(*sums) * (steps + 5))
+        .min_by_key(|(sums, steps)| target.per_worker(*sums) * (steps + SUM_START_STEPS))
         .unwrap_or(along_inner);
     Estimate::launch(target, sums)
         .tile("set-up", 1, 50.0)

@@ -131,14 +131,14 @@ fn sum_shares(
         move |_, len, target| combine_estimate(target, len, shares, partial_type),
         move |_, _, memory| {
             with_number!(dtype, N => {
-                            let partials = memory.load::<N>(0);
-                            memory.update(0, |sums: &mut [N]| {
-            sums.fill(N::ZERO);
-                                for share in partials.chunks(sums.len()) {
-                                    sums.iter_mut().zip(share).for_each(|(sum, &part)| *sum = sum.plus(part));
-                                }
-                            });
-                        });
+                let partials = memory.load::<N>(0);
+                memory.update(0, |sums: &mut [N]| {
+                    sums.fill(N::ZERO);
+                    for share in partials.chunks(sums.len()) {
+                        sums.iter_mut().zip(share).for_each(|(sum, &part)| *sum = sum.plus(part));
+                    }
+                });
+            });
             Ok(())
         },
     );

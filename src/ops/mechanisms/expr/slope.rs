@@ -12,16 +12,16 @@ impl Expr {
     /// The gradient of one input, given the expression's value `y` and that value's gradient `dy`.
     /// It is `None` where the input has no bearing on the value but through steps.
     pub(crate) fn slope(&self, input: usize, y: &Self, dy: &Self) -> Option<Self> {
-        let operands = match self {
-            &Self::Input(index) => return (index == input).then(|| dy.clone()),
+        let operands = match *self {
+            Self::Input(index) => return (index == input).then(|| dy.clone()),
             // Choosing last keeps an overflow in the branch that is not taken out of the result.
-            Self::Select(parts) => {
+            Self::Select(ref parts) => {
                 let [yes, no] = [&parts[1], &parts[2]].map(|part| part.slope(input, part, dy));
                 let or_zero = |slope: Option<Self>| slope.unwrap_or(Self::Constant(0.0));
                 return (yes.is_some() || no.is_some())
                     .then(|| parts[0].select(or_zero(yes), or_zero(no)));
             }
-            &Self::Binary(operation @ (Binary::Min | Binary::Max), _) => self.terms(operation),
+            Self::Binary(operation @ (Binary::Min | Binary::Max), _) => self.terms(operation),
             _ => self.parts().iter().collect(),
         };
         let through = |(nth, operand): (usize, &&Self)| {
