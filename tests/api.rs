@@ -9,6 +9,7 @@ use std::path::Path;
 use std::str::FromStr;
 
 use ipusim::profile::OpProfile;
+use ipusim::profile::{Schedule, Stage};
 use ipusim::*;
 
 /// Compiles only while each function has its type.
@@ -37,6 +38,7 @@ signatures! {
     Simulation::memory_share => fn(Simulation, f64) -> Simulation;
     Simulation::layout => fn(Simulation, &str, Layout) -> Simulation;
     Simulation::algorithm => fn(Simulation, &str, &str) -> Simulation;
+    Simulation::place => fn(Simulation, &str, &str) -> Simulation;
     Simulation::dim => fn(Simulation, &str, usize) -> Simulation;
     Simulation::input => fn(Simulation, &str, Array) -> Simulation;
     Simulation::input_file => fn(Simulation, &str, String) -> Result<Simulation>;
@@ -50,6 +52,11 @@ signatures! {
     Run::output => for<'a> fn(&'a Run, &str) -> Result<&'a Array>;
     |run| run.outputs().collect() => fn(&Run) -> Vec<(&str, &Array)>;
     Profile::op => for<'a> fn(&'a Profile, &str) -> Option<&'a OpProfile>;
+    |profile| &profile.schedule => fn(&Profile) -> &Schedule;
+    |it| (it.micro_batches, it.replicas, it.elapsed_cycles) => fn(&Schedule) -> (u64, usize, u64);
+    |schedule| &schedule.stages => fn(&Schedule) -> &[Stage];
+    |it| (it.ipu, it.cycles, it.max_tile_bytes) => fn(&Stage) -> (usize, u64, u64);
+    |op| op.tiles => fn(&OpProfile) -> [usize; 2];
 
     Gate::new => fn() -> Gate;
     Gate::budget => fn(Gate, &str, u64) -> Gate;
@@ -123,7 +130,9 @@ traits! {
     Program: ['static];
     ProgramBuilder: ['static];
     Run: [Clone];
+    Schedule: [Clone + PartialEq + serde::Serialize];
     Simulation: [Clone];
+    Stage: [Clone + PartialEq + serde::Serialize];
     Target: [Clone + Default + PartialEq];
     Tensor: [Clone];
     TileId: [Copy + Ord + Hash + Display];

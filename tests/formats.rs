@@ -46,6 +46,15 @@ fn a_scenario_with_every_key_runs_on_its_target_file() {
 }
 
 #[test]
+fn a_scenario_with_places_runs_there_and_keeps_its_keys() {
+    let run = Simulation::load(sample("placed.toml")).unwrap().run().unwrap();
+    assert_eq!(run.output("y").unwrap().to_vec::<i32>().unwrap(), [-1, -3, -6]);
+    assert_eq!(Vec::from_iter(run.profile().ops.iter().map(|op| op.tiles)), [[0, 4], [5, 8]]);
+    let then = serde_json::from_str(&stored("placed.json")).unwrap();
+    assert_keeps(&serde_json::to_value(run.profile()).unwrap(), &then, "profile");
+}
+
+#[test]
 fn a_target_with_every_key_loads() {
     assert_eq!(Target::load(sample("whole-target.toml")).unwrap().total_tiles(), 1472);
 }
@@ -102,7 +111,7 @@ fn a_comparison_keeps_its_columns_in_their_order() {
 
 #[test]
 fn each_command_keeps_its_flags() {
-    for line in stored("flags.txt").lines() {
+    for line in ["flags.txt", "flags-places.txt"].map(stored).concat().lines() {
         let mut words = line.split(' ');
         let help = printed(&format!("{} --help", words.next().unwrap()));
         assert!(help.contains("Example"), "{line}");

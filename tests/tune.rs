@@ -79,7 +79,8 @@ fn a_bounded_search_repeats_on_any_number_of_threads() {
 #[test]
 fn each_objective_wins_on_its_own_figure() {
     let folder = Folder::new();
-    let file = folder.write("chain.toml", chain().text());
+    // With only its last output, the chain would run in place, and be smallest where it starts.
+    let file = folder.write("chain.toml", chain().outputs(&["t2", "t4", "t6"]).text());
     let after = |objective| {
         tune(&file, &format!("--tiles 16 --layout x=tile:0 --objective {objective}"))["after"]
             .take()

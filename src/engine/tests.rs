@@ -179,7 +179,6 @@ fn a_loop_that_is_refused_leaves_nothing_behind() {
 fn results_that_stay_on_their_tile_take_memory_once() {
     let (mut builder, x) = counting_to(1000, "tile:0");
     increment(&mut builder, 0, std::slice::from_ref(&x)).unwrap();
-    builder.output("x", &x).unwrap();
     assert_eq!(builder.finish().cost().unwrap().memory.max_tile_bytes, 8192 + 4000);
 }
 
@@ -196,7 +195,6 @@ fn a_loops_temporaries_start_afresh_and_die_inside_it() {
         Ok(())
     };
     builder.repeat(5, body).unwrap();
-    builder.output("x", &x).unwrap();
     let run = builder.finish().run().unwrap();
     assert_eq!(run.output("x").unwrap().to_vec::<i32>().unwrap(), [1; 1000]);
     assert_eq!(run.profile().memory.max_tile_bytes, 8192 + 2 * 4000);

@@ -68,3 +68,21 @@ pub(super) fn pass(
     }
     Ok(network)
 }
+
+#[cfg(test)]
+mod tests {
+    use crate::graph::infer;
+    use crate::tiles::Target;
+
+    #[test]
+    fn the_pass_changes_only_where_nodes_run() {
+        let (graph, mut settings) =
+            crate::model::load("examples/matmul_top_k.toml".as_ref()).unwrap();
+        settings.placements.push("TopK=tiles:8..16".parse().unwrap());
+        let before = infer::pass(&graph, &settings).unwrap();
+        let lines = "scores = MatMul(queries, table)\nvalues, indices = TopK(scores)";
+        assert_eq!(format!("{before:?}"), format!("{lines}\n"));
+        let after = super::pass(before, &graph, &settings, &Target::default()).unwrap();
+        assert_eq!(format!("{after:?}"), format!("{lines} on 8..16\n"));
+    }
+}

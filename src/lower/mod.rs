@@ -7,6 +7,8 @@ mod grow;
 mod order;
 mod plain;
 mod sites;
+#[cfg(test)]
+mod tests;
 
 pub(crate) use choices::Choices;
 pub(crate) use creation::Creation;
