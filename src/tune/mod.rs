@@ -136,9 +136,11 @@ fn describe(prepared: &Prepared, before: &Profile, step: &Move, figures: Figures
                 .iter()
                 .find(|input| input.name == subject)
                 .map(|input| input.layout.clone());
-            let from = created
-                .unwrap_or_else(|| if is_remapping { "as computed" } else { "auto" }.to_owned());
             let to = layout.as_ref().map(ToString::to_string).unwrap_or_default();
+            // Asking for the layout that a tensor had anyway still moves those that start after it.
+            let from = created
+                .filter(|created| *created != to)
+                .unwrap_or_else(|| if is_remapping { "as computed" } else { "auto" }.to_owned());
             Change {
                 kind: if is_remapping { Kind::Remapping } else { Kind::Layout },
                 subject,
