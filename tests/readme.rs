@@ -86,6 +86,14 @@ fn the_docs_show_what_their_commands_print() {
 }
 
 #[test]
+fn the_architecture_lists_a_whole_op_as_it_is() {
+    let read = |name| std::fs::read_to_string(Path::new(ROOT).join(name)).unwrap();
+    let [page, op] = ["docs/architecture.md", "src/ops/cumsum.rs"].map(read);
+    let listing = format!("{FENCE}rust\n{op}{FENCE}").replace("\r\n", "\n");
+    assert!(page.replace("\r\n", "\n").contains(&listing), "copy src/ops/cumsum.rs into the page");
+}
+
+#[test]
 fn stale_output_is_replaced_in_both_forms() {
     let page = |output: &str| {
         format!(
