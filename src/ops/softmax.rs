@@ -1,24 +1,109 @@
-//! Softmax, from reductions and maps, so that a long row is spread as its input is.
+//! Softmax and its kin, from reductions and maps, so that a long row is spread as its input is.
 
 use crate::error::Result;
 use crate::ops::args::Args;
-use crate::ops::mechanisms::expr::{Unary, inputs};
+use crate::ops::constants::Iota;
+use crate::ops::elementwise::converted;
+use crate::ops::map::mapped;
+use crate::ops::mechanisms::expr::{Binary, Expr, Unary, inputs};
 use crate::ops::mechanisms::map::map;
-use crate::ops::mechanisms::reduce::{Combine, reduce};
-use crate::ops::operator::{Backward, Op, Operator, Request, Role, apply};
+use crate::ops::mechanisms::reduce::{Combine, reduce, reduced_shape};
+use crate::ops::mechanisms::sort::Direction;
+use crate::ops::operator::{Backward, Op, Operator, Real, Request, Role, apply};
+use crate::ops::reductions::{ArgExtreme, Reduction, as_floats, axes_and_shape, widely_reduced};
 use crate::ops::value::Value;
 use crate::program::ProgramBuilder;
-use crate::tensor::{Tensor, TensorType};
+use crate::tensor::{DType, Tensor, TensorType, shape};
 
-pub(super) fn softmax(args: &mut Args<'_>) -> Result<Value> {
+/// In a longer row, the powers that underflow f16 could together show in the sum.
+const MAX_UNSCALED_ROW: usize = 4096;
+/// Such a row's powers are stored times this, the largest power of two in f16.
+const POWER_SCALE: f64 = 32768.0;
+
+/// The input, and the axes of a row. Before opset 13 a row is everything from the axis on.
+fn rows(args: &mut Args<'_>) -> Result<(Value, Vec<usize>)> {
     let x = args.floats(0)?;
-    // Before opset 13 a row is everything from the axis on.
     let axes = if args.opset < 13 {
         (args.axis(1, x.rank())?..x.rank()).collect()
     } else {
         vec![args.axis(-1, x.rank())?]
     };
+    Ok((x, axes))
+}
+
+pub(super) fn softmax(args: &mut Args<'_>) -> Result<Value> {
+    let (x, axes) = rows(args)?;
     apply(args, Softmax { axes }, &[&x])
+}
+
+pub(super) fn log_softmax(args: &mut Args<'_>) -> Result<Value> {
+    let (x, axes) = rows(args)?;
+    apply(args, LogSoftmax { axes }, &[&x])
+}
+
+pub(super) fn hardmax(args: &mut Args<'_>) -> Result<Value> {
+    let (x, axes) = rows(args)?;
+    if x.kind.len() == 0 {
+        return Ok(x);
+    }
+    let before: usize = x.shape()[..axes[0]].iter().product();
+    let len: usize = shape::pick(x.shape(), &axes).iter().product();
+    let after = x.kind.len() / before / len;
+    let shape = vec![before, 1, after];
+    let first = ArgExtreme { axis: 1, direction: Direction::Descending, takes_last: false, shape };
+    let first = apply(args, first, &[&x.seen_as([before, len, after])])?;
+    let kind = TensorType::new(DType::I64, [len, 1]);
+    let places = apply(args, Iota { kind, start: Real(0.0), step: Real(1.0) }, &[])?;
+    let is_first = Expr::Input(0).with(Binary::Equal, Expr::Input(1));
+    Ok(mapped(args, is_first, &[&first, &places], x.dtype())?.seen_as(x.shape()))
+}
+
+pub(super) fn reduce_log_sum_exp(args: &mut Args<'_>) -> Result<Value> {
+    let x = args.numbers(0)?;
+    let ((axes, shape), terms) = (axes_and_shape(args, &x)?, as_floats(args, &x)?);
+    let y = apply(args, LogSumExp { axes }, &[&terms])?;
+    Ok(converted(args, &y, x.dtype())?.seen_as(shape))
+}
+
+/// `scale · exp(x - shift)`, and its sum along each row.
+struct Powers {
+    each: Tensor,
+    totals: Tensor,
+    scale: f64,
+}
+
+impl Powers {
+    fn of(
+        builder: &mut ProgramBuilder,
+        x: &Tensor,
+        shift: &Tensor,
+        axes: &[usize],
+    ) -> Result<Self> {
+        let (dtype, [a, b]) = (x.dtype(), inputs());
+        let len: usize = shape::pick(x.shape(), axes).iter().product();
+        let power = (a - b).then(Unary::Exp);
+        let (scale, power) = if dtype != dtype.widened() && len > MAX_UNSCALED_ROW {
+            (POWER_SCALE, power * POWER_SCALE)
+        } else {
+            (1.0, power)
+        };
+        let each = map(builder, "exponentiate", power, &[x, shift], dtype)?;
+        let totals = reduce(builder, &each, axes, Combine::Sum, dtype.widened())?;
+        Ok(Self { each, totals, scale })
+    }
+
+    /// The logarithm of the unscaled sum, for a map whose first input is the totals.
+    fn log_total(&self) -> Expr {
+        let total = Expr::Input(0);
+        if self.scale == 1.0 { total } else { total / self.scale }.then(Unary::Log)
+    }
+}
+
+/// Each row's largest element, or 0 if that is not finite and so cannot be subtracted from itself.
+fn finite_shift(builder: &mut ProgramBuilder, x: &Tensor, axes: &[usize]) -> Result<Tensor> {
+    let (largest, [a]) = (reduce(builder, x, axes, Combine::Max, x.dtype())?, inputs());
+    let expr = a.then(Unary::Abs).with(Binary::Less, f64::INFINITY).select(&a, 0.0);
+    map(builder, "set infinite maxima aside", expr, &[&largest], x.dtype())
 }
 
 #[derive(Clone, Debug, Hash)]
@@ -34,11 +119,8 @@ impl Operator for Softmax {
     fn emit(&self, builder: &mut ProgramBuilder, at: &Request<'_>) -> Result<Vec<Tensor>> {
         let (x, dtype, [a, b]) = (&at.inputs[0], at.inputs[0].dtype(), inputs());
         let largest = reduce(builder, x, &self.axes, Combine::Max, dtype)?;
-        let powers =
-            map(builder, "exponentiate", (&a - &b).then(Unary::Exp), &[x, &largest], dtype)?;
-        let totals =
-            reduce(builder, &powers, &self.axes, Combine::Sum, Combine::Sum.partial_type(dtype))?;
-        Ok(vec![map(builder, "divide by each row's sum", a / b, &[&powers, &totals], dtype)?])
+        let Powers { each, totals, .. } = Powers::of(builder, x, &largest, &self.axes)?;
+        Ok(vec![map(builder, "divide by each row's sum", a / b, &[&each, &totals], dtype)?])
     }
 
     fn gradient(&self, _: &Op, _: usize, back: &mut dyn Backward) -> Result<Value> {
@@ -48,6 +130,105 @@ impl Operator for Softmax {
 
     fn role(&self, _: &Op, _: usize) -> Role {
         Role::Passes
+    }
+}
+
+/// A softmax that gives zeros for a row of nothing but -inf.
+#[derive(Clone, Debug, Hash)]
+pub(crate) struct MaskedSoftmax(pub(crate) Softmax);
+
+impl Operator for MaskedSoftmax {
+    fn outputs(&self, inputs: &[Value]) -> Result<Vec<TensorType>> {
+        self.0.outputs(inputs)
+    }
+
+    fn emit(&self, builder: &mut ProgramBuilder, at: &Request<'_>) -> Result<Vec<Tensor>> {
+        let (x, dtype, [a, b]) = (&at.inputs[0], at.inputs[0].dtype(), inputs());
+        let shift = finite_shift(builder, x, &self.0.axes)?;
+        let Powers { each, totals, .. } = Powers::of(builder, x, &shift, &self.0.axes)?;
+        let inverse = a.select(a.then(Unary::Reciprocal), 0.0);
+        let inverse = map(builder, "invert each row's sum", inverse, &[&totals], totals.dtype())?;
+        Ok(vec![map(builder, "divide by each row's sum", a * b, &[&each, &inverse], dtype)?])
+    }
+
+    fn gradient(&self, op: &Op, input: usize, back: &mut dyn Backward) -> Result<Value> {
+        self.0.gradient(op, input, back)
+    }
+
+    fn role(&self, _: &Op, _: usize) -> Role {
+        Role::Passes
+    }
+}
+
+#[derive(Clone, Debug, Hash)]
+pub(crate) struct LogSoftmax {
+    pub(crate) axes: Vec<usize>,
+}
+
+impl Operator for LogSoftmax {
+    fn outputs(&self, inputs: &[Value]) -> Result<Vec<TensorType>> {
+        Ok(vec![inputs[0].kind.clone()])
+    }
+
+    /// The maximum and the logarithm are subtracted in turn, as their sum could lose the second.
+    fn emit(&self, builder: &mut ProgramBuilder, at: &Request<'_>) -> Result<Vec<Tensor>> {
+        let (x, dtype, [a, b, c]) = (&at.inputs[0], at.inputs[0].dtype(), inputs());
+        let largest = reduce(builder, x, &self.axes, Combine::Max, dtype)?;
+        let powers = Powers::of(builder, x, &largest, &self.axes)?;
+        let logs = map(
+            builder,
+            "take the logarithm",
+            powers.log_total(),
+            &[&powers.totals],
+            dtype.widened(),
+        )?;
+        Ok(vec![map(
+            builder,
+            "subtract each row's logarithm",
+            a - b - c,
+            &[x, &largest, &logs],
+            dtype,
+        )?])
+    }
+
+    fn gradient(&self, _: &Op, _: usize, back: &mut dyn Backward) -> Result<Value> {
+        let (y, dy, [a, b, c]) = (back.output(0), back.dy(), inputs());
+        let totals = widely_reduced(back, &dy, &self.axes, Reduction::Plain(Combine::Sum))?;
+        mapped(back, a - b.then(Unary::Exp) * c, &[&dy, &y, &totals], y.dtype())
+    }
+
+    fn role(&self, _: &Op, _: usize) -> Role {
+        Role::Passes
+    }
+}
+
+/// Keeps the reduced axes.
+#[derive(Clone, Debug, Hash)]
+struct LogSumExp {
+    axes: Vec<usize>,
+}
+
+impl Operator for LogSumExp {
+    fn outputs(&self, inputs: &[Value]) -> Result<Vec<TensorType>> {
+        Ok(vec![TensorType::new(inputs[0].dtype(), reduced_shape(inputs[0].shape(), &self.axes))])
+    }
+
+    fn emit(&self, builder: &mut ProgramBuilder, at: &Request<'_>) -> Result<Vec<Tensor>> {
+        let x = &at.inputs[0];
+        if x.len() == 0 {
+            return Ok(vec![builder.filled(&at.outputs[0], f64::NEG_INFINITY)?]);
+        }
+        let shift = finite_shift(builder, x, &self.axes)?;
+        let powers = Powers::of(builder, x, &shift, &self.axes)?;
+        let expr = powers.log_total() + Expr::Input(1);
+        Ok(vec![map(builder, "take the logarithm", expr, &[&powers.totals, &shift], x.dtype())?])
+    }
+
+    /// Not `exp(x - y)`, which would magnify the rounding of a large `y`.
+    fn gradient(&self, op: &Op, _: usize, back: &mut dyn Backward) -> Result<Value> {
+        let (x, dy, [a, b]) = (&op.inputs[0], back.dy(), inputs());
+        let shares = apply(back, MaskedSoftmax(Softmax { axes: self.axes.clone() }), &[x])?;
+        mapped(back, a * b, &[&shares, &dy], x.dtype())
     }
 }
 

@@ -1,10 +1,9 @@
-//! Running sums along rows. A long row is cut into blocks, which exchange only their totals.
+//! Running totals along rows. A long row is cut into blocks, which exchange only their totals.
 
 use std::sync::Arc;
 
 use super::map;
 use super::placement::{Blocks, Owners};
-use super::reduce::Combine;
 use super::rows::Rows;
 use crate::error::Result;
 use crate::program::{Operand, ProgramBuilder, guess_cycles};
@@ -21,24 +20,81 @@ fn scan_issues(dtype: DType) -> f64 {
 /// Issues for each element that is only added to a total: one load paired with one add.
 const TOTAL_ISSUES: f64 = 1.0;
 
-/// With fewer rows than workers, each worker first totals its part of a row, to give the next a start.
-fn estimate(target: &Target, dtype: DType, rows: usize, len: usize) -> Estimate {
-    let is_shared = !rows.is_multiple_of(target.workers as usize);
-    let first_pass = if is_shared { target.per_worker(rows * len) } else { 0 };
-    map::estimate(target, rows * len, scan_issues(dtype)).worker(
-        "elements totalled first",
-        first_pass,
-        TOTAL_ISSUES,
-    )
+/// Further issues to add two numbers that are held as logarithms: a maximum, a minimum, a subtraction,
+/// an exponential, a logarithm and two additions, each at its cost for one pass of its f32 loop.
+const LOG_ADD_ISSUES: f64 = 32.0;
+
+/// What a scan keeps.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) enum Total {
+    Sum,
+    Product,
+    /// The logarithm of a sum of exponentials.
+    LogSumExp,
 }
 
-/// The running sums of each row, as `[rows, len]`.
-pub(crate) fn scan(
-    builder: &mut ProgramBuilder,
-    rows: &Rows,
-    is_exclusive: bool,
-    is_reversed: bool,
-) -> Result<Tensor> {
+impl Total {
+    fn of_nothing<N: Number>(self) -> N {
+        match self {
+            Self::Sum => N::ZERO,
+            Self::Product => N::ONE,
+            Self::LogSumExp => N::LOWEST,
+        }
+    }
+
+    #[inline]
+    fn with<N: Number>(self, total: N, element: N) -> N {
+        match self {
+            Self::Sum => total.plus(element),
+            Self::Product => total.times(element),
+            Self::LogSumExp => {
+                let (high, low) = (total.greater(element).to_f64(), total.lesser(element).to_f64());
+                let rest = if high.is_finite() { libm::log1p(libm::exp(low - high)) } else { 0.0 };
+                N::from_f64(high + rest)
+            }
+        }
+    }
+
+    fn of<N: Number>(self, values: &[N]) -> N {
+        values.iter().fold(self.of_nothing(), |total, &value| self.with(total, value))
+    }
+
+    /// From the issues that a plain sum takes.
+    fn issues(self, of_sum: f64) -> f64 {
+        if self == Self::LogSumExp { of_sum + LOG_ADD_ISSUES } else { of_sum }
+    }
+
+    /// With fewer rows than workers, each worker first totals its part of a row, to give the next a start.
+    fn estimate(self, target: &Target, dtype: DType, rows: usize, len: usize) -> Estimate {
+        let is_shared = !rows.is_multiple_of(target.workers as usize);
+        let first_pass = if is_shared { target.per_worker(rows * len) } else { 0 };
+        map::estimate(target, rows * len, self.issues(scan_issues(dtype))).worker(
+            "elements totalled first",
+            first_pass,
+            self.issues(TOTAL_ISSUES),
+        )
+    }
+
+    /// The names of the variable, of the step on whole rows, and of the step on blocks.
+    fn names(self) -> [&'static str; 3] {
+        match self {
+            Self::Sum | Self::LogSumExp => [
+                "running sums",
+                "sum along each row",
+                "sum along each block from the totals before it",
+            ],
+            Self::Product => [
+                "running products",
+                "multiply along each row",
+                "multiply along each block from the totals before it",
+            ],
+        }
+    }
+}
+
+/// The running totals of each row, as `[rows, len]`.
+pub(crate) fn scan(builder: &mut ProgramBuilder, rows: &Rows, run: Run) -> Result<Tensor> {
+    let (total, [variable, step, _]) = (run.total, run.total.names());
     let (dtype, tiles, len, target) =
         (rows.view.dtype(), builder.tiles(), rows.len, builder.target());
     let owners = Owners::planned(builder, rows)?;
@@ -53,34 +109,37 @@ pub(crate) fn scan(
             )
         };
         let totals = if blocks > 1 {
-            receive(blocks) + map::estimate(target, size + blocks, TOTAL_ISSUES).cycles() as f64
+            receive(blocks)
+                + map::estimate(target, size + blocks, total.issues(TOTAL_ISSUES)).cycles() as f64
         } else {
             0.0
         };
-        (receive(count * size) + totals) as u64 + estimate(target, dtype, count, size).cycles()
+        (receive(count * size) + totals) as u64
+            + total.estimate(target, dtype, count, size).cycles()
     };
     let counts = Blocks::counts(rows, tiles).filter(|_| !owners.any_was_whole);
     let count = [1].into_iter().chain(counts).min_by_key(guess).unwrap_or(1);
-    let run = Run { is_exclusive, is_reversed };
     if count > 1 {
         return in_blocks(builder, rows, Blocks::of(rows, count, tiles), run);
     }
     let mapping = owners.mapping(len);
-    let sums = builder.allocate("running sums", dtype, &mapping);
+    let sums = builder.allocate(variable, dtype, &mapping);
     let kernel = Kernel::new(
         mapping.footprint().clone(),
-        move |footprint, site, target| estimate(target, dtype, footprint.share(site) / len, len),
+        move |footprint, site, target| {
+            total.estimate(target, dtype, footprint.share(site) / len, len)
+        },
         move |_, _, memory| {
             with_number!(dtype, N => {
                 let mut values = memory.load::<N>(0).into_owned();
-                values.chunks_mut(len).for_each(|row| run.accumulate(row, N::ZERO));
+                values.chunks_mut(len).for_each(|row| run.accumulate(row, total.of_nothing()));
                 memory.store(0, &values);
             });
             Ok(())
         },
     );
     builder.compute(
-        "sum along each row",
+        step,
         mapping.footprint().tiles(),
         vec![Operand::like(&rows.view, &mapping)],
         &[&sums],
@@ -89,17 +148,18 @@ pub(crate) fn scan(
     Ok(sums)
 }
 
-#[derive(Clone, Copy)]
-struct Run {
-    is_exclusive: bool,
-    is_reversed: bool,
+#[derive(Clone, Copy, Debug, Hash)]
+pub(crate) struct Run {
+    pub(crate) total: Total,
+    pub(crate) is_exclusive: bool,
+    pub(crate) is_reversed: bool,
 }
 
 impl Run {
     fn accumulate<N: Number>(self, values: &mut [N], mut total: N) {
         let add = |value: &mut N| {
             let before = total;
-            total = total.plus(*value);
+            total = self.total.with(total, *value);
             *value = if self.is_exclusive { before } else { total };
         };
         if self.is_reversed {
@@ -110,10 +170,6 @@ impl Run {
     }
 }
 
-fn sum<N: Number>(values: &[N]) -> N {
-    values.iter().fold(N::ZERO, |total, &value| total.plus(value))
-}
-
 fn in_blocks(
     builder: &mut ProgramBuilder,
     rows: &Rows,
@@ -121,20 +177,21 @@ fn in_blocks(
     run: Run,
 ) -> Result<Tensor> {
     let (dtype, blocks) = (rows.view.dtype(), Arc::new(blocks));
+    let (total, [variable, _, step]) = (run.total, run.total.names());
+    let total_issues = total.issues(TOTAL_ISSUES);
     builder.describe(format!(
         "{} rows of {}, each in {} blocks of {}",
         rows.count, rows.len, blocks.per_row, blocks.size
     ));
     let x = builder.arranged("cut each row into blocks", &rows.view, &blocks.mapping)?;
-    let totals =
-        builder.allocate("the blocks' totals", Combine::Sum.partial_type(dtype), &blocks.one_each);
+    let totals = builder.allocate("the blocks' totals", dtype.widened(), &blocks.one_each);
     let kernel = Kernel::new(
         blocks.clone(),
-        |blocks, site, target| {
-            map::estimate(target, blocks.columns(blocks.sites[site].1).len(), TOTAL_ISSUES)
+        move |blocks, site, target| {
+            map::estimate(target, blocks.columns(blocks.sites[site].1).len(), total_issues)
         },
         move |_, _, memory| {
-            with_number!(dtype, N => memory.store(0, &[sum(&memory.load::<N>(0))]));
+            with_number!(dtype, N => memory.store(0, &[total.of(&memory.load::<N>(0))]));
             Ok(())
         },
     );
@@ -146,29 +203,23 @@ fn in_blocks(
         wanted.run(row * blocks.per_row..(row + 1) * blocks.per_row);
         wanted.give_to(tile);
     }
-    let sums = builder.allocate("running sums", dtype, &blocks.mapping);
+    let sums = builder.allocate(variable, dtype, &blocks.mapping);
     let kernel = Kernel::new(
         blocks.clone(),
         move |blocks, site, target| {
-            let own = estimate(target, dtype, 1, blocks.columns(blocks.sites[site].1).len());
-            own.worker("other blocks' totals", target.per_worker(blocks.per_row), TOTAL_ISSUES)
+            let own = total.estimate(target, dtype, 1, blocks.columns(blocks.sites[site].1).len());
+            own.worker("other blocks' totals", target.per_worker(blocks.per_row), total_issues)
         },
         move |blocks, site, memory| {
             with_number!(dtype, N => {
                 let (mut values, totals, block) = (memory.load::<N>(0).into_owned(), memory.load::<N>(1), blocks.sites[site].1);
-                run.accumulate(&mut values, sum(if run.is_reversed { &totals[block + 1..] } else { &totals[..block] }));
+                run.accumulate(&mut values, total.of(if run.is_reversed { &totals[block + 1..] } else { &totals[..block] }));
                 memory.store(0, &values);
             });
             Ok(())
         },
     );
     let operands = vec![Operand::own(&x), Operand::regions(&totals, Arc::new(wanted.disjoint()))];
-    builder.compute(
-        "sum along each block from the totals before it",
-        &blocks.tiles,
-        operands,
-        &[&sums],
-        kernel,
-    );
+    builder.compute(step, &blocks.tiles, operands, &[&sums], kernel);
     Ok(sums)
 }

@@ -1,21 +1,20 @@
 //! BatchNormalization.
 
+use super::layer::{LayerNorm, widely_summed};
 use crate::error::{Result, ensure};
-use crate::ops::args::{Args, refuse_training};
-use crate::ops::map::{gradient_by, passes_if_alike};
-use crate::ops::mechanisms::expr::{Unary, inputs};
+use crate::ops::args::Args;
+use crate::ops::elementwise::converted;
+use crate::ops::map::{gradient_by, mapped, passes_if_alike};
+use crate::ops::mechanisms::expr::{Expr, Unary, inputs};
 use crate::ops::mechanisms::map::map;
-use crate::ops::operator::{Backward, Domain, Op, Operator, Real, Request, Role, apply};
+use crate::ops::operator::{Backward, Domain, Net, Op, Operator, Real, Request, Role, apply};
 use crate::ops::value::Value;
 use crate::program::ProgramBuilder;
-use crate::tensor::{Tensor, TensorType};
+use crate::tensor::{Tensor, TensorType, shape};
 
-/// Inference only: the statistics are inputs.
-pub(crate) fn batch_norm(args: &mut Args<'_>) -> Result<Value> {
-    let (x, epsilon) = (args.floats(0)?, args.epsilon()?);
-    // Momentum updates the statistics in training alone.
-    args.float("momentum")?;
-    refuse_training(args.is_training()? || args.outputs > 1)?;
+pub(crate) fn batch_norm(args: &mut Args<'_>) -> Result<Vec<Value>> {
+    let (x, epsilon) = (args.floats(0)?, Real(args.epsilon()?));
+    let (momentum, is_training) = (args.float("momentum")?.unwrap_or(0.9), args.is_training()?);
     let is_spatial = args.opset >= 9 || args.flag("spatial", true)?;
     let size = |axis: usize| if axis == 1 || !is_spatial { x.shape()[axis] } else { 1 };
     let (along, mut all): (Vec<usize>, _) = ((1..x.rank()).map(size).collect(), vec![x.clone()]);
@@ -30,7 +29,24 @@ pub(crate) fn batch_norm(args: &mut Args<'_>) -> Result<Value> {
         );
         all.push(given.seen_as(&*along));
     }
-    apply(args, BatchNorm { epsilon: Real(epsilon) }, &Vec::from_iter(&all))
+    if !is_training {
+        return Ok(vec![apply(args, BatchNorm { epsilon }, &Vec::from_iter(&all))?]);
+    }
+
+    let axes = (0..x.rank()).filter(|&axis| axis == 0 || (axis > 1 && is_spatial)).collect();
+    let norm = LayerNorm { axes, epsilon, stash: x.dtype().widened() };
+    let found = args.add(Op::new(norm, &Vec::from_iter(&all[..3]))?)?;
+    let (mut outputs, mut saved, [old, new]) = (vec![found[0].clone()], Vec::new(), inputs());
+    let blend = old * momentum + new * (1.0 - momentum);
+    for (index, statistic) in [(3, &found[1]), (4, &found[3])] {
+        let running = args.input(index)?;
+        let statistic = statistic.seen_as(running.shape());
+        outputs.push(mapped(args, blend.clone(), &[&running, &statistic], running.dtype())?);
+        if args.opset < 14 {
+            saved.push(converted(args, &statistic, running.dtype())?);
+        }
+    }
+    Ok([outputs, saved].concat())
 }
 
 /// From the input, and each channel's scale, bias, mean and variance.
@@ -49,7 +65,19 @@ impl Operator for BatchNorm {
         let [x, scale, bias, mean, variance] = std::array::from_fn(|nth| &at.inputs[nth]);
         let ([a, b, c], dtype) = (inputs(), x.dtype());
         let factor = &a / (&b + self.epsilon.0).then(Unary::Sqrt);
-        let factor = map(builder, "find each channel's factor", factor, &[scale, variance], dtype)?;
+        let wide = dtype.widened();
+        let factor = map(builder, "find each channel's factor", factor, &[scale, variance], wide)?;
+        if wide != dtype {
+            // An offset that took in the mean would cancel away a narrow type's few digits.
+            let expr = (a - b) * c + Expr::Input(3);
+            return Ok(vec![map(
+                builder,
+                "scale and shift",
+                expr,
+                &[x, mean, &factor, bias],
+                dtype,
+            )?]);
+        }
         let offset = map(
             builder,
             "find each channel's offset",
@@ -71,7 +99,14 @@ impl Operator for BatchNorm {
             3 => -(dy * scale / deviation),
             _ => dy * scale * centred / (deviation * variance) * -0.5,
         };
-        gradient_by(back, op, input, &slope)
+        let dtype = op.inputs[input].dtype();
+        if matches!(input, 0 | 2) || dtype == dtype.widened() {
+            return gradient_by(back, op, input, &slope);
+        }
+        let (y, dy, mut read) = (back.output(0), back.dy(), Vec::new());
+        let (slope, all) =
+            (slope.renumbered(&mut read), Vec::from_iter(op.inputs.iter().chain([&y, &dy])));
+        widely_summed(back, slope, &shape::pick(&all, &read), &op.inputs[input])
     }
 
     fn role(&self, op: &Op, input: usize) -> Role {

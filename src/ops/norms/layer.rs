@@ -1,11 +1,12 @@
-//! LayerNormalization.
+//! LayerNormalization, and the norms that differ from it only in their axes.
 
-use crate::error::{Result, ensure};
+use crate::error::{Result, ensure, invalid};
 use crate::ops::args::{Args, check_same_type};
 use crate::ops::broadcast::unbroadcast;
 use crate::ops::constants::filled;
+use crate::ops::elementwise::converted;
 use crate::ops::map::mapped;
-use crate::ops::mechanisms::expr::{Unary, inputs};
+use crate::ops::mechanisms::expr::{Expr, Unary, inputs};
 use crate::ops::mechanisms::map::{cast, map};
 use crate::ops::mechanisms::reduce::{Combine, mean, reduce, reduced_shape};
 use crate::ops::operator::{Backward, Net, Op, Operator, Real, Request, Role, apply};
@@ -18,22 +19,105 @@ pub(crate) fn layer_norm(args: &mut Args<'_>) -> Result<Vec<Value>> {
         [args.floats(0)?, args.floats(1)?].into_iter().chain(args.optional(2)).collect();
     let x = all[0].clone();
     check_same_type(&Vec::from_iter(&all))?;
-    for other in &all[1..] {
-        ensure!(
-            shape::broadcast(other.shape(), x.shape())? == x.shape(),
-            "{} cannot be broadcast to {}",
-            other.kind,
-            x.kind
-        );
-    }
+    all[1..].iter().try_for_each(|other| check_broadcasts(other, &x))?;
     let axes: Vec<usize> = (args.axis(-1, x.rank())?..x.rank()).collect();
-    let (epsilon, stash) =
-        (args.epsilon()?, DType::from_onnx(args.int("stash_type")?.unwrap_or(1))?);
-    ensure!(stash.is_float(), "`stash_type` must be a floating-point type, not {stash}");
-    args.add(Op::new(LayerNorm { axes, epsilon: Real(epsilon), stash }, &Vec::from_iter(&all))?)
+    let (epsilon, stash) = (Real(args.epsilon()?), stash_type(args)?);
+    let mut outputs =
+        args.add(Op::new(LayerNorm { axes, epsilon, stash }, &Vec::from_iter(&all))?)?;
+    outputs.truncate(3);
+    Ok(outputs)
 }
 
-/// From the input, a scale and perhaps a bias. It also gives the mean and the inverse deviation.
+pub(crate) fn group_norm(args: &mut Args<'_>) -> Result<Value> {
+    let (x, channels) = with_channels(args)?;
+    let groups = args.int("num_groups")?.ok_or_else(|| invalid!("it needs `num_groups`"))?;
+    ensure!(
+        groups > 0 && channels.is_multiple_of(groups as usize),
+        "`num_groups` is {groups}, which does not divide {channels} channels"
+    );
+    let groups = [groups as usize, channels / groups as usize];
+    // Before opset 21 a whole group shares its scale and bias.
+    let (each, stashed) =
+        if args.opset < 21 { (1, x.clone()) } else { (groups[1], as_stashed(args, &x)?) };
+    let y = in_groups(args, &stashed, groups, each)?;
+    Ok(converted(args, &y, x.dtype())?.seen_as(x.shape()))
+}
+
+pub(crate) fn instance_norm(args: &mut Args<'_>) -> Result<Value> {
+    let (x, channels) = with_channels(args)?;
+    Ok(in_groups(args, &x, [channels, 1], 1)?.seen_as(x.shape()))
+}
+
+fn with_channels(args: &mut Args<'_>) -> Result<(Value, usize)> {
+    let x = args.floats(0)?;
+    ensure!(x.rank() >= 2, "the input needs a batch and channels, and is {}", x.kind);
+    let channels = x.shape()[1];
+    Ok((x, channels))
+}
+
+/// Normalises `groups` of `size` channels, where each group has `each` scales and biases.
+fn in_groups(
+    args: &mut Args<'_>,
+    x: &Value,
+    [groups, size]: [usize; 2],
+    each: usize,
+) -> Result<Value> {
+    let (scale, bias) = (args.floats(1)?, args.floats(2)?);
+    check_same_type(&[&args.input(0)?, &scale, &bias])?;
+    for (name, given) in [("scale", &scale), ("bias", &bias)] {
+        let len = groups * each;
+        ensure!(given.shape() == [len], "the {name} must be a vector of {len}, not {}", given.kind);
+    }
+    let [scale, bias] = [scale, bias].map(|given| given.seen_as([groups, each, 1]));
+    let x = x.seen_as([x.shape()[0], groups, size, x.shape()[2..].iter().product()]);
+    let (epsilon, stash) = (Real(args.epsilon()?), x.dtype().widened());
+    apply(args, LayerNorm { axes: vec![2, 3], epsilon, stash }, &[&x, &scale, &bias])
+}
+
+pub(super) fn check_broadcasts(other: &Value, x: &Value) -> Result<()> {
+    ensure!(
+        shape::broadcast(other.shape(), x.shape())? == x.shape(),
+        "{} cannot be broadcast to {}",
+        other.kind,
+        x.kind
+    );
+    Ok(())
+}
+
+fn stash_type(args: &mut Args<'_>) -> Result<DType> {
+    let stash = DType::from_onnx(args.int("stash_type")?.unwrap_or(1))?;
+    ensure!(stash.is_float(), "`stash_type` must be a floating-point type, not {stash}");
+    Ok(stash)
+}
+
+/// `x` in its `stash_type`, if that is wider than its statistics would be anyway.
+pub(super) fn as_stashed(args: &mut Args<'_>, x: &Value) -> Result<Value> {
+    let stash = stash_type(args)?;
+    let is_wider = stash.host_bytes() > x.dtype().widened().host_bytes();
+    converted(args, x, if is_wider { stash } else { x.dtype() })
+}
+
+/// An element less its row's mean, and what that must be multiplied by. A narrow type can hold half
+/// of any such difference, but not the whole.
+pub(super) fn storable_difference(dtype: DType) -> (Expr, f64) {
+    let [x, mean] = inputs();
+    if dtype == dtype.widened() { (x - mean, 1.0) } else { ((x - mean) * 0.5, 2.0) }
+}
+
+/// The gradient of a broadcast parameter, whose `terms` are not narrowed until they have been summed.
+pub(super) fn widely_summed(
+    net: &mut dyn Net,
+    terms: Expr,
+    read: &[&Value],
+    parameter: &Value,
+) -> Result<Value> {
+    let terms = mapped(net, terms, read, parameter.dtype().widened())?;
+    let sum = unbroadcast(net, terms, parameter)?;
+    converted(net, &sum, parameter.dtype())
+}
+
+/// From the input, a scale and perhaps a bias. It also gives the mean, the inverse deviation and the
+/// variance.
 #[derive(Clone, Debug, Hash)]
 pub(crate) struct LayerNorm {
     pub(crate) axes: Vec<usize>,
@@ -45,7 +129,7 @@ pub(crate) struct LayerNorm {
 impl Operator for LayerNorm {
     fn outputs(&self, inputs: &[Value]) -> Result<Vec<TensorType>> {
         let statistic = TensorType::new(self.stash, reduced_shape(inputs[0].shape(), &self.axes));
-        Ok(vec![inputs[0].kind.clone(), statistic.clone(), statistic])
+        Ok(vec![inputs[0].kind.clone(), statistic.clone(), statistic.clone(), statistic])
     }
 
     fn emit(&self, builder: &mut ProgramBuilder, at: &Request<'_>) -> Result<Vec<Tensor>> {
@@ -53,43 +137,52 @@ impl Operator for LayerNorm {
         let wide = Combine::Sum.partial_type(dtype);
         let count: usize = self.axes.iter().map(|&axis| given[0].shape()[axis]).product();
         let average = mean(builder, &given[0], &self.axes, Combine::Sum, wide)?;
-        let centred = map(builder, "subtract the mean", &a - &b, &[&given[0], &average], dtype)?;
+        let (difference, factor) = storable_difference(dtype);
+        let centred = map(builder, "subtract the mean", difference, &[&given[0], &average], dtype)?;
         let squares = reduce(builder, &centred, &self.axes, Combine::SumOfSquares, wide)?;
-        let inverse =
-            (&a / count as f64 + self.epsilon.0).then(Unary::Sqrt).then(Unary::Reciprocal);
+        let variance = &a / (count as f64 / (factor * factor));
+        let inverse = (&variance + self.epsilon.0).then(Unary::Sqrt).then(Unary::Reciprocal);
         let inverse = map(builder, "invert the deviation", inverse, &[&squares], wide)?;
-        let expr = if given.len() > 2 { a * b * c + d } else { a * b * c };
-        let y = map(
-            builder,
-            "scale and shift",
-            expr,
-            &[&centred, &inverse].into_iter().chain(&given[1..]).collect::<Vec<_>>(),
-            dtype,
-        )?;
+        // A narrow difference has been rounded, so it is taken again.
+        let (mut expr, mut read) = if wide == dtype {
+            (a * b * c, vec![&centred, &inverse, &given[1]])
+        } else {
+            ((a - b) * c * d, vec![&given[0], &average, &inverse, &given[1]])
+        };
+        if let Some(bias) = given.get(2) {
+            expr = expr + Expr::Input(read.len());
+            read.push(bias);
+        }
+        let y = map(builder, "scale and shift", expr, &read, dtype)?;
+        let variance = if at.wanted[3] {
+            map(builder, "find the variance", variance, &[&squares], self.stash)?
+        } else {
+            inverse.clone()
+        };
         let mut stashed = |slot: usize, statistic: Tensor| {
             if at.wanted[slot] { cast(builder, &statistic, self.stash) } else { Ok(statistic) }
         };
-        Ok(vec![y, stashed(1, average)?, stashed(2, inverse)?])
+        Ok(vec![y, stashed(1, average)?, stashed(2, inverse)?, variance])
     }
 
     fn gradient(&self, op: &Op, input: usize, back: &mut dyn Backward) -> Result<Value> {
         let (x, average, inverse) = (&op.inputs[0], back.output(1), back.output(2));
         let dy = back.incoming(0).map_or_else(|| filled(back, &x.kind, 0.0), Ok)?;
         let (read, [a, b, c, d]) = ([&dy, x, &average, &inverse], inputs());
-        let full = match input {
+        match input {
             0 => {
-                let reached = [1, 2].map(|slot| back.incoming(slot));
+                let reached = [1, 2, 3].map(|slot| back.incoming(slot));
                 let gradient = LayerNormGrad {
                     axes: self.axes.clone(),
-                    has_mean_gradient: reached[0].is_some(),
+                    is_reached: reached.each_ref().map(Option::is_some),
                 };
                 let read = read.into_iter().chain([&op.inputs[1]]).chain(reached.iter().flatten());
-                apply(back, gradient, &Vec::from_iter(read))?
+                apply(back, gradient, &Vec::from_iter(read))
             }
-            1 => mapped(back, a * (b - c) * d, &read, x.dtype())?,
-            _ => dy,
-        };
-        unbroadcast(back, full, &op.inputs[input])
+            1 => widely_summed(back, a * (b - c) * d, &read, &op.inputs[1]),
+            _ if dy.dtype() == op.inputs[2].dtype() => unbroadcast(back, dy, &op.inputs[2]),
+            _ => widely_summed(back, a, &[&dy], &op.inputs[2]),
+        }
     }
 
     fn role(&self, _: &Op, input: usize) -> Role {
@@ -98,11 +191,11 @@ impl Operator for LayerNorm {
 }
 
 /// From the output's gradient, the input, its mean and inverse deviation, the scale, and the gradients
-/// of those two statistics where they have any.
+/// of the three statistics where they have any.
 #[derive(Clone, Debug, Hash)]
 struct LayerNormGrad {
     axes: Vec<usize>,
-    has_mean_gradient: bool,
+    is_reached: [bool; 3],
 }
 
 impl Operator for LayerNormGrad {
@@ -114,45 +207,60 @@ impl Operator for LayerNormGrad {
         let (given, dtype) = (at.inputs, at.outputs[0].dtype);
         let count = shape::pick(given[1].shape(), &self.axes).iter().product::<usize>() as f64;
         let wide = Combine::Sum.partial_type(dtype);
-        let ([a, b, c, d, e], inverse, mut extra) = (inputs(), &given[3], given[5..].iter());
-        let normal = map(
-            builder,
-            "normalise again",
-            (&a - &b) * &c,
-            &[&given[1], &given[2], inverse],
-            dtype,
-        )?;
-        let scaled = map(builder, "scale the gradient", &a * &b, &[&given[0], &given[4]], dtype)?;
-        let aligned = map(builder, "project the gradient", &a * &b, &[&scaled, &normal], dtype)?;
-        let (mut shift, mut slope) = (
-            mean(builder, &scaled, &self.axes, Combine::Sum, wide)?,
-            mean(builder, &aligned, &self.axes, Combine::Sum, wide)?,
-        );
-        if let Some(of_mean) = self.has_mean_gradient.then(|| extra.next()).flatten() {
-            shift = map(
-                builder,
-                "add the mean's gradient",
-                &a - &b / &c / count,
-                &[&shift, of_mean, inverse],
-                wide,
-            )?;
+        let [dy, x, average, inverse, scale] = std::array::from_fn(|nth| &given[nth]);
+        let [a, b, c, d, e, f, g] = inputs();
+        let normal = (wide == dtype)
+            .then(|| map(builder, "normalise again", (&a - &b) * &c, &[x, average, inverse], dtype))
+            .transpose()?;
+        let scaled = map(builder, "scale the gradient", &a * &b, &[dy, scale], wide)?;
+        let mean_of = |builder: &mut _, x: &_| mean(builder, x, &self.axes, Combine::Sum, wide);
+        let (mut shift, mut slope);
+        if let Some(normal) = &normal {
+            let aligned = map(builder, "project the gradient", &a * &b, &[&scaled, normal], dtype)?;
+            (shift, slope) = (mean_of(builder, &scaled)?, mean_of(builder, &aligned)?);
+        } else {
+            // A narrow type keeps just one wide tensor, which each step writes over.
+            shift = mean_of(builder, &scaled)?;
+            let (expr, read) = (&a * (&b - &c) * &d, [&scaled, x, average, inverse]);
+            let aligned = map(builder, "project the gradient", expr, &read, wide)?;
+            slope = mean_of(builder, &aligned)?;
         }
-        if let Some(of_inverse) = extra.next() {
+
+        let mut extra = given[5..].iter();
+        let [of_mean, of_inverse, of_variance] =
+            self.is_reached.map(|is| is.then(|| extra.next()).flatten());
+        if let Some(of_mean) = of_mean {
+            let expr = &a - &b / &c / count;
+            shift =
+                map(builder, "add the mean's gradient", expr, &[&shift, of_mean, inverse], wide)?;
+        }
+        if let Some(of_inverse) = of_inverse {
+            let expr = &a + &b * &c / count;
             slope = map(
                 builder,
                 "add the deviation's gradient",
-                &a + &b * &c / count,
+                expr,
                 &[&slope, of_inverse, inverse],
                 wide,
             )?;
         }
-        map(
-            builder,
-            "combine the gradient",
-            (a - b - c * d) * e,
-            &[&scaled, &shift, &normal, &slope, inverse],
-            dtype,
-        )
-        .map(|dx| vec![dx])
+        if let Some(of_variance) = of_variance {
+            let expr = &a - &b / c.then(Unary::Square) * (2.0 / count);
+            slope = map(
+                builder,
+                "add the variance's gradient",
+                expr,
+                &[&slope, of_variance, inverse],
+                wide,
+            )?;
+        }
+        let (expr, read) = match &normal {
+            Some(normal) => ((a - b - c * d) * e, vec![&scaled, &shift, normal, &slope, inverse]),
+            None => (
+                (a * f - b - (c - g) * &e * d) * e,
+                vec![dy, &shift, x, &slope, inverse, scale, average],
+            ),
+        };
+        Ok(vec![map(builder, "combine the gradient", expr, &read, dtype)?])
     }
 }

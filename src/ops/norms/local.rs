@@ -46,17 +46,24 @@ impl Operator for LocalNorm {
     fn emit(&self, builder: &mut ProgramBuilder, at: &Request<'_>) -> Result<Vec<Tensor>> {
         let Self { size, alpha: Real(alpha), beta: Real(beta), bias: Real(bias) } = *self;
         let (x, kind) = (at.inputs, &at.outputs[0]);
-        let squares =
-            map(builder, "square", Expr::Input(0).then(Unary::Square), &[&x[0]], kind.dtype)?;
+        // A narrow type cannot hold its squares, so the last map squares each neighbour for itself.
+        let is_narrow = kind.dtype != kind.dtype.widened();
+        let square = |input: usize| Expr::Input(input).then(Unary::Square);
+        let terms = if is_narrow {
+            x[0].clone()
+        } else {
+            map(builder, "square", square(0), &[&x[0]], kind.dtype)?
+        };
         let zero = builder.filled(&TensorType::new(kind.dtype, []), 0.0)?;
         let border = |channels: usize| {
             zero.broadcast(&[&[kind.shape[0], channels], &kind.shape[2..]].concat())
         };
-        let padded = Tensor::concat(&[border((size - 1) / 2)?, squares, border(size / 2)?], 1)?;
+        let padded = Tensor::concat(&[border((size - 1) / 2)?, terms, border(size / 2)?], 1)?;
         let shifted = (0..size)
             .map(|shift| padded.slice(1, shift..shift + kind.shape[1]))
             .collect::<Result<Vec<_>>>()?;
-        let sum = Expr::fold(Binary::Add, &(1..=size).map(Expr::Input).collect::<Vec<_>>());
+        let term = |input| if is_narrow { square(input) } else { Expr::Input(input) };
+        let sum = Expr::fold(Binary::Add, &(1..=size).map(term).collect::<Vec<_>>());
         let expr = Expr::Input(0) * (sum * (alpha / size as f64) + bias).with(Binary::Pow, -beta);
         map(
             builder,

@@ -3,7 +3,11 @@
 mod batch;
 mod layer;
 mod local;
+mod lp;
+mod moments;
 
 pub(super) use batch::batch_norm;
-pub(super) use layer::layer_norm;
+pub(super) use layer::{group_norm, instance_norm, layer_norm};
 pub(super) use local::lrn;
+pub(super) use lp::{global_lp_pool, lp_norm};
+pub(super) use moments::{mean_variance_norm, rms_norm};

@@ -7,6 +7,7 @@ use crate::tensor::number::Number;
 pub(crate) enum Combine {
     Sum,
     SumOfSquares,
+    Product,
     Max,
     Min,
 }
@@ -15,6 +16,7 @@ impl Combine {
     pub(crate) fn identity<N: Number>(self) -> N {
         match self {
             Self::Sum | Self::SumOfSquares => N::ZERO,
+            Self::Product => N::ONE,
             Self::Max => N::LOWEST,
             Self::Min => N::HIGHEST,
         }
@@ -25,6 +27,7 @@ impl Combine {
         match self {
             Self::Sum => partial.plus(element),
             Self::SumOfSquares => partial.plus(element.times(element)),
+            Self::Product => partial.times(element),
             Self::Max => partial.greater(element),
             Self::Min => partial.lesser(element),
         }
@@ -35,9 +38,9 @@ impl Combine {
         if self == Self::SumOfSquares { Self::Sum } else { self }
     }
 
-    /// Sums of f16 are kept in f32.
+    /// Sums and products of narrow floats are kept in f32.
     pub(crate) fn partial_type(self, dtype: DType) -> DType {
-        if dtype == DType::F16 && self.of_partials() == Self::Sum { DType::F32 } else { dtype }
+        if matches!(self, Self::Max | Self::Min) { dtype } else { dtype.widened() }
     }
 
     /// The result for no elements.

@@ -47,7 +47,9 @@ pub(crate) fn reduce(
         return builder.filled(&kind, combine.of_nothing(dtype));
     }
     let rows = Rows::new(x, &x.in_storage_order(axes))?;
-    let (spread, partial_type) = (rows.spread(builder)?, combine.partial_type(x.dtype()));
+    let spread = rows.spread(builder)?;
+    // Partials that were narrower than an integer result would wrap where it does not.
+    let partial_type = if dtype.is_integer() { dtype } else { combine.partial_type(x.dtype()) };
     let vector = Grain::of(partial_type).size;
     let shape = Shape {
         rows: rows.count,
@@ -115,7 +117,8 @@ pub(crate) fn mean(
     dtype: DType,
 ) -> Result<Tensor> {
     let count: usize = axes.iter().map(|&axis| x.shape()[axis]).product();
-    let wide = if x.dtype().is_integer() { DType::I64 } else { combine.partial_type(x.dtype()) };
+    let is_short_integer = x.dtype().is_integer() && x.dtype().host_bytes() < 8;
+    let wide = if is_short_integer { DType::I64 } else { combine.partial_type(x.dtype()) };
     let sum = reduce(builder, x, axes, combine, wide)?;
     map(builder, "divide by the count", Expr::Input(0) / count as f64, &[&sum], dtype)
 }

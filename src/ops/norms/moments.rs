@@ -1,0 +1,43 @@
+//! RMSNormalization and MeanVarianceNormalization, as formulas over wide statistics.
+
+use super::layer::{as_stashed, check_broadcasts, storable_difference};
+use crate::error::Result;
+use crate::ops::args::{Args, resolve_axes};
+use crate::ops::map::mapped;
+use crate::ops::mechanisms::expr::{Unary, inputs};
+use crate::ops::mechanisms::reduce::Combine;
+use crate::ops::reductions::{Reduction, widely_reduced};
+use crate::ops::value::Value;
+use crate::tensor::shape;
+
+pub(crate) fn rms_norm(args: &mut Args<'_>) -> Result<Value> {
+    let (x, scale, [a, b, c]) = (args.floats(0)?, args.floats(1)?, inputs());
+    check_broadcasts(&scale, &x)?;
+    let (x, axes) = (as_stashed(args, &x)?, Vec::from_iter(args.axis(-1, x.rank())?..x.rank()));
+    let squares = widely_reduced(args, &x, &axes, Reduction::Plain(Combine::SumOfSquares))?;
+    let inverse =
+        (&a / count(&x, &axes) + args.epsilon()?).then(Unary::Sqrt).then(Unary::Reciprocal);
+    let inverse = mapped(args, inverse, &[&squares], squares.dtype())?;
+    mapped(args, a * b * c, &[&x, &inverse, &scale], scale.dtype())
+}
+
+pub(crate) fn mean_variance_norm(args: &mut Args<'_>) -> Result<Value> {
+    let (x, [a, b, c]) = (args.floats(0)?, inputs());
+    let mut axes = resolve_axes(&args.ints("axes")?.unwrap_or(vec![0, 2, 3]), x.rank())?;
+    if axes.is_empty() {
+        axes.extend(0..x.rank());
+    }
+    let epsilon = args.float("epsilon")?.unwrap_or(1e-9);
+    let mean = widely_reduced(args, &x, &axes, Reduction::Mean)?;
+    let (difference, factor) = storable_difference(x.dtype());
+    let centred = mapped(args, difference, &[&x, &mean], x.dtype())?;
+    let length = widely_reduced(args, &centred, &axes, Reduction::L2)?;
+    // Unlike in the other norms, epsilon is added after the root.
+    let inverse = (&a * (factor / count(&x, &axes).sqrt()) + epsilon).then(Unary::Reciprocal);
+    let inverse = mapped(args, inverse, &[&length], length.dtype())?;
+    mapped(args, (a - b) * c, &[&x, &mean, &inverse], x.dtype())
+}
+
+fn count(x: &Value, axes: &[usize]) -> f64 {
+    shape::pick(x.shape(), axes).iter().product::<usize>() as f64
+}
