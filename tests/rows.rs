@@ -343,15 +343,21 @@ fn narrow_types_keep_wide_intermediates() {
         .gives(&[4e4, 2e4]);
 
     let mut tail = vec![-17.5; 20_000];
-    tail[0] = 0.0;
+    tail[19_999] = 0.0;
     op("ReduceLogSumExp", "").half(&[20_000], &tail).gives(&[log_sum_exp(&tail)]);
     op("ReduceL2", "").with(DType::I32, &[2], &[60_000.0, -80_000.0]).gives(&[1e5]);
     op("ReduceMean", "").with(DType::I32, &[64], &[2e9; 64]).gives(&[2e9]);
 }
 
 #[test]
+fn a_constant_row_normalises_to_its_bias() {
+    let case = op("LayerNormalization", "").with(DType::F32, &[1, 128], &[7777.0; 128]);
+    case.with(DType::F32, &[1], &[1.0]).with(DType::F32, &[1], &[0.25]).gives(&[0.25; 128]);
+}
+
+#[test]
 fn a_mask_that_overflows_f16_hides_its_scores() {
-    op("Softmax", "").half(&[3], &[-200.0, -INF, -200.0]).gives(&[0.5, 0.0, 0.5]);
+    op("Softmax", "").half(&[3], &[-200.0, -200.0 - 65504.0, -200.0]).gives(&[0.5, 0.0, 0.5]);
 }
 
 /// Four query heads of 3 tokens share two key heads of 5, and every head has 2 elements.
