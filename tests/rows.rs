@@ -8,12 +8,15 @@ use rand::RngExt;
 
 const INF: f64 = f64::INFINITY;
 
+/// A type, a shape and values.
+type Input = (DType, Vec<usize>, Vec<f64>);
+
 /// One op, whose inputs are given in order.
 #[derive(Clone)]
 struct Case {
     op: &'static str,
     attributes: String,
-    inputs: Vec<Option<(DType, Vec<usize>, Vec<f64>)>>,
+    inputs: Vec<Option<Input>>,
     outputs: Vec<&'static str>,
 }
 
@@ -158,7 +161,7 @@ impl Case {
     }
 
     /// Compares the output and the gradients of f16 inputs with those of the same numbers in f64.
-    fn is_as_in_f64(self, dy: &[f64]) {
+    fn agrees_with_f64(self, dy: &[f64]) {
         let rounded =
             |values: &[f64]| Vec::from_iter(values.iter().map(|&x| f16::from_f64(x).to_f64()));
         let mut wide = self.clone();
@@ -175,7 +178,7 @@ impl Case {
         }
     }
 
-    fn is_refused(self, cause: &str) {
+    fn fails_with(self, cause: &str) {
         let error = self.simulation(0).run().err().unwrap().to_string();
         assert!(error.contains(cause), "{error}");
     }
@@ -318,25 +321,27 @@ fn narrow_types_keep_wide_intermediates() {
     };
     batch(&[200.0, 200.25], DType::F16, 200.0, 0.015_625).gives(&[0.0, 1.999_36]);
     batch(&[-300.0, 900.0], DType::F32, 0.0, 9e4).gives(&[-1.0, 3.0]);
-    batch(&[-2000.0, 2000.0], DType::F16, 0.0, 1.0).is_as_in_f64(&[100.0, 100.0]);
+    batch(&[-2000.0, 2000.0], DType::F16, 0.0, 1.0).agrees_with_f64(&[100.0, 100.0]);
 
     let wild = [-5e4, 5e4, 5e4, 5e4];
     let layer = op("LayerNormalization", "").half(&[1, 4], &wild).half(&[4], &[4.0; 4]);
-    layer.gives(&each(&standardised(&wild, 0.0), |x| 4.0 * x)).is_as_in_f64(&[1e4, 3e4, -2e4, 5e3]);
+    layer
+        .gives(&each(&standardised(&wild, 0.0), |x| 4.0 * x))
+        .agrees_with_f64(&[1e4, 3e4, -2e4, 5e3]);
     op("MeanVarianceNormalization", "axes = [0]")
         .half(&[4], &wild)
         .gives(&standardised(&wild, 0.0));
     op("RMSNormalization", "")
         .half(&[4], &wild)
         .half(&[4], &[1.0; 4])
-        .is_as_in_f64(&[1e3, 3e3, -2e3, 5e2]);
+        .agrees_with_f64(&[1e3, 3e3, -2e3, 5e2]);
     op("LRN", "size = 1; alpha = 1; beta = 0.5")
         .half(&[1, 2], &[1000.0, -300.0])
         .gives(&[1.0, -1.0]);
     op("ReduceLogSum", "").half(&[2], &[4e4, 4e4]).gives(&[8e4f64.ln()]);
     op("ReduceProd", "").half(&[3], &[1024.0, 1024.0, 1.0 / 1024.0]).gives(&[1024.0]);
-    op("LogCumSumExp", "").half(&[3], &[1000.0, 1000.5, 1000.0]).is_as_in_f64(&[1.0, -2.0, 4.0]);
-    op("ReduceLogSumExp", "").half(&[2], &[1000.0, 1000.5]).is_as_in_f64(&[3.0]);
+    op("LogCumSumExp", "").half(&[3], &[1000.0, 1000.5, 1000.0]).agrees_with_f64(&[1.0, -2.0, 4.0]);
+    op("ReduceLogSumExp", "").half(&[2], &[1000.0, 1000.5]).agrees_with_f64(&[3.0]);
     op("Einsum", "equation = 'i,j->j'")
         .half(&[2], &[4e4, 4e4])
         .half(&[2], &[0.5, 0.25])
@@ -511,18 +516,18 @@ fn losses_weigh_and_ignore_labels() {
 fn bad_attributes_are_explained() {
     op("GroupNormalization", "num_groups = 0")
         .random(&[&[1, 4], &[4], &[4]])
-        .is_refused("does not divide");
-    op("Attention", "").random(&[&[1, 2, 4][..]; 3]).is_refused("needs `q_num_heads`");
-    op("Attention", "").random(&[&[1, 3, 1, 2], &[1, 2, 1, 2], &[1, 2, 1, 2]]).is_refused("evenly");
+        .fails_with("does not divide");
+    op("Attention", "").random(&[&[1, 2, 4][..]; 3]).fails_with("needs `q_num_heads`");
+    op("Attention", "").random(&[&[1, 3, 1, 2], &[1, 2, 1, 2], &[1, 2, 1, 2]]).fails_with("evenly");
     op("RotaryEmbedding", "")
         .random(&[&[1, 1, 1, 3], &[1, 1, 1], &[1, 1, 1]])
-        .is_refused("in pairs");
+        .fails_with("in pairs");
     for (equation, cause) in [
         ("ii", "no diagonal"),
         ("ij->k", "no input has"),
         ("i.j", "must be letters"),
         ("i", "does not suit"),
     ] {
-        op("Einsum", &format!("equation = '{equation}'")).random(&[&[2, 3]]).is_refused(cause);
+        op("Einsum", &format!("equation = '{equation}'")).random(&[&[2, 3]]).fails_with(cause);
     }
 }
