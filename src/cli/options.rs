@@ -137,7 +137,7 @@ impl Options {
         simulation.host.progress = progress.reporter();
         if let Some(path) = &self.inputs {
             let names = Vec::from_iter(simulation.graph.inputs.iter().map(|input| &*input.name));
-            let given = arrays::read_for(path, "input", &names)?;
+            let given = arrays::named_as(arrays::read_all(path)?, path, "input", &names)?;
             if given.is_empty() {
                 return Err(Error::malformed(path.as_path(), "it holds no arrays"));
             }

@@ -69,7 +69,7 @@ impl<'a> Reader<'a> {
         let given = |name: &String| (!name.is_empty()).then(|| self.named(name)).transpose();
         let inputs = node.inputs.iter().map(given).collect::<Result<_>>()?;
         let seed = xxh3_64_with_seed(node.name.as_bytes(), self.settings.seed);
-        let mut args = Args::new(inputs, &node.attributes, self, opset, node.outputs.len(), seed);
+        let mut args = Args::new(inputs, &node.attributes, self, opset, &node.outputs, seed);
         if opset.is_some_and(|opset| opset < 6) {
             // An old hint that an input may be overwritten, which changes no result.
             args.attribute("consumed_inputs");
@@ -81,8 +81,7 @@ impl<'a> Reader<'a> {
             return Err(Error::invalid(cause).in_op(&node.name, op_type.name).at(self.place(line)));
         }
         args.check_input_count()?;
-        let named =
-            node.outputs.iter().rposition(|name| !name.is_empty()).map_or(0, |last| last + 1);
+        let named = args.named_outputs;
         ensure!(named <= outputs.len(), "it has {} outputs, not {named}", outputs.len());
         let mut taken = HashSet::new();
         for (name, mut output) in node.outputs.iter().zip(outputs).filter(|pair| !pair.0.is_empty())

@@ -3,7 +3,7 @@
 use super::attribute::{self, Attribute};
 use super::operator::{Known, Net, Op};
 use super::value::{Value, ValueId};
-use crate::error::{Result, ensure, invalid, unsupported};
+use crate::error::{Result, ensure, invalid};
 use crate::names::suggest;
 use crate::tensor::shape::{checked_len, resolve_axis};
 use crate::tensor::{Array, TensorType};
@@ -45,8 +45,10 @@ pub(crate) struct Args<'a> {
     pub(super) constants: &'a mut dyn Constants,
     /// The version of `ai.onnx` whose meanings apply.
     pub(crate) opset: i64,
-    /// How many outputs the node names.
+    /// How many outputs the node lists.
     pub(crate) outputs: usize,
+    /// How many of them there are up to the last that has a name.
+    pub(crate) named_outputs: usize,
     /// For random draws. It follows from `--seed` and the node's name.
     pub(crate) seed: u64,
     inputs_taken: usize,
@@ -59,7 +61,7 @@ impl<'a> Args<'a> {
         attributes: &'a [Attribute],
         constants: &'a mut dyn Constants,
         opset: Option<i64>,
-        outputs: usize,
+        outputs: &[String],
         seed: u64,
     ) -> Self {
         let opset = opset.unwrap_or(i64::MAX);
@@ -68,7 +70,11 @@ impl<'a> Args<'a> {
             attributes,
             constants,
             opset,
-            outputs,
+            outputs: outputs.len(),
+            named_outputs: outputs
+                .iter()
+                .rposition(|name| !name.is_empty())
+                .map_or(0, |last| last + 1),
             seed,
             inputs_taken: 0,
             asked: Vec::new(),
@@ -289,15 +295,6 @@ pub(crate) fn check_same_type(inputs: &[&Value]) -> Result<crate::DType> {
     other.map_or(Ok(dtype), |other| {
         Err(invalid!("its inputs must have one type, not {dtype} and {}", other.dtype()))
     })
-}
-
-pub(crate) fn refuse_training(trains: bool) -> Result<()> {
-    if trains {
-        return Err(unsupported!(
-            "only inference is supported; export the model in evaluation mode"
-        ));
-    }
-    Ok(())
 }
 
 /// Distinct axes, in the order given.

@@ -1,7 +1,8 @@
 //! Outputs against the values that they were expected to have.
 
+use crate::model::arrays::{named_as, read_all};
 use std::collections::BTreeMap;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use super::format::{count, counted, element, wrapped};
 use crate::error::{Error, Result};
@@ -10,6 +11,7 @@ use crate::names::suggest;
 use crate::tensor::{Array, shape};
 
 pub(crate) struct Expectation {
+    path: PathBuf,
     arrays: BTreeMap<String, Given>,
     relative: f64,
     absolute: f64,
@@ -18,20 +20,28 @@ pub(crate) struct Expectation {
 impl Expectation {
     /// As in NumPy, a float may differ by `absolute + relative·|expected|`. Other types must be equal.
     pub(crate) fn load(path: &Path, relative: f64, absolute: f64) -> Result<Self> {
-        let arrays = crate::model::arrays::read_all(path)?;
+        let arrays = read_all(path)?;
         if arrays.is_empty() {
             return Err(Error::malformed(path, "it holds no arrays to compare the outputs with"));
         }
-        Ok(Self { arrays, relative, absolute })
+        Ok(Self { path: path.to_owned(), arrays, relative, absolute })
     }
 
     /// Whether all match, and a line for each that does not.
     pub(crate) fn check(&self, outputs: &[(String, Array)]) -> Result<(bool, String)> {
         let mut lines = String::new();
         let by_name: BTreeMap<_, _> = outputs.iter().map(|(name, array)| (name, array)).collect();
-        for (name, expected) in &self.arrays {
+        let names = Vec::from_iter(outputs.iter().map(|output| output.0.as_str()));
+        let arrays = named_as(self.arrays.clone(), &self.path, "output", &names)?;
+        if arrays.is_empty() {
+            return Err(Error::malformed(
+                &self.path,
+                "it holds inputs, but no outputs to compare with",
+            ));
+        }
+        for (name, expected) in &arrays {
             let Some(output) = by_name.get(name) else {
-                let hint = suggest(name, outputs.iter().map(|output| output.0.as_str()));
+                let hint = suggest(name, names);
                 let file = expected.file.as_deref().unwrap_or(Path::new(name));
                 return Err(Error::malformed(file, format!("there is no output `{name}`; {hint}")));
             };
@@ -40,13 +50,13 @@ impl Expectation {
             }
         }
         if lines.is_empty() {
-            let unchecked = match outputs.len() - self.arrays.len() {
+            let unchecked = match outputs.len() - arrays.len() {
                 0 => String::new(),
                 more => format!(" ({more} more had nothing to be compared with)"),
             };
             return Ok((
                 true,
-                format!("As expected: {}{unchecked}.\n", counted(self.arrays.len(), "output")),
+                format!("As expected: {}{unchecked}.\n", counted(arrays.len(), "output")),
             ));
         }
         Ok((false, lines))

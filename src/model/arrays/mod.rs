@@ -69,10 +69,15 @@ fn read_folder(folder: &Path) -> Result<BTreeMap<String, Given>> {
     Ok(arrays)
 }
 
-/// As [`read_all`], for a model's inputs or outputs, which `role` says and `names` lists. One of ONNX's
+/// Names what was read from `path` as a model's inputs or outputs, which `role` says and `names` lists. One of ONNX's
 /// `test_data_set_N` folders holds both, as `input_N.pb` and `output_N.pb` in the model's order.
-pub(crate) fn read_for(path: &Path, role: &str, names: &[&str]) -> Result<BTreeMap<String, Given>> {
-    let (arrays, first) = (read_all(path)?, format!("{role}_0"));
+pub(crate) fn named_as(
+    arrays: BTreeMap<String, Given>,
+    path: &Path,
+    role: &str,
+    names: &[&str],
+) -> Result<BTreeMap<String, Given>> {
+    let first = format!("{role}_0");
     let is_called_so =
         path.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b"test_data_set"));
     if !path.join(format!("{first}.pb")).is_file() || (names.contains(&&*first) && !is_called_so) {

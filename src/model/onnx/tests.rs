@@ -40,7 +40,8 @@ fn model(weight: Tensor, edit: impl FnOnce(&mut proto::Graph)) -> Vec<u8> {
     };
     edit(&mut graph);
     let opset_import = vec![proto::Opset { domain: "ai.onnx".into(), version: 17 }];
-    proto::Model { ir_version: 3, graph: Some(graph), opset_import }.encode_to_vec()
+    proto::Model { ir_version: 3, graph: Some(graph), opset_import, functions: vec![] }
+        .encode_to_vec()
 }
 
 #[test]
@@ -57,7 +58,10 @@ fn a_model_becomes_a_graph() {
     assert_eq!(graph.inputs[0].shape, Some(shape));
     let node = &graph.nodes[0];
     assert_eq!((&*node.name, &*node.domain), ("Add:y", ""));
-    assert_eq!(node.attributes[0].value, Value::Tensor(graph.weights[0].values.clone()));
+    assert_eq!(
+        node.attributes[0].value,
+        Value::Tensor(graph.weights[0].values.read().unwrap().clone())
+    );
     assert_eq!(node.attributes[1].value, Value::Other);
 }
 
@@ -114,11 +118,14 @@ fn external_weights_come_only_from_the_models_folder() {
         let entry = |(key, value): (&str, &str)| Entry { key: key.into(), value: value.into() };
         let external_data = entries.into_iter().map(entry).collect();
         let weight = Tensor { external_data, data_location: Tensor::EXTERNAL, ..pair(2) };
-        read(&folder.save("net/m.onnx", model(weight, |_| {})))
+        read(&folder.save("net/m.onnx", model(weight, |_| {})))?.weights[0].values.read().cloned()
     };
-    let graph = load("w.bin", &[("offset", "1"), ("length", "2")]).unwrap();
-    assert_eq!(graph.weights[0].values, Array::new(&[2], &[2u8, 3]).unwrap());
-    assert_says(load("w.bin", &[]), "weight `w`: external data `w.bin`: the shape needs 2 bytes");
+    let values = load("w.bin", &[("offset", "1"), ("length", "2")]).unwrap();
+    assert_eq!(values, Array::new(&[2], &[2u8, 3]).unwrap());
+    assert_says(
+        load("w.bin", &[("length", "4")]),
+        "external data `w.bin`: the shape needs 2 bytes",
+    );
     assert_says(load("w.bin", &[("offset", "3"), ("length", "2")]), "pass the file's end at 4");
     assert_says(load("w.bin", &[("offset", "-1")]), "the offset `-1` is not a count");
     assert_says(load("../outside.bin", &[]), "`../outside.bin`: weights must be inside");
@@ -134,5 +141,7 @@ fn external_weights_come_only_from_the_models_folder() {
 fn weights_stay_inside_the_files_bytes() {
     let file = bytes::Bytes::from(model(bytes(), |_| {}));
     let graph = super::graph(proto::Model::decode(file.clone()).unwrap(), "m".as_ref()).unwrap();
-    assert!(file.as_ptr_range().contains(&graph.weights[0].values.bytes().as_ptr()));
+    assert!(
+        file.as_ptr_range().contains(&graph.weights[0].values.read().unwrap().bytes().as_ptr())
+    );
 }

@@ -3,9 +3,8 @@
 use super::heads::with_head_axis;
 use crate::error::{Result, ensure};
 use crate::ops::args::{Args, check_same_type};
-use crate::ops::broadcast::expanded;
 use crate::ops::constants::known;
-use crate::ops::indexing::gathered_along;
+use crate::ops::indexing::gathered;
 use crate::ops::map::mapped;
 use crate::ops::mechanisms::cut::Window;
 use crate::ops::mechanisms::expr::inputs;
@@ -77,6 +76,5 @@ fn for_each_token(args: &mut Args<'_>, index: usize, wanted: [usize; 3]) -> Resu
         index + 1,
         cache.kind
     );
-    let at = expanded(args, &positions.seen_as([positions.kind.len(), 1]), &[1, half])?;
-    Ok(gathered_along(args, &cache, &at, 0)?.seen_as([positions.shape(), &[half]].concat()))
+    gathered(args, &cache, &positions, 0)
 }

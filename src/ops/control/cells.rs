@@ -1,6 +1,5 @@
 //! One step of an RNN, a GRU or an LSTM, and the activations that they can have.
 
-use crate::tensor::shape;
 use crate::error::{Result, ensure, invalid};
 use crate::ops::args::Args;
 use crate::ops::attribute;
@@ -11,6 +10,7 @@ use crate::ops::operator::{Net, Op};
 use crate::ops::products::multiplied;
 use crate::ops::value::Value;
 use crate::ops::views::View;
+use crate::tensor::shape;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Cell {

@@ -14,7 +14,10 @@ use crate::tensor::{Tensor, TensorType, shape};
 
 pub(crate) fn batch_norm(args: &mut Args<'_>) -> Result<Vec<Value>> {
     let (x, epsilon) = (args.floats(0)?, Real(args.epsilon()?));
-    let (momentum, is_training) = (args.float("momentum")?.unwrap_or(0.9), args.is_training()?);
+    let momentum = args.float("momentum")?.unwrap_or(0.9);
+    // Between these opsets a node trains by naming the statistics as outputs.
+    let is_training =
+        args.is_training()? || ((7..14).contains(&args.opset) && args.named_outputs > 1);
     let is_spatial = args.opset >= 9 || args.flag("spatial", true)?;
     let size = |axis: usize| if axis == 1 || !is_spatial { x.shape()[axis] } else { 1 };
     let (along, mut all): (Vec<usize>, _) = ((1..x.rank()).map(size).collect(), vec![x.clone()]);
