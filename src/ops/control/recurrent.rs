@@ -10,7 +10,7 @@ use crate::ops::map::{mapped, sum_of};
 use crate::ops::mechanisms::cut::Window;
 use crate::ops::mechanisms::expr::{Binary, Expr, inputs};
 use crate::ops::operator::{Net, apply};
-use crate::ops::products::multiplied;
+use crate::ops::products::leanly_multiplied;
 use crate::ops::value::Value;
 use crate::ops::views::{View, joined, permuted, sliced};
 use crate::tensor::{DType, TensorType};
@@ -144,7 +144,8 @@ impl Layer {
         };
         let (input_weights, hidden_weights) =
             (turned(args, &self.input_weights)?, turned(args, &self.hidden_weights)?);
-        let (mut given, mut extras) = (multiplied(args, &self.x, &input_weights)?, Vec::new());
+        let (mut given, mut extras) =
+            (leanly_multiplied(args, &self.x, &input_weights)?, Vec::new());
         if let Some(biases) = &self.biases {
             let mut halves = own(args, biases).and_then(|all| by_gate(args, &all, 2))?;
             if self.resets_after_product {

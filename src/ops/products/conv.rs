@@ -90,8 +90,16 @@ fn product(
         side([groups, columns, inner], &weights[2..], [2, 0, 1]),
         side([rows, groups, columns], &outputs, [0, 1, 2]),
     ];
-    let problem =
-        Contraction { dtype, groups, rows, inner, columns, field, has_channel_rows: false };
+    let problem = Contraction {
+        dtype,
+        groups,
+        rows,
+        inner,
+        columns,
+        field,
+        has_channel_rows: false,
+        is_lean: false,
+    };
     Ok(Product::new(problem, sides, shape))
 }
 

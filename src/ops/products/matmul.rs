@@ -23,6 +23,7 @@ fn product(dtype: DType, sides: [Arrangement; 3], shape: Vec<usize>) -> Product 
         columns,
         field: Vec::new(),
         has_channel_rows: false,
+        is_lean: false,
     };
     Product::new(problem, sides, shape)
 }
@@ -35,6 +36,13 @@ pub(crate) fn matmul(args: &mut Args<'_>) -> Result<Value> {
 /// The matrix product, with NumPy's rules for vectors and batches.
 pub(crate) fn multiplied(net: &mut dyn Net, a: &Value, b: &Value) -> Result<Value> {
     apply(net, matrix_product(check_same_type(&[a, b])?, a, b)?, &[a, b])
+}
+
+/// As [`multiplied`], but planned for little memory before few cycles.
+pub(crate) fn leanly_multiplied(net: &mut dyn Net, a: &Value, b: &Value) -> Result<Value> {
+    let mut product = matrix_product(check_same_type(&[a, b])?, a, b)?;
+    product.problem.is_lean = true;
+    apply(net, product, &[a, b])
 }
 
 /// The operator of [`multiplied`], working in `dtype`.

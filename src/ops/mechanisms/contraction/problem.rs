@@ -24,6 +24,8 @@ pub(crate) struct Contraction {
     pub(crate) field: Vec<Slide>,
     /// Whether the rows are channels, which are stored together and should be cut as channels are.
     pub(crate) has_channel_rows: bool,
+    /// Whether it is so small a part of its op's time that it should not be what fills the tiles.
+    pub(crate) is_lean: bool,
 }
 
 impl Contraction {
@@ -70,7 +72,7 @@ impl Contraction {
 
     /// The length of each dimension, and the unit in which it is cut.
     pub(super) fn lens_and_grains(&self) -> (Vec<usize>, Vec<usize>) {
-        let Self { dtype, groups, rows, inner, columns, ref field, has_channel_rows } = *self;
+        let Self { dtype, groups, rows, inner, columns, ref field, has_channel_rows, .. } = *self;
         let (taps, outputs) =
             (field.iter().map(|slide| slide.taps), field.iter().map(|slide| slide.output));
         let lens: Vec<usize> =

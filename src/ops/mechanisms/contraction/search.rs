@@ -14,13 +14,17 @@ use crate::tiles::Target;
 /// is this many times the load that a single transfer puts on the middle links (assumed).
 const MULTICAST_LOAD: usize = 4;
 const MAX_PASSES: usize = 64;
+/// A lean product works in this many times a tile's part of its largest tensor, or in the least below,
+/// which is as much as the reserve for code (both chosen).
+const LEAN_FACTOR: usize = 2;
+const LEAST_LEAN_BYTES: usize = 8192;
 
 pub(super) fn best(problem: &Contraction, site: Site<'_>, most: usize) -> Vec<Split> {
     let (lens, grains) = problem.lens_and_grains();
     let units: Vec<usize> =
         lens.iter().zip(&grains).map(|(len, &grain)| len.div_ceil(grain)).collect();
     let search =
-        Search { problem, target: site.target(), share: site.scope.planning_bytes, lens, grains };
+        Search { problem, target: site.target(), share: share(problem, site), lens, grains };
     let mut best = Shortlist::new(most);
     for_each_split(&units, site.tiles().len(), &mut |parts| {
         let bar = best.bar().unwrap_or((usize::MAX, u64::MAX));
@@ -33,6 +37,14 @@ pub(super) fn best(problem: &Contraction, site: Site<'_>, most: usize) -> Vec<Sp
         }
     });
     best.into_vec()
+}
+
+/// The bytes of a tile that a plan may work in.
+fn share(problem: &Contraction, site: Site<'_>) -> usize {
+    let Contraction { groups, rows, inner, columns, .. } = *problem;
+    let largest = groups * (rows * columns).max(rows * inner).max(inner * columns);
+    let lean = (LEAN_FACTOR * PARTIAL_BYTES * largest / site.tiles().len()).max(LEAST_LEAN_BYTES);
+    site.scope.planning_bytes.min(if problem.is_lean { lean } else { usize::MAX })
 }
 
 /// A split's bytes over the memory share, and its cycles.
