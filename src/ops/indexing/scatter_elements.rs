@@ -132,7 +132,8 @@ impl Scatter {
     /// Divides each element by the number of its contributions, its own included.
     fn averaged(&self, builder: &mut ProgramBuilder, sums: &Tensor, at: &Tensor) -> Result<Tensor> {
         let ones = builder.filled(&TensorType::new(DType::I32, at.shape()), 1.0)?;
-        let counts = self.lines.spread(builder, sums.shape(), at, &ones, Some(Binary::Add))?;
+        let counts =
+            self.lines.narrowed().spread(builder, sums.shape(), at, &ones, Some(Binary::Add))?;
         let [sum, count] = [Expr::Input(0), Expr::Input(1) + 1.0];
         // Integers round down.
         let sum = if sums.dtype().is_float() { sum } else { &sum - sum.with(Binary::Mod, &count) };

@@ -12,7 +12,7 @@ use crate::tensor::{DType, TensorType};
 pub(crate) fn scatter_nd(args: &mut Args<'_>) -> Result<Value> {
     let (x, at, updates) = (args.input(0)?, args.integers(1)?, args.input(2)?);
     check_same_type(&[&x, &updates])?;
-    let reduction = args.choice("reduction", &["none", "add", "mul", "max", "min"])?;
+    let reduction = args.choice("reduction", &["none", "add", "mul", "max", "min", "mean"])?;
     ensure!(
         at.shape().last().is_some_and(|&depth| depth <= x.rank()),
         "the indices {} do not address {}",

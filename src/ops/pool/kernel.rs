@@ -81,14 +81,17 @@ impl Pool {
     /// Divides each of a block of outputs by the size of its window.
     fn divide<N: Number>(&self, outputs: &Block, values: &mut [N]) {
         let Kind::Average { counts_padding } = self.kind else { return };
+        // A window that `ceil_mode` adds may reach past the padding. PyTorch, which has no dilated
+        // averages, leaves that part out; ONNX's test of a dilated one counts it.
+        let is_dilated = self.field.slides.iter().any(|slide| slide.dilation > 1);
         let mut sizes = vec![1];
         for ((slide, &after), outputs) in
             self.field.slides.iter().zip(&self.field.pads_after).zip(&outputs[1..])
         {
-            let counted = if counts_padding {
-                -slide.pad..(slide.input + after) as i64
-            } else {
-                0..slide.input as i64
+            let counted = match (counts_padding, is_dilated) {
+                (true, true) => -slide.pad..i64::MAX,
+                (true, false) => -slide.pad..(slide.input + after) as i64,
+                (false, _) => 0..slide.input as i64,
             };
             let size = |output| {
                 (0..slide.taps)

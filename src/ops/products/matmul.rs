@@ -86,19 +86,25 @@ pub(crate) fn matrix_product(dtype: DType, a: &Value, b: &Value) -> Result<Produ
 pub(crate) fn gemm(args: &mut Args<'_>) -> Result<Value> {
     let (a, b, c) = (args.numbers(0)?, args.numbers(1)?, args.optional(2));
     let dtype = check_same_type(&[&a, &b].into_iter().chain(&c).collect::<Vec<_>>())?;
-    ensure!(a.rank() == 2 && b.rank() == 2, "it takes two matrices, not {} and {}", a.kind, b.kind);
+    ensure!(
+        a.rank() > 0 && b.rank() == 2,
+        "it takes vectors and a matrix, not {} and {}",
+        a.kind,
+        b.kind
+    );
     if args.opset < 7 {
         args.flag("broadcast", false)?;
     }
-    let matrix = |shape: &[usize], is_transposed: bool| {
-        Arrangement::new(
-            shape,
-            &[vec![usize::from(is_transposed)], Vec::new(), vec![usize::from(!is_transposed)]],
-        )
+    // Every axis but the last is more rows.
+    let axes = |rank: usize, is_transposed: bool| {
+        let last = rank - 1 - usize::from(is_transposed && rank > 1);
+        [Vec::from_iter((0..rank).filter(|&axis| axis != last)), Vec::new(), vec![last]]
     };
+    let mut is_set = |name| args.int(name).map(|flag| flag.is_some_and(|flag| flag != 0));
+    let of_left = axes(a.rank(), is_set("transA")?);
     let (left, right) = (
-        matrix(a.shape(), args.int("transA")?.is_some_and(|flag| flag != 0)),
-        matrix(b.shape(), args.int("transB")?.is_some_and(|flag| flag != 0)),
+        Arrangement::new(a.shape(), &of_left),
+        Arrangement::new(b.shape(), &axes(2, is_set("transB")?)),
     );
     ensure!(
         left.merged[2] == right.merged[0],
@@ -106,8 +112,9 @@ pub(crate) fn gemm(args: &mut Args<'_>) -> Result<Value> {
         a.kind,
         b.kind
     );
-    let (shape, alpha, beta) =
-        ([left.merged[0], right.merged[2]], args.float("alpha")?, args.float("beta")?);
+    let shape = [shape::pick(a.shape(), &of_left[0]), vec![right.merged[2]]].concat();
+    shape::checked_len(&shape)?;
+    let (alpha, beta) = (args.float("alpha")?, args.float("beta")?);
     if let Some(c) = &c {
         ensure!(
             shape::broadcast(c.shape(), &shape)? == shape,
@@ -116,7 +123,8 @@ pub(crate) fn gemm(args: &mut Args<'_>) -> Result<Value> {
         );
     }
     let [scale, bias_scale] = [alpha, beta].map(|given| Real(given.unwrap_or(1.0)));
-    let plain = product(dtype, [left, right, matrix(&shape, false)], shape.into());
+    let result = Arrangement::new(&shape, &axes(shape.len(), false));
+    let plain = product(dtype, [left, right, result], shape);
     // As in BLAS, a `beta` of 0 leaves the term out even where it is not finite.
     let c = c.filter(|_| bias_scale.0 != 0.0);
     let has_fraction = scale.0.fract() != 0.0 || (c.is_some() && bias_scale.0.fract() != 0.0);
