@@ -1,8 +1,7 @@
 //! Interpolation: the weights of the pixels around a position, and their sum.
 
 use crate::error::Result;
-use crate::ops::map::mapped;
-use crate::ops::mechanisms::expr::{Binary, Expr, Unary, inputs};
+use crate::ops::mechanisms::expr::{Binary, Expr, Unary};
 use crate::ops::mechanisms::reduce::Combine;
 use crate::ops::operator::{Net, apply};
 use crate::ops::reductions::{Reduce, Reduction};
@@ -63,16 +62,4 @@ pub(super) fn polynomial(coefficients: impl Iterator<Item = Expr>, x: &Expr) -> 
 pub(super) fn summed(net: &mut dyn Net, x: &Value, axis: usize) -> Result<Value> {
     let (kind, shape) = (Reduction::Plain(Combine::Sum), without(x.shape(), &[axis]));
     apply(net, Reduce { kind, axes: vec![axis], shape }, &[x])
-}
-
-/// In the weights' type, over the axis that lists the taps.
-pub(super) fn weighted_sum(
-    net: &mut dyn Net,
-    pixels: &Value,
-    weights: &Value,
-    axis: usize,
-) -> Result<Value> {
-    let [pixel, weight] = inputs();
-    let terms = mapped(net, pixel * weight, &[pixels, weights], weights.dtype())?;
-    summed(net, &terms, axis)
 }

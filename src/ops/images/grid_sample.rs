@@ -1,9 +1,9 @@
 //! GridSample: one lookup of all the pixels around each position, and their weighted sum.
 
-use super::filter::{CUBIC_A, Filter, polynomial, weighted_sum};
+use super::filter::{CUBIC_A, Filter, polynomial, summed};
 use crate::error::{Result, ensure};
 use crate::ops::args::Args;
-use crate::ops::constants::{filled, known};
+use crate::ops::constants::known;
 use crate::ops::elementwise::converted;
 use crate::ops::indexing::gathered_by_batch;
 use crate::ops::map::mapped;
@@ -11,9 +11,9 @@ use crate::ops::mechanisms::cut::Window;
 use crate::ops::mechanisms::expr::{Binary, Expr, Unary, inputs};
 use crate::ops::operator::Net;
 use crate::ops::value::Value;
-use crate::ops::views::{joined, sliced};
+use crate::ops::views::sliced;
 use crate::tensor::shape::{checked_len, strides};
-use crate::tensor::{Array, DType, TensorType};
+use crate::tensor::{Array, DType};
 
 /// No filter reaches the image from this far outside, so an infinite position can be moved there.
 const MARGIN: f64 = 3.0;
@@ -50,31 +50,45 @@ pub(crate) fn grid_sample(args: &mut Args<'_>) -> Result<Value> {
     let (batch, channels, pixels, points) =
         (x.shape()[0], x.shape()[1], checked_len(field)?, checked_len(outputs)?);
     let shape = [&[batch, channels], outputs].concat();
-    let (at, weights) = sampling.taps(args, &grid.seen_as([batch, points, field.len()]), field)?;
+    let Taps { at, insides, weights } =
+        sampling.taps(args, &grid.seen_as([batch, points, field.len()]), field)?;
 
-    let mut table = x.seen_as([batch, channels, pixels]);
-    if padding == "zeros" {
-        // Taps outside read one more pixel, since a weight of 0 would not hide an infinite neighbour.
-        let zero = filled(args, &TensorType::new(x.dtype(), [batch, channels, 1]), 0.0)?;
-        table = joined(args, &[table, zero], 2)?;
-    }
     let taps = checked_len(&at.shape()[1..=field.len()])?;
-    let read = gathered_by_batch(args, &table, &at.seen_as([batch, taps * points]), [0, 2])?;
-    let Some(weights) = weights else { return Ok(read.seen_as(shape)) };
-    let working = if x.dtype().is_float() { x.dtype().widened() } else { DType::F64 };
-    let weights = converted(args, &weights.seen_as([batch, 1, taps, points]), working)?;
-    let sums = weighted_sum(args, &read.seen_as([batch, channels, taps, points]), &weights, 2)?;
-    Ok(converted(args, &sums, x.dtype())?.seen_as(shape))
+    let (table, at) = (x.seen_as([batch, channels, pixels]), at.seen_as([batch, taps * points]));
+    let read =
+        gathered_by_batch(args, &table, &at, [0, 2])?.seen_as([batch, channels, taps, points]);
+    let for_each_channel = |of_taps: Value| of_taps.seen_as([batch, 1, taps, points]);
+    let (mut term, mut operands) = (Expr::Input(0), vec![read]);
+    // A weight of 0 would not hide an infinite pixel.
+    if let Some(insides) = insides {
+        term = Expr::Input(1).select(term, 0.0);
+        operands.push(for_each_channel(insides));
+    }
+    let y = match weights {
+        None if operands.len() == 1 => operands.swap_remove(0),
+        None => mapped(args, term, &Vec::from_iter(&operands), x.dtype())?,
+        Some(weights) => {
+            let working = if x.dtype().is_float() { x.dtype().widened() } else { DType::F64 };
+            term = term * Expr::Input(operands.len());
+            operands.push(converted(args, &for_each_channel(weights), working)?);
+            let terms = mapped(args, term, &Vec::from_iter(&operands), working)?;
+            summed(args, &terms, 2)?
+        }
+    };
+    Ok(converted(args, &y, x.dtype())?.seen_as(shape))
+}
+
+/// The pixels around each point, as `[batch, taps.., points]`.
+struct Taps {
+    at: Value,
+    /// Which of them lie in the image, if the others count as zeros.
+    insides: Option<Value>,
+    weights: Option<Value>,
 }
 
 impl Sampling {
-    /// From `[batch, points, axes]`, the pixels' numbers and weights as `[batch, taps.., points]`.
-    fn taps(
-        self,
-        net: &mut dyn Net,
-        grid: &Value,
-        field: &[usize],
-    ) -> Result<(Value, Option<Value>)> {
+    /// For a grid of `[batch, points, axes]`.
+    fn taps(self, net: &mut dyn Net, grid: &Value, field: &[usize]) -> Result<Taps> {
         let (axes, dtype) = (field.len(), grid.dtype().widened());
         let of_position = [&grid.shape()[..1], &vec![1; axes], &grid.shape()[1..2]].concat();
         let (mut indices, mut weights) = (Vec::new(), Vec::new());
@@ -87,22 +101,29 @@ impl Sampling {
             indices.push(index);
             weights.extend(weight);
         }
-        let scaled = |(axis, stride): (usize, usize)| match stride {
-            1 => Expr::Input(axis),
-            _ => Expr::Input(axis) * stride as f64,
+        let (each, mut indices) =
+            (Vec::from_iter((0..axes).map(Expr::Input)), Vec::from_iter(&indices));
+        let scaled = |(index, stride): (&Expr, usize)| {
+            if stride == 1 { index.clone() } else { index * stride as f64 }
         };
-        let terms = Vec::from_iter(strides(field).into_iter().enumerate().map(scaled));
-        let mut number = Expr::fold(Binary::Add, &terms);
-        if self.padding == "zeros" {
-            let least = Expr::fold(Binary::Min, &Vec::from_iter((0..axes).map(Expr::Input)));
-            number = least.with(Binary::Less, 0.0).select(checked_len(field)? as f64, number);
+        let mut number =
+            Expr::fold(Binary::Add, &Vec::from_iter(each.iter().zip(strides(field)).map(scaled)));
+        let is_inside = Expr::fold(Binary::Min, &each).with(Binary::Greater, -1.0);
+        let insides = (self.padding == "zeros")
+            .then(|| mapped(net, is_inside, &indices, DType::Bool))
+            .transpose()?;
+        if let Some(insides) = &insides {
+            number = Expr::Input(axes).select(number, 0.0);
+            indices.push(insides);
         }
-        let at = mapped(net, number, &Vec::from_iter(&indices), DType::I32)?;
-        if weights.len() < 2 {
-            return Ok((at, weights.pop()));
-        }
-        let product = Expr::fold(Binary::Mul, &Vec::from_iter((0..axes).map(Expr::Input)));
-        Ok((at, Some(mapped(net, product, &Vec::from_iter(&weights), dtype)?)))
+        let at = mapped(net, number, &indices, DType::I32)?;
+        let weights = match weights.len() {
+            0 | 1 => weights.pop(),
+            _ => {
+                Some(mapped(net, Expr::fold(Binary::Mul, &each), &Vec::from_iter(&weights), dtype)?)
+            }
+        };
+        Ok(Taps { at, insides, weights })
     }
 
     /// The taps' indices and weights along one axis, whose taps have `after` axes after them.

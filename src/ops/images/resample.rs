@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 
-use super::filter::{Filter, summed, weighted_sum};
+use super::filter::{Filter, summed};
 use crate::error::Result;
 use crate::ops::broadcast::expanded;
 use crate::ops::constants::known;
@@ -98,7 +98,8 @@ impl Interpolation {
         let (at, weights) = self.tables(net, positions, x.shape()[axis], dtype)?;
         let weights = weights.seen_as([weights.shape(), &vec![1; x.rank() - axis - 1]].concat());
         let pixels = gathered(net, x, &at, axis)?;
-        weighted_sum(net, &pixels, &weights, axis + 1)
+        let terms = mapped(net, Expr::Input(0) * Expr::Input(1), &[&pixels, &weights], dtype)?;
+        summed(net, &terms, axis + 1)
     }
 
     /// The taps' indices along an axis of `len`, and their weights, as `[outputs, taps]`.
