@@ -403,3 +403,19 @@ fn bad_attributes_are_refused_by_name() {
         assert!(error.to_string().contains(blamed), "{error}");
     }
 }
+
+#[test]
+fn a_crop_past_the_far_end_goes_on_into_the_padding() {
+    let x = Array::new(&[3], &[1f32, 2.0, 3.0]).unwrap();
+    let padded = |pads: &str| {
+        let attributes = format!("pads = {pads}\nconstant_value = 7.0");
+        let scenario = Scenario::default().input("x", DType::F32, &[3]);
+        scenario.op("Pad", &["x"], &["y"], &attributes).load().input("x", x.clone()).grad("x").run()
+    };
+    for (pads, len) in [("[-4, 2]", 1), ("[4, -5]", 2), ("[-5, 2]", 0)] {
+        let run = padded(pads).unwrap();
+        assert_eq!(run.output("y").unwrap().to_vec::<f32>().unwrap(), vec![7.0; len]);
+        assert_eq!(run.output("grad:x").unwrap().to_vec::<f32>().unwrap(), [0.0; 3]);
+    }
+    assert!(padded("[-5, 1]").is_err());
+}

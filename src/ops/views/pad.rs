@@ -102,15 +102,13 @@ pub(crate) fn pad(args: &mut Args<'_>) -> Result<Value> {
     for (index, &axis) in axes.iter().enumerate() {
         let limited = |pad: i64| pad.clamp(-2 * MAX_ELEMENTS as i64, 2 * MAX_ELEMENTS as i64);
         let (before, after) = (limited(pads[index]), limited(pads[index + axes.len()]));
-        let size = usize::try_from(x.shape()[axis] as i64 + before.min(0) + after.min(0));
-        let size = size.map_err(|_| invalid!("`pads` crops more than all of axis {axis}"))?;
-        let border = Border {
-            axis,
-            before: before.max(0) as usize,
-            size,
-            after: after.max(0) as usize,
-            mode,
-        };
+        let whole = x.shape()[axis] as i64;
+        let len = usize::try_from(whole + before + after);
+        let len = len.map_err(|_| invalid!("`pads` crops more than all of axis {axis}"))?;
+        // A crop that passes the far end goes on into that end's border.
+        let (first, size) = ((-before).clamp(0, whole), whole + before.min(0) + after.min(0));
+        let (before, size) = ((before.max(0) as usize).min(len), size.max(0) as usize);
+        let border = Border { axis, before, size, after: len - before - size, mode };
         ensure!(
             size > 0 || border.len() == 0 || mode == "constant",
             "an empty axis has nothing to {mode} with"
@@ -118,7 +116,7 @@ pub(crate) fn pad(args: &mut Args<'_>) -> Result<Value> {
         if matches!(mode, "reflect" | "wrap") && size > 1 && border.len() > MAX_LAPS * size {
             return Err(limit!("the padding repeats axis {axis} over {MAX_LAPS} times; use Tile"));
         }
-        crops.push(Window::span(axis, before.min(0).unsigned_abs() as usize, size));
+        crops.push(Window::span(axis, first as usize, size));
         borders.extend((border.len() > size).then_some(border));
         shape[axis] = border.len();
     }
