@@ -407,3 +407,16 @@ fn reductions_keep_bf16_and_u64() {
     let none = [list::<u64>(&[])];
     assert_eq!([result::<u64>("ReduceMax", &none), result("ReduceMin", &none)], [[0], [u64::MAX]]);
 }
+
+#[test]
+fn the_terms_of_a_broadcast_gradient_may_pass_f16() {
+    let halves = |values: &[f32]| {
+        let values = Vec::from_iter(values.iter().map(|&x| ipusim::f16::from_f32(x)));
+        Array::new(&[values.len()], &values).unwrap()
+    };
+    let scenario = Scenario::default().input("x", DType::F16, &[2]).input("s", DType::F16, &[1]);
+    let simulation = scenario.op("Mul", &["x", "s"], &["y"], "").load().grad("s");
+    let given =
+        simulation.input("x", halves(&[1024.0, -1023.0])).input("grad:y", halves(&[256.0; 2]));
+    assert_eq!(*given.run().unwrap().output("grad:s").unwrap(), halves(&[256.0]));
+}

@@ -106,9 +106,24 @@ pub(crate) fn gradient_by(
     let (x, y, dy) = (&op.inputs[input], back.output(0), back.dy());
     let (all, mut read) =
         (Vec::from_iter(op.inputs.iter().chain([&y, &dy])), vec![op.inputs.len() + 1]);
-    let full = match slope.renumbered(&mut read) {
-        Expr::Input(0) if dy.dtype() == x.dtype() => dy.clone(),
-        expr => mapped(back, expr, &shape::pick(&all, &read), x.dtype())?,
-    };
-    unbroadcast(back, full, x)
+    let terms = slope.renumbered(&mut read);
+    summed_for(back, x, terms, &shape::pick(&all, &read))
+}
+
+/// Sums `terms` over the axes along which `x` was broadcast. They are not narrowed to its type until
+/// then, since a term may overflow where the sum does not.
+pub(crate) fn summed_for(
+    net: &mut dyn Net,
+    x: &Value,
+    terms: Expr,
+    read: &[&Value],
+) -> Result<Value> {
+    let dtype = x.dtype();
+    if matches!(terms, Expr::Input(0)) && read[0].dtype() == dtype {
+        return unbroadcast(net, read[0].clone(), x);
+    }
+    let is_summed = read.iter().any(|other| other.kind.len() > x.kind.len());
+    let terms = mapped(net, terms, read, if is_summed { dtype.widened() } else { dtype })?;
+    let sum = unbroadcast(net, terms, x)?;
+    if sum.dtype() == dtype { Ok(sum) } else { mapped(net, Expr::Input(0), &[&sum], dtype) }
 }

@@ -1,6 +1,6 @@
 //! BatchNormalization.
 
-use super::layer::{LayerNorm, widely_summed};
+use super::layer::LayerNorm;
 use crate::error::{Result, ensure};
 use crate::ops::args::Args;
 use crate::ops::elementwise::converted;
@@ -10,7 +10,7 @@ use crate::ops::mechanisms::map::map;
 use crate::ops::operator::{Backward, Domain, Net, Op, Operator, Real, Request, Role, apply};
 use crate::ops::value::Value;
 use crate::program::ProgramBuilder;
-use crate::tensor::{Tensor, TensorType, shape};
+use crate::tensor::{Tensor, TensorType};
 
 pub(crate) fn batch_norm(args: &mut Args<'_>) -> Result<Vec<Value>> {
     let (x, epsilon) = (args.floats(0)?, Real(args.epsilon()?));
@@ -102,14 +102,7 @@ impl Operator for BatchNorm {
             3 => -(dy * scale / deviation),
             _ => dy * scale * centred / (deviation * variance) * -0.5,
         };
-        let dtype = op.inputs[input].dtype();
-        if matches!(input, 0 | 2) || dtype == dtype.widened() {
-            return gradient_by(back, op, input, &slope);
-        }
-        let (y, dy, mut read) = (back.output(0), back.dy(), Vec::new());
-        let (slope, all) =
-            (slope.renumbered(&mut read), Vec::from_iter(op.inputs.iter().chain([&y, &dy])));
-        widely_summed(back, slope, &shape::pick(&all, &read), &op.inputs[input])
+        gradient_by(back, op, input, &slope)
     }
 
     fn role(&self, op: &Op, input: usize) -> Role {

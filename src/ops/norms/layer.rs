@@ -2,10 +2,9 @@
 
 use crate::error::{Result, ensure, invalid};
 use crate::ops::args::{Args, check_same_type};
-use crate::ops::broadcast::unbroadcast;
 use crate::ops::constants::filled;
 use crate::ops::elementwise::converted;
-use crate::ops::map::mapped;
+use crate::ops::map::summed_for;
 use crate::ops::mechanisms::expr::{Expr, Unary, inputs};
 use crate::ops::mechanisms::map::{cast, map};
 use crate::ops::mechanisms::reduce::{Combine, mean, reduce, reduced_shape};
@@ -104,18 +103,6 @@ pub(super) fn storable_difference(dtype: DType) -> (Expr, f64) {
     if dtype == dtype.widened() { (x - mean, 1.0) } else { ((x - mean) * 0.5, 2.0) }
 }
 
-/// The gradient of a broadcast parameter, whose `terms` are not narrowed until they have been summed.
-pub(super) fn widely_summed(
-    net: &mut dyn Net,
-    terms: Expr,
-    read: &[&Value],
-    parameter: &Value,
-) -> Result<Value> {
-    let terms = mapped(net, terms, read, parameter.dtype().widened())?;
-    let sum = unbroadcast(net, terms, parameter)?;
-    converted(net, &sum, parameter.dtype())
-}
-
 /// From the input, a scale and perhaps a bias. It also gives the mean, the inverse deviation and the
 /// variance.
 #[derive(Clone, Debug, Hash)]
@@ -179,9 +166,8 @@ impl Operator for LayerNorm {
                 let read = read.into_iter().chain([&op.inputs[1]]).chain(reached.iter().flatten());
                 apply(back, gradient, &Vec::from_iter(read))
             }
-            1 => widely_summed(back, a * (b - c) * d, &read, &op.inputs[1]),
-            _ if dy.dtype() == op.inputs[2].dtype() => unbroadcast(back, dy, &op.inputs[2]),
-            _ => widely_summed(back, a, &[&dy], &op.inputs[2]),
+            1 => summed_for(back, &op.inputs[1], a * (b - c) * d, &read),
+            _ => summed_for(back, &op.inputs[2], a, &[&dy]),
         }
     }
 
