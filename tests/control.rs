@@ -75,11 +75,15 @@ fn graph(inputs: &str, nodes: impl IntoIterator<Item = Message>, outputs: &str) 
 
 /// Its inputs are f32, of the shapes that their values have.
 fn model(inputs: &str, graph: Message) -> Message {
+    model_at(21, inputs, graph)
+}
+
+fn model_at(opset: i64, inputs: &str, graph: Message) -> Message {
     let floats = Message::default().field(1, Message::default().number(1, 1));
     let inputs = inputs.split(' ').map(|name| Message::default().field(1, name).field(2, &floats));
     Message::default()
         .number(1, 10)
-        .field(8, Message::default().number(2, 21))
+        .field(8, Message::default().number(2, opset))
         .field(7, graph.each(11, inputs))
 }
 
@@ -146,6 +150,37 @@ fn a_condition_from_the_data_runs_both_branches_and_keeps_one() {
         assert_eq!(values(&run, "y"), want);
         assert!(run.profile().notes.iter().any(|note| note.contains("both run")));
     }
+}
+
+#[test]
+fn a_branch_that_is_not_taken_adds_nothing_to_a_gradient() {
+    let branch = |op: &str| graph("", [node(&format!("r = {op} x"))], "r");
+    let choice =
+        node("y = If is").body("then_branch", branch("Sqrt")).body("else_branch", branch("Neg"));
+    let nodes = [node("least = ReduceMin x"), node("is = Greater least zero"), choice];
+    let simulation =
+        load(model("x zero", graph("", nodes, "y"))).input("zero", floats(&[], &[0.0]));
+    for (x, want) in [([-1.0, 0.0], [-1.0, -1.0]), ([1.0, 4.0], [0.5, 0.25])] {
+        let run = run(&simulation.clone().input("x", floats(&[2], &x)).grad("x"));
+        assert_eq!(values(&run, "grad:x"), want);
+    }
+    let inner = simulation.input("x", floats(&[1], &[1.0])).grad("r").cost().unwrap_err();
+    assert!(inner.to_string().contains("`r` is inside `If:y`"), "{inner}");
+}
+
+#[test]
+fn batch_normalisation_before_opset_14_trains_if_it_names_its_statistics() {
+    let nodes = [node("y mean variance saved_mean saved_variance = BatchNormalization x s b m v")];
+    let graph = graph("", nodes, "y mean variance saved_mean saved_variance");
+    let mut simulation =
+        load(model_at(9, "x s b m v", graph)).input("x", floats(&[2, 1], &[1.0, 5.0]));
+    for (name, value) in [("s", 2.0), ("b", 1.0), ("m", 10.0), ("v", 20.0)] {
+        simulation = simulation.input(name, floats(&[1], &[value]));
+    }
+    let got =
+        Vec::from_iter(run(&simulation).outputs().flat_map(|(_, y)| y.to_vec::<f32>().unwrap()));
+    let want = [-1.0, 3.0, 9.3, 18.4, 3.0, 4.0];
+    assert!(got.len() == 6 && got.iter().zip(want).all(|(a, b)| (a - b).abs() < 1e-4), "{got:?}");
 }
 
 #[test]

@@ -21,6 +21,7 @@ pub(super) struct Cut<'a> {
 impl<'a> Cut<'a> {
     pub(super) fn of(graph: &'a Graph, settings: &'a Settings) -> Result<Self> {
         let mut cut = Self { nodes: graph.nodes.iter().collect(), needed: None };
+        refuse_inner_gradients(graph, settings)?;
         if let Some(outputs) = &settings.outputs {
             let known: HashSet<&str> = graph.tensor_names().collect();
             if let Some(name) = outputs.iter().find(|name| !known.contains(name.as_str())) {
@@ -108,6 +109,22 @@ impl<'a> Cut<'a> {
         last.retain(|name| computed.remove(name));
         last
     }
+}
+
+/// A subgraph's tensor has a value on each trip, or none at all, so it has no one gradient.
+fn refuse_inner_gradients(graph: &Graph, settings: &Settings) -> Result<()> {
+    for node in graph.all_nodes() {
+        for body in &node.bodies {
+            let mut own = body.inputs.iter().chain(body.nodes.iter().flat_map(|it| &it.outputs));
+            if let Some(name) = own.find(|name| settings.grad.contains(name)) {
+                return Err(invalid!(
+                    "grad: `{name}` is inside `{}`; name a tensor outside it",
+                    node.name
+                ));
+            }
+        }
+    }
+    Ok(())
 }
 
 fn is_supported(node: &Node) -> bool {

@@ -1,17 +1,17 @@
 //! Reading a file's nodes into ops, and folding arithmetic on shapes as they come.
 
-use std::collections::HashSet;
+use std::collections::{BTreeSet, HashSet};
 
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
 use super::network::{Label, Network, Source};
 use crate::error::{Error, Place, Result, ensure, invalid, unsupported, within_limit};
-use crate::model::graph::{Graph, MAX_NODES, Node};
+use crate::model::graph::{Body, Graph, MAX_NODES, Node};
 use crate::model::settings::Settings;
 use crate::model::weights::Weights;
 use crate::ops::{
-    Args, Constants, Known, LoopEnd, LoopStart, MAX_LITERAL, Mark, Net, Op, OpType, Role, Value,
-    ValueId, reshaped,
+    Args, Constants, Guard, Known, LoopEnd, LoopStart, MAX_LITERAL, Mark, Net, Op, OpType, Role,
+    Value, ValueId, reshaped,
 };
 use crate::profile::Note;
 use crate::tensor::{Array, TensorType};
@@ -83,6 +83,12 @@ impl<'a> Reader<'a> {
         args.check_input_count()?;
         let named = args.named_outputs;
         ensure!(named <= outputs.len(), "it has {} outputs, not {named}", outputs.len());
+        for name in &node.outputs {
+            // TensorFlow calls a node's outputs `NODE:N`, which an inner tensor may have taken.
+            if let Some(&inner) = self.network.ids.get(name).filter(|id| id.0 >= older.tensors) {
+                self.network.rename(inner, &format!("{name}'"));
+            }
+        }
         let mut taken = HashSet::new();
         for (name, mut output) in node.outputs.iter().zip(outputs).filter(|pair| !pair.0.is_empty())
         {
@@ -102,6 +108,15 @@ impl<'a> Reader<'a> {
                 .for_each(|it| it.label.is_expansion = true);
         }
         Ok(())
+    }
+
+    /// Small constants are left out unless they are asked for, since shapes may follow from them.
+    fn may_have_gradient(&self, value: &Value) -> bool {
+        let (tensor, wanted) = (self.network.tensor(value.id), &self.settings.grad);
+        let is_small_constant = tensor.is_constant && value.kind.len() <= MAX_LITERAL;
+        !wanted.is_empty()
+            && value.dtype().is_float()
+            && (!is_small_constant || wanted.contains(&tensor.name))
     }
 
     /// Whether the gradient of an output of the node in hand is wanted, so that it must stay a tensor.
@@ -183,6 +198,22 @@ impl Constants for Reader<'_> {
         }
         body.nodes.iter().try_for_each(|node| self.read(node))?;
         body.outputs.iter().map(|name| self.named(name)).collect()
+    }
+
+    fn guarded_body(&mut self, name: &str, guard: &Guard<'_>) -> Result<Vec<Value>> {
+        let bodies = self.node.into_iter().flat_map(|node| &node.bodies);
+        let captured = bodies.filter(|body| body.name == name).flat_map(Body::captures);
+        let mut guarded = Vec::new();
+        for tensor in BTreeSet::from_iter(captured) {
+            let value = self.named(tensor)?;
+            if self.may_have_gradient(&value) {
+                guarded.push((tensor, value.id, guard(self, &value)?.id));
+            }
+        }
+        self.network.ids.extend(guarded.iter().map(|&(name, _, inner)| (name.to_owned(), inner)));
+        let outputs = self.body(name, &[]);
+        self.network.ids.extend(guarded.iter().map(|&(name, outer, _)| (name.to_owned(), outer)));
+        outputs
     }
 
     fn note_both_branches(&mut self) {

@@ -121,6 +121,17 @@ pub(crate) struct Body {
     pub(crate) outputs: Vec<String>,
 }
 
+impl Body {
+    /// What it reads from around it.
+    pub(crate) fn captures(&self) -> Vec<&str> {
+        let Self { inputs, nodes, outputs, .. } = self;
+        let defined = inputs.iter().chain(nodes.iter().flat_map(|node| &node.outputs));
+        let own: HashSet<&str> = defined.map(String::as_str).collect();
+        let read = nodes.iter().flat_map(Node::reads).chain(outputs.iter().map(String::as_str));
+        read.filter(|name| !own.contains(name)).collect()
+    }
+}
+
 impl Node {
     /// Itself, and then the nodes in its bodies at any depth.
     pub(crate) fn with_inner(&self) -> Vec<&Self> {
@@ -131,12 +142,7 @@ impl Node {
     /// Its inputs, and whatever its bodies read from around it.
     pub(crate) fn reads(&self) -> Vec<&str> {
         let mut names = Vec::from_iter(self.inputs.iter().map(String::as_str));
-        for Body { inputs, nodes, outputs, .. } in &self.bodies {
-            let defined = inputs.iter().chain(nodes.iter().flat_map(|node| &node.outputs));
-            let own: HashSet<&str> = defined.map(String::as_str).collect();
-            let read = nodes.iter().flat_map(Self::reads).chain(outputs.iter().map(String::as_str));
-            names.extend(read.filter(|name| !own.contains(name)));
-        }
+        names.extend(self.bodies.iter().flat_map(Body::captures));
         names.retain(|name| !name.is_empty());
         names
     }

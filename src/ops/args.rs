@@ -8,6 +8,9 @@ use crate::names::suggest;
 use crate::tensor::shape::{checked_len, resolve_axis};
 use crate::tensor::{Array, TensorType};
 
+/// Adds an op that stands for a tensor.
+pub(crate) type Guard<'a> = dyn Fn(&mut dyn Net, &Value) -> Result<Value> + 'a;
+
 /// A graph that is being read, some of whose values are known.
 pub(crate) trait Constants: Net {
     /// A tensor's values, folding whatever they depend on.
@@ -23,6 +26,10 @@ pub(crate) trait Constants: Net {
 
     /// Adds the nodes of the node's subgraph of this name, and gives its outputs.
     fn body(&mut self, name: &str, inputs: &[Value]) -> Result<Vec<Value>>;
+
+    /// As [`Self::body`] with no inputs. What it reads from around it first goes through `guard`,
+    /// wherever a gradient may follow.
+    fn guarded_body(&mut self, name: &str, guard: &Guard<'_>) -> Result<Vec<Value>>;
 
     fn note_both_branches(&mut self);
 

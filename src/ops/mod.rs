@@ -33,7 +33,7 @@ mod value;
 mod views;
 
 pub(crate) use algorithm::Algorithm;
-pub(crate) use args::{Args, Constants, Mark};
+pub(crate) use args::{Args, Constants, Guard, Mark};
 pub(crate) use constants::{MAX_LITERAL, filled};
 pub(crate) use control::{LoopEnd, LoopStart, Slicing};
 pub(crate) use map::sum_of;

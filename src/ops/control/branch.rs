@@ -4,8 +4,10 @@ use crate::error::{Result, ensure};
 use crate::ops::args::Args;
 use crate::ops::map::mapped;
 use crate::ops::mechanisms::expr::inputs;
+use crate::ops::operator::{Backward, Domain, Net, Op, Operator, Request, Role, apply};
 use crate::ops::value::Value;
-use crate::tensor::DType;
+use crate::program::ProgramBuilder;
+use crate::tensor::{DType, Tensor, TensorType};
 
 const BRANCHES: [&str; 2] = ["else_branch", "then_branch"];
 
@@ -32,8 +34,12 @@ pub(crate) fn branch(args: &mut Args<'_>) -> Result<Vec<Value>> {
 }
 
 fn both(args: &mut Args<'_>, condition: &Value) -> Result<Vec<Value>> {
-    let (yes, no) =
-        (args.constants.body(BRANCHES[1], &[])?, args.constants.body(BRANCHES[0], &[])?);
+    let mut read = |taken_if: bool| {
+        let guard =
+            |net: &mut dyn Net, x: &Value| apply(net, IntoBranch { taken_if }, &[x, condition]);
+        args.constants.guarded_body(BRANCHES[usize::from(taken_if)], &guard)
+    };
+    let (yes, no) = (read(true)?, read(false)?);
     ensure!(
         yes.len() == no.len(),
         "one branch has {} outputs and the other {}",
@@ -53,4 +59,35 @@ fn both(args: &mut Args<'_>, condition: &Value) -> Result<Vec<Value>> {
     }
     args.constants.note_both_branches();
     Ok(outputs)
+}
+
+/// From a tensor and the condition, the tensor itself. It stops the gradient of a branch that is not
+/// taken, whose zeros may have become NaN on their way.
+#[derive(Clone, Debug, Hash)]
+struct IntoBranch {
+    taken_if: bool,
+}
+
+impl Operator for IntoBranch {
+    fn outputs(&self, inputs: &[Value]) -> Result<Vec<TensorType>> {
+        Ok(vec![inputs[0].kind.clone()])
+    }
+
+    fn emit(&self, _: &mut ProgramBuilder, at: &Request<'_>) -> Result<Vec<Tensor>> {
+        Ok(vec![at.inputs[0].clone()])
+    }
+
+    fn gradient(&self, op: &Op, _: usize, back: &mut dyn Backward) -> Result<Value> {
+        let (dy, [holds, a]) = (back.dy(), inputs());
+        let kept = if self.taken_if { holds.select(a, 0.0) } else { holds.select(0.0, a) };
+        mapped(back, kept, &[&op.inputs[1], &dy], dy.dtype())
+    }
+
+    fn role(&self, _: &Op, input: usize) -> Role {
+        if input == 0 { Role::Passes } else { Role::DeadEnd }
+    }
+
+    fn domain(&self, input: usize) -> Domain {
+        if input == 0 { Domain::OfOutput } else { Domain::Any }
+    }
 }
