@@ -173,3 +173,24 @@ fn every_lesson_runs_is_documented_and_ends_with_a_command_that_works() {
     }
     assert!(refusal(&Folder::new(), "learn tile").contains("did you mean `tiles`?"));
 }
+
+#[test]
+fn an_op_that_expands_shows_only_the_tensors_that_were_written() {
+    let inputs = [("x", [5, 2, 3]), ("w", [1, 16, 3]), ("r", [1, 16, 4])];
+    let scenario = inputs
+        .iter()
+        .fold(Scenario::default(), |it, (name, shape)| it.input(name, DType::F32, shape));
+    let folder = Folder::new();
+    folder.write(
+        "s.toml",
+        scenario.op("LSTM", &["x", "w", "r"], &["y", "cell:1"], "name = 'cell'").text(),
+    );
+    let (_, printed, _) = ipusim(&folder, "explain s.toml cell --tiles 4 --grad w --json");
+    let story: Value = serde_json::from_str(&printed).unwrap();
+    let names = |key: &str| {
+        Vec::from_iter(
+            story["op"][key].as_array().unwrap().iter().map(|it| it["name"].as_str().unwrap()),
+        )
+    };
+    assert_eq!((names("inputs"), names("outputs")), (vec!["w", "r", "x"], vec!["y", "cell:1"]));
+}

@@ -20,7 +20,8 @@ use crate::simulation::Prepared;
 pub(crate) enum Subject {
     /// With the name that was typed, which may not be its first.
     Tensor(String, ValueId),
-    Op(String),
+    /// With the names of its outputs, if it is in the file.
+    Op(String, Option<Vec<String>>),
 }
 
 impl Subject {
@@ -32,7 +33,8 @@ impl Subject {
         let mut ops: Vec<&str> = ops.collect();
         ops.sort_unstable();
         ops.dedup();
-        let op = |name: &str| ops.contains(&name).then(|| Self::Op(name.to_owned()));
+        let outputs = |name: &str| graph.node(name).map(|node| node.outputs.clone());
+        let op = |name: &str| ops.contains(&name).then(|| Self::Op(name.to_owned(), outputs(name)));
         let tensor = |name: &str| network.find(name).map(|id| Self::Tensor(name.to_owned(), id));
         let prefixed = match typed.split_once(':') {
             Some(("tensor", name)) => Some(tensor(name)),
@@ -83,7 +85,9 @@ impl Explanation {
             Subject::Tensor(name, id) => {
                 About::Tensor(tensor::Story::of(name, *id, prepared, lowered))
             }
-            Subject::Op(name) => About::Op(op::Story::of(name, &prepared.network, profile)),
+            Subject::Op(name, outputs) => {
+                About::Op(op::Story::of(name, outputs.as_deref(), &prepared.network, profile))
+            }
         };
         Self { format: FORMAT, about }
     }

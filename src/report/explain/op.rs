@@ -1,5 +1,7 @@
 //! An op's steps, and the arithmetic behind their cycles.
 
+use std::collections::HashSet;
+
 use serde::Serialize;
 
 use super::words::phase_sum;
@@ -60,7 +62,13 @@ struct Term {
 }
 
 impl Story {
-    pub(super) fn of(name: &str, network: &Network, profile: &Profile) -> Self {
+    /// `written` is the outputs that the file gives the op, if it is in the file.
+    pub(super) fn of(
+        name: &str,
+        written: Option<&[String]>,
+        network: &Network,
+        profile: &Profile,
+    ) -> Self {
         let describe = |id: ValueId| {
             let tensor = network.tensor(id);
             Operand {
@@ -69,23 +77,29 @@ impl Story {
                 shape: tensor.kind.shape.clone(),
             }
         };
-        // An expansion's own tensors are neither its inputs nor its outputs.
         let nodes = || network.nodes.iter().filter(|node| node.name == name);
-        let read: Vec<ValueId> =
+        let mut read: Vec<ValueId> =
             nodes().flat_map(|node| &node.op.inputs).map(|input| input.id).collect();
-        let made: Vec<ValueId> = nodes().flat_map(|node| node.outputs.iter().copied()).collect();
-        let is_inner = |id: &ValueId| {
-            read.contains(id)
-                && made.contains(id)
-                && network.tensor(*id).name.starts_with(&format!("{name}:"))
+        let mut made: Vec<ValueId> =
+            nodes().flat_map(|node| node.outputs.iter().copied()).collect();
+        // An expansion's own tensors are neither its inputs nor its outputs.
+        let prefix = format!("{name}:");
+        let is_own = |id: &ValueId| {
+            let tensor = &network.tensor(*id).name;
+            tensor.starts_with(&prefix) && !written.is_some_and(|names| names.contains(tensor))
         };
+        let inner: HashSet<ValueId> = made.iter().copied().collect();
+        // A backward op is in no file, and gives whatever it does not use up.
+        made.retain(|id| !is_own(id) || (written.is_none() && !read.contains(id)));
+        let mut seen = HashSet::new();
+        read.retain(|id| !inner.contains(id) && !is_own(id) && seen.insert(*id));
         let op = profile.op(name);
         let steps = profile.steps.iter().filter(|step| profile.ops[step.op].name == name);
         Self {
             name: name.to_owned(),
             profile: op.cloned(),
-            inputs: read.iter().copied().filter(|id| !made.contains(id)).map(describe).collect(),
-            outputs: made.iter().copied().filter(|id| !is_inner(id)).map(describe).collect(),
+            inputs: read.into_iter().map(describe).collect(),
+            outputs: made.into_iter().map(describe).collect(),
             plan: op.iter().flat_map(|op| &op.plan).map(ToString::to_string).collect(),
             steps: steps.map(|step| Step::of(step, &profile.target.full)).collect(),
             run_cycles: profile.totals.cycles,
