@@ -44,6 +44,7 @@ signatures! {
     Simulation::input_file => fn(Simulation, &str, String) -> Result<Simulation>;
     Simulation::seed => fn(Simulation, u64) -> Simulation;
     Simulation::grad => fn(Simulation, &str) -> Simulation;
+    Simulation::output => fn(Simulation, &str) -> Simulation;
     Simulation::threads => fn(Simulation, usize) -> Simulation;
     Simulation::run => fn(&Simulation) -> Result<Run>;
     Simulation::cost => fn(&Simulation) -> Result<Profile>;
@@ -101,6 +102,8 @@ signatures! {
     Tensor::concat => fn(&[Tensor], usize) -> Result<Tensor>;
 
     Array::new => fn(&[usize], &[f16]) -> Result<Array>;
+    Array::new => fn(&[usize], &[bf16]) -> Result<Array>;
+    Array::new => fn(&[usize], &[u64]) -> Result<Array>;
     Array::dtype => fn(&Array) -> DType;
     Array::shape => fn(&Array) -> &[usize];
     Array::to_vec => fn(&Array) -> Result<Vec<bool>>;
@@ -150,3 +153,5 @@ impl Vertex for Idle {
         Ok(())
     }
 }
+
+const _: [DType; 2] = [DType::BF16, DType::U64];

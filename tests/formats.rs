@@ -55,6 +55,16 @@ fn a_scenario_with_places_runs_there_and_keeps_its_keys() {
 }
 
 #[test]
+fn a_scenario_that_is_cut_has_a_weight_and_bf16_and_u64() {
+    let run = Simulation::load(sample("cut.toml")).unwrap().run().unwrap();
+    let y = run.output("y").unwrap().to_vec::<ipusim::bf16>().unwrap();
+    assert_eq!(y, [3.0, 196_608.0].map(ipusim::bf16::from_f32));
+    assert_eq!(run.output("next").unwrap().to_vec::<u64>().unwrap(), [u64::MAX - 1]);
+    let weights = run.profile().inputs.iter().filter(|input| input.is_weight);
+    assert_eq!(Vec::from_iter(weights.map(|input| &*input.name)), ["scale"]);
+}
+
+#[test]
 fn a_target_with_every_key_loads() {
     assert_eq!(Target::load(sample("whole-target.toml")).unwrap().total_tiles(), 1472);
 }
@@ -111,7 +121,7 @@ fn a_comparison_keeps_its_columns_in_their_order() {
 
 #[test]
 fn each_command_keeps_its_flags() {
-    for line in ["flags.txt", "flags-places.txt"].map(stored).concat().lines() {
+    for line in ["flags.txt", "flags-places.txt", "flags-output.txt"].map(stored).concat().lines() {
         let mut words = line.split(' ');
         let help = printed(&format!("{} --help", words.next().unwrap()));
         assert!(help.contains("Example"), "{line}");

@@ -90,7 +90,7 @@ fn what_is_valid_but_lacking_is_told_from_what_is_wrong() {
         let simulation = x.clone().op(op_type, &["x"], &["y"], attributes).load();
         simulation.grad("x").cost().unwrap_err().kind()
     };
-    let lacking = [("LSTM", ""), ("LRN", "size = 1"), ("Cast", "to = 8")];
+    let lacking = [("DFT", ""), ("LRN", "size = 1"), ("Cast", "to = 8")];
     for (op_type, attributes) in lacking {
         assert_eq!(kind(op_type, attributes), ErrorKind::Unsupported, "{op_type}");
     }

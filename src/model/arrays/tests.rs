@@ -83,6 +83,7 @@ fn a_folder_holds_each_name_once() {
     folder.save("in/notes.txt", "");
     let arrays = read_all(&folder.path("in")).unwrap();
     assert_eq!((arrays.len(), &arrays["a.b"].file), (1, &Some(file)));
-    folder.save("in/a.b.pb", "");
+    let held = [("a.b".to_owned(), arrays["a.b"].array.clone())];
+    write_npz(&folder.path("in/all.npz"), &held).unwrap();
     assert_says(read_all(&folder.path("in")), "two files hold `a.b`");
 }

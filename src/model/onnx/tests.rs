@@ -95,12 +95,24 @@ fn mistakes_name_their_cause() {
         (sized(3), "weight `w`: u8[3] needs 3 values, but there are 2"),
         (sized(-1), "weight `w`: an axis has the size -1"),
         (sized(1 << 40), "weight `w`: the shape [1099511627776] is over the limit"),
-        (edited(|g| g.input[0].r#type = None), "input `x` is not a tensor"),
         (edited(|g| g.output[0].name = "q".into()), "nothing defines the output `q`"),
         (edited(|g| g.initializer.push(bytes())), "`w` is defined twice"),
-        (model(bytes(), |g| g.sparse_initializer.push(sparse)), "weight `w` is sparse"),
     ] {
         assert_says(read(&folder.save("m.onnx", file)), &format!("m.onnx: {wording}"));
+    }
+    // These are refused later, and only if they are needed.
+    for (file, wording) in [
+        (edited(|g| g.input[0].r#type = None), "input `x` is not a tensor"),
+        (
+            model(bytes(), |g| {
+                g.input.pop();
+                (g.initializer, g.sparse_initializer) = (vec![], vec![sparse]);
+            }),
+            "weight `w` is sparse",
+        ),
+    ] {
+        let unreadable = read(&folder.save("m.onnx", file)).unwrap().unreadable;
+        assert!(unreadable[0].1.to_string().contains(wording), "{unreadable:?}");
     }
     let whole = sized(2);
     for len in 1..whole.len() {
