@@ -88,9 +88,12 @@ fn the_docs_show_what_their_commands_print() {
 #[test]
 fn the_architecture_lists_a_whole_op_as_it_is() {
     let read = |name| std::fs::read_to_string(Path::new(ROOT).join(name)).unwrap();
-    let [page, op] = ["docs/architecture.md", "src/ops/cumsum.rs"].map(read);
-    let listing = format!("{FENCE}rust\n{op}{FENCE}").replace("\r\n", "\n");
-    assert!(page.replace("\r\n", "\n").contains(&listing), "copy src/ops/cumsum.rs into the page");
+    let [page, source] = ["docs/architecture.md", "src/ops/broadcast.rs"].map(read);
+    let [page, source] = [page, source].map(|text| text.replace("\r\n", "\n"));
+    let [start, end] =
+        ["pub(super) fn expand", "\n/// Sums a gradient"].map(|it| source.find(it).unwrap());
+    let listing = format!("{FENCE}rust\n{}{FENCE}", &source[start..end]);
+    assert!(page.contains(&listing), "copy Expand from src/ops/broadcast.rs into the page");
 }
 
 #[test]
