@@ -89,8 +89,11 @@ impl Story {
             tensor.starts_with(&prefix) && !written.is_some_and(|names| names.contains(tensor))
         };
         let inner: HashSet<ValueId> = made.iter().copied().collect();
-        // A backward op is in no file, and gives whatever it does not use up.
-        made.retain(|id| !is_own(id) || (written.is_none() && !read.contains(id)));
+        // A backward op is in no file, and gives whatever is used outside it.
+        let others = network.nodes.iter().filter(|node| written.is_none() && node.name != name);
+        let used = others.flat_map(|node| &node.op.inputs).map(|input| input.id);
+        let used: HashSet<ValueId> = used.chain(network.outputs.iter().map(|it| it.1)).collect();
+        made.retain(|id| !is_own(id) || used.contains(id));
         let mut seen = HashSet::new();
         read.retain(|id| !inner.contains(id) && !is_own(id) && seen.insert(*id));
         let op = profile.op(name);
