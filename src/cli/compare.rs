@@ -40,8 +40,8 @@ struct Document<'a> {
 impl Compare {
     pub(super) fn execute(self, matches: &ArgMatches) -> Result<Status> {
         let (options, progress) = (&self.options, ProgressLine::new());
-        let ((base, mut factors), expectation) =
-            (options.load_common(&progress)?, options.expectation()?);
+        let (base, mut factors) = options.load_common(&progress)?;
+        let expectation = options.expectation(&base)?;
         factors.sort_by_key(|factor| self.position(&factor.0, matches));
         let Sweep { settings, plan, simulations } = Sweep::new(&base, factors, options.settings())?;
         let changes_outputs = settings.iter().any(|setting| matches!(setting, Setting::Dim(_)));

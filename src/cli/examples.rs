@@ -8,8 +8,8 @@ macro_rules! examples {
     ($($name:literal),+) => { [$(($name, include_str!(concat!("../../examples/", $name, ".toml")))),+] };
 }
 
-const EXAMPLES: [(&str, &str); 7] =
-    examples!["sort", "top_k", "median", "mean", "expand", "bucketize", "matmul_top_k"];
+const EXAMPLES: [(&str, &str); 8] =
+    examples!["sort", "top_k", "median", "mean", "expand", "bucketize", "matmul_top_k", "layers"];
 
 /// A scenario's text or, with no name, each name with the first line of its scenario.
 pub(super) fn text(name: Option<&str>) -> Result<String> {

@@ -29,7 +29,8 @@ pub(super) struct Explain {
 impl Explain {
     pub(super) fn execute(self) -> Result<Status> {
         let (options, progress) = (&self.options, ProgressLine::new());
-        let (simulation, expectation) = (options.load(&progress)?, options.expectation()?);
+        let simulation = options.load(&progress)?;
+        let expectation = options.expectation(&simulation)?;
         let (prepared, host) = (simulation.prepare()?, &simulation.host);
         let subject = Subject::find(&self.name, &simulation.graph, &prepared.network)?;
         let lowered = prepared.lower(host)?;

@@ -53,6 +53,28 @@ pub(super) struct Options {
     /// names, and a later rule wins
     #[arg(long, value_name = "PATTERN=PLACE", help_heading = "Places and schedules")]
     place: Vec<Placement>,
+    /// Cut the ops, in order, into one stage an IPU, so that all fit and the slowest is fastest
+    #[arg(long, help_heading = "Places and schedules")]
+    shard: bool,
+    /// Stream M micro-batches through the stages; implies --shard unless ops have places
+    #[arg(long, value_name = "M", help_heading = "Places and schedules")]
+    pipeline: Vec<usize>,
+    /// Run R copies of the model, each on an equal part of --ipus, which defaults to R
+    #[arg(long, value_name = "R", help_heading = "Places and schedules")]
+    replicas: Vec<usize>,
+
+    /// Take one training step, whose loss is the sum of the floating-point outputs
+    #[arg(long, value_name = "sgd|adam", help_heading = "Training")]
+    train: Vec<String>,
+    /// The step's learning rate [default: 0.01]
+    #[arg(long, value_name = "X", allow_negative_numbers = true, help_heading = "Training")]
+    learning_rate: Option<f64>,
+    /// Leave the weights with these names as they are
+    #[arg(long, value_name = "GLOB", help_heading = "Training")]
+    freeze: Vec<String>,
+    /// Keep few activations for the backward pass, and compute the others again
+    #[arg(long, help_heading = "Training")]
+    recompute: bool,
 
     /// An input's values, from a .npy or ONNX .pb file
     #[arg(long, value_name = "NAME=FILE", value_parser = assignment, help_heading = "Values")]
@@ -115,7 +137,7 @@ impl Options {
         let keyed = |setting: fn(String) -> Setting, pairs: &[(String, String)]| {
             pairs.iter().map(|(key, value)| (setting(key.clone()), value.clone())).collect()
         };
-        let groups: [Vec<_>; 7] = [
+        let groups: [Vec<_>; 12] = [
             self.target.iter().map(|target| (Setting::Target, target.clone())).collect(),
             numbers(Setting::Tiles, &self.tiles),
             numbers(Setting::Ipus, &self.ipus),
@@ -123,6 +145,14 @@ impl Options {
                 .iter()
                 .map(|share| (Setting::MemoryShare, share.to_string()))
                 .collect(),
+            numbers(Setting::Pipeline, &self.pipeline),
+            numbers(Setting::Replicas, &self.replicas),
+            self.train.iter().map(|optimizer| (Setting::Train, optimizer.clone())).collect(),
+            self.learning_rate
+                .iter()
+                .map(|rate| (Setting::LearningRate, rate.to_string()))
+                .collect(),
+            self.recompute.then(|| (Setting::Recompute, "on".to_owned())).into_iter().collect(),
             keyed(Setting::Layout, &self.layout),
             keyed(Setting::Algorithm, &self.algo),
             keyed(Setting::Dim, &self.dim),
@@ -152,6 +182,9 @@ impl Options {
         }
         simulation = self.grad.iter().fold(simulation, |simulation, name| simulation.grad(name));
         simulation.settings.placements.extend(self.place.iter().cloned());
+        simulation.settings.deployment.shard |= self.shard;
+        simulation =
+            self.freeze.iter().fold(simulation, |simulation, glob| simulation.freeze(glob));
         simulation =
             self.output.iter().fold(simulation, |simulation, name| simulation.output(name));
         simulation = self.seed.into_iter().fold(simulation, Simulation::seed);

@@ -56,8 +56,11 @@ impl Options {
         }
     }
 
-    pub(super) fn expectation(&self) -> Result<Option<Expectation>> {
-        self.expect.as_ref().map(|path| Expectation::load(path, self.rtol, self.atol)).transpose()
+    pub(super) fn expectation(&self, simulation: &Simulation) -> Result<Option<Expectation>> {
+        self.expect
+            .as_ref()
+            .map(|path| Expectation::load(path, &simulation.graph.outputs, self.rtol, self.atol))
+            .transpose()
     }
 
     /// Saves the outputs and compares them, as asked.

@@ -47,7 +47,8 @@ fn watch(simulation: &Simulation) -> Result<(engine::Run, String)> {
 impl Run {
     pub(super) fn execute(self) -> Result<Status> {
         let (options, progress) = (&self.options, ProgressLine::new());
-        let (simulation, expectation) = (options.load(&progress)?, options.expectation()?);
+        let simulation = options.load(&progress)?;
+        let expectation = options.expectation(&simulation)?;
         let (engine::Run { profile, outputs }, steps) = if self.steps {
             watch(&simulation)?
         } else {

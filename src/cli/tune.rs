@@ -41,7 +41,8 @@ pub(super) struct Tune {
 impl Tune {
     pub(super) fn execute(self) -> Result<Status> {
         let (options, progress) = (&self.options, ProgressLine::new());
-        let (simulation, expectation) = (options.load(&progress)?, options.expectation()?);
+        let simulation = options.load(&progress)?;
+        let expectation = options.expectation(&simulation)?;
         if let Some(out) = &self.out {
             options.check_destinations(&simulation, Some(out))?;
             scenario::check_destination(out, &simulation.graph)?;

@@ -3,17 +3,19 @@
 use super::exchanges::Exchanges;
 use super::memory::Ledger;
 use super::schedule;
+use crate::error::Result;
 use crate::exchange::{ExchangeCost, host_cycles};
 use crate::profile::{
     COST_MODEL, Counts, FORMAT, HostTransfers, InputProfile, Note, OpProfile, Phases, Profile,
     SettingsSummary, StepProfile, TargetSummary, TileFigures,
 };
+use crate::program::Sent;
 use crate::program::{OpLabel, Origin, Program};
 use crate::tensor::{DType, Layout, VarId};
 use crate::tiles::Estimate;
 
 /// Adds up the steps, each as often as `runs` says.
-pub(super) fn profile(program: &Program, exchanges: &Exchanges, runs: &[u64]) -> Profile {
+pub(super) fn profile(program: &Program, exchanges: &Exchanges, runs: &[u64]) -> Result<Profile> {
     let zeros = || vec![0; program.target.total_tiles()];
     let mut tiles = TileFigures {
         bytes_sent: zeros(),
@@ -31,17 +33,24 @@ pub(super) fn profile(program: &Program, exchanges: &Exchanges, runs: &[u64]) ->
         totals += profile.counts.times(profile.runs);
         steps.push(profile);
     }
-    let memory;
+    let mut memory;
     (memory, tiles.peak_bytes) = ledger.close();
+    let (schedule, replicas) =
+        (schedule::of(program, &steps, &tiles.peak_bytes), program.batches.replicas());
+    memory.total_bytes *= replicas as u64;
+    let TileFigures { bytes_sent, bytes_received, compute_cycles, peak_bytes } = &mut tiles;
+    for figures in [bytes_sent, bytes_received, compute_cycles, peak_bytes] {
+        *figures = figures.repeat(replicas);
+    }
     let is_narrowed = |dtype: DType| program.variables.iter().any(|v| v.dtype == dtype);
     let narrowed = [DType::I64, DType::U64, DType::F64, DType::BF16]
         .into_iter()
         .filter(|&dtype| is_narrowed(dtype));
-    Profile {
-        schedule: schedule::of(program, &steps, &tiles.peak_bytes),
+    Ok(Profile {
+        schedule,
         format: FORMAT,
         cost_model: COST_MODEL,
-        target: TargetSummary::of(&program.target),
+        target: TargetSummary::of(&program.batches.machine(&program.target)?),
         settings: SettingsSummary {
             memory_share: program.target.memory_share,
             ..SettingsSummary::default()
@@ -54,7 +63,7 @@ pub(super) fn profile(program: &Program, exchanges: &Exchanges, runs: &[u64]) ->
         tiles,
         notes: narrowed.map(|dtype| Note::CostedAsNarrower(dtype).to_string()).collect(),
         steps,
-    }
+    })
 }
 
 fn inputs_by_hand(program: &Program) -> Vec<InputProfile> {
@@ -126,8 +135,12 @@ fn charge(
     counts.sync_cycles = phases.sync;
     counts.cycles =
         counts.compute_cycles.saturating_add(counts.exchange_cycles + counts.sync_cycles);
-    counts.bytes_between_ipus = exchange.bytes_between_ipus;
-    counts.messages = exchange.messages;
+    // Cycles are those of one replica, and traffic that of all.
+    let replicas = program.batches.replicas() as u64;
+    counts.bytes_sent *= replicas;
+    counts.bytes_received *= replicas;
+    counts.bytes_between_ipus = exchange.bytes_between_ipus * replicas;
+    counts.messages = exchange.messages * replicas;
     counts.supersteps = u64::from(exchange.messages > 0);
     let kernel_tiles = step.compute.as_ref().map_or(0, |compute| compute.tiles.len());
     StepProfile {
@@ -143,9 +156,23 @@ fn charge(
 
 fn host_transfers(program: &Program) -> HostTransfers {
     let inputs = program.variables.iter().filter(|v| matches!(v.origin, Origin::Input(_)));
-    let bytes_in = inputs.map(|v| (v.footprint().len() * v.dtype.tile_bytes()) as u64).sum();
-    let outputs = program.outputs.iter().map(|(_, view)| view.len() * view.dtype().tile_bytes());
-    let bytes_out = outputs.sum::<usize>() as u64;
-    let cycles = host_cycles(&program.target, bytes_in) + host_cycles(&program.target, bytes_out);
-    HostTransfers { bytes_in, bytes_out, cycles }
+    let bytes_in: u64 = inputs.map(|v| (v.footprint().len() * v.dtype.tile_bytes()) as u64).sum();
+    let bytes = |sent: Sent| {
+        let outputs = program.outputs.iter().filter(|output| output.sent == sent);
+        outputs.map(|it| (it.view.len() * it.view.dtype().tile_bytes()) as u64).sum::<u64>()
+    };
+    let (each, once, cycles) =
+        (bytes(Sent::ForEachBatch), bytes(Sent::Once), |bytes| host_cycles(&program.target, bytes));
+    let (batches, rounds) =
+        (program.batches.count() as u64, program.batches.micro_batches() as u64);
+    let out_cycles = if program.pipeline.is_some() {
+        rounds * cycles(each) + cycles(once)
+    } else {
+        cycles(each + once)
+    };
+    HostTransfers {
+        bytes_in: bytes_in * batches,
+        bytes_out: each * batches + once,
+        cycles: rounds * cycles(bytes_in) + out_cycles,
+    }
 }

@@ -3,17 +3,18 @@
 use std::sync::Arc;
 
 use super::exchanges::Exchanges;
+use super::exchanges::cost_of;
 use super::host::Host;
 use super::memory::Ledger;
 use crate::error::Result;
-use crate::exchange::{ExchangeCost, Route};
+use crate::exchange::ExchangeCost;
 use crate::profile::Profile;
 use crate::profile::detail::{
     Activity, Burst, Detail, ExchangeDetail, MAX_BANDS, Ports, StepDetail,
 };
 use crate::program::Program;
+use crate::program::Step;
 use crate::tensor::TileId;
-use crate::tiles::Target;
 
 /// A larger machine is watched through this many of its tiles.
 const MAX_WATCHED: usize = 16;
@@ -21,13 +22,13 @@ const MAX_WATCHED: usize = 16;
 const MAX_BURSTS: usize = 24;
 
 impl Program {
-    /// `profile` is that of a run of this program.
+    /// Of the first replica. `profile` is that of a run of this program.
     pub(crate) fn detail(&self, profile: &Profile, host: &Host) -> Result<Detail> {
-        let (target, watched) = (&self.target, watch(profile));
+        let (target, watched) = (&self.target, watch(profile, self.target.total_tiles()));
         let bands = Bands::new(target.total_tiles());
         let place = |tile: TileId| watched.binary_search_by_key(&tile, |entry| entry.0).ok();
-        let recorded = Exchanges::work_out(self, host, |_, routes| {
-            record(routes, target, &bands, watched.len(), place)
+        let recorded = Exchanges::work_out(self, host, |_, step| {
+            record(self, step, &bands, watched.len(), place)
         })?;
         let costs = recorded.map(|(cost, _)| cost.clone());
         let mut ledger = Ledger::new(self, &costs);
@@ -61,8 +62,8 @@ impl Program {
 }
 
 /// Every tile of a small machine. Of a large one, the extremes and some evenly spaced others.
-fn watch(profile: &Profile) -> Vec<(TileId, &'static str)> {
-    let (figures, tiles) = (&profile.tiles, profile.target.total_tiles);
+fn watch(profile: &Profile, tiles: usize) -> Vec<(TileId, &'static str)> {
+    let figures = &profile.tiles;
     let highest = |values: &[u64]| (0..tiles).rev().max_by_key(|&tile| values[tile]).unwrap_or(0);
     let extremes = [
         (highest(&figures.compute_cycles), "the slowest"),
@@ -100,15 +101,15 @@ impl Bands {
 }
 
 fn record(
-    routes: &[Route],
-    target: &Target,
+    program: &Program,
+    step: &Step,
     bands: &Bands,
     watched: usize,
     place: impl Fn(TileId) -> Option<usize>,
 ) -> Result<(Arc<ExchangeCost>, Arc<ExchangeDetail>)> {
     let mut matrix = vec![0; bands.count * bands.count];
     let (mut ports, mut busy) = (vec![Ports::default(); watched], vec![[0, 0]; bands.tiles]);
-    let cost = ExchangeCost::of(routes, target, |booking| {
+    let cost = cost_of(program, step, |booking| {
         let (sender, cycles) = (booking.sender, booking.end - booking.start);
         let burst = |peer| Burst {
             start: booking.start,
@@ -121,7 +122,8 @@ fn record(
         if let (Some(at), Some(first)) = (place(sender), booking.receivers().next()) {
             ports[at].sends.push(burst(first));
         }
-        for receiver in booking.receivers() {
+        // What one replica sends to another is what it gets from a third.
+        for receiver in booking.receivers().map(|tile| TileId::new(tile.index() % bands.tiles)) {
             matrix[bands.of(sender) * bands.count + bands.of(receiver)] += booking.bytes;
             busy[receiver.index()][1] += cycles;
             place(receiver).into_iter().for_each(|at| ports[at].receives.push(burst(sender)));

@@ -6,8 +6,10 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 
 use super::host::Host;
 use crate::error::Result;
-use crate::exchange::{ExchangeCost, Route};
+use crate::exchange::ExchangeCost;
+use crate::exchange::{Booking, ring_cost};
 use crate::program::Program;
+use crate::program::Step;
 use crate::tensor::Fingerprint;
 
 pub(super) struct Exchanges<T = Arc<ExchangeCost>> {
@@ -17,22 +19,36 @@ pub(super) struct Exchanges<T = Arc<ExchangeCost>> {
 
 impl Exchanges {
     pub(super) fn costs(program: &Program, host: &Host) -> Result<Self> {
-        Self::work_out(program, host, |key, routes| {
-            program.cache.get_or_make(key, || ExchangeCost::of(routes, &program.target, |_| {}))
+        Self::work_out(program, host, |key, step| {
+            program.cache.get_or_make(key, || cost_of(program, step, |_| {}))
         })
     }
 }
 
+/// One replica's part in a step's exchange. `observe` is shown its messages.
+pub(super) fn cost_of(
+    program: &Program,
+    step: &Step,
+    observe: impl FnMut(&Booking<'_>),
+) -> Result<ExchangeCost> {
+    if step.is_between_replicas {
+        ring_cost(&step.routes[0].source, &program.target, program.batches.replicas(), observe)
+    } else {
+        ExchangeCost::of(&step.routes, &program.target, observe)
+    }
+}
+
 impl<T: Send> Exchanges<T> {
-    /// Gives `work` the key and the routes of each.
+    /// Gives `work` the key of each, and a step that has it.
     pub(super) fn work_out(
         program: &Program,
         host: &Host,
-        work: impl Fn(Fingerprint, &[Route]) -> Result<T> + Sync,
+        work: impl Fn(Fingerprint, &Step) -> Result<T> + Sync,
     ) -> Result<Self> {
         let (mut numbers, mut jobs, mut of_step) = (HashMap::new(), Vec::new(), Vec::new());
         for step in &program.steps {
-            let key = ExchangeCost::key(&step.routes);
+            let replicas = step.is_between_replicas.then(|| program.batches.replicas());
+            let key = Fingerprint::of((ExchangeCost::key(&step.routes), replicas));
             of_step.push(*numbers.entry(key).or_insert_with(|| {
                 jobs.push((key, step));
                 jobs.len() - 1
@@ -42,7 +58,7 @@ impl<T: Send> Exchanges<T> {
         let distinct = host.threads.map(jobs, |(key, step)| {
             let op = &program.ops[step.op.0];
             host.report("scheduling", &op.name, started.fetch_add(1, Ordering::Relaxed), total);
-            work(key, &step.routes).map_err(|error| op.blame(error))
+            work(key, step).map_err(|error| op.blame(error))
         });
         Ok(Self { distinct: distinct.into_iter().collect::<Result<_>>()?, of_step })
     }

@@ -3,6 +3,7 @@
 use crate::error::{Result, limit};
 use crate::exchange::Route;
 use crate::program::{Liveness, Program};
+use crate::program::{Output, Sent};
 use crate::tensor::VarId;
 
 /// The most host memory that live values may take.
@@ -15,14 +16,18 @@ pub(super) fn check_host_memory(program: &Program, liveness: &Liveness) -> Resul
         let variable = &program.variables[var.index()];
         variable.footprint().len() * variable.dtype.host_bytes()
     };
-    let outputs =
-        program.outputs.iter().map(|(name, view)| (view.len() * view.dtype().host_bytes(), name));
-    let (mut live, mut peak) = (outputs.clone().map(|output| output.0).sum::<usize>(), 0);
+    let outputs = program.outputs.iter().map(|Output { name, view, sent }| {
+        let count = if *sent == Sent::ForEachBatch { program.batches.count() } else { 1 };
+        ((view.len() * view.dtype().host_bytes()).saturating_mul(count), name)
+    });
+    let (mut live, mut peak) = (0, 0);
     for (born, dying) in liveness.born.iter().zip(&liveness.dying) {
         live += born.iter().map(bytes).sum::<usize>();
         peak = peak.max(live);
         live -= dying.iter().map(bytes).sum::<usize>();
     }
+    let peak =
+        outputs.clone().fold(peak * program.batches.replicas(), |sum, it| sum.saturating_add(it.0));
     let variables = liveness
         .born
         .iter()

@@ -76,13 +76,17 @@ impl Program {
         // Exchanges are planned first, so that one past a limit is refused before any value moves.
         let exchanges = Exchanges::costs(self, host)?;
         let values::Finished { runs, outputs } = values::run(self, host)?;
-        Ok(Run { profile: costing::profile(self, &exchanges, &runs), outputs })
+        Ok(Run { profile: costing::profile(self, &exchanges, &runs)?, outputs })
     }
 
     pub(crate) fn cost_on(&self, host: &Host) -> Result<Profile> {
         self.control.iter().try_for_each(Control::check_counted)?;
-        let runs = self.runs_of_steps();
-        Ok(costing::profile(self, &Exchanges::costs(self, host)?, &runs))
+        self.guess_on(host)
+    }
+
+    /// As [`Self::cost_on`], taking each loop that tests values to run once.
+    pub(crate) fn guess_on(&self, host: &Host) -> Result<Profile> {
+        costing::profile(self, &Exchanges::costs(self, host)?, &self.runs_of_steps())
     }
 
     /// The outputs alone.

@@ -6,6 +6,7 @@ use bytes::Bytes;
 
 use crate::error::Result;
 use crate::exchange::move_elements;
+use crate::program::Batch;
 use crate::program::{Origin, Program, Variable};
 use crate::tensor::nest::{GO_ON, Nest};
 use crate::tensor::number::Buffer;
@@ -15,25 +16,36 @@ use crate::threads::Threads;
 /// Work on fewer elements than this is not worth handing to other threads.
 const SHARED_WORK: usize = 1 << 16;
 
-/// One buffer a variable, holding its tiles' shares one after another.
+/// A replica's values: one buffer a variable, holding its tiles' shares one after another.
 pub(super) struct Store<'a> {
     program: &'a Program,
     buffers: Vec<Option<Buffer>>,
+    replica: usize,
+    /// How often each variable has been given its first values.
+    arrivals: Vec<usize>,
 }
 
 impl<'a> Store<'a> {
-    pub(super) fn new(program: &'a Program) -> Self {
-        Self { program, buffers: vec![None; program.variables.len()] }
+    pub(super) fn new(program: &'a Program, replica: usize) -> Self {
+        let count = program.variables.len();
+        Self { program, buffers: vec![None; count], replica, arrivals: vec![0; count] }
     }
 
-    /// Gives the variable its first values, unless it has some.
+    pub(super) fn is_first(&self) -> bool {
+        self.replica == 0
+    }
+
+    /// Gives the variable its first values, unless it has some. An input takes the next micro-batch.
     pub(super) fn touch(&mut self, var: VarId, threads: Threads) {
         let variable = &self.program.variables[var.index()];
         self.buffers[var.index()].get_or_insert_with(|| {
             let mut buffer =
                 Buffer::zeroed(variable.footprint().len() * variable.dtype.host_bytes());
             if let Origin::Input(values) | Origin::Weight(values) = &variable.origin {
-                upload(&values(), variable, buffer.as_mut(), threads);
+                let (replica, arrivals) = (self.replica, &mut self.arrivals[var.index()]);
+                let number = replica * self.program.batches.micro_batches() + *arrivals;
+                *arrivals += 1;
+                upload(&values(Batch { replica, number }), variable, buffer.as_mut(), threads);
             }
             buffer
         });

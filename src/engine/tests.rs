@@ -201,14 +201,25 @@ fn a_loops_temporaries_start_afresh_and_die_inside_it() {
 }
 
 #[test]
-fn a_concurrent_block_lasts_as_long_as_its_slowest_program() {
+fn a_pipelines_round_lasts_as_long_as_its_slowest_stage() {
+    let target = Target::default().with_tiles(1).unwrap().with_ipus(2).unwrap();
+    let batches = crate::program::Batches { pipeline: Some(5), replicas: None };
     let mut builder =
-        ProgramBuilder::new(Target::default().with_tiles(1).unwrap().with_ipus(2).unwrap());
-    let branch = |builder: &mut ProgramBuilder, ipu: usize| {
-        let x = builder.variable("x", DType::I32, &[1], &format!("tile:{ipu}").parse()?)?;
-        builder.repeat(3 + ipu as u64, |builder| increment(builder, ipu, std::slice::from_ref(&x)))
-    };
-    builder.concurrently(2, branch).unwrap();
+        ProgramBuilder::with_cache(crate::program::Cache::new(target).into(), batches);
+    for ipu in 0..2 {
+        let x = builder
+            .variable("x", DType::I32, &[1], &format!("tile:{ipu}").parse().unwrap())
+            .unwrap();
+        builder.begin_stage(ipu);
+        builder
+            .repeat(3 + ipu as u64, |builder| increment(builder, ipu, std::slice::from_ref(&x)))
+            .unwrap();
+        builder.end_stage(Vec::new());
+    }
+    builder.close_pipeline().unwrap();
     let profile = builder.finish().cost().unwrap();
-    assert_eq!((profile.totals.cycles, profile.schedule.elapsed_cycles), (7 * 600, 4 * 600));
+    assert_eq!(
+        (profile.totals.cycles, profile.schedule.elapsed_cycles),
+        (35 * 600, (3 + 5 * 4) * 600)
+    );
 }

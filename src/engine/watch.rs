@@ -57,7 +57,7 @@ impl Program {
             matches!(self.variables[var.index()].origin, Origin::Input(_) | Origin::Weight(_))
         };
         let given = (0..self.variables.len()).map(VarId::new).filter(is_given);
-        let start = recorder.shares(given.collect(), &mut Store::new(self))?;
+        let start = recorder.shares(given.collect(), &mut Store::new(self, 0))?;
         values::run_observed(self, host, Some(&mut recorder))?;
         let mut frames = recorder.frames;
         self.mark_freed(&mut frames);

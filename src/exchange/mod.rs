@@ -7,6 +7,7 @@ mod messages;
 mod multicast;
 mod queues;
 mod rearrange;
+mod ring;
 mod route;
 mod schedule;
 #[cfg(test)]
@@ -16,4 +17,6 @@ mod topology;
 
 pub(crate) use cost::{ExchangeCost, guess_cycles, host_cycles};
 pub(crate) use messages::{Parcel, parcels};
+pub(crate) use ring::ring_cost;
 pub(crate) use route::{Delivery, Route, move_elements};
+pub(crate) use schedule::Booking;

@@ -9,6 +9,7 @@ use crate::model::settings::{Given, Setting, Settings};
 use crate::model::weights::Weights;
 use crate::names::suggest;
 use crate::profile::Note;
+use crate::program::Batches;
 use crate::tensor::shape::checked_len;
 use crate::tensor::{Array, DType, TensorType};
 
@@ -33,7 +34,11 @@ pub(super) fn check_names(
 }
 
 /// The size of each symbolic dimension, from the settings and from the inputs' values.
-pub(super) fn dims(graph: &Graph, settings: &Settings) -> Result<BTreeMap<String, usize>> {
+pub(super) fn dims(
+    graph: &Graph,
+    settings: &Settings,
+    batches: Batches,
+) -> Result<BTreeMap<String, usize>> {
     let declared = || graph.inputs.iter().flat_map(|input| input.shape.iter().flatten());
     let mut names: Vec<&str> = declared().filter_map(name_of).collect();
     names.sort_unstable();
@@ -49,10 +54,8 @@ pub(super) fn dims(graph: &Graph, settings: &Settings) -> Result<BTreeMap<String
         let (Some(given), Some(shape)) = (settings.values.get(&input.name), &input.shape) else {
             continue;
         };
-        let sizes = shape
-            .iter()
-            .zip(given.array.shape())
-            .filter(|_| shape.len() == given.array.shape().len());
+        let own = shape_of_one(given, input, batches)?;
+        let sizes = shape.iter().zip(own).filter(|_| shape.len() == own.len());
         for (name, &size) in sizes.filter_map(|(dim, size)| Some((name_of(dim)?, size))) {
             let bound = *dims.entry(name.to_owned()).or_insert(size);
             if bound != size {
@@ -69,6 +72,29 @@ pub(super) fn dims(graph: &Graph, settings: &Settings) -> Result<BTreeMap<String
         }
     }
     Ok(dims)
+}
+
+/// The shape of one micro-batch of an input's values.
+fn shape_of_one<'a>(given: &'a Given, input: &Input, batches: Batches) -> Result<&'a [usize]> {
+    match (batches.axis().filter(|_| !input.is_weight), given.array.shape()) {
+        (None, shape) => Ok(shape),
+        (Some(count), [first, rest @ ..])
+            if *first == count && input.shape.as_ref().is_none_or(|it| it.len() == rest.len()) =>
+        {
+            Ok(rest)
+        }
+        (Some(count), _) => Err(blame(
+            given,
+            &input.name,
+            format!("it is {}, {}", given.array.kind(), needs_axis(count)),
+        )),
+    }
+}
+
+fn needs_axis(count: usize) -> String {
+    format!(
+        "and --pipeline and --replicas need a new first axis of {count}, for the micro-batches of all replicas"
+    )
 }
 
 fn name_of(dim: &Dim) -> Option<&str> {
@@ -93,6 +119,7 @@ pub(super) fn input_type(
     input: &Input,
     given: Option<&Given>,
     dims: &BTreeMap<String, usize>,
+    batches: Batches,
 ) -> Result<TensorType> {
     let name = &input.name;
     let size = |dim: &Dim| match (dim, given) {
@@ -109,7 +136,7 @@ pub(super) fn input_type(
     };
     let shape: Vec<usize> = match (&input.shape, given) {
         (Some(shape), _) => shape.iter().map(size).collect::<Result<_>>()?,
-        (None, Some(given)) => given.array.shape().to_vec(),
+        (None, Some(given)) => shape_of_one(given, input, batches)?.to_vec(),
         (None, None) => {
             return Err(invalid!("input `{name}` has no declared shape; give its values"));
         }
@@ -122,7 +149,10 @@ pub(super) fn input_type(
 pub(super) fn give_values(network: &mut Network, settings: &Settings, first: usize) -> Result<()> {
     for tensor in &mut network.tensors[first..] {
         let Some(given) = settings.values.get(&tensor.name) else { continue };
-        let mut fitted = || fit(given, &tensor.name, &tensor.kind, &mut network.notes);
+        let axis = network.batches.axis().filter(|_| tensor.is_streamed());
+        let kind =
+            TensorType::new(tensor.kind.dtype, [axis.as_slice(), &tensor.kind.shape].concat());
+        let mut fitted = || fit(given, &tensor.name, &kind, &mut network.notes);
         match &mut tensor.source {
             Source::Input(values) => *values = Some(fitted()?),
             Source::Weight(values) => *values = Weights::Held(fitted()?),

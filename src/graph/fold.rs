@@ -4,8 +4,10 @@ use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 
 use super::network::{Network, Source};
+use crate::error::ensure;
 use crate::error::{Result, invalid, limit};
 use crate::ops::ValueId;
+use crate::program::Sent;
 use crate::program::{Origin, ProgramBuilder};
 use crate::tensor::{Array, Mapping, TileId};
 use crate::tiles::Target;
@@ -39,6 +41,14 @@ impl Network {
                     }
                     continue;
                 }
+                Source::Input(Some(values)) if values.shape().len() > tensor.kind.shape.len() => {
+                    let first = values.slice(0);
+                    ensure!(
+                        (1..values.shape()[0]).all(|batch| values.slice(batch) == first),
+                        "it depends on the input `{name}`, which differs between micro-batches"
+                    );
+                    first
+                }
                 Source::Input(Some(values)) | Source::Literal(values) => values.clone(),
                 Source::Weight(values) => values
                     .read()
@@ -47,7 +57,7 @@ impl Network {
             };
             let (mapping, origin) = (
                 on_scratch_tile(&tensor.kind.shape),
-                Origin::Weight(Arc::new(move || values.clone())),
+                Origin::Weight(Arc::new(move |_| values.clone())),
             );
             tensors.insert(id, builder.declare(name.clone(), tensor.kind.dtype, &mapping, origin));
         }
@@ -64,7 +74,7 @@ impl Network {
                 node.outputs.iter().copied().zip(outputs.map_err(|error| node.blame(error))?),
             );
         }
-        wanted.iter().for_each(|id| builder.add_output("", &tensors[id]));
+        wanted.iter().for_each(|id| builder.add_output("", &tensors[id], Sent::Once));
         Ok(builder.finish().evaluate()?.into_iter().map(|output| output.1).collect())
     }
 }

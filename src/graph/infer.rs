@@ -10,6 +10,7 @@ use crate::error::Result;
 use crate::model::graph::Graph;
 use crate::model::settings::Settings;
 use crate::profile::Note;
+use crate::program::Batches;
 
 /// The newest version of `ai.onnx` whose ops have been read.
 const NEWEST_OPSET: i64 = 29;
@@ -17,12 +18,16 @@ const NEWEST_OPSET: i64 = 29;
 pub(super) fn pass(graph: &Graph, settings: &Settings) -> Result<Network> {
     let cut = Cut::of(graph, settings)?;
     binding::check_names(graph, settings, None)?;
-    let mut network = Network { dims: binding::dims(graph, settings)?, ..Network::default() };
+    let batches =
+        Batches { pipeline: settings.deployment.pipeline, replicas: settings.deployment.replicas };
+    let mut network =
+        Network { dims: binding::dims(graph, settings, batches)?, batches, ..Network::default() };
     if let Some(version) = graph.opset.filter(|&version| version > NEWEST_OPSET) {
         network.notes.push(Note::NewerOpset { version, known: NEWEST_OPSET });
     }
     for input in graph.inputs.iter().filter(|input| cut.needs(&input.name)) {
-        let kind = binding::input_type(input, settings.values.get(&input.name), &network.dims)?;
+        let kind =
+            binding::input_type(input, settings.values.get(&input.name), &network.dims, batches)?;
         let id = network.add_tensor(&input.name, kind, Source::Input(None));
         network.tensors[id.0].is_parameter = input.is_weight;
     }

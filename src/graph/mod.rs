@@ -10,6 +10,14 @@ mod passes;
 mod pattern;
 mod place;
 mod reader;
+mod recompute;
+mod remake;
+mod stages;
+mod stash;
+mod train;
+mod units;
 
-pub(crate) use network::{Network, Node, NodeId, Source};
-pub(crate) use passes::build;
+pub(crate) use network::{Label, Network, Node, NodeId, Phase, Source};
+pub(crate) use passes::{deploy, forward};
+pub(crate) use remake::AGAIN;
+pub(crate) use train::Training;

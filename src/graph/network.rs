@@ -6,8 +6,10 @@ use std::fmt;
 use crate::error::{Error, Place, Result, invalid};
 use crate::model::weights::Weights;
 use crate::names::suggest;
+use crate::ops::View;
 use crate::ops::{LoopEnd, LoopStart, Op, Operator, Value, ValueId};
 use crate::profile::Note;
+use crate::program::{Batches, Sent};
 use crate::tensor::{Array, TensorType, TileRange};
 
 /// A node's place in its network.
@@ -22,6 +24,11 @@ pub(crate) struct Network {
     pub(crate) outputs: Vec<(String, ValueId)>,
     pub(crate) dims: BTreeMap<String, usize>,
     pub(crate) notes: Vec<Note>,
+    pub(crate) batches: Batches,
+    /// The IPU of each stage of its pipeline, if it has one.
+    pub(crate) stages: Vec<usize>,
+    /// By name, the outputs that do not go to the host for each micro-batch.
+    pub(super) lasting: HashMap<String, Sent>,
     /// Tensors that a shape was worked out from, and that still run because that was real work.
     pub(super) shape_sources: Vec<ValueId>,
     /// While nodes are added, the starts of the loops that have not ended.
@@ -45,6 +52,10 @@ pub(crate) struct TensorInfo {
 }
 
 impl TensorInfo {
+    pub(super) fn could_be_trained(&self) -> bool {
+        self.is_parameter && self.kind.dtype.is_float() && !self.kind.shape.is_empty()
+    }
+
     /// Whether it comes from the host in every run.
     pub(crate) fn is_streamed(&self) -> bool {
         matches!(self.source, Source::Input(_)) && !self.is_parameter
@@ -77,12 +88,45 @@ pub(crate) struct Label {
     pub(crate) op_type: String,
     /// Where it runs, if that is not on the whole machine.
     pub(crate) tiles: Option<TileRange>,
+    pub(crate) phase: Phase,
+    /// The number of the unit of the forward pass that it is part of, or serves.
+    pub(crate) unit: usize,
+    /// In a pipeline.
+    pub(crate) stage: usize,
     /// Whether it expands into several nodes.
     pub(super) is_expansion: bool,
     pub(super) written_at: Option<Place>,
 }
 
+/// The parts of a run, in their order.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Phase {
+    /// Weights are copied to the other stages that read them.
+    Share,
+    /// Sums and counters start.
+    Setup,
+    #[default]
+    Forward,
+    Backward,
+    /// Gradients are summed over stages and replicas.
+    Reduce,
+    /// What waits for those sums.
+    Update,
+}
+
+impl Phase {
+    pub(crate) fn is_for_each_batch(self) -> bool {
+        matches!(self, Self::Forward | Self::Backward)
+    }
+}
+
 impl Label {
+    /// For a node that a pass adds, and that runs where this one does.
+    pub(super) fn beside(&self, name: String, op_type: &str, phase: Phase) -> Self {
+        let op_type = op_type.to_owned();
+        Self { name, op_type, phase, is_expansion: false, written_at: None, ..*self }
+    }
+
     pub(crate) fn blame(&self, error: Error) -> Error {
         let is_blamed = error.op() == Some(&self.name);
         let error = if is_blamed { error } else { error.in_op(&self.name, &self.op_type) };
@@ -150,10 +194,35 @@ impl Network {
         NodeId(start.0 + self.nodes[start.0..].iter().position(ends_it).expect("every loop ends"))
     }
 
-    /// For each tensor, the first live node that reads it, and as which input.
+    pub(crate) fn sent(&self, output: &str) -> Sent {
+        self.lasting.get(output).copied().unwrap_or(Sent::ForEachBatch)
+    }
+
+    pub(crate) fn maker(&self, id: ValueId) -> Option<&Node> {
+        let Source::Node(node) = self.tensor(id).source else { return None };
+        Some(self.node(node))
+    }
+
+    /// For each tensor, the label of the node that makes it for a micro-batch, or else of the first
+    /// that reads it.
+    pub(super) fn homes(&self) -> Vec<Label> {
+        let home = |(id, reader): (ValueId, Option<(NodeId, usize)>)| {
+            let maker = self.maker(id).filter(|node| node.phase.is_for_each_batch());
+            maker
+                .or(reader.map(|it| self.node(it.0)))
+                .map(|node| node.label.clone())
+                .unwrap_or_default()
+        };
+        self.ids().zip(self.first_readers()).map(home).collect()
+    }
+
+    /// For each tensor, the first live node that reads it, and as which input. Those that only prepare
+    /// for the forward pass come last.
     pub(crate) fn first_readers(&self) -> Vec<Option<(NodeId, usize)>> {
         let mut first = vec![None; self.tensors.len()];
-        for (index, node) in self.live_nodes().rev() {
+        let (early, rest): (Vec<_>, Vec<_>) =
+            self.live_nodes().rev().partition(|it| it.1.phase < Phase::Forward);
+        for (index, node) in early.into_iter().chain(rest) {
             for (at, input) in node.op.inputs.iter().enumerate().rev() {
                 first[input.id.0] = Some((index, at));
             }
@@ -219,6 +288,23 @@ impl Network {
         outputs
     }
 
+    /// Adds a node, and gives its first output.
+    pub(super) fn add(
+        &mut self,
+        label: &Label,
+        operator: impl Operator,
+        inputs: &[ValueId],
+    ) -> Result<ValueId> {
+        let inputs = Vec::from_iter(inputs.iter().map(|&id| self.value(id)));
+        let op = Op::new(operator, &Vec::from_iter(&inputs)).map_err(|error| label.blame(error))?;
+        Ok(self.add_node(label, op)[0].id)
+    }
+
+    /// Another tensor that shows the same elements.
+    pub(super) fn add_alias(&mut self, label: &Label, id: ValueId) -> Result<ValueId> {
+        self.add(label, View::Reshape(self.tensor(id).kind.shape.clone()), &[id])
+    }
+
     /// Gives a node one more input and one more output, which `change` tells its operator of.
     pub(super) fn extend<T: Operator + Clone>(
         &mut self,
@@ -245,6 +331,13 @@ impl Network {
         self.ids.insert(name.to_owned(), id);
     }
 
+    /// Gives a tensor that a pass has made a better name, unless another has it.
+    pub(super) fn offer_name(&mut self, id: ValueId, name: &str) {
+        if !self.ids.contains_key(name) {
+            self.rename(id, name);
+        }
+    }
+
     /// Reads the weights that a run with values needs, and that are in files of their own.
     pub(crate) fn read_weights(&self) -> Result<()> {
         for tensor in self.tensors.iter().filter(|tensor| tensor.is_live) {
@@ -261,6 +354,7 @@ impl Network {
 
     /// Marks the inputs, and all that the outputs depend on.
     pub(super) fn mark_live(&mut self) {
+        self.tensors.iter_mut().for_each(|tensor| tensor.is_live = false);
         for id in self.outputs.iter().map(|output| &output.1).chain(&self.shape_sources) {
             self.tensors[id.0].is_live = true;
         }

@@ -114,9 +114,10 @@ impl<'a> Reader<'a> {
     fn may_have_gradient(&self, value: &Value) -> bool {
         let (tensor, wanted) = (self.network.tensor(value.id), &self.settings.grad);
         let is_small_constant = tensor.is_constant && value.kind.len() <= MAX_LITERAL;
-        !wanted.is_empty()
+        let trains = self.settings.deployment.train.is_some();
+        (trains || !wanted.is_empty())
             && value.dtype().is_float()
-            && (!is_small_constant || wanted.contains(&tensor.name))
+            && (trains || !is_small_constant || wanted.contains(&tensor.name))
     }
 
     /// Whether the gradient of an output of the node in hand is wanted, so that it must stay a tensor.
@@ -250,7 +251,10 @@ impl Constants for Reader<'_> {
             _ => None,
         }
         .filter(|values| {
-            *values.kind() == tensor.kind && !self.settings.grad.contains(&tensor.name)
+            let is_trained = self.settings.deployment.train.is_some() && tensor.could_be_trained();
+            *values.kind() == tensor.kind
+                && !is_trained
+                && !self.settings.grad.contains(&tensor.name)
         })
         .cloned()
     }

@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, HashMap};
 
 use super::sites::Sites;
 use crate::error::{Error, Result, ensure, invalid};
+use crate::graph::{AGAIN, Phase};
 use crate::graph::{Network, Node, NodeId};
 use crate::model::settings::{Setting, Settings};
 use crate::names::{keyword, op_keyword, suggest};
@@ -34,7 +35,14 @@ impl Choices {
             }
         }
         let mut by_name: HashMap<&str, Vec<NodeId>> = HashMap::new();
-        network.live_nodes().for_each(|(id, node)| by_name.entry(&node.name).or_default().push(id));
+        for (id, node) in network.live_nodes() {
+            // An op is computed again as it was the first time.
+            let first = node.name.strip_suffix(AGAIN).filter(|_| node.phase == Phase::Backward);
+            first
+                .into_iter()
+                .chain([&*node.name])
+                .for_each(|name| by_name.entry(name).or_default().push(id));
+        }
         // Types go first, so that an op's own name overrides its type.
         let (named, typed): (Vec<_>, Vec<_>) =
             settings.algorithms.iter().partition(|entry| by_name.contains_key(entry.0.as_str()));

@@ -7,15 +7,23 @@ use super::choices::Choices;
 use super::creation::{self, Creation};
 use super::generate;
 use super::order::order;
+use super::parts::Parts;
 use super::sites::Sites;
 use crate::engine::Host;
 use crate::error::Result;
+use crate::graph::Node;
 use crate::graph::{Network, NodeId, Source};
+use crate::ops::Value;
+use crate::ops::deployment::Update;
 use crate::ops::{Algorithm, Domain, ValueId};
 use crate::profile::InputProfile;
+use crate::program::Sent;
 use crate::program::{Cache, Origin, Program, ProgramBuilder, Values};
 use crate::tensor::{Array, Mapping, Tensor};
 use crate::tiles::Cause;
+
+/// Keeps the seeds of micro-batches far from those that a user would try next.
+const BATCH_SEED_STEP: u64 = 1 << 32;
 
 pub(crate) struct Lowered {
     pub(crate) program: Program,
@@ -50,7 +58,9 @@ pub(crate) fn grow(
         network,
         choices,
         sites,
-        builder: ProgramBuilder::with_cache(cache.clone()),
+        builder: ProgramBuilder::with_cache(cache.clone(), network.batches),
+        parts: Parts::new(network),
+        kept: HashMap::new(),
         seed,
     };
     for id in order(network, choices)? {
@@ -62,8 +72,10 @@ pub(crate) fn grow(
             _ => grower.add_input(id)?,
         }
     }
+    grower.parts.finish(&mut grower.builder, &grower.tensors)?;
     for (name, id) in &network.outputs {
-        grower.builder.add_output(name, &grower.view(*id));
+        let view = grower.kept.get(id).cloned().unwrap_or_else(|| grower.view(*id));
+        grower.builder.add_output(name, &view, network.sent(name));
     }
     let inputs = network.ids().filter_map(|id| grower.profile_of(id)).collect();
     let Grower { builder, tensors, creations, .. } = grower;
@@ -72,7 +84,7 @@ pub(crate) fn grow(
 
 fn known(values: &Array) -> Values {
     let values = values.clone();
-    Arc::new(move || values.clone())
+    Arc::new(move |_| values.clone())
 }
 
 struct Grower<'a> {
@@ -84,6 +96,9 @@ struct Grower<'a> {
     tensors: Vec<Option<Tensor>>,
     /// Of tensors that are read outside their scope.
     copies: HashMap<ValueId, Vec<Tensor>>,
+    /// Of outputs that show a weight as it was before its update.
+    kept: HashMap<ValueId, Tensor>,
+    parts: Parts<'a>,
     domains: Vec<Domain>,
     seed: u64,
 }
@@ -138,22 +153,77 @@ impl Grower<'_> {
     fn add_input(&mut self, id: ValueId) -> Result<()> {
         let tensor = self.network.tensor(id);
         let values: Values = match &tensor.source {
+            Source::Input(Some(values)) if values.shape().len() > tensor.kind.shape.len() => {
+                let values = values.clone();
+                Arc::new(move |batch| values.slice(batch.number))
+            }
             Source::Input(Some(values)) | Source::Literal(values) => known(values),
             Source::Weight(values) => {
                 let values = values.clone();
-                Arc::new(move || values.read().expect("weights are read before a run").clone())
+                Arc::new(move |_| values.read().expect("weights are read before a run").clone())
             }
             Source::Input(None) | Source::Node(_) => {
                 let (name, kind, domain, seed) =
                     (tensor.name.clone(), tensor.kind.clone(), self.domains[id.0], self.seed);
-                Arc::new(move || generate::values(&name, &kind, domain, seed))
+                // Every replica has the same weights.
+                let step = if tensor.is_streamed() { BATCH_SEED_STEP } else { 0 };
+                Arc::new(move |batch| {
+                    generate::values(
+                        &name,
+                        &kind,
+                        domain,
+                        seed ^ step.wrapping_mul(batch.number as u64),
+                    )
+                })
             }
         };
         let origin =
             if tensor.is_streamed() { Origin::Input(values) } else { Origin::Weight(values) };
         let mapping = self.asked_mapping(id)?.expect("every input has a layout");
-        self.tensors[id.0] =
-            Some(self.builder.declare(tensor.name.clone(), tensor.kind.dtype, &mapping, origin));
+        let view = self.builder.declare(tensor.name.clone(), tensor.kind.dtype, &mapping, origin);
+        let reader = self
+            .sites
+            .first_reader(id)
+            .filter(|_| tensor.is_streamed() && !self.network.stages.is_empty());
+        if let Some((reader, _)) = reader {
+            self.enter(self.network.node(reader), None)?;
+            self.builder.stream_in(&view);
+        }
+        self.tensors[id.0] = Some(view);
+        Ok(())
+    }
+
+    /// What follows is done for this node, in its scope and its part of the run.
+    fn enter(&mut self, node: &Node, algorithm: Option<Algorithm>) -> Result<()> {
+        let scope = self.sites.of_node(node).scope;
+        let begin = |builder: &mut ProgramBuilder| {
+            builder.enter(scope);
+            builder.begin(&node.name, &node.op_type, algorithm.map(Algorithm::name));
+        };
+        if self.parts.enter(node, &mut self.builder, &self.tensors, begin)? {
+            self.copies.clear();
+        }
+        Ok(())
+    }
+
+    /// Copies the outputs that show a weight, which is about to change, unless the host has them.
+    fn keep_outputs_of(&mut self, weight: &Tensor) -> Result<()> {
+        let network = self.network;
+        for (_, id) in network.outputs.iter().take_while(|it| network.sent(&it.0) != Sent::Never) {
+            let shows_it =
+                |view: &&Tensor| view.vars().iter().any(|var| weight.vars().contains(var));
+            let view = self.tensors[id.0].as_ref().filter(shows_it);
+            if let Some(view) =
+                view.filter(|_| network.stages.is_empty() && !self.kept.contains_key(id))
+            {
+                let copy = self.builder.copied(
+                    "copy an output that shows the weight",
+                    view,
+                    &self.builder.clone_mapping(view),
+                )?;
+                self.kept.insert(*id, copy);
+            }
+        }
         Ok(())
     }
 
@@ -161,10 +231,18 @@ impl Grower<'_> {
         let (network, node) = (self.network, self.network.node(index));
         let site = self.sites.of_node(node);
         let plan = self.choices.plan(network, index, site)?;
-        self.builder.enter(site.scope);
-        self.builder.begin(&node.name, &node.op_type, plan.algorithm.map(Algorithm::name));
-        let inputs: Vec<Tensor> =
-            node.op.inputs.iter().map(|input| self.operand(input.id)).collect::<Result<_>>()?;
+        self.enter(node, plan.algorithm)?;
+        let operand = |input: &Value| {
+            if node.op.operator.reads_anywhere() {
+                Ok(self.view(input.id))
+            } else {
+                self.operand(input.id)
+            }
+        };
+        let inputs: Vec<Tensor> = node.op.inputs.iter().map(operand).collect::<Result<_>>()?;
+        if node.op.is::<Update>() {
+            self.keep_outputs_of(&inputs[0])?;
+        }
         let wanted: Vec<bool> = node.outputs.iter().map(|&id| network.tensor(id).is_live).collect();
         let created = |(slot, &id): (usize, &ValueId)| {
             if node.op.operator.creates_output(slot) { self.asked_mapping(id) } else { Ok(None) }

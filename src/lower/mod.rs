@@ -5,6 +5,7 @@ mod creation;
 mod generate;
 mod grow;
 mod order;
+mod parts;
 mod plain;
 mod sites;
 #[cfg(test)]

@@ -2,6 +2,7 @@
 
 pub(crate) mod arrays;
 mod check;
+mod deployment;
 mod given;
 pub(crate) mod graph;
 mod onnx;

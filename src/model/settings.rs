@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, HashMap};
 use std::path::{Path, PathBuf};
 
+use super::deployment::Deployment;
 pub(crate) use super::given::Given;
 use super::graph::Graph;
 use super::placement::Placement;
@@ -31,6 +32,7 @@ pub(crate) struct Settings {
     pub(crate) algorithms: BTreeMap<String, String>,
     /// A later rule wins.
     pub(crate) placements: Vec<Placement>,
+    pub(crate) deployment: Deployment,
     /// Values for inputs, in whatever type and shape they came.
     pub(crate) values: BTreeMap<String, Given>,
     pub(crate) budget: Budget,
@@ -45,6 +47,13 @@ pub(crate) enum Setting {
     Tiles,
     Ipus,
     MemoryShare,
+    Pipeline,
+    Replicas,
+    Train,
+    LearningRate,
+    Freeze,
+    Recompute,
+
     Layout(String),
     Algorithm(String),
     Dim(String),

@@ -26,7 +26,7 @@ pub(crate) fn expanded(net: &mut dyn Net, x: &Value, shape: &[usize]) -> Result<
 }
 
 #[derive(Clone, Debug, Hash)]
-struct Expand {
+pub(super) struct Expand {
     shape: Vec<usize>,
 }
 

@@ -70,6 +70,11 @@ pub(crate) trait Operator: ByValue + Debug + Any + Send + Sync {
     fn creates_output(&self, _slot: usize) -> bool {
         false
     }
+
+    /// Whether it takes its inputs where they lie, and not copies of them in its own scope.
+    fn reads_anywhere(&self) -> bool {
+        false
+    }
 }
 
 /// Lets operators be compared through their trait.

@@ -10,6 +10,7 @@ use std::collections::BTreeMap;
 
 pub use counts::Counts;
 pub(crate) use note::Note;
+pub(crate) use schedule::{Pipeline, PipelineStage, Rounds};
 pub use schedule::{Schedule, Stage};
 use serde::Serialize;
 pub(crate) use step::{Phases, StepProfile};
@@ -123,12 +124,39 @@ pub struct SettingsSummary {
     pub memory_share: f64,
     /// The rules that place ops, in order, each as `PATTERN=PLACE`.
     pub place: Vec<String>,
+    /// Whether the ops were to be cut into one stage an IPU.
+    pub shard: bool,
+    /// The micro-batches of a pipeline.
+    pub pipeline: Option<usize>,
+    /// Copies of the model.
+    pub replicas: Option<usize>,
+    /// The optimiser of a training step: `sgd` or `adam`.
+    pub train: Option<String>,
+    /// That optimiser's learning rate.
+    pub learning_rate: Option<f64>,
+    /// Patterns for the weights that are not trained.
+    pub freeze: Vec<String>,
+    /// Whether activations are computed again for the backward pass.
+    pub recompute: bool,
 }
 
 impl SettingsSummary {
     /// The settings of deployment that were made, each by its option's name.
     pub(crate) fn options(&self) -> BTreeMap<String, String> {
-        let all = [("place", Some(self.place.join(" ")).filter(|rules| !rules.is_empty()))];
+        let (list, flag) = (
+            |all: &[String]| (!all.is_empty()).then(|| all.join(" ")),
+            |is_on: bool| is_on.then(|| "on".to_owned()),
+        );
+        let all = [
+            ("place", list(&self.place)),
+            ("shard", flag(self.shard)),
+            ("pipeline", self.pipeline.map(|count| count.to_string())),
+            ("replicas", self.replicas.map(|count| count.to_string())),
+            ("train", self.train.clone()),
+            ("learning-rate", self.learning_rate.map(|rate| rate.to_string())),
+            ("freeze", list(&self.freeze)),
+            ("recompute", flag(self.recompute)),
+        ];
         all.into_iter().filter_map(|(name, value)| Some((name.to_owned(), value?))).collect()
     }
 }
@@ -224,7 +252,7 @@ pub(crate) enum ResidentKind {
     Scratch,
 }
 
-/// Transfers between the host and the tiles in one run. Weights are loaded once, and not counted.
+/// Transfers between the host and the tiles in one run. Weights stay on the tiles, and are not counted.
 #[derive(Clone, Debug, PartialEq, Serialize)]
 #[non_exhaustive]
 pub struct HostTransfers {
@@ -232,7 +260,7 @@ pub struct HostTransfers {
     pub bytes_in: u64,
     /// Outputs.
     pub bytes_out: u64,
-    /// Estimated, for both.
+    /// Estimated, for both, on one replica.
     pub cycles: u64,
 }
 

@@ -23,6 +23,8 @@ pub(crate) enum Note {
     },
     /// The If of this name has a condition that is known only at run time.
     BothBranches(String),
+    /// Of this many, since no op has a place and all of them together would be no better.
+    OnOneIpu(usize),
 }
 
 /// The sentence that a profile holds.
@@ -50,6 +52,10 @@ impl fmt::Display for Note {
             Self::BothBranches(name) => {
                 write!(f, "`{name}` chooses its branch at run time, so both run and are costed")
             }
+            Self::OnOneIpu(ipus) => write!(
+                f,
+                "all ops are on IPU 0, which does better than spreading each over {ipus} IPUs; --shard, --pipeline and --replicas use the others"
+            ),
             Self::ZeroGradient(name) => {
                 write!(f, "`{name}` is all zeros: no floating-point output depends on it")
             }

@@ -5,11 +5,13 @@ use std::collections::{BTreeMap, HashMap};
 use std::hash::Hash;
 use std::sync::Arc;
 
+use super::batches::{Batch, Batches, Output, Sent};
 use super::cache::Cache;
 use super::control::{Control, Frame, FrameId};
 use super::parts::{
     Compute, Input, OpId, OpLabel, Operand, Origin, Program, Source, Stack, Step, Variable,
 };
+use super::pipeline::Stage;
 use super::site::Site;
 use crate::error::{Result, ensure};
 use crate::exchange::{Delivery, Route};
@@ -49,10 +51,12 @@ pub struct ProgramBuilder {
     scope: Scope,
     /// The loops that are being built, each with the control that came before it.
     pub(super) open: Vec<(FrameId, Vec<Control>)>,
+    /// Of the pipeline that is being built.
+    pub(super) stages: Vec<Stage>,
 }
 
 impl ProgramBuilder {
-    pub(crate) fn with_cache(cache: Arc<Cache>) -> Self {
+    pub(crate) fn with_cache(cache: Arc<Cache>, batches: Batches) -> Self {
         let scope = cache.target.scope(cache.target.all_tiles());
         let program = Program {
             target: cache.target.clone(),
@@ -63,6 +67,8 @@ impl ProgramBuilder {
             control: Vec::new(),
             frames: vec![Frame { parent: FrameId::PROGRAM, steps: 0..0 }],
             outputs: Vec::new(),
+            batches,
+            pipeline: None,
             inputs: Vec::new(),
         };
         Self {
@@ -73,6 +79,7 @@ impl ProgramBuilder {
             rows: HashMap::new(),
             scope,
             open: Vec::new(),
+            stages: Vec::new(),
         }
     }
 
@@ -147,8 +154,8 @@ impl ProgramBuilder {
         self.program.ops[op.0].plan.push(choice.into());
     }
 
-    pub(crate) fn add_output(&mut self, name: &str, view: &Tensor) {
-        self.program.outputs.push((name.to_owned(), view.clone()));
+    pub(crate) fn add_output(&mut self, name: &str, view: &Tensor, sent: Sent) {
+        self.program.outputs.push(Output { name: name.to_owned(), view: view.clone(), sent });
     }
 
     pub(crate) fn declare(
@@ -202,7 +209,15 @@ impl ProgramBuilder {
         values: impl Fn() -> Array + Send + Sync + 'static,
     ) -> Tensor {
         let name = self.owned_name(what);
-        self.declare(name, dtype, mapping, Origin::Weight(Arc::new(values)))
+        self.declare(name, dtype, mapping, Origin::Weight(Arc::new(move |_| values())))
+    }
+
+    /// The replica's number, as a u32 in every element.
+    pub(crate) fn replica_number(&mut self, mapping: &Mapping) -> Tensor {
+        let (name, number) = (self.owned_name("the replica's number"), |batch: Batch| {
+            Array::scalar(DType::U32, batch.replica as i64)
+        });
+        self.declare(name, DType::U32, mapping, Origin::Weight(Arc::new(number)))
     }
 
     /// One constant on the scope's first tile, broadcast to a type's shape.
@@ -255,6 +270,23 @@ impl ProgramBuilder {
         pairs: &[(&Tensor, &Tensor)],
     ) -> Result<()> {
         self.deliver(cause, pairs, Delivery::Copy)
+    }
+
+    /// Fills a whole variable from one that lies alike in the next replica, which for the last is the
+    /// first.
+    pub(crate) fn copy_from_next_replica(
+        &mut self,
+        cause: impl Into<Cause>,
+        source: &Tensor,
+        destination: &Tensor,
+    ) -> Result<()> {
+        let route = Route {
+            source: source.clone(),
+            wanted: destination.mapping()?.holdings(),
+            delivery: Delivery::Copy,
+        };
+        self.push(cause, vec![route], destination.vars().to_vec(), None).is_between_replicas = true;
+        Ok(())
     }
 
     pub(super) fn deliver(
@@ -352,15 +384,25 @@ impl ProgramBuilder {
         step.and_then(|step| step.compute.as_mut()).expect("a compute set was just added")
     }
 
-    fn push(
+    pub(super) fn push(
         &mut self,
         cause: impl Into<Cause>,
         routes: Vec<Route>,
         writes: Vec<VarId>,
         compute: Option<Compute>,
-    ) {
+    ) -> &mut Step {
         let (op, frame) = (self.current_op(), self.frame());
         self.program.control.push(Control::Step(self.program.steps.len()));
-        self.program.steps.push(Step { op, cause: cause.into(), routes, writes, compute, frame });
+        self.program.steps.push(Step {
+            op,
+            cause: cause.into(),
+            routes,
+            writes,
+            compute,
+            is_between_replicas: false,
+            sent: Vec::new(),
+            frame,
+        });
+        self.program.steps.last_mut().expect("a step was just added")
     }
 }

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use super::batches::{Batches, Sent};
 use super::builder::ProgramBuilder;
 use super::cache::Cache;
 use super::overlap::refuse_repeats;
@@ -14,7 +15,7 @@ use crate::tiles::Target;
 impl ProgramBuilder {
     /// An empty program for `target`.
     pub fn new(target: Target) -> Self {
-        Self::with_cache(Arc::new(Cache::new(target)))
+        Self::with_cache(Arc::new(Cache::new(target)), Batches::default())
     }
 
     /// Adds a variable of zeros. `like:NAME` names the latest variable of that name, and `auto` is `linear`.
@@ -32,7 +33,7 @@ impl ProgramBuilder {
     /// Adds a variable that the host fills with `values`.
     pub fn input(&mut self, name: &str, values: Array, layout: &Layout) -> Result<Tensor> {
         let (dtype, mapping) = (values.dtype(), self.map_by_hand(name, values.kind(), layout)?);
-        let origin = Origin::Input(Arc::new(move || values.clone()));
+        let origin = Origin::Input(Arc::new(move |_| values.clone()));
         let input = self.declare(name.to_owned(), dtype, &mapping, origin);
         self.program.inputs.push((input.vars()[0], layout.clone()));
         Ok(input)
@@ -63,9 +64,9 @@ impl ProgramBuilder {
     /// Has the host read `view` when the program ends.
     pub fn output(&mut self, name: &str, view: &Tensor) -> Result<()> {
         self.check_own(view)?;
-        let is_new = self.program.outputs.iter().all(|output| output.0 != name);
+        let is_new = self.program.outputs.iter().all(|output| output.name != name);
         ensure!(is_new, "there is already an output `{name}`");
-        self.add_output(name, view);
+        self.add_output(name, view, Sent::ForEachBatch);
         Ok(())
     }
 

@@ -1,6 +1,7 @@
 //! The order in which steps run.
 
 use std::ops::Range;
+use std::sync::Arc;
 
 use crate::error::{Error, ErrorKind, Result};
 use crate::tensor::VarId;
@@ -24,6 +25,8 @@ pub(crate) enum Control {
     },
     /// Programs on disjoint IPUs, which last as long as the slowest.
     Concurrent(Vec<Vec<Control>>),
+    /// Steps that run from several places, and whose code exists once.
+    Call(Arc<[Control]>),
 }
 
 /// A loop's body, or the whole program. An inner one has a higher number than those around it.
@@ -44,6 +47,7 @@ impl Control {
         match self {
             Self::Step(_) => Vec::new(),
             Self::Repeat { body, .. } => vec![body],
+            Self::Call(body) => vec![body],
             Self::While { test, body, .. } => vec![test, body],
             Self::Concurrent(branches) => branches.iter().map(Vec::as_slice).collect(),
         }

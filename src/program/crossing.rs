@@ -27,8 +27,7 @@ impl ProgramBuilder {
     pub(crate) fn mapping_here(&self, view: &Tensor) -> Mapping {
         let (tiles, chip) = (self.tiles(), self.target().tiles);
         let linear = Mapping::linear(view.kind(), tiles);
-        let is_on_a_chip =
-            self.extent(view).is_some_and(|it| it.start / chip == (it.end - 1) / chip);
+        let is_on_a_chip = self.extent(view).is_some_and(|it| it.ipu(chip).is_some());
         let is_even = |kept: &Mapping| {
             kept.footprint().largest_share() <= MAX_UNEVENNESS * linear.footprint().largest_share()
         };

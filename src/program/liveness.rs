@@ -2,6 +2,7 @@
 
 use std::ops::Range;
 
+use super::batches::{Output, Sent};
 use super::control::FrameId;
 use super::parts::{Input, Origin, Program, Step};
 use crate::tensor::VarId;
@@ -21,7 +22,8 @@ pub(crate) struct Liveness {
 impl Step {
     fn uses(&self) -> impl Iterator<Item = VarId> + '_ {
         let destinations = self.compute.iter().flat_map(|compute| &compute.destinations);
-        self.reads().chain(self.writes.iter().chain(destinations).copied())
+        let sent = self.sent.iter().flat_map(|output| output.1.vars());
+        self.reads().chain(self.writes.iter().chain(destinations).chain(sent).copied())
     }
 }
 
@@ -58,7 +60,9 @@ impl Program {
             match variable.origin {
                 Origin::Temporary => {}
                 Origin::Results => *range = 0..0,
-                Origin::Input(_) => extend(range, 0..1),
+                Origin::Input(_) if variable.frame == FrameId::PROGRAM => extend(range, 0..1),
+                // A pipeline's inputs come with their stage.
+                Origin::Input(_) => {}
                 Origin::Weight(_) => *range = 0..moments,
             }
         }
@@ -86,8 +90,17 @@ impl Program {
         self.frames[frame.0].steps.clone()
     }
 
+    /// Whether a stage gives an output to the host, so that it need not last.
+    pub(crate) fn streams(&self, output: &Output) -> bool {
+        self.pipeline.is_some() && output.sent == Sent::ForEachBatch
+    }
+
     fn output_variables(&self) -> impl Iterator<Item = VarId> + '_ {
-        self.outputs.iter().flat_map(|output| output.1.vars()).copied()
+        self.outputs
+            .iter()
+            .filter(|output| !self.streams(output))
+            .flat_map(|output| output.view.vars())
+            .copied()
     }
 
     fn owners(&self) -> Vec<FrameId> {

@@ -1,4 +1,4 @@
-//! Building loops and concurrent blocks.
+//! Building loops.
 
 use super::builder::ProgramBuilder;
 use super::control::{Control, Frame, FrameId, most_runs};
@@ -52,24 +52,6 @@ impl ProgramBuilder {
         let (id, outer) = self.open.pop().expect("a loop is open");
         self.program.frames[id.0].steps.end = self.program.steps.len();
         (id, std::mem::replace(&mut self.program.control, outer))
-    }
-
-    /// Adds the steps that `branch` adds for each number below `count`, all starting together. They
-    /// must keep to IPUs of their own.
-    #[cfg_attr(not(test), expect(dead_code))]
-    pub(crate) fn concurrently(
-        &mut self,
-        count: usize,
-        mut branch: impl FnMut(&mut Self, usize) -> Result<()>,
-    ) -> Result<()> {
-        let mut branches = Vec::new();
-        for nth in 0..count {
-            let first = self.program.control.len();
-            branch(self, nth)?;
-            branches.push(self.program.control.split_off(first));
-        }
-        self.program.control.push(Control::Concurrent(branches));
-        Ok(())
     }
 
     /// Adds a loop that runs the steps of `body` for as long as the one boolean that `test` gives is

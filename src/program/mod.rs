@@ -1,5 +1,6 @@
 //! Programs: variables and steps, how they are built, and when each variable is live.
 
+mod batches;
 mod builder;
 mod by_hand;
 mod cache;
@@ -9,6 +10,7 @@ mod liveness;
 mod loops;
 mod overlap;
 mod parts;
+mod pipeline;
 mod site;
 mod stack;
 mod vertices;
@@ -23,3 +25,5 @@ pub(crate) use site::Site;
 pub use vertices::ComputeSet;
 
 pub(crate) use crate::exchange::guess_cycles;
+pub(crate) use batches::{Batch, Batches, Output, Sent};
+pub(crate) use pipeline::COPIES;

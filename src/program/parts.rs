@@ -2,8 +2,10 @@
 
 use std::sync::Arc;
 
+use super::batches::{Batch, Batches, Output};
 use super::cache::Cache;
 use super::control::{Control, Frame, FrameId};
+use super::pipeline::Pipeline;
 use crate::error::Error;
 use crate::exchange::{Delivery, Route};
 use crate::tensor::{
@@ -15,6 +17,7 @@ use crate::tiles::{Cause, Decision, Kernel, Target};
 ///
 /// See [`ProgramBuilder`](crate::ProgramBuilder) and its [`repeat`](crate::ProgramBuilder::repeat) for examples.
 pub struct Program {
+    /// One replica's part of the machine.
     pub(crate) target: Target,
     pub(crate) cache: Arc<Cache>,
     pub(crate) ops: Vec<OpLabel>,
@@ -23,7 +26,9 @@ pub struct Program {
     pub(crate) steps: Vec<Step>,
     pub(crate) control: Vec<Control>,
     pub(super) frames: Vec<Frame>,
-    pub(crate) outputs: Vec<(String, Tensor)>,
+    pub(crate) outputs: Vec<Output>,
+    pub(crate) batches: Batches,
+    pub(crate) pipeline: Option<Pipeline>,
     /// Those that were added by hand, each with the layout that it was given.
     pub(crate) inputs: Vec<(VarId, Layout)>,
 }
@@ -63,7 +68,7 @@ impl OpLabel {
 }
 
 /// Makes a variable's first values when a run needs them. One value with no axes fills it.
-pub(crate) type Values = Arc<dyn Fn() -> Array + Send + Sync>;
+pub(crate) type Values = Arc<dyn Fn(Batch) -> Array + Send + Sync>;
 
 #[derive(Clone)]
 pub(crate) enum Origin {
@@ -71,7 +76,7 @@ pub(crate) enum Origin {
     Temporary,
     /// What hand-placed vertices write, on its way to their outputs. It has no memory of its own.
     Results,
-    /// Comes from the host in every run.
+    /// Comes from the host for every micro-batch.
     Input(Values),
     /// Stays on the tiles between runs.
     Weight(Values),
@@ -102,6 +107,11 @@ pub(crate) struct Step {
     /// For a copy, each route's destination; for a compute set, the kernel's outputs.
     pub(crate) writes: Vec<VarId>,
     pub(crate) compute: Option<Compute>,
+    /// Whether its one route reads the next replica's tiles.
+    pub(crate) is_between_replicas: bool,
+    /// The outputs, by number, that the host takes from a stage of a pipeline.
+    pub(crate) sent: Vec<(usize, Tensor)>,
+
     /// The innermost loop that holds it.
     pub(super) frame: FrameId,
 }

@@ -2,7 +2,7 @@
 
 use crate::model::arrays::{named_as, read_all};
 use std::collections::BTreeMap;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use super::format::{count, counted, element, wrapped};
 use crate::error::{Error, Result};
@@ -11,7 +11,6 @@ use crate::names::suggest;
 use crate::tensor::{Array, shape};
 
 pub(crate) struct Expectation {
-    path: PathBuf,
     arrays: BTreeMap<String, Given>,
     relative: f64,
     absolute: f64,
@@ -19,12 +18,23 @@ pub(crate) struct Expectation {
 
 impl Expectation {
     /// As in NumPy, a float may differ by `absolute + relative·|expected|`. Other types must be equal.
-    pub(crate) fn load(path: &Path, relative: f64, absolute: f64) -> Result<Self> {
-        let arrays = read_all(path)?;
+    /// `outputs` are the file's own, by which ONNX's test folders number theirs.
+    pub(crate) fn load(
+        path: &Path,
+        outputs: &[String],
+        relative: f64,
+        absolute: f64,
+    ) -> Result<Self> {
+        let arrays = named_as(
+            read_all(path)?,
+            path,
+            "output",
+            &Vec::from_iter(outputs.iter().map(String::as_str)),
+        )?;
         if arrays.is_empty() {
             return Err(Error::malformed(path, "it holds no arrays to compare the outputs with"));
         }
-        Ok(Self { path: path.to_owned(), arrays, relative, absolute })
+        Ok(Self { arrays, relative, absolute })
     }
 
     /// Whether all match, and a line for each that does not.
@@ -32,14 +42,7 @@ impl Expectation {
         let mut lines = String::new();
         let by_name: BTreeMap<_, _> = outputs.iter().map(|(name, array)| (name, array)).collect();
         let names = Vec::from_iter(outputs.iter().map(|output| output.0.as_str()));
-        let arrays = named_as(self.arrays.clone(), &self.path, "output", &names)?;
-        if arrays.is_empty() {
-            return Err(Error::malformed(
-                &self.path,
-                "it holds inputs, but no outputs to compare with",
-            ));
-        }
-        for (name, expected) in &arrays {
+        for (name, expected) in &self.arrays {
             let Some(output) = by_name.get(name) else {
                 let hint = suggest(name, names);
                 let file = expected.file.as_deref().unwrap_or(Path::new(name));
@@ -50,13 +53,13 @@ impl Expectation {
             }
         }
         if lines.is_empty() {
-            let unchecked = match outputs.len() - arrays.len() {
+            let unchecked = match outputs.len() - self.arrays.len() {
                 0 => String::new(),
                 more => format!(" ({more} more had nothing to be compared with)"),
             };
             return Ok((
                 true,
-                format!("As expected: {}{unchecked}.\n", counted(arrays.len(), "output")),
+                format!("As expected: {}{unchecked}.\n", counted(self.arrays.len(), "output")),
             ));
         }
         Ok((false, lines))

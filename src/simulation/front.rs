@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use parking_lot::Mutex;
 
+use super::deployment::replica_of;
 use super::prepared::Prepared;
 use crate::engine::{Host, Run};
 use crate::error::{Result, ensure};
@@ -83,10 +84,11 @@ impl Simulation {
         self.overriding(Setting::Tiles)
     }
 
-    /// The number of IPUs.
+    /// The number of IPUs. With no places, layouts or [`shard`](Self::shard), ops stay on the first
+    /// unless it is better to spread each over all.
     ///
     /// ```
-    /// let mean = ipusim::Simulation::load("examples/mean.toml")?.tiles(64).ipus(2);
+    /// let mean = ipusim::Simulation::load("examples/mean.toml")?.tiles(64).ipus(2).place("*", "tiles:0..128");
     /// assert!(mean.cost()?.totals.bytes_between_ipus > 0);
     /// # Ok::<(), ipusim::Error>(())
     /// ```
@@ -225,7 +227,8 @@ impl Simulation {
 
     pub(crate) fn prepare(&self) -> Result<Prepared> {
         self.host.threads.check()?;
-        Prepared::new(&self.path, &self.graph, &self.settings, self.cache_for(&self.machine()?))
+        let cache = self.cache_for(&replica_of(self.machine()?, &self.settings)?);
+        Prepared::new(&self.path, &self.graph, &self.settings, cache, &self.host)
     }
 
     /// The target, as the settings change it.

@@ -1,8 +1,12 @@
 //! The front door: a model with its settings, and sweeps over those.
 
+mod deployment;
 mod front;
+mod partition;
+mod placing;
 mod prepared;
 mod setting;
+mod shard;
 mod sweep;
 
 pub use front::Simulation;

@@ -3,12 +3,14 @@
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use super::placing;
 use crate::engine::{Host, Run};
 use crate::error::{Error, Result};
-use crate::graph::{self, Network};
+use crate::graph::{Network, Training};
 use crate::lower::{Choices, Lowered, Sites, grow};
 use crate::model::graph::Graph;
 use crate::model::settings::Settings;
+use crate::names::keyword;
 use crate::profile::detail::Detail;
 use crate::profile::{InputProfile, Note, Profile, SettingsSummary};
 use crate::program::{Cache, needs_values};
@@ -17,6 +19,7 @@ use crate::tiles::Target;
 /// All of a simulation that does not depend on layouts or algorithms, and the user's choice of those.
 pub(crate) struct Prepared {
     pub(crate) network: Network,
+    /// One replica's part of the machine.
     pub(crate) target: Target,
     pub(crate) choices: Choices,
     settings: SettingsSummary,
@@ -30,9 +33,11 @@ impl Prepared {
         graph: &Graph,
         settings: &Settings,
         cache: Arc<Cache>,
+        host: &Host,
     ) -> Result<Self> {
         let (target, in_file) = (cache.target.clone(), |error: Error| error.at(path));
-        let network = graph::build(graph, settings, &target).map_err(in_file)?;
+        let network = placing::network(graph, settings, &cache, host).map_err(in_file)?;
+        let (asked, training) = (&settings.deployment, Training::asked(settings)?);
         let choices = Choices::resolve(&Sites::new(&network, &cache), settings).map_err(in_file)?;
         let settings = SettingsSummary {
             layouts: settings.layouts.clone(),
@@ -43,6 +48,13 @@ impl Prepared {
             outputs: settings.outputs.clone().unwrap_or_default(),
             memory_share: target.memory_share,
             place: settings.placements.iter().map(ToString::to_string).collect(),
+            shard: asked.shard,
+            pipeline: asked.pipeline,
+            replicas: asked.replicas,
+            train: training.map(|it| keyword(it.0.op_type())),
+            learning_rate: training.map(|it| it.1),
+            freeze: asked.freeze.clone(),
+            recompute: asked.recompute,
         };
         Ok(Self { network, target, choices, settings, path: path.to_owned(), cache })
     }

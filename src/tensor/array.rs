@@ -90,6 +90,21 @@ impl Array {
         with_number!(self.dtype(), N => self.numbers::<N>().into_iter().map(N::to_i128).collect())
     }
 
+    /// Arrays of one type, along a new first axis.
+    pub(crate) fn stacked(kind: &TensorType, slices: &[Self]) -> Result<Self> {
+        let bytes = Vec::from_iter(slices.iter().map(|slice| &slice.bytes[..])).concat();
+        Self::from_bytes(kind.dtype, &[&[slices.len()], &kind.shape[..]].concat(), bytes.into())
+    }
+
+    /// What lies at one place along its first axis.
+    pub(crate) fn slice(&self, index: usize) -> Self {
+        let len = self.bytes.len() / self.shape()[0];
+        Self {
+            kind: TensorType::new(self.dtype(), &self.shape()[1..]),
+            bytes: self.bytes.slice(index * len..(index + 1) * len),
+        }
+    }
+
     pub(crate) fn cast(&self, dtype: DType) -> Self {
         with_number!(self.dtype(), N => Self::from_numbers(dtype, self.shape(), &self.numbers::<N>()))
             .expect("a cast keeps the shape")

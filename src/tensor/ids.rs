@@ -78,6 +78,11 @@ impl TileRange {
         (self.start..self.end).contains(&tile.index())
     }
 
+    /// The one IPU that it lies on, where each has `chip` tiles.
+    pub(crate) fn ipu(self, chip: usize) -> Option<usize> {
+        (self.start / chip == (self.end - 1) / chip).then_some(self.start / chip)
+    }
+
     pub(crate) fn covers(self, other: Self) -> bool {
         self.start <= other.start && other.end <= self.end
     }

@@ -4,30 +4,54 @@ mod loops;
 mod pass;
 mod varying;
 
+use std::collections::HashSet;
+
 use self::pass::Pass;
 use super::network::Network;
+use super::stages::Shares;
 use crate::error::{Result, ensure};
 use crate::ops::ValueId;
 
-/// Adds an input `grad:Y` for each floating-point output, and an output `grad:NAME` for each name.
-pub(super) fn pass(mut network: Network, names: &[String]) -> Result<Network> {
-    if names.is_empty() {
-        return Ok(network);
+/// A tensor's gradient for one micro-batch.
+pub(super) struct Gradient {
+    pub(super) of: ValueId,
+    /// Its name as an output, if it is to be one.
+    pub(super) name: Option<String>,
+    /// For the tensor, and for what stands for it in other stages, the gradient that reaches each.
+    pub(super) parts: Vec<(ValueId, ValueId)>,
+}
+
+/// Adds an input `grad:Y` for each floating-point output, and gives the gradients of the tensors with
+/// these names and of the weights that are trained.
+pub(super) fn pass(
+    mut network: Network,
+    names: &[String],
+    trained: Option<&[ValueId]>,
+    shares: &Shares,
+) -> Result<(Network, Vec<Gradient>)> {
+    if names.is_empty() && trained.is_none() {
+        return Ok((network, Vec::new()));
     }
-    let wanted =
-        names.iter().map(|name| differentiable(&network, name)).collect::<Result<Vec<_>>>()?;
-    let mut pass = Pass::new(&mut network, &wanted);
+    let named = |name: &String| Ok((differentiable(&network, name)?, Some(format!("grad:{name}"))));
+    let (mut wanted, mut seen) =
+        (names.iter().map(named).collect::<Result<Vec<_>>>()?, HashSet::new());
+    wanted.extend(trained.into_iter().flatten().map(|&id| (id, None)));
+    wanted.retain(|it| seen.insert(it.0));
+    let mut pass = Pass::new(&mut network, &Vec::from_iter(wanted.iter().map(|it| it.0)));
     pass.seed()?;
     pass.differentiate_all(0..pass.network.nodes.len())?;
-    for (name, id) in names.iter().zip(wanted) {
-        let name = format!("grad:{name}");
-        if pass.network.outputs.iter().all(|output| output.0 != name) {
-            let gradient = pass.total(id)?.map_or_else(|| pass.zeros(&name, id), Ok)?;
-            pass.network.name_gradient(&name, gradient.id);
-            pass.network.outputs.push((name, gradient.id));
+    let mut gradients = Vec::new();
+    for (of, name) in wanted {
+        let mut parts = Vec::new();
+        for &own in [of].iter().chain(shares.get(&of).into_iter().flatten()) {
+            parts.extend(pass.total(own)?.map(|total| (own, total.id)));
         }
+        if let Some(name) = name.as_ref().filter(|_| parts.is_empty()) {
+            parts.push((of, pass.zeros(name, of)?.id));
+        }
+        gradients.push(Gradient { of, name, parts });
     }
-    Ok(network)
+    Ok((network, gradients))
 }
 
 fn differentiable(network: &Network, name: &str) -> Result<ValueId> {
@@ -35,15 +59,4 @@ fn differentiable(network: &Network, name: &str) -> Result<ValueId> {
     let kind = &network.tensor(id).kind;
     ensure!(kind.dtype.is_float(), "--grad: `{name}` is {kind}, and only floats have gradients");
     Ok(id)
-}
-
-impl Network {
-    /// Lets layouts and `explain` find a gradient by its output's name.
-    fn name_gradient(&mut self, name: &str, id: ValueId) {
-        let tensor = &mut self.tensors[id.0];
-        if !self.ids.contains_key(name) && !tensor.name.starts_with("grad:") {
-            name.clone_into(&mut tensor.name);
-        }
-        self.ids.entry(name.to_owned()).or_insert(id);
-    }
 }

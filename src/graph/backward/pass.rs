@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use super::varying::downstream;
 use crate::error::{Result, ensure};
-use crate::graph::network::{Label, Network, NodeId, Source};
+use crate::graph::network::{Label, Network, NodeId, Phase, Source};
 use crate::ops::{
     Backward, Known, LoopEnd, LoopStart, Net, Op, Slicing, Value, ValueId, filled, reshaped, sum_of,
 };
@@ -14,8 +14,7 @@ use crate::tensor::{Array, TensorType};
 pub(super) struct Pass<'a> {
     pub(super) network: &'a mut Network,
     pub(super) varies: Vec<bool>,
-    /// For each tensor, the node that makes it or else the first that reads it.
-    homes: Vec<Option<NodeId>>,
+    homes: Vec<Label>,
     /// Each node's name, and the last number that was put after it to make another.
     taken: HashMap<String, usize>,
     /// For each tensor, a gradient from each of its readers.
@@ -39,16 +38,11 @@ pub(super) struct Reversal {
 
 impl<'a> Pass<'a> {
     pub(super) fn new(network: &'a mut Network, wanted: &[ValueId]) -> Self {
-        let mut homes = vec![None; network.tensors.len()];
-        for (index, node) in network.nodes.iter().enumerate().rev() {
-            let used =
-                node.op.inputs.iter().map(|input| input.id).chain(node.outputs.iter().copied());
-            used.for_each(|id| homes[id.0] = Some(NodeId(index)));
-        }
         Self {
             varies: downstream(network, wanted),
             taken: network.nodes.iter().map(|node| (node.name.clone(), 1)).collect(),
-            homes,
+            homes: network.homes(),
+
             network,
             parts: HashMap::new(),
             node: NodeId(0),
@@ -78,7 +72,10 @@ impl<'a> Pass<'a> {
         let node = self.network.node(id).clone();
         let varying: Vec<_> =
             node.op.inputs.iter().enumerate().filter(|input| self.varies[input.1.id.0]).collect();
-        if varying.is_empty() || !node.outputs.iter().any(|id| self.parts.contains_key(id)) {
+        if varying.is_empty()
+            || node.phase != Phase::Forward
+            || !node.outputs.iter().any(|id| self.parts.contains_key(id))
+        {
             return Ok(());
         }
         self.incoming = node.outputs.iter().map(|&id| self.total(id)).collect::<Result<_>>()?;
@@ -98,7 +95,13 @@ impl<'a> Pass<'a> {
     pub(super) fn begin(&mut self, id: NodeId) {
         let label = &self.network.node(id).label;
         let (name, op_type) = (format!("{}/grad", label.name), format!("{}Grad", label.op_type));
-        (self.node, self.label) = (id, Label { name, op_type, written_at: None, ..label.clone() });
+        (self.node, self.label) = (
+            id,
+            Label {
+                is_expansion: label.is_expansion,
+                ..label.beside(name, &op_type, Phase::Backward)
+            },
+        );
     }
 
     pub(super) fn add_part(&mut self, id: ValueId, part: Value) -> Result<()> {
@@ -156,20 +159,14 @@ impl<'a> Pass<'a> {
 
     /// For a node that runs where a tensor lies. Within an expansion, it joins that gradient's row.
     fn beside(&self, id: ValueId, name: String, op_type: &str) -> Label {
-        let home = self
-            .homes
-            .get(id.0)
-            .copied()
-            .flatten()
-            .map(|node| self.network.node(node).label.clone())
-            .unwrap_or_default();
+        let home = self.homes.get(id.0).cloned().unwrap_or_default();
         let is_inside = home.is_expansion
             && self.network.tensor(id).name.starts_with(&format!("{}:", home.name));
         let (name, op_type) = match is_inside {
             true => (format!("{}/grad", home.name), format!("{}Grad", home.op_type)),
             false => (name, op_type.to_owned()),
         };
-        Label { name, op_type, is_expansion: is_inside, written_at: None, ..home }
+        Label { is_expansion: is_inside, ..home.beside(name, &op_type, Phase::Backward) }
     }
 }
 

@@ -47,6 +47,7 @@ pub(super) fn apply(root: &Table, graph: &Graph, settings: &mut Settings) -> Res
         settings.placements = rules
             .list(|rule| Ok(Placement { written_at: Some(rule.place()), ..rule.parsed()? }))?;
     }
+    apply_deployment(root, settings)?;
     for dim in root.section("dims")? {
         settings.dims.insert(dim.key.to_owned(), dim.count()?);
         settings.places.insert(Setting::Dim(dim.key.to_owned()), dim.place());
@@ -57,6 +58,35 @@ pub(super) fn apply(root: &Table, graph: &Graph, settings: &mut Settings) -> Res
     }
     apply_algorithms(root.section("algorithms")?, graph, settings)?;
     root.get("budget").map_or(Ok(()), |table| apply_budget(&table.table()?, &mut settings.budget))
+}
+
+fn apply_deployment(root: &Table, settings: &mut Settings) -> Result<()> {
+    let Settings { deployment, places, .. } = settings;
+    let mut given = |key: &str, setting: Setting| {
+        root.get(key).inspect(|item| _ = places.insert(setting, item.place()))
+    };
+    if let Some(shard) = root.get("shard") {
+        deployment.shard = shard.flag()?;
+    }
+    if let Some(count) = given("pipeline", Setting::Pipeline) {
+        deployment.pipeline = Some(count.positive_count()?);
+    }
+    if let Some(count) = given("replicas", Setting::Replicas) {
+        deployment.replicas = Some(count.positive_count()?);
+    }
+    if let Some(optimizer) = given("train", Setting::Train) {
+        deployment.train = Some(optimizer.text()?.to_owned());
+    }
+    if let Some(rate) = given("learning_rate", Setting::LearningRate) {
+        deployment.learning_rate = Some(rate.number()?);
+    }
+    if let Some(patterns) = given("freeze", Setting::Freeze) {
+        deployment.freeze = patterns.names()?;
+    }
+    if let Some(recompute) = given("recompute", Setting::Recompute) {
+        deployment.recompute = recompute.flag()?;
+    }
+    Ok(())
 }
 
 fn apply_algorithms(entries: Vec<Item>, graph: &Graph, settings: &mut Settings) -> Result<()> {

@@ -9,6 +9,7 @@ use toml::Value;
 use super::format::{FORMAT, MAX_DEPTH};
 use crate::error::{Error, Result, invalid, limit};
 use crate::files::{has_extension, write_whole};
+use crate::model::deployment::Deployment;
 use crate::model::graph::Graph;
 use crate::model::paths::{real_folder_of, relative};
 use crate::model::settings::{Settings, TargetChoice};
@@ -32,6 +33,8 @@ struct Scenario<'a> {
     outputs: Option<&'a [String]>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     place: Vec<String>,
+    #[serde(flatten)]
+    deployment: &'a Deployment,
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     dims: &'a BTreeMap<String, usize>,
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
@@ -116,6 +119,7 @@ fn scenario<'a>(folder: &Path, model: &Path, settings: &'a Settings) -> Result<S
         grad: &settings.grad,
         outputs: settings.outputs.as_deref(),
         place: settings.placements.iter().map(ToString::to_string).collect(),
+        deployment: &settings.deployment,
         dims: &settings.dims,
         layouts: &settings.layouts,
         algorithms: &settings.algorithms,

@@ -25,7 +25,9 @@ const ALGORITHMS: &[(&str, &[Algorithm])] = &[
     ("ReduceMedianGrad", median::GRADIENT_ALGORITHMS),
     ("Bucketize", bucketize::ALGORITHMS),
     ("Expand", broadcast::ALGORITHMS),
+    ("Scatter", indexing::SCATTER_ALGORITHMS),
     ("ScatterElements", indexing::SCATTER_ALGORITHMS),
+    ("ScatterND", indexing::SCATTER_ALGORITHMS),
 ];
 
 impl OpType {

@@ -1,0 +1,247 @@
+//! What becomes of gradients: their means over micro-batches and replicas, and the weights' updates.
+
+use std::cmp::Reverse;
+use std::collections::{BTreeMap, HashMap, HashSet};
+
+use super::backward::Gradient;
+use super::network::{Label, Network, Phase};
+use super::pattern::matching;
+use crate::error::{Result, ensure, invalid};
+use crate::model::graph::Graph;
+use crate::model::settings::{Setting, Settings};
+use crate::ops::deployment::{Accumulate, Alike, AllReduce, Optimizer, Update};
+use crate::ops::{Op, Real, ValueId};
+use crate::program::Sent;
+
+const LEARNING_RATE: f64 = 0.01;
+
+pub(crate) struct Training {
+    pub(crate) optimizer: Optimizer,
+    pub(crate) rate: f64,
+    pub(crate) weights: Vec<ValueId>,
+}
+
+impl Training {
+    /// The optimiser and the learning rate.
+    pub(crate) fn asked(settings: &Settings) -> Result<Option<(Optimizer, f64)>> {
+        let asked = &settings.deployment;
+        let Some(optimizer) = &asked.train else {
+            let unused = |option: &str, setting| {
+                Err(settings.blame(
+                    &setting,
+                    invalid!("--{option} is for training; add --train sgd or --train adam"),
+                ))
+            };
+            return match asked {
+                _ if asked.learning_rate.is_some() => {
+                    unused("learning-rate", Setting::LearningRate)
+                }
+                _ if !asked.freeze.is_empty() => unused("freeze", Setting::Freeze),
+                _ if asked.recompute && settings.grad.is_empty() => {
+                    unused("recompute", Setting::Recompute)
+                }
+                _ => Ok(None),
+            };
+        };
+        let rate = asked.learning_rate.unwrap_or(LEARNING_RATE);
+        if !(rate >= 0.0 && rate.is_finite()) {
+            return Err(settings.blame(
+                &Setting::LearningRate,
+                invalid!("the learning rate must be a number from 0 up, not {rate}"),
+            ));
+        }
+        Ok(Some((optimizer.parse().map_err(|error| settings.blame(&Setting::Train, error))?, rate)))
+    }
+
+    /// `network` is the forward pass.
+    pub(crate) fn of(
+        network: &Network,
+        graph: &Graph,
+        settings: &Settings,
+    ) -> Result<Option<Self>> {
+        let Some((optimizer, rate)) = Self::asked(settings)? else { return Ok(None) };
+        let parameters = network.tensors.iter().filter(|tensor| tensor.is_parameter);
+        let (named, mut fixed) =
+            (Vec::from_iter(parameters.map(|tensor| (&*tensor.name, ""))), statistics(graph));
+        for pattern in &settings.deployment.freeze {
+            fixed.extend(
+                matching(pattern, "weight", &named)
+                    .map_err(|error| settings.blame(&Setting::Freeze, error.about("--freeze")))?,
+            );
+        }
+        let is_trained = |&id: &ValueId| {
+            let tensor = network.tensor(id);
+            tensor.is_live && tensor.could_be_trained() && !fixed.contains(&*tensor.name)
+        };
+        let weights = Vec::from_iter(network.ids().filter(is_trained));
+        let refusal = match network
+            .outputs
+            .iter()
+            .any(|it| network.tensor(it.1).kind.dtype.is_float())
+        {
+            false => {
+                "--train needs a floating-point output, as the loss is their sum; name one with --output"
+            }
+            true if !weights.is_empty() => return Ok(Some(Self { optimizer, rate, weights })),
+            true => {
+                "--train finds no weight to train. It takes the floating-point initializers of rank 1 or \
+                     more that are not frozen, and in a scenario the inputs with `weight = true`"
+            }
+        };
+        Err(settings.blame(&Setting::Train, invalid!("{refusal}")))
+    }
+}
+
+/// The names of BatchNormalization's running statistics. Exporters keep equal weights once, behind Identity.
+fn statistics(graph: &Graph) -> HashSet<&str> {
+    let (nodes, mut names) = (graph.all_nodes(), HashSet::new());
+    for node in nodes.iter().filter(|node| node.op_type.eq_ignore_ascii_case("BatchNormalization"))
+    {
+        names.extend(node.inputs.iter().skip(3).map(String::as_str));
+    }
+    for node in nodes.iter().rev().filter(|node| matches!(&*node.op_type, "Identity" | "Cast")) {
+        if node.outputs.iter().any(|name| names.contains(name.as_str())) {
+            names.extend(node.inputs.iter().map(String::as_str));
+        }
+    }
+    names
+}
+
+/// Adds the outputs `grad:NAME` and `new:W`. A weight is updated as soon as its gradient is whole.
+pub(super) fn pass(
+    mut network: Network,
+    gradients: &[Gradient],
+    training: Option<&Training>,
+) -> Result<Network> {
+    let (homes, is_batched) = (network.homes(), network.batches.axis().is_some());
+    let is_averaged = |network: &Network, id: ValueId| {
+        is_batched && network.maker(id).is_none() && !network.tensor(id).is_streamed()
+    };
+    let mut means = BTreeMap::new();
+    for gradient in gradients
+        .iter()
+        .filter(|it| is_averaged(&network, it.of) && !it.parts.is_empty())
+        .collect::<Vec<_>>()
+    {
+        means.insert(gradient.of, own_part_of_mean(&mut network, gradient, &homes)?);
+    }
+    sum_over_replicas(&mut network, &mut means)?;
+    let (phase, mut whole) =
+        (if is_batched { Phase::Update } else { Phase::Backward }, HashMap::new());
+    for Gradient { of, name, parts } in gradients {
+        let Some(mut id) = means.get(of).copied().or(parts.first().map(|part| part.1)) else {
+            continue;
+        };
+        whole.insert(*of, id);
+        let Some(name) =
+            name.as_ref().filter(|name| network.outputs.iter().all(|output| output.0 != **name))
+        else {
+            continue;
+        };
+        let dtype = network.tensor(*of).kind.dtype;
+        if network.tensor(id).kind.dtype != dtype {
+            let label = homes[of.0].beside(format!("{name}/cast"), "Cast", phase);
+            id = network.add(&label, Alike { dtype, scale: Real(1.0) }, &[id, id])?;
+        }
+        if means.contains_key(of) {
+            network.lasting.insert(name.clone(), Sent::Once);
+        }
+        network.name_gradient(name, id);
+        network.outputs.push((name.clone(), id));
+    }
+    for (&weight, training) in
+        training.iter().flat_map(|it| it.weights.iter().map(move |id| (id, it)))
+    {
+        let (own, update) = (
+            network.tensor(weight).name.clone(),
+            Update { optimizer: training.optimizer, rate: Real(training.rate) },
+        );
+        let (label, name) = (
+            homes[weight.0].beside(format!("{own}/update"), update.optimizer.op_type(), phase),
+            format!("new:{own}"),
+        );
+        ensure!(
+            !network.ids.contains_key(&name),
+            "--train needs the name `{name}`, which the model uses"
+        );
+        let new = match whole.get(&weight) {
+            Some(&gradient) => network.add(&label, update, &[weight, gradient])?,
+            None => network.add_alias(&label, weight)?,
+        };
+        network.rename(new, &name);
+        network.lasting.insert(name.clone(), Sent::Never);
+        network.outputs.push((name, new));
+    }
+    network.sort_spans(|network, node| {
+        let Label { phase, unit, .. } = network.node(node).label;
+        (phase, Reverse(if phase == Phase::Backward { unit } else { 0 }))
+    });
+    network.mark_live();
+    Ok(network)
+}
+
+/// What one replica adds to the mean of a weight's gradients, lying as the weight does. Each stage
+/// sums its own over the micro-batches, in a wide type, and those sums meet once at the end.
+fn own_part_of_mean(
+    network: &mut Network,
+    gradient: &Gradient,
+    homes: &[Label],
+) -> Result<ValueId> {
+    let (scale, mut sums) = (Real((network.batches.count() as f64).recip()), Vec::new());
+    for &(weight, part) in &gradient.parts {
+        let (name, dtype) =
+            (network.tensor(weight).name.clone(), network.tensor(weight).kind.dtype);
+        let label =
+            |phase| homes[weight.0].beside(format!("{name}/accumulate"), "Accumulate", phase);
+        let first = match network.batches.pipeline {
+            Some(_) => network.add(
+                &label(Phase::Setup),
+                Alike { dtype: dtype.widened(), scale },
+                &[weight],
+            )?,
+            None => {
+                network.add(&label(Phase::Backward), Alike { dtype, scale }, &[weight, part])?
+            }
+        };
+        network.offer_name(first, &format!("{name}/gradients"));
+        sums.push(match network.batches.pipeline {
+            Some(_) => {
+                network.add(&label(Phase::Backward), Accumulate { scale }, &[first, part])?
+            }
+            None => first,
+        });
+    }
+    let name = format!("{}/stages-sum", network.tensor(gradient.of).name);
+    let label = homes[gradient.of.0].beside(name, "Accumulate", Phase::Reduce);
+    sums[1..].iter().try_fold(sums[0], |sum, &other| {
+        network.add(&label, Accumulate { scale: Real(1.0) }, &[sum, other])
+    })
+}
+
+/// One all-reduce takes all the tensors of a type, on every IPU at once.
+fn sum_over_replicas(network: &mut Network, sums: &mut BTreeMap<ValueId, ValueId>) -> Result<()> {
+    let replicas = network.batches.replicas();
+    let label =
+        Label::default().beside("replicas/all-reduce".to_owned(), "AllReduce", Phase::Reduce);
+    let mut left = Vec::from_iter(sums.values_mut().filter(|_| replicas > 1));
+    while let Some(dtype) = left.first().map(|id| network.tensor(**id).kind.dtype) {
+        let alike =
+            Vec::from_iter(left.extract_if(.., |id| network.tensor(**id).kind.dtype == dtype));
+        let values = Vec::from_iter(alike.iter().map(|id| network.value(**id)));
+        let outputs =
+            network.add_node(&label, Op::new(AllReduce { replicas }, &Vec::from_iter(&values))?);
+        alike.into_iter().zip(outputs).for_each(|(id, output)| *id = output.id);
+    }
+    Ok(())
+}
+
+impl Network {
+    /// Lets layouts and `explain` find a gradient by its output's name.
+    fn name_gradient(&mut self, name: &str, id: ValueId) {
+        let tensor = &mut self.tensors[id.0];
+        if !self.ids.contains_key(name) && !tensor.name.starts_with("grad:") {
+            name.clone_into(&mut tensor.name);
+        }
+        self.ids.entry(name.to_owned()).or_insert(id);
+    }
+}

@@ -1,0 +1,73 @@
+//! Sums that lie as a weight does, and grow in place.
+
+use crate::error::Result;
+use crate::ops::mechanisms::expr::{Expr, inputs};
+use crate::ops::mechanisms::map::map_into;
+use crate::ops::operator::{Operator, Real, Request};
+use crate::ops::value::Value;
+use crate::program::ProgramBuilder;
+use crate::tensor::{DType, Tensor, TensorType};
+
+/// A new variable that lies as the first input does. It holds any second input times `scale`, or zeros.
+#[derive(Clone, Debug, Hash)]
+pub(crate) struct Alike {
+    pub(crate) dtype: DType,
+    pub(crate) scale: Real,
+}
+
+impl Operator for Alike {
+    fn outputs(&self, inputs: &[Value]) -> Result<Vec<TensorType>> {
+        Ok(vec![TensorType::new(self.dtype, inputs[0].shape())])
+    }
+
+    fn emit(&self, builder: &mut ProgramBuilder, at: &Request<'_>) -> Result<Vec<Tensor>> {
+        let own = builder.allocate("a sum", self.dtype, &builder.clone_mapping(&at.inputs[0]));
+        match at.inputs.get(1) {
+            None => map_into(builder, "start the sum at zero", Expr::Constant(0.0), &[], &own)?,
+            Some(term) => map_into(
+                builder,
+                "lay it out as its weight",
+                scaled(Expr::Input(0), self.scale),
+                &[term],
+                &own,
+            )?,
+        }
+        Ok(vec![own])
+    }
+
+    fn reads_anywhere(&self) -> bool {
+        true
+    }
+}
+
+/// Adds the second input, times `scale`, to the variable that is the first.
+#[derive(Clone, Debug, Hash)]
+pub(crate) struct Accumulate {
+    pub(crate) scale: Real,
+}
+
+impl Operator for Accumulate {
+    fn outputs(&self, inputs: &[Value]) -> Result<Vec<TensorType>> {
+        Ok(vec![inputs[0].kind.clone()])
+    }
+
+    fn emit(&self, builder: &mut ProgramBuilder, at: &Request<'_>) -> Result<Vec<Tensor>> {
+        let ([sum, term], own) = (inputs(), &at.inputs[0]);
+        map_into(
+            builder,
+            "add to the sum",
+            sum + scaled(term, self.scale),
+            &[own, &at.inputs[1]],
+            own,
+        )?;
+        Ok(vec![own.clone()])
+    }
+
+    fn reads_anywhere(&self) -> bool {
+        true
+    }
+}
+
+fn scaled(term: Expr, Real(scale): Real) -> Expr {
+    if scale == 1.0 { term } else { term * scale }
+}

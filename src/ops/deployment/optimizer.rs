@@ -1,0 +1,89 @@
+//! Updating a weight in place.
+
+use std::str::FromStr;
+
+use crate::error::{Error, Result, invalid};
+use crate::names::keyword;
+use crate::ops::mechanisms::expr::{Expr, Unary, inputs};
+use crate::ops::mechanisms::map::map_into;
+use crate::ops::operator::{Operator, Real, Request};
+use crate::ops::value::Value;
+use crate::program::ProgramBuilder;
+use crate::tensor::{Array, Tensor, TensorType};
+
+/// Adam's defaults, from Kingma and Ba (2015).
+const BETAS: [f64; 2] = [0.9, 0.999];
+const EPSILON: f64 = 1e-8;
+
+#[derive(Clone, Copy, Debug, Hash, PartialEq, Eq)]
+pub(crate) enum Optimizer {
+    Sgd,
+    Adam,
+}
+
+impl Optimizer {
+    /// The type of its ops in a profile.
+    pub(crate) fn op_type(self) -> &'static str {
+        match self {
+            Self::Sgd => "SGD",
+            Self::Adam => "Adam",
+        }
+    }
+
+    /// How many tensors it keeps for each weight.
+    pub(crate) fn states(self) -> usize {
+        if self == Self::Adam { BETAS.len() } else { 0 }
+    }
+}
+
+impl FromStr for Optimizer {
+    type Err = Error;
+
+    fn from_str(typed: &str) -> Result<Self> {
+        let found =
+            [Self::Sgd, Self::Adam].into_iter().find(|it| keyword(it.op_type()) == keyword(typed));
+        found.ok_or_else(|| invalid!("there is no optimiser `{typed}`; choose `sgd` or `adam`"))
+    }
+}
+
+/// From a weight and its gradient, to the same variable after the first step.
+#[derive(Clone, Debug, Hash)]
+pub(crate) struct Update {
+    pub(crate) optimizer: Optimizer,
+    pub(crate) rate: Real,
+}
+
+impl Operator for Update {
+    fn outputs(&self, inputs: &[Value]) -> Result<Vec<TensorType>> {
+        Ok(vec![inputs[0].kind.clone()])
+    }
+
+    fn emit(&self, builder: &mut ProgramBuilder, at: &Request<'_>) -> Result<Vec<Tensor>> {
+        let (weight, gradient, Real(rate)) = (&at.inputs[0], &at.inputs[1], self.rate);
+        let ([old, first, second], cause) = (inputs(), "update the weight in place");
+        if self.optimizer == Optimizer::Sgd {
+            map_into(builder, cause, old - first * rate, &[weight, gradient], weight)?;
+            return Ok(vec![weight.clone()]);
+        }
+        let (mapping, dtype) = (weight.mapping()?, weight.dtype().widened());
+        let gradient =
+            builder.arranged("lay the gradient out as its weight", gradient, &mapping)?;
+        let mut moment = |what: &str, beta: f64, term: Expr| {
+            let state = builder.constant(what, dtype, &mapping, move || Array::scalar(dtype, 0.0));
+            let blend = Expr::Input(0) * beta + term * (1.0 - beta);
+            map_into(builder, "update a moment in place", blend, &[&state, &gradient], &state)
+                .map(|()| state)
+        };
+        let mean = moment("the first moment", BETAS[0], Expr::Input(1))?;
+        let square = moment("the second moment", BETAS[1], Expr::Input(1) * Expr::Input(1))?;
+        // The corrections for the moments' bias are those of the first step.
+        let spread = (second * (1.0 - BETAS[1]).recip()).then(Unary::Sqrt) + EPSILON;
+        let step = first * (rate / (1.0 - BETAS[0])) / spread;
+        map_into(builder, cause, old - step, &[weight, &mean, &square], weight)?;
+        Ok(vec![weight.clone()])
+    }
+
+    fn reads_anywhere(&self) -> bool {
+        true
+    }
+}
