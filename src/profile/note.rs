@@ -23,8 +23,12 @@ pub(crate) enum Note {
     },
     /// The If of this name has a condition that is known only at run time.
     BothBranches(String),
-    /// Of this many, since no op has a place and all of them together would be no better.
-    OnOneIpu(usize),
+    /// No op has a place, and spreading each over the whole machine would be slower.
+    OnOneIpu {
+        ipus: usize,
+        tiles: usize,
+        all_would_fit: bool,
+    },
 }
 
 /// The sentence that a profile holds.
@@ -52,10 +56,16 @@ impl fmt::Display for Note {
             Self::BothBranches(name) => {
                 write!(f, "`{name}` chooses its branch at run time, so both run and are costed")
             }
-            Self::OnOneIpu(ipus) => write!(
-                f,
-                "all ops are on IPU 0, which does better than spreading each over {ipus} IPUs; --shard, --pipeline and --replicas use the others"
-            ),
+            Self::OnOneIpu { ipus, tiles, all_would_fit } => {
+                write!(
+                    f,
+                    "all ops are on IPU 0, which is faster than spreading each over {ipus} IPUs"
+                )?;
+                match all_would_fit {
+                    true => write!(f, "; spread by --place '*=tiles:0..{tiles}' they would fit"),
+                    false => write!(f, "; --shard, --pipeline and --replicas use the others"),
+                }
+            }
             Self::ZeroGradient(name) => {
                 write!(f, "`{name}` is all zeros: no floating-point output depends on it")
             }

@@ -85,7 +85,7 @@ impl Simulation {
     }
 
     /// The number of IPUs. With no places, layouts or [`shard`](Self::shard), ops stay on the first
-    /// unless it is better to spread each over all.
+    /// unless it is faster to spread each over all.
     ///
     /// ```
     /// let mean = ipusim::Simulation::load("examples/mean.toml")?.tiles(64).ipus(2).place("*", "tiles:0..128");

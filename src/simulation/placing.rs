@@ -9,7 +9,7 @@ use crate::graph::{self, Network, Training};
 use crate::lower::{Choices, Sites, grow};
 use crate::model::graph::Graph;
 use crate::model::settings::Settings;
-use crate::profile::{Note, Profile};
+use crate::profile::Note;
 use crate::program::Cache;
 
 /// The network that is lowered. On several IPUs this may take costings, whose verdict `cache` keeps.
@@ -53,17 +53,21 @@ pub(super) fn network(
         );
     }
     let mut on_one = forward.placed(|_| target.tiles_of(0));
-    let is_one_better = cache.get_or_make((nodes, choices), || {
+    let note = cache.get_or_make((nodes, choices), || {
+        let note = |all_would_fit| Note::OnOneIpu {
+            ipus: target.ipus,
+            tiles: target.total_tiles(),
+            all_would_fit,
+        };
         match (cost(on_one.clone()), cost(forward.clone())) {
-            (Ok((_, one)), Ok((_, all))) => Ok(rank(&one) < rank(&all)),
-            (Ok(_), Err(error)) if error.kind() == ErrorKind::Limit => Ok(true),
-            (_, all) => all.map(|_| false),
+            (Ok((_, one)), Ok((_, all))) => {
+                let is_faster = one.schedule.elapsed_cycles < all.schedule.elapsed_cycles;
+                Ok(is_faster.then(|| note(all.memory.fits && !one.memory.fits)))
+            }
+            (Ok(_), Err(error)) if error.kind() == ErrorKind::Limit => Ok(Some(note(false))),
+            (_, all) => all.map(|_| None),
         }
     })?;
-    on_one.notes.push(Note::OnOneIpu(target.ipus));
-    deploy(if *is_one_better { on_one } else { forward })
-}
-
-fn rank(profile: &Profile) -> (bool, u64) {
-    (!profile.memory.fits, profile.schedule.elapsed_cycles)
+    on_one.notes.extend(note.iter().cloned());
+    deploy(if note.is_some() { on_one } else { forward })
 }
