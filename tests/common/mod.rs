@@ -50,6 +50,10 @@ impl Scenario {
         Self(format!("{}[inputs.{name}]\ndtype = \"{dtype}\"\nshape = {shape:?}\n", self.0))
     }
 
+    pub fn weight(self, name: &str, dtype: DType, shape: &[usize]) -> Self {
+        Self(self.input(name, dtype, shape).0 + "weight = true\n")
+    }
+
     /// `attributes` are lines of TOML.
     pub fn op(self, op_type: &str, inputs: &[&str], outputs: &[&str], attributes: &str) -> Self {
         let ends = format!("inputs = {inputs:?}\noutputs = {outputs:?}");
