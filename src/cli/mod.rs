@@ -4,14 +4,15 @@ mod check;
 mod compare;
 mod examples;
 mod explain;
+mod fit;
 mod learn;
 mod options;
 mod output;
 mod progress;
 mod results;
 mod run;
-
 mod tune;
+mod typed;
 
 use std::process::ExitCode;
 
@@ -51,6 +52,7 @@ impl Status {
 Examples:
   ipusim example sort > sort.toml && ipusim compare sort.toml
   ipusim run model.onnx --input x=x.npy --html report.html
+  ipusim fit model.onnx --largest batch
   ipusim learn
 
 Exit codes: 0 done, 1 a check or --expect failed, 2 bad input, 3 does not fit in tile memory."
@@ -66,6 +68,7 @@ enum Command {
     Compare(compare::Compare),
     Explain(explain::Explain),
     Tune(tune::Tune),
+    Fit(fit::Fit),
     Check(check::Check),
     Learn(learn::Learn),
     /// List the supported ops and their algorithms
@@ -114,11 +117,12 @@ pub fn main() -> ExitCode {
 
 fn execute(command: Command, matches: &clap::ArgMatches) -> Result<Status> {
     match command {
-        Command::Run(run) => return run.execute(),
+        Command::Run(run) => return run.execute(matches),
         Command::Compare(compare) => return compare.execute(matches),
         Command::Explain(explain) => return explain.execute(),
         Command::Learn(learn) => learn.execute()?,
         Command::Tune(tune) => return tune.execute(),
+        Command::Fit(fit) => return fit.execute(matches),
         Command::Check(check) => return check.execute(),
         Command::Example { name } => output::print(&examples::text(name.as_deref())?)?,
         Command::Completions { shell } => {

@@ -1,14 +1,17 @@
 //! `ipusim run`.
 
-use clap::Args;
+use clap::{ArgMatches, Args};
 
 use super::options::Options;
 use super::progress::ProgressLine;
-use super::{Status, output};
+use super::{Status, output, typed};
 use crate::engine;
 use crate::error::Result;
+use crate::model::graph::Dim;
+use crate::profile::Profile;
+use crate::report::remedies::{self, Shrinkable};
 use crate::report::{steps, summary};
-use crate::simulation::Simulation;
+use crate::simulation::{Simulation, fit};
 
 /// Simulate a model or a scenario, and print its profile
 #[derive(Args)]
@@ -44,8 +47,30 @@ fn watch(simulation: &Simulation) -> Result<(engine::Run, String)> {
     Ok((run, text + "\n"))
 }
 
+/// A batch if there is one, or else the outermost dimension that sizes no weight and that `fit` is
+/// free to change.
+fn shrinkable(options: &Options, simulation: &Simulation, profile: &Profile) -> Option<Shrinkable> {
+    let dims = |of_weights: bool| {
+        let inputs = simulation.graph.inputs.iter().filter(move |it| it.is_weight == of_weights);
+        let axes = inputs.flat_map(|input| input.shape.iter().flatten().enumerate());
+        axes.filter_map(|(axis, dim)| match dim {
+            Dim::Named(name) => Some((axis, name)),
+            Dim::Fixed(_) => None,
+        })
+    };
+    let is_from_option =
+        |input: &str| options.inputs.is_some() || options.input.iter().any(|it| it.0 == input);
+    let (_, name) = dims(false)
+        .filter(|(_, name)| profile.settings.dims.get(*name).is_some_and(|&size| size > 1))
+        .filter(|(_, name)| dims(true).all(|it| it.1 != *name))
+        .filter(|(_, name)| fit::inputs_that_fix(simulation, name).all(is_from_option))
+        .min_by_key(|&(axis, name)| (!name.to_lowercase().contains("batch"), axis))?;
+    let is_from_values = fit::inputs_that_fix(simulation, name).next().is_some();
+    Some(Shrinkable { name: name.clone(), is_from_values })
+}
+
 impl Run {
-    pub(super) fn execute(self) -> Result<Status> {
+    pub(super) fn execute(self, matches: &ArgMatches) -> Result<Status> {
         let (options, progress) = (&self.options, ProgressLine::new());
         let simulation = options.load(&progress)?;
         let expectation = options.expectation(&simulation)?;
@@ -64,6 +89,12 @@ impl Run {
         } else {
             output::print(&(steps + &summary::text(&options.title(), &profile, &outputs)))?;
         }
-        options.remark(&verdict.text).map(|()| verdict.status.or_fit(&profile))
+        options.remark(&verdict.text)?;
+        if !profile.memory.fits {
+            let line = typed::command_line(options, matches);
+            let dim = shrinkable(options, &simulation, &profile);
+            options.remark(&remedies::text(&profile, &line, dim.as_ref()))?;
+        }
+        Ok(verdict.status.or_fit(&profile))
     }
 }

@@ -5,6 +5,7 @@ pub(crate) mod detail;
 mod note;
 mod schedule;
 mod step;
+mod weights;
 
 use std::collections::BTreeMap;
 

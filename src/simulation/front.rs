@@ -232,7 +232,7 @@ impl Simulation {
     }
 
     /// The target, as the settings change it.
-    fn machine(&self) -> Result<Target> {
+    pub(super) fn machine(&self) -> Result<Target> {
         let settings = &self.settings;
         let mut target = match (&self.target, &settings.target) {
             (Some(target), _) => target.clone(),

@@ -1,6 +1,7 @@
 //! The front door: a model with its settings, and sweeps over those.
 
 mod deployment;
+pub(crate) mod fit;
 mod front;
 mod partition;
 mod placing;

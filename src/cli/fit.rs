@@ -1,0 +1,93 @@
+//! `ipusim fit`.
+
+use clap::{ArgGroup, ArgMatches, Args};
+use serde::Serialize;
+
+use super::options::Options;
+use super::progress::ProgressLine;
+use super::{Status, output, typed};
+use crate::error::{Result, ensure};
+use crate::model::settings::Setting;
+use crate::profile::{FORMAT, Profile};
+use crate::report::fit::{self as report, Question};
+use crate::report::format::wrapped;
+use crate::report::summary;
+use crate::simulation::fit;
+
+/// Find the largest size of a dimension that fits, or the fewest IPUs
+///
+/// Plans change with the size, so it looks past the first miss. Unless the memory share is set, it
+/// tries lower ones too. --save, --expect, --html and --trace are for the run that it finds.
+#[derive(Args)]
+#[command(group = ArgGroup::new("question").required(true), after_help = "\
+Examples:
+  ipusim fit model.onnx --largest batch
+  ipusim fit model.onnx --dim batch=8 --train adam --pipeline 16 --fewest-ipus")]
+pub(super) struct Fit {
+    #[command(flatten)]
+    options: Options,
+    /// Find the largest size of this symbolic dimension that fits
+    #[arg(long, value_name = "DIM", group = "question", help_heading = "Search")]
+    largest: Option<String>,
+    /// Find the fewest IPUs, those of all replicas, on which the model fits with --shard
+    #[arg(long, group = "question", conflicts_with = "ipus", help_heading = "Search")]
+    fewest_ipus: bool,
+}
+
+#[derive(Serialize)]
+struct Document<'a> {
+    format: u32,
+    value: Option<usize>,
+    profile: &'a Profile,
+}
+
+impl Fit {
+    pub(super) fn execute(self, matches: &ArgMatches) -> Result<Status> {
+        let (options, progress) = (&self.options, ProgressLine::new());
+        let dim = self.largest.as_deref().map(str::trim);
+        let question = dim.map_or(Question::FewestIpus, Question::Largest);
+        if let Some(dim) = dim {
+            ensure!(
+                options.settings().iter().all(|it| it.0 != Setting::Dim(dim.to_owned())),
+                "--dim gives `{dim}` the size that --largest is to find; leave one of them out"
+            );
+        }
+        let simulation = options.load(&progress)?;
+        let expectation = options.expectation(&simulation)?;
+        let watcher: fit::Watcher<'_> = &|value, share, done| {
+            let case = question.case(value);
+            progress.set_heading(&format!("try {}, {case} at share {share}: ", done + 1));
+        };
+        let found = match dim {
+            Some(dim) => fit::largest(&simulation, dim, options.cost_only, watcher)?,
+            None => fit::fewest_ipus(&simulation, options.cost_only, watcher)?,
+        };
+        let case = question.case(question.value_in(&found));
+        progress.set_heading(&format!("{case}: "));
+        let wants_outputs = options.save.is_some() || expectation.is_some();
+        let outputs = if wants_outputs { found.simulation.run()?.outputs } else { Vec::new() };
+        options.write_reports(&[(case, &found.simulation, &found.profile)])?;
+        let needs_values = found.simulation.prepare()?.op_that_needs_values().is_some();
+        drop(progress);
+        let verdict = options.use_outputs(&outputs, expectation.as_ref())?;
+        if options.json {
+            let profile = &found.profile;
+            output::print_json(&Document { format: FORMAT, value: found.value, profile })?;
+            if let Some(overflow) = summary::out_of_memory(profile) {
+                options.remark(&(wrapped(&report::verdict(question, &found), "") + &overflow))?;
+            }
+            options.remark(&verdict.text)?;
+        } else {
+            let mut line =
+                typed::command_line(options, matches).without(&["save", "html", "trace"]);
+            // The search needed no weights, and the largest run that fits is slow with values.
+            if !needs_values && expectation.is_none() {
+                line = line.with_flag("cost-only");
+            }
+            let text = report::text(&options.title(), question, &found, line);
+            let gap = if verdict.text.is_empty() { "" } else { "\n" };
+            output::print(&format!("{}{gap}{text}", verdict.text))?;
+        }
+        Ok(verdict.status.or_fit(&found.profile))
+    }
+}

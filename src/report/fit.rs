@@ -1,0 +1,132 @@
+//! What `ipusim fit` found, as text.
+
+use super::command_line::CommandLine;
+use super::format::{bytes, count, counted, duration, percent, wrapped};
+use super::summary::{machine, notes, out_of_memory};
+use super::table::Table;
+use crate::simulation::fit::{Fit, Trial};
+
+/// What was asked.
+#[derive(Clone, Copy)]
+pub(crate) enum Question<'a> {
+    Largest(&'a str),
+    FewestIpus,
+}
+
+impl Question<'_> {
+    /// One of the values that a search tries.
+    pub(crate) fn case(self, value: usize) -> String {
+        match self {
+            Self::Largest(dim) => format!("{dim}={value}"),
+            Self::FewestIpus => counted(value, "IPU"),
+        }
+    }
+
+    /// Of the answer, or of the nearest miss.
+    pub(crate) fn value_in(self, fit: &Fit) -> usize {
+        match self {
+            Self::Largest(dim) => fit.profile.settings.dims.get(dim).copied().unwrap_or(0),
+            Self::FewestIpus => fit.profile.target.ipus,
+        }
+    }
+}
+
+/// `typed` has the options that the answer's command keeps.
+pub(crate) fn text(title: &str, question: Question<'_>, fit: &Fit, typed: CommandLine) -> String {
+    let sections = [
+        wrapped(&format!("{title} on {}", machine(&fit.profile.target)), "  "),
+        wrapped(&verdict(question, fit), "") + &wrapped(&effort(question, fit), ""),
+        out_of_memory(&fit.profile).unwrap_or_else(|| figures(fit)),
+        notes(&fit.profile.notes),
+    ];
+    let sections = Vec::from_iter(sections.into_iter().filter(|section| !section.is_empty()));
+    let subject = if fit.value.is_some() { "it" } else { "the nearest miss" };
+    format!("{}\nTo run {subject}:\n  {}\n", sections.join("\n"), command(question, fit, typed))
+}
+
+/// The share of the answer, if that is below the usual one.
+fn lowered_share(fit: &Fit) -> Option<f64> {
+    Some(fit.profile.settings.memory_share).filter(|share| fit.shares.first() != Some(share))
+}
+
+pub(crate) fn verdict(question: Question<'_>, fit: &Fit) -> String {
+    let share = fit.profile.settings.memory_share;
+    let found = match (fit.value, question) {
+        (None, _) => {
+            let case = question.case(question.value_in(fit));
+            return format!(
+                "Nothing that was tried fits. The nearest miss is {case}, at a memory share of {share}."
+            );
+        }
+        (Some(size), Question::Largest(dim)) => {
+            format!("The largest `{dim}` found to fit is {}", count(size))
+        }
+        (Some(ipus), Question::FewestIpus) => match fit.profile.schedule.replicas {
+            1 => format!("It fits on {}", counted(ipus, "IPU")),
+            all => format!("It fits on {ipus} IPUs, {} for each of {all} replicas", ipus / all),
+        },
+    };
+    match lowered_share(fit) {
+        Some(share) => format!("{found}, which needs a memory share of {share}."),
+        None => format!("{found}, at a memory share of {share}."),
+    }
+}
+
+/// What else was tried, and how the next value fared.
+fn effort(question: Question<'_>, fit: &Fit) -> String {
+    let is_beyond = |trial: &&Trial| match (fit.value, question) {
+        (None, _) => true,
+        (Some(value), Question::Largest(_)) => trial.value > value,
+        (Some(value), Question::FewestIpus) => trial.value < value,
+    };
+    let misses = Vec::from_iter(fit.trials.iter().filter(is_beyond));
+    let mut values = Vec::from_iter(misses.iter().map(|trial| trial.value));
+    values.sort_unstable();
+    values.dedup();
+    let next = fit.value.and_then(|value| {
+        let peak = |trial: &Trial| trial.peak.clone().unwrap_or(u64::MAX);
+        misses.iter().min_by_key(|trial| (trial.value.abs_diff(value), peak(trial)))
+    });
+    let mut text = next.map_or(String::new(), |trial| match &trial.peak {
+        Ok(peak) => {
+            let excess = counted(peak.saturating_sub(fit.profile.target.tile_bytes), "byte");
+            format!("With {}, a tile is {excess} over. ", question.case(trial.value))
+        }
+        Err(error) => format!("With {}, it is refused: {error}. ", question.case(trial.value)),
+    });
+    if let [first, .., last] = values[..] {
+        let noun =
+            if matches!(question, Question::FewestIpus) { "counts of IPUs" } else { "sizes" };
+        let [tried, first, last] = [values.len(), first, last].map(count);
+        text += &format!("The {tried} {noun} tried from {first} to {last} all miss. ");
+    }
+    text += &format!("The search took {}", counted(fit.trials.len(), "costing"));
+    match fit.trials.iter().map(|trial| trial.share).reduce(f64::min) {
+        Some(least) if Some(&least) != fit.shares.first() => {
+            text + &format!(", at shares down to {least}.")
+        }
+        _ => text + ".",
+    }
+}
+
+fn figures(Fit { profile, .. }: &Fit) -> String {
+    let (target, peak) = (&profile.target, profile.memory.max_tile_bytes);
+    let cycles = profile.schedule.elapsed_cycles;
+    let full = format!("{} of {}", percent(peak, target.tile_bytes), bytes(target.tile_bytes));
+    let mut table = Table::new(["", ">", ""]);
+    table.row(["Estimated elapsed cycles", &count(cycles), &duration(cycles, target.clock_hz)]);
+    table.row(["Peak tile bytes", &count(peak), &full]);
+    table.to_string()
+}
+
+fn command(question: Question<'_>, fit: &Fit, typed: CommandLine) -> String {
+    let value = question.value_in(fit);
+    let line = match question {
+        Question::Largest(dim) => typed.with_key("dim", dim, value),
+        Question::FewestIpus => typed.with("ipus", value).with_flag("shard"),
+    };
+    lowered_share(fit)
+        .into_iter()
+        .fold(line, |it, share| it.with("memory-share", share))
+        .text("run")
+}
