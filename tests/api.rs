@@ -46,6 +46,13 @@ signatures! {
     Simulation::grad => fn(Simulation, &str) -> Simulation;
     Simulation::output => fn(Simulation, &str) -> Simulation;
     Simulation::threads => fn(Simulation, usize) -> Simulation;
+    Simulation::shard => fn(Simulation, bool) -> Simulation;
+    Simulation::pipeline => fn(Simulation, usize) -> Simulation;
+    Simulation::replicas => fn(Simulation, usize) -> Simulation;
+    Simulation::train => fn(Simulation, &str) -> Simulation;
+    Simulation::learning_rate => fn(Simulation, f64) -> Simulation;
+    Simulation::freeze => fn(Simulation, &str) -> Simulation;
+    Simulation::recompute => fn(Simulation, bool) -> Simulation;
     Simulation::run => fn(&Simulation) -> Result<Run>;
     Simulation::cost => fn(&Simulation) -> Result<Profile>;
 
@@ -58,6 +65,11 @@ signatures! {
     |schedule| &schedule.stages => fn(&Schedule) -> &[Stage];
     |it| (it.ipu, it.cycles, it.max_tile_bytes) => fn(&Stage) -> (usize, u64, u64);
     |op| op.tiles => fn(&OpProfile) -> [usize; 2];
+    |it| (it.settings.shard, it.settings.recompute) => fn(&Profile) -> (bool, bool);
+    |it| [it.settings.pipeline, it.settings.replicas] => fn(&Profile) -> [Option<usize>; 2];
+    |it| &it.settings.train => fn(&Profile) -> &Option<String>;
+    |it| it.settings.learning_rate => fn(&Profile) -> Option<f64>;
+    |it| &it.settings.freeze => fn(&Profile) -> &[String];
 
     Gate::new => fn() -> Gate;
     Gate::budget => fn(Gate, &str, u64) -> Gate;

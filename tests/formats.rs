@@ -64,6 +64,24 @@ fn a_scenario_that_is_cut_has_a_weight_and_bf16_and_u64() {
     assert_eq!(Vec::from_iter(weights.map(|input| &*input.name)), ["scale"]);
 }
 
+/// Each micro-batch has `y = x * a * b`, so the gradient of `b` is the mean of `x * a`.
+#[test]
+fn a_scenario_that_is_deployed_takes_its_training_step() {
+    let x = ipusim::Array::new(&[4, 2], &[1.0f32, 2.0, 3.0, 4.0, 5.0, 6.0, 7.0, 8.0]).unwrap();
+    let run = Simulation::load(sample("deployed.toml")).unwrap().input("x", x).run().unwrap();
+    assert_eq!(run.output("new:b").unwrap().to_vec::<f32>().unwrap(), [-1.0, -6.5]);
+    assert!(run.output("new:a").is_err());
+    let (schedule, settings) = (&run.profile().schedule, &run.profile().settings);
+    assert_eq!((schedule.micro_batches, schedule.replicas, schedule.stages.len()), (2, 2, 2));
+    assert!(settings.shard && settings.recompute);
+}
+
+#[test]
+fn fit_and_a_deployed_profile_keep_their_keys() {
+    let now = serde_json::from_str(&printed("fit deployed.toml --fewest-ipus --json")).unwrap();
+    assert_keeps(&now, &serde_json::from_str(&stored("fit.json")).unwrap(), "fit");
+}
+
 #[test]
 fn a_target_with_every_key_loads() {
     assert_eq!(Target::load(sample("whole-target.toml")).unwrap().total_tiles(), 1472);
@@ -121,7 +139,11 @@ fn a_comparison_keeps_its_columns_in_their_order() {
 
 #[test]
 fn each_command_keeps_its_flags() {
-    for line in ["flags.txt", "flags-places.txt", "flags-output.txt"].map(stored).concat().lines() {
+    for line in ["flags.txt", "flags-places.txt", "flags-output.txt", "flags-deploy.txt"]
+        .map(stored)
+        .concat()
+        .lines()
+    {
         let mut words = line.split(' ');
         let help = printed(&format!("{} --help", words.next().unwrap()));
         assert!(help.contains("Example"), "{line}");

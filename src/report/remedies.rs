@@ -91,7 +91,8 @@ impl Overflow<'_> {
             bytes(held.bytes)
         );
         let command = self.typed.clone().with_key("layout", &held.name, "auto");
-        (held.bytes >= self.excess()).then(|| (sentence, vec![command.text("run")]))
+        let matters = held.bytes >= self.excess().min(memory.max_tile_bytes / 8);
+        matters.then(|| (sentence, vec![command.text("run")]))
     }
 
     fn lower_share(&self) -> Option<Remedy> {

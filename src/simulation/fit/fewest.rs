@@ -4,9 +4,9 @@ use super::trials::{Axis, Fit, Trials, Watcher};
 use crate::error::Result;
 use crate::simulation::front::Simulation;
 
-/// How many counts are tried below one that misses. More stages can need more memory, since each
+/// How many counts are tried beside one that misses. More stages can need more memory, since each
 /// lengthens the stashes of those before it.
-const LOOK_BEHIND: usize = 2;
+const LOOK_AROUND: usize = 2;
 
 /// The value counts the IPUs of all replicas. The search goes by those of one.
 pub(crate) fn fewest_ipus(
@@ -32,6 +32,14 @@ pub(crate) fn fewest_ipus(
         // No model has more stages than ops.
         let ops = trials.best_profile().map_or(most, |profile| profile.ops.len());
         if count >= most || count >= ops {
+            // The strides may have passed over a count that fits.
+            let nearest = trials.best_profile().map_or(0, |it| it.target.ipus / replicas);
+            let around = nearest.saturating_sub(LOOK_AROUND)..=nearest + LOOK_AROUND;
+            for skipped in around.filter(|it| (least..count).contains(it)) {
+                if trials.fits_at_any_share(skipped * replicas)? {
+                    break;
+                }
+            }
             return finish(trials);
         }
         let by_bytes = peak.map_or(2 * count as u64, |bytes| {
@@ -47,7 +55,7 @@ pub(crate) fn fewest_ipus(
         *if trials.fits_at_any_share(middle * replicas)? { &mut count } else { &mut miss } = middle;
     }
     for fewer in (least..count).rev() {
-        if fewer + 1 + LOOK_BEHIND >= count && trials.fits_at_any_share(fewer * replicas)? {
+        if fewer + 1 + LOOK_AROUND >= count && trials.fits_at_any_share(fewer * replicas)? {
             count = fewer;
         }
     }

@@ -14,6 +14,9 @@ const MAX_GROWTH: usize = 16;
 const MAX_FIRST_POWER: u32 = 12;
 /// How many sizes are tried past an edge.
 const LOOK_AHEAD: usize = 8;
+/// An edge is found to one part in so many. Most are passed later, and only the last need be exact.
+const ROUGHLY: usize = 16;
+const EXACTLY: usize = usize::MAX;
 
 pub(crate) fn largest(
     simulation: &Simulation,
@@ -53,27 +56,34 @@ pub(crate) fn inputs_that_fix<'a>(
 /// `first` is a small size that the model takes.
 fn search(trials: &mut Trials<'_>, first: usize, shares: &[f64]) -> Result<()> {
     // The usual share gets a whole search, so that a free share never does worse than that one.
-    climb(trials, shares[0])?;
+    climb(trials, shares[0], ROUGHLY)?;
     look_ahead(trials, first, shares[0])?;
     for &share in &shares[1..] {
-        let next = trials.best().map_or(first, |best| best.0 + 1);
-        if next <= MAX_SIZE && trials.fits(next, share)? {
-            climb(trials, share)?;
+        let size = edge(trials).unwrap_or(first);
+        if size <= MAX_SIZE && trials.fits(size, share)? {
+            climb(trials, share, ROUGHLY)?;
         }
     }
-    if let Some((_, share)) = trials.best() {
-        look_ahead(trials, first, share)?;
-    }
+    let Some((_, share)) = trials.best() else { return Ok(()) };
+    look_ahead(trials, first, share)?;
+    climb(trials, share, EXACTLY)?;
     // A lower share is slower, so the answer gets the highest that it can.
     trials.best().map_or(Ok(()), |(size, _)| trials.fits_at_any_share(size).map(drop))
 }
 
-/// Goes on until none of the sizes past the best one fits.
+/// The first size known to miss past the best, at the share of the best.
+fn edge(trials: &Trials<'_>) -> Option<usize> {
+    let (best, share) = trials.best()?;
+    let misses = trials.done.iter().filter(|trial| trial.share == share && trial.value > best);
+    Some(misses.map(|trial| trial.value).min().unwrap_or(best + 1))
+}
+
+/// Goes on until none of the sizes past the edge fits.
 fn look_ahead(trials: &mut Trials<'_>, first: usize, share: f64) -> Result<()> {
     'edges: loop {
-        for size in sizes_past(trials.best().map_or(first, |best| best.0 + 1)) {
+        for size in sizes_past(edge(trials).unwrap_or(first)) {
             if trials.fits(size, share)? {
-                climb(trials, share)?;
+                climb(trials, share, ROUGHLY)?;
                 continue 'edges;
             }
         }
@@ -88,8 +98,8 @@ fn sizes_past(miss: usize) -> impl Iterator<Item = usize> {
     (1..=LOOK_AHEAD).rev().map(move |nth| (miss / step + nth) * step).filter(|&it| it <= MAX_SIZE)
 }
 
-/// From the largest size that is known to fit at this share, to one whose successor does not.
-fn climb(trials: &mut Trials<'_>, share: f64) -> Result<()> {
+/// From the largest size that is known to fit at this share, to within one part in `parts` of a miss.
+fn climb(trials: &mut Trials<'_>, share: f64, parts: usize) -> Result<()> {
     let mut gaps = Vec::new();
     loop {
         let at_share = trials.done.iter().filter(|trial| trial.share == share);
@@ -109,14 +119,15 @@ fn climb(trials: &mut Trials<'_>, share: f64) -> Result<()> {
                 let least = fit.0 + 1 + fit.0 / LOOK_AHEAD;
                 guess.clamp(least, fit.0.saturating_mul(MAX_GROWTH)).min(MAX_SIZE)
             }
-            Some(&(miss, _)) if miss == fit.0 + 1 => return Ok(()),
+            Some(&(miss, _)) if miss - fit.0 <= (fit.0 / parts).max(1) => return Ok(()),
             Some(&(miss, peak)) => {
                 let gap = miss - fit.0;
                 // Memory rises in steps, on which a line only creeps.
                 let creeps = gaps.iter().rev().nth(1).is_some_and(|&earlier| 2 * gap > earlier);
                 gaps.push(gap);
                 let guess = peak.filter(|_| !creeps).and_then(|it| crossing(fit, (miss, it), room));
-                guess.unwrap_or(fit.0 + gap / 2).clamp(fit.0 + 1, miss - 1)
+                let margin = (fit.0 / parts).clamp(1, gap / 2);
+                guess.unwrap_or(fit.0 + gap / 2).clamp(fit.0 + margin, miss - margin)
             }
         };
         trials.peak(size, share)?;
