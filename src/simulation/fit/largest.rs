@@ -59,9 +59,14 @@ fn search(trials: &mut Trials<'_>, first: usize, shares: &[f64]) -> Result<()> {
     climb(trials, shares[0], ROUGHLY)?;
     look_ahead(trials, first, shares[0])?;
     for &share in &shares[1..] {
-        let size = edge(trials).unwrap_or(first);
-        if size <= MAX_SIZE && trials.fits(size, share)? {
-            climb(trials, share, ROUGHLY)?;
+        // One miss does not rule a share out.
+        let miss = edge(trials).unwrap_or(first);
+        let farther = sizes_past(miss).skip(LOOK_AHEAD / 2).step_by(2);
+        for size in [miss].into_iter().chain(farther).filter(|&size| size <= MAX_SIZE) {
+            if trials.fits(size, share)? {
+                climb(trials, share, ROUGHLY)?;
+                break;
+            }
         }
     }
     let Some((_, share)) = trials.best() else { return Ok(()) };
@@ -117,7 +122,9 @@ fn climb(trials: &mut Trials<'_>, share: f64, parts: usize) -> Result<()> {
                 let from = known.iter().find_map(fitting).filter(|it| *it != fit);
                 let guess = crossing(from.unwrap_or((0, 0)), fit, room).unwrap_or(usize::MAX);
                 let least = fit.0 + 1 + fit.0 / LOOK_AHEAD;
-                guess.clamp(least, fit.0.saturating_mul(MAX_GROWTH)).min(MAX_SIZE)
+                // Sizes that are close give no slope to trust.
+                let growth = from.map_or(MAX_GROWTH, |it| (2 * fit.0 / it.0).min(MAX_GROWTH));
+                guess.clamp(least, fit.0.saturating_mul(growth)).min(MAX_SIZE)
             }
             Some(&(miss, _)) if miss - fit.0 <= (fit.0 / parts).max(1) => return Ok(()),
             Some(&(miss, peak)) => {
