@@ -173,6 +173,22 @@ fn too_many_activations_call_for_recomputing_on_standard_error_under_json() {
 }
 
 #[test]
+fn ipus_that_are_there_already_are_sharded_over() {
+    let run = "run layers.toml --target mk2 --tiles 64 --dim width=1152 --ipus 4 --cost-only";
+    let (text, _) = ipusim(&project(), run, 3);
+    assert!(!text.contains("--largest"), "{text}");
+    assert!(text.contains("--cost-only --ipus 4 --shard"), "{text}");
+}
+
+#[test]
+fn values_that_fix_the_batch_are_left_out_of_the_search() {
+    let folder = project();
+    ipusim(&folder, "run layers.toml --dim batch=999 --tiles 64 --output x --save x.npz", 0);
+    let (text, _) = ipusim(&folder, "run layers.toml --dim batch=999 --inputs x.npz", 3);
+    assert!(commands(&text).contains(&"fit layers.toml --dim width=48 --largest batch"), "{text}");
+}
+
+#[test]
 fn a_layout_that_fills_a_tile_is_named() {
     let folder = project();
     let (text, _) = ipusim(&folder, "run layers.toml --dim batch=128 --layout x=tile:0", 3);

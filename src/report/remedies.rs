@@ -61,21 +61,22 @@ impl Overflow<'_> {
         self.profile.settings.train.is_some() || !self.profile.settings.grad.is_empty()
     }
 
-    /// By one replica.
+    /// By one replica. An op may have the whole machine and still plan on one IPU.
     fn ipus_in_use(&self) -> usize {
-        let tiles = self.profile.target.full.tiles;
-        let spans = self.profile.ops.iter().map(|op| (op.tiles[1] - op.tiles[0]).div_ceil(tiles));
-        spans.max().unwrap_or(1).max(self.profile.schedule.stages.len())
+        let Profile { target, tiles, schedule, .. } = self.profile;
+        let holds_data = |ipu: &&[u64]| ipu.iter().any(|&peak| peak > target.full.reserved_bytes);
+        let used = tiles.peak_bytes.chunks(target.full.tiles).filter(holds_data).count();
+        (used / schedule.replicas).max(1)
     }
 
-    /// For all replicas: enough for the sum of the tiles' peaks, more than are in use, and no fewer
+    /// For all replicas: enough for the sum of the tiles' peaks, more than `in_use` each, and no fewer
     /// than there are. `None` if no machine is so large.
-    fn ipus_wanted(&self) -> Option<usize> {
+    fn ipus_wanted(&self, in_use: usize) -> Option<usize> {
         let Profile { target, schedule, memory, .. } = self.profile;
         let reserves = target.full.reserved_bytes * target.total_tiles as u64;
         let each = memory.total_bytes.saturating_sub(reserves) / schedule.replicas as u64;
         let by_bytes = each.div_ceil(self.profile.room_on_an_ipu()) as usize;
-        let ipus = by_bytes.max(self.ipus_in_use() + 1).saturating_mul(schedule.replicas);
+        let ipus = by_bytes.max(in_use + 1).saturating_mul(schedule.replicas);
         let ipus = ipus.max(target.ipus);
         target.full.clone().with_ipus(ipus).is_ok().then_some(ipus)
     }
@@ -132,19 +133,20 @@ impl Overflow<'_> {
 
     fn shard(&self) -> Option<Remedy> {
         let Profile { settings, ops, target, schedule, .. } = self.profile;
-        let (in_use, weights) = (self.ipus_in_use(), self.profile.weight_bytes());
+        // Ops that are spread over several IPUs are still one stage.
+        let (in_use, weights) = (schedule.stages.len().max(1), self.profile.weight_bytes());
         // A stage has fewer weights and saved activations, but each op needs what it did.
         let sheds_enough = self.has_backward_pass()
             || weights / (in_use * target.full.tiles) as u64 >= self.excess();
         let working = ops.iter().filter(|op| op.counts.cycles > 0).count();
-        let ipus = self.ipus_wanted()?.min(working * schedule.replicas);
+        let ipus = self.ipus_wanted(in_use)?.min(working * schedule.replicas);
         // Placed ops would stay where they are, and no option removes a scenario's places.
         let can_move = self.typed.values_of("place").count() == settings.place.len();
         (sheds_enough && can_move && working > in_use).then(|| {
             let free = self.typed.clone().without(&["place", "ipus", "shard"]);
             let sentence = format!(
-                "More IPUs, each with some of the ops and of the {} of weights. The bytes suggest \
-                 {ipus}, and `fit` looks for the fewest:",
+                "Sharding, so that each IPU has some of the ops and of the {} of weights. The bytes \
+                 suggest {ipus} IPUs, and `fit` looks for the fewest:",
                 bytes(weights)
             );
             let run = free.clone().with("ipus", ipus).with_flag("shard").text("run");
@@ -154,7 +156,7 @@ impl Overflow<'_> {
 
     fn spread(&self) -> Option<Remedy> {
         let Profile { settings, target, schedule, .. } = self.profile;
-        let ipus = self.ipus_wanted()?;
+        let ipus = self.ipus_wanted(self.ipus_in_use())?;
         let each = ipus / schedule.replicas;
         let is_free = settings.place.is_empty() && settings.layouts.is_empty();
         (is_free && !settings.shard && settings.pipeline.is_none()).then(|| {
