@@ -259,6 +259,7 @@ fn mistakes_in_a_deployment_are_named() {
     let cases = [
         (layers().pipeline(0), "at least 1 micro-batch"),
         (layers().ipus(4).replicas(3), "3 replicas cannot have equal parts of 4 IPUs"),
+        (layers().replicas(2).place("*", "ipu:1"), "places count within one replica"),
         (layers().learning_rate(0.1), "--learning-rate is for training"),
         (layers().recompute(true), "--recompute is for training"),
         (layers().train("sgd").freeze("v*"), "`v*` matches no weight"),
@@ -272,4 +273,12 @@ fn mistakes_in_a_deployment_are_named() {
         let error = simulation.cost().unwrap_err().to_string();
         assert!(error.contains(cause), "{error}");
     }
+}
+
+#[test]
+fn a_scenario_gives_values_for_each_micro_batch() {
+    let text = "pipeline = 2\n[inputs.x]\ndtype = 'f32'\nshape = [1]\nvalues = [[1], [2]]\n\
+                [[ops]]\ntype = 'Neg'\ninputs = ['x']\noutputs = ['y']";
+    let run = Simulation::load(Folder::new().write("s.toml", text)).unwrap().run().unwrap();
+    assert_eq!(run.output("y").unwrap(), &Array::new(&[2, 1], &[-1f32, -2.0]).unwrap());
 }

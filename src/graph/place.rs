@@ -4,7 +4,7 @@ use std::collections::{BTreeSet, HashMap};
 
 use super::network::Network;
 use super::pattern::matching;
-use crate::error::{Place, Result, invalid};
+use crate::error::{Error, Place, Result, invalid};
 use crate::model::graph::Graph;
 use crate::model::placement::ipu_tiles;
 use crate::model::settings::Settings;
@@ -26,7 +26,14 @@ pub(super) fn pass(
     let mut places = HashMap::new();
     for rule in &settings.placements {
         let blame = |error| rule.blame(error);
-        let tiles = rule.tiles(target).map_err(blame)?;
+        let within = |error: Error| {
+            if network.batches.replicas() > 1 {
+                error.about("places count within one replica")
+            } else {
+                error
+            }
+        };
+        let tiles = rule.tiles(target).map_err(within).map_err(blame)?;
         places.extend(
             matching(&rule.pattern, "op", &ops)
                 .map_err(blame)?

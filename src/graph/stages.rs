@@ -1,6 +1,7 @@
 //! Giving each node of a pipeline's forward pass its stage, and each stage weights of its own.
 
 use std::collections::HashMap;
+use std::collections::hash_map::Entry;
 use std::ops::Range;
 
 use super::network::{Label, Network, Node, Phase, Source};
@@ -122,7 +123,7 @@ fn share_weights(network: &mut Network) -> Result<Shares> {
             if !is_weight || homes[id.0].stage == stage {
                 continue;
             }
-            if !made.contains_key(&(id, stage)) {
+            if let Entry::Vacant(slot) = made.entry((id, stage)) {
                 let name = format!("{}/stage{stage}", tensor.name);
                 let label: Label = label.beside(name.clone(), "IpuCopy", Phase::Share);
                 let copy = match network.stages[homes[id.0].stage] == network.stages[stage] {
@@ -131,7 +132,7 @@ fn share_weights(network: &mut Network) -> Result<Shares> {
                 };
                 network.offer_name(copy, &name);
                 shares.entry(id).or_default().push(copy);
-                made.insert((id, stage), copy);
+                slot.insert(copy);
             }
             network.nodes[reader.0].op.inputs[at].id = made[&(id, stage)];
         }

@@ -72,7 +72,17 @@ pub(super) fn apply_values(root: &Table, graph: &Graph, settings: &mut Settings)
                 Given { array, file: Some(path) }
             }
             (None, Some(values)) => {
-                Given { array: values::array(values, dtype, shape, &settings.dims)?, file: None }
+                let read = |shape| values::array(values, dtype, shape, &settings.dims);
+                // With the axis of micro-batches, whose length is checked when the model runs.
+                let is_batched =
+                    settings.deployment.pipeline.or(settings.deployment.replicas).is_some();
+                let batched = shape
+                    .filter(|_| is_batched)
+                    .map(|own| [&[Dim::Named("micro-batches".to_owned())], own].concat());
+                let array = read(shape).or_else(|error| {
+                    batched.as_deref().map_or(Err(error), |shape| read(Some(shape)))
+                })?;
+                Given { array, file: None }
             }
             (None, None) if has_model && table.get("weight").is_none() => {
                 return Err(item.bad_value("give `file` or `values`"));
