@@ -7,7 +7,7 @@ use super::options::Options;
 use super::progress::ProgressLine;
 use super::run::simulate;
 use super::{Status, output};
-use crate::error::{Result, ensure};
+use crate::error::{Result, invalid};
 use crate::model::settings::Setting;
 use crate::profile::{FORMAT, Profile};
 use crate::report::comparison::Comparison;
@@ -15,9 +15,9 @@ use crate::simulation::Sweep;
 
 /// Run alternatives, and print what each costs in one table
 ///
-/// Repeat --layout or --algo for one key, --dim for one name, or --target, --tiles or --ipus. Every
-/// combination runs. With no alternatives, it tries the plain layouts of the largest input and each
-/// op type's other algorithms.
+/// Repeat --layout or --algo for one key, --dim for one name, or --target, --tiles, --ipus,
+/// --pipeline, --replicas or --train. Every combination runs. With no alternatives, it tries the
+/// plain layouts of the largest input and each op type's other algorithms.
 #[derive(Args)]
 #[command(after_help = "\
 Examples:
@@ -44,11 +44,16 @@ impl Compare {
         let expectation = options.expectation(&base)?;
         factors.sort_by_key(|factor| self.position(&factor.0, matches));
         let Sweep { settings, plan, simulations } = Sweep::new(&base, factors, options.settings())?;
-        let changes_outputs = settings.iter().any(|setting| matches!(setting, Setting::Dim(_)));
-        ensure!(
-            options.save.is_none() || !changes_outputs,
-            "--save keeps one set of outputs, but --dim gives several"
-        );
+        let changes_outputs = settings.iter().find(|setting| {
+            matches!(
+                setting,
+                Setting::Dim(_) | Setting::Pipeline | Setting::Replicas | Setting::Train
+            )
+        });
+        if let (Some(_), Some(setting)) = (&options.save, changes_outputs) {
+            let option = setting.option();
+            return Err(invalid!("--save keeps one set of outputs, but --{option} gives several"));
+        }
         let (mut runs, mut status, mut verdicts) = (Vec::new(), Status::Done, String::new());
         for (index, (levels, simulation)) in plan.into_iter().zip(&simulations).enumerate() {
             progress.set_heading(&format!("run {} of {}: ", index + 1, simulations.len()));

@@ -88,7 +88,7 @@ fn write(path: &Path, Tuning { before, after, tuned, .. }: &Tuning) -> Result<()
             lean.settings.values.insert(name.clone(), given.clone());
         }
     }
-    let [before, after] = [before, after].map(|profile| count(profile.totals.cycles));
+    let [before, after] = [before, after].map(|profile| count(profile.schedule.elapsed_cycles));
     let comment = format!("Written by `ipusim tune`: an estimated {after} cycles, from {before}.");
     scenario::write(path, &tuned.path, &lean.settings, &comment)
 }

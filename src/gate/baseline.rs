@@ -7,7 +7,7 @@ use std::path::Path;
 use serde::{Deserialize, Serialize};
 use serde_json::Number;
 
-use super::figures::{Figures, GATED};
+use super::figures::{ELAPSED, Figures, GATED};
 use crate::error::{Error, ErrorKind, Result};
 use crate::files::{read_text, write_whole};
 use crate::model::settings::COUNT_NAMES;
@@ -22,6 +22,8 @@ pub(super) struct Baseline {
     pub(super) target: Target,
     pub(super) settings: Settings,
     pub(super) totals: Figures,
+    /// Only where the time on the clock is not the total of cycles.
+    pub(super) schedule: Option<Schedule>,
     pub(super) memory: Memory,
     pub(super) inputs: Vec<Input>,
     pub(super) ops: Vec<Op>,
@@ -42,6 +44,11 @@ pub(super) struct Settings {
     pub(super) grad: Vec<String>,
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub(super) options: BTreeMap<String, String>,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub(super) struct Schedule {
+    elapsed_cycles: u64,
 }
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -95,6 +102,7 @@ impl Baseline {
         });
         let bytes =
             [("max_tile_bytes", memory.max_tile_bytes), ("total_bytes", memory.total_bytes)];
+        let elapsed_cycles = profile.schedule.elapsed_cycles;
         Self {
             cost_model: profile.cost_model,
             target: Target { name: target.name.clone(), constants: constants.collect() },
@@ -107,15 +115,19 @@ impl Baseline {
                 options: settings.options(),
             },
             totals: figures(&profile.totals),
+            schedule: (elapsed_cycles != profile.totals.cycles)
+                .then_some(Schedule { elapsed_cycles }),
             memory: Memory { figures: Figures(bytes.into()), fits: memory.fits },
             inputs: inputs.collect(),
             ops: ops.collect(),
         }
     }
 
-    /// The totals and the memory figures.
+    /// The time on the clock, the totals and the memory figures.
     pub(super) fn overall(&self) -> Figures {
-        Figures([&self.totals.0[..], &self.memory.figures.0].concat())
+        let elapsed = self.schedule.as_ref().map(|it| it.elapsed_cycles);
+        let elapsed = elapsed.or(self.totals.get("cycles")).map(|cycles| (ELAPSED, cycles));
+        Figures([elapsed.as_slice(), &self.totals.0, &self.memory.figures.0].concat())
     }
 
     /// `None` if there is no such file.
@@ -132,7 +144,7 @@ impl Baseline {
     /// A gate that lacked one of its figures would pass without comparing it.
     fn whole(self) -> serde_json::Result<Self> {
         let overall = self.overall();
-        for figure in GATED {
+        for figure in GATED.into_iter().filter(|&figure| figure != ELAPSED) {
             let in_ops = || self.ops.iter().all(|op| op.counts.get(figure).is_some());
             if overall.get(figure).is_none() || (COUNT_NAMES.contains(&figure) && !in_ops()) {
                 return Err(serde::de::Error::missing_field(figure));
@@ -165,11 +177,14 @@ impl Baseline {
             ("target", line(&self.target)?),
             ("settings", line(&self.settings)?),
             ("totals", line(&self.totals)?),
+            ("schedule", line(&self.schedule)?),
             ("memory", line(&self.memory)?),
             ("inputs", one_a_line(&self.inputs)?),
             ("ops", one_a_line(&self.ops)?),
         ];
-        let entries = entries.map(|(key, value)| format!("  \"{key}\": {value}"));
+        let entries =
+            entries.iter().filter(|entry| entry.0 != "schedule" || self.schedule.is_some());
+        let entries = Vec::from_iter(entries.map(|(key, value)| format!("  \"{key}\": {value}")));
         Ok(format!("{{\n{}\n}}\n", entries.join(",\n")))
     }
 }

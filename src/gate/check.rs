@@ -46,8 +46,8 @@ impl Gate {
         Self::default()
     }
 
-    /// A ceiling on a count of the profile's totals, on `max_tile_bytes` or on `total_bytes`. It
-    /// replaces the scenario's ceiling on that figure.
+    /// A ceiling on a count of the profile's totals, on `elapsed_cycles`, on `max_tile_bytes` or on
+    /// `total_bytes`. It replaces the scenario's ceiling on that figure.
     pub fn budget(mut self, figure: &str, ceiling: u64) -> Self {
         self.budget.totals.insert(figure.to_owned(), ceiling);
         self

@@ -6,7 +6,7 @@ use std::collections::HashMap;
 use serde::Serialize;
 
 use super::baseline::{Baseline, Op};
-use super::figures::{Figures, GATED};
+use super::figures::{ELAPSED, Figures, GATED};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) enum Strictness {
@@ -62,7 +62,9 @@ pub(super) fn differences(
         let gained = cycles.map_or(0, |it| i128::from(it.now) - i128::from(it.was));
         (op.iter().map(|it| it.effect).min(), Reverse(gained))
     });
-    let overall = between(None, &was.overall(), &now.overall(), strictness);
+    let mut overall = between(None, &was.overall(), &now.overall(), strictness);
+    // Where nothing overlaps, it would only repeat `cycles`.
+    overall.retain(|it| it.figure != ELAPSED || was.schedule.is_some() || now.schedule.is_some());
     overall.into_iter().chain(ops.into_iter().flatten()).collect()
 }
 

@@ -7,9 +7,12 @@ use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 use crate::model::settings::{COUNT_NAMES, MEMORY_NAMES};
 
+/// The time on the clock.
+pub(super) const ELAPSED: &str = "elapsed_cycles";
+
 /// The figures that may not rise. An exact check looks at the others too.
-pub(super) const GATED: [&str; 5] =
-    ["cycles", "exchange_cycles", "bytes_sent", "bytes_received", "max_tile_bytes"];
+pub(super) const GATED: [&str; 6] =
+    [ELAPSED, "cycles", "exchange_cycles", "bytes_sent", "bytes_received", "max_tile_bytes"];
 
 /// In the profile's order.
 #[derive(Clone, Debug)]

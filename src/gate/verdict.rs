@@ -47,6 +47,7 @@ pub struct Verdict {
     pub(crate) is_from_files: bool,
     pub(crate) standing: Standing,
     pub(crate) totals: Counts,
+    pub(crate) elapsed_cycles: u64,
     pub(crate) memory: Memory,
     /// What a tile has.
     pub(crate) tile_bytes: u64,
@@ -63,6 +64,7 @@ impl Verdict {
             is_from_files: false,
             standing: Standing::NotCompared,
             totals: profile.totals,
+            elapsed_cycles: profile.schedule.elapsed_cycles,
             memory: profile.memory.clone(),
             tile_bytes: profile.target.tile_bytes,
             overruns,

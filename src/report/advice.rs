@@ -5,6 +5,8 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::format::{bytes, count, counted, duration, percent, shortened};
+use super::schedule::bubble::{Bubble, Causes};
+use super::schedule::roles::{Role, role};
 use crate::ops::{Algorithm, SORTS, algorithms_of};
 use crate::profile::{Memory, OpProfile, Profile, Resident, ResidentKind, StepProfile};
 use crate::tensor::Layout;
@@ -54,11 +56,14 @@ pub(crate) fn summary(profile: &Profile) -> String {
     let (cycles, phase) = (totals.compute_cycles, "Compute")
         .max((totals.exchange_cycles, "Exchange"))
         .max((totals.sync_cycles, "Sync"));
+    let whole = match profile.schedule.elapsed_cycles < totals.cycles {
+        true => ", which is the sum over IPUs that work at once".to_owned(),
+        false => format!(" ({})", duration(totals.cycles, profile.target.clock_hz)),
+    };
     let mut text = format!(
-        "{phase} takes most: {} of an estimated {} ({}). The costliest op is {}, with {}.",
+        "{phase} takes most: {} of an estimated {}{whole}. The costliest op is {}, with {}.",
         percent(cycles, totals.cycles),
         counted(totals.cycles, "cycle"),
-        duration(totals.cycles, profile.target.clock_hz),
         quoted(&op.name),
         percent(op.counts.cycles, totals.cycles),
     );
@@ -71,7 +76,7 @@ pub(crate) fn summary(profile: &Profile) -> String {
 
 /// The most pressing first.
 pub(crate) fn advice(profile: &Profile) -> Vec<Advice> {
-    [overflow, sort_traffic, idle_tiles, heavy_exchange, links, copies, short_exchanges]
+    [overflow, bubble, sort_traffic, idle_tiles, heavy_exchange, links, copies, short_exchanges]
         .iter()
         .filter_map(|rule| rule(profile))
         .collect()
@@ -80,7 +85,38 @@ pub(crate) fn advice(profile: &Profile) -> Vec<Advice> {
 /// The share of all tiles' time in the compute phases that is spent working, as a part and a whole.
 pub(crate) fn utilisation(profile: &Profile) -> (u64, u64) {
     let busy: u128 = profile.tiles.compute_cycles.iter().map(|&cycles| u128::from(cycles)).sum();
-    ((busy / profile.target.total_tiles as u128) as u64, profile.totals.compute_cycles)
+    let tiles = tiles_for_a_step(profile) * profile.schedule.replicas;
+    ((busy / tiles as u128) as u64, profile.totals.compute_cycles)
+}
+
+/// A stage has only its own IPU, and the others' waiting is the bubble.
+fn tiles_for_a_step(profile: &Profile) -> usize {
+    let chip = profile.target.full.tiles;
+    let ops = profile.ops.iter().filter(|op| role(op) == Role::Model && op.counts.cycles > 0);
+    ops.map(|op| op.tiles[1].div_ceil(chip) - op.tiles[0] / chip).max().unwrap_or(1).max(1) * chip
+}
+
+fn bubble(profile: &Profile) -> Option<Advice> {
+    let elapsed = profile.schedule.elapsed_cycles;
+    let bubble =
+        Bubble::of(profile).filter(|it| it.idle > 0 && is_at_least(it.idle, elapsed, 25))?;
+    let suggestion = match bubble.causes {
+        None => {
+            "The stages take turns. Try `--pipeline`, which gives each a micro-batch of its own."
+        }
+        Some(Causes { ramps, imbalance, copies }) if ramps >= imbalance.max(copies) => {
+            "Ramp-up and ramp-down cost most. Try more micro-batches, which share them."
+        }
+        Some(Causes { imbalance, copies, .. }) if imbalance >= copies => {
+            "Waiting for the slowest stage costs most. Try other places, or fewer IPUs."
+        }
+        Some(_) => "The copies cost most. Try fewer stages, or cuts at smaller tensors.",
+    };
+    Some(Advice {
+        finding: format!("The IPUs are idle for {} of their time.", bubble.share(profile)),
+        suggestion: suggestion.to_owned(),
+        setting: None,
+    })
 }
 
 /// The largest thing at the peak that a user can change, which the target's reserve is not.
@@ -184,7 +220,7 @@ fn whole_rows(profile: &Profile, op: &OpProfile) -> (String, Option<String>) {
 }
 
 fn idle_tiles(profile: &Profile) -> Option<Advice> {
-    let ((busy, compute), tiles) = (utilisation(profile), profile.target.total_tiles);
+    let ((busy, compute), tiles) = (utilisation(profile), tiles_for_a_step(profile));
     if is_at_least(busy, compute, 50) || !is_at_least(compute, profile.totals.cycles, 30) {
         return None;
     }
@@ -214,6 +250,10 @@ fn heavy_exchange(profile: &Profile) -> Option<Advice> {
         return None;
     }
     let (step, cycles) = heaviest(profile, |step| step.counts.exchange_cycles)?;
+    // The advice on links covers these, and no layout would help.
+    if role(&profile.ops[step.op]) != Role::Model {
+        return None;
+    }
     let remedy = if is_lopsided {
         format!(
             "Tile {tile} sends {} of all bytes through its one port. Try spreading what it holds.",
@@ -237,13 +277,18 @@ fn heavy_exchange(profile: &Profile) -> Option<Advice> {
 fn links(profile: &Profile) -> Option<Advice> {
     let (step, crossing) = heaviest(profile, |step| step.counts.bytes_between_ipus)?;
     let total = profile.totals.bytes_between_ipus;
+    let remedy = match role(&profile.ops[step.op]) {
+        Role::AllReduce => "It is paid once a step, so more micro-batches make it matter less.",
+        _ if profile.schedule.stages.len() > 1 => "A cut at a smaller tensor would send less.",
+        _ => "Try keeping that step's operands on one IPU.",
+    };
     Some(Advice {
         finding: format!(
             "{} goes between IPUs, over links slower than a chip's own.",
             bytes(total)
         ),
         suggestion: format!(
-            "{} of it is sent for {}. Try keeping that step's operands on one IPU.",
+            "{} of it is sent for {}. {remedy}",
             percent(crossing, total),
             named(profile, step)
         ),

@@ -2,11 +2,16 @@
 
 use super::catalogue::about;
 use super::format::{bytes, count, ratio, wrapped};
+use super::schedule::bubble::Bubble;
+use super::schedule::samples::{Ranking, Samples, speed_up};
 use super::summary::{machine, notes};
 use super::table::Table;
 use crate::names::keyword;
 use crate::ops::algorithms_of;
 use crate::profile::Profile;
+
+/// A figure of a run, given also the first run.
+type Cell = fn(&Profile, &Profile) -> String;
 
 /// Runs that differ in some settings.
 pub(crate) struct Comparison {
@@ -19,31 +24,45 @@ pub(crate) struct Comparison {
 impl Comparison {
     pub(crate) fn text(&self, title: &str) -> String {
         let Some((_, first)) = self.runs.first() else { return String::new() };
-        let figures =
-            [">Cycles", ">vs first", ">Compute", ">Exchange", ">Bytes received", ">Peak tile", ""];
-        let mut table = Table::new(self.factors.iter().map(String::as_str).chain(figures));
-        let best =
-            self.runs.iter().filter(|run| run.1.memory.fits).map(|run| run.1.totals.cycles).min();
-        for (levels, Profile { totals, memory, .. }) in &self.runs {
-            let is_best = memory.fits && Some(totals.cycles) == best && self.runs.len() > 1;
-            table.row(
-                levels.iter().cloned().chain([
-                    count(totals.cycles),
-                    ratio(totals.cycles, first.totals.cycles),
-                    count(totals.compute_cycles),
-                    count(totals.exchange_cycles + totals.sync_cycles),
-                    count(totals.bytes_received),
-                    bytes(memory.max_tile_bytes),
-                    if is_best {
-                        "*"
-                    } else if memory.fits {
-                        ""
-                    } else {
-                        "!"
-                    }
-                    .to_owned(),
-                ]),
-            );
+        let profiles = || self.runs.iter().map(|run| &run.1);
+        let ranking = Ranking::of(profiles());
+        let has_stages = profiles().any(|run| run.schedule.stages.len() > 1);
+        let is_batched =
+            profiles().any(|run| run.settings.pipeline.or(run.settings.replicas).is_some());
+        let by_samples = ranking == Ranking::Samples;
+        // The phases of stages that overlap do not add up to the clock.
+        let has_phases = !has_stages && !is_batched;
+        let columns: [(&str, bool, Cell); 9] = [
+            (">Cycles", true, |run, _| count(run.schedule.elapsed_cycles)),
+            (">vs first", has_phases || !by_samples, |run, first| {
+                ratio(run.schedule.elapsed_cycles, first.schedule.elapsed_cycles)
+            }),
+            (">Samples/s", by_samples, |run, _| {
+                Samples::of(run).map(|it| it.rate()).unwrap_or_default()
+            }),
+            (">vs first", by_samples && !has_phases, speed_up),
+            (">Bubble", has_stages, |run, _| {
+                Bubble::of(run).map_or("-".to_owned(), |it| it.share(run))
+            }),
+            (">Compute", has_phases, |run, _| count(run.totals.compute_cycles)),
+            (">Exchange", has_phases, |run, _| {
+                count(run.totals.exchange_cycles + run.totals.sync_cycles)
+            }),
+            (">Bytes received", true, |run, _| count(run.totals.bytes_received)),
+            (">Peak tile", true, |run, _| bytes(run.memory.max_tile_bytes)),
+        ];
+        let columns = Vec::from_iter(columns.into_iter().filter(|column| column.1));
+        let headings = columns.iter().map(|column| column.0).chain([""]);
+        let mut table = Table::new(self.factors.iter().map(String::as_str).chain(headings));
+        let best = profiles().filter(|run| run.memory.fits).map(|run| ranking.merit(run)).max();
+        for (levels, run) in &self.runs {
+            let mark = match run.memory.fits {
+                true if Some(ranking.merit(run)) == best && self.runs.len() > 1 => "*",
+                true => "",
+                false => "!",
+            };
+            let cells = columns.iter().map(|column| column.2(run, first));
+            table.row(levels.iter().cloned().chain(cells).chain([mark.to_owned()]));
         }
         let is_one_machine = self.runs.iter().all(|run| run.1.target == first.target);
         let heading = if is_one_machine {
@@ -51,9 +70,19 @@ impl Comparison {
         } else {
             title.to_owned()
         };
-        let mut legend = "Cycles are estimates, and exchange includes sync.".to_owned();
+        let mut legend = match has_phases {
+            true => "Cycles are estimates, and exchange includes sync.".to_owned(),
+            false => "Cycles are estimates of the time on the clock.".to_owned(),
+        };
+        if has_stages {
+            legend += " The bubble is the share of IPU time that is idle.";
+        }
+        if let Some(input) = first.inputs.iter().find(|input| by_samples && !input.is_weight) {
+            let batches = if is_batched { "micro-batches × replicas × " } else { "" };
+            legend += &format!(" Samples are {batches}the first axis of `{}`.", input.name);
+        }
         if best.is_some() && self.runs.len() > 1 {
-            legend += " * The fewest cycles.";
+            legend += &format!(" * The {}.", ranking.best());
         }
         if self.runs.iter().any(|run| !run.1.memory.fits) {
             legend += " ! Does not fit in tile memory.";
@@ -88,9 +117,18 @@ impl Comparison {
     pub(crate) fn csv(&self) -> String {
         let names = crate::profile::Counts::default().named().map(|count| count.0);
         let headings = self.factors.iter().map(|factor| csv_text(factor));
-        let headings = headings
-            .chain(names.chain(["max_tile_bytes", "total_bytes", "fits"]).map(str::to_owned));
-        let rows = self.runs.iter().map(|(levels, Profile { totals, memory, .. })| {
+        let others = [
+            "max_tile_bytes",
+            "total_bytes",
+            "fits",
+            "elapsed_cycles",
+            "samples",
+            "samples_per_second",
+        ];
+        let headings = headings.chain(names.chain(others).map(str::to_owned));
+        let rows = self.runs.iter().map(|(levels, run @ Profile { totals, memory, .. })| {
+            let samples =
+                Samples::of(run).map(|it| [it.count.to_string(), format!("{:.2}", it.per_second)]);
             let figures = totals
                 .named()
                 .map(|count| count.1)
@@ -99,7 +137,9 @@ impl Comparison {
                 .iter()
                 .map(|level| csv_text(level))
                 .chain(figures.map(|figure| figure.to_string()));
-            cells.chain([memory.fits.to_string()]).collect()
+            let cells =
+                cells.chain([memory.fits.to_string(), run.schedule.elapsed_cycles.to_string()]);
+            cells.chain(samples.unwrap_or_default()).collect()
         });
         std::iter::once(headings.collect())
             .chain(rows)

@@ -8,6 +8,7 @@ pub(crate) mod expectation;
 pub(crate) mod explain;
 pub(crate) mod format;
 pub(crate) mod html;
+pub(crate) mod schedule;
 pub(crate) mod steps;
 pub(crate) mod summary;
 pub(crate) mod table;

@@ -22,21 +22,22 @@ pub(crate) fn text(program: &Program, recording: &Recording, profile: &Profile) 
         };
         pieces.chunk_by(|a, b| a.tile == b.tile).map(line).collect()
     };
-    let mut text = format!("At the start\n{}", holdings(&recording.start));
+    let whose = if profile.schedule.replicas > 1 { ", in the first replica" } else { "" };
+    let mut text = format!("At the start{whose}\n{}", holdings(&recording.start));
     let mut trips = vec![0; profile.steps.len()];
     for (number, frame) in (1..).zip(&recording.frames) {
         let step = &profile.steps[frame.step];
         trips[frame.step] += 1;
-        let trip = match step.runs {
-            1 => String::new(),
-            runs => format!(" (trip {} of {runs})", trips[frame.step]),
-        };
+        let trip = occasion(profile, frame.step, trips[frame.step]);
         let op = &profile.ops[step.op].name;
         text += "\n";
         text += &wrapped(&format!("Step {number}, in `{op}`: {}{trip}", step.cause), "  ");
         for (Piece { var, tile, values: sent }, receivers) in &frame.sent {
             let (to, sent) = (tile_list(receivers), values(sent));
             text += &wrapped(&format!("  tile {tile} → {to}: {} {sent}", name(*var)), INDENT);
+        }
+        if program.steps[frame.step].is_between_replicas {
+            text += "  each tile of the next replica → the same tile of this one\n";
         }
         text += &holdings(&frame.written);
         if !frame.freed.is_empty() {
@@ -49,6 +50,25 @@ pub(crate) fn text(program: &Program, recording: &Recording, profile: &Profile) 
         text += "\nThere are no steps: nothing is moved or computed.\n";
     }
     text
+}
+
+/// Which run of a step its `nth` is, counting from 1.
+fn occasion(profile: &Profile, step: usize, nth: u64) -> String {
+    let (schedule, runs) = (&profile.schedule, profile.steps[step].runs);
+    let mut stages = schedule.pipeline.iter().flat_map(|it| it.stages.iter().zip(0..));
+    let Some((stage, number)) = stages.find(|it| it.0.steps.contains(&step)) else {
+        let is_copy =
+            schedule.pipeline.iter().flat_map(|it| &it.rounds).any(|it| it.copies == Some(step));
+        return if runs == 1 || is_copy {
+            String::new()
+        } else {
+            format!(" (trip {nth} of {runs})")
+        };
+    };
+    let trips = (runs / schedule.micro_batches).max(1);
+    let (batch, trip) = ((nth - 1) / trips + 1, (nth - 1) % trips + 1);
+    let trip = if trips > 1 { format!(", trip {trip} of {trips}") } else { String::new() };
+    format!(" (round {}, IPU {}, micro-batch {batch}{trip})", batch + number, stage.ipu)
 }
 
 /// An op's temporaries often share a name, and are then numbered.

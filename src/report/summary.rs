@@ -1,6 +1,8 @@
 //! One profile as text.
 
 use super::format::{bytes, count, counted, duration, first_elements, largest, percent, wrapped};
+use super::schedule::roles::{Role, role};
+use super::schedule::{self, has_schedule};
 use super::table::Table;
 use crate::profile::{InputProfile, OpProfile, Profile, TargetSummary};
 use crate::tensor::{Array, TensorType};
@@ -8,15 +10,17 @@ use crate::tensor::{Array, TensorType};
 /// Longer lists are cut to their largest entries; the JSON has them all.
 const MAX_OPS: usize = 30;
 const MAX_TENSORS: usize = 12;
+const MAX_NEW_WEIGHTS: usize = 2;
 
 pub(crate) fn text(title: &str, profile: &Profile, outputs: &[(String, Array)]) -> String {
     let sections = [
         wrapped(&format!("{title} on {}", machine(&profile.target)), "  "),
+        if has_schedule(profile) { schedule::text::clock(profile) } else { String::new() },
+        schedule::text::stages(profile),
         totals(profile),
-        stages(profile),
         ops(profile),
         inputs(profile),
-        first_values(outputs),
+        first_values(profile, outputs),
         out_of_memory(profile).unwrap_or_default(),
         notes(&profile.notes),
     ];
@@ -41,12 +45,12 @@ fn totals(profile: &Profile) -> String {
     let (totals, target, memory, host) =
         (&profile.totals, &profile.target, &profile.memory, &profile.host);
     let mut table = Table::new(["", ">", ">", ""]);
-    table.row([
-        "Estimated cycles",
-        &count(totals.cycles),
-        "",
-        &duration(totals.cycles, target.clock_hz),
-    ]);
+    let (name, remark) = match (has_schedule(profile), profile.schedule.replicas) {
+        (false, _) => ("Estimated cycles", duration(totals.cycles, target.clock_hz)),
+        (true, 1) => ("Cycles of all ops", "as if they ran in turn".to_owned()),
+        (true, _) => ("Cycles of all ops", "in one replica, as if they ran in turn".to_owned()),
+    };
+    table.row([name, &count(totals.cycles), "", &remark]);
     for (name, cycles, remark) in [
         (
             "  compute",
@@ -92,20 +96,6 @@ fn totals(profile: &Profile) -> String {
     table.to_string()
 }
 
-fn stages(profile: &Profile) -> String {
-    let mut table = Table::new(["Stage", ">Cycles", ">Peak tile bytes", ">"]);
-    for stage in &profile.schedule.stages {
-        let full = percent(stage.max_tile_bytes, profile.target.tile_bytes);
-        table.row([
-            format!("IPU {}", stage.ipu),
-            count(stage.cycles),
-            count(stage.max_tile_bytes),
-            full,
-        ]);
-    }
-    if profile.schedule.stages.len() > 1 { table.to_string() } else { String::new() }
-}
-
 /// The `most` items that weigh most, in their own order, and the rest.
 fn heaviest<T>(items: &[T], most: usize, weight: impl Fn(&T) -> u64) -> (Vec<&T>, Vec<&T>) {
     let kept = largest(items.len(), most, |index| weight(&items[index]));
@@ -119,10 +109,31 @@ pub(crate) fn op_type(op: &OpProfile) -> String {
         .map_or(op.op_type.clone(), |algorithm| format!("{} ({algorithm})", op.op_type))
 }
 
+/// The ops, with a single row for each type that training or a pipeline adds to every weight or stage.
+fn op_rows(profile: &Profile) -> Vec<OpProfile> {
+    let is_added = |op: &&OpProfile| matches!(role(op), Role::Upkeep | Role::Update);
+    let (mut rows, mut types) = (Vec::new(), Vec::new());
+    for op in &profile.ops {
+        if !is_added(&op) {
+            rows.push(op.clone());
+        } else if !types.contains(&&op.op_type) {
+            types.push(&op.op_type);
+            let alike = profile.ops.iter().filter(is_added).filter(|it| it.op_type == op.op_type);
+            let name = match alike.clone().count() {
+                1 => op.name.clone(),
+                ops => format!("({} ops)", count(ops)),
+            };
+            rows.push(OpProfile { name, counts: alike.map(|it| it.counts).sum(), ..op.clone() });
+        }
+    }
+    rows
+}
+
 fn ops(profile: &Profile) -> String {
-    let costly = profile.ops.iter().filter(|op| op.counts.cycles > 0).count();
-    let most = if profile.ops.len() > MAX_OPS { costly.min(MAX_OPS) } else { MAX_OPS };
-    let (shown, rest) = heaviest(&profile.ops, most, |op| op.counts.cycles);
+    let rows = op_rows(profile);
+    let costly = rows.iter().filter(|op| op.counts.cycles > 0).count();
+    let most = if rows.len() > MAX_OPS { costly.min(MAX_OPS) } else { MAX_OPS };
+    let (shown, rest) = heaviest(&rows, most, |op| op.counts.cycles);
     let mut table =
         Table::new(["Op", "Type", ">Cycles", ">Share", ">Compute", ">Exchange", ">Received"]);
     let mut row = |name: &str, op_type: &str, counts: &crate::profile::Counts| {
@@ -165,7 +176,9 @@ fn inputs(profile: &Profile) -> String {
     if profile.inputs.is_empty() { String::new() } else { table.to_string() }
 }
 
-fn first_values(outputs: &[(String, Array)]) -> String {
+fn first_values(profile: &Profile, outputs: &[(String, Array)]) -> String {
+    let is_weight = |name: &str| profile.settings.train.is_some() && name.starts_with("new:");
+    let (weights, outputs): (Vec<_>, Vec<_>) = outputs.iter().partition(|it| is_weight(&it.0));
     let mut table = Table::new(["Output", "Type", "Values"]);
     for (name, array) in outputs.iter().take(MAX_TENSORS) {
         table.row([name, &array.kind().to_string(), &first_elements(array, 6)]);
@@ -173,7 +186,13 @@ fn first_values(outputs: &[(String, Array)]) -> String {
     if outputs.len() > MAX_TENSORS {
         table.row([format!("({} more)", count(outputs.len() - MAX_TENSORS))]);
     }
-    if outputs.is_empty() { String::new() } else { table.to_string() }
+    for (name, array) in weights.iter().take(MAX_NEW_WEIGHTS) {
+        table.row([name, &array.kind().to_string(), &first_elements(array, 6)]);
+    }
+    if weights.len() > MAX_NEW_WEIGHTS {
+        table.row([format!("({} more new:W)", count(weights.len() - MAX_NEW_WEIGHTS))]);
+    }
+    if outputs.len() + weights.len() == 0 { String::new() } else { table.to_string() }
 }
 
 /// Where, when and with what the fullest tile overflows, if it does.

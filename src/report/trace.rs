@@ -3,16 +3,22 @@
 use serde_json::{Value, json};
 
 use super::html::Labelled;
+use super::schedule::lanes::Lanes;
+use super::schedule::{has_schedule, replica_tiles};
 use crate::profile::detail::{Burst, StepDetail};
-use crate::profile::{Phases, StepProfile};
+use crate::profile::{Counts, Phases, StepProfile};
 
 /// The most slices of workers and ports over all runs, which keeps a trace to about 30 MB.
 const MAX_TILE_SLICES: usize = 200_000;
 
-// The tracks of a run, and then those of a tile, whose workers follow its ports.
-const OPS: usize = 0;
-const STEPS: usize = 1;
-const PHASES: usize = 2;
+/// The most blocks in the lanes of a run's pipeline.
+const MAX_BLOCKS: usize = 20_000;
+
+// The tracks of a run or of an IPU, and then those of a tile, whose workers follow its ports.
+const STAGES: usize = 0;
+const OPS: usize = 1;
+const STEPS: usize = 2;
+const PHASES: usize = 3;
 const SEND: usize = 0;
 const RECEIVE: usize = 1;
 const FIRST_WORKER: usize = 2;
@@ -37,7 +43,13 @@ struct Trace {
 }
 
 impl Trace {
-    fn process(&mut self, name: &str, tracks: impl IntoIterator<Item = String>) -> usize {
+    /// Its tracks are numbered from `first`.
+    fn process(
+        &mut self,
+        name: &str,
+        first: usize,
+        tracks: impl IntoIterator<Item = String>,
+    ) -> usize {
         self.processes += 1;
         let pid = self.processes;
         let mut describe = |what: &str, track: usize, args: Value| {
@@ -48,7 +60,7 @@ impl Trace {
         };
         describe("process_name", 0, json!({"name": name}));
         describe("process_sort_index", 0, json!({"sort_index": pid}));
-        for (track, name) in tracks.into_iter().enumerate() {
+        for (track, name) in (first..).zip(tracks) {
             describe("thread_name", track, json!({"name": name}));
         }
         pid
@@ -72,14 +84,23 @@ impl Trace {
     }
 
     /// Adds one run, and says which of its tiles are shown.
-    fn add(&mut self, Labelled { label, profile, detail }: &Labelled<'_>, room: usize) -> String {
+    fn add(&mut self, run: &Labelled<'_>, room: usize) -> String {
+        let Labelled { label, profile, detail } = run;
         (self.room, self.cycles_per_micro) = (room, profile.target.clock_hz as f64 / 1e6);
-        let mut about = format!(
-            "{label}: {} of {} tiles shown",
-            detail.watched.len(),
-            profile.target.total_tiles
-        );
-        let run = self.process(&about, ["ops", "steps", "phases"].map(str::to_owned));
+        let (shown, tiles) = (detail.watched.len(), replica_tiles(profile));
+        let mut about = format!("{label}: {shown} of {tiles} tiles shown");
+        if profile.schedule.replicas > 1 {
+            about += &format!(", in one of {} replicas", profile.schedule.replicas);
+        }
+        let lanes = has_schedule(profile).then(|| Lanes::of(profile, MAX_BLOCKS));
+        let tracks = ["stages", "ops", "steps", "phases"].map(str::to_owned);
+        let whole = match lanes {
+            Some(_) => self.process(&about, STAGES, ["schedule".to_owned()]),
+            None => self.process(&about, OPS, tracks[OPS..].to_vec()),
+        };
+        let ipus = lanes.iter().flat_map(|lanes| 0..lanes.ipus);
+        let ipus: Vec<usize> =
+            ipus.map(|ipu| self.process(&format!("IPU {ipu}"), STAGES, tracks.clone())).collect();
         let tile = |(tile, why): &(_, &str)| {
             let workers = (0..profile.target.full.workers).map(|worker| format!("worker {worker}"));
             let tracks =
@@ -90,49 +111,103 @@ impl Trace {
                 } else {
                     format!("tile {tile} ({why})")
                 },
+                SEND,
                 tracks,
             )
         };
         let tiles: Vec<usize> = detail.watched.iter().map(tile).collect();
 
-        let mut now = 0u64;
-        for op in &profile.ops {
-            self.slice(
-                (run, OPS),
-                &op.name,
-                now,
-                op.counts.cycles,
-                json!({"type": op.op_type, "algorithm": op.algorithm, "counts": op.counts}),
-            );
-            now = now.saturating_add(op.counts.cycles);
-        }
-        let (steps, mut now): (Vec<_>, u64) =
-            (profile.steps.iter().zip(&detail.steps).collect(), 0);
-        // A loop is drawn for its first trip, and one slice stands for the others.
-        for body in steps.chunk_by(|a, b| a.0.op == b.0.op && a.0.runs > 1 && b.0.runs > 1) {
-            for &(step, detail) in body.iter().filter(|entry| entry.0.runs > 0) {
-                self.step(run, step, now);
-                self.on_tiles(&tiles, step, detail, now, profile.target.full.workers as usize);
-                now = now.saturating_add(step.counts.cycles);
-            }
-            let again = body.iter().map(|(step, _)| step.counts.times(step.runs.saturating_sub(1)));
-            let (cycles, trips) = (
-                again.sum::<crate::profile::Counts>().cycles,
-                body[body.len() - 1].0.runs.saturating_sub(1),
-            );
-            self.slice(
-                (run, STEPS),
-                &format!("{trips} more trips of the loop"),
-                now,
-                cycles,
-                json!({"cycles": cycles}),
-            );
-            now = now.saturating_add(cycles);
+        match &lanes {
+            Some(lanes) => self.lanes(run, lanes, whole, &ipus, &tiles),
+            None => self.steps(run, whole, &tiles, &Vec::from_iter(0..profile.steps.len()), 1, 0),
         }
         if self.room == 0 {
             about += "; their tracks end early, to keep the file small";
         }
         about
+    }
+
+    /// `whole`, `ipus` and `tiles` are processes.
+    fn lanes(
+        &mut self,
+        run: &Labelled<'_>,
+        lanes: &Lanes,
+        whole: usize,
+        ipus: &[usize],
+        tiles: &[usize],
+    ) {
+        let args = |cycles: u64| json!({"cycles": cycles});
+        if lanes.periods.is_empty() {
+            self.slice((whole, STAGES), "the run", 0, lanes.end, args(lanes.end));
+        }
+        for period in &lanes.periods {
+            self.slice(
+                (whole, STAGES),
+                &period.name(),
+                period.start,
+                period.cycles,
+                args(period.cycles),
+            );
+        }
+        for block in &lanes.blocks {
+            for &ipu in &ipus[block.ipus.clone()] {
+                self.slice(
+                    (ipu, STAGES),
+                    &block.name(),
+                    block.start,
+                    block.cycles,
+                    args(block.cycles),
+                );
+            }
+            self.steps(run, ipus[block.ipus.start], tiles, &block.steps, block.times, block.start);
+        }
+        for gap in &lanes.gaps {
+            for &ipu in ipus {
+                self.slice(
+                    (ipu, STAGES),
+                    &gap.name_as_gap(),
+                    gap.start,
+                    gap.cycles,
+                    args(gap.cycles),
+                );
+            }
+        }
+    }
+
+    /// Some steps in turn, on one of the `times` that they are taken.
+    fn steps(
+        &mut self,
+        run: &Labelled<'_>,
+        process: usize,
+        tiles: &[usize],
+        steps: &[usize],
+        times: u64,
+        mut now: u64,
+    ) {
+        let Labelled { profile, detail, .. } = run;
+        let steps = Vec::from_iter(steps.iter().map(|&at| (&profile.steps[at], &detail.steps[at])));
+        let runs = |step: &StepProfile| step.runs / times;
+        for own in steps.chunk_by(|a, b| a.0.op == b.0.op) {
+            let op = &profile.ops[own[0].0.op];
+            let counts: Counts = own.iter().map(|(step, _)| step.counts.times(runs(step))).sum();
+            let args = json!({"type": op.op_type, "algorithm": op.algorithm, "counts": counts});
+            self.slice((process, OPS), &op.name, now, counts.cycles, args);
+            // A loop is drawn for its first trip, and one slice stands for the others.
+            for body in own.chunk_by(|a, b| runs(a.0) > 1 && runs(b.0) > 1) {
+                for &(step, detail) in body.iter().filter(|entry| runs(entry.0) > 0) {
+                    self.step(process, step, now);
+                    self.on_tiles(tiles, step, detail, now, profile.target.full.workers as usize);
+                    now = now.saturating_add(step.counts.cycles);
+                }
+                let again =
+                    body.iter().map(|(step, _)| step.counts.times(runs(step).saturating_sub(1)));
+                let cycles = again.sum::<Counts>().cycles;
+                let trips = runs(body[body.len() - 1].0).saturating_sub(1);
+                let name = format!("{trips} more trips of the loop");
+                self.slice((process, STEPS), &name, now, cycles, json!({"cycles": cycles}));
+                now = now.saturating_add(cycles);
+            }
+        }
     }
 
     fn step(&mut self, run: usize, step: &StepProfile, mut now: u64) {

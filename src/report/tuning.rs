@@ -29,9 +29,12 @@ pub(crate) fn text(title: &str, tuning: &Tuning) -> String {
 fn before_and_after(Tuning { before, after, .. }: &Tuning) -> String {
     let mut table = Table::new(["", ">Before", ">After", ">Ratio"]);
     let (old, new) = (Figures::of(before), Figures::of(after));
+    let overlaps = [before, after].iter().any(|it| it.schedule.elapsed_cycles < it.totals.cycles);
+    let exchange =
+        if overlaps { "Exchange and sync, over all IPUs" } else { "  exchange and sync" };
     for (name, old, new) in [
         ("Estimated cycles", old.cycles, new.cycles),
-        ("  exchange and sync", old.exchange_cycles, new.exchange_cycles),
+        (exchange, old.exchange_cycles, new.exchange_cycles),
         ("Bytes received", before.totals.bytes_received, after.totals.bytes_received),
         ("Peak tile bytes", old.max_tile_bytes, new.max_tile_bytes),
     ] {

@@ -2,6 +2,7 @@
 
 mod objective;
 mod search;
+mod settle;
 mod space;
 
 use std::collections::HashSet;
@@ -72,7 +73,8 @@ pub(crate) fn tune(simulation: &Simulation, objective: Objective, limit: usize) 
         changes.push(change);
     }
     tuned.settings.dims = prepared.network.dims.clone();
-    let after = tuned.cost()?;
+    let found = changes.last().map_or(Figures::of(&before), |change| change.figures);
+    let (tuned, after) = settle::settled(tuned, &prepared, found)?;
     search.seen.push(Figures::of(&after));
     Ok(Tuning {
         objective,

@@ -10,7 +10,7 @@ use crate::profile::Profile;
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[cfg_attr(feature = "cli", derive(clap::ValueEnum))]
 pub(crate) enum Objective {
-    /// Estimated cycles
+    /// Estimated cycles on the clock
     Cycles,
     /// Estimated cycles of exchange and sync
     Exchange,
@@ -20,6 +20,7 @@ pub(crate) enum Objective {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 pub(crate) struct Figures {
+    /// On the clock.
     pub(crate) cycles: u64,
     #[serde(rename = "exchange_and_sync_cycles")]
     pub(crate) exchange_cycles: u64,
@@ -29,9 +30,9 @@ pub(crate) struct Figures {
 }
 
 impl Figures {
-    pub(crate) fn of(Profile { totals, memory, target, .. }: &Profile) -> Self {
+    pub(crate) fn of(Profile { totals, schedule, memory, target, .. }: &Profile) -> Self {
         Self {
-            cycles: totals.cycles,
+            cycles: schedule.elapsed_cycles,
             exchange_cycles: totals.exchange_cycles + totals.sync_cycles,
             max_tile_bytes: memory.max_tile_bytes,
             excess_bytes: memory.max_tile_bytes.saturating_sub(target.tile_bytes),

@@ -18,6 +18,8 @@ const SMALLEST: usize = 2;
 /// Every order of the axes is tried up to this rank.
 const MAX_PERMUTED_RANK: usize = 3;
 const MAX_PEERS: usize = 3;
+/// What ops of these types give lasts from one micro-batch to the next, where it lies.
+const KEPT_IN_PLACE: [&str; 4] = ["Stash", "Accumulate", "AllReduce", "IpuCopy"];
 
 /// One thing to change, and what to change it to. `None` puts back the default.
 #[derive(Clone)]
@@ -95,6 +97,7 @@ pub(super) fn knobs(prepared: &Prepared, fixed: &HashSet<ValueId>, seed: u64) ->
             nodes.push(*maker);
         }
         if !tensor.is_live
+            || network.maker(id).is_some_and(|maker| KEPT_IN_PLACE.contains(&&*maker.op_type))
             || nodes.is_empty()
             || tensor.kind.len() < SMALLEST
             || network.find(&tensor.name).ok() != Some(id)

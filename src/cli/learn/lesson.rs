@@ -36,7 +36,9 @@ pub(super) const LESSONS: &[Lesson] = lessons![
     "reductions",
     "sorting",
     "loops",
-    "memory"
+    "memory",
+    "pipelines",
+    "replicas"
 ];
 
 impl Lesson {

@@ -27,6 +27,7 @@ fn case(case: &Case) -> Value {
             "baseline": verdict.baseline.as_ref().map(|path| path.to_string_lossy()),
             "standing": verdict.standing,
             "totals": verdict.totals,
+            "schedule": { "elapsed_cycles": verdict.elapsed_cycles },
             "memory": verdict.memory,
             "differences": verdict.differences,
             "changes": verdict.changes,

@@ -4,14 +4,18 @@ use std::collections::HashSet;
 
 use serde::Serialize;
 
-use super::words::phase_sum;
+use super::words::{ipu_range, phase_sum};
 use crate::graph::Network;
 use crate::ops::ValueId;
 use crate::profile::{Counts, OpProfile, Phases, Profile, StepProfile};
 use crate::report::format::{count, counted, percent, wrapped};
+use crate::report::schedule::roles::{Role, ipus_of, role};
 use crate::report::summary::op_type;
 use crate::tensor::{DType, TensorType, TileId};
 use crate::tiles::Target;
+
+/// Longer lists of tensors end in a count.
+const MAX_OPERANDS: usize = 12;
 
 #[derive(Serialize)]
 pub(super) struct Story {
@@ -24,6 +28,15 @@ pub(super) struct Story {
     steps: Vec<Step>,
     #[serde(skip)]
     run_cycles: u64,
+    /// Where it runs, unless that is all of a single IPU.
+    #[serde(skip)]
+    place: Option<String>,
+    /// What `run_cycles` are those of.
+    #[serde(skip)]
+    whole: &'static str,
+    /// What a step's runs are called.
+    #[serde(skip)]
+    repetition: &'static str,
 }
 
 #[derive(Serialize)]
@@ -106,6 +119,12 @@ impl Story {
             plan: op.iter().flat_map(|op| &op.plan).map(ToString::to_string).collect(),
             steps: steps.map(|step| Step::of(step, &profile.target.full)).collect(),
             run_cycles: profile.totals.cycles,
+            place: op.and_then(|op| place(op, profile)),
+            whole: match profile.schedule.elapsed_cycles < profile.totals.cycles {
+                true => "the cycles of all ops",
+                false => "the run",
+            },
+            repetition: if profile.schedule.pipeline.is_some() { "run" } else { "trip" },
         }
     }
 
@@ -115,13 +134,18 @@ impl Story {
             return wrapped(&format!("Op `{}` does not run: {why}.", self.name), "");
         };
         let mut text = wrapped(&format!("Op `{}`: {}", op.name, op_type(op)), "  ");
+        text.extend(self.place.iter().map(|place| wrapped(&format!("  runs {place}"), "    ")));
         for (verb, tensors) in [("reads", &self.inputs), ("gives", &self.outputs)] {
             if !tensors.is_empty() {
                 let named = |it: &Operand| {
                     format!("`{}` {}", it.name, TensorType::new(it.dtype, &*it.shape))
                 };
-                let tensors: Vec<String> = tensors.iter().map(named).collect();
-                text += &wrapped(&format!("  {verb} {}", tensors.join(", ")), "    ");
+                let mut list =
+                    Vec::from_iter(tensors.iter().take(MAX_OPERANDS).map(named)).join(", ");
+                if tensors.len() > MAX_OPERANDS {
+                    list += &format!(" and {} more", count(tensors.len() - MAX_OPERANDS));
+                }
+                text += &wrapped(&format!("  {verb} {list}"), "    ");
             }
         }
         text.extend(self.plan.iter().map(|plan| wrapped(&format!("  plan: {plan}"), "    ")));
@@ -131,11 +155,33 @@ impl Story {
         }
         for (number, step) in (1..).zip(&self.steps) {
             text += "\n";
-            text += &step.text(number);
+            text += &step.text(number, self.repetition);
         }
         let (sum, share) = (phase_sum(&op.counts), percent(op.counts.cycles, self.run_cycles));
-        text + "\n" + &wrapped(&format!("Estimated cycles: {sum}, {share} of the run."), "  ")
+        text + "\n"
+            + &wrapped(&format!("Estimated cycles: {sum}, {share} of {}.", self.whole), "  ")
     }
+}
+
+fn place(op: &OpProfile, profile: &Profile) -> Option<String> {
+    let (ipus, [first, end], target) = (ipus_of(op, profile), op.tiles, &profile.target);
+    let tiles = format!("tiles {first}-{}", end.saturating_sub(1));
+    let place = match role(op) {
+        Role::Copies if profile.schedule.stages.len() > 1 => {
+            "between the IPUs of the stages".to_owned()
+        }
+        _ if target.ipus > 1 => {
+            format!("on {} ({tiles})", ipu_range(ipus.start, ipus.end.saturating_sub(1)))
+        }
+        _ if end - first < target.total_tiles => format!("on {tiles}"),
+        _ => return None,
+    };
+    Some(match profile.schedule.replicas {
+        1 => place,
+        replicas => format!(
+            "{place} of each of {replicas} replicas; cycles are those of one, and bytes those of all"
+        ),
+    })
 }
 
 impl Step {
@@ -182,7 +228,7 @@ impl Step {
         Self { cause: step.cause.to_string(), runs: step.runs, counts, slowest_tile, parts }
     }
 
-    fn text(&self, number: usize) -> String {
+    fn text(&self, number: usize, repetition: &str) -> String {
         let total = count(self.counts.cycles);
         let width = total.len();
         let indent = " ".repeat(width + 14);
@@ -201,7 +247,8 @@ impl Step {
         }
         if self.runs != 1 {
             let all = count(self.counts.times(self.runs).cycles);
-            text += &line("total", &total, &format!("× {} = {all}", counted(self.runs, "trip")));
+            text +=
+                &line("total", &total, &format!("× {} = {all}", counted(self.runs, repetition)));
         } else if self.parts.len() != 1 {
             text += &line("total", &total, "");
         }

@@ -3,7 +3,7 @@
 use serde::Serialize;
 
 use super::tile_map::TileMap;
-use super::words::tile_list;
+use super::words::{ipu_range, tile_list};
 use crate::graph::{Network, NodeId, Source};
 use crate::lower::{Creation, Lowered};
 use crate::ops::ValueId;
@@ -29,6 +29,8 @@ pub(super) struct Story {
     map: Option<TileMap>,
     #[serde(skip)]
     total_tiles: usize,
+    #[serde(skip)]
+    tiles_per_ipu: usize,
     #[serde(skip)]
     is_view: bool,
 }
@@ -58,6 +60,13 @@ impl Story {
             (_, Some(view)) if is_view => why_view(id, view, network, lowered),
             _ => why_stored(id, prepared, lowered),
         };
+        why.extend(filled.and_then(|view| purpose(id, view, network, lowered)));
+        if filled.is_some() && network.batches.replicas() > 1 {
+            why.push(format!(
+                "Each of {} replicas has its own, laid out alike.",
+                network.batches.replicas()
+            ));
+        }
         if name != tensor.name {
             why.insert(0, format!("It is another name for `{}`.", tensor.name));
         }
@@ -71,6 +80,7 @@ impl Story {
             shares: shares.map(|(tile, elements)| Share { tile, elements }).collect(),
             map: filled.map(TileMap::of),
             total_tiles: prepared.target.total_tiles(),
+            tiles_per_ipu: prepared.target.tiles,
             is_view,
         }
     }
@@ -99,8 +109,14 @@ impl Story {
             size if least < most => format!(" (up to {size})"),
             size => format!(" ({size})"),
         };
+        let [first, last] =
+            [tiles.first()?, tiles.last()?].map(|it| it.index() / self.tiles_per_ipu);
+        let ipus = match self.total_tiles > self.tiles_per_ipu {
+            true => format!(", on {}", ipu_range(first, last)),
+            false => String::new(),
+        };
         Some(format!(
-            "On {} of {} ({}), with {from}{}{memory}{}.",
+            "On {} of {} ({}{ipus}), with {from}{}{memory}{}.",
             count(tiles.len()),
             counted(self.total_tiles, "tile"),
             tile_list(&tiles),
@@ -120,6 +136,26 @@ fn names<'a>(mut all: impl Iterator<Item = &'a str>) -> String {
 
 fn op_title(network: &Network, node: NodeId) -> String {
     format!("`{}` ({})", network.node(node).name, network.node(node).op_type)
+}
+
+/// What a tensor is for, if training or a pipeline has added it.
+fn purpose(id: ValueId, view: &Tensor, network: &Network, lowered: &Lowered) -> Option<String> {
+    let (maker, shape) = (network.maker(id)?, &network.tensor(id).kind.shape);
+    let source = maker.op.inputs.first()?.id;
+    let name = &network.tensor(source).name;
+    match maker.op_type.as_str() {
+        "SGD" | "Adam" if lowered.tensors[source.0].as_ref()?.vars() == view.vars() => {
+            Some(format!(
+                "It is `{name}` after the step, updated in place: it takes no memory of its own."
+            ))
+        }
+        "Stash" => Some(format!(
+            "It is a stash: it keeps the last {} values of `{name}`, one for each micro-batch on its way to the stage that reads it.",
+            shape.first()?
+        )),
+        "IpuCopy" => Some(format!("It is this stage's copy of `{name}`.")),
+        _ => None,
+    }
 }
 
 /// Whether an op gives the tensor without writing any of it.

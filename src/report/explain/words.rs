@@ -16,6 +16,11 @@ pub(in crate::report) fn tile_list(tiles: &[TileId]) -> String {
     format!("tile{} {}{more}", if tiles.len() == 1 { "" } else { "s" }, shown.join(", "))
 }
 
+/// Such as `IPU 1` or `IPUs 0-3`.
+pub(super) fn ipu_range(first: usize, last: usize) -> String {
+    if first == last { format!("IPU {first}") } else { format!("IPUs {first}-{last}") }
+}
+
 /// Cycles as the sum of their phases, less those that take none.
 pub(in crate::report) fn phase_sum(counts: &Counts) -> String {
     let phases = [

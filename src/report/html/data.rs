@@ -8,11 +8,13 @@ use super::labelled::Labelled;
 use super::limits::{Limits, name};
 use super::timeline::{self, Span};
 use crate::report::format::largest;
+use crate::report::schedule::replica_tiles;
 use crate::tensor::Tensor;
 
 /// The most cells in one picture of an input.
 const MAX_PICTURE_CELLS: usize = 8_192;
 
+/// Of one replica, since all are alike.
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
 pub(super) struct RunData {
@@ -71,16 +73,17 @@ struct Loads {
 impl RunData {
     pub(super) fn of(run: &Labelled<'_>, limits: &Limits) -> Self {
         let (profile, target) = (run.profile, &run.profile.target);
-        let tiles_per_cell = target.total_tiles.div_ceil(limits.chip_cells);
+        let tiles = replica_tiles(profile);
+        let tiles_per_cell = tiles.div_ceil(limits.chip_cells);
         let binned = |values: &[u64]| {
-            let ipus = values.chunks(target.total_tiles / target.ipus);
+            let ipus = values[..tiles].chunks(target.full.tiles);
             let cells = ipus.flat_map(|ipu| ipu.chunks(tiles_per_cell));
             cells.filter_map(|cell| cell.iter().copied().max()).collect()
         };
         let (matrices, matrices_left_out) = matrices(run, limits.matrix_cells);
         Self {
-            tiles: target.total_tiles,
-            ipus: target.ipus,
+            tiles,
+            ipus: target.ipus / profile.schedule.replicas,
             bands: run.detail.bands,
             tile_bytes: target.tile_bytes,
             cycles: profile.totals.cycles,
@@ -129,8 +132,8 @@ fn matrix(run: &Labelled<'_>, op: Option<usize>) -> Matrix {
     let counts = op.map_or(profile.totals, |op| profile.ops[op].counts);
     Matrix {
         op: op.map(|op| name(&profile.ops[op].name)),
-        received: counts.bytes_received,
-        crossing: counts.bytes_between_ipus,
+        received: counts.bytes_received / profile.schedule.replicas as u64,
+        crossing: counts.bytes_between_ipus / profile.schedule.replicas as u64,
         cells: cells
             .flat_map(|(at, bytes)| [at - std::mem::replace(&mut last, at), bytes])
             .collect(),

@@ -4,6 +4,7 @@
 
 mod data;
 mod labelled;
+mod lanes;
 mod limits;
 mod ops;
 mod overview;
@@ -18,19 +19,20 @@ pub(crate) use self::labelled::Labelled;
 use self::limits::{Limits, MAX_RUNS, name};
 use self::section::Column;
 use super::format::{count, largest};
+use super::schedule::samples::Ranking;
 
 /// The page may run its own script and styles, and load nothing.
 const POLICY: &str = "default-src 'none'; style-src 'unsafe-inline'; script-src 'unsafe-inline'";
 
 pub(crate) fn page(title: &str, runs: &[Labelled<'_>]) -> String {
     // The first run is what the others are measured against, so it always stays.
-    let rank = |index: usize| (index == 0, std::cmp::Reverse(runs[index].profile.totals.cycles));
+    let ranking = Ranking::of(runs.iter().map(|run| run.profile));
+    let rank = |index: usize| (index == 0, ranking.merit(runs[index].profile));
     let shown: Vec<_> = largest(runs.len(), MAX_RUNS, rank).into_iter().map(|i| &runs[i]).collect();
     let limits = Limits::shared_by(shown.len());
     let columns: Vec<_> =
         shown.into_iter().map(|run| Column { run, data: RunData::of(run, &limits) }).collect();
-    let sections = [
-        overview::section(&columns),
+    let views = [
         views::timeline(&columns),
         ops::section(&columns, &limits),
         views::exchange(&columns),
@@ -38,6 +40,9 @@ pub(crate) fn page(title: &str, runs: &[Labelled<'_>]) -> String {
         views::chip(&columns),
         views::memory(&columns),
     ];
+    let opening =
+        [overview::section(&columns)].into_iter().chain(lanes::section(&columns, &limits));
+    let sections = Vec::from_iter(opening.chain(views));
     let page = html! {
         (DOCTYPE)
         html lang="en" {
@@ -60,7 +65,7 @@ pub(crate) fn page(title: &str, runs: &[Labelled<'_>]) -> String {
                     @if runs.len() > columns.len() {
                         p.note {
                             "Of " (count(runs.len())) " runs, this page shows the first and the "
-                            (columns.len() - 1) " others with the fewest cycles."
+                            (columns.len() - 1) " others with the " (ranking.best()) "."
                         }
                     }
                     @for section in &sections {

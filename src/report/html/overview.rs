@@ -7,6 +7,9 @@ use super::section::{Column, Section, cards};
 use crate::profile::{Counts, Profile};
 use crate::report::advice::{advice, summary, utilisation};
 use crate::report::format::{bytes, count, counted, duration, percent, printable, ratio};
+use crate::report::schedule::bubble::Bubble;
+use crate::report::schedule::has_schedule;
+use crate::report::schedule::samples::{Ranking, Samples, speed_up};
 use crate::report::summary::machine;
 
 const MAX_NOTES: usize = 10;
@@ -52,26 +55,38 @@ pub(super) fn legend(kinds: &[&str]) -> Markup {
 }
 
 fn ranking(first: &Profile, columns: &[Column<'_>]) -> Markup {
-    let cycles = || columns.iter().map(|column| column.run.profile.totals.cycles);
-    let (fewest, most) = (cycles().min(), cycles().max().unwrap_or(0));
+    let profiles = || columns.iter().map(|column| column.run.profile);
+    let ranking = Ranking::of(profiles());
+    let best = profiles().filter(|run| run.memory.fits).map(|run| ranking.merit(run)).max();
+    let most = profiles().map(|run| run.schedule.elapsed_cycles).max().unwrap_or(0);
     html! {
         article.ranking {
             table {
                 thead { tr {
                     th.text { "Run" } th { "Cycles" } th { "vs first" } th {}
+                    @if ranking == Ranking::Samples { th { "Samples a second" } th { "vs first" } }
                     th { "Received" } th { "Peak tile" }
                 } }
                 tbody { @for Column { run, .. } in columns {
                     @let (totals, memory) = (&run.profile.totals, &run.profile.memory);
+                    @let elapsed = run.profile.schedule.elapsed_cycles;
+                    // The bar is as long as the clock, and has the mix of all the ops.
+                    @let scale = most as f64 * totals.cycles as f64 / elapsed.max(1) as f64;
                     tr {
                         td.text {
                             (name(&run.label))
-                            @if Some(totals.cycles) == fewest { " " mark { "fewest cycles" } }
+                            @if memory.fits && Some(ranking.merit(run.profile)) == best {
+                                " " mark { (ranking.best()) }
+                            }
                             @if !memory.fits { " " mark.bad { "does not fit" } }
                         }
-                        td { (count(totals.cycles)) }
-                        td { (ratio(totals.cycles, first.totals.cycles)) }
-                        td.share { (bar(totals, most)) }
+                        td { (count(elapsed)) }
+                        td { (ratio(elapsed, first.schedule.elapsed_cycles)) }
+                        td.share { (bar(totals, scale as u64)) }
+                        @if ranking == Ranking::Samples {
+                            td { (Samples::of(run.profile).map(|it| it.rate()).unwrap_or_default()) }
+                            td { (speed_up(run.profile, first)) }
+                        }
                         td { (bytes(totals.bytes_received)) }
                         td { (bytes(memory.max_tile_bytes)) }
                     }
@@ -87,8 +102,15 @@ fn card(profile: &Profile, columns: &[Column<'_>]) -> Markup {
     let (busy, compute) = utilisation(profile);
     let share = |part, whole, what: &str| format!("{} of {what}", percent(part, whole));
     let crossing = totals.bytes_between_ipus;
+    let elapsed = profile.schedule.elapsed_cycles;
+    let samples = Samples::of(profile).filter(|_| has_schedule(profile));
     let figures = [
-        Some(("Estimated cycles", count(totals.cycles), duration(totals.cycles, target.clock_hz))),
+        Some(("Estimated cycles", count(elapsed), duration(elapsed, target.clock_hz))),
+        samples
+            .as_ref()
+            .map(|it| ("Samples a second", it.rate(), format!("{} in the run", count(it.count)))),
+        Bubble::of(profile)
+            .map(|it| ("Bubble", it.share(profile), "of IPU time is idle".to_owned())),
         Some((
             "Received",
             bytes(totals.bytes_received),
@@ -117,12 +139,15 @@ fn card(profile: &Profile, columns: &[Column<'_>]) -> Markup {
                 b { (prose(&advice.finding)) } " " (prose(&advice.suggestion))
                 @let runs = columns.iter().map(|column| column.run);
                 @let trials = runs.filter(|run| advice.is_tried_by(run.profile));
-                @if let Some(run) = trials.min_by_key(|run| run.profile.totals.cycles) {
+                @if let Some(run) = trials.min_by_key(|run| run.profile.schedule.elapsed_cycles) {
                     " The run " code { (name(&run.label)) } " does so, and takes "
-                    (counted(run.profile.totals.cycles, "cycle")) "."
+                    (counted(run.profile.schedule.elapsed_cycles, "cycle")) "."
                 }
             }
         } }
+        @if let Some(samples) = &samples {
+            p.note { "The samples are " (prose(&name(&samples.product))) "." }
+        }
         p.note {
             "Host transfers are not counted above: " (bytes(profile.host.bytes_in)) " in and "
             (bytes(profile.host.bytes_out)) " out take " (counted(profile.host.cycles, "cycle")) "."

@@ -8,6 +8,7 @@ use super::labelled::Labelled;
 use super::limits::name;
 use crate::profile::Phases;
 use crate::profile::detail::{Activity, StepDetail};
+use crate::report::schedule::replica_tiles;
 
 /// One step with all its runs, or several short ones that follow each other.
 #[derive(Serialize)]
@@ -112,7 +113,7 @@ fn span(run: &Labelled<'_>, steps: Range<usize>, cycles: &[u64]) -> Span {
         steps: steps.len(),
         phases: KINDS.iter().filter_map(phase).collect(),
         fullest: details.iter().map(|step| step.fullest_bytes).max().unwrap_or(0),
-        mean: total_bytes / profile.target.total_tiles as u64,
+        mean: total_bytes / replica_tiles(profile) as u64,
     }
 }
 

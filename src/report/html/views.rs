@@ -10,6 +10,7 @@ use super::overview::legend;
 use super::section::{Column, Section, cards};
 use crate::profile::Profile;
 use crate::report::format::{bytes, count, counted};
+use crate::report::schedule::replica_tiles;
 use crate::tensor::TensorType;
 
 pub(super) fn timeline(columns: &[Column<'_>]) -> Section {
@@ -17,8 +18,11 @@ pub(super) fn timeline(columns: &[Column<'_>]) -> Section {
         html! {
             (canvas("timeline", "What each band of tiles does over time"))
             (banding(run.profile, run.detail.bands, "row is the mean of"))
-            @if run.detail.bands < run.profile.target.total_tiles {
+            @if run.detail.bands < replica_tiles(run.profile) {
                 p.note { "The fainter bar behind each mean is the slowest of those tiles." }
+            }
+            @if run.profile.schedule.elapsed_cycles < run.profile.totals.cycles {
+                p.note { "Steps that overlap are drawn in turn here. The lanes above follow the clock." }
             }
             @if run.profile.steps.iter().any(|step| step.runs > 1) {
                 p.note { "A step in a loop is drawn once, as long as all its runs together." }
@@ -59,7 +63,10 @@ pub(super) fn exchange(columns: &[Column<'_>]) -> Section {
             (canvas("matrix", "Bytes from each sending tile to each receiving tile"))
             output {}
             (banding(run.profile, run.detail.bands, "row and column is the sum of"))
-            @if run.profile.target.ipus > 1 { p.note { "Dashed lines are the borders of IPUs." } }
+            @if run.profile.schedule.replicas > 1 {
+                p.note { "What a tile sends to another replica is drawn on the diagonal." }
+            }
+            @if run.profile.target.ipus > run.profile.schedule.replicas { p.note { "Dashed lines are the borders of IPUs." } }
             @if data.matrices_left_out > 0 {
                 p.note {
                     "Left out: " (counted(data.matrices_left_out, "op")) " with less traffic."
@@ -213,8 +220,9 @@ fn canvas(chart: &str, label: &str) -> Markup {
 }
 
 fn banding(profile: &Profile, bands: usize, what: &str) -> Markup {
-    let tiles = profile.target.total_tiles;
+    let tiles = replica_tiles(profile);
     html! {
+        (one_replica(profile))
         @if tiles > bands {
             p.note {
                 "Each " (what) " up to " (count(tiles.div_ceil(bands))) " neighbouring tiles."
@@ -223,9 +231,15 @@ fn banding(profile: &Profile, bands: usize, what: &str) -> Markup {
     }
 }
 
+fn one_replica(profile: &Profile) -> Markup {
+    let replicas = profile.schedule.replicas;
+    html! { @if replicas > 1 { p.note { "This is one of " (replicas) " replicas, which are alike." } } }
+}
+
 fn binning(column: &Column<'_>) -> Markup {
     let tiles = column.data.tiles_per_cell;
     html! {
+        (one_replica(column.run.profile))
         @if tiles > 1 { p.note { "Each mark is the highest of " (tiles) " neighbouring tiles." } }
     }
 }

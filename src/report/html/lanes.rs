@@ -1,0 +1,129 @@
+//! A lane for each IPU, in which a pipeline and its bubble can be seen.
+
+use maud::{Markup, html};
+
+use super::limits::Limits;
+use super::overview::legend;
+use super::section::{Column, Section, cards};
+use crate::profile::Profile;
+use crate::report::format::{count, counted, largest, percent};
+use crate::report::schedule::bubble::{Bubble, Causes};
+use crate::report::schedule::has_schedule;
+use crate::report::schedule::lanes::{Block, Lanes, Stretch, Work};
+
+/// The width of a gap, as a part of the time that is drawn.
+const GAP: f64 = 0.07;
+
+/// None if every run's ops only follow each other.
+pub(super) fn section(columns: &[Column<'_>], limits: &Limits) -> Option<Section> {
+    columns.iter().any(|column| has_schedule(column.run.profile)).then(|| Section {
+        id: "lanes",
+        heading: "IPUs",
+        guide: "Time on the clock runs across, and each IPU has a lane. A number is a micro-batch, \
+                and grey is the bubble: an IPU that waits. Point at a block for its cycles.",
+        body: html! {
+            div.controls {
+                (legend(&["forward", "backward", "copies", "all-reduce", "updates", "set-up", "idle"]))
+            }
+            (cards(columns, |column| card(column.run.profile, limits.blocks)))
+        },
+    })
+}
+
+fn card(profile: &Profile, most: usize) -> Markup {
+    let (lanes, schedule) = (Lanes::of(profile, most), &profile.schedule);
+    let shown = largest(lanes.blocks.len(), most, |block| lanes.blocks[block].cycles);
+    let axis = Axis::of(&lanes);
+    // Wide enough for each block of the fullest lane to show its number.
+    let in_lane = |ipu: usize| {
+        lanes.blocks.iter().filter(|it| it.micro_batch.is_some() && it.ipus.start == ipu).count()
+    };
+    let least = (0..lanes.ipus).map(in_lane).max().unwrap_or(0) * 2;
+    html! {
+        div.lanes style=(format!("--lanes:{}", lanes.ipus)) {
+            div.names { @for ipu in 0..lanes.ipus { span { "IPU " (ipu) } } }
+            div.plot style=(format!("min-width:{least}rem")) {
+                @for period in &lanes.periods {
+                    b style=(axis.place(period.start, period.cycles))
+                        title=(timed(&period.name(), period.start, period.cycles)) { (period.name()) }
+                }
+                @for &index in &shown { (block(&lanes.blocks[index], &axis)) }
+                @for gap in &lanes.gaps {
+                    i.gap style=(axis.place(gap.start, gap.cycles))
+                        title=(timed(&gap.name_as_gap(), gap.start, gap.cycles)) {
+                        (count(gap.rounds)) " more"
+                    }
+                }
+                small { span { "0" } span { (counted(lanes.end, "cycle")) } }
+            }
+        }
+        @if let Some(bubble) = Bubble::of(profile) {
+            p {
+                "The IPUs are idle for " b { (bubble.share(profile)) } " of their time"
+                @if let Some(Causes { ramps, imbalance, copies }) = bubble.causes {
+                    @let share = |cycles| percent(cycles, schedule.elapsed_cycles);
+                    ": " (share(ramps)) " in ramp-up and ramp-down, " (share(imbalance))
+                    " waiting for the slowest stage, and " (share(copies)) " during the copies."
+                } @else { ", because the stages take turns." }
+            }
+        }
+        @for gap in &lanes.gaps {
+            p.note {
+                (gap.name_as_gap()) " at the hatching, which is not to scale: they take "
+                (counted(gap.cycles, "cycle")) "."
+            }
+        }
+        @if shown.len() < lanes.blocks.len() {
+            p.note { "These are the " (count(shown.len())) " longest of " (count(lanes.blocks.len())) " blocks." }
+        }
+        @if schedule.replicas > 1 {
+            p.note { "These are one replica's IPUs. All " (schedule.replicas) " do the same at the same time." }
+        }
+    }
+}
+
+fn block(block: &Block, axis: &Axis<'_>) -> Markup {
+    let class = match block.work {
+        Work::Both => "both",
+        Work::SumOfStages => Work::AllReduce.name(),
+        work => work.name(),
+    };
+    let (place, ipus) = (axis.place(block.start, block.cycles), &block.ipus);
+    html! {
+        i class=(class) style=(format!("{place};--at:{};--span:{}", ipus.start, ipus.len()))
+            title=(timed(&block.name(), block.start, block.cycles)) {
+            @if let Some(number) = block.micro_batch { (number) }
+            @else if block.work != Work::Copies { (block.work.name()) }
+        }
+    }
+}
+
+fn timed(name: &str, start: u64, cycles: u64) -> String {
+    format!("{name}\n{} from {}", counted(cycles, "cycle"), count(start))
+}
+
+/// The clock, on which each gap is cut to one width.
+struct Axis<'a> {
+    gaps: &'a [Stretch],
+    gap_width: f64,
+    width: f64,
+}
+
+impl<'a> Axis<'a> {
+    fn of(Lanes { gaps, end, .. }: &'a Lanes) -> Self {
+        let drawn = (end - gaps.iter().map(|gap| gap.cycles).sum::<u64>()).max(1) as f64;
+        Self { gaps, gap_width: GAP * drawn, width: drawn * (1.0 + GAP * gaps.len() as f64) }
+    }
+
+    fn percentage(&self, cycle: u64) -> f64 {
+        let passed =
+            self.gaps.iter().filter(|gap| gap.cycles > 0 && gap.start + gap.cycles <= cycle);
+        let cut: u64 = passed.clone().map(|gap| gap.cycles).sum();
+        100.0 * ((cycle - cut) as f64 + passed.count() as f64 * self.gap_width) / self.width
+    }
+
+    fn place(&self, start: u64, cycles: u64) -> String {
+        let [left, right] = [start, start.saturating_add(cycles)].map(|it| self.percentage(it));
+        format!("left:{left:.2}%;width:{:.2}%", right - left)
+    }
+}
