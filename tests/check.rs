@@ -269,3 +269,21 @@ fn a_gate_in_rust_allows_its_ceiling_and_refuses_to_check_nothing() {
         assert!(gate.check(&sort).unwrap_err().to_string().contains(cause));
     }
 }
+
+#[test]
+fn the_time_on_the_clock_is_gated_and_may_have_a_budget() {
+    let model = Simulation::load("examples/layers.toml").unwrap().dim("width", 32);
+    let (pipeline, folder) = (model.ipus(2).pipeline(8), Folder::new());
+    let elapsed = pipeline.cost().unwrap().schedule.elapsed_cycles;
+    let within = |ceiling| Gate::new().budget("elapsed_cycles", ceiling).check(&pipeline).unwrap();
+    assert!(within(elapsed).passed() && !within(elapsed - 1).passed());
+
+    let gate = Gate::new().baseline(folder.path(BASELINE));
+    gate.clone().update(true).check(&pipeline).unwrap().assert_passed();
+    gate.clone().exact(true).check(&pipeline).unwrap().assert_passed();
+    edit_baseline(&folder, |it| it["schedule"] = json!({"elapsed_cycles": elapsed - 1}));
+    let verdict = gate.check(&pipeline).unwrap();
+    assert!(!verdict.passed() && verdict.to_string().contains("elapsed_cycles"), "{verdict}");
+    edit_baseline(&folder, |it| _ = it.as_object_mut().unwrap().remove("schedule"));
+    gate.check(&pipeline).unwrap().assert_passed();
+}

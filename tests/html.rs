@@ -65,17 +65,23 @@ fn names_stay_text_and_nothing_is_loaded() {
 
 #[test]
 fn the_charts_add_up_to_the_profile() {
-    for options in ["--tiles 16", "--algo Sort=edge-swap", "--algo Sort=bitonic --tiles 5 --ipus 2"]
-    {
+    for options in [
+        "--tiles 16",
+        "--algo Sort=edge-swap",
+        "--algo Sort=bitonic --tiles 5 --ipus 2",
+        "--tiles 4 --replicas 3",
+        "--tiles 4 --ipus 2 --pipeline 5",
+    ] {
         let (page, json) = report(&sort(), "run", &format!("--json --layout x=linear {options}"));
         let (run, profile) = (&drawn(&page)[0], serde_json::from_str::<Value>(&json).unwrap());
         assert_eq!(cycles_drawn(run), profile["totals"]["cycles"], "{options}");
         for matrix in list(&run["matrices"]) {
             let op = list(&profile["ops"]).iter().find(|op| op["name"] == matrix["op"]);
             let sum: u64 = numbers(&matrix["cells"]).iter().skip(1).step_by(2).sum();
+            let sum = sum * profile["schedule"]["replicas"].as_u64().unwrap();
             assert_eq!(sum, op.unwrap_or(&profile["totals"])["bytes_received"], "{options}");
         }
-        assert_eq!(page.contains("<dt>Between IPUs"), options.contains("--ipus"));
+        assert_eq!(page.contains("<dt>Between IPUs"), profile["target"]["ipus"] != 1);
     }
 }
 
@@ -148,6 +154,74 @@ fn a_dozen_large_runs_stay_under_five_megabytes() {
     assert!(drawn(&page).iter().all(|run| cycles_drawn(run) == run["cycles"]));
 }
 
+/// The page, the trace's events and the profile of a small form of the example with eight layers.
+fn layers(options: &str) -> (String, Vec<Value>, Value) {
+    let folder = Folder::new();
+    let done = Command::new(env!("CARGO_BIN_EXE_ipusim"))
+        .current_dir(folder.path(""))
+        .args(["run", concat!(env!("CARGO_MANIFEST_DIR"), "/examples/layers.toml")])
+        .args("--tiles 4 --dim width=32 --dim batch=4 --cost-only --json".split(' '))
+        .args("--html page.html --trace trace.json".split(' ').chain(options.split(' ')))
+        .assert()
+        .success();
+    let read = |name| std::fs::read_to_string(folder.path(name)).unwrap();
+    let trace: Value = serde_json::from_str(&read("trace.json")).unwrap();
+    let profile = serde_json::from_slice(&done.get_output().stdout).unwrap();
+    (read("page.html"), list(&trace["traceEvents"]).to_vec(), profile)
+}
+
+#[test]
+fn the_lanes_end_with_the_clock_and_no_track_overlaps_itself() {
+    for schedule in [
+        "--shard --ipus 3",
+        "--shard --ipus 4 --replicas 2",
+        "--pipeline 7",
+        "--pipeline 2 --ipus 4",
+        "--pipeline 100 --ipus 4 --replicas 2",
+        "--pipeline 9 --ipus 3 --place MatMul=ipu:0 --place Tanh=ipu:2",
+    ] {
+        for training in ["", " --train adam --recompute", " --train sgd --freeze w0 --freeze w1"] {
+            let options = format!("{schedule}{training}");
+            let (page, events, profile) = layers(&options);
+            let elapsed = profile["schedule"]["elapsed_cycles"].as_u64().unwrap();
+            let end = between(&page, "<span>0</span><span>", " cycles").replace(',', "");
+            assert_eq!(end, elapsed.to_string(), "{options}");
+            let nanos = |time: &Value| (time.as_f64().unwrap() * 1e3).round() as u64;
+            let slices = events.iter().filter(|event| event["ph"] == "X");
+            let mut slices = Vec::from_iter(
+                slices.map(|it| (it["tid"].as_u64(), nanos(&it["ts"]), nanos(&it["dur"]))),
+            );
+            slices.sort_unstable();
+            let is_in_turn = |a: (_, u64, u64), b: (_, u64, u64)| a.0 != b.0 || a.1 + a.2 <= b.1;
+            assert!(slices.windows(2).all(|pair| is_in_turn(pair[0], pair[1])), "{options}");
+            let last = slices.iter().map(|slice| slice.1 + slice.2).max().unwrap();
+            assert_eq!(last, (elapsed as f64 / 1.325).round() as u64, "{options}");
+        }
+    }
+}
+
+#[test]
+fn the_lanes_show_a_pipeline_and_do_not_grow_with_it() {
+    let [few, many] = [20, 20_000]
+        .map(|count| layers(&format!("--ipus 4 --replicas 2 --train sgd --pipeline {count}")));
+    let blocks = |page: &str| page.matches(";--at:").count();
+    assert_eq!((blocks(&few.0), few.1.len()), (blocks(&many.0), many.1.len()));
+    for name in [
+        "ramp-up: 2 rounds",
+        "19,994 steady rounds left out",
+        "forward, micro-batch 1",
+        "forward and backward, micro-batch 2",
+        "backward, micro-batch 20,000",
+        "copies",
+        "all-reduce",
+        "updates",
+    ] {
+        assert!(many.0.contains(&format!("title=\"{name}\n")), "{name}");
+        assert!(many.1.iter().any(|event| event["name"] == name), "{name}");
+    }
+    assert!(many.1.iter().any(|event| event["args"]["name"] == "IPU 1"));
+}
+
 #[test]
 fn a_search_shows_before_and_after() {
     assert_eq!(drawn(&report(&sort(), "tune", "--tiles 8").0).len(), 2);
@@ -157,10 +231,20 @@ fn a_search_shows_before_and_after() {
 #[cfg(unix)]
 #[ignore = "needs chromium on the PATH"]
 fn a_browser_can_work_the_page() {
+    let page = report(&sort(), "compare", "--tiles 16 --layout x=linear --layout x=rows:0").0;
+    drive(&page, include_str!("html/driver.js"));
+    drive(
+        &layers("--ipus 8 --replicas 2 --pipeline 32 --train sgd").0,
+        include_str!("html/lanes.js"),
+    );
+}
+
+/// Runs a script in the page, which must leave the verdict `passed`.
+#[cfg(unix)]
+fn drive(page: &str, script: &str) {
     use std::os::unix::fs::MetadataExt;
 
-    let page = report(&sort(), "compare", "--tiles 16 --layout x=linear --layout x=rows:0").0;
-    let driver = format!("<script type=module>{}</script></body>", include_str!("html/driver.js"));
+    let driver = format!("<script type=module>{script}</script></body>");
     let folder = Folder::new();
     let file = folder.write("page.html", page.replace("</body>", &driver));
     let is_root = file.metadata().unwrap().uid() == 0;

@@ -162,7 +162,7 @@ fn steps_show_each_tiles_values_and_refuse_a_big_run() {
 #[test]
 fn every_lesson_runs_is_documented_and_ends_with_a_command_that_works() {
     let (list, page) = (text(&Folder::new(), "learn"), include_str!("../docs/lessons.md"));
-    assert_eq!(list.lines().count(), 9);
+    assert_eq!(list.lines().count(), 11);
     for name in list.lines().map(|line| line.split(' ').next().unwrap()) {
         let (lesson, folder) = (text(&Folder::new(), &format!("learn {name}")), scenario_of(name));
         assert!(lesson.contains('?') && lesson.contains("$ ipusim "), "{name}");
@@ -172,6 +172,57 @@ fn every_lesson_runs_is_documented_and_ends_with_a_command_that_works() {
         assert_eq!(ipusim(&folder, command).0, if does_not_fit { 3 } else { 0 }, "{command}");
     }
     assert!(refusal(&Folder::new(), "learn tile").contains("did you mean `tiles`?"));
+}
+
+/// Two layers that are small enough to watch, and the options that pipeline, replicate and train them.
+fn two_layers() -> (Folder, &'static str) {
+    let scenario = "tiles = 2\n[inputs]\nx = { dtype = 'f32', shape = [2] }\n\
+        w = { dtype = 'f32', shape = [2], weight = true }\n\
+        v = { dtype = 'f32', shape = [2], weight = true }\n";
+    let ops = Scenario::default().op("Mul", &["x", "w"], &["h"], "name = 'first'");
+    let folder = Folder::new();
+    let ops = ops.op("Mul", &["h", "v"], &["y"], "name = 'second'");
+    folder.write("s.toml", scenario.to_owned() + ops.text());
+    (folder, "--ipus 4 --replicas 2 --pipeline 2 --train sgd")
+}
+
+#[test]
+fn what_training_and_a_pipeline_add_is_explained() {
+    let (folder, options) = two_layers();
+    for (name, phrase) in [
+        ("new:v", "It is `v` after the step, updated in place"),
+        ("x/stash", "It is a stash"),
+        ("h/stage1", "on IPU 1"),
+        ("second", "runs on IPU 1 (tiles 2-3) of each of 2 replicas"),
+        ("replicas/all-reduce", "a ring of 2 replicas"),
+    ] {
+        let story = text(&folder, &format!("explain s.toml {name} {options}"));
+        assert!(story.contains(phrase), "{story}");
+    }
+}
+
+#[test]
+fn a_pipeline_is_watched_round_by_round_and_summed_up_by_the_clock() {
+    let (folder, options) = two_layers();
+    let printed = text(&folder, &format!("run s.toml --steps {options}"));
+    let printed = printed.split_whitespace().collect::<Vec<_>>().join(" ");
+    for phrase in [
+        "(round 3, IPU 1, micro-batch 2)",
+        "each tile of the next replica",
+        "GHz Estimated cycles",
+        "2 micro-batches × 2 replicas × 2, the first axis of `x`",
+        "second second",
+        "(2 ops) SGD",
+    ] {
+        assert!(printed.contains(phrase), "no `{phrase}` in {printed}");
+    }
+}
+
+#[test]
+fn unequal_numbers_of_samples_are_compared_by_their_rate() {
+    let table = text(&two_layers().0, "compare s.toml --ipus 2 --pipeline 1 --pipeline 64");
+    let best = table.lines().find(|line| line.ends_with("iB  *")).unwrap();
+    assert!(best.starts_with("64 ") && table.contains("Samples/s"), "{table}");
 }
 
 #[test]

@@ -91,3 +91,29 @@ fn each_objective_wins_on_its_own_figure() {
     let peak = |profile: &Value| profile["memory"]["max_tile_bytes"].as_u64().unwrap();
     assert!(peak(&small) < peak(&quiet) && peak(&small) <= peak(&fast));
 }
+
+#[test]
+fn a_search_over_several_ipus_shortens_the_clock_and_its_scenario_gives_the_same() {
+    let elapsed = |profile: &Value| profile["schedule"]["elapsed_cycles"].as_u64().unwrap();
+    let (folder, model) = (Folder::new(), Path::new("examples/layers.toml"));
+    let out = folder.path("tuned.toml");
+    let small =
+        format!("--tiles 4 --dim width=32 --dim batch=4 --evaluations 60 --out {}", out.display());
+    for options in [
+        "--ipus 2",
+        "--ipus 3 --shard",
+        "--ipus 3 --pipeline 8",
+        "--ipus 4 --pipeline 4 --replicas 2 --train sgd",
+    ] {
+        let result = tune(model, &format!("{small} {options}"));
+        let (before, after) = (elapsed(&result["before"]), elapsed(&result["after"]));
+        let last = result["changes"].as_array().unwrap().last();
+        assert_eq!(
+            last.map_or(before, |it| it["figures"]["cycles"].as_u64().unwrap()),
+            after,
+            "{options}"
+        );
+        assert!(after <= before, "{options}");
+        assert_eq!(Simulation::load(&out).unwrap().cost().unwrap().schedule.elapsed_cycles, after);
+    }
+}

@@ -3,7 +3,7 @@
 use super::catalogue::about;
 use super::format::{bytes, count, ratio, wrapped};
 use super::schedule::bubble::Bubble;
-use super::schedule::samples::{Ranking, Samples, speed_up};
+use super::schedule::samples::{Ranking, Samples, first_streamed, speed_up};
 use super::summary::{machine, notes};
 use super::table::Table;
 use crate::names::keyword;
@@ -75,9 +75,9 @@ impl Comparison {
             false => "Cycles are estimates of the time on the clock.".to_owned(),
         };
         if has_stages {
-            legend += " The bubble is the share of IPU time that is idle.";
+            legend += " The bubble is the idle share of IPU time.";
         }
-        if let Some(input) = first.inputs.iter().find(|input| by_samples && !input.is_weight) {
+        if let Some(input) = first_streamed(first).filter(|_| by_samples) {
             let batches = if is_batched { "micro-batches × replicas × " } else { "" };
             legend += &format!(" Samples are {batches}the first axis of `{}`.", input.name);
         }

@@ -77,7 +77,7 @@ fn card(profile: &Profile, most: usize) -> Markup {
             p.note { "These are the " (count(shown.len())) " longest of " (count(lanes.blocks.len())) " blocks." }
         }
         @if schedule.replicas > 1 {
-            p.note { "These are one replica's IPUs. All " (schedule.replicas) " do the same at the same time." }
+            p.note { "These are the IPUs of one of " (schedule.replicas) " replicas, which keep in step." }
         }
     }
 }

@@ -1,6 +1,6 @@
 //! How many samples a run takes, and how fast.
 
-use crate::profile::Profile;
+use crate::profile::{InputProfile, Profile};
 use crate::report::format::{count, counted};
 
 pub(crate) struct Samples {
@@ -15,7 +15,7 @@ impl Samples {
     /// None if nothing is streamed, or the run takes no time.
     pub(crate) fn of(profile: &Profile) -> Option<Self> {
         let schedule = Some(&profile.schedule).filter(|it| it.elapsed_cycles > 0)?;
-        let input = profile.inputs.iter().find(|input| !input.is_weight)?;
+        let input = first_streamed(profile)?;
         let (each, batches) = (input.shape.first().copied().unwrap_or(1), schedule.micro_batches);
         let all = batches.saturating_mul(schedule.replicas as u64).saturating_mul(each as u64);
         let seconds = schedule.elapsed_cycles as f64 / profile.target.clock_hz as f64;
@@ -38,7 +38,12 @@ impl Samples {
     }
 }
 
-pub(crate) fn micro_batches(number: u64) -> String {
+/// The gradient that a backward pass starts from is streamed too, but is none of the model's inputs.
+pub(crate) fn first_streamed(profile: &Profile) -> Option<&InputProfile> {
+    profile.inputs.iter().find(|input| !input.is_weight && !input.name.starts_with("grad:"))
+}
+
+fn micro_batches(number: u64) -> String {
     format!("{} micro-batch{}", count(number), if number == 1 { "" } else { "es" })
 }
 
