@@ -117,3 +117,18 @@ fn a_search_over_several_ipus_shortens_the_clock_and_its_scenario_gives_the_same
         assert_eq!(Simulation::load(&out).unwrap().cost().unwrap().schedule.elapsed_cycles, after);
     }
 }
+
+#[test]
+fn new_layouts_do_not_spread_ops_that_were_on_one_ipu() {
+    let scenario = (Scenario::default().input("x", DType::F32, &[20, 110]))
+        .input("a", DType::F32, &[64, 64])
+        .op("ReduceMedian", &["x"], &["y", "i"], "axes = [0]")
+        .op("MatMul", &["a", "a"], &["b"], "")
+        .op("Softmax", &["b"], &["c"], "")
+        .op("MatMul", &["c", "a"], &["d"], "");
+    let folder = Folder::new();
+    let result =
+        tune(&folder.write("s.toml", scenario.text()), "--ipus 2 --tiles 64 --evaluations 60");
+    assert!(cycles(&result["after"]) < cycles(&result["before"]));
+    assert_eq!(result["after"]["settings"]["place"][0], "*=ipu:0");
+}
