@@ -11,6 +11,7 @@ pub(crate) mod fit;
 pub(crate) mod format;
 pub(crate) mod html;
 pub(crate) mod remedies;
+pub(crate) mod schedule;
 pub(crate) mod steps;
 pub(crate) mod summary;
 pub(crate) mod table;
