@@ -76,6 +76,19 @@ pub(super) struct Options {
     #[arg(long, help_heading = "Training")]
     recompute: bool,
 
+    /// With f16, store and compute every f32 tensor as f16 [default: f32]
+    #[arg(long, value_name = "f32|f16", help_heading = "Precision and rewrites")]
+    precision: Vec<String>,
+    /// The type in which f16 products accumulate [default: f32]
+    #[arg(long, value_name = "f32|f16", help_heading = "Precision and rewrites")]
+    partials: Vec<String>,
+    /// Join decomposed norms and activations, fold BatchNormalization, and merge element-wise chains
+    #[arg(long, help_heading = "Precision and rewrites")]
+    fuse: bool,
+    /// Run the algorithms of Graphcore's current release, unless --algo names others
+    #[arg(long, help_heading = "Precision and rewrites")]
+    vendor: bool,
+
     /// An input's values, from a .npy or ONNX .pb file
     #[arg(long, value_name = "NAME=FILE", value_parser = assignment, help_heading = "Values")]
     pub(super) input: Vec<(String, String)>,
@@ -134,11 +147,14 @@ impl Options {
         let numbers = |setting: Setting, values: &[usize]| {
             values.iter().map(|n| (setting.clone(), n.to_string())).collect()
         };
+        let words = |setting: Setting, values: &[String]| {
+            values.iter().map(|word| (setting.clone(), word.clone())).collect()
+        };
         let keyed = |setting: fn(String) -> Setting, pairs: &[(String, String)]| {
             pairs.iter().map(|(key, value)| (setting(key.clone()), value.clone())).collect()
         };
-        let groups: [Vec<_>; 12] = [
-            self.target.iter().map(|target| (Setting::Target, target.clone())).collect(),
+        let groups: [Vec<_>; 14] = [
+            words(Setting::Target, &self.target),
             numbers(Setting::Tiles, &self.tiles),
             numbers(Setting::Ipus, &self.ipus),
             self.memory_share
@@ -147,7 +163,9 @@ impl Options {
                 .collect(),
             numbers(Setting::Pipeline, &self.pipeline),
             numbers(Setting::Replicas, &self.replicas),
-            self.train.iter().map(|optimizer| (Setting::Train, optimizer.clone())).collect(),
+            words(Setting::Train, &self.train),
+            words(Setting::Precision, &self.precision),
+            words(Setting::Partials, &self.partials),
             self.learning_rate
                 .iter()
                 .map(|rate| (Setting::LearningRate, rate.to_string()))
@@ -183,6 +201,8 @@ impl Options {
         simulation = self.grad.iter().fold(simulation, |simulation, name| simulation.grad(name));
         simulation.settings.placements.extend(self.place.iter().cloned());
         simulation.settings.deployment.shard |= self.shard;
+        simulation.settings.numerics.fuse |= self.fuse;
+        simulation.settings.numerics.vendor |= self.vendor;
         simulation =
             self.freeze.iter().fold(simulation, |simulation, glob| simulation.freeze(glob));
         simulation =

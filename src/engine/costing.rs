@@ -53,6 +53,8 @@ pub(super) fn profile(program: &Program, exchanges: &Exchanges, runs: &[u64]) ->
         target: TargetSummary::of(&program.batches.machine(&program.target)?),
         settings: SettingsSummary {
             memory_share: program.target.memory_share,
+            precision: DType::F32.to_string(),
+            partials: DType::F32.to_string(),
             ..SettingsSummary::default()
         },
         totals,

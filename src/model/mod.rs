@@ -5,6 +5,7 @@ mod check;
 mod deployment;
 mod given;
 pub(crate) mod graph;
+mod numerics;
 mod onnx;
 mod paths;
 pub(crate) mod placement;

@@ -6,10 +6,12 @@ use std::path::{Path, PathBuf};
 use super::deployment::Deployment;
 pub(crate) use super::given::Given;
 use super::graph::Graph;
+use super::numerics::{Numerics, float_type};
 use super::placement::Placement;
 use crate::error::{Error, Place, Result};
 use crate::files::has_extension;
 use crate::names::op_keyword;
+use crate::tensor::DType;
 use crate::tensor::Layout;
 use crate::tiles::Target;
 
@@ -33,6 +35,7 @@ pub(crate) struct Settings {
     /// A later rule wins.
     pub(crate) placements: Vec<Placement>,
     pub(crate) deployment: Deployment,
+    pub(crate) numerics: Numerics,
     /// Values for inputs, in whatever type and shape they came.
     pub(crate) values: BTreeMap<String, Given>,
     pub(crate) budget: Budget,
@@ -53,6 +56,8 @@ pub(crate) enum Setting {
     LearningRate,
     Freeze,
     Recompute,
+    Precision,
+    Partials,
 
     Layout(String),
     Algorithm(String),
@@ -63,6 +68,16 @@ impl Settings {
     /// Gives an error about a setting the place where that was written, if a file holds it.
     pub(crate) fn blame(&self, setting: &Setting, error: Error) -> Error {
         self.places.get(setting).cloned().into_iter().fold(error, Error::at)
+    }
+
+    pub(crate) fn precision(&self) -> Result<DType> {
+        float_type("precision", self.numerics.precision.as_deref())
+            .map_err(|error| self.blame(&Setting::Precision, error))
+    }
+
+    pub(crate) fn partials(&self) -> Result<DType> {
+        float_type("partials", self.numerics.partials.as_deref())
+            .map_err(|error| self.blame(&Setting::Partials, error))
     }
 
     /// A choice for a type replaces earlier ones for it, in any spelling, and for its ops.

@@ -138,6 +138,14 @@ pub struct SettingsSummary {
     pub freeze: Vec<String>,
     /// Whether activations are computed again for the backward pass.
     pub recompute: bool,
+    /// What the model's f32 tensors became: `f32` or `f16`.
+    pub precision: String,
+    /// What f16 products accumulated in: `f32` or `f16`.
+    pub partials: String,
+    /// Whether ops were fused.
+    pub fuse: bool,
+    /// Whether ops ran the vendor's algorithms.
+    pub vendor: bool,
 }
 
 impl SettingsSummary {
@@ -156,6 +164,10 @@ impl SettingsSummary {
             ("learning-rate", self.learning_rate.map(|rate| rate.to_string())),
             ("freeze", list(&self.freeze)),
             ("recompute", flag(self.recompute)),
+            ("precision", Some(self.precision.clone()).filter(|it| it == "f16")),
+            ("partials", Some(self.partials.clone()).filter(|it| it == "f16")),
+            ("fuse", flag(self.fuse)),
+            ("vendor", flag(self.vendor)),
         ];
         all.into_iter().filter_map(|(name, value)| Some((name.to_owned(), value?))).collect()
     }

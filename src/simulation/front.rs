@@ -16,6 +16,7 @@ use crate::model::{self, arrays};
 use crate::profile::Profile;
 use crate::profile::detail::Detail;
 use crate::program::Cache;
+use crate::tensor::DType;
 use crate::tensor::{Array, Layout};
 use crate::threads::Threads;
 use crate::tiles::Target;
@@ -256,6 +257,7 @@ impl Simulation {
             );
             target.memory_share = share;
         }
+        target.has_half_partials = settings.partials()? == DType::F16;
         Ok(target)
     }
 

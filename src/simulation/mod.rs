@@ -2,6 +2,7 @@
 
 mod deployment;
 mod front;
+mod numerics;
 mod partition;
 mod placing;
 mod prepared;

@@ -39,7 +39,14 @@ pub(super) fn network(
     );
     let choices = format!(
         "{:?}",
-        (asked, &settings.layouts, &settings.algorithms, &settings.grad, &settings.outputs)
+        (
+            asked,
+            &settings.numerics,
+            &settings.layouts,
+            &settings.algorithms,
+            &settings.grad,
+            &settings.outputs
+        )
     );
     if shards {
         let training = Training::of(&forward, graph, settings)?;

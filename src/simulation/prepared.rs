@@ -55,6 +55,10 @@ impl Prepared {
             learning_rate: training.map(|it| it.1),
             freeze: asked.freeze.clone(),
             recompute: asked.recompute,
+            precision: settings.precision()?.to_string(),
+            partials: settings.partials()?.to_string(),
+            fuse: settings.numerics.fuse,
+            vendor: settings.numerics.vendor,
         };
         Ok(Self { network, target, choices, settings, path: path.to_owned(), cache })
     }

@@ -29,6 +29,8 @@ macro_rules! target {
         #[derive(Clone, Debug, PartialEq)]
         pub struct Target {
             pub(crate) name: String,
+            /// Whether f16 products accumulate in f16. It is a setting, which no target file holds.
+            pub(crate) has_half_partials: bool,
             $(#[doc = $about] pub(crate) $key: $type,)+
         }
 
@@ -41,7 +43,8 @@ macro_rules! target {
         }),+];
 
         fn built_in(index: usize) -> Target {
-            Target { name: Target::NAMES[index].to_owned(), $($key: $values[index],)+ }
+            let name = Target::NAMES[index].to_owned();
+            Target { name, has_half_partials: false, $($key: $values[index],)+ }
         }
     };
 }
@@ -64,6 +67,8 @@ target! {
     workers: u64, 1.0..=64.0, [6; 3];
     /// Matrix unit: f16 multiply-adds a cycle, into f32 partials
     amp_f16_macs: u64, 1.0..=4096.0, [32; 3];
+        /// Matrix unit: f16 multiply-adds a cycle, into f16 partials
+    amp_half_macs: u64, 1.0..=4096.0, [32, 64, 64];
     /// Matrix unit: f32 multiply-adds a cycle
     amp_f32_macs: u64, 1.0..=4096.0, [8, 16, 16];
     /// Matrix unit: bytes of weights loaded a cycle

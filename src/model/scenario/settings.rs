@@ -61,7 +61,7 @@ pub(super) fn apply(root: &Table, graph: &Graph, settings: &mut Settings) -> Res
 }
 
 fn apply_deployment(root: &Table, settings: &mut Settings) -> Result<()> {
-    let Settings { deployment, places, .. } = settings;
+    let Settings { deployment, numerics, places, .. } = settings;
     let mut given = |key: &str, setting: Setting| {
         root.get(key).inspect(|item| _ = places.insert(setting, item.place()))
     };
@@ -86,6 +86,14 @@ fn apply_deployment(root: &Table, settings: &mut Settings) -> Result<()> {
     if let Some(recompute) = given("recompute", Setting::Recompute) {
         deployment.recompute = recompute.flag()?;
     }
+    if let Some(precision) = given("precision", Setting::Precision) {
+        numerics.precision = Some(precision.text()?.to_owned());
+    }
+    if let Some(partials) = given("partials", Setting::Partials) {
+        numerics.partials = Some(partials.text()?.to_owned());
+    }
+    numerics.fuse = root.get("fuse").map_or(Ok(numerics.fuse), Item::flag)?;
+    numerics.vendor = root.get("vendor").map_or(Ok(numerics.vendor), Item::flag)?;
     Ok(())
 }
 

@@ -11,6 +11,7 @@ use crate::error::{Error, Result, invalid, limit};
 use crate::files::{has_extension, write_whole};
 use crate::model::deployment::Deployment;
 use crate::model::graph::Graph;
+use crate::model::numerics::Numerics;
 use crate::model::paths::{real_folder_of, relative};
 use crate::model::settings::{Settings, TargetChoice};
 use crate::tensor::{Array, DType, Layout};
@@ -35,6 +36,8 @@ struct Scenario<'a> {
     place: Vec<String>,
     #[serde(flatten)]
     deployment: &'a Deployment,
+    #[serde(flatten)]
+    numerics: &'a Numerics,
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     dims: &'a BTreeMap<String, usize>,
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
@@ -120,6 +123,7 @@ fn scenario<'a>(folder: &Path, model: &Path, settings: &'a Settings) -> Result<S
         outputs: settings.outputs.as_deref(),
         place: settings.placements.iter().map(ToString::to_string).collect(),
         deployment: &settings.deployment,
+        numerics: &settings.numerics,
         dims: &settings.dims,
         layouts: &settings.layouts,
         algorithms: &settings.algorithms,
