@@ -1,6 +1,6 @@
 //! A program's distinct exchanges. Steps with the same structure share one, and so share its code.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
@@ -65,6 +65,12 @@ impl<T: Send> Exchanges<T> {
 
     pub(super) fn of_step(&self, step: usize) -> &T {
         &self.distinct[self.of_step[step]]
+    }
+
+    /// Those whose code is on the tiles.
+    pub(super) fn with_code(&self, program: &Program) -> impl Iterator<Item = &T> {
+        let own = program.steps.iter().zip(&self.of_step).filter(|it| !it.0.reuses_code);
+        BTreeSet::from_iter(own.map(|it| *it.1)).into_iter().map(|number| &self.distinct[number])
     }
 
     pub(super) fn map<U>(&self, part: impl Fn(&T) -> U) -> Exchanges<U> {

@@ -26,7 +26,7 @@ impl<'a> Ledger<'a> {
     /// Starts with what is always there: the reserve, and the code of each distinct exchange.
     pub(super) fn new(program: &'a Program, exchanges: &'a Exchanges) -> Self {
         let mut code = vec![0; program.target.total_tiles()];
-        for load in exchanges.distinct.iter().flat_map(|exchange| &exchange.tiles) {
+        for load in exchanges.with_code(program).flat_map(|exchange| &exchange.tiles) {
             code[load.tile.index()] += load.code_bytes;
         }
         let live: Vec<u64> = code.iter().map(|code| code + program.target.reserved_bytes).collect();

@@ -54,6 +54,10 @@ impl Supply {
 
     #[inline]
     fn received(&self, delivery: Delivery, target: &Target) -> Chores {
+        // A kernel can be pointed at each transfer, which may therefore land in one piece.
+        let is_operand = matches!(delivery, Delivery::Operand | Delivery::Broadcast);
+        let landings =
+            if is_operand { self.transfers.min(self.placed.pieces) } else { self.placed.pieces };
         let unpacked = self.is_replicated() || self.placed.is_ragged(target);
         let staged = if unpacked { self.source.bytes } else { 0 };
         Chores {
@@ -63,7 +67,7 @@ impl Supply {
                 Delivery::Copy | Delivery::Result => staged,
                 Delivery::Operand | Delivery::Broadcast => staged + self.placed.bytes,
             },
-            code_bytes: target.receive_code_bytes * if unpacked { 1 } else { self.placed.pieces },
+            code_bytes: target.receive_code_bytes * if unpacked { 1 } else { landings },
         }
     }
 

@@ -176,6 +176,11 @@ impl Constants for Reader<'_> {
         self.literal(value).map_or_else(|| Ok(self.network.evaluate(&[value])?.remove(0)), Ok)
     }
 
+    fn is_weight(&self, value: ValueId) -> bool {
+        let tensor = self.network.tensor(value);
+        tensor.is_parameter || tensor.is_constant
+    }
+
     fn maker(&self, value: ValueId) -> Option<Op> {
         let Source::Node(node) = self.network.tensor(value).source else { return None };
         Some(self.network.node(node).op.clone())

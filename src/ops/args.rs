@@ -21,6 +21,9 @@ pub(crate) trait Constants: Net {
     /// Its values, if it is a literal or a weight small enough to stand for an attribute.
     fn literal(&self, value: ValueId) -> Option<Array>;
 
+    /// Whether it is a weight, or a view of one.
+    fn is_weight(&self, value: ValueId) -> bool;
+
     /// The op that gives it.
     fn maker(&self, value: ValueId) -> Option<Op>;
 

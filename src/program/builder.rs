@@ -379,6 +379,11 @@ impl ProgramBuilder {
         Ok(())
     }
 
+    /// The step that was just added is a later pass of a serial split.
+    pub(crate) fn reuse_code(&mut self) {
+        self.program.steps.last_mut().expect("a step was just added").reuses_code = true;
+    }
+
     pub(super) fn last_compute(&mut self) -> &mut Compute {
         let step = self.program.steps.last_mut();
         step.and_then(|step| step.compute.as_mut()).expect("a compute set was just added")
@@ -400,6 +405,7 @@ impl ProgramBuilder {
             writes,
             compute,
             is_between_replicas: false,
+            reuses_code: false,
             sent: Vec::new(),
             frame,
         });

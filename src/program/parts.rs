@@ -109,6 +109,8 @@ pub(crate) struct Step {
     pub(crate) compute: Option<Compute>,
     /// Whether its one route reads the next replica's tiles.
     pub(crate) is_between_replicas: bool,
+    /// Whether it is a later pass of a serial split, which as a loop runs the first pass's exchange code.
+    pub(crate) reuses_code: bool,
     /// The outputs, by number, that the host takes from a stage of a pipeline.
     pub(crate) sent: Vec<(usize, Tensor)>,
 

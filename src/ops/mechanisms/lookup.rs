@@ -82,7 +82,7 @@ impl Lookup {
             let split = |parts: Vec<usize>| Split {
                 passes: self.guess(site, &parts).1,
                 parts,
-                innermost: None,
+                ..Split::default()
             };
             Ok(best.into_iter().map(split).collect())
         })

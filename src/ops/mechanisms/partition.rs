@@ -60,6 +60,8 @@ pub(crate) struct Split {
     pub(crate) parts: Vec<usize>,
     /// A tile takes its block in this many passes, one after another, to save memory.
     pub(crate) passes: usize,
+    /// The dimension that the passes cut, if that is not the usual one.
+    pub(crate) serial: Option<usize>,
     /// The dimension whose tiles are neighbours, if that is not the last.
     pub(crate) innermost: Option<usize>,
 }

@@ -55,7 +55,7 @@ pub(super) fn splits(
         guess_cycles(target, bytes * unpacking, bytes * used as f64, used)
             + estimate(target, slides, vectors).cycles() as f64
     });
-    best.into_iter().map(|parts| Split { parts, passes: 1, innermost: None }).collect()
+    best.into_iter().map(|parts| Split { parts, passes: 1, ..Split::default() }).collect()
 }
 
 impl Division {

@@ -99,6 +99,7 @@ fn product(
         field,
         has_channel_rows: false,
         is_lean: false,
+        held: None,
     };
     Ok(Product::new(problem, sides, shape))
 }

@@ -6,7 +6,7 @@ use crate::ops::args::{Args, check_same_type};
 use crate::ops::elementwise::converted;
 use crate::ops::map::mapped;
 use crate::ops::mechanisms::arrangement::Arrangement;
-use crate::ops::mechanisms::contraction::Contraction;
+use crate::ops::mechanisms::contraction::{Contraction, Held};
 use crate::ops::mechanisms::expr::{Binary, Expr};
 use crate::ops::operator::{Net, Real, apply};
 use crate::ops::value::Value;
@@ -24,13 +24,26 @@ fn product(dtype: DType, sides: [Arrangement; 3], shape: Vec<usize>) -> Product 
         field: Vec::new(),
         has_channel_rows: false,
         is_lean: false,
+        held: None,
     };
     Product::new(problem, sides, shape)
 }
 
 pub(crate) fn matmul(args: &mut Args<'_>) -> Result<Value> {
     let (a, b) = (args.numbers(0)?, args.numbers(1)?);
-    multiplied(args, &a, &b)
+    let product = matrix_product(check_same_type(&[&a, &b])?, &a, &b)?;
+    let product = holding_its_weight(args, product, [&a, &b]);
+    apply(args, product, &[&a, &b])
+}
+
+/// PopLibs does not swap the operands of a fully connected layer.
+fn holding_its_weight(args: &Args<'_>, mut product: Product, operands: [&Value; 2]) -> Product {
+    product.problem.held = match operands.map(|operand| args.constants.is_weight(operand.id)) {
+        [true, false] => Some(Held::Left),
+        [false, true] => Some(Held::Right),
+        _ => None,
+    };
+    product
 }
 
 /// The matrix product, with NumPy's rules for vectors and batches.
@@ -132,7 +145,7 @@ pub(crate) fn gemm(args: &mut Args<'_>) -> Result<Value> {
     }
     let [scale, bias_scale] = [alpha, beta].map(|given| Real(given.unwrap_or(1.0)));
     let result = Arrangement::new(&shape, &axes(shape.len(), false));
-    let plain = product(dtype, [left, right, result], shape);
+    let plain = holding_its_weight(args, product(dtype, [left, right, result], shape), [&a, &b]);
     // As in BLAS, a `beta` of 0 leaves the term out even where it is not finite.
     let c = c.filter(|_| bias_scale.0 != 0.0);
     let has_fraction = scale.0.fract() != 0.0 || (c.is_some() && bias_scale.0.fract() != 0.0);

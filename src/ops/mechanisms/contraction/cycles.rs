@@ -2,11 +2,14 @@
 //!
 //! The rates are those of PopLibs' `poplin/PerformanceEstimation.hpp`; docs/cost-model.md has each.
 
+use crate::ops::mechanisms::reduce::Combine;
 use crate::tensor::DType;
 use crate::tiles::{Estimate, Target};
 
 /// Issues to start on each line of outputs for each tap of a window, where lines are not contiguous.
 const LINE_ISSUES: f64 = 12.0;
+/// Fewer rows than this do not fill a worker's pipeline, and take as long. PopLibs' rate starts here.
+const LEAST_ROWS: usize = 3;
 /// Cycles for each byte that is gathered into the matrix unit's order, in 8-byte pieces.
 const GATHER_CYCLES_PER_BYTE: f64 = 0.44;
 
@@ -22,7 +25,31 @@ const CAST_ISSUES: f64 = 0.5;
 /// In choosing what to vectorise, starting a sum weighs as this many multiply-adds: its 10 issues over
 /// their 2 (assumed).
 const SUM_START_STEPS: usize = 5;
-pub(super) const PARTIAL_BYTES: usize = 4;
+
+/// What products of a type accumulate in.
+pub(super) fn partial_type(target: &Target, dtype: DType) -> DType {
+    if dtype.is_half() && target.has_half_partials {
+        dtype
+    } else {
+        Combine::Sum.partial_type(dtype)
+    }
+}
+
+/// The matrix unit's multiply-adds a cycle.
+fn amp_rate(target: &Target, dtype: DType) -> u64 {
+    match (dtype.is_half(), target.has_half_partials) {
+        (true, true) => target.amp_half_macs,
+        (true, false) => target.amp_f16_macs,
+        (false, _) => target.amp_f32_macs,
+    }
+}
+
+/// The operand that stays in the matrix unit while the other streams by.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) enum Held {
+    Left,
+    Right,
+}
 
 /// The sizes of a block.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
@@ -39,6 +66,7 @@ pub(super) struct Sizes {
     pub(super) line: usize,
     /// One tap in this many falls on an input, and not on padding or the zeros between inputs.
     pub(super) sparseness: usize,
+    pub(super) held: Option<Held>,
 }
 
 impl Sizes {
@@ -62,9 +90,8 @@ pub(super) fn amp_depth(dtype: DType) -> usize {
 
 /// No more than [`estimate`] gives, and far quicker to find.
 pub(super) fn least(target: &Target, dtype: DType, sizes: &Sizes) -> u64 {
-    let amp = if dtype.is_half() { target.amp_f16_macs } else { target.amp_f32_macs };
     // No vector unit, and no matrix unit however narrow, does over four a cycle by another route.
-    let fastest = amp.max(4) as f64 * sizes.sparseness as f64;
+    let fastest = amp_rate(target, dtype).max(4) as f64 * sizes.sparseness as f64;
     let products = sizes.results() as f64 * (sizes.inner * sizes.taps) as f64;
     (PARTIALS_START_CYCLES + products / fastest) as u64
 }
@@ -108,15 +135,21 @@ pub(super) fn estimate(
             times: sizes.groups * sizes.taps,
         };
         let zeroed = if is_windowed { target.per_worker(sizes.results()) } else { 0 };
-        consider(rearranging(each_tap.on_amp(target, dtype), 0).worker(
-            "partials zeroed by the busiest worker",
-            zeroed,
-            0.5,
-        ));
+        if sizes.held != Some(Held::Left) {
+            consider(rearranging(each_tap.on_amp(target, dtype), 0).worker(
+                "partials zeroed by the busiest worker",
+                zeroed,
+                0.5,
+            ));
+        }
         // Or they are gathered to look like more inner elements, and then either operand can stream.
         let gathered =
             usize::from(is_windowed) * sizes.groups * positions * depth * dtype.tile_bytes();
-        for (streamed, held) in [(positions, sizes.columns), (sizes.columns, positions)] {
+        let ways =
+            [(Held::Right, positions, sizes.columns), (Held::Left, sizes.columns, positions)];
+        for (_, streamed, held) in
+            ways.into_iter().filter(|way| sizes.held.is_none_or(|held| held == way.0))
+        {
             consider(rearranging(
                 Product { streamed, lines: 0, depth, held, times: sizes.groups }
                     .on_amp(target, dtype),
@@ -133,7 +166,7 @@ pub(super) fn estimate(
 
 /// The same block, where it ends by rounding its f32 accumulators to an f16 result.
 pub(super) fn with_cast(estimate: Estimate, target: &Target, sizes: &Sizes) -> Estimate {
-    let scratch = estimate.scratch_bytes as usize + sizes.results() * PARTIAL_BYTES;
+    let scratch = estimate.scratch_bytes as usize + sizes.results() * DType::F32.tile_bytes();
     estimate
         .worker(
             "partials cast by the busiest worker",
@@ -154,11 +187,8 @@ struct Product {
 
 impl Product {
     fn on_amp(&self, target: &Target, dtype: DType) -> Estimate {
-        let (macs, issues, start) = if dtype.is_half() {
-            (target.amp_f16_macs, 4.0, 19.0)
-        } else {
-            (target.amp_f32_macs, 8.0, 22.0)
-        };
+        let (macs, (issues, start)) =
+            (amp_rate(target, dtype), if dtype.is_half() { (4.0, 19.0) } else { (8.0, 22.0) });
         let width = ((macs as f64 * issues) as usize / amp_depth(dtype)).max(1);
         let passes = self.times * self.depth.div_ceil(amp_depth(dtype)) * self.held.div_ceil(width);
         let load = (width * 32) as f64 / target.amp_load_bytes as f64;
@@ -176,7 +206,7 @@ impl Product {
             )
             .worker(
                 "rows streamed by the busiest worker",
-                passes * target.per_worker(self.streamed),
+                passes * target.per_worker(self.streamed).max(LEAST_ROWS),
                 issues,
             )
     }

@@ -26,8 +26,13 @@ pub(super) struct Work {
     blocks: Vec<Block>,
     /// Whether each operand arrives with its first and last axes swapped.
     turned: [bool; 2],
-    /// The first pass starts the sums, and later ones add to them.
+    /// Along the inner elements, the first pass starts the sums, and later ones add to them.
     is_first: bool,
+    /// The dimension that the passes cut, and each tile's range along it over all passes.
+    serial: usize,
+    wholes: Vec<Range<usize>>,
+    /// With f16 partials, the inner elements after which the sums are rounded.
+    rounds_after: Option<usize>,
     /// Few blocks differ in size. Each tile has the number of its estimate.
     estimates: Vec<Estimate>,
     kinds: Vec<usize>,
@@ -52,16 +57,20 @@ impl Work {
     pub(super) fn new(plan: &Division, pass: usize, turned: [bool; 2], target: &Target) -> Self {
         let (problem, mut blocks, axes) =
             (plan.problem.clone(), plan.blocks(), plan.problem.field.len());
-        for inner in blocks.iter_mut().map(|block| &mut block[INNER]) {
-            let grain = cycles::amp_depth(problem.dtype);
-            let grain = if inner.len() >= grain * plan.passes { grain } else { 1 };
+        let wholes = Vec::from_iter(blocks.iter().map(|block| block[plan.serial].clone()));
+        let grain = if plan.serial == INNER {
+            cycles::amp_depth(problem.dtype)
+        } else {
+            problem.lens_and_grains().1[plan.serial]
+        };
+        for own in blocks.iter_mut().map(|block| &mut block[plan.serial]) {
+            let grain = if own.len() >= grain * plan.passes { grain } else { 1 };
             let cut = |pass: usize| {
-                inner
-                    .end
-                    .min(inner.start + pass * inner.len().div_ceil(grain) / plan.passes * grain)
+                own.end.min(own.start + pass * own.len().div_ceil(grain) / plan.passes * grain)
             };
-            *inner = cut(pass)..cut(pass + 1);
+            *own = cut(pass)..cut(pass + 1);
         }
+        let has_half_partials = problem.dtype.is_half() && target.has_half_partials;
         let regions = |mut shape: Vec<usize>, is_turned: bool, wanted: &Wanted<'_>| {
             let other = if is_turned { axes + 2 } else { 0 };
             shape.swap(0, other);
@@ -95,7 +104,7 @@ impl Work {
         let kind = |block: &Block| {
             *known.entry(problem.sizes(|dim| block[dim].len())).or_insert_with_key(|sizes| {
                 let estimate = cycles::estimate(target, problem.dtype, sizes, turned);
-                let casts = problem.dtype.is_half() && plan.is_final();
+                let casts = problem.dtype.is_half() && !has_half_partials && plan.is_final();
                 estimates.push(if casts {
                     cycles::with_cast(estimate, target, sizes)
                 } else {
@@ -106,6 +115,9 @@ impl Work {
         };
         let kinds = blocks.iter().map(kind).collect();
         Self {
+            serial: plan.serial,
+            wholes,
+            rounds_after: has_half_partials.then(|| cycles::amp_depth(problem.dtype)),
             problem,
             blocks,
             turned,
@@ -133,16 +145,41 @@ impl Work {
         if self.is_first {
             memory.outputs[0].1.fill(0);
         }
-        if sizes.left() == 0 {
+        if sizes.left() == 0 || sizes.results() == 0 {
             return Ok(());
         }
         with_number!(self.problem.dtype, N => {
             let left = upright(memory.load::<N>(0), self.turned[0], sizes.rows, sizes.inner);
             let right = upright(memory.load::<N>(1), self.turned[1], sizes.inner, sizes.columns);
-            let block = product::Block { sizes, left: &left, right: &right };
-            memory.update(0, |sums| block.add_to(sums, Windows::new(field, outputs, taps, &held)));
+            let product = product::Block { sizes, left: &left, right: &right, rounds_after: self.rounds_after };
+            let windows = Windows::new(field, outputs, taps, &held);
+            memory.update(0, |sums| {
+                if self.serial == INNER {
+                    return product.add_to(sums, windows);
+                }
+                let mut own = vec![N::ZERO; sizes.results()];
+                product.add_to(&mut own, windows);
+                self.put_in_place(site, &own, sums);
+            });
+
         });
         Ok(())
+    }
+}
+
+impl Work {
+    /// Copies one pass's results to their part of the tile's block.
+    fn put_in_place<N: Number>(&self, site: usize, own: &[N], all: &mut [N]) {
+        let (block, whole) = (&self.blocks[site], &self.wholes[site]);
+        let later = dims(ROW, 1, COLUMN, self.problem.field.len())
+            .skip_while(|&dim| dim != self.serial)
+            .skip(1);
+        let (stride, part) =
+            (later.map(|dim| block[dim].len()).product::<usize>(), &block[self.serial]);
+        for (to, from) in all.chunks_mut(whole.len() * stride).zip(own.chunks(part.len() * stride))
+        {
+            to[(part.start - whole.start) * stride..][..from.len()].copy_from_slice(from);
+        }
     }
 }
 

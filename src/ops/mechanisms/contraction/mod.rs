@@ -12,12 +12,13 @@ mod search;
 
 use std::sync::Arc;
 
+pub(crate) use self::cycles::Held;
 use self::kernel::Work;
 pub(crate) use self::plan::Division;
 pub(crate) use self::problem::Contraction;
 use super::map::cast;
 use super::partition::{Block, Split, boxes};
-use super::reduce::{Combine, combine_estimate};
+use super::reduce::combine_estimate;
 
 use crate::error::Result;
 use crate::program::{Operand, ProgramBuilder, Site};
@@ -65,8 +66,11 @@ impl Contraction {
         let left = steps.into_iter().enumerate().try_fold(left.clone(), thin)?;
         let ((left, left_turned), (right, right_turned)) = (as_stored(&left)?, as_stored(right)?);
 
-        let partial_type =
-            if plan.is_final() { self.dtype } else { Combine::Sum.partial_type(self.dtype) };
+        let partial_type = if plan.is_final() {
+            self.dtype
+        } else {
+            cycles::partial_type(builder.target(), self.dtype)
+        };
         let partials = builder.allocate("partial sums", partial_type, &plan.partials);
         for pass in 0..plan.passes {
             let turned = [left_turned, right_turned];
@@ -85,6 +89,9 @@ impl Contraction {
                 &[&partials],
                 kernel,
             );
+            if pass > 0 {
+                builder.reuse_code();
+            }
         }
         if plan.shares() == 1 {
             return cast(builder, &partials, self.dtype)?.reshape(&partials.shape()[1..]);

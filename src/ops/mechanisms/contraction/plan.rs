@@ -15,8 +15,9 @@ pub(crate) struct Division {
     partition: Partition,
     /// Each dimension's place in the partition.
     places: Vec<usize>,
-    /// The inner elements are taken in this many passes, one after another, to save memory.
+    /// Each block is taken in this many passes along the dimension `serial`, to save memory.
     pub(super) passes: usize,
+    pub(super) serial: usize,
     /// `[shares, rows, outputs.., groups, columns]`.
     pub(super) partials: Mapping,
 }
@@ -33,7 +34,14 @@ impl Division {
         let (partition, places) =
             (Partition { cuts: order.iter().map(cuts).collect(), on }, inverse(&order));
         let partials = partials(&partition, &places, problem.field.len())?;
-        Ok(Self { problem: problem.clone(), partition, places, passes: split.passes, partials })
+        Ok(Self {
+            problem: problem.clone(),
+            partition,
+            places,
+            passes: split.passes,
+            serial: split.serial.unwrap_or(INNER),
+            partials,
+        })
     }
 
     pub(super) fn tiles(&self) -> TileRange {
@@ -53,7 +61,7 @@ impl Division {
 
     /// Whether one pass on one tile gives each element of the result.
     pub(super) fn is_final(&self) -> bool {
-        self.shares() == 1 && self.passes == 1
+        self.shares() == 1 && (self.passes == 1 || self.serial != INNER)
     }
 
     fn spread(&self, dims: impl Iterator<Item = usize>, shape: Option<&[usize]>) -> Spread {
@@ -87,7 +95,8 @@ impl Division {
         let of_field = ["taps", "outputs"]
             .into_iter()
             .flat_map(|what| (0..axes).map(move |axis| format!("{what} along axis {axis}")));
-        let parts = names.chain(of_field).zip(&cuts).filter(|(_, cuts)| cuts[cuts.len() - 1] > 1);
+        let names = Vec::from_iter(names.chain(of_field));
+        let parts = names.iter().zip(&cuts).filter(|(_, cuts)| cuts[cuts.len() - 1] > 1);
         let parts: Vec<String> = parts
             .map(|(name, cuts)| match (cuts[cuts.len() - 1], cuts.len() - 1) {
                 (len, 1) => format!("{len} {name} whole"),
@@ -101,8 +110,8 @@ impl Division {
         ));
         if self.passes > 1 {
             builder.describe(format!(
-                "the inner elements go in {} serial passes, to stay within the memory share",
-                self.passes
+                "the {} go in {} serial passes, to stay within the memory share",
+                names[self.serial], self.passes
             ));
         }
         if self.shares() > 1 {

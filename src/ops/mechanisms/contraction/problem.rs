@@ -1,6 +1,6 @@
 //! A sum of products, and the dimensions of its work.
 
-use super::cycles::{Sizes, amp_depth};
+use super::cycles::{Held, Sizes, amp_depth};
 use crate::ops::mechanisms::window::Slide;
 use crate::tensor::DType;
 
@@ -26,6 +26,8 @@ pub(crate) struct Contraction {
     pub(crate) has_channel_rows: bool,
     /// Whether it is so small a part of its op's time that it should not be what fills the tiles.
     pub(crate) is_lean: bool,
+    /// The operand that must be the one in the matrix unit, as a fully connected layer's weight is.
+    pub(crate) held: Option<Held>,
 }
 
 impl Contraction {
@@ -36,13 +38,22 @@ impl Contraction {
     /// The gradient of the left operand, from the result's and from the right operand turned round.
     pub(crate) fn to_left(&self) -> Self {
         let field = self.field.iter().map(|slide| slide.to_input()).collect();
-        Self { inner: self.columns, columns: self.inner, field, ..self.clone() }
+        let held = self.held.filter(|&held| held == Held::Right);
+        Self { inner: self.columns, columns: self.inner, field, held, ..self.clone() }
     }
 
     /// The gradient of the right operand, from the left operand transposed and the result's gradient.
     pub(crate) fn to_right(&self) -> Self {
         let field = self.field.iter().map(|slide| slide.to_taps()).collect();
-        Self { rows: self.inner, inner: self.rows, field, has_channel_rows: true, ..self.clone() }
+        let held = self.held.filter(|&held| held == Held::Left);
+        Self {
+            rows: self.inner,
+            inner: self.rows,
+            field,
+            held,
+            has_channel_rows: true,
+            ..self.clone()
+        }
     }
 
     pub(crate) fn is_empty(&self) -> bool {
@@ -82,7 +93,8 @@ impl Contraction {
         if columns == 1 && (inner == 1 || has_channel_rows && rows == 1) {
             grains[GROUP] = CHANNEL_GRAIN;
         }
-        grains[ROW] = if has_channel_rows { CHANNEL_GRAIN } else { 1 };
+        grains[ROW] =
+            if has_channel_rows || self.held == Some(Held::Left) { CHANNEL_GRAIN } else { 1 };
         grains[INNER] = if has_channel_rows && !field.is_empty() { 1 } else { amp_depth(dtype) };
         grains[COLUMN] = CHANNEL_GRAIN;
         (lens, grains)
@@ -100,6 +112,7 @@ impl Contraction {
             inputs: 1,
             line: 1,
             sparseness: 1,
+            held: self.held,
         };
         for (axis, slide) in self.field.iter().enumerate() {
             let (taps, outputs) = (size(FIELD + axis), size(FIELD + self.field.len() + axis));

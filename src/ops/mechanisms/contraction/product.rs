@@ -3,6 +3,8 @@
 //! Blocks are small, so a library's matrix product spends longer packing them than multiplying. This
 //! reads each window in place.
 
+use half::f16;
+
 use super::cycles::Sizes;
 use crate::ops::mechanisms::window::Windows;
 use crate::tensor::number::Number;
@@ -16,6 +18,8 @@ pub(super) struct Block<'a, N> {
     pub(super) left: &'a [N],
     /// `[inner, taps, groups, columns]`.
     pub(super) right: &'a [N],
+    /// With f16 partials, the inner elements after which the sums are rounded.
+    pub(super) rounds_after: Option<usize>,
 }
 
 /// For each of some positions and each tap, the input that it reads, numbered through all rows.
@@ -79,8 +83,17 @@ impl<N: Number> Block<'_, N> {
     ) -> usize {
         let Sizes { groups, inner, columns, taps, .. } = self.sizes;
         let (first, width) = (group * columns + column, groups * columns);
-        let [mut first_sums, mut second_sums, mut third_sums, mut fourth_sums] =
-            [[N::ZERO; WIDTH]; HEIGHT];
+        let (mut strip, run) =
+            ([[N::ZERO; WIDTH]; HEIGHT], self.rounds_after.unwrap_or(inner).max(1));
+        let mut flush = |strip: &[[N; WIDTH]; HEIGHT]| {
+            for (sums, parts) in sums.chunks_exact_mut(width).zip(strip) {
+                let sums: &mut [N; WIDTH] = sums[first..].first_chunk_mut().expect("a whole strip");
+                add_scaled(false, sums, N::ONE, parts);
+                if self.rounds_after.is_some() {
+                    *sums = sums.map(|sum| N::from_f32(f16::from_f32(sum.to_f32()).to_f32()));
+                }
+            }
+        };
         for tap in 0..taps {
             let line = |sources: &[Option<u32>]| match sources[tap] {
                 Some(input) => &self.left[(input as usize * groups + group) * inner..][..inner],
@@ -89,25 +102,24 @@ impl<N: Number> Block<'_, N> {
             let lines =
                 [line(&sources[0]), line(&sources[1]), line(&sources[2]), line(&sources[3])];
             let right = &self.right[tap * width + first..];
-            // Written out, because a loop over the positions keeps their sums in memory.
-            for k in 0..inner {
-                let factors: [N; WIDTH] =
-                    *right[k * taps * width..].first_chunk().expect("a whole strip");
-                add_scaled(FUSED, &mut first_sums, lines[0][k], &factors);
-                add_scaled(FUSED, &mut second_sums, lines[1][k], &factors);
-                add_scaled(FUSED, &mut third_sums, lines[2][k], &factors);
-                add_scaled(FUSED, &mut fourth_sums, lines[3][k], &factors);
+            for start in (0..inner).step_by(run) {
+                let [mut first_sums, mut second_sums, mut third_sums, mut fourth_sums] = strip;
+                // Written out, because a loop over the positions keeps their sums in memory.
+                for k in start..inner.min(start + run) {
+                    let factors: [N; WIDTH] =
+                        *right[k * taps * width..].first_chunk().expect("a whole strip");
+                    add_scaled(FUSED, &mut first_sums, lines[0][k], &factors);
+                    add_scaled(FUSED, &mut second_sums, lines[1][k], &factors);
+                    add_scaled(FUSED, &mut third_sums, lines[2][k], &factors);
+                    add_scaled(FUSED, &mut fourth_sums, lines[3][k], &factors);
+                }
+                strip = [first_sums, second_sums, third_sums, fourth_sums];
+                if self.rounds_after.is_some() {
+                    flush(&std::mem::replace(&mut strip, [[N::ZERO; WIDTH]; HEIGHT]));
+                }
             }
         }
-        let strip = [first_sums, second_sums, third_sums, fourth_sums];
-        for (sums, parts) in sums.chunks_exact_mut(width).zip(&strip) {
-            add_scaled(
-                false,
-                sums[first..].first_chunk_mut().expect("a whole strip"),
-                N::ONE,
-                parts,
-            );
-        }
+        flush(&strip);
         WIDTH
     }
 }

@@ -1,7 +1,7 @@
 //! The planner: the splits over the tiles with the fewest estimated cycles within the memory share.
 //! As in PopLibs, it does not look at the layouts that the operands already have.
 
-use super::cycles::{self, PARTIAL_BYTES};
+use super::cycles::{self, Sizes};
 use super::problem::{CHANNEL_GRAIN, COLUMN, Contraction, FIELD, INNER, ROW};
 use crate::ops::mechanisms::partition::{Shortlist, Split, for_each_split};
 use crate::ops::mechanisms::reduce::combine_estimate;
@@ -14,10 +14,10 @@ use crate::tiles::Target;
 /// is this many times the load that a single transfer puts on the middle links (assumed).
 const MULTICAST_LOAD: usize = 4;
 const MAX_PASSES: usize = 64;
-/// A lean product works in this many times a tile's part of its largest tensor, or in the least below,
-/// which is as much as the reserve for code (both chosen).
+/// A lean product works in this many times a tile's part of its largest tensor (fitted).
 const LEAN_FACTOR: usize = 2;
-const LEAST_LEAN_BYTES: usize = 8192;
+/// No plan aims lower than the reserve for code, since a finer cut costs more in code than it saves (fitted).
+const LEAST_BYTES: usize = 8192;
 
 pub(super) fn best(problem: &Contraction, site: Site<'_>, most: usize) -> Vec<Split> {
     let (lens, grains) = problem.lens_and_grains();
@@ -25,15 +25,23 @@ pub(super) fn best(problem: &Contraction, site: Site<'_>, most: usize) -> Vec<Sp
         lens.iter().zip(&grains).map(|(len, &grain)| len.div_ceil(grain)).collect();
     let search =
         Search { problem, target: site.target(), share: share(problem, site), lens, grains };
-    let mut best = Shortlist::new(most);
+    let (mut best, axes) = (Shortlist::new(most), problem.field.len());
+    let serials =
+        Vec::from_iter([INNER, ROW, COLUMN].into_iter().chain((axes > 0).then_some(FIELD + axes)));
     for_each_split(&units, site.tiles().len(), &mut |parts| {
-        let bar = best.bar().unwrap_or((usize::MAX, u64::MAX));
-        if let Some((cost, passes, neighbours)) = search.guess(parts, bar) {
-            best.offer(cost, || Split {
-                parts: parts.to_vec(),
-                passes,
-                innermost: Some(neighbours),
-            });
+        if !search.could_beat(parts, best.bar()) {
+            return;
+        }
+        for &serial in &serials {
+            let bar = best.bar().unwrap_or((u32::MAX, u64::MAX));
+            let Some((cost, passes, neighbours)) = search.guess(parts, serial, bar) else {
+                continue;
+            };
+            let (serial, innermost) = ((serial != INNER).then_some(serial), Some(neighbours));
+            best.offer(cost, || Split { parts: parts.to_vec(), passes, serial, innermost });
+            if passes == 1 {
+                break;
+            }
         }
     });
     best.into_vec()
@@ -43,12 +51,12 @@ pub(super) fn best(problem: &Contraction, site: Site<'_>, most: usize) -> Vec<Sp
 fn share(problem: &Contraction, site: Site<'_>) -> usize {
     let Contraction { groups, rows, inner, columns, .. } = *problem;
     let largest = groups * (rows * columns).max(rows * inner).max(inner * columns);
-    let lean = (LEAN_FACTOR * PARTIAL_BYTES * largest / site.tiles().len()).max(LEAST_LEAN_BYTES);
-    site.scope.planning_bytes.min(if problem.is_lean { lean } else { usize::MAX })
+    let lean = LEAN_FACTOR * DType::F32.tile_bytes() * largest / site.tiles().len();
+    site.scope.planning_bytes.min(if problem.is_lean { lean } else { usize::MAX }).max(LEAST_BYTES)
 }
 
-/// A split's bytes over the memory share, and its cycles.
-type Cost = (usize, u64);
+/// How often the memory share must be doubled to hold a split, as in PopLibs, and its cycles.
+type Cost = (u32, u64);
 
 struct Search<'a> {
     problem: &'a Contraction,
@@ -66,31 +74,63 @@ impl Search<'_> {
             .min(self.lens[dim])
     }
 
+    fn could_beat(&self, split: &[usize], best: Option<Cost>) -> bool {
+        let least = || cycles::least(self.target, self.problem.dtype, &self.sizes(split, INNER, 1));
+        best.is_none_or(|best| best.0 > 0 || least() < best.1)
+    }
+
+    /// Of the largest block's part in one of the passes along the dimension `serial`.
+    fn sizes(&self, split: &[usize], serial: usize, passes: usize) -> Sizes {
+        self.problem
+            .sizes(|dim| self.size(split, dim).div_ceil(if dim == serial { passes } else { 1 }))
+    }
+
+    /// The fewest passes along `serial` that keep within the share, and how often that had to be doubled.
+    fn passes(&self, split: &[usize], serial: usize, shares: usize) -> (u32, usize) {
+        let partial_bytes = cycles::partial_type(self.target, self.problem.dtype).tile_bytes();
+        let bytes = |passes: usize| {
+            let sizes = self.sizes(split, serial, passes);
+            let (operands, partials) = (
+                (sizes.left() + sizes.right()) * self.problem.dtype.tile_bytes(),
+                sizes.results() * partial_bytes,
+            );
+            partials + operands.max(if shares > 1 { partials } else { 0 })
+        };
+        if bytes(1) <= self.share {
+            return (0, 1);
+        }
+        let most =
+            MAX_PASSES.min(self.lens[serial].div_ceil(self.grains[serial]) / split[serial]).max(1);
+        let doublings = bytes(most).div_ceil(self.share).next_power_of_two().ilog2();
+        (
+            doublings,
+            (1..most).find(|&passes| bytes(passes) <= self.share << doublings).unwrap_or(most),
+        )
+    }
+
     /// The cost, the passes, and the dimension whose tiles should be neighbours. `None` if the split
     /// cannot beat `best`.
-    fn guess(&self, split: &[usize], best: Cost) -> Option<(Cost, usize, usize)> {
+    fn guess(&self, split: &[usize], serial: usize, best: Cost) -> Option<(Cost, usize, usize)> {
         let (Self { problem, target, .. }, axes) = (self, self.problem.field.len());
-        let mut sizes = problem.sizes(|dim| self.size(split, dim));
-        let beats = |cycles: u64| best.0 > 0 || cycles < best.1;
-        if !beats(cycles::least(target, problem.dtype, &sizes)) {
-            return None;
-        }
         let (bytes, used) = (problem.dtype.tile_bytes(), split.iter().product::<usize>());
-        let shares: usize = split[INNER..FIELD + axes].iter().product();
-        let (left, right, partials) =
-            (sizes.left() * bytes, sizes.right() * bytes, sizes.results() * PARTIAL_BYTES);
-        if shares > 1 && used * sizes.results() > MAX_ELEMENTS {
+        let (shares, partial_type) = (
+            split[INNER..FIELD + axes].iter().product::<usize>(),
+            cycles::partial_type(target, problem.dtype),
+        );
+        // Partials that other tiles must sum cannot be finished a part at a time.
+        if shares > 1 && serial != INNER {
             return None;
         }
-        let share = self.share;
-        let most_passes =
-            MAX_PASSES.min(self.lens[INNER].div_ceil(self.grains[INNER]) / split[INNER]);
-        let passes =
-            (left + right).div_ceil(share.saturating_sub(partials).max(1)).clamp(1, most_passes);
-        let excess = (partials
-            + ((left + right) / passes).max(if shares > 1 { partials } else { 0 }))
-        .saturating_sub(share);
-        sizes.inner = sizes.inner.div_ceil(passes);
+        let (doublings, passes) = self.passes(split, serial, shares);
+        let sizes = self.sizes(split, serial, passes);
+        if doublings > best.0
+            || (serial != INNER && passes == 1)
+            || (shares > 1 && used * sizes.results() > MAX_ELEMENTS)
+        {
+            return None;
+        }
+        let (left, right) = (sizes.left() * bytes, sizes.right() * bytes);
+        let beats = |cycles: u64| (doublings, cycles) < best;
 
         // Neighbouring tiles that share an operand receive it at double width.
         let saving = |dim: usize, bytes: usize| {
@@ -110,30 +150,39 @@ impl Search<'_> {
             |port: usize, sent: usize| guess_cycles(target, port as f64, sent as f64, used) as u64;
         let sharing = split[ROW] * split[FIELD + axes..].iter().product::<usize>();
         let multicast = MULTICAST_LOAD * (left * (used / split[COLUMN]) + right * (used / sharing));
-        let receiving = receive((left + right - saved) / passes, multicast / passes);
+        let receiving = receive(left + right - saved, multicast);
         let all_passes = |kernel: u64| passes as u64 * (receiving + kernel);
         let least = all_passes(cycles::least(target, problem.dtype, &sizes));
-        if excess > best.0 || !beats(least) {
+        if !beats(least) {
             return None;
         }
         let summed = sizes.results().div_ceil(shares).max(CHANNEL_GRAIN.min(sizes.results()));
         let summing = match shares {
             1 => 0,
             _ => {
-                receive(summed * shares * PARTIAL_BYTES, partials * used)
-                    + combine_estimate(target, summed, shares, DType::F32).cycles()
+                let size = partial_type.tile_bytes();
+                receive(summed * shares * size, sizes.results() * size * used)
+                    + combine_estimate(target, summed, shares, partial_type).cycles()
             }
         };
         if !beats(least + summing) {
             return None;
         }
         let kernel = cycles::estimate(target, problem.dtype, &sizes, [false; 2]);
-        let casts = problem.dtype.is_half() && shares == 1;
-        let cast = if casts {
+        let casts = match serial {
+            _ if partial_type == problem.dtype || !problem.dtype.is_half() || shares > 1 => 0,
+            INNER => 1,
+            _ => passes as u64,
+        };
+        let cast = if casts > 0 {
             cycles::with_cast(kernel.clone(), target, &sizes).cycles() - kernel.cycles()
         } else {
             0
         };
-        Some(((excess, all_passes(kernel.cycles()) + summing + cast), passes, neighbours))
+        Some((
+            (doublings, all_passes(kernel.cycles()) + summing + casts * cast),
+            passes,
+            neighbours,
+        ))
     }
 }
