@@ -3,6 +3,7 @@
 mod deployment;
 pub(crate) mod fit;
 mod front;
+mod numerics;
 mod partition;
 mod placing;
 mod prepared;
