@@ -126,7 +126,7 @@ fn tensors(list: Item, graph: &Graph) -> Result<Vec<String>> {
 }
 
 fn apply_budget(table: &Table, budget: &mut Budget) -> Result<()> {
-    table.allow_only(&[&COUNT_NAMES[..], &MEMORY_NAMES, &["ops"]].concat())?;
+    table.allow_only(&[&COUNT_NAMES[..], &MEMORY_NAMES, &["elapsed_cycles", "ops"]].concat())?;
     for ceiling in table.entries.iter().filter(|entry| entry.key != "ops") {
         budget.totals.insert(ceiling.key.to_owned(), ceiling.count()?);
     }

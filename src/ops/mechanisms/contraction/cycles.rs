@@ -10,6 +10,10 @@ use crate::tiles::{Estimate, Target};
 const LINE_ISSUES: f64 = 12.0;
 /// Fewer rows than this do not fill a worker's pipeline, and take as long. PopLibs' rate starts here.
 const LEAST_ROWS: usize = 3;
+/// The narrowest matrix unit has this many columns.
+const FEW_COLUMNS: usize = 8;
+/// To add one tap's product to its output, as in an element-wise f32 addition.
+const TAP_SUM_ISSUES: f64 = 1.5;
 /// Cycles for each byte that is gathered into the matrix unit's order, in 8-byte pieces.
 const GATHER_CYCLES_PER_BYTE: f64 = 0.44;
 
@@ -155,6 +159,19 @@ pub(super) fn estimate(
                     .on_amp(target, dtype),
                 gathered,
             ));
+        } // With too few columns to fill the unit, the taps become columns, and their products are then added up.
+        if is_windowed && sizes.columns < FEW_COLUMNS {
+            let (streamed, held) = (sizes.rows * sizes.inputs, sizes.taps * sizes.columns);
+            let by_taps =
+                Product { streamed, lines: 0, depth: sizes.inner, held, times: sizes.groups };
+            let products = sizes.groups * streamed * held;
+            let estimate = rearranging(by_taps.on_amp(target, dtype), 0);
+            let adding = estimate.worker(
+                "products added by the busiest worker",
+                target.per_worker(products),
+                TAP_SUM_ISSUES,
+            );
+            consider(adding.scratch((products * DType::F32.tile_bytes()).min(GATHER_BUFFER_BYTES)));
         }
     }
     best.tile(

@@ -1,0 +1,231 @@
+//! Estimated cycles against timings of real chips. `cargo bench --bench accuracy` prints the table of
+//! docs/accuracy.md, which names the sources, and draws its plot.
+
+mod models;
+
+use std::error::Error;
+
+use ipusim::{Profile, Simulation};
+
+use self::models::Model;
+
+const PLOT: &str = "docs/hardware.svg";
+const C600_HZ: f64 = 1.5e9;
+const BOW_HZ: f64 = 1.85e9;
+
+#[derive(Clone, Copy)]
+enum Work {
+    ResNet,
+    Bert,
+    Product(usize),
+}
+
+/// Batch sizes, each with its published rate: samples a second for a network, and TFLOP/s for a product.
+type Rates = &'static [(usize, f64)];
+
+const SERIES: [(&str, Work, &str, Rates); 7] = [
+    ("ResNet-50", Work::ResNet, "f32", &[(1, 1796.0), (4, 2957.0), (16, 3903.0)]),
+    (
+        "ResNet-50",
+        Work::ResNet,
+        "f16",
+        &[(1, 3653.0), (4, 7438.0), (16, 11825.0), (90, 17105.0), (96, 16790.0)],
+    ),
+    ("BERT-Base", Work::Bert, "f16", &[(16, 4817.0), (128, 5672.0)]),
+    (
+        "1,024² product",
+        Work::Product(1024),
+        "f32",
+        &[
+            (4, 3.68),
+            (8, 6.47),
+            (16, 11.1),
+            (32, 16.2),
+            (64, 21.1),
+            (128, 29.2),
+            (256, 34.3),
+            (512, 36.2),
+            (1024, 43.7),
+            (2048, 50.0),
+            (4096, 55.7),
+            (8192, 57.2),
+            (16384, 58.8),
+            (32768, 58.8),
+        ],
+    ),
+    (
+        "1,024² product",
+        Work::Product(1024),
+        "f16",
+        &[
+            (4, 6.1),
+            (16, 20.5),
+            (64, 45.9),
+            (256, 89.9),
+            (1024, 121.0),
+            (2048, 154.0),
+            (4096, 181.0),
+            (8192, 207.0),
+            (16384, 224.0),
+            (32768, 224.0),
+            (65536, 230.0),
+        ],
+    ),
+    (
+        "4,096² product",
+        Work::Product(4096),
+        "f32",
+        &[
+            (4, 7.02),
+            (8, 12.3),
+            (16, 22.3),
+            (32, 31.7),
+            (64, 41.4),
+            (128, 48.7),
+            (256, 52.8),
+            (512, 54.2),
+            (1024, 55.7),
+            (2048, 57.2),
+            (4096, 58.8),
+        ],
+    ),
+    (
+        "4,096² product",
+        Work::Product(4096),
+        "f16",
+        &[
+            (4, 18.4),
+            (16, 61.7),
+            (64, 131.0),
+            (256, 176.0),
+            (1024, 207.0),
+            (2048, 224.0),
+            (4096, 230.0),
+            (8192, 230.0),
+        ],
+    ),
+];
+
+impl Work {
+    fn model(self, dtype: &'static str, batch: usize) -> Model {
+        match self {
+            Self::ResNet => models::resnet50(dtype, batch),
+            Self::Bert => models::bert_base(dtype, batch),
+            Self::Product(size) => models::product(dtype, size, batch),
+        }
+    }
+
+    fn measured_cycles(self, batch: usize, rate: f64) -> f64 {
+        match self {
+            Self::Product(size) => (2 * size * size * batch) as f64 / (rate * 1e12) * BOW_HZ,
+            _ => batch as f64 / rate * C600_HZ,
+        }
+    }
+
+    /// At the first memory share that fits. Only BERT's is published.
+    fn cost(self, model: &Model) -> Result<Profile, Box<dyn Error>> {
+        let folder = tempfile::tempdir()?;
+        let file = folder.path().join("model.toml");
+        std::fs::write(&file, &model.text)?;
+        let is_bert = matches!(self, Self::Bert);
+        let simulation = Simulation::load(file)?.vendor(true).partials("f16").fuse(is_bert);
+        let mut profile =
+            simulation.clone().memory_share(if is_bert { 0.4 } else { 0.6 }).cost()?;
+        for share in [0.3, 0.15] {
+            if !profile.memory.fits && !is_bert {
+                profile = simulation.clone().memory_share(share).cost()?;
+            }
+        }
+        Ok(profile)
+    }
+}
+
+/// Interpolated linearly.
+fn quantile(sorted: &[f64], share: f64) -> f64 {
+    let at = share * (sorted.len() - 1) as f64;
+    let (low, high) = (sorted[at.floor() as usize], sorted[at.ceil() as usize]);
+    low + (high - low) * at.fract()
+}
+
+fn row(name: &str, cases: &[Case]) -> String {
+    let errors = || cases.iter().map(|case| 100.0 * (case.ratio - 1.0));
+    let mut sizes = Vec::from_iter(errors().map(f64::abs));
+    sizes.sort_by(f64::total_cmp);
+    let (least, most) = (errors().fold(f64::MAX, f64::min), errors().fold(f64::MIN, f64::max));
+    let (median, high, fitting) =
+        (quantile(&sizes, 0.5), quantile(&sizes, 0.9), cases.iter().filter(|it| it.fits).count());
+    format!(
+        "| {name} | {} | {fitting} | {median:.1}% | {high:.1}% | {least:+.0}% to {most:+.0}% |",
+        cases.len()
+    )
+}
+
+#[derive(Clone, Copy)]
+struct Case {
+    measured: f64,
+    /// Our cycles over those.
+    ratio: f64,
+    fits: bool,
+}
+
+/// The error against the measured cycles, which are on a log scale.
+fn plot(groups: &[(&str, &str, &[Case])]) -> String {
+    let (x, y) = (
+        |cycles: f64| 60.0 + 112.0 * (cycles.log10() - 3.0),
+        |ratio: f64| 170.0 - 400.0 * (ratio - 1.0),
+    );
+    let mut svg = "<svg xmlns='http://www.w3.org/2000/svg' viewBox='0 0 640 350' font-family='sans-serif' font-size='12'>\n\
+                   <rect width='640' height='350' fill='white'/>\n\
+                   <text x='340' y='342' text-anchor='middle'>Cycles on hardware</text>\n".to_owned();
+    for percent in (-30..=30).step_by(10) {
+        let (at, colour) =
+            (y(1.0 + f64::from(percent) / 100.0), if percent == 0 { "#444" } else { "#ddd" });
+        svg += &format!(
+            "<path d='M60 {at:.0}H620' stroke='{colour}'/><text x='52' y='{:.0}' text-anchor='end'>{percent:+}%</text>\n",
+            at + 4.0
+        );
+    }
+    for (power, label) in (3..).zip(["1k", "10k", "100k", "1M", "10M", "100M"]) {
+        svg += &format!(
+            "<text x='{:.0}' y='318' text-anchor='middle'>{label}</text>\n",
+            x(10f64.powi(power))
+        );
+    }
+    for (nth, (name, colour, cases)) in groups.iter().enumerate() {
+        svg += &format!("<text x='{}' y='24' fill='{colour}'>● {name}</text>\n", 60 + 100 * nth);
+        for case in *cases {
+            svg += &format!(
+                "<circle cx='{:.1}' cy='{:.1}' r='4' fill='{colour}'/>\n",
+                x(case.measured),
+                y(case.ratio)
+            );
+        }
+    }
+    svg + "</svg>\n"
+}
+
+fn main() -> Result<(), Box<dyn Error>> {
+    println!(
+        "| Timed on hardware | Cases | Fit here | Median error | 90th percentile | Range |\n|---|---|---|---|---|---|"
+    );
+    let (mut networks, mut products) = (Vec::new(), Vec::new());
+    for (name, work, dtype, rates) in SERIES {
+        let case = |&(batch, rate): &(usize, f64)| {
+            let (profile, measured) =
+                (work.cost(&work.model(dtype, batch))?, work.measured_cycles(batch, rate));
+            Ok(Case {
+                measured,
+                ratio: profile.totals.cycles as f64 / measured,
+                fits: profile.memory.fits,
+            })
+        };
+        let cases = rates.iter().map(case).collect::<Result<Vec<_>, Box<dyn Error>>>()?;
+        println!("{}", row(&format!("{name}, {dtype}"), &cases));
+        if matches!(work, Work::Product(_)) { &mut products } else { &mut networks }.extend(cases);
+    }
+    println!("{}\n{}", row("**All networks**", &networks), row("**All products**", &products));
+    Ok(std::fs::write(
+        PLOT,
+        plot(&[("Products", "#0072b2", &products), ("Networks", "#d55e00", &networks)]),
+    )?)
+}
