@@ -36,6 +36,11 @@ impl Choices {
         }
         let mut by_name: HashMap<&str, Vec<NodeId>> = HashMap::new();
         for (id, node) in network.live_nodes() {
+            let mut algorithms = node.op.operator.algorithms().iter().copied();
+            if let Some(vendors) = algorithms.find(|it| settings.numerics.vendor && it.is_vendors())
+            {
+                choices.plans.entry(id).or_default().algorithm = Some(vendors);
+            }
             // An op is computed again as it was the first time.
             let first = node.name.strip_suffix(AGAIN).filter(|_| node.phase == Phase::Backward);
             first
