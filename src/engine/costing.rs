@@ -89,6 +89,7 @@ fn unspent(label: &OpLabel) -> OpProfile {
         name: label.name.clone(),
         op_type: label.op_type.clone(),
         algorithm: label.algorithm.map(str::to_owned),
+        fused: Vec::new(),
         counts: Counts::default(),
         tiles: [label.tiles.start, label.tiles.end],
         plan: label.plan.clone(),

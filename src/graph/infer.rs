@@ -4,18 +4,32 @@ use std::collections::HashSet;
 
 use super::binding;
 use super::cut::Cut;
-use super::network::{Network, Source};
+use super::network::{Network, Source, TensorInfo};
+use super::precision::{self, Folds, Reading};
 use super::reader::Reader;
 use crate::error::Result;
 use crate::model::graph::Graph;
 use crate::model::settings::Settings;
 use crate::profile::Note;
 use crate::program::Batches;
+use crate::tensor::DType;
 
 /// The newest version of `ai.onnx` whose ops have been read.
 const NEWEST_OPSET: i64 = 29;
 
 pub(super) fn pass(graph: &Graph, settings: &Settings) -> Result<Network> {
+    if settings.precision()? == DType::F32 {
+        return read(graph, settings, Reading::AsWritten);
+    }
+    let mut folds = Folds::new();
+    let declared = read(graph, settings, Reading::Recording(&mut folds))?;
+    let mut network = read(graph, settings, Reading::Halving(&folds))
+        .map_err(|error| error.about("with --precision f16"))?;
+    precision::finish(&mut network, &declared, &settings.grad);
+    Ok(network)
+}
+
+fn read(graph: &Graph, settings: &Settings, reading: Reading<'_>) -> Result<Network> {
     let cut = Cut::of(graph, settings)?;
     binding::check_names(graph, settings, None)?;
     let batches =
@@ -40,7 +54,10 @@ pub(super) fn pass(graph: &Graph, settings: &Settings) -> Result<Network> {
         network.tensors[id.0].is_parameter = true;
     }
     binding::give_values(&mut network, settings, 0)?;
-    let mut reader = Reader::new(&mut network, graph, settings);
+    if matches!(reading, Reading::Halving(_)) {
+        network.tensors.iter_mut().for_each(TensorInfo::halve);
+    }
+    let mut reader = Reader::new(&mut network, graph, settings, reading);
     cut.nodes.iter().try_for_each(|node| reader.read(node))?;
     let mut listed = HashSet::new();
     for name in settings.outputs.as_ref().unwrap_or(&graph.outputs) {

@@ -1,6 +1,6 @@
 //! The graph once every type is known: what lowering, search and reports work from.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::fmt;
 
 use crate::error::{Error, Place, Result, invalid};
@@ -27,6 +27,10 @@ pub(crate) struct Network {
     pub(crate) batches: Batches,
     /// The IPU of each stage of its pipeline, if it has one.
     pub(crate) stages: Vec<usize>,
+    /// By a fused op's name, the file's nodes that it stands for.
+    pub(crate) fused: HashMap<String, Vec<String>>,
+    /// The outputs that the file declares as f32, and that are computed as f16.
+    pub(crate) saved_as_f32: HashSet<String>,
     /// By name, the outputs that do not go to the host for each micro-batch.
     pub(super) lasting: HashMap<String, Sent>,
     /// Tensors that a shape was worked out from, and that still run because that was real work.
@@ -41,6 +45,8 @@ pub(crate) struct TensorInfo {
     pub(crate) name: String,
     pub(crate) kind: TensorType,
     pub(crate) source: Source,
+    /// Its f32 values, if they have been narrowed to f16.
+    pub(super) written: Option<Weights>,
     /// Whether anything at run time needs it. Set once the network is complete.
     pub(crate) is_live: bool,
     /// Whether it follows from constants by nothing but views and small arithmetic.
@@ -238,6 +244,7 @@ impl Network {
             name: name.to_owned(),
             kind,
             source,
+            written: None,
             is_live: false,
             is_constant,
             is_parameter: false,

@@ -2,7 +2,7 @@
 
 use super::network::Network;
 use super::train::{self, Training};
-use super::{backward, binding, infer, place, recompute, stages, stash, units};
+use super::{backward, binding, fuse, infer, place, recompute, stages, stash, units};
 use crate::error::Result;
 use crate::model::graph::Graph;
 use crate::model::settings::Settings;
@@ -11,7 +11,8 @@ use crate::tiles::Target;
 /// The forward pass, with the places that the user gave it. `target` is that of one replica.
 pub(crate) fn forward(graph: &Graph, settings: &Settings, target: &Target) -> Result<Network> {
     let network = infer::pass(graph, settings)?;
-    Ok(units::pass(place::pass(network, graph, settings, target)?))
+    let network = place::pass(network, graph, settings, target)?;
+    Ok(units::pass(fuse::pass(network, graph, settings)?))
 }
 
 /// The network that is lowered.

@@ -5,16 +5,17 @@ use std::collections::{BTreeSet, HashSet};
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
 use super::network::{Label, Network, Source};
+use super::precision::Reading;
 use crate::error::{Error, Place, Result, ensure, invalid, unsupported, within_limit};
 use crate::model::graph::{Body, Graph, MAX_NODES, Node};
 use crate::model::settings::Settings;
 use crate::model::weights::Weights;
 use crate::ops::{
     Args, Constants, Guard, Known, LoopEnd, LoopStart, MAX_LITERAL, Mark, Net, Op, OpType, Role,
-    Value, ValueId, reshaped,
+    Value, ValueId, converted, reshaped,
 };
 use crate::profile::Note;
-use crate::tensor::{Array, TensorType};
+use crate::tensor::{Array, DType, TensorType};
 
 /// Some exporters write axes, indices and exponents as weights, of at most this many elements.
 const MAX_ATTRIBUTE_WEIGHT: usize = 16;
@@ -29,11 +30,17 @@ pub(super) struct Reader<'a> {
     node: Option<&'a Node>,
     label: Label,
     reads: usize,
+    reading: Reading<'a>,
 }
 
 impl<'a> Reader<'a> {
-    pub(super) fn new(network: &'a mut Network, graph: &'a Graph, settings: &'a Settings) -> Self {
-        Self { network, graph, settings, node: None, label: Label::default(), reads: 0 }
+    pub(super) fn new(
+        network: &'a mut Network,
+        graph: &'a Graph,
+        settings: &'a Settings,
+        reading: Reading<'a>,
+    ) -> Self {
+        Self { network, graph, settings, node: None, label: Label::default(), reads: 0, reading }
     }
 
     pub(super) fn read(&mut self, node: &'a Node) -> Result<()> {
@@ -99,6 +106,7 @@ impl<'a> Reader<'a> {
             if !is_own || output.kind != tensor.kind || !taken.insert(output.id) {
                 output = reshaped(self, &output, output.shape())?;
             }
+            output = self.in_precision(output, name)?;
             self.network.rename(output.id, name);
         }
         if let added @ [_, _, ..] = &mut self.network.nodes[older.nodes..] {
@@ -108,6 +116,29 @@ impl<'a> Reader<'a> {
                 .for_each(|it| it.label.is_expansion = true);
         }
         Ok(())
+    }
+
+    /// A node's own output as it is stored. A literal is worked out in the declared types and narrowed
+    /// last, so that sizes and indices that pass through floats stay exact.
+    fn in_precision(&mut self, output: Value, name: &str) -> Result<Value> {
+        let tensor = &mut self.network.tensors[output.id.0];
+        match (&mut self.reading, &mut tensor.source) {
+            (Reading::Recording(folds), Source::Literal(values)) => {
+                folds.insert((self.reads, name.to_owned()), values.clone());
+            }
+            (Reading::Halving(folds), source) => {
+                let exact = folds.get(&(self.reads, name.to_owned()));
+                if let (Some(exact), Source::Literal(values)) = (exact, source) {
+                    (*values, tensor.kind) = (exact.clone(), exact.kind().clone());
+                }
+                tensor.halve();
+                let output = self.network.value(output.id);
+                let dtype = self.stored_type(output.dtype());
+                return converted(self, &output, dtype);
+            }
+            _ => {}
+        }
+        Ok(output)
     }
 
     /// Small constants are left out unless they are asked for, since shapes may follow from them.
@@ -170,10 +201,27 @@ impl Constants for Reader<'_> {
     fn fold(&mut self, value: ValueId) -> Result<Array> {
         let tensor = self.network.tensor(value);
         ensure!(tensor.varies_with.is_none(), "it changes from one trip of a loop to the next");
+        let key = (self.reads, tensor.name.clone());
         if !tensor.is_constant {
             self.network.shape_sources.push(value);
         }
-        self.literal(value).map_or_else(|| Ok(self.network.evaluate(&[value])?.remove(0)), Ok)
+        let exact = match &self.reading {
+            Reading::Halving(folds) => folds.get(&key).cloned(),
+            _ => None,
+        };
+        let values = match exact.or_else(|| self.literal(value)) {
+            Some(values) => values,
+            None => self.network.evaluate(&[value])?.remove(0),
+        };
+        if let Reading::Recording(folds) = &mut self.reading {
+            folds.insert(key, values.clone());
+        }
+        Ok(values)
+    }
+
+    fn stored_type(&self, declared: DType) -> DType {
+        let is_halved = declared == DType::F32 && matches!(self.reading, Reading::Halving(_));
+        if is_halved { DType::F16 } else { declared }
     }
 
     fn maker(&self, value: ValueId) -> Option<Op> {
@@ -244,15 +292,17 @@ impl Constants for Reader<'_> {
     fn literal(&self, value: ValueId) -> Option<Array> {
         let tensor = self.network.tensor(value);
         match &tensor.source {
-            Source::Literal(values) => Some(values),
+            Source::Literal(values) => {
+                tensor.written.as_ref().map_or(Some(values), |it| it.read().ok())
+            }
             Source::Weight(values) if tensor.kind.len() <= MAX_ATTRIBUTE_WEIGHT => {
-                values.read().ok()
+                tensor.written.as_ref().unwrap_or(values).read().ok()
             }
             _ => None,
         }
         .filter(|values| {
             let is_trained = self.settings.deployment.train.is_some() && tensor.could_be_trained();
-            *values.kind() == tensor.kind
+            values.shape() == tensor.kind.shape
                 && !is_trained
                 && !self.settings.grad.contains(&tensor.name)
         })

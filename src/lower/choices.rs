@@ -151,7 +151,12 @@ fn of_type(network: &Network, typed: &str) -> Result<Vec<NodeId>> {
         with_choice.flat_map(|(_, node)| [&*node.name, &*node.op_type]).collect();
     known.sort_unstable();
     known.dedup();
-    let hint = if wanted.ends_with("grad") {
+    let stands_for_it = |node: &Node| {
+        network.fused.get(&node.name).is_some_and(|names| names.iter().any(|name| name == typed))
+    };
+    let hint = if let Some((_, node)) = network.live_nodes().find(|it| stands_for_it(it.1)) {
+        format!("--fuse makes it part of `{}`", node.name)
+    } else if wanted.ends_with("grad") {
         "backward ops need --grad".to_owned()
     } else {
         suggest(typed, known)

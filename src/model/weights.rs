@@ -1,5 +1,7 @@
-//! A weight's values. Those in a file of their own are read only when they are needed.
+//! A weight's values. Those in a file of their own, or that follow from others, are made only when
+//! they are needed.
 
+use std::fmt;
 use std::fs::File;
 use std::io::{Read, Seek, SeekFrom};
 use std::path::PathBuf;
@@ -14,6 +16,33 @@ use crate::tensor::{Array, TensorType};
 pub(crate) enum Weights {
     Held(Array),
     External(Arc<External>),
+    Derived(Arc<Derived>),
+}
+
+type Derivation = dyn Fn(&TensorType, &[&Array]) -> Result<Array> + Send + Sync;
+
+pub(crate) struct Derived {
+    kind: TensorType,
+    sources: Vec<Weights>,
+    derive: Box<Derivation>,
+    values: OnceLock<Array>,
+}
+
+impl fmt::Debug for Derived {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} from {:?}", self.kind, self.sources)
+    }
+}
+
+impl Derived {
+    fn read(&self) -> Result<&Array> {
+        if let Some(values) = self.values.get() {
+            return Ok(values);
+        }
+        let sources = self.sources.iter().map(Weights::read).collect::<Result<Vec<_>>>()?;
+        let array = (self.derive)(&self.kind, &sources)?;
+        Ok(self.values.get_or_init(|| array))
+    }
 }
 
 #[derive(Debug)]
@@ -29,10 +58,27 @@ impl Weights {
         Self::External(Arc::new(External { kind, place, values: OnceLock::new() }))
     }
 
+    /// `derive` is given `kind` and the values of `sources`.
+    pub(crate) fn derived(
+        kind: TensorType,
+        sources: Vec<Self>,
+        derive: impl Fn(&TensorType, &[&Array]) -> Result<Array> + Send + Sync + 'static,
+    ) -> Self {
+        let (derive, values) = (Box::new(derive), OnceLock::new());
+        Self::Derived(Arc::new(Derived { kind, sources, derive, values }))
+    }
+
+    /// Its values, if they have come from a file of their own.
+    pub(crate) fn read_so_far(&self) -> Option<&Array> {
+        let Self::External(external) = self else { return None };
+        external.values.get()
+    }
+
     pub(crate) fn kind(&self) -> &TensorType {
         match self {
             Self::Held(values) => values.kind(),
             Self::External(external) => &external.kind,
+            Self::Derived(derived) => &derived.kind,
         }
     }
 
@@ -41,6 +87,7 @@ impl Weights {
         let External { kind, place, values } = match self {
             Self::Held(values) => return Ok(values),
             Self::External(external) => &**external,
+            Self::Derived(derived) => return derived.read(),
         };
         if let Some(values) = values.get() {
             return Ok(values);

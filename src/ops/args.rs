@@ -6,7 +6,7 @@ use super::value::{Value, ValueId};
 use crate::error::{Result, ensure, invalid};
 use crate::names::suggest;
 use crate::tensor::shape::{checked_len, resolve_axis};
-use crate::tensor::{Array, TensorType};
+use crate::tensor::{Array, DType, TensorType};
 
 /// Adds an op that stands for a tensor.
 pub(crate) type Guard<'a> = dyn Fn(&mut dyn Net, &Value) -> Result<Value> + 'a;
@@ -20,6 +20,9 @@ pub(crate) trait Constants: Net {
 
     /// Its values, if it is a literal or a weight small enough to stand for an attribute.
     fn literal(&self, value: ValueId) -> Option<Array>;
+
+    /// The type that a tensor of the model has under `--precision`.
+    fn stored_type(&self, declared: DType) -> DType;
 
     /// The op that gives it.
     fn maker(&self, value: ValueId) -> Option<Op>;
@@ -122,7 +125,7 @@ impl<'a> Args<'a> {
         &mut self,
         index: usize,
         kind: &str,
-        is_allowed: fn(crate::DType) -> bool,
+        is_allowed: fn(DType) -> bool,
     ) -> Result<Value> {
         let input = self.input(index)?;
         ensure!(
@@ -135,15 +138,15 @@ impl<'a> Args<'a> {
     }
 
     pub(crate) fn floats(&mut self, index: usize) -> Result<Value> {
-        self.typed(index, "floating-point", crate::DType::is_float)
+        self.typed(index, "floating-point", DType::is_float)
     }
 
     pub(crate) fn numbers(&mut self, index: usize) -> Result<Value> {
-        self.typed(index, "numeric", |dtype| dtype != crate::DType::Bool)
+        self.typed(index, "numeric", |dtype| dtype != DType::Bool)
     }
 
     pub(crate) fn integers(&mut self, index: usize) -> Result<Value> {
-        self.typed(index, "integers", crate::DType::is_integer)
+        self.typed(index, "integers", DType::is_integer)
     }
 
     /// The inputs from `first` on, of which there may be none.
@@ -296,7 +299,7 @@ impl Net for Args<'_> {
 }
 
 /// The one type of all the inputs.
-pub(crate) fn check_same_type(inputs: &[&Value]) -> Result<crate::DType> {
+pub(crate) fn check_same_type(inputs: &[&Value]) -> Result<DType> {
     let dtype = inputs[0].dtype();
     let other = inputs.iter().find(|input| input.dtype() != dtype);
     other.map_or(Ok(dtype), |other| {

@@ -152,7 +152,7 @@ pub(super) fn range(args: &mut Args<'_>) -> Result<Value> {
     let [start, limit, delta] = bounds.each_ref().map(|bound| bound.numbers::<f64>()[0]);
     let len = ((limit - start) / delta).ceil();
     ensure!(len.is_finite(), "there is no range from {start} to {limit} in steps of {delta}");
-    let kind = TensorType::new(dtype, [len.max(0.0) as usize]);
+    let kind = TensorType::new(args.constants.stored_type(dtype), [len.max(0.0) as usize]);
     apply(args, Iota { kind, start: Real(start), step: Real(delta) }, &[])
 }
 

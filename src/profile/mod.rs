@@ -184,6 +184,9 @@ pub struct OpProfile {
     pub op_type: String,
     /// For an op that has several.
     pub algorithm: Option<String>,
+    /// The names of the file's nodes that it stands for, if `--fuse` made it.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub fused: Vec<String>,
     /// Its scope: the first tile, and the one after the last.
     pub tiles: [usize; 2],
     /// Its share of the totals.

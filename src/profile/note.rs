@@ -14,6 +14,8 @@ pub(crate) enum Note {
         from: DType,
         to: DType,
     },
+    /// This tensor's values did not fit the precision that was asked for.
+    Clamped(String),
     ZeroGradient(String),
     /// Another tool's own attribute.
     IgnoredAttribute(String),
@@ -46,6 +48,9 @@ impl fmt::Display for Note {
                 let verb =
                     if from.host_bytes() > to.host_bytes() { "narrowed" } else { "converted" };
                 write!(f, "`{name}` was {verb} from {from} to {to}")
+            }
+            Self::Clamped(name) => {
+                write!(f, "`{name}` holds values beyond f16's range, which are clamped to ±65504")
             }
             Self::IgnoredAttribute(name) => {
                 write!(f, "the attribute `{name}` belongs to another tool, and is ignored")

@@ -14,6 +14,7 @@ use crate::names::keyword;
 use crate::profile::detail::Detail;
 use crate::profile::{InputProfile, Note, Profile, SettingsSummary};
 use crate::program::{Cache, needs_values};
+use crate::tensor::DType;
 use crate::tiles::Target;
 
 /// All of a simulation that does not depend on layouts or algorithms, and the user's choice of those.
@@ -95,9 +96,15 @@ impl Prepared {
 
     pub(crate) fn run(&self, lowered: &Lowered, host: &Host) -> Result<Run> {
         self.network.read_weights().map_err(|error| error.at(&self.path))?;
-        let Run { profile, outputs } =
+        let Run { profile, mut outputs } =
             lowered.program.run_on(host).map_err(|error| error.at(&self.path))?;
-        Ok(Run { profile: self.complete(profile, lowered), outputs })
+        for (_, values) in outputs.iter_mut().filter(|it| self.network.saved_as_f32.contains(&it.0))
+        {
+            *values = values.cast(DType::F32);
+        }
+        let mut profile = self.complete(profile, lowered);
+        profile.notes.extend(self.network.notes_on_read_weights().map(|note| note.to_string()));
+        Ok(Run { profile, outputs })
     }
 
     /// Cost-only where that is possible, and otherwise with values.
@@ -122,6 +129,9 @@ impl Prepared {
 
     fn complete(&self, mut profile: Profile, lowered: &Lowered) -> Profile {
         profile.settings = self.settings.clone();
+        for op in &mut profile.ops {
+            op.fused = self.network.fused.get(&op.name).cloned().unwrap_or_default();
+        }
         profile.inputs = lowered.inputs.clone();
         profile.notes.extend(self.network.notes.iter().map(Note::to_string));
         profile

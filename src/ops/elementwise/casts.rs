@@ -12,8 +12,13 @@ use crate::ops::value::Value;
 use crate::program::ProgramBuilder;
 use crate::tensor::{DType, Tensor, TensorType};
 
-/// An attribute that gives a type: by ONNX's number for it, by ONNX's name, or by ours.
+/// An attribute that gives a type, as `--precision` leaves it.
 pub(crate) fn type_attribute(args: &mut Args<'_>, name: &'static str) -> Result<Option<DType>> {
+    Ok(written_type(args, name)?.map(|dtype| args.constants.stored_type(dtype)))
+}
+
+/// By ONNX's number for it, by ONNX's name, or by ours.
+fn written_type(args: &mut Args<'_>, name: &'static str) -> Result<Option<DType>> {
     Ok(Some(match args.attribute(name) {
         None => return Ok(None),
         Some(&attribute::Value::Int(code)) => DType::from_onnx(code)?,
@@ -25,13 +30,13 @@ pub(crate) fn type_attribute(args: &mut Args<'_>, name: &'static str) -> Result<
 }
 
 fn target_type(args: &mut Args<'_>) -> Result<DType> {
-    type_attribute(args, "to")?
+    written_type(args, "to")?
         .ok_or_else(|| invalid!("it needs `to`, an element type such as \"f16\""))
 }
 
 pub(crate) fn cast(args: &mut Args<'_>) -> Result<Value> {
     let dtype = target_type(args)?;
-    cast_to(args, dtype)
+    cast_to(args, args.constants.stored_type(dtype))
 }
 
 pub(crate) fn cast_like(args: &mut Args<'_>) -> Result<Value> {

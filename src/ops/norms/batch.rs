@@ -54,8 +54,8 @@ pub(crate) fn batch_norm(args: &mut Args<'_>) -> Result<Vec<Value>> {
 
 /// From the input, and each channel's scale, bias, mean and variance.
 #[derive(Clone, Debug, Hash)]
-struct BatchNorm {
-    epsilon: Real,
+pub(crate) struct BatchNorm {
+    pub(crate) epsilon: Real,
 }
 
 impl Operator for BatchNorm {

@@ -3,22 +3,41 @@
 use super::layer::{as_stashed, check_broadcasts, storable_difference};
 use crate::error::Result;
 use crate::ops::args::{Args, resolve_axes};
-use crate::ops::map::mapped;
+use crate::ops::map::{Map, mapped};
 use crate::ops::mechanisms::expr::{Unary, inputs};
 use crate::ops::mechanisms::reduce::Combine;
+use crate::ops::operator::{Net, Op};
 use crate::ops::reductions::{Reduction, widely_reduced};
 use crate::ops::value::Value;
 use crate::tensor::shape;
 
 pub(crate) fn rms_norm(args: &mut Args<'_>) -> Result<Value> {
-    let (x, scale, [a, b, c]) = (args.floats(0)?, args.floats(1)?, inputs());
+    let (x, scale) = (args.floats(0)?, args.floats(1)?);
     check_broadcasts(&scale, &x)?;
     let (x, axes) = (as_stashed(args, &x)?, Vec::from_iter(args.axis(-1, x.rank())?..x.rank()));
-    let squares = widely_reduced(args, &x, &axes, Reduction::Plain(Combine::SumOfSquares))?;
-    let inverse =
-        (&a / count(&x, &axes) + args.epsilon()?).then(Unary::Sqrt).then(Unary::Reciprocal);
-    let inverse = mapped(args, inverse, &[&squares], squares.dtype())?;
-    mapped(args, a * b * c, &[&x, &inverse, &scale], scale.dtype())
+    let epsilon = args.epsilon()?;
+    let last = rms_norm_of(args, &x, Some(&scale), &axes, epsilon)?;
+    Ok(args.add(last)?.swap_remove(0))
+}
+
+/// Adds the ops that find each row's factor, and gives the one that applies it.
+pub(crate) fn rms_norm_of(
+    net: &mut dyn Net,
+    x: &Value,
+    scale: Option<&Value>,
+    axes: &[usize],
+    epsilon: f64,
+) -> Result<Op> {
+    let [a, b, c] = inputs();
+    let squares = widely_reduced(net, x, axes, Reduction::Plain(Combine::SumOfSquares))?;
+    let inverse = (&a / count(x, axes) + epsilon).then(Unary::Sqrt).then(Unary::Reciprocal);
+    let inverse = mapped(net, inverse, &[&squares], squares.dtype())?;
+    match scale {
+        Some(scale) => {
+            Op::new(Map { expr: a * b * c, dtype: scale.dtype() }, &[x, &inverse, scale])
+        }
+        None => Op::new(Map { expr: a * b, dtype: x.dtype() }, &[x, &inverse]),
+    }
 }
 
 pub(crate) fn mean_variance_norm(args: &mut Args<'_>) -> Result<Value> {

@@ -135,7 +135,9 @@ pub(crate) fn dequantize_linear(args: &mut Args<'_>) -> Result<Value> {
 }
 
 pub(crate) fn dynamic_quantize_linear(args: &mut Args<'_>) -> Result<Vec<Value>> {
-    let (x, [a, b]) = (args.typed(0, "f32", |dtype| dtype == DType::F32)?, inputs());
+    let (x, [a, b]) = (args.input(0)?, inputs());
+    let is_f32 = x.dtype() == args.constants.stored_type(DType::F32);
+    ensure!(is_f32, "input 1 must be f32, not {}", x.kind);
     let mut extreme = |combine| {
         let (kind, axes) = (Reduction::Plain(combine), (0..x.rank()).collect());
         apply(args, Reduce { kind, axes, shape: Vec::new() }, &[&x])

@@ -27,7 +27,7 @@ type TypeReader = fn(&mut Args<'_>) -> Result<TensorType>;
 /// From the attributes `shape` and `dtype`.
 pub(crate) fn declared_type(args: &mut Args<'_>) -> Result<TensorType> {
     let shape = args.ints("shape")?.ok_or_else(|| invalid!("it needs `shape`"))?;
-    let dtype = type_attribute(args, "dtype")?.unwrap_or(DType::F32);
+    let dtype = type_attribute(args, "dtype")?.unwrap_or(args.constants.stored_type(DType::F32));
     Ok(TensorType::new(dtype, sizes("shape", &shape)?))
 }
 

@@ -7,7 +7,7 @@ use crate::tensor::number::Number;
 
 /// The coefficients of `x` and, relative to that, of `x³` inside GELU's tanh.
 pub(super) const GELU_LINEAR: f64 = FRAC_2_SQRT_PI * FRAC_1_SQRT_2;
-pub(super) const GELU_CUBIC: f64 = 0.044_715;
+pub(crate) const GELU_CUBIC: f64 = 0.044_715;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) enum Unary {

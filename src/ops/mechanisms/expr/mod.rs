@@ -4,5 +4,5 @@ mod functions;
 mod slope;
 mod tree;
 
-pub(crate) use functions::{Binary, SELECT_ISSUES, Unary, rate_column};
+pub(crate) use functions::{Binary, GELU_CUBIC, SELECT_ISSUES, Unary, rate_column};
 pub(crate) use tree::{Expr, inputs};

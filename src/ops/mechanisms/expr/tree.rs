@@ -105,6 +105,21 @@ impl Expr {
         }
     }
 
+    /// A part that appears twice counts twice, as it is computed twice.
+    pub(crate) fn operations(&self) -> usize {
+        usize::from(!self.parts().is_empty())
+            + self.parts().iter().map(Self::operations).sum::<usize>()
+    }
+
+    /// Whether it is 0 or 1, whatever its inputs are.
+    pub(crate) fn is_truth(&self) -> bool {
+        match self {
+            Self::Unary(operation, _) => operation.gives_truth() || *operation == Unary::Not,
+            Self::Binary(operation, _) => operation.gives_truth(),
+            _ => false,
+        }
+    }
+
     /// The same expression with each input replaced.
     pub(crate) fn substituted(&self, input: &mut impl FnMut(usize) -> Self) -> Self {
         let mut of = |part: &Self| part.substituted(input);

@@ -1,0 +1,116 @@
+//! A chain of element-wise ops becomes one expression, which the last of them computes.
+
+use super::survey::Survey;
+use crate::graph::network::{Network, NodeId};
+use crate::ops::{Binary, Expr, Map, Op, Unary, Value};
+use crate::tensor::DType;
+
+/// In one kernel. A gradient repeats parts of the expression, and so grows as the square of this.
+const MAX_OPERATIONS: usize = 16;
+
+pub(super) fn merge_all(network: &mut Network, survey: &Survey<'_>, has_gradients: bool) {
+    let live = Vec::from_iter(network.live_nodes().map(|it| it.0));
+    // A row is known by its type, so a recognised function gives its own to the chain.
+    let mut has_function = Vec::from_iter(
+        network.nodes.iter().map(|it| it.op.is::<Map>() && network.fused.contains_key(&it.name)),
+    );
+    for last in live {
+        let read = network.node(last).op.inputs.iter();
+        let makers = Vec::from_iter(read.filter_map(|input| network.maker_id(input.id)));
+        for first in makers {
+            let (before, after) = (&network.node(first).op, &network.node(last).op);
+            let is_allowed = before.is::<Map>()
+                && after.is::<Map>()
+                && survey.can_join(network, &[first], last)
+                && (!has_gradients || keeps_gradients(before, after));
+            let Some(op) = is_allowed.then(|| merged(network, survey, first, last)).flatten()
+            else {
+                continue;
+            };
+            let names = network.originals(&[first, last]);
+            network.fused.insert(network.node(last).name.clone(), names);
+            network.nodes[last.0].op = op;
+            if has_function[first.0] && !std::mem::replace(&mut has_function[last.0], true) {
+                network.nodes[last.0].label.op_type = network.node(first).op_type.clone();
+            }
+        }
+    }
+}
+
+/// Nested extremes would share a tie's gradient otherwise, and a slope must not read a narrowed result.
+fn keeps_gradients(before: &Op, after: &Op) -> bool {
+    let is_extreme = |op: &Op| op.as_a::<Map>().is_some_and(|map| map.expr.is_extreme());
+    let [from, to] = [before, after].map(|op| op.outputs[0].dtype);
+    !(is_extreme(before) && is_extreme(after)) && (from == to || !from.is_float() || !to.is_float())
+}
+
+/// `last` with the expression of `first` in place of its result, if that gives the same values for no
+/// more work.
+fn merged(network: &Network, survey: &Survey<'_>, first: NodeId, last: NodeId) -> Option<Op> {
+    let (before, after, link) =
+        (&network.node(first).op, &network.node(last).op, network.node(first).outputs[0]);
+    let (inner, outer) = (before.as_a::<Map>()?, after.as_a::<Map>()?);
+    let kind = &before.outputs[0];
+    let mut uses = Vec::new();
+    outer.expr.substituted(&mut |index| {
+        uses.extend(Some(&after.inputs[index].kind).filter(|_| after.inputs[index].id == link));
+        Expr::Input(index)
+    });
+    let is_computed_once = uses == [kind] && kind.len() == after.outputs[0].len();
+    if !is_computed_once || inner.expr.operations() + outer.expr.operations() > MAX_OPERATIONS {
+        return None;
+    }
+    let working = working_type(before, after)?;
+
+    let mut inputs: Vec<Value> = Vec::new();
+    let mut operand = |value: &Value| {
+        if let Some(number) = survey.number(network, value.id) {
+            return Expr::Constant(number);
+        }
+        let seen = inputs.iter().position(|it| it.id == value.id && it.kind == value.kind);
+        Expr::Input(seen.unwrap_or_else(|| {
+            inputs.push(value.clone());
+            inputs.len() - 1
+        }))
+    };
+    let expr = outer.expr.substituted(&mut |index| match &after.inputs[index] {
+        value if value.id == link => inner.expr.substituted(&mut |it| operand(&before.inputs[it])),
+        value => operand(value),
+    });
+    let keeps_type = working == outer.dtype || inputs.iter().any(|it| it.dtype() == working);
+    let op = Op::new(Map { expr, dtype: outer.dtype }, &Vec::from_iter(&inputs)).ok()?;
+    (keeps_type && !inputs.is_empty() && op.outputs == after.outputs).then_some(op)
+}
+
+/// The one type that both ops compute in, unless storing the first's result changes it by more than
+/// the rounding of a float.
+fn working_type(before: &Op, after: &Op) -> Option<DType> {
+    let (inner, result) = (before.as_a::<Map>()?, after.outputs[0].dtype);
+    let read = before.inputs.iter().chain(&after.inputs).map(Value::dtype);
+    let mut numeric = read.filter(|&dtype| dtype != DType::Bool);
+    let working = numeric.next().unwrap_or(DType::Bool);
+    let is_cast = inner.expr.operations() == 0;
+    let is_stored_as_it_is = match inner.dtype {
+        DType::Bool => working == DType::Bool || inner.expr.is_truth(),
+        // Kernels hold narrower integers in a wider type, and wrap them only as they are stored.
+        dtype if dtype.is_integer() => {
+            dtype == DType::I64
+                || (result == dtype && commutes_with_wrapping(&after.as_a::<Map>()?.expr))
+        }
+        dtype => !dtype.is_half() || result == dtype || result == DType::Bool,
+    };
+    (numeric.all(|dtype| dtype == working) && !is_cast && is_stored_as_it_is).then_some(working)
+}
+
+fn commutes_with_wrapping(expr: &Expr) -> bool {
+    use Binary::*;
+    let does = match expr {
+        Expr::Input(_) | Expr::Constant(_) => true,
+        Expr::Unary(operation, _) => matches!(operation, Unary::Neg | Unary::BitwiseNot),
+        Expr::Binary(operation, _) => {
+            matches!(operation, Add | Sub | Mul | BitwiseAnd | BitwiseOr | BitwiseXor)
+        }
+        Expr::Select(_) | Expr::Clamp(_) => false,
+    };
+    does && expr.parts().iter().all(commutes_with_wrapping)
+}
