@@ -3,6 +3,7 @@
 mod backward;
 mod binding;
 mod cut;
+mod domains;
 mod fold;
 mod fuse;
 mod infer;

@@ -7,7 +7,7 @@ use crate::error::{Error, Place, Result, invalid};
 use crate::model::weights::Weights;
 use crate::names::suggest;
 use crate::ops::View;
-use crate::ops::{LoopEnd, LoopStart, Op, Operator, Value, ValueId};
+use crate::ops::{Domain, LoopEnd, LoopStart, Op, Operator, Value, ValueId};
 use crate::profile::Note;
 use crate::program::{Batches, Sent};
 use crate::tensor::{Array, TensorType, TileRange};
@@ -29,6 +29,8 @@ pub(crate) struct Network {
     pub(crate) stages: Vec<usize>,
     /// By a fused op's name, the file's nodes that it stands for.
     pub(crate) fused: HashMap<String, Vec<String>>,
+    /// From before any ops were fused, so that generated inputs are the same with and without that.
+    pub(super) unfused_domains: Vec<Domain>,
     /// The outputs that the file declares as f32, and that are computed as f16.
     pub(crate) saved_as_f32: HashSet<String>,
     /// By name, the outputs that do not go to the host for each micro-batch.

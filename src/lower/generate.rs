@@ -4,34 +4,11 @@ use rand::{RngExt, SeedableRng};
 use rand_pcg::Pcg64;
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
-use crate::graph::Network;
 use crate::ops::Domain;
 use crate::tensor::{Array, DType, TensorType};
 
 /// Integers with no other bound are drawn from below this, which every integer type can hold.
 const INTEGER_BOUND: usize = 100;
-
-/// What each tensor's readers, direct or through views and casts, need its values to be like.
-pub(super) fn domains(network: &Network) -> Vec<Domain> {
-    let mut domains = vec![Domain::Any; network.tensors.len()];
-    for (_, node) in network.live_nodes().rev() {
-        let of_outputs = node.outputs.iter().map(|id| domains[id.0]).fold(Domain::Any, stricter);
-        for (at, input) in node.op.inputs.iter().enumerate() {
-            let domain = node.op.operator.domain(at);
-            let domain = if domain == Domain::OfOutput { of_outputs } else { domain };
-            domains[input.id.0] = stricter(domains[input.id.0], domain);
-        }
-    }
-    domains
-}
-
-fn stricter(a: Domain, b: Domain) -> Domain {
-    match (a, b) {
-        (Domain::Below(a), Domain::Below(b)) => Domain::Below(a.min(b)),
-        (Domain::Below(_), _) | (Domain::Ascending, Domain::Positive) | (_, Domain::Any) => a,
-        _ => b,
-    }
-}
 
 /// Uniform values, the same on every machine for one seed and name.
 pub(super) fn values(name: &str, kind: &TensorType, domain: Domain, seed: u64) -> Array {

@@ -54,7 +54,7 @@ pub(crate) fn grow(
         creations: creation::create_all(&sites, choices, host.threads)?,
         tensors: vec![None; network.tensors.len()],
         copies: HashMap::new(),
-        domains: generate::domains(network),
+        domains: network.domains(),
         network,
         choices,
         sites,

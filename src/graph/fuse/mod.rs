@@ -22,6 +22,7 @@ pub(super) fn pass(mut network: Network, graph: &Graph, settings: &Settings) -> 
         return Ok(network);
     }
     network.mark_live();
+    network.unfused_domains = network.domains();
     let trained = Training::of(&network, graph, settings)?.map(|it| it.weights);
     let has_gradients = trained.is_some() || !settings.grad.is_empty();
     let mut pinned = named_tensors(&network, settings);
