@@ -41,7 +41,9 @@ pub(super) fn merge_all(network: &mut Network, survey: &Survey<'_>, has_gradient
 fn keeps_gradients(before: &Op, after: &Op) -> bool {
     let is_extreme = |op: &Op| op.as_a::<Map>().is_some_and(|map| map.expr.is_extreme());
     let [from, to] = [before, after].map(|op| op.outputs[0].dtype);
-    !(is_extreme(before) && is_extreme(after)) && (from == to || !from.is_float() || !to.is_float())
+    let nests_extremes = is_extreme(before) && is_extreme(after);
+    let changes_float = from != to && from.is_float() && to.is_float();
+    !nests_extremes && !changes_float
 }
 
 /// `last` with the expression of `first` in place of its result, if that gives the same values for no
