@@ -3,12 +3,15 @@
 mod backward;
 mod binding;
 mod cut;
+mod domains;
 mod fold;
+mod fuse;
 mod infer;
 mod network;
 mod passes;
 mod pattern;
 mod place;
+mod precision;
 mod reader;
 mod recompute;
 mod remake;
