@@ -6,10 +6,15 @@ use std::sync::Arc;
 use crate::error::{Result, within_limit};
 use crate::program::{Operand, ProgramBuilder};
 use crate::tensor::nest::{GO_ON, Nest};
-use crate::tensor::{Mapping, Tensor, TileId, shape};
+use crate::tensor::{DType, Mapping, Tensor, TileId, shape};
 
 /// The most separate runs of rows that the tiles may hold between them.
 const MAX_PIECES: usize = 1 << 24;
+
+/// The elements in one of the 4-byte words that the exchange moves.
+pub(crate) fn per_word(dtype: DType) -> usize {
+    (DType::U32.tile_bytes() / dtype.tile_bytes()).max(1)
+}
 
 pub(crate) struct Rows {
     /// `[count, len]`.
@@ -126,6 +131,11 @@ impl Spread {
     /// Each tile's own elements of the rows.
     pub(crate) fn operand(&self, rows: &Rows) -> Operand {
         Operand::like(&rows.view, &self.mapping)
+    }
+
+    /// Whether the rows are a whole variable, stored as the shares describe it.
+    pub(crate) fn is_storage_of(&self, rows: &Rows) -> bool {
+        rows.view.whole_variable().is_some() && rows.view.structure() == self.mapping.structure()
     }
 
     /// The number of (row, tile) pairs. It equals the number of rows if none is split.

@@ -1,7 +1,6 @@
 //! Combining each tile's partial results for a row, across tiles, in as many stages as pay.
 //!
-//! A partial is a record of `width` elements: one for a sum, `k` for a top-k. The choice of stages
-//! follows PopLibs' reductions.
+//! A partial is a record of `width` elements: one for a sum, `k` for a top-k.
 
 use std::ops::Range;
 use std::sync::Arc;
@@ -14,18 +13,18 @@ use crate::tensor::{Mapping, Regions, RegionsBuilder, TileId, TileRange};
 
 /// Records for neighbouring rows that lie together on a tile.
 #[derive(Clone)]
-struct Segment {
-    rows: Range<usize>,
-    tile: TileId,
+pub(super) struct Segment {
+    pub(super) rows: Range<usize>,
+    pub(super) tile: TileId,
     /// Its first record's place among the stage's.
-    at: usize,
+    pub(super) at: usize,
 }
 
 /// A segment of a stage's output, with the segments that are combined into it.
-struct Group {
-    rows: Range<usize>,
-    tile: TileId,
-    sources: Vec<Segment>,
+pub(super) struct Group {
+    pub(super) rows: Range<usize>,
+    pub(super) tile: TileId,
+    pub(super) sources: Vec<Segment>,
 }
 
 /// One tile's work in a stage.
@@ -72,17 +71,7 @@ impl Stages {
         owners: impl FnOnce() -> Vec<(Range<usize>, TileId)>,
     ) -> Result<Self> {
         checked_len(&[spread.partials(), shape.width])?;
-        let mut segments = Vec::new();
-        for (&tile, share) in spread.tiles().iter().zip(&spread.shares) {
-            segments.extend(share.runs.iter().map(|run| Segment {
-                rows: run.0.clone(),
-                tile,
-                at: 0,
-            }));
-        }
-        if spread.partials() == shape.rows {
-            segments.sort_unstable_by_key(|segment| segment.rows.start);
-        }
+        let mut segments = partials_of(spread, shape.rows);
         let first = number(&mut segments, shape.width);
         let mut later = Vec::new();
         if spread.partials() > shape.rows {
@@ -96,8 +85,20 @@ impl Stages {
     }
 }
 
+/// What the tiles make from their own elements, by tile, or by row if no row is split.
+pub(super) fn partials_of(spread: &Spread, rows: usize) -> Vec<Segment> {
+    let mut segments = Vec::new();
+    for (&tile, share) in spread.tiles().iter().zip(&spread.shares) {
+        segments.extend(share.runs.iter().map(|run| Segment { rows: run.0.clone(), tile, at: 0 }));
+    }
+    if spread.partials() == rows {
+        segments.sort_unstable_by_key(|segment| segment.rows.start);
+    }
+    segments
+}
+
 /// Numbers the segments' records in order, and maps them.
-fn number(segments: &mut [Segment], width: usize) -> Mapping {
+pub(super) fn number(segments: &mut [Segment], width: usize) -> Mapping {
     let mut records = 0;
     for segment in &mut *segments {
         (segment.at, records) = (records, records + segment.rows.len());
@@ -106,7 +107,7 @@ fn number(segments: &mut [Segment], width: usize) -> Mapping {
 }
 
 /// A group for each of the ascending, disjoint `pieces`, with all that it needs of the segments.
-fn gather(segments: &[Segment], pieces: Vec<(Range<usize>, TileId)>) -> Vec<Group> {
+pub(super) fn gather(segments: &[Segment], pieces: Vec<(Range<usize>, TileId)>) -> Vec<Group> {
     let group = |(rows, tile)| Group { rows, tile, sources: Vec::new() };
     let mut groups: Vec<Group> = pieces.into_iter().map(group).collect();
     for segment in segments {
@@ -149,7 +150,7 @@ fn intermediate(segments: &[Segment], shape: &Shape) -> Option<Vec<Group>> {
 }
 
 /// Makes the stage that computes `groups`, which become the segments of the next.
-fn stage(groups: Vec<Group>, segments: &mut Vec<Segment>, width: usize) -> Stage {
+pub(super) fn stage(groups: Vec<Group>, segments: &mut Vec<Segment>, width: usize) -> Stage {
     *segments =
         groups.iter().map(|g| Segment { rows: g.rows.clone(), tile: g.tile, at: 0 }).collect();
     let mapping = number(segments, width);

@@ -14,6 +14,13 @@ use crate::tiles::{Estimate, Target, TileMemory};
 /// Workers share a row once each would get this many vectors of it (assumed).
 const SHARED_VECTORS: usize = 32;
 
+// PopLibs' vertex for irregular regions (`CycleEstimationFunctions.cpp`): its set-up with one region
+// of outputs, each 16 bytes of partials, and finding a partial that lies apart from the last.
+const REGION_ISSUES: f64 = 61.0;
+const UNIT_BYTES: usize = 16;
+const UNIT_ISSUES: f64 = 9.0;
+const SEPARATE_ISSUES: f64 = 10.0;
+
 /// Elements that a worker reduces in one issue.
 fn vector_width(dtype: DType) -> usize {
     if dtype.is_float() { Grain::of(dtype).size } else { 1 }
@@ -31,29 +38,23 @@ impl OnTile {
         let along_rows = |nest: &crate::tensor::nest::Nest| {
             nest.loops().iter().any(|l| l.step.from == 0 && l.step.to.abs() == 1)
         };
-        let (outputs, vector) = (share.row_count(), vector_width(self.dtype));
+        let outputs = share.row_count();
         if outputs > 1 && !share.nests.iter().any(along_rows) {
+            let units = (outputs * self.dtype.tile_bytes()).div_ceil(UNIT_BYTES);
+            // The strided vertex is f32's. A few narrow columns take the one for irregular regions.
+            if self.dtype.is_half() && units < target.workers as usize {
+                let pieces = units * share.len.div_ceil(outputs);
+                return Estimate::launch(target, pieces)
+                    .worker("set-up and one output region", 1, REGION_ISSUES)
+                    .worker(
+                        "pieces on the busiest worker",
+                        target.per_worker(pieces),
+                        UNIT_ISSUES,
+                    );
+            }
             return strided_estimate(target, outputs, share.len.div_ceil(outputs), self.dtype);
         }
-        // Few long rows are cut among the workers, whose results take a second pass.
-        let workers = target.workers as usize;
-        let pieces = if outputs < workers && share.len >= SHARED_VECTORS * workers * vector {
-            workers
-        } else {
-            outputs
-        };
-        Estimate::launch(target, pieces)
-            .worker("set-up", 1 + usize::from(pieces > outputs), 17.0)
-            .worker(
-                "runs on the busiest worker",
-                target.per_worker(pieces) + usize::from(pieces > outputs),
-                12.0,
-            )
-            .worker(
-                "vectors on the busiest worker",
-                target.per_worker(pieces) * share.len.div_ceil(pieces * vector),
-                1.0,
-            )
+        runs_estimate(target, outputs, share.len, self.dtype)
     }
 
     pub(super) fn run(&self, site: usize, memory: &mut TileMemory<'_>) -> Result<()> {
@@ -86,6 +87,19 @@ impl OnTile {
     }
 }
 
+/// PopLibs' reduction of `len` elements, in which those of each output are contiguous.
+fn runs_estimate(target: &Target, outputs: usize, len: usize, dtype: DType) -> Estimate {
+    // Few long rows are cut among the workers, whose results take a second pass.
+    let (workers, vector) = (target.workers as usize, vector_width(dtype));
+    let is_shared = outputs < workers && len >= SHARED_VECTORS * workers * vector;
+    let pieces = if is_shared { workers } else { outputs };
+    let (runs, second) = (target.per_worker(pieces), usize::from(is_shared));
+    Estimate::launch(target, pieces)
+        .worker("set-up", 1 + second, 17.0)
+        .worker("runs on the busiest worker", runs + second, 12.0)
+        .worker("vectors on the busiest worker", runs * len.div_ceil(pieces * vector), 1.0)
+}
+
 /// PopLibs' strided reduction of `partials` rows into `outputs` neighbouring results.
 pub(crate) fn strided_estimate(
     target: &Target,
@@ -112,18 +126,25 @@ pub(crate) fn combine_estimate(
     partials: usize,
     dtype: DType,
 ) -> Estimate {
-    const UNIT_BYTES: usize = 16;
     let units = (outputs * dtype.tile_bytes()).div_ceil(UNIT_BYTES);
     if units >= target.workers as usize {
         return strided_estimate(target, outputs, partials, dtype);
     }
-    Estimate::launch(target, units * partials)
-        .worker("set-up and one output region", 1, 61.0)
-        .worker(
-            "pieces of partials on the busiest worker",
-            target.per_worker(units * partials),
-            19.0,
-        )
+    let (start, pieces) =
+        (Estimate::launch(target, units * partials), target.per_worker(units * partials));
+    let separate = start.clone().worker("set-up and one output region", 1, REGION_ISSUES).worker(
+        "pieces of partials on the busiest worker",
+        pieces,
+        UNIT_ISSUES + SEPARATE_ISSUES,
+    );
+    // Many partials are worth reading as one region for each worker, and then those workers' results.
+    let results = (target.workers as usize).div_ceil(units.max(1));
+    let in_two_passes = start.worker("set-up and one output region", 2, REGION_ISSUES).worker(
+        "pieces of partials on the busiest worker",
+        pieces + results,
+        UNIT_ISSUES,
+    );
+    std::cmp::min_by_key(separate, in_two_passes, Estimate::cycles)
 }
 
 pub(super) struct Across {
@@ -135,6 +156,10 @@ pub(super) struct Across {
 impl Across {
     pub(super) fn estimate(&self, site: usize, target: &Target) -> Estimate {
         let job = &self.jobs[site];
+        // Partials that mostly come singly lie row by row.
+        if job.received < 2 * job.runs.len() {
+            return runs_estimate(target, job.records, job.received, self.dtype);
+        }
         combine_estimate(target, job.records, job.received.div_ceil(job.records), self.dtype)
     }
 

@@ -2,28 +2,22 @@
 
 mod combine;
 mod kernels;
+mod plan;
 
 use std::sync::Arc;
 
 pub(crate) use self::combine::Combine;
 use self::kernels::{Across, OnTile};
 pub(crate) use self::kernels::{combine_estimate, strided_estimate};
+use self::plan::Plan;
 use super::expr::Expr;
 use super::map::map;
 use super::rows::Rows;
-use super::stages::{Shape, Stages};
 use crate::error::Result;
 use crate::program::{Operand, ProgramBuilder};
 
-use crate::tensor::{DType, Grain, Tensor, TensorType};
+use crate::tensor::{DType, Tensor, TensorType};
 use crate::tiles::Kernel;
-
-/// PopLibs finishes a reduction once a row has no more partials than this.
-const FAN_IN: usize = 64;
-/// The vectors of rows that PopLibs keeps together in a stage before the last (`ReductionStages.cpp`).
-const STAGE_VECTORS: usize = 2;
-/// The fewest vectors of the result that it gives a tile.
-const RESULT_VECTORS: usize = 4;
 
 /// `shape` with `axes` at size 1.
 pub(crate) fn reduced_shape(shape: &[usize], axes: &[usize]) -> Vec<usize> {
@@ -48,54 +42,44 @@ pub(crate) fn reduce(
     }
     let rows = Rows::new(x, &x.in_storage_order(axes))?;
     let spread = rows.spread(builder)?;
-    // Partials that were narrower than an integer result would wrap where it does not.
-    let partial_type = if dtype.is_integer() { dtype } else { combine.partial_type(x.dtype()) };
-    let vector = Grain::of(partial_type).size;
-    let shape = Shape {
-        rows: rows.count,
-        width: 1,
-        fan_in: FAN_IN,
-        grain: STAGE_VECTORS * vector,
-        tiles: builder.tiles(),
-    };
-    let linear = || {
-        let cuts = Grain { size: vector, least: RESULT_VECTORS * vector }
-            .cuts(shape.rows, shape.tiles.len());
-        cuts.windows(2)
-            .enumerate()
-            .map(|(tile, cut)| (cut[0]..cut[1], shape.tiles.tile(tile)))
-            .collect()
-    };
-    let key = ("reduce", rows.view.structure(), rows.len, x.dtype(), partial_type);
-    let stages = builder.plan(key, || Stages::plan(&spread, &shape, linear))?;
+    let key = (
+        "reduce",
+        rows.view.structure(),
+        rows.len,
+        x.dtype(),
+        combine,
+        dtype,
+        spread.is_storage_of(&rows),
+    );
+    let plan =
+        builder.plan(key, || Ok(Plan::of(&rows, &spread, combine, dtype, builder.tiles())))?;
     builder.describe(format!(
         "{} rows of {}: {} partials on {} tiles, then {} stages across tiles",
         rows.count,
         rows.len,
         spread.partials(),
         spread.tiles().len(),
-        stages.later.len()
+        plan.across.len()
     ));
 
-    let type_after = |stage: usize| if stage == stages.later.len() { dtype } else { partial_type };
-    let mut partials = builder.allocate("partials", type_after(0), &stages.first);
-    let on_tile = OnTile { spread: spread.clone(), combine, dtype: x.dtype() };
-    let kernel = Kernel::new(Arc::new(on_tile), OnTile::estimate, OnTile::run);
-    builder.compute(
-        "reduce on each tile",
-        spread.tiles(),
-        vec![spread.operand(&rows)],
-        &[&partials],
-        kernel,
-    );
-    for (index, stage) in stages.later.iter().enumerate() {
+    let type_after =
+        |stage: usize| if stage == plan.across.len() { dtype } else { plan.partial_type };
+    let (mut partials, mut next) = match &plan.on_tile {
+        None => (builder.storage_of(&rows.view), combine),
+        Some(mapping) => {
+            let partials = builder.allocate("partials", type_after(0), mapping);
+            let on_tile = OnTile { spread: spread.clone(), combine, dtype: x.dtype() };
+            let kernel = Kernel::new(Arc::new(on_tile), OnTile::estimate, OnTile::run);
+            let operands = vec![spread.operand(&rows)];
+            builder.compute("reduce on each tile", spread.tiles(), operands, &[&partials], kernel);
+            (partials, combine.of_partials())
+        }
+    };
+    for (index, stage) in plan.across.iter().enumerate() {
         let operand = Operand::regions(&partials, stage.wanted.clone());
+        let across = Across { jobs: stage.jobs.clone(), combine: next, dtype: partials.dtype() };
         partials = builder.allocate("partials", type_after(index + 1), &stage.mapping);
-        let across = Across {
-            jobs: stage.jobs.clone(),
-            combine: combine.of_partials(),
-            dtype: partial_type,
-        };
+        next = combine.of_partials();
         let kernel = Kernel::new(Arc::new(across), Across::estimate, Across::run);
         builder.compute(
             "combine partials",

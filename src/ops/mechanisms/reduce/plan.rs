@@ -1,0 +1,161 @@
+//! The stages of a reduction, after PopLibs' `ReductionPlan.cpp` and `ReductionStages.cpp`.
+
+use std::ops::Range;
+
+use super::combine::Combine;
+use crate::ops::mechanisms::placement::FreeTiles;
+use crate::ops::mechanisms::rows::{Rows, Spread, per_word};
+use crate::ops::mechanisms::stages::{Group, Segment, Stage, gather, number, partials_of, stage};
+use crate::tensor::{DType, Grain, Mapping, TileId, TileRange};
+
+/// PopLibs finishes once a row has no more partials than this, and gives a group no fewer elements.
+const FAN_IN: usize = 64;
+/// The vectors of rows that it keeps together in a stage of a sum before the last.
+const STAGE_VECTORS: usize = 2;
+/// The fewest vectors of the result that it gives a tile.
+const RESULT_VECTORS: usize = 4;
+
+pub(super) struct Plan {
+    /// Of what the tiles make from their own elements, unless those serve as partials as they lie.
+    pub(super) on_tile: Option<Mapping>,
+    /// Empty if no row is split.
+    pub(super) across: Vec<Stage>,
+    pub(super) partial_type: DType,
+}
+
+impl Plan {
+    /// For a result of `dtype`.
+    pub(super) fn of(
+        rows: &Rows,
+        spread: &Spread,
+        combine: Combine,
+        dtype: DType,
+        tiles: TileRange,
+    ) -> Self {
+        let is_split = spread.partials() > rows.count;
+        let elements = if is_split { elements_as_partials(rows, spread) } else { None };
+        let has_own_stage = elements.is_none();
+        let mut segments = elements.unwrap_or_else(|| partials_of(spread, rows.count));
+        let on_tile = has_own_stage.then(|| number(&mut segments, 1));
+        let partial_type = partial_type(&segments, combine, rows.view.dtype(), dtype);
+        let (vector, mut across) = (Grain::of(partial_type).size, Vec::new());
+        if is_split {
+            let is_sum = combine.of_partials() == Combine::Sum;
+            let grain = if is_sum { STAGE_VECTORS * vector } else { vector };
+            while let Some(groups) = intermediate(&segments, rows.count, grain, tiles) {
+                across.push(stage(by_row(groups), &mut segments, 1));
+            }
+            let groups = gather(&segments, owners(&segments, rows.count, vector, dtype, tiles));
+            across.push(stage(by_row(groups), &mut segments, 1));
+        }
+        Self { on_tile, across, partial_type }
+    }
+}
+
+fn partial_type(segments: &[Segment], combine: Combine, input: DType, result: DType) -> DType {
+    // Partials that were narrower than an integer result would wrap where it does not.
+    if result.is_integer() {
+        return result;
+    }
+    // Half a word would have to be packed by its sender and unpacked by its receiver.
+    let word = per_word(input);
+    let is_ragged =
+        |it: &Segment| !(it.rows.start.is_multiple_of(word) && it.rows.end.is_multiple_of(word));
+    if segments.iter().any(is_ragged) { input.widened() } else { combine.partial_type(input) }
+}
+
+/// The input's own elements, by their addresses, if no tile has two of a row and they lie in words.
+fn elements_as_partials(rows: &Rows, spread: &Spread) -> Option<Vec<Segment>> {
+    if spread.partials() < rows.view.len() || !spread.is_storage_of(rows) {
+        return None;
+    }
+    let (word, mut segments, mut before) = (per_word(rows.view.dtype()), Vec::new(), 0);
+    for (&tile, share) in spread.tiles().iter().zip(&spread.shares) {
+        for mut nest in share.nests.iter().copied() {
+            let inner = nest.take_inner(|l| (l.step.from != 1, l.step.to != 1));
+            let len = inner.count as usize;
+            if len > 1 && (inner.step.from, inner.step.to) != (1, 1) || !len.is_multiple_of(word) {
+                return None;
+            }
+            nest.for_each(|start| {
+                let (row, at) = (start.from as usize, before + start.to as usize);
+                segments.push(Segment { rows: row..row + len, tile, at });
+            });
+        }
+        before += share.len;
+    }
+    Some(segments)
+}
+
+fn records(segments: &[Segment]) -> usize {
+    segments.iter().map(|segment| segment.rows.len()).sum()
+}
+
+/// How many rows lie together, on average.
+fn typical_run(segments: &[Segment]) -> usize {
+    records(segments).div_ceil(segments.len())
+}
+
+/// Lets a row's single partials arrive side by side.
+fn by_row(mut groups: Vec<Group>) -> Vec<Group> {
+    groups.iter_mut().for_each(|group| group.sources.sort_by_key(|source| source.rows.start));
+    groups
+}
+
+/// PopLibs' linear result, but for rows that do not travel together, which finish apart.
+fn owners(
+    segments: &[Segment],
+    rows: usize,
+    vector: usize,
+    dtype: DType,
+    tiles: TileRange,
+) -> Vec<(Range<usize>, TileId)> {
+    let together = (1 << typical_run(segments).ilog2()).max(per_word(dtype));
+    let grain =
+        Grain { size: vector.min(together), least: (RESULT_VECTORS * vector).min(together) };
+    let cuts = grain.cuts(rows, tiles.len());
+    cuts.windows(2).enumerate().map(|(nth, cut)| (cut[0]..cut[1], tiles.tile(nth))).collect()
+}
+
+/// Whether the last stage comes next: rows have few partials, or none has many and most tiles have some.
+fn can_finish(segments: &[Segment], rows: usize, tiles: usize) -> bool {
+    if records(segments) <= FAN_IN * rows {
+        return true;
+    }
+    let ends = |it: &Segment| [(it.rows.start, 1), (it.rows.end, -1)];
+    let mut changes: Vec<(usize, isize)> = segments.iter().flat_map(ends).collect();
+    changes.sort_unstable();
+    let (_, most) =
+        changes.iter().fold((0, 0), |(now, most), it| (now + it.1, most.max(now + it.1)));
+    let mut holders = Vec::from_iter(segments.iter().map(|segment| segment.tile));
+    holders.sort_unstable();
+    holders.dedup();
+    (most as usize).pow(2) < 4 * tiles && 4 * holders.len() > 3 * tiles
+}
+
+/// The groups of a stage before the last, if there is to be one.
+fn intermediate(
+    segments: &[Segment],
+    rows: usize,
+    grain: usize,
+    tiles: TileRange,
+) -> Option<Vec<Group>> {
+    if can_finish(segments, rows, tiles.len()) {
+        return None;
+    }
+    let (all, run) = (records(segments), typical_run(segments));
+    let size = grain.min(1 << run.ilog2());
+    let least = size * (run / size / (all / rows).isqrt()).max(1);
+    let cuts = Grain { size, least }.cuts(rows, tiles.len());
+    let pieces = cuts.windows(2).map(|cut| (cut[0]..cut[1], TileId::default())).collect();
+    let (mut free, mut groups) = (FreeTiles::new(tiles), Vec::new());
+    for Group { rows, sources, .. } in gather(segments, pieces) {
+        let elements = records(&sources);
+        let count = (elements / (all / tiles.len()).max(FAN_IN)).min(elements / rows.len() / 2);
+        for sources in sources.chunks(sources.len().div_ceil(count.max(1))) {
+            let tile = free.take(sources[0].tile);
+            groups.push(Group { rows: rows.clone(), tile, sources: sources.to_vec() });
+        }
+    }
+    Some(groups)
+}
