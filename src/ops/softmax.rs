@@ -9,10 +9,11 @@ use crate::ops::mechanisms::expr::{Binary, Expr, Unary, inputs};
 use crate::ops::mechanisms::map::map;
 use crate::ops::mechanisms::reduce::{Combine, reduce, reduced_shape};
 use crate::ops::mechanisms::sort::Direction;
-use crate::ops::operator::{Backward, Op, Operator, Real, Request, Role, apply};
+use crate::ops::norms::short_rows;
+use crate::ops::operator::{Backward, Op, Operator, Plan, Real, Request, Role, Wish, apply};
 use crate::ops::reductions::{ArgExtreme, Reduction, as_floats, axes_and_shape, widely_reduced};
 use crate::ops::value::Value;
-use crate::program::ProgramBuilder;
+use crate::program::{ProgramBuilder, Site};
 use crate::tensor::{DType, Tensor, TensorType, shape};
 
 /// In a longer row, the powers that underflow f16 could together show in the sum.
@@ -92,6 +93,16 @@ impl Powers {
         Ok(Self { each, totals, scale })
     }
 
+    /// Each power times `inverse` of its row's sum, which as in PopLibs is first narrowed to the
+    /// powers' type. A scaled sum's would underflow.
+    fn shares(&self, builder: &mut ProgramBuilder, inverse: Expr) -> Result<Tensor> {
+        let (dtype, [a, b]) = (self.each.dtype(), inputs());
+        let narrows = dtype == DType::F16 && self.scale == 1.0;
+        let kept = if narrows { dtype } else { self.totals.dtype() };
+        let inverse = map(builder, "invert each row's sum", inverse, &[&self.totals], kept)?;
+        map(builder, "divide by each row's sum", a * b, &[&self.each, &inverse], dtype)
+    }
+
     /// The logarithm of the unscaled sum, for a map whose first input is the totals.
     fn log_total(&self) -> Expr {
         let total = Expr::Input(0);
@@ -117,10 +128,10 @@ impl Operator for Softmax {
     }
 
     fn emit(&self, builder: &mut ProgramBuilder, at: &Request<'_>) -> Result<Vec<Tensor>> {
-        let (x, dtype, [a, b]) = (&at.inputs[0], at.inputs[0].dtype(), inputs());
-        let largest = reduce(builder, x, &self.axes, Combine::Max, dtype)?;
-        let Powers { each, totals, .. } = Powers::of(builder, x, &largest, &self.axes)?;
-        Ok(vec![map(builder, "divide by each row's sum", a / b, &[&each, &totals], dtype)?])
+        let x = &at.inputs[0];
+        let largest = reduce(builder, x, &self.axes, Combine::Max, x.dtype())?;
+        let powers = Powers::of(builder, x, &largest, &self.axes)?;
+        Ok(vec![powers.shares(builder, Expr::Input(0).then(Unary::Reciprocal))?])
     }
 
     fn gradient(&self, _: &Op, _: usize, back: &mut dyn Backward) -> Result<Value> {
@@ -128,8 +139,12 @@ impl Operator for Softmax {
         apply(back, SoftmaxGrad { axes: self.axes.clone() }, &[&y, &dy])
     }
 
-    fn role(&self, _: &Op, _: usize) -> Role {
-        Role::Passes
+    fn role(&self, op: &Op, _: usize) -> Role {
+        short_rows::role(&op.inputs[0].kind, &self.axes)
+    }
+
+    fn wish(&self, op: &Op, _: usize, _: &Plan, site: Site<'_>) -> Result<Wish> {
+        Ok(short_rows::wish(&op.inputs[0].kind, &self.axes, site))
     }
 }
 
@@ -143,20 +158,22 @@ impl Operator for MaskedSoftmax {
     }
 
     fn emit(&self, builder: &mut ProgramBuilder, at: &Request<'_>) -> Result<Vec<Tensor>> {
-        let (x, dtype, [a, b]) = (&at.inputs[0], at.inputs[0].dtype(), inputs());
+        let (x, [a]) = (&at.inputs[0], inputs());
         let shift = finite_shift(builder, x, &self.0.axes)?;
-        let Powers { each, totals, .. } = Powers::of(builder, x, &shift, &self.0.axes)?;
-        let inverse = a.select(a.then(Unary::Reciprocal), 0.0);
-        let inverse = map(builder, "invert each row's sum", inverse, &[&totals], totals.dtype())?;
-        Ok(vec![map(builder, "divide by each row's sum", a * b, &[&each, &inverse], dtype)?])
+        let powers = Powers::of(builder, x, &shift, &self.0.axes)?;
+        Ok(vec![powers.shares(builder, a.select(a.then(Unary::Reciprocal), 0.0))?])
     }
 
     fn gradient(&self, op: &Op, input: usize, back: &mut dyn Backward) -> Result<Value> {
         self.0.gradient(op, input, back)
     }
 
-    fn role(&self, _: &Op, _: usize) -> Role {
-        Role::Passes
+    fn role(&self, op: &Op, _: usize) -> Role {
+        short_rows::role(&op.inputs[0].kind, &self.0.axes)
+    }
+
+    fn wish(&self, op: &Op, _: usize, _: &Plan, site: Site<'_>) -> Result<Wish> {
+        Ok(short_rows::wish(&op.inputs[0].kind, &self.0.axes, site))
     }
 }
 
@@ -197,8 +214,12 @@ impl Operator for LogSoftmax {
         mapped(back, a - b.then(Unary::Exp) * c, &[&dy, &y, &totals], y.dtype())
     }
 
-    fn role(&self, _: &Op, _: usize) -> Role {
-        Role::Passes
+    fn role(&self, op: &Op, _: usize) -> Role {
+        short_rows::role(&op.inputs[0].kind, &self.axes)
+    }
+
+    fn wish(&self, op: &Op, _: usize, _: &Plan, site: Site<'_>) -> Result<Wish> {
+        Ok(short_rows::wish(&op.inputs[0].kind, &self.axes, site))
     }
 }
 

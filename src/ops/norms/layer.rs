@@ -1,5 +1,6 @@
 //! LayerNormalization, and the norms that differ from it only in their axes.
 
+use super::{half, short_rows};
 use crate::error::{Result, ensure, invalid};
 use crate::ops::args::{Args, check_same_type};
 use crate::ops::constants::filled;
@@ -8,9 +9,9 @@ use crate::ops::map::summed_for;
 use crate::ops::mechanisms::expr::{Expr, Unary, inputs};
 use crate::ops::mechanisms::map::{cast, map};
 use crate::ops::mechanisms::reduce::{Combine, mean, reduce, reduced_shape};
-use crate::ops::operator::{Backward, Net, Op, Operator, Real, Request, Role, apply};
+use crate::ops::operator::{Backward, Net, Op, Operator, Plan, Real, Request, Role, Wish, apply};
 use crate::ops::value::Value;
-use crate::program::ProgramBuilder;
+use crate::program::{ProgramBuilder, Site};
 use crate::tensor::{DType, Tensor, TensorType, shape};
 
 pub(crate) fn layer_norm(args: &mut Args<'_>) -> Result<Vec<Value>> {
@@ -121,6 +122,9 @@ impl Operator for LayerNorm {
 
     fn emit(&self, builder: &mut ProgramBuilder, at: &Request<'_>) -> Result<Vec<Tensor>> {
         let ([a, b, c, d], given, dtype) = (inputs(), at.inputs, at.inputs[0].dtype());
+        if dtype == DType::F16 {
+            return half::layer_norm(builder, at, &self.axes, self.epsilon.0);
+        }
         let wide = Combine::Sum.partial_type(dtype);
         let count: usize = self.axes.iter().map(|&axis| given[0].shape()[axis]).product();
         let average = mean(builder, &given[0], &self.axes, Combine::Sum, wide)?;
@@ -171,8 +175,12 @@ impl Operator for LayerNorm {
         }
     }
 
-    fn role(&self, _: &Op, input: usize) -> Role {
-        if input == 0 { Role::Passes } else { Role::DeadEnd }
+    fn role(&self, op: &Op, input: usize) -> Role {
+        if input == 0 { short_rows::role(&op.inputs[0].kind, &self.axes) } else { Role::DeadEnd }
+    }
+
+    fn wish(&self, op: &Op, _: usize, _: &Plan, site: Site<'_>) -> Result<Wish> {
+        Ok(short_rows::wish(&op.inputs[0].kind, &self.axes, site))
     }
 }
 

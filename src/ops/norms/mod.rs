@@ -1,10 +1,12 @@
 //! Normalisation, from maps and reductions.
 
 mod batch;
+mod half;
 mod layer;
 mod local;
 mod lp;
 mod moments;
+pub(super) mod short_rows;
 
 pub(super) use batch::batch_norm;
 pub(super) use layer::{group_norm, instance_norm, layer_norm};

@@ -1,0 +1,71 @@
+//! A layer norm of f16 rows. As in PopLibs, the statistics are narrowed, so that the work on each
+//! element runs at f16's rates. What narrowing would lose is carried beside them.
+
+use crate::error::Result;
+use crate::ops::mechanisms::expr::{Binary, Expr, Unary, inputs};
+use crate::ops::mechanisms::map::map;
+use crate::ops::mechanisms::reduce::{Combine, reduce};
+use crate::ops::operator::Request;
+use crate::program::ProgramBuilder;
+use crate::tensor::DType::{F16, F32};
+use crate::tensor::{Tensor, shape};
+
+/// The largest power of two in f16.
+const MOST_FACTOR: f64 = 32768.0;
+
+/// The result, and those that are wanted of the mean, the inverse deviation and the variance.
+pub(super) fn layer_norm(
+    builder: &mut ProgramBuilder,
+    at: &Request<'_>,
+    axes: &[usize],
+    epsilon: f64,
+) -> Result<Vec<Tensor>> {
+    let (x, [a, b, c, d]) = (&at.inputs[0], inputs());
+    let count = shape::pick(x.shape(), axes).iter().product::<usize>() as f64;
+    let sum = reduce(builder, x, axes, Combine::Sum, F32)?;
+    let centre = map(builder, "divide by the count", &a / count, &[&sum], F16)?;
+    // f16 can hold half of any difference, but not the whole.
+    let halves = map(builder, "subtract the mean", (&a - &b) * 0.5, &[x, &centre], F16)?;
+    let squares = reduce(builder, &halves, axes, Combine::SumOfSquares, F32)?;
+
+    // No element is nearer to the mean than the centre is, so what that lost is at most half of the
+    // spread about it. Any more is the rounding of the sum, which a constant row would magnify.
+    let (mean, spread, half_spread) = (&a / count, &c * (4.0 / count), &c * (2.0 / count));
+    let (lost, most) = (&mean - &b, half_spread.then(Unary::Sqrt));
+    let variance = (spread - lost.then(Unary::Square)).with(Binary::Max, half_spread);
+    let inverse = (&variance + epsilon).then(Unary::Sqrt).then(Unary::Reciprocal);
+    let statistic = |builder: &mut _, cause, expr: Expr, dtype| {
+        let (all, mut read) = ([&sum, &centre, &squares], Vec::new());
+        let expr = expr.renumbered(&mut read);
+        map(builder, cause, expr, &shape::pick(&all, &read), dtype)
+    };
+    let offset =
+        statistic(builder, "keep what the mean lost", lost.clamp(-most.clone(), most) * 0.5, F16)?;
+    let (whole, mut factors) = (&inverse * 2.0, Vec::new());
+    if 2.0 / epsilon.sqrt() <= MOST_FACTOR {
+        factors.push(statistic(builder, "invert the deviation", whole, F16)?);
+    } else {
+        // So small an epsilon lets the inverse pass f16's range, and it is applied in two parts.
+        let first = whole.with(Binary::Min, MOST_FACTOR);
+        let first = statistic(builder, "invert the deviation", first, F16)?;
+        let read = [&sum, &centre, &squares, &first];
+        let rest = map(builder, "keep what the inverse lost", whole / d, &read, F16)?;
+        factors.extend([first, rest]);
+    }
+
+    let mut read =
+        Vec::from_iter([&halves, &offset].into_iter().chain(&factors).chain([&at.inputs[1]]));
+    let mut expr = (2..read.len()).fold(a - b, |product, nth| product * Expr::Input(nth));
+    if let Some(bias) = at.inputs.get(2) {
+        expr = expr + Expr::Input(read.len());
+        read.push(bias);
+    }
+    let mut outputs = vec![map(builder, "scale and shift", expr, &read, F16)?];
+    for (slot, expr) in (1..).zip([mean, inverse, variance]) {
+        outputs.push(match at.wanted[slot] {
+            true => statistic(builder, "keep a statistic", expr, at.outputs[slot].dtype)?,
+            false => sum.clone(),
+        });
+    }
+    Ok(outputs)
+}
