@@ -152,12 +152,9 @@ pub(super) fn pass(
     for (&weight, training) in
         training.iter().flat_map(|it| it.weights.iter().map(move |id| (id, it)))
     {
-        let (own, update) = (
-            network.tensor(weight).name.clone(),
-            Update { optimizer: training.optimizer, rate: Real(training.rate) },
-        );
+        let (own, optimizer) = (network.tensor(weight).name.clone(), training.optimizer);
         let (label, name) = (
-            homes[weight.0].beside(format!("{own}/update"), update.optimizer.op_type(), phase),
+            homes[weight.0].beside(format!("{own}/update"), optimizer.op_type(), phase),
             format!("new:{own}"),
         );
         ensure!(
@@ -165,7 +162,13 @@ pub(super) fn pass(
             "--train needs the name `{name}`, which the model uses"
         );
         let new = match whole.get(&weight) {
-            Some(&gradient) => network.add(&label, update, &[weight, gradient])?,
+            Some(&gradient) => {
+                let is_shown = network.outputs.iter().any(|output| output.1 == gradient);
+                let maker = network.maker(gradient).filter(|_| !is_batched && !is_shown);
+                let read = [&network.value(weight), &network.value(gradient)];
+                let op = Update::op(optimizer, training.rate, read, maker.map(|node| &node.op))?;
+                network.add_node(&label, op)[0].id
+            }
             None => network.add_alias(&label, weight)?,
         };
         network.rename(new, &name);

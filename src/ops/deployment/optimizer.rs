@@ -4,9 +4,10 @@ use std::str::FromStr;
 
 use crate::error::{Error, Result, invalid};
 use crate::names::keyword;
+use crate::ops::indexing::GatherGrad;
 use crate::ops::mechanisms::expr::{Expr, Unary, inputs};
 use crate::ops::mechanisms::map::map_into;
-use crate::ops::operator::{Operator, Real, Request};
+use crate::ops::operator::{Op, Operator, Real, Request};
 use crate::ops::value::Value;
 use crate::program::ProgramBuilder;
 use crate::tensor::{Array, Tensor, TensorType};
@@ -49,8 +50,29 @@ impl FromStr for Optimizer {
 /// From a weight and its gradient, to the same variable after the first step.
 #[derive(Clone, Debug, Hash)]
 pub(crate) struct Update {
-    pub(crate) optimizer: Optimizer,
-    pub(crate) rate: Real,
+    optimizer: Optimizer,
+    rate: Real,
+    /// The op that would have made a dense gradient, whose inputs it reads instead.
+    lookup: Option<GatherGrad>,
+}
+
+impl Update {
+    /// `maker` is the op that makes the gradient, if nothing else needs that whole.
+    pub(crate) fn op(
+        optimizer: Optimizer,
+        rate: f64,
+        [weight, gradient]: [&Value; 2],
+        maker: Option<&Op>,
+    ) -> Result<Op> {
+        let is_lookup = |op: &&Op| op.is::<GatherGrad>() && op.outputs[0] == weight.kind;
+        let maker = maker.filter(is_lookup).filter(|_| optimizer == Optimizer::Sgd);
+        let read = maker.map_or(std::slice::from_ref(gradient), |op| &op.inputs);
+        let lookup = maker.and_then(Op::as_a).cloned();
+        Op::new(
+            Self { optimizer, rate: Real(rate), lookup },
+            &Vec::from_iter([weight].into_iter().chain(read)),
+        )
+    }
 }
 
 impl Operator for Update {
@@ -61,6 +83,10 @@ impl Operator for Update {
     fn emit(&self, builder: &mut ProgramBuilder, at: &Request<'_>) -> Result<Vec<Tensor>> {
         let (weight, gradient, Real(rate)) = (&at.inputs[0], &at.inputs[1], self.rate);
         let ([old, first, second], cause) = (inputs(), "update the weight in place");
+        if let Some(lookup) = &self.lookup {
+            lookup.descend(builder, at.inputs, rate)?;
+            return Ok(vec![weight.clone()]);
+        }
         if self.optimizer == Optimizer::Sgd {
             map_into(builder, cause, old - first * rate, &[weight, gradient], weight)?;
             return Ok(vec![weight.clone()]);

@@ -10,7 +10,7 @@ use crate::ops::mechanisms::expr::Binary;
 use crate::ops::mechanisms::gather;
 use crate::ops::mechanisms::lookup::{Access, Division, Lookup};
 use crate::ops::mechanisms::partition::Split;
-use crate::ops::mechanisms::scatter::scatter;
+use crate::ops::mechanisms::scatter::{add_to_rows, scatter};
 use crate::ops::operator::{Backward, Domain, Net, Op, Operator, Plan, Request, Role, Wish, apply};
 use crate::ops::value::Value;
 use crate::ops::views::picked;
@@ -186,9 +186,25 @@ impl Operator for Gather {
 
 /// From the indices and the output's gradient.
 #[derive(Clone, Debug, Hash)]
-struct GatherGrad {
+pub(crate) struct GatherGrad {
     gather: Gather,
     kind: TensorType,
+}
+
+impl GatherGrad {
+    /// A step of SGD in its place, from the table and its own inputs. As in PopLibs, only the rows
+    /// that were looked up are touched.
+    pub(crate) fn descend(
+        &self,
+        builder: &mut ProgramBuilder,
+        inputs: &[Tensor],
+        rate: f64,
+    ) -> Result<()> {
+        let (Gather { sizes, table, output, .. }, weight) = (&self.gather, &inputs[0]);
+        let (rows, dy) = (row_numbers(builder, &inputs[1], sizes)?, output.apply(&inputs[2])?);
+        let undo = |view: &Tensor| table.undo(view);
+        add_to_rows(builder, (&table.apply(weight)?, weight), undo, [&rows, &dy], -rate)
+    }
 }
 
 impl Operator for GatherGrad {

@@ -11,9 +11,6 @@ use crate::program::{Operand, ProgramBuilder};
 use crate::tensor::{Mapping, Tensor, TensorType};
 use crate::tiles::Kernel;
 
-/// Answers are shared out in runs of this many elements, which fill whole words of f16 (assumed).
-const ANSWER_RUN: usize = 2;
-
 /// From a table `[groups, rows, width]` and indices `[groups, count]`, gives `[groups, count, width]`.
 pub(crate) fn gather(
     builder: &mut ProgramBuilder,
@@ -93,7 +90,7 @@ fn choose(
 ) -> Tensor {
     let axes = [GROUP, INDEX, COLUMN].map(|dim| (dim, partition.cuts[dim].clone()));
     let (spread, row_cuts) =
-        (partition.spread_over(&axes, ANSWER_RUN), partition.cuts[ROW].clone());
+        (partition.spread_over(&axes, lookup::whole_rows(&lookup)), partition.cuts[ROW].clone());
     let (blocks, choices, size) = (spread.blocks(), row_cuts.len() - 1, lookup.dtype.host_bytes());
     let output = builder.allocate("gathered rows", lookup.dtype, &spread.mapping());
     let of_candidates = blocks

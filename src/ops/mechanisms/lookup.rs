@@ -4,7 +4,11 @@
 use std::ops::Range;
 use std::sync::Arc;
 
+use super::expr::SELECT_ISSUES;
+use super::map;
 use super::partition::{Partition, Split, best_splits, boxes};
+use super::reduce::combine_estimate;
+use super::rows::per_word;
 use crate::error::{Result, invalid};
 use crate::program::{Operand, ProgramBuilder, Site, guess_cycles};
 use crate::tensor::shape::{MAX_ELEMENTS, even_cuts, pick};
@@ -24,8 +28,8 @@ const MAX_CHUNKS: usize = 256;
 const LEAST_CHUNK_SHARE: usize = 4;
 /// Created indices are spread in runs of this many, which arrive without unpacking (assumed).
 const INDEX_RUN: usize = 8;
-/// A table whose indices are shared out costs this many receipts of it: one to get it, and one to sum
-/// it afterwards (assumed).
+/// A table whose reads are shared out costs this many receipts of it, which also stands for the memory
+/// that its copies take (assumed).
 const SHARED_TABLE_RECEIPTS: f64 = 2.0;
 /// A worker's issues before its loop, in PopLibs' `MultiSlice`.
 const SETUP_ISSUES: f64 = 30.0;
@@ -76,7 +80,7 @@ impl Lookup {
             } else {
                 self.indices
             };
-            let lens = [self.groups, self.rows, shareable, self.width];
+            let lens = [self.groups, self.rows, shareable, self.words()];
             let best =
                 best_splits(&lens, site.tiles().len(), most, |parts| self.guess(site, parts).0);
             let split = |parts: Vec<usize>| Split {
@@ -92,39 +96,99 @@ impl Lookup {
     pub(crate) fn divided(self, site: Site<'_>, split: Option<&Split>) -> Result<Division> {
         let best = self.splits(site, 1)?;
         let Split { parts, passes, .. } = split.unwrap_or(&best[0]);
-        let chunks = even_cuts(self.indices, *passes);
-        Ok(Division { lookup: self, split: parts.clone(), chunks, tiles: site.tiles() })
+        Ok(self.cut(site, parts, *passes))
+    }
+
+    fn cut(self, site: Site<'_>, parts: &[usize], passes: usize) -> Division {
+        let mut split = parts.to_vec();
+        split[COLUMN] = split[COLUMN].min(self.words());
+        Division {
+            lookup: self,
+            split,
+            chunks: even_cuts(self.indices, passes),
+            tiles: site.tiles(),
+        }
+    }
+
+    /// For adding to a table that a lookup's plan has laid out. That plan serves again, unless it is
+    /// faster to share out the indices. The columns are then cut first, which keeps the dense partials
+    /// fewest (fitted).
+    pub(super) fn divided_in_place(self, site: Site<'_>) -> Result<Division> {
+        let read = Self { access: Access::Read, ..self }.splits(site, 1)?;
+        let parts = site.anywhere().plan(("in place", self), || {
+            let (tiles, words) = (site.tiles().len(), self.words());
+            let columns = words.div_ceil(words.div_ceil(tiles));
+            let guess = |parts: &[usize]| self.guess(site, &[parts, &[columns]].concat()).0;
+            let mut lean =
+                best_splits(&[self.groups, self.rows, self.indices], tiles / columns, 1, guess)
+                    .remove(0);
+            lean.push(columns);
+            let own = &read[0].parts;
+            let is_faster = lean[INDEX] > 1 && self.guess(site, &lean).0 < self.guess(site, own).0;
+            Ok(if own[INDEX] > 1 || is_faster { lean } else { own.clone() })
+        })?;
+        Ok(self.cut(site, &parts, self.guess(site, &parts).1))
+    }
+
+    /// In a row. Columns are cut between words, since less has to be packed and unpacked.
+    fn words(&self) -> usize {
+        self.width.div_ceil(per_word(self.dtype))
     }
 
     /// Bytes over the memory share and cycles, and the chunks that they assume.
     fn guess(&self, site: Site<'_>, split: &[usize]) -> ((usize, u64), usize) {
         let target = site.target();
-        let lens = [self.groups, self.rows, self.indices, self.width];
-        let [groups, rows, indices, width] =
+        let lens = [self.groups, self.rows, self.indices, self.words()];
+        let [groups, rows, indices, words] =
             std::array::from_fn(|dim| lens[dim].div_ceil(split[dim]));
+        let width = self.width.min(words * per_word(self.dtype));
         let (bytes, used) = (self.dtype.tile_bytes(), split.iter().product::<usize>());
         let (table, values) = (groups * rows * width * bytes, groups * indices * width * bytes);
-        let picks = self.access == Access::Read && split[ROW] > 1;
-        let streamed = groups * indices * INDEX_BYTES + values * (1 + usize::from(picks));
+        let (is_read, numbers) = (self.access == Access::Read, groups * indices * INDEX_BYTES);
+        let choices = if is_read && split[ROW] > 1 { split[ROW] } else { 0 };
+        // Tiles that share out updates each fill a wide table, and then receive a part of all of them.
+        let has_partials = !is_read && split[INDEX] > 1;
+        let (cells, wide) = (groups * rows * width, self.dtype.widened());
+        // A result stays, so chunks do not shrink it.
+        let (kept, streamed) = match (is_read, choices) {
+            (false, _) if has_partials => (2 * cells * wide.tile_bytes(), numbers + values),
+            (false, _) => (table, numbers + values),
+            (true, 0) => (table + values, numbers),
+            (true, _) => (table + values / choices, numbers + 2 * values),
+        };
+        // Each chunk has its own exchange code, so past some number more of them take more memory.
+        let message = (target.send_code_bytes + target.receive_code_bytes) as usize;
+        let code = (2 + choices) * message + 2 * target.exchange_code_bytes as usize;
         let share = site.scope.planning_bytes;
-        let most_chunks = MAX_CHUNKS.min(self.indices / split[INDEX]).max(1);
+        let most_chunks = MAX_CHUNKS
+            .min(self.indices / split[INDEX])
+            .min((streamed / code.max(1)).isqrt())
+            .max(1);
         let chunks = streamed
-            .div_ceil(share.saturating_sub(table).max(share / LEAST_CHUNK_SHARE).max(1))
+            .div_ceil(share.saturating_sub(kept).max(share / LEAST_CHUNK_SHARE).max(1))
             .clamp(1, most_chunks);
         let receive =
             |bytes: usize| guess_cycles(target, bytes as f64, (bytes * used) as f64, used);
-        let kernel =
-            self.estimate(target, [groups, rows, indices.div_ceil(chunks), width]).cycles() as f64;
-        let each_chunk = receive(streamed / chunks)
-            + kernel
-            + if picks { receive(1) + kernel / split[ROW] as f64 } else { 0.0 };
-        let table_cycles = if split[INDEX] > 1 {
+        let count = indices.div_ceil(chunks);
+        let mut each_chunk = receive((numbers + values) / chunks)
+            + self.estimate(target, [groups, rows, count, width]).cycles() as f64;
+        if choices > 0 {
+            let answers = (groups * count).div_ceil(choices) * width;
+            each_chunk += receive((choices * answers * bytes).saturating_sub(values / chunks) + 1)
+                + map::estimate(target, answers, SELECT_ISSUES).cycles() as f64;
+        }
+        let table_cycles = if has_partials {
+            let zeroing = map::estimate(target, cells, map::MOVE_ISSUES);
+            let summing =
+                combine_estimate(target, cells.div_ceil(split[INDEX]), split[INDEX], wide);
+            receive(cells * wide.tile_bytes()) + (zeroing.cycles() + summing.cycles()) as f64
+        } else if split[INDEX] > 1 {
             SHARED_TABLE_RECEIPTS * receive(table)
         } else {
             (table as u64 / target.copy_bytes) as f64
         };
-        let copies = if picks {
-            split[ROW] * self.indices.div_ceil(chunks)
+        let copies = if choices > 0 {
+            choices * self.indices.div_ceil(chunks)
         } else {
             split[INDEX] * self.rows
         };
@@ -132,13 +196,13 @@ impl Lookup {
         let excess = if is_too_large {
             usize::MAX
         } else {
-            (table + streamed / chunks).saturating_sub(share)
+            (kept + streamed / chunks + chunks * code).saturating_sub(share)
         };
         ((excess, (chunks as f64 * each_chunk + table_cycles) as u64), chunks)
     }
 
-    /// PopLibs' `MultiSlice` and `MultiUpdate` on a block of these sizes, with indices taken to fall
-    /// evenly on the rows.
+    /// PopLibs' `MultiSlice` and `MultiUpdate` on a block of these sizes, in the worst case: all the
+    /// indices name rows of one worker, as most of a text's do (fitted).
     pub(super) fn estimate(
         &self,
         target: &Target,
@@ -151,18 +215,18 @@ impl Lookup {
             _ if groups >= workers => (target.per_worker(groups) * indices, 1),
             _ => (all, workers.min(groups * rows)),
         };
-        let hits = (seen * rows).div_ceil(self.rows * ranges);
-        let (hit, miss) = match (self.access, self.dtype) {
-            (Access::Read | Access::Write, _) => (19.0 + 2.0 * width.div_ceil(2) as f64, 8.0),
+        let hit = match (self.access, self.dtype) {
+            (Access::Read | Access::Write, _) => 19.0 + 2.0 * width.div_ceil(2) as f64,
             // A row of an odd width is not whole words, and is taken an element at a time.
-            (_, DType::F16 | DType::BF16) if width % 2 == 1 => (12.0 + 20.0 * width as f64, 5.0),
-            (_, DType::F16 | DType::BF16) => (9.0 + 1.5 * width as f64, 5.0),
-            _ => (8.0 + 3.0 * width as f64, 5.0),
+            (_, DType::F16 | DType::BF16) if width % 2 == 1 => 12.0 + 20.0 * width as f64,
+            (_, DType::F16 | DType::BF16) => 9.0 + 1.5 * width as f64,
+            _ => 8.0 + 3.0 * width as f64,
         };
-        Estimate::launch(target, all.max(ranges))
-            .worker("set-up", 1, SETUP_ISSUES)
-            .worker("indices that hit on the busiest worker", hits, hit)
-            .worker("indices that miss", seen - hits, miss)
+        Estimate::launch(target, all.max(ranges)).worker("set-up", 1, SETUP_ISSUES).worker(
+            "indices on the busiest worker",
+            seen,
+            hit,
+        )
     }
 
     /// The row that an index names. A negative one counts from the end.
@@ -184,8 +248,16 @@ impl Division {
 
     /// The work for a chunk of this many indices.
     pub(super) fn partition(&self, indices: usize) -> Partition {
-        let Lookup { groups, rows, width, .. } = self.lookup;
-        Partition::even(&[groups, rows, indices, width], &self.split, self.tiles)
+        let Lookup { groups, rows, width, dtype, .. } = self.lookup;
+        let lens = [groups, rows, indices, self.lookup.words()];
+        let mut partition = Partition::even(&lens, &self.split, self.tiles);
+        partition.cuts[COLUMN].iter_mut().for_each(|cut| *cut = width.min(*cut * per_word(dtype)));
+        partition
+    }
+
+    /// Whether tiles share out the indices, and so each need a table of their own.
+    pub(super) fn shares_indices(&self) -> bool {
+        self.split[INDEX] > 1
     }
 
     pub(crate) fn table_mapping(&self) -> Mapping {
@@ -207,6 +279,12 @@ impl Division {
             split[GROUP], split[ROW], split[INDEX], split[COLUMN], split.iter().product::<usize>(), self.chunks.len() - 1
         ));
     }
+}
+
+/// The run for spreading a block among the tiles that share it: whole rows, which travel as they lie,
+/// or whole words if a row is one element.
+pub(super) fn whole_rows(lookup: &Lookup) -> usize {
+    if lookup.width > 1 { usize::MAX } else { per_word(lookup.dtype) }
 }
 
 /// For each tile of a partition, the part of `tensor` whose axes follow `dims`.

@@ -6,14 +6,15 @@ use super::cut::Window;
 use super::expr::{Binary, Expr, inputs};
 use super::gather::gather;
 use super::iota::iota;
-use super::lookup::{self, Access, COLUMN, GROUP, INDEX, Lookup};
+use super::lookup::{self, Access, COLUMN, Division, GROUP, INDEX, Lookup, ROW};
 use super::map::{map, map_into};
-use super::reduce::{Combine, reduce};
+use super::partition::{Partition, volume};
+use super::reduce::{Combine, combine_estimate, reduce};
 use crate::error::{Result, ensure, unsupported};
-use crate::program::ProgramBuilder;
+use crate::program::{Operand, ProgramBuilder};
 use crate::tensor::number::{Number, with_number};
 use crate::tensor::shape::inverse;
-use crate::tensor::{Array, DType, Mapping, Tensor, TensorType};
+use crate::tensor::{Array, DType, Mapping, RegionsBuilder, Tensor, TensorType};
 use crate::tiles::Kernel;
 
 /// A copy of `base`, or zeros, of `[groups, rows, width]`, with `updates` of `[groups, count, width]`
@@ -34,18 +35,54 @@ pub(crate) fn scatter(
             .map_or_else(|| builder.filled(&TensorType::new(dtype, shape), 0.0), Ok);
     }
     ensure!(rows > 0, "there is nowhere to scatter to in an empty axis");
-    let across = match combine {
-        Some(Binary::Add) if base.is_none() => Some(Combine::Sum),
-        Some(Binary::Max) if base.is_none() => Some(Combine::Max),
-        _ => None,
-    };
-    let access = match (across, combine) {
-        (Some(_), _) => Access::Accumulate,
-        (None, Some(_)) => Access::Update,
-        (None, None) => Access::Write,
+    let access = match combine {
+        Some(Binary::Add | Binary::Max) if base.is_none() => Access::Accumulate,
+        Some(_) => Access::Update,
+        None => Access::Write,
     };
     let lookup = Lookup { groups, rows, indices: indices.shape()[1], width, dtype, access };
     let plan = lookup.divided(builder.site(), None)?;
+    scatter_by(builder, (lookup, &plan), base, [indices, updates], combine)
+}
+
+/// Adds `scale` times `updates` to the rows of `table` that `indices` name, in place. Shapes are as for
+/// [`scatter`], and `variable` is the table as it is stored, which `undo` gives of a view like `table`.
+pub(crate) fn add_to_rows(
+    builder: &mut ProgramBuilder,
+    (table, variable): (&Tensor, &Tensor),
+    undo: impl Fn(&Tensor) -> Result<Tensor>,
+    [indices, updates]: [&Tensor; 2],
+    scale: f64,
+) -> Result<()> {
+    let [groups, rows, width] = std::array::from_fn(|axis| table.shape()[axis]);
+    let (count, dtype) = (indices.shape()[1], table.dtype());
+    let lookup = Lookup { groups, rows, indices: count, width, dtype, access: Access::Accumulate };
+    if lookup.is_empty() {
+        return Ok(());
+    }
+    let (plan, add) = (lookup.divided_in_place(builder.site())?, Some(Binary::Add));
+    if plan.shares_indices() {
+        let sums = scatter_by(builder, (lookup, &plan), None, [indices, updates], add)?;
+        let ([old, sum], read) = (inputs(), [variable, &undo(&sums)?]);
+        return map_into(builder, "update the table in place", old + sum * scale, &read, variable);
+    }
+    plan.describe(builder);
+    let own = builder.arranged("bring the table to its tiles", table, &plan.table_mapping())?;
+    update(builder, (lookup, &plan), &own, [indices, updates], add, Some(scale))?;
+    if own.vars() != table.vars() {
+        builder.copy_all("put the table back", &[(&undo(&own)?, variable)])?;
+    }
+    Ok(())
+}
+
+fn scatter_by(
+    builder: &mut ProgramBuilder,
+    (lookup, plan): (Lookup, &Division),
+    base: Option<&Tensor>,
+    operands: [&Tensor; 2],
+    combine: Option<Binary>,
+) -> Result<Tensor> {
+    let (shape, dtype) = ([lookup.groups, lookup.rows, lookup.width], lookup.dtype);
     plan.describe(builder);
     // One table for each share of the indices.
     let whole = plan.partition(lookup.indices);
@@ -58,6 +95,70 @@ pub(crate) fn scatter(
         Some(base) => builder.copy_all("copy the table", &[(base, &tables.reshape(&shape)?)])?,
         None => map_into(builder, "zero the table", Expr::Constant(0.0), &[], &tables)?,
     }
+    update(builder, (lookup, plan), &tables, operands, combine, None)?;
+    let across = if combine == Some(Binary::Max) { Combine::Max } else { Combine::Sum };
+    match copies {
+        1 => tables.reshape(&shape),
+        _ if lookup.rows / whole.counts()[ROW] >= copies => {
+            Ok(combine_tables(builder, lookup, &whole, &tables, across))
+        }
+        _ => reduce(builder, &tables, &[INDEX], across, dtype)?.reshape(&shape),
+    }
+}
+
+/// The tiles that have a copy of one block each combine some of its rows.
+fn combine_tables(
+    builder: &mut ProgramBuilder,
+    lookup: Lookup,
+    partition: &Partition,
+    tables: &Tensor,
+    combine: Combine,
+) -> Tensor {
+    let axes = [GROUP, ROW, COLUMN].map(|dim| (dim, partition.cuts[dim].clone()));
+    let spread = partition.spread_over(&axes, lookup::whole_rows(&lookup));
+    let (blocks, copies, stored) = (spread.blocks(), tables.shape()[INDEX], tables.dtype());
+    let output = builder.allocate("the table", lookup.dtype, &spread.mapping());
+    // With the copies outermost, each arrives in one piece.
+    let wanted = blocks.iter().map(|(tile, block)| {
+        let of_copy = |copy| [block[0].clone(), block[1].clone(), copy..copy + 1, block[2].clone()];
+        (*tile, (0..copies).map(of_copy).collect::<Vec<_>>())
+    });
+    let mut regions = RegionsBuilder::default();
+    for (tile, parts) in wanted {
+        parts.iter().for_each(|part| regions.block(tables.shape(), part));
+        regions.give_to(tile);
+    }
+    let operand = Operand::regions(tables, Arc::new(regions.disjoint()));
+    let tiles = Vec::from_iter(blocks.iter().map(|block| block.0));
+    let kernel = Kernel::new(
+        Arc::new(blocks),
+        move |blocks, site, target| {
+            combine_estimate(target, volume(&blocks[site].1), copies, stored)
+        },
+        move |blocks, site, memory| {
+            with_number!(stored, N => {
+                let mut results = vec![combine.identity::<N>(); volume(&blocks[site].1)];
+                for copy in memory.load::<N>(0).chunks(results.len()) {
+                    results.iter_mut().zip(copy).for_each(|(all, &one)| *all = combine.apply(*all, one));
+                }
+                memory.store(0, &results);
+            });
+            Ok(())
+        },
+    );
+    builder.compute("combine the tiles' tables", &tiles, vec![operand], &[&output], kernel);
+    output
+}
+
+/// Applies the updates, times any `scale`, to a variable of which each of the plan's tiles has its block.
+fn update(
+    builder: &mut ProgramBuilder,
+    (lookup, plan): (Lookup, &Division),
+    tables: &Tensor,
+    [indices, updates]: [&Tensor; 2],
+    combine: Option<Binary>,
+    scale: Option<f64>,
+) -> Result<()> {
     for chunk in plan.chunks() {
         let partition = plan.partition(chunk.len());
         let operands = vec![
@@ -68,13 +169,14 @@ pub(crate) fn scatter(
             Arc::new(partition.blocks()),
             move |blocks, site, target| lookup.estimate(target, lookup::sizes(&blocks[site])),
             move |blocks, site, memory| {
-                with_number!(dtype, N => {
+                with_number!(lookup.dtype, N => {
+                    let scaled = |new: N| scale.map_or(new, |scale| new.times(N::from_f64(scale)));
                     let (indices, updates) = (memory.load(0), memory.load::<N>(1));
                     let width = blocks[site][COLUMN].len();
                     memory.update(0, |table: &mut [N]| {
                         lookup::for_each_hit(&lookup, &blocks[site], &indices, |value, row| {
                             let pairs = table[row..][..width].iter_mut().zip(&updates[value..]);
-                            pairs.for_each(|(old, &new)| *old = combined(combine, *old, new));
+                            pairs.for_each(|(old, &new)| *old = combined(combine, *old, scaled(new)));
                         })
                     })
                 })
@@ -84,14 +186,11 @@ pub(crate) fn scatter(
             "update the rows that each tile holds",
             &partition.tiles(),
             operands,
-            &[&tables],
+            &[tables],
             kernel,
         );
     }
-    match across.filter(|_| copies > 1) {
-        Some(across) => reduce(builder, &tables, &[INDEX], across, dtype)?.reshape(&shape),
-        None => tables.reshape(&shape),
-    }
+    Ok(())
 }
 
 /// As [`scatter`] onto `base`, but with the indices shared out among the tiles, so that each looks at
