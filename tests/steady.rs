@@ -90,9 +90,12 @@ fn an_f16_norm_keeps_what_its_narrow_statistics_lose() {
             let variance =
                 (0..WIDTH).map(|at| (row(at) - mean).powi(2)).sum::<f64>() / WIDTH as f64;
             for (at, got) in got.iter().enumerate() {
-                let want = (row(at) - mean) / (variance + epsilon).sqrt();
+                let inverse = (variance + epsilon).sqrt().recip();
+                let want = (row(at) - mean) * inverse;
+                // A difference is only known to f16's smallest step.
+                let step = if variance > 0.0 { f16::from_bits(1).to_f64() * inverse } else { 0.0 };
                 assert!(
-                    (got.to_f64() - want).abs() < 2e-3 * (1.0 + want.abs()),
+                    (got.to_f64() - want).abs() < 2e-3 * (1.0 + want.abs()) + step,
                     "{got} for {want}"
                 );
             }
