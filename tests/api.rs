@@ -53,6 +53,10 @@ signatures! {
     Simulation::learning_rate => fn(Simulation, f64) -> Simulation;
     Simulation::freeze => fn(Simulation, &str) -> Simulation;
     Simulation::recompute => fn(Simulation, bool) -> Simulation;
+    Simulation::precision => fn(Simulation, &str) -> Simulation;
+    Simulation::partials => fn(Simulation, &str) -> Simulation;
+    Simulation::fuse => fn(Simulation, bool) -> Simulation;
+    Simulation::vendor => fn(Simulation, bool) -> Simulation;
     Simulation::run => fn(&Simulation) -> Result<Run>;
     Simulation::cost => fn(&Simulation) -> Result<Profile>;
 

@@ -139,10 +139,16 @@ fn a_comparison_keeps_its_columns_in_their_order() {
 
 #[test]
 fn each_command_keeps_its_flags() {
-    for line in ["flags.txt", "flags-places.txt", "flags-output.txt", "flags-deploy.txt"]
-        .map(stored)
-        .concat()
-        .lines()
+    for line in [
+        "flags.txt",
+        "flags-places.txt",
+        "flags-output.txt",
+        "flags-deploy.txt",
+        "flags-precision.txt",
+    ]
+    .map(stored)
+    .concat()
+    .lines()
     {
         let mut words = line.split(' ');
         let help = printed(&format!("{} --help", words.next().unwrap()));

@@ -71,3 +71,17 @@ fn f16_partials_are_rounded_once_a_pass_and_are_faster() {
     };
     assert!(3 * cycles("f16") < 2 * cycles("f32"));
 }
+
+#[test]
+fn shares_that_no_plan_can_meet_all_give_one_plan() {
+    let cost = |share| {
+        product(DType::F16, [512, 4096, 2048]).tiles(2).memory_share(share).cost().unwrap().totals
+    };
+    assert!([0.014, 0.02].iter().all(|&share| cost(share) == cost(0.0)));
+}
+
+#[test]
+fn f16_partials_with_no_f16_tensor_get_a_note() {
+    let notes = |dtype| product(dtype, [4; 3]).partials("f16").cost().unwrap().notes.len();
+    assert_eq!((notes(DType::F32), notes(DType::F16)), (1, 0));
+}

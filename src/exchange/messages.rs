@@ -164,7 +164,7 @@ fn send(
 ) {
     if queues.post(queue, sender, source.bytes) {
         let chores = chores.entry(sender);
-        if source.is_ragged(target) {
+        if source.is_ragged(target) || source.needs_much_code() {
             chores.pack.add(source);
             chores.code_bytes += target.send_code_bytes;
         } else {

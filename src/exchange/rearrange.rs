@@ -11,6 +11,10 @@ pub(super) const WORD_BYTES: u64 = 4;
 /// for pieces of 8, 4 and 2 bytes.
 const PIECE_HALF_CYCLES: [u64; 3] = [5, 24, 20];
 
+/// A message is packed if it has more pieces than this, of fewer bytes than that (both fitted).
+const MAX_SHORT_SENDS: u64 = 16;
+const SHORT_SEND_BYTES: u64 = 128;
+
 /// Work for a tile's copy kernel.
 #[derive(Clone, Copy, Debug, Default)]
 pub(super) struct CopyWork {
@@ -73,6 +77,12 @@ impl CopyWork {
     #[inline]
     pub(super) fn is_ragged(&self, target: &Target) -> bool {
         self.is_scattered(target) || !self.bytes.is_multiple_of(WORD_BYTES)
+    }
+
+    /// Whether sending the pieces one by one would take more code than packing them is worth.
+    #[inline]
+    pub(super) fn needs_much_code(&self) -> bool {
+        self.pieces > MAX_SHORT_SENDS && self.bytes < self.pieces * SHORT_SEND_BYTES
     }
 
     /// Whether the pieces are too short for a kernel or a port to walk.

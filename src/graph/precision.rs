@@ -56,6 +56,10 @@ fn halved(values: &Array) -> Array {
 
 fn clamping_note(tensor: &TensorInfo, values: &Array) -> Option<Note> {
     let mut numbers = values.bytes().as_chunks().0.iter().map(|&bytes| f32::from_le_bytes(bytes));
+    let is_flushed = |number: f32| number != 0.0 && half::f16::from_f32(number).to_f32() == 0.0;
+    if tensor.kind.len() == 1 && numbers.clone().any(is_flushed) {
+        return Some(Note::Flushed(tensor.name.clone()));
+    }
     numbers.any(is_beyond_half).then(|| Note::Clamped(tensor.name.clone()))
 }
 

@@ -16,6 +16,9 @@ pub(crate) enum Note {
     },
     /// This tensor's values did not fit the precision that was asked for.
     Clamped(String),
+    /// A constant that is too small for f16.
+    Flushed(String),
+    UnusedPartials,
     ZeroGradient(String),
     /// Another tool's own attribute.
     IgnoredAttribute(String),
@@ -51,6 +54,13 @@ impl fmt::Display for Note {
             }
             Self::Clamped(name) => {
                 write!(f, "`{name}` holds values beyond f16's range, which are clamped to ±65504")
+            }
+            Self::Flushed(name) => write!(
+                f,
+                "`{name}` is too small for f16, and becomes 0; --fuse keeps a norm's epsilon wide"
+            ),
+            Self::UnusedPartials => {
+                write!(f, "--partials changes nothing, since no tensor is f16; add --precision f16")
             }
             Self::IgnoredAttribute(name) => {
                 write!(f, "the attribute `{name}` belongs to another tool, and is ignored")

@@ -134,6 +134,11 @@ impl Prepared {
         }
         profile.inputs = lowered.inputs.clone();
         profile.notes.extend(self.network.notes.iter().map(Note::to_string));
+        if self.target.has_half_partials
+            && self.network.tensors.iter().all(|it| !it.kind.dtype.is_half())
+        {
+            profile.notes.push(Note::UnusedPartials.to_string());
+        }
         profile
     }
 }

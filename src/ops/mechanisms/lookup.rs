@@ -11,6 +11,7 @@ use super::reduce::combine_estimate;
 use super::rows::per_word;
 use crate::error::{Result, invalid};
 use crate::program::{Operand, ProgramBuilder, Site, guess_cycles};
+use crate::tensor::Grain;
 use crate::tensor::shape::{MAX_ELEMENTS, even_cuts, pick};
 use crate::tensor::{DType, Mapping, Tensor, TileRange};
 use crate::tiles::{Estimate, Target};
@@ -24,6 +25,8 @@ pub(super) const COLUMN: usize = 3;
 const INDEX_BYTES: usize = 4;
 /// The most serial chunks of indices. A job that needs more is reported as out of memory.
 const MAX_CHUNKS: usize = 256;
+/// PopLibs' regression for rearranging pieces of one word (`ConvModel.cpp`).
+const UNPACK_CYCLES_PER_BYTE: f64 = 3.125;
 /// However large its table, a chunk may take one part in this many of the memory share (assumed).
 const LEAST_CHUNK_SHARE: usize = 4;
 /// Created indices are spread in runs of this many, which arrive without unpacking (assumed).
@@ -172,6 +175,15 @@ impl Lookup {
         let count = indices.div_ceil(chunks);
         let mut each_chunk = receive((numbers + values) / chunks)
             + self.estimate(target, [groups, rows, count, width]).cycles() as f64;
+        // The result's reader can transpose single columns, but must unpack short rows of part vectors.
+        let is_short = width > 1 && width * bytes < target.fragment_bytes as usize;
+        if is_read
+            && split[COLUMN] > 1
+            && is_short
+            && !width.is_multiple_of(Grain::of(self.dtype).size)
+        {
+            each_chunk += (values / chunks) as f64 * UNPACK_CYCLES_PER_BYTE;
+        }
         if choices > 0 {
             let answers = (groups * count).div_ceil(choices) * width;
             each_chunk += receive((choices * answers * bytes).saturating_sub(values / chunks) + 1)

@@ -130,7 +130,8 @@ impl Story {
 
     pub(super) fn text(&self) -> String {
         let Some(op) = &self.profile else {
-            let why = "it was worked out when the model was loaded, or no output needs it";
+            let why = "it was worked out when the model was loaded, or no output needs it, or \
+                       --fuse made it part of another";
             return wrapped(&format!("Op `{}` does not run: {why}.", self.name), "");
         };
         let mut text = wrapped(&format!("Op `{}`: {}", op.name, op_type(op)), "  ");

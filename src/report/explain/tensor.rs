@@ -53,7 +53,8 @@ impl Story {
         let is_view = filled.is_some_and(|view| is_view(id, view, network, lowered));
         let mut why = match (view, filled) {
             (None, _) => vec![
-                "It is on no tile: only shapes and attributes depend on it, or no output does."
+                "It is on no tile: only shapes and attributes depend on it, or no output does, or \
+                 --fuse left it inside an op."
                     .to_owned(),
             ],
             (_, None) => vec!["It has no elements, and so is on no tile.".to_owned()],

@@ -159,7 +159,8 @@ pub(super) fn estimate(
                     .on_amp(target, dtype),
                 gathered,
             ));
-        } // With too few columns to fill the unit, the taps become columns, and their products are then added up.
+        }
+        // With too few columns to fill the unit, the taps become columns and are added up after.
         if is_windowed && sizes.columns < FEW_COLUMNS {
             let (streamed, held) = (sizes.rows * sizes.inputs, sizes.taps * sizes.columns);
             let by_taps =

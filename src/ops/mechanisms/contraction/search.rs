@@ -55,7 +55,7 @@ fn share(problem: &Contraction, site: Site<'_>) -> usize {
     site.scope.planning_bytes.min(if problem.is_lean { lean } else { usize::MAX }).max(LEAST_BYTES)
 }
 
-/// How often the memory share must be doubled to hold a split, as in PopLibs, and its cycles.
+/// For a split that is over the memory share, the power of two that holds it, and else 0; then its cycles.
 type Cost = (u32, u64);
 
 struct Search<'a> {
@@ -85,7 +85,7 @@ impl Search<'_> {
             .sizes(|dim| self.size(split, dim).div_ceil(if dim == serial { passes } else { 1 }))
     }
 
-    /// The fewest passes along `serial` that keep within the share, and how often that had to be doubled.
+    /// The fewest passes along `serial` that keep within the share, or else the least power of two.
     fn passes(&self, split: &[usize], serial: usize, shares: usize) -> (u32, usize) {
         let partial_bytes = cycles::partial_type(self.target, self.problem.dtype).tile_bytes();
         let bytes = |passes: usize| {
@@ -101,11 +101,14 @@ impl Search<'_> {
         }
         let most =
             MAX_PASSES.min(self.lens[serial].div_ceil(self.grains[serial]) / split[serial]).max(1);
-        let doublings = bytes(most).div_ceil(self.share).next_power_of_two().ilog2();
-        (
-            doublings,
-            (1..most).find(|&passes| bytes(passes) <= self.share << doublings).unwrap_or(most),
-        )
+        // Past the share, the bounds are the same whatever the share, so that lowering it changes no more.
+        let (least, share) = (bytes(most), self.share);
+        let (excess, bound) = if least <= share {
+            (0, share)
+        } else {
+            (least.next_power_of_two().ilog2(), least.next_power_of_two())
+        };
+        (excess, (1..most).find(|&passes| bytes(passes) <= bound).unwrap_or(most))
     }
 
     /// The cost, the passes, and the dimension whose tiles should be neighbours. `None` if the split
@@ -121,16 +124,16 @@ impl Search<'_> {
         if shares > 1 && serial != INNER {
             return None;
         }
-        let (doublings, passes) = self.passes(split, serial, shares);
+        let (excess, passes) = self.passes(split, serial, shares);
         let sizes = self.sizes(split, serial, passes);
-        if doublings > best.0
+        if excess > best.0
             || (serial != INNER && passes == 1)
             || (shares > 1 && used * sizes.results() > MAX_ELEMENTS)
         {
             return None;
         }
         let (left, right) = (sizes.left() * bytes, sizes.right() * bytes);
-        let beats = |cycles: u64| (doublings, cycles) < best;
+        let beats = |cycles: u64| (excess, cycles) < best;
 
         // Neighbouring tiles that share an operand receive it at double width.
         let saving = |dim: usize, bytes: usize| {
@@ -179,10 +182,6 @@ impl Search<'_> {
         } else {
             0
         };
-        Some((
-            (doublings, all_passes(kernel.cycles()) + summing + casts * cast),
-            passes,
-            neighbours,
-        ))
+        Some(((excess, all_passes(kernel.cycles()) + summing + casts * cast), passes, neighbours))
     }
 }
