@@ -166,3 +166,16 @@ fn sgd_on_a_table_needs_no_dense_gradient() {
         [model(), model().train("sgd")].map(|it| it.cost().unwrap().memory.max_tile_bytes);
     assert!(step * 10 < forward * 11, "{step} against {forward}");
 }
+
+#[test]
+fn a_scatters_tiles_pass_over_most_of_its_indices() {
+    let (inputs, len) = (Scenario::default(), 10_000);
+    let inputs = inputs.input("x", DType::F32, &[len]).input("at", DType::I32, &[len]).input(
+        "u",
+        DType::F32,
+        &[len],
+    );
+    let model = inputs.op("ScatterElements", &["x", "at", "u"], &["y"], "").load();
+    let cycles = model.tiles(64).cost().unwrap().totals.compute_cycles;
+    assert!((6 * 8 * len..6 * 9 * len).contains(&(cycles as usize)), "{cycles}");
+}

@@ -36,6 +36,8 @@ const INDEX_RUN: usize = 8;
 const SHARED_TABLE_RECEIPTS: f64 = 2.0;
 /// A worker's issues before its loop, in PopLibs' `MultiSlice`.
 const SETUP_ISSUES: f64 = 30.0;
+/// To pass over an index of another worker's rows, in `MultiUpdate`.
+const MISS_ISSUES: f64 = 8.0;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) enum Access {
@@ -214,7 +216,8 @@ impl Lookup {
     }
 
     /// PopLibs' `MultiSlice` and `MultiUpdate` on a block of these sizes, in the worst case: all the
-    /// indices name rows of one worker, as most of a text's do (fitted).
+    /// indices name rows of one worker, as most of a text's do (fitted). Those of a plain write
+    /// differ from each other, and so fall evenly.
     pub(super) fn estimate(
         &self,
         target: &Target,
@@ -234,11 +237,15 @@ impl Lookup {
             (_, DType::F16 | DType::BF16) => 9.0 + 1.5 * width as f64,
             _ => 8.0 + 3.0 * width as f64,
         };
-        Estimate::launch(target, all.max(ranges)).worker("set-up", 1, SETUP_ISSUES).worker(
-            "indices on the busiest worker",
-            seen,
-            hit,
-        )
+        let hits = if self.access == Access::Write {
+            (seen * rows).div_ceil(self.rows * ranges)
+        } else {
+            seen
+        };
+        Estimate::launch(target, all.max(ranges))
+            .worker("set-up", 1, SETUP_ISSUES)
+            .worker("indices that hit on the busiest worker", hits, hit)
+            .worker("indices that miss", seen - hits, MISS_ISSUES)
     }
 
     /// The row that an index names. A negative one counts from the end.
