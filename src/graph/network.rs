@@ -129,6 +129,12 @@ impl Phase {
 }
 
 impl Label {
+    /// Its part of the run, in their order: its phase, taking the backward pass for more of the forward
+    /// one, and its stage.
+    pub(crate) fn part(&self) -> (Phase, usize) {
+        if self.phase.is_for_each_batch() { (Phase::Forward, self.stage) } else { (self.phase, 0) }
+    }
+
     /// For a node that a pass adds, and that runs where this one does.
     pub(super) fn beside(&self, name: String, op_type: &str, phase: Phase) -> Self {
         let op_type = op_type.to_owned();
@@ -207,8 +213,12 @@ impl Network {
     }
 
     pub(crate) fn maker(&self, id: ValueId) -> Option<&Node> {
+        self.maker_id(id).map(|node| self.node(node))
+    }
+
+    pub(super) fn maker_id(&self, id: ValueId) -> Option<NodeId> {
         let Source::Node(node) = self.tensor(id).source else { return None };
-        Some(self.node(node))
+        Some(node)
     }
 
     /// For each tensor, the label of the node that makes it for a micro-batch, or else of the first

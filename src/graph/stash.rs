@@ -48,13 +48,9 @@ pub(super) fn pass(mut network: Network, target: &Target) -> Result<Network> {
         }
     }
     let Wiring { mut network, moments, .. } = wiring;
-    network.sort_spans(|network, node| (order_of(network.node(node)), moments.get(&node).copied()));
+    network.sort_spans(|network, node| (network.node(node).part(), moments.get(&node).copied()));
     network.mark_live();
     Ok(network)
-}
-
-fn order_of(label: &Label) -> (Phase, usize) {
-    if label.phase.is_for_each_batch() { (Phase::Forward, label.stage) } else { (label.phase, 0) }
 }
 
 /// The backward pass goes through the IPUs the other way, and shares its first stage with the last
@@ -79,7 +75,7 @@ fn number_stages(network: &mut Network, target: &Target) {
     let used =
         network.live_nodes().filter(|it| it.1.phase.is_for_each_batch()).map(|it| it.1.stage + 1);
     network.stages.truncate(used.max().unwrap_or(1));
-    network.sort_spans(|network, node| order_of(network.node(node)));
+    network.sort_spans(|network, node| network.node(node).part());
 }
 
 /// A tensor as one stage has it.

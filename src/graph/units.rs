@@ -39,11 +39,6 @@ pub(super) fn pass(mut network: Network) -> Network {
 }
 
 impl Network {
-    pub(super) fn maker_id(&self, id: ValueId) -> Option<NodeId> {
-        let Source::Node(node) = self.tensor(id).source else { return None };
-        Some(node)
-    }
-
     /// Each outermost loop, and each node that is in none.
     pub(super) fn spans(&self) -> Vec<Range<usize>> {
         let (mut spans, mut start, mut depth) = (Vec::new(), 0, 0);

@@ -8,7 +8,7 @@ use crate::tensor::Tensor;
 
 pub(super) struct Parts<'a> {
     network: &'a Network,
-    /// The phase in hand, taking the backward pass for more of the forward one, and its stage.
+    /// The one in hand.
     part: (Phase, usize),
     first_step: usize,
 }
@@ -26,11 +26,7 @@ impl<'a> Parts<'a> {
         tensors: &[Option<Tensor>],
         begin: impl Fn(&mut ProgramBuilder),
     ) -> Result<bool> {
-        let part = if node.phase.is_for_each_batch() {
-            (Phase::Forward, node.stage)
-        } else {
-            (node.phase, 0)
-        };
+        let part = node.part();
         ensure!(part >= self.part, "a `like:` layout makes it wait for a tensor of a later stage");
         let is_new = part != self.part;
         if is_new {

@@ -218,6 +218,15 @@ impl Op {
         self.as_a::<T>().is_some()
     }
 
+    /// Its algorithms, but for one, that a cost-only run can try.
+    pub(crate) fn algorithms_besides(
+        &self,
+        known: Option<Algorithm>,
+    ) -> impl Iterator<Item = Algorithm> {
+        let all = self.operator.algorithms().iter().copied();
+        all.filter(move |&it| !it.needs_values() && Some(it) != known)
+    }
+
     pub(crate) fn role(&self, input: usize) -> Role {
         self.operator.role(self, input)
     }

@@ -93,13 +93,7 @@ fn obvious(base: &Simulation) -> Result<Plan> {
         if let Some(current) = prepared.choices.algorithm(network, index)
             && factors.iter().all(|factor| factor.0 != setting)
         {
-            let others = node
-                .op
-                .operator
-                .algorithms()
-                .iter()
-                .copied()
-                .filter(|&a| !a.needs_values() && a != current);
+            let others = node.op.algorithms_besides(Some(current));
             factors.push((
                 setting,
                 [current].into_iter().chain(others).map(|a| a.name().to_owned()).collect(),

@@ -70,14 +70,7 @@ pub(super) fn knobs(prepared: &Prepared, fixed: &HashSet<ValueId>, seed: u64) ->
     let mut knobs = Vec::new();
     for (index, node) in network.live_nodes() {
         node.op.inputs.iter().for_each(|input| readers[input.id.0].push(index));
-        let others = node
-            .op
-            .operator
-            .algorithms()
-            .iter()
-            .copied()
-            .skip(1)
-            .filter(|algorithm| !algorithm.needs_values());
+        let others = node.op.algorithms_besides(node.op.operator.algorithms().first().copied());
         let mut moves: Vec<Move> =
             others.map(|algorithm| Move::Algorithm(index, Some(algorithm))).collect();
         if !moves.is_empty() && !prepared.choices.plans.contains_key(&index) {
