@@ -5,7 +5,7 @@ mod models;
 
 use std::error::Error;
 
-use ipusim::{Profile, Simulation};
+use ipusim::{DType, Profile, ProgramBuilder, Simulation, Target};
 
 use self::models::Model;
 
@@ -140,6 +140,31 @@ impl Work {
     }
 }
 
+/// The cycles of copying so many bytes, which lie evenly, within their tiles.
+fn copy_cycles(bytes: usize) -> ipusim::Result<u64> {
+    let (mut builder, linear) = (ProgramBuilder::new(Target::named("mk2")?), "linear".parse()?);
+    let from = builder.variable("from", DType::U8, &[bytes], &linear)?;
+    let to = builder.variable("to", DType::U8, &[bytes], &linear)?;
+    builder.copy(&from, &to)?;
+    Ok(builder.finish().cost()?.totals.cycles)
+}
+
+/// What the run would gain if every block were a call that copied its weights and its input in, and its
+/// output out, taking each input and output to be the largest.
+fn outlining(work: Work, dtype: &str, batch: usize, profile: &Profile) -> ipusim::Result<f64> {
+    let (calls, activation) = match work {
+        Work::ResNet => (16, 256 * 56 * 56),
+        Work::Bert => (12, 128 * 768),
+        Work::Product(_) => return Ok(0.0),
+    };
+    let weights = profile.inputs.iter().filter(|input| input.is_weight);
+    let weights: usize = weights.map(|weight| weight.shape.iter().product::<usize>()).sum();
+    let (size, activation) = (if dtype == "f16" { 2 } else { 4 }, batch * activation);
+    let each =
+        copy_cycles(size * (weights / calls + activation))? + copy_cycles(size * activation)?;
+    Ok((calls as u64 * each) as f64 / profile.totals.cycles as f64)
+}
+
 /// Interpolated linearly.
 fn quantile(sorted: &[f64], share: f64) -> f64 {
     let at = share * (sorted.len() - 1) as f64;
@@ -166,6 +191,7 @@ struct Case {
     /// Our cycles over those.
     ratio: f64,
     fits: bool,
+    outlining: f64,
 }
 
 /// The error against the measured cycles, which are on a log scale.
@@ -217,6 +243,7 @@ fn main() -> Result<(), Box<dyn Error>> {
                 measured,
                 ratio: profile.totals.cycles as f64 / measured,
                 fits: profile.memory.fits,
+                outlining: outlining(work, dtype, batch, &profile)?,
             })
         };
         let cases = rates.iter().map(case).collect::<Result<Vec<_>, Box<dyn Error>>>()?;
@@ -224,6 +251,10 @@ fn main() -> Result<(), Box<dyn Error>> {
         if matches!(work, Work::Product(_)) { &mut products } else { &mut networks }.extend(cases);
     }
     println!("{}\n{}", row("**All networks**", &networks), row("**All products**", &products));
+    let most = networks.iter().map(|case| 100.0 * case.outlining).fold(0.0, f64::max);
+    println!(
+        "\nCopies into and out of shared subgraphs would add at most {most:.1}% to a network."
+    );
     Ok(std::fs::write(
         PLOT,
         plot(&[("Products", "#0072b2", &products), ("Networks", "#d55e00", &networks)]),

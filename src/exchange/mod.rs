@@ -17,6 +17,7 @@ mod topology;
 
 pub(crate) use cost::{ExchangeCost, guess_cycles, host_cycles};
 pub(crate) use messages::{Parcel, parcels};
+pub(crate) use rearrange::guess_unpacking;
 pub(crate) use ring::ring_cost;
 pub(crate) use route::{Delivery, Route, move_elements};
 pub(crate) use schedule::Booking;

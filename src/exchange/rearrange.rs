@@ -99,6 +99,15 @@ impl CopyWork {
     }
 }
 
+/// What unpacking `bytes` that arrive in pieces of `piece_bytes` takes, by the engine's own rule, for
+/// planners to choose by.
+pub(crate) fn guess_unpacking(target: &Target, bytes: usize, piece_bytes: usize) -> u64 {
+    let (bytes, piece_bytes) = (bytes as u64, piece_bytes.max(1) as u64);
+    let is_whole = piece_bytes.is_multiple_of(WORD_BYTES)
+        && (piece_bytes >= target.fragment_bytes || bytes <= piece_bytes);
+    if is_whole { 0 } else { CopyWork::new(bytes, bytes / piece_bytes, piece_bytes).cycles(target) }
+}
+
 /// Half cycles in PopLibs' transposition kernels for one matrix (`popopsCycleEstimators.cpp`, release 2.0).
 fn transposition(rows: u64, columns: u64, element_bytes: u64) -> u64 {
     if element_bytes == 2 {

@@ -1,6 +1,10 @@
 //! Every plan that an op offers can be lowered, and gives the same values.
 
+use rand::{RngExt, SeedableRng};
+use rand_pcg::Pcg64;
+
 use crate::engine::Host;
+use crate::ops::Plan;
 use crate::simulation::Simulation;
 
 /// A scenario of one op, on 16 tiles that start at tile 3.
@@ -48,4 +52,48 @@ fn each_plan_gives_the_same_values() {
         }
         assert!(is_any_different, "{} ignores its plan", node.op_type);
     }
+}
+
+fn random_op(rng: &mut Pcg64) -> (String, Simulation) {
+    let dtype = if rng.random_ratio(2, 3) { "f16" } else { "f32" };
+    let [rows, inner, columns] = [400, 300, 300].map(|most| rng.random_range(1..most));
+    let [channels, filters, side] = [40, 40, 30].map(|most| rng.random_range(3..most));
+    let image = vec![2, channels, side, side];
+    let (op_type, shapes, attributes) = match rng.random_range(0..6) {
+        0 | 1 => ("MatMul", vec![vec![rows, inner], vec![inner, columns]], ""),
+        2 | 3 => ("Conv", vec![image, vec![filters, channels, 3, 3]], "pads = [1, 1, 1, 1]"),
+        4 => ("MaxPool", vec![image], "kernel_shape = [3, 3]"),
+        _ => ("Gather", vec![vec![10 * inner, columns], vec![rows]], ""),
+    };
+    let kind = |shape: &[usize]| if shape.len() == 1 { "i32" } else { dtype };
+    let inputs = Vec::from_iter(shapes.iter().map(|shape| (kind(shape), &shape[..])));
+    let simulation = one_op(op_type, &inputs, attributes).tiles(131).place("*", "tiles:3..131");
+    // A pool creates no input, and is planned for one that a convolution has made.
+    let layout = if op_type == "MaxPool" { "order:0,2,3,1" } else { "auto" };
+    (format!("{op_type} of {inputs:?}"), simulation.layout("x0", layout.parse().unwrap()))
+}
+
+/// A guess that left out something which the engine charges would put a costly plan first.
+#[test]
+fn planners_rank_plans_as_the_engine_does() {
+    const CASES: usize = 120;
+    let (mut rng, host, mut sum) = (Pcg64::seed_from_u64(1), Host::default(), 0.0);
+    for _ in 0..CASES {
+        let (case, simulation) = random_op(&mut rng);
+        let prepared = simulation.prepare().unwrap();
+        let (id, node) = prepared.network.live_nodes().next().unwrap();
+        let cycles = |plan: &Plan| {
+            let mut choices = prepared.choices.clone();
+            choices.plans.insert(id, plan.clone());
+            let lowered = prepared.lower_with(&choices, &host).unwrap();
+            prepared.cost(&lowered, &host).unwrap().totals.cycles
+        };
+        let plans = node.op.plans(prepared.sites().of_node(node), 8).unwrap();
+        let regret = cycles(&plans[0]) as f64 / plans.iter().map(cycles).min().unwrap() as f64;
+        // A lookup also spares its reader, and a pool cannot know how its input is cut.
+        let most = if matches!(&*node.op_type, "MatMul" | "Conv") { 1.4 } else { 2.0 };
+        assert!(regret < most, "{case}: the first plan takes {regret:.2} times the best");
+        sum += regret;
+    }
+    assert!(sum < 1.12 * CASES as f64, "{sum}");
 }

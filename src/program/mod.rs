@@ -24,6 +24,6 @@ pub(crate) use parts::{Compute, Input, OpLabel, Operand, Origin, Stack, Step, Va
 pub(crate) use site::Site;
 pub use vertices::ComputeSet;
 
-pub(crate) use crate::exchange::guess_cycles;
+pub(crate) use crate::exchange::{guess_cycles, guess_unpacking};
 pub(crate) use batches::{Batch, Batches, Output, Sent};
 pub(crate) use pipeline::COPIES;

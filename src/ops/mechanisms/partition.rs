@@ -164,7 +164,9 @@ impl Partition {
         let grain =
             |axis: usize| if Some(axis) == innermost { run.min(lens[axis]).max(1) } else { 1 };
         let grains: Vec<usize> = (0..axes.len()).map(grain).collect();
-        lens.iter_mut().zip(&grains).for_each(|(len, grain)| *len = len.div_ceil(*grain));
+        // A last, short grain joins the one before it, since alone it would have to be unpacked.
+        let units = |len: usize, grain: usize| (len / grain).max(1);
+        lens.iter_mut().zip(&grains).for_each(|(len, &grain)| *len = units(*len, grain));
         // Searched from the innermost axis, so that of equal cuts the one with the longest runs wins.
         lens.reverse();
         let largest = |split: &[usize]| {
@@ -176,8 +178,9 @@ impl Partition {
         let refine = |axis: usize| {
             let (mut cuts, grain) = (vec![0], grains[axis]);
             for pair in axes[axis].1.windows(2) {
-                let within = even_cuts((pair[1] - pair[0]).div_ceil(grain), pieces[axis]);
-                cuts.extend(within[1..].iter().map(|cut| pair[1].min(pair[0] + cut * grain)));
+                let count = units(pair[1] - pair[0], grain);
+                let end = |&cut: &usize| if cut == count { pair[1] } else { pair[0] + cut * grain };
+                cuts.extend(even_cuts(count, pieces[axis])[1..].iter().map(end));
             }
             cuts
         };

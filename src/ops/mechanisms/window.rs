@@ -41,11 +41,14 @@ impl Slide {
             ..first_at_or_after(self.position(outputs.end - 1, taps.end - 1) + 1)
     }
 
-    /// The most inputs that so many outputs need for so many taps.
+    /// The positions from the first that so many outputs read with so many taps, to the last.
+    pub(crate) fn span(&self, outputs: usize, taps: usize) -> usize {
+        (outputs - 1) * self.stride + (taps - 1) * self.dilation + 1
+    }
+
+    /// The most inputs among those.
     pub(crate) fn extent(&self, outputs: usize, taps: usize) -> usize {
-        ((outputs - 1) * self.stride + (taps - 1) * self.dilation + 1)
-            .div_ceil(self.spacing)
-            .min(self.input)
+        self.span(outputs, taps).div_ceil(self.spacing).min(self.input)
     }
 
     /// From the output's gradient to the input's, with the taps reversed.

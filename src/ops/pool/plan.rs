@@ -5,14 +5,12 @@ use std::sync::Arc;
 use crate::ops::mechanisms::partition::{Block, Partition, Split, best_splits, boxes};
 use crate::ops::mechanisms::reduce::strided_estimate;
 use crate::ops::mechanisms::window::Slide;
-use crate::program::{Site, guess_cycles};
+use crate::program::{Site, guess_cycles, guess_unpacking};
 use crate::tensor::shape::even_cuts;
 use crate::tensor::{DType, Grain, Mapping, TileRange};
 use crate::tiles::{Estimate, Target};
 
 const VECTOR_BYTES: usize = 8;
-/// Short runs of channels must be unpacked, which makes them this many times as slow to receive (assumed).
-const UNPACKED_SLOWDOWN: f64 = 2.0;
 
 /// Each tile's block of what is written, and of what is read.
 pub(super) struct Division {
@@ -45,14 +43,10 @@ pub(super) fn splits(
         let (bytes, used) =
             ((VECTOR_BYTES * size(0) * halo * size(last)) as f64, split.iter().product::<usize>());
 
-        let unpacking =
-            if VECTOR_BYTES * size(last) < target.fragment_bytes as usize && split[last] > 1 {
-                UNPACKED_SLOWDOWN
-            } else {
-                1.0
-            };
+        let run = if split[last] > 1 { VECTOR_BYTES * size(last) } else { bytes as usize };
         let vectors = (0..=last).map(size).product();
-        guess_cycles(target, bytes * unpacking, bytes * used as f64, used)
+        guess_cycles(target, bytes, bytes * used as f64, used)
+            + guess_unpacking(target, bytes as usize, run) as f64
             + estimate(target, slides, vectors).cycles() as f64
     });
     best.into_iter().map(|parts| Split { parts, passes: 1, ..Split::default() }).collect()

@@ -77,19 +77,30 @@ fn product(
     let shape = [&[rows, filters], &outputs[..]].concat();
     shape::checked_len(&shape)?;
 
-    // Channels are cut into groups, and go last: `order` names the first axis, the groups and the last.
-    let side = |front: [usize; 3], sizes: &[usize], order: [usize; 3]| {
-        let axes = [order[0]].into_iter().chain(3..3 + sizes.len()).chain([order[1], order[2]]);
-        Arrangement::new(
-            &[&front, sizes].concat(),
-            &axes.map(|axis| vec![axis]).collect::<Vec<_>>(),
-        )
+    // A window that covers a whole axis does not slide, so its taps are more inner elements.
+    let is_whole = |slide: &Slide| {
+        (slide.output, slide.taps, slide.pad, slide.dilation) == (1, slide.input, 0, 1)
+            && slide.taps > 1
+    };
+    let (whole, sliding): (Vec<usize>, Vec<usize>) =
+        (0..field.len()).partition(|&axis| is_whole(&field[axis]));
+    // Channels are cut into groups, and go last. `order` names the first axis, the groups and the last,
+    // and the whole axes join the one that is `joined`.
+    let side = |front: [usize; 3], sizes: &[usize], order: [usize; 3], joined: usize| {
+        let [first, groups, last] = order.map(|axis| {
+            let whole = whole.iter().filter(|_| axis == joined).map(|axis| 3 + axis);
+            Vec::from_iter(whole.chain([axis]))
+        });
+        let axes = [first].into_iter().chain(sliding.iter().map(|axis| vec![3 + axis]));
+        Arrangement::new(&[&front, sizes].concat(), &Vec::from_iter(axes.chain([groups, last])))
     };
     let sides = [
-        side([rows, groups, inner], &inputs, [0, 1, 2]),
-        side([groups, columns, inner], &weights[2..], [2, 0, 1]),
-        side([rows, groups, columns], &outputs, [0, 1, 2]),
+        side([rows, groups, inner], &inputs, [0, 1, 2], 2),
+        side([groups, columns, inner], &weights[2..], [2, 0, 1], 2),
+        side([rows, groups, columns], &outputs, [0, 1, 2], 0),
     ];
+    let inner = inner * shape::pick(&inputs, &whole).iter().product::<usize>();
+    let field = shape::pick(&field, &sliding);
     let problem = Contraction {
         dtype,
         groups,

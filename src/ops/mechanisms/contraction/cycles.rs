@@ -30,6 +30,12 @@ const CAST_ISSUES: f64 = 0.5;
 /// their 2 (assumed).
 const SUM_START_STEPS: usize = 5;
 
+/// The slim convolution instruction slides a window of this many taps over this many channels (assumed,
+/// after PopLibs' `ConvPartial1x4SLIC`).
+const SLIM_WIDTH: usize = 4;
+/// For each position that it passes, with f32 partials. f16 partials take half (assumed).
+const SLIM_ISSUES: f64 = 2.0;
+
 /// What products of a type accumulate in.
 pub(super) fn partial_type(target: &Target, dtype: DType) -> DType {
     if dtype.is_half() && target.has_half_partials {
@@ -68,6 +74,11 @@ pub(super) struct Sizes {
     pub(super) inputs: usize,
     /// Outputs along the field's last axis.
     pub(super) line: usize,
+    /// Taps along that axis, and the positions that a line's windows span.
+    pub(super) line_taps: usize,
+    pub(super) line_span: usize,
+    /// The positions that all windows span, with padding and the zeros between inputs.
+    pub(super) span: usize,
     /// One tap in this many falls on an input, and not on padding or the zeros between inputs.
     pub(super) sparseness: usize,
     pub(super) held: Option<Held>,
@@ -175,6 +186,10 @@ pub(super) fn estimate(
             consider(adding.scratch((products * DType::F32.tile_bytes()).min(GATHER_BUFFER_BYTES)));
         }
     }
+    if dtype.is_half() && is_windowed && sizes.inner.max(sizes.columns) <= SLIM_WIDTH {
+        let padded = sizes.groups * sizes.rows * sizes.span * sizes.inner * dtype.tile_bytes();
+        consider(rearranging(slim(target, sizes), padded));
+    }
     best.tile(
         "starting the vertices that prepare and finish the partials",
         1,
@@ -203,19 +218,33 @@ struct Product {
     times: usize,
 }
 
+/// A worker's issues for each row that streams by.
+fn row_issues(dtype: DType) -> f64 {
+    if dtype.is_half() { 4.0 } else { 8.0 }
+}
+
+/// The columns that the matrix unit holds at once.
+fn amp_width(target: &Target, dtype: DType) -> usize {
+    ((amp_rate(target, dtype) as f64 * row_issues(dtype)) as usize / amp_depth(dtype)).max(1)
+}
+
+/// To load the matrix unit, and for each worker to fill its pipeline.
+fn pass_cycles(target: &Target, dtype: DType) -> f64 {
+    let load = (amp_width(target, dtype) * 32) as f64 / target.amp_load_bytes as f64;
+    25.0 + load + if dtype.is_half() { 19.0 } else { 22.0 } * target.workers as f64
+}
+
 impl Product {
     fn on_amp(&self, target: &Target, dtype: DType) -> Estimate {
-        let (macs, (issues, start)) =
-            (amp_rate(target, dtype), if dtype.is_half() { (4.0, 19.0) } else { (8.0, 22.0) });
-        let width = ((macs as f64 * issues) as usize / amp_depth(dtype)).max(1);
-        let passes = self.times * self.depth.div_ceil(amp_depth(dtype)) * self.held.div_ceil(width);
-        let load = (width * 32) as f64 / target.amp_load_bytes as f64;
+        let loads =
+            self.depth.div_ceil(amp_depth(dtype)) * self.held.div_ceil(amp_width(target, dtype));
+        let passes = self.times * loads;
         Estimate::launch(target, self.streamed)
             .tile("set-up", 1, 50.0)
             .tile(
                 "passes, each loading and filling the matrix unit",
                 passes,
-                25.0 + load + start * target.workers as f64,
+                pass_cycles(target, dtype),
             )
             .worker(
                 "lines started by the busiest worker",
@@ -225,9 +254,35 @@ impl Product {
             .worker(
                 "rows streamed by the busiest worker",
                 passes * target.per_worker(self.streamed).max(LEAST_ROWS),
-                issues,
+                row_issues(dtype),
             )
     }
+}
+
+/// A few channels' windows slide through the matrix unit together, over an input that has been padded.
+fn slim(target: &Target, sizes: &Sizes) -> Estimate {
+    let together = SLIM_WIDTH / sizes.inner.max(sizes.columns).next_power_of_two();
+    let windows = sizes.taps / sizes.line_taps * sizes.line_taps.div_ceil(SLIM_WIDTH);
+    let (passes, lines) =
+        (sizes.groups.div_ceil(together) * windows, sizes.rows * sizes.outputs / sizes.line);
+    let issues = if target.has_half_partials { SLIM_ISSUES / 2.0 } else { SLIM_ISSUES };
+    Estimate::launch(target, lines * sizes.line)
+        .tile("set-up", 1, 50.0)
+        .tile(
+            "passes, each loading and filling the matrix unit",
+            passes,
+            pass_cycles(target, DType::F16),
+        )
+        .worker(
+            "lines started by the busiest worker",
+            passes * target.per_worker(lines),
+            LINE_ISSUES,
+        )
+        .worker(
+            "positions streamed by the busiest worker",
+            passes * target.per_worker(lines * sizes.line_span),
+            issues,
+        )
 }
 
 /// Each result is a dot product, vectorised along the groups or along the inner elements.

@@ -111,6 +111,9 @@ impl Contraction {
             taps: 1,
             inputs: 1,
             line: 1,
+            line_taps: 1,
+            line_span: 1,
+            span: 1,
             sparseness: 1,
             held: self.held,
         };
@@ -121,7 +124,11 @@ impl Contraction {
             let inputs = slide.extent(outputs, taps);
             sizes.inputs *= inputs;
             sizes.sparseness *= slide.spacing.max(outputs.max(taps) / inputs);
-            sizes.line = if outputs > 1 { outputs } else { sizes.line };
+            let span = slide.span(outputs, taps);
+            sizes.span *= span;
+            if outputs > 1 {
+                (sizes.line, sizes.line_taps, sizes.line_span) = (outputs, taps, span);
+            }
         }
         sizes
     }

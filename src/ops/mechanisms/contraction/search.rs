@@ -5,7 +5,7 @@ use super::cycles::{self, Sizes};
 use super::problem::{CHANNEL_GRAIN, COLUMN, Contraction, FIELD, INNER, ROW};
 use crate::ops::mechanisms::partition::{Shortlist, Split, for_each_split};
 use crate::ops::mechanisms::reduce::combine_estimate;
-use crate::program::{Site, guess_cycles};
+use crate::program::{Site, guess_cycles, guess_unpacking};
 use crate::tensor::DType;
 use crate::tensor::shape::MAX_ELEMENTS;
 use crate::tiles::Target;
@@ -153,7 +153,13 @@ impl Search<'_> {
             |port: usize, sent: usize| guess_cycles(target, port as f64, sent as f64, used) as u64;
         let sharing = split[ROW] * split[FIELD + axes..].iter().product::<usize>();
         let multicast = MULTICAST_LOAD * (left * (used / split[COLUMN]) + right * (used / sharing));
-        let receiving = receive(left + right - saved, multicast);
+        // An operand's pieces are no longer than its last axis, and odd f16 lengths end in half a word.
+        let unpacking = |size: usize, run: usize| {
+            if run % 2 == 1 && run > 1 { guess_unpacking(target, size, run * bytes) } else { 0 }
+        };
+        let receiving = receive(left + right - saved, multicast)
+            + unpacking(left, sizes.inner)
+            + unpacking(right, sizes.columns);
         let all_passes = |kernel: u64| passes as u64 * (receiving + kernel);
         let least = all_passes(cycles::least(target, problem.dtype, &sizes));
         if !beats(least) {
