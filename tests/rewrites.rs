@@ -196,6 +196,38 @@ fn batch_norm_folds_into_constant_weights() {
 }
 
 #[test]
+fn batch_norm_folds_before_it_is_narrowed() {
+    let with_scale = |scale: f32| {
+        let mut scenario = Scenario::default().input("x", DType::F32, &[1, 2, 5]);
+        let constants = [
+            ("flat", vec![300.0, -500.0, 700.0, 200.0]),
+            ("scale", vec![scale, 2.0]),
+            ("bias", vec![0.5, -0.25]),
+            ("mu", vec![90.0, -7e4]),
+            ("variance", vec![4e5, 1e9]),
+        ];
+        for (name, values) in constants {
+            scenario = scenario.op("Constant", &[], &[name], &format!("value_floats = {values:?}"));
+        }
+        scenario
+            .op("Reshape", &["flat"], &["w"], "shape = [2, 2, 1]")
+            .op("Conv", &["x", "w"], &["c"], "")
+            .op("BatchNormalization", &["c", "scale", "bias", "mu", "variance"], &["y"], "")
+            .load()
+            .tiles(3)
+    };
+    let deployed = |scale: f32| with_scale(scale).precision("f16").fuse(true);
+    let clamped = |profile: &Profile| {
+        Vec::from_iter(profile.notes.iter().filter(|note| note.contains("clamped")).cloned())
+    };
+    let profile = agreeing(&with_scale(1.5), &deployed(1.5), &["y"], 5e-3);
+    assert_eq!((fused(&profile), clamped(&profile)), (vec![("Conv", 2)], vec![]));
+
+    let notes = clamped(deployed(2e5).run().unwrap().profile());
+    assert!(matches!(&notes[..], [note] if note.contains("folded-weights")), "{notes:?}");
+}
+
+#[test]
 fn half_precision_saves_f16_values_as_f32() {
     let plain = floats("a = Mul x g; c = Cast a | to = \"f32\"; y = Tanh c").grad("x").train("sgd");
     let (half, outputs) = (plain.clone().precision("f16"), ["y", "grad:x", "new:g"]);

@@ -1,7 +1,7 @@
 //! `--precision f16`. The model is read twice: first as it is written, for its declared types and for
 //! the values that are worked out at load, and then with f16 for f32.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 use half::f16;
 
@@ -84,8 +84,26 @@ pub(super) fn finish(network: &mut Network, declared: &Network, gradients: &[Str
 }
 
 impl Network {
-    /// For weights in files of their own, whose range is known only once a run has read them.
+    /// For weights that are folded or in files of their own, whose range is known only once a run has
+    /// read them.
     pub(crate) fn notes_on_read_weights(&self) -> impl Iterator<Item = Note> {
-        self.tensors.iter().filter_map(|it| clamping_note(it, it.written.as_ref()?.read_so_far()?))
+        self.tensors.iter().filter_map(|tensor| {
+            let values = match tensor.written.as_ref()? {
+                folded @ Weights::Derived(_) if tensor.is_live => folded.read().ok(),
+                stored => stored.read_so_far(),
+            };
+            clamping_note(tensor, values?)
+        })
+    }
+
+    /// Takes back the notes on tensors whose f16 values nothing reads any longer.
+    pub(super) fn forget_unread_halves(&mut self) {
+        self.mark_live();
+        let unread = self.tensors.iter_mut().filter(|tensor| !tensor.is_live);
+        let names: HashSet<&String> =
+            unread.filter_map(|tensor| tensor.written.take().map(|_| &tensor.name)).collect();
+        self.notes.retain(
+            |note| !matches!(note, Note::Clamped(name) | Note::Flushed(name) if names.contains(name)),
+        );
     }
 }

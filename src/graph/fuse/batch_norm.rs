@@ -5,12 +5,13 @@ use crate::error::Result;
 use crate::graph::network::{Network, NodeId, Source};
 use crate::model::weights::Weights;
 use crate::ops::{BatchNorm, Value, ValueId, View};
-use crate::tensor::{Array, TensorType};
+use crate::tensor::{Array, DType, TensorType};
 
 pub(super) fn fold_all(network: &mut Network, survey: &Survey<'_>) {
     for norm in Vec::from_iter(network.live_nodes().map(|it| it.0)) {
         fold(network, survey, norm);
     }
+    network.forget_unread_halves();
 }
 
 /// The convolution takes the norm's place and its output. New weights are worked out only if a run reads them.
@@ -37,27 +38,33 @@ fn fold(network: &mut Network, survey: &Survey<'_>, at: NodeId) -> Option<()> {
         of_bias.push(stored(own)?);
     }
 
+    // Weights that --precision narrowed are folded as they were written, and narrowed afterwards.
+    let is_narrowed = y.dtype == DType::F16 && of_weights[2].kind().dtype == DType::F32;
+    let dtype = if is_narrowed { DType::F32 } else { y.dtype };
     let per_channel = [vec![channels], vec![1; y.rank() - 2]].concat();
-    let bias =
-        Weights::derived(TensorType::new(y.dtype, [channels]), of_bias, move |kind, given| {
-            let (factors, [bias, mean]) =
-                (factors(given, channels, epsilon), [2, 3].map(|it| given[it]));
-            let (bias, mean) = (numbers(bias, channels), numbers(mean, channels));
-            let own = given.get(4).map_or(vec![0.0; channels], |own| numbers(own, channels));
-            let folded =
-                Vec::from_iter((0..channels).map(|c| (own[c] - mean[c]) * factors[c] + bias[c]));
-            Array::from_numbers(kind.dtype, &kind.shape, &folded)
-        });
-    let weights = Weights::derived(w, of_weights, move |kind, given| {
-        scaled(kind, given[2], &factors(given, channels, epsilon), is_transposed)
+    let bias = Weights::derived(TensorType::new(dtype, [channels]), of_bias, move |kind, given| {
+        let (factors, [bias, mean]) =
+            (factors(given, channels, epsilon), [2, 3].map(|it| given[it]));
+        let (bias, mean) = (numbers(bias, channels), numbers(mean, channels));
+        let own = given.get(4).map_or(vec![0.0; channels], |own| numbers(own, channels));
+        let folded =
+            Vec::from_iter((0..channels).map(|c| (own[c] - mean[c]) * factors[c] + bias[c]));
+        Array::from_numbers(kind.dtype, &kind.shape, &folded)
     });
+    let weights =
+        Weights::derived(TensorType::new(dtype, &*w.shape), of_weights, move |kind, given| {
+            scaled(kind, given[2], &factors(given, channels, epsilon), is_transposed)
+        });
 
     let (label, mut op) = (conv.label.clone(), conv.op.clone());
     let names = network.originals(&[conv_id, at]);
     let mut add = |part: &str, values: Weights| {
         let added = network.add_unnamed(&label, 0, values.kind().clone(), Source::Weight(values));
         network.offer_name(added.id, &format!("{}/folded-{part}", label.name));
-        added
+        if is_narrowed {
+            network.tensors[added.id.0].halve();
+        }
+        network.value(added.id)
     };
     op.inputs.truncate(1);
     op.inputs.extend([add("weights", weights), add("bias", bias).seen_as(per_channel)]);
@@ -68,10 +75,14 @@ fn fold(network: &mut Network, survey: &Survey<'_>, at: NodeId) -> Option<()> {
     Some(())
 }
 
-/// The values of a weight or a literal that no run changes, in row-major order.
+/// The values of a weight or a literal that no run changes, as written and in row-major order.
 fn constant(network: &Network, survey: &Survey<'_>, mut id: ValueId) -> Option<Weights> {
     while !survey.pinned.contains(&id) {
-        match &network.tensor(id).source {
+        let tensor = network.tensor(id);
+        match &tensor.source {
+            Source::Weight(_) | Source::Literal(_) if tensor.written.is_some() => {
+                return tensor.written.clone();
+            }
             Source::Weight(values) => return Some(values.clone()),
             Source::Literal(values) => return Some(Weights::Held(values.clone())),
             &Source::Node(maker) => {
