@@ -17,7 +17,7 @@ use crate::simulation::Sweep;
 ///
 /// Repeat --layout or --algo for one key, --dim for one name, or --target, --tiles, --ipus,
 /// --pipeline, --replicas or --train. Every combination runs. With no alternatives, it tries the
-/// plain layouts of the largest input and each op type's other algorithms.
+/// plain layouts of the largest input and, without --vendor, each op type's other algorithms.
 #[derive(Args)]
 #[command(after_help = "\
 Examples:

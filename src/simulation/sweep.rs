@@ -74,7 +74,7 @@ fn combinations(factors: Vec<Factor>) -> Result<Plan> {
 }
 
 /// The file as it stands; then the plain layouts of its largest input that differ; then, one at a
-/// time, the other algorithms of each type of op in it.
+/// time, the other algorithms of each type of op in it, unless the vendor's were asked for.
 fn obvious(base: &Simulation) -> Result<Plan> {
     let prepared = base.prepare()?;
     let network = &prepared.network;
@@ -88,7 +88,7 @@ fn obvious(base: &Simulation) -> Result<Plan> {
             [first.clone()].into_iter().chain(others).map(|layout: Layout| layout.to_string());
         factors.push((Setting::Layout(input.name.clone()), names.collect()));
     }
-    for (index, node) in network.live_nodes() {
+    for (index, node) in network.live_nodes().filter(|_| !base.settings.numerics.vendor) {
         let setting = Setting::Algorithm(node.op_type.clone());
         if let Some(current) = prepared.choices.algorithm(network, index)
             && factors.iter().all(|factor| factor.0 != setting)
