@@ -245,3 +245,75 @@ fn an_op_that_expands_shows_only_the_tensors_that_were_written() {
     };
     assert_eq!((names("inputs"), names("outputs")), (vec!["w", "r", "x"], vec!["y", "cell:1"]));
 }
+
+#[test]
+fn copies_that_dominate_a_step_are_explained_by_their_pieces() {
+    let why = |dtype: DType, side: usize, layout: &str| {
+        let scenario = Scenario::default().input("x", dtype, &[side, side]);
+        let scenario = scenario.op("Transpose", &["x"], &["t"], "");
+        let folder = Folder::new();
+        folder.write("s.toml", scenario.op("Add", &["x", "t"], &["y"], "name = \"add\"").text());
+        let command = format!("explain s.toml add {layout}");
+        let why = document(&folder, &command)["op"]["steps"][0]["why_copies"].clone();
+        assert_eq!(text(&folder, &command).contains("Copies on the tiles"), why.is_string());
+        why.as_str().unwrap_or_default().to_owned()
+    };
+    // With a row on each tile, every tile sends one element to each of the others.
+    let rows = "--tiles 64 --layout x=grid:64x1";
+    let halves = why(DType::F16, 64, rows);
+    assert!(halves.contains("packs 63 pieces of 2 bytes"), "{halves}");
+    assert_eq!(halves.matches("whole 4-byte words").count(), 1, "{halves}");
+    assert_eq!(why(DType::F32, 64, rows), "");
+    let pairs = why(DType::F32, 64, "--tiles 32 --layout x=grid:32x1");
+    assert!(pairs.contains("under 16 bytes") && !pairs.contains("words"), "{pairs}");
+    let local = why(DType::F16, 8, "--tiles 1");
+    assert!(local.contains("Nothing leaves its tile") && !local.contains("words"), "{local}");
+}
+
+#[test]
+fn a_fused_op_and_what_it_stands_for_name_each_other() {
+    let nodes: [(&str, &[&str], &str); 8] = [
+        ("ReduceMean", &["x"], "mean"),
+        ("Sub", &["x", "mean"], "centred"),
+        ("Mul", &["centred", "centred"], "square"),
+        ("ReduceMean", &["square"], "variance"),
+        ("Constant", &[], "epsilon"),
+        ("Add", &["variance", "epsilon"], "padded"),
+        ("Sqrt", &["padded"], "root"),
+        ("Div", &["centred", "root"], "y"),
+    ];
+    let mut scenario = Scenario::default().input("x", DType::F32, &[4, 512]);
+    for (op_type, inputs, output) in nodes {
+        let attribute = match op_type {
+            "ReduceMean" => "axes = [1]",
+            "Constant" => "value_float = 0.001",
+            _ => "",
+        };
+        let attributes = format!("name = \"{output}.op\"\n{attribute}");
+        scenario = scenario.op(op_type, inputs, &[output], &attributes);
+    }
+    let folder = Folder::new();
+    folder.write("s.toml", scenario.text());
+    let command = |name: &str| format!("explain s.toml {name} --fuse --tiles 16");
+    let norm = text(&folder, &command("y.op"));
+    assert!(norm.contains("stands for `mean.op`, `centred.op`, `square.op`"), "{norm}");
+    assert_eq!(norm.matches("plan:").count(), 1, "{norm}");
+    for (kind, name) in [("op", "square.op"), ("tensor", "variance"), ("tensor", "epsilon")] {
+        assert!(text(&folder, &command(name)).contains("`y.op`"), "{name}");
+        assert_eq!(document(&folder, &command(name))[kind]["fused_into"], "y.op");
+    }
+    assert!(document(&folder, &command("x"))["tensor"]["fused_into"].is_null());
+}
+
+#[test]
+fn a_bare_comparison_keeps_the_vendors_algorithm() {
+    let folder = scenario_of("sorting");
+    let algorithms = |options: &str| {
+        let runs = &document(&folder, &format!("compare sorting.toml {options}"))["runs"];
+        let each = items(runs).map(|run| run["ops"][0]["algorithm"].as_str().unwrap().to_owned());
+        Vec::from_iter(std::collections::BTreeSet::from_iter(each))
+    };
+    assert!(algorithms("").len() > 1);
+    assert_eq!(algorithms("--vendor"), ["bitonic"]);
+    assert_eq!(algorithms("--vendor --algo sort=merge --algo sort=bitonic"), ["bitonic", "merge"]);
+}

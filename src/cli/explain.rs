@@ -42,7 +42,8 @@ impl Explain {
         } else {
             without_outputs(prepared.profile(&lowered, host)?)
         };
-        let explanation = Explanation::of(&subject, &prepared, &lowered, &profile);
+        let explanation =
+            Explanation::of(&subject, &simulation.graph, &prepared, &lowered, &profile)?;
         options.write_reports(&[(options.title(), &simulation, &profile)])?;
         drop(progress);
         let verdict = options.use_outputs(&outputs, expectation.as_ref())?;

@@ -7,7 +7,7 @@ use super::exchanges::cost_of;
 use super::host::Host;
 use super::memory::Ledger;
 use crate::error::Result;
-use crate::exchange::ExchangeCost;
+use crate::exchange::{Copies, ExchangeCost};
 use crate::profile::Profile;
 use crate::profile::detail::{
     Activity, Burst, Detail, ExchangeDetail, MAX_BANDS, Ports, StepDetail,
@@ -58,6 +58,11 @@ impl Program {
         };
         let steps = (0..self.steps.len()).map(step).collect();
         Ok(Detail { bands: bands.count, watched, steps, inputs: Vec::new() })
+    }
+
+    /// What the slowest tile packs in a step, and what the slowest places.
+    pub(crate) fn slowest_copies(&self, step: usize) -> Result<[Copies; 2]> {
+        Ok(cost_of(self, &self.steps[step], |_| ())?.slowest_copies)
     }
 }
 

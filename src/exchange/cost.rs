@@ -1,6 +1,7 @@
 //! What one exchange costs.
 
 use super::messages;
+use super::rearrange::{CopyWork, WORD_BYTES};
 use super::route::Route;
 use super::schedule::{self, Booking};
 use crate::error::Result;
@@ -20,6 +21,24 @@ pub(crate) struct TileLoad {
     pub(crate) code_bytes: u64,
 }
 
+/// What one tile copies before or after an exchange.
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct Copies {
+    pub(crate) bytes: u64,
+    /// Contiguous pieces.
+    pub(crate) pieces: u64,
+}
+
+impl Copies {
+    /// The exchange moves whole words of this many bytes.
+    pub(crate) const WORD_BYTES: u64 = WORD_BYTES;
+
+    fn slowest(all: impl Iterator<Item = CopyWork>, target: &Target) -> Self {
+        let work = all.max_by_key(|work| (work.cycles(target), work.pieces, work.bytes));
+        work.map_or_else(Self::default, |work| Self { bytes: work.bytes, pieces: work.pieces })
+    }
+}
+
 /// The cost of serving some routes in one superstep: pack, sync, exchange, place.
 #[derive(Debug, Default)]
 pub(crate) struct ExchangeCost {
@@ -32,6 +51,8 @@ pub(crate) struct ExchangeCost {
     pub(crate) bound_cycles: u64,
     pub(crate) messages: u64,
     pub(crate) bytes_between_ipus: u64,
+    /// Of the tile that packs for longest, and of the one that places for longest.
+    pub(crate) slowest_copies: [Copies; 2],
 }
 
 impl ExchangeCost {
@@ -61,7 +82,12 @@ impl ExchangeCost {
         let mut tiles: Vec<TileLoad> = chores.entries().iter().map(load).collect();
         tiles.sort_unstable_by_key(|load| load.tile);
         let ports = schedule.send.iter().chain(&schedule.receive);
+        let all = || chores.entries().iter().map(|entry| &entry.1);
         Ok(Self {
+            slowest_copies: [
+                Copies::slowest(all().map(|chores| chores.pack), target),
+                Copies::slowest(all().map(|chores| chores.place), target),
+            ],
             tiles,
             sync_cycles: match (messages, schedule.bytes_between_ipus) {
                 (0, _) => 0,

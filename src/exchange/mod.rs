@@ -15,7 +15,7 @@ mod tests;
 mod tile_map;
 mod topology;
 
-pub(crate) use cost::{ExchangeCost, guess_cycles, host_cycles};
+pub(crate) use cost::{Copies, ExchangeCost, guess_cycles, host_cycles};
 pub(crate) use messages::{Parcel, parcels};
 pub(crate) use ring::ring_cost;
 pub(crate) use route::{Delivery, Route, move_elements};

@@ -1,5 +1,7 @@
 //! Why a tensor lies where it does, and why an op costs what it does.
 
+mod copies;
+mod fusion;
 mod op;
 mod tensor;
 mod tile_map;
@@ -77,19 +79,21 @@ enum About {
 impl Explanation {
     pub(crate) fn of(
         subject: &Subject,
+        graph: &Graph,
         prepared: &Prepared,
         lowered: &Lowered,
         profile: &Profile,
-    ) -> Self {
+    ) -> Result<Self> {
         let about = match subject {
             Subject::Tensor(name, id) => {
-                About::Tensor(tensor::Story::of(name, *id, prepared, lowered))
+                About::Tensor(tensor::Story::of(name, *id, graph, prepared, lowered))
             }
             Subject::Op(name, outputs) => {
-                About::Op(op::Story::of(name, outputs.as_deref(), &prepared.network, profile))
+                let (network, program) = (&prepared.network, &lowered.program);
+                About::Op(op::Story::of(name, outputs.as_deref(), network, program, profile)?)
             }
         };
-        Self { format: FORMAT, about }
+        Ok(Self { format: FORMAT, about })
     }
 
     pub(crate) fn text(&self, in_colour: bool) -> String {

@@ -5,9 +5,12 @@ use std::collections::HashSet;
 use serde::Serialize;
 
 use super::words::{ipu_range, phase_sum};
+use super::{copies, fusion};
+use crate::error::Result;
 use crate::graph::Network;
 use crate::ops::ValueId;
 use crate::profile::{Counts, OpProfile, Phases, Profile, StepProfile};
+use crate::program::Program;
 use crate::report::format::{count, counted, percent, wrapped};
 use crate::report::schedule::roles::{Role, ipus_of, role};
 use crate::report::summary::op_type;
@@ -22,6 +25,8 @@ pub(super) struct Story {
     name: String,
     /// None for an op that does not run.
     profile: Option<OpProfile>,
+    /// The op that runs in its place, after `--fuse`.
+    fused_into: Option<String>,
     inputs: Vec<Operand>,
     outputs: Vec<Operand>,
     plan: Vec<String>,
@@ -55,6 +60,8 @@ struct Step {
     counts: Counts,
     slowest_tile: Option<TileId>,
     parts: Vec<Part>,
+    /// Sentences, if copies take longer than the exchange and than the kernel.
+    why_copies: Option<String>,
 }
 
 #[derive(Serialize)]
@@ -80,8 +87,9 @@ impl Story {
         name: &str,
         written: Option<&[String]>,
         network: &Network,
+        program: &Program,
         profile: &Profile,
-    ) -> Self {
+    ) -> Result<Self> {
         let describe = |id: ValueId| {
             let tensor = network.tensor(id);
             Operand {
@@ -110,14 +118,26 @@ impl Story {
         let mut seen = HashSet::new();
         read.retain(|id| !inner.contains(id) && !is_own(id) && seen.insert(*id));
         let op = profile.op(name);
-        let steps = profile.steps.iter().filter(|step| profile.ops[step.op].name == name);
-        Self {
+        let steps = profile.steps.iter().enumerate().filter(|it| profile.ops[it.1.op].name == name);
+        let target = &profile.target.full;
+        let steps = steps.map(|(index, step)| {
+            let slowest =
+                copies::dominate(step).then(|| program.slowest_copies(index)).transpose()?;
+            let why_copies = slowest.map(|slowest| copies::why(step, slowest, target));
+            Ok(Step { why_copies, ..Step::of(step, target) })
+        });
+        // The parts of an op that expands may each make the same choice.
+        let mut told = HashSet::new();
+        let plan = op.iter().flat_map(|op| &op.plan).map(ToString::to_string);
+        let fused_into = fusion::op_for_node(name, network).filter(|it| it.name != name);
+        Ok(Self {
+            fused_into: fused_into.map(|it| it.name.clone()),
             name: name.to_owned(),
             profile: op.cloned(),
             inputs: read.into_iter().map(describe).collect(),
             outputs: made.into_iter().map(describe).collect(),
-            plan: op.iter().flat_map(|op| &op.plan).map(ToString::to_string).collect(),
-            steps: steps.map(|step| Step::of(step, &profile.target.full)).collect(),
+            plan: plan.filter(|line| told.insert(line.clone())).collect(),
+            steps: steps.collect::<Result<_>>()?,
             run_cycles: profile.totals.cycles,
             place: op.and_then(|op| place(op, profile)),
             whole: match profile.schedule.elapsed_cycles < profile.totals.cycles {
@@ -125,16 +145,24 @@ impl Story {
                 false => "the run",
             },
             repetition: if profile.schedule.pipeline.is_some() { "run" } else { "trip" },
-        }
+        })
     }
 
     pub(super) fn text(&self) -> String {
         let Some(op) = &self.profile else {
-            let why = "it was worked out when the model was loaded, or no output needs it, or \
-                       --fuse made it part of another";
+            let why = match &self.fused_into {
+                Some(op) => format!("--fuse made it part of `{op}`"),
+                None => "it was worked out when the model was loaded, or no output needs it, or \
+                         it changes nothing and --fuse passed over it"
+                    .to_owned(),
+            };
             return wrapped(&format!("Op `{}` does not run: {why}.", self.name), "");
         };
         let mut text = wrapped(&format!("Op `{}`: {}", op.name, op_type(op)), "  ");
+        if !op.fused.is_empty() {
+            let nodes = Vec::from_iter(op.fused.iter().map(|name| format!("`{name}`"))).join(", ");
+            text += &wrapped(&format!("  stands for {nodes}"), "    ");
+        }
         text.extend(self.place.iter().map(|place| wrapped(&format!("  runs {place}"), "    ")));
         for (verb, tensors) in [("reads", &self.inputs), ("gives", &self.outputs)] {
             if !tensors.is_empty() {
@@ -226,7 +254,8 @@ impl Step {
         }
         parts.retain(|part| part.cycles > 0);
         let slowest_tile = step.slowest.as_ref().map(|slowest| slowest.0);
-        Self { cause: step.cause.to_string(), runs: step.runs, counts, slowest_tile, parts }
+        let cause = step.cause.to_string();
+        Self { cause, runs: step.runs, counts, slowest_tile, parts, why_copies: None }
     }
 
     fn text(&self, number: usize, repetition: &str) -> String {
@@ -253,6 +282,7 @@ impl Step {
         } else if self.parts.len() != 1 {
             text += &line("total", &total, "");
         }
+        text.extend(self.why_copies.iter().map(|why| wrapped(&format!("  {why}"), "  ")));
         text
     }
 }

@@ -2,10 +2,12 @@
 
 use serde::Serialize;
 
+use super::fusion::op_for_tensor;
 use super::tile_map::TileMap;
 use super::words::{ipu_range, tile_list};
 use crate::graph::{Network, NodeId, Source};
 use crate::lower::{Creation, Lowered};
+use crate::model::graph::Graph;
 use crate::ops::ValueId;
 use crate::report::format::{bytes, count, counted, wrapped};
 use crate::simulation::Prepared;
@@ -24,6 +26,8 @@ pub(super) struct Story {
     /// The ops from the tensor to the one that created its layout.
     path: Vec<String>,
     read_by: Vec<String>,
+    /// The op that `--fuse` left it inside.
+    fused_into: Option<String>,
     /// Empty for a view too ragged to count.
     shares: Vec<Share>,
     map: Option<TileMap>,
@@ -42,7 +46,13 @@ struct Share {
 }
 
 impl Story {
-    pub(super) fn of(name: &str, id: ValueId, prepared: &Prepared, lowered: &Lowered) -> Self {
+    pub(super) fn of(
+        name: &str,
+        id: ValueId,
+        graph: &Graph,
+        prepared: &Prepared,
+        lowered: &Lowered,
+    ) -> Self {
         let (network, view) = (&prepared.network, lowered.tensors[id.0].as_ref());
         let tensor = network.tensor(id);
         let readers = network.live_nodes().filter(|n| n.1.op.inputs.iter().any(|i| i.id == id));
@@ -51,12 +61,19 @@ impl Story {
         let mapping = filled.and_then(|view| view.mapping().ok());
         let shares = mapping.iter().flat_map(|mapping| mapping.footprint().shares());
         let is_view = filled.is_some_and(|view| is_view(id, view, network, lowered));
+        let fused_into = view.is_none().then(|| op_for_tensor(name, graph, network)).flatten();
         let mut why = match (view, filled) {
-            (None, _) => vec![
-                "It is on no tile: only shapes and attributes depend on it, or no output does, or \
-                 --fuse left it inside an op."
+            (None, _) => vec![match fused_into {
+                Some(op) => {
+                    format!(
+                        "It is on no tile: --fuse left it inside `{}` ({}).",
+                        op.name, op.op_type
+                    )
+                }
+                None => "It is on no tile: only shapes and attributes depend on it, or no output \
+                         does, or --fuse has its readers read the original."
                     .to_owned(),
-            ],
+            }],
             (_, None) => vec!["It has no elements, and so is on no tile.".to_owned()],
             (_, Some(view)) if is_view => why_view(id, view, network, lowered),
             _ => why_stored(id, prepared, lowered),
@@ -78,6 +95,7 @@ impl Story {
             why,
             path: path.map(|&node| network.node(node).name.clone()).collect(),
             read_by: readers.map(|reader| reader.1.name.clone()).collect(),
+            fused_into: fused_into.map(|op| op.name.clone()),
             shares: shares.map(|(tile, elements)| Share { tile, elements }).collect(),
             map: filled.map(TileMap::of),
             total_tiles: prepared.target.total_tiles(),

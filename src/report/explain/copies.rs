@@ -1,0 +1,98 @@
+//! Why a step spends longer on copies than on its exchange or its kernel.
+
+use crate::exchange::Copies;
+use crate::profile::StepProfile;
+use crate::report::format::{count, counted, percent};
+use crate::tiles::Target;
+
+/// Packing or placing is left out if it is less than one part in this many of the copies' cycles.
+const WORTH_TELLING: u64 = 4;
+
+pub(super) fn dominate(step: &StepProfile) -> bool {
+    let counts = &step.counts;
+    counts.copy_cycles > step.phases.kernel.max(counts.sync_cycles + counts.exchange_cycles)
+}
+
+/// `pack` and `place` are the copies of the slowest tile in each phase.
+pub(super) fn why(step: &StepProfile, [pack, place]: [Copies; 2], target: &Target) -> String {
+    let (counts, is_local) = (&step.counts, step.counts.messages == 0);
+    let phases = [
+        (step.phases.pack, pack, "sender packs", cause_of_packing(pack, target)),
+        (
+            step.phases.place,
+            place,
+            "tile places",
+            cause_of_placing([pack, place], is_local, target),
+        ),
+    ];
+    let share = percent(counts.copy_cycles, counts.cycles);
+    let mut text = format!("Copies on the tiles take {share} of this step.");
+    let mut told = Vec::from_iter(
+        phases.iter().filter(|phase| phase.0 >= counts.copy_cycles.div_ceil(WORTH_TELLING)),
+    );
+    for (cycles, copies, verb, _) in &told {
+        let (pieces, cycles) = (pieces(*copies), counted(*cycles, "cycle"));
+        text += &format!(" The slowest {verb} {pieces} in {cycles}.");
+    }
+    told.dedup_by_key(|phase| &phase.3);
+    told.iter().fold(text, |text, phase| text + " " + &phase.3)
+}
+
+fn pieces(Copies { bytes, pieces }: Copies) -> String {
+    match pieces {
+        0 | 1 => format!("one piece of {}", counted(bytes, "byte")),
+        _ if bytes.is_multiple_of(pieces) => {
+            format!("{} pieces of {}", count(pieces), counted(bytes / pieces, "byte"))
+        }
+        _ => format!("{} pieces of about {:.1} bytes", count(pieces), bytes as f64 / pieces as f64),
+    }
+}
+
+fn are_under(copies: Copies, bytes: u64) -> bool {
+    copies.bytes < copies.pieces * bytes
+}
+
+fn are_scattered(copies: Copies, target: &Target) -> bool {
+    copies.pieces > 1 && are_under(copies, target.fragment_bytes)
+}
+
+fn cause_of_packing(pack: Copies, target: &Target) -> String {
+    let word = Copies::WORD_BYTES;
+    if are_under(pack, word) {
+        format!(
+            "The exchange moves only whole {word}-byte words, so shorter pieces must be packed \
+             into words one by one, and unpacked where they arrive."
+        )
+    } else if are_scattered(pack, target) {
+        too_short(target)
+    } else {
+        "A message is packed if it is not whole words, or if its pieces are too short or too many \
+         to send one by one."
+            .to_owned()
+    }
+}
+
+fn cause_of_placing([pack, place]: [Copies; 2], is_local: bool, target: &Target) -> String {
+    // Words are not to blame for short pieces that travelled in long ones, or not at all.
+    if [pack, place].into_iter().all(|copies| are_under(copies, Copies::WORD_BYTES)) {
+        return cause_of_packing(pack, target);
+    }
+    match (are_scattered(place, target), is_local) {
+        (true, false) => too_short(target),
+        (true, true) => format!("Nothing leaves its tile. {}", too_short(target)),
+        (false, true) => {
+            "Nothing leaves its tile, but the elements are wanted elsewhere on it.".into()
+        }
+        (false, false) => "A tile copies what it holds already, what it needs more than once, and \
+                           what does not arrive in whole words."
+            .into(),
+    }
+}
+
+fn too_short(target: &Target) -> String {
+    format!(
+        "Pieces under {} bytes (`fragment_bytes`) are too short for a port or a kernel to walk, so \
+         they are copied into order.",
+        target.fragment_bytes
+    )
+}
