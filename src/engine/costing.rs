@@ -144,6 +144,7 @@ fn charge(
     counts.bytes_received *= replicas;
     counts.bytes_between_ipus = exchange.bytes_between_ipus * replicas;
     counts.messages = exchange.messages * replicas;
+    counts.macs = step.products.map_or(0, |it| it.count.saturating_mul(replicas));
     counts.supersteps = u64::from(exchange.messages > 0);
     let kernel_tiles = step.compute.as_ref().map_or(0, |compute| compute.tiles.len());
     StepProfile {

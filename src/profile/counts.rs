@@ -11,22 +11,25 @@ macro_rules! counts {
         #[non_exhaustive]
         pub struct Counts {
             $($(#[doc = $about])+ pub $name: u64,)+
+            /// Multiply-adds of products and convolutions, padding taps included.
+            pub macs: u64,
         }
 
         impl Counts {
-            /// Each count with its name in JSON.
+            /// Each cost with its name in JSON. Multiply-adds are the work, and no cost.
             pub(crate) fn named(&self) -> impl Iterator<Item = (&'static str, u64)> + use<> {
                 [$((stringify!($name), self.$name)),+].into_iter()
             }
 
             pub(crate) fn times(self, runs: u64) -> Self {
-                Self { $($name: self.$name.saturating_mul(runs)),+ }
+                Self { $($name: self.$name.saturating_mul(runs),)+ macs: self.macs.saturating_mul(runs) }
             }
         }
 
         impl AddAssign for Counts {
             fn add_assign(&mut self, other: Self) {
                 $(self.$name = self.$name.saturating_add(other.$name);)+
+                self.macs = self.macs.saturating_add(other.macs);
             }
         }
     };

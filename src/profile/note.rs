@@ -16,7 +16,7 @@ pub(crate) enum Note {
     },
     /// This tensor's values did not fit the precision that was asked for.
     Clamped(String),
-    /// A constant that is too small for f16.
+    /// The first constant that is too small for f16.
     Flushed(String),
     UnusedPartials,
     ZeroGradient(String),
@@ -57,10 +57,13 @@ impl fmt::Display for Note {
             }
             Self::Flushed(name) => write!(
                 f,
-                "`{name}` is too small for f16, and becomes 0; --fuse keeps a norm's epsilon wide"
+                "`{name}` is too small for f16, and becomes 0, as does any like it; --fuse keeps a norm's epsilon wide"
             ),
             Self::UnusedPartials => {
-                write!(f, "--partials changes nothing, since no tensor is f16; add --precision f16")
+                write!(
+                    f,
+                    "--partials changes nothing, since no product is f16; --precision f16 makes them so"
+                )
             }
             Self::IgnoredAttribute(name) => {
                 write!(f, "the attribute `{name}` belongs to another tool, and is ignored")

@@ -9,7 +9,8 @@ use super::batches::{Batch, Batches, Output, Sent};
 use super::cache::Cache;
 use super::control::{Control, Frame, FrameId};
 use super::parts::{
-    Compute, Input, OpId, OpLabel, Operand, Origin, Program, Source, Stack, Step, Variable,
+    Compute, Input, OpId, OpLabel, Operand, Origin, Products, Program, Source, Stack, Step,
+    Variable,
 };
 use super::pipeline::Stage;
 use super::site::Site;
@@ -384,6 +385,12 @@ impl ProgramBuilder {
         self.program.steps.last_mut().expect("a step was just added").reuses_code = true;
     }
 
+    /// The step that was just added starts a product of so many multiply-adds.
+    pub(crate) fn count_products(&mut self, count: u64, dtype: DType) {
+        let step = self.program.steps.last_mut().expect("a step was just added");
+        step.products = Some(Products { count, dtype });
+    }
+
     pub(super) fn last_compute(&mut self) -> &mut Compute {
         let step = self.program.steps.last_mut();
         step.and_then(|step| step.compute.as_mut()).expect("a compute set was just added")
@@ -406,6 +413,7 @@ impl ProgramBuilder {
             compute,
             is_between_replicas: false,
             reuses_code: false,
+            products: None,
             sent: Vec::new(),
             frame,
         });

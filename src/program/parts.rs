@@ -111,11 +111,20 @@ pub(crate) struct Step {
     pub(crate) is_between_replicas: bool,
     /// Whether it is a later pass of a serial split, which as a loop runs the first pass's exchange code.
     pub(crate) reuses_code: bool,
+    /// What the product that it starts has to do.
+    pub(crate) products: Option<Products>,
     /// The outputs, by number, that the host takes from a stage of a pipeline.
     pub(crate) sent: Vec<(usize, Tensor)>,
 
     /// The innermost loop that holds it.
     pub(super) frame: FrameId,
+}
+
+#[derive(Clone, Copy)]
+pub(crate) struct Products {
+    /// Multiply-adds.
+    pub(crate) count: u64,
+    pub(crate) dtype: DType,
 }
 
 pub(crate) struct Compute {

@@ -14,7 +14,7 @@ const MAX_NEW_WEIGHTS: usize = 2;
 
 pub(crate) fn text(title: &str, profile: &Profile, outputs: &[(String, Array)]) -> String {
     let sections = [
-        wrapped(&format!("{title} on {}", machine(&profile.target)), "  "),
+        heading(title, profile),
         if has_schedule(profile) { schedule::text::clock(profile) } else { String::new() },
         schedule::text::stages(profile),
         totals(profile),
@@ -25,6 +25,18 @@ pub(crate) fn text(title: &str, profile: &Profile, outputs: &[(String, Array)]) 
         notes(&profile.notes),
     ];
     sections.into_iter().filter(|section| !section.is_empty()).collect::<Vec<_>>().join("\n")
+}
+
+/// It names the options that change results.
+pub(crate) fn heading(title: &str, Profile { target, settings, .. }: &Profile) -> String {
+    let numerics = [
+        (settings.precision == "f16", ", in f16"),
+        (settings.partials == "f16", ", f16 partials"),
+        (settings.fuse, ", fused"),
+        (settings.vendor, ", the vendor's algorithms"),
+    ];
+    let numerics = String::from_iter(numerics.into_iter().filter_map(|it| it.0.then_some(it.1)));
+    wrapped(&format!("{title} on {}{numerics}", machine(target)), "  ")
 }
 
 pub(crate) fn machine(target: &TargetSummary) -> String {

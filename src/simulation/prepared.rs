@@ -13,7 +13,7 @@ use crate::model::settings::Settings;
 use crate::names::keyword;
 use crate::profile::detail::Detail;
 use crate::profile::{InputProfile, Note, Profile, SettingsSummary};
-use crate::program::{Cache, needs_values};
+use crate::program::{Cache, Step, needs_values};
 use crate::tensor::DType;
 use crate::tiles::Target;
 
@@ -133,10 +133,11 @@ impl Prepared {
             op.fused = self.network.fused.get(&op.name).cloned().unwrap_or_default();
         }
         profile.inputs = lowered.inputs.clone();
-        profile.notes.extend(self.network.notes.iter().map(Note::to_string));
-        if self.target.has_half_partials
-            && self.network.tensors.iter().all(|it| !it.kind.dtype.is_half())
-        {
+        let mut notes = Vec::from_iter(&self.network.notes);
+        notes.dedup_by(|a, b| matches!((a, b), (Note::Flushed(_), Note::Flushed(_))));
+        profile.notes.extend(notes.into_iter().map(Note::to_string));
+        let is_half_product = |step: &Step| step.products.is_some_and(|it| it.dtype.is_half());
+        if self.target.has_half_partials && !lowered.program.steps.iter().any(is_half_product) {
             profile.notes.push(Note::UnusedPartials.to_string());
         }
         profile

@@ -33,6 +33,7 @@ pub(super) fn pass(mut network: Network, graph: &Graph, settings: &Settings) -> 
     batch_norm::fold_all(&mut network, &survey);
     let survey = Survey::of(&mut network, &pinned);
     formulas::recognise_all(&mut network, &survey)?;
+    network.forget_unread_halves();
     let survey = Survey::of(&mut network, &pinned);
     chains::merge_all(&mut network, &survey, has_gradients);
     Ok(network)

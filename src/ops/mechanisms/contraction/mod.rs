@@ -91,6 +91,8 @@ impl Contraction {
             );
             if pass > 0 {
                 builder.reuse_code();
+            } else {
+                builder.count_products(self.macs(), self.dtype);
             }
         }
         if plan.shares() == 1 {

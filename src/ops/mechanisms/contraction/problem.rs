@@ -56,6 +56,14 @@ impl Contraction {
         }
     }
 
+    /// Taps on padding count, but not those on the zeros between a strided gradient's inputs.
+    pub(super) fn macs(&self) -> u64 {
+        let along = |it: &Slide| [it.taps, if it.spacing > 1 { it.input } else { it.output }];
+        let sizes = self.field.iter().flat_map(along);
+        let sizes = sizes.chain([self.groups, self.rows, self.inner, self.columns]);
+        sizes.fold(1, |macs, size| macs.saturating_mul(size as u64))
+    }
+
     pub(crate) fn is_empty(&self) -> bool {
         let sizes = self.field.iter().flat_map(|slide| [slide.input, slide.output, slide.taps]);
         sizes.chain([self.groups, self.rows, self.inner, self.columns]).any(|size| size == 0)

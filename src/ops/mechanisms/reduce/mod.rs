@@ -54,12 +54,16 @@ pub(crate) fn reduce(
     let plan =
         builder.plan(key, || Ok(Plan::of(&rows, &spread, combine, dtype, builder.tiles())))?;
     builder.describe(format!(
-        "{} rows of {}: {} partials on {} tiles, then {} stages across tiles",
+        "{} rows of {}: {} partials on {} tiles{}",
         rows.count,
         rows.len,
         spread.partials(),
         spread.tiles().len(),
-        plan.across.len()
+        match plan.across.len() {
+            0 => String::new(),
+            1 => ", then 1 stage across tiles".to_owned(),
+            stages => format!(", then {stages} stages across tiles"),
+        }
     ));
 
     let type_after =
