@@ -66,3 +66,4 @@ pub use program::{ComputeSet, Program, ProgramBuilder};
 pub use simulation::Simulation;
 pub use tensor::{Array, DType, Element, Layout, Tensor, TileId};
 pub use tiles::{Target, TileMemory, Vertex};
+pub use tune::{Change, ChangeKind, Figures, LowerBound, Objective, Tuning};

@@ -11,6 +11,25 @@ pub(crate) fn op_keyword(typed: &str) -> String {
     keyword(typed).replace('-', "")
 }
 
+/// The layer that ops or tensors of these names are in: their scope up to its first number, with `*` for
+/// a number in which they differ.
+pub(crate) fn layer_of(names: &[&str]) -> String {
+    let is_digit = |c: char| c.is_ascii_digit();
+    let layer = |name: &str| {
+        let scope = Vec::from_iter(name.rsplit_once('/').map_or("", |it| it.0).split('/'));
+        let first = usize::from(name.starts_with('/'));
+        let last = scope.iter().position(|part| part.contains(is_digit)).unwrap_or(first);
+        scope[..scope.len().min(last + 1)].join("/")
+    };
+    let layers = Vec::from_iter(names.iter().map(|name| layer(name)));
+    let stem = |layer: &String| layer.trim_end_matches(is_digit).to_owned();
+    match layers.last() {
+        Some(last) if layers.iter().all(|it| it == last) => last.clone(),
+        Some(last) if stem(last) != *last => stem(last) + "*",
+        _ => String::new(),
+    }
+}
+
 /// The end of a message about an unknown name: the nearest known one, or else a list.
 pub(crate) fn suggest<'a>(typed: &str, known: impl IntoIterator<Item = &'a str>) -> String {
     const LISTED: usize = 12;

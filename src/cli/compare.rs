@@ -15,9 +15,9 @@ use crate::simulation::Sweep;
 
 /// Run alternatives, and print what each costs in one table
 ///
-/// Repeat --layout or --algo for one key, --dim for one name, or --target, --tiles, --ipus,
-/// --pipeline, --replicas or --train. Every combination runs. With no alternatives, it tries the
-/// plain layouts of the largest input and, without --vendor, each op type's other algorithms.
+/// Repeat --layout, --algo or --plan for one key, --dim for one name, or --target, --tiles, --ipus,
+/// --pipeline, --replicas or --train. Every combination runs. With no alternatives, it tries other
+/// layouts, plans and algorithms for what costs most.
 #[derive(Args)]
 #[command(after_help = "\
 Examples:
@@ -76,7 +76,7 @@ impl Compare {
             .iter()
             .zip(&simulations)
             .map(|(run, simulation)| (label(&run.0), simulation, &run.1));
-        options.write_reports(&labelled.collect::<Vec<_>>())?;
+        options.write_reports(&labelled.collect::<Vec<_>>(), None)?;
         drop(progress);
         if expectation.is_some() && status == Status::Done {
             verdicts = "Every run's outputs are as expected.\n".to_owned();

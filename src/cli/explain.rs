@@ -8,15 +8,18 @@ use super::options::Options;
 use super::progress::ProgressLine;
 use super::{Status, output};
 use crate::engine;
-use crate::error::Result;
+use crate::error::{Result, invalid};
+use crate::model::layout_file;
 use crate::report::explain::{Explanation, Subject};
 use crate::report::summary;
+use std::path::PathBuf;
 
 /// Show where a tensor lies and why, or the steps and arithmetic behind an op's cycles
 #[derive(Args)]
 #[command(after_help = "\
 Examples:
   ipusim explain model.onnx x --layout x=rows:0
+  ipusim explain model.onnx x --save-layout x.json
   ipusim explain model.onnx op:sort --cost-only --json")]
 pub(super) struct Explain {
     #[command(flatten)]
@@ -24,6 +27,9 @@ pub(super) struct Explain {
     /// A tensor or an op; tensor:NAME or op:NAME where both exist
     #[arg(help_heading = None)]
     name: String,
+    /// Write the tensor's mapping, as each tile's intervals or as each element's tile, for `--layout file:`
+    #[arg(long, value_name = "FILE.json|FILE.npy", help_heading = "Output")]
+    save_layout: Option<PathBuf>,
 }
 
 impl Explain {
@@ -34,6 +40,17 @@ impl Explain {
         let (prepared, host) = (simulation.prepare()?, &simulation.host);
         let subject = Subject::find(&self.name, &simulation.graph, &prepared.network)?;
         let lowered = prepared.lower(host)?;
+        if let Some(path) = &self.save_layout {
+            options.check_destinations(&simulation, Some(path))?;
+            let Subject::Tensor(name, id) = &subject else {
+                return Err(invalid!("--save-layout needs a tensor, and `{}` is an op", self.name));
+            };
+            let view = lowered.tensors[id.0].as_ref();
+            layout_file::write(
+                path,
+                view.ok_or_else(|| invalid!("`{name}` is on no tile, and so has no layout"))?,
+            )?;
+        }
         let without_outputs = |profile| engine::Run { profile, outputs: Vec::new() };
         let engine::Run { profile, outputs } = if options.cost_only {
             without_outputs(prepared.cost(&lowered, host)?)
@@ -43,8 +60,8 @@ impl Explain {
             without_outputs(prepared.profile(&lowered, host)?)
         };
         let explanation =
-            Explanation::of(&subject, &simulation.graph, &prepared, &lowered, &profile)?;
-        options.write_reports(&[(options.title(), &simulation, &profile)])?;
+            Explanation::of(&subject, &simulation.graph, &prepared, &lowered, &profile, host)?;
+        options.write_reports(&[(options.title(), &simulation, &profile)], None)?;
         drop(progress);
         let verdict = options.use_outputs(&outputs, expectation.as_ref())?;
         if options.json {

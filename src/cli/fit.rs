@@ -66,7 +66,7 @@ impl Fit {
         progress.set_heading(&format!("{case}: "));
         let wants_outputs = options.save.is_some() || expectation.is_some();
         let outputs = if wants_outputs { found.simulation.run()?.outputs } else { Vec::new() };
-        options.write_reports(&[(case, &found.simulation, &found.profile)])?;
+        options.write_reports(&[(case, &found.simulation, &found.profile)], None)?;
         let needs_values = found.simulation.prepare()?.op_that_needs_values().is_some();
         drop(progress);
         let verdict = options.use_outputs(&outputs, expectation.as_ref())?;

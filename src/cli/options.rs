@@ -29,12 +29,17 @@ pub(super) struct Options {
     ipus: Vec<usize>,
 
     /// Create an input or weight so, or copy an op's output so: auto, linear, order:2,0,1,
-    /// axis-last:K, rows:K, grid:4x8, tile:N or like:TENSOR; add @N to start at tile N
+    /// axis-last:K, rows:K, grid:4x8, tile:N, like:TENSOR or file:PATH; add @N to start at tile N.
+    /// TENSOR may be a glob
     #[arg(long, value_name = "TENSOR=LAYOUT", value_parser = assignment, help_heading = "Choices")]
-    layout: Vec<(String, String)>,
-    /// The algorithm of an op, or of all ops of a type; `ipusim ops` lists them
+    pub(super) layout: Vec<(String, String)>,
+    /// The algorithm of an op, of all ops of a type, or of those that a glob matches; `ipusim ops`
+    /// lists them
     #[arg(long, value_name = "OP=ALGORITHM", value_parser = assignment, help_heading = "Choices")]
     algo: Vec<(String, String)>,
+    /// How ops run, as in rows:8,columns:4,resident or share:0.3; `ipusim explain FILE OP` lists plans
+    #[arg(long, value_name = "OP=PLAN", value_parser = assignment, help_heading = "Choices")]
+    plan: Vec<(String, String)>,
     /// The share of a tile's memory that a matmul, convolution or lookup plans within [default: 0.6]
     #[arg(long, value_name = "FRACTION", help_heading = "Choices")]
     memory_share: Vec<f64>,
@@ -153,7 +158,7 @@ impl Options {
         let keyed = |setting: fn(String) -> Setting, pairs: &[(String, String)]| {
             pairs.iter().map(|(key, value)| (setting(key.clone()), value.clone())).collect()
         };
-        let groups: [Vec<_>; 14] = [
+        let groups: [Vec<_>; 15] = [
             words(Setting::Target, &self.target),
             numbers(Setting::Tiles, &self.tiles),
             numbers(Setting::Ipus, &self.ipus),
@@ -173,6 +178,7 @@ impl Options {
             self.recompute.then(|| (Setting::Recompute, "on".to_owned())).into_iter().collect(),
             keyed(Setting::Layout, &self.layout),
             keyed(Setting::Algorithm, &self.algo),
+            keyed(Setting::Plan, &self.plan),
             keyed(Setting::Dim, &self.dim),
         ];
         groups.concat()

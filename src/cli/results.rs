@@ -13,7 +13,8 @@ use crate::report::expectation::Expectation;
 use crate::report::html::{self, Labelled};
 use crate::report::trace;
 use crate::simulation::Simulation;
-use crate::tensor::Array;
+use crate::tensor::{Array, Layout};
+use crate::tune::Tuning;
 
 /// What `--expect` found.
 pub(super) struct Verdict {
@@ -30,6 +31,8 @@ impl Options {
     ) -> Result<()> {
         let mut in_use = simulation.graph.files.clone();
         in_use.extend(self.input.iter().map(|(_, file)| PathBuf::from(file)));
+        let layouts = self.layout.iter().filter_map(|it| it.1.parse::<Layout>().ok());
+        in_use.extend(layouts.filter_map(|layout| layout.file().map(Path::to_owned)));
         for typed in &self.target {
             in_use.extend(TargetChoice::parse(typed, "".as_ref()).file().map(Path::to_owned));
         }
@@ -77,7 +80,11 @@ impl Options {
 
     /// Writes the page and the trace, if either is asked for. Each run has a label, its simulation and
     /// the profile that it gave.
-    pub(super) fn write_reports(&self, runs: &[(String, &Simulation, &Profile)]) -> Result<()> {
+    pub(super) fn write_reports(
+        &self,
+        runs: &[(String, &Simulation, &Profile)],
+        tuning: Option<&Tuning>,
+    ) -> Result<()> {
         if self.html.is_none() && self.trace.is_none() {
             return Ok(());
         }
@@ -87,9 +94,9 @@ impl Options {
             .zip(&details)
             .map(|(run, detail)| Labelled { label: run.0.clone(), profile: run.2, detail })
             .collect();
-        self.html
-            .iter()
-            .try_for_each(|path| write_whole(path, html::page(&self.title(), &runs).as_bytes()))?;
+        self.html.iter().try_for_each(|path| {
+            write_whole(path, html::page(&self.title(), &runs, tuning).as_bytes())
+        })?;
         self.trace.iter().try_for_each(|path| write_whole(path, trace::json(&runs).as_bytes()))
     }
 

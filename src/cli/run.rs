@@ -79,7 +79,7 @@ impl Run {
         } else {
             (simulate(&simulation, options.cost_only)?, String::new())
         };
-        options.write_reports(&[(options.title(), &simulation, &profile)])?;
+        options.write_reports(&[(options.title(), &simulation, &profile)], None)?;
         drop(progress);
         let verdict = options.use_outputs(&outputs, expectation.as_ref())?;
         if options.json {

@@ -1,24 +1,22 @@
 //! `ipusim tune`.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use clap::Args;
-use serde_json::json;
 
 use super::options::Options;
 use super::progress::ProgressLine;
 use super::{Status, output};
 use crate::error::Result;
 use crate::model::scenario;
-use crate::profile::FORMAT;
-use crate::report::format::count;
 use crate::report::tuning;
-use crate::tune::{Objective, Tuning, tune};
+use crate::tune::Objective;
 
-/// Search for the best layouts and algorithms
+/// Search a whole model for the best plans, layouts and algorithms
 ///
-/// It changes the layouts of inputs and weights, re-maps tensors between ops and chooses algorithms,
-/// leaving alone whatever the file or the options fix. The same command gives the same result.
+/// It chooses how each op is split, which weights stay on the tiles that use them, the layouts of inputs
+/// and of the tensors between ops, algorithms, and the cuts between stages. It leaves alone whatever the
+/// file or the options fix. The same command gives the same result.
 #[derive(Args)]
 #[command(after_help = "\
 Examples:
@@ -33,9 +31,9 @@ pub(super) struct Tune {
     /// What to make smallest, among programs that fit
     #[arg(long, value_enum, ignore_case = true, default_value_t = Objective::Cycles, help_heading = "Search")]
     objective: Objective,
-    /// The most candidates to cost
-    #[arg(long, value_name = "N", default_value_t = 300, value_parser = clap::value_parser!(u32).range(1..=1_000_000), help_heading = "Search")]
-    evaluations: u32,
+    /// The most costings [default: as many as take about 40 cost-only runs, or some seconds]
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..=1_000_000), help_heading = "Search")]
+    evaluations: Option<u32>,
 }
 
 impl Tune {
@@ -47,48 +45,24 @@ impl Tune {
             options.check_destinations(&simulation, Some(out))?;
             scenario::check_destination(out, &simulation.graph)?;
         }
-        let tuning = tune(&simulation, self.objective, self.evaluations as usize)?;
+        let tuning = simulation.tune(self.objective, self.evaluations.map(|it| it as usize))?;
         let needs_values = options.save.is_some() || expectation.is_some();
         let outputs = if needs_values { tuning.tuned.run()?.outputs } else { Vec::new() };
-        options.write_reports(&[
-            ("before".to_owned(), &simulation, &tuning.before),
-            ("after".to_owned(), &tuning.tuned, &tuning.after),
-        ])?;
+        options.write_reports(
+            &[
+                ("before".to_owned(), &simulation, &tuning.before),
+                ("after".to_owned(), &tuning.tuned, &tuning.credited()),
+            ],
+            Some(&tuning),
+        )?;
         drop(progress);
         let verdict = options.use_outputs(&outputs, expectation.as_ref())?;
-        self.out.iter().try_for_each(|out| write(out, &tuning))?;
+        self.out.iter().try_for_each(|out| tuning.save(out))?;
         if options.json {
-            output::print_json(&document(&tuning))?;
+            output::print_json(&tuning)?;
         } else {
             output::print(&tuning::text(&options.title(), &tuning))?;
         }
         options.remark(&verdict.text).map(|()| verdict.status.or_fit(&tuning.after))
     }
-}
-
-fn document(tuning: &Tuning) -> serde_json::Value {
-    json!({
-        "format": FORMAT,
-        "before": tuning.before,
-        "after": tuning.after,
-        "changes": tuning.changes,
-        "frontier": tuning.frontier,
-        "evaluated": tuning.evaluated,
-        "stopped": tuning.stopped.to_string(),
-    })
-}
-
-fn write(path: &Path, Tuning { before, after, tuned, .. }: &Tuning) -> Result<()> {
-    // Values that have no file of their own would be written out in full, so only those stay that a
-    // shape depends on.
-    let mut lean = tuned.clone();
-    for (name, given) in tuned.settings.values.iter().filter(|entry| entry.1.own_file().is_none()) {
-        lean.settings.values.remove(name);
-        if lean.prepare().is_err() {
-            lean.settings.values.insert(name.clone(), given.clone());
-        }
-    }
-    let [before, after] = [before, after].map(|profile| count(profile.schedule.elapsed_cycles));
-    let comment = format!("Written by `ipusim tune`: an estimated {after} cycles, from {before}.");
-    scenario::write(path, &tuned.path, &lean.settings, &comment)
 }

@@ -4,7 +4,7 @@ use super::exchanges::Exchanges;
 use super::memory::Ledger;
 use super::schedule;
 use crate::error::Result;
-use crate::exchange::{ExchangeCost, host_cycles};
+use crate::exchange::host_cycles;
 use crate::profile::{
     COST_MODEL, Counts, FORMAT, HostTransfers, InputProfile, Note, OpProfile, Phases, Profile,
     SettingsSummary, StepProfile, TargetSummary, TileFigures,
@@ -27,9 +27,13 @@ pub(super) fn profile(program: &Program, exchanges: &Exchanges, runs: &[u64]) ->
     let mut ops: Vec<OpProfile> = program.ops.iter().map(unspent).collect();
     let (mut totals, mut steps) = (Counts::default(), Vec::new());
     for (index, &runs) in runs.iter().enumerate() {
-        let profile =
-            charge(program, index, exchanges.of_step(index), runs, &mut tiles, &mut ledger);
+        let profile = charge(program, index, exchanges, runs, &mut tiles, &mut ledger);
         ops[profile.op].counts += profile.counts.times(profile.runs);
+        if let Some(products) = program.steps[index].products {
+            let cycles =
+                products.count.saturating_mul(runs) / program.target.peak_macs(products.dtype);
+            ops[profile.op].peak_tile_cycles += cycles;
+        }
         totals += profile.counts.times(profile.runs);
         steps.push(profile);
     }
@@ -93,13 +97,14 @@ fn unspent(label: &OpLabel) -> OpProfile {
         counts: Counts::default(),
         tiles: [label.tiles.start, label.tiles.end],
         plan: label.plan.clone(),
+        peak_tile_cycles: 0,
     }
 }
 
 fn charge(
     program: &Program,
     index: usize,
-    exchange: &ExchangeCost,
+    exchanges: &Exchanges,
     runs: u64,
     tiles: &mut TileFigures,
     ledger: &mut Ledger<'_>,
@@ -107,6 +112,7 @@ fn charge(
     let add =
         |figure: &mut u64, each: u64| *figure = figure.saturating_add(each.saturating_mul(runs));
     let (step, mut counts) = (&program.steps[index], Counts::default());
+    let (exchange, mut resident_bytes) = (exchanges.of_step(index), 0);
     let mut phases = Phases {
         sync: exchange.sync_cycles,
         schedule: exchange.schedule_cycles,
@@ -120,6 +126,7 @@ fn charge(
         add(&mut tiles.compute_cycles[tile], load.pack_cycles + load.place_cycles);
         counts.bytes_sent += load.bytes_sent;
         counts.bytes_received += load.bytes_received;
+        resident_bytes = load.resident_bytes.max(resident_bytes);
         phases.pack = phases.pack.max(load.pack_cycles);
         phases.place = phases.place.max(load.place_cycles);
     }
@@ -153,6 +160,9 @@ fn charge(
         runs,
         counts,
         phases,
+        exchange: exchanges.key_of_step(index),
+        peak_bytes: ledger.live().iter().copied().max().unwrap_or(0),
+        resident_bytes,
         kernel_tiles,
         slowest,
     }

@@ -52,7 +52,7 @@ impl Program {
                     .collect(),
                 slowest_kernel,
                 watched_kernel,
-                fullest_bytes: ledger.live().iter().copied().max().unwrap_or(0),
+                fullest_bytes: profile.steps[index].peak_bytes,
                 total_bytes: ledger.live().iter().sum(),
             }
         };

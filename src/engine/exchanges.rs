@@ -14,6 +14,7 @@ use crate::tensor::Fingerprint;
 
 pub(super) struct Exchanges<T = Arc<ExchangeCost>> {
     pub(super) distinct: Vec<T>,
+    keys: Vec<Fingerprint>,
     of_step: Vec<usize>,
 }
 
@@ -54,17 +55,22 @@ impl<T: Send> Exchanges<T> {
                 jobs.len() - 1
             }));
         }
+        let keys = jobs.iter().map(|job| job.0).collect();
         let (total, started) = (jobs.len(), AtomicUsize::new(0));
         let distinct = host.threads.map(jobs, |(key, step)| {
             let op = &program.ops[step.op.0];
             host.report("scheduling", &op.name, started.fetch_add(1, Ordering::Relaxed), total);
             work(key, step).map_err(|error| op.blame(error))
         });
-        Ok(Self { distinct: distinct.into_iter().collect::<Result<_>>()?, of_step })
+        Ok(Self { distinct: distinct.into_iter().collect::<Result<_>>()?, keys, of_step })
     }
 
     pub(super) fn of_step(&self, step: usize) -> &T {
         &self.distinct[self.of_step[step]]
+    }
+
+    pub(super) fn key_of_step(&self, step: usize) -> Fingerprint {
+        self.keys[self.of_step[step]]
     }
 
     /// Those whose code is on the tiles.
@@ -76,6 +82,7 @@ impl<T: Send> Exchanges<T> {
     pub(super) fn map<U>(&self, part: impl Fn(&T) -> U) -> Exchanges<U> {
         Exchanges {
             distinct: self.distinct.iter().map(part).collect(),
+            keys: self.keys.clone(),
             of_step: self.of_step.clone(),
         }
     }

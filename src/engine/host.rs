@@ -15,6 +15,11 @@ pub(crate) struct Host {
 }
 
 impl Host {
+    /// For the many runs of a search, which reports for them.
+    pub(crate) fn quiet(&self) -> Self {
+        Self { threads: self.threads, progress: None }
+    }
+
     pub(crate) fn report(&self, activity: &str, op: &str, done: usize, total: usize) {
         if let Some(progress) = &self.progress {
             progress(activity, op, done, total);

@@ -15,6 +15,8 @@ pub(super) struct Ledger<'a> {
     liveness: Liveness,
     moment: usize,
     code: Vec<u64>,
+    /// Copies of weights.
+    resident: Vec<u64>,
     live: Vec<u64>,
     /// Each tile's highest use so far, and its moment.
     peaks: Vec<(u64, usize)>,
@@ -23,13 +25,21 @@ pub(super) struct Ledger<'a> {
 }
 
 impl<'a> Ledger<'a> {
-    /// Starts with what is always there: the reserve, and the code of each distinct exchange.
+    /// Starts with what is always there: the reserve, resident copies, and each distinct exchange's code.
     pub(super) fn new(program: &'a Program, exchanges: &'a Exchanges) -> Self {
         let mut code = vec![0; program.target.total_tiles()];
         for load in exchanges.with_code(program).flat_map(|exchange| &exchange.tiles) {
             code[load.tile.index()] += load.code_bytes;
         }
-        let live: Vec<u64> = code.iter().map(|code| code + program.target.reserved_bytes).collect();
+        let mut resident = vec![0; code.len()];
+        for (index, step) in program.steps.iter().enumerate() {
+            if step.routes.iter().any(|route| route.is_resident) {
+                let loads = exchanges.of_step(index).tiles.iter();
+                loads.for_each(|load| resident[load.tile.index()] += load.resident_bytes);
+            }
+        }
+        let fixed = code.iter().zip(&resident).map(|(code, resident)| code + resident);
+        let live = Vec::from_iter(fixed.map(|bytes| bytes + program.target.reserved_bytes));
         let peaks = live.iter().map(|&bytes| (bytes, 0)).collect();
         let liveness = program.liveness();
         let mut ledger = Self {
@@ -38,6 +48,7 @@ impl<'a> Ledger<'a> {
             liveness,
             moment: 0,
             code,
+            resident,
             live,
             peaks,
             borrowed: Vec::new(),
@@ -145,6 +156,8 @@ impl<'a> Ledger<'a> {
         };
         let mut residents: Vec<Resident> = live.collect();
         residents.push(other(ResidentKind::ExchangeCode, "exchange code", self.code[tile.index()]));
+        let copies = self.resident[tile.index()];
+        residents.push(other(ResidentKind::Copies, "resident copies of weights", copies));
         let reserve = self.program.target.reserved_bytes;
         residents.push(other(ResidentKind::Reserve, "reserve for code and stacks", reserve));
         let named: u64 = residents.iter().map(|resident| resident.bytes).sum();

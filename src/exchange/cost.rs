@@ -19,6 +19,8 @@ pub(crate) struct TileLoad {
     pub(crate) place_cycles: u64,
     pub(crate) buffer_bytes: u64,
     pub(crate) code_bytes: u64,
+    /// Its own copies of weights.
+    pub(crate) resident_bytes: u64,
 }
 
 /// What one tile copies before or after an exchange.
@@ -75,6 +77,7 @@ impl ExchangeCost {
                 bytes_received: bytes(&schedule.receive),
                 pack_cycles: chores.pack.cycles(target),
                 place_cycles: chores.place.cycles(target),
+                resident_bytes: chores.resident_bytes,
                 buffer_bytes: chores.buffer_bytes + chores.pack.bytes,
                 code_bytes: chores.code_bytes + takes_part * target.exchange_code_bytes,
             }
@@ -110,7 +113,7 @@ impl ExchangeCost {
             *numbers.entry(var).or_insert(next)
         };
         let describe = |route: &Route| {
-            let Route { source, wanted, delivery } = route;
+            let Route { source, wanted, delivery, is_resident } = route;
             let sharing: Vec<usize> = source.vars().iter().map(&mut number).collect();
             (
                 source.structure(),
@@ -118,6 +121,7 @@ impl ExchangeCost {
                 sharing,
                 wanted.fingerprint(),
                 *delivery,
+                *is_resident,
             )
         };
         Fingerprint::of(routes.iter().map(describe).collect::<Vec<_>>())

@@ -28,6 +28,7 @@ pub(super) struct Chores {
     /// Memory for operands and for data that waits to be unpacked.
     pub(super) buffer_bytes: u64,
     pub(super) code_bytes: u64,
+    pub(super) resident_bytes: u64,
 }
 
 /// What one sender has for one pattern.
@@ -62,6 +63,7 @@ impl Supply {
         let staged = if unpacked { self.source.bytes } else { 0 };
         Chores {
             pack: CopyWork::default(),
+            resident_bytes: 0,
             place: if unpacked { self.placed } else { CopyWork::default() },
             buffer_bytes: match delivery {
                 Delivery::Copy | Delivery::Result => staged,
@@ -202,8 +204,12 @@ impl<'a> Planner<'a> {
             disorders: BTreeMap::new(),
             transfers: 0,
         };
-        let mut vars: Vec<VarId> =
-            routes.iter().flat_map(|route| route.source.vars()).copied().collect();
+        let mut vars: Vec<VarId> = routes
+            .iter()
+            .filter(|it| !it.is_resident)
+            .flat_map(|it| it.source.vars())
+            .copied()
+            .collect();
         vars.sort_unstable();
         let read_twice: Vec<VarId> =
             vars.windows(2).filter(|v| v[0] == v[1]).map(|v| v[0]).collect();
@@ -217,10 +223,25 @@ impl<'a> Planner<'a> {
             let mut groups = vec![Tiles::new(); route.wanted.pattern_count()];
             route.wanted.tiles().for_each(|(tile, pattern)| groups[pattern].push(tile));
             for (pattern, receivers) in groups.iter().enumerate() {
-                planner.plan(route, pattern, receivers, may_overlap)?;
+                match route.is_resident {
+                    true => planner.keep(route, pattern, receivers)?,
+                    false => planner.plan(route, pattern, receivers, may_overlap)?,
+                }
             }
         }
         Ok(planner)
+    }
+
+    fn keep(&mut self, route: &Route, pattern: usize, tiles: &[TileId]) -> Result<()> {
+        let mut len = route.wanted.len(pattern);
+        if route.delivery == Delivery::Broadcast {
+            self.survey(route, pattern, true)?;
+            multicast::join(&mut self.spans);
+            len = self.spans.iter().map(|span| (span.end - span.start) as usize).sum();
+        }
+        let bytes = (len * route.source.dtype().tile_bytes()) as u64;
+        tiles.iter().for_each(|&tile| self.chores.entry(tile).resident_bytes += bytes);
+        Ok(())
     }
 
     fn plan(

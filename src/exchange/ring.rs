@@ -26,7 +26,7 @@ pub(crate) fn ring_cost(
         |nth: usize| mapping.moved(|tile| TileId::new(ring[nth % count] * tiles + tile.index()));
     let route = |nth: usize| {
         let source = at(nth + 1)?.preview(whole.dtype());
-        Ok(Route { source, wanted: at(nth)?.holdings(), delivery: Delivery::Copy })
+        Ok(Route::new(source, at(nth)?.holdings(), Delivery::Copy))
     };
     let routes = (0..count).map(route).collect::<Result<Vec<_>>>()?;
     let machine = target.clone().with_ipus(count * target.ipus)?;

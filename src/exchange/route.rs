@@ -23,9 +23,16 @@ pub(crate) struct Route {
     pub(crate) source: Tensor,
     pub(crate) wanted: Arc<Regions>,
     pub(crate) delivery: Delivery,
+    /// Whether its source never changes, and each tile was loaded with its own copy of what it wants.
+    /// Then nothing travels in a run, and the copies take memory all the time.
+    pub(crate) is_resident: bool,
 }
 
 impl Route {
+    pub(crate) fn new(source: Tensor, wanted: Arc<Regions>, delivery: Delivery) -> Self {
+        Self { source, wanted, delivery, is_resident: false }
+    }
+
     /// Streams the transfers to the tiles that want `pattern`: a slot of the source, the sending
     /// tile, and a nest from addresses to places in the receiver's buffer. Costing and moving both
     /// read this stream, and neither stores it.

@@ -19,7 +19,7 @@ fn mapped(layout: &str, shape: &[usize], target: &Target) -> Mapping {
 }
 
 fn route(source: Tensor, destination: &Mapping) -> Route {
-    Route { source, wanted: destination.holdings(), delivery: Delivery::Copy }
+    Route::new(source, destination.holdings(), Delivery::Copy)
 }
 
 fn cost(source: Tensor, destination: &Mapping, target: &Target) -> ExchangeCost {
@@ -157,8 +157,7 @@ fn more_sets_of_receivers_than_may_contend_at_once_are_all_served() {
         (0..x.len()).filter(|i| i >> tile & 1 == 1).for_each(|i| wanted.run(i..i + 1));
         wanted.give_to(TileId::new(tile));
     }
-    let route =
-        Route { source: x, wanted: wanted.overlapping().into(), delivery: Delivery::Operand };
+    let route = Route::new(x, wanted.overlapping().into(), Delivery::Operand);
     let (cost, messages) = check_schedule(&[route], &target);
     assert_eq!(messages.len(), (1 << TILES) - 1);
     assert!(cost.tiles[..TILES].iter().all(|load| load.bytes_received == 4 << (TILES - 1)));

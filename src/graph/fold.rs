@@ -6,6 +6,7 @@ use std::sync::Arc;
 use super::network::{Network, Source};
 use crate::error::ensure;
 use crate::error::{Result, invalid, limit};
+use crate::ops::Plan;
 use crate::ops::ValueId;
 use crate::program::Sent;
 use crate::program::{Origin, ProgramBuilder};
@@ -66,7 +67,7 @@ impl Network {
                 node.op.inputs.iter().map(|input| tensors[&input.id].clone()).collect();
             let created: Vec<_> =
                 node.op.outputs.iter().map(|kind| Some(on_scratch_tile(&kind.shape))).collect();
-            let plan = node.op.plans(builder.site(), 1)?.swap_remove(0);
+            let plan = node.op.plan(Plan::default(), builder.site())?;
             builder.begin(&node.name, &node.op_type, None);
             let outputs =
                 node.op.lower(&mut builder, &plan, &inputs, &vec![true; created.len()], &created);

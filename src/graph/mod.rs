@@ -1,5 +1,6 @@
 //! The typed graph, and the passes that make and change it.
 
+mod alike;
 mod backward;
 mod binding;
 mod cut;
@@ -9,7 +10,7 @@ mod fuse;
 mod infer;
 mod network;
 mod passes;
-mod pattern;
+pub(crate) mod pattern;
 mod place;
 mod precision;
 mod reader;

@@ -216,7 +216,7 @@ impl Network {
         self.maker_id(id).map(|node| self.node(node))
     }
 
-    pub(super) fn maker_id(&self, id: ValueId) -> Option<NodeId> {
+    pub(crate) fn maker_id(&self, id: ValueId) -> Option<NodeId> {
         let Source::Node(node) = self.tensor(id).source else { return None };
         Some(node)
     }

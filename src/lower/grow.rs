@@ -20,7 +20,8 @@ use crate::profile::InputProfile;
 use crate::program::Sent;
 use crate::program::{Cache, Origin, Program, ProgramBuilder, Values};
 use crate::tensor::{Array, Mapping, Tensor};
-use crate::tiles::Cause;
+use crate::tiles::{Cause, Decision};
+use std::ops::Range;
 
 /// Keeps the seeds of micro-batches far from those that a user would try next.
 const BATCH_SEED_STEP: u64 = 1 << 32;
@@ -61,6 +62,7 @@ pub(crate) fn grow(
         builder: ProgramBuilder::with_cache(cache.clone(), network.batches),
         parts: Parts::new(network),
         kept: HashMap::new(),
+        resident: Vec::new(),
         seed,
     };
     for id in order(network, choices)? {
@@ -78,8 +80,10 @@ pub(crate) fn grow(
         grower.builder.add_output(name, &view, network.sent(name));
     }
     let inputs = network.ids().filter_map(|id| grower.profile_of(id)).collect();
-    let Grower { builder, tensors, creations, .. } = grower;
-    Ok(Lowered { program: builder.finish(), tensors, creations, inputs })
+    let Grower { builder, tensors, creations, resident, .. } = grower;
+    let mut program = builder.finish();
+    program.make_resident(&resident);
+    Ok(Lowered { program, tensors, creations, inputs })
 }
 
 fn known(values: &Array) -> Values {
@@ -98,6 +102,8 @@ struct Grower<'a> {
     copies: HashMap<ValueId, Vec<Tensor>>,
     /// Of outputs that show a weight as it was before its update.
     kept: HashMap<ValueId, Tensor>,
+    /// The steps of the ops whose plans are resident.
+    resident: Vec<Range<usize>>,
     parts: Parts<'a>,
     domains: Vec<Domain>,
     seed: u64,
@@ -248,8 +254,12 @@ impl Grower<'_> {
             if node.op.operator.creates_output(slot) { self.asked_mapping(id) } else { Ok(None) }
         };
         let created = node.outputs.iter().enumerate().map(created).collect::<Result<Vec<_>>>()?;
-        let older = self.builder.variable_count();
+        let (older, first_step) = (self.builder.variable_count(), self.builder.step_count());
         let outputs = node.op.lower(&mut self.builder, &plan, &inputs, &wanted, &created)?;
+        if plan.is_resident {
+            self.resident.push(first_step..self.builder.step_count());
+            self.builder.describe(Decision::Resident);
+        }
         let mut outputs: Vec<_> = node
             .outputs
             .iter()

@@ -1,18 +1,24 @@
 //! From a network to a program, under a set of choices: input creation, then each op in turn.
 
+mod alternatives;
 mod choices;
 mod creation;
 mod generate;
 mod grow;
+mod handles;
+mod lineage;
 mod order;
 mod parts;
 mod plain;
+mod rules;
 mod sites;
 #[cfg(test)]
 mod tests;
 
+pub(crate) use alternatives::{frugal_plans, plans_to_try, spelled};
 pub(crate) use choices::Choices;
 pub(crate) use creation::Creation;
 pub(crate) use grow::{Lowered, grow};
+pub(crate) use handles::Handles;
 pub(crate) use plain::{distinct, plain_layouts};
 pub(crate) use sites::Sites;

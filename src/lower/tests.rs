@@ -34,7 +34,7 @@ fn each_plan_gives_the_same_values() {
     {
         let (prepared, host) = (simulation.prepare().unwrap(), Host::default());
         let (id, node) = prepared.network.live_nodes().next().unwrap();
-        let plans = node.op.plans(prepared.sites().of_node(node), 4).unwrap();
+        let plans = super::plans_to_try(&prepared.sites(), node, &[false; 3]).unwrap();
         assert!(plans.len() > 1, "{} has {plans:?}", node.op_type);
         let default = simulation.run().unwrap();
         let expected = default.output("y").unwrap().to_vec::<f32>().unwrap();
@@ -88,7 +88,10 @@ fn planners_rank_plans_as_the_engine_does() {
             let lowered = prepared.lower_with(&choices, &host).unwrap();
             prepared.cost(&lowered, &host).unwrap().totals.cycles
         };
-        let plans = node.op.plans(prepared.sites().of_node(node), 8).unwrap();
+        let splits = node.op.planner().unwrap().splits(prepared.sites().of_node(node), 8).unwrap();
+        let plans = Vec::from_iter(
+            splits.iter().map(|it| Plan { split: Some(it.clone()), ..Plan::default() }),
+        );
         let regret = cycles(&plans[0]) as f64 / plans.iter().map(cycles).min().unwrap() as f64;
         // A lookup also spares its reader, and a pool cannot know how its input is cut.
         let most = if matches!(&*node.op_type, "MatMul" | "Conv") { 1.4 } else { 2.0 };

@@ -5,6 +5,7 @@ mod check;
 mod deployment;
 mod given;
 pub(crate) mod graph;
+pub(crate) mod layout_file;
 mod numerics;
 mod onnx;
 mod paths;

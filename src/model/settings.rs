@@ -32,6 +32,8 @@ pub(crate) struct Settings {
     pub(crate) layouts: BTreeMap<String, Layout>,
     /// From an op's name or type to an algorithm, both as written.
     pub(crate) algorithms: BTreeMap<String, String>,
+    /// From a pattern over ops to a plan, both as written.
+    pub(crate) plans: BTreeMap<String, String>,
     /// A later rule wins.
     pub(crate) placements: Vec<Placement>,
     pub(crate) deployment: Deployment,
@@ -61,6 +63,7 @@ pub(crate) enum Setting {
 
     Layout(String),
     Algorithm(String),
+    Plan(String),
     Dim(String),
 }
 
@@ -89,10 +92,11 @@ impl Settings {
         self.algorithms.insert(op.to_owned(), algorithm.to_owned());
     }
 
-    /// The files of the target and of the inputs' values.
+    /// The files of the target, of layouts and of the inputs' values.
     pub(super) fn files(&self) -> impl Iterator<Item = &Path> {
         let target = self.target.iter().filter_map(TargetChoice::file);
-        self.values.values().filter_map(|given| given.file.as_deref()).chain(target)
+        let layouts = self.layouts.values().filter_map(Layout::file);
+        self.values.values().filter_map(|given| given.file.as_deref()).chain(target).chain(layouts)
     }
 }
 

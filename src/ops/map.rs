@@ -4,7 +4,7 @@ use crate::error::Result;
 use crate::ops::broadcast::unbroadcast;
 use crate::ops::constants::filled;
 use crate::ops::mechanisms::expr::{Binary, Expr, Unary};
-use crate::ops::mechanisms::map::map;
+use crate::ops::mechanisms::map::{map_into, result_mapping};
 use crate::ops::operator::{Backward, Domain, Net, Op, Operator, Request, Role, apply};
 use crate::ops::value::Value;
 use crate::program::ProgramBuilder;
@@ -40,8 +40,12 @@ impl Operator for Map {
     }
 
     fn emit(&self, builder: &mut ProgramBuilder, at: &Request<'_>) -> Result<Vec<Tensor>> {
-        let inputs = Vec::from_iter(at.inputs);
-        Ok(vec![map(builder, "compute each element", self.expr.clone(), &inputs, self.dtype)?])
+        let (inputs, shape) = (Vec::from_iter(at.inputs), &at.outputs[0].shape);
+        let leaders = at.plan.leader.map_or(&inputs[..], |input| &inputs[input..=input]);
+        let mapping = result_mapping(builder, leaders, shape, self.dtype);
+        let output = builder.allocate("the result", self.dtype, &mapping);
+        map_into(builder, "compute each element", self.expr.clone(), &inputs, &output)?;
+        Ok(vec![output])
     }
 
     fn gradient(&self, op: &Op, input: usize, back: &mut dyn Backward) -> Result<Value> {

@@ -6,7 +6,8 @@ use std::hash::{Hash, Hasher};
 use std::sync::Arc;
 
 use super::algorithm::Algorithm;
-use super::mechanisms::partition::Split;
+use super::mechanisms::partition::Planner;
+use super::plan::Plan;
 use super::value::Value;
 use crate::error::{Result, unsupported};
 use crate::program::{ProgramBuilder, Site};
@@ -30,9 +31,9 @@ pub(crate) trait Operator: ByValue + Debug + Any + Send + Sync {
         &[]
     }
 
-    /// The `most` best ways to cut its work, if it has a planner.
-    fn splits(&self, _op: &Op, _: Site<'_>, _most: usize) -> Result<Arc<Vec<Split>>> {
-        Ok(Arc::default())
+    /// What cuts its work over the tiles, if it has a choice of that.
+    fn planner(&self, _op: &Op) -> Option<Box<dyn Planner>> {
+        None
     }
 
     fn role(&self, _op: &Op, _input: usize) -> Role {
@@ -105,13 +106,6 @@ pub(crate) struct Op {
     /// Those read at run time. Shapes, axes and the like are not among them.
     pub(crate) inputs: Vec<Value>,
     pub(crate) outputs: Vec<TensorType>,
-}
-
-/// One way to run an op.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
-pub(crate) struct Plan {
-    pub(crate) algorithm: Option<Algorithm>,
-    pub(crate) split: Option<Split>,
 }
 
 /// What an op is told when it is lowered.
@@ -235,23 +229,17 @@ impl Op {
         self.outputs.iter().all(|kind| kind.len() == 0)
     }
 
-    /// Each algorithm under each of the `most` best splits. The default is first.
-    pub(crate) fn plans(&self, site: Site<'_>, most: usize) -> Result<Vec<Plan>> {
-        fn or_none<T: Clone>(choices: &[T]) -> Vec<Option<T>> {
-            if choices.is_empty() {
-                vec![None]
-            } else {
-                choices.iter().cloned().map(Some).collect()
-            }
+    pub(crate) fn planner(&self) -> Option<Box<dyn Planner>> {
+        self.operator.planner(self).filter(|planner| !self.is_empty() && !planner.is_empty())
+    }
+
+    /// `asked`, with the op's defaults for what it leaves open.
+    pub(crate) fn plan(&self, mut asked: Plan, site: Site<'_>) -> Result<Plan> {
+        asked.algorithm = asked.algorithm.or(self.operator.algorithms().first().copied());
+        if let (None, Some(planner)) = (&asked.split, self.planner()) {
+            asked.split = Some(planner.splits(site, 1)?[0].clone());
         }
-        let splits = if self.is_empty() {
-            Arc::default()
-        } else {
-            self.operator.splits(self, site, most)?
-        };
-        let under =
-            |algorithm| or_none(&splits).into_iter().map(move |split| Plan { algorithm, split });
-        Ok(or_none(self.operator.algorithms()).into_iter().flat_map(under).collect())
+        Ok(asked)
     }
 
     /// Adds its steps to the program.

@@ -113,6 +113,8 @@ pub struct SettingsSummary {
     pub layouts: BTreeMap<String, Layout>,
     /// By op name or op type.
     pub algorithms: BTreeMap<String, String>,
+    /// By op name, op type or glob.
+    pub plans: BTreeMap<String, String>,
     /// Symbolic dimensions, whether set or bound by an input's values.
     pub dims: BTreeMap<String, usize>,
     /// For generated inputs.
@@ -170,7 +172,11 @@ impl SettingsSummary {
             ("fuse", flag(self.fuse)),
             ("vendor", flag(self.vendor)),
         ];
-        all.into_iter().filter_map(|(name, value)| Some((name.to_owned(), value?))).collect()
+        let plans = self.plans.iter().map(|(ops, plan)| (format!("plan {ops}"), plan.clone()));
+        all.into_iter()
+            .filter_map(|(name, value)| Some((name.to_owned(), value?)))
+            .chain(plans)
+            .collect()
     }
 }
 
@@ -195,6 +201,9 @@ pub struct OpProfile {
     pub counts: Counts,
     #[serde(skip)]
     pub(crate) plan: Vec<Decision>,
+    /// What one tile would take for one replica's multiply-adds, at the matrix unit's peak.
+    #[serde(skip)]
+    pub(crate) peak_tile_cycles: u64,
 }
 
 /// An input or a weight.
@@ -262,6 +271,8 @@ pub struct Resident {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum ResidentKind {
     Variable,
+    /// Of weights, on the tiles that use them.
+    Copies,
     ExchangeCode,
     /// What every tile keeps for itself.
     Reserve,

@@ -1,7 +1,7 @@
 //! What one step cost, and why.
 
 use super::counts::Counts;
-use crate::tensor::TileId;
+use crate::tensor::{Fingerprint, TileId};
 use crate::tiles::{Cause, Estimate};
 
 /// The cycles of one run of a step, in the order in which they pass. Each part lasts as long as its
@@ -27,6 +27,12 @@ pub(crate) struct StepProfile {
     /// For one run.
     pub(crate) counts: Counts,
     pub(crate) phases: Phases,
+    /// Equal for steps that share an exchange.
+    pub(crate) exchange: Fingerprint,
+    /// What the fullest tile holds during it.
+    pub(crate) peak_bytes: u64,
+    /// The most that any tile keeps of weights for it.
+    pub(crate) resident_bytes: u64,
     /// How many tiles run its kernel.
     pub(crate) kernel_tiles: usize,
     /// The tile whose kernel takes longest, and that kernel's estimate.

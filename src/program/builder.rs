@@ -281,11 +281,7 @@ impl ProgramBuilder {
         source: &Tensor,
         destination: &Tensor,
     ) -> Result<()> {
-        let route = Route {
-            source: source.clone(),
-            wanted: destination.mapping()?.holdings(),
-            delivery: Delivery::Copy,
-        };
+        let route = Route::new(source.clone(), destination.mapping()?.holdings(), Delivery::Copy);
         self.push(cause, vec![route], destination.vars().to_vec(), None).is_between_replicas = true;
         Ok(())
     }
@@ -303,7 +299,7 @@ impl ProgramBuilder {
             let replicated = source.may_repeat() && source.repeats();
             for (var, wanted) in self.places_of(destination)? {
                 self.program.variables[var.index()].replicated |= replicated;
-                routes.push(Route { source: source.clone(), wanted, delivery });
+                routes.push(Route::new(source.clone(), wanted, delivery));
                 writes.push(var);
             }
         }

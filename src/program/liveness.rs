@@ -50,7 +50,7 @@ impl Program {
         }
         let mut is_output = vec![false; ranges.len()];
         self.output_variables().for_each(|var| is_output[var.index()] = true);
-        let mut spent = vec![Vec::new(); moments];
+        let (mut spent, is_replaced) = (vec![Vec::new(); moments], self.replaced_by_copies());
         for (index, (range, variable)) in ranges.iter_mut().zip(&self.variables).enumerate() {
             if is_output[index] {
                 extend(range, moments - 1..moments);
@@ -63,6 +63,7 @@ impl Program {
                 Origin::Input(_) if variable.frame == FrameId::PROGRAM => extend(range, 0..1),
                 // A pipeline's inputs come with their stage.
                 Origin::Input(_) => {}
+                Origin::Weight(_) if is_replaced[index] => *range = 0..0,
                 Origin::Weight(_) => *range = 0..moments,
             }
         }

@@ -11,6 +11,7 @@ mod loops;
 mod overlap;
 mod parts;
 mod pipeline;
+mod resident;
 mod site;
 mod stack;
 mod vertices;

@@ -149,12 +149,15 @@ pub(crate) enum Input {
 
 impl Step {
     pub(crate) fn reads(&self) -> impl Iterator<Item = VarId> + '_ {
+        self.routes.iter().flat_map(|route| route.source.vars()).copied().chain(self.local_reads())
+    }
+
+    pub(super) fn local_reads(&self) -> impl Iterator<Item = VarId> + '_ {
         let inputs = self.compute.iter().flat_map(|compute| &compute.inputs);
-        let local = inputs.filter_map(|input| match *input {
+        inputs.filter_map(|input| match *input {
             Input::Local(var) => Some(var),
             Input::Delivered => None,
-        });
-        self.routes.iter().flat_map(|route| route.source.vars()).copied().chain(local)
+        })
     }
 }
 
@@ -179,13 +182,12 @@ impl Operand {
 
     /// As [`Self::like`], for a kernel that repeats a broadcast tensor's elements by itself.
     pub(crate) fn broadcast(tensor: &Tensor, mapping: &Mapping) -> Self {
-        let (source, wanted) = (tensor.clone(), mapping.holdings());
-        Self(Source::Routed(Route { source, wanted, delivery: Delivery::Broadcast }))
+        Self(Source::Routed(Route::new(tensor.clone(), mapping.holdings(), Delivery::Broadcast)))
     }
 
     /// Any elements of `tensor` on any tiles.
     pub(crate) fn regions(tensor: &Tensor, wanted: Arc<Regions>) -> Self {
-        Self(Source::Routed(Route { source: tensor.clone(), wanted, delivery: Delivery::Operand }))
+        Self(Source::Routed(Route::new(tensor.clone(), wanted, Delivery::Operand)))
     }
 
     /// Each tile's own share of a tensor that is a whole variable.

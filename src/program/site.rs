@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use super::cache::Cache;
 use crate::error::Result;
-use crate::tensor::{Layout, Mapping, TensorType, TileId, TileRange};
+use crate::tensor::{Layout, Mapping, Rule, TensorType, TileId, TileRange};
 use crate::tiles::{Scope, Target};
 
 /// A scope of a machine, with the plans that have been made for that machine.
@@ -43,6 +43,7 @@ impl<'a> Site<'a> {
     /// A named layout over the scope or, if it names a tile outside that, over the whole machine.
     pub(crate) fn mapping(self, layout: &Layout, kind: &TensorType) -> Result<Mapping> {
         let is_inside = layout.named_tile().is_none_or(|at| self.tiles().contains(TileId::new(at)));
+        let is_inside = is_inside && !matches!(layout.rule, Rule::Tiles(_));
         let tiles = if is_inside { self.tiles() } else { self.target().all_tiles() };
         let make = || Mapping::from_layout(layout, kind, tiles);
         self.plan((layout, kind), make).map(|mapping| Mapping::clone(&mapping))

@@ -207,7 +207,7 @@ fn whole_rows(profile: &Profile, op: &OpProfile) -> (String, Option<String>) {
         .find(|input| input.chosen_by == op.name && input.layout.parse::<Layout>().is_ok());
     let axis = op.plan.iter().find_map(|decision| match *decision {
         Decision::SortAxis(axis) => Some(axis),
-        Decision::Division(_) => None,
+        Decision::Division(_) | Decision::Resident => None,
     });
     let words = match (created, axis) {
         (Some(input), Some(axis)) => {

@@ -1,29 +1,120 @@
-//! The result of a search as text.
+//! The result of a search as text, and the words and rows that the page shares.
 
-use super::format::{bytes, count, counted, ratio, wrapped};
-use super::summary::{machine, notes, out_of_memory};
+use std::cmp::Reverse;
+
+use super::format::{bytes, count, counted, percent, ratio, wrapped};
+use super::summary::{heading, notes, out_of_memory};
 use super::table::Table;
-use crate::tune::{Figures, Kind, Objective, Tuning};
+use crate::tune::{Change, ChangeKind, Figures, Objective, Tuning};
 
 /// How many points of the trade between cycles and memory are shown.
 const MAX_POINTS: usize = 6;
+/// Past this many changes, those that save least are summed in their layers.
+const MAX_CHANGES: usize = 24;
 
 pub(crate) fn text(title: &str, tuning: &Tuning) -> String {
-    let heading = wrapped(&format!("{title} on {}", machine(&tuning.before.target)), "  ");
-    let ending = format!(
+    let sections = [
+        heading(title, &tuning.before) + &wrapped(aim(tuning.objective), ""),
+        before_and_after(tuning),
+        changes(tuning),
+        remainder(tuning).map(|words| wrapped(&words, "")).unwrap_or_default(),
+        trade(tuning),
+        out_of_memory(&tuning.after).unwrap_or_default(),
+        wrapped(&ending(tuning), "") + &notes(&tuning.after.notes),
+    ];
+    sections.into_iter().filter(|section| !section.is_empty()).collect::<Vec<_>>().join("\n")
+}
+
+pub(super) fn aim(objective: Objective) -> &'static str {
+    match objective {
+        Objective::Cycles => {
+            "Objective: the fewest estimated cycles on the clock, among programs that fit."
+        }
+        Objective::Exchange => {
+            "Objective: the fewest estimated cycles of exchange and sync, among programs that fit."
+        }
+        Objective::Memory => "Objective: the fewest bytes on the fullest tile.",
+    }
+}
+
+pub(super) fn ending(tuning: &Tuning) -> String {
+    format!(
         "The search stopped after {}: {}.",
         counted(tuning.evaluated, "evaluation"),
         tuning.stopped
-    );
-    let sections = [
-        heading,
-        before_and_after(tuning),
-        changes(tuning),
-        trade(tuning),
-        out_of_memory(&tuning.after).unwrap_or_default(),
-        wrapped(&ending, "") + &notes(&tuning.after.notes),
-    ];
-    sections.into_iter().filter(|section| !section.is_empty()).collect::<Vec<_>>().join("\n")
+    )
+}
+
+pub(super) fn unit(objective: Objective) -> &'static str {
+    match objective {
+        Objective::Cycles => "Cycles saved",
+        Objective::Exchange => "Exchange cycles saved",
+        Objective::Memory => "Bytes saved",
+    }
+}
+
+pub(super) const NO_CHANGE: &str =
+    "Nothing that was tried does better than the settings as they are.";
+
+pub(super) fn signed(number: i64) -> String {
+    format!("{}{}", if number < 0 { "-" } else { "" }, count(number.unsigned_abs()))
+}
+
+pub(super) fn kind(change: &Change) -> &'static str {
+    match change.kind {
+        ChangeKind::Algorithm => "algorithm",
+        ChangeKind::Remapping => "re-mapping",
+        ChangeKind::Layout => "layout",
+        ChangeKind::Plan => "plan",
+        ChangeKind::Cuts => "cuts",
+    }
+}
+
+/// A layer's changes, those that save most first.
+pub(super) struct Layer<'a> {
+    pub(super) name: &'a str,
+    pub(super) changes: Vec<&'a Change>,
+}
+
+pub(super) fn saved(changes: &[&Change]) -> i64 {
+    changes.iter().map(|change| change.saved).sum()
+}
+
+/// Those that save most first.
+pub(super) fn layers(tuning: &Tuning) -> Vec<Layer<'_>> {
+    let mut changes = Vec::from_iter(&tuning.changes);
+    changes.sort_by_key(|change| (&change.layer, Reverse(change.saved.abs())));
+    let layers = changes.chunk_by(|a, b| a.layer == b.layer).map(|changes| Layer {
+        name: if changes[0].layer.is_empty() { "In no named layer" } else { &changes[0].layer },
+        changes: changes.to_vec(),
+    });
+    let mut layers = Vec::from_iter(layers);
+    layers.sort_by_key(|layer| Reverse(saved(&layer.changes)));
+    layers
+}
+
+/// Where the cycles that are left go, and how few there could be.
+pub(super) fn remainder(
+    Tuning { after, lower_bound: bound, objective, .. }: &Tuning,
+) -> Option<String> {
+    if *objective != Objective::Cycles || bound.cycles == 0 {
+        return None;
+    }
+    let (totals, products) = (&after.totals, after.ops.iter().filter(|op| op.counts.macs > 0));
+    let products: u64 = products.map(|op| op.counts.compute_cycles - op.counts.copy_cycles).sum();
+    let others = totals.compute_cycles - totals.copy_cycles - products;
+    let shares =
+        [products, others, totals.copy_cycles, totals.exchange_cycles + totals.sync_cycles];
+    let [products, others, copies, exchange] = shares.map(|cycles| percent(cycles, totals.cycles));
+    Some(format!(
+        "No choice can give under {} cycles: {} at the matrix unit's peak, and {} for the bytes that other \
+         ops must write. The result is {} that. Of its cycles, products' kernels take {products}, other kernels \
+         {others}, copies {copies}, and exchange and sync {exchange}.",
+        count(bound.cycles),
+        count(bound.product_cycles),
+        count(bound.byte_cycles),
+        ratio(after.schedule.elapsed_cycles, bound.cycles),
+    ))
 }
 
 fn before_and_after(Tuning { before, after, .. }: &Tuning) -> String {
@@ -45,40 +136,48 @@ fn before_and_after(Tuning { before, after, .. }: &Tuning) -> String {
 
 fn changes(tuning: &Tuning) -> String {
     if tuning.changes.is_empty() {
-        return "Nothing that was tried does better than the settings as they are.\n".to_owned();
+        return wrapped(NO_CHANGE, "");
     }
-    let unit = match tuning.objective {
-        Objective::Cycles => ">Cycles saved",
-        Objective::Exchange => ">Exchange cycles saved",
-        Objective::Memory => ">Bytes saved",
-    };
-    let mut table = Table::new(["Change", "Of", "From", "To", unit]);
-    let figure = |figures: &Figures| tuning.objective.figure(figures);
-    let start = figure(&Figures::of(&tuning.before));
-    let (mut previous, mut after_algorithms) = (start, start);
-    for change in &tuning.changes {
-        let kind = match change.kind {
-            Kind::Algorithm => "algorithm",
-            Kind::Remapping => "re-mapping",
-            Kind::Layout => "layout",
-        };
-        let now = figure(&change.figures);
-        let saved =
-            format!("{}{}", if now > previous { "-" } else { "" }, count(now.abs_diff(previous)));
-        table.row([kind, &change.subject, &change.from, &change.to, &saved]);
-        previous = now;
-        after_algorithms = if change.kind == Kind::Algorithm { now } else { after_algorithms };
+    let mut sizes = Vec::from_iter(tuning.changes.iter().map(|change| change.saved.abs()));
+    sizes.sort_unstable_by_key(|&size| Reverse(size));
+    let is_shown =
+        |change: &&Change| sizes.get(MAX_CHANGES).is_none_or(|&size| change.saved.abs() > size);
+    let (layers, unit) = (layers(tuning), format!(">{}", unit(tuning.objective)));
+    let is_grouped = tuning.changes.iter().any(|change| !change.layer.is_empty());
+    let indent = if is_grouped { "  " } else { "" };
+    let (mut table, mut hidden) = (Table::new(["Change", "Of", "To", &unit]), Vec::new());
+    for Layer { name, changes } in &layers {
+        let (shown, rest): (Vec<&Change>, Vec<_>) = changes.iter().copied().partition(is_shown);
+        if is_grouped && !shown.is_empty() {
+            table.row(["layer", name, "", &signed(saved(changes))]);
+        }
+        for change in &shown {
+            let subject =
+                change.subject.strip_prefix(&format!("{name}/")).unwrap_or(&change.subject);
+            let times = Some(change.names.len()).filter(|&it| it > 1).map(|it| format!(" ×{it}"));
+            let kind = format!("{indent}{}{}", kind(change), times.unwrap_or_default());
+            table.row([&kind, &format!("{indent}{subject}"), &change.to, &signed(change.saved)]);
+        }
+        if shown.is_empty() {
+            hidden.extend(rest);
+        } else if !rest.is_empty() {
+            table.row([
+                &format!("{indent}{} more", count(rest.len())),
+                "",
+                "",
+                &signed(saved(&rest)),
+            ]);
+        }
     }
-    let gains = format!(
-        "Each saving is on top of those above it. Algorithms save {}, and layouts {} of the rest.",
-        saving(start, after_algorithms),
-        saving(after_algorithms, previous)
-    );
-    format!("{table}{}", wrapped(&gains, ""))
-}
-
-fn saving(before: u64, after: u64) -> String {
-    format!("{:.1}%", 100.0 * (before as f64 - after as f64) / before.max(1) as f64)
+    if !hidden.is_empty() {
+        table.row([
+            &format!("{} more", count(hidden.len())),
+            "in other layers",
+            "",
+            &signed(saved(&hidden)),
+        ]);
+    }
+    table.to_string()
 }
 
 fn trade(Tuning { frontier, .. }: &Tuning) -> String {

@@ -112,16 +112,29 @@ impl Simulation {
         self
     }
 
-    /// Creates an input or a weight with this layout, or copies an op's output to it.
+    /// Creates an input or a weight with this layout, or copies an op's output to it. `tensor` may be a glob.
     pub fn layout(mut self, tensor: &str, layout: Layout) -> Self {
         self.settings.layouts.insert(tensor.to_owned(), layout);
         self.overriding(Setting::Layout(tensor.to_owned()))
     }
 
-    /// The algorithm of the op with this name, or of all ops of this type.
+    /// The algorithm of the op with this name, of all ops of this type, or of those that a glob matches.
     pub fn algorithm(mut self, op: &str, algorithm: &str) -> Self {
         self.settings.set_algorithm(&self.graph, op, algorithm);
         self.overriding(Setting::Algorithm(op.to_owned()))
+    }
+
+    /// Fixes the plan of the ops that `pattern` matches, in the spelling that `explain` lists.
+    ///
+    /// ```
+    /// let product = ipusim::Simulation::load("examples/matmul_top_k.toml")?.tiles(64);
+    /// let by_rows = product.clone().plan("MatMul", "rows:2").cost()?;
+    /// assert!(by_rows.totals.cycles > product.cost()?.totals.cycles);
+    /// # Ok::<(), ipusim::Error>(())
+    /// ```
+    pub fn plan(mut self, pattern: &str, plan: &str) -> Self {
+        self.settings.plans.insert(pattern.to_owned(), plan.to_owned());
+        self.overriding(Setting::Plan(pattern.to_owned()))
     }
 
     /// Has the ops that `pattern` matches plan and run at a place: `ipu:N`, or `tiles:A..B` less tile B.

@@ -1,5 +1,7 @@
 //! The front door: a model with its settings, and sweeps over those.
 
+mod alternatives;
+mod costliest;
 mod deployment;
 pub(crate) mod fit;
 mod front;
@@ -11,6 +13,7 @@ mod setting;
 mod shard;
 mod sweep;
 
+pub(crate) use alternatives::PlanCost;
 pub use front::Simulation;
 pub(crate) use prepared::Prepared;
 pub(crate) use sweep::{Factor, Sweep};

@@ -44,6 +44,7 @@ pub(super) fn network(
             &settings.numerics,
             &settings.layouts,
             &settings.algorithms,
+            &settings.plans,
             &settings.grad,
             &settings.outputs
         )

@@ -43,6 +43,7 @@ impl Prepared {
         let settings = SettingsSummary {
             layouts: settings.layouts.clone(),
             algorithms: settings.algorithms.clone(),
+            plans: settings.plans.clone(),
             dims: network.dims.clone(),
             seed: settings.seed,
             grad: settings.grad.clone(),
@@ -80,9 +81,7 @@ impl Prepared {
 
     /// The first op whose steps depend on values, and its algorithm.
     pub(crate) fn op_that_needs_values(&self) -> Option<(&str, &str)> {
-        let mut chosen =
-            self.choices.plans.iter().filter_map(|(&node, plan)| Some((node, plan.algorithm?)));
-        let (node, algorithm) = chosen.find(|entry| entry.1.needs_values())?;
+        let (&node, algorithm) = self.choices.algorithms.iter().find(|it| it.1.needs_values())?;
         Some((&self.network.node(node).name, algorithm.name()))
     }
 

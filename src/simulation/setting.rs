@@ -25,13 +25,14 @@ impl Setting {
             Self::Partials => "partials",
             Self::Layout(_) => "layout",
             Self::Algorithm(_) => "algo",
+            Self::Plan(_) => "plan",
             Self::Dim(_) => "dim",
         }
     }
 
     pub(crate) fn name(&self) -> &str {
         match self {
-            Self::Layout(name) | Self::Algorithm(name) | Self::Dim(name) => name,
+            Self::Layout(name) | Self::Algorithm(name) | Self::Plan(name) | Self::Dim(name) => name,
             _ => self.option(),
         }
     }
@@ -76,6 +77,7 @@ impl Setting {
             Self::Partials => simulation.partials(value),
             Self::Layout(tensor) => simulation.layout(tensor, value.parse()?),
             Self::Algorithm(op) => simulation.algorithm(op, value),
+            Self::Plan(ops) => simulation.plan(ops, value),
             Self::Dim(name) => simulation.dim(name, number()?),
         })
     }

@@ -2,10 +2,9 @@
 
 use super::front::Simulation;
 use crate::error::{Result, limit};
-use crate::graph::Source;
-use crate::lower::plain_layouts;
+
+use super::costliest;
 use crate::model::settings::Setting;
-use crate::tensor::{Layout, Rule};
 
 const MAX_RUNS: usize = 1000;
 
@@ -73,33 +72,9 @@ fn combinations(factors: Vec<Factor>) -> Result<Plan> {
     Ok((factors.into_iter().map(|factor| factor.0).collect(), plan))
 }
 
-/// The file as it stands; then the plain layouts of its largest input that differ; then, one at a
-/// time, the other algorithms of each type of op in it, unless the vendor's were asked for.
+/// The file as it stands, and then one change at a time to what costs most in it.
 fn obvious(base: &Simulation) -> Result<Plan> {
-    let prepared = base.prepare()?;
-    let network = &prepared.network;
-    let mut factors: Vec<Factor> = Vec::new();
-    let inputs = network.ids().filter(|&id| matches!(network.tensor(id).source, Source::Input(_)));
-    if let Some(id) = inputs.rev().max_by_key(|&id| network.tensor(id).kind.len()) {
-        let (input, site) = (network.tensor(id), prepared.sites().of_tensor(id));
-        let first = base.settings.layouts.get(&input.name).cloned().unwrap_or(Rule::Auto.into());
-        let others = plain_layouts(&input.kind, site).into_iter().filter(|layout| *layout != first);
-        let names =
-            [first.clone()].into_iter().chain(others).map(|layout: Layout| layout.to_string());
-        factors.push((Setting::Layout(input.name.clone()), names.collect()));
-    }
-    for (index, node) in network.live_nodes().filter(|_| !base.settings.numerics.vendor) {
-        let setting = Setting::Algorithm(node.op_type.clone());
-        if let Some(current) = prepared.choices.algorithm(network, index)
-            && factors.iter().all(|factor| factor.0 != setting)
-        {
-            let others = node.op.algorithms_besides(Some(current));
-            factors.push((
-                setting,
-                [current].into_iter().chain(others).map(|a| a.name().to_owned()).collect(),
-            ));
-        }
-    }
+    let factors = costliest::alternatives(base)?;
     let first: Vec<String> = factors.iter().map(|factor| factor.1[0].clone()).collect();
     let mut plan = vec![first.clone()];
     for (index, (_, values)) in factors.iter().enumerate() {

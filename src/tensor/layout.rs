@@ -5,8 +5,12 @@ use std::str::FromStr;
 
 use serde::{Serialize, Serializer};
 
+use super::array::Array;
+use super::tile_runs::TileRuns;
 use crate::error::{Error, Result, ensure, invalid};
 use crate::names::{keyword, suggest};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 /// A rule that puts each element of a tensor on a tile. Parse one from its name.
 ///
@@ -20,8 +24,9 @@ use crate::names::{keyword, suggest};
 /// | `grid:4x8` | Blocks, one to a tile |
 /// | `tile:N` | All on tile N |
 /// | `like:TENSOR` | Each element where the same element of another tensor is |
+/// | `file:PATH` | As a `.json` file of each tile's intervals says, or a `.npy` file of each element's tile |
 ///
-/// `@N` after any but `auto`, `tile` and `like` starts it at tile N.
+/// `@N` after any but `auto`, `tile`, `like` and `file` starts it at tile N.
 ///
 /// ```
 /// let layout: ipusim::Layout = "Axis_Last: 0 @ 16".parse()?;
@@ -44,11 +49,43 @@ pub(crate) enum Rule {
     Grid(Vec<usize>),
     Tile(usize),
     Like(String),
+    /// The path as it was written, and where that leads. It is read when it is applied.
+    File(String, PathBuf),
+    Tiles(Arc<TileRuns>),
 }
 
-const KINDS: [&str; 8] = ["auto", "linear", "order", "axis-last", "rows", "grid", "tile", "like"];
+const KINDS: [&str; 9] =
+    ["auto", "linear", "order", "axis-last", "rows", "grid", "tile", "like", "file"];
 
 impl Layout {
+    /// Puts each element on the tile that an array of integers, of the tensor's shape, has for it.
+    ///
+    /// ```
+    /// use ipusim::{Array, Layout, Simulation};
+    ///
+    /// let layout = Layout::from_tiles(&Array::new(&[3, 2], &[0, 5, 0, 5, 0, 5])?)?;
+    /// let sort = Simulation::load("examples/sort.toml")?.dim("rows", 3).dim("columns", 2);
+    /// assert_eq!(sort.layout("x", layout).cost()?.inputs[0].tiles_used, 2);
+    /// # Ok::<(), ipusim::Error>(())
+    /// ```
+    pub fn from_tiles(tiles: &Array) -> Result<Self> {
+        Ok(Rule::Tiles(Arc::new(TileRuns::of_elements("the given tiles".to_owned(), tiles)?))
+            .into())
+    }
+
+    pub(crate) fn file(&self) -> Option<&Path> {
+        let Rule::File(_, path) = &self.rule else { return None };
+        Some(path)
+    }
+
+    /// As it is meant in a file in `folder`.
+    pub(crate) fn relative_to(mut self, folder: &Path) -> Self {
+        if let Rule::File(_, path) = &mut self.rule {
+            *path = folder.join(&*path);
+        }
+        self
+    }
+
     /// The tile that it starts at, if it says. Otherwise it lies over its tensor's scope.
     pub(crate) fn named_tile(&self) -> Option<usize> {
         match self.rule {
@@ -80,6 +117,12 @@ fn parse(typed: &str) -> Result<Layout> {
         ensure!(!tensor.trim().is_empty(), "expected a tensor's name, as in `like:x`");
         return Ok(Rule::Like(tensor.trim().to_owned()).into());
     }
+    if let Some((kind, path)) = typed.split_once(':')
+        && keyword(kind) == "file"
+        && !path.trim().is_empty()
+    {
+        return Ok(Rule::File(path.trim().to_owned(), path.trim().into()).into());
+    }
     let text = keyword(typed);
     let (text, start) = text.split_once('@').map_or((&*text, None), |(a, b)| (a, Some(b)));
     let (kind, argument) = text.split_once(':').unwrap_or((text, ""));
@@ -95,6 +138,7 @@ fn parse(typed: &str) -> Result<Layout> {
         "grid" => Rule::Grid(numbers(argument, 'x', "a count for each axis, as in `grid:4x8`")?),
         "tile" => Rule::Tile(number(argument, "a tile, as in `tile:0`")?),
         "like" => return Err(invalid!("expected a tensor's name, as in `like:x`")),
+        "file" => return Err(invalid!("expected a path, as in `file:x.json`")),
         _ => return Err(invalid!("unknown kind `{kind}`; {}", suggest(kind, KINDS))),
     };
     let Some(start) = start else { return Ok(rule.into()) };
@@ -125,6 +169,8 @@ impl fmt::Display for Layout {
             Rule::Grid(counts) => format!("grid:{}", joined(counts, "x")),
             Rule::Tile(tile) => format!("tile:{tile}"),
             Rule::Like(tensor) => format!("like:{tensor}"),
+            Rule::File(path, _) => format!("file:{path}"),
+            Rule::Tiles(runs) => runs.name.clone(),
         };
         if self.first_tile > 0 {
             text += &format!("@{}", self.first_tile);
@@ -145,7 +191,7 @@ mod tests {
 
     #[test]
     fn every_kind_prints_as_it_was_written() {
-        let written = "auto linear@3 order:2,0,1 axis-last:-1 rows:0 grid:8x1@16 tile:5 like:a:B@1";
+        let written = "auto linear@3 order:2,0,1 axis-last:-1 rows:0 grid:8x1@16 tile:5 like:a:B@1 file:A@1.npy";
         for text in written.split(' ') {
             assert_eq!(text.parse::<Layout>().unwrap().to_string(), text);
         }

@@ -126,6 +126,10 @@ impl Mapping {
             }
             Rule::Grid(counts) => return Self::even_grid(&kind.shape, counts, tiles, first),
             &Rule::Tile(tile) => return Ok(Self::on_tile(&kind.shape, TileId::new(tile))),
+            Rule::Tiles(runs) => {
+                return Ok(Self::runs(&kind.shape, runs.checked(kind, tiles.end)?.iter().copied()));
+            }
+            Rule::File(..) => return Err(invalid!("only a simulation reads a layout from a file")),
             Rule::Like(name) => return Err(invalid!("there is no tensor `{name}`")),
         }
         Self::spread(&shape::pick(&kind.shape, &order), grain, tiles, first).stored_as(&order)

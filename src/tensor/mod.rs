@@ -13,6 +13,7 @@ mod regions;
 pub(crate) mod shape;
 #[cfg(test)]
 pub(crate) mod tests;
+mod tile_runs;
 mod tree;
 mod view;
 
@@ -26,4 +27,5 @@ pub(crate) use layout::Rule;
 pub(crate) use mapping::{Grain, Mapping, regions_within};
 pub(crate) use regions::{Regions, RegionsBuilder};
 pub(crate) use shape::TensorType;
+pub(crate) use tile_runs::{MAX_TILE_RUNS, TileRuns};
 pub use view::Tensor;

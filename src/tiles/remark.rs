@@ -45,6 +45,7 @@ impl fmt::Display for Cause {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) enum Decision {
     SortAxis(usize),
+    Resident,
     /// How the work is divided, in words.
     Division(String),
 }
@@ -59,6 +60,9 @@ impl fmt::Display for Decision {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::SortAxis(axis) => write!(f, "it sorts along axis {axis}"),
+            Self::Resident => {
+                f.write_str("each tile keeps its own copy of the weights that it reads")
+            }
             Self::Division(words) => f.write_str(words),
         }
     }

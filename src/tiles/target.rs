@@ -2,6 +2,7 @@
 
 use crate::error::{Result, ensure, invalid, within_limit};
 use crate::names::{keyword, suggest};
+use crate::tensor::DType;
 
 /// The most tiles over all IPUs: 32 whole chips, and some to spare.
 const MAX_TILES: usize = 1 << 16;
@@ -118,6 +119,15 @@ target! {
 }
 
 impl Target {
+    /// The matrix unit's multiply-adds a cycle.
+    pub(crate) fn peak_macs(&self, dtype: DType) -> u64 {
+        match (dtype.is_half(), self.has_half_partials) {
+            (true, true) => self.amp_half_macs,
+            (true, false) => self.amp_f16_macs,
+            (false, _) => self.amp_f32_macs,
+        }
+    }
+
     /// The built-in targets.
     pub(crate) const NAMES: [&str; 3] = ["mk1", "mk2", "bow"];
 

@@ -1,160 +1,158 @@
-//! The search for the best layouts and algorithms.
+//! The search for the best plans, layouts, algorithms and cuts of a whole graph.
 
+mod bound;
+mod changes;
+mod cuts;
+mod knapsack;
+mod knobs;
+mod layouts;
 mod objective;
 mod search;
-mod settle;
-mod space;
+mod trial;
 
 use std::collections::HashSet;
 
 use serde::Serialize;
 
-pub(crate) use self::objective::{Figures, Objective, Stop};
-use self::search::{Search, evaluate};
-pub(crate) use self::space::Kind;
-use self::space::Move;
+pub use self::bound::LowerBound;
+pub use self::changes::Change;
+use self::cuts::Settled;
+pub use self::knobs::ChangeKind;
+use self::knobs::Space;
+pub(crate) use self::objective::Stop;
+pub use self::objective::{Figures, Objective};
+use self::search::Search;
+use self::trial::Trials;
 use crate::error::{Result, invalid};
-use crate::lower::Choices;
-use crate::ops::Algorithm;
-use crate::profile::Profile;
-use crate::simulation::{Prepared, Simulation};
+use crate::model::scenario;
+use crate::profile::{FORMAT, Profile};
+use crate::simulation::Simulation;
 
-/// One difference between the tuned settings and the user's.
-#[derive(Serialize)]
-pub(crate) struct Change {
-    pub(crate) kind: Kind,
-    /// The op's or the tensor's name.
-    pub(crate) subject: String,
-    pub(crate) from: String,
-    pub(crate) to: String,
-    /// With this change and all before it.
-    pub(crate) figures: Figures,
-}
-
-pub(crate) struct Tuning {
-    pub(crate) objective: Objective,
-    pub(crate) before: Profile,
-    pub(crate) after: Profile,
-    /// Algorithms first, then layouts in the model's order.
-    pub(crate) changes: Vec<Change>,
+/// What a search found. It serialises to the JSON that `ipusim tune --json` prints.
+///
+/// See [`Simulation::tune`] for an example.
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct Tuning {
+    format: u32,
+    /// What was made smallest.
+    pub objective: Objective,
+    /// Under the user's settings.
+    pub before: Profile,
+    /// With the changes. It is never worse.
+    pub after: Profile,
+    /// In the order in which they were made.
+    pub changes: Vec<Change>,
+    /// How far any search could go.
+    pub lower_bound: LowerBound,
     /// Results that no other beats in both cycles and memory, fastest first.
-    pub(crate) frontier: Vec<Figures>,
-    pub(crate) evaluated: usize,
+    pub frontier: Vec<Figures>,
+    /// How many costings the search took.
+    pub evaluated: usize,
     pub(crate) stopped: Stop,
     /// The user's simulation with the changes made.
-    pub(crate) tuned: Simulation,
+    #[serde(skip)]
+    pub tuned: Simulation,
 }
 
-/// Searches what the user has not fixed, in at most `limit` cost-only evaluations.
-pub(crate) fn tune(simulation: &Simulation, objective: Objective, limit: usize) -> Result<Tuning> {
-    let (prepared, host) = (simulation.prepare()?, &simulation.host);
-    if let Some((op, algorithm)) = prepared.op_that_needs_values() {
-        return Err(invalid!(
-            "op `{op}` uses {algorithm}, whose cost depends on values; tune needs another algorithm"
-        ));
-    }
-    let before = prepared.cost(&prepared.lower(host)?, host)?;
-    let fixed = simulation.settings.layouts.keys().map(|name| prepared.network.find(name));
-    let knobs =
-        space::knobs(&prepared, &fixed.collect::<Result<HashSet<_>>>()?, simulation.settings.seed);
-    let mut search = Search::new(&prepared, host, objective, limit.max(1))?;
-    let stopped = search.run(&knobs);
-
-    let (mut tuned, mut changes, mut choices) =
-        (simulation.clone(), Vec::new(), prepared.choices.clone());
-    for step in needed(&prepared, objective, &search.best.choices, search.best.figures) {
-        choices = step.applied_to(&choices);
-        let change =
-            describe(&prepared, &before, &step, evaluate(&prepared, choices.clone())?.figures);
-        tuned = match step {
-            Move::Layout(_, Some(layout)) => tuned.layout(&change.subject, layout),
-            _ => tuned.algorithm(&change.subject, &change.to),
-        };
-        changes.push(change);
-    }
-    tuned.settings.dims = prepared.network.dims.clone();
-    let found = changes.last().map_or(Figures::of(&before), |change| change.figures);
-    let (tuned, after) = settle::settled(tuned, &prepared, found)?;
-    search.seen.push(Figures::of(&after));
-    Ok(Tuning {
-        objective,
-        before,
-        after,
-        changes,
-        frontier: frontier(search.seen),
-        evaluated: search.evaluated,
-        stopped,
-        tuned,
-    })
-}
-
-/// The moves from the user's choices to `best`, less any that later ones have made pointless.
-fn needed(
-    prepared: &Prepared,
-    objective: Objective,
-    best: &Choices,
-    mut figures: Figures,
-) -> Vec<Move> {
-    let given = &prepared.choices;
-    let algorithms = best.plans.iter().filter(|entry| !given.plans.contains_key(entry.0));
-    let algorithms = algorithms
-        .map(|(&node, plan)| (Move::Algorithm(node, plan.algorithm), Move::Algorithm(node, None)));
-    let layouts = best.layouts.iter().filter(|entry| !given.layouts.contains_key(entry.0));
-    let layouts = layouts
-        .map(|(&id, layout)| (Move::Layout(id, Some(layout.clone())), Move::Layout(id, None)));
-    let (mut kept, mut current) = (Vec::new(), best.clone());
-    for (step, undo) in algorithms.chain(layouts) {
-        match evaluate(prepared, undo.applied_to(&current)) {
-            Ok(without) if objective.score(&without.figures) <= objective.score(&figures) => {
-                (current, figures) = (without.choices, without.figures);
-            }
-            _ => kept.push(step),
+impl Simulation {
+    /// Searches what the settings leave open, and gives the same answer on any machine. `evaluations` is
+    /// the most costings; without it, the search takes as long as a few dozen cost-only runs.
+    ///
+    /// ```
+    /// use ipusim::{Objective, Simulation};
+    ///
+    /// let tuning = Simulation::load("examples/median.toml")?.tiles(64).tune(Objective::Cycles, None)?;
+    /// assert!(tuning.after.totals.cycles <= tuning.before.totals.cycles);
+    /// assert!(tuning.lower_bound.cycles < tuning.after.totals.cycles);
+    /// assert_eq!(tuning.tuned.cost()?, tuning.after);
+    /// # Ok::<(), ipusim::Error>(())
+    /// ```
+    pub fn tune(&self, objective: Objective, evaluations: Option<usize>) -> Result<Tuning> {
+        let (prepared, host) = (self.prepare()?, &self.host);
+        if let Some((op, algorithm)) = prepared.op_that_needs_values() {
+            return Err(invalid!(
+                "op `{op}` uses {algorithm}, whose cost depends on values; tune needs another algorithm"
+            ));
         }
-    }
-    kept
-}
+        let before = prepared.cost(&prepared.lower(host)?, host)?;
+        let first = Trials::new(&prepared, host, &before, evaluations.map(|it| it.max(1)));
+        let space = Space::new(&prepared, &first.0.rows, self.settings.seed);
+        let mut search = Search::new(&space, host, objective, first);
+        let (stopped, found) = (search.run(), search.best.figures);
 
-fn describe(prepared: &Prepared, before: &Profile, step: &Move, figures: Figures) -> Change {
-    let network = &prepared.network;
-    match *step {
-        Move::Algorithm(node, algorithm) => {
-            let (node, name) = (network.node(node), |algorithm: Option<Algorithm>| {
-                algorithm.map_or("", Algorithm::name).to_owned()
+        let mut untuned = self.clone();
+        untuned.settings.dims = prepared.network.dims.clone();
+        let (mut changes, tuned) = changes::of(&space, &search.states, &before, untuned.clone());
+        let Settled { simulation: mut tuned, profile: mut after } =
+            cuts::settle(tuned, &prepared, (&before, found), objective)?;
+        let figures = Figures::of(&after);
+        if objective.score(&figures) >= objective.score(&Figures::of(&before)) {
+            (after, tuned, changes) = (untuned.cost()?, untuned, Vec::new());
+        } else if figures != found {
+            changes.push(Change {
+                kind: ChangeKind::Cuts,
+                subject: "the first op of each later stage".to_owned(),
+                names: Vec::new(),
+                layer: String::new(),
+                from: cuts::starts(&before),
+                to: cuts::starts(&after),
+                saved: objective.figure(&found) as i64 - objective.figure(&figures) as i64,
+                figures,
             });
-            let from = name(node.op.operator.algorithms().first().copied());
-            Change {
-                kind: Kind::Algorithm,
-                subject: node.name.clone(),
-                from,
-                to: name(algorithm),
-                figures,
+        }
+        search.trials.seen.push(Figures::of(&after));
+        Ok(Tuning {
+            format: FORMAT,
+            objective,
+            lower_bound: LowerBound::of(&prepared, &after),
+            before,
+            after,
+            changes,
+            frontier: frontier(search.trials.seen),
+            evaluated: search.trials.count,
+            stopped,
+            tuned,
+        })
+    }
+}
+
+impl Tuning {
+    /// The result's profile, which credits the search with the layouts that it chose.
+    pub(crate) fn credited(&self) -> Profile {
+        let layouts = self.changes.iter().filter(|change| change.kind == ChangeKind::Layout);
+        let (names, mut after) =
+            (HashSet::<_>::from_iter(layouts.flat_map(|it| &it.names)), self.after.clone());
+        for input in after.inputs.iter_mut().filter(|input| names.contains(&input.name)) {
+            input.chosen_by = "the search".to_owned();
+        }
+        after
+    }
+
+    /// Writes a scenario that includes the model and reproduces the result.
+    pub fn save(&self, path: impl AsRef<std::path::Path>) -> Result<()> {
+        let (path, tuned) = (path.as_ref(), &self.tuned);
+        scenario::check_destination(path, &tuned.graph)?;
+        // Values that have no file of their own would be written out in full, so only those stay that a
+        // shape depends on.
+        let mut lean = tuned.clone();
+        for (name, given) in tuned.settings.values.iter().filter(|it| it.1.own_file().is_none()) {
+            lean.settings.values.remove(name);
+            if lean.prepare().is_err() {
+                lean.settings.values.insert(name.clone(), given.clone());
             }
         }
-        Move::Layout(id, ref layout) => {
-            let (subject, is_remapping) =
-                (network.tensor(id).name.clone(), !network.is_created(id));
-            let created = before
-                .inputs
-                .iter()
-                .find(|input| input.name == subject)
-                .map(|input| input.layout.clone());
-            let to = layout.as_ref().map(ToString::to_string).unwrap_or_default();
-            // Asking for the layout that a tensor had anyway still moves those that start after it.
-            let from = created
-                .filter(|created| *created != to)
-                .unwrap_or_else(|| if is_remapping { "as computed" } else { "auto" }.to_owned());
-            Change {
-                kind: if is_remapping { Kind::Remapping } else { Kind::Layout },
-                subject,
-                from,
-                to,
-                figures,
-            }
-        }
+        let [before, after] = [&self.before, &self.after].map(|it| it.schedule.elapsed_cycles);
+        let comment =
+            format!("Written by `ipusim tune`: an estimated {after} cycles, from {before}.");
+        scenario::write(path, &tuned.path, &lean.settings, &comment)
     }
 }
 
 fn frontier(mut seen: Vec<Figures>) -> Vec<Figures> {
+    // What is faster only because it does not fit is no result.
+    let least = seen.iter().map(|figures| figures.excess_bytes).min();
+    seen.retain(|figures| figures.excess_bytes == 0 || least > Some(0));
     seen.sort_by_key(|figures| (figures.cycles, figures.max_tile_bytes));
     // A saving of under a fiftieth is no trade worth showing.
     seen.dedup_by(|slower, kept| slower.max_tile_bytes * 50 > kept.max_tile_bytes * 49);

@@ -7,9 +7,11 @@ use serde::Serialize;
 use crate::profile::Profile;
 
 /// What a search makes as small as it can. A program that fits always beats one that does not.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[cfg_attr(feature = "cli", derive(clap::ValueEnum))]
-pub(crate) enum Objective {
+#[serde(rename_all = "lowercase")]
+#[non_exhaustive]
+pub enum Objective {
     /// Estimated cycles on the clock
     Cycles,
     /// Estimated cycles of exchange and sync
@@ -18,15 +20,19 @@ pub(crate) enum Objective {
     Memory,
 }
 
+/// What a search weighs of a run.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
-pub(crate) struct Figures {
-    /// On the clock.
-    pub(crate) cycles: u64,
+#[non_exhaustive]
+pub struct Figures {
+    /// Estimated, on the clock.
+    pub cycles: u64,
+    /// Estimated cycles of exchange and sync, over all ops.
     #[serde(rename = "exchange_and_sync_cycles")]
-    pub(crate) exchange_cycles: u64,
-    pub(crate) max_tile_bytes: u64,
+    pub exchange_cycles: u64,
+    /// The highest peak of any tile.
+    pub max_tile_bytes: u64,
     /// Of the fullest tile, over its memory.
-    pub(crate) excess_bytes: u64,
+    pub excess_bytes: u64,
 }
 
 impl Figures {
@@ -71,5 +77,11 @@ impl fmt::Display for Stop {
             Self::Settled => f.write_str("no single change does better"),
             Self::Limit => f.write_str("that is the limit, which --evaluations raises"),
         }
+    }
+}
+
+impl Serialize for Stop {
+    fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_str(self)
     }
 }

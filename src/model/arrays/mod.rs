@@ -12,7 +12,7 @@ pub(crate) use self::npz::write_npz;
 use super::given::{Given, holds_one_array};
 use super::onnx::read_tensor;
 use crate::error::{Error, Result};
-use crate::files::{has_extension, read_bytes};
+use crate::files::{has_extension, read_bytes, write_whole};
 use crate::tensor::Array;
 
 /// Reads a `.npy` file, or an ONNX tensor from a `.pb` file.
@@ -24,6 +24,10 @@ pub(crate) fn read(path: &Path) -> Result<Array> {
     } else {
         Err(Error::malformed(path, "expected one array, in a .npy or .pb file"))
     }
+}
+
+pub(super) fn write_npy(path: &Path, array: &Array) -> Result<()> {
+    write_whole(path, &[&npy::header(array)[..], array.bytes()].concat())
 }
 
 /// Reads the arrays of an `.npz` file, or those of each `NAME.npy`, `NAME.pb` and `.npz` of a folder.

@@ -48,6 +48,7 @@ const KEYS: &[&str] = &[
     "dims",
     "layouts",
     "algorithms",
+    "plans",
     "budget",
 ];
 

@@ -4,6 +4,7 @@ use std::collections::HashSet;
 
 use super::format::GRADIENT_PREFIX;
 use crate::error::Result;
+use crate::tensor::Layout;
 
 use crate::model::graph::Graph;
 use crate::model::placement::Placement;
@@ -53,8 +54,14 @@ pub(super) fn apply(root: &Table, graph: &Graph, settings: &mut Settings) -> Res
         settings.places.insert(Setting::Dim(dim.key.to_owned()), dim.place());
     }
     for layout in root.section("layouts")? {
-        settings.layouts.insert(layout.key.to_owned(), layout.parsed()?);
+        settings
+            .layouts
+            .insert(layout.key.to_owned(), layout.parsed::<Layout>()?.relative_to(layout.folder()));
         settings.places.insert(Setting::Layout(layout.key.to_owned()), layout.place());
+    }
+    for plan in root.section("plans")? {
+        settings.plans.insert(plan.key.to_owned(), plan.text()?.to_owned());
+        settings.places.insert(Setting::Plan(plan.key.to_owned()), plan.place());
     }
     apply_algorithms(root.section("algorithms")?, graph, settings)?;
     root.get("budget").map_or(Ok(()), |table| apply_budget(&table.table()?, &mut settings.budget))

@@ -14,7 +14,7 @@ use crate::model::graph::Graph;
 use crate::model::numerics::Numerics;
 use crate::model::paths::{real_folder_of, relative};
 use crate::model::settings::{Settings, TargetChoice};
-use crate::tensor::{Array, DType, Layout};
+use crate::tensor::{Array, DType, Rule};
 use crate::toml_file;
 
 /// Keeps the text well within the size that can be read back.
@@ -41,9 +41,11 @@ struct Scenario<'a> {
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     dims: &'a BTreeMap<String, usize>,
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
-    layouts: &'a BTreeMap<String, Layout>,
+    layouts: BTreeMap<&'a str, String>,
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     algorithms: &'a BTreeMap<String, String>,
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    plans: &'a BTreeMap<String, String>,
     budget: Option<Ceilings<'a>>,
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     inputs: BTreeMap<&'a str, InputValues>,
@@ -110,6 +112,14 @@ fn scenario<'a>(folder: &Path, model: &Path, settings: &'a Settings) -> Result<S
         let values = file.is_none().then(|| nested_lists(&given.array));
         Ok((name.as_str(), InputValues { file, values }))
     });
+    let layouts =
+        settings.layouts.iter().map(|(name, layout)| match (layout.file(), &layout.rule) {
+            (Some(file), _) => Ok((name.as_str(), format!("file:{}", spell(file)?))),
+            (None, Rule::Tiles(_)) => Err(invalid!(
+                "the layout of `{name}` is in no file; save it, and give it as `file:`"
+            )),
+            _ => Ok((name.as_str(), layout.to_string())),
+        });
     let budget = &settings.budget;
     Ok(Scenario {
         format: FORMAT,
@@ -125,7 +135,8 @@ fn scenario<'a>(folder: &Path, model: &Path, settings: &'a Settings) -> Result<S
         deployment: &settings.deployment,
         numerics: &settings.numerics,
         dims: &settings.dims,
-        layouts: &settings.layouts,
+        layouts: layouts.collect::<Result<_>>()?,
+        plans: &settings.plans,
         algorithms: &settings.algorithms,
         budget: (*budget != Default::default())
             .then_some(Ceilings { totals: &budget.totals, ops: &budget.ops }),

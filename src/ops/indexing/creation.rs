@@ -3,7 +3,8 @@
 use crate::error::Result;
 use crate::ops::mechanisms::arrangement::Arrangement;
 use crate::ops::mechanisms::lookup::{Division, Lookup};
-use crate::ops::operator::{Plan, Role, Wish};
+use crate::ops::operator::{Role, Wish};
+use crate::ops::plan::Plan;
 use crate::program::Site;
 use crate::tensor::{DType, Mapping};
 

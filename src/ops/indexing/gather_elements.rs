@@ -5,12 +5,12 @@ use crate::error::Result;
 use crate::ops::args::Args;
 use crate::ops::mechanisms::expr::Binary;
 use crate::ops::mechanisms::lookup::Access;
-use crate::ops::mechanisms::partition::Split;
-use crate::ops::operator::{Backward, Domain, Net, Op, Operator, Plan, Request, Role, Wish, apply};
+use crate::ops::mechanisms::partition::Planner;
+use crate::ops::operator::{Backward, Domain, Net, Op, Operator, Request, Role, Wish, apply};
+use crate::ops::plan::Plan;
 use crate::ops::value::Value;
 use crate::program::{ProgramBuilder, Site};
 use crate::tensor::{Tensor, TensorType};
-use std::sync::Arc;
 
 pub(crate) fn gather_elements(args: &mut Args<'_>) -> Result<Value> {
     let (x, at) = (args.input(0)?, args.integers(1)?);
@@ -51,8 +51,8 @@ impl Operator for GatherElements {
         apply(back, SpreadAlong { lines, shape, are_distinct: false }, &[&op.inputs[1], &dy])
     }
 
-    fn splits(&self, op: &Op, site: Site<'_>, most: usize) -> Result<Arc<Vec<Split>>> {
-        self.lines.lookup(op.outputs[0].dtype, Access::Read).splits(site, most)
+    fn planner(&self, op: &Op) -> Option<Box<dyn Planner>> {
+        Some(Box::new(self.lines.lookup(op.outputs[0].dtype, Access::Read)))
     }
 
     fn role(&self, op: &Op, input: usize) -> Role {

@@ -5,18 +5,18 @@ use super::numbering::row_numbers;
 use crate::error::{Result, ensure};
 use crate::ops::args::Args;
 use crate::ops::mechanisms::arrangement::Arrangement;
+use crate::ops::mechanisms::partition::Planner;
 
 use crate::ops::mechanisms::expr::Binary;
 use crate::ops::mechanisms::gather;
 use crate::ops::mechanisms::lookup::{Access, Division, Lookup};
-use crate::ops::mechanisms::partition::Split;
 use crate::ops::mechanisms::scatter::{add_to_rows, scatter};
-use crate::ops::operator::{Backward, Domain, Net, Op, Operator, Plan, Request, Role, Wish, apply};
+use crate::ops::operator::{Backward, Domain, Net, Op, Operator, Request, Role, Wish, apply};
+use crate::ops::plan::Plan;
 use crate::ops::value::Value;
 use crate::ops::views::picked;
 use crate::program::{ProgramBuilder, Site};
 use crate::tensor::{Array, Tensor, TensorType};
-use std::sync::Arc;
 
 pub(crate) fn gather(args: &mut Args<'_>) -> Result<Value> {
     let (x, at) = (args.input(0)?, args.integers(1)?);
@@ -154,8 +154,8 @@ impl Operator for Gather {
         apply(back, GatherGrad { gather: self.clone(), kind }, &[&op.inputs[1], &dy])
     }
 
-    fn splits(&self, op: &Op, site: Site<'_>, most: usize) -> Result<Arc<Vec<Split>>> {
-        self.lookup(op).splits(site, most)
+    fn planner(&self, op: &Op) -> Option<Box<dyn Planner>> {
+        Some(Box::new(self.lookup(op)))
     }
 
     fn role(&self, op: &Op, input: usize) -> Role {

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use super::expr::SELECT_ISSUES;
 use super::map;
-use super::partition::{Partition, Split, best_splits, boxes};
+use super::partition::{Dimension, Partition, Planner, Split, best_splits, boxes};
 use super::reduce::combine_estimate;
 use super::rows::per_word;
 use crate::error::{Result, invalid};
@@ -69,32 +69,42 @@ pub(crate) struct Division {
     tiles: TileRange,
 }
 
-impl Lookup {
-    pub(crate) fn is_empty(&self) -> bool {
-        [self.groups, self.rows, self.indices, self.width].contains(&0)
+impl Planner for Lookup {
+    fn is_empty(&self) -> bool {
+        self.is_empty()
     }
 
-    /// The `most` best, of which there are none if it is empty.
-    pub(crate) fn splits(self, site: Site<'_>, most: usize) -> Result<Arc<Vec<Split>>> {
+    fn dimensions(&self) -> Vec<Dimension> {
+        Dimension::all(["groups", "rows", "indices", "columns"].map(str::to_owned), &self.units())
+    }
+
+    fn splits(&self, site: Site<'_>, most: usize) -> Result<Arc<Vec<Split>>> {
         site.anywhere().plan((self, most), || {
-            if self.is_empty() {
-                return Ok(Vec::new());
-            }
-            let shareable = if matches!(self.access, Access::Write | Access::Update) {
-                1
-            } else {
-                self.indices
-            };
-            let lens = [self.groups, self.rows, shareable, self.words()];
-            let best =
-                best_splits(&lens, site.tiles().len(), most, |parts| self.guess(site, parts).0);
+            let guess = |parts: &[usize]| self.guess(site, parts).0;
             let split = |parts: Vec<usize>| Split {
                 passes: self.guess(site, &parts).1,
                 parts,
                 ..Split::default()
             };
+            let best = best_splits(&self.units(), site.tiles().len(), most, guess);
             Ok(best.into_iter().map(split).collect())
         })
+    }
+
+    fn check(&self, split: &Split) -> Result<()> {
+        split.check_plain(MAX_CHUNKS.min(self.indices / split.parts[INDEX]))
+    }
+}
+
+impl Lookup {
+    pub(crate) fn is_empty(&self) -> bool {
+        [self.groups, self.rows, self.indices, self.width].contains(&0)
+    }
+
+    /// The most parts of each dimension.
+    fn units(&self) -> [usize; 4] {
+        let is_ordered = matches!(self.access, Access::Write | Access::Update);
+        [self.groups, self.rows, if is_ordered { 1 } else { self.indices }, self.words()]
     }
 
     /// Under `split`, or else under the best.

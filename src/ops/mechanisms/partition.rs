@@ -6,8 +6,11 @@ use std::rc::Rc;
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
+use crate::error::{Result, ensure};
+use crate::program::Site;
 use crate::tensor::shape::{coordinates, even_cuts, strides};
 use crate::tensor::{Mapping, RegionsBuilder, TileId, TileRange};
+use std::sync::Arc;
 
 /// A range along each dimension.
 pub(crate) type Block = SmallVec<[Range<usize>; 8]>;
@@ -64,6 +67,56 @@ pub(crate) struct Split {
     pub(crate) serial: Option<usize>,
     /// The dimension whose tiles are neighbours, if that is not the last.
     pub(crate) innermost: Option<usize>,
+}
+
+impl Split {
+    /// For a planner that has no `serial` or `near`.
+    pub(crate) fn check_plain(&self, most_passes: usize) -> Result<()> {
+        ensure!(
+            self.serial.is_none() && self.innermost.is_none(),
+            "only a product takes `serial` and `near`"
+        );
+        self.check_passes(most_passes)
+    }
+
+    pub(crate) fn check_passes(&self, most: usize) -> Result<()> {
+        ensure!(self.passes <= most, "`passes` can be at most {most} here, not {}", self.passes);
+        Ok(())
+    }
+}
+
+/// One along which work can be cut.
+pub(crate) struct Dimension {
+    pub(crate) name: String,
+    pub(crate) most_parts: usize,
+}
+
+impl Dimension {
+    pub(crate) fn all(names: impl IntoIterator<Item = String>, most_parts: &[usize]) -> Vec<Self> {
+        let each = names.into_iter().zip(most_parts);
+        each.map(|(name, &most_parts)| Self { name, most_parts }).collect()
+    }
+}
+
+/// Work that can be cut in many ways, and a guess at what each costs.
+pub(crate) trait Planner {
+    /// Then it has no splits.
+    fn is_empty(&self) -> bool {
+        false
+    }
+
+    fn dimensions(&self) -> Vec<Dimension>;
+
+    /// The `most` best.
+    fn splits(&self, site: Site<'_>, most: usize) -> Result<Arc<Vec<Split>>>;
+
+    /// Splits that would be good if this input stayed on the tiles, from those that keep least of it.
+    fn resident_splits(&self, _: Site<'_>, _input: usize) -> Result<Vec<Split>> {
+        Ok(Vec::new())
+    }
+
+    /// Refuses passes that it cannot make. The parts suit its dimensions.
+    fn check(&self, split: &Split) -> Result<()>;
 }
 
 /// The cheapest few of what is offered to it; of equals, the first.

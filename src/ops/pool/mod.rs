@@ -12,16 +12,16 @@ use crate::ops::elementwise::converted;
 use crate::ops::field::Field;
 use crate::ops::map::mapped;
 use crate::ops::mechanisms::expr::{Binary, Expr, Unary};
-use crate::ops::mechanisms::partition::{Split, volume};
+use crate::ops::mechanisms::partition::Planner;
+use crate::ops::mechanisms::partition::volume;
 use crate::ops::mechanisms::window::Slide;
 use crate::ops::operator::{Backward, Net, Op, Operator, Request, apply};
 use crate::ops::value::Value;
-use crate::program::{Operand, ProgramBuilder, Site};
+use crate::program::{Operand, ProgramBuilder};
 use crate::tensor::number::with_number;
 use crate::tensor::shape::{inverse, pick};
 use crate::tensor::{DType, Grain, Tensor, TensorType};
 use crate::tiles::Kernel;
-use std::sync::Arc;
 
 pub(super) fn max_pool(args: &mut Args<'_>) -> Result<Vec<Value>> {
     let kind = Kind::Max { is_column_major: args.flag("storage_order", false)? };
@@ -155,11 +155,9 @@ impl Operator for Pooling {
         apply(back, Self { pool: self.pool.clone(), is_backward: true }, &read)
     }
 
-    fn splits(&self, op: &Op, site: Site<'_>, most: usize) -> Result<Arc<Vec<Split>>> {
-        let (x, slides) = (&op.inputs[0], self.slides());
+    fn planner(&self, op: &Op) -> Option<Box<dyn Planner>> {
+        let x = &op.inputs[0];
         let read = pick(x.shape(), &channels_last(x.rank()));
-        site.anywhere().plan((&slides, &read, x.dtype(), most), || {
-            Ok(plan::splits(site, &slides, &read, x.dtype(), most))
-        })
+        Some(Box::new(plan::Work { slides: self.slides(), read, dtype: x.dtype() }))
     }
 }

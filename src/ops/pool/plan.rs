@@ -2,7 +2,10 @@
 
 use std::sync::Arc;
 
-use crate::ops::mechanisms::partition::{Block, Partition, Split, best_splits, boxes};
+use crate::error::Result;
+use crate::ops::mechanisms::partition::{
+    Block, Dimension, Partition, Planner, Split, best_splits, boxes,
+};
 use crate::ops::mechanisms::reduce::strided_estimate;
 use crate::ops::mechanisms::window::Slide;
 use crate::program::{Site, guess_cycles, guess_unpacking};
@@ -25,7 +28,32 @@ fn lens(slides: &[Slide], read: &[usize], dtype: DType) -> Vec<usize> {
     [read[0]].into_iter().chain(slides.iter().map(|s| s.output)).chain([vectors]).collect()
 }
 
-pub(super) fn splits(
+#[derive(Hash)]
+pub(super) struct Work {
+    pub(super) slides: Vec<Slide>,
+    /// The input's shape, with its channels last.
+    pub(super) read: Vec<usize>,
+    pub(super) dtype: DType,
+}
+
+impl Planner for Work {
+    fn dimensions(&self) -> Vec<Dimension> {
+        let outputs = (0..self.slides.len()).map(|axis| format!("out{axis}"));
+        let names = ["rows".to_owned()].into_iter().chain(outputs).chain(["channels".to_owned()]);
+        Dimension::all(names, &lens(&self.slides, &self.read, self.dtype))
+    }
+
+    fn splits(&self, site: Site<'_>, most: usize) -> Result<Arc<Vec<Split>>> {
+        let best = || Ok(splits(site, &self.slides, &self.read, self.dtype, most));
+        site.anywhere().plan((self, most), best)
+    }
+
+    fn check(&self, split: &Split) -> Result<()> {
+        split.check_plain(1)
+    }
+}
+
+fn splits(
     site: Site<'_>,
     slides: &[Slide],
     read: &[usize],

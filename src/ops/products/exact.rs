@@ -4,15 +4,16 @@
 //! just before it is used, and the runs' results are added as i32.
 
 use std::ops::Range;
-use std::sync::Arc;
 
 use super::product::Product;
 use crate::error::Result;
 use crate::ops::mechanisms::contraction::Contraction;
 use crate::ops::mechanisms::expr::inputs;
 use crate::ops::mechanisms::map::{cast, map};
+use crate::ops::mechanisms::partition::Planner;
 use crate::ops::mechanisms::partition::Split;
-use crate::ops::operator::{Net, Op, Operator, Plan, Request, Role, Wish, apply};
+use crate::ops::operator::{Net, Op, Operator, Request, Role, Wish, apply};
+use crate::ops::plan::Plan;
 use crate::ops::value::Value;
 use crate::program::{ProgramBuilder, Site};
 use crate::tensor::{DType, Tensor, TensorType};
@@ -145,8 +146,8 @@ impl Operator for ExactProduct {
         Ok(vec![sides[2].undo(total.expect("it is not empty"))?.reshape(shape)?])
     }
 
-    fn splits(&self, _: &Op, site: Site<'_>, most: usize) -> Result<Arc<Vec<Split>>> {
-        self.problem(self.run).splits(site, most)
+    fn planner(&self, _: &Op) -> Option<Box<dyn Planner>> {
+        Some(Box::new(self.problem(self.run)))
     }
 
     fn role(&self, op: &Op, input: usize) -> Role {

@@ -8,12 +8,12 @@ use crate::ops::mechanisms::arrangement::Arrangement;
 use crate::ops::mechanisms::contraction::Contraction;
 use crate::ops::mechanisms::expr::{Expr, inputs};
 use crate::ops::mechanisms::map::map;
-use crate::ops::mechanisms::partition::Split;
-use crate::ops::operator::{Backward, Op, Operator, Plan, Real, Request, Role, Wish, apply};
+use crate::ops::mechanisms::partition::Planner;
+use crate::ops::operator::{Backward, Op, Operator, Real, Request, Role, Wish, apply};
+use crate::ops::plan::Plan;
 use crate::ops::value::Value;
 use crate::program::{ProgramBuilder, Site};
 use crate::tensor::{DType, Tensor, TensorType};
-use std::sync::Arc;
 
 /// How one of an op's tensors is seen as one of the contraction's.
 #[derive(Clone, Debug, Hash)]
@@ -139,8 +139,8 @@ impl Operator for Product {
         }
     }
 
-    fn splits(&self, _: &Op, site: Site<'_>, most: usize) -> Result<Arc<Vec<Split>>> {
-        self.problem.splits(site, most)
+    fn planner(&self, _: &Op) -> Option<Box<dyn Planner>> {
+        Some(Box::new(self.problem.clone()))
     }
 
     fn role(&self, _: &Op, input: usize) -> Role {

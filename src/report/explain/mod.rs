@@ -3,12 +3,14 @@
 mod copies;
 mod fusion;
 mod op;
+mod plans;
 mod tensor;
 mod tile_map;
 pub(super) mod words;
 
 use serde::Serialize;
 
+use crate::engine::Host;
 use crate::error::{Result, invalid};
 use crate::graph::Network;
 use crate::lower::Lowered;
@@ -83,6 +85,7 @@ impl Explanation {
         prepared: &Prepared,
         lowered: &Lowered,
         profile: &Profile,
+        host: &Host,
     ) -> Result<Self> {
         let about = match subject {
             Subject::Tensor(name, id) => {
@@ -90,7 +93,8 @@ impl Explanation {
             }
             Subject::Op(name, outputs) => {
                 let (network, program) = (&prepared.network, &lowered.program);
-                About::Op(op::Story::of(name, outputs.as_deref(), network, program, profile)?)
+                let story = op::Story::of(name, outputs.as_deref(), network, program, profile)?;
+                About::Op(story.with_plans(prepared.plan_costs(name, host)?))
             }
         };
         Ok(Self { format: FORMAT, about })

@@ -5,7 +5,7 @@ use std::collections::HashSet;
 use serde::Serialize;
 
 use super::words::{ipu_range, phase_sum};
-use super::{copies, fusion};
+use super::{copies, fusion, plans};
 use crate::error::Result;
 use crate::graph::Network;
 use crate::ops::ValueId;
@@ -14,6 +14,7 @@ use crate::program::Program;
 use crate::report::format::{count, counted, percent, wrapped};
 use crate::report::schedule::roles::{Role, ipus_of, role};
 use crate::report::summary::op_type;
+use crate::simulation::PlanCost;
 use crate::tensor::{DType, TensorType, TileId};
 use crate::tiles::Target;
 
@@ -31,6 +32,7 @@ pub(super) struct Story {
     outputs: Vec<Operand>,
     plan: Vec<String>,
     steps: Vec<Step>,
+    plans: Vec<PlanCost>,
     #[serde(skip)]
     run_cycles: u64,
     /// Where it runs, unless that is all of a single IPU.
@@ -138,6 +140,7 @@ impl Story {
             outputs: made.into_iter().map(describe).collect(),
             plan: plan.filter(|line| told.insert(line.clone())).collect(),
             steps: steps.collect::<Result<_>>()?,
+            plans: Vec::new(),
             run_cycles: profile.totals.cycles,
             place: op.and_then(|op| place(op, profile)),
             whole: match profile.schedule.elapsed_cycles < profile.totals.cycles {
@@ -146,6 +149,10 @@ impl Story {
             },
             repetition: if profile.schedule.pipeline.is_some() { "run" } else { "trip" },
         })
+    }
+
+    pub(super) fn with_plans(self, plans: Vec<PlanCost>) -> Self {
+        Self { plans, ..self }
     }
 
     pub(super) fn text(&self) -> String {
@@ -189,6 +196,7 @@ impl Story {
         let (sum, share) = (phase_sum(&op.counts), percent(op.counts.cycles, self.run_cycles));
         text + "\n"
             + &wrapped(&format!("Estimated cycles: {sum}, {share} of {}.", self.whole), "  ")
+            + &plans::text(&self.plans)
     }
 }
 

@@ -25,6 +25,10 @@ pub(super) struct Story {
     why: Vec<String>,
     /// The ops from the tensor to the one that created its layout.
     path: Vec<String>,
+    /// The tensors that its mapping was handed down through, from the first that had it.
+    lineage: Vec<String>,
+    /// The op that first chose that mapping, unless the user or the default did.
+    mapped_by: Option<String>,
     read_by: Vec<String>,
     /// The op that `--fuse` left it inside.
     fused_into: Option<String>,
@@ -78,6 +82,21 @@ impl Story {
             (_, Some(view)) if is_view => why_view(id, view, network, lowered),
             _ => why_stored(id, prepared, lowered),
         };
+        let lineage = lowered.lineage(network, &prepared.choices, id);
+        let first = lineage[lineage.len() - 1];
+        let chooser = match lowered.creations.get(&first) {
+            Some(creation) => creation.creator,
+            None => {
+                network.maker_id(first).filter(|_| !prepared.choices.layouts.contains_key(&first))
+            }
+        };
+        if filled.is_some() && first != id {
+            why.push(handed_down(&lineage, chooser, prepared, lowered));
+        }
+        let is_replaced = lowered.program.replaced_by_copies();
+        if view.is_some_and(|view| view.vars().iter().any(|it| is_replaced[it.index()])) {
+            why.push("It is not loaded so: its readers' plans are resident, and each tile has a copy of what it reads.".to_owned());
+        }
         why.extend(filled.and_then(|view| purpose(id, view, network, lowered)));
         if filled.is_some() && network.batches.replicas() > 1 {
             why.push(format!(
@@ -94,6 +113,8 @@ impl Story {
             shape: tensor.kind.shape.clone(),
             why,
             path: path.map(|&node| network.node(node).name.clone()).collect(),
+            lineage: lineage.iter().rev().map(|&id| network.tensor(id).name.clone()).collect(),
+            mapped_by: chooser.map(|node| network.node(node).name.clone()),
             read_by: readers.map(|reader| reader.1.name.clone()).collect(),
             fused_into: fused_into.map(|op| op.name.clone()),
             shares: shares.map(|(tile, elements)| Share { tile, elements }).collect(),
@@ -155,6 +176,22 @@ fn names<'a>(mut all: impl Iterator<Item = &'a str>) -> String {
 
 fn op_title(network: &Network, node: NodeId) -> String {
     format!("`{}` ({})", network.node(node).name, network.node(node).op_type)
+}
+
+fn handed_down(
+    lineage: &[ValueId],
+    chooser: Option<NodeId>,
+    prepared: &Prepared,
+    lowered: &Lowered,
+) -> String {
+    let (network, first) = (&prepared.network, lineage[lineage.len() - 1]);
+    let who = match (chooser, lowered.creations.get(&first)) {
+        (Some(node), _) => format!("the one that {} first chose", op_title(network, node)),
+        (None, Some(creation)) => format!("the default, {},", creation.layout),
+        (None, None) => "the one that you asked".to_owned(),
+    };
+    let (name, ops) = (&network.tensor(first).name, counted(lineage.len() - 1, "op"));
+    format!("Its mapping is {who} for `{name}`, and handed down through {ops}.")
 }
 
 /// What a tensor is for, if training or a pipeline has added it.

@@ -2,6 +2,7 @@
 //!
 //! Words and tables are written here. The charts are drawn by `page.js`, from the JSON of `data`.
 
+mod changes;
 mod data;
 mod labelled;
 mod lanes;
@@ -20,11 +21,12 @@ use self::limits::{Limits, MAX_RUNS, name};
 use self::section::Column;
 use super::format::{count, largest};
 use super::schedule::samples::Ranking;
+use crate::tune::Tuning;
 
 /// The page may run its own script and styles, and load nothing.
 const POLICY: &str = "default-src 'none'; style-src 'unsafe-inline'; script-src 'unsafe-inline'";
 
-pub(crate) fn page(title: &str, runs: &[Labelled<'_>]) -> String {
+pub(crate) fn page(title: &str, runs: &[Labelled<'_>], tuning: Option<&Tuning>) -> String {
     // The first run is what the others are measured against, so it always stays.
     let ranking = Ranking::of(runs.iter().map(|run| run.profile));
     let rank = |index: usize| (index == 0, ranking.merit(runs[index].profile));
@@ -40,8 +42,10 @@ pub(crate) fn page(title: &str, runs: &[Labelled<'_>]) -> String {
         views::chip(&columns),
         views::memory(&columns),
     ];
-    let opening =
-        [overview::section(&columns)].into_iter().chain(lanes::section(&columns, &limits));
+    let opening = [overview::section(&columns)]
+        .into_iter()
+        .chain(tuning.map(changes::section))
+        .chain(lanes::section(&columns, &limits));
     let sections = Vec::from_iter(opening.chain(views));
     let page = html! {
         (DOCTYPE)

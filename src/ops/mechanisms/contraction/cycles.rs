@@ -45,15 +45,6 @@ pub(super) fn partial_type(target: &Target, dtype: DType) -> DType {
     }
 }
 
-/// The matrix unit's multiply-adds a cycle.
-fn amp_rate(target: &Target, dtype: DType) -> u64 {
-    match (dtype.is_half(), target.has_half_partials) {
-        (true, true) => target.amp_half_macs,
-        (true, false) => target.amp_f16_macs,
-        (false, _) => target.amp_f32_macs,
-    }
-}
-
 /// The operand that stays in the matrix unit while the other streams by.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) enum Held {
@@ -106,7 +97,7 @@ pub(super) fn amp_depth(dtype: DType) -> usize {
 /// No more than [`estimate`] gives, and far quicker to find.
 pub(super) fn least(target: &Target, dtype: DType, sizes: &Sizes) -> u64 {
     // No vector unit, and no matrix unit however narrow, does over four a cycle by another route.
-    let fastest = amp_rate(target, dtype).max(4) as f64 * sizes.sparseness as f64;
+    let fastest = target.peak_macs(dtype).max(4) as f64 * sizes.sparseness as f64;
     let products = sizes.results() as f64 * (sizes.inner * sizes.taps) as f64;
     (PARTIALS_START_CYCLES + products / fastest) as u64
 }
@@ -225,7 +216,7 @@ fn row_issues(dtype: DType) -> f64 {
 
 /// The columns that the matrix unit holds at once.
 fn amp_width(target: &Target, dtype: DType) -> usize {
-    ((amp_rate(target, dtype) as f64 * row_issues(dtype)) as usize / amp_depth(dtype)).max(1)
+    ((target.peak_macs(dtype) as f64 * row_issues(dtype)) as usize / amp_depth(dtype)).max(1)
 }
 
 /// To load the matrix unit, and for each worker to fill its pipeline.

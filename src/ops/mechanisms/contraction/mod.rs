@@ -17,7 +17,7 @@ use self::kernel::Work;
 pub(crate) use self::plan::Division;
 pub(crate) use self::problem::Contraction;
 use super::map::cast;
-use super::partition::{Block, Split, boxes};
+use super::partition::{Block, Dimension, Planner, Split, boxes};
 use super::reduce::combine_estimate;
 
 use crate::error::Result;
@@ -26,14 +26,50 @@ use crate::tensor::number::{Number, with_number};
 use crate::tensor::{Footprint, Tensor, TensorType};
 use crate::tiles::Kernel;
 
-impl Contraction {
-    /// The `most` best, of which there are none if it is empty.
-    pub(crate) fn splits(&self, site: Site<'_>, most: usize) -> Result<Arc<Vec<Split>>> {
-        if self.is_empty() {
-            return Ok(Arc::default());
+/// The shares of an operand's exchange at which the memory for keeping it is priced, in eighths, and how
+/// many splits are taken at each (assumed).
+const RESIDENT_PRICES: [usize; 3] = [4, 2, 0];
+const SPLITS_A_PRICE: usize = 3;
+
+impl Planner for Contraction {
+    fn is_empty(&self) -> bool {
+        self.is_empty()
+    }
+
+    fn dimensions(&self) -> Vec<Dimension> {
+        let along = |what| (0..self.field.len()).map(move |axis| format!("{what}{axis}"));
+        let names = ["groups", "rows", "columns", "inner"].map(str::to_owned).into_iter();
+        Dimension::all(names.chain(along("taps")).chain(along("out")), &self.units())
+    }
+
+    fn splits(&self, site: Site<'_>, most: usize) -> Result<Arc<Vec<Split>>> {
+        self.priced_splits(site, most, [search::FULL_PRICE; 2])
+    }
+
+    fn resident_splits(&self, site: Site<'_>, input: usize) -> Result<Vec<Split>> {
+        let mut splits = Vec::new();
+        for price in RESIDENT_PRICES.into_iter().filter(|_| input < 2) {
+            let prices = [0, 1].map(|nth| if nth == input { price } else { search::FULL_PRICE });
+            splits.extend_from_slice(&self.priced_splits(site, SPLITS_A_PRICE, prices)?);
         }
+        Ok(splits)
+    }
+
+    fn check(&self, split: &Split) -> Result<()> {
+        search::check(self, split)
+    }
+}
+
+impl Contraction {
+    fn priced_splits(
+        &self,
+        site: Site<'_>,
+        most: usize,
+        prices: [usize; 2],
+    ) -> Result<Arc<Vec<Split>>> {
         let (thinned, _) = self.thinned();
-        site.anywhere().plan((&thinned, most), || Ok(search::best(&thinned, site, most)))
+        let best = || Ok(search::best(&thinned, site, most, prices));
+        site.anywhere().plan((&thinned, most, prices), best)
     }
 
     pub(crate) fn divided(&self, site: Site<'_>, split: &Split) -> Result<Arc<Division>> {

@@ -108,6 +108,12 @@ impl Contraction {
         (lens, grains)
     }
 
+    /// The most parts of each dimension.
+    pub(super) fn units(&self) -> Vec<usize> {
+        let (lens, grains) = self.lens_and_grains();
+        lens.iter().zip(grains).map(|(len, grain)| len.div_ceil(grain)).collect()
+    }
+
     pub(super) fn sizes(&self, size: impl Fn(usize) -> usize) -> Sizes {
         let [groups, rows, columns, inner] = [GROUP, ROW, COLUMN, INNER].map(&size);
         let mut sizes = Sizes {

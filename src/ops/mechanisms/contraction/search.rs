@@ -3,6 +3,7 @@
 
 use super::cycles::{self, Sizes};
 use super::problem::{CHANNEL_GRAIN, COLUMN, Contraction, FIELD, INNER, ROW};
+use crate::error::{Result, ensure};
 use crate::ops::mechanisms::partition::{Shortlist, Split, for_each_split};
 use crate::ops::mechanisms::reduce::combine_estimate;
 use crate::program::{Site, guess_cycles, guess_unpacking};
@@ -19,15 +20,45 @@ const LEAN_FACTOR: usize = 2;
 /// No plan aims lower than the reserve for code, since a finer cut costs more in code than it saves (fitted).
 const LEAST_BYTES: usize = 8192;
 
-pub(super) fn best(problem: &Contraction, site: Site<'_>, most: usize) -> Vec<Split> {
-    let (lens, grains) = problem.lens_and_grains();
-    let units: Vec<usize> =
-        lens.iter().zip(&grains).map(|(len, &grain)| len.div_ceil(grain)).collect();
-    let search =
-        Search { problem, target: site.target(), share: share(problem, site), lens, grains };
-    let (mut best, axes) = (Shortlist::new(most), problem.field.len());
-    let serials =
-        Vec::from_iter([INNER, ROW, COLUMN].into_iter().chain((axes > 0).then_some(FIELD + axes)));
+/// In eighths, the share of an operand's exchange that a guess counts.
+pub(super) const FULL_PRICE: usize = 8;
+
+/// The dimensions that passes can cut, the usual one first.
+fn serials(problem: &Contraction) -> Vec<usize> {
+    let axes = problem.field.len();
+    [INNER, ROW, COLUMN].into_iter().chain((axes > 0).then_some(FIELD + axes)).collect()
+}
+
+pub(super) fn check(problem: &Contraction, split: &Split) -> Result<()> {
+    let serial = split.serial.unwrap_or(INNER);
+    ensure!(
+        serials(problem).contains(&serial),
+        "passes can only cut `inner`, `rows`, `columns` or `out0`"
+    );
+    let is_shared = split.parts[INNER..FIELD + problem.field.len()].iter().any(|&count| count > 1);
+    ensure!(
+        !is_shared || serial == INNER,
+        "several tiles add to each result, so passes can only cut `inner`"
+    );
+    split.check_passes(MAX_PASSES.min(problem.units()[serial] / split.parts[serial]))
+}
+
+pub(super) fn best(
+    problem: &Contraction,
+    site: Site<'_>,
+    most: usize,
+    prices: [usize; 2],
+) -> Vec<Split> {
+    let ((lens, grains), units) = (problem.lens_and_grains(), problem.units());
+    let search = Search {
+        problem,
+        target: site.target(),
+        share: share(problem, site),
+        prices,
+        lens,
+        grains,
+    };
+    let (mut best, serials) = (Shortlist::new(most), serials(problem));
     for_each_split(&units, site.tiles().len(), &mut |parts| {
         if !search.could_beat(parts, best.bar()) {
             return;
@@ -63,6 +94,8 @@ struct Search<'a> {
     target: &'a Target,
     /// The memory share, in bytes.
     share: usize,
+    /// Of each operand's exchange.
+    prices: [usize; 2],
     lens: Vec<usize>,
     grains: Vec<usize>,
 }
@@ -132,7 +165,8 @@ impl Search<'_> {
         {
             return None;
         }
-        let (left, right) = (sizes.left() * bytes, sizes.right() * bytes);
+        let priced = |nth: usize, len: usize| len * bytes * self.prices[nth] / FULL_PRICE;
+        let (left, right) = (priced(0, sizes.left()), priced(1, sizes.right()));
         let beats = |cycles: u64| (excess, cycles) < best;
 
         // Neighbouring tiles that share an operand receive it at double width.

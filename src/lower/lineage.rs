@@ -1,0 +1,46 @@
+//! Following a tensor's mapping back to where it was first chosen.
+
+use std::sync::Arc;
+
+use super::choices::Choices;
+use super::grow::Lowered;
+use crate::graph::Network;
+use crate::ops::ValueId;
+use crate::tensor::Tensor;
+
+impl Lowered {
+    /// `id`, and then each tensor that the one before it has its mapping from.
+    pub(crate) fn lineage(
+        &self,
+        network: &Network,
+        choices: &Choices,
+        id: ValueId,
+    ) -> Vec<ValueId> {
+        let parent = |&id: &ValueId| {
+            if network.is_created(id) || choices.layouts.contains_key(&id) {
+                return None;
+            }
+            let (maker, view) = (network.maker(id)?, self.tensors[id.0].as_ref()?);
+            let inputs = maker
+                .op
+                .inputs
+                .iter()
+                .filter_map(|it| Some((it.id, self.tensors[it.id.0].as_ref()?)));
+            let shows = |input: &Tensor| input.vars().iter().any(|var| view.vars().contains(var));
+            let copies = |input: &Tensor| maker.op.planner().is_none() && lie_alike(view, input);
+            inputs
+                .clone()
+                .find(|it| shows(it.1))
+                .or_else(|| inputs.clone().find(|it| copies(it.1)))
+                .map(|it| it.0)
+        };
+        std::iter::successors(Some(id), parent).collect()
+    }
+}
+
+fn lie_alike(a: &Tensor, b: &Tensor) -> bool {
+    a.len() == b.len()
+        && a.mapping().and_then(|a| Ok((a, b.mapping()?))).is_ok_and(|(a, b)| {
+            a.structure() == b.structure() || Arc::ptr_eq(a.footprint(), b.footprint())
+        })
+}

@@ -1,0 +1,64 @@
+//! Layouts in files: each tile's intervals as JSON, or each element's tile as a NumPy array.
+
+use std::path::Path;
+use std::sync::Arc;
+
+use super::arrays;
+use crate::error::{Error, Place, Result, invalid, limit};
+use crate::files::{has_extension, read_text, write_whole};
+use crate::tensor::{Array, Layout, MAX_TILE_RUNS, Rule, Tensor, TileId, TileRuns};
+
+/// Whether it is the JSON form.
+pub(crate) fn holds_intervals(path: &Path) -> Result<bool> {
+    match ["json", "npy"].map(|extension| has_extension(path, extension)) {
+        [false, false] => Err(invalid!("a layout's file must end in .json or .npy").at(path)),
+        [is_json, _] => Ok(is_json),
+    }
+}
+
+/// The layout, with any file that it names read.
+pub(crate) fn loaded(layout: &Layout) -> Result<Layout> {
+    let (Some(path), name) = (layout.file(), layout.to_string()) else { return Ok(layout.clone()) };
+    let runs = if holds_intervals(path)? {
+        let tiles: Vec<Vec<[usize; 2]>> =
+            serde_json::from_str(&read_text(path)?).map_err(|cause| {
+                let place = Place { path: path.to_owned(), line: Some(cause.line()) };
+                Error::malformed(
+                    place,
+                    format!("expected a list of [begin, end] pairs for each tile: {cause}"),
+                )
+            })?;
+        let ranges =
+            |pairs: Vec<[usize; 2]>| pairs.into_iter().map(|[begin, end]| begin..end).collect();
+        TileRuns::of_intervals(name, &Vec::from_iter(tiles.into_iter().map(ranges)))
+    } else {
+        TileRuns::of_elements(name, &arrays::read(path)?)
+    };
+    Ok(Rule::Tiles(Arc::new(runs.map_err(|error| error.read_from(path))?)).into())
+}
+
+/// Each element's tile, as i32.
+pub(crate) fn tiles_of(view: &Tensor) -> Result<Array> {
+    let mut tiles = vec![0; view.len()];
+    view.locate_all(|_, tile, nest| {
+        nest.for_each(|at| tiles[at.to as usize] = tile.index() as i32)
+    });
+    Array::new(view.shape(), &tiles)
+}
+
+pub(crate) fn write(path: &Path, view: &Tensor) -> Result<()> {
+    if !holds_intervals(path)? {
+        return arrays::write_npy(path, &tiles_of(view)?);
+    }
+    let runs = view.tile_runs(MAX_TILE_RUNS).ok_or_else(|| {
+        limit!("the tensor lies in over {MAX_TILE_RUNS} separate runs; save it as .npy").at(path)
+    })?;
+    let last = runs.iter().map(|run| run.1).max();
+    let (mut tiles, mut at) = (vec![Vec::new(); last.map_or(0, |it| TileId::index(it) + 1)], 0);
+    for (len, tile) in runs {
+        tiles[tile.index()].push([at, at + len]);
+        at += len;
+    }
+    let lines = Vec::from_iter(tiles.iter().map(|intervals| format!("{intervals:?}")));
+    write_whole(path, format!("[\n{}\n]\n", lines.join(",\n")).as_bytes())
+}

@@ -1,0 +1,44 @@
+//! The cycles that no choice of plans or layouts can get under.
+
+use std::collections::HashSet;
+
+use serde::Serialize;
+
+use crate::ops::{BatchNorm, LayerNorm, Map, Op, Softmax};
+use crate::profile::Profile;
+use crate::simulation::Prepared;
+
+/// A floor under the estimated cycles on the clock. It takes the work to be spread evenly, with no
+/// exchange and no cost to start a step, so no search reaches it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[non_exhaustive]
+pub struct LowerBound {
+    /// The sum of the two parts.
+    pub cycles: u64,
+    /// All multiply-adds at the matrix unit's peak.
+    pub product_cycles: u64,
+    /// The bytes that element-wise ops, norms and softmaxes must write, at a tile's rate of copying.
+    pub byte_cycles: u64,
+}
+
+impl LowerBound {
+    pub(super) fn of(prepared: &Prepared, profile: &Profile) -> Self {
+        let (network, target, schedule) = (&prepared.network, &prepared.target, &profile.schedule);
+        let products =
+            profile.ops.iter().map(|op| op.peak_tile_cycles / (op.tiles[1] - op.tiles[0]) as u64);
+        let writes_all = |op: &Op| {
+            op.is::<Map>() || op.is::<Softmax>() || op.is::<LayerNorm>() || op.is::<BatchNorm>()
+        };
+        let writers = network.live_nodes().map(|it| it.1).filter(|node| writes_all(&node.op));
+        let bytes = writers.map(|node| {
+            let (kind, tiles) =
+                (&node.op.outputs[0], node.tiles.unwrap_or(target.all_tiles()).len());
+            let runs = if node.phase.is_for_each_batch() { schedule.micro_batches } else { 1 };
+            runs * (kind.len() * kind.dtype.tile_bytes() / tiles) as u64 / target.copy_bytes
+        });
+        let overlapping = HashSet::<&usize>::from_iter(&network.stages).len().max(1) as u64;
+        let [product_cycles, byte_cycles] =
+            [products.sum::<u64>(), bytes.sum()].map(|it| it / overlapping);
+        Self { cycles: product_cycles + byte_cycles, product_cycles, byte_cycles }
+    }
+}

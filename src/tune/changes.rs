@@ -1,0 +1,134 @@
+//! What a search changed, as a list and as settings.
+
+use std::collections::BTreeMap;
+
+use serde::Serialize;
+
+use super::knobs::{ChangeKind, Knob, Move, Space};
+use super::objective::Figures;
+use super::search::State;
+use crate::graph::pattern::{Thing, patterns_for};
+use crate::lower::{Handles, spelled};
+use crate::names::layer_of;
+use crate::profile::Profile;
+use crate::simulation::Simulation;
+
+/// One difference between the tuned settings and the user's. Equal layers share one.
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct Change {
+    /// What sort of thing it changes.
+    pub kind: ChangeKind,
+    /// The op's or the tensor's name, or patterns for several.
+    pub subject: String,
+    /// The names of all that it changes.
+    pub names: Vec<String>,
+    /// The part of the model that those are in, if their names say.
+    pub layer: String,
+    /// What it was.
+    pub from: String,
+    /// What it is, as it would be typed.
+    pub to: String,
+    /// Its share of the objective's fall, which is less than none where it only makes the model fit.
+    pub saved: i64,
+    /// With this change, those that were made together with it, and all before it.
+    pub figures: Figures,
+}
+
+/// The changes in the order in which they were last made, and `tuned` with them all.
+pub(super) fn of(
+    space: &Space<'_>,
+    states: &[State],
+    before: &Profile,
+    mut tuned: Simulation,
+) -> (Vec<Change>, Simulation) {
+    let network = space.network;
+    let handles = Handles::of(network);
+    let tensors = network.tensors.iter().filter(|tensor| tensor.is_live);
+    let tensors = Vec::from_iter(tensors.map(|tensor| (&*tensor.name, "")));
+    let ops = Vec::from_iter(network.live_nodes().map(|(_, node)| (&*node.name, &*node.op_type)));
+    let names = |knob: &Knob| -> Vec<&str> {
+        match knob.kind {
+            ChangeKind::Plan => knob.nodes.iter().map(|&node| handles.name(node)).collect(),
+            ChangeKind::Algorithm => knob.nodes.iter().map(|&it| &*network.node(it).name).collect(),
+            _ => knob.tensors.iter().map(|&id| &*network.tensor(id).name).collect(),
+        }
+    };
+    let parts = handles.things().1;
+    let things = |kind: ChangeKind| -> &[Thing<'_>] {
+        match kind {
+            ChangeKind::Plan => &parts,
+            ChangeKind::Algorithm => &ops,
+            _ => &tensors,
+        }
+    };
+    let mut made =
+        Vec::from_iter(space.knobs.iter().zip(states).filter(|it| it.1.changed.is_some()));
+    made.sort_by_key(|it| it.1.changed.map(|changed| changed.0));
+    let (mut changes, mut settings) =
+        (Vec::<Change>::new(), BTreeMap::<_, (&Move, Vec<&str>)>::new());
+    // What a change that was taken back had saved goes to the one that made it pointless.
+    let mut inherited = 0;
+    for (knob, state) in made.into_iter().rev() {
+        let (Some((from, to)), Some((_, figures))) =
+            (spell(space, knob, state.current(), before), state.changed)
+        else {
+            inherited += state.saved;
+            continue;
+        };
+        let (kind, names) = (knob.kind, names(knob));
+        let setting = if kind == ChangeKind::Remapping { ChangeKind::Layout } else { kind };
+        settings
+            .entry((setting, to.clone()))
+            .or_insert((state.current(), Vec::new()))
+            .1
+            .extend(&names);
+        changes.push(Change {
+            kind,
+            subject: patterns_for(&names, things(kind)).join(", "),
+            layer: layer_of(&names),
+            names: names.into_iter().map(str::to_owned).collect(),
+            from,
+            to,
+            saved: state.saved + std::mem::take(&mut inherited),
+            figures,
+        });
+    }
+    changes.last_mut().into_iter().for_each(|first| first.saved += inherited);
+    changes.reverse();
+    for ((kind, to), (step, names)) in settings {
+        for pattern in patterns_for(&names, things(kind)) {
+            tuned = match step {
+                Move::Layout(layout) => tuned.layout(&pattern, layout.clone()),
+                Move::Algorithm(_) => tuned.algorithm(&pattern, &to),
+                _ => tuned.plan(&pattern, &to),
+            };
+        }
+    }
+    (changes, tuned)
+}
+
+/// What a knob was and what it is, unless it is as it was.
+fn spell(
+    space: &Space<'_>,
+    knob: &Knob,
+    step: &Move,
+    before: &Profile,
+) -> Option<(String, String)> {
+    let node = || space.network.node(knob.nodes[0]);
+    Some(match step {
+        Move::Default => return None,
+        Move::Algorithm(to) => {
+            (node().op.operator.algorithms()[0].name().to_owned(), to.name().to_owned())
+        }
+        Move::Plan(plan) => ("auto".to_owned(), spelled(node(), plan)),
+        Move::Layout(layout) => {
+            let (name, to) = (&space.network.tensor(knob.tensors[0]).name, layout.to_string());
+            let created = before.inputs.iter().find(|input| input.name == *name);
+            // Asking for the layout that a tensor had anyway still moves those that start after it.
+            let from = created.map(|input| &*input.layout).filter(|created| *created != to);
+            let otherwise = if knob.kind == ChangeKind::Remapping { "as computed" } else { "auto" };
+            (from.unwrap_or(otherwise).to_owned(), to)
+        }
+    })
+}
