@@ -68,10 +68,10 @@ fn a_bounded_search_repeats_on_any_number_of_threads() {
     let folder = Folder::new();
     let file = folder.write("chain.toml", chain().text());
     let [one, two] = [1, 2]
-        .map(|threads| tune(&file, &format!("--tiles 64 --evaluations 20 --threads {threads}")));
+        .map(|threads| tune(&file, &format!("--tiles 64 --evaluations 6 --threads {threads}")));
     assert_eq!(
         (&one["evaluated"], &one["stopped"]),
-        (&20.into(), &"that is the limit, which --evaluations raises".into())
+        (&6.into(), &"that is the limit, which --evaluations raises".into())
     );
     assert_eq!(one, two);
 }

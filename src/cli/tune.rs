@@ -31,7 +31,7 @@ pub(super) struct Tune {
     /// What to make smallest, among programs that fit
     #[arg(long, value_enum, ignore_case = true, default_value_t = Objective::Cycles, help_heading = "Search")]
     objective: Objective,
-    /// The most costings [default: as many as take about 40 cost-only runs, or some seconds]
+    /// The most costings [default: as many as take a few dozen cost-only runs, or some seconds]
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..=1_000_000), help_heading = "Search")]
     evaluations: Option<u32>,
 }

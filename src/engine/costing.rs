@@ -1,18 +1,18 @@
 //! From steps to a profile.
 
 use super::exchanges::Exchanges;
+use super::loads::KernelLoad;
 use super::memory::Ledger;
 use super::schedule;
 use crate::error::Result;
 use crate::exchange::host_cycles;
 use crate::profile::{
-    COST_MODEL, Counts, FORMAT, HostTransfers, InputProfile, Note, OpProfile, Phases, Profile,
-    SettingsSummary, StepProfile, TargetSummary, TileFigures,
+    COST_MODEL, Counts, FORMAT, HostTensor, HostTransfers, InputProfile, Note, OpProfile, Phases,
+    Profile, SettingsSummary, StepProfile, TargetSummary, TileFigures, share_of_peak,
 };
 use crate::program::Sent;
 use crate::program::{OpLabel, Origin, Program};
 use crate::tensor::{DType, Layout, VarId};
-use crate::tiles::Estimate;
 
 /// Adds up the steps, each as often as `runs` says.
 pub(super) fn profile(program: &Program, exchanges: &Exchanges, runs: &[u64]) -> Result<Profile> {
@@ -23,11 +23,19 @@ pub(super) fn profile(program: &Program, exchanges: &Exchanges, runs: &[u64]) ->
         compute_cycles: zeros(),
         peak_bytes: Vec::new(),
     };
+    for (exchange, runs) in exchanges.with_runs(runs) {
+        exchange.sent.add_times(&mut tiles.bytes_sent, runs);
+        exchange.received.add_times(&mut tiles.bytes_received, runs);
+        exchange.copy_cycles.add_times(&mut tiles.compute_cycles, runs);
+    }
     let mut ledger = Ledger::new(program, exchanges);
     let mut ops: Vec<OpProfile> = program.ops.iter().map(unspent).collect();
     let (mut totals, mut steps) = (Counts::default(), Vec::new());
     for (index, &runs) in runs.iter().enumerate() {
-        let profile = charge(program, index, exchanges, runs, &mut tiles, &mut ledger);
+        let kernel = KernelLoad::of(program, index)?;
+        kernel.cycles.add_times(&mut tiles.compute_cycles, runs);
+        let profile = charge(program, index, exchanges, runs, &kernel);
+        let profile = StepProfile { peak_bytes: ledger.enter(index, kernel), ..profile };
         ops[profile.op].counts += profile.counts.times(profile.runs);
         if let Some(products) = program.steps[index].products {
             let cycles =
@@ -36,6 +44,10 @@ pub(super) fn profile(program: &Program, exchanges: &Exchanges, runs: &[u64]) ->
         }
         totals += profile.counts.times(profile.runs);
         steps.push(profile);
+    }
+    for op in &mut ops {
+        op.share_of_peak =
+            share_of_peak(op.peak_tile_cycles, op.counts.cycles, program.target.total_tiles());
     }
     let mut memory;
     (memory, tiles.peak_bytes) = ledger.close();
@@ -63,6 +75,8 @@ pub(super) fn profile(program: &Program, exchanges: &Exchanges, runs: &[u64]) ->
         },
         totals,
         ops,
+        groups: None,
+        advice: None,
         inputs: inputs_by_hand(program),
         memory,
         host: host_transfers(program),
@@ -98,6 +112,8 @@ fn unspent(label: &OpLabel) -> OpProfile {
         tiles: [label.tiles.start, label.tiles.end],
         plan: label.plan.clone(),
         peak_tile_cycles: 0,
+        share_of_peak: 0.0,
+        module: String::new(),
     }
 }
 
@@ -106,42 +122,16 @@ fn charge(
     index: usize,
     exchanges: &Exchanges,
     runs: u64,
-    tiles: &mut TileFigures,
-    ledger: &mut Ledger<'_>,
+    kernel: &KernelLoad,
 ) -> StepProfile {
-    let add =
-        |figure: &mut u64, each: u64| *figure = figure.saturating_add(each.saturating_mul(runs));
-    let (step, mut counts) = (&program.steps[index], Counts::default());
-    let (exchange, mut resident_bytes) = (exchanges.of_step(index), 0);
-    let mut phases = Phases {
-        sync: exchange.sync_cycles,
-        schedule: exchange.schedule_cycles,
-        latency: exchange.latency_cycles,
-        ..Phases::default()
-    };
-    for load in &exchange.tiles {
-        let tile = load.tile.index();
-        add(&mut tiles.bytes_sent[tile], load.bytes_sent);
-        add(&mut tiles.bytes_received[tile], load.bytes_received);
-        add(&mut tiles.compute_cycles[tile], load.pack_cycles + load.place_cycles);
-        counts.bytes_sent += load.bytes_sent;
-        counts.bytes_received += load.bytes_received;
-        resident_bytes = load.resident_bytes.max(resident_bytes);
-        phases.pack = phases.pack.max(load.pack_cycles);
-        phases.place = phases.place.max(load.place_cycles);
-    }
-    let mut slowest: Option<(_, Box<Estimate>)> = None;
-    ledger.enter(index, |tile, estimate| {
-        let cycles = estimate.cycles();
-        add(&mut tiles.compute_cycles[tile.index()], cycles);
-        if slowest.is_none() || cycles > phases.kernel {
-            (phases.kernel, slowest) = (cycles, Some((tile, Box::new(estimate.clone()))));
-        }
-    });
+    let (step, exchange) = (&program.steps[index], exchanges.of_step(index));
+    let (slowest, mut counts) = (kernel.slowest.clone(), exchange.counts);
+    let phases =
+        Phases { kernel: slowest.as_ref().map_or(0, |it| it.1.cycles()), ..exchange.phases };
     counts.copy_cycles = phases.pack + phases.place;
     counts.compute_cycles = counts.copy_cycles.saturating_add(phases.kernel);
     counts.exchange_cycles = phases.schedule + phases.latency;
-    counts.exchange_bound_cycles = exchange.bound_cycles;
+
     counts.sync_cycles = phases.sync;
     counts.cycles =
         counts.compute_cycles.saturating_add(counts.exchange_cycles + counts.sync_cycles);
@@ -149,10 +139,10 @@ fn charge(
     let replicas = program.batches.replicas() as u64;
     counts.bytes_sent *= replicas;
     counts.bytes_received *= replicas;
-    counts.bytes_between_ipus = exchange.bytes_between_ipus * replicas;
-    counts.messages = exchange.messages * replicas;
+    counts.bytes_between_ipus *= replicas;
+    counts.messages *= replicas;
     counts.macs = step.products.map_or(0, |it| it.count.saturating_mul(replicas));
-    counts.supersteps = u64::from(exchange.messages > 0);
+    counts.supersteps = u64::from(counts.messages > 0);
     let kernel_tiles = step.compute.as_ref().map_or(0, |compute| compute.tiles.len());
     StepProfile {
         op: step.op.0,
@@ -161,8 +151,8 @@ fn charge(
         counts,
         phases,
         exchange: exchanges.key_of_step(index),
-        peak_bytes: ledger.live().iter().copied().max().unwrap_or(0),
-        resident_bytes,
+        peak_bytes: 0,
+        resident_bytes: exchange.most_resident,
         kernel_tiles,
         slowest,
     }
@@ -170,7 +160,8 @@ fn charge(
 
 fn host_transfers(program: &Program) -> HostTransfers {
     let inputs = program.variables.iter().filter(|v| matches!(v.origin, Origin::Input(_)));
-    let bytes_in: u64 = inputs.map(|v| (v.footprint().len() * v.dtype.tile_bytes()) as u64).sum();
+    let inputs = inputs.map(|it| (&it.name, (it.footprint().len() * it.dtype.tile_bytes()) as u64));
+    let bytes_in: u64 = inputs.clone().map(|input| input.1).sum();
     let bytes = |sent: Sent| {
         let outputs = program.outputs.iter().filter(|output| output.sent == sent);
         outputs.map(|it| (it.view.len() * it.view.dtype().tile_bytes()) as u64).sum::<u64>()
@@ -184,7 +175,15 @@ fn host_transfers(program: &Program) -> HostTransfers {
     } else {
         cycles(each + once)
     };
+    let outputs = program.outputs.iter().filter(|output| output.sent != Sent::Never).map(|it| {
+        let times = if it.sent == Sent::Once { 1 } else { batches };
+        (&it.name, (it.view.len() * it.view.dtype().tile_bytes()) as u64 * times, false)
+    });
+    let tensors = inputs.map(|(name, bytes)| (name, bytes * batches, true)).chain(outputs);
     HostTransfers {
+        tensors: tensors
+            .map(|(name, bytes, is_input)| HostTensor { name: name.clone(), bytes, is_input })
+            .collect(),
         bytes_in: bytes_in * batches,
         bytes_out: each * batches + once,
         cycles: rounds * cycles(bytes_in) + out_cycles,

@@ -5,9 +5,10 @@ use std::sync::Arc;
 use super::exchanges::Exchanges;
 use super::exchanges::cost_of;
 use super::host::Host;
+use super::loads::{ExchangeLoad, KernelLoad};
 use super::memory::Ledger;
 use crate::error::Result;
-use crate::exchange::{Copies, ExchangeCost};
+use crate::exchange::Copies;
 use crate::profile::Profile;
 use crate::profile::detail::{
     Activity, Burst, Detail, ExchangeDetail, MAX_BANDS, Ports, StepDetail,
@@ -35,7 +36,8 @@ impl Program {
         let step = |index: usize| {
             let (mut sums, mut slowest_kernel) = (vec![0; bands.count], vec![0; bands.count]);
             let mut watched_kernel = vec![(0, 0); watched.len()];
-            ledger.enter(index, |tile, estimate| {
+            ledger.enter(index, KernelLoad::of(self, index)?);
+            self.steps[index].estimates(target, |tile, estimate| {
                 let (band, cycles) = (bands.of(tile), estimate.cycles());
                 sums[band] += cycles;
                 slowest_kernel[band] = cycles.max(slowest_kernel[band]);
@@ -43,7 +45,7 @@ impl Program {
                     watched_kernel[at] = (cycles, estimate.busy_workers);
                 }
             });
-            StepDetail {
+            Ok(StepDetail {
                 exchange: recorded.of_step(index).1.clone(),
                 kernel: sums
                     .into_iter()
@@ -52,11 +54,11 @@ impl Program {
                     .collect(),
                 slowest_kernel,
                 watched_kernel,
-                fullest_bytes: profile.steps[index].peak_bytes,
+                fullest_bytes: ledger.live().iter().copied().max().unwrap_or(0),
                 total_bytes: ledger.live().iter().sum(),
-            }
+            })
         };
-        let steps = (0..self.steps.len()).map(step).collect();
+        let steps = (0..self.steps.len()).map(step).collect::<Result<_>>()?;
         Ok(Detail { bands: bands.count, watched, steps, inputs: Vec::new() })
     }
 
@@ -111,7 +113,7 @@ fn record(
     bands: &Bands,
     watched: usize,
     place: impl Fn(TileId) -> Option<usize>,
-) -> Result<(Arc<ExchangeCost>, Arc<ExchangeDetail>)> {
+) -> Result<(Arc<ExchangeLoad>, Arc<ExchangeDetail>)> {
     let mut matrix = vec![0; bands.count * bands.count];
     let (mut ports, mut busy) = (vec![Ports::default(); watched], vec![[0, 0]; bands.tiles]);
     let cost = cost_of(program, step, |booking| {
@@ -171,7 +173,7 @@ fn record(
         slowest,
         watched: ports,
     };
-    Ok((Arc::new(cost), Arc::new(detail)))
+    Ok((Arc::new(ExchangeLoad::of(&cost)), Arc::new(detail)))
 }
 
 /// Joins a port's messages, in order, until few enough are left.

@@ -1,10 +1,13 @@
 //! A program's distinct exchanges. Steps with the same structure share one, and so share its code.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
+use rustc_hash::FxHashMap;
+
 use super::host::Host;
+use super::loads::ExchangeLoad;
 use crate::error::Result;
 use crate::exchange::ExchangeCost;
 use crate::exchange::{Booking, ring_cost};
@@ -12,7 +15,7 @@ use crate::program::Program;
 use crate::program::Step;
 use crate::tensor::Fingerprint;
 
-pub(super) struct Exchanges<T = Arc<ExchangeCost>> {
+pub(super) struct Exchanges<T = Arc<ExchangeLoad>> {
     pub(super) distinct: Vec<T>,
     keys: Vec<Fingerprint>,
     of_step: Vec<usize>,
@@ -21,7 +24,9 @@ pub(super) struct Exchanges<T = Arc<ExchangeCost>> {
 impl Exchanges {
     pub(super) fn costs(program: &Program, host: &Host) -> Result<Self> {
         Self::work_out(program, host, |key, step| {
-            program.cache.get_or_make(key, || cost_of(program, step, |_| {}))
+            program
+                .cache
+                .get_or_make(key, || Ok(ExchangeLoad::of(&cost_of(program, step, |_| {})?)))
         })
     }
 }
@@ -46,7 +51,7 @@ impl<T: Send> Exchanges<T> {
         host: &Host,
         work: impl Fn(Fingerprint, &Step) -> Result<T> + Sync,
     ) -> Result<Self> {
-        let (mut numbers, mut jobs, mut of_step) = (HashMap::new(), Vec::new(), Vec::new());
+        let (mut numbers, mut jobs, mut of_step) = (FxHashMap::default(), Vec::new(), Vec::new());
         for step in &program.steps {
             let replicas = step.is_between_replicas.then(|| program.batches.replicas());
             let key = Fingerprint::of((ExchangeCost::key(&step.routes), replicas));
@@ -67,6 +72,16 @@ impl<T: Send> Exchanges<T> {
 
     pub(super) fn of_step(&self, step: usize) -> &T {
         &self.distinct[self.of_step[step]]
+    }
+
+    /// Each, with the runs of all its steps.
+    pub(super) fn with_runs(&self, runs: &[u64]) -> impl Iterator<Item = (&T, u64)> {
+        let mut sums = vec![0u64; self.distinct.len()];
+        self.of_step
+            .iter()
+            .zip(runs)
+            .for_each(|(&at, &runs)| sums[at] = sums[at].saturating_add(runs));
+        self.distinct.iter().zip(sums)
     }
 
     pub(super) fn key_of_step(&self, step: usize) -> Fingerprint {

@@ -9,10 +9,12 @@ mod exchanges;
 mod host;
 mod inbox;
 mod limits;
+mod loads;
 mod memory;
 mod schedule;
 mod step;
 mod store;
+mod tally;
 #[cfg(test)]
 mod tests;
 mod values;

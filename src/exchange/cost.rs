@@ -2,7 +2,7 @@
 
 use super::messages;
 use super::rearrange::{CopyWork, WORD_BYTES};
-use super::route::Route;
+use super::route::{Route, Stay};
 use super::schedule::{self, Booking};
 use crate::error::Result;
 use crate::tensor::{Fingerprint, TileId, VarId};
@@ -21,6 +21,8 @@ pub(crate) struct TileLoad {
     pub(crate) code_bytes: u64,
     /// Its own copies of weights.
     pub(crate) resident_bytes: u64,
+    /// An operand that it has from an earlier step.
+    pub(crate) retained_bytes: u64,
 }
 
 /// What one tile copies before or after an exchange.
@@ -78,6 +80,7 @@ impl ExchangeCost {
                 pack_cycles: chores.pack.cycles(target),
                 place_cycles: chores.place.cycles(target),
                 resident_bytes: chores.resident_bytes,
+                retained_bytes: chores.retained_bytes,
                 buffer_bytes: chores.buffer_bytes + chores.pack.bytes,
                 code_bytes: chores.code_bytes + takes_part * target.exchange_code_bytes,
             }
@@ -113,7 +116,7 @@ impl ExchangeCost {
             *numbers.entry(var).or_insert(next)
         };
         let describe = |route: &Route| {
-            let Route { source, wanted, delivery, is_resident } = route;
+            let Route { source, wanted, delivery, stay } = route;
             let sharing: Vec<usize> = source.vars().iter().map(&mut number).collect();
             (
                 source.structure(),
@@ -121,7 +124,7 @@ impl ExchangeCost {
                 sharing,
                 wanted.fingerprint(),
                 *delivery,
-                *is_resident,
+                stay.map(|stay| stay == Stay::Always),
             )
         };
         Fingerprint::of(routes.iter().map(describe).collect::<Vec<_>>())

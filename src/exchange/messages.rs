@@ -6,7 +6,7 @@ use std::ops::ControlFlow;
 use super::multicast::{self, Requests, Share, Span};
 use super::queues::{Queue, QueueId, Queues, Tiles};
 use super::rearrange::CopyWork;
-use super::route::{Delivery, Route};
+use super::route::{Delivery, Route, Stay};
 use super::tile_map::TileMap;
 use crate::error::{Error, Result, limit};
 use crate::tensor::nest::GO_ON;
@@ -29,6 +29,7 @@ pub(super) struct Chores {
     pub(super) buffer_bytes: u64,
     pub(super) code_bytes: u64,
     pub(super) resident_bytes: u64,
+    pub(super) retained_bytes: u64,
 }
 
 /// What one sender has for one pattern.
@@ -64,6 +65,7 @@ impl Supply {
         Chores {
             pack: CopyWork::default(),
             resident_bytes: 0,
+            retained_bytes: 0,
             place: if unpacked { self.placed } else { CopyWork::default() },
             buffer_bytes: match delivery {
                 Delivery::Copy | Delivery::Result => staged,
@@ -206,7 +208,7 @@ impl<'a> Planner<'a> {
         };
         let mut vars: Vec<VarId> = routes
             .iter()
-            .filter(|it| !it.is_resident)
+            .filter(|it| it.stay.is_none())
             .flat_map(|it| it.source.vars())
             .copied()
             .collect();
@@ -223,7 +225,7 @@ impl<'a> Planner<'a> {
             let mut groups = vec![Tiles::new(); route.wanted.pattern_count()];
             route.wanted.tiles().for_each(|(tile, pattern)| groups[pattern].push(tile));
             for (pattern, receivers) in groups.iter().enumerate() {
-                match route.is_resident {
+                match route.stay.is_some() {
                     true => planner.keep(route, pattern, receivers)?,
                     false => planner.plan(route, pattern, receivers, may_overlap)?,
                 }
@@ -240,7 +242,11 @@ impl<'a> Planner<'a> {
             len = self.spans.iter().map(|span| (span.end - span.start) as usize).sum();
         }
         let bytes = (len * route.source.dtype().tile_bytes()) as u64;
-        tiles.iter().for_each(|&tile| self.chores.entry(tile).resident_bytes += bytes);
+        for &tile in tiles {
+            let Chores { resident_bytes, retained_bytes, .. } = self.chores.entry(tile);
+            *if route.stay == Some(Stay::Always) { resident_bytes } else { retained_bytes } +=
+                bytes;
+        }
         Ok(())
     }
 

@@ -15,9 +15,9 @@ mod tests;
 mod tile_map;
 mod topology;
 
-pub(crate) use cost::{Copies, ExchangeCost, guess_cycles, host_cycles};
+pub(crate) use cost::{Copies, ExchangeCost, TileLoad, guess_cycles, host_cycles};
 pub(crate) use messages::{Parcel, parcels};
 pub(crate) use rearrange::guess_unpacking;
 pub(crate) use ring::ring_cost;
-pub(crate) use route::{Delivery, Route, move_elements};
+pub(crate) use route::{Delivery, Route, Stay, move_elements};
 pub(crate) use schedule::Booking;

@@ -18,19 +18,26 @@ pub(crate) enum Delivery {
     Result,
 }
 
+/// Why the tiles already have what a route wants. Nothing then travels, and it takes memory for longer.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Stay {
+    /// Its source never changes, and each tile was loaded with its own copy.
+    Always,
+    /// The step of this number had the same operand, and it has been kept since.
+    Since(usize),
+}
+
 #[derive(Clone, Debug)]
 pub(crate) struct Route {
     pub(crate) source: Tensor,
     pub(crate) wanted: Arc<Regions>,
     pub(crate) delivery: Delivery,
-    /// Whether its source never changes, and each tile was loaded with its own copy of what it wants.
-    /// Then nothing travels in a run, and the copies take memory all the time.
-    pub(crate) is_resident: bool,
+    pub(crate) stay: Option<Stay>,
 }
 
 impl Route {
     pub(crate) fn new(source: Tensor, wanted: Arc<Regions>, delivery: Delivery) -> Self {
-        Self { source, wanted, delivery, is_resident: false }
+        Self { source, wanted, delivery, stay: None }
     }
 
     /// Streams the transfers to the tiles that want `pattern`: a slot of the source, the sending

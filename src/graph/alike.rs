@@ -12,6 +12,13 @@ const DEPTH: usize = 2;
 impl Network {
     /// The live nodes in groups of equals, each in order.
     pub(crate) fn equal_nodes(&self) -> Vec<Vec<NodeId>> {
+        let mut groups = vec![Vec::new(); self.equals.iter().max().map_or(0, |last| last + 1)];
+        self.live_nodes().for_each(|(id, _)| groups[self.equals[id.0]].push(id));
+        groups.retain(|group| !group.is_empty());
+        groups
+    }
+
+    pub(super) fn with_equals_numbered(mut self) -> Self {
         let own = Vec::from_iter(self.nodes.iter().map(|node| {
             Fingerprint::of((node.op.signature(), node.tiles.map(|it| it.len()), node.phase as u8))
         }));
@@ -28,13 +35,13 @@ impl Network {
             });
             each.collect()
         });
-        let (mut places, mut groups) = (HashMap::new(), Vec::<Vec<NodeId>>::new());
-        for (id, _) in self.live_nodes() {
-            let place = *places.entry((kinds[id.0], &readers[id.0])).or_insert(groups.len());
-            groups.resize_with(groups.len().max(place + 1), Vec::new);
-            groups[place].push(id);
-        }
-        groups
+        let mut numbers = HashMap::new();
+        let number = |kind| {
+            let next = numbers.len();
+            *numbers.entry(kind).or_insert(next)
+        };
+        self.equals = kinds.into_iter().zip(readers).map(number).collect();
+        self
     }
 
     /// For each tensor, the live nodes that read it.

@@ -27,6 +27,8 @@ pub(crate) struct Network {
     pub(crate) batches: Batches,
     /// The IPU of each stage of its pipeline, if it has one.
     pub(crate) stages: Vec<usize>,
+    /// For each node, a number that it shares with its equals. Set once the network is complete.
+    pub(crate) equals: Vec<usize>,
     /// By a fused op's name, the file's nodes that it stands for.
     pub(crate) fused: HashMap<String, Vec<String>>,
     /// From before any ops were fused, so that generated inputs are the same with and without that.

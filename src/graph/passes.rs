@@ -30,5 +30,5 @@ pub(crate) fn deploy(
     binding::give_seeds(&mut network, graph, settings, forward)?;
     let network = train::pass(network, &gradients, training.as_ref())?;
     let network = recompute::pass(network, settings, target)?;
-    stash::pass(network, target)
+    Ok(stash::pass(network, target)?.with_equals_numbered())
 }

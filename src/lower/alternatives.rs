@@ -1,6 +1,6 @@
 //! The plans that are worth trying for a node.
 
-use super::rules::leaders;
+use super::rules::{can_be_seeded, leaders};
 use super::sites::Sites;
 use crate::error::Result;
 use crate::graph::Node;
@@ -46,9 +46,13 @@ pub(crate) fn plans_to_try(
             for_keeping.extend(planner.resident_splits(site, input)?.iter().map(under));
         }
     }
+    let seeded = |plan: &Plan| Plan { is_seeded: can_be_seeded(node), ..plan.clone() };
     let resident = ways[..1].iter().chain(&for_keeping).chain(&ways).filter(|_| kept.is_some());
-    let resident = Vec::from_iter(resident.map(|plan| Plan { is_resident: true, ..plan.clone() }));
-    Ok(distinct([Plan::default()].into_iter().chain(resident).chain(ways)))
+    let resident = Vec::from_iter(resident.map(|plan| Plan { is_resident: true, ..seeded(plan) }));
+    let first = [seeded(&ways[0])];
+    Ok(distinct(
+        [Plan::default()].into_iter().chain(first).chain(resident).chain(ways.iter().map(seeded)),
+    ))
 }
 
 /// The best plan under each of ever lower memory shares, if the node has a planner.

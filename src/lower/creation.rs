@@ -8,7 +8,8 @@ use super::sites::Sites;
 use crate::error::{ErrorKind, Result};
 use crate::graph::{Network, NodeId};
 use crate::ops::{Role, ValueId, Wish};
-use crate::tensor::{Grain, Layout, Mapping, Rule, Tensor};
+use crate::program::Site;
+use crate::tensor::{Layout, Mapping, Rule, Tensor, TensorType};
 use crate::threads::Threads;
 
 /// The most creators that are kept for one tensor, and so the most patches in its layout.
@@ -17,6 +18,9 @@ const MAX_CANDIDATES: usize = 8;
 const MAX_VIEWS: usize = 64;
 /// The most nodes of a path that are kept for `explain`.
 const MAX_PATH: usize = 32;
+
+/// The most weights of equal layers that start on one tile, so that small ones do not pile up (assumed).
+const MAX_ALIKE: usize = 64;
 
 /// A layout made for a tensor before it has values, and who made it.
 pub(crate) struct Creation {
@@ -83,17 +87,50 @@ pub(super) fn create_all(
             continue;
         }
         let creation = wished.unwrap_or_else(|| {
-            let (kind, tiles) = (&network.tensor(id).kind, sites.of_tensor(id).tiles());
-            let cursor: &mut usize = cursors.entry(tiles).or_default();
-            let mapping = Mapping::spread(&kind.shape, Grain::of(kind.dtype), tiles, *cursor);
+            let (tensor, site) = (network.tensor(id), sites.of_tensor(id));
+            let reader = sites
+                .first_reader(id)
+                .filter(|_| network.maker(id).is_none() && !tensor.is_streamed());
+            let role = reader.map(|(node, input)| (network.equals[node.0], input));
+            let (first, mapping) = cursors
+                .entry(site.tiles())
+                .or_insert_with(Cursor::default)
+                .place(site, &tensor.kind, role);
             let layout =
-                Layout { rule: Rule::Linear, first_tile: tiles.start + *cursor }.to_string();
-            *cursor = (*cursor + mapping.footprint().tiles().len()) % tiles.len();
+                Layout { rule: Rule::Linear, first_tile: site.tiles().start + first }.to_string();
             Creation { mapping, layout, creator: None, path: Vec::new() }
         });
         created.insert(id, creation);
     }
     Ok(created)
+}
+
+/// Where the next tensor of a scope starts, if no op asks for a layout.
+#[derive(Default)]
+struct Cursor {
+    next: usize,
+    /// For a weight's role among equal layers, its first tile and how many lie there.
+    shared: HashMap<(usize, usize), (usize, usize)>,
+}
+
+impl Cursor {
+    /// Equal layers' weights lie alike, as a shared subgraph needs them to.
+    fn place(
+        &mut self,
+        site: Site<'_>,
+        kind: &TensorType,
+        role: Option<(usize, usize)>,
+    ) -> (usize, Mapping) {
+        if let Some((first, count @ ..MAX_ALIKE)) = role.and_then(|role| self.shared.get_mut(&role))
+        {
+            *count += 1;
+            return (*first, site.linear(kind, *first));
+        }
+        let (first, mapping) = (self.next, site.linear(kind, self.next));
+        self.next = (first + mapping.footprint().tiles().len()) % site.tiles().len();
+        self.shared.extend(role.map(|role| (role, (first, 1))));
+        (first, mapping)
+    }
 }
 
 impl<'a> Creators<'a> {
@@ -165,8 +202,7 @@ impl<'a> Creators<'a> {
     fn create(&self, id: ValueId) -> Result<Option<Creation>> {
         let (kind, candidates) = (&self.network.tensor(id).kind, &self.candidates[id.0]);
         let Some(leader) = candidates.first() else { return Ok(None) };
-        let tiles = self.sites.of_tensor(id).tiles();
-        let mut plan = Mapping::linear(kind, tiles).preview(kind.dtype);
+        let mut plan = self.sites.of_tensor(id).linear(kind, 0).preview(kind.dtype);
         let mut layout = String::new();
         for candidate in candidates.iter().rev() {
             (plan, layout) = match self.unwind(candidate, plan) {
@@ -201,7 +237,7 @@ impl<'a> Creators<'a> {
             let (kind, input) = (&op.outputs[slot], rest.reshape(op.inputs[hop.input].shape())?);
             let shown = match op.operator.view(&input) {
                 Some(views) => views?.swap_remove(slot),
-                None => Mapping::linear(kind, site.tiles()).preview(kind.dtype),
+                None => site.linear(kind, 0).preview(kind.dtype),
             };
             through.push((op, hop.input, slot, std::mem::replace(&mut rest, shown)));
             hop = further.next_change;

@@ -15,13 +15,12 @@ use crate::graph::Node;
 use crate::graph::{Network, NodeId, Source};
 use crate::ops::Value;
 use crate::ops::deployment::Update;
-use crate::ops::{Algorithm, Domain, ValueId};
+use crate::ops::{Algorithm, Domain, LoopEnd, ValueId};
 use crate::profile::InputProfile;
 use crate::program::Sent;
 use crate::program::{Cache, Origin, Program, ProgramBuilder, Values};
 use crate::tensor::{Array, Mapping, Tensor};
 use crate::tiles::{Cause, Decision};
-use std::ops::Range;
 
 /// Keeps the seeds of micro-batches far from those that a user would try next.
 const BATCH_SEED_STEP: u64 = 1 << 32;
@@ -63,6 +62,7 @@ pub(crate) fn grow(
         parts: Parts::new(network),
         kept: HashMap::new(),
         resident: Vec::new(),
+        part_start: 0,
         seed,
     };
     for id in order(network, choices)? {
@@ -102,8 +102,9 @@ struct Grower<'a> {
     copies: HashMap<ValueId, Vec<Tensor>>,
     /// Of outputs that show a weight as it was before its update.
     kept: HashMap<ValueId, Tensor>,
-    /// The steps of the ops whose plans are resident.
-    resident: Vec<Range<usize>>,
+    /// The steps of the ops whose plans are resident, each with the first step of its part of the run.
+    resident: Vec<(usize, usize)>,
+    part_start: usize,
     parts: Parts<'a>,
     domains: Vec<Domain>,
     seed: u64,
@@ -208,6 +209,7 @@ impl Grower<'_> {
         };
         if self.parts.enter(node, &mut self.builder, &self.tensors, begin)? {
             self.copies.clear();
+            self.part_start = self.builder.step_count();
         }
         Ok(())
     }
@@ -256,8 +258,19 @@ impl Grower<'_> {
         let created = node.outputs.iter().enumerate().map(created).collect::<Result<Vec<_>>>()?;
         let (older, first_step) = (self.builder.variable_count(), self.builder.step_count());
         let outputs = node.op.lower(&mut self.builder, &plan, &inputs, &wanted, &created)?;
+        // A loop's end also depends on its start.
+        if !node.op.is::<LoopEnd>() {
+            let views = Vec::from_iter(
+                inputs.iter().map(|it| (it.structure(), it.whole_variable().is_some())),
+            );
+            let created =
+                Vec::from_iter(created.iter().map(|it| it.as_ref().map(Mapping::structure)));
+            let how = (plan.algorithm, &plan.split, plan.leader, plan.is_seeded);
+            self.builder.key_steps(first_step, (node.op.signature(), how, views, wanted, created));
+        }
         if plan.is_resident {
-            self.resident.push(first_step..self.builder.step_count());
+            self.resident
+                .extend((first_step..self.builder.step_count()).map(|it| (it, self.part_start)));
             self.builder.describe(Decision::Resident);
         }
         let mut outputs: Vec<_> = node

@@ -12,7 +12,7 @@ use crate::graph::{AGAIN, Network, Node, NodeId, Phase};
 use crate::model::layout_file;
 use crate::model::settings::{Setting, Settings};
 use crate::names::{keyword, op_keyword, suggest};
-use crate::ops::{Algorithm, Map, Plan, Spelling, ValueId};
+use crate::ops::{Algorithm, Map, Plan, Product, Spelling, ValueId};
 use crate::tensor::{Layout, Rule};
 
 /// What a rule gives each of the things that it matches.
@@ -216,6 +216,11 @@ fn plans(
         "`follow` takes the number, from 0, of an element-wise op's input that is as large as its result",
     )?;
     keep(
+        spelling.is_seeded,
+        &can_be_seeded,
+        "`seeded` is for a Conv or a Gemm with a bias and no scale",
+    )?;
+    keep(
         spelling.is_resident && !spelling.has_split() && spelling.leader.is_none(),
         &|node| node.op.inputs.iter().any(|input| constants[input.id.0]),
         "`resident` is for an op that reads a constant, or a weight that is not trained",
@@ -225,8 +230,8 @@ fn plans(
         let planner = node.op.planner().filter(|_| spelling.has_split());
         let split = planner.map(|planner| spelling.split(&*planner, sites.of_node(node)));
         let split = split.transpose().map_err(|error| error.in_op(&node.name, &node.op_type))?;
-        let (leader, is_resident) = (spelling.leader, spelling.is_resident);
-        Ok((id, Plan { algorithm: None, split, leader, is_resident }))
+        let Spelling { leader, is_seeded, is_resident, .. } = spelling;
+        Ok((id, Plan { algorithm: None, split, leader, is_seeded, is_resident }))
     };
     Ok((how, nodes.into_iter().map(plan).collect::<Result<_>>()?))
 }
@@ -235,4 +240,10 @@ fn plans(
 pub(super) fn leaders(node: &Node) -> impl Iterator<Item = usize> {
     let fills = |&at: &usize| node.op.inputs[at].kind.len() == node.op.outputs[0].len();
     (0..node.op.inputs.len()).filter(|_| node.op.is::<Map>()).filter(fills)
+}
+
+pub(super) fn can_be_seeded(node: &Node) -> bool {
+    node.op.as_a().is_some_and(Product::has_plain_scales)
+        && node.op.inputs.len() > 2
+        && node.op.planner().is_some()
 }

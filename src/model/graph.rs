@@ -101,6 +101,8 @@ pub(crate) struct Node {
     pub(crate) op_type: String,
     /// Empty for `ai.onnx`, and in scenarios.
     pub(crate) domain: String,
+    /// The exporter's word on which module it is in.
+    pub(super) module: Option<String>,
     /// An empty name is an optional input left out.
     pub(crate) inputs: Vec<String>,
     /// An empty name is an optional output left out.
@@ -133,6 +135,14 @@ impl Body {
 }
 
 impl Node {
+    /// Its scope in the model, such as `/encoder/layer.0/attention`.
+    pub(crate) fn module(&self) -> &str {
+        let is_unnamed =
+            self.name.strip_prefix(&self.op_type).is_some_and(|it| it.starts_with(':'));
+        let name = if is_unnamed { &self.name[self.op_type.len() + 1..] } else { &self.name };
+        self.module.as_deref().unwrap_or(name.rsplit_once('/').map_or("", |it| it.0))
+    }
+
     /// Itself, and then the nodes in its bodies at any depth.
     pub(crate) fn with_inner(&self) -> Vec<&Self> {
         let inner = self.bodies.iter().flat_map(|body| &body.nodes).flat_map(Self::with_inner);

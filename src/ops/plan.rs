@@ -9,8 +9,8 @@ use crate::names::{keyword, suggest};
 use crate::program::Site;
 use crate::tiles::Scope;
 
-const WORDS: [&str; 8] =
-    ["auto", "whole", "share", "passes", "serial", "near", "follow", "resident"];
+const WORDS: [&str; 9] =
+    ["auto", "whole", "share", "passes", "serial", "near", "follow", "seeded", "resident"];
 
 /// One way to run an op. What it leaves open is the op's default.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
@@ -19,7 +19,10 @@ pub(crate) struct Plan {
     pub(crate) split: Option<Split>,
     /// The input of an element-wise op whose layout the result takes.
     pub(crate) leader: Option<usize>,
-    /// Whether each tile keeps its own copy of the weights that it reads, and so never receives them.
+    /// Whether a product's sums start from its bias, which then needs no step of its own.
+    pub(crate) is_seeded: bool,
+    /// Whether each tile keeps its own copy of the weights that it reads, and any operand that an
+    /// earlier op has brought it, and so does not receive them.
     pub(crate) is_resident: bool,
 }
 
@@ -38,6 +41,7 @@ impl Plan {
             words.extend(innermost.map(|at| format!("near:{}", dimensions[at].name)));
         }
         words.extend(self.leader.map(|input| format!("follow:{input}")));
+        words.extend(self.is_seeded.then(|| "seeded".to_owned()));
         words.extend(self.is_resident.then(|| "resident".to_owned()));
         if words.is_empty() { "auto".to_owned() } else { words.join(",") }
     }
@@ -53,6 +57,7 @@ pub(crate) struct Spelling {
     serial: Option<String>,
     near: Option<String>,
     pub(crate) leader: Option<usize>,
+    pub(crate) is_seeded: bool,
     pub(crate) is_resident: bool,
 }
 
@@ -72,7 +77,8 @@ impl Spelling {
                 ("auto", "") => {}
                 ("whole", "") => spelling.is_whole = true,
                 ("resident", "") => spelling.is_resident = true,
-                ("auto" | "whole" | "resident", _) => {
+                ("seeded", "") => spelling.is_seeded = true,
+                ("auto" | "whole" | "seeded" | "resident", _) => {
                     return Err(invalid!("`{key}` takes no value"));
                 }
                 ("share", _) => {

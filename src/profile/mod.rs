@@ -1,7 +1,9 @@
 //! What a run cost, and its JSON. [`Profile`] holds the rest, and has an example.
 
+mod advice;
 mod counts;
 pub(crate) mod detail;
+mod groups;
 mod note;
 mod schedule;
 mod step;
@@ -9,7 +11,10 @@ mod weights;
 
 use std::collections::BTreeMap;
 
+pub use advice::Advice;
 pub use counts::Counts;
+pub(crate) use groups::share_of_peak;
+pub use groups::{By, Group};
 pub(crate) use note::Note;
 pub(crate) use schedule::{Pipeline, PipelineStage, Rounds};
 pub use schedule::{Schedule, Stage};
@@ -60,6 +65,12 @@ pub struct Profile {
     pub schedule: Schedule,
     /// Each op in order. They add up to the totals.
     pub ops: Vec<OpProfile>,
+    /// With `--by`, what [`Self::grouped`] gives.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub groups: Option<Vec<Group>>,
+    /// With `--advise`, what [`Simulation::advise`](crate::Simulation::advise) gives.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub advice: Option<Vec<Advice>>,
     /// The inputs and weights, and who chose their layouts.
     pub inputs: Vec<InputProfile>,
     /// Tile memory.
@@ -199,6 +210,11 @@ pub struct OpProfile {
     /// Its share of the totals.
     #[serde(flatten)]
     pub counts: Counts,
+    /// Its multiply-adds, over what the matrix units of one replica could do in its cycles.
+    pub share_of_peak: f64,
+    /// Its scope in the model, such as `/encoder/layer.0/attention`.
+    #[serde(skip)]
+    pub(crate) module: String,
     #[serde(skip)]
     pub(crate) plan: Vec<Decision>,
     /// What one tile would take for one replica's multiply-adds, at the matrix unit's peak.
@@ -238,6 +254,40 @@ pub struct Memory {
     pub fits: bool,
     /// Where and when the highest peak is.
     pub peak: Peak,
+    /// What that tile then holds.
+    pub by_kind: MemoryByKind,
+}
+
+/// Bytes on the fullest tile at its peak. They add up to it.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
+#[non_exhaustive]
+pub struct MemoryByKind {
+    /// Weights and constants, and resident copies of them.
+    pub weights: u64,
+    /// An optimiser's state.
+    pub optimizer: u64,
+    /// Inputs, results and gradients, and what is kept of those for later.
+    pub activations: u64,
+    /// The operands, buffers and temporaries of the op in hand.
+    pub scratch: u64,
+    /// The code of all exchanges.
+    pub exchange_code: u64,
+    /// For kernels' code and stacks.
+    pub reserve: u64,
+}
+
+impl MemoryByKind {
+    /// Each in words, with its bytes.
+    pub(crate) fn named(&self) -> [(&'static str, u64); 6] {
+        [
+            ("weights", self.weights),
+            ("optimiser", self.optimizer),
+            ("activations", self.activations),
+            ("scratch", self.scratch),
+            ("exchange code", self.exchange_code),
+            ("reserve", self.reserve),
+        ]
+    }
 }
 
 /// The fullest tile at its fullest.
@@ -250,7 +300,7 @@ pub struct Peak {
     pub op: Option<String>,
     /// That op's step.
     pub step: Option<String>,
-    /// The largest things on the tile, largest first.
+    /// The largest things on the tile, largest first, and then the rest as one. They add up to its peak.
     pub largest: Vec<Resident>,
 }
 
@@ -271,12 +321,8 @@ pub struct Resident {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum ResidentKind {
     Variable,
-    /// Of weights, on the tiles that use them.
-    Copies,
-    ExchangeCode,
-    /// What every tile keeps for itself.
-    Reserve,
-    Scratch,
+    /// Anything that is no one variable, and so has no layout.
+    Other,
 }
 
 /// Transfers between the host and the tiles in one run. Weights stay on the tiles, and are not counted.
@@ -289,6 +335,20 @@ pub struct HostTransfers {
     pub bytes_out: u64,
     /// Estimated, for both, on one replica.
     pub cycles: u64,
+    /// What is streamed. Their bytes add up to those in and out.
+    pub tensors: Vec<HostTensor>,
+}
+
+/// An input that comes from the host, or an output that goes to it.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[non_exhaustive]
+pub struct HostTensor {
+    /// The tensor's name.
+    pub name: String,
+    /// For all micro-batches and replicas.
+    pub bytes: u64,
+    /// Whether it goes to the tiles.
+    pub is_input: bool,
 }
 
 /// One entry a tile in each list.
@@ -306,6 +366,29 @@ pub struct TileFigures {
 }
 
 impl Profile {
+    /// The ops in groups, the costliest first. They add up to the totals.
+    ///
+    /// ```
+    /// let profile = ipusim::Simulation::load("examples/layers.toml")?.tiles(64).cost()?;
+    /// let types = profile.grouped("type".parse()?);
+    /// assert_eq!((&*types[0].name, types[0].counts.macs), ("MatMul", profile.totals.macs));
+    /// # Ok::<(), ipusim::Error>(())
+    /// ```
+    pub fn grouped(&self, by: By) -> Vec<Group> {
+        let alone = |op: &OpProfile| {
+            Group::of_one(
+                by.group(&op.name, &op.op_type, &op.module),
+                op.counts,
+                op.peak_tile_cycles,
+            )
+        };
+        Group::joined(self.ops.iter().map(alone), self.tiles_of_a_replica())
+    }
+
+    pub(crate) fn tiles_of_a_replica(&self) -> usize {
+        self.target.total_tiles / self.schedule.replicas
+    }
+
     /// The op with this name.
     pub fn op(&self, name: &str) -> Option<&OpProfile> {
         self.ops.iter().find(|op| op.name == name)

@@ -1,5 +1,7 @@
 //! What one step cost, and why.
 
+use std::sync::Arc;
+
 use super::counts::Counts;
 use crate::tensor::{Fingerprint, TileId};
 use crate::tiles::{Cause, Estimate};
@@ -29,12 +31,12 @@ pub(crate) struct StepProfile {
     pub(crate) phases: Phases,
     /// Equal for steps that share an exchange.
     pub(crate) exchange: Fingerprint,
-    /// What the fullest tile holds during it.
+    /// What the fullest of its tiles holds during it.
     pub(crate) peak_bytes: u64,
     /// The most that any tile keeps of weights for it.
     pub(crate) resident_bytes: u64,
     /// How many tiles run its kernel.
     pub(crate) kernel_tiles: usize,
     /// The tile whose kernel takes longest, and that kernel's estimate.
-    pub(crate) slowest: Option<(TileId, Box<Estimate>)>,
+    pub(crate) slowest: Option<(TileId, Arc<Estimate>)>,
 }

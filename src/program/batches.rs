@@ -5,7 +5,7 @@ use crate::tensor::Tensor;
 use crate::tiles::Target;
 
 /// With neither, a program runs once and its inputs have no axis of micro-batches.
-#[derive(Clone, Copy, Debug, Default)]
+#[derive(Clone, Copy, Debug, Default, Hash)]
 pub(crate) struct Batches {
     /// How many micro-batches each replica takes.
     pub(crate) pipeline: Option<usize>,

@@ -18,8 +18,8 @@ use crate::error::{Result, ensure};
 use crate::exchange::{Delivery, Route};
 use crate::tensor::nest::Nest;
 use crate::tensor::{
-    Array, DType, Mapping, ProgramId, Regions, Tensor, TensorType, TileId, TileRange, VarId,
-    regions_within,
+    Array, DType, Fingerprint, Mapping, ProgramId, Regions, Tensor, TensorType, TileId, TileRange,
+    VarId, regions_within,
 };
 use crate::tiles::{Cause, Decision, Kernel, Scope, Target};
 
@@ -112,18 +112,16 @@ impl ProgramBuilder {
 
     /// Where the elements of `view` are now, unless it repeats some or is too ragged to describe.
     pub(crate) fn mapping_in_place(&self, view: &Tensor) -> Option<Mapping> {
-        let find = || if view.repeats() { None } else { view.mapping().ok() };
-        if view.whole_variable().is_some() {
-            return find();
-        }
-        let known = self.plan(("in place", view.structure()), || Ok(find())).ok()?;
+        // Equal views then share a mapping, and all that is worked out from it.
+        let find = || Ok(if view.repeats() { None } else { view.mapping().ok() });
+        let known = self.plan(("in place", view.structure()), find).ok()?;
         known.as_ref().as_ref().map(|mapping| mapping.reshaped(view.shape()))
     }
 
     /// The mapping of a clone of `view`: in place, or else linear, so that a broadcast scalar does
     /// not pile up on one tile.
     pub(crate) fn clone_mapping(&self, view: &Tensor) -> Mapping {
-        self.mapping_in_place(view).unwrap_or_else(|| Mapping::linear(view.kind(), self.tiles()))
+        self.mapping_in_place(view).unwrap_or_else(|| self.site().linear(view.kind(), 0))
     }
 
     /// Charges the steps that follow to the row of this name, which may be new.
@@ -168,8 +166,15 @@ impl ProgramBuilder {
     ) -> Tensor {
         let var = VarId::new(self.program.variables.len());
         let frame = FrameId::PROGRAM;
-        let variable =
-            Variable { name, dtype, mapping: mapping.clone(), origin, replicated: false, frame };
+        let variable = Variable {
+            name,
+            dtype,
+            mapping: mapping.clone(),
+            origin,
+            replicated: false,
+            is_optimizer_state: false,
+            frame,
+        };
         self.program.variables.push(variable);
         mapping.bind(dtype, self.id, var)
     }
@@ -211,6 +216,18 @@ impl ProgramBuilder {
     ) -> Tensor {
         let name = self.owned_name(what);
         self.declare(name, dtype, mapping, Origin::Weight(Arc::new(move |_| values())))
+    }
+
+    /// Zeros that last from one training step to the next.
+    pub(crate) fn optimizer_state(
+        &mut self,
+        what: &str,
+        dtype: DType,
+        mapping: &Mapping,
+    ) -> Tensor {
+        let state = self.constant(what, dtype, mapping, move || Array::scalar(dtype, 0.0));
+        self.program.variables[state.vars()[0].index()].is_optimizer_state = true;
+        state
     }
 
     /// The replica's number, as a u32 in every element.
@@ -357,7 +374,14 @@ impl ProgramBuilder {
             cause,
             routes,
             writes,
-            Some(Compute { tiles, inputs, kernel, is_element_wise: false, destinations }),
+            Some(Compute {
+                tiles,
+                inputs,
+                kernel,
+                key: None,
+                is_element_wise: false,
+                destinations,
+            }),
         );
     }
 
@@ -374,6 +398,16 @@ impl ProgramBuilder {
             self.last_compute().is_element_wise = true;
         }
         Ok(())
+    }
+
+    /// The steps from the `first` on follow from `key` alone, and so need only be costed once.
+    pub(crate) fn key_steps(&mut self, first: usize, key: impl Hash) {
+        let mut computes =
+            self.program.steps[first..].iter_mut().filter_map(|it| it.compute.as_mut()).peekable();
+        if computes.peek().is_some() {
+            let key = Fingerprint::of((key, self.scope, self.program.batches));
+            computes.zip(0..).for_each(|(compute, nth)| compute.key = Some(key.joined(nth)));
+        }
     }
 
     /// The step that was just added is a later pass of a serial split.

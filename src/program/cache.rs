@@ -1,11 +1,12 @@
 //! Plans and costs that are made once and shared, within a run and between runs.
 
 use std::any::{Any, TypeId};
-use std::collections::HashMap;
+
 use std::hash::Hash;
 use std::sync::Arc;
 
 use parking_lot::Mutex;
+use rustc_hash::FxHashMap;
 
 use crate::error::Result;
 use crate::tensor::Fingerprint;
@@ -13,12 +14,12 @@ use crate::tiles::Target;
 
 /// Entries kept in each of two generations, which bounds the memory of a long search. An entry's size
 /// follows the tiles, so a machine of over one chip keeps fewer.
-const GENERATION: usize = 4096;
+const GENERATION: usize = 8192;
 const CHIP_TILES: usize = 1472;
 
 /// Locked while it is being made, so that no two threads do the same work.
 type Entry = Arc<Mutex<Option<Arc<dyn Any + Send + Sync>>>>;
-type Entries = HashMap<(TypeId, Fingerprint), Entry>;
+type Entries = FxHashMap<(TypeId, Fingerprint), Entry>;
 
 /// Keys describe structure, never variables.
 pub(crate) struct Cache {

@@ -30,7 +30,7 @@ pub(crate) enum Control {
 }
 
 /// A loop's body, or the whole program. An inner one has a higher number than those around it.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(crate) struct FrameId(pub(super) usize);
 
 impl FrameId {

@@ -9,9 +9,10 @@ use super::pipeline::Pipeline;
 use crate::error::Error;
 use crate::exchange::{Delivery, Route};
 use crate::tensor::{
-    Array, DType, Footprint, Layout, Mapping, Regions, Tensor, TileId, TileRange, VarId,
+    Array, DType, Fingerprint, Footprint, Layout, Mapping, Regions, Tensor, TileId, TileRange,
+    VarId,
 };
-use crate::tiles::{Cause, Decision, Kernel, Target};
+use crate::tiles::{Cause, Decision, Estimate, Kernel, Target};
 
 /// A finished program, ready to [`run`](Self::run) or [`cost`](Self::cost).
 ///
@@ -89,6 +90,7 @@ pub(crate) struct Variable {
     pub(crate) origin: Origin,
     /// Filled from a view that repeats elements.
     pub(crate) replicated: bool,
+    pub(crate) is_optimizer_state: bool,
     /// The loop whose every trip makes it anew, unless it is also used outside.
     pub(super) frame: FrameId,
 }
@@ -132,6 +134,8 @@ pub(crate) struct Compute {
     pub(crate) tiles: Vec<TileId>,
     pub(crate) inputs: Vec<Input>,
     pub(crate) kernel: Kernel,
+    /// Equal for kernels that cost the same on the same tiles, where that is known.
+    pub(crate) key: Option<Fingerprint>,
     /// Whether its one output may take the place of an input that lies alike.
     pub(super) is_element_wise: bool,
     /// The variables that its `Origin::Results` go to.
@@ -150,6 +154,13 @@ pub(crate) enum Input {
 impl Step {
     pub(crate) fn reads(&self) -> impl Iterator<Item = VarId> + '_ {
         self.routes.iter().flat_map(|route| route.source.vars()).copied().chain(self.local_reads())
+    }
+
+    /// Shows its kernel's estimate on each of its tiles.
+    pub(crate) fn estimates(&self, target: &Target, mut visit: impl FnMut(TileId, &Estimate)) {
+        if let Some(Compute { tiles, kernel, .. }) = &self.compute {
+            (kernel.estimates)(tiles.len(), target, &mut |site, it| visit(tiles[site], it));
+        }
     }
 
     pub(super) fn local_reads(&self) -> impl Iterator<Item = VarId> + '_ {

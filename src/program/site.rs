@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use super::cache::Cache;
 use crate::error::Result;
-use crate::tensor::{Layout, Mapping, Rule, TensorType, TileId, TileRange};
+use crate::tensor::{Grain, Layout, Mapping, Rule, TensorType, TileId, TileRange};
 use crate::tiles::{Scope, Target};
 
 /// A scope of a machine, with the plans that have been made for that machine.
@@ -38,6 +38,12 @@ impl<'a> Site<'a> {
         make: impl FnOnce() -> Result<T>,
     ) -> Result<Arc<T>> {
         self.cache.get_or_make((self.scope, key), make)
+    }
+
+    /// The default mapping, from the scope's `first` tile.
+    pub(crate) fn linear(self, kind: &TensorType, first: usize) -> Mapping {
+        let make = || Mapping::spread(&kind.shape, Grain::of(kind.dtype), self.tiles(), first);
+        self.plan((kind, first), || Ok(make())).map_or_else(|_| make(), |it| Mapping::clone(&it))
     }
 
     /// A named layout over the scope or, if it names a tile outside that, over the whole machine.

@@ -1,12 +1,12 @@
 //! Profiles for people to read. Nothing here simulates anything.
 
-pub(crate) mod advice;
 pub(crate) mod catalogue;
 pub(crate) mod check;
 pub(crate) mod command_line;
 pub(crate) mod comparison;
 pub(crate) mod expectation;
 pub(crate) mod explain;
+pub(crate) mod findings;
 pub(crate) mod fit;
 pub(crate) mod format;
 pub(crate) mod html;

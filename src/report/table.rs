@@ -12,17 +12,23 @@ const NARROWEST: usize = 8;
 
 pub(crate) struct Table {
     is_number: Vec<bool>,
+    is_whole: Vec<bool>,
     rows: Vec<Vec<String>>,
 }
 
 impl Table {
     /// A heading that starts with `>` is that of a column of numbers, which is never shortened.
+    /// Nor is one that starts with `=`, whose text is for copying.
     pub(crate) fn new<S: AsRef<str>>(headings: impl IntoIterator<Item = S>) -> Self {
-        let heading = |text: S| {
-            (text.as_ref().starts_with('>'), printable(text.as_ref().trim_start_matches('>')))
-        };
-        let (is_number, headings) = headings.into_iter().map(heading).unzip();
-        Self { is_number, rows: vec![headings] }
+        let headings = Vec::from_iter(headings);
+        let marked =
+            |marks: &[char]| headings.iter().map(|it| it.as_ref().starts_with(marks)).collect();
+        let bare = headings.iter().map(|it| printable(it.as_ref().trim_start_matches(['>', '='])));
+        Self {
+            is_number: marked(&['>']),
+            is_whole: marked(&['>', '=']),
+            rows: vec![bare.collect()],
+        }
     }
 
     pub(crate) fn row<S: AsRef<str>>(&mut self, cells: impl IntoIterator<Item = S>) {
@@ -36,7 +42,7 @@ impl Table {
         let mut widths: Vec<usize> =
             (0..self.is_number.len()).map(|c| widest(c).unwrap_or(0).min(WIDTH)).collect();
         while widths.iter().map(|width| width + GAP.len()).sum::<usize>() > WIDTH + GAP.len() {
-            let text = widths.iter_mut().zip(&self.is_number).filter(|column| !column.1);
+            let text = widths.iter_mut().zip(&self.is_whole).filter(|column| !column.1);
             match text.map(|column| column.0).max() {
                 Some(width) if *width > NARROWEST => *width -= 1,
                 _ => break,

@@ -145,7 +145,7 @@ fn changes(tuning: &Tuning) -> String {
     let (layers, unit) = (layers(tuning), format!(">{}", unit(tuning.objective)));
     let is_grouped = tuning.changes.iter().any(|change| !change.layer.is_empty());
     let indent = if is_grouped { "  " } else { "" };
-    let (mut table, mut hidden) = (Table::new(["Change", "Of", "To", &unit]), Vec::new());
+    let (mut table, mut hidden) = (Table::new(["Change", "Of", "=To", &unit]), Vec::new());
     for Layer { name, changes } in &layers {
         let (shown, rest): (Vec<&Change>, Vec<_>) = changes.iter().copied().partition(is_shown);
         if is_grouped && !shown.is_empty() {

@@ -1,12 +1,13 @@
 //! A simulation whose model and settings have been checked, ready to be lowered many times.
 
+use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use super::placing;
 use crate::engine::{Host, Run};
 use crate::error::{Error, Result};
-use crate::graph::{Network, Training};
+use crate::graph::{Network, Node, Training};
 use crate::lower::{Choices, Lowered, Sites, grow};
 use crate::model::graph::Graph;
 use crate::model::settings::Settings;
@@ -23,6 +24,8 @@ pub(crate) struct Prepared {
     /// One replica's part of the machine.
     pub(crate) target: Target,
     pub(crate) choices: Choices,
+    /// By op.
+    modules: HashMap<String, String>,
     settings: SettingsSummary,
     path: PathBuf,
     cache: Arc<Cache>,
@@ -62,7 +65,15 @@ impl Prepared {
             fuse: settings.numerics.fuse,
             vendor: settings.numerics.vendor,
         };
-        Ok(Self { network, target, choices, settings, path: path.to_owned(), cache })
+        Ok(Self {
+            modules: modules(graph, &network),
+            network,
+            target,
+            choices,
+            settings,
+            path: path.to_owned(),
+            cache,
+        })
     }
 
     pub(crate) fn sites(&self) -> Sites<'_> {
@@ -129,6 +140,7 @@ impl Prepared {
     fn complete(&self, mut profile: Profile, lowered: &Lowered) -> Profile {
         profile.settings = self.settings.clone();
         for op in &mut profile.ops {
+            op.module = self.modules.get(&op.name).cloned().unwrap_or_default();
             op.fused = self.network.fused.get(&op.name).cloned().unwrap_or_default();
         }
         profile.inputs = lowered.inputs.clone();
@@ -141,4 +153,19 @@ impl Prepared {
         }
         profile
     }
+}
+
+/// An op that a pass has added is in the module of the unit that it serves.
+fn modules(graph: &Graph, network: &Network) -> HashMap<String, String> {
+    let own =
+        HashMap::<_, _>::from_iter(graph.all_nodes().into_iter().map(|it| (&it.name, it.module())));
+    let of_unit = network.nodes.iter().filter_map(|node| Some((node.unit, *own.get(&node.name)?)));
+    let of_unit = HashMap::<_, _>::from_iter(of_unit);
+    let module = |node: &Node| {
+        own.get(&node.name)
+            .or(of_unit.get(&node.unit))
+            .filter(|it| !it.is_empty())
+            .map(|it| it.to_string())
+    };
+    network.live_nodes().filter_map(|(_, node)| Some((node.name.clone(), module(node)?))).collect()
 }

@@ -10,6 +10,7 @@ use super::nest::{Flow, Nest};
 pub(crate) struct Footprint {
     tiles: Vec<TileId>,
     starts: Vec<u32>,
+    largest: u32,
 }
 
 impl Footprint {
@@ -28,8 +29,32 @@ impl Footprint {
         self.tiles.iter().copied().zip(counts)
     }
 
+    /// Joins each tile's element count to its entry of `figures`, and gives the range of those tiles.
+    #[inline]
+    pub(crate) fn join_to(
+        &self,
+        figures: &mut [u64],
+        join: impl Fn(u64, u32) -> u64,
+    ) -> Range<usize> {
+        let (Some(first), Some(last)) = (self.tiles.first(), self.tiles.last()) else {
+            return 0..0;
+        };
+        let (tiles, lens) =
+            (first.index()..last.index() + 1, self.starts[1..].iter().zip(&self.starts));
+        if tiles.len() == self.tiles.len() {
+            for (figure, (end, start)) in figures[tiles.clone()].iter_mut().zip(lens) {
+                *figure = join(*figure, end - start);
+            }
+        } else {
+            for (tile, (end, start)) in self.tiles.iter().zip(lens) {
+                figures[tile.index()] = join(figures[tile.index()], end - start);
+            }
+        }
+        tiles
+    }
+
     pub(crate) fn largest_share(&self) -> u32 {
-        self.starts.iter().zip(&self.starts[1..]).map(|(start, end)| end - start).max().unwrap_or(0)
+        self.largest
     }
 
     /// The element count of the tile at `site` in [`Self::tiles`].
@@ -176,5 +201,6 @@ pub(super) fn allocate(grids: &mut [Grid]) -> Footprint {
         address += len;
     }
     starts.push(address as u32);
-    Footprint { tiles, starts }
+    let largest = starts.windows(2).map(|pair| pair[1] - pair[0]).max().unwrap_or(0);
+    Footprint { tiles, starts, largest }
 }

@@ -1,11 +1,12 @@
 //! Identities: of tiles, variables, programs and structures.
 
 use std::fmt;
-use std::hash::Hash;
+use std::hash::{Hash, Hasher};
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use serde::Serialize;
-use xxhash_rust::xxh3::{Xxh3Default, xxh3_128};
+use smallvec::SmallVec;
+use xxhash_rust::xxh3::xxh3_128;
 
 /// A tile, numbered through all IPUs.
 ///
@@ -122,13 +123,33 @@ pub(crate) struct Fingerprint(u128);
 
 impl Fingerprint {
     pub(crate) fn of(structure: impl Hash) -> Self {
-        let mut hasher = Xxh3Default::new();
-        structure.hash(&mut hasher);
-        Self(hasher.digest128())
+        let mut bytes = Bytes::default();
+        structure.hash(&mut bytes);
+        Self(xxh3_128(&bytes.0))
+    }
+
+    /// For the `nth` part of what it stands for.
+    pub(crate) fn joined(self, nth: u64) -> Self {
+        Self(self.0.wrapping_add(nth.into()))
     }
 
     /// Quicker than [`Self::of`] for a short list, and not equal to it.
     pub(super) fn of_words(words: &[i32]) -> Self {
         Self(xxh3_128(bytemuck::cast_slice(words)))
+    }
+}
+
+/// Most keys are short, and are quicker to collect and hash at once than to stream.
+#[derive(Default)]
+struct Bytes(SmallVec<[u8; 256]>);
+
+impl Hasher for Bytes {
+    #[inline]
+    fn write(&mut self, bytes: &[u8]) {
+        self.0.extend_from_slice(bytes);
+    }
+
+    fn finish(&self) -> u64 {
+        xxh3_128(&self.0) as u64
     }
 }

@@ -311,6 +311,10 @@ impl Tensor {
         if !self.may_repeat() {
             return false;
         }
+        if matches!(&self.node.kind, Kind::Strided { axes, .. } if axes.iter().any(|it| it.stride == 0))
+        {
+            return self.len() > 0;
+        }
         let mut runs = Vec::new();
         let within_a_nest = self.node.locate_all(&mut |slot, _, nest| {
             let (starts, len) = nest.source_runs();

@@ -2,7 +2,7 @@
 
 use super::target::Target;
 
-const MAX_TERMS: usize = 10;
+const MAX_TERMS: usize = 11;
 
 /// `count` of `what`, at `each` tile cycles.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]

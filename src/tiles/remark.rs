@@ -61,7 +61,7 @@ impl fmt::Display for Decision {
         match self {
             Self::SortAxis(axis) => write!(f, "it sorts along axis {axis}"),
             Self::Resident => {
-                f.write_str("each tile keeps its own copy of the weights that it reads")
+                f.write_str("each tile keeps its own copy of the weights that it reads, and of any operand that it has had")
             }
             Self::Division(words) => f.write_str(words),
         }

@@ -10,6 +10,7 @@ use super::search::State;
 use crate::graph::pattern::{Thing, patterns_for};
 use crate::lower::{Handles, spelled};
 use crate::names::layer_of;
+
 use crate::profile::Profile;
 use crate::simulation::Simulation;
 
@@ -67,13 +68,24 @@ pub(super) fn of(
     made.sort_by_key(|it| it.1.changed.map(|changed| changed.0));
     let (mut changes, mut settings) =
         (Vec::<Change>::new(), BTreeMap::<_, (&Move, Vec<&str>)>::new());
+    let (made, undone): (Vec<_>, Vec<_>) =
+        made.into_iter().partition(|it| *it.1.current() != Move::Default);
+    let mut savings = Vec::from_iter(made.iter().map(|it| it.1.saved));
     // What a change that was taken back had saved goes to the one that made it pointless.
-    let mut inherited = 0;
-    for (knob, state) in made.into_iter().rev() {
+    for (knob, state) in undone {
+        let overlap = |&at: &usize| {
+            made[at].0.reach.iter().filter(|row| knob.reach.binary_search(row).is_ok()).count()
+        };
+        let moves_tensors = |&at: &usize| {
+            made[at].0.kind != ChangeKind::Plan || made[at].1.current().plan().split.is_some()
+        };
+        let heir = (0..made.len()).max_by_key(|at| (moves_tensors(at), overlap(at)));
+        heir.into_iter().for_each(|heir| savings[heir] += state.saved);
+    }
+    for ((knob, state), saved) in made.into_iter().zip(savings) {
         let (Some((from, to)), Some((_, figures))) =
             (spell(space, knob, state.current(), before), state.changed)
         else {
-            inherited += state.saved;
             continue;
         };
         let (kind, names) = (knob.kind, names(knob));
@@ -90,12 +102,10 @@ pub(super) fn of(
             names: names.into_iter().map(str::to_owned).collect(),
             from,
             to,
-            saved: state.saved + std::mem::take(&mut inherited),
+            saved,
             figures,
         });
     }
-    changes.last_mut().into_iter().for_each(|first| first.saved += inherited);
-    changes.reverse();
     for ((kind, to), (step, names)) in settings {
         for pattern in patterns_for(&names, things(kind)) {
             tuned = match step {

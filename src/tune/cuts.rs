@@ -87,7 +87,7 @@ impl<'a> Stretches<'a> {
 fn moved(ipus: &[usize], nth: usize, by: isize) -> Option<Vec<usize>> {
     let cut = (1..ipus.len()).filter(|&at| ipus[at] != ipus[at - 1]).nth(nth)?;
     let (to, mut moved) = (cut.checked_add_signed(by).filter(|&to| to > 0)?, ipus.to_vec());
-    if ipus[to - 1..].get(..2)? != [ipus[if by < 0 { cut - 1 } else { cut }]; 2] {
+    if ipus.get(to - 1..=to)? != [ipus[if by < 0 { cut - 1 } else { cut }]; 2] {
         return None;
     }
     moved[to.min(cut)..to.max(cut)].fill(ipus[if by < 0 { cut } else { cut - 1 }]);

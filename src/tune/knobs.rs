@@ -7,11 +7,11 @@ use serde::Serialize;
 use super::layouts;
 use super::trial::Rows;
 use crate::graph::{Network, NodeId};
-use crate::lower::{Choices, Sites, frugal_plans, plans_to_try};
+use crate::lower::{Choices, Lowered, Sites, frugal_plans, plans_to_try};
 use crate::ops::deployment::is_view;
 use crate::ops::{Algorithm, Map, Plan, ValueId};
 use crate::simulation::Prepared;
-use crate::tensor::Layout;
+use crate::tensor::{Layout, Tensor};
 
 /// A tensor with fewer elements lies on one tile under any layout.
 const SMALLEST: usize = 2;
@@ -19,6 +19,9 @@ const SMALLEST: usize = 2;
 const KEPT_IN_PLACE: [&str; 4] = ["Stash", "Accumulate", "AllReduce", "IpuCopy"];
 /// The most nodes that a layout is followed through from each of a knob's members.
 const MAX_REACH: usize = 512;
+
+/// About what packing and placing an element take, where a copy changes which axis is innermost.
+const TURNING_CYCLES: u64 = 16;
 
 /// The sort of thing that a search has changed.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
@@ -90,11 +93,13 @@ pub(super) struct Space<'a> {
     pub(super) constants: Vec<bool>,
     readers: Vec<Vec<NodeId>>,
     pub(super) has_planner: Vec<bool>,
+    /// For each tensor, the axis whose elements lay side by side at the start.
+    innermost: Vec<Option<usize>>,
     seed: u64,
 }
 
 impl<'a> Space<'a> {
-    pub(super) fn new(prepared: &'a Prepared, rows: &Rows, seed: u64) -> Self {
+    pub(super) fn new(prepared: &'a Prepared, lowered: &Lowered, rows: &Rows, seed: u64) -> Self {
         let (network, given) = (&prepared.network, &prepared.choices);
         let mut space = Self {
             knobs: Vec::new(),
@@ -103,12 +108,10 @@ impl<'a> Space<'a> {
             constants: network.constant_tensors(),
             readers: network.readers(),
             has_planner: network.nodes.iter().map(|node| node.op.planner().is_some()).collect(),
+            innermost: lowered.tensors.iter().map(|view| innermost(view.as_ref()?)).collect(),
             seed,
         };
-        let (groups, mut group_of) = (network.equal_nodes(), vec![0; network.nodes.len()]);
-        for (number, group) in groups.iter().enumerate() {
-            group.iter().for_each(|node| group_of[node.0] = number);
-        }
+        let group_of = &network.equals;
         // Equal tensors are the same output of equal nodes, or else the same input of them.
         let mut tensors: BTreeMap<_, Vec<ValueId>> = BTreeMap::new();
         for id in network.ids().filter(|&id| space.is_open(id, given)) {
@@ -127,7 +130,7 @@ impl<'a> Space<'a> {
             tensors.entry((key, network.tensor(id).kind.shape.clone())).or_default().push(id);
         }
         tensors.into_values().for_each(|tensors| space.add_layout_knob(tensors, rows));
-        for group in groups {
+        for group in network.equal_nodes() {
             let node = network.node(group[0]);
             let open = |is_given: &dyn Fn(&NodeId) -> bool| {
                 Vec::from_iter(group.iter().copied().filter(|node| !is_given(node)))
@@ -246,6 +249,22 @@ impl<'a> Space<'a> {
         moves
     }
 
+    /// A guess at the least cycles that a move adds: a tile must take in its share of each tensor.
+    pub(super) fn price(&self, knob: &Knob, step: &Move) -> u64 {
+        let (Move::Layout(layout), Some(&id)) = (step, knob.tensors.first()) else { return 0 };
+        let (kind, site) = (&self.network.tensor(id).kind, self.sites.of_tensor(id));
+        let (Ok(mapping), target) = (site.mapping(layout, kind), site.target()) else { return 0 };
+        let elements = u64::from(mapping.footprint().largest_share()) * knob.tensors.len() as u64;
+        let bytes = elements * kind.dtype.tile_bytes() as u64;
+        match knob.kind {
+            ChangeKind::Layout => bytes / target.copy_bytes,
+            _ if innermost(&mapping.preview(kind.dtype)) == self.innermost[id.0] => {
+                bytes / target.port_bytes
+            }
+            _ => bytes / target.port_bytes + elements * TURNING_CYCLES,
+        }
+    }
+
     /// A plan's moves under each of ever lower memory shares.
     pub(super) fn frugal(&self, knob: &Knob) -> Vec<Move> {
         let node = knob.nodes.first().filter(|_| knob.kind == ChangeKind::Plan);
@@ -256,4 +275,9 @@ impl<'a> Space<'a> {
 
 fn as_move(plan: Plan) -> Move {
     if plan == Plan::default() { Move::Default } else { Move::Plan(plan) }
+}
+
+fn innermost(view: &Tensor) -> Option<usize> {
+    let long = Vec::from_iter((0..view.rank()).filter(|&axis| view.shape()[axis] > 1));
+    (view.len() > 0).then(|| view.in_storage_order(&long).pop())?
 }

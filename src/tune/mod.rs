@@ -75,9 +75,10 @@ impl Simulation {
                 "op `{op}` uses {algorithm}, whose cost depends on values; tune needs another algorithm"
             ));
         }
-        let before = prepared.cost(&prepared.lower(host)?, host)?;
+        let lowered = prepared.lower(host)?;
+        let before = prepared.cost(&lowered, host)?;
         let first = Trials::new(&prepared, host, &before, evaluations.map(|it| it.max(1)));
-        let space = Space::new(&prepared, &first.0.rows, self.settings.seed);
+        let space = Space::new(&prepared, &lowered, &first.0.rows, self.settings.seed);
         let mut search = Search::new(&space, host, objective, first);
         let (stopped, found) = (search.run(), search.best.figures);
 

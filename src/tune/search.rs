@@ -14,13 +14,16 @@ use crate::engine::Host;
 const MAX_COMBINATIONS: usize = 300;
 const MAX_COMBINED: usize = 4;
 /// Spare memory is shared out again when so many hundredths of the search have been spent.
-const LAPS: [u64; 5] = [1, 25, 50, 75, 92];
+const LAPS: [u64; 5] = [6, 25, 50, 75, 92];
 /// The most costings for each sharing out, which correct its guess at the room.
 const FILLINGS: usize = 4;
 /// A round leaves out the knobs that promise under one part in this many of what the best does.
 const PATIENCE: u64 = 4;
 /// About what copying a tensor to another layout takes at the least.
 const REMAPPING_CYCLES: u64 = 600;
+
+/// Seeding a product, and keeping its weights.
+const LOCAL_MOVES: usize = 2;
 
 /// A knob's number and a move's.
 type Turn = (usize, usize);
@@ -237,15 +240,19 @@ impl<'a> Search<'a> {
         }
     }
 
+    /// A guess at what better layouts could save in a knob's reach.
+    fn waste(&self, knob: &Knob) -> u64 {
+        // A product's exchange hardly depends on where its operands lie.
+        let waste = |row: &Row| match row.is_product {
+            true => row.copies + row.exchange / 16,
+            false => (row.copies + row.exchange) / 2 + row.cycles / 2,
+        };
+        sum(&knob.reach, &self.best, waste) as u64
+    }
+
     /// A guess at what turning a knob could save.
     fn stake(&self, knob: &Knob) -> u64 {
-        let over =
-            |rows: &[usize], figure: &dyn Fn(&Row) -> u64| sum(rows, &self.best, figure) as u64;
-        // A product's exchange hardly depends on where its operands lie.
-        let waste = over(&knob.reach, &|row| match row.is_product {
-            true => row.copies + row.exchange / 16,
-            false => (row.copies + row.exchange) / 2 + row.cycles / 4,
-        });
+        let waste = self.waste(knob) / 2;
         let cycles = match knob.kind {
             ChangeKind::Layout if self.space.constants[knob.tensors[0].0] => waste / 32,
             ChangeKind::Layout => waste,
@@ -254,7 +261,7 @@ impl<'a> Search<'a> {
                     / 2
             }
             ChangeKind::Plan if !self.space.has_planner[knob.nodes[0].0] => waste,
-            _ => over(&knob.own, &|row| row.cycles) / 2 + waste / 2,
+            _ => sum(&knob.own, &self.best, |row| row.cycles) as u64 / 2 + waste / 2,
         };
         cycles + self.burden(&knob.reach, &self.best)[0] as u64
     }
@@ -264,8 +271,13 @@ impl<'a> Search<'a> {
         let count = self.moves(knob).len();
         while self.states[knob].failures < count {
             let step = (self.states[knob].tried + 1) % count;
-            let keeps_weights = self.moves(knob)[step].plan().is_resident;
-            if step != self.states[knob].at && !(keeps_weights && self.ceiling.is_some()) {
+            let (own, next) = (&self.space.knobs[knob], &self.moves(knob)[step]);
+            let could_pay = match (self.ceiling, own.kind) {
+                (Some(_), _) => !next.plan().is_resident,
+                (_, ChangeKind::Remapping) => self.space.price(own, next) <= self.waste(own),
+                _ => self.space.price(own, next) as i64 <= self.burden(&own.reach, &self.best)[2],
+            };
+            if step != self.states[knob].at && could_pay {
                 return Some(step);
             }
             self.pass_over(knob);
@@ -291,9 +303,10 @@ impl<'a> Search<'a> {
     fn batch(&mut self) -> Vec<Turn> {
         let promise = |(at, (knob, state)): (usize, (&Knob, &State))| {
             let is_open = state.moves.get().is_none_or(|moves| state.failures < moves.len());
-            // A plan's first move only keeps its weights, which is cheap to try everywhere.
-            let is_first =
-                knob.kind == ChangeKind::Plan && state.tried == 0 && self.ceiling.is_none();
+            // A plan's first moves change no layout, and so are cheap to try everywhere.
+            let is_first = knob.kind == ChangeKind::Plan
+                && state.tried < LOCAL_MOVES
+                && self.ceiling.is_none();
             let promise =
                 || if is_first { u64::MAX } else { self.stake(knob) / (state.tried as u64 + 1) };
             is_open.then(|| (Reverse(promise()), at))

@@ -11,8 +11,8 @@ use crate::simulation::Prepared;
 use crate::tensor::Fingerprint;
 
 /// The work that a search may do, in costings from nothing, and the least in its own units.
-const COSTINGS: u64 = 40;
-const LEAST_WORK: u64 = 60_000_000;
+const COSTINGS: u64 = 52;
+const LEAST_WORK: u64 = 28_000_000;
 /// Work is counted in messages that are scheduled. A new exchange also counts this many for each tile,
 /// for the plans around it. Any step counts some, and one more for so many tiles (all from timings).
 const WORK_A_TILE: u64 = 4;
@@ -155,16 +155,6 @@ impl<'a> Trials<'a> {
         }
         let peaks = profile.tiles.peak_bytes.chunks(target.tiles).take(target.ipus);
         let room = peaks.map(|it| target.tile_bytes as i64 - *it.iter().max().unwrap_or(&0) as i64);
-        if std::env::var_os("DBG").is_some() {
-            eprintln!(
-                "{} work {} of {} cycles {} peak {}",
-                self.count,
-                self.work,
-                self.allowance,
-                profile.schedule.elapsed_cycles,
-                profile.memory.max_tile_bytes
-            );
-        }
         self.seen.push(Figures::of(profile));
         Trial { choices, figures: Figures::of(profile), rows, room: room.collect() }
     }

@@ -25,6 +25,18 @@ use crate::tensor::DType;
 /// From this version of the format on, a model must say which opsets it uses.
 const FIRST_IR_WITH_OPSETS: i64 = 3;
 
+/// Where PyTorch's newer exporter says which modules a node is in.
+const TORCH_SCOPES: &str = "pkg.torch.onnx.name_scopes";
+
+/// From a list such as `['', 'blocks.0', 'blocks.0.mlp', 'linear_3']`, whose last is the node.
+fn module(scopes: &str) -> String {
+    let scopes = Vec::from_iter(scopes.split('\'').skip(1).step_by(2));
+    let nested = scopes[..scopes.len().saturating_sub(1)].windows(2);
+    let parts =
+        nested.map(|pair| pair[1].strip_prefix(&format!("{}.", pair[0])).unwrap_or(pair[1]));
+    parts.map(|part| format!("/{part}")).collect()
+}
+
 pub(super) fn read(path: &Path) -> Result<Graph> {
     let bytes = read_bytes(path)?;
     if bytes.is_empty() {
@@ -133,6 +145,11 @@ impl Reader<'_> {
             attributes.push(attribute(found, &mut self.external).map_err(blame)?);
         }
         Ok(Node {
+            module: node
+                .metadata_props
+                .iter()
+                .find(|it| it.key == TORCH_SCOPES)
+                .map(|it| module(&it.value)),
             name: node.name,
             op_type: node.op_type,
             domain: if is_standard(&node.domain) { String::new() } else { node.domain },

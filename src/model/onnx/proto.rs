@@ -73,6 +73,8 @@ pub(super) struct Node {
     pub(super) domain: String,
     #[prost(string, tag = "8")]
     pub(super) overload: String,
+    #[prost(message, repeated, tag = "9")]
+    pub(super) metadata_props: Vec<Entry>,
 }
 
 #[derive(Clone, PartialEq, Message)]

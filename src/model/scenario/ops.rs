@@ -35,6 +35,7 @@ fn node(item: Item) -> Result<Node> {
         name: table.get("name").map_or(Ok(""), Item::text)?.to_owned(),
         op_type: table.require("type")?.text()?.to_owned(),
         domain: String::new(),
+        module: None,
         inputs: table.require("inputs")?.names()?,
         outputs: table.require("outputs")?.names()?,
         attributes: attributes.copied().map(attribute).collect::<Result<_>>()?,

@@ -10,7 +10,7 @@ use crate::ops::mechanisms::map::map_into;
 use crate::ops::operator::{Op, Operator, Real, Request};
 use crate::ops::value::Value;
 use crate::program::ProgramBuilder;
-use crate::tensor::{Array, Tensor, TensorType};
+use crate::tensor::{Tensor, TensorType};
 
 /// Adam's defaults, from Kingma and Ba (2015).
 const BETAS: [f64; 2] = [0.9, 0.999];
@@ -95,7 +95,7 @@ impl Operator for Update {
         let gradient =
             builder.arranged("lay the gradient out as its weight", gradient, &mapping)?;
         let mut moment = |what: &str, beta: f64, term: Expr| {
-            let state = builder.constant(what, dtype, &mapping, move || Array::scalar(dtype, 0.0));
+            let state = builder.optimizer_state(what, dtype, &mapping);
             let blend = Expr::Input(0) * beta + term * (1.0 - beta);
             map_into(builder, "update a moment in place", blend, &[&state, &gradient], &state)
                 .map(|()| state)

@@ -31,10 +31,10 @@ pub(crate) fn gather(
     let mut parts = Vec::new();
     for chunk in plan.chunks() {
         let (partition, indices) = (plan.partition(chunk.len()), indices.slice(1, chunk)?);
-        let candidates = look_up(builder, lookup, &partition, table, &indices);
+        let candidates = look_up(builder, lookup, &partition, table, &indices)?;
         parts.push(match candidates.shape()[ROW] {
             1 => candidates.reshape(&[groups, indices.shape()[1], width])?,
-            _ => choose(builder, lookup, &partition, &candidates, &indices),
+            _ => choose(builder, lookup, &partition, &candidates, &indices)?,
         });
     }
     Tensor::concat(&parts, 1)
@@ -47,14 +47,16 @@ fn look_up(
     partition: &Partition,
     table: &Tensor,
     indices: &Tensor,
-) -> Tensor {
-    let mut cuts = partition.cuts.clone();
-    cuts[ROW] = (0..cuts[ROW].len()).collect();
-    let candidates =
-        builder.allocate("gathered rows", lookup.dtype, &Mapping::grid(&cuts, partition.tiles()));
+) -> Result<Tensor> {
+    let planned = builder.plan(("look up", &partition.cuts), || {
+        let mut cuts = partition.cuts.clone();
+        cuts[ROW] = (0..cuts[ROW].len()).collect();
+        Ok((Mapping::grid(&cuts, partition.tiles()), Arc::new(partition.blocks())))
+    })?;
+    let candidates = builder.allocate("gathered rows", lookup.dtype, &planned.0);
     let size = lookup.dtype.host_bytes();
     let kernel = Kernel::new(
-        Arc::new(partition.blocks()),
+        planned.1.clone(),
         move |blocks, site, target| lookup.estimate(target, lookup::sizes(&blocks[site])),
         move |blocks, site, memory| {
             let (table, indices, len) =
@@ -66,17 +68,17 @@ fn look_up(
         },
     );
     let operands = vec![
-        lookup::operand(table, partition, &[GROUP, ROW, COLUMN]),
-        lookup::operand(indices, partition, &[GROUP, INDEX]),
+        lookup::operand(builder, table, partition, &[GROUP, ROW, COLUMN])?,
+        lookup::operand(builder, indices, partition, &[GROUP, INDEX])?,
     ];
     builder.compute(
         "look up the rows that each tile holds",
-        &partition.tiles(),
+        planned.0.footprint().tiles(),
         operands,
         &[&candidates],
         kernel,
     );
-    candidates
+    Ok(candidates)
 }
 
 /// Where rows are split, one tile has the answer to each index. The exchange cannot know which, so all
@@ -87,23 +89,26 @@ fn choose(
     partition: &Partition,
     candidates: &Tensor,
     indices: &Tensor,
-) -> Tensor {
-    let axes = [GROUP, INDEX, COLUMN].map(|dim| (dim, partition.cuts[dim].clone()));
-    let (spread, row_cuts) =
-        (partition.spread_over(&axes, lookup::whole_rows(&lookup)), partition.cuts[ROW].clone());
-    let (blocks, choices, size) = (spread.blocks(), row_cuts.len() - 1, lookup.dtype.host_bytes());
-    let output = builder.allocate("gathered rows", lookup.dtype, &spread.mapping());
-    let of_candidates = blocks
-        .iter()
-        .map(|(tile, b)| (*tile, vec![b[0].clone(), 0..choices, b[1].clone(), b[2].clone()]));
-    let of_indices = blocks.iter().map(|(tile, block)| (*tile, block[..2].to_vec()));
-    let operands = vec![
-        Operand::regions(candidates, Arc::new(boxes(candidates.shape(), of_candidates).disjoint())),
-        Operand::regions(indices, Arc::new(boxes(indices.shape(), of_indices).disjoint())),
-    ];
-    let tiles: Vec<_> = blocks.iter().map(|block| block.0).collect();
+) -> Result<Tensor> {
+    let (row_cuts, size) = (partition.cuts[ROW].clone(), lookup.dtype.host_bytes());
+    let choices = row_cuts.len() - 1;
+    let planned = builder.plan(("choose", lookup, &partition.cuts), || {
+        let axes = [GROUP, INDEX, COLUMN].map(|dim| (dim, partition.cuts[dim].clone()));
+        let spread = partition.spread_over(&axes, lookup::whole_rows(&lookup));
+        let blocks = spread.blocks();
+        let of_candidates = blocks
+            .iter()
+            .map(|(tile, b)| (*tile, vec![b[0].clone(), 0..choices, b[1].clone(), b[2].clone()]));
+        let of_indices = blocks.iter().map(|(tile, block)| (*tile, block[..2].to_vec()));
+        let wanted = [boxes(candidates.shape(), of_candidates), boxes(indices.shape(), of_indices)];
+        Ok((spread.mapping(), wanted.map(|it| Arc::new(it.disjoint())), Arc::new(blocks)))
+    })?;
+    let (mapping, [of_candidates, of_indices], blocks) = (*planned).clone();
+    let output = builder.allocate("gathered rows", lookup.dtype, &mapping);
+    let operands =
+        vec![Operand::regions(candidates, of_candidates), Operand::regions(indices, of_indices)];
     let kernel = Kernel::new(
-        Arc::new(blocks),
+        blocks,
         |blocks, site, target| map::estimate(target, volume(&blocks[site].1), SELECT_ISSUES),
         move |blocks, site, memory| {
             let (count, len) = (blocks[site].1[1].len(), blocks[site].1[2].len() * size);
@@ -123,10 +128,10 @@ fn choose(
     );
     builder.compute(
         "keep the answer of the tile that held the row",
-        &tiles,
+        mapping.footprint().tiles(),
         operands,
         &[&output],
         kernel,
     );
-    output
+    Ok(output)
 }

@@ -317,12 +317,17 @@ pub(super) fn whole_rows(lookup: &Lookup) -> usize {
 }
 
 /// For each tile of a partition, the part of `tensor` whose axes follow `dims`.
-pub(super) fn operand(tensor: &Tensor, partition: &Partition, dims: &[usize]) -> Operand {
-    let wanted = partition
-        .tiles()
-        .into_iter()
-        .zip(partition.blocks().into_iter().map(|block| pick(&block, dims)));
-    Operand::regions(tensor, Arc::new(boxes(tensor.shape(), wanted).disjoint()))
+pub(super) fn operand(
+    builder: &ProgramBuilder,
+    tensor: &Tensor,
+    partition: &Partition,
+    dims: &[usize],
+) -> Result<Operand> {
+    let wanted = builder.plan((tensor.shape(), &partition.cuts, dims), || {
+        let blocks = partition.blocks().into_iter().map(|block| pick(&block, dims));
+        Ok(boxes(tensor.shape(), partition.tiles().into_iter().zip(blocks)).disjoint())
+    })?;
+    Ok(Operand::regions(tensor, wanted))
 }
 
 /// Visits each index that names one of a block's rows, with the offsets of that index's values and of

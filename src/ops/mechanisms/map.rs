@@ -15,7 +15,7 @@ const SETUP_ISSUES: f64 = 29.0;
 /// For each element that is cast to or from an integer type (PopLibs' `Cast`).
 const INTEGER_CAST_ISSUES: f64 = 2.0;
 /// For each element that is cast between float types, copied or filled (the same).
-pub(super) const MOVE_ISSUES: f64 = 0.5;
+pub(crate) const MOVE_ISSUES: f64 = 0.5;
 
 /// Computes `expr` over `inputs`, broadcast together, into a clone of the best-spread input.
 pub(crate) fn map(

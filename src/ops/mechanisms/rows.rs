@@ -60,6 +60,7 @@ pub(crate) struct Spread {
     mapping: Mapping,
     /// One for each of [`Self::tiles`].
     pub(crate) shares: Vec<Share>,
+    partials: usize,
 }
 
 #[derive(Default)]
@@ -121,7 +122,8 @@ impl Spread {
             }
             shares.push(share);
         }
-        Ok(Self { mapping: mapping.clone(), shares })
+        let partials = shares.iter().map(Share::row_count).sum();
+        Ok(Self { mapping: mapping.clone(), shares, partials })
     }
 
     pub(crate) fn tiles(&self) -> &[TileId] {
@@ -140,6 +142,6 @@ impl Spread {
 
     /// The number of (row, tile) pairs. It equals the number of rows if none is split.
     pub(crate) fn partials(&self) -> usize {
-        self.shares.iter().map(Share::row_count).sum()
+        self.partials
     }
 }

@@ -162,8 +162,18 @@ fn update(
     for chunk in plan.chunks() {
         let partition = plan.partition(chunk.len());
         let operands = vec![
-            lookup::operand(&indices.slice(1, chunk.clone())?, &partition, &[GROUP, INDEX]),
-            lookup::operand(&updates.slice(1, chunk)?, &partition, &[GROUP, INDEX, COLUMN]),
+            lookup::operand(
+                builder,
+                &indices.slice(1, chunk.clone())?,
+                &partition,
+                &[GROUP, INDEX],
+            )?,
+            lookup::operand(
+                builder,
+                &updates.slice(1, chunk)?,
+                &partition,
+                &[GROUP, INDEX, COLUMN],
+            )?,
         ];
         let kernel = Kernel::new(
             Arc::new(partition.blocks()),

@@ -85,6 +85,10 @@ impl Product {
         }
     }
 
+    pub(crate) fn has_plain_scales(&self) -> bool {
+        (self.scale.0, self.bias_scale.0) == (1.0, 1.0)
+    }
+
     /// From the result's gradient and the right operand, to the gradient of a left operand of `shape`.
     pub(super) fn to_left(&self, shape: &[usize]) -> Self {
         let [left, right, result] = self.sides.clone();
@@ -112,9 +116,12 @@ impl Operator for Product {
     fn emit(&self, builder: &mut ProgramBuilder, at: &Request<'_>) -> Result<Vec<Tensor>> {
         let (Self { problem, sides, scale, .. }, [a, b]) = (self, inputs());
         let operand = |nth: usize| sides[nth].apply(&at.inputs[nth]);
-        let product = problem.lower(builder, &operand(0)?, &operand(1)?, at.plan.split.as_ref())?;
+        let seed = at.inputs.get(2).filter(|_| at.plan.is_seeded);
+        let seed = seed.map(|bias| sides[2].apply(&bias.broadcast(&self.shape)?)).transpose()?;
+        let operands = [&operand(0)?, &operand(1)?];
+        let product = problem.lower(builder, operands, seed.as_ref(), at.plan.split.as_ref())?;
         let product = sides[2].undo(product)?.reshape(&self.shape)?;
-        Ok(vec![match at.inputs.get(2) {
+        Ok(vec![match at.inputs.get(2).filter(|_| seed.is_none()) {
             Some(bias) => {
                 let sum = scaled(a, *scale) + scaled(b, self.bias_scale);
                 map(builder, "add the bias", sum, &[&product, bias], problem.dtype)?

@@ -4,7 +4,7 @@ use std::path::Path;
 
 use crate::error::Error;
 use crate::gate::{Change, Difference, Effect, Standing, Suite, Verdict};
-use crate::report::advice::largest_besides_reserve;
+use crate::profile::ResidentKind;
 use crate::report::format::{count, counted, ratio};
 
 /// Lists are cut here, to suit a terminal or a comment. JSON has them whole.
@@ -131,7 +131,12 @@ fn memory(verdict: &Verdict, quote: Quote) -> Option<String> {
     let peak = &verdict.memory.peak;
     (rose || is_over || !verdict.memory.fits).then(|| {
         let during = peak.op.as_ref().map(|op| format!(" during op {}", quote(op)));
-        let largest = largest_besides_reserve(&verdict.memory)
+        let largest = verdict
+            .memory
+            .peak
+            .largest
+            .iter()
+            .find(|it| it.kind == ResidentKind::Variable)
             .map(|it| format!("; besides the reserve, {} is largest", quote(&it.name)));
         format!(
             "Tile {} needs {} of its {} bytes{}{}.",

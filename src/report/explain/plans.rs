@@ -7,7 +7,7 @@ use crate::simulation::PlanCost;
 pub(super) fn text(plans: &[PlanCost]) -> String {
     let mut text = String::new();
     for plans in plans.chunk_by(|a, b| a.op == b.op) {
-        let mut table = Table::new(["Plan", ">Its cycles", ">Whole run", ">Peak tile", ""]);
+        let mut table = Table::new(["=Plan", ">Its cycles", ">Whole run", ">Peak tile", ""]);
         for plan in plans {
             let marks = [
                 (plan.is_in_use, "in use"),

@@ -5,7 +5,7 @@ use maud::{Markup, html};
 use super::limits::name;
 use super::section::{Column, Section, cards};
 use crate::profile::{Counts, Profile};
-use crate::report::advice::{advice, summary, utilisation};
+use crate::report::findings::{summary, utilisation};
 use crate::report::format::{bytes, count, counted, duration, percent, printable, ratio};
 use crate::report::schedule::bubble::Bubble;
 use crate::report::schedule::has_schedule;
@@ -27,7 +27,7 @@ pub(super) fn section(columns: &[Column<'_>]) -> Section {
         },
         body: html! {
             @if let [first, _, ..] = columns { (ranking(first.run.profile, columns)) }
-            (cards(columns, |column| card(column.run.profile, columns)))
+            (cards(columns, |column| card(column.run.profile)))
         },
     }
 }
@@ -97,7 +97,7 @@ fn ranking(first: &Profile, columns: &[Column<'_>]) -> Markup {
     }
 }
 
-fn card(profile: &Profile, columns: &[Column<'_>]) -> Markup {
+fn card(profile: &Profile) -> Markup {
     let (totals, target, memory) = (&profile.totals, &profile.target, &profile.memory);
     let (busy, compute) = utilisation(profile);
     let share = |part, whole, what: &str| format!("{} of {what}", percent(part, whole));
@@ -134,17 +134,7 @@ fn card(profile: &Profile, columns: &[Column<'_>]) -> Markup {
         (bar(totals, totals.cycles))
         (legend(&["compute", "copy", "exchange", "sync"]))
         p.lead { (prose(&summary(profile))) }
-        ul.advice { @for advice in advice(profile) {
-            li {
-                b { (prose(&advice.finding)) } " " (prose(&advice.suggestion))
-                @let runs = columns.iter().map(|column| column.run);
-                @let trials = runs.filter(|run| advice.is_tried_by(run.profile));
-                @if let Some(run) = trials.min_by_key(|run| run.profile.schedule.elapsed_cycles) {
-                    " The run " code { (name(&run.label)) } " does so, and takes "
-                    (counted(run.profile.schedule.elapsed_cycles, "cycle")) "."
-                }
-            }
-        } }
+        ul.advice { @for advice in profile.advice.iter().flatten() { li { (prose(&advice.text)) } } }
         @if let Some(samples) = &samples {
             p.note { "The samples are " (prose(&name(&samples.product))) "." }
         }

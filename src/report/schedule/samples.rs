@@ -47,25 +47,36 @@ fn micro_batches(number: u64) -> String {
     format!("{} micro-batch{}", count(number), if number == 1 { "" } else { "es" })
 }
 
-/// What tells the better of several runs. Cycles do, unless the runs do unequal amounts of work.
+/// What tells the better of several runs. Cycles do, unless the clocks or the amounts of work differ.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Ranking {
     Cycles,
+    Time,
     Samples,
 }
 
 impl Ranking {
     pub(crate) fn of<'a>(runs: impl IntoIterator<Item = &'a Profile>) -> Self {
+        let runs = Vec::from_iter(runs);
         let counts: Option<Vec<u64>> =
-            runs.into_iter().map(|run| Some(Samples::of(run)?.count)).collect();
-        let differ = counts.is_some_and(|counts| counts.iter().any(|&it| it != counts[0]));
-        if differ { Self::Samples } else { Self::Cycles }
+            runs.iter().map(|run| Some(Samples::of(run)?.count)).collect();
+        // The first axes of different models need not count the same things.
+        let input = |run: &'a Profile| first_streamed(run).map(|it| (&it.name, it.shape.len()));
+        let is_one_input = runs.iter().all(|run| input(run) == input(runs[0]));
+        if is_one_input && counts.is_some_and(|counts| counts.iter().any(|&it| it != counts[0])) {
+            Self::Samples
+        } else if runs.iter().any(|run| run.target.clock_hz != runs[0].target.clock_hz) {
+            Self::Time
+        } else {
+            Self::Cycles
+        }
     }
 
     /// Higher is better.
     pub(crate) fn merit(self, run: &Profile) -> u64 {
         match self {
             Self::Cycles => u64::MAX - run.schedule.elapsed_cycles,
+            Self::Time => u64::MAX - seconds(run).to_bits(),
             // The bits of floats that are not negative are in their order.
             Self::Samples => Samples::of(run).map_or(0, |it| it.per_second.to_bits()),
         }
@@ -74,6 +85,7 @@ impl Ranking {
     pub(crate) fn best(self) -> &'static str {
         match self {
             Self::Cycles => "fewest cycles",
+            Self::Time => "least time",
             Self::Samples => "most samples a second",
         }
     }
@@ -85,4 +97,9 @@ pub(crate) fn speed_up(run: &Profile, first: &Profile) -> String {
         (Some(run), Some(first)) => format!("{:.2}x", run.per_second / first.per_second),
         _ => "-".to_owned(),
     }
+}
+
+/// On the clock.
+pub(crate) fn seconds(run: &Profile) -> f64 {
+    run.schedule.elapsed_cycles as f64 / run.target.clock_hz as f64
 }

@@ -11,6 +11,7 @@ use super::plan::Division;
 use super::problem::{COLUMN, Contraction, FIELD, INNER, ROW, dims};
 use super::{cycles, product};
 use crate::error::Result;
+use crate::ops::mechanisms::map::MOVE_ISSUES;
 use crate::ops::mechanisms::partition::{Block, boxes, volume};
 use crate::ops::mechanisms::window::Windows;
 use crate::tensor::Regions;
@@ -28,6 +29,8 @@ pub(super) struct Work {
     turned: [bool; 2],
     /// Along the inner elements, the first pass starts the sums, and later ones add to them.
     is_first: bool,
+    /// Whether they start from a third operand.
+    is_seeded: bool,
     /// The dimension that the passes cut, and each tile's range along it over all passes.
     serial: usize,
     wholes: Vec<Range<usize>>,
@@ -54,7 +57,13 @@ impl Contraction {
 }
 
 impl Work {
-    pub(super) fn new(plan: &Division, pass: usize, turned: [bool; 2], target: &Target) -> Self {
+    pub(super) fn new(
+        plan: &Division,
+        pass: usize,
+        turned: [bool; 2],
+        is_seeded: bool,
+        target: &Target,
+    ) -> Self {
         let (problem, mut blocks, axes) =
             (plan.problem.clone(), plan.blocks(), plan.problem.field.len());
         let wholes = Vec::from_iter(blocks.iter().map(|block| block[plan.serial].clone()));
@@ -104,6 +113,14 @@ impl Work {
         let kind = |block: &Block| {
             *known.entry(problem.sizes(|dim| block[dim].len())).or_insert_with_key(|sizes| {
                 let estimate = cycles::estimate(target, problem.dtype, sizes, turned);
+                let seeded = usize::from(is_seeded)
+                    * sizes.results()
+                    * if plan.serial == INNER { 1 } else { plan.passes };
+                let estimate = estimate.worker(
+                    "sums seeded by the busiest worker",
+                    target.per_worker(seeded),
+                    MOVE_ISSUES,
+                );
                 let casts = problem.dtype.is_half() && !has_half_partials && plan.is_final();
                 estimates.push(if casts {
                     cycles::with_cast(estimate, target, sizes)
@@ -122,6 +139,7 @@ impl Work {
             blocks,
             turned,
             is_first: pass == 0,
+            is_seeded,
             estimates,
             kinds,
             left,
@@ -142,7 +160,9 @@ impl Work {
         let (held, (taps, outputs)) =
             (self.problem.reach(block), block[FIELD..].split_at(field.len()));
         let sizes = Sizes { inputs: volume(&held), ..self.problem.sizes(|dim| block[dim].len()) };
-        if self.is_first {
+        if self.is_seeded {
+            with_number!(self.problem.dtype, N => memory.store(0, &memory.load::<N>(2)));
+        } else if self.is_first {
             memory.outputs[0].1.fill(0);
         }
         if sizes.left() == 0 || sizes.results() == 0 {
@@ -168,7 +188,7 @@ impl Work {
 }
 
 impl Work {
-    /// Copies one pass's results to their part of the tile's block.
+    /// Adds one pass's results to their part of the tile's block.
     fn put_in_place<N: Number>(&self, site: usize, own: &[N], all: &mut [N]) {
         let (block, whole) = (&self.blocks[site], &self.wholes[site]);
         let later = dims(ROW, 1, COLUMN, self.problem.field.len())
@@ -178,7 +198,8 @@ impl Work {
             (later.map(|dim| block[dim].len()).product::<usize>(), &block[self.serial]);
         for (to, from) in all.chunks_mut(whole.len() * stride).zip(own.chunks(part.len() * stride))
         {
-            to[(part.start - whole.start) * stride..][..from.len()].copy_from_slice(from);
+            let to = to[(part.start - whole.start) * stride..].iter_mut();
+            to.zip(from).for_each(|(sum, &own)| *sum = sum.plus(own));
         }
     }
 }

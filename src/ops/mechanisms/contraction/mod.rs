@@ -16,7 +16,7 @@ pub(crate) use self::cycles::Held;
 use self::kernel::Work;
 pub(crate) use self::plan::Division;
 pub(crate) use self::problem::Contraction;
-use super::map::cast;
+use super::map::{self, cast};
 use super::partition::{Block, Dimension, Planner, Split, boxes};
 use super::reduce::combine_estimate;
 
@@ -77,12 +77,12 @@ impl Contraction {
         site.plan((&thinned, split), || Division::new(&thinned, split, site.tiles()))
     }
 
-    /// There is no `split` only if it is empty.
+    /// The sums start from any `seed`, which has the result's shape. There is no `split` only if it is empty.
     pub(crate) fn lower(
         &self,
         builder: &mut ProgramBuilder,
-        left: &Tensor,
-        right: &Tensor,
+        [left, right]: [&Tensor; 2],
+        seed: Option<&Tensor>,
         split: Option<&Split>,
     ) -> Result<Tensor> {
         let Some(split) = split else {
@@ -110,13 +110,15 @@ impl Contraction {
         let partials = builder.allocate("partial sums", partial_type, &plan.partials);
         for pass in 0..plan.passes {
             let turned = [left_turned, right_turned];
-            let work = builder.plan((&thinned, split, pass, turned), || {
-                Ok(Work::new(&plan, pass, turned, builder.target()))
+            let seed = seed.filter(|_| pass == 0 && plan.shares() == 1);
+            let work = builder.plan((&thinned, split, pass, turned, seed.is_some()), || {
+                Ok(Work::new(&plan, pass, turned, seed.is_some(), builder.target()))
             })?;
-            let operands = vec![
+            let mut operands = vec![
                 Operand::regions(&left, work.left.clone()),
                 Operand::regions(&right, work.right.clone()),
             ];
+            operands.extend(map::operands(seed.as_slice(), &plan.partials)?);
             let kernel = Kernel::by_size(work, Work::kind, Work::estimate, Work::run);
             builder.compute(
                 "multiply and accumulate",
@@ -134,7 +136,7 @@ impl Contraction {
         if plan.shares() == 1 {
             return cast(builder, &partials, self.dtype)?.reshape(&partials.shape()[1..]);
         }
-        sum_shares(builder, &plan, split, &partials)
+        sum_shares(builder, &plan, split, &partials, seed)
     }
 }
 
@@ -158,6 +160,7 @@ fn sum_shares(
     plan: &Division,
     split: &Split,
     partials: &Tensor,
+    seed: Option<&Tensor>,
 ) -> Result<Tensor> {
     let (shares, dtype) = (plan.shares(), plan.problem.dtype);
     let sums = builder.plan(("sum", &plan.problem, split), || {
@@ -170,16 +173,19 @@ fn sum_shares(
     })?;
     let (mapping, wanted) = &*sums;
     let (result, partial_type) = (builder.allocate("the result", dtype, mapping), partials.dtype());
+    let mut operands = vec![Operand::regions(partials, wanted.clone())];
+    operands.extend(map::operands(seed.as_slice(), mapping)?);
+    let terms = shares + usize::from(seed.is_some());
     let kernel = Kernel::by_size(
         mapping.footprint().clone(),
         Footprint::share,
-        move |_, len, target| combine_estimate(target, len, shares, partial_type),
+        move |_, len, target| combine_estimate(target, len, terms, partial_type),
         move |_, _, memory| {
             with_number!(dtype, N => {
-                let partials = memory.load::<N>(0);
+                let (partials, seed) = (memory.load::<N>(0), (terms > shares).then(|| memory.load::<N>(1)));
                 memory.update(0, |sums: &mut [N]| {
                     sums.fill(N::ZERO);
-                    for share in partials.chunks(sums.len()) {
+                    for share in partials.chunks(sums.len()).chain(seed.as_deref()) {
                         sums.iter_mut().zip(share).for_each(|(sum, &part)| *sum = sum.plus(part));
                     }
                 });
@@ -187,12 +193,6 @@ fn sum_shares(
             Ok(())
         },
     );
-    builder.compute(
-        "sum the partials",
-        mapping.footprint().tiles(),
-        vec![Operand::regions(partials, wanted.clone())],
-        &[&result],
-        kernel,
-    );
+    builder.compute("sum the partials", mapping.footprint().tiles(), operands, &[&result], kernel);
     Ok(result)
 }

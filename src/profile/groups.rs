@@ -1,0 +1,105 @@
+//! Ops added up by type or by module.
+
+use std::cmp::Reverse;
+use std::collections::HashMap;
+use std::str::FromStr;
+
+use serde::Serialize;
+
+use super::counts::Counts;
+use crate::error::{Error, Result, invalid};
+use crate::names::keyword;
+
+/// How ops are grouped. Parse one from `op`, `type` or `module[:DEPTH]`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum By {
+    /// Each op alone.
+    Op,
+    /// By op type.
+    Type,
+    /// By this many parts of each op's scope. With none, by as many as tell the layers apart.
+    Module(Option<usize>),
+}
+
+impl FromStr for By {
+    type Err = Error;
+
+    fn from_str(typed: &str) -> Result<Self> {
+        let text = keyword(typed);
+        let depth =
+            text.strip_prefix("module:").and_then(|it| it.parse().ok()).filter(|&it| it > 0);
+        match (&*text, depth) {
+            ("op", _) => Ok(Self::Op),
+            ("type", _) => Ok(Self::Type),
+            ("module", _) | (_, Some(_)) => Ok(Self::Module(depth)),
+            _ => Err(invalid!(
+                "expected `op`, `type`, `module` or `module:DEPTH` from 1, not `{typed}`"
+            )),
+        }
+    }
+}
+
+impl By {
+    /// The group of an op whose scope is `module`, such as `/encoder/layer.0/attention`.
+    pub(crate) fn group(self, name: &str, op_type: &str, module: &str) -> String {
+        let parts = Vec::from_iter(module.split('/').filter(|part| !part.is_empty()));
+        let numbered = parts.iter().position(|part| part.contains(|c: char| c.is_ascii_digit()));
+        match self {
+            Self::Op => name.to_owned(),
+            Self::Type => op_type.to_owned(),
+            Self::Module(depth) => {
+                let depth = depth.unwrap_or(numbered.unwrap_or(0) + 1);
+                format!("/{}", parts[..parts.len().min(depth)].join("/"))
+            }
+        }
+    }
+}
+
+/// Some ops, added up.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+#[non_exhaustive]
+pub struct Group {
+    /// An op's name, an op type or a module. Ops in no module are in `/`.
+    pub name: String,
+    /// How many ops it has.
+    pub ops: usize,
+    /// Their sums.
+    #[serde(flatten)]
+    pub counts: Counts,
+    /// Their multiply-adds, over what the matrix units of one replica could do in their cycles.
+    pub share_of_peak: f64,
+    #[serde(skip)]
+    pub(crate) peak_tile_cycles: u64,
+}
+
+impl Group {
+    pub(super) fn of_one(name: String, counts: Counts, peak_tile_cycles: u64) -> Self {
+        Self { name, ops: 1, counts, share_of_peak: 0.0, peak_tile_cycles }
+    }
+
+    /// Joins those of one name, for a replica of so many tiles. The costliest is first.
+    pub(crate) fn joined(parts: impl IntoIterator<Item = Self>, tiles: usize) -> Vec<Self> {
+        let (mut places, mut groups) = (HashMap::new(), Vec::<Self>::new());
+        for part in parts {
+            let place = *places.entry(part.name.clone()).or_insert(groups.len());
+            match groups.get_mut(place) {
+                None => groups.push(part),
+                Some(group) => {
+                    group.ops += part.ops;
+                    group.counts += part.counts;
+                    group.peak_tile_cycles += part.peak_tile_cycles;
+                }
+            }
+        }
+        for group in &mut groups {
+            group.share_of_peak = share_of_peak(group.peak_tile_cycles, group.counts.cycles, tiles);
+        }
+        groups.sort_by_key(|group| Reverse(group.counts.cycles));
+        groups
+    }
+}
+
+pub(crate) fn share_of_peak(peak_tile_cycles: u64, cycles: u64, tiles: usize) -> f64 {
+    peak_tile_cycles as f64 / (cycles.max(1) as f64 * tiles as f64)
+}
