@@ -55,6 +55,8 @@ pub enum ErrorKind {
     OverlappingWrites,
     /// A cost-only run was asked of a program whose steps depend on values.
     NeedsValues,
+    /// The flag of [`Simulation::stop_when`](crate::Simulation::stop_when) was set.
+    Stopped,
 }
 
 impl Error {

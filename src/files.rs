@@ -14,6 +14,7 @@ const MAX_TEXT_BYTES: u64 = 64 << 20;
 static DRAFTS: parking_lot::RwLock<()> = parking_lot::RwLock::new(());
 
 /// Waits until no file is half written, and lets none begin while `then` runs.
+#[cfg(all(unix, feature = "cli"))]
 pub(crate) fn between_writes(then: impl FnOnce()) {
     let _no_drafts = DRAFTS.write();
     then();

@@ -3,6 +3,8 @@
 //! | To | Start with |
 //! |---|---|
 //! | Profile an ONNX model or a scenario | [`Simulation`] |
+//! | Find what fits, and what to change | [`Simulation::largest`], [`Simulation::advise`], [`Simulation::tune`] |
+//! | Compare alternatives, or see why something costs what it does | [`Sweep`], [`Simulation::explain`], [`Report`] |
 //! | Assert a budget or a baseline in a test | [`Gate`] |
 //! | Build a program from variables, copies and your own vertices | [`ProgramBuilder`], [`ComputeSet`] |
 //!
@@ -28,6 +30,7 @@
 // Without the command line, its reports and its search have no caller.
 #![cfg_attr(not(feature = "cli"), allow(dead_code, unused_imports))]
 
+mod answers;
 #[cfg(feature = "cli")]
 #[doc(hidden)]
 pub mod cli;
@@ -52,6 +55,7 @@ mod tiles;
 mod toml_file;
 mod tune;
 
+pub use answers::Report;
 pub use engine::Run;
 pub use error::{Error, ErrorKind, Result};
 pub use gate::{Gate, Verdict};
@@ -63,7 +67,10 @@ pub use half::bf16;
 pub use half::f16;
 pub use profile::Profile;
 pub use program::{ComputeSet, Program, ProgramBuilder};
-pub use simulation::Simulation;
+pub use report::comparison::Comparison;
+pub use report::explain::Explanation;
+pub use simulation::fit::Fit;
+pub use simulation::{Simulation, Sweep};
 pub use tensor::{Array, DType, Element, Layout, Tensor, TileId};
 pub use tiles::{Target, TileMemory, Vertex};
 pub use tune::{Change, ChangeKind, Figures, LowerBound, Objective, Tuning};

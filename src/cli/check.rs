@@ -67,7 +67,7 @@ impl Check {
         let gate = self.tolerance.into_iter().fold(gate, Gate::tolerance_percent);
         let threads = self.threads.map_or_else(Threads::default, |n| Threads::new(n.into()));
         let progress = ProgressLine::new();
-        let host = Host { threads, progress: progress.reporter() };
+        let host = Host { threads, progress: progress.reporter(), stop: None };
         let suite = Suite::check(&gate.update(self.update), &self.paths, &host)?;
         drop(progress);
         match self.format {

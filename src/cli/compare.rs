@@ -1,21 +1,21 @@
 //! `ipusim compare`.
 
+use std::path::PathBuf;
+
 use clap::{ArgMatches, Args};
-use serde::Serialize;
 
 use super::options::Options;
 use super::progress::ProgressLine;
-use super::run::simulate;
 use super::{Status, output};
+use crate::answers::Report;
 use crate::error::{Result, invalid};
+use crate::model::graph::Dim;
 use crate::model::settings::Setting;
-use crate::profile::{FORMAT, Profile};
-use crate::report::comparison::Comparison;
-use crate::simulation::Sweep;
+use crate::simulation::{Simulation, Sweep};
 
 /// Run alternatives, and print what each costs in one table
 ///
-/// Repeat --layout, --algo or --plan for one key, --dim for one name, or --target, --tiles, --ipus,
+/// Give several models, or repeat --layout, --algo or --plan for one key, --dim for one name, or --target, --tiles, --ipus,
 /// --pipeline, --replicas or --train. Every combination runs. With no alternatives, it tries other
 /// layouts, plans and algorithms for what costs most.
 #[derive(Args)]
@@ -26,77 +26,97 @@ Examples:
 pub(super) struct Compare {
     #[command(flatten)]
     options: Options,
+    /// More models, to compare with the first
+    #[arg(value_name = "OTHER", help_heading = None)]
+    others: Vec<PathBuf>,
     /// Print the table as CSV
     #[arg(long, conflicts_with = "json", help_heading = "Output")]
     csv: bool,
 }
 
-#[derive(Serialize)]
-struct Document<'a> {
-    format: u32,
-    runs: Vec<&'a Profile>,
-}
-
 impl Compare {
-    pub(super) fn execute(self, matches: &ArgMatches) -> Result<Status> {
-        let (options, progress) = (&self.options, ProgressLine::new());
-        let (base, mut factors) = options.load_common(&progress)?;
-        let expectation = options.expectation(&base)?;
-        factors.sort_by_key(|factor| self.position(&factor.0, matches));
-        let Sweep { settings, plan, simulations } = Sweep::new(&base, factors, options.settings())?;
-        let changes_outputs = settings.iter().find(|setting| {
+    fn sweep(&self, matches: &ArgMatches, progress: &ProgressLine) -> Result<Sweep> {
+        let (options, mut sweep) = (&self.options, Sweep::new([]));
+        for file in [&options.file].into_iter().chain(&self.others) {
+            let model;
+            (model, sweep.factors) = options.load_common(file, progress)?;
+            sweep.models.push(model);
+        }
+        // A dimension need only be one of the models'.
+        for (setting, _) in options.settings() {
+            let Setting::Dim(name) = setting else { continue };
+            let has_it = |model: &Simulation| {
+                let mut dims = model.graph.inputs.iter().flat_map(|it| it.shape.iter().flatten());
+                dims.any(|dim| matches!(dim, Dim::Named(own) if *own == name))
+            };
+            if sweep.models.iter().any(has_it) {
+                sweep
+                    .models
+                    .iter_mut()
+                    .filter(|it| !has_it(it))
+                    .for_each(|it| _ = it.settings.dims.remove(&name));
+            }
+        }
+        sweep.factors.sort_by_key(|factor| self.position(&factor.0, matches));
+        sweep.overrides = options.settings();
+        sweep.overrides.retain(|given| given.0.is_for_one_op(&sweep.models[0]));
+        let changes_outputs = sweep.factors.iter().map(|factor| &factor.0).find(|setting| {
             matches!(
                 setting,
                 Setting::Dim(_) | Setting::Pipeline | Setting::Replicas | Setting::Train
             )
         });
-        if let (Some(_), Some(setting)) = (&options.save, changes_outputs) {
-            let option = setting.option();
-            return Err(invalid!("--save keeps one set of outputs, but --{option} gives several"));
+        match (&options.save, changes_outputs, self.others.is_empty()) {
+            (Some(_), Some(setting), _) => Err(invalid!(
+                "--save keeps one set of outputs, but --{} gives several",
+                setting.option()
+            )),
+            (Some(_), _, false) => {
+                Err(invalid!("--save keeps one set of outputs, but there are several models"))
+            }
+            _ => Ok(sweep),
         }
-        let (mut runs, mut status, mut verdicts) = (Vec::new(), Status::Done, String::new());
-        for (index, (levels, simulation)) in plan.into_iter().zip(&simulations).enumerate() {
-            progress.set_heading(&format!("run {} of {}: ", index + 1, simulations.len()));
-            let run = simulate(simulation, options.cost_only)?;
+    }
+
+    pub(super) fn execute(self, matches: &ArgMatches) -> Result<Status> {
+        let (options, progress) = (&self.options, ProgressLine::new());
+        let sweep = self.sweep(matches, &progress)?;
+        let expectation = options.expectation(&sweep.models[0])?;
+        let (mut details, mut status, mut verdicts) = (Vec::new(), Status::Done, String::new());
+        let comparison = sweep.compare(|simulation, [index, count]| {
+            progress.set_heading(&format!("run {} of {count}: ", index + 1));
+            let (run, detail) = simulation.observed(options.values(), options.wants_reports())?;
             let verdict = options.use_outputs(&run.outputs, expectation.as_ref())?;
             if verdict.status != Status::Done {
                 status = verdict.status;
                 verdicts += &format!("Run {}:\n{}", index + 1, verdict.text);
             }
-            runs.push((levels, run.profile));
-        }
-        let label = |levels: &[String]| {
-            let each = settings
-                .iter()
-                .zip(levels)
-                .map(|(setting, level)| format!("{}={level}", setting.name()));
-            each.collect::<Vec<_>>().join(", ")
-        };
-        let labelled = runs
-            .iter()
-            .zip(&simulations)
-            .map(|(run, simulation)| (label(&run.0), simulation, &run.1));
-        options.write_reports(&labelled.collect::<Vec<_>>(), None)?;
+            details.push(detail);
+            Ok(run.profile)
+        })?;
+        options.write_reports(|| {
+            let runs =
+                comparison.simulations.iter().zip(comparison.runs()).zip(details).enumerate();
+            Ok(runs.fold(
+                Report::new(&comparison.title),
+                |report, (nth, ((simulation, run), detail))| {
+                    report.with_observed(&comparison.label(nth), simulation, run.1.clone(), detail)
+                },
+            ))
+        })?;
         drop(progress);
         if expectation.is_some() && status == Status::Done {
             verdicts = "Every run's outputs are as expected.\n".to_owned();
         }
-        let comparison = Comparison {
-            factors: settings.iter().map(|setting| setting.name().to_owned()).collect(),
-            runs,
-        };
         if self.csv {
             output::print(&comparison.csv())?;
             output::warn(&verdicts);
             return Ok(status);
         }
         if options.json {
-            output::print_json(&Document {
-                format: FORMAT,
-                runs: comparison.runs.iter().map(|run| &run.1).collect(),
-            })?;
+            output::print_json(&comparison)?;
         } else {
-            output::print(&comparison.text(&options.title()))?;
+            output::print(&comparison.to_string())?;
         }
         options.remark(&verdicts).map(|()| status)
     }

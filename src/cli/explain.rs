@@ -7,11 +7,13 @@ use clap::Args;
 use super::options::Options;
 use super::progress::ProgressLine;
 use super::{Status, output};
+use crate::answers::Report;
 use crate::engine;
 use crate::error::{Result, invalid};
 use crate::model::layout_file;
 use crate::report::explain::{Explanation, Subject};
 use crate::report::summary;
+use crate::simulation::Values;
 use std::path::PathBuf;
 
 /// Show where a tensor lies and why, or the steps and arithmetic behind an op's cycles
@@ -42,26 +44,21 @@ impl Explain {
         let lowered = prepared.lower(host)?;
         if let Some(path) = &self.save_layout {
             options.check_destinations(&simulation, Some(path))?;
-            let Subject::Tensor(name, id) = &subject else {
+            let Subject::Tensor(name, _) = &subject else {
                 return Err(invalid!("--save-layout needs a tensor, and `{}` is an op", self.name));
             };
-            let view = lowered.tensors[id.0].as_ref();
-            layout_file::write(
-                path,
-                view.ok_or_else(|| invalid!("`{name}` is on no tile, and so has no layout"))?,
-            )?;
+            layout_file::write(path, prepared.view(&lowered, name)?)?;
         }
-        let without_outputs = |profile| engine::Run { profile, outputs: Vec::new() };
-        let engine::Run { profile, outputs } = if options.cost_only {
-            without_outputs(prepared.cost(&lowered, host)?)
-        } else if options.save.is_some() || expectation.is_some() {
-            prepared.run(&lowered, host)?
-        } else {
-            without_outputs(prepared.profile(&lowered, host)?)
-        };
+        let needs_outputs = options.cost_only || options.save.is_some() || expectation.is_some();
+        let values = if needs_outputs { options.values() } else { Values::IfNeeded };
+        let (engine::Run { profile, outputs }, detail) =
+            prepared.observed(&lowered, values, options.wants_reports(), host)?;
         let explanation =
             Explanation::of(&subject, &simulation.graph, &prepared, &lowered, &profile, host)?;
-        options.write_reports(&[(options.title(), &simulation, &profile)], None)?;
+        let title = options.title();
+        options.write_reports(|| {
+            Ok(Report::new(&title).with_observed(&title, &simulation, profile.clone(), detail))
+        })?;
         drop(progress);
         let verdict = options.use_outputs(&outputs, expectation.as_ref())?;
         if options.json {

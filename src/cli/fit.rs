@@ -1,14 +1,14 @@
 //! `ipusim fit`.
 
 use clap::{ArgGroup, ArgMatches, Args};
-use serde::Serialize;
 
 use super::options::Options;
 use super::progress::ProgressLine;
 use super::{Status, output, typed};
+use crate::answers::Report;
 use crate::error::{Result, ensure};
 use crate::model::settings::Setting;
-use crate::profile::{FORMAT, Profile};
+
 use crate::report::fit::{self as report, Question};
 use crate::report::format::wrapped;
 use crate::report::summary;
@@ -32,13 +32,6 @@ pub(super) struct Fit {
     /// Find the fewest IPUs, those of all replicas, on which the model fits with --shard
     #[arg(long, group = "question", conflicts_with = "ipus", help_heading = "Search")]
     fewest_ipus: bool,
-}
-
-#[derive(Serialize)]
-struct Document<'a> {
-    format: u32,
-    value: Option<usize>,
-    profile: &'a Profile,
 }
 
 impl Fit {
@@ -66,13 +59,13 @@ impl Fit {
         progress.set_heading(&format!("{case}: "));
         let wants_outputs = options.save.is_some() || expectation.is_some();
         let outputs = if wants_outputs { found.simulation.run()?.outputs } else { Vec::new() };
-        options.write_reports(&[(case, &found.simulation, &found.profile)], None)?;
+        options.write_reports(|| Report::new(&options.title()).with(&case, &found.simulation))?;
         let needs_values = found.simulation.prepare()?.op_that_needs_values().is_some();
         drop(progress);
         let verdict = options.use_outputs(&outputs, expectation.as_ref())?;
         if options.json {
             let profile = &found.profile;
-            output::print_json(&Document { format: FORMAT, value: found.value, profile })?;
+            output::print_json(&found)?;
             if let Some(overflow) = summary::out_of_memory(profile) {
                 options.remark(&(wrapped(&report::verdict(question, &found), "") + &overflow))?;
             }
@@ -84,7 +77,7 @@ impl Fit {
             if !needs_values && expectation.is_none() {
                 line = line.with_flag("cost-only");
             }
-            let text = report::text(&options.title(), question, &found, line);
+            let text = report::text(question, &found, line);
             let gap = if verdict.text.is_empty() { "" } else { "\n" };
             output::print(&format!("{}{gap}{text}", verdict.text))?;
         }

@@ -11,9 +11,12 @@ mod output;
 mod progress;
 mod results;
 mod run;
+#[cfg(unix)]
+mod signals;
 mod tune;
 mod typed;
 
+use std::ffi::OsString;
 use std::process::ExitCode;
 
 use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
@@ -22,9 +25,6 @@ use crate::error::Result;
 use crate::model::settings::TargetChoice;
 use crate::report::catalogue;
 use crate::report::format::printable;
-
-/// The shell's convention for a command that was interrupted.
-const INTERRUPTED: i32 = 130;
 
 /// How a command ended, as its exit code.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -99,9 +99,14 @@ enum Command {
 
 /// Runs the `ipusim` command with the process's arguments.
 pub fn main() -> ExitCode {
-    // If no handler can be set, an interrupt can at worst leave a draft beside an untouched file.
-    let _ = ctrlc::set_handler(|| crate::files::between_writes(|| std::process::exit(INTERRUPTED)));
-    let status = match Cli::command().try_get_matches() {
+    ExitCode::from(command(std::env::args_os()))
+}
+
+/// Runs the command as the process's only work, and gives its exit code. The first word is its name.
+pub fn command(words: impl IntoIterator<Item = OsString>) -> u8 {
+    #[cfg(unix)]
+    signals::wait_for_writes();
+    let status = match Cli::command().try_get_matches_from(words) {
         Ok(matches) => {
             let cli = Cli::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
             execute(cli.command, matches.subcommand().map_or(&matches, |command| command.1))
@@ -109,10 +114,10 @@ pub fn main() -> ExitCode {
         Err(usage) if usage.use_stderr() => usage.exit(),
         Err(help) => output::check(help.print()).map(|()| Status::Done),
     };
-    ExitCode::from(status.unwrap_or_else(|error| {
+    status.unwrap_or_else(|error| {
         output::warn(&format!("error: {}\n", printable(&error.to_string())));
         Status::BadInput
-    }) as u8)
+    }) as u8
 }
 
 fn execute(command: Command, matches: &clap::ArgMatches) -> Result<Status> {

@@ -1,12 +1,11 @@
 //! The options that the simulating commands share.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use clap::Args;
 
 use super::progress::ProgressLine;
-use crate::error::{Error, Result, ensure, invalid};
-use crate::model::arrays;
+use crate::error::{Result, ensure, invalid};
 use crate::model::placement::Placement;
 use crate::model::settings::Setting;
 use crate::simulation::Factor;
@@ -185,18 +184,15 @@ impl Options {
     }
 
     /// The file with its inputs, and with every setting that was given just once.
-    pub(super) fn load_common(&self, progress: &ProgressLine) -> Result<(Simulation, Vec<Factor>)> {
-        let mut simulation = Simulation::load(&self.file)?;
+    pub(super) fn load_common(
+        &self,
+        file: &Path,
+        progress: &ProgressLine,
+    ) -> Result<(Simulation, Vec<Factor>)> {
+        let mut simulation = Simulation::load(file)?;
         self.check_destinations(&simulation, None)?;
         simulation.host.progress = progress.reporter();
-        if let Some(path) = &self.inputs {
-            let names = Vec::from_iter(simulation.graph.inputs.iter().map(|input| &*input.name));
-            let given = arrays::named_as(arrays::read_all(path)?, path, "input", &names)?;
-            if given.is_empty() {
-                return Err(Error::malformed(path.as_path(), "it holds no arrays"));
-            }
-            simulation.settings.values.extend(given);
-        }
+        simulation = self.inputs.iter().try_fold(simulation, Simulation::input_files)?;
         for (index, (name, file)) in self.input.iter().enumerate() {
             ensure!(
                 self.input[..index].iter().all(|other| other.0 != *name),
@@ -236,7 +232,7 @@ impl Options {
 
     /// For the commands that take one value for each setting.
     pub(super) fn load(&self, progress: &ProgressLine) -> Result<Simulation> {
-        let (simulation, repeated) = self.load_common(progress)?;
+        let (simulation, repeated) = self.load_common(&self.file, progress)?;
         match repeated.first() {
             None => Ok(simulation),
             Some((setting, values)) => Err(invalid!(

@@ -4,17 +4,14 @@ use std::path::{Path, PathBuf};
 
 use super::options::Options;
 use super::{Status, output};
+use crate::answers::Report;
 use crate::error::{Result, invalid};
 use crate::files::{has_extension, is_same_file, write_whole};
 use crate::model::arrays;
 use crate::model::settings::TargetChoice;
-use crate::profile::Profile;
 use crate::report::expectation::Expectation;
-use crate::report::html::{self, Labelled};
-use crate::report::trace;
-use crate::simulation::Simulation;
+use crate::simulation::{Simulation, Values};
 use crate::tensor::{Array, Layout};
-use crate::tune::Tuning;
 
 /// What `--expect` found.
 pub(super) struct Verdict {
@@ -78,26 +75,20 @@ impl Options {
         Ok(Verdict { status: if is_met { Status::Done } else { Status::Failed }, text })
     }
 
-    /// Writes the page and the trace, if either is asked for. Each run has a label, its simulation and
-    /// the profile that it gave.
-    pub(super) fn write_reports(
-        &self,
-        runs: &[(String, &Simulation, &Profile)],
-        tuning: Option<&Tuning>,
-    ) -> Result<()> {
-        if self.html.is_none() && self.trace.is_none() {
-            return Ok(());
-        }
-        let details = runs.iter().map(|run| run.1.detail(run.2)).collect::<Result<Vec<_>>>()?;
-        let runs: Vec<Labelled<'_>> = runs
-            .iter()
-            .zip(&details)
-            .map(|(run, detail)| Labelled { label: run.0.clone(), profile: run.2, detail })
-            .collect();
-        self.html.iter().try_for_each(|path| {
-            write_whole(path, html::page(&self.title(), &runs, tuning).as_bytes())
-        })?;
-        self.trace.iter().try_for_each(|path| write_whole(path, trace::json(&runs).as_bytes()))
+    pub(super) fn wants_reports(&self) -> bool {
+        self.html.is_some() || self.trace.is_some()
+    }
+
+    /// Writes the page and the trace, if either is asked for.
+    pub(super) fn write_reports(&self, report: impl FnOnce() -> Result<Report>) -> Result<()> {
+        let Some(report) = self.wants_reports().then(report).transpose()? else { return Ok(()) };
+        self.trace.iter().try_for_each(|path| write_whole(path, report.trace().as_bytes()))?;
+        let Some(path) = &self.html else { return Ok(()) };
+        write_whole(path, report.advised()?.html().as_bytes())
+    }
+
+    pub(super) fn values(&self) -> Values {
+        if self.cost_only { Values::Never } else { Values::Always }
     }
 
     /// Text for the user that must not get into a JSON document.

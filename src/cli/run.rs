@@ -5,12 +5,13 @@ use clap::{ArgMatches, Args};
 use super::options::Options;
 use super::progress::ProgressLine;
 use super::{Status, output, typed};
+use crate::answers::Report;
 use crate::engine;
 use crate::error::Result;
 use crate::model::graph::Dim;
-use crate::profile::Profile;
+use crate::profile::{By, Profile};
 use crate::report::remedies::{self, Shrinkable};
-use crate::report::{steps, summary};
+use crate::report::summary;
 use crate::simulation::{Simulation, fit};
 
 /// Simulate a model or a scenario, and print its profile
@@ -25,26 +26,12 @@ pub(super) struct Run {
     /// On a small run, show what each step sends, and the values that it leaves on each tile
     #[arg(long, conflicts_with = "cost_only", help_heading = "Output")]
     steps: bool,
-}
-
-/// A run with no outputs if it is cost-only.
-pub(super) fn simulate(simulation: &Simulation, cost_only: bool) -> Result<engine::Run> {
-    if cost_only {
-        Ok(engine::Run { profile: simulation.cost()?, outputs: Vec::new() })
-    } else {
-        simulation.run()
-    }
-}
-
-/// A run, and its steps as text.
-fn watch(simulation: &Simulation) -> Result<(engine::Run, String)> {
-    let (prepared, host) = (simulation.prepare()?, &simulation.host);
-    let lowered = prepared.lower(host)?;
-    prepared.network.read_weights().map_err(|e| e.at(&simulation.path))?;
-    let recording = lowered.program.watch(host).map_err(|e| e.at(&simulation.path))?;
-    let run = prepared.run(&lowered, host)?;
-    let text = steps::text(&lowered.program, &recording, &run.profile);
-    Ok((run, text + "\n"))
+    /// Add the ops up by type, or by the first DEPTH parts of their scope in the model
+    #[arg(long, value_name = "op|type|module[:DEPTH]", help_heading = "Output")]
+    by: Option<By>,
+    /// Try single changes, and list those that make the model fit or run faster; --html implies it
+    #[arg(long, help_heading = "Output")]
+    advise: bool,
 }
 
 /// A batch if there is one, or else the outermost dimension that sizes no weight and that `fit` is
@@ -74,12 +61,16 @@ impl Run {
         let (options, progress) = (&self.options, ProgressLine::new());
         let simulation = options.load(&progress)?;
         let expectation = options.expectation(&simulation)?;
-        let (engine::Run { profile, outputs }, steps) = if self.steps {
-            watch(&simulation)?
-        } else {
-            (simulate(&simulation, options.cost_only)?, String::new())
-        };
-        options.write_reports(&[(options.title(), &simulation, &profile)], None)?;
+        let steps = if self.steps { simulation.steps()? + "\n" } else { String::new() };
+        let (engine::Run { mut profile, outputs }, detail) =
+            simulation.observed(options.values(), options.wants_reports())?;
+        profile.groups = self.by.map(|by| profile.grouped(by));
+        profile.advice =
+            (self.advise || options.html.is_some()).then(|| simulation.advise()).transpose()?;
+        let title = options.title();
+        options.write_reports(|| {
+            Ok(Report::new(&title).with_observed(&title, &simulation, profile.clone(), detail))
+        })?;
         drop(progress);
         let verdict = options.use_outputs(&outputs, expectation.as_ref())?;
         if options.json {
@@ -90,7 +81,7 @@ impl Run {
             output::print(&(steps + &summary::text(&options.title(), &profile, &outputs)))?;
         }
         options.remark(&verdict.text)?;
-        if !profile.memory.fits {
+        if !profile.memory.fits && profile.advice.as_ref().is_none_or(Vec::is_empty) {
             let line = typed::command_line(options, matches);
             let dim = shrinkable(options, &simulation, &profile);
             options.remark(&remedies::text(&profile, &line, dim.as_ref()))?;

@@ -9,7 +9,7 @@ use super::progress::ProgressLine;
 use super::{Status, output};
 use crate::error::Result;
 use crate::model::scenario;
-use crate::report::tuning;
+
 use crate::tune::Objective;
 
 /// Search a whole model for the best plans, layouts and algorithms
@@ -48,20 +48,14 @@ impl Tune {
         let tuning = simulation.tune(self.objective, self.evaluations.map(|it| it as usize))?;
         let needs_values = options.save.is_some() || expectation.is_some();
         let outputs = if needs_values { tuning.tuned.run()?.outputs } else { Vec::new() };
-        options.write_reports(
-            &[
-                ("before".to_owned(), &simulation, &tuning.before),
-                ("after".to_owned(), &tuning.tuned, &tuning.credited()),
-            ],
-            Some(&tuning),
-        )?;
+        options.write_reports(|| tuning.report())?;
         drop(progress);
         let verdict = options.use_outputs(&outputs, expectation.as_ref())?;
         self.out.iter().try_for_each(|out| tuning.save(out))?;
         if options.json {
             output::print_json(&tuning)?;
         } else {
-            output::print(&tuning::text(&options.title(), &tuning))?;
+            output::print(&tuning.to_string())?;
         }
         options.remark(&verdict.text).map(|()| verdict.status.or_fit(&tuning.after))
     }

@@ -64,6 +64,7 @@ impl<T: Send> Exchanges<T> {
         let (total, started) = (jobs.len(), AtomicUsize::new(0));
         let distinct = host.threads.map(jobs, |(key, step)| {
             let op = &program.ops[step.op.0];
+            host.go_on()?;
             host.report("scheduling", &op.name, started.fetch_add(1, Ordering::Relaxed), total);
             work(key, step).map_err(|error| op.blame(error))
         });

@@ -1,7 +1,9 @@
 //! The host's threads, and its reports of progress.
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 
+use crate::error::{Error, ErrorKind, Result};
 use crate::threads::Threads;
 
 /// Is told what is being done, to which op, and how many of how many steps are finished.
@@ -12,12 +14,21 @@ pub(crate) type Progress = Arc<dyn Fn(&str, &str, usize, usize) + Send + Sync>;
 pub(crate) struct Host {
     pub(crate) threads: Threads,
     pub(crate) progress: Option<Progress>,
+    /// Once it is set, work ends at its next step.
+    pub(crate) stop: Option<Arc<AtomicBool>>,
 }
 
 impl Host {
     /// For the many runs of a search, which reports for them.
     pub(crate) fn quiet(&self) -> Self {
-        Self { threads: self.threads, progress: None }
+        Self { progress: None, ..self.clone() }
+    }
+
+    pub(crate) fn go_on(&self) -> Result<()> {
+        match self.stop.as_ref().is_some_and(|stop| stop.load(Ordering::Relaxed)) {
+            true => Err(Error::new(ErrorKind::Stopped, "it was asked to stop")),
+            false => Ok(()),
+        }
     }
 
     pub(crate) fn report(&self, activity: &str, op: &str, done: usize, total: usize) {

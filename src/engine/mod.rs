@@ -93,6 +93,6 @@ impl Program {
 
     /// The outputs alone.
     pub(crate) fn evaluate(&self) -> Result<Vec<(String, Array)>> {
-        Ok(values::run(self, &Host { threads: Threads::ONE, progress: None })?.outputs)
+        Ok(values::run(self, &Host { threads: Threads::ONE, ..Host::default() })?.outputs)
     }
 }

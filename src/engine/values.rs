@@ -135,6 +135,7 @@ impl Machine<'_> {
     fn take_step(&mut self, replicas: &mut [Replica<'_>], index: usize) -> Result<()> {
         let (step, threads) = (&self.program.steps[index], self.host.threads);
         let op = &self.program.ops[step.op.0];
+        self.host.go_on()?;
         self.host.report("running", &op.name, index, self.program.steps.len());
         let mut observer = self.observer.as_mut().filter(|_| replicas[0].store.is_first());
         observer.iter_mut().try_for_each(|it| it.before(index, &mut replicas[0].store))?;

@@ -68,6 +68,7 @@ pub(crate) fn grow(
     for id in order(network, choices)? {
         match network.tensor(id).source {
             Source::Node(node) => {
+                host.go_on()?;
                 host.report("lowering", &network.node(node).name, node.0, network.nodes.len());
                 grower.add_node(node).map_err(|error| network.node(node).blame(error))?;
             }

@@ -16,25 +16,29 @@ impl Lowered {
         choices: &Choices,
         id: ValueId,
     ) -> Vec<ValueId> {
-        let parent = |&id: &ValueId| {
-            if network.is_created(id) || choices.layouts.contains_key(&id) {
-                return None;
-            }
-            let (maker, view) = (network.maker(id)?, self.tensors[id.0].as_ref()?);
-            let inputs = maker
-                .op
-                .inputs
-                .iter()
-                .filter_map(|it| Some((it.id, self.tensors[it.id.0].as_ref()?)));
-            let shows = |input: &Tensor| input.vars().iter().any(|var| view.vars().contains(var));
-            let copies = |input: &Tensor| maker.op.planner().is_none() && lie_alike(view, input);
-            inputs
-                .clone()
-                .find(|it| shows(it.1))
-                .or_else(|| inputs.clone().find(|it| copies(it.1)))
-                .map(|it| it.0)
-        };
-        std::iter::successors(Some(id), parent).collect()
+        std::iter::successors(Some(id), |&id| self.mapped_after(network, choices, id)).collect()
+    }
+
+    /// The input that a tensor's maker shows, or lays it out like.
+    pub(crate) fn mapped_after(
+        &self,
+        network: &Network,
+        choices: &Choices,
+        id: ValueId,
+    ) -> Option<ValueId> {
+        if network.is_created(id) || choices.layouts.contains_key(&id) {
+            return None;
+        }
+        let (maker, view) = (network.maker(id)?, self.tensors[id.0].as_ref()?);
+        let mut inputs =
+            maker.op.inputs.iter().filter_map(|it| Some((it.id, self.tensors[it.id.0].as_ref()?)));
+        let shows = |input: &Tensor| input.vars().iter().any(|var| view.vars().contains(var));
+        let copies = |input: &Tensor| maker.op.planner().is_none() && lie_alike(view, input);
+        inputs
+            .clone()
+            .find(|it| shows(it.1))
+            .or_else(|| inputs.find(|it| copies(it.1)))
+            .map(|it| it.0)
     }
 }
 

@@ -20,6 +20,7 @@ pub(crate) mod weights;
 use std::path::Path;
 
 use self::graph::Graph;
+pub(crate) use self::onnx::decode;
 use self::settings::Settings;
 use crate::error::Result;
 use crate::files::has_extension;

@@ -60,7 +60,9 @@ pub(crate) enum Setting {
     Recompute,
     Precision,
     Partials,
-
+    Shard,
+    Fuse,
+    Vendor,
     Layout(String),
     Algorithm(String),
     Plan(String),

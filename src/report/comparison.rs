@@ -1,28 +1,83 @@
 //! Several profiles side by side.
 
+use std::fmt;
+
+use serde::{Serialize, Serializer};
+
 use super::catalogue::about;
-use super::format::{bytes, count, ratio, wrapped};
+use super::format::{bytes, count, duration, ratio, wrapped};
 use super::schedule::bubble::Bubble;
-use super::schedule::samples::{Ranking, Samples, first_streamed, speed_up};
+use super::schedule::samples::{Ranking, Samples, first_streamed, seconds, speed_up};
 use super::summary::{machine, notes};
 use super::table::Table;
 use crate::names::keyword;
 use crate::ops::algorithms_of;
-use crate::profile::Profile;
+use crate::profile::{FORMAT, Profile};
+use crate::simulation::Simulation;
 
 /// A figure of a run, given also the first run.
 type Cell = fn(&Profile, &Profile) -> String;
 
-/// Runs that differ in some settings.
-pub(crate) struct Comparison {
-    /// What is varied, such as a tensor's layout.
+/// Runs that differ in some settings. It displays as the table of `ipusim compare`, and serialises to
+/// that command's JSON. See [`Sweep`](crate::Sweep) for an example.
+#[derive(Clone, Debug)]
+pub struct Comparison {
+    pub(crate) title: String,
     pub(crate) factors: Vec<String>,
-    /// Each with its value of every factor.
     pub(crate) runs: Vec<(Vec<String>, Profile)>,
+    /// Of each run.
+    pub(crate) simulations: Vec<Simulation>,
+}
+
+impl Serialize for Comparison {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        #[derive(Serialize)]
+        struct Document<'a> {
+            format: u32,
+            factors: &'a [String],
+            levels: Vec<&'a [String]>,
+            runs: Vec<&'a Profile>,
+        }
+        let (levels, runs) = self.runs().unzip();
+        Document { format: FORMAT, factors: &self.factors, levels, runs }.serialize(serializer)
+    }
+}
+
+impl fmt::Display for Comparison {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.text(&self.title))
+    }
 }
 
 impl Comparison {
-    pub(crate) fn text(&self, title: &str) -> String {
+    /// What is varied, such as `tiles`, `model` or the name of a tensor.
+    pub fn factors(&self) -> &[String] {
+        &self.factors
+    }
+
+    /// Each run's value of every factor, and its profile.
+    pub fn runs(&self) -> impl Iterator<Item = (&[String], &Profile)> {
+        self.runs.iter().map(|run| (&run.0[..], &run.1))
+    }
+
+    /// The fastest of those that fit: by samples a second if their numbers differ, and else by time.
+    pub fn best(&self) -> Option<(&[String], &Profile)> {
+        self.runs().nth(self.best_place()?)
+    }
+
+    pub(crate) fn best_place(&self) -> Option<usize> {
+        let ranking = Ranking::of(self.runs.iter().map(|run| &run.1));
+        let fitting = (0..self.runs.len()).filter(|&at| self.runs[at].1.memory.fits);
+        fitting.rev().max_by_key(|&at| ranking.merit(&self.runs[at].1))
+    }
+
+    /// What tells a run from the others.
+    pub(crate) fn label(&self, run: usize) -> String {
+        let each = self.factors.iter().zip(&self.runs[run].0);
+        Vec::from_iter(each.map(|(factor, level)| format!("{factor}={level}"))).join(", ")
+    }
+
+    fn text(&self, title: &str) -> String {
         let Some((_, first)) = self.runs.first() else { return String::new() };
         let profiles = || self.runs.iter().map(|run| &run.1);
         let ranking = Ranking::of(profiles());
@@ -32,23 +87,36 @@ impl Comparison {
         let by_samples = ranking == Ranking::Samples;
         // The phases of stages that overlap do not add up to the clock.
         let has_phases = !has_stages && !is_batched;
-        let columns: [(&str, bool, Cell); 9] = [
+        let has_clocks = profiles().any(|run| run.target.clock_hz != first.target.clock_hz);
+        // There is no room for the phases beside those columns.
+        let shows_phases = has_phases && !by_samples && !has_clocks;
+        let columns: [(&str, bool, Cell); 13] = [
             (">Cycles", true, |run, _| count(run.schedule.elapsed_cycles)),
-            (">vs first", has_phases || !by_samples, |run, first| {
+            (">vs first", ranking == Ranking::Cycles, |run, first| {
                 ratio(run.schedule.elapsed_cycles, first.schedule.elapsed_cycles)
+            }),
+            (">Time", has_clocks, |run, _| {
+                duration(run.schedule.elapsed_cycles, run.target.clock_hz)
+            }),
+            (">vs first", ranking == Ranking::Time, |run, first| {
+                let [run, first] = [run, first].map(|it| (seconds(it) * 1e12) as u64);
+                ratio(run, first)
+            }),
+            (">A sample", by_samples, |run, _| {
+                let each = |it: Samples| run.schedule.elapsed_cycles / it.count.max(1);
+                Samples::of(run).map(each).map(count).unwrap_or_default()
             }),
             (">Samples/s", by_samples, |run, _| {
                 Samples::of(run).map(|it| it.rate()).unwrap_or_default()
             }),
-            (">vs first", by_samples && !has_phases, speed_up),
+            (">vs first", by_samples, speed_up),
             (">Bubble", has_stages, |run, _| {
                 Bubble::of(run).map_or("-".to_owned(), |it| it.share(run))
             }),
-            (">Compute", has_phases, |run, _| count(run.totals.compute_cycles)),
-            (">Exchange", has_phases, |run, _| {
-                count(run.totals.exchange_cycles + run.totals.sync_cycles)
-            }),
-            (">Bytes received", true, |run, _| count(run.totals.bytes_received)),
+            (">Compute", shows_phases, |run, _| count(run.totals.compute_cycles)),
+            (">Exchange", shows_phases, |run, _| count(run.totals.exchange_cycles)),
+            (">Sync", shows_phases, |run, _| count(run.totals.sync_cycles)),
+            (">Received", true, |run, _| bytes(run.totals.bytes_received)),
             (">Peak tile", true, |run, _| bytes(run.memory.max_tile_bytes)),
         ];
         let columns = Vec::from_iter(columns.into_iter().filter(|column| column.1));
@@ -71,7 +139,7 @@ impl Comparison {
             title.to_owned()
         };
         let mut legend = match has_phases {
-            true => "Cycles are estimates, and exchange includes sync.".to_owned(),
+            true => "Cycles are estimates.".to_owned(),
             false => "Cycles are estimates of the time on the clock.".to_owned(),
         };
         if has_stages {
@@ -79,7 +147,10 @@ impl Comparison {
         }
         if let Some(input) = first_streamed(first).filter(|_| by_samples) {
             let batches = if is_batched { "micro-batches × replicas × " } else { "" };
-            legend += &format!(" Samples are {batches}the first axis of `{}`.", input.name);
+            legend += &format!(
+                " Samples are {batches}the first axis of `{}`, and a sample is in cycles.",
+                input.name
+            );
         }
         if best.is_some() && self.runs.len() > 1 {
             legend += &format!(" * The {}.", ranking.best());
@@ -114,7 +185,8 @@ impl Comparison {
         lines.concat()
     }
 
-    pub(crate) fn csv(&self) -> String {
+    /// A row for each run, for a spreadsheet.
+    pub fn csv(&self) -> String {
         let names = crate::profile::Counts::default().named().map(|count| count.0);
         let headings = self.factors.iter().map(|factor| csv_text(factor));
         let others = [
@@ -124,6 +196,8 @@ impl Comparison {
             "elapsed_cycles",
             "samples",
             "samples_per_second",
+            "macs",
+            "seconds",
         ];
         let headings = headings.chain(names.chain(others).map(str::to_owned));
         let rows = self.runs.iter().map(|(levels, run @ Profile { totals, memory, .. })| {
@@ -139,7 +213,10 @@ impl Comparison {
                 .chain(figures.map(|figure| figure.to_string()));
             let cells =
                 cells.chain([memory.fits.to_string(), run.schedule.elapsed_cycles.to_string()]);
-            cells.chain(samples.unwrap_or_default()).collect()
+            cells
+                .chain(samples.unwrap_or_default())
+                .chain([totals.macs.to_string(), seconds(run).to_string()])
+                .collect()
         });
         std::iter::once(headings.collect())
             .chain(rows)

@@ -1,5 +1,7 @@
 //! What `ipusim fit` found, as text.
 
+use std::fmt;
+
 use super::command_line::CommandLine;
 use super::format::{bytes, count, counted, duration, percent, wrapped};
 use super::summary::{machine, notes, out_of_memory};
@@ -31,17 +33,25 @@ impl Question<'_> {
     }
 }
 
+impl fmt::Display for Fit {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let (fit, title) = (self, self.simulation.path.display());
+        let question = fit.dim.as_deref().map_or(Question::FewestIpus, Question::Largest);
+        let sections = [
+            wrapped(&format!("{title} on {}", machine(&fit.profile.target)), "  "),
+            wrapped(&verdict(question, fit), "") + &wrapped(&effort(question, fit), ""),
+            out_of_memory(&fit.profile).unwrap_or_else(|| figures(fit)),
+            notes(&fit.profile.notes),
+        ];
+        let sections = Vec::from_iter(sections.into_iter().filter(|section| !section.is_empty()));
+        f.write_str(&sections.join("\n"))
+    }
+}
+
 /// `typed` has the options that the answer's command keeps.
-pub(crate) fn text(title: &str, question: Question<'_>, fit: &Fit, typed: CommandLine) -> String {
-    let sections = [
-        wrapped(&format!("{title} on {}", machine(&fit.profile.target)), "  "),
-        wrapped(&verdict(question, fit), "") + &wrapped(&effort(question, fit), ""),
-        out_of_memory(&fit.profile).unwrap_or_else(|| figures(fit)),
-        notes(&fit.profile.notes),
-    ];
-    let sections = Vec::from_iter(sections.into_iter().filter(|section| !section.is_empty()));
+pub(crate) fn text(question: Question<'_>, fit: &Fit, typed: CommandLine) -> String {
     let subject = if fit.value.is_some() { "it" } else { "the nearest miss" };
-    format!("{}\nTo run {subject}:\n  {}\n", sections.join("\n"), command(question, fit, typed))
+    format!("{fit}\nTo run {subject}:\n  {}\n", command(question, fit, typed))
 }
 
 /// The share of the answer, if that is below the usual one.

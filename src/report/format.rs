@@ -33,6 +33,18 @@ pub(crate) fn bytes(bytes: u64) -> String {
     }
 }
 
+/// A large count, to three or four digits.
+pub(crate) fn magnitude(number: u64) -> String {
+    match (number.max(1).ilog10() / 3).min(5) {
+        0 | 1 => count(number),
+        power => format!(
+            "{:.1} {}",
+            number as f64 / 1e3f64.powi(power as i32),
+            ["M", "G", "T", "P"][power as usize - 2]
+        ),
+    }
+}
+
 pub(crate) fn percent(part: u64, whole: u64) -> String {
     format!("{:.0}%", 100.0 * part as f64 / whole.max(1) as f64)
 }

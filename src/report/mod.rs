@@ -1,5 +1,7 @@
 //! Profiles for people to read. Nothing here simulates anything.
 
+pub(crate) mod advice;
+mod breakdown;
 pub(crate) mod catalogue;
 pub(crate) mod check;
 pub(crate) mod command_line;

@@ -39,7 +39,8 @@ pub(crate) fn text(profile: &Profile, typed: &CommandLine, dim: Option<&Shrinkab
         let tune = typed.clone().with("objective", "memory").text("tune");
         remedies.push(("Other layouts and algorithms:".to_owned(), vec![tune]));
     }
-    let mut text = "What may make it fit (none of these has been tried):\n".to_owned();
+    let mut text =
+        "What may make it fit (untried; --advise costs some of these first):\n".to_owned();
     for (sentence, commands) in remedies {
         text += &wrapped(&format!("- {sentence}"), "  ");
         text.extend(commands.iter().map(|command| format!("    {command}\n")));

@@ -1,15 +1,19 @@
 //! One profile as text.
 
-use super::format::{bytes, count, counted, duration, first_elements, largest, percent, wrapped};
-use super::schedule::roles::{Role, role};
+use super::findings::host_bound;
+use super::format::{
+    bytes, count, counted, duration, first_elements, largest, magnitude, percent, wrapped,
+};
 use super::schedule::{self, has_schedule};
 use super::table::Table;
-use crate::profile::{InputProfile, OpProfile, Profile, TargetSummary};
+use super::{advice, breakdown};
+use crate::profile::{InputProfile, OpProfile, Profile, TargetSummary, share_of_peak};
 use crate::tensor::{Array, TensorType};
 
 /// Longer lists are cut to their largest entries; the JSON has them all.
-const MAX_OPS: usize = 30;
-const MAX_TENSORS: usize = 12;
+
+const MAX_TENSORS: usize = 8;
+const MAX_STREAMED: usize = 4;
 const MAX_NEW_WEIGHTS: usize = 2;
 
 pub(crate) fn text(title: &str, profile: &Profile, outputs: &[(String, Array)]) -> String {
@@ -18,10 +22,11 @@ pub(crate) fn text(title: &str, profile: &Profile, outputs: &[(String, Array)]) 
         if has_schedule(profile) { schedule::text::clock(profile) } else { String::new() },
         schedule::text::stages(profile),
         totals(profile),
-        ops(profile),
+        breakdown::text(profile),
         inputs(profile),
         first_values(profile, outputs),
         out_of_memory(profile).unwrap_or_default(),
+        advice::text(profile),
         notes(&profile.notes),
     ];
     sections.into_iter().filter(|section| !section.is_empty()).collect::<Vec<_>>().join("\n")
@@ -78,6 +83,17 @@ fn totals(profile: &Profile) -> String {
     ] {
         table.row([name, &count(cycles), &percent(cycles, totals.cycles), &remark]);
     }
+    if totals.macs > 0 {
+        let work = profile.ops.iter().map(|op| op.peak_tile_cycles).sum();
+        let share =
+            share_of_peak(work, profile.schedule.elapsed_cycles, profile.tiles_of_a_replica());
+        table.row([
+            "Multiply-adds",
+            &magnitude(totals.macs),
+            &format!("{:.0}%", 100.0 * share),
+            "of the machine's peak",
+        ]);
+    }
     let sent =
         format!("{} sent, in {}", count(totals.bytes_sent), counted(totals.messages, "message"));
     table.row(["Bytes received", &count(totals.bytes_received), "", &sent]);
@@ -102,10 +118,21 @@ fn totals(profile: &Profile) -> String {
         &percent(memory.max_tile_bytes, target.tile_bytes),
         &fullest,
     ]);
+    for (kind, held) in memory.by_kind.named().into_iter().filter(|kind| kind.1 > 0) {
+        table.row([&format!("  {kind}"), &count(held), &percent(held, target.tile_bytes)]);
+    }
     let transfers =
         format!("not counted above: {} in, {} out", bytes(host.bytes_in), bytes(host.bytes_out));
     table.row(["Host cycles", &count(host.cycles), "", &transfers]);
-    table.to_string()
+    let (shown, rest) = heaviest(&host.tensors, MAX_STREAMED, |tensor| tensor.bytes);
+    let streamed = shown.iter().map(|it| {
+        format!("`{}` {} {}", it.name, bytes(it.bytes), if it.is_input { "in" } else { "out" })
+    });
+    let more = (!rest.is_empty()).then(|| format!("and {} more", count(rest.len())));
+    let streamed = Vec::from_iter(streamed.chain(more)).join(", ");
+    let streamed = (!shown.is_empty()).then(|| format!("The host streams {streamed}."));
+    let remarks = Vec::from_iter(streamed.into_iter().chain(host_bound(profile))).join(" ");
+    if remarks.is_empty() { table.to_string() } else { format!("{table}{}", wrapped(&remarks, "")) }
 }
 
 /// The `most` items that weigh most, in their own order, and the rest.
@@ -119,54 +146,6 @@ pub(crate) fn op_type(op: &OpProfile) -> String {
     op.algorithm
         .as_ref()
         .map_or(op.op_type.clone(), |algorithm| format!("{} ({algorithm})", op.op_type))
-}
-
-/// The ops, with a single row for each type that training or a pipeline adds to every weight or stage.
-fn op_rows(profile: &Profile) -> Vec<OpProfile> {
-    let is_added = |op: &&OpProfile| matches!(role(op), Role::Upkeep | Role::Update);
-    let (mut rows, mut types) = (Vec::new(), Vec::new());
-    for op in &profile.ops {
-        if !is_added(&op) {
-            rows.push(op.clone());
-        } else if !types.contains(&&op.op_type) {
-            types.push(&op.op_type);
-            let alike = profile.ops.iter().filter(is_added).filter(|it| it.op_type == op.op_type);
-            let name = match alike.clone().count() {
-                1 => op.name.clone(),
-                ops => format!("({} ops)", count(ops)),
-            };
-            rows.push(OpProfile { name, counts: alike.map(|it| it.counts).sum(), ..op.clone() });
-        }
-    }
-    rows
-}
-
-fn ops(profile: &Profile) -> String {
-    let rows = op_rows(profile);
-    let costly = rows.iter().filter(|op| op.counts.cycles > 0).count();
-    let most = if rows.len() > MAX_OPS { costly.min(MAX_OPS) } else { MAX_OPS };
-    let (shown, rest) = heaviest(&rows, most, |op| op.counts.cycles);
-    let mut table =
-        Table::new(["Op", "Type", ">Cycles", ">Share", ">Compute", ">Exchange", ">Received"]);
-    let mut row = |name: &str, op_type: &str, counts: &crate::profile::Counts| {
-        let share = percent(counts.cycles, profile.totals.cycles);
-        let [cycles, compute, exchange] =
-            [counts.cycles, counts.compute_cycles, counts.exchange_cycles].map(count);
-        table.row([
-            name,
-            op_type,
-            &cycles,
-            &share,
-            &compute,
-            &exchange,
-            &bytes(counts.bytes_received),
-        ]);
-    };
-    shown.iter().for_each(|op| row(&op.name, &op_type(op), &op.counts));
-    if !rest.is_empty() {
-        row(&format!("({} more)", count(rest.len())), "", &rest.iter().map(|op| op.counts).sum());
-    }
-    if profile.ops.is_empty() { String::new() } else { table.to_string() }
 }
 
 fn inputs(profile: &Profile) -> String {

@@ -1,6 +1,7 @@
 //! The result of a search as text, and the words and rows that the page shares.
 
 use std::cmp::Reverse;
+use std::fmt;
 
 use super::format::{bytes, count, counted, percent, ratio, wrapped};
 use super::summary::{heading, notes, out_of_memory};
@@ -12,7 +13,13 @@ const MAX_POINTS: usize = 6;
 /// Past this many changes, those that save least are summed in their layers.
 const MAX_CHANGES: usize = 24;
 
-pub(crate) fn text(title: &str, tuning: &Tuning) -> String {
+impl fmt::Display for Tuning {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&text(&self.tuned.path.display().to_string(), self))
+    }
+}
+
+fn text(title: &str, tuning: &Tuning) -> String {
     let sections = [
         heading(title, &tuning.before) + &wrapped(aim(tuning.objective), ""),
         before_and_after(tuning),

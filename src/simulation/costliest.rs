@@ -3,12 +3,15 @@
 use std::collections::HashMap;
 
 use super::front::Simulation;
+use super::prepared::Prepared;
 use crate::error::Result;
 use crate::graph::NodeId;
 use crate::graph::pattern::patterns_for;
+use crate::lower::Lowered;
 use crate::lower::{Handles, plain_layouts, plans_to_try, spelled};
 use crate::model::settings::Setting;
 use crate::ops::ValueId;
+use crate::profile::Profile;
 use crate::tensor::{Layout, Rule};
 
 /// Besides the one in use, of those that keep weights and of those that do not.
@@ -18,11 +21,13 @@ const WORTH_VARYING: u64 = 20;
 
 /// Settings, each with its value as it stands and then others: the layout that the costliest equal ops
 /// read, their plan, and the algorithm of each costly op type.
-pub(super) fn alternatives(base: &Simulation) -> Result<Vec<(Setting, Vec<String>)>> {
-    let prepared = base.prepare()?;
+pub(crate) fn alternatives(
+    base: &Simulation,
+    prepared: &Prepared,
+    lowered: &Lowered,
+    profile: &Profile,
+) -> Result<Vec<(Setting, Vec<String>)>> {
     let (network, choices, sites) = (&prepared.network, &prepared.choices, prepared.sites());
-    let lowered = prepared.lower(&base.host)?;
-    let profile = prepared.profile(&lowered, &base.host)?;
     let cycles =
         HashMap::<_, _>::from_iter(profile.ops.iter().map(|op| (&*op.name, op.counts.cycles)));
     let (constants, mut factors) = (network.constant_tensors(), Vec::new());
@@ -70,7 +75,9 @@ pub(super) fn alternatives(base: &Simulation) -> Result<Vec<(Setting, Vec<String
 
     // `--vendor` has chosen the algorithms.
     for (id, node) in network.live_nodes().filter(|_| !base.settings.numerics.vendor) {
-        let setting = Setting::Algorithm(node.op_type.clone());
+        // An algorithm for the type would also replace the one that the user gave this op.
+        let is_named = base.settings.algorithms.contains_key(&node.name);
+        let setting = Setting::Algorithm(if is_named { &node.name } else { &node.op_type }.clone());
         let is_costly = || {
             let alike = profile.ops.iter().filter(|op| op.op_type == node.op_type);
             alike.map(|op| op.counts.cycles).sum::<u64>() >= profile.totals.cycles / WORTH_VARYING

@@ -2,13 +2,14 @@
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
 
 use parking_lot::Mutex;
 
 use super::deployment::replica_of;
-use super::prepared::Prepared;
+use super::prepared::{Prepared, Values};
 use crate::engine::{Host, Run};
-use crate::error::{Result, ensure};
+use crate::error::{Error, Result, ensure};
 use crate::model::graph::Graph;
 use crate::model::placement::Placement;
 use crate::model::settings::{Given, Setting, Settings};
@@ -62,16 +63,34 @@ impl Simulation {
     /// Reads a scenario if the name ends in `.toml`, and otherwise an ONNX model.
     pub fn load(path: impl AsRef<Path>) -> Result<Self> {
         let (graph, settings) = model::load(path.as_ref())?;
-        let path = path.as_ref().to_owned();
-        Ok(Self {
-            path,
+        Ok(Self::of(path.as_ref(), graph, settings))
+    }
+
+    /// Reads an ONNX model from memory. Messages call it `name`, and any external weights lie beside that.
+    ///
+    /// ```
+    /// let model = ipusim::Simulation::from_onnx("mine", std::fs::read("tests/formats/model.onnx")?)?;
+    /// assert!(model.dim("batch", 2).cost()?.memory.fits);
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
+    pub fn from_onnx(name: &str, model: Vec<u8>) -> Result<Self> {
+        Ok(Self::of(
+            name.as_ref(),
+            model::decode(name.as_ref(), model.into())?,
+            Settings::default(),
+        ))
+    }
+
+    fn of(path: &Path, graph: Graph, settings: Settings) -> Self {
+        Self {
+            path: path.to_owned(),
             graph: Arc::new(graph),
             settings,
             target: None,
             has_own_outputs: false,
             host: Host::default(),
             cache: Arc::default(),
-        })
+        }
     }
 
     /// The machine. A scenario's `tiles` and `ipus` still apply to it.
@@ -226,6 +245,32 @@ impl Simulation {
         self
     }
 
+    /// Has any run, costing or search fail with [`ErrorKind::Stopped`](crate::ErrorKind::Stopped) soon after
+    /// another thread sets `flag`.
+    ///
+    /// ```
+    /// let flag = std::sync::Arc::new(true.into());
+    /// let stopped = ipusim::Simulation::load("examples/mean.toml")?.stop_when(flag).cost();
+    /// assert_eq!(stopped.unwrap_err().kind(), ipusim::ErrorKind::Stopped);
+    /// # Ok::<(), ipusim::Error>(())
+    /// ```
+    pub fn stop_when(mut self, flag: Arc<AtomicBool>) -> Self {
+        self.host.stop = Some(flag);
+        self
+    }
+
+    /// The values of inputs, from an `.npz` file, a folder of arrays or one of ONNX's test folders.
+    pub fn input_files(mut self, path: impl AsRef<Path>) -> Result<Self> {
+        let (path, names) =
+            (path.as_ref(), Vec::from_iter(self.graph.inputs.iter().map(|it| &*it.name)));
+        let given = arrays::named_as(arrays::read_all(path)?, path, "input", &names)?;
+        if given.is_empty() {
+            return Err(Error::malformed(path, "it holds no arrays"));
+        }
+        self.settings.values.extend(given);
+        Ok(self)
+    }
+
     /// Runs every kernel on real values.
     pub fn run(&self) -> Result<Run> {
         let prepared = self.prepare()?;
@@ -286,9 +331,13 @@ impl Simulation {
         self
     }
 
-    /// What each tile did in the run that gave `profile`.
-    pub(crate) fn detail(&self, profile: &Profile) -> Result<Detail> {
+    /// A run, with no outputs unless it has `values`, and what each tile did in it if that is wanted.
+    pub(crate) fn observed(
+        &self,
+        values: Values,
+        in_detail: bool,
+    ) -> Result<(Run, Option<Detail>)> {
         let prepared = self.prepare()?;
-        prepared.detail(&prepared.lower(&self.host)?, profile, &self.host)
+        prepared.observed(&prepared.lower(&self.host)?, values, in_detail, &self.host)
     }
 }

@@ -1,7 +1,7 @@
 //! The front door: a model with its settings, and sweeps over those.
 
 mod alternatives;
-mod costliest;
+pub(crate) mod costliest;
 mod deployment;
 pub(crate) mod fit;
 mod front;
@@ -15,5 +15,6 @@ mod sweep;
 
 pub(crate) use alternatives::PlanCost;
 pub use front::Simulation;
-pub(crate) use prepared::Prepared;
-pub(crate) use sweep::{Factor, Sweep};
+pub(crate) use prepared::{Prepared, Values};
+pub(crate) use sweep::Factor;
+pub use sweep::Sweep;

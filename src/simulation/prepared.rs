@@ -18,6 +18,15 @@ use crate::program::{Cache, Step, needs_values};
 use crate::tensor::DType;
 use crate::tiles::Target;
 
+/// When a run computes values.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Values {
+    Never,
+    /// Only if an algorithm's steps depend on them.
+    IfNeeded,
+    Always,
+}
+
 /// All of a simulation that does not depend on layouts or algorithms, and the user's choice of those.
 pub(crate) struct Prepared {
     pub(crate) network: Network,
@@ -125,16 +134,27 @@ impl Prepared {
         }
     }
 
-    /// What each tile did in the run that gave `profile`.
-    pub(crate) fn detail(
+    /// As [`Simulation::observed`](super::Simulation::observed).
+    pub(crate) fn observed(
         &self,
         lowered: &Lowered,
-        profile: &Profile,
+        values: Values,
+        in_detail: bool,
         host: &Host,
-    ) -> Result<Detail> {
-        let view = |input: &InputProfile| Ok(lowered.view(self.network.find(&input.name)?).clone());
-        let inputs = profile.inputs.iter().map(view).collect::<Result<_>>()?;
-        Ok(Detail { inputs, ..lowered.program.detail(profile, host)? })
+    ) -> Result<(Run, Option<Detail>)> {
+        let without_outputs = |profile| Run { profile, outputs: Vec::new() };
+        let run = match values {
+            Values::Never => without_outputs(self.cost(lowered, host)?),
+            Values::IfNeeded => without_outputs(self.profile(lowered, host)?),
+            Values::Always => self.run(lowered, host)?,
+        };
+        let detail = in_detail.then(|| {
+            let view = |it: &InputProfile| Ok(lowered.view(self.network.find(&it.name)?).clone());
+            let inputs = run.profile.inputs.iter().map(view).collect::<Result<_>>()?;
+            Ok(Detail { inputs, ..lowered.program.detail(&run.profile, host)? })
+        });
+        let detail = detail.transpose()?;
+        Ok((run, detail))
     }
 
     fn complete(&self, mut profile: Profile, lowered: &Lowered) -> Profile {

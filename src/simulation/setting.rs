@@ -5,9 +5,91 @@ use std::path::Path;
 use super::front::Simulation;
 use crate::error::{Result, invalid};
 use crate::model::settings::{Setting, TargetChoice};
-use crate::names::op_keyword;
+use crate::names::{keyword, op_keyword, suggest};
+
+/// The options that take one value, which a sweep can vary.
+const SINGLE: [Setting; 14] = {
+    use Setting::*;
+    [
+        Target,
+        Tiles,
+        Ipus,
+        MemoryShare,
+        Pipeline,
+        Replicas,
+        Train,
+        LearningRate,
+        Recompute,
+        Precision,
+        Partials,
+        Shard,
+        Fuse,
+        Vendor,
+    ]
+};
+const OTHERS: [&str; 10] =
+    ["layout", "algo", "plan", "dim", "place", "freeze", "grad", "output", "seed", "threads"];
+
+fn flag(value: &str) -> Result<bool> {
+    match &*keyword(value) {
+        "on" | "true" => Ok(true),
+        "off" | "false" => Ok(false),
+        _ => Err(invalid!("expected `on` or `off`, not `{value}`")),
+    }
+}
+
+fn pair<'a>(option: &str, value: &'a str) -> Result<(&'a str, &'a str)> {
+    let pair = value.rsplit_once('=').map(|(name, value)| (name.trim(), value.trim()));
+    pair.ok_or_else(|| invalid!("--{option} expects NAME=VALUE, not `{value}`"))
+}
+
+impl Simulation {
+    /// Any setting, as the command's option of that name takes it. A flag takes `on` or `off`.
+    ///
+    /// ```
+    /// let sort = ipusim::Simulation::load("examples/sort.toml")?;
+    /// let typed = sort.clone().set("tiles", "64")?.set("layout", "x=rows:0")?.set("vendor", "on")?;
+    /// assert_eq!(typed.cost()?, sort.tiles(64).layout("x", "rows:0".parse()?).vendor(true).cost()?);
+    /// # Ok::<(), ipusim::Error>(())
+    /// ```
+    pub fn set(self, option: &str, value: &str) -> Result<Self> {
+        let number = |_| invalid!("--{option}: `{value}` is not a whole number from 0");
+        match &*keyword(option) {
+            "place" => pair(option, value).map(|(pattern, place)| self.place(pattern, place)),
+            "freeze" => Ok(self.freeze(value)),
+            "grad" => Ok(self.grad(value)),
+            "output" => Ok(self.output(value)),
+            "seed" => Ok(self.seed(value.parse().map_err(number)?)),
+            "threads" => Ok(self.threads(value.parse().map_err(number)?)),
+            _ => Setting::parse(option, value)
+                .and_then(|(setting, value)| setting.apply(self, value)),
+        }
+    }
+}
 
 impl Setting {
+    /// What an option sets, and its value less any name before it.
+    pub(crate) fn parse<'a>(option: &str, value: &'a str) -> Result<(Self, &'a str)> {
+        let keyed = |setting: fn(String) -> Self| {
+            pair(option, value).map(|it| (setting(it.0.to_owned()), it.1))
+        };
+        match &*keyword(option) {
+            "layout" => keyed(Self::Layout),
+            "algo" => keyed(Self::Algorithm),
+            "plan" => keyed(Self::Plan),
+            "dim" => keyed(Self::Dim),
+            name if OTHERS.contains(&name) => Err(invalid!("--{name} cannot be varied")),
+            name => {
+                SINGLE.into_iter().find(|it| it.option() == name).map(|it| (it, value)).ok_or_else(
+                    || {
+                        let known = SINGLE.map(|it| it.option()).into_iter().chain(OTHERS);
+                        invalid!("there is no option `{option}`; {}", suggest(name, known))
+                    },
+                )
+            }
+        }
+    }
+
     /// The name of the option that sets it.
     pub(crate) fn option(&self) -> &'static str {
         match self {
@@ -23,6 +105,9 @@ impl Setting {
             Self::Recompute => "recompute",
             Self::Precision => "precision",
             Self::Partials => "partials",
+            Self::Shard => "shard",
+            Self::Fuse => "fuse",
+            Self::Vendor => "vendor",
             Self::Layout(_) => "layout",
             Self::Algorithm(_) => "algo",
             Self::Plan(_) => "plan",
@@ -72,7 +157,10 @@ impl Setting {
             Self::LearningRate => simulation
                 .learning_rate(value.parse().map_err(|_| invalid!("`{value}` is not a rate"))?),
             Self::Freeze => simulation.freeze(value),
-            Self::Recompute => simulation.recompute(value == "on"),
+            Self::Recompute => simulation.recompute(flag(value)?),
+            Self::Shard => simulation.shard(flag(value)?),
+            Self::Fuse => simulation.fuse(flag(value)?),
+            Self::Vendor => simulation.vendor(flag(value)?),
             Self::Precision => simulation.precision(value),
             Self::Partials => simulation.partials(value),
             Self::Layout(tensor) => simulation.layout(tensor, value.parse()?),

@@ -3,6 +3,7 @@
 mod bound;
 mod changes;
 mod cuts;
+pub(crate) mod hints;
 mod knapsack;
 mod knobs;
 mod layouts;
@@ -23,12 +24,12 @@ pub(crate) use self::objective::Stop;
 pub use self::objective::{Figures, Objective};
 use self::search::Search;
 use self::trial::Trials;
-use crate::error::{Result, invalid};
+use crate::error::{Result, ensure, invalid};
 use crate::model::scenario;
 use crate::profile::{FORMAT, Profile};
 use crate::simulation::Simulation;
 
-/// What a search found. It serialises to the JSON that `ipusim tune --json` prints.
+/// What a search found. It displays as the text of `ipusim tune`, and serialises to that command's JSON.
 ///
 /// See [`Simulation::tune`] for an example.
 #[derive(Clone, Debug, Serialize)]
@@ -53,6 +54,8 @@ pub struct Tuning {
     /// The user's simulation with the changes made.
     #[serde(skip)]
     pub tuned: Simulation,
+    #[serde(skip)]
+    pub(crate) given: Simulation,
 }
 
 impl Simulation {
@@ -82,6 +85,7 @@ impl Simulation {
         let mut search = Search::new(&space, host, objective, first);
         let (stopped, found) = (search.run(), search.best.figures);
 
+        host.go_on()?;
         let mut untuned = self.clone();
         untuned.settings.dims = prepared.network.dims.clone();
         let (mut changes, tuned) = changes::of(&space, &search.states, &before, untuned.clone());
@@ -114,6 +118,7 @@ impl Simulation {
             evaluated: search.trials.count,
             stopped,
             tuned,
+            given: self.clone(),
         })
     }
 }
@@ -133,6 +138,10 @@ impl Tuning {
     /// Writes a scenario that includes the model and reproduces the result.
     pub fn save(&self, path: impl AsRef<std::path::Path>) -> Result<()> {
         let (path, tuned) = (path.as_ref(), &self.tuned);
+        ensure!(
+            !tuned.graph.files.is_empty(),
+            "a scenario names its model's file; save the model, and load that"
+        );
         scenario::check_destination(path, &tuned.graph)?;
         // Values that have no file of their own would be written out in full, so only those stay that a
         // shape depends on.

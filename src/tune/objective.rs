@@ -4,6 +4,8 @@ use std::fmt;
 
 use serde::Serialize;
 
+use crate::error::{Error, Result, invalid};
+use crate::names::keyword;
 use crate::profile::Profile;
 
 /// What a search makes as small as it can. A program that fits always beats one that does not.
@@ -46,6 +48,19 @@ impl Figures {
     }
 }
 
+impl std::str::FromStr for Objective {
+    type Err = Error;
+
+    fn from_str(typed: &str) -> Result<Self> {
+        match &*keyword(typed) {
+            "cycles" => Ok(Self::Cycles),
+            "exchange" => Ok(Self::Exchange),
+            "memory" => Ok(Self::Memory),
+            _ => Err(invalid!("the objective is `cycles`, `exchange` or `memory`, not `{typed}`")),
+        }
+    }
+}
+
 impl Objective {
     pub(crate) fn figure(self, figures: &Figures) -> u64 {
         match self {
@@ -81,7 +96,10 @@ impl fmt::Display for Stop {
 }
 
 impl Serialize for Stop {
-    fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+    fn serialize<S: serde::Serializer>(
+        &self,
+        serializer: S,
+    ) -> std::result::Result<S::Ok, S::Error> {
         serializer.collect_str(self)
     }
 }

@@ -99,6 +99,9 @@ impl<'a> Trials<'a> {
 
     /// How much of the search has been spent, in hundredths.
     pub(super) fn spent(&self) -> u64 {
+        if self.host.go_on().is_err() {
+            return 100;
+        }
         self.limit.map_or(100 * self.work / self.allowance, |it| (100 * self.count / it) as u64)
     }
 

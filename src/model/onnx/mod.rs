@@ -38,7 +38,10 @@ fn module(scopes: &str) -> String {
 }
 
 pub(super) fn read(path: &Path) -> Result<Graph> {
-    let bytes = read_bytes(path)?;
+    decode(path, read_bytes(path)?)
+}
+
+pub(crate) fn decode(path: &Path, bytes: bytes::Bytes) -> Result<Graph> {
     if bytes.is_empty() {
         return Err(Error::malformed(path, "the file is empty"));
     }

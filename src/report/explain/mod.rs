@@ -8,6 +8,8 @@ mod tensor;
 mod tile_map;
 pub(super) mod words;
 
+use std::fmt;
+
 use serde::Serialize;
 
 use crate::engine::Host;
@@ -63,9 +65,12 @@ impl Subject {
     }
 }
 
-/// It serialises to the JSON that `ipusim explain --json` prints.
+/// Why a tensor lies where it does, or an op costs what it does. It displays as the text of
+/// `ipusim explain`, and serialises to that command's JSON.
+///
+/// See [`Simulation::explain`](crate::Simulation::explain) for an example.
 #[derive(Serialize)]
-pub(crate) struct Explanation {
+pub struct Explanation {
     format: u32,
     #[serde(flatten)]
     about: About,
@@ -105,5 +110,17 @@ impl Explanation {
             About::Tensor(story) => story.text(in_colour),
             About::Op(story) => story.text(),
         }
+    }
+}
+
+impl fmt::Display for Explanation {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.text(false))
+    }
+}
+
+impl fmt::Debug for Explanation {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Explanation").finish_non_exhaustive()
     }
 }

@@ -37,7 +37,9 @@ pub(crate) fn largest(
             break;
         }
     }
-    trials.finish(|errors| errors.into_iter().next())
+    let mut fit = trials.finish(|errors| errors.into_iter().next())?;
+    fit.dim = Some(dim.to_owned());
+    Ok(fit)
 }
 
 /// The inputs whose given values decide the size of `dim`.

@@ -6,4 +6,33 @@ mod trials;
 
 pub(crate) use fewest::fewest_ipus;
 pub(crate) use largest::{inputs_that_fix, largest};
-pub(crate) use trials::{Fit, Trial, Watcher};
+pub use trials::Fit;
+pub(crate) use trials::{Trial, Watcher};
+
+use super::front::Simulation;
+use crate::error::Result;
+
+impl Simulation {
+    /// Finds the largest size of a symbolic dimension that fits. Unless the memory share is set, it tries
+    /// lower ones too.
+    ///
+    /// ```
+    /// let fit = ipusim::Simulation::load("examples/top_k.toml")?.tiles(4).largest("batch")?;
+    /// assert!(fit.profile.memory.fits && fit.value == Some(fit.profile.settings.dims["batch"]));
+    /// assert!(fit.to_string().contains("The largest `batch`"));
+    /// # Ok::<(), ipusim::Error>(())
+    /// ```
+    pub fn largest(&self, dim: &str) -> Result<Fit> {
+        largest(self, dim, false, &|_, _, _| ())
+    }
+
+    /// Finds the fewest IPUs, those of all replicas, on which the model fits when it is sharded.
+    ///
+    /// ```
+    /// assert_eq!(ipusim::Simulation::load("examples/top_k.toml")?.fewest_ipus()?.value, Some(1));
+    /// # Ok::<(), ipusim::Error>(())
+    /// ```
+    pub fn fewest_ipus(&self) -> Result<Fit> {
+        fewest_ipus(self, false, &|_, _, _| ())
+    }
+}

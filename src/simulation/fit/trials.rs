@@ -1,7 +1,9 @@
 //! Costing a model at each value and memory share that a search asks for, once.
 
+use serde::Serialize;
+
 use crate::error::{Error, ErrorKind, Result, invalid};
-use crate::profile::Profile;
+use crate::profile::{FORMAT, Profile};
 use crate::simulation::front::Simulation;
 
 /// How many shares are tried, each half of the one before, unless the user has set one.
@@ -11,6 +13,7 @@ const SHARES: i32 = 4;
 pub(crate) type Watcher<'a> = &'a dyn Fn(usize, f64, usize);
 
 /// One costing.
+#[derive(Clone, Debug)]
 pub(crate) struct Trial {
     pub(crate) value: usize,
     pub(crate) share: f64,
@@ -18,15 +21,26 @@ pub(crate) struct Trial {
     pub(crate) peak: Result<u64>,
 }
 
-/// What a search found.
-pub(crate) struct Fit {
+/// The largest size or the fewest IPUs with which a model fits. It displays as the text of `ipusim fit`,
+/// and serialises to that command's JSON. See [`Simulation::largest`] for an example.
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct Fit {
+    format: u32,
     /// `None` if nothing fits.
-    pub(crate) value: Option<usize>,
+    pub value: Option<usize>,
     /// With the value that was found, or else with that of the nearest miss.
-    pub(crate) simulation: Simulation,
-    pub(crate) profile: Profile,
+    pub profile: Profile,
+    /// The one that gives that profile.
+    #[serde(skip)]
+    pub simulation: Simulation,
+    /// The dimension that was varied, unless the IPUs were.
+    #[serde(skip)]
+    pub(crate) dim: Option<String>,
     /// Those that the search was free to use, highest first.
+    #[serde(skip)]
     pub(crate) shares: Vec<f64>,
+    #[serde(skip)]
     pub(crate) trials: Vec<Trial>,
 }
 
@@ -143,6 +157,14 @@ impl<'a> Trials<'a> {
             let errors = self.done.into_iter().filter_map(|trial| trial.peak.err()).collect();
             return Err(blame(errors).unwrap_or_else(|| invalid!("there is nothing to try")));
         };
-        Ok(Fit { value, simulation, profile, shares: self.shares, trials: self.done })
+        Ok(Fit {
+            format: FORMAT,
+            dim: None,
+            value,
+            simulation,
+            profile,
+            shares: self.shares,
+            trials: self.done,
+        })
     }
 }

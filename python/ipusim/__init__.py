@@ -1,0 +1,173 @@
+"""A simulator of Graphcore's IPU: does a model fit, how fast is it, and what should change?
+
+A model is the path of an ONNX file or a scenario, or an `onnx.ModelProto`. The command's options
+are keywords: see `Options`. Cycles are estimates. Bad input raises `Error`, long calls release the
+interpreter's lock, and Ctrl-C stops them.
+"""
+
+from collections.abc import Mapping, Sequence
+from importlib.metadata import version
+from typing import Any, Unpack
+
+from numpy.typing import ArrayLike
+
+from . import _native
+from ._files import check_outputs, save_outputs, write_reports
+from ._native import Error
+from ._options import File, Inputs, Model, Options, simulation_of, title_of, varied
+from ._results import Comparison, Explanation, Fit, Run, Tuning
+from ._torch import from_torch
+
+__version__ = version("ipusim")
+__all__ = [
+    "Comparison",
+    "Error",
+    "Explanation",
+    "Fit",
+    "Options",
+    "Run",
+    "Tuning",
+    "compare",
+    "cost",
+    "explain",
+    "fit",
+    "from_torch",
+    "run",
+    "tune",
+]
+
+
+def run(
+    model: Model,
+    inputs: Inputs | None = None,
+    *,
+    cost_only: bool = False,
+    by: str | None = None,
+    advise: bool = False,
+    save: File | None = None,
+    expect: Mapping[str, ArrayLike] | File | None = None,
+    rtol: float = 1e-4,
+    atol: float = 1e-5,
+    html: File | None = None,
+    trace: File | None = None,
+    **options: Unpack[Options],
+) -> Run:
+    """Runs every kernel on real values. Inputs that are not given get generated ones.
+
+    `by` (`op`, `type` or `module[:DEPTH]`) adds `groups` to the profile, and `advise` adds
+    `advice`. `save`, `html` and `trace` write files. If an output differs from `expect`, it
+    raises `AssertionError`. A model that does not fit is no error: see `Run.fits`.
+    """
+    if cost_only and (save is not None or expect is not None):
+        raise Error("`save` and `expect` need values, which a cost-only run does not compute")
+    simulation = simulation_of(model, inputs, options)
+    profile, outputs = (simulation.cost(), []) if cost_only else simulation.run()
+    if by is not None:
+        profile.group(by)
+    if advise:
+        simulation.advise(profile)
+    result = Run(title_of(model), simulation, profile)
+    result.outputs.update(outputs)
+    write_reports(result, html, trace)
+    if save is not None:
+        save_outputs(save, result.outputs)
+    if expect is not None:
+        check_outputs(result.outputs, expect, rtol, atol)
+    return result
+
+
+def cost(
+    model: Model,
+    inputs: Inputs | None = None,
+    *,
+    by: str | None = None,
+    advise: bool = False,
+    html: File | None = None,
+    trace: File | None = None,
+    **options: Unpack[Options],
+) -> Run:
+    """As `run`, with the same profile, but computes no values and needs no weight files."""
+    return run(model, inputs, cost_only=True, by=by, advise=advise, html=html, trace=trace, **options)
+
+
+def compare(
+    model: Model | Sequence[Model],
+    inputs: Inputs | None = None,
+    *,
+    cost_only: bool = False,
+    html: File | None = None,
+    trace: File | None = None,
+    **options: Any,
+) -> Comparison:
+    """Costs every combination of the `Options` that are lists, on one model or on several.
+
+    `tiles=[16, 64]` varies an option, and `layouts={"x": ["linear", "rows:0"]}` one entry of a
+    mapping. With nothing varied, it tries alternatives for what costs most. It computes values
+    only for an algorithm whose steps depend on them, which `cost_only` refuses.
+    """
+    models = list(model) if isinstance(model, Sequence) and not isinstance(model, str) else [model]
+    simulations = [simulation_of(each, inputs, options, may_vary=True) for each in models]
+    result = Comparison(_native.compare(simulations, varied(options), cost_only))
+    write_reports(result, html, trace)
+    return result
+
+
+def explain(
+    model: Model,
+    name: str,
+    inputs: Inputs | None = None,
+    *,
+    save_layout: File | None = None,
+    **options: Unpack[Options],
+) -> Explanation:
+    """Says where a tensor lies and why, or gives an op's steps and its other plans."""
+    simulation = simulation_of(model, inputs, options)
+    if save_layout is not None:
+        simulation.save_layout(name.removeprefix("tensor:"), save_layout)
+    return Explanation(*simulation.explain(name))
+
+
+def tune(
+    model: Model,
+    inputs: Inputs | None = None,
+    *,
+    objective: str = "cycles",
+    evaluations: int | None = None,
+    out: File | None = None,
+    html: File | None = None,
+    trace: File | None = None,
+    **options: Unpack[Options],
+) -> Tuning:
+    """Searches the plans, layouts, algorithms and cuts that the options leave open.
+
+    `objective` is `cycles`, `exchange` or `memory`. `evaluations` is the most costings, and `out`
+    gets a scenario that reproduces the result.
+    """
+    given, title = simulation_of(model, inputs, options), title_of(model)
+    found, tuned = given.tune(objective, evaluations)
+    result = Tuning(found, Run(title, given, found.before()), Run(title, tuned, found.after()))
+    if out is not None:
+        result.save(out)
+    write_reports(result, html, trace)
+    return result
+
+
+def fit(
+    model: Model,
+    inputs: Inputs | None = None,
+    *,
+    largest: str | None = None,
+    fewest_ipus: bool = False,
+    html: File | None = None,
+    trace: File | None = None,
+    **options: Unpack[Options],
+) -> Fit:
+    """Finds the `largest` size of a dimension that fits, or the `fewest_ipus` when sharded."""
+    if (largest is not None) == fewest_ipus:
+        raise Error("give either `largest` or `fewest_ipus`")
+    if largest in options.get("dims", {}) or (fewest_ipus and "ipus" in options):
+        raise Error("an option fixes what the search is to find; leave one of them out")
+    value, text, simulation, profile = simulation_of(model, inputs, options).fit(largest)
+    result = Fit(value, Run(title_of(model), simulation, profile), text)
+    write_reports(result.run, html, trace)
+    return result

@@ -1,0 +1,129 @@
+"""From keywords to a simulation."""
+
+import os
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any, Protocol, TypeAlias, TypedDict
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from ._native import Error, Simulation
+
+
+class ModelProto(Protocol):
+    """An `onnx.ModelProto`, without the need to have `onnx`."""
+
+    def SerializeToString(self) -> bytes: ...
+
+
+File: TypeAlias = str | os.PathLike[str]
+Model: TypeAlias = File | ModelProto
+#: Each input's values or file, or else an `.npz` file or a folder that has them all.
+Inputs: TypeAlias = Mapping[str, ArrayLike | File] | File
+#: Options, each with its values as the command takes them.
+Varied: TypeAlias = list[tuple[str, list[str]]]
+
+
+class Options(TypedDict, total=False):
+    """The command's options, with `_` for `-`. Those that take `NAME=VALUE` are mappings."""
+
+    target: File
+    tiles: int
+    ipus: int
+    memory_share: float
+    dims: Mapping[str, int]
+    #: A layout's name, or an array of each element's tile.
+    layouts: Mapping[str, str | ArrayLike]
+    algorithms: Mapping[str, str]
+    plans: Mapping[str, str]
+    place: Mapping[str, str] | Sequence[str]
+    shard: bool
+    pipeline: int
+    replicas: int
+    train: str
+    learning_rate: float
+    freeze: str | Sequence[str]
+    recompute: bool
+    precision: str
+    partials: str
+    fuse: bool
+    vendor: bool
+    grad: str | Sequence[str]
+    output: str | Sequence[str]
+    seed: int
+    threads: int
+
+
+#: The option behind each keyword that is a mapping. The option's own name serves too.
+_KEYED = {"dims": "dim", "layouts": "layout", "algorithms": "algo", "plans": "plan"}
+#: A list of these adds up, and is never varied.
+_REPEATED = ("place", "freeze", "grad", "output")
+
+
+def title_of(model: Model) -> str:
+    return os.fspath(model) if isinstance(model, str | os.PathLike) else "the model"
+
+
+def _array(values: Any) -> NDArray[Any]:
+    array = np.asarray(values)
+    return np.require(array, array.dtype.newbyteorder("="), ["C", "A"])
+
+
+def _word(value: object) -> str:
+    if isinstance(value, bool | np.bool_):
+        return "on" if value else "off"
+    return str(os.fspath(value) if isinstance(value, os.PathLike) else value)
+
+
+def _settings(options: Mapping[str, Any]) -> Iterator[tuple[str, str, Any]]:
+    """Each option's name, any name that goes before its value, and the value."""
+    for keyword, value in options.items():
+        option = _KEYED.get(keyword, keyword)
+        if value is None:
+            continue
+        if isinstance(value, Mapping):
+            yield from ((option, f"{name}=", each) for name, each in value.items())
+        elif option in _REPEATED and not isinstance(value, str):
+            yield from ((option, "", each) for each in value)
+        else:
+            yield option, "", value
+
+
+def _is_list(option: str, value: object) -> bool:
+    """A list of numbers for a layout holds tiles, and not alternatives."""
+    if option == "layout":
+        return isinstance(value, list | tuple) and all(isinstance(it, str) for it in value)
+    return isinstance(value, list | tuple | range | np.ndarray)
+
+
+def varied(options: Mapping[str, Any]) -> Varied:
+    lists = (setting for setting in _settings(options) if _is_list(setting[0], setting[2]))
+    return [(option, [name + _word(it) for it in values]) for option, name, values in lists]
+
+
+def simulation_of(
+    model: Model, inputs: Inputs | None, options: Mapping[str, Any], may_vary: bool = False
+) -> Simulation:
+    if isinstance(model, str | os.PathLike):
+        simulation = Simulation.load(model)
+    elif hasattr(model, "SerializeToString"):
+        simulation = Simulation.from_onnx(title_of(model), model.SerializeToString())
+    else:
+        raise TypeError(f"a model is a path or an onnx.ModelProto, not {type(model).__name__}")
+    if isinstance(inputs, str | os.PathLike):
+        simulation = simulation.input_files(inputs)
+    else:
+        for name, values in (inputs or {}).items():
+            if isinstance(values, str | os.PathLike):
+                simulation = simulation.input_file(name, values)
+            else:
+                simulation = simulation.input(name, _array(values))
+    for option, name, value in _settings(options):
+        if _is_list(option, value):
+            if not may_vary:
+                raise Error(f"`{option}` has several values; ipusim.compare runs alternatives")
+        elif option == "layout" and name and not isinstance(value, str):
+            simulation = simulation.layout(name[:-1], _array(value))
+        else:
+            simulation = simulation.set(option, name + _word(value))
+    return simulation

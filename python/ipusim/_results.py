@@ -1,0 +1,192 @@
+"""What the calls give. Each shows itself as the command's text, and in a notebook as the page."""
+
+import html
+import json
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+from numpy.typing import NDArray
+
+from . import _native
+from ._options import File
+
+_FRAME = '<iframe sandbox="allow-scripts" style="width:100%;height:720px;border:0" srcdoc="{}">'
+
+
+class _Reported:
+    def _report(self, advise: bool) -> _native.Report:
+        raise NotImplementedError
+
+    def html(self) -> str:
+        """The offline page of `--html`, with advice, which takes more costings."""
+        return self._report(advise=True).html()
+
+    def trace(self) -> str:
+        """The Chrome trace of `--trace`, for Perfetto."""
+        return self._report(advise=False).trace()
+
+    def _repr_html_(self) -> str:
+        return _FRAME.format(html.escape(self._report(advise=False).html())) + "</iframe>"
+
+
+class Run(_Reported):
+    """What a run cost, and its outputs if it had values. Cycles are estimates."""
+
+    #: Each output by its name. It is empty after `cost`.
+    outputs: dict[str, NDArray[Any]]
+
+    def __init__(self, title: str, simulation: _native.Simulation, profile: _native.Profile):
+        self._title, self._simulation, self._profile = title, simulation, profile
+        self.outputs = {}
+
+    @cached_property
+    def profile(self) -> dict[str, Any]:
+        """The JSON of `ipusim run --json`."""
+        return dict(json.loads(self._profile.json()))
+
+    @property
+    def cycles(self) -> int:
+        """Estimated cycles on the clock."""
+        return int(self.profile["schedule"]["elapsed_cycles"])
+
+    @property
+    def fits(self) -> bool:
+        """Whether every tile's peak is within its memory."""
+        return bool(self.profile["memory"]["fits"])
+
+    def tile_of(self, tensor: str) -> NDArray[Any]:
+        """Each element's tile, as an array of the tensor's shape."""
+        return self._simulation.tile_of(tensor)
+
+    def save_layout(self, tensor: str, path: File) -> None:
+        """Writes a tensor's mapping to a `.json` or `.npy` file, for the layout `file:PATH`."""
+        self._simulation.save_layout(tensor, path)
+
+    def explain(self, name: str) -> "Explanation":
+        """Why a tensor lies where it does, or an op costs what it does."""
+        return Explanation(*self._simulation.explain(name))
+
+    def steps(self) -> str:
+        """What each step of a small run sends, and the values that it leaves on each tile."""
+        return self._simulation.steps()
+
+    def _report(self, advise: bool) -> _native.Report:
+        return self._simulation.report(self._title, advise)
+
+    def __repr__(self) -> str:
+        return self._profile.text(self._title)
+
+
+class Explanation:
+    """Why a tensor lies where it does, or an op costs what it does."""
+
+    #: The JSON of `ipusim explain --json`.
+    data: dict[str, Any]
+
+    def __init__(self, text: str, document: str):
+        self._text, self.data = text, json.loads(document)
+
+    def __repr__(self) -> str:
+        return self._text
+
+
+def _number(level: str) -> object:
+    try:
+        return json.loads(level) if level[:1].isdigit() else level
+    except ValueError:
+        return level
+
+
+class Comparison(_Reported):
+    """Runs that differ in some settings."""
+
+    def __init__(self, comparison: _native.Comparison):
+        self._comparison, self._document = comparison, json.loads(comparison.json())
+
+    @property
+    def profiles(self) -> list[dict[str, Any]]:
+        """Each run's JSON."""
+        return list(self._document["runs"])
+
+    def rows(self) -> list[dict[str, Any]]:
+        """A flat dict for each run, as `pandas.DataFrame` takes: what varies, then its figures."""
+        factors = [factor.replace("memory-share", "memory_share") for factor in self._factors]
+        return [
+            dict(zip(factors, map(_number, levels), strict=True))
+            | run["totals"]
+            | {key: run["memory"][key] for key in ("max_tile_bytes", "total_bytes", "fits")}
+            | {"elapsed_cycles": (elapsed := run["schedule"]["elapsed_cycles"])}
+            | {"seconds": elapsed / run["target"]["clock_hz"]}
+            for levels, run in zip(self._document["levels"], self.profiles, strict=True)
+        ]
+
+    @property
+    def _factors(self) -> list[str]:
+        return list(self._document["factors"])
+
+    def csv(self) -> str:
+        """The table of `--csv`."""
+        return self._comparison.csv()
+
+    def _report(self, advise: bool) -> _native.Report:
+        return self._comparison.report(advise)
+
+    def __repr__(self) -> str:
+        return self._comparison.text()
+
+
+class Tuning(_Reported):
+    """What a search found."""
+
+    #: Under the given settings.
+    before: Run
+    #: With the changes. It is never worse.
+    after: Run
+    #: The JSON of `ipusim tune --json`.
+    data: dict[str, Any]
+
+    def __init__(self, tuning: _native.Tuning, before: Run, after: Run):
+        self._tuning, self.before, self.after = tuning, before, after
+        self.data = json.loads(tuning.json())
+
+    @property
+    def changes(self) -> list[dict[str, Any]]:
+        """Each with its `kind`, `subject`, `to` and what it `saved`."""
+        return list(self.data["changes"])
+
+    @property
+    def options(self) -> dict[str, Any]:
+        """Keywords that, with the same machine and schedule, give the result again."""
+        settings = self.after.profile["settings"]
+        keys = ("dims", "layouts", "algorithms", "plans", "place")
+        return {key: settings[key] for key in keys if settings[key]}
+
+    def save(self, path: File) -> None:
+        """Writes a scenario that reproduces the result. The model must have come from a file."""
+        self._tuning.save(path)
+
+    def _report(self, advise: bool) -> _native.Report:
+        return self._tuning.report(advise)
+
+    def __repr__(self) -> str:
+        return self._tuning.text()
+
+
+@dataclass(frozen=True, repr=False)
+class Fit:
+    """The largest size, or the fewest IPUs, with which a model fits."""
+
+    #: `None` if nothing fits.
+    value: int | None
+    #: With that value, or else the nearest miss.
+    run: Run
+    _text: str
+
+    @property
+    def profile(self) -> dict[str, Any]:
+        """The JSON of that run."""
+        return self.run.profile
+
+    def __repr__(self) -> str:
+        return self._text

@@ -1,0 +1,28 @@
+//! The native half of the Python package. It only converts: `ipusim/` has the interface.
+
+mod arrays;
+mod calls;
+mod results;
+mod simulation;
+
+use std::ffi::OsString;
+
+use pyo3::prelude::*;
+
+/// Runs the `ipusim` command, and gives its exit code.
+#[pyfunction]
+fn command(py: Python<'_>, words: Vec<OsString>) -> u8 {
+    py.detach(|| ipusim::cli::command(words))
+}
+
+#[pymodule]
+fn _native(module: &Bound<'_, PyModule>) -> PyResult<()> {
+    module.add("Error", module.py().get_type::<calls::Error>())?;
+    module.add_class::<simulation::Simulation>()?;
+    module.add_class::<results::Profile>()?;
+    module.add_class::<results::Report>()?;
+    module.add_class::<results::Comparison>()?;
+    module.add_class::<results::Tuning>()?;
+    module.add_function(wrap_pyfunction!(simulation::compare, module)?)?;
+    module.add_function(wrap_pyfunction!(command, module)?)
+}

@@ -1,0 +1,105 @@
+//! What the library's calls give.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+
+use pyo3::prelude::*;
+
+use crate::calls::{json, raised, stoppable};
+
+#[pyclass(module = "ipusim._native")]
+pub(crate) struct Profile(pub(crate) ipusim::Profile);
+
+#[pymethods]
+impl Profile {
+    fn json(&self) -> PyResult<String> {
+        json(&self.0)
+    }
+
+    fn text(&self, title: &str) -> String {
+        self.0.summary(title)
+    }
+
+    fn group(&mut self, by: &str) -> PyResult<()> {
+        self.0.groups = Some(self.0.grouped(by.parse().map_err(raised)?));
+        Ok(())
+    }
+}
+
+#[pyclass(frozen, module = "ipusim._native")]
+pub(crate) struct Report(pub(crate) ipusim::Report);
+
+#[pymethods]
+impl Report {
+    fn html(&self, py: Python<'_>) -> String {
+        py.detach(|| self.0.html())
+    }
+
+    fn trace(&self, py: Python<'_>) -> String {
+        py.detach(|| self.0.trace())
+    }
+}
+
+/// Makes a report, with advice if that is wanted.
+pub(crate) fn report(
+    py: Python<'_>,
+    (stop, advise): (&Arc<AtomicBool>, bool),
+    make: impl FnOnce() -> ipusim::Result<ipusim::Report> + Send,
+) -> PyResult<Report> {
+    stoppable(py, stop, || if advise { make()?.advised() } else { make() }).map(Report)
+}
+
+/// With the flag that stops its simulations.
+#[pyclass(frozen, module = "ipusim._native")]
+pub(crate) struct Comparison(pub(crate) ipusim::Comparison, pub(crate) Arc<AtomicBool>);
+
+#[pymethods]
+impl Comparison {
+    fn json(&self) -> PyResult<String> {
+        json(&self.0)
+    }
+
+    fn text(&self) -> String {
+        self.0.to_string()
+    }
+
+    fn csv(&self) -> String {
+        self.0.csv()
+    }
+
+    fn report(&self, py: Python<'_>, advise: bool) -> PyResult<Report> {
+        report(py, (&self.1, advise), || self.0.report())
+    }
+}
+
+/// With the flag that stops its simulations.
+#[pyclass(frozen, module = "ipusim._native")]
+pub(crate) struct Tuning(pub(crate) ipusim::Tuning, pub(crate) Arc<AtomicBool>);
+
+#[pymethods]
+impl Tuning {
+    fn json(&self) -> PyResult<String> {
+        json(&self.0)
+    }
+
+    fn text(&self) -> String {
+        self.0.to_string()
+    }
+
+    fn before(&self) -> Profile {
+        Profile(self.0.before.clone())
+    }
+
+    fn after(&self) -> Profile {
+        Profile(self.0.after.clone())
+    }
+
+    fn save(&self, path: PathBuf) -> PyResult<()> {
+        self.0.save(path).map_err(raised)
+    }
+
+    fn report(&self, py: Python<'_>, advise: bool) -> PyResult<Report> {
+        report(py, (&self.1, advise), || self.0.report())
+    }
+}

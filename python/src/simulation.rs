@@ -1,0 +1,137 @@
+//! A model with its settings.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+
+use ipusim::{Layout, Objective, Sweep};
+use numpy::PyUntypedArray;
+use pyo3::prelude::*;
+
+use crate::arrays::{from_numpy, to_numpy};
+use crate::calls::{Error, json, raised, stoppable};
+use crate::results::{self, Comparison, Profile, Report, Tuning};
+
+/// Each method that sets something gives a new one.
+#[pyclass(frozen, module = "ipusim._native")]
+pub(crate) struct Simulation(ipusim::Simulation);
+
+impl Simulation {
+    /// A copy that this call alone can stop, and its flag.
+    fn for_a_call(&self) -> (ipusim::Simulation, Arc<AtomicBool>) {
+        let stop = Arc::<AtomicBool>::default();
+        (self.0.clone().stop_when(stop.clone()), stop)
+    }
+
+    fn call<T: Send>(
+        &self,
+        py: Python<'_>,
+        work: impl FnOnce(ipusim::Simulation) -> ipusim::Result<T> + Send,
+    ) -> PyResult<T> {
+        let (simulation, stop) = self.for_a_call();
+        stoppable(py, &stop, || work(simulation))
+    }
+}
+
+#[pymethods]
+impl Simulation {
+    #[staticmethod]
+    fn load(py: Python<'_>, path: PathBuf) -> PyResult<Self> {
+        stoppable(py, &Arc::default(), || ipusim::Simulation::load(path)).map(Self)
+    }
+
+    #[staticmethod]
+    fn from_onnx(py: Python<'_>, name: &str, model: &[u8]) -> PyResult<Self> {
+        let decode = || ipusim::Simulation::from_onnx(name, model.to_vec());
+        stoppable(py, &Arc::default(), decode).map(Self)
+    }
+
+    fn set(&self, option: &str, value: &str) -> PyResult<Self> {
+        self.0.clone().set(option, value).map(Self).map_err(raised)
+    }
+
+    fn input(&self, name: &str, values: &Bound<'_, PyUntypedArray>) -> PyResult<Self> {
+        Ok(Self(self.0.clone().input(name, from_numpy(values)?)))
+    }
+
+    fn input_file(&self, py: Python<'_>, name: &str, path: PathBuf) -> PyResult<Self> {
+        self.call(py, |it| it.input_file(name, path)).map(Self)
+    }
+
+    fn input_files(&self, py: Python<'_>, path: PathBuf) -> PyResult<Self> {
+        self.call(py, |it| it.input_files(path)).map(Self)
+    }
+
+    fn layout(&self, tensor: &str, tiles: &Bound<'_, PyUntypedArray>) -> PyResult<Self> {
+        let layout = Layout::from_tiles(&from_numpy(tiles)?);
+        let layout = layout.map_err(|error| Error::new_err(format!("the layout of `{tensor}`: {error}")))?;
+        Ok(Self(self.0.clone().layout(tensor, layout)))
+    }
+
+    fn run<'py>(&self, py: Python<'py>) -> PyResult<(Profile, Vec<(String, Bound<'py, PyAny>)>)> {
+        let run = self.call(py, |it| it.run())?;
+        let outputs = run.outputs().map(|(name, array)| Ok((name.to_owned(), to_numpy(py, array)?)));
+        Ok((Profile(run.profile().clone()), outputs.collect::<PyResult<_>>()?))
+    }
+
+    fn cost(&self, py: Python<'_>) -> PyResult<Profile> {
+        self.call(py, |it| it.cost()).map(Profile)
+    }
+
+    fn advise(&self, py: Python<'_>, profile: &Bound<'_, Profile>) -> PyResult<()> {
+        profile.try_borrow_mut()?.0.advice = Some(self.call(py, |it| it.advise())?);
+        Ok(())
+    }
+
+    fn steps(&self, py: Python<'_>) -> PyResult<String> {
+        self.call(py, |it| it.steps())
+    }
+
+    fn tile_of<'py>(&self, py: Python<'py>, tensor: &str) -> PyResult<Bound<'py, PyAny>> {
+        to_numpy(py, &self.call(py, |it| it.tile_of(tensor))?)
+    }
+
+    fn save_layout(&self, py: Python<'_>, tensor: &str, path: PathBuf) -> PyResult<()> {
+        self.call(py, |it| it.save_layout(tensor, path))
+    }
+
+    /// Its text and its JSON.
+    fn explain(&self, py: Python<'_>, name: &str) -> PyResult<(String, String)> {
+        let explanation = self.call(py, |it| it.explain(name))?;
+        Ok((explanation.to_string(), json(&explanation)?))
+    }
+
+    /// The value, the text, and the answer's simulation and profile.
+    fn fit(&self, py: Python<'_>, largest: Option<&str>) -> PyResult<(Option<usize>, String, Self, Profile)> {
+        let fit = self.call(py, |it| largest.map_or_else(|| it.fewest_ipus(), |dim| it.largest(dim)))?;
+        Ok((fit.value, fit.to_string(), Self(fit.simulation), Profile(fit.profile)))
+    }
+
+    /// With the tuned simulation.
+    fn tune(&self, py: Python<'_>, objective: &str, evaluations: Option<usize>) -> PyResult<(Tuning, Self)> {
+        let (objective, (simulation, stop)) = (objective.parse::<Objective>().map_err(raised)?, self.for_a_call());
+        let tuning = stoppable(py, &stop, || simulation.tune(objective, evaluations))?;
+        let tuned = Self(tuning.tuned.clone());
+        Ok((Tuning(tuning, stop), tuned))
+    }
+
+    fn report(&self, py: Python<'_>, title: &str, advise: bool) -> PyResult<Report> {
+        let (simulation, stop) = self.for_a_call();
+        results::report(py, (&stop, advise), || ipusim::Report::new(title).with(title, &simulation))
+    }
+}
+
+/// `varied` holds options, each with its values.
+#[pyfunction]
+pub(crate) fn compare(
+    py: Python<'_>,
+    models: Vec<PyRef<'_, Simulation>>,
+    varied: Vec<(String, Vec<String>)>,
+    cost_only: bool,
+) -> PyResult<Comparison> {
+    let stop = Arc::<AtomicBool>::default();
+    let sweep = Sweep::new(models.iter().map(|model| model.0.clone().stop_when(stop.clone())));
+    let sweep = varied.iter().try_fold(sweep, |sweep, it| sweep.vary(&it.0, &it.1)).map_err(raised)?;
+    let comparison = stoppable(py, &stop, || if cost_only { sweep.cost() } else { sweep.run() })?;
+    Ok(Comparison(comparison, stop))
+}

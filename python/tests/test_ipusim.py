@@ -1,0 +1,142 @@
+import json
+import os
+import re
+import signal
+import subprocess
+import sys
+import threading
+from pathlib import Path
+
+import numpy as np
+import pytest
+from onnx import TensorProto, helper
+
+import ipusim
+
+ROOT = Path(__file__).parents[2]
+LAYERS, SORT = ROOT / "examples/layers.toml", ROOT / "examples/sort.toml"
+SMALL = {"tiles": 8, "dims": {"width": 32, "batch": 4}}
+
+
+def one_op(op_type, kind=TensorProto.FLOAT, shape=(3, 4), **attributes):
+    node = helper.make_node(op_type, ["x"], ["y"], **attributes)
+    x, y = helper.make_tensor_value_info("x", kind, shape), helper.make_empty_tensor_value_info("y")
+    graph = helper.make_graph([node], "g", [x], [y])
+    return helper.make_model(graph, opset_imports=[helper.make_opsetid("", 21)])
+
+
+def command(*words):
+    words = [sys.executable, "-I", "-m", "ipusim", *map(str, words)]
+    return subprocess.run(words, capture_output=True, text=True)
+
+
+@pytest.mark.parametrize("dtype", ["f2", ">f4", "f8", "i1", "u2", "i4", "u8", "?"])
+@pytest.mark.parametrize("shape", [(), (0, 2), (3, 4)])
+def test_arrays_cross_in_any_type_and_order(dtype, shape):
+    x = np.random.default_rng(0).integers(0, 9, shape[::-1]).astype(dtype).T
+    kind = helper.np_dtype_to_tensor_dtype(x.dtype.newbyteorder("="))
+    y = ipusim.run(one_op("Identity", kind, shape), {"x": x}, tiles=3).outputs["y"]
+    assert (y.dtype, y.shape) == (x.dtype.newbyteorder("="), shape)
+    np.testing.assert_array_equal(y, x)
+
+
+def test_bf16_comes_back_as_f32():
+    y = ipusim.run(one_op("Cast", to=TensorProto.BFLOAT16), {"x": np.full((3, 4), 1.5)}).outputs["y"]
+    assert y.dtype == np.float32 and np.all(y == 1.5)
+
+
+def test_keywords_mean_what_the_options_do():
+    said = command(
+        *("run", LAYERS, "--json", "--cost-only", "--by", "type", "--tiles", 8, "--ipus", 2),
+        *("--dim", "width=32", "--dim", "batch=4", "--pipeline", 3, "--train", "adam", "--fuse"),
+        *("--learning-rate", 0.5, "--place", "*=ipu:1", "--plan", "MatMul=rows:2"),
+    )
+    deployment = {"ipus": 2, "pipeline": 3, "train": "adam", "learning_rate": 0.5, "fuse": True}
+    choices = {"place": {"*": "ipu:1"}, "plans": {"MatMul": "rows:2"}}
+    run = ipusim.cost(LAYERS, by="type", **SMALL, **deployment, **choices)
+    assert run.profile == json.loads(said.stdout)
+
+
+def test_every_option_of_the_command_is_a_keyword():
+    spelled = {"dim": "dims", "layout": "layouts", "algo": "algorithms", "plan": "plans"}
+    own = ipusim.run.__code__.co_varnames
+    known = {*ipusim.Options.__annotations__, *own, "input", "json", "steps", "help"}
+    for option in re.findall(r"^ +(?:-\w, )?--([\w-]+)", command("run", "--help").stdout, re.M):
+        assert spelled.get(option, option.replace("-", "_")) in known
+
+
+def test_a_layout_is_an_array_both_ways(tmp_path):
+    tiles = np.array([[2, 2, 0, 1]] * 3)
+    run = ipusim.cost(one_op("Relu"), tiles=3, layouts={"x": tiles})
+    np.testing.assert_array_equal(run.tile_of("y"), tiles)
+    run.save_layout("x", tmp_path / "x.json")
+    again = ipusim.cost(one_op("Relu"), tiles=3, layouts={"x": f"file:{tmp_path}/x.json"})
+    np.testing.assert_array_equal(again.tile_of("x"), tiles)
+
+
+def test_lists_are_varied():
+    layouts = {"x": ["linear", "rows:0"]}
+    rows = ipusim.compare(SORT, tiles=[4, 8], dims={"columns": 64}, layouts=layouts).rows()
+    assert [(row["tiles"], row["x"]) for row in rows] == [(n, x) for n in (4, 8) for x in layouts["x"]]
+    last = ipusim.cost(SORT, tiles=8, dims={"columns": 64}, layouts={"x": "rows:0"})
+    assert rows[-1]["cycles"] == last.cycles
+    assert [row["model"] for row in ipusim.compare([SORT, LAYERS]).rows()] == [str(SORT), str(LAYERS)]
+
+
+def test_a_search_can_be_run_again(tmp_path):
+    tuning = ipusim.tune(LAYERS, evaluations=30, out=tmp_path / "tuned.toml", **SMALL)
+    assert tuning.after.cycles < tuning.before.cycles
+    assert ipusim.cost(tmp_path / "tuned.toml").cycles == tuning.after.cycles
+    assert ipusim.cost(LAYERS, tiles=8, **tuning.options).cycles == tuning.after.cycles
+    assert "Changes" in tuning._repr_html_()
+
+
+def test_fit_finds_an_edge():
+    model = one_op("Relu", shape=("batch", 1024))
+    size = ipusim.fit(model, largest="batch", tiles=2).value
+    fits = [ipusim.cost(model, tiles=2, dims={"batch": n}).fits for n in (size, size + 1)]
+    assert fits == [True, False]
+
+
+def test_files_are_written_and_expectations_checked(tmp_path):
+    files = {"save": tmp_path / "y.npz", "html": tmp_path / "r.html", "trace": tmp_path / "t.json"}
+    run = ipusim.run(one_op("Neg"), tiles=2, **files)
+    assert "traceEvents" in json.loads(files["trace"].read_text())
+    assert files["html"].read_text().startswith("<!DOCTYPE")
+    ipusim.run(one_op("Neg"), tiles=3, expect=files["save"])
+    with pytest.raises(AssertionError, match="`y` differs"):
+        ipusim.run(one_op("Neg"), expect={"y": run.outputs["y"] + 1})
+
+
+@pytest.mark.parametrize(
+    ("options", "cause"),
+    [
+        ({"tilse": 4}, "did you mean `tiles`"),
+        ({"tiles": [4, 8]}, "compare"),
+        ({"tiles": 2.5}, "2.5"),
+        ({"layouts": {"x": np.full((3, 4), -1)}}, "element 0 is on no tile"),
+        ({"inputs": {"x": np.zeros((3, 4), complex)}}, "complex128"),
+    ],
+)
+def test_bad_input_names_its_cause(options, cause):
+    with pytest.raises(ipusim.Error, match=cause):
+        ipusim.cost(one_op("Relu"), **options)
+
+
+def test_an_error_has_the_commands_message():
+    with pytest.raises(ipusim.Error) as raised:
+        ipusim.cost(SORT, layouts={"x": "grid:2"})
+    said = command("run", SORT, "--layout", "x=grid:2")
+    assert (said.returncode, said.stderr) == (2, f"error: {raised.value}\n")
+
+
+def test_ctrl_c_stops_a_long_call_while_other_threads_run():
+    threading.Timer(0.3, os.kill, (os.getpid(), signal.SIGINT)).start()
+    with pytest.raises(KeyboardInterrupt):
+        ipusim.compare(LAYERS, dims={"batch": range(1, 1000)}, train="adam")
+    assert ipusim.cost(LAYERS, **SMALL).fits
+
+
+def test_a_pytorch_model_is_tuned():
+    pytest.importorskip("torch")
+    subprocess.run([sys.executable, ROOT / "python/examples/torch_to_layout.py"], check=True)

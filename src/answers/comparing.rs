@@ -1,0 +1,35 @@
+//! Running a sweep.
+
+use crate::error::Result;
+use crate::profile::Profile;
+use crate::report::comparison::Comparison;
+use crate::simulation::{Simulation, Sweep, Values};
+
+impl Sweep {
+    /// Costs every case. An algorithm whose steps depend on values refuses it.
+    pub fn cost(&self) -> Result<Comparison> {
+        self.compare(|simulation, _| simulation.cost())
+    }
+
+    /// As [`cost`](Self::cost), but it computes values for the cases whose steps depend on them.
+    pub fn run(&self) -> Result<Comparison> {
+        self.compare(|simulation, _| Ok(simulation.observed(Values::IfNeeded, false)?.0.profile))
+    }
+
+    /// `profile` is also told the case's number, and how many there are.
+    pub(crate) fn compare(
+        &self,
+        mut profile: impl FnMut(&Simulation, [usize; 2]) -> Result<Profile>,
+    ) -> Result<Comparison> {
+        let (factors, cases) = self.cases()?;
+        let (count, (levels, simulations)): (_, (Vec<_>, Vec<_>)) =
+            (cases.len(), cases.into_iter().unzip());
+        let profiles = simulations.iter().enumerate().map(|(nth, it)| profile(it, [nth, count]));
+        let runs = levels.into_iter().zip(profiles.collect::<Result<Vec<_>>>()?).collect();
+        let title = match &self.models[..] {
+            [only] => only.path.display().to_string(),
+            several => format!("{} models", several.len()),
+        };
+        Ok(Comparison { title, factors, runs, simulations })
+    }
+}

@@ -1,0 +1,69 @@
+//! Asking about one tensor or op.
+
+use std::path::Path;
+
+use crate::error::{Result, invalid};
+use crate::lower::Lowered;
+use crate::model::layout_file;
+use crate::report::explain::{Explanation, Subject};
+use crate::report::steps;
+use crate::simulation::{Prepared, Simulation};
+use crate::tensor::{Array, Tensor};
+
+impl Prepared {
+    pub(crate) fn view<'a>(&self, lowered: &'a Lowered, tensor: &str) -> Result<&'a Tensor> {
+        let view = lowered.tensors[self.network.find(tensor)?.0].as_ref();
+        view.ok_or_else(|| invalid!("`{tensor}` is on no tile, and so has no layout"))
+    }
+}
+
+impl Simulation {
+    /// Explains a tensor or an op. Where both have the name, `tensor:` or `op:` before it says which.
+    ///
+    /// ```
+    /// let sort = ipusim::Simulation::load("examples/sort.toml")?;
+    /// assert!(sort.explain("x")?.to_string().contains("created for `sort`"));
+    /// assert_eq!(serde_json::to_value(sort.explain("sort")?)?["op"]["name"], "sort");
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
+    pub fn explain(&self, name: &str) -> Result<Explanation> {
+        let (prepared, host) = (self.prepare()?, &self.host);
+        let subject = Subject::find(name, &self.graph, &prepared.network)?;
+        let lowered = prepared.lower(host)?;
+        let profile = prepared.profile(&lowered, host)?;
+        Explanation::of(&subject, &self.graph, &prepared, &lowered, &profile, host)
+    }
+
+    /// What each step of a small run sends, and the values that it leaves on each tile.
+    ///
+    /// ```
+    /// let sort = ipusim::Simulation::load("examples/sort.toml")?.dim("rows", 4).dim("columns", 1);
+    /// assert!(sort.tiles(2).steps()?.contains("Step 1"));
+    /// # Ok::<(), ipusim::Error>(())
+    /// ```
+    pub fn steps(&self) -> Result<String> {
+        let (prepared, host) = (self.prepare()?, &self.host);
+        let lowered = prepared.lower(host)?;
+        let recording = prepared.network.read_weights().and_then(|()| lowered.program.watch(host));
+        let recording = recording.map_err(|error| error.at(&self.path))?;
+        Ok(steps::text(&lowered.program, &recording, &prepared.profile(&lowered, host)?))
+    }
+
+    /// Each element's tile, as an array of i32 in the tensor's shape.
+    ///
+    /// ```
+    /// let sort = ipusim::Simulation::load("examples/sort.toml")?.dim("rows", 2).dim("columns", 2);
+    /// assert_eq!(sort.layout("x", "grid:1x2".parse()?).tile_of("x")?.to_vec::<i32>()?, [0, 1, 0, 1]);
+    /// # Ok::<(), ipusim::Error>(())
+    /// ```
+    pub fn tile_of(&self, tensor: &str) -> Result<Array> {
+        let prepared = self.prepare()?;
+        layout_file::tiles_of(prepared.view(&prepared.lower(&self.host)?, tensor)?)
+    }
+
+    /// Writes a tensor's mapping to a `.json` or a `.npy` file, as the layout `file:` reads it.
+    pub fn save_layout(&self, tensor: &str, path: impl AsRef<Path>) -> Result<()> {
+        let prepared = self.prepare()?;
+        layout_file::write(path.as_ref(), prepared.view(&prepared.lower(&self.host)?, tensor)?)
+    }
+}

@@ -1,0 +1,70 @@
+//! The table of ops, or of groups of them.
+
+use std::collections::HashMap;
+
+use super::format::{bytes, count, magnitude, percent};
+use super::schedule::roles::{Role, role};
+use super::summary::op_type;
+use super::table::Table;
+use crate::profile::{By, Group, OpProfile, Profile};
+
+/// A longer table has its costliest rows first, and the rest summed. The JSON has them all.
+const MAX_ROWS: usize = 20;
+
+/// The ops in their order, each with its type. What training or a pipeline adds to every weight or stage
+/// has one row for each type.
+fn op_rows(profile: &Profile) -> Vec<(Group, String)> {
+    let is_added = |op: &OpProfile| matches!(role(op), Role::Upkeep | Role::Update);
+    let by_name = |by| {
+        HashMap::<_, _>::from_iter(profile.grouped(by).into_iter().map(|it| (it.name.clone(), it)))
+    };
+    let (mut ops, mut types) = (by_name(By::Op), by_name(By::Type));
+    let row = |op: &OpProfile| {
+        let group = if is_added(op) { types.remove(&op.op_type)? } else { ops.remove(&op.name)? };
+        let name =
+            if group.ops == 1 { op.name.clone() } else { format!("({} ops)", count(group.ops)) };
+        Some((Group { name, ..group }, op_type(op)))
+    };
+    profile.ops.iter().filter_map(row).collect()
+}
+
+pub(super) fn text(profile: &Profile) -> String {
+    let (headings, mut rows) = match &profile.groups {
+        Some(groups) => {
+            (["Group", ">Ops"], groups.iter().map(|it| (it.clone(), count(it.ops))).collect())
+        }
+        None => (["Op", "Type"], op_rows(profile)),
+    };
+    let is_long = rows.len() > MAX_ROWS;
+    if is_long {
+        rows.sort_by_key(|row| std::cmp::Reverse(row.0.counts.cycles));
+        let rest =
+            rows.split_off(rows.iter().take(MAX_ROWS).filter(|it| it.0.counts.cycles > 0).count());
+        let name = format!("({} more)", count(rest.len()));
+        let rest = rest.into_iter().map(|row| Group { name: name.clone(), ..row.0 });
+        let rest = Group::joined(rest, profile.tiles_of_a_replica()).remove(0);
+        let ops = if profile.groups.is_some() { count(rest.ops) } else { String::new() };
+        rows.push((rest, ops));
+    }
+    let has_products = profile.totals.macs > 0;
+    let figures = match has_products {
+        true => &[">Cycles", ">Share", ">Exchange", ">Received", ">Mult-adds", ">Of peak"][..],
+        false => &[">Cycles", ">Share", ">Compute", ">Exchange", ">Received"],
+    };
+    let mut table = Table::new(headings.iter().chain(figures));
+    for (Group { name, counts, share_of_peak, .. }, about) in rows {
+        let mut cells =
+            vec![name, about, count(counts.cycles), percent(counts.cycles, profile.totals.cycles)];
+        cells.extend((!has_products).then(|| count(counts.compute_cycles)));
+        cells.extend([count(counts.exchange_cycles), bytes(counts.bytes_received)]);
+        if counts.macs > 0 {
+            cells.extend([magnitude(counts.macs), format!("{:.0}%", 100.0 * share_of_peak)]);
+        }
+        table.row(cells);
+    }
+    match (profile.ops.is_empty(), is_long && profile.groups.is_none()) {
+        (true, _) => String::new(),
+        (_, true) => format!("{table}--by type and --by module add the ops up.\n"),
+        _ => table.to_string(),
+    }
+}
