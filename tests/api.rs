@@ -171,3 +171,53 @@ impl Vertex for Idle {
 }
 
 const _: [DType; 2] = [DType::BF16, DType::U64];
+
+signatures! {
+    Simulation::from_onnx => fn(&str, Vec<u8>) -> Result<Simulation>;
+    Simulation::plan => fn(Simulation, &str, &str) -> Simulation;
+    Simulation::set => fn(Simulation, &str, &str) -> Result<Simulation>;
+    |it, path| Simulation::input_files(it, path) => fn(Simulation, &Path) -> Result<Simulation>;
+    Simulation::stop_when => fn(Simulation, std::sync::Arc<std::sync::atomic::AtomicBool>) -> Simulation;
+    Simulation::advise => fn(&Simulation) -> Result<Vec<profile::Advice>>;
+    Simulation::tune => fn(&Simulation, Objective, Option<usize>) -> Result<Tuning>;
+    Simulation::largest => fn(&Simulation, &str) -> Result<Fit>;
+    Simulation::fewest_ipus => fn(&Simulation) -> Result<Fit>;
+    Simulation::explain => fn(&Simulation, &str) -> Result<Explanation>;
+    Simulation::steps => fn(&Simulation) -> Result<String>;
+    Simulation::tile_of => fn(&Simulation, &str) -> Result<Array>;
+    |it, name, path| Simulation::save_layout(it, name, path) => fn(&Simulation, &str, &Path) -> Result<()>;
+    Layout::from_tiles => fn(&Array) -> Result<Layout>;
+    Profile::grouped => fn(&Profile, profile::By) -> Vec<profile::Group>;
+    Profile::summary => fn(&Profile, &str) -> String;
+    Sweep::new => fn(Vec<Simulation>) -> Sweep;
+    Sweep::vary => fn(Sweep, &str, Vec<String>) -> Result<Sweep>;
+    Sweep::cost => fn(&Sweep) -> Result<Comparison>;
+    Sweep::run => fn(&Sweep) -> Result<Comparison>;
+    Comparison::factors => fn(&Comparison) -> &[String];
+    |it| it.runs().collect() => fn(&Comparison) -> Vec<(&[String], &Profile)>;
+    Comparison::best => fn(&Comparison) -> Option<(&[String], &Profile)>;
+    Comparison::csv => fn(&Comparison) -> String;
+    Comparison::report => fn(&Comparison) -> Result<Report>;
+    |it, path| Tuning::save(it, path) => fn(&Tuning, &Path) -> Result<()>;
+    Tuning::report => fn(&Tuning) -> Result<Report>;
+    |it| (&it.before, &it.after, &it.tuned) => fn(&Tuning) -> (&Profile, &Profile, &Simulation);
+    |it| (&it.changes, &it.frontier, it.lower_bound) => fn(&Tuning) -> (&[Change], &[Figures], LowerBound);
+    |it| (it.value, &it.profile, &it.simulation) => fn(&Fit) -> (Option<usize>, &Profile, &Simulation);
+    Report::new => fn(&str) -> Report;
+    Report::with => fn(Report, &str, &Simulation) -> Result<Report>;
+    Report::advised => fn(Report) -> Result<Report>;
+    Report::html => fn(&Report) -> String;
+    Report::trace => fn(&Report) -> String;
+}
+
+traits! {
+    ChangeKind: [Copy + Eq + serde::Serialize];
+    Comparison: [Clone + Display + serde::Serialize];
+    Explanation: [Display + serde::Serialize];
+    Fit: [Clone + Display + serde::Serialize];
+    Objective: [Copy + Eq + FromStr<Err = Error>];
+    profile::By: [Copy + Eq + FromStr<Err = Error>];
+    Report: ['static];
+    Sweep: [Clone];
+    Tuning: [Clone + Display + serde::Serialize];
+}

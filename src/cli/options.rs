@@ -189,7 +189,7 @@ impl Options {
         file: &Path,
         progress: &ProgressLine,
     ) -> Result<(Simulation, Vec<Factor>)> {
-        let mut simulation = Simulation::load(file)?;
+        let mut simulation = Simulation::open(file)?;
         self.check_destinations(&simulation, None)?;
         simulation.host.progress = progress.reporter();
         simulation = self.inputs.iter().try_fold(simulation, Simulation::input_files)?;

@@ -9,6 +9,9 @@ use crate::threads::Threads;
 /// The most host memory that one route's multicasts are kept in.
 const MAX_SHARED_BYTES: usize = 64 << 20;
 
+/// An operand of so many bytes is not copied, if it lies in one piece.
+const WORTH_BORROWING: usize = 4096;
+
 /// A route that is about to deliver.
 pub(super) struct Post<'a> {
     pub(super) route: &'a Route,
@@ -60,6 +63,11 @@ impl<'a> Post<'a> {
         };
         if let Some(shared) = self.shared.get(pattern) {
             return shared.as_ref();
+        }
+        let is_long = self.bytes(pattern) >= WORTH_BORROWING;
+        if let Some(bytes) = is_long.then(|| self.route.in_place(pattern, &self.sources)).flatten()
+        {
+            return bytes;
         }
         if inbox.pattern.replace(pattern) != Some(pattern) {
             self.deliver(pattern, &mut inbox.buffer);

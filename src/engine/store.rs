@@ -16,10 +16,15 @@ use crate::threads::Threads;
 /// Work on fewer elements than this is not worth handing to other threads.
 const SHARED_WORK: usize = 1 << 16;
 
+/// More than a core's cache holds.
+const LARGE_BYTES: usize = 16 << 20;
+
 /// A replica's values: one buffer a variable, holding its tiles' shares one after another.
 pub(super) struct Store<'a> {
     program: &'a Program,
     buffers: Vec<Option<Buffer>>,
+    /// That of the weight which was freed last. The next one need not be zeroed or faulted in.
+    spare: Buffer,
     replica: usize,
     /// How often each variable has been given its first values.
     arrivals: Vec<usize>,
@@ -28,7 +33,13 @@ pub(super) struct Store<'a> {
 impl<'a> Store<'a> {
     pub(super) fn new(program: &'a Program, replica: usize) -> Self {
         let count = program.variables.len();
-        Self { program, buffers: vec![None; count], replica, arrivals: vec![0; count] }
+        Self {
+            program,
+            buffers: vec![None; count],
+            spare: Buffer::default(),
+            replica,
+            arrivals: vec![0; count],
+        }
     }
 
     pub(super) fn is_first(&self) -> bool {
@@ -39,13 +50,21 @@ impl<'a> Store<'a> {
     pub(super) fn touch(&mut self, var: VarId, threads: Threads) {
         let variable = &self.program.variables[var.index()];
         self.buffers[var.index()].get_or_insert_with(|| {
-            let mut buffer =
-                Buffer::zeroed(variable.footprint().len() * variable.dtype.host_bytes());
+            let len = variable.footprint().len() * variable.dtype.host_bytes();
+            let mut buffer;
             if let Origin::Input(values) | Origin::Weight(values) = &variable.origin {
+                buffer = if len < SHARED_WORK {
+                    Buffer::default()
+                } else {
+                    std::mem::take(&mut self.spare)
+                };
+                buffer.reuse(len);
                 let (replica, arrivals) = (self.replica, &mut self.arrivals[var.index()]);
                 let number = replica * self.program.batches.micro_batches() + *arrivals;
                 *arrivals += 1;
                 upload(&values(Batch { replica, number }), variable, buffer.as_mut(), threads);
+            } else {
+                buffer = Buffer::zeroed(len);
             }
             buffer
         });
@@ -66,7 +85,11 @@ impl<'a> Store<'a> {
     }
 
     pub(super) fn free(&mut self, var: VarId) {
-        self.buffers[var.index()] = None;
+        let freed = self.buffers[var.index()].take();
+        let is_weight = matches!(self.program.variables[var.index()].origin, Origin::Weight(_));
+        if let Some(freed) = freed.filter(|it| is_weight && it.as_ref().len() >= SHARED_WORK) {
+            self.spare = freed;
+        }
     }
 
     pub(super) fn download(&mut self, view: &Tensor, threads: Threads) -> Result<Array> {
@@ -94,6 +117,18 @@ fn upload(values: &Array, variable: &Variable, buffer: &mut [u8], threads: Threa
         everywhere.transform(|p| p.from = 0);
         if !buffer.is_empty() {
             move_elements(size, &everywhere, values.bytes(), buffer);
+        }
+        return;
+    }
+    // A large weight goes a part at a time, so that tiles whose columns are narrow find it in cache.
+    if values.bytes().len() >= LARGE_BYTES {
+        let (whole, len) = (variable.mapping.preview(variable.dtype), variable.footprint().len());
+        for start in (0..len).step_by(4 * SHARED_WORK) {
+            let part = Nest::run(start, start, (len - start).min(4 * SHARED_WORK));
+            let _ = whole.locate(&part, &mut |_, _, nest| {
+                move_elements(size, &nest.reversed(), values.bytes(), buffer);
+                GO_ON
+            });
         }
         return;
     }

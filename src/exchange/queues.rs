@@ -1,5 +1,7 @@
 //! The messages of one exchange, queued by their set of receivers.
 
+use std::sync::LazyLock;
+
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
@@ -40,7 +42,11 @@ pub(super) struct SetHash(u128);
 impl SetHash {
     /// Adds a member, or removes one that is there.
     pub(super) fn toggled(self, member: usize) -> Self {
-        Self(self.0 ^ xxhash_rust::xxh3::xxh3_128(&(member as u64).to_le_bytes()))
+        static HASHES: LazyLock<Vec<u128>> = LazyLock::new(|| (0..1 << 11).map(hash).collect());
+        fn hash(member: usize) -> u128 {
+            xxhash_rust::xxh3::xxh3_128(&(member as u64).to_le_bytes())
+        }
+        Self(self.0 ^ HASHES.get(member).copied().unwrap_or_else(|| hash(member)))
     }
 }
 

@@ -1,8 +1,9 @@
 //! A route: the transfers that bring each tile what it wants of one tensor.
 
+use std::ops::ControlFlow;
 use std::sync::Arc;
 
-use crate::tensor::nest::{Flow, GO_ON, Nest};
+use crate::tensor::nest::{Flow, GO_ON, Loop, Nest};
 use crate::tensor::{Regions, Tensor, TileId};
 
 /// How the receiver needs its elements, which decides what it pays to put them in place.
@@ -49,6 +50,19 @@ impl Route {
         visit: &mut dyn FnMut(usize, TileId, &Nest) -> Flow,
     ) -> Flow {
         self.wanted.nests(pattern).try_for_each(|nest| self.source.locate(&nest, visit))
+    }
+
+    /// The storage that holds a pattern just as its tiles want it, if there is such.
+    pub(crate) fn in_place<'a>(&self, pattern: usize, sources: &[&'a [u8]]) -> Option<&'a [u8]> {
+        let (len, size, mut found) =
+            (self.wanted.len(pattern), self.source.dtype().host_bytes(), None);
+        let _ = self.transfers(pattern, &mut |slot, _, nest| {
+            if matches!(nest.loops(), [only] if (only.count as usize, only.step.from, only.step.to) == (len, 1, 1)) {
+                found = Some(&sources[slot][nest.base.from as usize * size..][..len * size]);
+            }
+            ControlFlow::Break(())
+        });
+        found
     }
 
     /// Fills one tile's buffer, given the storage of each of the source's variables.
@@ -107,9 +121,17 @@ fn move_sized<const SIZE: usize>(nest: &Nest, source: &[u8], destination: &mut [
     let (source, destination) =
         (source.as_chunks::<SIZE>().0, destination.as_chunks_mut::<SIZE>().0);
     let mut outer = *nest;
-    let inner = outer.take_inner(|l| (l.count < SHORT, l.step.to.abs()));
+    let is_short = |l: &Loop| {
+        l.count < SHORT && (l.step.from, l.step.to, l.count as usize * SIZE) != (1, 1, 8)
+    };
+    let inner = outer.take_inner(|l| (is_short(l), l.step.to.abs()));
     let count = inner.count as usize;
     match (inner.step.from, inner.step.to) {
+        // A call to copy a few bytes would take longer than the copy.
+        (1, 1) if count * SIZE == 8 => move_runs::<SIZE, 8>(&outer, source, destination),
+        (1, 1) if count * SIZE == 16 => move_runs::<SIZE, 16>(&outer, source, destination),
+        (1, 1) if count * SIZE == 32 => move_runs::<SIZE, 32>(&outer, source, destination),
+        (1, 1) if count * SIZE == 64 => move_runs::<SIZE, 64>(&outer, source, destination),
         (1, 1) if inner.count >= SHORT => outer.for_each(|p| {
             destination[p.to as usize..][..count]
                 .copy_from_slice(&source[p.from as usize..][..count]);
@@ -123,4 +145,23 @@ fn move_sized<const SIZE: usize>(nest: &Nest, source: &[u8], destination: &mut [
             }
         }),
     }
+}
+
+/// A run of `BYTES` at each of the nest's points.
+#[inline]
+fn move_runs<const SIZE: usize, const BYTES: usize>(
+    starts: &Nest,
+    source: &[[u8; SIZE]],
+    destination: &mut [[u8; SIZE]],
+) {
+    let (source, destination, mut outer) =
+        (source.as_flattened(), destination.as_flattened_mut(), *starts);
+    let Loop { count, step } = outer.take_inner(|l| -l.count);
+    outer.for_each(|p| {
+        for trip in 0..count {
+            let [from, to] =
+                [p.from + trip * step.from, p.to + trip * step.to].map(|at| at as usize * SIZE);
+            destination[to..to + BYTES].copy_from_slice(&source[from..from + BYTES]);
+        }
+    });
 }

@@ -14,6 +14,9 @@ use crate::tiles::Target;
 /// How many of a queue's next messages are searched for the sender that is free soonest.
 const LOOKAHEAD: usize = 16;
 
+/// How many of a queue's receivers are looked at together. It changes no schedule.
+const GLANCE: usize = 8;
+
 /// A message's place in the schedule.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Booking<'a> {
@@ -98,8 +101,12 @@ pub(super) fn schedule(
         for &queue in &woken {
             let Queue { receivers, messages, .. } = &mut queues[queue as usize];
             let lane = &mut lanes[queue as usize];
-            let mut free = receivers.iter().map(|tile| resources.receive_free[tile.index()]);
-            if let Some(ready) = free.find(|&ready| ready > now) {
+            let free =
+                |tiles: &[TileId]| tiles.iter().map(|it| resources.receive_free[it.index()]).max();
+            // The latest of a few, so that a wide queue seldom wakes to wait again.
+            if let Some(ready) =
+                receivers.chunks(GLANCE).filter_map(free).find(|&ready| ready > now)
+            {
                 calendar.wake_at(ready, queue);
                 continue;
             }

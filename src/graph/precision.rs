@@ -67,7 +67,7 @@ fn clamping_note(tensor: &TensorInfo, values: &Array) -> Option<Note> {
 pub(super) fn finish(network: &mut Network, declared: &Network, gradients: &[String]) {
     network.mark_live();
     for tensor in network.tensors.iter().filter(|tensor| tensor.is_live) {
-        if let Some(Weights::Held(values)) = &tensor.written {
+        if let Some(values) = tensor.written.as_ref().and_then(Weights::inline) {
             let note = clamping_note(tensor, values).filter(|it| !network.notes.contains(it));
             network.notes.extend(note);
         }

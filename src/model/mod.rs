@@ -27,15 +27,20 @@ use crate::files::has_extension;
 
 /// Reads a scenario if the name ends in `.toml`, and otherwise an ONNX model.
 pub(crate) fn load(path: &Path) -> Result<(Graph, Settings)> {
-    load_within(path, &[])
+    load_within::<false>(path, &[])
+}
+
+/// As [`load`], for a caller that is done before the file can change. Large weights stay in it until
+/// they are needed.
+pub(crate) fn open(path: &Path) -> Result<(Graph, Settings)> {
+    load_within::<true>(path, &[])
 }
 
 /// `outer` holds the scenarios whose `model` keys led here.
-fn load_within(path: &Path, outer: &[&Path]) -> Result<(Graph, Settings)> {
-    let (mut graph, settings) = if has_extension(path, "toml") {
-        scenario::read(path, outer, load_within)?
-    } else {
-        (onnx::read(path)?, Settings::default())
+fn load_within<const LAZY: bool>(path: &Path, outer: &[&Path]) -> Result<(Graph, Settings)> {
+    let (mut graph, settings) = match has_extension(path, "toml") {
+        true => scenario::read(path, outer, load_within::<LAZY>)?,
+        false => (if LAZY { onnx::open(path) } else { onnx::read(path) }?, Settings::default()),
     };
     graph.files.extend(settings.files().chain([path]).map(Path::to_owned));
     graph.nesting = graph.nesting.max(outer.len() + usize::from(has_extension(path, "toml")));

@@ -50,12 +50,37 @@ pub(crate) struct External {
     kind: TensorType,
     /// The file and the offset in it, or the error that says that the file is absent.
     place: Result<(PathBuf, u64)>,
+    /// Whether the file is the model's own.
+    is_inline: bool,
     values: OnceLock<Array>,
 }
 
 impl Weights {
     pub(super) fn external(kind: TensorType, place: Result<(PathBuf, u64)>) -> Self {
-        Self::External(Arc::new(External { kind, place, values: OnceLock::new() }))
+        Self::External(Arc::new(External {
+            kind,
+            place,
+            is_inline: false,
+            values: OnceLock::new(),
+        }))
+    }
+
+    pub(super) fn left_in_model(kind: TensorType, place: (PathBuf, u64)) -> Self {
+        Self::External(Arc::new(External {
+            kind,
+            place: Ok(place),
+            is_inline: true,
+            values: OnceLock::new(),
+        }))
+    }
+
+    /// Its values, if they are in the model's own file.
+    pub(crate) fn inline(&self) -> Option<&Array> {
+        match self {
+            Self::External(external) if external.is_inline => self.read().ok(),
+            Self::Held(values) => Some(values),
+            _ => None,
+        }
     }
 
     /// `derive` is given `kind` and the values of `sources`.
@@ -71,7 +96,7 @@ impl Weights {
     /// Its values, if they have come from a file of their own.
     pub(crate) fn read_so_far(&self) -> Option<&Array> {
         let Self::External(external) = self else { return None };
-        external.values.get()
+        external.values.get().filter(|_| !external.is_inline)
     }
 
     pub(crate) fn kind(&self) -> &TensorType {
@@ -84,7 +109,7 @@ impl Weights {
 
     /// Once it has succeeded, it cannot fail.
     pub(crate) fn read(&self) -> Result<&Array> {
-        let External { kind, place, values } = match self {
+        let External { kind, place, values, .. } = match self {
             Self::Held(values) => return Ok(values),
             Self::External(external) => &**external,
             Self::Derived(derived) => return derived.read(),

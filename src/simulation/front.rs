@@ -66,6 +66,11 @@ impl Simulation {
         Ok(Self::of(path.as_ref(), graph, settings))
     }
 
+    /// As [`model::open`].
+    pub(crate) fn open(path: &Path) -> Result<Self> {
+        model::open(path).map(|(graph, settings)| Self::of(path, graph, settings))
+    }
+
     /// Reads an ONNX model from memory. Messages call it `name`, and any external weights lie beside that.
     ///
     /// ```

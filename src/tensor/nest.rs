@@ -86,12 +86,18 @@ impl Nest {
     }
 
     /// Adds a loop, for which there must be room.
-    pub(crate) fn repeated(mut self, count: i32, step: Point) -> Self {
+    #[inline]
+    pub(crate) fn repeat(&mut self, count: i32, step: Point) {
         if count > 1 {
             self.loops[self.depth] = Loop { count, step };
             self.depth += 1;
             self.face_forward(self.depth - 1);
         }
+    }
+
+    #[inline]
+    pub(crate) fn repeated(mut self, count: i32, step: Point) -> Self {
+        self.repeat(count, step);
         self
     }
 
@@ -325,6 +331,13 @@ impl Nest {
             [] => (1, 1),
             [only] if only.step.from <= 1 => (1, 1 + (only.count - 1) * only.step.from),
             [only] => (only.count as usize, 1),
+            [a, b] if a.step.from.min(b.step.from) == 1 => {
+                let (inner, outer) = if a.step.from == 1 { (a, b) } else { (b, a) };
+                match outer.step.from <= inner.count {
+                    true => (1, inner.count + (outer.count - 1) * outer.step.from),
+                    false => (outer.count as usize, inner.count),
+                }
+            }
             _ => {
                 let (starts, len) = self.source_runs();
                 (starts.len(), len)

@@ -6,7 +6,6 @@ use rustc_hash::FxHashMap;
 
 use super::ids::{Fingerprint, TileId};
 use super::nest::{MAX_LOOPS, Nest, Point};
-use super::shape;
 
 /// For each of some tiles, nests from row-major positions of a tensor to places in a buffer.
 ///
@@ -68,8 +67,9 @@ impl Regions {
             let (&[from, to, depth], rest) = words.split_first_chunk()?;
             let loops;
             (loops, words) = rest.split_at(3 * depth as usize);
-            let add = |nest: Nest, l: &[i32]| nest.repeated(l[0], Point::new(l[1], l[2]));
-            Some(loops.chunks_exact(3).fold(Nest::at(Point::new(from, to)), add))
+            let mut nest = Nest::at(Point::new(from, to));
+            loops.chunks_exact(3).for_each(|l| nest.repeat(l[0], Point::new(l[1], l[2])));
+            Some(nest)
         })
     }
 }
@@ -134,25 +134,31 @@ impl RegionsBuilder {
         if ranges.iter().any(Range::is_empty) {
             return;
         }
-        let strides = shape::strides(shape);
-        let first: usize = ranges.iter().zip(&strides).map(|(r, stride)| r.start * stride).sum();
-        let mut nest = Nest::run(first, self.len, 1);
-        for (axis, range) in ranges.iter().enumerate().rev() {
-            if nest.loops().len() == MAX_LOOPS && range.len() > 1 {
-                // Too many axes for one nest: take the outermost a position at a time.
-                let outer = ranges.iter().position(|range| range.len() > 1).unwrap_or(axis);
-                let mut thinner = ranges.to_vec();
-                for position in ranges[outer].clone() {
-                    thinner[outer] = position..position + 1;
-                    self.block(shape, &thinner);
+        // Each a count and its steps, from the innermost. A loop that goes on where the last ends joins it.
+        let (mut loops, mut depth) = ([[0; 3]; MAX_LOOPS], 0);
+        let (mut first, mut stride, mut len) = (0, 1, 1);
+        for (axis, (range, &size)) in ranges.iter().zip(shape).enumerate().rev() {
+            let (count, step) = (range.len() as i32, stride as i32);
+            match &mut loops[..depth] {
+                _ if count == 1 => {}
+                [.., last] if last[0] * last[1] == step => last[0] *= count,
+                _ if depth == MAX_LOOPS => {
+                    // Too many axes for one nest: take the outermost a position at a time.
+                    let outer = ranges.iter().position(|range| range.len() > 1).unwrap_or(axis);
+                    let mut thinner = ranges.to_vec();
+                    for position in ranges[outer].clone() {
+                        thinner[outer] = position..position + 1;
+                        self.block(shape, &thinner);
+                    }
+                    return;
                 }
-                return;
+                _ => (loops[depth], depth) = ([count, step, len], depth + 1),
             }
-            let step = Point::new(strides[axis] as i32, nest.len() as i32);
-            nest = nest.repeated(range.len() as i32, step);
-            nest.tidy();
+            (first, stride, len) = (first + range.start * stride, stride * size, len * count);
         }
-        self.nest(&nest);
+        self.words.extend([first as i32, self.len as i32, depth as i32]);
+        self.words.extend_from_slice(loops[..depth].as_flattened());
+        self.len += len as usize;
     }
 
     /// Gives everything added since the last call to `tile`, which must not have had its turn.

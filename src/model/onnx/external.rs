@@ -39,6 +39,12 @@ impl<'a> ExternalFiles<'a> {
         }
     }
 
+    pub(super) fn left_in_model(&self, offset: u64, len: u64, kind: TensorType) -> Result<Weights> {
+        let needed = (kind.len() * kind.dtype.host_bytes()) as u64;
+        ensure!(len == needed, "{kind} needs {needed} bytes, not {len}");
+        Ok(Weights::left_in_model(kind, (self.model.to_owned(), offset)))
+    }
+
     fn place_of(
         &mut self,
         location: &Path,

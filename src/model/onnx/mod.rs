@@ -3,6 +3,7 @@
 mod external;
 mod flatten;
 mod proto;
+mod skim;
 mod tensor;
 #[cfg(test)]
 mod tests;
@@ -39,6 +40,17 @@ fn module(scopes: &str) -> String {
 
 pub(super) fn read(path: &Path) -> Result<Graph> {
     decode(path, read_bytes(path)?)
+}
+
+/// As [`read`], leaving large weights in the file until a run needs them.
+pub(super) fn open(path: &Path) -> Result<Graph> {
+    let len = path.metadata().ok().filter(|it| it.is_file()).map_or(0, |it| it.len());
+    if len < skim::LEAST_BYTES {
+        return read(path);
+    }
+    let file = std::fs::File::open(path).map_err(|source| Error::io(path, source))?;
+    let bytes = skim::skimmed(file, len).map_err(|sign| not_a_model(sign).read_from(path))?;
+    decode(path, bytes.into())
 }
 
 pub(crate) fn decode(path: &Path, bytes: bytes::Bytes) -> Result<Graph> {

@@ -137,9 +137,13 @@ pub(super) struct Tensor {
     pub(super) external_data: Vec<Entry>,
     #[prost(int32, tag = "14")]
     pub(super) data_location: i32,
+    /// Not ONNX's: the offset and the length of a `raw_data` that was left in the file.
+    #[prost(uint64, repeated, tag = "100000")]
+    pub(super) left_at: Vec<u64>,
 }
 
 impl Tensor {
+    pub(super) const LEFT_AT: u32 = 100_000;
     /// Values of `data_type`.
     pub(super) const UNDEFINED: i32 = 0;
     /// A value of `data_location`.

@@ -38,6 +38,9 @@ pub(super) fn weights(tensor: &Tensor, external: &mut ExternalFiles) -> Result<W
     if tensor.data_location == Tensor::EXTERNAL {
         return external.weights(&tensor.external_data, TensorType::new(dtype, shape));
     }
+    if let [offset, len] = tensor.left_at[..] {
+        return external.left_in_model(offset, len, TensorType::new(dtype, shape));
+    }
     held(tensor, dtype, shape).map(Weights::Held)
 }
 

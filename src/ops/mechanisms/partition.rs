@@ -3,7 +3,6 @@
 use std::ops::Range;
 use std::rc::Rc;
 
-use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
 use crate::error::{Result, ensure};
@@ -36,7 +35,7 @@ fn counts(len: usize, most: usize) -> impl Iterator<Item = usize> {
 /// Visits ways of cutting dimensions of `lens` into at most `tiles` blocks.
 pub(crate) fn for_each_split(lens: &[usize], tiles: usize, visit: &mut impl FnMut(&[usize])) {
     /// For each dimension, its [`counts`] by the tiles that are left for it.
-    type Known = [FxHashMap<usize, Rc<[usize]>>];
+    type Known = [Vec<Option<Rc<[usize]>>>];
     fn extend(
         lens: &[usize],
         tiles: usize,
@@ -46,14 +45,18 @@ pub(crate) fn for_each_split(lens: &[usize], tiles: usize, visit: &mut impl FnMu
     ) {
         let Some(&len) = lens.get(split.len()) else { return visit(split) };
         let most = tiles.min(len);
-        let counts = known[split.len()].entry(most).or_insert_with(|| counts(len, most).collect());
+        let counts = known[split.len()][most].get_or_insert_with(|| counts(len, most).collect());
         for &count in counts.clone().iter() {
             split.push(count);
-            extend(lens, tiles / count, known, split, visit);
+            match split.len() == lens.len() {
+                true => visit(split),
+                false => extend(lens, tiles / count, known, split, visit),
+            }
             split.pop();
         }
     }
-    extend(lens, tiles, &mut vec![FxHashMap::default(); lens.len()], &mut Vec::new(), visit);
+    let mut known = Vec::from_iter(lens.iter().map(|len| vec![None; tiles.min(*len) + 1]));
+    extend(lens, tiles, &mut known, &mut Vec::new(), visit);
 }
 
 /// How work is cut over tiles and in time.
@@ -185,15 +188,21 @@ impl Partition {
 
     /// Each tile's block.
     pub(crate) fn blocks(&self) -> Vec<Block> {
-        let counts = self.counts();
-        let block = |tile| {
-            coordinates(tile, &counts)
+        self.cuts.iter().fold(vec![Block::new()], |mut outer, cuts| {
+            if let [start, end] = cuts[..] {
+                outer.iter_mut().for_each(|block| block.push(start..end));
+                return outer;
+            }
+            let with = |block: &Block, cut: &[usize]| {
+                let mut block = block.clone();
+                block.push(cut[0]..cut[1]);
+                block
+            };
+            outer
                 .iter()
-                .zip(&self.cuts)
-                .map(|(&at, cuts)| cuts[at]..cuts[at + 1])
+                .flat_map(|block| cuts.windows(2).map(move |cut| with(block, cut)))
                 .collect()
-        };
-        (0..counts.iter().product()).map(block).collect()
+        })
     }
 
     /// A mapping for a tensor whose axes follow the dimensions `dims`. Where several tiles share a

@@ -48,7 +48,8 @@ impl Slide {
 
     /// The most inputs among those.
     pub(crate) fn extent(&self, outputs: usize, taps: usize) -> usize {
-        self.span(outputs, taps).div_ceil(self.spacing).min(self.input)
+        let span = self.span(outputs, taps);
+        if self.spacing == 1 { span } else { span.div_ceil(self.spacing) }.min(self.input)
     }
 
     /// From the output's gradient to the input's, with the taps reversed.
@@ -98,6 +99,15 @@ impl<'a> Windows<'a> {
     ) -> Self {
         let output = outputs.iter().map(|range| range.start).collect();
         Self { field, outputs, taps, held, row: 0, output, offsets: Vec::new() }
+    }
+
+    /// Whether each window is one input, and those are all that is held.
+    pub(crate) fn is_one_to_one(&self) -> bool {
+        self.field.iter().enumerate().all(|(axis, slide)| {
+            let (outputs, taps, held) = (&self.outputs[axis], &self.taps[axis], &self.held[axis]);
+            (taps.len(), slide.stride, slide.spacing, outputs.len()) == (1, 1, 1, held.len())
+                && slide.position(outputs.start, taps.start) == held.start as i64
+        })
     }
 
     /// For each tap of the next window, the place of the input that it reads among those held, unless

@@ -114,6 +114,7 @@ impl Contraction {
         lens.iter().zip(grains).map(|(len, grain)| len.div_ceil(grain)).collect()
     }
 
+    #[inline]
     pub(super) fn sizes(&self, size: impl Fn(usize) -> usize) -> Sizes {
         let [groups, rows, columns, inner] = [GROUP, ROW, COLUMN, INNER].map(&size);
         let mut sizes = Sizes {
@@ -137,7 +138,9 @@ impl Contraction {
             sizes.taps *= taps;
             let inputs = slide.extent(outputs, taps);
             sizes.inputs *= inputs;
-            sizes.sparseness *= slide.spacing.max(outputs.max(taps) / inputs);
+            let most = outputs.max(taps);
+            sizes.sparseness *=
+                if most > inputs { slide.spacing.max(most / inputs) } else { slide.spacing };
             let span = slide.span(outputs, taps);
             sizes.span *= span;
             if outputs > 1 {

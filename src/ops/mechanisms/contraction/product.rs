@@ -49,12 +49,15 @@ impl<N: Number> Block<'_, N> {
     fn add<const FUSED: bool>(&self, sums: &mut [N], mut windows: Windows<'_>) {
         let Sizes { groups, inner, columns, taps, .. } = self.sizes;
         let (zeros, mut sources) = (vec![N::ZERO; inner], Sources::default());
-        for sums in sums.chunks_mut(HEIGHT * groups * columns) {
+        // With one tap, and an input for each output, each position reads the input of its own number.
+        let is_plain = windows.is_one_to_one();
+        for (sums, first) in sums.chunks_mut(HEIGHT * groups * columns).zip((0..).step_by(HEIGHT)) {
             for (position, sources) in sources.iter_mut().enumerate() {
-                if position * groups * columns < sums.len() {
-                    windows.next(sources);
-                } else {
-                    *sources = vec![None; taps];
+                sources.clear();
+                match position * groups * columns < sums.len() {
+                    true if is_plain => sources.push(Some(first + position as u32)),
+                    true => windows.next(sources),
+                    false => sources.resize(taps, None),
                 }
             }
             for group in 0..groups {
@@ -85,15 +88,7 @@ impl<N: Number> Block<'_, N> {
         let (first, width) = (group * columns + column, groups * columns);
         let (mut strip, run) =
             ([[N::ZERO; WIDTH]; HEIGHT], self.rounds_after.unwrap_or(inner).max(1));
-        let mut flush = |strip: &[[N; WIDTH]; HEIGHT]| {
-            for (sums, parts) in sums.chunks_exact_mut(width).zip(strip) {
-                let sums: &mut [N; WIDTH] = sums[first..].first_chunk_mut().expect("a whole strip");
-                add_scaled(false, sums, N::ONE, parts);
-                if self.rounds_after.is_some() {
-                    *sums = sums.map(|sum| N::from_f32(f16::from_f32(sum.to_f32()).to_f32()));
-                }
-            }
-        };
+
         for tap in 0..taps {
             let line = |sources: &[Option<u32>]| match sources[tap] {
                 Some(input) => &self.left[(input as usize * groups + group) * inner..][..inner],
@@ -115,12 +110,35 @@ impl<N: Number> Block<'_, N> {
                 }
                 strip = [first_sums, second_sums, third_sums, fourth_sums];
                 if self.rounds_after.is_some() {
-                    flush(&std::mem::replace(&mut strip, [[N::ZERO; WIDTH]; HEIGHT]));
+                    self.flush(
+                        sums,
+                        first,
+                        &std::mem::replace(&mut strip, [[N::ZERO; WIDTH]; HEIGHT]),
+                    );
                 }
             }
         }
-        flush(&strip);
+        self.flush(sums, first, &strip);
         WIDTH
+    }
+
+    /// Adds a strip to the sums, from their column `first`.
+    #[inline(always)]
+    fn flush<const WIDTH: usize>(
+        &self,
+        sums: &mut [N],
+        first: usize,
+        strip: &[[N; WIDTH]; HEIGHT],
+    ) {
+        let width = self.sizes.groups * self.sizes.columns;
+        for (position, parts) in strip.iter().enumerate() {
+            let sums = sums.get_mut(position * width + first..).and_then(<[N]>::first_chunk_mut);
+            let Some(sums) = sums else { return };
+            add_scaled(false, sums, N::ONE, parts);
+            if self.rounds_after.is_some() {
+                *sums = sums.map(|sum| N::from_f32(f16::from_f32(sum.to_f32()).to_f32()));
+            }
+        }
     }
 }
 

@@ -50,27 +50,32 @@ pub(super) fn best(
     prices: [usize; 2],
 ) -> Vec<Split> {
     let ((lens, grains), units) = (problem.lens_and_grains(), problem.units());
+    let size = |dim: usize, parts: usize| (units[dim].div_ceil(parts) * grains[dim]).min(lens[dim]);
+    // Divisions would be most of the search's time.
+    let sizes = Vec::from_iter((0..lens.len()).map(|dim| {
+        Vec::from_iter((1..=units[dim].min(site.tiles().len())).map(|parts| size(dim, parts)))
+    }));
     let search = Search {
         problem,
         target: site.target(),
         share: share(problem, site),
         prices,
-        lens,
-        grains,
+        units: &units,
+        sizes,
     };
     let (mut best, serials) = (Shortlist::new(most), serials(problem));
     for_each_split(&units, site.tiles().len(), &mut |parts| {
-        if !search.could_beat(parts, best.bar()) {
+        let whole = search.sizes(parts, INNER, 1);
+        if !search.could_beat(&whole, best.bar()) {
             return;
         }
         for &serial in &serials {
             let bar = best.bar().unwrap_or((u32::MAX, u64::MAX));
-            let Some((cost, passes, neighbours)) = search.guess(parts, serial, bar) else {
-                continue;
-            };
-            let (serial, innermost) = ((serial != INNER).then_some(serial), Some(neighbours));
-            best.offer(cost, || Split { parts: parts.to_vec(), passes, serial, innermost });
-            if passes == 1 {
+            if let Some((cost, passes, neighbours)) = search.guess(parts, &whole, serial, bar) {
+                let (serial, innermost) = ((serial != INNER).then_some(serial), Some(neighbours));
+                best.offer(cost, || Split { parts: parts.to_vec(), passes, serial, innermost });
+            }
+            if search.bytes(&whole, parts) <= search.share {
                 break;
             }
         }
@@ -96,44 +101,52 @@ struct Search<'a> {
     share: usize,
     /// Of each operand's exchange.
     prices: [usize; 2],
-    lens: Vec<usize>,
-    grains: Vec<usize>,
+    units: &'a [usize],
+    /// The largest block's length along each dimension, by its parts less one.
+    sizes: Vec<Vec<usize>>,
 }
 
 impl Search<'_> {
-    /// The largest block's length along a dimension.
-    fn size(&self, split: &[usize], dim: usize) -> usize {
-        (self.lens[dim].div_ceil(self.grains[dim] * split[dim]) * self.grains[dim])
-            .min(self.lens[dim])
-    }
-
-    fn could_beat(&self, split: &[usize], best: Option<Cost>) -> bool {
-        let least = || cycles::least(self.target, self.problem.dtype, &self.sizes(split, INNER, 1));
-        best.is_none_or(|best| best.0 > 0 || least() < best.1)
+    fn could_beat(&self, whole: &Sizes, best: Option<Cost>) -> bool {
+        let (target, dtype) = (self.target, self.problem.dtype);
+        // No exchange is quicker than one at double width.
+        let priced = whole.left() * self.prices[0] + whole.right() * self.prices[1];
+        let receiving =
+            (priced * dtype.tile_bytes() / (2 * FULL_PRICE)) as f64 / target.port_bytes as f64;
+        best.is_none_or(|best| {
+            best.0 > 0 || cycles::least(target, dtype, whole) + (receiving as u64) < best.1
+        })
     }
 
     /// Of the largest block's part in one of the passes along the dimension `serial`.
+    #[inline]
     fn sizes(&self, split: &[usize], serial: usize, passes: usize) -> Sizes {
-        self.problem
-            .sizes(|dim| self.size(split, dim).div_ceil(if dim == serial { passes } else { 1 }))
+        self.problem.sizes(|dim| match self.sizes[dim][split[dim] - 1] {
+            len if dim == serial && passes > 1 => len.div_ceil(passes),
+            len => len,
+        })
+    }
+
+    /// How many tiles add to each result.
+    fn shares(&self, split: &[usize]) -> usize {
+        split[INNER..FIELD + self.problem.field.len()].iter().product()
+    }
+
+    /// What a tile works in.
+    fn bytes(&self, sizes: &Sizes, split: &[usize]) -> usize {
+        let dtype = self.problem.dtype;
+        let partials = sizes.results() * cycles::partial_type(self.target, dtype).tile_bytes();
+        let operands = (sizes.left() + sizes.right()) * dtype.tile_bytes();
+        partials + operands.max(if self.shares(split) > 1 { partials } else { 0 })
     }
 
     /// The fewest passes along `serial` that keep within the share, or else the least power of two.
-    fn passes(&self, split: &[usize], serial: usize, shares: usize) -> (u32, usize) {
-        let partial_bytes = cycles::partial_type(self.target, self.problem.dtype).tile_bytes();
-        let bytes = |passes: usize| {
-            let sizes = self.sizes(split, serial, passes);
-            let (operands, partials) = (
-                (sizes.left() + sizes.right()) * self.problem.dtype.tile_bytes(),
-                sizes.results() * partial_bytes,
-            );
-            partials + operands.max(if shares > 1 { partials } else { 0 })
-        };
-        if bytes(1) <= self.share {
+    fn passes(&self, split: &[usize], whole: &Sizes, serial: usize) -> (u32, usize) {
+        if self.bytes(whole, split) <= self.share {
             return (0, 1);
         }
-        let most =
-            MAX_PASSES.min(self.lens[serial].div_ceil(self.grains[serial]) / split[serial]).max(1);
+        let bytes = |passes: usize| self.bytes(&self.sizes(split, serial, passes), split);
+        let most = MAX_PASSES.min(self.units[serial] / split[serial]).max(1);
         // Past the share, the bounds are the same whatever the share, so that lowering it changes no more.
         let (least, share) = (bytes(most), self.share);
         let (excess, bound) = if least <= share {
@@ -146,19 +159,23 @@ impl Search<'_> {
 
     /// The cost, the passes, and the dimension whose tiles should be neighbours. `None` if the split
     /// cannot beat `best`.
-    fn guess(&self, split: &[usize], serial: usize, best: Cost) -> Option<(Cost, usize, usize)> {
+    fn guess(
+        &self,
+        split: &[usize],
+        whole: &Sizes,
+        serial: usize,
+        best: Cost,
+    ) -> Option<(Cost, usize, usize)> {
         let (Self { problem, target, .. }, axes) = (self, self.problem.field.len());
         let (bytes, used) = (problem.dtype.tile_bytes(), split.iter().product::<usize>());
-        let (shares, partial_type) = (
-            split[INNER..FIELD + axes].iter().product::<usize>(),
-            cycles::partial_type(target, problem.dtype),
-        );
+        let (shares, partial_type) =
+            (self.shares(split), cycles::partial_type(target, problem.dtype));
         // Partials that other tiles must sum cannot be finished a part at a time.
         if shares > 1 && serial != INNER {
             return None;
         }
-        let (excess, passes) = self.passes(split, serial, shares);
-        let sizes = self.sizes(split, serial, passes);
+        let (excess, passes) = self.passes(split, whole, serial);
+        let sizes = if passes == 1 { *whole } else { self.sizes(split, serial, passes) };
         if excess > best.0
             || (serial != INNER && passes == 1)
             || (shares > 1 && used * sizes.results() > MAX_ELEMENTS)
