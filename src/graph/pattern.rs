@@ -16,6 +16,8 @@ pub(crate) type Thing<'a> = (&'a str, &'a str);
 /// How a pattern matches. Where two give one thing a value, the later of these wins.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Match {
+        /// `*` alone, which is a default.
+    Anything,
     Type,
     Glob,
     Name,
@@ -44,7 +46,7 @@ pub(crate) fn find(pattern: &str, things: &[Thing<'_>]) -> Result<(Match, Vec<us
         return Ok(typed);
     }
     let glob = glob(pattern)?;
-    Ok(those(Match::Glob, &|it| glob.is_match(it.0)))
+        Ok(those(if pattern == "*" { Match::Anything } else { Match::Glob }, &|it| glob.is_match(it.0)))
 }
 
 /// The names that a pattern matches, of which there must be some.
@@ -79,27 +81,54 @@ pub(crate) fn patterns_for(wanted: &[&str], things: &[Thing<'_>]) -> Vec<String>
     BTreeSet::from_iter(types).into_iter().for_each(|kind| offer(kind.to_owned(), &mut left));
     let mut alike: BTreeMap<Vec<&str>, Vec<&str>> = BTreeMap::new();
     for name in wanted.iter().filter(|name| left.contains(*name)) {
-        let skeleton = pieces(name).map(|piece| if is_number(piece) { "" } else { piece });
-        alike.entry(skeleton.collect()).or_default().push(name);
+        alike.entry(skeleton(name)).or_default().push(name);
     }
     alike
         .values()
         .filter(|names| names.len() > 1)
         .for_each(|names| offer(with_wildcards(names), &mut left));
-    let rest = Vec::from_iter(wanted.iter().copied().filter(|name| left.contains(name)));
+        let mut unlisted = left.clone();
+    let rest = Vec::from_iter(wanted.iter().copied().filter(|name| unlisted.remove(name)));
+
     rest.chunks(MAX_ALTERNATIVES).for_each(|names| offer(with_braces(names), &mut left));
     patterns.extend(wanted.iter().filter(|name| left.remove(*name)).map(|&name| name.to_owned()));
     patterns
+}
+
+/// One pattern for the `wanted` names, and no others of `things`. It is one of `given` if that will do.
+pub(crate) fn pattern_for<'a>(
+    wanted: &[&str],
+    things: &[Thing<'_>],
+    mut given: impl Iterator<Item = &'a String>,
+) -> String {
+    let all = BTreeSet::from_iter(wanted.iter().copied());
+    let is_exact = |pattern: &&String| {
+        find(pattern, things).is_ok_and(|it| all == it.1.iter().map(|&at| things[at].0).collect())
+    };
+    match (given.find(is_exact), &patterns_for(wanted, things)[..]) {
+        (Some(pattern), _) | (_, [pattern]) => pattern.clone(),
+        _ => with_braces(&Vec::from_iter(all)),
+    }
 }
 
 fn is_number(piece: &str) -> bool {
     piece.starts_with(|c: char| c.is_ascii_digit())
 }
 
+/// The runs of bytes of one class, which must not part a character.
+fn runs<C: Eq>(name: &str, class: fn(&u8) -> C) -> impl Iterator<Item = &str> {
+    let runs = name.as_bytes().chunk_by(move |a, b| class(a) == class(b));
+    runs.filter_map(|run| str::from_utf8(run).ok())
+}
+
 /// The runs of digits, and of all else.
 fn pieces(name: &str) -> impl Iterator<Item = &str> {
-    let runs = name.as_bytes().chunk_by(|a, b| a.is_ascii_digit() == b.is_ascii_digit());
-    runs.filter_map(|run| str::from_utf8(run).ok())
+    runs(name, u8::is_ascii_digit)
+}
+
+/// A name without its numbers, which equal layers' ops share.
+pub(crate) fn skeleton(name: &str) -> Vec<&str> {
+    pieces(name).map(|piece| if is_number(piece) { "" } else { piece }).collect()
 }
 
 fn escaped(text: &str) -> String {
@@ -117,20 +146,18 @@ fn with_wildcards(names: &[&str]) -> String {
     pieces(names[0]).enumerate().map(piece).collect()
 }
 
+/// What the names begin and end with, around the rest of each. They are parted only between words.
 fn with_braces(names: &[&str]) -> String {
-    let first = names[0];
-    let ends = first.char_indices().map(|it| it.0);
-    let is_common =
-        |&end: &usize| names.iter().all(|it| it.len() > end && it.starts_with(&first[..end]));
-    // A name is only parted between words, or before a number.
-    let is_break = |&end: &usize| {
-        let (before, after) = first.split_at(end);
-        !before.ends_with(char::is_alphanumeric)
-            || (is_number(after) && !before.ends_with(|c: char| c.is_ascii_digit()))
-    };
-    let shared = ends.take_while(is_common).filter(is_break).last().unwrap_or(0);
-    let tails = Vec::from_iter(names.iter().map(|name| escaped(&name[shared..])));
-    format!("{}{{{}}}", escaped(&first[..shared]), tails.join(","))
+    let words = |name| Vec::from_iter(runs(name, |c| (c.is_ascii_digit(), c.is_ascii_punctuation())));
+    let names = Vec::from_iter(names.iter().map(|&name| words(name)));
+    let (first, shortest) = (&names[0], names.iter().map(Vec::len).min().unwrap_or(0));
+    let spare = shortest.saturating_sub(1);
+    let head = (0..spare).take_while(|&at| names.iter().all(|it| it[at] == first[at])).count();
+    let ends_alike = |back| names.iter().all(|it| it[it.len() - back] == first[first.len() - back]);
+    let tail = (1..=spare - head).take_while(|&back| ends_alike(back)).count();
+    let text = |words: &[&str]| escaped(&words.concat());
+    let middles = Vec::from_iter(names.iter().map(|it| text(&it[head..it.len() - tail])));
+    format!("{}{{{}}}{}", text(&first[..head]), middles.join(","), text(&first[first.len() - tail..]))
 }
 
 #[cfg(test)]
@@ -150,6 +177,8 @@ mod tests {
         ];
         assert_eq!(patterns_for(&["/l.0/a", "/l.10/a", "n1", "n2"], &things), ["Mul", "/l.*/a"]);
         assert_eq!(patterns_for(&["/l.0/a", "/l.0/b"], &things), ["/l.0/{a,b}"]);
+        let things = ["/l.0/a", "/l.1/a", "/l.2/a"].map(|name| (name, ""));
+        assert_eq!(patterns_for(&["/l.0/a", "/l.1/a", "/l.0/a"], &things), ["/l.{0,1}/a"]);
     }
 
     #[test]

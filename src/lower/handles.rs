@@ -45,10 +45,4 @@ impl<'a> Handles<'a> {
         nodes.dedup();
         Ok((how, nodes))
     }
-
-    /// A few patterns that match these nodes and no others.
-    pub(crate) fn patterns_for(&self, nodes: &[NodeId]) -> Vec<String> {
-        let names = Vec::from_iter(nodes.iter().map(|&node| self.name(node)));
-        pattern::patterns_for(&names, &self.things().1)
-    }
 }

@@ -54,8 +54,8 @@ impl Choices {
     }
 }
 
-/// Each thing's value. A name wins over a glob, and that over a type. Of two globs, the one that matches
-/// less wins.
+/// Each thing's value. A name wins over a glob, that over a type, and that over `*`. Of two globs, the
+/// one that matches less wins.
 fn settle<T, K: Ord + Copy, V: PartialEq>(
     rules: &BTreeMap<String, T>,
     apply: impl Fn(&str, &T) -> Result<Given<K, V>>,
@@ -93,11 +93,12 @@ fn layouts(sites: &Sites<'_>, name: &str, layout: &Layout) -> Result<Given<Value
                 Ok((how, found)) if !found.is_empty() => {
                     (how, found.into_iter().map(|at| live[at]).collect())
                 }
-                _ => return Err(unknown),
+                                Ok(_) => return Err(unknown),
+                Err(error) => return Err(error),
             }
         }
     };
-    if let (Rule::Like(model), Match::Glob) = (&layout.rule, how) {
+    if let (Rule::Like(model), Match::Glob | Match::Anything) = (&layout.rule, how) {
         ids.retain(|&id| network.tensor(id).name != *model);
     }
     for &id in &ids {

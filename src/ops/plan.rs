@@ -89,7 +89,12 @@ impl Spelling {
                 ("follow", _) => spelling.leader = Some(number(0)?),
                 ("serial", _) => spelling.serial = Some(value.to_owned()),
                 ("near", _) => spelling.near = Some(value.to_owned()),
-                (_, "") => return Err(invalid!("unknown word `{key}`; {}", suggest(key, WORDS))),
+                                (_, "") => {
+                    return Err(invalid!(
+                        "`{key}` has no number of parts, as in `rows:8`, and is no other word; {}",
+                        suggest(key, WORDS)
+                    ));
+                }
                 _ => spelling.parts.push((key.to_owned(), number(1)?)),
             }
         }
@@ -104,6 +109,10 @@ impl Spelling {
                 || spelling.is_whole
                 || !["passes", "serial", "near"].iter().any(|it| seen.contains(it)),
             "`passes`, `serial` and `near` go with the numbers of parts, as in `rows:8,passes:2`"
+        );
+                ensure!(
+            spelling.serial.is_none() || spelling.passes > Some(1),
+            "`serial` says what the passes cut, so give `passes:2` or more"
         );
         Ok(spelling)
     }

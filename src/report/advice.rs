@@ -36,7 +36,8 @@ fn why(hint: &Hint) -> String {
         (Reason::Costliest, Setting::Algorithm(_)) => "Another algorithm for a costly op",
         (Reason::Costliest, Setting::Plan(_)) => "Another plan for the ops that cost most",
         (Reason::Costliest, _) => "Another layout for what the costliest ops read",
-        (Reason::OwnLayout, _) => "The layout that ops ask for, in place of yours",
+                (Reason::Own, Setting::Plan(_)) => "The planner's own choice",
+        (Reason::Own, _) => "The layout that ops ask for",
         (Reason::HandedDown(heirs), _) => {
             return format!(
                 "Another layout for a tensor that hands its own down to {} others",
@@ -66,15 +67,18 @@ pub(crate) fn worded(hint: &Hint, before: &Profile) -> Advice {
     } else {
         format!(" in place of `{}`", typed(&replaces))
     };
+        let change = match percent(old.abs_diff(new), old) {
+        share if share == "0%" => "about as many".to_owned(),
+        share => format!("{share} {}", if new < old { "fewer" } else { "more" }),
+    };
     let text = format!(
-        "{}: `{}`{instead} {} an estimated {} cycles{} ({} {}), with {} on the fullest tile.",
+        "{}: `{}`{instead} {} an estimated {} cycles{} ({change}), with {} on the fullest tile.",
         why(hint),
         typed(&options),
         if before.memory.fits { "takes" } else { "fits, and takes" },
         count(new),
         if after.schedule.micro_batches > 1 { " a micro-batch" } else { "" },
-        percent(old.abs_diff(new), old),
-        if new < old { "fewer" } else { "more" },
+        
         bytes(after.memory.max_tile_bytes),
     );
     let (cycles, elapsed_cycles) = (after.totals.cycles, after.schedule.elapsed_cycles);

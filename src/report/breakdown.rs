@@ -6,6 +6,7 @@ use super::format::{bytes, count, magnitude, percent};
 use super::schedule::roles::{Role, role};
 use super::summary::op_type;
 use super::table::Table;
+use crate::graph::pattern::skeleton;
 use crate::profile::{By, Group, OpProfile, Profile};
 
 /// A longer table has its costliest rows first, and the rest summed. The JSON has them all.
@@ -28,6 +29,24 @@ fn op_rows(profile: &Profile) -> Vec<(Group, String)> {
     profile.ops.iter().filter_map(row).collect()
 }
 
+/// One row for the ops that equal layers repeat: those of one type and cost, whose names differ only in
+/// their numbers. It has the name of the first.
+fn with_repeats_joined(rows: &[(Group, String)], tiles: usize) -> Vec<(Group, String)> {
+    let mut firsts = HashMap::new();
+    let renamed = rows.iter().map(|row| {
+        let key = (skeleton(&row.0.name), &row.1, row.0.counts.cycles);
+        Group { name: firsts.entry(key).or_insert(row).0.name.clone(), ..row.0.clone() }
+    });
+    let joined = Group::joined(renamed, tiles);
+    let firsts = HashMap::<_, _>::from_iter(firsts.into_values().map(|row| (&row.0.name, row)));
+    let with_type = |group: Group| {
+        let (first, kind) = firsts[&group.name];
+        let kind = if group.ops > first.ops { format!("{kind} ×{}", group.ops) } else { kind.clone() };
+        (group, kind)
+    };
+    joined.into_iter().map(with_type).collect()
+}
+
 pub(super) fn text(profile: &Profile) -> String {
     let (headings, mut rows) = match &profile.groups {
         Some(groups) => {
@@ -37,14 +56,20 @@ pub(super) fn text(profile: &Profile) -> String {
     };
     let is_long = rows.len() > MAX_ROWS;
     if is_long {
-        rows.sort_by_key(|row| std::cmp::Reverse(row.0.counts.cycles));
+                let (tiles, are_ops) = (profile.tiles_of_a_replica(), profile.groups.is_none());
+        if are_ops {
+            rows = with_repeats_joined(&rows, tiles);
+        }
         let rest =
             rows.split_off(rows.iter().take(MAX_ROWS).filter(|it| it.0.counts.cycles > 0).count());
-        let name = format!("({} more)", count(rest.len()));
+        let more = if are_ops { rest.iter().map(|row| row.0.ops).sum() } else { rest.len() };
+        let name = format!("({} more)", count(more));
         let rest = rest.into_iter().map(|row| Group { name: name.clone(), ..row.0 });
-        let rest = Group::joined(rest, profile.tiles_of_a_replica()).remove(0);
-        let ops = if profile.groups.is_some() { count(rest.ops) } else { String::new() };
-        rows.push((rest, ops));
+        for rest in Group::joined(rest, tiles) {
+            let ops = if are_ops { String::new() } else { count(rest.ops) };
+            rows.push((rest, ops));
+        }
+
     }
     let has_products = profile.totals.macs > 0;
     let figures = match has_products {
@@ -65,6 +90,9 @@ pub(super) fn text(profile: &Profile) -> String {
     match (profile.ops.is_empty(), is_long && profile.groups.is_none()) {
         (true, _) => String::new(),
         (_, true) => format!("{table}--by type and --by module add the ops up.\n"),
+                _ if profile.groups.as_ref().is_some_and(|all| all.iter().all(|it| it.name == "/")) => {
+            format!("{table}No op's name gives a module; try --by type.\n")
+        }
         _ => table.to_string(),
     }
 }

@@ -15,6 +15,10 @@ use crate::ops::algorithms_of;
 use crate::profile::{FORMAT, Profile};
 use crate::simulation::Simulation;
 
+/// Past these, the values of the factors crowd the phases out of the table, and a factor's name is a note.
+const MAX_LEVELS_WIDTH: usize = 32;
+const MAX_HEADING_WIDTH: usize = 16;
+
 /// A figure of a run, given also the first run.
 type Cell = fn(&Profile, &Profile) -> String;
 
@@ -89,8 +93,14 @@ impl Comparison {
         let has_phases = !has_stages && !is_batched;
         let has_clocks = profiles().any(|run| run.target.clock_hz != first.target.clock_hz);
         // There is no room for the phases beside those columns.
-        let shows_phases = has_phases && !by_samples && !has_clocks;
-        let columns: [(&str, bool, Cell); 13] = [
+                let widest = |at: usize| self.runs.iter().map(|run| run.0[at].len()).max().unwrap_or(0);
+        let is_crowded = (0..self.factors.len()).map(widest).sum::<usize>() > MAX_LEVELS_WIDTH;
+        let shows_phases = has_phases && !by_samples && !has_clocks && !is_crowded;
+        let has_sizes = profiles().any(|run| run.target.total_tiles != first.target.total_tiles)
+            && self.factors.iter().all(|it| !["tiles", "ipus", "target"].contains(&&**it));
+        let columns: [(&str, bool, Cell); 14] = [
+            (">Tiles", has_sizes, |run, _| count(run.target.total_tiles)),
+
             (">Cycles", true, |run, _| count(run.schedule.elapsed_cycles)),
             (">vs first", ranking == Ranking::Cycles, |run, first| {
                 ratio(run.schedule.elapsed_cycles, first.schedule.elapsed_cycles)
@@ -102,14 +112,14 @@ impl Comparison {
                 let [run, first] = [run, first].map(|it| (seconds(it) * 1e12) as u64);
                 ratio(run, first)
             }),
-            (">A sample", by_samples, |run, _| {
+            (">Cycles/sample", by_samples, |run, _| {
                 let each = |it: Samples| run.schedule.elapsed_cycles / it.count.max(1);
                 Samples::of(run).map(each).map(count).unwrap_or_default()
             }),
             (">Samples/s", by_samples, |run, _| {
                 Samples::of(run).map(|it| it.rate()).unwrap_or_default()
             }),
-            (">vs first", by_samples, speed_up),
+            (">Speed-up", by_samples, speed_up),
             (">Bubble", has_stages, |run, _| {
                 Bubble::of(run).map_or("-".to_owned(), |it| it.share(run))
             }),
@@ -121,7 +131,17 @@ impl Comparison {
         ];
         let columns = Vec::from_iter(columns.into_iter().filter(|column| column.1));
         let headings = columns.iter().map(|column| column.0).chain([""]);
-        let mut table = Table::new(self.factors.iter().map(String::as_str).chain(headings));
+                // What must be typed is never cut short, so a long name stands under the table.
+        let mut long = Vec::new();
+        let factors = Vec::from_iter(self.factors.iter().map(|name| match name.len() {
+            0..=MAX_HEADING_WIDTH => name.clone(),
+            _ => {
+                long.push(wrapped(&format!("({}) is `{name}`.", long.len() + 1), "  "));
+                format!("({})", long.len())
+            }
+        }));
+        let mut table = Table::new(factors.iter().map(String::as_str).chain(headings));
+
         let best = profiles().filter(|run| run.memory.fits).map(|run| ranking.merit(run)).max();
         for (levels, run) in &self.runs {
             let mark = match run.memory.fits {
@@ -148,7 +168,7 @@ impl Comparison {
         if let Some(input) = first_streamed(first).filter(|_| by_samples) {
             let batches = if is_batched { "micro-batches × replicas × " } else { "" };
             legend += &format!(
-                " Samples are {batches}the first axis of `{}`, and a sample is in cycles.",
+                " Samples are {batches}the first axis of `{}`.",
                 input.name
             );
         }
@@ -159,8 +179,10 @@ impl Comparison {
             legend += " ! Does not fit in tile memory.";
         }
         format!(
-            "{}\n{table}\n{}{}{}",
+            "{}\n{table}\n{}{}{}{}",
             wrapped(&heading, "  "),
+            long.concat(),
+
             wrapped(&legend, ""),
             self.algorithms(),
             notes(&first.notes)

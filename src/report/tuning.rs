@@ -3,7 +3,7 @@
 use std::cmp::Reverse;
 use std::fmt;
 
-use super::format::{bytes, count, counted, percent, ratio, wrapped};
+use super::format::{count, counted, percent, ratio, wrapped};
 use super::summary::{heading, notes, out_of_memory};
 use super::table::Table;
 use crate::tune::{Change, ChangeKind, Figures, Objective, Tuning};
@@ -136,8 +136,12 @@ fn before_and_after(Tuning { before, after, .. }: &Tuning) -> String {
         ("Bytes received", before.totals.bytes_received, after.totals.bytes_received),
         ("Peak tile bytes", old.max_tile_bytes, new.max_tile_bytes),
     ] {
-        table.row([name, &count(old), &count(new), &ratio(new, old)]);
+                table.row([name, &count(old), &count(new), &ratio(new, old)]);
     }
+    if !before.memory.fits {
+        table.row(["Fits", "no", if after.memory.fits { "yes" } else { "no" }]);
+    }
+
     table.to_string()
 }
 
@@ -156,7 +160,8 @@ fn changes(tuning: &Tuning) -> String {
     for Layer { name, changes } in &layers {
         let (shown, rest): (Vec<&Change>, Vec<_>) = changes.iter().copied().partition(is_shown);
         if is_grouped && !shown.is_empty() {
-            table.row(["layer", name, "", &signed(saved(changes))]);
+                        let row = if changes[0].layer.is_empty() { ["Elsewhere", ""] } else { ["In", name] };
+            table.row([row[0], row[1], "", &signed(saved(changes))]);
         }
         for change in &shown {
             let subject =
@@ -189,10 +194,9 @@ fn changes(tuning: &Tuning) -> String {
 
 fn trade(Tuning { frontier, .. }: &Tuning) -> String {
     if frontier.len() < 2 {
-        return "Nothing that was tried takes much less memory than the fastest result.\n"
-            .to_owned();
+        return String::new();
     }
-    let mut table = Table::new(["Cycles against memory", ">Cycles", ">Peak tile"]);
+    let mut table = Table::new(["Cycles against memory", ">Cycles", ">Peak tile bytes"]);
     let shown = frontier.len().min(MAX_POINTS);
     for point in 0..shown {
         let figures = frontier[point * (frontier.len() - 1) / (shown - 1)];
@@ -203,7 +207,7 @@ fn trade(Tuning { frontier, .. }: &Tuning) -> String {
         } else {
             ""
         };
-        table.row([name, &count(figures.cycles), &bytes(figures.max_tile_bytes)]);
+        table.row([name, &count(figures.cycles), &count(figures.max_tile_bytes)]);
     }
     table.to_string()
 }

@@ -6,7 +6,7 @@ use super::front::Simulation;
 use super::prepared::Prepared;
 use crate::error::Result;
 use crate::graph::NodeId;
-use crate::graph::pattern::patterns_for;
+use crate::graph::pattern::pattern_for;
 use crate::lower::Lowered;
 use crate::lower::{Handles, plain_layouts, plans_to_try, spelled};
 use crate::model::settings::Setting;
@@ -58,7 +58,7 @@ pub(crate) fn alternatives(
         let now = choices.layouts.get(&first).cloned().unwrap_or(Rule::Auto.into());
         let others = plain_layouts(&network.tensor(first).kind, sites.of_tensor(first));
         let layouts = [now.clone()].into_iter().chain(others.into_iter().filter(|it| *it != now));
-        let pattern = patterns_for(&names, &things).swap_remove(0);
+        let pattern = pattern_for(&names, &things, base.settings.layouts.keys());
         factors
             .push((Setting::Layout(pattern), layouts.map(|it: Layout| it.to_string()).collect()));
     }
@@ -69,7 +69,10 @@ pub(crate) fn alternatives(
         let (resident, plain): (Vec<_>, Vec<_>) = others.partition(|plan| plan.is_resident);
         let plans =
             [&now].into_iter().chain(plain.iter().take(PLANS)).chain(resident.iter().take(PLANS));
-        let pattern = Handles::of(network).patterns_for(&group).swap_remove(0);
+                let handles = Handles::of(network);
+        let names = Vec::from_iter(group.iter().map(|&id| handles.name(id)));
+        let pattern = pattern_for(&names, &handles.things().1, base.settings.plans.keys());
+
         factors.push((Setting::Plan(pattern), plans.map(|plan| spelled(node, plan)).collect()));
     }
 

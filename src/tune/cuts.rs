@@ -3,7 +3,7 @@
 //! The search keeps each op where it was. Settings do not: a layout or a plan can move a cut of `--shard`,
 //! or spread ops that were on one IPU. So the result is costed both ways, and then its cuts are moved.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, HashMap, HashSet};
 
 use super::objective::{Figures, Objective};
 use crate::error::Result;
@@ -145,11 +145,15 @@ pub(super) fn settle(
 }
 
 /// The op that each stage after the first starts with.
-pub(super) fn starts(profile: &Profile) -> String {
+pub(super) fn starts(profile: &Profile, simulation: &Simulation) -> String {
+    let nodes = simulation.graph.all_nodes();
+    let in_file = HashSet::<&str>::from_iter(nodes.iter().map(|node| &*node.name));
+
     let chip = profile.target.full.tiles;
     let first = |ipu: usize| {
         profile.ops.iter().find(|op| {
             op.tiles == [ipu * chip, (ipu + 1) * chip]
+                                && in_file.contains(&*op.name)
                 && op.counts.compute_cycles > op.counts.copy_cycles
         })
     };

@@ -13,7 +13,7 @@ use crate::tensor::DType;
 const MAX_HINTS: usize = 5;
 /// A change must save one part in this many of the cycles, unless it makes the model fit.
 const WORTH_SAYING: u64 = 50;
-/// Of the user's own layouts, and of the tensors that hand down one mapping.
+/// Of the user's own layouts and plans, and of the tensors that hand down one mapping.
 const MAX_TENSORS: usize = 3;
 const MICRO_BATCHES: u64 = 16;
 
@@ -22,7 +22,8 @@ const MICRO_BATCHES: u64 = 16;
 pub(crate) enum Reason {
     /// It is for the ops that cost most.
     Costliest,
-    OwnLayout,
+    /// It takes back one of the user's choices.
+    Own,
     /// So many tensors have their mapping from this one.
     HandedDown(usize),
     Largest,
@@ -147,8 +148,9 @@ fn of_layouts(
     let (network, lay) = (&prepared.network, |name: &str, layouts: &[&str]| {
         each(&Setting::Layout(name.to_owned()), layouts)
     });
-    let own = base.settings.layouts.keys().take(MAX_TENSORS);
-    let mut ideas = Vec::from_iter(own.map(|name| (Reason::OwnLayout, lay(name, &["auto"]))));
+        let layouts = base.settings.layouts.keys().take(MAX_TENSORS).cloned().map(Setting::Layout);
+    let own = layouts.chain(base.settings.plans.keys().take(MAX_TENSORS).cloned().map(Setting::Plan));
+    let mut ideas = Vec::from_iter(own.map(|setting| (Reason::Own, each(&setting, ["auto"]))));
     let largest = before.memory.peak.largest.iter().find(|it| it.kind == ResidentKind::Variable);
     ideas.extend(
         largest

@@ -97,11 +97,11 @@ impl Simulation {
         } else if figures != found {
             changes.push(Change {
                 kind: ChangeKind::Cuts,
-                subject: "the first op of each later stage".to_owned(),
+                subject: "stages' starts".to_owned(),
                 names: Vec::new(),
                 layer: String::new(),
-                from: cuts::starts(&before),
-                to: cuts::starts(&after),
+                from: cuts::starts(&before, self),
+                to: cuts::starts(&after, self),
                 saved: objective.figure(&found) as i64 - objective.figure(&figures) as i64,
                 figures,
             });

@@ -241,7 +241,7 @@ impl Step {
         let mut parts = vec![
             part("pack", pack, "the slowest tile gathers scattered elements to send"),
             part("sync", sync, "all tiles meet at a barrier"),
-            part("exchange", schedule, &traffic),
+            part("transfer", schedule, &traffic),
             part("latency", latency, "the data crosses the fabric"),
             part("place", place, "the slowest tile copies elements into place"),
         ];
