@@ -1,6 +1,12 @@
-//! The HTML report. Only the ignored test needs a browser.
+//! The HTML report. Only the ignored tests need a browser.
 
+#[cfg(unix)]
+#[path = "html/browser.rs"]
+mod browser;
 mod common;
+#[cfg(unix)]
+#[path = "html/reader.rs"]
+mod reader;
 
 use assert_cmd::Command;
 use common::{Folder, Scenario};
@@ -19,16 +25,21 @@ fn sort() -> Scenario {
 
 /// The page and the standard output of a command.
 fn report(scenario: &Scenario, command: &str, options: &str) -> (String, String) {
+    report_on(&scenario.text(), command, options)
+}
+
+fn report_on(scenario: &str, command: &str, options: &str) -> (String, String) {
     let folder = Folder::new();
     let done = Command::new(env!("CARGO_BIN_EXE_ipusim"))
         .arg(command)
-        .arg(folder.write("scenario.toml", scenario.text()))
+        .arg(folder.write("scenario.toml", scenario))
         .arg("--html")
         .arg(folder.path("page.html"))
         .args(options.split_whitespace())
-        .assert()
-        .success();
-    let page = std::fs::read_to_string(folder.path("page.html")).unwrap();
+        .assert();
+    // A run that does not fit fails, and still has a page.
+    let complaint = String::from_utf8_lossy(&done.get_output().stderr);
+    let page = std::fs::read_to_string(folder.path("page.html")).expect(&complaint);
     (page, String::from_utf8(done.get_output().stdout.clone()).unwrap())
 }
 
@@ -49,9 +60,52 @@ fn numbers(value: &Value) -> Vec<u64> {
     list(value).iter().map(|number| number.as_u64().unwrap()).collect()
 }
 
+/// Each phase as its op's name, and its kind, cycles and places in `shares`.
+fn phases(run: &Value) -> impl Iterator<Item = (&Value, &Value)> {
+    list(&run["spans"]).iter().flat_map(move |span| {
+        list(&span["phases"]).iter().map(move |phase| (&run["words"][place(&span["op"])], phase))
+    })
+}
+
+fn place(value: &Value) -> usize {
+    value.as_u64().unwrap() as usize
+}
+
 fn cycles_drawn(run: &Value) -> u64 {
-    let phases = list(&run["spans"]).iter().flat_map(|span| list(&span["phases"]));
-    phases.map(|phase| phase["cycles"].as_u64().unwrap()).sum()
+    phases(run).map(|(_, phase)| phase[1].as_u64().unwrap()).sum()
+}
+
+/// The tile that the page gives an element.
+fn owner(owners: &Value, index: &[usize]) -> usize {
+    let (mut branch, mut axes) = (&owners["root"], list(&owners["axes"]).iter());
+    while let Some(node) = branch.as_i64().filter(|&it| it < 0) {
+        let axis = place(axes.next().unwrap());
+        let runs = list(&owners["nodes"][(-1 - node) as usize]).chunks(2);
+        let mut branches = runs.flat_map(|run| std::iter::repeat_n(&run[1], place(&run[0])));
+        branch = branches.nth(index[axis] / place(&owners["steps"][axis])).unwrap();
+    }
+    place(branch)
+}
+
+/// Pairs of an Add and a Softmax, each with a weight.
+fn network(layers: usize, size: usize) -> Scenario {
+    let mut network = Scenario::default().input("t0", DType::F32, &[size, size]);
+    for layer in 0..layers {
+        let [x, weight, sum, y] = [("t", layer), ("w", layer), ("s", layer), ("t", layer + 1)]
+            .map(|(letter, number)| format!("{letter}{number}"));
+        network = (network.input(&weight, DType::F32, &[size, size]))
+            .op("Add", &[&x, &weight], &[&sum], &format!("name = 'add {layer}'"))
+            .op("Softmax", &[&sum], &[&y], &format!("axis = {}", layer % 2));
+    }
+    network
+}
+
+/// The figures in one column of the table that has this heading.
+fn column(page: &str, heading: &str, nth: usize) -> Vec<u64> {
+    let table = between(page, &format!(">{heading}</th>"), "</table>");
+    let cell =
+        |row: &str| between(row.split("<td").nth(nth + 1).unwrap(), ">", "<").replace(',', "");
+    table.split("<tr>").skip(1).map(|row| cell(row).parse().unwrap()).collect()
 }
 
 #[test]
@@ -59,7 +113,7 @@ fn names_stay_text_and_nothing_is_loaded() {
     let page = report(&sort(), "run", "--layout x=linear").0;
     assert!(page.contains("&lt;/script&gt;&lt;img src=x") && !page.contains("<img"));
     assert_eq!(page.matches("</script>").count(), 2);
-    assert!(list(&drawn(&page)[0]["spans"]).iter().any(|span| span["op"] == HOSTILE));
+    assert!(phases(&drawn(&page)[0]).any(|(op, _)| op == HOSTILE));
     assert!(["http:", "https:", "url(", "@import", "<link"].iter().all(|way| !page.contains(way)));
 }
 
@@ -75,6 +129,18 @@ fn the_charts_add_up_to_the_profile() {
         let (page, json) = report(&sort(), "run", &format!("--json --layout x=linear {options}"));
         let (run, profile) = (&drawn(&page)[0], serde_json::from_str::<Value>(&json).unwrap());
         assert_eq!(cycles_drawn(run), profile["totals"]["cycles"], "{options}");
+        for op in list(&profile["ops"]) {
+            let own = phases(run).filter(|it| *it.0 == op["name"] && it.1[0] == "exchange");
+            assert_eq!(own.map(|it| place(&it.1[1])).sum::<usize>(), op["exchange_cycles"]);
+        }
+        for table in ["By kind", "Largest there"] {
+            assert_eq!(
+                column(&page, table, 1).iter().sum::<u64>(),
+                profile["memory"]["max_tile_bytes"]
+            );
+        }
+        let host = place(&profile["host"]["bytes_in"]) + place(&profile["host"]["bytes_out"]);
+        assert_eq!(column(&page, "Streamed", 1).iter().sum::<u64>(), host as u64);
         for matrix in list(&run["matrices"]) {
             let op = list(&profile["ops"]).iter().find(|op| op["name"] == matrix["op"]);
             let sum: u64 = numbers(&matrix["cells"]).iter().skip(1).step_by(2).sum();
@@ -89,65 +155,82 @@ fn the_charts_add_up_to_the_profile() {
 fn the_timeline_shows_a_lone_busy_tile_behind_its_bands_mean() {
     let negate = Scenario::default().input("x", DType::F32, &[512]).op("Neg", &["x"], &["y"], "");
     let run = &drawn(&report(&negate, "run", "--tiles 256 --layout x=tile:5").0)[0];
-    let mut phases = list(&run["spans"]).iter().flat_map(|span| list(&span["phases"]));
-    let compute = phases.find(|phase| phase["kind"] == "compute").unwrap();
+    let compute = phases(run).find(|it| it.1[0] == "compute").unwrap().1;
     let expected: Vec<u64> = (0..64).map(|band| if band == 1 { 100 } else { 0 }).collect();
-    assert_eq!(numbers(&compute["slowest"]), expected);
-    assert!((25..=27).contains(&numbers(&compute["busy"])[1]));
+    assert_eq!(numbers(&run["shares"][place(&compute[3])]), expected);
+    assert!((25..=27).contains(&numbers(&run["shares"][place(&compute[2])])[1]));
 }
 
 #[test]
-fn an_input_is_drawn_with_its_tiles() {
+fn every_element_of_an_input_has_its_tile() {
     let page = report(&sort(), "run", "--tiles 8 --layout x=grid:2x4").0;
-    let expected: Vec<u64> = (0..8 * 64).map(|at| at / 256 * 4 + at % 64 / 16).collect();
-    assert_eq!(numbers(&drawn(&page)[0]["inputs"][0]["pictures"][0]["tiles"]), expected);
-}
+    let owners = &drawn(&page)[0]["owners"][0];
+    assert!((0..512).all(|at| owner(owners, &[at / 64, at % 64]) == at / 256 * 4 + at % 64 / 16));
 
-#[test]
-fn advice_follows_the_figures() {
-    for (options, phrase, is_due) in [
-        ("--layout x=linear", "rows split across tiles", true),
-        ("--layout x=linear --algo Sort=edge-swap", "rows split across tiles", true),
-        ("--layout x=rows:0", "rows split across tiles", false),
-        ("--layout x=tile:0", "rows split across tiles", false),
-        ("--algo Sort=bitonic", "--algo Sort=merge", true),
-        ("--layout x=tile:0", "The mean tile works for", true),
-        ("--tiles 1", "The mean tile works for", false),
-        ("--layout x=linear --tiles 4 --ipus 2", "goes between IPUs", true),
-    ] {
-        assert_eq!(report(&sort(), "run", options).0.contains(phrase), is_due, "{options}");
+    let cube =
+        Scenario::default().input("x", DType::F32, &[64, 32, 128]).op("Neg", &["x"], &["y"], "");
+    let page = report(&cube, "run", "--cost-only --tiles 64 --layout x=axis-last:0").0;
+    let owners = &drawn(&page)[0]["owners"][0];
+    for at in (0..64 * 32 * 128).step_by(101) {
+        assert_eq!(owner(owners, &[at % 64, at / 64 / 128, at / 64 % 128]), at / 4096);
     }
 }
 
 #[test]
-fn advice_names_the_sort_axis_and_the_run_that_tries_it() {
-    let alone = report(&sort(), "run", "--layout x=linear").0;
-    assert!(alone.contains("<code>rows:0</code>") && alone.contains("has not been simulated"));
-    for (options, is_tried) in [
-        ("--layout x=linear --layout x=rows:0", true),
-        ("--layout x=linear --layout x=tile:0", false),
-        ("--layout x=rows:0 --algo Sort=bitonic --algo Sort=merge", true),
-    ] {
-        let page = report(&sort(), "compare", options).0;
-        assert_eq!(page.contains("does so, and takes"), is_tried, "{options}");
-        assert!(!page.contains("has not been simulated"), "{options}");
+fn a_network_keeps_every_op_in_the_timeline_and_adds_up_by_type() {
+    let (page, json) = report(&network(450, 8), "run", "--cost-only --json --tiles 4");
+    let (run, profile) = (&drawn(&page)[0], serde_json::from_str::<Value>(&json).unwrap());
+    for op in list(&profile["ops"]) {
+        let own = phases(run).filter(|it| *it.0 == op["name"]);
+        assert_eq!(own.map(|it| place(&it.1[1])).sum::<usize>(), op["cycles"]);
     }
+    let by_type = column(&page, "Type", 2);
+    assert!(by_type.len() == 2 && by_type[0] > by_type[1]);
+    assert_eq!(by_type.iter().sum::<u64>(), profile["totals"]["cycles"]);
+}
+
+#[test]
+fn a_run_that_does_not_fit_says_by_how_much_and_never_wins() {
+    let negate =
+        Scenario::default().input("x", DType::F32, &[400_000]).op("Neg", &["x"], &["y"], "");
+    let (page, json) = report(&negate, "run", "--cost-only --json --tiles 2");
+    let profile: Value = serde_json::from_str(&json).unwrap();
+    let excess =
+        place(&profile["memory"]["max_tile_bytes"]) - place(&profile["target"]["tile_bytes"]);
+    let words = between(&page, "Out of memory on 2 tiles.", "</p>").replace(',', "");
+    assert!(words.contains(&format!("which is {excess} more than its 638976")), "{words}");
+
+    // The smallest sizes would rank last by samples a second, but only they fit.
+    let sizes = String::from_iter((1..14).map(|nth| format!(" --dim n={}", nth * 400_000)));
+    let text = negate.text().replace("400000", "\"n\"");
+    let options = format!("--cost-only --tiles 2 {sizes} --dim n=8");
+    let page = report_on(&text, "compare", &options).0;
+    let winner = between(&page, "<p class=\"lead\"><b>", "</p>");
+    assert!(winner.ends_with("8</b> is the only run that fits."), "{winner}");
+    assert_eq!(page.matches("<mark>most samples a second").count(), 1);
+}
+
+#[test]
+fn a_comparison_says_why_the_winner_wins_and_whose_the_algorithms_are() {
+    let options = "--tiles 16 --layout x=linear --algo Sort=bitonic --algo Sort=merge";
+    let ranking = report(&sort(), "compare", options).0;
+    let ranking = between(&ranking, "class=\"ranking\"", "</article>");
+    for words in
+        ["merge</b> has the fewest cycles", "it saves most in", "bitonic is today's PopLibs"]
+    {
+        assert!(ranking.contains(words), "{words}: {ranking}");
+    }
+    let page = report(&sort(), "compare", "--tiles 16 --target mk2 --target bow").0;
+    assert!(page.contains("bow</b> has the least time") && page.contains("GHz against"));
 }
 
 #[test]
 fn a_dozen_large_runs_stay_under_five_megabytes() {
-    let mut network = Scenario::default().input("t0", DType::F32, &[64, 64]);
-    for layer in 0..150 {
-        let [x, weight, sum, y] = [("t", layer), ("w", layer), ("s", layer), ("t", layer + 1)]
-            .map(|(letter, number)| format!("{letter}{number}"));
-        network = (network.input(&weight, DType::F32, &[64, 64]))
-            .op("Add", &[&x, &weight], &[&sum], "")
-            .op("Softmax", &[&sum], &[&y], &format!("axis = {}", layer % 2));
-    }
+    let network = network(150, 64);
     let layouts: String = (0..13).map(|tile| format!(" --layout t0=linear@{tile}")).collect();
     let page = report(&network, "compare", &format!("--cost-only --tiles 64 {layouts}")).0;
     assert!(page.len() < 5_000_000, "{} bytes", page.len());
-    for admission in ["Of 13 runs", "costliest of 300 ops", "neighbours are merged", "of 151:"] {
+    for admission in ["Of 13 runs", "costliest of 300 ops", "of 151:"] {
         assert!(page.contains(admission), "{admission}");
     }
     assert!(page.contains(" Softmax ops, with "), "the summary counts repeated steps together");
@@ -225,38 +308,4 @@ fn the_lanes_show_a_pipeline_and_do_not_grow_with_it() {
 #[test]
 fn a_search_shows_before_and_after() {
     assert_eq!(drawn(&report(&sort(), "tune", "--tiles 8").0).len(), 2);
-}
-
-#[test]
-#[cfg(unix)]
-#[ignore = "needs chromium on the PATH"]
-fn a_browser_can_work_the_page() {
-    let page = report(&sort(), "compare", "--tiles 16 --layout x=linear --layout x=rows:0").0;
-    drive(&page, include_str!("html/driver.js"));
-    drive(
-        &layers("--ipus 8 --replicas 2 --pipeline 32 --train sgd").0,
-        include_str!("html/lanes.js"),
-    );
-}
-
-/// Runs a script in the page, which must leave the verdict `passed`.
-#[cfg(unix)]
-fn drive(page: &str, script: &str) {
-    use std::os::unix::fs::MetadataExt;
-
-    let driver = format!("<script type=module>{script}</script></body>");
-    let folder = Folder::new();
-    let file = folder.write("page.html", page.replace("</body>", &driver));
-    let is_root = file.metadata().unwrap().uid() == 0;
-    let done = Command::new("chromium")
-        .args(["--headless", "--disable-gpu", "--disable-quic", "--no-first-run", "--disable-sync"])
-        .args(["--disable-background-networking", "--disable-component-update", "--dump-dom"])
-        .args(is_root.then_some("--no-sandbox"))
-        .arg(format!("--user-data-dir={}", folder.path("profile").display()))
-        .arg(file)
-        .timeout(std::time::Duration::from_secs(120))
-        .assert()
-        .success();
-    let dom = String::from_utf8_lossy(&done.get_output().stdout);
-    assert_eq!(between(&dom, "data-verdict=\"", "\""), "passed");
 }

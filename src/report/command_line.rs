@@ -59,7 +59,7 @@ impl CommandLine {
 }
 
 /// For a POSIX shell. `batch=8` stays bare, as people type it.
-fn quoted(word: &str) -> String {
+pub(super) fn quoted(word: &str) -> String {
     let is_plain = |c: char| c.is_ascii_alphanumeric() || "_-+.,/:@=".contains(c);
     if !word.is_empty() && !word.starts_with('=') && word.chars().all(is_plain) {
         word.to_owned()

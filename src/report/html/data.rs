@@ -1,18 +1,19 @@
-//! What the page's script draws. `page.js` declares the same types.
+//! What the page's script draws. `script/data.js` declares the same types.
 
 use std::cmp::Reverse;
+use std::collections::HashMap;
 
 use serde::Serialize;
 
 use super::labelled::Labelled;
 use super::limits::{Limits, name};
-use super::timeline::{self, Span};
+use super::owners::Owners;
+use super::timeline::Timeline;
 use crate::report::format::largest;
 use crate::report::schedule::replica_tiles;
-use crate::tensor::Tensor;
 
-/// The most cells in one picture of an input.
-const MAX_PICTURE_CELLS: usize = 8_192;
+/// No input is begun with less room than this, in numbers, nor given more than that.
+const INPUT_ROOM: [usize; 2] = [1_000, 40_000];
 
 /// Of one replica, since all are alike.
 #[derive(Serialize)]
@@ -23,12 +24,16 @@ pub(super) struct RunData {
     bands: usize,
     tile_bytes: u64,
     cycles: u64,
-    pub(super) spans: Vec<Span>,
+    #[serde(flatten)]
+    pub(super) timeline: Timeline,
     /// The whole run's, then those of ops.
     pub(super) matrices: Vec<Matrix>,
     /// How many ops exchange something and have no matrix here.
     pub(super) matrices_left_out: usize,
-    pub(super) inputs: Vec<InputMap>,
+    /// For each input that is drawn, its place in the profile and in `owners`.
+    #[serde(skip)]
+    pub(super) inputs: Vec<(usize, usize)>,
+    pub(super) owners: Vec<Owners>,
     /// Each value in `loads` is the highest of this many tiles of one IPU.
     pub(super) tiles_per_cell: usize,
     loads: Loads,
@@ -41,25 +46,6 @@ pub(super) struct Matrix {
     crossing: u64,
     /// For each cell that is not 0, in row-major order: its distance from the last, and its bytes.
     cells: Vec<u64>,
-}
-
-#[derive(Serialize)]
-pub(super) struct InputMap {
-    /// Its place in the profile.
-    #[serde(skip)]
-    pub(super) index: usize,
-    /// All of it; then its first corner, if that was only a sample.
-    pub(super) pictures: Vec<Picture>,
-}
-
-/// A tensor as a table, with its last axis across.
-#[derive(Serialize)]
-pub(super) struct Picture {
-    pub(super) rows: usize,
-    pub(super) columns: usize,
-    /// The rows and columns of elements that the cells are spread over.
-    pub(super) covers: [usize; 2],
-    tiles: Vec<usize>,
 }
 
 #[derive(Serialize)]
@@ -81,16 +67,18 @@ impl RunData {
             cells.filter_map(|cell| cell.iter().copied().max()).collect()
         };
         let (matrices, matrices_left_out) = matrices(run, limits.matrix_cells);
+        let (inputs, owners) = inputs(run, limits);
         Self {
             tiles,
             ipus: target.ipus / profile.schedule.replicas,
             bands: run.detail.bands,
             tile_bytes: target.tile_bytes,
             cycles: profile.totals.cycles,
-            spans: timeline::spans(run, limits.spans),
+            timeline: Timeline::of(run, limits),
             matrices,
             matrices_left_out,
-            inputs: inputs(run, limits),
+            inputs,
+            owners,
             tiles_per_cell,
             loads: Loads {
                 compute: binned(&profile.tiles.compute_cycles),
@@ -140,33 +128,25 @@ fn matrix(run: &Labelled<'_>, op: Option<usize>) -> Matrix {
     }
 }
 
-fn inputs(run: &Labelled<'_>, limits: &Limits) -> Vec<InputMap> {
+/// Inputs before weights, and the largest of each, while there is room. Equal layers share their maps.
+fn inputs(run: &Labelled<'_>, limits: &Limits) -> (Vec<(usize, usize)>, Vec<Owners>) {
     let views = &run.detail.inputs;
     let weight = |index: usize| (!run.profile.inputs[index].is_weight, views[index].len());
-    let shown = largest(views.len(), limits.inputs, weight);
-    let cells = (limits.input_cells / (2 * shown.len().max(1))).min(MAX_PICTURE_CELLS);
-    shown
-        .into_iter()
-        .map(|index| InputMap { index, pictures: pictures(&views[index], cells) })
-        .collect()
-}
-
-fn pictures(view: &Tensor, cells: usize) -> Vec<Picture> {
-    if view.len() == 0 {
-        return Vec::new();
+    let mut wanted = largest(views.len(), limits.inputs, weight);
+    wanted.sort_by_key(|&index| Reverse(weight(index)));
+    let (mut shown, mut maps, mut known) = (Vec::new(), Vec::new(), HashMap::new());
+    let ([least, most], mut room) = (INPUT_ROOM, limits.input_numbers);
+    for index in wanted {
+        let view = &views[index];
+        let place = known.entry((view.structure(), view.shape())).or_insert_with(|| {
+            let size = (room >= least).then(|| room.min(most))?;
+            let owners = Owners::of(view, size, limits.input_elements)?;
+            room -= owners.size;
+            maps.push(owners);
+            Some(maps.len() - 1)
+        });
+        shown.extend(place.map(|place| (index, place)));
     }
-    let width = view.shape().last().copied().unwrap_or(1);
-    let height = view.len() / width;
-    let rows = height.min((cells / 2).isqrt().max(cells / width));
-    let columns = width.min(cells / rows);
-    let picture = |covers: [usize; 2]| {
-        let tile = |cell: usize| {
-            let (row, column) =
-                (cell / columns * covers[0] / rows, cell % columns * covers[1] / columns);
-            view.element(row * width + column).1.index()
-        };
-        Picture { rows, columns, covers, tiles: (0..rows * columns).map(tile).collect() }
-    };
-    let corner = (rows * columns < view.len()).then(|| picture([rows, columns]));
-    std::iter::once(picture([height, width])).chain(corner).collect()
+    shown.sort_unstable();
+    (shown, maps)
 }

@@ -3,8 +3,8 @@
 use maud::{Markup, html};
 
 use super::limits::Limits;
-use super::overview::legend;
 use super::section::{Column, Section, cards};
+use super::widgets::legend;
 use crate::profile::Profile;
 use crate::report::format::{count, counted, largest, percent};
 use crate::report::schedule::bubble::{Bubble, Causes};
@@ -40,7 +40,8 @@ fn card(profile: &Profile, most: usize) -> Markup {
     };
     let least = (0..lanes.ipus).map(in_lane).max().unwrap_or(0) * 2;
     html! {
-        div.lanes style=(format!("--lanes:{}", lanes.ipus)) {
+        div.lanes tabindex="0" role="application" aria-label="What each IPU does over time"
+            style=(format!("--lanes:{}", lanes.ipus)) {
             div.names { @for ipu in 0..lanes.ipus { span { "IPU " (ipu) } } }
             div.plot style=(format!("min-width:{least}rem")) {
                 @for period in &lanes.periods {

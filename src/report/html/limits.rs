@@ -3,16 +3,21 @@
 use crate::report::format::{printable, shortened};
 
 pub(super) const MAX_RUNS: usize = 12;
+pub(super) const MAX_PAGE_BYTES: usize = 5_000_000;
 
 /// For one run.
 pub(super) struct Limits {
     pub(super) ops: usize,
     pub(super) steps: usize,
     pub(super) spans: usize,
+    /// Different lists of the work of each band in a phase.
+    pub(super) shares: usize,
     pub(super) blocks: usize,
     pub(super) matrix_cells: usize,
     pub(super) inputs: usize,
-    pub(super) input_cells: usize,
+    pub(super) input_numbers: usize,
+    /// Looked at in one input. This bounds the time and memory that it takes.
+    pub(super) input_elements: usize,
     pub(super) chip_cells: usize,
 }
 
@@ -22,11 +27,13 @@ impl Limits {
         Self {
             ops: share(400),
             steps: share(2_000),
-            spans: share(800),
+            spans: share(12_000),
+            shares: share(4_000),
             blocks: share(3_000),
             matrix_cells: share(120_000),
             inputs: share(320),
-            input_cells: share(160_000),
+            input_numbers: share(200_000),
+            input_elements: 1 << 25,
             chip_cells: share(18_000),
         }
     }

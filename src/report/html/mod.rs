@@ -1,23 +1,30 @@
 //! One or more runs as a single offline web page.
 //!
-//! Words and tables are written here. The charts are drawn by `page.js`, from the JSON of `data`.
+//! Words and tables are written here. The charts are drawn by `script/`, from the JSON of `data`.
 
 mod changes;
 mod data;
+mod groups;
 mod labelled;
 mod lanes;
 mod limits;
+mod memory;
 mod ops;
 mod overview;
+mod owners;
+mod pool;
+mod ranking;
+mod script;
 mod section;
 mod timeline;
 mod views;
+mod widgets;
 
 use maud::{DOCTYPE, Markup, PreEscaped, html};
 
 use self::data::RunData;
 pub(crate) use self::labelled::Labelled;
-use self::limits::{Limits, MAX_RUNS, name};
+use self::limits::{Limits, MAX_PAGE_BYTES, MAX_RUNS, name};
 use self::section::Column;
 use super::format::{count, largest};
 use super::schedule::samples::Ranking;
@@ -27,26 +34,32 @@ use crate::tune::Tuning;
 const POLICY: &str = "default-src 'none'; style-src 'unsafe-inline'; script-src 'unsafe-inline'";
 
 pub(crate) fn page(title: &str, runs: &[Labelled<'_>], tuning: Option<&Tuning>) -> String {
+    // Very long names, or many limits reached at once, leave less room for everything.
+    let within = |halvings: usize| {
+        written(title, runs, tuning, &Limits::shared_by(runs.len().min(MAX_RUNS) << halvings))
+    };
+    (0..4).map(within).find(|page| page.len() < MAX_PAGE_BYTES).unwrap_or_else(|| within(4))
+}
+
+fn written(title: &str, runs: &[Labelled<'_>], tuning: Option<&Tuning>, limits: &Limits) -> String {
     // The first run is what the others are measured against, so it always stays.
     let ranking = Ranking::of(runs.iter().map(|run| run.profile));
-    let rank = |index: usize| (index == 0, ranking.merit(runs[index].profile));
-    let shown: Vec<_> = largest(runs.len(), MAX_RUNS, rank).into_iter().map(|i| &runs[i]).collect();
-    let limits = Limits::shared_by(shown.len());
-    let columns: Vec<_> =
-        shown.into_iter().map(|run| Column { run, data: RunData::of(run, &limits) }).collect();
-    let views = [
-        views::timeline(&columns),
-        ops::section(&columns, &limits),
-        views::exchange(&columns),
-        views::inputs(&columns),
-        views::chip(&columns),
-        views::memory(&columns),
+    let rank = |index: usize| (index == 0, ranking::standing(ranking, runs[index].profile));
+    let shown = largest(runs.len(), MAX_RUNS, rank).into_iter().map(|index| &runs[index]);
+    let columns = Vec::from_iter(shown.map(|run| Column { run, data: RunData::of(run, limits) }));
+    let sections = [
+        Some(overview::section(&columns, ranking)),
+        tuning.map(changes::section),
+        groups::section(&columns),
+        lanes::section(&columns, limits),
+        Some(views::timeline(&columns)),
+        Some(ops::section(&columns, limits)),
+        Some(views::exchange(&columns)),
+        Some(views::inputs(&columns)),
+        Some(views::chip(&columns)),
+        Some(memory::section(&columns)),
     ];
-    let opening = [overview::section(&columns)]
-        .into_iter()
-        .chain(tuning.map(changes::section))
-        .chain(lanes::section(&columns, &limits));
-    let sections = Vec::from_iter(opening.chain(views));
+    let sections = Vec::from_iter(sections.into_iter().flatten());
     let page = html! {
         (DOCTYPE)
         html lang="en" {
@@ -69,7 +82,8 @@ pub(crate) fn page(title: &str, runs: &[Labelled<'_>], tuning: Option<&Tuning>) 
                     @if runs.len() > columns.len() {
                         p.note {
                             "Of " (count(runs.len())) " runs, this page shows the first and the "
-                            (columns.len() - 1) " others with the " (ranking.best()) "."
+                            (columns.len() - 1) " others with the " (ranking.best())
+                            ", taking those that fit first."
                         }
                     }
                     @for section in &sections {
@@ -80,9 +94,10 @@ pub(crate) fn page(title: &str, runs: &[Labelled<'_>], tuning: Option<&Tuning>) 
                         }
                     }
                 }
-                div #tip role="tooltip" hidden {}
+                div #cursor hidden {}
+                div #tip role="status" {}
                 script #data type="application/json" { (embedded(&columns)) }
-                script type="module" { (PreEscaped(include_str!("page.js"))) }
+                script type="module" { (PreEscaped(script::joined())) }
             }
         }
     };

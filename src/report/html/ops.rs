@@ -3,13 +3,18 @@
 use maud::{Markup, html};
 
 use super::limits::{Limits, name};
-use super::overview::bar;
 use super::section::{Column, Section, cards};
+use super::widgets::{address_of, bar};
 use crate::profile::{Counts, Profile, StepProfile};
-use crate::report::format::{bytes, count, counted, largest};
+use crate::report::format::{bytes, count, counted, largest, printable, shortened};
 use crate::report::summary::op_type;
 
-const MAX_PLAN_LINES: usize = 4;
+const MAX_PLAN_LINES: usize = 12;
+/// Far longer than any sentence of ours, though one may quote a user's names.
+const MAX_PLAN_WIDTH: usize = 2_000;
+
+/// The headings of [`work`].
+pub(super) const WORK: [&str; 2] = ["Multiply-adds", "Of peak"];
 
 pub(super) fn section(columns: &[Column<'_>], limits: &Limits) -> Section {
     let ops = columns.iter().flat_map(|column| &column.run.profile.ops);
@@ -18,7 +23,8 @@ pub(super) fn section(columns: &[Column<'_>], limits: &Limits) -> Section {
         id: "ops",
         heading: "Ops",
         guide: "Click a heading to sort, and an op to see its plan and the cause of each step. \
-                Compute includes on-tile copies; a view has no cycles, because its reader pays.",
+                Compute includes on-tile copies, and exchange includes latency but not sync. A view \
+                has no cycles, because its reader pays.",
         body: cards(columns, |column| table(column.run.profile, scale, limits)),
     }
 }
@@ -31,13 +37,14 @@ fn table(profile: &Profile, scale: u64, limits: &Limits) -> Markup {
         largest(steps.len(), limits.steps, cycles).into_iter().map(|step| &steps[step]).collect();
     let figures = ["Cycles", "Compute", "Exchange", "Sync", "Received"];
     let figures: Vec<_> = figures.into_iter().chain(has_links.then_some("Between IPUs")).collect();
-    let width = figures.len() + 3;
+    let work_headings = if profile.totals.macs > 0 { &WORK[..] } else { &[] };
+    let width = figures.len() + work_headings.len() + 3;
     html! {
         div.scroll { table.ops {
             thead { tr {
                 th aria-sort="ascending" { button { "#" } }
                 th.text { button { "Op" } }
-                @for figure in &figures { th { button { (figure) } } }
+                @for figure in figures.iter().chain(work_headings) { th { button { (figure) } } }
                 th {}
             } }
             @for &index in &shown {
@@ -50,14 +57,21 @@ fn table(profile: &Profile, scale: u64, limits: &Limits) -> Markup {
                         td.text {
                             button aria-expanded="false" { (name(&op.name)) }
                             " " small { (op_type(op)) }
+                            @if op.counts.cycles > 0 {
+                                " " a href=(address_of(&op.name)) { "timeline" }
+                            }
                         }
                         (cells(&op.counts, has_links, true))
+                        @if !work_headings.is_empty() { (work(op.counts.macs, op.share_of_peak)) }
                         td.share { (bar(&op.counts, scale)) }
                     }
                     @for line in op.plan.iter().take(MAX_PLAN_LINES).map(ToString::to_string) {
-                        (remark(&name(&line), width))
+                        (remark(&shortened(&printable(&line), MAX_PLAN_WIDTH), width))
                     }
-                    @for step in &own { (step_row(step, has_links, scale)) }
+                    @if op.plan.len() > MAX_PLAN_LINES {
+                        (remark("ipusim explain gives the rest of its plan", width))
+                    }
+                    @for step in &own { (step_row(step, has_links, work_headings.len(), scale)) }
                     @if hidden > 0 {
                         (remark(&format!("Not listed: {}", counted(hidden, "cheaper step")), width))
                     } @else if own.is_empty() {
@@ -67,7 +81,22 @@ fn table(profile: &Profile, scale: u64, limits: &Limits) -> Markup {
             }
         } }
         @if shown.len() < ops.len() {
-            p.note { "These are the " (shown.len()) " costliest of " (count(ops.len())) " ops." }
+            @let rest = (0..ops.len()).filter(|op| shown.binary_search(op).is_err());
+            p.note {
+                "These are the " (shown.len()) " costliest of " (count(ops.len())) " ops. The rest take "
+                (counted(rest.map(|op| ops[op].counts).sum::<Counts>().cycles, "cycle")) "."
+            }
+        }
+    }
+}
+
+/// Two cells: multiply-adds, and their share of what the matrix units could do in that time.
+pub(super) fn work(macs: u64, share_of_peak: f64) -> Markup {
+    html! {
+        td data-key=(macs) { @if macs > 0 { (count(macs)) } }
+        td data-key=((share_of_peak * 1e9) as u64) {
+            @if macs > 0 && share_of_peak < 0.001 { "<0.1%" }
+            @else if macs > 0 { (format!("{:.1}%", 100.0 * share_of_peak)) }
         }
     }
 }
@@ -76,7 +105,7 @@ fn remark(text: &str, width: usize) -> Markup {
     html! { tr { td {} td.text.plan colspan=(width - 1) { (text) } } }
 }
 
-fn step_row(step: &StepProfile, has_links: bool, scale: u64) -> Markup {
+fn step_row(step: &StepProfile, has_links: bool, blanks: usize, scale: u64) -> Markup {
     let counts = step.counts.times(step.runs);
     html! {
         tr {
@@ -89,6 +118,7 @@ fn step_row(step: &StepProfile, has_links: bool, scale: u64) -> Markup {
                 }
             }
             (cells(&counts, has_links, false))
+            @if blanks > 0 { td colspan=(blanks) {} }
             td { (bar(&counts, scale)) }
         }
     }

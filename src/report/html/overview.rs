@@ -3,97 +3,42 @@
 use maud::{Markup, html};
 
 use super::limits::name;
+use super::memory::overflow;
+use super::ranking;
 use super::section::{Column, Section, cards};
-use crate::profile::{Counts, Profile};
-use crate::report::findings::{summary, utilisation};
-use crate::report::format::{bytes, count, counted, duration, percent, printable, ratio};
+use super::widgets::{address_of, bar, legend, prose};
+use crate::profile::{Advice, Profile};
+use crate::report::command_line::quoted;
+use crate::report::findings::{host_bound, summary, utilisation};
+use crate::report::format::{bytes, count, counted, duration, largest, percent, printable};
 use crate::report::schedule::bubble::Bubble;
 use crate::report::schedule::has_schedule;
-use crate::report::schedule::samples::{Ranking, Samples, speed_up};
+use crate::report::schedule::samples::{Ranking, Samples};
 use crate::report::summary::machine;
 
+const MAX_LINKED_OPS: usize = 3;
 const MAX_NOTES: usize = 10;
 
-pub(super) fn section(columns: &[Column<'_>]) -> Section {
+pub(super) fn section(columns: &[Column<'_>], ranking: Ranking) -> Section {
+    let has_advice = columns.iter().any(|column| column.run.profile.advice.is_some());
     Section {
         id: "summary",
         heading: "Summary",
-        guide: if columns.len() > 1 {
-            "Cycles are estimates and bytes are exact. Each finding is a figure of its run. If no \
-             run here tries what it suggests, check that with ipusim compare."
-        } else {
-            "Cycles are estimates and bytes are exact. Each finding is a figure of the run; \
-             what it suggests has not been simulated, so check it with ipusim compare."
+        guide: match (has_advice, columns.len() > 1) {
+            (false, _) => "Cycles are estimates and bytes are exact.",
+            (true, false) => {
+                "Cycles are estimates and bytes are exact. Each piece of advice is one change, which \
+                 was tried alone on this model and machine. Their savings need not add up."
+            }
+            (true, true) => {
+                "Cycles are estimates and bytes are exact. The best run has advice: each piece is one \
+                 change, which was tried alone on that run. Their savings need not add up."
+            }
         },
         body: html! {
-            @if let [first, _, ..] = columns { (ranking(first.run.profile, columns)) }
+            @if columns.len() > 1 { (ranking::table(columns, ranking)) }
             (cards(columns, |column| card(column.run.profile)))
         },
-    }
-}
-
-/// Cycles as a stacked bar, whose full width stands for `scale`.
-pub(super) fn bar(counts: &Counts, scale: u64) -> Markup {
-    let parts = [
-        ("compute", counts.compute_cycles.saturating_sub(counts.copy_cycles)),
-        ("copy", counts.copy_cycles),
-        ("exchange", counts.exchange_cycles),
-        ("sync", counts.sync_cycles),
-    ];
-    html! {
-        div.bar {
-            @for (kind, cycles) in parts.into_iter().filter(|part| part.1 > 0) {
-                @let share = 100.0 * cycles as f64 / scale as f64;
-                i class=(kind) style=(format!("width:{share:.1}%")) {}
-            }
-        }
-    }
-}
-
-pub(super) fn legend(kinds: &[&str]) -> Markup {
-    html! { p.legend { @for kind in kinds { span { i class=(kind) {} (kind) } } } }
-}
-
-fn ranking(first: &Profile, columns: &[Column<'_>]) -> Markup {
-    let profiles = || columns.iter().map(|column| column.run.profile);
-    let ranking = Ranking::of(profiles());
-    let best = profiles().filter(|run| run.memory.fits).map(|run| ranking.merit(run)).max();
-    let most = profiles().map(|run| run.schedule.elapsed_cycles).max().unwrap_or(0);
-    html! {
-        article.ranking {
-            table {
-                thead { tr {
-                    th.text { "Run" } th { "Cycles" } th { "vs first" } th {}
-                    @if ranking == Ranking::Samples { th { "Samples a second" } th { "vs first" } }
-                    th { "Received" } th { "Peak tile" }
-                } }
-                tbody { @for Column { run, .. } in columns {
-                    @let (totals, memory) = (&run.profile.totals, &run.profile.memory);
-                    @let elapsed = run.profile.schedule.elapsed_cycles;
-                    // The bar is as long as the clock, and has the mix of all the ops.
-                    @let scale = most as f64 * totals.cycles as f64 / elapsed.max(1) as f64;
-                    tr {
-                        td.text {
-                            (name(&run.label))
-                            @if memory.fits && Some(ranking.merit(run.profile)) == best {
-                                " " mark { (ranking.best()) }
-                            }
-                            @if !memory.fits { " " mark.bad { "does not fit" } }
-                        }
-                        td { (count(elapsed)) }
-                        td { (ratio(elapsed, first.schedule.elapsed_cycles)) }
-                        td.share { (bar(totals, scale as u64)) }
-                        @if ranking == Ranking::Samples {
-                            td { (Samples::of(run.profile).map(|it| it.rate()).unwrap_or_default()) }
-                            td { (speed_up(run.profile, first)) }
-                        }
-                        td { (bytes(totals.bytes_received)) }
-                        td { (bytes(memory.max_tile_bytes)) }
-                    }
-                } }
-            }
-            (legend(&["compute", "copy", "exchange", "sync"]))
-        }
     }
 }
 
@@ -123,18 +68,24 @@ fn card(profile: &Profile) -> Markup {
         Some((
             "Peak tile",
             bytes(memory.max_tile_bytes),
-            share(memory.max_tile_bytes, target.tile_bytes, &bytes(target.tile_bytes)),
+            match memory.max_tile_bytes.saturating_sub(target.tile_bytes) {
+                0 => share(memory.max_tile_bytes, target.tile_bytes, &bytes(target.tile_bytes)),
+                excess => format!("{} over the limit", bytes(excess)),
+            },
         )),
     ];
     html! {
         p.machine { (name(&machine(target))) }
+        (overflow(profile))
         dl { @for (label, value, remark) in figures.iter().flatten() {
             div { dt { (label) } dd { b { (value) } (remark) } }
         } }
         (bar(totals, totals.cycles))
         (legend(&["compute", "copy", "exchange", "sync"]))
         p.lead { (prose(&summary(profile))) }
-        ul.advice { @for advice in profile.advice.iter().flatten() { li { (prose(&advice.text)) } } }
+        (costliest(profile))
+        @if let Some(words) = host_bound(profile) { p { (words) } }
+        @if let Some(pieces) = &profile.advice { (advice(pieces)) }
         @if let Some(samples) = &samples {
             p.note { "The samples are " (prose(&name(&samples.product))) "." }
         }
@@ -149,11 +100,55 @@ fn card(profile: &Profile) -> Markup {
     }
 }
 
-/// Sets what stands between backticks as code.
-fn prose(text: &str) -> Markup {
-    html! {
-        @for (index, part) in printable(text).split('`').enumerate() {
-            @if index % 2 == 1 { code { (part) } } @else { (part) }
+fn costliest(Profile { ops, totals, .. }: &Profile) -> Markup {
+    let indices = largest(ops.len(), MAX_LINKED_OPS, |op| ops[op].counts.cycles);
+    let mut linked = Vec::from_iter(indices.into_iter().map(|op| &ops[op]));
+    linked.retain(|op| op.counts.cycles > 0);
+    linked.sort_by_key(|op| std::cmp::Reverse(op.counts.cycles));
+    html! { @if !linked.is_empty() {
+        p.note {
+            "In the timeline: "
+            @for (nth, op) in linked.iter().enumerate() {
+                @if nth > 0 { ", " }
+                a href=(address_of(&op.name)) { (name(&op.name)) }
+                " (" (percent(op.counts.cycles, totals.cycles)) ")"
+            }
         }
+    } }
+}
+
+fn advice(pieces: &[Advice]) -> Markup {
+    let typed = |words: &[String]| Vec::from_iter(words.iter().map(|it| quoted(it))).join(" ");
+    html! {
+        ul.advice {
+            @if pieces.is_empty() { li { "No single change that was tried helps." } }
+            @for piece in pieces { li {
+                (prose(&piece.text))
+                @if !piece.options.is_empty() { p.options {
+                    code { (printable(&typed(&piece.options))) }
+                    button type="button" { "Copy" }
+                } }
+            } }
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn advice_can_be_pasted_into_a_shell() {
+        let piece = Advice {
+            text: "Lay out `<x>` by rows.".to_owned(),
+            options: vec!["--layout".to_owned(), "<x>=rows:0".to_owned()],
+            replaces: Vec::new(),
+            cycles: 1,
+            elapsed_cycles: 1,
+            max_tile_bytes: 1,
+        };
+        let markup = advice(&[piece]).into_string();
+        assert!(markup.contains("<code>--layout '&lt;x&gt;=rows:0'</code><button"), "{markup}");
+        assert!(!markup.contains("No single") && advice(&[]).into_string().contains("No single"));
     }
 }

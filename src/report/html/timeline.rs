@@ -1,52 +1,63 @@
-//! A run's steps as spans of time, merged where there are too many to draw.
+//! A run's steps as spans of time.
 
+use std::cmp::Reverse;
 use std::ops::Range;
 
 use serde::Serialize;
 
 use super::labelled::Labelled;
-use super::limits::name;
+use super::limits::{Limits, name};
+use super::pool::Pool;
 use crate::profile::Phases;
 use crate::profile::detail::{Activity, StepDetail};
+use crate::report::format::counted;
 use crate::report::schedule::replica_tiles;
 
-/// One step with all its runs, or several short ones that follow each other.
+#[derive(Default, Serialize)]
+pub(super) struct Timeline {
+    pub(super) spans: Vec<Span>,
+    /// The names of ops and causes.
+    words: Pool<String>,
+    /// For each band, a percentage of a phase. A single one stands for all tiles, and none for a
+    /// phase that holds all tiles alike.
+    shares: Pool<Vec<u8>>,
+    /// Whether any span has a single share for all tiles.
+    #[serde(skip)]
+    pub(super) is_coarse: bool,
+}
+
+/// One step with all its runs or, where there are very many, several that follow each other.
 #[derive(Serialize)]
 pub(super) struct Span {
-    /// Of its longest step.
-    op: String,
-    cause: String,
+    /// In `words`. A span of several ops says so, and takes no one op's name.
+    op: usize,
+    /// In `words`. Of its longest step.
+    cause: usize,
     runs: u64,
     pub(super) steps: usize,
     phases: Vec<Phase>,
+    /// The part of its exchange that is latency.
+    latency: u64,
     /// Bytes in use on the fullest tile and on the mean tile.
     fullest: u64,
     mean: u64,
 }
 
+/// Its kind, its cycles, and in `shares` the work of each band's mean tile and slowest tile.
 #[derive(Serialize)]
-struct Phase {
-    kind: &'static str,
-    cycles: u64,
-    /// For each band, the percentage of the phase for which its mean tile works. Empty where the
-    /// phase holds all tiles alike.
-    busy: Vec<u8>,
-    /// The same for each band's slowest tile in each step. Empty where it would repeat `busy`.
-    slowest: Vec<u8>,
-}
+struct Phase(&'static str, u64, usize, usize);
 
 /// A phase's name, its length, and the work in it of a band's mean tile and slowest tile.
 type Kind = (&'static str, fn(&Phases) -> u64, Option<fn(&StepDetail, usize) -> [u64; 2]>);
 
-const KINDS: [Kind; 6] = [
+const KINDS: [Kind; 5] = [
     ("copy", |phases| phases.pack, Some(|step, band| activity(step, band).map(|tile| tile.pack))),
     ("sync", |phases| phases.sync, None),
     (
         "exchange",
-        |phases| phases.schedule,
+        |phases| phases.schedule + phases.latency,
         Some(|step, band| activity(step, band).map(|tile| tile.port)),
     ),
-    ("latency", |phases| phases.latency, None),
     ("copy", |phases| phases.place, Some(|step, band| activity(step, band).map(|tile| tile.place))),
     (
         "compute",
@@ -59,62 +70,99 @@ fn activity(step: &StepDetail, band: usize) -> [Activity; 2] {
     [step.exchange.bands[band], step.exchange.slowest[band]]
 }
 
-pub(super) fn spans(run: &Labelled<'_>, most: usize) -> Vec<Span> {
-    let cycles: Vec<u64> =
-        run.profile.steps.iter().map(|step| step.counts.times(step.runs).cycles).collect();
-    groups(&cycles, most).into_iter().map(|steps| span(run, steps, &cycles)).collect()
+fn total(figures: impl Iterator<Item = u64>) -> u64 {
+    figures.fold(0, u64::saturating_add)
 }
 
-/// At most `most` ranges that cover the steps. A long step keeps a range to itself.
-fn groups(cycles: &[u64], most: usize) -> Vec<Range<usize>> {
-    let total = cycles.iter().copied().fold(0, u64::saturating_add);
+impl Timeline {
+    pub(super) fn of(run: &Labelled<'_>, limits: &Limits) -> Self {
+        let steps = run.profile.steps.iter();
+        let cycles = Vec::from_iter(steps.clone().map(|step| step.counts.times(step.runs).cycles));
+        let ops = Vec::from_iter(steps.map(|step| step.op));
+        let mut groups = groups(&ops, &cycles, limits.spans);
+        // The longest come first, so that they are the ones to keep their bands.
+        groups.sort_by_cached_key(|steps| Reverse(total(cycles[steps.clone()].iter().copied())));
+        let mut timeline = Self::default();
+        let mut spans = Vec::from_iter(groups.into_iter().map(|steps| {
+            timeline.is_coarse = timeline.shares.len() > limits.shares;
+            (steps.start, timeline.span(run, steps, &cycles))
+        }));
+        spans.sort_by_key(|span| span.0);
+        Self { spans: spans.into_iter().map(|span| span.1).collect(), ..timeline }
+    }
+
+    fn span(&mut self, run: &Labelled<'_>, range: Range<usize>, cycles: &[u64]) -> Span {
+        let profile = run.profile;
+        let longest = range.clone().max_by_key(|&step| cycles[step]).unwrap_or(range.start);
+        let longest = &profile.steps[longest];
+        let (steps, details) = (&profile.steps[range.clone()], &run.detail.steps[range.clone()]);
+        let op = |step: usize| name(&profile.ops[steps[step].op].name);
+        let label = match steps.chunk_by(|a, b| a.op == b.op).count() {
+            1 => op(0),
+            ops => format!("{}, from {} to {}", counted(ops, "op"), op(0), op(steps.len() - 1)),
+        };
+        let total_bytes = details.iter().map(|step| step.total_bytes).max().unwrap_or(0);
+        Span {
+            op: self.words.place(label),
+            cause: self.words.place(name(&longest.cause.to_string())),
+            runs: longest.runs,
+            steps: steps.len(),
+            phases: KINDS.iter().filter_map(|kind| self.phase(run, range.clone(), kind)).collect(),
+            latency: total(steps.iter().map(|step| step.phases.latency.saturating_mul(step.runs))),
+            fullest: details.iter().map(|step| step.fullest_bytes).max().unwrap_or(0),
+            mean: total_bytes / replica_tiles(profile) as u64,
+        }
+    }
+
+    fn phase(&mut self, run: &Labelled<'_>, steps: Range<usize>, kind: &Kind) -> Option<Phase> {
+        let (profile, detail, &(kind, length, work)) = (run.profile, run.detail, kind);
+        let sum = |figure: &dyn Fn(usize) -> u64| {
+            total(steps.clone().map(|step| figure(step).saturating_mul(profile.steps[step].runs)))
+        };
+        let cycles = Some(sum(&|step| length(&profile.steps[step].phases))).filter(|&c| c > 0)?;
+        let [mut busy, mut slowest] = [0, 1].map(|tile| {
+            Vec::from_iter(work.into_iter().flat_map(|work| {
+                (0..detail.bands)
+                    .map(move |band| sum(&|step| work(&detail.steps[step], band)[tile]))
+            }))
+        });
+        if self.is_coarse && work.is_some() {
+            busy = vec![total(busy.into_iter()) / detail.bands as u64];
+            slowest = Vec::from_iter(slowest.into_iter().max());
+        }
+        let percentage = |busy: u64| (100.0 * busy as f64 / cycles as f64).ceil().min(100.0) as u8;
+        let [busy, slowest] =
+            [busy, slowest].map(|it| self.shares.place(it.into_iter().map(percentage).collect()));
+        Some(Phase(kind, cycles, busy, slowest))
+    }
+}
+
+/// At most `most` ranges that cover the steps: one a step, or else one an op, or else with short
+/// ops joined. `ops` and `cycles` are those of each step.
+fn groups(ops: &[usize], cycles: &[u64], most: usize) -> Vec<Range<usize>> {
+    let mut end = 0;
+    let units = Vec::from_iter(ops.chunk_by(|a, b| a == b && ops.len() > most).map(|unit| {
+        end += unit.len();
+        end - unit.len()..end
+    }));
+    if units.len() <= most {
+        return units;
+    }
     // Any two neighbouring groups together exceed this, which bounds their number.
-    let room = total.div_ceil((most as u64 / 2).max(1));
+    let room = total(cycles.iter().copied()).div_ceil((most as u64 / 2).max(1));
     let (mut groups, mut filled) = (Vec::<Range<usize>>::new(), 0u64);
-    for (index, &length) in cycles.iter().enumerate() {
+    for unit in units {
+        let length = total(cycles[unit.clone()].iter().copied());
         filled = filled.saturating_add(length);
         match groups.last_mut() {
-            Some(last) if cycles.len() > most && filled <= room => last.end += 1,
+            Some(last) if filled <= room => last.end = unit.end,
             _ => {
-                groups.push(index..index + 1);
+                groups.push(unit);
                 filled = length;
             }
         }
     }
     groups
-}
-
-fn span(run: &Labelled<'_>, steps: Range<usize>, cycles: &[u64]) -> Span {
-    let (profile, detail) = (run.profile, run.detail);
-    let sum = |figure: &dyn Fn(usize) -> u64| {
-        let each = steps.clone().map(|step| figure(step).saturating_mul(profile.steps[step].runs));
-        each.fold(0, u64::saturating_add)
-    };
-    let phase = |&(kind, length, work): &Kind| {
-        let cycles = Some(sum(&|step| length(&profile.steps[step].phases))).filter(|&c| c > 0)?;
-        let percentage = |busy: u64| (100.0 * busy as f64 / cycles as f64).ceil().min(100.0) as u8;
-        let [busy, slowest] = [0, 1].map(|tile| {
-            let bands = work.into_iter().flat_map(|work| {
-                (0..detail.bands)
-                    .map(move |band| sum(&|step| work(&detail.steps[step], band)[tile]))
-            });
-            bands.map(percentage).collect::<Vec<_>>()
-        });
-        let slowest = if slowest == busy { Vec::new() } else { slowest };
-        Some(Phase { kind, cycles, busy, slowest })
-    };
-    let longest = steps.clone().max_by_key(|&step| cycles[step]).unwrap_or(steps.start);
-    let (longest, details) = (&profile.steps[longest], &detail.steps[steps.clone()]);
-    let total_bytes = details.iter().map(|step| step.total_bytes).max().unwrap_or(0);
-    Span {
-        op: name(&profile.ops[longest.op].name),
-        cause: name(&longest.cause.to_string()),
-        runs: longest.runs,
-        steps: steps.len(),
-        phases: KINDS.iter().filter_map(phase).collect(),
-        fullest: details.iter().map(|step| step.fullest_bytes).max().unwrap_or(0),
-        mean: total_bytes / replica_tiles(profile) as u64,
-    }
 }
 
 #[cfg(test)]
@@ -124,13 +172,15 @@ mod tests {
     use super::*;
 
     #[test]
-    fn groups_cover_every_step_once_within_the_limit() {
+    fn groups_cover_every_step_once_and_join_ops_last() {
         let mut rng = rand_pcg::Pcg64::seed_from_u64(0);
         for _ in 0..500 {
-            let (len, most) = (rng.random_range(0..200), rng.random_range(2..40));
+            let (len, most) = (rng.random_range(0..200usize), rng.random_range(2..40));
             let cycles: Vec<u64> = (0..len).map(|_| (1 << rng.random_range(0..12)) - 1).collect();
-            let groups = groups(&cycles, most);
+            let ops = Vec::from_iter((0..len).map(|step| step / 3));
+            let groups = groups(&ops, &cycles, most);
             assert!(groups.len() <= most && (len > most || groups.len() == len));
+            assert!(len > 3 * most || groups.iter().all(|it| ops[it.start] == ops[it.end - 1]));
             assert!(groups.into_iter().flatten().eq(0..len));
         }
     }

@@ -4,12 +4,12 @@ use std::collections::HashSet;
 
 use maud::{Markup, html};
 
-use super::data::InputMap;
 use super::limits::name;
-use super::overview::legend;
+use super::owners::Owners;
 use super::section::{Column, Section, cards};
-use crate::profile::Profile;
-use crate::report::format::{bytes, count, counted};
+use super::widgets::legend;
+use crate::profile::{InputProfile, Profile};
+use crate::report::format::{count, counted};
 use crate::report::schedule::replica_tiles;
 use crate::tensor::TensorType;
 
@@ -27,26 +27,45 @@ pub(super) fn timeline(columns: &[Column<'_>]) -> Section {
             @if run.profile.steps.iter().any(|step| step.runs > 1) {
                 p.note { "A step in a loop is drawn once, as long as all its runs together." }
             }
-            @if data.spans.iter().any(|span| span.steps > 1) {
+            @if data.timeline.spans.iter().any(|span| span.steps > 1) {
                 p.note {
-                    "Short neighbours are merged: " (count(run.profile.steps.len()))
-                    " steps are drawn as " (data.spans.len()) "."
+                    "Neighbours are merged: " (count(run.profile.steps.len()))
+                    " steps are drawn as " (count(data.timeline.spans.len())) "."
                 }
             }
+            @if data.timeline.is_coarse { p.note { "The shortest steps show all tiles as one band." } }
         }
     };
     Section {
         id: "timeline",
         heading: "Timeline",
-        guide: "Time runs across and tiles run down. Each phase lasts as long as its slowest tile, \
-                so any grey is tiles waiting. Point at a phase for its cause; drag across to zoom.",
+        guide: "Time runs across and tiles run down. Compute and copies last as long as their slowest \
+                tile, and grey is tiles waiting for it. An exchange can outlast its busiest tile, by \
+                latency and by stalls: a message waits until its sender, all its receivers and any \
+                links are free at once. Point, tap or use the arrow keys for figures; drag or press + \
+                and − to zoom.",
         body: html! {
             div.controls {
-                (legend(&["compute", "copy", "exchange", "latency", "sync", "idle"]))
+                (legend(&["compute", "copy", "exchange", "stalls and latency", "sync", "idle"]))
                 @if columns.len() > 1 {
-                    label { input #stretch type="checkbox"; " Give each run its own time scale" }
+                    label {
+                        input #stretch type="checkbox" autocomplete="off";
+                        " Give each run its own time scale"
+                    }
                 }
-                button #unzoom type="button" disabled { "Zoom out" }
+            }
+            div.controls {
+                span {
+                    button #zoom-in type="button" { "Zoom in" } " "
+                    button #zoom-out type="button" disabled { "Zoom out" } " "
+                    button #unzoom type="button" disabled { "Whole run" }
+                }
+                span role="search" {
+                    input #find type="search" autocomplete="off" placeholder="Find an op"
+                        aria-label="Find an op";
+                    " " button #next type="button" { "Next" }
+                }
+                output #found {}
             }
             (cards(columns, card))
         },
@@ -78,9 +97,10 @@ pub(super) fn exchange(columns: &[Column<'_>]) -> Section {
         id: "exchange",
         heading: "Exchange",
         guide: "Who sends to whom: senders run down and receivers across. The diagonal is traffic \
-                between neighbours, a row is one source feeding many, and a column is a gathering.",
+                between neighbours, a row is one source feeding many, and a column is a gathering. \
+                A multicast counts at each receiver, so these are bytes received and not bytes sent.",
         body: html! {
-            div.controls { label { "Show " select #matrix-op {
+            div.controls { label { "Show " select #matrix-op autocomplete="off" {
                 option { "the whole run" }
                 @for op in ops { option value=(op) { (op) } }
             } } }
@@ -93,8 +113,8 @@ pub(super) fn inputs(columns: &[Column<'_>]) -> Section {
     let card = |Column { run, data }: &Column<'_>| {
         html! {
             div.gallery.scroll {
-                @for (place, map) in data.inputs.iter().enumerate() {
-                    (input(run.profile, place, map))
+                @for &(index, place) in &data.inputs {
+                    (input(&run.profile.inputs[index], place, &data.owners[place]))
                 }
             }
             @if data.inputs.len() < run.profile.inputs.len() {
@@ -109,13 +129,15 @@ pub(super) fn inputs(columns: &[Column<'_>]) -> Section {
         id: "inputs",
         heading: "Inputs",
         guide: "Each element has the colour of its tile, with the last axis across and the others \
-                down. An op that works along a line on which the colour changes has to exchange.",
+                down. An op that works along a line on which the colour changes has to exchange. \
+                To see part of a large tensor close up, click it or type an index.",
         body: cards(columns, card),
     }
 }
 
-fn input(profile: &Profile, place: usize, map: &InputMap) -> Markup {
-    let input = &profile.inputs[map.index];
+fn input(input: &InputProfile, place: usize, owners: &Owners) -> Markup {
+    let width = input.shape.last().copied().unwrap_or(1);
+    let is_small = width <= 32 && input.shape.iter().product::<usize>() <= 16 * width;
     html! {
         div.input data-input=(place) {
             p {
@@ -125,18 +147,22 @@ fn input(profile: &Profile, place: usize, map: &InputMap) -> Markup {
                     ", chosen by " (name(&input.chosen_by))
                 }
             }
-            div.pair { @for (nth, picture) in map.pictures.iter().enumerate() {
-                figure data-picture=(nth) {
-                    (canvas("input", "The tile of each element"))
-                    figcaption {
-                        @if nth > 0 {
-                            "The first " (picture.rows) " × " (picture.columns) " elements"
-                        }
-                        @else if map.pictures.len() > 1 { "A sample of the whole" }
-                        @else { "Every element" }
+            @if is_small { (canvas("input", "The tile of each element")) } @else {
+                div.pair {
+                    figure {
+                        (canvas("input", "The tiles of the whole tensor"))
+                        figcaption { "The whole" }
+                    }
+                    figure {
+                        (canvas("close-up", "The tile of each element"))
+                        figcaption { label {
+                            "Close up at "
+                            input autocomplete="off" placeholder=(vec!["0"; input.shape.len()].join(", "));
+                        } }
                     }
                 }
-            } }
+            }
+            @if owners.is_sample() { p.note { "The page has room only for evenly spaced elements of this one." } }
         }
     }
 }
@@ -150,64 +176,18 @@ pub(super) fn chip(columns: &[Column<'_>]) -> Section {
         guide: "Each square is a tile, in order of number and not of place on the die. An even \
                 colour is a balanced load; a few strong squares are tiles that the rest wait for.",
         body: html! {
-            div.controls { label { "Colour by " select #load {
-                option value="compute" { "compute cycles" }
-                option value="sent" { "bytes sent" }
-                option value="received" { "bytes received" }
-                option value="memory" { "peak memory" }
-            } } }
-            (cards(columns, card))
-        },
-    }
-}
-
-pub(super) fn memory(columns: &[Column<'_>]) -> Section {
-    let card = |column: &Column<'_>| {
-        let (memory, peak) = (&column.run.profile.memory, &column.run.profile.memory.peak);
-        html! {
-            div.pair {
-                figure {
-                    (canvas("tile-memory", "Peak memory by tile"))
-                    figcaption { "Each tile at its fullest" }
-                }
-                figure {
-                    (canvas("live-memory", "Memory over time"))
-                    figcaption { "Over time: the fullest tile (faint) and the mean tile" }
-                }
-            }
-            (binning(column))
-            p {
-                "The peak is " b { (bytes(memory.max_tile_bytes)) } " on tile " (peak.tile)
-                @if let (Some(op), Some(step)) = (&peak.op, &peak.step) {
-                    ", during “" (name(step)) "” in " code { (name(op)) }
-                }
-                ". The largest things there:"
-            }
-            table { tbody { @for resident in &peak.largest {
-                @let share = 100.0 * resident.bytes as f64 / memory.max_tile_bytes.max(1) as f64;
-                tr {
-                    td.text {
-                        (name(&resident.name)) @if resident.replicated { " " mark { "replicated" } }
-                    }
-                    td { (bytes(resident.bytes)) }
-                    td.share { div.bar { i.compute style=(format!("width:{share:.1}%")) {} } }
-                }
-            } } }
-        }
-    };
-    // Against the limit, a nearly empty machine would be a flat line.
-    let is_nearly_empty = (columns.iter().map(|column| column.run.profile))
-        .all(|profile| profile.memory.max_tile_bytes < profile.target.tile_bytes / 8);
-    Section {
-        id: "memory",
-        heading: "Memory",
-        guide: "A tile cannot borrow from another, so the program fits only if every tile stays \
-                under the limit at every step.",
-        body: html! {
             div.controls {
-                label {
-                    input #used type="checkbox" checked[is_nearly_empty];
-                    " Scale to what is used"
+                label { "Colour by " select #load autocomplete="off" {
+                    option value="compute" { "compute cycles" }
+                    option value="sent" { "bytes sent" }
+                    option value="received" { "bytes received" }
+                    option value="memory" { "peak memory" }
+                } }
+                @if columns.len() > 1 {
+                    label {
+                        input #shared type="checkbox" autocomplete="off";
+                        " Put all runs on one log scale"
+                    }
                 }
             }
             (cards(columns, card))
@@ -215,8 +195,8 @@ pub(super) fn memory(columns: &[Column<'_>]) -> Section {
     }
 }
 
-fn canvas(chart: &str, label: &str) -> Markup {
-    html! { canvas data-chart=(chart) role="img" aria-label=(label) {} }
+pub(super) fn canvas(chart: &str, label: &str) -> Markup {
+    html! { canvas data-chart=(chart) tabindex="0" role="application" aria-label=(label) {} }
 }
 
 fn banding(profile: &Profile, bands: usize, what: &str) -> Markup {
@@ -236,7 +216,7 @@ fn one_replica(profile: &Profile) -> Markup {
     html! { @if replicas > 1 { p.note { "This is one of " (replicas) " replicas, which are alike." } } }
 }
 
-fn binning(column: &Column<'_>) -> Markup {
+pub(super) fn binning(column: &Column<'_>) -> Markup {
     let tiles = column.data.tiles_per_cell;
     html! {
         (one_replica(column.run.profile))
