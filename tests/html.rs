@@ -169,7 +169,7 @@ fn every_element_of_an_input_has_its_tile() {
 
     let cube =
         Scenario::default().input("x", DType::F32, &[64, 32, 128]).op("Neg", &["x"], &["y"], "");
-    let page = report(&cube, "run", "--cost-only --tiles 64 --layout x=axis-last:0").0;
+    let page = report(&cube, "run", "--cost-only --tiles 64 --layout x=order:1,2,0").0;
     let owners = &drawn(&page)[0]["owners"][0];
     for at in (0..64 * 32 * 128).step_by(101) {
         assert_eq!(owner(owners, &[at % 64, at / 64 / 128, at / 64 % 128]), at / 4096);
@@ -207,7 +207,7 @@ fn a_run_that_does_not_fit_says_by_how_much_and_never_wins() {
     let page = report_on(&text, "compare", &options).0;
     let winner = between(&page, "<p class=\"lead\"><b>", "</p>");
     assert!(winner.ends_with("8</b> is the only run that fits."), "{winner}");
-    assert_eq!(page.matches("<mark>most samples a second").count(), 1);
+    assert_eq!(page.matches("<mark>best that fits").count(), 1);
 }
 
 #[test]
@@ -222,6 +222,15 @@ fn a_comparison_says_why_the_winner_wins_and_whose_the_algorithms_are() {
     }
     let page = report(&sort(), "compare", "--tiles 16 --target mk2 --target bow").0;
     assert!(page.contains("bow</b> has the least time") && page.contains("GHz against"));
+}
+
+#[test]
+fn the_page_gives_the_advice_that_was_tried() {
+    let (page, json) = report(&sort(), "run", "--json --tiles 16 --layout x=tile:0");
+    let profile: Value = serde_json::from_str(&json).unwrap();
+    assert!(!list(&profile["advice"]).is_empty());
+    assert_eq!(page.matches(">Copy</button>").count(), list(&profile["advice"]).len());
+    assert!(report(&sort(), "run", "--tiles 1").0.contains("No single change"));
 }
 
 #[test]

@@ -102,7 +102,7 @@ fn an_op_of_a_network_can_be_found() {
     browser.expect("$('#found').textContent == '3 of 11: add 441'");
     browser.press("Tab Tab");
     browser.expect("tip().startsWith('add 441:')");
-    browser.value("$('#ops .scroll').scrollTop = 900; $('.ops th:nth-child(3) button').click()");
+    browser.value("$('#ops .scroll').scrollTop = 900; $('.ops th:nth-child(4) button').click()");
     browser.expect("$('#ops .scroll').scrollTop == 0");
 }
 

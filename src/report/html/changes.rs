@@ -16,7 +16,7 @@ pub(super) fn section(tuning: &Tuning) -> Section {
         article {
             p.lead { (aim(tuning.objective)) }
             @if tuning.changes.is_empty() { p { (NO_CHANGE) } } @else {
-                div.scroll { table {
+                div.scroll { table.changes {
                     thead { tr {
                         th.text { "Change" } th.text { "Of" } th.text { "From" } th.text { "To" }
                         th { (unit(tuning.objective)) }

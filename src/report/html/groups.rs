@@ -2,14 +2,13 @@
 
 use maud::{Markup, html};
 
-use super::limits::name;
+use super::limits::{FEW_OPS, name};
 use super::ops::{WORK, work};
 use super::section::{Column, Section, cards};
 use super::widgets::bar;
 use crate::profile::{By, Group, Profile};
 use crate::report::format::{count, percent};
 
-/// A list of ops that is no longer than this reads well enough as it is.
 const MAX_ROWS: usize = 15;
 
 pub(super) fn section(columns: &[Column<'_>]) -> Option<Section> {
@@ -20,7 +19,7 @@ pub(super) fn section(columns: &[Column<'_>]) -> Option<Section> {
             @if modules.len() > 1 { (table("Module", modules, run.profile)) }
         }
     };
-    columns.iter().any(|column| column.run.profile.ops.len() > MAX_ROWS).then(|| Section {
+    columns.iter().any(|column| column.run.profile.ops.len() > FEW_OPS).then(|| Section {
         id: "groups",
         heading: "Groups",
         guide: "The ops added up by type and, if the model has modules, by module. The costliest \

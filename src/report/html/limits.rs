@@ -3,6 +3,8 @@
 use crate::report::format::{printable, shortened};
 
 pub(super) const MAX_RUNS: usize = 12;
+/// A list of ops that is no longer than this reads well in order, and needs no groups.
+pub(super) const FEW_OPS: usize = 15;
 pub(super) const MAX_PAGE_BYTES: usize = 5_000_000;
 
 /// For one run.

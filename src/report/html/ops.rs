@@ -1,8 +1,10 @@
 //! The table of ops, each of which opens to its steps.
 
+use std::cmp::Reverse;
+
 use maud::{Markup, html};
 
-use super::limits::{Limits, name};
+use super::limits::{FEW_OPS, Limits, name};
 use super::section::{Column, Section, cards};
 use super::widgets::{address_of, bar};
 use crate::profile::{Counts, Profile, StepProfile};
@@ -32,6 +34,10 @@ pub(super) fn section(columns: &[Column<'_>], limits: &Limits) -> Section {
 fn table(profile: &Profile, scale: u64, limits: &Limits) -> Markup {
     let (ops, steps, has_links) = (&profile.ops, &profile.steps, profile.target.ipus > 1);
     let shown = largest(ops.len(), limits.ops, |op| ops[op].counts.cycles);
+    let (mut rows, is_long) = (shown.clone(), ops.len() > FEW_OPS);
+    if is_long {
+        rows.sort_by_key(|&op| Reverse(ops[op].counts.cycles));
+    }
     let cycles = |step: usize| steps[step].counts.times(steps[step].runs).cycles;
     let listed: Vec<_> =
         largest(steps.len(), limits.steps, cycles).into_iter().map(|step| &steps[step]).collect();
@@ -42,12 +48,16 @@ fn table(profile: &Profile, scale: u64, limits: &Limits) -> Markup {
     html! {
         div.scroll { table.ops {
             thead { tr {
-                th aria-sort="ascending" { button { "#" } }
+                th aria-sort=[(!is_long).then_some("ascending")] { button { "#" } }
                 th.text { button { "Op" } }
-                @for figure in figures.iter().chain(work_headings) { th { button { (figure) } } }
+                @for figure in figures.iter().chain(work_headings) {
+                    th aria-sort=[(is_long && *figure == "Cycles").then_some("descending")] {
+                        button { (figure) }
+                    }
+                }
                 th {}
             } }
-            @for &index in &shown {
+            @for &index in &rows {
                 @let op = &ops[index];
                 @let own: Vec<_> = listed.iter().filter(|step| step.op == index).collect();
                 @let hidden = steps.iter().filter(|step| step.op == index).count() - own.len();

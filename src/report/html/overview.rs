@@ -10,7 +10,7 @@ use super::widgets::{address_of, bar, legend, prose};
 use crate::profile::{Advice, Profile};
 use crate::report::command_line::quoted;
 use crate::report::findings::{host_bound, summary, utilisation};
-use crate::report::format::{bytes, count, counted, duration, largest, percent, printable};
+use crate::report::format::{bytes, count, counted, duration, percent, printable};
 use crate::report::schedule::bubble::Bubble;
 use crate::report::schedule::has_schedule;
 use crate::report::schedule::samples::{Ranking, Samples};
@@ -101,10 +101,10 @@ fn card(profile: &Profile) -> Markup {
 }
 
 fn costliest(Profile { ops, totals, .. }: &Profile) -> Markup {
-    let indices = largest(ops.len(), MAX_LINKED_OPS, |op| ops[op].counts.cycles);
-    let mut linked = Vec::from_iter(indices.into_iter().map(|op| &ops[op]));
-    linked.retain(|op| op.counts.cycles > 0);
+    // Of equal ops the last comes first, as in the sentence above.
+    let mut linked = Vec::from_iter(ops.iter().rev().filter(|op| op.counts.cycles > 0));
     linked.sort_by_key(|op| std::cmp::Reverse(op.counts.cycles));
+    linked.truncate(MAX_LINKED_OPS);
     html! { @if !linked.is_empty() {
         p.note {
             "In the timeline: "

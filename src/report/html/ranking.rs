@@ -24,6 +24,8 @@ pub(super) fn table(columns: &[Column<'_>], ranking: Ranking) -> Markup {
     let first = ranked[0].profile;
     ranked.sort_by_key(|run| Reverse(standing(ranking, run.profile)));
     let best = (true, ranking.merit(ranked[0].profile));
+    let is_outdone = ranked.iter().any(|run| ranking.merit(run.profile) > best.1);
+    let badge = if is_outdone { "best that fits" } else { ranking.best() };
     let longest = ranked.iter().map(|run| seconds(run.profile)).fold(0.0, f64::max);
     let has_time = ranked.iter().any(|run| run.profile.target.clock_hz != first.target.clock_hz);
     let picoseconds = |run: &Profile| (seconds(run) * 1e12) as u64;
@@ -45,7 +47,7 @@ pub(super) fn table(columns: &[Column<'_>], ranking: Ranking) -> Markup {
                     tr {
                         td.text {
                             (name(label))
-                            @if standing(ranking, run) == best { " " mark { (ranking.best()) } }
+                            @if standing(ranking, run) == best { " " mark { (badge) } }
                             @if !run.memory.fits { " " mark.bad { "does not fit" } }
                         }
                         td { (count(elapsed)) }

@@ -21,7 +21,7 @@ pub(super) fn joined() -> String {
     let kept = MODULES.iter().flat_map(|module| module.split_inclusive('\n')).filter(|line| {
         let is_dropped = is_import || line.starts_with("import ");
         is_import = is_dropped && !line.contains(';');
-        !is_dropped
+        !is_dropped && !line.starts_with("/** @import ")
     });
     kept.map(|line| line.strip_prefix("export ").unwrap_or(line)).collect()
 }

@@ -1,7 +1,7 @@
 // Each input as a table of its elements' tiles, with its last axis across and the others down.
 
 /** @import {Cell, Chart} from "./charts.js" */
-/** @import {Owners, Run} from "./data.js" */
+/** @import {Owners} from "./data.js" */
 /** @import {Pen} from "./pen.js" */
 import { draw, evenCells } from "./charts.js";
 import { runs } from "./data.js";
@@ -52,9 +52,13 @@ const elementWords = (owners, cell) =>
 /** Tiles with near numbers get far hues. @param {number} tile */
 const distinctColour = (tile) =>
   `oklch(${(theme.isDark ? 0.48 : 0.8) + [0, 0.06, -0.06][tile % 3]} 0.12 ${(260 + 137.5 * tile) % 360})`;
-/** In a sample, far hues would look like noise. @type {(tile: number, run: Run) => string} */
-const gradualColour = (tile, run) =>
-  `oklch(${theme.isDark ? 0.5 : 0.76} 0.13 ${260 - (300 * tile) / run.tiles})`;
+
+/** In a sample of many tiles, far hues would look like noise. @param {number[]} tiles */
+function gradualColours(tiles) {
+  const [first, last] = [Math.min(...tiles), Math.max(...tiles)];
+  return (/** @type {number} */ tile) =>
+    `oklch(${theme.isDark ? 0.5 : 0.76} 0.13 ${260 - (300 * (tile - first)) / (last - first)})`;
+}
 
 /**
  * Draws cells that are `across` by `down` pixels, with a border wherever the tile changes.
@@ -87,7 +91,7 @@ function closeUpOn(card, cell) {
 }
 
 /** @type {Chart} */
-export function input(pen, run) {
+export function input(pen) {
   const { card, owners } = inputAround(pen.canvas);
   const [width, height] = tableSize(owners);
   const [columns, rows] = [Math.min(width, 64), Math.min(height, 40)];
@@ -103,9 +107,7 @@ export function input(pen, run) {
   const tiles = tabulate([columns, rows], (cell) => tileAt(owners, sampled(cell)));
   const isGradual = columns * rows < width * height && new Set(tiles.flat()).size > 64;
   pen.clear(down * rows);
-  paintTiles(pen, tiles, across, down, (tile) =>
-    isGradual ? gradualColour(tile, run) : distinctColour(tile),
-  );
+  paintTiles(pen, tiles, across, down, isGradual ? gradualColours(tiles.flat()) : distinctColour);
   return {
     size: [columns, rows],
     ...evenCells(0, 0, across, down),

@@ -85,7 +85,7 @@ export function liveMemory(pen, run) {
     });
   memoryChart(pen, run, [
     ...layer(({ fullest }) => [faint(fullest > run.tileBytes ? "bad" : "compute"), fullest]),
-    ...layer(({ mean }) => ["compute", mean]),
+    ...layer(({ mean }) => [mean > run.tileBytes ? "bad" : "compute", mean]),
   ]);
   pen.axis("cycles", CEILING + TALLEST + 14, (part) => count(part * scale));
   return {
