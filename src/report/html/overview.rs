@@ -8,7 +8,7 @@ use super::ranking;
 use super::section::{Column, Section, cards};
 use super::widgets::{address_of, bar, legend, prose};
 use crate::profile::{Advice, Profile};
-use crate::report::command_line::quoted;
+use crate::report::advice::typed;
 use crate::report::findings::{host_bound, summary, utilisation};
 use crate::report::format::{bytes, count, counted, duration, percent, printable};
 use crate::report::schedule::bubble::Bubble;
@@ -118,7 +118,6 @@ fn costliest(Profile { ops, totals, .. }: &Profile) -> Markup {
 }
 
 fn advice(pieces: &[Advice]) -> Markup {
-    let typed = |words: &[String]| Vec::from_iter(words.iter().map(|it| quoted(it))).join(" ");
     html! {
         ul.advice {
             @if pieces.is_empty() { li { "No single change that was tried helps." } }

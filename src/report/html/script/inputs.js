@@ -105,7 +105,7 @@ export function input(pen) {
     Math.floor((row * height) / rows),
   ];
   const tiles = tabulate([columns, rows], (cell) => tileAt(owners, sampled(cell)));
-  const isGradual = columns * rows < width * height && new Set(tiles.flat()).size > 64;
+  const isGradual = columns * rows < width * height && new Set(tiles.flat()).size > 32;
   pen.clear(down * rows);
   paintTiles(pen, tiles, across, down, isGradual ? gradualColours(tiles.flat()) : distinctColour);
   return {
