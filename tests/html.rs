@@ -25,7 +25,7 @@ fn sort() -> Scenario {
 
 /// The page and the standard output of a command.
 fn report(scenario: &Scenario, command: &str, options: &str) -> (String, String) {
-    report_on(&scenario.text(), command, options)
+    report_on(scenario.text(), command, options)
 }
 
 fn report_on(scenario: &str, command: &str, options: &str) -> (String, String) {

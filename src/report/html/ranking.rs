@@ -14,6 +14,8 @@ use crate::report::catalogue::about;
 use crate::report::format::{bytes, count, counted, duration, ratio};
 use crate::report::schedule::samples::{Ranking, Samples, seconds, speed_up};
 
+type Cycles = fn(&Counts) -> u64;
+
 /// Higher is better. A run that fits is ahead of any that does not.
 pub(super) fn standing(ranking: Ranking, run: &Profile) -> (bool, u64) {
     (run.memory.fits, ranking.merit(run))
@@ -112,7 +114,7 @@ fn reasons(winner: &Profile, next: &Profile, ranking: Ranking) -> Vec<String> {
     let each =
         |run, cycles: u64| cycles as f64 / samples(run).map_or(1, |it| it.count.max(1)) as f64;
     let unit = if ranking == Ranking::Samples { "cycles a sample" } else { "cycles" };
-    let phases: [(&str, fn(&Counts) -> u64); 4] = [
+    let phases: [(&str, Cycles); 4] = [
         ("compute", |it| it.compute_cycles.saturating_sub(it.copy_cycles)),
         ("on-tile copies", |it| it.copy_cycles),
         ("exchange", |it| it.exchange_cycles),
