@@ -54,7 +54,7 @@ mod tune;
 
 pub use engine::Run;
 pub use error::{Error, ErrorKind, Result};
-pub use gate::{Gate, Verdict};
+pub use gate::{Gate, Level, Suite, Verdict};
 /// The element type of `bf16` arrays.
 #[doc(no_inline)]
 pub use half::bf16;

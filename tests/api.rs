@@ -83,6 +83,17 @@ signatures! {
     Gate::exact => fn(Gate, bool) -> Gate;
     Gate::update => fn(Gate, bool) -> Gate;
     Gate::check => fn(&Gate, &Simulation) -> Result<Verdict>;
+    Gate::level => fn(Gate, Level) -> Gate;
+    Gate::by => fn(Gate, profile::By) -> Gate;
+    Gate::threads => fn(Gate, usize) -> Gate;
+    Gate::check_profile => fn(&Gate, &str, &Profile) -> Result<Verdict>;
+    Gate::check_paths => fn(&Gate, &[String]) -> Result<Suite>;
+    Suite::passed => fn(&Suite) -> bool;
+    |it| it.cases().collect() => fn(&Suite) -> Vec<(&Path, std::result::Result<&Verdict, &Error>)>;
+    Suite::to_text => fn(&Suite) -> String;
+    Suite::to_json => fn(&Suite) -> String;
+    Suite::to_markdown => fn(&Suite) -> String;
+    Suite::to_junit => fn(&Suite) -> String;
     Verdict::passed => fn(&Verdict) -> bool;
     Verdict::assert_passed => fn(&Verdict);
 
@@ -145,6 +156,7 @@ traits! {
     ErrorKind: [Copy + Eq + Hash];
     Gate: [Clone + Default];
     Layout: [Clone + Eq + Hash + Display + FromStr<Err = Error>];
+    Level: [Copy + Eq + Default + FromStr<Err = Error>];
     Profile: [Clone + PartialEq + serde::Serialize];
     Program: ['static];
     ProgramBuilder: ['static];
@@ -152,6 +164,7 @@ traits! {
     Schedule: [Clone + PartialEq + serde::Serialize];
     Simulation: [Clone];
     Stage: [Clone + PartialEq + serde::Serialize];
+    Suite: [Clone + Display + serde::Serialize];
     Target: [Clone + Default + PartialEq];
     Tensor: [Clone];
     TileId: [Copy + Ord + Hash + Display];

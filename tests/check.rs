@@ -4,7 +4,7 @@ mod common;
 
 use assert_cmd::Command;
 use common::{Folder, Scenario};
-use ipusim::{DType, Gate, Simulation};
+use ipusim::{DType, Gate, Level, Simulation};
 use serde_json::{Value, json};
 
 const BASELINE: &str = "sort.baseline.json";
@@ -286,4 +286,125 @@ fn the_time_on_the_clock_is_gated_and_may_have_a_budget() {
     assert!(!verdict.passed() && verdict.to_string().contains("elapsed_cycles"), "{verdict}");
     edit_baseline(&folder, |it| _ = it.as_object_mut().unwrap().remove("schedule"));
     gate.check(&pipeline).unwrap().assert_passed();
+}
+
+/// A chain of ops, six to a module, numbered as an exporter would.
+fn chain(types: &[&str]) -> String {
+    let mut scenario = Scenario::default().input("t0", DType::F32, &[4096]);
+    for (at, op_type) in types.iter().enumerate() {
+        let name = format!("name = '/layer.{}/{op_type}_{at}'", at / 6);
+        scenario = scenario.op(op_type, &[&format!("t{at}")], &[&format!("t{}", at + 1)], &name);
+    }
+    format!("tiles = 4\n{}", scenario.text())
+}
+
+fn first_case(folder: &Folder, options: &str, code: i32) -> Value {
+    let report = check(folder, &format!(". --json{options}"), code, &[]);
+    serde_json::from_str::<Value>(&report).unwrap()["cases"][0].take()
+}
+
+#[test]
+fn a_cheaper_op_in_the_place_of_others_passes_and_a_dearer_one_fails() {
+    let folder = recorded(&chain(&["Gelu", "Neg", "Tanh"].repeat(4)));
+    folder.write("sort.toml", chain(&["Relu", "Neg", "Tanh"].repeat(4)));
+    let said = check(&folder, ".", 0, &["better", "and 3 others, from `Gelu` to `Relu`"]);
+    assert!(said.lines().nth(1).unwrap().contains("Changed: op"), "the cause leads:\n{said}");
+    folder.write("sort.toml", chain(&["Relu", "Neg", "Abs", "Relu"].repeat(4)[..15]));
+    check(&folder, ".", 0, &["from `Tanh, Gelu` to `Abs, Relu, Relu`"]);
+    check(&folder, ". --update", 0, &[]);
+    folder.write("sort.toml", chain(&["Gelu", "Neg", "Tanh"].repeat(4)));
+    assert!(!check(&folder, ".", 1, &["worse"]).contains("from zero"));
+}
+
+#[test]
+fn an_inserted_op_that_renumbers_the_rest_blames_only_itself() {
+    let types = ["Exp", "Neg", "Neg", "Tanh"].repeat(5);
+    let folder = recorded(&chain(&types));
+    for (at, op_type) in [(0, "Abs"), (2, "Tanh"), (7, "Exp"), (20, "Neg")] {
+        folder.write("sort.toml", chain(&[&types[..at], &[op_type], &types[at..]].concat()));
+        let name = format!("/layer.{}/{op_type}_{at}", at / 6);
+        check(&folder, ".", 1, &[&format!("in the new op `{name}` New: op")]);
+        let case = first_case(&folder, "", 1);
+        let mut blamed = case["differences"].as_array().unwrap().iter().map(|it| &it["op"]);
+        assert!(blamed.all(|op| op.is_null() || *op == name), "{case}");
+    }
+    folder.write("sort.toml", chain(&types).replace("/layer", "/block"));
+    check(&folder, ". --exact", 0, &["Renamed: 20 ops"]);
+}
+
+#[test]
+fn renumbered_inputs_and_the_ops_that_lay_them_out_are_no_change() {
+    let product = |n: u32| {
+        let (weight, name) = (format!("w_{n}"), format!("name = 'MatMul_{n}'"));
+        let inputs = Scenario::default().input("x", DType::F32, &[8, 8]);
+        let inputs = inputs.weight(&weight, DType::F32, &[8, 8]);
+        format!("tiles = 4\n{}", inputs.op("MatMul", &["x", &weight], &["y"], &name).text())
+    };
+    let folder = recorded(&product(9));
+    folder.write("sort.toml", product(10));
+    let said = check(&folder, ".", 0, &["Renamed: op `MatMul_9`, to `MatMul_10`."]);
+    assert!(!said.contains("input"), "{said}");
+}
+
+#[test]
+fn the_level_says_what_may_fail() {
+    let folder = recorded(&chain(&["Gelu", "Neg"]));
+    folder.write("sort.toml", chain(&["Relu", "Neg", "Abs"]));
+    check(&folder, ". --level ops", 1, &["the new op"]);
+    check(&folder, ". --level totals", 0, &["better than", "rose, from zero"]);
+    check(&folder, ". --level totals --exact", 1, &["the check is exact"]);
+    folder.write("sort.toml", chain(&["Gelu", "Gelu"]));
+    check(&folder, ". --level totals", 1, &["in total, and most in op `/layer.0/Gelu_1`"]);
+    folder.write(BASELINE, "damaged");
+    folder.write("gone.baseline.json", "");
+    check(&folder, ". --level budgets", 0, &["has no budget"]);
+    folder.write("sort.toml", chain(&["Gelu"]) + "[budget]\ncycles = 1");
+    check(&folder, ". --level budgets", 1, &["over budget"]);
+    for option in ["--update", "--exact", "--tolerance 1%", "--by type"] {
+        check(&folder, &format!(". --level budgets {option}"), 2, &["need a baseline"]);
+    }
+    check(&folder, ". --level all", 2, &["`totals`"]);
+}
+
+#[test]
+fn a_long_list_is_grouped_with_the_costliest_first_and_the_rest_summed() {
+    let model = chain(&["Neg", "Tanh"].repeat(18));
+    let folder = recorded(&model);
+    folder.write("sort.toml", model.replace("4096", "8192"));
+    let said = check(&folder, ".", 1, &["Tanh 18 cycles", "Neg 18 cycles", "added up by type"]);
+    assert!(said.find("Tanh  ") < said.find("Neg  ") && said.lines().count() < 20, "{said}");
+    check(&folder, ". --by op", 1, &["(12 other ops) cycles"]);
+    check(&folder, ". --by module --format markdown", 1, &["| `/layer.5` | 6 | cycles |"]);
+    let case = first_case(&folder, " --by module", 1);
+    let groups = case["groups"].as_array().unwrap();
+    let sum: u64 = groups.iter().map(|it| it["differences"][0]["now"].as_u64().unwrap()).sum();
+    assert_eq!((groups.len(), json!(sum)), (6, case["totals"]["cycles"].clone()));
+}
+
+#[test]
+fn a_suite_in_rust_gives_the_reports_of_the_command_with_each_error() {
+    let folder = recorded(&sort("linear", ""));
+    let paths = [folder.path("")];
+    assert!(Gate::new().check_paths(&paths).unwrap().passed());
+    folder.write("bad.toml", "[inputs");
+    let suite = Gate::new().threads(1).check_paths(&paths).unwrap();
+    let error = suite.cases().find_map(|case| case.1.err()).unwrap().to_string();
+    assert!(!suite.passed() && !suite.to_text().contains("could not be checked"), "{error}");
+    assert!(suite.to_junit().contains("\n</error>"), "an error has a body");
+    let printed = |form| check(&folder, &format!("{} {form}", paths[0].display()), 2, &[]);
+    assert_eq!(suite.to_json(), printed("--json"));
+    assert_eq!(suite.to_markdown(), printed("--format markdown"));
+    assert!(Gate::new().baseline(BASELINE).check_paths(&paths).is_err());
+    assert!(Gate::new().check_paths(&paths[..0]).is_err());
+}
+
+#[test]
+fn a_profile_is_checked_as_its_simulation_is() {
+    let folder = recorded(&sort("rows:0", ""));
+    let sort = Simulation::load(folder.path("sort.toml")).unwrap();
+    let gate = Gate::new().baseline(folder.path(BASELINE));
+    gate.check_profile("mine", &sort.cost().unwrap()).unwrap().assert_passed();
+    let linear = sort.layout("x", "linear".parse().unwrap()).cost().unwrap();
+    assert!(gate.check_profile("mine", &linear).unwrap().to_string().starts_with("FAIL  mine:"));
+    gate.level(Level::Budgets).check_profile("mine", &linear).unwrap().assert_passed();
 }

@@ -159,19 +159,61 @@ fn steps_show_each_tiles_values_and_refuse_a_big_run() {
     assert!(refusal(&folder, "run long.toml --steps").contains("limit of 200 steps"));
 }
 
+/// Types each command of a lesson in an empty folder, and compares what the lesson shows.
+fn follow(name: &str, lesson: &str) {
+    let (folder, joined) = (Folder::new(), lesson.replace(" \\\n", " "));
+    let commands = joined.lines().filter_map(|line| {
+        let shown = line.strip_prefix("$ ipusim ").map(|command| (command, true));
+        shown.or(line.strip_prefix("  ipusim ").map(|command| (command, false)))
+    });
+    for (command, is_shown) in commands {
+        let (command, file) =
+            command.split_once(" > ").map_or((command, None), |it| (it.0, Some(it.1)));
+        let (code, printed, errors) = ipusim(&folder, command);
+        let does_not_fit = name == "memory" && !is_shown;
+        assert_eq!(code, if does_not_fit { 3 } else { 0 }, "{command}: {errors}");
+        let start = printed.split("\n\n").next().unwrap();
+        match file {
+            Some(file) => _ = folder.write(file, printed),
+            None => assert!(!is_shown || lesson.contains(start), "{command}"),
+        }
+    }
+}
+
 #[test]
-fn every_lesson_runs_is_documented_and_ends_with_a_command_that_works() {
+fn every_lesson_is_documented_has_an_answer_and_works_as_typed() {
     let (list, page) = (text(&Folder::new(), "learn"), include_str!("../docs/lessons.md"));
-    assert_eq!(list.lines().count(), 11);
+    assert_eq!(list.lines().count(), 12);
     for name in list.lines().map(|line| line.split(' ').next().unwrap()) {
-        let (lesson, folder) = (text(&Folder::new(), &format!("learn {name}")), scenario_of(name));
-        assert!(lesson.contains('?') && lesson.contains("$ ipusim "), "{name}");
+        let lesson = text(&Folder::new(), &format!("learn {name}"));
+        let (_, exercise) = lesson.split_once("\nTry ").unwrap();
+        let (question, _) = exercise.split_once("\nAnswer: ").unwrap();
+        assert!(question.contains('?') && question.contains("\n  ipusim "), "{name}");
         assert!(page.contains(&format!("ipusim learn {name}\n")), "{name}");
-        let command = lesson.lines().last().unwrap().strip_prefix("  ipusim ").unwrap();
-        let does_not_fit = name == "memory";
-        assert_eq!(ipusim(&folder, command).0, if does_not_fit { 3 } else { 0 }, "{command}");
+        follow(name, &lesson);
     }
     assert!(refusal(&Folder::new(), "learn tile").contains("did you mean `tiles`?"));
+}
+
+#[test]
+fn the_lessons_rank_their_runs_as_their_prose_does() {
+    let assert_rising = |folder: &Folder, command: &str, choices: &[&str]| {
+        let run = |choice| document(folder, &format!("{command}={choice} --cost-only"));
+        let cycles = Vec::from_iter(choices.iter().map(|it| number(&run(it)["totals"]["cycles"])));
+        assert!(cycles.is_sorted_by(|a, b| a < b), "{command}: {choices:?} take {cycles:?}");
+    };
+    let sums = scenario_of("reductions");
+    assert_rising(&sums, "run reductions.toml --layout x", &["grid:4x1", "grid:1x4", "grid:2x2"]);
+    let long = Scenario::default().input("x", DType::F32, &[4, 4096]);
+    sums.write("long.toml", long.op("ReduceSum", &["x"], &["y"], "axes = [1]").text());
+    assert_rising(&sums, "run long.toml --tiles 4 --layout x", &["grid:2x2", "grid:1x4"]);
+
+    let product = scenario_of("matmul");
+    let plans = ["rows:2,columns:2,resident", "rows:2,columns:2", "columns:4", "rows:4", "inner:4"];
+    assert_rising(&product, "run matmul.toml --plan product", &plans);
+    assert!(text(&product, "explain matmul.toml product").contains("128 columns in 4 parts"));
+    let thin = text(&product, "explain matmul.toml product --dim m=4 --dim k=4096 --dim n=16");
+    assert!(thin.contains("4096 inner elements in 4 parts"), "{thin}");
 }
 
 /// Two layers that are small enough to watch, and the options that pipeline, replicate and train them.

@@ -8,10 +8,11 @@ use super::progress::ProgressLine;
 use super::{Status, output};
 use crate::engine::Host;
 use crate::error::{Result, invalid};
-use crate::gate::{Gate, Suite};
+use crate::gate::{Gate, Level, Suite};
+use crate::profile::By;
 use crate::report::check;
 use crate::report::format::printable;
-use crate::threads::{MAX_THREADS, Threads};
+use crate::threads::MAX_THREADS;
 
 /// Fail if a scenario or a model costs more than its baseline or its budget
 #[derive(Args)]
@@ -21,7 +22,8 @@ may peak tile memory. The baseline of NAME.toml or NAME.onnx is NAME.baseline.js
 
 Examples:
   ipusim check models --update
-  ipusim check models --tolerance 2% --format markdown")]
+  ipusim check models --tolerance 2% --format markdown
+  ipusim check models --level totals --by module")]
 pub(super) struct Check {
     /// Scenarios, ONNX models, or folders to search for them
     #[arg(required = true, value_name = "PATH")]
@@ -35,6 +37,12 @@ pub(super) struct Check {
     /// Fail if any figure differs from its baseline, even for the better
     #[arg(long, conflicts_with = "tolerance")]
     exact: bool,
+    /// What may fail: a rise in any op, a rise in the totals, or only budgets, which need no baseline
+    #[arg(long, value_name = "ops|totals|budgets", default_value = "ops")]
+    level: Level,
+    /// Add up the ops that moved [default: op, or type if they are many]
+    #[arg(long, value_name = "op|type|module[:DEPTH]", conflicts_with = "update")]
+    by: Option<By>,
     /// The form of the report
     #[arg(long, value_enum, default_value_t = Format::Text, ignore_case = true)]
     format: Format,
@@ -63,18 +71,19 @@ fn percentage(typed: &str) -> Result<f64> {
 
 impl Check {
     pub(super) fn execute(self) -> Result<Status> {
-        let gate = Gate::new().exact(self.exact);
+        let gate = Gate::new().exact(self.exact).update(self.update).level(self.level);
         let gate = self.tolerance.into_iter().fold(gate, Gate::tolerance_percent);
-        let threads = self.threads.map_or_else(Threads::default, |n| Threads::new(n.into()));
+        let gate = self.by.into_iter().fold(gate, Gate::by);
+        let gate = self.threads.map(usize::from).into_iter().fold(gate, Gate::threads);
         let progress = ProgressLine::new();
-        let host = Host { threads, progress: progress.reporter() };
-        let suite = Suite::check(&gate.update(self.update), &self.paths, &host)?;
+        let host = Host { progress: progress.reporter(), ..Host::default() };
+        let suite = Suite::check(&gate, &self.paths, host)?;
         drop(progress);
         match self.format {
-            _ if self.json => output::print_json(&check::json(&suite))?,
-            Format::Text => output::print(&check::text(&suite))?,
-            Format::Markdown => output::print(&check::markdown(&suite))?,
-            Format::Junit => output::print(&check::junit(&suite))?,
+            _ if self.json => output::print_json(&suite)?,
+            Format::Text => output::print(&suite.text_without_causes())?,
+            Format::Markdown => output::print(&suite.to_markdown())?,
+            Format::Junit => output::print(&suite.to_junit())?,
         }
         for case in &suite.cases {
             if let Err(error) = &case.outcome {

@@ -76,6 +76,15 @@ pub(super) struct Op {
     pub(super) algorithm: Option<String>,
     #[serde(flatten)]
     pub(super) counts: Figures,
+    /// Known only for the present run.
+    #[serde(skip)]
+    pub(super) module: Option<String>,
+}
+
+impl Input {
+    pub(super) fn type_name(&self) -> String {
+        format!("{} {:?}", self.dtype, self.shape)
+    }
 }
 
 impl Baseline {
@@ -99,6 +108,7 @@ impl Baseline {
             op_type: op.op_type.clone(),
             algorithm: op.algorithm.clone(),
             counts: figures(&op.counts),
+            module: Some(op.module.clone()),
         });
         let bytes =
             [("max_tile_bytes", memory.max_tile_bytes), ("total_bytes", memory.total_bytes)];

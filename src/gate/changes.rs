@@ -1,10 +1,11 @@
 //! What changed besides the figures, which may explain why they moved.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashMap};
 
 use serde::Serialize;
 
-use super::baseline::Baseline;
+use super::baseline::{Baseline, Input, Op};
+use super::matching::{self, Match};
 
 #[derive(Clone, Debug, Serialize)]
 pub(crate) struct Change {
@@ -15,6 +16,13 @@ pub(crate) struct Change {
     pub(crate) was: Option<String>,
     /// `None` if it is gone.
     pub(crate) now: Option<String>,
+}
+
+impl Change {
+    /// The `what` of an op that is new, gone or replaced.
+    pub(crate) const OP: &str = "op";
+    /// The `what` of an op that has only another name.
+    pub(crate) const RENAMED: &str = "name of op";
 }
 
 type Described = BTreeMap<String, String>;
@@ -41,45 +49,61 @@ pub(super) fn of_target(was: &Baseline, now: &Baseline) -> Vec<Change> {
     name.filter(|_| !constants.is_empty()).into_iter().chain(constants).collect()
 }
 
-pub(super) fn of_model(was: &Baseline, now: &Baseline) -> Vec<Change> {
+/// What users set comes before what follows from it.
+pub(super) fn of_model(was: &Baseline, now: &Baseline, ops: &[Match<'_>]) -> Vec<Change> {
     let all =
         |what, describe: fn(&Baseline) -> Described| keyed(what, describe(was), describe(now));
-    // An input or op that is new or gone is reported once, and not for each of its properties.
-    let kept = |what, describe| {
-        let mut changes = all(what, describe);
-        changes.retain(|change| change.was.is_some() && change.now.is_some());
-        changes
-    };
     let grad = |run: &Baseline| format!("{:?}", run.settings.grad);
-    let mut changes = [
-        kept("layout of input", input_layouts),
-        all("layout set for", |run| run.settings.layouts.clone()),
-        kept("algorithm of op", algorithms),
+    let kept = || ops.iter().filter_map(Match::kept);
+    let algorithms = kept().filter_map(|(was, now)| {
+        let (old, new) = (was.algorithm.clone()?, now.algorithm.clone()?);
+        named("algorithm of op", &now.name, Some(old), Some(new))
+    });
+    let renamed = kept().filter_map(|(was, now)| {
+        named(Change::RENAMED, &now.name, Some(was.name.clone()), Some(now.name.clone()))
+    });
+    let inputs = matching::inputs(was, now);
+    let types = inputs.iter().filter_map(|&[was, now]| {
+        named("input", &now.or(was)?.name, was.map(Input::type_name), now.map(Input::type_name))
+    });
+    let layouts = input_layouts(&inputs, ops);
+    let mut set = all("layout set for", |run| run.settings.layouts.clone());
+    set.retain(|setting| layouts.iter().all(|input| input.name != setting.name));
+    [
         all("dimension", dims),
         all("option", |run| run.settings.options.clone()),
-        all("input", input_types),
-        all("op", |run| run.ops.iter().map(|op| (op.name.clone(), op.op_type.clone())).collect()),
-        Vec::from_iter(single("seed", was.settings.seed, now.settings.seed)),
         Vec::from_iter(single("list of gradients", grad(was), grad(now))),
-    ];
-    let [of_inputs, set, ..] = &mut changes;
-    set.retain(|setting| of_inputs.iter().all(|input| input.name != setting.name));
-    changes.concat()
+        ops.iter().filter_map(edit).collect(),
+        types.collect(),
+        set,
+        algorithms.collect(),
+        layouts,
+        Vec::from_iter(single("seed", was.settings.seed, now.settings.seed)),
+        renamed.collect(),
+    ]
+    .concat()
 }
 
-fn input_layouts(run: &Baseline) -> Described {
-    let described = run.inputs.iter().map(|input| {
-        (input.name.clone(), format!("{} (chosen by {})", input.layout, input.chosen_by))
-    });
-    described.collect()
+/// Ops that are new, gone or replaced, by their types.
+fn edit(ops: &Match<'_>) -> Option<Change> {
+    let types = |ops: &[&Op]| {
+        (!ops.is_empty()).then(|| Vec::from_iter(ops.iter().map(|op| &*op.op_type)).join(", "))
+    };
+    named(Change::OP, &ops.chief().name, types(&ops.was), types(&ops.now))
 }
 
-fn input_types(run: &Baseline) -> Described {
-    run.inputs.iter().map(|it| (it.name.clone(), format!("{} {:?}", it.dtype, it.shape))).collect()
-}
-
-fn algorithms(run: &Baseline) -> Described {
-    run.ops.iter().filter_map(|op| Some((op.name.clone(), op.algorithm.clone()?))).collect()
+/// An op that chooses a layout under a new name has changed nothing.
+fn input_layouts(inputs: &[[Option<&Input>; 2]], ops: &[Match<'_>]) -> Vec<Change> {
+    let new_names: HashMap<&String, &String> =
+        (ops.iter()).flat_map(|it| it.was.iter().map(|op| (&op.name, &it.chief().name))).collect();
+    let described = |it: &Input| Some(format!("{} (chosen by {})", it.layout, it.chosen_by));
+    let change = |&[was, now]: &[Option<&Input>; 2]| {
+        let (was, now) = (was?, now?);
+        let chooser = new_names.get(&was.chosen_by).copied().unwrap_or(&was.chosen_by);
+        let is_same = (&was.layout, chooser) == (&now.layout, &now.chosen_by);
+        named("layout of input", &now.name, described(was), described(now)).filter(|_| !is_same)
+    };
+    inputs.iter().filter_map(change).collect()
 }
 
 fn dims(run: &Baseline) -> Described {
@@ -95,13 +119,16 @@ fn single<T: PartialEq + ToString>(what: &'static str, was: T, now: T) -> Option
     })
 }
 
+fn named(
+    what: &'static str,
+    name: &str,
+    was: Option<String>,
+    now: Option<String>,
+) -> Option<Change> {
+    (was != now).then(|| Change { what, name: Some(name.to_owned()), was, now })
+}
+
 fn keyed(what: &'static str, was: Described, now: Described) -> Vec<Change> {
     let names = was.keys().chain(now.keys().filter(|name| !was.contains_key(*name)));
-    let changes = names.map(|name| Change {
-        what,
-        name: Some(name.clone()),
-        was: was.get(name).cloned(),
-        now: now.get(name).cloned(),
-    });
-    changes.filter(|change| change.was != change.now).collect()
+    names.filter_map(|it| named(what, it, was.get(it).cloned(), now.get(it).cloned())).collect()
 }

@@ -5,10 +5,13 @@ use std::path::{Path, PathBuf};
 use super::baseline::Baseline;
 use super::budget;
 use super::compare::Strictness;
+use super::level::Level;
 use super::verdict::{Standing, Verdict};
-use crate::error::{Result, ensure, invalid};
+use crate::error::{Result, ensure};
 use crate::model::settings::Budget;
+use crate::profile::{By, Profile};
 use crate::simulation::Simulation;
+use crate::threads::Threads;
 
 /// Checks a simulation against a budget, a baseline or both, as `ipusim check` does.
 ///
@@ -33,11 +36,14 @@ use crate::simulation::Simulation;
 #[derive(Clone, Debug, Default)]
 #[must_use]
 pub struct Gate {
-    baseline: Option<PathBuf>,
+    pub(super) baseline: Option<PathBuf>,
     budget: Budget,
     tolerance: Option<f64>,
     exact: bool,
     update: bool,
+    pub(super) level: Level,
+    by: Option<By>,
+    pub(super) threads: Option<Threads>,
 }
 
 impl Gate {
@@ -90,25 +96,90 @@ impl Gate {
         Self { update, ..self }
     }
 
+    /// What may fail: by default, any op.
+    ///
+    /// ```
+    /// use ipusim::{Gate, Level, Simulation};
+    ///
+    /// let linear = Simulation::load("examples/sort.toml")?.layout("x", "linear".parse()?);
+    /// let gate = Gate::new().baseline("examples/sort.baseline.json");
+    /// assert!(!gate.clone().level(Level::Totals).check(&linear)?.passed());
+    /// assert!(gate.level(Level::Budgets).check(&Simulation::load("examples/mean.toml")?)?.passed());
+    /// # Ok::<(), ipusim::Error>(())
+    /// ```
+    pub fn level(self, level: Level) -> Self {
+        Self { level, ..self }
+    }
+
+    /// How reports add up the ops that moved: by default each alone, or by type if they are many.
+    pub fn by(self, by: By) -> Self {
+        Self { by: Some(by), ..self }
+    }
+
+    /// Host threads for costing, in place of the simulation's own.
+    pub fn threads(self, threads: usize) -> Self {
+        Self { threads: Some(Threads::new(threads)), ..self }
+    }
+
     /// Costs the simulation, with values only if an algorithm needs them, and judges it.
     ///
     /// A failed check is a [`Verdict`]. An error is bad input, such as an unreadable baseline, a
     /// budget on an op that does not exist, or nothing to check against.
     pub fn check(&self, simulation: &Simulation) -> Result<Verdict> {
-        let strictness = self.strictness()?;
+        let strictness = self.strictness(self.baseline.is_some())?;
         let budget = budget::merged(&simulation.settings.budget, &self.budget);
-        if self.baseline.is_none() && budget::is_empty(&budget) {
-            let error = invalid!("there is neither a baseline nor a budget to check against");
-            return Err(error.at(&simulation.path));
-        }
-        let (prepared, host) = (simulation.prepare()?, &simulation.host);
-        let profile = prepared.profile(&prepared.lower(host)?, host)?;
-        let now = Baseline::of(&profile);
-        let overruns =
-            budget::overruns(&budget, &now).map_err(|error| error.at(&simulation.path))?;
-        let mut verdict = Verdict::new(&simulation.path, &profile, overruns);
-        verdict.baseline = self.baseline.clone();
-        match &self.baseline {
+        self.refuse_nothing(&budget).map_err(|error| error.at(&simulation.path))?;
+        let mut host = simulation.host.clone();
+        host.threads = self.threads.unwrap_or(host.threads);
+        let prepared = simulation.prepare()?;
+        let profile = prepared.profile(&prepared.lower(&host)?, &host)?;
+        self.judge(&simulation.path, &profile, &budget, strictness)
+    }
+
+    /// Judges a profile, such as that of a hand-built program. Reports call it `name`.
+    ///
+    /// ```
+    /// use ipusim::{Array, DType, Gate, ProgramBuilder, Target};
+    ///
+    /// let mut builder = ProgramBuilder::new(Target::default());
+    /// let x = builder.input("x", Array::new(&[2], &[1.0f32, 2.0])?, &"tile:0".parse()?)?;
+    /// let y = builder.variable("y", DType::F32, &[2], &"tile:1".parse()?)?;
+    /// builder.copy(&x, &y)?;
+    /// builder.output("y", &y)?;
+    /// let profile = builder.finish().cost()?;
+    /// Gate::new().budget("bytes_sent", 8).check_profile("copy", &profile)?.assert_passed();
+    /// assert!(!Gate::new().budget("bytes_sent", 7).check_profile("copy", &profile)?.passed());
+    /// # Ok::<(), ipusim::Error>(())
+    /// ```
+    pub fn check_profile(&self, name: &str, profile: &Profile) -> Result<Verdict> {
+        let strictness = self.strictness(self.baseline.is_some())?;
+        self.refuse_nothing(&self.budget).map_err(|error| error.at(Path::new(name)))?;
+        self.judge(Path::new(name), profile, &self.budget, strictness)
+    }
+
+    /// At the level of budgets, tile memory is one.
+    fn refuse_nothing(&self, budget: &Budget) -> Result<()> {
+        ensure!(
+            self.baseline.is_some() || !budget::is_empty(budget) || self.level == Level::Budgets,
+            "there is neither a baseline nor a budget to check against"
+        );
+        Ok(())
+    }
+
+    fn judge(
+        &self,
+        name: &Path,
+        profile: &Profile,
+        budget: &Budget,
+        strictness: Strictness,
+    ) -> Result<Verdict> {
+        let now = Baseline::of(profile);
+        let overruns = budget::overruns(budget, &now).map_err(|error| error.at(name))?;
+        let mut verdict = Verdict::new(name, profile, overruns);
+        (verdict.level, verdict.by) = (self.level, self.by);
+        verdict.has_budget = !budget::is_empty(budget);
+        verdict.baseline = self.baseline.clone().filter(|_| self.level != Level::Budgets);
+        match &verdict.baseline {
             None => {}
             Some(path) if self.update => {
                 verdict.standing =
@@ -122,11 +193,14 @@ impl Gate {
         Ok(verdict)
     }
 
-    fn strictness(&self) -> Result<Strictness> {
-        ensure!(
-            self.baseline.is_some() || !(self.exact || self.update || self.tolerance.is_some()),
-            "a tolerance, `exact` and `update` need a baseline"
-        );
+    /// Refuses settings that would have no effect.
+    pub(super) fn strictness(&self, has_baseline: bool) -> Result<Strictness> {
+        if self.exact || self.update || self.tolerance.is_some() || self.by.is_some() {
+            let need = "a tolerance, `exact`, `update` and `by` need a baseline";
+            ensure!(has_baseline, "{need}");
+            ensure!(self.level != Level::Budgets, "{need}, and the level `budgets` uses none");
+        }
+        ensure!(!(self.update && self.by.is_some()), "an update lists no ops for `by` to group");
         ensure!(!(self.exact && self.tolerance.is_some()), "an exact check has no tolerance");
         let percent = self.tolerance.unwrap_or(0.0);
         ensure!(

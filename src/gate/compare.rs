@@ -1,12 +1,14 @@
 //! Which figures differ from a baseline's, and whether that matters.
 
 use std::cmp::Reverse;
-use std::collections::HashMap;
 
 use serde::Serialize;
 
+use super::align::scope;
 use super::baseline::{Baseline, Op};
 use super::figures::{ELAPSED, Figures, GATED};
+use super::level::Level;
+use super::matching::Match;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) enum Strictness {
@@ -22,6 +24,8 @@ pub(crate) enum Effect {
     Worse,
     /// A rise within the tolerance.
     Tolerated,
+    /// A rise in an op, where only the totals are judged.
+    Rose,
     Better,
     /// A figure that only an exact check looks at.
     Ungated,
@@ -37,26 +41,30 @@ pub(crate) struct Difference {
     pub(crate) was: u64,
     pub(crate) now: u64,
     pub(crate) effect: Effect,
+    #[serde(skip)]
+    pub(super) op_type: String,
+    #[serde(skip)]
+    pub(super) module: String,
 }
 
 /// The whole run's, then each op's: those that got worse first, by the cycles that they gained.
 pub(super) fn differences(
     was: &Baseline,
     now: &Baseline,
+    matches: &[Match<'_>],
     strictness: Strictness,
+    level: Level,
 ) -> Vec<Difference> {
-    let of_op =
-        |op: &Op, was: &Figures, now: &Figures| between(Some(&op.name), was, now, strictness);
-    let mut unmatched: HashMap<&str, &Op> = was.ops.iter().map(|op| (&*op.name, op)).collect();
-    let mut ops: Vec<Vec<Difference>> = Vec::new();
-    for op in &now.ops {
-        ops.push(match unmatched.remove(&*op.name) {
-            Some(old) => of_op(op, &old.counts, &op.counts),
-            None => of_op(op, &op.counts.zeroed(), &op.counts),
-        });
-    }
-    let gone = was.ops.iter().filter(|op| unmatched.contains_key(&*op.name));
-    ops.extend(gone.map(|op| of_op(op, &op.counts, &op.counts.zeroed())));
+    let of_op = |matched: &Match<'_>| {
+        let [was, now] = matched.figures();
+        let mut differences = between(Some(matched.chief()), &was, &now, strictness);
+        if level == Level::Totals {
+            let rises = differences.iter_mut().filter(|it| it.effect <= Effect::Tolerated);
+            rises.for_each(|it| it.effect = Effect::Rose);
+        }
+        differences
+    };
+    let mut ops = Vec::from_iter(matches.iter().map(of_op));
     ops.sort_by_key(|op| {
         let cycles = op.iter().find(|it| it.figure == "cycles");
         let gained = cycles.map_or(0, |it| i128::from(it.now) - i128::from(it.was));
@@ -69,7 +77,7 @@ pub(super) fn differences(
 }
 
 fn between(
-    op: Option<&String>,
+    op: Option<&Op>,
     was: &Figures,
     now: &Figures,
     strictness: Strictness,
@@ -85,7 +93,16 @@ fn between(
             }
             _ => Effect::Worse,
         };
-        Some(Difference { op: op.cloned(), figure, was, now, effect })
+        let module = op.map(|op| op.module.as_deref().unwrap_or(scope(&op.name)));
+        Some(Difference {
+            op: op.map(|op| op.name.clone()),
+            figure,
+            was,
+            now,
+            effect,
+            op_type: op.map(|op| op.op_type.clone()).unwrap_or_default(),
+            module: module.unwrap_or_default().to_owned(),
+        })
     };
     now.0.iter().filter_map(difference).collect()
 }

@@ -27,6 +27,13 @@ impl Figures {
         self.0.iter().map(|figure| figure.0)
     }
 
+    /// Only those that both have.
+    pub(super) fn plus(&self, other: &Self) -> Self {
+        let sum =
+            |&(name, figure): &(_, u64)| Some((name, figure.saturating_add(other.get(name)?)));
+        Self(self.0.iter().filter_map(sum).collect())
+    }
+
     /// What an op costs on the side of a comparison that lacks it.
     pub(super) fn zeroed(&self) -> Self {
         Self(self.names().map(|name| (name, 0)).collect())

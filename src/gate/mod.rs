@@ -1,5 +1,6 @@
 //! Baselines and budgets: whether a simulation costs more than it did, or more than it may.
 
+mod align;
 mod baseline;
 mod budget;
 mod cases;
@@ -7,12 +8,18 @@ mod changes;
 mod check;
 mod compare;
 mod figures;
+mod groups;
+mod level;
+mod matching;
 mod suite;
 mod verdict;
 
 pub(crate) use self::changes::Change;
 pub use self::check::Gate;
-pub(crate) use self::compare::{Difference, Effect};
-pub(crate) use self::suite::{Case, Suite};
+pub(crate) use self::compare::Effect;
+pub(crate) use self::groups::{Sum, grouped};
+pub use self::level::Level;
+pub(crate) use self::suite::Case;
+pub use self::suite::Suite;
 pub(crate) use self::verdict::Standing;
 pub use self::verdict::Verdict;

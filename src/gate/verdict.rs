@@ -8,7 +8,9 @@ use super::baseline::Baseline;
 use super::budget::Overrun;
 use super::changes::{self, Change};
 use super::compare::{Difference, Effect, Strictness, differences};
-use crate::profile::{Counts, Memory, Profile};
+use super::level::Level;
+use super::matching;
+use crate::profile::{By, Counts, Memory, Profile};
 
 /// How a run stands to its baseline.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
@@ -45,6 +47,9 @@ pub struct Verdict {
     pub(crate) baseline: Option<PathBuf>,
     /// Whether the files alone gave this run, so that the command line can record it.
     pub(crate) is_from_files: bool,
+    pub(crate) level: Level,
+    pub(crate) by: Option<By>,
+    pub(crate) has_budget: bool,
     pub(crate) standing: Standing,
     pub(crate) totals: Counts,
     pub(crate) elapsed_cycles: u64,
@@ -62,6 +67,9 @@ impl Verdict {
             path: path.to_owned(),
             baseline: None,
             is_from_files: false,
+            level: Level::default(),
+            by: None,
+            has_budget: false,
             standing: Standing::NotCompared,
             totals: profile.totals,
             elapsed_cycles: profile.schedule.elapsed_cycles,
@@ -90,8 +98,11 @@ impl Verdict {
 
     pub(super) fn compare(&mut self, was: &Baseline, now: &Baseline, strictness: Strictness) {
         let (cost_model, target) = (changes::of_cost_model(was, now), changes::of_target(was, now));
-        self.differences = differences(was, now, strictness);
-        self.standing = match self.differences.iter().map(|it| it.effect).min() {
+        let ops = matching::ops(was, now);
+        self.differences = differences(was, now, &ops, strictness, self.level);
+        let judged =
+            self.differences.iter().filter(|it| it.op.is_none() || self.level == Level::Ops);
+        self.standing = match judged.map(|it| it.effect).min() {
             _ if cost_model.is_some() => Standing::OtherCostModel,
             _ if !target.is_empty() => Standing::OtherTarget,
             None => Standing::Same,
@@ -105,6 +116,6 @@ impl Verdict {
             self.differences.iter_mut().for_each(|it| it.effect = Effect::Unjudged);
         }
         self.changes =
-            cost_model.into_iter().chain(target).chain(changes::of_model(was, now)).collect();
+            cost_model.into_iter().chain(target).chain(changes::of_model(was, now, &ops)).collect();
     }
 }

@@ -1,7 +1,8 @@
 //! The lessons, and turning one into text with the output of real runs.
 //!
 //! A lesson's file is a title and then paragraphs. `$ ipusim ...` is run beside the scenario, and
-//! its output shown; `> ipusim ...` is left for the student to try; `---` is a pause.
+//! its output shown; `> ipusim ...` is left for the student to try; `---` is a pause. The
+//! answer follows the last pause.
 
 use std::path::Path;
 use std::process::Command;
@@ -34,6 +35,7 @@ pub(super) const LESSONS: &[Lesson] = lessons![
     "views",
     "multicast",
     "reductions",
+    "matmul",
     "sorting",
     "loops",
     "memory",
@@ -63,11 +65,20 @@ impl Lesson {
             tempfile::tempdir().map_err(|error| Error::io(&std::env::temp_dir(), error))?;
         write_whole(&folder.path().join(self.file()), self.scenario.as_bytes())?;
         let lines: Vec<&str> = self.text.lines().collect();
+        let mut is_saved = false;
         let part = |lines: &[&str]| {
-            let paragraphs = lines.split(|line| line.is_empty()).filter(|lines| !lines.is_empty());
-            let paragraphs =
-                paragraphs.map(|lines| self.paragraph(&lines.join(" "), folder.path()));
-            Ok(paragraphs.collect::<Result<Vec<_>>>()?.join("\n"))
+            let mut paragraphs = Vec::new();
+            for lines in lines.split(|line| line.is_empty()).filter(|lines| !lines.is_empty()) {
+                let mut paragraph = self.paragraph(&lines.join(" "), folder.path())?;
+                // The student needs the file before any command that reads it.
+                if lines[0].starts_with("$ ") && !std::mem::replace(&mut is_saved, true) {
+                    let save =
+                        format!("$ ipusim learn {} --scenario > {}\n", self.name, self.file());
+                    paragraph.insert_str(0, &save);
+                }
+                paragraphs.push(paragraph);
+            }
+            Ok(paragraphs.join("\n"))
         };
         lines.split(|line| *line == "---").map(part).collect()
     }
@@ -77,10 +88,7 @@ impl Lesson {
             return Ok(typed(text) + &self.output_of(arguments, folder)?);
         }
         Ok(match text.strip_prefix("> ") {
-            Some(command) => {
-                let save = format!("  ipusim learn {} --scenario > {}\n", self.name, self.file());
-                save + &typed(&format!("  {command}"))
-            }
+            Some(command) => typed(&format!("  {command}")),
             None if text == self.title() => format!("{text}\n{}\n", "=".repeat(text.len())),
             None => wrapped(text, ""),
         })

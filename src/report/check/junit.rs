@@ -6,7 +6,20 @@ use super::wording::{Account, ORPHANED, backticks, error_message};
 use crate::gate::Suite;
 use crate::report::format::printable;
 
-pub(crate) fn junit(suite: &Suite) -> String {
+impl Suite {
+    /// What `ipusim check --format junit` prints.
+    ///
+    /// ```
+    /// let suite = ipusim::Gate::new().check_paths(&["examples/mean.toml"])?;
+    /// assert!(suite.to_junit().contains(r#"failures="0""#));
+    /// # Ok::<(), ipusim::Error>(())
+    /// ```
+    pub fn to_junit(&self) -> String {
+        junit(self)
+    }
+}
+
+fn junit(suite: &Suite) -> String {
     let (tests, failures, errors) = (suite.total(), suite.failed(), suite.errors());
     let suites = html! {
         testsuites tests=(tests) failures=(failures) errors=(errors) {
@@ -21,7 +34,10 @@ pub(crate) fn junit(suite: &Suite) -> String {
                                 failure message=(printable(&headline)) { (verdict) }
                             },
                             Err(cause) => {
-                                error message=(printable(&error_message(&case.path, cause))) {}
+                                @let message = error_message(&case.path, cause);
+                                error message=(printable(&message)) {
+                                    @for line in message.lines() { (printable(line)) "\n" }
+                                }
                             },
                         }
                     }
@@ -29,7 +45,7 @@ pub(crate) fn junit(suite: &Suite) -> String {
                 @for path in &suite.orphans {
                     "\n"
                     testcase classname="ipusim" name=(printable(&path.to_string_lossy())) {
-                        failure message=(ORPHANED) {}
+                        failure message=(ORPHANED) { (ORPHANED) }
                     }
                 }
                 "\n"

@@ -1,11 +1,24 @@
 //! For a comment on a pull request.
 
+use super::rows::Subject;
 use super::wording::{Account, ORPHANED, error_message, estimates_note, passed_over, tally};
 use crate::gate::{Case, Suite, Verdict};
 use crate::report::format::printable;
 
-/// Failures come first.
-pub(crate) fn markdown(suite: &Suite) -> String {
+impl Suite {
+    /// What `ipusim check --format markdown` prints. Failures come first.
+    ///
+    /// ```
+    /// let suite = ipusim::Gate::new().check_paths(&["examples/mean.toml"])?;
+    /// assert!(suite.to_markdown().starts_with("## ipusim check: 1 passed"));
+    /// # Ok::<(), ipusim::Error>(())
+    /// ```
+    pub fn to_markdown(&self) -> String {
+        markdown(self)
+    }
+}
+
+fn markdown(suite: &Suite) -> String {
     let mut cases: Vec<&Case> = suite.cases.iter().collect();
     cases.sort_by_key(|case| case.outcome.as_ref().is_ok_and(Verdict::passed));
     let mut blocks = vec![format!("## ipusim check: {}", tally(suite))];
@@ -27,21 +40,29 @@ pub(crate) fn markdown(suite: &Suite) -> String {
 }
 
 fn verdict_blocks(path: &str, verdict: &Verdict) -> Vec<String> {
-    let Account { headline, rows, remarks } = Account::of(verdict, code);
+    let Account { headline, causes, table, remarks } = Account::of(verdict, code);
     let mark = if verdict.passed() { "Passed" } else { "**Failed**" };
     let mut blocks = vec![format!("{mark} {path}: {headline}")];
-    if !rows.is_empty() {
-        let mut table = "| Op | Figure | Was | Now | Change |\n|---|---|--:|--:|---|".to_owned();
-        for (op, cells) in rows {
-            // A bar ends a cell even within a code span.
-            let op = op.map_or("Total".to_owned(), |op| code(&op).replace('|', "\\|"));
-            table += &format!("\n| {op} | {} |", cells.join(" | "));
+    let list = |lines: &[String]| (!lines.is_empty()).then(|| format!("- {}", lines.join("\n- ")));
+    blocks.extend(list(&causes));
+    if !table.rows.is_empty() {
+        let names =
+            Vec::from_iter(table.headings.iter().map(|it| it.trim_start_matches(['>', '='])));
+        let rule =
+            table.headings.iter().map(|it| if it.starts_with('>') { "--:|" } else { "---|" });
+        let mut text = format!("| {} |\n|{}", names.join(" | "), String::from_iter(rule));
+        for (subject, cells) in table.rows {
+            let subject = match subject {
+                Subject::Total => "Total".to_owned(),
+                // A bar ends a cell even within a code span.
+                Subject::Named(name) => code(&name).replace('|', "\\|"),
+                Subject::Rest(others) => others,
+            };
+            text += &format!("\n| {subject} | {} |", cells.join(" | "));
         }
-        blocks.push(table);
+        blocks.push(text);
     }
-    if !remarks.is_empty() {
-        blocks.push(format!("- {}", remarks.join("\n- ")));
-    }
+    blocks.extend(list(&remarks));
     blocks
 }
 

@@ -3,11 +3,8 @@
 mod json;
 mod junit;
 mod markdown;
+mod rows;
 mod text;
 mod wording;
 
-pub(crate) use json::json;
-pub(crate) use junit::junit;
-pub(crate) use markdown::markdown;
-pub(crate) use text::text;
 pub(crate) use wording::error_message;

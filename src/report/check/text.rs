@@ -1,8 +1,13 @@
 //! For a terminal, and for a failed assertion.
 
 use std::fmt;
+use std::path::Path;
 
-use super::wording::{Account, ORPHANED, backticks, estimates_note, passed_over, tally};
+use super::rows::Subject;
+use super::wording::{
+    Account, ORPHANED, backticks, error_message, estimates_note, passed_over, tally,
+};
+use crate::error::Error;
 use crate::gate::{Suite, Verdict};
 use crate::report::format::wrapped;
 use crate::report::table::Table;
@@ -11,27 +16,56 @@ const INDENT: &str = "      ";
 
 impl fmt::Display for Verdict {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Account { headline, rows, remarks } = Account::of(self, backticks);
+        let Account { headline, causes, table, remarks } = Account::of(self, backticks);
         let mark = if self.passed() { "ok  " } else { "FAIL" };
         f.write_str(&wrapped(&format!("{mark}  {}: {headline}", self.path.display()), INDENT))?;
-        if !rows.is_empty() {
+        let line = |text: &String| wrapped(&format!("{INDENT}{text}"), INDENT);
+        causes.iter().try_for_each(|it| f.write_str(&line(it)))?;
+        if !table.rows.is_empty() {
             // The blank column indents the table within the report's width.
-            let mut table = Table::new([&INDENT[2..], "Op", "Figure", ">Was", ">Now", "Change"]);
-            for (op, cells) in rows {
-                let op = op.unwrap_or_else(|| "(total)".to_owned());
-                table.row([String::new(), op].into_iter().chain(cells));
+            let mut text = Table::new([&INDENT[2..]].into_iter().chain(table.headings));
+            for (subject, cells) in table.rows {
+                let subject = match subject {
+                    Subject::Total => "(total)".to_owned(),
+                    Subject::Named(name) => name,
+                    Subject::Rest(others) => format!("({others})"),
+                };
+                text.row([String::new(), subject].into_iter().chain(cells));
             }
-            write!(f, "{table}")?;
+            write!(f, "{text}")?;
         }
-        remarks.iter().try_for_each(|it| f.write_str(&wrapped(&format!("{INDENT}{it}"), INDENT)))
+        remarks.iter().try_for_each(|it| f.write_str(&line(it)))
     }
 }
 
-/// The causes of errors are left to standard error.
-pub(crate) fn text(suite: &Suite) -> String {
-    let cases = suite.cases.iter().map(|case| match &case.outcome {
+impl Suite {
+    /// What `ipusim check` prints, with the cause of each error.
+    ///
+    /// ```
+    /// let suite = ipusim::Gate::new().check_paths(&["examples/mean.toml"])?;
+    /// assert!(suite.to_text().ends_with("1 passed, 0 failed.\n"));
+    /// # Ok::<(), ipusim::Error>(())
+    /// ```
+    pub fn to_text(&self) -> String {
+        text(self, error_message)
+    }
+
+    /// For the command line, which leaves the causes of errors to standard error.
+    pub(crate) fn text_without_causes(&self) -> String {
+        text(self, |path, _| format!("{}: could not be checked", path.display()))
+    }
+}
+
+impl fmt::Display for Suite {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.to_text())
+    }
+}
+
+fn text(suite: &Suite, explain: fn(&Path, &Error) -> String) -> String {
+    let cases = suite.cases().map(|(path, outcome)| match outcome {
         Ok(verdict) => verdict.to_string(),
-        Err(_) => wrapped(&format!("ERROR {}: could not be checked", case.path.display()), INDENT),
+        Err(error) => wrapped(&format!("ERROR {}", explain(path, error)), INDENT),
     });
     let orphans = (suite.orphans.iter())
         .map(|path| wrapped(&format!("FAIL  {}: {ORPHANED}", path.display()), INDENT));

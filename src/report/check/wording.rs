@@ -1,14 +1,20 @@
 //! What every form of the report says.
 
+use std::collections::HashMap;
 use std::path::Path;
 
+use super::rows::Rows;
 use crate::error::Error;
-use crate::gate::{Change, Difference, Effect, Standing, Suite, Verdict};
+use crate::gate::{Change, Effect, Level, Standing, Suite, Verdict};
 use crate::profile::ResidentKind;
-use crate::report::format::{count, counted, ratio};
+use crate::report::format::{count, counted, shortened};
 
-/// Lists are cut here, to suit a terminal or a comment. JSON has them whole.
-const MOST_LISTED: usize = 24;
+/// The lines for one kind of change are cut here. JSON has them whole.
+const MOST_OF_A_KIND: usize = 6;
+/// So many equal changes share a line.
+const FEWEST_JOINED: usize = 3;
+/// The ops that replace others may be a whole network.
+const WIDEST_VALUE: usize = 120;
 
 /// Said of a baseline that belongs to no case.
 pub(super) const ORPHANED: &str =
@@ -25,15 +31,16 @@ pub(super) fn backticks(text: &str) -> String {
 pub(super) struct Account {
     /// Each reason for a failure, or else how the case passed.
     pub(super) headline: String,
-    /// The op if it is not the whole run, and then the figure, was, now and the change.
-    pub(super) rows: Vec<(Option<String>, [String; 4])>,
+    /// What changed besides the figures.
+    pub(super) causes: Vec<String>,
+    pub(super) table: Rows,
     pub(super) remarks: Vec<String>,
 }
 
 impl Account {
     pub(super) fn of(verdict: &Verdict, quote: Quote) -> Self {
-        let rows: Vec<_> = verdict.differences.iter().take(MOST_LISTED).map(row).collect();
-        let mut remarks = Vec::from_iter(left_out(verdict.differences.len(), "difference"));
+        let table = Rows::of(verdict);
+        let mut remarks = Vec::from_iter(table.note.map(str::to_owned));
         remarks.extend(disclaimer(verdict));
         remarks.extend(memory(verdict, quote));
         remarks.extend(verdict.overruns.iter().map(|overrun| {
@@ -48,33 +55,47 @@ impl Account {
                 most.unwrap_or_default()
             )
         }));
-        remarks.extend(verdict.changes.iter().take(MOST_LISTED).map(|it| change(it, quote)));
-        remarks.extend(left_out(verdict.changes.len(), "change"));
         remarks.extend(advice(verdict, quote));
-        Self { headline: headline(verdict, quote), rows, remarks }
+        Self {
+            headline: headline(verdict, quote),
+            causes: causes(&verdict.changes, quote),
+            table,
+            remarks,
+        }
+    }
+}
+
+/// Where a run got worse: the op that gained most cycles, and how many more there are.
+fn blame(verdict: &Verdict, quote: Quote) -> String {
+    let worse =
+        verdict.differences.iter().filter(|it| matches!(it.effect, Effect::Worse | Effect::Rose));
+    let mut ops: Vec<&String> = worse.filter_map(|it| it.op.as_ref()).collect();
+    ops.dedup();
+    let Some((&first, others)) = ops.split_first() else { return String::new() };
+    let is_new = (verdict.changes.iter())
+        .any(|it| it.what == Change::OP && it.was.is_none() && it.name.as_ref() == Some(first));
+    let op = format!("{}op {}", if is_new { "the new " } else { "" }, quote(first));
+    match others.len() {
+        _ if verdict.level == Level::Totals => format!(" in total, and most in {op}"),
+        0 => format!(" in {op}"),
+        others => format!(" in {op} and {}", counted(others, "other")),
     }
 }
 
 fn headline(verdict: &Verdict, quote: Quote) -> String {
-    let worse = verdict.differences.iter().filter(|it| it.effect == Effect::Worse);
-    let mut worse_ops: Vec<&String> = worse.filter_map(|it| it.op.as_ref()).collect();
-    worse_ops.dedup();
-    let standing = match (verdict.standing, &worse_ops[..]) {
-        (Standing::Worse, [op]) => &format!("worse than its baseline in op {}", quote(op)),
-        (Standing::Worse, [op, others @ ..]) => {
-            let others = counted(others.len(), "other");
-            &format!("worse than its baseline in op {} and {others}", quote(op))
-        }
-        (Standing::Worse, []) => "worse than its baseline",
-        (Standing::NotCompared, _) => "within its budget",
-        (Standing::Same, _) => "matches its baseline",
-        (Standing::Recorded, _) => "baseline recorded",
-        (Standing::Better, _) => "better than its baseline",
-        (Standing::Tolerated, _) => "above its baseline, within the tolerance",
-        (Standing::Inexact, _) => "differs from its baseline, and the check is exact",
-        (Standing::Missing, _) => "has no baseline",
-        (Standing::OtherCostModel, _) => "its baseline is from another cost model",
-        (Standing::OtherTarget, _) => "its baseline is for another target",
+    let standing = match verdict.standing {
+        Standing::Worse => &format!("worse than its baseline{}", blame(verdict, quote)),
+        Standing::NotCompared if verdict.has_budget => "within its budget",
+        Standing::NotCompared => "fits in tile memory, and has no budget",
+        Standing::Same if verdict.differences.is_empty() => "matches its baseline",
+        Standing::Same => "matches its baseline in total",
+        Standing::Recorded => "baseline recorded",
+        Standing::Better => "better than its baseline",
+        Standing::Tolerated => "above its baseline, within the tolerance",
+        Standing::Inexact => "differs from its baseline, and the check is exact",
+        Standing::Missing => "has no baseline",
+        Standing::OtherCostModel => "its baseline is from another cost model",
+        Standing::OtherTarget => "its baseline is for another target",
     };
     let is_news = !verdict.standing.passes() || verdict.standing == Standing::Recorded;
     let parts = [
@@ -83,30 +104,6 @@ fn headline(verdict: &Verdict, quote: Quote) -> String {
         (verdict.passed() || is_news, standing),
     ];
     parts.iter().filter(|part| part.0).map(|part| part.1).collect::<Vec<_>>().join("; ")
-}
-
-fn row(difference: &Difference) -> (Option<String>, [String; 4]) {
-    let &Difference { figure, was, now, effect, .. } = difference;
-    let size = match 100.0 * (now as f64 - was as f64) / was as f64 {
-        _ if was == 0 => "from zero".to_owned(),
-        percent if percent >= 100.0 => ratio(now, was),
-        percent if percent.abs() < 0.1 => format!("{:+}", i128::from(now) - i128::from(was)),
-        percent => format!("{percent:+.1}%"),
-    };
-    let effect = match effect {
-        Effect::Worse => "worse",
-        Effect::Tolerated => "tolerated",
-        Effect::Better => "better",
-        Effect::Ungated => "differs",
-        Effect::Unjudged => "moved",
-    };
-    let cells = [figure.to_owned(), count(was), count(now), format!("{effect}, {size}")];
-    (difference.op.clone(), cells)
-}
-
-fn left_out(total: usize, noun: &str) -> Option<String> {
-    let more = total.checked_sub(MOST_LISTED).filter(|&more| more > 0)?;
-    Some(format!("Not shown: {}, which `--json` lists.", counted(more, noun)))
 }
 
 /// Says that a table of figures from unlike runs is no judgement.
@@ -149,13 +146,49 @@ fn memory(verdict: &Verdict, quote: Quote) -> Option<String> {
     })
 }
 
-fn change(change: &Change, quote: Quote) -> String {
+fn causes(changes: &[Change], quote: Quote) -> Vec<String> {
+    let mut lines = Vec::new();
+    for kind in changes.chunk_by(|a, b| a.what == b.what) {
+        if kind[0].what == Change::RENAMED {
+            let [was, now] =
+                [&kind[0].was, &kind[0].now].map(|it| quote(it.as_deref().unwrap_or("")));
+            lines.push(match kind.len() {
+                1 => format!("Renamed: op {was}, to {now}."),
+                ops => format!("Renamed: {} ops, such as {was} to {now}.", count(ops)),
+            });
+            continue;
+        }
+        let mut alike = HashMap::<_, usize>::new();
+        kind.iter().for_each(|it| *alike.entry((&it.was, &it.now)).or_default() += 1);
+        let mut joined =
+            Vec::from_iter(kind.iter().filter_map(
+                |it| match alike.get_mut(&(&it.was, &it.now))? {
+                    0 => None,
+                    1..FEWEST_JOINED => Some((it, 1)),
+                    many => Some((it, std::mem::take(many))),
+                },
+            ));
+        let hidden: usize = joined.drain(joined.len().min(MOST_OF_A_KIND)..).map(|it| it.1).sum();
+        lines.extend(joined.into_iter().map(|(first, all)| change(first, all - 1, quote)));
+        if hidden > 0 {
+            let more = counted(hidden, "more change");
+            lines.push(format!("Not shown: {more} of that kind, which `--json` lists."));
+        }
+    }
+    lines
+}
+
+fn change(change: &Change, others: usize, quote: Quote) -> String {
     let name = change.name.as_ref().map(|name| format!(" {}", quote(name)));
-    let subject = format!("{}{}", change.what, name.unwrap_or_default());
-    match (change.was.as_deref().map(quote), change.now.as_deref().map(quote)) {
+    let more = (others > 0).then(|| format!(" and {}", counted(others, "other")));
+    let subject =
+        format!("{}{}{}", change.what, name.unwrap_or_default(), more.unwrap_or_default());
+    let (is, was_verb) = if others > 0 { ("are", "were") } else { ("is", "was") };
+    let value = |text: &Option<String>| text.as_ref().map(|it| quote(&shortened(it, WIDEST_VALUE)));
+    match (value(&change.was), value(&change.now)) {
         (Some(was), Some(now)) => format!("Changed: {subject}, from {was} to {now}."),
-        (Some(was), None) => format!("Gone: {subject}, which was {was}."),
-        (None, now) => format!("New: {subject}, which is {}.", now.unwrap_or_default()),
+        (Some(was), None) => format!("Gone: {subject}, which {was_verb} {was}."),
+        (None, now) => format!("New: {subject}, which {is} {}.", now.unwrap_or_default()),
     }
 }
 
@@ -199,7 +232,7 @@ pub(super) fn passed_over(suite: &Suite, quote: Quote) -> impl Iterator<Item = S
 
 pub(super) fn tally(suite: &Suite) -> String {
     let errors = (suite.errors() > 0).then(|| format!(", {} not checked", count(suite.errors())));
-    let (passed, failed) = (count(suite.passed()), count(suite.failed()));
+    let (passed, failed) = (count(suite.passes()), count(suite.failed()));
     format!("{passed} passed, {failed} failed{}", errors.unwrap_or_default())
 }
 
