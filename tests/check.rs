@@ -347,6 +347,29 @@ fn renumbered_inputs_and_the_ops_that_lay_them_out_are_no_change() {
 }
 
 #[test]
+fn a_slight_rise_is_incidental_only_where_an_edit_has_shifted_default_layouts() {
+    let folder = recorded(&chain(&["Gelu", "Tanh"]));
+    let original = baseline(&folder);
+    for (first, is_shifted, percent, code) in [
+        ("Relu", true, 99.9, 0),
+        ("Relu", true, 98.0, 1),
+        ("Relu", false, 99.9, 1),
+        ("Gelu", true, 99.9, 1),
+    ] {
+        folder.write("sort.toml", chain(&[first, "Tanh"]));
+        folder.write(BASELINE, &original);
+        edit_baseline(&folder, |it| {
+            let cycles = it["ops"][1]["cycles"].as_f64().unwrap();
+            it["ops"][1]["cycles"] = json!((cycles * percent / 100.0) as u64);
+            if is_shifted {
+                it["inputs"][0]["layout"] = json!("linear@3");
+            }
+        });
+        check(&folder, ".", code, &[if code == 0 { "incidental" } else { "worse" }]);
+    }
+}
+
+#[test]
 fn the_level_says_what_may_fail() {
     let folder = recorded(&chain(&["Gelu", "Neg"]));
     folder.write("sort.toml", chain(&["Relu", "Neg", "Abs"]));

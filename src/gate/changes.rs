@@ -23,6 +23,8 @@ impl Change {
     pub(crate) const OP: &str = "op";
     /// The `what` of an op that has only another name.
     pub(crate) const RENAMED: &str = "name of op";
+    /// The `what` of a default layout that only starts on another tile.
+    pub(crate) const SHIFTED: &str = "first tile of input";
 }
 
 type Described = BTreeMap<String, String>;
@@ -101,9 +103,14 @@ fn input_layouts(inputs: &[[Option<&Input>; 2]], ops: &[Match<'_>]) -> Vec<Chang
         let (was, now) = (was?, now?);
         let chooser = new_names.get(&was.chosen_by).copied().unwrap_or(&was.chosen_by);
         let is_same = (&was.layout, chooser) == (&now.layout, &now.chosen_by);
-        named("layout of input", &now.name, described(was), described(now)).filter(|_| !is_same)
+        let is_shifted = [was, now].iter().all(|it| it.chosen_by == "default")
+            && was.layout.split('@').next() == now.layout.split('@').next();
+        let what = if is_shifted { Change::SHIFTED } else { "layout of input" };
+        named(what, &now.name, described(was), described(now)).filter(|_| !is_same)
     };
-    inputs.iter().filter_map(change).collect()
+    let mut changes = Vec::from_iter(inputs.iter().filter_map(change));
+    changes.sort_by_key(|it| it.what == Change::SHIFTED);
+    changes
 }
 
 fn dims(run: &Baseline) -> Described {

@@ -10,6 +10,9 @@ use super::figures::{ELAPSED, Figures, GATED};
 use super::level::Level;
 use super::matching::Match;
 
+/// The largest rise, in percent, that is put down to shifted layouts.
+const INCIDENTAL_PERCENT: u64 = 1;
+
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) enum Strictness {
     /// A gated figure may rise by this much.
@@ -27,6 +30,8 @@ pub(crate) enum Effect {
     /// A rise in an op, where only the totals are judged.
     Rose,
     Better,
+    /// A slight rise beside an edit that has shifted default layouts to other tiles.
+    Incidental,
     /// A figure that only an exact check looks at.
     Ungated,
     /// Any move from a baseline of another cost model or target.
@@ -54,10 +59,21 @@ pub(super) fn differences(
     matches: &[Match<'_>],
     strictness: Strictness,
     level: Level,
+    is_shifted: bool,
 ) -> Vec<Difference> {
+    let excuse = |it: &mut Difference| {
+        let is_slight = it.now.saturating_sub(it.was) <= it.was / 100 * INCIDENTAL_PERCENT;
+        if is_shifted && is_slight && it.effect == Effect::Worse && strictness != Strictness::Exact
+        {
+            it.effect = Effect::Incidental;
+        }
+    };
     let of_op = |matched: &Match<'_>| {
         let [was, now] = matched.figures();
         let mut differences = between(Some(matched.chief()), &was, &now, strictness);
+        if matched.kept().is_some() {
+            differences.iter_mut().for_each(excuse);
+        }
         if level == Level::Totals {
             let rises = differences.iter_mut().filter(|it| it.effect <= Effect::Tolerated);
             rises.for_each(|it| it.effect = Effect::Rose);
@@ -71,6 +87,7 @@ pub(super) fn differences(
         (op.iter().map(|it| it.effect).min(), Reverse(gained))
     });
     let mut overall = between(None, &was.overall(), &now.overall(), strictness);
+    overall.iter_mut().filter(|it| ![ELAPSED, "cycles"].contains(&it.figure)).for_each(excuse);
     // Where nothing overlaps, it would only repeat `cycles`.
     overall.retain(|it| it.figure != ELAPSED || was.schedule.is_some() || now.schedule.is_some());
     overall.into_iter().chain(ops.into_iter().flatten()).collect()

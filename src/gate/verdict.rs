@@ -99,7 +99,10 @@ impl Verdict {
     pub(super) fn compare(&mut self, was: &Baseline, now: &Baseline, strictness: Strictness) {
         let (cost_model, target) = (changes::of_cost_model(was, now), changes::of_target(was, now));
         let ops = matching::ops(was, now);
-        self.differences = differences(was, now, &ops, strictness, self.level);
+        let model = changes::of_model(was, now, &ops);
+        let has = |what| model.iter().any(|change| change.what == what);
+        let is_shifted = has(Change::OP) && has(Change::SHIFTED);
+        self.differences = differences(was, now, &ops, strictness, self.level, is_shifted);
         let judged =
             self.differences.iter().filter(|it| it.op.is_none() || self.level == Level::Ops);
         self.standing = match judged.map(|it| it.effect).min() {
@@ -108,14 +111,13 @@ impl Verdict {
             None => Standing::Same,
             Some(Effect::Worse) => Standing::Worse,
             Some(_) if strictness == Strictness::Exact => Standing::Inexact,
-            Some(Effect::Tolerated) => Standing::Tolerated,
+            Some(Effect::Tolerated | Effect::Incidental) => Standing::Tolerated,
             Some(_) => Standing::Better,
         };
         // Figures from another cost model or machine say nothing about the user's model.
         if matches!(self.standing, Standing::OtherCostModel | Standing::OtherTarget) {
             self.differences.iter_mut().for_each(|it| it.effect = Effect::Unjudged);
         }
-        self.changes =
-            cost_model.into_iter().chain(target).chain(changes::of_model(was, now, &ops)).collect();
+        self.changes = cost_model.into_iter().chain(target).chain(model).collect();
     }
 }

@@ -84,6 +84,7 @@ fn cells(Sum { figure, was, now, effect, .. }: Sum) -> [String; 4] {
         Effect::Tolerated => "tolerated",
         Effect::Rose => "rose",
         Effect::Better => "better",
+        Effect::Incidental => "incidental",
         Effect::Ungated => "differs",
         Effect::Unjudged => "moved",
     };

@@ -158,6 +158,11 @@ fn causes(changes: &[Change], quote: Quote) -> Vec<String> {
             });
             continue;
         }
+        if kind[0].what == Change::SHIFTED {
+            let inputs = counted(kind.len(), "input");
+            lines.push(format!("Shifted to other tiles: the default layout of {inputs}."));
+            continue;
+        }
         let mut alike = HashMap::<_, usize>::new();
         kind.iter().for_each(|it| *alike.entry((&it.was, &it.now)).or_default() += 1);
         let mut joined =
