@@ -58,7 +58,7 @@ mod tune;
 pub use answers::Report;
 pub use engine::Run;
 pub use error::{Error, ErrorKind, Result};
-pub use gate::{Gate, Verdict};
+pub use gate::{Gate, Level, Suite, Verdict};
 /// The element type of `bf16` arrays.
 #[doc(no_inline)]
 pub use half::bf16;

@@ -1,12 +1,17 @@
 //! Which figures differ from a baseline's, and whether that matters.
 
 use std::cmp::Reverse;
-use std::collections::HashMap;
 
 use serde::Serialize;
 
+use super::align::scope;
 use super::baseline::{Baseline, Op};
 use super::figures::{ELAPSED, Figures, GATED};
+use super::level::Level;
+use super::matching::Match;
+
+/// The largest rise, in percent, that is put down to shifted layouts.
+const INCIDENTAL_PERCENT: u64 = 1;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) enum Strictness {
@@ -22,7 +27,11 @@ pub(crate) enum Effect {
     Worse,
     /// A rise within the tolerance.
     Tolerated,
+    /// A rise in an op, where only the totals are judged.
+    Rose,
     Better,
+    /// A slight rise beside an edit that has shifted default layouts to other tiles.
+    Incidental,
     /// A figure that only an exact check looks at.
     Ungated,
     /// Any move from a baseline of another cost model or target.
@@ -37,39 +46,55 @@ pub(crate) struct Difference {
     pub(crate) was: u64,
     pub(crate) now: u64,
     pub(crate) effect: Effect,
+    #[serde(skip)]
+    pub(super) op_type: String,
+    #[serde(skip)]
+    pub(super) module: String,
 }
 
 /// The whole run's, then each op's: those that got worse first, by the cycles that they gained.
 pub(super) fn differences(
     was: &Baseline,
     now: &Baseline,
+    matches: &[Match<'_>],
     strictness: Strictness,
+    level: Level,
+    is_shifted: bool,
 ) -> Vec<Difference> {
-    let of_op =
-        |op: &Op, was: &Figures, now: &Figures| between(Some(&op.name), was, now, strictness);
-    let mut unmatched: HashMap<&str, &Op> = was.ops.iter().map(|op| (&*op.name, op)).collect();
-    let mut ops: Vec<Vec<Difference>> = Vec::new();
-    for op in &now.ops {
-        ops.push(match unmatched.remove(&*op.name) {
-            Some(old) => of_op(op, &old.counts, &op.counts),
-            None => of_op(op, &op.counts.zeroed(), &op.counts),
-        });
-    }
-    let gone = was.ops.iter().filter(|op| unmatched.contains_key(&*op.name));
-    ops.extend(gone.map(|op| of_op(op, &op.counts, &op.counts.zeroed())));
+    let excuse = |it: &mut Difference| {
+        let is_slight = it.now.saturating_sub(it.was) <= it.was / 100 * INCIDENTAL_PERCENT;
+        if is_shifted && is_slight && it.effect == Effect::Worse && strictness != Strictness::Exact
+        {
+            it.effect = Effect::Incidental;
+        }
+    };
+    let of_op = |matched: &Match<'_>| {
+        let [was, now] = matched.figures();
+        let mut differences = between(Some(matched.chief()), &was, &now, strictness);
+        if matched.kept().is_some() {
+            differences.iter_mut().for_each(excuse);
+        }
+        if level == Level::Totals {
+            let rises = differences.iter_mut().filter(|it| it.effect <= Effect::Tolerated);
+            rises.for_each(|it| it.effect = Effect::Rose);
+        }
+        differences
+    };
+    let mut ops = Vec::from_iter(matches.iter().map(of_op));
     ops.sort_by_key(|op| {
         let cycles = op.iter().find(|it| it.figure == "cycles");
         let gained = cycles.map_or(0, |it| i128::from(it.now) - i128::from(it.was));
         (op.iter().map(|it| it.effect).min(), Reverse(gained))
     });
     let mut overall = between(None, &was.overall(), &now.overall(), strictness);
+    overall.iter_mut().filter(|it| ![ELAPSED, "cycles"].contains(&it.figure)).for_each(excuse);
     // Where nothing overlaps, it would only repeat `cycles`.
     overall.retain(|it| it.figure != ELAPSED || was.schedule.is_some() || now.schedule.is_some());
     overall.into_iter().chain(ops.into_iter().flatten()).collect()
 }
 
 fn between(
-    op: Option<&String>,
+    op: Option<&Op>,
     was: &Figures,
     now: &Figures,
     strictness: Strictness,
@@ -85,7 +110,16 @@ fn between(
             }
             _ => Effect::Worse,
         };
-        Some(Difference { op: op.cloned(), figure, was, now, effect })
+        let module = op.map(|op| op.module.as_deref().unwrap_or(scope(&op.name)));
+        Some(Difference {
+            op: op.map(|op| op.name.clone()),
+            figure,
+            was,
+            now,
+            effect,
+            op_type: op.map(|op| op.op_type.clone()).unwrap_or_default(),
+            module: module.unwrap_or_default().to_owned(),
+        })
     };
     now.0.iter().filter_map(difference).collect()
 }

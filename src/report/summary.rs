@@ -11,7 +11,6 @@ use crate::profile::{InputProfile, OpProfile, Profile, TargetSummary, share_of_p
 use crate::tensor::{Array, TensorType};
 
 /// Longer lists are cut to their largest entries; the JSON has them all.
-
 const MAX_TENSORS: usize = 8;
 const MAX_STREAMED: usize = 4;
 const MAX_NEW_WEIGHTS: usize = 2;
