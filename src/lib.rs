@@ -27,9 +27,6 @@
 //! # Ok::<(), ipusim::Error>(())
 //! ```
 
-// Without the command line, its reports and its search have no caller.
-#![cfg_attr(not(feature = "cli"), allow(dead_code, unused_imports))]
-
 mod answers;
 #[cfg(feature = "cli")]
 #[doc(hidden)]

@@ -5,8 +5,10 @@ are keywords: see `Options`. Cycles are estimates. Bad input raises `Error`, lon
 interpreter's lock, and Ctrl-C stops them.
 """
 
+import json
 from collections.abc import Mapping, Sequence
 from importlib.metadata import version
+from os import PathLike
 from typing import Any, Unpack
 
 from numpy.typing import ArrayLike
@@ -15,11 +17,12 @@ from . import _native
 from ._files import check_outputs, save_outputs, write_reports
 from ._native import Error
 from ._options import File, Inputs, Model, Options, simulation_of, title_of, varied
-from ._results import Comparison, Explanation, Fit, Run, Tuning
+from ._results import Check, Comparison, Explanation, Fit, Run, Tuning
 from ._torch import from_torch
 
 __version__ = version("ipusim")
 __all__ = [
+    "Check",
     "Comparison",
     "Error",
     "Explanation",
@@ -27,6 +30,7 @@ __all__ = [
     "Options",
     "Run",
     "Tuning",
+    "check",
     "compare",
     "cost",
     "explain",
@@ -87,7 +91,9 @@ def cost(
     **options: Unpack[Options],
 ) -> Run:
     """As `run`, with the same profile, but computes no values and needs no weight files."""
-    return run(model, inputs, cost_only=True, by=by, advise=advise, html=html, trace=trace, **options)
+    return run(
+        model, inputs, cost_only=True, by=by, advise=advise, html=html, trace=trace, **options
+    )
 
 
 def compare(
@@ -171,3 +177,25 @@ def fit(
     result = Fit(value, Run(title_of(model), simulation, profile), text)
     write_reports(result.run, html, trace)
     return result
+
+
+def check(
+    paths: File | Sequence[File],
+    *,
+    update: bool = False,
+    tolerance: float | None = None,
+    exact: bool = False,
+    level: str = "ops",
+    by: str | None = None,
+    threads: int | None = None,
+) -> Check:
+    """Checks scenarios, models or folders of them against their baselines and budgets.
+
+    `update` records the baselines, and `tolerance` is in percent. `level` is `ops`, `totals` or
+    `budgets`. A failed check is no error: see `Check.passed`.
+    """
+    passed, (text, document, markdown, junit) = _native.check(
+        [paths] if isinstance(paths, str | PathLike) else paths,
+        dict(update=update, tolerance=tolerance, exact=exact, level=level, by=by, threads=threads),
+    )
+    return Check(passed, text, json.loads(document), markdown, junit)

@@ -190,3 +190,25 @@ class Fit:
 
     def __repr__(self) -> str:
         return self._text
+
+
+@dataclass(frozen=True, repr=False)
+class Check:
+    """What the regression gate found. It is true if it passed."""
+
+    #: Whether every case was checked, and is within its baseline and its budget.
+    passed: bool
+    #: The report, with the cause of each error.
+    text: str
+    #: The JSON of `ipusim check --json`.
+    data: dict[str, Any]
+    #: The report for a pull request.
+    markdown: str
+    #: The report for a CI server.
+    junit: str
+
+    def __bool__(self) -> bool:
+        return self.passed
+
+    def __repr__(self) -> str:
+        return self.text

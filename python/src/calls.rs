@@ -32,12 +32,13 @@ pub(crate) fn stoppable<T: Send>(
     let caller = std::thread::current();
     let is_done = AtomicBool::new(false);
     std::thread::scope(|scope| {
-        let worker = std::thread::Builder::new().stack_size(STACK_BYTES).spawn_scoped(scope, || {
-            let result = work();
-            is_done.store(true, Ordering::Release);
-            caller.unpark();
-            result
-        })?;
+        let worker =
+            std::thread::Builder::new().stack_size(STACK_BYTES).spawn_scoped(scope, || {
+                let result = work();
+                is_done.store(true, Ordering::Release);
+                caller.unpark();
+                result
+            })?;
         let mut signalled = Ok(());
         while signalled.is_ok() && !is_done.load(Ordering::Acquire) && !worker.is_finished() {
             py.detach(|| std::thread::park_timeout(PATIENCE));

@@ -2,6 +2,7 @@
 
 mod arrays;
 mod calls;
+mod gate;
 mod results;
 mod simulation;
 
@@ -24,5 +25,6 @@ fn _native(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_class::<results::Comparison>()?;
     module.add_class::<results::Tuning>()?;
     module.add_function(wrap_pyfunction!(simulation::compare, module)?)?;
+    module.add_function(wrap_pyfunction!(gate::check, module)?)?;
     module.add_function(wrap_pyfunction!(command, module)?)
 }

@@ -64,13 +64,15 @@ impl Simulation {
 
     fn layout(&self, tensor: &str, tiles: &Bound<'_, PyUntypedArray>) -> PyResult<Self> {
         let layout = Layout::from_tiles(&from_numpy(tiles)?);
-        let layout = layout.map_err(|error| Error::new_err(format!("the layout of `{tensor}`: {error}")))?;
+        let layout =
+            layout.map_err(|error| Error::new_err(format!("the layout of `{tensor}`: {error}")))?;
         Ok(Self(self.0.clone().layout(tensor, layout)))
     }
 
     fn run<'py>(&self, py: Python<'py>) -> PyResult<(Profile, Vec<(String, Bound<'py, PyAny>)>)> {
         let run = self.call(py, |it| it.run())?;
-        let outputs = run.outputs().map(|(name, array)| Ok((name.to_owned(), to_numpy(py, array)?)));
+        let outputs =
+            run.outputs().map(|(name, array)| Ok((name.to_owned(), to_numpy(py, array)?)));
         Ok((Profile(run.profile().clone()), outputs.collect::<PyResult<_>>()?))
     }
 
@@ -102,14 +104,25 @@ impl Simulation {
     }
 
     /// The value, the text, and the answer's simulation and profile.
-    fn fit(&self, py: Python<'_>, largest: Option<&str>) -> PyResult<(Option<usize>, String, Self, Profile)> {
-        let fit = self.call(py, |it| largest.map_or_else(|| it.fewest_ipus(), |dim| it.largest(dim)))?;
+    fn fit(
+        &self,
+        py: Python<'_>,
+        largest: Option<&str>,
+    ) -> PyResult<(Option<usize>, String, Self, Profile)> {
+        let fit =
+            self.call(py, |it| largest.map_or_else(|| it.fewest_ipus(), |dim| it.largest(dim)))?;
         Ok((fit.value, fit.to_string(), Self(fit.simulation), Profile(fit.profile)))
     }
 
     /// With the tuned simulation.
-    fn tune(&self, py: Python<'_>, objective: &str, evaluations: Option<usize>) -> PyResult<(Tuning, Self)> {
-        let (objective, (simulation, stop)) = (objective.parse::<Objective>().map_err(raised)?, self.for_a_call());
+    fn tune(
+        &self,
+        py: Python<'_>,
+        objective: &str,
+        evaluations: Option<usize>,
+    ) -> PyResult<(Tuning, Self)> {
+        let (objective, (simulation, stop)) =
+            (objective.parse::<Objective>().map_err(raised)?, self.for_a_call());
         let tuning = stoppable(py, &stop, || simulation.tune(objective, evaluations))?;
         let tuned = Self(tuning.tuned.clone());
         Ok((Tuning(tuning, stop), tuned))
@@ -131,7 +144,8 @@ pub(crate) fn compare(
 ) -> PyResult<Comparison> {
     let stop = Arc::<AtomicBool>::default();
     let sweep = Sweep::new(models.iter().map(|model| model.0.clone().stop_when(stop.clone())));
-    let sweep = varied.iter().try_fold(sweep, |sweep, it| sweep.vary(&it.0, &it.1)).map_err(raised)?;
+    let sweep =
+        varied.iter().try_fold(sweep, |sweep, it| sweep.vary(&it.0, &it.1)).map_err(raised)?;
     let comparison = stoppable(py, &stop, || if cost_only { sweep.cost() } else { sweep.run() })?;
     Ok(Comparison(comparison, stop))
 }

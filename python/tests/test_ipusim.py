@@ -41,7 +41,9 @@ def test_arrays_cross_in_any_type_and_order(dtype, shape):
 
 
 def test_bf16_comes_back_as_f32():
-    y = ipusim.run(one_op("Cast", to=TensorProto.BFLOAT16), {"x": np.full((3, 4), 1.5)}).outputs["y"]
+    y = ipusim.run(one_op("Cast", to=TensorProto.BFLOAT16), {"x": np.full((3, 4), 1.5)}).outputs[
+        "y"
+    ]
     assert y.dtype == np.float32 and np.all(y == 1.5)
 
 
@@ -77,10 +79,15 @@ def test_a_layout_is_an_array_both_ways(tmp_path):
 def test_lists_are_varied():
     layouts = {"x": ["linear", "rows:0"]}
     rows = ipusim.compare(SORT, tiles=[4, 8], dims={"columns": 64}, layouts=layouts).rows()
-    assert [(row["tiles"], row["x"]) for row in rows] == [(n, x) for n in (4, 8) for x in layouts["x"]]
+    assert [(row["tiles"], row["x"]) for row in rows] == [
+        (n, x) for n in (4, 8) for x in layouts["x"]
+    ]
     last = ipusim.cost(SORT, tiles=8, dims={"columns": 64}, layouts={"x": "rows:0"})
     assert rows[-1]["cycles"] == last.cycles
-    assert [row["model"] for row in ipusim.compare([SORT, LAYERS]).rows()] == [str(SORT), str(LAYERS)]
+    assert [row["model"] for row in ipusim.compare([SORT, LAYERS]).rows()] == [
+        str(SORT),
+        str(LAYERS),
+    ]
 
 
 def test_a_search_can_be_run_again(tmp_path):
@@ -135,6 +142,21 @@ def test_ctrl_c_stops_a_long_call_while_other_threads_run():
     with pytest.raises(KeyboardInterrupt):
         ipusim.compare(LAYERS, dims={"batch": range(1, 1000)}, train="adam")
     assert ipusim.cost(LAYERS, **SMALL).fits
+
+
+def test_the_gate_fails_what_costs_more(tmp_path):
+    case = tmp_path / "case.toml"
+    case.write_text(Path(SORT).read_text())
+    assert not ipusim.check(case).passed
+    assert ipusim.check(tmp_path, update=True).passed
+    assert ipusim.check([case], exact=True).passed
+    case.write_text("tiles = 8\n" + case.read_text())
+    failed = ipusim.check(tmp_path, level="totals")
+    assert not failed
+    assert failed.data == json.loads(
+        command("check", tmp_path, "--level", "totals", "--json").stdout
+    )
+    assert "<failure" in failed.junit
 
 
 def test_a_pytorch_model_is_tuned():

@@ -9,6 +9,7 @@ use crate::answers::Report;
 use crate::error::{Result, ensure};
 use crate::model::settings::Setting;
 
+use super::command_line::CommandLine;
 use crate::report::fit::{self as report, Question};
 use crate::report::format::wrapped;
 use crate::report::summary;
@@ -47,7 +48,7 @@ impl Fit {
         }
         let simulation = options.load(&progress)?;
         let expectation = options.expectation(&simulation)?;
-        let watcher: fit::Watcher<'_> = &|value, share, done| {
+        let watcher = &|value: usize, share: f64, done: usize| {
             let case = question.case(value);
             progress.set_heading(&format!("try {}, {case} at share {share}: ", done + 1));
         };
@@ -77,10 +78,28 @@ impl Fit {
             if !needs_values && expectation.is_none() {
                 line = line.with_flag("cost-only");
             }
-            let text = report::text(question, &found, line);
+            let text = with_command(question, &found, line);
             let gap = if verdict.text.is_empty() { "" } else { "\n" };
             output::print(&format!("{}{gap}{text}", verdict.text))?;
         }
         Ok(verdict.status.or_fit(&found.profile))
     }
+}
+
+/// `typed` has the options that the answer's command keeps.
+fn with_command(question: Question<'_>, fit: &crate::Fit, typed: CommandLine) -> String {
+    let subject = if fit.value.is_some() { "it" } else { "the nearest miss" };
+    format!("{fit}\nTo run {subject}:\n  {}\n", command(question, fit, typed))
+}
+
+fn command(question: Question<'_>, fit: &crate::Fit, typed: CommandLine) -> String {
+    let value = question.value_in(fit);
+    let line = match question {
+        Question::Largest(dim) => typed.with_key("dim", dim, value),
+        Question::FewestIpus => typed.with("ipus", value).with_flag("shard"),
+    };
+    report::lowered_share(fit)
+        .into_iter()
+        .fold(line, |it, share| it.with("memory-share", share))
+        .text("run")
 }

@@ -1,14 +1,18 @@
 //! The command line: arguments, progress and exit codes.
 
+mod catalogue;
 mod check;
+mod command_line;
 mod compare;
 mod examples;
+mod expectation;
 mod explain;
 mod fit;
 mod learn;
 mod options;
 mod output;
 mod progress;
+mod remedies;
 mod results;
 mod run;
 #[cfg(unix)]
@@ -23,7 +27,6 @@ use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 
 use crate::error::Result;
 use crate::model::settings::TargetChoice;
-use crate::report::catalogue;
 use crate::report::format::printable;
 
 /// How a command ended, as its exit code.

@@ -2,6 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
+use super::expectation::Expectation;
 use super::options::Options;
 use super::{Status, output};
 use crate::answers::Report;
@@ -9,7 +10,6 @@ use crate::error::{Result, invalid};
 use crate::files::{has_extension, is_same_file, write_whole};
 use crate::model::arrays;
 use crate::model::settings::TargetChoice;
-use crate::report::expectation::Expectation;
 use crate::simulation::{Simulation, Values};
 use crate::tensor::{Array, Layout};
 

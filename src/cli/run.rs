@@ -4,13 +4,13 @@ use clap::{ArgMatches, Args};
 
 use super::options::Options;
 use super::progress::ProgressLine;
+use super::remedies::{self, Shrinkable};
 use super::{Status, output, typed};
 use crate::answers::Report;
 use crate::engine;
 use crate::error::Result;
 use crate::model::graph::Dim;
 use crate::profile::{By, Profile};
-use crate::report::remedies::{self, Shrinkable};
 use crate::report::summary;
 use crate::simulation::{Simulation, fit};
 

@@ -3,8 +3,8 @@
 use clap::parser::ValueSource;
 use clap::{ArgMatches, Args, Command};
 
+use super::command_line::CommandLine;
 use super::options::Options;
-use crate::report::command_line::CommandLine;
 
 pub(super) fn command_line(options: &Options, matches: &ArgMatches) -> CommandLine {
     let mut typed = Vec::new();

@@ -21,7 +21,9 @@ mod values;
 pub(crate) mod watch;
 
 use self::exchanges::Exchanges;
-pub(crate) use self::host::{Host, Progress};
+pub(crate) use self::host::Host;
+#[cfg(feature = "cli")]
+pub(crate) use self::host::Progress;
 use crate::error::{Result, invalid};
 use crate::names::suggest;
 use crate::profile::Profile;

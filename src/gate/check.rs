@@ -1,6 +1,8 @@
 //! Checking one simulation.
 
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
 
 use super::baseline::Baseline;
 use super::budget;
@@ -44,6 +46,7 @@ pub struct Gate {
     pub(super) level: Level,
     by: Option<By>,
     pub(super) threads: Option<Threads>,
+    pub(super) stop: Option<Arc<AtomicBool>>,
 }
 
 impl Gate {
@@ -121,6 +124,11 @@ impl Gate {
         Self { threads: Some(Threads::new(threads)), ..self }
     }
 
+    /// As [`Simulation::stop_when`], for everything that it checks.
+    pub fn stop_when(self, flag: Arc<AtomicBool>) -> Self {
+        Self { stop: Some(flag), ..self }
+    }
+
     /// Costs the simulation, with values only if an algorithm needs them, and judges it.
     ///
     /// A failed check is a [`Verdict`]. An error is bad input, such as an unreadable baseline, a
@@ -131,6 +139,7 @@ impl Gate {
         self.refuse_nothing(&budget).map_err(|error| error.at(&simulation.path))?;
         let mut host = simulation.host.clone();
         host.threads = self.threads.unwrap_or(host.threads);
+        host.stop = self.stop.clone().or(host.stop);
         let prepared = simulation.prepare()?;
         let profile = prepared.profile(&prepared.lower(&host)?, &host)?;
         self.judge(&simulation.path, &profile, &budget, strictness)

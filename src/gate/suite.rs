@@ -74,7 +74,10 @@ impl Suite {
         ensure!(cases.len() + orphans.len() > 0, "there is no scenario or model to check");
         let (total, done) = (cases.len(), AtomicUsize::new(0));
         let share = host.threads.count().div_ceil(total.max(1));
+        host.stop.clone_from(&gate.stop);
         let check = |path: &Path| {
+            host.go_on()?;
+
             gate.clone().baseline(baseline_of(path)).threads(share).check(&Simulation::load(path)?)
         };
         let cases = host.threads.map(cases, |path| {
@@ -83,6 +86,7 @@ impl Suite {
             done.fetch_add(1, Ordering::Relaxed);
             Case { path, outcome }
         });
+        host.go_on()?;
         Ok(Self { cases, only_included, orphans })
     }
 

@@ -16,7 +16,7 @@ pub(crate) type Thing<'a> = (&'a str, &'a str);
 /// How a pattern matches. Where two give one thing a value, the later of these wins.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Match {
-        /// `*` alone, which is a default.
+    /// `*` alone, which is a default.
     Anything,
     Type,
     Glob,
@@ -46,7 +46,7 @@ pub(crate) fn find(pattern: &str, things: &[Thing<'_>]) -> Result<(Match, Vec<us
         return Ok(typed);
     }
     let glob = glob(pattern)?;
-        Ok(those(if pattern == "*" { Match::Anything } else { Match::Glob }, &|it| glob.is_match(it.0)))
+    Ok(those(if pattern == "*" { Match::Anything } else { Match::Glob }, &|it| glob.is_match(it.0)))
 }
 
 /// The names that a pattern matches, of which there must be some.
@@ -87,7 +87,7 @@ pub(crate) fn patterns_for(wanted: &[&str], things: &[Thing<'_>]) -> Vec<String>
         .values()
         .filter(|names| names.len() > 1)
         .for_each(|names| offer(with_wildcards(names), &mut left));
-        let mut unlisted = left.clone();
+    let mut unlisted = left.clone();
     let rest = Vec::from_iter(wanted.iter().copied().filter(|name| unlisted.remove(name)));
 
     rest.chunks(MAX_ALTERNATIVES).for_each(|names| offer(with_braces(names), &mut left));
@@ -148,7 +148,8 @@ fn with_wildcards(names: &[&str]) -> String {
 
 /// What the names begin and end with, around the rest of each. They are parted only between words.
 fn with_braces(names: &[&str]) -> String {
-    let words = |name| Vec::from_iter(runs(name, |c| (c.is_ascii_digit(), c.is_ascii_punctuation())));
+    let words =
+        |name| Vec::from_iter(runs(name, |c| (c.is_ascii_digit(), c.is_ascii_punctuation())));
     let names = Vec::from_iter(names.iter().map(|&name| words(name)));
     let (first, shortest) = (&names[0], names.iter().map(Vec::len).min().unwrap_or(0));
     let spare = shortest.saturating_sub(1);
@@ -157,7 +158,12 @@ fn with_braces(names: &[&str]) -> String {
     let tail = (1..=spare - head).take_while(|&back| ends_alike(back)).count();
     let text = |words: &[&str]| escaped(&words.concat());
     let middles = Vec::from_iter(names.iter().map(|it| text(&it[head..it.len() - tail])));
-    format!("{}{{{}}}{}", text(&first[..head]), middles.join(","), text(&first[first.len() - tail..]))
+    format!(
+        "{}{{{}}}{}",
+        text(&first[..head]),
+        middles.join(","),
+        text(&first[first.len() - tail..])
+    )
 }
 
 #[cfg(test)]

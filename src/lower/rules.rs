@@ -93,7 +93,7 @@ fn layouts(sites: &Sites<'_>, name: &str, layout: &Layout) -> Result<Given<Value
                 Ok((how, found)) if !found.is_empty() => {
                     (how, found.into_iter().map(|at| live[at]).collect())
                 }
-                                Ok(_) => return Err(unknown),
+                Ok(_) => return Err(unknown),
                 Err(error) => return Err(error),
             }
         }

@@ -32,6 +32,7 @@ pub(crate) fn load(path: &Path) -> Result<(Graph, Settings)> {
 
 /// As [`load`], for a caller that is done before the file can change. Large weights stay in it until
 /// they are needed.
+#[cfg(feature = "cli")]
 pub(crate) fn open(path: &Path) -> Result<(Graph, Settings)> {
     load_within::<true>(path, &[])
 }

@@ -49,6 +49,8 @@ pub(crate) use plan::{Plan, Spelling, splits_within};
 pub(crate) use products::Product;
 pub(crate) use reductions::{Reduce, Reduction};
 pub(crate) use softmax::Softmax;
-pub(crate) use table::{Lowering, OpType, algorithm_types, algorithms_of, op_types};
+#[cfg(feature = "cli")]
+pub(crate) use table::{Lowering, algorithm_types};
+pub(crate) use table::{OpType, algorithms_of, op_types};
 pub(crate) use value::{Value, ValueId};
 pub(crate) use views::{View, reshaped};

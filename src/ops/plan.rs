@@ -89,7 +89,7 @@ impl Spelling {
                 ("follow", _) => spelling.leader = Some(number(0)?),
                 ("serial", _) => spelling.serial = Some(value.to_owned()),
                 ("near", _) => spelling.near = Some(value.to_owned()),
-                                (_, "") => {
+                (_, "") => {
                     return Err(invalid!(
                         "`{key}` has no number of parts, as in `rows:8`, and is no other word; {}",
                         suggest(key, WORDS)
@@ -110,7 +110,7 @@ impl Spelling {
                 || !["passes", "serial", "near"].iter().any(|it| seen.contains(it)),
             "`passes`, `serial` and `near` go with the numbers of parts, as in `rows:8,passes:2`"
         );
-                ensure!(
+        ensure!(
             spelling.serial.is_none() || spelling.passes > Some(1),
             "`serial` says what the passes cut, so give `passes:2` or more"
         );

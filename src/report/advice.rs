@@ -1,6 +1,6 @@
 //! Changes that have been tried, in words. Names and options stand between backticks.
 
-use super::command_line::quoted;
+use super::format::for_a_shell;
 use super::format::{bytes, count, percent, wrapped};
 use crate::model::settings::Setting;
 use crate::profile::{Advice, Profile};
@@ -27,7 +27,7 @@ fn words(options: &[(Setting, String)]) -> Vec<String> {
 }
 
 pub(crate) fn typed(words: &[String]) -> String {
-    Vec::from_iter(words.iter().map(|word| quoted(word))).join(" ")
+    Vec::from_iter(words.iter().map(|word| for_a_shell(word))).join(" ")
 }
 
 fn why(hint: &Hint) -> String {
@@ -36,7 +36,7 @@ fn why(hint: &Hint) -> String {
         (Reason::Costliest, Setting::Algorithm(_)) => "Another algorithm for a costly op",
         (Reason::Costliest, Setting::Plan(_)) => "Another plan for the ops that cost most",
         (Reason::Costliest, _) => "Another layout for what the costliest ops read",
-                (Reason::Own, Setting::Plan(_)) => "The planner's own choice",
+        (Reason::Own, Setting::Plan(_)) => "The planner's own choice",
         (Reason::Own, _) => "The layout that ops ask for",
         (Reason::HandedDown(heirs), _) => {
             return format!(
@@ -67,7 +67,7 @@ pub(crate) fn worded(hint: &Hint, before: &Profile) -> Advice {
     } else {
         format!(" in place of `{}`", typed(&replaces))
     };
-        let change = match percent(old.abs_diff(new), old) {
+    let change = match percent(old.abs_diff(new), old) {
         share if share == "0%" => "about as many".to_owned(),
         share => format!("{share} {}", if new < old { "fewer" } else { "more" }),
     };
@@ -78,7 +78,6 @@ pub(crate) fn worded(hint: &Hint, before: &Profile) -> Advice {
         if before.memory.fits { "takes" } else { "fits, and takes" },
         count(new),
         if after.schedule.micro_batches > 1 { " a micro-batch" } else { "" },
-        
         bytes(after.memory.max_tile_bytes),
     );
     let (cycles, elapsed_cycles) = (after.totals.cycles, after.schedule.elapsed_cycles);

@@ -41,7 +41,8 @@ fn with_repeats_joined(rows: &[(Group, String)], tiles: usize) -> Vec<(Group, St
     let firsts = HashMap::<_, _>::from_iter(firsts.into_values().map(|row| (&row.0.name, row)));
     let with_type = |group: Group| {
         let (first, kind) = firsts[&group.name];
-        let kind = if group.ops > first.ops { format!("{kind} ×{}", group.ops) } else { kind.clone() };
+        let kind =
+            if group.ops > first.ops { format!("{kind} ×{}", group.ops) } else { kind.clone() };
         (group, kind)
     };
     joined.into_iter().map(with_type).collect()
@@ -56,7 +57,7 @@ pub(super) fn text(profile: &Profile) -> String {
     };
     let is_long = rows.len() > MAX_ROWS;
     if is_long {
-                let (tiles, are_ops) = (profile.tiles_of_a_replica(), profile.groups.is_none());
+        let (tiles, are_ops) = (profile.tiles_of_a_replica(), profile.groups.is_none());
         if are_ops {
             rows = with_repeats_joined(&rows, tiles);
         }
@@ -69,7 +70,6 @@ pub(super) fn text(profile: &Profile) -> String {
             let ops = if are_ops { String::new() } else { count(rest.ops) };
             rows.push((rest, ops));
         }
-
     }
     let has_products = profile.totals.macs > 0;
     let figures = match has_products {
@@ -90,7 +90,7 @@ pub(super) fn text(profile: &Profile) -> String {
     match (profile.ops.is_empty(), is_long && profile.groups.is_none()) {
         (true, _) => String::new(),
         (_, true) => format!("{table}--by type and --by module add the ops up.\n"),
-                _ if profile.groups.as_ref().is_some_and(|all| all.iter().all(|it| it.name == "/")) => {
+        _ if profile.groups.as_ref().is_some_and(|all| all.iter().all(|it| it.name == "/")) => {
             format!("{table}No op's name gives a module; try --by type.\n")
         }
         _ => table.to_string(),

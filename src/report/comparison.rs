@@ -4,7 +4,7 @@ use std::fmt;
 
 use serde::{Serialize, Serializer};
 
-use super::catalogue::about;
+use super::algorithms::about;
 use super::format::{bytes, count, duration, ratio, wrapped};
 use super::schedule::bubble::Bubble;
 use super::schedule::samples::{Ranking, Samples, first_streamed, seconds, speed_up};
@@ -93,14 +93,13 @@ impl Comparison {
         let has_phases = !has_stages && !is_batched;
         let has_clocks = profiles().any(|run| run.target.clock_hz != first.target.clock_hz);
         // There is no room for the phases beside those columns.
-                let widest = |at: usize| self.runs.iter().map(|run| run.0[at].len()).max().unwrap_or(0);
+        let widest = |at: usize| self.runs.iter().map(|run| run.0[at].len()).max().unwrap_or(0);
         let is_crowded = (0..self.factors.len()).map(widest).sum::<usize>() > MAX_LEVELS_WIDTH;
         let shows_phases = has_phases && !by_samples && !has_clocks && !is_crowded;
         let has_sizes = profiles().any(|run| run.target.total_tiles != first.target.total_tiles)
             && self.factors.iter().all(|it| !["tiles", "ipus", "target"].contains(&&**it));
         let columns: [(&str, bool, Cell); 14] = [
             (">Tiles", has_sizes, |run, _| count(run.target.total_tiles)),
-
             (">Cycles", true, |run, _| count(run.schedule.elapsed_cycles)),
             (">vs first", ranking == Ranking::Cycles, |run, first| {
                 ratio(run.schedule.elapsed_cycles, first.schedule.elapsed_cycles)
@@ -131,7 +130,7 @@ impl Comparison {
         ];
         let columns = Vec::from_iter(columns.into_iter().filter(|column| column.1));
         let headings = columns.iter().map(|column| column.0).chain([""]);
-                // What must be typed is never cut short, so a long name stands under the table.
+        // What must be typed is never cut short, so a long name stands under the table.
         let mut long = Vec::new();
         let factors = Vec::from_iter(self.factors.iter().map(|name| match name.len() {
             0..=MAX_HEADING_WIDTH => name.clone(),
@@ -140,7 +139,7 @@ impl Comparison {
                 format!("({})", long.len())
             }
         }));
-        let mut table = Table::new(factors.iter().map(String::as_str).chain(headings));
+        let mut table = Table::new(factors.into_iter().chain(headings.map(str::to_owned)));
 
         let best = profiles().filter(|run| run.memory.fits).map(|run| ranking.merit(run)).max();
         for (levels, run) in &self.runs {
@@ -167,10 +166,7 @@ impl Comparison {
         }
         if let Some(input) = first_streamed(first).filter(|_| by_samples) {
             let batches = if is_batched { "micro-batches × replicas × " } else { "" };
-            legend += &format!(
-                " Samples are {batches}the first axis of `{}`.",
-                input.name
-            );
+            legend += &format!(" Samples are {batches}the first axis of `{}`.", input.name);
         }
         if best.is_some() && self.runs.len() > 1 {
             legend += &format!(" * The {}.", ranking.best());
@@ -182,7 +178,6 @@ impl Comparison {
             "{}\n{table}\n{}{}{}{}",
             wrapped(&heading, "  "),
             long.concat(),
-
             wrapped(&legend, ""),
             self.algorithms(),
             notes(&first.notes)

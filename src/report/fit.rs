@@ -2,7 +2,6 @@
 
 use std::fmt;
 
-use super::command_line::CommandLine;
 use super::format::{bytes, count, counted, duration, percent, wrapped};
 use super::summary::{machine, notes, out_of_memory};
 use super::table::Table;
@@ -48,14 +47,8 @@ impl fmt::Display for Fit {
     }
 }
 
-/// `typed` has the options that the answer's command keeps.
-pub(crate) fn text(question: Question<'_>, fit: &Fit, typed: CommandLine) -> String {
-    let subject = if fit.value.is_some() { "it" } else { "the nearest miss" };
-    format!("{fit}\nTo run {subject}:\n  {}\n", command(question, fit, typed))
-}
-
 /// The share of the answer, if that is below the usual one.
-fn lowered_share(fit: &Fit) -> Option<f64> {
+pub(crate) fn lowered_share(fit: &Fit) -> Option<f64> {
     Some(fit.profile.settings.memory_share).filter(|share| fit.shares.first() != Some(share))
 }
 
@@ -127,16 +120,4 @@ fn figures(Fit { profile, .. }: &Fit) -> String {
     table.row(["Estimated elapsed cycles", &count(cycles), &duration(cycles, target.clock_hz)]);
     table.row(["Peak tile bytes", &count(peak), &full]);
     table.to_string()
-}
-
-fn command(question: Question<'_>, fit: &Fit, typed: CommandLine) -> String {
-    let value = question.value_in(fit);
-    let line = match question {
-        Question::Largest(dim) => typed.with_key("dim", dim, value),
-        Question::FewestIpus => typed.with("ipus", value).with_flag("shard"),
-    };
-    lowered_share(fit)
-        .into_iter()
-        .fold(line, |it, share| it.with("memory-share", share))
-        .text("run")
 }

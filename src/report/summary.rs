@@ -196,7 +196,7 @@ pub(crate) fn out_of_memory(profile: &Profile) -> Option<String> {
     let over = profile.tiles.peak_bytes.iter().filter(|&&bytes| bytes > limit).count();
     let headline = format!(
         "Out of memory: {} over. Tile {} needs {} bytes {when}, which is {} more than its {}.",
-                counted(over, "tile") + if over == 1 { " is" } else { " are" },
+        counted(over, "tile") + if over == 1 { " is" } else { " are" },
         peak.tile,
         count(memory.max_tile_bytes),
         count(excess),

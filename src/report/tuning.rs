@@ -136,7 +136,7 @@ fn before_and_after(Tuning { before, after, .. }: &Tuning) -> String {
         ("Bytes received", before.totals.bytes_received, after.totals.bytes_received),
         ("Peak tile bytes", old.max_tile_bytes, new.max_tile_bytes),
     ] {
-                table.row([name, &count(old), &count(new), &ratio(new, old)]);
+        table.row([name, &count(old), &count(new), &ratio(new, old)]);
     }
     if !before.memory.fits {
         table.row(["Fits", "no", if after.memory.fits { "yes" } else { "no" }]);
@@ -160,7 +160,7 @@ fn changes(tuning: &Tuning) -> String {
     for Layer { name, changes } in &layers {
         let (shown, rest): (Vec<&Change>, Vec<_>) = changes.iter().copied().partition(is_shown);
         if is_grouped && !shown.is_empty() {
-                        let row = if changes[0].layer.is_empty() { ["Elsewhere", ""] } else { ["In", name] };
+            let row = if changes[0].layer.is_empty() { ["Elsewhere", ""] } else { ["In", name] };
             table.row([row[0], row[1], "", &signed(saved(changes))]);
         }
         for change in &shown {

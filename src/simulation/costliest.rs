@@ -69,7 +69,7 @@ pub(crate) fn alternatives(
         let (resident, plain): (Vec<_>, Vec<_>) = others.partition(|plan| plan.is_resident);
         let plans =
             [&now].into_iter().chain(plain.iter().take(PLANS)).chain(resident.iter().take(PLANS));
-                let handles = Handles::of(network);
+        let handles = Handles::of(network);
         let names = Vec::from_iter(group.iter().map(|&id| handles.name(id)));
         let pattern = pattern_for(&names, &handles.things().1, base.settings.plans.keys());
 

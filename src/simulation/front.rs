@@ -67,6 +67,7 @@ impl Simulation {
     }
 
     /// As [`model::open`].
+    #[cfg(feature = "cli")]
     pub(crate) fn open(path: &Path) -> Result<Self> {
         model::open(path).map(|(graph, settings)| Self::of(path, graph, settings))
     }

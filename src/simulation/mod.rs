@@ -16,5 +16,6 @@ mod sweep;
 pub(crate) use alternatives::PlanCost;
 pub use front::Simulation;
 pub(crate) use prepared::{Prepared, Values};
+#[cfg(feature = "cli")]
 pub(crate) use sweep::Factor;
 pub use sweep::Sweep;

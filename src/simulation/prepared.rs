@@ -24,6 +24,7 @@ pub(crate) enum Values {
     Never,
     /// Only if an algorithm's steps depend on them.
     IfNeeded,
+    #[cfg_attr(not(feature = "cli"), allow(dead_code, reason = "the library has `run` for this"))]
     Always,
 }
 

@@ -5,7 +5,7 @@ use std::path::Path;
 use super::front::Simulation;
 use crate::error::{Result, invalid};
 use crate::model::settings::{Setting, TargetChoice};
-use crate::names::{keyword, op_keyword, suggest};
+use crate::names::{keyword, suggest};
 
 /// The options that take one value, which a sweep can vary.
 const SINGLE: [Setting; 14] = {
@@ -128,9 +128,12 @@ impl Setting {
     }
 
     /// Whether both set the same thing. An op type has many spellings.
+    #[cfg(feature = "cli")]
     pub(crate) fn is_same_as(&self, other: &Self, simulation: &Simulation) -> bool {
         let op_type = |setting: &Self| match setting {
-            Self::Algorithm(name) if !setting.is_for_one_op(simulation) => Some(op_keyword(name)),
+            Self::Algorithm(name) if !setting.is_for_one_op(simulation) => {
+                Some(crate::names::op_keyword(name))
+            }
             _ => None,
         };
         self == other || op_type(self).is_some_and(|name| op_type(other) == Some(name))

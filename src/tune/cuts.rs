@@ -153,7 +153,7 @@ pub(super) fn starts(profile: &Profile, simulation: &Simulation) -> String {
     let first = |ipu: usize| {
         profile.ops.iter().find(|op| {
             op.tiles == [ipu * chip, (ipu + 1) * chip]
-                                && in_file.contains(&*op.name)
+                && in_file.contains(&*op.name)
                 && op.counts.compute_cycles > op.counts.copy_cycles
         })
     };

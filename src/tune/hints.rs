@@ -148,8 +148,9 @@ fn of_layouts(
     let (network, lay) = (&prepared.network, |name: &str, layouts: &[&str]| {
         each(&Setting::Layout(name.to_owned()), layouts)
     });
-        let layouts = base.settings.layouts.keys().take(MAX_TENSORS).cloned().map(Setting::Layout);
-    let own = layouts.chain(base.settings.plans.keys().take(MAX_TENSORS).cloned().map(Setting::Plan));
+    let layouts = base.settings.layouts.keys().take(MAX_TENSORS).cloned().map(Setting::Layout);
+    let own =
+        layouts.chain(base.settings.plans.keys().take(MAX_TENSORS).cloned().map(Setting::Plan));
     let mut ideas = Vec::from_iter(own.map(|setting| (Reason::Own, each(&setting, ["auto"]))));
     let largest = before.memory.peak.largest.iter().find(|it| it.kind == ResidentKind::Variable);
     ideas.extend(

@@ -8,6 +8,7 @@ mod tests;
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
+#[cfg(any(test, feature = "cli"))]
 pub(crate) use self::npz::write_npz;
 use super::given::{Given, holds_one_array};
 use super::onnx::read_tensor;

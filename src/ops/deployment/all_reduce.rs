@@ -31,7 +31,11 @@ impl Operator for AllReduce {
     fn emit(&self, builder: &mut ProgramBuilder, at: &Request<'_>) -> Result<Vec<Tensor>> {
         let sums = Vec::from_iter(at.inputs.iter().filter(|input| input.len() > 0));
         let (ring, passes) = Ring::new(builder, sums, self.replicas)?;
-        builder.describe(format!("a ring of {} replicas, in {passes} pass{}", self.replicas, if passes == 1 { "" } else { "es" }));
+        builder.describe(format!(
+            "a ring of {} replicas, in {passes} pass{}",
+            self.replicas,
+            if passes == 1 { "" } else { "es" }
+        ));
         let ([own, theirs], others) = (inputs(), self.replicas as u64 - 1);
         let Ring { outbox, inbox, pass, .. } = &ring;
         builder.repeat(passes as u64, |builder| {

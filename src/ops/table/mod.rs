@@ -45,6 +45,7 @@ pub(crate) fn algorithms_of(op_type: &str) -> &'static [Algorithm] {
     ALGORITHMS.iter().find(|entry| entry.0 == op_type).map_or(&[], |entry| entry.1)
 }
 
+#[cfg(feature = "cli")]
 pub(crate) fn algorithm_types() -> impl Iterator<Item = &'static str> {
     ALGORITHMS.iter().map(|entry| entry.0)
 }

@@ -7,4 +7,5 @@ mod rows;
 mod text;
 mod wording;
 
+#[cfg(feature = "cli")]
 pub(crate) use wording::error_message;

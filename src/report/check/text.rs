@@ -51,6 +51,7 @@ impl Suite {
     }
 
     /// For the command line, which leaves the causes of errors to standard error.
+    #[cfg(feature = "cli")]
     pub(crate) fn text_without_causes(&self) -> String {
         text(self, |path, _| format!("{}: could not be checked", path.display()))
     }

@@ -10,7 +10,7 @@ use super::section::Column;
 use super::widgets::{bar, legend};
 use crate::ops::algorithms_of;
 use crate::profile::{Counts, Profile};
-use crate::report::catalogue::about;
+use crate::report::algorithms::about;
 use crate::report::format::{bytes, count, counted, duration, ratio};
 use crate::report::schedule::samples::{Ranking, Samples, seconds, speed_up};
 

@@ -62,7 +62,7 @@ impl Ranking {
             runs.iter().map(|run| Some(Samples::of(run)?.count)).collect();
         // The first axes of different models need not count the same things.
         let input = |run: &'a Profile| first_streamed(run).map(|it| (&it.name, it.shape.len()));
-                let sample = |run: &'a Profile| first_streamed(run).and_then(|it| it.shape.get(1..));
+        let sample = |run: &'a Profile| first_streamed(run).and_then(|it| it.shape.get(1..));
         let is_one_input = runs.iter().all(|run| {
             input(run) == input(runs[0])
                 && (sample(run) == sample(runs[0]) || run.ops.len() == runs[0].ops.len())

@@ -5,9 +5,11 @@ mod largest;
 mod trials;
 
 pub(crate) use fewest::fewest_ipus;
-pub(crate) use largest::{inputs_that_fix, largest};
+#[cfg(feature = "cli")]
+pub(crate) use largest::inputs_that_fix;
+pub(crate) use largest::largest;
 pub use trials::Fit;
-pub(crate) use trials::{Trial, Watcher};
+pub(crate) use trials::Trial;
 
 use super::front::Simulation;
 use crate::error::Result;

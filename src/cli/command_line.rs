@@ -1,40 +1,40 @@
 //! A user's command, to be changed and shown for a shell.
 
-use super::format::printable;
+use crate::report::format::{for_a_shell, printable};
 
 #[derive(Clone)]
-pub(crate) struct CommandLine {
-    pub(crate) file: String,
+pub(super) struct CommandLine {
+    pub(super) file: String,
     /// In order, each by its long name, with its value if it takes one.
-    pub(crate) options: Vec<(String, Option<String>)>,
+    pub(super) options: Vec<(String, Option<String>)>,
 }
 
 impl CommandLine {
-    pub(crate) fn values_of<'a>(&'a self, name: &'a str) -> impl Iterator<Item = &'a str> {
+    pub(super) fn values_of<'a>(&'a self, name: &'a str) -> impl Iterator<Item = &'a str> {
         self.options.iter().filter(move |it| it.0 == name).filter_map(|it| it.1.as_deref())
     }
 
-    pub(crate) fn without(mut self, names: &[&str]) -> Self {
+    pub(super) fn without(mut self, names: &[&str]) -> Self {
         self.options.retain(|option| !names.contains(&&*option.0));
         self
     }
 
     /// Less `--NAME KEY=...`.
-    pub(crate) fn without_key(mut self, name: &str, key: &str) -> Self {
+    pub(super) fn without_key(mut self, name: &str, key: &str) -> Self {
         let has_key = |value: &str| value.rsplit_once('=').is_some_and(|it| it.0.trim() == key);
         self.options.retain(|it| it.0 != name || !it.1.as_deref().is_some_and(has_key));
         self
     }
 
-    pub(crate) fn with_flag(self, name: &str) -> Self {
+    pub(super) fn with_flag(self, name: &str) -> Self {
         self.without(&[name]).followed_by(name, None)
     }
 
-    pub(crate) fn with(self, name: &str, value: impl ToString) -> Self {
+    pub(super) fn with(self, name: &str, value: impl ToString) -> Self {
         self.without(&[name]).followed_by(name, Some(value.to_string()))
     }
 
-    pub(crate) fn with_key(self, name: &str, key: &str, value: impl ToString) -> Self {
+    pub(super) fn with_key(self, name: &str, key: &str, value: impl ToString) -> Self {
         self.without_key(name, key).followed_by(name, Some(format!("{key}={}", value.to_string())))
     }
 
@@ -44,26 +44,18 @@ impl CommandLine {
     }
 
     /// One line, however long, so that it can be copied whole.
-    pub(crate) fn text(&self, command: &str) -> String {
+    pub(super) fn text(&self, command: &str) -> String {
         let folder = if self.file.starts_with('-') { "./" } else { "" };
-        let mut line = format!("ipusim {command} {folder}{}", quoted(&self.file));
+        let mut line = format!("ipusim {command} {folder}{}", for_a_shell(&self.file));
         for (name, value) in &self.options {
             line += &match value {
                 None => format!(" --{name}"),
-                Some(value) if value.starts_with('-') => format!(" --{name}={}", quoted(value)),
-                Some(value) => format!(" --{name} {}", quoted(value)),
+                Some(value) if value.starts_with('-') => {
+                    format!(" --{name}={}", for_a_shell(value))
+                }
+                Some(value) => format!(" --{name} {}", for_a_shell(value)),
             };
         }
         printable(&line)
-    }
-}
-
-/// For a POSIX shell. `batch=8` stays bare, as people type it.
-pub(super) fn quoted(word: &str) -> String {
-    let is_plain = |c: char| c.is_ascii_alphanumeric() || "_-+.,/:@=".contains(c);
-    if !word.is_empty() && !word.starts_with('=') && word.chars().all(is_plain) {
-        word.to_owned()
-    } else {
-        format!("'{}'", word.replace('\'', r"'\''"))
     }
 }

@@ -4,13 +4,13 @@ use crate::model::arrays::{named_as, read_all};
 use std::collections::BTreeMap;
 use std::path::Path;
 
-use super::format::{count, counted, element, wrapped};
 use crate::error::{Error, Result};
 use crate::model::settings::Given;
 use crate::names::suggest;
+use crate::report::format::{count, counted, element, wrapped};
 use crate::tensor::{Array, shape};
 
-pub(crate) struct Expectation {
+pub(super) struct Expectation {
     arrays: BTreeMap<String, Given>,
     relative: f64,
     absolute: f64,
@@ -19,7 +19,7 @@ pub(crate) struct Expectation {
 impl Expectation {
     /// As in NumPy, a float may differ by `absolute + relative·|expected|`. Other types must be equal.
     /// `outputs` are the file's own, by which ONNX's test folders number theirs.
-    pub(crate) fn load(
+    pub(super) fn load(
         path: &Path,
         outputs: &[String],
         relative: f64,
@@ -38,7 +38,7 @@ impl Expectation {
     }
 
     /// Whether all match, and a line for each that does not.
-    pub(crate) fn check(&self, outputs: &[(String, Array)]) -> Result<(bool, String)> {
+    pub(super) fn check(&self, outputs: &[(String, Array)]) -> Result<(bool, String)> {
         let mut lines = String::new();
         let by_name: BTreeMap<_, _> = outputs.iter().map(|(name, array)| (name, array)).collect();
         let names = Vec::from_iter(outputs.iter().map(|output| output.0.as_str()));

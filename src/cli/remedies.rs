@@ -1,8 +1,8 @@
 //! What may make a run fit. It is read off the profile, so none of it has been costed.
 
 use super::command_line::CommandLine;
-use super::format::{bytes, counted, wrapped};
 use crate::profile::Profile;
+use crate::report::format::{bytes, counted, wrapped};
 
 /// Parts of the names of the op types, backward ones too, whose plans heed the memory share.
 const PLANNED: [&str; 9] =
@@ -13,17 +13,17 @@ const LEAST_SHARE: f64 = 0.02;
 const OF_OUTPUTS: [&str; 4] = ["save", "expect", "rtol", "atol"];
 
 /// The dimension that is most worth making smaller.
-pub(crate) struct Shrinkable {
-    pub(crate) name: String,
+pub(super) struct Shrinkable {
+    pub(super) name: String,
     /// Whether it has its size from the values that options give.
-    pub(crate) is_from_values: bool,
+    pub(super) is_from_values: bool,
 }
 
 /// A sentence, and its commands.
 type Remedy = (String, Vec<String>);
 
 /// Empty if the run fits.
-pub(crate) fn text(profile: &Profile, typed: &CommandLine, dim: Option<&Shrinkable>) -> String {
+pub(super) fn text(profile: &Profile, typed: &CommandLine, dim: Option<&Shrinkable>) -> String {
     if profile.memory.fits {
         return String::new();
     }

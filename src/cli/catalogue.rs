@@ -2,28 +2,13 @@
 
 use serde_json::json;
 
-use super::format::{bytes, count, wrapped};
-use super::table::Table;
-use crate::ops::{Algorithm, Lowering, OpType, algorithm_types, algorithms_of, op_types};
+use crate::ops::{Lowering, OpType, algorithm_types, algorithms_of, op_types};
+use crate::report::algorithms::about;
+use crate::report::format::{bytes, count, wrapped};
+use crate::report::table::Table;
 use crate::tiles::Target;
 
-pub(super) fn about(algorithm: Algorithm) -> &'static str {
-    match algorithm {
-        Algorithm::Merge => "ours, which sorts each row where most of it lies",
-        Algorithm::Bitonic => "today's PopLibs, which re-maps the data at every step",
-        Algorithm::EdgeSwap => "the older PopLibs, which sorts in place",
-        Algorithm::ParallelScatter => "ours, one scatter of all the outputs",
-        Algorithm::LoopingScatter => "PopART's loop, with one trip for each output",
-        Algorithm::BoundaryLoop => "PopART's loop, with one trip for each boundary",
-        Algorithm::BinarySearch => "ours, a binary search on each tile",
-        Algorithm::View => "a broadcast view of the input, which costs nothing",
-        Algorithm::Copy => "a broadcast view of a copy of the input",
-        Algorithm::ScanIndices => "PopLibs', in which tiles scan all of a line's indices",
-        Algorithm::SplitIndices => "ours, in which tiles share out the indices",
-    }
-}
-
-pub(crate) fn ops() -> String {
+pub(super) fn ops() -> String {
     let mut text = String::new();
     for family in Vec::from_iter(op_types()).chunk_by(|a, b| a.family == b.family) {
         let name = |op: &&OpType| {
@@ -53,7 +38,7 @@ pub(crate) fn ops() -> String {
     )
 }
 
-pub(crate) fn ops_json() -> serde_json::Value {
+pub(super) fn ops_json() -> serde_json::Value {
     let algorithms = |op_type: &str| -> Vec<_> {
         let each = algorithms_of(op_type).iter().enumerate();
         each.map(|(i, a)| json!({"name": a.name(), "default": i == 0, "vendor": a.is_vendors(), "about": about(*a)})).collect()
@@ -65,7 +50,7 @@ pub(crate) fn ops_json() -> serde_json::Value {
     json!({"format": 1, "ops": ops})
 }
 
-pub(crate) fn targets() -> String {
+pub(super) fn targets() -> String {
     let mut table = Table::new([
         "Target",
         ">Tiles",

@@ -1,0 +1,40 @@
+//! The regression gate.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+
+use ipusim::Gate;
+use pyo3::prelude::*;
+
+use crate::calls::{raised, stoppable};
+
+/// The options of `ipusim check`.
+#[derive(FromPyObject)]
+#[pyo3(from_item_all)]
+pub(crate) struct Options {
+    update: bool,
+    exact: bool,
+    tolerance: Option<f64>,
+    level: String,
+    by: Option<String>,
+    threads: Option<usize>,
+}
+
+/// Whether all passed, and the report as text, JSON, Markdown and JUnit.
+#[pyfunction]
+pub(crate) fn check(
+    py: Python<'_>,
+    paths: Vec<PathBuf>,
+    options: Options,
+) -> PyResult<(bool, [String; 4])> {
+    let stop = Arc::<AtomicBool>::default();
+    let gate = Gate::new().update(options.update).exact(options.exact).stop_when(stop.clone());
+    let gate = gate.level(options.level.parse().map_err(raised)?);
+    let gate = options.tolerance.into_iter().fold(gate, Gate::tolerance_percent);
+    let gate = options.threads.into_iter().fold(gate, Gate::threads);
+    let by = options.by.map(|by| by.parse()).transpose().map_err(raised)?;
+    let gate = by.into_iter().fold(gate, Gate::by);
+    let suite = stoppable(py, &stop, || gate.check_paths(&paths))?;
+    Ok((suite.passed(), [suite.to_text(), suite.to_json(), suite.to_markdown(), suite.to_junit()]))
+}
