@@ -17,6 +17,7 @@ def from_torch(module: Any, example_inputs: Any, **export: Any) -> ModelProto:
     except ImportError as error:
         raise ImportError("from_torch needs PyTorch: pip install 'ipusim[torch]'") from error
 
+    arguments: tuple[Any, ...]
     if isinstance(example_inputs, dict):
         arguments, export = (), {"kwargs": example_inputs, **export}
     elif isinstance(example_inputs, tuple | list):
