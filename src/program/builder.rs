@@ -16,10 +16,9 @@ use super::pipeline::Stage;
 use super::site::Site;
 use crate::error::{Result, ensure};
 use crate::exchange::{Delivery, Route};
-use crate::tensor::nest::Nest;
 use crate::tensor::{
-    Array, DType, Fingerprint, Mapping, ProgramId, Regions, Tensor, TensorType, TileId, TileRange,
-    VarId, regions_within,
+    Array, DType, Fingerprint, Mapping, Pieces, ProgramId, Regions, Tensor, TensorType, TileId,
+    TileRange, VarId,
 };
 use crate::tiles::{Cause, Decision, Kernel, Scope, Target};
 
@@ -334,12 +333,13 @@ impl ProgramBuilder {
         if let Some(var) = destination.whole_variable() {
             return Ok(vec![(var, destination.mapping()?.holdings())]);
         }
-        let mut pieces: BTreeMap<VarId, Vec<(TileId, Nest)>> = BTreeMap::new();
+        let mut pieces: BTreeMap<VarId, Pieces> = BTreeMap::new();
         destination.locate_all(|slot, tile, nest| {
-            pieces.entry(destination.vars()[slot]).or_default().push((tile, *nest));
+            pieces.entry(destination.vars()[slot]).or_default().add(tile, nest);
         });
         let footprint = |var: VarId| self.program.variables[var.index()].footprint();
-        let regions = |(var, pieces)| (var, Arc::new(regions_within(footprint(var), pieces)));
+        let regions =
+            |(var, pieces): (_, Pieces)| (var, Arc::new(pieces.regions_within(footprint(var))));
         Ok(pieces.into_iter().map(regions).collect())
     }
 

@@ -28,7 +28,7 @@ impl TileId {
     }
 
     /// As a binary search of entries in ascending order of tile. Their tiles are usually consecutive,
-    /// and then no search is needed.
+    /// or every other one, and then no search is needed.
     #[inline]
     pub(super) fn position_in<T>(
         self,
@@ -38,6 +38,9 @@ impl TileId {
         let likely = self.0.wrapping_sub(entries.first().map_or(0, |first| tile(first).0)) as usize;
         if entries.get(likely).is_some_and(|entry| tile(entry) == self) {
             return Ok(likely);
+        }
+        if entries.get(likely / 2).is_some_and(|entry| tile(entry) == self) {
+            return Ok(likely / 2);
         }
         entries.binary_search_by_key(&self, tile)
     }

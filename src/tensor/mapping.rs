@@ -6,8 +6,8 @@ use super::dtype::DType;
 use super::grid::{self, Footprint, Grid};
 use super::ids::{Fingerprint, ProgramId, TileId, TileRange, VarId};
 use super::layout::{Layout, Rule};
-use super::nest::Nest;
-use super::regions::{Regions, RegionsBuilder};
+use super::pieces::Pieces;
+use super::regions::Regions;
 use super::shape::{self, TensorType, even_cuts, resolve_axis};
 use super::tree::Node;
 use super::view::Tensor;
@@ -191,30 +191,12 @@ impl Mapping {
     /// For each tile, the positions that it holds and their places in its share.
     pub(crate) fn holdings(&self) -> Arc<Regions> {
         let find = || {
-            let mut pieces = Vec::new();
-            self.preview(DType::U8).locate_all(|_, tile, nest| pieces.push((tile, *nest)));
-            Arc::new(regions_within(&self.footprint, pieces))
+            let mut pieces = Pieces::default();
+            self.preview(DType::U8).locate_all(|_, tile, nest| pieces.add(tile, nest));
+            Arc::new(pieces.regions_within(&self.footprint))
         };
         self.node.holdings.get_or_init(find).clone()
     }
-}
-
-/// Turns located pieces of one variable into regions that lead from positions to tiles' shares.
-pub(crate) fn regions_within(footprint: &Footprint, pieces: Vec<(TileId, Nest)>) -> Regions {
-    let mut order: Vec<usize> = (0..pieces.len()).collect();
-    order.sort_by_key(|&index| pieces[index].0);
-    let mut regions = RegionsBuilder::default();
-    for on_tile in order.chunk_by(|&a, &b| pieces[a].0 == pieces[b].0) {
-        let tile = pieces[on_tile[0]].0;
-        let start = footprint.addresses(tile).start as i32;
-        for &index in on_tile {
-            let mut nest = pieces[index].1.reversed();
-            nest.base.to -= start;
-            regions.nest(&nest);
-        }
-        regions.give_to(tile);
-    }
-    regions.disjoint()
 }
 
 impl Tensor {

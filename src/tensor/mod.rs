@@ -2,6 +2,7 @@
 
 mod array;
 mod clone;
+pub(crate) mod collisions;
 mod dtype;
 mod grid;
 mod ids;
@@ -9,6 +10,7 @@ mod layout;
 mod mapping;
 pub(crate) mod nest;
 pub(crate) mod number;
+mod pieces;
 mod regions;
 pub(crate) mod shape;
 #[cfg(test)]
@@ -24,7 +26,8 @@ pub use ids::TileId;
 pub(crate) use ids::{Fingerprint, ProgramId, TileRange, VarId};
 pub use layout::Layout;
 pub(crate) use layout::Rule;
-pub(crate) use mapping::{Grain, Mapping, regions_within};
+pub(crate) use mapping::{Grain, Mapping};
+pub(crate) use pieces::Pieces;
 pub(crate) use regions::{Regions, RegionsBuilder};
 pub(crate) use shape::TensorType;
 pub(crate) use tile_runs::{MAX_TILE_RUNS, TileRuns};

@@ -349,6 +349,6 @@ fn seek(cuts: &[i32], block: &mut usize, position: i32) {
     }
 }
 
-fn gcd(a: i32, b: i32) -> i32 {
+pub(super) fn gcd(a: i32, b: i32) -> i32 {
     if a == 0 { b } else { gcd(b % a, a) }
 }

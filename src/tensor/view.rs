@@ -5,6 +5,7 @@ use std::fmt;
 use std::ops::{ControlFlow, Range};
 use std::sync::Arc;
 
+use super::collisions::{Runs, collisions};
 use super::dtype::DType;
 use super::ids::{Fingerprint, ProgramId, TileId, VarId};
 use super::nest::{Flow, GO_ON, Nest};
@@ -315,17 +316,13 @@ impl Tensor {
         {
             return self.len() > 0;
         }
-        let mut runs = Vec::new();
+        let mut slots = vec![Vec::new(); self.vars.len()];
         let within_a_nest = self.node.locate_all(&mut |slot, _, nest| {
-            let (starts, len) = nest.source_runs();
-            if starts.len() * (len as usize) < nest.len() {
-                return ControlFlow::Break(());
-            }
-            starts.for_each(|p| runs.push((slot, p.from, p.from + len)));
-            GO_ON
+            let runs = Runs::of(0, nest);
+            slots[slot].push(runs);
+            if runs.len() < nest.len() { ControlFlow::Break(()) } else { GO_ON }
         });
-        runs.sort_unstable();
-        within_a_nest.is_break() || runs.windows(2).any(|r| r[0].0 == r[1].0 && r[1].1 < r[0].2)
+        within_a_nest.is_break() || slots.into_iter().any(|runs| collisions(runs).next().is_some())
     }
 }
 
