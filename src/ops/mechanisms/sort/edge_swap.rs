@@ -7,14 +7,14 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use super::job::{Job, Sorted, positions};
-use super::order::{self, Direction};
+use super::order::{self, Direction, Entry};
 use crate::error::{Result, limit};
 use crate::ops::mechanisms::expr::{Binary, SELECT_ISSUES, rate_column};
 use crate::ops::mechanisms::map;
 use crate::ops::mechanisms::reduce::{Combine, reduce};
 use crate::ops::mechanisms::rows::Rows;
 use crate::program::{Operand, ProgramBuilder};
-use crate::tensor::number::{Number, with_number};
+use crate::tensor::number::with_number;
 use crate::tensor::{DType, Mapping, Regions, RegionsBuilder, Tensor, TileId};
 use crate::tiles::{Cause, Estimate, Kernel, TileMemory};
 
@@ -137,13 +137,26 @@ fn segment_sort(
             with_number!(dtype, N => {
                 let mut entries = direction.entries::<N>(&memory.current(1), &memory.current(0));
                 for segment in &segments[site] {
-                    entries[segment.clone()].sort_by_key(|entry| entry.place());
+                    restore_order(&mut entries[segment.clone()]);
                 }
                 order::store(memory, &entries);
             });
             Ok(())
         },
     )
+}
+
+/// Sorts a segment. After the first round, only its two ends can be out of place.
+fn restore_order<N>(segment: &mut [Entry<N>]) {
+    match segment {
+        [_, middle @ .., last] if middle.is_sorted_by_key(Entry::place) => {
+            let at = middle.partition_point(|entry| entry.place() < last.place());
+            segment[1 + at..].rotate_right(1);
+            let at = segment[1..].partition_point(|entry| entry.place() < segment[0].place());
+            segment[..=at].rotate_left(1);
+        }
+        _ => segment.sort_by_key(Entry::place),
+    }
 }
 
 /// One end of some edges: the tiles that have one, their places there, and what each tile needs.
@@ -219,8 +232,9 @@ impl Edges {
         let kernel = self.right.kernel(issues, move |places, memory| {
             with_number!(dtype, N => {
                 let (left, own) = (memory.load::<N>(0), memory.load::<N>(1));
-                let is_wrong = |(&left, &at): (&N, &usize)| i64::from(direction.rank(own[at]) < direction.rank(left));
-                memory.store(0, &left.iter().zip(places).map(is_wrong).collect::<Vec<_>>());
+                for ((is_wrong, &left), &at) in memory.outputs[0].1.iter_mut().zip(&*left).zip(places) {
+                    *is_wrong = u8::from(direction.rank(own[at]) < direction.rank(left));
+                }
             });
         });
         let operands = vec![Operand::regions(keys, self.right.wanted.clone()), Operand::own(keys)];
@@ -231,24 +245,27 @@ impl Edges {
     fn swap(&self, builder: &mut ProgramBuilder, data: &Tensor, disorder: &Tensor) {
         let (dtype, new_left) =
             (data.dtype(), builder.allocate("elements to send back", data.dtype(), &self.mapping));
+        // These run millions of times on an element or two, so they move bytes and allocate nothing.
+        let size = dtype.host_bytes();
+        let bytes = move |element: usize| element * size..(element + 1) * size;
         let operands =
             || vec![Operand::regions(data, self.right.wanted.clone()), Operand::own(disorder)];
         let kernel = self.right.kernel(SELECT_ISSUES, move |places, memory| {
-            with_number!(dtype, N => {
-                let (left, swaps, own) = (memory.load::<N>(0), memory.load::<i64>(1), memory.load::<N>(2));
-                let chosen = |(i, &at): (usize, &usize)| if swaps[i] == 1 { own[at] } else { left[i] };
-                memory.store(0, &places.iter().enumerate().map(chosen).collect::<Vec<_>>());
-            });
+            let [left, swaps, own] = [0, 1, 2].map(|input| memory.inputs[input].1);
+            for (edge, &at) in places.iter().enumerate() {
+                let chosen = if swaps[edge] == 1 { &own[bytes(at)] } else { &left[bytes(edge)] };
+                memory.outputs[0].1[bytes(edge)].copy_from_slice(chosen);
+            }
         });
         let with_own = operands().into_iter().chain([Operand::own(data)]).collect();
         builder.compute(CHOOSE_LEFT, &self.right.tiles, with_own, &[&new_left], kernel);
         let kernel = self.right.kernel(SELECT_ISSUES, move |places, memory| {
-            let swaps = memory.load::<i64>(1);
-            with_number!(dtype, N => overwrite::<N>(memory, places, |edge| swaps[edge] == 1));
+            let swaps = memory.inputs[1].1;
+            overwrite(memory, places, bytes, |edge| swaps[edge] == 1);
         });
         builder.compute(CHOOSE_RIGHT, &self.right.tiles, operands(), &[data], kernel);
         let kernel = self.left.kernel(SELECT_ISSUES, move |places, memory| {
-            with_number!(dtype, N => overwrite::<N>(memory, places, |_| true));
+            overwrite(memory, places, bytes, |_| true);
         });
         let returned = vec![Operand::regions(&new_left, self.left.wanted.clone())];
         builder.compute(SEND_BACK, &self.left.tiles, returned, &[data], kernel);
@@ -256,14 +273,14 @@ impl Edges {
 }
 
 /// Writes the received elements that are `chosen` to their places in the tile's share.
-fn overwrite<N: Number>(
+fn overwrite(
     memory: &mut TileMemory<'_>,
     places: &[usize],
+    bytes: impl Fn(usize) -> Range<usize>,
     chosen: impl Fn(usize) -> bool,
 ) {
-    let (received, mut own) = (memory.load::<N>(0), memory.current::<N>(0));
+    let (received, own) = (memory.inputs[0].1, &mut memory.outputs[0].1);
     for (edge, &at) in places.iter().enumerate().filter(|end| chosen(end.0)) {
-        own[at] = received[edge];
+        own[bytes(at)].copy_from_slice(&received[bytes(edge)]);
     }
-    memory.store(0, &own);
 }
