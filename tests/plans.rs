@@ -130,7 +130,7 @@ fn a_layout_file_is_read_as_people_save_it_and_refused_by_its_element() {
     };
     let given =
         Layout::from_tiles(&Array::new(&[2, 4], &[2, 2, 0, 0, 0, 2, 2, 2]).unwrap()).unwrap();
-    let from_file = with("\u{feff}[[[2,5]],\r\n [], [[5, 8], [0,2], [3,3]]]").cost().unwrap();
+    let from_file = with("\u{feff}[[[2,5]],\r\n [], [[5.0, 8e0], [0,2], [3,3]]]").cost().unwrap();
     assert_eq!(from_file.tiles, copy.load().tiles(3).layout("x", given).cost().unwrap().tiles);
     for (text, cause) in [
         ("[[[0,5]],[[4,8]]]", "element 4 is on tiles 0 and 1"),
@@ -138,6 +138,8 @@ fn a_layout_file_is_read_as_people_save_it_and_refused_by_its_element() {
         ("[[[0,7]]]", "element 7 is on no tile"),
         ("[[[0,9]]]", "element 8"),
         ("[[],[],[],[[0,8]]]", "on tile 3"),
+        ("[[[0,7.5]]]", "7.5 is not a whole number"),
+        ("[[[-1,8]]]", "-1 is not a whole number"),
         ("[[0,8]]", "[begin, end] pairs"),
     ] {
         let message = refusal(with(text));

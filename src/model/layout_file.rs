@@ -3,10 +3,28 @@
 use std::path::Path;
 use std::sync::Arc;
 
+use serde::Deserialize;
+
 use super::arrays;
 use crate::error::{Error, Place, Result, invalid, limit};
 use crate::files::{has_extension, read_text, write_whole};
 use crate::tensor::{Array, Layout, MAX_TILE_RUNS, Rule, Tensor, TileId, TileRuns};
+
+/// An element's number. Scripts that work it out in floats write `4.0`.
+#[derive(Deserialize)]
+#[serde(try_from = "f64")]
+struct Position(usize);
+
+impl TryFrom<f64> for Position {
+    type Error = String;
+
+    fn try_from(number: f64) -> std::result::Result<Self, String> {
+        let is_whole = number >= 0.0 && number.fract() == 0.0;
+        is_whole
+            .then_some(Self(number as usize))
+            .ok_or_else(|| format!("{number} is not a whole number from 0"))
+    }
+}
 
 /// Whether it is the JSON form.
 pub(crate) fn holds_intervals(path: &Path) -> Result<bool> {
@@ -20,7 +38,7 @@ pub(crate) fn holds_intervals(path: &Path) -> Result<bool> {
 pub(crate) fn loaded(layout: &Layout) -> Result<Layout> {
     let (Some(path), name) = (layout.file(), layout.to_string()) else { return Ok(layout.clone()) };
     let runs = if holds_intervals(path)? {
-        let tiles: Vec<Vec<[usize; 2]>> =
+        let tiles: Vec<Vec<[Position; 2]>> =
             serde_json::from_str(&read_text(path)?).map_err(|cause| {
                 let place = Place { path: path.to_owned(), line: Some(cause.line()) };
                 Error::malformed(
@@ -28,8 +46,9 @@ pub(crate) fn loaded(layout: &Layout) -> Result<Layout> {
                     format!("expected a list of [begin, end] pairs for each tile: {cause}"),
                 )
             })?;
-        let ranges =
-            |pairs: Vec<[usize; 2]>| pairs.into_iter().map(|[begin, end]| begin..end).collect();
+        let ranges = |pairs: Vec<[Position; 2]>| {
+            pairs.into_iter().map(|[begin, end]| begin.0..end.0).collect()
+        };
         TileRuns::of_intervals(name, &Vec::from_iter(tiles.into_iter().map(ranges)))
     } else {
         TileRuns::of_elements(name, &arrays::read(path)?)

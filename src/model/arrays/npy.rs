@@ -11,27 +11,27 @@ use crate::tensor::{Array, DType, TensorType};
 const MAGIC: &[u8] = b"\x93NUMPY";
 /// NumPy's own limit.
 const MAX_HEADER_BYTES: usize = 10_000;
-/// NumPy's kind and size in bytes for each type but bf16, which it lacks.
-const CODES: [(DType, &str); 12] = [
-    (DType::F16, "f2"),
-    (DType::F32, "f4"),
-    (DType::F64, "f8"),
-    (DType::I8, "i1"),
-    (DType::I16, "i2"),
-    (DType::I32, "i4"),
-    (DType::I64, "i8"),
-    (DType::U8, "u1"),
-    (DType::U16, "u2"),
-    (DType::U32, "u4"),
-    (DType::U64, "u8"),
-    (DType::Bool, "b1"),
+/// NumPy's kind and size in bytes for each type but bf16, which it lacks, and its other names.
+const CODES: [(DType, &str, [&str; 2]); 12] = [
+    (DType::F16, "f2", ["e", "float16"]),
+    (DType::F32, "f4", ["f", "float32"]),
+    (DType::F64, "f8", ["d", "float64"]),
+    (DType::I8, "i1", ["b", "int8"]),
+    (DType::I16, "i2", ["h", "int16"]),
+    (DType::I32, "i4", ["i", "int32"]),
+    (DType::I64, "i8", ["q", "int64"]),
+    (DType::U8, "u1", ["B", "uint8"]),
+    (DType::U16, "u2", ["H", "uint16"]),
+    (DType::U32, "u4", ["I", "uint32"]),
+    (DType::U64, "u8", ["Q", "uint64"]),
+    (DType::Bool, "b1", ["?", "bool"]),
 ];
 
 /// The array shares `file`, unless its axes or bytes have to be reordered.
 pub(super) fn decode(file: Bytes) -> Result<Array> {
-    vet_header(&file)?;
-    let mut rest = &file[..];
-    let header = NpyHeader::from_reader(&mut rest)
+    let (text, rest) = split_header(&file)?;
+    vet_header(&text)?;
+    let header = NpyHeader::from_reader(&with_preamble(&text)[..])
         .map_err(|cause| invalid!("the header cannot be read: {cause}"))?;
     let mut data = file.slice_ref(rest);
 
@@ -39,7 +39,7 @@ pub(super) fn decode(file: Bytes) -> Result<Array> {
         || unsupported!("the element type {} is not supported", header.dtype().descr());
     let npyz::DType::Plain(stored) = header.dtype() else { return Err(unknown_type()) };
     let code = format!("{}{}", stored.type_char(), stored.size_field());
-    let dtype = CODES.iter().find(|(_, known)| *known == code).ok_or_else(unknown_type)?.0;
+    let dtype = CODES.iter().find(|known| known.1 == code).ok_or_else(unknown_type)?.0;
     let shape: Vec<usize> =
         header.shape().iter().map(|&size| size.try_into().unwrap_or(usize::MAX)).collect();
     let size = dtype.host_bytes();
@@ -62,18 +62,54 @@ pub(super) fn decode(file: Bytes) -> Result<Array> {
     from_stored_bytes(dtype, &shape, data)
 }
 
-/// Refuses what `npyz` would trust: it allocates the length that the header claims, recurses into
-/// each bracket, and multiplies the sizes unchecked.
-fn vet_header(file: &[u8]) -> Result<()> {
+/// The header's text as today's NumPy spells it, and the bytes after it.
+fn split_header(file: &[u8]) -> Result<(String, &[u8])> {
     let cut_short = || invalid!("the header is cut short");
     let (length, rest) = match file.strip_prefix(MAGIC) {
         None => return Err(invalid!("this is not a .npy file")),
         Some(&[1, _, a, b, ref rest @ ..]) => (u32::from_le_bytes([a, b, 0, 0]), rest),
-        Some(&[_, _, a, b, c, d, ref rest @ ..]) => (u32::from_le_bytes([a, b, c, d]), rest),
+        Some(&[2 | 3, _, a, b, c, d, ref rest @ ..]) => (u32::from_le_bytes([a, b, c, d]), rest),
+        Some(&[version @ (0 | 4..), ..]) => {
+            return Err(unsupported!("version {version} of the .npy format is not supported"));
+        }
         Some(_) => return Err(cut_short()),
     };
-    let text = String::from_utf8_lossy(rest.get(..length as usize).ok_or_else(cut_short)?);
+    let (text, data) = rest.split_at_checked(length as usize).ok_or_else(cut_short)?;
     ensure!(text.len() <= MAX_HEADER_BYTES, "the header is over {MAX_HEADER_BYTES} bytes long");
+    Ok((respelled(&String::from_utf8_lossy(text)), data))
+}
+
+/// Undoes what Python 2 and other writers do, and NumPy reads: `2L`, `u'shape'`, any padding, and other
+/// names for a type.
+fn respelled(header: &str) -> String {
+    let header = header.trim_matches(|c: char| c.is_whitespace() || c == '\0');
+    let parts = Vec::from_iter(header.split(['\'', '"']));
+    let respell = |(at, &part): (usize, &&str)| match at % 2 {
+        0 => {
+            let before = std::iter::once(' ').chain(part.chars());
+            let part = part.strip_suffix('u').unwrap_or(part).chars().zip(before);
+            let is_suffix = |&(c, before): &(char, char)| c == 'L' && before.is_ascii_digit();
+            let kept = part.filter(|it| !is_suffix(it));
+            kept.map(|(c, _)| if c.is_whitespace() { ' ' } else { c }).collect()
+        }
+        _ if at >= 2 && parts[at - 2] == "descr" => descr(part).unwrap_or_else(|| part.to_owned()),
+        _ => part.to_owned(),
+    };
+    Vec::from_iter(parts.iter().enumerate().map(respell)).join("'")
+}
+
+/// The usual spelling of a type that is supported. As in NumPy, `=`, `|` and no mark mean this machine's
+/// byte order.
+fn descr(spelled: &str) -> Option<String> {
+    let name = spelled.strip_prefix(['<', '>', '=', '|']).unwrap_or(spelled);
+    let (_, code, _) = CODES.iter().find(|it| it.1 == name || it.2.contains(&name))?;
+    let is_big =
+        spelled.starts_with('>') || (cfg!(target_endian = "big") && !spelled.starts_with('<'));
+    Some(format!("{}{code}", if is_big { '>' } else { '<' }))
+}
+
+/// Refuses what `npyz` would trust: it recurses into each bracket, and multiplies the sizes unchecked.
+fn vet_header(text: &str) -> Result<()> {
     // A plain array's header has one dictionary and one tuple.
     if text.matches(['{', '(', '[']).count() > 2 {
         return Err(unsupported!("arrays of records are not supported"));
@@ -109,13 +145,16 @@ fn row_major(column_major: &[u8], shape: &[usize], size: usize) -> Vec<u8> {
 
 /// What comes before the array's bytes in a file.
 pub(super) fn header(array: &Array) -> Vec<u8> {
-    const VERSION: &[u8] = &[1, 0];
-    const ALIGNMENT: usize = 64;
     let code = CODES.iter().find(|entry| entry.0 == array.dtype()).expect("each type has a code").1;
     let sizes: String = array.shape().iter().map(|size| format!("{size},")).collect();
-    let text = format!("{{'descr': '<{code}', 'fortran_order': False, 'shape': ({sizes}), }}");
+    with_preamble(&format!("{{'descr': '<{code}', 'fortran_order': False, 'shape': ({sizes}), }}"))
+}
+
+fn with_preamble(text: &str) -> Vec<u8> {
+    const VERSION: &[u8] = &[1, 0];
+    const ALIGNMENT: usize = 64;
     let start = MAGIC.len() + VERSION.len() + size_of::<u16>();
     let length = (start + text.len() + 1).next_multiple_of(ALIGNMENT) - start;
-    let padded = format!("{text:width$}\n", width = length - 1);
+    let padded = format!("{text}{}\n", " ".repeat(length - 1 - text.len()));
     [MAGIC, VERSION, &(length as u16).to_le_bytes(), padded.as_bytes()].concat()
 }

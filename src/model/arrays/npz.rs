@@ -28,11 +28,21 @@ fn decode(archive: &[u8]) -> Result<BTreeMap<String, Array>> {
     let mut allowance = (MAX_INFLATED_GIB << 30).max(archive.len() as u64);
     let mut archive = ZipArchive::new(Cursor::new(archive)).map_err(unreadable)?;
     let mut arrays = BTreeMap::new();
+    let mut members = Vec::new();
     for index in 0..archive.len() {
-        let member = archive.by_index(index).map_err(unreadable)?;
-        let (file, size) = (member.name().map_err(unreadable)?.into_owned(), member.size());
-        let name =
-            file.strip_suffix(".npy").ok_or_else(|| invalid!("`{file}` is not a .npy file"))?;
+        let member = archive.by_index_raw(index).map_err(unreadable)?;
+        members.push((index, member.name().map_err(unreadable)?.into_owned()));
+    }
+    members.retain(|member| !is_from_macos(&member.1));
+    let (folders, files): (Vec<_>, Vec<_>) = members.iter().partition(|it| it.1.ends_with('/'));
+    // A zipped folder has an entry of its own, which NumPy never writes, and is no part of the names.
+    let folders = folders.into_iter().map(|folder| &*folder.1);
+    let around_all = folders.filter(|folder| files.iter().all(|file| file.1.starts_with(folder)));
+    let skipped = around_all.map(str::len).max().unwrap_or(0);
+    for (index, file) in files {
+        let member = archive.by_index(*index).map_err(unreadable)?;
+        let (name, size) = (file[skipped..].strip_suffix(".npy"), member.size());
+        let name = name.ok_or_else(|| invalid!("`{file}` is not a .npy file"))?;
         within_limit!(
             size <= allowance,
             "`{name}` takes the archive over the limit of {MAX_INFLATED_GIB} GiB once inflated; \
@@ -46,6 +56,12 @@ fn decode(archive: &[u8]) -> Result<BTreeMap<String, Array>> {
         arrays.insert(name.to_owned(), array);
     }
     Ok(arrays)
+}
+
+/// Whether it is one of the hidden files that the Finder adds to an archive.
+fn is_from_macos(member: &str) -> bool {
+    let name = member.rsplit('/').next().unwrap_or(member);
+    member.starts_with("__MACOSX/") || name.starts_with("._") || name == ".DS_Store"
 }
 
 fn inflate(member: impl Read, size: u64) -> io::Result<Vec<u8>> {

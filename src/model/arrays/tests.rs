@@ -25,6 +25,59 @@ fn every_storage_order_is_read() {
 }
 
 #[test]
+fn headers_of_old_numpy_and_of_other_writers_are_read() {
+    let (folder, data) = (Folder::new(), [1.5f32, -2.0].map(f32::to_le_bytes).concat());
+    for text in [
+        "{'descr': '<f4', 'fortran_order': False, 'shape': (2L, 1L), }  \n",
+        "{u'descr': u'<f4', u'fortran_order': False, u'shape': (2, 1)}\n",
+        "{'descr': '=f4', 'fortran_order': False, 'shape': (2, 1), }\r\n",
+        "{'descr': '|f4', 'fortran_order': True, 'shape': (2, 1,), }\0\0",
+        "{\"shape\":(2,1),\n\"fortran_order\":False,\"descr\":\"f4\"}",
+        "{'descr': 'float32', 'fortran_order': False, 'shape': (2, 1), }\n",
+        "{'descr': '<f', 'fortran_order': False, 'shape': (2, 1), }\n",
+    ] {
+        let length = (text.len() as u32).to_le_bytes();
+        for (version, length) in [(1, &length[..2]), (2, &length), (3, &length)] {
+            let file = [b"\x93NUMPY", &[version, 0][..], length, text.as_bytes(), &data].concat();
+            let array = read(&folder.save("a.npy", file)).unwrap();
+            assert_eq!(format!("{array:?}"), "f32[2,1] [1.5, -2.0]", "{text}");
+        }
+    }
+    for (descr, wanted) in [("'?'", "bool[1] [1]"), ("'>u1'", "u8[1] [1]"), ("'b'", "i8[1] [1]")] {
+        let array = read(&folder.save("a.npy", npy(descr, "False", "(1L,)", &[1]))).unwrap();
+        assert_eq!(format!("{array:?}"), wanted);
+    }
+}
+
+#[test]
+fn an_archive_that_macos_zipped_holds_only_its_arrays() {
+    let folder = Folder::new();
+    for (members, names) in [
+        ("x.npy __MACOSX/ __MACOSX/._x.npy ._y.npy y.npy", ["x", "y"]),
+        (
+            "in/ __MACOSX/._in in/.DS_Store in/x.npy __MACOSX/in/._x.npy in/a/ in/a/y.npy",
+            ["a/y", "x"],
+        ),
+        ("layer/b.npy layer/w.npy", ["layer/b", "layer/w"]),
+    ] {
+        let mut archive = zip::ZipWriter::new(Cursor::new(Vec::new()));
+        let options = zip::write::SimpleFileOptions::default();
+        for member in members.split(' ') {
+            if member.ends_with('/') {
+                archive.add_directory(member, options).unwrap();
+                continue;
+            }
+            let is_hidden = member.starts_with('.') || member.contains("/.");
+            let contents = if is_hidden { vec![0, 5] } else { npy("'|u1'", "False", "()", &[7]) };
+            archive.start_file(member, options).unwrap();
+            archive.write_all(&contents).unwrap();
+        }
+        let file = folder.save("a.npz", archive.finish().unwrap().into_inner());
+        assert_eq!(Vec::from_iter(read_all(&file).unwrap().into_keys()), names);
+    }
+}
+
+#[test]
 fn mistakes_name_their_cause() {
     let folder = Folder::new();
     let shaped = |shape: &str| npy("'<f4'", "False", shape, &[0; 4]);
