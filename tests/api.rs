@@ -68,6 +68,7 @@ signatures! {
     |it| (it.micro_batches, it.replicas, it.elapsed_cycles) => fn(&Schedule) -> (u64, usize, u64);
     |schedule| &schedule.stages => fn(&Schedule) -> &[Stage];
     |it| (it.ipu, it.cycles, it.max_tile_bytes) => fn(&Stage) -> (usize, u64, u64);
+    |profile| profile.inputs[0].chooser => fn(&Profile) -> ipusim::profile::Chooser;
     |op| op.tiles => fn(&OpProfile) -> [usize; 2];
     |it| (it.settings.shard, it.settings.recompute) => fn(&Profile) -> (bool, bool);
     |it| [it.settings.pipeline, it.settings.replicas] => fn(&Profile) -> [Option<usize>; 2];

@@ -96,6 +96,7 @@ fn inputs_by_hand(program: &Program) -> Vec<InputProfile> {
             layout: layout.to_string(),
             tiles_used: variable.footprint().tiles().len(),
             chosen_by: "user".to_owned(),
+            chooser: crate::profile::Chooser::User,
             is_weight: false,
         }
     };

@@ -16,7 +16,7 @@ use crate::graph::{Network, NodeId, Source};
 use crate::ops::Value;
 use crate::ops::deployment::Update;
 use crate::ops::{Algorithm, Domain, LoopEnd, ValueId};
-use crate::profile::InputProfile;
+use crate::profile::{Chooser, InputProfile};
 use crate::program::Sent;
 use crate::program::{Cache, Origin, Program, ProgramBuilder, Values};
 use crate::tensor::{Array, Mapping, Tensor};
@@ -305,10 +305,10 @@ impl Grower<'_> {
             return None;
         }
         let mapping = self.tensors[id.0].as_ref()?.mapping().ok()?;
-        let (layout, chosen_by) = match self.creations.get(&id) {
-            None => (self.choices.layouts[&id].to_string(), "user"),
+        let (layout, chooser, op) = match self.creations.get(&id) {
+            None => (self.choices.layouts[&id].to_string(), Chooser::User, None),
             Some(Creation { layout, creator, .. }) => {
-                (layout.clone(), creator.map_or("default", |node| &self.network.node(node).name))
+                (layout.clone(), creator.map_or(Chooser::Default, |_| Chooser::Op), *creator)
             }
         };
         Some(InputProfile {
@@ -317,7 +317,8 @@ impl Grower<'_> {
             shape: tensor.kind.shape.clone(),
             layout,
             tiles_used: mapping.footprint().tiles().len(),
-            chosen_by: chosen_by.to_owned(),
+            chosen_by: op.map_or(chooser.word(), |op| &self.network.node(op).name).to_owned(),
+            chooser,
             is_weight: !tensor.is_streamed(),
         })
     }

@@ -238,8 +238,48 @@ pub struct InputProfile {
     pub tiles_used: usize,
     /// The name of the op that created it, `user` or `default`.
     pub chosen_by: String,
+    /// Which of those it is, since an op too may be called `user` or `default`.
+    pub chooser: Chooser,
     /// Whether it stays on the tiles between runs.
     pub is_weight: bool,
+}
+
+/// What chose an input's layout.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "lowercase")]
+#[non_exhaustive]
+pub enum Chooser {
+    /// The op that [`InputProfile::chosen_by`] names.
+    Op,
+    /// A layout that was given.
+    User,
+    /// Nothing, so it is `linear`.
+    Default,
+    /// `tune`, in its own report.
+    Search,
+}
+
+impl Chooser {
+    /// What `chosen_by` holds, unless that is an op's name.
+    pub(crate) fn word(self) -> &'static str {
+        match self {
+            Self::Op => "op",
+            Self::User => "user",
+            Self::Default => "default",
+            Self::Search => "the search",
+        }
+    }
+}
+
+impl InputProfile {
+    /// `chosen_by`, with `op` before a name that could be taken for something else.
+    pub(crate) fn chooser_label(&self) -> String {
+        let words = [Chooser::User, Chooser::Default, Chooser::Search].map(Chooser::word);
+        match self.chooser {
+            Chooser::Op if words.contains(&&*self.chosen_by) => format!("op `{}`", self.chosen_by),
+            _ => self.chosen_by.clone(),
+        }
+    }
 }
 
 /// Tile memory over the run.

@@ -159,7 +159,13 @@ fn inputs(profile: &Profile) -> String {
     let mut table = Table::new(["Input", "Type", "Layout", ">Tiles", "Chosen by"]);
     for input in shown {
         let kind = TensorType::new(input.dtype, &*input.shape).to_string();
-        table.row([&input.name, &kind, &input.layout, &count(input.tiles_used), &input.chosen_by]);
+        table.row([
+            &input.name,
+            &kind,
+            &input.layout,
+            &count(input.tiles_used),
+            &input.chooser_label(),
+        ]);
     }
     if !rest.is_empty() {
         table.row([format!("({} more)", count(rest.len()))]);

@@ -26,7 +26,7 @@ use self::search::Search;
 use self::trial::Trials;
 use crate::error::{Result, ensure, invalid};
 use crate::model::scenario;
-use crate::profile::{FORMAT, Profile};
+use crate::profile::{Chooser, FORMAT, Profile};
 use crate::simulation::Simulation;
 
 /// What a search found. It displays as the text of `ipusim tune`, and serialises to that command's JSON.
@@ -130,7 +130,7 @@ impl Tuning {
         let (names, mut after) =
             (HashSet::<_>::from_iter(layouts.flat_map(|it| &it.names)), self.after.clone());
         for input in after.inputs.iter_mut().filter(|input| names.contains(&input.name)) {
-            input.chosen_by = "the search".to_owned();
+            (input.chooser, input.chosen_by) = (Chooser::Search, Chooser::Search.word().to_owned());
         }
         after
     }
