@@ -1,6 +1,7 @@
 //! Reading files, and writing files whole or not at all.
 
-use std::io::{Read, Write};
+use std::fs::File;
+use std::io::{self, ErrorKind, Read, Write};
 use std::path::{Path, PathBuf};
 
 use bytes::Bytes;
@@ -23,7 +24,7 @@ pub(crate) fn between_writes(then: impl FnOnce()) {
 /// Reads a UTF-8 file, less any byte-order mark.
 pub(crate) fn read_text(path: &Path) -> Result<String> {
     let mut bytes = Vec::new();
-    std::fs::File::open(path)
+    File::open(path)
         .and_then(|file| file.take(MAX_TEXT_BYTES + 1).read_to_end(&mut bytes))
         .map_err(|source| Error::io(path, source))?;
     if bytes.len() as u64 > MAX_TEXT_BYTES {
@@ -68,9 +69,42 @@ pub(crate) fn identity(file: &Path) -> PathBuf {
     real().unwrap_or_else(|| file.to_owned())
 }
 
+/// Whether the path leads to the file or pipe that is open as `stream`, as `/dev/stdout` does. Terminals
+/// and other devices do not count: they keep nothing that a second writer could spoil.
+#[cfg(unix)]
+pub(crate) fn leads_to(path: &Path, stream: impl std::os::fd::AsFd) -> bool {
+    use std::os::unix::fs::{FileTypeExt, MetadataExt};
+    let open = stream.as_fd().try_clone_to_owned().and_then(|it| File::from(it).metadata());
+    let (Ok(named), Ok(open)) = (path.metadata(), open) else { return false };
+    (named.dev(), named.ino()) == (open.dev(), open.ino()) && !open.file_type().is_char_device()
+}
+
+#[cfg(not(unix))]
+pub(crate) fn leads_to(_: &Path, _: impl Write) -> bool {
+    false
+}
+
+/// A reader that has gone away, as `head` does, is no error.
+pub(crate) fn write_standard_output(contents: &[u8]) -> io::Result<()> {
+    let mut output = io::stdout().lock();
+    let written = output.flush().and_then(|()| {
+        // The standard library reports success where the stream is not open for writing.
+        #[cfg(unix)]
+        let mut output = File::from(std::os::fd::AsFd::as_fd(&output).try_clone_to_owned()?);
+        output.write_all(contents).and_then(|()| output.flush())
+    });
+    written.or_else(|error| if error.kind() == ErrorKind::BrokenPipe { Ok(()) } else { Err(error) })
+}
+
 /// Writes beside `path` and renames, so that a failure leaves any older file as it was.
 pub(crate) fn write_whole(path: &Path, contents: &[u8]) -> Result<()> {
     let write = || {
+        // Opening or replacing a stream's file would lose what else is written to it.
+        if leads_to(path, io::stdout()) {
+            return write_standard_output(contents);
+        } else if leads_to(path, io::stderr()) {
+            return io::stderr().write_all(contents);
+        }
         // Renaming would replace a link or a device instead of writing through it.
         let path = path.canonicalize().unwrap_or_else(|_| path.to_owned());
         let existing = path.metadata().ok();
@@ -81,7 +115,7 @@ pub(crate) fn write_whole(path: &Path, contents: &[u8]) -> Result<()> {
         let folder = folder.unwrap_or(Path::new("."));
         folder.metadata()?;
         let _drafting = DRAFTS.read();
-        let create = |name: &Path| std::fs::File::create_new(name);
+        let create = |name: &Path| File::create_new(name);
         let draft = tempfile::Builder::new().make_in(folder, create)?;
         draft.as_file().write_all(contents)?;
         draft.as_file().sync_all()?;

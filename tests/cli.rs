@@ -128,12 +128,17 @@ fn no_file_that_a_run_uses_is_written_over() {
 #[cfg(target_os = "linux")]
 #[test]
 fn a_full_disk_is_an_error_and_a_closed_pipe_is_not() {
-    for arguments in ["--help", "ops"] {
+    let folder = project();
+    let read_only = || std::fs::File::open(folder.write("read-only", "")).unwrap().into();
+    for arguments in ["--help", "ops", "run sort.toml --json", "run sort.toml --trace /dev/stdout"]
+    {
         let code = |output: std::process::Stdio| {
             let mut command = std::process::Command::new(env!("CARGO_BIN_EXE_ipusim"));
-            command.arg(arguments).stdout(output).output().unwrap().status.code()
+            command.current_dir(folder.path("")).args(arguments.split(' '));
+            command.stdout(output).output().unwrap().status.code()
         };
         assert_eq!(code(std::fs::File::create("/dev/full").unwrap().into()), Some(2));
+        assert_eq!(code(read_only()), Some(2), "{arguments}");
         let (_, closed) = std::io::pipe().unwrap();
         assert_eq!(code(closed.into()), Some(0));
     }
@@ -224,4 +229,43 @@ fn a_trace_covers_every_cycle_and_shows_the_slowest_tile() {
             && on("worker 0").count() > 0
             && on("send port").count() > 0
     );
+}
+
+#[test]
+fn an_op_called_user_or_default_is_told_from_those() {
+    let folder = Folder::new();
+    let inputs = ["a", "b", "c", "d"].iter();
+    let scenario = inputs.fold(Scenario::default(), |it, name| it.input(name, DType::F32, &[4]));
+    let scenario = (scenario.op("Sort", &["a"], &["p"], "name = 'user'"))
+        .op("Sort", &["b"], &["q"], "name = 'default'")
+        .op("Add", &["c", "d"], &["r"], "");
+    folder.write("s.toml", scenario.text());
+    let json = ipusim(&folder, "run s.toml --layout c=tile:0 --json", 0).0;
+    let document: Value = serde_json::from_str(&json).unwrap();
+    let column = |key: &str| [0, 1, 2, 3].map(|at| document["inputs"][at][key].as_str().unwrap());
+    assert_eq!(column("chosen_by"), ["user", "default", "user", "default"]);
+    assert_eq!(column("chooser"), ["op", "op", "user", "default"]);
+    let text = ipusim(&folder, "run s.toml --layout c=tile:0", 0).0;
+    assert_says(&text, &["1 op `user` b", "1 op `default` c", "1 user d"]);
+}
+
+#[cfg(unix)]
+#[test]
+fn a_file_sent_to_standard_output_arrives_alone_and_whole() {
+    let folder = project();
+    for option in ["--trace", "--html"] {
+        let arguments = |file| format!("run sort.toml --tiles 4 {option} {file}");
+        let summary = ipusim(&folder, &arguments("file"), 0).0;
+        let file = std::fs::read_to_string(folder.path("file")).unwrap();
+        assert!(ipusim(&folder, &arguments("/dev/stdout"), 0) == (file.clone(), summary));
+
+        let log = std::fs::File::options().append(true).open(folder.write("log", "earlier\n"));
+        let mut command = std::process::Command::new(env!("CARGO_BIN_EXE_ipusim"));
+        command.current_dir(folder.path("")).args(arguments("/dev/stdout").split(' '));
+        assert!(command.stdout(log.unwrap()).output().unwrap().status.success());
+        assert!(std::fs::read_to_string(folder.path("log")).unwrap() == format!("earlier\n{file}"));
+    }
+    let both = ipusim(&folder, "run sort.toml --tiles 4 --json --trace /dev/stdout", 0).0;
+    let documents = serde_json::Deserializer::from_str(&both).into_iter::<Value>();
+    assert_eq!(documents.map(Result::unwrap).count(), 2);
 }

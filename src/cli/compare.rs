@@ -109,7 +109,7 @@ impl Compare {
             verdicts = "Every run's outputs are as expected.\n".to_owned();
         }
         if self.csv {
-            output::print(&comparison.csv())?;
+            output::print_document(&comparison.csv())?;
             output::warn(&verdicts);
             return Ok(status);
         }

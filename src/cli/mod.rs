@@ -112,7 +112,7 @@ pub fn command(words: impl IntoIterator<Item = OsString>) -> u8 {
             execute(cli.command, matches.subcommand().map_or(&matches, |command| command.1))
         }
         Err(usage) if usage.use_stderr() => usage.exit(),
-        Err(help) => output::check(help.print()).map(|()| Status::Done),
+        Err(help) => output::print_help(&help).map(|()| Status::Done),
     };
     status.unwrap_or_else(|error| {
         output::warn(&format!("error: {}\n", printable(&error.to_string())));

@@ -1,27 +1,51 @@
 //! Writing to standard output and standard error without ever panicking.
 
-use std::io::{ErrorKind, Write};
+use std::io::{IsTerminal, Write};
+use std::path::Path;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use serde::Serialize;
 
 use crate::error::{Error, Result, invalid};
+use crate::files::{leads_to, write_standard_output};
 
-pub(super) fn print(text: &str) -> Result<()> {
-    check(std::io::stdout().write_all(text.as_bytes()))
+/// Whether a file that the user asked for goes to standard output.
+static CARRIES_A_FILE: AtomicBool = AtomicBool::new(false);
+
+/// If this destination is standard output, text goes to standard error so that the file stays whole.
+pub(super) fn make_way_for(destination: &Path) {
+    CARRIES_A_FILE.fetch_or(leads_to(destination, std::io::stdout()), Ordering::Relaxed);
 }
 
-/// Finishes a write to standard output. A reader that has gone away, as `head` does, is no error.
-pub(super) fn check(written: std::io::Result<()>) -> Result<()> {
-    match written.and_then(|()| std::io::stdout().flush()) {
-        Err(error) if error.kind() != ErrorKind::BrokenPipe => {
-            Err(Error::io("standard output".as_ref(), error))
-        }
-        _ => Ok(()),
+/// Text for people.
+pub(super) fn print(text: &str) -> Result<()> {
+    if CARRIES_A_FILE.load(Ordering::Relaxed) {
+        warn(text);
+        return Ok(());
+    }
+    print_document(text)
+}
+
+/// What an option has asked for on standard output.
+pub(super) fn print_document(text: &str) -> Result<()> {
+    write_standard_output(text.as_bytes()).map_err(failed)
+}
+
+/// Only a terminal needs clap's own printing, for its colours.
+pub(super) fn print_help(help: &clap::Error) -> Result<()> {
+    if std::io::stdout().is_terminal() {
+        help.print().map_err(failed)
+    } else {
+        print_document(&help.to_string())
     }
 }
 
+fn failed(cause: std::io::Error) -> Error {
+    Error::io("standard output".as_ref(), cause)
+}
+
 pub(super) fn print_json(document: &impl Serialize) -> Result<()> {
-    print(&(serde_json::to_string(document).map_err(|error| invalid!("{error}"))? + "\n"))
+    print_document(&(serde_json::to_string(document).map_err(|error| invalid!("{error}"))? + "\n"))
 }
 
 /// There is nowhere left to report a failure of this.

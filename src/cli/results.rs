@@ -49,6 +49,7 @@ impl Options {
                 return Err(invalid!("this run already uses that file; write to another").at(path));
             }
             in_use.push(path.to_owned());
+            output::make_way_for(path);
         }
         match self.save.as_ref().filter(|path| has_extension(path, "npy")) {
             Some(path) => Err(invalid!("--save writes an archive; name it .npz").at(path)),
