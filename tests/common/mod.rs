@@ -18,6 +18,11 @@ pub fn seeded(seed: u64) -> Pcg64 {
     Pcg64::seed_from_u64(seed)
 }
 
+/// How many times their usual number of cases the random tests try.
+pub fn rounds() -> u64 {
+    std::env::var("FUZZ_ROUNDS").map_or(1, |rounds| rounds.parse().unwrap())
+}
+
 /// One of the choices.
 pub fn pick<T: Copy>(rng: &mut Pcg64, choices: &[T]) -> T {
     choices[rng.random_range(0..choices.len())]
