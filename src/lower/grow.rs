@@ -261,8 +261,10 @@ impl Grower<'_> {
         let outputs = node.op.lower(&mut self.builder, &plan, &inputs, &wanted, &created)?;
         // A loop's end also depends on its start.
         if !node.op.is::<LoopEnd>() {
+            // A loop slices a stack where it lies, but re-stacks a copy that lies just the same.
+            let slice = |it| self.builder.as_stack(it).map(|stack| stack.slice.structure());
             let views = Vec::from_iter(
-                inputs.iter().map(|it| (it.structure(), it.whole_variable().is_some())),
+                inputs.iter().map(|it| (it.structure(), it.whole_variable().is_some(), slice(it))),
             );
             let created =
                 Vec::from_iter(created.iter().map(|it| it.as_ref().map(Mapping::structure)));
