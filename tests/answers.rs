@@ -9,7 +9,8 @@ use ipusim::{Simulation, Sweep};
 
 fn network(layers: usize) -> Scenario {
     (0..layers).fold(Scenario::default().input("t0", F32, &[8, 32]), |model, at| {
-        let [x, w, p, y] = [("t", at), ("w", at), ("p", at), ("t", at + 1)].map(|it| format!("{}{}", it.0, it.1));
+        let [x, w, p, y] =
+            [("t", at), ("w", at), ("p", at), ("t", at + 1)].map(|it| format!("{}{}", it.0, it.1));
         let name = |op: &str| format!("name = '/net/block.{at}/mlp/{op}'");
         let model = model.weight(&w, F32, &[32, 32]).op("MatMul", &[&x, &w], &[&p], &name("fc"));
         model.op("Tanh", &[&p], &[&y], &name("act"))
@@ -19,7 +20,8 @@ fn network(layers: usize) -> Scenario {
 #[test]
 fn groups_add_up_and_hold_the_backward_pass() {
     let profile = network(3).load().tiles(8).train("adam").cost().unwrap();
-    for (by, names) in [("module:1", 1), ("module", 3), ("module:9", 3), ("op", profile.ops.len())] {
+    for (by, names) in [("module:1", 1), ("module", 3), ("module:9", 3), ("op", profile.ops.len())]
+    {
         let groups = profile.grouped(by.parse().unwrap());
         assert_eq!(groups.len(), names, "{by}: {groups:?}");
         assert_eq!(groups.iter().map(|it| it.counts).sum::<Counts>(), profile.totals);
@@ -47,7 +49,10 @@ fn memory_and_the_hosts_bytes_add_up() {
 #[test]
 fn a_long_table_leads_with_what_costs_most() {
     let text = network(30).load().tiles(8).cost().unwrap().summary("long");
-    assert!(text.lines().count() <= 60 && text.contains("(40 more)") && !text.contains("/act"), "{text}");
+    assert!(
+        text.lines().count() <= 60 && text.contains("(40 more)") && !text.contains("/act"),
+        "{text}"
+    );
 }
 
 #[test]
@@ -70,7 +75,10 @@ fn assert_holds(simulation: &Simulation) -> Vec<String> {
         }
         let after = changed.cost().unwrap();
         assert!(after.memory.fits, "{}", piece.text);
-        assert_eq!((after.totals.cycles, after.memory.max_tile_bytes), (piece.cycles, piece.max_tile_bytes));
+        assert_eq!(
+            (after.totals.cycles, after.memory.max_tile_bytes),
+            (piece.cycles, piece.max_tile_bytes)
+        );
     }
     pieces.into_iter().map(|piece| piece.text).collect()
 }

@@ -180,13 +180,24 @@ fn planned(model: &Simulation, plans: &mut Vec<(&str, String)>) -> (Simulation, 
         };
         let is_named = |(op, plan): &(&str, String)| error.contains(&format!("`{op}={plan}`"));
         let refused = plans.iter().position(is_named);
-        plans.remove(refused.unwrap_or_else(|| panic!("{error}, under {plans:?}")));
+        plans.remove(refused.unwrap_or_else(|| panic!("{error}")));
     }
 }
 
 fn random_values(rng: &mut Pcg64, shape: &[usize]) -> Array {
     let values = (0..shape.iter().product()).map(|_: usize| rng.random_range(-0.5f32..0.5));
     Array::new(shape, &Vec::from_iter(values)).unwrap()
+}
+
+/// Shows the case if any step of it panics.
+struct Case(String);
+
+impl Drop for Case {
+    fn drop(&mut self) {
+        if std::thread::panicking() {
+            eprintln!("{}", self.0);
+        }
+    }
 }
 
 /// Gives the plans that were in force.
@@ -210,17 +221,17 @@ fn check(seed: u64) -> Vec<String> {
     let x = random_values(rng, &[axis.as_slice(), &SHAPE].concat());
     let mut plans = Vec::from_iter(layers.iter().map(|it| (&*it.name, random_plan(rng, it))));
     plans.retain(|plan| plan.1 != "auto");
+    let _case = Case(format!("seed {seed}, under {plans:?}:\n{}", graph.text()));
     let (deployed, profile) = planned(&deployed.input("h0", x.clone()), &mut plans);
     let run = deployed.run().unwrap();
-    let case = format!("seed {seed}, under {plans:?} and {:?}", profile.settings);
-    assert!(*run.profile() == profile, "cost-only differs: {case}");
+    assert!(*run.profile() == profile, "cost-only differs");
 
     let floats = |array: &Array| array.to_vec::<f32>().unwrap();
     let alone = |x: &[f32]| model.clone().tiles(1).input("h0", Array::new(&SHAPE, x)?).run();
     let batches: ipusim::Result<Vec<Run>> =
         floats(&x).chunks(SHAPE.iter().product()).map(alone).collect();
     let batches = batches.unwrap();
-    assert_eq!(run.outputs().count(), batches[0].outputs().count(), "{case}");
+    assert_eq!(run.outputs().count(), batches[0].outputs().count());
     for (name, got) in run.outputs() {
         let got = floats(got);
         let mut want =
@@ -233,7 +244,7 @@ fn check(seed: u64) -> Vec<String> {
         let scale = want.iter().fold(1.0, |most, it| it.abs().max(most));
         let is_close = |(a, b): (&f32, &f32)| (a - b).abs() <= 1e-4 * scale;
         let is_same = got.len() == want.len() && got.iter().zip(&want).all(is_close);
-        assert!(is_same, "`{name}` differs: {case}\n{}", graph.text());
+        assert!(is_same, "`{name}` differs under {:?}", profile.settings);
     }
     plans.into_iter().map(|plan| plan.1).collect()
 }

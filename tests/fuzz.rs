@@ -32,9 +32,9 @@ const NUMBERS: [&str; 16] = [
 ];
 const TYPES: [&str; 7] = ["f16", "f64", "i8", "i32", "i64", "u32", "bool"];
 
-/// Valid uses of ops: the types, then each input as a type and a shape, then the attributes.
+/// Valid uses of ops: the types, then each input as a type and a shape (`-` for none), then the attributes.
 const OPS: &[(&str, &str, &str)] = &[
-    ("Sort TopK", "f32[4,6]", "axis = 0"),
+    ("Sort", "f32[4,6]", "axis = 0"),
     ("TopK", "f32[3,9]", "k = 2; largest = 0"),
     (
         "ReduceMedian ReduceMean ReduceSum ReduceMax ReduceMin ReduceL2 ReduceSumSquare",
@@ -43,7 +43,9 @@ const OPS: &[(&str, &str, &str)] = &[
     ),
     ("ArgMax ArgMin Softmax CumSum Flatten Split Concat", "f32[3,4]", "axis = 1"),
     ("Bucketize", "f32[3,4] f32[5]", "right = 1"),
-    ("Expand Reshape ConstantOfShape", "f32[3,1]", "shape = [1, 3, 1]"),
+    ("Expand Reshape", "f32[3,1]", "shape = [1, 3, 1]"),
+    ("ConstantOfShape", "", "shape = [1, 3, 1]"),
+    ("Concat", "f32[3,4] f32[1,4]", "axis = 0"),
     ("Squeeze Unsqueeze", "f32[3,1]", "axes = [1]"),
     ("Transpose", "f32[2,3,4]", "perm = [2, 0, 1]"),
     ("Tile", "f32[2,3]", "repeats = [2, 3]"),
@@ -52,7 +54,7 @@ const OPS: &[(&str, &str, &str)] = &[
     ("Pad", "f32[3,4]", "pads = [1, -1, 2, 5]; mode = 'edge'"),
     ("Pad", "f32[3,4]", "pads = [1, -1, 2, 5]"),
     ("Range", "", "start = 1; limit = 200; delta = 2"),
-    ("Add Div Mod Pow Max Sum Less Equal CastLike Concat", "f32[3,4] f32[1,4]", ""),
+    ("Add Div Mod Pow Max Sum Less Equal CastLike", "f32[3,4] f32[1,4]", ""),
     (
         "Neg Abs Sqrt Tanh Relu Erf Gelu Dropout Shape Size Identity GlobalAveragePool",
         "f32[2,3,4]",
@@ -99,7 +101,7 @@ const OPS: &[(&str, &str, &str)] = &[
     ("BitShift", "u32[3,4] u32[4]", "direction = 'LEFT'"),
     ("BitCast", "f32[3,4]", "to = 6"),
     ("EyeLike Trilu", "f32[3,4]", "k = 1"),
-    ("OneHot", "i64[3,2]", "depth = 5; values = [0, 1]; axis = 1"),
+    ("OneHot", "i64[3,2] - f32[2]", "depth = 5; axis = 1"),
     ("Bernoulli RandomNormalLike RandomUniformLike", "f32[3,4]", "seed = 3"),
     ("RandomNormal RandomUniform", "", "shape = [3, 4]"),
     ("Multinomial", "f32[3,4]", "sample_size = 2"),
@@ -291,8 +293,11 @@ fn op_scenarios() -> Vec<(&'static str, String)> {
     let mut scenarios = Vec::new();
     for (types, inputs, attributes) in OPS {
         let (mut text, mut names) = (String::new(), Vec::new());
-        let inputs = inputs.split(' ').filter_map(|input| input.split_once('['));
-        for ((dtype, shape), name) in inputs.zip("x a b c d e f g".split(' ')) {
+        for (input, name) in inputs.split_whitespace().zip("x a b c d e f g".split(' ')) {
+            let Some((dtype, shape)) = input.split_once('[') else {
+                names.push("");
+                continue;
+            };
             text += &format!("inputs.{name} = {{ dtype = '{dtype}', shape = [{shape} }}\n");
             names.push(name);
         }
@@ -343,7 +348,7 @@ fn ops_with_odd_shapes_types_and_attributes() {
         let text = pick(rng, &texts);
         mutate_text(rng, text)
     };
-    survive(4000, [0, 0], scenario, |text, rng| {
+    survive(4000, [70, 30], scenario, |text, rng| {
         let Ok(mut simulation) = Simulation::load(folder.write("op.toml", text)) else {
             return Reached::Nothing;
         };
@@ -372,7 +377,7 @@ fn plans_patterns_places_and_schedules() {
         };
         (0..4).map(line).collect::<String>()
     };
-    survive(600, [0, 0], options, |text, rng| {
+    survive(600, [60, 20], options, |text, rng| {
         let mut options = text.lines().filter_map(|line| line.split_once(' '));
         let model = options.try_fold(model.clone(), |it, (option, value)| it.set(option, value));
         let trains = text.contains("train ");
@@ -393,28 +398,34 @@ fn layout_files() {
     let npy =
         [b"\x93NUMPY\x01\0", &[header.len() as u8, 0][..], header.as_bytes(), &tiles].concat();
     let json = b"[[[0, 4], [8, 10]], [], [[4, 8]], [[10, 12]]]".to_vec();
-    for (name, bytes, shares) in [("x.json", json, [100, 0]), ("x.npy", npy, [100, 0])] {
-        let case = |rng: &mut Pcg64| mutate(rng, &bytes);
-        survive(600, shares, case, |bytes, rng| {
-            let layout = format!("file:{}", folder.write(name, bytes).display()).parse();
-            simulate(layout.map(|layout| model.clone().layout(pick(rng, &["x", "y"]), layout)))
-        });
-    }
+    let intervals = |rng: &mut Pcg64| mutate(rng, &json);
+    let elements = |rng: &mut Pcg64| {
+        let mut bytes = npy.clone();
+        bytes[npy.len() - rng.random_range(1..=tiles.len())] = pick(rng, &[0, 1, 2, 3, 4, 0xff]);
+        if rng.random() { mutate_bytes(rng, bytes) } else { bytes }
+    };
+    let attempt = |name, bytes: &Vec<u8>, rng: &mut Pcg64| {
+        let layout = format!("file:{}", folder.write(name, bytes).display()).parse().unwrap();
+        simulate(Ok(model.clone().layout(pick(rng, &["x", "y"]), layout)))
+    };
+    // The file is read only when the model is costed.
+    survive(600, [100, 8], intervals, |bytes, rng| attempt("x.json", bytes, rng));
+    survive(600, [100, 20], elements, |bytes, rng| attempt("x.npy", bytes, rng));
 }
 
 #[test]
 fn onnx_models_and_arrays() {
     let (folder, model) = (Folder::new(), Simulation::load(sample("model.onnx")).unwrap().tiles(4));
-    survive(1500, [0, 0], mutated("model.onnx"), |bytes, rng| {
+    survive(1500, [15, 10], mutated("model.onnx"), |bytes, rng| {
         let model = Simulation::load(folder.write("model.onnx", bytes));
         simulate(model.map(|model| model.tiles(4).dim("batch", 2).fuse(rng.random())))
     });
     for name in ["x.npy", "x.pb"] {
-        survive(300, [0, 0], mutated(name), |bytes, _| {
+        survive(300, [20, 20], mutated(name), |bytes, _| {
             simulate(model.clone().input_file("x", folder.write(name, bytes)))
         });
     }
-    survive(60, [0, 0], mutated("expected.npz"), |bytes, _| {
+    survive(60, [5, 5], mutated("expected.npz"), |bytes, _| {
         let mut command = cargo_bin_cmd!("ipusim");
         command.arg("run").arg(sample("tuned.toml"));
         command.arg("--expect").arg(folder.write("expected.npz", bytes));
@@ -431,15 +442,15 @@ fn scenarios_targets_and_baselines() {
     let (folder, scenario) = (Folder::new(), Simulation::load(sample("scenario.toml")).unwrap());
     folder.write("target.toml", std::fs::read(sample("target.toml")).unwrap());
     for name in ["scenario.toml", "placed.toml", "deployed.toml", "cut.toml"] {
-        survive(400, [0, 0], mutated(name), |bytes, _| {
+        survive(400, [20, 10], mutated(name), |bytes, _| {
             simulate(Simulation::load(folder.write("case.toml", bytes)))
         });
     }
-    survive(500, [0, 0], mutated("whole-target.toml"), |bytes, _| {
+    survive(500, [20, 20], mutated("whole-target.toml"), |bytes, _| {
         let target = Target::load(folder.write("other.toml", bytes));
         simulate(target.map(|target| scenario.clone().target(target)))
     });
-    survive(500, [0, 0], mutated("scenario.baseline.json"), |bytes, _| {
+    survive(500, [25, 25], mutated("scenario.baseline.json"), |bytes, _| {
         let gate = Gate::new().baseline(folder.write("case.baseline.json", bytes));
         let Ok(verdict) = gate.check(&scenario) else { return Reached::Nothing };
         assert!(!verdict.to_string().is_empty());
@@ -464,7 +475,7 @@ fn layouts() {
         );
         mutate(rng, layout.as_bytes())
     };
-    survive(1000, [0, 0], layout, |bytes, rng| {
+    survive(1000, [35, 15], layout, |bytes, rng| {
         let layout = String::from_utf8_lossy(bytes).parse::<Layout>();
         simulate(
             layout.map(|layout| model.clone().layout(pick(rng, &["x", "w", "a", "b"]), layout)),
