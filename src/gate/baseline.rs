@@ -101,7 +101,7 @@ impl Baseline {
             dtype: input.dtype.to_string(),
             shape: input.shape.clone(),
             layout: input.layout.clone(),
-            chosen_by: input.chosen_by.clone(),
+            chosen_by: input.chooser_label(),
         });
         let ops = profile.ops.iter().map(|op| Op {
             name: op.name.clone(),

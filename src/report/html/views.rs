@@ -144,7 +144,7 @@ fn input(input: &InputProfile, place: usize, owners: &Owners) -> Markup {
                 code { (name(&input.name)) } " " (TensorType::new(input.dtype, &*input.shape)) " "
                 small {
                     (name(&input.layout)) " on " (counted(input.tiles_used, "tile"))
-                    ", chosen by " (name(&input.chosen_by))
+                    ", chosen by " (name(&input.chooser_label()))
                 }
             }
             @if is_small { (canvas("input", "The tile of each element")) } @else {
