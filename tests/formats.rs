@@ -77,6 +77,17 @@ fn a_scenario_that_is_deployed_takes_its_training_step() {
 }
 
 #[test]
+fn a_scenario_with_plans_and_layout_files_follows_them() {
+    for name in ["planned.toml", "searched.toml"] {
+        let run = Simulation::load(sample(name)).unwrap().run().unwrap();
+        assert_eq!(run.output("y").unwrap().to_vec::<f32>().unwrap(), [28.0, 52.0, 44.0, 68.0]);
+    }
+    let planned = Simulation::load(sample("planned.toml")).unwrap();
+    let tiles = |name| planned.tile_of(name).unwrap().to_vec::<i32>().unwrap();
+    assert_eq!((tiles("x"), tiles("y")), (vec![0, 0, 1, 1, 3, 3, 1, 1], vec![0, 1, 3, 3]));
+}
+
+#[test]
 fn fit_and_a_deployed_profile_keep_their_keys() {
     let now = serde_json::from_str(&printed("fit deployed.toml --fewest-ipus --json")).unwrap();
     assert_keeps(&now, &serde_json::from_str(&stored("fit.json")).unwrap(), "fit");
@@ -100,13 +111,12 @@ fn a_tuned_scenario_of_an_onnx_model_reads_each_kind_of_array() {
 /// A later cost model may fail the check, but must be able to read the baseline.
 #[test]
 fn a_baseline_is_read() {
-    let output =
-        cargo_bin_cmd!("ipusim").args(["check", &sample("scenario.toml")]).output().unwrap();
-    let text = String::from_utf8(output.stdout).unwrap();
-    assert!(
-        output.status.success() || (output.status.code() == Some(1) && text.contains("cost model")),
-        "{text}"
-    );
+    for name in ["scenario.toml", "planned.toml"] {
+        let output = cargo_bin_cmd!("ipusim").args(["check", &sample(name)]).output().unwrap();
+        let text = String::from_utf8(output.stdout).unwrap();
+        let is_outdated = output.status.code() == Some(1) && text.contains("cost model");
+        assert!(output.status.success() || is_outdated, "{text}");
+    }
 }
 
 #[test]
@@ -119,9 +129,8 @@ fn a_profile_keeps_every_key_that_it_has_had() {
 
 #[test]
 fn each_command_keeps_the_keys_of_its_json() {
-    let documents: BTreeMap<String, Value> =
-        serde_json::from_str(&stored("documents.json")).unwrap();
-    for (command, then) in documents {
+    let documents = |name| serde_json::from_str::<BTreeMap<String, Value>>(&stored(name)).unwrap();
+    for (command, then) in ["documents.json", "answers.json"].into_iter().flat_map(documents) {
         assert_keeps(
             &serde_json::from_str(&printed(&format!("{command} --json"))).unwrap(),
             &then,
@@ -145,6 +154,7 @@ fn each_command_keeps_its_flags() {
         "flags-output.txt",
         "flags-deploy.txt",
         "flags-precision.txt",
+        "flags-answers.txt",
     ]
     .map(stored)
     .concat()

@@ -164,7 +164,7 @@ fn a_model_that_does_not_fit_is_first_made_to() {
     let product = product.op("MatMul", &["x", "w"], &["y"], "");
     let peak = product.load().tiles(16).cost().unwrap().memory.max_tile_bytes;
     let folder = Folder::new();
-    let target = format!("base = 'mk2'\ntile_bytes = {}\nmemory_share = 1.0", peak * 3 / 4);
+    let target = format!("base = 'mk2'\ntile_bytes = {}\nmemory_share = 1.0", peak - 1024);
     let target = ipusim::Target::load(folder.write("small.toml", target)).unwrap();
     let tuning = product.load().target(target).tiles(16).tune(Objective::Cycles, Some(40)).unwrap();
     assert!(!tuning.before.memory.fits && tuning.after.memory.fits);

@@ -13,8 +13,10 @@ use crate::tensor::number::Buffer;
 use crate::tensor::{Array, Tensor, TileId, VarId};
 use crate::threads::Threads;
 
-/// Work on fewer elements than this is not worth handing to other threads.
+/// The elements in one thread's job.
 const SHARED_WORK: usize = 1 << 16;
+/// Work on fewer elements than this does not repay starting a thread.
+const WORTH_THREADS: usize = 1 << 18;
 
 /// More than a core's cache holds.
 const LARGE_BYTES: usize = 16 << 20;
@@ -149,7 +151,7 @@ fn upload(values: &Array, variable: &Variable, buffer: &mut [u8], threads: Threa
 }
 
 pub(super) fn worthwhile(threads: Threads, elements: usize) -> Threads {
-    if elements < SHARED_WORK { Threads::ONE } else { threads }
+    if elements < WORTH_THREADS { Threads::ONE } else { threads }
 }
 
 /// Cuts a list of tiles into several batches a thread, so that uneven tiles even out.

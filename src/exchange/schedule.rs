@@ -17,6 +17,9 @@ const LOOKAHEAD: usize = 16;
 /// How many of a queue's receivers are looked at together. It changes no schedule.
 const GLANCE: usize = 8;
 
+/// About how many messages a host core's cache holds.
+const CACHED_MESSAGES: usize = 1 << 17;
+
 /// A message's place in the schedule.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Booking<'a> {
@@ -91,9 +94,10 @@ pub(super) fn schedule(
     let (mut calendar, mut woken) = (Calendar::new(queues.len()), Vec::new());
     let mut entrance = Entrance::new(&queues);
     entrance.admit(&mut calendar, 0);
+    let is_large = queues.iter().map(|queue| queue.messages.len()).sum::<usize>() > CACHED_MESSAGES;
     while let Some(now) = calendar.advance(&mut woken) {
         // Each queue's next messages miss the host's cache. Touched together, their misses overlap.
-        for &queue in &woken {
+        for &queue in woken.iter().filter(|_| is_large) {
             let waiting = &queues[queue as usize].messages[lanes[queue as usize].next..];
             black_box([waiting[0], waiting[waiting.len().min(LOOKAHEAD) - 1]]);
         }

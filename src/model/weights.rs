@@ -3,7 +3,7 @@
 
 use std::fmt;
 use std::fs::File;
-use std::io::{Read, Seek, SeekFrom};
+use std::io::{ErrorKind, Read, Seek, SeekFrom};
 use std::path::PathBuf;
 use std::sync::{Arc, OnceLock};
 
@@ -118,12 +118,14 @@ impl Weights {
             return Ok(values);
         }
         let (path, offset) = place.clone()?;
-        let mut bytes = vec![0; kind.len() * kind.dtype.host_bytes()];
-        File::open(&path)
-            .and_then(|mut file| {
-                file.seek(SeekFrom::Start(offset)).and_then(|_| file.read_exact(&mut bytes))
-            })
-            .map_err(|source| Error::io(&path, source))?;
+        let len = kind.len() * kind.dtype.host_bytes();
+        let mut bytes = Vec::with_capacity(len);
+        let mut fill = |mut file: File| {
+            file.seek(SeekFrom::Start(offset))?;
+            let read = file.take(len as u64).read_to_end(&mut bytes)?;
+            if read < len { Err(ErrorKind::UnexpectedEof.into()) } else { Ok(()) }
+        };
+        File::open(&path).and_then(&mut fill).map_err(|source| Error::io(&path, source))?;
         let array = from_stored_bytes(kind.dtype, &kind.shape, bytes.into())?;
         Ok(values.get_or_init(|| array))
     }
