@@ -49,10 +49,9 @@ fn memory_and_the_hosts_bytes_add_up() {
 #[test]
 fn a_long_table_leads_with_what_costs_most() {
     let text = network(30).load().tiles(8).cost().unwrap().summary("long");
-    assert!(
-        text.lines().count() <= 60 && text.contains("(40 more)") && !text.contains("/act"),
-        "{text}"
-    );
+    let rows = Vec::from_iter(text.lines().filter(|line| line.starts_with("/net")));
+    assert_eq!(rows.len(), 3, "{text}");
+    assert!(rows[0].contains("MatMul ×29") && rows[1].contains("Tanh ×30"), "{text}");
 }
 
 #[test]

@@ -125,7 +125,7 @@ fn random_plan(rng: &mut Pcg64, layer: &Layer) -> String {
             0 | 1 => words = vec![format!("share:{}", pick(rng, &[0.0, 0.0005, 0.002, 1.0]))],
             _ if words.is_empty() => words.push(pick(rng, &["auto", "whole"]).to_owned()),
             2 => words.push("passes:2".to_owned()),
-            3 => words.push(format!("passes:2,serial:{along}")),
+            3 | 5 | 6 => words.push(format!("passes:2,serial:{along}")),
             4 => words.push(format!("near:{along}")),
             _ => {}
         }
@@ -252,7 +252,7 @@ fn check(seed: u64) -> Vec<String> {
 #[test]
 fn no_mix_of_choices_changes_a_result() {
     let (mut failed, mut uses) = (Vec::new(), BTreeMap::new());
-    for seed in 0..150 * rounds() {
+    for seed in 0..300 * rounds() {
         let plans = catch_unwind(|| check(seed)).unwrap_or_else(|_| {
             failed.push(seed);
             Vec::new()

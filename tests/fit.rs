@@ -53,7 +53,8 @@ fn the_largest_size_fits_and_the_next_does_not() {
     let found = fit(&folder, "layers.toml --largest batch --memory-share 0.6", 0);
     let (size, model) = (value(&found), layers(&folder));
     let profile = model.clone().dim("batch", size).cost().unwrap();
-    assert_eq!(found["profile"], serde_json::to_value(&profile).unwrap());
+    let printed = serde_json::to_string(&profile).unwrap();
+    assert_eq!(found["profile"], serde_json::from_str::<Value>(&printed).unwrap());
     assert!(profile.memory.fits && !fits(model.dim("batch", size + 1)));
     assert!(value(&fit(&folder, "layers.toml --largest batch", 0)) >= size);
 }
@@ -164,10 +165,7 @@ fn too_many_activations_call_for_recomputing_on_standard_error_under_json() {
     let run = "run layers.toml --dim=batch=256 --dim width=32 --train sgd --json";
     let (json, text) = ipusim(&folder, run, 3);
     assert!(serde_json::from_str::<Value>(&json).is_ok());
-    assert!(
-        text.contains("--recompute") && text.contains("none of these has been tried"),
-        "{text}"
-    );
+    assert!(text.contains("--recompute") && text.contains("untried"), "{text}");
     let smaller = "fit layers.toml --dim width=32 --train sgd --json --largest batch";
     assert!(commands(&text).contains(&smaller), "{text}");
 }

@@ -1,5 +1,7 @@
 //! Running one step on values, with its tiles shared among host threads.
 
+use smallvec::SmallVec;
+
 use super::inbox::{Inbox, Post};
 use super::store::{Shares, Store, batches, byte_range, worthwhile};
 use crate::error::Result;
@@ -90,7 +92,7 @@ impl Runner<'_> {
                 sites.try_for_each(|site| {
                     let tile = compute.tiles[site];
                     let mut delivered = posts.iter().zip(&mut *inboxes);
-                    let input = |input: &Input| match *input {
+                    let mut input = |input: &Input| match *input {
                         Input::Local(var) => (
                             variable(var).dtype,
                             &self.store.bytes(var)[byte_range(variable(var), tile)],
@@ -101,13 +103,13 @@ impl Runner<'_> {
                             (post.route.source.dtype(), post.receive(tile, inbox))
                         }
                     };
-                    let shares = outputs.iter_mut().zip(&self.step.writes);
-                    let mut memory = TileMemory {
-                        inputs: compute.inputs.iter().map(input).collect(),
-                        outputs: shares
-                            .map(|(shares, &var)| (variable(var).dtype, shares.of(tile)))
-                            .collect(),
-                    };
+                    // Pushing is much quicker than collecting, which shows where kernels are tiny.
+                    let mut memory =
+                        TileMemory { inputs: SmallVec::new(), outputs: SmallVec::new() };
+                    compute.inputs.iter().for_each(|it| memory.inputs.push(input(it)));
+                    for (shares, &var) in outputs.iter_mut().zip(&self.step.writes) {
+                        memory.outputs.push((variable(var).dtype, shares.of(tile)));
+                    }
                     (compute.kernel.run)(site, &mut memory)
                 })
             });

@@ -6,9 +6,13 @@ use super::host::Host;
 use super::store::Store;
 use super::{limits, step};
 use crate::error::{Result, limit};
+use crate::exchange::Route;
 use crate::program::{Control, FrameId, Liveness, Program};
 use crate::program::{Output, Sent};
 use crate::tensor::Array;
+
+/// A step that has run so often will run often again.
+const LONG_LOOP: u64 = 32;
 
 pub(super) struct Finished {
     /// How often each step ran.
@@ -137,6 +141,9 @@ impl Machine<'_> {
         let op = &self.program.ops[step.op.0];
         self.host.go_on()?;
         self.host.report("running", &op.name, index, self.program.steps.len());
+        if replicas[0].runs[index] == LONG_LOOP {
+            step.routes.iter().for_each(Route::list_if_tiny);
+        }
         let mut observer = self.observer.as_mut().filter(|_| replicas[0].store.is_first());
         observer.iter_mut().try_for_each(|it| it.before(index, &mut replicas[0].store))?;
         for Replica { store, runs, sent } in replicas.iter_mut() {

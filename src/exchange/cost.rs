@@ -116,7 +116,7 @@ impl ExchangeCost {
             *numbers.entry(var).or_insert(next)
         };
         let describe = |route: &Route| {
-            let Route { source, wanted, delivery, stay } = route;
+            let Route { source, wanted, delivery, stay, .. } = route;
             let sharing: Vec<usize> = source.vars().iter().map(&mut number).collect();
             (
                 source.structure(),

@@ -1,7 +1,7 @@
 //! A route: the transfers that bring each tile what it wants of one tensor.
 
 use std::ops::ControlFlow;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use crate::tensor::nest::{Flow, GO_ON, Loop, Nest};
 use crate::tensor::{Regions, Tensor, TileId};
@@ -34,11 +34,35 @@ pub(crate) struct Route {
     pub(crate) wanted: Arc<Regions>,
     pub(crate) delivery: Delivery,
     pub(crate) stay: Option<Stay>,
+    /// For each pattern, once [`Self::list_if_tiny`] has made it.
+    listing: OnceLock<Vec<Vec<Move>>>,
 }
+
+/// One element: a slot of the source, an address there, and a place in the receiver's buffer.
+type Move = [u32; 3];
+
+/// A transfer of so few elements takes longer to find than to move.
+const TINY: usize = 8;
 
 impl Route {
     pub(crate) fn new(source: Tensor, wanted: Arc<Regions>, delivery: Delivery) -> Self {
-        Self { source, wanted, delivery, stay: None }
+        Self { source, wanted, delivery, stay: None, listing: OnceLock::new() }
+    }
+
+    /// Makes later deliveries quick, if no tile wants more than a few elements.
+    pub(crate) fn list_if_tiny(&self) {
+        let patterns = 0..self.wanted.pattern_count();
+        let list = |pattern| {
+            let mut moves = Vec::new();
+            let _ = self.transfers(pattern, &mut |slot, _, nest| {
+                nest.for_each(|p| moves.push([slot as u32, p.from as u32, p.to as u32]));
+                GO_ON
+            });
+            moves
+        };
+        if patterns.clone().all(|pattern| self.wanted.len(pattern) <= TINY) {
+            self.listing.get_or_init(|| patterns.map(list).collect());
+        }
     }
 
     /// Streams the transfers to the tiles that want `pattern`: a slot of the source, the sending
@@ -82,8 +106,14 @@ impl Route {
         sources: &[&[u8]],
         buffer: &mut [u8],
     ) {
-        const TINY: usize = 8;
         const BATCH: usize = 512;
+        if let Some(listing) = self.listing.get() {
+            let buffer = buffer.as_chunks_mut::<SIZE>().0;
+            for [slot, from, to] in listing[pattern].iter().map(|it| it.map(|at| at as usize)) {
+                buffer[to] = sources[slot].as_chunks::<SIZE>().0[from];
+            }
+            return;
+        }
         let mut batch: Vec<(&[u8; SIZE], i32)> = Vec::new();
         let flush = |batch: &mut Vec<(&[u8; SIZE], i32)>, buffer: &mut [u8]| {
             let buffer = buffer.as_chunks_mut::<SIZE>().0;

@@ -63,6 +63,7 @@ impl Footprint {
     }
 
     /// The addresses on `tile`. Where it holds none, the range is empty and in its place.
+    #[inline]
     pub(crate) fn addresses(&self, tile: TileId) -> Range<usize> {
         let start = |index: usize| self.starts[index] as usize;
         match tile.position_in(&self.tiles, |&tile| tile) {

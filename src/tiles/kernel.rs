@@ -16,8 +16,8 @@ use crate::tensor::{DType, Element};
 /// See [`ComputeSet`](crate::ComputeSet) for an example.
 #[derive(Debug)]
 pub struct TileMemory<'a> {
-    pub(crate) inputs: SmallVec<[(DType, &'a [u8]); 4]>,
-    pub(crate) outputs: SmallVec<[(DType, &'a mut [u8]); 2]>,
+    pub(crate) inputs: SmallVec<[(DType, &'a [u8]); 8]>,
+    pub(crate) outputs: SmallVec<[(DType, &'a mut [u8]); 4]>,
 }
 
 impl<'a> TileMemory<'a> {
