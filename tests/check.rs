@@ -124,6 +124,13 @@ fn a_new_op_rises_from_zero_and_a_lost_one_is_reported() {
 }
 
 #[test]
+fn another_memory_share_is_judged_as_any_change() {
+    let folder = recorded(&sort("rows:0", ""));
+    folder.write("sort.toml", format!("memory_share = 0.3\n{}", sort("rows:0", "")));
+    check(&folder, ".", 0, &["matches its baseline"]);
+}
+
+#[test]
 fn another_target_or_cost_model_blames_no_op() {
     let folder = recorded(&sort("rows:0", ""));
     folder.write("sort.toml", format!("tiles = 4\n{}", sort("linear", "")));

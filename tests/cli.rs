@@ -265,7 +265,8 @@ fn a_file_sent_to_standard_output_arrives_alone_and_whole() {
         assert!(command.stdout(log.unwrap()).output().unwrap().status.success());
         assert!(std::fs::read_to_string(folder.path("log")).unwrap() == format!("earlier\n{file}"));
     }
-    let both = ipusim(&folder, "run sort.toml --tiles 4 --json --trace /dev/stdout", 0).0;
-    let documents = serde_json::Deserializer::from_str(&both).into_iter::<Value>();
-    assert_eq!(documents.map(Result::unwrap).count(), 2);
+    for both in ["run sort.toml --json", "compare sort.toml --csv"] {
+        let (printed, said) = ipusim(&folder, &format!("{both} --trace /dev/stdout"), 2);
+        assert!(printed.is_empty() && said.contains("cannot both go to standard output"), "{said}");
+    }
 }

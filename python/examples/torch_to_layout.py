@@ -1,4 +1,4 @@
-"""From a PyTorch model to a tuned layout. It needs `pip install 'ipusim[torch]'`."""
+"""From a PyTorch model to a tuned layout. It needs `pip install './python[torch]'`."""
 
 import numpy as np
 import torch

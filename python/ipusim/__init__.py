@@ -14,7 +14,7 @@ from typing import Any, Unpack
 from numpy.typing import ArrayLike
 
 from . import _native
-from ._files import check_outputs, save_outputs, write_reports
+from ._files import check_destinations, check_outputs, save_outputs, write_reports
 from ._native import Error
 from ._options import File, Inputs, Model, Options, simulation_of, title_of, varied
 from ._results import Check, Comparison, Explanation, Fit, Run, Tuning
@@ -64,6 +64,7 @@ def run(
     """
     if cost_only and (save is not None or expect is not None):
         raise Error("`save` and `expect` need values, which a cost-only run does not compute")
+    check_destinations([save, html, trace], model, inputs, expect)
     simulation = simulation_of(model, inputs, options)
     profile, outputs = (simulation.cost(), []) if cost_only else simulation.run()
     if by is not None:
@@ -112,6 +113,7 @@ def compare(
     only for an algorithm whose steps depend on them, which `cost_only` refuses.
     """
     models = list(model) if isinstance(model, Sequence) and not isinstance(model, str) else [model]
+    check_destinations([html, trace], models, inputs)
     simulations = [simulation_of(each, inputs, options, may_vary=True) for each in models]
     result = Comparison(_native.compare(simulations, varied(options), cost_only))
     write_reports(result, html, trace)
@@ -127,6 +129,7 @@ def explain(
     **options: Unpack[Options],
 ) -> Explanation:
     """Says where a tensor lies and why, or gives an op's steps and its other plans."""
+    check_destinations([save_layout], model, inputs)
     simulation = simulation_of(model, inputs, options)
     if save_layout is not None:
         simulation.save_layout(name.removeprefix("tensor:"), save_layout)
@@ -149,6 +152,9 @@ def tune(
     `objective` is `cycles`, `exchange` or `memory`. `evaluations` is the most costings, and `out`
     gets a scenario that reproduces the result.
     """
+    if out is not None and not isinstance(model, str | PathLike):
+        raise Error("`out` names the model's file; save the model first, or use `Tuning.options`")
+    check_destinations([out, html, trace], model, inputs)
     given, title = simulation_of(model, inputs, options), title_of(model)
     found, tuned = given.tune(objective, evaluations)
     result = Tuning(found, Run(title, given, found.before()), Run(title, tuned, found.after()))
@@ -171,8 +177,9 @@ def fit(
     """Finds the `largest` size of a dimension that fits, or the `fewest_ipus` when sharded."""
     if (largest is not None) == fewest_ipus:
         raise Error("give either `largest` or `fewest_ipus`")
-    if largest in options.get("dims", {}) or (fewest_ipus and "ipus" in options):
+    if largest in (options.get("dims") or {}) or (fewest_ipus and options.get("ipus") is not None):
         raise Error("an option fixes what the search is to find; leave one of them out")
+    check_destinations([html, trace], model, inputs)
     value, text, simulation, profile = simulation_of(model, inputs, options).fit(largest)
     result = Fit(value, Run(title_of(model), simulation, profile), text)
     write_reports(result.run, html, trace)

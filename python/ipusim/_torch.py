@@ -15,7 +15,7 @@ def from_torch(module: Any, example_inputs: Any, **export: Any) -> ModelProto:
     try:
         import torch
     except ImportError as error:
-        raise ImportError("from_torch needs PyTorch: pip install 'ipusim[torch]'") from error
+        raise ImportError("from_torch needs PyTorch: pip install torch onnx onnxscript") from error
 
     arguments: tuple[Any, ...]
     if isinstance(example_inputs, dict):

@@ -12,6 +12,8 @@ use crate::arrays::{from_numpy, to_numpy};
 use crate::calls::{Error, json, raised, stoppable};
 use crate::results::{self, Comparison, Profile, Report, Tuning};
 
+type Outputs<'py> = Vec<(String, Bound<'py, PyAny>)>;
+
 /// Each method that sets something gives a new one.
 #[pyclass(frozen, module = "ipusim._native")]
 pub(crate) struct Simulation(ipusim::Simulation);
@@ -69,7 +71,7 @@ impl Simulation {
         Ok(Self(self.0.clone().layout(tensor, layout)))
     }
 
-    fn run<'py>(&self, py: Python<'py>) -> PyResult<(Profile, Vec<(String, Bound<'py, PyAny>)>)> {
+    fn run<'py>(&self, py: Python<'py>) -> PyResult<(Profile, Outputs<'py>)> {
         let run = self.call(py, |it| it.run())?;
         let outputs =
             run.outputs().map(|(name, array)| Ok((name.to_owned(), to_numpy(py, array)?)));

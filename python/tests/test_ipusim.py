@@ -159,6 +159,20 @@ def test_the_gate_fails_what_costs_more(tmp_path):
     assert "<failure" in failed.junit
 
 
+def test_no_file_of_the_run_is_overwritten(tmp_path):
+    model = tmp_path / "model.onnx"
+    model.write_bytes(saved := one_op("Relu").SerializeToString())
+    with pytest.raises(ipusim.Error, match="already uses that file"):
+        ipusim.cost(model, html=model)
+    assert model.read_bytes() == saved
+
+
+def test_integers_are_expected_exactly():
+    model, x = one_op("Identity", TensorProto.INT32, [1]), np.array([20000], np.int32)
+    with pytest.raises(AssertionError, match="differs"):
+        ipusim.run(model, {"x": x}, expect={"y": x + 1})
+
+
 def test_a_pytorch_model_is_tuned():
     pytest.importorskip("torch")
     subprocess.run([sys.executable, ROOT / "python/examples/torch_to_layout.py"], check=True)

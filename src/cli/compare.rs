@@ -81,6 +81,9 @@ impl Compare {
     pub(super) fn execute(self, matches: &ArgMatches) -> Result<Status> {
         let (options, progress) = (&self.options, ProgressLine::new());
         let sweep = self.sweep(matches, &progress)?;
+        if self.csv {
+            output::keep_for("--csv")?;
+        }
         let expectation = options.expectation(&sweep.models[0])?;
         let (mut details, mut status, mut verdicts) = (Vec::new(), Status::Done, String::new());
         let comparison = sweep.compare(|simulation, [index, count]| {

@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 
 use serde::Serialize;
 
-use crate::error::{Error, Result, invalid};
+use crate::error::{Error, Result, ensure, invalid};
 use crate::files::{leads_to, write_standard_output};
 
 /// Whether a file that the user asked for goes to standard output.
@@ -15,6 +15,15 @@ static CARRIES_A_FILE: AtomicBool = AtomicBool::new(false);
 /// If this destination is standard output, text goes to standard error so that the file stays whole.
 pub(super) fn make_way_for(destination: &Path) {
     CARRIES_A_FILE.fetch_or(leads_to(destination, std::io::stdout()), Ordering::Relaxed);
+}
+
+/// Refuses an option that would print a second document.
+pub(super) fn keep_for(option: &str) -> Result<()> {
+    ensure!(
+        !CARRIES_A_FILE.load(Ordering::Relaxed),
+        "{option} and a file cannot both go to standard output; write the file elsewhere"
+    );
+    Ok(())
 }
 
 /// Text for people.

@@ -51,6 +51,9 @@ impl Options {
             in_use.push(path.to_owned());
             output::make_way_for(path);
         }
+        if self.json {
+            output::keep_for("--json")?;
+        }
         match self.save.as_ref().filter(|path| has_extension(path, "npy")) {
             Some(path) => Err(invalid!("--save writes an archive; name it .npz").at(path)),
             None => Ok(()),

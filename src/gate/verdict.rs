@@ -107,7 +107,10 @@ impl Verdict {
             self.differences.iter().filter(|it| it.op.is_none() || self.level == Level::Ops);
         self.standing = match judged.map(|it| it.effect).min() {
             _ if cost_model.is_some() => Standing::OtherCostModel,
-            _ if !target.is_empty() => Standing::OtherTarget,
+            // The share is the planners' setting, and no part of the machine.
+            _ if target.iter().any(|it| it.name.as_deref() != Some("memory_share")) => {
+                Standing::OtherTarget
+            }
             None => Standing::Same,
             Some(Effect::Worse) => Standing::Worse,
             Some(_) if strictness == Strictness::Exact => Standing::Inexact,
