@@ -131,6 +131,31 @@ fn mechanisms(criterion: &mut Criterion) {
     full_and_cost_only(&mut group, "chain", || scenario(&chain));
 }
 
+/// Equal layers are planned and scheduled once.
+fn layers(criterion: &mut Criterion) {
+    let mut group = criterion.benchmark_group("layers");
+    let weight = |at: usize| {
+        format!("inputs.w{at} = {{ dtype = 'f32', shape = [512, 512], weight = true }}\n",)
+    };
+    let product = |at: usize| {
+        format!(
+            "[[ops]]\ntype = 'MatMul'\ninputs = ['t{at}', 'w{at}']\noutputs = ['t{}']\n",
+            at + 1
+        )
+    };
+    group.sample_size(10);
+    for count in [12, 48] {
+        let input = "inputs.t0 = { dtype = 'f32', shape = [128, 512] }\n".to_owned();
+        let parts =
+            [input].into_iter().chain((0..count).map(weight)).chain((0..count).map(product));
+        let text = String::from_iter(parts);
+        group.bench_function(count.to_string(), |b| {
+            let load = || scenario(&text).threads(1);
+            b.iter_batched(load, |it| it.cost().unwrap(), BatchSize::PerIteration)
+        });
+    }
+}
+
 /// One evaluation of a search, with the plans of earlier ones and without.
 fn search(criterion: &mut Criterion) {
     let (mut group, known) =
@@ -141,5 +166,5 @@ fn search(criterion: &mut Criterion) {
     group.bench_function("again", |b| b.iter(|| known.cost().unwrap()));
 }
 
-criterion_group!(benches, planning, scheduling, sort, product, mechanisms, search);
+criterion_group!(benches, planning, scheduling, sort, product, mechanisms, layers, search);
 criterion_main!(benches);
