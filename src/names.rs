@@ -25,7 +25,7 @@ pub(crate) fn layer_of(names: &[&str]) -> String {
     let stem = |layer: &String| layer.trim_end_matches(is_digit).to_owned();
     match layers.last() {
         Some(last) if layers.iter().all(|it| it == last) => last.clone(),
-        Some(last) if stem(last) != *last => stem(last) + "*",
+        Some(last) if layers.iter().all(|it| stem(it) == stem(last)) => stem(last) + "*",
         _ => String::new(),
     }
 }
@@ -61,5 +61,11 @@ mod tests {
         assert_eq!(suggest("axsi", ["axis", "stable"]), "did you mean `axis`?");
         assert_eq!(suggest("quick", ["merge", "bitonic"]), "choose from `merge`, `bitonic`");
         assert_eq!(keyword(" Axis_Last: 0"), "axis-last:0");
+    }
+
+    #[test]
+    fn only_layers_that_differ_in_their_number_share_a_name() {
+        assert_eq!(layer_of(&["/layer.0/a/Add", "/layer.11/b/Add"]), "/layer.*");
+        assert_eq!(layer_of(&["/head/Add", "/layer.1/Add"]), "");
     }
 }

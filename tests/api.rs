@@ -91,7 +91,6 @@ signatures! {
     Gate::check_paths => fn(&Gate, &[String]) -> Result<Suite>;
     Suite::passed => fn(&Suite) -> bool;
     |it| it.cases().collect() => fn(&Suite) -> Vec<(&Path, std::result::Result<&Verdict, &Error>)>;
-    Suite::to_text => fn(&Suite) -> String;
     Suite::to_json => fn(&Suite) -> String;
     Suite::to_markdown => fn(&Suite) -> String;
     Suite::to_junit => fn(&Suite) -> String;
@@ -189,6 +188,8 @@ const _: [DType; 2] = [DType::BF16, DType::U64];
 signatures! {
     Simulation::from_onnx => fn(&str, Vec<u8>) -> Result<Simulation>;
     Simulation::plan => fn(Simulation, &str, &str) -> Simulation;
+    Simulation::algorithms => fn(Simulation, Vec<(&'static str, &'static str)>) -> Simulation;
+    Simulation::files => fn(&Simulation) -> Vec<&Path>;
     Simulation::set => fn(Simulation, &str, &str) -> Result<Simulation>;
     |it, path| Simulation::input_files(it, path) => fn(Simulation, &Path) -> Result<Simulation>;
     Simulation::stop_when => fn(Simulation, std::sync::Arc<std::sync::atomic::AtomicBool>) -> Simulation;

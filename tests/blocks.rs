@@ -320,7 +320,7 @@ fn sequences_are_written_and_reversed_each_by_its_own_number() {
         // Generated numbers are valid too.
         op(op_type, attributes, inputs).tiles(4).run().unwrap();
     }
-    op("TensorScatter", "axis = 1", &written).tiles(4).run().unwrap();
+    op("TensorScatter", "axis = 1", &written).tiles(4).algorithm("*", "split").run().unwrap();
 }
 
 #[test]

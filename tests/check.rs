@@ -419,7 +419,7 @@ fn a_suite_in_rust_gives_the_reports_of_the_command_with_each_error() {
     folder.write("bad.toml", "[inputs");
     let suite = Gate::new().threads(1).check_paths(&paths).unwrap();
     let error = suite.cases().find_map(|case| case.1.err()).unwrap().to_string();
-    assert!(!suite.passed() && !suite.to_text().contains("could not be checked"), "{error}");
+    assert!(!suite.passed() && !suite.to_string().contains("could not be checked"), "{error}");
     assert!(suite.to_junit().contains("\n</error>"), "an error has a body");
     let printed = |form| check(&folder, &format!("{} {form}", paths[0].display()), 2, &[]);
     assert_eq!(suite.to_json(), printed("--json"));

@@ -122,7 +122,9 @@ fn random_plan(rng: &mut Pcg64, layer: &Layer) -> String {
         }
         let along = pick(rng, layer.dimensions);
         match rng.random_range(0..8) {
-            0 | 1 => words = vec![format!("share:{}", pick(rng, &[0.0, 0.0005, 0.002, 1.0]))],
+            0 | 1 if !layer.dimensions.contains(&"channels") => {
+                words = vec![format!("share:{}", pick(rng, &[0.0, 0.0005, 0.002, 1.0]))]
+            }
             _ if words.is_empty() => words.push(pick(rng, &["auto", "whole"]).to_owned()),
             2 => words.push("passes:2".to_owned()),
             3 | 5 | 6 => words.push(format!("passes:2,serial:{along}")),

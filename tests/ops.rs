@@ -269,3 +269,21 @@ fn outputs_of_one_op_can_follow_each_others_layouts_but_not_in_a_circle() {
     assert_eq!(cost("tile:5").unwrap().tiles.bytes_received[5], 24);
     assert!(cost("like:a").unwrap_err().to_string().contains("depends on it"));
 }
+
+#[test]
+fn the_largest_unsigned_integers_keep_their_order_and_their_means() {
+    let large = |values: &[u64]| Array::new(&[values.len()], values).unwrap();
+    let two = Scenario::default().input("x", DType::U64, &[2]).input("other", DType::U64, &[2]);
+    let given = |model: Scenario| {
+        model.load().input("x", large(&[7, u64::MAX - 9])).input("other", large(&[5, 1 << 63]))
+    };
+    for algorithm in ["loop", "search"] {
+        let buckets = given(two.clone().op("Bucketize", &["x", "other"], &["y"], ""));
+        let run = buckets.algorithm("Bucketize", algorithm).run().unwrap();
+        assert_eq!(run.output("y").unwrap().to_vec::<i32>().unwrap(), [1, 2], "{algorithm}");
+    }
+    let read = ["x", "at", "other"];
+    let mean = two.input("at", DType::I32, &[2]).op("Scatter", &read, &["y"], "reduction = 'mean'");
+    let run = given(mean).input("at", Array::new(&[2], &[1, 0]).unwrap()).run().unwrap();
+    assert_eq!(run.output("y").unwrap(), &large(&[(1 << 62) + 3, (1 << 63) - 3]));
+}

@@ -169,3 +169,25 @@ fn a_model_that_does_not_fit_is_first_made_to() {
     let tuning = product.load().target(target).tiles(16).tune(Objective::Cycles, Some(40)).unwrap();
     assert!(!tuning.before.memory.fits && tuning.after.memory.fits);
 }
+
+#[test]
+fn a_pool_refuses_a_memory_share() {
+    let x = Scenario::default().input("x", F32, &[1, 4, 8, 8]);
+    let pool = x.op("MaxPool", &["x"], &["y"], "kernel_shape = [2, 2]").load();
+    assert!(refusal(pool.plan("MaxPool", "share:0.1")).contains("products and lookups"));
+}
+
+#[test]
+fn a_glob_chooses_the_algorithm_of_what_is_computed_again() {
+    let start = Scenario::default().input("t0", F32, &[4, 64]);
+    let model = (0..9).fold(start, |model, at| {
+        let [x, sorted, order, y] =
+            [format!("t{at}"), format!("s{at}"), format!("i{at}"), format!("t{}", at + 1)];
+        let sort = model.op("Sort", &[&x], &[&sorted, &order], &format!("name = '/{at}/sort'"));
+        sort.op("Tanh", &[&sorted], &[&y], "")
+    });
+    let backward = model.outputs(&["t9"]).load().tiles(4).grad("t0").recompute(true);
+    let profile = backward.algorithm("*/sort", "bitonic").cost().unwrap();
+    let sorts = Vec::from_iter(profile.ops.iter().filter(|op| op.op_type == "Sort"));
+    assert!(sorts.len() > 9 && sorts.iter().all(|op| op.algorithm.as_deref() == Some("bitonic")));
+}

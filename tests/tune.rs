@@ -6,7 +6,7 @@ use std::path::Path;
 
 use assert_cmd::cargo::cargo_bin_cmd;
 use common::{Folder, Scenario};
-use ipusim::{DType, Simulation};
+use ipusim::{DType, Objective, Simulation, Target};
 use serde_json::Value;
 
 fn tune(file: &Path, options: &str) -> Value {
@@ -131,4 +131,34 @@ fn new_layouts_do_not_spread_ops_that_were_on_one_ipu() {
         tune(&folder.write("s.toml", scenario.text()), "--ipus 2 --tiles 64 --evaluations 60");
     assert!(cycles(&result["after"]) < cycles(&result["before"]));
     assert_eq!(result["after"]["settings"]["place"][0], "*=ipu:0");
+}
+
+#[test]
+fn a_saved_search_keeps_what_the_caller_changed_and_spares_its_own_files() {
+    let folder = Folder::new();
+    let file = folder.write("chain.toml", format!("fuse = true\n{}", chain().text()));
+    let machine = Target::named("mk1").unwrap().with_tiles(8).unwrap();
+    let given = Simulation::load(&file).unwrap().target(machine).fuse(false);
+    assert!(given.tune(Objective::Cycles, Some(0)).is_err());
+    let tuning = given.tune(Objective::Cycles, Some(usize::MAX)).unwrap();
+    tuning.save(folder.path("tuned.toml")).unwrap();
+    let saved = Simulation::load(folder.path("tuned.toml")).unwrap();
+    assert_eq!(saved.cost().unwrap(), tuning.after);
+
+    let again = saved.tune(Objective::Cycles, Some(1)).unwrap();
+    assert!(again.save(folder.path("tuned.toml")).is_err());
+    assert_eq!(given.set("target", "bow").unwrap().cost().unwrap().target.name, "bow");
+}
+
+#[test]
+fn an_op_that_its_file_places_stays_there() {
+    let heavy = |model: Scenario, at: usize| {
+        let place = if at < 3 { "__ipu_number = 0" } else { "" };
+        model.op("Tanh", &[&format!("t{at}")], &[&format!("t{}", at + 1)], place)
+    };
+    let model = (0..4).fold(Scenario::default().input("t0", DType::F32, &[20_000]), heavy);
+    let piped = model.load().tiles(4).ipus(2).shard(true).pipeline(16);
+    let after = piped.tune(Objective::Cycles, Some(20)).unwrap().after;
+    let placed = after.ops.iter().filter(|op| op.op_type == "Tanh").take(3);
+    assert_eq!(Vec::from_iter(placed.map(|op| op.tiles)), [[0, 4]; 3]);
 }

@@ -9,12 +9,13 @@ import json
 from collections.abc import Mapping, Sequence
 from importlib.metadata import version
 from os import PathLike
+from pathlib import Path
 from typing import Any, Unpack
 
 from numpy.typing import ArrayLike
 
 from . import _native
-from ._files import check_destinations, check_outputs, save_outputs, write_reports
+from ._files import check_destinations, check_outputs, read_expected, save_outputs, write_reports
 from ._native import Error
 from ._options import File, Inputs, Model, Options, simulation_of, title_of, varied
 from ._results import Check, Comparison, Explanation, Fit, Run, Tuning
@@ -50,8 +51,8 @@ def run(
     advise: bool = False,
     save: File | None = None,
     expect: Mapping[str, ArrayLike] | File | None = None,
-    rtol: float = 1e-4,
-    atol: float = 1e-5,
+    rtol: float | None = None,
+    atol: float | None = None,
     html: File | None = None,
     trace: File | None = None,
     **options: Unpack[Options],
@@ -59,13 +60,19 @@ def run(
     """Runs every kernel on real values. Inputs that are not given get generated ones.
 
     `by` (`op`, `type` or `module[:DEPTH]`) adds `groups` to the profile, and `advise` adds
-    `advice`. `save`, `html` and `trace` write files. If an output differs from `expect`, it
-    raises `AssertionError`. A model that does not fit is no error: see `Run.fits`.
+    `advice`. `save`, `html` and `trace` write files. If an output differs from `expect` by more
+    than `rtol` (1e-4) and `atol` (1e-5) allow, it raises `AssertionError`. A model that does not
+    fit is no error: see `Run.fits`.
     """
     if cost_only and (save is not None or expect is not None):
         raise Error("`save` and `expect` need values, which a cost-only run does not compute")
-    check_destinations([save, html, trace], model, inputs, expect)
+    if expect is None and (rtol is not None or atol is not None):
+        raise Error("`rtol` and `atol` are the tolerances of `expect`")
+    if save is not None and Path(save).suffix.lower() == ".npy":
+        raise Error(f"{save}: `save` writes an archive; name it .npz")
     simulation = simulation_of(model, inputs, options)
+    check_destinations([save, html, trace], simulation.files(), expect)
+    expected = {} if expect is None else read_expected(expect)
     profile, outputs = (simulation.cost(), []) if cost_only else simulation.run()
     if by is not None:
         profile.group(by)
@@ -76,8 +83,8 @@ def run(
     write_reports(result, html, trace)
     if save is not None:
         save_outputs(save, result.outputs)
-    if expect is not None:
-        check_outputs(result.outputs, expect, rtol, atol)
+    rtol, atol = 1e-4 if rtol is None else rtol, 1e-5 if atol is None else atol
+    check_outputs(result.outputs, expected, rtol, atol)
     return result
 
 
@@ -113,8 +120,8 @@ def compare(
     only for an algorithm whose steps depend on them, which `cost_only` refuses.
     """
     models = list(model) if isinstance(model, Sequence) and not isinstance(model, str) else [model]
-    check_destinations([html, trace], models, inputs)
     simulations = [simulation_of(each, inputs, options, may_vary=True) for each in models]
+    check_destinations([html, trace], [each.files() for each in simulations], options.get("target"))
     result = Comparison(_native.compare(simulations, varied(options), cost_only))
     write_reports(result, html, trace)
     return result
@@ -129,8 +136,8 @@ def explain(
     **options: Unpack[Options],
 ) -> Explanation:
     """Says where a tensor lies and why, or gives an op's steps and its other plans."""
-    check_destinations([save_layout], model, inputs)
     simulation = simulation_of(model, inputs, options)
+    check_destinations([save_layout], simulation.files())
     if save_layout is not None:
         simulation.save_layout(name.removeprefix("tensor:"), save_layout)
     return Explanation(*simulation.explain(name))
@@ -154,10 +161,11 @@ def tune(
     """
     if out is not None and not isinstance(model, str | PathLike):
         raise Error("`out` names the model's file; save the model first, or use `Tuning.options`")
-    check_destinations([out, html, trace], model, inputs)
     given, title = simulation_of(model, inputs, options), title_of(model)
+    check_destinations([out, html, trace], given.files())
     found, tuned = given.tune(objective, evaluations)
-    result = Tuning(found, Run(title, given, found.before()), Run(title, tuned, found.after()))
+    before, after = Run(title, given, found.before()), Run(title, tuned, found.after())
+    result = Tuning(found, before, after, options.get("layouts") or {})
     if out is not None:
         result.save(out)
     write_reports(result, html, trace)
@@ -179,8 +187,9 @@ def fit(
         raise Error("give either `largest` or `fewest_ipus`")
     if largest in (options.get("dims") or {}) or (fewest_ipus and options.get("ipus") is not None):
         raise Error("an option fixes what the search is to find; leave one of them out")
-    check_destinations([html, trace], model, inputs)
-    value, text, simulation, profile = simulation_of(model, inputs, options).fit(largest)
+    given = simulation_of(model, inputs, options)
+    check_destinations([html, trace], given.files())
+    value, text, simulation, profile = given.fit(largest)
     result = Fit(value, Run(title_of(model), simulation, profile), text)
     write_reports(result.run, html, trace)
     return result
@@ -201,6 +210,8 @@ def check(
     `update` records the baselines, and `tolerance` is in percent. `level` is `ops`, `totals` or
     `budgets`. A failed check is no error: see `Check.passed`.
     """
+    if update and (exact or tolerance is not None):
+        raise Error("`update` compares nothing, so it takes neither `tolerance` nor `exact`")
     passed, (text, document, markdown, junit) = _native.check(
         [paths] if isinstance(paths, str | PathLike) else paths,
         dict(update=update, tolerance=tolerance, exact=exact, level=level, by=by, threads=threads),

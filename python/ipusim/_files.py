@@ -72,21 +72,27 @@ def save_outputs(path: File, outputs: Mapping[str, NDArray[Any]]) -> None:
     _write_whole(path, write)
 
 
-def check_outputs(
-    outputs: Mapping[str, NDArray[Any]],
-    expect: Mapping[str, ArrayLike] | File,
-    rtol: float,
-    atol: float,
-) -> None:
-    if not isinstance(expect, str | os.PathLike):
-        expected = dict(expect)
-    elif Path(expect).is_dir():
-        expected = {file.stem: np.load(file) for file in Path(expect).glob("*.npy")}
-    else:
-        with np.load(expect) as archive:
-            expected = dict(archive)
+def read_expected(expect: Mapping[str, ArrayLike] | File) -> Mapping[str, ArrayLike]:
+    try:
+        if not isinstance(expect, str | os.PathLike):
+            expected = dict(expect)
+        elif Path(expect).is_dir():
+            expected = {file.stem: np.load(file) for file in Path(expect).glob("[!.]*.npy")}
+        elif zipfile.is_zipfile(expect):
+            with np.load(expect) as archive:
+                expected = dict(archive)
+        else:
+            raise Error(f"{expect}: expected an .npz file, or a folder of .npy files")
+    except (OSError, ValueError, EOFError, zipfile.BadZipFile) as error:
+        raise Error(f"`expect` cannot be read: {error}") from error
     if not expected:
         raise Error("`expect` holds no arrays")
+    return expected
+
+
+def check_outputs(
+    outputs: Mapping[str, NDArray[Any]], expected: Mapping[str, ArrayLike], rtol: float, atol: float
+) -> None:
     for name, values in expected.items():
         if name not in outputs:
             raise Error(f"there is no output `{name}`; choose from {', '.join(outputs)}")

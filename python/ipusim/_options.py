@@ -97,7 +97,11 @@ def _is_list(option: str, value: object) -> bool:
 
 
 def varied(options: Mapping[str, Any]) -> Varied:
-    lists = (setting for setting in _settings(options) if _is_list(setting[0], setting[2]))
+    lists = [setting for setting in _settings(options) if _is_list(setting[0], setting[2])]
+    if any(option == "algo" for option, _, _ in lists):
+        # A type's algorithm would replace an op's own, unless the sweep sets that too.
+        single = (it for it in _settings(options) if it[0] == "algo" and not _is_list(it[0], it[2]))
+        lists += [(option, name, [value]) for option, name, value in single]
     return [(option, [name + _word(it) for it in values]) for option, name, values in lists]
 
 
@@ -118,12 +122,15 @@ def simulation_of(
                 simulation = simulation.input_file(name, values)
             else:
                 simulation = simulation.input(name, _array(values))
+    algorithms = []
     for option, name, value in _settings(options):
         if _is_list(option, value):
             if not may_vary:
                 raise Error(f"`{option}` has several values; ipusim.compare runs alternatives")
         elif option == "layout" and name and not isinstance(value, str):
             simulation = simulation.layout(name[:-1], _array(value))
+        elif option == "algo" and name:
+            algorithms.append((name[:-1], _word(value)))
         else:
             simulation = simulation.set(option, name + _word(value))
-    return simulation
+    return simulation.algorithms(algorithms)

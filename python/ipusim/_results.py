@@ -1,7 +1,8 @@
-"""What the calls give. Each shows itself as the command's text, and in a notebook as the page."""
+"""What the calls give. Each shows itself as the command's text, or in a notebook as any page."""
 
 import html
 import json
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -146,8 +147,10 @@ class Tuning(_Reported):
     #: The JSON of `ipusim tune --json`.
     data: dict[str, Any]
 
-    def __init__(self, tuning: _native.Tuning, before: Run, after: Run):
+    def __init__(self, tuning: _native.Tuning, before: Run, after: Run, layouts: Mapping[str, Any]):
         self._tuning, self.before, self.after = tuning, before, after
+        # A profile has no spelling for these.
+        self._arrays = {name: it for name, it in layouts.items() if not isinstance(it, str)}
         self.data = json.loads(tuning.json())
 
     @property
@@ -158,7 +161,8 @@ class Tuning(_Reported):
     @property
     def options(self) -> dict[str, Any]:
         """Keywords that, with the same machine and schedule, give the result again."""
-        settings = self.after.profile["settings"]
+        settings = dict(self.after.profile["settings"])
+        settings["layouts"] = settings["layouts"] | self._arrays
         keys = ("dims", "layouts", "algorithms", "plans", "place")
         return {key: settings[key] for key in keys if settings[key]}
 

@@ -23,7 +23,7 @@ pub(crate) fn json(document: &impl serde::Serialize) -> PyResult<String> {
 }
 
 /// Runs `work` on a thread of its own, without the interpreter's lock. A signal whose handler raises
-/// sets the flag that `work` is given, and the flag is cleared once `work` has ended.
+/// sets the flag that `work` is given, until `work` has ended.
 pub(crate) fn stoppable<T: Send>(
     py: Python<'_>,
     stop: &Arc<AtomicBool>,

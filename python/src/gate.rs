@@ -36,5 +36,8 @@ pub(crate) fn check(
     let by = options.by.map(|by| by.parse()).transpose().map_err(raised)?;
     let gate = by.into_iter().fold(gate, Gate::by);
     let suite = stoppable(py, &stop, || gate.check_paths(&paths))?;
-    Ok((suite.passed(), [suite.to_text(), suite.to_json(), suite.to_markdown(), suite.to_junit()]))
+    Ok((
+        suite.passed(),
+        [suite.to_string(), suite.to_json(), suite.to_markdown(), suite.to_junit()],
+    ))
 }

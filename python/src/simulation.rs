@@ -1,6 +1,6 @@
 //! A model with its settings.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 
@@ -50,6 +50,14 @@ impl Simulation {
 
     fn set(&self, option: &str, value: &str) -> PyResult<Self> {
         self.0.clone().set(option, value).map(Self).map_err(raised)
+    }
+
+    fn algorithms(&self, choices: Vec<(String, String)>) -> Self {
+        Self(self.0.clone().algorithms(choices.iter().map(|it| (it.0.trim(), it.1.trim()))))
+    }
+
+    fn files(&self) -> Vec<&Path> {
+        self.0.files()
     }
 
     fn input(&self, name: &str, values: &Bound<'_, PyUntypedArray>) -> PyResult<Self> {

@@ -138,6 +138,8 @@ def test_an_error_has_the_commands_message():
 
 
 def test_ctrl_c_stops_a_long_call_while_other_threads_run():
+    # A shell starts a background job with this signal ignored.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
     threading.Timer(0.3, os.kill, (os.getpid(), signal.SIGINT)).start()
     with pytest.raises(KeyboardInterrupt):
         ipusim.compare(LAYERS, dims={"batch": range(1, 1000)}, train="adam")
@@ -164,7 +166,35 @@ def test_no_file_of_the_run_is_overwritten(tmp_path):
     model.write_bytes(saved := one_op("Relu").SerializeToString())
     with pytest.raises(ipusim.Error, match="already uses that file"):
         ipusim.cost(model, html=model)
+    (tmp_path / "outer.toml").write_text('model = "model.onnx"')
+    with pytest.raises(ipusim.Error, match="already uses that file"):
+        ipusim.cost(tmp_path / "outer.toml", html=model)
     assert model.read_bytes() == saved
+
+
+def test_an_ops_own_algorithm_wins_in_any_order():
+    own = ipusim.cost(SORT, tiles=8, algorithms={"sort": "bitonic"}).cycles
+    assert ipusim.cost(SORT, tiles=8, algorithms={"sort": "bitonic", "Sort": "merge"}).cycles == own
+    both = {"sort": "bitonic", "Sort": ["merge", "bitonic"]}
+    assert [row["cycles"] for row in ipusim.compare(SORT, tiles=8, algorithms=both).rows()] == [
+        own,
+        own,
+    ]
+
+
+def test_a_search_keeps_a_layout_that_is_an_array():
+    model, layouts = one_op("Softmax"), {"x": np.array([[2, 2, 0, 1]] * 3)}
+    tuning = ipusim.tune(model, tiles=3, layouts=layouts, evaluations=5)
+    assert ipusim.cost(model, tiles=3, **tuning.options).cycles == tuning.after.cycles
+
+
+@pytest.mark.parametrize(
+    ("options", "cause"),
+    [({"rtol": 0.1}, "`expect`"), ({"expect": "absent.npz"}, "absent"), ({"save": "y.npy"}, "npz")],
+)
+def test_files_and_tolerances_are_checked_first(options, cause):
+    with pytest.raises(ipusim.Error, match=cause):
+        ipusim.run(one_op("Relu"), **options)
 
 
 def test_integers_are_expected_exactly():

@@ -3,7 +3,7 @@
 use crate::error::Result;
 use crate::profile::Profile;
 use crate::report::comparison::Comparison;
-use crate::simulation::{Simulation, Sweep, Values};
+use crate::simulation::{Simulation, Sweep};
 
 impl Sweep {
     /// Costs every case. An algorithm whose steps depend on values refuses it.
@@ -13,7 +13,7 @@ impl Sweep {
 
     /// As [`cost`](Self::cost), but it computes values for the cases whose steps depend on them.
     pub fn run(&self) -> Result<Comparison> {
-        self.compare(|simulation, _| Ok(simulation.observed(Values::IfNeeded, false)?.0.profile))
+        self.compare(|simulation, _| simulation.profile())
     }
 
     /// `profile` is also told the case's number, and how many there are.

@@ -15,9 +15,10 @@ use crate::simulation::{Simulation, Sweep};
 
 /// Run alternatives, and print what each costs in one table
 ///
-/// Give several models, or repeat --layout, --algo or --plan for one key, --dim for one name, or --target, --tiles, --ipus,
-/// --pipeline, --replicas or --train. Every combination runs. With no alternatives, it tries other
-/// layouts, plans and algorithms for what costs most.
+/// Give several models, or repeat --layout, --algo or --plan for one key, --dim for one name, or
+/// --target, --tiles, --ipus, --memory-share, --pipeline, --replicas, --train, --precision or --partials.
+/// Every combination runs. With no alternatives, it tries other layouts, plans and algorithms for what
+/// costs most.
 #[derive(Args)]
 #[command(after_help = "\
 Examples:
@@ -61,10 +62,8 @@ impl Compare {
         sweep.overrides = options.settings();
         sweep.overrides.retain(|given| given.0.is_for_one_op(&sweep.models[0]));
         let changes_outputs = sweep.factors.iter().map(|factor| &factor.0).find(|setting| {
-            matches!(
-                setting,
-                Setting::Dim(_) | Setting::Pipeline | Setting::Replicas | Setting::Train
-            )
+            use Setting::*;
+            matches!(setting, Dim(_) | Pipeline | Replicas | Train | Precision | Partials)
         });
         match (&options.save, changes_outputs, self.others.is_empty()) {
             (Some(_), Some(setting), _) => Err(invalid!(

@@ -1,14 +1,14 @@
 //! Outputs against the values that they were expected to have.
 
-use crate::model::arrays::{named_as, read_all};
 use std::collections::BTreeMap;
 use std::path::Path;
 
 use crate::error::{Error, Result};
+use crate::model::arrays::{named_as, read_all};
 use crate::model::settings::Given;
 use crate::names::suggest;
 use crate::report::format::{count, counted, element, wrapped};
-use crate::tensor::{Array, shape};
+use crate::tensor::{Array, DType, shape};
 
 pub(super) struct Expectation {
     arrays: BTreeMap<String, Given>,
@@ -85,6 +85,7 @@ impl Expectation {
         let gap = |at: usize| (got[at] - want[at]).abs();
         let worst = wrong.iter().copied().max_by(|&a, &b| gap(a).total_cmp(&gap(b)))?;
         let exact = |array: &Array, values: &[f64]| match dtype {
+            DType::F64 => format!("{:?}", values[worst]),
             _ if dtype.is_float() => format!("{:?}", values[worst] as f32),
             _ if dtype.is_integer() => array.integers()[worst].to_string(),
             _ => element(values[worst], dtype),
@@ -93,7 +94,7 @@ impl Expectation {
             "{} of {} values, by up to {} at {:?} ({}, not {})",
             count(wrong.len()),
             count(got.len()),
-            element(gap(worst), crate::DType::F64),
+            element(gap(worst), DType::F64),
             shape::coordinates(worst, output.shape()),
             exact(output, &got),
             exact(expected, &want),

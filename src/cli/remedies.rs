@@ -58,10 +58,6 @@ impl Overflow<'_> {
         self.profile.memory.max_tile_bytes.saturating_sub(self.profile.target.tile_bytes)
     }
 
-    fn has_backward_pass(&self) -> bool {
-        self.profile.settings.train.is_some() || !self.profile.settings.grad.is_empty()
-    }
-
     /// By one replica. An op may have the whole machine and still plan on one IPU.
     fn ipus_in_use(&self) -> usize {
         let Profile { target, tiles, schedule, .. } = self.profile;
@@ -111,7 +107,7 @@ impl Overflow<'_> {
     }
 
     fn recompute(&self) -> Option<Remedy> {
-        (self.has_backward_pass() && !self.profile.settings.recompute).then(|| {
+        (self.profile.settings.has_backward_pass() && !self.profile.settings.recompute).then(|| {
             let sentence = "Computing activations again for the backward pass, not keeping them:";
             (sentence.to_owned(), vec![self.typed.clone().with_flag("recompute").text("run")])
         })
@@ -137,7 +133,7 @@ impl Overflow<'_> {
         // Ops that are spread over several IPUs are still one stage.
         let (in_use, weights) = (schedule.stages.len().max(1), self.profile.weight_bytes());
         // A stage has fewer weights and saved activations, but each op needs what it did.
-        let sheds_enough = self.has_backward_pass()
+        let sheds_enough = self.profile.settings.has_backward_pass()
             || weights / (in_use * target.full.tiles) as u64 >= self.excess();
         let working = ops.iter().filter(|op| op.counts.cycles > 0).count();
         let ipus = self.ipus_wanted(in_use)?.min(working * schedule.replicas);

@@ -9,7 +9,6 @@ use super::progress::ProgressLine;
 use super::{Status, output};
 use crate::error::Result;
 use crate::model::scenario;
-
 use crate::tune::Objective;
 
 /// Search a whole model for the best plans, layouts and algorithms
@@ -28,8 +27,14 @@ pub(super) struct Tune {
     /// Write a scenario that reproduces the result
     #[arg(long, value_name = "TUNED.toml", help_heading = "Search")]
     out: Option<PathBuf>,
-    /// What to make smallest, among programs that fit
-    #[arg(long, value_enum, ignore_case = true, default_value_t = Objective::Cycles, help_heading = "Search")]
+    /// What to make smallest, among programs that fit: cycles on the clock, cycles of exchange and sync, or
+    /// bytes on the fullest tile
+    #[arg(
+        long,
+        value_name = "cycles|exchange|memory",
+        default_value = "cycles",
+        help_heading = "Search"
+    )]
     objective: Objective,
     /// The most costings [default: as many as take a few dozen cost-only runs, or some seconds]
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..=1_000_000), help_heading = "Search")]

@@ -21,6 +21,7 @@ pub(super) struct Ledger<'a> {
     code: Vec<u64>,
     /// Copies of weights.
     resident: Vec<u64>,
+    /// For a step, the later ones that keep an operand which it brings.
     retainers: HashMap<usize, Vec<usize>>,
     live: Vec<u64>,
     /// Each tile's highest use so far.
@@ -97,22 +98,26 @@ impl<'a> Ledger<'a> {
         most
     }
 
+    /// Gives the tiles that keep an operand of the step for a later one.
+    fn leave(&mut self, step: usize, kernel: &KernelLoad) -> Range<usize> {
+        let mut kept = 0..0;
+        self.exchanges.of_step(step).retained.take_from(&mut self.live);
+        for later in self.retainers.remove(&step).into_iter().flatten() {
+            let operand = &self.exchanges.of_step(later).retained;
+            operand.add_to(&mut self.live);
+            kept = spanning(kept, operand.tiles());
+        }
+        self.exchanges.of_step(step).buffers.take_from(&mut self.live);
+        kernel.scratch.take_from(&mut self.live);
+        for var in std::mem::take(&mut self.liveness.dying[step]) {
+            self.count(var, u64::wrapping_sub);
+        }
+        kept
+    }
+
     /// Moves on to the next step, and gives the most that any of its tiles holds.
     pub(super) fn enter(&mut self, step: usize, kernel: Arc<KernelLoad>) -> u64 {
-        let mut kept = 0..0;
-        if let Some((last, kernel)) = self.open.take() {
-            self.exchanges.of_step(last).retained.take_from(&mut self.live);
-            for later in self.retainers.remove(&last).into_iter().flatten() {
-                let operand = &self.exchanges.of_step(later).retained;
-                operand.add_to(&mut self.live);
-                kept = spanning(kept, operand.tiles());
-            }
-            self.exchanges.of_step(last).buffers.take_from(&mut self.live);
-            kernel.scratch.take_from(&mut self.live);
-            for var in std::mem::take(&mut self.liveness.dying[last]) {
-                self.count(var, u64::wrapping_sub);
-            }
-        }
+        let kept = self.open.take().map_or(0..0, |(last, kernel)| self.leave(last, &kernel));
         let borrowed = [&self.exchanges.of_step(step).buffers, &kernel.scratch];
         borrowed.iter().for_each(|bytes| bytes.add_to(&mut self.live));
         let tiles = borrowed.into_iter().chain([&kernel.cycles]).map(Tally::tiles);

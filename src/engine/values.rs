@@ -71,8 +71,8 @@ struct Machine<'a> {
 }
 
 impl Machine<'_> {
-    /// The host lets go of each of the frame's variables as soon as it can, so a loop's start every trip
-    /// as zeros.
+    /// The host lets go of each of the frame's variables as soon as it can, so that those of a loop
+    /// are zeros at the start of every trip.
     fn follow_all(
         &mut self,
         replicas: &mut [Replica<'_>],

@@ -137,12 +137,10 @@ impl Gate {
         let strictness = self.strictness(self.baseline.is_some())?;
         let budget = budget::merged(&simulation.settings.budget, &self.budget);
         self.refuse_nothing(&budget).map_err(|error| error.at(&simulation.path))?;
-        let mut host = simulation.host.clone();
-        host.threads = self.threads.unwrap_or(host.threads);
-        host.stop = self.stop.clone().or(host.stop);
-        let prepared = simulation.prepare()?;
-        let profile = prepared.profile(&prepared.lower(&host)?, &host)?;
-        self.judge(&simulation.path, &profile, &budget, strictness)
+        let mut simulation = simulation.clone();
+        simulation.host.threads = self.threads.unwrap_or(simulation.host.threads);
+        simulation.host.stop = self.stop.clone().or(simulation.host.stop);
+        self.judge(&simulation.path, &simulation.profile()?, &budget, strictness)
     }
 
     /// Judges a profile, such as that of a hand-built program. Reports call it `name`.

@@ -67,6 +67,7 @@ impl Suite {
         );
         gate.strictness(true)?;
         host.threads = gate.threads.unwrap_or(host.threads);
+        host.threads.check()?;
         let Found { cases, only_included, mut orphans } = find(paths)?;
         if gate.level == Level::Budgets {
             orphans.clear();
@@ -77,7 +78,6 @@ impl Suite {
         host.stop.clone_from(&gate.stop);
         let check = |path: &Path| {
             host.go_on()?;
-
             gate.clone().baseline(baseline_of(path)).threads(share).check(&Simulation::load(path)?)
         };
         let cases = host.threads.map(cases, |path| {

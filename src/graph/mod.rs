@@ -3,6 +3,7 @@
 mod alike;
 mod backward;
 mod binding;
+mod bytes;
 mod cut;
 mod domains;
 mod fold;
@@ -19,9 +20,11 @@ mod remake;
 mod stages;
 mod stash;
 mod train;
+mod training;
 mod units;
 
 pub(crate) use network::{Label, Network, Node, NodeId, Phase, Source};
 pub(crate) use passes::{deploy, forward};
+pub(crate) use place::numbered_ipu;
 pub(crate) use remake::AGAIN;
-pub(crate) use train::Training;
+pub(crate) use training::Training;

@@ -182,11 +182,15 @@ impl Network {
         })
     }
 
-    /// The nodes that anything at run time needs, in order, with their ids.
+    /// Whether anything at run time needs it.
+    pub(crate) fn is_live(&self, node: &Node) -> bool {
+        node.outputs.iter().any(|&id| self.tensor(id).is_live)
+    }
+
+    /// In order, with their ids.
     pub(crate) fn live_nodes(&self) -> impl DoubleEndedIterator<Item = (NodeId, &Node)> {
-        let is_live = |node: &Node| node.outputs.iter().any(|&id| self.tensor(id).is_live);
         let all = self.nodes.iter().enumerate().map(|(index, node)| (NodeId(index), node));
-        all.filter(move |entry| is_live(entry.1))
+        all.filter(|entry| self.is_live(entry.1))
     }
 
     /// Whether a tensor gets its layout before any op has computed it.

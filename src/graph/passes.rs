@@ -1,7 +1,8 @@
 //! The passes, in their order.
 
 use super::network::Network;
-use super::train::{self, Training};
+use super::train::{self};
+use super::training::Training;
 use super::{backward, binding, fuse, infer, place, recompute, stages, stash, units};
 use crate::error::Result;
 use crate::model::graph::Graph;

@@ -5,7 +5,7 @@ use std::collections::{BTreeSet, HashMap};
 use super::network::Network;
 use super::pattern::matching;
 use crate::error::{Error, Place, Result, invalid};
-use crate::model::graph::Graph;
+use crate::model::graph::{Graph, Node};
 use crate::model::placement::ipu_tiles;
 use crate::model::settings::Settings;
 use crate::ops::attribute::Value;
@@ -13,6 +13,14 @@ use crate::profile::Note;
 use crate::tiles::Target;
 
 const IPU_NUMBER: &str = "__ipu_number";
+
+/// The IPU that the file itself gives a node.
+pub(crate) fn numbered_ipu(node: &Node) -> Option<usize> {
+    match node.attributes.iter().find(|attribute| attribute.name == IPU_NUMBER)?.value {
+        Value::Int(ipu) => ipu.try_into().ok(),
+        _ => None,
+    }
+}
 
 pub(super) fn pass(
     mut network: Network,
@@ -47,10 +55,10 @@ pub(super) fn pass(
             if attribute.name != IPU_NUMBER {
                 ignored.insert(attribute.name.clone());
             } else if !places.contains_key(&*node.name) {
-                let tiles = match attribute.value {
-                    Value::Int(ipu @ 0..) => ipu_tiles(ipu as usize, target)
+                let tiles = match numbered_ipu(node) {
+                    Some(ipu) => ipu_tiles(ipu, target)
                         .map_err(|error| error.about(format_args!("`{IPU_NUMBER}` is {ipu}"))),
-                    _ => Err(invalid!("`{IPU_NUMBER}` must be a whole number from 0")),
+                    None => Err(invalid!("`{IPU_NUMBER}` must be a whole number from 0")),
                 };
                 let place = Place { path: graph.path.clone(), line: attribute.line };
                 places.insert(

@@ -16,7 +16,7 @@ impl Network {
         let (mut copies, mut order) = (HashMap::<(NodeId, usize), NodeId>::new(), Vec::new());
         for span in self.spans() {
             let reader = self.nodes[span.start].label.clone();
-            let is_live = |node: &&Node| node.outputs.iter().any(|&id| self.tensor(id).is_live);
+            let is_live = |node: &&Node| self.is_live(node);
             let read =
                 self.nodes[span.clone()].iter().filter(is_live).flat_map(|node| &node.op.inputs);
             let (mut unseen, mut wanted) =

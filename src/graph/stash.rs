@@ -99,9 +99,8 @@ struct Wiring<'a> {
 impl Wiring<'_> {
     fn connect(&mut self, reader: NodeId, span: usize) -> Result<()> {
         let node = self.network.node(reader);
-        let (stage, is_live) =
-            (node.stage, node.outputs.iter().any(|&id| self.network.tensor(id).is_live));
-        if !is_live || !node.phase.is_for_each_batch() {
+        let stage = node.stage;
+        if !self.network.is_live(node) || !node.phase.is_for_each_batch() {
             return Ok(());
         }
         for at in 0..node.op.inputs.len() {

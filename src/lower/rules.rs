@@ -136,18 +136,16 @@ fn on_tiles(network: &Network, name: &str) -> Result<ValueId> {
 
 fn algorithms(network: &Network, key: &str, typed: &str) -> Result<Given<NodeId, Algorithm>> {
     let (ids, things): (Vec<NodeId>, Vec<Thing<'_>>) = (network.live_nodes())
-        .map(|(id, node)| {
-            // An op is computed again as it was the first time.
-            let first = node
-                .name
-                .strip_suffix(AGAIN)
-                .filter(|&it| node.phase == Phase::Backward && it == key);
-            (id, (first.unwrap_or(&node.name), &*node.op_type))
+        .flat_map(|(id, node)| {
+            // An op is computed again as it was the first time, so it answers to that name too.
+            let first = node.name.strip_suffix(AGAIN).filter(|_| node.phase == Phase::Backward);
+            [&*node.name].into_iter().chain(first).map(move |name| (id, (name, &*node.op_type)))
         })
         .unzip();
     let has_choice = |node: &Node| !node.op.operator.algorithms().is_empty();
     let (how, found) = find(key, &things)?;
     let mut nodes = Vec::from_iter(found.into_iter().map(|at| ids[at]));
+    nodes.dedup();
     if nodes.is_empty() {
         return Err(no_such_op(network, key, has_choice));
     }
@@ -210,6 +208,11 @@ fn plans(
         spelling.has_split(),
         &|node| node.op.planner().is_some(),
         "only products, pools and lookups are split by a plan",
+    )?;
+    keep(
+        spelling.share.is_some(),
+        &|node| node.op.planner().is_some_and(|it| it.heeds_memory_share()),
+        "`share` is for products and lookups; a pool's memory does not depend on it",
     )?;
     keep(
         spelling.leader.is_some(),

@@ -5,7 +5,6 @@ use serde::Serialize;
 /// It serialises to a scenario's keys.
 #[derive(Clone, Debug, Default, Serialize)]
 pub(crate) struct Deployment {
-    #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub(crate) shard: bool,
     /// The number of micro-batches.
     pub(crate) pipeline: Option<usize>,
@@ -16,6 +15,5 @@ pub(crate) struct Deployment {
     /// Patterns over the names of weights.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub(crate) freeze: Vec<String>,
-    #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub(crate) recompute: bool,
 }

@@ -13,9 +13,7 @@ pub(crate) struct Numerics {
     pub(crate) precision: Option<String>,
     /// What f16 products accumulate in, as it was written.
     pub(crate) partials: Option<String>,
-    #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub(crate) fuse: bool,
-    #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub(crate) vendor: bool,
 }
 

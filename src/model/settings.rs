@@ -42,7 +42,7 @@ pub(crate) struct Settings {
     pub(crate) values: BTreeMap<String, Given>,
     pub(crate) budget: Budget,
     /// For the settings that a scenario made and nothing has overridden.
-    pub(crate) places: HashMap<Setting, Place>,
+    pub(crate) written_at: HashMap<Setting, Place>,
 }
 
 /// One of the settings, without its value.
@@ -72,7 +72,7 @@ pub(crate) enum Setting {
 impl Settings {
     /// Gives an error about a setting the place where that was written, if a file holds it.
     pub(crate) fn blame(&self, setting: &Setting, error: Error) -> Error {
-        self.places.get(setting).cloned().into_iter().fold(error, Error::at)
+        self.written_at.get(setting).cloned().into_iter().fold(error, Error::at)
     }
 
     pub(crate) fn precision(&self) -> Result<DType> {
@@ -95,7 +95,7 @@ impl Settings {
     }
 
     /// The files of the target, of layouts and of the inputs' values.
-    pub(super) fn files(&self) -> impl Iterator<Item = &Path> {
+    pub(crate) fn files(&self) -> impl Iterator<Item = &Path> {
         let target = self.target.iter().filter_map(TargetChoice::file);
         let layouts = self.layouts.values().filter_map(Layout::file);
         self.values.values().filter_map(|given| given.file.as_deref()).chain(target).chain(layouts)

@@ -3,6 +3,8 @@
 //! As in PopART, the output exists before the op runs, and takes its layout from its own readers and
 //! never from the input. The work runs where the output lives.
 
+use std::sync::Arc;
+
 use crate::error::{Result, ensure};
 use crate::ops::algorithm::Algorithm;
 use crate::ops::args::{Args, check_same_type};
@@ -16,7 +18,6 @@ use crate::program::{Operand, ProgramBuilder};
 use crate::tensor::number::{Number, with_number};
 use crate::tensor::{DType, Tensor, TensorType};
 use crate::tiles::Kernel;
-use std::sync::Arc;
 
 pub(super) const ALGORITHMS: &[Algorithm] = &[Algorithm::BoundaryLoop, Algorithm::BinarySearch];
 
@@ -73,6 +74,13 @@ fn scan(
     buckets: &Tensor,
 ) -> Result<()> {
     let count = boundaries.len();
+    if x.dtype() == DType::U64 && count > 0 {
+        // Beside the signed buckets, a u64 would be compared as an i64.
+        let signed = Expr::Input(0) + 2f64.powi(63);
+        let [x, boundaries] = [x, boundaries]
+            .map(|it| map(builder, "flip the sign", signed.clone(), &[it], DType::I64));
+        return scan(builder, &x?, &boundaries?, right, buckets);
+    }
     let (is_below, is_above) = if right {
         (Binary::Less, Binary::GreaterOrEqual)
     } else {

@@ -39,6 +39,11 @@ pub(crate) fn filled(net: &mut dyn Net, kind: &TensorType, value: f64) -> Result
     apply(net, Fill { kind: kind.clone(), value: Real(value) }, &[])
 }
 
+/// 0, 1, 2 and so on, in row-major order.
+pub(crate) fn counting(net: &mut dyn Net, kind: TensorType) -> Result<Value> {
+    apply(net, Iota { kind, start: Real(0.0), step: Real(1.0) }, &[])
+}
+
 /// Evenly spaced numbers, in row-major order.
 #[derive(Clone, Debug, Hash)]
 pub(crate) struct Iota {

@@ -44,6 +44,7 @@ fn ratio_in_force(args: &mut Args<'_>) -> Result<Option<Value>> {
     );
     let (mut trains, mut mode) = (args.is_training()?, args.optional(2));
     if let Some(flag) = &mode {
+        ensure!(!trains, "`training_mode` is given both as an attribute and as an input");
         let is_valid = flag.kind.len() == 1 && flag.dtype() == DType::Bool;
         ensure!(is_valid, "`training_mode` must be one bool, not {}", flag.kind);
         if let Some(flag) = args.known(flag) {

@@ -6,7 +6,7 @@ use std::hash::{Hash, Hasher};
 use std::sync::Arc;
 
 use super::algorithm::Algorithm;
-use super::mechanisms::partition::Planner;
+use super::mechanisms::planner::Planner;
 use super::plan::Plan;
 use super::value::Value;
 use crate::error::{Result, unsupported};

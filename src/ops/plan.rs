@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::algorithm::Algorithm;
-use super::mechanisms::partition::{Dimension, Planner, Split};
+use super::mechanisms::planner::{Dimension, Planner, Split};
 use crate::error::{Result, ensure, invalid};
 use crate::names::{keyword, suggest};
 use crate::program::Site;
@@ -52,7 +52,7 @@ impl Plan {
 pub(crate) struct Spelling {
     parts: Vec<(String, usize)>,
     is_whole: bool,
-    share: Option<f64>,
+    pub(crate) share: Option<f64>,
     passes: Option<usize>,
     serial: Option<String>,
     near: Option<String>,

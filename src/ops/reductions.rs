@@ -1,14 +1,12 @@
-//! Reductions over any axes, and the positions of extremes.
+//! Reductions over any axes.
 
-use crate::error::{Result, ensure};
+use crate::error::Result;
 use crate::ops::args::{Args, resolve_axes};
 use crate::ops::elementwise::converted;
 use crate::ops::map::mapped;
 use crate::ops::mechanisms::expr::{Binary, Expr, Unary, inputs};
 use crate::ops::mechanisms::map::{cast, map};
 use crate::ops::mechanisms::reduce::{Combine, mean, reduce, reduced_shape};
-use crate::ops::mechanisms::rows::Rows;
-use crate::ops::mechanisms::sort::{Direction, Job, sort_rows};
 use crate::ops::operator::{Backward, Net, Op, Operator, Request, apply};
 use crate::ops::value::Value;
 use crate::ops::views::without;
@@ -260,48 +258,5 @@ impl Operator for ToExtremes {
             &[&is_extreme, &ties, dy],
             dtype,
         )?])
-    }
-}
-
-/// ArgMax and ArgMin.
-pub(super) fn position_of_extreme(args: &mut Args<'_>, direction: Direction) -> Result<Value> {
-    let x = args.numbers(0)?;
-    let (axis, takes_last) = (args.axis(0, x.rank())?, args.flag("select_last_index", false)?);
-    ensure!(x.shape()[axis] > 0, "axis {axis} of {} is empty, so it has no extreme", x.kind);
-    let shape = output_shape(args, &x, &[axis])?;
-    apply(args, ArgExtreme { axis, direction, takes_last, shape }, &[&x])
-}
-
-/// A top-1.
-#[derive(Clone, Debug, Hash)]
-pub(crate) struct ArgExtreme {
-    pub(crate) axis: usize,
-    pub(crate) direction: Direction,
-    pub(crate) takes_last: bool,
-    pub(crate) shape: Vec<usize>,
-}
-
-impl Operator for ArgExtreme {
-    fn outputs(&self, _: &[Value]) -> Result<Vec<TensorType>> {
-        Ok(vec![TensorType::new(DType::I64, &*self.shape)])
-    }
-
-    fn emit(&self, builder: &mut ProgramBuilder, at: &Request<'_>) -> Result<Vec<Tensor>> {
-        let (x, &Self { axis, direction, takes_last, .. }) = (&at.inputs[0], self);
-        let rows = Rows::new(&if takes_last { x.reverse(axis)? } else { x.clone() }, &[axis])?;
-        let job = Job {
-            k: 1,
-            direction,
-            index_type: DType::I64,
-            wants_keys: false,
-            is_charged_as_stable: false,
-        };
-        let mut positions = sort_rows(builder, &rows, &job, None)?.indices;
-        if takes_last {
-            let from_front = Expr::from(rows.len as f64 - 1.0) - Expr::Input(0);
-            positions =
-                map(builder, "count from the front", from_front, &[&positions], DType::I64)?;
-        }
-        Ok(vec![rows.restore(&positions)?.reshape(&self.shape)?])
     }
 }

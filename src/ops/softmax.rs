@@ -2,17 +2,18 @@
 
 use crate::error::Result;
 use crate::ops::args::Args;
-use crate::ops::constants::Iota;
+use crate::ops::constants::counting;
 use crate::ops::elementwise::converted;
+use crate::ops::extremes::ArgExtreme;
 use crate::ops::map::mapped;
 use crate::ops::mechanisms::expr::{Binary, Expr, Unary, inputs};
 use crate::ops::mechanisms::map::map;
 use crate::ops::mechanisms::reduce::{Combine, reduce, reduced_shape};
 use crate::ops::mechanisms::sort::Direction;
 use crate::ops::norms::short_rows;
-use crate::ops::operator::{Backward, Op, Operator, Real, Request, Role, Wish, apply};
+use crate::ops::operator::{Backward, Op, Operator, Request, Role, Wish, apply};
 use crate::ops::plan::Plan;
-use crate::ops::reductions::{ArgExtreme, Reduction, as_floats, axes_and_shape, widely_reduced};
+use crate::ops::reductions::{Reduction, as_floats, axes_and_shape, widely_reduced};
 use crate::ops::value::Value;
 use crate::program::{ProgramBuilder, Site};
 use crate::tensor::{DType, Tensor, TensorType, shape};
@@ -55,7 +56,7 @@ pub(super) fn hardmax(args: &mut Args<'_>) -> Result<Value> {
     let first = ArgExtreme { axis: 1, direction: Direction::Descending, takes_last: false, shape };
     let first = apply(args, first, &[&x.seen_as([before, len, after])])?;
     let kind = TensorType::new(DType::I64, [len, 1]);
-    let places = apply(args, Iota { kind, start: Real(0.0), step: Real(1.0) }, &[])?;
+    let places = counting(args, kind)?;
     let is_first = Expr::Input(0).with(Binary::Equal, Expr::Input(1));
     Ok(mapped(args, is_first, &[&first, &places], x.dtype())?.seen_as(x.shape()))
 }

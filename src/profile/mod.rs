@@ -120,9 +120,9 @@ impl TargetSummary {
 #[derive(Clone, Debug, Default, PartialEq, Serialize)]
 #[non_exhaustive]
 pub struct SettingsSummary {
-    /// By tensor.
+    /// By tensor name or glob.
     pub layouts: BTreeMap<String, Layout>,
-    /// By op name or op type.
+    /// By op name, op type or glob.
     pub algorithms: BTreeMap<String, String>,
     /// By op name, op type or glob.
     pub plans: BTreeMap<String, String>,
@@ -163,7 +163,16 @@ pub struct SettingsSummary {
 }
 
 impl SettingsSummary {
-    /// The settings of deployment that were made, each by its option's name.
+    pub(crate) fn has_backward_pass(&self) -> bool {
+        self.train.is_some() || !self.grad.is_empty()
+    }
+
+    /// Whether inputs and outputs have an axis of micro-batches and replicas.
+    pub(crate) fn is_batched(&self) -> bool {
+        self.pipeline.or(self.replicas).is_some()
+    }
+
+    /// The settings of deployment and precision that were made, each by its option's name.
     pub(crate) fn options(&self) -> BTreeMap<String, String> {
         let (list, flag) = (
             |all: &[String]| (!all.is_empty()).then(|| all.join(" ")),
@@ -255,7 +264,8 @@ pub enum Chooser {
     User,
     /// Nothing, so it is `linear`.
     Default,
-    /// `tune`, in its own report.
+    /// `tune`, in its own report. No profile that a caller gets has it.
+    #[doc(hidden)]
     Search,
 }
 
@@ -425,6 +435,7 @@ impl Profile {
         Group::joined(self.ops.iter().map(alone), self.tiles_of_a_replica())
     }
 
+    /// The steps, their detail and every place are those of one replica.
     pub(crate) fn tiles_of_a_replica(&self) -> usize {
         self.target.total_tiles / self.schedule.replicas
     }

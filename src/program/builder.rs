@@ -8,11 +8,11 @@ use std::sync::Arc;
 use super::batches::{Batch, Batches, Output, Sent};
 use super::cache::Cache;
 use super::control::{Control, Frame, FrameId};
+use super::parts::Stage;
 use super::parts::{
     Compute, Input, OpId, OpLabel, Operand, Origin, Products, Program, Source, Stack, Step,
     Variable,
 };
-use super::pipeline::Stage;
 use super::site::Site;
 use crate::error::{Result, ensure};
 use crate::exchange::{Delivery, Route};

@@ -28,9 +28,9 @@ impl Step {
 }
 
 impl Program {
-    /// Weights are always live. Inputs live from the start and temporaries from their first use, both
-    /// until their last; outputs live to the end. What a loop shares with the steps around it lives
-    /// through all of the loop.
+    /// Weights are always live, unless resident copies replace them. Inputs live from the start, or in a
+    /// pipeline from their stage, and temporaries from their first use, both until their last. Outputs that
+    /// no stage streams live to the end. What a loop shares with the steps around it lives through all of it.
     pub(crate) fn liveness(&self) -> Liveness {
         let (moments, owners) = (self.steps.len().max(1), self.owners());
         let mut ranges = vec![0..0; self.variables.len()];

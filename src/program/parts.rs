@@ -1,11 +1,11 @@
 //! What a program is made of.
 
+use std::ops::Range;
 use std::sync::Arc;
 
 use super::batches::{Batch, Batches, Output};
 use super::cache::Cache;
 use super::control::{Control, Frame, FrameId};
-use super::pipeline::Pipeline;
 use crate::error::Error;
 use crate::exchange::{Delivery, Route};
 use crate::tensor::{
@@ -215,4 +215,28 @@ pub(crate) struct Stack {
     pub(crate) slice: Mapping,
     /// For each of the slice's tiles, the lengths of its blocks. A block's copies lie side by side.
     pub(crate) blocks: Arc<Vec<Vec<usize>>>,
+}
+
+pub(crate) struct Pipeline {
+    pub(crate) stages: Vec<Stage>,
+    pub(crate) rounds: Vec<Rounds>,
+}
+
+#[derive(Debug)]
+pub(crate) struct Stage {
+    pub(crate) ipu: usize,
+    /// Its first takes its inputs from the host.
+    pub(crate) steps: Range<usize>,
+    pub(super) body: Arc<[Control]>,
+    /// Each tensor that it passes on, and where the next stage reads it.
+    pub(super) passed: Vec<(Tensor, Tensor)>,
+}
+
+/// Rounds that follow each other and are alike.
+pub(crate) struct Rounds {
+    pub(crate) count: usize,
+    /// The stages that have a micro-batch.
+    pub(crate) active: Range<usize>,
+    /// The step that ends each, if they pass anything on.
+    pub(crate) copies: Option<usize>,
 }

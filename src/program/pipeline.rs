@@ -2,40 +2,16 @@
 //! micro-batch runs, and then all copies between stages share one exchange.
 
 use std::collections::{BTreeMap, HashMap};
-use std::ops::Range;
 use std::sync::Arc;
 
 use super::builder::ProgramBuilder;
 use super::control::{Control, FrameId};
+use super::parts::{Pipeline, Rounds, Stage};
 use crate::error::Result;
 use crate::tensor::Tensor;
 
 /// The row of the profile, and its type, that the copies between stages are charged to.
 pub(crate) const COPIES: (&str, &str) = ("pipeline/copies", "IpuCopy");
-
-pub(crate) struct Pipeline {
-    pub(crate) stages: Vec<Stage>,
-    pub(crate) rounds: Vec<Rounds>,
-}
-
-#[derive(Debug)]
-pub(crate) struct Stage {
-    pub(crate) ipu: usize,
-    /// Its first takes its inputs from the host.
-    pub(crate) steps: Range<usize>,
-    body: Arc<[Control]>,
-    /// Each tensor that it passes on, and where the next stage reads it.
-    passed: Vec<(Tensor, Tensor)>,
-}
-
-/// Rounds that follow each other and are alike.
-pub(crate) struct Rounds {
-    pub(crate) count: usize,
-    /// The stages that have a micro-batch.
-    pub(crate) active: Range<usize>,
-    /// The step that ends each, if they pass anything on.
-    pub(crate) copies: Option<usize>,
-}
 
 impl ProgramBuilder {
     /// How many stages the pipeline that is being built has so far.

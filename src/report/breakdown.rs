@@ -3,8 +3,8 @@
 use std::collections::HashMap;
 
 use super::format::{bytes, count, magnitude, percent};
+use super::phrases::op_type;
 use super::schedule::roles::{Role, role};
-use super::summary::op_type;
 use super::table::Table;
 use crate::graph::pattern::skeleton;
 use crate::profile::{By, Group, OpProfile, Profile};

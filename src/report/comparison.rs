@@ -1,14 +1,15 @@
 //! Several profiles side by side.
 
+use std::collections::HashSet;
 use std::fmt;
 
 use serde::{Serialize, Serializer};
 
 use super::algorithms::about;
 use super::format::{bytes, count, duration, ratio, wrapped};
+use super::phrases::{machine, notes};
 use super::schedule::bubble::Bubble;
 use super::schedule::samples::{Ranking, Samples, first_streamed, seconds, speed_up};
-use super::summary::{machine, notes};
 use super::table::Table;
 use crate::names::keyword;
 use crate::ops::algorithms_of;
@@ -86,8 +87,7 @@ impl Comparison {
         let profiles = || self.runs.iter().map(|run| &run.1);
         let ranking = Ranking::of(profiles());
         let has_stages = profiles().any(|run| run.schedule.stages.len() > 1);
-        let is_batched =
-            profiles().any(|run| run.settings.pipeline.or(run.settings.replicas).is_some());
+        let is_batched = profiles().any(|run| run.settings.is_batched());
         let by_samples = ranking == Ranking::Samples;
         // The phases of stages that overlap do not add up to the clock.
         let has_phases = !has_stages && !is_batched;
@@ -180,8 +180,20 @@ impl Comparison {
             long.concat(),
             wrapped(&legend, ""),
             self.algorithms(),
-            notes(&first.notes)
+            notes(&self.notes())
         )
+    }
+
+    /// Each once. One that only some runs have says how many.
+    fn notes(&self) -> Vec<String> {
+        let (mut seen, all) = (HashSet::new(), self.runs.len());
+        let distinct = self.runs.iter().flat_map(|run| &run.1.notes).filter(|&it| seen.insert(it));
+        let worded = |note| match self.runs.iter().filter(|run| run.1.notes.contains(note)).count()
+        {
+            some if some < all => format!("in {some} of the {all} runs, {note}"),
+            _ => note.clone(),
+        };
+        distinct.map(worded).collect()
     }
 
     /// A line on each algorithm that is compared.
@@ -200,62 +212,5 @@ impl Comparison {
             }
         }
         lines.concat()
-    }
-
-    /// A row for each run, for a spreadsheet.
-    pub fn csv(&self) -> String {
-        let names = crate::profile::Counts::default().named().map(|count| count.0);
-        let headings = self.factors.iter().map(|factor| csv_text(factor));
-        let others = [
-            "max_tile_bytes",
-            "total_bytes",
-            "fits",
-            "elapsed_cycles",
-            "samples",
-            "samples_per_second",
-            "macs",
-            "seconds",
-        ];
-        let headings = headings.chain(names.chain(others).map(str::to_owned));
-        let rows = self.runs.iter().map(|(levels, run @ Profile { totals, memory, .. })| {
-            let samples =
-                Samples::of(run).map(|it| [it.count.to_string(), format!("{:.2}", it.per_second)]);
-            let figures = totals
-                .named()
-                .map(|count| count.1)
-                .chain([memory.max_tile_bytes, memory.total_bytes]);
-            let cells = levels
-                .iter()
-                .map(|level| csv_text(level))
-                .chain(figures.map(|figure| figure.to_string()));
-            let cells =
-                cells.chain([memory.fits.to_string(), run.schedule.elapsed_cycles.to_string()]);
-            cells
-                .chain(samples.unwrap_or_default())
-                .chain([totals.macs.to_string(), seconds(run).to_string()])
-                .collect()
-        });
-        std::iter::once(headings.collect())
-            .chain(rows)
-            .map(|row: Vec<String>| row.join(",") + "\n")
-            .collect()
-    }
-}
-
-/// Quoted where needed, and kept from being taken for a formula by a spreadsheet.
-fn csv_text(text: &str) -> String {
-    let text = super::format::printable(text);
-    let text = if text.starts_with(['=', '+', '-', '@']) { format!("'{text}") } else { text };
-    if text.contains([',', '"']) { format!("\"{}\"", text.replace('"', "\"\"")) } else { text }
-}
-
-#[cfg(test)]
-mod tests {
-    #[test]
-    fn names_stay_text_in_a_spreadsheet() {
-        assert_eq!(
-            ["order:1,0", "=1+1", "x"].map(super::csv_text),
-            ["\"order:1,0\"", "'=1+1", "x"]
-        );
     }
 }

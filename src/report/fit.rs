@@ -3,7 +3,8 @@
 use std::fmt;
 
 use super::format::{bytes, count, counted, duration, percent, wrapped};
-use super::summary::{machine, notes, out_of_memory};
+use super::phrases::{machine, notes};
+use super::summary::out_of_memory;
 use super::table::Table;
 use crate::simulation::fit::{Fit, Trial};
 

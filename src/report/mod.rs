@@ -1,15 +1,17 @@
-//! Profiles for people to read. Nothing here simulates anything.
+//! Profiles for people to read. Only `explain` asks for further costings, of an op's other plans.
 
 pub(crate) mod advice;
 pub(crate) mod algorithms;
 mod breakdown;
 pub(crate) mod check;
 pub(crate) mod comparison;
+mod csv;
 pub(crate) mod explain;
 pub(crate) mod findings;
 pub(crate) mod fit;
 pub(crate) mod format;
 pub(crate) mod html;
+mod phrases;
 pub(crate) mod schedule;
 pub(crate) mod steps;
 pub(crate) mod summary;

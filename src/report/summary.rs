@@ -4,10 +4,11 @@ use super::findings::host_bound;
 use super::format::{
     bytes, count, counted, duration, first_elements, largest, magnitude, percent, wrapped,
 };
+use super::phrases::{heading, notes};
 use super::schedule::{self, has_schedule};
 use super::table::Table;
 use super::{advice, breakdown};
-use crate::profile::{InputProfile, OpProfile, Profile, TargetSummary, share_of_peak};
+use crate::profile::{InputProfile, Profile, share_of_peak};
 use crate::tensor::{Array, TensorType};
 
 /// Longer lists are cut to their largest entries; the JSON has them all.
@@ -29,32 +30,6 @@ pub(crate) fn text(title: &str, profile: &Profile, outputs: &[(String, Array)]) 
         notes(&profile.notes),
     ];
     sections.into_iter().filter(|section| !section.is_empty()).collect::<Vec<_>>().join("\n")
-}
-
-/// It names the options that change results.
-pub(crate) fn heading(title: &str, Profile { target, settings, .. }: &Profile) -> String {
-    let numerics = [
-        (settings.precision == "f16", ", in f16"),
-        (settings.partials == "f16", ", f16 partials"),
-        (settings.fuse, ", fused"),
-        (settings.vendor, ", the vendor's algorithms"),
-    ];
-    let numerics = String::from_iter(numerics.into_iter().filter_map(|it| it.0.then_some(it.1)));
-    wrapped(&format!("{title} on {}{numerics}", machine(target)), "  ")
-}
-
-pub(crate) fn machine(target: &TargetSummary) -> String {
-    let ipus = if target.ipus > 1 { format!(" on {} IPUs", target.ipus) } else { String::new() };
-    format!(
-        "{}: {}{ipus} at {} GHz",
-        target.name,
-        counted(target.total_tiles, "tile"),
-        target.clock_hz as f64 / 1e9
-    )
-}
-
-pub(crate) fn notes(notes: &[String]) -> String {
-    notes.iter().map(|note| wrapped(&format!("Note: {note}."), "      ")).collect()
 }
 
 fn totals(profile: &Profile) -> String {
@@ -139,12 +114,6 @@ fn heaviest<T>(items: &[T], most: usize, weight: impl Fn(&T) -> u64) -> (Vec<&T>
     let kept = largest(items.len(), most, |index| weight(&items[index]));
     let rest = (0..items.len()).filter(|index| kept.binary_search(index).is_err());
     (kept.iter().map(|&index| &items[index]).collect(), rest.map(|index| &items[index]).collect())
-}
-
-pub(crate) fn op_type(op: &OpProfile) -> String {
-    op.algorithm
-        .as_ref()
-        .map_or(op.op_type.clone(), |algorithm| format!("{} ({algorithm})", op.op_type))
 }
 
 fn inputs(profile: &Profile) -> String {

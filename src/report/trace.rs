@@ -3,8 +3,8 @@
 use serde_json::{Value, json};
 
 use super::html::Labelled;
+use super::schedule::has_schedule;
 use super::schedule::lanes::Lanes;
-use super::schedule::{has_schedule, replica_tiles};
 use crate::profile::detail::{Burst, StepDetail};
 use crate::profile::{Counts, Phases, StepProfile};
 
@@ -87,7 +87,7 @@ impl Trace {
     fn add(&mut self, run: &Labelled<'_>, room: usize) -> String {
         let Labelled { label, profile, detail } = run;
         (self.room, self.cycles_per_micro) = (room, profile.target.clock_hz as f64 / 1e6);
-        let (shown, tiles) = (detail.watched.len(), replica_tiles(profile));
+        let (shown, tiles) = (detail.watched.len(), profile.tiles_of_a_replica());
         let mut about = format!("{label}: {shown} of {tiles} tiles shown");
         if profile.schedule.replicas > 1 {
             about += &format!(", in one of {} replicas", profile.schedule.replicas);

@@ -4,7 +4,8 @@ use std::cmp::Reverse;
 use std::fmt;
 
 use super::format::{count, counted, percent, ratio, wrapped};
-use super::summary::{heading, notes, out_of_memory};
+use super::phrases::{heading, notes};
+use super::summary::out_of_memory;
 use super::table::Table;
 use crate::tune::{Change, ChangeKind, Figures, Objective, Tuning};
 
@@ -132,7 +133,7 @@ fn before_and_after(Tuning { before, after, .. }: &Tuning) -> String {
         if overlaps { "Exchange and sync, over all IPUs" } else { "  exchange and sync" };
     for (name, old, new) in [
         ("Estimated cycles", old.cycles, new.cycles),
-        (exchange, old.exchange_cycles, new.exchange_cycles),
+        (exchange, old.exchange_and_sync_cycles, new.exchange_and_sync_cycles),
         ("Bytes received", before.totals.bytes_received, after.totals.bytes_received),
         ("Peak tile bytes", old.max_tile_bytes, new.max_tile_bytes),
     ] {

@@ -64,6 +64,7 @@ impl Prepared {
                 let Ok(profile) =
                     self.lower_with(&choices, &quiet).and_then(|it| self.cost(&it, &quiet))
                 else {
+                    host.go_on()?;
                     continue;
                 };
                 let counts = profile.op(op).map(|it| it.counts).unwrap_or_default();

@@ -1,11 +1,7 @@
 //! The settings that spread a model over IPUs, and train it.
 
 use super::front::Simulation;
-use crate::error::{Result, invalid, limit};
-use crate::model::settings::{Setting, Settings};
-use crate::tiles::Target;
-
-const MAX_MICRO_BATCHES: usize = 1 << 20;
+use crate::model::settings::Setting;
 
 impl Simulation {
     /// Cuts the ops, in order, into one stage an IPU, so that all fit and the slowest is as fast as can
@@ -78,40 +74,5 @@ impl Simulation {
     pub fn recompute(mut self, is_on: bool) -> Self {
         self.settings.deployment.recompute = is_on;
         self.overriding(Setting::Recompute)
-    }
-}
-
-/// One replica's part of a machine.
-pub(super) fn replica_of(machine: Target, settings: &Settings) -> Result<Target> {
-    let refuse = |setting, error| Err(settings.blame(&setting, error));
-    match settings.deployment.pipeline {
-        Some(0) => {
-            return refuse(Setting::Pipeline, invalid!("--pipeline needs at least 1 micro-batch"));
-        }
-        Some(count) if count > MAX_MICRO_BATCHES => {
-            return refuse(
-                Setting::Pipeline,
-                limit!("{count} micro-batches is over the limit of {MAX_MICRO_BATCHES}"),
-            );
-        }
-        _ => {}
-    }
-    let (replicas, ipus) = (settings.deployment.replicas.unwrap_or(1), machine.ipus);
-    if replicas == 0 {
-        refuse(Setting::Replicas, invalid!("--replicas needs at least 1"))
-    } else if ipus == 1 && settings.ipus.is_none() {
-        machine
-            .clone()
-            .with_ipus(replicas)
-            .map_or_else(|error| refuse(Setting::Replicas, error), |_| Ok(machine))
-    } else if ipus.is_multiple_of(replicas) {
-        machine.with_ipus(ipus / replicas)
-    } else {
-        refuse(
-            Setting::Replicas,
-            invalid!(
-                "{replicas} replicas cannot have equal parts of {ipus} IPUs; --ipus counts those of all"
-            ),
-        )
     }
 }

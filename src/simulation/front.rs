@@ -6,10 +6,10 @@ use std::sync::atomic::AtomicBool;
 
 use parking_lot::Mutex;
 
-use super::deployment::replica_of;
+use super::machine::{machine, name_in, replica_of};
 use super::prepared::{Prepared, Values};
 use crate::engine::{Host, Run};
-use crate::error::{Error, Result, ensure};
+use crate::error::{Error, Result};
 use crate::model::graph::Graph;
 use crate::model::placement::Placement;
 use crate::model::settings::{Given, Setting, Settings};
@@ -17,7 +17,6 @@ use crate::model::{self, arrays};
 use crate::profile::Profile;
 use crate::profile::detail::Detail;
 use crate::program::Cache;
-use crate::tensor::DType;
 use crate::tensor::{Array, Layout};
 use crate::threads::Threads;
 use crate::tiles::Target;
@@ -45,7 +44,7 @@ pub struct Simulation {
     pub(crate) graph: Arc<Graph>,
     pub(crate) settings: Settings,
     /// Overrides the settings' choice of target.
-    target: Option<Target>,
+    pub(super) target: Option<Target>,
     /// Whether the settings' outputs have replaced a scenario's.
     has_own_outputs: bool,
     pub(crate) host: Host,
@@ -147,6 +146,20 @@ impl Simulation {
     pub fn algorithm(mut self, op: &str, algorithm: &str) -> Self {
         self.settings.set_algorithm(&self.graph, op, algorithm);
         self.overriding(Setting::Algorithm(op.to_owned()))
+    }
+
+    /// Several algorithms, in no order: an op's own wins over its type's.
+    ///
+    /// ```
+    /// let sort = ipusim::Simulation::load("examples/sort.toml")?;
+    /// let profile = sort.algorithms([("sort", "bitonic"), ("Sort", "merge")]).cost()?;
+    /// assert_eq!(profile.ops[0].algorithm.as_deref(), Some("bitonic"));
+    /// # Ok::<(), ipusim::Error>(())
+    /// ```
+    pub fn algorithms<'a>(self, choices: impl IntoIterator<Item = (&'a str, &'a str)>) -> Self {
+        let mut choices = Vec::from_iter(choices);
+        choices.sort_by_cached_key(|(op, _)| self.graph.node(op).is_some());
+        choices.into_iter().fold(self, |it, (op, algorithm)| it.algorithm(op, algorithm))
     }
 
     /// Fixes the plan of the ops that `pattern` matches, in the spelling that `explain` lists.
@@ -277,6 +290,11 @@ impl Simulation {
         Ok(self)
     }
 
+    /// The files that it reads, or that a scenario of its own names: those not to write results over.
+    pub fn files(&self) -> Vec<&Path> {
+        self.graph.files.iter().map(PathBuf::as_path).chain(self.settings.files()).collect()
+    }
+
     /// Runs every kernel on real values.
     pub fn run(&self) -> Result<Run> {
         let prepared = self.prepare()?;
@@ -290,39 +308,25 @@ impl Simulation {
         prepared.cost(&prepared.lower(&self.host)?, &self.host)
     }
 
+    /// Cost-only where that is possible, and otherwise with values.
+    pub(crate) fn profile(&self) -> Result<Profile> {
+        Ok(self.observed(Values::IfNeeded, false)?.0.profile)
+    }
+
     pub(crate) fn prepare(&self) -> Result<Prepared> {
         self.host.threads.check()?;
         let cache = self.cache_for(&replica_of(self.machine()?, &self.settings)?);
         Prepared::new(&self.path, &self.graph, &self.settings, cache, &self.host)
     }
 
-    /// The target, as the settings change it.
     pub(super) fn machine(&self) -> Result<Target> {
-        let settings = &self.settings;
-        let mut target = match (&self.target, &settings.target) {
-            (Some(target), _) => target.clone(),
-            (None, Some(choice)) => {
-                choice.load().map_err(|error| settings.blame(&Setting::Target, error))?
-            }
-            (None, None) => Target::default(),
-        };
-        if let Some(tiles) = settings.tiles {
-            target =
-                target.with_tiles(tiles).map_err(|error| settings.blame(&Setting::Tiles, error))?;
-        }
-        if let Some(ipus) = settings.ipus {
-            target =
-                target.with_ipus(ipus).map_err(|error| settings.blame(&Setting::Ipus, error))?;
-        }
-        if let Some(share) = settings.memory_share {
-            ensure!(
-                (0.0..=1.0).contains(&share),
-                "the memory share must be from 0 to 1, not {share}"
-            );
-            target.memory_share = share;
-        }
-        target.has_half_partials = settings.partials()? == DType::F16;
-        Ok(target)
+        machine(self.target.as_ref(), &self.settings)
+    }
+
+    /// All that a scenario must hold to run as this does.
+    pub(crate) fn into_settings(mut self) -> Result<Settings> {
+        self.target.iter().try_for_each(|target| name_in(&mut self.settings, target))?;
+        Ok(self.settings)
     }
 
     fn cache_for(&self, target: &Target) -> Arc<Cache> {
@@ -333,7 +337,7 @@ impl Simulation {
 
     /// A mistake in this setting is no longer the scenario's.
     pub(crate) fn overriding(mut self, setting: Setting) -> Self {
-        self.settings.places.remove(&setting);
+        self.settings.written_at.remove(&setting);
         self
     }
 

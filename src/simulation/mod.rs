@@ -5,6 +5,7 @@ pub(crate) mod costliest;
 mod deployment;
 pub(crate) mod fit;
 mod front;
+mod machine;
 mod numerics;
 mod partition;
 mod placing;

@@ -165,9 +165,12 @@ impl Prepared {
             op.fused = self.network.fused.get(&op.name).cloned().unwrap_or_default();
         }
         profile.inputs = lowered.inputs.clone();
-        let mut notes = Vec::from_iter(&self.network.notes);
-        notes.dedup_by(|a, b| matches!((a, b), (Note::Flushed(_), Note::Flushed(_))));
-        profile.notes.extend(notes.into_iter().map(Note::to_string));
+        // The first of those on flushed constants speaks for all.
+        let mut has_flushed = false;
+        let is_new = |note: &&Note| {
+            !matches!(note, Note::Flushed(_)) || !std::mem::replace(&mut has_flushed, true)
+        };
+        profile.notes.extend(self.network.notes.iter().filter(is_new).map(Note::to_string));
         let is_half_product = |step: &Step| step.products.is_some_and(|it| it.dtype.is_half());
         if self.target.has_half_partials && !lowered.program.steps.iter().any(is_half_product) {
             profile.notes.push(Note::UnusedPartials.to_string());

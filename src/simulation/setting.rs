@@ -44,7 +44,8 @@ fn pair<'a>(option: &str, value: &'a str) -> Result<(&'a str, &'a str)> {
 }
 
 impl Simulation {
-    /// Any setting, as the command's option of that name takes it. A flag takes `on` or `off`.
+    /// A setting, as the command's option of that name takes it. A flag takes `on` or `off`. Inputs'
+    /// values have methods of their own.
     ///
     /// ```
     /// let sort = ipusim::Simulation::load("examples/sort.toml")?;
@@ -148,6 +149,7 @@ impl Setting {
         Ok(match self {
             Self::Target => {
                 simulation.settings.target = Some(TargetChoice::parse(value, Path::new("")));
+                simulation.target = None;
                 simulation.overriding(Self::Target)
             }
             Self::Tiles => simulation.tiles(number()?),

@@ -45,7 +45,8 @@ impl Sweep {
         Self { models: models.into_iter().collect(), factors: Vec::new(), overrides: Vec::new() }
     }
 
-    /// Gives an option these values in turn, each as [`Simulation::set`] takes it.
+    /// Gives an option these values in turn, each as [`Simulation::set`] takes it. It refuses `seed`,
+    /// `threads`, and those that add up: `place`, `freeze`, `grad` and `output`.
     pub fn vary(
         mut self,
         option: &str,

@@ -2,6 +2,7 @@
 
 use super::target::Target;
 
+/// As many as the longest estimate has. They are held inline, since planners make millions.
 const MAX_TERMS: usize = 11;
 
 /// `count` of `what`, at `each` tile cycles.

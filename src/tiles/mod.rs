@@ -1,4 +1,4 @@
-//! The target, tile memory, vertices and the six-worker schedule.
+//! Targets, scopes, kernels, a tile's memory and cycle estimates.
 
 mod estimate;
 mod kernel;

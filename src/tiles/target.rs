@@ -69,7 +69,7 @@ target! {
     workers: u64, 1.0..=64.0, [6; 3];
     /// Matrix unit: f16 multiply-adds a cycle, into f32 partials
     amp_f16_macs: u64, 1.0..=4096.0, [32; 3];
-        /// Matrix unit: f16 multiply-adds a cycle, into f16 partials
+    /// Matrix unit: f16 multiply-adds a cycle, into f16 partials
     amp_half_macs: u64, 1.0..=4096.0, [32, 64, 64];
     /// Matrix unit: f32 multiply-adds a cycle
     amp_f32_macs: u64, 1.0..=4096.0, [8, 16, 16];

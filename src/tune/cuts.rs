@@ -7,8 +7,8 @@ use std::collections::{BTreeMap, HashMap, HashSet};
 
 use super::objective::{Figures, Objective};
 use crate::error::Result;
-use crate::graph::Phase;
 use crate::graph::pattern::patterns_for;
+use crate::graph::{Phase, numbered_ipu};
 use crate::model::placement::Placement;
 use crate::profile::Profile;
 use crate::simulation::{Prepared, Simulation};
@@ -56,7 +56,7 @@ impl<'a> Stretches<'a> {
         Self { names, ipus }
     }
 
-    /// `simulation` with each op held on its IPU. The user's own rules come later, and so still win.
+    /// `simulation` with each op held on its IPU. The user's own rules, and the file's, still win.
     fn pinned(&self, simulation: &Simulation, ipus: &[usize]) -> Simulation {
         let own = self
             .names
@@ -69,7 +69,7 @@ impl<'a> Stretches<'a> {
             (BTreeMap::<usize, Vec<&str>>::new(), ipus.first().copied().unwrap_or(0));
         for node in &nodes {
             ipu = known.get(&*node.name).copied().unwrap_or(ipu);
-            groups.entry(ipu).or_default().push(&node.name);
+            groups.entry(numbered_ipu(node).unwrap_or(ipu)).or_default().push(&node.name);
         }
         let things = Vec::from_iter(nodes.iter().map(|node| (&*node.name, &*node.op_type)));
         let rules = groups.iter().enumerate().flat_map(|(nth, (ipu, names))| {
@@ -112,7 +112,9 @@ pub(super) fn settle(
     };
     let (mut best, asked) = (cost(tuned.clone()), &tuned.settings);
     let stretches = Stretches::of(prepared, before);
-    let (mut ipus, is_unplaced) = (stretches.ipus.clone(), asked.placements.is_empty());
+    let is_unplaced = asked.placements.is_empty()
+        && tuned.graph.all_nodes().into_iter().all(|node| numbered_ipu(node).is_none());
+    let mut ipus = stretches.ipus.clone();
     let is_sharded = asked.deployment.shard || (asked.deployment.pipeline.is_some() && is_unplaced);
     if prepared.target.ipus == 1 || ipus.is_empty() || !(is_sharded || is_unplaced) {
         return best;

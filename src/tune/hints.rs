@@ -7,7 +7,7 @@ use crate::lower::Lowered;
 use crate::model::settings::Setting;
 use crate::ops::ValueId;
 use crate::profile::{Profile, ResidentKind};
-use crate::simulation::{Prepared, Simulation, Values, costliest};
+use crate::simulation::{Prepared, Simulation, costliest};
 use crate::tensor::DType;
 
 const MAX_HINTS: usize = 5;
@@ -78,8 +78,8 @@ pub(crate) fn tried(base: &Simulation) -> Result<(Profile, Vec<Hint>)> {
             let changed = options
                 .iter()
                 .try_fold(quiet.clone(), |it, (setting, value)| setting.apply(it, value));
-            let profile = match changed.and_then(|it| it.observed(Values::IfNeeded, false)) {
-                Ok((run, _)) => run.profile,
+            let profile = match changed.and_then(|it| it.profile()) {
+                Ok(profile) => profile,
                 Err(error) if error.kind() == ErrorKind::Stopped => return Err(error),
                 // An idea may not suit the model.
                 Err(_) => continue,
@@ -212,11 +212,10 @@ fn for_memory(before: &Profile) -> Vec<Idea> {
         let shard = (!settings.shard).then(|| (Setting::Shard, "on".to_owned()));
         [(Setting::Ipus, (ipus * replicas).to_string())].into_iter().chain(shard).collect()
     });
-    let has_backward_pass = settings.train.is_some() || !settings.grad.is_empty();
     let ideas = [
         (true, Reason::Share, each(&Setting::MemoryShare, shares)),
         (
-            has_backward_pass && !settings.recompute,
+            settings.has_backward_pass() && !settings.recompute,
             Reason::Recompute,
             each(&Setting::Recompute, ["on"]),
         ),

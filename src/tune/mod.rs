@@ -48,7 +48,7 @@ pub struct Tuning {
     pub lower_bound: LowerBound,
     /// Results that no other beats in both cycles and memory, fastest first.
     pub frontier: Vec<Figures>,
-    /// How many costings the search took.
+    /// How many costings the search took, besides those that settled the cuts between stages.
     pub evaluated: usize,
     pub(crate) stopped: Stop,
     /// The user's simulation with the changes made.
@@ -60,7 +60,8 @@ pub struct Tuning {
 
 impl Simulation {
     /// Searches what the settings leave open, and gives the same answer on any machine. `evaluations` is
-    /// the most costings; without it, the search takes as long as a few dozen cost-only runs.
+    /// the most costings; without it, the search takes as long as a few dozen cost-only runs, or some
+    /// seconds on a small model. Up to 26 more settle the cuts between stages.
     ///
     /// ```
     /// use ipusim::{Objective, Simulation};
@@ -72,6 +73,7 @@ impl Simulation {
     /// # Ok::<(), ipusim::Error>(())
     /// ```
     pub fn tune(&self, objective: Objective, evaluations: Option<usize>) -> Result<Tuning> {
+        ensure!(evaluations != Some(0), "`evaluations` must be at least 1");
         let (prepared, host) = (self.prepare()?, &self.host);
         if let Some((op, algorithm)) = prepared.op_that_needs_values() {
             return Err(invalid!(
@@ -80,7 +82,7 @@ impl Simulation {
         }
         let lowered = prepared.lower(host)?;
         let before = prepared.cost(&lowered, host)?;
-        let first = Trials::new(&prepared, host, &before, evaluations.map(|it| it.max(1)));
+        let first = Trials::new(&prepared, host, &before, evaluations);
         let space = Space::new(&prepared, &lowered, &first.0.rows, self.settings.seed);
         let mut search = Search::new(&space, host, objective, first);
         let (stopped, found) = (search.run(), search.best.figures);
@@ -91,6 +93,7 @@ impl Simulation {
         let (mut changes, tuned) = changes::of(&space, &search.states, &before, untuned.clone());
         let Settled { simulation: mut tuned, profile: mut after } =
             cuts::settle(tuned, &prepared, (&before, found), objective)?;
+        host.go_on()?;
         let figures = Figures::of(&after);
         if objective.score(&figures) >= objective.score(&Figures::of(&before)) {
             (after, tuned, changes) = (untuned.cost()?, untuned, Vec::new());
@@ -155,7 +158,7 @@ impl Tuning {
         let [before, after] = [&self.before, &self.after].map(|it| it.schedule.elapsed_cycles);
         let comment =
             format!("Written by `ipusim tune`: an estimated {after} cycles, from {before}.");
-        scenario::write(path, &tuned.path, &lean.settings, &comment)
+        scenario::write(path, &tuned.path, &lean.into_settings()?, &comment)
     }
 }
 

@@ -10,15 +10,14 @@ use crate::profile::Profile;
 
 /// What a search makes as small as it can. A program that fits always beats one that does not.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
-#[cfg_attr(feature = "cli", derive(clap::ValueEnum))]
 #[serde(rename_all = "lowercase")]
 #[non_exhaustive]
 pub enum Objective {
-    /// Estimated cycles on the clock
+    /// Estimated cycles on the clock.
     Cycles,
-    /// Estimated cycles of exchange and sync
+    /// Estimated cycles of exchange and sync.
     Exchange,
-    /// Bytes on the fullest tile
+    /// Bytes on the fullest tile.
     Memory,
 }
 
@@ -29,8 +28,7 @@ pub struct Figures {
     /// Estimated, on the clock.
     pub cycles: u64,
     /// Estimated cycles of exchange and sync, over all ops.
-    #[serde(rename = "exchange_and_sync_cycles")]
-    pub exchange_cycles: u64,
+    pub exchange_and_sync_cycles: u64,
     /// The highest peak of any tile.
     pub max_tile_bytes: u64,
     /// Of the fullest tile, over its memory.
@@ -41,7 +39,7 @@ impl Figures {
     pub(crate) fn of(Profile { totals, schedule, memory, target, .. }: &Profile) -> Self {
         Self {
             cycles: schedule.elapsed_cycles,
-            exchange_cycles: totals.exchange_cycles + totals.sync_cycles,
+            exchange_and_sync_cycles: totals.exchange_cycles + totals.sync_cycles,
             max_tile_bytes: memory.max_tile_bytes,
             excess_bytes: memory.max_tile_bytes.saturating_sub(target.tile_bytes),
         }
@@ -65,7 +63,7 @@ impl Objective {
     pub(crate) fn figure(self, figures: &Figures) -> u64 {
         match self {
             Self::Cycles => figures.cycles,
-            Self::Exchange => figures.exchange_cycles,
+            Self::Exchange => figures.exchange_and_sync_cycles,
             Self::Memory => figures.max_tile_bytes,
         }
     }
@@ -87,7 +85,7 @@ pub(crate) enum Stop {
 impl fmt::Display for Stop {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
-            Self::NothingOpen => f.write_str("every layout and algorithm is fixed"),
+            Self::NothingOpen => f.write_str("every choice is fixed"),
             Self::Exhausted => f.write_str("every combination was tried"),
             Self::Settled => f.write_str("no single change does better"),
             Self::Limit => f.write_str("that is the limit, which --evaluations raises"),

@@ -7,7 +7,7 @@ use std::cmp::Reverse;
 use super::knapsack::{self, Item, Offer};
 use super::knobs::{ChangeKind, Knob, Move, Space};
 use super::objective::{Figures, Objective, Stop};
-use super::trial::{Row, Trial, Trials};
+use super::trial::{Burden, Row, Trial, Trials};
 use crate::engine::Host;
 
 /// Every combination is tried if there are no more than this, of no more knobs than that.
@@ -131,19 +131,22 @@ impl<'a> Search<'a> {
         self.trials.cost(choices)
     }
 
-    /// Of some rows: the bytes over the ceiling, the objective's cycles, and all cycles.
-    fn burden(&self, rows: &[usize], trial: &Trial) -> [i64; 3] {
+    fn burden(&self, rows: &[usize], trial: &Trial) -> Burden {
         let over = |row: &Row| row.peak_bytes.saturating_sub(self.ceiling.unwrap_or(u64::MAX));
         let counted = |row: &Row| {
             if self.objective == Objective::Exchange { row.exchange } else { row.cycles }
         };
-        [sum(rows, trial, over), sum(rows, trial, counted), sum(rows, trial, |row| row.cycles)]
+        Burden {
+            over: sum(rows, trial, over),
+            counted: sum(rows, trial, counted),
+            all: sum(rows, trial, |row| row.cycles),
+        }
     }
 
     /// Lower is better. Among equal peaks, it prefers the one that fewer ops come near.
     fn score(&self, trial: &Trial) -> impl Ord + use<> {
         let Figures { excess_bytes, max_tile_bytes, cycles, .. } = trial.figures;
-        let [over, _, all] = self.burden(&Vec::from_iter(0..trial.rows.len()), trial);
+        let Burden { over, all, .. } = self.burden(&Vec::from_iter(0..trial.rows.len()), trial);
         let peak = if self.objective == Objective::Memory { max_tile_bytes } else { 0 };
         let changes = trial.choices.layouts.len()
             + trial.choices.plans.len()
@@ -232,8 +235,7 @@ impl<'a> Search<'a> {
             };
             let gain = |&turn: &Turn| {
                 let own = |trial| self.burden(&self.space.knobs[turn.0].own, trial);
-                let which = usize::from(self.objective != Objective::Memory);
-                (turn, own(&self.best)[which] - own(&trial)[which])
+                (turn, own(&self.best).figure(self.objective) - own(&trial).figure(self.objective))
             };
             let turns = Vec::from_iter(turns.iter().map(gain));
             self.adopt_if_better(Some(trial), &turns);
@@ -263,7 +265,7 @@ impl<'a> Search<'a> {
             ChangeKind::Plan if !self.space.has_planner[knob.nodes[0].0] => waste,
             _ => sum(&knob.own, &self.best, |row| row.cycles) as u64 / 2 + waste / 2,
         };
-        cycles + self.burden(&knob.reach, &self.best)[0] as u64
+        cycles + self.burden(&knob.reach, &self.best).over as u64
     }
 
     /// A knob's next move, if it has one that has not failed.
@@ -275,7 +277,7 @@ impl<'a> Search<'a> {
             let could_pay = match (self.ceiling, own.kind) {
                 (Some(_), _) => !next.plan().is_resident,
                 (_, ChangeKind::Remapping) => self.space.price(own, next) <= self.waste(own),
-                _ => self.space.price(own, next) as i64 <= self.burden(&own.reach, &self.best)[2],
+                _ => self.space.price(own, next) as i64 <= self.burden(&own.reach, &self.best).all,
             };
             if step != self.states[knob].at && could_pay {
                 return Some(step);
@@ -355,7 +357,7 @@ impl<'a> Search<'a> {
         };
         let mut gainers = Vec::from_iter(turns.iter().filter_map(|&turn| self.judge(turn, &trial)));
         if let [turn] = *turns
-            && self.moves(turn.0)[turn.1].plan().is_resident <= !gainers.is_empty()
+            && !(gainers.is_empty() && self.moves(turn.0)[turn.1].plan().is_resident)
         {
             // Alone, a turn is judged by the whole run.
             self.adopt_if_better(Some(trial), &[(turn, 1)]);
@@ -380,7 +382,7 @@ impl<'a> Search<'a> {
         let (before, after) = (self.burden(reach, &self.best), self.burden(reach, trial));
         let own = &self.space.knobs[knob].own;
         let [had, bytes] = [&self.best, trial].map(|it| sum(own, it, |row| row.resident_bytes));
-        let (gain, state) = (before[1] - after[1], &mut self.states[knob]);
+        let (gain, state) = (before.counted - after.counted, &mut self.states[knob]);
         if self.space.knobs[knob].kind == ChangeKind::Plan {
             let now = state.offer(state.at).map_or(0, |offer| offer.cost);
             state.offers.retain(|it| it.0 != step && it.0 != state.at);
@@ -388,7 +390,7 @@ impl<'a> Search<'a> {
             state.offers.push((step, Offer { cost: now - gain, bytes }));
         }
         let is_gain = after < before || (after == before && step == 0);
-        let counted = if self.objective == Objective::Memory { before[0] - after[0] } else { gain };
+        let counted = before.figure(self.objective) - after.figure(self.objective);
         (is_gain && bytes - had <= gain.max(0)).then_some((turn, counted))
     }
 

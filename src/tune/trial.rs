@@ -2,7 +2,7 @@
 
 use std::collections::{HashMap, HashSet};
 
-use super::objective::Figures;
+use super::objective::{Figures, Objective};
 use crate::engine::Host;
 use crate::graph::{Network, NodeId};
 use crate::lower::Choices;
@@ -49,6 +49,22 @@ pub(super) struct Row {
     pub(super) peak_bytes: u64,
     pub(super) resident_bytes: u64,
     pub(super) ipu: usize,
+}
+
+/// What some rows cost together. Less is better, field by field.
+#[derive(Clone, Copy, PartialEq, PartialOrd)]
+pub(super) struct Burden {
+    /// Bytes over the search's ceiling.
+    pub(super) over: i64,
+    /// The cycles that the objective counts.
+    pub(super) counted: i64,
+    pub(super) all: i64,
+}
+
+impl Burden {
+    pub(super) fn figure(self, objective: Objective) -> i64 {
+        if objective == Objective::Memory { self.over } else { self.counted }
+    }
 }
 
 pub(super) struct Trial {
@@ -107,7 +123,7 @@ impl<'a> Trials<'a> {
 
     /// The costings that the user's limit still allows, with the first.
     pub(super) fn left(&self) -> usize {
-        self.limit.map_or(usize::MAX, |limit| limit + 1 - self.count)
+        self.limit.map_or(usize::MAX, |limit| (limit - self.count).saturating_add(1))
     }
 
     /// `None` past the user's limit, and for choices that cannot be lowered, such as a circle of `like:`.

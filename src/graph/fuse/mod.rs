@@ -10,7 +10,7 @@ use std::collections::HashSet;
 
 use self::survey::Survey;
 use super::network::Network;
-use super::train::Training;
+use super::training::Training;
 use crate::error::Result;
 use crate::model::graph::Graph;
 use crate::model::settings::Settings;

@@ -57,8 +57,10 @@ impl Scope {
 impl Flattener<'_> {
     fn fresh(&mut self, scope: &Scope, name: &str) -> String {
         let mut fresh = format!("{}{name}", scope.prefix);
+        let mut number = self.taken.len() + fresh.len();
         while !self.taken.insert(fresh.clone()) {
-            fresh = format!("{}{name}#{}", scope.prefix, self.taken.len() + fresh.len());
+            fresh = format!("{}{name}#{number}", scope.prefix);
+            number += 1;
         }
         fresh
     }

@@ -4,26 +4,25 @@ use std::collections::HashSet;
 
 use super::format::GRADIENT_PREFIX;
 use crate::error::Result;
-use crate::tensor::Layout;
-
 use crate::model::graph::Graph;
 use crate::model::placement::Placement;
 use crate::model::settings::{Budget, COUNT_NAMES, MEMORY_NAMES, Setting, Settings, TargetChoice};
 use crate::names::{op_keyword, suggest};
+use crate::tensor::Layout;
 use crate::toml_file::{Item, Table};
 
 pub(super) fn apply(root: &Table, graph: &Graph, settings: &mut Settings) -> Result<()> {
     if let Some(target) = root.get("target") {
         settings.target = Some(TargetChoice::parse(target.text()?, target.folder()));
-        settings.places.insert(Setting::Target, target.place());
+        settings.written_at.insert(Setting::Target, target.place());
     }
     if let Some(tiles) = root.get("tiles") {
         settings.tiles = Some(tiles.positive_count()?);
-        settings.places.insert(Setting::Tiles, tiles.place());
+        settings.written_at.insert(Setting::Tiles, tiles.place());
     }
     if let Some(ipus) = root.get("ipus") {
         settings.ipus = Some(ipus.positive_count()?);
-        settings.places.insert(Setting::Ipus, ipus.place());
+        settings.written_at.insert(Setting::Ipus, ipus.place());
     }
     if let Some(share) = root.get("memory_share") {
         settings.memory_share = Some(share.fraction()?);
@@ -51,26 +50,26 @@ pub(super) fn apply(root: &Table, graph: &Graph, settings: &mut Settings) -> Res
     apply_deployment(root, settings)?;
     for dim in root.section("dims")? {
         settings.dims.insert(dim.key.to_owned(), dim.count()?);
-        settings.places.insert(Setting::Dim(dim.key.to_owned()), dim.place());
+        settings.written_at.insert(Setting::Dim(dim.key.to_owned()), dim.place());
     }
     for layout in root.section("layouts")? {
         settings
             .layouts
             .insert(layout.key.to_owned(), layout.parsed::<Layout>()?.relative_to(layout.folder()));
-        settings.places.insert(Setting::Layout(layout.key.to_owned()), layout.place());
+        settings.written_at.insert(Setting::Layout(layout.key.to_owned()), layout.place());
     }
     for plan in root.section("plans")? {
         settings.plans.insert(plan.key.to_owned(), plan.text()?.to_owned());
-        settings.places.insert(Setting::Plan(plan.key.to_owned()), plan.place());
+        settings.written_at.insert(Setting::Plan(plan.key.to_owned()), plan.place());
     }
     apply_algorithms(root.section("algorithms")?, graph, settings)?;
     root.get("budget").map_or(Ok(()), |table| apply_budget(&table.table()?, &mut settings.budget))
 }
 
 fn apply_deployment(root: &Table, settings: &mut Settings) -> Result<()> {
-    let Settings { deployment, numerics, places, .. } = settings;
+    let Settings { deployment, numerics, written_at, .. } = settings;
     let mut given = |key: &str, setting: Setting| {
-        root.get(key).inspect(|item| _ = places.insert(setting, item.place()))
+        root.get(key).inspect(|item| _ = written_at.insert(setting, item.place()))
     };
     if let Some(shard) = root.get("shard") {
         deployment.shard = shard.flag()?;
@@ -105,7 +104,8 @@ fn apply_deployment(root: &Table, settings: &mut Settings) -> Result<()> {
 }
 
 fn apply_algorithms(entries: Vec<Item>, graph: &Graph, settings: &mut Settings) -> Result<()> {
-    let names: HashSet<&str> = graph.nodes.iter().map(|node| node.name.as_str()).collect();
+    let names: HashSet<&str> =
+        graph.all_nodes().into_iter().map(|node| node.name.as_str()).collect();
     // Types go first, so that an op's own name overrides its type.
     let (named, typed): (Vec<Item>, _) =
         entries.iter().partition(|entry| names.contains(entry.key));
@@ -115,7 +115,7 @@ fn apply_algorithms(entries: Vec<Item>, graph: &Graph, settings: &mut Settings) 
     }
     for entry in typed.into_iter().chain(named) {
         settings.set_algorithm(graph, entry.key, entry.text()?);
-        settings.places.insert(Setting::Algorithm(entry.key.to_owned()), entry.place());
+        settings.written_at.insert(Setting::Algorithm(entry.key.to_owned()), entry.place());
     }
     Ok(())
 }

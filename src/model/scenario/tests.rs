@@ -159,7 +159,7 @@ fn outer_settings_override_and_survive_writing() {
     assert!(text.starts_with("# two\n# lines\nformat = 1\nmodel = \"../in/inner.toml\""), "{text}");
     let (graph, mut again) = load(&tuned).unwrap();
     for settings in [&mut again, &mut settings] {
-        settings.places.clear();
+        settings.written_at.clear();
     }
     assert_eq!(format!("{again:?}").replace("out/../", ""), format!("{settings:?}"));
 

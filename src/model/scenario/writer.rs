@@ -8,7 +8,7 @@ use toml::Value;
 
 use super::format::{FORMAT, MAX_DEPTH};
 use crate::error::{Error, Result, invalid, limit};
-use crate::files::{has_extension, write_whole};
+use crate::files::{has_extension, is_same_file, write_whole};
 use crate::model::deployment::Deployment;
 use crate::model::graph::Graph;
 use crate::model::numerics::Numerics;
@@ -28,7 +28,7 @@ struct Scenario<'a> {
     tiles: Option<usize>,
     ipus: Option<usize>,
     memory_share: Option<f64>,
-    // These two are written even as defaults, which may be overriding the model's own.
+    // These two, and the flags, are written even as defaults, which may override the model's own.
     seed: u64,
     grad: &'a [String],
     outputs: Option<&'a [String]>,
@@ -90,6 +90,8 @@ pub(crate) fn check_destination(path: &Path, graph: &Graph) -> Result<()> {
         invalid!("a scenario's name must end in .toml")
     } else if has_ops() {
         invalid!("this file holds ops of its own; write to another")
+    } else if graph.files.iter().any(|file| is_same_file(file, path)) {
+        invalid!("the new scenario needs this file; write to another")
     } else if graph.nesting >= MAX_DEPTH {
         limit!("scenarios would be nested over {MAX_DEPTH} deep; name the innermost model directly")
     } else {

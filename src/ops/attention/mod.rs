@@ -2,11 +2,8 @@
 
 mod bias;
 mod dot_product;
-mod einsum;
-mod equation;
 mod heads;
 mod rotary;
 
 pub(super) use dot_product::attention;
-pub(super) use einsum::einsum;
 pub(super) use rotary::rotary_embedding;

@@ -1,6 +1,7 @@
 //! One step of an RNN, a GRU or an LSTM, and the activations that they can have.
 
 use crate::error::{Result, ensure, invalid};
+use crate::ops::activations::{ramp, rectified};
 use crate::ops::args::Args;
 use crate::ops::attribute;
 use crate::ops::map::mapped;
@@ -34,8 +35,11 @@ impl Cell {
         args: &mut Args<'_>,
         directions: usize,
     ) -> Result<Vec<Vec<Expr>>> {
-        let defaults = &["sigmoid", "tanh", "tanh"][usize::from(self == Self::Rnn)..]
-            [..self.gates().max(2) - 1];
+        let defaults: &[&str] = match self {
+            Self::Rnn => &["tanh"],
+            Self::Gru => &["sigmoid", "tanh"],
+            Self::Lstm => &["sigmoid", "tanh", "tanh"],
+        };
         let names = match args.attribute("activations") {
             None => defaults.repeat(directions).into_iter().map(str::to_owned).collect(),
             Some(attribute::Value::Texts(names)) => names.clone(),
@@ -60,24 +64,18 @@ fn activation(
     let (mut alpha, mut beta) =
         (|default| alphas.next().unwrap_or(default), |default| betas.next().unwrap_or(default));
     let x = Expr::Input(0);
-    let above = |least: f64| x.with(Binary::Greater, least);
     Ok(match name.to_ascii_lowercase().as_str() {
         "relu" => x.then(Unary::Relu),
         "tanh" => x.then(Unary::Tanh),
         "sigmoid" => x.then(Unary::Sigmoid),
         "affine" => &x * alpha(1.0) + beta(0.0),
-        "leakyrelu" => above(0.0).select(&x, &x * alpha(0.01)),
-        "thresholdedrelu" => above(alpha(1.0)).select(&x, 0.0),
+        "leakyrelu" => rectified(&x * alpha(0.01)),
+        "thresholdedrelu" => x.with(Binary::Greater, alpha(1.0)).select(&x, 0.0),
         "scaledtanh" => (&x * beta(1.0)).then(Unary::Tanh) * alpha(1.0),
-        "hardsigmoid" => (&x * alpha(0.2) + beta(0.5)).clamp(0.0, 1.0),
-        "elu" => {
-            above(0.0).select(&x, (x.with(Binary::Min, 0.0).then(Unary::Exp) - 1.0) * alpha(1.0))
-        }
+        "hardsigmoid" => ramp(alpha(0.2), beta(0.5)),
+        "elu" => rectified(x.then(Unary::Expm1).scaled(alpha(1.0))),
+        "softplus" => x.then(Unary::Softplus),
         "softsign" => &x / (x.then(Unary::Abs) + 1.0),
-        "softplus" => {
-            x.with(Binary::Max, 0.0)
-                + ((-x.then(Unary::Abs)).then(Unary::Exp) + 1.0).then(Unary::Log)
-        }
         _ => return Err(invalid!("there is no activation `{name}`")),
     })
 }

@@ -174,6 +174,13 @@ impl Scan {
                 Vec::from_iter([axis].into_iter().chain((0..rank).filter(|&other| other != axis)))
             })
         };
+        let check = |[axes, directions]: [&[i64]; 2], role: &str, count: usize| {
+            let listed = axes.len().max(directions.len());
+            ensure!(listed <= count, "it lists {listed} axes or directions for {count} {role}");
+            ensure!(directions.iter().all(|it| matches!(it, 0 | 1)), "a direction is 0 or 1");
+            Ok(())
+        };
+        check([&self.input_axes, &self.input_directions], "sequences", given.len() - self.states)?;
         let mut sequences = Vec::new();
         for (nth, sequence) in given[self.states..].iter().enumerate() {
             let order = axis_first(entry(&self.input_axes, nth), sequence.rank())?;
@@ -188,6 +195,7 @@ impl Scan {
                     args.constants.body("body", &[trip.states, trip.slices].concat())?;
                 Ok(Carried { stacked: states.split_off(self.states.min(states.len())), states })
             })?;
+        check([&self.output_axes, &self.output_directions], "stacked outputs", stacked.len())?;
         for (nth, stack) in stacked.iter().enumerate() {
             let order = axis_first(entry(&self.output_axes, nth), stack.rank())?;
             states.push(permuted(args, stack, inverse(&order))?);

@@ -112,6 +112,8 @@ impl Layer {
         let is_valid =
             lengths.as_ref().is_none_or(|it| it.dtype().is_integer() && it.shape() == [batch]);
         ensure!(is_valid, "`sequence_lens` must be {batch} integers");
+        let clip = args.float("clip")?;
+        ensure!(clip.is_none_or(|most| most >= 0.0), "`clip` must be a number from 0 up");
         Ok(Self {
             cell,
             biases: checked(args, "B", 3, &[directions, 2 * all])?,
@@ -121,7 +123,7 @@ impl Layer {
             } else {
                 None
             },
-            clip: args.float("clip")?,
+            clip,
             resets_after_product: cell == Cell::Gru && args.flag("linear_before_reset", false)?,
             is_coupled: is_lstm && args.flag("input_forget", false)?,
             x,

@@ -27,7 +27,7 @@ impl Operator for Alike {
             Some(term) => map_into(
                 builder,
                 "lay it out as its weight",
-                scaled(Expr::Input(0), self.scale),
+                Expr::Input(0).scaled(self.scale.0),
                 &[term],
                 &own,
             )?,
@@ -56,7 +56,7 @@ impl Operator for Accumulate {
         map_into(
             builder,
             "add to the sum",
-            sum + scaled(term, self.scale),
+            sum + term.scaled(self.scale.0),
             &[own, &at.inputs[1]],
             own,
         )?;
@@ -66,8 +66,4 @@ impl Operator for Accumulate {
     fn reads_anywhere(&self) -> bool {
         true
     }
-}
-
-fn scaled(term: Expr, Real(scale): Real) -> Expr {
-    if scale == 1.0 { term } else { term * scale }
 }

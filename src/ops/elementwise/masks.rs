@@ -3,10 +3,10 @@
 use super::casts::{converted, type_attribute};
 use crate::error::{Result, ensure, invalid};
 use crate::ops::args::Args;
-use crate::ops::constants::{Iota, known};
+use crate::ops::constants::{counting, known};
 use crate::ops::map::mapped;
 use crate::ops::mechanisms::expr::{Binary, Expr, inputs};
-use crate::ops::operator::{Net, Real, apply};
+use crate::ops::operator::Net;
 use crate::ops::value::Value;
 use crate::ops::views::picked;
 use crate::tensor::shape::resolve_axis;
@@ -15,7 +15,7 @@ use crate::tensor::{Array, DType, TensorType};
 /// The numbers below `len`, along an axis that has `later` axes after it.
 fn coordinates(net: &mut dyn Net, len: usize, later: usize) -> Result<Value> {
     let kind = TensorType::new(DType::I32, [vec![len], vec![1; later]].concat());
-    apply(net, Iota { kind, start: Real(0.0), step: Real(1.0) }, &[])
+    counting(net, kind)
 }
 
 /// For each element of a matrix, how the number of its diagonal compares with `k`.

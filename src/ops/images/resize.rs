@@ -4,13 +4,13 @@ use super::filter::{CUBIC_A, Filter};
 use super::resample::{Interpolation, Positions, evaluated, nearest};
 use crate::error::{Result, ensure, invalid, within_limit};
 use crate::ops::args::{Args, resolve_axes, sizes};
-use crate::ops::constants::{Iota, filled};
+use crate::ops::constants::{counting, filled};
 use crate::ops::elementwise::converted;
 use crate::ops::map::mapped;
 use crate::ops::mechanisms::cut::Window;
 use crate::ops::mechanisms::expr::{Binary, Expr, Unary, inputs};
 use crate::ops::mechanisms::reduce::Combine;
-use crate::ops::operator::{Net, Real, apply};
+use crate::ops::operator::Net;
 use crate::ops::value::Value;
 use crate::ops::views::sliced;
 use crate::tensor::shape::checked_len;
@@ -218,7 +218,7 @@ impl Stretch {
             Region::AtRunTime([start, end]) => {
                 let dtype = start.dtype().widened();
                 let kind = TensorType::new(dtype, [self.output]);
-                let outputs = apply(net, Iota { kind, start: Real(0.0), step: Real(1.0) }, &[])?;
+                let outputs = counting(net, kind)?;
                 mapped(net, self.position(transform, inputs()), &[&outputs, start, end], dtype)
                     .map(Positions::AtRunTime)
             }

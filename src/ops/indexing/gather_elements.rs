@@ -5,7 +5,7 @@ use crate::error::Result;
 use crate::ops::args::Args;
 use crate::ops::mechanisms::expr::Binary;
 use crate::ops::mechanisms::lookup::Access;
-use crate::ops::mechanisms::partition::Planner;
+use crate::ops::mechanisms::planner::Planner;
 use crate::ops::operator::{Backward, Domain, Net, Op, Operator, Request, Role, Wish, apply};
 use crate::ops::plan::Plan;
 use crate::ops::value::Value;

@@ -7,7 +7,7 @@ use crate::ops::mechanisms::cut::{Window, cut, paste};
 use crate::ops::mechanisms::expr::Binary;
 use crate::ops::mechanisms::gather::gather;
 use crate::ops::mechanisms::lookup::{Access, Division, Lookup};
-use crate::ops::mechanisms::partition::Split;
+use crate::ops::mechanisms::planner::Split;
 use crate::ops::mechanisms::scatter::{scatter, scatter_split};
 use crate::ops::operator::{Domain, Role, Wish};
 use crate::ops::plan::Plan;

@@ -132,7 +132,9 @@ impl Scatter {
 
     /// Divides each element by the number of its contributions, its own included.
     fn averaged(&self, builder: &mut ProgramBuilder, sums: &Tensor, at: &Tensor) -> Result<Tensor> {
-        let ones = builder.filled(&TensorType::new(DType::I32, at.shape()), 1.0)?;
+        // Beside a signed count, a u64 would be divided as an i64.
+        let counted_in = if sums.dtype() == DType::U64 { DType::U64 } else { DType::I32 };
+        let ones = builder.filled(&TensorType::new(counted_in, at.shape()), 1.0)?;
         let counts =
             self.lines.narrowed().spread(builder, sums.shape(), at, &ones, Some(Binary::Add))?;
         let [sum, count] = [Expr::Input(0), Expr::Input(1) + 1.0];

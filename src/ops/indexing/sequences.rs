@@ -5,14 +5,13 @@ use super::scatter_elements::scattered_slices;
 use super::slices::gathered_by_batch;
 use crate::error::{Result, ensure};
 use crate::ops::args::{Args, check_same_type};
-use crate::ops::broadcast::expanded;
-use crate::ops::constants::Iota;
+use crate::ops::constants::counting;
 use crate::ops::map::mapped;
 use crate::ops::mechanisms::cut::Window;
 use crate::ops::mechanisms::expr::{Binary, Expr, inputs};
-use crate::ops::operator::{Net, Real, apply};
+use crate::ops::operator::Net;
 use crate::ops::value::Value;
-use crate::ops::views::{joined, sliced, without};
+use crate::ops::views::{joined, sliced, tiled, without};
 use crate::tensor::{DType, TensorType};
 
 pub(crate) fn tensor_scatter(args: &mut Args<'_>) -> Result<Value> {
@@ -44,7 +43,7 @@ pub(crate) fn tensor_scatter(args: &mut Args<'_>) -> Result<Value> {
     let at = indices(args, row, (&starts, bound), count)?;
     let [heads, width] =
         [&cache.shape()[1..axis], &cache.shape()[axis + 1..]].map(|sizes| sizes.iter().product());
-    let at = expanded(args, &at.seen_as([batch, 1, count]), &[batch, heads, count])?;
+    let at = tiled(args, &at.seen_as([batch, 1, count]), &[1, heads, 1])?;
     let [table, update] =
         [(&cache, rows), (&update, count)].map(|(x, len)| x.seen_as([batch * heads, len, width]));
     Ok(scattered_slices(args, [&table, &at, &update], "none")?.seen_as(cache.shape()))
@@ -75,6 +74,6 @@ fn indices(
 ) -> Result<Value> {
     let numbers = valid_below(net, &numbers.seen_as([numbers.kind.len(), 1]), bound)?;
     let kind = TensorType::new(DType::I32, [steps]);
-    let steps = apply(net, Iota { kind, start: Real(0.0), step: Real(1.0) }, &[])?;
+    let steps = counting(net, kind)?;
     mapped(net, expr, &[&numbers, &steps], DType::I64)
 }

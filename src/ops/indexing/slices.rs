@@ -5,7 +5,7 @@ use super::numbering::row_numbers;
 use crate::error::{Result, ensure};
 use crate::ops::args::Args;
 use crate::ops::mechanisms::arrangement::Arrangement;
-use crate::ops::mechanisms::partition::Planner;
+use crate::ops::mechanisms::planner::Planner;
 
 use crate::ops::mechanisms::expr::Binary;
 use crate::ops::mechanisms::gather;

@@ -6,7 +6,8 @@ use std::sync::Arc;
 
 use super::expr::SELECT_ISSUES;
 use super::map;
-use super::partition::{Dimension, Partition, Planner, Split, best_splits, boxes};
+use super::partition::{Partition, boxes};
+use super::planner::{Dimension, Planner, Split, best_splits};
 use super::reduce::combine_estimate;
 use super::rows::per_word;
 use crate::error::{Result, invalid};

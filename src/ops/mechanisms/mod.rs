@@ -11,6 +11,7 @@ pub(crate) mod lookup;
 pub(crate) mod map;
 pub(crate) mod partition;
 pub(crate) mod placement;
+pub(crate) mod planner;
 pub(crate) mod reduce;
 pub(crate) mod rows;
 pub(crate) mod scan;

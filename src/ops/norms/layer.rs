@@ -23,9 +23,11 @@ pub(crate) fn layer_norm(args: &mut Args<'_>) -> Result<Vec<Value>> {
     all[1..].iter().try_for_each(|other| check_broadcasts(other, &x))?;
     let axes: Vec<usize> = (args.axis(-1, x.rank())?..x.rank()).collect();
     let (epsilon, stash) = (Real(args.epsilon()?), stash_type(args)?);
+    let all = all.iter().map(|it| as_stashed(args, it)).collect::<Result<Vec<_>>>()?;
     let mut outputs =
         args.add(Op::new(LayerNorm { axes, epsilon, stash }, &Vec::from_iter(&all))?)?;
     outputs.truncate(3);
+    outputs[0] = converted(args, &outputs[0], x.dtype())?;
     Ok(outputs)
 }
 

@@ -12,8 +12,8 @@ use crate::ops::elementwise::converted;
 use crate::ops::field::Field;
 use crate::ops::map::mapped;
 use crate::ops::mechanisms::expr::{Binary, Expr, Unary};
-use crate::ops::mechanisms::partition::Planner;
 use crate::ops::mechanisms::partition::volume;
+use crate::ops::mechanisms::planner::Planner;
 use crate::ops::mechanisms::window::Slide;
 use crate::ops::operator::{Backward, Net, Op, Operator, Request, apply};
 use crate::ops::value::Value;
@@ -121,14 +121,15 @@ impl Operator for Pooling {
             .iter()
             .map(|&dtype| builder.allocate("the result", dtype, &plan.mapping))
             .collect();
-        let (pool, with_indices) = (self.pool.clone(), inputs.len().max(outputs.len()));
+        // Indices take a pass of their own.
+        let (pool, passes) = (self.pool.clone(), inputs.len().max(outputs.len()));
         let kernel = Kernel::new(
             plan.clone(),
             move |plan, site, target| {
                 estimate(
                     target,
                     &slides,
-                    with_indices * volume(&plan.blocks[site][0]).div_ceil(Grain::of(dtype).size),
+                    passes * volume(&plan.blocks[site][0]).div_ceil(Grain::of(dtype).size),
                 )
             },
             move |plan, site, memory| {

@@ -3,9 +3,8 @@
 use std::sync::Arc;
 
 use crate::error::Result;
-use crate::ops::mechanisms::partition::{
-    Block, Dimension, Partition, Planner, Split, best_splits, boxes,
-};
+use crate::ops::mechanisms::partition::{Block, Partition, boxes};
+use crate::ops::mechanisms::planner::{Dimension, Planner, Split, best_splits};
 use crate::ops::mechanisms::reduce::strided_estimate;
 use crate::ops::mechanisms::window::Slide;
 use crate::program::{Site, guess_cycles, guess_unpacking};
@@ -37,6 +36,10 @@ pub(super) struct Work {
 }
 
 impl Planner for Work {
+    fn heeds_memory_share(&self) -> bool {
+        false
+    }
+
     fn dimensions(&self) -> Vec<Dimension> {
         let outputs = (0..self.slides.len()).map(|axis| format!("out{axis}"));
         let names = ["rows".to_owned()].into_iter().chain(outputs).chain(["channels".to_owned()]);
@@ -116,7 +119,7 @@ impl Division {
     }
 }
 
-/// At the rates of PopLibs' strided reduction, which a window is.
+/// At the rates of PopLibs' strided reduction, which a window is. A vector takes as long as one i32.
 pub(super) fn estimate(target: &Target, slides: &[Slide], vectors: usize) -> Estimate {
     let taps: usize = slides.iter().map(|slide| slide.taps.div_ceil(slide.spacing)).product();
     strided_estimate(target, vectors, taps, DType::I32)

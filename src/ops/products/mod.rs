@@ -1,11 +1,14 @@
-//! MatMul, Gemm, Conv and ConvTranspose, which share the contraction's planner.
+//! MatMul, Gemm, Einsum, Conv and ConvTranspose, which share the contraction's planner.
 
 mod conv;
+mod einsum;
+mod equation;
 mod exact;
 mod matmul;
 mod product;
 
 pub(super) use conv::{conv, conv_transpose, convolution};
+pub(super) use einsum::einsum;
 pub(super) use exact::exact_product;
 pub(super) use matmul::{gemm, leanly_multiplied, matmul, matrix_product, multiplied};
 pub(crate) use product::Product;

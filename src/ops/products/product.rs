@@ -8,7 +8,7 @@ use crate::ops::mechanisms::arrangement::Arrangement;
 use crate::ops::mechanisms::contraction::Contraction;
 use crate::ops::mechanisms::expr::{Expr, inputs};
 use crate::ops::mechanisms::map::map;
-use crate::ops::mechanisms::partition::Planner;
+use crate::ops::mechanisms::planner::Planner;
 use crate::ops::operator::{Backward, Op, Operator, Real, Request, Role, Wish, apply};
 use crate::ops::plan::Plan;
 use crate::ops::value::Value;
@@ -123,7 +123,7 @@ impl Operator for Product {
         let product = sides[2].undo(product)?.reshape(&self.shape)?;
         Ok(vec![match at.inputs.get(2).filter(|_| seed.is_none()) {
             Some(bias) => {
-                let sum = scaled(a, *scale) + scaled(b, self.bias_scale);
+                let sum = a.scaled(scale.0) + b.scaled(self.bias_scale.0);
                 map(builder, "add the bias", sum, &[&product, bias], problem.dtype)?
             }
             None if scale.0 == 1.0 => product,
@@ -138,7 +138,7 @@ impl Operator for Product {
             1 => apply(back, self.to_right(right.shape()), &[left, &dy]),
             _ => {
                 let sum = unbroadcast(back, dy, &op.inputs[2])?;
-                match scaled(Expr::Input(0), self.bias_scale) {
+                match Expr::Input(0).scaled(self.bias_scale.0) {
                     Expr::Input(_) => Ok(sum),
                     expr => mapped(back, expr, &[&sum], sum.dtype()),
                 }
@@ -169,8 +169,4 @@ impl Operator for Product {
         };
         side.wish(planned.preview(DType::U8))
     }
-}
-
-fn scaled(term: Expr, Real(scale): Real) -> Expr {
-    if scale == 1.0 { term } else { term * scale }
 }

@@ -5,7 +5,7 @@ use xxhash_rust::xxh3::xxh3_64_with_seed;
 use super::operators::{Distribution, drawn, successes};
 use crate::error::{Result, ensure, invalid};
 use crate::ops::args::{Args, sizes};
-use crate::ops::constants::Iota;
+use crate::ops::constants::counting;
 use crate::ops::elementwise::type_attribute;
 use crate::ops::map::mapped;
 use crate::ops::mechanisms::expr::{Binary, Unary, inputs};
@@ -92,7 +92,7 @@ pub(crate) fn multinomial(args: &mut Args<'_>) -> Result<Value> {
 
     let highest = over_classes(args, Combine::Max, &scores, &[batch, samples, 1])?;
     let kind = TensorType::new(dtype, [classes]);
-    let numbers = apply(args, Iota { kind, start: Real(0.0), step: Real(1.0) }, &[])?;
+    let numbers = counting(args, kind)?;
     let [score, best, number] = inputs();
     let if_best = score.with(Binary::Equal, best).select(number, (classes - 1) as f64);
     let winners = mapped(args, if_best, &[&scores, &highest, &numbers], dtype)?;

@@ -28,6 +28,7 @@ const ALGORITHMS: &[(&str, &[Algorithm])] = &[
     ("Scatter", indexing::SCATTER_ALGORITHMS),
     ("ScatterElements", indexing::SCATTER_ALGORITHMS),
     ("ScatterND", indexing::SCATTER_ALGORITHMS),
+    ("TensorScatter", indexing::SCATTER_ALGORITHMS),
 ];
 
 impl OpType {

@@ -1,11 +1,12 @@
 //! Ops along rows: reductions, scans, normalisation, attention and losses.
 
 use super::entry::table;
+use crate::ops::extremes::position_of_extreme;
 use crate::ops::mechanisms::reduce::Combine;
 use crate::ops::mechanisms::scan::Total;
 use crate::ops::mechanisms::sort::Direction;
-use crate::ops::reductions::{self, Reduction, global_pool, position_of_extreme, reduction};
-use crate::ops::{attention, cumsum, losses, norms, softmax};
+use crate::ops::reductions::{self, Reduction, global_pool, reduction};
+use crate::ops::{attention, cumsum, losses, norms, products, softmax};
 
 table! {
     "reductions" {
@@ -43,7 +44,7 @@ table! {
     }
     "attention" {
         Attention: Expands => attention::attention,
-        Einsum: Expands => attention::einsum,
+        Einsum: Expands => products::einsum,
         RotaryEmbedding: Expands => attention::rotary_embedding,
     }
     "losses" {

@@ -4,7 +4,7 @@ use super::operators::joined;
 use crate::error::{Result, ensure, invalid};
 use crate::ops::args::{Args, sizes};
 use crate::ops::broadcast::unbroadcast;
-use crate::ops::operator::{Backward, Domain, Op, Operator, Request, apply};
+use crate::ops::operator::{Backward, Domain, Net, Op, Operator, Request, apply};
 use crate::ops::value::Value;
 use crate::program::ProgramBuilder;
 use crate::tensor::shape::resolve_axis;
@@ -23,11 +23,13 @@ pub(crate) fn tile(args: &mut Args<'_>) -> Result<Value> {
     let (x, mut repeats) = (args.input(0)?, args.required_ints("repeats", 1)?);
     if args.opset < 6 {
         let axis = resolve_axis(args.required_int("axis", 2)?, x.rank())?;
-        repeats = (0..x.rank())
-            .map(|other| if other == axis { repeats.iter().product() } else { 1 })
-            .collect();
+        let times = args.required_int("repeats", 1)?;
+        repeats = (0..x.rank()).map(|other| if other == axis { times } else { 1 }).collect();
     }
-    let repeats = sizes("repeats", &repeats)?;
+    tiled(args, &x, &sizes("repeats", &repeats)?)
+}
+
+pub(crate) fn tiled(net: &mut dyn Net, x: &Value, repeats: &[usize]) -> Result<Value> {
     ensure!(
         repeats.len() == x.rank(),
         "`repeats` has {} counts, but the input is {}",
@@ -36,12 +38,12 @@ pub(crate) fn tile(args: &mut Args<'_>) -> Result<Value> {
     );
     // Each repeated axis gets one before it, along which the input is broadcast.
     let (mut once, mut repeated, mut shape) = (Vec::new(), Vec::new(), Vec::new());
-    for (&size, &times) in x.shape().iter().zip(&repeats) {
+    for (&size, &times) in x.shape().iter().zip(repeats) {
         once.extend((times != 1).then_some(1).into_iter().chain([size]));
         repeated.extend((times != 1).then_some(times).into_iter().chain([size]));
         shape.push(size * times);
     }
-    apply(args, Tile { repeated, shape }, &[&x.seen_as(once)])
+    apply(net, Tile { repeated, shape }, &[&x.seen_as(once)])
 }
 
 /// A broadcast, reshaped.

@@ -1,4 +1,5 @@
-//! Ops that only re-index their inputs, and so cost nothing.
+//! Ops that re-index their inputs. They cost nothing, unless they fill padding or their offsets are
+//! known only at run time.
 
 mod dynamic;
 pub(super) mod join;
@@ -9,5 +10,6 @@ mod pick;
 pub(super) mod reshape;
 pub(super) mod slice;
 
+pub(crate) use join::tiled;
 pub(crate) use operators::{View, joined, permuted, reshaped, sliced, without};
 pub(crate) use pick::picked;

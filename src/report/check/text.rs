@@ -38,20 +38,9 @@ impl fmt::Display for Verdict {
     }
 }
 
+#[cfg(feature = "cli")]
 impl Suite {
-    /// What `ipusim check` prints, with the cause of each error.
-    ///
-    /// ```
-    /// let suite = ipusim::Gate::new().check_paths(&["examples/mean.toml"])?;
-    /// assert!(suite.to_text().ends_with("1 passed, 0 failed.\n"));
-    /// # Ok::<(), ipusim::Error>(())
-    /// ```
-    pub fn to_text(&self) -> String {
-        text(self, error_message)
-    }
-
     /// For the command line, which leaves the causes of errors to standard error.
-    #[cfg(feature = "cli")]
     pub(crate) fn text_without_causes(&self) -> String {
         text(self, |path, _| format!("{}: could not be checked", path.display()))
     }
@@ -59,7 +48,7 @@ impl Suite {
 
 impl fmt::Display for Suite {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&self.to_text())
+        f.write_str(&text(self, error_message))
     }
 }
 

@@ -7,7 +7,7 @@ use super::rows::Rows;
 use crate::error::Error;
 use crate::gate::{Change, Effect, Level, Standing, Suite, Verdict};
 use crate::profile::ResidentKind;
-use crate::report::format::{count, counted, shortened};
+use crate::report::format::{count, counted, for_a_shell, shortened};
 
 /// The lines for one kind of change are cut here. JSON has them whole.
 const MOST_OF_A_KIND: usize = 6;
@@ -209,17 +209,12 @@ fn advice(verdict: &Verdict, quote: Quote) -> Option<String> {
     };
     let baseline = verdict.baseline.as_ref()?;
     Some(if verdict.is_from_files {
-        let command = format!("ipusim check --update {}", shell_word(&verdict.path));
+        let command =
+            format!("ipusim check --update {}", for_a_shell(&verdict.path.to_string_lossy()));
         format!("{purpose} record it: {}", quote(&command))
     } else {
         format!("{purpose} record {} with `Gate::update`.", quote(&baseline.to_string_lossy()))
     })
-}
-
-fn shell_word(path: &Path) -> String {
-    let word = path.to_string_lossy();
-    let is_plain = word.chars().all(|c| c.is_alphanumeric() || "/\\._-:".contains(c));
-    if is_plain { word.into_owned() } else { format!("'{}'", word.replace('\'', r"'\''")) }
 }
 
 /// The error, which may be about another file, with the case that led to it.

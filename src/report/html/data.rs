@@ -10,7 +10,6 @@ use super::limits::{Limits, name};
 use super::owners::Owners;
 use super::timeline::Timeline;
 use crate::report::format::largest;
-use crate::report::schedule::replica_tiles;
 
 /// No input is begun with less room than this, in numbers, nor given more than that.
 const INPUT_ROOM: [usize; 2] = [1_000, 40_000];
@@ -59,7 +58,7 @@ struct Loads {
 impl RunData {
     pub(super) fn of(run: &Labelled<'_>, limits: &Limits) -> Self {
         let (profile, target) = (run.profile, &run.profile.target);
-        let tiles = replica_tiles(profile);
+        let tiles = profile.tiles_of_a_replica();
         let tiles_per_cell = tiles.div_ceil(limits.chip_cells);
         let binned = |values: &[u64]| {
             let ipus = values[..tiles].chunks(target.full.tiles);

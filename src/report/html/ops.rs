@@ -9,7 +9,7 @@ use super::section::{Column, Section, cards};
 use super::widgets::{address_of, bar};
 use crate::profile::{Counts, Profile, StepProfile};
 use crate::report::format::{bytes, count, counted, largest, printable, shortened};
-use crate::report::summary::op_type;
+use crate::report::phrases::op_type;
 
 const MAX_PLAN_LINES: usize = 12;
 /// Far longer than any sentence of ours, though one may quote a user's names.

@@ -11,10 +11,10 @@ use crate::profile::{Advice, Profile};
 use crate::report::advice::typed;
 use crate::report::findings::{host_bound, summary, utilisation};
 use crate::report::format::{bytes, count, counted, duration, percent, printable};
+use crate::report::phrases::machine;
 use crate::report::schedule::bubble::Bubble;
 use crate::report::schedule::has_schedule;
 use crate::report::schedule::samples::{Ranking, Samples};
-use crate::report::summary::machine;
 
 const MAX_LINKED_OPS: usize = 3;
 const MAX_NOTES: usize = 10;

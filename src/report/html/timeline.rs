@@ -11,7 +11,6 @@ use super::pool::Pool;
 use crate::profile::Phases;
 use crate::profile::detail::{Activity, StepDetail};
 use crate::report::format::counted;
-use crate::report::schedule::replica_tiles;
 
 #[derive(Default, Serialize)]
 pub(super) struct Timeline {
@@ -110,7 +109,7 @@ impl Timeline {
             phases: KINDS.iter().filter_map(|kind| self.phase(run, range.clone(), kind)).collect(),
             latency: total(steps.iter().map(|step| step.phases.latency.saturating_mul(step.runs))),
             fullest: details.iter().map(|step| step.fullest_bytes).max().unwrap_or(0),
-            mean: total_bytes / replica_tiles(profile) as u64,
+            mean: total_bytes / profile.tiles_of_a_replica() as u64,
         }
     }
 

@@ -10,7 +10,6 @@ use super::section::{Column, Section, cards};
 use super::widgets::legend;
 use crate::profile::{InputProfile, Profile};
 use crate::report::format::{count, counted};
-use crate::report::schedule::replica_tiles;
 use crate::tensor::TensorType;
 
 pub(super) fn timeline(columns: &[Column<'_>]) -> Section {
@@ -18,7 +17,7 @@ pub(super) fn timeline(columns: &[Column<'_>]) -> Section {
         html! {
             (canvas("timeline", "What each band of tiles does over time"))
             (banding(run.profile, run.detail.bands, "row is the mean of"))
-            @if run.detail.bands < replica_tiles(run.profile) {
+            @if run.detail.bands < run.profile.tiles_of_a_replica() {
                 p.note { "The fainter bar behind each mean is the slowest of those tiles." }
             }
             @if run.profile.schedule.elapsed_cycles < run.profile.totals.cycles {
@@ -200,7 +199,7 @@ pub(super) fn canvas(chart: &str, label: &str) -> Markup {
 }
 
 fn banding(profile: &Profile, bands: usize, what: &str) -> Markup {
-    let tiles = replica_tiles(profile);
+    let tiles = profile.tiles_of_a_replica();
     html! {
         (one_replica(profile))
         @if tiles > bands {

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, HashSet};
 use std::ops::Range;
 
 use super::bubble::slowest_ipu;
-use super::roles::{Role, forward_ops, has_backward_pass, ipus_of, role};
+use super::roles::{Role, forward_ops, ipus_of, role};
 use crate::profile::{Pipeline, Profile, Rounds};
 use crate::report::format::{count, counted};
 
@@ -108,7 +108,7 @@ impl Lanes {
             rest = copies.chain(pipeline.stages.iter().map(|it| it.steps.end)).max().unwrap_or(0);
         }
         // Updates wait for the end only where gradients are averaged.
-        let is_batched = profile.settings.pipeline.or(profile.settings.replicas).is_some();
+        let is_batched = profile.settings.is_batched();
         let before = (rest..all).rfind(|&step| !is_batched || role_of(step) != Role::Update);
         let (updates, forward) = (before.map_or(rest, |step| step + 1), forward_ops(profile));
         lanes.in_turn(profile, rest..updates, |step| match role_of(step) {
@@ -256,7 +256,8 @@ fn length(pipeline: &Pipeline, rounds: &Rounds) -> u64 {
 fn works(profile: &Profile, pipeline: &Pipeline) -> Vec<Work> {
     let ipus = Vec::from_iter(pipeline.stages.iter().map(|stage| stage.ipu));
     let is_turn = |&at: &usize| (at..ipus.len()).all(|later| ipus[later] == ipus[2 * at - later]);
-    let turn = (ipus.len() / 2..ipus.len()).find(is_turn).filter(|_| has_backward_pass(profile));
+    let turn =
+        (ipus.len() / 2..ipus.len()).find(is_turn).filter(|_| profile.settings.has_backward_pass());
     let work = |stage: usize| match turn {
         Some(turn) if stage == turn => Work::Both,
         Some(turn) if stage > turn => Work::Backward,

@@ -10,11 +10,5 @@ use crate::profile::Profile;
 
 /// Whether there is more to say of a run's time than that its ops follow each other.
 pub(crate) fn has_schedule(Profile { schedule, settings, .. }: &Profile) -> bool {
-    let is_batched = settings.pipeline.or(settings.replicas).is_some();
-    is_batched || schedule.stages.len() > 1 || settings.shard || settings.train.is_some()
-}
-
-/// The steps, their detail and every place are those of one replica.
-pub(crate) fn replica_tiles(profile: &Profile) -> usize {
-    profile.target.total_tiles / profile.schedule.replicas
+    settings.is_batched() || schedule.stages.len() > 1 || settings.shard || settings.train.is_some()
 }

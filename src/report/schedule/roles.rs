@@ -27,10 +27,6 @@ pub(crate) fn role(op: &OpProfile) -> Role {
     }
 }
 
-pub(crate) fn has_backward_pass(profile: &Profile) -> bool {
-    profile.settings.train.is_some() || !profile.settings.grad.is_empty()
-}
-
 /// How many of the profile's ops come before the backward pass.
 pub(crate) fn forward_ops(profile: &Profile) -> usize {
     let is_backward = |op: &OpProfile| {
@@ -38,7 +34,7 @@ pub(crate) fn forward_ops(profile: &Profile) -> usize {
         is_added || op.op_type.ends_with("Grad") || op.name.starts_with("grad:")
     };
     let first = profile.ops.iter().position(|op| role(op) == Role::Model && is_backward(op));
-    first.filter(|_| has_backward_pass(profile)).unwrap_or(profile.ops.len())
+    first.filter(|_| profile.settings.has_backward_pass()).unwrap_or(profile.ops.len())
 }
 
 /// The IPUs, within a replica, that an op's scope touches.

@@ -97,9 +97,11 @@ impl<'a> Trials<'a> {
         let peak = match self.profile(&simulation) {
             Ok(profile) => {
                 let bytes = profile.memory.max_tile_bytes;
+                // Of values that miss by as much, the smallest is the nearest.
+                let wants_more = self.axis.more_is_better && profile.memory.fits;
                 let rank = (
                     bytes.saturating_sub(self.tile_bytes),
-                    if self.axis.more_is_better && profile.memory.fits { !value } else { value },
+                    if wants_more { usize::MAX - value } else { value },
                     self.shares.partition_point(|&higher| higher > share),
                 );
                 if self.leader.as_ref().is_none_or(|leader| rank < leader.rank) {
@@ -132,11 +134,7 @@ impl<'a> Trials<'a> {
     }
 
     fn profile(&self, simulation: &Simulation) -> Result<Profile> {
-        if self.is_cost_only {
-            return simulation.cost();
-        }
-        let prepared = simulation.prepare()?;
-        prepared.profile(&prepared.lower(&simulation.host)?, &simulation.host)
+        if self.is_cost_only { simulation.cost() } else { simulation.profile() }
     }
 
     /// The best value that fits, and its share.

@@ -2,6 +2,7 @@
 //!
 //! The rates are those of PopLibs' `poplin/PerformanceEstimation.hpp`; docs/cost-model.md has each.
 
+use crate::ops::mechanisms::map::MOVE_ISSUES;
 use crate::ops::mechanisms::reduce::Combine;
 use crate::tensor::DType;
 use crate::tiles::{Estimate, Target};
@@ -24,8 +25,6 @@ const REARRANGEMENT_CYCLES: f64 = 587.0;
 /// Fitted: the fixed parts of PopLibs' `Fill` and `Cast`, which every block pays because the recorded
 /// figures then agree better.
 const PARTIALS_START_CYCLES: f64 = 149.0 + 234.0;
-/// For each element, in PopLibs' `Cast`.
-const CAST_ISSUES: f64 = 0.5;
 /// In choosing what to vectorise, starting a sum weighs as this many multiply-adds: its 10 issues over
 /// their 2 (assumed).
 const SUM_START_STEPS: usize = 5;
@@ -195,7 +194,7 @@ pub(super) fn with_cast(estimate: Estimate, target: &Target, sizes: &Sizes) -> E
         .worker(
             "partials cast by the busiest worker",
             target.per_worker(sizes.results()),
-            CAST_ISSUES,
+            MOVE_ISSUES,
         )
         .scratch(scratch)
 }

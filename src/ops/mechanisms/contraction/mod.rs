@@ -17,7 +17,8 @@ use self::kernel::Work;
 pub(crate) use self::plan::Division;
 pub(crate) use self::problem::Contraction;
 use super::map::{self, cast};
-use super::partition::{Block, Dimension, Planner, Split, boxes};
+use super::partition::{Block, boxes};
+use super::planner::{Dimension, Planner, Split};
 use super::reduce::combine_estimate;
 
 use crate::error::Result;

@@ -3,7 +3,8 @@
 use super::cycles::amp_depth;
 use super::problem::{COLUMN, Contraction, FIELD, GROUP, INNER, ROW, dims};
 use crate::error::Result;
-use crate::ops::mechanisms::partition::{Block, Partition, Split, Spread};
+use crate::ops::mechanisms::partition::{Block, Partition, Spread};
+use crate::ops::mechanisms::planner::Split;
 use crate::program::ProgramBuilder;
 use crate::tensor::shape::{checked_len, coordinates, even_cuts, inverse, pick, strides};
 use crate::tensor::{Mapping, TileRange};

@@ -4,7 +4,7 @@
 use super::cycles::{self, Sizes};
 use super::problem::{CHANNEL_GRAIN, COLUMN, Contraction, FIELD, INNER, ROW};
 use crate::error::{Result, ensure};
-use crate::ops::mechanisms::partition::{Shortlist, Split, for_each_split};
+use crate::ops::mechanisms::planner::{Shortlist, Split, for_each_split};
 use crate::ops::mechanisms::reduce::combine_estimate;
 use crate::program::{Site, guess_cycles, guess_unpacking};
 use crate::tensor::DType;

@@ -95,6 +95,11 @@ impl Expr {
         Self::Clamp(Arc::new([self.clone(), least.into(), most.into()]))
     }
 
+    /// A factor of 1 costs nothing.
+    pub(crate) fn scaled(&self, factor: f64) -> Self {
+        if factor == 1.0 { self.clone() } else { self * factor }
+    }
+
     /// Its operands.
     pub(crate) fn parts(&self) -> &[Self] {
         match self {

@@ -23,13 +23,8 @@ fn alpha(args: &mut Args<'_>, default: f64) -> Result<f64> {
     Ok(args.float("alpha")?.unwrap_or(default))
 }
 
-/// A factor of 1 costs nothing.
-fn scaled(term: Expr, factor: f64) -> Expr {
-    if factor == 1.0 { term } else { term * factor }
-}
-
 /// The identity above 0. At 0 the slope is that of `below`, as in PyTorch.
-fn rectified(below: Expr) -> Expr {
+pub(super) fn rectified(below: Expr) -> Expr {
     X.with(Binary::Greater, 0.0).select(X, below)
 }
 
@@ -55,14 +50,14 @@ pub(super) fn thresholded_relu(args: &mut Args<'_>) -> Result<Value> {
 }
 
 pub(super) fn elu(args: &mut Args<'_>) -> Result<Value> {
-    let formula = rectified(scaled(X.then(Unary::Expm1), alpha(args, 1.0)?));
+    let formula = rectified(X.then(Unary::Expm1).scaled(alpha(args, 1.0)?));
     activate(args, formula)
 }
 
 pub(super) fn celu(args: &mut Args<'_>) -> Result<Value> {
     let alpha = alpha(args, 1.0)?;
     ensure!(alpha != 0.0, "`alpha` cannot be 0");
-    activate(args, rectified(scaled(scaled(X, alpha.recip()).then(Unary::Expm1), alpha)))
+    activate(args, rectified(X.scaled(alpha.recip()).then(Unary::Expm1).scaled(alpha)))
 }
 
 pub(super) fn selu(args: &mut Args<'_>) -> Result<Value> {
@@ -71,7 +66,7 @@ pub(super) fn selu(args: &mut Args<'_>) -> Result<Value> {
     activate(args, rectified(X.then(Unary::Expm1) * alpha) * gamma)
 }
 
-fn ramp(alpha: f64, beta: f64) -> Expr {
+pub(super) fn ramp(alpha: f64, beta: f64) -> Expr {
     (X * alpha + beta).clamp(0.0, 1.0)
 }
 
@@ -105,7 +100,7 @@ fn gelu_formula(args: &mut Args<'_>) -> Result<Expr> {
 }
 
 fn swish_formula(args: &mut Args<'_>) -> Result<Expr> {
-    Ok(X * scaled(X, alpha(args, 1.0)?).then(Unary::Sigmoid))
+    Ok(X * X.scaled(alpha(args, 1.0)?).then(Unary::Sigmoid))
 }
 
 pub(super) fn gelu(args: &mut Args<'_>) -> Result<Value> {

@@ -1,0 +1,105 @@
+//! What `--train` asks for: an optimiser, a rate, and the weights to train.
+
+use std::collections::HashSet;
+
+use super::network::Network;
+use super::pattern::matching;
+use crate::error::{Result, invalid};
+use crate::model::graph::Graph;
+use crate::model::settings::{Setting, Settings};
+use crate::ops::ValueId;
+use crate::ops::deployment::Optimizer;
+
+const LEARNING_RATE: f64 = 0.01;
+
+pub(crate) struct Training {
+    pub(crate) optimizer: Optimizer,
+    pub(crate) rate: f64,
+    pub(crate) weights: Vec<ValueId>,
+}
+
+impl Training {
+    /// The optimiser and the learning rate.
+    pub(crate) fn asked(settings: &Settings) -> Result<Option<(Optimizer, f64)>> {
+        let asked = &settings.deployment;
+        let Some(optimizer) = &asked.train else {
+            let unused = |option: &str, setting| {
+                Err(settings.blame(
+                    &setting,
+                    invalid!("--{option} is for training; add --train sgd or --train adam"),
+                ))
+            };
+            return match asked {
+                _ if asked.learning_rate.is_some() => {
+                    unused("learning-rate", Setting::LearningRate)
+                }
+                _ if !asked.freeze.is_empty() => unused("freeze", Setting::Freeze),
+                _ if asked.recompute && settings.grad.is_empty() => {
+                    unused("recompute", Setting::Recompute)
+                }
+                _ => Ok(None),
+            };
+        };
+        let rate = asked.learning_rate.unwrap_or(LEARNING_RATE);
+        if !(rate >= 0.0 && rate.is_finite()) {
+            return Err(settings.blame(
+                &Setting::LearningRate,
+                invalid!("the learning rate must be a number from 0 up, not {rate}"),
+            ));
+        }
+        Ok(Some((optimizer.parse().map_err(|error| settings.blame(&Setting::Train, error))?, rate)))
+    }
+
+    /// `network` is the forward pass.
+    pub(crate) fn of(
+        network: &Network,
+        graph: &Graph,
+        settings: &Settings,
+    ) -> Result<Option<Self>> {
+        let Some((optimizer, rate)) = Self::asked(settings)? else { return Ok(None) };
+        let parameters = network.tensors.iter().filter(|tensor| tensor.is_parameter);
+        let (named, mut fixed) =
+            (Vec::from_iter(parameters.map(|tensor| (&*tensor.name, ""))), statistics(graph));
+        for pattern in &settings.deployment.freeze {
+            fixed.extend(
+                matching(pattern, "weight", &named)
+                    .map_err(|error| settings.blame(&Setting::Freeze, error.about("--freeze")))?,
+            );
+        }
+        let is_trained = |&id: &ValueId| {
+            let tensor = network.tensor(id);
+            tensor.is_live && tensor.could_be_trained() && !fixed.contains(&*tensor.name)
+        };
+        let weights = Vec::from_iter(network.ids().filter(is_trained));
+        let refusal = match network
+            .outputs
+            .iter()
+            .any(|it| network.tensor(it.1).kind.dtype.is_float())
+        {
+            false => {
+                "--train needs a floating-point output, as the loss is their sum; name one with --output"
+            }
+            true if !weights.is_empty() => return Ok(Some(Self { optimizer, rate, weights })),
+            true => {
+                "--train finds no weight to train. It takes the floating-point initializers of rank 1 or \
+                     more that are not frozen, and in a scenario the inputs with `weight = true`"
+            }
+        };
+        Err(settings.blame(&Setting::Train, invalid!("{refusal}")))
+    }
+}
+
+/// The names of BatchNormalization's running statistics. Exporters keep equal weights once, behind Identity.
+fn statistics(graph: &Graph) -> HashSet<&str> {
+    let (nodes, mut names) = (graph.all_nodes(), HashSet::new());
+    for node in nodes.iter().filter(|node| node.op_type.eq_ignore_ascii_case("BatchNormalization"))
+    {
+        names.extend(node.inputs.iter().skip(3).map(String::as_str));
+    }
+    for node in nodes.iter().rev().filter(|node| matches!(&*node.op_type, "Identity" | "Cast")) {
+        if node.outputs.iter().any(|name| names.contains(name.as_str())) {
+            names.extend(node.inputs.iter().map(String::as_str));
+        }
+    }
+    names
+}

@@ -1,0 +1,171 @@
+//! The frame of every planner: the ways to cut work, and the search for the best few.
+
+use std::rc::Rc;
+use std::sync::Arc;
+
+use crate::error::{Result, ensure};
+use crate::program::Site;
+
+/// Past the first few, the numbers of parts that are tried grow by one part in this many (assumed).
+const GROWTH_DIVISOR: usize = 5;
+
+/// Numbers of parts worth trying for `len`, up to `most`: each gives smaller parts than the last.
+fn counts(len: usize, most: usize) -> impl Iterator<Item = usize> {
+    let most = most.min(len).max(1);
+    let fewest_for_size = move |count: usize| len.max(1).div_ceil(len.max(1).div_ceil(count));
+    std::iter::successors(Some(1), move |&count| {
+        let smaller = len
+            .div_ceil(count)
+            .checked_sub(1)
+            .filter(|&size| size > 0)
+            .map(|size| len.div_ceil(size))?;
+        (smaller <= most)
+            .then(|| fewest_for_size((count + count / GROWTH_DIVISOR).clamp(smaller, most)))
+    })
+}
+
+/// Visits ways of cutting dimensions of `lens` into at most `tiles` blocks.
+pub(crate) fn for_each_split(lens: &[usize], tiles: usize, visit: &mut impl FnMut(&[usize])) {
+    /// For each dimension, its [`counts`] by the tiles that are left for it.
+    type Known = [Vec<Option<Rc<[usize]>>>];
+    fn extend(
+        lens: &[usize],
+        tiles: usize,
+        known: &mut Known,
+        split: &mut Vec<usize>,
+        visit: &mut impl FnMut(&[usize]),
+    ) {
+        let Some(&len) = lens.get(split.len()) else { return visit(split) };
+        let most = tiles.min(len);
+        let counts = known[split.len()][most].get_or_insert_with(|| counts(len, most).collect());
+        for &count in counts.clone().iter() {
+            split.push(count);
+            match split.len() == lens.len() {
+                true => visit(split),
+                false => extend(lens, tiles / count, known, split, visit),
+            }
+            split.pop();
+        }
+    }
+    let mut known = Vec::from_iter(lens.iter().map(|len| vec![None; tiles.min(*len) + 1]));
+    extend(lens, tiles, &mut known, &mut Vec::new(), visit);
+}
+
+/// How work is cut over tiles and in time.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+pub(crate) struct Split {
+    /// Along each dimension. Each block gets a tile.
+    pub(crate) parts: Vec<usize>,
+    /// A tile takes its block in this many passes, one after another, to save memory.
+    pub(crate) passes: usize,
+    /// The dimension that the passes cut, if that is not the usual one.
+    pub(crate) serial: Option<usize>,
+    /// The dimension whose tiles are neighbours, if that is not the last.
+    pub(crate) innermost: Option<usize>,
+}
+
+impl Split {
+    /// For a planner that has no `serial` or `near`.
+    pub(crate) fn check_plain(&self, most_passes: usize) -> Result<()> {
+        ensure!(
+            self.serial.is_none() && self.innermost.is_none(),
+            "only a product takes `serial` and `near`"
+        );
+        self.check_passes(most_passes)
+    }
+
+    pub(crate) fn check_passes(&self, most: usize) -> Result<()> {
+        ensure!(self.passes <= most, "`passes` can be at most {most} here, not {}", self.passes);
+        Ok(())
+    }
+}
+
+/// One along which work can be cut.
+pub(crate) struct Dimension {
+    pub(crate) name: String,
+    pub(crate) most_parts: usize,
+}
+
+impl Dimension {
+    pub(crate) fn all(names: impl IntoIterator<Item = String>, most_parts: &[usize]) -> Vec<Self> {
+        let each = names.into_iter().zip(most_parts);
+        each.map(|(name, &most_parts)| Self { name, most_parts }).collect()
+    }
+}
+
+/// Work that can be cut in many ways, and a guess at what each costs.
+pub(crate) trait Planner {
+    /// Then it has no splits.
+    fn is_empty(&self) -> bool {
+        false
+    }
+
+    fn heeds_memory_share(&self) -> bool {
+        true
+    }
+
+    fn dimensions(&self) -> Vec<Dimension>;
+
+    /// The `most` best.
+    fn splits(&self, site: Site<'_>, most: usize) -> Result<Arc<Vec<Split>>>;
+
+    /// Splits that would be good if this input stayed on the tiles, from those that keep least of it.
+    fn resident_splits(&self, _: Site<'_>, _input: usize) -> Result<Vec<Split>> {
+        Ok(Vec::new())
+    }
+
+    /// Refuses passes that it cannot make. The parts suit its dimensions.
+    fn check(&self, split: &Split) -> Result<()>;
+}
+
+/// The cheapest few of what is offered to it; of equals, the first.
+pub(crate) struct Shortlist<C, T> {
+    most: usize,
+    kept: Vec<(C, T)>,
+}
+
+impl<C: PartialOrd + Copy, T> Shortlist<C, T> {
+    pub(crate) fn new(most: usize) -> Self {
+        Self { most, kept: Vec::new() }
+    }
+
+    /// The cost that an offer must beat, once the list is full.
+    pub(crate) fn bar(&self) -> Option<C> {
+        self.kept.get(self.most - 1).map(|last| last.0)
+    }
+
+    pub(crate) fn offer(&mut self, cost: C, make: impl FnOnce() -> T) {
+        if self.bar().is_none_or(|bar| cost < bar) {
+            self.kept.insert(self.kept.partition_point(|kept| kept.0 <= cost), (cost, make()));
+            self.kept.truncate(self.most);
+        }
+    }
+
+    pub(crate) fn into_vec(self) -> Vec<T> {
+        self.kept.into_iter().map(|kept| kept.1).collect()
+    }
+}
+
+/// The `most` splits that `cost` puts lowest; of equals, first those that cut the later dimensions most.
+pub(crate) fn best_splits<C: PartialOrd + Copy>(
+    lens: &[usize],
+    tiles: usize,
+    most: usize,
+    mut cost: impl FnMut(&[usize]) -> C,
+) -> Vec<Vec<usize>> {
+    let mut best = Shortlist::new(most);
+    for_each_split(lens, tiles, &mut |split| best.offer(cost(split), || split.to_vec()));
+    best.into_vec()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn counts_give_ever_smaller_parts_and_reach_the_most() {
+        assert_eq!(counts(10, 100).collect::<Vec<_>>(), [1, 2, 3, 4, 5, 10]);
+        assert_eq!(counts(1_000_000, 368).last(), Some(368));
+        assert_eq!(counts(0, 8).collect::<Vec<_>>(), [1]);
+    }
+}
