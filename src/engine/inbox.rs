@@ -1,9 +1,9 @@
 //! Where the host keeps what a route delivers to a kernel.
 
-use super::store::{batches, worthwhile};
+use super::shares::{batches, worthwhile};
 use crate::exchange::Route;
+use crate::tensor::Buffer;
 use crate::tensor::TileId;
-use crate::tensor::number::Buffer;
 use crate::threads::Threads;
 
 /// The most host memory that one route's multicasts are kept in.

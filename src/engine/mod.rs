@@ -12,11 +12,14 @@ mod limits;
 mod loads;
 mod memory;
 mod schedule;
+mod shares;
+mod spares;
 mod step;
 mod store;
 mod tally;
 #[cfg(test)]
 mod tests;
+mod upload;
 mod values;
 pub(crate) mod watch;
 
@@ -95,6 +98,6 @@ impl Program {
 
     /// The outputs alone.
     pub(crate) fn evaluate(&self) -> Result<Vec<(String, Array)>> {
-        Ok(values::run(self, &Host { threads: Threads::ONE, ..Host::default() })?.outputs)
+        Ok(values::run(self, &Host { threads: Threads::ONE, progress: None, stop: None })?.outputs)
     }
 }

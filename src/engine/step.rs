@@ -3,12 +3,13 @@
 use smallvec::SmallVec;
 
 use super::inbox::{Inbox, Post};
-use super::store::{Shares, Store, batches, byte_range, worthwhile};
+use super::shares::{Shares, batches, byte_range, worthwhile};
+use super::store::Store;
 use crate::error::Result;
 use crate::exchange::Route;
 use crate::program::{Compute, Input, Program, Step};
+use crate::tensor::Buffer;
 use crate::tensor::VarId;
-use crate::tensor::number::Buffer;
 use crate::threads::Threads;
 use crate::tiles::TileMemory;
 
@@ -19,7 +20,7 @@ pub(super) fn run(
     threads: Threads,
 ) -> Result<()> {
     let reads: Vec<VarId> = step.reads().collect();
-    reads.iter().chain(&step.writes).for_each(|&var| store.touch(var, threads));
+    reads.iter().chain(&step.writes).try_for_each(|&var| store.touch(var, threads))?;
     let mut written: Vec<(VarId, Buffer)> = Vec::new();
     for &var in &step.writes {
         if written.iter().all(|entry| entry.0 != var) {

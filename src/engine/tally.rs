@@ -12,15 +12,12 @@ pub(super) struct Tally {
 
 impl Tally {
     /// The tiles must ascend.
-    pub(super) fn of(figures: impl IntoIterator<Item = (TileId, u64)>) -> Self {
-        let mut tally = Self::default();
-        for (tile, figure) in figures.into_iter().filter(|it| it.1 > 0) {
-            if tally.figures.is_empty() {
-                tally.first = tile.index();
-            }
-            tally.figures.resize(tile.index() - tally.first, 0);
-            tally.figures.push(figure);
-        }
+    pub(super) fn of(figures: impl DoubleEndedIterator<Item = (TileId, u64)> + Clone) -> Self {
+        let figures = figures.filter(|it| it.1 > 0).map(|(tile, figure)| (tile.index(), figure));
+        let ends = figures.clone().next().zip(figures.clone().next_back());
+        let Some(((first, _), (last, _))) = ends else { return Self::default() };
+        let mut tally = Self { first, figures: vec![0; last + 1 - first] };
+        figures.for_each(|(tile, figure)| tally.figures[tile - first] = figure);
         tally
     }
 

@@ -108,7 +108,7 @@ impl Recorder<'_> {
         if self.values > MAX_VALUES {
             return Err(too_big(format!("this one shows over the limit of {MAX_VALUES} values")));
         }
-        store.touch(var, Threads::ONE);
+        store.touch(var, Threads::ONE)?;
         let (stored, size) = (store.bytes(var), dtype.host_bytes());
         let bytes: Bytes = addresses.flat_map(|at| &stored[at * size..][..size]).copied().collect();
         Ok(Piece { var, tile, values: Array::from_bytes(dtype, &[len], bytes)? })

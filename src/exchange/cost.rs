@@ -38,7 +38,9 @@ impl Copies {
     pub(crate) const WORD_BYTES: u64 = WORD_BYTES;
 
     fn slowest(all: impl Iterator<Item = CopyWork>, target: &Target) -> Self {
-        let work = all.max_by_key(|work| (work.cycles(target), work.pieces, work.bytes));
+        let work = all
+            .filter(|work| work.pieces > 0)
+            .max_by_key(|work| (work.cycles(target), work.pieces, work.bytes));
         work.map_or_else(Self::default, |work| Self { bytes: work.bytes, pieces: work.pieces })
     }
 }
@@ -85,8 +87,7 @@ impl ExchangeCost {
                 code_bytes: chores.code_bytes + takes_part * target.exchange_code_bytes,
             }
         };
-        let mut tiles: Vec<TileLoad> = chores.entries().iter().map(load).collect();
-        tiles.sort_unstable_by_key(|load| load.tile);
+        let tiles = chores.ascending().map(load).collect();
         let ports = schedule.send.iter().chain(&schedule.receive);
         let all = || chores.entries().iter().map(|entry| &entry.1);
         Ok(Self {

@@ -313,9 +313,10 @@ impl<'a> Planner<'a> {
             let (runs, len) = nest.source_run_count();
             let run_bytes = len as u64 * element_bytes;
             let source = CopyWork::new(runs as u64 * run_bytes, runs as u64, run_bytes);
-            let supply = Supply { source, placed: CopyWork::of(nest, element_bytes), transfers: 1 };
+            let placed = if nest.is_run() { source } else { CopyWork::of(nest, element_bytes) };
+            let supply = Supply { source, placed, transfers: 1 };
             self.supplies.merge(holder, supply, Supply::add);
-            if route.delivery == Delivery::Broadcast {
+            if route.delivery == Delivery::Broadcast && !nest.reads_one_line() {
                 let once = CopyWork::of(&nest.without_repeats(), element_bytes);
                 if once.pieces > source.pieces {
                     self.disorders.insert((holder, vars[slot], nest.base.from, once.bytes), once);

@@ -5,6 +5,7 @@ mod cost;
 mod entrance;
 mod messages;
 mod multicast;
+mod parking;
 mod queues;
 mod rearrange;
 mod ring;

@@ -123,16 +123,19 @@ impl Requests {
 struct GroupSet {
     members: Vec<usize>,
     places: Vec<Option<u32>>,
+    /// Of each group alone.
+    hashes: Vec<SetHash>,
     hash: SetHash,
 }
 
 impl GroupSet {
     fn new(groups: usize) -> Self {
-        Self { members: Vec::new(), places: vec![None; groups], hash: SetHash::default() }
+        let hashes = (0..groups).map(SetHash::of).collect();
+        Self { members: Vec::new(), places: vec![None; groups], hashes, hash: SetHash::default() }
     }
 
     fn toggle(&mut self, group: usize) {
-        self.hash = self.hash.toggled(group);
+        self.hash = self.hash.toggled(self.hashes[group]);
         if let Some(place) = self.places[group].take() {
             self.members.swap_remove(place as usize);
             if let Some(&moved) = self.members.get(place as usize) {

@@ -40,13 +40,18 @@ pub(super) struct QueueId(u32);
 pub(super) struct SetHash(u128);
 
 impl SetHash {
-    /// Adds a member, or removes one that is there.
-    pub(super) fn toggled(self, member: usize) -> Self {
+    /// Of a set with one member.
+    pub(super) fn of(member: usize) -> Self {
         static HASHES: LazyLock<Vec<u128>> = LazyLock::new(|| (0..1 << 11).map(hash).collect());
         fn hash(member: usize) -> u128 {
             xxhash_rust::xxh3::xxh3_128(&(member as u64).to_le_bytes())
         }
-        Self(self.0 ^ HASHES.get(member).copied().unwrap_or_else(|| hash(member)))
+        Self(HASHES.get(member).copied().unwrap_or_else(|| hash(member)))
+    }
+
+    /// Adds the other's members, or removes those that are there.
+    pub(super) fn toggled(self, other: Self) -> Self {
+        Self(self.0 ^ other.0)
     }
 }
 
@@ -60,8 +65,9 @@ pub(super) struct Queues {
 impl Queues {
     /// The queue for some ascending, distinct receivers.
     pub(super) fn of(&mut self, receivers: &[TileId]) -> QueueId {
-        let hash =
-            receivers.iter().fold(SetHash::default(), |hash, tile| hash.toggled(tile.index()));
+        let hash = receivers
+            .iter()
+            .fold(SetHash::default(), |hash, tile| hash.toggled(SetHash::of(tile.index())));
         *self.ids.entry(hash).or_insert_with(|| {
             self.queues.push(Queue {
                 receivers: Tiles::from_slice(receivers),
@@ -105,15 +111,16 @@ impl Queues {
             if self.queues[index].receivers.len() <= 2 {
                 continue;
             }
-            for message in std::mem::take(&mut self.queues[index].messages) {
+            let mut messages = std::mem::take(&mut self.queues[index].messages);
+            messages.retain(|&message| {
                 let queue = &self.queues[index];
                 let others = queue
                     .reaches(message.sender)
-                    .then(|| queue.hash.toggled(message.sender.index()));
-                let home =
-                    others.and_then(|hash| self.ids.get(&hash)).map_or(index, |id| id.0 as usize);
-                self.queues[home].messages.push(message);
-            }
+                    .then(|| queue.hash.toggled(SetHash::of(message.sender.index())));
+                let home = others.and_then(|hash| self.ids.get(&hash));
+                home.inspect(|id| self.queues[id.0 as usize].messages.push(message)).is_none()
+            });
+            self.queues[index].messages = messages;
         }
         self.queues.retain(|queue| !queue.messages.is_empty());
         for queue in &mut self.queues {

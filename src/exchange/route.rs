@@ -3,7 +3,7 @@
 use std::ops::ControlFlow;
 use std::sync::{Arc, OnceLock};
 
-use crate::tensor::nest::{Flow, GO_ON, Loop, Nest};
+use crate::tensor::nest::{Flow, GO_ON, Loop, Nest, Point};
 use crate::tensor::{Regions, Tensor, TileId};
 
 /// How the receiver needs its elements, which decides what it pays to put them in place.
@@ -81,7 +81,7 @@ impl Route {
         let (len, size, mut found) =
             (self.wanted.len(pattern), self.source.dtype().host_bytes(), None);
         let _ = self.transfers(pattern, &mut |slot, _, nest| {
-            if matches!(nest.loops(), [only] if (only.count as usize, only.step.from, only.step.to) == (len, 1, 1)) {
+            if nest.is_run() && nest.len() == len {
                 found = Some(&sources[slot][nest.base.from as usize * size..][..len * size]);
             }
             ControlFlow::Break(())
@@ -150,6 +150,10 @@ fn move_sized<const SIZE: usize>(nest: &Nest, source: &[u8], destination: &mut [
     const SHORT: i32 = 4;
     let (source, destination) =
         (source.as_chunks::<SIZE>().0, destination.as_chunks_mut::<SIZE>().0);
+    if nest.is_run() {
+        let (Point { from, to, .. }, len) = (nest.base, nest.len());
+        return destination[to as usize..][..len].copy_from_slice(&source[from as usize..][..len]);
+    }
     let mut outer = *nest;
     let is_short = |l: &Loop| {
         l.count < SHORT && (l.step.from, l.step.to, l.count as usize * SIZE) != (1, 1, 8)

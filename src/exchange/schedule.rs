@@ -6,6 +6,7 @@ use smallvec::SmallVec;
 
 use super::calendar::Calendar;
 use super::entrance::Entrance;
+use super::parking::Parking;
 use super::queues::{Message, Queue, Tiles};
 use super::topology::{Link, Position};
 use crate::tensor::TileId;
@@ -75,6 +76,8 @@ struct Lane {
     ipus: SmallVec<[usize; 2]>,
     /// Of many receivers. They bound a message's latency without a look at each.
     corners: Option<Box<[Position; 4]>>,
+    /// The latency that no sender on their chip exceeds.
+    longest: u64,
     /// What has been booked for all its receivers' ports, and is added to them at the end.
     received: Port,
 }
@@ -92,7 +95,7 @@ pub(super) fn schedule(
     let mut resources = Resources::new(target, &queues);
     let mut lanes: Vec<Lane> = queues.iter_mut().map(|queue| resources.prepare(queue)).collect();
     let (mut calendar, mut woken) = (Calendar::new(queues.len()), Vec::new());
-    let mut entrance = Entrance::new(&queues);
+    let (mut entrance, mut parking) = (Entrance::new(&queues), Parking::new(queues.len()));
     entrance.admit(&mut calendar, 0);
     let is_large = queues.iter().map(|queue| queue.messages.len()).sum::<usize>() > CACHED_MESSAGES;
     while let Some(now) = calendar.advance(&mut woken) {
@@ -102,26 +105,29 @@ pub(super) fn schedule(
             black_box([waiting[0], waiting[waiting.len().min(LOOKAHEAD) - 1]]);
         }
         // Of queues that wake together, the wider goes first.
-        for &queue in &woken {
-            let Queue { receivers, messages, .. } = &mut queues[queue as usize];
-            let lane = &mut lanes[queue as usize];
-            let free =
-                |tiles: &[TileId]| tiles.iter().map(|it| resources.receive_free[it.index()]).max();
-            // The latest of a few, so that a wide queue seldom wakes to wait again.
-            if let Some(ready) =
-                receivers.chunks(GLANCE).filter_map(free).find(|&ready| ready > now)
-            {
-                calendar.wake_at(ready, queue);
+        let mut turns = &woken[..];
+        while let Some(queue) = parking.next_turn(&mut turns) {
+            if let Some(holder) = resources.blocker(queue, &queues[queue as usize].receivers, now) {
+                parking.release_now(queue);
+                let at = holder as usize;
+                match holder < queue && lanes[at].next < queues[at].messages.len() {
+                    true => parking.park(queue, holder),
+                    false => calendar.wake_at(resources.held_until[at], queue),
+                }
                 continue;
             }
+            let Queue { receivers, messages, .. } = &mut queues[queue as usize];
+            let lane = &mut lanes[queue as usize];
             let waiting = &mut messages[lane.next..];
             waiting.swap(0, resources.soonest(waiting, now));
             let booking = resources.book(waiting[0], receivers, lane, now);
+            resources.hold(receivers, queue, booking.end);
             observe(&booking);
             lane.next += 1;
             if lane.next < messages.len() {
                 calendar.wake_at(booking.end, queue);
             } else {
+                parking.release_at(queue, booking.end, &mut calendar);
                 entrance.room += receivers.len();
                 entrance.admit(&mut calendar, booking.end);
             }
@@ -143,11 +149,14 @@ fn partner(tile: TileId) -> TileId {
 struct Resources<'a> {
     target: &'a Target,
     send_free: Vec<u64>,
-    receive_free: Vec<u64>,
+    /// For each receiving port, the queue that last booked it; at first, one past the last queue.
+    holders: Vec<u32>,
+    /// For each queue, the end of its last booking.
+    held_until: Vec<u64>,
+    /// For each queue, whether no other has booked any of its ports since.
+    holds_all: Vec<bool>,
     link_free: Vec<f64>,
     positions: Vec<Option<Position>>,
-    /// The latency that no two tiles of a chip exceed.
-    longest_on_chip: u64,
     schedule: Schedule,
 }
 
@@ -163,10 +172,11 @@ impl<'a> Resources<'a> {
         Self {
             target,
             send_free: vec![0; tiles],
-            receive_free: vec![0; tiles],
+            holders: vec![queues.len() as u32; tiles],
+            held_until: vec![0; queues.len() + 1],
+            holds_all: vec![false; queues.len() + 1],
             link_free: vec![0.0; target.ipus * Link::PER_IPU],
             positions: vec![None; tiles],
-            longest_on_chip: target.latency_cycles + Position::longest_delay(target),
             schedule: Schedule { send: ports(), receive: ports(), ..Schedule::default() },
         }
     }
@@ -185,12 +195,43 @@ impl<'a> Resources<'a> {
         }
         let many = receivers().filter(|_| queue.receivers.len() > 4);
         let corners = Position::corners(many.map(|tile| self.position(tile))).map(Box::new);
-        Lane { next: 0, unpaired, ipus, corners, received: Port::default() }
+        let delay = match &corners {
+            Some(corners) => corners.iter().map(|it| it.longest_delay(self.target)).max(),
+            None => receivers().map(|it| self.position(it).longest_delay(self.target)).max(),
+        };
+        let longest = self.target.latency_cycles + delay.unwrap_or(0);
+        Lane { next: 0, unpaired, ipus, corners, longest, received: Port::default() }
     }
 
     #[inline]
     fn position(&mut self, tile: TileId) -> Position {
         *self.positions[tile.index()].get_or_insert_with(|| Position::of(tile, self.target))
+    }
+
+    /// A queue that holds any of these ports past `now`. It is the latest of a few, so that a wide queue
+    /// seldom wakes to wait again.
+    #[inline]
+    fn blocker(&self, queue: u32, receivers: &[TileId], now: u64) -> Option<u32> {
+        if self.holds_all[queue as usize] {
+            return None;
+        }
+        let until = |holder: &u32| self.held_until[*holder as usize];
+        let latest =
+            |tiles: &[TileId]| tiles.iter().map(|it| self.holders[it.index()]).max_by_key(until);
+        receivers.chunks(GLANCE).filter_map(latest).find(|holder| until(holder) > now)
+    }
+
+    /// A sender among the receivers holds its port too. Left free, it would let a narrow queue in, for
+    /// which the whole set would wait.
+    #[inline]
+    fn hold(&mut self, receivers: &[TileId], queue: u32, until: u64) {
+        if !self.holds_all[queue as usize] {
+            for tile in receivers {
+                let last = std::mem::replace(&mut self.holders[tile.index()], queue);
+                self.holds_all[last as usize] = false;
+            }
+        }
+        (self.held_until[queue as usize], self.holds_all[queue as usize]) = (until, true);
     }
 
     #[inline]
@@ -241,10 +282,7 @@ impl<'a> Resources<'a> {
         if audience.len() > 2 && audience.binary_search(&sender).is_ok() {
             self.schedule.receive[sender.index()].add(load.negated());
         }
-        // A sender among them holds its port too. Left free, it would let a narrow queue in, for which the
-        // whole set would wait.
-        audience.iter().for_each(|tile| self.receive_free[tile.index()] = booking.end);
-        if self.schedule.latency < self.longest_on_chip {
+        if self.schedule.latency < lane.longest {
             self.note_latency(&booking, lane);
         }
         self.schedule.length = self.schedule.length.max(booking.end);

@@ -2,6 +2,9 @@
 
 use crate::tensor::TileId;
 
+/// Room for about a chip is made at once, since growing to it would copy every entry twice.
+const USUAL_TILES: usize = 1536;
+
 pub(super) struct TileMap<T> {
     /// One more than each tile's place in `entries`; 0 where it has none.
     places: Vec<u32>,
@@ -10,7 +13,7 @@ pub(super) struct TileMap<T> {
 
 impl<T: Default> TileMap<T> {
     pub(super) fn new(tiles: usize) -> Self {
-        Self { places: vec![0; tiles], entries: Vec::new() }
+        Self { places: vec![0; tiles], entries: Vec::with_capacity(tiles.min(USUAL_TILES)) }
     }
 
     #[inline]
@@ -43,6 +46,12 @@ impl<T: Default> TileMap<T> {
     /// In the order in which the tiles were first used.
     pub(super) fn entries(&self) -> &[(TileId, T)] {
         &self.entries
+    }
+
+    pub(super) fn ascending(&self) -> impl Iterator<Item = &(TileId, T)> {
+        let mut tiles = Vec::from_iter(self.entries.iter().map(|entry| entry.0));
+        tiles.sort_unstable();
+        tiles.into_iter().map(|tile| &self.entries[self.places[tile.index()] as usize - 1])
     }
 
     pub(super) fn clear(&mut self) {

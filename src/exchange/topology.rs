@@ -28,12 +28,12 @@ impl Position {
         }
     }
 
-    /// The most that [`Self::delay_to`] gives on a chip.
-    pub(super) fn longest_delay(target: &Target) -> u64 {
+    /// The most that [`Self::delay_to`] gives for this receiver.
+    pub(super) fn longest_delay(self, target: &Target) -> u64 {
         let (row, last) = (rows(target) as i32 - 1, COLUMNS as i32 / 2 - 1);
         let corners = [(0, false), (last, false), (0, true), (last, true)]
             .map(|(x, far_side)| Self { x, far_side, row });
-        corners.iter().flat_map(|from| corners.map(|to| from.delay_to(to))).max().unwrap_or(0)
+        corners.iter().map(|from| from.delay_to(self)).max().unwrap_or(0)
     }
 
     /// Four places of which one is at least as far from any sender as each of `receivers` is.
@@ -134,10 +134,12 @@ mod tests {
             (0..target.tiles).map(|tile| Position::of(TileId::new(tile), &target)).collect();
         let farthest =
             |from: &Position, to: &[Position]| to.iter().map(|&to| from.delay_to(to)).max();
-        assert_eq!(
-            all.iter().flat_map(|from| farthest(from, &all)).max(),
-            Some(Position::longest_delay(&target))
-        );
+        for &to in all.iter().step_by(7) {
+            assert_eq!(
+                all.iter().map(|from| from.delay_to(to)).max(),
+                Some(to.longest_delay(&target))
+            );
+        }
         for receivers in all.chunks(101) {
             let corners = Position::corners(receivers.iter().copied()).unwrap();
             assert!(all.iter().all(|from| farthest(from, &corners) >= farthest(from, receivers)));

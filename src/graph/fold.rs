@@ -1,7 +1,6 @@
 //! Folding: running the ops' own kernels on one scratch tile while the model is loaded.
 
 use std::collections::{BTreeSet, HashMap};
-use std::sync::Arc;
 
 use super::network::{Network, Source};
 use crate::error::ensure;
@@ -9,7 +8,7 @@ use crate::error::{Result, invalid, limit};
 use crate::ops::Plan;
 use crate::ops::ValueId;
 use crate::program::Sent;
-use crate::program::{Origin, ProgramBuilder};
+use crate::program::{Origin, ProgramBuilder, Values};
 use crate::tensor::{Array, Mapping, TileId};
 use crate::tiles::Target;
 
@@ -56,10 +55,8 @@ impl Network {
                     .map_err(|error| error.about(format_args!("the weight `{name}`")))?
                     .clone(),
             };
-            let (mapping, origin) = (
-                on_scratch_tile(&tensor.kind.shape),
-                Origin::Weight(Arc::new(move |_| values.clone())),
-            );
+            let (mapping, origin) =
+                (on_scratch_tile(&tensor.kind.shape), Origin::Weight(Values::known(values)));
             tensors.insert(id, builder.declare(name.clone(), tensor.kind.dtype, &mapping, origin));
         }
         for node in nodes.into_iter().map(|node| self.node(node)) {

@@ -363,10 +363,12 @@ impl Network {
         }
     }
 
-    /// Reads the weights that a run with values needs, and that are in files of their own.
+    /// Reads the weights that a run with values needs, but for those that it can take from their files.
     pub(crate) fn read_weights(&self) -> Result<()> {
         for tensor in self.tensors.iter().filter(|tensor| tensor.is_live) {
-            if let Source::Weight(values) = &tensor.source {
+            if let Source::Weight(values) = &tensor.source
+                && values.place_to_stream().is_none()
+            {
                 let needs = format!(
                     "a run with values needs the weight `{}`, though --cost-only does not",
                     tensor.name

@@ -19,7 +19,7 @@ use crate::ops::{Algorithm, Domain, LoopEnd, ValueId};
 use crate::profile::{Chooser, InputProfile};
 use crate::program::Sent;
 use crate::program::{Cache, Origin, Program, ProgramBuilder, Values};
-use crate::tensor::{Array, Mapping, Tensor};
+use crate::tensor::{Mapping, Tensor};
 use crate::tiles::{Cause, Decision};
 
 /// Keeps the seeds of micro-batches far from those that a user would try next.
@@ -87,11 +87,6 @@ pub(crate) fn grow(
     Ok(Lowered { program, tensors, creations, inputs })
 }
 
-fn known(values: &Array) -> Values {
-    let values = values.clone();
-    Arc::new(move |_| values.clone())
-}
-
 struct Grower<'a> {
     network: &'a Network,
     choices: &'a Choices,
@@ -130,8 +125,10 @@ impl Grower<'_> {
             (&tensor.source, self.choices.layouts.contains_key(&id))
         {
             // As in PopART, each scope has its own constants.
-            let (mapping, origin) =
-                (Mapping::linear(&tensor.kind, tiles), Origin::Weight(known(values)));
+            let (mapping, origin) = (
+                Mapping::linear(&tensor.kind, tiles),
+                Origin::Weight(Values::known(values.clone())),
+            );
             self.builder.declare(tensor.name.clone(), tensor.kind.dtype, &mapping, origin)
         } else {
             let target = self.builder.target();
@@ -163,19 +160,22 @@ impl Grower<'_> {
         let values: Values = match &tensor.source {
             Source::Input(Some(values)) if values.shape().len() > tensor.kind.shape.len() => {
                 let values = values.clone();
-                Arc::new(move |batch| values.slice(batch.number))
+                Values::made(move |batch| values.slice(batch.number))
             }
-            Source::Input(Some(values)) | Source::Literal(values) => known(values),
-            Source::Weight(values) => {
-                let values = values.clone();
-                Arc::new(move |_| values.read().expect("weights are read before a run").clone())
-            }
+            Source::Input(Some(values)) | Source::Literal(values) => Values::known(values.clone()),
+            Source::Weight(values) => match values.place_to_stream() {
+                Some((path, offset)) => Values::InFile(path.clone(), *offset),
+                None => {
+                    let values = values.clone();
+                    Values::made(move |_| values.read().expect("it is read before a run").clone())
+                }
+            },
             Source::Input(None) | Source::Node(_) => {
                 let (name, kind, domain, seed) =
                     (tensor.name.clone(), tensor.kind.clone(), self.domains[id.0], self.seed);
                 // Every replica has the same weights.
                 let step = if tensor.is_streamed() { BATCH_SEED_STEP } else { 0 };
-                Arc::new(move |batch| {
+                Values::made(move |batch| {
                     generate::values(
                         &name,
                         &kind,

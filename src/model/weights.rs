@@ -3,13 +3,15 @@
 
 use std::fmt;
 use std::fs::File;
-use std::io::{ErrorKind, Read, Seek, SeekFrom};
+use std::io::{Read, Seek, SeekFrom};
 use std::path::PathBuf;
 use std::sync::{Arc, OnceLock};
 
+use bytes::Bytes;
+
 use super::stored::from_stored_bytes;
 use crate::error::{Error, Result};
-use crate::tensor::{Array, TensorType};
+use crate::tensor::{Array, Buffer, DType, TensorType};
 
 /// Clones share the values.
 #[derive(Clone, Debug)]
@@ -99,6 +101,12 @@ impl Weights {
         external.values.get().filter(|_| !external.is_inline)
     }
 
+    /// Its file and offset, if its bytes can go from there to the tiles as they are.
+    pub(crate) fn place_to_stream(&self) -> Option<&(PathBuf, u64)> {
+        let Self::External(external) = self else { return None };
+        external.place.as_ref().ok().filter(|_| external.kind.dtype != DType::Bool)
+    }
+
     pub(crate) fn kind(&self) -> &TensorType {
         match self {
             Self::Held(values) => values.kind(),
@@ -118,15 +126,13 @@ impl Weights {
             return Ok(values);
         }
         let (path, offset) = place.clone()?;
-        let len = kind.len() * kind.dtype.host_bytes();
-        let mut bytes = Vec::with_capacity(len);
+        let mut bytes = Buffer::zeroed(kind.len() * kind.dtype.host_bytes());
         let mut fill = |mut file: File| {
             file.seek(SeekFrom::Start(offset))?;
-            let read = file.take(len as u64).read_to_end(&mut bytes)?;
-            if read < len { Err(ErrorKind::UnexpectedEof.into()) } else { Ok(()) }
+            file.read_exact(bytes.as_mut())
         };
         File::open(&path).and_then(&mut fill).map_err(|source| Error::io(&path, source))?;
-        let array = from_stored_bytes(kind.dtype, &kind.shape, bytes.into())?;
+        let array = from_stored_bytes(kind.dtype, &kind.shape, Bytes::from_owner(bytes))?;
         Ok(values.get_or_init(|| array))
     }
 }

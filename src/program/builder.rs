@@ -10,7 +10,7 @@ use super::cache::Cache;
 use super::control::{Control, Frame, FrameId};
 use super::parts::Stage;
 use super::parts::{
-    Compute, Input, OpId, OpLabel, Operand, Origin, Products, Program, Source, Stack, Step,
+    Compute, Input, OpId, OpLabel, Operand, Origin, Products, Program, Source, Stack, Step, Values,
     Variable,
 };
 use super::site::Site;
@@ -214,7 +214,7 @@ impl ProgramBuilder {
         values: impl Fn() -> Array + Send + Sync + 'static,
     ) -> Tensor {
         let name = self.owned_name(what);
-        self.declare(name, dtype, mapping, Origin::Weight(Arc::new(move |_| values())))
+        self.declare(name, dtype, mapping, Origin::Weight(Values::made(move |_| values())))
     }
 
     /// Zeros that last from one training step to the next.
@@ -234,7 +234,7 @@ impl ProgramBuilder {
         let (name, number) = (self.owned_name("the replica's number"), |batch: Batch| {
             Array::scalar(DType::U32, batch.replica as i64)
         });
-        self.declare(name, DType::U32, mapping, Origin::Weight(Arc::new(number)))
+        self.declare(name, DType::U32, mapping, Origin::Weight(Values::made(number)))
     }
 
     /// One constant on the scope's first tile, broadcast to a type's shape.

@@ -6,6 +6,7 @@ use super::batches::{Batches, Sent};
 use super::builder::ProgramBuilder;
 use super::cache::Cache;
 use super::overlap::refuse_repeats;
+use super::parts::Values;
 use super::parts::{Origin, Program};
 use crate::error::{Result, ensure};
 use crate::tensor::shape::checked_len;
@@ -33,7 +34,7 @@ impl ProgramBuilder {
     /// Adds a variable that the host fills with `values`.
     pub fn input(&mut self, name: &str, values: Array, layout: &Layout) -> Result<Tensor> {
         let (dtype, mapping) = (values.dtype(), self.map_by_hand(name, values.kind(), layout)?);
-        let origin = Origin::Input(Arc::new(move |_| values.clone()));
+        let origin = Origin::Input(Values::known(values));
         let input = self.declare(name.to_owned(), dtype, &mapping, origin);
         self.program.inputs.push((input.vars()[0], layout.clone()));
         Ok(input)

@@ -1,6 +1,7 @@
 //! What a program is made of.
 
 use std::ops::Range;
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use super::batches::{Batch, Batches, Output};
@@ -68,8 +69,24 @@ impl OpLabel {
     }
 }
 
-/// Makes a variable's first values when a run needs them. One value with no axes fills it.
-pub(crate) type Values = Arc<dyn Fn(Batch) -> Array + Send + Sync>;
+/// A variable's first values.
+#[derive(Clone)]
+pub(crate) enum Values {
+    /// When a run needs them. One value with no axes fills the variable.
+    Made(Arc<dyn Fn(Batch) -> Array + Send + Sync>),
+    /// In row-major order, from this offset. The host never holds them but as the tiles do.
+    InFile(PathBuf, u64),
+}
+
+impl Values {
+    pub(crate) fn made(make: impl Fn(Batch) -> Array + Send + Sync + 'static) -> Self {
+        Self::Made(Arc::new(make))
+    }
+
+    pub(crate) fn known(values: Array) -> Self {
+        Self::made(move |_| values.clone())
+    }
+}
 
 #[derive(Clone)]
 pub(crate) enum Origin {

@@ -4,8 +4,9 @@ use std::fmt;
 
 use bytes::Bytes;
 
+use super::buffer::Buffer;
 use super::dtype::{DType, Element};
-use super::number::{self, Buffer, Number, with_number};
+use super::number::{self, Number, with_number};
 use super::shape::{TensorType, checked_len};
 use crate::error::{Result, ensure};
 

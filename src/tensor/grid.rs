@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use super::ids::{Fingerprint, TileId};
-use super::nest::{Flow, Nest};
+use super::nest::{Flow, Nest, Point};
 
 /// How many elements of a variable each tile holds. A variable's addresses run tile by tile.
 #[derive(Debug)]
@@ -150,19 +150,15 @@ impl Grid {
         if axis == 0 {
             let mut nest = *nest;
             nest.transform(|p| p.digit = p.from);
-            return nest.cut(cuts, &mut |index, part| {
+            let address = |p: &mut Point| *p = Point::new(p.partial + p.digit * inner.len, p.to);
+            return nest.cut::<true>(cuts, address, &mut |index, part| {
                 let block = inner.block + index * inner.blocks;
-                part.transform(|p| {
-                    (p.from, p.digit, p.partial) = (p.partial + p.digit * inner.len, 0, 0);
-                });
                 part.base.from += self.addresses[block];
-                part.tidy();
                 emit(self.tiles[block], part)
             });
         }
         nest.peel(cuts[cuts.len() - 1], &mut |nest| {
-            nest.cut(cuts, &mut |index, part| {
-                part.transform(|p| p.partial += p.digit * inner.len);
+            nest.cut::<false>(cuts, |p| p.partial += p.digit * inner.len, &mut |index, part| {
                 let inner = Inner {
                     block: inner.block + index * inner.blocks,
                     blocks: inner.blocks * (cuts.len() - 1),

@@ -1,6 +1,7 @@
 //! Element types, host arrays, layouts and views.
 
 mod array;
+mod buffer;
 mod clone;
 pub(crate) mod collisions;
 mod dtype;
@@ -20,6 +21,7 @@ mod tree;
 mod view;
 
 pub use array::Array;
+pub(crate) use buffer::Buffer;
 pub use dtype::{DType, Element};
 pub(crate) use grid::Footprint;
 pub use ids::TileId;

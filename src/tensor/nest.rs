@@ -153,6 +153,19 @@ impl Nest {
         self
     }
 
+    /// Whether it takes neighbours to neighbours.
+    #[inline]
+    pub(crate) fn is_run(&self) -> bool {
+        matches!(self.loops(), [] | [Loop { step: Point { from: 1, to: 1, .. }, .. }])
+    }
+
+    /// Whether, repeats aside, it is at most one loop that writes forwards.
+    #[inline]
+    pub(crate) fn reads_one_line(&self) -> bool {
+        let mut moving = self.loops().iter().filter(|l| l.step.from != 0);
+        moving.next().is_none_or(|l| l.step.to > 0) && moving.next().is_none()
+    }
+
     /// Each position that it reads once, written side by side in the same order.
     pub(crate) fn without_repeats(&self) -> Self {
         let mut loops = self.loops;
@@ -234,32 +247,46 @@ impl Nest {
         GO_ON
     }
 
-    /// Cuts the nest wherever `digit` crosses one of the ascending `cuts`. Each part comes with the
-    /// number of its interval, and with `digit` counted from that interval's start.
-    pub(crate) fn cut(
+    /// Cuts the nest wherever `digit` crosses one of the ascending `cuts`. Each part has `digit` counted
+    /// from its interval's start, goes through the map `linear`, and is tidied if `TIDY`. It comes with the
+    /// number of its interval, and `emit` may change only its base.
+    pub(crate) fn cut<const TIDY: bool>(
         &self,
         cuts: &[i32],
+        linear: impl Fn(&mut Point) + Copy,
         emit: &mut impl FnMut(usize, &mut Nest) -> Flow,
     ) -> Flow {
-        self.cut_from(cuts, &mut interval(cuts, self.base.digit), emit)
+        // Cuts are mostly even.
+        let (intervals, len) = (cuts.len() as u64 - 1, cuts[cuts.len() - 1] as u64);
+        let mut block = (self.base.digit as u64 * intervals / len) as usize;
+        self.cut_from::<TIDY>(cuts, &mut block, linear, emit)
     }
 
-    fn cut_from(
+    fn cut_from<const TIDY: bool>(
         &self,
         cuts: &[i32],
         block: &mut usize,
+        linear: impl Fn(&mut Point) + Copy,
         emit: &mut impl FnMut(usize, &mut Nest) -> Flow,
     ) -> Flow {
-        let reach = self.digit_reach();
+        let finish = |part: &mut Self| {
+            part.transform(linear);
+            if TIDY {
+                part.tidy();
+            }
+        };
+        let (reach, mut part) = (self.digit_reach(), *self);
         seek(cuts, block, self.base.digit);
         if self.base.digit + reach < cuts[*block + 1] {
-            let mut whole = *self;
-            whole.base.digit -= cuts[*block];
-            return emit(*block, &mut whole);
+            part.base.digit -= cuts[*block];
+            finish(&mut part);
+            return emit(*block, &mut part);
         }
         let index = self.widest_digit_loop();
         let (count, step) = (self.loops[index].count, self.loops[index].step.digit);
         let others = reach - (count - 1) * step;
+        // Parts of as many trips differ only in their base, from which tidying has moved them this far.
+        let (mut part_trips, mut moved) = (0, Point::default());
         let mut first = 0;
         while first < count {
             let low = self.base.digit + first * step;
@@ -271,11 +298,18 @@ impl Nest {
                 more if more < step => 2.min(count - first),
                 _ => (room / step + 1).min(count - first),
             };
-            let mut part = self.part(index, first, trips);
             if room < 0 {
-                part.cut_from(cuts, block, emit)?;
+                self.part(index, first, trips).cut_from::<TIDY>(cuts, block, linear, emit)?;
             } else {
-                part.base.digit -= cuts[*block];
+                if trips != part_trips {
+                    part = Self { base: Point::default(), ..self.part(index, 0, trips) };
+                    finish(&mut part);
+                    (part_trips, moved) = (trips, part.base);
+                }
+                let mut base = self.base + self.loops[index].step * first;
+                base.digit -= cuts[*block];
+                linear(&mut base);
+                part.base = base + moved;
                 emit(*block, &mut part)?;
             }
             first += trips;
@@ -346,19 +380,16 @@ impl Nest {
     }
 }
 
-/// The interval of `cuts` that holds `position`.
-fn interval(cuts: &[i32], position: i32) -> usize {
-    cuts.partition_point(|&cut| cut <= position) - 1
-}
-
-/// Moves `block` to the interval that holds `position`, which is usually the same or the next.
+/// Moves `block` to the interval that holds `position`, which is usually the same or a neighbour.
 #[inline]
 fn seek(cuts: &[i32], block: &mut usize, position: i32) {
     if position >= cuts[*block + 1] {
         *block += 1;
+    } else if position < cuts[*block] {
+        *block -= 1;
     }
     if position < cuts[*block] || position >= cuts[*block + 1] {
-        *block = interval(cuts, position);
+        *block = cuts.partition_point(|&cut| cut <= position) - 1;
     }
 }
 

@@ -211,36 +211,3 @@ fn rounded_to_odd<N: Number>(number: N) -> f32 {
         _ => nearest,
     }
 }
-
-/// Zeroed bytes that are aligned for every element type.
-#[derive(Clone, Debug, Default)]
-pub(crate) struct Buffer {
-    words: Vec<u64>,
-    len: usize,
-}
-
-impl Buffer {
-    pub(crate) fn zeroed(len: usize) -> Self {
-        Self { words: vec![0; len.div_ceil(8)], len }
-    }
-
-    /// Changes the length, leaving the contents unspecified.
-    pub(crate) fn reuse(&mut self, len: usize) {
-        if self.words.len() * 8 < len {
-            self.words = vec![0; len.div_ceil(8)];
-        }
-        self.len = len;
-    }
-}
-
-impl AsRef<[u8]> for Buffer {
-    fn as_ref(&self) -> &[u8] {
-        &cast_slice(&self.words)[..self.len]
-    }
-}
-
-impl AsMut<[u8]> for Buffer {
-    fn as_mut(&mut self) -> &mut [u8] {
-        &mut cast_slice_mut(&mut self.words)[..self.len]
-    }
-}

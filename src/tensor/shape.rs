@@ -49,6 +49,21 @@ pub(crate) fn coordinates(mut position: usize, shape: &[usize]) -> Coordinates {
     coordinates
 }
 
+/// `Σ coordinate·stride` for every position of `shape`, in row-major order.
+pub(crate) fn offsets(shape: &[usize], strides: &[usize]) -> Vec<usize> {
+    sums(shape.iter().zip(strides).map(|(&size, &stride)| (0..size).map(move |at| at * stride)))
+}
+
+/// Every sum of one term from each list, with the last list's changing fastest.
+pub(crate) fn sums(lists: impl Iterator<Item = impl Iterator<Item = usize>>) -> Vec<usize> {
+    lists.fold(vec![0], |outer, terms| {
+        let terms = Vec::from_iter(terms);
+        let mut sums = Vec::with_capacity(outer.len() * terms.len());
+        outer.iter().for_each(|sum| sums.extend(terms.iter().map(|term| sum + term)));
+        sums
+    })
+}
+
 /// An axis counted from the front, given one that may count from the back.
 pub(crate) fn resolve_axis(axis: i64, rank: usize) -> Result<usize> {
     let resolved = if axis < 0 { axis.saturating_add(rank as i64) } else { axis };

@@ -199,11 +199,11 @@ fn apply(axes: &[Axis], offset: i32, nest: &Nest, emit: &mut dyn FnMut(&Nest) ->
 /// Takes a nest to the parts of a joined node.
 fn share_out(cuts: &[i32], nest: &Nest, emit: &mut dyn FnMut(usize, &Nest) -> Flow) -> Flow {
     nest.peel(cuts[cuts.len() - 1], &mut |nest| {
-        nest.cut(cuts, &mut |index, part| {
+        nest.cut::<false>(cuts, |_| {}, &mut |index, &mut mut part| {
             let width = cuts[index + 1] - cuts[index];
             part.transform(|p| *p = Point::new(p.from * width + p.digit, p.to));
             part.tidy();
-            emit(index, part)
+            emit(index, &part)
         })
     })
 }

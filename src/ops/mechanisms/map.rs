@@ -3,6 +3,8 @@
 use std::cmp::Reverse;
 use std::sync::Arc;
 
+use smallvec::SmallVec;
+
 use super::expr::Expr;
 use crate::error::Result;
 use crate::program::{Operand, ProgramBuilder};
@@ -173,7 +175,8 @@ struct Map {
 impl Map {
     fn run(&self, site: usize, memory: &mut TileMemory<'_>) -> Result<()> {
         with_number!(self.dtype, N => {
-            let inputs: Vec<_> = (0..memory.inputs.len()).map(|index| memory.load::<N>(index)).collect();
+            let mut inputs = SmallVec::<[_; 4]>::new();
+            (0..memory.inputs.len()).for_each(|index| inputs.push(memory.load::<N>(index)));
             memory.store(0, &self.expr.evaluate(&inputs, self.footprint.share(site)));
         });
         Ok(())

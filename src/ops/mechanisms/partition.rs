@@ -5,7 +5,7 @@ use std::ops::Range;
 use smallvec::SmallVec;
 
 use super::planner::best_splits;
-use crate::tensor::shape::{coordinates, even_cuts, strides};
+use crate::tensor::shape::{even_cuts, offsets, pick, strides, sums};
 use crate::tensor::{Mapping, RegionsBuilder, TileId, TileRange};
 
 /// A range along each dimension.
@@ -97,19 +97,22 @@ impl Partition {
         };
         let cuts: Vec<Vec<usize>> = (0..axes.len()).map(refine).collect();
         let shape: Vec<usize> = cuts.iter().map(|cuts| cuts.len() - 1).collect();
-        let tile = |block: usize| {
-            let (mut tile, mut user) = (0, 0);
-            for ((at, axis), &count) in
-                coordinates(block, &shape).into_iter().zip(axes).zip(&pieces)
-            {
-                (tile, user) =
-                    (tile + at / count * tile_strides[axis.0], user * count + at % count);
-            }
-            let shared = coordinates(user, &other_counts).into_iter().zip(&others);
-            self.on.tile(tile + shared.map(|(at, &dim)| at * tile_strides[dim]).sum::<usize>())
+        // Each piece's block has some users, which take its pieces in order.
+        let by_axis = |term: &dyn Fn(usize, usize) -> usize| {
+            sums(
+                shape.iter().enumerate().map(|(axis, &len)| (0..len).map(move |at| term(axis, at))),
+            )
         };
+        let piece_strides = strides(&pieces);
+        let firsts = by_axis(&|axis, at| at / pieces[axis] * tile_strides[axes[axis].0]);
+        let users = by_axis(&|axis, at| at % pieces[axis] * piece_strides[axis]);
+        let apart = offsets(&other_counts, &pick(&tile_strides, &others));
         Spread {
-            tiles: (0..shape.iter().product()).map(tile).collect(),
+            tiles: firsts
+                .iter()
+                .zip(users)
+                .map(|(first, user)| self.on.tile(first + apart[user]))
+                .collect(),
             grid: Self { cuts, on: self.on },
         }
     }

@@ -95,10 +95,14 @@ pub(super) fn amp_depth(dtype: DType) -> usize {
 
 /// No more than [`estimate`] gives, and far quicker to find.
 pub(super) fn least(target: &Target, dtype: DType, sizes: &Sizes) -> u64 {
+    (PARTIALS_START_CYCLES + multiplying(target, dtype, sizes)) as u64
+}
+
+/// The cycles of the multiply-adds alone, at the peak rate.
+pub(super) fn multiplying(target: &Target, dtype: DType, sizes: &Sizes) -> f64 {
     // No vector unit, and no matrix unit however narrow, does over four a cycle by another route.
     let fastest = target.peak_macs(dtype).max(4) as f64 * sizes.sparseness as f64;
-    let products = sizes.results() as f64 * (sizes.inner * sizes.taps) as f64;
-    (PARTIALS_START_CYCLES + products / fastest) as u64
+    sizes.results() as f64 * (sizes.inner * sizes.taps) as f64 / fastest
 }
 
 /// `turned` says which operands arrive transposed.

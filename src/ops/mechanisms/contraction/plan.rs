@@ -6,7 +6,7 @@ use crate::error::Result;
 use crate::ops::mechanisms::partition::{Block, Partition, Spread};
 use crate::ops::mechanisms::planner::Split;
 use crate::program::ProgramBuilder;
-use crate::tensor::shape::{checked_len, coordinates, even_cuts, inverse, pick, strides};
+use crate::tensor::shape::{checked_len, even_cuts, inverse, offsets, pick, strides};
 use crate::tensor::{Mapping, TileRange};
 
 /// A contraction under one split.
@@ -130,17 +130,11 @@ fn partials(partition: &Partition, places: &[usize], axes: usize) -> Result<Mapp
         summed.clone().chain(dims(ROW, 1, COLUMN, axes)).map(|dim| places[dim]).collect();
     let (counts, tile_strides) =
         (pick(&partition.counts(), &all), pick(&strides(&partition.counts()), &all));
-    let tile = |block| {
-        partition.on.tile(
-            coordinates(block, &counts)
-                .iter()
-                .zip(&tile_strides)
-                .map(|(at, stride)| at * stride)
-                .sum(),
-        )
-    };
     let shares: usize = counts[..summed.len()].iter().product();
     let cuts = [vec![(0..=shares).collect()], pick(&partition.cuts, &all[summed.len()..])].concat();
     checked_len(&cuts.iter().map(|cuts: &Vec<usize>| cuts[cuts.len() - 1]).collect::<Vec<_>>())?;
-    Ok(Mapping::grid(&cuts, (0..counts.iter().product()).map(tile).collect()))
+    Ok(Mapping::grid(
+        &cuts,
+        offsets(&counts, &tile_strides).into_iter().map(|nth| partition.on.tile(nth)).collect(),
+    ))
 }

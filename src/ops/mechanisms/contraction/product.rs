@@ -22,9 +22,6 @@ pub(super) struct Block<'a, N> {
     pub(super) rounds_after: Option<usize>,
 }
 
-/// For each of some positions and each tap, the input that it reads, numbered through all rows.
-type Sources = [Vec<Option<u32>>; HEIGHT];
-
 impl<N: Number> Block<'_, N> {
     /// Adds the product to `sums`, which is `[rows, outputs, groups, columns]`.
     pub(super) fn add_to(&self, sums: &mut [N], windows: Windows<'_>) {
@@ -48,41 +45,60 @@ impl<N: Number> Block<'_, N> {
     #[inline(always)]
     fn add<const FUSED: bool>(&self, sums: &mut [N], mut windows: Windows<'_>) {
         let Sizes { groups, inner, columns, taps, .. } = self.sizes;
-        let (zeros, mut sources) = (vec![N::ZERO; inner], Sources::default());
+        let line =
+            |input: usize, group: usize| &self.left[(input * groups + group) * inner..][..inner];
+        let strips = sums.chunks_mut(HEIGHT * groups * columns);
         // With one tap, and an input for each output, each position reads the input of its own number.
-        let is_plain = windows.is_one_to_one();
-        for (sums, first) in sums.chunks_mut(HEIGHT * groups * columns).zip((0..).step_by(HEIGHT)) {
+        if windows.is_one_to_one() {
+            let last = self.left.len() / (groups * inner) - 1;
+            for (sums, first) in strips.zip((0..).step_by(HEIGHT)) {
+                self.add_strips::<FUSED>(sums, |at, _, group| line(last.min(first + at), group));
+            }
+            return;
+        }
+        // For each position and tap, the input that it reads, numbered through all rows.
+        let (zeros, mut sources) = (vec![N::ZERO; inner], <[Vec<Option<u32>>; HEIGHT]>::default());
+        for sums in strips {
             for (position, sources) in sources.iter_mut().enumerate() {
-                sources.clear();
                 match position * groups * columns < sums.len() {
-                    true if is_plain => sources.push(Some(first + position as u32)),
                     true => windows.next(sources),
                     false => sources.resize(taps, None),
                 }
             }
-            for group in 0..groups {
-                let mut done = 0;
-                while done < columns {
-                    let at = [group, done];
-                    done += match columns - done {
-                        16.. => self.add_strip::<FUSED, 16>(sums, at, &sources, &zeros),
-                        8.. => self.add_strip::<FUSED, 8>(sums, at, &sources, &zeros),
-                        4.. => self.add_strip::<FUSED, 4>(sums, at, &sources, &zeros),
-                        _ => self.add_strip::<FUSED, 1>(sums, at, &sources, &zeros),
-                    };
-                }
+            self.add_strips::<FUSED>(sums, |at, tap, group| {
+                sources[at][tap].map_or(&zeros, |input| line(input as usize, group))
+            });
+        }
+    }
+
+    /// For up to [`HEIGHT`] positions. `line` gives the inner elements of a position, a tap and a group.
+    #[inline(always)]
+    fn add_strips<'l, const FUSED: bool>(
+        &self,
+        sums: &mut [N],
+        line: impl Fn(usize, usize, usize) -> &'l [N] + Copy,
+    ) {
+        for group in 0..self.sizes.groups {
+            let mut done = 0;
+            while done < self.sizes.columns {
+                let at = [group, done];
+                done += match self.sizes.columns - done {
+                    16.. => self.add_strip::<FUSED, 16>(sums, at, line),
+                    8.. => self.add_strip::<FUSED, 8>(sums, at, line),
+                    4.. => self.add_strip::<FUSED, 4>(sums, at, line),
+                    _ => self.add_strip::<FUSED, 1>(sums, at, line),
+                };
             }
         }
     }
 
     /// Adds `WIDTH` neighbouring columns of one group, and gives that width.
     #[inline(always)]
-    fn add_strip<const FUSED: bool, const WIDTH: usize>(
+    fn add_strip<'l, const FUSED: bool, const WIDTH: usize>(
         &self,
         sums: &mut [N],
         [group, column]: [usize; 2],
-        sources: &Sources,
-        zeros: &[N],
+        line: impl Fn(usize, usize, usize) -> &'l [N],
     ) -> usize {
         let Sizes { groups, inner, columns, taps, .. } = self.sizes;
         let (first, width) = (group * columns + column, groups * columns);
@@ -90,12 +106,8 @@ impl<N: Number> Block<'_, N> {
             ([[N::ZERO; WIDTH]; HEIGHT], self.rounds_after.unwrap_or(inner).max(1));
 
         for tap in 0..taps {
-            let line = |sources: &[Option<u32>]| match sources[tap] {
-                Some(input) => &self.left[(input as usize * groups + group) * inner..][..inner],
-                None => &zeros[..inner],
-            };
-            let lines =
-                [line(&sources[0]), line(&sources[1]), line(&sources[2]), line(&sources[3])];
+            let line = |position| &line(position, tap, group)[..inner];
+            let lines = [line(0), line(1), line(2), line(3)];
             let right = &self.right[tap * width + first..];
             for start in (0..inner).step_by(run) {
                 let [mut first_sums, mut second_sums, mut third_sums, mut fourth_sums] = strip;

@@ -6,6 +6,7 @@ use super::problem::{CHANNEL_GRAIN, COLUMN, Contraction, FIELD, INNER, ROW};
 use crate::error::{Result, ensure};
 use crate::ops::mechanisms::planner::{Shortlist, Split, for_each_split};
 use crate::ops::mechanisms::reduce::combine_estimate;
+use crate::ops::mechanisms::window::Slide;
 use crate::program::{Site, guess_cycles, guess_unpacking};
 use crate::tensor::DType;
 use crate::tensor::shape::MAX_ELEMENTS;
@@ -64,7 +65,17 @@ pub(super) fn best(
         sizes,
     };
     let (mut best, serials) = (Shortlist::new(most), serials(problem));
+    // Where every tap meets an input, the busiest tile has at least an equal part of the whole.
+    let is_dense = |it: &Slide| it.spacing == 1 && it.input >= it.output.max(it.taps);
+    let work = match problem.field.iter().all(is_dense) {
+        true => cycles::multiplying(site.target(), problem.dtype, &problem.sizes(|dim| lens[dim])),
+        false => 0.0,
+    };
     for_each_split(&units, site.tiles().len(), &mut |parts| {
+        let used = parts.iter().product::<usize>() as f64;
+        if best.bar().is_some_and(|bar: Cost| bar.0 == 0 && work >= used * bar.1 as f64) {
+            return;
+        }
         let whole = search.sizes(parts, INNER, 1);
         if !search.could_beat(&whole, best.bar()) {
             return;

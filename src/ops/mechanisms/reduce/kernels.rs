@@ -74,6 +74,12 @@ impl OnTile {
             nest.for_each(|outer| {
                 for start in (0..apart).map(|trip| outer + inner.step * trip) {
                     let slot = share.slot(start.from);
+                    if (inner.step.from, inner.step.to) == (0, 1) {
+                        let run = elements[start.to as usize..][..count as usize].iter();
+                        partials[slot] =
+                            run.fold(partials[slot], |sum, &it| self.combine.apply(sum, it));
+                        continue;
+                    }
                     for trip in 0..count {
                         let partial = &mut partials[slot + (trip * inner.step.from) as usize];
                         *partial = self
