@@ -35,18 +35,22 @@ struct Edge {
     group: u32,
 }
 
-/// What groups of tiles want of one tile's share of one variable.
-#[derive(Default)]
-struct Wishes {
-    element_bytes: u64,
-    edges: Vec<Edge>,
+/// What one group of tiles wants of one tile's share of one variable.
+struct Wish {
+    sender: TileId,
+    var: VarId,
+    element_bytes: u32,
+    group: u32,
+    /// Its part of [`Requests::spans`].
+    spans: Range<u32>,
 }
 
 #[derive(Default)]
 pub(super) struct Requests {
     groups: Vec<Tiles>,
-    wishes: FxHashMap<(TileId, VarId), Wishes>,
-    spans: usize,
+    wishes: Vec<Wish>,
+    /// Each one's start and end.
+    spans: Vec<[i32; 2]>,
 }
 
 /// A stretch of one variable that goes from one tile to one set of receivers.
@@ -68,32 +72,36 @@ impl Requests {
     pub(super) fn add(&mut self, tiles: &[TileId], spans: &[Span], element_bytes: u64) {
         let group = self.groups.len() as u32;
         self.groups.push(Tiles::from_slice(tiles));
-        self.spans += spans.len();
         for held in spans.chunk_by(|a, b| (a.var, a.holder) == (b.var, b.holder)) {
-            let wishes = self.wishes.entry((held[0].holder, held[0].var)).or_default();
-            wishes.element_bytes = element_bytes;
-            let edges = held.iter().flat_map(|span| [span.start, span.end]);
-            wishes.edges.extend(edges.map(|address| Edge { address, group }));
+            let (Span { holder: sender, var, .. }, first) = (held[0], self.spans.len() as u32);
+            self.spans.extend(held.iter().map(|span| [span.start, span.end]));
+            let (element_bytes, spans) = (element_bytes as u32, first..self.spans.len() as u32);
+            self.wishes.push(Wish { sender, var, element_bytes, group, spans });
         }
     }
 
     pub(super) fn len(&self) -> usize {
-        self.spans
+        self.spans.len()
     }
 
     /// Cuts each tile's addresses wherever the set of tiles that want them changes, and hands over
     /// each share's fragments, sorted by queue.
     pub(super) fn resolve(
-        self,
+        mut self,
         queues: &mut Queues,
         mut send: impl FnMut(&mut Queues, Share, &[Fragment]),
     ) {
-        let mut wishes: Vec<_> = self.wishes.into_iter().collect();
-        wishes.sort_unstable_by_key(|entry| entry.0);
+        self.wishes.sort_unstable_by_key(|wish| {
+            (wish.sender.index() as u64) << 32 | wish.var.index() as u64
+        });
         let mut wanting = GroupSet::new(self.groups.len());
         let mut queue_of: FxHashMap<SetHash, QueueId> = FxHashMap::default();
-        let mut fragments: Vec<Fragment> = Vec::new();
-        for ((sender, var), Wishes { element_bytes, mut edges }) in wishes {
+        let (mut edges, mut fragments) = (Vec::new(), Vec::<Fragment>::new());
+        for wishes in self.wishes.chunk_by(|a, b| (a.sender, a.var) == (b.sender, b.var)) {
+            for &Wish { group, ref spans, .. } in wishes {
+                let ends = self.spans[spans.start as usize..spans.end as usize].as_flattened();
+                edges.extend(ends.iter().map(|&address| Edge { address, group }));
+            }
             edges.sort_unstable_by_key(|edge| edge.address);
             let mut open = None;
             for at_once in edges.chunk_by(|a, b| a.address == b.address) {
@@ -113,7 +121,9 @@ impl Requests {
                 open = queue;
             }
             fragments.sort_by_key(|fragment| fragment.queue);
-            send(queues, Share { sender, var, element_bytes }, &fragments);
+            let Wish { sender, var, element_bytes, .. } = wishes[0];
+            send(queues, Share { sender, var, element_bytes: element_bytes.into() }, &fragments);
+            edges.clear();
             fragments.clear();
         }
     }

@@ -150,29 +150,27 @@ fn move_sized<const SIZE: usize>(nest: &Nest, source: &[u8], destination: &mut [
     const SHORT: i32 = 4;
     let (source, destination) =
         (source.as_chunks::<SIZE>().0, destination.as_chunks_mut::<SIZE>().0);
-    if nest.is_run() {
-        let (Point { from, to, .. }, len) = (nest.base, nest.len());
-        return destination[to as usize..][..len].copy_from_slice(&source[from as usize..][..len]);
+    let is_run = |l: &Loop| {
+        (l.step.from, l.step.to) == (1, 1) && (l.count >= SHORT || l.count as usize * SIZE == 8)
+    };
+    // Most transfers are of these forms, and too small to repay a copy of the nest.
+    match *nest.loops() {
+        [run] if is_run(&run) => return move_runs(nest.base, run, Loop::ONCE, source, destination),
+        [run, rows] | [rows, run] if is_run(&run) => {
+            return move_runs(nest.base, run, rows, source, destination);
+        }
+        _ => {}
     }
     let mut outer = *nest;
-    let is_short = |l: &Loop| {
-        l.count < SHORT && (l.step.from, l.step.to, l.count as usize * SIZE) != (1, 1, 8)
-    };
-    let inner = outer.take_inner(|l| (is_short(l), l.step.to.abs()));
-    let count = inner.count as usize;
+    let inner = outer.take_inner(|l| (l.count < SHORT && !is_run(l), l.step.to.abs()));
     match (inner.step.from, inner.step.to) {
-        // A call to copy a few bytes would take longer than the copy.
-        (1, 1) if count * SIZE == 8 => move_runs::<SIZE, 8>(&outer, source, destination),
-        (1, 1) if count * SIZE == 16 => move_runs::<SIZE, 16>(&outer, source, destination),
-        (1, 1) if count * SIZE == 32 => move_runs::<SIZE, 32>(&outer, source, destination),
-        (1, 1) if count * SIZE == 64 => move_runs::<SIZE, 64>(&outer, source, destination),
-        (1, 1) if inner.count >= SHORT => outer.for_each(|p| {
-            destination[p.to as usize..][..count]
-                .copy_from_slice(&source[p.from as usize..][..count]);
-        }),
-        (0, 1) => {
-            outer.for_each(|p| destination[p.to as usize..][..count].fill(source[p.from as usize]))
+        _ if is_run(&inner) => {
+            let rows = outer.take_inner(|l| -l.count);
+            outer.for_each(|p| move_runs(p, inner, rows, source, destination));
         }
+        (0, 1) => outer.for_each(|p| {
+            destination[p.to as usize..][..inner.count as usize].fill(source[p.from as usize])
+        }),
         (from, to) => outer.for_each(|p| {
             for trip in 0..inner.count {
                 destination[(p.to + trip * to) as usize] = source[(p.from + trip * from) as usize];
@@ -181,21 +179,27 @@ fn move_sized<const SIZE: usize>(nest: &Nest, source: &[u8], destination: &mut [
     }
 }
 
-/// A run of `BYTES` at each of the nest's points.
-#[inline]
-fn move_runs<const SIZE: usize, const BYTES: usize>(
-    starts: &Nest,
+/// A run of neighbours for each trip of `rows`.
+#[inline(always)]
+fn move_runs<const SIZE: usize>(
+    base: Point,
+    run: Loop,
+    rows: Loop,
     source: &[[u8; SIZE]],
     destination: &mut [[u8; SIZE]],
 ) {
-    let (source, destination, mut outer) =
-        (source.as_flattened(), destination.as_flattened_mut(), *starts);
-    let Loop { count, step } = outer.take_inner(|l| -l.count);
-    outer.for_each(|p| {
-        for trip in 0..count {
-            let [from, to] =
-                [p.from + trip * step.from, p.to + trip * step.to].map(|at| at as usize * SIZE);
-            destination[to..to + BYTES].copy_from_slice(&source[from..from + BYTES]);
+    #[inline(always)]
+    fn each<T: Copy>(base: Point, len: usize, rows: Loop, source: &[T], destination: &mut [T]) {
+        for Point { from, to, .. } in (0..rows.count).map(|trip| base + rows.step * trip) {
+            destination[to as usize..][..len].copy_from_slice(&source[from as usize..][..len]);
         }
-    });
+    }
+    // With a known length, a copy of a few bytes needs no call.
+    match run.count as usize * SIZE {
+        8 => each(base, 8 / SIZE, rows, source, destination),
+        16 => each(base, 16 / SIZE, rows, source, destination),
+        32 => each(base, 32 / SIZE, rows, source, destination),
+        64 => each(base, 64 / SIZE, rows, source, destination),
+        _ => each(base, run.count as usize, rows, source, destination),
+    }
 }

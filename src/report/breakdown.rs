@@ -32,20 +32,19 @@ fn op_rows(profile: &Profile) -> Vec<(Group, String)> {
 /// One row for the ops that equal layers repeat: those of one type and cost, whose names differ only in
 /// their numbers. It has the name of the first.
 fn with_repeats_joined(rows: &[(Group, String)], tiles: usize) -> Vec<(Group, String)> {
+    // Rows that sum several ops can share a name, so each goes by the number of its first.
     let mut firsts = HashMap::new();
-    let renamed = rows.iter().map(|row| {
-        let key = (skeleton(&row.0.name), &row.1, row.0.counts.cycles);
-        Group { name: firsts.entry(key).or_insert(row).0.name.clone(), ..row.0.clone() }
+    let numbered = rows.iter().enumerate().map(|(at, (row, kind))| {
+        let first = firsts.entry((skeleton(&row.name), kind, row.counts.cycles)).or_insert(at);
+        Group { name: first.to_string(), ..row.clone() }
     });
-    let joined = Group::joined(renamed, tiles);
-    let firsts = HashMap::<_, _>::from_iter(firsts.into_values().map(|row| (&row.0.name, row)));
-    let with_type = |group: Group| {
-        let (first, kind) = firsts[&group.name];
+    let named = |group: Group| {
+        let (first, kind) = &rows[group.name.parse::<usize>().expect("it is a row's number")];
         let kind =
             if group.ops > first.ops { format!("{kind} ×{}", group.ops) } else { kind.clone() };
-        (group, kind)
+        (Group { name: first.name.clone(), ..group }, kind)
     };
-    joined.into_iter().map(with_type).collect()
+    Group::joined(numbered, tiles).into_iter().map(named).collect()
 }
 
 pub(super) fn text(profile: &Profile) -> String {

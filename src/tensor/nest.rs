@@ -199,12 +199,21 @@ impl Nest {
     #[inline]
     fn part(&self, index: usize, first: i32, count: i32) -> Self {
         let mut part = *self;
-        part.base = part.base + self.loops[index].step * first;
-        part.loops[index].count = count;
-        if count == 1 {
-            part.remove(index);
-        }
+        part.set_to_trips(self, index, count);
+        part.base = self.base + self.loops[index].step * first;
         part
+    }
+
+    /// Becomes [`Self::part`] of `whole` with no base. It reads only `whole`, since the host stalls on
+    /// reading back a loop that it has just changed.
+    #[inline]
+    fn set_to_trips(&mut self, whole: &Self, index: usize, trips: i32) {
+        (self.base, self.depth) = (Point::default(), whole.depth - usize::from(trips == 1));
+        self.loops = whole.loops;
+        match trips {
+            1 => self.loops[index] = whole.loops[self.depth],
+            _ => self.loops[index].count = trips,
+        }
     }
 
     /// Splits `from` into `from / period` and `digit = from % period`, in as few nests as it can.
@@ -302,7 +311,7 @@ impl Nest {
                 self.part(index, first, trips).cut_from::<TIDY>(cuts, block, linear, emit)?;
             } else {
                 if trips != part_trips {
-                    part = Self { base: Point::default(), ..self.part(index, 0, trips) };
+                    part.set_to_trips(self, index, trips);
                     finish(&mut part);
                     (part_trips, moved) = (trips, part.base);
                 }

@@ -193,7 +193,7 @@ impl RegionsBuilder {
         let Self { tiles, patterns, words, .. } = self;
         let owners: Vec<u32> = tiles.iter().flat_map(|&(t, p)| [t.index() as u32, p]).collect();
         let ends: Vec<usize> = patterns.iter().map(|pattern| pattern.words.end).collect();
-        let id = Fingerprint::of((owners, ends, &words));
+        let id = Fingerprint::of((owners, ends, Fingerprint::of_words(&words)));
         Regions { id, tiles, patterns, words, overlapping }
     }
 }

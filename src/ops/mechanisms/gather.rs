@@ -96,7 +96,7 @@ fn choose(
     let planned = builder.plan(("choose", lookup, &partition.cuts), || {
         let axes = [GROUP, INDEX, COLUMN].map(|dim| (dim, partition.cuts[dim].clone()));
         let spread = partition.spread_over(&axes, lookup::whole_rows(&lookup));
-        let blocks = spread.blocks();
+        let blocks = Vec::from_iter(spread.blocks());
         let of_candidates = blocks
             .iter()
             .map(|(tile, b)| (*tile, vec![b[0].clone(), 0..choices, b[1].clone(), b[2].clone()]));

@@ -13,7 +13,7 @@ use super::rows::per_word;
 use crate::error::{Result, invalid};
 use crate::program::{Operand, ProgramBuilder, Site, guess_cycles};
 use crate::tensor::Grain;
-use crate::tensor::shape::{MAX_ELEMENTS, even_cuts, pick};
+use crate::tensor::shape::{MAX_ELEMENTS, even_cuts};
 use crate::tensor::{DType, Mapping, Tensor, TileRange};
 use crate::tiles::{Estimate, Target};
 
@@ -325,7 +325,7 @@ pub(super) fn operand(
     dims: &[usize],
 ) -> Result<Operand> {
     let wanted = builder.plan((tensor.shape(), &partition.cuts, dims), || {
-        let blocks = partition.blocks().into_iter().map(|block| pick(&block, dims));
+        let blocks = partition.blocks_along(dims);
         Ok(boxes(tensor.shape(), partition.tiles().into_iter().zip(blocks)).disjoint())
     })?;
     Ok(Operand::regions(tensor, wanted))

@@ -5,11 +5,23 @@ use std::ops::Range;
 use smallvec::SmallVec;
 
 use super::planner::best_splits;
-use crate::tensor::shape::{even_cuts, offsets, pick, strides, sums};
+use crate::tensor::shape::{coordinates, even_cuts, offsets, pick, strides, sums};
 use crate::tensor::{Mapping, RegionsBuilder, TileId, TileRange};
 
 /// A range along each dimension.
 pub(crate) type Block = SmallVec<[Range<usize>; 8]>;
+
+/// Planners make several for each tile, and collecting them would be most of that time.
+#[inline]
+pub(crate) fn block_of(dims: usize, range: impl Fn(usize) -> Range<usize>) -> Block {
+    if dims > Block::new().inline_size() {
+        return (0..dims).map(range).collect();
+    }
+    Block::from_buf_and_len(
+        std::array::from_fn(|dim| if dim < dims { range(dim) } else { 0..0 }),
+        dims,
+    )
+}
 
 /// Blocks go to the tiles in row-major order, so those that differ only in the last dimension
 /// are neighbours, and can receive what they share at double width.
@@ -37,21 +49,24 @@ impl Partition {
 
     /// Each tile's block.
     pub(crate) fn blocks(&self) -> Vec<Block> {
-        self.cuts.iter().fold(vec![Block::new()], |mut outer, cuts| {
-            if let [start, end] = cuts[..] {
-                outer.iter_mut().for_each(|block| block.push(start..end));
-                return outer;
+        self.blocks_along(&Vec::from_iter(0..self.cuts.len()))
+    }
+
+    /// Each tile's ranges along these dimensions.
+    pub(crate) fn blocks_along(&self, dims: &[usize]) -> Vec<Block> {
+        let (counts, mut at) = (self.counts(), vec![0; self.cuts.len()]);
+        let next = |_| {
+            let range = |dim: usize| self.cuts[dim][at[dim]]..self.cuts[dim][at[dim] + 1];
+            let block = block_of(dims.len(), |nth| range(dims[nth]));
+            for (at, &count) in at.iter_mut().zip(&counts).rev() {
+                *at = if *at + 1 < count { *at + 1 } else { 0 };
+                if *at > 0 {
+                    break;
+                }
             }
-            let with = |block: &Block, cut: &[usize]| {
-                let mut block = block.clone();
-                block.push(cut[0]..cut[1]);
-                block
-            };
-            outer
-                .iter()
-                .flat_map(|block| cuts.windows(2).map(move |cut| with(block, cut)))
-                .collect()
-        })
+            block
+        };
+        (0..counts.iter().product()).map(next).collect()
     }
 
     /// A mapping for a tensor whose axes follow the dimensions `dims`. Where several tiles share a
@@ -130,11 +145,15 @@ impl Spread {
     }
 
     /// The blocks that hold anything, by ascending tile.
-    pub(crate) fn blocks(&self) -> Vec<(TileId, Block)> {
-        let mut blocks: Vec<_> = self.tiles.iter().copied().zip(self.grid.blocks()).collect();
-        blocks.retain(|block| volume(&block.1) > 0);
-        blocks.sort_unstable_by_key(|block| block.0);
-        blocks
+    pub(crate) fn blocks(&self) -> impl Iterator<Item = (TileId, Block)> {
+        let (cuts, counts) = (&self.grid.cuts, self.grid.counts());
+        let mut order = Vec::from_iter(self.tiles.iter().copied().zip(0..));
+        order.sort_unstable();
+        let with_block = move |(tile, number)| {
+            let at = coordinates(number, &counts);
+            (tile, block_of(cuts.len(), |dim| cuts[dim][at[dim]]..cuts[dim][at[dim] + 1]))
+        };
+        order.into_iter().map(with_block).filter(|block| volume(&block.1) > 0)
     }
 }
 

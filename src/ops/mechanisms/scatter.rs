@@ -116,7 +116,8 @@ fn combine_tables(
 ) -> Tensor {
     let axes = [GROUP, ROW, COLUMN].map(|dim| (dim, partition.cuts[dim].clone()));
     let spread = partition.spread_over(&axes, lookup::whole_rows(&lookup));
-    let (blocks, copies, stored) = (spread.blocks(), tables.shape()[INDEX], tables.dtype());
+    let (blocks, copies, stored) =
+        (Vec::from_iter(spread.blocks()), tables.shape()[INDEX], tables.dtype());
     let output = builder.allocate("the table", lookup.dtype, &spread.mapping());
     // With the copies outermost, each arrives in one piece.
     let wanted = blocks.iter().map(|(tile, block)| {

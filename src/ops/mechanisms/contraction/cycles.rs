@@ -118,12 +118,11 @@ pub(super) fn estimate(
     let rearranging = |estimate: Estimate, gathered: usize| {
         let transposed = usize::from(turned[0] && gathered == 0) * sizes.left()
             + usize::from(turned[1]) * sizes.right();
+        if transposed + gathered == 0 {
+            return estimate;
+        }
         estimate
-            .tile(
-                "starting a rearrangement",
-                usize::from(transposed + gathered > 0),
-                REARRANGEMENT_CYCLES,
-            )
+            .tile("starting a rearrangement", 1, REARRANGEMENT_CYCLES)
             .tile("elements transposed", transposed, if dtype.is_half() { 0.25 } else { 0.75 })
             .tile("bytes gathered", gathered, GATHER_CYCLES_PER_BYTE)
             .scratch(gathered.min(GATHER_BUFFER_BYTES))
@@ -156,8 +155,11 @@ pub(super) fn estimate(
             usize::from(is_windowed) * sizes.groups * positions * depth * dtype.tile_bytes();
         let ways =
             [(Held::Right, positions, sizes.columns), (Held::Left, sizes.columns, positions)];
-        for (_, streamed, held) in
-            ways.into_iter().filter(|way| sizes.held.is_none_or(|held| held == way.0))
+        // With one tap, holding the right operand is what has just been tried.
+        let is_new = |way: Held| way == Held::Left || sizes.taps > 1 || sizes.sparseness > 1;
+        for (_, streamed, held) in ways
+            .into_iter()
+            .filter(|way| is_new(way.0) && sizes.held.is_none_or(|held| held == way.0))
         {
             consider(rearranging(
                 Product { streamed, lines: 0, depth, held, times: sizes.groups }

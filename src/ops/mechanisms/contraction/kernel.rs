@@ -12,7 +12,7 @@ use super::problem::{COLUMN, Contraction, FIELD, INNER, ROW, dims};
 use super::{cycles, product};
 use crate::error::Result;
 use crate::ops::mechanisms::map::MOVE_ISSUES;
-use crate::ops::mechanisms::partition::{Block, boxes, volume};
+use crate::ops::mechanisms::partition::{Block, block_of, boxes, volume};
 use crate::ops::mechanisms::window::Windows;
 use crate::tensor::Regions;
 use crate::tensor::number::{Number, with_number};
@@ -47,12 +47,7 @@ impl Contraction {
     /// The inputs that a block reads along each axis of the field.
     fn reach(&self, block: &[Range<usize>]) -> Block {
         let (taps, outputs) = block[FIELD..].split_at(self.field.len());
-        self.field
-            .iter()
-            .zip(outputs)
-            .zip(taps)
-            .map(|((slide, outputs), taps)| slide.reach(outputs, taps))
-            .collect()
+        block_of(taps.len(), |axis| self.field[axis].reach(&outputs[axis], &taps[axis]))
     }
 }
 
@@ -92,12 +87,18 @@ impl Work {
                 }),
             )
         };
+        let (left_dims, right_dims) = (
+            Vec::from_iter(dims(ROW, 1, INNER, axes)),
+            Vec::from_iter(dims(INNER, 0, COLUMN, axes)),
+        );
+        let along = |block: &[Range<usize>], dims: &[usize]| {
+            block_of(dims.len(), |axis| block[dims[axis]].clone())
+        };
         let left = regions(
             problem.shape(problem.rows, |slide| slide.input, problem.inner),
             turned[0],
             &|block| {
-                let mut ranges: Block =
-                    dims(ROW, 1, INNER, axes).map(|dim| block[dim].clone()).collect();
+                let mut ranges = along(block, &left_dims);
                 ranges[1..=axes].clone_from_slice(&problem.reach(block));
                 ranges
             },
@@ -105,7 +106,7 @@ impl Work {
         let right = regions(
             problem.shape(problem.inner, |slide| slide.taps, problem.columns),
             turned[1],
-            &|block| dims(INNER, 0, COLUMN, axes).map(|dim| block[dim].clone()).collect(),
+            &|block| along(block, &right_dims),
         );
         let has_halos = problem.field.iter().any(|slide| slide.taps > 1 && slide.output > 1);
         let left = Arc::new(if has_halos { left.overlapping() } else { left.disjoint() });

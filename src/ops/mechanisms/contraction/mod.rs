@@ -17,7 +17,7 @@ use self::kernel::Work;
 pub(crate) use self::plan::Division;
 pub(crate) use self::problem::Contraction;
 use super::map::{self, cast};
-use super::partition::{Block, boxes};
+use super::partition::{block_of, boxes};
 use super::planner::{Dimension, Planner, Split};
 use super::reduce::combine_estimate;
 
@@ -166,9 +166,13 @@ fn sum_shares(
     let (shares, dtype) = (plan.shares(), plan.problem.dtype);
     let sums = builder.plan(("sum", &plan.problem, split), || {
         let spread = plan.result();
-        let blocks = spread.blocks();
-        let wanted = blocks.iter().map(|(tile, block)| {
-            (*tile, std::iter::once(0..shares).chain(block.iter().cloned()).collect::<Block>())
+        let wanted = spread.blocks().map(|(tile, block)| {
+            (
+                tile,
+                block_of(1 + block.len(), |axis| {
+                    if axis == 0 { 0..shares } else { block[axis - 1].clone() }
+                }),
+            )
         });
         Ok((spread.mapping(), Arc::new(boxes(partials.shape(), wanted).disjoint())))
     })?;

@@ -51,8 +51,7 @@ impl Division {
 
     /// Each tile's block, by dimension.
     pub(super) fn blocks(&self) -> Vec<Block> {
-        let by_dimension = |block: Block| self.places.iter().map(|&at| block[at].clone()).collect();
-        self.partition.blocks().into_iter().map(by_dimension).collect()
+        self.partition.blocks_along(&self.places)
     }
 
     /// How many tiles add to each element of the result.
