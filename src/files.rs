@@ -1,8 +1,9 @@
 //! Reading files, and writing files whole or not at all.
 
-use std::fs::File;
-use std::io::{self, ErrorKind, Read, Write};
+use std::fs::{File, Metadata};
+use std::io::{self, ErrorKind, Read, Seek, SeekFrom, Write};
 use std::path::{Path, PathBuf};
+use std::time::SystemTime;
 
 use bytes::Bytes;
 
@@ -46,6 +47,35 @@ pub(crate) fn read_bytes(path: &Path) -> Result<Bytes> {
         return Err(Error::malformed(path, "this is not a regular file"));
     }
     std::fs::read(path).map(Bytes::from).map_err(failed)
+}
+
+/// A place in a file that is read later, and what the file was like when that place was found.
+#[derive(Clone, Debug)]
+pub(crate) struct Bookmark {
+    path: PathBuf,
+    offset: u64,
+    version: (u64, Option<SystemTime>),
+}
+
+fn version_of(file: &Metadata) -> (u64, Option<SystemTime>) {
+    (file.len(), file.modified().ok())
+}
+
+impl Bookmark {
+    pub(crate) fn new(path: PathBuf, offset: u64, file: &Metadata) -> Self {
+        Self { path, offset, version: version_of(file) }
+    }
+
+    /// Gives `read` the file from that place on. What it reads counts only if the file is still the same.
+    pub(crate) fn read(&self, read: impl FnOnce(&mut File) -> io::Result<()>) -> Result<()> {
+        let failed = |source| Error::io(&self.path, source);
+        let mut file = File::open(&self.path).map_err(failed)?;
+        let done = file.seek(SeekFrom::Start(self.offset)).and_then(|_| read(&mut file));
+        if version_of(&file.metadata().map_err(failed)?) != self.version {
+            return Err(Error::malformed(&*self.path, "it has changed since the model was loaded"));
+        }
+        done.map_err(failed)
+    }
 }
 
 pub(crate) fn has_extension(path: &Path, extension: &str) -> bool {

@@ -345,6 +345,9 @@ fn weights_that_are_absent_are_costed_and_those_in_a_hub_cache_are_read() {
             (values(&linked, "y"), linked.profile()),
             (vec![8.0, 15.0], &absent.cost().unwrap())
         );
+        let loaded = open("snapshot/model.onnx");
+        folder.write("data", [0; 12]);
+        assert!(loaded.run().unwrap_err().to_string().contains("has changed since"));
     }
 }
 

@@ -282,3 +282,14 @@ fn a_scenario_gives_values_for_each_micro_batch() {
     let run = Simulation::load(Folder::new().write("s.toml", text)).unwrap().run().unwrap();
     assert_eq!(run.output("y").unwrap(), &Array::new(&[2, 1], &[-1f32, -2.0]).unwrap());
 }
+
+#[test]
+fn training_says_when_a_products_weight_is_a_constant() {
+    let model =
+        (Scenario::default().input("x", DType::F32, &[4, 64]).weight("b", DType::F32, &[64]))
+            .op("ConstantOfShape", &[], &["w"], "shape = [64, 64]\nvalue = 0.5")
+            .op("Add", &["x", "b"], &["s"], "")
+            .op("MatMul", &["s", "w"], &["y"], "");
+    let notes = model.load().tiles(4).train("sgd").cost().unwrap().notes;
+    assert!(notes.iter().any(|note| note.contains("leaves out `w`")), "{notes:?}");
+}

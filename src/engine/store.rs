@@ -4,7 +4,7 @@ use bytes::Bytes;
 
 use super::spares::Spares;
 use super::upload::{upload, upload_file};
-use crate::error::{Error, Result};
+use crate::error::Result;
 use crate::exchange::move_elements;
 use crate::program::{Batch, Origin, Program, Values};
 use crate::tensor::Buffer;
@@ -57,9 +57,8 @@ impl<'a> Store<'a> {
                 *arrivals += 1;
                 upload(&values(Batch { replica, number }), variable, buffer.as_mut(), threads);
             }
-            Origin::Input(Values::InFile(path, at)) | Origin::Weight(Values::InFile(path, at)) => {
-                upload_file(path, *at, variable, buffer.as_mut())
-                    .map_err(|it| Error::io(path, it))?
+            Origin::Input(Values::InFile(place)) | Origin::Weight(Values::InFile(place)) => {
+                place.read(|file| upload_file(file, variable, buffer.as_mut()))?
             }
             _ if is_used => buffer.as_mut().fill(0),
             _ => {}

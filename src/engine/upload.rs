@@ -1,8 +1,7 @@
 //! Laying a variable's first values out as its tiles hold them.
 
 use std::fs::File;
-use std::io::{self, Read, Seek, SeekFrom};
-use std::path::Path;
+use std::io::{self, Read};
 
 use super::shares::{Shares, batches, worthwhile};
 use crate::exchange::move_elements;
@@ -50,15 +49,12 @@ pub(super) fn upload(values: &Array, variable: &Variable, buffer: &mut [u8], thr
 }
 
 pub(super) fn upload_file(
-    path: &Path,
-    offset: u64,
+    file: &mut File,
     variable: &Variable,
     buffer: &mut [u8],
 ) -> io::Result<()> {
     let (whole, size) = (variable.mapping.preview(variable.dtype), variable.dtype.host_bytes());
-    let (mut file, mut part) =
-        (File::open(path)?, Vec::with_capacity(PART.min(whole.len()) * size));
-    file.seek(SeekFrom::Start(offset))?;
+    let mut part = Vec::new();
     for start in (0..whole.len()).step_by(PART) {
         part.resize(PART.min(whole.len() - start) * size, 0);
         file.read_exact(&mut part)?;

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, HashMap};
 
 use super::backward::Gradient;
 use super::network::{Label, Network, Phase};
-use super::training::Training;
+use super::training::{Training, note_on_constants};
 use crate::error::{Result, ensure};
 use crate::ops::deployment::{Accumulate, Alike, AllReduce, Update};
 use crate::ops::{Op, Real, ValueId};
@@ -17,6 +17,7 @@ pub(super) fn pass(
     gradients: &[Gradient],
     training: Option<&Training>,
 ) -> Result<Network> {
+    network.notes.extend(training.and_then(|_| note_on_constants(&network)));
     let (homes, is_batched) = (network.homes(), network.batches.axis().is_some());
     let is_averaged = |network: &Network, id: ValueId| {
         is_batched && network.maker(id).is_none() && !network.tensor(id).is_streamed()

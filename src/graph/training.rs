@@ -1,14 +1,15 @@
 //! What `--train` asks for: an optimiser, a rate, and the weights to train.
 
-use std::collections::HashSet;
+use std::collections::{BTreeSet, HashSet};
 
-use super::network::Network;
+use super::network::{Network, Node, Phase};
 use super::pattern::matching;
 use crate::error::{Result, invalid};
 use crate::model::graph::Graph;
 use crate::model::settings::{Setting, Settings};
-use crate::ops::ValueId;
 use crate::ops::deployment::Optimizer;
+use crate::ops::{Product, ValueId};
+use crate::profile::Note;
 
 const LEARNING_RATE: f64 = 0.01;
 
@@ -102,4 +103,22 @@ fn statistics(graph: &Graph) -> HashSet<&str> {
         }
     }
     names
+}
+
+/// Some files make their products' weights with Constant or ConstantOfShape, and so train less than it seems.
+pub(super) fn note_on_constants(network: &Network) -> Option<Note> {
+    let is_product = |node: &&Node| {
+        node.phase == Phase::Forward && node.op.is::<Product>() && !node.is_expansion
+    };
+    let products = network.live_nodes().map(|it| it.1).filter(is_product);
+    let read = products.flat_map(|node| &node.op.inputs).map(|input| input.id);
+    let is_constant = |&id: &ValueId| {
+        let tensor = network.tensor(id);
+        network.maker(id).is_none() && !tensor.is_parameter && !tensor.is_streamed()
+    };
+    let constants = BTreeSet::from_iter(read.filter(is_constant));
+    Some(Note::UntrainedConstants(
+        constants.len(),
+        network.tensor(*constants.first()?).name.clone(),
+    ))
 }

@@ -164,7 +164,7 @@ impl Grower<'_> {
             }
             Source::Input(Some(values)) | Source::Literal(values) => Values::known(values.clone()),
             Source::Weight(values) => match values.place_to_stream() {
-                Some((path, offset)) => Values::InFile(path.clone(), *offset),
+                Some(place) => Values::InFile(place.clone()),
                 None => {
                     let values = values.clone();
                     Values::made(move |_| values.read().expect("it is read before a run").clone())

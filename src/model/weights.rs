@@ -2,15 +2,14 @@
 //! they are needed.
 
 use std::fmt;
-use std::fs::File;
-use std::io::{Read, Seek, SeekFrom};
-use std::path::PathBuf;
+use std::io::Read;
 use std::sync::{Arc, OnceLock};
 
 use bytes::Bytes;
 
 use super::stored::from_stored_bytes;
-use crate::error::{Error, Result};
+use crate::error::Result;
+use crate::files::Bookmark;
 use crate::tensor::{Array, Buffer, DType, TensorType};
 
 /// Clones share the values.
@@ -50,15 +49,15 @@ impl Derived {
 #[derive(Debug)]
 pub(crate) struct External {
     kind: TensorType,
-    /// The file and the offset in it, or the error that says that the file is absent.
-    place: Result<(PathBuf, u64)>,
+    /// Or the error that says that the file is absent.
+    place: Result<Bookmark>,
     /// Whether the file is the model's own.
     is_inline: bool,
     values: OnceLock<Array>,
 }
 
 impl Weights {
-    pub(super) fn external(kind: TensorType, place: Result<(PathBuf, u64)>) -> Self {
+    pub(super) fn external(kind: TensorType, place: Result<Bookmark>) -> Self {
         Self::External(Arc::new(External {
             kind,
             place,
@@ -67,7 +66,7 @@ impl Weights {
         }))
     }
 
-    pub(super) fn left_in_model(kind: TensorType, place: (PathBuf, u64)) -> Self {
+    pub(super) fn left_in_model(kind: TensorType, place: Bookmark) -> Self {
         Self::External(Arc::new(External {
             kind,
             place: Ok(place),
@@ -101,8 +100,8 @@ impl Weights {
         external.values.get().filter(|_| !external.is_inline)
     }
 
-    /// Its file and offset, if its bytes can go from there to the tiles as they are.
-    pub(crate) fn place_to_stream(&self) -> Option<&(PathBuf, u64)> {
+    /// Where it lies, if its bytes can go from there to the tiles as they are.
+    pub(crate) fn place_to_stream(&self) -> Option<&Bookmark> {
         let Self::External(external) = self else { return None };
         external.place.as_ref().ok().filter(|_| external.kind.dtype != DType::Bool)
     }
@@ -125,13 +124,9 @@ impl Weights {
         if let Some(values) = values.get() {
             return Ok(values);
         }
-        let (path, offset) = place.clone()?;
+        let place = place.clone()?;
         let mut bytes = Buffer::zeroed(kind.len() * kind.dtype.host_bytes());
-        let mut fill = |mut file: File| {
-            file.seek(SeekFrom::Start(offset))?;
-            file.read_exact(bytes.as_mut())
-        };
-        File::open(&path).and_then(&mut fill).map_err(|source| Error::io(&path, source))?;
+        place.read(|file| file.read_exact(bytes.as_mut()))?;
         let array = from_stored_bytes(kind.dtype, &kind.shape, Bytes::from_owner(bytes))?;
         Ok(values.get_or_init(|| array))
     }

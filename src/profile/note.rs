@@ -20,6 +20,8 @@ pub(crate) enum Note {
     Flushed(String),
     UnusedPartials,
     ZeroGradient(String),
+    /// So many products read a constant, of which this is the first, where a weight would be trained.
+    UntrainedConstants(usize, String),
     /// Another tool's own attribute.
     IgnoredAttribute(String),
     NewerOpset {
@@ -84,6 +86,10 @@ impl fmt::Display for Note {
                     false => write!(f, "; --shard, --pipeline and --replicas use the others"),
                 }
             }
+            Self::UntrainedConstants(count, name) => write!(
+                f,
+                "--train leaves out `{name}` and any like it ({count} in all): products read them, but they are constants and not initializers"
+            ),
             Self::ZeroGradient(name) => {
                 write!(f, "`{name}` is all zeros: no floating-point output depends on it")
             }

@@ -1,7 +1,6 @@
 //! What a program is made of.
 
 use std::ops::Range;
-use std::path::PathBuf;
 use std::sync::Arc;
 
 use super::batches::{Batch, Batches, Output};
@@ -9,6 +8,7 @@ use super::cache::Cache;
 use super::control::{Control, Frame, FrameId};
 use crate::error::Error;
 use crate::exchange::{Delivery, Route};
+use crate::files::Bookmark;
 use crate::tensor::{
     Array, DType, Fingerprint, Footprint, Layout, Mapping, Regions, Tensor, TileId, TileRange,
     VarId,
@@ -74,8 +74,8 @@ impl OpLabel {
 pub(crate) enum Values {
     /// When a run needs them. One value with no axes fills the variable.
     Made(Arc<dyn Fn(Batch) -> Array + Send + Sync>),
-    /// In row-major order, from this offset. The host never holds them but as the tiles do.
-    InFile(PathBuf, u64),
+    /// In row-major order. The host holds them only as the tiles do.
+    InFile(Bookmark),
 }
 
 impl Values {

@@ -89,17 +89,29 @@ pub(crate) fn for_a_shell(word: &str) -> String {
 
 /// Cuts the middle out of text that is too wide, since long names differ at both ends.
 pub(crate) fn shortened(text: &str, width: usize) -> String {
+    shortened_after(text, width, width / 3)
+}
+
+/// Keeps at most `head` columns before the cut. A number goes whole, since a part would read as another.
+pub(super) fn shortened_after(text: &str, width: usize, head: usize) -> String {
     if text.width() <= width {
         return text.to_owned();
     }
     let take = |letters: &mut dyn Iterator<Item = char>, mut room: usize| -> Vec<char> {
-        let fits =
-            |c: &char| room.checked_sub(c.width().unwrap_or(0)).map(|left| room = left).is_some();
-        letters.take_while(fits).collect()
+        let (mut letters, mut taken) = (letters.peekable(), Vec::new());
+        while let Some(letter) = letters.next_if(|c| c.width().unwrap_or(0) <= room) {
+            room -= letter.width().unwrap_or(0);
+            taken.push(letter);
+        }
+        let last_other = taken.iter().rposition(|c| !c.is_ascii_digit());
+        if let Some(last) = last_other.filter(|_| letters.peek().is_some_and(char::is_ascii_digit))
+        {
+            taken.truncate(last + 1);
+        }
+        taken
     };
-    let head = take(&mut text.chars(), width / 3);
-    let tail = take(&mut text.chars().rev(), width.saturating_sub(width / 3 + 1));
-    head.into_iter().chain(['…']).chain(tail.into_iter().rev()).collect()
+    let tail = take(&mut text.chars().rev(), width.saturating_sub(head + 1));
+    take(&mut text.chars(), head).into_iter().chain(['…']).chain(tail.into_iter().rev()).collect()
 }
 
 /// A paragraph that ends in a line break, with `indent` before each line but the first.
@@ -190,5 +202,6 @@ mod tests {
     fn names_cannot_drive_a_terminal_or_overrun_a_column() {
         assert_eq!(printable("a\u{1b}[2J\n"), "a\\u{1b}[2J\\n");
         assert_eq!(shortened("/encoder/layer.0/MatMul", 12), "/enc…/MatMul");
+        assert_eq!(shortened("n{93,103,113,123,133}", 9), "n{…,133}");
     }
 }

@@ -1,10 +1,11 @@
 //! Plain tables that fit the report's width.
 
+use std::collections::HashSet;
 use std::fmt;
 
 use unicode_width::UnicodeWidthStr;
 
-use super::format::{WIDTH, printable, shortened};
+use super::format::{WIDTH, printable, shortened_after};
 
 const GAP: &str = "  ";
 /// No column of text is squeezed below this.
@@ -50,21 +51,49 @@ impl Table {
         }
         widths
     }
+
+    /// How much of its long cells a column keeps before the cut, so that most can be told apart.
+    fn head(&self, column: usize, width: usize) -> usize {
+        let distinct = |head: &usize| {
+            let cells = self.rows.iter().filter_map(|row| row.get(column));
+            HashSet::<_>::from_iter(cells.map(|cell| shortened_after(cell, width, *head))).len()
+        };
+        // Of equals, the last.
+        [2 * width / 3, 0, width / 3].into_iter().max_by_key(distinct).unwrap_or(0)
+    }
 }
 
 impl fmt::Display for Table {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let widths = self.widths();
+        let widths = self.widths().into_iter().enumerate();
+        let widths =
+            Vec::from_iter(widths.map(|(column, width)| (width, self.head(column, width))));
         for row in self.rows.iter().filter(|row| row.iter().any(|cell| !cell.is_empty())) {
             let columns =
-                row.iter().zip(&widths).zip(&self.is_number).filter(|column| *column.0.1 > 0);
-            let cells = columns.map(|((cell, &width), &is_number)| {
-                let cell = shortened(cell, width);
+                row.iter().zip(&widths).zip(&self.is_number).filter(|column| column.0.1.0 > 0);
+            let cells = columns.map(|((cell, &(width, head)), &is_number)| {
+                let cell = shortened_after(cell, width, head);
                 let padding = " ".repeat(width.saturating_sub(cell.width()));
                 if is_number { padding + &cell } else { cell + &padding }
             });
             writeln!(f, "{}", cells.collect::<Vec<_>>().join(GAP).trim_end())?;
         }
         Ok(())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn long_names_are_cut_where_they_are_alike() {
+        let mut table = super::Table::new(["Op", "="]);
+        for name in ["/encoder/layer/attention/output/MatMul", "/encoder/layer/output/MatMul"] {
+            table.row([name, &"-".repeat(76)]);
+        }
+        let text = table.to_string();
+        assert!(
+            text.contains("…tention/output/MatMul") && text.contains("…r/layer/output/MatMul"),
+            "{text}"
+        );
     }
 }

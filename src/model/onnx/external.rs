@@ -6,6 +6,7 @@ use std::path::{Component, Path, PathBuf};
 
 use super::proto::Entry;
 use crate::error::{Error, ErrorKind, Result, ensure, invalid};
+use crate::files::Bookmark;
 use crate::model::paths::real_folder_of;
 use crate::model::weights::Weights;
 use crate::tensor::TensorType;
@@ -42,15 +43,11 @@ impl<'a> ExternalFiles<'a> {
     pub(super) fn left_in_model(&self, offset: u64, len: u64, kind: TensorType) -> Result<Weights> {
         let needed = (kind.len() * kind.dtype.host_bytes()) as u64;
         ensure!(len == needed, "{kind} needs {needed} bytes, not {len}");
-        Ok(Weights::left_in_model(kind, (self.model.to_owned(), offset)))
+        let about = self.model.metadata().map_err(|source| Error::io(self.model, source))?;
+        Ok(Weights::left_in_model(kind, Bookmark::new(self.model.to_owned(), offset, &about)))
     }
 
-    fn place_of(
-        &mut self,
-        location: &Path,
-        entries: &[Entry],
-        needed: u64,
-    ) -> Result<(PathBuf, u64)> {
+    fn place_of(&mut self, location: &Path, entries: &[Entry], needed: u64) -> Result<Bookmark> {
         let offset = byte_count(entries, "offset")?.unwrap_or(0);
         let length = byte_count(entries, "length")?.unwrap_or(needed);
         ensure!(length == needed, "the shape needs {needed} bytes, not {length}");
@@ -60,7 +57,7 @@ impl<'a> ExternalFiles<'a> {
         let is_inside = offset.checked_add(length).is_some_and(|end| end <= about.len());
         ensure!(is_inside, "{length} bytes from {offset} pass the file's end at {}", about.len());
         self.found.insert(file.clone());
-        Ok((file, offset))
+        Ok(Bookmark::new(file, offset, &about))
     }
 
     fn resolve(&self, location: &Path) -> Result<PathBuf> {
