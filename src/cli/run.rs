@@ -86,6 +86,8 @@ impl Run {
             let dim = shrinkable(options, &simulation, &profile);
             options.remark(&remedies::text(&profile, &line, dim.as_ref()))?;
         }
+        // The process ends here, and freeing its plans one by one would take a few percent of the run.
+        std::mem::forget(simulation);
         Ok(verdict.status.or_fit(&profile))
     }
 }

@@ -50,6 +50,9 @@ impl Tally {
     }
 
     pub(super) fn add_times(&self, all: &mut [u64], times: u64) {
-        self.join(all, |sum, own| sum.saturating_add(own.saturating_mul(times)));
+        match times {
+            1 => self.join(all, u64::saturating_add),
+            _ => self.join(all, |sum, own| sum.saturating_add(own.saturating_mul(times))),
+        }
     }
 }

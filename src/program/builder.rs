@@ -53,6 +53,8 @@ pub struct ProgramBuilder {
     pub(super) open: Vec<(FrameId, Vec<Control>)>,
     /// Of the pipeline that is being built.
     pub(super) stages: Vec<Stage>,
+    /// The last list of each length that a kernel ran on. Most steps can share one.
+    tile_lists: HashMap<usize, Arc<[TileId]>>,
 }
 
 impl ProgramBuilder {
@@ -73,6 +75,7 @@ impl ProgramBuilder {
         };
         Self {
             program,
+            tile_lists: HashMap::new(),
             id: ProgramId::unique(),
             op: None,
             stacks: HashMap::new(),
@@ -369,7 +372,14 @@ impl ProgramBuilder {
         let whole =
             |output: &&Tensor| output.whole_variable().expect("outputs are whole variables");
         let writes = outputs.iter().map(whole).collect();
-        let (tiles, destinations) = (tiles.to_vec(), Vec::new());
+        let list = self.tile_lists.entry(tiles.len()).or_default();
+        // With no early exit, the comparison is vectorised.
+        let is_same =
+            list.iter().zip(tiles).fold(list.len() == tiles.len(), |so, it| so & (it.0 == it.1));
+        if !is_same {
+            *list = tiles.into();
+        }
+        let (tiles, destinations) = (list.clone(), Vec::new());
         self.push(
             cause,
             routes,

@@ -148,7 +148,7 @@ pub(crate) struct Products {
 
 pub(crate) struct Compute {
     /// Ascending.
-    pub(crate) tiles: Vec<TileId>,
+    pub(crate) tiles: Arc<[TileId]>,
     pub(crate) inputs: Vec<Input>,
     pub(crate) kernel: Kernel,
     /// Equal for kernels that cost the same on the same tiles, where that is known.

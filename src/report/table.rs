@@ -1,6 +1,6 @@
 //! Plain tables that fit the report's width.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 use std::fmt;
 
 use unicode_width::UnicodeWidthStr;
@@ -52,14 +52,16 @@ impl Table {
         widths
     }
 
-    /// How much of its long cells a column keeps before the cut, so that most can be told apart.
-    fn head(&self, column: usize, width: usize) -> usize {
-        let distinct = |head: &usize| {
-            let cells = self.rows.iter().filter_map(|row| row.get(column));
-            HashSet::<_>::from_iter(cells.map(|cell| shortened_after(cell, width, *head))).len()
+    /// Each distinct cell of a column as it is shown: cut, if it must be, where that tells it from the others.
+    fn shown(&self, column: usize, width: usize) -> HashMap<&str, String> {
+        let cells = HashSet::<_>::from_iter(self.rows.iter().filter_map(|row| row.get(column)));
+        let cuts = |cell: &str| {
+            [width / 3, 0, 2 * width / 3].map(|head| shortened_after(cell, width, head))
         };
-        // Of equals, the last.
-        [2 * width / 3, 0, width / 3].into_iter().max_by_key(distinct).unwrap_or(0)
+        let mut uses = HashMap::<String, usize>::new();
+        cells.iter().flat_map(|cell| cuts(cell)).for_each(|cut| *uses.entry(cut).or_default() += 1);
+        let best = |cell| cuts(cell).into_iter().min_by_key(|cut| uses[cut]).unwrap_or_default();
+        cells.into_iter().map(|cell| (cell.as_str(), best(cell))).collect()
     }
 }
 
@@ -67,12 +69,12 @@ impl fmt::Display for Table {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let widths = self.widths().into_iter().enumerate();
         let widths =
-            Vec::from_iter(widths.map(|(column, width)| (width, self.head(column, width))));
+            Vec::from_iter(widths.map(|(column, width)| (width, self.shown(column, width))));
         for row in self.rows.iter().filter(|row| row.iter().any(|cell| !cell.is_empty())) {
             let columns =
                 row.iter().zip(&widths).zip(&self.is_number).filter(|column| column.0.1.0 > 0);
-            let cells = columns.map(|((cell, &(width, head)), &is_number)| {
-                let cell = shortened_after(cell, width, head);
+            let cells = columns.map(|((cell, (width, shown)), &is_number)| {
+                let cell = shown[cell.as_str()].clone();
                 let padding = " ".repeat(width.saturating_sub(cell.width()));
                 if is_number { padding + &cell } else { cell + &padding }
             });
