@@ -9,6 +9,7 @@ mod exchanges;
 mod host;
 mod inbox;
 mod limits;
+mod listings;
 mod loads;
 mod memory;
 mod schedule;

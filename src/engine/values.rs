@@ -3,16 +3,13 @@
 use std::ops::Range;
 
 use super::host::Host;
+use super::listings::Listings;
 use super::store::Store;
 use super::{limits, step};
 use crate::error::{Result, limit};
-use crate::exchange::Route;
 use crate::program::{Control, FrameId, Liveness, Program};
 use crate::program::{Output, Sent};
 use crate::tensor::Array;
-
-/// A step that has run so often will run often again.
-const LONG_LOOP: u64 = 32;
 
 pub(super) struct Finished {
     /// How often each step ran.
@@ -44,7 +41,8 @@ pub(super) fn run_observed<'a>(
         sent: vec![Vec::new(); program.outputs.len()],
     };
     let mut replicas = Vec::from_iter((0..program.batches.replicas()).map(replica));
-    let mut machine = Machine { program, liveness, host, observer };
+    let mut machine =
+        Machine { program, liveness, listings: Listings::new(program), host, observer };
     machine.follow_all(&mut replicas, &program.control, FrameId::PROGRAM)?;
     let download = |(number, output): (usize, &Output)| {
         Ok((output.name.clone(), machine.download(&mut replicas, number)?))
@@ -66,6 +64,7 @@ struct Replica<'a> {
 struct Machine<'a> {
     program: &'a Program,
     liveness: Liveness,
+    listings: Listings,
     host: &'a Host,
     observer: Option<&'a mut dyn Observer>,
 }
@@ -141,9 +140,7 @@ impl Machine<'_> {
         let op = &self.program.ops[step.op.0];
         self.host.go_on()?;
         self.host.report("running", &op.name, index, self.program.steps.len());
-        if replicas[0].runs[index] == LONG_LOOP {
-            step.routes.iter().for_each(Route::list_if_tiny);
-        }
+        self.listings.give_to(step, replicas[0].runs[index]);
         let mut observer = self.observer.as_mut().filter(|_| replicas[0].store.is_first());
         observer.iter_mut().try_for_each(|it| it.before(index, &mut replicas[0].store))?;
         for Replica { store, runs, sent } in replicas.iter_mut() {

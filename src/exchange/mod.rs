@@ -3,7 +3,9 @@
 mod calendar;
 mod cost;
 mod entrance;
+mod listing;
 mod messages;
+mod moves;
 mod multicast;
 mod parking;
 mod queues;
@@ -17,8 +19,10 @@ mod tile_map;
 mod topology;
 
 pub(crate) use cost::{Copies, ExchangeCost, TileLoad, guess_cycles, host_cycles};
+pub(crate) use listing::Listing;
 pub(crate) use messages::{Parcel, parcels};
+pub(crate) use moves::move_elements;
 pub(crate) use rearrange::guess_unpacking;
 pub(crate) use ring::ring_cost;
-pub(crate) use route::{Delivery, Route, Stay, move_elements};
+pub(crate) use route::{Delivery, Route, Stay};
 pub(crate) use schedule::Booking;

@@ -3,7 +3,9 @@
 use std::ops::ControlFlow;
 use std::sync::{Arc, OnceLock};
 
-use crate::tensor::nest::{Flow, GO_ON, Loop, Nest, Point};
+use super::listing::Listing;
+use super::moves::{TINY, move_sized};
+use crate::tensor::nest::{Flow, GO_ON, Nest};
 use crate::tensor::{Regions, Tensor, TileId};
 
 /// How the receiver needs its elements, which decides what it pays to put them in place.
@@ -34,40 +36,32 @@ pub(crate) struct Route {
     pub(crate) wanted: Arc<Regions>,
     pub(crate) delivery: Delivery,
     pub(crate) stay: Option<Stay>,
-    /// For each pattern, once [`Self::list_if_tiny`] has made it.
-    listing: OnceLock<Vec<Vec<Move>>>,
+    /// The engine may give it one, which makes deliveries quicker and changes none.
+    pub(crate) listing: OnceLock<Arc<Listing>>,
 }
-
-/// One element: a slot of the source, an address there, and a place in the receiver's buffer.
-type Move = [u32; 3];
-
-/// A transfer of so few elements takes longer to find than to move.
-const TINY: usize = 8;
 
 impl Route {
     pub(crate) fn new(source: Tensor, wanted: Arc<Regions>, delivery: Delivery) -> Self {
         Self { source, wanted, delivery, stay: None, listing: OnceLock::new() }
     }
 
-    /// Makes later deliveries quick, if no tile wants more than a few elements.
-    pub(crate) fn list_if_tiny(&self) {
-        let patterns = 0..self.wanted.pattern_count();
-        let list = |pattern| {
-            let mut moves = Vec::new();
-            let _ = self.transfers(pattern, &mut |slot, _, nest| {
-                nest.for_each(|p| moves.push([slot as u32, p.from as u32, p.to as u32]));
-                GO_ON
+    /// Its transfers, unless they would take over `room` bytes.
+    pub(crate) fn list(&self, room: usize) -> Option<Listing> {
+        let mut listing = Listing::default();
+        for pattern in 0..self.wanted.pattern_count() {
+            let walk = self.transfers(pattern, &mut |slot, _, nest| {
+                listing.add(slot, nest);
+                if listing.bytes() > room { ControlFlow::Break(()) } else { GO_ON }
             });
-            moves
-        };
-        if patterns.clone().all(|pattern| self.wanted.len(pattern) <= TINY) {
-            self.listing.get_or_init(|| patterns.map(list).collect());
+            walk.continue_value()?;
+            listing.end_pattern();
         }
+        Some(listing)
     }
 
     /// Streams the transfers to the tiles that want `pattern`: a slot of the source, the sending
     /// tile, and a nest from addresses to places in the receiver's buffer. Costing and moving both
-    /// read this stream, and neither stores it.
+    /// read this stream.
     pub(super) fn transfers(
         &self,
         pattern: usize,
@@ -108,11 +102,7 @@ impl Route {
     ) {
         const BATCH: usize = 512;
         if let Some(listing) = self.listing.get() {
-            let buffer = buffer.as_chunks_mut::<SIZE>().0;
-            for [slot, from, to] in listing[pattern].iter().map(|it| it.map(|at| at as usize)) {
-                buffer[to] = sources[slot].as_chunks::<SIZE>().0[from];
-            }
-            return;
+            return listing.deliver::<SIZE>(pattern, sources, buffer);
         }
         let mut batch: Vec<(&[u8; SIZE], i32)> = Vec::new();
         let flush = |batch: &mut Vec<(&[u8; SIZE], i32)>, buffer: &mut [u8]| {
@@ -121,7 +111,7 @@ impl Route {
         };
         let _ = self.transfers(pattern, &mut |slot, _, nest| {
             if nest.len() > TINY {
-                move_sized::<SIZE>(nest, sources[slot], buffer);
+                move_sized::<SIZE>(nest.base, nest, sources[slot], buffer);
                 return GO_ON;
             }
             let source = sources[slot].as_chunks::<SIZE>().0;
@@ -132,74 +122,5 @@ impl Route {
             GO_ON
         });
         flush(&mut batch, buffer);
-    }
-}
-
-/// Copies elements of `size` bytes from the nest's `from` positions to its `to` positions.
-pub(crate) fn move_elements(size: usize, nest: &Nest, source: &[u8], destination: &mut [u8]) {
-    match size {
-        1 => move_sized::<1>(nest, source, destination),
-        2 => move_sized::<2>(nest, source, destination),
-        4 => move_sized::<4>(nest, source, destination),
-        _ => move_sized::<8>(nest, source, destination),
-    }
-}
-
-fn move_sized<const SIZE: usize>(nest: &Nest, source: &[u8], destination: &mut [u8]) {
-    /// Below this many elements a loop is not worth running innermost for its locality.
-    const SHORT: i32 = 4;
-    let (source, destination) =
-        (source.as_chunks::<SIZE>().0, destination.as_chunks_mut::<SIZE>().0);
-    let is_run = |l: &Loop| {
-        (l.step.from, l.step.to) == (1, 1) && (l.count >= SHORT || l.count as usize * SIZE == 8)
-    };
-    // Most transfers are of these forms, and too small to repay a copy of the nest.
-    match *nest.loops() {
-        [run] if is_run(&run) => return move_runs(nest.base, run, Loop::ONCE, source, destination),
-        [run, rows] | [rows, run] if is_run(&run) => {
-            return move_runs(nest.base, run, rows, source, destination);
-        }
-        _ => {}
-    }
-    let mut outer = *nest;
-    let inner = outer.take_inner(|l| (l.count < SHORT && !is_run(l), l.step.to.abs()));
-    match (inner.step.from, inner.step.to) {
-        _ if is_run(&inner) => {
-            let rows = outer.take_inner(|l| -l.count);
-            outer.for_each(|p| move_runs(p, inner, rows, source, destination));
-        }
-        (0, 1) => outer.for_each(|p| {
-            destination[p.to as usize..][..inner.count as usize].fill(source[p.from as usize])
-        }),
-        (from, to) => outer.for_each(|p| {
-            for trip in 0..inner.count {
-                destination[(p.to + trip * to) as usize] = source[(p.from + trip * from) as usize];
-            }
-        }),
-    }
-}
-
-/// A run of neighbours for each trip of `rows`.
-#[inline(always)]
-fn move_runs<const SIZE: usize>(
-    base: Point,
-    run: Loop,
-    rows: Loop,
-    source: &[[u8; SIZE]],
-    destination: &mut [[u8; SIZE]],
-) {
-    #[inline(always)]
-    fn each<T: Copy>(base: Point, len: usize, rows: Loop, source: &[T], destination: &mut [T]) {
-        for Point { from, to, .. } in (0..rows.count).map(|trip| base + rows.step * trip) {
-            destination[to as usize..][..len].copy_from_slice(&source[from as usize..][..len]);
-        }
-    }
-    // With a known length, a copy of a few bytes needs no call.
-    match run.count as usize * SIZE {
-        8 => each(base, 8 / SIZE, rows, source, destination),
-        16 => each(base, 16 / SIZE, rows, source, destination),
-        32 => each(base, 32 / SIZE, rows, source, destination),
-        64 => each(base, 64 / SIZE, rows, source, destination),
-        _ => each(base, run.count as usize, rows, source, destination),
     }
 }

@@ -2,6 +2,7 @@
 
 use std::f64::consts::{FRAC_1_SQRT_2, FRAC_2_SQRT_PI};
 
+use super::erf::narrow_erf;
 use crate::tensor::DType;
 use crate::tensor::number::Number;
 
@@ -164,6 +165,7 @@ impl Unary {
             Self::Softplus => |x| x.max(0.0) + libm::log1p(libm::exp(-x.abs())),
             Self::Softsign => |x| x / (x.abs() + 1.0),
             Self::Sign => |x| if x == 0.0 { 0.0 } else { x.signum() },
+            Self::Erf if N::DTYPE == DType::F32 => narrow_erf,
             Self::Erf => libm::erf,
             Self::Floor => f64::floor,
             Self::Ceil => f64::ceil,

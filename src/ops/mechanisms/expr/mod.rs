@@ -1,5 +1,6 @@
 //! Element-wise expressions: their values, their cost and their derivatives.
 
+mod erf;
 mod functions;
 mod slope;
 mod tree;
