@@ -158,7 +158,7 @@ pub(crate) fn parcels(routes: &[Route], target: &Target) -> Result<Vec<Parcel>> 
     Ok(parcels.collect())
 }
 
-#[inline]
+#[inline(always)]
 fn send(
     queues: &mut Queues,
     chores: &mut TileMap<Chores>,
@@ -175,6 +175,16 @@ fn send(
             chores.code_bytes += target.send_code_bytes * source.pieces;
         }
     }
+}
+
+/// Whether two broadcasts differ only in their one variable, as a norm's scale and bias do. One survey
+/// then serves both.
+fn are_twins(a: &Route, b: &Route) -> bool {
+    let form = |Route { source, wanted, delivery, stay, .. }: &Route| {
+        let is_plain = source.may_repeat() && source.vars().len() == 1 && stay.is_none();
+        is_plain.then(|| (source.structure(), source.dtype(), wanted.fingerprint(), *delivery))
+    };
+    form(a).is_some() && form(a) == form(b)
 }
 
 struct Planner<'a> {
@@ -215,7 +225,8 @@ impl<'a> Planner<'a> {
         vars.sort_unstable();
         let read_twice: Vec<VarId> =
             vars.windows(2).filter(|v| v[0] == v[1]).map(|v| v[0]).collect();
-        for route in routes {
+        for twins in routes.chunk_by(are_twins) {
+            let route = &twins[0];
             let shares =
                 route.source.vars().iter().any(|var| read_twice.binary_search(var).is_ok());
             let may_overlap = keep_addresses
@@ -227,7 +238,7 @@ impl<'a> Planner<'a> {
             for (pattern, receivers) in groups.iter().enumerate() {
                 match route.stay.is_some() {
                     true => planner.keep(route, pattern, receivers)?,
-                    false => planner.plan(route, pattern, receivers, may_overlap)?,
+                    false => planner.plan(twins, pattern, receivers, may_overlap)?,
                 }
             }
         }
@@ -252,16 +263,21 @@ impl<'a> Planner<'a> {
 
     fn plan(
         &mut self,
-        route: &Route,
+        twins: &[Route],
         pattern: usize,
         receivers: &[TileId],
         may_overlap: bool,
     ) -> Result<()> {
+        let route = &twins[0];
         let element_bytes = route.source.dtype().tile_bytes() as u64;
         self.survey(route, pattern, may_overlap)?;
         if may_overlap {
             multicast::join(&mut self.spans);
             self.requests.add(receivers, &self.spans, element_bytes);
+            for twin in &twins[1..] {
+                self.spans.iter_mut().for_each(|span| span.var = twin.source.vars()[0]);
+                self.requests.add(receivers, &self.spans, element_bytes);
+            }
             if route.delivery == Delivery::Broadcast {
                 self.supplies.clear();
                 for span in &self.spans {
@@ -291,7 +307,7 @@ impl<'a> Planner<'a> {
         for (_, supply) in self.supplies.entries() {
             from_everywhere.add(&supply.received(route.delivery, self.target));
         }
-        for &receiver in receivers {
+        for &receiver in twins.iter().flat_map(|_| receivers) {
             let chores = self.chores.entry(receiver);
             chores.add(&from_everywhere);
             if let Some(own) = self.supplies.get(receiver) {

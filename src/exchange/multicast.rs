@@ -120,7 +120,7 @@ impl Requests {
                 }
                 open = queue;
             }
-            fragments.sort_by_key(|fragment| fragment.queue);
+            fragments.sort_unstable_by_key(|fragment| fragment.queue);
             let Wish { sender, var, element_bytes, .. } = wishes[0];
             send(queues, Share { sender, var, element_bytes: element_bytes.into() }, &fragments);
             edges.clear();

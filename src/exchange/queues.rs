@@ -87,9 +87,9 @@ impl Queues {
     }
 
     /// Queues a message, unless it would only reach its sender. Says whether it did.
-    #[inline]
+    #[inline(always)]
     pub(super) fn post(&mut self, queue: QueueId, sender: TileId, bytes: u64) -> bool {
-        let queue = match self.queues[queue.0 as usize].receivers[..] {
+        let queue = match *self.receivers(queue) {
             [only] if only == sender => return false,
             [a, b] if a == sender => self.of(&[b]),
             [a, b] if b == sender => self.of(&[a]),

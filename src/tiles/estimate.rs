@@ -2,7 +2,7 @@
 
 use super::target::Target;
 
-/// As many as the longest estimate has. They are held inline, since planners make millions.
+/// As many as the longest estimate has.
 const MAX_TERMS: usize = 11;
 
 /// `count` of `what`, at `each` tile cycles.
@@ -19,10 +19,10 @@ impl Term {
     }
 }
 
-/// What a kernel costs on one tile.
-#[derive(Clone, Debug, Default, PartialEq)]
-pub(crate) struct Estimate {
-    terms: [Term; MAX_TERMS],
+/// What a kernel costs on one tile. A planner's search keeps no terms, and so is quicker.
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct Estimate<const TERMS: usize = MAX_TERMS> {
+    terms: [Term; TERMS],
     len: usize,
     cycles: u64,
     /// Tile cycles between two issues of a worker.
@@ -33,7 +33,14 @@ pub(crate) struct Estimate {
     pub(crate) scratch_bytes: u64,
 }
 
-impl Estimate {
+impl<const TERMS: usize> Default for Estimate<TERMS> {
+    fn default() -> Self {
+        let terms = [Term::default(); TERMS];
+        Self { terms, len: 0, cycles: 0, slot: 0.0, busy_workers: 0, scratch_bytes: 0 }
+    }
+}
+
+impl<const TERMS: usize> Estimate<TERMS> {
     /// The supervisor's cycles to start the workers (PopLibs, `popopsCycleEstimators.cpp`).
     const LAUNCH: f64 = 11.0;
 
@@ -70,9 +77,10 @@ impl Estimate {
     /// Adds work that is measured in tile cycles.
     #[inline]
     pub(crate) fn tile(mut self, what: &'static str, count: usize, each: f64) -> Self {
-        if count > 0 {
-            self.terms[self.len] = Term { what, count: count as u64, each };
-            self.cycles = self.cycles.saturating_add(self.terms[self.len].cycles());
+        let term = Term { what, count: count as u64, each };
+        self.cycles = self.cycles.saturating_add(term.cycles());
+        if count > 0 && TERMS > 0 {
+            self.terms[self.len] = term;
             self.len += 1;
         }
         self
@@ -106,7 +114,7 @@ mod tests {
     #[test]
     fn a_worker_issues_once_in_six_cycles_however_many_are_busy() {
         let cycles =
-            |vertices| Estimate::vertices(&Target::default(), vec![100; vertices]).cycles();
+            |vertices| <Estimate>::vertices(&Target::default(), vec![100; vertices]).cycles();
         assert_eq!([1, 6, 7, 12].map(cycles), [600, 600, 1200, 1200]);
     }
 }

@@ -205,7 +205,7 @@ impl Lookup {
         let table_cycles = if has_partials {
             let zeroing = map::estimate(target, cells, map::MOVE_ISSUES);
             let summing =
-                combine_estimate(target, cells.div_ceil(split[INDEX]), split[INDEX], wide);
+                combine_estimate::<0>(target, cells.div_ceil(split[INDEX]), split[INDEX], wide);
             receive(cells * wide.tile_bytes()) + (zeroing.cycles() + summing.cycles()) as f64
         } else if split[INDEX] > 1 {
             SHARED_TABLE_RECEIPTS * receive(table)

@@ -106,16 +106,16 @@ pub(super) fn multiplying(target: &Target, dtype: DType, sizes: &Sizes) -> f64 {
 }
 
 /// `turned` says which operands arrive transposed.
-pub(super) fn estimate(
+pub(super) fn estimate<const TERMS: usize>(
     target: &Target,
     dtype: DType,
     sizes: &Sizes,
     turned: [bool; 2],
-) -> Estimate {
+) -> Estimate<TERMS> {
     let (positions, depth) = (sizes.rows * sizes.outputs, sizes.inner * sizes.taps);
     let is_windowed = sizes.taps > 1 && sizes.outputs > 1;
     // What the workers must do first: transpose operands that came turned, and gather windows.
-    let rearranging = |estimate: Estimate, gathered: usize| {
+    let rearranging = |estimate: Estimate<TERMS>, gathered: usize| {
         let transposed = usize::from(turned[0] && gathered == 0) * sizes.left()
             + usize::from(turned[1]) * sizes.right();
         if transposed + gathered == 0 {
@@ -128,7 +128,7 @@ pub(super) fn estimate(
             .scratch(gathered.min(GATHER_BUFFER_BYTES))
     };
     let mut best = rearranging(on_vector_unit(target, dtype, sizes), 0);
-    let mut consider = |way: Estimate| {
+    let mut consider = |way: Estimate<TERMS>| {
         if way.cycles() < best.cycles() {
             best = way;
         }
@@ -194,7 +194,11 @@ pub(super) fn estimate(
 }
 
 /// The same block, where it ends by rounding its f32 accumulators to an f16 result.
-pub(super) fn with_cast(estimate: Estimate, target: &Target, sizes: &Sizes) -> Estimate {
+pub(super) fn with_cast<const TERMS: usize>(
+    estimate: Estimate<TERMS>,
+    target: &Target,
+    sizes: &Sizes,
+) -> Estimate<TERMS> {
     let scratch = estimate.scratch_bytes as usize + sizes.results() * DType::F32.tile_bytes();
     estimate
         .worker(
@@ -231,7 +235,7 @@ fn pass_cycles(target: &Target, dtype: DType) -> f64 {
 }
 
 impl Product {
-    fn on_amp(&self, target: &Target, dtype: DType) -> Estimate {
+    fn on_amp<const TERMS: usize>(&self, target: &Target, dtype: DType) -> Estimate<TERMS> {
         let loads =
             self.depth.div_ceil(amp_depth(dtype)) * self.held.div_ceil(amp_width(target, dtype));
         let passes = self.times * loads;
@@ -256,7 +260,7 @@ impl Product {
 }
 
 /// A few channels' windows slide through the matrix unit together, over an input that has been padded.
-fn slim(target: &Target, sizes: &Sizes) -> Estimate {
+fn slim<const TERMS: usize>(target: &Target, sizes: &Sizes) -> Estimate<TERMS> {
     let together = SLIM_WIDTH / sizes.inner.max(sizes.columns).next_power_of_two();
     let windows = sizes.taps / sizes.line_taps * sizes.line_taps.div_ceil(SLIM_WIDTH);
     let (passes, lines) =
@@ -282,7 +286,11 @@ fn slim(target: &Target, sizes: &Sizes) -> Estimate {
 }
 
 /// Each result is a dot product, vectorised along the groups or along the inner elements.
-fn on_vector_unit(target: &Target, dtype: DType, sizes: &Sizes) -> Estimate {
+fn on_vector_unit<const TERMS: usize>(
+    target: &Target,
+    dtype: DType,
+    sizes: &Sizes,
+) -> Estimate<TERMS> {
     let (width, issues) = if dtype.is_float() { (8 / dtype.tile_bytes(), 2.0) } else { (1, 7.0) };
     let (results, taps) =
         (sizes.rows * sizes.outputs * sizes.columns, sizes.taps.div_ceil(sizes.sparseness));

@@ -233,13 +233,13 @@ impl Search<'_> {
             _ => {
                 let size = partial_type.tile_bytes();
                 receive(summed * shares * size, sizes.results() * size * used)
-                    + combine_estimate(target, summed, shares, partial_type).cycles()
+                    + combine_estimate::<0>(target, summed, shares, partial_type).cycles()
             }
         };
         if !beats(least + summing) {
             return None;
         }
-        let kernel = cycles::estimate(target, problem.dtype, &sizes, [false; 2]);
+        let kernel = cycles::estimate::<0>(target, problem.dtype, &sizes, [false; 2]);
         let casts = match serial {
             _ if partial_type == problem.dtype || !problem.dtype.is_half() || shares > 1 => 0,
             INNER => 1,

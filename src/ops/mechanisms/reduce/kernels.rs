@@ -107,12 +107,12 @@ fn runs_estimate(target: &Target, outputs: usize, len: usize, dtype: DType) -> E
 }
 
 /// PopLibs' strided reduction of `partials` rows into `outputs` neighbouring results.
-pub(crate) fn strided_estimate(
+pub(crate) fn strided_estimate<const TERMS: usize>(
     target: &Target,
     outputs: usize,
     partials: usize,
     dtype: DType,
-) -> Estimate {
+) -> Estimate<TERMS> {
     let vectors = outputs.div_ceil(vector_width(dtype));
     Estimate::launch(target, vectors)
         .worker("set-up", 1, 16.0)
@@ -126,12 +126,12 @@ pub(crate) fn strided_estimate(
 
 /// Combining `partials` received rows of `outputs` each. With too few outputs to give every worker its
 /// own, PopLibs shares out the partials, in its slower vertex for irregular regions.
-pub(crate) fn combine_estimate(
+pub(crate) fn combine_estimate<const TERMS: usize>(
     target: &Target,
     outputs: usize,
     partials: usize,
     dtype: DType,
-) -> Estimate {
+) -> Estimate<TERMS> {
     let units = (outputs * dtype.tile_bytes()).div_ceil(UNIT_BYTES);
     if units >= target.workers as usize {
         return strided_estimate(target, outputs, partials, dtype);
