@@ -293,3 +293,17 @@ fn training_says_when_a_products_weight_is_a_constant() {
     let notes = model.load().tiles(4).train("sgd").cost().unwrap().notes;
     assert!(notes.iter().any(|note| note.contains("leaves out `w`")), "{notes:?}");
 }
+
+#[test]
+fn a_layout_for_every_tensor_changes_no_pipelines_training() {
+    let layers = Simulation::load("examples/layers.toml").unwrap().dim("width", 8).dim("batch", 2);
+    for (ipus, replicas) in [(1, 1), (3, 1), (4, 2)] {
+        let step = layers.clone().tiles(4).ipus(ipus).replicas(replicas).pipeline(5).train("adam");
+        let runs = [step.clone(), step.layout("*", "linear@1".parse().unwrap())].map(|it| it.run());
+        let [plain, moved] = runs.map(Result::unwrap);
+        for ((name, want), (_, got)) in plain.outputs().zip(moved.outputs()) {
+            let [want, got] = [want, got].map(|it| it.to_vec::<f32>().unwrap());
+            assert!(want.iter().zip(got).all(|(a, b)| (a - b).abs() < 1e-4), "{name} on {ipus}");
+        }
+    }
+}

@@ -8,10 +8,11 @@ use super::handles::Handles;
 use super::sites::Sites;
 use crate::error::{Error, Result, ensure, invalid};
 use crate::graph::pattern::{Match, Thing, find};
-use crate::graph::{AGAIN, Network, Node, NodeId, Phase};
+use crate::graph::{AGAIN, Network, Node, NodeId, Phase, Source};
 use crate::model::layout_file;
 use crate::model::settings::{Setting, Settings};
 use crate::names::{keyword, op_keyword, suggest};
+use crate::ops::deployment::{Count, Stash};
 use crate::ops::{Algorithm, Map, Plan, Product, Spelling, ValueId};
 use crate::tensor::{Layout, Rule};
 
@@ -87,7 +88,11 @@ fn layouts(sites: &Sites<'_>, name: &str, layout: &Layout) -> Result<Given<Value
     let (how, mut ids) = match network.find(name) {
         Ok(_) => (Match::Name, vec![on_tiles(network, name)?]),
         Err(unknown) => {
-            let live = Vec::from_iter(network.ids().filter(|&id| network.tensor(id).is_live));
+            let live = Vec::from_iter(
+                network
+                    .ids()
+                    .filter(|&id| network.tensor(id).is_live && !is_a_pipelines_own(network, id)),
+            );
             let things = Vec::from_iter(live.iter().map(|&id| (&*network.tensor(id).name, "")));
             match find(name, &things) {
                 Ok((how, found)) if !found.is_empty() => {
@@ -110,9 +115,19 @@ fn layouts(sites: &Sites<'_>, name: &str, layout: &Layout) -> Result<Given<Value
     Ok((how, ids.into_iter().map(|id| (id, layout.clone())).collect()))
 }
 
+/// These change where they lie from round to round, so a copy could not stand for them.
+fn is_a_pipelines_own(network: &Network, id: ValueId) -> bool {
+    let Source::Node(maker) = network.tensor(id).source else { return false };
+    network.node(maker).op.is::<Stash>() || network.node(maker).op.is::<Count>()
+}
+
 fn check_layout(sites: &Sites<'_>, id: ValueId, layout: &Layout) -> Result<()> {
     let network = sites.network;
     let (name, own) = (&network.tensor(id).name, &network.tensor(id).kind);
+    ensure!(
+        !is_a_pipelines_own(network, id),
+        "a pipeline lays out its stashes and counters itself"
+    );
     let Rule::Like(other) = &layout.rule else {
         return sites.of_tensor(id).mapping(layout, own).map(drop);
     };
