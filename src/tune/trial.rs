@@ -11,7 +11,7 @@ use crate::simulation::Prepared;
 use crate::tensor::Fingerprint;
 
 /// The work that a search may do, in costings from nothing, and the least in its own units.
-const COSTINGS: u64 = 52;
+const COSTINGS: u64 = 36;
 const LEAST_WORK: u64 = 28_000_000;
 /// Work is counted in messages that are scheduled. A new exchange also counts this many for each tile,
 /// for the plans around it. Any step counts some, and one more for so many tiles (all from timings).
