@@ -64,6 +64,19 @@ fn a_fixed_input_stays_and_leaving_it_is_charged() {
 }
 
 #[test]
+fn spare_memory_holds_copies_of_a_table_that_share_out_its_indices() {
+    let embedding = Scenario::default()
+        .weight("table", DType::F16, &[8192, 64])
+        .input("words", DType::I32, &[512])
+        .op("Gather", &["table", "words"], &["y"], "name = \"embed\"");
+    let tuning = embedding.load().tiles(64).tune(Objective::Cycles, Some(60)).unwrap();
+    let plan = &tuning.changes.iter().find(|it| it.names == ["embed"]).unwrap().to;
+    assert!(plan.contains("indices:") && plan.contains("resident"), "{plan}");
+    assert!(2 * tuning.after.totals.cycles < tuning.before.totals.cycles);
+    assert!(tuning.after.memory.fits);
+}
+
+#[test]
 fn a_bounded_search_repeats_on_any_number_of_threads() {
     let folder = Folder::new();
     let file = folder.write("chain.toml", chain().text());

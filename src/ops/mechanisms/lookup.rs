@@ -35,6 +35,8 @@ const INDEX_RUN: usize = 8;
 /// A table whose reads are shared out costs this many receipts of it, which also stands for the memory
 /// that its copies take (assumed).
 const SHARED_TABLE_RECEIPTS: f64 = 2.0;
+/// The numbers of copies of a resident table that are worth trying (assumed).
+const TABLE_COPIES: [usize; 3] = [2, 4, 8];
 /// A worker's issues before its loop, in PopLibs' `MultiSlice`.
 const SETUP_ISSUES: f64 = 30.0;
 /// To pass over an index of another worker's rows, in `MultiUpdate`.
@@ -82,14 +84,27 @@ impl Planner for Lookup {
     fn splits(&self, site: Site<'_>, most: usize) -> Result<Arc<Vec<Split>>> {
         site.anywhere().plan((self, most), || {
             let guess = |parts: &[usize]| self.guess(site, parts).0;
-            let split = |parts: Vec<usize>| Split {
-                passes: self.guess(site, &parts).1,
-                parts,
-                ..Split::default()
-            };
             let best = best_splits(&self.units(), site.tiles().len(), most, guess);
-            Ok(best.into_iter().map(split).collect())
+            Ok(best.into_iter().map(|parts| self.split(site, parts)).collect())
         })
+    }
+
+    /// Each copy of the table answers a part of the indices.
+    fn resident_splits(&self, site: Site<'_>, input: usize) -> Result<Vec<Split>> {
+        let (tiles, is_table) = (site.tiles().len(), self.access == Access::Read && input == 0);
+        let with_copies = |copies: usize| {
+            let all = |parts: &[usize]| vec![parts[0], parts[1], copies, parts[2]];
+            // The copies come out of spare memory, and not out of the share.
+            let cost = |parts: &[usize]| {
+                let (excess, cycles) = self.guess(site, &all(parts)).0;
+                (excess == usize::MAX, cycles)
+            };
+            let lens = [self.groups, self.rows, self.words()];
+            self.split(site, all(&best_splits(&lens, tiles / copies, 1, cost)[0]))
+        };
+        let copies =
+            TABLE_COPIES.into_iter().filter(|&it| is_table && it <= self.indices.min(tiles));
+        Ok(copies.map(with_copies).collect())
     }
 
     fn check(&self, split: &Split) -> Result<()> {
@@ -106,6 +121,10 @@ impl Lookup {
     fn units(&self) -> [usize; 4] {
         let is_ordered = matches!(self.access, Access::Write | Access::Update);
         [self.groups, self.rows, if is_ordered { 1 } else { self.indices }, self.words()]
+    }
+
+    fn split(&self, site: Site<'_>, parts: Vec<usize>) -> Split {
+        Split { passes: self.guess(site, &parts).1, parts, ..Split::default() }
     }
 
     /// Under `split`, or else under the best.

@@ -51,6 +51,25 @@ pub(crate) fn for_each_split(lens: &[usize], tiles: usize, visit: &mut impl FnMu
     extend(lens, tiles, &mut known, &mut Vec::new(), visit);
 }
 
+/// Visits what `split` becomes when one dimension is cut more finely, onto tiles that it leaves idle.
+/// [`for_each_split`] steps over some of these.
+pub(crate) fn for_each_filling(
+    lens: &[usize],
+    tiles: usize,
+    split: &[usize],
+    visit: &mut impl FnMut(&[usize]),
+) {
+    let used: usize = split.iter().product();
+    for (dim, (&len, &count)) in lens.iter().zip(split).enumerate() {
+        let most = tiles / (used / count);
+        if most > count && len.div_ceil(most) < len.div_ceil(count) {
+            let mut filled = split.to_vec();
+            filled[dim] = len.div_ceil(len.div_ceil(most));
+            visit(&filled);
+        }
+    }
+}
+
 /// How work is cut over tiles and in time.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub(crate) struct Split {
@@ -118,13 +137,13 @@ pub(crate) trait Planner {
     fn check(&self, split: &Split) -> Result<()>;
 }
 
-/// The cheapest few of what is offered to it; of equals, the first.
+/// The cheapest few of what is offered to it, each once; of equals, the first.
 pub(crate) struct Shortlist<C, T> {
     most: usize,
     kept: Vec<(C, T)>,
 }
 
-impl<C: PartialOrd + Copy, T> Shortlist<C, T> {
+impl<C: PartialOrd + Copy, T: PartialEq> Shortlist<C, T> {
     pub(crate) fn new(most: usize) -> Self {
         Self { most, kept: Vec::new() }
     }
@@ -136,8 +155,11 @@ impl<C: PartialOrd + Copy, T> Shortlist<C, T> {
 
     pub(crate) fn offer(&mut self, cost: C, make: impl FnOnce() -> T) {
         if self.bar().is_none_or(|bar| cost < bar) {
-            self.kept.insert(self.kept.partition_point(|kept| kept.0 <= cost), (cost, make()));
-            self.kept.truncate(self.most);
+            let offer = (cost, make());
+            if !self.kept.contains(&offer) {
+                self.kept.insert(self.kept.partition_point(|kept| kept.0 <= cost), offer);
+                self.kept.truncate(self.most);
+            }
         }
     }
 
@@ -167,5 +189,17 @@ mod tests {
         assert_eq!(counts(10, 100).collect::<Vec<_>>(), [1, 2, 3, 4, 5, 10]);
         assert_eq!(counts(1_000_000, 368).last(), Some(368));
         assert_eq!(counts(0, 8).collect::<Vec<_>>(), [1]);
+    }
+
+    #[test]
+    fn fillings_use_idle_tiles_only_for_smaller_blocks() {
+        let fillings = |split: [usize; 2]| {
+            let mut all = Vec::new();
+            for_each_filling(&[768, 256], 1472, &split, &mut |it| all.push(it.to_vec()));
+            all
+        };
+        assert_eq!(fillings([10, 128]), [[11, 128]]);
+        assert_eq!(fillings([4, 100]), [[14, 100], [4, 256]]);
+        assert!(fillings([23, 64]).is_empty());
     }
 }

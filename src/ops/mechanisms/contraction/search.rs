@@ -4,7 +4,7 @@
 use super::cycles::{self, Sizes};
 use super::problem::{CHANNEL_GRAIN, COLUMN, Contraction, FIELD, INNER, ROW};
 use crate::error::{Result, ensure};
-use crate::ops::mechanisms::planner::{Shortlist, Split, for_each_split};
+use crate::ops::mechanisms::planner::{Shortlist, Split, for_each_filling, for_each_split};
 use crate::ops::mechanisms::reduce::combine_estimate;
 use crate::ops::mechanisms::window::Slide;
 use crate::program::{Site, guess_cycles, guess_unpacking};
@@ -71,7 +71,7 @@ pub(super) fn best(
         true => cycles::multiplying(site.target(), problem.dtype, &problem.sizes(|dim| lens[dim])),
         false => 0.0,
     };
-    for_each_split(&units, site.tiles().len(), &mut |parts| {
+    let mut weigh = |parts: &[usize]| {
         let used = parts.iter().product::<usize>() as f64;
         if best.bar().is_some_and(|bar: Cost| bar.0 == 0 && work >= used * bar.1 as f64) {
             return;
@@ -89,6 +89,14 @@ pub(super) fn best(
             if search.bytes(&whole, parts) <= search.share {
                 break;
             }
+        }
+    };
+    // The vendor's plan is one of the stepped splits. Those for a kept operand need not be.
+    let (tiles, is_kept) = (site.tiles().len(), prices != [FULL_PRICE; 2]);
+    for_each_split(&units, tiles, &mut |parts| {
+        weigh(parts);
+        if is_kept {
+            for_each_filling(&units, tiles, parts, &mut weigh);
         }
     });
     best.into_vec()
