@@ -110,6 +110,11 @@ pub(crate) fn even_cuts(len: usize, parts: usize) -> Vec<usize> {
     (0..=parts).map(|part| part * len / parts).collect()
 }
 
+/// The fewest parts of `len` that are no larger than `most` parts would be. Neither may be 0.
+pub(crate) fn fewest_parts(len: usize, most: usize) -> usize {
+    len.div_ceil(len.div_ceil(most))
+}
+
 /// An element type and a shape.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct TensorType {

@@ -8,6 +8,7 @@ use crate::graph::{Network, NodeId};
 use crate::lower::{distinct, plain_layouts};
 use crate::ops::ValueId;
 use crate::program::Site;
+use crate::tensor::shape::fewest_parts;
 use crate::tensor::{Layout, Rule, TensorType};
 
 /// Every order of the axes is tried up to this rank.
@@ -87,8 +88,7 @@ fn grids(shape: &[usize], tiles: usize) -> Vec<Layout> {
         let mut counts = vec![1; shape.len()];
         for (done, &axis) in axes.iter().enumerate() {
             let share = if is_even { root(budget, axes.len() - done) } else { budget };
-            // The fewest blocks that are no larger than `share` blocks would be.
-            counts[axis] = shape[axis].div_ceil(shape[axis].div_ceil(share));
+            counts[axis] = fewest_parts(shape[axis], share);
             budget /= counts[axis];
         }
         grids.push(Layout::from(Rule::Grid(counts)));

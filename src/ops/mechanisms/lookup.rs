@@ -13,7 +13,7 @@ use super::rows::per_word;
 use crate::error::{Result, invalid};
 use crate::program::{Operand, ProgramBuilder, Site, guess_cycles};
 use crate::tensor::Grain;
-use crate::tensor::shape::{MAX_ELEMENTS, even_cuts};
+use crate::tensor::shape::{MAX_ELEMENTS, even_cuts, fewest_parts};
 use crate::tensor::{DType, Mapping, Tensor, TileRange};
 use crate::tiles::{Estimate, Target};
 
@@ -152,7 +152,7 @@ impl Lookup {
         let read = Self { access: Access::Read, ..self }.splits(site, 1)?;
         let parts = site.anywhere().plan(("in place", self), || {
             let (tiles, words) = (site.tiles().len(), self.words());
-            let columns = words.div_ceil(words.div_ceil(tiles));
+            let columns = fewest_parts(words, tiles);
             let guess = |parts: &[usize]| self.guess(site, &[parts, &[columns]].concat()).0;
             let mut lean =
                 best_splits(&[self.groups, self.rows, self.indices], tiles / columns, 1, guess)

@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use crate::error::{Result, ensure};
 use crate::program::Site;
+use crate::tensor::shape::fewest_parts;
 
 /// Past the first few, the numbers of parts that are tried grow by one part in this many (assumed).
 const GROWTH_DIVISOR: usize = 5;
@@ -12,7 +13,6 @@ const GROWTH_DIVISOR: usize = 5;
 /// Numbers of parts worth trying for `len`, up to `most`: each gives smaller parts than the last.
 fn counts(len: usize, most: usize) -> impl Iterator<Item = usize> {
     let most = most.min(len).max(1);
-    let fewest_for_size = move |count: usize| len.max(1).div_ceil(len.max(1).div_ceil(count));
     std::iter::successors(Some(1), move |&count| {
         let smaller = len
             .div_ceil(count)
@@ -20,7 +20,7 @@ fn counts(len: usize, most: usize) -> impl Iterator<Item = usize> {
             .filter(|&size| size > 0)
             .map(|size| len.div_ceil(size))?;
         (smaller <= most)
-            .then(|| fewest_for_size((count + count / GROWTH_DIVISOR).clamp(smaller, most)))
+            .then(|| fewest_parts(len, (count + count / GROWTH_DIVISOR).clamp(smaller, most)))
     })
 }
 
@@ -64,7 +64,7 @@ pub(crate) fn for_each_filling(
         let most = tiles / (used / count);
         if most > count && len.div_ceil(most) < len.div_ceil(count) {
             let mut filled = split.to_vec();
-            filled[dim] = len.div_ceil(len.div_ceil(most));
+            filled[dim] = fewest_parts(len, most);
             visit(&filled);
         }
     }
