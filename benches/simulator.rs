@@ -13,7 +13,8 @@ const LAYOUTS: [&str; 3] = ["linear", "grid:32x46", "rows:1"];
 
 /// Transposes a square matrix between two variables of one layout.
 fn transposition(layout: &str) -> Result<Program> {
-    let (mut builder, layout) = (ProgramBuilder::new(Target::named("mk2")?), layout.parse()?);
+    let mut builder = ProgramBuilder::new(Target::named("mk2")?);
+    let layout = layout.parse()?;
     let x = builder.variable("x", DType::F32, &[SIDE, SIDE], &layout)?;
     let y = builder.variable("y", DType::F32, &[SIDE, SIDE], &layout)?;
     builder.copy(&x.permute(&[1, 0])?, &y)?;
@@ -33,14 +34,16 @@ fn scheduling(criterion: &mut Criterion) {
     let mut group = criterion.benchmark_group("scheduling");
     group.sample_size(10);
     for layout in LAYOUTS {
-        let (program, cost) = (|| transposition(layout).unwrap(), |p: Program| p.cost().unwrap());
+        let program = || transposition(layout).unwrap();
+        let cost = |p: Program| p.cost().unwrap();
         group.bench_function(layout, |b| b.iter_batched(program, cost, BatchSize::PerIteration));
     }
 }
 
 /// The values and the indices of each column, stably sorted.
 fn plain_sort(x: &[f32]) -> (Vec<f32>, Vec<i32>) {
-    let (mut values, mut indices) = (vec![0.0; x.len()], vec![0; x.len()]);
+    let mut values = vec![0.0; x.len()];
+    let mut indices = vec![0; x.len()];
     for column in 0..SIDE {
         let mut pairs: Vec<(f32, i32)> =
             x[column..].iter().copied().step_by(SIDE).zip(0..).collect();
@@ -84,7 +87,8 @@ fn random(len: usize) -> Vec<f32> {
 }
 
 fn sort(criterion: &mut Criterion) {
-    let (mut group, x) = (criterion.benchmark_group("sort"), random(SIDE * SIDE));
+    let mut group = criterion.benchmark_group("sort");
+    let x = random(SIDE * SIDE);
     let array = Array::new(&[SIDE, SIDE], &x).unwrap();
     for layout in ["linear", "rows:0"] {
         full_and_cost_only(&mut group, layout, || {
@@ -112,7 +116,8 @@ fn product(criterion: &mut Criterion) {
     const CONVOLUTION: &str = "inputs.x = { dtype = 'f32', shape = [1, 128, 28, 28] }
         inputs.w = { dtype = 'f32', shape = [128, 128, 3, 3] }
         ops = [{ type = 'Conv', inputs = ['x', 'w'], outputs = ['y'], pads = [1, 1, 1, 1] }]";
-    let (mut group, x) = (criterion.benchmark_group("product"), random(1024 * 1024));
+    let mut group = criterion.benchmark_group("product");
+    let x = random(1024 * 1024);
     full_and_cost_only(&mut group, "matmul", || scenario(SQUARE));
     group.bench_function("matmul, plain Rust", |b| b.iter(|| plain_product(black_box(&x), 1024)));
     full_and_cost_only(&mut group, "convolution", || scenario(CONVOLUTION));
@@ -158,8 +163,8 @@ fn layers(criterion: &mut Criterion) {
 
 /// One evaluation of a search, with the plans of earlier ones and without.
 fn search(criterion: &mut Criterion) {
-    let (mut group, known) =
-        (criterion.benchmark_group("search"), example("matmul_top_k").threads(1));
+    let mut group = criterion.benchmark_group("search");
+    let known = example("matmul_top_k").threads(1);
     group.sample_size(10);
     group
         .bench_function("first", |b| b.iter(|| example("matmul_top_k").threads(1).cost().unwrap()));

@@ -39,7 +39,8 @@ fn main() -> Result<()> {
     let sums = builder.variable("sums", DType::F32, &[COLUMNS], &"tile:0".parse()?)?;
     let mut set = ComputeSet::new("sum", Sum);
     for at in 0..COLUMNS {
-        let (column, sum) = (columns.slice(0, at..at + 1)?, sums.slice(0, at..at + 1)?);
+        let column = columns.slice(0, at..at + 1)?;
+        let sum = sums.slice(0, at..at + 1)?;
         set.add(TileId::new(at), &[column], &[sum]);
     }
     builder.execute(set)?;
@@ -48,7 +49,8 @@ fn main() -> Result<()> {
     let run = builder.finish().run()?;
     println!("sums {:?}", run.output("sums")?.to_vec::<f32>()?);
     for op in &run.profile().ops {
-        let (cycles, bytes) = (op.counts.cycles, op.counts.bytes_received);
+        let cycles = op.counts.cycles;
+        let bytes = op.counts.bytes_received;
         println!("{}: {cycles} estimated cycles, {bytes} bytes received", op.name);
     }
     Ok(())

@@ -24,8 +24,11 @@ pub(crate) fn dependency_order<Needs: Iterator<Item = Result<usize>>>(
     mut needs: impl FnMut(usize) -> Needs,
     cycle_error: impl FnOnce(Cycle<'_>) -> Error,
 ) -> Result<Vec<usize>> {
-    let (mut states, mut roots) = (vec![State::Unseen; count], roots.into_iter());
-    let (mut order, mut waiting, mut unmet) = (Vec::new(), Vec::new(), Vec::<Needs>::new());
+    let mut states = vec![State::Unseen; count];
+    let mut roots = roots.into_iter();
+    let mut order = Vec::new();
+    let mut waiting = Vec::new();
+    let mut unmet = Vec::<Needs>::new();
     loop {
         let next = match unmet.last_mut() {
             Some(needs) => needs.next().transpose()?,

@@ -16,12 +16,12 @@ pub(crate) fn op_keyword(typed: &str) -> String {
 pub(crate) fn layer_of(names: &[&str]) -> String {
     let is_digit = |c: char| c.is_ascii_digit();
     let layer = |name: &str| {
-        let scope = Vec::from_iter(name.rsplit_once('/').map_or("", |it| it.0).split('/'));
+        let scope: Vec<_> = name.rsplit_once('/').map_or("", |it| it.0).split('/').collect();
         let first = usize::from(name.starts_with('/'));
         let last = scope.iter().position(|part| part.contains(is_digit)).unwrap_or(first);
         scope[..scope.len().min(last + 1)].join("/")
     };
-    let layers = Vec::from_iter(names.iter().map(|name| layer(name)));
+    let layers: Vec<_> = names.iter().map(|name| layer(name)).collect();
     let stem = |layer: &String| layer.trim_end_matches(is_digit).to_owned();
     match layers.last() {
         Some(last) if layers.iter().all(|it| it == last) => last.clone(),

@@ -38,7 +38,9 @@ fn groups_add_up_and_hold_the_backward_pass() {
 #[test]
 fn memory_and_the_hosts_bytes_add_up() {
     let profile = network(12).load().tiles(1).train("adam").pipeline(3).cost().unwrap();
-    let (memory, kinds, host) = (&profile.memory, profile.memory.by_kind, &profile.host);
+    let memory = &profile.memory;
+    let kinds = profile.memory.by_kind;
+    let host = &profile.host;
     assert_eq!(memory.peak.largest.iter().map(|it| it.bytes).sum::<u64>(), memory.max_tile_bytes);
     let others = kinds.activations + kinds.scratch + kinds.exchange_code + kinds.reserve;
     assert_eq!(kinds.weights + kinds.optimizer + others, memory.max_tile_bytes);
@@ -49,7 +51,7 @@ fn memory_and_the_hosts_bytes_add_up() {
 #[test]
 fn a_long_table_leads_with_what_costs_most() {
     let text = network(30).load().tiles(8).cost().unwrap().summary("long");
-    let rows = Vec::from_iter(text.lines().filter(|line| line.starts_with("/net")));
+    let rows: Vec<_> = text.lines().filter(|line| line.starts_with("/net")).collect();
     assert_eq!(rows.len(), 3, "{text}");
     assert!(rows[0].contains("MatMul ×29") && rows[1].contains("Tanh ×30"), "{text}");
 }
@@ -58,7 +60,7 @@ fn a_long_table_leads_with_what_costs_most() {
 fn unequal_clocks_are_ranked_by_time() {
     let sweep = Sweep::new([network(1).load().tiles(8)]).vary("target", ["mk2", "bow"]).unwrap();
     let comparison = sweep.cost().unwrap();
-    let cycles = Vec::from_iter(comparison.runs().map(|run| run.1.totals.cycles));
+    let cycles: Vec<_> = comparison.runs().map(|run| run.1.totals.cycles).collect();
     assert_eq!((cycles[0], &*comparison.best().unwrap().0[0]), (cycles[1], "bow"));
     assert!(comparison.to_string().contains("least time"));
 }
@@ -67,7 +69,8 @@ fn unequal_clocks_are_ranked_by_time() {
 fn assert_holds(simulation: &Simulation) -> Vec<String> {
     let pieces = simulation.advise().unwrap();
     for piece in &pieces {
-        let (mut changed, mut words) = (simulation.clone(), piece.options.iter().peekable());
+        let mut changed = simulation.clone();
+        let mut words = piece.options.iter().peekable();
         while let Some(option) = words.next() {
             let value = words.next_if(|it| !it.starts_with("--")).map_or("on", String::as_str);
             changed = changed.set(&option[2..], value).unwrap();

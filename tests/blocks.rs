@@ -23,7 +23,7 @@ fn line<T: Element>(values: &[T]) -> Array {
 
 fn random(rng: &mut Pcg64, shape: &[usize]) -> Array {
     let len = shape.iter().product();
-    array(shape, &Vec::from_iter((0..len).map(|_: usize| rng.random_range(-1.3..1.3f64))))
+    array(shape, &(0..len).map(|_: usize| rng.random_range(-1.3..1.3f64)).collect::<Vec<_>>())
 }
 
 fn numbers(array: &Array) -> Vec<f64> {
@@ -85,13 +85,18 @@ fn check_gradients(rng: &mut Pcg64, op_type: &str, attributes: &str, inputs: &[A
     let dy = random(rng, result(&forward).shape());
     for (x, name) in inputs.iter().zip(NAMES).filter(|(x, _)| x.dtype() == DType::F64) {
         let backward = forward.clone().grad(name).input("grad:y", dy.clone());
-        let (run, direction) = (backward.run().unwrap(), random(rng, x.shape()));
+        let run = backward.run().unwrap();
+        let direction = random(rng, x.shape());
         assert_eq!(run.profile(), &backward.cost().unwrap());
         let loss = |step: f64| {
             let moved = numbers(x).into_iter().zip(numbers(&direction)).map(|(x, d)| x + step * d);
             dot(
                 &dy,
-                &result(&forward.clone().input(name, array(x.shape(), &Vec::from_iter(moved)))),
+                &result(
+                    &forward
+                        .clone()
+                        .input(name, array(x.shape(), &moved.into_iter().collect::<Vec<_>>())),
+                ),
             )
         };
         let slope = (loss(STEP) - loss(-STEP)) / (2.0 * STEP);
@@ -109,10 +114,13 @@ fn a_transposed_convolution_spreads_each_input_over_its_taps() {
     for _ in 0..20 {
         let [groups, len, taps, stride, dilation] =
             [2, 5, 3, 3, 2].map(|most| rng.random_range(1..=most));
-        let (len, before, extra) = (len + 2, rng.random_range(0..2), rng.random_range(0..stride));
+        let len = len + 2;
+        let before = rng.random_range(0..2);
+        let extra = rng.random_range(0..stride);
         let out = (len - 1) * stride + (taps - 1) * dilation + extra - before;
         let inputs = [random(rng, &[1, 2 * groups, len]), random(rng, &[2 * groups, 3, taps])];
-        let ([x, w], mut wanted) = (inputs.each_ref().map(numbers), vec![0.0; 3 * groups * out]);
+        let [x, w] = inputs.each_ref().map(numbers);
+        let mut wanted = vec![0.0; 3 * groups * out];
         for (nth, x) in x.iter().enumerate() {
             let channel = nth / len;
             for (at, w) in w[channel * 3 * taps..][..3 * taps].iter().enumerate() {
@@ -132,15 +140,16 @@ fn a_transposed_convolution_spreads_each_input_over_its_taps() {
 
 #[test]
 fn same_padding_starts_some_way_in_when_windows_leave_inputs_over() {
-    let (x, window) =
-        (line(&[0.0, 1.0, 2.0, 3.0, 4.0, 5.0]), "auto_pad = 'SAME_UPPER'; strides = [6]");
+    let x = line(&[0.0, 1.0, 2.0, 3.0, 4.0, 5.0]);
+    let window = "auto_pad = 'SAME_UPPER'; strides = [6]";
     gives("Conv", window, &[x.clone(), line(&[1.0])], &[2.0]);
     gives("AveragePool", &format!("{window}; kernel_shape = [2]"), &[x], &[2.5]);
 }
 
 #[test]
 fn only_a_dilated_average_counts_what_lies_past_the_padding() {
-    let (x, window) = ([line(&[6.0; 6])], "ceil_mode = 1; count_include_pad = 1; strides = [2]");
+    let x = [line(&[6.0; 6])];
+    let window = "ceil_mode = 1; count_include_pad = 1; strides = [2]";
     gives("AveragePool", &format!("{window}; kernel_shape = [3]"), &x, &[6.0; 3]);
     gives(
         "AveragePool",
@@ -183,7 +192,7 @@ fn linear_resizing_with_aligned_corners_has_a_ratio_for_each_axis() {
                 [position(at / columns, height, rows), position(at % columns, width, columns)],
             )
         };
-        let wanted = Vec::from_iter((0..rows * columns).map(pixel));
+        let wanted: Vec<_> = (0..rows * columns).map(pixel).collect();
         let attributes = format!(
             "mode = 'linear'; coordinate_transformation_mode = 'align_corners'; sizes = [{rows}, {columns}]"
         );
@@ -201,7 +210,7 @@ fn a_grid_samples_between_pixels() {
             let point = &grid[(at / 21 * 7 + at % 7) * 2..];
             bilinear(&x[at / 7 * 20..][..20], 5, [point[1] * 2.0 + 1.5, point[0] * 2.5 + 2.0])
         };
-        assert_near(&run(rng, "GridSample", "", &inputs), &Vec::from_iter((0..42).map(pixel)));
+        assert_near(&run(rng, "GridSample", "", &inputs), &(0..42).map(pixel).collect::<Vec<_>>());
     }
     let far = array(&[1, 2, 1], &[f64::INFINITY, -9.0]);
     gives("GridSample", "", &[line(&[f64::INFINITY, 1.0]), far], &[0.0, 0.0]);
@@ -211,7 +220,7 @@ fn a_grid_samples_between_pixels() {
 fn image_ops_have_gradients() {
     let rng = &mut seeded(4);
     let mut check = |op_type, attributes: &str, shapes: &[&[usize]]| {
-        let inputs = Vec::from_iter(shapes.iter().map(|shape| random(rng, shape)));
+        let inputs: Vec<_> = shapes.iter().map(|shape| random(rng, shape)).collect();
         check_gradients(rng, op_type, attributes, &inputs);
     };
     let image: &[usize] = &[2, 4, 4, 6];
@@ -255,16 +264,14 @@ fn scattered_slices_combine_in_order() {
         reductions.into_iter().flat_map(|name| [1, 2, 3].map(|depth| (name, depth)))
     {
         let shape = [2, 2, 3];
-        let (at, width) = (
-            Vec::from_iter((0..5 * depth).map(|_| rng.random_range(-2..2i64))),
-            shape[depth..].iter().product(),
-        );
+        let at: Vec<_> = (0..5 * depth).map(|_| rng.random_range(-2..2i64)).collect();
+        let width = shape[depth..].iter().product();
         let inputs = [
             random(rng, &shape),
             array(&[5, depth], &at),
             random(rng, &[&[5], &shape[depth..]].concat()),
         ];
-        let mut met = Vec::from_iter(numbers(&inputs[0]).into_iter().map(|x| vec![x]));
+        let mut met: Vec<_> = numbers(&inputs[0]).into_iter().map(|x| vec![x]).collect();
         for (at, slice) in at.chunks(depth).zip(numbers(&inputs[2]).chunks(width)) {
             let row = at
                 .iter()
@@ -283,7 +290,7 @@ fn scattered_slices_combine_in_order() {
         let attributes = format!("reduction = '{reduction}'");
         assert_near(
             &run(rng, "ScatterND", &attributes, &inputs),
-            &Vec::from_iter(met.into_iter().map(combined)),
+            &met.into_iter().map(combined).collect::<Vec<_>>(),
         );
         check_gradients(rng, "ScatterND", &attributes, &inputs);
     }
@@ -297,7 +304,8 @@ fn scattered_slices_combine_in_order() {
 
 #[test]
 fn sequences_are_written_and_reversed_each_by_its_own_number() {
-    let (rng, x) = (&mut seeded(6), array(&[2, 3], &[1.0, 2.0, 3.0, 4.0, 5.0, 6.0]));
+    let rng = &mut seeded(6);
+    let x = array(&[2, 3], &[1.0, 2.0, 3.0, 4.0, 5.0, 6.0]);
     let written = [x.clone(), array(&[2, 2], &[-1.0, -2.0, -3.0, -4.0]), array(&[2], &[0i64, 5])];
     let reversed = [x, array(&[2], &[2i64, 3])];
     for (op_type, attributes, inputs, wanted) in [
@@ -348,15 +356,16 @@ fn integer_products_are_exact() {
     let rng = &mut seeded(7);
     for _ in 0..12 {
         let inner = pick(rng, &[1, 258, 259, 1000]);
-        let (a, b) = (samples::<u8>(rng, &[2, inner]), samples::<i8>(rng, &[inner, 3]));
-        let (a_zeros, b_zeros) = (samples::<u8>(rng, &[2]), samples::<i8>(rng, &[3]));
+        let a = samples::<u8>(rng, &[2, inner]);
+        let b = samples::<i8>(rng, &[inner, 3]);
+        let a_zeros = samples::<u8>(rng, &[2]);
+        let b_zeros = samples::<i8>(rng, &[3]);
         let term = |row: usize, column: usize, k: usize| {
             (i32::from(a[row * inner + k]) - i32::from(a_zeros[row]))
                 * (i32::from(b[k * 3 + column]) - i32::from(b_zeros[column]))
         };
-        let wanted = Vec::from_iter(
-            (0..6).map(|at| (0..inner).map(|k| term(at / 3, at % 3, k)).sum::<i32>()),
-        );
+        let wanted: Vec<_> =
+            (0..6).map(|at| (0..inner).map(|k| term(at / 3, at % 3, k)).sum::<i32>()).collect();
         let inputs = [
             array(&[2, inner], &a),
             array(&[inner, 3], &b),

@@ -280,7 +280,8 @@ fn a_gate_in_rust_allows_its_ceiling_and_refuses_to_check_nothing() {
 #[test]
 fn the_time_on_the_clock_is_gated_and_may_have_a_budget() {
     let model = Simulation::load("examples/layers.toml").unwrap().dim("width", 32);
-    let (pipeline, folder) = (model.ipus(2).pipeline(8), Folder::new());
+    let pipeline = model.ipus(2).pipeline(8);
+    let folder = Folder::new();
     let elapsed = pipeline.cost().unwrap().schedule.elapsed_cycles;
     let within = |ceiling| Gate::new().budget("elapsed_cycles", ceiling).check(&pipeline).unwrap();
     assert!(within(elapsed).passed() && !within(elapsed - 1).passed());
@@ -342,7 +343,8 @@ fn an_inserted_op_that_renumbers_the_rest_blames_only_itself() {
 #[test]
 fn renumbered_inputs_and_the_ops_that_lay_them_out_are_no_change() {
     let product = |n: u32| {
-        let (weight, name) = (format!("w_{n}"), format!("name = 'MatMul_{n}'"));
+        let weight = format!("w_{n}");
+        let name = format!("name = 'MatMul_{n}'");
         let inputs = Scenario::default().input("x", DType::F32, &[8, 8]);
         let inputs = inputs.weight(&weight, DType::F32, &[8, 8]);
         format!("tiles = 4\n{}", inputs.op("MatMul", &["x", &weight], &["y"], &name).text())

@@ -37,23 +37,30 @@ struct Layer {
 fn random_graph(rng: &mut Pcg64, is_smooth: bool) -> (Scenario, Vec<Layer>) {
     let start = Scenario::default().input("h0", F32, &SHAPE).weight("at", I32, &[6]);
     let mut graph = WEIGHTS.iter().fold(start, |it, (name, shape)| it.weight(name, F32, shape));
-    let (count, mut layers) = (rng.random_range(3..9), Vec::new());
+    let count = rng.random_range(3..9);
+    let mut layers = Vec::new();
     for at in 1..=count {
         let [x, y, any] = [at - 1, at, rng.random_range(0..at)].map(|at| format!("h{at}"));
-        let (x, name) = (pick(rng, &[&*x, &x, &any]), format!("op{at}"));
-        let (before, after, w) = (format!("in{at}"), format!("out{at}"), pick(rng, &["w", "v"]));
+        let x = pick(rng, &[&*x, &x, &any]);
+        let name = format!("op{at}");
+        let before = format!("in{at}");
+        let after = format!("out{at}");
+        let w = pick(rng, &["w", "v"]);
         let named = |more: &str| format!("name = '{name}'\n{more}");
         let plain = |op_type, inputs: &[&str], more: &str| {
             graph.clone().op(op_type, inputs, &[&y], &named(more))
         };
         let reshaped = |shape: &str, op_type, inputs: &[&str], more| {
-            let (there, back) = (format!("shape = {shape}"), format!("shape = {SHAPE:?}"));
+            let there = format!("shape = {shape}");
+            let back = format!("shape = {SHAPE:?}");
             (graph.clone().op("Reshape", &[x], &[&before], &there))
                 .op(op_type, &[&[&*before], inputs].concat(), &[&after], &named(more))
                 .op("Reshape", &[&after], &[&y], &back)
         };
-        let (pads, axis) = ("pads = [1, 1, 1, 1]", format!("axis = {}", rng.random_range(2..4)));
-        let (biased, follows) = (&["seeded", "resident"][..], &["follow:0", "follow:1"][..]);
+        let pads = "pads = [1, 1, 1, 1]";
+        let axis = format!("axis = {}", rng.random_range(2..4));
+        let biased = &["seeded", "resident"][..];
+        let follows = &["follow:0", "follow:1"][..];
         let (dimensions, words): (&[&str], &[&str]);
         (graph, dimensions, words) = match if at == 1 { 0 } else { rng.random_range(0..18) } {
             0 | 1 => (plain("MatMul", &[x, w], ""), &PRODUCT[1..], &biased[1..]),
@@ -97,7 +104,7 @@ fn random_graph(rng: &mut Pcg64, is_smooth: bool) -> (Scenario, Vec<Layer>) {
         layers.push(Layer { name, dimensions, words });
     }
     // All are read, so that every op runs; but only some are kept, so that the rest are written over.
-    let all = Vec::from_iter((1..=count).map(|at| format!("h{at}")));
+    let all: Vec<_> = (1..=count).map(|at| format!("h{at}")).collect();
     let mut last = "h1".to_owned();
     for layer in all
         .iter()
@@ -145,13 +152,15 @@ fn random_deployment(
     model: Simulation,
     layers: &[Layer],
 ) -> (Simulation, Option<usize>) {
-    let (tiles, ipus) = (pick(rng, &[4, 9, 24]), rng.random_range(1..4));
+    let tiles = pick(rng, &[4, 9, 24]);
+    let ipus = rng.random_range(1..4);
     let pipeline = pick(rng, &[None, None, Some(1), Some(3)]);
     let replicas = pick(rng, &[None, None, None, Some(2)]);
     let mut model = model.tiles(tiles).ipus(ipus * replicas.unwrap_or(1));
     model = pipeline.into_iter().fold(model, Simulation::pipeline);
     model = replicas.into_iter().fold(model, Simulation::replicas);
-    let (placed, shards) = (pick(rng, &[0.0, 0.3, 1.0]), rng.random_ratio(1, 3));
+    let placed = pick(rng, &[0.0, 0.3, 1.0]);
+    let shards = rng.random_ratio(1, 3);
     for layer in layers {
         let ipu = rng.random_range(0..ipus);
         // A stage lies on one IPU.
@@ -188,7 +197,7 @@ fn planned(model: &Simulation, plans: &mut Vec<(&str, String)>) -> (Simulation, 
 
 fn random_values(rng: &mut Pcg64, shape: &[usize]) -> Array {
     let values = (0..shape.iter().product()).map(|_: usize| rng.random_range(-0.5f32..0.5));
-    Array::new(shape, &Vec::from_iter(values)).unwrap()
+    Array::new(shape, &values.into_iter().collect::<Vec<_>>()).unwrap()
 }
 
 /// Shows the case if any step of it panics.
@@ -205,7 +214,8 @@ impl Drop for Case {
 /// Gives the plans that were in force.
 fn check(seed: u64) -> Vec<String> {
     let rng = &mut seeded(seed);
-    let (has_gradient, trains) = (rng.random_ratio(1, 3), rng.random_ratio(1, 3));
+    let has_gradient = rng.random_ratio(1, 3);
+    let trains = rng.random_ratio(1, 3);
     let (graph, layers) = random_graph(rng, has_gradient || trains);
     let mut model = graph.load().threads(1);
     model = model.input("at", Array::new(&[6], &[4, 0, 5, 5, -3, 1]).unwrap());
@@ -221,7 +231,7 @@ fn check(seed: u64) -> Vec<String> {
     let (mut deployed, axis) = random_deployment(rng, model.clone(), &layers);
     deployed = deployed.recompute(trains && rng.random()).vendor(rng.random());
     let x = random_values(rng, &[axis.as_slice(), &SHAPE].concat());
-    let mut plans = Vec::from_iter(layers.iter().map(|it| (&*it.name, random_plan(rng, it))));
+    let mut plans: Vec<_> = layers.iter().map(|it| (&*it.name, random_plan(rng, it))).collect();
     plans.retain(|plan| plan.1 != "auto");
     let _case = Case(format!("seed {seed}, under {plans:?}:\n{}", graph.text()));
     let (deployed, profile) = planned(&deployed.input("h0", x.clone()), &mut plans);
@@ -236,8 +246,8 @@ fn check(seed: u64) -> Vec<String> {
     assert_eq!(run.outputs().count(), batches[0].outputs().count());
     for (name, got) in run.outputs() {
         let got = floats(got);
-        let mut want =
-            Vec::from_iter(batches.iter().flat_map(|it| floats(it.output(name).unwrap())));
+        let mut want: Vec<_> =
+            batches.iter().flat_map(|it| floats(it.output(name).unwrap())).collect();
         if name.starts_with("new:") {
             // SGD is linear, so a step on the mean gradient is the mean of the steps.
             let sum = |at: usize| want[at..].iter().step_by(got.len()).sum::<f32>();
@@ -253,7 +263,8 @@ fn check(seed: u64) -> Vec<String> {
 
 #[test]
 fn no_mix_of_choices_changes_a_result() {
-    let (mut failed, mut uses) = (Vec::new(), BTreeMap::new());
+    let mut failed = Vec::new();
+    let mut uses = BTreeMap::new();
     for seed in 0..300 * rounds() {
         let plans = catch_unwind(|| check(seed)).unwrap_or_else(|_| {
             failed.push(seed);

@@ -68,7 +68,7 @@ fn integer(name: &str, value: i64) -> Message {
 
 fn graph(inputs: &str, nodes: impl IntoIterator<Item = Message>, outputs: &str) -> Message {
     let named = |names: &str| {
-        Vec::from_iter(names.split_whitespace().map(|it| Message::default().field(1, it)))
+        names.split_whitespace().map(|it| Message::default().field(1, it)).collect::<Vec<_>>()
     };
     Message::default().each(1, nodes).each(11, named(inputs)).each(12, named(outputs))
 }
@@ -98,7 +98,9 @@ fn floats(shape: &[usize], values: &[f32]) -> Array {
 fn random(rng: &mut Pcg64, shape: &[usize]) -> Array {
     floats(
         shape,
-        &Vec::from_iter((0..shape.iter().product()).map(|_: usize| rng.random_range(-1.0..1.0))),
+        &(0..shape.iter().product())
+            .map(|_: usize| rng.random_range(-1.0..1.0))
+            .collect::<Vec<_>>(),
     )
 }
 
@@ -121,9 +123,13 @@ fn check_gradients(simulation: &Simulation, inputs: &[(&str, Array)], rng: &mut 
     for (name, x) in inputs {
         let direction = random(rng, x.shape()).to_vec::<f32>().unwrap();
         let loss = |step: f32| {
-            let moved = Vec::from_iter(
-                x.to_vec::<f32>().unwrap().iter().zip(&direction).map(|(x, d)| x + step * d),
-            );
+            let moved: Vec<_> = x
+                .to_vec::<f32>()
+                .unwrap()
+                .iter()
+                .zip(&direction)
+                .map(|(x, d)| x + step * d)
+                .collect();
             let run = given.clone().input(name, floats(x.shape(), &moved)).run().unwrap();
             run.outputs().flat_map(|(_, y)| y.to_vec::<f32>().unwrap()).map(f64::from).sum::<f64>()
         };
@@ -177,8 +183,8 @@ fn batch_normalisation_before_opset_14_trains_if_it_names_its_statistics() {
     for (name, value) in [("s", 2.0), ("b", 1.0), ("m", 10.0), ("v", 20.0)] {
         simulation = simulation.input(name, floats(&[1], &[value]));
     }
-    let got =
-        Vec::from_iter(run(&simulation).outputs().flat_map(|(_, y)| y.to_vec::<f32>().unwrap()));
+    let got: Vec<_> =
+        run(&simulation).outputs().flat_map(|(_, y)| y.to_vec::<f32>().unwrap()).collect();
     let want = [-1.0, 3.0, 9.3, 18.4, 3.0, 4.0];
     assert!(got.len() == 6 && got.iter().zip(want).all(|(a, b)| (a - b).abs() < 1e-4), "{got:?}");
 }
@@ -294,7 +300,8 @@ fn a_slice_from_a_run_time_start_costs_the_same_for_any() {
     let table = floats(&[4], &[5.0, 6.0, 7.0, 8.0]);
     let simulation = load(model("x t", graph("", nodes, "y"))).input("t", table);
     let at = |x: [f32; 4]| simulation.clone().input("x", floats(&[4], &x));
-    let (early, late) = (run(&at([1.0, 0.0, 0.0, 0.0])), run(&at([0.0, 0.0, 1.0, 0.0])));
+    let early = run(&at([1.0, 0.0, 0.0, 0.0]));
+    let late = run(&at([0.0, 0.0, 1.0, 0.0]));
     assert_eq!((values(&early, "y"), values(&late, "y")), (vec![5.0, 6.0], vec![7.0, 8.0]));
     assert_eq!(early.profile(), late.profile());
     assert!(at([0.0, 0.0, 0.0, 1.0]).run().unwrap_err().to_string().contains("out of range"));
@@ -359,11 +366,14 @@ fn plain_layer(
     [w, r, b]: [&[f32]; 3],
     first: &[f32],
 ) -> Vec<Vec<f32>> {
-    let (size, sigmoid) = (first.len(), |x: f32| 1.0 / (1.0 + (-x).exp()));
+    let size = first.len();
+    let sigmoid = |x: f32| 1.0 / (1.0 + (-x).exp());
     let dot = |weights: &[f32], unit: usize, x: &[f32]| -> f32 {
         weights[unit * x.len()..].iter().zip(x).map(|(w, x)| w * x).sum()
     };
-    let (mut hidden, mut memory, mut all) = (first.to_vec(), vec![0.0; size], Vec::new());
+    let mut hidden = first.to_vec();
+    let mut memory = vec![0.0; size];
+    let mut all = Vec::new();
     for x in rows {
         let given = |unit: usize| dot(w, unit, x) + b[unit];
         let own = |unit: usize, hidden: &[f32]| dot(r, unit, hidden) + b[b.len() / 2 + unit];
@@ -371,7 +381,7 @@ fn plain_layer(
         let next = |at: usize| match cell {
             "RNN" => sum(0, at).tanh(),
             "GRU" => {
-                let reset = Vec::from_iter((0..size).map(|at| sigmoid(sum(1, at)) * hidden[at]));
+                let reset: Vec<_> = (0..size).map(|at| sigmoid(sum(1, at)) * hidden[at]).collect();
                 let unit = 2 * size + at;
                 let kept = if resets_after {
                     sigmoid(sum(1, at)) * own(unit, &hidden)
@@ -407,7 +417,7 @@ fn recurrent_layers_match_plain_loops_in_both_directions() {
             ("b", vec![2, 2 * gates * size]),
             ("first", vec![2, batch, size]),
         ];
-        let lengths = Vec::from_iter((0..batch).map(|_| rng.random_range(1..=steps as i32)));
+        let lengths: Vec<_> = (0..batch).map(|_| rng.random_range(1..=steps as i32)).collect();
         let scenario = shapes
             .iter()
             .fold(Scenario::default(), |it, (name, shape)| it.input(name, DType::F32, shape));
@@ -435,13 +445,14 @@ fn recurrent_layers_match_plain_loops_in_both_directions() {
         for (direction, row) in
             (0..2).flat_map(|direction| (0..batch).map(move |row| (direction, row)))
         {
-            let mut times = Vec::from_iter(0..lengths[row] as usize);
+            let mut times: Vec<_> = (0..lengths[row] as usize).collect();
             if direction == 1 {
                 times.reverse();
             }
-            let rows = Vec::from_iter(
-                times.iter().map(|time| &x[(time * batch + row) * features..][..features]),
-            );
+            let rows: Vec<_> = times
+                .iter()
+                .map(|time| &x[(time * batch + row) * features..][..features])
+                .collect();
             let weights = [&w, &r, &b].map(|all| all.chunks(all.len() / 2).nth(direction).unwrap());
             let all = plain_layer(
                 cell,

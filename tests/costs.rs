@@ -64,7 +64,8 @@ fn a_serial_f16_product_casts_once() {
         command.args(["product", "--tiles", "1", "--cost-only", "--json", "--memory-share", share]);
         serde_json::from_slice::<Value>(&command.output().unwrap().stdout).unwrap().to_string()
     };
-    let (whole, serial) = (explained("1"), explained("0.1"));
+    let whole = explained("1");
+    let serial = explained("0.1");
     assert!(whole.contains("partials cast"), "{whole}");
     assert!(!serial.contains("partials cast") && serial.contains("cast to f16"), "{serial}");
 }
@@ -83,7 +84,7 @@ fn an_f16_product_holds_its_f32_accumulators() {
 #[test]
 fn only_small_integer_constants_fold() {
     let cycles = |len: i64| {
-        let constant = integers(Scenario::default(), "c", &Vec::from_iter(0..len));
+        let constant = integers(Scenario::default(), "c", &(0..len).collect::<Vec<_>>());
         alone(&constant.op("Mul", &["c", "c"], &["y"], "")).totals.cycles
     };
     assert_eq!(cycles(64), 0);
@@ -97,7 +98,7 @@ fn a_product_that_only_picks_a_slices_start_is_charged() {
         .op("Reshape", &["c"], &["row"], "shape = [1, 100]")
         .op("MatMul", &["row", "c"], &["start"], "name = \"pick\"")
         .op("Slice", &["x", "start", "end"], &["y"], "");
-    let x = Array::new(&[200], &Vec::from_iter(0..200i32)).unwrap();
+    let x = Array::new(&[200], &(0..200i32).collect::<Vec<_>>()).unwrap();
     let run = scenario.load().input("x", x).run().unwrap();
     assert_eq!(run.output("y").unwrap().to_vec::<i32>().unwrap(), [100, 101]);
     assert!(run.profile().op("pick").unwrap().counts.cycles > 0);
@@ -133,11 +134,11 @@ fn a_result_of_a_program_built_by_hand_is_in_memory_once() {
 fn a_gather_by_constants_is_a_view() {
     for indices in [&[2][..], &[0, 2, 4], &[5, 0, 0, -1, 3]] {
         let scenario = integers(Scenario::default().input("x", I32, &[6, 100]), "at", indices);
-        let x = Array::new(&[6, 100], &Vec::from_iter(0..600i32)).unwrap();
+        let x = Array::new(&[6, 100], &(0..600i32).collect::<Vec<_>>()).unwrap();
         let gather = scenario.op("Gather", &["x", "at"], &["y"], "").load();
         let run = gather.input("x", x).run().unwrap();
         let rows = indices.iter().map(|index| index.rem_euclid(6) as i32);
-        let expected = Vec::from_iter(rows.flat_map(|row| row * 100..(row + 1) * 100));
+        let expected: Vec<_> = rows.flat_map(|row| row * 100..(row + 1) * 100).collect();
         assert_eq!(run.output("y").unwrap().to_vec::<i32>().unwrap(), expected);
         assert_eq!(run.profile().totals.cycles, 0, "{indices:?}");
     }
@@ -177,7 +178,8 @@ fn an_adding_scatter_is_not_costed_as_a_write() {
                 .op("ScatterElements", &["x", "at", "u"], &["y"], reduction)
         })
     };
-    let (write, add) = (scatter(F32, ""), scatter(F32, "reduction = \"add\""));
+    let write = scatter(F32, "");
+    let add = scatter(F32, "reduction = \"add\"");
     assert_ne!(write, add);
     // Its rows are one element wide, which in f16 is less than a word.
     assert!(scatter(F16, "reduction = \"add\"") > 2.0 * add);

@@ -19,7 +19,7 @@ struct Model {
 
 fn random_array(rng: &mut Pcg64, shape: &[usize]) -> Array {
     let values = (0..shape.iter().product()).map(|_: usize| rng.random_range(-0.5f32..0.5));
-    Array::new(shape, &Vec::from_iter(values)).unwrap()
+    Array::new(shape, &values.into_iter().collect::<Vec<_>>()).unwrap()
 }
 
 /// Layers with skips, a late input, views, a loop, and weights that are read again much later.
@@ -40,11 +40,9 @@ fn random_model(rng: &mut Pcg64) -> Model {
     scenario = scenario.op("Transpose", &["a"], &["turned"], "name = \"turn\"");
     let count = rng.random_range(5..12);
     for layer in 1..=count {
-        let (x, y, any) = (
-            format!("h{}", layer - 1),
-            format!("h{layer}"),
-            format!("h{}", rng.random_range(0..layer)),
-        );
+        let x = format!("h{}", layer - 1);
+        let y = format!("h{layer}");
+        let any = format!("h{}", rng.random_range(0..layer));
         let (op_type, inputs, outputs, more): (_, &[&str], &[&str], _) =
             match if layer == 1 { 0 } else { rng.random_range(0..8) } {
                 0 => ("MatMul", &[&x, "a"], &[&y], ""),
@@ -79,10 +77,8 @@ fn random_schedule(
     ops: &[String],
 ) -> (Simulation, Option<usize>) {
     let ipus = rng.random_range(1..5);
-    let (pipeline, replicas) = (
-        pick(rng, &[None, Some(1), Some(2), Some(9)]),
-        pick(rng, &[None, None, Some(2), Some(3), Some(5)]),
-    );
+    let pipeline = pick(rng, &[None, Some(1), Some(2), Some(9)]);
+    let replicas = pick(rng, &[None, None, Some(2), Some(3), Some(5)]);
     simulation = simulation
         .tiles(pick(rng, &[1, 3, 8]))
         .ipus(ipus * replicas.unwrap_or(1))
@@ -118,7 +114,8 @@ fn a_training_step_is_the_same_under_every_schedule() {
             .iter()
             .fold(scenario.load().grad("h0"), |it, (name, values)| it.input(name, values.clone()));
         let (deployed, axis) = random_schedule(rng, model.clone(), &ops);
-        let (count, shape) = (axis.unwrap_or(1), [axis.as_slice(), &[1, ROWS, WIDTH]].concat());
+        let count = axis.unwrap_or(1);
+        let shape = [axis.as_slice(), &[1, ROWS, WIDTH]].concat();
         let inputs = ["h0", "late"].map(|name| (name, random_array(rng, &shape)));
         let deployed =
             inputs.iter().fold(deployed, |it, (name, values)| it.input(name, values.clone()));
@@ -138,16 +135,16 @@ fn a_training_step_is_the_same_under_every_schedule() {
                 .run()
                 .unwrap()
         };
-        let runs = Vec::from_iter((0..count).map(alone));
+        let runs: Vec<_> = (0..count).map(alone).collect();
         let all = |name: &str| {
-            Vec::from_iter(runs.iter().flat_map(|run| floats(run.output(name).unwrap())))
+            runs.iter().flat_map(|run| floats(run.output(name).unwrap())).collect::<Vec<_>>()
         };
         let mean = |name: &str| {
             let all = all(&format!("grad:{name}"));
             let len = all.len() / count;
-            Vec::from_iter(
-                (0..len).map(|at| all[at..].iter().step_by(len).sum::<f32>() / count as f32),
-            )
+            (0..len)
+                .map(|at| all[at..].iter().step_by(len).sum::<f32>() / count as f32)
+                .collect::<Vec<_>>()
         };
         for (name, got) in run.outputs() {
             let want = match name
@@ -183,8 +180,8 @@ fn adams_first_step_moves_each_weight_by_the_rate() {
         model.output("y").output("w7").grad("w7").train("Adam").learning_rate(0.5).run().unwrap();
     let [old, gradient, new] =
         ["w7", "grad:w7", "new:w7"].map(|name| floats(run.output(name).unwrap()));
-    let want =
-        Vec::from_iter(old.iter().zip(gradient).map(|(w, g)| w - 0.5 * g / (g.abs() + 1e-8)));
+    let want: Vec<_> =
+        old.iter().zip(gradient).map(|(w, g)| w - 0.5 * g / (g.abs() + 1e-8)).collect();
     assert_close(&new, &want, "new:w7");
 }
 
@@ -195,8 +192,8 @@ fn a_pipeline_sends_each_activation_once_and_overlaps_its_stages() {
         assert_eq!(profile.totals.bytes_between_ipus, 3 * batches as u64 * ACTIVATION_BYTES);
         assert_eq!(profile.host.bytes_in, batches as u64 * ACTIVATION_BYTES);
         let slowest = profile.schedule.stages.iter().map(|stage| stage.cycles).max().unwrap();
-        let (rounds, copies) =
-            (batches as u64 + 3, profile.op("pipeline/copies").unwrap().counts.cycles);
+        let rounds = batches as u64 + 3;
+        let copies = profile.op("pipeline/copies").unwrap().counts.cycles;
         let computing = profile.schedule.elapsed_cycles - copies;
         assert!(
             computing <= rounds * slowest && 10 * computing >= 9 * rounds * slowest,

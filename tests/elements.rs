@@ -61,7 +61,7 @@ fn gradient<T: Element>(op: &str, inputs: &[Array], of: &str) -> Vec<T> {
 }
 
 fn assert_close(got: &[f64], want: impl IntoIterator<Item = f64>, tolerance: f64, what: &str) {
-    let want = Vec::from_iter(want);
+    let want: Vec<_> = want.into_iter().collect();
     let is_close = |(a, b): (&f64, &f64)| (a - b).abs() <= tolerance * (1.0 + b.abs());
     assert!(
         got.len() == want.len() && got.iter().zip(&want).all(is_close),
@@ -130,7 +130,7 @@ fn functions_and_their_slopes_match_plain_ones() {
         (above_one, 1.1..9.0),
     ] {
         for &(op, plain) in ops {
-            let x = Vec::from_iter((0..30).map(|_| rng.random_range(range.clone())));
+            let x: Vec<_> = (0..30).map(|_| rng.random_range(range.clone())).collect();
             assert_close(&result(op, &[list(&x)]), x.iter().map(|&x| plain(x)), 1e-12, op);
             assert_close(
                 &gradient(op, &[list(&x)], "a"),
@@ -147,13 +147,12 @@ fn activations_hold_at_large_magnitudes_and_in_f16() {
     let large = [-1e30, -1e4, -100.0, 100.0, 1e4, 1e30];
     let halves = [-6e4, -50.0, -1.3, 0.3, 1.7, 50.0, 2e4].map(f16::from_f64);
     for &(op, plain) in ACTIVATIONS {
-        let (x, wide) = ([list(&large.map(|x| x as f32))], |y: Vec<f32>| {
-            Vec::from_iter(y.into_iter().map(f64::from))
-        });
+        let x = [list(&large.map(|x| x as f32))];
+        let wide = |y: Vec<f32>| y.into_iter().map(f64::from).collect::<Vec<_>>();
         assert_close(&wide(result(op, &x)), large.map(plain), 1e-5, op);
         assert_close(&wide(gradient(op, &x, "a")), large.map(|x| slope(plain, x)), 1e-5, op);
-        let (x, wide) =
-            ([list(&halves)], |y: Vec<f16>| Vec::from_iter(y.into_iter().map(f64::from)));
+        let x = [list(&halves)];
+        let wide = |y: Vec<f16>| y.into_iter().map(f64::from).collect::<Vec<_>>();
         assert_close(&wide(result(op, &x)), halves.map(|x| plain(x.into())), 1e-3, op);
         assert_close(
             &wide(gradient(op, &x, "a")),
@@ -219,7 +218,8 @@ fn bf16_costs_what_f16_does_and_says_so() {
             .cost()
             .unwrap()
     };
-    let (brain, half) = (cost(DType::BF16), cost(DType::F16));
+    let brain = cost(DType::BF16);
+    let half = cost(DType::F16);
     assert_eq!(brain.totals, half.totals);
     assert_eq!(brain.notes, ["bf16 is costed as f16: the IPU has no bf16"]);
 }
@@ -228,9 +228,11 @@ fn bf16_costs_what_f16_does_and_says_so() {
 fn u64_has_its_whole_range() {
     let rng = &mut seeded(1);
     let mut draw =
-        || Vec::from_iter(samples::<i64>(rng, &[40]).into_iter().map(i64::cast_unsigned));
-    let (a, b) = (draw(), draw());
-    let (inputs, pairs) = ([list(&a), list(&b)], || a.iter().zip(&b));
+        || samples::<i64>(rng, &[40]).into_iter().map(i64::cast_unsigned).collect::<Vec<_>>();
+    let a = draw();
+    let b = draw();
+    let inputs = [list(&a), list(&b)];
+    let pairs = || a.iter().zip(&b);
     let cases: [(&str, OfTwo<u64>); 10] = [
         ("Sub", u64::wrapping_sub),
         ("Min", u64::min),
@@ -292,8 +294,9 @@ fn edges_of_integers_and_zeros() {
     assert_eq!(result::<i64>("Clip", &clipped), [9, -9, 4]);
     assert_eq!(result::<f32>("Clip", &[list(&[-3e38f32, f32::INFINITY])]), [-3e38, f32::INFINITY]);
     let operands = [list(&[-4f32, 4.0, 0.0]), list(&[2f32, -2.0, -2.0])];
-    let signs =
-        |op| Vec::from_iter(result::<f32>(op, &operands).into_iter().map(f32::is_sign_negative));
+    let signs = |op| {
+        result::<f32>(op, &operands).into_iter().map(f32::is_sign_negative).collect::<Vec<_>>()
+    };
     assert_eq!([signs("Mod"), signs("Mod fmod = 1")], [[false, true, true], [true, false, false]]);
     let shifted = [list(&[-128i8, -128, 64, -3]), list(&[1i8, 8, 1, -1])];
     assert_eq!(result::<i8>("BitShift direction = 'RIGHT'", &shifted), [-64, -1, 32, -1]);
@@ -304,12 +307,13 @@ fn edges_of_integers_and_zeros() {
 
 #[test]
 fn masks_follow_coordinates() {
-    let x = Array::new(&[2, 9, 11], &Vec::from_iter((1..=198).map(f64::from))).unwrap();
+    let x = Array::new(&[2, 9, 11], &(1..=198).map(f64::from).collect::<Vec<_>>()).unwrap();
     for (upper, k) in [(1, 0), (1, -3), (0, 2), (0, i64::MIN), (0, i64::MAX)] {
         let is_kept = |at: i64| {
             if upper == 1 { at % 11 - at / 11 % 9 >= k } else { at % 11 - at / 11 % 9 <= k }
         };
-        let (op, inputs) = (format!("Trilu upper = {upper}"), [x.clone(), scalar(k)]);
+        let op = format!("Trilu upper = {upper}");
+        let inputs = [x.clone(), scalar(k)];
         let mask = || (0..198).map(|at| f64::from(u8::from(is_kept(at))));
         assert_close(
             &result(&op, &inputs),
@@ -411,7 +415,7 @@ fn reductions_keep_bf16_and_u64() {
 #[test]
 fn the_terms_of_a_broadcast_gradient_may_pass_f16() {
     let halves = |values: &[f32]| {
-        let values = Vec::from_iter(values.iter().map(|&x| ipusim::f16::from_f32(x)));
+        let values: Vec<_> = values.iter().map(|&x| ipusim::f16::from_f32(x)).collect();
         Array::new(&[values.len()], &values).unwrap()
     };
     let scenario = Scenario::default().input("x", DType::F16, &[2]).input("s", DType::F16, &[1]);

@@ -51,7 +51,8 @@ fn commands(text: &str) -> Vec<&str> {
 fn the_largest_size_fits_and_the_next_does_not() {
     let folder = project();
     let found = fit(&folder, "layers.toml --largest batch --memory-share 0.6", 0);
-    let (size, model) = (value(&found), layers(&folder));
+    let size = value(&found);
+    let model = layers(&folder);
     let profile = model.clone().dim("batch", size).cost().unwrap();
     let printed = serde_json::to_string(&profile).unwrap();
     assert_eq!(found["profile"], serde_json::from_str::<Value>(&printed).unwrap());

@@ -71,7 +71,8 @@ fn a_scenario_that_is_deployed_takes_its_training_step() {
     let run = Simulation::load(sample("deployed.toml")).unwrap().input("x", x).run().unwrap();
     assert_eq!(run.output("new:b").unwrap().to_vec::<f32>().unwrap(), [-1.0, -6.5]);
     assert!(run.output("new:a").is_err());
-    let (schedule, settings) = (&run.profile().schedule, &run.profile().settings);
+    let schedule = &run.profile().schedule;
+    let settings = &run.profile().settings;
     assert_eq!((schedule.micro_batches, schedule.replicas, schedule.stages.len()), (2, 2, 2));
     assert!(settings.shard && settings.recompute);
 }
@@ -141,8 +142,8 @@ fn each_command_keeps_the_keys_of_its_json() {
 
 #[test]
 fn a_comparison_keeps_its_columns_in_their_order() {
-    let (now, then) =
-        (printed("compare scenario.toml --tiles 4 --tiles 8 --csv"), stored("comparison.csv"));
+    let now = printed("compare scenario.toml --tiles 4 --tiles 8 --csv");
+    let then = stored("comparison.csv");
     assert!(now.starts_with(then.lines().next().unwrap()), "{now}");
 }
 
@@ -169,8 +170,8 @@ fn each_command_keeps_its_flags() {
 
 #[test]
 fn the_headline_scenario_needs_no_checkout() {
-    let (folder, printed) =
-        (Folder::new(), cargo_bin_cmd!("ipusim").args(["example", "sort"]).output().unwrap());
+    let folder = Folder::new();
+    let printed = cargo_bin_cmd!("ipusim").args(["example", "sort"]).output().unwrap();
     let profile =
         Simulation::load(folder.write("sort.toml", printed.stdout)).unwrap().cost().unwrap();
     assert_eq!(profile.ops[0].op_type, "Sort");

@@ -205,9 +205,12 @@ fn survive<T: AsRef<[u8]>>(
     make: impl Fn(&mut Pcg64) -> T,
     attempt: impl Fn(&T, &mut Pcg64) -> Reached,
 ) {
-    let (count, mut failures, mut ends) = (count * rounds(), Vec::new(), Vec::new());
+    let count = count * rounds();
+    let mut failures = Vec::new();
+    let mut ends = Vec::new();
     for seed in 0..count {
-        let (rng, case) = (&mut seeded(seed), make(&mut seeded(!seed)));
+        let rng = &mut seeded(seed);
+        let case = make(&mut seeded(!seed));
         match catch_unwind(AssertUnwindSafe(|| attempt(&case, rng))) {
             Ok(reached) => ends.push(reached),
             Err(_) => {
@@ -292,7 +295,8 @@ fn mutated(name: &str) -> impl Fn(&mut Pcg64) -> Vec<u8> {
 fn op_scenarios() -> Vec<(&'static str, String)> {
     let mut scenarios = Vec::new();
     for (types, inputs, attributes) in OPS {
-        let (mut text, mut names) = (String::new(), Vec::new());
+        let mut text = String::new();
+        let mut names = Vec::new();
         for (input, name) in inputs.split_whitespace().zip("x a b c d e f g".split(' ')) {
             let Some((dtype, shape)) = input.split_once('[') else {
                 names.push("");
@@ -333,18 +337,20 @@ fn the_cases_are_valid_until_they_are_mutated() {
     let ops = op_scenarios().into_iter().map(|it| Simulation::load(folder.write("op.toml", it.1)));
     let ops = ops.map(|op| op?.tiles(3).cost().map(drop));
     let options = OPTIONS.iter().map(|it| network().set(it.0, it.1)?.run().map(drop));
-    let errors = Vec::from_iter(ops.chain(options).filter_map(|it| Some(it.err()?.to_string())));
+    let errors: Vec<_> = ops.chain(options).filter_map(|it| Some(it.err()?.to_string())).collect();
     assert!(errors.is_empty(), "{errors:#?}");
 }
 
 #[test]
 fn ops_with_odd_shapes_types_and_attributes() {
-    let (folder, scenarios) = (Folder::new(), op_scenarios());
+    let folder = Folder::new();
+    let scenarios = op_scenarios();
     let scenario = |rng: &mut Pcg64| {
         // By row, so that a long list of alike ops gets no more cases than one with many attributes.
-        let types = Vec::from_iter(pick(rng, OPS).0.split(' '));
+        let types: Vec<_> = pick(rng, OPS).0.split(' ').collect();
         let op_type = pick(rng, &types);
-        let texts = Vec::from_iter(scenarios.iter().filter(|it| it.0 == op_type).map(|it| &*it.1));
+        let texts: Vec<_> =
+            scenarios.iter().filter(|it| it.0 == op_type).map(|it| &*it.1).collect();
         let text = pick(rng, &texts);
         mutate_text(rng, text)
     };
@@ -415,7 +421,8 @@ fn layout_files() {
 
 #[test]
 fn onnx_models_and_arrays() {
-    let (folder, model) = (Folder::new(), Simulation::load(sample("model.onnx")).unwrap().tiles(4));
+    let folder = Folder::new();
+    let model = Simulation::load(sample("model.onnx")).unwrap().tiles(4);
     survive(1500, [15, 10], mutated("model.onnx"), |bytes, rng| {
         let model = Simulation::load(folder.write("model.onnx", bytes));
         simulate(model.map(|model| model.tiles(4).dim("batch", 2).fuse(rng.random())))
@@ -439,7 +446,8 @@ fn onnx_models_and_arrays() {
 
 #[test]
 fn scenarios_targets_and_baselines() {
-    let (folder, scenario) = (Folder::new(), Simulation::load(sample("scenario.toml")).unwrap());
+    let folder = Folder::new();
+    let scenario = Simulation::load(sample("scenario.toml")).unwrap();
     folder.write("target.toml", std::fs::read(sample("target.toml")).unwrap());
     for name in ["scenario.toml", "placed.toml", "deployed.toml", "cut.toml"] {
         survive(400, [20, 10], mutated(name), |bytes, _| {

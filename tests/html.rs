@@ -77,7 +77,8 @@ fn cycles_drawn(run: &Value) -> u64 {
 
 /// The tile that the page gives an element.
 fn owner(owners: &Value, index: &[usize]) -> usize {
-    let (mut branch, mut axes) = (&owners["root"], list(&owners["axes"]).iter());
+    let mut branch = &owners["root"];
+    let mut axes = list(&owners["axes"]).iter();
     while let Some(node) = branch.as_i64().filter(|&it| it < 0) {
         let axis = place(axes.next().unwrap());
         let runs = list(&owners["nodes"][(-1 - node) as usize]).chunks(2);
@@ -127,7 +128,8 @@ fn the_charts_add_up_to_the_profile() {
         "--tiles 4 --ipus 2 --pipeline 5",
     ] {
         let (page, json) = report(&sort(), "run", &format!("--json --layout x=linear {options}"));
-        let (run, profile) = (&drawn(&page)[0], serde_json::from_str::<Value>(&json).unwrap());
+        let run = &drawn(&page)[0];
+        let profile = serde_json::from_str::<Value>(&json).unwrap();
         assert_eq!(cycles_drawn(run), profile["totals"]["cycles"], "{options}");
         for op in list(&profile["ops"]) {
             let own = phases(run).filter(|it| *it.0 == op["name"] && it.1[0] == "exchange");
@@ -179,7 +181,8 @@ fn every_element_of_an_input_has_its_tile() {
 #[test]
 fn a_network_keeps_every_op_in_the_timeline_and_adds_up_by_type() {
     let (page, json) = report(&network(450, 8), "run", "--cost-only --json --tiles 4");
-    let (run, profile) = (&drawn(&page)[0], serde_json::from_str::<Value>(&json).unwrap());
+    let run = &drawn(&page)[0];
+    let profile = serde_json::from_str::<Value>(&json).unwrap();
     for op in list(&profile["ops"]) {
         let own = phases(run).filter(|it| *it.0 == op["name"]);
         assert_eq!(own.map(|it| place(&it.1[1])).sum::<usize>(), op["cycles"]);
@@ -280,9 +283,9 @@ fn the_lanes_end_with_the_clock_and_no_track_overlaps_itself() {
             assert_eq!(end, elapsed.to_string(), "{options}");
             let nanos = |time: &Value| (time.as_f64().unwrap() * 1e3).round() as u64;
             let slices = events.iter().filter(|event| event["ph"] == "X");
-            let mut slices = Vec::from_iter(
-                slices.map(|it| (it["tid"].as_u64(), nanos(&it["ts"]), nanos(&it["dur"]))),
-            );
+            let mut slices: Vec<_> = slices
+                .map(|it| (it["tid"].as_u64(), nanos(&it["ts"]), nanos(&it["dur"])))
+                .collect();
             slices.sort_unstable();
             let is_in_turn = |a: (_, u64, u64), b: (_, u64, u64)| a.0 != b.0 || a.1 + a.2 <= b.1;
             assert!(slices.windows(2).all(|pair| is_in_turn(pair[0], pair[1])), "{options}");

@@ -27,9 +27,12 @@ fn a_convolution_equals_plain_loops_under_any_layout_and_plan() {
         let rng = &mut seeded(seed);
         let [batch, groups, taps, stride, dilation] = [(); 5].map(|()| rng.random_range(1..4));
         let [inner, columns, len] = [(); 3].map(|()| rng.random_range(7..30));
-        let (pad, tiles) = (rng.random_range(0..3), random_tiles(rng));
-        let (x_shape, w_shape) = ([batch, groups * inner, len], [groups * columns, inner, taps]);
-        let (x, w) = (whole_numbers(rng, &x_shape), whole_numbers(rng, &w_shape));
+        let pad = rng.random_range(0..3);
+        let tiles = random_tiles(rng);
+        let x_shape = [batch, groups * inner, len];
+        let w_shape = [groups * columns, inner, taps];
+        let x = whole_numbers(rng, &x_shape);
+        let w = whole_numbers(rng, &w_shape);
         let attributes = format!(
             "group = {groups}\nstrides = [{stride}]\ndilations = [{dilation}]\npads = [{pad}, {pad}]"
         );
@@ -44,11 +47,9 @@ fn a_convolution_equals_plain_loops_under_any_layout_and_plan() {
         let outputs = (len + 2 * pad - (taps - 1) * dilation - 1) / stride + 1;
         let mut expected = vec![0.0; batch * groups * columns * outputs];
         for (at, sum) in expected.iter_mut().enumerate() {
-            let (row, filter, output) = (
-                at / outputs / (groups * columns),
-                at / outputs % (groups * columns),
-                at % outputs,
-            );
+            let row = at / outputs / (groups * columns);
+            let filter = at / outputs % (groups * columns);
+            let output = at % outputs;
             for (channel, tap) in
                 (0..inner).flat_map(|channel| (0..taps).map(move |tap| (channel, tap)))
             {

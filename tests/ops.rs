@@ -33,8 +33,9 @@ fn y<T: Element>(run: &Run) -> Vec<T> {
 fn reductions_scans_and_lookups_equal_plain_loops_under_any_layout() {
     for seed in 0..60 {
         let rng = &mut seeded(seed);
-        let (rows, len, count) =
-            (rng.random_range(1..9), rng.random_range(1..700), rng.random_range(1..300));
+        let rows = rng.random_range(1..9);
+        let len = rng.random_range(1..700);
+        let count = rng.random_range(1..300);
         let (tiles, x): (_, Vec<i32>) =
             (random_tiles(rng), (0..rows * len).map(|_| rng.random_range(-50..50)).collect());
         let at: Vec<i32> = (0..rows * count).map(|_| rng.random_range(0..len as i32)).collect();
@@ -101,7 +102,8 @@ fn indices_that_do_not_fit_go_in_chunks_and_cost_the_same_whatever_they_are() {
         one_op(op_type, &inputs[..used], &["y"], "").target(target.clone()).run().unwrap()
     };
     let cycling: Vec<i32> = (0..3000).map(|i| i % 4).collect();
-    let (gathered, scattered) = (run("Gather", 2, &cycling), run("ScatterElements", 3, &cycling));
+    let gathered = run("Gather", 2, &cycling);
+    let scattered = run("ScatterElements", 3, &cycling);
     assert_eq!(y::<i32>(&gathered), cycling.iter().map(|at| at + 10).collect::<Vec<_>>());
     assert_eq!(y::<i32>(&scattered), [2996, 2997, 2998, 2999, 14]);
     assert!(gathered.profile().totals.supersteps > 2 && scattered.profile().totals.supersteps > 2);
@@ -131,10 +133,13 @@ fn assert_everywhere(simulation: &Simulation, rank: usize, expected: &Array) {
 
 #[test]
 fn small_inputs_that_break_other_tools() {
-    let (nan, inf, floats) =
-        (f32::NAN, f32::INFINITY, |values: &[f32]| array(&[values.len()], values));
-    let (square, column) = (array(&[2, 2], &[1f32, 2., 3., 4.]), array(&[2, 1], &[1f32, 2.]));
-    let (twenty, none) = (f16::from_f32(20.0), floats(&[]));
+    let nan = f32::NAN;
+    let inf = f32::INFINITY;
+    let floats = |values: &[f32]| array(&[values.len()], values);
+    let square = array(&[2, 2], &[1f32, 2., 3., 4.]);
+    let column = array(&[2, 1], &[1f32, 2.]);
+    let twenty = f16::from_f32(20.0);
+    let none = floats(&[]);
     for (op_type, x, attributes, expected) in [
         ("TopK", floats(&[5., 7., 7., 1., 7., 7., 0., 7.]), "k = 3", array(&[3], &[1i64, 2, 4])),
         ("TopK", floats(&[1., 2., -3., 4., nan, inf]), "k = 3", array(&[3], &[4i64, 5, 3])),

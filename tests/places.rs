@@ -14,9 +14,12 @@ const FAMILIES: usize = 14;
 
 /// A Neg of a matrix `x`, and then an op of one family.
 fn graph(family: usize, rng: &mut Pcg64) -> Scenario {
-    let (rows, columns) = (rng.random_range(2..24), rng.random_range(4..90));
-    let (axis, sort) = (rng.random_range(0..2), pick(rng, &["merge", "bitonic"]));
-    let (along, over) = (format!("axis = {axis}"), format!("axes = [{axis}]"));
+    let rows = rng.random_range(2..24);
+    let columns = rng.random_range(4..90);
+    let axis = rng.random_range(0..2);
+    let sort = pick(rng, &["merge", "bitonic"]);
+    let along = format!("axis = {axis}");
+    let over = format!("axes = [{axis}]");
     let start = Scenario::default().input("x", F32, &[rows, columns]).op("Neg", &["x"], &["h"], "");
     let image = |s: Scenario| {
         s.op("Reshape", &["h"], &["image"], &format!("shape = [1, 1, {rows}, {columns}]"))
@@ -61,7 +64,8 @@ fn assert_same_values(run: &Run, expected: &Run, context: &str) {
             assert_eq!(ours, theirs, "{name} of {context}");
             continue;
         }
-        let (ours, theirs) = (ours.to_vec::<f32>().unwrap(), theirs.to_vec::<f32>().unwrap());
+        let ours = ours.to_vec::<f32>().unwrap();
+        let theirs = theirs.to_vec::<f32>().unwrap();
         let is_close = |(a, b): (&f32, &f32)| (a - b).abs() <= 1e-3 * b.abs().max(1.0);
         assert!(ours.iter().zip(&theirs).all(is_close), "{name} of {context}");
     }
@@ -82,7 +86,8 @@ fn every_family_under_random_scopes_equals_one_tile() {
     for seed in 0..6 * FAMILIES {
         let rng = &mut seeded(seed as u64);
         let scenario = graph(seed % FAMILIES, rng);
-        let (tiles, ipus) = (pick(rng, &[3, 8, 20]), rng.random_range(1..4));
+        let tiles = pick(rng, &[3, 8, 20]);
+        let ipus = rng.random_range(1..4);
         let mut scope = || {
             if rng.random() {
                 let ipu = rng.random_range(0..ipus);
@@ -92,11 +97,13 @@ fn every_family_under_random_scopes_equals_one_tile() {
             let end = rng.random_range(start..tiles * ipus) + 1;
             (format!("tiles:{start}..{end}"), start..end)
         };
-        let (rest, first) = (scope(), scope());
+        let rest = scope();
+        let first = scope();
         let simulation = if rng.random() { scenario.load().grad("x") } else { scenario.load() };
         let placed = simulation.clone().tiles(tiles).ipus(ipus);
         let placed = placed.place("*", &rest.0).place("Neg", &first.0);
-        let (run, context) = (placed.run().unwrap(), format!("seed {seed}:\n{}", scenario.text()));
+        let run = placed.run().unwrap();
+        let context = format!("seed {seed}:\n{}", scenario.text());
 
         assert_same_values(&run, &simulation.tiles(1).run().unwrap(), &context);
         assert_eq!(run.profile(), &placed.cost().unwrap(), "{context}");

@@ -12,8 +12,8 @@ fn layers(count: usize, dtype: ipusim::DType) -> Scenario {
     let start = Scenario::default().input("t0", dtype, &[2, 16, 6, 24]);
     (0..count).fold(start, |model, at| {
         let names = ["t", "q", "k", "s", "wq", "wk", "w", "b"].map(|name| format!("{name}{at}"));
-        let ([x, q, k, s, wq, wk, w, b], y) =
-            (names.each_ref().map(|it| &**it), format!("t{}", at + 1));
+        let [x, q, k, s, wq, wk, w, b] = names.each_ref().map(|it| &**it);
+        let y = format!("t{}", at + 1);
         let name = |op: &str| format!("name = '/layer.{at}/{op}'");
         (model.weight(wq, dtype, &[24, 24]).weight(wk, dtype, &[24, 24]))
             .weight(w, dtype, &[16, 16, 3, 3])
@@ -38,7 +38,8 @@ fn refusal(simulation: Simulation) -> String {
 
 #[test]
 fn no_plan_changes_a_value_and_each_costs_the_same_without_values() {
-    let (mut rng, model) = (seeded(1), layers(2, F32).load().tiles(24));
+    let mut rng = seeded(1);
+    let model = layers(2, F32).load().tiles(24);
     let want = model.clone().tiles(1).run().unwrap();
     let splits =
         ["auto", "whole", "share:0.001", "rows:2,columns:2,near:rows", "inner:2,taps0:3,out1:4"];
@@ -188,6 +189,6 @@ fn a_glob_chooses_the_algorithm_of_what_is_computed_again() {
     });
     let backward = model.outputs(&["t9"]).load().tiles(4).grad("t0").recompute(true);
     let profile = backward.algorithm("*/sort", "bitonic").cost().unwrap();
-    let sorts = Vec::from_iter(profile.ops.iter().filter(|op| op.op_type == "Sort"));
+    let sorts: Vec<_> = profile.ops.iter().filter(|op| op.op_type == "Sort").collect();
     assert!(sorts.len() > 9 && sorts.iter().all(|op| op.algorithm.as_deref() == Some("bitonic")));
 }

@@ -17,8 +17,8 @@ fn passes_along_any_dimension_give_the_same_values() {
     for seed in 0..30 {
         let rng = &mut seeded(seed);
         let mut size = |most: usize| rng.random_range(1..most);
-        let ([batch, channels, side, filters], sizes) =
-            ([size(4), size(20), 3 + size(50), size(40)], [size(300), size(200), size(300)]);
+        let [batch, channels, side, filters] = [size(4), size(20), 3 + size(50), size(40)];
+        let sizes = [size(300), size(200), size(300)];
         let conv = Scenario::default().input("x", DType::F32, &[batch, channels, side, side]);
         let conv = conv.input("w", DType::F32, &[filters, channels, 3, 3]).op(
             "Conv",

@@ -26,7 +26,8 @@ fn output_of(command: &str) -> String {
 
 /// A `console` block's commands, each with its present output.
 fn replay(block: &str) -> String {
-    let (mut lines, mut replayed) = (block.split_inclusive('\n'), String::new());
+    let mut lines = block.split_inclusive('\n');
+    let mut replayed = String::new();
     while let Some(first) = lines.find_map(|line| line.strip_prefix("$ ")) {
         let mut command = first.to_owned();
         while command.ends_with("\\\n") {

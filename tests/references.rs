@@ -98,7 +98,8 @@ fn run(rng: &mut Pcg64, op: &str, inputs: &[Array], outputs: &[&str], attributes
     let named = || names.iter().zip(inputs);
     let scenario =
         named().fold(Scenario::default(), |s, (name, x)| s.input(name, x.dtype(), x.shape()));
-    let (scenario, tiles) = (scenario.op(op, names, outputs, attributes), random_tiles(rng));
+    let scenario = scenario.op(op, names, outputs, attributes);
+    let tiles = random_tiles(rng);
     let mut case = format!("{}on {tiles} tiles", scenario.text());
     let mut simulation = scenario.load().tiles(tiles);
     for (name, x) in named() {
@@ -122,7 +123,8 @@ impl Outcome {
         reference: impl Fn(&[usize]) -> Wanted,
         agrees: impl Fn(T, &Wanted) -> bool,
     ) {
-        let (array, case) = (self.run.output(output).unwrap(), &self.case);
+        let array = self.run.output(output).unwrap();
+        let case = &self.case;
         assert_eq!(array.shape(), shape, "{case}");
         for (at, found) in indices(shape).zip(array.to_vec::<T>().unwrap()) {
             let wanted = reference(&at);
@@ -158,7 +160,8 @@ fn softmax() {
     for_each_case(|rng| {
         let shape = random_shape(rng, 1);
         // The exponential of the larger centre overflows unless the maximum is taken off first.
-        let (axis, centre) = (rng.random_range(0..shape.len()), pick(rng, &[0.0, 1000.0, -1000.0]));
+        let axis = rng.random_range(0..shape.len());
+        let centre = pick(rng, &[0.0, 1000.0, -1000.0]);
         let x = uniform(rng, &shape, centre - 10.0, centre + 10.0);
         let attributes = format!("axis = {}", spelt(rng, axis, shape.len()));
         run(rng, "Softmax", &[x.array()], &["y"], &attributes).assert_close(
@@ -177,7 +180,8 @@ fn softmax() {
 fn layer_normalization() {
     for_each_case(|rng| {
         let shape = random_shape(rng, 1);
-        let (axis, epsilon) = (rng.random_range(0..shape.len()), pick(rng, &[1e-3, 0.5]));
+        let axis = rng.random_range(0..shape.len());
+        let epsilon = pick(rng, &[1e-3, 0.5]);
         let x = uniform(rng, &shape, -3.0, 5.0);
         let [scale, bias] = [(); 2].map(|()| {
             let shape = narrowed(rng, &shape[axis..]);
@@ -210,7 +214,8 @@ fn layer_normalization() {
 #[test]
 fn batch_normalization() {
     for_each_case(|rng| {
-        let (shape, epsilon) = (random_shape(rng, 2), pick(rng, &[1e-5, 0.5]));
+        let shape = random_shape(rng, 2);
+        let epsilon = pick(rng, &[1e-5, 0.5]);
         let x = uniform(rng, &shape, -4.0, 4.0);
         let [scale, bias, mean, variance] =
             [-2.0, -2.0, -2.0, 0.1].map(|least| uniform(rng, &shape[1..2], least, 2.0));
@@ -227,7 +232,8 @@ fn batch_normalization() {
 
 /// A series with positive terms only, so that it owes nothing to the library that the kernel uses.
 fn erf_by_series(x: f64) -> f64 {
-    let (mut term, mut sum) = (x, 0.0);
+    let mut term = x;
+    let mut sum = 0.0;
     for n in 1..200 {
         sum += term;
         term *= 2.0 * x * x / f64::from(2 * n + 1);
@@ -319,7 +325,7 @@ fn gather_nd() {
                 places.at(&[lookup, &[axis]].concat()).rem_euclid(shape[batch + axis] as i64)
                     as usize
             });
-            x.at(&[&at[..batch], &Vec::from_iter(place), within].concat())
+            x.at(&[&at[..batch], &place.into_iter().collect::<Vec<_>>(), within].concat())
         });
     });
 }
@@ -329,7 +335,8 @@ fn check_where<T: Sample>() {
         let shape = random_shape(rng, 1);
         let shapes = operand_shapes(rng, &shape, 3);
         let condition = Dense::<bool>::from_fn(&shapes[0], |_| rng.random());
-        let (a, b) = (awkward::<T>(rng, &shapes[1]), awkward::<T>(rng, &shapes[2]));
+        let a = awkward::<T>(rng, &shapes[1]);
+        let b = awkward::<T>(rng, &shapes[2]);
         run(rng, "Where", &[condition.array(), a.array(), b.array()], &["y"], "")
             .assert_exact(&shape, |at| if condition.at(at) { a.at(at) } else { b.at(at) });
     });
@@ -345,7 +352,8 @@ fn check_mod<T: Sample>(fmod: u8, reference: impl Fn(T, T) -> T) {
     for_each_case(|rng| {
         let shape = random_shape(rng, 1);
         let shapes = operand_shapes(rng, &shape, 2);
-        let (a, b) = (awkward::<T>(rng, &shapes[0]), awkward::<T>(rng, &shapes[1]));
+        let a = awkward::<T>(rng, &shapes[0]);
+        let b = awkward::<T>(rng, &shapes[1]);
         run(rng, "Mod", &[a.array(), b.array()], &["y"], &format!("fmod = {fmod}"))
             .assert_exact(&shape, |at| reference(a.at(at), b.at(at)));
     });

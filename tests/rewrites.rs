@@ -15,7 +15,7 @@ fn model(dtype: DType, lines: &str, outputs: &[&str]) -> Simulation {
     scenario = scenario.weight("g", dtype, &SHAPE[1..]).weight("b", dtype, &SHAPE[1..]);
     for line in lines.split(';') {
         let (op, attributes) = line.split_once('|').unwrap_or((line, ""));
-        let mut words = Vec::from_iter(op.split_whitespace().map(str::to_owned));
+        let mut words: Vec<_> = op.split_whitespace().map(str::to_owned).collect();
         let name = words[0].clone();
         for (at, word) in words.iter_mut().enumerate() {
             if let Ok(number) = word.parse::<f64>() {
@@ -24,7 +24,7 @@ fn model(dtype: DType, lines: &str, outputs: &[&str]) -> Simulation {
                     scenario.op("Constant", &[], &[word], &format!("value_float = {number:?}"));
             }
         }
-        let inputs = Vec::from_iter(words[3..].iter().map(String::as_str));
+        let inputs: Vec<_> = words[3..].iter().map(String::as_str).collect();
         let attributes = format!("name = \"{name}.op\"\n{attributes}");
         scenario = scenario.op(&words[2], &inputs, &[&name], &attributes);
     }
@@ -43,7 +43,8 @@ fn fused(profile: &Profile) -> Vec<(&str, usize)> {
 
 /// The profile of `changed`, whose f32 outputs must be those of `plain`.
 fn agreeing(plain: &Simulation, changed: &Simulation, outputs: &[&str], tolerance: f32) -> Profile {
-    let (want, got) = (plain.run().unwrap(), changed.run().unwrap());
+    let want = plain.run().unwrap();
+    let got = changed.run().unwrap();
     for name in outputs {
         let [want, got] =
             [&want, &got].map(|run| run.output(name).unwrap().to_vec::<f32>().unwrap());
@@ -126,7 +127,8 @@ fn what_only_resembles_a_function_keeps_its_values() {
 
 #[test]
 fn random_chains_keep_their_values_gradients_and_updates() {
-    let (rng, mut merged) = (&mut seeded(1), 0);
+    let rng = &mut seeded(1);
+    let mut merged = 0;
     for _ in 0..40 {
         let mut lines = vec!["t0 = Mul x g".to_owned()];
         for at in 1..7 {
@@ -166,7 +168,8 @@ fn a_chain_saves_cycles_and_repeats_no_work() {
 fn narrow_integers_still_wrap() {
     for lines in ["a = Mul x x; y = Max a g", "a = Mul x x; c = Sub a b; y = Div c g"] {
         let plain = model(DType::I8, lines, &["y"]);
-        let (want, got) = (plain.run().unwrap(), plain.fuse(true).run().unwrap());
+        let want = plain.run().unwrap();
+        let got = plain.fuse(true).run().unwrap();
         assert_eq!(got.output("y").unwrap(), want.output("y").unwrap(), "{lines}");
     }
 }
@@ -174,8 +177,8 @@ fn narrow_integers_still_wrap() {
 #[test]
 fn batch_norm_folds_into_constant_weights() {
     let constant = |scenario: Scenario, name: &str, len: usize| {
-        let values =
-            Vec::from_iter((0..len).map(|at| 0.5 + ((at + name.len()) * 7 % 11) as f32 / 8.0));
+        let values: Vec<_> =
+            (0..len).map(|at| 0.5 + ((at + name.len()) * 7 % 11) as f32 / 8.0).collect();
         scenario.op("Constant", &[], &[name], &format!("value_floats = {values:?}"))
     };
     for (op_type, shape) in [("Conv", [6, 2, 3]), ("ConvTranspose", [4, 3, 3])] {
@@ -218,7 +221,7 @@ fn batch_norm_folds_before_it_is_narrowed() {
     };
     let deployed = |scale: f32| with_scale(scale).precision("f16").fuse(true);
     let clamped = |profile: &Profile| {
-        Vec::from_iter(profile.notes.iter().filter(|note| note.contains("clamped")).cloned())
+        profile.notes.iter().filter(|note| note.contains("clamped")).cloned().collect::<Vec<_>>()
     };
     let profile = agreeing(&with_scale(1.5), &deployed(1.5), &["y"], 5e-3);
     assert_eq!((fused(&profile), clamped(&profile)), (vec![("Conv", 2)], vec![]));
@@ -230,7 +233,8 @@ fn batch_norm_folds_before_it_is_narrowed() {
 #[test]
 fn half_precision_saves_f16_values_as_f32() {
     let plain = floats("a = Mul x g; c = Cast a | to = \"f32\"; y = Tanh c").grad("x").train("sgd");
-    let (half, outputs) = (plain.clone().precision("f16"), ["y", "grad:x", "new:g"]);
+    let half = plain.clone().precision("f16");
+    let outputs = ["y", "grad:x", "new:g"];
     let profile = agreeing(&plain, &half, &outputs, 3e-3);
     assert!(profile.inputs.iter().all(|input| input.dtype == DType::F16));
     for name in outputs {

@@ -100,7 +100,7 @@ impl Case {
         };
         let scenario =
             given().fold(Scenario::default(), |text, (name, x)| text.input(name, x.0, &x.1));
-        let read = Vec::from_iter(names.iter().map(String::as_str));
+        let read: Vec<_> = names.iter().map(String::as_str).collect();
         let scenario = scenario.op(self.op, &read, &self.outputs, &self.attributes).outputs(&["y"]);
         let rng = &mut seeded(seed);
         let tiles = random_tiles(rng);
@@ -140,12 +140,14 @@ impl Case {
         const STEP: f64 = 1e-6;
         for (nth, input) in self.inputs.iter().enumerate() {
             let Some((DType::F64, shape, point)) = input else { continue };
-            let (name, forward) = (format!("x{nth}"), self.simulation(nth as u64));
+            let name = format!("x{nth}");
+            let forward = self.simulation(nth as u64);
             let y = forward.run().unwrap().output("y").unwrap().clone();
-            let (weights, direction) =
-                (random(50, y.shape().iter().product()), random(51, point.len()));
+            let weights = random(50, y.shape().iter().product());
+            let direction = random(51, point.len());
             let loss = |step: f64| {
-                let moved = Vec::from_iter(point.iter().zip(&direction).map(|(x, d)| x + step * d));
+                let moved: Vec<_> =
+                    point.iter().zip(&direction).map(|(x, d)| x + step * d).collect();
                 let run =
                     forward.clone().input(&name, array(DType::F64, shape, &moved)).run().unwrap();
                 dot(&weights, &numbers(&run, "y"))
@@ -163,10 +165,10 @@ impl Case {
     /// Compares the output and the gradients of f16 inputs with those of the same numbers in f64.
     fn agrees_with_f64(self, dy: &[f64]) {
         let rounded =
-            |values: &[f64]| Vec::from_iter(values.iter().map(|&x| f16::from_f64(x).to_f64()));
+            |values: &[f64]| values.iter().map(|&x| f16::from_f64(x).to_f64()).collect::<Vec<_>>();
         let mut wide = self.clone();
         wide.inputs.iter_mut().flatten().for_each(|x| (x.0, x.2) = (DType::F64, rounded(&x.2)));
-        let names = Vec::from_iter((0..self.inputs.len()).map(|nth| format!("x{nth}")));
+        let names: Vec<_> = (0..self.inputs.len()).map(|nth| format!("x{nth}")).collect();
         let [got, want] = [&self, &wide].map(|case| {
             let y = case.simulation(1).run().unwrap().output("y").unwrap().clone();
             let seeded =
@@ -249,7 +251,8 @@ fn scans_follow_their_formulas_in_long_rows_too() {
         (1..=13).map(|start| row[start..].iter().product()).collect()
     });
     let long = each(&random(0, 3000), |x| 1.0 + x / 50.0);
-    let prefixes = |of: fn(&[f64]) -> f64| Vec::from_iter((1..=3000).map(|end| of(&long[..end])));
+    let prefixes =
+        |of: fn(&[f64]) -> f64| (1..=3000).map(|end| of(&long[..end])).collect::<Vec<_>>();
     op("CumProd", "axis = 0")
         .with(DType::F64, &[3000], &long)
         .gives(&prefixes(|row| row.iter().product()));
@@ -287,7 +290,7 @@ fn norms_follow_their_formulas() {
     let case = op("RMSNormalization", "epsilon = 0.5").random(&[&[3, 8], &[8]]);
     let of_row = |row: &[f64]| {
         let root = (sum(row, |x| x * x) / 8.0 + 0.5).sqrt();
-        Vec::from_iter(row.iter().zip(case.values(1)).map(|(x, scale)| x / root * scale))
+        row.iter().zip(case.values(1)).map(|(x, scale)| x / root * scale).collect::<Vec<_>>()
     };
     let want: Vec<f64> = case.values(0).chunks(8).flat_map(of_row).collect();
     case.gives(&want).has_gradients();
@@ -370,18 +373,18 @@ fn attends(case: Case, cap: f64, sees: impl Fn(usize, usize) -> bool) {
     let row = |input: usize, at: usize| &case.values(input)[2 * at..2 * at + 2];
     let mut want = Vec::new();
     for query in 0..12 {
-        let keys = Vec::from_iter(
-            (0..5).filter(|&key| sees(query % 3, key)).map(|key| query / 6 * 5 + key),
-        );
+        let keys: Vec<_> =
+            (0..5).filter(|&key| sees(query % 3, key)).map(|key| query / 6 * 5 + key).collect();
         let score = |&key: &usize| {
             let plain = dot(row(0, query), row(1, key)) / 2f64.sqrt();
             if cap > 0.0 { cap * (plain / cap).tanh() } else { plain }
         };
-        let scores = Vec::from_iter(keys.iter().map(score));
+        let scores: Vec<_> = keys.iter().map(score).collect();
         let weights = each(&scores, |score| (score - log_sum_exp(&scores)).exp());
         want.extend(
-            (0..2)
-                .map(|at| dot(&weights, &Vec::from_iter(keys.iter().map(|&key| row(2, key)[at])))),
+            (0..2).map(|at| {
+                dot(&weights, &keys.iter().map(|&key| row(2, key)[at]).collect::<Vec<_>>())
+            }),
         );
     }
     case.gives(&want).has_gradients();
@@ -435,12 +438,12 @@ fn rotary_embeddings_turn_pairs() {
 fn einsum(equation: &str, spelt_out: &str) {
     let size = |letter: u8| [2, 3, 4, 2, 1, 3][usize::from(letter - b'a')];
     let (terms, output) = spelt_out.split_once("->").unwrap();
-    let shapes =
-        Vec::from_iter(terms.split(',').map(|term| Vec::from_iter(term.bytes().map(size))));
+    let shapes: Vec<_> =
+        terms.split(',').map(|term| term.bytes().map(size).collect::<Vec<_>>()).collect();
     let case = op("Einsum", &format!("equation = '{equation}'"))
-        .random(&Vec::from_iter(shapes.iter().map(Vec::as_slice)));
+        .random(&shapes.iter().map(Vec::as_slice).collect::<Vec<_>>());
     let mut want = vec![0.0; output.bytes().map(size).product()];
-    let used = Vec::from_iter((b'a'..=b'f').filter(|letter| terms.as_bytes().contains(letter)));
+    let used: Vec<_> = (b'a'..=b'f').filter(|letter| terms.as_bytes().contains(letter)).collect();
     for mut flat in 0..used.iter().copied().map(size).product() {
         let mut at = [0; 128];
         for &letter in &used {
@@ -501,7 +504,7 @@ fn losses_weigh_and_ignore_labels() {
                 let shift = if name.starts_with("Softmax") { log_sum_exp(row) } else { 0.0 };
                 counted[nth] * (shift - row[labels[nth] as usize])
             };
-            let losses = Vec::from_iter(case.values(0).chunks(3).enumerate().map(loss));
+            let losses: Vec<_> = case.values(0).chunks(3).enumerate().map(loss).collect();
             let want = match reduction {
                 "none" => losses,
                 "sum" => vec![sum(&losses, |x| x)],

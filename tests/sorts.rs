@@ -42,7 +42,8 @@ impl Case {
     fn random(rng: &mut Pcg64, algorithm: &'static str) -> Self {
         let mut shape: Vec<usize> =
             (0..rng.random_range(1..=3)).map(|_| rng.random_range(1..=5)).collect();
-        let (axis, tiles) = (rng.random_range(0..shape.len()), random_tiles(rng));
+        let axis = rng.random_range(0..shape.len());
+        let tiles = random_tiles(rng);
         let longest = pick(rng, &[4, 20, if algorithm == "edge-swap" { 50 } else { 400 }]);
         shape[axis] = rng.random_range(1..=longest);
         let most = shape[axis].min(pick(rng, &[4, longest]));
@@ -59,7 +60,8 @@ impl Case {
     }
 
     fn simulation(&self, dtype: DType) -> Simulation {
-        let (axis, descending) = (self.axis, u8::from(self.descending));
+        let axis = self.axis;
+        let descending = u8::from(self.descending);
         let (op_type, attributes) = match self.k {
             Some(k) => ("TopK", format!("axis = {axis}\nk = {k}\nlargest = {descending}")),
             None => ("Sort", format!("axis = {axis}\ndescending = {descending}")),
@@ -76,7 +78,8 @@ impl Case {
 
     /// The values and the indices, one row at a time.
     fn expected<T: Sample>(&self, x: &[T]) -> (Vec<T>, Vec<i64>) {
-        let (len, inner) = (self.shape[self.axis], self.shape[self.axis + 1..].iter().product());
+        let len = self.shape[self.axis];
+        let inner = self.shape[self.axis + 1..].iter().product();
         let k = self.k.unwrap_or(len);
         let mut values = vec![x[0]; x.len() / len * k];
         let mut indices = vec![0; values.len()];
@@ -99,7 +102,8 @@ impl Case {
 
     /// Runs on random values, and checks the outputs bit for bit.
     fn check<T: Sample>(&self, rng: &mut Pcg64) -> Profile {
-        let (x, about) = (samples::<T>(rng, &self.shape), format!("{} {self:?}", T::DTYPE));
+        let x = samples::<T>(rng, &self.shape);
+        let about = format!("{} {self:?}", T::DTYPE);
         let simulation = self.simulation(T::DTYPE).input("x", Array::new(&self.shape, &x).unwrap());
         let run = simulation.run().unwrap_or_else(|error| panic!("{about}: {error}"));
         let (values, indices) = self.expected(&x);
@@ -167,7 +171,8 @@ fn the_bitonic_network_is_right_for_every_small_length_and_k() {
     let rng = &mut seeded(4);
     for len in 1..=40 {
         for k in 1..=len {
-            let (descending, case) = (rng.random(), Case::of_rows(12, len, "bitonic"));
+            let descending = rng.random();
+            let case = Case::of_rows(12, len, "bitonic");
             Case { k: Some(k), descending, tiles: 3, ..case }.check::<f32>(rng);
         }
     }

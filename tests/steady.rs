@@ -29,7 +29,8 @@ fn cost(op_type: &str, dtype: DType, rows: usize, width: usize) -> Profile {
 fn neighbouring_sizes_and_types_cost_alike() {
     let mut rng = seeded(1);
     for op_type in ["Gather", "ReduceMax", "Softmax", "LayerNormalization"].repeat(5) {
-        let (rows, width) = (rng.random_range(8..300), pick(&mut rng, &[32, 128, 512]));
+        let rows = rng.random_range(8..300);
+        let width = pick(&mut rng, &[32, 128, 512]);
         let [half, exact, more, wide] =
             [(F16, rows / 2), (F16, rows), (F16, rows + 1), (F32, rows)]
                 .map(|(dtype, rows)| cost(op_type, dtype, rows, width).totals.cycles as f64);
@@ -76,7 +77,7 @@ fn an_f16_norm_keeps_what_its_narrow_statistics_lose() {
         |_| 1999.0,
     ];
     const WIDTH: usize = 9001;
-    let x = Vec::from_iter(rows.iter().flat_map(|row| (0..WIDTH).map(row)).map(f16::from_f64));
+    let x: Vec<_> = rows.iter().flat_map(|row| (0..WIDTH).map(row)).map(f16::from_f64).collect();
     for epsilon in [1e-5, 1e-12] {
         let norm = Scenario::default().input("x", F16, &[4, WIDTH]).input("g", F16, &[WIDTH]);
         let norm =
@@ -107,9 +108,9 @@ fn an_f16_norm_keeps_what_its_narrow_statistics_lose() {
 fn elements_that_serve_as_partials_are_squared_once() {
     let mut rng = seeded(2);
     for _ in 0..30 {
-        let (shape, tiles) =
-            ([rng.random_range(2..200), rng.random_range(1..70)], random_tiles(&mut rng));
-        let x = Vec::from_iter((0..shape[0] * shape[1]).map(|_| rng.random_range(-9..9) as f32));
+        let shape = [rng.random_range(2..200), rng.random_range(1..70)];
+        let tiles = random_tiles(&mut rng);
+        let x: Vec<_> = (0..shape[0] * shape[1]).map(|_| rng.random_range(-9..9) as f32).collect();
         let sum = Scenario::default().input("x", F32, &shape).op(
             "ReduceSumSquare",
             &["x"],
@@ -120,9 +121,9 @@ fn elements_that_serve_as_partials_are_squared_once() {
         let layout = if rng.random() { by_rows } else { random_layout(&mut rng, &shape, tiles) };
         let given =
             sum.load().tiles(tiles).layout("x", layout).input("x", Array::new(&shape, &x).unwrap());
-        let want = Vec::from_iter(
-            (0..shape[1]).map(|at| x[at..].iter().step_by(shape[1]).map(|x| x * x).sum::<f32>()),
-        );
+        let want: Vec<_> = (0..shape[1])
+            .map(|at| x[at..].iter().step_by(shape[1]).map(|x| x * x).sum::<f32>())
+            .collect();
         assert_eq!(given.run().unwrap().output("y").unwrap().to_vec::<f32>().unwrap(), want);
     }
 }
@@ -136,11 +137,12 @@ fn embedding(shape: [usize; 2], axis: usize, count: usize) -> Scenario {
 fn sgd_moves_each_row_once_for_each_lookup() {
     let mut rng = seeded(3);
     for _ in 0..40 {
-        let (shape, axis) =
-            ([rng.random_range(1..90), rng.random_range(1..12)], rng.random_range(0..2));
-        let (count, tiles) = (pick(&mut rng, &[1, 5, 400]), random_tiles(&mut rng));
-        let at = Vec::from_iter((0..count).map(|_| rng.random_range(0..shape[axis] as i32)));
-        let table = Vec::from_iter((0..shape[0] * shape[1]).map(|nth| nth as f32));
+        let shape = [rng.random_range(1..90), rng.random_range(1..12)];
+        let axis = rng.random_range(0..2);
+        let count = pick(&mut rng, &[1, 5, 400]);
+        let tiles = random_tiles(&mut rng);
+        let at: Vec<_> = (0..count).map(|_| rng.random_range(0..shape[axis] as i32)).collect();
+        let table: Vec<_> = (0..shape[0] * shape[1]).map(|nth| nth as f32).collect();
         let mut step =
             embedding(shape, axis, count).load().tiles(tiles).train("sgd").learning_rate(0.5);
         if rng.random() {
@@ -154,7 +156,7 @@ fn sgd_moves_each_row_once_for_each_lookup() {
             let row = [nth / shape[1], nth % shape[1]][axis] as i32;
             old - 0.5 * at.iter().filter(|&&index| index == row).count() as f32
         };
-        let want = Vec::from_iter(table.iter().enumerate().map(moved));
+        let want: Vec<_> = table.iter().enumerate().map(moved).collect();
         assert_eq!(run.output("new:table").unwrap().to_vec::<f32>().unwrap(), want);
     }
 }
@@ -169,7 +171,8 @@ fn sgd_on_a_table_needs_no_dense_gradient() {
 
 #[test]
 fn a_scatters_tiles_pass_over_most_of_its_indices() {
-    let (inputs, len) = (Scenario::default(), 10_000);
+    let inputs = Scenario::default();
+    let len = 10_000;
     let inputs = inputs.input("x", DType::F32, &[len]).input("at", DType::I32, &[len]).input(
         "u",
         DType::F32,

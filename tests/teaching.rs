@@ -39,7 +39,8 @@ fn refusal(folder: &Folder, arguments: &str) -> String {
 }
 
 fn negation(shape: &[usize]) -> Folder {
-    let (folder, scenario) = (Folder::new(), Scenario::default().input("x", DType::F32, shape));
+    let folder = Folder::new();
+    let scenario = Scenario::default().input("x", DType::F32, shape);
     folder.write("s.toml", scenario.op("Neg", &["x"], &["y"], "name = \"y\"").text());
     folder
 }
@@ -66,10 +67,11 @@ fn a_tile_map_shows_the_block_of_each_element() {
         let shape: Vec<usize> = (0..rank).map(|_| pick(rng, &[1, 2, 5, 70])).collect();
         let counts: Vec<usize> = shape.iter().map(|&d| rng.random_range(1..=d.min(4))).collect();
         let grid: Vec<String> = counts.iter().map(usize::to_string).collect();
-        let (folder, command) =
-            (negation(&shape), format!("explain s.toml x --layout x=grid:{}", grid.join("x")));
+        let folder = negation(&shape);
+        let command = format!("explain s.toml x --layout x=grid:{}", grid.join("x"));
         let tensor = &document(&folder, &command)["tensor"];
-        let (map, mut shown) = (&tensor["map"], 0);
+        let map = &tensor["map"];
+        let mut shown = 0;
         for (row, tiles) in items(&map["rows"]).zip(items(&map["tiles"])) {
             for (column, tile) in items(&map["columns"]).zip(items(tiles)) {
                 let axes = items(row).chain([column]).map(number).zip(shape.iter().zip(&counts));
@@ -135,7 +137,8 @@ fn explain_tells_names_apart_and_writes_what_it_is_asked_to() {
 #[test]
 fn the_values_shown_leaving_tiles_are_the_bytes_that_are_charged() {
     for (lesson, options) in [("multicast", ""), ("views", "--layout t=grid:2x2"), ("loops", "")] {
-        let (folder, command) = (scenario_of(lesson), format!("run {lesson}.toml {options}"));
+        let folder = scenario_of(lesson);
+        let command = format!("run {lesson}.toml {options}");
         let steps = text(&folder, &format!("{command} --steps"));
         let arrows = steps.lines().filter(|line| line.contains('→'));
         let values: usize = arrows.map(|l| l.split_once('[').unwrap().1.split(' ').count()).sum();
@@ -161,7 +164,8 @@ fn steps_show_each_tiles_values_and_refuse_a_big_run() {
 
 /// Types each command of a lesson in an empty folder, and compares what the lesson shows.
 fn follow(name: &str, lesson: &str) {
-    let (folder, joined) = (Folder::new(), lesson.replace(" \\\n", " "));
+    let folder = Folder::new();
+    let joined = lesson.replace(" \\\n", " ");
     let commands = joined.lines().filter_map(|line| {
         let shown = line.strip_prefix("$ ipusim ").map(|command| (command, true));
         shown.or(line.strip_prefix("  ipusim ").map(|command| (command, false)))
@@ -182,7 +186,8 @@ fn follow(name: &str, lesson: &str) {
 
 #[test]
 fn every_lesson_is_documented_has_an_answer_and_works_as_typed() {
-    let (list, page) = (text(&Folder::new(), "learn"), include_str!("../docs/lessons.md"));
+    let list = text(&Folder::new(), "learn");
+    let page = include_str!("../docs/lessons.md");
     assert_eq!(list.lines().count(), 12);
     for name in list.lines().map(|line| line.split(' ').next().unwrap()) {
         let lesson = text(&Folder::new(), &format!("learn {name}"));
@@ -199,7 +204,8 @@ fn every_lesson_is_documented_has_an_answer_and_works_as_typed() {
 fn the_lessons_rank_their_runs_as_their_prose_does() {
     let assert_rising = |folder: &Folder, command: &str, choices: &[&str]| {
         let run = |choice| document(folder, &format!("{command}={choice} --cost-only"));
-        let cycles = Vec::from_iter(choices.iter().map(|it| number(&run(it)["totals"]["cycles"])));
+        let cycles: Vec<_> =
+            choices.iter().map(|it| number(&run(it)["totals"]["cycles"])).collect();
         assert!(cycles.is_sorted_by(|a, b| a < b), "{command}: {choices:?} take {cycles:?}");
     };
     let sums = scenario_of("reductions");
@@ -281,9 +287,12 @@ fn an_op_that_expands_shows_only_the_tensors_that_were_written() {
     let (_, printed, _) = ipusim(&folder, "explain s.toml cell --tiles 4 --grad w --json");
     let story: Value = serde_json::from_str(&printed).unwrap();
     let names = |key: &str| {
-        Vec::from_iter(
-            story["op"][key].as_array().unwrap().iter().map(|it| it["name"].as_str().unwrap()),
-        )
+        story["op"][key]
+            .as_array()
+            .unwrap()
+            .iter()
+            .map(|it| it["name"].as_str().unwrap())
+            .collect::<Vec<_>>()
     };
     assert_eq!((names("inputs"), names("outputs")), (vec!["w", "r", "x"], vec!["y", "cell:1"]));
 }
@@ -353,7 +362,7 @@ fn a_bare_comparison_keeps_the_vendors_algorithm() {
     let algorithms = |options: &str| {
         let runs = &document(&folder, &format!("compare sorting.toml {options}"))["runs"];
         let each = items(runs).map(|run| run["ops"][0]["algorithm"].as_str().unwrap().to_owned());
-        Vec::from_iter(std::collections::BTreeSet::from_iter(each))
+        std::collections::BTreeSet::from_iter(each).into_iter().collect::<Vec<_>>()
     };
     assert!(algorithms("").len() > 1);
     assert_eq!(algorithms("--vendor"), ["bitonic"]);

@@ -52,7 +52,8 @@ fn a_small_space_is_searched_whole_and_no_plain_layout_does_better() {
 #[test]
 fn a_fixed_input_stays_and_leaving_it_is_charged() {
     let folder = Folder::new();
-    let (file, out) = (folder.write("chain.toml", chain().text()), folder.path("tuned.toml"));
+    let file = folder.write("chain.toml", chain().text());
+    let out = folder.path("tuned.toml");
     let result = tune(&file, &format!("--tiles 64 --layout x=tile:0 --out {}", out.display()));
     let after = cycles(&result["after"]);
     assert_eq!(result["after"]["inputs"][0]["layout"], "tile:0");
@@ -108,7 +109,8 @@ fn each_objective_wins_on_its_own_figure() {
 #[test]
 fn a_search_over_several_ipus_shortens_the_clock_and_its_scenario_gives_the_same() {
     let elapsed = |profile: &Value| profile["schedule"]["elapsed_cycles"].as_u64().unwrap();
-    let (folder, model) = (Folder::new(), Path::new("examples/layers.toml"));
+    let folder = Folder::new();
+    let model = Path::new("examples/layers.toml");
     let out = folder.path("tuned.toml");
     let small =
         format!("--tiles 4 --dim width=32 --dim batch=4 --evaluations 60 --out {}", out.display());
@@ -119,7 +121,8 @@ fn a_search_over_several_ipus_shortens_the_clock_and_its_scenario_gives_the_same
         "--ipus 4 --pipeline 4 --replicas 2 --train sgd",
     ] {
         let result = tune(model, &format!("{small} {options}"));
-        let (before, after) = (elapsed(&result["before"]), elapsed(&result["after"]));
+        let before = elapsed(&result["before"]);
+        let after = elapsed(&result["after"]);
         let last = result["changes"].as_array().unwrap().last();
         assert_eq!(
             last.map_or(before, |it| it["figures"]["cycles"].as_u64().unwrap()),

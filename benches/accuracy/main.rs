@@ -142,7 +142,8 @@ impl Work {
 
 /// The cycles of copying so many bytes, which lie evenly, within their tiles.
 fn copy_cycles(bytes: usize) -> ipusim::Result<u64> {
-    let (mut builder, linear) = (ProgramBuilder::new(Target::named("mk2")?), "linear".parse()?);
+    let mut builder = ProgramBuilder::new(Target::named("mk2")?);
+    let linear = "linear".parse()?;
     let from = builder.variable("from", DType::U8, &[bytes], &linear)?;
     let to = builder.variable("to", DType::U8, &[bytes], &linear)?;
     builder.copy(&from, &to)?;
@@ -159,7 +160,8 @@ fn outlining(work: Work, dtype: &str, batch: usize, profile: &Profile) -> ipusim
     };
     let weights = profile.inputs.iter().filter(|input| input.is_weight);
     let weights: usize = weights.map(|weight| weight.shape.iter().product::<usize>()).sum();
-    let (size, activation) = (if dtype == "f16" { 2 } else { 4 }, batch * activation);
+    let size = if dtype == "f16" { 2 } else { 4 };
+    let activation = batch * activation;
     let each =
         copy_cycles(size * (weights / calls + activation))? + copy_cycles(size * activation)?;
     Ok((calls as u64 * each) as f64 / profile.totals.cycles as f64)
@@ -168,17 +170,20 @@ fn outlining(work: Work, dtype: &str, batch: usize, profile: &Profile) -> ipusim
 /// Interpolated linearly.
 fn quantile(sorted: &[f64], share: f64) -> f64 {
     let at = share * (sorted.len() - 1) as f64;
-    let (low, high) = (sorted[at.floor() as usize], sorted[at.ceil() as usize]);
+    let low = sorted[at.floor() as usize];
+    let high = sorted[at.ceil() as usize];
     low + (high - low) * at.fract()
 }
 
 fn row(name: &str, cases: &[Case]) -> String {
     let errors = || cases.iter().map(|case| 100.0 * (case.ratio - 1.0));
-    let mut sizes = Vec::from_iter(errors().map(f64::abs));
+    let mut sizes: Vec<_> = errors().map(f64::abs).collect();
     sizes.sort_by(f64::total_cmp);
-    let (least, most) = (errors().fold(f64::MAX, f64::min), errors().fold(f64::MIN, f64::max));
-    let (median, high, fitting) =
-        (quantile(&sizes, 0.5), quantile(&sizes, 0.9), cases.iter().filter(|it| it.fits).count());
+    let least = errors().fold(f64::MAX, f64::min);
+    let most = errors().fold(f64::MIN, f64::max);
+    let median = quantile(&sizes, 0.5);
+    let high = quantile(&sizes, 0.9);
+    let fitting = cases.iter().filter(|it| it.fits).count();
     format!(
         "| {name} | {} | {fitting} | {median:.1}% | {high:.1}% | {least:+.0}% to {most:+.0}% |",
         cases.len()
@@ -196,16 +201,14 @@ struct Case {
 
 /// The error against the measured cycles, which are on a log scale.
 fn plot(groups: &[(&str, &str, &[Case])]) -> String {
-    let (x, y) = (
-        |cycles: f64| 60.0 + 112.0 * (cycles.log10() - 3.0),
-        |ratio: f64| 170.0 - 400.0 * (ratio - 1.0),
-    );
+    let x = |cycles: f64| 60.0 + 112.0 * (cycles.log10() - 3.0);
+    let y = |ratio: f64| 170.0 - 400.0 * (ratio - 1.0);
     let mut svg = "<svg xmlns='http://www.w3.org/2000/svg' viewBox='0 0 640 350' font-family='sans-serif' font-size='12'>\n\
                    <rect width='640' height='350' fill='white'/>\n\
                    <text x='340' y='342' text-anchor='middle'>Cycles on hardware</text>\n".to_owned();
     for percent in (-30..=30).step_by(10) {
-        let (at, colour) =
-            (y(1.0 + f64::from(percent) / 100.0), if percent == 0 { "#444" } else { "#ddd" });
+        let at = y(1.0 + f64::from(percent) / 100.0);
+        let colour = if percent == 0 { "#444" } else { "#ddd" };
         svg += &format!(
             "<path d='M60 {at:.0}H620' stroke='{colour}'/><text x='52' y='{:.0}' text-anchor='end'>{percent:+}%</text>\n",
             at + 4.0
@@ -234,11 +237,12 @@ fn main() -> Result<(), Box<dyn Error>> {
     println!(
         "| Timed on hardware | Cases | Fit here | Median error | 90th percentile | Range |\n|---|---|---|---|---|---|"
     );
-    let (mut networks, mut products) = (Vec::new(), Vec::new());
+    let mut networks = Vec::new();
+    let mut products = Vec::new();
     for (name, work, dtype, rates) in SERIES {
         let case = |&(batch, rate): &(usize, f64)| {
-            let (profile, measured) =
-                (work.cost(&work.model(dtype, batch))?, work.measured_cycles(batch, rate));
+            let profile = work.cost(&work.model(dtype, batch))?;
+            let measured = work.measured_cycles(batch, rate);
             Ok(Case {
                 measured,
                 ratio: profile.totals.cycles as f64 / measured,

@@ -48,10 +48,10 @@ impl Model {
         shapes: &[&[usize]],
         attributes: &str,
     ) -> String {
-        let weights = Vec::from_iter(shapes.iter().map(|shape| self.weight(shape)));
+        let weights: Vec<_> = shapes.iter().map(|shape| self.weight(shape)).collect();
         self.op(
             op_type,
-            &Vec::from_iter([x].into_iter().chain(weights.iter().map(String::as_str))),
+            &[x].into_iter().chain(weights.iter().map(String::as_str)).collect::<Vec<_>>(),
             attributes,
         )
     }
@@ -80,7 +80,8 @@ impl Model {
 /// A square weight times `batch` columns.
 pub fn product(dtype: &'static str, size: usize, batch: usize) -> Model {
     let mut model = Model::new(dtype);
-    let (weight, x) = (model.weight(&[size, size]), model.input(&[size, batch]));
+    let weight = model.weight(&[size, size]);
+    let x = model.input(&[size, batch]);
     model.op("MatMul", &[&weight, &x], "");
     model
 }
@@ -98,7 +99,8 @@ pub fn resnet50(dtype: &'static str, batch: usize) -> Model {
     let mut channels = 64;
     for (narrow, blocks, first_stride) in [(64, 3, 1), (128, 4, 2), (256, 6, 2), (512, 3, 2)] {
         for block in 0..blocks {
-            let (wide, stride) = (4 * narrow, if block == 0 { first_stride } else { 1 });
+            let wide = 4 * narrow;
+            let stride = if block == 0 { first_stride } else { 1 };
             let y = model.conv_relu(&x, [channels, narrow], 1, 1);
             let y = model.conv_relu(&y, [narrow, narrow], 3, stride);
             let y = model.conv(&y, [narrow, wide], 1, 1);
@@ -115,14 +117,17 @@ pub fn resnet50(dtype: &'static str, batch: usize) -> Model {
 
 /// On 128 tokens, with a head for answering questions.
 pub fn bert_base(dtype: &'static str, batch: usize) -> Model {
-    let (mut model, tokens, width, heads) = (Model::new(dtype), 128, 768, 12);
+    let mut model = Model::new(dtype);
+    let tokens = 128;
+    let width = 768;
+    let heads = 12;
     let [words, kinds] = [30_522, 2].map(|rows| {
-        let (table, at) =
-            (model.weight(&[rows, width]), model.declare("i32", &[batch, tokens], false));
+        let table = model.weight(&[rows, width]);
+        let at = model.declare("i32", &[batch, tokens], false);
         model.op("Gather", &[&table, &at], "")
     });
-    let (embedded, positions) =
-        (model.op("Add", &[&words, &kinds], ""), model.weight(&[tokens, width]));
+    let embedded = model.op("Add", &[&words, &kinds], "");
+    let positions = model.weight(&[tokens, width]);
     let mut x = model.normed_sum(&embedded, &positions, width);
     let mask = model.input(&[batch, 1, 1, tokens]);
     for _ in 0..12 {

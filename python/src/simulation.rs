@@ -131,8 +131,7 @@ impl Simulation {
         objective: &str,
         evaluations: Option<usize>,
     ) -> PyResult<(Tuning, Self)> {
-        let (objective, (simulation, stop)) =
-            (objective.parse::<Objective>().map_err(raised)?, self.for_a_call());
+        let objective = objective.parse::<Objective>().map_err(raised)?; let (simulation, stop) = self.for_a_call();
         let tuning = stoppable(py, &stop, || simulation.tune(objective, evaluations))?;
         let tuned = Self(tuning.tuned.clone());
         Ok((Tuning(tuning, stop), tuned))

@@ -27,7 +27,8 @@ impl Simulation {
     /// # Ok::<(), Box<dyn std::error::Error>>(())
     /// ```
     pub fn explain(&self, name: &str) -> Result<Explanation> {
-        let (prepared, host) = (self.prepare()?, &self.host);
+        let prepared = self.prepare()?;
+        let host = &self.host;
         let subject = Subject::find(name, &self.graph, &prepared.network)?;
         let lowered = prepared.lower(host)?;
         let profile = prepared.profile(&lowered, host)?;
@@ -42,7 +43,8 @@ impl Simulation {
     /// # Ok::<(), ipusim::Error>(())
     /// ```
     pub fn steps(&self) -> Result<String> {
-        let (prepared, host) = (self.prepare()?, &self.host);
+        let prepared = self.prepare()?;
+        let host = &self.host;
         let lowered = prepared.lower(host)?;
         let recording = prepared.network.read_weights().and_then(|()| lowered.program.watch(host));
         let recording = recording.map_err(|error| error.at(&self.path))?;

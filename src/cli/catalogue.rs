@@ -10,7 +10,7 @@ use crate::tiles::Target;
 
 pub(super) fn ops() -> String {
     let mut text = String::new();
-    for family in Vec::from_iter(op_types()).chunk_by(|a, b| a.family == b.family) {
+    for family in op_types().collect::<Vec<_>>().chunk_by(|a, b| a.family == b.family) {
         let name = |op: &&OpType| {
             let expands = if op.lowering == Lowering::Expands { "*" } else { "" };
             format!("{}{expands}{}", op.name, if op.domain.is_empty() { "" } else { "†" })

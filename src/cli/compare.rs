@@ -37,7 +37,8 @@ pub(super) struct Compare {
 
 impl Compare {
     fn sweep(&self, matches: &ArgMatches, progress: &ProgressLine) -> Result<Sweep> {
-        let (options, mut sweep) = (&self.options, Sweep::new([]));
+        let options = &self.options;
+        let mut sweep = Sweep::new([]);
         for file in [&options.file].into_iter().chain(&self.others) {
             let model;
             (model, sweep.factors) = options.load_common(file, progress)?;
@@ -78,13 +79,16 @@ impl Compare {
     }
 
     pub(super) fn execute(self, matches: &ArgMatches) -> Result<Status> {
-        let (options, progress) = (&self.options, ProgressLine::new());
+        let options = &self.options;
+        let progress = ProgressLine::new();
         let sweep = self.sweep(matches, &progress)?;
         if self.csv {
             output::keep_for("--csv")?;
         }
         let expectation = options.expectation(&sweep.models[0])?;
-        let (mut details, mut status, mut verdicts) = (Vec::new(), Status::Done, String::new());
+        let mut details = Vec::new();
+        let mut status = Status::Done;
+        let mut verdicts = String::new();
         let comparison = sweep.compare(|simulation, [index, count]| {
             progress.set_heading(&format!("run {} of {count}: ", index + 1));
             let (run, detail) = simulation.observed(options.values(), options.wants_reports())?;

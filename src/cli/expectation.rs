@@ -29,7 +29,7 @@ impl Expectation {
             read_all(path)?,
             path,
             "output",
-            &Vec::from_iter(outputs.iter().map(String::as_str)),
+            &outputs.iter().map(String::as_str).collect::<Vec<_>>(),
         )?;
         if arrays.is_empty() {
             return Err(Error::malformed(path, "it holds no arrays to compare the outputs with"));
@@ -41,7 +41,7 @@ impl Expectation {
     pub(super) fn check(&self, outputs: &[(String, Array)]) -> Result<(bool, String)> {
         let mut lines = String::new();
         let by_name: BTreeMap<_, _> = outputs.iter().map(|(name, array)| (name, array)).collect();
-        let names = Vec::from_iter(outputs.iter().map(|output| output.0.as_str()));
+        let names: Vec<_> = outputs.iter().map(|output| output.0.as_str()).collect();
         for (name, expected) in &self.arrays {
             let Some(output) = by_name.get(name) else {
                 let hint = suggest(name, names);
@@ -70,7 +70,8 @@ impl Expectation {
         if output.shape() != expected.shape() || dtype.is_float() != expected.dtype().is_float() {
             return Some(format!("it is {}, not {}", output.kind(), expected.kind()));
         }
-        let (got, want) = (output.numbers::<f64>(), expected.numbers::<f64>());
+        let got = output.numbers::<f64>();
+        let want = expected.numbers::<f64>();
         let wrong: Vec<usize> = if dtype.is_float() {
             let is_close = |a: f64, b: f64| {
                 a == b
@@ -79,7 +80,8 @@ impl Expectation {
             };
             (0..got.len()).filter(|&at| !is_close(got[at], want[at])).collect()
         } else {
-            let (got, want) = (output.integers(), expected.integers());
+            let got = output.integers();
+            let want = expected.integers();
             (0..got.len()).filter(|&at| got[at] != want[at]).collect()
         };
         let gap = |at: usize| (got[at] - want[at]).abs();

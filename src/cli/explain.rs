@@ -36,10 +36,12 @@ pub(super) struct Explain {
 
 impl Explain {
     pub(super) fn execute(self) -> Result<Status> {
-        let (options, progress) = (&self.options, ProgressLine::new());
+        let options = &self.options;
+        let progress = ProgressLine::new();
         let simulation = options.load(&progress)?;
         let expectation = options.expectation(&simulation)?;
-        let (prepared, host) = (simulation.prepare()?, &simulation.host);
+        let prepared = simulation.prepare()?;
+        let host = &simulation.host;
         let subject = Subject::find(&self.name, &simulation.graph, &prepared.network)?;
         let lowered = prepared.lower(host)?;
         if let Some(path) = &self.save_layout {

@@ -37,7 +37,8 @@ pub(super) struct Fit {
 
 impl Fit {
     pub(super) fn execute(self, matches: &ArgMatches) -> Result<Status> {
-        let (options, progress) = (&self.options, ProgressLine::new());
+        let options = &self.options;
+        let progress = ProgressLine::new();
         let dim = self.largest.as_deref().map(str::trim);
         let question = dim.map_or(Question::FewestIpus, Question::Largest);
         if let Some(dim) = dim {

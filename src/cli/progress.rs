@@ -19,7 +19,8 @@ impl ProgressLine {
     pub(super) fn new() -> Self {
         Self(std::io::stderr().is_terminal().then(|| {
             let line = |state: &indicatif::ProgressState, out: &mut dyn std::fmt::Write| {
-                let (done, total) = (state.pos(), state.len().unwrap_or(0));
+                let done = state.pos();
+                let total = state.len().unwrap_or(0);
                 let _ = write!(out, "[{:.0} s, {done}/{total}]", state.elapsed().as_secs_f64());
             };
             let style = ProgressStyle::with_template("{count} {prefix}{wide_msg}")

@@ -34,7 +34,7 @@ pub(super) fn text(profile: &Profile, typed: &CommandLine, dim: Option<&Shrinkab
         remedies.extend([run.lower_share(), run.recompute(), dim.map(|dim| run.smaller(dim))]);
     }
     remedies.push(run.shard().or_else(|| run.spread()));
-    let mut remedies = Vec::from_iter(remedies.into_iter().flatten());
+    let mut remedies: Vec<_> = remedies.into_iter().flatten().collect();
     if remedies.is_empty() {
         let tune = typed.clone().with("objective", "memory").text("tune");
         remedies.push(("Other layouts and algorithms:".to_owned(), vec![tune]));
@@ -131,7 +131,8 @@ impl Overflow<'_> {
     fn shard(&self) -> Option<Remedy> {
         let Profile { settings, ops, target, schedule, .. } = self.profile;
         // Ops that are spread over several IPUs are still one stage.
-        let (in_use, weights) = (schedule.stages.len().max(1), self.profile.weight_bytes());
+        let in_use = schedule.stages.len().max(1);
+        let weights = self.profile.weight_bytes();
         // A stage has fewer weights and saved activations, but each op needs what it did.
         let sheds_enough = self.profile.settings.has_backward_pass()
             || weights / (in_use * target.full.tiles) as u64 >= self.excess();

@@ -58,7 +58,8 @@ fn shrinkable(options: &Options, simulation: &Simulation, profile: &Profile) -> 
 
 impl Run {
     pub(super) fn execute(self, matches: &ArgMatches) -> Result<Status> {
-        let (options, progress) = (&self.options, ProgressLine::new());
+        let options = &self.options;
+        let progress = ProgressLine::new();
         let simulation = options.load(&progress)?;
         let expectation = options.expectation(&simulation)?;
         let steps = if self.steps { simulation.steps()? + "\n" } else { String::new() };

@@ -43,7 +43,8 @@ pub(super) struct Tune {
 
 impl Tune {
     pub(super) fn execute(self) -> Result<Status> {
-        let (options, progress) = (&self.options, ProgressLine::new());
+        let options = &self.options;
+        let progress = ProgressLine::new();
         let simulation = options.load(&progress)?;
         let expectation = options.expectation(&simulation)?;
         if let Some(out) = &self.out {

@@ -30,7 +30,8 @@ pub(super) fn profile(program: &Program, exchanges: &Exchanges, runs: &[u64]) ->
     }
     let mut ledger = Ledger::new(program, exchanges);
     let mut ops: Vec<OpProfile> = program.ops.iter().map(unspent).collect();
-    let (mut totals, mut steps) = (Counts::default(), Vec::new());
+    let mut totals = Counts::default();
+    let mut steps = Vec::new();
     for (index, &runs) in runs.iter().enumerate() {
         let kernel = KernelLoad::of(program, index)?;
         kernel.cycles.add_times(&mut tiles.compute_cycles, runs);
@@ -51,8 +52,8 @@ pub(super) fn profile(program: &Program, exchanges: &Exchanges, runs: &[u64]) ->
     }
     let mut memory;
     (memory, tiles.peak_bytes) = ledger.close();
-    let (schedule, replicas) =
-        (schedule::of(program, &steps, &tiles.peak_bytes), program.batches.replicas());
+    let schedule = schedule::of(program, &steps, &tiles.peak_bytes);
+    let replicas = program.batches.replicas();
     memory.total_bytes *= replicas as u64;
     let TileFigures { bytes_sent, bytes_received, compute_cycles, peak_bytes } = &mut tiles;
     for figures in [bytes_sent, bytes_received, compute_cycles, peak_bytes] {
@@ -125,8 +126,10 @@ fn charge(
     runs: u64,
     kernel: &KernelLoad,
 ) -> StepProfile {
-    let (step, exchange) = (&program.steps[index], exchanges.of_step(index));
-    let (slowest, mut counts) = (kernel.slowest.clone(), exchange.counts);
+    let step = &program.steps[index];
+    let exchange = exchanges.of_step(index);
+    let slowest = kernel.slowest.clone();
+    let mut counts = exchange.counts;
     let phases =
         Phases { kernel: slowest.as_ref().map_or(0, |it| it.1.cycles()), ..exchange.phases };
     counts.copy_cycles = phases.pack + phases.place;
@@ -167,10 +170,11 @@ fn host_transfers(program: &Program) -> HostTransfers {
         let outputs = program.outputs.iter().filter(|output| output.sent == sent);
         outputs.map(|it| (it.view.len() * it.view.dtype().tile_bytes()) as u64).sum::<u64>()
     };
-    let (each, once, cycles) =
-        (bytes(Sent::ForEachBatch), bytes(Sent::Once), |bytes| host_cycles(&program.target, bytes));
-    let (batches, rounds) =
-        (program.batches.count() as u64, program.batches.micro_batches() as u64);
+    let each = bytes(Sent::ForEachBatch);
+    let once = bytes(Sent::Once);
+    let cycles = |bytes| host_cycles(&program.target, bytes);
+    let batches = program.batches.count() as u64;
+    let rounds = program.batches.micro_batches() as u64;
     let out_cycles = if program.pipeline.is_some() {
         rounds * cycles(each) + cycles(once)
     } else {

@@ -25,7 +25,8 @@ const MAX_BURSTS: usize = 24;
 impl Program {
     /// Of the first replica. `profile` is that of a run of this program.
     pub(crate) fn detail(&self, profile: &Profile, host: &Host) -> Result<Detail> {
-        let (target, watched) = (&self.target, watch(profile, self.target.total_tiles()));
+        let target = &self.target;
+        let watched = watch(profile, self.target.total_tiles());
         let bands = Bands::new(target.total_tiles());
         let place = |tile: TileId| watched.binary_search_by_key(&tile, |entry| entry.0).ok();
         let recorded = Exchanges::work_out(self, host, |_, step| {
@@ -34,11 +35,13 @@ impl Program {
         let costs = recorded.map(|(cost, _)| cost.clone());
         let mut ledger = Ledger::new(self, &costs);
         let step = |index: usize| {
-            let (mut sums, mut slowest_kernel) = (vec![0; bands.count], vec![0; bands.count]);
+            let mut sums = vec![0; bands.count];
+            let mut slowest_kernel = vec![0; bands.count];
             let mut watched_kernel = vec![(0, 0); watched.len()];
             ledger.enter(index, KernelLoad::of(self, index)?);
             self.steps[index].estimates(target, |tile, estimate| {
-                let (band, cycles) = (bands.of(tile), estimate.cycles());
+                let band = bands.of(tile);
+                let cycles = estimate.cycles();
                 sums[band] += cycles;
                 slowest_kernel[band] = cycles.max(slowest_kernel[band]);
                 if let Some(at) = place(tile) {
@@ -115,9 +118,11 @@ fn record(
     place: impl Fn(TileId) -> Option<usize>,
 ) -> Result<(Arc<ExchangeLoad>, Arc<ExchangeDetail>)> {
     let mut matrix = vec![0; bands.count * bands.count];
-    let (mut ports, mut busy) = (vec![Ports::default(); watched], vec![[0, 0]; bands.tiles]);
+    let mut ports = vec![Ports::default(); watched];
+    let mut busy = vec![[0, 0]; bands.tiles];
     let cost = cost_of(program, step, |booking| {
-        let (sender, cycles) = (booking.sender, booking.end - booking.start);
+        let sender = booking.sender;
+        let cycles = booking.end - booking.start;
         let burst = |peer| Burst {
             start: booking.start,
             end: booking.end,

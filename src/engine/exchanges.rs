@@ -51,7 +51,9 @@ impl<T: Send> Exchanges<T> {
         host: &Host,
         work: impl Fn(Fingerprint, &Step) -> Result<T> + Sync,
     ) -> Result<Self> {
-        let (mut numbers, mut jobs, mut of_step) = (FxHashMap::default(), Vec::new(), Vec::new());
+        let mut numbers = FxHashMap::default();
+        let mut jobs = Vec::new();
+        let mut of_step = Vec::new();
         for step in &program.steps {
             let replicas = step.is_between_replicas.then(|| program.batches.replicas());
             let key = Fingerprint::of((ExchangeCost::key(&step.routes), replicas));
@@ -61,7 +63,8 @@ impl<T: Send> Exchanges<T> {
             }));
         }
         let keys = jobs.iter().map(|job| job.0).collect();
-        let (total, started) = (jobs.len(), AtomicUsize::new(0));
+        let total = jobs.len();
+        let started = AtomicUsize::new(0);
         let distinct = host.threads.map(jobs, |(key, step)| {
             let op = &program.ops[step.op.0];
             host.go_on()?;

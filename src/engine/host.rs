@@ -25,9 +25,10 @@ impl Host {
     }
 
     pub(crate) fn go_on(&self) -> Result<()> {
-        match self.stop.as_ref().is_some_and(|stop| stop.load(Ordering::Relaxed)) {
-            true => Err(Error::new(ErrorKind::Stopped, "it was asked to stop")),
-            false => Ok(()),
+        if self.stop.as_ref().is_some_and(|stop| stop.load(Ordering::Relaxed)) {
+            Err(Error::new(ErrorKind::Stopped, "it was asked to stop"))
+        } else {
+            Ok(())
         }
     }
 

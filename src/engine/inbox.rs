@@ -30,7 +30,8 @@ pub(super) struct Inbox {
 
 impl<'a> Post<'a> {
     pub(super) fn new(route: &'a Route, sources: Vec<&'a [u8]>, threads: Threads) -> Self {
-        let (mut post, wanted) = (Self { route, sources, shared: Vec::new() }, &route.wanted);
+        let mut post = Self { route, sources, shared: Vec::new() };
+        let wanted = &route.wanted;
         let patterns = wanted.pattern_count();
         let bytes: usize = (0..patterns).map(|pattern| post.bytes(pattern)).sum();
         if 2 * patterns <= wanted.tiles().len() && bytes <= MAX_SHARED_BYTES {
@@ -41,7 +42,7 @@ impl<'a> Post<'a> {
                 buffer
             };
             let jobs = batches(patterns, threads).collect();
-            let batches = threads.map(jobs, |batch| Vec::from_iter(batch.map(deliver)));
+            let batches = threads.map(jobs, |batch| batch.map(deliver).collect::<Vec<_>>());
             post.shared = batches.into_iter().flatten().collect();
         }
         post

@@ -20,7 +20,8 @@ pub(super) fn check_host_memory(program: &Program, liveness: &Liveness) -> Resul
         let count = if *sent == Sent::ForEachBatch { program.batches.count() } else { 1 };
         ((view.len() * view.dtype().host_bytes()).saturating_mul(count), name)
     });
-    let (mut live, mut peak) = (0, 0);
+    let mut live = 0;
+    let mut peak = 0;
     for (born, dying) in liveness.born.iter().zip(&liveness.dying) {
         live += born.iter().map(bytes).sum::<usize>();
         peak = peak.max(live);

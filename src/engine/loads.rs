@@ -31,7 +31,8 @@ impl ExchangeLoad {
             Tally::of(cost.tiles.iter().map(|it| (it.tile, figure(it))))
         };
         let most = |figure: fn(&TileLoad) -> u64| cost.tiles.iter().map(figure).max().unwrap_or(0);
-        let (sent, received) = (tally(|it| it.bytes_sent), tally(|it| it.bytes_received));
+        let sent = tally(|it| it.bytes_sent);
+        let received = tally(|it| it.bytes_received);
         let resident = tally(|it| it.resident_bytes);
         Self {
             counts: Counts {

@@ -44,13 +44,16 @@ impl<'a> Ledger<'a> {
     /// Starts with what is always there: the reserve, resident copies, and each distinct exchange's code.
     pub(super) fn new(program: &'a Program, exchanges: &'a Exchanges) -> Self {
         let tiles = program.target.total_tiles();
-        let (mut code, mut resident) = (vec![0; tiles], vec![0; tiles]);
+        let mut code = vec![0; tiles];
+        let mut resident = vec![0; tiles];
         exchanges.with_code(program).for_each(|exchange| exchange.code.add_to(&mut code));
         (0..program.steps.len())
             .for_each(|it| exchanges.of_step(it).resident.add_to(&mut resident));
         let fixed = code.iter().zip(&resident).map(|(code, resident)| code + resident);
-        let live = Vec::from_iter(fixed.map(|bytes| bytes + program.target.reserved_bytes));
-        let (liveness, peaks, highest) = (program.liveness(), vec![0; tiles], (0, 0, 0));
+        let live: Vec<_> = fixed.map(|bytes| bytes + program.target.reserved_bytes).collect();
+        let liveness = program.liveness();
+        let peaks = vec![0; tiles];
+        let highest = (0, 0, 0);
         let retainers = program.retainers();
         let mut ledger = Self {
             program,
@@ -85,7 +88,8 @@ impl<'a> Ledger<'a> {
 
     /// Gives the most that any of these tiles holds.
     fn note_peaks(&mut self, tiles: Range<usize>, moment: usize) -> u64 {
-        let (live, mut most) = (&self.live[tiles.clone()], 0);
+        let live = &self.live[tiles.clone()];
+        let mut most = 0;
         for (peak, &live) in self.peaks[tiles.clone()].iter_mut().zip(live) {
             (*peak, most) = (live.max(*peak), live.max(most));
         }
@@ -134,7 +138,8 @@ impl<'a> Ledger<'a> {
     /// The summary, and each tile's peak.
     pub(super) fn close(self) -> (Memory, Vec<u64>) {
         let (max_tile_bytes, tile, moment) = self.highest;
-        let (tile, step) = (TileId::new(tile), self.program.steps.get(moment));
+        let tile = TileId::new(tile);
+        let step = self.program.steps.get(moment);
         let (largest, by_kind) = self.residents(tile, moment, max_tile_bytes);
         let peak = Peak {
             tile,
@@ -151,7 +156,8 @@ impl<'a> Ledger<'a> {
 
     fn residents(&self, tile: TileId, moment: usize, total: u64) -> (Vec<Resident>, MemoryByKind) {
         let Program { variables, steps, outputs, target, .. } = self.program;
-        let (copies, exchange_code) = (self.resident[tile.index()], self.code[tile.index()]);
+        let copies = self.resident[tile.index()];
+        let exchange_code = self.code[tile.index()];
         let mut kinds = MemoryByKind {
             weights: copies,
             exchange_code,
@@ -178,7 +184,8 @@ impl<'a> Ledger<'a> {
                 }
                 _ => &mut kinds.activations,
             } += bytes;
-            let (name, replicated) = (variable.name.clone(), variable.replicated);
+            let name = variable.name.clone();
+            let replicated = variable.replicated;
             residents.push(Resident { name, bytes, replicated, kind: ResidentKind::Variable });
         }
         let borrowed = total - kinds.named().iter().map(|kind| kind.1).sum::<u64>();

@@ -7,7 +7,7 @@ use crate::profile::{Pipeline, PipelineStage, Rounds, Schedule, Stage, StepProfi
 use crate::program::Program;
 
 pub(super) fn of(program: &Program, steps: &[StepProfile], peaks: &[u64]) -> Schedule {
-    let once = Vec::from_iter(steps.iter().map(|step| step.counts.cycles));
+    let once: Vec<_> = steps.iter().map(|step| step.counts.cycles).collect();
     // Taken from the total, which also holds the trips of loops that test values.
     let overlap =
         program.control.iter().map(|item| item.cycles(&once)).map(|(elapsed, all)| all - elapsed);
@@ -27,7 +27,8 @@ fn cycles(steps: &[StepProfile]) -> u64 {
 }
 
 fn pipeline(program: &Program, steps: &[StepProfile]) -> Option<Pipeline> {
-    let (built, batches) = (program.pipeline.as_ref()?, program.batches.micro_batches() as u64);
+    let built = program.pipeline.as_ref()?;
+    let batches = program.batches.micro_batches() as u64;
     let stage = |ipu: usize, own: &Range<usize>| PipelineStage {
         ipu,
         cycles: cycles(&steps[own.clone()]) / batches,
@@ -52,7 +53,8 @@ fn stages(
     pipeline: Option<&Pipeline>,
     peaks: &[u64],
 ) -> Vec<Stage> {
-    let (chip, mut on_ipu) = (program.target.tiles, BTreeMap::<usize, u64>::new());
+    let chip = program.target.tiles;
+    let mut on_ipu = BTreeMap::<usize, u64>::new();
     let mut charge = |ipu: usize, cycles: u64| {
         let sum = on_ipu.entry(ipu).or_default();
         *sum = sum.saturating_add(cycles);

@@ -35,7 +35,8 @@ impl<'a> Shares<'a> {
 
     /// Splits off the shares of all tiles up to and including `tile`.
     pub(super) fn up_to(&mut self, tile: TileId) -> Self {
-        let (start, end) = (self.start, byte_range(self.variable, tile).end);
+        let start = self.start;
+        let end = byte_range(self.variable, tile).end;
         let bytes;
         (bytes, self.bytes) = std::mem::take(&mut self.bytes).split_at_mut(end - start);
         self.start = end;
@@ -50,6 +51,7 @@ impl<'a> Shares<'a> {
 
 /// Where a tile's share lies in its variable's buffer.
 pub(super) fn byte_range(variable: &Variable, tile: TileId) -> Range<usize> {
-    let (addresses, size) = (variable.footprint().addresses(tile), variable.dtype.host_bytes());
+    let addresses = variable.footprint().addresses(tile);
+    let size = variable.dtype.host_bytes();
     addresses.start * size..addresses.end * size
 }

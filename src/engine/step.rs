@@ -70,8 +70,8 @@ impl Runner<'_> {
     }
 
     fn compute(&self, compute: &Compute, written: &mut [(VarId, Buffer)]) -> Result<()> {
-        let (routes, variable) =
-            (&self.step.routes, |var: VarId| &self.program.variables[var.index()]);
+        let routes = &self.step.routes;
+        let variable = |var: VarId| &self.program.variables[var.index()];
         let posts: Vec<_> = routes
             .iter()
             .map(|route| Post::new(route, self.sources(route), self.threads))

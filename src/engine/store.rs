@@ -49,10 +49,12 @@ impl<'a> Store<'a> {
         let variable = &self.program.variables[var.index()];
         let len = variable.footprint().len() * variable.dtype.host_bytes();
         let spare = self.spares.take(len);
-        let (is_used, mut buffer) = (spare.is_some(), spare.unwrap_or_else(|| Buffer::zeroed(len)));
+        let is_used = spare.is_some();
+        let mut buffer = spare.unwrap_or_else(|| Buffer::zeroed(len));
         match &variable.origin {
             Origin::Input(Values::Made(values)) | Origin::Weight(Values::Made(values)) => {
-                let (replica, arrivals) = (self.replica, &mut self.arrivals[var.index()]);
+                let replica = self.replica;
+                let arrivals = &mut self.arrivals[var.index()];
                 let number = replica * self.program.batches.micro_batches() + *arrivals;
                 *arrivals += 1;
                 upload(&values(Batch { replica, number }), variable, buffer.as_mut(), threads);

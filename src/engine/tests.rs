@@ -138,7 +138,8 @@ fn a_replicated_constant_that_does_not_fit_is_named() {
 
 #[test]
 fn a_tensor_of_another_program_is_refused() {
-    let ((mut builder, x), (_, stranger)) = (counting_to(4, "tile:0"), counting_to(4, "tile:0"));
+    let (mut builder, x) = counting_to(4, "tile:0");
+    let (_, stranger) = counting_to(4, "tile:0");
     assert!(builder.copy(&stranger, &x).unwrap_err().to_string().contains("another program"));
     assert!(Tensor::concat(&[x, stranger], 0).is_err());
 }

@@ -53,7 +53,8 @@ pub(super) fn upload_file(
     variable: &Variable,
     buffer: &mut [u8],
 ) -> io::Result<()> {
-    let (whole, size) = (variable.mapping.preview(variable.dtype), variable.dtype.host_bytes());
+    let whole = variable.mapping.preview(variable.dtype);
+    let size = variable.dtype.host_bytes();
     let mut part = Vec::new();
     for start in (0..whole.len()).step_by(PART) {
         part.resize(PART.min(whole.len() - start) * size, 0);

@@ -40,7 +40,7 @@ pub(super) fn run_observed<'a>(
         runs: vec![0; program.steps.len()],
         sent: vec![Vec::new(); program.outputs.len()],
     };
-    let mut replicas = Vec::from_iter((0..program.batches.replicas()).map(replica));
+    let mut replicas: Vec<_> = (0..program.batches.replicas()).map(replica).collect();
     let mut machine =
         Machine { program, liveness, listings: Listings::new(program), host, observer };
     machine.follow_all(&mut replicas, &program.control, FrameId::PROGRAM)?;
@@ -136,7 +136,8 @@ impl Machine<'_> {
     }
 
     fn take_step(&mut self, replicas: &mut [Replica<'_>], index: usize) -> Result<()> {
-        let (step, threads) = (&self.program.steps[index], self.host.threads);
+        let step = &self.program.steps[index];
+        let threads = self.host.threads;
         let op = &self.program.ops[step.op.0];
         self.host.go_on()?;
         self.host.report("running", &op.name, index, self.program.steps.len());
@@ -152,8 +153,8 @@ impl Machine<'_> {
         }
         // Each has filled its variable from its own tiles, and so holds what the one before it wants.
         for &var in step.writes.iter().filter(|_| step.is_between_replicas) {
-            let mut buffers =
-                Vec::from_iter(replicas.iter_mut().map(|it| it.store.take(var, false)));
+            let mut buffers: Vec<_> =
+                replicas.iter_mut().map(|it| it.store.take(var, false)).collect();
             buffers.rotate_left(1);
             replicas.iter_mut().zip(buffers).for_each(|(it, buffer)| it.store.put(var, buffer));
         }
@@ -161,7 +162,8 @@ impl Machine<'_> {
     }
 
     fn download(&self, replicas: &mut [Replica<'_>], number: usize) -> Result<Array> {
-        let (output, threads) = (&self.program.outputs[number], self.host.threads);
+        let output = &self.program.outputs[number];
+        let threads = self.host.threads;
         if output.sent != Sent::ForEachBatch || self.program.batches.axis().is_none() {
             return replicas[0].store.download(&output.view, threads);
         }

@@ -103,13 +103,15 @@ impl Recorder<'_> {
         addresses: impl ExactSizeIterator<Item = usize>,
         store: &mut Store<'_>,
     ) -> Result<Piece> {
-        let (dtype, len) = (self.program.variables[var.index()].dtype, addresses.len());
+        let dtype = self.program.variables[var.index()].dtype;
+        let len = addresses.len();
         self.values += len;
         if self.values > MAX_VALUES {
             return Err(too_big(format!("this one shows over the limit of {MAX_VALUES} values")));
         }
         store.touch(var, Threads::ONE)?;
-        let (stored, size) = (store.bytes(var), dtype.host_bytes());
+        let stored = store.bytes(var);
+        let size = dtype.host_bytes();
         let bytes: Bytes = addresses.flat_map(|at| &stored[at * size..][..size]).copied().collect();
         Ok(Piece { var, tile, values: Array::from_bytes(dtype, &[len], bytes)? })
     }

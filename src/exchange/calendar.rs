@@ -19,7 +19,8 @@ pub(super) struct Calendar {
 
 impl Calendar {
     pub(super) fn new(queues: usize) -> Self {
-        let (last, before) = (Box::new([0; NEAR as usize]), vec![0; queues]);
+        let last = Box::new([0; NEAR as usize]);
+        let before = vec![0; queues];
         Self { now: 0, in_use: [0; WORDS], last, before, far: BTreeMap::new() }
     }
 
@@ -30,7 +31,8 @@ impl Calendar {
             return self.far.entry(time).or_default().push(queue);
         }
         let slot = (time % NEAR) as usize;
-        let (word, bit) = (&mut self.in_use[slot / WORD], 1 << (slot % WORD));
+        let word = &mut self.in_use[slot / WORD];
+        let bit = 1 << (slot % WORD);
         self.before[queue as usize] = if *word & bit == 0 { queue } else { self.last[slot] };
         (*word, self.last[slot]) = (*word | bit, queue);
     }
@@ -77,7 +79,8 @@ mod tests {
     #[test]
     fn queues_wake_as_from_a_sorted_list() {
         let mut rng = rand_pcg::Pcg64::seed_from_u64(0);
-        let (mut calendar, mut woken) = (Calendar::new(20), Vec::new());
+        let mut calendar = Calendar::new(20);
+        let mut woken = Vec::new();
         (0..20).for_each(|queue| calendar.wake_at(0, queue));
         let mut times = [0; 20];
         for _ in 0..2000 {

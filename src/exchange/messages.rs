@@ -236,9 +236,10 @@ impl<'a> Planner<'a> {
             let mut groups = vec![Tiles::new(); route.wanted.pattern_count()];
             route.wanted.tiles().for_each(|(tile, pattern)| groups[pattern].push(tile));
             for (pattern, receivers) in groups.iter().enumerate() {
-                match route.stay.is_some() {
-                    true => planner.keep(route, pattern, receivers)?,
-                    false => planner.plan(twins, pattern, receivers, may_overlap)?,
+                if route.stay.is_some() {
+                    planner.keep(route, pattern, receivers)?
+                } else {
+                    planner.plan(twins, pattern, receivers, may_overlap)?
                 }
             }
         }
@@ -320,7 +321,8 @@ impl<'a> Planner<'a> {
 
     /// Streams one pattern's transfers into a supply for each sender and, if asked, into spans.
     fn survey(&mut self, route: &Route, pattern: usize, list_spans: bool) -> Result<()> {
-        let (element_bytes, vars) = (route.source.dtype().tile_bytes() as u64, route.source.vars());
+        let element_bytes = route.source.dtype().tile_bytes() as u64;
+        let vars = route.source.vars();
         self.supplies.clear();
         self.spans.clear();
         self.disorders.clear();

@@ -24,8 +24,8 @@ pub(super) fn move_sized<const SIZE: usize>(
 ) {
     /// Below this many elements a loop is not worth running innermost for its locality.
     const SHORT: i32 = 4;
-    let (source, destination) =
-        (source.as_chunks::<SIZE>().0, destination.as_chunks_mut::<SIZE>().0);
+    let source = source.as_chunks::<SIZE>().0;
+    let destination = destination.as_chunks_mut::<SIZE>().0;
     let is_run = |l: &Loop| {
         (l.step.from, l.step.to) == (1, 1) && (l.count >= SHORT || l.count as usize * SIZE == 8)
     };

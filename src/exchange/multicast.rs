@@ -73,9 +73,11 @@ impl Requests {
         let group = self.groups.len() as u32;
         self.groups.push(Tiles::from_slice(tiles));
         for held in spans.chunk_by(|a, b| (a.var, a.holder) == (b.var, b.holder)) {
-            let (Span { holder: sender, var, .. }, first) = (held[0], self.spans.len() as u32);
+            let Span { holder: sender, var, .. } = held[0];
+            let first = self.spans.len() as u32;
             self.spans.extend(held.iter().map(|span| [span.start, span.end]));
-            let (element_bytes, spans) = (element_bytes as u32, first..self.spans.len() as u32);
+            let element_bytes = element_bytes as u32;
+            let spans = first..self.spans.len() as u32;
             self.wishes.push(Wish { sender, var, element_bytes, group, spans });
         }
     }
@@ -96,7 +98,8 @@ impl Requests {
         });
         let mut wanting = GroupSet::new(self.groups.len());
         let mut queue_of: FxHashMap<SetHash, QueueId> = FxHashMap::default();
-        let (mut edges, mut fragments) = (Vec::new(), Vec::<Fragment>::new());
+        let mut edges = Vec::new();
+        let mut fragments = Vec::<Fragment>::new();
         for wishes in self.wishes.chunk_by(|a, b| (a.sender, a.var) == (b.sender, b.var)) {
             for &Wish { group, ref spans, .. } in wishes {
                 let ends = self.spans[spans.start as usize..spans.end as usize].as_flattened();

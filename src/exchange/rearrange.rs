@@ -36,7 +36,10 @@ impl CopyWork {
     /// Putting one transfer's elements in place.
     #[inline]
     pub(super) fn of(nest: &Nest, element_bytes: u64) -> Self {
-        let (mut piece, mut rows, mut columns, mut matrices) = (1, 1, 1, 1);
+        let mut piece = 1;
+        let mut rows = 1;
+        let mut columns = 1;
+        let mut matrices = 1;
         for l in nest.loops() {
             let count = l.count as u64;
             match (l.step.from, l.step.to) {
@@ -102,7 +105,8 @@ impl CopyWork {
 /// What unpacking `bytes` that arrive in pieces of `piece_bytes` takes, by the engine's own rule, for
 /// planners to choose by.
 pub(crate) fn guess_unpacking(target: &Target, bytes: usize, piece_bytes: usize) -> u64 {
-    let (bytes, piece_bytes) = (bytes as u64, piece_bytes.max(1) as u64);
+    let bytes = bytes as u64;
+    let piece_bytes = piece_bytes.max(1) as u64;
     let is_whole = piece_bytes.is_multiple_of(WORD_BYTES)
         && (piece_bytes >= target.fragment_bytes || bytes <= piece_bytes);
     if is_whole { 0 } else { CopyWork::new(bytes, bytes / piece_bytes, piece_bytes).cycles(target) }

@@ -19,9 +19,10 @@ pub(crate) fn ring_cost(
     replicas: usize,
     mut observe: impl FnMut(&Booking<'_>),
 ) -> Result<ExchangeCost> {
-    let (count, tiles, mapping) =
-        (replicas.min(LONGEST_RING), target.total_tiles(), whole.mapping()?);
-    let ring = Vec::from_iter((0..count).step_by(2).chain((1..count).step_by(2).rev()));
+    let count = replicas.min(LONGEST_RING);
+    let tiles = target.total_tiles();
+    let mapping = whole.mapping()?;
+    let ring: Vec<_> = (0..count).step_by(2).chain((1..count).step_by(2).rev()).collect();
     let at =
         |nth: usize| mapping.moved(|tile| TileId::new(ring[nth % count] * tiles + tile.index()));
     let route = |nth: usize| {

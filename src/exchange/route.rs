@@ -72,8 +72,9 @@ impl Route {
 
     /// The storage that holds a pattern just as its tiles want it, if there is such.
     pub(crate) fn in_place<'a>(&self, pattern: usize, sources: &[&'a [u8]]) -> Option<&'a [u8]> {
-        let (len, size, mut found) =
-            (self.wanted.len(pattern), self.source.dtype().host_bytes(), None);
+        let len = self.wanted.len(pattern);
+        let size = self.source.dtype().host_bytes();
+        let mut found = None;
         let _ = self.transfers(pattern, &mut |slot, _, nest| {
             if nest.is_run() && nest.len() == len {
                 found = Some(&sources[slot][nest.base.from as usize * size..][..len * size]);

@@ -94,8 +94,10 @@ pub(super) fn schedule(
     }
     let mut resources = Resources::new(target, &queues);
     let mut lanes: Vec<Lane> = queues.iter_mut().map(|queue| resources.prepare(queue)).collect();
-    let (mut calendar, mut woken) = (Calendar::new(queues.len()), Vec::new());
-    let (mut entrance, mut parking) = (Entrance::new(&queues), Parking::new(queues.len()));
+    let mut calendar = Calendar::new(queues.len());
+    let mut woken = Vec::new();
+    let mut entrance = Entrance::new(&queues);
+    let mut parking = Parking::new(queues.len());
     entrance.admit(&mut calendar, 0);
     let is_large = queues.iter().map(|queue| queue.messages.len()).sum::<usize>() > CACHED_MESSAGES;
     while let Some(now) = calendar.advance(&mut woken) {
@@ -110,9 +112,10 @@ pub(super) fn schedule(
             if let Some(holder) = resources.blocker(queue, &queues[queue as usize].receivers, now) {
                 parking.release_now(queue);
                 let at = holder as usize;
-                match holder < queue && lanes[at].next < queues[at].messages.len() {
-                    true => parking.park(queue, holder),
-                    false => calendar.wake_at(resources.held_until[at], queue),
+                if holder < queue && lanes[at].next < queues[at].messages.len() {
+                    parking.park(queue, holder)
+                } else {
+                    calendar.wake_at(resources.held_until[at], queue)
                 }
                 continue;
             }
@@ -257,7 +260,9 @@ impl<'a> Resources<'a> {
         lane: &mut Lane,
         now: u64,
     ) -> Booking<'q> {
-        let (target, sender, bytes) = (self.target, message.sender, u64::from(message.bytes));
+        let target = self.target;
+        let sender = message.sender;
+        let bytes = u64::from(message.bytes);
         let mut start = now.max(self.send_free[sender.index()]);
         // A division for each message would show in the time of an all-to-all.
         let mut cycles = match target.port_bytes {
@@ -291,7 +296,8 @@ impl<'a> Resources<'a> {
 
     #[inline]
     fn note_latency(&mut self, booking: &Booking<'_>, lane: &Lane) {
-        let (from, least) = (self.position(booking.sender), self.target.latency_cycles);
+        let from = self.position(booking.sender);
+        let least = self.target.latency_cycles;
         let is_covered =
             |corner: &Position| least + from.delay_to(*corner) <= self.schedule.latency;
         if lane.corners.as_ref().is_some_and(|corners| corners.iter().all(is_covered)) {
@@ -314,7 +320,8 @@ impl<'a> Resources<'a> {
     /// Books every link on the way to `ipus`, and gives the time at which the message may start.
     /// A link is far faster than a tile, so it is free again long before the sender is.
     fn book_links(&mut self, sender: TileId, bytes: u64, ipus: &[usize], earliest: u64) -> u64 {
-        let (target, mut links) = (self.target, Vec::new());
+        let target = self.target;
+        let mut links = Vec::new();
         for &ipu in ipus {
             let path = Link::path(sender.index() / target.tiles, ipu, target);
             let latency: f64 = path.iter().map(|link| link.latency(target)).sum();

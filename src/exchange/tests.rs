@@ -31,7 +31,8 @@ type Messages = BTreeMap<(TileId, Vec<TileId>), u64>;
 
 /// Fails if a port is booked twice, or runs faster than the hardware allows.
 fn check_schedule(routes: &[Route], target: &Target) -> (ExchangeCost, Messages) {
-    let (mut messages, mut ports) = (Messages::new(), BTreeMap::<_, Vec<_>>::new());
+    let mut messages = Messages::new();
+    let mut ports = BTreeMap::<_, Vec<_>>::new();
     let cost = ExchangeCost::of(routes, target, |booking| {
         let receivers: Vec<TileId> = booking.receivers().collect();
         let listens =
@@ -166,11 +167,13 @@ fn more_sets_of_receivers_than_may_contend_at_once_are_all_served() {
 /// Checks each distinct exchange of a program, and counts their messages.
 fn check_program(simulation: &Simulation) -> usize {
     let program = simulation.prepare().unwrap().lower(&simulation.host).unwrap().program;
-    let (mut seen, mut count) = (HashSet::new(), 0);
+    let mut seen = HashSet::new();
+    let mut count = 0;
     for step in program.steps.iter().filter(|step| seen.insert(ExchangeCost::key(&step.routes))) {
         let (cost, messages) = check_schedule(&step.routes, &program.target);
         let ipu = |tile: &TileId| tile.index() / program.target.tiles;
-        let (mut ports, mut crosses) = (BTreeMap::<TileId, (u64, u64)>::new(), false);
+        let mut ports = BTreeMap::<TileId, (u64, u64)>::new();
+        let mut crosses = false;
         for ((sender, receivers), bytes) in &messages {
             ports.entry(*sender).or_default().0 += bytes;
             receivers.iter().for_each(|&tile| ports.entry(tile).or_default().1 += bytes);
@@ -187,7 +190,8 @@ fn check_program(simulation: &Simulation) -> usize {
 #[test]
 fn the_exchanges_of_the_examples_pass_the_checker() {
     let files = std::fs::read_dir("examples").unwrap().map(|entry| entry.unwrap().path());
-    let (mut messages, mut sorts) = (0, 0);
+    let mut messages = 0;
+    let mut sorts = 0;
     for path in files.filter(|path| has_extension(path, "toml")) {
         let example = Simulation::load(&path).unwrap();
         let mut variants = vec![("the default", example.clone())];

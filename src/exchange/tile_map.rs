@@ -49,7 +49,7 @@ impl<T: Default> TileMap<T> {
     }
 
     pub(super) fn ascending(&self) -> impl Iterator<Item = &(TileId, T)> {
-        let mut tiles = Vec::from_iter(self.entries.iter().map(|entry| entry.0));
+        let mut tiles: Vec<_> = self.entries.iter().map(|entry| entry.0).collect();
         tiles.sort_unstable();
         tiles.into_iter().map(|tile| &self.entries[self.places[tile.index()] as usize - 1])
     }

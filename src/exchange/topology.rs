@@ -19,8 +19,8 @@ impl Position {
     pub(super) fn of(tile: TileId, target: &Target) -> Self {
         let rows = rows(target);
         let on_chip = tile.index() % target.tiles;
-        let (column, pair) =
-            (on_chip / (TILES_IN_A_ROW * rows), on_chip % (TILES_IN_A_ROW * rows) / 2);
+        let column = on_chip / (TILES_IN_A_ROW * rows);
+        let pair = on_chip % (TILES_IN_A_ROW * rows) / 2;
         Self {
             x: column.min(COLUMNS - 1 - column) as i32,
             far_side: column >= COLUMNS / 2,
@@ -30,7 +30,8 @@ impl Position {
 
     /// The most that [`Self::delay_to`] gives for this receiver.
     pub(super) fn longest_delay(self, target: &Target) -> u64 {
-        let (row, last) = (rows(target) as i32 - 1, COLUMNS as i32 / 2 - 1);
+        let row = rows(target) as i32 - 1;
+        let last = COLUMNS as i32 / 2 - 1;
         let corners = [(0, false), (last, false), (0, true), (last, true)]
             .map(|(x, far_side)| Self { x, far_side, row });
         corners.iter().map(|from| from.delay_to(self)).max().unwrap_or(0)
@@ -38,7 +39,8 @@ impl Position {
 
     /// Four places of which one is at least as far from any sender as each of `receivers` is.
     pub(super) fn corners(receivers: impl Iterator<Item = Self>) -> Option<[Self; 4]> {
-        let (mut ends, mut row) = ([None::<(i32, i32)>; 2], 0);
+        let mut ends = [None::<(i32, i32)>; 2];
+        let mut row = 0;
         for receiver in receivers {
             let (least, most) =
                 ends[usize::from(receiver.far_side)].get_or_insert((receiver.x, receiver.x));
@@ -49,7 +51,8 @@ impl Position {
             let (least, most) = ends[usize::from(far_side)]?;
             Some([least, most].map(|x| Self { x, far_side, row }))
         };
-        let ([a, b], [c, d]) = (side(false).or(side(true))?, side(true).or(side(false))?);
+        let [a, b] = side(false).or(side(true))?;
+        let [c, d] = side(true).or(side(false))?;
         Some([a, b, c, d])
     }
 
@@ -88,7 +91,8 @@ impl Link {
     /// The links from one IPU to another: across the rung first, then along the rail. The last IPU
     /// of an odd number has no rung, so traffic from it crosses at the far end.
     pub(super) fn path(from: usize, to: usize, target: &Target) -> Vec<Self> {
-        let (mut at, mut path) = (from, Vec::new());
+        let mut at = from;
+        let mut path = Vec::new();
         while at != to {
             let crosses = at % 2 != to % 2 && at ^ 1 < target.ipus;
             let (link, next) = match (crosses, to / 2 > at / 2) {

@@ -52,7 +52,7 @@ pub(super) fn align<'a>(was: &'a [Item<'a>], now: &'a [Item<'a>]) -> Vec<Link> {
         });
         Key { name, scope, kind, state }
     };
-    let [was, now] = [was, now].map(|items| Vec::from_iter(items.iter().map(&mut key)));
+    let [was, now] = [was, now].map(|items| items.iter().map(&mut key).collect::<Vec<_>>());
     let in_order = in_order(&was, &now, MOST_PAIRS);
     let mut pairs = Pairs { old_of: vec![None; now.len()], is_taken: vec![false; was.len()] };
     // An item that only moved must not be taken for a change to the one in its new place.
@@ -88,18 +88,19 @@ impl Pairs {
         let pairs = (0..now.len())
             .filter(|&new| self.old_of[new].is_none())
             .filter_map(|new| Some((free.get_mut(&mark(now[new]))?.pop_front()?, new)));
-        self.keep(Vec::from_iter(pairs).iter());
+        self.keep(pairs.into_iter().collect::<Vec<_>>().iter());
     }
 
     /// Free items between the same two neighbours have replaced one another.
     fn links(&self, in_order: &[(usize, usize)]) -> Vec<Link> {
         let neighbours = in_order.iter().filter(|&&(old, new)| self.old_of[new] == Some(old));
         let end = (self.is_taken.len(), self.old_of.len());
-        let (mut links, mut start) = (Vec::new(), (0, 0));
+        let mut links = Vec::new();
+        let mut start = (0, 0);
         let pair = |new: usize| Some(Link { was: vec![(*self.old_of.get(new)?)?], now: vec![new] });
         for &(old, new) in neighbours.chain([&end]) {
-            let was = Vec::from_iter((start.0..old).filter(|&old| !self.is_taken[old]));
-            let now = Vec::from_iter((start.1..new).filter(|&new| self.old_of[new].is_none()));
+            let was: Vec<_> = (start.0..old).filter(|&old| !self.is_taken[old]).collect();
+            let now: Vec<_> = (start.1..new).filter(|&new| self.old_of[new].is_none()).collect();
             if was.is_empty() || now.is_empty() {
                 links.extend(was.into_iter().map(|it| Link { was: vec![it], now: vec![] }));
                 links.extend(now.into_iter().map(|it| Link { was: vec![], now: vec![it] }));
@@ -132,25 +133,34 @@ fn in_order(was: &[Key], now: &[Key], most_pairs: usize) -> Vec<(usize, usize)> 
     let mut moves = Vec::with_capacity(was.len());
     for (old, a) in was.iter().enumerate() {
         let mut without_both = best[window(old).start];
-        moves.push(Vec::from_iter(window(old).map(|new| {
-            let (b, without_old, without_new) = (now[new], best[new + 1], best[new]);
-            let paired = without_both
-                + KIND
-                + STATE * u64::from(a.state == b.state)
-                + SCOPE * u64::from(a.scope == b.scope)
-                + NAME * u64::from(a.name == b.name);
-            let (worth, choice) = if a.kind == b.kind && paired > without_old.max(without_new) {
-                (paired, Move::Pair)
-            } else if without_old >= without_new {
-                (without_old, Move::SkipOld)
-            } else {
-                (without_new, Move::SkipNew)
-            };
-            (best[new + 1], without_both) = (worth, without_old);
-            choice
-        })));
+        moves.push(
+            window(old)
+                .map(|new| {
+                    let b = now[new];
+                    let without_old = best[new + 1];
+                    let without_new = best[new];
+                    let paired = without_both
+                        + KIND
+                        + STATE * u64::from(a.state == b.state)
+                        + SCOPE * u64::from(a.scope == b.scope)
+                        + NAME * u64::from(a.name == b.name);
+                    let (worth, choice) =
+                        if a.kind == b.kind && paired > without_old.max(without_new) {
+                            (paired, Move::Pair)
+                        } else if without_old >= without_new {
+                            (without_old, Move::SkipOld)
+                        } else {
+                            (without_new, Move::SkipNew)
+                        };
+                    (best[new + 1], without_both) = (worth, without_old);
+                    choice
+                })
+                .collect::<Vec<_>>(),
+        );
     }
-    let (mut pairs, mut old, mut new) = (Vec::new(), was.len(), now.len());
+    let mut pairs = Vec::new();
+    let mut old = was.len();
+    let mut new = now.len();
     while old > 0 && new > 0 {
         let column = (new - 1).checked_sub(window(old - 1).start);
         match column.map_or(Some(&Move::SkipOld), |column| moves[old - 1].get(column)) {
@@ -176,9 +186,9 @@ mod tests {
             let (name, state) = text.split_once(':').unwrap();
             Item { name, kind: name[..1].to_owned(), state: state.to_owned() }
         }
-        let [was, now] = [was, now].map(|it| Vec::from_iter(it.split_whitespace().map(item)));
+        let [was, now] = [was, now].map(|it| it.split_whitespace().map(item).collect::<Vec<_>>());
         let names = |items: &[Item], at: &[usize]| {
-            Vec::from_iter(at.iter().map(|&at| items[at].name)).join("+")
+            at.iter().map(|&at| items[at].name).collect::<Vec<_>>().join("+")
         };
         let mut links = align(&was, &now);
         assert_eq!(links.iter().map(|it| it.was.len()).sum::<usize>(), was.len());
@@ -212,8 +222,8 @@ mod tests {
     #[test]
     fn long_lists_are_paired_near_the_diagonal() {
         let key = |at: usize| Key { name: 0, scope: 0, kind: at % 3, state: at };
-        let was = Vec::from_iter((0..1000).map(key));
-        let now = Vec::from_iter((0..400).chain(5000..5004).chain(400..1000).map(key));
+        let was: Vec<_> = (0..1000).map(key).collect();
+        let now: Vec<_> = (0..400).chain(5000..5004).chain(400..1000).map(key).collect();
         let expected = (0..1000).map(|old| (old, if old < 400 { old } else { old + 4 }));
         assert_eq!(in_order(&was, &now, 10_000), Vec::from_iter(expected));
     }

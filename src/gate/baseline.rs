@@ -194,7 +194,7 @@ impl Baseline {
         ];
         let entries =
             entries.iter().filter(|entry| entry.0 != "schedule" || self.schedule.is_some());
-        let entries = Vec::from_iter(entries.map(|(key, value)| format!("  \"{key}\": {value}")));
+        let entries: Vec<_> = entries.map(|(key, value)| format!("  \"{key}\": {value}")).collect();
         Ok(format!("{{\n{}\n}}\n", entries.join(",\n")))
     }
 }

@@ -63,7 +63,8 @@ fn above(
             invalid!("the budget names an unknown figure `{figure}`; {}", suggest(figure, known))
         })?;
         if now > ceiling {
-            let (op, figure) = (op.cloned(), figure.clone());
+            let op = op.cloned();
+            let figure = figure.clone();
             overruns.push(Overrun { op, figure, ceiling, now, largest_op: None });
         }
     }

@@ -29,7 +29,8 @@ pub(super) fn baseline_of(case: &Path) -> PathBuf {
 
 /// In the order of `paths`, and by name within a folder. No two cases share a baseline.
 pub(super) fn find(paths: &[PathBuf]) -> Result<Found> {
-    let (mut files, mut named) = (Vec::new(), HashSet::new());
+    let mut files = Vec::new();
+    let mut named = HashSet::new();
     let mut baselines = Vec::new();
     for path in paths {
         if path.metadata().map_err(|source| Error::io(path, source))?.is_dir() {

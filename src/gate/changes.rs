@@ -37,7 +37,8 @@ pub(super) fn of_cost_model(was: &Baseline, now: &Baseline) -> Option<Change> {
 pub(super) fn of_target(was: &Baseline, now: &Baseline) -> Vec<Change> {
     let constant = |(key, now): (&String, &serde_json::Number)| {
         let was = was.target.constants.get(key)?;
-        let (a, b) = (was.as_f64()?, now.as_f64()?);
+        let a = was.as_f64()?;
+        let b = now.as_f64()?;
         // Reading JSON may change a fraction's last bits.
         ((a - b).abs() > 4.0 * f64::EPSILON * b.abs()).then(|| Change {
             what: "target constant",
@@ -58,7 +59,8 @@ pub(super) fn of_model(was: &Baseline, now: &Baseline, ops: &[Match<'_>]) -> Vec
     let grad = |run: &Baseline| format!("{:?}", run.settings.grad);
     let kept = || ops.iter().filter_map(Match::kept);
     let algorithms = kept().filter_map(|(was, now)| {
-        let (old, new) = (was.algorithm.clone()?, now.algorithm.clone()?);
+        let old = was.algorithm.clone()?;
+        let new = now.algorithm.clone()?;
         named("algorithm of op", &now.name, Some(old), Some(new))
     });
     let renamed = kept().filter_map(|(was, now)| {
@@ -74,13 +76,13 @@ pub(super) fn of_model(was: &Baseline, now: &Baseline, ops: &[Match<'_>]) -> Vec
     [
         all("dimension", dims),
         all("option", |run| run.settings.options.clone()),
-        Vec::from_iter(single("list of gradients", grad(was), grad(now))),
+        single("list of gradients", grad(was), grad(now)).into_iter().collect::<Vec<_>>(),
         ops.iter().filter_map(edit).collect(),
         types.collect(),
         set,
         algorithms.collect(),
         layouts,
-        Vec::from_iter(single("seed", was.settings.seed, now.settings.seed)),
+        single("seed", was.settings.seed, now.settings.seed).into_iter().collect::<Vec<_>>(),
         renamed.collect(),
     ]
     .concat()
@@ -89,7 +91,7 @@ pub(super) fn of_model(was: &Baseline, now: &Baseline, ops: &[Match<'_>]) -> Vec
 /// Ops that are new, gone or replaced, by their types.
 fn edit(ops: &Match<'_>) -> Option<Change> {
     let types = |ops: &[&Op]| {
-        (!ops.is_empty()).then(|| Vec::from_iter(ops.iter().map(|op| &*op.op_type)).join(", "))
+        (!ops.is_empty()).then(|| ops.iter().map(|op| &*op.op_type).collect::<Vec<_>>().join(", "))
     };
     named(Change::OP, &ops.chief().name, types(&ops.was), types(&ops.now))
 }
@@ -100,7 +102,8 @@ fn input_layouts(inputs: &[[Option<&Input>; 2]], ops: &[Match<'_>]) -> Vec<Chang
         (ops.iter()).flat_map(|it| it.was.iter().map(|op| (&op.name, &it.chief().name))).collect();
     let described = |it: &Input| Some(format!("{} (chosen by {})", it.layout, it.chosen_by));
     let change = |&[was, now]: &[Option<&Input>; 2]| {
-        let (was, now) = (was?, now?);
+        let was = was?;
+        let now = now?;
         let chooser = new_names.get(&was.chosen_by).copied().unwrap_or(&was.chosen_by);
         let is_same = (&was.layout, chooser) == (&now.layout, &now.chosen_by);
         let is_shifted = [was, now].iter().all(|it| it.chosen_by == "default")
@@ -108,7 +111,7 @@ fn input_layouts(inputs: &[[Option<&Input>; 2]], ops: &[Match<'_>]) -> Vec<Chang
         let what = if is_shifted { Change::SHIFTED } else { "layout of input" };
         named(what, &now.name, described(was), described(now)).filter(|_| !is_same)
     };
-    let mut changes = Vec::from_iter(inputs.iter().filter_map(change));
+    let mut changes: Vec<_> = inputs.iter().filter_map(change).collect();
     changes.sort_by_key(|it| it.what == Change::SHIFTED);
     changes
 }

@@ -80,7 +80,7 @@ pub(super) fn differences(
         }
         differences
     };
-    let mut ops = Vec::from_iter(matches.iter().map(of_op));
+    let mut ops: Vec<_> = matches.iter().map(of_op).collect();
     ops.sort_by_key(|op| {
         let cycles = op.iter().find(|it| it.figure == "cycles");
         let gained = cycles.map_or(0, |it| i128::from(it.now) - i128::from(it.was));

@@ -48,7 +48,8 @@ impl Sum {
 
 /// Those that got worse come first, and then those whose cycles moved most.
 pub(crate) fn grouped(differences: &[Difference], by: By) -> Vec<Group> {
-    let (mut places, mut groups) = (HashMap::new(), Vec::new());
+    let mut places = HashMap::new();
+    let mut groups = Vec::new();
     for difference in differences {
         let Some(op) = &difference.op else { continue };
         let name = by.group(op, &difference.op_type, &difference.module);

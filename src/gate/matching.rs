@@ -40,7 +40,7 @@ pub(super) fn ops<'a>(was: &'a Baseline, now: &'a Baseline) -> Vec<Match<'a>> {
         kind: op.op_type.clone(),
         state: format!("{:?}", GATED.map(|figure| op.counts.get(figure))),
     };
-    let [old, new] = [was, now].map(|run| Vec::from_iter(run.ops.iter().map(item)));
+    let [old, new] = [was, now].map(|run| run.ops.iter().map(item).collect::<Vec<_>>());
     let pick = |run: &'a Baseline, at: &[usize]| at.iter().map(|&at| &run.ops[at]).collect();
     let links = align(&old, &new);
     links.iter().map(|it| Match { was: pick(was, &it.was), now: pick(now, &it.now) }).collect()
@@ -53,7 +53,7 @@ pub(super) fn inputs<'a>(was: &'a Baseline, now: &'a Baseline) -> Vec<[Option<&'
         kind: input.name.replace(|c: char| c.is_ascii_digit(), "").trim_end_matches('_').to_owned(),
         state: input.type_name(),
     };
-    let [old, new] = [was, now].map(|run| Vec::from_iter(run.inputs.iter().map(item)));
+    let [old, new] = [was, now].map(|run| run.inputs.iter().map(item).collect::<Vec<_>>());
     let mut inputs = Vec::new();
     for link in align(&old, &new) {
         match (&link.was[..], &link.now[..]) {

@@ -44,7 +44,7 @@ impl Gate {
     /// # Ok::<(), ipusim::Error>(())
     /// ```
     pub fn check_paths(&self, paths: &[impl AsRef<Path>]) -> Result<Suite> {
-        let paths = Vec::from_iter(paths.iter().map(|path| path.as_ref().to_owned()));
+        let paths: Vec<_> = paths.iter().map(|path| path.as_ref().to_owned()).collect();
         Suite::check(self, &paths, Host::default())
     }
 }
@@ -73,7 +73,8 @@ impl Suite {
             orphans.clear();
         }
         ensure!(cases.len() + orphans.len() > 0, "there is no scenario or model to check");
-        let (total, done) = (cases.len(), AtomicUsize::new(0));
+        let total = cases.len();
+        let done = AtomicUsize::new(0);
         let share = host.threads.count().div_ceil(total.max(1));
         host.stop.clone_from(&gate.stop);
         let check = |path: &Path| {

@@ -97,7 +97,8 @@ impl Verdict {
     }
 
     pub(super) fn compare(&mut self, was: &Baseline, now: &Baseline, strictness: Strictness) {
-        let (cost_model, target) = (changes::of_cost_model(was, now), changes::of_target(was, now));
+        let cost_model = changes::of_cost_model(was, now);
+        let target = changes::of_target(was, now);
         let ops = matching::ops(was, now);
         let model = changes::of_model(was, now, &ops);
         let has = |what| model.iter().any(|change| change.what == what);

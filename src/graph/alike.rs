@@ -19,9 +19,17 @@ impl Network {
     }
 
     pub(super) fn with_equals_numbered(mut self) -> Self {
-        let own = Vec::from_iter(self.nodes.iter().map(|node| {
-            Fingerprint::of((node.op.signature(), node.tiles.map(|it| it.len()), node.phase as u8))
-        }));
+        let own: Vec<_> = self
+            .nodes
+            .iter()
+            .map(|node| {
+                Fingerprint::of((
+                    node.op.signature(),
+                    node.tiles.map(|it| it.len()),
+                    node.phase as u8,
+                ))
+            })
+            .collect();
         let mut readers = vec![Vec::new(); self.nodes.len()];
         for (id, node) in self.live_nodes() {
             for maker in node.op.inputs.iter().filter_map(|input| self.maker_id(input.id)) {
@@ -31,7 +39,10 @@ impl Network {
         let kinds = (0..DEPTH).fold(own, |kinds, _| {
             let each = self.nodes.iter().zip(&kinds).map(|(node, kind)| {
                 let makers = node.op.inputs.iter().map(|input| self.maker_id(input.id));
-                Fingerprint::of((kind, Vec::from_iter(makers.map(|it| it.map(|id| kinds[id.0])))))
+                Fingerprint::of((
+                    kind,
+                    makers.map(|it| it.map(|id| kinds[id.0])).collect::<Vec<_>>(),
+                ))
             });
             each.collect()
         });
@@ -58,7 +69,7 @@ impl Network {
     pub(crate) fn constant_tensors(&self) -> Vec<bool> {
         let is_given =
             self.ids().map(|id| self.maker(id).is_none() && !self.tensor(id).is_streamed());
-        let mut is_constant = Vec::from_iter(is_given);
+        let mut is_constant: Vec<_> = is_given.into_iter().collect();
         for node in self.nodes.iter().filter(|node| node.op.is::<Update>()) {
             node.op.inputs.iter().take(1).for_each(|weight| is_constant[weight.id.0] = false);
         }

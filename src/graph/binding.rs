@@ -171,12 +171,14 @@ pub(super) fn give_seeds(
 ) -> Result<()> {
     give_values(network, settings, first)?;
     let seeds = network.tensors[first..].iter().filter(|t| matches!(t.source, Source::Input(_)));
-    check_names(graph, settings, Some(&Vec::from_iter(seeds.map(|seed| &*seed.name))))
+    check_names(graph, settings, Some(&seeds.map(|seed| &*seed.name).collect::<Vec<_>>()))
 }
 
 /// The values in the tensor's own type. Floats convert to floats and integers to integers, with a note.
 fn fit(given: &Given, name: &str, kind: &TensorType, notes: &mut Vec<Note>) -> Result<Array> {
-    let (array, from, to) = (&given.array, given.array.dtype(), kind.dtype);
+    let array = &given.array;
+    let from = given.array.dtype();
+    let to = kind.dtype;
     let class = |dtype: DType| (dtype.is_float(), dtype.is_integer());
     if array.shape() != kind.shape || class(from) != class(to) {
         return Err(blame(given, name, format!("it is {}, not {kind}", array.kind())));

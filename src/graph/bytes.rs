@@ -43,7 +43,8 @@ impl Network {
 
     /// For each unit, the bytes of those of its tensors that the backward pass reads.
     pub(crate) fn saved_bytes(&self) -> Vec<u64> {
-        let (mut saved, mut seen) = (vec![0; self.unit_count()], HashSet::new());
+        let mut saved = vec![0; self.unit_count()];
+        let mut seen = HashSet::new();
         let backward = self.live_nodes().filter(|it| it.1.phase == Phase::Backward);
         for mut id in backward.flat_map(|(_, node)| &node.op.inputs).map(|input| input.id) {
             while let Some(maker) =

@@ -71,7 +71,7 @@ impl<'a> Cut<'a> {
             format!("{domain}{op_type} ({about})")
         };
         let unreadable = graph.unreadable.iter().filter(|entry| self.needs(&entry.0));
-        let mut causes = Vec::from_iter(unreadable.take(NAMED).map(|entry| entry.1.to_string()));
+        let mut causes: Vec<_> = unreadable.take(NAMED).map(|entry| entry.1.to_string()).collect();
         if !by_type.is_empty() {
             let ops = by_type.into_iter().map(describe).collect::<Vec<_>>().join(", ");
             causes.push(format!("unsupported ops: {ops}; `ipusim ops` lists the supported ones"));
@@ -90,11 +90,12 @@ impl<'a> Cut<'a> {
     /// The results of supported ops that the rest of the graph reads, or that are its outputs.
     fn last_supported(&self, graph: &'a Graph, outputs: &'a [String]) -> Vec<&'a str> {
         let mut lost: HashSet<&str> = graph.unreadable.iter().map(|entry| &*entry.0).collect();
-        let (mut varying, mut last) =
-            (HashSet::<&str>::from_iter(graph.inputs.iter().map(|it| &*it.name)), Vec::new());
+        let mut varying = HashSet::<&str>::from_iter(graph.inputs.iter().map(|it| &*it.name));
+        let mut last = Vec::new();
         let mut computed = HashSet::new();
         for &node in &self.nodes {
-            let (reads, made) = (node.reads(), node.outputs.iter().map(String::as_str));
+            let reads = node.reads();
+            let made = node.outputs.iter().map(String::as_str);
             if reads.iter().any(|name| lost.contains(name))
                 || !node.with_inner().into_iter().all(is_supported)
             {
@@ -132,7 +133,7 @@ fn is_supported(node: &Node) -> bool {
 }
 
 fn listed(names: &[&str], word: impl Fn(&str) -> String, between: &str) -> String {
-    let words = Vec::from_iter(names.iter().take(NAMED).map(|name| word(name))).join(between);
+    let words = names.iter().take(NAMED).map(|name| word(name)).collect::<Vec<_>>().join(between);
     match names.len().saturating_sub(NAMED) {
         0 => words,
         more => format!("{words} and {more} more"),

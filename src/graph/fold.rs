@@ -19,10 +19,12 @@ impl Network {
     /// The values of tensors that depend only on literals, weights and given inputs.
     pub(super) fn evaluate(&self, wanted: &[ValueId]) -> Result<Vec<Array>> {
         let mut builder = ProgramBuilder::new(Target::default().with_tiles(1)?);
-        let (mut tensors, mut nodes, mut unseen) =
-            (HashMap::new(), BTreeSet::new(), wanted.to_vec());
+        let mut tensors = HashMap::new();
+        let mut nodes = BTreeSet::new();
+        let mut unseen = wanted.to_vec();
         while let Some(id) = unseen.pop() {
-            let (tensor, name) = (self.tensor(id), &self.tensor(id).name);
+            let tensor = self.tensor(id);
+            let name = &self.tensor(id).name;
             let values = match &tensor.source {
                 Source::Input(None) => {
                     return Err(invalid!(
@@ -55,8 +57,8 @@ impl Network {
                     .map_err(|error| error.about(format_args!("the weight `{name}`")))?
                     .clone(),
             };
-            let (mapping, origin) =
-                (on_scratch_tile(&tensor.kind.shape), Origin::Weight(Values::known(values)));
+            let mapping = on_scratch_tile(&tensor.kind.shape);
+            let origin = Origin::Weight(Values::known(values));
             tensors.insert(id, builder.declare(name.clone(), tensor.kind.dtype, &mapping, origin));
         }
         for node in nodes.into_iter().map(|node| self.node(node)) {

@@ -320,7 +320,7 @@ impl Network {
         operator: impl Operator,
         inputs: &[ValueId],
     ) -> Result<ValueId> {
-        let inputs = Vec::from_iter(inputs.iter().map(|&id| self.value(id)));
+        let inputs: Vec<_> = inputs.iter().map(|&id| self.value(id)).collect();
         let op = Op::new(operator, &Vec::from_iter(&inputs)).map_err(|error| label.blame(error))?;
         Ok(self.add_node(label, op)[0].id)
     }
@@ -338,10 +338,10 @@ impl Network {
         change: impl FnOnce(&mut T),
     ) -> Result<ValueId> {
         let Node { label, op, outputs } = self.node(id).clone();
-        let (mut operator, input) =
-            (op.as_a::<T>().expect("the node has that operator").clone(), self.value(input));
+        let mut operator = op.as_a::<T>().expect("the node has that operator").clone();
+        let input = self.value(input);
         change(&mut operator);
-        let op = Op::new(operator, &Vec::from_iter(op.inputs.iter().chain([&input])))?;
+        let op = Op::new(operator, &op.inputs.iter().chain([&input]).collect::<Vec<_>>())?;
         let added = self
             .add_unnamed(&label, outputs.len(), op.outputs[outputs.len()].clone(), Source::Node(id))
             .id;

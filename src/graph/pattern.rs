@@ -34,7 +34,7 @@ fn glob(pattern: &str) -> Result<GlobMatcher> {
 /// glob, in which `*` crosses `/`.
 pub(crate) fn find(pattern: &str, things: &[Thing<'_>]) -> Result<(Match, Vec<usize>)> {
     let those = |how: Match, test: &dyn Fn(Thing<'_>) -> bool| {
-        (how, Vec::from_iter((0..things.len()).filter(|&at| test(things[at]))))
+        (how, (0..things.len()).filter(|&at| test(things[at])).collect::<Vec<_>>())
     };
     let named = those(Match::Name, &|it| it.0 == pattern);
     if !named.1.is_empty() {
@@ -67,7 +67,8 @@ pub(crate) fn matching<'a>(
 /// A few patterns that together match the `wanted` names, and no others of `things`.
 pub(crate) fn patterns_for(wanted: &[&str], things: &[Thing<'_>]) -> Vec<String> {
     let all: HashSet<&str> = wanted.iter().copied().collect();
-    let (mut left, mut patterns) = (BTreeSet::from_iter(wanted.iter().copied()), Vec::new());
+    let mut left = BTreeSet::from_iter(wanted.iter().copied());
+    let mut patterns = Vec::new();
     let mut offer = |pattern: String, left: &mut BTreeSet<&str>| {
         let found = find(&pattern, things).map(|it| it.1).unwrap_or_default();
         let names = || found.iter().map(|&at| things[at].0);
@@ -88,7 +89,7 @@ pub(crate) fn patterns_for(wanted: &[&str], things: &[Thing<'_>]) -> Vec<String>
         .filter(|names| names.len() > 1)
         .for_each(|names| offer(with_wildcards(names), &mut left));
     let mut unlisted = left.clone();
-    let rest = Vec::from_iter(wanted.iter().copied().filter(|name| unlisted.remove(name)));
+    let rest: Vec<_> = wanted.iter().copied().filter(|name| unlisted.remove(name)).collect();
 
     rest.chunks(MAX_ALTERNATIVES).for_each(|names| offer(with_braces(names), &mut left));
     patterns.extend(wanted.iter().filter(|name| left.remove(*name)).map(|&name| name.to_owned()));
@@ -107,7 +108,7 @@ pub(crate) fn pattern_for<'a>(
     };
     match (given.find(is_exact), &patterns_for(wanted, things)[..]) {
         (Some(pattern), _) | (_, [pattern]) => pattern.clone(),
-        _ => with_braces(&Vec::from_iter(all)),
+        _ => with_braces(&all.into_iter().collect::<Vec<_>>()),
     }
 }
 
@@ -138,26 +139,29 @@ fn escaped(text: &str) -> String {
 
 /// For names that differ only in their numbers.
 fn with_wildcards(names: &[&str]) -> String {
-    let others = Vec::from_iter(names.iter().map(|name| Vec::from_iter(pieces(name))));
-    let piece = |(at, piece): (usize, &str)| match others.iter().all(|it| it[at] == piece) {
-        true => escaped(piece),
-        false => "*".to_owned(),
+    let others: Vec<_> = names.iter().map(|name| pieces(name).collect::<Vec<_>>()).collect();
+    let piece = |(at, piece): (usize, &str)| {
+        if others.iter().all(|it| it[at] == piece) { escaped(piece) } else { "*".to_owned() }
     };
     pieces(names[0]).enumerate().map(piece).collect()
 }
 
 /// What the names begin and end with, around the rest of each. They are parted only between words.
 fn with_braces(names: &[&str]) -> String {
-    let words =
-        |name| Vec::from_iter(runs(name, |c| (c.is_ascii_digit(), c.is_ascii_punctuation())));
-    let names = Vec::from_iter(names.iter().map(|&name| words(name)));
-    let (first, shortest) = (&names[0], names.iter().map(Vec::len).min().unwrap_or(0));
+    let words = |name| {
+        runs(name, |c| (c.is_ascii_digit(), c.is_ascii_punctuation()))
+            .into_iter()
+            .collect::<Vec<_>>()
+    };
+    let names: Vec<_> = names.iter().map(|&name| words(name)).collect();
+    let first = &names[0];
+    let shortest = names.iter().map(Vec::len).min().unwrap_or(0);
     let spare = shortest.saturating_sub(1);
     let head = (0..spare).take_while(|&at| names.iter().all(|it| it[at] == first[at])).count();
     let ends_alike = |back| names.iter().all(|it| it[it.len() - back] == first[first.len() - back]);
     let tail = (1..=spare - head).take_while(|&back| ends_alike(back)).count();
     let text = |words: &[&str]| escaped(&words.concat());
-    let middles = Vec::from_iter(names.iter().map(|it| text(&it[head..it.len() - tail])));
+    let middles: Vec<_> = names.iter().map(|it| text(&it[head..it.len() - tail])).collect();
     format!(
         "{}{{{}}}{}",
         text(&first[..head]),
@@ -195,9 +199,9 @@ mod tests {
             let mut name =
                 || String::from_iter([0; 3].map(|_| parts[rng.random_range(0..parts.len())]));
             let names = BTreeSet::from_iter([0; 30].map(|_| name()));
-            let things =
-                Vec::from_iter(names.iter().map(|it| (&**it, ["Add", "Mul"][it.len() % 2])));
-            let wanted = Vec::from_iter(things.iter().map(|it| it.0).filter(|_| rng.random()));
+            let things: Vec<_> =
+                names.iter().map(|it| (&**it, ["Add", "Mul"][it.len() % 2])).collect();
+            let wanted: Vec<_> = things.iter().map(|it| it.0).filter(|_| rng.random()).collect();
             let patterns = patterns_for(&wanted, &things);
             let matched = patterns.iter().flat_map(|it| matching(it, "op", &things).unwrap());
             assert_eq!(Vec::from_iter(BTreeSet::from_iter(matched)), wanted, "{patterns:?}");

@@ -72,7 +72,8 @@ impl<'a> Reader<'a> {
             self.reads <= MAX_READS,
             "unrolled, the model is over the limit of {MAX_READS} ops"
         );
-        let (older, opset) = (self.mark(), self.graph.opset);
+        let older = self.mark();
+        let opset = self.graph.opset;
         let given = |name: &String| (!name.is_empty()).then(|| self.named(name)).transpose();
         let inputs = node.inputs.iter().map(given).collect::<Result<_>>()?;
         let seed = xxh3_64_with_seed(node.name.as_bytes(), self.settings.seed);
@@ -143,7 +144,8 @@ impl<'a> Reader<'a> {
 
     /// Small constants are left out unless they are asked for, since shapes may follow from them.
     fn may_have_gradient(&self, value: &Value) -> bool {
-        let (tensor, wanted) = (self.network.tensor(value.id), &self.settings.grad);
+        let tensor = self.network.tensor(value.id);
+        let wanted = &self.settings.grad;
         let is_small_constant = tensor.is_constant && value.kind.len() <= MAX_LITERAL;
         let trains = self.settings.deployment.train.is_some();
         (trains || !wanted.is_empty())

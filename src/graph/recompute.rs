@@ -21,8 +21,8 @@ enum Again {
 /// With `--recompute`, a stage of a pipeline keeps only its inputs. The last stage, and each IPU where
 /// there is no pipeline, is cut into segments that keep only theirs, but for the last.
 pub(super) fn pass(mut network: Network, settings: &Settings, target: &Target) -> Result<Network> {
-    let (recomputes, last_stage) =
-        (settings.deployment.recompute, network.stages.len().saturating_sub(1));
+    let recomputes = settings.deployment.recompute;
+    let last_stage = network.stages.len().saturating_sub(1);
     if !recomputes && last_stage == 0 {
         return Ok(network);
     }
@@ -30,8 +30,9 @@ pub(super) fn pass(mut network: Network, settings: &Settings, target: &Target) -
     for (_, node) in network.live_nodes().filter(|it| it.1.phase == Phase::Forward) {
         places[node.unit] = (node.stage, node.tiles.map_or(0, |tiles| tiles.start / target.tiles));
     }
-    let (saved, crossing, fixed) =
-        (network.saved_bytes(), network.crossing_bytes(), network.fixed_tensors());
+    let saved = network.saved_bytes();
+    let crossing = network.crossing_bytes();
+    let fixed = network.fixed_tensors();
     // For each unit, the first of its segment.
     let mut segment_of: Vec<(usize, Again)> = Vec::new();
     for run in places.chunk_by(PartialEq::eq) {
@@ -65,9 +66,11 @@ pub(super) fn pass(mut network: Network, settings: &Settings, target: &Target) -
 fn segments(units: Range<usize>, saved: &[u64], crossing: &[u64]) -> Vec<Range<usize>> {
     let total: u64 = saved[units.clone()].iter().sum();
     let within = |budget: u64| {
-        let (mut segments, mut end) = (Vec::new(), units.end);
+        let mut segments = Vec::new();
+        let mut end = units.end;
         while end > units.start {
-            let (mut held, mut best) = (0, (u64::MAX, end - 1));
+            let mut held = 0;
+            let mut best = (u64::MAX, end - 1);
             for start in (units.start..end).rev() {
                 held += saved[start];
                 if held > budget {
@@ -101,7 +104,7 @@ fn segments(units: Range<usize>, saved: &[u64], crossing: &[u64]) -> Vec<Range<u
 mod tests {
     #[test]
     fn segments_start_where_least_crosses() {
-        let crossing = Vec::from_iter((0..36).map(|unit| if unit % 3 == 0 { 10 } else { 500 }));
+        let crossing: Vec<_> = (0..36).map(|unit| if unit % 3 == 0 { 10 } else { 500 }).collect();
         let segments = super::segments(0..36, &[10; 36], &crossing);
         assert!(
             (3..=9).contains(&segments.len()) && segments.iter().all(|it| it.start % 3 == 0),

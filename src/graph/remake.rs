@@ -13,14 +13,15 @@ impl Network {
     /// copies. It gives the label of the copy to read instead, if there is to be one. Copies come just
     /// before their first reader, and readers in one stage share them. Loops are never copied.
     pub(super) fn remake(&mut self, rule: impl Fn(&Node, &Label) -> Option<Label>) {
-        let (mut copies, mut order) = (HashMap::<(NodeId, usize), NodeId>::new(), Vec::new());
+        let mut copies = HashMap::<(NodeId, usize), NodeId>::new();
+        let mut order = Vec::new();
         for span in self.spans() {
             let reader = self.nodes[span.start].label.clone();
             let is_live = |node: &&Node| self.is_live(node);
             let read =
                 self.nodes[span.clone()].iter().filter(is_live).flat_map(|node| &node.op.inputs);
-            let (mut unseen, mut wanted) =
-                (Vec::from_iter(read.map(|input| input.id)), BTreeMap::new());
+            let mut unseen: Vec<_> = read.map(|input| input.id).collect();
+            let mut wanted = BTreeMap::new();
             while let Some(id) = unseen.pop() {
                 let Some(at) =
                     self.maker_id(id).filter(|at| at.0 < span.start && !wanted.contains_key(at))
@@ -53,7 +54,8 @@ impl Network {
             };
             for (&at, label) in &wanted {
                 if !copies.contains_key(&(at, reader.stage)) {
-                    let (op, copy) = (redirected(self, &copies, at.0), NodeId(self.nodes.len()));
+                    let op = redirected(self, &copies, at.0);
+                    let copy = NodeId(self.nodes.len());
                     self.add_node(label, op);
                     for (old, new) in self
                         .node(at)

@@ -27,8 +27,8 @@ pub(super) fn pass(
     assign(&mut network, target)?;
     // What follows from weights alone is worked out again, which is cheaper than to send it each time.
     let fixed = network.fixed_tensors();
-    let is_asked =
-        Vec::from_iter(network.tensors.iter().map(|tensor| settings.grad.contains(&tensor.name)));
+    let is_asked: Vec<_> =
+        network.tensors.iter().map(|tensor| settings.grad.contains(&tensor.name)).collect();
     network.remake(|maker, reader| {
         let is_remade = maker.stage != reader.stage
             && maker.outputs.iter().all(|id| fixed[id.0] && !is_asked[id.0]);
@@ -46,7 +46,8 @@ pub(super) fn pass(
 
 /// A stage is a run of units on one IPU. They are first sorted by IPU, if nothing flows the other way.
 fn assign(network: &mut Network, target: &Target) -> Result<()> {
-    let (units, live) = (network.units(), network.unit_count());
+    let units = network.units();
+    let live = network.unit_count();
     let live = units.partition_point(|unit| network.nodes[unit.start].unit < live);
     let ipus = ipus_of(network, &units[..live], target)?;
     let mut ipu_of = vec![0; network.nodes.len()];
@@ -55,7 +56,7 @@ fn assign(network: &mut Network, target: &Target) -> Result<()> {
         let mut makers = node.op.inputs.iter().filter_map(|input| network.maker_id(input.id));
         makers.all(|maker| ipu_of[maker.0] <= ipu_of[id.0])
     };
-    let mut order = Vec::from_iter(0..units.len());
+    let mut order: Vec<_> = (0..units.len()).collect();
     if network.live_nodes().all(flows_on) {
         order[..live].sort_by_key(|&unit| ipus[unit]);
     }
@@ -83,7 +84,9 @@ fn assign(network: &mut Network, target: &Target) -> Result<()> {
 
 /// A unit with no place goes with the one before it or, if it depends on no input, with the next.
 fn ipus_of(network: &Network, units: &[Range<usize>], target: &Target) -> Result<Vec<usize>> {
-    let (fixed, mut ipus, mut last) = (network.fixed_tensors(), Vec::new(), None);
+    let fixed = network.fixed_tensors();
+    let mut ipus = Vec::new();
+    let mut last = None;
     for nodes in units.iter().map(|unit| &network.nodes[unit.clone()]) {
         let mut own = None;
         for (node, tiles) in nodes.iter().filter_map(|node| Some((node, node.tiles?))) {
@@ -102,22 +105,29 @@ fn ipus_of(network: &Network, units: &[Range<usize>], target: &Target) -> Result
         ipus.push(if is_fixed { own } else { last });
     }
     let mut next = last.unwrap_or(0);
-    let mut filled = Vec::from_iter(ipus.into_iter().rev().map(|ipu| {
-        next = ipu.unwrap_or(next);
-        next
-    }));
+    let mut filled: Vec<_> = ipus
+        .into_iter()
+        .rev()
+        .map(|ipu| {
+            next = ipu.unwrap_or(next);
+            next
+        })
+        .collect();
     filled.reverse();
     Ok(filled)
 }
 
 /// A weight belongs to the first stage that reads it. Other IPUs get a copy before the pipeline starts.
 fn share_weights(network: &mut Network) -> Result<Shares> {
-    let (homes, mut shares, mut made) = (network.homes(), Shares::new(), HashMap::new());
-    let readers = Vec::from_iter(network.live_nodes().map(|it| it.0));
+    let homes = network.homes();
+    let mut shares = Shares::new();
+    let mut made = HashMap::new();
+    let readers: Vec<_> = network.live_nodes().map(|it| it.0).collect();
     for reader in readers {
         for at in 0..network.node(reader).op.inputs.len() {
             let Node { label, op, .. } = network.node(reader);
-            let (id, stage) = (op.inputs[at].id, label.stage);
+            let id = op.inputs[at].id;
+            let stage = label.stage;
             let tensor = network.tensor(id);
             let is_weight = tensor.is_parameter || matches!(tensor.source, Source::Weight(_));
             if !is_weight || homes[id.0].stage == stage {
@@ -126,9 +136,10 @@ fn share_weights(network: &mut Network) -> Result<Shares> {
             if let Entry::Vacant(slot) = made.entry((id, stage)) {
                 let name = format!("{}/stage{stage}", tensor.name);
                 let label: Label = label.beside(name.clone(), "IpuCopy", Phase::Share);
-                let copy = match network.stages[homes[id.0].stage] == network.stages[stage] {
-                    true => network.add_alias(&label, id)?,
-                    false => network.add(&label, Share, &[id])?,
+                let copy = if network.stages[homes[id.0].stage] == network.stages[stage] {
+                    network.add_alias(&label, id)?
+                } else {
+                    network.add(&label, Share, &[id])?
                 };
                 network.offer_name(copy, &name);
                 shares.entry(id).or_default().push(copy);

@@ -57,7 +57,7 @@ pub(super) fn pass(mut network: Network, target: &Target) -> Result<Network> {
 /// forward one.
 fn number_stages(network: &mut Network, target: &Target) {
     let forward = network.stages.len();
-    let back = Vec::from_iter(network.stages.iter().rev().skip(1).copied());
+    let back: Vec<_> = network.stages.iter().rev().skip(1).copied().collect();
     network.stages.extend(back);
     for span in network.spans() {
         let Label { phase, stage, .. } = network.nodes[span.start].label;
@@ -104,7 +104,8 @@ impl Wiring<'_> {
             return Ok(());
         }
         for at in 0..node.op.inputs.len() {
-            let (network, id) = (&self.network, self.network.node(reader).op.inputs[at].id);
+            let network = &self.network;
+            let id = self.network.node(reader).op.inputs[at].id;
             let first = match network.maker_id(id) {
                 Some(maker) if network.node(maker).phase.is_for_each_batch() => {
                     Version { id, stage: network.node(maker).stage, ready: self.moments[&maker] }
@@ -131,11 +132,10 @@ impl Wiring<'_> {
             Some(here) if here.stage == stage => return Ok(here.id),
             Some(earlier) => {
                 let entries = self.network.batches.micro_batches().min(stage - earlier.stage + 1);
-                let (then, now) = (self.counter(earlier.stage)?, self.counter(stage)?);
-                let (label, after) = (
-                    self.label(earlier.stage, "stash", "Stash"),
-                    (earlier.ready.0, earlier.ready.1 + 1),
-                );
+                let then = self.counter(earlier.stage)?;
+                let now = self.counter(stage)?;
+                let label = self.label(earlier.stage, "stash", "Stash");
+                let after = (earlier.ready.0, earlier.ready.1 + 1);
                 let stash = self.network.add(&label, Stash { entries }, &[earlier.id, then])?;
                 self.network.offer_name(stash, &format!("{name}/stash"));
                 self.runs_at(after);

@@ -18,7 +18,8 @@ pub(super) fn pass(
     training: Option<&Training>,
 ) -> Result<Network> {
     network.notes.extend(training.and_then(|_| note_on_constants(&network)));
-    let (homes, is_batched) = (network.homes(), network.batches.axis().is_some());
+    let homes = network.homes();
+    let is_batched = network.batches.axis().is_some();
     let is_averaged = |network: &Network, id: ValueId| {
         is_batched && network.maker(id).is_none() && !network.tensor(id).is_streamed()
     };
@@ -31,8 +32,8 @@ pub(super) fn pass(
         means.insert(gradient.of, own_part_of_mean(&mut network, gradient, &homes)?);
     }
     sum_over_replicas(&mut network, &mut means)?;
-    let (phase, mut whole) =
-        (if is_batched { Phase::Update } else { Phase::Backward }, HashMap::new());
+    let phase = if is_batched { Phase::Update } else { Phase::Backward };
+    let mut whole = HashMap::new();
     for Gradient { of, name, parts } in gradients {
         let Some(mut id) = means.get(of).copied().or(parts.first().map(|part| part.1)) else {
             continue;
@@ -57,11 +58,10 @@ pub(super) fn pass(
     for (&weight, training) in
         training.iter().flat_map(|it| it.weights.iter().map(move |id| (id, it)))
     {
-        let (own, optimizer) = (network.tensor(weight).name.clone(), training.optimizer);
-        let (label, name) = (
-            homes[weight.0].beside(format!("{own}/update"), optimizer.op_type(), phase),
-            format!("new:{own}"),
-        );
+        let own = network.tensor(weight).name.clone();
+        let optimizer = training.optimizer;
+        let label = homes[weight.0].beside(format!("{own}/update"), optimizer.op_type(), phase);
+        let name = format!("new:{own}");
         ensure!(
             !network.ids.contains_key(&name),
             "--train needs the name `{name}`, which the model uses"
@@ -95,10 +95,11 @@ fn own_part_of_mean(
     gradient: &Gradient,
     homes: &[Label],
 ) -> Result<ValueId> {
-    let (scale, mut sums) = (Real((network.batches.count() as f64).recip()), Vec::new());
+    let scale = Real((network.batches.count() as f64).recip());
+    let mut sums = Vec::new();
     for &(weight, part) in &gradient.parts {
-        let (name, dtype) =
-            (network.tensor(weight).name.clone(), network.tensor(weight).kind.dtype);
+        let name = network.tensor(weight).name.clone();
+        let dtype = network.tensor(weight).kind.dtype;
         let label =
             |phase| homes[weight.0].beside(format!("{name}/accumulate"), "Accumulate", phase);
         let first = match network.batches.pipeline {
@@ -131,11 +132,11 @@ fn sum_over_replicas(network: &mut Network, sums: &mut BTreeMap<ValueId, ValueId
     let replicas = network.batches.replicas();
     let label =
         Label::default().beside("replicas/all-reduce".to_owned(), "AllReduce", Phase::Reduce);
-    let mut left = Vec::from_iter(sums.values_mut().filter(|_| replicas > 1));
+    let mut left: Vec<_> = sums.values_mut().filter(|_| replicas > 1).collect();
     while let Some(dtype) = left.first().map(|id| network.tensor(**id).kind.dtype) {
-        let alike =
-            Vec::from_iter(left.extract_if(.., |id| network.tensor(**id).kind.dtype == dtype));
-        let values = Vec::from_iter(alike.iter().map(|id| network.value(**id)));
+        let alike: Vec<_> =
+            left.extract_if(.., |id| network.tensor(**id).kind.dtype == dtype).collect();
+        let values: Vec<_> = alike.iter().map(|id| network.value(**id)).collect();
         let outputs =
             network.add_node(&label, Op::new(AllReduce { replicas }, &Vec::from_iter(&values))?);
         alike.into_iter().zip(outputs).for_each(|(id, output)| *id = output.id);

@@ -59,8 +59,8 @@ impl Training {
     ) -> Result<Option<Self>> {
         let Some((optimizer, rate)) = Self::asked(settings)? else { return Ok(None) };
         let parameters = network.tensors.iter().filter(|tensor| tensor.is_parameter);
-        let (named, mut fixed) =
-            (Vec::from_iter(parameters.map(|tensor| (&*tensor.name, ""))), statistics(graph));
+        let named: Vec<_> = parameters.map(|tensor| (&*tensor.name, "")).collect();
+        let mut fixed = statistics(graph);
         for pattern in &settings.deployment.freeze {
             fixed.extend(
                 matching(pattern, "weight", &named)
@@ -71,7 +71,7 @@ impl Training {
             let tensor = network.tensor(id);
             tensor.is_live && tensor.could_be_trained() && !fixed.contains(&*tensor.name)
         };
-        let weights = Vec::from_iter(network.ids().filter(is_trained));
+        let weights: Vec<_> = network.ids().filter(is_trained).collect();
         let refusal = match network
             .outputs
             .iter()
@@ -92,7 +92,8 @@ impl Training {
 
 /// The names of BatchNormalization's running statistics. Exporters keep equal weights once, behind Identity.
 fn statistics(graph: &Graph) -> HashSet<&str> {
-    let (nodes, mut names) = (graph.all_nodes(), HashSet::new());
+    let nodes = graph.all_nodes();
+    let mut names = HashSet::new();
     for node in nodes.iter().filter(|node| node.op_type.eq_ignore_ascii_case("BatchNormalization"))
     {
         names.extend(node.inputs.iter().skip(3).map(String::as_str));

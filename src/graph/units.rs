@@ -11,18 +11,21 @@ use crate::tensor::TileRange;
 /// dequantised or turned only when and where it is needed. Units that nothing needs go last.
 pub(super) fn pass(mut network: Network) -> Network {
     network.mark_live();
-    let (units, fixed) = (network.units(), network.fixed_tensors());
+    let units = network.units();
+    let fixed = network.fixed_tensors();
     let outputs =
         |unit: &Range<usize>| network.nodes[unit.clone()].iter().flat_map(|node| &node.outputs);
     let is_live = |unit: &Range<usize>| outputs(unit).any(|&id| network.tensor(id).is_live);
     let unit_of = |node: NodeId| units.partition_point(|unit| unit.end <= node.0);
     let leads = |&at: &usize| is_live(&units[at]) && !outputs(&units[at]).all(|id| fixed[id.0]);
-    let (mut is_placed, mut order) = (vec![false; units.len()], Vec::new());
+    let mut is_placed = vec![false; units.len()];
+    let mut order = Vec::new();
     let all = 0..units.len();
     for root in
         all.clone().filter(leads).chain(all.clone().filter(|&at| is_live(&units[at]))).chain(all)
     {
-        let (mut unseen, first) = (vec![root], order.len());
+        let mut unseen = vec![root];
+        let first = order.len();
         while let Some(at) = unseen.pop() {
             if !std::mem::replace(&mut is_placed[at], true) {
                 order.push(at);
@@ -39,7 +42,9 @@ pub(super) fn pass(mut network: Network) -> Network {
 impl Network {
     /// Each outermost loop, and each node that is in none.
     pub(super) fn spans(&self) -> Vec<Range<usize>> {
-        let (mut spans, mut start, mut depth) = (Vec::new(), 0, 0);
+        let mut spans = Vec::new();
+        let mut start = 0;
+        let mut depth = 0;
         for (index, node) in self.nodes.iter().enumerate() {
             depth = depth + usize::from(node.op.is::<LoopStart>())
                 - usize::from(node.op.is::<LoopEnd>());
@@ -73,14 +78,14 @@ impl Network {
     pub(super) fn sort_spans<K: Ord>(&mut self, key: impl Fn(&Self, NodeId) -> K) {
         let mut spans = self.spans();
         spans.sort_by_cached_key(|span| key(self, NodeId(span.start)));
-        self.arrange(&Vec::from_iter(spans.into_iter().flatten()));
+        self.arrange(&spans.into_iter().flatten().collect::<Vec<_>>());
     }
 
     /// `order` names every node once.
     pub(super) fn arrange(&mut self, order: &[usize]) {
         let mut moved = vec![NodeId(0); order.len()];
         order.iter().enumerate().for_each(|(new, &old)| moved[old] = NodeId(new));
-        let mut old = Vec::from_iter(std::mem::take(&mut self.nodes).into_iter().map(Some));
+        let mut old: Vec<_> = std::mem::take(&mut self.nodes).into_iter().map(Some).collect();
         self.nodes = order.iter().filter_map(|&at| old[at].take()).collect();
         for tensor in &mut self.tensors {
             tensor.varies_with = tensor.varies_with.map(|start| moved[start.0]);
@@ -92,7 +97,7 @@ impl Network {
 
     /// For each tensor, whether it is the same for every micro-batch, and comes from no loop.
     pub(crate) fn fixed_tensors(&self) -> Vec<bool> {
-        let mut fixed = Vec::from_iter(self.tensors.iter().map(|tensor| !tensor.is_streamed()));
+        let mut fixed: Vec<_> = self.tensors.iter().map(|tensor| !tensor.is_streamed()).collect();
         for node in &self.nodes {
             let is_fixed =
                 !node.op.is::<LoopStart>() && node.op.inputs.iter().all(|input| fixed[input.id.0]);

@@ -27,7 +27,8 @@ pub(crate) fn plans_to_try(
     node: &Node,
     constants: &[bool],
 ) -> Result<Vec<Plan>> {
-    let (site, inputs) = (sites.of_node(node), &node.op.inputs);
+    let site = sites.of_node(node);
+    let inputs = &node.op.inputs;
     let kept = (0..inputs.len()).filter(|&at| constants[inputs[at].id.0]);
     let kept = kept.max_by_key(|&at| inputs[at].kind.len());
     let mut ways = vec![Plan::default()];
@@ -48,7 +49,8 @@ pub(crate) fn plans_to_try(
     }
     let seeded = |plan: &Plan| Plan { is_seeded: can_be_seeded(node), ..plan.clone() };
     let resident = ways[..1].iter().chain(&for_keeping).chain(&ways).filter(|_| kept.is_some());
-    let resident = Vec::from_iter(resident.map(|plan| Plan { is_resident: true, ..seeded(plan) }));
+    let resident: Vec<_> =
+        resident.map(|plan| Plan { is_resident: true, ..seeded(plan) }).collect();
     let first = [seeded(&ways[0])];
     Ok(distinct(
         [Plan::default()].into_iter().chain(first).chain(resident).chain(ways.iter().map(seeded)),

@@ -27,7 +27,8 @@ impl Choices {
     }
 
     pub(crate) fn plan(&self, network: &Network, node: NodeId, site: Site<'_>) -> Result<Plan> {
-        let (asked, algorithm) = (self.plans.get(&node), self.algorithm(network, node));
+        let asked = self.plans.get(&node);
+        let algorithm = self.algorithm(network, node);
         network.node(node).op.plan(Plan { algorithm, ..asked.cloned().unwrap_or_default() }, site)
     }
 

@@ -79,7 +79,8 @@ pub(super) fn create_all(
 
     let creators = Creators::search(sites, choices);
     // As in PopART, each scope has a cursor of its own.
-    let (mut created, mut cursors) = (HashMap::new(), HashMap::new());
+    let mut created = HashMap::new();
+    let mut cursors = HashMap::new();
     for (id, wished) in threads.map(queue, |id| (id, creators.create(id))) {
         let wished = wished?;
         // A loop lays out alike those of its tensors that nothing asks for.
@@ -87,7 +88,8 @@ pub(super) fn create_all(
             continue;
         }
         let creation = wished.unwrap_or_else(|| {
-            let (tensor, site) = (network.tensor(id), sites.of_tensor(id));
+            let tensor = network.tensor(id);
+            let site = sites.of_tensor(id);
             let reader = sites
                 .first_reader(id)
                 .filter(|_| network.maker(id).is_none() && !tensor.is_streamed());
@@ -126,7 +128,8 @@ impl Cursor {
             *count += 1;
             return (*first, site.linear(kind, *first));
         }
-        let (first, mapping) = (self.next, site.linear(kind, self.next));
+        let first = self.next;
+        let mapping = site.linear(kind, self.next);
         self.next = (first + mapping.footprint().tiles().len()) % site.tiles().len();
         self.shared.extend(role.map(|role| (role, (first, 1))));
         (first, mapping)
@@ -141,7 +144,8 @@ impl<'a> Creators<'a> {
         for (index, node) in network.live_nodes().rev() {
             for (at, input) in node.op.inputs.iter().enumerate() {
                 let role = node.op.role(at);
-                let (len, mut found) = (input.kind.len(), Vec::new());
+                let len = input.kind.len();
+                let mut found = Vec::new();
                 let hop = |onward| Hop { node: index, input: at, onward };
                 match role {
                     _ if len == 0 => {}
@@ -200,7 +204,8 @@ impl<'a> Creators<'a> {
 
     /// Each candidate takes what better ones leave, and what none takes stays linear.
     fn create(&self, id: ValueId) -> Result<Option<Creation>> {
-        let (kind, candidates) = (&self.network.tensor(id).kind, &self.candidates[id.0]);
+        let kind = &self.network.tensor(id).kind;
+        let candidates = &self.candidates[id.0];
         let Some(leader) = candidates.first() else { return Ok(None) };
         let mut plan = self.sites.of_tensor(id).linear(kind, 0).preview(kind.dtype);
         let mut layout = String::new();
@@ -215,8 +220,8 @@ impl<'a> Creators<'a> {
             layout = format!("a patchwork with {layout}");
         }
         let hops = std::iter::successors(Some(leader.first), |&hop| Some(self.after(hop)?.first));
-        let (creator, path) =
-            (Some(leader.creator), hops.map(|hop| hop.node).take(MAX_PATH).collect());
+        let creator = Some(leader.creator);
+        let path = hops.map(|hop| hop.node).take(MAX_PATH).collect();
         // A plan too ragged to describe is not worth having.
         Ok(plan.mapping().ok().map(|mapping| Creation { mapping, layout, creator, path }))
     }
@@ -230,11 +235,13 @@ impl<'a> Creators<'a> {
     /// Takes a creator's wish back along its path. `rest` is the plan for the tensor so far.
     fn unwind(&self, candidate: &Candidate, mut rest: Tensor) -> Result<(Tensor, String)> {
         let creator = self.network.node(candidate.creator);
-        let (site, mut hop, mut through) =
-            (self.sites.of_node(creator), candidate.next_change, Vec::new());
+        let site = self.sites.of_node(creator);
+        let mut hop = candidate.next_change;
+        let mut through = Vec::new();
         while let (Some((slot, _)), Some(further)) = (hop.onward, self.after(hop)) {
             let op = &self.network.node(hop.node).op;
-            let (kind, input) = (&op.outputs[slot], rest.reshape(op.inputs[hop.input].shape())?);
+            let kind = &op.outputs[slot];
+            let input = rest.reshape(op.inputs[hop.input].shape())?;
             let shown = match op.operator.view(&input) {
                 Some(views) => views?.swap_remove(slot),
                 None => site.linear(kind, 0).preview(kind.dtype),
@@ -243,18 +250,18 @@ impl<'a> Creators<'a> {
             hop = further.next_change;
         }
         let wish = || {
-            let (op, plan) =
-                (&creator.op, self.choices.plan(self.network, candidate.creator, site)?);
+            let op = &creator.op;
+            let plan = self.choices.plan(self.network, candidate.creator, site)?;
             site.plan((op.signature(), hop.input, &plan), || {
                 op.operator.wish(op, hop.input, &plan, site)
             })
         };
         let Wish { mapping, name } = &*wish().map_err(|error| creator.blame(error))?;
-        let (mut plan, mut name) =
-            (mapping.preview(rest.dtype()).reshape(rest.shape())?, name.clone());
+        let mut plan = mapping.preview(rest.dtype()).reshape(rest.shape())?;
+        let mut name = name.clone();
         for (op, input, slot, rest) in through.into_iter().rev() {
-            let (y, seen) =
-                (plan.reshape(&op.outputs[slot].shape)?, rest.reshape(op.inputs[input].shape())?);
+            let y = plan.reshape(&op.outputs[slot].shape)?;
+            let seen = rest.reshape(op.inputs[input].shape())?;
             plan = op.operator.unwind(op, input, slot, &y, &seen)?.reshape(rest.shape())?;
         }
         let is_direct = candidate.first.onward.is_none();

@@ -113,7 +113,9 @@ impl Grower<'_> {
 
     /// A tensor within the scope in hand. It crosses to each IPU once.
     fn operand(&mut self, id: ValueId) -> Result<Tensor> {
-        let (tensor, view, tiles) = (self.network.tensor(id), self.view(id), self.builder.tiles());
+        let tensor = self.network.tensor(id);
+        let view = self.view(id);
+        let tiles = self.builder.tiles();
         let within = |tiles| {
             let mut all = [&view].into_iter().chain(self.copies.get(&id).into_iter().flatten());
             all.find(|view| self.builder.is_within(view, tiles)).cloned()
@@ -125,10 +127,8 @@ impl Grower<'_> {
             (&tensor.source, self.choices.layouts.contains_key(&id))
         {
             // As in PopART, each scope has its own constants.
-            let (mapping, origin) = (
-                Mapping::linear(&tensor.kind, tiles),
-                Origin::Weight(Values::known(values.clone())),
-            );
+            let mapping = Mapping::linear(&tensor.kind, tiles);
+            let origin = Origin::Weight(Values::known(values.clone()));
             self.builder.declare(tensor.name.clone(), tensor.kind.dtype, &mapping, origin)
         } else {
             let target = self.builder.target();
@@ -171,8 +171,10 @@ impl Grower<'_> {
                 }
             },
             Source::Input(None) | Source::Node(_) => {
-                let (name, kind, domain, seed) =
-                    (tensor.name.clone(), tensor.kind.clone(), self.domains[id.0], self.seed);
+                let name = tensor.name.clone();
+                let kind = tensor.kind.clone();
+                let domain = self.domains[id.0];
+                let seed = self.seed;
                 // Every replica has the same weights.
                 let step = if tensor.is_streamed() { BATCH_SEED_STEP } else { 0 };
                 Values::made(move |batch| {
@@ -237,7 +239,8 @@ impl Grower<'_> {
     }
 
     fn add_node(&mut self, index: NodeId) -> Result<()> {
-        let (network, node) = (self.network, self.network.node(index));
+        let network = self.network;
+        let node = self.network.node(index);
         let site = self.sites.of_node(node);
         let plan = self.choices.plan(network, index, site)?;
         self.enter(node, plan.algorithm)?;
@@ -257,17 +260,19 @@ impl Grower<'_> {
             if node.op.operator.creates_output(slot) { self.asked_mapping(id) } else { Ok(None) }
         };
         let created = node.outputs.iter().enumerate().map(created).collect::<Result<Vec<_>>>()?;
-        let (older, first_step) = (self.builder.variable_count(), self.builder.step_count());
+        let older = self.builder.variable_count();
+        let first_step = self.builder.step_count();
         let outputs = node.op.lower(&mut self.builder, &plan, &inputs, &wanted, &created)?;
         // A loop's end also depends on its start.
         if !node.op.is::<LoopEnd>() {
             // A loop slices a stack where it lies, but re-stacks a copy that lies just the same.
             let slice = |it| self.builder.as_stack(it).map(|stack| stack.slice.structure());
-            let views = Vec::from_iter(
-                inputs.iter().map(|it| (it.structure(), it.whole_variable().is_some(), slice(it))),
-            );
-            let created =
-                Vec::from_iter(created.iter().map(|it| it.as_ref().map(Mapping::structure)));
+            let views: Vec<_> = inputs
+                .iter()
+                .map(|it| (it.structure(), it.whole_variable().is_some(), slice(it)))
+                .collect();
+            let created: Vec<_> =
+                created.iter().map(|it| it.as_ref().map(Mapping::structure)).collect();
             let how = (plan.algorithm, &plan.split, plan.leader, plan.is_seeded);
             self.builder.key_steps(first_step, (node.op.signature(), how, views, wanted, created));
         }

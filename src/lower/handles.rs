@@ -41,7 +41,7 @@ impl<'a> Handles<'a> {
     pub(super) fn find(&self, key: &str) -> Result<(Match, Vec<NodeId>)> {
         let (ids, things) = self.things();
         let (how, found) = pattern::find(key, &things)?;
-        let mut nodes = Vec::from_iter(found.into_iter().map(|at| ids[at]));
+        let mut nodes: Vec<_> = found.into_iter().map(|at| ids[at]).collect();
         nodes.dedup();
         Ok((how, nodes))
     }

@@ -29,7 +29,8 @@ impl Lowered {
         if network.is_created(id) || choices.layouts.contains_key(&id) {
             return None;
         }
-        let (maker, view) = (network.maker(id)?, self.tensors[id.0].as_ref()?);
+        let maker = network.maker(id)?;
+        let view = self.tensors[id.0].as_ref()?;
         let mut inputs =
             maker.op.inputs.iter().filter_map(|it| Some((it.id, self.tensors[it.id.0].as_ref()?)));
         let shows = |input: &Tensor| input.vars().iter().any(|var| view.vars().contains(var));

@@ -17,7 +17,7 @@ pub(super) fn order(network: &Network, choices: &Choices) -> Result<Vec<ValueId>
     let first = |id: ValueId| made_with(id).first().copied().unwrap_or(id);
     let needs = |id: ValueId| -> Vec<ValueId> {
         let Source::Node(node) = network.tensor(id).source else {
-            return Vec::from_iter(choices.waits_for(network, id).map(first));
+            return choices.waits_for(network, id).map(first).into_iter().collect::<Vec<_>>();
         };
         let Node { op, outputs, .. } = network.node(node);
         let models = outputs.iter().filter_map(|&output| choices.waits_for(network, output));

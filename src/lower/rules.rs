@@ -49,8 +49,8 @@ impl Choices {
                 settings.blame(&Setting::Plan(key.to_owned()), error)
             })
         })?;
-        let (algorithms, left_alone) =
-            (vendors.chain(asked).collect(), left_alone.into_keys().collect());
+        let algorithms = vendors.chain(asked).collect();
+        let left_alone = left_alone.into_keys().collect();
         Ok(Self { layouts, left_alone, algorithms, plans })
     }
 }
@@ -84,16 +84,16 @@ fn settle<T, K: Ord + Copy, V: PartialEq>(
 }
 
 fn layouts(sites: &Sites<'_>, name: &str, layout: &Layout) -> Result<Given<ValueId, Layout>> {
-    let (network, layout) = (sites.network, layout_file::loaded(layout)?);
+    let network = sites.network;
+    let layout = layout_file::loaded(layout)?;
     let (how, mut ids) = match network.find(name) {
         Ok(_) => (Match::Name, vec![on_tiles(network, name)?]),
         Err(unknown) => {
-            let live = Vec::from_iter(
-                network
-                    .ids()
-                    .filter(|&id| network.tensor(id).is_live && !is_a_pipelines_own(network, id)),
-            );
-            let things = Vec::from_iter(live.iter().map(|&id| (&*network.tensor(id).name, "")));
+            let live: Vec<_> = network
+                .ids()
+                .filter(|&id| network.tensor(id).is_live && !is_a_pipelines_own(network, id))
+                .collect();
+            let things: Vec<_> = live.iter().map(|&id| (&*network.tensor(id).name, "")).collect();
             match find(name, &things) {
                 Ok((how, found)) if !found.is_empty() => {
                     (how, found.into_iter().map(|at| live[at]).collect())
@@ -123,7 +123,8 @@ fn is_a_pipelines_own(network: &Network, id: ValueId) -> bool {
 
 fn check_layout(sites: &Sites<'_>, id: ValueId, layout: &Layout) -> Result<()> {
     let network = sites.network;
-    let (name, own) = (&network.tensor(id).name, &network.tensor(id).kind);
+    let name = &network.tensor(id).name;
+    let own = &network.tensor(id).kind;
     ensure!(
         !is_a_pipelines_own(network, id),
         "a pipeline lays out its stashes and counters itself"
@@ -159,7 +160,7 @@ fn algorithms(network: &Network, key: &str, typed: &str) -> Result<Given<NodeId,
         .unzip();
     let has_choice = |node: &Node| !node.op.operator.algorithms().is_empty();
     let (how, found) = find(key, &things)?;
-    let mut nodes = Vec::from_iter(found.into_iter().map(|at| ids[at]));
+    let mut nodes: Vec<_> = found.into_iter().map(|at| ids[at]).collect();
     nodes.dedup();
     if nodes.is_empty() {
         return Err(no_such_op(network, key, has_choice));
@@ -192,7 +193,8 @@ fn no_such_op(network: &Network, typed: &str, has_choice: impl Fn(&Node) -> bool
 }
 
 fn algorithm_of(node: &Node, typed: &str) -> Result<Algorithm> {
-    let (op_type, known) = (&node.op_type, node.op.operator.algorithms());
+    let op_type = &node.op_type;
+    let known = node.op.operator.algorithms();
     ensure!(!known.is_empty(), "{op_type} has no choice of algorithms");
     let names: Vec<String> =
         known.iter().map(|algorithm| format!("`{}`", algorithm.name())).collect();
@@ -210,7 +212,8 @@ fn plans(
     key: &str,
     typed: &str,
 ) -> Result<Given<NodeId, Plan>> {
-    let (network, spelling) = (sites.network, Spelling::parse(typed)?);
+    let network = sites.network;
+    let spelling = Spelling::parse(typed)?;
     let (how, mut nodes) = handles.find(key)?;
     if nodes.is_empty() {
         return Err(no_such_op(network, key, |_| true));

@@ -9,7 +9,7 @@ use crate::simulation::Simulation;
 
 /// A scenario of one op, on 16 tiles that start at tile 3.
 fn one_op(op_type: &str, inputs: &[(&str, &[usize])], attributes: &str) -> Simulation {
-    let names = Vec::from_iter((0..inputs.len()).map(|nth| format!("x{nth}")));
+    let names: Vec<_> = (0..inputs.len()).map(|nth| format!("x{nth}")).collect();
     let mut text = format!("[[ops]]\ntype = {op_type:?}\ninputs = {names:?}\noutputs = [\"y\"]\n");
     text += attributes;
     for (name, (dtype, shape)) in names.iter().zip(inputs) {
@@ -32,7 +32,8 @@ fn each_plan_gives_the_same_values() {
     for simulation in
         simulations.iter().flat_map(|it| [0.6, 0.002].map(|s| it.clone().memory_share(s)))
     {
-        let (prepared, host) = (simulation.prepare().unwrap(), Host::default());
+        let prepared = simulation.prepare().unwrap();
+        let host = Host::default();
         let (id, node) = prepared.network.live_nodes().next().unwrap();
         let plans = super::plans_to_try(&prepared.sites(), node, &[false; 3]).unwrap();
         assert!(plans.len() > 1, "{} has {plans:?}", node.op_type);
@@ -66,7 +67,7 @@ fn random_op(rng: &mut Pcg64) -> (String, Simulation) {
         _ => ("Gather", vec![vec![10 * inner, columns], vec![rows]], ""),
     };
     let kind = |shape: &[usize]| if shape.len() == 1 { "i32" } else { dtype };
-    let inputs = Vec::from_iter(shapes.iter().map(|shape| (kind(shape), &shape[..])));
+    let inputs: Vec<_> = shapes.iter().map(|shape| (kind(shape), &shape[..])).collect();
     let simulation = one_op(op_type, &inputs, attributes).tiles(131).place("*", "tiles:3..131");
     // A pool creates no input, and is planned for one that a convolution has made.
     let layout = if op_type == "MaxPool" { "order:0,2,3,1" } else { "auto" };
@@ -77,7 +78,9 @@ fn random_op(rng: &mut Pcg64) -> (String, Simulation) {
 #[test]
 fn planners_rank_plans_as_the_engine_does() {
     const CASES: usize = 120;
-    let (mut rng, host, mut sum) = (Pcg64::seed_from_u64(1), Host::default(), 0.0);
+    let mut rng = Pcg64::seed_from_u64(1);
+    let host = Host::default();
+    let mut sum = 0.0;
     for _ in 0..CASES {
         let (case, simulation) = random_op(&mut rng);
         let prepared = simulation.prepare().unwrap();
@@ -89,9 +92,8 @@ fn planners_rank_plans_as_the_engine_does() {
             prepared.cost(&lowered, &host).unwrap().totals.cycles
         };
         let splits = node.op.planner().unwrap().splits(prepared.sites().of_node(node), 8).unwrap();
-        let plans = Vec::from_iter(
-            splits.iter().map(|it| Plan { split: Some(it.clone()), ..Plan::default() }),
-        );
+        let plans: Vec<_> =
+            splits.iter().map(|it| Plan { split: Some(it.clone()), ..Plan::default() }).collect();
         let regret = cycles(&plans[0]) as f64 / plans.iter().map(cycles).min().unwrap() as f64;
         // A lookup also spares its reader, and a pool cannot know how its input is cut.
         let most = if matches!(&*node.op_type, "MatMul" | "Conv") { 1.4 } else { 2.0 };

@@ -55,7 +55,7 @@ fn name_nodes(nodes: &mut [Node]) {
         bearers.into_iter().filter_map(|(name, count)| (count == 1).then_some(name)).collect();
     let mut taken = kept.clone();
     let mut last_suffix: HashMap<String, usize> = HashMap::new();
-    let mut unvisited = Vec::from_iter(nodes.iter_mut().rev());
+    let mut unvisited: Vec<_> = nodes.iter_mut().rev().collect();
     while let Some(node) = unvisited.pop() {
         unvisited.extend(node.bodies.iter_mut().flat_map(|body| &mut body.nodes).rev());
         if kept.contains(&node.name) {
@@ -96,7 +96,8 @@ fn origins(graph: &Graph) -> Result<Origins<'_>> {
             return Err(Error::malformed(&*graph.path, cause));
         }
         if let Some(first) = origins.insert(name, origin) {
-            let (first, second) = (describe(first), describe(origin));
+            let first = describe(first);
+            let second = describe(origin);
             let cause = format!("`{name}` is defined twice: {first} and {second}");
             return Err(Error::malformed(&*graph.path, cause));
         }

@@ -151,7 +151,7 @@ impl Node {
 
     /// Its inputs, and whatever its bodies read from around it.
     pub(crate) fn reads(&self) -> Vec<&str> {
-        let mut names = Vec::from_iter(self.inputs.iter().map(String::as_str));
+        let mut names: Vec<_> = self.inputs.iter().map(String::as_str).collect();
         names.extend(self.bodies.iter().flat_map(Body::captures));
         names.retain(|name| !name.is_empty());
         names

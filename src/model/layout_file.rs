@@ -49,7 +49,7 @@ pub(crate) fn loaded(layout: &Layout) -> Result<Layout> {
         let ranges = |pairs: Vec<[Position; 2]>| {
             pairs.into_iter().map(|[begin, end]| begin.0..end.0).collect()
         };
-        TileRuns::of_intervals(name, &Vec::from_iter(tiles.into_iter().map(ranges)))
+        TileRuns::of_intervals(name, &tiles.into_iter().map(ranges).collect::<Vec<_>>())
     } else {
         TileRuns::of_elements(name, &arrays::read(path)?)
     };
@@ -73,11 +73,12 @@ pub(crate) fn write(path: &Path, view: &Tensor) -> Result<()> {
         limit!("the tensor lies in over {MAX_TILE_RUNS} separate runs; save it as .npy").at(path)
     })?;
     let last = runs.iter().map(|run| run.1).max();
-    let (mut tiles, mut at) = (vec![Vec::new(); last.map_or(0, |it| TileId::index(it) + 1)], 0);
+    let mut tiles = vec![Vec::new(); last.map_or(0, |it| TileId::index(it) + 1)];
+    let mut at = 0;
     for (len, tile) in runs {
         tiles[tile.index()].push([at, at + len]);
         at += len;
     }
-    let lines = Vec::from_iter(tiles.iter().map(|intervals| format!("{intervals:?}")));
+    let lines: Vec<_> = tiles.iter().map(|intervals| format!("{intervals:?}")).collect();
     write_whole(path, format!("[\n{}\n]\n", lines.join(",\n")).as_bytes())
 }

@@ -39,9 +39,10 @@ pub(crate) fn open(path: &Path) -> Result<(Graph, Settings)> {
 
 /// `outer` holds the scenarios whose `model` keys led here.
 fn load_within<const LAZY: bool>(path: &Path, outer: &[&Path]) -> Result<(Graph, Settings)> {
-    let (mut graph, settings) = match has_extension(path, "toml") {
-        true => scenario::read(path, outer, load_within::<LAZY>)?,
-        false => (if LAZY { onnx::open(path) } else { onnx::read(path) }?, Settings::default()),
+    let (mut graph, settings) = if has_extension(path, "toml") {
+        scenario::read(path, outer, load_within::<LAZY>)?
+    } else {
+        (if LAZY { onnx::open(path) } else { onnx::read(path) }?, Settings::default())
     };
     graph.files.extend(settings.files().chain([path]).map(Path::to_owned));
     graph.nesting = graph.nesting.max(outer.len() + usize::from(has_extension(path, "toml")));

@@ -32,7 +32,9 @@ impl Placement {
             ("ipu", ipu) => ipu_tiles(number(ipu)?, target),
             ("tiles", range) => {
                 let (start, end) = range.split_once("..").ok_or_else(expected)?;
-                let (start, end, all) = (number(start)?, number(end)?, target.total_tiles());
+                let start = number(start)?;
+                let end = number(end)?;
+                let all = target.total_tiles();
                 ensure!(start < end, "it holds no tile, since the end is left out");
                 ensure!(end <= all, "it ends at {end}, but there are {all} tiles");
                 Ok(TileRange { start, end })

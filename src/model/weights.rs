@@ -90,7 +90,8 @@ impl Weights {
         sources: Vec<Self>,
         derive: impl Fn(&TensorType, &[&Array]) -> Result<Array> + Send + Sync + 'static,
     ) -> Self {
-        let (derive, values) = (Box::new(derive), OnceLock::new());
+        let derive = Box::new(derive);
+        let values = OnceLock::new();
         Self::Derived(Arc::new(Derived { kind, sources, derive, values }))
     }
 

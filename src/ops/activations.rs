@@ -34,7 +34,8 @@ pub(super) fn leaky_relu(args: &mut Args<'_>) -> Result<Value> {
 }
 
 pub(super) fn prelu(args: &mut Args<'_>) -> Result<Value> {
-    let (x, mut slope) = (args.numbers(0)?, args.input(1)?);
+    let x = args.numbers(0)?;
+    let mut slope = args.input(1)?;
     // Before opset 7, a list of slopes has one for each channel.
     if args.opset < 7 && slope.rank() == 1 && x.shape().get(1) == slope.shape().first() {
         slope = slope.seen_as([slope.shape(), &vec![1; x.rank() - 2]].concat());
@@ -62,7 +63,8 @@ pub(super) fn celu(args: &mut Args<'_>) -> Result<Value> {
 
 pub(super) fn selu(args: &mut Args<'_>) -> Result<Value> {
     let defaults = if args.opset < 6 { SELU_IN_OPSET_1 } else { SELU };
-    let (alpha, gamma) = (alpha(args, defaults[0])?, args.float("gamma")?.unwrap_or(defaults[1]));
+    let alpha = alpha(args, defaults[0])?;
+    let gamma = args.float("gamma")?.unwrap_or(defaults[1]);
     activate(args, rectified(X.then(Unary::Expm1) * alpha) * gamma)
 }
 
@@ -85,7 +87,8 @@ pub(super) fn mish(args: &mut Args<'_>) -> Result<Value> {
 
 pub(super) fn shrink(args: &mut Args<'_>) -> Result<Value> {
     let x = args.numbers(0)?;
-    let (bias, edge) = (args.float("bias")?.unwrap_or(0.0), args.float("lambd")?.unwrap_or(0.5));
+    let bias = args.float("bias")?.unwrap_or(0.0);
+    let edge = args.float("lambd")?.unwrap_or(0.5);
     let above = X.with(Binary::Greater, edge).select(X - bias, 0.0);
     let formula = X.with(Binary::Less, -edge).select(X + bias, above);
     // Among integers the constants are truncated, which is harmless only for these.
@@ -121,7 +124,8 @@ pub(super) fn swiglu(args: &mut Args<'_>) -> Result<Value> {
 
 /// A formula of the first input, times the second.
 fn gated(args: &mut Args<'_>, gate: Expr) -> Result<Value> {
-    let (a, b) = (args.floats(0)?, args.floats(1)?);
+    let a = args.floats(0)?;
+    let b = args.floats(1)?;
     ensure!(a.kind == b.kind, "its inputs must be alike, not {} and {}", a.kind, b.kind);
     mapped(args, gate * Expr::Input(1), &[&a, &b], a.dtype())
 }

@@ -12,7 +12,8 @@ use crate::tensor::{Tensor, TensorType, shape};
 pub(super) const ALGORITHMS: &[Algorithm] = &[Algorithm::View, Algorithm::Copy];
 
 pub(super) fn expand(args: &mut Args<'_>) -> Result<Value> {
-    let (x, asked) = (args.input(0)?, args.required_ints("shape", 1)?);
+    let x = args.input(0)?;
+    let asked = args.required_ints("shape", 1)?;
     ensure!(
         !asked.contains(&-1),
         "`shape` cannot hold -1 in {asked:?}; write 1 to keep an axis as it is"
@@ -58,7 +59,8 @@ impl Operator for Expand {
 
     /// The part of `y` at index 0 along every axis that the input was broadcast along.
     fn unwind(&self, _: &Op, _: usize, _: usize, y: &Tensor, rest: &Tensor) -> Result<Tensor> {
-        let (added, shape) = (y.rank() - rest.rank(), rest.shape());
+        let added = y.rank() - rest.rank();
+        let shape = rest.shape();
         let size = |axis: usize| axis.checked_sub(added).map_or(1, |axis| shape[axis]);
         (0..y.rank()).try_fold(y.clone(), |y, axis| y.slice(axis, 0..size(axis)))?.reshape(shape)
     }

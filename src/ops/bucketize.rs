@@ -22,7 +22,9 @@ use crate::tiles::Kernel;
 pub(super) const ALGORITHMS: &[Algorithm] = &[Algorithm::BoundaryLoop, Algorithm::BinarySearch];
 
 pub(super) fn bucketize(args: &mut Args<'_>) -> Result<Value> {
-    let (x, boundaries, right) = (args.numbers(0)?, args.input(1)?, args.flag("right", false)?);
+    let x = args.numbers(0)?;
+    let boundaries = args.input(1)?;
+    let right = args.flag("right", false)?;
     check_same_type(&[&x, &boundaries])?;
     ensure!(
         boundaries.rank() == 1,
@@ -43,7 +45,8 @@ impl Operator for Bucketize {
     }
 
     fn emit(&self, builder: &mut ProgramBuilder, at: &Request<'_>) -> Result<Vec<Tensor>> {
-        let (x, boundaries) = (&at.inputs[0], &at.inputs[1]);
+        let x = &at.inputs[0];
+        let boundaries = &at.inputs[1];
         let mapping = at.created[0].as_ref().expect("the output is created before the op runs");
         let buckets = builder.allocate("the buckets", DType::I32, mapping);
         let searches = at.plan.algorithm == Some(Algorithm::BinarySearch) && boundaries.len() > 0;
@@ -132,8 +135,11 @@ fn search(
     right: bool,
     buckets: &Tensor,
 ) -> Result<()> {
-    let (mapping, dtype, count) = (buckets.mapping()?, x.dtype(), boundaries.len());
-    let (tiles, all) = (mapping.footprint().tiles(), 0..count);
+    let mapping = buckets.mapping()?;
+    let dtype = x.dtype();
+    let count = boundaries.len();
+    let tiles = mapping.footprint().tiles();
+    let all = 0..count;
     let everywhere = boxes(&[count], tiles.iter().map(|&tile| (tile, std::slice::from_ref(&all))));
     let operands = vec![
         Operand::like(x, &mapping),

@@ -122,8 +122,8 @@ pub(super) fn shape(args: &mut Args<'_>) -> Result<Value> {
     let rank = sizes.len() as i64;
     let within =
         |axis: i64| if axis < 0 { axis.saturating_add(rank) } else { axis }.clamp(0, rank) as usize;
-    let (start, end) =
-        (within(args.int("start")?.unwrap_or(0)), within(args.int("end")?.unwrap_or(rank)));
+    let start = within(args.int("start")?.unwrap_or(0));
+    let end = within(args.int("end")?.unwrap_or(rank));
     let sizes = &sizes[start..end.max(start)];
     Ok(known(args, Array::new(&[sizes.len()], sizes)?))
 }

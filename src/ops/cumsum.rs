@@ -17,8 +17,8 @@ use crate::tensor::{Tensor, TensorType};
 pub(super) fn cumulative(args: &mut Args<'_>, total: Total) -> Result<Value> {
     let x = args.numbers(0)?;
     let axis = resolve_axis(args.required_int("axis", 1)?, x.rank())?;
-    let (is_exclusive, is_reversed) =
-        (args.flag("exclusive", false)?, args.flag("reverse", false)?);
+    let is_exclusive = args.flag("exclusive", false)?;
+    let is_reversed = args.flag("reverse", false)?;
     apply(args, Scan { axis, run: Run { total, is_exclusive, is_reversed } }, &[&x])
 }
 
@@ -46,7 +46,9 @@ impl Operator for Scan {
     }
 
     fn gradient(&self, op: &Op, _: usize, back: &mut dyn Backward) -> Result<Value> {
-        let (x, mut y, dy) = (&op.inputs[0], back.output(0), back.dy());
+        let x = &op.inputs[0];
+        let mut y = back.output(0);
+        let dy = back.dy();
         if self.run.total == Total::Sum {
             return apply(back, self.backwards(Total::Sum), &[&dy]);
         }
@@ -98,7 +100,8 @@ impl Scan {
                 counts.select(signed.then(Unary::Relu).then(Unary::Log) - &a, f64::NEG_INFINITY);
             self.backwards(Total::LogSumExp).over(net, term, &[y, dy])
         };
-        let (gains, losses) = (sum(b.clone())?, sum(-b.clone())?);
+        let gains = sum(b.clone())?;
+        let losses = sum(-b.clone())?;
         let expr = (&a + b).then(Unary::Exp) - (a + c).then(Unary::Exp);
         mapped(net, expr, &[x, &gains, &losses], x.dtype())
     }

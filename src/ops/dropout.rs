@@ -17,7 +17,8 @@ const DEFAULT_RATIO: f64 = 0.5;
 
 /// Outside training it is the identity, and its mask is all true.
 pub(super) fn dropout(args: &mut Args<'_>) -> Result<Vec<Value>> {
-    let (x, seed) = (args.floats(0)?, seed(args)?);
+    let x = args.floats(0)?;
+    let seed = seed(args)?;
     let mask_type = if args.opset < 10 { x.dtype() } else { DType::Bool };
     let Some(ratio) = ratio_in_force(args)? else {
         return args.add(Op::new(KeepAll { mask_type }, &[&x])?);
@@ -37,12 +38,14 @@ pub(super) fn dropout(args: &mut Args<'_>) -> Result<Vec<Value>> {
 
 /// The share of elements to drop, unless it is known that there are none.
 fn ratio_in_force(args: &mut Args<'_>) -> Result<Option<Value>> {
-    let (written, given) = (args.float("ratio")?, args.optional(1));
+    let written = args.float("ratio")?;
+    let given = args.optional(1);
     ensure!(
         written.is_none() || given.is_none(),
         "`ratio` is given both as an attribute and as an input"
     );
-    let (mut trains, mut mode) = (args.is_training()?, args.optional(2));
+    let mut trains = args.is_training()?;
+    let mut mode = args.optional(2);
     if let Some(flag) = &mode {
         ensure!(!trains, "`training_mode` is given both as an attribute and as an input");
         let is_valid = flag.kind.len() == 1 && flag.dtype() == DType::Bool;

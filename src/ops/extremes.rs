@@ -14,7 +14,8 @@ use crate::tensor::{DType, Tensor, TensorType};
 
 pub(super) fn position_of_extreme(args: &mut Args<'_>, direction: Direction) -> Result<Value> {
     let x = args.numbers(0)?;
-    let (axis, takes_last) = (args.axis(0, x.rank())?, args.flag("select_last_index", false)?);
+    let axis = args.axis(0, x.rank())?;
+    let takes_last = args.flag("select_last_index", false)?;
     ensure!(x.shape()[axis] > 0, "axis {axis} of {} is empty, so it has no extreme", x.kind);
     let shape = output_shape(args, &x, &[axis])?;
     apply(args, ArgExtreme { axis, direction, takes_last, shape }, &[&x])
@@ -35,7 +36,8 @@ impl Operator for ArgExtreme {
     }
 
     fn emit(&self, builder: &mut ProgramBuilder, at: &Request<'_>) -> Result<Vec<Tensor>> {
-        let (x, &Self { axis, direction, takes_last, .. }) = (&at.inputs[0], self);
+        let x = &at.inputs[0];
+        let &Self { axis, direction, takes_last, .. } = self;
         let rows = Rows::new(&if takes_last { x.reverse(axis)? } else { x.clone() }, &[axis])?;
         let job = Job {
             k: 1,

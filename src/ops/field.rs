@@ -48,8 +48,8 @@ impl Written {
             axes <= MAX_AXES,
             "a field of {axes} axes is over the limit of {MAX_AXES}; merge some"
         );
-        let (written, pads) =
-            (list(args, "kernel_shape", axes, 1)?, list(args, "pads", 2 * axes, 0)?);
+        let written = list(args, "kernel_shape", axes, 1)?;
+        let pads = list(args, "pads", 2 * axes, 0)?;
         let [strides, dilations] =
             [list(args, "strides", axes, 1)?, list(args, "dilations", axes, 1)?]
                 .map(|given| given.unwrap_or(vec![1; axes]));
@@ -86,7 +86,9 @@ impl Written {
     }
 
     fn slide(&self, axis: usize, input: usize, output: usize, pad: i64) -> Slide {
-        let (taps, stride, dilation) = (self.taps[axis], self.strides[axis], self.dilations[axis]);
+        let taps = self.taps[axis];
+        let stride = self.strides[axis];
+        let dilation = self.dilations[axis];
         Slide { input, output, taps, stride, dilation, spacing: 1, pad }
     }
 }
@@ -101,8 +103,9 @@ impl Field {
     ) -> Result<Self> {
         let written = Written::read(args, x, taps)?;
         let axis = |(axis, &size): (usize, &usize)| {
-            let (input, stride, span) =
-                (size as i64, written.strides[axis] as i64, written.span(axis));
+            let input = size as i64;
+            let stride = written.strides[axis] as i64;
+            let span = written.span(axis);
             let (before, after) = if written.is_same() {
                 let total = (input - 1).max(0) / stride * stride + span - input;
                 // Windows that leave inputs over start some way in. onnxruntime rounds that towards the
@@ -133,7 +136,8 @@ pub(super) fn transposed_slides(
     x: &Value,
     taps: &[usize],
 ) -> Result<Vec<Slide>> {
-    let (written, axes) = (Written::read(args, x, Some(taps))?, taps.len());
+    let written = Written::read(args, x, Some(taps))?;
+    let axes = taps.len();
     let extra = list(args, "output_padding", axes, 0)?.unwrap_or(vec![0; axes]);
     // Some exporters write the batch and the channels too.
     let has_all_axes = args.ints("output_shape")?.is_some_and(|shape| shape.len() == x.rank());

@@ -32,25 +32,30 @@ fn scores(args: &mut Args<'_>) -> Result<Value> {
 }
 
 fn loss(args: &mut Args<'_>, x: &Value) -> Result<Value> {
-    let (labels, [a, b]) = (args.integers(1)?, inputs());
+    let labels = args.integers(1)?;
+    let [a, b] = inputs();
     ensure!(
         labels.shape() == without(x.shape(), &[1]),
         "the labels {} do not suit the scores {}",
         labels.kind,
         x.kind
     );
-    let (classes, count, dtype) = (x.shape()[1], labels.kind.len(), x.dtype());
+    let classes = x.shape()[1];
+    let count = labels.kind.len();
+    let dtype = x.dtype();
     ensure!(classes > 0 || count == 0, "the scores {} have no classes", x.kind);
     let reduction = args.choice("reduction", &["mean", "sum", "none"])?;
 
     // An ignored label may be out of range, so class 0 is looked up in its place.
-    let (mut at, mut is_ignored) = (labels.seen_as([count]), None);
+    let mut at = labels.seen_as([count]);
+    let mut is_ignored = None;
     if let Some(ignored) = args.int("ignore_index")? {
         let flags = mapped(args, a.with(Binary::Equal, ignored as f64), &[&at], DType::Bool)?;
         at = mapped(args, a.select(0.0, &b), &[&flags, &at], at.dtype())?;
         is_ignored = Some(flags);
     }
-    let (batch, places) = (x.shape()[0], x.shape()[2..].iter().product());
+    let batch = x.shape()[0];
+    let places = x.shape()[2..].iter().product();
     let lines = x.seen_as([batch, classes, places]);
     let chosen = gathered_along(args, &lines, &at.seen_as([batch, 1, places]), 1)?.seen_as([count]);
     let mut weights = None;

@@ -29,7 +29,12 @@ pub(crate) fn mapped(
 /// The sum of tensors of one type.
 pub(crate) fn sum_of(net: &mut dyn Net, parts: &[Value]) -> Result<Value> {
     let terms: Vec<Expr> = (0..parts.len()).map(Expr::Input).collect();
-    mapped(net, Expr::fold(Binary::Add, &terms), &Vec::from_iter(parts), parts[0].dtype())
+    mapped(
+        net,
+        Expr::fold(Binary::Add, &terms),
+        &parts.iter().collect::<Vec<_>>(),
+        parts[0].dtype(),
+    )
 }
 
 impl Operator for Map {
@@ -40,7 +45,8 @@ impl Operator for Map {
     }
 
     fn emit(&self, builder: &mut ProgramBuilder, at: &Request<'_>) -> Result<Vec<Tensor>> {
-        let (inputs, shape) = (Vec::from_iter(at.inputs), &at.outputs[0].shape);
+        let inputs: Vec<_> = at.inputs.iter().collect();
+        let shape = &at.outputs[0].shape;
         let leaders = at.plan.leader.map_or(&inputs[..], |input| &inputs[input..=input]);
         let mapping = result_mapping(builder, leaders, shape, self.dtype);
         let output = builder.allocate("the result", self.dtype, &mapping);
@@ -82,7 +88,8 @@ impl Operator for Map {
 
 /// An input of the output's own type and size takes the layout that is wanted for the output.
 pub(crate) fn passes_if_alike(op: &Op, input: usize) -> Role {
-    let (x, y) = (&op.inputs[input].kind, &op.outputs[0]);
+    let x = &op.inputs[input].kind;
+    let y = &op.outputs[0];
     if x.dtype == y.dtype && x.len() == y.len() { Role::Passes } else { Role::DeadEnd }
 }
 
@@ -107,9 +114,11 @@ pub(crate) fn gradient_by(
     input: usize,
     slope: &Expr,
 ) -> Result<Value> {
-    let (x, y, dy) = (&op.inputs[input], back.output(0), back.dy());
-    let (all, mut read) =
-        (Vec::from_iter(op.inputs.iter().chain([&y, &dy])), vec![op.inputs.len() + 1]);
+    let x = &op.inputs[input];
+    let y = back.output(0);
+    let dy = back.dy();
+    let all: Vec<_> = op.inputs.iter().chain([&y, &dy]).collect();
+    let mut read = vec![op.inputs.len() + 1];
     let terms = slope.renumbered(&mut read);
     summed_for(back, x, terms, &shape::pick(&all, &read))
 }

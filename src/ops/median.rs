@@ -63,8 +63,8 @@ impl Operator for Median {
         let mut sorted = sort_rows(builder, &rows, &job, at.plan.algorithm)?;
         if at.plan.algorithm == Some(Algorithm::Bitonic) {
             // PopART sorts in place, so the network's result goes back to the input's layout.
-            let (key_type, mapping) =
-                (sorted.keys.as_ref().map(Tensor::dtype), builder.clone_mapping(&rows.view));
+            let key_type = sorted.keys.as_ref().map(Tensor::dtype);
+            let mapping = builder.clone_mapping(&rows.view);
             let in_place = Sorted::allocate(builder, key_type, &job, &mapping);
             let pairs: Vec<_> = sorted.tensors().into_iter().zip(in_place.tensors()).collect();
             builder.copy_all("copy back to the input's layout", &pairs)?;
@@ -104,12 +104,15 @@ impl Operator for MedianGrad {
     }
 
     fn emit(&self, builder: &mut ProgramBuilder, at: &Request<'_>) -> Result<Vec<Tensor>> {
-        let (Self { axes, kind }, indices, dy) = (self, &at.inputs[0], &at.inputs[1]);
+        let Self { axes, kind } = self;
+        let indices = &at.inputs[0];
+        let dy = &at.inputs[1];
         let order: Vec<usize> = (0..kind.rank())
             .filter(|axis| !axes.contains(axis))
             .chain(axes.iter().copied())
             .collect();
-        let (count, len) = (dy.len(), pick(&kind.shape, axes).iter().product());
+        let count = dy.len();
+        let len = pick(&kind.shape, axes).iter().product();
         if at.plan.algorithm == Some(Algorithm::LoopingScatter) {
             let dx = builder.allocate(
                 "the gradient",
@@ -120,7 +123,8 @@ impl Operator for MedianGrad {
             scatter_in_a_loop(builder, &dx.permute(&order)?.reshape(&[count, len])?, indices, dy)?;
             return Ok(vec![dx]);
         }
-        let (indices, dy) = (indices.reshape(&[count, 1])?, dy.reshape(&[count, 1, 1])?);
+        let indices = indices.reshape(&[count, 1])?;
+        let dy = dy.reshape(&[count, 1, 1])?;
         let dx = scatter(builder, None, len, &indices, &dy, None)?;
         Ok(vec![dx.reshape(&pick(&kind.shape, &order))?.permute(&inverse(&order))?])
     }
@@ -138,7 +142,9 @@ fn scatter_in_a_loop(
     indices: &Tensor,
     values: &Tensor,
 ) -> Result<()> {
-    let (count, len, dtype) = (table.shape()[0], table.shape()[1], table.dtype());
+    let count = table.shape()[0];
+    let len = table.shape()[1];
+    let dtype = table.dtype();
     let runs = table.slice(0, 0..1)?.tile_runs(usize::MAX).unwrap_or_default();
     let first_row = Mapping::runs(&[len], runs);
     let by_columns =

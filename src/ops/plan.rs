@@ -63,7 +63,9 @@ pub(crate) struct Spelling {
 
 impl Spelling {
     pub(crate) fn parse(typed: &str) -> Result<Self> {
-        let (mut spelling, text, mut seen) = (Self::default(), keyword(typed), Vec::new());
+        let mut spelling = Self::default();
+        let text = keyword(typed);
+        let mut seen = Vec::new();
         for word in text.split(',') {
             let (key, value) = word.split_once(':').unwrap_or((word, ""));
             ensure!(!seen.contains(&key), "`{key}` is given twice");

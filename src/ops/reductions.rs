@@ -65,7 +65,8 @@ pub(super) fn reduce_l1(args: &mut Args<'_>) -> Result<Value> {
 
 pub(super) fn reduce_log_sum(args: &mut Args<'_>) -> Result<Value> {
     let x = args.numbers(0)?;
-    let ((axes, shape), terms) = (axes_and_shape(args, &x)?, as_floats(args, &x)?);
+    let (axes, shape) = axes_and_shape(args, &x)?;
+    let terms = as_floats(args, &x)?;
     let sum = widely_reduced(args, &terms, &axes, Reduction::Plain(Combine::Sum))?;
     mapped(args, Expr::Input(0).then(Unary::Log), &[&sum.seen_as(shape)], x.dtype())
 }
@@ -112,7 +113,9 @@ impl Operator for Reduce {
     }
 
     fn gradient(&self, op: &Op, _: usize, back: &mut dyn Backward) -> Result<Value> {
-        let (x, axes, [first, second, third]) = (&op.inputs[0], self.axes.clone(), inputs());
+        let x = &op.inputs[0];
+        let axes = self.axes.clone();
+        let [first, second, third] = inputs();
         let [y, dy] =
             [back.output(0), back.dy()].map(|value| value.seen_as(reduced_shape(x.shape(), &axes)));
         let spread = |divisor| Spread { shape: x.shape().to_vec(), divisor };
@@ -161,7 +164,8 @@ impl Operator for Widely {
 /// A product's gradient. Zeros are counted apart, so that nothing is divided by one.
 fn to_factors(net: &mut dyn Net, x: &Value, axes: &[usize], dy: &Value) -> Result<Value> {
     let [element, product, zeros, gradient] = inputs();
-    let (is_zero, factor) = (element.with(Binary::Equal, 0.0), element.select(&element, 1.0));
+    let is_zero = element.with(Binary::Equal, 0.0);
+    let factor = element.select(&element, 1.0);
     let mut total = |expr: &Expr, combine| {
         let terms = mapped(net, expr.clone(), &[x], x.dtype())?;
         widely_reduced(net, &terms, axes, Reduction::Plain(combine))
@@ -246,8 +250,10 @@ impl Operator for ToExtremes {
     }
 
     fn emit(&self, builder: &mut ProgramBuilder, at: &Request<'_>) -> Result<Vec<Tensor>> {
-        let ([x, y, dy], [a, b, c]) = ([0, 1, 2].map(|nth| &at.inputs[nth]), inputs());
-        let (dtype, wide) = (x.dtype(), Combine::Sum.partial_type(x.dtype()));
+        let [x, y, dy] = [0, 1, 2].map(|nth| &at.inputs[nth]);
+        let [a, b, c] = inputs();
+        let dtype = x.dtype();
+        let wide = Combine::Sum.partial_type(x.dtype());
         let is_extreme =
             map(builder, "find the extremes", a.with(Binary::Equal, &b), &[x, y], dtype)?;
         let ties = reduce(builder, &is_extreme, &self.axes, Combine::Sum, wide)?;

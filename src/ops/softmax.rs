@@ -63,7 +63,8 @@ pub(super) fn hardmax(args: &mut Args<'_>) -> Result<Value> {
 
 pub(super) fn reduce_log_sum_exp(args: &mut Args<'_>) -> Result<Value> {
     let x = args.numbers(0)?;
-    let ((axes, shape), terms) = (axes_and_shape(args, &x)?, as_floats(args, &x)?);
+    let (axes, shape) = axes_and_shape(args, &x)?;
+    let terms = as_floats(args, &x)?;
     let y = apply(args, LogSumExp { axes }, &[&terms])?;
     Ok(converted(args, &y, x.dtype())?.seen_as(shape))
 }
@@ -82,7 +83,8 @@ impl Powers {
         shift: &Tensor,
         axes: &[usize],
     ) -> Result<Self> {
-        let (dtype, [a, b]) = (x.dtype(), inputs());
+        let dtype = x.dtype();
+        let [a, b] = inputs();
         let len: usize = shape::pick(x.shape(), axes).iter().product();
         let power = (a - b).then(Unary::Exp);
         let (scale, power) = if dtype != dtype.widened() && len > MAX_UNSCALED_ROW {
@@ -98,7 +100,8 @@ impl Powers {
     /// Each power times `inverse` of its row's sum, which as in PopLibs is first narrowed to the
     /// powers' type. A scaled sum's would underflow.
     fn shares(&self, builder: &mut ProgramBuilder, inverse: Expr) -> Result<Tensor> {
-        let (dtype, [a, b]) = (self.each.dtype(), inputs());
+        let dtype = self.each.dtype();
+        let [a, b] = inputs();
         let narrows = dtype == DType::F16 && self.scale == 1.0;
         let kept = if narrows { dtype } else { self.totals.dtype() };
         let inverse = map(builder, "invert each row's sum", inverse, &[&self.totals], kept)?;
@@ -114,7 +117,8 @@ impl Powers {
 
 /// Each row's largest element, or 0 if that is not finite and so cannot be subtracted from itself.
 fn finite_shift(builder: &mut ProgramBuilder, x: &Tensor, axes: &[usize]) -> Result<Tensor> {
-    let (largest, [a]) = (reduce(builder, x, axes, Combine::Max, x.dtype())?, inputs());
+    let largest = reduce(builder, x, axes, Combine::Max, x.dtype())?;
+    let [a] = inputs();
     let expr = a.then(Unary::Abs).with(Binary::Less, f64::INFINITY).select(&a, 0.0);
     map(builder, "set infinite maxima aside", expr, &[&largest], x.dtype())
 }
@@ -137,7 +141,8 @@ impl Operator for Softmax {
     }
 
     fn gradient(&self, _: &Op, _: usize, back: &mut dyn Backward) -> Result<Value> {
-        let (y, dy) = (back.output(0), back.dy());
+        let y = back.output(0);
+        let dy = back.dy();
         apply(back, SoftmaxGrad { axes: self.axes.clone() }, &[&y, &dy])
     }
 
@@ -160,7 +165,8 @@ impl Operator for MaskedSoftmax {
     }
 
     fn emit(&self, builder: &mut ProgramBuilder, at: &Request<'_>) -> Result<Vec<Tensor>> {
-        let (x, [a]) = (&at.inputs[0], inputs());
+        let x = &at.inputs[0];
+        let [a] = inputs();
         let shift = finite_shift(builder, x, &self.0.axes)?;
         let powers = Powers::of(builder, x, &shift, &self.0.axes)?;
         Ok(vec![powers.shares(builder, a.select(a.then(Unary::Reciprocal), 0.0))?])
@@ -191,7 +197,9 @@ impl Operator for LogSoftmax {
 
     /// The maximum and the logarithm are subtracted in turn, as their sum could lose the second.
     fn emit(&self, builder: &mut ProgramBuilder, at: &Request<'_>) -> Result<Vec<Tensor>> {
-        let (x, dtype, [a, b, c]) = (&at.inputs[0], at.inputs[0].dtype(), inputs());
+        let x = &at.inputs[0];
+        let dtype = at.inputs[0].dtype();
+        let [a, b, c] = inputs();
         let largest = reduce(builder, x, &self.axes, Combine::Max, dtype)?;
         let powers = Powers::of(builder, x, &largest, &self.axes)?;
         let logs = map(
@@ -211,7 +219,9 @@ impl Operator for LogSoftmax {
     }
 
     fn gradient(&self, _: &Op, _: usize, back: &mut dyn Backward) -> Result<Value> {
-        let (y, dy, [a, b, c]) = (back.output(0), back.dy(), inputs());
+        let y = back.output(0);
+        let dy = back.dy();
+        let [a, b, c] = inputs();
         let totals = widely_reduced(back, &dy, &self.axes, Reduction::Plain(Combine::Sum))?;
         mapped(back, a - b.then(Unary::Exp) * c, &[&dy, &y, &totals], y.dtype())
     }
@@ -249,7 +259,9 @@ impl Operator for LogSumExp {
 
     /// Not `exp(x - y)`, which would magnify the rounding of a large `y`.
     fn gradient(&self, op: &Op, _: usize, back: &mut dyn Backward) -> Result<Value> {
-        let (x, dy, [a, b]) = (&op.inputs[0], back.dy(), inputs());
+        let x = &op.inputs[0];
+        let dy = back.dy();
+        let [a, b] = inputs();
         let shares = apply(back, MaskedSoftmax(Softmax { axes: self.axes.clone() }), &[x])?;
         mapped(back, a * b, &[&shares, &dy], x.dtype())
     }
@@ -267,8 +279,10 @@ impl Operator for SoftmaxGrad {
     }
 
     fn emit(&self, builder: &mut ProgramBuilder, at: &Request<'_>) -> Result<Vec<Tensor>> {
-        let (y, dy, dtype, [a, b, total]) =
-            (&at.inputs[0], &at.inputs[1], at.inputs[0].dtype(), inputs());
+        let y = &at.inputs[0];
+        let dy = &at.inputs[1];
+        let dtype = at.inputs[0].dtype();
+        let [a, b, total] = inputs();
         let weighted = map(builder, "weight the gradient", &a * &b, &[y, dy], dtype)?;
         let totals =
             reduce(builder, &weighted, &self.axes, Combine::Sum, Combine::Sum.partial_type(dtype))?;

@@ -17,7 +17,8 @@ pub(super) fn sort(args: &mut Args<'_>) -> Result<Vec<Value>> {
     let x = args.numbers(0)?;
     let axis = args.axis(-1, x.rank())?;
     let direction = Direction::descending_if(args.flag("descending", false)?);
-    let (k, is_charged_as_stable) = (x.shape()[axis], args.flag("stable", false)?);
+    let k = x.shape()[axis];
+    let is_charged_as_stable = args.flag("stable", false)?;
     let job = Job { k, direction, index_type: DType::I32, wants_keys: true, is_charged_as_stable };
     args.add(Op::new(Sort { axis, job }, &[&x])?)
 }
@@ -28,9 +29,11 @@ pub(super) fn top_k(args: &mut Args<'_>) -> Result<Vec<Value>> {
     let direction = Direction::descending_if(args.flag("largest", true)?);
     // `sorted = 0` allows any order, which a sorted one is.
     args.flag("sorted", true)?;
-    let (k, len) = (args.required_int("k", 1)?, x.shape()[axis]);
+    let k = args.required_int("k", 1)?;
+    let len = x.shape()[axis];
     ensure!((0..=len as i64).contains(&k), "k is {k}, but axis {axis} has {len} elements");
-    let (k, index_type) = (k as usize, DType::I64);
+    let k = k as usize;
+    let index_type = DType::I64;
     let job = Job { k, direction, index_type, wants_keys: true, is_charged_as_stable: false };
     args.add(Op::new(Sort { axis, job }, &[&x])?)
 }
@@ -59,7 +62,8 @@ impl Operator for Sort {
     }
 
     fn gradient(&self, op: &Op, _: usize, back: &mut dyn Backward) -> Result<Value> {
-        let (indices, dy) = (back.output(1), back.dy());
+        let indices = back.output(1);
+        let dy = back.dy();
         scattered_along(back, &indices, &dy, self.axis, op.inputs[0].shape()[self.axis])
     }
 

@@ -43,7 +43,7 @@ impl FromStr for By {
 impl By {
     /// The group of an op whose scope is `module`, such as `/encoder/layer.0/attention`.
     pub(crate) fn group(self, name: &str, op_type: &str, module: &str) -> String {
-        let parts = Vec::from_iter(module.split('/').filter(|part| !part.is_empty()));
+        let parts: Vec<_> = module.split('/').filter(|part| !part.is_empty()).collect();
         let numbered = parts.iter().position(|part| part.contains(|c: char| c.is_ascii_digit()));
         match self {
             Self::Op => name.to_owned(),
@@ -80,7 +80,8 @@ impl Group {
 
     /// Joins those of one name, for a replica of so many tiles. The costliest is first.
     pub(crate) fn joined(parts: impl IntoIterator<Item = Self>, tiles: usize) -> Vec<Self> {
-        let (mut places, mut groups) = (HashMap::new(), Vec::<Self>::new());
+        let mut places = HashMap::new();
+        let mut groups = Vec::<Self>::new();
         for part in parts {
             let place = *places.entry(part.name.clone()).or_insert(groups.len());
             match groups.get_mut(place) {

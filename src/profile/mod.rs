@@ -174,10 +174,8 @@ impl SettingsSummary {
 
     /// The settings of deployment and precision that were made, each by its option's name.
     pub(crate) fn options(&self) -> BTreeMap<String, String> {
-        let (list, flag) = (
-            |all: &[String]| (!all.is_empty()).then(|| all.join(" ")),
-            |is_on: bool| is_on.then(|| "on".to_owned()),
-        );
+        let list = |all: &[String]| (!all.is_empty()).then(|| all.join(" "));
+        let flag = |is_on: bool| is_on.then(|| "on".to_owned());
         let all = [
             ("place", list(&self.place)),
             ("shard", flag(self.shard)),

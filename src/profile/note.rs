@@ -81,9 +81,10 @@ impl fmt::Display for Note {
                     f,
                     "all ops are on IPU 0, which is faster than spreading each over {ipus} IPUs"
                 )?;
-                match all_would_fit {
-                    true => write!(f, "; spread by --place '*=tiles:0..{tiles}' they would fit"),
-                    false => write!(f, "; --shard, --pipeline and --replicas use the others"),
+                if *all_would_fit {
+                    write!(f, "; spread by --place '*=tiles:0..{tiles}' they would fit")
+                } else {
+                    write!(f, "; --shard, --pipeline and --replicas use the others")
                 }
             }
             Self::UntrainedConstants(count, name) => write!(

@@ -128,9 +128,11 @@ impl ProgramBuilder {
 
     /// Charges the steps that follow to the row of this name, which may be new.
     pub(crate) fn begin(&mut self, name: &str, op_type: &str, algorithm: Option<&'static str>) {
-        let (ops, tiles) = (&mut self.program.ops, self.scope.tiles);
+        let ops = &mut self.program.ops;
+        let tiles = self.scope.tiles;
         let row = *self.rows.entry(name.to_owned()).or_insert_with(|| {
-            let (name, op_type) = (name.to_owned(), op_type.to_owned());
+            let name = name.to_owned();
+            let op_type = op_type.to_owned();
             ops.push(OpLabel { name, op_type, algorithm, tiles, plan: Vec::new() });
             OpId(ops.len() - 1)
         });
@@ -234,16 +236,15 @@ impl ProgramBuilder {
 
     /// The replica's number, as a u32 in every element.
     pub(crate) fn replica_number(&mut self, mapping: &Mapping) -> Tensor {
-        let (name, number) = (self.owned_name("the replica's number"), |batch: Batch| {
-            Array::scalar(DType::U32, batch.replica as i64)
-        });
+        let name = self.owned_name("the replica's number");
+        let number = |batch: Batch| Array::scalar(DType::U32, batch.replica as i64);
         self.declare(name, DType::U32, mapping, Origin::Weight(Values::made(number)))
     }
 
     /// One constant on the scope's first tile, broadcast to a type's shape.
     pub(crate) fn filled(&mut self, kind: &TensorType, value: f64) -> Result<Tensor> {
-        let (scalar, mapping) =
-            (Array::scalar(kind.dtype, value), Mapping::on_tile(&[], self.tiles().tile(0)));
+        let scalar = Array::scalar(kind.dtype, value);
+        let mapping = Mapping::on_tile(&[], self.tiles().tile(0));
         self.constant("a constant", kind.dtype, &mapping, move || scalar.clone())
             .broadcast(&kind.shape)
     }
@@ -311,9 +312,11 @@ impl ProgramBuilder {
         pairs: &[(&Tensor, &Tensor)],
         delivery: Delivery,
     ) -> Result<()> {
-        let (mut routes, mut writes) = (Vec::new(), Vec::new());
+        let mut routes = Vec::new();
+        let mut writes = Vec::new();
         for &(source, destination) in pairs {
-            let (from, to) = (source.kind(), destination.kind());
+            let from = source.kind();
+            let to = destination.kind();
             ensure!(from == to, "{from} cannot be copied to {to}");
             let replicated = source.may_repeat() && source.repeats();
             for (var, wanted) in self.places_of(destination)? {
@@ -379,7 +382,8 @@ impl ProgramBuilder {
         if !is_same {
             *list = tiles.into();
         }
-        let (tiles, destinations) = (list.clone(), Vec::new());
+        let tiles = list.clone();
+        let destinations = Vec::new();
         self.push(
             cause,
             routes,
@@ -443,7 +447,8 @@ impl ProgramBuilder {
         writes: Vec<VarId>,
         compute: Option<Compute>,
     ) -> &mut Step {
-        let (op, frame) = (self.current_op(), self.frame());
+        let op = self.current_op();
+        let frame = self.frame();
         self.program.control.push(Control::Step(self.program.steps.len()));
         self.program.steps.push(Step {
             op,

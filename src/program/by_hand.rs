@@ -33,7 +33,8 @@ impl ProgramBuilder {
 
     /// Adds a variable that the host fills with `values`.
     pub fn input(&mut self, name: &str, values: Array, layout: &Layout) -> Result<Tensor> {
-        let (dtype, mapping) = (values.dtype(), self.map_by_hand(name, values.kind(), layout)?);
+        let dtype = values.dtype();
+        let mapping = self.map_by_hand(name, values.kind(), layout)?;
         let origin = Origin::Input(Values::known(values));
         let input = self.declare(name.to_owned(), dtype, &mapping, origin);
         self.program.inputs.push((input.vars()[0], layout.clone()));

@@ -25,7 +25,8 @@ impl ProgramBuilder {
     /// A layout in the scope for a copy of `view`. From one IPU to another each element keeps its place
     /// on the chip, as in PopART, so that each tile sends one message.
     pub(crate) fn mapping_here(&self, view: &Tensor) -> Mapping {
-        let (tiles, chip) = (self.tiles(), self.target().tiles);
+        let tiles = self.tiles();
+        let chip = self.target().tiles;
         let linear = Mapping::linear(view.kind(), tiles);
         let is_on_a_chip = self.extent(view).is_some_and(|it| it.ipu(chip).is_some());
         let is_even = |kept: &Mapping| {

@@ -32,7 +32,8 @@ impl Program {
     /// pipeline from their stage, and temporaries from their first use, both until their last. Outputs that
     /// no stage streams live to the end. What a loop shares with the steps around it lives through all of it.
     pub(crate) fn liveness(&self) -> Liveness {
-        let (moments, owners) = (self.steps.len().max(1), self.owners());
+        let moments = self.steps.len().max(1);
+        let owners = self.owners();
         let mut ranges = vec![0..0; self.variables.len()];
         let extend = |range: &mut Range<usize>, by: Range<usize>| {
             *range =
@@ -40,7 +41,8 @@ impl Program {
         };
         for (index, step) in self.steps.iter().enumerate() {
             for var in step.uses() {
-                let (mut frame, mut span) = (step.frame, index..index + 1);
+                let mut frame = step.frame;
+                let mut span = index..index + 1;
                 while frame != owners[var.index()] {
                     (frame, span) =
                         (self.frames[frame.0].parent, self.frames[frame.0].steps.clone());
@@ -50,7 +52,8 @@ impl Program {
         }
         let mut is_output = vec![false; ranges.len()];
         self.output_variables().for_each(|var| is_output[var.index()] = true);
-        let (mut spent, is_replaced) = (vec![Vec::new(); moments], self.replaced_by_copies());
+        let mut spent = vec![Vec::new(); moments];
+        let is_replaced = self.replaced_by_copies();
         for (index, (range, variable)) in ranges.iter_mut().zip(&self.variables).enumerate() {
             if is_output[index] {
                 extend(range, moments - 1..moments);
@@ -78,7 +81,8 @@ impl Program {
                 range.start += usize::from(range.start == index);
             }
         }
-        let (mut born, mut dying) = (vec![Vec::new(); moments], vec![Vec::new(); moments]);
+        let mut born = vec![Vec::new(); moments];
+        let mut dying = vec![Vec::new(); moments];
         for (var, range) in ranges.iter().enumerate().filter(|entry| !entry.1.is_empty()) {
             born[range.start].push(VarId::new(var));
             dying[range.end - 1].push(VarId::new(var));
@@ -109,7 +113,8 @@ impl Program {
             self.variables.iter().map(|variable| variable.frame).collect();
         for step in &self.steps {
             for var in step.uses() {
-                let (owner, mut user) = (&mut owners[var.index()], step.frame);
+                let owner = &mut owners[var.index()];
+                let mut user = step.frame;
                 while *owner != user {
                     let inner = if *owner > user { &mut *owner } else { &mut user };
                     *inner = self.frames[inner.0].parent;
@@ -123,7 +128,8 @@ impl Program {
     /// The output of an element-wise step that can write over an input that nothing reads later.
     fn overwrites(&self, step: &Step, is_spare: impl Fn(VarId) -> bool) -> Option<VarId> {
         let compute = step.compute.as_ref().filter(|compute| compute.is_element_wise)?;
-        let (output, variable) = (step.writes[0], |var: VarId| &self.variables[var.index()]);
+        let output = step.writes[0];
+        let variable = |var: VarId| &self.variables[var.index()];
         let can_give_way = |input: &Input| {
             matches!(*input, Input::Local(var) if variable(var).dtype == variable(output).dtype
                 && !matches!(variable(var).origin, Origin::Weight(_))

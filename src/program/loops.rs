@@ -32,7 +32,8 @@ impl ProgramBuilder {
 
     /// The steps that follow are the body of a loop. Its temporaries are made anew on each trip.
     pub(crate) fn open_loop(&mut self) {
-        let (parent, next) = (self.frame(), self.program.steps.len());
+        let parent = self.frame();
+        let next = self.program.steps.len();
         let id = FrameId(self.program.frames.len());
         self.program.frames.push(Frame { parent, steps: next..next });
         self.open.push((id, std::mem::take(&mut self.program.control)));
@@ -83,7 +84,8 @@ impl ProgramBuilder {
             builder.program.variables[flag.index()].frame = FrameId::PROGRAM;
             let test = std::mem::take(&mut builder.program.control);
             body(builder)?;
-            let ((frame, body), name) = (builder.close_frame(), name.to_owned());
+            let (frame, body) = builder.close_frame();
+            let name = name.to_owned();
             builder.program.control.push(Control::While { name, frame, test, flag, body, limit });
             Ok(())
         })
@@ -91,7 +93,8 @@ impl ProgramBuilder {
 
     fn tell_every_tile(&mut self, flag: &Tensor) -> Result<Tensor> {
         self.check_own(flag)?;
-        let (kind, tiles) = (flag.kind(), self.tiles());
+        let kind = flag.kind();
+        let tiles = self.tiles();
         ensure!(
             flag.dtype() == DType::Bool && flag.len() == 1,
             "a loop tests one bool, not {kind}"
@@ -107,7 +110,10 @@ impl ProgramBuilder {
     /// A loop that fails leaves none of its steps, rows or outputs behind.
     fn or_undo(&mut self, add: impl FnOnce(&mut Self) -> Result<()>) -> Result<()> {
         let Program { steps, ops, outputs, .. } = &self.program;
-        let (steps, ops, outputs, op) = (steps.len(), ops.len(), outputs.len(), self.op);
+        let steps = steps.len();
+        let ops = ops.len();
+        let outputs = outputs.len();
+        let op = self.op;
         let open = self.open.len();
         add(self).inspect_err(|_| {
             while self.open.len() > open {

@@ -13,7 +13,8 @@ impl ProgramBuilder {
         &self,
         writers: impl IntoIterator<Item = (String, &'a Tensor)>,
     ) -> Result<()> {
-        let (mut names, mut written) = (Vec::new(), BTreeMap::<VarId, Vec<Runs>>::new());
+        let mut names = Vec::new();
+        let mut written = BTreeMap::<VarId, Vec<Runs>>::new();
         for (name, view) in writers {
             refuse_repeats(&name, view)?;
             view.locate_all(|slot, _, nest| {
@@ -23,7 +24,8 @@ impl ProgramBuilder {
         }
         let clash = written.into_iter().find_map(|(var, runs)| Some((var, first_clash(runs)?)));
         let Some((var, (writers, addresses))) = clash else { return Ok(()) };
-        let ([first, second], Range { start, end }) = (writers.map(|at| &names[at]), addresses);
+        let [first, second] = writers.map(|at| &names[at]);
+        let Range { start, end } = addresses;
         let variable = &self.program.variables[var.index()].name;
         let cause =
             format!("{first} and {second} both write elements [{start},{end}) of `{variable}`");

@@ -36,7 +36,8 @@ impl ProgramBuilder {
 
     /// Has the host fill an input anew whenever the stage in hand begins.
     pub(crate) fn stream_in(&mut self, input: &Tensor) {
-        let (stage, var) = (self.stages.last().expect("a stage has begun"), input.vars()[0]);
+        let stage = self.stages.last().expect("a stage has begun");
+        let var = input.vars()[0];
         let first = &mut self.program.steps[stage.steps.start];
         first.writes.push(var);
         self.program.variables[var.index()].frame = first.frame;
@@ -70,10 +71,14 @@ impl ProgramBuilder {
 
     /// Runs the stages on each micro-batch: ramp-up, a steady round that repeats, and ramp-down.
     pub(crate) fn close_pipeline(&mut self) -> Result<()> {
-        let (stages, frame) = (std::mem::take(&mut self.stages), self.frame());
-        let (batches, depth) = (self.program.batches.micro_batches(), stages.len());
-        let (mut rounds, mut steps, mut control, mut done) =
-            (Vec::new(), HashMap::new(), Vec::new(), 0);
+        let stages = std::mem::take(&mut self.stages);
+        let frame = self.frame();
+        let batches = self.program.batches.micro_batches();
+        let depth = stages.len();
+        let mut rounds = Vec::new();
+        let mut steps = HashMap::new();
+        let mut control = Vec::new();
+        let mut done = 0;
         while done < batches + depth - 1 {
             let active = (done + 1).saturating_sub(batches)..depth.min(done + 1);
             let count = if active.len() == depth { batches - done } else { 1 };
@@ -98,8 +103,8 @@ impl ProgramBuilder {
     /// The step that copies all that some stages pass on, unless that is nothing.
     fn pass_on(&mut self, senders: &[Stage]) -> Result<Option<usize>> {
         let passed = senders.iter().flat_map(|stage| &stage.passed);
-        let (pairs, step) =
-            (Vec::from_iter(passed.map(|(from, to)| (from, to))), self.program.steps.len());
+        let pairs: Vec<_> = passed.map(|(from, to)| (from, to)).collect();
+        let step = self.program.steps.len();
         if !pairs.is_empty() {
             self.begin(COPIES.0, COPIES.1, None);
             self.copy_all("pass each stage's tensors to the next", &pairs)?;
@@ -114,7 +119,8 @@ impl ProgramBuilder {
     /// Lets each IPU get on with its own of the steps from `first` on, which are in no loop and do not
     /// wait for each other's IPUs. They stay in turn if an op of theirs lies on several.
     pub(crate) fn overlap_from(&mut self, first: usize) {
-        let (program, chip) = (&self.program, self.program.target.tiles);
+        let program = &self.program;
+        let chip = self.program.target.tiles;
         let own = |step: usize| {
             let ipu = program.ops[program.steps[step].op.0].tiles.ipu(chip)?;
             Some((ipu, Control::Step(step)))

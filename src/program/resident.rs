@@ -9,7 +9,7 @@ impl Program {
     /// For each variable, whether it is a weight that no step changes.
     fn constants(&self) -> Vec<bool> {
         let is_weight = self.variables.iter().map(|it| matches!(it.origin, Origin::Weight(_)));
-        let mut is_constant = Vec::from_iter(is_weight);
+        let mut is_constant: Vec<_> = is_weight.into_iter().collect();
         for var in self.steps.iter().flat_map(|step| &step.writes) {
             is_constant[var.index()] = false;
         }
@@ -19,15 +19,19 @@ impl Program {
     /// Has the kernels of some ascending steps keep what operands they can. Each comes with the first
     /// step of its part of the run, since other parts work on other micro-batches.
     pub(crate) fn make_resident(&mut self, wanted: &[(usize, usize)]) {
-        let (constants, mut wanted) = (self.constants(), wanted.iter().peekable());
-        let (mut received, mut written) = (HashMap::new(), vec![0; self.variables.len()]);
+        let constants = self.constants();
+        let mut wanted = wanted.iter().peekable();
+        let mut received = HashMap::new();
+        let mut written = vec![0; self.variables.len()];
         for (index, step) in self.steps.iter_mut().enumerate() {
             if wanted.peek().is_none() {
                 break;
             }
-            let (start, mut retains) = (wanted.next_if(|it| it.0 == index).map(|it| it.1), false);
+            let start = wanted.next_if(|it| it.0 == index).map(|it| it.1);
+            let mut retains = false;
             for route in step.routes.iter_mut().filter(|_| step.compute.is_some()) {
-                let (source, vars) = (&route.source, route.source.vars());
+                let source = &route.source;
+                let vars = route.source.vars();
                 if start.is_some() && vars.iter().all(|var| constants[var.index()]) {
                     route.stay = Some(Stay::Always);
                 } else if route.delivery == Delivery::Operand {

@@ -104,7 +104,9 @@ impl ProgramBuilder {
         let ComputeSet { name, vertex, mut placed } = set;
         placed.sort_by_key(|vertex| vertex.tile);
         let Some(first) = placed.first() else { return Ok(()) };
-        let (mut operands, mut results, mut destinations) = (Vec::new(), Vec::new(), Vec::new());
+        let mut operands = Vec::new();
+        let mut results = Vec::new();
+        let mut destinations = Vec::new();
         for field in 0..first.fields.len() {
             let parts: Vec<Tensor> = placed.iter().map(|v| v.fields[field].clone()).collect();
             let all = Tensor::concat(&parts, 0)?;
@@ -151,7 +153,8 @@ impl ProgramBuilder {
         let signature =
             |v: &Placed| (v.inputs, v.fields.iter().map(Tensor::dtype).collect::<Vec<_>>());
         for vertex in placed {
-            let (label, tiles) = (label(vertex), self.tiles().len());
+            let label = label(vertex);
+            let tiles = self.tiles().len();
             ensure!(vertex.tile.index() < tiles, "{label} is past the last of {tiles} tiles");
             ensure!(
                 signature(vertex) == signature(&placed[0]),

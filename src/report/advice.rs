@@ -27,7 +27,7 @@ fn words(options: &[(Setting, String)]) -> Vec<String> {
 }
 
 pub(crate) fn typed(words: &[String]) -> String {
-    Vec::from_iter(words.iter().map(|word| for_a_shell(word))).join(" ")
+    words.iter().map(|word| for_a_shell(word)).collect::<Vec<_>>().join(" ")
 }
 
 fn why(hint: &Hint) -> String {
@@ -59,7 +59,9 @@ fn why(hint: &Hint) -> String {
 }
 
 pub(crate) fn worded(hint: &Hint, before: &Profile) -> Advice {
-    let (options, replaces, after) = (words(&hint.options), words(&hint.replaced), &hint.profile);
+    let options = words(&hint.options);
+    let replaces = words(&hint.replaced);
+    let after = &hint.profile;
     let [old, new] =
         [before, after].map(|it| it.schedule.elapsed_cycles / it.schedule.micro_batches);
     let instead = if replaces.is_empty() {
@@ -80,7 +82,8 @@ pub(crate) fn worded(hint: &Hint, before: &Profile) -> Advice {
         if after.schedule.micro_batches > 1 { " a micro-batch" } else { "" },
         bytes(after.memory.max_tile_bytes),
     );
-    let (cycles, elapsed_cycles) = (after.totals.cycles, after.schedule.elapsed_cycles);
+    let cycles = after.totals.cycles;
+    let elapsed_cycles = after.schedule.elapsed_cycles;
     Advice {
         text,
         options,

@@ -19,7 +19,8 @@ fn op_rows(profile: &Profile) -> Vec<(Group, String)> {
     let by_name = |by| {
         HashMap::<_, _>::from_iter(profile.grouped(by).into_iter().map(|it| (it.name.clone(), it)))
     };
-    let (mut ops, mut types) = (by_name(By::Op), by_name(By::Type));
+    let mut ops = by_name(By::Op);
+    let mut types = by_name(By::Type);
     let row = |op: &OpProfile| {
         let group = if is_added(op) { types.remove(&op.op_type)? } else { ops.remove(&op.name)? };
         let name =
@@ -56,7 +57,8 @@ pub(super) fn text(profile: &Profile) -> String {
     };
     let is_long = rows.len() > MAX_ROWS;
     if is_long {
-        let (tiles, are_ops) = (profile.tiles_of_a_replica(), profile.groups.is_none());
+        let tiles = profile.tiles_of_a_replica();
+        let are_ops = profile.groups.is_none();
         if are_ops {
             rows = with_repeats_joined(&rows, tiles);
         }
@@ -71,9 +73,10 @@ pub(super) fn text(profile: &Profile) -> String {
         }
     }
     let has_products = profile.totals.macs > 0;
-    let figures = match has_products {
-        true => &[">Cycles", ">Share", ">Exchange", ">Received", ">Mult-adds", ">Of peak"][..],
-        false => &[">Cycles", ">Share", ">Compute", ">Exchange", ">Received"],
+    let figures = if has_products {
+        &[">Cycles", ">Share", ">Exchange", ">Received", ">Mult-adds", ">Of peak"][..]
+    } else {
+        &[">Cycles", ">Share", ">Compute", ">Exchange", ">Received"]
     };
     let mut table = Table::new(headings.iter().chain(figures));
     for (Group { name, counts, share_of_peak, .. }, about) in rows {

@@ -79,7 +79,7 @@ impl Comparison {
     /// What tells a run from the others.
     pub(crate) fn label(&self, run: usize) -> String {
         let each = self.factors.iter().zip(&self.runs[run].0);
-        Vec::from_iter(each.map(|(factor, level)| format!("{factor}={level}"))).join(", ")
+        each.map(|(factor, level)| format!("{factor}={level}")).collect::<Vec<_>>().join(", ")
     }
 
     fn text(&self, title: &str) -> String {
@@ -128,17 +128,21 @@ impl Comparison {
             (">Received", true, |run, _| bytes(run.totals.bytes_received)),
             (">Peak tile", true, |run, _| bytes(run.memory.max_tile_bytes)),
         ];
-        let columns = Vec::from_iter(columns.into_iter().filter(|column| column.1));
+        let columns: Vec<_> = columns.into_iter().filter(|column| column.1).collect();
         let headings = columns.iter().map(|column| column.0).chain([""]);
         // What must be typed is never cut short, so a long name stands under the table.
         let mut long = Vec::new();
-        let factors = Vec::from_iter(self.factors.iter().map(|name| match name.len() {
-            0..=MAX_HEADING_WIDTH => name.clone(),
-            _ => {
-                long.push(wrapped(&format!("({}) is `{name}`.", long.len() + 1), "  "));
-                format!("({})", long.len())
-            }
-        }));
+        let factors: Vec<_> = self
+            .factors
+            .iter()
+            .map(|name| match name.len() {
+                0..=MAX_HEADING_WIDTH => name.clone(),
+                _ => {
+                    long.push(wrapped(&format!("({}) is `{name}`.", long.len() + 1), "  "));
+                    format!("({})", long.len())
+                }
+            })
+            .collect();
         let mut table = Table::new(factors.into_iter().chain(headings.map(str::to_owned)));
 
         let best = profiles().filter(|run| run.memory.fits).map(|run| ranking.merit(run)).max();
@@ -157,9 +161,10 @@ impl Comparison {
         } else {
             title.to_owned()
         };
-        let mut legend = match has_phases {
-            true => "Cycles are estimates.".to_owned(),
-            false => "Cycles are estimates of the time on the clock.".to_owned(),
+        let mut legend = if has_phases {
+            "Cycles are estimates.".to_owned()
+        } else {
+            "Cycles are estimates of the time on the clock.".to_owned()
         };
         if has_stages {
             legend += " The bubble is the idle share of IPU time.";
@@ -186,7 +191,8 @@ impl Comparison {
 
     /// Each once. One that only some runs have says how many.
     fn notes(&self) -> Vec<String> {
-        let (mut seen, all) = (HashSet::new(), self.runs.len());
+        let mut seen = HashSet::new();
+        let all = self.runs.len();
         let distinct = self.runs.iter().flat_map(|run| &run.1.notes).filter(|&it| seen.insert(it));
         let worded = |note| match self.runs.iter().filter(|run| run.1.notes.contains(note)).count()
         {

@@ -8,7 +8,8 @@ use crate::profile::{Profile, StepProfile};
 
 /// A sentence, if the host's transfers take longer than the run.
 pub(crate) fn host_bound(profile: &Profile) -> Option<String> {
-    let (host, run) = (profile.host.cycles, profile.schedule.elapsed_cycles);
+    let host = profile.host.cycles;
+    let run = profile.schedule.elapsed_cycles;
     let [time, own] = [host, run].map(|cycles| duration(cycles, profile.target.clock_hz));
     (host > run && run > 0)
         .then(|| format!("The host's transfers take longer than the run: {time} against {own}."))
@@ -24,9 +25,10 @@ pub(crate) fn summary(profile: &Profile) -> String {
     let (cycles, phase) = (totals.compute_cycles, "Compute")
         .max((totals.exchange_cycles, "Exchange"))
         .max((totals.sync_cycles, "Sync"));
-    let whole = match profile.schedule.elapsed_cycles < totals.cycles {
-        true => ", which is the sum over IPUs that work at once".to_owned(),
-        false => format!(" ({})", duration(totals.cycles, profile.target.clock_hz)),
+    let whole = if profile.schedule.elapsed_cycles < totals.cycles {
+        ", which is the sum over IPUs that work at once".to_owned()
+    } else {
+        format!(" ({})", duration(totals.cycles, profile.target.clock_hz))
     };
     let mut text = format!(
         "{phase} takes most: {} of an estimated {}{whole}. The costliest op is {}, with {}.",

@@ -35,7 +35,8 @@ impl Question<'_> {
 
 impl fmt::Display for Fit {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let (fit, title) = (self, self.simulation.path.display());
+        let fit = self;
+        let title = self.simulation.path.display();
         let question = fit.dim.as_deref().map_or(Question::FewestIpus, Question::Largest);
         let sections = [
             wrapped(&format!("{title} on {}", machine(&fit.profile.target)), "  "),
@@ -43,7 +44,7 @@ impl fmt::Display for Fit {
             out_of_memory(&fit.profile).unwrap_or_else(|| figures(fit)),
             notes(&fit.profile.notes),
         ];
-        let sections = Vec::from_iter(sections.into_iter().filter(|section| !section.is_empty()));
+        let sections: Vec<_> = sections.into_iter().filter(|section| !section.is_empty()).collect();
         f.write_str(&sections.join("\n"))
     }
 }
@@ -83,8 +84,8 @@ fn effort(question: Question<'_>, fit: &Fit) -> String {
         (Some(value), Question::Largest(_)) => trial.value > value,
         (Some(value), Question::FewestIpus) => trial.value < value,
     };
-    let misses = Vec::from_iter(fit.trials.iter().filter(is_beyond));
-    let mut values = Vec::from_iter(misses.iter().map(|trial| trial.value));
+    let misses: Vec<_> = fit.trials.iter().filter(is_beyond).collect();
+    let mut values: Vec<_> = misses.iter().map(|trial| trial.value).collect();
     values.sort_unstable();
     values.dedup();
     let next = fit.value.and_then(|value| {
@@ -114,7 +115,8 @@ fn effort(question: Question<'_>, fit: &Fit) -> String {
 }
 
 fn figures(Fit { profile, .. }: &Fit) -> String {
-    let (target, peak) = (&profile.target, profile.memory.max_tile_bytes);
+    let target = &profile.target;
+    let peak = profile.memory.max_tile_bytes;
     let cycles = profile.schedule.elapsed_cycles;
     let full = format!("{} of {}", percent(peak, target.tile_bytes), bytes(target.tile_bytes));
     let mut table = Table::new(["", ">", ""]);

@@ -98,7 +98,8 @@ pub(super) fn shortened_after(text: &str, width: usize, head: usize) -> String {
         return text.to_owned();
     }
     let take = |letters: &mut dyn Iterator<Item = char>, mut room: usize| -> Vec<char> {
-        let (mut letters, mut taken) = (letters.peekable(), Vec::new());
+        let mut letters = letters.peekable();
+        let mut taken = Vec::new();
         while let Some(letter) = letters.next_if(|c| c.width().unwrap_or(0) <= room) {
             room -= letter.width().unwrap_or(0);
             taken.push(letter);
@@ -116,7 +117,8 @@ pub(super) fn shortened_after(text: &str, width: usize, head: usize) -> String {
 
 /// A paragraph that ends in a line break, with `indent` before each line but the first.
 pub(crate) fn wrapped(text: &str, indent: &str) -> String {
-    let (mut lines, mut column) = (String::new(), 0);
+    let mut lines = String::new();
+    let mut column = 0;
     for (index, word) in printable(text).split(' ').enumerate() {
         if index > 0 && column + 1 + word.width() > WIDTH {
             lines += "\n";
@@ -165,7 +167,8 @@ pub(crate) fn elements(array: &Array) -> Vec<String> {
 
 /// The first `most` elements of an array.
 pub(crate) fn first_elements(array: &Array, most: usize) -> String {
-    let (dtype, shown) = (array.dtype(), array.kind().len().min(most));
+    let dtype = array.dtype();
+    let shown = array.kind().len().min(most);
     let head =
         Array::from_bytes(dtype, &[shown], array.bytes().slice(..shown * dtype.host_bytes()));
     let mut parts: Vec<String> = head.iter().flat_map(elements).collect();

@@ -33,7 +33,8 @@ pub(crate) fn text(program: &Program, recording: &Recording, profile: &Profile) 
         text += "\n";
         text += &wrapped(&format!("Step {number}, in `{op}`: {}{trip}", step.cause), "  ");
         for (Piece { var, tile, values: sent }, receivers) in &frame.sent {
-            let (to, sent) = (tile_list(receivers), values(sent));
+            let to = tile_list(receivers);
+            let sent = values(sent);
             text += &wrapped(&format!("  tile {tile} → {to}: {} {sent}", name(*var)), INDENT);
         }
         if program.steps[frame.step].is_between_replicas {
@@ -54,7 +55,8 @@ pub(crate) fn text(program: &Program, recording: &Recording, profile: &Profile) 
 
 /// Which run of a step its `nth` is, counting from 1.
 fn occasion(profile: &Profile, step: usize, nth: u64) -> String {
-    let (schedule, runs) = (&profile.schedule, profile.steps[step].runs);
+    let schedule = &profile.schedule;
+    let runs = profile.steps[step].runs;
     let mut stages = schedule.pipeline.iter().flat_map(|it| it.stages.iter().zip(0..));
     let Some((stage, number)) = stages.find(|it| it.0.steps.contains(&step)) else {
         let is_copy =
@@ -66,7 +68,8 @@ fn occasion(profile: &Profile, step: usize, nth: u64) -> String {
         };
     };
     let trips = (runs / schedule.micro_batches).max(1);
-    let (batch, trip) = ((nth - 1) / trips + 1, (nth - 1) % trips + 1);
+    let batch = (nth - 1) / trips + 1;
+    let trip = (nth - 1) % trips + 1;
     let trip = if trips > 1 { format!(", trip {trip} of {trips}") } else { String::new() };
     format!(" (round {}, IPU {}, micro-batch {batch}{trip})", batch + number, stage.ipu)
 }

@@ -33,8 +33,10 @@ pub(crate) fn text(title: &str, profile: &Profile, outputs: &[(String, Array)]) 
 }
 
 fn totals(profile: &Profile) -> String {
-    let (totals, target, memory, host) =
-        (&profile.totals, &profile.target, &profile.memory, &profile.host);
+    let totals = &profile.totals;
+    let target = &profile.target;
+    let memory = &profile.memory;
+    let host = &profile.host;
     let mut table = Table::new(["", ">", ">", ""]);
     let (name, remark) = match (has_schedule(profile), profile.schedule.replicas) {
         (false, _) => ("Estimated cycles", duration(totals.cycles, target.clock_hz)),
@@ -103,9 +105,9 @@ fn totals(profile: &Profile) -> String {
         format!("`{}` {} {}", it.name, bytes(it.bytes), if it.is_input { "in" } else { "out" })
     });
     let more = (!rest.is_empty()).then(|| format!("and {} more", count(rest.len())));
-    let streamed = Vec::from_iter(streamed.chain(more)).join(", ");
+    let streamed = streamed.chain(more).collect::<Vec<_>>().join(", ");
     let streamed = (!shown.is_empty()).then(|| format!("The host streams {streamed}."));
-    let remarks = Vec::from_iter(streamed.into_iter().chain(host_bound(profile))).join(" ");
+    let remarks = streamed.into_iter().chain(host_bound(profile)).collect::<Vec<_>>().join(" ");
     if remarks.is_empty() { table.to_string() } else { format!("{table}{}", wrapped(&remarks, "")) }
 }
 
@@ -162,7 +164,9 @@ fn first_values(profile: &Profile, outputs: &[(String, Array)]) -> String {
 
 /// Where, when and with what the fullest tile overflows, if it does.
 pub(crate) fn out_of_memory(profile: &Profile) -> Option<String> {
-    let (memory, peak, limit) = (&profile.memory, &profile.memory.peak, profile.target.tile_bytes);
+    let memory = &profile.memory;
+    let peak = &profile.memory.peak;
+    let limit = profile.target.tile_bytes;
     let excess = memory.max_tile_bytes.checked_sub(limit).filter(|&excess| excess > 0)?;
     let when = match (&peak.op, &peak.step) {
         (Some(op), Some(step)) => format!("during `{op}`, in the step \"{step}\""),

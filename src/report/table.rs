@@ -21,7 +21,7 @@ impl Table {
     /// A heading that starts with `>` is that of a column of numbers, which is never shortened.
     /// Nor is one that starts with `=`, whose text is for copying.
     pub(crate) fn new<S: AsRef<str>>(headings: impl IntoIterator<Item = S>) -> Self {
-        let headings = Vec::from_iter(headings);
+        let headings: Vec<_> = headings.into_iter().collect();
         let marked =
             |marks: &[char]| headings.iter().map(|it| it.as_ref().starts_with(marks)).collect();
         let bare = headings.iter().map(|it| printable(it.as_ref().trim_start_matches(['>', '='])));
@@ -68,8 +68,8 @@ impl Table {
 impl fmt::Display for Table {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let widths = self.widths().into_iter().enumerate();
-        let widths =
-            Vec::from_iter(widths.map(|(column, width)| (width, self.shown(column, width))));
+        let widths: Vec<_> =
+            widths.map(|(column, width)| (width, self.shown(column, width))).collect();
         for row in self.rows.iter().filter(|row| row.iter().any(|cell| !cell.is_empty())) {
             let columns =
                 row.iter().zip(&widths).zip(&self.is_number).filter(|column| column.0.1.0 > 0);

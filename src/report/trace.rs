@@ -76,7 +76,8 @@ impl Trace {
     ) {
         // Both ends are rounded to whole nanoseconds, as viewers do, so that neighbours never overlap.
         let nanos = |cycle: u64| (cycle as f64 / self.cycles_per_micro * 1e3).round();
-        let (from, to) = (nanos(start), nanos(start.saturating_add(cycles)));
+        let from = nanos(start);
+        let to = nanos(start.saturating_add(cycles));
         if cycles > 0 {
             let event = json!({"ph": "X", "name": name, "pid": pid, "tid": tid(pid, track), "ts": from / 1e3, "dur": (to - from) / 1e3, "args": args});
             self.events.push(event.to_string());
@@ -87,7 +88,8 @@ impl Trace {
     fn add(&mut self, run: &Labelled<'_>, room: usize) -> String {
         let Labelled { label, profile, detail } = run;
         (self.room, self.cycles_per_micro) = (room, profile.target.clock_hz as f64 / 1e6);
-        let (shown, tiles) = (detail.watched.len(), profile.tiles_of_a_replica());
+        let shown = detail.watched.len();
+        let tiles = profile.tiles_of_a_replica();
         let mut about = format!("{label}: {shown} of {tiles} tiles shown");
         if profile.schedule.replicas > 1 {
             about += &format!(", in one of {} replicas", profile.schedule.replicas);
@@ -119,7 +121,9 @@ impl Trace {
 
         match &lanes {
             Some(lanes) => self.lanes(run, lanes, whole, &ipus, &tiles),
-            None => self.steps(run, whole, &tiles, &Vec::from_iter(0..profile.steps.len()), 1, 0),
+            None => {
+                self.steps(run, whole, &tiles, &(0..profile.steps.len()).collect::<Vec<_>>(), 1, 0)
+            }
         }
         if self.room == 0 {
             about += "; their tracks end early, to keep the file small";
@@ -185,7 +189,8 @@ impl Trace {
         mut now: u64,
     ) {
         let Labelled { profile, detail, .. } = run;
-        let steps = Vec::from_iter(steps.iter().map(|&at| (&profile.steps[at], &detail.steps[at])));
+        let steps: Vec<_> =
+            steps.iter().map(|&at| (&profile.steps[at], &detail.steps[at])).collect();
         let runs = |step: &StepProfile| step.runs / times;
         for own in steps.chunk_by(|a, b| a.0.op == b.0.op) {
             let op = &profile.ops[own[0].0.op];
@@ -242,7 +247,8 @@ impl Trace {
         if self.room == 0 {
             return;
         }
-        let (phases, before) = (step.phases, self.events.len());
+        let phases = step.phases;
+        let before = self.events.len();
         let exchange = start.saturating_add(phases.pack + phases.sync);
         let place = exchange.saturating_add(phases.schedule + phases.latency);
         for ((&tile, ports), &(kernel, busy)) in

@@ -96,7 +96,7 @@ pub(super) fn layers(tuning: &Tuning) -> Vec<Layer<'_>> {
         name: if changes[0].layer.is_empty() { "In no named layer" } else { &changes[0].layer },
         changes: changes.to_vec(),
     });
-    let mut layers = Vec::from_iter(layers);
+    let mut layers: Vec<_> = layers.into_iter().collect();
     layers.sort_by_key(|layer| Reverse(saved(&layer.changes)));
     layers
 }
@@ -108,7 +108,8 @@ pub(super) fn remainder(
     if *objective != Objective::Cycles || bound.cycles == 0 {
         return None;
     }
-    let (totals, products) = (&after.totals, after.ops.iter().filter(|op| op.counts.macs > 0));
+    let totals = &after.totals;
+    let products = after.ops.iter().filter(|op| op.counts.macs > 0);
     let products: u64 = products.map(|op| op.counts.compute_cycles - op.counts.copy_cycles).sum();
     let others = totals.compute_cycles - totals.copy_cycles - products;
     let shares =
@@ -127,7 +128,8 @@ pub(super) fn remainder(
 
 fn before_and_after(Tuning { before, after, .. }: &Tuning) -> String {
     let mut table = Table::new(["", ">Before", ">After", ">Ratio"]);
-    let (old, new) = (Figures::of(before), Figures::of(after));
+    let old = Figures::of(before);
+    let new = Figures::of(after);
     let overlaps = [before, after].iter().any(|it| it.schedule.elapsed_cycles < it.totals.cycles);
     let exchange =
         if overlaps { "Exchange and sync, over all IPUs" } else { "  exchange and sync" };
@@ -150,14 +152,16 @@ fn changes(tuning: &Tuning) -> String {
     if tuning.changes.is_empty() {
         return wrapped(NO_CHANGE, "");
     }
-    let mut sizes = Vec::from_iter(tuning.changes.iter().map(|change| change.saved.abs()));
+    let mut sizes: Vec<_> = tuning.changes.iter().map(|change| change.saved.abs()).collect();
     sizes.sort_unstable_by_key(|&size| Reverse(size));
     let is_shown =
         |change: &&Change| sizes.get(MAX_CHANGES).is_none_or(|&size| change.saved.abs() > size);
-    let (layers, unit) = (layers(tuning), format!(">{}", unit(tuning.objective)));
+    let layers = layers(tuning);
+    let unit = format!(">{}", unit(tuning.objective));
     let is_grouped = tuning.changes.iter().any(|change| !change.layer.is_empty());
     let indent = if is_grouped { "  " } else { "" };
-    let (mut table, mut hidden) = (Table::new(["Change", "Of", "=To", &unit]), Vec::new());
+    let mut table = Table::new(["Change", "Of", "=To", &unit]);
+    let mut hidden = Vec::new();
     for Layer { name, changes } in &layers {
         let (shown, rest): (Vec<&Change>, Vec<_>) = changes.iter().copied().partition(is_shown);
         if is_grouped && !shown.is_empty() {

@@ -31,12 +31,14 @@ pub(crate) struct PlanCost {
 impl Prepared {
     /// The plan in use first. It is empty if the op has no choice, or a costing would need values.
     pub(crate) fn plan_costs(&self, op: &str, host: &Host) -> Result<Vec<PlanCost>> {
-        let (network, sites) = (&self.network, self.sites());
-        let (handles, constants) = (Handles::of(network), network.constant_tensors());
+        let network = &self.network;
+        let sites = self.sites();
+        let handles = Handles::of(network);
+        let constants = network.constant_tensors();
         let nodes = network
             .live_nodes()
             .filter(|it| it.1.name == op && self.op_that_needs_values().is_none());
-        let mut parts = Vec::from_iter(nodes);
+        let mut parts: Vec<_> = nodes.into_iter().collect();
         // An expansion's small parts would crowd out its products.
         if parts.iter().any(|it| it.1.op.planner().is_some()) {
             parts.retain(|it| it.1.op.planner().is_some());
@@ -58,7 +60,8 @@ impl Prepared {
             }
             for plan in plans.iter().filter(|_| plans.len() > 1) {
                 host.report("costing plans of", op, costs.len(), MAX_PLANS);
-                let (mut choices, quiet) = (self.choices.clone(), host.quiet());
+                let mut choices = self.choices.clone();
+                let quiet = host.quiet();
                 choices.plans.insert(id, plan.clone());
                 // A plan that passes a limit is no alternative.
                 let Ok(profile) =

@@ -27,10 +27,13 @@ pub(crate) fn alternatives(
     lowered: &Lowered,
     profile: &Profile,
 ) -> Result<Vec<(Setting, Vec<String>)>> {
-    let (network, choices, sites) = (&prepared.network, &prepared.choices, prepared.sites());
+    let network = &prepared.network;
+    let choices = &prepared.choices;
+    let sites = prepared.sites();
     let cycles =
         HashMap::<_, _>::from_iter(profile.ops.iter().map(|op| (&*op.name, op.counts.cycles)));
-    let (constants, mut factors) = (network.constant_tensors(), Vec::new());
+    let constants = network.constant_tensors();
+    let mut factors = Vec::new();
     let weight = |group: &Vec<NodeId>| {
         let each = group.iter().filter_map(|&id| cycles.get(&*network.node(id).name));
         // Of an expansion's nodes, which share a row.
@@ -53,8 +56,8 @@ pub(crate) fn alternatives(
     };
     if let Some(&first) = tensors.first() {
         let live = network.tensors.iter().filter(|tensor| tensor.is_live);
-        let things = Vec::from_iter(live.map(|tensor| (&*tensor.name, "")));
-        let names = Vec::from_iter(tensors.iter().map(|&id| &*network.tensor(id).name));
+        let things: Vec<_> = live.map(|tensor| (&*tensor.name, "")).collect();
+        let names: Vec<_> = tensors.iter().map(|&id| &*network.tensor(id).name).collect();
         let now = choices.layouts.get(&first).cloned().unwrap_or(Rule::Auto.into());
         let others = plain_layouts(&network.tensor(first).kind, sites.of_tensor(first));
         let layouts = [now.clone()].into_iter().chain(others.into_iter().filter(|it| *it != now));
@@ -70,7 +73,7 @@ pub(crate) fn alternatives(
         let plans =
             [&now].into_iter().chain(plain.iter().take(PLANS)).chain(resident.iter().take(PLANS));
         let handles = Handles::of(network);
-        let names = Vec::from_iter(group.iter().map(|&id| handles.name(id)));
+        let names: Vec<_> = group.iter().map(|&id| handles.name(id)).collect();
         let pattern = pattern_for(&names, &handles.things().1, base.settings.plans.keys());
 
         factors.push((Setting::Plan(pattern), plans.map(|plan| spelled(node, plan)).collect()));

@@ -157,7 +157,7 @@ impl Simulation {
     /// # Ok::<(), ipusim::Error>(())
     /// ```
     pub fn algorithms<'a>(self, choices: impl IntoIterator<Item = (&'a str, &'a str)>) -> Self {
-        let mut choices = Vec::from_iter(choices);
+        let mut choices: Vec<_> = choices.into_iter().collect();
         choices.sort_by_cached_key(|(op, _)| self.graph.node(op).is_some());
         choices.into_iter().fold(self, |it, (op, algorithm)| it.algorithm(op, algorithm))
     }
@@ -280,8 +280,8 @@ impl Simulation {
 
     /// The values of inputs, from an `.npz` file, a folder of arrays or one of ONNX's test folders.
     pub fn input_files(mut self, path: impl AsRef<Path>) -> Result<Self> {
-        let (path, names) =
-            (path.as_ref(), Vec::from_iter(self.graph.inputs.iter().map(|it| &*it.name)));
+        let path = path.as_ref();
+        let names: Vec<_> = self.graph.inputs.iter().map(|it| &*it.name).collect();
         let given = arrays::named_as(arrays::read_all(path)?, path, "input", &names)?;
         if given.is_empty() {
             return Err(Error::malformed(path, "it holds no arrays"));

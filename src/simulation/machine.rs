@@ -46,7 +46,8 @@ pub(super) fn replica_of(machine: Target, settings: &Settings) -> Result<Target>
         }
         _ => {}
     }
-    let (replicas, ipus) = (settings.deployment.replicas.unwrap_or(1), machine.ipus);
+    let replicas = settings.deployment.replicas.unwrap_or(1);
+    let ipus = machine.ipus;
     if replicas == 0 {
         refuse(Setting::Replicas, invalid!("--replicas needs at least 1"))
     } else if ipus == 1 && settings.ipus.is_none() {

@@ -16,14 +16,13 @@ pub(super) fn starts(
     most: usize,
     load: impl Fn(usize, Range<usize>) -> Option<Load>,
 ) -> Option<Vec<usize>> {
-    let allowed = Vec::from_iter(
-        prices.iter().enumerate().skip(1).filter_map(|(at, price)| Some(((*price)?, at))),
-    );
+    let allowed: Vec<_> =
+        prices.iter().enumerate().skip(1).filter_map(|(at, price)| Some(((*price)?, at))).collect();
     let cheapest = allowed
         .chunks(allowed.len().div_ceil(MAX_CANDIDATES).max(1))
         .filter_map(|run| run.iter().min());
-    let cuts =
-        Vec::from_iter([(0, 0)].into_iter().chain(cheapest.copied()).chain([(0, prices.len())]));
+    let cuts: Vec<_> =
+        [(0, 0)].into_iter().chain(cheapest.copied()).chain([(0, prices.len())]).collect();
     // For each number of stages and each cut that they end at: the worst load, the price of their
     // cuts, and the cut that the last starts at.
     let mut best: Vec<Vec<Option<(Load, u64, usize)>>> = vec![vec![None; cuts.len()]];
@@ -32,7 +31,8 @@ pub(super) fn starts(
         let ending_at = |end: usize| {
             let from = |start: usize| {
                 let ((over, cycles), paid, _) = best[stage][start]?;
-                let (own, price) = (load(stage, cuts[start].1..cuts[end].1)?, cuts[start].0);
+                let own = load(stage, cuts[start].1..cuts[end].1)?;
+                let price = cuts[start].0;
                 Some(((over.max(own.0), cycles.max(own.1 + price)), paid + price, start))
             };
             (0..end).filter_map(from).min()
@@ -40,7 +40,8 @@ pub(super) fn starts(
         let row = (0..cuts.len()).map(ending_at).collect();
         best.push(row);
     }
-    let (mut end, mut starts) = (cuts.len() - 1, Vec::new());
+    let mut end = cuts.len() - 1;
+    let mut starts = Vec::new();
     for row in best[1..].iter().rev() {
         end = row[end]?.2;
         starts.push(cuts[end].1);
@@ -59,8 +60,10 @@ mod tests {
             let mut rng = rand_pcg::Pcg64::seed_from_u64(seed);
             let count = rng.random_range(3..10);
             let mut draw =
-                |most: u64| Vec::from_iter((0..count).map(|_| rng.random_range(0..most)));
-            let (cycles, bytes, prices) = (draw(100), draw(100), draw(20));
+                |most: u64| (0..count).map(|_| rng.random_range(0..most)).collect::<Vec<_>>();
+            let cycles = draw(100);
+            let bytes = draw(100);
+            let prices = draw(20);
             let load = |pieces: std::ops::Range<usize>| {
                 (
                     bytes[pieces.clone()].iter().sum::<u64>().saturating_sub(300),
@@ -79,7 +82,7 @@ mod tests {
                 .min()
                 .unwrap();
             let found =
-                super::starts(&Vec::from_iter(prices.iter().copied().map(Some)), 3, |_, it| {
+                super::starts(&prices.iter().copied().map(Some).collect::<Vec<_>>(), 3, |_, it| {
                     Some(load(it))
                 })
                 .unwrap();

@@ -19,7 +19,8 @@ pub(super) fn network(
     cache: &Arc<Cache>,
     host: &Host,
 ) -> Result<Network> {
-    let (target, asked) = (&cache.target, &settings.deployment);
+    let target = &cache.target;
+    let asked = &settings.deployment;
     let forward = graph::forward(graph, settings, target)?;
     let deploy = |network| graph::deploy(network, graph, settings, target);
     let cost = |network| {
@@ -34,9 +35,10 @@ pub(super) fn network(
     if target.ipus == 1 || (!shards && (forward.has_places() || !settings.layouts.is_empty())) {
         return deploy(forward);
     }
-    let nodes = Vec::from_iter(
-        forward.live_nodes().map(|(_, node)| (&node.name, node.op.signature(), node.tiles)),
-    );
+    let nodes: Vec<_> = forward
+        .live_nodes()
+        .map(|(_, node)| (&node.name, node.op.signature(), node.tiles))
+        .collect();
     let choices = format!(
         "{:?}",
         (

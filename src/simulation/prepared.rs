@@ -49,7 +49,8 @@ impl Prepared {
         cache: Arc<Cache>,
         host: &Host,
     ) -> Result<Self> {
-        let (target, in_file) = (cache.target.clone(), |error: Error| error.at(path));
+        let target = cache.target.clone();
+        let in_file = |error: Error| error.at(path);
         let network = placing::network(graph, settings, &cache, host).map_err(in_file)?;
         let (asked, training) = (&settings.deployment, Training::asked(settings)?);
         let choices = Choices::resolve(&Sites::new(&network, &cache), settings).map_err(in_file)?;

@@ -25,8 +25,8 @@ pub(super) fn ipus(
 ) -> Result<Vec<usize>> {
     let (network, profile) = cost(forward.placed(|_| target.tiles_of(0)))?;
     let model = Model::new(forward, &network, &profile, settings, training, target);
-    let (mut misses, mut tried) =
-        (vec![target.reserved_bytes as i64; target.ipus], Vec::<(_, Vec<usize>)>::new());
+    let mut misses = vec![target.reserved_bytes as i64; target.ipus];
+    let mut tried = Vec::<(_, Vec<usize>)>::new();
     while tried.len() < MAX_ATTEMPTS {
         let starts = model.starts(&misses);
         if tried.iter().any(|it| it.1 == starts) {
@@ -97,9 +97,11 @@ impl<'a> Model<'a> {
         training: Option<&Training>,
         target: &'a Target,
     ) -> Self {
-        let (count, batches) = (forward.unit_count(), network.batches);
-        let (mut cycles, mut weights, mut places) =
-            (vec![0; count], vec![0; count], vec![None; count]);
+        let count = forward.unit_count();
+        let batches = network.batches;
+        let mut cycles = vec![0; count];
+        let mut weights = vec![0; count];
+        let mut places = vec![None; count];
         let each_batch = network
             .live_nodes()
             .rev()
@@ -119,7 +121,8 @@ impl<'a> Model<'a> {
                     + (wide * tensor.kind.len() * DType::F32.tile_bytes()) as u64;
             }
         }
-        let (mut leads, fixed) = (vec![false; count], forward.fixed_tensors());
+        let mut leads = vec![false; count];
+        let fixed = forward.fixed_tensors();
         for (_, node) in forward.live_nodes() {
             places[node.unit] =
                 places[node.unit].or(node.tiles.map(|tiles| tiles.start / target.tiles));
@@ -135,11 +138,10 @@ impl<'a> Model<'a> {
         let ways =
             if network.nodes.iter().any(|node| node.phase == Phase::Backward) { 2.0 } else { 1.0 };
         // A stage starts with work, and what only prepares weights stays with the unit that reads them.
-        let (crossing, mut works) = (
-            forward.crossing_bytes(),
-            cycles.iter().enumerate().filter(|it| *it.1 > 0).map(|it| it.0),
-        );
-        let (first, last) = (works.next().unwrap_or(count), works.next_back().unwrap_or(0));
+        let crossing = forward.crossing_bytes();
+        let mut works = cycles.iter().enumerate().filter(|it| *it.1 > 0).map(|it| it.0);
+        let first = works.next().unwrap_or(count);
+        let last = works.next_back().unwrap_or(0);
         let price = |unit: usize| {
             let may_cut = unit > first && unit <= last && leads[unit - 1];
             may_cut.then(|| {

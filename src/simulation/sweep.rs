@@ -71,7 +71,8 @@ impl Sweep {
             ([only], true) => obvious(only)?,
             _ => combinations(self.factors.clone(), self.models.len())?,
         };
-        let (is_several, mut cases) = (self.models.len() > 1, Vec::new());
+        let is_several = self.models.len() > 1;
+        let mut cases = Vec::new();
         for (base, levels) in
             self.models.iter().flat_map(|it| plan.iter().map(move |levels| (it, levels)))
         {
@@ -79,9 +80,8 @@ impl Sweep {
                 .overrides
                 .iter()
                 .filter(|it| !self.factors.is_empty() && !settings.contains(&it.0));
-            let mut given = Vec::from_iter(
-                settings.iter().zip(levels).chain(overrides.map(|it| (&it.0, &it.1))),
-            );
+            let mut given: Vec<_> =
+                settings.iter().zip(levels).chain(overrides.map(|it| (&it.0, &it.1))).collect();
             given.sort_by_key(|entry| entry.0.is_for_one_op(base));
             let simulation = given
                 .into_iter()

@@ -32,7 +32,8 @@ impl Array {
     }
 
     pub(crate) fn from_bytes(dtype: DType, shape: &[usize], bytes: Bytes) -> Result<Self> {
-        let (len, size) = (checked_len(shape)?, dtype.host_bytes());
+        let len = checked_len(shape)?;
+        let size = dtype.host_bytes();
         let kind = TensorType::new(dtype, shape);
         let given = bytes.len() as f64 / size as f64;
         ensure!(bytes.len() == len * size, "{kind} needs {len} values, but there are {given}");
@@ -93,7 +94,7 @@ impl Array {
 
     /// Arrays of one type, along a new first axis.
     pub(crate) fn stacked(kind: &TensorType, slices: &[Self]) -> Result<Self> {
-        let bytes = Vec::from_iter(slices.iter().map(|slice| &slice.bytes[..])).concat();
+        let bytes = slices.iter().map(|slice| &slice.bytes[..]).collect::<Vec<_>>().concat();
         Self::from_bytes(kind.dtype, &[&[slices.len()], &kind.shape[..]].concat(), bytes.into())
     }
 

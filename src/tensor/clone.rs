@@ -45,9 +45,10 @@ impl Mapping {
     pub(crate) fn stacked(&self, count: usize) -> Result<(Self, Vec<Vec<usize>>)> {
         let shape = [&[count], &self.shape[..]].concat();
         super::shape::checked_len(&shape)?;
-        let (mut grids, tiles) = (Vec::new(), self.footprint.tiles());
-        let (mut draft, mut blocks) =
-            (Draft::of(&self.node, &mut grids)?, vec![Vec::new(); tiles.len()]);
+        let mut grids = Vec::new();
+        let tiles = self.footprint.tiles();
+        let mut draft = Draft::of(&self.node, &mut grids)?;
+        let mut blocks = vec![Vec::new(); tiles.len()];
         for (tile, len) in grids.iter().flat_map(Grid::blocks) {
             blocks[tiles.partition_point(|&other| other < tile)].push(len);
         }
@@ -126,7 +127,8 @@ impl Draft {
         });
         let cuts: Vec<usize> = std::iter::once(0).chain(ends).collect();
         grids.push(Grid::new(&[cuts], runs.iter().map(|run| run.1).collect()));
-        let (mut axes, mut stride) = (axes.to_vec(), 1);
+        let mut axes = axes.to_vec();
+        let mut stride = 1;
         for &axis in order.iter().rev() {
             axes[axis].stride = stride;
             stride *= axes[axis].size;

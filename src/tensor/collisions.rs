@@ -62,7 +62,8 @@ pub(crate) fn collisions(all: Vec<Runs>) -> impl Iterator<Item = ([usize; 2], Ra
 /// Leaves out those that arithmetic shows to meet nothing: by their spans, as with a matrix's rows, or
 /// by their places within a common stride, as with its columns.
 fn entangled(all: Vec<Runs>) -> Vec<Runs> {
-    let (mut open, mut left) = (groups(all, Runs::span), Vec::new());
+    let mut open = groups(all, Runs::span);
+    let mut left = Vec::new();
     while let Some(group) = open.pop() {
         let loops = group.iter().flat_map(|runs| runs.starts.loops());
         let stride = loops.fold(0, |stride, l| gcd(stride, l.step.from)).max(1);
@@ -85,7 +86,8 @@ fn entangled(all: Vec<Runs>) -> Vec<Runs> {
 /// The smallest groups whose ranges do not meet another group's, each in ascending order.
 fn groups(mut all: Vec<Runs>, range: impl Fn(&Runs) -> Range<i32>) -> Vec<Vec<Runs>> {
     all.sort_by_cached_key(|runs| range(runs).start);
-    let (mut groups, mut end) = (Vec::<Vec<Runs>>::new(), 0);
+    let mut groups = Vec::<Vec<Runs>>::new();
+    let mut end = 0;
     for runs in all {
         match groups.last_mut() {
             Some(group) if range(&runs).start < end => group.push(runs),
@@ -129,20 +131,22 @@ mod tests {
         let mut clear = 0;
         for seed in 0..5000 {
             let rng = &mut Pcg64::seed_from_u64(seed);
-            let (unit, count) = (rng.random_range(1..8), rng.random_range(1..5));
+            let unit = rng.random_range(1..8);
+            let count = rng.random_range(1..5);
             let random = |owner| {
                 let mut any = |most| rng.random_range(1..=most);
                 let loops = [(any(2), 1), (any(4), unit * any(3)), (any(3), unit * any(9))];
                 runs(owner, any(60), &loops)
             };
-            let (all, mut list) = (Vec::from_iter((0..count).map(random)), Vec::new());
+            let all: Vec<_> = (0..count).map(random).collect();
+            let mut list = Vec::new();
             for it in &all {
                 it.starts.for_each(|p| list.push((p.from, p.from + it.len, it.owner)));
             }
             list.sort_unstable();
             let pairs = list.iter().zip(&list[1..]).filter(|(a, b)| b.0 < a.1);
             let want = pairs.map(|(a, b)| ([a.2.min(b.2), a.2.max(b.2)], b.0..a.1.min(b.1)));
-            let found = Vec::from_iter(collisions(all));
+            let found: Vec<_> = collisions(all).collect();
             assert_eq!(found, Vec::from_iter(want), "seed {seed}");
             clear += usize::from(found.is_empty());
         }

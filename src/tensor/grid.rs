@@ -39,8 +39,8 @@ impl Footprint {
         let (Some(first), Some(last)) = (self.tiles.first(), self.tiles.last()) else {
             return 0..0;
         };
-        let (tiles, lens) =
-            (first.index()..last.index() + 1, self.starts[1..].iter().zip(&self.starts));
+        let tiles = first.index()..last.index() + 1;
+        let lens = self.starts[1..].iter().zip(&self.starts);
         if tiles.len() == self.tiles.len() {
             for (figure, (end, start)) in figures[tiles.clone()].iter_mut().zip(lens) {
                 *figure = join(*figure, end - start);
@@ -188,7 +188,9 @@ pub(super) fn allocate(grids: &mut [Grid]) -> Footprint {
     }
     blocks.retain(|block| block.3 > 0);
     blocks.sort_by_key(|block| block.0);
-    let (mut tiles, mut starts, mut address) = (Vec::new(), Vec::new(), 0);
+    let mut tiles = Vec::new();
+    let mut starts = Vec::new();
+    let mut address = 0;
     for (tile, which, block, len) in blocks {
         if tiles.last() != Some(&tile) {
             tiles.push(tile);

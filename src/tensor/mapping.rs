@@ -65,7 +65,8 @@ impl Mapping {
 
     /// Consecutive runs of the row-major elements, each a length and a tile.
     pub(crate) fn runs(shape: &[usize], runs: impl IntoIterator<Item = (usize, TileId)>) -> Self {
-        let (mut cuts, mut tiles) = (vec![0], Vec::new());
+        let mut cuts = vec![0];
+        let mut tiles = Vec::new();
         for (len, tile) in runs.into_iter().filter(|run| run.0 > 0) {
             let end = cuts[tiles.len()] + len;
             if tiles.last() == Some(&tile) {
@@ -106,7 +107,8 @@ impl Mapping {
     }
 
     fn apply(layout: &Layout, kind: &TensorType, tiles: TileRange) -> Result<Self> {
-        let (rank, named) = (kind.rank(), layout.named_tile().unwrap_or(tiles.start));
+        let rank = kind.rank();
+        let named = layout.named_tile().unwrap_or(tiles.start);
         ensure!(named < tiles.end, "there is no tile {named}; the last is {}", tiles.end - 1);
         let first = named - tiles.start;
         let mut order: Vec<usize> = (0..rank).collect();

@@ -226,7 +226,8 @@ impl Nest {
             return emit(split);
         }
         let index = split.widest_digit_loop();
-        let (count, step) = (split.loops[index].count, split.loops[index].step.digit);
+        let count = split.loops[index].count;
+        let step = split.loops[index].step.digit;
         let cycle = period / gcd(step, period);
         if count / 2 >= cycle && self.depth < MAX_LOOPS {
             // After `cycle` trips the digit repeats, so an outer loop of that step never wraps.
@@ -266,7 +267,8 @@ impl Nest {
         emit: &mut impl FnMut(usize, &mut Nest) -> Flow,
     ) -> Flow {
         // Cuts are mostly even.
-        let (intervals, len) = (cuts.len() as u64 - 1, cuts[cuts.len() - 1] as u64);
+        let intervals = cuts.len() as u64 - 1;
+        let len = cuts[cuts.len() - 1] as u64;
         let mut block = (self.base.digit as u64 * intervals / len) as usize;
         self.cut_from::<TIDY>(cuts, &mut block, linear, emit)
     }
@@ -284,7 +286,8 @@ impl Nest {
                 part.tidy();
             }
         };
-        let (reach, mut part) = (self.digit_reach(), *self);
+        let reach = self.digit_reach();
+        let mut part = *self;
         seek(cuts, block, self.base.digit);
         if self.base.digit + reach < cuts[*block + 1] {
             part.base.digit -= cuts[*block];
@@ -292,10 +295,12 @@ impl Nest {
             return emit(*block, &mut part);
         }
         let index = self.widest_digit_loop();
-        let (count, step) = (self.loops[index].count, self.loops[index].step.digit);
+        let count = self.loops[index].count;
+        let step = self.loops[index].step.digit;
         let others = reach - (count - 1) * step;
         // Parts of as many trips differ only in their base, from which tidying has moved them this far.
-        let (mut part_trips, mut moved) = (0, Point::default());
+        let mut part_trips = 0;
+        let mut moved = Point::default();
         let mut first = 0;
         while first < count {
             let low = self.base.digit + first * step;
@@ -359,7 +364,8 @@ impl Nest {
     /// loop are dropped.
     #[inline]
     pub(crate) fn source_runs(&self) -> (Self, i32) {
-        let (mut starts, mut len) = (*self, 1);
+        let mut starts = *self;
+        let mut len = 1;
         while let Some(index) = starts.loops().iter().position(|l| l.step.from <= len) {
             let joined = starts.remove(index);
             len += (joined.count - 1) * joined.step.from;
@@ -376,9 +382,10 @@ impl Nest {
             [only] => (only.count as usize, 1),
             [a, b] if a.step.from.min(b.step.from) == 1 => {
                 let (inner, outer) = if a.step.from == 1 { (a, b) } else { (b, a) };
-                match outer.step.from <= inner.count {
-                    true => (1, inner.count + (outer.count - 1) * outer.step.from),
-                    false => (outer.count as usize, inner.count),
+                if outer.step.from <= inner.count {
+                    (1, inner.count + (outer.count - 1) * outer.step.from)
+                } else {
+                    (outer.count as usize, inner.count)
                 }
             }
             _ => {

@@ -106,7 +106,8 @@ impl RegionsBuilder {
 
     /// Appends neighbouring positions to the tile's buffer.
     pub(crate) fn run(&mut self, positions: Range<usize>) {
-        let (first, len) = (positions.start, positions.len());
+        let first = positions.start;
+        let len = positions.len();
         if let Some(series) = self.series.as_mut().filter(|series| series.len == len) {
             let offset = first as i64 - series.first as i64;
             if series.count == 1 || offset == series.distance * series.count as i64 {
@@ -135,10 +136,14 @@ impl RegionsBuilder {
             return;
         }
         // Each a count and its steps, from the innermost. A loop that goes on where the last ends joins it.
-        let (mut loops, mut depth) = ([[0; 3]; MAX_LOOPS], 0);
-        let (mut first, mut stride, mut len) = (0, 1, 1);
+        let mut loops = [[0; 3]; MAX_LOOPS];
+        let mut depth = 0;
+        let mut first = 0;
+        let mut stride = 1;
+        let mut len = 1;
         for (axis, (range, &size)) in ranges.iter().zip(shape).enumerate().rev() {
-            let (count, step) = (range.len() as i32, stride as i32);
+            let count = range.len() as i32;
+            let step = stride as i32;
             match &mut loops[..depth] {
                 _ if count == 1 => {}
                 [.., last] if last[0] * last[1] == step => last[0] *= count,

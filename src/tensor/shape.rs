@@ -57,7 +57,7 @@ pub(crate) fn offsets(shape: &[usize], strides: &[usize]) -> Vec<usize> {
 /// Every sum of one term from each list, with the last list's changing fastest.
 pub(crate) fn sums(lists: impl Iterator<Item = impl Iterator<Item = usize>>) -> Vec<usize> {
     lists.fold(vec![0], |outer, terms| {
-        let terms = Vec::from_iter(terms);
+        let terms: Vec<_> = terms.into_iter().collect();
         let mut sums = Vec::with_capacity(outer.len() * terms.len());
         outer.iter().for_each(|sum| sums.extend(terms.iter().map(|term| sum + term)));
         sums

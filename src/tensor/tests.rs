@@ -66,7 +66,8 @@ impl<T: Copy> Listed<T> {
 
     /// One random view operation, done on both the view and the list.
     pub(crate) fn random_view(&self, rng: &mut Pcg64) -> Self {
-        let (view, shape) = (&self.view, self.view.shape());
+        let view = &self.view;
+        let shape = self.view.shape();
         let axis = rng.random_range(0..shape.len());
         let along = |change: &dyn Fn(usize) -> usize, mut at: Vec<usize>| {
             at[axis] = change(at[axis]);
@@ -78,7 +79,8 @@ impl<T: Copy> Listed<T> {
                 self.derive(view.permute(&order).unwrap(), |at| pick(&at, &shape::inverse(&order)))
             }
             2 => {
-                let (start, step) = (rng.random_range(0..shape[axis]), rng.random_range(1..4));
+                let start = rng.random_range(0..shape[axis]);
+                let step = rng.random_range(1..4);
                 let sliced =
                     view.slice(axis, start..shape[axis]).unwrap().step_by(axis, step).unwrap();
                 self.derive(sliced, |at| along(&|c| start + c * step, at))
@@ -97,7 +99,8 @@ impl<T: Copy> Listed<T> {
             }
             _ => {
                 let cut = rng.random_range(0..=shape[axis]);
-                let (start, size) = (rng.random_range(0..=cut), shape[axis]);
+                let start = rng.random_range(0..=cut);
+                let size = shape[axis];
                 let parts =
                     [view.slice(axis, start..size).unwrap(), view.slice(axis, 0..cut).unwrap()];
                 self.derive(Tensor::concat(&parts, axis).unwrap(), |at| {
@@ -121,8 +124,8 @@ fn places(view: &Tensor) -> Vec<(TileId, usize)> {
 
 fn random_chain(seed: u64) -> Listed<(TileId, usize)> {
     let rng = &mut Pcg64::seed_from_u64(seed);
-    let (kind, tiles) =
-        (TensorType::new(DType::F32, random_shape(rng, 9)), rng.random_range(1..40));
+    let kind = TensorType::new(DType::F32, random_shape(rng, 9));
+    let tiles = rng.random_range(1..40);
     let mapping = Mapping::from_layout(
         &random_layout(rng, &kind.shape, tiles),
         &kind,

@@ -58,7 +58,8 @@ impl TileRuns {
             }
         }
         held.sort_unstable();
-        let (mut next, mut last) = (0, 0);
+        let mut next = 0;
+        let mut last = 0;
         for &(start, end, tile) in &held {
             ensure!(start <= next, "element {next} is on no tile");
             ensure!(start == next || tile == last, "element {start} is on tiles {last} and {tile}");
@@ -73,7 +74,8 @@ impl TileRuns {
         if let Some(shape) = self.shape.as_ref().filter(|it| it.len() != 1) {
             ensure!(*shape == kind.shape, "its shape is {shape:?}");
         }
-        let (len, mut at) = (kind.len(), 0);
+        let len = kind.len();
+        let mut at = 0;
         for &(run, tile) in &self.runs {
             ensure!(run <= len - at, "it has an element {len}, but the last is {}", len as i64 - 1);
             ensure!(

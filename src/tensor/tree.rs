@@ -62,9 +62,11 @@ pub(super) type Emit<'a> = dyn FnMut(usize, TileId, &Nest) -> Flow + 'a;
 
 impl Node {
     pub(super) fn stored(grid: Grid, footprint: &Arc<Footprint>) -> Arc<Self> {
-        let (len, id) = (grid.len(), grid.fingerprint());
+        let len = grid.len();
+        let id = grid.fingerprint();
         let whole = (len == footprint.len()).then(|| footprint.clone());
-        let (kind, holdings) = (Kind::Stored(grid), OnceLock::new());
+        let kind = Kind::Stored(grid);
+        let holdings = OnceLock::new();
         Arc::new(Self { kind, len, id, depth: 1, leaves: 1, may_repeat: false, whole, holdings })
     }
 

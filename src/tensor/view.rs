@@ -128,8 +128,10 @@ impl Tensor {
             "the parts are of different programs"
         );
         let inner: usize = kind.shape[axis + 1..].iter().product();
-        let (mut vars, mut slot_of) = (Vec::new(), HashMap::new());
-        let (mut cuts, mut joined) = (vec![0], Vec::new());
+        let mut vars = Vec::new();
+        let mut slot_of = HashMap::new();
+        let mut cuts = vec![0];
+        let mut joined = Vec::new();
         for part in filled {
             let mut slot = |&var: &VarId| {
                 *slot_of.entry(var).or_insert_with(|| {
@@ -138,7 +140,8 @@ impl Tensor {
                 })
             };
             let slots: Vec<usize> = part.vars.iter().map(&mut slot).collect();
-            let (start, width) = (cuts[cuts.len() - 1], (part.shape()[axis] * inner) as i32);
+            let start = cuts[cuts.len() - 1];
+            let width = (part.shape()[axis] * inner) as i32;
             match &part.node.kind {
                 // A concatenation along the same axis is spliced in, so that chains stay shallow.
                 Kind::Joined { cuts: theirs, parts }
@@ -226,7 +229,8 @@ impl Tensor {
         count: usize,
         step: i64,
     ) -> Result<Self> {
-        let (mut shape, mut strides) = (self.shape().to_vec(), self.strides());
+        let mut shape = self.shape().to_vec();
+        let mut strides = self.strides();
         let offset = first as i64 * strides[axis];
         (shape[axis], strides[axis]) = (count, if count > 1 { strides[axis] * step } else { 0 });
         self.restride(shape, &strides, offset)
@@ -298,8 +302,8 @@ impl Tensor {
             if self.len() == 0 || self.shape()[axis] < 2 {
                 return usize::MAX;
             }
-            let ((slot, _, first), (next_slot, _, next)) =
-                (self.element(0), self.element(strides[axis]));
+            let (slot, _, first) = self.element(0);
+            let (next_slot, _, next) = self.element(strides[axis]);
             if slot == next_slot && first != next { first.abs_diff(next) } else { usize::MAX }
         };
         let mut axes = axes.to_vec();

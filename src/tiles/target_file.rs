@@ -65,9 +65,10 @@ impl Target {
                 let Some(field) = FIELDS.iter().find(|field| field.key == key) else {
                     let keys =
                         FIELDS.iter().map(|field| field.key).chain(["format", "base", "name"]);
-                    return Err(entry.unknown_key(&Vec::from_iter(keys)));
+                    return Err(entry.unknown_key(&keys.into_iter().collect::<Vec<_>>()));
                 };
-                let (least, most) = (field.range.start(), field.range.end());
+                let least = field.range.start();
+                let most = field.range.end();
                 let number = entry.number().ok().filter(|number| field.range.contains(number));
                 let number = number
                     .ok_or_else(|| invalid!("`{key}` must be a number from {least} to {most}"))?;

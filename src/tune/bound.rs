@@ -23,7 +23,9 @@ pub struct LowerBound {
 
 impl LowerBound {
     pub(super) fn of(prepared: &Prepared, profile: &Profile) -> Self {
-        let (network, target, schedule) = (&prepared.network, &prepared.target, &profile.schedule);
+        let network = &prepared.network;
+        let target = &prepared.target;
+        let schedule = &profile.schedule;
         let products =
             profile.ops.iter().map(|op| op.peak_tile_cycles / (op.tiles[1] - op.tiles[0]) as u64);
         let writes_all = |op: &Op| {
@@ -31,8 +33,8 @@ impl LowerBound {
         };
         let writers = network.live_nodes().map(|it| it.1).filter(|node| writes_all(&node.op));
         let bytes = writers.map(|node| {
-            let (kind, tiles) =
-                (&node.op.outputs[0], node.tiles.unwrap_or(target.all_tiles()).len());
+            let kind = &node.op.outputs[0];
+            let tiles = node.tiles.unwrap_or(target.all_tiles()).len();
             let runs = if node.phase.is_for_each_batch() { schedule.micro_batches } else { 1 };
             runs * (kind.len() * kind.dtype.tile_bytes() / tiles) as u64 / target.copy_bytes
         });

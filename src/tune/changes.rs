@@ -46,8 +46,8 @@ pub(super) fn of(
     let network = space.network;
     let handles = Handles::of(network);
     let tensors = network.tensors.iter().filter(|tensor| tensor.is_live);
-    let tensors = Vec::from_iter(tensors.map(|tensor| (&*tensor.name, "")));
-    let ops = Vec::from_iter(network.live_nodes().map(|(_, node)| (&*node.name, &*node.op_type)));
+    let tensors: Vec<_> = tensors.map(|tensor| (&*tensor.name, "")).collect();
+    let ops: Vec<_> = network.live_nodes().map(|(_, node)| (&*node.name, &*node.op_type)).collect();
     let names = |knob: &Knob| -> Vec<&str> {
         match knob.kind {
             ChangeKind::Plan => knob.nodes.iter().map(|&node| handles.name(node)).collect(),
@@ -63,14 +63,14 @@ pub(super) fn of(
             _ => &tensors,
         }
     };
-    let mut made =
-        Vec::from_iter(space.knobs.iter().zip(states).filter(|it| it.1.changed.is_some()));
+    let mut made: Vec<_> =
+        space.knobs.iter().zip(states).filter(|it| it.1.changed.is_some()).collect();
     made.sort_by_key(|it| it.1.changed.map(|changed| changed.0));
-    let (mut changes, mut settings) =
-        (Vec::<Change>::new(), BTreeMap::<_, (&Move, Vec<&str>)>::new());
+    let mut changes = Vec::<Change>::new();
+    let mut settings = BTreeMap::<_, (&Move, Vec<&str>)>::new();
     let (made, undone): (Vec<_>, Vec<_>) =
         made.into_iter().partition(|it| *it.1.current() != Move::Default);
-    let mut savings = Vec::from_iter(made.iter().map(|it| it.1.saved));
+    let mut savings: Vec<_> = made.iter().map(|it| it.1.saved).collect();
     // What a change that was taken back had saved goes to the one that made it pointless.
     for (knob, state) in undone {
         let overlap = |&at: &usize| {
@@ -88,7 +88,8 @@ pub(super) fn of(
         else {
             continue;
         };
-        let (kind, names) = (knob.kind, names(knob));
+        let kind = knob.kind;
+        let names = names(knob);
         let setting = if kind == ChangeKind::Remapping { ChangeKind::Layout } else { kind };
         settings
             .entry((setting, to.clone()))
@@ -133,7 +134,8 @@ fn spell(
         }
         Move::Plan(plan) => ("auto".to_owned(), spelled(node(), plan)),
         Move::Layout(layout) => {
-            let (name, to) = (&space.network.tensor(knob.tensors[0]).name, layout.to_string());
+            let name = &space.network.tensor(knob.tensors[0]).name;
+            let to = layout.to_string();
             let created = before.inputs.iter().find(|input| input.name == *name);
             // Asking for the layout that a tensor had anyway still moves those that start after it.
             let from = created.map(|input| &*input.layout).filter(|created| *created != to);

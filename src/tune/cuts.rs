@@ -30,13 +30,13 @@ struct Stretches<'a> {
 
 impl<'a> Stretches<'a> {
     fn of(prepared: &'a Prepared, profile: &Profile) -> Self {
-        let (network, mut names, mut ipus) =
-            (&prepared.network, Vec::<Vec<&str>>::new(), Vec::new());
+        let network = &prepared.network;
+        let mut names = Vec::<Vec<&str>>::new();
+        let mut ipus = Vec::new();
         let cycles =
             HashMap::<_, _>::from_iter(profile.ops.iter().map(|op| (&*op.name, op.counts.cycles)));
-        let mut nodes = Vec::from_iter(
-            network.live_nodes().map(|it| it.1).filter(|it| it.phase == Phase::Forward),
-        );
+        let mut nodes: Vec<_> =
+            network.live_nodes().map(|it| it.1).filter(|it| it.phase == Phase::Forward).collect();
         nodes.sort_by_key(|node| node.unit);
         let mut is_open = false;
         for unit in nodes.chunk_by(|a, b| a.unit == b.unit) {
@@ -63,15 +63,16 @@ impl<'a> Stretches<'a> {
             .iter()
             .zip(ipus)
             .flat_map(|(names, &ipu)| names.iter().map(move |&it| (it, ipu)));
-        let (known, nodes) = (HashMap::<_, _>::from_iter(own), simulation.graph.all_nodes());
+        let known = HashMap::<_, _>::from_iter(own);
+        let nodes = simulation.graph.all_nodes();
         // What does not run goes with the op before it.
-        let (mut groups, mut ipu) =
-            (BTreeMap::<usize, Vec<&str>>::new(), ipus.first().copied().unwrap_or(0));
+        let mut groups = BTreeMap::<usize, Vec<&str>>::new();
+        let mut ipu = ipus.first().copied().unwrap_or(0);
         for node in &nodes {
             ipu = known.get(&*node.name).copied().unwrap_or(ipu);
             groups.entry(numbered_ipu(node).unwrap_or(ipu)).or_default().push(&node.name);
         }
-        let things = Vec::from_iter(nodes.iter().map(|node| (&*node.name, &*node.op_type)));
+        let things: Vec<_> = nodes.iter().map(|node| (&*node.name, &*node.op_type)).collect();
         let rules = groups.iter().enumerate().flat_map(|(nth, (ipu, names))| {
             let patterns =
                 if nth == 0 { vec!["*".to_owned()] } else { patterns_for(names, &things) };
@@ -86,7 +87,8 @@ impl<'a> Stretches<'a> {
 /// The IPUs with the `nth` cut moved by `by` stretches, if that leaves both its stages some.
 fn moved(ipus: &[usize], nth: usize, by: isize) -> Option<Vec<usize>> {
     let cut = (1..ipus.len()).filter(|&at| ipus[at] != ipus[at - 1]).nth(nth)?;
-    let (to, mut moved) = (cut.checked_add_signed(by).filter(|&to| to > 0)?, ipus.to_vec());
+    let to = cut.checked_add_signed(by).filter(|&to| to > 0)?;
+    let mut moved = ipus.to_vec();
     if ipus.get(to - 1..=to)? != [ipus[if by < 0 { cut - 1 } else { cut }]; 2] {
         return None;
     }
@@ -110,7 +112,8 @@ pub(super) fn settle(
     let score = |it: &Result<Settled>| {
         it.as_ref().map_or((u64::MAX, 0, 0), |it| objective.score(&Figures::of(&it.profile)))
     };
-    let (mut best, asked) = (cost(tuned.clone()), &tuned.settings);
+    let mut best = cost(tuned.clone());
+    let asked = &tuned.settings;
     let stretches = Stretches::of(prepared, before);
     let is_unplaced = asked.placements.is_empty()
         && tuned.graph.all_nodes().into_iter().all(|node| numbered_ipu(node).is_none());
@@ -132,7 +135,8 @@ pub(super) fn settle(
             ipus = recut.ipus;
         }
     }
-    let (cuts, mut trials) = (if is_sharded { prepared.target.ipus - 1 } else { 0 }, 0);
+    let cuts = if is_sharded { prepared.target.ipus - 1 } else { 0 };
+    let mut trials = 0;
     for (by, nth) in STEPS.into_iter().flat_map(|by| (0..cuts).map(move |nth| (by, nth))) {
         while let Some(other) = moved(&ipus, nth, by).filter(|_| trials < MAX_TRIALS) {
             tuned.host.report("moving the cuts", "", trials, MAX_TRIALS);
@@ -160,7 +164,7 @@ pub(super) fn starts(profile: &Profile, simulation: &Simulation) -> String {
         })
     };
     let names = profile.schedule.stages.iter().skip(1).filter_map(|stage| first(stage.ipu));
-    Vec::from_iter(names.map(|op| &*op.name)).join(", ")
+    names.map(|op| &*op.name).collect::<Vec<_>>().join(", ")
 }
 
 #[cfg(test)]

@@ -57,7 +57,8 @@ fn each(setting: &Setting, values: impl IntoIterator<Item = impl ToString>) -> V
 
 /// The profile as things stand, and the hints, best first.
 pub(crate) fn tried(base: &Simulation) -> Result<(Profile, Vec<Hint>)> {
-    let (prepared, mut quiet) = (base.prepare()?, base.clone());
+    let prepared = base.prepare()?;
+    let mut quiet = base.clone();
     quiet.host = base.host.quiet();
     let lowered = prepared.lower(&quiet.host)?;
     let before = prepared.profile(&lowered, &quiet.host)?;
@@ -71,7 +72,8 @@ pub(crate) fn tried(base: &Simulation) -> Result<(Profile, Vec<Hint>)> {
         for_memory(&before)
     });
 
-    let (mut hints, count) = (Vec::<Hint>::new(), ideas.len());
+    let mut hints = Vec::<Hint>::new();
+    let count = ideas.len();
     for (nth, (reason, alternatives)) in ideas.into_iter().enumerate() {
         base.host.report("trying advice", "", nth, count);
         for options in alternatives {
@@ -145,13 +147,12 @@ fn of_layouts(
     lowered: &Lowered,
     before: &Profile,
 ) -> Vec<Idea> {
-    let (network, lay) = (&prepared.network, |name: &str, layouts: &[&str]| {
-        each(&Setting::Layout(name.to_owned()), layouts)
-    });
+    let network = &prepared.network;
+    let lay = |name: &str, layouts: &[&str]| each(&Setting::Layout(name.to_owned()), layouts);
     let layouts = base.settings.layouts.keys().take(MAX_TENSORS).cloned().map(Setting::Layout);
     let own =
         layouts.chain(base.settings.plans.keys().take(MAX_TENSORS).cloned().map(Setting::Plan));
-    let mut ideas = Vec::from_iter(own.map(|setting| (Reason::Own, each(&setting, ["auto"]))));
+    let mut ideas: Vec<_> = own.map(|setting| (Reason::Own, each(&setting, ["auto"]))).collect();
     let largest = before.memory.peak.largest.iter().find(|it| it.kind == ResidentKind::Variable);
     ideas.extend(
         largest
@@ -166,7 +167,7 @@ fn of_layouts(
             *heirs.entry(parent).or_default() += heirs.get(&id).map_or(1, |count| count + 1);
         }
     }
-    let mut heirs = Vec::from_iter(heirs.into_iter().filter(|it| it.1 > MAX_TENSORS));
+    let mut heirs: Vec<_> = heirs.into_iter().filter(|it| it.1 > MAX_TENSORS).collect();
     heirs.sort_unstable_by_key(|&(id, count)| (std::cmp::Reverse(count), id));
     let handed = heirs.into_iter().take(MAX_TENSORS);
     ideas.extend(handed.map(|(id, count)| {
@@ -176,7 +177,8 @@ fn of_layouts(
 }
 
 fn for_speed(prepared: &Prepared, before: &Profile) -> Vec<Idea> {
-    let (settings, schedule) = (&before.settings, &before.schedule);
+    let settings = &before.settings;
+    let schedule = &before.schedule;
     let has =
         |dtype| prepared.network.tensors.iter().any(|it| it.is_live && it.kind.dtype == dtype);
     let has_products = before.totals.macs > 0;
@@ -205,7 +207,8 @@ fn for_speed(prepared: &Prepared, before: &Profile) -> Vec<Idea> {
 }
 
 fn for_memory(before: &Profile) -> Vec<Idea> {
-    let (settings, replicas) = (&before.settings, before.schedule.replicas);
+    let settings = &before.settings;
+    let replicas = before.schedule.replicas;
     let shares = [2.0, 4.0, 8.0].map(|divisor| settings.memory_share / divisor);
     let least = before.ipus_for_weights().max(before.schedule.stages.len() + 1);
     let sharded = [least, least + 1, 2 * least].map(|ipus| {

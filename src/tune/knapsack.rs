@@ -26,7 +26,7 @@ pub(super) fn solve(items: &[Item], mut room: Vec<i64>) -> Vec<usize> {
     let smallest = |item: &Item| {
         *item.offers.iter().min_by_key(|it| (it.1.bytes, it.1.cost)).expect("each has an offer")
     };
-    let mut held = Vec::from_iter(items.iter().map(smallest));
+    let mut held: Vec<_> = items.iter().map(smallest).collect();
     items.iter().zip(&held).for_each(|(item, offer)| item.take(offer.1.bytes, &mut room));
     // A gain, its bytes and the offer. An upgrade can only stop fitting, so each is looked at again then.
     let upgrade = |item: &Item, from: Offer, room: &[i64]| {

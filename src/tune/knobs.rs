@@ -100,7 +100,8 @@ pub(super) struct Space<'a> {
 
 impl<'a> Space<'a> {
     pub(super) fn new(prepared: &'a Prepared, lowered: &Lowered, rows: &Rows, seed: u64) -> Self {
-        let (network, given) = (&prepared.network, &prepared.choices);
+        let network = &prepared.network;
+        let given = &prepared.choices;
         let mut space = Self {
             knobs: Vec::new(),
             network,
@@ -133,7 +134,7 @@ impl<'a> Space<'a> {
         for group in network.equal_nodes() {
             let node = network.node(group[0]);
             let open = |is_given: &dyn Fn(&NodeId) -> bool| {
-                Vec::from_iter(group.iter().copied().filter(|node| !is_given(node)))
+                group.iter().copied().filter(|node| !is_given(node)).collect::<Vec<_>>()
             };
             if node.op.algorithms_besides(None).nth(1).is_some() {
                 space.add_knob(
@@ -154,7 +155,8 @@ impl<'a> Space<'a> {
     }
 
     fn is_open(&self, id: ValueId, given: &Choices) -> bool {
-        let (network, tensor) = (self.network, self.network.tensor(id));
+        let network = self.network;
+        let tensor = self.network.tensor(id);
         let is_fixed =
             |id: ValueId| given.layouts.contains_key(&id) || given.left_alone.contains(&id);
         // An element-wise op gives what it is given, so its input may as well be re-mapped.
@@ -178,8 +180,8 @@ impl<'a> Space<'a> {
     fn downstream(&self, first: &[NodeId], is_changed: bool) -> BTreeSet<NodeId> {
         let mut reached = BTreeSet::from_iter(first.iter().copied());
         let hands_on = |node: &NodeId| !self.has_planner[node.0];
-        let mut open =
-            Vec::from_iter(first.iter().copied().filter(|it| is_changed || hands_on(it)));
+        let mut open: Vec<_> =
+            first.iter().copied().filter(|it| is_changed || hands_on(it)).collect();
         while let Some(node) = open.pop().filter(|_| reached.len() < MAX_REACH * first.len()) {
             for &reader in self.network.node(node).outputs.iter().flat_map(|id| &self.readers[id.0])
             {
@@ -193,7 +195,7 @@ impl<'a> Space<'a> {
 
     fn add_layout_knob(&mut self, tensors: Vec<ValueId>, rows: &Rows) {
         let network = self.network;
-        let nodes = Vec::from_iter(tensors.iter().flat_map(|id| &self.readers[id.0]).copied());
+        let nodes: Vec<_> = tensors.iter().flat_map(|id| &self.readers[id.0]).copied().collect();
         let makers = tensors.iter().filter_map(|&id| network.maker_id(id));
         let reach = rows.of(network, self.downstream(&nodes, false).into_iter().chain(makers));
         let is_created = network.is_created(tensors[0]);
@@ -207,7 +209,7 @@ impl<'a> Space<'a> {
         // A plan lays out the weights that it reads, for their other readers too.
         let inputs = nodes.iter().flat_map(|&node| &network.node(node).op.inputs);
         let created = inputs.filter(|it| network.is_created(it.id) && self.has_planner[nodes[0].0]);
-        let sharers = Vec::from_iter(created.flat_map(|it| &self.readers[it.id.0]).copied());
+        let sharers: Vec<_> = created.flat_map(|it| &self.readers[it.id.0]).copied().collect();
         let reached = [self.downstream(&nodes, true), self.downstream(&sharers, false)];
         let reach = rows.of(network, reached.into_iter().flatten());
         let own = rows.of(network, nodes.iter().copied());
@@ -222,7 +224,8 @@ impl<'a> Space<'a> {
 
     /// The default, and then the most promising first. Plans that save memory are listed if it `is_short`.
     pub(super) fn moves(&self, knob: &Knob, is_short: bool) -> Vec<Move> {
-        let (network, mut moves) = (self.network, vec![Move::Default]);
+        let network = self.network;
+        let mut moves = vec![Move::Default];
         match (knob.kind, knob.tensors.first()) {
             (_, Some(&id)) => {
                 // Each of several would need its own model to lie like.
@@ -252,7 +255,8 @@ impl<'a> Space<'a> {
     /// A guess at the least cycles that a move adds: a tile must take in its share of each tensor.
     pub(super) fn price(&self, knob: &Knob, step: &Move) -> u64 {
         let (Move::Layout(layout), Some(&id)) = (step, knob.tensors.first()) else { return 0 };
-        let (kind, site) = (&self.network.tensor(id).kind, self.sites.of_tensor(id));
+        let kind = &self.network.tensor(id).kind;
+        let site = self.sites.of_tensor(id);
         let (Ok(mapping), target) = (site.mapping(layout, kind), site.target()) else { return 0 };
         let elements = u64::from(mapping.footprint().largest_share()) * knob.tensors.len() as u64;
         let bytes = elements * kind.dtype.tile_bytes() as u64;
@@ -278,6 +282,6 @@ fn as_move(plan: Plan) -> Move {
 }
 
 fn innermost(view: &Tensor) -> Option<usize> {
-    let long = Vec::from_iter((0..view.rank()).filter(|&axis| view.shape()[axis] > 1));
+    let long: Vec<_> = (0..view.rank()).filter(|&axis| view.shape()[axis] > 1).collect();
     (view.len() > 0).then(|| view.in_storage_order(&long).pop())?
 }

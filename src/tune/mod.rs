@@ -74,7 +74,8 @@ impl Simulation {
     /// ```
     pub fn tune(&self, objective: Objective, evaluations: Option<usize>) -> Result<Tuning> {
         ensure!(evaluations != Some(0), "`evaluations` must be at least 1");
-        let (prepared, host) = (self.prepare()?, &self.host);
+        let prepared = self.prepare()?;
+        let host = &self.host;
         if let Some((op, algorithm)) = prepared.op_that_needs_values() {
             return Err(invalid!(
                 "op `{op}` uses {algorithm}, whose cost depends on values; tune needs another algorithm"
@@ -85,7 +86,8 @@ impl Simulation {
         let first = Trials::new(&prepared, host, &before, evaluations);
         let space = Space::new(&prepared, &lowered, &first.0.rows, self.settings.seed);
         let mut search = Search::new(&space, host, objective, first);
-        let (stopped, found) = (search.run(), search.best.figures);
+        let stopped = search.run();
+        let found = search.best.figures;
 
         host.go_on()?;
         let mut untuned = self.clone();
@@ -130,8 +132,8 @@ impl Tuning {
     /// The result's profile, which credits the search with the layouts that it chose.
     pub(crate) fn credited(&self) -> Profile {
         let layouts = self.changes.iter().filter(|change| change.kind == ChangeKind::Layout);
-        let (names, mut after) =
-            (HashSet::<_>::from_iter(layouts.flat_map(|it| &it.names)), self.after.clone());
+        let names = HashSet::<_>::from_iter(layouts.flat_map(|it| &it.names));
+        let mut after = self.after.clone();
         for input in after.inputs.iter_mut().filter(|input| names.contains(&input.name)) {
             (input.chooser, input.chosen_by) = (Chooser::Search, Chooser::Search.word().to_owned());
         }
@@ -140,7 +142,8 @@ impl Tuning {
 
     /// Writes a scenario that includes the model and reproduces the result.
     pub fn save(&self, path: impl AsRef<std::path::Path>) -> Result<()> {
-        let (path, tuned) = (path.as_ref(), &self.tuned);
+        let path = path.as_ref();
+        let tuned = &self.tuned;
         ensure!(
             !tuned.graph.files.is_empty(),
             "a scenario names its model's file; save the model, and load that"

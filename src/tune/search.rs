@@ -121,8 +121,8 @@ impl<'a> Search<'a> {
     }
 
     fn cost(&mut self, turns: &[Turn]) -> Option<Trial> {
-        let (mut choices, best) =
-            (self.best.choices.clone(), self.objective.figure(&self.best.figures));
+        let mut choices = self.best.choices.clone();
+        let best = self.objective.figure(&self.best.figures);
         for &(knob, step) in turns {
             self.space.knobs[knob].set(&mut choices, &self.moves(knob)[step]);
         }
@@ -146,7 +146,8 @@ impl<'a> Search<'a> {
     /// Lower is better. Among equal peaks, it prefers the one that fewer ops come near.
     fn score(&self, trial: &Trial) -> impl Ord + use<> {
         let Figures { excess_bytes, max_tile_bytes, cycles, .. } = trial.figures;
-        let Burden { over, all, .. } = self.burden(&Vec::from_iter(0..trial.rows.len()), trial);
+        let Burden { over, all, .. } =
+            self.burden(&(0..trial.rows.len()).collect::<Vec<_>>(), trial);
         let peak = if self.objective == Objective::Memory { max_tile_bytes } else { 0 };
         let changes = trial.choices.layouts.len()
             + trial.choices.plans.len()
@@ -219,7 +220,7 @@ impl<'a> Search<'a> {
     /// While memory is short, tries ever lower shares for all ops at once.
     fn lower_shares(&mut self) {
         let knobs = self.space.knobs.iter().filter(|_| self.ceiling.is_some());
-        let frugal = Vec::from_iter(knobs.map(|knob| self.space.frugal(knob)));
+        let frugal: Vec<_> = knobs.map(|knob| self.space.frugal(knob)).collect();
         for halving in 0..frugal.iter().map(Vec::len).max().unwrap_or(0) {
             let turn = |(knob, moves): (usize, &Vec<Move>)| {
                 let step = moves
@@ -227,7 +228,7 @@ impl<'a> Search<'a> {
                     .and_then(|it| self.moves(knob).iter().position(|step| step == it));
                 step.filter(|&step| step != self.states[knob].at).map(|step| (knob, step))
             };
-            let turns = Vec::from_iter(frugal.iter().enumerate().filter_map(turn));
+            let turns: Vec<_> = frugal.iter().enumerate().filter_map(turn).collect();
             let Some(trial) =
                 (self.ceiling.is_some() && !turns.is_empty()).then(|| self.cost(&turns)).flatten()
             else {
@@ -237,7 +238,7 @@ impl<'a> Search<'a> {
                 let own = |trial| self.burden(&self.space.knobs[turn.0].own, trial);
                 (turn, own(&self.best).figure(self.objective) - own(&trial).figure(self.objective))
             };
-            let turns = Vec::from_iter(turns.iter().map(gain));
+            let turns: Vec<_> = turns.iter().map(gain).collect();
             self.adopt_if_better(Some(trial), &turns);
         }
     }
@@ -245,9 +246,12 @@ impl<'a> Search<'a> {
     /// A guess at what better layouts could save in a knob's reach.
     fn waste(&self, knob: &Knob) -> u64 {
         // A product's exchange hardly depends on where its operands lie.
-        let waste = |row: &Row| match row.is_product {
-            true => row.copies + row.exchange / 16,
-            false => (row.copies + row.exchange) / 2 + row.cycles / 2,
+        let waste = |row: &Row| {
+            if row.is_product {
+                row.copies + row.exchange / 16
+            } else {
+                (row.copies + row.exchange) / 2 + row.cycles / 2
+            }
         };
         sum(&knob.reach, &self.best, waste) as u64
     }
@@ -273,7 +277,8 @@ impl<'a> Search<'a> {
         let count = self.moves(knob).len();
         while self.states[knob].failures < count {
             let step = (self.states[knob].tried + 1) % count;
-            let (own, next) = (&self.space.knobs[knob], &self.moves(knob)[step]);
+            let own = &self.space.knobs[knob];
+            let next = &self.moves(knob)[step];
             let could_pay = match (self.ceiling, own.kind) {
                 (Some(_), _) => !next.plan().is_resident,
                 (_, ChangeKind::Remapping) => self.space.price(own, next) <= self.waste(own),
@@ -294,7 +299,8 @@ impl<'a> Search<'a> {
 
     /// The rows whose cost a turn can change. Keeping weights changes no layout.
     fn reach(&self, (knob, step): Turn) -> &'a [usize] {
-        let (from, to) = (self.states[knob].current().plan(), self.moves(knob)[step].plan());
+        let from = self.states[knob].current().plan();
+        let to = self.moves(knob)[step].plan();
         let knob = &self.space.knobs[knob];
         let is_local =
             knob.kind == ChangeKind::Plan && (from.split, from.leader) == (to.split, to.leader);
@@ -313,12 +319,12 @@ impl<'a> Search<'a> {
                 || if is_first { u64::MAX } else { self.stake(knob) / (state.tried as u64 + 1) };
             is_open.then(|| (Reverse(promise()), at))
         };
-        let mut open = Vec::from_iter(
-            self.space.knobs.iter().zip(&self.states).enumerate().filter_map(promise),
-        );
+        let mut open: Vec<_> =
+            self.space.knobs.iter().zip(&self.states).enumerate().filter_map(promise).collect();
         open.sort_unstable();
-        let (mut is_taken, mut turns, mut least) =
-            (vec![false; self.best.rows.len()], Vec::new(), 0);
+        let mut is_taken = vec![false; self.best.rows.len()];
+        let mut turns = Vec::new();
+        let mut least = 0;
         for (Reverse(promise), knob) in open {
             if promise < least {
                 break;
@@ -355,7 +361,8 @@ impl<'a> Search<'a> {
             }
             return;
         };
-        let mut gainers = Vec::from_iter(turns.iter().filter_map(|&turn| self.judge(turn, &trial)));
+        let mut gainers: Vec<_> =
+            turns.iter().filter_map(|&turn| self.judge(turn, &trial)).collect();
         if let [turn] = *turns
             && !(gainers.is_empty() && self.moves(turn.0)[turn.1].plan().is_resident)
         {
@@ -366,7 +373,7 @@ impl<'a> Search<'a> {
         gainers.sort_by_key(|gainer| Reverse(gainer.1));
         let mut costed = (gainers.len() == turns.len()).then_some(trial);
         while !gainers.is_empty() {
-            let turns = Vec::from_iter(gainers.iter().map(|gainer| gainer.0));
+            let turns: Vec<_> = gainers.iter().map(|gainer| gainer.0).collect();
             let trial = costed.take().or_else(|| self.cost(&turns));
             if self.adopt_if_better(trial, &gainers) {
                 return;
@@ -378,11 +385,14 @@ impl<'a> Search<'a> {
     /// Notes what a turn gave in a trial. It gives the gain, if the turn should be made at once. One that
     /// takes much memory for its gain waits for [`Self::fill`].
     fn judge(&mut self, turn: Turn, trial: &Trial) -> Option<(Turn, i64)> {
-        let ((knob, step), reach) = (turn, self.reach(turn));
-        let (before, after) = (self.burden(reach, &self.best), self.burden(reach, trial));
+        let (knob, step) = turn;
+        let reach = self.reach(turn);
+        let before = self.burden(reach, &self.best);
+        let after = self.burden(reach, trial);
         let own = &self.space.knobs[knob].own;
         let [had, bytes] = [&self.best, trial].map(|it| sum(own, it, |row| row.resident_bytes));
-        let (gain, state) = (before.counted - after.counted, &mut self.states[knob]);
+        let gain = before.counted - after.counted;
+        let state = &mut self.states[knob];
         if self.space.knobs[knob].kind == ChangeKind::Plan {
             let now = state.offer(state.at).map_or(0, |offer| offer.cost);
             state.offers.retain(|it| it.0 != step && it.0 != state.at);
@@ -396,10 +406,11 @@ impl<'a> Search<'a> {
 
     /// Shares out spare memory by what the plans gave when they were tried. Says whether that gained.
     fn fill(&mut self) -> bool {
-        let (mut margin, mut has_gained) = (0, false);
+        let mut margin = 0;
+        let mut has_gained = false;
         for _ in 0..FILLINGS {
             let turns = self.sharing_out(margin);
-            let moved = Vec::from_iter(turns.iter().map(|turn| turn.0));
+            let moved: Vec<_> = turns.iter().map(|turn| turn.0).collect();
             let Some(trial) = (!moved.is_empty()).then(|| self.cost(&moved)).flatten() else {
                 break;
             };
@@ -415,14 +426,16 @@ impl<'a> Search<'a> {
     }
 
     fn sharing_out(&self, margin: i64) -> Vec<(Turn, i64)> {
-        let (mut room, mut items, mut held) = (self.best.room.clone(), Vec::new(), Vec::new());
+        let mut room = self.best.room.clone();
+        let mut items = Vec::new();
+        let mut held = Vec::new();
         room.iter_mut().for_each(|room| *room -= margin);
         for (knob, state) in self.states.iter().enumerate().filter(|_| self.ceiling.is_none()) {
             // Other choices interact, and so are never made on old figures.
             let leader = state.current().plan().leader;
             let offers =
                 state.offers.iter().filter(|it| self.moves(knob)[it.0].plan().leader == leader);
-            let offers = Vec::from_iter(offers.copied());
+            let offers: Vec<_> = offers.copied().collect();
             let Some(now) =
                 state.offer(state.at).filter(|_| offers.iter().any(|it| it.1.bytes > 0))
             else {

@@ -29,8 +29,8 @@ impl Rows {
 
     /// Ascending, and each once.
     pub(super) fn of(&self, network: &Network, nodes: impl Iterator<Item = NodeId>) -> Vec<usize> {
-        let mut rows =
-            Vec::from_iter(nodes.filter_map(|it| self.0.get(&network.node(it).name).copied()));
+        let mut rows: Vec<_> =
+            nodes.filter_map(|it| self.0.get(&network.node(it).name).copied()).collect();
         rows.sort_unstable();
         rows.dedup();
         rows
@@ -146,8 +146,9 @@ impl<'a> Trials<'a> {
     }
 
     fn record(&mut self, choices: Choices, profile: &Profile) -> Trial {
-        let (target, mut rows) = (&self.prepared.target, vec![Row::default(); self.rows.0.len()]);
-        let numbers = Vec::from_iter(profile.ops.iter().map(|op| self.rows.0.get(&op.name)));
+        let target = &self.prepared.target;
+        let mut rows = vec![Row::default(); self.rows.0.len()];
+        let numbers: Vec<_> = profile.ops.iter().map(|op| self.rows.0.get(&op.name)).collect();
         for (op, &number) in
             profile.ops.iter().zip(&numbers).filter_map(|it| Some((it.0, (*it.1)?)))
         {

@@ -89,7 +89,8 @@ pub fn random_layout(rng: &mut Pcg64, shape: &[usize], tiles: usize) -> Layout {
     let joined = |numbers: &[usize], separator| {
         numbers.iter().map(usize::to_string).collect::<Vec<_>>().join(separator)
     };
-    let (axis, tile) = (rng.random_range(0..shape.len()), rng.random_range(0..tiles));
+    let axis = rng.random_range(0..shape.len());
+    let tile = rng.random_range(0..tiles);
     let mut axes: Vec<usize> = (0..shape.len()).collect();
     axes.shuffle(rng);
     // Grids come up most often: the other kinds keep a small tensor on very few tiles.
@@ -101,7 +102,8 @@ pub fn random_layout(rng: &mut Pcg64, shape: &[usize], tiles: usize) -> Layout {
         4 => format!("axis-last:{axis}@{tile}"),
         5 => format!("rows:{axis}@{tile}"),
         _ => {
-            let (mut counts, mut left) = (vec![1; shape.len()], tiles);
+            let mut counts = vec![1; shape.len()];
+            let mut left = tiles;
             for axis in axes {
                 counts[axis] = rng.random_range(1..=shape[axis].clamp(1, left));
                 left /= counts[axis];

@@ -38,7 +38,8 @@ impl Browser {
             .stdout(Stdio::piped())
             .spawn()
             .unwrap();
-        let (output, (sender, messages)) = (process.stdout.take().unwrap(), channel());
+        let output = process.stdout.take().unwrap();
+        let (sender, messages) = channel();
         std::thread::spawn(move || {
             let mut texts = BufReader::new(output).split(0).map_while(Result::ok);
             texts.try_for_each(|text| sender.send(serde_json::from_slice(&text).unwrap()))

@@ -103,8 +103,8 @@ impl Lesson {
         let complaint = String::from_utf8_lossy(&output.stderr);
         ensure!(output.status.success(), "`ipusim {arguments}` failed: {}", complaint.trim());
         // The profile that follows the steps would bury them.
-        let (text, profile) =
-            (String::from_utf8_lossy(&output.stdout), format!("\n{} on ", self.file()));
+        let text = String::from_utf8_lossy(&output.stdout);
+        let profile = format!("\n{} on ", self.file());
         Ok(text.split(&profile).next().unwrap_or_default().to_owned())
     }
 }

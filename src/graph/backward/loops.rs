@@ -25,7 +25,8 @@ impl Pass<'_> {
     }
 
     fn total_or_zeros(&mut self, id: ValueId, node: NodeId) -> Result<Value> {
-        let (total, kind) = (self.total(id)?, self.network.tensor(id).kind.clone());
+        let total = self.total(id)?;
+        let kind = self.network.tensor(id).kind.clone();
         self.begin(node);
         total.map_or_else(|| filled(self, &kind, 0.0), Ok)
     }
@@ -40,7 +41,8 @@ impl Pass<'_> {
 
     /// Its states are the gradients of the forward states, and a running sum for each captured tensor.
     fn reverse(&mut self, start_id: NodeId, end_id: NodeId) -> Result<()> {
-        let (start, end) = (self.network.node(start_id).clone(), self.network.node(end_id).clone());
+        let start = self.network.node(start_id).clone();
+        let end = self.network.node(end_id).clone();
         let (Some(forward), Some(stacking)) =
             (start.op.as_a::<LoopStart>(), end.op.as_a::<LoopEnd>())
         else {
@@ -49,19 +51,22 @@ impl Pass<'_> {
         if !end.outputs.iter().any(|id| self.varies[id.0] && self.parts.contains_key(id)) {
             return Ok(());
         }
-        let (trips, count, captured) =
-            (forward.trips, forward.states, self.captured(start_id, end_id));
-        let states = Vec::from_iter((1..=count).filter(|&slot| self.varies[start.outputs[slot].0]));
+        let trips = forward.trips;
+        let count = forward.states;
+        let captured = self.captured(start_id, end_id);
+        let states: Vec<_> =
+            (1..=count).filter(|&slot| self.varies[start.outputs[slot].0]).collect();
         let is_reached = |slot: &usize| {
             self.varies[end.outputs[*slot].0] && self.parts.contains_key(&end.outputs[*slot])
         };
-        let stacks = Vec::from_iter((1 + count..end.outputs.len()).filter(is_reached));
+        let stacks: Vec<_> = (1 + count..end.outputs.len()).filter(is_reached).collect();
 
         let mut first = Vec::new();
         for &slot in states.iter().chain(&stacks) {
             first.push(self.total_or_zeros(end.outputs[slot], end_id)?);
         }
-        let (sequences, mut later_parts) = (first.split_off(states.len()), Vec::new());
+        let sequences = first.split_off(states.len());
+        let mut later_parts = Vec::new();
         for id in &captured {
             later_parts.push(self.parts.remove(id).unwrap_or_default());
             first.push(self.total_or_zeros(*id, end_id)?);
@@ -76,7 +81,7 @@ impl Pass<'_> {
             sequences: stacks.iter().map(slicing).collect(),
         };
         let mut own =
-            self.add(Op::new(backward, &Vec::from_iter(first.iter().chain(&sequences)))?)?;
+            self.add(Op::new(backward, &first.iter().chain(&sequences).collect::<Vec<_>>())?)?;
         let backward = NodeId(self.network.nodes.len() - 1);
         self.loops.push(Reversal { forward: start_id, backward, restored: HashMap::new() });
         let slices = own.split_off(1 + first.len());
@@ -89,8 +94,8 @@ impl Pass<'_> {
         let is_reached = |slot: &usize| {
             self.varies[start.outputs[*slot].0] && self.parts.contains_key(&start.outputs[*slot])
         };
-        let (sliced, mut next) =
-            (Vec::from_iter((1 + count..start.outputs.len()).filter(is_reached)), Vec::new());
+        let sliced: Vec<_> = (1 + count..start.outputs.len()).filter(is_reached).collect();
+        let mut next = Vec::new();
         for &slot in states.iter().chain(&sliced) {
             next.push(self.total_or_zeros(start.outputs[slot], start_id)?);
         }
@@ -103,8 +108,10 @@ impl Pass<'_> {
         let reversed =
             sliced.iter().map(|slot| !forward.sequences[slot - 1 - count].is_reversed).collect();
         let backward = LoopEnd { trips, states: next.len(), reversed };
-        let last =
-            self.add(Op::new(backward, &Vec::from_iter(own.iter().chain(&next).chain(&stacked)))?)?;
+        let last = self.add(Op::new(
+            backward,
+            &own.iter().chain(&next).chain(&stacked).collect::<Vec<_>>(),
+        )?)?;
         self.loops.pop();
 
         self.parts.extend(captured.iter().copied().zip(later_parts));

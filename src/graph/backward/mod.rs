@@ -33,11 +33,11 @@ pub(super) fn pass(
         return Ok((network, Vec::new()));
     }
     let named = |name: &String| Ok((differentiable(&network, name)?, Some(format!("grad:{name}"))));
-    let (mut wanted, mut seen) =
-        (names.iter().map(named).collect::<Result<Vec<_>>>()?, HashSet::new());
+    let mut wanted = names.iter().map(named).collect::<Result<Vec<_>>>()?;
+    let mut seen = HashSet::new();
     wanted.extend(trained.into_iter().flatten().map(|&id| (id, None)));
     wanted.retain(|it| seen.insert(it.0));
-    let mut pass = Pass::new(&mut network, &Vec::from_iter(wanted.iter().map(|it| it.0)));
+    let mut pass = Pass::new(&mut network, &wanted.iter().map(|it| it.0).collect::<Vec<_>>());
     pass.seed()?;
     pass.differentiate_all(0..pass.network.nodes.len())?;
     let mut gradients = Vec::new();

@@ -54,7 +54,8 @@ impl<'a> Pass<'a> {
 
     pub(super) fn seed(&mut self) -> Result<()> {
         for (name, id) in self.network.outputs.clone() {
-            let (kind, name) = (self.network.tensor(id).kind.clone(), format!("grad:{name}"));
+            let kind = self.network.tensor(id).kind.clone();
+            let name = format!("grad:{name}");
             if kind.dtype.is_float() {
                 ensure!(
                     !self.network.ids.contains_key(&name),
@@ -94,7 +95,8 @@ impl<'a> Pass<'a> {
     /// What is added from now on is the gradient of this node.
     pub(super) fn begin(&mut self, id: NodeId) {
         let label = &self.network.node(id).label;
-        let (name, op_type) = (format!("{}/grad", label.name), format!("{}Grad", label.op_type));
+        let name = format!("{}/grad", label.name);
+        let op_type = format!("{}Grad", label.op_type);
         (self.node, self.label) = (
             id,
             Label {
@@ -129,8 +131,8 @@ impl<'a> Pass<'a> {
             self.network.extend(self.network.end_of(forward), id, |end: &mut LoopEnd| {
                 end.reversed.push(false)
             })?;
-        let (stack, slicing) =
-            (self.restored(stack)?, Slicing { is_reversed: true, is_stash: true });
+        let stack = self.restored(stack)?;
+        let slicing = Slicing { is_reversed: true, is_stash: true };
         let slice = self
             .network
             .extend(backward, stack, |start: &mut LoopStart| start.sequences.push(slicing))?;
@@ -162,9 +164,10 @@ impl<'a> Pass<'a> {
         let home = self.homes.get(id.0).cloned().unwrap_or_default();
         let is_inside = home.is_expansion
             && self.network.tensor(id).name.starts_with(&format!("{}:", home.name));
-        let (name, op_type) = match is_inside {
-            true => (format!("{}/grad", home.name), format!("{}Grad", home.op_type)),
-            false => (name, op_type.to_owned()),
+        let (name, op_type) = if is_inside {
+            (format!("{}/grad", home.name), format!("{}Grad", home.op_type))
+        } else {
+            (name, op_type.to_owned())
         };
         Label { is_expansion: is_inside, ..home.beside(name, &op_type, Phase::Backward) }
     }
@@ -175,7 +178,8 @@ impl Net for Pass<'_> {
         for input in &mut op.inputs {
             input.id = self.restored(input.id)?;
         }
-        let (mut label, stem) = (self.label.clone(), &self.label.name);
+        let mut label = self.label.clone();
+        let stem = &self.label.name;
         while !label.is_expansion && self.taken.contains_key(&label.name) {
             let number = self.taken.entry(stem.clone()).or_insert(1);
             *number += 1;

@@ -8,7 +8,7 @@ pub(super) fn downstream(network: &Network, sources: &[ValueId]) -> Vec<bool> {
     let mut varies = vec![false; network.tensors.len()];
     sources.iter().for_each(|id| varies[id.0] = true);
     for (index, node) in network.nodes.iter().enumerate() {
-        let inputs = Vec::from_iter(node.op.inputs.iter().map(|input| varies[input.id.0]));
+        let inputs: Vec<_> = node.op.inputs.iter().map(|input| varies[input.id.0]).collect();
         let outputs = if let Some(start) = node.op.as_a::<LoopStart>() {
             // Whatever the body reads may reach any state.
             let mut read = network.nodes[index..=network.end_of(NodeId(index)).0]

@@ -8,7 +8,7 @@ use crate::ops::{BatchNorm, Value, ValueId, View};
 use crate::tensor::{Array, DType, TensorType};
 
 pub(super) fn fold_all(network: &mut Network, survey: &Survey<'_>) {
-    for norm in Vec::from_iter(network.live_nodes().map(|it| it.0)) {
+    for norm in network.live_nodes().map(|it| it.0).collect::<Vec<_>>() {
         fold(network, survey, norm);
     }
     network.forget_unread_halves();
@@ -24,7 +24,8 @@ fn fold(network: &mut Network, survey: &Survey<'_>, at: NodeId) -> Option<()> {
     if !(is_transposed || conv.op_type == "Conv") || !survey.can_join(network, &[conv_id], at) {
         return None;
     }
-    let (y, w) = (&conv.op.outputs[0], conv.op.inputs[1].kind.clone());
+    let y = &conv.op.outputs[0];
+    let w = conv.op.inputs[1].kind.clone();
     let channels = y.shape[1];
     if w.len() == 0 || norm.inputs[1].kind.len() != channels {
         return None;
@@ -43,12 +44,13 @@ fn fold(network: &mut Network, survey: &Survey<'_>, at: NodeId) -> Option<()> {
     let dtype = if is_narrowed { DType::F32 } else { y.dtype };
     let per_channel = [vec![channels], vec![1; y.rank() - 2]].concat();
     let bias = Weights::derived(TensorType::new(dtype, [channels]), of_bias, move |kind, given| {
-        let (factors, [bias, mean]) =
-            (factors(given, channels, epsilon), [2, 3].map(|it| given[it]));
-        let (bias, mean) = (numbers(bias, channels), numbers(mean, channels));
+        let factors = factors(given, channels, epsilon);
+        let [bias, mean] = [2, 3].map(|it| given[it]);
+        let bias = numbers(bias, channels);
+        let mean = numbers(mean, channels);
         let own = given.get(4).map_or(vec![0.0; channels], |own| numbers(own, channels));
-        let folded =
-            Vec::from_iter((0..channels).map(|c| (own[c] - mean[c]) * factors[c] + bias[c]));
+        let folded: Vec<_> =
+            (0..channels).map(|c| (own[c] - mean[c]) * factors[c] + bias[c]).collect();
         Array::from_numbers(kind.dtype, &kind.shape, &folded)
     });
     let weights =
@@ -56,7 +58,8 @@ fn fold(network: &mut Network, survey: &Survey<'_>, at: NodeId) -> Option<()> {
             scaled(kind, given[2], &factors(given, channels, epsilon), is_transposed)
         });
 
-    let (label, mut op) = (conv.label.clone(), conv.op.clone());
+    let label = conv.label.clone();
+    let mut op = conv.op.clone();
     let names = network.originals(&[conv_id, at]);
     let mut add = |part: &str, values: Weights| {
         let added = network.add_unnamed(&label, 0, values.kind().clone(), Source::Weight(values));
@@ -112,14 +115,16 @@ fn scaled(
     factors: &[f64],
     is_transposed: bool,
 ) -> Result<Array> {
-    let ([rows, columns], mut all) =
-        ([0, 1].map(|it| kind.shape[it]), numbers(weights, kind.len()));
+    let [rows, columns] = [0, 1].map(|it| kind.shape[it]);
+    let mut all = numbers(weights, kind.len());
     for (at, taps) in all.chunks_mut(kind.len() / (rows * columns)).enumerate() {
-        let (row, column) = (at / columns, at % columns);
+        let row = at / columns;
+        let column = at % columns;
         // A transposed convolution's rows are input channels, and its columns one group's outputs.
-        let channel = match is_transposed {
-            true => row / (rows / (factors.len() / columns)) * columns + column,
-            false => row,
+        let channel = if is_transposed {
+            row / (rows / (factors.len() / columns)) * columns + column
+        } else {
+            row
         };
         taps.iter_mut().for_each(|tap| *tap *= factors[channel]);
     }

@@ -9,16 +9,19 @@ use crate::tensor::DType;
 const MAX_OPERATIONS: usize = 16;
 
 pub(super) fn merge_all(network: &mut Network, survey: &Survey<'_>, has_gradients: bool) {
-    let live = Vec::from_iter(network.live_nodes().map(|it| it.0));
+    let live: Vec<_> = network.live_nodes().map(|it| it.0).collect();
     // A row is known by its type, so a recognised function gives its own to the chain.
-    let mut has_function = Vec::from_iter(
-        network.nodes.iter().map(|it| it.op.is::<Map>() && network.fused.contains_key(&it.name)),
-    );
+    let mut has_function: Vec<_> = network
+        .nodes
+        .iter()
+        .map(|it| it.op.is::<Map>() && network.fused.contains_key(&it.name))
+        .collect();
     for last in live {
         let read = network.node(last).op.inputs.iter();
-        let makers = Vec::from_iter(read.filter_map(|input| network.maker_id(input.id)));
+        let makers: Vec<_> = read.filter_map(|input| network.maker_id(input.id)).collect();
         for first in makers {
-            let (before, after) = (&network.node(first).op, &network.node(last).op);
+            let before = &network.node(first).op;
+            let after = &network.node(last).op;
             let is_allowed = before.is::<Map>()
                 && after.is::<Map>()
                 && survey.can_join(network, &[first], last)
@@ -49,9 +52,11 @@ fn keeps_gradients(before: &Op, after: &Op) -> bool {
 /// `last` with the expression of `first` in place of its result, if that gives the same values for no
 /// more work.
 fn merged(network: &Network, survey: &Survey<'_>, first: NodeId, last: NodeId) -> Option<Op> {
-    let (before, after, link) =
-        (&network.node(first).op, &network.node(last).op, network.node(first).outputs[0]);
-    let (inner, outer) = (before.as_a::<Map>()?, after.as_a::<Map>()?);
+    let before = &network.node(first).op;
+    let after = &network.node(last).op;
+    let link = network.node(first).outputs[0];
+    let inner = before.as_a::<Map>()?;
+    let outer = after.as_a::<Map>()?;
     let kind = &before.outputs[0];
     let mut uses = Vec::new();
     outer.expr.substituted(&mut |index| {
@@ -87,7 +92,8 @@ fn merged(network: &Network, survey: &Survey<'_>, first: NodeId, last: NodeId) -
 /// The one type that both ops compute in, unless storing the first's result changes it by more than
 /// the rounding of a float.
 fn working_type(before: &Op, after: &Op) -> Option<DType> {
-    let (inner, result) = (before.as_a::<Map>()?, after.outputs[0].dtype);
+    let inner = before.as_a::<Map>()?;
+    let result = after.outputs[0].dtype;
     let read = before.inputs.iter().chain(&after.inputs).map(Value::dtype);
     let mut numeric = read.filter(|&dtype| dtype != DType::Bool);
     let working = numeric.next().unwrap_or(DType::Bool);

@@ -52,12 +52,12 @@ fn formulas() -> Vec<Formula> {
         }));
     };
 
-    let (centred, inverse) =
-        (&x - &centre, (&spread + epsilon).then(Unary::Sqrt).then(Unary::Reciprocal));
+    let centred = &x - &centre;
+    let inverse = (&spread + epsilon).then(Unary::Sqrt).then(Unary::Reciprocal);
     let normal = &centred * &inverse;
     let as_tensorflow = |factor: &Expr| &x * factor + (&bias - &centre * factor);
-    let (with_scale, of_x) =
-        (as_tensorflow(&(&inverse * &scale)), |kind| (CENTRE, kind, x.clone()));
+    let with_scale = as_tensorflow(&(&inverse * &scale));
+    let of_x = |kind| (CENTRE, kind, x.clone());
     let mean_square = |of: &Expr| (SPREAD, Reduction::Mean, of.then(Unary::Square));
     add(
         Function::LayerNorm,
@@ -66,7 +66,8 @@ fn formulas() -> Vec<Formula> {
     );
     add(Function::RmsNorm, &[&x * &inverse * &scale, &x * &inverse], &[mean_square(&x)]);
 
-    let (power, share) = (centred.then(Unary::Exp), spread.then(Unary::Reciprocal));
+    let power = centred.then(Unary::Exp);
+    let share = spread.then(Unary::Reciprocal);
     let total = (SPREAD, Reduction::Plain(Combine::Sum), power.clone());
     add(Function::Softmax, &[power * share], &[of_x(Reduction::Plain(Combine::Max)), total]);
 
@@ -90,10 +91,12 @@ fn formulas() -> Vec<Formula> {
 
 /// From the last node back, so that a norm takes in its scale and bias.
 pub(super) fn recognise_all(network: &mut Network, survey: &Survey<'_>) -> Result<()> {
-    let (formulas, count) = (formulas(), network.nodes.len());
+    let formulas = formulas();
+    let count = network.nodes.len();
     let maps = network.live_nodes().rev().filter(|it| it.1.op.is::<Map>());
-    let (mut taken, mut helpers) = (HashSet::new(), HashMap::new());
-    for root in Vec::from_iter(maps.map(|it| it.0)) {
+    let mut taken = HashSet::new();
+    let mut helpers = HashMap::new();
+    for root in maps.map(|it| it.0).collect::<Vec<_>>() {
         if taken.contains(&root) {
             continue;
         }
@@ -105,14 +108,15 @@ pub(super) fn recognise_all(network: &mut Network, survey: &Survey<'_>) -> Resul
             let written = network.tensor(id).written.as_ref().and_then(|it| it.read().ok());
             written.map_or_else(|| survey.number(network, id), |it| it.numbers().pop())
         });
-        let (first, names) = (network.nodes.len(), network.originals(&found.nodes));
+        let first = network.nodes.len();
+        let names = network.originals(&found.nodes);
         network.fused.insert(network.node(root).name.clone(), names);
         replace(network, root, function, &found, epsilon.unwrap_or_default())?;
         helpers.insert(root.0, first..network.nodes.len());
         taken.extend(found.nodes);
     }
     let with_helpers = |at| helpers.remove(&at).unwrap_or_default().chain([at]);
-    network.arrange(&Vec::from_iter((0..count).flat_map(with_helpers)));
+    network.arrange(&(0..count).flat_map(with_helpers).collect::<Vec<_>>());
     Ok(())
 }
 
@@ -124,7 +128,7 @@ fn find(network: &Network, survey: &Survey<'_>, formula: &Formula, root: NodeId)
         ways = ways.iter().flat_map(|way| matcher.reduction(*input, *kind, of, way)).collect();
     }
     ways.into_iter().find(|way| {
-        let inner = Vec::from_iter(way.nodes.iter().copied().filter(|&id| id != root));
+        let inner: Vec<_> = way.nodes.iter().copied().filter(|&id| id != root).collect();
         let has_onnx_axes = way.axes.as_ref().is_none_or(|axes| match axes[..] {
             [] => false,
             [_] if matches!(formula.function, Function::Softmax) => true,
@@ -153,7 +157,8 @@ fn replace(
 ) -> Result<()> {
     let [x, scale, bias] =
         [X, SCALE, BIAS].map(|input| found.tensors.get(&input).map(|&id| network.value(id)));
-    let (x, axes) = (x.expect("every formula reads x"), found.axes.clone().unwrap_or_default());
+    let x = x.expect("every formula reads x");
+    let axes = found.axes.clone().unwrap_or_default();
     let mut label = network.node(root).label.clone();
     label.is_expansion = matches!(function, Function::RmsNorm);
     label.op_type = String::from(match function {
@@ -172,7 +177,7 @@ fn replace(
             let scale =
                 scale.unwrap_or_else(|| net.constant(one.kind().clone(), Known::Literal(one)));
             let norm = LayerNorm { axes, epsilon: Real(epsilon), stash: x.dtype().widened() };
-            Op::new(norm, &Vec::from_iter([&x, &scale].into_iter().chain(&bias)))
+            Op::new(norm, &[&x, &scale].into_iter().chain(&bias).collect::<Vec<_>>())
         }
         Function::RmsNorm => rms_norm_of(&mut net, &x, scale.as_ref(), &axes, epsilon),
         Function::Softmax => Op::new(Softmax { axes }, &[&x]),

@@ -44,7 +44,7 @@ impl Matcher<'_> {
                 return self.part(formula, &map.expr, op, &found);
             }
         };
-        Vec::from_iter(fits.then_some(found))
+        fits.then_some(found).into_iter().collect()
     }
 
     /// As [`Self::tensor`], where the tensor bound to `input` is a reduction of `formula` that keeps its axes.
@@ -58,8 +58,10 @@ impl Matcher<'_> {
         let step = || {
             let maker = self.network.maker_id(so_far.tensors[&input])?;
             let op = &self.network.node(maker).op;
-            let (reduce, mut found) = (op.as_a::<Reduce>()?, so_far.clone());
-            let (x, mut axes) = (&op.inputs[0], reduce.axes.clone());
+            let reduce = op.as_a::<Reduce>()?;
+            let mut found = so_far.clone();
+            let x = &op.inputs[0];
+            let mut axes = reduce.axes.clone();
             axes.sort_unstable();
             found.nodes.push(maker);
             let fits = reduce.kind == kind
@@ -83,7 +85,7 @@ impl Matcher<'_> {
                 }
             }
             (&Expr::Constant(wanted), &Expr::Constant(found)) => {
-                Vec::from_iter(self.is_near(found, wanted).then(|| so_far.clone()))
+                self.is_near(found, wanted).then(|| so_far.clone()).into_iter().collect::<Vec<_>>()
             }
             _ => {
                 let operands = |spelling: &Expr| {

@@ -62,7 +62,7 @@ fn bypass_aliases(network: &mut Network, pinned: &HashSet<ValueId>) {
             let shown = alias.op.inputs[0].id;
             (network.tensor(shown).kind.shape == *shape && !pinned.contains(&id)).then_some(shown)
         };
-        let read = Vec::from_iter(reader.op.inputs.iter().map(|it| original(it.id)));
+        let read: Vec<_> = reader.op.inputs.iter().map(|it| original(it.id)).collect();
         for (input, original) in network.nodes[at].op.inputs.iter_mut().zip(read) {
             input.id = original.unwrap_or(input.id);
         }

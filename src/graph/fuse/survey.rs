@@ -26,7 +26,8 @@ impl<'a> Survey<'a> {
         }
         let outputs = network.outputs.iter().map(|output| &output.1);
         outputs.chain(&network.shape_sources).chain(pinned).for_each(|id| readers[id.0].push(None));
-        let (mut open, mut loops) = (Vec::new(), Vec::new());
+        let mut open = Vec::new();
+        let mut loops = Vec::new();
         for (at, node) in network.nodes.iter().enumerate() {
             if node.op.is::<LoopStart>() {
                 open.push(at);
@@ -84,7 +85,8 @@ impl<'a> Survey<'a> {
 impl Network {
     /// The names of the file's nodes that these stand for, in the network's order.
     pub(super) fn originals(&self, nodes: &[NodeId]) -> Vec<String> {
-        let (mut nodes, mut seen) = (nodes.to_vec(), HashSet::new());
+        let mut nodes = nodes.to_vec();
+        let mut seen = HashSet::new();
         nodes.sort_unstable();
         let of = |&id: &NodeId| {
             let name = &self.node(id).name;

@@ -43,7 +43,8 @@ pub(super) fn decode(file: Bytes) -> Result<Array> {
     let shape: Vec<usize> =
         header.shape().iter().map(|&size| size.try_into().unwrap_or(usize::MAX)).collect();
     let size = dtype.host_bytes();
-    let (promised, held) = (checked_len(&shape)? * size, data.len());
+    let promised = checked_len(&shape)? * size;
+    let held = data.len();
     ensure!(
         promised == held,
         "the header promises {} in {promised} bytes, but the file holds {held}",
@@ -83,7 +84,7 @@ fn split_header(file: &[u8]) -> Result<(String, &[u8])> {
 /// names for a type.
 fn respelled(header: &str) -> String {
     let header = header.trim_matches(|c: char| c.is_whitespace() || c == '\0');
-    let parts = Vec::from_iter(header.split(['\'', '"']));
+    let parts: Vec<_> = header.split(['\'', '"']).collect();
     let respell = |(at, &part): (usize, &&str)| match at % 2 {
         0 => {
             let before = std::iter::once(' ').chain(part.chars());
@@ -95,7 +96,7 @@ fn respelled(header: &str) -> String {
         _ if at >= 2 && parts[at - 2] == "descr" => descr(part).unwrap_or_else(|| part.to_owned()),
         _ => part.to_owned(),
     };
-    Vec::from_iter(parts.iter().enumerate().map(respell)).join("'")
+    parts.iter().enumerate().map(respell).collect::<Vec<_>>().join("'")
 }
 
 /// The usual spelling of a type that is supported. As in NumPy, `=`, `|` and no mark mean this machine's
@@ -127,7 +128,8 @@ fn vet_header(text: &str) -> Result<()> {
 fn row_major(column_major: &[u8], shape: &[usize], size: usize) -> Vec<u8> {
     let strides = strides(shape);
     let mut reordered = vec![0; column_major.len()];
-    let (mut coordinates, mut position) = (vec![0; shape.len()], 0);
+    let mut coordinates = vec![0; shape.len()];
+    let mut position = 0;
     for element in column_major.chunks_exact(size) {
         reordered[position * size..][..size].copy_from_slice(element);
         for axis in 0..shape.len() {

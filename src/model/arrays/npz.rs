@@ -41,7 +41,8 @@ fn decode(archive: &[u8]) -> Result<BTreeMap<String, Array>> {
     let skipped = around_all.map(str::len).max().unwrap_or(0);
     for (index, file) in files {
         let member = archive.by_index(*index).map_err(unreadable)?;
-        let (name, size) = (file[skipped..].strip_suffix(".npy"), member.size());
+        let name = file[skipped..].strip_suffix(".npy");
+        let size = member.size();
         let name = name.ok_or_else(|| invalid!("`{file}` is not a .npy file"))?;
         within_limit!(
             size <= allowance,

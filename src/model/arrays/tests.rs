@@ -26,7 +26,8 @@ fn every_storage_order_is_read() {
 
 #[test]
 fn headers_of_old_numpy_and_of_other_writers_are_read() {
-    let (folder, data) = (Folder::new(), [1.5f32, -2.0].map(f32::to_le_bytes).concat());
+    let folder = Folder::new();
+    let data = [1.5f32, -2.0].map(f32::to_le_bytes).concat();
     for text in [
         "{'descr': '<f4', 'fortran_order': False, 'shape': (2L, 1L), }  \n",
         "{u'descr': u'<f4', u'fortran_order': False, u'shape': (2, 1)}\n",
@@ -104,7 +105,8 @@ fn an_archive_reads_back_and_repeats_exactly() {
         ("empty".to_owned(), Array::new::<bool>(&[0], &[]).unwrap()),
         ("grad:é".to_owned(), Array::scalar(DType::F16, 3i64)),
     ];
-    let (first, second) = (folder.path("1.npz"), folder.path("2.npz"));
+    let first = folder.path("1.npz");
+    let second = folder.path("2.npz");
     write_npz(&first, &arrays).unwrap();
     write_npz(&second, &arrays).unwrap();
     assert_eq!(std::fs::read(&first).unwrap(), std::fs::read(&second).unwrap());

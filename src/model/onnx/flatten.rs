@@ -115,15 +115,16 @@ impl Flattener<'_> {
     }
 
     fn call(&mut self, function: &Function, call: Node, depth: usize) -> Result<Vec<Node>> {
-        let (name, Function { input, output, .. }) = (name_of(&call), function);
+        let name = name_of(&call);
+        let Function { input, output, .. } = function;
         ensure!(
             call.input.len() <= input.len() && call.output.len() <= output.len(),
             "op `{name}` has more inputs or outputs than its function `{}`",
             function.name
         );
         // A function's place is that of all its nodes.
-        let inherited =
-            Vec::from_iter(call.attribute.iter().filter(|it| it.name.starts_with("__")).cloned());
+        let inherited: Vec<_> =
+            call.attribute.iter().filter(|it| it.name.starts_with("__")).cloned().collect();
         let mut scope = Scope {
             names: HashMap::new(),
             prefix: format!("{name}/"),
@@ -136,7 +137,8 @@ impl Flattener<'_> {
         let mut aliases = Vec::new();
         for (formal, actual) in output.iter().zip(call.output).filter(|pair| !pair.1.is_empty()) {
             if let Some(other) = scope.names.get(formal) {
-                let (input, output) = (vec![other.clone()], vec![actual]);
+                let input = vec![other.clone()];
+                let output = vec![actual];
                 aliases.push(Node {
                     input,
                     output,

@@ -31,7 +31,7 @@ const TORCH_SCOPES: &str = "pkg.torch.onnx.name_scopes";
 
 /// From a list such as `['', 'blocks.0', 'blocks.0.mlp', 'linear_3']`, whose last is the node.
 fn module(scopes: &str) -> String {
-    let scopes = Vec::from_iter(scopes.split('\'').skip(1).step_by(2));
+    let scopes: Vec<_> = scopes.split('\'').skip(1).step_by(2).collect();
     let nested = scopes[..scopes.len().saturating_sub(1)].windows(2);
     let parts =
         nested.map(|pair| pair[1].strip_prefix(&format!("{}.", pair[0])).unwrap_or(pair[1]));
@@ -141,14 +141,16 @@ impl Reader<'_> {
     }
 
     fn node(&mut self, mut node: proto::Node) -> Result<Node> {
-        let (mut attributes, mut bodies) = (Vec::new(), Vec::new());
+        let mut attributes = Vec::new();
+        let mut bodies = Vec::new();
         for mut found in std::mem::take(&mut node.attribute) {
             if let Some(body) = found.g.take() {
                 self.weights(&body)?;
                 let names = |infos: Vec<proto::ValueInfo>| {
                     infos.into_iter().map(|info| info.name).collect()
                 };
-                let (inputs, outputs) = (names(body.input), names(body.output));
+                let inputs = names(body.input);
+                let outputs = names(body.output);
                 bodies.push(Body {
                     name: found.name.clone(),
                     inputs,

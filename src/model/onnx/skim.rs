@@ -24,7 +24,8 @@ pub(super) fn skimmed(file: File, len: u64) -> io::Result<Vec<u8>> {
 
 impl Skimmer {
     fn varint(&mut self) -> io::Result<u64> {
-        let (mut number, mut byte) = (0, [0]);
+        let mut number = 0;
+        let mut byte = [0];
         for shift in (0..u64::BITS).step_by(7) {
             self.reader.read_exact(&mut byte)?;
             self.position += 1;

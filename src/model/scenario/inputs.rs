@@ -50,7 +50,8 @@ pub(super) fn apply_values(root: &Table, graph: &Graph, settings: &mut Settings)
     let inputs: HashMap<&str, &Input> =
         graph.inputs.iter().map(|input| (input.name.as_str(), input)).collect();
     for item in root.section("inputs")? {
-        let (name, table) = (item.key, item.table()?);
+        let name = item.key;
+        let table = item.table()?;
         table.allow_only(&KEYS)?;
         let (dtype, shape) = match inputs.get(name) {
             Some(input) => (input.dtype, input.shape.as_deref()),

@@ -153,7 +153,8 @@ fn outer_settings_override_and_survive_writing() {
     let given = Given { array: Array::new(&[], &[0f32]).unwrap(), file: Some(file) };
     settings.values.insert("grad:y".into(), given);
     settings.seed = u64::MAX;
-    let (tuned, model) = (folder.save("out/tuned.toml", ""), folder.path("in/inner.toml"));
+    let tuned = folder.save("out/tuned.toml", "");
+    let model = folder.path("in/inner.toml");
     write(&tuned, &model, &settings, "two\nlines").unwrap();
     let text = std::fs::read_to_string(&tuned).unwrap();
     assert!(text.starts_with("# two\n# lines\nformat = 1\nmodel = \"../in/inner.toml\""), "{text}");

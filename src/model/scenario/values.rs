@@ -36,7 +36,8 @@ pub(super) fn array(
 
 /// The length of the first list at each depth.
 fn nesting(item: Item) -> Vec<usize> {
-    let (mut lengths, mut list) = (Vec::new(), item.value.as_array());
+    let mut lengths = Vec::new();
+    let mut list = item.value.as_array();
     while let Some(elements) = list {
         lengths.push(elements.len());
         list = elements.first().and_then(|first| first.get_ref().as_array());

@@ -29,7 +29,9 @@ pub(super) fn bias(
     let may_hide_all = mask.is_some() || reach.lengths.is_some() || reach.left.is_some();
     let in_reach = reach.flags(args, scores)?;
 
-    let (mut read, mut conditions, mut added) = (Vec::new(), Vec::new(), Expr::from(0.0));
+    let mut read = Vec::new();
+    let mut conditions = Vec::new();
+    let mut added = Expr::from(0.0);
     for part in mask.iter().chain(&in_reach) {
         if part.dtype() == DType::Bool {
             conditions.push(Expr::Input(read.len()));
@@ -83,7 +85,8 @@ impl Reach {
             ensure!(size >= -1, "`{name}` must be -1 or more, not {size}");
             Ok(usize::try_from(size).ok().filter(|&size| size < queries + keys))
         };
-        let (left, mut right) = (window("left_window_size")?, window("right_window_size")?);
+        let left = window("left_window_size")?;
+        let mut right = window("right_window_size")?;
         if args.flag("is_causal", false)? {
             right = Some(0);
         }
@@ -106,7 +109,9 @@ impl Reach {
 
     /// Whether each query sees each key, unless all do.
     fn flags(&self, net: &mut dyn Net, scores: &TensorType) -> Result<Option<Value>> {
-        let (queries, keys, [a, b]) = (scores.shape[2], scores.shape[3], inputs());
+        let queries = scores.shape[2];
+        let keys = scores.shape[3];
+        let [a, b] = inputs();
         // The place of the key that lies `shift` after each query.
         let mut bound = |shift: f64| match &self.lengths {
             None => counting(net, [queries, 1], self.past as f64 + shift),
@@ -121,7 +126,8 @@ impl Reach {
         let end = self.lengths.clone().filter(|_| self.right != Some(0));
         let limits =
             [(Binary::GreaterOrEqual, first), (Binary::LessOrEqual, last), (Binary::Less, end)];
-        let (mut read, mut tests) = (Vec::new(), Vec::new());
+        let mut read = Vec::new();
+        let mut tests = Vec::new();
         for (comparison, limit) in &limits {
             if let Some(limit) = limit {
                 read.push(limit);

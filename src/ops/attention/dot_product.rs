@@ -21,7 +21,8 @@ const SWAP: [usize; 4] = [0, 2, 1, 3];
 
 pub(crate) fn attention(args: &mut Args<'_>) -> Result<Vec<Value>> {
     let ([q, k, v], past) = operands(args)?;
-    let (dtype, [a, b]) = (q.dtype(), inputs());
+    let dtype = q.dtype();
+    let [a, b] = inputs();
     let mode = args.int("qk_matmul_output_mode")?.unwrap_or(0);
     ensure!((0..4).contains(&mode), "`qk_matmul_output_mode` must be from 0 to 3, not {mode}");
     let precision = args.int("softmax_precision")?.map_or(Ok(dtype), DType::from_onnx)?;
@@ -42,9 +43,11 @@ pub(crate) fn attention(args: &mut Args<'_>) -> Result<Vec<Value>> {
         Some(bias) => mapped(args, a + b, &[&capped, &bias.values], dtype)?,
         None => capped.clone(),
     };
-    let (logits, softmax) = (converted(args, &biased, precision)?, Softmax { axes: vec![3] });
+    let logits = converted(args, &biased, precision)?;
+    let softmax = Softmax { axes: vec![3] };
     let weights = apply(args, MaskedSoftmax(softmax), &[&logits])?;
-    let (mut weights, values) = (converted(args, &weights, dtype)?, converted(args, &v, dtype)?);
+    let mut weights = converted(args, &weights, dtype)?;
+    let values = converted(args, &v, dtype)?;
     let mut y = by_shared_heads(args, &weights, &values)?;
     if let Some(Bias { values, may_hide_all: true }) = &bias {
         [y, weights] = zeroed_without_keys(args, values, [&y, &weights])?;
@@ -68,9 +71,11 @@ fn operands(args: &mut Args<'_>) -> Result<([Value; 3], Option<usize>)> {
         let x = with_head_axis(args, &given[nth], name)?;
         if given[nth].rank() == 3 { permuted(args, &x, SWAP) } else { Ok(x) }
     };
-    let (q, k, v) =
-        (split(0, "q_num_heads")?, split(1, "kv_num_heads")?, split(2, "kv_num_heads")?);
-    let ([batch, heads, _, size], [k_batch, k_heads, _, k_size]) = (sizes(&q), sizes(&k));
+    let q = split(0, "q_num_heads")?;
+    let k = split(1, "kv_num_heads")?;
+    let v = split(2, "kv_num_heads")?;
+    let [batch, heads, _, size] = sizes(&q);
+    let [k_batch, k_heads, _, k_size] = sizes(&k);
     ensure!(
         given.iter().all(|x| x.rank() == given[0].rank())
             && (batch, size) == (k_batch, k_size)
@@ -106,21 +111,24 @@ fn scores(args: &mut Args<'_>, q: &Value, k: &Value) -> Result<Value> {
         if applies { mapped(net, Expr::Input(0) * scale, &[x], x.dtype()) } else { Ok(x.clone()) }
     };
     // Shrinking first and growing last, nothing overflows that the scores themselves would not.
-    let (q, k) = (scaled(args, q, scale.abs() < 1.0)?, permuted(args, k, [0, 1, 3, 2])?);
+    let q = scaled(args, q, scale.abs() < 1.0)?;
+    let k = permuted(args, k, [0, 1, 3, 2])?;
     let product = by_shared_heads(args, &q, &k)?;
     scaled(args, &product, scale.abs() >= 1.0 && scale != 1.0)
 }
 
 /// The heads of `left` that share a head of `right` are more rows of one product, so nothing is repeated.
 fn by_shared_heads(net: &mut dyn Net, left: &Value, right: &Value) -> Result<Value> {
-    let ([batch, heads, rows, inner], [_, shared, _, columns]) = (sizes(left), sizes(right));
+    let [batch, heads, rows, inner] = sizes(left);
+    let [_, shared, _, columns] = sizes(right);
     let left = left.seen_as([batch, shared, heads / shared.max(1) * rows, inner]);
     Ok(multiplied(net, &left, right)?.seen_as([batch, heads, rows, columns]))
 }
 
 /// A query with no key gives zeros, even if what is hidden from it is not finite.
 fn zeroed_without_keys(net: &mut dyn Net, bias: &Value, rows: [&Value; 2]) -> Result<[Value; 2]> {
-    let (axes, [a, b]) = (Vec::from_iter(bias.rank().checked_sub(1)), inputs());
+    let axes: Vec<_> = bias.rank().checked_sub(1).into_iter().collect();
+    let [a, b] = inputs();
     let shape = reduced_shape(bias.shape(), &axes);
     let largest =
         apply(net, Reduce { kind: Reduction::Plain(Combine::Max), axes, shape }, &[bias])?;

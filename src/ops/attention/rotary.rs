@@ -13,10 +13,12 @@ use crate::ops::views::{joined, sliced};
 use crate::tensor::Array;
 
 pub(crate) fn rotary_embedding(args: &mut Args<'_>) -> Result<Value> {
-    let (given, [a, b, c, d]) = (args.floats(0)?, inputs());
+    let given = args.floats(0)?;
+    let [a, b, c, d] = inputs();
     let dtype = check_same_type(&[&given, &args.input(1)?, &args.input(2)?])?;
     let x = with_head_axis(args, &given, "num_heads")?;
-    let (token_axis, size) = (given.rank() - 2, x.shape()[3]);
+    let token_axis = given.rank() - 2;
+    let size = x.shape()[3];
     let turned = args.int("rotary_embedding_dim")?.filter(|&len| len != 0).unwrap_or(size as i64);
     ensure!(
         (0..=size as i64).contains(&turned) && turned % 2 == 0,
@@ -35,7 +37,8 @@ pub(crate) fn rotary_embedding(args: &mut Args<'_>) -> Result<Value> {
         shape[token_axis] = rows.shape()[1];
         Ok(rows.seen_as(shape))
     };
-    let (cos, sin) = (table(1)?, table(2)?);
+    let cos = table(1)?;
+    let sin = table(2)?;
     let signs = known(args, Array::from_numbers(dtype, &[2, 1][..5 - pair_axis], &[-1.0, 1.0])?);
     let sin = mapped(args, &a * &b, &[&sin, &signs], dtype)?;
 
@@ -53,7 +56,8 @@ pub(crate) fn rotary_embedding(args: &mut Args<'_>) -> Result<Value> {
 
 /// The cosines or sines in input `index`, as a tensor of three axes that broadcasts to `wanted`.
 fn for_each_token(args: &mut Args<'_>, index: usize, wanted: [usize; 3]) -> Result<Value> {
-    let (cache, [batch, tokens, half]) = (args.input(index)?, wanted);
+    let cache = args.input(index)?;
+    let [batch, tokens, half] = wanted;
     let suits = |shape: &[usize]| matches!(*shape, [b, t] if [1, batch].contains(&b) && [1, tokens].contains(&t));
     if args.optional(3).is_none() {
         ensure!(

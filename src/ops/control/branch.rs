@@ -39,7 +39,8 @@ fn both(args: &mut Args<'_>, condition: &Value) -> Result<Vec<Value>> {
             |net: &mut dyn Net, x: &Value| apply(net, IntoBranch { taken_if }, &[x, condition]);
         args.constants.guarded_body(BRANCHES[usize::from(taken_if)], &guard)
     };
-    let (yes, no) = (read(true)?, read(false)?);
+    let yes = read(true)?;
+    let no = read(false)?;
     ensure!(
         yes.len() == no.len(),
         "one branch has {} outputs and the other {}",
@@ -78,7 +79,8 @@ impl Operator for IntoBranch {
     }
 
     fn gradient(&self, op: &Op, _: usize, back: &mut dyn Backward) -> Result<Value> {
-        let (dy, [holds, a]) = (back.dy(), inputs());
+        let dy = back.dy();
+        let [holds, a] = inputs();
         let kept = if self.taken_if { holds.select(a, 0.0) } else { holds.select(0.0, a) };
         mapped(back, kept, &[&op.inputs[1], &dy], dy.dtype())
     }

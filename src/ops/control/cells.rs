@@ -49,7 +49,8 @@ impl Cell {
         ensure!(names.len() >= count, "`activations` needs {count} names, not {}", names.len());
         let mut list =
             |name| Ok::<_, crate::Error>(args.float_list(name)?.unwrap_or_default().into_iter());
-        let (mut alphas, mut betas) = (list("activation_alpha")?, list("activation_beta")?);
+        let mut alphas = list("activation_alpha")?;
+        let mut betas = list("activation_beta")?;
         let all = names[..count].iter().map(|name| activation(name, &mut alphas, &mut betas));
         Ok(all.collect::<Result<Vec<_>>>()?.chunks(defaults.len()).map(<[Expr]>::to_vec).collect())
     }
@@ -61,8 +62,8 @@ fn activation(
     alphas: &mut dyn Iterator<Item = f64>,
     betas: &mut dyn Iterator<Item = f64>,
 ) -> Result<Expr> {
-    let (mut alpha, mut beta) =
-        (|default| alphas.next().unwrap_or(default), |default| betas.next().unwrap_or(default));
+    let mut alpha = |default| alphas.next().unwrap_or(default);
+    let mut beta = |default| betas.next().unwrap_or(default);
     let x = Expr::Input(0);
     Ok(match name.to_ascii_lowercase().as_str() {
         "relu" => x.then(Unary::Relu),
@@ -82,7 +83,8 @@ fn activation(
 
 /// Equal parts of the last axis.
 pub(super) fn by_gate(net: &mut dyn Net, x: &Value, gates: usize) -> Result<Vec<Value>> {
-    let (axis, size) = (x.rank() - 1, x.shape()[x.rank() - 1] / gates);
+    let axis = x.rank() - 1;
+    let size = x.shape()[x.rank() - 1] / gates;
     let windows = (0..gates).map(|gate| Window::span(axis, gate * size, size));
     net.add(Op::new(View::Split(windows.collect()), &[x])?)
 }
@@ -114,7 +116,8 @@ impl Step<'_> {
         states: &[Value],
         given: &Value,
     ) -> Result<Vec<Value>> {
-        let (product, [a, b]) = (multiplied(net, &states[0], &self.weights[0])?, inputs());
+        let product = multiplied(net, &states[0], &self.weights[0])?;
+        let [a, b] = inputs();
         match self.cell {
             Cell::Rnn => {
                 Ok(vec![mapped(net, self.gate(0, a + b), &[given, &product], given.dtype())?])
@@ -135,9 +138,10 @@ impl Step<'_> {
         given: &Value,
         product: &Value,
     ) -> Result<Value> {
-        let (given, own) =
-            (by_gate(net, given, 3)?, by_gate(net, product, 4 - self.weights.len())?);
-        let ([a, b, c, d, e], dtype) = (inputs(), hidden.dtype());
+        let given = by_gate(net, given, 3)?;
+        let own = by_gate(net, product, 4 - self.weights.len())?;
+        let [a, b, c, d, e] = inputs();
+        let dtype = hidden.dtype();
         let first_gate = self.gate(0, &a + &b);
         let fresh = if let Some(weights) = self.weights.get(1) {
             let kept = mapped(net, &first_gate * &c, &[&given[1], &own[1], hidden], dtype)?;
@@ -145,9 +149,8 @@ impl Step<'_> {
             mapped(net, self.gate(1, &a + &b), &[&given[2], &product], dtype)?
         } else {
             let recurrent = if self.extras.is_empty() { d.clone() } else { &d + e };
-            let read = Vec::from_iter(
-                [&given[1], &own[1], &given[2], &own[2]].into_iter().chain(&self.extras),
-            );
+            let read: Vec<_> =
+                [&given[1], &own[1], &given[2], &own[2]].into_iter().chain(&self.extras).collect();
             mapped(net, self.gate(1, &c + &first_gate * recurrent), &read, dtype)?
         };
         mapped(net, &c + first_gate * (d - &c), &[&given[0], &own[0], &fresh, hidden], dtype)
@@ -155,16 +158,20 @@ impl Step<'_> {
 
     /// The gates are in ONNX's order: input, output, forget and candidate.
     fn lstm(&self, net: &mut dyn Net, memory: &Value, sums: &Value) -> Result<Vec<Value>> {
-        let (sums, kept) = (by_gate(net, sums, 4)?, Expr::Input(0));
+        let sums = by_gate(net, sums, 4)?;
+        let kept = Expr::Input(0);
         // Each map reads the memory, the sums and the peepholes, less those that it has no use for.
         let map = |net: &mut dyn Net, expr: Expr, memory: &Value| {
-            let (all, mut read) =
-                (Vec::from_iter([memory].into_iter().chain(&sums).chain(&self.extras)), Vec::new());
+            let all: Vec<_> = [memory].into_iter().chain(&sums).chain(&self.extras).collect();
+            let mut read = Vec::new();
             mapped(net, expr.renumbered(&mut read), &shape::pick(&all, &read), memory.dtype())
         };
-        let gate = |nth: usize| match nth < self.extras.len() {
-            true => self.gate(0, Expr::Input(1 + nth) + Expr::Input(5 + nth) * &kept),
-            false => self.gate(usize::from(nth == 3), Expr::Input(1 + nth)),
+        let gate = |nth: usize| {
+            if nth < self.extras.len() {
+                self.gate(0, Expr::Input(1 + nth) + Expr::Input(5 + nth) * &kept)
+            } else {
+                self.gate(usize::from(nth == 3), Expr::Input(1 + nth))
+            }
         };
         let next = if self.is_coupled {
             &kept + gate(0) * (gate(3) - &kept)

@@ -18,14 +18,15 @@ pub(crate) fn counted(args: &mut Args<'_>) -> Result<Vec<Value>> {
     args.attribute("body");
     let mut number =
         |name, index| args.folded(name, index)?.map(|values| only(name, &values)).transpose();
-    let (most, starts) = (number("trip count", 0)?, number("condition", 1)?);
+    let most = number("trip count", 0)?;
+    let starts = number("condition", 1)?;
     ensure!(
         most.is_some() || starts.is_some(),
         "with neither a trip count nor a condition, it never ends"
     );
     let most = if starts == Some(0) { 0 } else { most.unwrap_or(i64::MAX).max(0) as usize };
-    let (body, mark) =
-        (Body { states: args.inputs_from(2)?, is_tested: starts.is_some() }, args.constants.mark());
+    let body = Body { states: args.inputs_from(2)?, is_tested: starts.is_some() };
+    let mark = args.constants.mark();
     let Carried { states, stacked } = match body.in_a_loop(args, most) {
         Err(_) if most > 0 => {
             args.constants.rewind(mark);
@@ -86,7 +87,8 @@ impl Body {
     }
 
     fn unrolled(&self, args: &mut Args<'_>, most: usize) -> Result<Carried> {
-        let (mut states, mut slices) = (self.states.clone(), Vec::<Vec<Value>>::new());
+        let mut states = self.states.clone();
+        let mut slices = Vec::<Vec<Value>>::new();
         for trip in 0..most {
             within_limit!(
                 trip < MAX_UNROLLED,
@@ -110,7 +112,8 @@ impl Body {
 
 pub(crate) fn scan(args: &mut Args<'_>) -> Result<Vec<Value>> {
     args.attribute("body");
-    let (is_batched, count) = (args.opset < 9, args.int("num_scan_inputs")?.unwrap_or(0));
+    let is_batched = args.opset < 9;
+    let count = args.int("num_scan_inputs")?.unwrap_or(0);
     ensure!(
         !is_batched || args.optional(0).is_none(),
         "`sequence_lens` is not supported; use opset 9"
@@ -140,8 +143,8 @@ pub(crate) fn scan(args: &mut Args<'_>) -> Result<Vec<Value>> {
     if !is_batched {
         return scan.over(args, &given);
     }
-    let (batch, all) =
-        (leading(&given[0])?, Vec::from_iter(given.into_iter().map(|input| (input, false))));
+    let batch = leading(&given[0])?;
+    let all: Vec<_> = given.into_iter().map(|input| (input, false)).collect();
     let each = |args: &mut Args<'_>, one: super::operators::Trip| {
         Ok(Carried { states: Vec::new(), stacked: scan.over(args, &one.slices)? })
     };
@@ -171,7 +174,10 @@ impl Scan {
         let entry = |list: &[i64], nth: usize| list.get(nth).copied().unwrap_or(0);
         let axis_first = |axis: i64, rank: usize| {
             resolve_axis(axis, rank).map(|axis| {
-                Vec::from_iter([axis].into_iter().chain((0..rank).filter(|&other| other != axis)))
+                [axis]
+                    .into_iter()
+                    .chain((0..rank).filter(|&other| other != axis))
+                    .collect::<Vec<_>>()
             })
         };
         let check = |[axes, directions]: [&[i64]; 2], role: &str, count: usize| {
@@ -188,7 +194,8 @@ impl Scan {
                 .push((permuted(args, sequence, order)?, entry(&self.input_directions, nth) != 0));
         }
         let is_reversed = |nth| entry(&self.output_directions, nth) != 0;
-        let (trips, first) = (leading(&sequences[0].0)?, &given[..self.states]);
+        let trips = leading(&sequences[0].0)?;
+        let first = &given[..self.states];
         let Carried { mut states, stacked } =
             looped(args, trips, first, &sequences, is_reversed, |args, trip| {
                 let mut states =

@@ -63,7 +63,7 @@ pub(super) fn looped<N: Net>(
         sequences.iter().map(|&(_, is_reversed)| Slicing { is_reversed, is_stash: false });
     let start = LoopStart { trips, states: states.len(), sequences: slicing.collect() };
     let start =
-        Op::new(start, &Vec::from_iter(states.iter().chain(sequences.iter().map(|it| &it.0))))?;
+        Op::new(start, &states.iter().chain(sequences.iter().map(|it| &it.0)).collect::<Vec<_>>())?;
     // With no trips, the body is read only for its types.
     let given = match trips {
         0 => start.outputs.iter().map(|kind| filled(net, kind, 0.0)).collect::<Result<_>>()?,
@@ -79,7 +79,8 @@ pub(super) fn looped<N: Net>(
         states: states.len(),
         reversed: (0..next.stacked.len()).map(is_reversed).collect(),
     };
-    let end = Op::new(end, &Vec::from_iter(own.iter().chain(&next.states).chain(&next.stacked)))?;
+    let end =
+        Op::new(end, &own.iter().chain(&next.states).chain(&next.stacked).collect::<Vec<_>>())?;
     if trips == 0 {
         let empty = end.outputs[own.len()..].iter().map(|kind| filled(net, kind, 0.0));
         return Ok(Carried { states: states.to_vec(), stacked: empty.collect::<Result<_>>()? });
@@ -111,8 +112,10 @@ impl Operator for LoopStart {
     }
 
     fn emit(&self, builder: &mut ProgramBuilder, at: &Request<'_>) -> Result<Vec<Tensor>> {
-        let mut outputs = Vec::from_iter(at.outputs.iter().cloned().map(Tensor::empty));
-        let (mut copies, mut slots, mut sliced) = (Vec::new(), Vec::new(), Vec::new());
+        let mut outputs: Vec<_> = at.outputs.iter().cloned().map(Tensor::empty).collect();
+        let mut copies = Vec::new();
+        let mut slots = Vec::new();
+        let mut sliced = Vec::new();
         for (slot, input) in
             (1..).zip(at.inputs).filter(|&(slot, input)| at.wanted[slot] && input.len() > 0)
         {
@@ -134,7 +137,7 @@ impl Operator for LoopStart {
             slots.push(Slot { stack, is_reversed: self.sequences[nth].is_reversed });
             sliced.push(slot);
         }
-        let pairs = Vec::from_iter(copies.iter().map(|(from, to)| (*from, to)));
+        let pairs: Vec<_> = copies.iter().map(|(from, to)| (*from, to)).collect();
         builder.copy_all("lay out the states and sequences of the loop", &pairs)?;
         outputs[0] = start_counter(builder)?;
         builder.open_loop();
@@ -178,7 +181,9 @@ impl Operator for LoopEnd {
     fn emit(&self, builder: &mut ProgramBuilder, at: &Request<'_>) -> Result<Vec<Tensor>> {
         let (own, given) = at.inputs.split_at(1 + self.states);
         let (next, stacked) = given.split_at(self.states);
-        let (mut outputs, mut slots, mut values) = (own.to_vec(), Vec::new(), Vec::new());
+        let mut outputs = own.to_vec();
+        let mut slots = Vec::new();
+        let mut values = Vec::new();
         for (value, &is_reversed) in stacked.iter().zip(&self.reversed) {
             if !at.wanted[outputs.len()] || value.len() == 0 {
                 outputs.push(Tensor::empty(at.outputs[outputs.len()].clone()));
@@ -200,7 +205,7 @@ impl Operator for LoopEnd {
         };
         builder.copy_all(
             "carry the states to the next trip",
-            &Vec::from_iter(next.iter().zip(&own[1..]).filter(changes)),
+            &next.iter().zip(&own[1..]).filter(changes).collect::<Vec<_>>(),
         )?;
         count(builder, &own[0])?;
         builder.close_loop(self.trips as u64)?;

@@ -59,7 +59,8 @@ struct Layer {
 
 impl Layer {
     fn read(args: &mut Args<'_>, cell: Cell) -> Result<Self> {
-        let (x, is_batch_first) = (args.floats(0)?, args.flag("layout", false)?);
+        let x = args.floats(0)?;
+        let is_batch_first = args.flag("layout", false)?;
         let reversed: &[bool] =
             match args.choice("direction", &["forward", "reverse", "bidirectional"])? {
                 "forward" => &[false],
@@ -70,12 +71,14 @@ impl Layer {
         if args.opset < 7 {
             args.flag("output_sequence", false)?;
         }
-        let (input_weights, hidden_weights) = (args.input(1)?, args.input(2)?);
+        let input_weights = args.input(1)?;
+        let hidden_weights = args.input(2)?;
         ensure!(
             x.rank() == 3 && hidden_weights.rank() == 3,
             "the input and the weights must have 3 axes"
         );
-        let (hidden, directions) = (hidden_weights.shape()[2], reversed.len());
+        let hidden = hidden_weights.shape()[2];
+        let directions = reversed.len();
         let declared = args.int("hidden_size")?.unwrap_or(hidden as i64);
         ensure!(
             declared == hidden as i64,
@@ -86,9 +89,11 @@ impl Layer {
             if is_batch_first { permuted(args, &x, [1, 0, 2]) } else { Ok(x) }
         };
         let x = swapped(args, x)?;
-        let (batch, all) = (x.shape()[1], cell.gates() * hidden);
+        let batch = x.shape()[1];
+        let all = cell.gates() * hidden;
         let checked = |args: &mut Args<'_>, name: &str, index: usize, shape: &[usize]| {
-            let (given, wanted) = (args.optional(index), TensorType::new(x.dtype(), shape));
+            let given = args.optional(index);
+            let wanted = TensorType::new(x.dtype(), shape);
             match given {
                 Some(other) if other.kind != wanted => {
                     Err(invalid!("{name} must be {wanted}, not {}", other.kind))
@@ -98,7 +103,8 @@ impl Layer {
         };
         checked(args, "W", 1, &[directions, all, x.shape()[2]])?;
         checked(args, "R", 2, &[directions, all, hidden])?;
-        let (is_lstm, mut first_states) = (cell == Cell::Lstm, Vec::new());
+        let is_lstm = cell == Cell::Lstm;
+        let mut first_states = Vec::new();
         for index in 5..6 + usize::from(is_lstm) {
             let shape = if is_batch_first {
                 [batch, directions, hidden]
@@ -136,18 +142,21 @@ impl Layer {
     }
 
     fn run(&self, args: &mut Args<'_>, direction: usize, functions: &[Expr]) -> Result<Carried> {
-        let (cell, dtype, hidden) = (self.cell, self.x.dtype(), self.hidden_weights.shape()[2]);
+        let cell = self.cell;
+        let dtype = self.x.dtype();
+        let hidden = self.hidden_weights.shape()[2];
         let own = |args: &mut Args<'_>, all: &Value| {
-            let (windows, shape) = (vec![Window::span(0, direction, 1)], all.shape()[1..].to_vec());
+            let windows = vec![Window::span(0, direction, 1)];
+            let shape = all.shape()[1..].to_vec();
             apply(args, View::Cut { windows, shape }, &[all])
         };
         let turned = |args: &mut Args<'_>, all: &Value| {
             own(args, all).and_then(|it| permuted(args, &it, [1, 0]))
         };
-        let (input_weights, hidden_weights) =
-            (turned(args, &self.input_weights)?, turned(args, &self.hidden_weights)?);
-        let (mut given, mut extras) =
-            (leanly_multiplied(args, &self.x, &input_weights)?, Vec::new());
+        let input_weights = turned(args, &self.input_weights)?;
+        let hidden_weights = turned(args, &self.hidden_weights)?;
+        let mut given = leanly_multiplied(args, &self.x, &input_weights)?;
+        let mut extras = Vec::new();
         if let Some(biases) = &self.biases {
             let mut halves = own(args, biases).and_then(|all| by_gate(args, &all, 2))?;
             if self.resets_after_product {
@@ -205,7 +214,9 @@ impl Layer {
         let Some(lengths) = &self.lengths else {
             return Ok(Carried { stacked: vec![next[0].clone()], states: next });
         };
-        let ([a, b, c], last, dtype) = (inputs(), self.x.shape()[0] as f64 - 1.0, self.x.dtype());
+        let [a, b, c] = inputs();
+        let last = self.x.shape()[0] as f64 - 1.0;
+        let dtype = self.x.dtype();
         let time = if is_reversed { Expr::from(last) - &a } else { a.clone() };
         let is_within =
             mapped(net, time.with(Binary::Less, &b), &[&trip.number, lengths], DType::Bool)?;

@@ -29,14 +29,15 @@ impl Operator for AllReduce {
     }
 
     fn emit(&self, builder: &mut ProgramBuilder, at: &Request<'_>) -> Result<Vec<Tensor>> {
-        let sums = Vec::from_iter(at.inputs.iter().filter(|input| input.len() > 0));
+        let sums: Vec<_> = at.inputs.iter().filter(|input| input.len() > 0).collect();
         let (ring, passes) = Ring::new(builder, sums, self.replicas)?;
         builder.describe(format!(
             "a ring of {} replicas, in {passes} pass{}",
             self.replicas,
             if passes == 1 { "" } else { "es" }
         ));
-        let ([own, theirs], others) = (inputs(), self.replicas as u64 - 1);
+        let [own, theirs] = inputs();
+        let others = self.replicas as u64 - 1;
         let Ring { outbox, inbox, pass, .. } = &ring;
         builder.repeat(passes as u64, |builder| {
             ring.shift(builder, false);
@@ -94,7 +95,8 @@ impl<'a> Ring<'a> {
         sums: Vec<&'a Tensor>,
         replicas: usize,
     ) -> Result<(Self, usize)> {
-        let (dtype, mut held) = (sums[0].dtype(), BTreeMap::<TileId, usize>::new());
+        let dtype = sums[0].dtype();
+        let mut held = BTreeMap::<TileId, usize>::new();
         for sum in &sums {
             sum.mapping()?
                 .footprint()
@@ -127,9 +129,10 @@ impl<'a> Ring<'a> {
     /// Copies the piece in hand to the outbox or, if `is_storing`, from it.
     fn shift(&self, builder: &mut ProgramBuilder, is_storing: bool) {
         let outbox = vec![&self.outbox];
-        let (cause, read, written) = match is_storing {
-            true => ("store the piece", &outbox, &self.sums),
-            false => ("fetch the piece", &self.sums, &outbox),
+        let (cause, read, written) = if is_storing {
+            ("store the piece", &outbox, &self.sums)
+        } else {
+            ("fetch the piece", &self.sums, &outbox)
         };
         let operands =
             [&self.owner, &self.pass].into_iter().chain(read.iter().copied()).map(Operand::own);
@@ -151,7 +154,8 @@ impl Pieces {
     fn shift(&self, site: usize, memory: &mut TileMemory<'_>, is_storing: bool) {
         let [owner, pass] = [0, 1].map(|input| memory.load::<i64>(input)[0] as usize);
         let len = self.lens[site] * self.dtype.host_bytes();
-        let (start, mut before) = ((pass * self.replicas + owner % self.replicas) * len, 0);
+        let start = (pass * self.replicas + owner % self.replicas) * len;
+        let mut before = 0;
         let count = if is_storing { memory.outputs.len() } else { memory.inputs.len() - 2 };
         for nth in 0..count {
             let held = if is_storing {
@@ -159,9 +163,11 @@ impl Pieces {
             } else {
                 memory.inputs[2 + nth].1.len()
             };
-            let (from, to) = (start.max(before), (start + len).min(before + held));
+            let from = start.max(before);
+            let to = (start + len).min(before + held);
             if from < to {
-                let (in_piece, in_sum) = (from - start..to - start, from - before..to - before);
+                let in_piece = from - start..to - start;
+                let in_sum = from - before..to - before;
                 if is_storing {
                     memory.outputs[nth].1[in_sum].copy_from_slice(&memory.inputs[2].1[in_piece]);
                 } else {

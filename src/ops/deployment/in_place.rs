@@ -52,7 +52,8 @@ impl Operator for Accumulate {
     }
 
     fn emit(&self, builder: &mut ProgramBuilder, at: &Request<'_>) -> Result<Vec<Tensor>> {
-        let ([sum, term], own) = (inputs(), &at.inputs[0]);
+        let [sum, term] = inputs();
+        let own = &at.inputs[0];
         map_into(
             builder,
             "add to the sum",

@@ -70,7 +70,7 @@ impl Update {
         let lookup = maker.and_then(Op::as_a).cloned();
         Op::new(
             Self { optimizer, rate: Real(rate), lookup },
-            &Vec::from_iter([weight].into_iter().chain(read)),
+            &[weight].into_iter().chain(read).collect::<Vec<_>>(),
         )
     }
 }
@@ -81,8 +81,11 @@ impl Operator for Update {
     }
 
     fn emit(&self, builder: &mut ProgramBuilder, at: &Request<'_>) -> Result<Vec<Tensor>> {
-        let (weight, gradient, Real(rate)) = (&at.inputs[0], &at.inputs[1], self.rate);
-        let ([old, first, second], cause) = (inputs(), "update the weight in place");
+        let weight = &at.inputs[0];
+        let gradient = &at.inputs[1];
+        let Real(rate) = self.rate;
+        let [old, first, second] = inputs();
+        let cause = "update the weight in place";
         if let Some(lookup) = &self.lookup {
             lookup.descend(builder, at.inputs, rate)?;
             return Ok(vec![weight.clone()]);
@@ -91,7 +94,8 @@ impl Operator for Update {
             map_into(builder, cause, old - first * rate, &[weight, gradient], weight)?;
             return Ok(vec![weight.clone()]);
         }
-        let (mapping, dtype) = (weight.mapping()?, weight.dtype().widened());
+        let mapping = weight.mapping()?;
+        let dtype = weight.dtype().widened();
         let gradient =
             builder.arranged("lay the gradient out as its weight", gradient, &mapping)?;
         let mut moment = |what: &str, beta: f64, term: Expr| {

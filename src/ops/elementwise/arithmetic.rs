@@ -20,7 +20,8 @@ pub(crate) fn unary(args: &mut Args<'_>, operation: Unary) -> Result<Value> {
 
 /// Two operands. Before opset 7 the second lines up with the first from `axis`, not from the right.
 fn operands(args: &mut Args<'_>) -> Result<(Value, Value)> {
-    let (a, b) = (args.input(0)?, args.input(1)?);
+    let a = args.input(0)?;
+    let b = args.input(1)?;
     if args.opset >= 7 {
         return Ok((a, b));
     }
@@ -67,7 +68,8 @@ pub(crate) fn is_nan(args: &mut Args<'_>) -> Result<Value> {
 }
 
 pub(crate) fn is_inf(args: &mut Args<'_>) -> Result<Value> {
-    let (x, element) = (args.floats(0)?, Expr::Input(0));
+    let x = args.floats(0)?;
+    let element = Expr::Input(0);
     let expr = match (args.flag("detect_negative", true)?, args.flag("detect_positive", true)?) {
         (true, true) => element.then(Unary::Abs).with(Binary::Equal, f64::INFINITY),
         (true, false) => element.with(Binary::Equal, f64::NEG_INFINITY),
@@ -78,7 +80,8 @@ pub(crate) fn is_inf(args: &mut Args<'_>) -> Result<Value> {
 }
 
 pub(crate) fn bitwise(args: &mut Args<'_>, operation: Binary) -> Result<Value> {
-    let (a, b) = (args.integers(0)?, args.integers(1)?);
+    let a = args.integers(0)?;
+    let b = args.integers(1)?;
     let dtype = check_same_type(&[&a, &b])?;
     mapped(args, Expr::Input(0).with(operation, Expr::Input(1)), &[&a, &b], dtype)
 }
@@ -96,7 +99,8 @@ pub(crate) fn mean(args: &mut Args<'_>) -> Result<Value> {
     if let [only] = &all[..] {
         return Ok(only.clone());
     }
-    let (terms, all) = (Vec::from_iter((0..all.len()).map(Expr::Input)), Vec::from_iter(&all));
+    let terms: Vec<_> = (0..all.len()).map(Expr::Input).collect();
+    let all = Vec::from_iter(&all);
     mapped(args, Expr::fold(Binary::Add, &terms) / all.len() as f64, &all, check_same_type(&all)?)
 }
 
@@ -130,14 +134,16 @@ pub(crate) fn clip(args: &mut Args<'_>) -> Result<Value> {
         }
         (written, None) => Ok(Expr::from(written.unwrap_or(default))),
     };
-    let (least, most) = (bound("min", 1, -widest)?, bound("max", 2, widest)?);
+    let least = bound("min", 1, -widest)?;
+    let most = bound("max", 2, widest)?;
     let all = Vec::from_iter(&all);
     mapped(args, Expr::Input(0).clamp(least, most), &all, check_same_type(&all)?)
 }
 
 pub(crate) fn select(args: &mut Args<'_>) -> Result<Value> {
-    let (condition, a, b) =
-        (args.typed(0, "bool", |dtype| dtype == DType::Bool)?, args.input(1)?, args.input(2)?);
+    let condition = args.typed(0, "bool", |dtype| dtype == DType::Bool)?;
+    let a = args.input(1)?;
+    let b = args.input(2)?;
     let [is, yes, no] = inputs();
     mapped(args, is.select(yes, no), &[&condition, &a, &b], check_same_type(&[&a, &b])?)
 }

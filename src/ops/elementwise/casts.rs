@@ -57,7 +57,8 @@ pub(crate) fn converted(net: &mut dyn Net, x: &Value, dtype: DType) -> Result<Va
 }
 
 pub(crate) fn bit_cast(args: &mut Args<'_>) -> Result<Value> {
-    let (x, dtype) = (args.input(0)?, target_type(args)?);
+    let x = args.input(0)?;
+    let dtype = target_type(args)?;
     ensure!(
         x.dtype().host_bytes() == dtype.host_bytes(),
         "{} and {dtype} differ in width",

@@ -26,7 +26,8 @@ fn diagonals(
     k: &Value,
     dtype: DType,
 ) -> Result<Value> {
-    let (rows, columns) = (coordinates(net, rows, 1)?, coordinates(net, columns, 0)?);
+    let rows = coordinates(net, rows, 1)?;
+    let columns = coordinates(net, columns, 0)?;
     let [row, column, offset] = inputs();
     let expr = (column - row).with(comparison, offset);
     mapped(net, expr, &[&rows, &columns, &k.seen_as([])], dtype)
@@ -57,12 +58,15 @@ pub(crate) fn eye_like(args: &mut Args<'_>) -> Result<Value> {
     let &[rows, columns] = x.shape() else {
         return Err(invalid!("its input must have two axes, and is {}", x.kind));
     };
-    let (dtype, k) = (type_attribute(args, "dtype")?.unwrap_or(x.dtype()), written_offset(args)?);
+    let dtype = type_attribute(args, "dtype")?.unwrap_or(x.dtype());
+    let k = written_offset(args)?;
     diagonals(args, [rows, columns], Binary::Equal, &k, dtype)
 }
 
 pub(crate) fn one_hot(args: &mut Args<'_>) -> Result<Value> {
-    let (indices, depth, values) = (args.numbers(0)?, depth(args)?, args.input(2)?);
+    let indices = args.numbers(0)?;
+    let depth = depth(args)?;
+    let values = args.input(2)?;
     ensure!(values.kind.len() == 2, "`values` must be [off, on], not {}", values.kind);
     let axis = resolve_axis(args.int("axis")?.unwrap_or(-1), indices.rank() + 1)?;
     let mut shape = indices.shape().to_vec();
@@ -80,7 +84,9 @@ pub(crate) fn one_hot(args: &mut Args<'_>) -> Result<Value> {
     let mut value = |at: usize| -> Result<Value> {
         Ok(picked(args, &values.seen_as([2]), 0, &[at], &[])?.expect("one position is a view"))
     };
-    let (cold, warm, [index, class, off, on]) = (value(0)?, value(1)?, inputs());
+    let cold = value(0)?;
+    let warm = value(1)?;
+    let [index, class, off, on] = inputs();
     let expr = index.with(Binary::Equal, class).select(on, off);
     mapped(args, expr, &[&hot.seen_as(shape), &classes, &cold, &warm], values.dtype())
 }

@@ -12,10 +12,12 @@ use crate::ops::views::sliced;
 use crate::tensor::TensorType;
 
 pub(crate) fn affine_grid(args: &mut Args<'_>) -> Result<Value> {
-    let (theta, size) = (args.floats(0)?, sizes("size", &args.required_ints("size", 1)?)?);
+    let theta = args.floats(0)?;
+    let size = sizes("size", &args.required_ints("size", 1)?)?;
     let aligns_corners = args.flag("align_corners", false)?;
     ensure!(matches!(size.len(), 4 | 5), "`size` must be 4 or 5 numbers, not {size:?}");
-    let (batch, axes) = (size[0], size.len() - 2);
+    let batch = size[0];
+    let axes = size.len() - 2;
     let expected = [batch, axes, axes + 1];
     ensure!(
         theta.shape() == expected,
@@ -26,7 +28,8 @@ pub(crate) fn affine_grid(args: &mut Args<'_>) -> Result<Value> {
     let column = |args: &mut Args<'_>, nth| -> Result<Value> {
         Ok(sliced(args, &theta, &[Window::span(2, nth, 1)])?.seen_as(&*of_column))
     };
-    let (mut sum, mut read) = (Expr::Input(0), vec![column(args, axes)?]);
+    let mut sum = Expr::Input(0);
+    let mut read = vec![column(args, axes)?];
     // Coordinates are listed from the last axis to the first.
     for (nth, &len) in size[2..].iter().rev().enumerate() {
         let (start, step) = match len as f64 {

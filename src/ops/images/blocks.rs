@@ -40,7 +40,8 @@ pub(crate) fn space_to_depth(args: &mut Args<'_>) -> Result<Value> {
         height.is_multiple_of(size) && width.is_multiple_of(size),
         "{height} by {width} pixels do not fill blocks of {size} by {size}"
     );
-    let (rows, columns) = (height / size, width / size);
+    let rows = height / size;
+    let columns = width / size;
     let wide = [batch, channels, rows, size, columns, size];
     checked_len(&wide)?;
     Ok(permuted(args, &x.seen_as(wide), order)?.seen_as([

@@ -60,6 +60,7 @@ pub(super) fn polynomial(coefficients: impl Iterator<Item = Expr>, x: &Expr) -> 
 }
 
 pub(super) fn summed(net: &mut dyn Net, x: &Value, axis: usize) -> Result<Value> {
-    let (kind, shape) = (Reduction::Plain(Combine::Sum), without(x.shape(), &[axis]));
+    let kind = Reduction::Plain(Combine::Sum);
+    let shape = without(x.shape(), &[axis]);
     apply(net, Reduce { kind, axes: vec![axis], shape }, &[x])
 }

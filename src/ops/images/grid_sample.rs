@@ -27,7 +27,8 @@ struct Sampling {
 }
 
 pub(crate) fn grid_sample(args: &mut Args<'_>) -> Result<Value> {
-    let (x, grid) = (args.input(0)?, args.floats(1)?);
+    let x = args.input(0)?;
+    let grid = args.floats(1)?;
     let filter =
         match args.choice("mode", &["linear", "nearest", "cubic", "bilinear", "bicubic"])? {
             "nearest" => None,
@@ -45,20 +46,25 @@ pub(crate) fn grid_sample(args: &mut Args<'_>) -> Result<Value> {
         grid.kind,
         x.kind
     );
-    let (field, outputs) = (&x.shape()[2..], &grid.shape()[1..x.rank() - 1]);
+    let field = &x.shape()[2..];
+    let outputs = &grid.shape()[1..x.rank() - 1];
     ensure!(!field.contains(&0), "the field of {} is empty", x.kind);
-    let (batch, channels, pixels, points) =
-        (x.shape()[0], x.shape()[1], checked_len(field)?, checked_len(outputs)?);
+    let batch = x.shape()[0];
+    let channels = x.shape()[1];
+    let pixels = checked_len(field)?;
+    let points = checked_len(outputs)?;
     let shape = [&[batch, channels], outputs].concat();
     let Taps { at, insides, weights } =
         sampling.taps(args, &grid.seen_as([batch, points, field.len()]), field)?;
 
     let taps = checked_len(&at.shape()[1..=field.len()])?;
-    let (table, at) = (x.seen_as([batch, channels, pixels]), at.seen_as([batch, taps * points]));
+    let table = x.seen_as([batch, channels, pixels]);
+    let at = at.seen_as([batch, taps * points]);
     let read =
         gathered_by_batch(args, &table, &at, [0, 2])?.seen_as([batch, channels, taps, points]);
     let for_each_channel = |of_taps: Value| of_taps.seen_as([batch, 1, taps, points]);
-    let (mut term, mut operands) = (Expr::Input(0), vec![read]);
+    let mut term = Expr::Input(0);
+    let mut operands = vec![read];
     // A weight of 0 would not hide an infinite pixel.
     if let Some(insides) = insides {
         term = Expr::Input(1).select(term, 0.0);
@@ -89,9 +95,11 @@ struct Taps {
 impl Sampling {
     /// For a grid of `[batch, points, axes]`.
     fn taps(self, net: &mut dyn Net, grid: &Value, field: &[usize]) -> Result<Taps> {
-        let (axes, dtype) = (field.len(), grid.dtype().widened());
+        let axes = field.len();
+        let dtype = grid.dtype().widened();
         let of_position = [&grid.shape()[..1], &vec![1; axes], &grid.shape()[1..2]].concat();
-        let (mut indices, mut weights) = (Vec::new(), Vec::new());
+        let mut indices = Vec::new();
+        let mut weights = Vec::new();
         for (axis, &len) in field.iter().enumerate() {
             // Coordinates are listed from the last axis to the first.
             let given = sliced(net, grid, &[Window::span(2, axes - 1 - axis, 1)])?;
@@ -101,13 +109,15 @@ impl Sampling {
             indices.push(index);
             weights.extend(weight);
         }
-        let (each, mut indices) =
-            (Vec::from_iter((0..axes).map(Expr::Input)), Vec::from_iter(&indices));
+        let each: Vec<_> = (0..axes).map(Expr::Input).collect();
+        let mut indices = Vec::from_iter(&indices);
         let scaled = |(index, stride): (&Expr, usize)| {
             if stride == 1 { index.clone() } else { index * stride as f64 }
         };
-        let mut number =
-            Expr::fold(Binary::Add, &Vec::from_iter(each.iter().zip(strides(field)).map(scaled)));
+        let mut number = Expr::fold(
+            Binary::Add,
+            &each.iter().zip(strides(field)).map(scaled).collect::<Vec<_>>(),
+        );
         let is_inside = Expr::fold(Binary::Min, &each).with(Binary::Greater, -1.0);
         let insides = (self.padding == "zeros")
             .then(|| mapped(net, is_inside, &indices, DType::Bool))
@@ -134,21 +144,22 @@ impl Sampling {
         len: usize,
         after: usize,
     ) -> Result<(Value, Option<Value>)> {
-        let (dtype, [at, tap]) = (position.dtype(), inputs());
+        let dtype = position.dtype();
+        let [at, tap] = inputs();
         let Some(filter) = self.filter else {
             let nearest = self.padded(&at.then(Unary::Round), len);
             return Ok((mapped(net, nearest, &[position], DType::I32)?, None));
         };
-        let taps = Vec::from_iter(1 - filter.reach() as i64..=filter.reach() as i64);
+        let taps: Vec<_> = (1 - filter.reach() as i64..=filter.reach() as i64).collect();
         let shape = [vec![taps.len()], vec![1; after]].concat();
         let offsets = known(net, Array::from_numbers(dtype, &shape, &taps)?);
         let index = self.padded(&(at.then(Unary::Floor) + tap), len);
         let index = mapped(net, index, &[position, &offsets], DType::I32)?;
 
-        let polynomials = Vec::from_iter(taps.iter().map(|&tap| filter.of_fraction(tap)));
+        let polynomials: Vec<_> = taps.iter().map(|&tap| filter.of_fraction(tap)).collect();
         let mut read = vec![mapped(net, &at - at.then(Unary::Floor), &[position], dtype)?];
         for power in 0..polynomials[0].len() {
-            let coefficients = Vec::from_iter(polynomials.iter().map(|all| all[power]));
+            let coefficients: Vec<_> = polynomials.iter().map(|all| all[power]).collect();
             read.push(known(net, Array::from_numbers(dtype, &shape, &coefficients)?));
         }
         let weight = polynomial((1..read.len()).map(Expr::Input), &at);

@@ -43,7 +43,7 @@ impl Positions {
 
 /// On the host, for tables that follow from shapes and attributes.
 pub(super) fn evaluated(expr: &Expr, inputs: &[&[f64]]) -> Vec<f64> {
-    let columns = Vec::from_iter(inputs.iter().copied().map(Cow::Borrowed));
+    let columns: Vec<_> = inputs.iter().copied().map(Cow::Borrowed).collect();
     expr.evaluate(&columns, inputs[0].len()).into_owned()
 }
 
@@ -55,12 +55,13 @@ pub(super) fn nearest(
     positions: &Positions,
     rounding: &Expr,
 ) -> Result<Value> {
-    let (len, mut shape) = (x.shape()[axis], x.shape().to_vec());
+    let len = x.shape()[axis];
+    let mut shape = x.shape().to_vec();
     let index = rounding.clamp(0.0, len as f64 - 1.0);
     shape[axis] = positions.len();
     if let Positions::Known(positions) = positions {
-        let indices =
-            Vec::from_iter(evaluated(&index, &[positions]).into_iter().map(|at| at as usize));
+        let indices: Vec<_> =
+            evaluated(&index, &[positions]).into_iter().map(|at| at as usize).collect();
         let times = indices.len() / len;
         if indices.len() == times * len
             && indices.iter().enumerate().all(|(nth, &at)| at == nth / times)
@@ -113,7 +114,7 @@ impl Interpolation {
         let reach = (self.filter.reach() as f64 / self.scale).ceil() as usize;
         let shape = [positions.len(), reach.saturating_mul(2)];
         checked_len(&shape)?;
-        let offsets = Vec::from_iter((1..=shape[1]).map(|nth| nth as f64 - reach as f64));
+        let offsets: Vec<_> = (1..=shape[1]).map(|nth| nth as f64 - reach as f64).collect();
         let [position, offset] = inputs();
         let tap = position.then(Unary::Floor) + offset;
         let index = tap.clamp(0.0, len as f64 - 1.0);
@@ -126,14 +127,17 @@ impl Interpolation {
         match positions {
             Positions::Known(positions) => {
                 let for_each_tap = |values: &[f64]| {
-                    Vec::from_iter(
-                        values.iter().flat_map(|&value| std::iter::repeat_n(value, shape[1])),
-                    )
+                    values
+                        .iter()
+                        .flat_map(|&value| std::iter::repeat_n(value, shape[1]))
+                        .collect::<Vec<_>>()
                 };
-                let (positions, offsets) = (for_each_tap(positions), offsets.repeat(shape[0]));
+                let positions = for_each_tap(positions);
+                let offsets = offsets.repeat(shape[0]);
                 let [at, weights] =
                     [index, weight].map(|expr| evaluated(&expr, &[&positions, &offsets]));
-                let totals = Vec::from_iter(weights.chunks(shape[1]).map(|taps| taps.iter().sum()));
+                let totals: Vec<_> =
+                    weights.chunks(shape[1]).map(|taps| taps.iter().sum()).collect();
                 let weights = evaluated(&share, &[&weights, &for_each_tap(&totals)]);
                 let at = known(net, Array::from_numbers(DType::I32, &shape, &at)?);
                 Ok((at, known(net, Array::from_numbers(dtype, &shape, &weights)?)))
@@ -142,8 +146,8 @@ impl Interpolation {
                 let offsets =
                     known(net, Array::from_numbers(positions.dtype(), &shape[1..], &offsets)?);
                 let read = [&positions.seen_as([shape[0], 1]), &offsets];
-                let (at, weights) =
-                    (mapped(net, index, &read, DType::I32)?, mapped(net, weight, &read, dtype)?);
+                let at = mapped(net, index, &read, DType::I32)?;
+                let weights = mapped(net, weight, &read, dtype)?;
                 let totals = summed(net, &weights, 1)?.seen_as([shape[0], 1]);
                 Ok((at, mapped(net, share, &[&weights, &totals], dtype)?))
             }

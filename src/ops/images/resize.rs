@@ -62,7 +62,8 @@ pub(crate) fn resize(args: &mut Args<'_>) -> Result<Value> {
     if args.opset < 11 {
         return upsample(args);
     }
-    let (x, a) = (args.input(0)?, args.float("cubic_coeff_a")?.unwrap_or(CUBIC_A));
+    let x = args.input(0)?;
+    let a = args.float("cubic_coeff_a")?.unwrap_or(CUBIC_A);
     let method = Method {
         filter: match args.choice("mode", &["nearest", "linear", "cubic"])? {
             "nearest" => None,
@@ -113,7 +114,7 @@ pub(crate) fn upsample(args: &mut Args<'_>) -> Result<Value> {
         excludes_outside: false,
         outside: 0.0,
     };
-    method.apply(args, &x, by_scales(&x, &Vec::from_iter(0..x.rank()), &scales)?)
+    method.apply(args, &x, by_scales(&x, &(0..x.rank()).collect::<Vec<_>>(), &scales)?)
 }
 
 /// Scenarios and older opsets give them as an attribute. An empty input stands for none.
@@ -161,7 +162,8 @@ fn by_sizes(x: &Value, axes: &[usize], sizes: &[usize], policy: &str) -> Result<
 
 /// `roi` fixes no shape, so unless it is a constant the tiles work out the positions.
 fn read_regions(args: &mut Args<'_>, stretches: &mut [Stretch]) -> Result<()> {
-    let (roi, count) = (args.floats(1)?, stretches.len());
+    let roi = args.floats(1)?;
+    let count = stretches.len();
     ensure!(roi.shape() == [2 * count], "`roi` must be {} numbers, and is {}", 2 * count, roi.kind);
     let bounds = args.literal(&roi).or_else(|| args.known(&roi)).map(|roi| roi.numbers::<f64>());
     for (nth, stretch) in stretches.iter_mut().enumerate() {
@@ -187,7 +189,9 @@ impl Stretch {
 
     /// The position of output `at` among the inputs, in a region from `start` to `end`.
     fn position(&self, transform: &str, [at, start, end]: [Expr; 3]) -> Expr {
-        let (input, output, scale) = (self.input as f64, self.output as f64, self.scale);
+        let input = self.input as f64;
+        let output = self.output as f64;
+        let scale = self.scale;
         let centre = (&at + 0.5) / scale;
         match transform {
             CROPS if self.output == 1 => (start + end) * (0.5 * (input - 1.0)) + at,
@@ -205,7 +209,7 @@ impl Stretch {
         match &self.region {
             &Region::Known([start, end]) => {
                 let position = self.position(transform, [Expr::Input(0), start.into(), end.into()]);
-                let outputs = Vec::from_iter((0..self.output).map(|at| at as f64));
+                let outputs: Vec<_> = (0..self.output).map(|at| at as f64).collect();
                 // Scales are f32. A position that in f32 is whole, or a tie, is meant to be one.
                 let settled = |position: f64| match f64::from(position as f32) {
                     narrow if (2.0 * narrow).fract() == 0.0 => narrow,
@@ -242,7 +246,8 @@ impl Method {
             dtype if dtype.host_bytes() <= 2 => DType::F32,
             _ => DType::F64,
         };
-        let (mut y, mut insides) = (x.clone(), Vec::new());
+        let mut y = x.clone();
+        let mut insides = Vec::new();
         for stretch in &stretches {
             let &Stretch { axis, input, output, scale, .. } = stretch;
             within_limit!(
@@ -290,7 +295,7 @@ impl Method {
     ) -> Result<Value> {
         let mut value = Expr::Input(0);
         if !insides.is_empty() {
-            let each = Vec::from_iter((1..=insides.len()).map(Expr::Input));
+            let each: Vec<_> = (1..=insides.len()).map(Expr::Input).collect();
             value = Expr::fold(Binary::And, &each).select(value, self.outside);
         }
         if y.dtype().is_float() && !dtype.is_float() {
@@ -300,7 +305,7 @@ impl Method {
         }
         match value {
             Expr::Input(_) => converted(net, y, dtype),
-            _ => mapped(net, value, &Vec::from_iter([y].into_iter().chain(insides)), dtype),
+            _ => mapped(net, value, &[y].into_iter().chain(insides).collect::<Vec<_>>(), dtype),
         }
     }
 }

@@ -13,7 +13,8 @@ use crate::program::{ProgramBuilder, Site};
 use crate::tensor::{Tensor, TensorType};
 
 pub(crate) fn gather_elements(args: &mut Args<'_>) -> Result<Value> {
-    let (x, at) = (args.input(0)?, args.integers(1)?);
+    let x = args.input(0)?;
+    let at = args.integers(1)?;
     let axis = args.axis(0, x.rank())?;
     gathered_along(args, &x, &at, axis)
 }
@@ -47,7 +48,9 @@ impl Operator for GatherElements {
     }
 
     fn gradient(&self, op: &Op, _: usize, back: &mut dyn Backward) -> Result<Value> {
-        let (lines, shape, dy) = (self.lines.clone(), op.inputs[0].shape().to_vec(), back.dy());
+        let lines = self.lines.clone();
+        let shape = op.inputs[0].shape().to_vec();
+        let dy = back.dy();
         apply(back, SpreadAlong { lines, shape, are_distinct: false }, &[&op.inputs[1], &dy])
     }
 

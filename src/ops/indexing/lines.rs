@@ -36,7 +36,8 @@ impl Lines {
         );
         let smaller = others.iter().filter(|&&other| at.shape()[other] < data[other]);
         let windows = smaller.map(|&other| Window::span(other, 0, at.shape()[other])).collect();
-        let (groups, mut addressed) = ([others, vec![axis], Vec::new()], at.shape().to_vec());
+        let groups = [others, vec![axis], Vec::new()];
+        let mut addressed = at.shape().to_vec();
         addressed[axis] = data[axis];
         Ok(Self {
             windows,
@@ -113,7 +114,8 @@ impl Lines {
         combine: Option<Binary>,
     ) -> Result<Tensor> {
         let base = self.table.apply(&cut(data, &self.windows)?)?;
-        let (at, updates) = (self.indices(at)?, self.values.apply(updates)?);
+        let at = self.indices(at)?;
+        let updates = self.values.apply(updates)?;
         let table = if self.splits_indices {
             scatter_split(builder, &base, &at, &updates, combine)?
         } else {

@@ -18,9 +18,12 @@ pub(super) fn row_numbers(
     if sizes.len() == 1 {
         return Ok(at.clone());
     }
-    let (mut terms, mut checks, mut coordinates) = (Vec::new(), Vec::new(), Vec::new());
+    let mut terms = Vec::new();
+    let mut checks = Vec::new();
+    let mut coordinates = Vec::new();
     for (axis, (&size, stride)) in sizes.iter().zip(strides(sizes)).enumerate() {
-        let (given, size) = (Expr::Input(axis), size as f64);
+        let given = Expr::Input(axis);
+        let size = size as f64;
         terms.push(given.with(Binary::Less, 0.0).select(&given + size, &given) * stride as f64);
         checks.extend([given.with(Binary::GreaterOrEqual, -size), given.with(Binary::Less, size)]);
         coordinates.push(at.slice(2, axis..axis + 1)?.reshape(&at.shape()[..2])?);

@@ -18,7 +18,9 @@ pub(crate) const SCATTER_ALGORITHMS: &[Algorithm] =
     &[Algorithm::ScanIndices, Algorithm::SplitIndices];
 
 pub(crate) fn scatter_elements(args: &mut Args<'_>) -> Result<Value> {
-    let (x, at, updates) = (args.input(0)?, args.integers(1)?, args.input(2)?);
+    let x = args.input(0)?;
+    let at = args.integers(1)?;
+    let updates = args.input(2)?;
     check_same_type(&[&x, &updates])?;
     ensure!(
         at.shape() == updates.shape(),
@@ -37,8 +39,10 @@ pub(super) fn scattered_slices(
     [x, at, updates]: [&Value; 3],
     reduction: &'static str,
 ) -> Result<Value> {
-    let (table, count) = (std::array::from_fn(|axis| x.shape()[axis]), updates.shape()[1]);
-    let (lines, at) = (Lines::of_slices(table, count), at.seen_as([table[0], count, 1]));
+    let table = std::array::from_fn(|axis| x.shape()[axis]);
+    let count = updates.shape()[1];
+    let lines = Lines::of_slices(table, count);
+    let at = at.seen_as([table[0], count, 1]);
     apply(net, Scatter { lines, reduction }, &[x, &at, updates])
 }
 
@@ -60,8 +64,9 @@ impl Operator for Scatter {
     }
 
     fn gradient(&self, op: &Op, input: usize, back: &mut dyn Backward) -> Result<Value> {
-        let ([x, at, updates], dy, y) =
-            ([0, 1, 2].map(|nth| &op.inputs[nth]), back.dy(), back.output(0));
+        let [x, at, updates] = [0, 1, 2].map(|nth| &op.inputs[nth]);
+        let dy = back.dy();
+        let y = back.output(0);
         let count = if matches!(self.reduction, "mul" | "max" | "min") { 5 } else { 2 };
         let gradient = ScatterGrad {
             scatter: self.clone(),
@@ -150,7 +155,10 @@ impl Scatter {
         given: &[Tensor],
         of_data: bool,
     ) -> Result<Tensor> {
-        let (lines, dy, at, dtype) = (&self.lines, &given[0], &given[1], given[0].dtype());
+        let lines = &self.lines;
+        let dy = &given[0];
+        let at = &given[1];
+        let dtype = given[0].dtype();
         let [a, b, c, d] = inputs();
         match (self.reduction, &given[2..]) {
             ("none", _) if of_data => {
@@ -162,10 +170,8 @@ impl Scatter {
                 let numbers = iota(builder, DType::I32, &builder.clone_mapping(at), 0.0, 1.0);
                 let narrow = lines.narrowed();
                 let winners = narrow.spread(builder, dy.shape(), at, &numbers, None)?;
-                let (winners, dy) = (
-                    narrow.gather(builder, &winners, at, None)?,
-                    lines.gather(builder, dy, at, None)?,
-                );
+                let winners = narrow.gather(builder, &winners, at, None)?;
+                let dy = lines.gather(builder, dy, at, None)?;
                 map(
                     builder,
                     "keep the winners' gradients",
@@ -187,10 +193,8 @@ impl Scatter {
                 let products =
                     map(builder, "weight the products", &a * &b * &c, &[&products, x, dy], dtype)?;
                 let zeros = lines.spread(builder, dy.shape(), at, &is_zero, Some(Binary::Add))?;
-                let (products, zeros) = (
-                    lines.gather(builder, &products, at, None)?,
-                    lines.gather(builder, &zeros, at, None)?,
-                );
+                let products = lines.gather(builder, &products, at, None)?;
+                let zeros = lines.gather(builder, &zeros, at, None)?;
                 map(
                     builder,
                     "leave each update out",

@@ -10,7 +10,9 @@ use crate::ops::value::Value;
 use crate::tensor::{DType, TensorType};
 
 pub(crate) fn scatter_nd(args: &mut Args<'_>) -> Result<Value> {
-    let (x, at, updates) = (args.input(0)?, args.integers(1)?, args.input(2)?);
+    let x = args.input(0)?;
+    let at = args.integers(1)?;
+    let updates = args.input(2)?;
     check_same_type(&[&x, &updates])?;
     let reduction = args.choice("reduction", &["none", "add", "mul", "max", "min", "mean"])?;
     ensure!(
@@ -19,7 +21,8 @@ pub(crate) fn scatter_nd(args: &mut Args<'_>) -> Result<Value> {
         at.kind,
         x.kind
     );
-    let (listed, depth) = (&at.shape()[..at.rank() - 1], at.shape()[at.rank() - 1]);
+    let listed = &at.shape()[..at.rank() - 1];
+    let depth = at.shape()[at.rank() - 1];
     let (sizes, slice) = x.shape().split_at(depth);
     let expected = [listed, slice].concat();
     ensure!(
@@ -33,6 +36,7 @@ pub(crate) fn scatter_nd(args: &mut Args<'_>) -> Result<Value> {
         1 => at.seen_as([1, count]),
         _ => apply(args, RowNumbers { sizes: sizes.to_vec() }, &[&at.seen_as([1, count, depth])])?,
     };
-    let (table, updates) = (x.seen_as([1, rows, width]), updates.seen_as([1, count, width]));
+    let table = x.seen_as([1, rows, width]);
+    let updates = updates.seen_as([1, count, width]);
     Ok(scattered_slices(args, [&table, &at, &updates], reduction)?.seen_as(x.shape()))
 }

@@ -15,7 +15,8 @@ use crate::ops::views::{joined, sliced, tiled, without};
 use crate::tensor::{DType, TensorType};
 
 pub(crate) fn tensor_scatter(args: &mut Args<'_>) -> Result<Value> {
-    let (cache, update) = (args.input(0)?, args.input(1)?);
+    let cache = args.input(0)?;
+    let update = args.input(1)?;
     check_same_type(&[&cache, &update])?;
     let axis = args.axis(-2, cache.rank())?;
     let is_circular = args.choice("mode", &["linear", "circular"])? == "circular";
@@ -28,12 +29,15 @@ pub(crate) fn tensor_scatter(args: &mut Args<'_>) -> Result<Value> {
         update.kind,
         cache.kind
     );
-    let (batch, rows, count) = (cache.shape()[0], cache.shape()[axis], update.shape()[axis]);
+    let batch = cache.shape()[0];
+    let rows = cache.shape()[axis];
+    let count = update.shape()[axis];
     if args.optional(2).is_none() {
         let rest = sliced(args, &cache, &[Window::span(axis, count, rows - count)])?;
         return joined(args, &[update, rest], axis);
     }
-    let (starts, [start, step]) = (args.integers(2)?, inputs());
+    let starts = args.integers(2)?;
+    let [start, step] = inputs();
     ensure!(starts.shape() == [batch], "`write_indices` must have the shape [{batch}]");
     let (row, bound) = if is_circular {
         ((start + step).with(Binary::Mod, rows as f64), rows)
@@ -50,14 +54,16 @@ pub(crate) fn tensor_scatter(args: &mut Args<'_>) -> Result<Value> {
 }
 
 pub(crate) fn reverse_sequence(args: &mut Args<'_>) -> Result<Value> {
-    let (x, lens) = (args.input(0)?, args.integers(1)?);
+    let x = args.input(0)?;
+    let lens = args.integers(1)?;
     let axes = [args.int("batch_axis")?.unwrap_or(1), args.int("time_axis")?.unwrap_or(0)];
     ensure!(
         matches!(axes, [0, 1] | [1, 0]),
         "of `batch_axis` and `time_axis`, one must be 0 and the other 1"
     );
     ensure!(x.rank() > 1, "the input needs a batch and a time axis, and is {}", x.kind);
-    let (axes, [len, step]) = (axes.map(|axis| axis as usize), inputs());
+    let axes = axes.map(|axis| axis as usize);
+    let [len, step] = inputs();
     let [batch, steps] = axes.map(|axis| x.shape()[axis]);
     ensure!(lens.shape() == [batch], "`sequence_lens` must have the shape [{batch}]");
     let source = step.with(Binary::Less, &len).select(&len - &step - 1.0, &step);

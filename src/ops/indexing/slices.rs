@@ -19,7 +19,8 @@ use crate::program::{ProgramBuilder, Site};
 use crate::tensor::{Array, Tensor, TensorType};
 
 pub(crate) fn gather(args: &mut Args<'_>) -> Result<Value> {
-    let (x, at) = (args.input(0)?, args.integers(1)?);
+    let x = args.input(0)?;
+    let at = args.integers(1)?;
     let axis = args.axis(0, x.rank())?;
     let indices = args.known(&at);
     gathered_knowing(args, &x, (&at, indices), axis)
@@ -42,8 +43,8 @@ fn gathered_knowing(
     (at, known): (&Value, Option<Array>),
     axis: usize,
 ) -> Result<Value> {
-    let (rows, shape) =
-        (x.shape()[axis], [&x.shape()[..axis], at.shape(), &x.shape()[axis + 1..]].concat());
+    let rows = x.shape()[axis];
+    let shape = [&x.shape()[..axis], at.shape(), &x.shape()[axis + 1..]].concat();
     crate::tensor::shape::checked_len(&shape)?;
     if let Some(indices) = known {
         let row = |index: i64| {
@@ -62,7 +63,8 @@ fn gathered_knowing(
         let others = (0..axis).chain(axis + len..shape.len()).collect();
         Arrangement::new(shape, &[Vec::new(), (axis..axis + len).collect(), others])
     };
-    let (table, output) = (around(x.shape(), 1), around(&shape, at.rank()));
+    let table = around(x.shape(), 1);
+    let output = around(&shape, at.rank());
     let at = at.seen_as([1, at.kind.len()]);
     apply(net, Gather { sizes: vec![rows], table, output, shape }, &[x, &at])
 }
@@ -79,19 +81,23 @@ pub(crate) fn gathered_by_batch(
     crate::tensor::shape::checked_len(&shape)?;
     let others = (0..x.rank()).filter(|&other| other != batch && other != axis).collect();
     let groups = [vec![batch], vec![axis], others];
-    let (table, output) = (Arrangement::new(x.shape(), &groups), Arrangement::new(&shape, &groups));
+    let table = Arrangement::new(x.shape(), &groups);
+    let output = Arrangement::new(&shape, &groups);
     apply(net, Gather { sizes: vec![x.shape()[axis]], table, output, shape }, &[x, at])
 }
 
 pub(crate) fn gather_nd(args: &mut Args<'_>) -> Result<Value> {
-    let (x, at, batch) = (args.input(0)?, args.integers(1)?, args.int("batch_dims")?.unwrap_or(0));
+    let x = args.input(0)?;
+    let at = args.integers(1)?;
+    let batch = args.int("batch_dims")?.unwrap_or(0);
     ensure!(
         (0..x.rank().min(at.rank()) as i64).contains(&batch),
         "`batch_dims` is {batch}, for {} and {}",
         x.kind,
         at.kind
     );
-    let (batch, last) = (batch as usize, at.rank() - 1);
+    let batch = batch as usize;
+    let last = at.rank() - 1;
     let end = batch + at.shape()[last];
     ensure!(
         batch < end && end <= x.rank() && x.shape()[..batch] == at.shape()[..batch],
@@ -107,7 +113,8 @@ pub(crate) fn gather_nd(args: &mut Args<'_>) -> Result<Value> {
             &[(0..batch).collect(), (batch..end).collect(), (end..shape.len()).collect()],
         )
     };
-    let (table, output) = (in_three(x.shape(), end), in_three(&shape, last));
+    let table = in_three(x.shape(), end);
+    let output = in_three(&shape, last);
     let coordinates = (end - batch > 1).then_some(end - batch);
     let at = at.seen_as(
         [output.merged[0], output.merged[1]].into_iter().chain(coordinates).collect::<Vec<_>>(),
@@ -128,7 +135,8 @@ struct Gather {
 impl Gather {
     fn lookup(&self, op: &Op) -> Lookup {
         let [groups, rows, width] = std::array::from_fn(|axis| self.table.merged[axis]);
-        let (indices, dtype) = (op.inputs[1].shape()[1], op.inputs[0].dtype());
+        let indices = op.inputs[1].shape()[1];
+        let dtype = op.inputs[0].dtype();
         Lookup { groups, rows, indices, width, dtype, access: Access::Read }
     }
 }
@@ -139,8 +147,8 @@ impl Operator for Gather {
     }
 
     fn emit(&self, builder: &mut ProgramBuilder, at: &Request<'_>) -> Result<Vec<Tensor>> {
-        let (rows, table) =
-            (row_numbers(builder, &at.inputs[1], &self.sizes)?, self.table.apply(&at.inputs[0])?);
+        let rows = row_numbers(builder, &at.inputs[1], &self.sizes)?;
+        let table = self.table.apply(&at.inputs[0])?;
         Ok(vec![self.output.undo(&gather::gather(
             builder,
             &table,
@@ -150,7 +158,8 @@ impl Operator for Gather {
     }
 
     fn gradient(&self, op: &Op, _: usize, back: &mut dyn Backward) -> Result<Value> {
-        let (kind, dy) = (op.inputs[0].kind.clone(), back.dy());
+        let kind = op.inputs[0].kind.clone();
+        let dy = back.dy();
         apply(back, GatherGrad { gather: self.clone(), kind }, &[&op.inputs[1], &dy])
     }
 
@@ -200,8 +209,10 @@ impl GatherGrad {
         inputs: &[Tensor],
         rate: f64,
     ) -> Result<()> {
-        let (Gather { sizes, table, output, .. }, weight) = (&self.gather, &inputs[0]);
-        let (rows, dy) = (row_numbers(builder, &inputs[1], sizes)?, output.apply(&inputs[2])?);
+        let Gather { sizes, table, output, .. } = &self.gather;
+        let weight = &inputs[0];
+        let rows = row_numbers(builder, &inputs[1], sizes)?;
+        let dy = output.apply(&inputs[2])?;
         let undo = |view: &Tensor| table.undo(view);
         add_to_rows(builder, (&table.apply(weight)?, weight), undo, [&rows, &dy], -rate)
     }
@@ -214,8 +225,8 @@ impl Operator for GatherGrad {
 
     fn emit(&self, builder: &mut ProgramBuilder, at: &Request<'_>) -> Result<Vec<Tensor>> {
         let Gather { sizes, table, output, .. } = &self.gather;
-        let (rows, dy) =
-            (row_numbers(builder, &at.inputs[0], sizes)?, output.apply(&at.inputs[1])?);
+        let rows = row_numbers(builder, &at.inputs[0], sizes)?;
+        let dy = output.apply(&at.inputs[1])?;
         Ok(vec![table.undo(&scatter(
             builder,
             None,

@@ -53,14 +53,16 @@ pub(crate) fn dynamic_slice(
     base: &Tensor,
     offset: &Tensor,
 ) -> Tensor {
-    let (tile, dtype) = (base.element(0).1, base.dtype());
+    let tile = base.element(0).1;
+    let dtype = base.dtype();
     let on_tile = |tensor: &Tensor| Operand::like(tensor, &Mapping::on_tile(tensor.shape(), tile));
     let slice = builder.allocate("a dynamic slice", dtype, &Mapping::on_tile(&[], tile));
     let kernel = Kernel::new(
         Arc::new(dtype.host_bytes()),
         move |_, _, target| slice_estimate(target, 1, dtype),
         |&size, _, memory| {
-            let (base, offset) = (memory.inputs[0].1, memory.load::<i64>(1)[0] as usize);
+            let base = memory.inputs[0].1;
+            let offset = memory.load::<i64>(1)[0] as usize;
             memory.outputs[0].1.copy_from_slice(&base[offset * size..][..size]);
             Ok(())
         },

@@ -27,8 +27,8 @@ impl Window {
         if part.len() == 0 {
             return Ok(rest.clone());
         }
-        let (last, stride) =
-            ((first as i64 + (count as i64 - 1) * step) as usize, step.unsigned_abs() as usize);
+        let last = (first as i64 + (count as i64 - 1) * step) as usize;
+        let stride = step.unsigned_abs() as usize;
         let (low, high, part) =
             if step < 0 { (last, first, part.reverse(axis)?) } else { (first, last, part.clone()) };
         let mut pieces = vec![rest.slice(axis, 0..low)?];

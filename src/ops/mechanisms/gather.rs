@@ -19,8 +19,10 @@ pub(crate) fn gather(
     indices: &Tensor,
     split: Option<&Split>,
 ) -> Result<Tensor> {
-    let (groups, rows, width, dtype) =
-        (table.shape()[0], table.shape()[1], table.shape()[2], table.dtype());
+    let groups = table.shape()[0];
+    let rows = table.shape()[1];
+    let width = table.shape()[2];
+    let dtype = table.dtype();
     let lookup =
         Lookup { groups, rows, indices: indices.shape()[1], width, dtype, access: Access::Read };
     if indices.len() * width == 0 {
@@ -31,7 +33,8 @@ pub(crate) fn gather(
     plan.describe(builder);
     let mut parts = Vec::new();
     for chunk in plan.chunks() {
-        let (partition, indices) = (plan.partition(chunk.len()), indices.slice(1, chunk)?);
+        let partition = plan.partition(chunk.len());
+        let indices = indices.slice(1, chunk)?;
         let candidates = look_up(builder, lookup, &partition, table, &indices)?;
         parts.push(match candidates.shape()[ROW] {
             1 => candidates.reshape(&[groups, indices.shape()[1], width])?,
@@ -60,8 +63,9 @@ fn look_up(
         planned.1.clone(),
         move |blocks, site, target| lookup.estimate(target, lookup::sizes(&blocks[site])),
         move |blocks, site, memory| {
-            let (table, indices, len) =
-                (memory.inputs[0].1, memory.load::<i64>(1), blocks[site][COLUMN].len() * size);
+            let table = memory.inputs[0].1;
+            let indices = memory.load::<i64>(1);
+            let len = blocks[site][COLUMN].len() * size;
             lookup::for_each_hit(&lookup, &blocks[site], &indices, |value, row| {
                 memory.outputs[0].1[value * size..][..len]
                     .copy_from_slice(&table[row * size..][..len]);
@@ -91,12 +95,13 @@ fn choose(
     candidates: &Tensor,
     indices: &Tensor,
 ) -> Result<Tensor> {
-    let (row_cuts, size) = (partition.cuts[ROW].clone(), lookup.dtype.host_bytes());
+    let row_cuts = partition.cuts[ROW].clone();
+    let size = lookup.dtype.host_bytes();
     let choices = row_cuts.len() - 1;
     let planned = builder.plan(("choose", lookup, &partition.cuts), || {
         let axes = [GROUP, INDEX, COLUMN].map(|dim| (dim, partition.cuts[dim].clone()));
         let spread = partition.spread_over(&axes, lookup::whole_rows(&lookup));
-        let blocks = Vec::from_iter(spread.blocks());
+        let blocks: Vec<_> = spread.blocks().collect();
         let of_candidates = blocks
             .iter()
             .map(|(tile, b)| (*tile, vec![b[0].clone(), 0..choices, b[1].clone(), b[2].clone()]));
@@ -112,8 +117,10 @@ fn choose(
         blocks,
         |blocks, site, target| map::estimate(target, volume(&blocks[site].1), SELECT_ISSUES),
         move |blocks, site, memory| {
-            let (count, len) = (blocks[site].1[1].len(), blocks[site].1[2].len() * size);
-            let (candidates, indices) = (memory.inputs[0].1, memory.load::<i64>(1));
+            let count = blocks[site].1[1].len();
+            let len = blocks[site].1[2].len() * size;
+            let candidates = memory.inputs[0].1;
+            let indices = memory.load::<i64>(1);
             for (at, (&index, answer)) in
                 indices.iter().zip(memory.outputs[0].1.chunks_mut(len)).enumerate()
             {

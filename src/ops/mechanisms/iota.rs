@@ -24,8 +24,8 @@ pub(crate) fn count<N: Number>(
     start: N,
     step: N,
 ) -> Tensor {
-    let (output, footprint) =
-        (builder.allocate("a range", dtype, mapping), mapping.footprint().clone());
+    let output = builder.allocate("a range", dtype, mapping);
+    let footprint = mapping.footprint().clone();
     let tiles = footprint.clone();
     let kernel = Kernel::new(
         mapping.holdings(),

@@ -91,7 +91,8 @@ impl Planner for Lookup {
 
     /// Each copy of the table answers a part of the indices.
     fn resident_splits(&self, site: Site<'_>, input: usize) -> Result<Vec<Split>> {
-        let (tiles, is_table) = (site.tiles().len(), self.access == Access::Read && input == 0);
+        let tiles = site.tiles().len();
+        let is_table = self.access == Access::Read && input == 0;
         let with_copies = |copies: usize| {
             let all = |parts: &[usize]| vec![parts[0], parts[1], copies, parts[2]];
             // The copies come out of spare memory, and not out of the share.
@@ -151,7 +152,8 @@ impl Lookup {
     pub(super) fn divided_in_place(self, site: Site<'_>) -> Result<Division> {
         let read = Self { access: Access::Read, ..self }.splits(site, 1)?;
         let parts = site.anywhere().plan(("in place", self), || {
-            let (tiles, words) = (site.tiles().len(), self.words());
+            let tiles = site.tiles().len();
+            let words = self.words();
             let columns = fewest_parts(words, tiles);
             let guess = |parts: &[usize]| self.guess(site, &[parts, &[columns]].concat()).0;
             let mut lean =
@@ -177,13 +179,17 @@ impl Lookup {
         let [groups, rows, indices, words] =
             std::array::from_fn(|dim| lens[dim].div_ceil(split[dim]));
         let width = self.width.min(words * per_word(self.dtype));
-        let (bytes, used) = (self.dtype.tile_bytes(), split.iter().product::<usize>());
-        let (table, values) = (groups * rows * width * bytes, groups * indices * width * bytes);
-        let (is_read, numbers) = (self.access == Access::Read, groups * indices * INDEX_BYTES);
+        let bytes = self.dtype.tile_bytes();
+        let used = split.iter().product::<usize>();
+        let table = groups * rows * width * bytes;
+        let values = groups * indices * width * bytes;
+        let is_read = self.access == Access::Read;
+        let numbers = groups * indices * INDEX_BYTES;
         let choices = if is_read && split[ROW] > 1 { split[ROW] } else { 0 };
         // Tiles that share out updates each fill a wide table, and then receive a part of all of them.
         let has_partials = !is_read && split[INDEX] > 1;
-        let (cells, wide) = (groups * rows * width, self.dtype.widened());
+        let cells = groups * rows * width;
+        let wide = self.dtype.widened();
         // A result stays, so chunks do not shrink it.
         let (kept, streamed) = match (is_read, choices) {
             (false, _) if has_partials => (2 * cells * wide.tile_bytes(), numbers + values),
@@ -253,7 +259,8 @@ impl Lookup {
         target: &Target,
         [groups, rows, indices, width]: [usize; 4],
     ) -> Estimate {
-        let (workers, all) = (target.workers as usize, groups * indices);
+        let workers = target.workers as usize;
+        let all = groups * indices;
         // Workers share out reads, or groups, or else rows; then each must look at every index.
         let (seen, ranges) = match self.access {
             Access::Read => (target.per_worker(all), 1),
@@ -322,7 +329,8 @@ impl Division {
     }
 
     pub(super) fn describe(&self, builder: &mut ProgramBuilder) {
-        let (Lookup { groups, rows, indices, width, .. }, split) = (self.lookup, &self.split);
+        let Lookup { groups, rows, indices, width, .. } = self.lookup;
+        let split = &self.split;
         builder.describe(format!(
             "{groups} groups / {}, {rows} rows / {}, {indices} indices / {} and {width} columns / {}, on {} tiles, in {} serial chunks",
             split[GROUP], split[ROW], split[INDEX], split[COLUMN], split.iter().product::<usize>(), self.chunks.len() - 1
@@ -359,7 +367,9 @@ pub(super) fn for_each_hit(
     indices: &[i64],
     mut visit: impl FnMut(usize, usize),
 ) -> Result<()> {
-    let (rows, count, width) = (&block[ROW], block[INDEX].len(), block[COLUMN].len());
+    let rows = &block[ROW];
+    let count = block[INDEX].len();
+    let width = block[COLUMN].len();
     for (group, indices) in indices.chunks(count.max(1)).enumerate() {
         for (at, &index) in indices.iter().enumerate() {
             let row = lookup.row(index)?.wrapping_sub(rows.start);

@@ -146,7 +146,7 @@ fn value_type(expr: &Expr, inputs: &[&Tensor]) -> Option<DType> {
         Expr::Constant(_) => Some(None),
         _ => None,
     };
-    let chosen = Vec::from_iter([input(&parts[1])?, input(&parts[2])?].into_iter().flatten());
+    let chosen: Vec<_> = [input(&parts[1])?, input(&parts[2])?].into_iter().flatten().collect();
     Some(working_type(&chosen, chosen.first()?.dtype()))
 }
 

@@ -49,12 +49,13 @@ impl Partition {
 
     /// Each tile's block.
     pub(crate) fn blocks(&self) -> Vec<Block> {
-        self.blocks_along(&Vec::from_iter(0..self.cuts.len()))
+        self.blocks_along(&(0..self.cuts.len()).collect::<Vec<_>>())
     }
 
     /// Each tile's ranges along these dimensions.
     pub(crate) fn blocks_along(&self, dims: &[usize]) -> Vec<Block> {
-        let (counts, mut at) = (self.counts(), vec![0; self.cuts.len()]);
+        let counts = self.counts();
+        let mut at = vec![0; self.cuts.len()];
         let next = |_| {
             let range = |dim: usize| self.cuts[dim][at[dim]]..self.cuts[dim][at[dim] + 1];
             let block = block_of(dims.len(), |nth| range(dims[nth]));
@@ -79,7 +80,8 @@ impl Partition {
 
     /// As [`Self::spread`], for axes that are cut at other points than their dimensions are.
     pub(crate) fn spread_over(&self, axes: &[(usize, Vec<usize>)], run: usize) -> Spread {
-        let (counts, tile_strides) = (self.counts(), strides(&self.counts()));
+        let counts = self.counts();
+        let tile_strides = strides(&self.counts());
         let others: Vec<usize> =
             (0..counts.len()).filter(|dim| axes.iter().all(|axis| axis.0 != *dim)).collect();
         let other_counts: Vec<usize> = others.iter().map(|&dim| counts[dim]).collect();
@@ -102,7 +104,8 @@ impl Partition {
         pieces.reverse();
 
         let refine = |axis: usize| {
-            let (mut cuts, grain) = (vec![0], grains[axis]);
+            let mut cuts = vec![0];
+            let grain = grains[axis];
             for pair in axes[axis].1.windows(2) {
                 let count = units(pair[1] - pair[0], grain);
                 let end = |&cut: &usize| if cut == count { pair[1] } else { pair[0] + cut * grain };
@@ -146,8 +149,9 @@ impl Spread {
 
     /// The blocks that hold anything, by ascending tile.
     pub(crate) fn blocks(&self) -> impl Iterator<Item = (TileId, Block)> {
-        let (cuts, counts) = (&self.grid.cuts, self.grid.counts());
-        let mut order = Vec::from_iter(self.tiles.iter().copied().zip(0..));
+        let cuts = &self.grid.cuts;
+        let counts = self.grid.counts();
+        let mut order: Vec<_> = self.tiles.iter().copied().zip(0..).collect();
         order.sort_unstable();
         let with_block = move |(tile, number)| {
             let at = coordinates(number, &counts);

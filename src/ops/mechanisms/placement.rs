@@ -38,9 +38,10 @@ impl Owners {
             }
         });
         let any_was_whole = !runs.is_empty();
-        let (mut previous, mut spare) = (None, 0);
+        let mut previous = None;
+        let mut spare = 0;
         sweep(spread, |mut range, holders| {
-            let mut held = Vec::from_iter(holders);
+            let mut held: Vec<_> = holders.iter().collect();
             held.sort_by_key(|holder| std::cmp::Reverse(holder.1));
             while holders.len() > 1 && !range.is_empty() {
                 let has_room = |tile: &TileId| room[tiles.place_of(*tile)] > 0;
@@ -82,7 +83,8 @@ fn sweep(spread: &Spread, mut visit: impl FnMut(Range<usize>, &BTreeMap<TileId, 
         }
     }
     changes.sort_unstable();
-    let (mut holders, mut start) = (BTreeMap::new(), 0);
+    let mut holders = BTreeMap::new();
+    let mut start = 0;
     for at_once in changes.chunk_by(|a, b| a.0 == b.0) {
         if !holders.is_empty() {
             visit(start..at_once[0].0, &holders);

@@ -40,14 +40,15 @@ pub(crate) fn for_each_split(lens: &[usize], tiles: usize, visit: &mut impl FnMu
         let counts = known[split.len()][most].get_or_insert_with(|| counts(len, most).collect());
         for &count in counts.clone().iter() {
             split.push(count);
-            match split.len() == lens.len() {
-                true => visit(split),
-                false => extend(lens, tiles / count, known, split, visit),
+            if split.len() == lens.len() {
+                visit(split)
+            } else {
+                extend(lens, tiles / count, known, split, visit)
             }
             split.pop();
         }
     }
-    let mut known = Vec::from_iter(lens.iter().map(|len| vec![None; tiles.min(*len) + 1]));
+    let mut known: Vec<_> = lens.iter().map(|len| vec![None; tiles.min(*len) + 1]).collect();
     extend(lens, tiles, &mut known, &mut Vec::new(), visit);
 }
 

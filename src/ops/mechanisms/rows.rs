@@ -33,7 +33,8 @@ impl Rows {
         let others: Vec<usize> = (0..x.rank()).filter(|axis| !axes.contains(axis)).collect();
         let others = x.in_storage_order(&others);
         let kept = shape::pick(x.shape(), &others);
-        let (count, len) = (kept.iter().product(), shape::pick(x.shape(), axes).iter().product());
+        let count = kept.iter().product();
+        let len = shape::pick(x.shape(), axes).iter().product();
         let order = [&others, axes].concat();
         Ok(Self { view: x.permute(&order)?.reshape(&[count, len])?, count, len, order, kept })
     }
@@ -90,7 +91,8 @@ impl Share {
 impl Spread {
     fn of(mapping: &Mapping, row_len: usize) -> Result<Self> {
         let holdings = mapping.holdings();
-        let (mut shares, mut pieces) = (Vec::new(), 0);
+        let mut shares = Vec::new();
+        let mut pieces = 0;
         for (_, pattern) in holdings.tiles() {
             let mut share = Share { len: holdings.len(pattern), ..Share::default() };
             for nest in holdings.nests(pattern) {

@@ -48,7 +48,8 @@ impl Total {
             Self::Sum => total.plus(element),
             Self::Product => total.times(element),
             Self::LogSumExp => {
-                let (high, low) = (total.greater(element).to_f64(), total.lesser(element).to_f64());
+                let high = total.greater(element).to_f64();
+                let low = total.lesser(element).to_f64();
                 let rest = if high.is_finite() { libm::log1p(libm::exp(low - high)) } else { 0.0 };
                 N::from_f64(high + rest)
             }
@@ -94,12 +95,16 @@ impl Total {
 
 /// The running totals of each row, as `[rows, len]`.
 pub(crate) fn scan(builder: &mut ProgramBuilder, rows: &Rows, run: Run) -> Result<Tensor> {
-    let (total, [variable, step, _]) = (run.total, run.total.names());
-    let (dtype, tiles, len, target) =
-        (rows.view.dtype(), builder.tiles(), rows.len, builder.target());
+    let total = run.total;
+    let [variable, step, _] = run.total.names();
+    let dtype = rows.view.dtype();
+    let tiles = builder.tiles();
+    let len = rows.len;
+    let target = builder.target();
     let owners = Owners::planned(builder, rows)?;
     let guess = |&blocks: &usize| {
-        let (count, size) = (rows.count.div_ceil(tiles.len()), len.div_ceil(blocks));
+        let count = rows.count.div_ceil(tiles.len());
+        let size = len.div_ceil(blocks);
         let receive = |elements: usize| {
             guess_cycles(
                 target,
@@ -176,8 +181,10 @@ fn in_blocks(
     blocks: Blocks,
     run: Run,
 ) -> Result<Tensor> {
-    let (dtype, blocks) = (rows.view.dtype(), Arc::new(blocks));
-    let (total, [variable, _, step]) = (run.total, run.total.names());
+    let dtype = rows.view.dtype();
+    let blocks = Arc::new(blocks);
+    let total = run.total;
+    let [variable, _, step] = run.total.names();
     let total_issues = total.issues(TOTAL_ISSUES);
     builder.describe(format!(
         "{} rows of {}, each in {} blocks of {}",

@@ -27,7 +27,9 @@ pub(crate) fn scatter(
     updates: &Tensor,
     combine: Option<Binary>,
 ) -> Result<Tensor> {
-    let (groups, width, dtype) = (updates.shape()[0], updates.shape()[2], updates.dtype());
+    let groups = updates.shape()[0];
+    let width = updates.shape()[2];
+    let dtype = updates.dtype();
     let shape = [groups, rows, width];
     if updates.len() == 0 {
         return base
@@ -55,15 +57,18 @@ pub(crate) fn add_to_rows(
     scale: f64,
 ) -> Result<()> {
     let [groups, rows, width] = std::array::from_fn(|axis| table.shape()[axis]);
-    let (count, dtype) = (indices.shape()[1], table.dtype());
+    let count = indices.shape()[1];
+    let dtype = table.dtype();
     let lookup = Lookup { groups, rows, indices: count, width, dtype, access: Access::Accumulate };
     if lookup.is_empty() {
         return Ok(());
     }
-    let (plan, add) = (lookup.divided_in_place(builder.site())?, Some(Binary::Add));
+    let plan = lookup.divided_in_place(builder.site())?;
+    let add = Some(Binary::Add);
     if plan.shares_indices() {
         let sums = scatter_by(builder, (lookup, &plan), None, [indices, updates], add)?;
-        let ([old, sum], read) = (inputs(), [variable, &undo(&sums)?]);
+        let [old, sum] = inputs();
+        let read = [variable, &undo(&sums)?];
         return map_into(builder, "update the table in place", old + sum * scale, &read, variable);
     }
     plan.describe(builder);
@@ -82,7 +87,8 @@ fn scatter_by(
     operands: [&Tensor; 2],
     combine: Option<Binary>,
 ) -> Result<Tensor> {
-    let (shape, dtype) = ([lookup.groups, lookup.rows, lookup.width], lookup.dtype);
+    let shape = [lookup.groups, lookup.rows, lookup.width];
+    let dtype = lookup.dtype;
     plan.describe(builder);
     // One table for each share of the indices.
     let whole = plan.partition(lookup.indices);
@@ -116,8 +122,9 @@ fn combine_tables(
 ) -> Tensor {
     let axes = [GROUP, ROW, COLUMN].map(|dim| (dim, partition.cuts[dim].clone()));
     let spread = partition.spread_over(&axes, lookup::whole_rows(&lookup));
-    let (blocks, copies, stored) =
-        (Vec::from_iter(spread.blocks()), tables.shape()[INDEX], tables.dtype());
+    let blocks: Vec<_> = spread.blocks().collect();
+    let copies = tables.shape()[INDEX];
+    let stored = tables.dtype();
     let output = builder.allocate("the table", lookup.dtype, &spread.mapping());
     // With the copies outermost, each arrives in one piece.
     let wanted = blocks.iter().map(|(tile, block)| {
@@ -130,7 +137,7 @@ fn combine_tables(
         regions.give_to(tile);
     }
     let operand = Operand::regions(tables, Arc::new(regions.disjoint()));
-    let tiles = Vec::from_iter(blocks.iter().map(|block| block.0));
+    let tiles: Vec<_> = blocks.iter().map(|block| block.0).collect();
     let kernel = Kernel::new(
         Arc::new(blocks),
         move |blocks, site, target| {
@@ -213,7 +220,9 @@ pub(crate) fn scatter_split(
     updates: &Tensor,
     combine: Option<Binary>,
 ) -> Result<Tensor> {
-    let ([a, b, c], rows, dtype) = (inputs(), base.shape()[1], base.dtype());
+    let [a, b, c] = inputs();
+    let rows = base.shape()[1];
+    let dtype = base.dtype();
     if updates.len() == 0 {
         return Ok(base.clone());
     }
@@ -246,11 +255,10 @@ pub(crate) fn sum_shown(
     windows: &[Window],
     size: usize,
 ) -> Result<Tensor> {
-    let (axis, windows) = (windows[0].axis, windows.to_vec());
-    let (len, order) = (
-        dy.shape()[axis],
-        Vec::from_iter([axis].into_iter().chain((0..dy.rank()).filter(|&a| a != axis))),
-    );
+    let axis = windows[0].axis;
+    let windows = windows.to_vec();
+    let len = dy.shape()[axis];
+    let order: Vec<_> = [axis].into_iter().chain((0..dy.rank()).filter(|&a| a != axis)).collect();
     let mapping = Mapping::linear(&TensorType::new(DType::I32, [1, len]), builder.tiles());
     let shown = builder.constant("the positions that are shown", DType::I32, &mapping, move || {
         let positions = |&w: &Window| (0..w.count as i64).map(move |i| w.first as i64 + i * w.step);

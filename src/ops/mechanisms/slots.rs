@@ -26,7 +26,7 @@ pub(crate) fn read(
 ) -> Result<Vec<Tensor>> {
     let slice =
         |Slot { stack, .. }: &Slot| builder.allocate("a slice", stack.whole.dtype(), &stack.slice);
-    let slices = Vec::from_iter(slots.iter().map(slice));
+    let slices: Vec<_> = slots.iter().map(slice).collect();
     let stacks = slots.iter().map(|slot| Operand::own(&slot.stack.whole)).collect();
     step(builder, slots, counter, stacks, &Vec::from_iter(&slices), false)?;
     Ok(slices)
@@ -41,7 +41,7 @@ pub(crate) fn write(
 ) -> Result<()> {
     let values =
         slots.iter().zip(values).map(|(slot, value)| Operand::like(value, &slot.stack.slice));
-    let stacks = Vec::from_iter(slots.iter().map(|slot| &slot.stack.whole));
+    let stacks: Vec<_> = slots.iter().map(|slot| &slot.stack.whole).collect();
     step(builder, slots, counter, values.collect(), &stacks, true)
 }
 
@@ -54,7 +54,7 @@ fn step(
     is_writing: bool,
 ) -> Result<()> {
     let tiles = slots.iter().flat_map(|slot| slot.stack.slice.footprint().tiles()).copied();
-    let tiles = Vec::from_iter(BTreeSet::from_iter(tiles));
+    let tiles: Vec<_> = BTreeSet::from_iter(tiles).into_iter().collect();
     if tiles.is_empty() {
         return Ok(());
     }
@@ -98,9 +98,11 @@ impl Work {
             let Ok(at) = stack.slice.footprint().tiles().binary_search(&self.tiles[site]) else {
                 continue;
             };
-            let (count, size) = (stack.whole.shape()[0], stack.whole.dtype().host_bytes());
+            let count = stack.whole.shape()[0];
+            let size = stack.whole.dtype().host_bytes();
             let slot = if *is_reversed { count - 1 - counter % count } else { counter % count };
-            let (source, mut in_slice) = (memory.inputs[nth].1, 0);
+            let source = memory.inputs[nth].1;
+            let mut in_slice = 0;
             for len in stack.blocks[at].iter().map(|len| len * size) {
                 let in_stack = in_slice * count + slot * len;
                 let (from, to) =

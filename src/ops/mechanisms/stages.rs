@@ -134,7 +134,8 @@ fn intermediate(segments: &[Segment], shape: &Shape) -> Option<Vec<Group>> {
     let width =
         (records.div_ceil(fan_in * shape.tiles.len())).next_multiple_of(shape.grain.min(typical));
     let pieces = (0..shape.rows).step_by(width).map(|start| start..shape.rows.min(start + width));
-    let (mut free, mut groups) = (FreeTiles::new(shape.tiles), Vec::new());
+    let mut free = FreeTiles::new(shape.tiles);
+    let mut groups = Vec::new();
     for piece in gather(segments, pieces.map(|rows| (rows, TileId::default())).collect()) {
         let records: usize = piece.sources.iter().map(|source| source.rows.len()).sum();
         let count = records.div_ceil(piece.rows.len() * fan_in);
@@ -156,7 +157,8 @@ pub(super) fn stage(groups: Vec<Group>, segments: &mut Vec<Segment>, width: usiz
     let mapping = number(segments, width);
     let mut by_tile: Vec<&Group> = groups.iter().collect();
     by_tile.sort_by_key(|group| group.tile);
-    let (mut wanted, mut jobs) = (RegionsBuilder::default(), Vec::new());
+    let mut wanted = RegionsBuilder::default();
+    let mut jobs = Vec::new();
     for groups in by_tile.chunk_by(|a, b| a.tile == b.tile) {
         let mut job = Job::default();
         for group in groups {

@@ -104,7 +104,9 @@ impl<'a> Windows<'a> {
     /// Whether each window is one input, and those are all that is held.
     pub(crate) fn is_one_to_one(&self) -> bool {
         self.field.iter().enumerate().all(|(axis, slide)| {
-            let (outputs, taps, held) = (&self.outputs[axis], &self.taps[axis], &self.held[axis]);
+            let outputs = &self.outputs[axis];
+            let taps = &self.taps[axis];
+            let held = &self.held[axis];
             (taps.len(), slide.stride, slide.spacing, outputs.len()) == (1, 1, 1, held.len())
                 && slide.position(outputs.start, taps.start) == held.start as i64
         })
@@ -133,7 +135,8 @@ impl<'a> Windows<'a> {
     fn corner(&self) -> Option<u32> {
         let mut corner = self.row;
         for (axis, slide) in self.field.iter().enumerate() {
-            let (held, taps) = (&self.held[axis], &self.taps[axis]);
+            let held = &self.held[axis];
+            let taps = &self.taps[axis];
             let [first, last] = [taps.start, taps.end - 1]
                 .map(|tap| slide.position(self.output[axis], tap) - held.start as i64);
             if slide.spacing > 1 || first < 0 || last >= held.len() as i64 {
@@ -148,7 +151,9 @@ impl<'a> Windows<'a> {
         places.push(Some((self.row * volume(self.held)) as u32));
         let mut stride = 1;
         for (axis, slide) in self.field.iter().enumerate().rev() {
-            let (held, taps, inner) = (&self.held[axis], &self.taps[axis], places.len());
+            let held = &self.held[axis];
+            let taps = &self.taps[axis];
+            let inner = places.len();
             places.resize(inner * taps.len(), None);
             // Backwards, so that the first tap's places are read before they are replaced.
             for (nth, tap) in taps.clone().enumerate().rev() {

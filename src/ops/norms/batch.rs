@@ -13,7 +13,8 @@ use crate::program::ProgramBuilder;
 use crate::tensor::{Tensor, TensorType};
 
 pub(crate) fn batch_norm(args: &mut Args<'_>) -> Result<Vec<Value>> {
-    let (x, epsilon) = (args.floats(0)?, Real(args.epsilon()?));
+    let x = args.floats(0)?;
+    let epsilon = Real(args.epsilon()?);
     let momentum = args.float("momentum")?.unwrap_or(0.9);
     // Between these opsets a node trains by naming the statistics as outputs.
     let is_training =
@@ -39,7 +40,9 @@ pub(crate) fn batch_norm(args: &mut Args<'_>) -> Result<Vec<Value>> {
     let axes = (0..x.rank()).filter(|&axis| axis == 0 || (axis > 1 && is_spatial)).collect();
     let norm = LayerNorm { axes, epsilon, stash: x.dtype().widened() };
     let found = args.add(Op::new(norm, &Vec::from_iter(&all[..3]))?)?;
-    let (mut outputs, mut saved, [old, new]) = (vec![found[0].clone()], Vec::new(), inputs());
+    let mut outputs = vec![found[0].clone()];
+    let mut saved = Vec::new();
+    let [old, new] = inputs();
     let blend = old * momentum + new * (1.0 - momentum);
     for (index, statistic) in [(3, &found[1]), (4, &found[3])] {
         let running = args.input(index)?;
@@ -66,7 +69,8 @@ impl Operator for BatchNorm {
     /// Each channel's four numbers first become two, so that the large map is one multiply-add.
     fn emit(&self, builder: &mut ProgramBuilder, at: &Request<'_>) -> Result<Vec<Tensor>> {
         let [x, scale, bias, mean, variance] = std::array::from_fn(|nth| &at.inputs[nth]);
-        let ([a, b, c], dtype) = (inputs(), x.dtype());
+        let [a, b, c] = inputs();
+        let dtype = x.dtype();
         let factor = &a / (&b + self.epsilon.0).then(Unary::Sqrt);
         let wide = dtype.widened();
         let factor = map(builder, "find each channel's factor", factor, &[scale, variance], wide)?;
@@ -93,7 +97,8 @@ impl Operator for BatchNorm {
 
     fn gradient(&self, op: &Op, input: usize, back: &mut dyn Backward) -> Result<Value> {
         let [x, scale, _, mean, variance, _, dy] = inputs();
-        let (centred, variance) = (x - mean, variance + self.epsilon.0);
+        let centred = x - mean;
+        let variance = variance + self.epsilon.0;
         let deviation = variance.then(Unary::Sqrt);
         let slope = match input {
             0 => dy * scale / deviation,

@@ -20,7 +20,8 @@ pub(super) fn layer_norm(
     axes: &[usize],
     epsilon: f64,
 ) -> Result<Vec<Tensor>> {
-    let (x, [a, b, c, d]) = (&at.inputs[0], inputs());
+    let x = &at.inputs[0];
+    let [a, b, c, d] = inputs();
     let count = shape::pick(x.shape(), axes).iter().product::<usize>() as f64;
     let sum = reduce(builder, x, axes, Combine::Sum, F32)?;
     let centre = map(builder, "divide by the count", &a / count, &[&sum], F16)?;
@@ -30,18 +31,23 @@ pub(super) fn layer_norm(
 
     // No element is nearer to the mean than the centre is, so what that lost is at most half of the
     // spread about it. Any more is the rounding of the sum, which a constant row would magnify.
-    let (mean, spread, half_spread) = (&a / count, &c * (4.0 / count), &c * (2.0 / count));
-    let (lost, most) = (&mean - &b, half_spread.then(Unary::Sqrt));
+    let mean = &a / count;
+    let spread = &c * (4.0 / count);
+    let half_spread = &c * (2.0 / count);
+    let lost = &mean - &b;
+    let most = half_spread.then(Unary::Sqrt);
     let variance = (spread - lost.then(Unary::Square)).with(Binary::Max, half_spread);
     let inverse = (&variance + epsilon).then(Unary::Sqrt).then(Unary::Reciprocal);
     let statistic = |builder: &mut _, cause, expr: Expr, dtype| {
-        let (all, mut read) = ([&sum, &centre, &squares], Vec::new());
+        let all = [&sum, &centre, &squares];
+        let mut read = Vec::new();
         let expr = expr.renumbered(&mut read);
         map(builder, cause, expr, &shape::pick(&all, &read), dtype)
     };
     let offset =
         statistic(builder, "keep what the mean lost", lost.clamp(-most.clone(), most) * 0.5, F16)?;
-    let (whole, mut factors) = (&inverse * 2.0, Vec::new());
+    let whole = &inverse * 2.0;
+    let mut factors = Vec::new();
     if 2.0 / epsilon.sqrt() <= MOST_FACTOR {
         factors.push(statistic(builder, "invert the deviation", whole, F16)?);
     } else {
@@ -53,8 +59,8 @@ pub(super) fn layer_norm(
         factors.extend([first, rest]);
     }
 
-    let mut read =
-        Vec::from_iter([&halves, &offset].into_iter().chain(&factors).chain([&at.inputs[1]]));
+    let mut read: Vec<_> =
+        [&halves, &offset].into_iter().chain(&factors).chain([&at.inputs[1]]).collect();
     let mut expr = (2..read.len()).fold(a - b, |product, nth| product * Expr::Input(nth));
     if let Some(bias) = at.inputs.get(2) {
         expr = expr + Expr::Input(read.len());
@@ -62,9 +68,10 @@ pub(super) fn layer_norm(
     }
     let mut outputs = vec![map(builder, "scale and shift", expr, &read, F16)?];
     for (slot, expr) in (1..).zip([mean, inverse, variance]) {
-        outputs.push(match at.wanted[slot] {
-            true => statistic(builder, "keep a statistic", expr, at.outputs[slot].dtype)?,
-            false => sum.clone(),
+        outputs.push(if at.wanted[slot] {
+            statistic(builder, "keep a statistic", expr, at.outputs[slot].dtype)?
+        } else {
+            sum.clone()
         });
     }
     Ok(outputs)

@@ -22,7 +22,8 @@ pub(crate) fn layer_norm(args: &mut Args<'_>) -> Result<Vec<Value>> {
     check_same_type(&Vec::from_iter(&all))?;
     all[1..].iter().try_for_each(|other| check_broadcasts(other, &x))?;
     let axes: Vec<usize> = (args.axis(-1, x.rank())?..x.rank()).collect();
-    let (epsilon, stash) = (Real(args.epsilon()?), stash_type(args)?);
+    let epsilon = Real(args.epsilon()?);
+    let stash = stash_type(args)?;
     let all = all.iter().map(|it| as_stashed(args, it)).collect::<Result<Vec<_>>>()?;
     let mut outputs =
         args.add(Op::new(LayerNorm { axes, epsilon, stash }, &Vec::from_iter(&all))?)?;
@@ -65,7 +66,8 @@ fn in_groups(
     [groups, size]: [usize; 2],
     each: usize,
 ) -> Result<Value> {
-    let (scale, bias) = (args.floats(1)?, args.floats(2)?);
+    let scale = args.floats(1)?;
+    let bias = args.floats(2)?;
     check_same_type(&[&args.input(0)?, &scale, &bias])?;
     for (name, given) in [("scale", &scale), ("bias", &bias)] {
         let len = groups * each;
@@ -73,7 +75,8 @@ fn in_groups(
     }
     let [scale, bias] = [scale, bias].map(|given| given.seen_as([groups, each, 1]));
     let x = x.seen_as([x.shape()[0], groups, size, x.shape()[2..].iter().product()]);
-    let (epsilon, stash) = (Real(args.epsilon()?), x.dtype().widened());
+    let epsilon = Real(args.epsilon()?);
+    let stash = x.dtype().widened();
     apply(args, LayerNorm { axes: vec![2, 3], epsilon, stash }, &[&x, &scale, &bias])
 }
 
@@ -124,7 +127,9 @@ impl Operator for LayerNorm {
     }
 
     fn emit(&self, builder: &mut ProgramBuilder, at: &Request<'_>) -> Result<Vec<Tensor>> {
-        let ([a, b, c, d], given, dtype) = (inputs(), at.inputs, at.inputs[0].dtype());
+        let [a, b, c, d] = inputs();
+        let given = at.inputs;
+        let dtype = at.inputs[0].dtype();
         if dtype == DType::F16 {
             return half::layer_norm(builder, at, &self.axes, self.epsilon.0);
         }
@@ -160,9 +165,12 @@ impl Operator for LayerNorm {
     }
 
     fn gradient(&self, op: &Op, input: usize, back: &mut dyn Backward) -> Result<Value> {
-        let (x, average, inverse) = (&op.inputs[0], back.output(1), back.output(2));
+        let x = &op.inputs[0];
+        let average = back.output(1);
+        let inverse = back.output(2);
         let dy = back.incoming(0).map_or_else(|| filled(back, &x.kind, 0.0), Ok)?;
-        let (read, [a, b, c, d]) = ([&dy, x, &average, &inverse], inputs());
+        let read = [&dy, x, &average, &inverse];
+        let [a, b, c, d] = inputs();
         match input {
             0 => {
                 let reached = [1, 2, 3].map(|slot| back.incoming(slot));
@@ -171,7 +179,7 @@ impl Operator for LayerNorm {
                     is_reached: reached.each_ref().map(Option::is_some),
                 };
                 let read = read.into_iter().chain([&op.inputs[1]]).chain(reached.iter().flatten());
-                apply(back, gradient, &Vec::from_iter(read))
+                apply(back, gradient, &read.into_iter().collect::<Vec<_>>())
             }
             1 => summed_for(back, &op.inputs[1], a * (b - c) * d, &read),
             _ => summed_for(back, &op.inputs[2], a, &[&dy]),
@@ -201,7 +209,8 @@ impl Operator for LayerNormGrad {
     }
 
     fn emit(&self, builder: &mut ProgramBuilder, at: &Request<'_>) -> Result<Vec<Tensor>> {
-        let (given, dtype) = (at.inputs, at.outputs[0].dtype);
+        let given = at.inputs;
+        let dtype = at.outputs[0].dtype;
         let count = shape::pick(given[1].shape(), &self.axes).iter().product::<usize>() as f64;
         let wide = Combine::Sum.partial_type(dtype);
         let [dy, x, average, inverse, scale] = std::array::from_fn(|nth| &given[nth]);
@@ -218,7 +227,8 @@ impl Operator for LayerNormGrad {
         } else {
             // A narrow type keeps just one wide tensor, which each step writes over.
             shift = mean_of(builder, &scaled)?;
-            let (expr, read) = (&a * (&b - &c) * &d, [&scaled, x, average, inverse]);
+            let expr = &a * (&b - &c) * &d;
+            let read = [&scaled, x, average, inverse];
             let aligned = map(builder, "project the gradient", expr, &read, wide)?;
             slope = mean_of(builder, &aligned)?;
         }

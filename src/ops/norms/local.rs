@@ -13,19 +13,17 @@ use crate::tensor::{Tensor, TensorType};
 const MAX_WINDOW: i64 = 63;
 
 pub(crate) fn lrn(args: &mut Args<'_>) -> Result<Value> {
-    let (x, size) =
-        (args.floats(0)?, args.int("size")?.ok_or_else(|| invalid!("it needs `size`"))?);
+    let x = args.floats(0)?;
+    let size = args.int("size")?.ok_or_else(|| invalid!("it needs `size`"))?;
     ensure!(x.rank() >= 2, "the input needs a batch and channels, and is {}", x.kind);
     ensure!(size > 0, "`size` must be at least 1, not {size}");
     within_limit!(
         size <= MAX_WINDOW,
         "`size` is {size}, over the limit of {MAX_WINDOW}; use a smaller one"
     );
-    let (alpha, beta, bias) = (
-        args.float("alpha")?.unwrap_or(1e-4),
-        args.float("beta")?.unwrap_or(0.75),
-        args.float("bias")?.unwrap_or(1.0),
-    );
+    let alpha = args.float("alpha")?.unwrap_or(1e-4);
+    let beta = args.float("beta")?.unwrap_or(0.75);
+    let bias = args.float("bias")?.unwrap_or(1.0);
     let [alpha, beta, bias] = [alpha, beta, bias].map(Real);
     apply(args, LocalNorm { size: size as usize, alpha, beta, bias }, &[&x])
 }
@@ -45,7 +43,8 @@ impl Operator for LocalNorm {
 
     fn emit(&self, builder: &mut ProgramBuilder, at: &Request<'_>) -> Result<Vec<Tensor>> {
         let Self { size, alpha: Real(alpha), beta: Real(beta), bias: Real(bias) } = *self;
-        let (x, kind) = (at.inputs, &at.outputs[0]);
+        let x = at.inputs;
+        let kind = &at.outputs[0];
         // A narrow type cannot hold its squares, so the last map squares each neighbour for itself.
         let is_narrow = kind.dtype != kind.dtype.widened();
         let square = |input: usize| Expr::Input(input).then(Unary::Square);

@@ -13,7 +13,9 @@ use crate::program::ProgramBuilder;
 use crate::tensor::{Tensor, TensorType};
 
 pub(crate) fn lp_norm(args: &mut Args<'_>) -> Result<Value> {
-    let (x, p, [a, b]) = (args.floats(0)?, args.int("p")?.unwrap_or(2), inputs());
+    let x = args.floats(0)?;
+    let p = args.int("p")?.unwrap_or(2);
+    let [a, b] = inputs();
     ensure!(p == 1 || p == 2, "`p` must be 1 or 2, not {p}");
     let axes = vec![args.axis(-1, x.rank())?];
     let norm = apply(args, Norm { axes, p: Real(p as f64) }, &[&x])?;
@@ -23,7 +25,8 @@ pub(crate) fn lp_norm(args: &mut Args<'_>) -> Result<Value> {
 }
 
 pub(crate) fn global_lp_pool(args: &mut Args<'_>) -> Result<Value> {
-    let (x, p) = (args.floats(0)?, args.float("p")?.unwrap_or(2.0));
+    let x = args.floats(0)?;
+    let p = args.float("p")?.unwrap_or(2.0);
     ensure!(p > 0.0 && p.is_finite(), "`p` must be above 0, not {p}");
     let norm = apply(args, Norm { axes: (2..x.rank()).collect(), p: Real(p) }, &[&x])?;
     converted(args, &norm, x.dtype())
@@ -53,7 +56,10 @@ impl Operator for Norm {
     }
 
     fn emit(&self, builder: &mut ProgramBuilder, at: &Request<'_>) -> Result<Vec<Tensor>> {
-        let (x, wide, Real(p), [a, b]) = (&at.inputs[0], at.outputs[0].dtype, self.p, inputs());
+        let x = &at.inputs[0];
+        let wide = at.outputs[0].dtype;
+        let Real(p) = self.p;
+        let [a, b] = inputs();
         if x.len() == 0 {
             return Ok(vec![builder.filled(&at.outputs[0], 0.0)?]);
         }
@@ -73,7 +79,8 @@ impl Operator for Norm {
     }
 
     fn gradient(&self, op: &Op, _: usize, back: &mut dyn Backward) -> Result<Value> {
-        let (read, [x, dy, y]) = ([&op.inputs[0], &back.dy(), &back.output(0)], inputs());
+        let read = [&op.inputs[0], &back.dy(), &back.output(0)];
+        let [x, dy, y] = inputs();
         let sign = x.with(Binary::Greater, 0.0) - x.with(Binary::Less, 0.0);
         let (slope, read) = match self.p.0 {
             1.0 => (sign * dy, &read[..2]),

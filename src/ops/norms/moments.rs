@@ -12,9 +12,11 @@ use crate::ops::value::Value;
 use crate::tensor::shape;
 
 pub(crate) fn rms_norm(args: &mut Args<'_>) -> Result<Value> {
-    let (x, scale) = (args.floats(0)?, args.floats(1)?);
+    let x = args.floats(0)?;
+    let scale = args.floats(1)?;
     check_broadcasts(&scale, &x)?;
-    let (x, axes) = (as_stashed(args, &x)?, Vec::from_iter(args.axis(-1, x.rank())?..x.rank()));
+    let (x, axes) =
+        (as_stashed(args, &x)?, (args.axis(-1, x.rank())?..x.rank()).collect::<Vec<_>>());
     let epsilon = args.epsilon()?;
     let last = rms_norm_of(args, &x, Some(&scale), &axes, epsilon)?;
     Ok(args.add(last)?.swap_remove(0))
@@ -41,7 +43,8 @@ pub(crate) fn rms_norm_of(
 }
 
 pub(crate) fn mean_variance_norm(args: &mut Args<'_>) -> Result<Value> {
-    let (x, [a, b, c]) = (args.floats(0)?, inputs());
+    let x = args.floats(0)?;
+    let [a, b, c] = inputs();
     let mut axes = resolve_axes(&args.ints("axes")?.unwrap_or(vec![0, 2, 3]), x.rank())?;
     if axes.is_empty() {
         axes.extend(0..x.rank());

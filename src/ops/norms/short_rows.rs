@@ -11,7 +11,8 @@ fn row_len(kind: &TensorType, axes: &[usize]) -> usize {
 
 /// Rows that are longer, or that a linear layout keeps whole, pass on what later ops want.
 pub(crate) fn role(kind: &TensorType, axes: &[usize]) -> Role {
-    let (row, least) = (row_len(kind, axes), Grain::of(kind.dtype).least);
+    let row = row_len(kind, axes);
+    let least = Grain::of(kind.dtype).least;
     let is_innermost = axes.iter().all(|axis| axis + axes.len() >= kind.shape.len());
     let stay_whole =
         kind.len() < 2 * least || least.is_multiple_of(row) && kind.len().is_multiple_of(least);

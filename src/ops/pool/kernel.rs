@@ -38,7 +38,8 @@ impl Pool {
         outputs: &Block,
         mut visit: impl FnMut(usize, usize, i64),
     ) {
-        let (slides, last) = (&self.field.slides, inputs.len() - 1);
+        let slides = &self.field.slides;
+        let last = inputs.len() - 1;
         let (held, channels, taps): (_, _, Vec<_>) =
             (&inputs[1..last], &inputs[last], slides.iter().map(|s| 0..s.taps).collect());
         if volume(inputs) * volume(outputs) == 0 {
@@ -48,13 +49,14 @@ impl Pool {
         let whole: usize = slides.iter().map(|slide| slide.input).product();
         let in_field: Vec<usize> =
             (0..volume(held)).map(|place| self.index_in_field(place, held)).collect();
-        let (mut places, mut to) = (Vec::new(), 0);
+        let mut places = Vec::new();
+        let mut to = 0;
         for (nth, batch) in inputs[0].clone().enumerate() {
             for _ in 0..volume(&outputs[1..last]) {
                 windows.next(&mut places);
                 for place in places.iter().flatten().map(|&place| place as usize) {
-                    let (from, index) =
-                        (place * channels.len(), in_field[place - nth * in_field.len()]);
+                    let from = place * channels.len();
+                    let index = in_field[place - nth * in_field.len()];
                     for (offset, channel) in channels.clone().enumerate() {
                         let plane = batch * self.channels + channel;
                         visit(from + offset, to + offset, (plane * whole + index) as i64);
@@ -118,10 +120,12 @@ impl Pool {
         outputs: &Block,
         memory: &mut TileMemory<'_>,
     ) {
-        let (x, is_max) = (memory.load::<N>(0), matches!(self.kind, Kind::Max { .. }));
+        let x = memory.load::<N>(0);
+        let is_max = matches!(self.kind, Kind::Max { .. });
         let of_nothing =
             if is_max { N::from_f64(Combine::Max.of_nothing(self.dtype)) } else { N::ZERO };
-        let (mut y, mut chosen) = (vec![of_nothing; volume(outputs)], vec![-1; volume(outputs)]);
+        let mut y = vec![of_nothing; volume(outputs)];
+        let mut chosen = vec![-1; volume(outputs)];
         self.for_each_tap(inputs, outputs, |from, to, index| {
             if !is_max {
                 y[to] = y[to].plus(x[from]);
@@ -142,7 +146,8 @@ impl Pool {
         outputs: &Block,
         memory: &mut TileMemory<'_>,
     ) {
-        let (mut dy, mut dx) = (memory.load::<N>(0).into_owned(), vec![N::ZERO; volume(inputs)]);
+        let mut dy = memory.load::<N>(0).into_owned();
+        let mut dx = vec![N::ZERO; volume(inputs)];
         let chosen = (memory.inputs.len() > 1).then(|| memory.load::<i64>(1));
         self.divide(outputs, &mut dy);
         self.for_each_tap(inputs, outputs, |from, to, index| {

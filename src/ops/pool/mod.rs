@@ -36,10 +36,12 @@ pub(super) fn average_pool(args: &mut Args<'_>) -> Result<Vec<Value>> {
 }
 
 pub(super) fn lp_pool(args: &mut Args<'_>) -> Result<Value> {
-    let (x, p) = (args.floats(0)?, args.float("p")?.unwrap_or(2.0));
+    let x = args.floats(0)?;
+    let p = args.float("p")?.unwrap_or(2.0);
     ensure!(p > 0.0 && p.is_finite(), "`p` must be positive, not {p}");
     // The Relu changes no sum, but gives a window of zeros a gradient of 0 and not NaN.
-    let (size, sum) = (Expr::Input(0).then(Unary::Abs), Expr::Input(0).then(Unary::Relu));
+    let size = Expr::Input(0).then(Unary::Abs);
+    let sum = Expr::Input(0).then(Unary::Relu);
     let (power, root) = match p {
         1.0 => (size, Expr::Input(0)),
         2.0 => (Expr::Input(0).then(Unary::Square), sum.then(Unary::Sqrt)),
@@ -101,10 +103,12 @@ impl Operator for Pooling {
     }
 
     fn emit(&self, builder: &mut ProgramBuilder, at: &Request<'_>) -> Result<Vec<Tensor>> {
-        let (slides, order, inputs) =
-            (self.slides(), channels_last(at.inputs[0].rank()), at.inputs);
-        let (read, dtype, is_backward) =
-            (pick(inputs[0].shape(), &order), self.pool.dtype, self.is_backward);
+        let slides = self.slides();
+        let order = channels_last(at.inputs[0].rank());
+        let inputs = at.inputs;
+        let read = pick(inputs[0].shape(), &order);
+        let dtype = self.pool.dtype;
+        let is_backward = self.is_backward;
         let types = &[dtype, DType::I64][..1 + usize::from(at.wanted.get(1) == Some(&true))];
         let split = at.plan.split.as_ref().expect("a pool with outputs has a split");
         let plan = builder.plan((&slides, &read, dtype, split), || {
@@ -122,7 +126,8 @@ impl Operator for Pooling {
             .map(|&dtype| builder.allocate("the result", dtype, &plan.mapping))
             .collect();
         // Indices take a pass of their own.
-        let (pool, passes) = (self.pool.clone(), inputs.len().max(outputs.len()));
+        let pool = self.pool.clone();
+        let passes = inputs.len().max(outputs.len());
         let kernel = Kernel::new(
             plan.clone(),
             move |plan, site, target| {
@@ -151,8 +156,9 @@ impl Operator for Pooling {
     }
 
     fn gradient(&self, _: &Op, _: usize, back: &mut dyn Backward) -> Result<Value> {
-        let (dy, indices) = (back.dy(), self.has_indices().then(|| back.output(1)));
-        let read = Vec::from_iter([&dy].into_iter().chain(&indices));
+        let dy = back.dy();
+        let indices = self.has_indices().then(|| back.output(1));
+        let read: Vec<_> = [&dy].into_iter().chain(&indices).collect();
         apply(back, Self { pool: self.pool.clone(), is_backward: true }, &read)
     }
 

@@ -63,7 +63,9 @@ fn splits(
     dtype: DType,
     most: usize,
 ) -> Vec<Split> {
-    let (target, lens, last) = (site.target(), lens(slides, read, dtype), read.len() - 1);
+    let target = site.target();
+    let lens = lens(slides, read, dtype);
+    let last = read.len() - 1;
     let best = best_splits(&lens, site.tiles().len(), most, |split| {
         let size = |dim: usize| lens[dim].div_ceil(split[dim]);
         let halo: usize = slides
@@ -71,8 +73,8 @@ fn splits(
             .enumerate()
             .map(|(axis, slide)| slide.extent(size(axis + 1), slide.taps))
             .product();
-        let (bytes, used) =
-            ((VECTOR_BYTES * size(0) * halo * size(last)) as f64, split.iter().product::<usize>());
+        let bytes = (VECTOR_BYTES * size(0) * halo * size(last)) as f64;
+        let used = split.iter().product::<usize>();
 
         let run = if split[last] > 1 { VECTOR_BYTES * size(last) } else { bytes as usize };
         let vectors = (0..=last).map(size).product();
@@ -91,8 +93,10 @@ impl Division {
         split: &Split,
         on: TileRange,
     ) -> Self {
-        let (vector, last) = (Grain::of(dtype).size, read.len() - 1);
-        let (lens, split) = (lens(slides, read, dtype), &split.parts);
+        let vector = Grain::of(dtype).size;
+        let last = read.len() - 1;
+        let lens = lens(slides, read, dtype);
+        let split = &split.parts;
         let mut partition = Partition::even(&lens, split, on);
         partition.cuts[last] = even_cuts(lens[last], split[last])
             .into_iter()

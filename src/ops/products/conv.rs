@@ -12,7 +12,8 @@ use crate::ops::value::Value;
 use crate::tensor::{DType, shape};
 
 pub(crate) fn conv(args: &mut Args<'_>) -> Result<Value> {
-    let (x, w) = (args.floats(0)?, args.floats(1)?);
+    let x = args.floats(0)?;
+    let w = args.floats(1)?;
     let product = convolution(args, x.dtype(), &x, &w)?;
     with_bias(args, product, &x, &w)
 }
@@ -30,11 +31,13 @@ pub(crate) fn convolution(
 }
 
 pub(crate) fn conv_transpose(args: &mut Args<'_>) -> Result<Value> {
-    let (x, w) = (args.floats(0)?, args.floats(1)?);
+    let x = args.floats(0)?;
+    let w = args.floats(1)?;
     let groups = groups(args, &x, &w, |_| Some(w.shape()[0]))?;
-    let (rows, slides) = (x.shape()[0], transposed_slides(args, &x, &w.shape()[2..])?);
+    let rows = x.shape()[0];
+    let slides = transposed_slides(args, &x, &w.shape()[2..])?;
     let front = [rows, w.shape()[1].saturating_mul(groups)];
-    let shape = Vec::from_iter(front.into_iter().chain(slides.iter().map(|slide| slide.input)));
+    let shape: Vec<_> = front.into_iter().chain(slides.iter().map(|slide| slide.input)).collect();
     shape::checked_len(&shape)?;
     let product = product(x.dtype(), rows, groups, w.shape(), slides)?.to_left(&shape);
     with_bias(args, product, &x, &w)
@@ -72,7 +75,9 @@ fn product(
     weights: &[usize],
     field: Vec<Slide>,
 ) -> Result<Product> {
-    let (filters, inner, columns) = (weights[0], weights[1], weights[0] / groups);
+    let filters = weights[0];
+    let inner = weights[1];
+    let columns = weights[0] / groups;
     let (inputs, outputs): (Vec<_>, Vec<_>) = field.iter().map(|s| (s.input, s.output)).unzip();
     let shape = [&[rows, filters], &outputs[..]].concat();
     shape::checked_len(&shape)?;
@@ -89,10 +94,10 @@ fn product(
     let side = |front: [usize; 3], sizes: &[usize], order: [usize; 3], joined: usize| {
         let [first, groups, last] = order.map(|axis| {
             let whole = whole.iter().filter(|_| axis == joined).map(|axis| 3 + axis);
-            Vec::from_iter(whole.chain([axis]))
+            whole.chain([axis]).collect::<Vec<_>>()
         });
         let axes = [first].into_iter().chain(sliding.iter().map(|axis| vec![3 + axis]));
-        Arrangement::new(&[&front, sizes].concat(), &Vec::from_iter(axes.chain([groups, last])))
+        Arrangement::new(&[&front, sizes].concat(), &axes.chain([groups, last]).collect::<Vec<_>>())
     };
     let sides = [
         side([rows, groups, inner], &inputs, [0, 1, 2], 2),
@@ -116,12 +121,13 @@ fn product(
 }
 
 fn with_bias(args: &mut Args<'_>, product: Product, x: &Value, w: &Value) -> Result<Value> {
-    let (bias, channels) = (args.optional(2), product.shape[1]);
-    check_same_type(&Vec::from_iter([x, w].into_iter().chain(&bias)))?;
+    let bias = args.optional(2);
+    let channels = product.shape[1];
+    check_same_type(&[x, w].into_iter().chain(&bias).collect::<Vec<_>>())?;
     ensure!(
         bias.as_ref().is_none_or(|bias| bias.shape() == [channels]),
         "the bias must have the shape [{channels}]"
     );
     let bias = bias.map(|bias| bias.seen_as([vec![channels], vec![1; x.rank() - 2]].concat()));
-    apply(args, product, &Vec::from_iter([x, w].into_iter().chain(&bias)))
+    apply(args, product, &[x, w].into_iter().chain(&bias).collect::<Vec<_>>())
 }

@@ -34,7 +34,7 @@ pub(crate) fn einsum(args: &mut Args<'_>) -> Result<Value> {
     let dtype = check_same_type(&Vec::from_iter(&given))?;
     let text = args.text("equation")?.ok_or_else(|| invalid!("it needs `equation`"))?;
     let Equation { operands, mut output } =
-        Equation::parse(text, &Vec::from_iter(given.iter().map(Value::rank)))?;
+        Equation::parse(text, &given.iter().map(Value::rank).collect::<Vec<_>>())?;
     let sizes = sizes(&operands, &given)?;
     let shape: Vec<usize> = output.iter().map(|label| sizes[label]).collect();
     if sizes.values().any(|&size| size == 0) {
@@ -45,7 +45,7 @@ pub(crate) fn einsum(args: &mut Args<'_>) -> Result<Value> {
     let mut terms = operands.iter().zip(&given).map(term).collect::<Result<Vec<_>>>()?;
 
     // Only the last result may be rounded to a narrow type.
-    let lone = Vec::from_iter((0..terms.len()).map(|nth| lone_labels(&terms, nth, &output)));
+    let lone: Vec<_> = (0..terms.len()).map(|nth| lone_labels(&terms, nth, &output)).collect();
     let has_steps = terms.len() > 2 || (terms.len() == 2 && lone.iter().any(|own| !own.is_empty()));
     for (term, lone) in terms.iter_mut().zip(lone) {
         if has_steps {
@@ -110,7 +110,8 @@ fn best_pair(terms: &[Term], output: &[Label], sizes: &Sizes) -> Option<(usize, 
     };
     let pairs = (0..terms.len()).flat_map(|second| (0..second).map(move |first| (first, second)));
     pairs.min_by_key(|&(first, second)| {
-        let (left, right) = (&terms[first], &terms[second]);
+        let left = &terms[first];
+        let right = &terms[second];
         let growth = len(&kept_labels(terms, first, second, output))
             - len(&left.labels)
             - len(&right.labels);
@@ -135,9 +136,10 @@ impl Term {
             })
         };
         while let Some(pair) = repeat(&labels) {
-            let (size, others) = (value.shape()[pair[0]], without(value.shape(), &pair));
-            let mut order =
-                Vec::from_iter((0..labels.len()).filter(|axis| !pair.contains(axis)).chain(pair));
+            let size = value.shape()[pair[0]];
+            let others = without(value.shape(), &pair);
+            let mut order: Vec<_> =
+                (0..labels.len()).filter(|axis| !pair.contains(axis)).chain(pair).collect();
             let squares =
                 permuted(net, &value, &*order)?.seen_as([&others[..], &[size * size]].concat());
             let diagonal =
@@ -169,7 +171,8 @@ impl Term {
 
     fn sum_over(&mut self, net: &mut dyn Net, labels: &[Label]) -> Result<()> {
         if !labels.is_empty() {
-            let (kind, axes) = (Reduction::Plain(Combine::Sum), self.axes(labels));
+            let kind = Reduction::Plain(Combine::Sum);
+            let axes = self.axes(labels);
             let shape = without(self.value.shape(), &axes);
             self.value = apply(net, Reduce { kind, axes, shape }, &[&self.value])?;
             self.labels.retain(|label| !labels.contains(label));
@@ -189,9 +192,10 @@ impl Term {
         if inner.is_empty() {
             let mut aligned = |term: &Self| -> Result<Value> {
                 let size = |label| if term.labels.contains(label) { sizes[label] } else { 1 };
-                Ok(term.in_order(net, kept)?.seen_as(Vec::from_iter(kept.iter().map(size))))
+                Ok(term.in_order(net, kept)?.seen_as(kept.iter().map(size).collect::<Vec<_>>()))
             };
-            let (left, right) = (aligned(self)?, aligned(other)?);
+            let left = aligned(self)?;
+            let right = aligned(other)?;
             let value =
                 mapped(net, Expr::Input(0) * Expr::Input(1), &[&left, &right], left.dtype())?;
             return Ok(Self { value, labels: kept.to_vec() });
@@ -207,7 +211,7 @@ impl Term {
         let left = matrices(self, [&batch, &rows, &inner])?;
         let right = matrices(other, [&batch, &inner, &columns])?;
         let labels = [batch, rows, columns].concat();
-        let shape = Vec::from_iter(labels.iter().map(|label| sizes[label]));
+        let shape: Vec<_> = labels.iter().map(|label| sizes[label]).collect();
         crate::tensor::shape::checked_len(&shape)?;
         Ok(Self { value: multiplied(net, &left, &right)?.seen_as(shape), labels })
     }

@@ -39,7 +39,8 @@ impl Equation {
             terms.len(),
             ranks.len()
         );
-        let (mut operands, mut most_unnamed) = (Vec::new(), 0);
+        let mut operands = Vec::new();
+        let mut most_unnamed = 0;
         for (term, &rank) in terms.into_iter().zip(ranks) {
             let unnamed = rank.saturating_sub(labels(term, 0)?.len());
             let labels = labels(term, unnamed)?;

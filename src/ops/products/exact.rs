@@ -50,7 +50,7 @@ pub(crate) fn exact_product(
     product.problem.dtype = dtype;
     let [(a, a_zero), (b, b_zero)] = operands;
     let zeros = [a_zero.map(|_| 2), b_zero.map(|_| 2 + usize::from(a_zero.is_some()))];
-    let inputs = Vec::from_iter([a, b].into_iter().chain(a_zero).chain(b_zero));
+    let inputs: Vec<_> = [a, b].into_iter().chain(a_zero).chain(b_zero).collect();
     apply(net, ExactProduct { product, run, zeros }, &inputs)
 }
 
@@ -65,7 +65,8 @@ struct ExactProduct {
 
 impl ExactProduct {
     fn runs(&self) -> impl Iterator<Item = Range<usize>> {
-        let (inner, run) = (self.product.problem.inner, self.run);
+        let inner = self.product.problem.inner;
+        let run = self.run;
         (0..inner).step_by(run).map(move |start| start..inner.min(start + run))
     }
 
@@ -95,7 +96,8 @@ impl ExactProduct {
         (x, zero): (&Tensor, Option<&Tensor>),
         run: &Range<usize>,
     ) -> Result<Tensor> {
-        let (side, [a, b]) = (&self.product.sides[operand], inputs());
+        let side = &self.product.sides[operand];
+        let [a, b] = inputs();
         let part = |whole: &Tensor| side.apply(whole)?.slice(self.inner_axis(operand), run.clone());
         let wide = cast(builder, &part(x)?, self.product.problem.dtype)?;
         let zero = match zero {
@@ -113,7 +115,8 @@ impl Operator for ExactProduct {
     }
 
     fn emit(&self, builder: &mut ProgramBuilder, at: &Request<'_>) -> Result<Vec<Tensor>> {
-        let (Product { problem, sides, shape, .. }, [a, b]) = (&self.product, inputs());
+        let Product { problem, sides, shape, .. } = &self.product;
+        let [a, b] = inputs();
         if problem.is_empty() {
             return Ok(vec![builder.filled(&at.outputs[0], 0.0)?]);
         }
@@ -129,7 +132,9 @@ impl Operator for ExactProduct {
         let [left_zero, right_zero] = self.zeros.map(|input| {
             input.map(|input| cast(builder, &at.inputs[input], problem.dtype)).transpose()
         });
-        let (left_zero, right_zero, mut total) = (left_zero?, right_zero?, None);
+        let left_zero = left_zero?;
+        let right_zero = right_zero?;
+        let mut total = None;
         for run in self.runs() {
             let left = self.widened(builder, 0, (&at.inputs[0], left_zero.as_ref()), &run)?;
             let right = self.widened(builder, 1, (&at.inputs[1], right_zero.as_ref()), &run)?;
@@ -155,10 +160,12 @@ impl Operator for ExactProduct {
     }
 
     fn wish(&self, _: &Op, input: usize, plan: &Plan, site: Site<'_>) -> Result<Wish> {
-        let (side, axis) = (&self.product.sides[input], self.inner_axis(input));
+        let side = &self.product.sides[input];
+        let axis = self.inner_axis(input);
         let part = |run: Range<usize>| {
             let (problem, split) = self.planned(run.len(), plan, site)?;
-            let (division, mut shape) = (problem.divided(site, &split)?, side.shape());
+            let division = problem.divided(site, &split)?;
+            let mut shape = side.shape();
             shape[axis] = run.len();
             let planned =
                 if input == 0 { division.left_mapping(&shape) } else { division.right_mapping() };

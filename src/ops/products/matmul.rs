@@ -14,7 +14,8 @@ use crate::tensor::{DType, shape};
 
 /// From the arrangements of the two operands and the result.
 fn product(dtype: DType, sides: [Arrangement; 3], shape: Vec<usize>) -> Product {
-    let (left, columns) = (&sides[0].merged, sides[1].merged[2]);
+    let left = &sides[0].merged;
+    let columns = sides[1].merged[2];
     let problem = Contraction {
         dtype,
         rows: left[0],
@@ -30,7 +31,8 @@ fn product(dtype: DType, sides: [Arrangement; 3], shape: Vec<usize>) -> Product 
 }
 
 pub(crate) fn matmul(args: &mut Args<'_>) -> Result<Value> {
-    let (a, b) = (args.numbers(0)?, args.numbers(1)?);
+    let a = args.numbers(0)?;
+    let b = args.numbers(1)?;
     let product = matrix_product(check_same_type(&[&a, &b])?, &a, &b)?;
     let product = holding_its_weight(args, product, [&a, &b]);
     apply(args, product, &[&a, &b])
@@ -69,9 +71,10 @@ pub(crate) fn matrix_product(dtype: DType, a: &Value, b: &Value) -> Result<Produ
     // A vector is a matrix of one row or one column, and both get the same number of batch axes.
     let rank = a.rank().max(b.rank()).max(2);
     let padded = |shape: &[usize]| [&vec![1; rank - shape.len()], shape].concat();
-    let (left, right) =
-        (padded(a.shape()), padded(&[b.shape(), &[1][..usize::from(b.rank() == 1)]].concat()));
-    let (row, column) = (rank - 2, rank - 1);
+    let left = padded(a.shape());
+    let right = padded(&[b.shape(), &[1][..usize::from(b.rank() == 1)]].concat());
+    let row = rank - 2;
+    let column = rank - 1;
     ensure!(
         left[column] == right[row],
         "{} and {} cannot be multiplied as matrices",
@@ -86,13 +89,11 @@ pub(crate) fn matrix_product(dtype: DType, a: &Value, b: &Value) -> Result<Produ
     let axes = |keep: &dyn Fn(usize) -> bool, more: &[usize]| {
         (0..row).filter(|&axis| keep(axis)).chain(more.iter().copied()).collect::<Vec<_>>()
     };
-    let (is_rows, is_columns) =
-        (|axis: usize| right[axis] == 1, |axis: usize| right[axis] != 1 && left[axis] == 1);
-    let (rows, columns, groups) = (
-        axes(&is_rows, &[row]),
-        axes(&is_columns, &[column]),
-        axes(&|axis| !is_rows(axis) && !is_columns(axis), &[]),
-    );
+    let is_rows = |axis: usize| right[axis] == 1;
+    let is_columns = |axis: usize| right[axis] != 1 && left[axis] == 1;
+    let rows = axes(&is_rows, &[row]);
+    let columns = axes(&is_columns, &[column]);
+    let groups = axes(&|axis| !is_rows(axis) && !is_columns(axis), &[]);
     let sides = [
         Arrangement::new(&left, &[rows.clone(), groups.clone(), axes(&is_columns, &[column])]),
         Arrangement::new(&right, &[axes(&is_rows, &[row]), groups.clone(), columns.clone()]),
@@ -105,7 +106,9 @@ pub(crate) fn matrix_product(dtype: DType, a: &Value, b: &Value) -> Result<Produ
 }
 
 pub(crate) fn gemm(args: &mut Args<'_>) -> Result<Value> {
-    let (a, b, c) = (args.numbers(0)?, args.numbers(1)?, args.optional(2));
+    let a = args.numbers(0)?;
+    let b = args.numbers(1)?;
+    let c = args.optional(2);
     let dtype = check_same_type(&[&a, &b].into_iter().chain(&c).collect::<Vec<_>>())?;
     ensure!(
         a.rank() > 0 && b.rank() == 2,
@@ -119,14 +122,12 @@ pub(crate) fn gemm(args: &mut Args<'_>) -> Result<Value> {
     // Every axis but the last is more rows.
     let axes = |rank: usize, is_transposed: bool| {
         let last = rank - 1 - usize::from(is_transposed && rank > 1);
-        [Vec::from_iter((0..rank).filter(|&axis| axis != last)), Vec::new(), vec![last]]
+        [(0..rank).filter(|&axis| axis != last).collect::<Vec<_>>(), Vec::new(), vec![last]]
     };
     let mut is_set = |name| args.int(name).map(|flag| flag.is_some_and(|flag| flag != 0));
     let of_left = axes(a.rank(), is_set("transA")?);
-    let (left, right) = (
-        Arrangement::new(a.shape(), &of_left),
-        Arrangement::new(b.shape(), &axes(2, is_set("transB")?)),
-    );
+    let left = Arrangement::new(a.shape(), &of_left);
+    let right = Arrangement::new(b.shape(), &axes(2, is_set("transB")?));
     ensure!(
         left.merged[2] == right.merged[0],
         "{} and {} cannot be multiplied as matrices",
@@ -135,7 +136,8 @@ pub(crate) fn gemm(args: &mut Args<'_>) -> Result<Value> {
     );
     let shape = [shape::pick(a.shape(), &of_left[0]), vec![right.merged[2]]].concat();
     shape::checked_len(&shape)?;
-    let (alpha, beta) = (args.float("alpha")?, args.float("beta")?);
+    let alpha = args.float("alpha")?;
+    let beta = args.float("beta")?;
     if let Some(c) = &c {
         ensure!(
             shape::broadcast(c.shape(), &shape)? == shape,
@@ -154,7 +156,7 @@ pub(crate) fn gemm(args: &mut Args<'_>) -> Result<Value> {
         return truncated_sum(args, terms.into_iter().chain(c.map(|c| (c, bias_scale))), dtype);
     }
     let inputs = [&a, &b].into_iter().chain(&c);
-    apply(args, Product { scale, bias_scale, ..plain }, &Vec::from_iter(inputs))
+    apply(args, Product { scale, bias_scale, ..plain }, &inputs.into_iter().collect::<Vec<_>>())
 }
 
 /// Integers, each times a fraction, are added as floats and truncated once.
@@ -163,7 +165,8 @@ fn truncated_sum(
     terms: impl Iterator<Item = (Value, Real)>,
     dtype: DType,
 ) -> Result<Value> {
-    let (mut floats, mut scaled) = (Vec::new(), Vec::new());
+    let mut floats = Vec::new();
+    let mut scaled = Vec::new();
     for (term, Real(scale)) in terms {
         scaled.push(Expr::Input(floats.len()) * scale);
         floats.push(converted(net, &term, DType::F64)?);

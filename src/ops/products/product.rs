@@ -114,7 +114,8 @@ impl Operator for Product {
     }
 
     fn emit(&self, builder: &mut ProgramBuilder, at: &Request<'_>) -> Result<Vec<Tensor>> {
-        let (Self { problem, sides, scale, .. }, [a, b]) = (self, inputs());
+        let Self { problem, sides, scale, .. } = self;
+        let [a, b] = inputs();
         let operand = |nth: usize| sides[nth].apply(&at.inputs[nth]);
         let seed = at.inputs.get(2).filter(|_| at.plan.is_seeded);
         let seed = seed.map(|bias| sides[2].apply(&bias.broadcast(&self.shape)?)).transpose()?;
@@ -132,7 +133,9 @@ impl Operator for Product {
     }
 
     fn gradient(&self, op: &Op, input: usize, back: &mut dyn Backward) -> Result<Value> {
-        let (left, right, dy) = (&op.inputs[0], &op.inputs[1], back.dy());
+        let left = &op.inputs[0];
+        let right = &op.inputs[1];
+        let dy = back.dy();
         match input {
             0 => apply(back, self.to_left(left.shape()), &[&dy, right]),
             1 => apply(back, self.to_right(right.shape()), &[left, &dy]),
@@ -159,8 +162,8 @@ impl Operator for Product {
     }
 
     fn wish(&self, _: &Op, input: usize, plan: &Plan, site: Site<'_>) -> Result<Wish> {
-        let (side, split) =
-            (&self.sides[input], plan.split.as_ref().expect("a creator is not empty"));
+        let side = &self.sides[input];
+        let split = plan.split.as_ref().expect("a creator is not empty");
         let division = self.problem.divided(site, split)?;
         let planned = if input == 0 {
             division.left_mapping(&side.shape())

@@ -26,7 +26,8 @@ enum Sharing {
 
 impl Sharing {
     fn read(args: &mut Args<'_>, x: &Value, scale: &Value, zero: Option<&Value>) -> Result<Self> {
-        let (axis, size) = (args.int("axis")?.unwrap_or(1), args.int("block_size")?.unwrap_or(0));
+        let axis = args.int("axis")?.unwrap_or(1);
+        let size = args.int("block_size")?.unwrap_or(0);
         ensure!(size >= 0, "`block_size` cannot be {size}");
         let is_single = |given: &Value| given.kind.len() == 1;
         ensure!(
@@ -40,7 +41,8 @@ impl Sharing {
             return Ok(Self::Tensor);
         }
         let axis = if x.rank() == 1 { 0 } else { resolve_axis(axis, x.rank())? };
-        let (len, mut expected) = (x.shape()[axis], x.shape().to_vec());
+        let len = x.shape()[axis];
+        let mut expected = x.shape().to_vec();
         let sharing = if size == 0 {
             expected = vec![len];
             Self::Axis(axis)
@@ -83,7 +85,9 @@ fn named_type(args: &mut Args<'_>, name: &'static str) -> Result<Option<DType>> 
 }
 
 pub(crate) fn quantize_linear(args: &mut Args<'_>) -> Result<Value> {
-    let (x, scale, zero) = (args.numbers(0)?, args.numbers(1)?, args.optional(2));
+    let x = args.numbers(0)?;
+    let scale = args.numbers(1)?;
+    let zero = args.optional(2);
     // This applies only to 8-bit floats, which are refused as types.
     args.flag("saturate", true)?;
     let of_zero = zero.as_ref().map(Value::dtype);
@@ -100,7 +104,8 @@ pub(crate) fn quantize_linear(args: &mut Args<'_>) -> Result<Value> {
     let precision = named_type(args, "precision")?.unwrap_or(of_scale);
     ensure!(precision.is_float(), "`precision` must be a floating-point type, not {precision}");
 
-    let (sharing, [a, b]) = (Sharing::read(args, &x, &scale, zero.as_ref())?, inputs());
+    let sharing = Sharing::read(args, &x, &scale, zero.as_ref())?;
+    let [a, b] = inputs();
     let scale = sharing.spread(args, &scale, precision, &x)?;
     let zero = zero.map(|zero| sharing.spread(args, &zero, precision.widened(), &x)).transpose()?;
     let x = converted(args, &x, precision)?;
@@ -113,7 +118,9 @@ pub(crate) fn quantize_linear(args: &mut Args<'_>) -> Result<Value> {
 }
 
 pub(crate) fn dequantize_linear(args: &mut Args<'_>) -> Result<Value> {
-    let (x, scale, zero) = (args.integers(0)?, args.floats(1)?, args.optional(2));
+    let x = args.integers(0)?;
+    let scale = args.floats(1)?;
+    let zero = args.optional(2);
     let dtype = named_type(args, "output_dtype")?.unwrap_or(scale.dtype());
     ensure!(dtype.is_float(), "`output_dtype` must be a floating-point type, not {dtype}");
     ensure!(
@@ -121,7 +128,8 @@ pub(crate) fn dequantize_linear(args: &mut Args<'_>) -> Result<Value> {
         "the zero point must be {}, as the input is",
         x.dtype()
     );
-    let (sharing, [a, b, c]) = (Sharing::read(args, &x, &scale, zero.as_ref())?, inputs());
+    let sharing = Sharing::read(args, &x, &scale, zero.as_ref())?;
+    let [a, b, c] = inputs();
     // The difference of two 8-bit integers is exact in every type of float.
     let is_exact = x.dtype().host_bytes() == 1 && scale.dtype() == dtype;
     let working = if is_exact { dtype } else { dtype.widened() };
@@ -135,14 +143,17 @@ pub(crate) fn dequantize_linear(args: &mut Args<'_>) -> Result<Value> {
 }
 
 pub(crate) fn dynamic_quantize_linear(args: &mut Args<'_>) -> Result<Vec<Value>> {
-    let (x, [a, b]) = (args.input(0)?, inputs());
+    let x = args.input(0)?;
+    let [a, b] = inputs();
     let is_f32 = x.dtype() == args.constants.stored_type(DType::F32);
     ensure!(is_f32, "input 1 must be f32, not {}", x.kind);
     let mut extreme = |combine| {
-        let (kind, axes) = (Reduction::Plain(combine), (0..x.rank()).collect());
+        let kind = Reduction::Plain(combine);
+        let axes = (0..x.rank()).collect();
         apply(args, Reduce { kind, axes, shape: Vec::new() }, &[&x])
     };
-    let (least, most) = (extreme(Combine::Min)?, extreme(Combine::Max)?);
+    let least = extreme(Combine::Min)?;
+    let most = extreme(Combine::Max)?;
     // The range always holds 0, and is empty only if every element is 0.
     let low = a.with(Binary::Min, 0.0);
     let range = b.with(Binary::Max, 0.0) - &low;

@@ -25,9 +25,11 @@ impl Operand {
     }
 
     fn matrices(args: &mut Args<'_>, [left, right]: [usize; 2]) -> Result<[Self; 2]> {
-        let (a, b) = (Self::bytes(args, left)?, Self::bytes(args, right)?);
+        let a = Self::bytes(args, left)?;
+        let b = Self::bytes(args, right)?;
         let ends = |x: &Value| x.rank().checked_sub(2).map(|row| (row, row + 1)).unzip();
-        let ((a_row, a_column), (b_row, b_column)) = (ends(&a), ends(&b));
+        let (a_row, a_column) = ends(&a);
+        let (b_row, b_column) = ends(&b);
         Ok([
             Self { values: a, along: a_row, summed: a_column },
             Self { values: b, along: b_column, summed: b_row },
@@ -43,7 +45,8 @@ impl Operand {
 
     /// A scale or a zero point, under a shape that broadcasts to the operand's.
     fn aligned(&self, name: &str, given: Value) -> Result<Value> {
-        let (whole, len) = (self.values.shape(), given.kind.len());
+        let whole = self.values.shape();
+        let len = given.kind.len();
         if len == 1 {
             return Ok(given.seen_as([]));
         }
@@ -88,13 +91,15 @@ impl Operand {
 /// `zeros` are the numbers of the inputs that hold the zero points.
 fn matrix_sums(args: &mut Args<'_>, [a, b]: &[Operand; 2], zeros: [usize; 2]) -> Result<Value> {
     let product = matrix_product(DType::I32, &a.values, &b.values)?;
-    let (a_zero, b_zero) = (a.zero(args, zeros[0])?, b.zero(args, zeros[1])?);
+    let a_zero = a.zero(args, zeros[0])?;
+    let b_zero = b.zero(args, zeros[1])?;
     exact_product(args, product, [(&a.values, a_zero.as_ref()), (&b.values, b_zero.as_ref())])
 }
 
 fn window_sums(args: &mut Args<'_>, [x, w]: &[Operand; 2], zeros: [usize; 2]) -> Result<Value> {
     let product = convolution(args, DType::I32, &x.values, &w.values)?;
-    let (x_zero, w_zero) = (x.zero(args, zeros[0])?, w.zero(args, zeros[1])?);
+    let x_zero = x.zero(args, zeros[0])?;
+    let w_zero = w.zero(args, zeros[1])?;
     exact_product(args, product, [(&x.values, x_zero.as_ref()), (&w.values, w_zero.as_ref())])
 }
 
@@ -124,9 +129,11 @@ pub(crate) fn qlinear_matmul(args: &mut Args<'_>) -> Result<Value> {
 }
 
 pub(crate) fn qlinear_conv(args: &mut Args<'_>) -> Result<Value> {
-    let (operands, [a, b]) = (Operand::image_and_weights(args, [0, 3])?, inputs());
+    let operands = Operand::image_and_weights(args, [0, 3])?;
+    let [a, b] = inputs();
     let mut sums = window_sums(args, &operands, [2, 5])?;
-    let (channels, ones) = (sums.shape()[1], vec![1; sums.rank() - 2]);
+    let channels = sums.shape()[1];
+    let ones = vec![1; sums.rank() - 2];
     let by_channel = |x: Value| x.seen_as([&[x.kind.len()], &ones[..]].concat());
     if let Some(bias) = args.optional(8) {
         ensure!(
@@ -143,9 +150,11 @@ pub(crate) fn qlinear_conv(args: &mut Args<'_>) -> Result<Value> {
 /// From the operands' scales to the output's scale and zero point, which are the seventh and eighth inputs.
 fn requantised(args: &mut Args<'_>, sums: &Value, [left, right]: &[Value; 2]) -> Result<Value> {
     let output = Operand { values: sums.clone(), along: None, summed: None };
-    let (scale, [a, b, c]) = (output.scale(args, 6)?, inputs());
+    let scale = output.scale(args, 6)?;
+    let [a, b, c] = inputs();
     let zero = output.aligned("zero point", Operand::bytes(args, 7)?)?;
     let factor = mapped(args, &a * &b / c, &[left, right, &scale], DType::F32)?;
-    let (sums, shift) = (converted(args, sums, DType::F32)?, converted(args, &zero, DType::F32)?);
+    let sums = converted(args, sums, DType::F32)?;
+    let shift = converted(args, &zero, DType::F32)?;
     rounded(args, a * b, &[&sums, &factor], Some(&shift), zero.dtype())
 }

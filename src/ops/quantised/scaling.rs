@@ -21,7 +21,7 @@ pub(super) fn rounded(
     let whole = steps.then(Unary::Round);
     let shifted = if zero.is_some() { whole + Expr::Input(inputs.len()) } else { whole };
     let saturated = shifted.clamp(Combine::Max.of_nothing(dtype), Combine::Min.of_nothing(dtype));
-    mapped(net, saturated, &Vec::from_iter(inputs.iter().copied().chain(zero)), dtype)
+    mapped(net, saturated, &inputs.iter().copied().chain(zero).collect::<Vec<_>>(), dtype)
 }
 
 /// Integers as floats. Unlike a Cast it passes a layout on, so that a weight lies where it is used.

@@ -57,8 +57,10 @@ pub(super) fn draw(
     issues: f64,
     write: impl Fn(&[Bits], &mut TileMemory<'_>) + Send + Sync + 'static,
 ) -> Result<Tensor> {
-    let (output, footprint) = (builder.allocate("the draws", dtype, mapping), mapping.footprint());
-    let (for_cost, for_run) = (footprint.clone(), footprint.clone());
+    let output = builder.allocate("the draws", dtype, mapping);
+    let footprint = mapping.footprint();
+    let for_cost = footprint.clone();
+    let for_run = footprint.clone();
     let kernel = Kernel::by_size(
         mapping.holdings(),
         move |_, site| for_cost.share(site),

@@ -35,7 +35,7 @@ impl Distribution {
         match self {
             Self::Uniform { low: Real(low), high: Real(high) } => {
                 let between = |bits: &Bits| low + (high - low) * bits.fraction();
-                memory.store(0, &Vec::from_iter(bits.iter().map(between)));
+                memory.store(0, &bits.iter().map(between).collect::<Vec<_>>());
                 // Rounding to the element type can reach the open end.
                 memory.update(0, |stored: &mut [f64]| {
                     stored.iter_mut().filter(|x| **x >= high).for_each(|x| *x = low);
@@ -44,7 +44,7 @@ impl Distribution {
             Self::Normal { mean: Real(mean), scale: Real(scale) } => {
                 memory.store(
                     0,
-                    &Vec::from_iter(bits.iter().map(|bits| mean + scale * bits.normal())),
+                    &bits.iter().map(|bits| mean + scale * bits.normal()).collect::<Vec<_>>(),
                 );
             }
         }
@@ -73,7 +73,8 @@ impl Operator for Draw {
     }
 
     fn emit(&self, builder: &mut ProgramBuilder, at: &Request<'_>) -> Result<Vec<Tensor>> {
-        let (dtype, distribution) = (self.kind.dtype, self.distribution);
+        let dtype = self.kind.dtype;
+        let distribution = self.distribution;
         let mapping =
             at.created[0].clone().unwrap_or_else(|| Mapping::linear(&self.kind, builder.tiles()));
         let write =
@@ -116,7 +117,8 @@ impl Operator for Trial {
     }
 
     fn emit(&self, builder: &mut ProgramBuilder, at: &Request<'_>) -> Result<Vec<Tensor>> {
-        let (&Self { dtype, is_complement }, like) = (self, &at.inputs[at.inputs.len() - 1]);
+        let &Self { dtype, is_complement } = self;
+        let like = &at.inputs[at.inputs.len() - 1];
         let mapping = result_mapping(builder, &[like], like.shape(), like.dtype());
         let issues =
             draw_issues(like.dtype()) + Binary::Less.issues(false)[rate_column(like.dtype())];
@@ -125,7 +127,7 @@ impl Operator for Trial {
                 i64::from((bits.fraction() < chance) != is_complement)
             };
             let chances = memory.load::<f64>(1);
-            memory.store(0, &Vec::from_iter(bits.iter().zip(chances.iter()).map(outcome)));
+            memory.store(0, &bits.iter().zip(chances.iter()).map(outcome).collect::<Vec<_>>());
         };
         Ok(vec![draw(builder, &[&at.inputs[0], &at.inputs[1]], (dtype, &mapping), issues, write)?])
     }

@@ -44,32 +44,38 @@ fn parameter(args: &mut Args<'_>, name: &'static str, default: f64) -> Result<Re
 }
 
 pub(crate) fn uniform(args: &mut Args<'_>, kind: TypeReader) -> Result<Value> {
-    let (low, high) = (parameter(args, "low", 0.0)?, parameter(args, "high", 1.0)?);
+    let low = parameter(args, "low", 0.0)?;
+    let high = parameter(args, "high", 1.0)?;
     let is_ordered = low.0 <= high.0;
     ensure!(is_ordered, "`low` is {}, above `high`, which is {}", low.0, high.0);
     floats(args, kind, Distribution::Uniform { low, high })
 }
 
 pub(crate) fn normal(args: &mut Args<'_>, kind: TypeReader) -> Result<Value> {
-    let (mean, scale) = (parameter(args, "mean", 0.0)?, parameter(args, "scale", 1.0)?);
+    let mean = parameter(args, "mean", 0.0)?;
+    let scale = parameter(args, "scale", 1.0)?;
     floats(args, kind, Distribution::Normal { mean, scale })
 }
 
 fn floats(args: &mut Args<'_>, kind: TypeReader, distribution: Distribution) -> Result<Value> {
-    let (kind, seed) = (kind(args)?, seed(args)?);
+    let kind = kind(args)?;
+    let seed = seed(args)?;
     ensure!(kind.dtype.is_float(), "`dtype` must be floating-point, not {}", kind.dtype);
     drawn(args, seed, kind, distribution)
 }
 
 pub(crate) fn bernoulli(args: &mut Args<'_>) -> Result<Value> {
-    let (chances, kind, seed) = (args.floats(0)?, input_type(args)?, seed(args)?);
+    let chances = args.floats(0)?;
+    let kind = input_type(args)?;
+    let seed = seed(args)?;
     successes(args, seed, &chances, kind.dtype)
 }
 
 /// A sample is the class whose log-probability is highest once Gumbel noise is added. That takes no
 /// sum, whose rounding would depend on the layout.
 pub(crate) fn multinomial(args: &mut Args<'_>) -> Result<Value> {
-    let (x, seed) = (args.floats(0)?, seed(args)?);
+    let x = args.floats(0)?;
+    let seed = seed(args)?;
     let &[batch, classes @ 1..=usize::MAX] = x.shape() else {
         return Err(invalid!(
             "its input must be [batch, classes] with a class or more, not {}",

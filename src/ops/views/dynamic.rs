@@ -35,17 +35,19 @@ impl Bounds {
     }
 
     fn of_fixed_size(args: &mut Args<'_>) -> Option<Self> {
-        let (starts, ends) = (args.optional(1)?, args.optional(2)?);
+        let starts = args.optional(1)?;
+        let ends = args.optional(2)?;
         let is_valid = starts.kind == ends.kind
             && starts.dtype().is_integer()
             && starts.kind.len() <= shape::MAX_RANK;
         if !is_valid || args.known(&starts).is_some() {
             return None;
         }
-        let (mut bounds, mut moves) =
-            (Self { starts: Vec::new(), ends: Vec::new(), moving: None }, Vec::new());
+        let mut bounds = Self { starts: Vec::new(), ends: Vec::new(), moving: None };
+        let mut moves = Vec::new();
         for position in 0..starts.kind.len() {
-            let (start, end) = (term(args, &starts, position), term(args, &ends, position));
+            let start = term(args, &starts, position);
+            let end = term(args, &ends, position);
             let base = if start.unknown.is_some() { start.plus } else { 0 };
             bounds.starts.push(start.plus - base);
             bounds.ends.push(end.plus.checked_sub(base).filter(|_| start.unknown == end.unknown)?);
@@ -68,8 +70,8 @@ impl Bounds {
         step: i64,
     ) -> Result<Value> {
         let Some((starts, _)) = &self.moving else { return Ok(x.clone()) };
-        let (size, span) =
-            (x.shape()[axis], self.ends[nth].saturating_mul(step.signum()).max(0) as u64);
+        let size = x.shape()[axis];
+        let span = self.ends[nth].saturating_mul(step.signum()).max(0) as u64;
         let count = span.div_ceil(step.unsigned_abs()) as usize;
         ensure!(
             span <= size as u64,
@@ -97,10 +99,10 @@ impl Operator for Positions {
     }
 
     fn emit(&self, builder: &mut ProgramBuilder, at: &Request<'_>) -> Result<Vec<Tensor>> {
-        let (mapping, [offset, start]) =
-            (Mapping::linear(&at.outputs[0], builder.tiles()), inputs());
-        let (offsets, size) =
-            (iota(builder, DType::I64, &mapping, 0.0, self.step as f64), self.size as f64);
+        let mapping = Mapping::linear(&at.outputs[0], builder.tiles());
+        let [offset, start] = inputs();
+        let offsets = iota(builder, DType::I64, &mapping, 0.0, self.step as f64);
+        let size = self.size as f64;
         let position = start.with(Binary::Less, 0.0).select(&start + size, &start) + offset;
         let position = position.with(Binary::Less, 0.0).select(size, &position);
         Ok(vec![map(

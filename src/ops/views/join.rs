@@ -20,7 +20,8 @@ pub(crate) fn concat(args: &mut Args<'_>) -> Result<Value> {
 }
 
 pub(crate) fn tile(args: &mut Args<'_>) -> Result<Value> {
-    let (x, mut repeats) = (args.input(0)?, args.required_ints("repeats", 1)?);
+    let x = args.input(0)?;
+    let mut repeats = args.required_ints("repeats", 1)?;
     if args.opset < 6 {
         let axis = resolve_axis(args.required_int("axis", 2)?, x.rank())?;
         let times = args.required_int("repeats", 1)?;
@@ -37,7 +38,9 @@ pub(crate) fn tiled(net: &mut dyn Net, x: &Value, repeats: &[usize]) -> Result<V
         x.kind
     );
     // Each repeated axis gets one before it, along which the input is broadcast.
-    let (mut once, mut repeated, mut shape) = (Vec::new(), Vec::new(), Vec::new());
+    let mut once = Vec::new();
+    let mut repeated = Vec::new();
+    let mut shape = Vec::new();
     for (&size, &times) in x.shape().iter().zip(repeats) {
         once.extend((times != 1).then_some(1).into_iter().chain([size]));
         repeated.extend((times != 1).then_some(times).into_iter().chain([size]));

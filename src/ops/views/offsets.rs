@@ -69,7 +69,8 @@ fn through(args: &mut Args<'_>, op: &Op, position: usize, depth: usize) -> Optio
     }
     let mut operand = |expr: &Expr| {
         let &Expr::Input(index) = expr else { return None };
-        let (input, len) = (&op.inputs[index], op.inputs[index].kind.len());
+        let input = &op.inputs[index];
+        let len = op.inputs[index].kind.len();
         (len == 1 || len == op.outputs[0].len())
             .then(|| followed(args, input, position % len, depth))
     };

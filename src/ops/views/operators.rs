@@ -35,7 +35,7 @@ pub(crate) fn joined(net: &mut dyn Net, parts: &[Value], axis: usize) -> Result<
         Some(*end)
     };
     let cuts = [0].into_iter().chain(parts.iter().scan(0, end)).collect();
-    apply(net, Concat { axis, cuts }, &Vec::from_iter(parts))
+    apply(net, Concat { axis, cuts }, &parts.iter().collect::<Vec<_>>())
 }
 
 /// `shape` less some axes.

@@ -37,7 +37,8 @@ impl Border {
             return vec![repeat(0, before), Window::span(axis, 0, size), repeat(size - 1, after)];
         }
         let period = if mode == "wrap" { size } else { 2 * size - 2 };
-        let (mut windows, mut done) = (Vec::new(), 0);
+        let mut windows = Vec::new();
+        let mut done = 0;
         while done < self.len() {
             let phase = (done + period - before % period) % period;
             let (first, step, run) = if phase < size {
@@ -76,8 +77,8 @@ impl Border {
 }
 
 pub(crate) fn pad(args: &mut Args<'_>) -> Result<Value> {
-    let (x, mode) =
-        (args.input(0)?, args.choice("mode", &["constant", "reflect", "edge", "wrap"])?);
+    let x = args.input(0)?;
+    let mode = args.choice("mode", &["constant", "reflect", "edge", "wrap"])?;
     let pads = args.required_ints(if args.opset < 2 { "paddings" } else { "pads" }, 1)?;
     let written = args.float(if args.opset < 11 { "value" } else { "constant_value" })?;
     let constant = args.optional(2).filter(|constant| constant.kind.len() > 0);
@@ -98,16 +99,21 @@ pub(crate) fn pad(args: &mut Args<'_>) -> Result<Value> {
         pads.len()
     );
 
-    let (mut crops, mut borders, mut shape) = (Vec::new(), Vec::new(), x.shape().to_vec());
+    let mut crops = Vec::new();
+    let mut borders = Vec::new();
+    let mut shape = x.shape().to_vec();
     for (index, &axis) in axes.iter().enumerate() {
         let limited = |pad: i64| pad.clamp(-2 * MAX_ELEMENTS as i64, 2 * MAX_ELEMENTS as i64);
-        let (before, after) = (limited(pads[index]), limited(pads[index + axes.len()]));
+        let before = limited(pads[index]);
+        let after = limited(pads[index + axes.len()]);
         let whole = x.shape()[axis] as i64;
         let len = usize::try_from(whole + before + after);
         let len = len.map_err(|_| invalid!("`pads` crops more than all of axis {axis}"))?;
         // A crop that passes the far end goes on into that end's border.
-        let (first, size) = ((-before).clamp(0, whole), whole + before.min(0) + after.min(0));
-        let (before, size) = ((before.max(0) as usize).min(len), size.max(0) as usize);
+        let first = (-before).clamp(0, whole);
+        let size = whole + before.min(0) + after.min(0);
+        let before = (before.max(0) as usize).min(len);
+        let size = size.max(0) as usize;
         let border = Border { axis, before, size, after: len - before - size, mode };
         ensure!(
             size > 0 || border.len() == 0 || mode == "constant",
@@ -155,7 +161,8 @@ impl Operator for Pad {
     }
 
     fn gradient(&self, op: &Op, input: usize, back: &mut dyn Backward) -> Result<Value> {
-        let (kind, dy) = (op.inputs[0].kind.clone(), back.dy());
+        let kind = op.inputs[0].kind.clone();
+        let dy = back.dy();
         apply(back, PadGrad { pad: self.clone(), kind, is_of_constant: input == 1 }, &[&dy])
     }
 }
@@ -178,7 +185,8 @@ impl Operator for PadGrad {
     }
 
     fn emit(&self, builder: &mut ProgramBuilder, at: &Request<'_>) -> Result<Vec<Tensor>> {
-        let (Pad { crops, borders, .. }, dy) = (&self.pad, &at.inputs[0]);
+        let Pad { crops, borders, .. } = &self.pad;
+        let dy = &at.inputs[0];
         let zeros = builder.filled(&self.kind, 0.0)?;
         if self.is_of_constant {
             let inside: Vec<Window> = borders.iter().map(Border::inside).collect();

@@ -20,7 +20,9 @@ pub(crate) fn picked(
     positions: &[usize],
     shape: &[usize],
 ) -> Result<Option<Value>> {
-    let (mut windows, mut rest, shape) = (Vec::new(), positions, shape.to_vec());
+    let mut windows = Vec::new();
+    let mut rest = positions;
+    let shape = shape.to_vec();
     while let Some(&first) = rest.first() {
         if windows.len() == MAX_RUNS {
             return Ok(None);
@@ -55,7 +57,8 @@ impl Operator for Pick {
     }
 
     fn gradient(&self, op: &Op, _: usize, back: &mut dyn Backward) -> Result<Value> {
-        let (kind, windows) = (op.inputs[0].kind.clone(), self.windows.clone());
+        let kind = op.inputs[0].kind.clone();
+        let windows = self.windows.clone();
         let mut shape = kind.shape.clone();
         shape[windows[0].axis] = windows.iter().map(|window| window.count).sum();
         let dy = back.dy().seen_as(shape);

@@ -21,7 +21,8 @@ pub(crate) fn transpose(args: &mut Args<'_>) -> Result<Value> {
 
 pub(crate) fn reshape(args: &mut Args<'_>) -> Result<Value> {
     let x = args.input(0)?;
-    let (asked, allows_zero) = (args.required_ints("shape", 1)?, args.flag("allowzero", false)?);
+    let asked = args.required_ints("shape", 1)?;
+    let allows_zero = args.flag("allowzero", false)?;
     let size = |(axis, &size): (usize, &i64)| match size {
         0 if !allows_zero => x.shape().get(axis).map(|&size| size as i64).ok_or_else(|| {
             invalid!("the 0 in {asked:?} copies axis {axis}, which {} does not have", x.kind)
@@ -42,7 +43,8 @@ pub(crate) fn reshape(args: &mut Args<'_>) -> Result<Value> {
 }
 
 pub(crate) fn flatten(args: &mut Args<'_>) -> Result<Value> {
-    let (x, axis) = (args.input(0)?, args.int("axis")?.unwrap_or(1));
+    let x = args.input(0)?;
+    let axis = args.int("axis")?.unwrap_or(1);
     let axis = if axis == x.rank() as i64 { x.rank() } else { resolve_axis(axis, x.rank())? };
     let (outer, inner) = x.shape().split_at(axis);
     reshaped(args, &x, vec![outer.iter().product(), inner.iter().product()])
@@ -63,9 +65,11 @@ pub(crate) fn squeeze(args: &mut Args<'_>) -> Result<Value> {
 }
 
 pub(crate) fn unsqueeze(args: &mut Args<'_>) -> Result<Value> {
-    let (x, axes) = (args.input(0)?, args.required_ints("axes", 1)?);
+    let x = args.input(0)?;
+    let axes = args.required_ints("axes", 1)?;
     checked_len(&vec![1; x.rank() + axes.len()])?;
-    let (mut axes, mut shape) = (resolve_axes(&axes, x.rank() + axes.len())?, x.shape().to_vec());
+    let mut axes = resolve_axes(&axes, x.rank() + axes.len())?;
+    let mut shape = x.shape().to_vec();
     axes.sort_unstable();
     axes.into_iter().for_each(|axis| shape.insert(axis, 1));
     reshaped(args, &x, shape)

@@ -9,8 +9,10 @@ use crate::ops::operator::{Net, Op};
 use crate::ops::value::Value;
 
 pub(crate) fn slice(args: &mut Args<'_>) -> Result<Value> {
-    let (x, bounds) = (args.input(0)?, Bounds::read(args)?);
-    let (starts, ends) = (&bounds.starts, &bounds.ends);
+    let x = args.input(0)?;
+    let bounds = Bounds::read(args)?;
+    let starts = &bounds.starts;
+    let ends = &bounds.ends;
     let axes = resolve_axes(
         &args.ints_at("axes", 3)?.unwrap_or_else(|| (0..starts.len() as i64).collect()),
         x.rank(),
@@ -23,25 +25,29 @@ pub(crate) fn slice(args: &mut Args<'_>) -> Result<Value> {
     );
     ensure!(!steps.contains(&0), "`steps` cannot hold 0");
     let window = |index: usize| {
-        let (axis, size) = (axes[index], x.shape()[axes[index]] as i64);
+        let axis = axes[index];
+        let size = x.shape()[axes[index]] as i64;
         let from_front = |bound: i64| if bound < 0 { bound.saturating_add(size) } else { bound };
-        let (start, end) = (from_front(starts[index]), from_front(ends[index]));
+        let start = from_front(starts[index]);
+        let end = from_front(ends[index]);
         let step = steps[index].clamp(-size.max(1), size.max(1));
-        let (first, end) = match step > 0 {
-            true => (start.clamp(0, size), end.clamp(0, size)),
-            false => (start.max(0).min(size - 1), end.clamp(-1, size - 1)),
+        let (first, end) = if step > 0 {
+            (start.clamp(0, size), end.clamp(0, size))
+        } else {
+            (start.max(0).min(size - 1), end.clamp(-1, size - 1))
         };
         let count = (((end - first) * step.signum()).max(0) as u64).div_ceil(step.unsigned_abs());
         Window { axis, first: first.max(0) as usize, count: count as usize, step }
     };
     let (moving, fixed): (Vec<_>, Vec<_>) = (0..starts.len()).partition(|&nth| bounds.moves(nth));
-    let still = sliced(args, &x, &Vec::from_iter(fixed.into_iter().map(window)))?;
+    let still = sliced(args, &x, &fixed.into_iter().map(window).collect::<Vec<_>>())?;
     moving.into_iter().try_fold(still, |x, nth| bounds.slice(args, &x, nth, axes[nth], steps[nth]))
 }
 
 pub(crate) fn split(args: &mut Args<'_>) -> Result<Vec<Value>> {
     let x = args.input(0)?;
-    let (axis, parts) = (args.axis(0, x.rank())?, args.outputs.max(1));
+    let axis = args.axis(0, x.rank())?;
+    let parts = args.outputs.max(1);
     let declared = args.int("num_outputs")?.unwrap_or(parts as i64);
     ensure!(declared == parts as i64, "`num_outputs` is {declared}, but it has {parts} outputs");
     let size = x.shape()[axis];

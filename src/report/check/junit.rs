@@ -20,7 +20,9 @@ impl Suite {
 }
 
 fn junit(suite: &Suite) -> String {
-    let (tests, failures, errors) = (suite.total(), suite.failed(), suite.errors());
+    let tests = suite.total();
+    let failures = suite.failed();
+    let errors = suite.errors();
     let suites = html! {
         testsuites tests=(tests) failures=(failures) errors=(errors) {
             testsuite name="ipusim check" tests=(tests) failures=(failures) errors=(errors) {

@@ -46,8 +46,8 @@ fn verdict_blocks(path: &str, verdict: &Verdict) -> Vec<String> {
     let list = |lines: &[String]| (!lines.is_empty()).then(|| format!("- {}", lines.join("\n- ")));
     blocks.extend(list(&causes));
     if !table.rows.is_empty() {
-        let names =
-            Vec::from_iter(table.headings.iter().map(|it| it.trim_start_matches(['>', '='])));
+        let names: Vec<_> =
+            table.headings.iter().map(|it| it.trim_start_matches(['>', '='])).collect();
         let rule =
             table.headings.iter().map(|it| if it.starts_with('>') { "--:|" } else { "---|" });
         let mut text = format!("| {} |\n|{}", names.join(" | "), String::from_iter(rule));

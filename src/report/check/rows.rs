@@ -44,7 +44,7 @@ impl Rows {
             By::Module(_) => "Module",
         };
         let others = counted(rest.len(), &format!("other {}", heading.to_lowercase()));
-        let mut sums = Vec::from_iter(totals.into_iter().map(|it| (Subject::Total, Sum::of(it))));
+        let mut sums: Vec<_> = totals.into_iter().map(|it| (Subject::Total, Sum::of(it))).collect();
         for group in groups {
             let named = |sum| (Subject::Named(group.name.clone()), sum);
             sums.extend(group.differences.iter().copied().map(named));

@@ -40,7 +40,7 @@ pub(super) struct Account {
 impl Account {
     pub(super) fn of(verdict: &Verdict, quote: Quote) -> Self {
         let table = Rows::of(verdict);
-        let mut remarks = Vec::from_iter(table.note.map(str::to_owned));
+        let mut remarks: Vec<_> = table.note.map(str::to_owned).into_iter().collect();
         remarks.extend(disclaimer(verdict));
         remarks.extend(memory(verdict, quote));
         remarks.extend(verdict.overruns.iter().map(|overrun| {
@@ -165,14 +165,14 @@ fn causes(changes: &[Change], quote: Quote) -> Vec<String> {
         }
         let mut alike = HashMap::<_, usize>::new();
         kind.iter().for_each(|it| *alike.entry((&it.was, &it.now)).or_default() += 1);
-        let mut joined =
-            Vec::from_iter(kind.iter().filter_map(
-                |it| match alike.get_mut(&(&it.was, &it.now))? {
-                    0 => None,
-                    1..FEWEST_JOINED => Some((it, 1)),
-                    many => Some((it, std::mem::take(many))),
-                },
-            ));
+        let mut joined: Vec<_> = kind
+            .iter()
+            .filter_map(|it| match alike.get_mut(&(&it.was, &it.now))? {
+                0 => None,
+                1..FEWEST_JOINED => Some((it, 1)),
+                many => Some((it, std::mem::take(many))),
+            })
+            .collect();
         let hidden: usize = joined.drain(joined.len().min(MOST_OF_A_KIND)..).map(|it| it.1).sum();
         lines.extend(joined.into_iter().map(|(first, all)| change(first, all - 1, quote)));
         if hidden > 0 {
@@ -219,7 +219,8 @@ fn advice(verdict: &Verdict, quote: Quote) -> Option<String> {
 
 /// The error, which may be about another file, with the case that led to it.
 pub(crate) fn error_message(case: &Path, error: &Error) -> String {
-    let (case, message) = (case.display().to_string(), error.to_string());
+    let case = case.display().to_string();
+    let message = error.to_string();
     if message.starts_with(&case) { message } else { format!("{case}: {message}") }
 }
 
@@ -232,7 +233,8 @@ pub(super) fn passed_over(suite: &Suite, quote: Quote) -> impl Iterator<Item = S
 
 pub(super) fn tally(suite: &Suite) -> String {
     let errors = (suite.errors() > 0).then(|| format!(", {} not checked", count(suite.errors())));
-    let (passed, failed) = (count(suite.passes()), count(suite.failed()));
+    let passed = count(suite.passes());
+    let failed = count(suite.failed());
     format!("{passed} passed, {failed} failed{}", errors.unwrap_or_default())
 }
 

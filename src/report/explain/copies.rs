@@ -15,7 +15,8 @@ pub(super) fn dominate(step: &StepProfile) -> bool {
 
 /// `pack` and `place` are the copies of the slowest tile in each phase.
 pub(super) fn why(step: &StepProfile, [pack, place]: [Copies; 2], target: &Target) -> String {
-    let (counts, is_local) = (&step.counts, step.counts.messages == 0);
+    let counts = &step.counts;
+    let is_local = step.counts.messages == 0;
     let phases = [
         (step.phases.pack, pack, "sender packs", cause_of_packing(pack, target)),
         (
@@ -27,11 +28,13 @@ pub(super) fn why(step: &StepProfile, [pack, place]: [Copies; 2], target: &Targe
     ];
     let share = percent(counts.copy_cycles, counts.cycles);
     let mut text = format!("Copies on the tiles take {share} of this step.");
-    let mut told = Vec::from_iter(
-        phases.iter().filter(|phase| phase.0 >= counts.copy_cycles.div_ceil(WORTH_TELLING)),
-    );
+    let mut told: Vec<_> = phases
+        .iter()
+        .filter(|phase| phase.0 >= counts.copy_cycles.div_ceil(WORTH_TELLING))
+        .collect();
     for (cycles, copies, verb, _) in &told {
-        let (pieces, cycles) = (pieces(*copies), counted(*cycles, "cycle"));
+        let pieces = pieces(*copies);
+        let cycles = counted(*cycles, "cycle");
         text += &format!(" The slowest {verb} {pieces} in {cycles}.");
     }
     told.dedup_by_key(|phase| &phase.3);

@@ -97,7 +97,8 @@ impl Explanation {
                 About::Tensor(tensor::Story::of(name, *id, graph, prepared, lowered))
             }
             Subject::Op(name, outputs) => {
-                let (network, program) = (&prepared.network, &lowered.program);
+                let network = &prepared.network;
+                let program = &lowered.program;
                 let story = op::Story::of(name, outputs.as_deref(), network, program, profile)?;
                 About::Op(story.with_plans(prepared.plan_costs(name, host)?))
             }

@@ -143,9 +143,10 @@ impl Story {
             plans: Vec::new(),
             run_cycles: profile.totals.cycles,
             place: op.and_then(|op| place(op, profile)),
-            whole: match profile.schedule.elapsed_cycles < profile.totals.cycles {
-                true => "the cycles of all ops",
-                false => "the run",
+            whole: if profile.schedule.elapsed_cycles < profile.totals.cycles {
+                "the cycles of all ops"
+            } else {
+                "the run"
             },
             repetition: if profile.schedule.pipeline.is_some() { "run" } else { "trip" },
         })
@@ -167,7 +168,8 @@ impl Story {
         };
         let mut text = wrapped(&format!("Op `{}`: {}", op.name, op_type(op)), "  ");
         if !op.fused.is_empty() {
-            let nodes = Vec::from_iter(op.fused.iter().map(|name| format!("`{name}`"))).join(", ");
+            let nodes =
+                op.fused.iter().map(|name| format!("`{name}`")).collect::<Vec<_>>().join(", ");
             text += &wrapped(&format!("  stands for {nodes}"), "    ");
         }
         text.extend(self.place.iter().map(|place| wrapped(&format!("  runs {place}"), "    ")));
@@ -177,7 +179,7 @@ impl Story {
                     format!("`{}` {}", it.name, TensorType::new(it.dtype, &*it.shape))
                 };
                 let mut list =
-                    Vec::from_iter(tensors.iter().take(MAX_OPERANDS).map(named)).join(", ");
+                    tensors.iter().take(MAX_OPERANDS).map(named).collect::<Vec<_>>().join(", ");
                 if tensors.len() > MAX_OPERANDS {
                     list += &format!(" and {} more", count(tensors.len() - MAX_OPERANDS));
                 }
@@ -193,7 +195,8 @@ impl Story {
             text += "\n";
             text += &step.text(number, self.repetition);
         }
-        let (sum, share) = (phase_sum(&op.counts), percent(op.counts.cycles, self.run_cycles));
+        let sum = phase_sum(&op.counts);
+        let share = percent(op.counts.cycles, self.run_cycles);
         text + "\n"
             + &wrapped(&format!("Estimated cycles: {sum}, {share} of {}.", self.whole), "  ")
             + &plans::text(&self.plans)
@@ -201,7 +204,9 @@ impl Story {
 }
 
 fn place(op: &OpProfile, profile: &Profile) -> Option<String> {
-    let (ipus, [first, end], target) = (ipus_of(op, profile), op.tiles, &profile.target);
+    let ipus = ipus_of(op, profile);
+    let [first, end] = op.tiles;
+    let target = &profile.target;
     let tiles = format!("tiles {first}-{}", end.saturating_sub(1));
     let place = match role(op) {
         Role::Copies if profile.schedule.stages.len() > 1 => {
@@ -223,8 +228,8 @@ fn place(op: &OpProfile, profile: &Profile) -> Option<String> {
 
 impl Step {
     fn of(step: &StepProfile, target: &Target) -> Self {
-        let (counts, Phases { pack, sync, schedule, latency, place, kernel }) =
-            (step.counts, step.phases);
+        let counts = step.counts;
+        let Phases { pack, sync, schedule, latency, place, kernel } = step.phases;
         let part = |phase, cycles, why: &str| Part {
             phase,
             cycles,
@@ -250,7 +255,8 @@ impl Step {
                 1 => "the only one at work".to_owned(),
                 tiles => format!("the slowest of {}", count(tiles)),
             };
-            let (busy, workers) = (estimate.busy_workers, target.workers);
+            let busy = estimate.busy_workers;
+            let workers = target.workers;
             let why = format!("on tile {tile}, {among}, with {busy} of {workers} workers busy");
             let terms = estimate.terms().iter().map(|term| Term {
                 what: term.what,
@@ -278,7 +284,8 @@ impl Step {
             text += &line(part.phase, &count(part.cycles), &part.why);
             for term in &part.terms {
                 let each = (term.each * 1e3).round() / 1e3;
-                let (cycles, times) = (count(term.cycles), count(term.count));
+                let cycles = count(term.cycles);
+                let times = count(term.count);
                 text +=
                     &line("", "", &format!("{cycles:>width$} = {times} × {each}: {}", term.what));
             }

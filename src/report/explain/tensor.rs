@@ -57,7 +57,8 @@ impl Story {
         prepared: &Prepared,
         lowered: &Lowered,
     ) -> Self {
-        let (network, view) = (&prepared.network, lowered.tensors[id.0].as_ref());
+        let network = &prepared.network;
+        let view = lowered.tensors[id.0].as_ref();
         let tensor = network.tensor(id);
         let readers = network.live_nodes().filter(|n| n.1.op.inputs.iter().any(|i| i.id == id));
         let path = lowered.creations.get(&id).into_iter().flat_map(|c| &c.path);
@@ -141,7 +142,8 @@ impl Story {
 
     fn spread(&self) -> Option<String> {
         let sizes = self.shares.iter().map(|share| share.elements);
-        let (least, most) = (sizes.clone().min()?, sizes.max()?);
+        let least = sizes.clone().min()?;
+        let most = sizes.max()?;
         let tiles: Vec<TileId> = self.shares.iter().map(|share| share.tile).collect();
         let from = if least < most { format!("{} to ", count(least)) } else { String::new() };
         let memory = match bytes((most * self.dtype.tile_bytes()) as u64) {
@@ -151,9 +153,10 @@ impl Story {
         };
         let [first, last] =
             [tiles.first()?, tiles.last()?].map(|it| it.index() / self.tiles_per_ipu);
-        let ipus = match self.total_tiles > self.tiles_per_ipu {
-            true => format!(", on {}", ipu_range(first, last)),
-            false => String::new(),
+        let ipus = if self.total_tiles > self.tiles_per_ipu {
+            format!(", on {}", ipu_range(first, last))
+        } else {
+            String::new()
         };
         Some(format!(
             "On {} of {} ({}{ipus}), with {from}{}{memory}{}.",
@@ -184,19 +187,22 @@ fn handed_down(
     prepared: &Prepared,
     lowered: &Lowered,
 ) -> String {
-    let (network, first) = (&prepared.network, lineage[lineage.len() - 1]);
+    let network = &prepared.network;
+    let first = lineage[lineage.len() - 1];
     let who = match (chooser, lowered.creations.get(&first)) {
         (Some(node), _) => format!("the one that {} first chose", op_title(network, node)),
         (None, Some(creation)) => format!("the default, {},", creation.layout),
         (None, None) => "the one that you asked".to_owned(),
     };
-    let (name, ops) = (&network.tensor(first).name, counted(lineage.len() - 1, "op"));
+    let name = &network.tensor(first).name;
+    let ops = counted(lineage.len() - 1, "op");
     format!("Its mapping is {who} for `{name}`, and handed down through {ops}.")
 }
 
 /// What a tensor is for, if training or a pipeline has added it.
 fn purpose(id: ValueId, view: &Tensor, network: &Network, lowered: &Lowered) -> Option<String> {
-    let (maker, shape) = (network.maker(id)?, &network.tensor(id).kind.shape);
+    let maker = network.maker(id)?;
+    let shape = &network.tensor(id).kind.shape;
     let source = maker.op.inputs.first()?.id;
     let name = &network.tensor(source).name;
     match maker.op_type.as_str() {
@@ -226,7 +232,8 @@ fn is_view(id: ValueId, view: &Tensor, network: &Network, lowered: &Lowered) -> 
 
 fn why_view(id: ValueId, view: &Tensor, network: &Network, lowered: &Lowered) -> Vec<String> {
     let stored = view.vars().iter().map(|var| lowered.program.variables[var.index()].name.as_str());
-    let (mut ops, mut current) = (Vec::new(), Some((id, view)));
+    let mut ops = Vec::new();
+    let mut current = Some((id, view));
     while let Some((id, view)) = current
         && let Source::Node(node) = network.tensor(id).source
         && is_view(id, view, network, lowered)
@@ -249,7 +256,8 @@ fn why_view(id: ValueId, view: &Tensor, network: &Network, lowered: &Lowered) ->
 }
 
 fn why_stored(id: ValueId, prepared: &Prepared, lowered: &Lowered) -> Vec<String> {
-    let (network, mut why) = (&prepared.network, Vec::new());
+    let network = &prepared.network;
+    let mut why = Vec::new();
     if let Source::Node(node) = network.tensor(id).source {
         why.push(format!("It is written by {}.", op_title(network, node)));
     }

@@ -57,7 +57,8 @@ struct Loads {
 
 impl RunData {
     pub(super) fn of(run: &Labelled<'_>, limits: &Limits) -> Self {
-        let (profile, target) = (run.profile, &run.profile.target);
+        let profile = run.profile;
+        let target = &run.profile.target;
         let tiles = profile.tiles_of_a_replica();
         let tiles_per_cell = tiles.div_ceil(limits.chip_cells);
         let binned = |values: &[u64]| {
@@ -105,7 +106,8 @@ fn matrices(run: &Labelled<'_>, mut room: usize) -> (Vec<Matrix>, usize) {
 }
 
 fn matrix(run: &Labelled<'_>, op: Option<usize>) -> Matrix {
-    let (profile, bands) = (run.profile, run.detail.bands);
+    let profile = run.profile;
+    let bands = run.detail.bands;
     let mut sums = vec![0u64; bands * bands];
     let steps = profile.steps.iter().zip(&run.detail.steps);
     for (step, detail) in steps.filter(|(step, _)| op.is_none_or(|op| op == step.op)) {
@@ -133,8 +135,11 @@ fn inputs(run: &Labelled<'_>, limits: &Limits) -> (Vec<(usize, usize)>, Vec<Owne
     let weight = |index: usize| (!run.profile.inputs[index].is_weight, views[index].len());
     let mut wanted = largest(views.len(), limits.inputs, weight);
     wanted.sort_by_key(|&index| Reverse(weight(index)));
-    let (mut shown, mut maps, mut known) = (Vec::new(), Vec::new(), HashMap::new());
-    let ([least, most], mut room) = (INPUT_ROOM, limits.input_numbers);
+    let mut shown = Vec::new();
+    let mut maps = Vec::new();
+    let mut known = HashMap::new();
+    let [least, most] = INPUT_ROOM;
+    let mut room = limits.input_numbers;
     for index in wanted {
         let view = &views[index];
         let place = known.entry((view.structure(), view.shape())).or_insert_with(|| {

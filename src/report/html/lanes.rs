@@ -31,7 +31,8 @@ pub(super) fn section(columns: &[Column<'_>], limits: &Limits) -> Option<Section
 }
 
 fn card(profile: &Profile, most: usize) -> Markup {
-    let (lanes, schedule) = (Lanes::of(profile, most), &profile.schedule);
+    let lanes = Lanes::of(profile, most);
+    let schedule = &profile.schedule;
     let shown = largest(lanes.blocks.len(), most, |block| lanes.blocks[block].cycles);
     let axis = Axis::of(&lanes);
     // Wide enough for each block of the fullest lane to show its number.
@@ -89,7 +90,8 @@ fn block(block: &Block, axis: &Axis<'_>) -> Markup {
         Work::SumOfStages => Work::AllReduce.name(),
         work => work.name(),
     };
-    let (place, ipus) = (axis.place(block.start, block.cycles), &block.ipus);
+    let place = axis.place(block.start, block.cycles);
+    let ipus = &block.ipus;
     html! {
         i class=(class) style=(format!("{place};--at:{};--span:{}", ipus.start, ipus.len()))
             title=(timed(&block.name(), block.start, block.cycles)) {

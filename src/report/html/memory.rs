@@ -34,7 +34,8 @@ pub(super) fn section(columns: &[Column<'_>]) -> Section {
 
 /// By how much and on how many tiles a run does not fit, if it does not.
 pub(super) fn overflow(profile: &Profile) -> Markup {
-    let (memory, limit) = (&profile.memory, profile.target.tile_bytes);
+    let memory = &profile.memory;
+    let limit = profile.target.tile_bytes;
     let over = profile.tiles.peak_bytes.iter().filter(|&&bytes| bytes > limit).count();
     html! { @if !memory.fits {
         p.alarm {
@@ -47,7 +48,8 @@ pub(super) fn overflow(profile: &Profile) -> Markup {
 
 fn card(column: &Column<'_>) -> Markup {
     let profile = column.run.profile;
-    let (memory, peak) = (&profile.memory, &profile.memory.peak);
+    let memory = &profile.memory;
+    let peak = &profile.memory.peak;
     let kinds = memory.by_kind.named().into_iter().filter(|kind| kind.1 > 0);
     let things = peak.largest.iter().map(|it| {
         (html! { (name(&it.name)) @if it.replicated { " " mark { "replicated" } } }, it.bytes)
@@ -81,12 +83,17 @@ fn card(column: &Column<'_>) -> Markup {
 }
 
 fn streamed(profile: &Profile) -> Markup {
-    let (host, tensors) = (&profile.host, &profile.host.tensors);
+    let host = &profile.host;
+    let tensors = &profile.host.tensors;
     let shown = largest(tensors.len(), MAX_STREAMED, |index| tensors[index].bytes);
-    let mut rows = Vec::from_iter(shown.iter().map(|&index| &tensors[index]).map(|it| {
-        let way = if it.is_input { "from the host" } else { "to the host" };
-        (html! { (name(&it.name)) " " small { (way) } }, it.bytes)
-    }));
+    let mut rows: Vec<_> = shown
+        .iter()
+        .map(|&index| &tensors[index])
+        .map(|it| {
+            let way = if it.is_input { "from the host" } else { "to the host" };
+            (html! { (name(&it.name)) " " small { (way) } }, it.bytes)
+        })
+        .collect();
     if shown.len() < tensors.len() {
         let rest = (0..tensors.len()).filter(|index| !shown.contains(index));
         let label = html! { "(" (count(tensors.len() - shown.len())) " more)" };

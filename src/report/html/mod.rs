@@ -46,7 +46,7 @@ fn written(title: &str, runs: &[Labelled<'_>], tuning: Option<&Tuning>, limits: 
     let ranking = Ranking::of(runs.iter().map(|run| run.profile));
     let rank = |index: usize| (index == 0, ranking::standing(ranking, runs[index].profile));
     let shown = largest(runs.len(), MAX_RUNS, rank).into_iter().map(|index| &runs[index]);
-    let columns = Vec::from_iter(shown.map(|run| Column { run, data: RunData::of(run, limits) }));
+    let columns: Vec<_> = shown.map(|run| Column { run, data: RunData::of(run, limits) }).collect();
     let sections = [
         Some(overview::section(&columns, ranking)),
         tuning.map(changes::section),
@@ -59,7 +59,7 @@ fn written(title: &str, runs: &[Labelled<'_>], tuning: Option<&Tuning>, limits: 
         Some(views::chip(&columns)),
         Some(memory::section(&columns)),
     ];
-    let sections = Vec::from_iter(sections.into_iter().flatten());
+    let sections: Vec<_> = sections.into_iter().flatten().collect();
     let page = html! {
         (DOCTYPE)
         html lang="en" {

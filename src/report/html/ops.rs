@@ -32,9 +32,12 @@ pub(super) fn section(columns: &[Column<'_>], limits: &Limits) -> Section {
 }
 
 fn table(profile: &Profile, scale: u64, limits: &Limits) -> Markup {
-    let (ops, steps, has_links) = (&profile.ops, &profile.steps, profile.target.ipus > 1);
+    let ops = &profile.ops;
+    let steps = &profile.steps;
+    let has_links = profile.target.ipus > 1;
     let shown = largest(ops.len(), limits.ops, |op| ops[op].counts.cycles);
-    let (mut rows, is_long) = (shown.clone(), ops.len() > FEW_OPS);
+    let mut rows = shown.clone();
+    let is_long = ops.len() > FEW_OPS;
     if is_long {
         rows.sort_by_key(|&op| Reverse(ops[op].counts.cycles));
     }

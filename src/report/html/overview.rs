@@ -43,7 +43,9 @@ pub(super) fn section(columns: &[Column<'_>], ranking: Ranking) -> Section {
 }
 
 fn card(profile: &Profile) -> Markup {
-    let (totals, target, memory) = (&profile.totals, &profile.target, &profile.memory);
+    let totals = &profile.totals;
+    let target = &profile.target;
+    let memory = &profile.memory;
     let (busy, compute) = utilisation(profile);
     let share = |part, whole, what: &str| format!("{} of {what}", percent(part, whole));
     let crossing = totals.bytes_between_ipus;
@@ -102,7 +104,7 @@ fn card(profile: &Profile) -> Markup {
 
 fn costliest(Profile { ops, totals, .. }: &Profile) -> Markup {
     // Of equal ops the last comes first, as in the sentence above.
-    let mut linked = Vec::from_iter(ops.iter().rev().filter(|op| op.counts.cycles > 0));
+    let mut linked: Vec<_> = ops.iter().rev().filter(|op| op.counts.cycles > 0).collect();
     linked.sort_by_key(|op| std::cmp::Reverse(op.counts.cycles));
     linked.truncate(MAX_LINKED_OPS);
     html! { @if !linked.is_empty() {

@@ -25,12 +25,15 @@ pub(super) struct Owners {
 impl Owners {
     /// Of at most `size` numbers, from a look at no more than `elements`. None if it has no element.
     pub(super) fn of(view: &Tensor, size: usize, elements: usize) -> Option<Self> {
-        let (mut sample, mut steps) = (view.clone(), vec![1; view.rank()]);
+        let mut sample = view.clone();
+        let mut steps = vec![1; view.rank()];
         while sample.len() > 0 {
             if sample.len() <= elements.max(1) {
                 // In the order of storage, a tile's elements are mostly neighbours.
-                let axes = sample.in_storage_order(&Vec::from_iter(0..view.rank()));
-                let (shape, steps, nodes) = (view.shape().to_vec(), steps.clone(), Pool::default());
+                let axes = sample.in_storage_order(&(0..view.rank()).collect::<Vec<_>>());
+                let shape = view.shape().to_vec();
+                let steps = steps.clone();
+                let nodes = Pool::default();
                 let ordered = sample.permute(&axes).ok()?;
                 let mut owners = Self { shape, steps, axes, root: 0, nodes, size: 0 };
                 owners.root = owners.branch(&tiles(&ordered), ordered.shape());
@@ -54,7 +57,8 @@ impl Owners {
         if tiles.iter().all(|&tile| tile == tiles[0]) {
             return tiles[0].into();
         }
-        let (mut node, mut last) = (Vec::new(), &[][..]);
+        let mut node = Vec::new();
+        let mut last = &[][..];
         for part in tiles.chunks(tiles.len() / shape[0]) {
             if part != last {
                 node.extend([0, self.branch(part, &shape[1..])]);
@@ -63,7 +67,8 @@ impl Owners {
             node[count] += 1;
             last = part;
         }
-        let (known, size) = (self.nodes.len(), node.len());
+        let known = self.nodes.len();
+        let size = node.len();
         let place = self.nodes.place(node);
         self.size += if place == known { size } else { 0 };
         -1 - place as i64

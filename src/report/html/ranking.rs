@@ -22,7 +22,7 @@ pub(super) fn standing(ranking: Ranking, run: &Profile) -> (bool, u64) {
 }
 
 pub(super) fn table(columns: &[Column<'_>], ranking: Ranking) -> Markup {
-    let mut ranked = Vec::from_iter(columns.iter().map(|column| column.run));
+    let mut ranked: Vec<_> = columns.iter().map(|column| column.run).collect();
     let first = ranked[0].profile;
     ranked.sort_by_key(|run| Reverse(standing(ranking, run.profile)));
     let best = (true, ranking.merit(ranked[0].profile));
@@ -81,7 +81,8 @@ pub(super) fn table(columns: &[Column<'_>], ranking: Ranking) -> Markup {
 
 /// `ranked` has the best run first.
 fn verdict(ranked: &[&Labelled<'_>], ranking: Ranking) -> Markup {
-    let (winner, merit) = (ranked[0], |run: &Labelled<'_>| ranking.merit(run.profile));
+    let winner = ranked[0];
+    let merit = |run: &Labelled<'_>| ranking.merit(run.profile);
     if !winner.profile.memory.fits {
         return html! { "None of these runs fits in tile memory." };
     }
@@ -138,13 +139,17 @@ fn reasons(winner: &Profile, next: &Profile, ranking: Ranking) -> Vec<String> {
 /// A line on each algorithm that some of the runs use and others do not.
 fn algorithms(runs: &[&Labelled<'_>]) -> Vec<String> {
     let used = |run: &Labelled<'_>| {
-        Vec::from_iter(run.profile.ops.iter().filter_map(|op| {
-            let mut known = algorithms_of(&op.op_type).iter();
-            let algorithm = known.find(|it| Some(it.name()) == op.algorithm.as_deref())?;
-            Some(format!("{} is {}.", algorithm.name(), about(*algorithm)))
-        }))
+        run.profile
+            .ops
+            .iter()
+            .filter_map(|op| {
+                let mut known = algorithms_of(&op.op_type).iter();
+                let algorithm = known.find(|it| Some(it.name()) == op.algorithm.as_deref())?;
+                Some(format!("{} is {}.", algorithm.name(), about(*algorithm)))
+            })
+            .collect::<Vec<_>>()
     };
-    let each = Vec::from_iter(runs.iter().map(|run| used(run)));
+    let each: Vec<_> = runs.iter().map(|run| used(run)).collect();
     let mut lines = each.concat();
     lines.sort_unstable();
     lines.dedup();

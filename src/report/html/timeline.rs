@@ -76,16 +76,20 @@ fn total(figures: impl Iterator<Item = u64>) -> u64 {
 impl Timeline {
     pub(super) fn of(run: &Labelled<'_>, limits: &Limits) -> Self {
         let steps = run.profile.steps.iter();
-        let cycles = Vec::from_iter(steps.clone().map(|step| step.counts.times(step.runs).cycles));
-        let ops = Vec::from_iter(steps.map(|step| step.op));
+        let cycles: Vec<_> =
+            steps.clone().map(|step| step.counts.times(step.runs).cycles).collect();
+        let ops: Vec<_> = steps.map(|step| step.op).collect();
         let mut groups = groups(&ops, &cycles, limits.spans);
         // The longest come first, so that they are the ones to keep their bands.
         groups.sort_by_cached_key(|steps| Reverse(total(cycles[steps.clone()].iter().copied())));
         let mut timeline = Self::default();
-        let mut spans = Vec::from_iter(groups.into_iter().map(|steps| {
-            timeline.is_coarse = timeline.shares.len() > limits.shares;
-            (steps.start, timeline.span(run, steps, &cycles))
-        }));
+        let mut spans: Vec<_> = groups
+            .into_iter()
+            .map(|steps| {
+                timeline.is_coarse = timeline.shares.len() > limits.shares;
+                (steps.start, timeline.span(run, steps, &cycles))
+            })
+            .collect();
         spans.sort_by_key(|span| span.0);
         Self { spans: spans.into_iter().map(|span| span.1).collect(), ..timeline }
     }
@@ -94,7 +98,8 @@ impl Timeline {
         let profile = run.profile;
         let longest = range.clone().max_by_key(|&step| cycles[step]).unwrap_or(range.start);
         let longest = &profile.steps[longest];
-        let (steps, details) = (&profile.steps[range.clone()], &run.detail.steps[range.clone()]);
+        let steps = &profile.steps[range.clone()];
+        let details = &run.detail.steps[range.clone()];
         let op = |step: usize| name(&profile.ops[steps[step].op].name);
         let label = match steps.chunk_by(|a, b| a.op == b.op).count() {
             1 => op(0),
@@ -114,20 +119,24 @@ impl Timeline {
     }
 
     fn phase(&mut self, run: &Labelled<'_>, steps: Range<usize>, kind: &Kind) -> Option<Phase> {
-        let (profile, detail, &(kind, length, work)) = (run.profile, run.detail, kind);
+        let profile = run.profile;
+        let detail = run.detail;
+        let &(kind, length, work) = kind;
         let sum = |figure: &dyn Fn(usize) -> u64| {
             total(steps.clone().map(|step| figure(step).saturating_mul(profile.steps[step].runs)))
         };
         let cycles = Some(sum(&|step| length(&profile.steps[step].phases))).filter(|&c| c > 0)?;
         let [mut busy, mut slowest] = [0, 1].map(|tile| {
-            Vec::from_iter(work.into_iter().flat_map(|work| {
-                (0..detail.bands)
-                    .map(move |band| sum(&|step| work(&detail.steps[step], band)[tile]))
-            }))
+            work.into_iter()
+                .flat_map(|work| {
+                    (0..detail.bands)
+                        .map(move |band| sum(&|step| work(&detail.steps[step], band)[tile]))
+                })
+                .collect::<Vec<_>>()
         });
         if self.is_coarse && work.is_some() {
             busy = vec![total(busy.into_iter()) / detail.bands as u64];
-            slowest = Vec::from_iter(slowest.into_iter().max());
+            slowest = slowest.into_iter().max().into_iter().collect::<Vec<_>>();
         }
         let percentage = |busy: u64| (100.0 * busy as f64 / cycles as f64).ceil().min(100.0) as u8;
         let [busy, slowest] =
@@ -140,16 +149,20 @@ impl Timeline {
 /// ops joined. `ops` and `cycles` are those of each step.
 fn groups(ops: &[usize], cycles: &[u64], most: usize) -> Vec<Range<usize>> {
     let mut end = 0;
-    let units = Vec::from_iter(ops.chunk_by(|a, b| a == b && ops.len() > most).map(|unit| {
-        end += unit.len();
-        end - unit.len()..end
-    }));
+    let units: Vec<_> = ops
+        .chunk_by(|a, b| a == b && ops.len() > most)
+        .map(|unit| {
+            end += unit.len();
+            end - unit.len()..end
+        })
+        .collect();
     if units.len() <= most {
         return units;
     }
     // Any two neighbouring groups together exceed this, which bounds their number.
     let room = total(cycles.iter().copied()).div_ceil((most as u64 / 2).max(1));
-    let (mut groups, mut filled) = (Vec::<Range<usize>>::new(), 0u64);
+    let mut groups = Vec::<Range<usize>>::new();
+    let mut filled = 0u64;
     for unit in units {
         let length = total(cycles[unit.clone()].iter().copied());
         filled = filled.saturating_add(length);
@@ -174,9 +187,10 @@ mod tests {
     fn groups_cover_every_step_once_and_join_ops_last() {
         let mut rng = rand_pcg::Pcg64::seed_from_u64(0);
         for _ in 0..500 {
-            let (len, most) = (rng.random_range(0..200usize), rng.random_range(2..40));
+            let len = rng.random_range(0..200usize);
+            let most = rng.random_range(2..40);
             let cycles: Vec<u64> = (0..len).map(|_| (1 << rng.random_range(0..12)) - 1).collect();
-            let ops = Vec::from_iter((0..len).map(|step| step / 3));
+            let ops: Vec<_> = (0..len).map(|step| step / 3).collect();
             let groups = groups(&ops, &cycles, most);
             assert!(groups.len() <= most && (len > most || groups.len() == len));
             assert!(len > 3 * most || groups.iter().all(|it| ops[it.start] == ops[it.end - 1]));

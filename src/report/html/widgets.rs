@@ -44,9 +44,12 @@ pub(super) fn prose(text: &str) -> Markup {
 
 /// The address at which the timeline shows an op.
 pub(super) fn address_of(op: &str) -> String {
-    let escaped = |byte: u8| match byte.is_ascii_alphanumeric() || b"/._-".contains(&byte) {
-        true => char::from(byte).to_string(),
-        false => format!("%{byte:02X}"),
+    let escaped = |byte: u8| {
+        if byte.is_ascii_alphanumeric() || b"/._-".contains(&byte) {
+            char::from(byte).to_string()
+        } else {
+            format!("%{byte:02X}")
+        }
     };
     format!("#op={}", String::from_iter(name(op).bytes().map(escaped)))
 }

@@ -27,7 +27,8 @@ impl Bubble {
     pub(crate) fn of(profile: &Profile) -> Option<Self> {
         let schedule = Some(&profile.schedule).filter(|it| it.stages.len() > 1)?;
         let Some(pipeline) = &schedule.pipeline else { return Some(Self::of_turns(profile)) };
-        let (mut working, mut copies) = (0u64, 0u64);
+        let mut working = 0u64;
+        let mut copies = 0u64;
         for rounds in &pipeline.rounds {
             let longest = slowest_ipu(pipeline, rounds.active.clone());
             working = working.saturating_add(longest.saturating_mul(rounds.count));
@@ -36,7 +37,8 @@ impl Bubble {
         let own = schedule.stages.iter().map(|it| it.cycles.saturating_mul(schedule.micro_batches));
         let slowest = own.clone().max().unwrap_or(0);
         let mean = (own.map(u128::from).sum::<u128>() / schedule.stages.len() as u128) as u64;
-        let (ramps, imbalance) = (working.saturating_sub(slowest), slowest - mean);
+        let ramps = working.saturating_sub(slowest);
+        let imbalance = slowest - mean;
         let idle = ramps.saturating_add(imbalance).saturating_add(copies);
         Some(Self { idle, causes: Some(Causes { ramps, imbalance, copies }) })
     }

@@ -92,7 +92,8 @@ impl Stretch {
 impl Lanes {
     /// The ramps of a deep pipeline lose their middles too, to keep its blocks to about `most`.
     pub(crate) fn of(profile: &Profile, most: usize) -> Self {
-        let (ipus, all) = (profile.target.ipus / profile.schedule.replicas, profile.steps.len());
+        let ipus = profile.target.ipus / profile.schedule.replicas;
+        let all = profile.steps.len();
         let mut lanes =
             Self { ipus, blocks: Vec::new(), periods: Vec::new(), gaps: Vec::new(), end: 0 };
         let role_of = |step: usize| role(&profile.ops[profile.steps[step].op]);
@@ -110,7 +111,8 @@ impl Lanes {
         // Updates wait for the end only where gradients are averaged.
         let is_batched = profile.settings.is_batched();
         let before = (rest..all).rfind(|&step| !is_batched || role_of(step) != Role::Update);
-        let (updates, forward) = (before.map_or(rest, |step| step + 1), forward_ops(profile));
+        let updates = before.map_or(rest, |step| step + 1);
+        let forward = forward_ops(profile);
         lanes.in_turn(profile, rest..updates, |step| match role_of(step) {
             Role::AllReduce => Work::AllReduce,
             Role::Update => Work::Update,
@@ -125,7 +127,7 @@ impl Lanes {
 
     fn in_turn(&mut self, profile: &Profile, steps: Range<usize>, work: impl Fn(usize) -> Work) {
         let kind = |step: usize| (place_of(step, profile), work(step));
-        for alike in Vec::from_iter(steps).chunk_by(|&a, &b| kind(a) == kind(b)) {
+        for alike in steps.into_iter().collect::<Vec<_>>().chunk_by(|&a, &b| kind(a) == kind(b)) {
             let (ipus, work) = kind(alike[0]);
             self.end = self.once(profile, ipus, work, alike.to_vec());
         }
@@ -164,9 +166,12 @@ impl Lanes {
             _ => "ramp-down",
         };
         let works = works(profile, pipeline);
-        let (mut round, mut shown) = (0, HashSet::new());
+        let mut round = 0;
+        let mut shown = HashSet::new();
         for alike in pipeline.rounds.chunk_by(|a, b| period_of(a) == period_of(b)) {
-            let (period, first, start) = (period_of(&alike[0]), round, self.end);
+            let period = period_of(&alike[0]);
+            let first = round;
+            let start = self.end;
             let total: u64 = alike.iter().map(|rounds| rounds.count).sum();
             let ends = match period {
                 "steady" => STEADY_ENDS,
@@ -254,7 +259,7 @@ fn length(pipeline: &Pipeline, rounds: &Rounds) -> u64 {
 
 /// The backward stages go through the IPUs the other way, and may stop short of the first.
 fn works(profile: &Profile, pipeline: &Pipeline) -> Vec<Work> {
-    let ipus = Vec::from_iter(pipeline.stages.iter().map(|stage| stage.ipu));
+    let ipus: Vec<_> = pipeline.stages.iter().map(|stage| stage.ipu).collect();
     let is_turn = |&at: &usize| (at..ipus.len()).all(|later| ipus[later] == ipus[2 * at - later]);
     let turn =
         (ipus.len() / 2..ipus.len()).find(is_turn).filter(|_| profile.settings.has_backward_pass());

@@ -16,7 +16,8 @@ impl Samples {
     pub(crate) fn of(profile: &Profile) -> Option<Self> {
         let schedule = Some(&profile.schedule).filter(|it| it.elapsed_cycles > 0)?;
         let input = first_streamed(profile)?;
-        let (each, batches) = (input.shape.first().copied().unwrap_or(1), schedule.micro_batches);
+        let each = input.shape.first().copied().unwrap_or(1);
+        let batches = schedule.micro_batches;
         let all = batches.saturating_mul(schedule.replicas as u64).saturating_mul(each as u64);
         let seconds = schedule.elapsed_cycles as f64 / profile.target.clock_hz as f64;
         let product = format!(
@@ -57,7 +58,7 @@ pub(crate) enum Ranking {
 
 impl Ranking {
     pub(crate) fn of<'a>(runs: impl IntoIterator<Item = &'a Profile>) -> Self {
-        let runs = Vec::from_iter(runs);
+        let runs: Vec<_> = runs.into_iter().collect();
         let counts: Option<Vec<u64>> =
             runs.iter().map(|run| Some(Samples::of(run)?.count)).collect();
         // The first axes of different models need not count the same things.

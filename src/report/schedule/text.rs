@@ -49,13 +49,14 @@ pub(crate) fn clock(profile: &Profile) -> String {
 
 /// For how long on the clock any IPU does some work.
 fn time_in(lanes: &Lanes, work: Work) -> u64 {
-    let blocks = Vec::from_iter(lanes.blocks.iter().filter(|block| block.work == work));
+    let blocks: Vec<_> = lanes.blocks.iter().filter(|block| block.work == work).collect();
     let together = blocks.chunk_by(|a, b| a.start == b.start);
     together.filter_map(|all| all.iter().map(|it| it.cycles).max()).fold(0, u64::saturating_add)
 }
 
 pub(crate) fn stages(profile: &Profile) -> String {
-    let (schedule, forward) = (&profile.schedule, &profile.ops[..forward_ops(profile)]);
+    let schedule = &profile.schedule;
+    let forward = &profile.ops[..forward_ops(profile)];
     if schedule.stages.len() < 2 && schedule.pipeline.is_none() {
         return String::new();
     }

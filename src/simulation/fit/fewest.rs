@@ -22,7 +22,9 @@ pub(crate) fn fewest_ipus(
     let axis = Axis { set: &set, more_is_better: false };
     let mut trials = Trials::new(simulation, axis, is_cost_only, watcher)?;
 
-    let (mut miss, mut count, mut least) = (0, 1, 1);
+    let mut miss = 0;
+    let mut count = 1;
+    let mut least = 1;
     loop {
         let peak = trials.peak(count * replicas, trials.shares[0])?;
         least = trials.best_profile().map_or(least, |it| it.ipus_for_weights()).clamp(1, most);

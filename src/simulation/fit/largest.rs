@@ -30,7 +30,8 @@ pub(crate) fn largest(
     }
     let axis = Axis { set: &|simulation, size| simulation.dim(dim, size), more_is_better: true };
     let mut trials = Trials::new(simulation, axis, is_cost_only, watcher)?;
-    let (shares, own) = (trials.shares.clone(), simulation.settings.dims.get(dim).copied());
+    let shares = trials.shares.clone();
+    let own = simulation.settings.dims.get(dim).copied();
     for size in (0..=MAX_FIRST_POWER).map(|power| 1 << power).chain(own.filter(|&size| size > 0)) {
         if trials.peak(size, shares[0])?.is_some() {
             search(&mut trials, size, &shares)?;
@@ -110,7 +111,7 @@ fn climb(trials: &mut Trials<'_>, share: f64, parts: usize) -> Result<()> {
     let mut gaps = Vec::new();
     loop {
         let at_share = trials.done.iter().filter(|trial| trial.share == share);
-        let mut known = Vec::from_iter(at_share.map(|it| (it.value, it.peak.clone().ok())));
+        let mut known: Vec<_> = at_share.map(|it| (it.value, it.peak.clone().ok())).collect();
         known.sort_unstable();
         let room = trials.tile_bytes;
         let fitting = |&(size, peak): &(usize, Option<u64>)| {

@@ -80,10 +80,11 @@ impl<'a> Trials<'a> {
     ) -> Result<Self> {
         let target = (axis.set)(base.clone(), 1).machine()?;
         let count = if base.settings.memory_share.is_some() { 1 } else { SHARES };
-        let mut shares =
-            Vec::from_iter((0..count).map(|n| target.memory_share / f64::from(1 << n)));
+        let mut shares: Vec<_> =
+            (0..count).map(|n| target.memory_share / f64::from(1 << n)).collect();
         shares.dedup();
-        let (tile_bytes, done) = (target.tile_bytes, Vec::new());
+        let tile_bytes = target.tile_bytes;
+        let done = Vec::new();
         Ok(Self { base, axis, is_cost_only, watcher, shares, tile_bytes, done, leader: None })
     }
 

@@ -112,7 +112,8 @@ pub(super) fn estimate<const TERMS: usize>(
     sizes: &Sizes,
     turned: [bool; 2],
 ) -> Estimate<TERMS> {
-    let (positions, depth) = (sizes.rows * sizes.outputs, sizes.inner * sizes.taps);
+    let positions = sizes.rows * sizes.outputs;
+    let depth = sizes.inner * sizes.taps;
     let is_windowed = sizes.taps > 1 && sizes.outputs > 1;
     // What the workers must do first: transpose operands that came turned, and gather windows.
     let rearranging = |estimate: Estimate<TERMS>, gathered: usize| {
@@ -169,7 +170,8 @@ pub(super) fn estimate<const TERMS: usize>(
         }
         // With too few columns to fill the unit, the taps become columns and are added up after.
         if is_windowed && sizes.columns < FEW_COLUMNS {
-            let (streamed, held) = (sizes.rows * sizes.inputs, sizes.taps * sizes.columns);
+            let streamed = sizes.rows * sizes.inputs;
+            let held = sizes.taps * sizes.columns;
             let by_taps =
                 Product { streamed, lines: 0, depth: sizes.inner, held, times: sizes.groups };
             let products = sizes.groups * streamed * held;
@@ -263,8 +265,8 @@ impl Product {
 fn slim<const TERMS: usize>(target: &Target, sizes: &Sizes) -> Estimate<TERMS> {
     let together = SLIM_WIDTH / sizes.inner.max(sizes.columns).next_power_of_two();
     let windows = sizes.taps / sizes.line_taps * sizes.line_taps.div_ceil(SLIM_WIDTH);
-    let (passes, lines) =
-        (sizes.groups.div_ceil(together) * windows, sizes.rows * sizes.outputs / sizes.line);
+    let passes = sizes.groups.div_ceil(together) * windows;
+    let lines = sizes.rows * sizes.outputs / sizes.line;
     let issues = if target.has_half_partials { SLIM_ISSUES / 2.0 } else { SLIM_ISSUES };
     Estimate::launch(target, lines * sizes.line)
         .tile("set-up", 1, 50.0)
@@ -292,8 +294,8 @@ fn on_vector_unit<const TERMS: usize>(
     sizes: &Sizes,
 ) -> Estimate<TERMS> {
     let (width, issues) = if dtype.is_float() { (8 / dtype.tile_bytes(), 2.0) } else { (1, 7.0) };
-    let (results, taps) =
-        (sizes.rows * sizes.outputs * sizes.columns, sizes.taps.div_ceil(sizes.sparseness));
+    let results = sizes.rows * sizes.outputs * sizes.columns;
+    let taps = sizes.taps.div_ceil(sizes.sparseness);
     // Each group has its own f32 partial, and a vector holds two of those.
     let along_groups = (results * sizes.groups.div_ceil(width.min(2)), taps * sizes.inner);
     let along_inner = (results * sizes.groups, taps * sizes.inner.div_ceil(width));

@@ -59,9 +59,10 @@ impl Work {
         is_seeded: bool,
         target: &Target,
     ) -> Self {
-        let (problem, mut blocks, axes) =
-            (plan.problem.clone(), plan.blocks(), plan.problem.field.len());
-        let wholes = Vec::from_iter(blocks.iter().map(|block| block[plan.serial].clone()));
+        let problem = plan.problem.clone();
+        let mut blocks = plan.blocks();
+        let axes = plan.problem.field.len();
+        let wholes: Vec<_> = blocks.iter().map(|block| block[plan.serial].clone()).collect();
         let grain = if plan.serial == INNER {
             cycles::amp_depth(problem.dtype)
         } else {
@@ -87,10 +88,8 @@ impl Work {
                 }),
             )
         };
-        let (left_dims, right_dims) = (
-            Vec::from_iter(dims(ROW, 1, INNER, axes)),
-            Vec::from_iter(dims(INNER, 0, COLUMN, axes)),
-        );
+        let left_dims: Vec<_> = dims(ROW, 1, INNER, axes).collect();
+        let right_dims: Vec<_> = dims(INNER, 0, COLUMN, axes).collect();
         let along = |block: &[Range<usize>], dims: &[usize]| {
             block_of(dims.len(), |axis| block[dims[axis]].clone())
         };
@@ -110,7 +109,8 @@ impl Work {
         );
         let has_halos = problem.field.iter().any(|slide| slide.taps > 1 && slide.output > 1);
         let left = Arc::new(if has_halos { left.overlapping() } else { left.disjoint() });
-        let (mut estimates, mut known) = (Vec::new(), FxHashMap::default());
+        let mut estimates = Vec::new();
+        let mut known = FxHashMap::default();
         let kind = |block: &Block| {
             *known.entry(problem.sizes(|dim| block[dim].len())).or_insert_with_key(|sizes| {
                 let estimate = cycles::estimate(target, problem.dtype, sizes, turned);
@@ -157,9 +157,10 @@ impl Work {
     }
 
     pub(super) fn run(&self, site: usize, memory: &mut TileMemory<'_>) -> Result<()> {
-        let (field, block) = (&self.problem.field, &self.blocks[site]);
-        let (held, (taps, outputs)) =
-            (self.problem.reach(block), block[FIELD..].split_at(field.len()));
+        let field = &self.problem.field;
+        let block = &self.blocks[site];
+        let held = self.problem.reach(block);
+        let (taps, outputs) = block[FIELD..].split_at(field.len());
         let sizes = Sizes { inputs: volume(&held), ..self.problem.sizes(|dim| block[dim].len()) };
         if self.is_seeded {
             with_number!(self.problem.dtype, N => memory.store(0, &memory.load::<N>(2)));
@@ -191,12 +192,13 @@ impl Work {
 impl Work {
     /// Adds one pass's results to their part of the tile's block.
     fn put_in_place<N: Number>(&self, site: usize, own: &[N], all: &mut [N]) {
-        let (block, whole) = (&self.blocks[site], &self.wholes[site]);
+        let block = &self.blocks[site];
+        let whole = &self.wholes[site];
         let later = dims(ROW, 1, COLUMN, self.problem.field.len())
             .skip_while(|&dim| dim != self.serial)
             .skip(1);
-        let (stride, part) =
-            (later.map(|dim| block[dim].len()).product::<usize>(), &block[self.serial]);
+        let stride = later.map(|dim| block[dim].len()).product::<usize>();
+        let part = &block[self.serial];
         for (to, from) in all.chunks_mut(whole.len() * stride).zip(own.chunks(part.len() * stride))
         {
             let to = to[(part.start - whole.start) * stride..].iter_mut();
@@ -215,7 +217,8 @@ fn upright<N: Number>(
     if !is_turned {
         return operand;
     }
-    let (plane, mut upright) = (operand.len() / last, Vec::with_capacity(operand.len()));
+    let plane = operand.len() / last;
+    let mut upright = Vec::with_capacity(operand.len());
     for outer in 0..first {
         for start in (outer..plane).step_by(first) {
             upright.extend((0..last).map(|at| operand[start + at * plane]));

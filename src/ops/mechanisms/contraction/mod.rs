@@ -95,13 +95,15 @@ impl Contraction {
                 0.0,
             );
         };
-        let (plan, (thinned, steps)) = (self.divided(builder.site(), split)?, self.thinned());
+        let plan = self.divided(builder.site(), split)?;
+        let (thinned, steps) = self.thinned();
         plan.describe(builder);
         let thin = |left: Tensor, (axis, step): (usize, usize)| {
             left.stepped(axis + 1, 0, thinned.field[axis].input, step as i64)
         };
         let left = steps.into_iter().enumerate().try_fold(left.clone(), thin)?;
-        let ((left, left_turned), (right, right_turned)) = (as_stored(&left)?, as_stored(right)?);
+        let (left, left_turned) = as_stored(&left)?;
+        let (right, right_turned) = as_stored(right)?;
 
         let partial_type = if plan.is_final() {
             self.dtype
@@ -163,7 +165,8 @@ fn sum_shares(
     partials: &Tensor,
     seed: Option<&Tensor>,
 ) -> Result<Tensor> {
-    let (shares, dtype) = (plan.shares(), plan.problem.dtype);
+    let shares = plan.shares();
+    let dtype = plan.problem.dtype;
     let sums = builder.plan(("sum", &plan.problem, split), || {
         let spread = plan.result();
         let wanted = spread.blocks().map(|(tile, block)| {
@@ -177,7 +180,8 @@ fn sum_shares(
         Ok((spread.mapping(), Arc::new(boxes(partials.shape(), wanted).disjoint())))
     })?;
     let (mapping, wanted) = &*sums;
-    let (result, partial_type) = (builder.allocate("the result", dtype, mapping), partials.dtype());
+    let result = builder.allocate("the result", dtype, mapping);
+    let partial_type = partials.dtype();
     let mut operands = vec![Operand::regions(partials, wanted.clone())];
     operands.extend(map::operands(seed.as_slice(), mapping)?);
     let terms = shares + usize::from(seed.is_some());

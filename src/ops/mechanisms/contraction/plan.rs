@@ -32,8 +32,8 @@ impl Division {
             let units = even_cuts(lens[dim].div_ceil(grains[dim]), split.parts[dim]);
             units.into_iter().map(|cut| (cut * grains[dim]).min(lens[dim])).collect()
         };
-        let (partition, places) =
-            (Partition { cuts: order.iter().map(cuts).collect(), on }, inverse(&order));
+        let partition = Partition { cuts: order.iter().map(cuts).collect(), on };
+        let places = inverse(&order);
         let partials = partials(&partition, &places, problem.field.len())?;
         Ok(Self {
             problem: problem.clone(),
@@ -67,7 +67,8 @@ impl Division {
     fn spread(&self, dims: impl Iterator<Item = usize>, shape: Option<&[usize]>) -> Spread {
         let axis = |(axis, dim): (usize, usize)| {
             let cuts = &self.partition.cuts[self.places[dim]];
-            let (len, size) = (cuts[cuts.len() - 1], shape.map(|shape| shape[axis]));
+            let len = cuts[cuts.len() - 1];
+            let size = shape.map(|shape| shape[axis]);
             (self.places[dim], cuts.iter().map(|cut| cut * size.unwrap_or(len) / len).collect())
         };
         self.partition.spread_over(
@@ -90,12 +91,13 @@ impl Division {
     }
 
     pub(super) fn describe(&self, builder: &mut ProgramBuilder) {
-        let (cuts, axes) = (pick(&self.partition.cuts, &self.places), self.problem.field.len());
+        let cuts = pick(&self.partition.cuts, &self.places);
+        let axes = self.problem.field.len();
         let names = ["groups", "rows", "columns", "inner elements"].map(str::to_owned).into_iter();
         let of_field = ["taps", "outputs"]
             .into_iter()
             .flat_map(|what| (0..axes).map(move |axis| format!("{what} along axis {axis}")));
-        let names = Vec::from_iter(names.chain(of_field));
+        let names: Vec<_> = names.chain(of_field).collect();
         let parts = names.iter().zip(&cuts).filter(|(_, cuts)| cuts[cuts.len() - 1] > 1);
         let parts: Vec<String> = parts
             .map(|(name, cuts)| match (cuts[cuts.len() - 1], cuts.len() - 1) {
@@ -127,8 +129,8 @@ fn partials(partition: &Partition, places: &[usize], axes: usize) -> Result<Mapp
     let summed = INNER..FIELD + axes;
     let all: Vec<usize> =
         summed.clone().chain(dims(ROW, 1, COLUMN, axes)).map(|dim| places[dim]).collect();
-    let (counts, tile_strides) =
-        (pick(&partition.counts(), &all), pick(&strides(&partition.counts()), &all));
+    let counts = pick(&partition.counts(), &all);
+    let tile_strides = pick(&strides(&partition.counts()), &all);
     let shares: usize = counts[..summed.len()].iter().product();
     let cuts = [vec![(0..=shares).collect()], pick(&partition.cuts, &all[summed.len()..])].concat();
     checked_len(&cuts.iter().map(|cuts: &Vec<usize>| cuts[cuts.len() - 1]).collect::<Vec<_>>())?;

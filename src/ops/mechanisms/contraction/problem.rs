@@ -92,8 +92,8 @@ impl Contraction {
     /// The length of each dimension, and the unit in which it is cut.
     pub(super) fn lens_and_grains(&self) -> (Vec<usize>, Vec<usize>) {
         let Self { dtype, groups, rows, inner, columns, ref field, has_channel_rows, .. } = *self;
-        let (taps, outputs) =
-            (field.iter().map(|slide| slide.taps), field.iter().map(|slide| slide.output));
+        let taps = field.iter().map(|slide| slide.taps);
+        let outputs = field.iter().map(|slide| slide.output);
         let lens: Vec<usize> =
             [groups, rows, columns, inner].into_iter().chain(taps).chain(outputs).collect();
         let mut grains = vec![1; lens.len()];
@@ -133,7 +133,8 @@ impl Contraction {
             held: self.held,
         };
         for (axis, slide) in self.field.iter().enumerate() {
-            let (taps, outputs) = (size(FIELD + axis), size(FIELD + self.field.len() + axis));
+            let taps = size(FIELD + axis);
+            let outputs = size(FIELD + self.field.len() + axis);
             sizes.outputs *= outputs;
             sizes.taps *= taps;
             let inputs = slide.extent(outputs, taps);

@@ -57,12 +57,14 @@ impl<N: Number> Block<'_, N> {
             return;
         }
         // For each position and tap, the input that it reads, numbered through all rows.
-        let (zeros, mut sources) = (vec![N::ZERO; inner], <[Vec<Option<u32>>; HEIGHT]>::default());
+        let zeros = vec![N::ZERO; inner];
+        let mut sources = <[Vec<Option<u32>>; HEIGHT]>::default();
         for sums in strips {
             for (position, sources) in sources.iter_mut().enumerate() {
-                match position * groups * columns < sums.len() {
-                    true => windows.next(sources),
-                    false => sources.resize(taps, None),
+                if position * groups * columns < sums.len() {
+                    windows.next(sources)
+                } else {
+                    sources.resize(taps, None)
                 }
             }
             self.add_strips::<FUSED>(sums, |at, tap, group| {
@@ -101,9 +103,10 @@ impl<N: Number> Block<'_, N> {
         line: impl Fn(usize, usize, usize) -> &'l [N],
     ) -> usize {
         let Sizes { groups, inner, columns, taps, .. } = self.sizes;
-        let (first, width) = (group * columns + column, groups * columns);
-        let (mut strip, run) =
-            ([[N::ZERO; WIDTH]; HEIGHT], self.rounds_after.unwrap_or(inner).max(1));
+        let first = group * columns + column;
+        let width = groups * columns;
+        let mut strip = [[N::ZERO; WIDTH]; HEIGHT];
+        let run = self.rounds_after.unwrap_or(inner).max(1);
 
         for tap in 0..taps {
             let line = |position| &line(position, tap, group)[..inner];

@@ -50,12 +50,17 @@ pub(super) fn best(
     most: usize,
     prices: [usize; 2],
 ) -> Vec<Split> {
-    let ((lens, grains), units) = (problem.lens_and_grains(), problem.units());
+    let (lens, grains) = problem.lens_and_grains();
+    let units = problem.units();
     let size = |dim: usize, parts: usize| (units[dim].div_ceil(parts) * grains[dim]).min(lens[dim]);
     // Divisions would be most of the search's time.
-    let sizes = Vec::from_iter((0..lens.len()).map(|dim| {
-        Vec::from_iter((1..=units[dim].min(site.tiles().len())).map(|parts| size(dim, parts)))
-    }));
+    let sizes: Vec<_> = (0..lens.len())
+        .map(|dim| {
+            (1..=units[dim].min(site.tiles().len()))
+                .map(|parts| size(dim, parts))
+                .collect::<Vec<_>>()
+        })
+        .collect();
     let search = Search {
         problem,
         target: site.target(),
@@ -64,12 +69,14 @@ pub(super) fn best(
         units: &units,
         sizes,
     };
-    let (mut best, serials) = (Shortlist::new(most), serials(problem));
+    let mut best = Shortlist::new(most);
+    let serials = serials(problem);
     // Where every tap meets an input, the busiest tile has at least an equal part of the whole.
     let is_dense = |it: &Slide| it.spacing == 1 && it.input >= it.output.max(it.taps);
-    let work = match problem.field.iter().all(is_dense) {
-        true => cycles::multiplying(site.target(), problem.dtype, &problem.sizes(|dim| lens[dim])),
-        false => 0.0,
+    let work = if problem.field.iter().all(is_dense) {
+        cycles::multiplying(site.target(), problem.dtype, &problem.sizes(|dim| lens[dim]))
+    } else {
+        0.0
     };
     let mut weigh = |parts: &[usize]| {
         let used = parts.iter().product::<usize>() as f64;
@@ -83,7 +90,8 @@ pub(super) fn best(
         for &serial in &serials {
             let bar = best.bar().unwrap_or((u32::MAX, u64::MAX));
             if let Some((cost, passes, neighbours)) = search.guess(parts, &whole, serial, bar) {
-                let (serial, innermost) = ((serial != INNER).then_some(serial), Some(neighbours));
+                let serial = (serial != INNER).then_some(serial);
+                let innermost = Some(neighbours);
                 best.offer(cost, || Split { parts: parts.to_vec(), passes, serial, innermost });
             }
             if search.bytes(&whole, parts) <= search.share {
@@ -92,7 +100,8 @@ pub(super) fn best(
         }
     };
     // The vendor's plan is one of the stepped splits. Those for a kept operand need not be.
-    let (tiles, is_kept) = (site.tiles().len(), prices != [FULL_PRICE; 2]);
+    let tiles = site.tiles().len();
+    let is_kept = prices != [FULL_PRICE; 2];
     for_each_split(&units, tiles, &mut |parts| {
         weigh(parts);
         if is_kept {
@@ -127,7 +136,8 @@ struct Search<'a> {
 
 impl Search<'_> {
     fn could_beat(&self, whole: &Sizes, best: Option<Cost>) -> bool {
-        let (target, dtype) = (self.target, self.problem.dtype);
+        let target = self.target;
+        let dtype = self.problem.dtype;
         // No exchange is quicker than one at double width.
         let priced = whole.left() * self.prices[0] + whole.right() * self.prices[1];
         let receiving =
@@ -167,7 +177,8 @@ impl Search<'_> {
         let bytes = |passes: usize| self.bytes(&self.sizes(split, serial, passes), split);
         let most = MAX_PASSES.min(self.units[serial] / split[serial]).max(1);
         // Past the share, the bounds are the same whatever the share, so that lowering it changes no more.
-        let (least, share) = (bytes(most), self.share);
+        let least = bytes(most);
+        let share = self.share;
         let (excess, bound) = if least <= share {
             (0, share)
         } else {
@@ -185,10 +196,12 @@ impl Search<'_> {
         serial: usize,
         best: Cost,
     ) -> Option<(Cost, usize, usize)> {
-        let (Self { problem, target, .. }, axes) = (self, self.problem.field.len());
-        let (bytes, used) = (problem.dtype.tile_bytes(), split.iter().product::<usize>());
-        let (shares, partial_type) =
-            (self.shares(split), cycles::partial_type(target, problem.dtype));
+        let Self { problem, target, .. } = self;
+        let axes = self.problem.field.len();
+        let bytes = problem.dtype.tile_bytes();
+        let used = split.iter().product::<usize>();
+        let shares = self.shares(split);
+        let partial_type = cycles::partial_type(target, problem.dtype);
         // Partials that other tiles must sum cannot be finished a part at a time.
         if shares > 1 && serial != INNER {
             return None;
@@ -202,7 +215,8 @@ impl Search<'_> {
             return None;
         }
         let priced = |nth: usize, len: usize| len * bytes * self.prices[nth] / FULL_PRICE;
-        let (left, right) = (priced(0, sizes.left()), priced(1, sizes.right()));
+        let left = priced(0, sizes.left());
+        let right = priced(1, sizes.right());
         let beats = |cycles: u64| (excess, cycles) < best;
 
         // Neighbouring tiles that share an operand receive it at double width.

@@ -16,8 +16,10 @@ static TABLE: LazyLock<Vec<[f64; 2]>> = LazyLock::new(|| {
 pub(super) fn narrow_erf(x: f64) -> f64 {
     let size = if x.abs() > END { END } else { x.abs() };
     let nearest = (size * POINTS + 0.5) as u32;
-    let (at, [value, slope]) = (f64::from(nearest) / POINTS, TABLE[nearest as usize]);
-    let (step, square) = (size - at, at * at);
+    let at = f64::from(nearest) / POINTS;
+    let [value, slope] = TABLE[nearest as usize];
+    let step = size - at;
+    let square = at * at;
     let terms = [-at, (2.0 * square - 1.0) * (1.0 / 3.0), at * (3.0 - 2.0 * square) * (1.0 / 6.0)];
     let bend = terms.iter().rev().fold(0.0, |sum, term| (sum + term) * step);
     (value + slope * step * (1.0 + bend)).copysign(x)

@@ -81,7 +81,8 @@ impl Expr {
 
 impl Unary {
     fn slope(self, x: &Expr, y: &Expr, dy: &Expr) -> Option<Expr> {
-        let (square, one_less) = (x.then(Self::Square), |term: Expr| Expr::from(1.0) - term);
+        let square = x.then(Self::Square);
+        let one_less = |term: Expr| Expr::from(1.0) - term;
         // In factors, it keeps its digits near 1.
         let one_less_square = || one_less(x.clone()) * (x + 1.0);
         // From a curve that goes from -1 to 1, and its slope.

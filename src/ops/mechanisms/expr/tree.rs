@@ -192,8 +192,8 @@ impl Expr {
     }
 
     fn issues_and_column(&self, inputs: &[&Tensor], default: usize) -> (f64, Option<usize>) {
-        let parts =
-            Vec::from_iter(self.parts().iter().map(|part| part.issues_and_column(inputs, default)));
+        let parts: Vec<_> =
+            self.parts().iter().map(|part| part.issues_and_column(inputs, default)).collect();
         let values = &parts[usize::from(matches!(self, Self::Select(_)))..];
         let own = values.iter().filter_map(|part| part.1).min();
         let is_scalar = |part: &Self| match *part {

@@ -96,10 +96,12 @@ impl OnTile {
 /// PopLibs' reduction of `len` elements, in which those of each output are contiguous.
 fn runs_estimate(target: &Target, outputs: usize, len: usize, dtype: DType) -> Estimate {
     // Few long rows are cut among the workers, whose results take a second pass.
-    let (workers, vector) = (target.workers as usize, vector_width(dtype));
+    let workers = target.workers as usize;
+    let vector = vector_width(dtype);
     let is_shared = outputs < workers && len >= SHARED_VECTORS * workers * vector;
     let pieces = if is_shared { workers } else { outputs };
-    let (runs, second) = (target.per_worker(pieces), usize::from(is_shared));
+    let runs = target.per_worker(pieces);
+    let second = usize::from(is_shared);
     Estimate::launch(target, pieces)
         .worker("set-up", 1 + second, 17.0)
         .worker("runs on the busiest worker", runs + second, 12.0)
@@ -136,8 +138,8 @@ pub(crate) fn combine_estimate<const TERMS: usize>(
     if units >= target.workers as usize {
         return strided_estimate(target, outputs, partials, dtype);
     }
-    let (start, pieces) =
-        (Estimate::launch(target, units * partials), target.per_worker(units * partials));
+    let start = Estimate::launch(target, units * partials);
+    let pieces = target.per_worker(units * partials);
     let separate = start.clone().worker("set-up and one output region", 1, REGION_ISSUES).worker(
         "pieces of partials on the busiest worker",
         pieces,

@@ -38,7 +38,8 @@ impl Plan {
         let mut segments = elements.unwrap_or_else(|| partials_of(spread, rows.count));
         let on_tile = has_own_stage.then(|| number(&mut segments, 1));
         let partial_type = partial_type(&segments, combine, rows.view.dtype(), dtype);
-        let (vector, mut across) = (Grain::of(partial_type).size, Vec::new());
+        let vector = Grain::of(partial_type).size;
+        let mut across = Vec::new();
         if is_split {
             let is_sum = combine.of_partials() == Combine::Sum;
             let grain = if is_sum { STAGE_VECTORS * vector } else { vector };
@@ -69,7 +70,9 @@ fn elements_as_partials(rows: &Rows, spread: &Spread) -> Option<Vec<Segment>> {
     if spread.partials() < rows.view.len() || !spread.is_storage_of(rows) {
         return None;
     }
-    let (word, mut segments, mut before) = (per_word(rows.view.dtype()), Vec::new(), 0);
+    let word = per_word(rows.view.dtype());
+    let mut segments = Vec::new();
+    let mut before = 0;
     for (&tile, share) in spread.tiles().iter().zip(&spread.shares) {
         for mut nest in share.nests.iter().copied() {
             let inner = nest.take_inner(|l| (l.step.from != 1, l.step.to != 1));
@@ -78,7 +81,8 @@ fn elements_as_partials(rows: &Rows, spread: &Spread) -> Option<Vec<Segment>> {
                 return None;
             }
             nest.for_each(|start| {
-                let (row, at) = (start.from as usize, before + start.to as usize);
+                let row = start.from as usize;
+                let at = before + start.to as usize;
                 segments.push(Segment { rows: row..row + len, tile, at });
             });
         }
@@ -127,7 +131,7 @@ fn can_finish(segments: &[Segment], rows: usize, tiles: usize) -> bool {
     changes.sort_unstable();
     let (_, most) =
         changes.iter().fold((0, 0), |(now, most), it| (now + it.1, most.max(now + it.1)));
-    let mut holders = Vec::from_iter(segments.iter().map(|segment| segment.tile));
+    let mut holders: Vec<_> = segments.iter().map(|segment| segment.tile).collect();
     holders.sort_unstable();
     holders.dedup();
     (most as usize).pow(2) < 4 * tiles && 4 * holders.len() > 3 * tiles
@@ -143,12 +147,14 @@ fn intermediate(
     if can_finish(segments, rows, tiles.len()) {
         return None;
     }
-    let (all, run) = (records(segments), typical_run(segments));
+    let all = records(segments);
+    let run = typical_run(segments);
     let size = grain.min(1 << run.ilog2());
     let least = size * (run / size / (all / rows).isqrt()).max(1);
     let cuts = Grain { size, least }.cuts(rows, tiles.len());
     let pieces = cuts.windows(2).map(|cut| (cut[0]..cut[1], TileId::default())).collect();
-    let (mut free, mut groups) = (FreeTiles::new(tiles), Vec::new());
+    let mut free = FreeTiles::new(tiles);
+    let mut groups = Vec::new();
     for Group { rows, sources, .. } in gather(segments, pieces) {
         let elements = records(&sources);
         let count = (elements / (all / tiles.len()).max(FAN_IN)).min(elements / rows.len() / 2);

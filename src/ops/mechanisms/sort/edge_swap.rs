@@ -30,7 +30,8 @@ const CHOOSE_RIGHT: Cause = Cause::SplitRows("choose each edge's right element")
 const SEND_BACK: Cause = Cause::SplitRows("send left elements back");
 
 pub(super) fn sort(builder: &mut ProgramBuilder, rows: &Rows, job: &Job) -> Result<Sorted> {
-    let (dtype, direction) = (rows.view.dtype(), job.direction);
+    let dtype = rows.view.dtype();
+    let direction = job.direction;
     let runs = builder.clone_mapping(&rows.view).preview(dtype).tile_runs(MAX_SEGMENTS);
     let runs = runs.filter(|runs| runs.len() + rows.count <= MAX_SEGMENTS).ok_or_else(|| {
         limit!(
@@ -102,13 +103,16 @@ fn cut(
     mapping: &Mapping,
 ) -> (Vec<Vec<Range<usize>>>, Vec<Edge>) {
     let tiles = mapping.footprint().tiles();
-    let (mut segments, mut edges) = (vec![Vec::<Range<usize>>::new(); tiles.len()], Vec::new());
-    let (mut column, mut number, mut left) = (0, 0, (TileId::default(), 0));
+    let mut segments = vec![Vec::<Range<usize>>::new(); tiles.len()];
+    let mut edges = Vec::new();
+    let mut column = 0;
+    let mut number = 0;
+    let mut left = (TileId::default(), 0);
     for &(mut len, tile) in runs {
         let on_tile = &mut segments[tiles.partition_point(|&other| other < tile)];
         while len > 0 {
-            let (start, taken) =
-                (on_tile.last().map_or(0, |last| last.end), len.min(row_len - column));
+            let start = on_tile.last().map_or(0, |last| last.end);
+            let taken = len.min(row_len - column);
             if column > 0 {
                 edges.push(Edge { number, left, right: (tile, start) });
             }
@@ -170,8 +174,9 @@ impl Ends {
     /// Each end is a tile, a place on it, and the position that it needs of some tensor.
     fn new(mut ends: Vec<((TileId, usize), usize)>) -> Self {
         ends.sort_unstable();
-        let (mut tiles, mut places, mut wanted) =
-            (Vec::new(), Vec::new(), RegionsBuilder::default());
+        let mut tiles = Vec::new();
+        let mut places = Vec::new();
+        let mut wanted = RegionsBuilder::default();
         for on_tile in ends.chunk_by(|a, b| a.0.0 == b.0.0) {
             on_tile.iter().for_each(|end| wanted.run(end.1..end.1 + 1));
             wanted.give_to(on_tile[0].0.0);
@@ -226,8 +231,8 @@ impl Edges {
 
     /// Whether each edge is out of order. Equal keys are not, which keeps the sort stable.
     fn compare(&self, builder: &mut ProgramBuilder, keys: &Tensor, direction: Direction) -> Tensor {
-        let (dtype, disorder) =
-            (keys.dtype(), builder.allocate("the edges out of order", DType::Bool, &self.mapping));
+        let dtype = keys.dtype();
+        let disorder = builder.allocate("the edges out of order", DType::Bool, &self.mapping);
         let issues = Binary::Less.issues(false)[rate_column(dtype)];
         let kernel = self.right.kernel(issues, move |places, memory| {
             with_number!(dtype, N => {
@@ -243,8 +248,8 @@ impl Edges {
     }
 
     fn swap(&self, builder: &mut ProgramBuilder, data: &Tensor, disorder: &Tensor) {
-        let (dtype, new_left) =
-            (data.dtype(), builder.allocate("elements to send back", data.dtype(), &self.mapping));
+        let dtype = data.dtype();
+        let new_left = builder.allocate("elements to send back", data.dtype(), &self.mapping);
         // These run millions of times on an element or two, so they move bytes and allocate nothing.
         let size = dtype.host_bytes();
         let bytes = move |element: usize| element * size..(element + 1) * size;
@@ -279,7 +284,8 @@ fn overwrite(
     bytes: impl Fn(usize) -> Range<usize>,
     chosen: impl Fn(usize) -> bool,
 ) {
-    let (received, own) = (memory.inputs[0].1, &mut memory.outputs[0].1);
+    let received = memory.inputs[0].1;
+    let own = &mut memory.outputs[0].1;
     for (edge, &at) in places.iter().enumerate().filter(|end| chosen(end.0)) {
         own[bytes(at)].copy_from_slice(&received[bytes(edge)]);
     }

@@ -22,7 +22,8 @@ enum Strategy {
 }
 
 pub(super) fn sort(builder: &mut ProgramBuilder, rows: &Rows, job: &Job) -> Result<Sorted> {
-    let (spread, tiles) = (rows.spread(builder)?, builder.tiles());
+    let spread = rows.spread(builder)?;
+    let tiles = builder.tiles();
     let owners = Owners::planned(builder, rows)?;
     let mut strategies = vec![Strategy::Whole];
     if spread.partials() > rows.count && spread.partials() * job.k <= rows.view.len() {
@@ -97,8 +98,12 @@ struct Guess<'a> {
 impl Guess<'_> {
     /// Strategies that fit come first, then the faster.
     fn of(&self, strategy: Strategy) -> (usize, u64) {
-        let (target, rows, k, dtype) = (self.target, self.rows, self.job.k, self.rows.view.dtype());
-        let (tiles, entry_bytes) = (self.tiles, dtype.tile_bytes() + INDEX_BYTES);
+        let target = self.target;
+        let rows = self.rows;
+        let k = self.job.k;
+        let dtype = self.rows.view.dtype();
+        let tiles = self.tiles;
+        let entry_bytes = dtype.tile_bytes() + INDEX_BYTES;
         let receive = |bytes: usize, used: usize| {
             guess_cycles(target, bytes as f64, (bytes * used) as f64, used)
         };
@@ -107,10 +112,8 @@ impl Guess<'_> {
         };
         let combine = |per_row: usize| {
             let fan_in = selection::fan_in(k).min(per_row).max(2);
-            let (stages, records) = (
-                per_row.next_power_of_two().ilog2().div_ceil(fan_in.ilog2()),
-                rows.count.div_ceil(tiles),
-            );
+            let stages = per_row.next_power_of_two().ilog2().div_ceil(fan_in.ilog2());
+            let records = rows.count.div_ceil(tiles);
             let merge = merge_estimate(target, dtype, records * fan_in * k).cycles() as f64;
             f64::from(stages)
                 * (receive(records * fan_in * k * entry_bytes, tiles.min(rows.count * per_row))
@@ -129,7 +132,8 @@ impl Guess<'_> {
                 (0, sort(1, self.share) + combine(self.partials.div_ceil(rows.count)))
             }
             Strategy::Select(Some(count)) | Strategy::Network(count) => {
-                let (size, used) = (rows.len.div_ceil(count), rows.count * count);
+                let size = rows.len.div_ceil(count);
+                let used = rows.count * count;
                 let step = receive(size * entry_bytes, used)
                     + merge_estimate(target, dtype, size).cycles() as f64;
                 let merging = if strategy == Strategy::Network(count) {

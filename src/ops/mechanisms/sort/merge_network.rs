@@ -31,7 +31,8 @@ pub(super) fn sort(
     blocks: Blocks,
     job: &Job,
 ) -> Result<Sorted> {
-    let (dtype, direction) = (rows.view.dtype(), job.direction);
+    let dtype = rows.view.dtype();
+    let direction = job.direction;
     builder.describe(format!(
         "{} rows of {}, each in {} blocks of {} that merge in {} steps",
         rows.count,
@@ -57,8 +58,9 @@ pub(super) fn sort(
     );
 
     for flip in steps(blocks.per_row) {
-        let (mut wanted, mut tiles, mut halves) =
-            (RegionsBuilder::default(), Vec::new(), Vec::new());
+        let mut wanted = RegionsBuilder::default();
+        let mut tiles = Vec::new();
+        let mut halves = Vec::new();
         for (&tile, &(row, block)) in blocks.tiles.iter().zip(&blocks.sites) {
             if block ^ flip < blocks.per_row {
                 wanted.block(rows.view.shape(), &[row..row + 1, blocks.columns(block ^ flip)]);

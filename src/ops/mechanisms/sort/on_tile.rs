@@ -61,7 +61,8 @@ pub(super) fn sort_on_tiles(
     job: &Job,
     sorted: &Sorted,
 ) {
-    let (dtype, direction) = (rows.view.dtype(), job.direction);
+    let dtype = rows.view.dtype();
+    let direction = job.direction;
     let kernel = Kernel::new(
         Arc::new(runs),
         move |runs, site, target| {

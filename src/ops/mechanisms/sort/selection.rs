@@ -27,7 +27,10 @@ pub(super) fn fan_in(k: usize) -> usize {
 }
 
 pub(super) fn select(builder: &mut ProgramBuilder, rows: &Rows, job: &Job) -> Result<Sorted> {
-    let (dtype, direction, k, tiles) = (rows.view.dtype(), job.direction, job.k, builder.tiles());
+    let dtype = rows.view.dtype();
+    let direction = job.direction;
+    let k = job.k;
+    let tiles = builder.tiles();
     let spread = rows.spread(builder)?;
     let shape = Shape { rows: rows.count, width: k, fan_in: fan_in(k), grain: 1, tiles };
     let key = ("select", rows.view.structure(), rows.len, dtype, k);

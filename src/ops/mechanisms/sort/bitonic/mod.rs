@@ -19,13 +19,15 @@ use crate::tensor::{DType, Tensor};
 use crate::tiles::{Estimate, Kernel, Target};
 
 pub(super) fn sort(builder: &mut ProgramBuilder, rows: &Rows, job: &Job) -> Result<Sorted> {
-    let (count, dtype) = (rows.count, rows.view.dtype());
+    let count = rows.count;
+    let dtype = rows.view.dtype();
     let keys =
         if dtype.is_half() { cast(builder, &rows.view, DType::F32)? } else { rows.view.clone() };
     let indices = positions(builder, rows.len, job.index_type).broadcast(rows.view.shape())?;
     let mut data =
         Sorted { indices, keys: Some(keys) }.view(|t| Ok(t.permute(&[1, 0])?.flatten()))?;
-    let (mut is_copy, mut steps) = (false, 0);
+    let mut is_copy = false;
+    let mut steps = 0;
     for action in network::actions(rows.len, job.k) {
         let len = data.indices.len();
         data = match action {
@@ -84,8 +86,10 @@ fn compare_and_swap(
     rows: usize,
     job: &Job,
 ) -> Result<Sorted> {
-    let (len, tiles) = (data.indices.len(), builder.tiles());
-    let (distance, active) = (compare.distance * rows, compare.active * rows);
+    let len = data.indices.len();
+    let tiles = builder.tiles();
+    let distance = compare.distance * rows;
+    let active = compare.active * rows;
     let placement = builder
         .plan((len, distance, active), || Ok(Placement::new(len, distance, active, tiles)))?;
     let dtype = data.keys.as_ref().map_or(job.index_type, Tensor::dtype);
@@ -99,7 +103,8 @@ fn compare_and_swap(
         builder.copy_all("bring each pair to one tile", &pairs)?;
         placed
     };
-    let (direction, rates) = (job.direction, Rates::of(dtype, job.is_charged_as_stable));
+    let direction = job.direction;
+    let rates = Rates::of(dtype, job.is_charged_as_stable);
     let kernel = Kernel::new(
         placement.clone(),
         move |placement, site, target| rates.estimate(target, placement, site, compare.run * rows),

@@ -29,8 +29,10 @@ impl Compare {
 /// What leaves the smallest `k` of `n` keys, in order.
 pub(super) fn actions(n: usize, k: usize) -> Vec<Action> {
     let block = k.next_power_of_two();
-    let (sorting_phases, phases) = (block.ilog2(), n.next_power_of_two().ilog2());
-    let (mut actions, mut len) = (Vec::new(), n);
+    let sorting_phases = block.ilog2();
+    let phases = n.next_power_of_two().ilog2();
+    let mut actions = Vec::new();
+    let mut len = n;
     for phase in 0..phases {
         let widest = 1 << phase.min(sorting_phases);
         let has_blocks = phase + 1 >= sorting_phases;

@@ -26,7 +26,9 @@ impl Placement {
             active / (2 * distance) * distance + (active % (2 * distance)).saturating_sub(distance);
         let per_tile = pairs.div_ceil(tiles).max(1);
         let lower = |pair: usize| 2 * distance * (pair / distance) + pair % distance;
-        let (mut runs, mut loads, mut spans) = (Vec::new(), vec![0; tiles], Vec::new());
+        let mut runs = Vec::new();
+        let mut loads = vec![0; tiles];
+        let mut spans = Vec::new();
         for (tile, first) in (0..pairs).step_by(per_tile).enumerate() {
             let end = pairs.min(first + per_tile);
             let whole_from = first.next_multiple_of(distance).min(end);
@@ -94,7 +96,8 @@ fn place_idle(runs: &mut Vec<(usize, usize, usize)>, loads: &mut [usize], len: u
     let starts = runs.iter().map(|run| run.0).chain([len]);
     let ends = [0].into_iter().chain(runs.iter().map(|run| run.0 + run.1));
     let gaps: Vec<_> = ends.zip(starts).map(|(from, to)| from..to).collect();
-    let (mut tile, mut even) = (0, len - len % 2 - loads.iter().sum::<usize>());
+    let mut tile = 0;
+    let mut even = len - len % 2 - loads.iter().sum::<usize>();
     for mut gap in gaps {
         while !gap.is_empty() && even > 0 {
             tile += loads[tile..].iter().take_while(|&&load| load >= share).count();
