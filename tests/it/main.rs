@@ -1,0 +1,43 @@
+//! The integration tests, one module a subject. They are one program, so they are linked once.
+
+mod answers;
+mod api;
+mod blocks;
+#[cfg(feature = "cli")]
+mod check;
+mod choices;
+#[cfg(feature = "cli")]
+mod cli;
+mod common;
+mod control;
+mod costs;
+mod deploy;
+mod elements;
+#[cfg(feature = "cli")]
+mod fit;
+#[cfg(feature = "cli")]
+mod formats;
+#[cfg(feature = "cli")]
+mod fuzz;
+mod gradients;
+#[cfg(feature = "cli")]
+mod html;
+mod limits;
+mod networks;
+mod ops;
+mod places;
+mod plans;
+mod products;
+#[cfg(feature = "cli")]
+mod readme;
+mod references;
+mod rewrites;
+mod rows;
+#[cfg(all(feature = "cli", target_os = "linux"))]
+mod signals;
+mod sorts;
+mod steady;
+#[cfg(feature = "cli")]
+mod teaching;
+#[cfg(feature = "cli")]
+mod tune;

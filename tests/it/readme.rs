@@ -1,0 +1,110 @@
+//! Keeps the output shown in README.md and under docs/ true. `UPDATE_DOCS=1` rewrites it.
+//!
+//! Two forms are checked: a `console` block of `$ ipusim ...` lines, each followed by its output,
+//! and an `sh` block of one such command whose output is the `text` block right after it.
+//! Arguments are split at spaces, with no quoting, and `\` continues a line.
+
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+const ROOT: &str = env!("CARGO_MANIFEST_DIR");
+const FENCE: &str = "```";
+
+/// What the command prints: standard output, then standard error.
+fn output_of(command: &str) -> String {
+    let arguments = ["ipusim ", "cargo run --release -- "]
+        .iter()
+        .find_map(|program| command.strip_prefix(program))
+        .unwrap_or_else(|| panic!("output is shown for `{command}`, which is not ipusim"));
+    let output = Command::new(env!("CARGO_BIN_EXE_ipusim"))
+        .current_dir(ROOT)
+        .args(arguments.split_whitespace().filter(|word| *word != "\\"))
+        .output()
+        .unwrap();
+    String::from_utf8([output.stdout, output.stderr].concat()).unwrap()
+}
+
+/// A `console` block's commands, each with its present output.
+fn replay(block: &str) -> String {
+    let mut lines = block.split_inclusive('\n');
+    let mut replayed = String::new();
+    while let Some(first) = lines.find_map(|line| line.strip_prefix("$ ")) {
+        let mut command = first.to_owned();
+        while command.ends_with("\\\n") {
+            command += lines.next().expect("a command ends in a backslash");
+        }
+        replayed += &format!("$ {command}{}", output_of(&command));
+    }
+    replayed
+}
+
+/// The page with every checked block brought up to date.
+fn refreshed(page: &str) -> String {
+    // Prose and blocks alternate, and a block starts with its language.
+    let mut parts: Vec<String> = page.split(FENCE).map(str::to_owned).collect();
+    for at in (1..parts.len()).step_by(2) {
+        if let Some(block) = parts[at].strip_prefix("console\n") {
+            parts[at] = format!("console\n{}", replay(block));
+        } else if parts[at].starts_with("text\n")
+            && at > 2
+            && parts[at - 1].trim().is_empty()
+            && let Some(command) = parts[at - 2].strip_prefix("sh\n")
+        {
+            parts[at] = format!("text\n{}", output_of(command));
+        }
+    }
+    parts.join(FENCE)
+}
+
+fn check(path: &Path) {
+    let page = std::fs::read_to_string(path).unwrap().replace("\r\n", "\n");
+    let fresh = refreshed(&page);
+    if std::env::var_os("UPDATE_DOCS").is_some_and(|value| value == "1") {
+        return std::fs::write(path, fresh).unwrap();
+    }
+    let advice = "`UPDATE_DOCS=1 cargo test --test it readme` rewrites it; then reread the prose";
+    for (line, (shown, printed)) in (1..).zip(page.lines().zip(fresh.lines())) {
+        assert_eq!(shown, printed, "{}:{line} is stale. {advice}", path.display());
+    }
+}
+
+fn pages_under(folder: &Path) -> Vec<PathBuf> {
+    let paths = std::fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path());
+    paths
+        .flat_map(|path| if path.is_dir() { pages_under(&path) } else { vec![path] })
+        .filter(|path| path.extension().is_some_and(|extension| extension == "md"))
+        .collect()
+}
+
+#[test]
+fn the_readme_shows_what_its_commands_print() {
+    check(&Path::new(ROOT).join("README.md"));
+}
+
+#[test]
+fn the_docs_show_what_their_commands_print() {
+    pages_under(&Path::new(ROOT).join("docs")).iter().for_each(|path| check(path));
+}
+
+#[test]
+fn the_architecture_lists_a_whole_op_as_it_is() {
+    let read = |name| std::fs::read_to_string(Path::new(ROOT).join(name)).unwrap();
+    let [page, source] = ["docs/architecture.md", "src/ops/broadcast.rs"].map(read);
+    let [page, source] = [page, source].map(|text| text.replace("\r\n", "\n"));
+    let [start, end] =
+        ["pub(super) fn expand", "\n/// Sums a gradient"].map(|it| source.find(it).unwrap());
+    let listing = format!("{FENCE}rust\n{}{FENCE}", &source[start..end]);
+    assert!(page.contains(&listing), "copy Expand from src/ops/broadcast.rs into the page");
+}
+
+#[test]
+fn stale_output_is_replaced_in_both_forms() {
+    let page = |output: &str| {
+        format!(
+            "```sh\nipusim --version\n```\n\n```text\n{output}```\n\nProse.\n\n```text\nkept\n```\n\
+             ```console\n$ ipusim \\\n  --version\n{output}$ ipusim -V\n{output}```\n"
+        )
+    };
+    let version = format!("ipusim {}\n", env!("CARGO_PKG_VERSION"));
+    assert_eq!(refreshed(&page("stale\n")), page(&version));
+}

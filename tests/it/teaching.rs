@@ -1,0 +1,369 @@
+//! `explain`, `run --steps` and `learn`, run in an empty folder as a student would.
+
+use std::process::Command;
+
+use ipusim::DType;
+use rand::RngExt;
+use serde_json::{Value, json};
+
+use crate::common::{Folder, Scenario, pick, seeded};
+
+/// The exit code, standard output and standard error.
+fn ipusim(folder: &Folder, arguments: &str) -> (i32, String, String) {
+    let output = Command::new(env!("CARGO_BIN_EXE_ipusim"))
+        .current_dir(folder.path(""))
+        .args(arguments.split_whitespace())
+        .output()
+        .unwrap();
+    let text = |bytes| String::from_utf8(bytes).unwrap();
+    (output.status.code().unwrap(), text(output.stdout), text(output.stderr))
+}
+
+/// What a command prints, which must be plain text that fits.
+fn text(folder: &Folder, arguments: &str) -> String {
+    let (code, text, errors) = ipusim(folder, arguments);
+    assert_eq!(code, 0, "{arguments}: {errors}");
+    assert!(!text.contains('\x1b') && text.lines().all(|l| l.chars().count() <= 100), "{text}");
+    text
+}
+
+fn document(folder: &Folder, arguments: &str) -> Value {
+    serde_json::from_str(&ipusim(folder, &format!("{arguments} --json")).1).unwrap()
+}
+
+fn refusal(folder: &Folder, arguments: &str) -> String {
+    let (code, text, errors) = ipusim(folder, arguments);
+    assert_eq!((code, text.as_str()), (2, ""), "{arguments}");
+    errors
+}
+
+fn negation(shape: &[usize]) -> Folder {
+    let folder = Folder::new();
+    let scenario = Scenario::default().input("x", DType::F32, shape);
+    folder.write("s.toml", scenario.op("Neg", &["x"], &["y"], "name = \"y\"").text());
+    folder
+}
+
+fn scenario_of(lesson: &str) -> Folder {
+    let folder = Folder::new();
+    folder.write(&format!("{lesson}.toml"), text(&folder, &format!("learn {lesson} --scenario")));
+    folder
+}
+
+fn items(list: &Value) -> impl Iterator<Item = &Value> {
+    list.as_array().unwrap().iter()
+}
+
+fn number(value: &Value) -> usize {
+    value.as_u64().unwrap() as usize
+}
+
+#[test]
+fn a_tile_map_shows_the_block_of_each_element() {
+    let rng = &mut seeded(1);
+    for _ in 0..12 {
+        let rank = rng.random_range(1..5);
+        let shape: Vec<usize> = (0..rank).map(|_| pick(rng, &[1, 2, 5, 70])).collect();
+        let counts: Vec<usize> = shape.iter().map(|&d| rng.random_range(1..=d.min(4))).collect();
+        let grid: Vec<String> = counts.iter().map(usize::to_string).collect();
+        let folder = negation(&shape);
+        let command = format!("explain s.toml x --layout x=grid:{}", grid.join("x"));
+        let tensor = &document(&folder, &command)["tensor"];
+        let map = &tensor["map"];
+        let mut shown = 0;
+        for (row, tiles) in items(&map["rows"]).zip(items(&map["tiles"])) {
+            for (column, tile) in items(&map["columns"]).zip(items(tiles)) {
+                let axes = items(row).chain([column]).map(number).zip(shape.iter().zip(&counts));
+                let block = axes.fold(0, |tile, (at, (d, &n))| {
+                    tile * n + (0..n).rfind(|j| j * d / n <= at).unwrap()
+                });
+                assert_eq!(number(tile), block, "{shape:?} {command}");
+                shown += 1;
+            }
+        }
+        let held: usize = items(&tensor["shares"]).map(|share| number(&share["elements"])).sum();
+        assert_eq!(held, shape.iter().product::<usize>());
+        assert_eq!(text(&folder, &command).contains("sampled"), shown < held);
+    }
+    assert!(text(&negation(&[]), "explain s.toml x --layout x=tile:7").ends_with("tile  7\n"));
+    assert!(text(&negation(&[0, 3]), "explain s.toml x").contains("no elements"));
+}
+
+#[test]
+fn a_created_input_shows_the_path_to_its_creator() {
+    let scenario = Scenario::default()
+        .input("x", DType::F32, &[40, 50])
+        .op("Transpose", &["x"], &["t"], "name = \"flip\"")
+        .op("Sort", &["t"], &["sorted"], "name = \"sort\"\naxis = 0");
+    let folder = Folder::new();
+    folder.write("s.toml", scenario.text());
+    assert_eq!(document(&folder, "explain s.toml x")["tensor"]["path"], json!(["flip", "sort"]));
+    assert!(text(&folder, "explain s.toml t").contains("a view of `x` through `flip`"));
+}
+
+#[test]
+fn an_ops_arithmetic_adds_up_to_its_profile() {
+    let folder = scenario_of("sorting");
+    for algorithm in ["merge", "bitonic", "edge-swap"] {
+        let options = format!("--algo sort={algorithm} --layout x=grid:2x2");
+        let op = &document(&folder, &format!("explain sorting.toml sort {options}"))["op"];
+        let sum = |list| items(list).map(|item| number(&item["cycles"])).sum::<usize>();
+        let mut cycles = 0;
+        for step in items(&op["steps"]) {
+            cycles += sum(&step["parts"]) * number(&step["runs"]);
+            for kernel in items(&step["parts"]).filter(|part| part["phase"] == "kernel") {
+                assert_eq!(sum(&kernel["terms"]), number(&kernel["cycles"]));
+            }
+        }
+        let run = document(&folder, &format!("run sorting.toml {options}"));
+        assert_eq!(cycles, number(&run["totals"]["cycles"]), "{algorithm}");
+    }
+}
+
+#[test]
+fn explain_tells_names_apart_and_writes_what_it_is_asked_to() {
+    let folder = negation(&[4]);
+    assert!(refusal(&folder, "explain s.toml y").contains("`op:y` or `tensor:y`"));
+    assert!(refusal(&folder, "explain s.toml op:x").contains("no op `x`"));
+    assert!(text(&folder, "explain s.toml tensor:y").starts_with("Tensor `y`"));
+    let written = text(&folder, "explain s.toml op:y --save o.npz --html o.html --trace o.json");
+    assert!(written.starts_with("Op `y`"));
+    assert!(["o.npz", "o.html", "o.json"].iter().all(|file| folder.path(file).exists()));
+    assert_eq!(ipusim(&folder, "explain s.toml x --expect o.npz").0, 0);
+    assert_eq!(ipusim(&folder, "explain s.toml x --expect o.npz --seed 1").0, 1);
+}
+
+#[test]
+fn the_values_shown_leaving_tiles_are_the_bytes_that_are_charged() {
+    for (lesson, options) in [("multicast", ""), ("views", "--layout t=grid:2x2"), ("loops", "")] {
+        let folder = scenario_of(lesson);
+        let command = format!("run {lesson}.toml {options}");
+        let steps = text(&folder, &format!("{command} --steps"));
+        let arrows = steps.lines().filter(|line| line.contains('→'));
+        let values: usize = arrows.map(|l| l.split_once('[').unwrap().1.split(' ').count()).sum();
+        assert_eq!(4 * values, number(&document(&folder, &command)["totals"]["bytes_sent"]));
+        assert!(steps.ends_with(&text(&folder, &command)), "watching changes no result");
+    }
+}
+
+#[test]
+fn steps_show_each_tiles_values_and_refuse_a_big_run() {
+    let folder = scenario_of("supersteps");
+    let steps = text(&folder, "run supersteps.toml --steps");
+    assert!(
+        steps.contains("tile 1 → tile 0: b [10 20]") && steps.contains("tile 3: sum = [77 88]")
+    );
+    assert_eq!(document(&folder, "run supersteps.toml --steps")["format"], 1);
+    assert!(refusal(&folder, "run supersteps.toml --steps --cost-only").contains("--cost-only"));
+    assert!(refusal(&negation(&[1025]), "run s.toml --steps").contains("limit of 1024"));
+    let long = Scenario::default().input("x", DType::F32, &[2]).input("edges", DType::F32, &[99]);
+    folder.write("long.toml", long.op("Bucketize", &["x", "edges"], &["y"], "").text());
+    assert!(refusal(&folder, "run long.toml --steps").contains("limit of 200 steps"));
+}
+
+/// Types each command of a lesson in an empty folder, and compares what the lesson shows.
+fn follow(name: &str, lesson: &str) {
+    let folder = Folder::new();
+    let joined = lesson.replace(" \\\n", " ");
+    let commands = joined.lines().filter_map(|line| {
+        let shown = line.strip_prefix("$ ipusim ").map(|command| (command, true));
+        shown.or(line.strip_prefix("  ipusim ").map(|command| (command, false)))
+    });
+    for (command, is_shown) in commands {
+        let (command, file) =
+            command.split_once(" > ").map_or((command, None), |it| (it.0, Some(it.1)));
+        let (code, printed, errors) = ipusim(&folder, command);
+        let does_not_fit = name == "memory" && !is_shown;
+        assert_eq!(code, if does_not_fit { 3 } else { 0 }, "{command}: {errors}");
+        let start = printed.split("\n\n").next().unwrap();
+        match file {
+            Some(file) => _ = folder.write(file, printed),
+            None => assert!(!is_shown || lesson.contains(start), "{command}"),
+        }
+    }
+}
+
+#[test]
+fn every_lesson_is_documented_has_an_answer_and_works_as_typed() {
+    let list = text(&Folder::new(), "learn");
+    let page = include_str!("../../docs/lessons.md");
+    assert_eq!(list.lines().count(), 12);
+    for name in list.lines().map(|line| line.split(' ').next().unwrap()) {
+        let lesson = text(&Folder::new(), &format!("learn {name}"));
+        let (_, exercise) = lesson.split_once("\nTry ").unwrap();
+        let (question, _) = exercise.split_once("\nAnswer: ").unwrap();
+        assert!(question.contains('?') && question.contains("\n  ipusim "), "{name}");
+        assert!(page.contains(&format!("ipusim learn {name}\n")), "{name}");
+        follow(name, &lesson);
+    }
+    assert!(refusal(&Folder::new(), "learn tile").contains("did you mean `tiles`?"));
+}
+
+#[test]
+fn the_lessons_rank_their_runs_as_their_prose_does() {
+    let assert_rising = |folder: &Folder, command: &str, choices: &[&str]| {
+        let run = |choice| document(folder, &format!("{command}={choice} --cost-only"));
+        let cycles: Vec<_> =
+            choices.iter().map(|it| number(&run(it)["totals"]["cycles"])).collect();
+        assert!(cycles.is_sorted_by(|a, b| a < b), "{command}: {choices:?} take {cycles:?}");
+    };
+    let sums = scenario_of("reductions");
+    assert_rising(&sums, "run reductions.toml --layout x", &["grid:4x1", "grid:1x4", "grid:2x2"]);
+    let long = Scenario::default().input("x", DType::F32, &[4, 4096]);
+    sums.write("long.toml", long.op("ReduceSum", &["x"], &["y"], "axes = [1]").text());
+    assert_rising(&sums, "run long.toml --tiles 4 --layout x", &["grid:2x2", "grid:1x4"]);
+
+    let product = scenario_of("matmul");
+    let plans = ["rows:2,columns:2,resident", "rows:2,columns:2", "columns:4", "rows:4", "inner:4"];
+    assert_rising(&product, "run matmul.toml --plan product", &plans);
+    assert!(text(&product, "explain matmul.toml product").contains("128 columns in 4 parts"));
+    let thin = text(&product, "explain matmul.toml product --dim m=4 --dim k=4096 --dim n=16");
+    assert!(thin.contains("4096 inner elements in 4 parts"), "{thin}");
+}
+
+/// Two layers that are small enough to watch, and the options that pipeline, replicate and train them.
+fn two_layers() -> (Folder, &'static str) {
+    let scenario = "tiles = 2\n[inputs]\nx = { dtype = 'f32', shape = [2] }\n\
+        w = { dtype = 'f32', shape = [2], weight = true }\n\
+        v = { dtype = 'f32', shape = [2], weight = true }\n";
+    let ops = Scenario::default().op("Mul", &["x", "w"], &["h"], "name = 'first'");
+    let folder = Folder::new();
+    let ops = ops.op("Mul", &["h", "v"], &["y"], "name = 'second'");
+    folder.write("s.toml", scenario.to_owned() + ops.text());
+    (folder, "--ipus 4 --replicas 2 --pipeline 2 --train sgd")
+}
+
+#[test]
+fn what_training_and_a_pipeline_add_is_explained() {
+    let (folder, options) = two_layers();
+    for (name, phrase) in [
+        ("new:v", "It is `v` after the step, updated in place"),
+        ("x/stash", "It is a stash"),
+        ("h/stage1", "on IPU 1"),
+        ("second", "runs on IPU 1 (tiles 2-3) of each of 2 replicas"),
+        ("replicas/all-reduce", "a ring of 2 replicas"),
+    ] {
+        let story = text(&folder, &format!("explain s.toml {name} {options}"));
+        assert!(story.contains(phrase), "{story}");
+    }
+}
+
+#[test]
+fn a_pipeline_is_watched_round_by_round_and_summed_up_by_the_clock() {
+    let (folder, options) = two_layers();
+    let printed = text(&folder, &format!("run s.toml --steps {options}"));
+    let printed = printed.split_whitespace().collect::<Vec<_>>().join(" ");
+    for phrase in [
+        "(round 3, IPU 1, micro-batch 2)",
+        "each tile of the next replica",
+        "GHz Estimated cycles",
+        "2 micro-batches × 2 replicas × 2, the first axis of `x`",
+        "second second",
+        "(2 ops) SGD",
+    ] {
+        assert!(printed.contains(phrase), "no `{phrase}` in {printed}");
+    }
+}
+
+#[test]
+fn unequal_numbers_of_samples_are_compared_by_their_rate() {
+    let table = text(&two_layers().0, "compare s.toml --ipus 2 --pipeline 1 --pipeline 64");
+    let best = table.lines().find(|line| line.ends_with("iB  *")).unwrap();
+    assert!(best.starts_with("64 ") && table.contains("Samples/s"), "{table}");
+}
+
+#[test]
+fn an_op_that_expands_shows_only_the_tensors_that_were_written() {
+    let inputs = [("x", [5, 2, 3]), ("w", [1, 16, 3]), ("r", [1, 16, 4])];
+    let scenario = inputs
+        .iter()
+        .fold(Scenario::default(), |it, (name, shape)| it.input(name, DType::F32, shape));
+    let folder = Folder::new();
+    folder.write(
+        "s.toml",
+        scenario.op("LSTM", &["x", "w", "r"], &["y", "cell:1"], "name = 'cell'").text(),
+    );
+    let (_, printed, _) = ipusim(&folder, "explain s.toml cell --tiles 4 --grad w --json");
+    let story: Value = serde_json::from_str(&printed).unwrap();
+    let names = |key: &str| {
+        story["op"][key]
+            .as_array()
+            .unwrap()
+            .iter()
+            .map(|it| it["name"].as_str().unwrap())
+            .collect::<Vec<_>>()
+    };
+    assert_eq!((names("inputs"), names("outputs")), (vec!["w", "r", "x"], vec!["y", "cell:1"]));
+}
+
+#[test]
+fn copies_that_dominate_a_step_are_explained_by_their_pieces() {
+    let why = |dtype: DType, side: usize, layout: &str| {
+        let scenario = Scenario::default().input("x", dtype, &[side, side]);
+        let scenario = scenario.op("Transpose", &["x"], &["t"], "");
+        let folder = Folder::new();
+        folder.write("s.toml", scenario.op("Add", &["x", "t"], &["y"], "name = \"add\"").text());
+        let command = format!("explain s.toml add {layout}");
+        let why = document(&folder, &command)["op"]["steps"][0]["why_copies"].clone();
+        assert_eq!(text(&folder, &command).contains("Copies on the tiles"), why.is_string());
+        why.as_str().unwrap_or_default().to_owned()
+    };
+    // With a row on each tile, every tile sends one element to each of the others.
+    let rows = "--tiles 64 --layout x=grid:64x1";
+    let halves = why(DType::F16, 64, rows);
+    assert!(halves.contains("packs 63 pieces of 2 bytes"), "{halves}");
+    assert_eq!(halves.matches("whole 4-byte words").count(), 1, "{halves}");
+    assert_eq!(why(DType::F32, 64, rows), "");
+    let pairs = why(DType::F32, 64, "--tiles 32 --layout x=grid:32x1");
+    assert!(pairs.contains("under 16 bytes") && !pairs.contains("words"), "{pairs}");
+    let local = why(DType::F16, 8, "--tiles 1");
+    assert!(local.contains("Nothing leaves its tile") && !local.contains("words"), "{local}");
+}
+
+#[test]
+fn a_fused_op_and_what_it_stands_for_name_each_other() {
+    let nodes: [(&str, &[&str], &str); 8] = [
+        ("ReduceMean", &["x"], "mean"),
+        ("Sub", &["x", "mean"], "centred"),
+        ("Mul", &["centred", "centred"], "square"),
+        ("ReduceMean", &["square"], "variance"),
+        ("Constant", &[], "epsilon"),
+        ("Add", &["variance", "epsilon"], "padded"),
+        ("Sqrt", &["padded"], "root"),
+        ("Div", &["centred", "root"], "y"),
+    ];
+    let mut scenario = Scenario::default().input("x", DType::F32, &[4, 512]);
+    for (op_type, inputs, output) in nodes {
+        let attribute = match op_type {
+            "ReduceMean" => "axes = [1]",
+            "Constant" => "value_float = 0.001",
+            _ => "",
+        };
+        let attributes = format!("name = \"{output}.op\"\n{attribute}");
+        scenario = scenario.op(op_type, inputs, &[output], &attributes);
+    }
+    let folder = Folder::new();
+    folder.write("s.toml", scenario.text());
+    let command = |name: &str| format!("explain s.toml {name} --fuse --tiles 16");
+    let norm = text(&folder, &command("y.op"));
+    assert!(norm.contains("stands for `mean.op`, `centred.op`, `square.op`"), "{norm}");
+    assert_eq!(norm.matches("plan:").count(), 1, "{norm}");
+    for (kind, name) in [("op", "square.op"), ("tensor", "variance"), ("tensor", "epsilon")] {
+        assert!(text(&folder, &command(name)).contains("`y.op`"), "{name}");
+        assert_eq!(document(&folder, &command(name))[kind]["fused_into"], "y.op");
+    }
+    assert!(document(&folder, &command("x"))["tensor"]["fused_into"].is_null());
+}
+
+#[test]
+fn a_bare_comparison_keeps_the_vendors_algorithm() {
+    let folder = scenario_of("sorting");
+    let algorithms = |options: &str| {
+        let runs = &document(&folder, &format!("compare sorting.toml {options}"))["runs"];
+        let each = items(runs).map(|run| run["ops"][0]["algorithm"].as_str().unwrap().to_owned());
+        std::collections::BTreeSet::from_iter(each).into_iter().collect::<Vec<_>>()
+    };
+    assert!(algorithms("").len() > 1);
+    assert_eq!(algorithms("--vendor"), ["bitonic"]);
+    assert_eq!(algorithms("--vendor --algo sort=merge --algo sort=bitonic"), ["bitonic", "merge"]);
+}
