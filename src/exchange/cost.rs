@@ -68,32 +68,32 @@ impl ExchangeCost {
         target: &Target,
         observe: impl FnMut(&Booking<'_>),
     ) -> Result<Self> {
-        let (queues, chores) = messages::derive(routes, target)?;
+        let (queues, overheads) = messages::derive(routes, target)?;
         let messages = queues.iter().map(|queue| queue.messages.len() as u64).sum();
         let schedule = schedule::schedule(queues, target, observe);
-        let load = |&(tile, ref chores): &(TileId, messages::Chores)| {
+        let load = |&(tile, ref overhead): &(TileId, messages::Overhead)| {
             let bytes =
                 |ports: &[schedule::Port]| ports.get(tile.index()).map_or(0, |port| port.bytes);
-            let takes_part = u64::from(chores.code_bytes > 0);
+            let takes_part = u64::from(overhead.code_bytes > 0);
             TileLoad {
                 tile,
                 bytes_sent: bytes(&schedule.send),
                 bytes_received: bytes(&schedule.receive),
-                pack_cycles: chores.pack.cycles(target),
-                place_cycles: chores.place.cycles(target),
-                resident_bytes: chores.resident_bytes,
-                retained_bytes: chores.retained_bytes,
-                buffer_bytes: chores.buffer_bytes + chores.pack.bytes,
-                code_bytes: chores.code_bytes + takes_part * target.exchange_code_bytes,
+                pack_cycles: overhead.pack.cycles(target),
+                place_cycles: overhead.place.cycles(target),
+                resident_bytes: overhead.resident_bytes,
+                retained_bytes: overhead.retained_bytes,
+                buffer_bytes: overhead.buffer_bytes + overhead.pack.bytes,
+                code_bytes: overhead.code_bytes + takes_part * target.exchange_code_bytes,
             }
         };
-        let tiles = chores.ascending().map(load).collect();
+        let tiles = overheads.ascending().map(load).collect();
         let ports = schedule.send.iter().chain(&schedule.receive);
-        let all = || chores.entries().iter().map(|entry| &entry.1);
+        let all = || overheads.entries().iter().map(|(_, overhead)| overhead);
         Ok(Self {
             slowest_copies: [
-                Copies::slowest(all().map(|chores| chores.pack), target),
-                Copies::slowest(all().map(|chores| chores.place), target),
+                Copies::slowest(all().map(|overhead| overhead.pack), target),
+                Copies::slowest(all().map(|overhead| overhead.place), target),
             ],
             tiles,
             sync_cycles: match (messages, schedule.bytes_between_ipus) {

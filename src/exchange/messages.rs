@@ -3,10 +3,12 @@
 use std::collections::BTreeMap;
 use std::ops::ControlFlow;
 
-use super::multicast::{self, Requests, Share, Span};
+use super::multicast::{self, HeldSpan, Requests, Shard};
 use super::queues::{Queue, QueueId, Queues, Tiles};
 use super::rearrange::CopyWork;
 use super::route::{Delivery, Route, Stay};
+use super::span::Span;
+use super::sweep::{Claim, Sweep};
 use super::tile_map::TileMap;
 use crate::error::{Error, Result, limit};
 use crate::tensor::nest::GO_ON;
@@ -20,10 +22,10 @@ const MAX_TRANSFERS: usize = 1 << 27;
 
 /// What a tile does for an exchange besides using its ports.
 #[derive(Clone, Copy, Debug, Default)]
-pub(super) struct Chores {
-    /// Before the exchange.
+pub(super) struct Overhead {
+    /// The copies that pack its messages before the exchange.
     pub(super) pack: CopyWork,
-    /// After it: unpacking, and copying local elements.
+    /// The copies after the exchange, which unpack messages and move local elements.
     pub(super) place: CopyWork,
     /// Memory for operands and for data that waits to be unpacked.
     pub(super) buffer_bytes: u64,
@@ -35,9 +37,9 @@ pub(super) struct Chores {
 /// What one sender has for one pattern.
 #[derive(Clone, Copy, Default)]
 struct Supply {
-    /// As it lies on the sender, each element once.
+    /// The elements as they lie on the sender, each once.
     source: CopyWork,
-    /// As the receiver wants it.
+    /// The elements as the receiver wants them.
     placed: CopyWork,
     transfers: u64,
 }
@@ -54,15 +56,16 @@ impl Supply {
         self.placed.bytes > self.source.bytes
     }
 
+    /// What another tile pays to receive it.
     #[inline]
-    fn received(&self, delivery: Delivery, target: &Target) -> Chores {
+    fn received(&self, delivery: Delivery, target: &Target) -> Overhead {
         // A kernel can be pointed at each transfer, which may therefore land in one piece.
         let is_operand = matches!(delivery, Delivery::Operand | Delivery::Broadcast);
         let landings =
             if is_operand { self.transfers.min(self.placed.pieces) } else { self.placed.pieces };
         let unpacked = self.is_replicated() || self.placed.is_ragged(target);
         let staged = if unpacked { self.source.bytes } else { 0 };
-        Chores {
+        Overhead {
             pack: CopyWork::default(),
             resident_bytes: 0,
             retained_bytes: 0,
@@ -75,21 +78,24 @@ impl Supply {
         }
     }
 
-    fn kept(&self, delivery: Delivery, target: &Target) -> Chores {
+    /// What the sender pays to use it where it lies.
+    fn local(&self, delivery: Delivery, target: &Target) -> Overhead {
         // A kernel can be pointed at each transfer, but cannot walk short pieces within one.
         let is_strided = self.placed.pieces > self.transfers && self.placed.is_scattered(target);
         let gathered = self.is_replicated() || is_strided;
         match delivery {
-            Delivery::Copy => Chores { place: self.placed, ..Chores::default() },
-            _ if gathered => {
-                Chores { place: self.placed, buffer_bytes: self.placed.bytes, ..Chores::default() }
-            }
-            _ => Chores::default(),
+            Delivery::Copy => Overhead { place: self.placed, ..Overhead::default() },
+            _ if gathered => Overhead {
+                place: self.placed,
+                buffer_bytes: self.placed.bytes,
+                ..Overhead::default()
+            },
+            _ => Overhead::default(),
         }
     }
 }
 
-impl Chores {
+impl Overhead {
     #[inline]
     fn add(&mut self, other: &Self) {
         self.place.add(&other.place);
@@ -104,35 +110,35 @@ impl Chores {
     }
 }
 
-/// The messages of an exchange, and every tile's chores.
-pub(super) fn derive(routes: &[Route], target: &Target) -> Result<(Vec<Queue>, TileMap<Chores>)> {
-    let Planner { mut queues, mut chores, requests, .. } = Planner::over(routes, target, false)?;
-    requests.resolve(&mut queues, |queues, share, fragments| {
-        for message in fragments.chunk_by(|a, b| a.queue == b.queue) {
+/// The messages of an exchange, and every tile's overhead.
+pub(super) fn derive(routes: &[Route], target: &Target) -> Result<(Vec<Queue>, TileMap<Overhead>)> {
+    let Planner { mut queues, mut overheads, requests, .. } = Planner::over(routes, target, false)?;
+    let resolved = requests.resolve(&mut queues, |queues, shard, fragments| {
+        for message in fragments.chunk_by(|a, b| a.label == b.label) {
             let mut source = CopyWork::default();
             for fragment in message {
-                let bytes = fragment.addresses.len() as u64 * share.element_bytes;
-                source.add(&CopyWork::new(bytes, 1, bytes));
+                let bytes = fragment.addresses.len() as u64 * u64::from(shard.element_bytes);
+                source.add(&CopyWork::of_pieces(fragment.count, bytes));
             }
-            send(queues, &mut chores, target, (share.sender, message[0].queue), &source);
+            send(queues, &mut overheads, target, shard.sender, message[0].label, &source);
         }
     });
+    resolved.ok_or_else(too_large)?;
     let queues = queues.finish();
-    if queues.iter().map(|queue| queue.messages.len() * queue.receivers.len()).sum::<usize>()
-        > MAX_TRANSFERS
-    {
+    let deliveries = queues.iter().map(|queue| queue.messages.len() * queue.receivers.len());
+    if deliveries.sum::<usize>() > MAX_TRANSFERS {
         return Err(too_large());
     }
-    Ok((queues, chores))
+    Ok((queues, overheads))
 }
 
 /// What one message carries of one variable.
 pub(crate) struct Parcel {
     pub(crate) sender: TileId,
-    /// Ascending, and without the sender.
+    /// The receivers are in ascending order, and the sender is not one.
     pub(crate) receivers: Vec<TileId>,
     pub(crate) var: VarId,
-    /// Ascending.
+    /// The addresses are in ascending order.
     pub(crate) addresses: Vec<usize>,
 }
 
@@ -141,9 +147,9 @@ pub(crate) struct Parcel {
 pub(crate) fn parcels(routes: &[Route], target: &Target) -> Result<Vec<Parcel>> {
     let Planner { mut queues, requests, .. } = Planner::over(routes, target, true)?;
     let mut contents: BTreeMap<_, Vec<usize>> = BTreeMap::new();
-    requests.resolve(&mut queues, |queues, Share { sender, var, .. }, fragments| {
+    let resolved = requests.resolve(&mut queues, |queues, Shard { sender, var, .. }, fragments| {
         for fragment in fragments {
-            let mut receivers = queues.receivers(fragment.queue).to_vec();
+            let mut receivers = queues.receivers(fragment.label).to_vec();
             receivers.retain(|&tile| tile != sender);
             if !receivers.is_empty() {
                 let addresses = fragment.addresses.clone().map(|address| address as usize);
@@ -151,6 +157,7 @@ pub(crate) fn parcels(routes: &[Route], target: &Target) -> Result<Vec<Parcel>> 
             }
         }
     });
+    resolved.ok_or_else(too_large)?;
     let parcels = contents.into_iter().map(|((sender, receivers, var), mut addresses)| {
         addresses.sort_unstable();
         Parcel { sender, receivers, var, addresses }
@@ -161,18 +168,19 @@ pub(crate) fn parcels(routes: &[Route], target: &Target) -> Result<Vec<Parcel>> 
 #[inline(always)]
 fn send(
     queues: &mut Queues,
-    chores: &mut TileMap<Chores>,
+    overheads: &mut TileMap<Overhead>,
     target: &Target,
-    (sender, queue): (TileId, QueueId),
+    sender: TileId,
+    queue: QueueId,
     source: &CopyWork,
 ) {
     if queues.post(queue, sender, source.bytes) {
-        let chores = chores.entry(sender);
+        let overhead = overheads.entry(sender);
         if source.is_ragged(target) || source.needs_much_code() {
-            chores.pack.add(source);
-            chores.code_bytes += target.send_code_bytes;
+            overhead.pack.add(source);
+            overhead.code_bytes += target.send_code_bytes;
         } else {
-            chores.code_bytes += target.send_code_bytes * source.pieces;
+            overhead.code_bytes += target.send_code_bytes * source.pieces;
         }
     }
 }
@@ -187,54 +195,72 @@ fn are_twins(a: &Route, b: &Route) -> bool {
     form(a).is_some() && form(a) == form(b)
 }
 
+/// Identifies a transfer, whichever of its repeats it is.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+struct TransferKey {
+    holder: TileId,
+    var: VarId,
+    first_address: i32,
+    bytes: u64,
+}
+
 struct Planner<'a> {
     target: &'a Target,
+    /// Whether every run of addresses is listed, so that each fragment stands only for itself.
+    lists_every_run: bool,
     queues: Queues,
-    chores: TileMap<Chores>,
-    /// Wishes that may overlap others, which wait for a search for multicasts.
+    overheads: TileMap<Overhead>,
+    /// The wants that may overlap others. They wait for the search for multicasts.
     requests: Requests,
-    /// For the pattern in hand.
+    /// What each sender has for the pattern that was last surveyed.
     supplies: TileMap<Supply>,
-    spans: Vec<Span>,
-    /// The transfers of a broadcast that its kernel cannot read in the order in which they are stored,
-    /// each once, by their holder, variable, first address and size.
-    disorders: BTreeMap<(TileId, VarId, i32, u64), CopyWork>,
+    /// The addresses that the same pattern reads, if the survey listed them.
+    spans: Vec<HeldSpan>,
+    /// The transfers of a broadcast whose kernel cannot read them in the order of their storage.
+    reorderings: BTreeMap<TransferKey, CopyWork>,
+    /// Finds the runs of addresses that a broadcast reads.
+    sweep: Sweep<()>,
     transfers: usize,
 }
 
 impl<'a> Planner<'a> {
-    /// Wishes that cannot overlap are posted at once by size alone, unless `keep_addresses` is set.
-    fn over(routes: &[Route], target: &'a Target, keep_addresses: bool) -> Result<Self> {
+    /// Plans every route. Wants that cannot overlap are posted at once, by their size alone, unless
+    /// `lists_every_run` is set.
+    fn over(routes: &[Route], target: &'a Target, lists_every_run: bool) -> Result<Self> {
         let tiles = target.total_tiles();
         let mut planner = Self {
             target,
+            lists_every_run,
             queues: Queues::default(),
-            chores: TileMap::new(tiles),
+            overheads: TileMap::new(tiles),
             requests: Requests::default(),
             supplies: TileMap::new(tiles),
             spans: Vec::new(),
-            disorders: BTreeMap::new(),
+            sweep: Sweep::new(1),
+            reorderings: BTreeMap::new(),
             transfers: 0,
         };
         let mut vars: Vec<VarId> = routes
             .iter()
-            .filter(|it| it.stay.is_none())
-            .flat_map(|it| it.source.vars())
+            .filter(|route| route.stay.is_none())
+            .flat_map(|route| route.source.vars())
             .copied()
             .collect();
         vars.sort_unstable();
         let read_twice: Vec<VarId> =
-            vars.windows(2).filter(|v| v[0] == v[1]).map(|v| v[0]).collect();
+            vars.windows(2).filter(|pair| pair[0] == pair[1]).map(|pair| pair[0]).collect();
         for twins in routes.chunk_by(are_twins) {
             let route = &twins[0];
-            let shares =
+            let shares_a_variable =
                 route.source.vars().iter().any(|var| read_twice.binary_search(var).is_ok());
-            let may_overlap = keep_addresses
-                || shares
+            let may_overlap = lists_every_run
+                || shares_a_variable
                 || route.source.may_repeat()
                 || route.wanted.is_overlapping();
             let mut groups = vec![Tiles::new(); route.wanted.pattern_count()];
-            route.wanted.tiles().for_each(|(tile, pattern)| groups[pattern].push(tile));
+            for (tile, pattern) in route.wanted.tiles() {
+                groups[pattern].push(tile);
+            }
             for (pattern, receivers) in groups.iter().enumerate() {
                 if route.stay.is_some() {
                     planner.keep(route, pattern, receivers)?
@@ -247,15 +273,15 @@ impl<'a> Planner<'a> {
     }
 
     fn keep(&mut self, route: &Route, pattern: usize, tiles: &[TileId]) -> Result<()> {
-        let mut len = route.wanted.len(pattern);
+        let element_bytes = route.source.dtype().tile_bytes() as u64;
+        let mut bytes = route.wanted.len(pattern) as u64 * element_bytes;
         if route.delivery == Delivery::Broadcast {
             self.survey(route, pattern, true)?;
-            multicast::join(&mut self.spans);
-            len = self.spans.iter().map(|span| (span.end - span.start) as usize).sum();
+            self.supply_each_element_once(element_bytes)?;
+            bytes = self.supplies.entries().iter().map(|(_, supply)| supply.source.bytes).sum();
         }
-        let bytes = (len * route.source.dtype().tile_bytes()) as u64;
         for &tile in tiles {
-            let Chores { resident_bytes, retained_bytes, .. } = self.chores.entry(tile);
+            let Overhead { resident_bytes, retained_bytes, .. } = self.overheads.entry(tile);
             *if route.stay == Some(Stay::Always) { resident_bytes } else { retained_bytes } +=
                 bytes;
         }
@@ -273,23 +299,15 @@ impl<'a> Planner<'a> {
         let element_bytes = route.source.dtype().tile_bytes() as u64;
         self.survey(route, pattern, may_overlap)?;
         if may_overlap {
-            multicast::join(&mut self.spans);
-            self.requests.add(receivers, &self.spans, element_bytes);
+            self.requests.add(receivers, &self.spans, element_bytes as u32);
             for twin in &twins[1..] {
-                self.spans.iter_mut().for_each(|span| span.var = twin.source.vars()[0]);
-                self.requests.add(receivers, &self.spans, element_bytes);
+                for span in &mut self.spans {
+                    span.var = twin.source.vars()[0];
+                }
+                self.requests.add(receivers, &self.spans, element_bytes as u32);
             }
             if route.delivery == Delivery::Broadcast {
-                self.supplies.clear();
-                for span in &self.spans {
-                    let bytes = (span.end - span.start) as u64 * element_bytes;
-                    let supply = self.supplies.entry(span.holder);
-                    supply.source.add(&CopyWork::new(bytes, 1, bytes));
-                    (supply.placed, supply.transfers) = (supply.source, supply.source.pieces);
-                }
-                for (&(holder, ..), disorder) in &self.disorders {
-                    self.supplies.entry(holder).placed.add_pieces(disorder);
-                }
+                self.supply_each_element_once(element_bytes)?;
             }
         } else {
             let queue = self.queues.of(receivers);
@@ -297,24 +315,54 @@ impl<'a> Planner<'a> {
             for &(sender, supply) in self.supplies.entries() {
                 send(
                     &mut self.queues,
-                    &mut self.chores,
+                    &mut self.overheads,
                     self.target,
-                    (sender, queue),
+                    sender,
+                    queue,
                     &supply.source,
                 );
             }
         }
-        let mut from_everywhere = Chores::default();
+        let mut from_everywhere = Overhead::default();
         for (_, supply) in self.supplies.entries() {
             from_everywhere.add(&supply.received(route.delivery, self.target));
         }
         for &receiver in twins.iter().flat_map(|_| receivers) {
-            let chores = self.chores.entry(receiver);
-            chores.add(&from_everywhere);
+            let overhead = self.overheads.entry(receiver);
+            overhead.add(&from_everywhere);
             if let Some(own) = self.supplies.get(receiver) {
-                chores.remove(&own.received(route.delivery, self.target));
-                chores.add(&own.kept(route.delivery, self.target));
+                overhead.remove(&own.received(route.delivery, self.target));
+                overhead.add(&own.local(route.delivery, self.target));
             }
+        }
+        Ok(())
+    }
+
+    /// Replaces the supplies with the surveyed spans' runs, as a broadcast needs no element twice.
+    fn supply_each_element_once(&mut self, element_bytes: u64) -> Result<()> {
+        self.supplies.clear();
+        for in_shard in self.spans.chunk_by(HeldSpan::lies_with) {
+            let supply = self.supplies.entry(in_shard[0].holder);
+            let mut add_runs = |count, len: i32| {
+                supply.source.add(&CopyWork::of_pieces(count, len as u64 * element_bytes));
+            };
+            if in_shard.iter().all(|held| held.span.is_run()) {
+                // The survey has already joined the runs that touch.
+                for HeldSpan { span, .. } in in_shard {
+                    add_runs(1, span.end - span.start);
+                }
+            } else {
+                let claim = |held: &HeldSpan| Claim { group: 0, span: held.span.clone() };
+                let mut claims: Vec<Claim> = in_shard.iter().map(claim).collect();
+                for run in self.sweep.fragments(&mut claims, |_| ()).ok_or_else(too_large)? {
+                    add_runs(run.count, run.addresses.end - run.addresses.start);
+                }
+            }
+            supply.placed = supply.source;
+            supply.transfers = supply.source.pieces;
+        }
+        for (transfer, reordering) in &self.reorderings {
+            self.supplies.entry(transfer.holder).placed.add_pieces(reordering);
         }
         Ok(())
     }
@@ -325,33 +373,45 @@ impl<'a> Planner<'a> {
         let vars = route.source.vars();
         self.supplies.clear();
         self.spans.clear();
-        self.disorders.clear();
-        let room = MAX_MESSAGES.saturating_sub(self.queues.posted() + self.requests.len());
+        self.reorderings.clear();
+        let room = MAX_MESSAGES.saturating_sub(self.queues.posted() + self.requests.span_count());
         let walk = route.transfers(pattern, &mut |slot, holder, nest| {
             let (runs, len) = nest.source_run_count();
-            let run_bytes = len as u64 * element_bytes;
-            let source = CopyWork::new(runs as u64 * run_bytes, runs as u64, run_bytes);
+            let var = vars[slot];
+            let source = CopyWork::of_pieces(runs as u64, len as u64 * element_bytes);
             let placed = if nest.is_run() { source } else { CopyWork::of(nest, element_bytes) };
             let supply = Supply { source, placed, transfers: 1 };
             self.supplies.merge(holder, supply, Supply::add);
             if route.delivery == Delivery::Broadcast && !nest.reads_one_line() {
                 let once = CopyWork::of(&nest.without_repeats(), element_bytes);
                 if once.pieces > source.pieces {
-                    self.disorders.insert((holder, vars[slot], nest.base.from, once.bytes), once);
+                    let first_address = nest.base.from;
+                    let transfer = TransferKey { holder, var, first_address, bytes: once.bytes };
+                    self.reorderings.insert(transfer, once);
                 }
             }
             self.transfers += 1;
-            let listed = if list_spans { self.spans.len() + runs } else { 1 };
-            if self.transfers > MAX_TRANSFERS || listed > room {
+            let new_spans = if self.lists_every_run { runs } else { 1 };
+            if self.transfers > MAX_TRANSFERS || self.spans.len() + new_spans > room {
                 return ControlFlow::Break(());
             }
             if list_spans {
-                let span = |start: i32| Span { var: vars[slot], start, end: start + len, holder };
-                nest.source_runs().0.for_each(|p| self.spans.push(span(p.from)));
+                let mut list = |span| self.spans.push(HeldSpan { var, holder, span });
+                let run_at = |start| Span::run(start..start + len);
+                if runs == 1 {
+                    list(run_at(nest.base.from));
+                } else if self.lists_every_run {
+                    let (starts, _) = nest.source_runs();
+                    starts.for_each(|start| list(run_at(start.from)));
+                } else {
+                    list(Span::of(nest));
+                }
             }
             GO_ON
         });
-        walk.continue_value().ok_or_else(too_large)
+        walk.continue_value().ok_or_else(too_large)?;
+        multicast::join(&mut self.spans);
+        Ok(())
     }
 }
 

@@ -13,6 +13,8 @@ mod rearrange;
 mod ring;
 mod route;
 mod schedule;
+mod span;
+mod sweep;
 #[cfg(test)]
 mod tests;
 mod tile_map;

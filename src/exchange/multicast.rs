@@ -5,164 +5,111 @@ use std::ops::Range;
 use rustc_hash::FxHashMap;
 
 use super::queues::{QueueId, Queues, SetHash, Tiles};
+use super::span::Span;
+use super::sweep::{Claim, Fragment, GroupSet, Sweep};
 use crate::tensor::{TileId, VarId};
 
-/// A run of addresses on one tile.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) struct Span {
+/// Addresses of one variable that lie on one tile.
+#[derive(Clone, Debug)]
+pub(super) struct HeldSpan {
     pub(super) var: VarId,
-    pub(super) start: i32,
-    pub(super) end: i32,
     pub(super) holder: TileId,
+    pub(super) span: Span,
 }
 
-/// Sorts spans and joins those that touch on one tile.
-pub(super) fn join(spans: &mut Vec<Span>) {
-    spans.sort_unstable();
+impl HeldSpan {
+    pub(super) fn lies_with(&self, other: &Self) -> bool {
+        self.var == other.var && self.holder == other.holder
+    }
+}
+
+/// Sorts spans, and joins the plain runs that touch on one tile.
+pub(super) fn join(spans: &mut Vec<HeldSpan>) {
+    spans.sort_unstable_by_key(|held| (held.var, held.span.start));
     spans.dedup_by(|next, kept| {
-        let touches = (next.var, next.holder) == (kept.var, kept.holder) && next.start <= kept.end;
+        let are_runs = next.span.is_run() && kept.span.is_run();
+        let touches = are_runs && next.lies_with(kept) && next.span.start <= kept.span.end;
         if touches {
-            kept.end = kept.end.max(next.end);
+            kept.span.end = kept.span.end.max(next.span.end);
         }
         touches
     });
 }
 
-/// Where a group's wish for some addresses starts or ends.
+/// The part of one variable that one tile holds and may send.
 #[derive(Clone, Copy)]
-struct Edge {
-    address: i32,
-    group: u32,
+pub(super) struct Shard {
+    pub(super) sender: TileId,
+    pub(super) var: VarId,
+    pub(super) element_bytes: u32,
 }
 
-/// What one group of tiles wants of one tile's share of one variable.
-struct Wish {
-    sender: TileId,
-    var: VarId,
-    element_bytes: u32,
+/// What one group of tiles wants of one shard.
+struct Request {
+    shard: Shard,
     group: u32,
     /// Its part of [`Requests::spans`].
     spans: Range<u32>,
 }
 
+/// What groups of tiles want in one exchange, where their wants may overlap.
 #[derive(Default)]
 pub(super) struct Requests {
     groups: Vec<Tiles>,
-    wishes: Vec<Wish>,
-    /// Each one's start and end.
-    spans: Vec<[i32; 2]>,
-}
-
-/// A stretch of one variable that goes from one tile to one set of receivers.
-pub(super) struct Fragment {
-    pub(super) queue: QueueId,
-    pub(super) addresses: Range<i32>,
-}
-
-/// One tile's share of one variable.
-#[derive(Clone, Copy)]
-pub(super) struct Share {
-    pub(super) sender: TileId,
-    pub(super) var: VarId,
-    pub(super) element_bytes: u64,
+    requests: Vec<Request>,
+    spans: Vec<Span>,
 }
 
 impl Requests {
-    /// Notes that all of `tiles` want all of `spans`, which [`join`] has tidied.
-    pub(super) fn add(&mut self, tiles: &[TileId], spans: &[Span], element_bytes: u64) {
+    /// Notes that all of `tiles` want all of `spans`, which [`join`] has sorted.
+    pub(super) fn add(&mut self, tiles: &[TileId], spans: &[HeldSpan], element_bytes: u32) {
         let group = self.groups.len() as u32;
         self.groups.push(Tiles::from_slice(tiles));
-        for held in spans.chunk_by(|a, b| (a.var, a.holder) == (b.var, b.holder)) {
-            let Span { holder: sender, var, .. } = held[0];
+        for in_shard in spans.chunk_by(HeldSpan::lies_with) {
+            let shard = Shard { sender: in_shard[0].holder, var: in_shard[0].var, element_bytes };
             let first = self.spans.len() as u32;
-            self.spans.extend(held.iter().map(|span| [span.start, span.end]));
-            let element_bytes = element_bytes as u32;
-            let spans = first..self.spans.len() as u32;
-            self.wishes.push(Wish { sender, var, element_bytes, group, spans });
+            self.spans.extend(in_shard.iter().map(|held| held.span.clone()));
+            self.requests.push(Request { shard, group, spans: first..self.spans.len() as u32 });
         }
     }
 
-    pub(super) fn len(&self) -> usize {
+    pub(super) fn span_count(&self) -> usize {
         self.spans.len()
     }
 
-    /// Cuts each tile's addresses wherever the set of tiles that want them changes, and hands over
-    /// each share's fragments, sorted by queue.
+    /// Cuts each shard wherever the set of tiles that want its addresses changes, and gives `send`
+    /// the fragments, sorted by the queue of those tiles. Returns `None` if they are too many.
     pub(super) fn resolve(
         mut self,
         queues: &mut Queues,
-        mut send: impl FnMut(&mut Queues, Share, &[Fragment]),
-    ) {
-        self.wishes.sort_unstable_by_key(|wish| {
-            (wish.sender.index() as u64) << 32 | wish.var.index() as u64
-        });
-        let mut wanting = GroupSet::new(self.groups.len());
+        mut send: impl FnMut(&mut Queues, Shard, &[Fragment<QueueId>]),
+    ) -> Option<()> {
+        let key = |request: &Request| {
+            (request.shard.sender.index() as u64) << 32 | request.shard.var.index() as u64
+        };
+        self.requests.sort_unstable_by_key(key);
+        let mut sweep = Sweep::new(self.groups.len());
         let mut queue_of: FxHashMap<SetHash, QueueId> = FxHashMap::default();
-        let mut edges = Vec::new();
-        let mut fragments = Vec::<Fragment>::new();
-        for wishes in self.wishes.chunk_by(|a, b| (a.sender, a.var) == (b.sender, b.var)) {
-            for &Wish { group, ref spans, .. } in wishes {
-                let ends = self.spans[spans.start as usize..spans.end as usize].as_flattened();
-                edges.extend(ends.iter().map(|&address| Edge { address, group }));
+        let mut claims = Vec::new();
+        for requests in self.requests.chunk_by(|a, b| key(a) == key(b)) {
+            claims.clear();
+            for &Request { group, ref spans, .. } in requests {
+                let spans = &self.spans[spans.start as usize..spans.end as usize];
+                claims.extend(spans.iter().map(|span| Claim { group, span: span.clone() }));
             }
-            edges.sort_unstable_by_key(|edge| edge.address);
-            let mut open = None;
-            for at_once in edges.chunk_by(|a, b| a.address == b.address) {
-                let address = at_once[0].address;
-                if let (Some(_), Some(fragment)) = (open, fragments.last_mut()) {
-                    fragment.addresses.end = address;
-                }
-                at_once.iter().for_each(|edge| wanting.toggle(edge.group as usize));
-                let queue = (!wanting.members.is_empty()).then(|| {
-                    *queue_of
-                        .entry(wanting.hash)
-                        .or_insert_with(|| queues.of(&wanting.tiles(&self.groups)))
-                });
-                if let Some(queue) = queue.filter(|_| queue != open) {
-                    fragments.push(Fragment { queue, addresses: address..address });
-                }
-                open = queue;
-            }
-            fragments.sort_unstable_by_key(|fragment| fragment.queue);
-            let Wish { sender, var, element_bytes, .. } = wishes[0];
-            send(queues, Share { sender, var, element_bytes: element_bytes.into() }, &fragments);
-            edges.clear();
-            fragments.clear();
+            let fragments = sweep.fragments(&mut claims, |wanting| {
+                *queue_of.entry(wanting.hash).or_insert_with(|| queues.of(&self.tiles_of(wanting)))
+            })?;
+            fragments.sort_unstable_by_key(|fragment| fragment.label);
+            send(queues, requests[0].shard, fragments);
         }
-    }
-}
-
-/// The groups that want the address in hand.
-struct GroupSet {
-    members: Vec<usize>,
-    places: Vec<Option<u32>>,
-    /// Of each group alone.
-    hashes: Vec<SetHash>,
-    hash: SetHash,
-}
-
-impl GroupSet {
-    fn new(groups: usize) -> Self {
-        let hashes = (0..groups).map(SetHash::of).collect();
-        Self { members: Vec::new(), places: vec![None; groups], hashes, hash: SetHash::default() }
+        Some(())
     }
 
-    fn toggle(&mut self, group: usize) {
-        self.hash = self.hash.toggled(self.hashes[group]);
-        if let Some(place) = self.places[group].take() {
-            self.members.swap_remove(place as usize);
-            if let Some(&moved) = self.members.get(place as usize) {
-                self.places[moved] = Some(place);
-            }
-        } else {
-            self.places[group] = Some(self.members.len() as u32);
-            self.members.push(group);
-        }
-    }
-
-    fn tiles(&self, groups: &[Tiles]) -> Vec<TileId> {
+    /// The distinct tiles of some groups, in ascending order.
+    fn tiles_of(&self, groups: &GroupSet) -> Vec<TileId> {
         let mut tiles: Vec<TileId> =
-            self.members.iter().flat_map(|&g| &groups[g]).copied().collect();
+            groups.members.iter().flat_map(|&group| &self.groups[group]).copied().collect();
         tiles.sort_unstable();
         tiles.dedup();
         tiles

@@ -33,6 +33,12 @@ impl CopyWork {
         Self { bytes, pieces, overhead: pieces * PIECE_HALF_CYCLES[class] }
     }
 
+    /// Copying `count` contiguous pieces of `piece_bytes` each.
+    #[inline]
+    pub(super) fn of_pieces(count: u64, piece_bytes: u64) -> Self {
+        Self::new(count * piece_bytes, count, piece_bytes)
+    }
+
     /// Putting one transfer's elements in place.
     #[inline]
     pub(super) fn of(nest: &Nest, element_bytes: u64) -> Self {

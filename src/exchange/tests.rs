@@ -111,6 +111,29 @@ proptest! {
     }
 }
 
+/// The sweep's own tests compare its runs with a list of every address.
+#[test]
+fn strided_views_that_overlap_are_planned_without_listing_their_elements() {
+    const LEN: usize = 1 << 29;
+    let target = Target::default();
+    let x = mapped("tile:0", &[LEN], &target).preview(DType::U8);
+    let to_tile = |tile: &str, range: std::ops::Range<usize>, step| {
+        let view = x.slice(0, range).unwrap().step_by(0, step).unwrap();
+        let destination = mapped(tile, view.shape(), &target);
+        route(view, &destination)
+    };
+    let routes = [
+        to_tile("tile:1", 0..LEN - 2, 2),
+        to_tile("tile:2", 2..LEN, 2),
+        to_tile("tile:2", 1..LEN, 4),
+    ];
+    let (_, messages) = check_schedule(&routes, &target);
+    let to = |tiles: &[usize]| (TileId::new(0), tiles.iter().copied().map(TileId::new).collect());
+    let len = LEN as u64;
+    let expected = [(to(&[1]), 1), (to(&[1, 2]), len / 2 - 2), (to(&[2]), len / 4 + 1)];
+    assert_eq!(messages, Messages::from(expected));
+}
+
 #[test]
 fn a_multicast_to_whole_pairs_runs_at_double_width() {
     let target = Target::default();

@@ -409,6 +409,6 @@ fn seek(cuts: &[i32], block: &mut usize, position: i32) {
     }
 }
 
-pub(super) fn gcd(a: i32, b: i32) -> i32 {
+pub(crate) fn gcd(a: i32, b: i32) -> i32 {
     if a == 0 { b } else { gcd(b % a, a) }
 }
