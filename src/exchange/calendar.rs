@@ -9,11 +9,13 @@ const WORDS: usize = NEAR as usize / WORD;
 
 pub(super) struct Calendar {
     now: u64,
-    /// The next [`NEAR`] cycles, each at its remainder: whether any queue waits, and the last that came.
+    /// A bit for each of the next [`NEAR`] cycles, at its remainder, says whether any queue waits.
     in_use: [u64; WORDS],
+    /// For each of those cycles, the last queue that came to wait for it.
     last: Box<[u32; NEAR as usize]>,
     /// For each waiting queue, the one that came before it, or itself if none did.
     before: Vec<u32>,
+    /// The queues that wait for each later cycle.
     far: BTreeMap<u64, Vec<u32>>,
 }
 
@@ -28,13 +30,15 @@ impl Calendar {
     #[inline]
     pub(super) fn wake_at(&mut self, time: u64, queue: u32) {
         if time - self.now >= NEAR {
-            return self.far.entry(time).or_default().push(queue);
+            self.far.entry(time).or_default().push(queue);
+            return;
         }
         let slot = (time % NEAR) as usize;
         let word = &mut self.in_use[slot / WORD];
         let bit = 1 << (slot % WORD);
         self.before[queue as usize] = if *word & bit == 0 { queue } else { self.last[slot] };
-        (*word, self.last[slot]) = (*word | bit, queue);
+        *word |= bit;
+        self.last[slot] = queue;
     }
 
     fn next_near(&self) -> Option<u64> {
@@ -57,7 +61,10 @@ impl Calendar {
         if near == Some(self.now) {
             let slot = (self.now % NEAR) as usize;
             self.in_use[slot / WORD] &= !(1 << (slot % WORD));
-            let before = |&queue: &u32| Some(self.before[queue as usize]).filter(|&it| it != queue);
+            let before = |&queue: &u32| {
+                let earlier = self.before[queue as usize];
+                (earlier != queue).then_some(earlier)
+            };
             woken.extend(std::iter::successors(Some(self.last[slot]), before));
             woken.reverse();
         }
@@ -81,12 +88,15 @@ mod tests {
         let mut rng = rand_pcg::Pcg64::seed_from_u64(0);
         let mut calendar = Calendar::new(20);
         let mut woken = Vec::new();
-        (0..20).for_each(|queue| calendar.wake_at(0, queue));
+        for queue in 0..20 {
+            calendar.wake_at(0, queue);
+        }
         let mut times = [0; 20];
         for _ in 0..2000 {
             let now = calendar.advance(&mut woken).unwrap();
             assert_eq!(Some(&now), times.iter().min());
-            assert_eq!(woken, Vec::from_iter((0..20).filter(|&q| times[q as usize] == now)));
+            let due: Vec<u32> = (0..20).filter(|&queue| times[queue as usize] == now).collect();
+            assert_eq!(woken, due);
             for &queue in &woken {
                 times[queue as usize] = now + rng.random_range(0..2 * NEAR);
                 calendar.wake_at(times[queue as usize], queue);

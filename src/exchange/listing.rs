@@ -11,7 +11,7 @@ pub(crate) struct Listing {
     moves: Vec<Move>,
     /// Where each pattern's moves end.
     ends: Vec<usize>,
-    /// Nests whose bases do not count.
+    /// The loops that moves share. The bases of these nests are not used.
     shapes: Vec<Nest>,
 }
 
@@ -20,7 +20,7 @@ struct Move {
     slot: u32,
     from: i32,
     to: i32,
-    /// Or [`Self::ONE_ELEMENT`].
+    /// An index into [`Listing::shapes`], or [`Self::ONE_ELEMENT`].
     shape: u32,
 }
 
@@ -32,14 +32,15 @@ impl Listing {
     pub(super) fn add(&mut self, slot: usize, nest: &Nest) {
         let at = |Point { from, to, .. }, shape| Move { slot: slot as u32, from, to, shape };
         if nest.len() <= TINY && !(nest.is_run() && nest.len() > 2) {
-            return nest.for_each(|point| self.moves.push(at(point, Move::ONE_ELEMENT)));
+            nest.for_each(|point| self.moves.push(at(point, Move::ONE_ELEMENT)));
+            return;
         }
         let mut recent = (0..self.shapes.len()).rev().take(RECENT_SHAPES);
-        let shape =
-            recent.find(|&it| self.shapes[it].loops() == nest.loops()).unwrap_or_else(|| {
-                self.shapes.push(*nest);
-                self.shapes.len() - 1
-            });
+        let known = recent.find(|&shape| self.shapes[shape].loops() == nest.loops());
+        let shape = known.unwrap_or(self.shapes.len());
+        if known.is_none() {
+            self.shapes.push(*nest);
+        }
         self.moves.push(at(nest.base, shape as u32));
     }
 
@@ -63,8 +64,9 @@ impl Listing {
             match self.shapes.get(shape as usize) {
                 Some(nest) => move_sized::<SIZE>(Point::new(from, to), nest, source, buffer),
                 None => {
-                    buffer.as_chunks_mut::<SIZE>().0[to as usize] =
-                        source.as_chunks().0[from as usize]
+                    let (source, _) = source.as_chunks::<SIZE>();
+                    let (buffer, _) = buffer.as_chunks_mut::<SIZE>();
+                    buffer[to as usize] = source[from as usize];
                 }
             }
         }

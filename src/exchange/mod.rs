@@ -1,13 +1,12 @@
 //! From two views to messages, their schedule on the ports, and the moving of the bytes.
 
+mod admission;
 mod calendar;
 mod cost;
-mod entrance;
 mod listing;
 mod messages;
 mod moves;
 mod multicast;
-mod parking;
 mod queues;
 mod rearrange;
 mod ring;
@@ -19,6 +18,7 @@ mod sweep;
 mod tests;
 mod tile_map;
 mod topology;
+mod wait_lists;
 
 pub(crate) use cost::{Copies, ExchangeCost, TileLoad, guess_cycles, host_cycles};
 pub(crate) use listing::Listing;

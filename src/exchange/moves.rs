@@ -15,7 +15,7 @@ pub(crate) fn move_elements(size: usize, nest: &Nest, source: &[u8], destination
     }
 }
 
-/// With `base` in place of the nest's own.
+/// Copies as [`move_elements`] does, with `base` in place of the nest's own.
 pub(super) fn move_sized<const SIZE: usize>(
     base: Point,
     nest: &Nest,
@@ -24,10 +24,11 @@ pub(super) fn move_sized<const SIZE: usize>(
 ) {
     /// Below this many elements a loop is not worth running innermost for its locality.
     const SHORT: i32 = 4;
-    let source = source.as_chunks::<SIZE>().0;
-    let destination = destination.as_chunks_mut::<SIZE>().0;
-    let is_run = |l: &Loop| {
-        (l.step.from, l.step.to) == (1, 1) && (l.count >= SHORT || l.count as usize * SIZE == 8)
+    let (source, _) = source.as_chunks::<SIZE>();
+    let (destination, _) = destination.as_chunks_mut::<SIZE>();
+    let is_run = |level: &Loop| {
+        (level.step.from, level.step.to) == (1, 1)
+            && (level.count >= SHORT || level.count as usize * SIZE == 8)
     };
     // Most transfers are of these forms, and too small to repay a copy of the nest.
     match *nest.loops() {
@@ -39,24 +40,27 @@ pub(super) fn move_sized<const SIZE: usize>(
     }
     let mut outer = *nest;
     outer.base = base;
-    let inner = outer.take_inner(|l| (l.count < SHORT && !is_run(l), l.step.to.abs()));
+    let inner =
+        outer.take_inner(|level| (level.count < SHORT && !is_run(level), level.step.to.abs()));
     match (inner.step.from, inner.step.to) {
         _ if is_run(&inner) => {
-            let rows = outer.take_inner(|l| -l.count);
-            outer.for_each(|p| move_runs(p, inner, rows, source, destination));
+            let rows = outer.take_inner(|level| -level.count);
+            outer.for_each(|point| move_runs(point, inner, rows, source, destination));
         }
-        (0, 1) => outer.for_each(|p| {
-            destination[p.to as usize..][..inner.count as usize].fill(source[p.from as usize])
+        (0, 1) => outer.for_each(|point| {
+            destination[point.to as usize..][..inner.count as usize]
+                .fill(source[point.from as usize])
         }),
-        (from, to) => outer.for_each(|p| {
+        (from, to) => outer.for_each(|point| {
             for trip in 0..inner.count {
-                destination[(p.to + trip * to) as usize] = source[(p.from + trip * from) as usize];
+                destination[(point.to + trip * to) as usize] =
+                    source[(point.from + trip * from) as usize];
             }
         }),
     }
 }
 
-/// A run of neighbours for each trip of `rows`.
+/// Copies a run of neighbours for each trip of `rows`.
 #[inline(always)]
 fn move_runs<const SIZE: usize>(
     base: Point,

@@ -19,7 +19,7 @@ pub(super) struct Message {
 /// Messages with the same receivers. A sender may be one of them, and then skips itself; that lets
 /// a group of tiles that gather each other's shares use one queue.
 pub(super) struct Queue {
-    /// Ascending.
+    /// The receivers are in ascending order.
     pub(super) receivers: Tiles,
     pub(super) messages: Vec<Message>,
     hash: SetHash,
@@ -40,7 +40,7 @@ pub(super) struct QueueId(u32);
 pub(super) struct SetHash(u128);
 
 impl SetHash {
-    /// Of a set with one member.
+    /// The hash of a set with one member.
     pub(super) fn of(member: usize) -> Self {
         static HASHES: LazyLock<Vec<u128>> = LazyLock::new(|| (0..1 << 11).map(hash).collect());
         fn hash(member: usize) -> u128 {
@@ -105,20 +105,24 @@ impl Queues {
         self.posted
     }
 
-    /// One message for each sender and set of receivers, by ascending sender, widest sets first.
+    /// Leaves one message for each sender and set of receivers. The widest sets come first, and
+    /// each set's messages are in the order of their senders.
     pub(super) fn finish(mut self) -> Vec<Queue> {
         for index in 0..self.queues.len() {
             if self.queues[index].receivers.len() <= 2 {
                 continue;
             }
             let mut messages = std::mem::take(&mut self.queues[index].messages);
+            // A sender that skips itself belongs in the queue of the other receivers, if they have one.
             messages.retain(|&message| {
                 let queue = &self.queues[index];
-                let others = queue
-                    .reaches(message.sender)
-                    .then(|| queue.hash.toggled(SetHash::of(message.sender.index())));
-                let home = others.and_then(|hash| self.ids.get(&hash));
-                home.inspect(|id| self.queues[id.0 as usize].messages.push(message)).is_none()
+                if !queue.reaches(message.sender) {
+                    return true;
+                }
+                let others = queue.hash.toggled(SetHash::of(message.sender.index()));
+                let Some(&QueueId(narrower)) = self.ids.get(&others) else { return true };
+                self.queues[narrower as usize].messages.push(message);
+                false
             });
             self.queues[index].messages = messages;
         }
@@ -127,7 +131,9 @@ impl Queues {
             queue.messages.sort_by_key(|message| message.sender);
             queue.messages.dedup_by(|next, kept| {
                 let same = next.sender == kept.sender;
-                kept.bytes = kept.bytes.saturating_add(if same { next.bytes } else { 0 });
+                if same {
+                    kept.bytes = kept.bytes.saturating_add(next.bytes);
+                }
                 same
             });
         }

@@ -11,8 +11,9 @@ pub(super) const WORD_BYTES: u64 = 4;
 /// for pieces of 8, 4 and 2 bytes.
 const PIECE_HALF_CYCLES: [u64; 3] = [5, 24, 20];
 
-/// A message is packed if it has more pieces than this, of fewer bytes than that (both fitted).
+/// A message is packed if it has more short pieces than this (fitted).
 const MAX_SHORT_SENDS: u64 = 16;
+/// A message's pieces are short if their mean size is under this (fitted).
 const SHORT_SEND_BYTES: u64 = 128;
 
 /// Work for a tile's copy kernel.
@@ -25,7 +26,7 @@ pub(super) struct CopyWork {
 }
 
 impl CopyWork {
-    /// `pieces` contiguous pieces that come to `bytes`.
+    /// Copying `bytes` in contiguous pieces, whose size `piece_bytes` decides what each costs.
     #[inline]
     pub(super) fn new(bytes: u64, pieces: u64, piece_bytes: u64) -> Self {
         let class = usize::from(!piece_bytes.is_multiple_of(8))
@@ -46,9 +47,9 @@ impl CopyWork {
         let mut rows = 1;
         let mut columns = 1;
         let mut matrices = 1;
-        for l in nest.loops() {
-            let count = l.count as u64;
-            match (l.step.from, l.step.to) {
+        for level in nest.loops() {
+            let count = level.count as u64;
+            match (level.step.from, level.step.to) {
                 (0 | 1, 1) => piece = count,
                 (1, _) => matrices *= std::mem::replace(&mut columns, count),
                 (_, 1) => rows = count,

@@ -11,7 +11,7 @@ use crate::tiles::Target;
 /// passes more than one replica, and a longer ring than this loads no link more.
 const LONGEST_RING: usize = 4;
 
-/// The first replica's part in it, on a machine that holds `replicas` of `target`. `observe` is shown
+/// Costs the first replica's part in the ring, on a machine that holds `replicas` of `target`. `observe` is shown
 /// what that replica sends.
 pub(crate) fn ring_cost(
     whole: &Tensor,

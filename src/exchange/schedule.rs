@@ -4,11 +4,11 @@ use std::hint::black_box;
 
 use smallvec::SmallVec;
 
+use super::admission::Admission;
 use super::calendar::Calendar;
-use super::entrance::Entrance;
-use super::parking::Parking;
 use super::queues::{Message, Queue, Tiles};
 use super::topology::{Link, Position};
+use super::wait_lists::WaitLists;
 use crate::tensor::TileId;
 use crate::tiles::Target;
 
@@ -16,7 +16,7 @@ use crate::tiles::Target;
 const LOOKAHEAD: usize = 16;
 
 /// How many of a queue's receivers are looked at together. It changes no schedule.
-const GLANCE: usize = 8;
+const RECEIVERS_AT_ONCE: usize = 8;
 
 /// About how many messages a host core's cache holds.
 const CACHED_MESSAGES: usize = 1 << 17;
@@ -25,7 +25,7 @@ const CACHED_MESSAGES: usize = 1 << 17;
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Booking<'a> {
     pub(crate) sender: TileId,
-    /// May include the sender, which does not receive.
+    /// The receivers of its queue. They may include the sender, which does not receive.
     audience: &'a [TileId],
     pub(crate) bytes: u64,
     pub(crate) start: u64,
@@ -46,11 +46,11 @@ pub(super) struct Port {
 }
 
 impl Port {
-    /// Wraps, because a sender's own part of a multicast is taken off before the whole is added.
+    /// The sums wrap, because a sender's own part of a multicast is taken off before the whole is added.
     #[inline]
     fn add(&mut self, other: Self) {
-        (self.bytes, self.busy) =
-            (self.bytes.wrapping_add(other.bytes), self.busy.wrapping_add(other.busy));
+        self.bytes = self.bytes.wrapping_add(other.bytes);
+        self.busy = self.busy.wrapping_add(other.busy);
     }
 
     fn negated(self) -> Self {
@@ -61,7 +61,7 @@ impl Port {
 #[derive(Debug, Default)]
 pub(super) struct Schedule {
     pub(super) length: u64,
-    /// Of the slowest pair of tiles.
+    /// The latency between the slowest pair of tiles.
     pub(super) latency: u64,
     pub(super) bytes_between_ipus: u64,
     pub(super) send: Vec<Port>,
@@ -69,12 +69,13 @@ pub(super) struct Schedule {
 }
 
 /// What the scheduler knows of a queue besides its messages.
-struct Lane {
+struct QueueState {
+    /// The index of its first message that is not booked.
     next: usize,
     /// The first receivers whose partner is not one.
     unpaired: Tiles,
     ipus: SmallVec<[usize; 2]>,
-    /// Of many receivers. They bound a message's latency without a look at each.
+    /// The corners of a large set of receivers, which bound a latency without a look at each tile.
     corners: Option<Box<[Position; 4]>>,
     /// The latency that no sender on their chip exceeds.
     longest: u64,
@@ -93,52 +94,55 @@ pub(super) fn schedule(
         return Schedule::default();
     }
     let mut resources = Resources::new(target, &queues);
-    let mut lanes: Vec<Lane> = queues.iter_mut().map(|queue| resources.prepare(queue)).collect();
+    let mut states: Vec<QueueState> =
+        queues.iter_mut().map(|queue| resources.prepare(queue)).collect();
     let mut calendar = Calendar::new(queues.len());
     let mut woken = Vec::new();
-    let mut entrance = Entrance::new(&queues);
-    let mut parking = Parking::new(queues.len());
-    entrance.admit(&mut calendar, 0);
+    let mut admission = Admission::new(&queues);
+    let mut wait_lists = WaitLists::new(queues.len());
+    admission.admit(&mut calendar, 0);
     let is_large = queues.iter().map(|queue| queue.messages.len()).sum::<usize>() > CACHED_MESSAGES;
     while let Some(now) = calendar.advance(&mut woken) {
-        // Each queue's next messages miss the host's cache. Touched together, their misses overlap.
-        for &queue in woken.iter().filter(|_| is_large) {
-            let waiting = &queues[queue as usize].messages[lanes[queue as usize].next..];
-            black_box([waiting[0], waiting[waiting.len().min(LOOKAHEAD) - 1]]);
+        if is_large {
+            // Each queue's next messages miss the host's cache. Touched together, their misses overlap.
+            for &queue in &woken {
+                let waiting = &queues[queue as usize].messages[states[queue as usize].next..];
+                black_box([waiting[0], waiting[waiting.len().min(LOOKAHEAD) - 1]]);
+            }
         }
         // Of queues that wake together, the wider goes first.
         let mut turns = &woken[..];
-        while let Some(queue) = parking.next_turn(&mut turns) {
+        while let Some(queue) = wait_lists.next_turn(&mut turns) {
             if let Some(holder) = resources.blocker(queue, &queues[queue as usize].receivers, now) {
-                parking.release_now(queue);
+                wait_lists.release_now(queue);
                 let at = holder as usize;
-                if holder < queue && lanes[at].next < queues[at].messages.len() {
-                    parking.park(queue, holder)
+                if holder < queue && states[at].next < queues[at].messages.len() {
+                    wait_lists.wait(queue, holder);
                 } else {
-                    calendar.wake_at(resources.held_until[at], queue)
+                    calendar.wake_at(resources.held_until[at], queue);
                 }
                 continue;
             }
             let Queue { receivers, messages, .. } = &mut queues[queue as usize];
-            let lane = &mut lanes[queue as usize];
-            let waiting = &mut messages[lane.next..];
+            let state = &mut states[queue as usize];
+            let waiting = &mut messages[state.next..];
             waiting.swap(0, resources.soonest(waiting, now));
-            let booking = resources.book(waiting[0], receivers, lane, now);
+            let booking = resources.book(waiting[0], receivers, state, now);
             resources.hold(receivers, queue, booking.end);
             observe(&booking);
-            lane.next += 1;
-            if lane.next < messages.len() {
+            state.next += 1;
+            if state.next < messages.len() {
                 calendar.wake_at(booking.end, queue);
             } else {
-                parking.release_at(queue, booking.end, &mut calendar);
-                entrance.room += receivers.len();
-                entrance.admit(&mut calendar, booking.end);
+                wait_lists.release_at(queue, booking.end, &mut calendar);
+                admission.release(receivers.len());
+                admission.admit(&mut calendar, booking.end);
             }
         }
     }
-    for (queue, lane) in queues.iter().zip(lanes) {
+    for (queue, state) in queues.iter().zip(states) {
         for tile in &queue.receivers {
-            resources.schedule.receive[tile.index()].add(lane.received);
+            resources.schedule.receive[tile.index()].add(state.received);
         }
     }
     resources.schedule
@@ -169,7 +173,7 @@ impl<'a> Resources<'a> {
             let senders = queue.messages.iter().map(|message| message.sender);
             senders.chain(queue.receivers.last().copied()).max()
         };
-        // Up to the last tile involved, and its partner.
+        // The tables reach the last tile involved, and its partner.
         let tiles = queues.iter().filter_map(last).max().map_or(0, |tile| tile.index() + 2);
         let ports = || vec![Port::default(); tiles];
         Self {
@@ -184,7 +188,7 @@ impl<'a> Resources<'a> {
         }
     }
 
-    fn prepare(&mut self, queue: &mut Queue) -> Lane {
+    fn prepare(&mut self, queue: &mut Queue) -> QueueState {
         // Starting each queue at a different sender spreads the first requests over the senders.
         let turn = queue.messages.partition_point(|message| message.sender <= queue.receivers[0]);
         queue.messages.rotate_left(turn);
@@ -196,14 +200,17 @@ impl<'a> Resources<'a> {
                 ipus.push(ipu);
             }
         }
-        let many = receivers().filter(|_| queue.receivers.len() > 4);
-        let corners = Position::corners(many.map(|tile| self.position(tile))).map(Box::new);
+        let corners = if queue.receivers.len() > 4 {
+            Position::corners(receivers().map(|tile| self.position(tile))).map(Box::new)
+        } else {
+            None
+        };
         let delay = match &corners {
-            Some(corners) => corners.iter().map(|it| it.longest_delay(self.target)).max(),
-            None => receivers().map(|it| self.position(it).longest_delay(self.target)).max(),
+            Some(corners) => corners.iter().map(|corner| corner.longest_delay(self.target)).max(),
+            None => receivers().map(|tile| self.position(tile).longest_delay(self.target)).max(),
         };
         let longest = self.target.latency_cycles + delay.unwrap_or(0);
-        Lane { next: 0, unpaired, ipus, corners, longest, received: Port::default() }
+        QueueState { next: 0, unpaired, ipus, corners, longest, received: Port::default() }
     }
 
     #[inline]
@@ -219,9 +226,10 @@ impl<'a> Resources<'a> {
             return None;
         }
         let until = |holder: &u32| self.held_until[*holder as usize];
-        let latest =
-            |tiles: &[TileId]| tiles.iter().map(|it| self.holders[it.index()]).max_by_key(until);
-        receivers.chunks(GLANCE).filter_map(latest).find(|holder| until(holder) > now)
+        let latest = |tiles: &[TileId]| {
+            tiles.iter().map(|tile| self.holders[tile.index()]).max_by_key(until)
+        };
+        receivers.chunks(RECEIVERS_AT_ONCE).filter_map(latest).find(|holder| until(holder) > now)
     }
 
     /// A sender among the receivers holds its port too. Left free, it would let a narrow queue in, for
@@ -234,7 +242,8 @@ impl<'a> Resources<'a> {
                 self.holds_all[last as usize] = false;
             }
         }
-        (self.held_until[queue as usize], self.holds_all[queue as usize]) = (until, true);
+        self.held_until[queue as usize] = until;
+        self.holds_all[queue as usize] = true;
     }
 
     #[inline]
@@ -243,7 +252,7 @@ impl<'a> Resources<'a> {
         if start(&waiting[0]) == now {
             return 0;
         }
-        // The time and the place in one number, so that the search has no branch to mispredict.
+        // A key holds the time and the index in one number, so that the search has no branch to mispredict.
         let keys = waiting
             .iter()
             .take(LOOKAHEAD)
@@ -257,7 +266,7 @@ impl<'a> Resources<'a> {
         &mut self,
         message: Message,
         audience: &'q [TileId],
-        lane: &mut Lane,
+        state: &mut QueueState,
         now: u64,
     ) -> Booking<'q> {
         let target = self.target;
@@ -269,38 +278,39 @@ impl<'a> Resources<'a> {
             width if width.is_power_of_two() => (bytes + width - 1) >> width.trailing_zeros(),
             width => bytes.div_ceil(width),
         };
-        if target.ipus > 1 && lane.ipus[..] != [sender.index() / target.tiles] {
-            start = self.book_links(sender, bytes, &lane.ipus, start);
+        if target.ipus > 1 && state.ipus[..] != [sender.index() / target.tiles] {
+            start = self.book_links(sender, bytes, &state.ipus, start);
             let off_chip = target.cycles_in(bytes as f64 / target.tile_link_gb_per_s);
             cycles = cycles.max(off_chip.round() as u64);
-        } else if self.is_double_width(sender, audience, lane) {
-            // The sender borrows its partner's send lane.
+        } else if self.is_double_width(sender, audience, state) {
+            // The sender borrows its partner's send port.
             let borrowed = &mut self.send_free[partner(sender).index()];
-            (start, cycles) = (start.max(*borrowed), cycles.div_ceil(2));
+            start = start.max(*borrowed);
+            cycles = cycles.div_ceil(2);
             *borrowed = start + cycles;
         }
         let booking = Booking { sender, audience, bytes, start, end: start + cycles };
         let load = Port { bytes, busy: cycles };
         self.send_free[sender.index()] = booking.end;
         self.schedule.send[sender.index()].add(load);
-        lane.received.add(load);
+        state.received.add(load);
         if audience.len() > 2 && audience.binary_search(&sender).is_ok() {
             self.schedule.receive[sender.index()].add(load.negated());
         }
-        if self.schedule.latency < lane.longest {
-            self.note_latency(&booking, lane);
+        if self.schedule.latency < state.longest {
+            self.note_latency(&booking, state);
         }
         self.schedule.length = self.schedule.length.max(booking.end);
         booking
     }
 
     #[inline]
-    fn note_latency(&mut self, booking: &Booking<'_>, lane: &Lane) {
+    fn note_latency(&mut self, booking: &Booking<'_>, state: &QueueState) {
         let from = self.position(booking.sender);
         let least = self.target.latency_cycles;
         let is_covered =
             |corner: &Position| least + from.delay_to(*corner) <= self.schedule.latency;
-        if lane.corners.as_ref().is_some_and(|corners| corners.iter().all(is_covered)) {
+        if state.corners.as_ref().is_some_and(|corners| corners.iter().all(is_covered)) {
             return;
         }
         for receiver in booking.receivers() {
@@ -310,10 +320,10 @@ impl<'a> Resources<'a> {
     }
 
     #[inline]
-    fn is_double_width(&self, sender: TileId, audience: &[TileId], lane: &Lane) -> bool {
+    fn is_double_width(&self, sender: TileId, audience: &[TileId], state: &QueueState) -> bool {
         let least = self.target.double_width_tiles;
         audience.len() >= least
-            && lane.unpaired.iter().all(|&tile| tile == sender || partner(tile) == sender)
+            && state.unpaired.iter().all(|&tile| tile == sender || partner(tile) == sender)
             && audience.len() - usize::from(audience.binary_search(&sender).is_ok()) >= least
     }
 

@@ -47,8 +47,12 @@ fn check_schedule(routes: &[Route], target: &Target) -> (ExchangeCost, Messages)
     .unwrap();
     for (port, mut times) in ports {
         times.sort_unstable();
-        assert!(times.windows(2).all(|pair| pair[0].1 <= pair[1].0), "{port:?} is booked twice");
-        assert!(times[times.len() - 1].1 <= cost.schedule_cycles);
+        let mut free_at = 0;
+        for (start, end) in times {
+            assert!(free_at <= start, "{port:?} is booked twice");
+            free_at = end;
+        }
+        assert!(free_at <= cost.schedule_cycles);
     }
     assert!(cost.bound_cycles <= cost.schedule_cycles);
     (cost, messages)
@@ -67,7 +71,10 @@ proptest! {
         };
         let shape = random_shape(rng, 9);
         let x = layout(rng, &shape).bind(DType::F32, ProgramId::unique(), VarId::new(0));
-        let place = |position| (x.element(position).1, x.element(position).2 as u32);
+        let place = |position| {
+            let element = x.element(position);
+            (element.tile, element.address as u32)
+        };
         let stored = Listed { elements: (0..x.len()).map(place).collect(), view: x.clone() };
         let memory: Vec<u32> = (0..x.len() as u32).collect();
 
@@ -83,9 +90,11 @@ proptest! {
                 route.deliver(pattern, &[bytemuck::cast_slice(&memory)], buffer);
             }
             for (position, &(holder, address)) in source.elements.iter().enumerate() {
-                let (_, tile, lands_at) = destination.preview(DType::F32).element(position);
-                prop_assert_eq!(moved[lands_at], address);
-                wanted_by.entry((holder, address)).or_default().extend((tile != holder).then_some(tile));
+                let placed = destination.preview(DType::F32).element(position);
+                prop_assert_eq!(moved[placed.address], address);
+                if placed.tile != holder {
+                    wanted_by.entry((holder, address)).or_default().insert(placed.tile);
+                }
             }
             routes.push(route);
         }
@@ -93,9 +102,9 @@ proptest! {
         let mut listed = BTreeMap::new();
         for Parcel { sender, receivers, addresses, .. } in parcels(&routes, &target).unwrap() {
             prop_assert!(addresses.is_sorted());
-            listed.extend(addresses.iter().map(|&at| ((sender, at as u32), BTreeSet::from_iter(receivers.clone()))));
+            let receivers: BTreeSet<TileId> = receivers.into_iter().collect();
+            listed.extend(addresses.iter().map(|&at| ((sender, at as u32), receivers.clone())));
         }
-        wanted_by.retain(|_, tiles| !tiles.is_empty());
         prop_assert_eq!(&listed, &wanted_by);
 
         let mut expected = Messages::new();
@@ -106,7 +115,7 @@ proptest! {
         prop_assert_eq!(&booked, &expected);
         for load in &cost.tiles {
             let received = expected.iter().filter(|((_, to), _)| to.contains(&load.tile));
-            prop_assert_eq!(load.bytes_received, received.map(|entry| entry.1).sum::<u64>());
+            prop_assert_eq!(load.bytes_received, received.map(|(_, bytes)| bytes).sum::<u64>());
         }
     }
 }
@@ -178,7 +187,9 @@ fn more_sets_of_receivers_than_may_contend_at_once_are_all_served() {
     // Element `i` goes to the tiles whose bits `i` has.
     let mut wanted = RegionsBuilder::default();
     for tile in 0..TILES {
-        (0..x.len()).filter(|i| i >> tile & 1 == 1).for_each(|i| wanted.run(i..i + 1));
+        for i in (0..x.len()).filter(|i| i >> tile & 1 == 1) {
+            wanted.run(i..i + 1);
+        }
         wanted.give_to(TileId::new(tile));
     }
     let route = Route::new(x, wanted.overlapping().into(), Delivery::Operand);
@@ -195,15 +206,21 @@ fn check_program(simulation: &Simulation) -> usize {
     for step in program.steps.iter().filter(|step| seen.insert(ExchangeCost::key(&step.routes))) {
         let (cost, messages) = check_schedule(&step.routes, &program.target);
         let ipu = |tile: &TileId| tile.index() / program.target.tiles;
-        let mut ports = BTreeMap::<TileId, (u64, u64)>::new();
+        let mut sent = BTreeMap::<TileId, u64>::new();
+        let mut received = BTreeMap::<TileId, u64>::new();
         let mut crosses = false;
         for ((sender, receivers), bytes) in &messages {
-            ports.entry(*sender).or_default().0 += bytes;
-            receivers.iter().for_each(|&tile| ports.entry(tile).or_default().1 += bytes);
+            *sent.entry(*sender).or_default() += bytes;
+            for &tile in receivers {
+                *received.entry(tile).or_default() += bytes;
+            }
             crosses |= receivers.iter().any(|tile| ipu(tile) != ipu(sender));
         }
-        let loads = cost.tiles.iter().map(|it| (it.tile, (it.bytes_sent, it.bytes_received)));
-        assert_eq!(ports, loads.filter(|load| load.1 != (0, 0)).collect());
+        for load in &cost.tiles {
+            assert_eq!(load.bytes_sent, sent.remove(&load.tile).unwrap_or(0));
+            assert_eq!(load.bytes_received, received.remove(&load.tile).unwrap_or(0));
+        }
+        assert!(sent.is_empty() && received.is_empty(), "a tile that takes part has no load");
         assert_eq!((messages.len() as u64, crosses), (cost.messages, cost.bytes_between_ipus > 0));
         count += messages.len();
     }

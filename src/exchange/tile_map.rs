@@ -6,7 +6,7 @@ use crate::tensor::TileId;
 const USUAL_TILES: usize = 1536;
 
 pub(super) struct TileMap<T> {
-    /// One more than each tile's place in `entries`; 0 where it has none.
+    /// For each tile, one more than its index in `entries`, or 0 if it has no entry.
     places: Vec<u32>,
     entries: Vec<(TileId, T)>,
 }
@@ -23,7 +23,8 @@ impl<T: Default> TileMap<T> {
             self.entries.push((tile, T::default()));
             *place = self.entries.len() as u32;
         }
-        &mut self.entries[*place as usize - 1].1
+        let (_, value) = &mut self.entries[*place as usize - 1];
+        value
     }
 
     /// Joins `value` to the tile's entry, or makes it the entry.
@@ -34,27 +35,33 @@ impl<T: Default> TileMap<T> {
                 self.entries.push((tile, value));
                 *place = self.entries.len() as u32;
             }
-            place => join(&mut self.entries[*place as usize - 1].1, value),
+            place => {
+                let (_, entry) = &mut self.entries[*place as usize - 1];
+                join(entry, value);
+            }
         }
     }
 
     pub(super) fn get(&self, tile: TileId) -> Option<&T> {
         let place = (self.places[tile.index()] as usize).checked_sub(1)?;
-        Some(&self.entries[place].1)
+        let (_, value) = &self.entries[place];
+        Some(value)
     }
 
-    /// In the order in which the tiles were first used.
+    /// The entries, in the order in which the tiles were first used.
     pub(super) fn entries(&self) -> &[(TileId, T)] {
         &self.entries
     }
 
     pub(super) fn ascending(&self) -> impl Iterator<Item = &(TileId, T)> {
-        let mut tiles: Vec<_> = self.entries.iter().map(|entry| entry.0).collect();
+        let mut tiles: Vec<_> = self.entries.iter().map(|&(tile, _)| tile).collect();
         tiles.sort_unstable();
         tiles.into_iter().map(|tile| &self.entries[self.places[tile.index()] as usize - 1])
     }
 
     pub(super) fn clear(&mut self) {
-        self.entries.drain(..).for_each(|(tile, _)| self.places[tile.index()] = 0);
+        for (tile, _) in self.entries.drain(..) {
+            self.places[tile.index()] = 0;
+        }
     }
 }

@@ -9,7 +9,7 @@ const TILES_IN_A_ROW: usize = 4;
 /// A tile's place on its chip, in the terms of the latency formula.
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Position {
-    /// Along the exchange spine; columns 8 to 15 come back along its other side.
+    /// Its distance along the exchange spine. Columns 8 to 15 come back along its other side.
     x: i32,
     far_side: bool,
     row: i32,
@@ -44,8 +44,9 @@ impl Position {
         for receiver in receivers {
             let (least, most) =
                 ends[usize::from(receiver.far_side)].get_or_insert((receiver.x, receiver.x));
-            (*least, *most, row) =
-                (receiver.x.min(*least), receiver.x.max(*most), receiver.row.max(row));
+            *least = receiver.x.min(*least);
+            *most = receiver.x.max(*most);
+            row = receiver.row.max(row);
         }
         let side = |far_side: bool| {
             let (least, most) = ends[usize::from(far_side)]?;
@@ -79,13 +80,16 @@ pub(super) struct Link(usize);
 impl Link {
     /// Each IPU has a rung to its partner, and a rail up and a rail down the ladder.
     pub(super) const PER_IPU: usize = 3;
+    const RUNG: usize = 0;
+    const RAIL_UP: usize = 1;
+    const RAIL_DOWN: usize = 2;
 
     pub(super) fn index(self) -> usize {
         self.0
     }
 
     fn is_rung(self) -> bool {
-        self.0.is_multiple_of(Self::PER_IPU)
+        self.0 % Self::PER_IPU == Self::RUNG
     }
 
     /// The links from one IPU to another: across the rung first, then along the rail. The last IPU
@@ -95,10 +99,12 @@ impl Link {
         let mut path = Vec::new();
         while at != to {
             let crosses = at % 2 != to % 2 && at ^ 1 < target.ipus;
-            let (link, next) = match (crosses, to / 2 > at / 2) {
-                (true, _) => (0, at ^ 1),
-                (false, true) => (1, at + 2),
-                (false, false) => (2, at - 2),
+            let (link, next) = if crosses {
+                (Self::RUNG, at ^ 1)
+            } else if to / 2 > at / 2 {
+                (Self::RAIL_UP, at + 2)
+            } else {
+                (Self::RAIL_DOWN, at - 2)
             };
             path.push(Self(at * Self::PER_IPU + link));
             at = next;

@@ -17,7 +17,7 @@ pub(crate) enum Algorithm {
 }
 
 impl Algorithm {
-    /// As users type it. It is unique among one op's algorithms.
+    /// Its name as users type it, which is unique among one op's algorithms.
     pub(crate) fn name(self) -> &'static str {
         match self {
             Self::Merge => "merge",

@@ -32,7 +32,7 @@ pub(crate) trait Constants: Net {
     /// Adds the nodes of the node's subgraph of this name, and gives its outputs.
     fn body(&mut self, name: &str, inputs: &[Value]) -> Result<Vec<Value>>;
 
-    /// As [`Self::body`] with no inputs. What it reads from around it first goes through `guard`,
+    /// Adds a subgraph that has no inputs, as [`Self::body`] does. What it reads from around it first goes through `guard`,
     /// wherever a gradient may follow.
     fn guarded_body(&mut self, name: &str, guard: &Guard<'_>) -> Result<Vec<Value>>;
 
@@ -61,7 +61,7 @@ pub(crate) struct Args<'a> {
     pub(crate) outputs: usize,
     /// How many of them there are up to the last that has a name.
     pub(crate) named_outputs: usize,
-    /// For random draws. It follows from `--seed` and the node's name.
+    /// The seed of random draws. It follows from `--seed` and the node's name.
     pub(crate) seed: u64,
     inputs_taken: usize,
     asked: Vec<&'static str>,
@@ -95,10 +95,9 @@ impl<'a> Args<'a> {
 
     /// The first attribute that the op did not read, with a message about it.
     pub(crate) fn unread_attribute(&self) -> Option<(&Attribute, String)> {
-        let unread = self
-            .attributes
-            .iter()
-            .find(|a| !self.asked.contains(&a.name.as_str()) && !a.is_a_tools_own())?;
+        let unread = self.attributes.iter().find(|attribute| {
+            !self.asked.contains(&attribute.name.as_str()) && !attribute.is_a_tools_own()
+        })?;
         let hint = suggest(&unread.name, self.asked.iter().copied());
         Some((unread, format!("unknown attribute `{}`; {hint}", unread.name)))
     }
@@ -270,9 +269,8 @@ impl<'a> Args<'a> {
 
     /// Integers that scenarios and older opsets give as an attribute, and newer opsets as an input.
     pub(crate) fn ints_at(&mut self, name: &'static str, index: usize) -> Result<Option<Vec<i64>>> {
-        let (written, Some(input)) = (self.ints(name)?, self.folded(name, index)?) else {
-            return self.ints(name);
-        };
+        let written = self.ints(name)?;
+        let Some(input) = self.folded(name, index)? else { return Ok(written) };
         ensure!(written.is_none(), "`{name}` is given both as an attribute and as an input");
         ensure!(input.dtype().is_integer(), "`{name}` must be integers, not {}", input.kind());
         Ok(Some(input.numbers()))
@@ -303,10 +301,10 @@ impl Net for Args<'_> {
 /// The one type of all the inputs.
 pub(crate) fn check_same_type(inputs: &[&Value]) -> Result<DType> {
     let dtype = inputs[0].dtype();
-    let other = inputs.iter().find(|input| input.dtype() != dtype);
-    other.map_or(Ok(dtype), |other| {
-        Err(invalid!("its inputs must have one type, not {dtype} and {}", other.dtype()))
-    })
+    if let Some(other) = inputs.iter().find(|input| input.dtype() != dtype) {
+        return Err(invalid!("its inputs must have one type, not {dtype} and {}", other.dtype()));
+    }
+    Ok(dtype)
 }
 
 /// Distinct axes, in the order given.

@@ -81,7 +81,7 @@ fn scan(
         // Beside the signed buckets, a u64 would be compared as an i64.
         let signed = Expr::Input(0) + 2f64.powi(63);
         let [x, boundaries] = [x, boundaries]
-            .map(|it| map(builder, "flip the sign", signed.clone(), &[it], DType::I64));
+            .map(|keys| map(builder, "flip the sign", signed.clone(), &[keys], DType::I64));
         return scan(builder, &x?, &boundaries?, right, buckets);
     }
     let (is_below, is_above) = if right {
@@ -154,8 +154,11 @@ fn search(
         },
         move |_, _, memory| {
             with_number!(dtype, N => {
-                let (values, boundaries) = (memory.load::<N>(0), memory.load::<N>(1));
-                let is_past = |x: N, boundary: N| Number::is_nan(x) || if right { boundary <= x } else { boundary < x };
+                let values = memory.load::<N>(0);
+                let boundaries = memory.load::<N>(1);
+                let is_past = |x: N, boundary: N| {
+                    Number::is_nan(x) || boundary < x || (right && boundary == x)
+                };
                 let bucket = |&x: &N| boundaries.partition_point(|&boundary| is_past(x, boundary)) as i64;
                 memory.store(0, &values.iter().map(bucket).collect::<Vec<_>>());
             });

@@ -31,7 +31,8 @@ impl Operator for Fill {
     }
 
     fn emit(&self, builder: &mut ProgramBuilder, _: &Request<'_>) -> Result<Vec<Tensor>> {
-        Ok(vec![builder.filled(&self.kind, self.value.0)?])
+        let Real(value) = self.value;
+        Ok(vec![builder.filled(&self.kind, value)?])
     }
 }
 
@@ -59,7 +60,8 @@ impl Operator for Iota {
 
     fn emit(&self, builder: &mut ProgramBuilder, _: &Request<'_>) -> Result<Vec<Tensor>> {
         let mapping = Mapping::linear(&self.kind, builder.tiles());
-        Ok(vec![iota(builder, self.kind.dtype, &mapping, self.start.0, self.step.0)])
+        let Self { start: Real(start), step: Real(step), .. } = *self;
+        Ok(vec![iota(builder, self.kind.dtype, &mapping, start, step)])
     }
 }
 
@@ -94,34 +96,32 @@ pub(super) fn constant(args: &mut Args<'_>) -> Result<Value> {
 pub(super) fn constant_of_shape(args: &mut Args<'_>) -> Result<Value> {
     let shape = match args.ints("shape")? {
         Some(shape) if args.optional(0).is_none() => shape,
-        written => args
-            .ints_at("input", 0)?
-            .filter(|_| written.is_none())
-            .ok_or_else(|| invalid!("it needs one `shape`"))?,
+        written => match (written, args.ints_at("input", 0)?) {
+            (None, Some(shape)) => shape,
+            _ => return Err(invalid!("it needs one `shape`")),
+        },
     };
-    let value = args
-        .attribute("value")
-        .map_or(Ok(Array::scalar(DType::F32, 0.0)), |value| array_of("value", value))?;
+    let value = match args.attribute("value") {
+        Some(value) => array_of("value", value)?,
+        None => Array::scalar(DType::F32, 0.0),
+    };
     ensure!(value.kind().len() == 1, "`value` must be one number, not {}", value.kind());
     let kind = TensorType::new(value.dtype(), sizes("shape", &shape)?);
-    Ok(if kind.dtype.is_float() || kind.len() > MAX_LITERAL {
-        args.constant(
-            kind,
-            Known::Weight(Array::from_bytes(value.dtype(), &[], value.bytes().clone())?),
-        )
-    } else {
-        known(
-            args,
-            Array::from_bytes(kind.dtype, &kind.shape, value.bytes().repeat(kind.len()).into())?,
-        )
-    })
+    if kind.dtype.is_float() || kind.len() > MAX_LITERAL {
+        let scalar = Array::from_bytes(value.dtype(), &[], value.bytes().clone())?;
+        return Ok(args.constant(kind, Known::Weight(scalar)));
+    }
+    let bytes = value.bytes().repeat(kind.len());
+    Ok(known(args, Array::from_bytes(kind.dtype, &kind.shape, bytes.into())?))
 }
 
 pub(super) fn shape(args: &mut Args<'_>) -> Result<Value> {
     let sizes: Vec<i64> = args.input(0)?.shape().iter().map(|&size| size as i64).collect();
     let rank = sizes.len() as i64;
-    let within =
-        |axis: i64| if axis < 0 { axis.saturating_add(rank) } else { axis }.clamp(0, rank) as usize;
+    let within = |axis: i64| {
+        let from_front = if axis < 0 { axis.saturating_add(rank) } else { axis };
+        from_front.clamp(0, rank) as usize
+    };
     let start = within(args.int("start")?.unwrap_or(0));
     let end = within(args.int("end")?.unwrap_or(rank));
     let sizes = &sizes[start..end.max(start)];
@@ -136,13 +136,13 @@ pub(super) fn size(args: &mut Args<'_>) -> Result<Value> {
 pub(super) fn range(args: &mut Args<'_>) -> Result<Value> {
     // Values are worked out in the widest type, whatever this asks for.
     args.int("stash_type")?;
-    let mut number = |name: &'static str, index: usize| match (
-        args.attribute(name),
-        args.folded(name, index)?,
-    ) {
-        (Some(value), None) => array_of(name, value),
-        (None, Some(value)) => Ok(value),
-        _ => Err(invalid!("it needs one `{name}`")),
+    let mut number = |name: &'static str, index: usize| {
+        let written = args.attribute(name);
+        match (written, args.folded(name, index)?) {
+            (Some(value), None) => array_of(name, value),
+            (None, Some(value)) => Ok(value),
+            _ => Err(invalid!("it needs one `{name}`")),
+        }
     };
     let bounds = [number("start", 0)?, number("limit", 1)?, number("delta", 2)?];
     ensure!(
@@ -170,18 +170,18 @@ fn integer_range(
     let span = ((limit - start) * delta.signum()).max(0).unsigned_abs();
     let len = usize::try_from(span.div_ceil(delta.unsigned_abs())).unwrap_or(usize::MAX);
     let kind = TensorType::new(dtype, [len]);
-    apply(net, WholeIota { kind, start: start as i64, step: delta as i64 }, &[])
+    apply(net, IntegerIota { kind, start: start as i64, step: delta as i64 }, &[])
 }
 
-/// As [`Iota`], for integers that an f64 may not hold.
+/// An [`Iota`] of integers that an f64 may not hold.
 #[derive(Clone, Debug, Hash)]
-struct WholeIota {
+struct IntegerIota {
     kind: TensorType,
     start: i64,
     step: i64,
 }
 
-impl Operator for WholeIota {
+impl Operator for IntegerIota {
     fn outputs(&self, _: &[Value]) -> Result<Vec<TensorType>> {
         Ok(vec![self.kind.clone()])
     }

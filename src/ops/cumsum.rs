@@ -6,7 +6,7 @@ use crate::ops::elementwise::converted;
 use crate::ops::map::mapped;
 use crate::ops::mechanisms::expr::{Binary, Expr, Unary, inputs};
 use crate::ops::mechanisms::rows::Rows;
-use crate::ops::mechanisms::scan::{Run, Total, scan};
+use crate::ops::mechanisms::scan::{Scan, Total, scan};
 use crate::ops::operator::{Backward, Net, Op, Operator, Request, apply};
 use crate::ops::value::Value;
 use crate::program::ProgramBuilder;
@@ -19,37 +19,38 @@ pub(super) fn cumulative(args: &mut Args<'_>, total: Total) -> Result<Value> {
     let axis = resolve_axis(args.required_int("axis", 1)?, x.rank())?;
     let is_exclusive = args.flag("exclusive", false)?;
     let is_reversed = args.flag("reverse", false)?;
-    apply(args, Scan { axis, run: Run { total, is_exclusive, is_reversed } }, &[&x])
+    apply(args, Cumulative { axis, scan: Scan { total, is_exclusive, is_reversed } }, &[&x])
 }
 
 pub(super) fn log_cum_sum_exp(args: &mut Args<'_>) -> Result<Value> {
     let x = args.floats(0)?;
-    let run = Run { total: Total::LogSumExp, is_exclusive: false, is_reversed: false };
+    let scan = Scan { total: Total::LogSumExp, is_exclusive: false, is_reversed: false };
     let axis = args.axis(0, x.rank())?;
-    apply(args, Scan { axis, run }, &[&x])
+    apply(args, Cumulative { axis, scan }, &[&x])
 }
 
 #[derive(Clone, Copy, Debug, Hash)]
-struct Scan {
+struct Cumulative {
     axis: usize,
-    run: Run,
+    scan: Scan,
 }
 
-impl Operator for Scan {
+impl Operator for Cumulative {
     fn outputs(&self, inputs: &[Value]) -> Result<Vec<TensorType>> {
         Ok(vec![inputs[0].kind.clone()])
     }
 
     fn emit(&self, builder: &mut ProgramBuilder, at: &Request<'_>) -> Result<Vec<Tensor>> {
         let rows = Rows::new(&at.inputs[0], &[self.axis])?;
-        Ok(vec![rows.restore(&scan(builder, &rows, self.run)?)?])
+        let totals = scan(builder, &rows, self.scan)?;
+        Ok(vec![rows.restore(&totals)?])
     }
 
     fn gradient(&self, op: &Op, _: usize, back: &mut dyn Backward) -> Result<Value> {
         let x = &op.inputs[0];
         let mut y = back.output(0);
         let dy = back.dy();
-        if self.run.total == Total::Sum {
+        if self.scan.total == Total::Sum {
             return apply(back, self.backwards(Total::Sum), &[&dy]);
         }
         // A narrow output has lost digits that the gradient would magnify.
@@ -57,7 +58,7 @@ impl Operator for Scan {
             let wide = converted(back, x, x.dtype().widened())?;
             y = apply(back, *self, &[&wide])?;
         }
-        if self.run.total == Total::Product {
+        if self.scan.total == Total::Product {
             self.to_factors(back, x, &y, &dy)
         } else {
             self.to_exponents(back, x, &y, &dy)
@@ -65,10 +66,10 @@ impl Operator for Scan {
     }
 }
 
-impl Scan {
-    /// For each element, totals over the outputs that it is a part of.
+impl Cumulative {
+    /// The scan that totals, for each element, over the outputs that it is a part of.
     fn backwards(self, total: Total) -> Self {
-        Self { run: Run { total, is_reversed: !self.run.is_reversed, ..self.run }, ..self }
+        Self { scan: Scan { total, is_reversed: !self.scan.is_reversed, ..self.scan }, ..self }
     }
 
     /// Scans the values of an expression, in the widened type.
@@ -81,7 +82,8 @@ impl Scan {
     /// taken again without it, and after it the gradient is zero.
     fn to_factors(self, net: &mut dyn Net, x: &Value, y: &Value, dy: &Value) -> Result<Value> {
         let [a, b, c, d] = inputs();
-        let count = Self { run: Run { total: Total::Sum, is_exclusive: true, ..self.run }, ..self };
+        let count =
+            Self { scan: Scan { total: Total::Sum, is_exclusive: true, ..self.scan }, ..self };
         let zeros_before = count.over(net, a.with(Binary::Equal, 0.0), &[x])?;
         let without =
             self.over(net, a.with(Binary::Or, &b).select(&a, 1.0), &[x, &zeros_before])?;

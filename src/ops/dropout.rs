@@ -51,7 +51,8 @@ fn ratio_in_force(args: &mut Args<'_>) -> Result<Option<Value>> {
         let is_valid = flag.kind.len() == 1 && flag.dtype() == DType::Bool;
         ensure!(is_valid, "`training_mode` must be one bool, not {}", flag.kind);
         if let Some(flag) = args.known(flag) {
-            (trains, mode) = (flag.integers() == [1], None);
+            trains = flag.integers() == [1];
+            mode = None;
         }
     }
     if !trains && mode.is_none() {
@@ -91,7 +92,10 @@ impl Operator for KeepAll {
     }
 
     fn gradient(&self, op: &Op, _: usize, back: &mut dyn Backward) -> Result<Value> {
-        back.incoming(0).map_or_else(|| filled(back, &op.outputs[0], 0.0), Ok)
+        match back.incoming(0) {
+            Some(gradient) => Ok(gradient),
+            None => filled(back, &op.outputs[0], 0.0),
+        }
     }
 
     fn role(&self, _: &Op, _: usize) -> Role {

@@ -21,7 +21,7 @@ pub(super) fn position_of_extreme(args: &mut Args<'_>, direction: Direction) -> 
     apply(args, ArgExtreme { axis, direction, takes_last, shape }, &[&x])
 }
 
-/// A top-1.
+/// Finds the position of each row's extreme, as a top-k of one.
 #[derive(Clone, Debug, Hash)]
 pub(crate) struct ArgExtreme {
     pub(crate) axis: usize,

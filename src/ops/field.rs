@@ -94,7 +94,7 @@ impl Written {
 }
 
 impl Field {
-    /// For an input of batch, channels and field. `taps` is given where weights fix the window's size.
+    /// Reads the field of an input of batch, channels and field. `taps` is given where weights fix the window's size.
     pub(super) fn read(
         args: &mut Args<'_>,
         x: &Value,
@@ -151,9 +151,13 @@ pub(super) fn transposed_slides(
             Some(asked) => Some(asked[skipped + axis] as i64),
             None => written.is_same().then(|| full.min(size as i64 * stride)),
         };
-        let (len, before) = wanted.map_or((full - before - after, before), |len| {
-            (len, ((full - len).max(0) + i64::from(written.auto_pad != "SAME_UPPER")) / 2)
-        });
+        let (len, before) = match wanted {
+            Some(len) => {
+                let padding = (full - len).max(0);
+                (len, (padding + i64::from(written.auto_pad != "SAME_UPPER")) / 2)
+            }
+            None => (full - before - after, before),
+        };
         ensure!(len >= 0, "the padding is more than all of an output axis of {full}");
         Ok(written.slide(axis, len as usize, size, before))
     };

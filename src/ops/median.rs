@@ -1,5 +1,7 @@
 //! ReduceMedian: the lower median of each row, by sorting it. Unlike the sorts, it creates no input.
 
+use std::sync::Arc;
+
 use crate::error::{Result, ensure};
 use crate::ops::algorithm::Algorithm;
 use crate::ops::args::{Args, resolve_axes};
@@ -16,17 +18,14 @@ use crate::program::{Operand, ProgramBuilder};
 use crate::tensor::shape::{inverse, pick};
 use crate::tensor::{DType, Mapping, Tensor, TensorType};
 use crate::tiles::{Decision, Kernel};
-use std::sync::Arc;
 
 pub(super) const GRADIENT_ALGORITHMS: &[Algorithm] =
     &[Algorithm::ParallelScatter, Algorithm::LoopingScatter];
 
 pub(super) fn median(args: &mut Args<'_>) -> Result<Vec<Value>> {
     let x = args.numbers(0)?;
-    let mut axes = resolve_axes(
-        &args.ints("axes")?.unwrap_or_else(|| (0..x.rank() as i64).collect()),
-        x.rank(),
-    )?;
+    let axes = args.ints("axes")?.unwrap_or_else(|| (0..x.rank() as i64).collect());
+    let mut axes = resolve_axes(&axes, x.rank())?;
     axes.sort_unstable();
     ensure!(
         !pick(x.shape(), &axes).contains(&0),
@@ -177,15 +176,16 @@ fn scatter_in_a_loop(
                 let [row, column] = [0, 1].map(|input| memory.load::<i64>(input)[0]);
                 let mut place = None;
                 for nest in holdings.on(footprint.tiles()[site]) {
-                    nest.for_each(|p| {
-                        place = place.or((i64::from(p.from) == column).then_some(p.to as usize))
+                    nest.for_each(|point| {
+                        if i64::from(point.from) == column {
+                            place = Some(point.to as usize);
+                        }
                     });
                 }
                 if let Some(place) = place {
-                    let value = memory.inputs[2].1;
-                    memory.outputs[0].1[(place * count + row as usize) * value.len()..]
-                        [..value.len()]
-                        .copy_from_slice(value);
+                    let value = memory.input_bytes(2);
+                    let start = (place * count + row as usize) * value.len();
+                    memory.output_bytes(0)[start..][..value.len()].copy_from_slice(value);
                 }
                 Ok(())
             },

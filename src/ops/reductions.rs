@@ -90,7 +90,7 @@ pub(crate) fn widely_reduced(
     if x.dtype().widened() == x.dtype() {
         apply(net, reduce, &[x])
     } else {
-        apply(net, Widely(reduce), &[x])
+        apply(net, WideReduce { reduce }, &[x])
     }
 }
 
@@ -98,7 +98,7 @@ pub(crate) fn widely_reduced(
 pub(crate) struct Reduce {
     pub(crate) kind: Reduction,
     pub(crate) axes: Vec<usize>,
-    /// Of the output, with or without the reduced axes.
+    /// The output's shape, with or without the reduced axes.
     pub(crate) shape: Vec<usize>,
 }
 
@@ -118,7 +118,7 @@ impl Operator for Reduce {
         let [first, second, third] = inputs();
         let [y, dy] =
             [back.output(0), back.dy()].map(|value| value.seen_as(reduced_shape(x.shape(), &axes)));
-        let spread = |divisor| Spread { shape: x.shape().to_vec(), divisor };
+        let spread = |divisor| SumGrad { shape: x.shape().to_vec(), divisor };
         let count = shape::pick(x.shape(), &axes).iter().product();
         match self.kind {
             // A wide gradient is divided before it is narrowed.
@@ -137,7 +137,7 @@ impl Operator for Reduce {
                 mapped(back, second.select(first * third / &second, 0.0), &[x, &y, &dy], x.dtype())
             }
             Reduction::Plain(Combine::Max | Combine::Min) => {
-                apply(back, ToExtremes { axes }, &[x, &y, &dy])
+                apply(back, ExtremeGrad { axes }, &[x, &y, &dy])
             }
         }
     }
@@ -145,19 +145,21 @@ impl Operator for Reduce {
 
 /// A reduction whose result stays in the widened type.
 #[derive(Clone, Debug, Hash)]
-struct Widely(Reduce);
+struct WideReduce {
+    reduce: Reduce,
+}
 
-impl Operator for Widely {
+impl Operator for WideReduce {
     fn outputs(&self, inputs: &[Value]) -> Result<Vec<TensorType>> {
-        Ok(vec![TensorType::new(inputs[0].dtype().widened(), &*self.0.shape)])
+        Ok(vec![TensorType::new(inputs[0].dtype().widened(), &*self.reduce.shape)])
     }
 
     fn emit(&self, builder: &mut ProgramBuilder, at: &Request<'_>) -> Result<Vec<Tensor>> {
-        self.0.emit(builder, at)
+        self.reduce.emit(builder, at)
     }
 
     fn gradient(&self, op: &Op, input: usize, back: &mut dyn Backward) -> Result<Value> {
-        self.0.gradient(op, input, back)
+        self.reduce.gradient(op, input, back)
     }
 }
 
@@ -194,20 +196,10 @@ impl Reduction {
             Self::Plain(combine) => reduce(builder, x, axes, combine, dtype),
             Self::Mean => mean(builder, x, axes, Combine::Sum, dtype),
             Self::L2 => {
-                let squares = reduce(
-                    builder,
-                    x,
-                    axes,
-                    Combine::SumOfSquares,
-                    Combine::Sum.partial_type(dtype),
-                )?;
-                map(
-                    builder,
-                    "take the square root",
-                    Expr::Input(0).then(Unary::Sqrt),
-                    &[&squares],
-                    dtype,
-                )
+                let wide = Combine::Sum.partial_type(dtype);
+                let squares = reduce(builder, x, axes, Combine::SumOfSquares, wide)?;
+                let root = Expr::Input(0).then(Unary::Sqrt);
+                map(builder, "take the square root", root, &[&squares], dtype)
             }
         }
     }
@@ -215,12 +207,12 @@ impl Reduction {
 
 /// The gradient of a sum or a mean. As in PopART, the division comes after the broadcast.
 #[derive(Clone, Debug, Hash)]
-struct Spread {
+struct SumGrad {
     shape: Vec<usize>,
     divisor: Option<usize>,
 }
 
-impl Operator for Spread {
+impl Operator for SumGrad {
     fn outputs(&self, inputs: &[Value]) -> Result<Vec<TensorType>> {
         Ok(vec![TensorType::new(inputs[0].dtype(), &*self.shape)])
     }
@@ -228,23 +220,19 @@ impl Operator for Spread {
     fn emit(&self, builder: &mut ProgramBuilder, at: &Request<'_>) -> Result<Vec<Tensor>> {
         let dy = at.inputs[0].broadcast(&self.shape)?;
         let Some(count) = self.divisor else { return Ok(vec![dy]) };
-        Ok(vec![map(
-            builder,
-            "broadcast and divide",
-            Expr::Input(0) / count as f64,
-            &[&dy],
-            dy.dtype(),
-        )?])
+        let share = Expr::Input(0) / count as f64;
+        Ok(vec![map(builder, "broadcast and divide", share, &[&dy], dy.dtype())?])
     }
 }
 
-/// From the input, its extremes and their gradient. Equal extremes share it evenly, as in PyTorch.
+/// The gradient of a maximum or a minimum. It reads the input, its extremes and their gradient, which
+/// equal extremes share evenly, as in PyTorch.
 #[derive(Clone, Debug, Hash)]
-struct ToExtremes {
+struct ExtremeGrad {
     axes: Vec<usize>,
 }
 
-impl Operator for ToExtremes {
+impl Operator for ExtremeGrad {
     fn outputs(&self, inputs: &[Value]) -> Result<Vec<TensorType>> {
         Ok(vec![inputs[0].kind.clone()])
     }
@@ -257,12 +245,7 @@ impl Operator for ToExtremes {
         let is_extreme =
             map(builder, "find the extremes", a.with(Binary::Equal, &b), &[x, y], dtype)?;
         let ties = reduce(builder, &is_extreme, &self.axes, Combine::Sum, wide)?;
-        Ok(vec![map(
-            builder,
-            "share the gradient",
-            a.select(c / b, 0.0),
-            &[&is_extreme, &ties, dy],
-            dtype,
-        )?])
+        let share = a.select(c / b, 0.0);
+        Ok(vec![map(builder, "share the gradient", share, &[&is_extreme, &ties, dy], dtype)?])
     }
 }

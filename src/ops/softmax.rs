@@ -111,7 +111,8 @@ impl Powers {
     /// The logarithm of the unscaled sum, for a map whose first input is the totals.
     fn log_total(&self) -> Expr {
         let total = Expr::Input(0);
-        if self.scale == 1.0 { total } else { total / self.scale }.then(Unary::Log)
+        let unscaled = if self.scale == 1.0 { total } else { total / self.scale };
+        unscaled.then(Unary::Log)
     }
 }
 
@@ -157,31 +158,33 @@ impl Operator for Softmax {
 
 /// A softmax that gives zeros for a row of nothing but -inf.
 #[derive(Clone, Debug, Hash)]
-pub(crate) struct MaskedSoftmax(pub(crate) Softmax);
+pub(crate) struct MaskedSoftmax {
+    pub(crate) softmax: Softmax,
+}
 
 impl Operator for MaskedSoftmax {
     fn outputs(&self, inputs: &[Value]) -> Result<Vec<TensorType>> {
-        self.0.outputs(inputs)
+        self.softmax.outputs(inputs)
     }
 
     fn emit(&self, builder: &mut ProgramBuilder, at: &Request<'_>) -> Result<Vec<Tensor>> {
         let x = &at.inputs[0];
         let [a] = inputs();
-        let shift = finite_shift(builder, x, &self.0.axes)?;
-        let powers = Powers::of(builder, x, &shift, &self.0.axes)?;
+        let shift = finite_shift(builder, x, &self.softmax.axes)?;
+        let powers = Powers::of(builder, x, &shift, &self.softmax.axes)?;
         Ok(vec![powers.shares(builder, a.select(a.then(Unary::Reciprocal), 0.0))?])
     }
 
     fn gradient(&self, op: &Op, input: usize, back: &mut dyn Backward) -> Result<Value> {
-        self.0.gradient(op, input, back)
+        self.softmax.gradient(op, input, back)
     }
 
     fn role(&self, op: &Op, _: usize) -> Role {
-        short_rows::role(&op.inputs[0].kind, &self.0.axes)
+        short_rows::role(&op.inputs[0].kind, &self.softmax.axes)
     }
 
     fn wish(&self, op: &Op, _: usize, _: &Plan, site: Site<'_>) -> Result<Wish> {
-        Ok(short_rows::wish(&op.inputs[0].kind, &self.0.axes, site))
+        Ok(short_rows::wish(&op.inputs[0].kind, &self.softmax.axes, site))
     }
 }
 
@@ -209,13 +212,8 @@ impl Operator for LogSoftmax {
             &[&powers.totals],
             dtype.widened(),
         )?;
-        Ok(vec![map(
-            builder,
-            "subtract each row's logarithm",
-            a - b - c,
-            &[x, &largest, &logs],
-            dtype,
-        )?])
+        let read = [x, &largest, &logs];
+        Ok(vec![map(builder, "subtract each row's logarithm", a - b - c, &read, dtype)?])
     }
 
     fn gradient(&self, _: &Op, _: usize, back: &mut dyn Backward) -> Result<Value> {
@@ -235,7 +233,7 @@ impl Operator for LogSoftmax {
     }
 }
 
-/// Keeps the reduced axes.
+/// The logarithm of each row's sum of exponentials. The reduced axes are kept, at size 1.
 #[derive(Clone, Debug, Hash)]
 struct LogSumExp {
     axes: Vec<usize>,
@@ -257,17 +255,18 @@ impl Operator for LogSumExp {
         Ok(vec![map(builder, "take the logarithm", expr, &[&powers.totals, &shift], x.dtype())?])
     }
 
-    /// Not `exp(x - y)`, which would magnify the rounding of a large `y`.
+    /// This does not use `exp(x - y)`, which would magnify the rounding of a large `y`.
     fn gradient(&self, op: &Op, _: usize, back: &mut dyn Backward) -> Result<Value> {
         let x = &op.inputs[0];
         let dy = back.dy();
         let [a, b] = inputs();
-        let shares = apply(back, MaskedSoftmax(Softmax { axes: self.axes.clone() }), &[x])?;
+        let softmax = Softmax { axes: self.axes.clone() };
+        let shares = apply(back, MaskedSoftmax { softmax }, &[x])?;
         mapped(back, a * b, &[&shares, &dy], x.dtype())
     }
 }
 
-/// From the output and its gradient.
+/// The gradient of a softmax. It reads the output and that output's gradient.
 #[derive(Clone, Debug, Hash)]
 struct SoftmaxGrad {
     axes: Vec<usize>,
@@ -286,12 +285,7 @@ impl Operator for SoftmaxGrad {
         let weighted = map(builder, "weight the gradient", &a * &b, &[y, dy], dtype)?;
         let totals =
             reduce(builder, &weighted, &self.axes, Combine::Sum, Combine::Sum.partial_type(dtype))?;
-        Ok(vec![map(
-            builder,
-            "subtract each row's sum",
-            a * (b - total),
-            &[y, dy, &totals],
-            dtype,
-        )?])
+        let read = [y, dy, &totals];
+        Ok(vec![map(builder, "subtract each row's sum", a * (b - total), &read, dtype)?])
     }
 }

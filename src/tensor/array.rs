@@ -21,7 +21,7 @@ use crate::error::{Result, ensure};
 #[derive(Clone, PartialEq, Eq)]
 pub struct Array {
     kind: TensorType,
-    /// Little-endian and possibly unaligned, so that weights can stay inside their file's bytes.
+    /// The bytes are little-endian and may be unaligned, so that weights can stay inside their file's bytes.
     bytes: Bytes,
 }
 
@@ -92,7 +92,7 @@ impl Array {
         with_number!(self.dtype(), N => self.numbers::<N>().into_iter().map(N::to_i128).collect())
     }
 
-    /// Arrays of one type, along a new first axis.
+    /// Stacks arrays of one type along a new first axis.
     pub(crate) fn stacked(kind: &TensorType, slices: &[Self]) -> Result<Self> {
         let bytes = slices.iter().map(|slice| &slice.bytes[..]).collect::<Vec<_>>().concat();
         Self::from_bytes(kind.dtype, &[&[slices.len()], &kind.shape[..]].concat(), bytes.into())

@@ -3,30 +3,30 @@
 use bytemuck::{cast_slice, cast_slice_mut};
 use memmap2::MmapMut;
 
-/// Two huge pages, so that at least one lies wholly inside.
+/// This is two huge pages, so that at least one lies wholly inside.
 const WORTH_MAPPING: usize = 4 << 20;
 
 /// Zeroed bytes that are aligned for every element type.
 #[derive(Debug, Default)]
 pub(crate) struct Buffer {
-    room: Room,
+    allocation: Allocation,
     len: usize,
 }
 
 #[derive(Debug)]
-enum Room {
+enum Allocation {
     Words(Vec<u64>),
     /// Huge pages where the host has them, since small ones take longer to fault in than to fill.
     Pages(MmapMut),
 }
 
-impl Default for Room {
+impl Default for Allocation {
     fn default() -> Self {
         Self::Words(Vec::new())
     }
 }
 
-impl Room {
+impl Allocation {
     fn zeroed(len: usize) -> Self {
         if len >= WORTH_MAPPING
             && let Ok(pages) = MmapMut::map_anon(len)
@@ -48,11 +48,11 @@ impl Room {
 
 impl Buffer {
     pub(crate) fn zeroed(len: usize) -> Self {
-        Self { room: Room::zeroed(len), len }
+        Self { allocation: Allocation::zeroed(len), len }
     }
 
     pub(crate) fn capacity(&self) -> usize {
-        self.room.bytes().len()
+        self.allocation.bytes().len()
     }
 
     /// Changes the length, leaving the contents unspecified.
@@ -74,15 +74,15 @@ impl Clone for Buffer {
 
 impl AsRef<[u8]> for Buffer {
     fn as_ref(&self) -> &[u8] {
-        &self.room.bytes()[..self.len]
+        &self.allocation.bytes()[..self.len]
     }
 }
 
 impl AsMut<[u8]> for Buffer {
     fn as_mut(&mut self) -> &mut [u8] {
-        match &mut self.room {
-            Room::Words(words) => &mut cast_slice_mut(words)[..self.len],
-            Room::Pages(pages) => &mut pages[..self.len],
+        match &mut self.allocation {
+            Allocation::Words(words) => &mut cast_slice_mut(words)[..self.len],
+            Allocation::Pages(pages) => &mut pages[..self.len],
         }
     }
 }

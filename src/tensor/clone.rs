@@ -15,7 +15,7 @@ use crate::error::{Result, limit};
 const MAX_RUNS: usize = 1 << 22;
 
 impl Tensor {
-    /// Each element on the tile that holds it now, even where the view repeats elements.
+    /// The mapping that keeps each element on the tile that holds it now, even where the view repeats elements.
     pub(crate) fn mapping(&self) -> Result<Mapping> {
         let shape = self.shape().to_vec();
         if let Some(footprint) = self.node.whole.clone() {
@@ -36,11 +36,13 @@ impl Mapping {
     pub(crate) fn moved(&self, to: impl Fn(TileId) -> TileId) -> Result<Self> {
         let mut grids = Vec::new();
         let draft = Draft::of(&self.node, &mut grids)?;
-        grids.iter_mut().for_each(|grid| grid.move_to(&to));
+        for grid in &mut grids {
+            grid.move_to(&to);
+        }
         Ok(draft.mapping(grids, self.shape.clone()))
     }
 
-    /// `count` of it along a new first axis, all lying alike, with each block's copies side by side. It
+    /// Stacks `count` copies along a new first axis, with each block's copies side by side. It
     /// also gives each tile's blocks, as their lengths in the order of their addresses.
     pub(crate) fn stacked(&self, count: usize) -> Result<(Self, Vec<Vec<usize>>)> {
         let shape = [&[count], &self.shape[..]].concat();
@@ -52,7 +54,9 @@ impl Mapping {
         for (tile, len) in grids.iter().flat_map(Grid::blocks) {
             blocks[tiles.partition_point(|&other| other < tile)].push(len);
         }
-        grids.iter_mut().for_each(|grid| grid.stack(count));
+        for grid in &mut grids {
+            grid.stack(count);
+        }
         draft.stack(count as i32);
         Ok((draft.mapping(grids, shape), blocks))
     }
@@ -76,13 +80,15 @@ impl Draft {
         match self {
             Self::Stored => {}
             Self::Strided { axes, child, .. } => {
-                axes.insert(
-                    0,
-                    Axis { size: count, stride: axes.iter().map(|axis| axis.size).product() },
-                );
+                let stride = axes.iter().map(|axis| axis.size).product();
+                axes.insert(0, Axis { size: count, stride });
                 child.stack(count);
             }
-            Self::Joined { parts, .. } => parts.iter_mut().for_each(|part| part.stack(count)),
+            Self::Joined { parts, .. } => {
+                for part in parts {
+                    part.stack(count);
+                }
+            }
         }
     }
 
@@ -121,12 +127,13 @@ impl Draft {
                  give the tensor a named layout"
             )
         })?;
-        let ends = runs.iter().scan(0, |end, run| {
-            *end += run.0;
-            Some(*end)
-        });
-        let cuts: Vec<usize> = std::iter::once(0).chain(ends).collect();
-        grids.push(Grid::new(&[cuts], runs.iter().map(|run| run.1).collect()));
+        let mut cuts = vec![0];
+        let mut tiles = Vec::with_capacity(runs.len());
+        for (len, tile) in runs {
+            cuts.push(cuts[tiles.len()] + len);
+            tiles.push(tile);
+        }
+        grids.push(Grid::new(&[cuts], tiles));
         let mut axes = axes.to_vec();
         let mut stride = 1;
         for &axis in order.iter().rev() {
@@ -158,17 +165,23 @@ impl Draft {
 }
 
 fn tile_runs(node: &Node, limit: usize) -> Option<Vec<(usize, TileId)>> {
+    struct Piece {
+        position: i32,
+        len: i32,
+        tile: TileId,
+    }
+
     let mut pieces = Vec::new();
     let walk = node.locate_all(&mut |_, tile, nest| {
         let (starts, len) = nest.reversed().source_runs();
         if pieces.len() + starts.len() > limit {
             return ControlFlow::Break(());
         }
-        starts.for_each(|p| pieces.push((p.from, len as usize, tile)));
+        starts.for_each(|start| pieces.push(Piece { position: start.from, len, tile }));
         GO_ON
     });
     walk.continue_value()?;
-    pieces.sort_unstable();
-    let runs = pieces.chunk_by(|a, b| a.2 == b.2);
-    Some(runs.map(|run| (run.iter().map(|piece| piece.1).sum(), run[0].2)).collect())
+    pieces.sort_unstable_by_key(|piece| piece.position);
+    let runs = pieces.chunk_by(|a, b| a.tile == b.tile);
+    Some(runs.map(|run| (run.iter().map(|piece| piece.len as usize).sum(), run[0].tile)).collect())
 }

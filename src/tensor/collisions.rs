@@ -31,13 +31,14 @@ impl Runs {
     }
 
     fn span(&self) -> Range<i32> {
-        let reach: i32 = self.starts.loops().iter().map(|l| (l.count - 1) * l.step.from).sum();
+        let reach: i32 =
+            self.starts.loops().iter().map(|level| (level.count - 1) * level.step.from).sum();
         self.first().start..self.first().end + reach
     }
 
     /// Takes out the widest loop, and gives its other trips. `self` is left as the first.
     fn split_off_later(&mut self) -> Option<Self> {
-        let widest = self.starts.take_inner(|l| Reverse(l.step.from));
+        let widest = self.starts.take_inner(|level| Reverse(level.step.from));
         let mut starts = self.starts.repeated(widest.count - 1, widest.step);
         starts.base = starts.base + widest.step;
         (widest.count > 1).then_some(Self { starts, ..*self })
@@ -45,28 +46,32 @@ impl Runs {
 
     /// Whether every loop steps over all that lies within it, so that no two runs meet.
     fn is_ordered(mut self) -> bool {
-        std::iter::from_fn(|| Some(self.split_off_later()?.first().start >= self.span().end))
-            .all(|is_clear| is_clear)
+        while let Some(later) = self.split_off_later() {
+            if later.first().start < self.span().end {
+                return false;
+            }
+        }
+        true
     }
 }
 
-/// In ascending order, addresses that two runs share, with their owners. It finds some if there are any.
+/// Lists addresses that two runs share, with their owners, in ascending order. It finds some if there are any.
 pub(crate) fn collisions(all: Vec<Runs>) -> impl Iterator<Item = ([usize; 2], Range<i32>)> {
-    let mut runs = ascending(entangled(all)).peekable();
+    let mut runs = ascending(possibly_colliding(all)).peekable();
     let pairs = std::iter::from_fn(move || Some((runs.next()?, runs.peek()?.clone())));
     pairs.filter(|((_, a), (_, b))| b.start < a.end).map(|((first, a), (second, b))| {
         ([first.min(second), first.max(second)], b.start..a.end.min(b.end))
     })
 }
 
-/// Leaves out those that arithmetic shows to meet nothing: by their spans, as with a matrix's rows, or
+/// Leaves out the runs that arithmetic shows to meet nothing: by their spans, as with a matrix's rows, or
 /// by their places within a common stride, as with its columns.
-fn entangled(all: Vec<Runs>) -> Vec<Runs> {
+fn possibly_colliding(all: Vec<Runs>) -> Vec<Runs> {
     let mut open = groups(all, Runs::span);
     let mut left = Vec::new();
     while let Some(group) = open.pop() {
         let loops = group.iter().flat_map(|runs| runs.starts.loops());
-        let stride = loops.fold(0, |stride, l| gcd(stride, l.step.from)).max(1);
+        let stride = loops.fold(0, |stride, level| gcd(stride, level.step.from)).max(1);
         let origin = group[0].first().start;
         let place = |runs: &Runs| {
             let start = (runs.first().start - origin) % stride;
@@ -122,8 +127,11 @@ mod tests {
     use crate::tensor::nest::Point;
 
     fn runs(owner: usize, first: i32, loops: &[(i32, i32)]) -> Runs {
-        let add = |nest: Nest, l: &(i32, i32)| nest.repeated(l.0, Point::new(l.1, 0));
-        Runs::of(owner, &loops.iter().fold(Nest::at(Point::new(first, 0)), add))
+        let mut nest = Nest::at(Point::new(first, 0));
+        for &(count, stride) in loops {
+            nest.repeat(count, Point::new(stride, 0));
+        }
+        Runs::of(owner, &nest)
     }
 
     #[test]
@@ -140,14 +148,19 @@ mod tests {
             };
             let all: Vec<_> = (0..count).map(random).collect();
             let mut list = Vec::new();
-            for it in &all {
-                it.starts.for_each(|p| list.push((p.from, p.from + it.len, it.owner)));
+            for &Runs { owner, starts, len } in &all {
+                starts.for_each(|start| list.push((start.from, start.from + len, owner)));
             }
             list.sort_unstable();
-            let pairs = list.iter().zip(&list[1..]).filter(|(a, b)| b.0 < a.1);
-            let want = pairs.map(|(a, b)| ([a.2.min(b.2), a.2.max(b.2)], b.0..a.1.min(b.1)));
+            let mut expected = Vec::new();
+            for (&(_, end, owner), &(next_start, next_end, other)) in list.iter().zip(&list[1..]) {
+                if next_start < end {
+                    let owners = [owner.min(other), owner.max(other)];
+                    expected.push((owners, next_start..end.min(next_end)));
+                }
+            }
             let found: Vec<_> = collisions(all).collect();
-            assert_eq!(found, Vec::from_iter(want), "seed {seed}");
+            assert_eq!(found, expected, "seed {seed}");
             clear += usize::from(found.is_empty());
         }
         assert!((1000..4000).contains(&clear), "{clear}");
@@ -156,6 +169,6 @@ mod tests {
     #[test]
     fn columns_are_told_apart_without_visiting_their_elements() {
         let columns = (0..4).map(|column| runs(column as usize, column, &[(1 << 28, 4)]));
-        assert!(entangled(columns.collect()).is_empty());
+        assert!(possibly_colliding(columns.collect()).is_empty());
     }
 }

@@ -128,7 +128,8 @@ impl DType {
 
 impl fmt::Display for DType {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.pad(NAMES[*self as usize].1)
+        let (_, name, _) = NAMES[*self as usize];
+        f.pad(name)
     }
 }
 
@@ -144,14 +145,17 @@ impl FromStr for DType {
     fn from_str(typed: &str) -> Result<Self, Error> {
         let name = keyword(typed);
         let found = NAMES.iter().find(|(_, ours, numpy)| name == *ours || name == *numpy);
-        found.map(|entry| entry.0).ok_or_else(|| {
-            invalid!("unknown element type `{typed}`; {}", suggest(typed, NAMES.map(|n| n.1)))
+        found.map(|&(dtype, ..)| dtype).ok_or_else(|| {
+            invalid!(
+                "unknown element type `{typed}`; {}",
+                suggest(typed, NAMES.map(|(_, ours, _)| ours))
+            )
         })
     }
 }
 
 mod sealed {
-    /// Methods and not bounds, so that no other crate's traits become part of this one's interface.
+    /// These are methods and not bounds, so that no other crate's traits become part of this one's interface.
     pub trait Sealed: Sized {
         fn to_bytes(elements: &[Self]) -> &[u8];
         fn read_unaligned(bytes: &[u8]) -> Self;

@@ -29,7 +29,7 @@ impl Footprint {
         self.tiles.iter().copied().zip(counts)
     }
 
-    /// Joins each tile's element count to its entry of `figures`, and gives the range of those tiles.
+    /// Combines each tile's element count with its entry of `figures`, and gives the range of those tiles.
     #[inline]
     pub(crate) fn join_to(
         &self,
@@ -76,9 +76,9 @@ impl Footprint {
 /// A shape cut at points along each axis. Each block is stored row-major on one tile.
 #[derive(Clone, Debug)]
 pub(crate) struct Grid {
-    /// For each axis, ascending from 0 to its size.
+    /// The cut points of each axis, which ascend from 0 to its size.
     cuts: Vec<Vec<i32>>,
-    /// In row-major order.
+    /// The tile of each block, in row-major order.
     tiles: Vec<TileId>,
     addresses: Vec<i32>,
 }
@@ -90,7 +90,11 @@ impl Grid {
         for axis in cuts {
             match (merged.last_mut(), &axis[..]) {
                 // An uncut axis is just more of the axis outside it.
-                (Some(outer), &[_, size]) => outer.iter_mut().for_each(|cut| *cut *= size as i32),
+                (Some(outer), &[_, size]) => {
+                    for cut in outer {
+                        *cut *= size as i32;
+                    }
+                }
                 (Some(outer), _) if outer[..] == [0, 1] => {
                     *outer = axis.iter().map(|&cut| cut as i32).collect();
                 }
@@ -108,7 +112,9 @@ impl Grid {
     }
 
     pub(super) fn move_to(&mut self, to: impl Fn(TileId) -> TileId) {
-        self.tiles.iter_mut().for_each(|tile| *tile = to(*tile));
+        for tile in &mut self.tiles {
+            *tile = to(*tile);
+        }
     }
 
     /// Gives it a first axis that is not cut.
@@ -119,7 +125,7 @@ impl Grid {
     /// The tile and the length of each block that holds anything.
     pub(super) fn blocks(&self) -> impl Iterator<Item = (TileId, usize)> + '_ {
         let lens = self.block_lens().into_iter().map(|len| len as usize);
-        self.tiles.iter().copied().zip(lens).filter(|block| block.1 > 0)
+        self.tiles.iter().copied().zip(lens).filter(|&(_, len)| len > 0)
     }
 
     pub(super) fn fingerprint(&self) -> Fingerprint {
@@ -149,8 +155,10 @@ impl Grid {
         let cuts = &self.cuts[axis];
         if axis == 0 {
             let mut nest = *nest;
-            nest.transform(|p| p.digit = p.from);
-            let address = |p: &mut Point| *p = Point::new(p.partial + p.digit * inner.len, p.to);
+            nest.transform(|point| point.digit = point.from);
+            let address = |point: &mut Point| {
+                *point = Point::new(point.partial + point.digit * inner.len, point.to)
+            };
             return nest.cut::<true>(cuts, address, &mut |index, part| {
                 let block = inner.block + index * inner.blocks;
                 part.base.from += self.addresses[block];
@@ -158,14 +166,18 @@ impl Grid {
             });
         }
         nest.peel(cuts[cuts.len() - 1], &mut |nest| {
-            nest.cut::<false>(cuts, |p| p.partial += p.digit * inner.len, &mut |index, part| {
-                let inner = Inner {
-                    block: inner.block + index * inner.blocks,
-                    blocks: inner.blocks * (cuts.len() - 1),
-                    len: inner.len * (cuts[index + 1] - cuts[index]),
-                };
-                self.locate_along(axis - 1, part, inner, emit)
-            })
+            nest.cut::<false>(
+                cuts,
+                |point| point.partial += point.digit * inner.len,
+                &mut |index, part| {
+                    let inner = Inner {
+                        block: inner.block + index * inner.blocks,
+                        blocks: inner.blocks * (cuts.len() - 1),
+                        len: inner.len * (cuts[index + 1] - cuts[index]),
+                    };
+                    self.locate_along(axis - 1, part, inner, emit)
+                },
+            )
         })
     }
 }
@@ -180,23 +192,30 @@ struct Inner {
 
 /// Gives the blocks of all `grids` addresses in one variable.
 pub(super) fn allocate(grids: &mut [Grid]) -> Footprint {
+    struct Block {
+        tile: TileId,
+        grid: usize,
+        index: usize,
+        len: i32,
+    }
+
     let mut blocks = Vec::new();
     for (which, grid) in grids.iter_mut().enumerate() {
         grid.addresses = vec![0; grid.tiles.len()];
         let sized = grid.tiles.iter().zip(grid.block_lens()).enumerate();
-        blocks.extend(sized.map(|(block, (&tile, len))| (tile, which, block, len)));
+        blocks.extend(sized.map(|(index, (&tile, len))| Block { tile, grid: which, index, len }));
     }
-    blocks.retain(|block| block.3 > 0);
-    blocks.sort_by_key(|block| block.0);
+    blocks.retain(|block| block.len > 0);
+    blocks.sort_by_key(|block| block.tile);
     let mut tiles = Vec::new();
     let mut starts = Vec::new();
     let mut address = 0;
-    for (tile, which, block, len) in blocks {
+    for Block { tile, grid, index, len } in blocks {
         if tiles.last() != Some(&tile) {
             tiles.push(tile);
             starts.push(address as u32);
         }
-        grids[which].addresses[block] = address;
+        grids[grid].addresses[index] = address;
         address += len;
     }
     starts.push(address as u32);

@@ -27,7 +27,7 @@ impl TileId {
         self.0 as usize
     }
 
-    /// As a binary search of entries in ascending order of tile. Their tiles are usually consecutive,
+    /// Searches entries that are in ascending order of tile. Their tiles are usually consecutive,
     /// or every other one, and then no search is needed.
     #[inline]
     pub(super) fn position_in<T>(
@@ -68,7 +68,7 @@ impl TileRange {
         self.end - self.start
     }
 
-    /// Counted from the first, and wrapping after the last.
+    /// Its `nth` tile. The count wraps round after the last.
     pub(crate) fn tile(self, nth: usize) -> TileId {
         TileId::new(self.start + nth % self.len())
     }
@@ -131,12 +131,12 @@ impl Fingerprint {
         Self(xxh3_128(&bytes.0))
     }
 
-    /// For the `nth` part of what it stands for.
+    /// The fingerprint of the `nth` part of what this one stands for.
     pub(crate) fn joined(self, nth: u64) -> Self {
         Self(self.0.wrapping_add(nth.into()))
     }
 
-    /// Quicker than [`Self::of`] for a short list, and not equal to it.
+    /// This is quicker than [`Self::of`] for a short list, and gives another value.
     pub(super) fn of_words(words: &[i32]) -> Self {
         Self(xxh3_128(bytemuck::cast_slice(words)))
     }

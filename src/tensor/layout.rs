@@ -1,7 +1,9 @@
 //! The layouts that users name, and their spelling.
 
 use std::fmt;
+use std::path::{Path, PathBuf};
 use std::str::FromStr;
+use std::sync::Arc;
 
 use serde::{Serialize, Serializer};
 
@@ -9,8 +11,6 @@ use super::array::Array;
 use super::tile_runs::TileRuns;
 use crate::error::{Error, Result, ensure, invalid};
 use crate::names::{keyword, suggest};
-use std::path::{Path, PathBuf};
-use std::sync::Arc;
 
 /// A rule that puts each element of a tensor on a tile. Parse one from its name.
 ///
@@ -69,8 +69,8 @@ impl Layout {
     /// # Ok::<(), ipusim::Error>(())
     /// ```
     pub fn from_tiles(tiles: &Array) -> Result<Self> {
-        Ok(Rule::Tiles(Arc::new(TileRuns::of_elements("the given tiles".to_owned(), tiles)?))
-            .into())
+        let runs = TileRuns::of_elements("the given tiles".to_owned(), tiles)?;
+        Ok(Rule::Tiles(Arc::new(runs)).into())
     }
 
     pub(crate) fn file(&self) -> Option<&Path> {
@@ -78,7 +78,7 @@ impl Layout {
         Some(path)
     }
 
-    /// As it is meant in a file in `folder`.
+    /// The layout with any path in it taken from `folder`.
     pub(crate) fn relative_to(mut self, folder: &Path) -> Self {
         if let Rule::File(_, path) = &mut self.rule {
             *path = folder.join(&*path);
@@ -90,7 +90,7 @@ impl Layout {
     pub(crate) fn named_tile(&self) -> Option<usize> {
         match self.rule {
             Rule::Tile(tile) => Some(tile),
-            _ => Some(self.first_tile).filter(|&tile| tile > 0),
+            _ => (self.first_tile > 0).then_some(self.first_tile),
         }
     }
 }
@@ -124,7 +124,10 @@ fn parse(typed: &str) -> Result<Layout> {
         return Ok(Rule::File(path.trim().to_owned(), path.trim().into()).into());
     }
     let text = keyword(typed);
-    let (text, start) = text.split_once('@').map_or((&*text, None), |(a, b)| (a, Some(b)));
+    let (text, start) = match text.split_once('@') {
+        Some((text, start)) => (text, Some(start)),
+        None => (&*text, None),
+    };
     let (kind, argument) = text.split_once(':').unwrap_or((text, ""));
     let rule = match kind {
         "auto" | "linear" if !argument.is_empty() => {

@@ -67,7 +67,7 @@ impl Mapping {
     pub(crate) fn runs(shape: &[usize], runs: impl IntoIterator<Item = (usize, TileId)>) -> Self {
         let mut cuts = vec![0];
         let mut tiles = Vec::new();
-        for (len, tile) in runs.into_iter().filter(|run| run.0 > 0) {
+        for (len, tile) in runs.into_iter().filter(|&(len, _)| len > 0) {
             let end = cuts[tiles.len()] + len;
             if tiles.last() == Some(&tile) {
                 cuts.pop();
@@ -103,7 +103,7 @@ impl Mapping {
         tiles: TileRange,
     ) -> Result<Self> {
         Self::apply(layout, kind, tiles)
-            .map_err(|e| e.about(format_args!("`{layout}` does not suit {kind}")))
+            .map_err(|error| error.about(format_args!("`{layout}` does not suit {kind}")))
     }
 
     fn apply(layout: &Layout, kind: &TensorType, tiles: TileRange) -> Result<Self> {
@@ -205,7 +205,8 @@ impl Tensor {
     /// A view of nothing, which needs no variable.
     pub(crate) fn empty(kind: TensorType) -> Self {
         let mut tensor = Mapping::runs(&[0], []).preview(kind.dtype);
-        (tensor.kind, tensor.vars) = (kind, Vec::new());
+        tensor.kind = kind;
+        tensor.vars = Vec::new();
         tensor
     }
 }

@@ -33,4 +33,5 @@ pub(crate) use pieces::Pieces;
 pub(crate) use regions::{Regions, RegionsBuilder};
 pub(crate) use shape::TensorType;
 pub(crate) use tile_runs::{MAX_TILE_RUNS, TileRuns};
+pub(crate) use view::Location;
 pub use view::Tensor;

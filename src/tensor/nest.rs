@@ -80,7 +80,7 @@ impl Nest {
         Self { base, ..Self::default() }
     }
 
-    /// `len` neighbours that stay neighbours.
+    /// A nest that takes `len` neighbouring positions to neighbouring positions.
     pub(crate) fn run(from: usize, to: usize, len: usize) -> Self {
         Self::at(Point::new(from as i32, to as i32)).repeated(len as i32, Point::new(1, 1))
     }
@@ -108,7 +108,7 @@ impl Nest {
 
     #[inline]
     pub(crate) fn len(&self) -> usize {
-        self.loops().iter().map(|l| l.count as usize).product()
+        self.loops().iter().map(|level| level.count as usize).product()
     }
 
     #[inline]
@@ -124,13 +124,17 @@ impl Nest {
     #[inline]
     pub(crate) fn transform(&mut self, linear: impl Fn(&mut Point)) {
         linear(&mut self.base);
-        self.loops[..self.depth].iter_mut().for_each(|l| linear(&mut l.step));
+        for level in &mut self.loops[..self.depth] {
+            linear(&mut level.step);
+        }
     }
 
     /// Restores the direction of the loops after `from` has changed, and merges those that can.
     #[inline]
     pub(crate) fn tidy(&mut self) {
-        (0..self.depth).for_each(|index| self.face_forward(index));
+        for index in 0..self.depth {
+            self.face_forward(index);
+        }
         let mut inner = 0;
         while self.depth > 1 && inner < self.depth {
             let Loop { count, step } = self.loops[inner];
@@ -148,7 +152,7 @@ impl Nest {
 
     /// The same pairs of positions, read in the other direction.
     pub(crate) fn reversed(mut self) -> Self {
-        self.transform(|p| *p = Point::new(p.to, p.from));
+        self.transform(|point| *point = Point::new(point.to, point.from));
         self.tidy();
         self
     }
@@ -162,18 +166,18 @@ impl Nest {
     /// Whether, repeats aside, it is at most one loop that writes forwards.
     #[inline]
     pub(crate) fn reads_one_line(&self) -> bool {
-        let mut moving = self.loops().iter().filter(|l| l.step.from != 0);
-        moving.next().is_none_or(|l| l.step.to > 0) && moving.next().is_none()
+        let mut moving = self.loops().iter().filter(|level| level.step.from != 0);
+        moving.next().is_none_or(|level| level.step.to > 0) && moving.next().is_none()
     }
 
-    /// Each position that it reads once, written side by side in the same order.
+    /// A nest that reads each of this one's positions once, and writes them side by side in order.
     pub(crate) fn without_repeats(&self) -> Self {
         let mut loops = self.loops;
-        loops[..self.depth].sort_unstable_by_key(|l| l.step.to.abs());
+        loops[..self.depth].sort_unstable_by_key(|level| level.step.to.abs());
         let mut once = Self::at(Point::new(self.base.from, 0));
-        for l in loops[..self.depth].iter().filter(|l| l.step.from != 0) {
-            once = once
-                .repeated(l.count, Point::new(l.step.from, l.step.to.signum() * once.len() as i32));
+        for level in loops[..self.depth].iter().filter(|level| level.step.from != 0) {
+            let to = level.step.to.signum() * once.len() as i32;
+            once.repeat(level.count, Point::new(level.step.from, to));
         }
         once.tidy();
         once
@@ -208,11 +212,13 @@ impl Nest {
     /// reading back a loop that it has just changed.
     #[inline]
     fn set_to_trips(&mut self, whole: &Self, index: usize, trips: i32) {
-        (self.base, self.depth) = (Point::default(), whole.depth - usize::from(trips == 1));
+        self.base = Point::default();
+        self.depth = whole.depth - usize::from(trips == 1);
         self.loops = whole.loops;
-        match trips {
-            1 => self.loops[index] = whole.loops[self.depth],
-            _ => self.loops[index].count = trips,
+        if trips == 1 {
+            self.loops[index] = whole.loops[self.depth];
+        } else {
+            self.loops[index].count = trips;
         }
     }
 
@@ -220,7 +226,7 @@ impl Nest {
     pub(crate) fn peel(&self, period: i32, emit: &mut impl FnMut(Nest) -> Flow) -> Flow {
         let divide = |n: i32| if n < period { (0, n) } else { (n / period, n % period) };
         let mut split = *self;
-        split.transform(|p| (p.from, p.digit) = divide(p.from));
+        split.transform(|point| (point.from, point.digit) = divide(point.from));
         let reach = split.digit_reach();
         if split.base.digit + reach < period {
             return emit(split);
@@ -249,7 +255,8 @@ impl Nest {
         let others = reach - (count - 1) * step;
         let mut first = 0;
         while first < count {
-            let room = period - 1 - others - divide(split.base.digit + first * step).1;
+            let (_, digit) = divide(split.base.digit + first * step);
+            let room = period - 1 - others - digit;
             let trips = (room.max(0) / step + 1).min(count - first);
             self.part(index, first, trips).peel(period, emit)?;
             first += trips;
@@ -266,7 +273,7 @@ impl Nest {
         linear: impl Fn(&mut Point) + Copy,
         emit: &mut impl FnMut(usize, &mut Nest) -> Flow,
     ) -> Flow {
-        // Cuts are mostly even.
+        // Cuts are mostly even, so the search starts where even cuts would put the base.
         let intervals = cuts.len() as u64 - 1;
         let len = cuts[cuts.len() - 1] as u64;
         let mut block = (self.base.digit as u64 * intervals / len) as usize;
@@ -298,7 +305,8 @@ impl Nest {
         let count = self.loops[index].count;
         let step = self.loops[index].step.digit;
         let others = reach - (count - 1) * step;
-        // Parts of as many trips differ only in their base, from which tidying has moved them this far.
+        // Parts with equal numbers of trips differ only in their base, so one tidied part is reused.
+        // `moved` is how far the tidying moved its base.
         let mut part_trips = 0;
         let mut moved = Point::default();
         let mut first = 0;
@@ -318,7 +326,8 @@ impl Nest {
                 if trips != part_trips {
                     part.set_to_trips(self, index, trips);
                     finish(&mut part);
-                    (part_trips, moved) = (trips, part.base);
+                    part_trips = trips;
+                    moved = part.base;
                 }
                 let mut base = self.base + self.loops[index].step * first;
                 base.digit -= cuts[*block];
@@ -333,7 +342,7 @@ impl Nest {
 
     #[inline]
     fn digit_reach(&self) -> i32 {
-        self.loops().iter().map(|l| (l.count - 1) * l.step.digit).sum()
+        self.loops().iter().map(|level| (level.count - 1) * level.step.digit).sum()
     }
 
     fn widest_digit_loop(&self) -> usize {
@@ -347,14 +356,14 @@ impl Nest {
         let mut point = self.base;
         'points: loop {
             visit(point);
-            for (l, trip) in self.loops().iter().zip(&mut trips) {
+            for (level, trip) in self.loops().iter().zip(&mut trips) {
                 *trip += 1;
-                if *trip < l.count {
-                    point = point + l.step;
+                if *trip < level.count {
+                    point = point + level.step;
                     continue 'points;
                 }
                 *trip = 0;
-                point = point + l.step * (1 - l.count);
+                point = point + level.step * (1 - level.count);
             }
             return;
         }
@@ -366,7 +375,7 @@ impl Nest {
     pub(crate) fn source_runs(&self) -> (Self, i32) {
         let mut starts = *self;
         let mut len = 1;
-        while let Some(index) = starts.loops().iter().position(|l| l.step.from <= len) {
+        while let Some(index) = starts.loops().iter().position(|level| level.step.from <= len) {
             let joined = starts.remove(index);
             len += (joined.count - 1) * joined.step.from;
         }

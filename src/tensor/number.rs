@@ -26,25 +26,25 @@ pub(crate) trait Number: Element + Pod + PartialOrd + Default {
     fn to_f32(self) -> f32;
     fn to_f64(self) -> f64;
     fn to_i64(self) -> i64;
-    /// Exact for every integer type.
+    /// This is exact for every integer type.
     fn to_i128(self) -> i128;
-    /// Integers wrap.
+    /// The sum. Integers wrap.
     fn plus(self, other: Self) -> Self;
-    /// Integers wrap.
+    /// The product. Integers wrap.
     fn times(self, other: Self) -> Self;
-    /// Floats round once.
+    /// `self * factor + term`. Floats round once.
     fn times_plus(self, factor: Self, term: Self) -> Self;
 
     fn is_nan(self) -> bool {
         self.partial_cmp(&self).is_none()
     }
 
-    /// A NaN wins.
+    /// The greater of the two, or a NaN if either is one.
     fn greater(self, other: Self) -> Self {
         if other > self || other.is_nan() { other } else { self }
     }
 
-    /// A NaN wins.
+    /// The lesser of the two, or a NaN if either is one.
     fn lesser(self, other: Self) -> Self {
         if other < self || other.is_nan() { other } else { self }
     }

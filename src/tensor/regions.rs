@@ -13,7 +13,7 @@ use super::nest::{MAX_LOOPS, Nest, Point};
 #[derive(Debug)]
 pub(crate) struct Regions {
     id: Fingerprint,
-    /// Ascending, each with its pattern.
+    /// Each tile with its pattern, in ascending order.
     tiles: Vec<(TileId, u32)>,
     patterns: Vec<Pattern>,
     /// Nests, each as `from, to, loops` and then `count, from, to` for each loop.
@@ -47,8 +47,9 @@ impl Regions {
     }
 
     pub(crate) fn pattern_on(&self, tile: TileId) -> Option<usize> {
-        let index = tile.position_in(&self.tiles, |entry| entry.0).ok()?;
-        Some(self.tiles[index].1 as usize)
+        let index = tile.position_in(&self.tiles, |&(tile, _)| tile).ok()?;
+        let (_, pattern) = self.tiles[index];
+        Some(pattern as usize)
     }
 
     /// How many elements a pattern holds.
@@ -65,10 +66,13 @@ impl Regions {
         let mut words = &self.words[self.patterns[pattern].words.clone()];
         std::iter::from_fn(move || {
             let (&[from, to, depth], rest) = words.split_first_chunk()?;
-            let loops;
-            (loops, words) = rest.split_at(3 * depth as usize);
+            let (loops, later) = rest.split_at(3 * depth as usize);
+            words = later;
             let mut nest = Nest::at(Point::new(from, to));
-            loops.chunks_exact(3).for_each(|l| nest.repeat(l[0], Point::new(l[1], l[2])));
+            let (loops, _) = loops.as_chunks();
+            for &[count, from, to] in loops {
+                nest.repeat(count, Point::new(from, to));
+            }
             Some(nest)
         })
     }
@@ -81,8 +85,9 @@ pub(crate) struct RegionsBuilder {
     patterns: Vec<Pattern>,
     known: FxHashMap<Fingerprint, u32>,
     words: Vec<i32>,
-    /// Where the current tile's words start, and the elements that it has so far.
+    /// Where the current tile's words start.
     start: usize,
+    /// How many elements the current tile has so far.
     len: usize,
     /// Equal runs at equal distances wait here to become one nest.
     series: Option<Series>,
@@ -100,7 +105,9 @@ impl RegionsBuilder {
     /// Adds a nest that says for itself where its elements go.
     pub(crate) fn nest(&mut self, nest: &Nest) {
         self.words.extend([nest.base.from, nest.base.to, nest.loops().len() as i32]);
-        self.words.extend(nest.loops().iter().flat_map(|l| [l.count, l.step.from, l.step.to]));
+        self.words.extend(
+            nest.loops().iter().flat_map(|level| [level.count, level.step.from, level.step.to]),
+        );
         self.len += nest.len();
     }
 
@@ -135,7 +142,8 @@ impl RegionsBuilder {
         if ranges.iter().any(Range::is_empty) {
             return;
         }
-        // Each a count and its steps, from the innermost. A loop that goes on where the last ends joins it.
+        // Each loop is a count and its two steps, and the innermost is first. A loop that goes on
+        // where the last one ends is merged into it.
         let mut loops = [[0; 3]; MAX_LOOPS];
         let mut depth = 0;
         let mut first = 0;
@@ -146,9 +154,9 @@ impl RegionsBuilder {
             let step = stride as i32;
             match &mut loops[..depth] {
                 _ if count == 1 => {}
-                [.., last] if last[0] * last[1] == step => last[0] *= count,
+                [.., [trips, from, _]] if *trips * *from == step => *trips *= count,
                 _ if depth == MAX_LOOPS => {
-                    // Too many axes for one nest: take the outermost a position at a time.
+                    // One nest cannot hold so many axes, so the outermost goes a position at a time.
                     let outer = ranges.iter().position(|range| range.len() > 1).unwrap_or(axis);
                     let mut thinner = ranges.to_vec();
                     for position in ranges[outer].clone() {
@@ -157,9 +165,14 @@ impl RegionsBuilder {
                     }
                     return;
                 }
-                _ => (loops[depth], depth) = ([count, step, len], depth + 1),
+                _ => {
+                    loops[depth] = [count, step, len];
+                    depth += 1;
+                }
             }
-            (first, stride, len) = (first + range.start * stride, stride * size, len * count);
+            first += range.start * stride;
+            stride *= size;
+            len *= count;
         }
         self.words.extend([first as i32, self.len as i32, depth as i32]);
         self.words.extend_from_slice(loops[..depth].as_flattened());
@@ -180,15 +193,16 @@ impl RegionsBuilder {
             }
             self.tiles.push((tile, pattern));
         }
-        (self.start, self.len) = (self.words.len(), 0);
+        self.start = self.words.len();
+        self.len = 0;
     }
 
-    /// For regions in which different patterns share no position, and none has one twice.
+    /// Finishes regions in which different patterns share no position, and none has one twice.
     pub(crate) fn disjoint(self) -> Regions {
         self.finish(false)
     }
 
-    /// For any regions. Planning their exchange takes a search for shared elements.
+    /// Finishes regions of any kind. Planning their exchange takes a search for shared elements.
     pub(crate) fn overlapping(self) -> Regions {
         self.finish(true)
     }
@@ -196,7 +210,8 @@ impl RegionsBuilder {
     fn finish(mut self, overlapping: bool) -> Regions {
         self.tiles.sort_unstable();
         let Self { tiles, patterns, words, .. } = self;
-        let owners: Vec<u32> = tiles.iter().flat_map(|&(t, p)| [t.index() as u32, p]).collect();
+        let owners: Vec<u32> =
+            tiles.iter().flat_map(|&(tile, pattern)| [tile.index() as u32, pattern]).collect();
         let ends: Vec<usize> = patterns.iter().map(|pattern| pattern.words.end).collect();
         let id = Fingerprint::of((owners, ends, Fingerprint::of_words(&words)));
         Regions { id, tiles, patterns, words, overlapping }

@@ -44,7 +44,8 @@ pub(crate) fn strides(shape: &[usize]) -> Coordinates {
 pub(crate) fn coordinates(mut position: usize, shape: &[usize]) -> Coordinates {
     let mut coordinates = smallvec![0; shape.len()];
     for (coordinate, &size) in coordinates.iter_mut().zip(shape).rev() {
-        (position, *coordinate) = (position / size, position % size);
+        *coordinate = position % size;
+        position /= size;
     }
     coordinates
 }
@@ -57,9 +58,11 @@ pub(crate) fn offsets(shape: &[usize], strides: &[usize]) -> Vec<usize> {
 /// Every sum of one term from each list, with the last list's changing fastest.
 pub(crate) fn sums(lists: impl Iterator<Item = impl Iterator<Item = usize>>) -> Vec<usize> {
     lists.fold(vec![0], |outer, terms| {
-        let terms: Vec<_> = terms.into_iter().collect();
+        let terms: Vec<_> = terms.collect();
         let mut sums = Vec::with_capacity(outer.len() * terms.len());
-        outer.iter().for_each(|sum| sums.extend(terms.iter().map(|term| sum + term)));
+        for sum in outer {
+            sums.extend(terms.iter().map(|term| sum + term));
+        }
         sums
     })
 }

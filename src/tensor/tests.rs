@@ -115,8 +115,8 @@ impl<T: Copy> Listed<T> {
 fn places(view: &Tensor) -> Vec<(TileId, usize)> {
     let mut places = vec![None; view.len()];
     view.locate_all(|_, tile, nest| {
-        nest.for_each(|p| {
-            assert!(places[p.to as usize].replace((tile, p.from as usize)).is_none())
+        nest.for_each(|point| {
+            assert!(places[point.to as usize].replace((tile, point.from as usize)).is_none())
         });
     });
     places.into_iter().map(Option::unwrap).collect()
@@ -132,7 +132,10 @@ fn random_chain(seed: u64) -> Listed<(TileId, usize)> {
         super::TileRange::new(0, tiles),
     );
     let view = mapping.unwrap().bind(kind.dtype, ProgramId::unique(), VarId::new(0));
-    let place = |position| (view.element(position).1, view.element(position).2);
+    let place = |position| {
+        let element = view.element(position);
+        (element.tile, element.address)
+    };
     let stored = Listed { elements: (0..view.len()).map(place).collect(), view };
     (0..rng.random_range(0..7)).fold(stored, |listed, _| listed.random_view(rng))
 }
@@ -153,11 +156,11 @@ proptest! {
         let Listed { view, elements } = random_chain(seed);
         let mapping = view.mapping().unwrap();
         let cloned = places(&mapping.preview(DType::F32));
-        for (&(tile, address), original) in cloned.iter().zip(&elements) {
-            prop_assert_eq!(tile, original.0);
+        for (&(tile, address), &(original_tile, _)) in cloned.iter().zip(&elements) {
+            prop_assert_eq!(tile, original_tile);
             prop_assert!(mapping.footprint().addresses(tile).contains(&address));
         }
-        let mut addresses: Vec<usize> = cloned.iter().map(|place| place.1).collect();
+        let mut addresses: Vec<usize> = cloned.iter().map(|&(_, address)| address).collect();
         addresses.sort_unstable();
         prop_assert!(addresses.into_iter().eq(0..mapping.footprint().len()));
     }
@@ -184,7 +187,8 @@ fn axis_last_swaps_and_does_not_roll() {
         .preview(kind.dtype);
     for position in 0..kind.len() {
         let [a, b, c] = coordinates(position, &kind.shape)[..] else { unreachable!() };
-        assert_eq!(x.element(position), (0, TileId::new(c / 8), 12 * c + 4 * b + a));
+        let expected = Location { slot: 0, tile: TileId::new(c / 8), address: 12 * c + 4 * b + a };
+        assert_eq!(x.element(position), expected);
     }
 }
 

@@ -14,9 +14,9 @@ pub(crate) const MAX_TILE_RUNS: usize = 1 << 22;
 pub(crate) struct TileRuns {
     /// What the layout is called.
     pub(crate) name: String,
-    /// If it was given.
+    /// The shape of the array of tiles that it was made from, if there was one.
     shape: Option<Vec<usize>>,
-    /// Each a length and a tile.
+    /// Each run is a length and a tile.
     runs: Vec<(usize, TileId)>,
     id: Fingerprint,
 }
@@ -33,7 +33,7 @@ impl TileRuns {
         Ok(Self { id: Fingerprint::of((&shape, &runs)), name, shape, runs })
     }
 
-    /// From each element's tile.
+    /// Makes the runs from each element's tile.
     pub(crate) fn of_elements(name: String, tiles: &Array) -> Result<Self> {
         ensure!(tiles.dtype().is_integer(), "tile numbers are integers, not {}", tiles.dtype());
         let numbers = tiles.numbers::<i64>();
@@ -45,7 +45,7 @@ impl TileRuns {
         Self::new(name, Some(tiles.shape().to_vec()), runs.collect())
     }
 
-    /// From the intervals that each tile holds, in any order.
+    /// Makes the runs from the intervals that each tile holds, in any order.
     pub(crate) fn of_intervals(name: String, tiles: &[Vec<Range<usize>>]) -> Result<Self> {
         let mut held = Vec::new();
         for (tile, intervals) in tiles.iter().enumerate() {
@@ -54,7 +54,9 @@ impl TileRuns {
                     start <= end,
                     "tile {tile} has [{start}, {end}), which ends before it begins"
                 );
-                held.extend((start < end).then_some((start, end, tile)));
+                if start < end {
+                    held.push((start, end, tile));
+                }
             }
         }
         held.sort_unstable();
@@ -64,14 +66,18 @@ impl TileRuns {
             ensure!(start <= next, "element {next} is on no tile");
             ensure!(start == next || tile == last, "element {start} is on tiles {last} and {tile}");
             ensure!(start == next, "element {start} is on tile {tile} twice");
-            (next, last) = (end, tile);
+            next = end;
+            last = tile;
         }
-        Self::new(name, None, held.into_iter().map(|it| (it.1 - it.0, TileId::new(it.2))).collect())
+        let runs = held.into_iter().map(|(start, end, tile)| (end - start, TileId::new(tile)));
+        Self::new(name, None, runs.collect())
     }
 
     /// The runs, if they suit a tensor of this type on a machine of so many tiles.
     pub(super) fn checked(&self, kind: &TensorType, tiles: usize) -> Result<&[(usize, TileId)]> {
-        if let Some(shape) = self.shape.as_ref().filter(|it| it.len() != 1) {
+        if let Some(shape) = &self.shape
+            && shape.len() != 1
+        {
             ensure!(*shape == kind.shape, "its shape is {shape:?}");
         }
         let len = kind.len();

@@ -48,9 +48,9 @@ pub(super) struct Node {
     pub(super) len: usize,
     pub(super) id: Fingerprint,
     pub(super) depth: usize,
-    /// Paths down to stored elements. Subtrees are shared, so this can double at each level.
+    /// The number of paths down to stored elements. Subtrees are shared, so this can double at each level.
     pub(super) leaves: usize,
-    /// False only if no stored element appears twice.
+    /// This is false only if no stored element appears twice.
     pub(super) may_repeat: bool,
     /// The footprint of its variable, if it shows all of one variable, each element once.
     pub(super) whole: Option<Arc<Footprint>>,
@@ -85,7 +85,8 @@ impl Node {
             id: Fingerprint::of((&cuts, ids)),
             depth: 1 + parts.iter().map(|part| part.node.depth).max().unwrap_or(0),
             leaves: parts.iter().map(|part| part.node.leaves).fold(0, usize::saturating_add),
-            may_repeat: whole.is_none() && (shared || parts.iter().any(|p| p.node.may_repeat)),
+            may_repeat: whole.is_none()
+                && (shared || parts.iter().any(|part| part.node.may_repeat)),
             whole,
             holdings: OnceLock::new(),
             kind: Kind::Joined { cuts, parts },
@@ -106,7 +107,7 @@ impl Node {
             depth: child.depth + 1,
             leaves: child.leaves,
             may_repeat: overlaps || child.may_repeat,
-            whole: child.whole.clone().filter(|_| len == child.len && !overlaps),
+            whole: if len == child.len && !overlaps { child.whole.clone() } else { None },
             holdings: OnceLock::new(),
             kind: Kind::Strided { axes, offset, child },
         })
@@ -116,7 +117,9 @@ impl Node {
     /// trees shallow, and makes a view and its inverse cancel.
     pub(super) fn fused(axes: &[Axis], mut offset: i32, mut part: Part) -> Part {
         let mut axes = merged(axes);
-        while let Some((nest, below)) = as_nest(&axes, offset).and_then(|n| part.node.cross(&n)) {
+        while let Some((nest, below)) =
+            as_nest(&axes, offset).and_then(|nest| part.node.cross(&nest))
+        {
             (axes, offset) = as_axes(&nest);
             let slots = below.slots.iter().map(|&slot| part.slots[slot]).collect();
             part = Part { node: below.node, slots };
@@ -184,13 +187,15 @@ impl Node {
 fn apply(axes: &[Axis], offset: i32, nest: &Nest, emit: &mut dyn FnMut(&Nest) -> Flow) -> Flow {
     match axes {
         [outer @ .., last] if !outer.is_empty() => nest.peel(last.size, &mut |mut part| {
-            part.transform(|p| p.partial += p.digit * last.stride);
+            part.transform(|point| point.partial += point.digit * last.stride);
             apply(outer, offset, &part, emit)
         }),
         _ => {
             let stride = axes.first().map_or(0, |axis| axis.stride);
             let mut nest = *nest;
-            nest.transform(|p| *p = Point::new(p.partial + p.from * stride, p.to));
+            nest.transform(|point| {
+                *point = Point::new(point.partial + point.from * stride, point.to)
+            });
             nest.base.from += offset;
             nest.tidy();
             emit(&nest)
@@ -203,7 +208,7 @@ fn share_out(cuts: &[i32], nest: &Nest, emit: &mut dyn FnMut(usize, &Nest) -> Fl
     nest.peel(cuts[cuts.len() - 1], &mut |nest| {
         nest.cut::<false>(cuts, |_| {}, &mut |index, &mut mut part| {
             let width = cuts[index + 1] - cuts[index];
-            part.transform(|p| *p = Point::new(p.from * width + p.digit, p.to));
+            part.transform(|point| *point = Point::new(point.from * width + point.digit, point.to));
             part.tidy();
             emit(index, &part)
         })
@@ -230,28 +235,34 @@ fn overlaps(axes: &[Axis]) -> bool {
     let mut sorted = axes.to_vec();
     sorted.sort_by_key(|axis| axis.stride.abs());
     let mut reach = 0;
-    sorted.iter().any(|axis| {
-        let inner = reach;
+    for axis in sorted {
+        if axis.stride.abs() <= reach {
+            return true;
+        }
         reach += axis.stride.abs() * (axis.size - 1);
-        axis.stride.abs() <= inner
-    })
+    }
+    false
 }
 
 fn as_nest(axes: &[Axis], offset: i32) -> Option<Nest> {
-    (axes.len() <= MAX_LOOPS).then(|| {
-        let start = (Nest::at(Point::new(offset, 0)), 1);
-        let add = |(nest, to): (Nest, i32), axis: &Axis| {
-            (nest.repeated(axis.size, Point::new(axis.stride, to)), to * axis.size)
-        };
-        axes.iter().rev().fold(start, add).0
-    })
+    if axes.len() > MAX_LOOPS {
+        return None;
+    }
+    let mut nest = Nest::at(Point::new(offset, 0));
+    let mut to = 1;
+    for axis in axes.iter().rev() {
+        nest.repeat(axis.size, Point::new(axis.stride, to));
+        to *= axis.size;
+    }
+    Some(nest)
 }
 
 /// The inverse of [`as_nest`], for a nest whose `to` covers `0..len`.
 fn as_axes(nest: &Nest) -> (Vec<Axis>, i32) {
     let by_position = nest.reversed();
     let mut loops = by_position.loops().to_vec();
-    loops.sort_by_key(|l| -l.step.from);
-    let axes: Vec<Axis> = loops.iter().map(|l| Axis { size: l.count, stride: l.step.to }).collect();
+    loops.sort_by_key(|level| -level.step.from);
+    let axes: Vec<Axis> =
+        loops.iter().map(|level| Axis { size: level.count, stride: level.step.to }).collect();
     (merged(&axes), by_position.base.to)
 }

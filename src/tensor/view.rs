@@ -13,7 +13,7 @@ use super::shape::{self, TensorType, checked_len};
 use super::tree::{Axis, Kind, Node, Part};
 use crate::error::{Result, ensure, invalid, within_limit};
 
-// The bounds of a view that is not overgrown.
+// A view past any of these three bounds is slow to walk, and is better copied.
 const MAX_DEPTH: usize = 32;
 const MAX_LEAVES: usize = 1 << 16;
 const MAX_VARIABLES: usize = 4096;
@@ -48,6 +48,15 @@ pub struct Tensor {
     pub(super) vars: Vec<VarId>,
     /// The program whose variables those are; `None` for a preview.
     pub(crate) program: Option<ProgramId>,
+}
+
+/// Where one element of a view is stored.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) struct Location {
+    /// The index of its variable in [`Tensor::vars`].
+    pub(crate) slot: usize,
+    pub(crate) tile: TileId,
+    pub(crate) address: usize,
 }
 
 impl Tensor {
@@ -178,7 +187,7 @@ impl Tensor {
         &self.vars
     }
 
-    /// Stands for where the elements are, whichever variables hold them.
+    /// A fingerprint of where the elements are, whichever variables hold them.
     pub(crate) fn structure(&self) -> Fingerprint {
         self.node.id
     }
@@ -190,7 +199,7 @@ impl Tensor {
             || self.vars.len() > MAX_VARIABLES
     }
 
-    /// False only if no stored element appears twice.
+    /// This is false only if no stored element appears twice.
     pub(crate) fn may_repeat(&self) -> bool {
         self.node.may_repeat
     }
@@ -206,12 +215,11 @@ impl Tensor {
         match &self.node.kind {
             Kind::Strided { axes, .. } if axes.iter().any(|axis| axis.stride == 0) => {
                 let shape: Vec<usize> = axes.iter().map(|axis| axis.size as usize).collect();
-                let mut repeated = (0..axes.len()).filter(|&axis| axes[axis].stride == 0);
-                Ok((
-                    repeated
-                        .try_fold(self.reshape(&shape)?, |view, axis| view.slice(axis, 0..1))?,
-                    shape,
-                ))
+                let mut view = self.reshape(&shape)?;
+                for axis in (0..axes.len()).filter(|&axis| axes[axis].stride == 0) {
+                    view = view.slice(axis, 0..1)?;
+                }
+                Ok((view, shape))
             }
             _ => Ok((self.clone(), self.shape().to_vec())),
         }
@@ -221,7 +229,7 @@ impl Tensor {
         Self { kind: TensorType::new(self.dtype(), [self.len()]), ..self.clone() }
     }
 
-    /// `count` positions along `axis`, `step` apart, which must all be in range.
+    /// The view of `count` positions along `axis`, `step` apart, which must all be in range.
     pub(crate) fn stepped(
         &self,
         axis: usize,
@@ -232,7 +240,8 @@ impl Tensor {
         let mut shape = self.shape().to_vec();
         let mut strides = self.strides();
         let offset = first as i64 * strides[axis];
-        (shape[axis], strides[axis]) = (count, if count > 1 { strides[axis] * step } else { 0 });
+        shape[axis] = count;
+        strides[axis] = if count > 1 { strides[axis] * step } else { 0 };
         self.restride(shape, &strides, offset)
     }
 
@@ -285,26 +294,30 @@ impl Tensor {
         });
     }
 
-    /// The slot, tile and address of the element at a row-major position.
-    pub(crate) fn element(&self, position: usize) -> (usize, TileId, usize) {
-        let mut found = (0, TileId::default(), 0);
+    /// Where the element at a row-major position is stored.
+    pub(crate) fn element(&self, position: usize) -> Location {
+        let mut found = Location::default();
         let _ = self.locate(&Nest::run(position, 0, 1), &mut |slot, tile, nest| {
-            found = (slot, tile, nest.base.from as usize);
+            found = Location { slot, tile, address: nest.base.from as usize };
             GO_ON
         });
         found
     }
 
-    /// `axes` from the one whose neighbours are stored farthest apart to the nearest.
+    /// Sorts `axes` from the one whose neighbours are stored farthest apart to the nearest.
     pub(crate) fn in_storage_order(&self, axes: &[usize]) -> Vec<usize> {
         let strides = shape::strides(self.shape());
         let distance = |&axis: &usize| {
             if self.len() == 0 || self.shape()[axis] < 2 {
                 return usize::MAX;
             }
-            let (slot, _, first) = self.element(0);
-            let (next_slot, _, next) = self.element(strides[axis]);
-            if slot == next_slot && first != next { first.abs_diff(next) } else { usize::MAX }
+            let first = self.element(0);
+            let next = self.element(strides[axis]);
+            if first.slot == next.slot && first.address != next.address {
+                first.address.abs_diff(next.address)
+            } else {
+                usize::MAX
+            }
         };
         let mut axes = axes.to_vec();
         axes.sort_by_cached_key(|axis| std::cmp::Reverse(distance(axis)));
@@ -316,7 +329,8 @@ impl Tensor {
         if !self.may_repeat() {
             return false;
         }
-        if matches!(&self.node.kind, Kind::Strided { axes, .. } if axes.iter().any(|it| it.stride == 0))
+        if let Kind::Strided { axes, .. } = &self.node.kind
+            && axes.iter().any(|axis| axis.stride == 0)
         {
             return self.len() > 0;
         }

@@ -2,10 +2,10 @@
 
 use super::target::Target;
 
-/// As many as the longest estimate has.
+/// The longest estimate has this many terms.
 const MAX_TERMS: usize = 11;
 
-/// `count` of `what`, at `each` tile cycles.
+/// One term of the sum: `count` times the work called `what`, which takes `each` tile cycles.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub(crate) struct Term {
     pub(crate) what: &'static str,
@@ -26,7 +26,7 @@ pub(crate) struct Estimate<const TERMS: usize = MAX_TERMS> {
     len: usize,
     cycles: u64,
     /// Tile cycles between two issues of a worker.
-    slot: f64,
+    issue_cycles: f64,
     /// How many workers have anything to do.
     pub(crate) busy_workers: usize,
     /// Memory that the kernel needs besides its operands.
@@ -36,7 +36,7 @@ pub(crate) struct Estimate<const TERMS: usize = MAX_TERMS> {
 impl<const TERMS: usize> Default for Estimate<TERMS> {
     fn default() -> Self {
         let terms = [Term::default(); TERMS];
-        Self { terms, len: 0, cycles: 0, slot: 0.0, busy_workers: 0, scratch_bytes: 0 }
+        Self { terms, len: 0, cycles: 0, issue_cycles: 0.0, busy_workers: 0, scratch_bytes: 0 }
     }
 }
 
@@ -44,15 +44,17 @@ impl<const TERMS: usize> Estimate<TERMS> {
     /// The supervisor's cycles to start the workers (PopLibs, `popopsCycleEstimators.cpp`).
     const LAUNCH: f64 = 11.0;
 
+    /// An estimate with no terms yet.
+    #[inline]
+    fn empty(target: &Target, busy_workers: usize) -> Self {
+        Self { issue_cycles: target.workers as f64, busy_workers, ..Self::default() }
+    }
+
     /// The start of a kernel that shares `items` among the workers.
     #[inline]
     pub(crate) fn launch(target: &Target, items: usize) -> Self {
         let busy_workers = items.min(target.workers as usize);
-        Self { slot: target.workers as f64, busy_workers, ..Self::default() }.tile(
-            "launch",
-            1,
-            Self::LAUNCH,
-        )
+        Self::empty(target, busy_workers).tile("launch", 1, Self::LAUNCH)
     }
 
     /// One-worker vertices of the given issue counts, each going to the worker that is free first.
@@ -67,11 +69,7 @@ impl<const TERMS: usize> Estimate<TERMS> {
         }
         let longest = loads.iter().max().map_or(0, |&load| load as usize);
         let busy_workers = loads.len().min(count);
-        Self { slot: target.workers as f64, busy_workers, ..Self::default() }.worker(
-            "issues on the busiest worker",
-            longest,
-            1.0,
-        )
+        Self::empty(target, busy_workers).worker("issues on the busiest worker", longest, 1.0)
     }
 
     /// Adds work that is measured in tile cycles.
@@ -89,7 +87,7 @@ impl<const TERMS: usize> Estimate<TERMS> {
     /// Adds the busiest worker's work, measured in its own issues.
     #[inline]
     pub(crate) fn worker(self, what: &'static str, count: usize, issues: f64) -> Self {
-        let each = issues * self.slot;
+        let each = issues * self.issue_cycles;
         self.tile(what, count, each)
     }
 

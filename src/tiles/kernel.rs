@@ -36,14 +36,28 @@ impl<'a> TileMemory<'a> {
         Ok(T::from_bytes_mut(bytes))
     }
 
+    /// An input of any type, as bytes.
+    pub(crate) fn input_bytes(&self, index: usize) -> &'a [u8] {
+        let (_, bytes) = self.inputs[index];
+        bytes
+    }
+
+    /// An output of any type, as bytes.
+    pub(crate) fn output_bytes(&mut self, index: usize) -> &mut [u8] {
+        let (_, bytes) = &mut self.outputs[index];
+        bytes
+    }
+
     /// An input of any type, as numbers.
     pub(crate) fn load<N: Number>(&self, index: usize) -> Cow<'a, [N]> {
-        number::load(self.inputs[index].0, self.inputs[index].1)
+        let (dtype, bytes) = self.inputs[index];
+        number::load(dtype, bytes)
     }
 
     /// What an output holds so far, for a kernel that works in place.
     pub(crate) fn current<N: Number>(&self, index: usize) -> Vec<N> {
-        number::load(self.outputs[index].0, self.outputs[index].1).into_owned()
+        let (dtype, bytes) = &self.outputs[index];
+        number::load(*dtype, bytes).into_owned()
     }
 
     /// Changes an output of any type where it lies.
@@ -52,8 +66,9 @@ impl<'a> TileMemory<'a> {
         index: usize,
         change: impl FnOnce(&mut [N]) -> R,
     ) -> R {
-        if self.outputs[index].0 == N::DTYPE {
-            return change(bytemuck::cast_slice_mut(self.outputs[index].1));
+        let (dtype, bytes) = &mut self.outputs[index];
+        if *dtype == N::DTYPE {
+            return change(bytemuck::cast_slice_mut(bytes));
         }
         let mut numbers = self.current(index);
         let result = change(&mut numbers);
@@ -63,7 +78,8 @@ impl<'a> TileMemory<'a> {
 
     /// Fills an output of any type.
     pub(crate) fn store<N: Number>(&mut self, index: usize, numbers: &[N]) {
-        number::store(self.outputs[index].0, numbers, self.outputs[index].1);
+        let (dtype, bytes) = &mut self.outputs[index];
+        number::store(*dtype, numbers, bytes);
     }
 }
 
@@ -73,7 +89,7 @@ type RunFn = dyn Fn(usize, &mut TileMemory<'_>) -> Result<()> + Send + Sync;
 /// The code of a compute set. Both parts get a *site*, the tile's place in the compute set's list of
 /// tiles, by which they look up its descriptor. The estimate sees no values.
 pub(crate) struct Kernel {
-    /// Shows the estimate at each of so many sites.
+    /// Takes the number of sites, and shows a visitor the estimate for each.
     pub(crate) estimates: Box<EstimatesFn>,
     pub(crate) run: Box<RunFn>,
 }
@@ -96,7 +112,7 @@ impl Kernel {
         estimate: impl Fn(&D, usize, &Target) -> Estimate + Send + Sync + 'static,
         run: impl Fn(&D, usize, &mut TileMemory<'_>) -> Result<()> + Send + Sync + 'static,
     ) -> Self {
-        /// Odd, since sizes are often multiples of a power of two.
+        /// The size of the cache of estimates is odd, since sizes are often multiples of a power of two.
         const REMEMBERED: usize = 7;
         let for_run = descriptors.clone();
         let estimates = move |sites, target: &Target, visit: &mut dyn FnMut(usize, &Estimate)| {
@@ -106,7 +122,8 @@ impl Kernel {
                 match &mut recent[size % REMEMBERED] {
                     Some((known, estimate)) if *known == size => visit(site, estimate),
                     slot => {
-                        visit(site, &slot.insert((size, estimate(&descriptors, size, target))).1)
+                        let (_, fresh) = slot.insert((size, estimate(&descriptors, size, target)));
+                        visit(site, fresh);
                     }
                 }
             }

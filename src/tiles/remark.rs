@@ -9,7 +9,7 @@ use crate::tensor::DType;
 pub(crate) enum Cause {
     /// A part of an op's own algorithm, in a few words.
     Work(&'static str),
-    /// As `Work`, where data moves only because a row lies on several tiles.
+    /// A part of an op's algorithm in which data moves only because a row lies on several tiles.
     SplitRows(&'static str),
     Cast(DType),
     /// The tensor of this name is copied to the layout that was asked for it.
@@ -18,7 +18,7 @@ pub(crate) enum Cause {
     Crossing(String),
     /// The hand-built compute set of this name runs.
     Vertices(String),
-    /// Its results go to their variables.
+    /// The results of the compute set of this name go to their variables.
     Results(String),
 }
 

@@ -122,10 +122,12 @@ target! {
 impl Target {
     /// The matrix unit's multiply-adds a cycle.
     pub(crate) fn peak_macs(&self, dtype: DType) -> u64 {
-        match (dtype.is_half(), self.has_half_partials) {
-            (true, true) => self.amp_half_macs,
-            (true, false) => self.amp_f16_macs,
-            (false, _) => self.amp_f32_macs,
+        if !dtype.is_half() {
+            self.amp_f32_macs
+        } else if self.has_half_partials {
+            self.amp_half_macs
+        } else {
+            self.amp_f16_macs
         }
     }
 
@@ -134,14 +136,11 @@ impl Target {
 
     /// `mk1`, `mk2` or `bow`.
     pub fn named(name: &str) -> Result<Self> {
-        Self::NAMES.iter().position(|known| *known == keyword(name)).map(built_in).ok_or_else(
-            || {
-                invalid!(
-                    "unknown target `{name}`; {} (or load a .toml file)",
-                    suggest(name, Self::NAMES)
-                )
-            },
-        )
+        let Some(index) = Self::NAMES.iter().position(|known| *known == keyword(name)) else {
+            let suggestion = suggest(name, Self::NAMES);
+            return Err(invalid!("unknown target `{name}`; {suggestion} (or load a .toml file)"));
+        };
+        Ok(built_in(index))
     }
 
     /// The same machine with this many tiles on each IPU.

@@ -65,7 +65,7 @@ impl Target {
                 let Some(field) = FIELDS.iter().find(|field| field.key == key) else {
                     let keys =
                         FIELDS.iter().map(|field| field.key).chain(["format", "base", "name"]);
-                    return Err(entry.unknown_key(&keys.into_iter().collect::<Vec<_>>()));
+                    return Err(entry.unknown_key(&keys.collect::<Vec<_>>()));
                 };
                 let least = field.range.start();
                 let most = field.range.end();

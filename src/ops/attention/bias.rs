@@ -18,7 +18,7 @@ pub(super) struct Bias {
     pub(super) may_hide_all: bool,
 }
 
-/// For `scores` of `[batch, heads, queries, keys]`, where `past` keys come from a cache.
+/// The bias for `scores` of `[batch, heads, queries, keys]`, where `past` keys come from a cache.
 pub(super) fn bias(
     args: &mut Args<'_>,
     scores: &TensorType,
@@ -47,12 +47,12 @@ pub(super) fn bias(
     Ok(Some(Bias { values: mapped(args, expr, &read, scores.dtype)?, may_hide_all }))
 }
 
-/// Booleans or the scores' type, with any keys that it stops short of hidden.
+/// The mask as booleans or in the scores' type, with any keys that it stops short of hidden.
 fn padded_mask(net: &mut dyn Net, given: &Value, scores: &TensorType) -> Result<Value> {
     let is_bool = given.dtype() == DType::Bool;
     let mut mask = if is_bool { given.clone() } else { converted(net, given, scores.dtype)? };
-    if let Some((&len, others)) =
-        given.shape().split_last().filter(|axes| *axes.0 < scores.shape[3])
+    if let Some((&len, others)) = given.shape().split_last()
+        && len < scores.shape[3]
     {
         let rest = TensorType::new(mask.dtype(), [others, &[scores.shape[3] - len]].concat());
         let hidden = filled(net, &rest, if is_bool { 0.0 } else { f64::NEG_INFINITY })?;
@@ -69,7 +69,7 @@ fn padded_mask(net: &mut dyn Net, given: &Value, scores: &TensorType) -> Result<
 
 /// The keys that a query may see, by their places alone.
 struct Reach {
-    /// How far before and after its own place, where there is a limit.
+    /// How far a query sees before and after its own place, where there is a limit.
     left: Option<usize>,
     right: Option<usize>,
     past: usize,
@@ -112,7 +112,7 @@ impl Reach {
         let queries = scores.shape[2];
         let keys = scores.shape[3];
         let [a, b] = inputs();
-        // The place of the key that lies `shift` after each query.
+        // A bound is the place of the key that lies `shift` after each query.
         let mut bound = |shift: f64| match &self.lengths {
             None => counting(net, [queries, 1], self.past as f64 + shift),
             Some(lengths) => {
@@ -123,7 +123,7 @@ impl Reach {
         let first = self.left.map(|left| bound(-(left as f64))).transpose()?;
         let last = self.right.map(|right| bound(right as f64)).transpose()?;
         // A query lies before the padding, so only a look ahead can reach that.
-        let end = self.lengths.clone().filter(|_| self.right != Some(0));
+        let end = if self.right == Some(0) { None } else { self.lengths.clone() };
         let limits =
             [(Binary::GreaterOrEqual, first), (Binary::LessOrEqual, last), (Binary::Less, end)];
         let mut read = Vec::new();

@@ -45,7 +45,7 @@ pub(crate) fn attention(args: &mut Args<'_>) -> Result<Vec<Value>> {
     };
     let logits = converted(args, &biased, precision)?;
     let softmax = Softmax { axes: vec![3] };
-    let weights = apply(args, MaskedSoftmax(softmax), &[&logits])?;
+    let weights = apply(args, MaskedSoftmax { softmax }, &[&logits])?;
     let mut weights = converted(args, &weights, dtype)?;
     let values = converted(args, &v, dtype)?;
     let mut y = by_shared_heads(args, &weights, &values)?;

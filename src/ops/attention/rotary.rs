@@ -24,7 +24,8 @@ pub(crate) fn rotary_embedding(args: &mut Args<'_>) -> Result<Value> {
         (0..=size as i64).contains(&turned) && turned % 2 == 0,
         "it cannot turn {turned} of a head's {size} elements in pairs"
     );
-    let (turned, half) = (turned as usize, turned as usize / 2);
+    let turned = turned as usize;
+    let half = turned / 2;
     // A pair is two neighbours, or an element from each half.
     let (pair_axis, pairs, one_each) = if args.flag("interleaved", false)? {
         (4, [half, 2], [half, 1])
@@ -58,7 +59,9 @@ pub(crate) fn rotary_embedding(args: &mut Args<'_>) -> Result<Value> {
 fn for_each_token(args: &mut Args<'_>, index: usize, wanted: [usize; 3]) -> Result<Value> {
     let cache = args.input(index)?;
     let [batch, tokens, half] = wanted;
-    let suits = |shape: &[usize]| matches!(*shape, [b, t] if [1, batch].contains(&b) && [1, tokens].contains(&t));
+    let suits = |shape: &[usize]| {
+        shape.len() == 2 && [1, batch].contains(&shape[0]) && [1, tokens].contains(&shape[1])
+    };
     if args.optional(3).is_none() {
         ensure!(
             cache.rank() == 3 && suits(&cache.shape()[..2]) && cache.shape()[2] == half,

@@ -159,7 +159,7 @@ impl Pieces {
         let count = if is_storing { memory.outputs.len() } else { memory.inputs.len() - 2 };
         for nth in 0..count {
             let held = if is_storing {
-                memory.outputs[nth].1.len()
+                memory.output_bytes(nth).len()
             } else {
                 memory.inputs[2 + nth].1.len()
             };
@@ -169,10 +169,11 @@ impl Pieces {
                 let in_piece = from - start..to - start;
                 let in_sum = from - before..to - before;
                 if is_storing {
-                    memory.outputs[nth].1[in_sum].copy_from_slice(&memory.inputs[2].1[in_piece]);
+                    let piece = memory.input_bytes(2);
+                    memory.output_bytes(nth)[in_sum].copy_from_slice(&piece[in_piece]);
                 } else {
-                    memory.outputs[0].1[in_piece]
-                        .copy_from_slice(&memory.inputs[2 + nth].1[in_sum]);
+                    let sum = memory.input_bytes(2 + nth);
+                    memory.output_bytes(0)[in_piece].copy_from_slice(&sum[in_sum]);
                 }
             }
             before += held;

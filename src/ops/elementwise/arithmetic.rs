@@ -1,6 +1,6 @@
 //! Arithmetic, comparisons and logic, each of which is one expression.
 
-use crate::error::{Result, ensure, invalid};
+use crate::error::{Result, ensure};
 use crate::ops::args::{Args, check_same_type};
 use crate::ops::constants::filled;
 use crate::ops::map::mapped;
@@ -70,11 +70,16 @@ pub(crate) fn is_nan(args: &mut Args<'_>) -> Result<Value> {
 pub(crate) fn is_inf(args: &mut Args<'_>) -> Result<Value> {
     let x = args.floats(0)?;
     let element = Expr::Input(0);
-    let expr = match (args.flag("detect_negative", true)?, args.flag("detect_positive", true)?) {
-        (true, true) => element.then(Unary::Abs).with(Binary::Equal, f64::INFINITY),
-        (true, false) => element.with(Binary::Equal, f64::NEG_INFINITY),
-        (false, true) => element.with(Binary::Equal, f64::INFINITY),
-        (false, false) => return filled(args, &TensorType::new(DType::Bool, x.shape()), 0.0),
+    let finds_negative = args.flag("detect_negative", true)?;
+    let finds_positive = args.flag("detect_positive", true)?;
+    let expr = if finds_negative && finds_positive {
+        element.then(Unary::Abs).with(Binary::Equal, f64::INFINITY)
+    } else if finds_negative {
+        element.with(Binary::Equal, f64::NEG_INFINITY)
+    } else if finds_positive {
+        element.with(Binary::Equal, f64::INFINITY)
+    } else {
+        return filled(args, &TensorType::new(DType::Bool, x.shape()), 0.0);
     };
     mapped(args, expr, &[&x], DType::Bool)
 }
@@ -100,7 +105,7 @@ pub(crate) fn mean(args: &mut Args<'_>) -> Result<Value> {
         return Ok(only.clone());
     }
     let terms: Vec<_> = (0..all.len()).map(Expr::Input).collect();
-    let all = Vec::from_iter(&all);
+    let all: Vec<_> = all.iter().collect();
     mapped(args, Expr::fold(Binary::Add, &terms) / all.len() as f64, &all, check_same_type(&all)?)
 }
 
@@ -108,8 +113,8 @@ pub(crate) fn mean(args: &mut Args<'_>) -> Result<Value> {
 pub(crate) fn variadic(args: &mut Args<'_>, operation: Binary) -> Result<Value> {
     args.numbers(0)?;
     let all = args.all_inputs()?;
-    let (all, terms): (Vec<&Value>, Vec<Expr>) =
-        all.iter().enumerate().map(|(i, x)| (x, Expr::Input(i))).unzip();
+    let all: Vec<_> = all.iter().collect();
+    let terms: Vec<_> = (0..all.len()).map(Expr::Input).collect();
     if let [only] = all[..] {
         return Ok(only.clone());
     }
@@ -120,23 +125,19 @@ pub(crate) fn clip(args: &mut Args<'_>) -> Result<Value> {
     let mut all = vec![args.numbers(0)?];
     let widest =
         if args.opset < 11 && all[0].dtype().is_float() { f32::MAX.into() } else { f64::INFINITY };
-    let mut bound = |name: &'static str, index: usize, default: f64| match (
-        args.float(name)?,
-        args.optional(index),
-    ) {
-        (Some(_), Some(_)) => {
-            Err(invalid!("`{name}` is given both as an attribute and as an input"))
-        }
-        (None, Some(input)) => {
-            ensure!(input.kind.len() == 1, "`{name}` must be one number, not {}", input.kind);
-            all.push(input.seen_as([]));
-            Ok(Expr::Input(all.len() - 1))
-        }
-        (written, None) => Ok(Expr::from(written.unwrap_or(default))),
+    let mut bound = |name: &'static str, index: usize, default: f64| {
+        let written = args.float(name)?;
+        let Some(input) = args.optional(index) else {
+            return Ok(Expr::from(written.unwrap_or(default)));
+        };
+        ensure!(written.is_none(), "`{name}` is given both as an attribute and as an input");
+        ensure!(input.kind.len() == 1, "`{name}` must be one number, not {}", input.kind);
+        all.push(input.seen_as([]));
+        Ok(Expr::Input(all.len() - 1))
     };
     let least = bound("min", 1, -widest)?;
     let most = bound("max", 2, widest)?;
-    let all = Vec::from_iter(&all);
+    let all: Vec<_> = all.iter().collect();
     mapped(args, Expr::Input(0).clamp(least, most), &all, check_same_type(&all)?)
 }
 
@@ -144,6 +145,6 @@ pub(crate) fn select(args: &mut Args<'_>) -> Result<Value> {
     let condition = args.typed(0, "bool", |dtype| dtype == DType::Bool)?;
     let a = args.input(1)?;
     let b = args.input(2)?;
-    let [is, yes, no] = inputs();
-    mapped(args, is.select(yes, no), &[&condition, &a, &b], check_same_type(&[&a, &b])?)
+    let [holds, yes, no] = inputs();
+    mapped(args, holds.select(yes, no), &[&condition, &a, &b], check_same_type(&[&a, &b])?)
 }

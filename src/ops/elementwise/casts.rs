@@ -17,7 +17,7 @@ pub(crate) fn type_attribute(args: &mut Args<'_>, name: &'static str) -> Result<
     Ok(written_type(args, name)?.map(|dtype| args.constants.stored_type(dtype)))
 }
 
-/// By ONNX's number for it, by ONNX's name, or by ours.
+/// Reads a type that is given by ONNX's number for it, by ONNX's name, or by ours.
 fn written_type(args: &mut Args<'_>, name: &'static str) -> Result<Option<DType>> {
     Ok(Some(match args.attribute(name) {
         None => return Ok(None),
@@ -64,19 +64,21 @@ pub(crate) fn bit_cast(args: &mut Args<'_>) -> Result<Value> {
         "{} and {dtype} differ in width",
         x.dtype()
     );
-    if x.dtype() == dtype { Ok(x) } else { apply(args, BitCast(dtype), &[&x]) }
+    if x.dtype() == dtype { Ok(x) } else { apply(args, BitCast { dtype }, &[&x]) }
 }
 
 #[derive(Clone, Debug, Hash)]
-struct BitCast(DType);
+struct BitCast {
+    dtype: DType,
+}
 
 impl Operator for BitCast {
     fn outputs(&self, inputs: &[Value]) -> Result<Vec<TensorType>> {
-        Ok(vec![TensorType::new(self.0, inputs[0].shape())])
+        Ok(vec![TensorType::new(self.dtype, inputs[0].shape())])
     }
 
     fn emit(&self, builder: &mut ProgramBuilder, at: &Request<'_>) -> Result<Vec<Tensor>> {
-        Ok(vec![reinterpret(builder, &at.inputs[0], self.0)?])
+        Ok(vec![reinterpret(builder, &at.inputs[0], self.dtype)?])
     }
 
     fn gradient(&self, op: &Op, _: usize, back: &mut dyn Backward) -> Result<Value> {

@@ -84,14 +84,14 @@ pub(crate) fn one_hot(args: &mut Args<'_>) -> Result<Value> {
     let mut value = |at: usize| -> Result<Value> {
         Ok(picked(args, &values.seen_as([2]), 0, &[at], &[])?.expect("one position is a view"))
     };
-    let cold = value(0)?;
-    let warm = value(1)?;
+    let off_value = value(0)?;
+    let on_value = value(1)?;
     let [index, class, off, on] = inputs();
     let expr = index.with(Binary::Equal, class).select(on, off);
-    mapped(args, expr, &[&hot.seen_as(shape), &classes, &cold, &warm], values.dtype())
+    mapped(args, expr, &[&hot.seen_as(shape), &classes, &off_value, &on_value], values.dtype())
 }
 
-/// A float is truncated.
+/// Reads OneHot's `depth`. A float is truncated.
 fn depth(args: &mut Args<'_>) -> Result<usize> {
     let depth = match (args.int("depth")?, args.folded("depth", 1)?) {
         (Some(written), None) => written,

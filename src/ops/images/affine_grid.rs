@@ -32,15 +32,17 @@ pub(crate) fn affine_grid(args: &mut Args<'_>) -> Result<Value> {
     let mut read = vec![column(args, axes)?];
     // Coordinates are listed from the last axis to the first.
     for (nth, &len) in size[2..].iter().rev().enumerate() {
-        let (start, step) = match len as f64 {
-            _ if len <= 1 => (0.0, 0.0),
-            len if aligns_corners => (-1.0, 2.0 / (len - 1.0)),
-            len => (len.recip() - 1.0, 2.0 / len),
+        let (start, step) = if len <= 1 {
+            (0.0, 0.0)
+        } else if aligns_corners {
+            (-1.0, 2.0 / (len as f64 - 1.0))
+        } else {
+            ((len as f64).recip() - 1.0, 2.0 / len as f64)
         };
         let kind = TensorType::new(theta.dtype().widened(), [vec![len], vec![1; nth + 1]].concat());
         let coordinates = apply(args, Iota { kind, start: Real(start), step: Real(step) }, &[])?;
         sum = sum + Expr::Input(read.len()) * Expr::Input(read.len() + 1);
         read.extend([column(args, nth)?, coordinates]);
     }
-    mapped(args, sum, &Vec::from_iter(&read), theta.dtype())
+    mapped(args, sum, &read.iter().collect::<Vec<_>>(), theta.dtype())
 }

@@ -6,9 +6,18 @@ use crate::ops::value::Value;
 use crate::ops::views::permuted;
 use crate::tensor::shape::{MAX_ELEMENTS, checked_len, inverse, pick};
 
-/// The input, its shape and the blocks' size; and the axes of the deep tensor, as those of the wide one
-/// `[batch, channels, rows, row in block, columns, column in block]`.
-fn read(args: &mut Args<'_>) -> Result<(Value, [usize; 4], usize, [usize; 6])> {
+/// What both ops read of their node.
+struct Blocking {
+    x: Value,
+    shape: [usize; 4],
+    /// The side of a block, in pixels.
+    size: usize,
+    /// The axes of the deep tensor, numbered as those of the wide one:
+    /// `[batch, channels, rows, row in block, columns, column in block]`.
+    order: [usize; 6],
+}
+
+fn read(args: &mut Args<'_>) -> Result<Blocking> {
     let x = args.input(0)?;
     let shape =
         x.shape().try_into().map_err(|_| invalid!("the input needs 4 axes, and is {}", x.kind))?;
@@ -18,11 +27,11 @@ fn read(args: &mut Args<'_>) -> Result<(Value, [usize; 4], usize, [usize; 6])> {
         "DCR" => [0, 3, 5, 1, 2, 4],
         _ => [0, 1, 3, 5, 2, 4],
     };
-    Ok((x, shape, size as usize, order))
+    Ok(Blocking { x, shape, size: size as usize, order })
 }
 
 pub(crate) fn depth_to_space(args: &mut Args<'_>) -> Result<Value> {
-    let (x, [batch, depth, rows, columns], size, order) = read(args)?;
+    let Blocking { x, shape: [batch, depth, rows, columns], size, order } = read(args)?;
     ensure!(
         depth.is_multiple_of(size * size),
         "{depth} channels do not fill blocks of {size} by {size}"
@@ -35,7 +44,7 @@ pub(crate) fn depth_to_space(args: &mut Args<'_>) -> Result<Value> {
 }
 
 pub(crate) fn space_to_depth(args: &mut Args<'_>) -> Result<Value> {
-    let (x, [batch, channels, height, width], size, order) = read(args)?;
+    let Blocking { x, shape: [batch, channels, height, width], size, order } = read(args)?;
     ensure!(
         height.is_multiple_of(size) && width.is_multiple_of(size),
         "{height} by {width} pixels do not fill blocks of {size} by {size}"
@@ -44,10 +53,6 @@ pub(crate) fn space_to_depth(args: &mut Args<'_>) -> Result<Value> {
     let columns = width / size;
     let wide = [batch, channels, rows, size, columns, size];
     checked_len(&wide)?;
-    Ok(permuted(args, &x.seen_as(wide), order)?.seen_as([
-        batch,
-        channels * size * size,
-        rows,
-        columns,
-    ]))
+    let y = permuted(args, &x.seen_as(wide), order)?;
+    Ok(y.seen_as([batch, channels * size * size, rows, columns]))
 }

@@ -36,25 +36,29 @@ impl Filter {
     /// The weight of a pixel at any offset.
     pub(super) fn weight(self, offset: &Expr) -> Expr {
         let distance = offset.then(Unary::Abs);
-        self.pieces().into_iter().enumerate().rfold(Expr::from(0.0), |further, (nth, piece)| {
+        let mut weight = Expr::from(0.0);
+        for (nth, piece) in self.pieces().into_iter().enumerate().rev() {
             let own = polynomial(piece.into_iter().map(Expr::from), &distance);
-            distance.with(Binary::Less, nth as f64 + 1.0).select(own, further)
-        })
+            weight = distance.with(Binary::Less, nth as f64 + 1.0).select(own, weight);
+        }
+        weight
     }
 
     /// The weight of the pixel `tap` after a position's floor, as a polynomial in the position's fraction.
     pub(super) fn of_fraction(self, tap: i64) -> Vec<f64> {
         let (piece, slope) = if tap > 0 { (tap - 1, -1.0) } else { (-tap, 1.0) };
-        // Horner's rule, with the distance written as `slope · fraction + |tap|`.
-        self.pieces()[piece as usize].iter().fold(Vec::new(), |so_far, &coefficient| {
-            let raised = so_far.iter().map(|c| c * slope).chain([coefficient]);
-            let kept = [0.0].into_iter().chain(so_far.iter().map(|c| c * tap.abs() as f64));
-            raised.zip(kept).map(|(raised, kept)| raised + kept).collect()
-        })
+        // This is Horner's rule, with the distance written as `slope · fraction + |tap|`.
+        let mut terms: Vec<f64> = Vec::new();
+        for &coefficient in &self.pieces()[piece as usize] {
+            let raised = terms.iter().map(|term| term * slope).chain([coefficient]);
+            let kept = [0.0].into_iter().chain(terms.iter().map(|term| term * tap.abs() as f64));
+            terms = raised.zip(kept).map(|(raised, kept)| raised + kept).collect();
+        }
+        terms
     }
 }
 
-/// The highest power comes first.
+/// The polynomial in `x` that has these coefficients. The highest power comes first.
 pub(super) fn polynomial(coefficients: impl Iterator<Item = Expr>, x: &Expr) -> Expr {
     coefficients.reduce(|sum, coefficient| sum * x + coefficient).unwrap_or(Expr::from(0.0))
 }

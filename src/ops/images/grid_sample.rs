@@ -20,7 +20,7 @@ const MARGIN: f64 = 3.0;
 
 #[derive(Clone, Copy)]
 struct Sampling {
-    /// With none, the nearest pixel is taken.
+    /// Without a filter, the nearest pixel is taken.
     filter: Option<Filter>,
     padding: &'static str,
     aligns_corners: bool,
@@ -72,12 +72,12 @@ pub(crate) fn grid_sample(args: &mut Args<'_>) -> Result<Value> {
     }
     let y = match weights {
         None if operands.len() == 1 => operands.swap_remove(0),
-        None => mapped(args, term, &Vec::from_iter(&operands), x.dtype())?,
+        None => mapped(args, term, &operands.iter().collect::<Vec<_>>(), x.dtype())?,
         Some(weights) => {
             let working = if x.dtype().is_float() { x.dtype().widened() } else { DType::F64 };
             term = term * Expr::Input(operands.len());
             operands.push(converted(args, &for_each_channel(weights), working)?);
-            let terms = mapped(args, term, &Vec::from_iter(&operands), working)?;
+            let terms = mapped(args, term, &operands.iter().collect::<Vec<_>>(), working)?;
             summed(args, &terms, 2)?
         }
     };
@@ -93,7 +93,7 @@ struct Taps {
 }
 
 impl Sampling {
-    /// For a grid of `[batch, points, axes]`.
+    /// The taps for a grid of `[batch, points, axes]`.
     fn taps(self, net: &mut dyn Net, grid: &Value, field: &[usize]) -> Result<Taps> {
         let axes = field.len();
         let dtype = grid.dtype().widened();
@@ -110,7 +110,7 @@ impl Sampling {
             weights.extend(weight);
         }
         let each: Vec<_> = (0..axes).map(Expr::Input).collect();
-        let mut indices = Vec::from_iter(&indices);
+        let mut indices: Vec<_> = indices.iter().collect();
         let scaled = |(index, stride): (&Expr, usize)| {
             if stride == 1 { index.clone() } else { index * stride as f64 }
         };
@@ -119,9 +119,11 @@ impl Sampling {
             &each.iter().zip(strides(field)).map(scaled).collect::<Vec<_>>(),
         );
         let is_inside = Expr::fold(Binary::Min, &each).with(Binary::Greater, -1.0);
-        let insides = (self.padding == "zeros")
-            .then(|| mapped(net, is_inside, &indices, DType::Bool))
-            .transpose()?;
+        let insides = if self.padding == "zeros" {
+            Some(mapped(net, is_inside, &indices, DType::Bool)?)
+        } else {
+            None
+        };
         if let Some(insides) = &insides {
             number = Expr::Input(axes).select(number, 0.0);
             indices.push(insides);
@@ -129,9 +131,12 @@ impl Sampling {
         let at = mapped(net, number, &indices, DType::I32)?;
         let weights = match weights.len() {
             0 | 1 => weights.pop(),
-            _ => {
-                Some(mapped(net, Expr::fold(Binary::Mul, &each), &Vec::from_iter(&weights), dtype)?)
-            }
+            _ => Some(mapped(
+                net,
+                Expr::fold(Binary::Mul, &each),
+                &weights.iter().collect::<Vec<_>>(),
+                dtype,
+            )?),
         };
         Ok(Taps { at, insides, weights })
     }
@@ -163,10 +168,10 @@ impl Sampling {
             read.push(known(net, Array::from_numbers(dtype, &shape, &coefficients)?));
         }
         let weight = polynomial((1..read.len()).map(Expr::Input), &at);
-        Ok((index, Some(mapped(net, weight, &Vec::from_iter(&read), dtype)?)))
+        Ok((index, Some(mapped(net, weight, &read.iter().collect::<Vec<_>>(), dtype)?)))
     }
 
-    /// In pixels, from a coordinate that goes from -1 to 1.
+    /// A position in pixels, from a coordinate that goes from -1 to 1.
     fn position(self, given: &Expr, len: usize) -> Expr {
         let len = len as f64;
         let position = if self.aligns_corners {

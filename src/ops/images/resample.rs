@@ -29,7 +29,7 @@ impl Positions {
         }
     }
 
-    /// `expr` of each position.
+    /// Evaluates `expr` at each position.
     pub(super) fn each(&self, net: &mut dyn Net, expr: Expr, dtype: DType) -> Result<Value> {
         match self {
             Self::Known(positions) => {
@@ -41,7 +41,7 @@ impl Positions {
     }
 }
 
-/// On the host, for tables that follow from shapes and attributes.
+/// Evaluates an expression on the host, for tables that follow from shapes and attributes.
 pub(super) fn evaluated(expr: &Expr, inputs: &[&[f64]]) -> Vec<f64> {
     let columns: Vec<_> = inputs.iter().copied().map(Cow::Borrowed).collect();
     expr.evaluate(&columns, inputs[0].len()).into_owned()

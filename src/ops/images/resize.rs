@@ -28,7 +28,7 @@ const TRANSFORMS: &[&str] = &[
     "tf_half_pixel_for_nn",
     CROPS,
 ];
-/// Before opset 11, as onnxruntime has it: down along an axis that grows, and up along one that shrinks.
+/// Before opset 11 onnxruntime rounds down along an axis that grows, and up along one that shrinks.
 const OLD_ROUNDING: &str = "";
 
 /// What happens to one axis.
@@ -48,13 +48,13 @@ enum Region {
 }
 
 struct Method {
-    /// With none, the nearest input is taken.
+    /// Without a filter, the nearest input is taken.
     filter: Option<Filter>,
     transform: &'static str,
     rounding: &'static str,
     antialiases: bool,
     excludes_outside: bool,
-    /// For positions that a crop puts outside the input.
+    /// The value at positions that a crop puts outside the input.
     outside: f64,
 }
 
@@ -117,7 +117,7 @@ pub(crate) fn upsample(args: &mut Args<'_>) -> Result<Value> {
     method.apply(args, &x, by_scales(&x, &(0..x.rank()).collect::<Vec<_>>(), &scales)?)
 }
 
-/// Scenarios and older opsets give them as an attribute. An empty input stands for none.
+/// Reads `scales`. Scenarios and older opsets give them as an attribute. An empty input stands for none.
 fn scales(args: &mut Args<'_>, index: usize) -> Result<Option<Vec<f64>>> {
     let is_empty = args.optional(index).is_none_or(|given| given.kind.len() == 0);
     match args.float_list("scales")? {
@@ -135,7 +135,7 @@ fn by_scales(x: &Value, axes: &[usize], scales: &[f64]) -> Result<Vec<Stretch>> 
     );
     let stretch = |(&axis, &scale): (&usize, &f64)| {
         let input = x.shape()[axis];
-        // In f32, as the scale is, so that 0.7 of 10 is 7.
+        // The product is taken in f32, as the scale is, so that 0.7 of 10 is 7.
         let output = if scale == 1.0 { input } else { (input as f32 * scale as f32) as usize };
         Stretch::new(x, axis, output, scale)
     };
@@ -233,7 +233,9 @@ impl Stretch {
 impl Method {
     fn apply(&self, net: &mut dyn Net, x: &Value, mut stretches: Vec<Stretch>) -> Result<Value> {
         let mut shape = x.shape().to_vec();
-        stretches.iter().for_each(|stretch| shape[stretch.axis] = stretch.output);
+        for stretch in &stretches {
+            shape[stretch.axis] = stretch.output;
+        }
         if checked_len(&shape)? == 0 {
             return filled(net, &TensorType::new(x.dtype(), shape), 0.0);
         }
@@ -273,7 +275,7 @@ impl Method {
         self.finished(net, &y, &insides, x.dtype())
     }
 
-    /// From a position to the nearest input.
+    /// The expression that takes a position to the nearest input.
     fn rounded(&self, scale: f64) -> Expr {
         let at = Expr::Input(0);
         match self.rounding {

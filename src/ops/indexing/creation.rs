@@ -2,7 +2,7 @@
 
 use crate::error::Result;
 use crate::ops::mechanisms::arrangement::Arrangement;
-use crate::ops::mechanisms::lookup::{Division, Lookup};
+use crate::ops::mechanisms::lookup::{Lookup, TiledLookup};
 use crate::ops::operator::{Role, Wish};
 use crate::ops::plan::Plan;
 use crate::program::Site;
@@ -15,12 +15,13 @@ pub(super) fn role(lookup: Lookup, creates: bool) -> Role {
     if creates && !lookup.is_empty() { Role::Creates { priority: PRIORITY } } else { Role::DeadEnd }
 }
 
-/// For an input that the lookup sees under `arrangement`, and maps by `mapping`.
+/// The layout of an input that the lookup sees under `arrangement`, and maps by `mapping`.
 pub(super) fn wish(
     lookup: Lookup,
     plan: &Plan,
     site: Site<'_>,
-    (arrangement, mapping): (&Arrangement, fn(&Division) -> Mapping),
+    arrangement: &Arrangement,
+    mapping: fn(&TiledLookup) -> Mapping,
 ) -> Result<Wish> {
     let planned = mapping(&lookup.divided(site, plan.split.as_ref())?).preview(DType::U8);
     Ok(Wish {

@@ -39,12 +39,8 @@ impl Operator for GatherElements {
     }
 
     fn emit(&self, builder: &mut ProgramBuilder, at: &Request<'_>) -> Result<Vec<Tensor>> {
-        Ok(vec![self.lines.gather(
-            builder,
-            &at.inputs[0],
-            &at.inputs[1],
-            at.plan.split.as_ref(),
-        )?])
+        let split = at.plan.split.as_ref();
+        Ok(vec![self.lines.gather(builder, &at.inputs[0], &at.inputs[1], split)?])
     }
 
     fn gradient(&self, op: &Op, _: usize, back: &mut dyn Backward) -> Result<Value> {
@@ -85,12 +81,12 @@ pub(crate) fn scattered_along(
     apply(net, SpreadAlong { lines, shape, are_distinct: true }, &[at, values])
 }
 
-/// From indices and values: zeros, with the values added at the indices.
+/// Takes indices and values, and gives zeros with the values added at the indices.
 #[derive(Clone, Debug, Hash)]
 struct SpreadAlong {
     lines: Lines,
     shape: Vec<usize>,
-    /// Then the values are written, and the lookup creates them.
+    /// Whether no index repeats. The values are then written, and the lookup lays them out.
     are_distinct: bool,
 }
 

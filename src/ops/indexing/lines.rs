@@ -6,7 +6,7 @@ use crate::ops::mechanisms::arrangement::Arrangement;
 use crate::ops::mechanisms::cut::{Window, cut, paste};
 use crate::ops::mechanisms::expr::Binary;
 use crate::ops::mechanisms::gather::gather;
-use crate::ops::mechanisms::lookup::{Access, Division, Lookup};
+use crate::ops::mechanisms::lookup::{Access, Lookup, TiledLookup};
 use crate::ops::mechanisms::planner::Split;
 use crate::ops::mechanisms::scatter::{scatter, scatter_split};
 use crate::ops::operator::{Domain, Role, Wish};
@@ -48,7 +48,7 @@ impl Lines {
         })
     }
 
-    /// For data `[groups, rows, width]`, indices `[groups, count, 1]` and values `[groups, count, width]`.
+    /// The lines of data `[groups, rows, width]`, indices `[groups, count, 1]` and values `[groups, count, width]`.
     pub(super) fn of_slices([groups, rows, width]: [usize; 3], count: usize) -> Self {
         let as_given = |shape: [usize; 3]| Arrangement::new(&shape, &[vec![0], vec![1], vec![2]]);
         Self {
@@ -97,12 +97,8 @@ impl Lines {
         at: &Tensor,
         split: Option<&Split>,
     ) -> Result<Tensor> {
-        self.values.undo(&gather(
-            builder,
-            &self.table.apply(&cut(data, &self.windows)?)?,
-            &self.indices(at)?,
-            split,
-        )?)
+        let table = self.table.apply(&cut(data, &self.windows)?)?;
+        self.values.undo(&gather(builder, &table, &self.indices(at)?, split)?)
     }
 
     pub(super) fn scatter(
@@ -165,9 +161,9 @@ impl Lines {
         site: Site<'_>,
     ) -> Result<Wish> {
         match input {
-            0 => creation::wish(lookup, plan, site, (&self.table, Division::table_mapping)),
-            1 => creation::wish(lookup, plan, site, (&self.indices, Division::index_mapping)),
-            _ => creation::wish(lookup, plan, site, (&self.values, Division::update_mapping)),
+            0 => creation::wish(lookup, plan, site, &self.table, TiledLookup::table_mapping),
+            1 => creation::wish(lookup, plan, site, &self.indices, TiledLookup::index_mapping),
+            _ => creation::wish(lookup, plan, site, &self.values, TiledLookup::update_mapping),
         }
     }
 

@@ -33,7 +33,7 @@ pub(super) fn row_numbers(
     map(builder, "number the rows", row, &coordinates.iter().collect::<Vec<_>>(), DType::I32)
 }
 
-/// [`row_numbers`] for two or more `sizes`, from `[groups, count, coordinates]`.
+/// Runs [`row_numbers`] for two or more `sizes`, on `[groups, count, coordinates]`.
 #[derive(Clone, Debug, Hash)]
 pub(super) struct RowNumbers {
     pub(super) sizes: Vec<usize>,
@@ -55,11 +55,13 @@ impl Operator for RowNumbers {
 
 /// The same integers, which are kept below `bound` if they are generated.
 pub(super) fn valid_below(net: &mut dyn Net, x: &Value, bound: usize) -> Result<Value> {
-    apply(net, ValidBelow(bound), &[x])
+    apply(net, ValidBelow { bound }, &[x])
 }
 
 #[derive(Clone, Debug, Hash)]
-struct ValidBelow(usize);
+struct ValidBelow {
+    bound: usize,
+}
 
 impl Operator for ValidBelow {
     fn outputs(&self, inputs: &[Value]) -> Result<Vec<TensorType>> {
@@ -75,6 +77,6 @@ impl Operator for ValidBelow {
     }
 
     fn domain(&self, _: usize) -> Domain {
-        Domain::Below(self.0)
+        Domain::Below(self.bound)
     }
 }

@@ -33,7 +33,7 @@ pub(crate) fn scatter_elements(args: &mut Args<'_>) -> Result<Value> {
     apply(args, Scatter { lines, reduction }, &[&x, &at, &updates])
 }
 
-/// Data `[groups, rows, width]`, with updates `[groups, count, width]` at the rows `[groups, count]`.
+/// Scatters into data `[groups, rows, width]` the updates `[groups, count, width]` at the rows `[groups, count]`.
 pub(super) fn scattered_slices(
     net: &mut dyn Net,
     [x, at, updates]: [&Value; 3],
@@ -97,7 +97,7 @@ impl Operator for Scatter {
 struct ScatterGrad {
     scatter: Scatter,
     is_of_data: bool,
-    /// Of the data or of the updates.
+    /// The type of the data or of the updates.
     kind: TensorType,
 }
 
@@ -142,13 +142,15 @@ impl Scatter {
         let ones = builder.filled(&TensorType::new(counted_in, at.shape()), 1.0)?;
         let counts =
             self.lines.narrowed().spread(builder, sums.shape(), at, &ones, Some(Binary::Add))?;
-        let [sum, count] = [Expr::Input(0), Expr::Input(1) + 1.0];
+        let sum = Expr::Input(0);
+        let count = Expr::Input(1) + 1.0;
         // Integers round down.
         let sum = if sums.dtype().is_float() { sum } else { &sum - sum.with(Binary::Mod, &count) };
         map(builder, "divide by the counts", sum / count, &[sums, &counts], sums.dtype())
     }
 
-    /// From the output's gradient, the indices and, for some reductions, the data, updates and output.
+    /// The gradient of the data or of the updates. It is `given` the output's gradient, the indices
+    /// and, for some reductions, the data, updates and output.
     fn slope(
         &self,
         builder: &mut ProgramBuilder,
@@ -185,7 +187,7 @@ impl Scatter {
                     return lines.scatter(builder, dy, at, updates, Some(Binary::Mul));
                 }
                 let ones = builder.filled(x.kind(), 1.0)?;
-                // The product of the others, which a zero among the updates keeps from being a quotient.
+                // The product of the other updates is no plain quotient, since an update may be zero.
                 let nonzero = map(builder, "replace zeros", a.select(&a, 1.0), &[updates], dtype)?;
                 let is_zero =
                     map(builder, "find zeros", a.with(Binary::Equal, 0.0), &[updates], dtype)?;

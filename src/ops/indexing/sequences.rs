@@ -44,7 +44,7 @@ pub(crate) fn tensor_scatter(args: &mut Args<'_>) -> Result<Value> {
     } else {
         (start + step, rows - count + 1)
     };
-    let at = indices(args, row, (&starts, bound), count)?;
+    let at = indices(args, row, &starts, bound, count)?;
     let [heads, width] =
         [&cache.shape()[1..axis], &cache.shape()[axis + 1..]].map(|sizes| sizes.iter().product());
     let at = tiled(args, &at.seen_as([batch, 1, count]), &[1, heads, 1])?;
@@ -67,15 +67,17 @@ pub(crate) fn reverse_sequence(args: &mut Args<'_>) -> Result<Value> {
     let [batch, steps] = axes.map(|axis| x.shape()[axis]);
     ensure!(lens.shape() == [batch], "`sequence_lens` must have the shape [{batch}]");
     let source = step.with(Binary::Less, &len).select(&len - &step - 1.0, &step);
-    let at = indices(args, source, (&lens, steps + 1), steps)?;
+    let at = indices(args, source, &lens, steps + 1, steps)?;
     gathered_by_batch(args, &x, &at, axes)
 }
 
-/// `[sequences, steps]`, where `expr` reads a sequence's number, valid below `bound`, and the step.
+/// Indices of shape `[sequences, steps]`. `expr` reads a sequence's number, which is valid below
+/// `bound`, and the step.
 fn indices(
     net: &mut dyn Net,
     expr: Expr,
-    (numbers, bound): (&Value, usize),
+    numbers: &Value,
+    bound: usize,
     steps: usize,
 ) -> Result<Value> {
     let numbers = valid_below(net, &numbers.seen_as([numbers.kind.len(), 1]), bound)?;

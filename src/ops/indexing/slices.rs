@@ -9,7 +9,7 @@ use crate::ops::mechanisms::planner::Planner;
 
 use crate::ops::mechanisms::expr::Binary;
 use crate::ops::mechanisms::gather;
-use crate::ops::mechanisms::lookup::{Access, Division, Lookup};
+use crate::ops::mechanisms::lookup::{Access, Lookup, TiledLookup};
 use crate::ops::mechanisms::scatter::{add_to_rows, scatter};
 use crate::ops::operator::{Backward, Domain, Net, Op, Operator, Request, Role, Wish, apply};
 use crate::ops::plan::Plan;
@@ -23,7 +23,7 @@ pub(crate) fn gather(args: &mut Args<'_>) -> Result<Value> {
     let at = args.integers(1)?;
     let axis = args.axis(0, x.rank())?;
     let indices = args.known(&at);
-    gathered_knowing(args, &x, (&at, indices), axis)
+    gathered_knowing(args, &x, &at, indices, axis)
 }
 
 /// ONNX's Gather.
@@ -33,14 +33,15 @@ pub(crate) fn gathered(
     indices: &Value,
     axis: usize,
 ) -> Result<Value> {
-    gathered_knowing(net, x, (indices, None), axis)
+    gathered_knowing(net, x, indices, None, axis)
 }
 
 /// Indices whose values are known, and regular enough, make it a view.
 fn gathered_knowing(
     net: &mut dyn Net,
     x: &Value,
-    (at, known): (&Value, Option<Array>),
+    at: &Value,
+    known: Option<Array>,
     axis: usize,
 ) -> Result<Value> {
     let rows = x.shape()[axis];
@@ -115,10 +116,11 @@ pub(crate) fn gather_nd(args: &mut Args<'_>) -> Result<Value> {
     };
     let table = in_three(x.shape(), end);
     let output = in_three(&shape, last);
-    let coordinates = (end - batch > 1).then_some(end - batch);
-    let at = at.seen_as(
-        [output.merged[0], output.merged[1]].into_iter().chain(coordinates).collect::<Vec<_>>(),
-    );
+    let mut index_shape = output.merged[..2].to_vec();
+    if end - batch > 1 {
+        index_shape.push(end - batch);
+    }
+    let at = at.seen_as(index_shape);
     apply(args, Gather { sizes: x.shape()[batch..end].to_vec(), table, output, shape }, &[&x, &at])
 }
 
@@ -149,12 +151,8 @@ impl Operator for Gather {
     fn emit(&self, builder: &mut ProgramBuilder, at: &Request<'_>) -> Result<Vec<Tensor>> {
         let rows = row_numbers(builder, &at.inputs[1], &self.sizes)?;
         let table = self.table.apply(&at.inputs[0])?;
-        Ok(vec![self.output.undo(&gather::gather(
-            builder,
-            &table,
-            &rows,
-            at.plan.split.as_ref(),
-        )?)?])
+        let gathered = gather::gather(builder, &table, &rows, at.plan.split.as_ref())?;
+        Ok(vec![self.output.undo(&gathered)?])
     }
 
     fn gradient(&self, op: &Op, _: usize, back: &mut dyn Backward) -> Result<Value> {
@@ -177,11 +175,12 @@ impl Operator for Gather {
                 self.lookup(op),
                 plan,
                 site,
-                (&self.table, Division::table_mapping),
+                &self.table,
+                TiledLookup::table_mapping,
             );
         }
         let as_given = Arrangement::new(op.inputs[1].shape(), &[vec![0], vec![1]]);
-        creation::wish(self.lookup(op), plan, site, (&as_given, Division::index_mapping))
+        creation::wish(self.lookup(op), plan, site, &as_given, TiledLookup::index_mapping)
     }
 
     fn domain(&self, input: usize) -> Domain {
@@ -193,7 +192,7 @@ impl Operator for Gather {
     }
 }
 
-/// From the indices and the output's gradient.
+/// The gradient of a gather's table. It reads the indices and the output's gradient.
 #[derive(Clone, Debug, Hash)]
 pub(crate) struct GatherGrad {
     gather: Gather,
@@ -214,7 +213,7 @@ impl GatherGrad {
         let rows = row_numbers(builder, &inputs[1], sizes)?;
         let dy = output.apply(&inputs[2])?;
         let undo = |view: &Tensor| table.undo(view);
-        add_to_rows(builder, (&table.apply(weight)?, weight), undo, [&rows, &dy], -rate)
+        add_to_rows(builder, &table.apply(weight)?, weight, undo, [&rows, &dy], -rate)
     }
 }
 
@@ -227,13 +226,7 @@ impl Operator for GatherGrad {
         let Gather { sizes, table, output, .. } = &self.gather;
         let rows = row_numbers(builder, &at.inputs[0], sizes)?;
         let dy = output.apply(&at.inputs[1])?;
-        Ok(vec![table.undo(&scatter(
-            builder,
-            None,
-            table.merged[1],
-            &rows,
-            &dy,
-            Some(Binary::Add),
-        )?)?])
+        let sums = scatter(builder, None, table.merged[1], &rows, &dy, Some(Binary::Add))?;
+        Ok(vec![table.undo(&sums)?])
     }
 }

@@ -4,7 +4,7 @@ use crate::error::Result;
 use crate::tensor::Tensor;
 use crate::tensor::shape::{inverse, pick};
 
-/// The axes are put in order, and then merged.
+/// A view of a tensor in which its axes are put in order, and then merged.
 #[derive(Clone, Debug, Hash)]
 pub(crate) struct Arrangement {
     shape: Vec<usize>,

@@ -53,7 +53,7 @@ pub(crate) fn dynamic_slice(
     base: &Tensor,
     offset: &Tensor,
 ) -> Tensor {
-    let tile = base.element(0).1;
+    let tile = base.element(0).tile;
     let dtype = base.dtype();
     let on_tile = |tensor: &Tensor| Operand::like(tensor, &Mapping::on_tile(tensor.shape(), tile));
     let slice = builder.allocate("a dynamic slice", dtype, &Mapping::on_tile(&[], tile));
@@ -61,9 +61,9 @@ pub(crate) fn dynamic_slice(
         Arc::new(dtype.host_bytes()),
         move |_, _, target| slice_estimate(target, 1, dtype),
         |&size, _, memory| {
-            let base = memory.inputs[0].1;
+            let base = memory.input_bytes(0);
             let offset = memory.load::<i64>(1)[0] as usize;
-            memory.outputs[0].1.copy_from_slice(&base[offset * size..][..size]);
+            memory.output_bytes(0).copy_from_slice(&base[offset * size..][..size]);
             Ok(())
         },
     );

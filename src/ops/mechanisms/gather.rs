@@ -36,9 +36,10 @@ pub(crate) fn gather(
         let partition = plan.partition(chunk.len());
         let indices = indices.slice(1, chunk)?;
         let candidates = look_up(builder, lookup, &partition, table, &indices)?;
-        parts.push(match candidates.shape()[ROW] {
-            1 => candidates.reshape(&[groups, indices.shape()[1], width])?,
-            _ => choose(builder, lookup, &partition, &candidates, &indices)?,
+        parts.push(if candidates.shape()[ROW] == 1 {
+            candidates.reshape(&[groups, indices.shape()[1], width])?
+        } else {
+            choose(builder, lookup, &partition, &candidates, &indices)?
         });
     }
     Tensor::concat(&parts, 1)
@@ -57,17 +58,18 @@ fn look_up(
         cuts[ROW] = (0..cuts[ROW].len()).collect();
         Ok((Mapping::grid(&cuts, partition.tiles()), Arc::new(partition.blocks())))
     })?;
-    let candidates = builder.allocate("gathered rows", lookup.dtype, &planned.0);
+    let (mapping, blocks) = &*planned;
+    let candidates = builder.allocate("gathered rows", lookup.dtype, mapping);
     let size = lookup.dtype.host_bytes();
     let kernel = Kernel::new(
-        planned.1.clone(),
+        blocks.clone(),
         move |blocks, site, target| lookup.estimate(target, lookup::sizes(&blocks[site])),
         move |blocks, site, memory| {
-            let table = memory.inputs[0].1;
+            let table = memory.input_bytes(0);
             let indices = memory.load::<i64>(1);
             let len = blocks[site][COLUMN].len() * size;
             lookup::for_each_hit(&lookup, &blocks[site], &indices, |value, row| {
-                memory.outputs[0].1[value * size..][..len]
+                memory.output_bytes(0)[value * size..][..len]
                     .copy_from_slice(&table[row * size..][..len]);
             })
         },
@@ -78,7 +80,7 @@ fn look_up(
     ];
     builder.compute(
         "look up the rows that each tile holds",
-        planned.0.footprint().tiles(),
+        mapping.footprint().tiles(),
         operands,
         &[&candidates],
         kernel,
@@ -107,7 +109,8 @@ fn choose(
             .map(|(tile, b)| (*tile, vec![b[0].clone(), 0..choices, b[1].clone(), b[2].clone()]));
         let of_indices = blocks.iter().map(|(tile, block)| (*tile, block[..2].to_vec()));
         let wanted = [boxes(candidates.shape(), of_candidates), boxes(indices.shape(), of_indices)];
-        Ok((spread.mapping(), wanted.map(|it| Arc::new(it.disjoint())), Arc::new(blocks)))
+        let blocks: Vec<_> = blocks.into_iter().map(|(_, block)| block).collect();
+        Ok((spread.mapping(), wanted.map(|regions| Arc::new(regions.disjoint())), Arc::new(blocks)))
     })?;
     let (mapping, [of_candidates, of_indices], blocks) = (*planned).clone();
     let output = builder.allocate("gathered rows", lookup.dtype, &mapping);
@@ -115,21 +118,19 @@ fn choose(
         vec![Operand::regions(candidates, of_candidates), Operand::regions(indices, of_indices)];
     let kernel = Kernel::new(
         blocks,
-        |blocks, site, target| map::estimate(target, volume(&blocks[site].1), SELECT_ISSUES),
+        |blocks, site, target| map::estimate(target, volume(&blocks[site]), SELECT_ISSUES),
         move |blocks, site, memory| {
-            let count = blocks[site].1[1].len();
-            let len = blocks[site].1[2].len() * size;
-            let candidates = memory.inputs[0].1;
+            let count = blocks[site][1].len();
+            let len = blocks[site][2].len() * size;
+            let candidates = memory.input_bytes(0);
             let indices = memory.load::<i64>(1);
             for (at, (&index, answer)) in
-                indices.iter().zip(memory.outputs[0].1.chunks_mut(len)).enumerate()
+                indices.iter().zip(memory.output_bytes(0).chunks_mut(len)).enumerate()
             {
                 let row = lookup.row(index)?;
                 let holder = row_cuts.partition_point(|&cut| cut <= row) - 1;
-                answer.copy_from_slice(
-                    &candidates[((at / count * choices + holder) * count + at % count) * len..]
-                        [..len],
-                );
+                let candidate = (at / count * choices + holder) * count + at % count;
+                answer.copy_from_slice(&candidates[candidate * len..][..len]);
             }
             Ok(())
         },

@@ -5,7 +5,7 @@ use crate::tensor::number::Number;
 use crate::tensor::{DType, Grain, Mapping, Tensor};
 use crate::tiles::{Estimate, Kernel};
 
-/// `start + position·step` at each row-major position.
+/// Makes a tensor that has `start + position·step` at each row-major position.
 pub(crate) fn iota(
     builder: &mut ProgramBuilder,
     dtype: DType,
@@ -16,7 +16,7 @@ pub(crate) fn iota(
     count(builder, dtype, mapping, start, step)
 }
 
-/// As [`iota`], worked out in any type of number.
+/// Does what [`iota`] does, in any type of number.
 pub(crate) fn count<N: Number>(
     builder: &mut ProgramBuilder,
     dtype: DType,
@@ -30,7 +30,7 @@ pub(crate) fn count<N: Number>(
     let kernel = Kernel::new(
         mapping.holdings(),
         move |_, site, target| {
-            // PopLibs' `Iota`.
+            // These are the rates of PopLibs' `Iota`.
             let vectors = footprint.share(site).div_ceil(Grain::of(dtype).size);
             Estimate::launch(target, vectors).worker("set-up", 1, 14.0).worker(
                 "vectors on the busiest worker",
@@ -41,8 +41,9 @@ pub(crate) fn count<N: Number>(
         move |holdings, site, memory| {
             let mut values = vec![N::ZERO; tiles.share(site)];
             for nest in holdings.on(tiles.tiles()[site]) {
-                nest.for_each(|p| {
-                    values[p.to as usize] = start.plus(N::from_i64(p.from.into()).times(step))
+                nest.for_each(|point| {
+                    values[point.to as usize] =
+                        start.plus(N::from_i64(point.from.into()).times(step))
                 });
             }
             memory.store(0, &values);

@@ -39,7 +39,7 @@ const SHARED_TABLE_RECEIPTS: f64 = 2.0;
 const TABLE_COPIES: [usize; 3] = [2, 4, 8];
 /// A worker's issues before its loop, in PopLibs' `MultiSlice`.
 const SETUP_ISSUES: f64 = 30.0;
-/// To pass over an index of another worker's rows, in `MultiUpdate`.
+/// Issues to pass over an index of another worker's rows, in `MultiUpdate`.
 const MISS_ISSUES: f64 = 8.0;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -64,12 +64,26 @@ pub(crate) struct Lookup {
 }
 
 /// A lookup under one split.
-pub(crate) struct Division {
-    lookup: Lookup,
+pub(crate) struct TiledLookup {
+    pub(super) lookup: Lookup,
     split: Vec<usize>,
     /// Cut points of the indices, which are taken one chunk after another.
     chunks: Vec<usize>,
     tiles: TileRange,
+}
+
+/// What splits are ranked by, in the order of the fields.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+struct Cost {
+    /// The bytes over the memory share, or the most possible if a tensor would be too large.
+    excess: usize,
+    cycles: u64,
+}
+
+/// What a split costs, and the number of chunks which that assumes.
+struct Guess {
+    cost: Cost,
+    chunks: usize,
 }
 
 impl Planner for Lookup {
@@ -83,7 +97,7 @@ impl Planner for Lookup {
 
     fn splits(&self, site: Site<'_>, most: usize) -> Result<Arc<Vec<Split>>> {
         site.anywhere().plan((self, most), || {
-            let guess = |parts: &[usize]| self.guess(site, parts).0;
+            let guess = |parts: &[usize]| self.guess(site, parts).cost;
             let best = best_splits(&self.units(), site.tiles().len(), most, guess);
             Ok(best.into_iter().map(|parts| self.split(site, parts)).collect())
         })
@@ -93,18 +107,20 @@ impl Planner for Lookup {
     fn resident_splits(&self, site: Site<'_>, input: usize) -> Result<Vec<Split>> {
         let tiles = site.tiles().len();
         let is_table = self.access == Access::Read && input == 0;
+        if !is_table {
+            return Ok(Vec::new());
+        }
         let with_copies = |copies: usize| {
             let all = |parts: &[usize]| vec![parts[0], parts[1], copies, parts[2]];
             // The copies come out of spare memory, and not out of the share.
             let cost = |parts: &[usize]| {
-                let (excess, cycles) = self.guess(site, &all(parts)).0;
+                let Cost { excess, cycles } = self.guess(site, &all(parts)).cost;
                 (excess == usize::MAX, cycles)
             };
             let lens = [self.groups, self.rows, self.words()];
             self.split(site, all(&best_splits(&lens, tiles / copies, 1, cost)[0]))
         };
-        let copies =
-            TABLE_COPIES.into_iter().filter(|&it| is_table && it <= self.indices.min(tiles));
+        let copies = TABLE_COPIES.into_iter().filter(|&copies| copies <= self.indices.min(tiles));
         Ok(copies.map(with_copies).collect())
     }
 
@@ -125,20 +141,20 @@ impl Lookup {
     }
 
     fn split(&self, site: Site<'_>, parts: Vec<usize>) -> Split {
-        Split { passes: self.guess(site, &parts).1, parts, ..Split::default() }
+        Split { passes: self.guess(site, &parts).chunks, parts, ..Split::default() }
     }
 
-    /// Under `split`, or else under the best.
-    pub(crate) fn divided(self, site: Site<'_>, split: Option<&Split>) -> Result<Division> {
+    /// Cuts the lookup by `split`, or else by the best split.
+    pub(crate) fn divided(self, site: Site<'_>, split: Option<&Split>) -> Result<TiledLookup> {
         let best = self.splits(site, 1)?;
         let Split { parts, passes, .. } = split.unwrap_or(&best[0]);
         Ok(self.cut(site, parts, *passes))
     }
 
-    fn cut(self, site: Site<'_>, parts: &[usize], passes: usize) -> Division {
+    fn cut(self, site: Site<'_>, parts: &[usize], passes: usize) -> TiledLookup {
         let mut split = parts.to_vec();
         split[COLUMN] = split[COLUMN].min(self.words());
-        Division {
+        TiledLookup {
             lookup: self,
             split,
             chunks: even_cuts(self.indices, passes),
@@ -146,34 +162,34 @@ impl Lookup {
         }
     }
 
-    /// For adding to a table that a lookup's plan has laid out. That plan serves again, unless it is
+    /// Cuts an addition to a table that a lookup's plan has laid out. That plan serves again, unless it is
     /// faster to share out the indices. The columns are then cut first, which keeps the dense partials
     /// fewest (fitted).
-    pub(super) fn divided_in_place(self, site: Site<'_>) -> Result<Division> {
+    pub(super) fn divided_in_place(self, site: Site<'_>) -> Result<TiledLookup> {
         let read = Self { access: Access::Read, ..self }.splits(site, 1)?;
         let parts = site.anywhere().plan(("in place", self), || {
             let tiles = site.tiles().len();
             let words = self.words();
             let columns = fewest_parts(words, tiles);
-            let guess = |parts: &[usize]| self.guess(site, &[parts, &[columns]].concat()).0;
+            let guess = |parts: &[usize]| self.guess(site, &[parts, &[columns]].concat()).cost;
             let mut lean =
                 best_splits(&[self.groups, self.rows, self.indices], tiles / columns, 1, guess)
                     .remove(0);
             lean.push(columns);
             let own = &read[0].parts;
-            let is_faster = lean[INDEX] > 1 && self.guess(site, &lean).0 < self.guess(site, own).0;
+            let is_faster =
+                lean[INDEX] > 1 && self.guess(site, &lean).cost < self.guess(site, own).cost;
             Ok(if own[INDEX] > 1 || is_faster { lean } else { own.clone() })
         })?;
-        Ok(self.cut(site, &parts, self.guess(site, &parts).1))
+        Ok(self.cut(site, &parts, self.guess(site, &parts).chunks))
     }
 
-    /// In a row. Columns are cut between words, since less has to be packed and unpacked.
+    /// The words in a row. Columns are cut between words, since less has to be packed and unpacked.
     fn words(&self) -> usize {
         self.width.div_ceil(per_word(self.dtype))
     }
 
-    /// Bytes over the memory share and cycles, and the chunks that they assume.
-    fn guess(&self, site: Site<'_>, split: &[usize]) -> ((usize, u64), usize) {
+    fn guess(&self, site: Site<'_>, split: &[usize]) -> Guess {
         let target = site.target();
         let lens = [self.groups, self.rows, self.indices, self.words()];
         let [groups, rows, indices, words] =
@@ -191,11 +207,14 @@ impl Lookup {
         let cells = groups * rows * width;
         let wide = self.dtype.widened();
         // A result stays, so chunks do not shrink it.
-        let (kept, streamed) = match (is_read, choices) {
-            (false, _) if has_partials => (2 * cells * wide.tile_bytes(), numbers + values),
-            (false, _) => (table, numbers + values),
-            (true, 0) => (table + values, numbers),
-            (true, _) => (table + values / choices, numbers + 2 * values),
+        let (kept, streamed) = if has_partials {
+            (2 * cells * wide.tile_bytes(), numbers + values)
+        } else if !is_read {
+            (table, numbers + values)
+        } else if let Some(chosen) = values.checked_div(choices) {
+            (table + chosen, numbers + 2 * values)
+        } else {
+            (table + values, numbers)
         };
         // Each chunk has its own exchange code, so past some number more of them take more memory.
         let message = (target.send_code_bytes + target.receive_code_bytes) as usize;
@@ -248,7 +267,8 @@ impl Lookup {
         } else {
             (kept + streamed / chunks + chunks * code).saturating_sub(share)
         };
-        ((excess, (chunks as f64 * each_chunk + table_cycles) as u64), chunks)
+        let cycles = (chunks as f64 * each_chunk + table_cycles) as u64;
+        Guess { cost: Cost { excess, cycles }, chunks }
     }
 
     /// PopLibs' `MultiSlice` and `MultiUpdate` on a block of these sizes, in the worst case: all the
@@ -297,7 +317,7 @@ impl Lookup {
     }
 }
 
-impl Division {
+impl TiledLookup {
     pub(super) fn chunks(&self) -> impl Iterator<Item = Range<usize>> + '_ {
         self.chunks.windows(2).map(|cut| cut[0]..cut[1])
     }
@@ -307,7 +327,9 @@ impl Division {
         let Lookup { groups, rows, width, dtype, .. } = self.lookup;
         let lens = [groups, rows, indices, self.lookup.words()];
         let mut partition = Partition::even(&lens, &self.split, self.tiles);
-        partition.cuts[COLUMN].iter_mut().for_each(|cut| *cut = width.min(*cut * per_word(dtype)));
+        for cut in &mut partition.cuts[COLUMN] {
+            *cut = width.min(*cut * per_word(dtype));
+        }
         partition
     }
 

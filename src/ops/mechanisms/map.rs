@@ -14,9 +14,9 @@ use crate::tiles::{Cause, Estimate, Kernel, Target, TileMemory};
 
 /// A worker's issues before its loop (PopLibs' whole-tile element-wise vertices).
 const SETUP_ISSUES: f64 = 29.0;
-/// For each element that is cast to or from an integer type (PopLibs' `Cast`).
+/// Issues for each element that is cast to or from an integer type (PopLibs' `Cast`).
 const INTEGER_CAST_ISSUES: f64 = 2.0;
-/// For each element that is cast between float types, copied or filled (the same).
+/// Issues for each element that is cast between float types, copied or filled (PopLibs' `Cast`).
 pub(crate) const MOVE_ISSUES: f64 = 0.5;
 
 /// Computes `expr` over `inputs`, broadcast together, into a clone of the best-spread input.
@@ -54,7 +54,7 @@ pub(crate) fn result_mapping(
     }
 }
 
-/// As [`map`], into a whole variable, which may also be an input.
+/// Computes as [`map`] does, into a whole variable, which may also be an input.
 pub(crate) fn map_into(
     builder: &mut ProgramBuilder,
     cause: impl Into<Cause>,
@@ -68,12 +68,12 @@ pub(crate) fn map_into(
 
     let issues = expr.issues(inputs, dtype)
         + store_issues(&expr, value_type(&expr, inputs).unwrap_or(dtype), output.dtype());
-    let work = Map { expr, dtype, issues, footprint: mapping.footprint().clone() };
+    let work = MapKernel { expr, dtype, issues, footprint: mapping.footprint().clone() };
     let kernel = Kernel::by_size(
         Arc::new(work),
         |map, site| map.footprint.share(site),
         |map, len, target| estimate(target, len, map.issues),
-        Map::run,
+        MapKernel::run,
     );
     builder.compute_element_wise(cause, operands, output, kernel)
 }
@@ -106,7 +106,8 @@ pub(crate) fn reinterpret(
         |_, len, target| estimate(target, len, MOVE_ISSUES),
         move |_, _, memory| {
             let most = if dtype == DType::Bool { 1 } else { u8::MAX };
-            for (to, &from) in memory.outputs[0].1.iter_mut().zip(memory.inputs[0].1) {
+            let bytes = memory.input_bytes(0);
+            for (to, &from) in memory.output_bytes(0).iter_mut().zip(bytes) {
                 *to = from.min(most);
             }
             Ok(())
@@ -141,12 +142,14 @@ fn working_type(inputs: &[&Tensor], output: DType) -> DType {
 /// The type of a choice between inputs and constants, whatever its condition compares.
 fn value_type(expr: &Expr, inputs: &[&Tensor]) -> Option<DType> {
     let Expr::Select(parts) = expr else { return None };
-    let input = |part: &Expr| match *part {
-        Expr::Input(index) => Some(Some(inputs[index])),
-        Expr::Constant(_) => Some(None),
-        _ => None,
-    };
-    let chosen: Vec<_> = [input(&parts[1])?, input(&parts[2])?].into_iter().flatten().collect();
+    let mut chosen = Vec::new();
+    for part in &parts[1..] {
+        match *part {
+            Expr::Input(index) => chosen.push(inputs[index]),
+            Expr::Constant(_) => {}
+            _ => return None,
+        }
+    }
     Some(working_type(&chosen, chosen.first()?.dtype()))
 }
 
@@ -155,28 +158,29 @@ fn store_issues(expr: &Expr, working: DType, output: DType) -> f64 {
     let is_bare = matches!(expr, Expr::Input(_) | Expr::Constant(_));
     let converts =
         (working.is_float(), working.tile_bytes()) != (output.is_float(), output.tile_bytes());
-    match (converts, is_bare) {
-        (false, false) => 0.0,
-        (true, false) if output == DType::Bool => 0.0,
-        (true, _) if working.is_float() != output.is_float() || !working.is_float() => {
-            INTEGER_CAST_ISSUES
-        }
-        _ => MOVE_ISSUES,
+    if !is_bare && (!converts || output == DType::Bool) {
+        0.0
+    } else if converts && !(working.is_float() && output.is_float()) {
+        INTEGER_CAST_ISSUES
+    } else {
+        MOVE_ISSUES
     }
 }
 
-struct Map {
+struct MapKernel {
     expr: Expr,
     dtype: DType,
     issues: f64,
     footprint: Arc<Footprint>,
 }
 
-impl Map {
+impl MapKernel {
     fn run(&self, site: usize, memory: &mut TileMemory<'_>) -> Result<()> {
         with_number!(self.dtype, N => {
             let mut inputs = SmallVec::<[_; 4]>::new();
-            (0..memory.inputs.len()).for_each(|index| inputs.push(memory.load::<N>(index)));
+            for index in 0..memory.inputs.len() {
+                inputs.push(memory.load::<N>(index));
+            }
             memory.store(0, &self.expr.evaluate(&inputs, self.footprint.share(site)));
         });
         Ok(())

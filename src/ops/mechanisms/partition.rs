@@ -11,7 +11,7 @@ use crate::tensor::{Mapping, RegionsBuilder, TileId, TileRange};
 /// A range along each dimension.
 pub(crate) type Block = SmallVec<[Range<usize>; 8]>;
 
-/// Planners make several for each tile, and collecting them would be most of that time.
+/// Makes a block without `collect`, which would be most of the time that planners spend on a tile.
 #[inline]
 pub(crate) fn block_of(dims: usize, range: impl Fn(usize) -> Range<usize>) -> Block {
     if dims > Block::new().inline_size() {
@@ -23,7 +23,7 @@ pub(crate) fn block_of(dims: usize, range: impl Fn(usize) -> Range<usize>) -> Bl
     )
 }
 
-/// Blocks go to the tiles in row-major order, so those that differ only in the last dimension
+/// A grid of blocks. They go to the tiles in row-major order, so those that differ only in the last dimension
 /// are neighbours, and can receive what they share at double width.
 #[derive(Clone, Debug)]
 pub(crate) struct Partition {
@@ -78,24 +78,28 @@ impl Partition {
         self.spread_over(&axes, run).mapping()
     }
 
-    /// As [`Self::spread`], for axes that are cut at other points than their dimensions are.
+    /// Spreads a tensor as [`Self::spread`] does. Each axis comes as its dimension and its own cut
+    /// points, which may differ from the dimension's.
     pub(crate) fn spread_over(&self, axes: &[(usize, Vec<usize>)], run: usize) -> Spread {
+        let axis_dims: Vec<usize> = axes.iter().map(|&(dim, _)| dim).collect();
+        let axis_cuts: Vec<&[usize]> = axes.iter().map(|(_, cuts)| &cuts[..]).collect();
         let counts = self.counts();
         let tile_strides = strides(&self.counts());
-        let others: Vec<usize> =
-            (0..counts.len()).filter(|dim| axes.iter().all(|axis| axis.0 != *dim)).collect();
+        let others: Vec<usize> = (0..counts.len()).filter(|dim| !axis_dims.contains(dim)).collect();
         let other_counts: Vec<usize> = others.iter().map(|&dim| counts[dim]).collect();
         let longest =
             |cuts: &[usize]| cuts.windows(2).map(|pair| pair[1] - pair[0]).max().unwrap_or(0);
-        let mut lens: Vec<usize> = axes.iter().map(|axis| longest(&axis.1)).collect();
-        let innermost = axes.iter().rposition(|axis| axis.1[axis.1.len() - 1] > 1);
+        let mut lens: Vec<usize> = axis_cuts.iter().map(|cuts| longest(cuts)).collect();
+        let innermost = axis_cuts.iter().rposition(|cuts| cuts[cuts.len() - 1] > 1);
         let grain =
             |axis: usize| if Some(axis) == innermost { run.min(lens[axis]).max(1) } else { 1 };
         let grains: Vec<usize> = (0..axes.len()).map(grain).collect();
         // A last, short grain joins the one before it, since alone it would have to be unpacked.
         let units = |len: usize, grain: usize| (len / grain).max(1);
-        lens.iter_mut().zip(&grains).for_each(|(len, &grain)| *len = units(*len, grain));
-        // Searched from the innermost axis, so that of equal cuts the one with the longest runs wins.
+        for (len, &grain) in lens.iter_mut().zip(&grains) {
+            *len = units(*len, grain);
+        }
+        // The search starts from the innermost axis, so that of equal cuts the one with the longest runs wins.
         lens.reverse();
         let largest = |split: &[usize]| {
             lens.iter().zip(split).map(|(len, &count)| len.div_ceil(count)).product::<usize>()
@@ -106,7 +110,7 @@ impl Partition {
         let refine = |axis: usize| {
             let mut cuts = vec![0];
             let grain = grains[axis];
-            for pair in axes[axis].1.windows(2) {
+            for pair in axis_cuts[axis].windows(2) {
                 let count = units(pair[1] - pair[0], grain);
                 let end = |&cut: &usize| if cut == count { pair[1] } else { pair[0] + cut * grain };
                 cuts.extend(even_cuts(count, pieces[axis])[1..].iter().map(end));
@@ -122,7 +126,7 @@ impl Partition {
             )
         };
         let piece_strides = strides(&pieces);
-        let firsts = by_axis(&|axis, at| at / pieces[axis] * tile_strides[axes[axis].0]);
+        let firsts = by_axis(&|axis, at| at / pieces[axis] * tile_strides[axis_dims[axis]]);
         let users = by_axis(&|axis, at| at % pieces[axis] * piece_strides[axis]);
         let apart = offsets(&other_counts, &pick(&tile_strides, &others));
         Spread {
@@ -157,7 +161,7 @@ impl Spread {
             let at = coordinates(number, &counts);
             (tile, block_of(cuts.len(), |dim| cuts[dim][at[dim]]..cuts[dim][at[dim] + 1]))
         };
-        order.into_iter().map(with_block).filter(|block| volume(&block.1) > 0)
+        order.into_iter().map(with_block).filter(|(_, block)| volume(block) > 0)
     }
 }
 

@@ -14,13 +14,13 @@ const GROWTH_DIVISOR: usize = 5;
 fn counts(len: usize, most: usize) -> impl Iterator<Item = usize> {
     let most = most.min(len).max(1);
     std::iter::successors(Some(1), move |&count| {
-        let smaller = len
-            .div_ceil(count)
-            .checked_sub(1)
-            .filter(|&size| size > 0)
-            .map(|size| len.div_ceil(size))?;
-        (smaller <= most)
-            .then(|| fewest_parts(len, (count + count / GROWTH_DIVISOR).clamp(smaller, most)))
+        let size = len.div_ceil(count);
+        if size <= 1 {
+            return None;
+        }
+        let next = len.div_ceil(size - 1);
+        (next <= most)
+            .then(|| fewest_parts(len, (count + count / GROWTH_DIVISOR).clamp(next, most)))
     })
 }
 
@@ -74,7 +74,7 @@ pub(crate) fn for_each_filling(
 /// How work is cut over tiles and in time.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub(crate) struct Split {
-    /// Along each dimension. Each block gets a tile.
+    /// The number of parts along each dimension. Each block gets a tile.
     pub(crate) parts: Vec<usize>,
     /// A tile takes its block in this many passes, one after another, to save memory.
     pub(crate) passes: usize,
@@ -85,7 +85,7 @@ pub(crate) struct Split {
 }
 
 impl Split {
-    /// For a planner that has no `serial` or `near`.
+    /// Checks a split for a planner that has no `serial` or `near`.
     pub(crate) fn check_plain(&self, most_passes: usize) -> Result<()> {
         ensure!(
             self.serial.is_none() && self.innermost.is_none(),
@@ -100,7 +100,7 @@ impl Split {
     }
 }
 
-/// One along which work can be cut.
+/// A dimension along which work can be cut.
 pub(crate) struct Dimension {
     pub(crate) name: String,
     pub(crate) most_parts: usize,
@@ -115,7 +115,7 @@ impl Dimension {
 
 /// Work that can be cut in many ways, and a guess at what each costs.
 pub(crate) trait Planner {
-    /// Then it has no splits.
+    /// Whether there is no work, and so no split.
     fn is_empty(&self) -> bool {
         false
     }
@@ -126,7 +126,7 @@ pub(crate) trait Planner {
 
     fn dimensions(&self) -> Vec<Dimension>;
 
-    /// The `most` best.
+    /// The best splits, of which there are at most `most`.
     fn splits(&self, site: Site<'_>, most: usize) -> Result<Arc<Vec<Split>>>;
 
     /// Splits that would be good if this input stayed on the tiles, from those that keep least of it.
@@ -138,7 +138,7 @@ pub(crate) trait Planner {
     fn check(&self, split: &Split) -> Result<()>;
 }
 
-/// The cheapest few of what is offered to it, each once; of equals, the first.
+/// Keeps the cheapest few distinct offers. Of offers that cost the same, the earlier wins.
 pub(crate) struct Shortlist<C, T> {
     most: usize,
     kept: Vec<(C, T)>,
@@ -151,25 +151,25 @@ impl<C: PartialOrd + Copy, T: PartialEq> Shortlist<C, T> {
 
     /// The cost that an offer must beat, once the list is full.
     pub(crate) fn bar(&self) -> Option<C> {
-        self.kept.get(self.most - 1).map(|last| last.0)
+        self.kept.get(self.most - 1).map(|&(cost, _)| cost)
     }
 
     pub(crate) fn offer(&mut self, cost: C, make: impl FnOnce() -> T) {
         if self.bar().is_none_or(|bar| cost < bar) {
             let offer = (cost, make());
             if !self.kept.contains(&offer) {
-                self.kept.insert(self.kept.partition_point(|kept| kept.0 <= cost), offer);
+                self.kept.insert(self.kept.partition_point(|&(kept, _)| kept <= cost), offer);
                 self.kept.truncate(self.most);
             }
         }
     }
 
     pub(crate) fn into_vec(self) -> Vec<T> {
-        self.kept.into_iter().map(|kept| kept.1).collect()
+        self.kept.into_iter().map(|(_, offer)| offer).collect()
     }
 }
 
-/// The `most` splits that `cost` puts lowest; of equals, first those that cut the later dimensions most.
+/// The `most` splits that `cost` puts lowest. Of equals, those that cut later dimensions most win.
 pub(crate) fn best_splits<C: PartialOrd + Copy>(
     lens: &[usize],
     tiles: usize,
@@ -196,7 +196,7 @@ mod tests {
     fn fillings_use_idle_tiles_only_for_smaller_blocks() {
         let fillings = |split: [usize; 2]| {
             let mut all = Vec::new();
-            for_each_filling(&[768, 256], 1472, &split, &mut |it| all.push(it.to_vec()));
+            for_each_filling(&[768, 256], 1472, &split, &mut |filled| all.push(filled.to_vec()));
             all
         };
         assert_eq!(fillings([10, 128]), [[11, 128]]);

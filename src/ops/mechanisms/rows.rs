@@ -17,7 +17,7 @@ pub(crate) fn per_word(dtype: DType) -> usize {
 }
 
 pub(crate) struct Rows {
-    /// `[count, len]`.
+    /// The tensor as `[count, len]`.
     pub(crate) view: Tensor,
     pub(crate) count: usize,
     pub(crate) len: usize,
@@ -50,51 +50,66 @@ impl Rows {
         result.reshape(&shape)?.permute(&shape::inverse(&self.order))
     }
 
-    pub(crate) fn spread(&self, builder: &ProgramBuilder) -> Result<Arc<Spread>> {
+    pub(crate) fn holdings(&self, builder: &ProgramBuilder) -> Result<Arc<RowHoldings>> {
         let key = (self.view.structure(), self.len, self.view.dtype().tile_bytes());
-        builder.plan(key, || Spread::of(&builder.clone_mapping(&self.view), self.len))
+        builder.plan(key, || RowHoldings::of(&builder.clone_mapping(&self.view), self.len))
     }
 }
 
 /// What each tile holds of the rows.
-pub(crate) struct Spread {
+pub(crate) struct RowHoldings {
     mapping: Mapping,
-    /// One for each of [`Self::tiles`].
-    pub(crate) shares: Vec<Share>,
+    /// There is one for each of [`Self::tiles`].
+    pub(crate) by_tile: Vec<TileRows>,
     partials: usize,
 }
 
+/// What one tile holds of the rows.
 #[derive(Default)]
-pub(crate) struct Share {
+pub(crate) struct TileRows {
     pub(crate) len: usize,
-    /// `from` is a row, `digit` a position in it, and `to` a place in the share.
+    /// In each nest, `from` is a row, `digit` a position in it, and `to` a place in the share.
     pub(crate) nests: Vec<Nest>,
-    /// Runs of rows, each with the elements that it adds to every one of them.
-    pub(crate) pieces: Vec<(Range<usize>, usize)>,
-    /// The rows that it has any of, as ascending runs, each with the count of rows before it.
-    pub(crate) runs: Vec<(Range<usize>, usize)>,
+    /// The pieces may overlap.
+    pub(crate) pieces: Vec<RowPiece>,
+    /// The rows that it has any of, in ascending order.
+    pub(crate) runs: Vec<RowRun>,
 }
 
-impl Share {
+/// Neighbouring rows, each of which has `per_row` elements in the piece.
+pub(crate) struct RowPiece {
+    pub(crate) rows: Range<usize>,
+    pub(crate) per_row: usize,
+}
+
+/// Neighbouring rows that a tile has some of.
+pub(crate) struct RowRun {
+    pub(crate) rows: Range<usize>,
+    /// How many earlier rows the tile has some of.
+    before: usize,
+}
+
+impl TileRows {
     pub(crate) fn row_count(&self) -> usize {
-        self.runs.last().map_or(0, |(rows, before)| before + rows.len())
+        self.runs.last().map_or(0, |run| run.before + run.rows.len())
     }
 
     /// A row's place among those that the tile has any of.
     #[inline]
     pub(crate) fn slot(&self, row: i32) -> usize {
-        let (rows, before) = &self.runs[self.runs.partition_point(|run| run.0.end <= row as usize)];
+        let RowRun { rows, before } =
+            &self.runs[self.runs.partition_point(|run| run.rows.end <= row as usize)];
         before + row as usize - rows.start
     }
 }
 
-impl Spread {
+impl RowHoldings {
     fn of(mapping: &Mapping, row_len: usize) -> Result<Self> {
         let holdings = mapping.holdings();
-        let mut shares = Vec::new();
+        let mut by_tile = Vec::new();
         let mut pieces = 0;
         for (_, pattern) in holdings.tiles() {
-            let mut share = Share { len: holdings.len(pattern), ..Share::default() };
+            let mut share = TileRows { len: holdings.len(pattern), ..TileRows::default() };
             for nest in holdings.nests(pattern) {
                 let _ = nest.peel(row_len as i32, &mut |nest| {
                     share.nests.push(nest);
@@ -109,23 +124,26 @@ impl Spread {
                     "its rows lie in over {MAX_PIECES} separate pieces; give its input a layout \
                          that keeps neighbouring rows together"
                 );
-                let each = nest.len().div_ceil(starts.len() * rows as usize);
-                starts.for_each(|p| {
-                    share.pieces.push((p.from as usize..(p.from + rows) as usize, each))
+                let per_row = nest.len().div_ceil(starts.len() * rows as usize);
+                starts.for_each(|start| {
+                    let rows = start.from as usize..(start.from + rows) as usize;
+                    share.pieces.push(RowPiece { rows, per_row });
                 });
             }
-            share.pieces.sort_unstable_by_key(|piece| piece.0.start);
-            for (rows, _) in &share.pieces {
+            share.pieces.sort_unstable_by_key(|piece| piece.rows.start);
+            for RowPiece { rows, .. } in &share.pieces {
                 let before = share.row_count();
                 match share.runs.last_mut() {
-                    Some((last, _)) if rows.start <= last.end => last.end = last.end.max(rows.end),
-                    _ => share.runs.push((rows.clone(), before)),
+                    Some(RowRun { rows: last, .. }) if rows.start <= last.end => {
+                        last.end = last.end.max(rows.end)
+                    }
+                    _ => share.runs.push(RowRun { rows: rows.clone(), before }),
                 }
             }
-            shares.push(share);
+            by_tile.push(share);
         }
-        let partials = shares.iter().map(Share::row_count).sum();
-        Ok(Self { mapping: mapping.clone(), shares, partials })
+        let partials = by_tile.iter().map(TileRows::row_count).sum();
+        Ok(Self { mapping: mapping.clone(), by_tile, partials })
     }
 
     pub(crate) fn tiles(&self) -> &[TileId] {

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::map;
-use super::placement::{Blocks, Owners};
+use super::placement::{Blocks, Owners, RowBlock};
 use super::rows::Rows;
 use crate::error::Result;
 use crate::program::{Operand, ProgramBuilder, guess_cycles};
@@ -60,7 +60,7 @@ impl Total {
         values.iter().fold(self.of_nothing(), |total, &value| self.with(total, value))
     }
 
-    /// From the issues that a plain sum takes.
+    /// Its issues, given those that a plain sum takes.
     fn issues(self, of_sum: f64) -> f64 {
         if self == Self::LogSumExp { of_sum + LOG_ADD_ISSUES } else { of_sum }
     }
@@ -94,9 +94,9 @@ impl Total {
 }
 
 /// The running totals of each row, as `[rows, len]`.
-pub(crate) fn scan(builder: &mut ProgramBuilder, rows: &Rows, run: Run) -> Result<Tensor> {
-    let total = run.total;
-    let [variable, step, _] = run.total.names();
+pub(crate) fn scan(builder: &mut ProgramBuilder, rows: &Rows, scan: Scan) -> Result<Tensor> {
+    let total = scan.total;
+    let [variable, step, _] = scan.total.names();
     let dtype = rows.view.dtype();
     let tiles = builder.tiles();
     let len = rows.len;
@@ -122,10 +122,13 @@ pub(crate) fn scan(builder: &mut ProgramBuilder, rows: &Rows, run: Run) -> Resul
         (receive(count * size) + totals) as u64
             + total.estimate(target, dtype, count, size).cycles()
     };
-    let counts = Blocks::counts(rows, tiles).filter(|_| !owners.any_was_whole);
-    let count = [1].into_iter().chain(counts).min_by_key(guess).unwrap_or(1);
+    let mut counts = vec![1];
+    if !owners.any_was_whole {
+        counts.extend(Blocks::counts(rows, tiles));
+    }
+    let count = counts.into_iter().min_by_key(guess).unwrap_or(1);
     if count > 1 {
-        return in_blocks(builder, rows, Blocks::of(rows, count, tiles), run);
+        return in_blocks(builder, rows, Blocks::of(rows, count, tiles), scan);
     }
     let mapping = owners.mapping(len);
     let sums = builder.allocate(variable, dtype, &mapping);
@@ -137,7 +140,9 @@ pub(crate) fn scan(builder: &mut ProgramBuilder, rows: &Rows, run: Run) -> Resul
         move |_, _, memory| {
             with_number!(dtype, N => {
                 let mut values = memory.load::<N>(0).into_owned();
-                values.chunks_mut(len).for_each(|row| run.accumulate(row, total.of_nothing()));
+                for row in values.chunks_mut(len) {
+                    scan.accumulate(row, total.of_nothing());
+                }
                 memory.store(0, &values);
             });
             Ok(())
@@ -153,24 +158,22 @@ pub(crate) fn scan(builder: &mut ProgramBuilder, rows: &Rows, run: Run) -> Resul
     Ok(sums)
 }
 
+/// Which running total a scan keeps, and in which direction.
 #[derive(Clone, Copy, Debug, Hash)]
-pub(crate) struct Run {
+pub(crate) struct Scan {
     pub(crate) total: Total,
     pub(crate) is_exclusive: bool,
     pub(crate) is_reversed: bool,
 }
 
-impl Run {
+impl Scan {
     fn accumulate<N: Number>(self, values: &mut [N], mut total: N) {
-        let add = |value: &mut N| {
+        let len = values.len();
+        for step in 0..len {
+            let value = &mut values[if self.is_reversed { len - 1 - step } else { step }];
             let before = total;
             total = self.total.with(total, *value);
             *value = if self.is_exclusive { before } else { total };
-        };
-        if self.is_reversed {
-            values.iter_mut().rev().for_each(add)
-        } else {
-            values.iter_mut().for_each(add)
         }
     }
 }
@@ -179,12 +182,12 @@ fn in_blocks(
     builder: &mut ProgramBuilder,
     rows: &Rows,
     blocks: Blocks,
-    run: Run,
+    scan: Scan,
 ) -> Result<Tensor> {
     let dtype = rows.view.dtype();
     let blocks = Arc::new(blocks);
-    let total = run.total;
-    let [variable, _, step] = run.total.names();
+    let total = scan.total;
+    let [variable, _, step] = scan.total.names();
     let total_issues = total.issues(TOTAL_ISSUES);
     builder.describe(format!(
         "{} rows of {}, each in {} blocks of {}",
@@ -195,7 +198,7 @@ fn in_blocks(
     let kernel = Kernel::new(
         blocks.clone(),
         move |blocks, site, target| {
-            map::estimate(target, blocks.columns(blocks.sites[site].1).len(), total_issues)
+            map::estimate(target, blocks.columns(blocks.sites[site].block).len(), total_issues)
         },
         move |_, _, memory| {
             with_number!(dtype, N => memory.store(0, &[total.of(&memory.load::<N>(0))]));
@@ -206,7 +209,7 @@ fn in_blocks(
 
     // Every block gets all of its row's totals, which is one multicast from each.
     let mut wanted = RegionsBuilder::default();
-    for (&tile, &(row, _)) in blocks.tiles.iter().zip(&blocks.sites) {
+    for (&tile, &RowBlock { row, .. }) in blocks.tiles.iter().zip(&blocks.sites) {
         wanted.run(row * blocks.per_row..(row + 1) * blocks.per_row);
         wanted.give_to(tile);
     }
@@ -214,13 +217,17 @@ fn in_blocks(
     let kernel = Kernel::new(
         blocks.clone(),
         move |blocks, site, target| {
-            let own = total.estimate(target, dtype, 1, blocks.columns(blocks.sites[site].1).len());
+            let own =
+                total.estimate(target, dtype, 1, blocks.columns(blocks.sites[site].block).len());
             own.worker("other blocks' totals", target.per_worker(blocks.per_row), total_issues)
         },
         move |blocks, site, memory| {
             with_number!(dtype, N => {
-                let (mut values, totals, block) = (memory.load::<N>(0).into_owned(), memory.load::<N>(1), blocks.sites[site].1);
-                run.accumulate(&mut values, total.of(if run.is_reversed { &totals[block + 1..] } else { &totals[..block] }));
+                let mut values = memory.load::<N>(0).into_owned();
+                let totals = memory.load::<N>(1);
+                let block = blocks.sites[site].block;
+                let earlier = if scan.is_reversed { &totals[block + 1..] } else { &totals[..block] };
+                scan.accumulate(&mut values, total.of(earlier));
                 memory.store(0, &values);
             });
             Ok(())

@@ -6,7 +6,7 @@ use super::cut::Window;
 use super::expr::{Binary, Expr, inputs};
 use super::gather::gather;
 use super::iota::iota;
-use super::lookup::{self, Access, COLUMN, Division, GROUP, INDEX, Lookup, ROW};
+use super::lookup::{self, Access, COLUMN, GROUP, INDEX, Lookup, ROW, TiledLookup};
 use super::map::{map, map_into};
 use super::partition::{Partition, volume};
 use super::reduce::{Combine, combine_estimate, reduce};
@@ -32,9 +32,10 @@ pub(crate) fn scatter(
     let dtype = updates.dtype();
     let shape = [groups, rows, width];
     if updates.len() == 0 {
-        return base
-            .cloned()
-            .map_or_else(|| builder.filled(&TensorType::new(dtype, shape), 0.0), Ok);
+        return match base {
+            Some(base) => Ok(base.clone()),
+            None => builder.filled(&TensorType::new(dtype, shape), 0.0),
+        };
     }
     ensure!(rows > 0, "there is nowhere to scatter to in an empty axis");
     let access = match combine {
@@ -44,14 +45,15 @@ pub(crate) fn scatter(
     };
     let lookup = Lookup { groups, rows, indices: indices.shape()[1], width, dtype, access };
     let plan = lookup.divided(builder.site(), None)?;
-    scatter_by(builder, (lookup, &plan), base, [indices, updates], combine)
+    scatter_by(builder, &plan, base, [indices, updates], combine)
 }
 
 /// Adds `scale` times `updates` to the rows of `table` that `indices` name, in place. Shapes are as for
 /// [`scatter`], and `variable` is the table as it is stored, which `undo` gives of a view like `table`.
 pub(crate) fn add_to_rows(
     builder: &mut ProgramBuilder,
-    (table, variable): (&Tensor, &Tensor),
+    table: &Tensor,
+    variable: &Tensor,
     undo: impl Fn(&Tensor) -> Result<Tensor>,
     [indices, updates]: [&Tensor; 2],
     scale: f64,
@@ -66,14 +68,14 @@ pub(crate) fn add_to_rows(
     let plan = lookup.divided_in_place(builder.site())?;
     let add = Some(Binary::Add);
     if plan.shares_indices() {
-        let sums = scatter_by(builder, (lookup, &plan), None, [indices, updates], add)?;
+        let sums = scatter_by(builder, &plan, None, [indices, updates], add)?;
         let [old, sum] = inputs();
         let read = [variable, &undo(&sums)?];
         return map_into(builder, "update the table in place", old + sum * scale, &read, variable);
     }
     plan.describe(builder);
     let own = builder.arranged("bring the table to its tiles", table, &plan.table_mapping())?;
-    update(builder, (lookup, &plan), &own, [indices, updates], add, Some(scale))?;
+    update(builder, &plan, &own, [indices, updates], add, Some(scale))?;
     if own.vars() != table.vars() {
         builder.copy_all("put the table back", &[(&undo(&own)?, variable)])?;
     }
@@ -82,15 +84,16 @@ pub(crate) fn add_to_rows(
 
 fn scatter_by(
     builder: &mut ProgramBuilder,
-    (lookup, plan): (Lookup, &Division),
+    plan: &TiledLookup,
     base: Option<&Tensor>,
     operands: [&Tensor; 2],
     combine: Option<Binary>,
 ) -> Result<Tensor> {
+    let lookup = plan.lookup;
     let shape = [lookup.groups, lookup.rows, lookup.width];
     let dtype = lookup.dtype;
     plan.describe(builder);
-    // One table for each share of the indices.
+    // There is one table for each share of the indices.
     let whole = plan.partition(lookup.indices);
     let mut cuts = whole.cuts.clone();
     cuts[INDEX] = (0..cuts[INDEX].len()).collect();
@@ -101,14 +104,14 @@ fn scatter_by(
         Some(base) => builder.copy_all("copy the table", &[(base, &tables.reshape(&shape)?)])?,
         None => map_into(builder, "zero the table", Expr::Constant(0.0), &[], &tables)?,
     }
-    update(builder, (lookup, plan), &tables, operands, combine, None)?;
+    update(builder, plan, &tables, operands, combine, None)?;
     let across = if combine == Some(Binary::Max) { Combine::Max } else { Combine::Sum };
-    match copies {
-        1 => tables.reshape(&shape),
-        _ if lookup.rows / whole.counts()[ROW] >= copies => {
-            Ok(combine_tables(builder, lookup, &whole, &tables, across))
-        }
-        _ => reduce(builder, &tables, &[INDEX], across, dtype)?.reshape(&shape),
+    if copies == 1 {
+        tables.reshape(&shape)
+    } else if lookup.rows / whole.counts()[ROW] >= copies {
+        Ok(combine_tables(builder, lookup, &whole, &tables, across))
+    } else {
+        reduce(builder, &tables, &[INDEX], across, dtype)?.reshape(&shape)
     }
 }
 
@@ -122,32 +125,30 @@ fn combine_tables(
 ) -> Tensor {
     let axes = [GROUP, ROW, COLUMN].map(|dim| (dim, partition.cuts[dim].clone()));
     let spread = partition.spread_over(&axes, lookup::whole_rows(&lookup));
-    let blocks: Vec<_> = spread.blocks().collect();
+    let (tiles, blocks): (Vec<_>, Vec<_>) = spread.blocks().unzip();
     let copies = tables.shape()[INDEX];
     let stored = tables.dtype();
     let output = builder.allocate("the table", lookup.dtype, &spread.mapping());
     // With the copies outermost, each arrives in one piece.
-    let wanted = blocks.iter().map(|(tile, block)| {
-        let of_copy = |copy| [block[0].clone(), block[1].clone(), copy..copy + 1, block[2].clone()];
-        (*tile, (0..copies).map(of_copy).collect::<Vec<_>>())
-    });
     let mut regions = RegionsBuilder::default();
-    for (tile, parts) in wanted {
-        parts.iter().for_each(|part| regions.block(tables.shape(), part));
+    for (&tile, block) in tiles.iter().zip(&blocks) {
+        for copy in 0..copies {
+            let part = [block[0].clone(), block[1].clone(), copy..copy + 1, block[2].clone()];
+            regions.block(tables.shape(), &part);
+        }
         regions.give_to(tile);
     }
     let operand = Operand::regions(tables, Arc::new(regions.disjoint()));
-    let tiles: Vec<_> = blocks.iter().map(|block| block.0).collect();
     let kernel = Kernel::new(
         Arc::new(blocks),
-        move |blocks, site, target| {
-            combine_estimate(target, volume(&blocks[site].1), copies, stored)
-        },
+        move |blocks, site, target| combine_estimate(target, volume(&blocks[site]), copies, stored),
         move |blocks, site, memory| {
             with_number!(stored, N => {
-                let mut results = vec![combine.identity::<N>(); volume(&blocks[site].1)];
+                let mut results = vec![combine.identity::<N>(); volume(&blocks[site])];
                 for copy in memory.load::<N>(0).chunks(results.len()) {
-                    results.iter_mut().zip(copy).for_each(|(all, &one)| *all = combine.apply(*all, one));
+                    for (result, &partial) in results.iter_mut().zip(copy) {
+                        *result = combine.apply(*result, partial);
+                    }
                 }
                 memory.store(0, &results);
             });
@@ -161,12 +162,13 @@ fn combine_tables(
 /// Applies the updates, times any `scale`, to a variable of which each of the plan's tiles has its block.
 fn update(
     builder: &mut ProgramBuilder,
-    (lookup, plan): (Lookup, &Division),
+    plan: &TiledLookup,
     tables: &Tensor,
     [indices, updates]: [&Tensor; 2],
     combine: Option<Binary>,
     scale: Option<f64>,
 ) -> Result<()> {
+    let lookup = plan.lookup;
     for chunk in plan.chunks() {
         let partition = plan.partition(chunk.len());
         let operands = vec![
@@ -189,12 +191,14 @@ fn update(
             move |blocks, site, memory| {
                 with_number!(lookup.dtype, N => {
                     let scaled = |new: N| scale.map_or(new, |scale| new.times(N::from_f64(scale)));
-                    let (indices, updates) = (memory.load(0), memory.load::<N>(1));
+                    let indices = memory.load(0);
+                    let updates = memory.load::<N>(1);
                     let width = blocks[site][COLUMN].len();
                     memory.update(0, |table: &mut [N]| {
                         lookup::for_each_hit(&lookup, &blocks[site], &indices, |value, row| {
-                            let pairs = table[row..][..width].iter_mut().zip(&updates[value..]);
-                            pairs.for_each(|(old, &new)| *old = combined(combine, *old, scaled(new)));
+                            for (old, &new) in table[row..][..width].iter_mut().zip(&updates[value..]) {
+                                *old = combined(combine, *old, scaled(new));
+                            }
                         })
                     })
                 })
@@ -261,7 +265,9 @@ pub(crate) fn sum_shown(
     let order: Vec<_> = [axis].into_iter().chain((0..dy.rank()).filter(|&a| a != axis)).collect();
     let mapping = Mapping::linear(&TensorType::new(DType::I32, [1, len]), builder.tiles());
     let shown = builder.constant("the positions that are shown", DType::I32, &mapping, move || {
-        let positions = |&w: &Window| (0..w.count as i64).map(move |i| w.first as i64 + i * w.step);
+        let positions = |&Window { first, count, step, .. }: &Window| {
+            (0..count as i64).map(move |nth| first as i64 + nth * step)
+        };
         let positions: Vec<i64> = windows.iter().flat_map(positions).collect();
         Array::from_numbers(DType::I32, &[1, len], &positions)
             .expect("an axis is within the limits")

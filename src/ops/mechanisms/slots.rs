@@ -18,7 +18,7 @@ pub(crate) struct Slot {
     pub(crate) is_reversed: bool,
 }
 
-/// All in one step. No stack may be empty.
+/// Reads all the slots in one step. No stack may be empty.
 pub(crate) fn read(
     builder: &mut ProgramBuilder,
     slots: &[Slot],
@@ -28,11 +28,11 @@ pub(crate) fn read(
         |Slot { stack, .. }: &Slot| builder.allocate("a slice", stack.whole.dtype(), &stack.slice);
     let slices: Vec<_> = slots.iter().map(slice).collect();
     let stacks = slots.iter().map(|slot| Operand::own(&slot.stack.whole)).collect();
-    step(builder, slots, counter, stacks, &Vec::from_iter(&slices), false)?;
+    step(builder, slots, counter, stacks, &slices.iter().collect::<Vec<_>>(), false)?;
     Ok(slices)
 }
 
-/// As [`read`], the other way.
+/// Writes a value to each slot in one step. No stack may be empty.
 pub(crate) fn write(
     builder: &mut ProgramBuilder,
     slots: &[Slot],
@@ -54,13 +54,13 @@ fn step(
     is_writing: bool,
 ) -> Result<()> {
     let tiles = slots.iter().flat_map(|slot| slot.stack.slice.footprint().tiles()).copied();
-    let tiles: Vec<_> = BTreeSet::from_iter(tiles).into_iter().collect();
+    let tiles: Vec<_> = tiles.collect::<BTreeSet<_>>().into_iter().collect();
     if tiles.is_empty() {
         return Ok(());
     }
     let one_each = Mapping::runs(&[tiles.len()], tiles.iter().map(|&tile| (1, tile)));
     operands.push(Operand::broadcast(&counter.broadcast(one_each.shape())?, &one_each));
-    let work = Arc::new(Work { slots: slots.to_vec(), tiles: tiles.clone(), is_writing });
+    let kernel = Arc::new(SlotKernel { slots: slots.to_vec(), tiles: tiles.clone(), is_writing });
     let cause =
         if is_writing { "put each slice in its slot" } else { "take each slice from its slot" };
     builder.compute(
@@ -68,18 +68,18 @@ fn step(
         &tiles,
         operands,
         outputs,
-        Kernel::by_size(work, Work::bytes, Work::estimate, Work::run),
+        Kernel::by_size(kernel, SlotKernel::bytes, SlotKernel::estimate, SlotKernel::run),
     );
     Ok(())
 }
 
-struct Work {
+struct SlotKernel {
     slots: Vec<Slot>,
     tiles: Vec<TileId>,
     is_writing: bool,
 }
 
-impl Work {
+impl SlotKernel {
     fn bytes(&self, site: usize) -> usize {
         let of = |Slot { stack, .. }: &Slot| {
             stack.slice.footprint().addresses(self.tiles[site]).len()
@@ -101,13 +101,13 @@ impl Work {
             let count = stack.whole.shape()[0];
             let size = stack.whole.dtype().host_bytes();
             let slot = if *is_reversed { count - 1 - counter % count } else { counter % count };
-            let source = memory.inputs[nth].1;
+            let source = memory.input_bytes(nth);
             let mut in_slice = 0;
             for len in stack.blocks[at].iter().map(|len| len * size) {
                 let in_stack = in_slice * count + slot * len;
                 let (from, to) =
                     if self.is_writing { (in_slice, in_stack) } else { (in_stack, in_slice) };
-                memory.outputs[nth].1[to..][..len].copy_from_slice(&source[from..][..len]);
+                memory.output_bytes(nth)[to..][..len].copy_from_slice(&source[from..][..len]);
                 in_slice += len;
             }
         }

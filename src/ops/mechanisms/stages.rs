@@ -6,7 +6,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use super::placement::FreeTiles;
-use super::rows::Spread;
+use super::rows::RowHoldings;
 use crate::error::Result;
 use crate::tensor::shape::checked_len;
 use crate::tensor::{Mapping, Regions, RegionsBuilder, TileId, TileRange};
@@ -29,7 +29,7 @@ pub(super) struct Group {
 
 /// One tile's work in a stage.
 #[derive(Default)]
-pub(crate) struct Job {
+pub(crate) struct Merge {
     /// How many records it writes.
     pub(crate) records: usize,
     /// For each run of records that it receives, in order, the records that they go into.
@@ -38,18 +38,18 @@ pub(crate) struct Job {
 }
 
 pub(crate) struct Stage {
-    /// Of the previous stage's records.
+    /// What each tile wants of the previous stage's records.
     pub(crate) wanted: Arc<Regions>,
-    /// Of this stage's records, `[records, width]`. In the last stage a record is a row.
+    /// The mapping of this stage's records, `[records, width]`. In the last stage a record is a row.
     pub(crate) mapping: Mapping,
-    /// One for each tile of `mapping`.
-    pub(crate) jobs: Arc<Vec<Job>>,
+    /// There is one for each tile of `mapping`.
+    pub(crate) merges: Arc<Vec<Merge>>,
 }
 
 pub(crate) struct Stages {
-    /// Of the records that the tiles make from their own elements.
+    /// The mapping of the records that the tiles make from their own elements.
     pub(crate) first: Mapping,
-    /// Empty if no row is split, and `first` is then the result.
+    /// There are none if no row is split, and `first` is then the result.
     pub(crate) later: Vec<Stage>,
 }
 
@@ -66,15 +66,15 @@ pub(crate) struct Shape {
 impl Stages {
     /// `owners` gives the rows of the result their tiles, if any row is split.
     pub(crate) fn plan(
-        spread: &Spread,
+        holdings: &RowHoldings,
         shape: &Shape,
         owners: impl FnOnce() -> Vec<(Range<usize>, TileId)>,
     ) -> Result<Self> {
-        checked_len(&[spread.partials(), shape.width])?;
-        let mut segments = partials_of(spread, shape.rows);
+        checked_len(&[holdings.partials(), shape.width])?;
+        let mut segments = partials_of(holdings, shape.rows);
         let first = number(&mut segments, shape.width);
         let mut later = Vec::new();
-        if spread.partials() > shape.rows {
+        if holdings.partials() > shape.rows {
             while let Some(groups) = intermediate(&segments, shape) {
                 later.push(stage(groups, &mut segments, shape.width));
             }
@@ -86,12 +86,16 @@ impl Stages {
 }
 
 /// What the tiles make from their own elements, by tile, or by row if no row is split.
-pub(super) fn partials_of(spread: &Spread, rows: usize) -> Vec<Segment> {
+pub(super) fn partials_of(holdings: &RowHoldings, rows: usize) -> Vec<Segment> {
     let mut segments = Vec::new();
-    for (&tile, share) in spread.tiles().iter().zip(&spread.shares) {
-        segments.extend(share.runs.iter().map(|run| Segment { rows: run.0.clone(), tile, at: 0 }));
+    for (&tile, share) in holdings.tiles().iter().zip(&holdings.by_tile) {
+        segments.extend(share.runs.iter().map(|run| Segment {
+            rows: run.rows.clone(),
+            tile,
+            at: 0,
+        }));
     }
-    if spread.partials() == rows {
+    if holdings.partials() == rows {
         segments.sort_unstable_by_key(|segment| segment.rows.start);
     }
     segments
@@ -101,9 +105,13 @@ pub(super) fn partials_of(spread: &Spread, rows: usize) -> Vec<Segment> {
 pub(super) fn number(segments: &mut [Segment], width: usize) -> Mapping {
     let mut records = 0;
     for segment in &mut *segments {
-        (segment.at, records) = (records, records + segment.rows.len());
+        segment.at = records;
+        records += segment.rows.len();
     }
-    Mapping::runs(&[records, width], segments.iter().map(|s| (s.rows.len() * width, s.tile)))
+    Mapping::runs(
+        &[records, width],
+        segments.iter().map(|segment| (segment.rows.len() * width, segment.tile)),
+    )
 }
 
 /// A group for each of the ascending, disjoint `pieces`, with all that it needs of the segments.
@@ -112,7 +120,9 @@ pub(super) fn gather(segments: &[Segment], pieces: Vec<(Range<usize>, TileId)>) 
     let mut groups: Vec<Group> = pieces.into_iter().map(group).collect();
     for segment in segments {
         let first = groups.partition_point(|group| group.rows.end <= segment.rows.start);
-        for group in groups[first..].iter_mut().take_while(|g| g.rows.start < segment.rows.end) {
+        for group in
+            groups[first..].iter_mut().take_while(|group| group.rows.start < segment.rows.end)
+        {
             let rows =
                 segment.rows.start.max(group.rows.start)..segment.rows.end.min(group.rows.end);
             let at = segment.at + rows.start - segment.rows.start;
@@ -152,26 +162,28 @@ fn intermediate(segments: &[Segment], shape: &Shape) -> Option<Vec<Group>> {
 
 /// Makes the stage that computes `groups`, which become the segments of the next.
 pub(super) fn stage(groups: Vec<Group>, segments: &mut Vec<Segment>, width: usize) -> Stage {
-    *segments =
-        groups.iter().map(|g| Segment { rows: g.rows.clone(), tile: g.tile, at: 0 }).collect();
+    *segments = groups
+        .iter()
+        .map(|group| Segment { rows: group.rows.clone(), tile: group.tile, at: 0 })
+        .collect();
     let mapping = number(segments, width);
     let mut by_tile: Vec<&Group> = groups.iter().collect();
     by_tile.sort_by_key(|group| group.tile);
     let mut wanted = RegionsBuilder::default();
-    let mut jobs = Vec::new();
+    let mut merges = Vec::new();
     for groups in by_tile.chunk_by(|a, b| a.tile == b.tile) {
-        let mut job = Job::default();
+        let mut merge = Merge::default();
         for group in groups {
             for Segment { rows, at, .. } in &group.sources {
                 wanted.run(at * width..(at + rows.len()) * width);
-                let first = job.records + rows.start - group.rows.start;
-                job.runs.push(first..first + rows.len());
-                job.received += rows.len();
+                let first = merge.records + rows.start - group.rows.start;
+                merge.runs.push(first..first + rows.len());
+                merge.received += rows.len();
             }
-            job.records += group.rows.len();
+            merge.records += group.rows.len();
         }
         wanted.give_to(groups[0].tile);
-        jobs.push(job);
+        merges.push(merge);
     }
-    Stage { wanted: Arc::new(wanted.disjoint()), mapping, jobs: Arc::new(jobs) }
+    Stage { wanted: Arc::new(wanted.disjoint()), mapping, merges: Arc::new(merges) }
 }

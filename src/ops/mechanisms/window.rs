@@ -46,13 +46,14 @@ impl Slide {
         (outputs - 1) * self.stride + (taps - 1) * self.dilation + 1
     }
 
-    /// The most inputs among those.
+    /// The most inputs that lie in a [`Self::span`].
     pub(crate) fn extent(&self, outputs: usize, taps: usize) -> usize {
         let span = self.span(outputs, taps);
-        if self.spacing == 1 { span } else { span.div_ceil(self.spacing) }.min(self.input)
+        let inputs = if self.spacing == 1 { span } else { span.div_ceil(self.spacing) };
+        inputs.min(self.input)
     }
 
-    /// From the output's gradient to the input's, with the taps reversed.
+    /// The slide from the output's gradient to the input's, with the taps reversed.
     pub(crate) fn to_input(self) -> Self {
         let pad = ((self.taps - 1) * self.dilation) as i64 - self.pad;
         Self {
@@ -65,7 +66,7 @@ impl Slide {
         }
     }
 
-    /// From the input to the taps' gradient, with the output's gradient as the taps.
+    /// The slide from the input to the taps' gradient, with the output's gradient as the taps.
     pub(crate) fn to_taps(self) -> Self {
         Self {
             output: self.taps,
@@ -86,7 +87,8 @@ pub(crate) struct Windows<'a> {
     held: &'a [Range<usize>],
     row: usize,
     output: Coordinates,
-    /// For each tap of a window that is wholly held, its distance from the first. Empty until one is.
+    /// For each tap of a window that is wholly held, its distance from the first. It is empty
+    /// until such a window is met.
     offsets: Vec<u32>,
 }
 
@@ -155,7 +157,7 @@ impl<'a> Windows<'a> {
             let taps = &self.taps[axis];
             let inner = places.len();
             places.resize(inner * taps.len(), None);
-            // Backwards, so that the first tap's places are read before they are replaced.
+            // The taps go backwards, so that the first tap's places are read before they are replaced.
             for (nth, tap) in taps.clone().enumerate().rev() {
                 let source = slide.source(self.output[axis], tap).filter(|at| held.contains(at));
                 let offset = source.map(|at| ((at - held.start) * stride) as u32);

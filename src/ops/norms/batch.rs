@@ -21,7 +21,8 @@ pub(crate) fn batch_norm(args: &mut Args<'_>) -> Result<Vec<Value>> {
         args.is_training()? || ((7..14).contains(&args.opset) && args.named_outputs > 1);
     let is_spatial = args.opset >= 9 || args.flag("spatial", true)?;
     let size = |axis: usize| if axis == 1 || !is_spatial { x.shape()[axis] } else { 1 };
-    let (along, mut all): (Vec<usize>, _) = ((1..x.rank()).map(size).collect(), vec![x.clone()]);
+    let along: Vec<usize> = (1..x.rank()).map(size).collect();
+    let mut all = vec![x.clone()];
     for index in 1..5 {
         let given = args.floats(index)?;
         ensure!(
@@ -34,12 +35,12 @@ pub(crate) fn batch_norm(args: &mut Args<'_>) -> Result<Vec<Value>> {
         all.push(given.seen_as(&*along));
     }
     if !is_training {
-        return Ok(vec![apply(args, BatchNorm { epsilon }, &Vec::from_iter(&all))?]);
+        return Ok(vec![apply(args, BatchNorm { epsilon }, &all.iter().collect::<Vec<_>>())?]);
     }
 
     let axes = (0..x.rank()).filter(|&axis| axis == 0 || (axis > 1 && is_spatial)).collect();
     let norm = LayerNorm { axes, epsilon, stash: x.dtype().widened() };
-    let found = args.add(Op::new(norm, &Vec::from_iter(&all[..3]))?)?;
+    let found = args.add(Op::new(norm, &all[..3].iter().collect::<Vec<_>>())?)?;
     let mut outputs = vec![found[0].clone()];
     let mut saved = Vec::new();
     let [old, new] = inputs();
@@ -55,7 +56,7 @@ pub(crate) fn batch_norm(args: &mut Args<'_>) -> Result<Vec<Value>> {
     Ok([outputs, saved].concat())
 }
 
-/// From the input, and each channel's scale, bias, mean and variance.
+/// Batch normalisation for inference. It reads the input, and each channel's scale, bias, mean and variance.
 #[derive(Clone, Debug, Hash)]
 pub(crate) struct BatchNorm {
     pub(crate) epsilon: Real,
@@ -71,19 +72,15 @@ impl Operator for BatchNorm {
         let [x, scale, bias, mean, variance] = std::array::from_fn(|nth| &at.inputs[nth]);
         let [a, b, c] = inputs();
         let dtype = x.dtype();
-        let factor = &a / (&b + self.epsilon.0).then(Unary::Sqrt);
+        let Real(epsilon) = self.epsilon;
+        let factor = &a / (&b + epsilon).then(Unary::Sqrt);
         let wide = dtype.widened();
         let factor = map(builder, "find each channel's factor", factor, &[scale, variance], wide)?;
         if wide != dtype {
             // An offset that took in the mean would cancel away a narrow type's few digits.
             let expr = (a - b) * c + Expr::Input(3);
-            return Ok(vec![map(
-                builder,
-                "scale and shift",
-                expr,
-                &[x, mean, &factor, bias],
-                dtype,
-            )?]);
+            let read = [x, mean, &factor, bias];
+            return Ok(vec![map(builder, "scale and shift", expr, &read, dtype)?]);
         }
         let offset = map(
             builder,
@@ -98,7 +95,8 @@ impl Operator for BatchNorm {
     fn gradient(&self, op: &Op, input: usize, back: &mut dyn Backward) -> Result<Value> {
         let [x, scale, _, mean, variance, _, dy] = inputs();
         let centred = x - mean;
-        let variance = variance + self.epsilon.0;
+        let Real(epsilon) = self.epsilon;
+        let variance = variance + epsilon;
         let deviation = variance.then(Unary::Sqrt);
         let slope = match input {
             0 => dy * scale / deviation,

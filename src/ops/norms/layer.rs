@@ -19,14 +19,16 @@ pub(crate) fn layer_norm(args: &mut Args<'_>) -> Result<Vec<Value>> {
     let all: Vec<Value> =
         [args.floats(0)?, args.floats(1)?].into_iter().chain(args.optional(2)).collect();
     let x = all[0].clone();
-    check_same_type(&Vec::from_iter(&all))?;
-    all[1..].iter().try_for_each(|other| check_broadcasts(other, &x))?;
+    check_same_type(&all.iter().collect::<Vec<_>>())?;
+    for other in &all[1..] {
+        check_broadcasts(other, &x)?;
+    }
     let axes: Vec<usize> = (args.axis(-1, x.rank())?..x.rank()).collect();
     let epsilon = Real(args.epsilon()?);
     let stash = stash_type(args)?;
-    let all = all.iter().map(|it| as_stashed(args, it)).collect::<Result<Vec<_>>>()?;
+    let all = all.iter().map(|input| as_stashed(args, input)).collect::<Result<Vec<_>>>()?;
     let mut outputs =
-        args.add(Op::new(LayerNorm { axes, epsilon, stash }, &Vec::from_iter(&all))?)?;
+        args.add(Op::new(LayerNorm { axes, epsilon, stash }, &all.iter().collect::<Vec<_>>())?)?;
     outputs.truncate(3);
     outputs[0] = converted(args, &outputs[0], x.dtype())?;
     Ok(outputs)
@@ -110,7 +112,7 @@ pub(super) fn storable_difference(dtype: DType) -> (Expr, f64) {
     if dtype == dtype.widened() { (x - mean, 1.0) } else { ((x - mean) * 0.5, 2.0) }
 }
 
-/// From the input, a scale and perhaps a bias. It also gives the mean, the inverse deviation and the
+/// A layer norm, which reads the input, a scale and perhaps a bias. It also gives the mean, the inverse deviation and the
 /// variance.
 #[derive(Clone, Debug, Hash)]
 pub(crate) struct LayerNorm {
@@ -130,8 +132,9 @@ impl Operator for LayerNorm {
         let [a, b, c, d] = inputs();
         let given = at.inputs;
         let dtype = at.inputs[0].dtype();
+        let Real(epsilon) = self.epsilon;
         if dtype == DType::F16 {
-            return half::layer_norm(builder, at, &self.axes, self.epsilon.0);
+            return half::layer_norm(builder, at, &self.axes, epsilon);
         }
         let wide = Combine::Sum.partial_type(dtype);
         let count: usize = self.axes.iter().map(|&axis| given[0].shape()[axis]).product();
@@ -140,7 +143,7 @@ impl Operator for LayerNorm {
         let centred = map(builder, "subtract the mean", difference, &[&given[0], &average], dtype)?;
         let squares = reduce(builder, &centred, &self.axes, Combine::SumOfSquares, wide)?;
         let variance = &a / (count as f64 / (factor * factor));
-        let inverse = (&variance + self.epsilon.0).then(Unary::Sqrt).then(Unary::Reciprocal);
+        let inverse = (&variance + epsilon).then(Unary::Sqrt).then(Unary::Reciprocal);
         let inverse = map(builder, "invert the deviation", inverse, &[&squares], wide)?;
         // A narrow difference has been rounded, so it is taken again.
         let (mut expr, mut read) = if wide == dtype {
@@ -168,7 +171,10 @@ impl Operator for LayerNorm {
         let x = &op.inputs[0];
         let average = back.output(1);
         let inverse = back.output(2);
-        let dy = back.incoming(0).map_or_else(|| filled(back, &x.kind, 0.0), Ok)?;
+        let dy = match back.incoming(0) {
+            Some(gradient) => gradient,
+            None => filled(back, &x.kind, 0.0)?,
+        };
         let read = [&dy, x, &average, &inverse];
         let [a, b, c, d] = inputs();
         match input {
@@ -179,7 +185,7 @@ impl Operator for LayerNorm {
                     is_reached: reached.each_ref().map(Option::is_some),
                 };
                 let read = read.into_iter().chain([&op.inputs[1]]).chain(reached.iter().flatten());
-                apply(back, gradient, &read.into_iter().collect::<Vec<_>>())
+                apply(back, gradient, &read.collect::<Vec<_>>())
             }
             1 => summed_for(back, &op.inputs[1], a * (b - c) * d, &read),
             _ => summed_for(back, &op.inputs[2], a, &[&dy]),
@@ -195,8 +201,8 @@ impl Operator for LayerNorm {
     }
 }
 
-/// From the output's gradient, the input, its mean and inverse deviation, the scale, and the gradients
-/// of the three statistics where they have any.
+/// The gradient of a layer norm's input. It reads the output's gradient, the input, its mean and
+/// inverse deviation, the scale, and the gradients of the three statistics where they have any.
 #[derive(Clone, Debug, Hash)]
 struct LayerNormGrad {
     axes: Vec<usize>,
@@ -215,15 +221,19 @@ impl Operator for LayerNormGrad {
         let wide = Combine::Sum.partial_type(dtype);
         let [dy, x, average, inverse, scale] = std::array::from_fn(|nth| &given[nth]);
         let [a, b, c, d, e, f, g] = inputs();
-        let normal = (wide == dtype)
-            .then(|| map(builder, "normalise again", (&a - &b) * &c, &[x, average, inverse], dtype))
-            .transpose()?;
+        let normal = if wide == dtype {
+            Some(map(builder, "normalise again", (&a - &b) * &c, &[x, average, inverse], dtype)?)
+        } else {
+            None
+        };
         let scaled = map(builder, "scale the gradient", &a * &b, &[dy, scale], wide)?;
         let mean_of = |builder: &mut _, x: &_| mean(builder, x, &self.axes, Combine::Sum, wide);
-        let (mut shift, mut slope);
+        let mut shift;
+        let mut slope;
         if let Some(normal) = &normal {
             let aligned = map(builder, "project the gradient", &a * &b, &[&scaled, normal], dtype)?;
-            (shift, slope) = (mean_of(builder, &scaled)?, mean_of(builder, &aligned)?);
+            shift = mean_of(builder, &scaled)?;
+            slope = mean_of(builder, &aligned)?;
         } else {
             // A narrow type keeps just one wide tensor, which each step writes over.
             shift = mean_of(builder, &scaled)?;
@@ -235,7 +245,7 @@ impl Operator for LayerNormGrad {
 
         let mut extra = given[5..].iter();
         let [of_mean, of_inverse, of_variance] =
-            self.is_reached.map(|is| is.then(|| extra.next()).flatten());
+            self.is_reached.map(|is_reached| if is_reached { extra.next() } else { None });
         if let Some(of_mean) = of_mean {
             let expr = &a - &b / &c / count;
             shift =

@@ -64,13 +64,7 @@ impl Operator for LocalNorm {
         let term = |input| if is_narrow { square(input) } else { Expr::Input(input) };
         let sum = Expr::fold(Binary::Add, &(1..=size).map(term).collect::<Vec<_>>());
         let expr = Expr::Input(0) * (sum * (alpha / size as f64) + bias).with(Binary::Pow, -beta);
-        map(
-            builder,
-            "normalise by the neighbouring channels",
-            expr,
-            &x.iter().chain(&shifted).collect::<Vec<_>>(),
-            kind.dtype,
-        )
-        .map(|y| vec![y])
+        let read: Vec<_> = x.iter().chain(&shifted).collect();
+        Ok(vec![map(builder, "normalise by the neighbouring channels", expr, &read, kind.dtype)?])
     }
 }

@@ -39,7 +39,7 @@ struct Norm {
     p: Real,
 }
 
-/// Avoids the general power, which is a hundred times slower.
+/// `base` to a power. Common exponents avoid the general power, which is a hundred times slower.
 fn raised(base: Expr, exponent: f64) -> Expr {
     match exponent {
         0.5 => base.then(Unary::Sqrt),
@@ -82,10 +82,11 @@ impl Operator for Norm {
         let read = [&op.inputs[0], &back.dy(), &back.output(0)];
         let [x, dy, y] = inputs();
         let sign = x.with(Binary::Greater, 0.0) - x.with(Binary::Less, 0.0);
-        let (slope, read) = match self.p.0 {
+        let Real(p) = self.p;
+        let (slope, read) = match p {
             1.0 => (sign * dy, &read[..2]),
             2.0 => (x.select(&x / y * dy, 0.0), &read[..]),
-            p => (x.select(sign * raised(x.then(Unary::Abs) / y, p - 1.0) * dy, 0.0), &read[..]),
+            _ => (x.select(sign * raised(x.then(Unary::Abs) / y, p - 1.0) * dy, 0.0), &read[..]),
         };
         mapped(back, slope, read, op.inputs[0].dtype())
     }

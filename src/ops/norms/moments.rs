@@ -15,8 +15,8 @@ pub(crate) fn rms_norm(args: &mut Args<'_>) -> Result<Value> {
     let x = args.floats(0)?;
     let scale = args.floats(1)?;
     check_broadcasts(&scale, &x)?;
-    let (x, axes) =
-        (as_stashed(args, &x)?, (args.axis(-1, x.rank())?..x.rank()).collect::<Vec<_>>());
+    let x = as_stashed(args, &x)?;
+    let axes: Vec<_> = (args.axis(-1, x.rank())?..x.rank()).collect();
     let epsilon = args.epsilon()?;
     let last = rms_norm_of(args, &x, Some(&scale), &axes, epsilon)?;
     Ok(args.add(last)?.swap_remove(0))

@@ -40,8 +40,9 @@ impl Pool {
     ) {
         let slides = &self.field.slides;
         let last = inputs.len() - 1;
-        let (held, channels, taps): (_, _, Vec<_>) =
-            (&inputs[1..last], &inputs[last], slides.iter().map(|s| 0..s.taps).collect());
+        let held = &inputs[1..last];
+        let channels = &inputs[last];
+        let taps: Vec<_> = slides.iter().map(|slide| 0..slide.taps).collect();
         if volume(inputs) * volume(outputs) == 0 {
             return;
         }
@@ -90,10 +91,12 @@ impl Pool {
         for ((slide, &after), outputs) in
             self.field.slides.iter().zip(&self.field.pads_after).zip(&outputs[1..])
         {
-            let counted = match (counts_padding, is_dilated) {
-                (true, true) => -slide.pad..i64::MAX,
-                (true, false) => -slide.pad..(slide.input + after) as i64,
-                (false, _) => 0..slide.input as i64,
+            let counted = if !counts_padding {
+                0..slide.input as i64
+            } else if is_dilated {
+                -slide.pad..i64::MAX
+            } else {
+                -slide.pad..(slide.input + after) as i64
             };
             let size = |output| {
                 (0..slide.taps)
@@ -108,9 +111,9 @@ impl Pool {
         for (channels, &size) in
             values.chunks_mut(outputs[outputs.len() - 1].len()).zip(sizes.iter().cycle())
         {
-            channels
-                .iter_mut()
-                .for_each(|value| *value = N::from_f64(value.to_f64() / size.max(1) as f64));
+            for value in channels {
+                *value = N::from_f64(value.to_f64() / size.max(1) as f64);
+            }
         }
     }
 
@@ -130,7 +133,8 @@ impl Pool {
             if !is_max {
                 y[to] = y[to].plus(x[from]);
             } else if chosen[to] < 0 || x[from] > y[to] || (x[from].is_nan() && !y[to].is_nan()) {
-                (y[to], chosen[to]) = (x[from], index);
+                y[to] = x[from];
+                chosen[to] = index;
             }
         });
         self.divide(outputs, &mut y);

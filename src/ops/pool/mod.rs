@@ -5,7 +5,7 @@ mod kernel;
 mod plan;
 
 use self::kernel::{Kind, Pool};
-use self::plan::{Division, estimate};
+use self::plan::{TileBlocks, TiledPool, estimate};
 use crate::error::{Result, ensure};
 use crate::ops::args::Args;
 use crate::ops::elementwise::converted;
@@ -64,7 +64,8 @@ fn pool(args: &mut Args<'_>, x: &Value, kind: Kind) -> Result<Vec<Value>> {
     args.add(Op::new(Pooling { pool, is_backward: false }, &[x])?)
 }
 
-/// Forward, from the input; or backward, from the output's gradient and, for a maximum, its indices.
+/// A pool, which reads the input; or its gradient, which reads the output's gradient and, for a
+/// maximum, its indices.
 #[derive(Clone, Debug, Hash)]
 struct Pooling {
     pool: Pool,
@@ -77,7 +78,7 @@ impl Pooling {
             .field
             .slides
             .iter()
-            .map(|&s| if self.is_backward { s.to_input() } else { s })
+            .map(|&slide| if self.is_backward { slide.to_input() } else { slide })
             .collect()
     }
 
@@ -94,12 +95,11 @@ impl Operator for Pooling {
     fn outputs(&self, inputs: &[Value]) -> Result<Vec<TensorType>> {
         let field = self.slides().into_iter().map(|slide| slide.output);
         let shape: Vec<usize> = inputs[0].shape()[..2].iter().copied().chain(field).collect();
-        let indices = (self.has_indices() && !self.is_backward).then_some(DType::I64);
-        Ok([self.pool.dtype]
-            .into_iter()
-            .chain(indices)
-            .map(|dtype| TensorType::new(dtype, &*shape))
-            .collect())
+        let mut outputs = vec![TensorType::new(self.pool.dtype, &*shape)];
+        if self.has_indices() && !self.is_backward {
+            outputs.push(TensorType::new(DType::I64, shape));
+        }
+        Ok(outputs)
     }
 
     fn emit(&self, builder: &mut ProgramBuilder, at: &Request<'_>) -> Result<Vec<Tensor>> {
@@ -109,10 +109,11 @@ impl Operator for Pooling {
         let read = pick(inputs[0].shape(), &order);
         let dtype = self.pool.dtype;
         let is_backward = self.is_backward;
-        let types = &[dtype, DType::I64][..1 + usize::from(at.wanted.get(1) == Some(&true))];
+        let wants_indices = at.wanted.get(1) == Some(&true);
+        let types: &[DType] = if wants_indices { &[dtype, DType::I64] } else { &[dtype] };
         let split = at.plan.split.as_ref().expect("a pool with outputs has a split");
         let plan = builder.plan((&slides, &read, dtype, split), || {
-            Ok(Division::new(&slides, &read, dtype, split, builder.tiles()))
+            Ok(TiledPool::new(&slides, &read, dtype, split, builder.tiles()))
         })?;
         builder.describe(format!(
             "the work is cut over {} tiles, each with the halo of its windows",
@@ -125,21 +126,22 @@ impl Operator for Pooling {
             .iter()
             .map(|&dtype| builder.allocate("the result", dtype, &plan.mapping))
             .collect();
-        // Indices take a pass of their own.
         let pool = self.pool.clone();
+        // Indices take a pass of their own.
         let passes = inputs.len().max(outputs.len());
         let kernel = Kernel::new(
             plan.clone(),
             move |plan, site, target| {
-                estimate(
-                    target,
-                    &slides,
-                    passes * volume(&plan.blocks[site][0]).div_ceil(Grain::of(dtype).size),
-                )
+                let vectors = volume(&plan.blocks[site].written).div_ceil(Grain::of(dtype).size);
+                estimate(target, &slides, passes * vectors)
             },
             move |plan, site, memory| {
-                let [written, read] = &plan.blocks[site];
-                with_number!(dtype, N => if is_backward { pool.spread::<N>(written, read, memory) } else { pool.combine::<N>(read, written, memory) });
+                let TileBlocks { written, read } = &plan.blocks[site];
+                with_number!(dtype, N => if is_backward {
+                    pool.spread::<N>(written, read, memory);
+                } else {
+                    pool.combine::<N>(read, written, memory);
+                });
                 Ok(())
             },
         );
@@ -165,6 +167,6 @@ impl Operator for Pooling {
     fn planner(&self, op: &Op) -> Option<Box<dyn Planner>> {
         let x = &op.inputs[0];
         let read = pick(x.shape(), &channels_last(x.rank()));
-        Some(Box::new(plan::Work { slides: self.slides(), read, dtype: x.dtype() }))
+        Some(Box::new(plan::PoolPlanner { slides: self.slides(), read, dtype: x.dtype() }))
     }
 }

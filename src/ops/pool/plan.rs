@@ -9,33 +9,39 @@ use crate::ops::mechanisms::reduce::strided_estimate;
 use crate::ops::mechanisms::window::Slide;
 use crate::program::{Site, guess_cycles, guess_unpacking};
 use crate::tensor::shape::even_cuts;
-use crate::tensor::{DType, Grain, Mapping, TileRange};
+use crate::tensor::{DType, Grain, Mapping, Regions, TileRange};
 use crate::tiles::{Estimate, Target};
 
 const VECTOR_BYTES: usize = 8;
 
-/// Each tile's block of what is written, and of what is read.
-pub(super) struct Division {
+/// One tile's block of what is written, and of what is read.
+pub(super) struct TileBlocks {
+    pub(super) written: Block,
+    pub(super) read: Block,
+}
+
+/// A pool under one split.
+pub(super) struct TiledPool {
     pub(super) mapping: Mapping,
-    pub(super) blocks: Vec<[Block; 2]>,
-    pub(super) wanted: Arc<crate::tensor::Regions>,
+    pub(super) blocks: Vec<TileBlocks>,
+    pub(super) wanted: Arc<Regions>,
 }
 
 /// The lengths of the work's dimensions, with the channels in vectors.
 fn lens(slides: &[Slide], read: &[usize], dtype: DType) -> Vec<usize> {
     let vectors = read[read.len() - 1].div_ceil(Grain::of(dtype).size);
-    [read[0]].into_iter().chain(slides.iter().map(|s| s.output)).chain([vectors]).collect()
+    [read[0]].into_iter().chain(slides.iter().map(|slide| slide.output)).chain([vectors]).collect()
 }
 
 #[derive(Hash)]
-pub(super) struct Work {
+pub(super) struct PoolPlanner {
     pub(super) slides: Vec<Slide>,
     /// The input's shape, with its channels last.
     pub(super) read: Vec<usize>,
     pub(super) dtype: DType,
 }
 
-impl Planner for Work {
+impl Planner for PoolPlanner {
     fn heeds_memory_share(&self) -> bool {
         false
     }
@@ -85,7 +91,7 @@ fn splits(
     best.into_iter().map(|parts| Split { parts, passes: 1, ..Split::default() }).collect()
 }
 
-impl Division {
+impl TiledPool {
     pub(super) fn new(
         slides: &[Slide],
         read: &[usize],
@@ -104,16 +110,15 @@ impl Division {
             .collect();
         let with_halo = |written: Block| {
             let mut read = written.clone();
-            slides
-                .iter()
-                .zip(&mut read[1..])
-                .for_each(|(slide, range)| *range = slide.reach(range, &(0..slide.taps)));
-            [written, read]
+            for (slide, range) in slides.iter().zip(&mut read[1..]) {
+                *range = slide.reach(range, &(0..slide.taps));
+            }
+            TileBlocks { written, read }
         };
         let blocks: Vec<_> = partition.blocks().into_iter().map(with_halo).collect();
         let wanted = boxes(
             read,
-            partition.tiles().into_iter().zip(blocks.iter().map(|block| block[1].clone())),
+            partition.tiles().into_iter().zip(blocks.iter().map(|block| block.read.clone())),
         );
         Self {
             mapping: Mapping::grid(&partition.cuts, partition.tiles()),
@@ -123,7 +128,7 @@ impl Division {
     }
 }
 
-/// At the rates of PopLibs' strided reduction, which a window is. A vector takes as long as one i32.
+/// A window is costed as PopLibs' strided reduction. A vector takes as long as one i32.
 pub(super) fn estimate(target: &Target, slides: &[Slide], vectors: usize) -> Estimate {
     let taps: usize = slides.iter().map(|slide| slide.taps.div_ceil(slide.spacing)).product();
     strided_estimate(target, vectors, taps, DType::I32)

@@ -78,7 +78,8 @@ fn product(
     let filters = weights[0];
     let inner = weights[1];
     let columns = weights[0] / groups;
-    let (inputs, outputs): (Vec<_>, Vec<_>) = field.iter().map(|s| (s.input, s.output)).unzip();
+    let (inputs, outputs): (Vec<_>, Vec<_>) =
+        field.iter().map(|slide| (slide.input, slide.output)).unzip();
     let shape = [&[rows, filters], &outputs[..]].concat();
     shape::checked_len(&shape)?;
 
@@ -93,8 +94,8 @@ fn product(
     // and the whole axes join the one that is `joined`.
     let side = |front: [usize; 3], sizes: &[usize], order: [usize; 3], joined: usize| {
         let [first, groups, last] = order.map(|axis| {
-            let whole = whole.iter().filter(|_| axis == joined).map(|axis| 3 + axis);
-            whole.chain([axis]).collect::<Vec<_>>()
+            let merged = if axis == joined { &whole[..] } else { &[] };
+            merged.iter().map(|field_axis| 3 + field_axis).chain([axis]).collect::<Vec<_>>()
         });
         let axes = [first].into_iter().chain(sliding.iter().map(|axis| vec![3 + axis]));
         Arrangement::new(&[&front, sizes].concat(), &axes.chain([groups, last]).collect::<Vec<_>>())

@@ -31,7 +31,7 @@ pub(crate) fn einsum(args: &mut Args<'_>) -> Result<Value> {
         "{} operands is over the limit of {MAX_OPERANDS}; split the equation",
         given.len()
     );
-    let dtype = check_same_type(&Vec::from_iter(&given))?;
+    let dtype = check_same_type(&given.iter().collect::<Vec<_>>())?;
     let text = args.text("equation")?.ok_or_else(|| invalid!("it needs `equation`"))?;
     let Equation { operands, mut output } =
         Equation::parse(text, &given.iter().map(Value::rank).collect::<Vec<_>>())?;
@@ -128,7 +128,8 @@ struct Term {
 impl Term {
     fn new(net: &mut dyn Net, labels: &[Label], x: &Value) -> Result<Self> {
         let axes = labels.iter().copied().zip(x.shape().iter().copied());
-        let (mut labels, shape): (Vec<Label>, Vec<usize>) = axes.filter(|axis| axis.1 > 1).unzip();
+        let (mut labels, shape): (Vec<Label>, Vec<usize>) =
+            axes.filter(|&(_, size)| size > 1).unzip();
         let mut value = x.seen_as(shape);
         let repeat = |labels: &[Label]| {
             (0..labels.len()).find_map(|late| {

@@ -7,7 +7,7 @@ use crate::error::{Result, ensure, invalid};
 /// The name of an axis. Implicit outputs are in this order.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum Label {
-    /// Under an ellipsis, counted back from its end: -1 is the last.
+    /// An axis under an ellipsis, counted back from its end: -1 is the last.
     Unnamed(isize),
     Letter(char),
 }
@@ -30,8 +30,10 @@ pub(super) struct Equation {
 impl Equation {
     pub(super) fn parse(text: &str, ranks: &[usize]) -> Result<Self> {
         let text = text.replace(' ', "");
-        let (left, right) =
-            text.split_once("->").map_or((&*text, None), |(left, right)| (left, Some(right)));
+        let (left, right) = match text.split_once("->") {
+            Some((left, right)) => (left, Some(right)),
+            None => (&*text, None),
+        };
         let terms: Vec<&str> = left.split(',').collect();
         ensure!(
             terms.len() == ranks.len(),

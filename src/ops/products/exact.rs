@@ -10,8 +10,7 @@ use crate::error::Result;
 use crate::ops::mechanisms::contraction::Contraction;
 use crate::ops::mechanisms::expr::inputs;
 use crate::ops::mechanisms::map::{cast, map};
-use crate::ops::mechanisms::planner::Planner;
-use crate::ops::mechanisms::planner::Split;
+use crate::ops::mechanisms::planner::{Planner, Split};
 use crate::ops::operator::{Net, Op, Operator, Request, Role, Wish, apply};
 use crate::ops::plan::Plan;
 use crate::ops::value::Value;
@@ -25,19 +24,28 @@ const RUN_GRAIN: usize = 8;
 /// A product that needs more runs is taken in integers, on the vector unit (assumed).
 const MAX_RUNS: usize = 1024;
 
-/// The i32 result of `product` on two operands, each less a zero point that broadcasts to it.
+/// An operand of 8-bit integers.
+#[derive(Clone, Copy)]
+pub(crate) struct Quantised<'a> {
+    pub(crate) values: &'a Value,
+    /// It broadcasts to the values, and is subtracted from them.
+    pub(crate) zero_point: Option<&'a Value>,
+}
+
+/// The i32 result of `product` on two operands.
 pub(crate) fn exact_product(
     net: &mut dyn Net,
     mut product: Product,
-    operands: [(&Value, Option<&Value>); 2],
+    left: Quantised<'_>,
+    right: Quantised<'_>,
 ) -> Result<Value> {
-    let largest = |(x, zero): (&Value, Option<&Value>)| match (x.dtype(), zero) {
+    let largest = |operand: Quantised<'_>| match (operand.values.dtype(), operand.zero_point) {
         (DType::I8, None) => 128,
         _ => 255,
     };
     let Contraction { inner, ref field, .. } = product.problem;
     let taps: usize = field.iter().map(|slide| slide.taps).product();
-    let longest = EXACT_IN_F32 / (largest(operands[0]) * largest(operands[1])) / taps;
+    let longest = EXACT_IN_F32 / (largest(left) * largest(right)) / taps;
     let (dtype, run) = if inner <= longest {
         (DType::F32, inner)
     } else if inner <= longest * MAX_RUNS {
@@ -48,9 +56,14 @@ pub(crate) fn exact_product(
         (DType::I32, inner)
     };
     product.problem.dtype = dtype;
-    let [(a, a_zero), (b, b_zero)] = operands;
-    let zeros = [a_zero.map(|_| 2), b_zero.map(|_| 2 + usize::from(a_zero.is_some()))];
-    let inputs: Vec<_> = [a, b].into_iter().chain(a_zero).chain(b_zero).collect();
+    let mut inputs = vec![left.values, right.values];
+    let mut zeros = [None; 2];
+    for (input, operand) in zeros.iter_mut().zip([left, right]) {
+        if let Some(zero_point) = operand.zero_point {
+            *input = Some(inputs.len());
+            inputs.push(zero_point);
+        }
+    }
     apply(net, ExactProduct { product, run, zeros }, &inputs)
 }
 
@@ -93,7 +106,8 @@ impl ExactProduct {
         &self,
         builder: &mut ProgramBuilder,
         operand: usize,
-        (x, zero): (&Tensor, Option<&Tensor>),
+        x: &Tensor,
+        zero: Option<&Tensor>,
         run: &Range<usize>,
     ) -> Result<Tensor> {
         let side = &self.product.sides[operand];
@@ -129,15 +143,17 @@ impl Operator for ExactProduct {
                 self.run
             ),
         });
-        let [left_zero, right_zero] = self.zeros.map(|input| {
-            input.map(|input| cast(builder, &at.inputs[input], problem.dtype)).transpose()
-        });
-        let left_zero = left_zero?;
-        let right_zero = right_zero?;
+        let mut zero_point = |operand: usize| {
+            self.zeros[operand]
+                .map(|input| cast(builder, &at.inputs[input], problem.dtype))
+                .transpose()
+        };
+        let left_zero = zero_point(0)?;
+        let right_zero = zero_point(1)?;
         let mut total = None;
         for run in self.runs() {
-            let left = self.widened(builder, 0, (&at.inputs[0], left_zero.as_ref()), &run)?;
-            let right = self.widened(builder, 1, (&at.inputs[1], right_zero.as_ref()), &run)?;
+            let left = self.widened(builder, 0, &at.inputs[0], left_zero.as_ref(), &run)?;
+            let right = self.widened(builder, 1, &at.inputs[1], right_zero.as_ref(), &run)?;
             let (problem, split) = self.planned(run.len(), at.plan, builder.site())?;
             let sums = problem.lower(builder, [&left, &right], None, Some(&split))?;
             let sums = cast(builder, &sums, DType::I32)?;
@@ -148,7 +164,8 @@ impl Operator for ExactProduct {
                 None => sums,
             });
         }
-        Ok(vec![sides[2].undo(total.expect("it is not empty"))?.reshape(shape)?])
+        let total = total.expect("a product that is not empty has a run");
+        Ok(vec![sides[2].undo(total)?.reshape(shape)?])
     }
 
     fn planner(&self, _: &Op) -> Option<Box<dyn Planner>> {

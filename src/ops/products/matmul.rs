@@ -12,7 +12,7 @@ use crate::ops::operator::{Net, Real, apply};
 use crate::ops::value::Value;
 use crate::tensor::{DType, shape};
 
-/// From the arrangements of the two operands and the result.
+/// Makes the operator from the arrangements of the two operands and the result.
 fn product(dtype: DType, sides: [Arrangement; 3], shape: Vec<usize>) -> Product {
     let left = &sides[0].merged;
     let columns = sides[1].merged[2];
@@ -53,7 +53,7 @@ pub(crate) fn multiplied(net: &mut dyn Net, a: &Value, b: &Value) -> Result<Valu
     apply(net, matrix_product(check_same_type(&[a, b])?, a, b)?, &[a, b])
 }
 
-/// As [`multiplied`], but planned for little memory before few cycles.
+/// The same product as [`multiplied`], planned for little memory before few cycles.
 pub(crate) fn leanly_multiplied(net: &mut dyn Net, a: &Value, b: &Value) -> Result<Value> {
     let mut product = matrix_product(check_same_type(&[a, b])?, a, b)?;
     product.problem.is_lean = true;
@@ -72,7 +72,7 @@ pub(crate) fn matrix_product(dtype: DType, a: &Value, b: &Value) -> Result<Produ
     let rank = a.rank().max(b.rank()).max(2);
     let padded = |shape: &[usize]| [&vec![1; rank - shape.len()], shape].concat();
     let left = padded(a.shape());
-    let right = padded(&[b.shape(), &[1][..usize::from(b.rank() == 1)]].concat());
+    let right = if b.rank() == 1 { padded(&[b.shape()[0], 1]) } else { padded(b.shape()) };
     let row = rank - 2;
     let column = rank - 1;
     ensure!(
@@ -99,9 +99,13 @@ pub(crate) fn matrix_product(dtype: DType, a: &Value, b: &Value) -> Result<Produ
         Arrangement::new(&right, &[axes(&is_rows, &[row]), groups.clone(), columns.clone()]),
         Arrangement::new(&result, &[rows, groups, columns]),
     ];
-    let own = [(a.rank() > 1, left[row]), (b.rank() > 1, right[column])];
-    let shape: Vec<usize> =
-        batch.into_iter().chain(own.into_iter().filter(|axis| axis.0).map(|axis| axis.1)).collect();
+    let mut shape = batch;
+    if a.rank() > 1 {
+        shape.push(left[row]);
+    }
+    if b.rank() > 1 {
+        shape.push(right[column]);
+    }
     Ok(product(dtype, sides, shape))
 }
 
@@ -136,8 +140,8 @@ pub(crate) fn gemm(args: &mut Args<'_>) -> Result<Value> {
     );
     let shape = [shape::pick(a.shape(), &of_left[0]), vec![right.merged[2]]].concat();
     shape::checked_len(&shape)?;
-    let alpha = args.float("alpha")?;
-    let beta = args.float("beta")?;
+    let alpha = args.float("alpha")?.unwrap_or(1.0);
+    let beta = args.float("beta")?.unwrap_or(1.0);
     if let Some(c) = &c {
         ensure!(
             shape::broadcast(c.shape(), &shape)? == shape,
@@ -145,31 +149,30 @@ pub(crate) fn gemm(args: &mut Args<'_>) -> Result<Value> {
             c.kind
         );
     }
-    let [scale, bias_scale] = [alpha, beta].map(|given| Real(given.unwrap_or(1.0)));
     let result = Arrangement::new(&shape, &axes(shape.len(), false));
     let plain = holding_its_weight(args, product(dtype, [left, right, result], shape), [&a, &b]);
     // As in BLAS, a `beta` of 0 leaves the term out even where it is not finite.
-    let c = c.filter(|_| bias_scale.0 != 0.0);
-    let has_fraction = scale.0.fract() != 0.0 || (c.is_some() && bias_scale.0.fract() != 0.0);
+    let c = if beta == 0.0 { None } else { c };
+    let has_fraction = alpha.fract() != 0.0 || (c.is_some() && beta.fract() != 0.0);
     if dtype.is_integer() && has_fraction {
-        let terms = [(apply(args, plain, &[&a, &b])?, scale)];
-        return truncated_sum(args, terms.into_iter().chain(c.map(|c| (c, bias_scale))), dtype);
+        let terms = [(apply(args, plain, &[&a, &b])?, alpha)];
+        return truncated_sum(args, terms.into_iter().chain(c.map(|c| (c, beta))), dtype);
     }
-    let inputs = [&a, &b].into_iter().chain(&c);
-    apply(args, Product { scale, bias_scale, ..plain }, &inputs.into_iter().collect::<Vec<_>>())
+    let inputs: Vec<_> = [&a, &b].into_iter().chain(&c).collect();
+    apply(args, Product { scale: Real(alpha), bias_scale: Real(beta), ..plain }, &inputs)
 }
 
 /// Integers, each times a fraction, are added as floats and truncated once.
 fn truncated_sum(
     net: &mut dyn Net,
-    terms: impl Iterator<Item = (Value, Real)>,
+    terms: impl Iterator<Item = (Value, f64)>,
     dtype: DType,
 ) -> Result<Value> {
     let mut floats = Vec::new();
     let mut scaled = Vec::new();
-    for (term, Real(scale)) in terms {
+    for (term, scale) in terms {
         scaled.push(Expr::Input(floats.len()) * scale);
         floats.push(converted(net, &term, DType::F64)?);
     }
-    mapped(net, Expr::fold(Binary::Add, &scaled), &Vec::from_iter(&floats), dtype)
+    mapped(net, Expr::fold(Binary::Add, &scaled), &floats.iter().collect::<Vec<_>>(), dtype)
 }

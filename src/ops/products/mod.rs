@@ -9,6 +9,6 @@ mod product;
 
 pub(super) use conv::{conv, conv_transpose, convolution};
 pub(super) use einsum::einsum;
-pub(super) use exact::exact_product;
+pub(super) use exact::{Quantised, exact_product};
 pub(super) use matmul::{gemm, leanly_multiplied, matmul, matrix_product, multiplied};
 pub(crate) use product::Product;

@@ -6,7 +6,7 @@ use crate::ops::args::Args;
 use crate::ops::elementwise::converted;
 use crate::ops::map::mapped;
 use crate::ops::mechanisms::expr::inputs;
-use crate::ops::products::{convolution, exact_product, matrix_product};
+use crate::ops::products::{Quantised, convolution, exact_product, matrix_product};
 use crate::ops::value::Value;
 use crate::tensor::{DType, shape};
 
@@ -82,6 +82,10 @@ impl Operand {
         args.optional(index).map(checked).transpose()
     }
 
+    fn less<'a>(&'a self, zero_point: Option<&'a Value>) -> Quantised<'a> {
+        Quantised { values: &self.values, zero_point }
+    }
+
     fn scale(&self, args: &mut Args<'_>, index: usize) -> Result<Value> {
         let scale = self.aligned("scale", args.floats(index)?)?;
         converted(args, &scale, DType::F32)
@@ -93,14 +97,14 @@ fn matrix_sums(args: &mut Args<'_>, [a, b]: &[Operand; 2], zeros: [usize; 2]) ->
     let product = matrix_product(DType::I32, &a.values, &b.values)?;
     let a_zero = a.zero(args, zeros[0])?;
     let b_zero = b.zero(args, zeros[1])?;
-    exact_product(args, product, [(&a.values, a_zero.as_ref()), (&b.values, b_zero.as_ref())])
+    exact_product(args, product, a.less(a_zero.as_ref()), b.less(b_zero.as_ref()))
 }
 
 fn window_sums(args: &mut Args<'_>, [x, w]: &[Operand; 2], zeros: [usize; 2]) -> Result<Value> {
     let product = convolution(args, DType::I32, &x.values, &w.values)?;
     let x_zero = x.zero(args, zeros[0])?;
     let w_zero = w.zero(args, zeros[1])?;
-    exact_product(args, product, [(&x.values, x_zero.as_ref()), (&w.values, w_zero.as_ref())])
+    exact_product(args, product, x.less(x_zero.as_ref()), w.less(w_zero.as_ref()))
 }
 
 pub(crate) fn matmul_integer(args: &mut Args<'_>) -> Result<Value> {
@@ -147,7 +151,8 @@ pub(crate) fn qlinear_conv(args: &mut Args<'_>) -> Result<Value> {
     requantised(args, &sums, &scales)
 }
 
-/// From the operands' scales to the output's scale and zero point, which are the seventh and eighth inputs.
+/// Takes sums from the operands' scales to the output's scale and zero point, which are the seventh
+/// and eighth inputs.
 fn requantised(args: &mut Args<'_>, sums: &Value, [left, right]: &[Value; 2]) -> Result<Value> {
     let output = Operand { values: sums.clone(), along: None, summed: None };
     let scale = output.scale(args, 6)?;

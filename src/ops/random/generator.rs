@@ -34,13 +34,15 @@ impl Bits {
     /// Uniform, from 0 to below 1.
     pub(super) fn fraction(self) -> f64 {
         const DIGITS: u32 = f64::MANTISSA_DIGITS;
-        (self.0 >> (u64::BITS - DIGITS)) as f64 / (1u64 << DIGITS) as f64
+        let Self(word) = self;
+        (word >> (u64::BITS - DIGITS)) as f64 / (1u64 << DIGITS) as f64
     }
 
     /// Standard normal, by Box and Muller's transform of the two halves.
     pub(super) fn normal(self) -> f64 {
+        let Self(word) = self;
         let [radial, angular] =
-            [self.0 >> 32, self.0].map(|half| (f64::from(half as u32) + 0.5) / (1u64 << 32) as f64);
+            [word >> 32, word].map(|half| (f64::from(half as u32) + 0.5) / (1u64 << 32) as f64);
         (-2.0 * libm::log(radial)).sqrt() * libm::cos(TAU * angular)
     }
 }
@@ -53,7 +55,8 @@ pub(super) fn draw_issues(dtype: DType) -> f64 {
 pub(super) fn draw(
     builder: &mut ProgramBuilder,
     inputs: &[&Tensor],
-    (dtype, mapping): (DType, &Mapping),
+    dtype: DType,
+    mapping: &Mapping,
     issues: f64,
     write: impl Fn(&[Bits], &mut TileMemory<'_>) + Send + Sync + 'static,
 ) -> Result<Tensor> {
@@ -69,8 +72,8 @@ pub(super) fn draw(
             let seed = memory.input::<u32>(0)?[0].into();
             let mut bits = vec![Bits(0); for_run.share(site)];
             for nest in holdings.on(for_run.tiles()[site]) {
-                nest.for_each(|at| {
-                    bits[at.to as usize] = Bits::of(seed, at.from as u64);
+                nest.for_each(|point| {
+                    bits[point.to as usize] = Bits::of(seed, point.from as u64);
                 });
             }
             write(&bits, memory);

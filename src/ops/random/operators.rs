@@ -38,7 +38,11 @@ impl Distribution {
                 memory.store(0, &bits.iter().map(between).collect::<Vec<_>>());
                 // Rounding to the element type can reach the open end.
                 memory.update(0, |stored: &mut [f64]| {
-                    stored.iter_mut().filter(|x| **x >= high).for_each(|x| *x = low);
+                    for draw in stored {
+                        if *draw >= high {
+                            *draw = low;
+                        }
+                    }
                 });
             }
             Self::Normal { mean: Real(mean), scale: Real(scale) } => {
@@ -79,7 +83,7 @@ impl Operator for Draw {
             at.created[0].clone().unwrap_or_else(|| Mapping::linear(&self.kind, builder.tiles()));
         let write =
             move |bits: &[Bits], memory: &mut TileMemory<'_>| distribution.write(bits, memory);
-        Ok(vec![draw(builder, &[&at.inputs[0]], (dtype, &mapping), draw_issues(dtype), write)?])
+        Ok(vec![draw(builder, &[&at.inputs[0]], dtype, &mapping, draw_issues(dtype), write)?])
     }
 
     fn creates_output(&self, _: usize) -> bool {
@@ -87,7 +91,7 @@ impl Operator for Draw {
     }
 }
 
-/// 1 with each probability in `chances`, and else 0.
+/// Draws 1 with each probability in `chances`, and otherwise 0.
 pub(super) fn successes(
     net: &mut dyn Net,
     seed: u32,
@@ -98,7 +102,7 @@ pub(super) fn successes(
     apply(net, Trial { dtype, is_complement: false }, &[&seed, chances])
 }
 
-/// For each element of `x`, and laid out as it is: false with the probability `ratio`.
+/// Draws a mask that is laid out as `x` is. Each element is false with the probability `ratio`.
 pub(crate) fn survivors(net: &mut dyn Net, seed: u32, ratio: &Value, x: &Value) -> Result<Value> {
     let seed = seed_tensor(net, seed);
     apply(net, Trial { dtype: DType::Bool, is_complement: true }, &[&seed, ratio, x])
@@ -129,14 +133,14 @@ impl Operator for Trial {
             let chances = memory.load::<f64>(1);
             memory.store(0, &bits.iter().zip(chances.iter()).map(outcome).collect::<Vec<_>>());
         };
-        Ok(vec![draw(builder, &[&at.inputs[0], &at.inputs[1]], (dtype, &mapping), issues, write)?])
+        Ok(vec![draw(builder, &[&at.inputs[0], &at.inputs[1]], dtype, &mapping, issues, write)?])
     }
 
     fn gradient(&self, op: &Op, input: usize, back: &mut dyn Backward) -> Result<Value> {
         filled(back, &op.inputs[input].kind, 0.0)
     }
 
-    /// Whole numbers that are probabilities. A ratio of 1 would leave nothing to scale.
+    /// Generated inputs are whole numbers that are probabilities. A ratio of 1 would leave nothing to scale.
     fn domain(&self, input: usize) -> Domain {
         match input {
             1 => Domain::Below(if self.is_complement { 1 } else { 2 }),

@@ -24,14 +24,14 @@ pub(crate) fn seed(args: &mut Args<'_>) -> Result<u32> {
 /// Reads the type of an op's output.
 type TypeReader = fn(&mut Args<'_>) -> Result<TensorType>;
 
-/// From the attributes `shape` and `dtype`.
+/// The type that is given by the attributes `shape` and `dtype`.
 pub(crate) fn declared_type(args: &mut Args<'_>) -> Result<TensorType> {
     let shape = args.ints("shape")?.ok_or_else(|| invalid!("it needs `shape`"))?;
     let dtype = type_attribute(args, "dtype")?.unwrap_or(args.constants.stored_type(DType::F32));
     Ok(TensorType::new(dtype, sizes("shape", &shape)?))
 }
 
-/// The input's, unless the attribute `dtype` gives another.
+/// The input's type, unless the attribute `dtype` gives another.
 pub(crate) fn input_type(args: &mut Args<'_>) -> Result<TensorType> {
     let x = args.input(0)?;
     Ok(TensorType::new(type_attribute(args, "dtype")?.unwrap_or(x.dtype()), x.shape()))
@@ -44,11 +44,11 @@ fn parameter(args: &mut Args<'_>, name: &'static str, default: f64) -> Result<Re
 }
 
 pub(crate) fn uniform(args: &mut Args<'_>, kind: TypeReader) -> Result<Value> {
-    let low = parameter(args, "low", 0.0)?;
-    let high = parameter(args, "high", 1.0)?;
-    let is_ordered = low.0 <= high.0;
-    ensure!(is_ordered, "`low` is {}, above `high`, which is {}", low.0, high.0);
-    floats(args, kind, Distribution::Uniform { low, high })
+    let Real(low) = parameter(args, "low", 0.0)?;
+    let Real(high) = parameter(args, "high", 1.0)?;
+    let is_ordered = low <= high;
+    ensure!(is_ordered, "`low` is {low}, above `high`, which is {high}");
+    floats(args, kind, Distribution::Uniform { low: Real(low), high: Real(high) })
 }
 
 pub(crate) fn normal(args: &mut Args<'_>, kind: TypeReader) -> Result<Value> {
@@ -86,10 +86,11 @@ pub(crate) fn multinomial(args: &mut Args<'_>) -> Result<Value> {
     let dtype = type_attribute(args, "dtype")?.unwrap_or(DType::I32);
     ensure!(matches!(dtype, DType::I32 | DType::I64), "`dtype` must be i32 or i64, not {dtype}");
 
-    let (x, wide) = (x.seen_as([batch, 1, classes]), x.dtype().widened());
+    let x = x.seen_as([batch, 1, classes]);
+    let wide = x.dtype().widened();
     // Without this, large log-probabilities would round the noise away.
     let likeliest = over_classes(args, Combine::Max, &x, &[batch, 1, 1])?;
-    // Above 0, so that the noise is finite and a class of probability 0 never ties with another.
+    // The draws are above 0, so that the noise is finite and a class of probability 0 never ties with another.
     let open = Distribution::Uniform { low: Real(f32::MIN_POSITIVE.into()), high: Real(1.0) };
     let draws = drawn(args, seed, TensorType::new(wide, [batch, samples, classes]), open)?;
     let [logit, most, fraction] = inputs();

@@ -1,7 +1,8 @@
 //! Ops that a planner cuts into blocks: products, images and lookups.
 
 use super::entry::table;
-use crate::ops::{images, indexing, pool, products, quantised};
+use crate::ops::indexing::{self, SCATTER_ALGORITHMS};
+use crate::ops::{images, pool, products, quantised};
 
 table! {
     "products" {
@@ -26,10 +27,10 @@ table! {
         GatherElements: Kernel => indexing::gather_elements,
         GatherND: Kernel => indexing::gather_nd,
         ReverseSequence: Expands => indexing::reverse_sequence,
-        Scatter: Kernel => indexing::scatter_elements,
-        ScatterElements: Kernel => indexing::scatter_elements,
-        ScatterND: Kernel => indexing::scatter_nd,
-        TensorScatter: Expands => indexing::tensor_scatter,
+        Scatter: Kernel with SCATTER_ALGORITHMS => indexing::scatter_elements,
+        ScatterElements: Kernel with SCATTER_ALGORITHMS => indexing::scatter_elements,
+        ScatterND: Kernel with SCATTER_ALGORITHMS => indexing::scatter_nd,
+        TensorScatter: Expands with SCATTER_ALGORITHMS => indexing::tensor_scatter,
     }
     "quantised" {
         ConvInteger: Kernel => quantised::conv_integer,

@@ -1,6 +1,7 @@
 //! A line of the table.
 
 use crate::error::Result;
+use crate::ops::algorithm::Algorithm;
 use crate::ops::args::Args;
 use crate::ops::value::Value;
 
@@ -13,6 +14,11 @@ pub(crate) struct OpType {
     pub(crate) domain: &'static str,
     pub(crate) family: &'static str,
     pub(crate) lowering: Lowering,
+    /// The choices that its operator offers, for listings that have no operator to ask.
+    pub(super) algorithms: &'static [Algorithm],
+    /// The op type that a profile gives its gradient.
+    pub(super) gradient_name: &'static str,
+    pub(super) gradient_algorithms: &'static [Algorithm],
     /// Adds a node's ops to the graph, and gives its outputs.
     pub(crate) read: fn(&mut Args<'_>) -> Result<Vec<Value>>,
 }
@@ -38,13 +44,21 @@ pub(super) fn outputs<T: Into<Vec<Value>>>(
     read(args).map(Into::into)
 }
 
+/// Each line is `Name in DOMAIN: Lowering with ALGORITHMS, GRADIENT_ALGORITHMS => reader`. The domain
+/// and the algorithms may be left out.
 macro_rules! table {
-    ($($family:literal { $($name:ident $(in $domain:ident)?: $lowering:ident => $read:expr,)+ })+) => {
+    ($($family:literal { $(
+        $name:ident $(in $domain:ident)?: $lowering:ident
+        $(with $algorithms:expr $(, $gradient_algorithms:expr)?)? => $read:expr,
+    )+ })+) => {
         pub(super) const OPS: &[super::entry::OpType] = &[$($(super::entry::OpType {
             name: stringify!($name),
             domain: [$(super::entry::$domain,)? super::entry::ONNX][0],
             family: $family,
             lowering: super::entry::Lowering::$lowering,
+            algorithms: [$($algorithms,)? &[]][0],
+            gradient_name: concat!(stringify!($name), "Grad"),
+            gradient_algorithms: [$($($gradient_algorithms,)?)? &[]][0],
             read: |args| super::entry::outputs(args, $read),
         },)+)+];
     };

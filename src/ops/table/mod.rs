@@ -8,28 +8,12 @@ mod structure;
 
 pub(crate) use self::entry::{Lowering, OpType};
 use super::algorithm::Algorithm;
-use super::mechanisms::sort::SORTS;
-use super::{broadcast, bucketize, indexing, median};
 use crate::names::op_keyword;
 
-/// Family by family.
+/// Every op type, family by family.
 pub(crate) fn op_types() -> impl Iterator<Item = &'static OpType> + Clone {
     [structure::OPS, elements::OPS, rows::OPS, blocks::OPS].into_iter().flatten()
 }
-
-/// The op types that have a choice of algorithms.
-const ALGORITHMS: &[(&str, &[Algorithm])] = &[
-    ("Sort", SORTS),
-    ("TopK", SORTS),
-    ("ReduceMedian", SORTS),
-    ("ReduceMedianGrad", median::GRADIENT_ALGORITHMS),
-    ("Bucketize", bucketize::ALGORITHMS),
-    ("Expand", broadcast::ALGORITHMS),
-    ("Scatter", indexing::SCATTER_ALGORITHMS),
-    ("ScatterElements", indexing::SCATTER_ALGORITHMS),
-    ("ScatterND", indexing::SCATTER_ALGORITHMS),
-    ("TensorScatter", indexing::SCATTER_ALGORITHMS),
-];
 
 impl OpType {
     /// A scenario names no domain, so an empty one matches any op.
@@ -41,12 +25,19 @@ impl OpType {
     }
 }
 
-/// Empty for an op type with only one way of running.
+/// The op types, and the types of gradients, that have a choice of algorithms, each with its choices.
+fn choices() -> impl Iterator<Item = (&'static str, &'static [Algorithm])> {
+    op_types()
+        .flat_map(|op| [(op.name, op.algorithms), (op.gradient_name, op.gradient_algorithms)])
+        .filter(|(_, algorithms)| !algorithms.is_empty())
+}
+
+/// The algorithms that are listed for an op type. One with a single way of running has none.
 pub(crate) fn algorithms_of(op_type: &str) -> &'static [Algorithm] {
-    ALGORITHMS.iter().find(|entry| entry.0 == op_type).map_or(&[], |entry| entry.1)
+    choices().find(|&(name, _)| name == op_type).map_or(&[], |(_, algorithms)| algorithms)
 }
 
 #[cfg(feature = "cli")]
 pub(crate) fn algorithm_types() -> impl Iterator<Item = &'static str> {
-    ALGORITHMS.iter().map(|entry| entry.0)
+    choices().map(|(name, _)| name)
 }

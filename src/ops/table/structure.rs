@@ -2,19 +2,20 @@
 
 use super::entry::table;
 use crate::ops::control::{self, Cell, recurrent};
+use crate::ops::mechanisms::sort::SORTS;
 use crate::ops::views::{join, pad, reshape, slice};
 use crate::ops::{broadcast, bucketize, median, sort};
 
 table! {
     "sorting" {
-        Sort in GRAPHCORE: Kernel => sort::sort,
-        TopK: Kernel => sort::top_k,
-        ReduceMedian in GRAPHCORE: Kernel => median::median,
-        Bucketize in GRAPHCORE: Kernel => bucketize::bucketize,
+        Sort in GRAPHCORE: Kernel with SORTS => sort::sort,
+        TopK: Kernel with SORTS => sort::top_k,
+        ReduceMedian in GRAPHCORE: Kernel with SORTS, median::GRADIENT_ALGORITHMS => median::median,
+        Bucketize in GRAPHCORE: Kernel with bucketize::ALGORITHMS => bucketize::bucketize,
     }
     "views" {
         Concat: View => join::concat,
-        Expand: View => broadcast::expand,
+        Expand: View with broadcast::ALGORITHMS => broadcast::expand,
         Flatten: View => reshape::flatten,
         Identity: View => |args| args.input(0),
         Pad: View => pad::pad,

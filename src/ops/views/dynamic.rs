@@ -18,8 +18,14 @@ use crate::tensor::{DType, Mapping, Tensor, TensorType, shape};
 pub(super) struct Bounds {
     pub(super) starts: Vec<i64>,
     pub(super) ends: Vec<i64>,
-    /// The starts, if any is such a one, and which are.
-    moving: Option<(Value, Vec<bool>)>,
+    moving: Option<MovingStarts>,
+}
+
+/// A Slice's starts, of which some are known only at run time.
+struct MovingStarts {
+    starts: Value,
+    /// Whether each start is one of those.
+    moves: Vec<bool>,
 }
 
 impl Bounds {
@@ -48,16 +54,19 @@ impl Bounds {
         for position in 0..starts.kind.len() {
             let start = term(args, &starts, position);
             let end = term(args, &ends, position);
+            if start.unknown != end.unknown {
+                return None;
+            }
             let base = if start.unknown.is_some() { start.plus } else { 0 };
             bounds.starts.push(start.plus - base);
-            bounds.ends.push(end.plus.checked_sub(base).filter(|_| start.unknown == end.unknown)?);
+            bounds.ends.push(end.plus.checked_sub(base)?);
             moves.push(start.unknown.is_some());
         }
-        Some(Self { moving: Some((starts, moves)), ..bounds })
+        Some(Self { moving: Some(MovingStarts { starts, moves }), ..bounds })
     }
 
     pub(super) fn moves(&self, nth: usize) -> bool {
-        self.moving.as_ref().is_some_and(|moving| moving.1[nth])
+        self.moving.as_ref().is_some_and(|moving| moving.moves[nth])
     }
 
     /// The slice along the `nth` of its axes, which moves.
@@ -69,7 +78,7 @@ impl Bounds {
         axis: usize,
         step: i64,
     ) -> Result<Value> {
-        let Some((starts, _)) = &self.moving else { return Ok(x.clone()) };
+        let Some(MovingStarts { starts, .. }) = &self.moving else { return Ok(x.clone()) };
         let size = x.shape()[axis];
         let span = self.ends[nth].saturating_mul(step.signum()).max(0) as u64;
         let count = span.div_ceil(step.unsigned_abs()) as usize;
@@ -84,7 +93,7 @@ impl Bounds {
     }
 }
 
-/// From a start that may count from the end. A position that would be before the first is past the
+/// The positions that follow a start, which may count from the end. A position that would be before the first is past the
 /// last instead, so that the lookup refuses it.
 #[derive(Clone, Debug, Hash)]
 struct Positions {
@@ -105,19 +114,12 @@ impl Operator for Positions {
         let size = self.size as f64;
         let position = start.with(Binary::Less, 0.0).select(&start + size, &start) + offset;
         let position = position.with(Binary::Less, 0.0).select(size, &position);
-        Ok(vec![map(
-            builder,
-            "count from the start",
-            position,
-            &[&offsets, &at.inputs[0]],
-            DType::I64,
-        )?])
+        let read = [&offsets, &at.inputs[0]];
+        Ok(vec![map(builder, "count from the start", position, &read, DType::I64)?])
     }
 
     fn domain(&self, _: usize) -> Domain {
-        Domain::Below(
-            self.size
-                .saturating_sub(self.count.saturating_sub(1) * self.step.unsigned_abs() as usize),
-        )
+        let reach = self.count.saturating_sub(1) * self.step.unsigned_abs() as usize;
+        Domain::Below(self.size.saturating_sub(reach))
     }
 }

@@ -12,10 +12,11 @@ use crate::tensor::{Tensor, TensorType};
 
 pub(crate) fn concat(args: &mut Args<'_>) -> Result<Value> {
     let parts = args.all_inputs()?;
-    let axis = args
-        .int("axis")?
-        .or((args.opset < 4).then_some(1))
-        .ok_or_else(|| invalid!("it needs `axis`"))?;
+    let axis = match args.int("axis")? {
+        Some(axis) => axis,
+        None if args.opset < 4 => 1,
+        None => return Err(invalid!("it needs `axis`")),
+    };
     joined(args, &parts, resolve_axis(axis, parts[0].rank())?)
 }
 
@@ -42,8 +43,12 @@ pub(crate) fn tiled(net: &mut dyn Net, x: &Value, repeats: &[usize]) -> Result<V
     let mut repeated = Vec::new();
     let mut shape = Vec::new();
     for (&size, &times) in x.shape().iter().zip(repeats) {
-        once.extend((times != 1).then_some(1).into_iter().chain([size]));
-        repeated.extend((times != 1).then_some(times).into_iter().chain([size]));
+        if times != 1 {
+            once.push(1);
+            repeated.push(times);
+        }
+        once.push(size);
+        repeated.push(size);
         shape.push(size * times);
     }
     apply(net, Tile { repeated, shape }, &[&x.seen_as(once)])

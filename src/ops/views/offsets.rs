@@ -5,24 +5,31 @@ use crate::ops::args::Args;
 use crate::ops::map::Map;
 use crate::ops::mechanisms::expr::{Binary, Expr};
 use crate::ops::operator::Op;
-use crate::ops::value::Value;
-use crate::ops::value::ValueId;
+use crate::ops::value::{Value, ValueId};
 
 /// The most ops that an integer is followed back through, and the most elements in a tensor on the way.
 const MAX_DEPTH: usize = 12;
 const MAX_LEN: usize = 64;
 
-/// `times · unknown + plus`, where the unknown is one element of a tensor.
+/// A multiple of one element of a tensor whose values are not known.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) struct Unknown {
+    tensor: ValueId,
+    position: usize,
+    times: i64,
+}
+
+/// The sum of a known integer and, perhaps, an unknown one.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) struct Term {
-    pub(super) unknown: Option<(ValueId, usize, i64)>,
+    pub(super) unknown: Option<Unknown>,
     pub(super) plus: i64,
 }
 
 impl Term {
     fn scaled(self, times: i64) -> Option<Self> {
         let unknown = match self.unknown {
-            Some((id, position, own)) => Some((id, position, own.checked_mul(times)?)),
+            Some(unknown) => Some(Unknown { times: unknown.times.checked_mul(times)?, ..unknown }),
             None => None,
         };
         Some(Self { unknown, plus: self.plus.checked_mul(times)? })
@@ -48,22 +55,31 @@ pub(super) fn term(args: &mut Args<'_>, value: &Value, position: usize) -> Term 
 
 fn followed(args: &mut Args<'_>, value: &Value, position: usize, depth: usize) -> Term {
     let is_small = value.kind.len() <= MAX_LEN;
-    if let Some(values) = is_small.then(|| args.known(value)).flatten() {
+    if is_small && let Some(values) = args.known(value) {
         return Term { unknown: None, plus: values.numbers()[position] };
     }
-    let maker =
-        args.constants.maker(value.id).filter(|op| is_small && depth > 0 && op.outputs.len() == 1);
-    let earlier = maker.and_then(|op| through(args, &op, position, depth - 1));
-    earlier.unwrap_or(Term { unknown: Some((value.id, position, 1)), plus: 0 })
+    if is_small
+        && depth > 0
+        && let Some(op) = args.constants.maker(value.id)
+        && op.outputs.len() == 1
+        && let Some(term) = through(args, &op, position, depth - 1)
+    {
+        return term;
+    }
+    Term { unknown: Some(Unknown { tensor: value.id, position, times: 1 }), plus: 0 }
 }
 
 fn through(args: &mut Args<'_>, op: &Op, position: usize, depth: usize) -> Option<Term> {
-    let first =
-        op.inputs.first().filter(|_| op.inputs.iter().all(|input| input.dtype().is_integer()))?;
-    if let Some(views) = op.operator.view(&placeholder(&first.kind)) {
-        return Some(followed(args, first, views.ok()?[0].element(position).2, depth));
+    if !op.inputs.iter().all(|input| input.dtype().is_integer()) {
+        return None;
     }
-    if let Some(Concat { cuts, .. }) = op.as_a().filter(|_| first.rank() == 1) {
+    let first = op.inputs.first()?;
+    if let Some(views) = op.operator.view(&placeholder(&first.kind)) {
+        return Some(followed(args, first, views.ok()?[0].element(position).address, depth));
+    }
+    if first.rank() == 1
+        && let Some(Concat { cuts, .. }) = op.as_a()
+    {
         let part = cuts.partition_point(|&cut| cut <= position) - 1;
         return Some(followed(args, &op.inputs[part], position - cuts[part], depth));
     }

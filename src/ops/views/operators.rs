@@ -30,11 +30,11 @@ pub(crate) fn sliced(net: &mut dyn Net, x: &Value, windows: &[Window]) -> Result
 }
 
 pub(crate) fn joined(net: &mut dyn Net, parts: &[Value], axis: usize) -> Result<Value> {
-    let end = |end: &mut usize, part: &Value| {
-        *end += part.shape().get(axis)?;
-        Some(*end)
-    };
-    let cuts = [0].into_iter().chain(parts.iter().scan(0, end)).collect();
+    let mut cuts = vec![0];
+    // A part that lacks the axis is refused when the op is added.
+    for len in parts.iter().map_while(|part| part.shape().get(axis)) {
+        cuts.push(cuts[cuts.len() - 1] + len);
+    }
     apply(net, Concat { axis, cuts }, &parts.iter().collect::<Vec<_>>())
 }
 
@@ -45,7 +45,9 @@ pub(crate) fn without(shape: &[usize], axes: &[usize]) -> Vec<usize> {
 
 fn cut_shape(shape: &[usize], windows: &[Window]) -> Vec<usize> {
     let mut shape = shape.to_vec();
-    windows.iter().for_each(|window| shape[window.axis] = window.count);
+    for window in windows {
+        shape[window.axis] = window.count;
+    }
     shape
 }
 
@@ -110,8 +112,11 @@ impl Operator for View {
                 &[&dy],
             );
         };
-        // One concatenation, where pasting the parts one by one would nest as deep as there are parts.
-        let part = |(slot, kind)| back.incoming(slot).map_or_else(|| filled(back, kind, 0.0), Ok);
+        // The parts are joined at once, since pasting them one by one would nest as deep as there are parts.
+        let part = |(slot, kind)| match back.incoming(slot) {
+            Some(gradient) => Ok(gradient),
+            None => filled(back, kind, 0.0),
+        };
         let parts = op.outputs.iter().enumerate().map(part).collect::<Result<Vec<_>>>()?;
         joined(back, &parts, windows[0].axis)
     }

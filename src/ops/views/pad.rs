@@ -86,12 +86,11 @@ pub(crate) fn pad(args: &mut Args<'_>) -> Result<Value> {
         written.is_none() || constant.is_none(),
         "the constant is given both as an attribute and as an input"
     );
-    let is_scalar = constant.as_ref().is_none_or(|c| c.kind.len() == 1 && c.dtype() == x.dtype());
+    let is_scalar =
+        constant.as_ref().is_none_or(|given| given.kind.len() == 1 && given.dtype() == x.dtype());
     ensure!(is_scalar, "`constant_value` must be one {}", x.dtype());
-    let axes = resolve_axes(
-        &args.ints_at("axes", 3)?.unwrap_or_else(|| (0..x.rank() as i64).collect()),
-        x.rank(),
-    )?;
+    let axes = args.ints_at("axes", 3)?.unwrap_or_else(|| (0..x.rank() as i64).collect());
+    let axes = resolve_axes(&axes, x.rank())?;
     ensure!(
         pads.len() == 2 * axes.len(),
         "`pads` needs {} numbers, not {}",
@@ -123,11 +122,13 @@ pub(crate) fn pad(args: &mut Args<'_>) -> Result<Value> {
             return Err(limit!("the padding repeats axis {axis} over {MAX_LAPS} times; use Tile"));
         }
         crops.push(Window::span(axis, first as usize, size));
-        borders.extend((border.len() > size).then_some(border));
+        if border.len() > size {
+            borders.push(border);
+        }
         shape[axis] = border.len();
     }
 
-    let constant = constant.filter(|_| mode == "constant").map(|constant| constant.seen_as([]));
+    let constant = if mode == "constant" { constant.map(|given| given.seen_as([])) } else { None };
     let inputs: Vec<_> = [&x].into_iter().chain(&constant).collect();
     let value = (mode == "constant" && !borders.is_empty()).then(|| Real(written.unwrap_or(0.0)));
     apply(args, Pad { crops, borders, value, shape }, &inputs)
@@ -154,10 +155,11 @@ impl Operator for Pad {
             }
             (given, _) => given.cloned(),
         };
-        let cropped = cut(&at.inputs[0], &self.crops)?;
-        Ok(vec![
-            self.borders.iter().try_fold(cropped, |x, border| border.add(&x, constant.as_ref()))?,
-        ])
+        let mut padded = cut(&at.inputs[0], &self.crops)?;
+        for border in &self.borders {
+            padded = border.add(&padded, constant.as_ref())?;
+        }
+        Ok(vec![padded])
     }
 
     fn gradient(&self, op: &Op, input: usize, back: &mut dyn Backward) -> Result<Value> {
@@ -170,7 +172,7 @@ impl Operator for Pad {
 #[derive(Clone, Debug, Hash)]
 struct PadGrad {
     pad: Pad,
-    /// Of the tensor that was padded.
+    /// The type of the tensor that was padded.
     kind: TensorType,
     is_of_constant: bool,
 }
@@ -192,8 +194,10 @@ impl Operator for PadGrad {
             let inside: Vec<Window> = borders.iter().map(Border::inside).collect();
             return Ok(vec![sum_to(builder, &paste(&cut(&zeros, crops)?, dy, &inside)?, &[])?]);
         }
-        let dx =
-            borders.iter().try_fold(dy.clone(), |dy, border| border.fold_back(builder, &dy))?;
+        let mut dx = dy.clone();
+        for border in borders {
+            dx = border.fold_back(builder, &dx)?;
+        }
         Ok(vec![paste(&dx, &zeros, crops)?])
     }
 }

@@ -82,11 +82,7 @@ impl Operator for PickGrad {
     }
 
     fn emit(&self, builder: &mut ProgramBuilder, at: &Request<'_>) -> Result<Vec<Tensor>> {
-        Ok(vec![sum_shown(
-            builder,
-            &at.inputs[0],
-            &self.windows,
-            self.kind.shape[self.windows[0].axis],
-        )?])
+        let size = self.kind.shape[self.windows[0].axis];
+        Ok(vec![sum_shown(builder, &at.inputs[0], &self.windows, size)?])
     }
 }

@@ -71,6 +71,8 @@ pub(crate) fn unsqueeze(args: &mut Args<'_>) -> Result<Value> {
     let mut axes = resolve_axes(&axes, x.rank() + axes.len())?;
     let mut shape = x.shape().to_vec();
     axes.sort_unstable();
-    axes.into_iter().for_each(|axis| shape.insert(axis, 1));
+    for axis in axes {
+        shape.insert(axis, 1);
+    }
     reshaped(args, &x, shape)
 }

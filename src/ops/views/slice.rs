@@ -13,10 +13,8 @@ pub(crate) fn slice(args: &mut Args<'_>) -> Result<Value> {
     let bounds = Bounds::read(args)?;
     let starts = &bounds.starts;
     let ends = &bounds.ends;
-    let axes = resolve_axes(
-        &args.ints_at("axes", 3)?.unwrap_or_else(|| (0..starts.len() as i64).collect()),
-        x.rank(),
-    )?;
+    let axes = args.ints_at("axes", 3)?.unwrap_or_else(|| (0..starts.len() as i64).collect());
+    let axes = resolve_axes(&axes, x.rank())?;
     let steps = args.ints_at("steps", 4)?.unwrap_or_else(|| vec![1; starts.len()]);
     let counts = [ends.len(), axes.len(), steps.len()];
     ensure!(
@@ -40,8 +38,11 @@ pub(crate) fn slice(args: &mut Args<'_>) -> Result<Value> {
         Window { axis, first: first.max(0) as usize, count: count as usize, step }
     };
     let (moving, fixed): (Vec<_>, Vec<_>) = (0..starts.len()).partition(|&nth| bounds.moves(nth));
-    let still = sliced(args, &x, &fixed.into_iter().map(window).collect::<Vec<_>>())?;
-    moving.into_iter().try_fold(still, |x, nth| bounds.slice(args, &x, nth, axes[nth], steps[nth]))
+    let mut y = sliced(args, &x, &fixed.into_iter().map(window).collect::<Vec<_>>())?;
+    for nth in moving {
+        y = bounds.slice(args, &y, nth, axes[nth], steps[nth])?;
+    }
+    Ok(y)
 }
 
 pub(crate) fn split(args: &mut Args<'_>) -> Result<Vec<Value>> {
@@ -64,9 +65,11 @@ pub(crate) fn split(args: &mut Args<'_>) -> Result<Vec<Value>> {
             "`split` is {lens:?}, which is not {parts} parts of an axis of {size}"
         ));
     }
-    let window = |start: &mut usize, &len: &usize| {
-        *start += len;
-        Some(Window::span(axis, *start - len, len))
-    };
-    args.add(Op::new(View::Split(lens.iter().scan(0, window).collect()), &[&x])?)
+    let mut windows = Vec::new();
+    let mut start = 0;
+    for len in lens {
+        windows.push(Window::span(axis, start, len));
+        start += len;
+    }
+    args.add(Op::new(View::Split(windows), &[&x])?)
 }

@@ -45,7 +45,10 @@ impl TileMap {
         loop {
             let columns = sample(total_columns, most);
             let tiles_of = |row: &usize| {
-                columns.iter().map(|column| view.element(row * total_columns + column).1).collect()
+                columns
+                    .iter()
+                    .map(|column| view.element(row * total_columns + column).tile)
+                    .collect()
             };
             let tiles = positions.iter().map(tiles_of).collect();
             let map = Self { rows: rows.clone(), columns, tiles, total_rows, total_columns };

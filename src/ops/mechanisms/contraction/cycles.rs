@@ -13,7 +13,7 @@ const LINE_ISSUES: f64 = 12.0;
 const LEAST_ROWS: usize = 3;
 /// The narrowest matrix unit has this many columns.
 const FEW_COLUMNS: usize = 8;
-/// To add one tap's product to its output, as in an element-wise f32 addition.
+/// Issues to add one tap's product to its output, as in an element-wise f32 addition.
 const TAP_SUM_ISSUES: f64 = 1.5;
 /// Cycles for each byte that is gathered into the matrix unit's order, in 8-byte pieces.
 const GATHER_CYCLES_PER_BYTE: f64 = 0.44;
@@ -22,8 +22,7 @@ const GATHER_CYCLES_PER_BYTE: f64 = 0.44;
 const GATHER_BUFFER_BYTES: usize = 16 << 10;
 /// The fixed part of PopLibs' regression for a rearrangement.
 const REARRANGEMENT_CYCLES: f64 = 587.0;
-/// Fitted: the fixed parts of PopLibs' `Fill` and `Cast`, which every block pays because the recorded
-/// figures then agree better.
+/// An overhead that every block pays (fitted). Its size is the fixed parts of PopLibs' `Fill` and `Cast`.
 const PARTIALS_START_CYCLES: f64 = 149.0 + 234.0;
 /// In choosing what to vectorise, starting a sum weighs as this many multiply-adds: its 10 issues over
 /// their 2 (assumed).
@@ -32,7 +31,7 @@ const SUM_START_STEPS: usize = 5;
 /// The slim convolution instruction slides a window of this many taps over this many channels (assumed,
 /// after PopLibs' `ConvPartial1x4SLIC`).
 const SLIM_WIDTH: usize = 4;
-/// For each position that it passes, with f32 partials. f16 partials take half (assumed).
+/// Issues for each position that the slim instruction passes, with f32 partials. f16 partials take half (assumed).
 const SLIM_ISSUES: f64 = 2.0;
 
 /// What products of a type accumulate in.
@@ -58,7 +57,7 @@ pub(super) struct Sizes {
     pub(super) rows: usize,
     pub(super) inner: usize,
     pub(super) columns: usize,
-    /// Over the whole field.
+    /// The outputs, taps and inputs are counted over the whole field.
     pub(super) outputs: usize,
     pub(super) taps: usize,
     pub(super) inputs: usize,
@@ -93,7 +92,7 @@ pub(super) fn amp_depth(dtype: DType) -> usize {
     32 / dtype.tile_bytes()
 }
 
-/// No more than [`estimate`] gives, and far quicker to find.
+/// A lower bound on [`estimate`], which is far quicker to find.
 pub(super) fn least(target: &Target, dtype: DType, sizes: &Sizes) -> u64 {
     (PARTIALS_START_CYCLES + multiplying(target, dtype, sizes)) as u64
 }
@@ -105,20 +104,20 @@ pub(super) fn multiplying(target: &Target, dtype: DType, sizes: &Sizes) -> f64 {
     sizes.results() as f64 * (sizes.inner * sizes.taps) as f64 / fastest
 }
 
-/// `turned` says which operands arrive transposed.
+/// The cost of the fastest way to multiply a block. `is_transposed` says how each operand arrives.
 pub(super) fn estimate<const TERMS: usize>(
     target: &Target,
     dtype: DType,
     sizes: &Sizes,
-    turned: [bool; 2],
+    is_transposed: [bool; 2],
 ) -> Estimate<TERMS> {
     let positions = sizes.rows * sizes.outputs;
     let depth = sizes.inner * sizes.taps;
     let is_windowed = sizes.taps > 1 && sizes.outputs > 1;
-    // What the workers must do first: transpose operands that came turned, and gather windows.
+    // The workers first transpose the operands that need it, and gather windows.
     let rearranging = |estimate: Estimate<TERMS>, gathered: usize| {
-        let transposed = usize::from(turned[0] && gathered == 0) * sizes.left()
-            + usize::from(turned[1]) * sizes.right();
+        let transposed = usize::from(is_transposed[0] && gathered == 0) * sizes.left()
+            + usize::from(is_transposed[1]) * sizes.right();
         if transposed + gathered == 0 {
             return estimate;
         }
@@ -154,19 +153,17 @@ pub(super) fn estimate<const TERMS: usize>(
         // Or they are gathered to look like more inner elements, and then either operand can stream.
         let gathered =
             usize::from(is_windowed) * sizes.groups * positions * depth * dtype.tile_bytes();
-        let ways =
-            [(Held::Right, positions, sizes.columns), (Held::Left, sizes.columns, positions)];
         // With one tap, holding the right operand is what has just been tried.
-        let is_new = |way: Held| way == Held::Left || sizes.taps > 1 || sizes.sparseness > 1;
-        for (_, streamed, held) in ways
-            .into_iter()
-            .filter(|way| is_new(way.0) && sizes.held.is_none_or(|held| held == way.0))
-        {
-            consider(rearranging(
-                Product { streamed, lines: 0, depth, held, times: sizes.groups }
-                    .on_amp(target, dtype),
-                gathered,
-            ));
+        let is_right_new = sizes.taps > 1 || sizes.sparseness > 1;
+        let holding = |held, streamed| {
+            let product = Product { streamed, lines: 0, depth, held, times: sizes.groups };
+            rearranging(product.on_amp(target, dtype), gathered)
+        };
+        if is_right_new && sizes.held != Some(Held::Left) {
+            consider(holding(sizes.columns, positions));
+        }
+        if sizes.held != Some(Held::Right) {
+            consider(holding(positions, sizes.columns));
         }
         // With too few columns to fill the unit, the taps become columns and are added up after.
         if is_windowed && sizes.columns < FEW_COLUMNS {
@@ -230,10 +227,11 @@ fn amp_width(target: &Target, dtype: DType) -> usize {
     ((target.peak_macs(dtype) as f64 * row_issues(dtype)) as usize / amp_depth(dtype)).max(1)
 }
 
-/// To load the matrix unit, and for each worker to fill its pipeline.
+/// The cycles to load the matrix unit, and for each worker to fill its pipeline.
 fn pass_cycles(target: &Target, dtype: DType) -> f64 {
     let load = (amp_width(target, dtype) * 32) as f64 / target.amp_load_bytes as f64;
-    25.0 + load + if dtype.is_half() { 19.0 } else { 22.0 } * target.workers as f64
+    let fill_issues = if dtype.is_half() { 19.0 } else { 22.0 };
+    25.0 + load + fill_issues * target.workers as f64
 }
 
 impl Product {

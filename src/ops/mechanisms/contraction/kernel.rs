@@ -7,8 +7,8 @@ use std::sync::Arc;
 use rustc_hash::FxHashMap;
 
 use super::cycles::Sizes;
-use super::plan::Division;
-use super::problem::{COLUMN, Contraction, FIELD, INNER, ROW, dims};
+use super::plan::TiledContraction;
+use super::problem::{COLUMN, Contraction, FIELD, Field, INNER, ROW, dims};
 use super::{cycles, product};
 use crate::error::Result;
 use crate::ops::mechanisms::map::MOVE_ISSUES;
@@ -18,27 +18,28 @@ use crate::tensor::Regions;
 use crate::tensor::number::{Number, with_number};
 use crate::tiles::{Estimate, Target, TileMemory};
 
-/// From a tile's block to the box that it needs of an operand.
-type Wanted<'a> = dyn Fn(&[Range<usize>]) -> Block + 'a;
+/// A function from a tile's block to the box that it needs of an operand.
+type WantedBox<'a> = dyn Fn(&[Range<usize>]) -> Block + 'a;
 
-pub(super) struct Work {
+pub(super) struct Pass {
     problem: Contraction,
-    /// For each tile, by dimension.
+    /// Each tile's range along each dimension.
     blocks: Vec<Block>,
     /// Whether each operand arrives with its first and last axes swapped.
-    turned: [bool; 2],
+    transposed: [bool; 2],
     /// Along the inner elements, the first pass starts the sums, and later ones add to them.
     is_first: bool,
     /// Whether they start from a third operand.
     is_seeded: bool,
-    /// The dimension that the passes cut, and each tile's range along it over all passes.
+    /// The dimension that the passes cut.
     serial: usize,
-    wholes: Vec<Range<usize>>,
+    /// Each tile's range along that dimension, over all passes.
+    serial_ranges: Vec<Range<usize>>,
     /// With f16 partials, the inner elements after which the sums are rounded.
     rounds_after: Option<usize>,
-    /// Few blocks differ in size. Each tile has the number of its estimate.
+    /// Few blocks differ in size, so tiles share their estimates.
     estimates: Vec<Estimate>,
-    kinds: Vec<usize>,
+    estimate_indices: Vec<usize>,
     pub(super) left: Arc<Regions>,
     pub(super) right: Arc<Regions>,
 }
@@ -51,22 +52,23 @@ impl Contraction {
     }
 }
 
-impl Work {
+impl Pass {
     pub(super) fn new(
-        plan: &Division,
+        plan: &TiledContraction,
         pass: usize,
-        turned: [bool; 2],
+        transposed: [bool; 2],
         is_seeded: bool,
         target: &Target,
     ) -> Self {
         let problem = plan.problem.clone();
         let mut blocks = plan.blocks();
         let axes = plan.problem.field.len();
-        let wholes: Vec<_> = blocks.iter().map(|block| block[plan.serial].clone()).collect();
+        let serial_ranges: Vec<_> = blocks.iter().map(|block| block[plan.serial].clone()).collect();
         let grain = if plan.serial == INNER {
             cycles::amp_depth(problem.dtype)
         } else {
-            problem.lens_and_grains().1[plan.serial]
+            let (_, grains) = problem.lens_and_grains();
+            grains[plan.serial]
         };
         for own in blocks.iter_mut().map(|block| &mut block[plan.serial]) {
             let grain = if own.len() >= grain * plan.passes { grain } else { 1 };
@@ -76,8 +78,8 @@ impl Work {
             *own = cut(pass)..cut(pass + 1);
         }
         let has_half_partials = problem.dtype.is_half() && target.has_half_partials;
-        let regions = |mut shape: Vec<usize>, is_turned: bool, wanted: &Wanted<'_>| {
-            let other = if is_turned { axes + 2 } else { 0 };
+        let regions = |mut shape: Vec<usize>, is_transposed: bool, wanted: &WantedBox<'_>| {
+            let other = if is_transposed { axes + 2 } else { 0 };
             shape.swap(0, other);
             boxes(
                 &shape,
@@ -88,14 +90,14 @@ impl Work {
                 }),
             )
         };
-        let left_dims: Vec<_> = dims(ROW, 1, INNER, axes).collect();
-        let right_dims: Vec<_> = dims(INNER, 0, COLUMN, axes).collect();
+        let left_dims: Vec<_> = dims(ROW, Field::Outputs, INNER, axes).collect();
+        let right_dims: Vec<_> = dims(INNER, Field::Taps, COLUMN, axes).collect();
         let along = |block: &[Range<usize>], dims: &[usize]| {
             block_of(dims.len(), |axis| block[dims[axis]].clone())
         };
         let left = regions(
             problem.shape(problem.rows, |slide| slide.input, problem.inner),
-            turned[0],
+            transposed[0],
             &|block| {
                 let mut ranges = along(block, &left_dims);
                 ranges[1..=axes].clone_from_slice(&problem.reach(block));
@@ -104,19 +106,18 @@ impl Work {
         );
         let right = regions(
             problem.shape(problem.inner, |slide| slide.taps, problem.columns),
-            turned[1],
+            transposed[1],
             &|block| along(block, &right_dims),
         );
         let has_halos = problem.field.iter().any(|slide| slide.taps > 1 && slide.output > 1);
         let left = Arc::new(if has_halos { left.overlapping() } else { left.disjoint() });
         let mut estimates = Vec::new();
         let mut known = FxHashMap::default();
-        let kind = |block: &Block| {
+        let estimate_index = |block: &Block| {
             *known.entry(problem.sizes(|dim| block[dim].len())).or_insert_with_key(|sizes| {
-                let estimate = cycles::estimate(target, problem.dtype, sizes, turned);
-                let seeded = usize::from(is_seeded)
-                    * sizes.results()
-                    * if plan.serial == INNER { 1 } else { plan.passes };
+                let estimate = cycles::estimate(target, problem.dtype, sizes, transposed);
+                let parts = if plan.serial == INNER { 1 } else { plan.passes };
+                let seeded = if is_seeded { sizes.results() * parts } else { 0 };
                 let estimate = estimate.worker(
                     "sums seeded by the busiest worker",
                     target.per_worker(seeded),
@@ -131,29 +132,29 @@ impl Work {
                 estimates.len() - 1
             })
         };
-        let kinds = blocks.iter().map(kind).collect();
+        let estimate_indices = blocks.iter().map(estimate_index).collect();
         Self {
             serial: plan.serial,
-            wholes,
+            serial_ranges,
             rounds_after: has_half_partials.then(|| cycles::amp_depth(problem.dtype)),
             problem,
             blocks,
-            turned,
+            transposed,
             is_first: pass == 0,
             is_seeded,
             estimates,
-            kinds,
+            estimate_indices,
             left,
             right: Arc::new(right.disjoint()),
         }
     }
 
-    pub(super) fn kind(&self, site: usize) -> usize {
-        self.kinds[site]
+    pub(super) fn estimate_index(&self, site: usize) -> usize {
+        self.estimate_indices[site]
     }
 
-    pub(super) fn estimate(&self, kind: usize, _: &Target) -> Estimate {
-        self.estimates[kind].clone()
+    pub(super) fn estimate(&self, index: usize, _: &Target) -> Estimate {
+        self.estimates[index].clone()
     }
 
     pub(super) fn run(&self, site: usize, memory: &mut TileMemory<'_>) -> Result<()> {
@@ -165,15 +166,15 @@ impl Work {
         if self.is_seeded {
             with_number!(self.problem.dtype, N => memory.store(0, &memory.load::<N>(2)));
         } else if self.is_first {
-            memory.outputs[0].1.fill(0);
+            memory.output_bytes(0).fill(0);
         }
         if sizes.left() == 0 || sizes.results() == 0 {
             return Ok(());
         }
         with_number!(self.problem.dtype, N => {
-            let left = upright(memory.load::<N>(0), self.turned[0], sizes.rows, sizes.inner);
-            let right = upright(memory.load::<N>(1), self.turned[1], sizes.inner, sizes.columns);
-            let product = product::Block { sizes, left: &left, right: &right, rounds_after: self.rounds_after };
+            let left = upright(memory.load::<N>(0), self.transposed[0], sizes.rows, sizes.inner);
+            let right = upright(memory.load::<N>(1), self.transposed[1], sizes.inner, sizes.columns);
+            let product = product::BlockProduct { sizes, left: &left, right: &right, rounds_after: self.rounds_after };
             let windows = Windows::new(field, outputs, taps, &held);
             memory.update(0, |sums| {
                 if self.serial == INNER {
@@ -187,14 +188,12 @@ impl Work {
         });
         Ok(())
     }
-}
 
-impl Work {
     /// Adds one pass's results to their part of the tile's block.
     fn put_in_place<N: Number>(&self, site: usize, own: &[N], all: &mut [N]) {
         let block = &self.blocks[site];
-        let whole = &self.wholes[site];
-        let later = dims(ROW, 1, COLUMN, self.problem.field.len())
+        let whole = &self.serial_ranges[site];
+        let later = dims(ROW, Field::Outputs, COLUMN, self.problem.field.len())
             .skip_while(|&dim| dim != self.serial)
             .skip(1);
         let stride = later.map(|dim| block[dim].len()).product::<usize>();
@@ -202,19 +201,21 @@ impl Work {
         for (to, from) in all.chunks_mut(whole.len() * stride).zip(own.chunks(part.len() * stride))
         {
             let to = to[(part.start - whole.start) * stride..].iter_mut();
-            to.zip(from).for_each(|(sum, &own)| *sum = sum.plus(own));
+            for (sum, &term) in to.zip(from) {
+                *sum = sum.plus(term);
+            }
         }
     }
 }
 
-/// An operand as `[first, .., last]`, which came as `[last, .., first]` if it `is_turned`.
+/// An operand as `[first, .., last]`, which came as `[last, .., first]` if it `is_transposed`.
 fn upright<N: Number>(
     operand: Cow<'_, [N]>,
-    is_turned: bool,
+    is_transposed: bool,
     first: usize,
     last: usize,
 ) -> Cow<'_, [N]> {
-    if !is_turned {
+    if !is_transposed {
         return operand;
     }
     let plane = operand.len() / last;

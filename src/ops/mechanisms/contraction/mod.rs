@@ -13,8 +13,8 @@ mod search;
 use std::sync::Arc;
 
 pub(crate) use self::cycles::Held;
-use self::kernel::Work;
-pub(crate) use self::plan::Division;
+use self::kernel::Pass;
+pub(crate) use self::plan::TiledContraction;
 pub(crate) use self::problem::Contraction;
 use super::map::{self, cast};
 use super::partition::{block_of, boxes};
@@ -49,7 +49,10 @@ impl Planner for Contraction {
 
     fn resident_splits(&self, site: Site<'_>, input: usize) -> Result<Vec<Split>> {
         let mut splits = Vec::new();
-        for price in RESIDENT_PRICES.into_iter().filter(|_| input < 2) {
+        if input >= 2 {
+            return Ok(splits);
+        }
+        for price in RESIDENT_PRICES {
             let prices = [0, 1].map(|nth| if nth == input { price } else { search::FULL_PRICE });
             splits.extend_from_slice(&self.priced_splits(site, SPLITS_A_PRICE, prices)?);
         }
@@ -73,12 +76,13 @@ impl Contraction {
         site.anywhere().plan((&thinned, most, prices), best)
     }
 
-    pub(crate) fn divided(&self, site: Site<'_>, split: &Split) -> Result<Arc<Division>> {
+    pub(crate) fn divided(&self, site: Site<'_>, split: &Split) -> Result<Arc<TiledContraction>> {
         let (thinned, _) = self.thinned();
-        site.plan((&thinned, split), || Division::new(&thinned, split, site.tiles()))
+        site.plan((&thinned, split), || TiledContraction::new(&thinned, split, site.tiles()))
     }
 
-    /// The sums start from any `seed`, which has the result's shape. There is no `split` only if it is empty.
+    /// Emits the product. Its sums start from `seed`, if there is one, which has the result's shape.
+    /// Only an empty contraction has no `split`.
     pub(crate) fn lower(
         &self,
         builder: &mut ProgramBuilder,
@@ -87,23 +91,18 @@ impl Contraction {
         split: Option<&Split>,
     ) -> Result<Tensor> {
         let Some(split) = split else {
-            return builder.filled(
-                &TensorType::new(
-                    self.dtype,
-                    self.shape(self.rows, |slide| slide.output, self.columns),
-                ),
-                0.0,
-            );
+            let shape = self.shape(self.rows, |slide| slide.output, self.columns);
+            return builder.filled(&TensorType::new(self.dtype, shape), 0.0);
         };
         let plan = self.divided(builder.site(), split)?;
         let (thinned, steps) = self.thinned();
         plan.describe(builder);
-        let thin = |left: Tensor, (axis, step): (usize, usize)| {
-            left.stepped(axis + 1, 0, thinned.field[axis].input, step as i64)
-        };
-        let left = steps.into_iter().enumerate().try_fold(left.clone(), thin)?;
-        let (left, left_turned) = as_stored(&left)?;
-        let (right, right_turned) = as_stored(right)?;
+        let mut left = left.clone();
+        for (axis, step) in steps.into_iter().enumerate() {
+            left = left.stepped(axis + 1, 0, thinned.field[axis].input, step as i64)?;
+        }
+        let (left, left_transposed) = as_stored(&left)?;
+        let (right, right_transposed) = as_stored(right)?;
 
         let partial_type = if plan.is_final() {
             self.dtype
@@ -112,17 +111,17 @@ impl Contraction {
         };
         let partials = builder.allocate("partial sums", partial_type, &plan.partials);
         for pass in 0..plan.passes {
-            let turned = [left_turned, right_turned];
-            let seed = seed.filter(|_| pass == 0 && plan.shares() == 1);
-            let work = builder.plan((&thinned, split, pass, turned, seed.is_some()), || {
-                Ok(Work::new(&plan, pass, turned, seed.is_some(), builder.target()))
+            let transposed = [left_transposed, right_transposed];
+            let seed = if pass == 0 && plan.shares() == 1 { seed } else { None };
+            let work = builder.plan((&thinned, split, pass, transposed, seed.is_some()), || {
+                Ok(Pass::new(&plan, pass, transposed, seed.is_some(), builder.target()))
             })?;
             let mut operands = vec![
                 Operand::regions(&left, work.left.clone()),
                 Operand::regions(&right, work.right.clone()),
             ];
             operands.extend(map::operands(seed.as_slice(), &plan.partials)?);
-            let kernel = Kernel::by_size(work, Work::kind, Work::estimate, Work::run);
+            let kernel = Kernel::by_size(work, Pass::estimate_index, Pass::estimate, Pass::run);
             builder.compute(
                 "multiply and accumulate",
                 plan.partials.footprint().tiles(),
@@ -160,7 +159,7 @@ fn as_stored(operand: &Tensor) -> Result<(Tensor, bool)> {
 /// The tiles that share a block of the result each take a part of it, and sum everyone's partials.
 fn sum_shares(
     builder: &mut ProgramBuilder,
-    plan: &Division,
+    plan: &TiledContraction,
     split: &Split,
     partials: &Tensor,
     seed: Option<&Tensor>,
@@ -170,12 +169,8 @@ fn sum_shares(
     let sums = builder.plan(("sum", &plan.problem, split), || {
         let spread = plan.result();
         let wanted = spread.blocks().map(|(tile, block)| {
-            (
-                tile,
-                block_of(1 + block.len(), |axis| {
-                    if axis == 0 { 0..shares } else { block[axis - 1].clone() }
-                }),
-            )
+            let range = |axis: usize| if axis == 0 { 0..shares } else { block[axis - 1].clone() };
+            (tile, block_of(1 + block.len(), range))
         });
         Ok((spread.mapping(), Arc::new(boxes(partials.shape(), wanted).disjoint())))
     })?;
@@ -191,11 +186,14 @@ fn sum_shares(
         move |_, len, target| combine_estimate(target, len, terms, partial_type),
         move |_, _, memory| {
             with_number!(dtype, N => {
-                let (partials, seed) = (memory.load::<N>(0), (terms > shares).then(|| memory.load::<N>(1)));
+                let partials = memory.load::<N>(0);
+                let seed = (terms > shares).then(|| memory.load::<N>(1));
                 memory.update(0, |sums: &mut [N]| {
                     sums.fill(N::ZERO);
                     for share in partials.chunks(sums.len()).chain(seed.as_deref()) {
-                        sums.iter_mut().zip(share).for_each(|(sum, &part)| *sum = sum.plus(part));
+                        for (sum, &part) in sums.iter_mut().zip(share) {
+                            *sum = sum.plus(part);
+                        }
                     }
                 });
             });

@@ -1,7 +1,7 @@
 //! A contraction's blocks on the tiles, and the layouts that suit them.
 
 use super::cycles::amp_depth;
-use super::problem::{COLUMN, Contraction, FIELD, GROUP, INNER, ROW, dims};
+use super::problem::{COLUMN, Contraction, FIELD, Field, GROUP, INNER, ROW, dims};
 use crate::error::Result;
 use crate::ops::mechanisms::partition::{Block, Partition, Spread};
 use crate::ops::mechanisms::planner::Split;
@@ -10,7 +10,7 @@ use crate::tensor::shape::{checked_len, even_cuts, inverse, offsets, pick, strid
 use crate::tensor::{Mapping, TileRange};
 
 /// A contraction under one split.
-pub(crate) struct Division {
+pub(crate) struct TiledContraction {
     pub(super) problem: Contraction,
     /// Its dimensions are in the order that numbers the tiles.
     partition: Partition,
@@ -19,11 +19,11 @@ pub(crate) struct Division {
     /// Each block is taken in this many passes along the dimension `serial`, to save memory.
     pub(super) passes: usize,
     pub(super) serial: usize,
-    /// `[shares, rows, outputs.., groups, columns]`.
+    /// The mapping of the partial sums, whose shape is `[shares, rows, outputs.., groups, columns]`.
     pub(super) partials: Mapping,
 }
 
-impl Division {
+impl TiledContraction {
     pub(super) fn new(problem: &Contraction, split: &Split, on: TileRange) -> Result<Self> {
         let (lens, grains) = problem.lens_and_grains();
         let mut order: Vec<usize> = (0..lens.len()).collect();
@@ -79,15 +79,16 @@ impl Division {
 
     /// Each block of the left operand, which has this shape, spread over the tiles that use it.
     pub(crate) fn left_mapping(&self, shape: &[usize]) -> Mapping {
-        self.spread(dims(ROW, 1, INNER, self.problem.field.len()), Some(shape)).mapping()
+        self.spread(dims(ROW, Field::Outputs, INNER, self.problem.field.len()), Some(shape))
+            .mapping()
     }
 
     pub(crate) fn right_mapping(&self) -> Mapping {
-        self.spread(dims(INNER, 0, COLUMN, self.problem.field.len()), None).mapping()
+        self.spread(dims(INNER, Field::Taps, COLUMN, self.problem.field.len()), None).mapping()
     }
 
     pub(super) fn result(&self) -> Spread {
-        self.spread(dims(ROW, 1, COLUMN, self.problem.field.len()), None)
+        self.spread(dims(ROW, Field::Outputs, COLUMN, self.problem.field.len()), None)
     }
 
     pub(super) fn describe(&self, builder: &mut ProgramBuilder) {
@@ -127,8 +128,11 @@ impl Division {
 
 fn partials(partition: &Partition, places: &[usize], axes: usize) -> Result<Mapping> {
     let summed = INNER..FIELD + axes;
-    let all: Vec<usize> =
-        summed.clone().chain(dims(ROW, 1, COLUMN, axes)).map(|dim| places[dim]).collect();
+    let all: Vec<usize> = summed
+        .clone()
+        .chain(dims(ROW, Field::Outputs, COLUMN, axes))
+        .map(|dim| places[dim])
+        .collect();
     let counts = pick(&partition.counts(), &all);
     let tile_strides = pick(&strides(&partition.counts()), &all);
     let shares: usize = counts[..summed.len()].iter().product();

@@ -35,7 +35,7 @@ impl Contraction {
         [first].into_iter().chain(self.field.iter().map(size)).chain([self.groups, last]).collect()
     }
 
-    /// The gradient of the left operand, from the result's and from the right operand turned round.
+    /// The gradient of the left operand, from the result's and from the right operand transposed.
     pub(crate) fn to_left(&self) -> Self {
         let field = self.field.iter().map(|slide| slide.to_input()).collect();
         let held = self.held.filter(|&held| held == Held::Right);
@@ -56,9 +56,11 @@ impl Contraction {
         }
     }
 
-    /// Taps on padding count, but not those on the zeros between a strided gradient's inputs.
+    /// The number of multiply-adds. Taps on padding count, but not those on the zeros between a strided gradient's inputs.
     pub(super) fn macs(&self) -> u64 {
-        let along = |it: &Slide| [it.taps, if it.spacing > 1 { it.input } else { it.output }];
+        let along = |slide: &Slide| {
+            [slide.taps, if slide.spacing > 1 { slide.input } else { slide.output }]
+        };
         let sizes = self.field.iter().flat_map(along);
         let sizes = sizes.chain([self.groups, self.rows, self.inner, self.columns]);
         sizes.fold(1, |macs, size| macs.saturating_mul(size as u64))
@@ -145,19 +147,32 @@ impl Contraction {
             let span = slide.span(outputs, taps);
             sizes.span *= span;
             if outputs > 1 {
-                (sizes.line, sizes.line_taps, sizes.line_span) = (outputs, taps, span);
+                sizes.line = outputs;
+                sizes.line_taps = taps;
+                sizes.line_span = span;
             }
         }
         sizes
     }
 }
 
-/// The dimensions of a tensor's axes. `part` is 0 for the field's taps and 1 for its outputs.
+/// Which of the field's two sets of dimensions a tensor's middle axes follow.
+#[derive(Clone, Copy)]
+pub(super) enum Field {
+    Taps,
+    Outputs,
+}
+
+/// The dimensions of a tensor whose axes are `first`, the field's `axes`, the groups and `last`.
 pub(super) fn dims(
     first: usize,
-    part: usize,
+    field: Field,
     last: usize,
     axes: usize,
 ) -> impl Iterator<Item = usize> {
-    [first].into_iter().chain(FIELD + part * axes..FIELD + (part + 1) * axes).chain([GROUP, last])
+    let start = match field {
+        Field::Taps => FIELD,
+        Field::Outputs => FIELD + axes,
+    };
+    [first].into_iter().chain(start..start + axes).chain([GROUP, last])
 }

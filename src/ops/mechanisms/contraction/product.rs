@@ -12,17 +12,17 @@ use crate::tensor::number::Number;
 /// Positions of the result that are summed together, in registers.
 const HEIGHT: usize = 4;
 
-pub(super) struct Block<'a, N> {
+pub(super) struct BlockProduct<'a, N> {
     pub(super) sizes: Sizes,
-    /// `[rows, inputs, groups, inner]`.
+    /// Its shape is `[rows, inputs, groups, inner]`.
     pub(super) left: &'a [N],
-    /// `[inner, taps, groups, columns]`.
+    /// Its shape is `[inner, taps, groups, columns]`.
     pub(super) right: &'a [N],
     /// With f16 partials, the inner elements after which the sums are rounded.
     pub(super) rounds_after: Option<usize>,
 }
 
-impl<N: Number> Block<'_, N> {
+impl<N: Number> BlockProduct<'_, N> {
     /// Adds the product to `sums`, which is `[rows, outputs, groups, columns]`.
     pub(super) fn add_to(&self, sums: &mut [N], windows: Windows<'_>) {
         #[cfg(target_arch = "x86_64")]
@@ -56,7 +56,7 @@ impl<N: Number> Block<'_, N> {
             }
             return;
         }
-        // For each position and tap, the input that it reads, numbered through all rows.
+        // `sources` holds the input that each position and tap reads, numbered through all rows.
         let zeros = vec![N::ZERO; inner];
         let mut sources = <[Vec<Option<u32>>; HEIGHT]>::default();
         for sums in strips {
@@ -73,7 +73,7 @@ impl<N: Number> Block<'_, N> {
         }
     }
 
-    /// For up to [`HEIGHT`] positions. `line` gives the inner elements of a position, a tap and a group.
+    /// Adds up to [`HEIGHT`] positions. `line` gives the inner elements of a position, a tap and a group.
     #[inline(always)]
     fn add_strips<'l, const FUSED: bool>(
         &self,
@@ -114,7 +114,7 @@ impl<N: Number> Block<'_, N> {
             let right = &self.right[tap * width + first..];
             for start in (0..inner).step_by(run) {
                 let [mut first_sums, mut second_sums, mut third_sums, mut fourth_sums] = strip;
-                // Written out, because a loop over the positions keeps their sums in memory.
+                // This is written out, because a loop over the positions keeps their sums in memory.
                 for k in start..inner.min(start + run) {
                     let factors: [N; WIDTH] =
                         *right[k * taps * width..].first_chunk().expect("a whole strip");

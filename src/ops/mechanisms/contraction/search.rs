@@ -27,7 +27,11 @@ pub(super) const FULL_PRICE: usize = 8;
 /// The dimensions that passes can cut, the usual one first.
 fn serials(problem: &Contraction) -> Vec<usize> {
     let axes = problem.field.len();
-    [INNER, ROW, COLUMN].into_iter().chain((axes > 0).then_some(FIELD + axes)).collect()
+    let mut serials = vec![INNER, ROW, COLUMN];
+    if axes > 0 {
+        serials.push(FIELD + axes);
+    }
+    serials
 }
 
 pub(super) fn check(problem: &Contraction, split: &Split) -> Result<()> {
@@ -53,7 +57,7 @@ pub(super) fn best(
     let (lens, grains) = problem.lens_and_grains();
     let units = problem.units();
     let size = |dim: usize, parts: usize| (units[dim].div_ceil(parts) * grains[dim]).min(lens[dim]);
-    // Divisions would be most of the search's time.
+    // The sizes are listed, because their divisions would be most of the search's time.
     let sizes: Vec<_> = (0..lens.len())
         .map(|dim| {
             (1..=units[dim].min(site.tiles().len()))
@@ -72,7 +76,8 @@ pub(super) fn best(
     let mut best = Shortlist::new(most);
     let serials = serials(problem);
     // Where every tap meets an input, the busiest tile has at least an equal part of the whole.
-    let is_dense = |it: &Slide| it.spacing == 1 && it.input >= it.output.max(it.taps);
+    let is_dense =
+        |slide: &Slide| slide.spacing == 1 && slide.input >= slide.output.max(slide.taps);
     let work = if problem.field.iter().all(is_dense) {
         cycles::multiplying(site.target(), problem.dtype, &problem.sizes(|dim| lens[dim]))
     } else {
@@ -80,7 +85,7 @@ pub(super) fn best(
     };
     let mut weigh = |parts: &[usize]| {
         let used = parts.iter().product::<usize>() as f64;
-        if best.bar().is_some_and(|bar: Cost| bar.0 == 0 && work >= used * bar.1 as f64) {
+        if best.bar().is_some_and(|bar: Cost| bar.excess == 0 && work >= used * bar.cycles as f64) {
             return;
         }
         let whole = search.sizes(parts, INNER, 1);
@@ -88,8 +93,10 @@ pub(super) fn best(
             return;
         }
         for &serial in &serials {
-            let bar = best.bar().unwrap_or((u32::MAX, u64::MAX));
-            if let Some((cost, passes, neighbours)) = search.guess(parts, &whole, serial, bar) {
+            let bar = best.bar().unwrap_or(Cost { excess: u32::MAX, cycles: u64::MAX });
+            if let Some(Guess { cost, passes, neighbours }) =
+                search.guess(parts, &whole, serial, bar)
+            {
                 let serial = (serial != INNER).then_some(serial);
                 let innermost = Some(neighbours);
                 best.offer(cost, || Split { parts: parts.to_vec(), passes, serial, innermost });
@@ -119,15 +126,28 @@ fn share(problem: &Contraction, site: Site<'_>) -> usize {
     site.scope.planning_bytes.min(if problem.is_lean { lean } else { usize::MAX }).max(LEAST_BYTES)
 }
 
-/// For a split that is over the memory share, the power of two that holds it, and else 0; then its cycles.
-type Cost = (u32, u64);
+/// What splits are ranked by, in the order of the fields.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+struct Cost {
+    /// This is 0 within the memory share, and otherwise the exponent of the power of two that holds it.
+    excess: u32,
+    cycles: u64,
+}
+
+/// How a split is best run, and what it then costs.
+struct Guess {
+    cost: Cost,
+    passes: usize,
+    /// The dimension whose tiles should be neighbours.
+    neighbours: usize,
+}
 
 struct Search<'a> {
     problem: &'a Contraction,
     target: &'a Target,
     /// The memory share, in bytes.
     share: usize,
-    /// Of each operand's exchange.
+    /// The share of each operand's exchange that counts, in eighths.
     prices: [usize; 2],
     units: &'a [usize],
     /// The largest block's length along each dimension, by its parts less one.
@@ -143,11 +163,12 @@ impl Search<'_> {
         let receiving =
             (priced * dtype.tile_bytes() / (2 * FULL_PRICE)) as f64 / target.port_bytes as f64;
         best.is_none_or(|best| {
-            best.0 > 0 || cycles::least(target, dtype, whole) + (receiving as u64) < best.1
+            best.excess > 0
+                || cycles::least(target, dtype, whole) + (receiving as u64) < best.cycles
         })
     }
 
-    /// Of the largest block's part in one of the passes along the dimension `serial`.
+    /// The sizes of the largest block's part in one of the passes along the dimension `serial`.
     #[inline]
     fn sizes(&self, split: &[usize], serial: usize, passes: usize) -> Sizes {
         self.problem.sizes(|dim| match self.sizes[dim][split[dim] - 1] {
@@ -161,7 +182,7 @@ impl Search<'_> {
         split[INNER..FIELD + self.problem.field.len()].iter().product()
     }
 
-    /// What a tile works in.
+    /// The bytes that a tile works in.
     fn bytes(&self, sizes: &Sizes, split: &[usize]) -> usize {
         let dtype = self.problem.dtype;
         let partials = sizes.results() * cycles::partial_type(self.target, dtype).tile_bytes();
@@ -169,7 +190,7 @@ impl Search<'_> {
         partials + operands.max(if self.shares(split) > 1 { partials } else { 0 })
     }
 
-    /// The fewest passes along `serial` that keep within the share, or else the least power of two.
+    /// The excess, as in [`Cost`], and the fewest passes along `serial` that reach it.
     fn passes(&self, split: &[usize], whole: &Sizes, serial: usize) -> (u32, usize) {
         if self.bytes(whole, split) <= self.share {
             return (0, 1);
@@ -187,15 +208,8 @@ impl Search<'_> {
         (excess, (1..most).find(|&passes| bytes(passes) <= bound).unwrap_or(most))
     }
 
-    /// The cost, the passes, and the dimension whose tiles should be neighbours. `None` if the split
-    /// cannot beat `best`.
-    fn guess(
-        &self,
-        split: &[usize],
-        whole: &Sizes,
-        serial: usize,
-        best: Cost,
-    ) -> Option<(Cost, usize, usize)> {
+    /// Guesses what a split costs, unless it cannot beat `best`.
+    fn guess(&self, split: &[usize], whole: &Sizes, serial: usize, best: Cost) -> Option<Guess> {
         let Self { problem, target, .. } = self;
         let axes = self.problem.field.len();
         let bytes = problem.dtype.tile_bytes();
@@ -208,7 +222,7 @@ impl Search<'_> {
         }
         let (excess, passes) = self.passes(split, whole, serial);
         let sizes = if passes == 1 { *whole } else { self.sizes(split, serial, passes) };
-        if excess > best.0
+        if excess > best.excess
             || (serial != INNER && passes == 1)
             || (shares > 1 && used * sizes.results() > MAX_ELEMENTS)
         {
@@ -217,7 +231,7 @@ impl Search<'_> {
         let priced = |nth: usize, len: usize| len * bytes * self.prices[nth] / FULL_PRICE;
         let left = priced(0, sizes.left());
         let right = priced(1, sizes.right());
-        let beats = |cycles: u64| (excess, cycles) < best;
+        let beats = |cycles: u64| Cost { excess, cycles } < best;
 
         // Neighbouring tiles that share an operand receive it at double width.
         let saving = |dim: usize, bytes: usize| {
@@ -250,28 +264,26 @@ impl Search<'_> {
             return None;
         }
         let summed = sizes.results().div_ceil(shares).max(CHANNEL_GRAIN.min(sizes.results()));
-        let summing = match shares {
-            1 => 0,
-            _ => {
-                let size = partial_type.tile_bytes();
-                receive(summed * shares * size, sizes.results() * size * used)
-                    + combine_estimate::<0>(target, summed, shares, partial_type).cycles()
-            }
+        let summing = if shares == 1 {
+            0
+        } else {
+            let size = partial_type.tile_bytes();
+            receive(summed * shares * size, sizes.results() * size * used)
+                + combine_estimate::<0>(target, summed, shares, partial_type).cycles()
         };
         if !beats(least + summing) {
             return None;
         }
         let kernel = cycles::estimate::<0>(target, problem.dtype, &sizes, [false; 2]);
-        let casts = match serial {
-            _ if partial_type == problem.dtype || !problem.dtype.is_half() || shares > 1 => 0,
-            INNER => 1,
-            _ => passes as u64,
-        };
-        let cast = if casts > 0 {
+        let ends_with_cast =
+            partial_type != problem.dtype && problem.dtype.is_half() && shares == 1;
+        let cast = if ends_with_cast {
             cycles::with_cast(kernel.clone(), target, &sizes).cycles() - kernel.cycles()
         } else {
             0
         };
-        Some(((excess, all_passes(kernel.cycles()) + summing + casts * cast), passes, neighbours))
+        let casts = if serial == INNER { 1 } else { passes as u64 };
+        let cycles = all_passes(kernel.cycles()) + summing + casts * cast;
+        Some(Guess { cost: Cost { excess, cycles }, passes, neighbours })
     }
 }

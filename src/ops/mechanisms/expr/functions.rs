@@ -59,9 +59,9 @@ pub(crate) enum Binary {
     Mul,
     /// Integers truncate, and give 0 for a divisor of 0.
     Div,
-    /// Takes the divisor's sign.
+    /// The remainder takes the divisor's sign.
     Mod,
-    /// Takes the dividend's sign.
+    /// The remainder takes the dividend's sign.
     Fmod,
     Pow,
     Min,
@@ -79,7 +79,7 @@ pub(crate) enum Binary {
     BitwiseXor,
     /// A negative count, or one beyond the type's width, shifts every bit out.
     ShiftLeft,
-    /// As `ShiftLeft`, and fills with the sign.
+    /// The count is taken as in `ShiftLeft`, and the sign fills the empty bits.
     ShiftRight,
 }
 
@@ -90,10 +90,12 @@ pub(super) const CLAMP_ISSUES: [f64; 3] = [1.0, 0.5, 7.0];
 
 /// A type's place in each list of rates.
 pub(crate) fn rate_column(dtype: DType) -> usize {
-    match dtype {
-        _ if dtype.is_half() => 1,
-        _ if dtype.is_float() => 0,
-        _ => 2,
+    if dtype.is_half() {
+        1
+    } else if dtype.is_float() {
+        0
+    } else {
+        2
     }
 }
 
@@ -137,9 +139,12 @@ impl Unary {
         }
     }
 
-    pub(super) fn apply<N: Number>(self, mut values: Vec<N>) -> Vec<N> {
-        fn each<N: Number>(values: &mut [N], function: impl Fn(N) -> N) {
-            values.iter_mut().for_each(|value| *value = function(*value));
+    pub(super) fn apply<N: Number>(self, values: Vec<N>) -> Vec<N> {
+        fn each<N: Number>(mut values: Vec<N>, function: impl Fn(N) -> N) -> Vec<N> {
+            for value in &mut values {
+                *value = function(*value);
+            }
+            values
         }
         // `libm` gives the same bits on every machine, which the standard library does not promise.
         let real: fn(f64) -> f64 = match self {
@@ -174,29 +179,18 @@ impl Unary {
             Self::GeluTanh => {
                 |x| 0.5 * x * (1.0 + libm::tanh(GELU_LINEAR * x * (1.0 + GELU_CUBIC * x * x)))
             }
-            Self::Neg
-            | Self::Abs
-            | Self::Square
-            | Self::Relu
-            | Self::IsNan
-            | Self::Not
-            | Self::BitwiseNot => {
-                match self {
-                    Self::Neg => each(&mut values, negate),
-                    Self::Abs => {
-                        each(&mut values, |x| if x < N::ZERO { negate(x) } else { x.plus(N::ZERO) })
-                    }
-                    Self::Square => each(&mut values, |x| x.times(x)),
-                    Self::Relu => each(&mut values, |x| if x < N::ZERO { N::ZERO } else { x }),
-                    Self::IsNan => each(&mut values, |x| truth(x.is_nan())),
-                    Self::BitwiseNot => each(&mut values, |x| N::from_i64(!x.to_i64())),
-                    _ => each(&mut values, |x| truth(x == N::ZERO)),
-                }
-                return values;
+            // The rest work in the number's own type, which keeps integers exact.
+            Self::Neg => return each(values, negate),
+            Self::Abs => {
+                return each(values, |x| if x < N::ZERO { negate(x) } else { x.plus(N::ZERO) });
             }
+            Self::Square => return each(values, |x| x.times(x)),
+            Self::Relu => return each(values, |x| if x < N::ZERO { N::ZERO } else { x }),
+            Self::IsNan => return each(values, |x| truth(x.is_nan())),
+            Self::Not => return each(values, |x| truth(x == N::ZERO)),
+            Self::BitwiseNot => return each(values, |x| N::from_i64(!x.to_i64())),
         };
-        each(&mut values, |x| N::from_f64(real(x.to_f64())));
-        values
+        each(values, |x| N::from_f64(real(x.to_f64())))
     }
 }
 
@@ -230,9 +224,11 @@ impl Binary {
 
     pub(super) fn apply<N: Number>(self, mut left: Vec<N>, right: &[N]) -> Vec<N> {
         fn each<N: Number>(left: &mut [N], right: &[N], function: impl Fn(N, N) -> N) {
-            left.iter_mut().zip(right).for_each(|(a, &b)| *a = function(*a, b));
+            for (a, &b) in left.iter_mut().zip(right) {
+                *a = function(*a, b);
+            }
         }
-        /// For operations that mean one thing on floats and another on integers.
+        /// Applies an operation that means one thing on floats and another on integers.
         fn either<N: Number>(
             a: N,
             b: N,

@@ -25,7 +25,10 @@ impl Expr {
             _ => self.parts().iter().collect(),
         };
         let through = |(nth, operand): (usize, &&Self)| {
-            let inner = operand.reads(input).then(|| self.by_operand(&operands, nth, y, dy))??;
+            if !operand.reads(input) {
+                return None;
+            }
+            let inner = self.by_operand(&operands, nth, y, dy)?;
             operand.slope(input, operand, &inner)
         };
         operands.iter().enumerate().filter_map(through).reduce(|sum, part| sum + part)
@@ -83,9 +86,9 @@ impl Unary {
     fn slope(self, x: &Expr, y: &Expr, dy: &Expr) -> Option<Expr> {
         let square = x.then(Self::Square);
         let one_less = |term: Expr| Expr::from(1.0) - term;
-        // In factors, it keeps its digits near 1.
+        // Written as factors, `1 - x²` keeps its digits when `x` is near 1.
         let one_less_square = || one_less(x.clone()) * (x + 1.0);
-        // From a curve that goes from -1 to 1, and its slope.
+        // GELU's slope follows from a curve that goes from -1 to 1, and its slope.
         let gelu = |curve: Expr, slope: Expr| dy * (curve + x * slope + 1.0) * 0.5;
         Some(match self {
             Self::Neg => -dy.clone(),

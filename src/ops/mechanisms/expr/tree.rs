@@ -95,7 +95,7 @@ impl Expr {
         Self::Clamp(Arc::new([self.clone(), least.into(), most.into()]))
     }
 
-    /// A factor of 1 costs nothing.
+    /// The expression times `factor`. A factor of 1 costs nothing.
     pub(crate) fn scaled(&self, factor: f64) -> Self {
         if factor == 1.0 { self.clone() } else { self * factor }
     }
@@ -110,7 +110,7 @@ impl Expr {
         }
     }
 
-    /// A part that appears twice counts twice, as it is computed twice.
+    /// The number of its operations. A part that appears twice counts twice, as it is computed twice.
     pub(crate) fn operations(&self) -> usize {
         usize::from(!self.parts().is_empty())
             + self.parts().iter().map(Self::operations).sum::<usize>()
@@ -153,10 +153,11 @@ impl Expr {
     /// The same expression over only the inputs that it reads, whose old numbers go into `read`.
     pub(crate) fn renumbered(&self, read: &mut Vec<usize>) -> Self {
         self.substituted(&mut |old| {
-            Self::Input(read.iter().position(|&seen| seen == old).unwrap_or_else(|| {
+            let new = read.iter().position(|&seen| seen == old).unwrap_or(read.len());
+            if new == read.len() {
                 read.push(old);
-                read.len() - 1
-            }))
+            }
+            Self::Input(new)
         })
     }
 
@@ -188,36 +189,43 @@ impl Expr {
     /// A worker's issues for each element. Each operation runs in the widest type of its own operands,
     /// or in `dtype` if they are constants and truths.
     pub(crate) fn issues(&self, inputs: &[&Tensor], dtype: DType) -> f64 {
-        self.issues_and_column(inputs, rate_column(dtype)).0
+        self.rate(inputs, rate_column(dtype)).issues
     }
 
-    fn issues_and_column(&self, inputs: &[&Tensor], default: usize) -> (f64, Option<usize>) {
-        let parts: Vec<_> =
-            self.parts().iter().map(|part| part.issues_and_column(inputs, default)).collect();
+    fn rate(&self, inputs: &[&Tensor], default: usize) -> Rate {
+        let parts: Vec<_> = self.parts().iter().map(|part| part.rate(inputs, default)).collect();
         let values = &parts[usize::from(matches!(self, Self::Select(_)))..];
-        let own = values.iter().filter_map(|part| part.1).min();
+        let own = values.iter().filter_map(|part| part.column).min();
         let is_scalar = |part: &Self| match *part {
             Self::Input(index) => inputs[index].len() == 1,
             Self::Constant(_) => true,
             _ => false,
         };
-        let (rates, gives) = match self {
+        let (rates, column) = match self {
             &Self::Input(index) => {
                 let dtype = inputs[index].dtype();
                 ([0.0; 3], (dtype != DType::Bool).then(|| rate_column(dtype)))
             }
             Self::Constant(_) => ([0.0; 3], None),
             Self::Unary(operation, _) => {
-                (operation.issues(), own.filter(|_| !operation.gives_truth()))
+                (operation.issues(), if operation.gives_truth() { None } else { own })
             }
             Self::Binary(operation, pair) => {
                 let commutes = matches!(operation, Binary::Add | Binary::Mul);
                 let by_scalar = is_scalar(&pair[1]) || (commutes && is_scalar(&pair[0]));
-                (operation.issues(by_scalar), own.filter(|_| !operation.gives_truth()))
+                (operation.issues(by_scalar), if operation.gives_truth() { None } else { own })
             }
             Self::Select(_) => ([SELECT_ISSUES; 3], own),
             Self::Clamp(_) => (CLAMP_ISSUES, own),
         };
-        (rates[own.unwrap_or(default)] + parts.iter().map(|part| part.0).sum::<f64>(), gives)
+        let of_parts: f64 = parts.iter().map(|part| part.issues).sum();
+        Rate { issues: rates[own.unwrap_or(default)] + of_parts, column }
     }
+}
+
+/// What an expression costs for each element.
+struct Rate {
+    issues: f64,
+    /// The [`rate_column`] of its value's type. A constant or a truth has none.
+    column: Option<usize>,
 }

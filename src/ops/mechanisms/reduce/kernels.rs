@@ -5,8 +5,9 @@ use std::sync::Arc;
 
 use super::combine::Combine;
 use crate::error::Result;
-use crate::ops::mechanisms::rows::{Share, Spread};
-use crate::ops::mechanisms::stages::Job;
+use crate::ops::mechanisms::rows::{RowHoldings, TileRows};
+use crate::ops::mechanisms::stages::Merge;
+use crate::tensor::nest::Nest;
 use crate::tensor::number::{Number, with_number};
 use crate::tensor::{DType, Grain};
 use crate::tiles::{Estimate, Target, TileMemory};
@@ -27,16 +28,16 @@ fn vector_width(dtype: DType) -> usize {
 }
 
 pub(super) struct OnTile {
-    pub(super) spread: Arc<Spread>,
+    pub(super) holdings: Arc<RowHoldings>,
     pub(super) combine: Combine,
     pub(super) dtype: DType,
 }
 
 impl OnTile {
     pub(super) fn estimate(&self, site: usize, target: &Target) -> Estimate {
-        let share = &self.spread.shares[site];
-        let along_rows = |nest: &crate::tensor::nest::Nest| {
-            nest.loops().iter().any(|l| l.step.from == 0 && l.step.to.abs() == 1)
+        let share = &self.holdings.by_tile[site];
+        let along_rows = |nest: &Nest| {
+            nest.loops().iter().any(|level| level.step.from == 0 && level.step.to.abs() == 1)
         };
         let outputs = share.row_count();
         if outputs > 1 && !share.nests.iter().any(along_rows) {
@@ -59,16 +60,16 @@ impl OnTile {
 
     pub(super) fn run(&self, site: usize, memory: &mut TileMemory<'_>) -> Result<()> {
         with_number!(self.dtype, N => {
-            let partials = self.partials::<N>(&self.spread.shares[site], &memory.load(0));
+            let partials = self.partials::<N>(&self.holdings.by_tile[site], &memory.load(0));
             memory.store(0, &partials);
         });
         Ok(())
     }
 
-    fn partials<N: Number>(&self, share: &Share, elements: &[N]) -> Vec<N> {
+    fn partials<N: Number>(&self, share: &TileRows, elements: &[N]) -> Vec<N> {
         let mut partials = vec![self.combine.identity::<N>(); share.row_count()];
         for mut nest in share.nests.iter().copied() {
-            let inner = nest.take_inner(|l| (l.step.from > 1, l.step.to.abs()));
+            let inner = nest.take_inner(|level| (level.step.from > 1, level.step.to.abs()));
             let (count, apart) =
                 if inner.step.from > 1 { (1, inner.count) } else { (inner.count, 1) };
             nest.for_each(|outer| {
@@ -76,8 +77,8 @@ impl OnTile {
                     let slot = share.slot(start.from);
                     if (inner.step.from, inner.step.to) == (0, 1) {
                         let run = elements[start.to as usize..][..count as usize].iter();
-                        partials[slot] =
-                            run.fold(partials[slot], |sum, &it| self.combine.apply(sum, it));
+                        partials[slot] = run
+                            .fold(partials[slot], |sum, &element| self.combine.apply(sum, element));
                         continue;
                     }
                     for trip in 0..count {
@@ -156,27 +157,27 @@ pub(crate) fn combine_estimate<const TERMS: usize>(
 }
 
 pub(super) struct Across {
-    pub(super) jobs: Arc<Vec<Job>>,
+    pub(super) merges: Arc<Vec<Merge>>,
     pub(super) combine: Combine,
     pub(super) dtype: DType,
 }
 
 impl Across {
     pub(super) fn estimate(&self, site: usize, target: &Target) -> Estimate {
-        let job = &self.jobs[site];
+        let merge = &self.merges[site];
         // Partials that mostly come singly lie row by row.
-        if job.received < 2 * job.runs.len() {
-            return runs_estimate(target, job.records, job.received, self.dtype);
+        if merge.received < 2 * merge.runs.len() {
+            return runs_estimate(target, merge.records, merge.received, self.dtype);
         }
-        combine_estimate(target, job.records, job.received.div_ceil(job.records), self.dtype)
+        combine_estimate(target, merge.records, merge.received.div_ceil(merge.records), self.dtype)
     }
 
     pub(super) fn run(&self, site: usize, memory: &mut TileMemory<'_>) -> Result<()> {
-        let job = &self.jobs[site];
+        let merge = &self.merges[site];
         with_number!(self.dtype, N => {
             let received: Cow<'_, [N]> = memory.load(0);
-            let mut results = vec![self.combine.identity::<N>(); job.records];
-            for (slot, &partial) in job.runs.iter().cloned().flatten().zip(received.iter()) {
+            let mut results = vec![self.combine.identity::<N>(); merge.records];
+            for (slot, &partial) in merge.runs.iter().cloned().flatten().zip(received.iter()) {
                 results[slot] = self.combine.apply(results[slot], partial);
             }
             memory.store(0, &results);

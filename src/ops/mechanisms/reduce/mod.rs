@@ -9,7 +9,7 @@ use std::sync::Arc;
 pub(crate) use self::combine::Combine;
 use self::kernels::{Across, OnTile};
 pub(crate) use self::kernels::{combine_estimate, strided_estimate};
-use self::plan::Plan;
+use self::plan::ReductionPlan;
 use super::expr::Expr;
 use super::map::map;
 use super::rows::Rows;
@@ -41,7 +41,7 @@ pub(crate) fn reduce(
         return builder.filled(&kind, combine.of_nothing(dtype));
     }
     let rows = Rows::new(x, &x.in_storage_order(axes))?;
-    let spread = rows.spread(builder)?;
+    let holdings = rows.holdings(builder)?;
     let key = (
         "reduce",
         rows.view.structure(),
@@ -49,16 +49,16 @@ pub(crate) fn reduce(
         x.dtype(),
         combine,
         dtype,
-        spread.is_storage_of(&rows),
+        holdings.is_storage_of(&rows),
     );
-    let plan =
-        builder.plan(key, || Ok(Plan::of(&rows, &spread, combine, dtype, builder.tiles())))?;
+    let plan = builder
+        .plan(key, || Ok(ReductionPlan::of(&rows, &holdings, combine, dtype, builder.tiles())))?;
     builder.describe(format!(
         "{} rows of {}: {} partials on {} tiles{}",
         rows.count,
         rows.len,
-        spread.partials(),
-        spread.tiles().len(),
+        holdings.partials(),
+        holdings.tiles().len(),
         match plan.across.len() {
             0 => String::new(),
             1 => ", then 1 stage across tiles".to_owned(),
@@ -72,16 +72,23 @@ pub(crate) fn reduce(
         None => (builder.storage_of(&rows.view), combine),
         Some(mapping) => {
             let partials = builder.allocate("partials", type_after(0), mapping);
-            let on_tile = OnTile { spread: spread.clone(), combine, dtype: x.dtype() };
+            let on_tile = OnTile { holdings: holdings.clone(), combine, dtype: x.dtype() };
             let kernel = Kernel::new(Arc::new(on_tile), OnTile::estimate, OnTile::run);
-            let operands = vec![spread.operand(&rows)];
-            builder.compute("reduce on each tile", spread.tiles(), operands, &[&partials], kernel);
+            let operands = vec![holdings.operand(&rows)];
+            builder.compute(
+                "reduce on each tile",
+                holdings.tiles(),
+                operands,
+                &[&partials],
+                kernel,
+            );
             (partials, combine.of_partials())
         }
     };
     for (index, stage) in plan.across.iter().enumerate() {
         let operand = Operand::regions(&partials, stage.wanted.clone());
-        let across = Across { jobs: stage.jobs.clone(), combine: next, dtype: partials.dtype() };
+        let across =
+            Across { merges: stage.merges.clone(), combine: next, dtype: partials.dtype() };
         partials = builder.allocate("partials", type_after(index + 1), &stage.mapping);
         next = combine.of_partials();
         let kernel = Kernel::new(Arc::new(across), Across::estimate, Across::run);
@@ -117,6 +124,8 @@ pub(crate) fn sum_to(builder: &mut ProgramBuilder, x: &Tensor, shape: &[usize]) 
     let was_stretched =
         |&axis: &usize| x.shape()[axis] != 1 && (axis < added || shape[axis - added] == 1);
     let axes: Vec<usize> = (0..x.rank()).filter(was_stretched).collect();
-    if axes.is_empty() { x.clone() } else { reduce(builder, x, &axes, Combine::Sum, x.dtype())? }
-        .reshape(shape)
+    if axes.is_empty() {
+        return x.reshape(shape);
+    }
+    reduce(builder, x, &axes, Combine::Sum, x.dtype())?.reshape(shape)
 }

@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use super::combine::Combine;
 use crate::ops::mechanisms::placement::FreeTiles;
-use crate::ops::mechanisms::rows::{Rows, Spread, per_word};
+use crate::ops::mechanisms::rows::{RowHoldings, Rows, per_word};
 use crate::ops::mechanisms::stages::{Group, Segment, Stage, gather, number, partials_of, stage};
 use crate::tensor::{DType, Grain, Mapping, TileId, TileRange};
 
@@ -15,27 +15,27 @@ const STAGE_VECTORS: usize = 2;
 /// The fewest vectors of the result that it gives a tile.
 const RESULT_VECTORS: usize = 4;
 
-pub(super) struct Plan {
-    /// Of what the tiles make from their own elements, unless those serve as partials as they lie.
+pub(super) struct ReductionPlan {
+    /// The mapping of what the tiles make from their own elements, unless those serve as partials as they lie.
     pub(super) on_tile: Option<Mapping>,
-    /// Empty if no row is split.
+    /// The stages across tiles. There are none if no row is split.
     pub(super) across: Vec<Stage>,
     pub(super) partial_type: DType,
 }
 
-impl Plan {
-    /// For a result of `dtype`.
+impl ReductionPlan {
+    /// Plans a reduction whose result is of `dtype`.
     pub(super) fn of(
         rows: &Rows,
-        spread: &Spread,
+        holdings: &RowHoldings,
         combine: Combine,
         dtype: DType,
         tiles: TileRange,
     ) -> Self {
-        let is_split = spread.partials() > rows.count;
-        let elements = if is_split { elements_as_partials(rows, spread) } else { None };
+        let is_split = holdings.partials() > rows.count;
+        let elements = if is_split { elements_as_partials(rows, holdings) } else { None };
         let has_own_stage = elements.is_none();
-        let mut segments = elements.unwrap_or_else(|| partials_of(spread, rows.count));
+        let mut segments = elements.unwrap_or_else(|| partials_of(holdings, rows.count));
         let on_tile = has_own_stage.then(|| number(&mut segments, 1));
         let partial_type = partial_type(&segments, combine, rows.view.dtype(), dtype);
         let vector = Grain::of(partial_type).size;
@@ -60,22 +60,23 @@ fn partial_type(segments: &[Segment], combine: Combine, input: DType, result: DT
     }
     // Half a word would have to be packed by its sender and unpacked by its receiver.
     let word = per_word(input);
-    let is_ragged =
-        |it: &Segment| !(it.rows.start.is_multiple_of(word) && it.rows.end.is_multiple_of(word));
+    let is_ragged = |Segment { rows, .. }: &Segment| {
+        !(rows.start.is_multiple_of(word) && rows.end.is_multiple_of(word))
+    };
     if segments.iter().any(is_ragged) { input.widened() } else { combine.partial_type(input) }
 }
 
 /// The input's own elements, by their addresses, if no tile has two of a row and they lie in words.
-fn elements_as_partials(rows: &Rows, spread: &Spread) -> Option<Vec<Segment>> {
-    if spread.partials() < rows.view.len() || !spread.is_storage_of(rows) {
+fn elements_as_partials(rows: &Rows, holdings: &RowHoldings) -> Option<Vec<Segment>> {
+    if holdings.partials() < rows.view.len() || !holdings.is_storage_of(rows) {
         return None;
     }
     let word = per_word(rows.view.dtype());
     let mut segments = Vec::new();
     let mut before = 0;
-    for (&tile, share) in spread.tiles().iter().zip(&spread.shares) {
+    for (&tile, share) in holdings.tiles().iter().zip(&holdings.by_tile) {
         for mut nest in share.nests.iter().copied() {
-            let inner = nest.take_inner(|l| (l.step.from != 1, l.step.to != 1));
+            let inner = nest.take_inner(|level| (level.step.from != 1, level.step.to != 1));
             let len = inner.count as usize;
             if len > 1 && (inner.step.from, inner.step.to) != (1, 1) || !len.is_multiple_of(word) {
                 return None;
@@ -102,7 +103,9 @@ fn typical_run(segments: &[Segment]) -> usize {
 
 /// Lets a row's single partials arrive side by side.
 fn by_row(mut groups: Vec<Group>) -> Vec<Group> {
-    groups.iter_mut().for_each(|group| group.sources.sort_by_key(|source| source.rows.start));
+    for group in &mut groups {
+        group.sources.sort_by_key(|source| source.rows.start);
+    }
     groups
 }
 
@@ -126,11 +129,15 @@ fn can_finish(segments: &[Segment], rows: usize, tiles: usize) -> bool {
     if records(segments) <= FAN_IN * rows {
         return true;
     }
-    let ends = |it: &Segment| [(it.rows.start, 1), (it.rows.end, -1)];
+    let ends = |Segment { rows, .. }: &Segment| [(rows.start, 1), (rows.end, -1)];
     let mut changes: Vec<(usize, isize)> = segments.iter().flat_map(ends).collect();
     changes.sort_unstable();
-    let (_, most) =
-        changes.iter().fold((0, 0), |(now, most), it| (now + it.1, most.max(now + it.1)));
+    let mut partials = 0;
+    let mut most = 0;
+    for (_, change) in changes {
+        partials += change;
+        most = most.max(partials);
+    }
     let mut holders: Vec<_> = segments.iter().map(|segment| segment.tile).collect();
     holders.sort_unstable();
     holders.dedup();

@@ -67,9 +67,9 @@ pub(super) fn sort(builder: &mut ProgramBuilder, rows: &Rows, job: &Job) -> Resu
 
     if !edges.is_empty() {
         let stored: Vec<Tensor> =
-            sorted.tensors().into_iter().map(|t| builder.storage_of(t)).collect();
+            sorted.tensors().into_iter().map(|tensor| builder.storage_of(tensor)).collect();
         let with_parity =
-            |parity| Edges::new(edges.iter().filter(|e| e.number % 2 == parity), &mapping);
+            |parity| Edges::new(edges.iter().filter(|edge| edge.number % 2 == parity), &mapping);
         let test = |builder: &mut ProgramBuilder| {
             let disorder =
                 Edges::new(edges.iter(), &mapping).compare(builder, &stored[1], direction);
@@ -78,7 +78,9 @@ pub(super) fn sort(builder: &mut ProgramBuilder, rows: &Rows, job: &Job) -> Resu
         let round = |builder: &mut ProgramBuilder| {
             for edges in [with_parity(0), with_parity(1)] {
                 let disorder = edges.compare(builder, &stored[1], direction);
-                stored.iter().for_each(|data| edges.swap(builder, data, &disorder));
+                for data in &stored {
+                    edges.swap(builder, data, &disorder);
+                }
             }
             sort_segments(builder);
             Ok(())
@@ -89,11 +91,19 @@ pub(super) fn sort(builder: &mut ProgramBuilder, rows: &Rows, job: &Job) -> Resu
     sorted.view(|result| result.slice(1, 0..job.k))
 }
 
-/// Two neighbours in a row on different tiles, each as its tile and its place in that tile's share.
+/// Where an element lies.
+#[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
+struct Place {
+    tile: TileId,
+    /// Its index in the tile's share.
+    offset: usize,
+}
+
+/// Two neighbours in a row that lie on different tiles.
 struct Edge {
     number: usize,
-    left: (TileId, usize),
-    right: (TileId, usize),
+    left: Place,
+    right: Place,
 }
 
 /// Each tile's segments, and the edges.
@@ -107,19 +117,20 @@ fn cut(
     let mut edges = Vec::new();
     let mut column = 0;
     let mut number = 0;
-    let mut left = (TileId::default(), 0);
+    let mut left = Place::default();
     for &(mut len, tile) in runs {
         let on_tile = &mut segments[tiles.partition_point(|&other| other < tile)];
         while len > 0 {
             let start = on_tile.last().map_or(0, |last| last.end);
             let taken = len.min(row_len - column);
             if column > 0 {
-                edges.push(Edge { number, left, right: (tile, start) });
+                edges.push(Edge { number, left, right: Place { tile, offset: start } });
             }
             on_tile.push(start..start + taken);
             number = if column > 0 { number + 1 } else { 0 };
-            (left, column, len) =
-                ((tile, start + taken - 1), (column + taken) % row_len, len - taken);
+            left = Place { tile, offset: start + taken - 1 };
+            column = (column + taken) % row_len;
+            len -= taken;
         }
     }
     (segments, edges)
@@ -135,7 +146,10 @@ fn segment_sort(
     Kernel::new(
         segments,
         move |segments, site, target| {
-            Estimate::vertices(target, segments[site].iter().map(|s| issues(s.len() as u64)))
+            Estimate::vertices(
+                target,
+                segments[site].iter().map(|segment| issues(segment.len() as u64)),
+            )
         },
         move |segments, site, memory| {
             with_number!(dtype, N => {
@@ -163,6 +177,14 @@ fn restore_order<N>(segment: &mut [Entry<N>]) {
     }
 }
 
+/// One end of an edge.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+struct End {
+    place: Place,
+    /// The position that it needs of some tensor.
+    needs: usize,
+}
+
 /// One end of some edges: the tiles that have one, their places there, and what each tile needs.
 struct Ends {
     tiles: Vec<TileId>,
@@ -171,17 +193,19 @@ struct Ends {
 }
 
 impl Ends {
-    /// Each end is a tile, a place on it, and the position that it needs of some tensor.
-    fn new(mut ends: Vec<((TileId, usize), usize)>) -> Self {
+    fn new(mut ends: Vec<End>) -> Self {
         ends.sort_unstable();
         let mut tiles = Vec::new();
         let mut places = Vec::new();
         let mut wanted = RegionsBuilder::default();
-        for on_tile in ends.chunk_by(|a, b| a.0.0 == b.0.0) {
-            on_tile.iter().for_each(|end| wanted.run(end.1..end.1 + 1));
-            wanted.give_to(on_tile[0].0.0);
-            tiles.push(on_tile[0].0.0);
-            places.push(on_tile.iter().map(|end| end.0.1).collect());
+        for on_tile in ends.chunk_by(|a, b| a.place.tile == b.place.tile) {
+            let tile = on_tile[0].place.tile;
+            for end in on_tile {
+                wanted.run(end.needs..end.needs + 1);
+            }
+            wanted.give_to(tile);
+            tiles.push(tile);
+            places.push(on_tile.iter().map(|end| end.place.offset).collect());
         }
         Self { tiles, places: Arc::new(places), wanted: Arc::new(wanted.disjoint()) }
     }
@@ -206,9 +230,9 @@ impl Ends {
 /// Edges that are worked on at once. As in PopLibs, the work is a series of element-wise steps on the
 /// right-hand tile, each of which fetches the left-hand element anew.
 struct Edges {
-    /// Needs the left-hand elements.
+    /// The right-hand ends need the left-hand elements.
     right: Ends,
-    /// Needs the new left-hand elements.
+    /// The left-hand ends need the new left-hand elements.
     left: Ends,
     /// One element for each edge, on its right-hand tile.
     mapping: Mapping,
@@ -218,14 +242,22 @@ impl Edges {
     fn new<'a>(edges: impl Iterator<Item = &'a Edge>, data: &Mapping) -> Self {
         let mut edges: Vec<&Edge> = edges.collect();
         edges.sort_unstable_by_key(|edge| edge.right);
-        let address =
-            |(tile, place): (TileId, usize)| data.footprint().addresses(tile).start + place;
+        let address = |place: Place| data.footprint().addresses(place.tile).start + place.offset;
         Self {
-            right: Ends::new(edges.iter().map(|edge| (edge.right, address(edge.left))).collect()),
-            left: Ends::new(
-                edges.iter().enumerate().map(|(index, edge)| (edge.left, index)).collect(),
+            right: Ends::new(
+                edges
+                    .iter()
+                    .map(|edge| End { place: edge.right, needs: address(edge.left) })
+                    .collect(),
             ),
-            mapping: Mapping::runs(&[edges.len()], edges.iter().map(|edge| (1, edge.right.0))),
+            left: Ends::new(
+                edges
+                    .iter()
+                    .enumerate()
+                    .map(|(index, edge)| End { place: edge.left, needs: index })
+                    .collect(),
+            ),
+            mapping: Mapping::runs(&[edges.len()], edges.iter().map(|edge| (1, edge.right.tile))),
         }
     }
 
@@ -236,8 +268,9 @@ impl Edges {
         let issues = Binary::Less.issues(false)[rate_column(dtype)];
         let kernel = self.right.kernel(issues, move |places, memory| {
             with_number!(dtype, N => {
-                let (left, own) = (memory.load::<N>(0), memory.load::<N>(1));
-                for ((is_wrong, &left), &at) in memory.outputs[0].1.iter_mut().zip(&*left).zip(places) {
+                let left = memory.load::<N>(0);
+                let own = memory.load::<N>(1);
+                for ((is_wrong, &left), &at) in memory.output_bytes(0).iter_mut().zip(&*left).zip(places) {
                     *is_wrong = u8::from(direction.rank(own[at]) < direction.rank(left));
                 }
             });
@@ -256,16 +289,16 @@ impl Edges {
         let operands =
             || vec![Operand::regions(data, self.right.wanted.clone()), Operand::own(disorder)];
         let kernel = self.right.kernel(SELECT_ISSUES, move |places, memory| {
-            let [left, swaps, own] = [0, 1, 2].map(|input| memory.inputs[input].1);
+            let [left, swaps, own] = [0, 1, 2].map(|input| memory.input_bytes(input));
             for (edge, &at) in places.iter().enumerate() {
                 let chosen = if swaps[edge] == 1 { &own[bytes(at)] } else { &left[bytes(edge)] };
-                memory.outputs[0].1[bytes(edge)].copy_from_slice(chosen);
+                memory.output_bytes(0)[bytes(edge)].copy_from_slice(chosen);
             }
         });
         let with_own = operands().into_iter().chain([Operand::own(data)]).collect();
         builder.compute(CHOOSE_LEFT, &self.right.tiles, with_own, &[&new_left], kernel);
         let kernel = self.right.kernel(SELECT_ISSUES, move |places, memory| {
-            let swaps = memory.inputs[1].1;
+            let swaps = memory.input_bytes(1);
             overwrite(memory, places, bytes, |edge| swaps[edge] == 1);
         });
         builder.compute(CHOOSE_RIGHT, &self.right.tiles, operands(), &[data], kernel);
@@ -284,9 +317,9 @@ fn overwrite(
     bytes: impl Fn(usize) -> Range<usize>,
     chosen: impl Fn(usize) -> bool,
 ) {
-    let received = memory.inputs[0].1;
-    let own = &mut memory.outputs[0].1;
-    for (edge, &at) in places.iter().enumerate().filter(|end| chosen(end.0)) {
+    let received = memory.input_bytes(0);
+    let own = memory.output_bytes(0);
+    for (edge, &at) in places.iter().enumerate().filter(|&(edge, _)| chosen(edge)) {
         own[bytes(at)].copy_from_slice(&received[bytes(edge)]);
     }
 }

@@ -17,10 +17,10 @@ pub(crate) struct Job {
     pub(crate) is_charged_as_stable: bool,
 }
 
-/// Both `[rows, k]`.
+/// The results of a sort, each of shape `[rows, k]`.
 pub(crate) struct Sorted {
     pub(crate) indices: Tensor,
-    /// `None` only if they were not wanted.
+    /// The keys are absent only if they were not wanted.
     pub(crate) keys: Option<Tensor>,
 }
 
@@ -35,7 +35,7 @@ impl Sorted {
         Self { indices, keys: key_type.map(|dtype| builder.allocate("keys", dtype, mapping)) }
     }
 
-    /// In the order of a kernel's inputs and outputs.
+    /// The indices and any keys, in the order of a kernel's inputs and outputs.
     pub(crate) fn tensors(&self) -> Vec<&Tensor> {
         std::iter::once(&self.indices).chain(&self.keys).collect()
     }
@@ -44,7 +44,7 @@ impl Sorted {
         Ok(Self { indices: view(&self.indices)?, keys: self.keys.as_ref().map(view).transpose()? })
     }
 
-    /// As an op's outputs: values, then indices.
+    /// An op's outputs, which are the values and then the indices.
     pub(crate) fn into_outputs(self) -> Vec<Tensor> {
         vec![self.keys.unwrap_or_else(|| self.indices.clone()), self.indices]
     }

@@ -12,9 +12,9 @@ use crate::tiles::{Cause, Target};
 /// Where a row is sorted.
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Strategy {
-    /// On one tile.
+    /// The whole row is sorted on one tile.
     Whole,
-    /// In this many blocks, each on a tile, which then merge pairwise.
+    /// The row is sorted in this many blocks, each on a tile, which then merge pairwise.
     Network(usize),
     /// Each tile picks its best `k`, and those meet in stages. The row is first cut into this many
     /// blocks, or left as it lies.
@@ -22,35 +22,32 @@ enum Strategy {
 }
 
 pub(super) fn sort(builder: &mut ProgramBuilder, rows: &Rows, job: &Job) -> Result<Sorted> {
-    let spread = rows.spread(builder)?;
+    let holdings = rows.holdings(builder)?;
     let tiles = builder.tiles();
     let owners = Owners::planned(builder, rows)?;
     let mut strategies = vec![Strategy::Whole];
-    if spread.partials() > rows.count && spread.partials() * job.k <= rows.view.len() {
+    if holdings.partials() > rows.count && holdings.partials() * job.k <= rows.view.len() {
         strategies.push(Strategy::Select(None));
     }
-    let share = spread.shares.iter().map(|share| share.len).max().unwrap_or(0);
+    let share = holdings.by_tile.iter().map(|share| share.len).max().unwrap_or(0);
     let guess = Guess {
         target: builder.target(),
         tiles: tiles.len(),
         rows,
         job,
         share,
-        partials: spread.partials(),
+        partials: holdings.partials(),
     };
     // A row that lies on one tile is sorted there, unless that tile has no room to sort it.
-    if !owners.any_was_whole || guess.of(Strategy::Whole).0 > 0 {
+    if !owners.any_was_whole || guess.of(Strategy::Whole).excess_bytes > 0 {
         let holds_k = |count: usize| rows.len / count >= job.k;
         let in_blocks = |count| {
             if holds_k(count) { Strategy::Select(Some(count)) } else { Strategy::Network(count) }
         };
         strategies.extend(Blocks::counts(rows, tiles).map(in_blocks));
     }
-    match strategies
-        .into_iter()
-        .min_by_key(|&strategy| guess.of(strategy))
-        .unwrap_or(Strategy::Whole)
-    {
+    let best = strategies.into_iter().min_by_key(|&strategy| guess.of(strategy));
+    match best.unwrap_or(Strategy::Whole) {
         Strategy::Whole => {
             let mapping = owners.mapping(rows.len);
             let used = mapping.footprint().tiles().len();
@@ -90,14 +87,21 @@ struct Guess<'a> {
     tiles: usize,
     rows: &'a Rows,
     job: &'a Job,
-    /// The most elements on a tile as the input lies, and the number of (row, tile) pairs.
+    /// The most elements on a tile as the input lies.
     share: usize,
+    /// The number of (row, tile) pairs.
     partials: usize,
 }
 
+/// Strategies that fit rank first, and then the faster.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+struct Cost {
+    excess_bytes: usize,
+    cycles: u64,
+}
+
 impl Guess<'_> {
-    /// Strategies that fit come first, then the faster.
-    fn of(&self, strategy: Strategy) -> (usize, u64) {
+    fn of(&self, strategy: Strategy) -> Cost {
         let target = self.target;
         let rows = self.rows;
         let k = self.job.k;
@@ -144,11 +148,9 @@ impl Guess<'_> {
                 (size, receive(size * dtype.tile_bytes(), used) + sort(1, size) + merging)
             }
         };
-        // The input, the result and the sort's second buffer.
+        // A tile holds the input, the result and the sort's second buffer.
         let bytes = self.share * dtype.tile_bytes() + held * (dtype.tile_bytes() + 2 * entry_bytes);
-        (
-            bytes.saturating_sub(target.tile_bytes.saturating_sub(target.reserved_bytes) as usize),
-            cycles as u64,
-        )
+        let room = target.tile_bytes.saturating_sub(target.reserved_bytes) as usize;
+        Cost { excess_bytes: bytes.saturating_sub(room), cycles: cycles as u64 }
     }
 }

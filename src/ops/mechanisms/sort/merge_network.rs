@@ -11,7 +11,7 @@ use super::on_tile::{INDEX_BYTES, Runs, merge_estimate, sort_on_tiles};
 use super::order::{self, Entry};
 
 use crate::error::Result;
-use crate::ops::mechanisms::placement::Blocks;
+use crate::ops::mechanisms::placement::{Blocks, RowBlock};
 use crate::ops::mechanisms::rows::Rows;
 use crate::program::{Operand, ProgramBuilder};
 use crate::tensor::RegionsBuilder;
@@ -42,7 +42,7 @@ pub(super) fn sort(
         steps(blocks.per_row).count()
     ));
     let sorted = Sorted::allocate(builder, Some(dtype), job, &blocks.mapping);
-    let run = |&(_, block): &(usize, usize)| {
+    let run = |&RowBlock { block, .. }: &RowBlock| {
         let columns = blocks.columns(block);
         Runs { count: 1, len: columns.len(), k: columns.len(), first_index: columns.start }
     };
@@ -61,28 +61,34 @@ pub(super) fn sort(
         let mut wanted = RegionsBuilder::default();
         let mut tiles = Vec::new();
         let mut halves = Vec::new();
-        for (&tile, &(row, block)) in blocks.tiles.iter().zip(&blocks.sites) {
+        for (&tile, &RowBlock { row, block }) in blocks.tiles.iter().zip(&blocks.sites) {
             if block ^ flip < blocks.per_row {
                 wanted.block(rows.view.shape(), &[row..row + 1, blocks.columns(block ^ flip)]);
                 wanted.give_to(tile);
                 tiles.push(tile);
-                halves.push((block < block ^ flip, blocks.columns(block).len()));
+                halves.push(Half {
+                    is_lower: block < block ^ flip,
+                    len: blocks.columns(block).len(),
+                });
             }
         }
         let wanted = Arc::new(wanted.disjoint());
-        let operands =
-            sorted.tensors().into_iter().map(|t| Operand::regions(t, wanted.clone())).collect();
+        let operands = sorted
+            .tensors()
+            .into_iter()
+            .map(|tensor| Operand::regions(tensor, wanted.clone()))
+            .collect();
         let kernel = Kernel::new(
             Arc::new(halves),
             move |halves, site, target| {
-                let len = halves[site].1;
+                let len = halves[site].len;
                 merge_estimate(target, dtype, len).scratch(len * (dtype.tile_bytes() + INDEX_BYTES))
             },
             move |halves, site, memory| {
                 with_number!(dtype, N => {
                     let own = direction.entries::<N>(&memory.current(1), &memory.current(0));
                     let other = direction.entries::<N>(&memory.load(1), &memory.load(0));
-                    order::store(memory, &half(&own, &other, halves[site].0));
+                    order::store(memory, &half(&own, &other, halves[site].is_lower));
                 });
                 Ok(())
             },
@@ -90,6 +96,12 @@ pub(super) fn sort(
         builder.compute("merge blocks in pairs", &tiles, operands, &sorted.tensors(), kernel);
     }
     sorted.view(|result| result.slice(1, 0..job.k))
+}
+
+/// The part of a merged pair of blocks that one tile keeps.
+struct Half {
+    is_lower: bool,
+    len: usize,
 }
 
 /// As many of the lowest, or of the highest, of two sorted blocks as `own` holds, in order.

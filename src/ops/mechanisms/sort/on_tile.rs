@@ -71,12 +71,15 @@ pub(super) fn sort_on_tiles(
         move |runs, site, memory: &mut TileMemory<'_>| {
             let Runs { len, k, first_index, .. } = runs[site];
             with_number!(dtype, N => {
-                let (mut indices, mut keys) = (Vec::new(), Vec::new());
+                let mut indices = Vec::new();
+                let mut keys = Vec::new();
                 for run in memory.load::<N>(0).chunks(len) {
                     direction.first_positions(run, k, &mut indices);
                     keys.extend(indices[keys.len()..].iter().map(|&at| run[at as usize]));
                 }
-                indices.iter_mut().for_each(|index| *index += first_index as i64);
+                for index in &mut indices {
+                    *index += first_index as i64;
+                }
                 memory.store(0, &indices);
                 if memory.outputs.len() > 1 {
                     memory.store(1, &keys);

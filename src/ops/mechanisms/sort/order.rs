@@ -21,7 +21,7 @@ pub(super) struct Entry<N> {
 }
 
 impl<N> Entry<N> {
-    /// Lower comes first. No two entries of a row have the same.
+    /// What entries are sorted by. It differs for any two entries of a row.
     #[inline]
     pub(super) fn place(&self) -> (u64, i64) {
         (self.rank, self.index)
@@ -70,7 +70,7 @@ impl Direction {
             positions.extend(first(&mut packed, k).iter().map(|word| (word & POSITION) as i64));
         } else {
             let mut pairs: Vec<(u64, u32)> = ranks.zip(0..).collect();
-            positions.extend(first(&mut pairs, k).iter().map(|pair| i64::from(pair.1)));
+            positions.extend(first(&mut pairs, k).iter().map(|&(_, position)| i64::from(position)));
         }
     }
 }

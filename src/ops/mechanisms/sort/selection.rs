@@ -31,35 +31,37 @@ pub(super) fn select(builder: &mut ProgramBuilder, rows: &Rows, job: &Job) -> Re
     let direction = job.direction;
     let k = job.k;
     let tiles = builder.tiles();
-    let spread = rows.spread(builder)?;
+    let holdings = rows.holdings(builder)?;
     let shape = Shape { rows: rows.count, width: k, fan_in: fan_in(k), grain: 1, tiles };
     let key = ("select", rows.view.structure(), rows.len, dtype, k);
     let owners = Owners::planned(builder, rows)?;
-    let stages = builder.plan(key, || Stages::plan(&spread, &shape, || owners.runs.clone()))?;
+    let stages = builder.plan(key, || Stages::plan(&holdings, &shape, || owners.runs.clone()))?;
     builder.describe(format!(
         "{} rows of {}: each of {} tiles picks its best {k}, which merge in {} stages",
         rows.count,
         rows.len,
-        spread.tiles().len(),
+        holdings.tiles().len(),
         stages.later.len()
     ));
     let key_type = |stage: usize| (job.wants_keys || stage < stages.later.len()).then_some(dtype);
 
     let mut best = Sorted::allocate(builder, key_type(0), job, &stages.first);
     let kernel = Kernel::new(
-        spread.clone(),
-        move |spread, site, target| {
-            let share = &spread.shares[site];
+        holdings.clone(),
+        move |holdings, site, target| {
+            let share = &holdings.by_tile[site];
             let len = share.len.div_ceil(share.row_count());
             on_tile::estimate(target, dtype, share.row_count(), len, k.min(len))
         },
-        move |spread, site, memory| {
-            let share = &spread.shares[site];
+        move |holdings, site, memory| {
+            let share = &holdings.by_tile[site];
             with_number!(dtype, N => {
-                let (keys, mut candidates) = (memory.load::<N>(0), Vec::with_capacity(share.len));
+                let keys = memory.load::<N>(0);
+                let mut candidates = Vec::with_capacity(share.len);
                 for nest in &share.nests {
-                    nest.for_each(|p| {
-                        candidates.push((share.slot(p.from), direction.entry(keys[p.to as usize], p.digit.into())));
+                    nest.for_each(|point| {
+                        let entry = direction.entry(keys[point.to as usize], point.digit.into());
+                        candidates.push(Candidate { list: share.slot(point.from), entry });
                     });
                 }
                 order::store(memory, &best_of(candidates, share.row_count(), k));
@@ -69,25 +71,32 @@ pub(super) fn select(builder: &mut ProgramBuilder, rows: &Rows, job: &Job) -> Re
     );
     builder.compute(
         "pick each tile's best",
-        spread.tiles(),
-        vec![spread.operand(rows)],
+        holdings.tiles(),
+        vec![holdings.operand(rows)],
         &best.tensors(),
         kernel,
     );
 
     for (index, stage) in stages.later.iter().enumerate() {
-        let operands =
-            best.tensors().into_iter().map(|t| Operand::regions(t, stage.wanted.clone())).collect();
+        let operands = best
+            .tensors()
+            .into_iter()
+            .map(|tensor| Operand::regions(tensor, stage.wanted.clone()))
+            .collect();
         best = Sorted::allocate(builder, key_type(index + 1), job, &stage.mapping);
         let kernel = Kernel::new(
-            stage.jobs.clone(),
-            move |jobs, site, target| merge_estimate(target, dtype, jobs[site].received * k),
-            move |jobs, site, memory| {
+            stage.merges.clone(),
+            move |merges, site, target| merge_estimate(target, dtype, merges[site].received * k),
+            move |merges, site, memory| {
                 with_number!(dtype, N => {
                     let entries = direction.entries::<N>(&memory.load(1), &memory.load(0));
-                    let slots = jobs[site].runs.iter().cloned().flatten().flat_map(|slot| std::iter::repeat_n(slot, k));
-                    let candidates = slots.zip(entries).filter(|candidate| candidate.1.index != ABSENT);
-                    order::store(memory, &best_of(candidates.collect(), jobs[site].records, k));
+                    let lists = merges[site].runs.iter().cloned().flatten();
+                    let candidates = lists
+                        .flat_map(|list| std::iter::repeat_n(list, k))
+                        .zip(entries)
+                        .filter(|(_, entry)| entry.index != ABSENT)
+                        .map(|(list, entry)| Candidate { list, entry });
+                    order::store(memory, &best_of(candidates.collect(), merges[site].records, k));
                 });
                 Ok(())
             },
@@ -103,17 +112,21 @@ pub(super) fn select(builder: &mut ProgramBuilder, rows: &Rows, job: &Job) -> Re
     Ok(best)
 }
 
+/// An entry that competes for a place in one of a tile's lists.
+struct Candidate<N> {
+    list: usize,
+    entry: Entry<N>,
+}
+
 /// The first `k` candidates for each of `lists` lists.
-fn best_of<N: Number>(
-    mut candidates: Vec<(usize, Entry<N>)>,
-    lists: usize,
-    k: usize,
-) -> Vec<Entry<N>> {
-    candidates.sort_unstable_by_key(|(list, entry)| (*list, entry.place()));
+fn best_of<N: Number>(mut candidates: Vec<Candidate<N>>, lists: usize, k: usize) -> Vec<Entry<N>> {
+    candidates.sort_unstable_by_key(|candidate| (candidate.list, candidate.entry.place()));
     let mut best = vec![order::Direction::Ascending.entry(N::ZERO, ABSENT); lists * k];
-    for of_list in candidates.chunk_by(|a, b| a.0 == b.0) {
-        let places = &mut best[of_list[0].0 * k..][..k];
-        places.iter_mut().zip(of_list).for_each(|(place, candidate)| *place = candidate.1);
+    for of_list in candidates.chunk_by(|a, b| a.list == b.list) {
+        let places = &mut best[of_list[0].list * k..][..k];
+        for (place, candidate) in places.iter_mut().zip(of_list) {
+            *place = candidate.entry;
+        }
     }
     best
 }

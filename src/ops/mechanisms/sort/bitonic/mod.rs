@@ -24,36 +24,29 @@ pub(super) fn sort(builder: &mut ProgramBuilder, rows: &Rows, job: &Job) -> Resu
     let keys =
         if dtype.is_half() { cast(builder, &rows.view, DType::F32)? } else { rows.view.clone() };
     let indices = positions(builder, rows.len, job.index_type).broadcast(rows.view.shape())?;
-    let mut data =
-        Sorted { indices, keys: Some(keys) }.view(|t| Ok(t.permute(&[1, 0])?.flatten()))?;
-    let mut is_copy = false;
+    let mut data = Sorted { indices, keys: Some(keys) }
+        .view(|tensor| Ok(tensor.permute(&[1, 0])?.flatten()))?;
     let mut steps = 0;
     for action in network::actions(rows.len, job.k) {
         let len = data.indices.len();
         data = match action {
             Action::Keep(positions) => {
-                data.view(|t| t.slice(0, positions.start * count..positions.end * count))?
+                data.view(|tensor| tensor.slice(0, positions.start * count..positions.end * count))?
             }
-            Action::Remove(positions) => data.view(|t| {
+            Action::Remove(positions) => data.view(|tensor| {
                 Tensor::concat(
                     &[
-                        t.slice(0, 0..positions.start * count)?,
-                        t.slice(0, positions.end * count..len)?,
+                        tensor.slice(0, 0..positions.start * count)?,
+                        tensor.slice(0, positions.end * count..len)?,
                     ],
                     0,
                 )
             })?,
-            Action::DropOddBlocks(size) => data.view(|t| even_blocks(t, size * count))?,
+            Action::DropOddBlocks(size) => data.view(|tensor| even_blocks(tensor, size * count))?,
             Action::Compare(compare) => {
                 steps += 1;
-                compare_and_swap(
-                    builder,
-                    data,
-                    std::mem::replace(&mut is_copy, true),
-                    compare,
-                    count,
-                    job,
-                )?
+                let is_copy = steps > 1;
+                compare_and_swap(builder, data, is_copy, compare, count, job)?
             }
         };
     }
@@ -61,12 +54,11 @@ pub(super) fn sort(builder: &mut ProgramBuilder, rows: &Rows, job: &Job) -> Resu
         "{count} interleaved rows of {}, in {steps} steps of compare-and-swap",
         rows.len
     ));
-    let mut sorted = data.view(|t| t.reshape(&[job.k, count])?.permute(&[1, 0]))?;
-    sorted.keys = sorted
-        .keys
-        .filter(|_| job.wants_keys)
-        .map(|keys| cast(builder, &keys, dtype))
-        .transpose()?;
+    let mut sorted = data.view(|tensor| tensor.reshape(&[job.k, count])?.permute(&[1, 0]))?;
+    sorted.keys = match sorted.keys {
+        Some(keys) if job.wants_keys => Some(cast(builder, &keys, dtype)?),
+        _ => None,
+    };
     Ok(sorted)
 }
 
@@ -136,12 +128,12 @@ struct Rates {
 
 impl Rates {
     fn of(dtype: DType, is_stable: bool) -> Self {
-        let [start, item, pair, run] = match (dtype.is_float(), is_stable) {
-            (true, false) => [23.0, 4.0, 11.0, 11.0],
-            (false, false) => [43.0, 30.0, 17.0, 22.0],
-            (true, true) => [45.0, 30.0, 25.0, 24.0],
-            (false, true) => [49.0, 30.0, 27.0, 25.0],
+        let [unstable, stable] = if dtype.is_float() {
+            [[23.0, 4.0, 11.0, 11.0], [45.0, 30.0, 25.0, 24.0]]
+        } else {
+            [[43.0, 30.0, 17.0, 22.0], [49.0, 30.0, 27.0, 25.0]]
         };
+        let [start, item, pair, run] = if is_stable { stable } else { unstable };
         Self { start, item, pair, run }
     }
 

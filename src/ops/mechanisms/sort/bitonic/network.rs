@@ -26,7 +26,7 @@ impl Compare {
     }
 }
 
-/// What leaves the smallest `k` of `n` keys, in order.
+/// The actions that leave the smallest `k` of `n` keys, in order.
 pub(super) fn actions(n: usize, k: usize) -> Vec<Action> {
     let block = k.next_power_of_two();
     let sorting_phases = block.ilog2();
@@ -39,7 +39,8 @@ pub(super) fn actions(n: usize, k: usize) -> Vec<Action> {
         // Directions are chosen so that a short last block is always the one that falls.
         let starts_ascending = phase + 1 == phases
             || (!has_blocks && sorting_phases < phases && (n / block).is_multiple_of(2));
-        for distance in std::iter::successors(Some(widest), |d| (*d > 1).then_some(d / 2)) {
+        for distance in std::iter::successors(Some(widest), |&last| (last > 1).then_some(last / 2))
+        {
             if distance == block {
                 actions.push(Action::Compare(Compare {
                     distance,

@@ -1,11 +1,11 @@
 //! Where PopLibs puts the elements for one step: both of a pair on one tile, and pairs shared evenly.
 
-use crate::tensor::{DType, Mapping, TileId, TileRange};
+use crate::tensor::{DType, Location, Mapping, TileId, TileRange};
 
 pub(super) struct Placement {
     pub(super) mapping: Mapping,
     pub(super) distance: usize,
-    /// Those with any pairs.
+    /// The tiles that have any pairs.
     pub(super) tiles: Vec<TileId>,
     items: Vec<Vec<Item>>,
 }
@@ -17,6 +17,13 @@ struct Item {
     /// Where its first lower and upper elements are in the tile's share.
     lower: usize,
     upper: usize,
+}
+
+/// Neighbouring elements that go to one tile, which is counted from the scope's first.
+struct Run {
+    start: usize,
+    len: usize,
+    tile: usize,
 }
 
 impl Placement {
@@ -38,21 +45,25 @@ impl Placement {
             for part in &parts {
                 let at = lower(part.start);
                 if part.len() >= distance {
-                    runs.push((at, 2 * part.len(), tile));
+                    runs.push(Run { start: at, len: 2 * part.len(), tile });
                 } else {
-                    runs.extend([(at, part.len(), tile), (at + distance, part.len(), tile)]);
+                    runs.extend([at, at + distance].map(|start| Run {
+                        start,
+                        len: part.len(),
+                        tile,
+                    }));
                 }
             }
             loads[tile] = 2 * (end - first);
             spans.push(parts);
         }
-        runs.sort_unstable();
+        runs.sort_unstable_by_key(|run| run.start);
         place_idle(&mut runs, &mut loads, len);
-        let mapping = Mapping::runs(&[len], runs.iter().map(|run| (run.1, on.tile(run.2))));
+        let mapping = Mapping::runs(&[len], runs.iter().map(|run| (run.len, on.tile(run.tile))));
 
         let view = mapping.preview(DType::U8);
         let place = |position: usize| {
-            let (_, tile, address) = view.element(position);
+            let Location { tile, address, .. } = view.element(position);
             address - mapping.footprint().addresses(tile).start
         };
         let item = |part: &std::ops::Range<usize>| {
@@ -91,10 +102,10 @@ impl Placement {
 
 /// Gives the elements that are in no pair, in order, to the first tiles with less than an even
 /// share. An odd one left over joins the last tile in use.
-fn place_idle(runs: &mut Vec<(usize, usize, usize)>, loads: &mut [usize], len: usize) {
+fn place_idle(runs: &mut Vec<Run>, loads: &mut [usize], len: usize) {
     let share = 2 * (len / 2).div_ceil(loads.len());
-    let starts = runs.iter().map(|run| run.0).chain([len]);
-    let ends = [0].into_iter().chain(runs.iter().map(|run| run.0 + run.1));
+    let starts = runs.iter().map(|run| run.start).chain([len]);
+    let ends = [0].into_iter().chain(runs.iter().map(|run| run.start + run.len));
     let gaps: Vec<_> = ends.zip(starts).map(|(from, to)| from..to).collect();
     let mut tile = 0;
     let mut even = len - len % 2 - loads.iter().sum::<usize>();
@@ -102,16 +113,15 @@ fn place_idle(runs: &mut Vec<(usize, usize, usize)>, loads: &mut [usize], len: u
         while !gap.is_empty() && even > 0 {
             tile += loads[tile..].iter().take_while(|&&load| load >= share).count();
             let taken = gap.len().min(share - loads[tile]).min(even);
-            runs.push((gap.start, taken, tile));
-            (gap.start, loads[tile], even) = (gap.start + taken, loads[tile] + taken, even - taken);
+            runs.push(Run { start: gap.start, len: taken, tile });
+            gap.start += taken;
+            loads[tile] += taken;
+            even -= taken;
         }
         if !gap.is_empty() {
-            runs.push((
-                gap.start,
-                gap.len(),
-                loads.iter().rposition(|&load| load > 0).unwrap_or(0),
-            ));
+            let last_used = loads.iter().rposition(|&load| load > 0).unwrap_or(0);
+            runs.push(Run { start: gap.start, len: gap.len(), tile: last_used });
         }
     }
-    runs.sort_unstable();
+    runs.sort_unstable_by_key(|run| run.start);
 }

@@ -8,38 +8,40 @@ use std::collections::BinaryHeap;
 
 use super::calendar::Calendar;
 
-pub(super) struct Parking {
-    /// For each queue, the last that was parked behind it.
+/// A linked list for each queue, of the queues that wait for its ports.
+pub(super) struct WaitLists {
+    /// For each queue, the last that began to wait for it.
     last: Vec<Option<u32>>,
-    /// For each parked queue, the one that was parked before it.
+    /// For each waiting queue, the one before it in its list.
     before: Vec<Option<u32>>,
-    /// Those that have their turn in the present cycle after all.
+    /// The queues that have stopped waiting, and have their turn in the present cycle.
     released: BinaryHeap<Reverse<u32>>,
 }
 
-impl Parking {
+impl WaitLists {
     pub(super) fn new(queues: usize) -> Self {
         Self { last: vec![None; queues], before: vec![None; queues], released: BinaryHeap::new() }
     }
 
     #[inline]
-    pub(super) fn park(&mut self, queue: u32, behind: u32) {
-        self.before[queue as usize] = self.last[behind as usize].replace(queue);
+    pub(super) fn wait(&mut self, queue: u32, holder: u32) {
+        self.before[queue as usize] = self.last[holder as usize].replace(queue);
     }
 
-    /// For a queue that cannot go on in its turn.
+    /// Releases the queues that wait for `holder`, which cannot go on in its turn.
     #[inline]
     pub(super) fn release_now(&mut self, holder: u32) {
         self.released.extend(chain(self.last[holder as usize].take(), &self.before).map(Reverse));
     }
 
-    /// For a queue whose last message ends at `time`.
+    /// Releases the queues that wait for `holder`, whose last message ends at `time`.
     pub(super) fn release_at(&mut self, holder: u32, time: u64, calendar: &mut Calendar) {
-        let parked = chain(self.last[holder as usize].take(), &self.before);
-        parked.for_each(|queue| calendar.wake_at(time, queue));
+        for queue in chain(self.last[holder as usize].take(), &self.before) {
+            calendar.wake_at(time, queue);
+        }
     }
 
-    /// The earliest of the released queues and of `woken`, which ascend.
+    /// Takes the earliest of the released queues and of `woken`, which ascend.
     #[inline]
     pub(super) fn next_turn(&mut self, woken: &mut &[u32]) -> Option<u32> {
         match self.released.peek() {
