@@ -15,7 +15,7 @@ pub(crate) struct TileLoad {
     pub(crate) bytes_sent: u64,
     pub(crate) bytes_received: u64,
     pub(crate) pack_cycles: u64,
-    /// Unpacking, and copying local elements.
+    /// The cycles to unpack messages and to copy local elements.
     pub(crate) place_cycles: u64,
     pub(crate) buffer_bytes: u64,
     pub(crate) code_bytes: u64,
@@ -29,7 +29,7 @@ pub(crate) struct TileLoad {
 #[derive(Clone, Copy, Debug, Default)]
 pub(crate) struct Copies {
     pub(crate) bytes: u64,
-    /// Contiguous pieces.
+    /// How many contiguous pieces the bytes lie in.
     pub(crate) pieces: u64,
 }
 
@@ -57,7 +57,7 @@ pub(crate) struct ExchangeCost {
     pub(crate) bound_cycles: u64,
     pub(crate) messages: u64,
     pub(crate) bytes_between_ipus: u64,
-    /// Of the tile that packs for longest, and of the one that places for longest.
+    /// The copies of the tile that packs for longest, and of the one that places for longest.
     pub(crate) slowest_copies: [Copies; 2],
 }
 
@@ -109,7 +109,7 @@ impl ExchangeCost {
         })
     }
 
-    /// Equal for routes that cost the same on one target, whichever variables they read.
+    /// A key that is equal for routes that cost the same on one target, whichever variables they read.
     pub(crate) fn key(routes: &[Route]) -> Fingerprint {
         let mut numbers = std::collections::HashMap::new();
         let mut number = |&var: &VarId| {

@@ -11,13 +11,13 @@ use crate::tensor::{Regions, Tensor, TileId};
 /// How the receiver needs its elements, which decides what it pays to put them in place.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) enum Delivery {
-    /// In a variable. Elements already on the tile are copied.
+    /// They go into a variable. Elements already on the tile are copied.
     Copy,
-    /// As a kernel's operand. Long runs already on the tile are read where they lie.
+    /// They are a kernel's operand. Long runs already on the tile are read where they lie.
     Operand,
-    /// As the operand of a kernel that repeats elements by itself, and so needs each only once.
+    /// They are the operand of a kernel that repeats elements by itself, and so needs each only once.
     Broadcast,
-    /// In a variable, from a kernel that writes long runs on its own tile where they belong.
+    /// They go into a variable, from a kernel that writes long runs on its own tile where they belong.
     Result,
 }
 
@@ -107,16 +107,18 @@ impl Route {
         }
         let mut batch: Vec<(&[u8; SIZE], i32)> = Vec::new();
         let flush = |batch: &mut Vec<(&[u8; SIZE], i32)>, buffer: &mut [u8]| {
-            let buffer = buffer.as_chunks_mut::<SIZE>().0;
-            batch.drain(..).for_each(|(element, to)| buffer[to as usize] = *element);
+            let (buffer, _) = buffer.as_chunks_mut::<SIZE>();
+            for (element, to) in batch.drain(..) {
+                buffer[to as usize] = *element;
+            }
         };
         let _ = self.transfers(pattern, &mut |slot, _, nest| {
             if nest.len() > TINY {
                 move_sized::<SIZE>(nest.base, nest, sources[slot], buffer);
                 return GO_ON;
             }
-            let source = sources[slot].as_chunks::<SIZE>().0;
-            nest.for_each(|p| batch.push((&source[p.from as usize], p.to)));
+            let (source, _) = sources[slot].as_chunks::<SIZE>();
+            nest.for_each(|point| batch.push((&source[point.from as usize], point.to)));
             if batch.len() >= BATCH {
                 flush(&mut batch, buffer);
             }
