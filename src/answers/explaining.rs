@@ -29,7 +29,7 @@ impl Simulation {
     pub fn explain(&self, name: &str) -> Result<Explanation> {
         let prepared = self.prepare()?;
         let host = &self.host;
-        let subject = Subject::find(name, &self.graph, &prepared.network)?;
+        let subject = Subject::find(name, &prepared.network)?;
         let lowered = prepared.lower(host)?;
         let profile = prepared.profile(&lowered, host)?;
         Explanation::of(&subject, &self.graph, &prepared, &lowered, &profile, host)

@@ -42,7 +42,7 @@ impl Explain {
         let expectation = options.expectation(&simulation)?;
         let prepared = simulation.prepare()?;
         let host = &simulation.host;
-        let subject = Subject::find(&self.name, &simulation.graph, &prepared.network)?;
+        let subject = Subject::find(&self.name, &prepared.network)?;
         let lowered = prepared.lower(host)?;
         if let Some(path) = &self.save_layout {
             options.check_destinations(&simulation, Some(path))?;

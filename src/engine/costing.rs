@@ -1,70 +1,81 @@
 //! From steps to a profile.
 
+use std::ops::Range;
+
 use super::exchanges::Exchanges;
 use super::loads::KernelLoad;
 use super::memory::Ledger;
 use super::schedule;
+use super::transfers::Transfers;
 use crate::error::Result;
-use crate::exchange::host_cycles;
 use crate::profile::{
-    COST_MODEL, Counts, FORMAT, HostTensor, HostTransfers, InputProfile, Note, OpProfile, Phases,
-    Profile, SettingsSummary, StepProfile, TargetSummary, TileFigures, share_of_peak,
+    COST_MODEL, Chooser, Counts, FORMAT, InputProfile, Note, OpProfile, Phases, Profile,
+    SettingsSummary, StepProfile, TargetSummary, TileFigures, share_of_peak,
 };
-use crate::program::Sent;
-use crate::program::{OpLabel, Origin, Program};
+use crate::program::{Branch, Control, KernelKind, LoweredOp, Program, StepId};
 use crate::tensor::{DType, Layout, VarId};
 
-/// Adds up the steps, each as often as `runs` says.
-pub(super) fn profile(program: &Program, exchanges: &Exchanges, runs: &[u64]) -> Result<Profile> {
-    let zeros = || vec![0; program.target.total_tiles()];
-    let mut tiles = TileFigures {
-        bytes_sent: zeros(),
-        bytes_received: zeros(),
-        compute_cycles: zeros(),
-        peak_bytes: Vec::new(),
-    };
-    for (exchange, runs) in exchanges.with_runs(runs) {
-        exchange.sent.add_times(&mut tiles.bytes_sent, runs);
-        exchange.received.add_times(&mut tiles.bytes_received, runs);
-        exchange.copy_cycles.add_times(&mut tiles.compute_cycles, runs);
+/// The costs of the steps that run on the chips, in the program's order.
+pub(super) struct StepCosts {
+    pub(super) steps: Vec<StepProfile>,
+}
+
+impl StepCosts {
+    /// How many of them come before the program's step with this number.
+    pub(super) fn place_of(&self, step: usize) -> usize {
+        self.steps.partition_point(|cost| cost.id.index() < step)
     }
-    let mut ledger = Ledger::new(program, exchanges);
-    let mut ops: Vec<OpProfile> = program.ops.iter().map(unspent).collect();
-    let mut totals = Counts::default();
-    let mut steps = Vec::new();
-    for (index, &runs) in runs.iter().enumerate() {
-        let kernel = KernelLoad::of(program, index)?;
-        kernel.cycles.add_times(&mut tiles.compute_cycles, runs);
-        let profile = charge(program, index, exchanges, runs, &kernel);
-        let profile = StepProfile { peak_bytes: ledger.enter(index, kernel), ..profile };
-        ops[profile.op].counts += profile.counts.times(profile.runs);
-        if let Some(products) = program.steps[index].products {
-            let cycles =
-                products.count.saturating_mul(runs) / program.target.peak_macs(products.dtype);
-            ops[profile.op].peak_tile_cycles += cycles;
+
+    /// Those among a range of the program's steps.
+    pub(super) fn within(&self, steps: Range<usize>) -> &[StepProfile] {
+        &self.steps[self.place_of(steps.start)..self.place_of(steps.end)]
+    }
+
+    pub(super) fn total_cycles(&self, steps: Range<usize>) -> u64 {
+        self.within(steps).iter().map(StepProfile::total_cycles).fold(0, u64::saturating_add)
+    }
+
+    /// Takes away the runs of each branch's cheaper side. Inside a loop that tests values, the runs
+    /// are those that happened, and so stay.
+    fn keep_dearer_sides(&mut self, program: &Program, control: &[Control]) {
+        for item in control.iter().filter(|item| !matches!(item, Control::While(_))) {
+            for (part, _) in item.parts() {
+                self.keep_dearer_sides(program, part);
+            }
+            if let Control::Branch(Branch { if_true, if_false, .. }) = item {
+                let sides = [if_false, if_true].map(|side| program.steps_of(side.frame));
+                let cheaper =
+                    sides.into_iter().min_by_key(|steps| self.total_cycles(steps.clone()));
+                let steps = cheaper.expect("a branch has two sides");
+                for place in self.place_of(steps.start)..self.place_of(steps.end) {
+                    self.steps[place].runs = 0;
+                }
+            }
         }
-        totals += profile.counts.times(profile.runs);
-        steps.push(profile);
     }
-    for op in &mut ops {
-        op.share_of_peak =
-            share_of_peak(op.peak_tile_cycles, op.counts.cycles, program.target.total_tiles());
+}
+
+/// Adds up the steps. `runs` says how often each can run.
+pub(super) fn profile(program: &Program, exchanges: &Exchanges, runs: &[u64]) -> Result<Profile> {
+    let mut ledger = Ledger::new(program, exchanges);
+    let mut costs = StepCosts { steps: Vec::new() };
+    let mut kernels = Vec::new();
+    for id in program.step_ids() {
+        let kernel = KernelLoad::of(program, id)?;
+        let peak_bytes = ledger.enter(id, kernel.clone());
+        if let Some(cost) = charge(program, id, exchanges, &kernel) {
+            costs.steps.push(StepProfile { runs: runs[id.index()], peak_bytes, ..cost });
+            kernels.push(kernel);
+        }
     }
-    let mut memory;
-    (memory, tiles.peak_bytes) = ledger.close();
-    let schedule = schedule::of(program, &steps, &tiles.peak_bytes);
+    costs.keep_dearer_sides(program, &program.control);
+    let (mut memory, peak_bytes) = ledger.close();
     let replicas = program.batches.replicas();
     memory.total_bytes *= replicas as u64;
-    let TileFigures { bytes_sent, bytes_received, compute_cycles, peak_bytes } = &mut tiles;
-    for figures in [bytes_sent, bytes_received, compute_cycles, peak_bytes] {
-        *figures = figures.repeat(replicas);
-    }
-    let is_narrowed = |dtype: DType| program.variables.iter().any(|v| v.dtype == dtype);
-    let narrowed = [DType::I64, DType::U64, DType::F64, DType::BF16]
-        .into_iter()
-        .filter(|&dtype| is_narrowed(dtype));
+
+    let transfers = Transfers::of(program);
+    let ops = op_profiles(program, &costs);
     Ok(Profile {
-        schedule,
         format: FORMAT,
         cost_model: COST_MODEL,
         target: TargetSummary::of(&program.batches.machine(&program.target)?),
@@ -74,22 +85,141 @@ pub(super) fn profile(program: &Program, exchanges: &Exchanges, runs: &[u64]) ->
             partials: DType::F32.to_string(),
             ..SettingsSummary::default()
         },
-        totals,
+        totals: ops.iter().map(|op| op.counts).sum(),
+        schedule: schedule::of(program, &costs, &transfers, &peak_bytes),
         ops,
         groups: None,
         advice: None,
         inputs: inputs_by_hand(program),
         memory,
-        host: host_transfers(program),
-        tiles,
-        notes: narrowed.map(|dtype| Note::CostedAsNarrower(dtype).to_string()).collect(),
-        steps,
+        host: transfers.summary(program, runs),
+        tiles: tile_figures(program, exchanges, &costs, &kernels, &peak_bytes),
+        notes: narrowed_types(program)
+            .map(|dtype| Note::CostedAsNarrower(dtype).to_string())
+            .collect(),
+        steps: costs.steps,
     })
+}
+
+/// One run of a step, unless it is the host's.
+fn charge(
+    program: &Program,
+    id: StepId,
+    exchanges: &Exchanges,
+    kernel: &KernelLoad,
+) -> Option<StepProfile> {
+    let step = program.step(id);
+    let op = step.op?;
+    let exchange = exchanges.of_step(id);
+    let kernel_cycles = kernel.slowest.as_ref().map_or(0, |(_, estimate)| estimate.cycles());
+    let phases = Phases { kernel: kernel_cycles, ..exchange.phases };
+    let mut counts = exchange.counts;
+    counts.copy_cycles = phases.pack + phases.place;
+    counts.compute_cycles = counts.copy_cycles.saturating_add(phases.kernel);
+    counts.exchange_cycles = phases.schedule + phases.latency;
+    counts.sync_cycles = phases.sync;
+    counts.cycles =
+        counts.compute_cycles.saturating_add(counts.exchange_cycles + counts.sync_cycles);
+
+    // Cycles are those of one replica, and traffic is that of all.
+    let replicas = program.batches.replicas() as u64;
+    counts.bytes_sent *= replicas;
+    counts.bytes_received *= replicas;
+    counts.bytes_between_ipus *= replicas;
+    counts.messages *= replicas;
+    counts.supersteps = u64::from(counts.messages > 0);
+    let compute = step.as_compute();
+    if let Some(KernelKind::Product { macs, .. }) = compute.map(|compute| &compute.kind) {
+        counts.macs = macs.saturating_mul(replicas);
+    }
+    Some(StepProfile {
+        id,
+        op: op.0,
+        cause: step.cause.clone(),
+        ipus: exchange.ipus | kernel.ipus,
+        runs: 1,
+        counts,
+        phases,
+        exchange: exchanges.key_of_step(id),
+        peak_bytes: 0,
+        resident_bytes: compute.map_or(0, |compute| program.resident_bytes(compute)),
+        kernel_tiles: compute.map_or(0, |compute| compute.tiles.len()),
+        slowest: kernel.slowest.clone(),
+    })
+}
+
+fn op_profiles(program: &Program, costs: &StepCosts) -> Vec<OpProfile> {
+    let target = &program.target;
+    let mut ops: Vec<OpProfile> = program.ops.iter().map(without_costs).collect();
+    for step in &costs.steps {
+        let op = &mut ops[step.op];
+        op.counts += step.counts.times(step.runs);
+        let kind = program.step(step.id).as_compute().map(|compute| &compute.kind);
+        if let Some(&KernelKind::Product { macs, dtype }) = kind {
+            op.peak_tile_cycles += macs.saturating_mul(step.runs) / target.peak_macs(dtype);
+        }
+    }
+    for op in &mut ops {
+        op.share_of_peak =
+            share_of_peak(op.peak_tile_cycles, op.counts.cycles, target.total_tiles());
+    }
+    ops
+}
+
+fn without_costs(op: &LoweredOp) -> OpProfile {
+    OpProfile {
+        name: op.row.name.clone(),
+        op_type: op.row.op_type.clone(),
+        phase: op.row.phase,
+        algorithm: op.algorithm.map(str::to_owned),
+        fused: op.row.fused.clone(),
+        tiles: [op.tiles.start, op.tiles.end],
+        counts: Counts::default(),
+        share_of_peak: 0.0,
+        row: op.row.clone(),
+        plan: op.plan.clone(),
+        peak_tile_cycles: 0,
+    }
+}
+
+/// `kernels` has an entry for each of the costed steps.
+fn tile_figures(
+    program: &Program,
+    exchanges: &Exchanges,
+    costs: &StepCosts,
+    kernels: &[std::sync::Arc<KernelLoad>],
+    peak_bytes: &[u64],
+) -> TileFigures {
+    let tiles = program.target.total_tiles();
+    let mut bytes_sent = vec![0; tiles];
+    let mut bytes_received = vec![0; tiles];
+    let mut compute_cycles = vec![0; tiles];
+    for (exchange, runs) in exchanges.with_runs(&costs.steps) {
+        exchange.sent.add_times(&mut bytes_sent, runs);
+        exchange.received.add_times(&mut bytes_received, runs);
+        exchange.copy_cycles.add_times(&mut compute_cycles, runs);
+    }
+    for (step, kernel) in costs.steps.iter().zip(kernels) {
+        kernel.cycles.add_times(&mut compute_cycles, step.runs);
+    }
+    let replicas = program.batches.replicas();
+    TileFigures {
+        bytes_sent: bytes_sent.repeat(replicas),
+        bytes_received: bytes_received.repeat(replicas),
+        compute_cycles: compute_cycles.repeat(replicas),
+        peak_bytes: peak_bytes.repeat(replicas),
+    }
+}
+
+/// The types in the program that an IPU lacks.
+fn narrowed_types(program: &Program) -> impl Iterator<Item = DType> {
+    let lacking = [DType::I64, DType::U64, DType::F64, DType::BF16].into_iter();
+    lacking.filter(|&dtype| program.variables.iter().any(|variable| variable.dtype == dtype))
 }
 
 fn inputs_by_hand(program: &Program) -> Vec<InputProfile> {
     let profile = |(var, layout): &(VarId, Layout)| {
-        let variable = &program.variables[var.index()];
+        let variable = program.variable(*var);
         InputProfile {
             name: variable.name.clone(),
             dtype: variable.dtype,
@@ -97,100 +227,9 @@ fn inputs_by_hand(program: &Program) -> Vec<InputProfile> {
             layout: layout.to_string(),
             tiles_used: variable.footprint().tiles().len(),
             chosen_by: "user".to_owned(),
-            chooser: crate::profile::Chooser::User,
+            chooser: Chooser::User,
             is_weight: false,
         }
     };
     program.inputs.iter().map(profile).collect()
-}
-
-fn unspent(label: &OpLabel) -> OpProfile {
-    OpProfile {
-        name: label.name.clone(),
-        op_type: label.op_type.clone(),
-        algorithm: label.algorithm.map(str::to_owned),
-        fused: Vec::new(),
-        counts: Counts::default(),
-        tiles: [label.tiles.start, label.tiles.end],
-        plan: label.plan.clone(),
-        peak_tile_cycles: 0,
-        share_of_peak: 0.0,
-        module: String::new(),
-    }
-}
-
-fn charge(
-    program: &Program,
-    index: usize,
-    exchanges: &Exchanges,
-    runs: u64,
-    kernel: &KernelLoad,
-) -> StepProfile {
-    let step = &program.steps[index];
-    let exchange = exchanges.of_step(index);
-    let slowest = kernel.slowest.clone();
-    let mut counts = exchange.counts;
-    let phases =
-        Phases { kernel: slowest.as_ref().map_or(0, |it| it.1.cycles()), ..exchange.phases };
-    counts.copy_cycles = phases.pack + phases.place;
-    counts.compute_cycles = counts.copy_cycles.saturating_add(phases.kernel);
-    counts.exchange_cycles = phases.schedule + phases.latency;
-
-    counts.sync_cycles = phases.sync;
-    counts.cycles =
-        counts.compute_cycles.saturating_add(counts.exchange_cycles + counts.sync_cycles);
-    // Cycles are those of one replica, and traffic that of all.
-    let replicas = program.batches.replicas() as u64;
-    counts.bytes_sent *= replicas;
-    counts.bytes_received *= replicas;
-    counts.bytes_between_ipus *= replicas;
-    counts.messages *= replicas;
-    counts.macs = step.products.map_or(0, |it| it.count.saturating_mul(replicas));
-    counts.supersteps = u64::from(counts.messages > 0);
-    let kernel_tiles = step.compute.as_ref().map_or(0, |compute| compute.tiles.len());
-    StepProfile {
-        op: step.op.0,
-        cause: step.cause.clone(),
-        runs,
-        counts,
-        phases,
-        exchange: exchanges.key_of_step(index),
-        peak_bytes: 0,
-        resident_bytes: exchange.most_resident,
-        kernel_tiles,
-        slowest,
-    }
-}
-
-fn host_transfers(program: &Program) -> HostTransfers {
-    let inputs = program.variables.iter().filter(|v| matches!(v.origin, Origin::Input(_)));
-    let inputs = inputs.map(|it| (&it.name, (it.footprint().len() * it.dtype.tile_bytes()) as u64));
-    let bytes_in: u64 = inputs.clone().map(|input| input.1).sum();
-    let bytes = |sent: Sent| {
-        let outputs = program.outputs.iter().filter(|output| output.sent == sent);
-        outputs.map(|it| (it.view.len() * it.view.dtype().tile_bytes()) as u64).sum::<u64>()
-    };
-    let each = bytes(Sent::ForEachBatch);
-    let once = bytes(Sent::Once);
-    let cycles = |bytes| host_cycles(&program.target, bytes);
-    let batches = program.batches.count() as u64;
-    let rounds = program.batches.micro_batches() as u64;
-    let out_cycles = if program.pipeline.is_some() {
-        rounds * cycles(each) + cycles(once)
-    } else {
-        cycles(each + once)
-    };
-    let outputs = program.outputs.iter().filter(|output| output.sent != Sent::Never).map(|it| {
-        let times = if it.sent == Sent::Once { 1 } else { batches };
-        (&it.name, (it.view.len() * it.view.dtype().tile_bytes()) as u64 * times, false)
-    });
-    let tensors = inputs.map(|(name, bytes)| (name, bytes * batches, true)).chain(outputs);
-    HostTransfers {
-        tensors: tensors
-            .map(|(name, bytes, is_input)| HostTensor { name: name.clone(), bytes, is_input })
-            .collect(),
-        bytes_in: bytes_in * batches,
-        bytes_out: each * batches + once,
-        cycles: rounds * cycles(bytes_in) + out_cycles,
-    }
 }

@@ -2,8 +2,7 @@
 
 use std::sync::Arc;
 
-use super::exchanges::Exchanges;
-use super::exchanges::cost_of;
+use super::exchanges::{Exchanges, cost_of};
 use super::host::Host;
 use super::loads::{ExchangeLoad, KernelLoad};
 use super::memory::Ledger;
@@ -13,8 +12,7 @@ use crate::profile::Profile;
 use crate::profile::detail::{
     Activity, Burst, Detail, ExchangeDetail, MAX_BANDS, Ports, StepDetail,
 };
-use crate::program::Program;
-use crate::program::Step;
+use crate::program::{Program, Step, StepId};
 use crate::tensor::TileId;
 
 /// A larger machine is watched through this many of its tiles.
@@ -28,28 +26,35 @@ impl Program {
         let target = &self.target;
         let watched = watch(profile, self.target.total_tiles());
         let bands = Bands::new(target.total_tiles());
-        let place = |tile: TileId| watched.binary_search_by_key(&tile, |entry| entry.0).ok();
+        let place = |tile: TileId| watched.binary_search_by_key(&tile, |&(tile, _)| tile).ok();
         let recorded = Exchanges::work_out(self, host, |_, step| {
             record(self, step, &bands, watched.len(), place)
         })?;
         let costs = recorded.map(|(cost, _)| cost.clone());
         let mut ledger = Ledger::new(self, &costs);
-        let step = |index: usize| {
+        let mut steps = Vec::new();
+        for id in self.step_ids() {
+            ledger.enter(id, KernelLoad::of(self, id)?);
+            if self.step(id).op.is_none() {
+                continue;
+            }
             let mut sums = vec![0; bands.count];
             let mut slowest_kernel = vec![0; bands.count];
             let mut watched_kernel = vec![(0, 0); watched.len()];
-            ledger.enter(index, KernelLoad::of(self, index)?);
-            self.steps[index].estimates(target, |tile, estimate| {
-                let band = bands.of(tile);
-                let cycles = estimate.cycles();
-                sums[band] += cycles;
-                slowest_kernel[band] = cycles.max(slowest_kernel[band]);
-                if let Some(at) = place(tile) {
-                    watched_kernel[at] = (cycles, estimate.busy_workers);
-                }
-            });
-            Ok(StepDetail {
-                exchange: recorded.of_step(index).1.clone(),
+            if let Some(compute) = self.step(id).as_compute() {
+                compute.estimates(target, |tile, estimate| {
+                    let band = bands.of(tile);
+                    let cycles = estimate.cycles();
+                    sums[band] += cycles;
+                    slowest_kernel[band] = cycles.max(slowest_kernel[band]);
+                    if let Some(at) = place(tile) {
+                        watched_kernel[at] = (cycles, estimate.busy_workers);
+                    }
+                });
+            }
+            let (_, exchange) = recorded.of_step(id);
+            steps.push(StepDetail {
+                exchange: exchange.clone(),
                 kernel: sums
                     .into_iter()
                     .enumerate()
@@ -59,15 +64,14 @@ impl Program {
                 watched_kernel,
                 fullest_bytes: ledger.live().iter().copied().max().unwrap_or(0),
                 total_bytes: ledger.live().iter().sum(),
-            })
-        };
-        let steps = (0..self.steps.len()).map(step).collect::<Result<_>>()?;
+            });
+        }
         Ok(Detail { bands: bands.count, watched, steps, inputs: Vec::new() })
     }
 
     /// What the slowest tile packs in a step, and what the slowest places.
-    pub(crate) fn slowest_copies(&self, step: usize) -> Result<[Copies; 2]> {
-        Ok(cost_of(self, &self.steps[step], |_| ())?.slowest_copies)
+    pub(crate) fn slowest_copies(&self, step: StepId) -> Result<[Copies; 2]> {
+        Ok(cost_of(self, self.step(step), |_| ())?.slowest_copies)
     }
 }
 
@@ -85,8 +89,8 @@ fn watch(profile: &Profile, tiles: usize) -> Vec<(TileId, &'static str)> {
     let others = (0..spaced).map(|nth| (nth * tiles / spaced, ""));
     let mut watched: Vec<_> =
         extremes.into_iter().chain(others).map(|(tile, why)| (TileId::new(tile), why)).collect();
-    watched.sort_by_key(|entry| entry.0);
-    watched.dedup_by_key(|entry| entry.0);
+    watched.sort_by_key(|&(tile, _)| tile);
+    watched.dedup_by_key(|&mut (tile, _)| tile);
     watched
 }
 
@@ -138,7 +142,9 @@ fn record(
         for receiver in booking.receivers().map(|tile| TileId::new(tile.index() % bands.tiles)) {
             matrix[bands.of(sender) * bands.count + bands.of(receiver)] += booking.bytes;
             busy[receiver.index()][1] += cycles;
-            place(receiver).into_iter().for_each(|at| ports[at].receives.push(burst(sender)));
+            if let Some(at) = place(receiver) {
+                ports[at].receives.push(burst(sender));
+            }
         }
     })?;
     let mut sums = vec![Activity::default(); bands.count];
@@ -162,14 +168,19 @@ fn record(
             port: most.port.max(own.port),
             place: most.place.max(own.place),
         };
-        place(load.tile).into_iter().for_each(|at| ports[at].activity = own);
+        if let Some(at) = place(load.tile) {
+            ports[at].activity = own;
+        }
     }
-    ports.iter_mut().flat_map(|ports| [&mut ports.sends, &mut ports.receives]).for_each(thin);
+    for ports in &mut ports {
+        thin(&mut ports.sends);
+        thin(&mut ports.receives);
+    }
     let mean = |(band, sum): (usize, Activity)| {
         let [pack, port, place] = [sum.pack, sum.port, sum.place].map(|sum| bands.mean(band, sum));
         Activity { pack, port, place }
     };
-    let cells = matrix.into_iter().enumerate().filter(|cell| cell.1 > 0);
+    let cells = matrix.into_iter().enumerate().filter(|&(_, bytes)| bytes > 0);
     let detail = ExchangeDetail {
         matrix: cells
             .map(|(cell, bytes)| (cell / bands.count, cell % bands.count, bytes))
@@ -178,7 +189,7 @@ fn record(
         slowest,
         watched: ports,
     };
-    Ok((Arc::new(ExchangeLoad::of(&cost)), Arc::new(detail)))
+    Ok((Arc::new(ExchangeLoad::of(&cost, &program.target)), Arc::new(detail)))
 }
 
 /// Joins a port's messages, in order, until few enough are left.

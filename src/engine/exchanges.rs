@@ -9,24 +9,23 @@ use rustc_hash::FxHashMap;
 use super::host::Host;
 use super::loads::ExchangeLoad;
 use crate::error::Result;
-use crate::exchange::ExchangeCost;
-use crate::exchange::{Booking, ring_cost};
-use crate::program::Program;
-use crate::program::Step;
+use crate::exchange::{Booking, ExchangeCost, ring_cost};
+use crate::profile::StepProfile;
+use crate::program::{Action, KernelKind, Program, Step, StepId};
 use crate::tensor::Fingerprint;
 
 pub(super) struct Exchanges<T = Arc<ExchangeLoad>> {
-    pub(super) distinct: Vec<T>,
+    distinct: Vec<T>,
     keys: Vec<Fingerprint>,
-    of_step: Vec<usize>,
+    /// For each step, its exchange's place among the distinct ones.
+    places: Vec<usize>,
 }
 
 impl Exchanges {
     pub(super) fn costs(program: &Program, host: &Host) -> Result<Self> {
         Self::work_out(program, host, |key, step| {
-            program
-                .cache
-                .get_or_make(key, || Ok(ExchangeLoad::of(&cost_of(program, step, |_| {})?)))
+            let load = || Ok(ExchangeLoad::of(&cost_of(program, step, |_| {})?, &program.target));
+            program.cache.get_or_make(key, load)
         })
     }
 }
@@ -37,11 +36,20 @@ pub(super) fn cost_of(
     step: &Step,
     observe: impl FnMut(&Booking<'_>),
 ) -> Result<ExchangeCost> {
-    if step.is_between_replicas {
-        ring_cost(&step.routes[0].source, &program.target, program.batches.replicas(), observe)
-    } else {
-        ExchangeCost::of(&step.routes, &program.target, observe)
+    match &step.action {
+        Action::Collective(collective) => ring_cost(
+            &collective.route.source,
+            &program.target,
+            program.batches.replicas(),
+            observe,
+        ),
+        _ => ExchangeCost::of(step.routes(), &program.target, observe),
     }
+}
+
+fn key_of(program: &Program, step: &Step) -> Fingerprint {
+    let ring = matches!(step.action, Action::Collective(_)).then(|| program.batches.replicas());
+    Fingerprint::of((ExchangeCost::key(step.routes()), ring))
 }
 
 impl<T: Send> Exchanges<T> {
@@ -51,58 +59,66 @@ impl<T: Send> Exchanges<T> {
         host: &Host,
         work: impl Fn(Fingerprint, &Step) -> Result<T> + Sync,
     ) -> Result<Self> {
-        let mut numbers = FxHashMap::default();
+        let mut known = FxHashMap::default();
         let mut jobs = Vec::new();
-        let mut of_step = Vec::new();
+        let mut places = Vec::new();
         for step in &program.steps {
-            let replicas = step.is_between_replicas.then(|| program.batches.replicas());
-            let key = Fingerprint::of((ExchangeCost::key(&step.routes), replicas));
-            of_step.push(*numbers.entry(key).or_insert_with(|| {
+            let key = key_of(program, step);
+            let place = *known.entry(key).or_insert(jobs.len());
+            if place == jobs.len() {
                 jobs.push((key, step));
-                jobs.len() - 1
-            }));
+            }
+            places.push(place);
         }
-        let keys = jobs.iter().map(|job| job.0).collect();
+        let keys = jobs.iter().map(|&(key, _)| key).collect();
         let total = jobs.len();
         let started = AtomicUsize::new(0);
         let distinct = host.threads.map(jobs, |(key, step)| {
-            let op = &program.ops[step.op.0];
             host.go_on()?;
-            host.report("scheduling", &op.name, started.fetch_add(1, Ordering::Relaxed), total);
-            work(key, step).map_err(|error| op.blame(error))
+            let op = program.row_of(step).map_or("", |row| &row.name);
+            host.report("scheduling", op, started.fetch_add(1, Ordering::Relaxed), total);
+            work(key, step).map_err(|error| program.blame(step, error))
         });
-        Ok(Self { distinct: distinct.into_iter().collect::<Result<_>>()?, keys, of_step })
+        Ok(Self { distinct: distinct.into_iter().collect::<Result<_>>()?, keys, places })
     }
 
-    pub(super) fn of_step(&self, step: usize) -> &T {
-        &self.distinct[self.of_step[step]]
+    pub(super) fn of_step(&self, step: StepId) -> &T {
+        &self.distinct[self.places[step.index()]]
+    }
+
+    pub(super) fn key_of_step(&self, step: StepId) -> Fingerprint {
+        self.keys[self.places[step.index()]]
     }
 
     /// Each, with the runs of all its steps.
-    pub(super) fn with_runs(&self, runs: &[u64]) -> impl Iterator<Item = (&T, u64)> {
+    pub(super) fn with_runs(&self, steps: &[StepProfile]) -> impl Iterator<Item = (&T, u64)> {
         let mut sums = vec![0u64; self.distinct.len()];
-        self.of_step
-            .iter()
-            .zip(runs)
-            .for_each(|(&at, &runs)| sums[at] = sums[at].saturating_add(runs));
+        for step in steps {
+            let sum = &mut sums[self.places[step.id.index()]];
+            *sum = sum.saturating_add(step.runs);
+        }
         self.distinct.iter().zip(sums)
-    }
-
-    pub(super) fn key_of_step(&self, step: usize) -> Fingerprint {
-        self.keys[self.of_step[step]]
     }
 
     /// Those whose code is on the tiles.
     pub(super) fn with_code(&self, program: &Program) -> impl Iterator<Item = &T> {
-        let own = program.steps.iter().zip(&self.of_step).filter(|it| !it.0.reuses_code);
-        BTreeSet::from_iter(own.map(|it| *it.1)).into_iter().map(|number| &self.distinct[number])
+        let mut with_code = BTreeSet::new();
+        for (step, &place) in program.steps.iter().zip(&self.places) {
+            if !step
+                .as_compute()
+                .is_some_and(|compute| matches!(compute.kind, KernelKind::LaterPass))
+            {
+                with_code.insert(place);
+            }
+        }
+        with_code.into_iter().map(|place| &self.distinct[place])
     }
 
     pub(super) fn map<U>(&self, part: impl Fn(&T) -> U) -> Exchanges<U> {
         Exchanges {
             distinct: self.distinct.iter().map(part).collect(),
             keys: self.keys.clone(),
-            of_step: self.of_step.clone(),
+            places: self.places.clone(),
         }
     }
 }

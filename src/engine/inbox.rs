@@ -28,6 +28,22 @@ pub(super) struct Inbox {
     pattern: Option<usize>,
 }
 
+impl Inbox {
+    /// A pattern's `len` bytes, which `fill` writes unless they are here already.
+    pub(super) fn filled(
+        &mut self,
+        pattern: usize,
+        len: usize,
+        fill: impl FnOnce(&mut [u8]),
+    ) -> &[u8] {
+        if self.pattern.replace(pattern) != Some(pattern) {
+            self.buffer.reuse(len);
+            fill(self.buffer.as_mut());
+        }
+        self.buffer.as_ref()
+    }
+}
+
 impl<'a> Post<'a> {
     pub(super) fn new(route: &'a Route, sources: Vec<&'a [u8]>, threads: Threads) -> Self {
         let mut post = Self { route, sources, shared: Vec::new() };
@@ -38,7 +54,8 @@ impl<'a> Post<'a> {
             let threads = worthwhile(threads, bytes / route.source.dtype().host_bytes());
             let deliver = |pattern| {
                 let mut buffer = Buffer::default();
-                post.deliver(pattern, &mut buffer);
+                buffer.reuse(post.bytes(pattern));
+                route.deliver(pattern, &post.sources, buffer.as_mut());
                 buffer
             };
             let jobs = batches(patterns, threads).collect();
@@ -52,11 +69,6 @@ impl<'a> Post<'a> {
         self.route.wanted.len(pattern) * self.route.source.dtype().host_bytes()
     }
 
-    fn deliver(&self, pattern: usize, buffer: &mut Buffer) {
-        buffer.reuse(self.bytes(pattern));
-        self.route.deliver(pattern, &self.sources, buffer.as_mut());
-    }
-
     /// What `tile` receives, and no more.
     pub(super) fn receive<'b>(&'b self, tile: TileId, inbox: &'b mut Inbox) -> &'b [u8] {
         let Some(pattern) = self.route.wanted.pattern_on(tile) else {
@@ -65,14 +77,12 @@ impl<'a> Post<'a> {
         if let Some(shared) = self.shared.get(pattern) {
             return shared.as_ref();
         }
-        let is_long = self.bytes(pattern) >= WORTH_BORROWING;
-        if let Some(bytes) = is_long.then(|| self.route.in_place(pattern, &self.sources)).flatten()
+        let len = self.bytes(pattern);
+        if len >= WORTH_BORROWING
+            && let Some(bytes) = self.route.in_place(pattern, &self.sources)
         {
             return bytes;
         }
-        if inbox.pattern.replace(pattern) != Some(pattern) {
-            self.deliver(pattern, &mut inbox.buffer);
-        }
-        inbox.buffer.as_ref()
+        inbox.filled(pattern, len, |buffer| self.route.deliver(pattern, &self.sources, buffer))
     }
 }

@@ -31,7 +31,7 @@ pub(super) struct Listings {
 impl Listings {
     pub(super) fn new(program: &Program) -> Self {
         let mut steps = FxHashMap::default();
-        for route in program.steps.iter().flat_map(|step| &step.routes) {
+        for route in program.steps.iter().flat_map(Step::routes) {
             *steps.entry(key(route)).or_default() += 1;
         }
         Self { steps, made: FxHashMap::default(), room: MAX_BYTES }
@@ -39,7 +39,10 @@ impl Listings {
 
     /// For a step that is about to run, and has run so often.
     pub(super) fn give_to(&mut self, step: &Step, runs: u64) {
-        for route in step.routes.iter().filter(|_| runs == 0 || runs == MANY_RUNS) {
+        if runs != 0 && runs != MANY_RUNS {
+            return;
+        }
+        for route in step.routes() {
             if runs == 0 && self.steps[&key(route)] < MANY_STEPS {
                 continue;
             }

@@ -6,13 +6,13 @@ use super::tally::Tally;
 use crate::error::Result;
 use crate::exchange::{ExchangeCost, TileLoad};
 use crate::profile::{Counts, Phases};
-use crate::program::{Compute, Program};
+use crate::program::{Compute, Program, StepId};
 use crate::tensor::TileId;
-use crate::tiles::{Estimate, Target};
+use crate::tiles::{Estimate, IpuSet, Target};
 
-#[derive(Default)]
 pub(super) struct ExchangeLoad {
-    /// For one replica, and with no cycles but the bound.
+    pub(super) ipus: IpuSet,
+    /// They are for one replica, and have no cycles but the bound.
     pub(super) counts: Counts,
     pub(super) phases: Phases,
     pub(super) sent: Tally,
@@ -20,21 +20,18 @@ pub(super) struct ExchangeLoad {
     pub(super) copy_cycles: Tally,
     pub(super) buffers: Tally,
     pub(super) code: Tally,
-    pub(super) resident: Tally,
-    pub(super) retained: Tally,
-    pub(super) most_resident: u64,
 }
 
 impl ExchangeLoad {
-    pub(super) fn of(cost: &ExchangeCost) -> Self {
+    pub(super) fn of(cost: &ExchangeCost, target: &Target) -> Self {
         let tally = |figure: fn(&TileLoad) -> u64| {
-            Tally::of(cost.tiles.iter().map(|it| (it.tile, figure(it))))
+            Tally::of(cost.tiles.iter().map(|load| (load.tile, figure(load))))
         };
         let most = |figure: fn(&TileLoad) -> u64| cost.tiles.iter().map(figure).max().unwrap_or(0);
-        let sent = tally(|it| it.bytes_sent);
-        let received = tally(|it| it.bytes_received);
-        let resident = tally(|it| it.resident_bytes);
+        let sent = tally(|load| load.bytes_sent);
+        let received = tally(|load| load.bytes_received);
         Self {
+            ipus: IpuSet::of_tiles(cost.tiles.iter().map(|load| load.tile), target),
             counts: Counts {
                 bytes_sent: sent.sum(),
                 bytes_received: received.sum(),
@@ -44,27 +41,25 @@ impl ExchangeLoad {
                 ..Counts::default()
             },
             phases: Phases {
-                pack: most(|it| it.pack_cycles),
+                pack: most(|load| load.pack_cycles),
                 sync: cost.sync_cycles,
                 schedule: cost.schedule_cycles,
                 latency: cost.latency_cycles,
-                place: most(|it| it.place_cycles),
+                place: most(|load| load.place_cycles),
                 kernel: 0,
             },
             sent,
             received,
-            copy_cycles: tally(|it| it.pack_cycles + it.place_cycles),
-            buffers: tally(|it| it.buffer_bytes),
-            code: tally(|it| it.code_bytes),
-            retained: tally(|it| it.retained_bytes),
-            most_resident: resident.most(),
-            resident,
+            copy_cycles: tally(|load| load.pack_cycles + load.place_cycles),
+            buffers: tally(|load| load.buffer_bytes),
+            code: tally(|load| load.code_bytes),
         }
     }
 }
 
 #[derive(Default)]
 pub(super) struct KernelLoad {
+    pub(super) ipus: IpuSet,
     pub(super) cycles: Tally,
     pub(super) scratch: Tally,
     pub(super) slowest: Option<(TileId, Arc<Estimate>)>,
@@ -72,23 +67,26 @@ pub(super) struct KernelLoad {
 
 impl KernelLoad {
     fn new(compute: &Compute, target: &Target) -> Self {
-        let mut figures = Vec::with_capacity(compute.tiles.len());
+        let mut cycles = Vec::with_capacity(compute.tiles.len());
+        let mut scratch = Vec::with_capacity(compute.tiles.len());
         let mut slowest: Option<(TileId, Estimate)> = None;
-        (compute.kernel.estimates)(compute.tiles.len(), target, &mut |site, estimate| {
-            figures.push((compute.tiles[site], estimate.cycles(), estimate.scratch_bytes));
-            if slowest.as_ref().is_none_or(|it| estimate.cycles() > it.1.cycles()) {
-                slowest = Some((compute.tiles[site], estimate.clone()));
+        compute.estimates(target, |tile, estimate| {
+            cycles.push((tile, estimate.cycles()));
+            scratch.push((tile, estimate.scratch_bytes));
+            if slowest.as_ref().is_none_or(|(_, slowest)| estimate.cycles() > slowest.cycles()) {
+                slowest = Some((tile, estimate.clone()));
             }
         });
         Self {
-            cycles: Tally::of(figures.iter().map(|it| (it.0, it.1))),
-            scratch: Tally::of(figures.iter().map(|it| (it.0, it.2))),
+            ipus: IpuSet::of_tiles(compute.tiles.iter().copied(), target),
+            cycles: Tally::of(cycles.into_iter()),
+            scratch: Tally::of(scratch.into_iter()),
             slowest: slowest.map(|(tile, estimate)| (tile, Arc::new(estimate))),
         }
     }
 
-    pub(super) fn of(program: &Program, step: usize) -> Result<Arc<Self>> {
-        let Some(compute) = &program.steps[step].compute else { return Ok(Arc::default()) };
+    pub(super) fn of(program: &Program, step: StepId) -> Result<Arc<Self>> {
+        let Some(compute) = program.step(step).as_compute() else { return Ok(Arc::default()) };
         let new = || Self::new(compute, &program.target);
         let Some(key) = compute.key else { return Ok(Arc::new(new())) };
         let load = program.cache.get_or_make(key, || Ok(new()))?;

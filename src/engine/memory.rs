@@ -1,14 +1,14 @@
 //! Memory on each tile over time.
 
-use std::collections::{HashMap, HashSet};
+use std::cmp::Reverse;
+use std::collections::HashSet;
 use std::ops::Range;
 use std::sync::Arc;
 
 use super::exchanges::Exchanges;
 use super::loads::KernelLoad;
-use super::tally::Tally;
 use crate::profile::{Memory, MemoryByKind, Peak, Resident, ResidentKind};
-use crate::program::{Liveness, Origin, Program};
+use crate::program::{Contents, Liveness, Program, StepId, Storage, Turnover};
 use crate::tensor::{TileId, VarId};
 
 /// How many of the things on the fullest tile a profile lists.
@@ -18,116 +18,122 @@ pub(super) struct Ledger<'a> {
     program: &'a Program,
     exchanges: &'a Exchanges,
     liveness: Liveness,
+    turnover: Turnover,
+    /// The bytes of exchange code on each tile.
     code: Vec<u64>,
-    /// Copies of weights.
-    resident: Vec<u64>,
-    /// For a step, the later ones that keep an operand which it brings.
-    retainers: HashMap<usize, Vec<usize>>,
+    /// The bytes in use on each tile.
     live: Vec<u64>,
     /// Each tile's highest use so far.
     peaks: Vec<u64>,
-    /// The highest of those, on the first tile that has it, and its moment.
-    highest: (u64, usize, usize),
-    /// The step in hand, and its kernel.
-    open: Option<(usize, Arc<KernelLoad>)>,
+    highest: Option<Highest>,
+    current: Option<(StepId, Arc<KernelLoad>)>,
 }
 
+/// The fullest tile so far, at its fullest.
+struct Highest {
+    bytes: u64,
+    tile: TileId,
+    step: StepId,
+    /// What the step's buffers and its kernel's scratch take there.
+    borrowed_bytes: u64,
+}
+
+/// The least range that covers both.
 fn spanning(a: Range<usize>, b: Range<usize>) -> Range<usize> {
-    match (a.is_empty(), b.is_empty()) {
-        (false, false) => a.start.min(b.start)..a.end.max(b.end),
-        (true, _) => b,
-        (_, true) => a,
+    if a.is_empty() {
+        b
+    } else if b.is_empty() {
+        a
+    } else {
+        a.start.min(b.start)..a.end.max(b.end)
     }
 }
 
 impl<'a> Ledger<'a> {
-    /// Starts with what is always there: the reserve, resident copies, and each distinct exchange's code.
+    /// Starts with what is always there: the reserve, and each distinct exchange's code.
     pub(super) fn new(program: &'a Program, exchanges: &'a Exchanges) -> Self {
         let tiles = program.target.total_tiles();
         let mut code = vec![0; tiles];
-        let mut resident = vec![0; tiles];
-        exchanges.with_code(program).for_each(|exchange| exchange.code.add_to(&mut code));
-        (0..program.steps.len())
-            .for_each(|it| exchanges.of_step(it).resident.add_to(&mut resident));
-        let fixed = code.iter().zip(&resident).map(|(code, resident)| code + resident);
-        let live: Vec<_> = fixed.map(|bytes| bytes + program.target.reserved_bytes).collect();
+        for exchange in exchanges.with_code(program) {
+            exchange.code.add_to(&mut code);
+        }
+        let live: Vec<u64> =
+            code.iter().map(|bytes| bytes + program.target.reserved_bytes).collect();
         let liveness = program.liveness();
-        let peaks = vec![0; tiles];
-        let highest = (0, 0, 0);
-        let retainers = program.retainers();
-        let mut ledger = Self {
+        let turnover = liveness.turnover();
+        let peaks = live.clone();
+        Self {
             program,
             exchanges,
             liveness,
+            turnover,
             code,
-            resident,
-            retainers,
             live,
             peaks,
-            highest,
-            open: None,
-        };
-        if program.steps.is_empty() {
-            ledger.allocate_variables(0);
+            highest: None,
+            current: None,
         }
-        ledger.note_peaks(0..tiles, 0);
-        ledger
     }
 
-    /// Gives the tiles that it lies on.
+    /// Joins a variable's bytes to those in use, and gives the tiles that it lies on.
     fn count(&mut self, var: VarId, join: impl Fn(u64, u64) -> u64) -> Range<usize> {
-        let variable = &self.program.variables[var.index()];
+        let variable = self.program.variable(var);
         let size = variable.dtype.tile_bytes() as u64;
         variable.footprint().join_to(&mut self.live, |live, len| join(live, u64::from(len) * size))
     }
 
-    fn allocate_variables(&mut self, moment: usize) -> Range<usize> {
-        let born = std::mem::take(&mut self.liveness.born[moment]);
-        born.into_iter().map(|var| self.count(var, u64::wrapping_add)).fold(0..0, spanning)
-    }
-
-    /// Gives the most that any of these tiles holds.
-    fn note_peaks(&mut self, tiles: Range<usize>, moment: usize) -> u64 {
-        let live = &self.live[tiles.clone()];
-        let mut most = 0;
-        for (peak, &live) in self.peaks[tiles.clone()].iter_mut().zip(live) {
-            (*peak, most) = (live.max(*peak), live.max(most));
+    /// Moves on to the next step, and gives the most that any of its tiles holds.
+    pub(super) fn enter(&mut self, step: StepId, kernel: Arc<KernelLoad>) -> u64 {
+        // Only the tiles that gain anything can reach a new peak.
+        let mut tiles = kernel.cycles.tiles();
+        match self.current.take() {
+            Some((last, kernel)) => self.leave(last, &kernel),
+            None => tiles = 0..self.live.len(),
         }
-        if most >= self.highest.0 {
-            let tile = tiles.start + live.iter().position(|&bytes| bytes == most).unwrap_or(0);
-            if most > self.highest.0 || tile < self.highest.1 {
-                self.highest = (most, tile, moment);
-            }
+        for borrowed in [&self.exchanges.of_step(step).buffers, &kernel.scratch] {
+            borrowed.add_to(&mut self.live);
+            tiles = spanning(tiles, borrowed.tiles());
         }
+        for var in std::mem::take(&mut self.turnover.born[step.index()]) {
+            tiles = spanning(tiles, self.count(var, u64::wrapping_add));
+        }
+        let most = self.note_peaks(tiles, step, &kernel);
+        self.current = Some((step, kernel));
         most
     }
 
-    /// Gives the tiles that keep an operand of the step for a later one.
-    fn leave(&mut self, step: usize, kernel: &KernelLoad) -> Range<usize> {
-        let mut kept = 0..0;
-        self.exchanges.of_step(step).retained.take_from(&mut self.live);
-        for later in self.retainers.remove(&step).into_iter().flatten() {
-            let operand = &self.exchanges.of_step(later).retained;
-            operand.add_to(&mut self.live);
-            kept = spanning(kept, operand.tiles());
-        }
+    fn leave(&mut self, step: StepId, kernel: &KernelLoad) {
         self.exchanges.of_step(step).buffers.take_from(&mut self.live);
         kernel.scratch.take_from(&mut self.live);
-        for var in std::mem::take(&mut self.liveness.dying[step]) {
+        for var in std::mem::take(&mut self.turnover.dying[step.index()]) {
             self.count(var, u64::wrapping_sub);
         }
-        kept
     }
 
-    /// Moves on to the next step, and gives the most that any of its tiles holds.
-    pub(super) fn enter(&mut self, step: usize, kernel: Arc<KernelLoad>) -> u64 {
-        let kept = self.open.take().map_or(0..0, |(last, kernel)| self.leave(last, &kernel));
-        let borrowed = [&self.exchanges.of_step(step).buffers, &kernel.scratch];
-        borrowed.iter().for_each(|bytes| bytes.add_to(&mut self.live));
-        let tiles = borrowed.into_iter().chain([&kernel.cycles]).map(Tally::tiles);
-        let tiles = tiles.chain([kept]).fold(self.allocate_variables(step), spanning);
-        self.open = Some((step, kernel));
-        self.note_peaks(tiles, step)
+    /// Gives the most that any of these tiles holds.
+    fn note_peaks(&mut self, tiles: Range<usize>, step: StepId, kernel: &KernelLoad) -> u64 {
+        let live = &self.live[tiles.clone()];
+        let mut most = 0;
+        for (peak, &bytes) in self.peaks[tiles.clone()].iter_mut().zip(live) {
+            *peak = bytes.max(*peak);
+            most = bytes.max(most);
+        }
+        if self.highest.as_ref().is_some_and(|highest| most < highest.bytes) {
+            return most;
+        }
+        let tile =
+            TileId::new(tiles.start + live.iter().position(|&bytes| bytes == most).unwrap_or(0));
+        let borrowed_bytes =
+            self.exchanges.of_step(step).buffers.on(tile) + kernel.scratch.on(tile);
+        let candidate = Highest { bytes: most, tile, step, borrowed_bytes };
+        // Of equal peaks, the first tile's is reported, and an op's step says more than the host's.
+        let rank = |peak: &Highest| {
+            (peak.bytes, Reverse(peak.tile), self.program.step(peak.step).op.is_some())
+        };
+        if self.highest.as_ref().is_none_or(|highest| rank(&candidate) > rank(highest)) {
+            self.highest = Some(candidate);
+        }
+        most
     }
 
     /// The bytes in use on each tile.
@@ -137,80 +143,91 @@ impl<'a> Ledger<'a> {
 
     /// The summary, and each tile's peak.
     pub(super) fn close(self) -> (Memory, Vec<u64>) {
-        let (max_tile_bytes, tile, moment) = self.highest;
-        let tile = TileId::new(tile);
-        let step = self.program.steps.get(moment);
-        let (largest, by_kind) = self.residents(tile, moment, max_tile_bytes);
+        let highest = self.highest.as_ref().expect("every program has a step");
+        let step = self.program.step(highest.step);
+        let row = self.program.row_of(step);
+        let (largest, by_kind) = self.itemise(highest);
         let peak = Peak {
-            tile,
-            op: step.map(|step| self.program.ops[step.op.0].name.clone()),
-            step: step.map(|step| step.cause.to_string()),
+            tile: highest.tile,
+            op: row.map(|row| row.name.clone()),
+            step: row.map(|_| step.cause.to_string()),
             largest,
         };
-        let fits = max_tile_bytes <= self.program.target.tile_bytes;
-        (
-            Memory { max_tile_bytes, total_bytes: self.peaks.iter().sum(), fits, peak, by_kind },
-            self.peaks,
-        )
+        let memory = Memory {
+            max_tile_bytes: highest.bytes,
+            total_bytes: self.peaks.iter().sum(),
+            fits: highest.bytes <= self.program.target.tile_bytes,
+            peak,
+            by_kind,
+        };
+        (memory, self.peaks)
     }
 
-    fn residents(&self, tile: TileId, moment: usize, total: u64) -> (Vec<Resident>, MemoryByKind) {
-        let Program { variables, steps, outputs, target, .. } = self.program;
-        let copies = self.resident[tile.index()];
-        let exchange_code = self.code[tile.index()];
+    /// What the fullest tile holds at its peak: the largest things, and the bytes of each kind.
+    fn itemise(&self, highest: &Highest) -> (Vec<Resident>, MemoryByKind) {
+        let program = self.program;
         let mut kinds = MemoryByKind {
-            weights: copies,
-            exchange_code,
-            reserve: target.reserved_bytes,
+            exchange_code: self.code[highest.tile.index()],
+            reserve: program.target.reserved_bytes,
+            scratch: highest.borrowed_bytes,
             ..MemoryByKind::default()
         };
-        let shown = HashSet::<_>::from_iter(
-            outputs.iter().flat_map(|it| it.view.vars()).map(|it| it.index()),
-        );
+        let outputs: HashSet<&VarId> =
+            program.outputs.iter().flat_map(|output| output.view.vars()).collect();
         let mut residents = Vec::new();
-        for (index, (variable, life)) in variables.iter().zip(&self.liveness.ranges).enumerate() {
-            let bytes =
-                (variable.footprint().addresses(tile).len() * variable.dtype.tile_bytes()) as u64;
-            if bytes == 0 || !life.contains(&moment) {
+        let mut resident_copies = 0;
+        let mut operands = highest.borrowed_bytes;
+        for (index, (variable, life)) in
+            program.variables.iter().zip(&self.liveness.ranges).enumerate()
+        {
+            if !life.contains(&highest.step.index()) {
                 continue;
             }
-            let is_within_one_op =
-                || steps.get(life.start).map(|it| it.op) == steps.get(life.end - 1).map(|it| it.op);
-            *match variable.origin {
-                _ if variable.is_optimizer_state => &mut kinds.optimizer,
-                Origin::Weight(_) => &mut kinds.weights,
-                Origin::Temporary if !shown.contains(&index) && is_within_one_op() => {
-                    &mut kinds.scratch
-                }
-                _ => &mut kinds.activations,
-            } += bytes;
-            let name = variable.name.clone();
-            let replicated = variable.replicated;
-            residents.push(Resident { name, bytes, replicated, kind: ResidentKind::Variable });
+            let bytes = variable.bytes_on(highest.tile);
+            let is_within_one_op = program.steps[life.start].op == program.steps[life.end - 1].op
+                && !outputs.contains(&VarId::new(index));
+            let kind = match (variable.contents, variable.storage) {
+                (Contents::OptimizerState, _) => &mut kinds.optimizer,
+                (Contents::KeptOperand, _) => &mut kinds.scratch,
+                (_, Storage::Constant | Storage::State) => &mut kinds.weights,
+                (_, Storage::Temporary) if is_within_one_op => &mut kinds.scratch,
+                (_, Storage::Temporary | Storage::Input) => &mut kinds.activations,
+            };
+            *kind += bytes;
+            match variable.contents {
+                Contents::ResidentCopy => resident_copies += bytes,
+                Contents::KeptOperand => operands += bytes,
+                _ if bytes == 0 => {}
+                contents => residents.push(Resident {
+                    name: variable.name.clone(),
+                    bytes,
+                    replicated: contents == Contents::Replicated,
+                    kind: ResidentKind::Variable,
+                }),
+            }
         }
-        let borrowed = total - kinds.named().iter().map(|kind| kind.1).sum::<u64>();
-        kinds.scratch += borrowed;
-        let other = |name: &str, bytes| Resident {
-            name: name.to_owned(),
-            bytes,
-            replicated: false,
-            kind: ResidentKind::Other,
-        };
         residents.extend([
-            other("exchange code", exchange_code),
-            other("resident copies of weights", copies),
+            other("exchange code", kinds.exchange_code),
+            other("resident copies of weights", resident_copies),
             other("reserve for code and stacks", kinds.reserve),
-            other("the step's operands and scratch", borrowed),
+            other("the step's operands and scratch", operands),
         ]);
-        residents.retain(|resident| resident.bytes > 0);
-        residents.sort_by_key(|resident| std::cmp::Reverse(resident.bytes));
-        if residents.len() > LISTED + 1 {
-            let rest = residents.split_off(LISTED);
-            residents.push(other(
-                &format!("{} smaller things", rest.len()),
-                rest.iter().map(|it| it.bytes).sum(),
-            ));
-        }
-        (residents, kinds)
+        (largest_first(residents), kinds)
     }
+}
+
+fn other(name: &str, bytes: u64) -> Resident {
+    Resident { name: name.to_owned(), bytes, replicated: false, kind: ResidentKind::Other }
+}
+
+/// The smaller ones become one entry.
+fn largest_first(mut residents: Vec<Resident>) -> Vec<Resident> {
+    residents.retain(|resident| resident.bytes > 0);
+    residents.sort_by_key(|resident| Reverse(resident.bytes));
+    if residents.len() > LISTED + 1 {
+        let rest = residents.split_off(LISTED);
+        let bytes = rest.iter().map(|resident| resident.bytes).sum();
+        residents.push(other(&format!("{} smaller things", rest.len()), bytes));
+    }
+    residents
 }

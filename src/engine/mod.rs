@@ -12,6 +12,8 @@ mod limits;
 mod listings;
 mod loads;
 mod memory;
+#[cfg(test)]
+mod memory_checker;
 mod schedule;
 mod shares;
 mod spares;
@@ -20,6 +22,8 @@ mod store;
 mod tally;
 #[cfg(test)]
 mod tests;
+mod timeline;
+mod transfers;
 mod upload;
 mod values;
 pub(crate) mod watch;
@@ -31,7 +35,7 @@ pub(crate) use self::host::Progress;
 use crate::error::{Result, invalid};
 use crate::names::suggest;
 use crate::profile::Profile;
-use crate::program::{Control, Program};
+use crate::program::Program;
 use crate::tensor::Array;
 use crate::threads::Threads;
 
@@ -58,9 +62,13 @@ impl Run {
 
     /// The output with this name.
     pub fn output(&self, name: &str) -> Result<&Array> {
-        self.outputs().find(|output| output.0 == name).map(|output| output.1).ok_or_else(|| {
-            invalid!("there is no output `{name}`; {}", suggest(name, self.outputs().map(|o| o.0)))
-        })
+        match self.outputs().find(|&(other, _)| other == name) {
+            Some((_, values)) => Ok(values),
+            None => {
+                let names = self.outputs().map(|(name, _)| name);
+                Err(invalid!("there is no output `{name}`; {}", suggest(name, names)))
+            }
+        }
     }
 
     /// Every output with its name, in the model's order.
@@ -88,13 +96,13 @@ impl Program {
     }
 
     pub(crate) fn cost_on(&self, host: &Host) -> Result<Profile> {
-        self.control.iter().try_for_each(Control::check_counted)?;
+        self.check_counted()?;
         self.guess_on(host)
     }
 
     /// As [`Self::cost_on`], taking each loop that tests values to run once.
     pub(crate) fn guess_on(&self, host: &Host) -> Result<Profile> {
-        costing::profile(self, &Exchanges::costs(self, host)?, &self.runs_of_steps())
+        costing::profile(self, &Exchanges::costs(self, host)?, &self.counted_runs())
     }
 
     /// The outputs alone.

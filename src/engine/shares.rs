@@ -2,8 +2,9 @@
 
 use std::ops::Range;
 
+use crate::exchange::Route;
 use crate::program::Variable;
-use crate::tensor::TileId;
+use crate::tensor::{DType, TileId};
 use crate::threads::Threads;
 
 /// Work on fewer elements than this does not repay starting a thread.
@@ -43,6 +44,10 @@ impl<'a> Shares<'a> {
         Self { variable: self.variable, start, bytes }
     }
 
+    pub(super) fn dtype(&self) -> DType {
+        self.variable.dtype
+    }
+
     pub(super) fn of(&mut self, tile: TileId) -> &mut [u8] {
         let range = byte_range(self.variable, tile);
         &mut self.bytes[range.start - self.start..range.end - self.start]
@@ -54,4 +59,25 @@ pub(super) fn byte_range(variable: &Variable, tile: TileId) -> Range<usize> {
     let addresses = variable.footprint().addresses(tile);
     let size = variable.dtype.host_bytes();
     addresses.start * size..addresses.end * size
+}
+
+/// Has `fill` write the share of each tile that a route delivers to, given that tile's pattern.
+pub(super) fn fill_shares(
+    variable: &Variable,
+    buffer: &mut [u8],
+    route: &Route,
+    threads: Threads,
+    fill: impl Fn(usize, &mut [u8]) + Sync,
+) {
+    let receivers: Vec<(TileId, usize)> = route.wanted.tiles().collect();
+    let mut shares = Shares::new(variable, buffer);
+    let jobs = batches(receivers.len(), threads).map(|batch| {
+        let (last, _) = receivers[batch.end - 1];
+        (shares.up_to(last), batch)
+    });
+    threads.map(jobs.collect(), |(mut shares, batch)| {
+        for &(tile, pattern) in &receivers[batch] {
+            fill(pattern, shares.of(tile));
+        }
+    });
 }

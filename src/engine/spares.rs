@@ -21,7 +21,7 @@ impl Spares {
 
     /// The latest that wastes at most half its room. Its contents are unspecified.
     pub(super) fn take(&mut self, len: usize) -> Option<Buffer> {
-        let at = self.0.iter().position(|it| (len..=2 * len).contains(&it.capacity()))?;
+        let at = self.0.iter().position(|spare| (len..=2 * len).contains(&spare.capacity()))?;
         let mut buffer = self.0.remove(at);
         buffer.reuse(len);
         Some(buffer)

@@ -3,16 +3,16 @@
 use smallvec::SmallVec;
 
 use super::inbox::{Inbox, Post};
-use super::shares::{Shares, batches, byte_range, worthwhile};
+use super::shares::{Shares, batches, byte_range, fill_shares, worthwhile};
 use super::store::Store;
 use crate::error::Result;
-use crate::exchange::Route;
-use crate::program::{Compute, Input, Program, Step};
-use crate::tensor::Buffer;
-use crate::tensor::VarId;
+use crate::exchange::{Distinct, Route};
+use crate::program::{Compute, Input, Program, Step, Variable};
+use crate::tensor::{Buffer, DType, TileId, VarId};
 use crate::threads::Threads;
 use crate::tiles::TileMemory;
 
+/// For a step that stays on the chips.
 pub(super) fn run(
     program: &Program,
     step: &Step,
@@ -20,100 +20,136 @@ pub(super) fn run(
     threads: Threads,
 ) -> Result<()> {
     let reads: Vec<VarId> = step.reads().collect();
-    reads.iter().chain(&step.writes).try_for_each(|&var| store.touch(var, threads))?;
+    for var in reads.iter().copied().chain(step.writes()) {
+        store.touch(var, threads)?;
+    }
     let mut written: Vec<(VarId, Buffer)> = Vec::new();
-    for &var in &step.writes {
-        if written.iter().all(|entry| entry.0 != var) {
+    for var in step.writes() {
+        if written.iter().all(|&(other, _)| other != var) {
             written.push((var, store.take(var, reads.contains(&var))));
         }
     }
-    let runner = Runner { program, step, store, threads };
-    let result = match &step.compute {
-        Some(compute) => runner.compute(compute, &mut written),
+    let runner = Runner { program, store, threads };
+    let result = match step.as_compute() {
+        Some(compute) => {
+            runner.copy(compute.kept_operands(), &mut written);
+            runner.compute(compute, &mut written[..compute.outputs.len()])
+        }
         None => {
-            written.iter_mut().for_each(|(var, buffer)| runner.copy_into(*var, buffer));
+            runner.copy(step.routes().iter().zip(step.writes()), &mut written);
             Ok(())
         }
     };
-    written.into_iter().for_each(|(var, buffer)| store.put(var, buffer));
+    for (var, buffer) in written {
+        store.put(var, buffer);
+    }
     result
 }
 
 struct Runner<'a> {
     program: &'a Program,
-    step: &'a Step,
     store: &'a Store<'a>,
     threads: Threads,
 }
 
-impl Runner<'_> {
-    fn sources(&self, route: &Route) -> Vec<&[u8]> {
-        route.source.vars().iter().map(|&var| self.store.bytes(var)).collect()
-    }
+/// One of a kernel's inputs, ready to be read on any tile.
+enum Feed<'a> {
+    Local { variable: &'a Variable, bytes: &'a [u8] },
+    Delivered(Post<'a>),
+    Repeated { variable: &'a Variable, bytes: &'a [u8], broadcast: &'a Route },
+}
 
-    fn copy_into(&self, var: VarId, buffer: &mut Buffer) {
-        let variable = &self.program.variables[var.index()];
-        for (route, _) in
-            self.step.routes.iter().zip(&self.step.writes).filter(|pair| *pair.1 == var)
-        {
-            let (sources, tiles): (_, Vec<_>) =
-                (self.sources(route), route.wanted.tiles().collect());
+impl Feed<'_> {
+    fn on<'b>(&'b self, tile: TileId, inbox: &'b mut Inbox) -> (DType, &'b [u8]) {
+        match *self {
+            Self::Local { variable, bytes } => (variable.dtype, &bytes[byte_range(variable, tile)]),
+            Self::Delivered(ref post) => (post.route.source.dtype(), post.receive(tile, inbox)),
+            Self::Repeated { variable, bytes, broadcast } => {
+                let share = &bytes[byte_range(variable, tile)];
+                let Some(pattern) = broadcast.wanted.pattern_on(tile) else {
+                    return (variable.dtype, share);
+                };
+                let len = broadcast.wanted.len(pattern) * variable.dtype.host_bytes();
+                let repeat =
+                    |operand: &mut [u8]| Distinct::of(broadcast, pattern).repeat(share, operand);
+                (variable.dtype, inbox.filled(pattern, len, repeat))
+            }
+        }
+    }
+}
+
+impl Runner<'_> {
+    /// Delivers each route into its variable.
+    fn copy<'r>(
+        &self,
+        routes: impl Iterator<Item = (&'r Route, VarId)>,
+        written: &mut [(VarId, Buffer)],
+    ) {
+        for (route, var) in routes {
+            let (_, buffer) =
+                written.iter_mut().find(|(other, _)| *other == var).expect("it was taken");
+            let sources = self.store.sources(route);
             let threads = worthwhile(self.threads, route.source.len());
-            let mut shares = Shares::new(variable, buffer.as_mut());
-            let jobs = batches(tiles.len(), threads).map(|b| (shares.up_to(tiles[b.end - 1].0), b));
-            threads.map(jobs.collect(), |(mut shares, batch)| {
-                for &(tile, pattern) in &tiles[batch] {
-                    route.deliver(pattern, &sources, shares.of(tile));
-                }
-            });
+            fill_shares(
+                self.program.variable(var),
+                buffer.as_mut(),
+                route,
+                threads,
+                |pattern, share| {
+                    route.deliver(pattern, &sources, share);
+                },
+            );
         }
     }
 
+    fn feeds<'a>(&'a self, compute: &'a Compute) -> Vec<Feed<'a>> {
+        let mut routes = compute.routes.iter();
+        let feeds = compute.inputs.iter().map(|input| match *input {
+            Input::Local(var) => {
+                Feed::Local { variable: self.program.variable(var), bytes: self.store.bytes(var) }
+            }
+            Input::Delivered { .. } => {
+                let route = routes.next().expect("each delivered input has a route");
+                Feed::Delivered(Post::new(route, self.store.sources(route), self.threads))
+            }
+            Input::Repeated { var, ref broadcast } => {
+                let variable = self.program.variable(var);
+                Feed::Repeated { variable, bytes: self.store.bytes(var), broadcast }
+            }
+        });
+        feeds.collect()
+    }
+
     fn compute(&self, compute: &Compute, written: &mut [(VarId, Buffer)]) -> Result<()> {
-        let routes = &self.step.routes;
-        let variable = |var: VarId| &self.program.variables[var.index()];
-        let posts: Vec<_> = routes
-            .iter()
-            .map(|route| Post::new(route, self.sources(route), self.threads))
-            .collect();
-        let touched = self.step.reads().chain(self.step.writes.iter().copied());
-        let threads =
-            worthwhile(self.threads, touched.map(|var| variable(var).footprint().len()).sum());
+        let feeds = self.feeds(compute);
+        let routed = compute.routes.iter().flat_map(|route| route.source.vars()).copied();
+        let touched = routed.chain(compute.local_inputs()).chain(compute.outputs.iter().copied());
+        let elements = touched.map(|var| self.program.variable(var).footprint().len()).sum();
+        let threads = worthwhile(self.threads, elements);
         let mut outputs: Vec<Shares<'_>> = written
             .iter_mut()
-            .map(|(var, buffer)| Shares::new(variable(*var), buffer.as_mut()))
+            .map(|(var, buffer)| Shares::new(self.program.variable(*var), buffer.as_mut()))
             .collect();
         let jobs = batches(compute.tiles.len(), threads).map(|sites| {
             let last = compute.tiles[sites.end - 1];
             (outputs.iter_mut().map(|shares| shares.up_to(last)).collect::<Vec<_>>(), sites)
         });
-        let inboxes = || vec![Inbox::default(); routes.len()];
-        let results =
-            threads.map_with(jobs.collect(), inboxes, |inboxes, (mut outputs, mut sites)| {
-                sites.try_for_each(|site| {
-                    let tile = compute.tiles[site];
-                    let mut delivered = posts.iter().zip(&mut *inboxes);
-                    let mut input = |input: &Input| match *input {
-                        Input::Local(var) => (
-                            variable(var).dtype,
-                            &self.store.bytes(var)[byte_range(variable(var), tile)],
-                        ),
-                        Input::Delivered => {
-                            let (post, inbox) =
-                                delivered.next().expect("each delivered input has a route");
-                            (post.route.source.dtype(), post.receive(tile, inbox))
-                        }
-                    };
-                    // Pushing is much quicker than collecting, which shows where kernels are tiny.
-                    let mut memory =
-                        TileMemory { inputs: SmallVec::new(), outputs: SmallVec::new() };
-                    compute.inputs.iter().for_each(|it| memory.inputs.push(input(it)));
-                    for (shares, &var) in outputs.iter_mut().zip(&self.step.writes) {
-                        memory.outputs.push((variable(var).dtype, shares.of(tile)));
-                    }
-                    (compute.kernel.run)(site, &mut memory)
-                })
-            });
+        let inboxes = || vec![Inbox::default(); feeds.len()];
+        let results = threads.map_with(jobs.collect(), inboxes, |inboxes, (mut outputs, sites)| {
+            for site in sites {
+                let tile = compute.tiles[site];
+                // Pushing is much quicker than collecting, which shows where kernels are tiny.
+                let mut memory = TileMemory { inputs: SmallVec::new(), outputs: SmallVec::new() };
+                for (feed, inbox) in feeds.iter().zip(&mut *inboxes) {
+                    memory.inputs.push(feed.on(tile, inbox));
+                }
+                for shares in &mut outputs {
+                    memory.outputs.push((shares.dtype(), shares.of(tile)));
+                }
+                (compute.kernel.run)(site, &mut memory)?;
+            }
+            Ok(())
+        });
         results.into_iter().collect()
     }
 }

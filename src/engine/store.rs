@@ -2,14 +2,14 @@
 
 use bytes::Bytes;
 
+use super::shares::{fill_shares, worthwhile};
 use super::spares::Spares;
 use super::upload::{upload, upload_file};
 use crate::error::Result;
-use crate::exchange::move_elements;
-use crate::program::{Batch, Origin, Program, Values};
-use crate::tensor::Buffer;
+use crate::exchange::{Delivery, Distinct, Route, move_elements};
+use crate::program::{Batch, Program, Values, Variable};
 use crate::tensor::nest::{GO_ON, Nest};
-use crate::tensor::{Array, Tensor, VarId};
+use crate::tensor::{Array, Buffer, Tensor, VarId};
 use crate::threads::Threads;
 
 /// The elements in one thread's job.
@@ -21,52 +21,68 @@ pub(super) struct Store<'a> {
     buffers: Vec<Option<Buffer>>,
     spares: Spares,
     replica: usize,
-    /// How often each variable has been given its first values.
-    arrivals: Vec<usize>,
 }
 
 impl<'a> Store<'a> {
     pub(super) fn new(program: &'a Program, replica: usize) -> Self {
-        let count = program.variables.len();
-        Self {
-            program,
-            buffers: vec![None; count],
-            spares: Spares::default(),
-            replica,
-            arrivals: vec![0; count],
-        }
+        let buffers = vec![None; program.variables.len()];
+        Self { program, buffers, spares: Spares::default(), replica }
     }
 
-    pub(super) fn is_first(&self) -> bool {
-        self.replica == 0
-    }
-
-    /// Gives the variable its first values, unless it has some. An input takes the next micro-batch.
+    /// Gives a variable its first values, unless it has some. The host keeps a constant only from its
+    /// first use to its last.
     pub(super) fn touch(&mut self, var: VarId, threads: Threads) -> Result<()> {
         if self.buffers[var.index()].is_some() {
             return Ok(());
         }
-        let variable = &self.program.variables[var.index()];
+        self.load(var, Batch { replica: self.replica, number: 0 }, threads)
+    }
+
+    /// Gives a variable its first values for a micro-batch.
+    pub(super) fn load(&mut self, var: VarId, batch: Batch, threads: Threads) -> Result<()> {
+        self.free(var);
+        let variable = self.program.variable(var);
         let len = variable.footprint().len() * variable.dtype.host_bytes();
         let spare = self.spares.take(len);
-        let is_used = spare.is_some();
+        let is_zeroed = spare.is_none();
         let mut buffer = spare.unwrap_or_else(|| Buffer::zeroed(len));
-        match &variable.origin {
-            Origin::Input(Values::Made(values)) | Origin::Weight(Values::Made(values)) => {
-                let replica = self.replica;
-                let arrivals = &mut self.arrivals[var.index()];
-                let number = replica * self.program.batches.micro_batches() + *arrivals;
-                *arrivals += 1;
-                upload(&values(Batch { replica, number }), variable, buffer.as_mut(), threads);
-            }
-            Origin::Input(Values::InFile(place)) | Origin::Weight(Values::InFile(place)) => {
+        match &variable.values {
+            Values::Zeros if is_zeroed => {}
+            Values::Zeros => buffer.as_mut().fill(0),
+            Values::Made(values) => upload(&values(batch), variable, buffer.as_mut(), threads),
+            Values::InFile(place) => {
                 place.read(|file| upload_file(file, variable, buffer.as_mut()))?
             }
-            _ if is_used => buffer.as_mut().fill(0),
-            _ => {}
+            Values::CopyOf(route) => self.load_copy(route, variable, buffer.as_mut(), threads)?,
         }
         self.put(var, buffer);
         Ok(())
+    }
+
+    /// A resident copy has its sources' first values, whatever has become of those since.
+    fn load_copy(
+        &self,
+        route: &Route,
+        variable: &Variable,
+        buffer: &mut [u8],
+        threads: Threads,
+    ) -> Result<()> {
+        let mut first_values = Store::new(self.program, self.replica);
+        for &var in route.source.vars() {
+            first_values.touch(var, threads)?;
+        }
+        let sources = first_values.sources(route);
+        let threads = worthwhile(threads, variable.footprint().len());
+        fill_shares(variable, buffer, route, threads, |pattern, share| match route.delivery {
+            Delivery::Broadcast => Distinct::of(route, pattern).store(&sources, share),
+            _ => route.deliver(pattern, &sources, share),
+        });
+        Ok(())
+    }
+
+    /// The storage of each variable that a route reads.
+    pub(super) fn sources(&self, route: &Route) -> Vec<&[u8]> {
+        route.source.vars().iter().map(|&var| self.bytes(var)).collect()
     }
 
     pub(super) fn bytes(&self, var: VarId) -> &[u8] {
@@ -84,11 +100,15 @@ impl<'a> Store<'a> {
     }
 
     pub(super) fn free(&mut self, var: VarId) {
-        self.buffers[var.index()].take().into_iter().for_each(|freed| self.spares.keep(freed));
+        if let Some(freed) = self.buffers[var.index()].take() {
+            self.spares.keep(freed);
+        }
     }
 
     pub(super) fn download(&mut self, view: &Tensor, threads: Threads) -> Result<Array> {
-        view.vars().iter().try_for_each(|&var| self.touch(var, threads))?;
+        for &var in view.vars() {
+            self.touch(var, threads)?;
+        }
         let size = view.dtype().host_bytes();
         let mut values = Buffer::zeroed(view.len() * size);
         let sources: Vec<&[u8]> = view.vars().iter().map(|&var| self.bytes(var)).collect();

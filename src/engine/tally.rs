@@ -13,11 +13,17 @@ pub(super) struct Tally {
 impl Tally {
     /// The tiles must ascend.
     pub(super) fn of(figures: impl DoubleEndedIterator<Item = (TileId, u64)> + Clone) -> Self {
-        let figures = figures.filter(|it| it.1 > 0).map(|(tile, figure)| (tile.index(), figure));
-        let ends = figures.clone().next().zip(figures.clone().next_back());
-        let Some(((first, _), (last, _))) = ends else { return Self::default() };
-        let mut tally = Self { first, figures: vec![0; last + 1 - first] };
-        figures.for_each(|(tile, figure)| tally.figures[tile - first] = figure);
+        let figures = figures.filter(|&(_, figure)| figure > 0);
+        let (Some((first, _)), Some((last, _))) =
+            (figures.clone().next(), figures.clone().next_back())
+        else {
+            return Self::default();
+        };
+        let first = first.index();
+        let mut tally = Self { first, figures: vec![0; last.index() + 1 - first] };
+        for (tile, figure) in figures {
+            tally.figures[tile.index() - first] = figure;
+        }
         tally
     }
 
@@ -25,8 +31,12 @@ impl Tally {
         self.first..self.first + self.figures.len()
     }
 
-    pub(super) fn most(&self) -> u64 {
-        self.figures.iter().copied().max().unwrap_or(0)
+    pub(super) fn on(&self, tile: TileId) -> u64 {
+        if self.tiles().contains(&tile.index()) {
+            self.figures[tile.index() - self.first]
+        } else {
+            0
+        }
     }
 
     pub(super) fn sum(&self) -> u64 {
@@ -35,10 +45,9 @@ impl Tally {
 
     #[inline]
     fn join(&self, all: &mut [u64], join: impl Fn(u64, u64) -> u64) {
-        all[self.tiles()]
-            .iter_mut()
-            .zip(&self.figures)
-            .for_each(|(sum, &own)| *sum = join(*sum, own));
+        for (sum, &own) in all[self.tiles()].iter_mut().zip(&self.figures) {
+            *sum = join(*sum, own);
+        }
     }
 
     pub(super) fn add_to(&self, all: &mut [u64]) {

@@ -205,8 +205,13 @@ fn a_loops_temporaries_start_afresh_and_die_inside_it() {
 fn a_pipelines_round_lasts_as_long_as_its_slowest_stage() {
     let target = Target::default().with_tiles(1).unwrap().with_ipus(2).unwrap();
     let batches = crate::program::Batches { pipeline: Some(5), replicas: None };
-    let mut builder =
-        ProgramBuilder::with_cache(crate::program::Cache::new(target).into(), batches);
+    let mut builder = ProgramBuilder::with_cache(
+        crate::program::Cache::new(target).into(),
+        batches,
+        Default::default(),
+    );
+    builder.open_pipeline();
+
     for ipu in 0..2 {
         let x = builder
             .variable("x", DType::I32, &[1], &format!("tile:{ipu}").parse().unwrap())
@@ -223,4 +228,29 @@ fn a_pipelines_round_lasts_as_long_as_its_slowest_stage() {
         (profile.totals.cycles, profile.schedule.elapsed_cycles),
         (35 * 600, (3 + 5 * 4) * 600)
     );
+}
+
+#[test]
+fn a_resident_operand_is_received_again_only_after_its_source_changes() {
+    for (changes, received, last) in [(false, 16, [1, 2, 3, 4]), (true, 32, [2, 3, 4, 5])] {
+        let (mut builder, x) = counting_to(4, "tile:0");
+        let add_one_on_another_tile = |builder: &mut ProgramBuilder| {
+            let y = builder.variable("y", DType::I32, &[4], &"tile:1".parse().unwrap()).unwrap();
+            let mut set = ComputeSet::new("increment", Increment);
+            set.add(TileId::new(1), std::slice::from_ref(&x), std::slice::from_ref(&y));
+            builder.execute(set).unwrap();
+            y
+        };
+        add_one_on_another_tile(&mut builder);
+        if changes {
+            increment(&mut builder, 0, std::slice::from_ref(&x)).unwrap();
+        }
+        let y = add_one_on_another_tile(&mut builder);
+        builder.output("y", &y).unwrap();
+        let mut program = builder.finish();
+        program.make_resident(&(0..program.steps.len()).collect()).unwrap();
+        let run = program.run().unwrap();
+        assert_eq!(run.output("y").unwrap().to_vec::<i32>().unwrap(), last);
+        assert_eq!(run.profile().totals.bytes_received, received);
+    }
 }

@@ -7,20 +7,22 @@ use super::listings::Listings;
 use super::store::Store;
 use super::{limits, step};
 use crate::error::{Result, limit};
-use crate::program::{Control, FrameId, Liveness, Program};
-use crate::program::{Output, Sent};
-use crate::tensor::Array;
+use crate::program::{
+    Action, Batch, Body, Branch, Control, FrameId, Liveness, Pipeline, Program, Sent, StepId,
+    Stream, While,
+};
+use crate::tensor::{Array, VarId};
 
 pub(super) struct Finished {
-    /// How often each step ran.
+    /// How often each step can run or, in a loop that tests values, how often it did.
     pub(super) runs: Vec<u64>,
     pub(super) outputs: Vec<(String, Array)>,
 }
 
 /// Is shown the values before each run of a step, and again after it.
 pub(super) trait Observer {
-    fn before(&mut self, step: usize, store: &mut Store<'_>) -> Result<()>;
-    fn after(&mut self, step: usize, store: &mut Store<'_>) -> Result<()>;
+    fn before(&mut self, step: StepId, store: &mut Store<'_>) -> Result<()>;
+    fn after(&mut self, step: StepId, store: &mut Store<'_>) -> Result<()>;
 }
 
 pub(super) fn run(program: &Program, host: &Host) -> Result<Finished> {
@@ -36,6 +38,7 @@ pub(super) fn run_observed<'a>(
     limits::check_host_memory(program, &liveness)?;
     limits::check_work(program)?;
     let replica = |number| Replica {
+        number,
         store: Store::new(program, number),
         runs: vec![0; program.steps.len()],
         sent: vec![Vec::new(); program.outputs.len()],
@@ -44,20 +47,44 @@ pub(super) fn run_observed<'a>(
     let mut machine =
         Machine { program, liveness, listings: Listings::new(program), host, observer };
     machine.follow_all(&mut replicas, &program.control, FrameId::PROGRAM)?;
-    let download = |(number, output): (usize, &Output)| {
-        Ok((output.name.clone(), machine.download(&mut replicas, number)?))
-    };
-    let outputs = program.outputs.iter().enumerate().map(download).collect::<Result<_>>()?;
-    // A loop that tests values takes as long as it does on the slowest replica.
-    let most = |step: usize| replicas.iter().map(|replica| replica.runs[step]).max().unwrap_or(0);
-    Ok(Finished { runs: (0..program.steps.len()).map(most).collect(), outputs })
+
+    let mut outputs = Vec::new();
+    for (number, output) in program.outputs.iter().enumerate() {
+        outputs.push((output.name.clone(), machine.collect_output(&mut replicas, number)?));
+    }
+    let mut runs = program.counted_runs();
+    record_runs(program, &program.control, &replicas, &mut runs);
+    Ok(Finished { runs, outputs })
+}
+
+/// A loop that tests values takes as long as it did on the slowest replica.
+fn record_runs(program: &Program, control: &[Control], replicas: &[Replica<'_>], runs: &mut [u64]) {
+    for item in control {
+        if let Control::While(While { body, .. }) = item {
+            for step in program.steps_of(body.frame) {
+                runs[step] = replicas.iter().map(|replica| replica.runs[step]).max().unwrap_or(0);
+            }
+        } else {
+            for (part, _) in item.parts() {
+                record_runs(program, part, replicas, runs);
+            }
+        }
+    }
 }
 
 struct Replica<'a> {
+    number: usize,
     store: Store<'a>,
+    /// How often each step has run.
     runs: Vec<u64>,
-    /// For each output, what the stages have given so far.
+    /// For each output, what the host has taken so far.
     sent: Vec<Vec<Array>>,
+}
+
+impl Replica<'_> {
+    fn holds_true(&self, flag: VarId) -> bool {
+        self.store.bytes(flag)[0] != 0
+    }
 }
 
 /// All replicas take each step together. An observer is shown the first.
@@ -78,102 +105,178 @@ impl Machine<'_> {
         control: &[Control],
         frame: FrameId,
     ) -> Result<()> {
+        let program = self.program;
         for item in control {
-            self.follow(replicas, item, frame)?;
-            let done = match *item {
-                Control::Step(step) => step..step + 1,
-                Control::Repeat { frame, .. } | Control::While { frame, .. } => {
-                    self.program.steps_of(frame)
+            let done = match item {
+                &Control::Step(step) => {
+                    self.take_step(replicas, step)?;
+                    step.index()..step.index() + 1
                 }
-                Control::Concurrent(_) | Control::Call(_) => 0..0,
+                Control::Repeat { trips, body } => {
+                    for _ in 0..*trips {
+                        self.follow_body(replicas, body)?;
+                    }
+                    program.steps_of(body.frame)
+                }
+                Control::While(repeated) => {
+                    for replica in replicas.chunks_mut(1) {
+                        self.repeat_while(replica, repeated)?;
+                    }
+                    program.steps_of(repeated.body.frame)
+                }
+                Control::Branch(branch) => {
+                    for replica in replicas.chunks_mut(1) {
+                        self.take_side(replica, branch)?;
+                    }
+                    branch.steps.clone()
+                }
+                Control::Pipeline(pipeline) => {
+                    self.pipeline(replicas, pipeline)?;
+                    program.steps_of(pipeline.frame)
+                }
             };
             self.free(replicas, done, frame);
         }
         Ok(())
     }
 
+    fn follow_body(&mut self, replicas: &mut [Replica<'_>], body: &Body) -> Result<()> {
+        self.follow_all(replicas, &body.control, body.frame)
+    }
+
     /// Frees those of a frame's variables that these steps are the last to use.
     fn free(&self, replicas: &mut [Replica<'_>], steps: Range<usize>, frame: FrameId) {
         let Liveness { spent, owners, .. } = &self.liveness;
         for &var in spent[steps].iter().flatten().filter(|var| owners[var.index()] == frame) {
-            replicas.iter_mut().for_each(|replica| replica.store.free(var));
+            for replica in replicas.iter_mut() {
+                replica.store.free(var);
+            }
         }
     }
 
-    fn follow(
-        &mut self,
-        replicas: &mut [Replica<'_>],
-        item: &Control,
-        frame: FrameId,
-    ) -> Result<()> {
-        match item {
-            &Control::Step(index) => self.take_step(replicas, index),
-            Control::Call(body) => self.follow_all(replicas, body, frame),
-            Control::Concurrent(branches) => {
-                branches.iter().try_for_each(|branch| self.follow_all(replicas, branch, frame))
+    /// Each replica has its own number of trips, so `replica` is just one.
+    fn repeat_while(&mut self, replica: &mut [Replica<'_>], repeated: &While) -> Result<()> {
+        let While { name, test, flag, body, limit } = repeated;
+        for trip in 0..=*limit {
+            self.follow_all(replica, test, body.frame)?;
+            if !replica[0].holds_true(*flag) {
+                return Ok(());
             }
-            Control::Repeat { trips, frame, body } => (0..*trips).try_for_each(|_| {
-                self.follow_all(replicas, body, *frame)?;
-                // A round of a pipeline takes only some of its frame's steps.
-                self.free(replicas, self.program.steps_of(*frame), *frame);
-                Ok(())
-            }),
-            Control::While { name, frame, test, flag, body, limit } => replicas.chunks_mut(1).try_for_each(|one| {
-                for trip in 0..=*limit {
-                    self.follow_all(one, test, *frame)?;
-                    if one[0].store.bytes(*flag)[0] == 0 {
-                        return Ok(());
-                    }
-                    if trip < *limit {
-                        self.follow_all(one, body, *frame)?;
+            if trip < *limit {
+                self.follow_body(replica, body)?;
+            }
+        }
+        Err(limit!(
+            "{name} has not finished after its limit of {limit} rounds; allow more, or use another algorithm"
+        ))
+    }
+
+    /// Each replica takes its own side, so `replica` is just one.
+    fn take_side(&mut self, replica: &mut [Replica<'_>], branch: &Branch) -> Result<()> {
+        // The flag is not the side's own, so it outlasts the test.
+        self.follow_all(replica, &branch.test, branch.if_true.frame)?;
+        let side =
+            if replica[0].holds_true(branch.flag) { &branch.if_true } else { &branch.if_false };
+        self.follow_body(replica, side)
+    }
+
+    fn pipeline(&mut self, replicas: &mut [Replica<'_>], pipeline: &Pipeline) -> Result<()> {
+        for rounds in &pipeline.rounds {
+            for _ in 0..rounds.count {
+                for stage in &pipeline.stages[rounds.active.clone()] {
+                    self.follow_all(replicas, &stage.control, pipeline.frame)?;
+                }
+                if let Some(copies) = rounds.copies {
+                    self.take_step(replicas, copies)?;
+                }
+                // A round takes only some of the pipeline's steps.
+                self.free(replicas, self.program.steps_of(pipeline.frame), pipeline.frame);
+            }
+        }
+        Ok(())
+    }
+
+    fn take_step(&mut self, replicas: &mut [Replica<'_>], id: StepId) -> Result<()> {
+        let program = self.program;
+        let step = program.step(id);
+        let threads = self.host.threads;
+        self.host.go_on()?;
+        if let Some(row) = program.row_of(step) {
+            self.host.report("running", &row.name, id.index(), program.steps.len());
+        }
+        self.listings.give_to(step, replicas[0].runs[id.index()]);
+        let is_observed = replicas[0].number == 0;
+        if is_observed && let Some(observer) = &mut self.observer {
+            observer.before(id, &mut replicas[0].store)?;
+        }
+        for replica in replicas.iter_mut() {
+            let done = match &step.action {
+                Action::Stream(stream) => self.stream(replica, stream, replica.runs[id.index()]),
+                _ => step::run(program, step, &mut replica.store, threads),
+            };
+            done.map_err(|error| program.blame(step, error))?;
+            replica.runs[id.index()] += 1;
+        }
+        if let Action::Collective(collective) = &step.action {
+            pass_round_the_ring(replicas, collective.destination);
+        }
+        if is_observed && let Some(observer) = &mut self.observer {
+            observer.after(id, &mut replicas[0].store)?;
+        }
+        Ok(())
+    }
+
+    /// `earlier` is the number of micro-batches that this step has streamed for the replica.
+    fn stream(&self, replica: &mut Replica<'_>, stream: &Stream, earlier: u64) -> Result<()> {
+        let threads = self.host.threads;
+        match stream {
+            Stream::In(inputs) => {
+                let number =
+                    replica.number * self.program.batches.micro_batches() + earlier as usize;
+                for &input in inputs {
+                    replica.store.load(
+                        input,
+                        Batch { replica: replica.number, number },
+                        threads,
+                    )?;
+                }
+            }
+            Stream::Out(outputs) => {
+                for (number, view) in outputs {
+                    if replica.number == 0
+                        || self.program.outputs[*number].sent == Sent::ForEachBatch
+                    {
+                        replica.sent[*number].push(replica.store.download(view, threads)?);
                     }
                 }
-                Err(limit!(
-                    "{name} has not finished after its limit of {limit} rounds; allow more, or use another algorithm"
-                ))
-            }),
-        }
-    }
-
-    fn take_step(&mut self, replicas: &mut [Replica<'_>], index: usize) -> Result<()> {
-        let step = &self.program.steps[index];
-        let threads = self.host.threads;
-        let op = &self.program.ops[step.op.0];
-        self.host.go_on()?;
-        self.host.report("running", &op.name, index, self.program.steps.len());
-        self.listings.give_to(step, replicas[0].runs[index]);
-        let mut observer = self.observer.as_mut().filter(|_| replicas[0].store.is_first());
-        observer.iter_mut().try_for_each(|it| it.before(index, &mut replicas[0].store))?;
-        for Replica { store, runs, sent } in replicas.iter_mut() {
-            runs[index] += 1;
-            step::run(self.program, step, store, threads).map_err(|error| op.blame(error))?;
-            for (number, view) in &step.sent {
-                sent[*number].push(store.download(view, threads)?);
             }
         }
-        // Each has filled its variable from its own tiles, and so holds what the one before it wants.
-        for &var in step.writes.iter().filter(|_| step.is_between_replicas) {
-            let mut buffers: Vec<_> =
-                replicas.iter_mut().map(|it| it.store.take(var, false)).collect();
-            buffers.rotate_left(1);
-            replicas.iter_mut().zip(buffers).for_each(|(it, buffer)| it.store.put(var, buffer));
-        }
-        observer.iter_mut().try_for_each(|it| it.after(index, &mut replicas[0].store))
+        Ok(())
     }
 
-    fn download(&self, replicas: &mut [Replica<'_>], number: usize) -> Result<Array> {
+    fn collect_output(&self, replicas: &mut [Replica<'_>], number: usize) -> Result<Array> {
         let output = &self.program.outputs[number];
-        let threads = self.host.threads;
-        if output.sent != Sent::ForEachBatch || self.program.batches.axis().is_none() {
-            return replicas[0].store.download(&output.view, threads);
+        if output.sent == Sent::Never {
+            return replicas[0].store.download(&output.view, self.host.threads);
         }
         let mut batches = Vec::new();
         for replica in replicas {
             batches.append(&mut replica.sent[number]);
-            if !self.program.streams(output) {
-                batches.push(replica.store.download(&output.view, threads)?);
-            }
         }
-        Array::stacked(output.view.kind(), &batches)
+        if output.sent == Sent::ForEachBatch && self.program.batches.axis().is_some() {
+            Array::stacked(output.view.kind(), &batches)
+        } else {
+            Ok(batches.swap_remove(0))
+        }
+    }
+}
+
+/// Each replica has filled the variable from its own tiles, and so holds what the one before it wants.
+fn pass_round_the_ring(replicas: &mut [Replica<'_>], var: VarId) {
+    let mut buffers: Vec<_> =
+        replicas.iter_mut().map(|replica| replica.store.take(var, false)).collect();
+    buffers.rotate_left(1);
+    for (replica, buffer) in replicas.iter_mut().zip(buffers) {
+        replica.store.put(var, buffer);
     }
 }

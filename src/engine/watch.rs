@@ -9,7 +9,7 @@ use super::store::Store;
 use super::values::{self, Observer};
 use crate::error::{Error, Result, limit};
 use crate::exchange::{Parcel, parcels};
-use crate::program::{FrameId, Liveness, Origin, Program};
+use crate::program::{Action, FrameId, Liveness, Program, StepId, Storage};
 use crate::tensor::{Array, TileId, VarId};
 use crate::threads::Threads;
 
@@ -26,7 +26,7 @@ pub(crate) struct Recording {
 }
 
 pub(crate) struct Frame {
-    pub(crate) step: usize,
+    pub(crate) step: StepId,
     /// What left a tile, and the tiles that it reached.
     pub(crate) sent: Vec<(Piece, Vec<TileId>)>,
     /// Each tile's share of the variables that the step wrote.
@@ -45,7 +45,9 @@ pub(crate) struct Piece {
 impl Program {
     /// Runs on values and records them, or refuses a run that is too big to read.
     pub(crate) fn watch(&self, host: &Host) -> Result<Recording> {
-        if let Some(big) = self.variables.iter().find(|v| v.footprint().len() > MAX_TENSOR_VALUES) {
+        if let Some(big) =
+            self.variables.iter().find(|variable| variable.footprint().len() > MAX_TENSOR_VALUES)
+        {
             return Err(too_big(format!(
                 "`{}` has {} values, over the limit of {MAX_TENSOR_VALUES} in a tensor",
                 big.name,
@@ -53,9 +55,7 @@ impl Program {
             )));
         }
         let mut recorder = Recorder { program: self, frames: Vec::new(), values: 0 };
-        let is_given = |var: &VarId| {
-            matches!(self.variables[var.index()].origin, Origin::Input(_) | Origin::Weight(_))
-        };
+        let is_given = |&var: &VarId| self.variable(var).storage != Storage::Temporary;
         let given = (0..self.variables.len()).map(VarId::new).filter(is_given);
         let start = recorder.shares(given.collect(), &mut Store::new(self, 0))?;
         values::run_observed(self, host, Some(&mut recorder))?;
@@ -67,15 +67,12 @@ impl Program {
     /// What a loop shares with the steps around it is freed only after its last trip.
     fn mark_freed(&self, frames: &mut [Frame]) {
         let Liveness { spent, owners, .. } = self.liveness();
-        let is_freed =
-            |var: &VarId| !matches!(self.variables[var.index()].origin, Origin::Weight(_));
-        for (step, spent) in spent.into_iter().enumerate() {
-            for var in spent.into_iter().filter(is_freed) {
+        for (step, spent) in self.step_ids().zip(spent) {
+            for var in spent.into_iter().filter(|&var| !self.variable(var).storage.is_permanent()) {
                 if owners[var.index()] != FrameId::PROGRAM {
-                    frames
-                        .iter_mut()
-                        .filter(|frame| frame.step == step)
-                        .for_each(|frame| frame.freed.push(var));
+                    for frame in frames.iter_mut().filter(|frame| frame.step == step) {
+                        frame.freed.push(var);
+                    }
                 } else if let Some(last) = frames.iter_mut().rfind(|frame| frame.step <= step) {
                     last.freed.push(var);
                 }
@@ -96,6 +93,13 @@ struct Recorder<'a> {
 }
 
 impl Recorder<'_> {
+    /// The host's transfers are shown only where a stage of a pipeline has something to stream.
+    fn is_shown(&self, step: StepId) -> bool {
+        let step = self.program.step(step);
+        let is_idle = || step.reads().chain(step.writes()).next().is_none();
+        !matches!(step.action, Action::Stream(_)) || (step.frame != FrameId::PROGRAM && !is_idle())
+    }
+
     fn piece(
         &mut self,
         var: VarId,
@@ -131,12 +135,15 @@ impl Recorder<'_> {
 }
 
 impl Observer for Recorder<'_> {
-    fn before(&mut self, step: usize, store: &mut Store<'_>) -> Result<()> {
+    fn before(&mut self, step: StepId, store: &mut Store<'_>) -> Result<()> {
+        if !self.is_shown(step) {
+            return Ok(());
+        }
         if self.frames.len() == MAX_STEPS {
             return Err(too_big(format!("this one takes over the limit of {MAX_STEPS} steps")));
         }
         let mut sent = Vec::new();
-        let parcels = parcels(&self.program.steps[step].routes, &self.program.target)?;
+        let parcels = parcels(self.program.step(step).routes(), &self.program.target)?;
         for Parcel { sender, receivers, var, addresses } in parcels {
             sent.push((self.piece(var, sender, addresses.into_iter(), store)?, receivers));
         }
@@ -144,9 +151,11 @@ impl Observer for Recorder<'_> {
         Ok(())
     }
 
-    fn after(&mut self, step: usize, store: &mut Store<'_>) -> Result<()> {
-        let written =
-            self.shares(self.program.steps[step].writes.iter().copied().collect(), store)?;
+    fn after(&mut self, step: StepId, store: &mut Store<'_>) -> Result<()> {
+        if !self.is_shown(step) {
+            return Ok(());
+        }
+        let written = self.shares(self.program.step(step).writes().collect(), store)?;
         self.frames.last_mut().expect("`before` began the frame").written = written;
         Ok(())
     }

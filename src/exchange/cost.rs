@@ -2,7 +2,7 @@
 
 use super::messages;
 use super::rearrange::{CopyWork, WORD_BYTES};
-use super::route::{Route, Stay};
+use super::route::Route;
 use super::schedule::{self, Booking};
 use crate::error::Result;
 use crate::tensor::{Fingerprint, TileId, VarId};
@@ -19,10 +19,6 @@ pub(crate) struct TileLoad {
     pub(crate) place_cycles: u64,
     pub(crate) buffer_bytes: u64,
     pub(crate) code_bytes: u64,
-    /// Its own copies of weights.
-    pub(crate) resident_bytes: u64,
-    /// An operand that it has from an earlier step.
-    pub(crate) retained_bytes: u64,
 }
 
 /// What one tile copies before or after an exchange.
@@ -81,8 +77,7 @@ impl ExchangeCost {
                 bytes_received: bytes(&schedule.receive),
                 pack_cycles: overhead.pack.cycles(target),
                 place_cycles: overhead.place.cycles(target),
-                resident_bytes: overhead.resident_bytes,
-                retained_bytes: overhead.retained_bytes,
+
                 buffer_bytes: overhead.buffer_bytes + overhead.pack.bytes,
                 code_bytes: overhead.code_bytes + takes_part * target.exchange_code_bytes,
             }
@@ -117,7 +112,7 @@ impl ExchangeCost {
             *numbers.entry(var).or_insert(next)
         };
         let describe = |route: &Route| {
-            let Route { source, wanted, delivery, stay, .. } = route;
+            let Route { source, wanted, delivery, .. } = route;
             let sharing: Vec<usize> = source.vars().iter().map(&mut number).collect();
             (
                 source.structure(),
@@ -125,7 +120,6 @@ impl ExchangeCost {
                 sharing,
                 wanted.fingerprint(),
                 *delivery,
-                stay.map(|stay| stay == Stay::Always),
             )
         };
         Fingerprint::of(routes.iter().map(describe).collect::<Vec<_>>())
@@ -156,10 +150,4 @@ pub(crate) fn guess_cycles(
     }
     let crossing = target.cycles_in(total_bytes * BUSIEST_LINK_SHARE / target.link_gb_per_s);
     target.ipu_sync_cycles as f64 + target.cycles_in(target.rung_ns) + on_chip + crossing
-}
-
-/// Cycles for one transfer between the host and the tiles.
-pub(crate) fn host_cycles(target: &Target, bytes: u64) -> u64 {
-    let nanoseconds = target.host_ns + bytes as f64 / target.host_gb_per_s;
-    if bytes == 0 { 0 } else { target.cycles_in(nanoseconds).round() as u64 }
 }

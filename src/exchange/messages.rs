@@ -6,7 +6,7 @@ use std::ops::ControlFlow;
 use super::multicast::{self, HeldSpan, Requests, Shard};
 use super::queues::{Queue, QueueId, Queues, Tiles};
 use super::rearrange::CopyWork;
-use super::route::{Delivery, Route, Stay};
+use super::route::{Delivery, Route};
 use super::span::Span;
 use super::sweep::{Claim, Sweep};
 use super::tile_map::TileMap;
@@ -30,8 +30,6 @@ pub(super) struct Overhead {
     /// Memory for operands and for data that waits to be unpacked.
     pub(super) buffer_bytes: u64,
     pub(super) code_bytes: u64,
-    pub(super) resident_bytes: u64,
-    pub(super) retained_bytes: u64,
 }
 
 /// What one sender has for one pattern.
@@ -67,8 +65,7 @@ impl Supply {
         let staged = if unpacked { self.source.bytes } else { 0 };
         Overhead {
             pack: CopyWork::default(),
-            resident_bytes: 0,
-            retained_bytes: 0,
+
             place: if unpacked { self.placed } else { CopyWork::default() },
             buffer_bytes: match delivery {
                 Delivery::Copy | Delivery::Result => staged,
@@ -188,8 +185,8 @@ fn send(
 /// Whether two broadcasts differ only in their one variable, as a norm's scale and bias do. One survey
 /// then serves both.
 fn are_twins(a: &Route, b: &Route) -> bool {
-    let form = |Route { source, wanted, delivery, stay, .. }: &Route| {
-        let is_plain = source.may_repeat() && source.vars().len() == 1 && stay.is_none();
+    let form = |Route { source, wanted, delivery, .. }: &Route| {
+        let is_plain = source.may_repeat() && source.vars().len() == 1;
         is_plain.then(|| (source.structure(), source.dtype(), wanted.fingerprint(), *delivery))
     };
     form(a).is_some() && form(a) == form(b)
@@ -240,12 +237,8 @@ impl<'a> Planner<'a> {
             reorderings: BTreeMap::new(),
             transfers: 0,
         };
-        let mut vars: Vec<VarId> = routes
-            .iter()
-            .filter(|route| route.stay.is_none())
-            .flat_map(|route| route.source.vars())
-            .copied()
-            .collect();
+        let mut vars: Vec<VarId> =
+            routes.iter().flat_map(|route| route.source.vars()).copied().collect();
         vars.sort_unstable();
         let read_twice: Vec<VarId> =
             vars.windows(2).filter(|pair| pair[0] == pair[1]).map(|pair| pair[0]).collect();
@@ -262,30 +255,10 @@ impl<'a> Planner<'a> {
                 groups[pattern].push(tile);
             }
             for (pattern, receivers) in groups.iter().enumerate() {
-                if route.stay.is_some() {
-                    planner.keep(route, pattern, receivers)?
-                } else {
-                    planner.plan(twins, pattern, receivers, may_overlap)?
-                }
+                planner.plan(twins, pattern, receivers, may_overlap)?;
             }
         }
         Ok(planner)
-    }
-
-    fn keep(&mut self, route: &Route, pattern: usize, tiles: &[TileId]) -> Result<()> {
-        let element_bytes = route.source.dtype().tile_bytes() as u64;
-        let mut bytes = route.wanted.len(pattern) as u64 * element_bytes;
-        if route.delivery == Delivery::Broadcast {
-            self.survey(route, pattern, true)?;
-            self.supply_each_element_once(element_bytes)?;
-            bytes = self.supplies.entries().iter().map(|(_, supply)| supply.source.bytes).sum();
-        }
-        for &tile in tiles {
-            let Overhead { resident_bytes, retained_bytes, .. } = self.overheads.entry(tile);
-            *if route.stay == Some(Stay::Always) { resident_bytes } else { retained_bytes } +=
-                bytes;
-        }
-        Ok(())
     }
 
     fn plan(

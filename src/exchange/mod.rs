@@ -3,6 +3,8 @@
 mod admission;
 mod calendar;
 mod cost;
+mod distinct;
+mod host;
 mod listing;
 mod messages;
 mod moves;
@@ -20,11 +22,13 @@ mod tile_map;
 mod topology;
 mod wait_lists;
 
-pub(crate) use cost::{Copies, ExchangeCost, TileLoad, guess_cycles, host_cycles};
+pub(crate) use cost::{Copies, ExchangeCost, TileLoad, guess_cycles};
+pub(crate) use distinct::Distinct;
+pub(crate) use host::HostTransfer;
 pub(crate) use listing::Listing;
 pub(crate) use messages::{Parcel, parcels};
 pub(crate) use moves::move_elements;
 pub(crate) use rearrange::guess_unpacking;
 pub(crate) use ring::ring_cost;
-pub(crate) use route::{Delivery, Route, Stay};
+pub(crate) use route::{Delivery, Route};
 pub(crate) use schedule::Booking;

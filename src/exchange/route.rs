@@ -21,28 +21,19 @@ pub(crate) enum Delivery {
     Result,
 }
 
-/// Why the tiles already have what a route wants. Nothing then travels, and it takes memory for longer.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Stay {
-    /// Its source never changes, and each tile was loaded with its own copy.
-    Always,
-    /// The step of this number had the same operand, and it has been kept since.
-    Since(usize),
-}
-
 #[derive(Clone, Debug)]
 pub(crate) struct Route {
     pub(crate) source: Tensor,
     pub(crate) wanted: Arc<Regions>,
     pub(crate) delivery: Delivery,
-    pub(crate) stay: Option<Stay>,
+
     /// The engine may give it one, which makes deliveries quicker and changes none.
     pub(crate) listing: OnceLock<Arc<Listing>>,
 }
 
 impl Route {
     pub(crate) fn new(source: Tensor, wanted: Arc<Regions>, delivery: Delivery) -> Self {
-        Self { source, wanted, delivery, stay: None, listing: OnceLock::new() }
+        Self { source, wanted, delivery, listing: OnceLock::new() }
     }
 
     /// Its transfers, unless they would take over `room` bytes.

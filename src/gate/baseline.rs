@@ -108,7 +108,7 @@ impl Baseline {
             op_type: op.op_type.clone(),
             algorithm: op.algorithm.clone(),
             counts: figures(&op.counts),
-            module: Some(op.module.clone()),
+            module: Some(op.row.module.clone()),
         });
         let bytes =
             [("max_tile_bytes", memory.max_tile_bytes), ("total_bytes", memory.total_bytes)];

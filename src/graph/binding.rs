@@ -2,7 +2,8 @@
 
 use std::collections::{BTreeMap, HashSet};
 
-use super::network::{Network, Source};
+use super::arena::Arena;
+use super::tensor::Source;
 use crate::error::{Error, Result, invalid};
 use crate::model::graph::{Dim, Graph, Input};
 use crate::model::settings::{Given, Setting, Settings};
@@ -27,7 +28,7 @@ pub(super) fn check_names(
         inputs().chain(graph.weights.iter().map(|weight| &*weight.name)).collect();
     let is_stray =
         |name: &str| !known.contains(name) && (seeds.is_some() || !name.starts_with("grad:"));
-    let Some((name, given)) = settings.values.iter().find(|entry| is_stray(entry.0)) else {
+    let Some((name, given)) = settings.values.iter().find(|(name, _)| is_stray(name)) else {
         return Ok(());
     };
     Err(in_file(given, format!("there is no input `{name}`; {}", suggest(name, inputs()))))
@@ -79,7 +80,8 @@ fn shape_of_one<'a>(given: &'a Given, input: &Input, batches: Batches) -> Result
     match (batches.axis().filter(|_| !input.is_weight), given.array.shape()) {
         (None, shape) => Ok(shape),
         (Some(count), [first, rest @ ..])
-            if *first == count && input.shape.as_ref().is_none_or(|it| it.len() == rest.len()) =>
+            if *first == count
+                && input.shape.as_ref().is_none_or(|shape| shape.len() == rest.len()) =>
         {
             Ok(rest)
         }
@@ -146,7 +148,7 @@ pub(super) fn input_type(
 }
 
 /// Fits the given values to the inputs and weights from tensor `first` on.
-pub(super) fn give_values(network: &mut Network, settings: &Settings, first: usize) -> Result<()> {
+pub(super) fn give_values(network: &mut Arena, settings: &Settings, first: usize) -> Result<()> {
     for tensor in &mut network.tensors[first..] {
         let Some(given) = settings.values.get(&tensor.name) else { continue };
         let axis = network.batches.axis().filter(|_| tensor.is_streamed());
@@ -164,13 +166,13 @@ pub(super) fn give_values(network: &mut Network, settings: &Settings, first: usi
 
 /// As [`give_values`], for the inputs that the backward pass has added.
 pub(super) fn give_seeds(
-    network: &mut Network,
+    network: &mut Arena,
     graph: &Graph,
     settings: &Settings,
     first: usize,
 ) -> Result<()> {
     give_values(network, settings, first)?;
-    let seeds = network.tensors[first..].iter().filter(|t| matches!(t.source, Source::Input(_)));
+    let seeds = network.tensors[first..].iter().filter(|tensor| tensor.is_streamed());
     check_names(graph, settings, Some(&seeds.map(|seed| &*seed.name).collect::<Vec<_>>()))
 }
 

@@ -1,57 +1,59 @@
 //! The bytes that a cut between units would carry, and that the backward pass keeps.
 
 use std::collections::HashSet;
-use std::ops::Range;
+use std::ops::RangeInclusive;
 
-use super::network::{Network, Phase};
+use super::network::Network;
+use super::node::{Node, Period};
 use crate::ops::ValueId;
-use crate::ops::deployment::is_view;
 
 impl Network {
-    pub(crate) fn bytes_of(&self, id: ValueId) -> u64 {
-        let kind = &self.tensor(id).kind;
-        (kind.len() * kind.dtype.tile_bytes()) as u64
+    fn nodes_during(&self, period: Period) -> impl Iterator<Item = &Node> {
+        self.nodes().map(|(_, node)| node).filter(move |node| node.slot.period == period)
+    }
+
+    fn forward_maker(&self, id: ValueId) -> Option<&Node> {
+        self.maker(id).filter(|maker| maker.slot.period == Period::Forward)
     }
 
     /// For each unit, the bytes that the forward pass carries past a cut just before it.
     pub(crate) fn crossing_bytes(&self) -> Vec<u64> {
-        let mut spans = vec![None::<Range<usize>>; self.tensors.len()];
-        for (_, node) in self.live_nodes().filter(|it| it.1.phase == Phase::Forward) {
-            let is_carried = |id: &ValueId| {
-                self.tensor(*id).is_streamed()
-                    || self.maker(*id).is_some_and(|it| it.phase == Phase::Forward)
-            };
-            let read = node.op.inputs.iter().map(|input| input.id).filter(is_carried);
-            for id in read.chain(node.outputs.iter().copied()) {
-                spans[id.0].get_or_insert(node.unit..node.unit).end = node.unit;
+        let is_carried =
+            |&id: &ValueId| self.tensor(id).is_streamed() || self.forward_maker(id).is_some();
+        let mut lifetimes = vec![None::<RangeInclusive<usize>>; self.tensors.len()];
+        for node in self.nodes_during(Period::Forward) {
+            let unit = node.slot.unit;
+            for id in node.inputs().filter(is_carried).chain(node.outputs.iter().copied()) {
+                let first = lifetimes[id.0].as_ref().map_or(unit, |units| *units.start());
+                lifetimes[id.0] = Some(first..=unit);
             }
         }
         let mut changes = vec![0i128; self.unit_count() + 1];
-        for (id, span) in self.ids().zip(spans).filter_map(|(id, span)| Some((id, span?))) {
-            changes[span.start + 1] += i128::from(self.bytes_of(id));
-            changes[span.end + 1] -= i128::from(self.bytes_of(id));
+        for (tensor, units) in self.tensors.iter().zip(lifetimes) {
+            if let Some(units) = units {
+                changes[units.start() + 1] += i128::from(tensor.bytes());
+                changes[units.end() + 1] -= i128::from(tensor.bytes());
+            }
         }
-        changes.pop();
-        changes
-            .into_iter()
-            .scan(0, |sum, change| {
-                *sum += change;
-                Some(*sum as u64)
-            })
-            .collect()
+        let mut carried = 0;
+        let mut crossing = Vec::new();
+        for change in &changes[..self.unit_count()] {
+            carried += change;
+            crossing.push(carried as u64);
+        }
+        crossing
     }
 
     /// For each unit, the bytes of those of its tensors that the backward pass reads.
     pub(crate) fn saved_bytes(&self) -> Vec<u64> {
         let mut saved = vec![0; self.unit_count()];
         let mut seen = HashSet::new();
-        let backward = self.live_nodes().filter(|it| it.1.phase == Phase::Backward);
-        for mut id in backward.flat_map(|(_, node)| &node.op.inputs).map(|input| input.id) {
-            while let Some(maker) =
-                self.maker(id).filter(|maker| maker.phase == Phase::Forward && seen.insert(id))
+        for mut id in self.nodes_during(Period::Backward).flat_map(Node::inputs) {
+            while let Some(maker) = self.forward_maker(id)
+                && seen.insert(id)
             {
-                if !is_view(&maker.op) {
-                    saved[maker.unit] += self.bytes_of(id);
+                if !maker.op.is_view() {
+                    saved[maker.slot.unit] += self.tensor(id).bytes();
                     break;
                 }
                 id = maker.op.inputs[0].id;

@@ -6,15 +6,16 @@ use crate::ops::Domain;
 impl Network {
     /// What each tensor's readers, direct or through views and casts, need its values to be like.
     pub(crate) fn domains(&self) -> Vec<Domain> {
-        let mut domains = self.unfused_domains.clone();
-        domains.resize(self.tensors.len(), Domain::Any);
-        for (_, node) in self.live_nodes().rev() {
+        let mut domains: Vec<_> = self.tensors.iter().map(|tensor| tensor.domain).collect();
+        for (_, node) in self.nodes().rev() {
             let of_outputs =
                 node.outputs.iter().map(|id| domains[id.0]).fold(Domain::Any, stricter);
-            for (at, input) in node.op.inputs.iter().enumerate() {
-                let domain = node.op.operator.domain(at);
-                let domain = if domain == Domain::OfOutput { of_outputs } else { domain };
-                domains[input.id.0] = stricter(domains[input.id.0], domain);
+            for (input, id) in node.inputs().enumerate() {
+                let domain = match node.op.operator.domain(input) {
+                    Domain::OfOutput => of_outputs,
+                    own => own,
+                };
+                domains[id.0] = stricter(domains[id.0], domain);
             }
         }
         domains

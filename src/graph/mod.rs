@@ -1,30 +1,41 @@
-//! The typed graph, and the passes that make and change it.
+//! The typed graph, the passes from one finished graph to the next, and the analyses of such a graph.
 
-mod alike;
+mod arena;
 mod backward;
 mod binding;
 mod bytes;
+mod constants;
 mod cut;
 mod domains;
+mod draft;
+mod equals;
+mod finish;
 mod fold;
 mod fuse;
 mod infer;
 mod network;
+mod node;
 mod passes;
 pub(crate) mod pattern;
 mod place;
 mod precision;
 mod reader;
+mod readers;
 mod recompute;
 mod remake;
+mod rows;
 mod stages;
 mod stash;
+mod tensor;
 mod train;
 mod training;
 mod units;
 
-pub(crate) use network::{Label, Network, Node, NodeId, Phase, Source};
+pub(crate) use constants::TensorSet;
+pub(crate) use equals::GroupId;
+pub(crate) use network::Network;
+pub(crate) use node::{Item, Node, NodeId, Period, Slot};
 pub(crate) use passes::{deploy, forward};
 pub(crate) use place::numbered_ipu;
-pub(crate) use remake::AGAIN;
+pub(crate) use tensor::{Origin, Source, TensorInfo};
 pub(crate) use training::Training;

@@ -1,9 +1,10 @@
-//! The passes, in their order.
+//! The passes, in their order. Each takes a finished network and gives one.
 
 use super::network::Network;
-use super::train::{self};
-use super::training::Training;
-use super::{backward, binding, fuse, infer, place, recompute, stages, stash, units};
+use super::training::{Training, note_on_constants};
+use super::{
+    backward, binding, fuse, infer, place, precision, recompute, stages, stash, train, units,
+};
 use crate::error::Result;
 use crate::model::graph::Graph;
 use crate::model::settings::Settings;
@@ -11,9 +12,11 @@ use crate::tiles::Target;
 
 /// The forward pass, with the places that the user gave it. `target` is that of one replica.
 pub(crate) fn forward(graph: &Graph, settings: &Settings, target: &Target) -> Result<Network> {
-    let network = infer::pass(graph, settings)?;
+    let network = infer::read(graph, settings, None)?;
+    let network = precision::pass(network, graph, settings)?;
     let network = place::pass(network, graph, settings, target)?;
-    Ok(units::pass(fuse::pass(network, graph, settings)?))
+    let network = fuse::pass(network, graph, settings)?;
+    Ok(units::pass(network))
 }
 
 /// The network that is lowered.
@@ -24,12 +27,19 @@ pub(crate) fn deploy(
     target: &Target,
 ) -> Result<Network> {
     let training = Training::of(&network, graph, settings)?;
-    let (network, shares) = stages::pass(network, settings, target)?;
-    let forward = network.tensors.len();
-    let trained = training.as_ref().map(|training| &training.weights[..]);
-    let (mut network, gradients) = backward::pass(network, &settings.grad, trained, &shares)?;
-    binding::give_seeds(&mut network, graph, settings, forward)?;
-    let network = train::pass(network, &gradients, training.as_ref())?;
-    let network = recompute::pass(network, settings, target)?;
-    Ok(stash::pass(network, target)?.with_equals_numbered())
+    let (mut network, shares) = stages::pass(network, settings, target)?;
+    if training.is_none() && settings.grad.is_empty() {
+        binding::check_names(graph, settings, Some(&[]))?;
+        return stash::pass(network, target);
+    }
+    if let Some(note) = training.as_ref().and_then(|_| note_on_constants(&network)) {
+        network = network.with_note(note);
+    }
+    let first_seed = network.tensors.len();
+    let trained = training.as_ref().map_or(&[][..], |training| &training.weights);
+    let mut gradients = backward::differentiate(network, &settings.grad, trained, &shares)?;
+    binding::give_seeds(&mut gradients.draft, graph, settings, first_seed)?;
+    let network = train::finish(gradients, training.as_ref())?;
+    let network = recompute::pass(network, settings, target);
+    stash::pass(network, target)
 }

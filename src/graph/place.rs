@@ -10,6 +10,7 @@ use crate::model::placement::ipu_tiles;
 use crate::model::settings::Settings;
 use crate::ops::attribute::Value;
 use crate::profile::Note;
+use crate::tensor::TileRange;
 use crate::tiles::Target;
 
 const IPU_NUMBER: &str = "__ipu_number";
@@ -23,65 +24,67 @@ pub(crate) fn numbered_ipu(node: &Node) -> Option<usize> {
 }
 
 pub(super) fn pass(
-    mut network: Network,
+    network: Network,
     graph: &Graph,
     settings: &Settings,
     target: &Target,
 ) -> Result<Network> {
-    // The file's nodes, so that a rule for one that was folded away is no mistake.
+    // These are the first rows, so a rule for a node that was folded away is no mistake.
     let nodes = graph.all_nodes();
-    let ops: Vec<(&str, &str)> = nodes.iter().map(|node| (&*node.name, &*node.op_type)).collect();
-    let mut places = HashMap::new();
-    for rule in &settings.placements {
-        let blame = |error| rule.blame(error);
-        let within = |error: Error| {
-            if network.batches.replicas() > 1 {
-                error.about("places count within one replica")
-            } else {
-                error
-            }
-        };
-        let tiles = rule.tiles(target).map_err(within).map_err(blame)?;
-        places.extend(
-            matching(&rule.pattern, "op", &ops)
-                .map_err(blame)?
-                .into_iter()
-                .map(|name| (name, tiles)),
-        );
-    }
+    let mut places = by_rules(&nodes, settings, target)?;
     let mut ignored = BTreeSet::new();
     for node in &nodes {
         for attribute in node.attributes.iter().filter(|attribute| attribute.is_a_tools_own()) {
             if attribute.name != IPU_NUMBER {
                 ignored.insert(attribute.name.clone());
             } else if !places.contains_key(&*node.name) {
-                let tiles = match numbered_ipu(node) {
-                    Some(ipu) => ipu_tiles(ipu, target)
-                        .map_err(|error| error.about(format_args!("`{IPU_NUMBER}` is {ipu}"))),
-                    None => Err(invalid!("`{IPU_NUMBER}` must be a whole number from 0")),
-                };
                 let place = Place { path: graph.path.clone(), line: attribute.line };
-                places.insert(
-                    &node.name,
-                    tiles.map_err(|error| error.in_op(&node.name, &node.op_type).at(place))?,
-                );
+                let blame = |error: Error| error.in_op(&node.name, &node.op_type).at(place);
+                places.insert(&node.name, by_attribute(node, target).map_err(blame)?);
             }
         }
     }
     // A body runs where its node does, unless a rule says otherwise.
     for outer in nodes.iter().rev().filter(|node| !node.bodies.is_empty()) {
         if let Some(&tiles) = places.get(&*outer.name) {
-            outer
-                .with_inner()
-                .into_iter()
-                .for_each(|inner| _ = places.entry(&inner.name).or_insert(tiles));
+            for inner in outer.with_inner() {
+                places.entry(&inner.name).or_insert(tiles);
+            }
         }
     }
-    network.notes.extend(ignored.into_iter().map(Note::IgnoredAttribute));
-    for node in &mut network.nodes {
-        node.label.tiles = places.get(&*node.name).copied();
+
+    let mut draft = network.into_draft();
+    draft.notes.extend(ignored.into_iter().map(Note::IgnoredAttribute));
+    for node in &mut draft.nodes {
+        node.label.slot.tiles = places.get(&*nodes[node.row.id.0].name).copied();
     }
-    Ok(network)
+    Ok(draft.finish())
+}
+
+/// The tiles that `--place` gives to nodes, by their names. A later rule wins.
+fn by_rules<'a>(
+    nodes: &[&'a Node],
+    settings: &Settings,
+    target: &Target,
+) -> Result<HashMap<&'a str, TileRange>> {
+    let ops: Vec<(&str, &str)> = nodes.iter().map(|node| (&*node.name, &*node.op_type)).collect();
+    let is_replicated = settings.deployment.replicas.is_some_and(|replicas| replicas > 1);
+    let explain = |error: Error| {
+        if is_replicated { error.about("places count within one replica") } else { error }
+    };
+    let mut places = HashMap::new();
+    for rule in &settings.placements {
+        let tiles = rule.tiles(target).map_err(|error| rule.blame(explain(error)))?;
+        let names = matching(&rule.pattern, "op", &ops).map_err(|error| rule.blame(error))?;
+        places.extend(names.into_iter().map(|name| (name, tiles)));
+    }
+    Ok(places)
+}
+
+fn by_attribute(node: &Node, target: &Target) -> Result<TileRange> {
+    let ipu = numbered_ipu(node)
+        .ok_or_else(|| invalid!("`{IPU_NUMBER}` must be a whole number from 0"))?;
+    ipu_tiles(ipu, target).map_err(|error| error.about(format_args!("`{IPU_NUMBER}` is {ipu}")))
 }
 
 #[cfg(test)]
@@ -94,7 +97,7 @@ mod tests {
         let (graph, mut settings) =
             crate::model::load("examples/matmul_top_k.toml".as_ref()).unwrap();
         settings.placements.push("TopK=tiles:8..16".parse().unwrap());
-        let before = infer::pass(&graph, &settings).unwrap();
+        let before = infer::read(&graph, &settings, None).unwrap();
         let lines = "scores = MatMul(queries, table)\nvalues, indices = TopK(scores)";
         assert_eq!(format!("{before:?}"), format!("{lines}\n"));
         let after = super::pass(before, &graph, &settings, &Target::default()).unwrap();

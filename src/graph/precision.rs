@@ -1,43 +1,83 @@
-//! `--precision f16`. The model is read twice: first as it is written, for its declared types and for
-//! the values that are worked out at load, and then with f16 for f32.
+//! `--precision f16`: from the network in its declared types to one with f16 for f32.
+//!
+//! What an op expands into depends on its types, since a norm in f16 widens its sums. So the pass expands
+//! each node again. It takes every shape, index and literal from the declared network, where it is exact.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashMap;
 
 use half::f16;
 
-use super::network::{Network, Source, TensorInfo};
+use super::infer;
+use super::network::Network;
+use super::tensor::{Origin, Source, TensorInfo};
+use crate::error::Result;
+use crate::model::graph::Graph;
+use crate::model::settings::Settings;
 use crate::model::weights::Weights;
 use crate::profile::Note;
 use crate::tensor::{Array, DType, TensorType};
 
-/// Values that were worked out at load, by how many nodes had been read and by the tensor's name.
-pub(super) type Folds = HashMap<(usize, String), Array>;
+pub(super) fn pass(declared: Network, graph: &Graph, settings: &Settings) -> Result<Network> {
+    if settings.precision()? == DType::F32 {
+        return Ok(declared);
+    }
+    let in_file = declared.tensors.iter().filter(|tensor| tensor.origin != Origin::Added);
+    let narrowing = Narrowing { declared: in_file.map(|tensor| (tensor.origin, tensor)).collect() };
+    infer::read(graph, settings, Some(&narrowing))
+        .map_err(|error| error.about("with --precision f16"))
+}
 
-pub(super) enum Reading<'a> {
-    AsWritten,
-    Recording(&'a mut Folds),
-    Halving(&'a Folds),
+/// What the declared network knows of the file's tensors.
+pub(super) struct Narrowing<'a> {
+    declared: HashMap<Origin, &'a TensorInfo>,
+}
+
+impl Narrowing<'_> {
+    pub(super) fn declared_type(&self, origin: Origin) -> Option<DType> {
+        Some(self.declared.get(&origin)?.kind.dtype)
+    }
+
+    pub(super) fn literal(&self, origin: Origin) -> Option<&Array> {
+        let Source::Literal(values) = &self.declared.get(&origin)?.source else { return None };
+        Some(values)
+    }
+
+    pub(super) fn folded(&self, origin: Origin) -> Option<&Array> {
+        self.declared.get(&origin)?.folded.as_ref()
+    }
 }
 
 impl TensorInfo {
     /// Makes an f32 input, weight or literal an f16 one.
-    pub(super) fn halve(&mut self) {
+    pub(super) fn narrow(&mut self) {
         if self.kind.dtype != DType::F32 {
             return;
         }
         self.written = match &mut self.source {
-            Source::Node(_) => return,
+            Source::Node(_) | Source::Pruned => return,
             Source::Input(None) => None,
             Source::Input(Some(values)) | Source::Literal(values) => {
-                Some(Weights::Held(std::mem::replace(values, halved(values))))
+                Some(Weights::Held(std::mem::replace(values, narrowed(values))))
             }
             Source::Weight(values) => {
                 let kind = TensorType::new(DType::F16, &*values.kind().shape);
-                let half = Weights::derived(kind, vec![values.clone()], |_, of| Ok(halved(of[0])));
+                let half =
+                    Weights::derived(kind, vec![values.clone()], |_, of| Ok(narrowed(of[0])));
                 Some(std::mem::replace(values, half))
             }
         };
         self.kind.dtype = DType::F16;
+    }
+
+    /// What narrowing did to these values of it, if that is worth a note.
+    fn narrowing_note(&self, written: &Array) -> Option<Note> {
+        let mut numbers =
+            written.bytes().as_chunks().0.iter().map(|&bytes| f32::from_le_bytes(bytes));
+        let is_flushed = |number: f32| number != 0.0 && f16::from_f32(number).to_f32() == 0.0;
+        if self.kind.len() == 1 && numbers.clone().any(is_flushed) {
+            return Some(Note::Flushed(self.name.clone()));
+        }
+        numbers.any(is_beyond_half).then(|| Note::Clamped(self.name.clone()))
     }
 }
 
@@ -45,8 +85,8 @@ fn is_beyond_half(value: f32) -> bool {
     value.is_finite() && value.abs() > f16::MAX.to_f32()
 }
 
-/// Infinities stay infinite.
-fn halved(values: &Array) -> Array {
+/// Infinities stay infinite, and finite values finite.
+fn narrowed(values: &Array) -> Array {
     let mut numbers = values.numbers::<f32>();
     for number in numbers.iter_mut().filter(|number| is_beyond_half(**number)) {
         *number = f16::MAX.to_f32().copysign(*number);
@@ -54,56 +94,25 @@ fn halved(values: &Array) -> Array {
     Array::from_numbers(DType::F16, values.shape(), &numbers).expect("it keeps its shape")
 }
 
-fn clamping_note(tensor: &TensorInfo, values: &Array) -> Option<Note> {
-    let mut numbers = values.bytes().as_chunks().0.iter().map(|&bytes| f32::from_le_bytes(bytes));
-    let is_flushed = |number: f32| number != 0.0 && half::f16::from_f32(number).to_f32() == 0.0;
-    if tensor.kind.len() == 1 && numbers.clone().any(is_flushed) {
-        return Some(Note::Flushed(tensor.name.clone()));
-    }
-    numbers.any(is_beyond_half).then(|| Note::Clamped(tensor.name.clone()))
-}
-
-/// Notes what was clamped, and which results `declared` has as f32.
-pub(super) fn finish(network: &mut Network, declared: &Network, gradients: &[String]) {
-    network.mark_live();
-    for tensor in network.tensors.iter().filter(|tensor| tensor.is_live) {
-        if let Some(values) = tensor.written.as_ref().and_then(Weights::inline) {
-            let note = clamping_note(tensor, values).filter(|it| !network.notes.contains(it));
-            network.notes.extend(note);
-        }
-    }
-    let outputs = declared.outputs.iter().map(|(name, id)| (name.clone(), *id));
-    let gradients = gradients
-        .iter()
-        .filter_map(|name| Some((format!("grad:{name}"), *declared.ids.get(name)?)));
-    let weights = declared.ids().filter(|&id| declared.tensor(id).is_parameter);
-    let updated = weights.map(|id| (format!("new:{}", declared.tensor(id).name), id));
-    let all = outputs.chain(gradients).chain(updated);
-    network.saved_as_f32 =
-        all.filter(|it| declared.tensor(it.1).kind.dtype == DType::F32).map(|it| it.0).collect();
-}
-
 impl Network {
-    /// For weights that are folded or in files of their own, whose range is known only once a run has
-    /// read them.
-    pub(crate) fn notes_on_read_weights(&self) -> impl Iterator<Item = Note> {
-        self.tensors.iter().filter_map(|tensor| {
-            let values = match tensor.written.as_ref()? {
-                folded @ Weights::Derived(_) if tensor.is_live => folded.read().ok(),
-                stored => stored.read_so_far(),
-            };
-            clamping_note(tensor, values?)
+    /// The notes on narrowed values that the model's own file holds.
+    pub(super) fn narrowing_notes(&self) -> impl Iterator<Item = Note> {
+        self.notes_on_narrowed(Weights::inline)
+    }
+
+    /// The same for weights that are folded or in files of their own, once a run has read them.
+    pub(crate) fn narrowing_notes_after_run(&self) -> impl Iterator<Item = Note> {
+        self.notes_on_narrowed(|written| match written {
+            Weights::Derived(_) => written.read().ok(),
+            _ => written.read_so_far(),
         })
     }
 
-    /// Takes back the notes on tensors whose f16 values nothing reads any longer.
-    pub(super) fn forget_unread_halves(&mut self) {
-        self.mark_live();
-        let unread = self.tensors.iter_mut().filter(|tensor| !tensor.is_live);
-        let names: HashSet<&String> =
-            unread.filter_map(|tensor| tensor.written.take().map(|_| &tensor.name)).collect();
-        self.notes.retain(
-            |note| !matches!(note, Note::Clamped(name) | Note::Flushed(name) if names.contains(name)),
-        );
+    fn notes_on_narrowed(
+        &self,
+        values_of: fn(&Weights) -> Option<&Array>,
+    ) -> impl Iterator<Item = Note> {
+        let live = self.tensors.iter().filter(|tensor| tensor.is_live);
+        live.filter_map(move |tensor| tensor.narrowing_note(values_of(tensor.written.as_ref()?)?))
     }
 }

@@ -1,21 +1,23 @@
 //! Reading a file's nodes into ops, and folding arithmetic on shapes as they come.
 
-use std::collections::{BTreeSet, HashSet};
+use std::collections::HashMap;
 
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
-use super::network::{Label, Network, Source};
-use super::precision::Reading;
+use super::draft::Draft;
+use super::node::Label;
+use super::precision::Narrowing;
+use super::tensor::{Origin, Source};
 use crate::error::{Error, Place, Result, ensure, invalid, unsupported, within_limit};
-use crate::model::graph::{Body, Graph, MAX_NODES, Node};
+use crate::model::graph::{Graph, MAX_NODES, Node};
 use crate::model::settings::Settings;
 use crate::model::weights::Weights;
 use crate::ops::{
-    Args, Constants, Guard, Known, LoopEnd, LoopStart, MAX_LITERAL, Mark, Net, Op, OpType, Role,
-    Value, ValueId, converted, reshaped,
+    Args, Constants, Known, MAX_LITERAL, Mark, Net, Op, OpType, Role, Value, ValueId, converted,
+    reshaped,
 };
-use crate::profile::Note;
 use crate::tensor::{Array, DType, TensorType};
+use crate::tiles::{Row, RowId};
 
 /// Some exporters write axes, indices and exponents as weights, of at most this many elements.
 const MAX_ATTRIBUTE_WEIGHT: usize = 16;
@@ -23,39 +25,63 @@ const MAX_ATTRIBUTE_WEIGHT: usize = 16;
 const MAX_READS: usize = 2 * MAX_NODES;
 
 pub(super) struct Reader<'a> {
-    network: &'a mut Network,
+    draft: &'a mut Draft,
     graph: &'a Graph,
     settings: &'a Settings,
-    /// The node in hand, and its label.
-    node: Option<&'a Node>,
-    label: Label,
+    narrowing: Option<&'a Narrowing<'a>>,
+    /// The row of each of the file's nodes, by its name.
+    rows: HashMap<&'a str, RowId>,
+    /// How often the draft holds each row's node.
+    readings: Vec<usize>,
+    /// How often any node was read, counting what was taken out again.
     reads: usize,
-    reading: Reading<'a>,
+    /// The node that is being read, after those whose bodies it is in.
+    open: Vec<(&'a Node, Label)>,
 }
 
 impl<'a> Reader<'a> {
     pub(super) fn new(
-        network: &'a mut Network,
+        draft: &'a mut Draft,
         graph: &'a Graph,
         settings: &'a Settings,
-        reading: Reading<'a>,
+        narrowing: Option<&'a Narrowing<'a>>,
     ) -> Self {
-        Self { network, graph, settings, node: None, label: Label::default(), reads: 0, reading }
+        let mut rows = HashMap::new();
+        for node in graph.all_nodes() {
+            let op_type = OpType::find(&node.domain, &node.op_type)
+                .map_or(&*node.op_type, |found| found.name);
+            let row = Row {
+                name: node.name.clone(),
+                op_type: op_type.to_owned(),
+                module: node.module().to_owned(),
+                ..Row::default()
+            };
+            rows.insert(&*node.name, draft.rows.add(row).id);
+        }
+        let readings = vec![0; rows.len()];
+        Self { draft, graph, settings, narrowing, rows, readings, reads: 0, open: Vec::new() }
     }
 
     pub(super) fn read(&mut self, node: &'a Node) -> Result<()> {
         let op_type = OpType::find(&node.domain, &node.op_type)
             .ok_or_else(|| unsupported!("{}", node.op_type))?;
+        let row = self.draft.rows.get(self.rows[&*node.name]).clone();
         let label = Label {
-            name: node.name.clone(),
-            op_type: op_type.name.to_owned(),
             written_at: Some(self.place(node.line)),
-            ..Label::default()
+            ..Label::new(row, Default::default())
         };
-        let outer = (self.node.replace(node), std::mem::replace(&mut self.label, label));
-        let done = self.read_as(node, op_type).map_err(|error| self.label.blame(error));
-        (self.node, self.label) = outer;
+        self.open.push((node, label));
+        let done = self.expand(op_type).map_err(|error| self.label().blame(error));
+        self.open.pop();
         done
+    }
+
+    fn node(&self) -> &'a Node {
+        self.open[self.open.len() - 1].0
+    }
+
+    fn label(&self) -> &Label {
+        &self.open[self.open.len() - 1].1
     }
 
     fn place(&self, line: Option<usize>) -> Place {
@@ -63,129 +89,127 @@ impl<'a> Reader<'a> {
     }
 
     fn named(&self, name: &str) -> Result<Value> {
-        Ok(self.network.value(self.network.find(name)?))
+        Ok(self.draft.value(self.draft.find(name)?))
     }
 
-    fn read_as(&mut self, node: &'a Node, op_type: &OpType) -> Result<()> {
+    /// Adds the ops that the node stands for.
+    fn expand(&mut self, op_type: &OpType) -> Result<()> {
         self.reads += 1;
         within_limit!(
             self.reads <= MAX_READS,
             "unrolled, the model is over the limit of {MAX_READS} ops"
         );
-        let older = self.mark();
+        let node = self.node();
+        let before = self.mark();
         let opset = self.graph.opset;
-        let given = |name: &String| (!name.is_empty()).then(|| self.named(name)).transpose();
+        let given =
+            |name: &String| if name.is_empty() { Ok(None) } else { self.named(name).map(Some) };
         let inputs = node.inputs.iter().map(given).collect::<Result<_>>()?;
         let seed = xxh3_64_with_seed(node.name.as_bytes(), self.settings.seed);
         let mut args = Args::new(inputs, &node.attributes, self, opset, &node.outputs, seed);
         if opset.is_some_and(|opset| opset < 6) {
-            // An old hint that an input may be overwritten, which changes no result.
+            // This old hint that an input may be overwritten changes no result.
             args.attribute("consumed_inputs");
         }
         let outputs = (op_type.read)(&mut args)?;
-        if let Some((line, cause)) =
-            args.unread_attribute().map(|(attribute, cause)| (attribute.line, cause))
-        {
+        if let Some((attribute, cause)) = args.unread_attribute() {
+            let line = attribute.line;
             return Err(Error::invalid(cause).in_op(&node.name, op_type.name).at(self.place(line)));
         }
         args.check_input_count()?;
         let named = args.named_outputs;
         ensure!(named <= outputs.len(), "it has {} outputs, not {named}", outputs.len());
-        for name in &node.outputs {
-            // TensorFlow calls a node's outputs `NODE:N`, which an inner tensor may have taken.
-            if let Some(&inner) = self.network.ids.get(name).filter(|id| id.0 >= older.tensors) {
-                self.network.rename(inner, &format!("{name}'"));
+        self.name_outputs(outputs, before)?;
+
+        let row = self.label().row.id;
+        if let added @ [_, _, ..] = &mut self.draft.nodes[before.nodes..] {
+            for own in added.iter_mut().filter(|added| added.row.id == row) {
+                own.label.is_expansion = true;
             }
-        }
-        let mut taken = HashSet::new();
-        for (name, mut output) in node.outputs.iter().zip(outputs).filter(|pair| !pair.0.is_empty())
-        {
-            // A tensor has one name and one shape, so an output that is some other tensor becomes its view.
-            let tensor = self.network.tensor(output.id);
-            let is_own =
-                output.id.0 >= older.tensors && tensor.name.starts_with(&format!("{}:", node.name));
-            if !is_own || output.kind != tensor.kind || !taken.insert(output.id) {
-                output = reshaped(self, &output, output.shape())?;
-            }
-            output = self.in_precision(output, name)?;
-            self.network.rename(output.id, name);
-        }
-        if let added @ [_, _, ..] = &mut self.network.nodes[older.nodes..] {
-            added
-                .iter_mut()
-                .filter(|it| it.name == node.name)
-                .for_each(|it| it.label.is_expansion = true);
         }
         Ok(())
     }
 
-    /// A node's own output as it is stored. A literal is worked out in the declared types and narrowed
-    /// last, so that sizes and indices that pass through floats stay exact.
-    fn in_precision(&mut self, output: Value, name: &str) -> Result<Value> {
-        let tensor = &mut self.network.tensors[output.id.0];
-        match (&mut self.reading, &mut tensor.source) {
-            (Reading::Recording(folds), Source::Literal(values)) => {
-                folds.insert((self.reads, name.to_owned()), values.clone());
+    /// Makes each output a tensor of its own, with the name that the file gives it.
+    fn name_outputs(&mut self, outputs: Vec<Value>, before: Mark) -> Result<()> {
+        let names = &self.node().outputs;
+        let is_new = |id: ValueId| id.0 >= before.tensors;
+        for name in names {
+            // TensorFlow calls a node's outputs `NODE:N`, which an inner tensor may have taken.
+            if let Some(&inner) = self.draft.names.get(name).filter(|&&id| is_new(id)) {
+                self.draft.rename(inner, &format!("{name}'"));
             }
-            (Reading::Halving(folds), source) => {
-                let exact = folds.get(&(self.reads, name.to_owned()));
-                if let (Some(exact), Source::Literal(values)) = (exact, source) {
-                    (*values, tensor.kind) = (exact.clone(), exact.kind().clone());
-                }
-                tensor.halve();
-                let output = self.network.value(output.id);
-                let dtype = self.stored_type(output.dtype());
-                return converted(self, &output, dtype);
-            }
-            _ => {}
         }
-        Ok(output)
+        let row = self.label().row.id;
+        let reading = self.readings[row.0];
+        self.readings[row.0] += 1;
+        for (slot, (name, mut output)) in names.iter().zip(outputs).enumerate() {
+            if name.is_empty() {
+                continue;
+            }
+            // A tensor has one name and one shape, so an output that is another tensor becomes its view.
+            let tensor = self.draft.tensor(output.id);
+            if !is_new(output.id) || tensor.origin != Origin::Added || output.kind != tensor.kind {
+                output = reshaped(self, &output, output.shape())?;
+            }
+            let origin = Origin::Output { row, reading, slot };
+            let id = self.narrowed(output.id, origin)?;
+            self.draft.tensor_mut(id).origin = origin;
+            self.draft.rename(id, name);
+        }
+        Ok(())
     }
 
-    /// Small constants are left out unless they are asked for, since shapes may follow from them.
-    fn may_have_gradient(&self, value: &Value) -> bool {
-        let tensor = self.network.tensor(value.id);
-        let wanted = &self.settings.grad;
-        let is_small_constant = tensor.is_constant && value.kind.len() <= MAX_LITERAL;
-        let trains = self.settings.deployment.train.is_some();
-        (trains || !wanted.is_empty())
-            && value.dtype().is_float()
-            && (trains || !is_small_constant || wanted.contains(&tensor.name))
+    /// A node's own output, as it is stored.
+    fn narrowed(&mut self, id: ValueId, origin: Origin) -> Result<ValueId> {
+        let Some(narrowing) = self.narrowing else { return Ok(id) };
+        let tensor = self.draft.tensor_mut(id);
+        // A literal is worked out in the declared types and narrowed last, so that sizes and indices
+        // that pass through floats stay exact.
+        if let (Source::Literal(values), Some(exact)) =
+            (&mut tensor.source, narrowing.literal(origin))
+        {
+            values.clone_from(exact);
+            tensor.kind = exact.kind().clone();
+        }
+        tensor.narrow();
+        let output = self.draft.value(id);
+        let dtype = self.stored_type(output.dtype());
+        let stored = converted(self, &output, dtype)?.id;
+        self.draft.tensor_mut(stored).declared = narrowing.declared_type(origin).unwrap_or(dtype);
+        Ok(stored)
     }
 
-    /// Whether the gradient of an output of the node in hand is wanted, so that it must stay a tensor.
+    /// Whether the gradient of one of the node's outputs is wanted, so that it must stay a tensor.
     fn is_differentiated(&self) -> bool {
-        self.node
-            .iter()
-            .flat_map(|node| &node.outputs)
-            .any(|name| self.settings.grad.contains(name))
+        self.node().outputs.iter().any(|name| self.settings.grad.contains(name))
     }
 }
 
 impl Net for Reader<'_> {
     fn add(&mut self, op: Op) -> Result<Vec<Value>> {
-        let kinds = op.inputs.iter().map(|input| &input.kind).chain(&op.outputs);
-        let is_small = kinds.map(TensorType::len).all(|len| len <= MAX_LITERAL)
-            && !op.is::<LoopStart>()
-            && !op.is::<LoopEnd>();
-        let inputs = || op.inputs.iter().map(|input| self.network.tensor(input.id));
-        let folds = is_small
+        let mut kinds = op.inputs.iter().map(|input| &input.kind).chain(&op.outputs);
+        let is_small = kinds.all(|kind| kind.len() <= MAX_LITERAL);
+        let inputs = || op.inputs.iter().map(|input| self.draft.tensor(input.id));
+        let is_foldable = op.operator.boundary().is_none()
+            && inputs().all(|input| input.is_foldable)
+            && (is_small || op.inputs.is_empty() || op.role(0) == Role::Unwinds);
+        let folds_now = is_foldable
+            && is_small
             && !self.is_differentiated()
             && inputs().all(|input| matches!(input.source, Source::Literal(_)));
-        let is_constant = inputs().all(|input| input.is_constant)
-            && (is_small
-                || (op.inputs.is_empty() && !op.is::<LoopStart>())
-                || op.inputs.first().is_some_and(|_| op.role(0) == Role::Unwinds));
-        let outputs = self.network.add_node(&self.label, op);
-        outputs
-            .iter()
-            .for_each(|output| self.network.tensors[output.id.0].is_constant = is_constant);
-        if folds {
-            let ids: Vec<ValueId> = outputs.iter().map(|output| output.id).collect();
-            for (id, values) in ids.iter().zip(self.network.evaluate(&ids)?) {
-                self.network.tensors[id.0].source = Source::Literal(values);
+
+        let label = self.label().clone();
+        let outputs = self.draft.add_node(&label, op);
+        let ids: Vec<ValueId> = outputs.iter().map(|output| output.id).collect();
+        for &id in &ids {
+            self.draft.tensor_mut(id).is_foldable = is_foldable;
+        }
+        if folds_now {
+            for (&id, values) in ids.iter().zip(self.draft.evaluate(&ids)?) {
+                self.draft.tensor_mut(id).make_literal(values);
             }
-            self.network.nodes.pop();
+            self.draft.remove_last_node();
         }
         Ok(outputs)
     }
@@ -195,124 +219,93 @@ impl Net for Reader<'_> {
             Known::Literal(values) if !self.is_differentiated() => Source::Literal(values),
             Known::Literal(values) | Known::Weight(values) => Source::Weight(Weights::Held(values)),
         };
-        self.network.add_unnamed(&self.label, 0, kind, source)
+        self.draft.add_unnamed(&self.node().name, 0, kind, source)
     }
 }
 
 impl Constants for Reader<'_> {
     fn fold(&mut self, value: ValueId) -> Result<Array> {
-        let tensor = self.network.tensor(value);
+        let tensor = self.draft.tensor(value);
         ensure!(tensor.varies_with.is_none(), "it changes from one trip of a loop to the next");
-        let key = (self.reads, tensor.name.clone());
-        if !tensor.is_constant {
-            self.network.shape_sources.push(value);
+        let exact = self.narrowing.and_then(|narrowing| narrowing.folded(tensor.origin));
+        let known = exact.or(tensor.folded.as_ref()).cloned().or_else(|| self.literal(value));
+        if !tensor.is_foldable {
+            self.draft.shape_sources.push(value);
         }
-        let exact = match &self.reading {
-            Reading::Halving(folds) => folds.get(&key).cloned(),
-            _ => None,
-        };
-        let values = match exact.or_else(|| self.literal(value)) {
+        let values = match known {
             Some(values) => values,
-            None => self.network.evaluate(&[value])?.remove(0),
+            None => self.draft.evaluate(&[value])?.remove(0),
         };
-        if let Reading::Recording(folds) = &mut self.reading {
-            folds.insert(key, values.clone());
-        }
+        self.draft.tensor_mut(value).folded = Some(values.clone());
         Ok(values)
     }
 
-    fn stored_type(&self, declared: DType) -> DType {
-        let is_halved = declared == DType::F32 && matches!(self.reading, Reading::Halving(_));
-        if is_halved { DType::F16 } else { declared }
-    }
-
-    fn is_weight(&self, value: ValueId) -> bool {
-        let tensor = self.network.tensor(value);
-        tensor.is_parameter || tensor.is_constant
-    }
-
-    fn maker(&self, value: ValueId) -> Option<Op> {
-        let Source::Node(node) = self.network.tensor(value).source else { return None };
-        Some(self.network.node(node).op.clone())
-    }
-
-    fn body(&mut self, name: &str, inputs: &[Value]) -> Result<Vec<Value>> {
-        let body = self.node.iter().flat_map(|node| &node.bodies).find(|body| body.name == name);
-        let body = body.ok_or_else(|| {
-            invalid!("it needs the subgraph `{name}`, which only an ONNX model can hold")
-        })?;
-        ensure!(
-            body.inputs.len() == inputs.len(),
-            "`{name}` takes {} inputs, not {}",
-            body.inputs.len(),
-            inputs.len()
-        );
-        for (name, input) in body.inputs.iter().zip(inputs) {
-            let is_as_stored = input.kind == self.network.tensor(input.id).kind;
-            let id = if is_as_stored { input.id } else { reshaped(self, input, input.shape())?.id };
-            self.network.ids.insert(name.clone(), id);
-        }
-        body.nodes.iter().try_for_each(|node| self.read(node))?;
-        body.outputs.iter().map(|name| self.named(name)).collect()
-    }
-
-    fn guarded_body(&mut self, name: &str, guard: &Guard<'_>) -> Result<Vec<Value>> {
-        let bodies = self.node.into_iter().flat_map(|node| &node.bodies);
-        let captured = bodies.filter(|body| body.name == name).flat_map(Body::captures);
-        let mut guarded = Vec::new();
-        for tensor in BTreeSet::from_iter(captured) {
-            let value = self.named(tensor)?;
-            if self.may_have_gradient(&value) {
-                guarded.push((tensor, value.id, guard(self, &value)?.id));
-            }
-        }
-        self.network.ids.extend(guarded.iter().map(|&(name, _, inner)| (name.to_owned(), inner)));
-        let outputs = self.body(name, &[]);
-        self.network.ids.extend(guarded.iter().map(|&(name, outer, _)| (name.to_owned(), outer)));
-        outputs
-    }
-
-    fn note_both_branches(&mut self) {
-        let note = Note::BothBranches(self.label.name.clone());
-        if !self.network.notes.contains(&note) {
-            self.network.notes.push(note);
-        }
-    }
-
-    fn mark(&self) -> Mark {
-        Mark { nodes: self.network.nodes.len(), tensors: self.network.tensors.len() }
-    }
-
-    fn rewind(&mut self, Mark { nodes, tensors }: Mark) {
-        let network = &mut *self.network;
-        network.nodes.truncate(nodes);
-        network.open_loops.retain(|start| start.0 < nodes);
-        network.shape_sources.retain(|id| id.0 < tensors);
-        network.tensors.truncate(tensors);
-        network.ids.retain(|_, id| id.0 < tensors);
-    }
-
     fn known(&mut self, value: ValueId) -> Option<Array> {
-        self.network.tensor(value).is_constant.then(|| self.fold(value).ok())?
+        if self.draft.tensor(value).is_foldable { self.fold(value).ok() } else { None }
     }
 
     fn literal(&self, value: ValueId) -> Option<Array> {
-        let tensor = self.network.tensor(value);
-        match &tensor.source {
-            Source::Literal(values) => {
-                tensor.written.as_ref().map_or(Some(values), |it| it.read().ok())
-            }
-            Source::Weight(values) if tensor.kind.len() <= MAX_ATTRIBUTE_WEIGHT => {
-                tensor.written.as_ref().unwrap_or(values).read().ok()
-            }
-            _ => None,
+        let tensor = self.draft.tensor(value);
+        let is_trained = self.settings.deployment.train.is_some() && tensor.could_be_trained();
+        if is_trained || self.settings.grad.contains(&tensor.name) {
+            return None;
         }
-        .filter(|values| {
-            let is_trained = self.settings.deployment.train.is_some() && tensor.could_be_trained();
-            values.shape() == tensor.kind.shape
-                && !is_trained
-                && !self.settings.grad.contains(&tensor.name)
-        })
-        .cloned()
+        let values = match (&tensor.source, &tensor.written) {
+            (Source::Literal(values), None) => values,
+            (Source::Literal(_), Some(written)) => written.read().ok()?,
+            (Source::Weight(values), written) if tensor.kind.len() <= MAX_ATTRIBUTE_WEIGHT => {
+                written.as_ref().unwrap_or(values).read().ok()?
+            }
+            _ => return None,
+        };
+        (values.shape() == tensor.kind.shape).then(|| values.clone())
+    }
+
+    fn is_weight(&self, value: ValueId) -> bool {
+        let tensor = self.draft.tensor(value);
+        tensor.is_parameter || tensor.is_foldable
+    }
+
+    fn stored_type(&self, declared: DType) -> DType {
+        if declared == DType::F32 && self.narrowing.is_some() { DType::F16 } else { declared }
+    }
+
+    fn maker(&self, value: ValueId) -> Option<Op> {
+        Some(self.draft.maker(value)?.op.clone())
+    }
+
+    fn note_batch_axis(&mut self, value: ValueId, axis: usize) {
+        self.draft.tensor_mut(value).batch_axis.get_or_insert(axis);
+    }
+
+    fn body(&mut self, name: &str, inputs: &[Value]) -> Result<Vec<Value>> {
+        let body = self.node().bodies.iter().find(|body| body.name == name);
+        let body = body.ok_or_else(|| {
+            invalid!("it needs the subgraph `{name}`, which only an ONNX model can hold")
+        })?;
+        let expected = body.inputs.len();
+        ensure!(expected == inputs.len(), "`{name}` takes {expected} inputs, not {}", inputs.len());
+        for (name, input) in body.inputs.iter().zip(inputs) {
+            let is_as_stored = input.kind == self.draft.tensor(input.id).kind;
+            let id = if is_as_stored { input.id } else { reshaped(self, input, input.shape())?.id };
+            self.draft.names.insert(name.clone(), id);
+        }
+        for node in &body.nodes {
+            self.read(node)?;
+        }
+        body.outputs.iter().map(|name| self.named(name)).collect()
+    }
+
+    fn mark(&self) -> Mark {
+        self.draft.mark()
+    }
+
+    fn rewind(&mut self, mark: Mark) {
+        for tensor in self.draft.tensors[mark.tensors..].iter().rev() {
+            if let Origin::Output { row, reading, .. } = tensor.origin {
+                self.readings[row.0] = reading;
+            }
+        }
+        self.draft.rewind(mark);
     }
 }

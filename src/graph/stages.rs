@@ -2,14 +2,19 @@
 
 use std::collections::HashMap;
 use std::collections::hash_map::Entry;
-use std::ops::Range;
 
-use super::network::{Label, Network, Node, Phase, Source};
+use super::draft::{Draft, NewRow};
+use super::network::Network;
+use super::node::{Node, NodeId, Period};
+use super::readers::Homes;
+use super::remake::{Reason, remake};
+use super::tensor::Source;
+use super::units::Unit;
 use crate::error::{Result, invalid, within_limit};
 use crate::model::settings::Settings;
 use crate::ops::ValueId;
 use crate::ops::deployment::Share;
-use crate::tiles::Target;
+use crate::tiles::{Phase, Purpose, Target};
 
 const MAX_STAGES: usize = 128;
 
@@ -17,138 +22,153 @@ const MAX_STAGES: usize = 128;
 pub(super) type Shares = HashMap<ValueId, Vec<ValueId>>;
 
 pub(super) fn pass(
-    mut network: Network,
+    network: Network,
     settings: &Settings,
     target: &Target,
 ) -> Result<(Network, Shares)> {
     if network.batches.pipeline.is_none() {
         return Ok((network, Shares::new()));
     }
-    assign(&mut network, target)?;
+    let network = assign_stages(network, target)?;
     // What follows from weights alone is worked out again, which is cheaper than to send it each time.
-    let fixed = network.fixed_tensors();
-    let is_asked: Vec<_> =
-        network.tensors.iter().map(|tensor| settings.grad.contains(&tensor.name)).collect();
-    network.remake(|maker, reader| {
-        let is_remade = maker.stage != reader.stage
-            && maker.outputs.iter().all(|id| fixed[id.0] && !is_asked[id.0]);
-        is_remade.then(|| {
-            reader.beside(
-                format!("{}/stage{}", maker.name, reader.stage),
-                &maker.op_type,
-                Phase::Forward,
-            )
-        })
+    let invariant = network.invariant_tensors();
+    let differentiated: Vec<_> =
+        settings.grad.iter().filter_map(|name| network.find(name).ok()).collect();
+    let network = remake(network, Reason::OtherStage, |maker, reader| {
+        maker.slot.stage != reader.stage
+            && maker
+                .outputs
+                .iter()
+                .all(|&id| invariant.contains(id) && !differentiated.contains(&id))
     });
-    let shares = share_weights(&mut network)?;
-    Ok((network, shares))
+    share_weights(network)
 }
 
 /// A stage is a run of units on one IPU. They are first sorted by IPU, if nothing flows the other way.
-fn assign(network: &mut Network, target: &Target) -> Result<()> {
+fn assign_stages(network: Network, target: &Target) -> Result<Network> {
     let units = network.units();
-    let live = network.unit_count();
-    let live = units.partition_point(|unit| network.nodes[unit.start].unit < live);
-    let ipus = ipus_of(network, &units[..live], target)?;
-    let mut ipu_of = vec![0; network.nodes.len()];
-    units.iter().zip(&ipus).for_each(|(unit, &ipu)| ipu_of[unit.clone()].fill(ipu));
-    let flows_on = |(id, node): (super::NodeId, &Node)| {
-        let mut makers = node.op.inputs.iter().filter_map(|input| network.maker_id(input.id));
-        makers.all(|maker| ipu_of[maker.0] <= ipu_of[id.0])
+    let ipus = ipus_of(&network, &units, target)?;
+    let mut placed: Vec<_> = units.iter().zip(ipus).collect();
+    let ipu_of_node: Vec<_> =
+        placed.iter().flat_map(|&(unit, ipu)| unit.nodes.iter().map(move |_| ipu)).collect();
+    let flows_on = |(id, node): (NodeId, &Node)| {
+        let mut makers = node.inputs().filter_map(|input| network.maker_id(input));
+        makers.all(|maker| ipu_of_node[maker.0] <= ipu_of_node[id.0])
     };
-    let mut order: Vec<_> = (0..units.len()).collect();
-    if network.live_nodes().all(flows_on) {
-        order[..live].sort_by_key(|&unit| ipus[unit]);
+    if network.nodes().all(flows_on) {
+        placed.sort_by_key(|&(_, ipu)| ipu);
     }
-    let mut stages: Vec<usize> = Vec::new();
-    for &unit in &order {
-        let ipu = ipus.get(unit).or(stages.last()).copied().unwrap_or(0);
-        if stages.last() != Some(&ipu) {
-            stages.push(ipu);
+
+    let mut draft = network.into_draft();
+    for &(unit, ipu) in &placed {
+        if draft.stages.last() != Some(&ipu) {
+            draft.stages.push(ipu);
         }
-        for label in network.nodes[units[unit].clone()].iter_mut().map(|node| &mut node.label) {
-            (label.stage, label.tiles) =
-                (stages.len() - 1, label.tiles.or(Some(target.tiles_of(ipu))));
+        let stage = draft.stages.len() - 1;
+        for &node in &unit.nodes {
+            let slot = &mut draft.node_mut(node).label.slot;
+            slot.stage = stage;
+            slot.tiles = slot.tiles.or(Some(target.tiles_of(ipu)));
         }
     }
     within_limit!(
-        stages.len() <= MAX_STAGES,
+        draft.stages.len() <= MAX_STAGES,
         "the places change IPU so often that the pipeline has {} stages, over the limit of {MAX_STAGES}; \
          place runs of ops together",
-        stages.len()
+        draft.stages.len()
     );
-    network.stages = if stages.is_empty() { vec![0] } else { stages };
-    network.arrange_units(order.into_iter().map(|unit| units[unit].clone()));
-    Ok(())
+    if draft.stages.is_empty() {
+        draft.stages.push(0);
+    }
+    draft.arrange_units(placed.into_iter().map(|(unit, _)| unit));
+    Ok(draft.finish())
 }
 
 /// A unit with no place goes with the one before it or, if it depends on no input, with the next.
-fn ipus_of(network: &Network, units: &[Range<usize>], target: &Target) -> Result<Vec<usize>> {
-    let fixed = network.fixed_tensors();
-    let mut ipus = Vec::new();
-    let mut last = None;
-    for nodes in units.iter().map(|unit| &network.nodes[unit.clone()]) {
-        let mut own = None;
-        for (node, tiles) in nodes.iter().filter_map(|node| Some((node, node.tiles?))) {
-            let spans =
-                || invalid!("its place lies on several IPUs, but a stage of a pipeline has one");
-            let ipu = tiles.ipu(target.tiles).ok_or_else(|| node.blame(spans()))?;
-            if *own.get_or_insert(ipu) != ipu {
-                return Err(node.blame(invalid!(
-                    "it is on another IPU than the rest of `{}`, which a pipeline cannot part",
-                    nodes[0].name
-                )));
-            }
-        }
-        last = own.or(last);
-        let is_fixed = nodes.iter().flat_map(|node| &node.outputs).all(|id| fixed[id.0]);
-        ipus.push(if is_fixed { own } else { last });
+fn ipus_of(network: &Network, units: &[Unit], target: &Target) -> Result<Vec<usize>> {
+    let invariant = network.invariant_tensors();
+    let mut known = Vec::new();
+    let mut previous = None;
+    for unit in units {
+        let own = given_ipu(network, unit, target)?;
+        previous = own.or(previous);
+        let outputs = unit.nodes_in(network).flat_map(|node| node.outputs.iter().copied());
+        known.push(if invariant.contains_all(outputs) { own } else { previous });
     }
-    let mut next = last.unwrap_or(0);
-    let mut filled: Vec<_> = ipus
-        .into_iter()
-        .rev()
-        .map(|ipu| {
-            next = ipu.unwrap_or(next);
-            next
-        })
-        .collect();
-    filled.reverse();
-    Ok(filled)
+    let mut ipus = vec![0; units.len()];
+    let mut next = previous.unwrap_or(0);
+    for (ipu, known) in ipus.iter_mut().zip(known).rev() {
+        next = known.unwrap_or(next);
+        *ipu = next;
+    }
+    Ok(ipus)
+}
+
+/// The one IPU of those of a unit's nodes that have places.
+fn given_ipu(network: &Network, unit: &Unit, target: &Target) -> Result<Option<usize>> {
+    let mut given = None;
+    for node in unit.nodes_in(network) {
+        let Some(tiles) = node.slot.tiles else { continue };
+        let Some(ipu) = tiles.ipu(target.tiles) else {
+            return Err(node.blame(invalid!(
+                "its place lies on several IPUs, but a stage of a pipeline has one"
+            )));
+        };
+        if *given.get_or_insert(ipu) != ipu {
+            return Err(node.blame(invalid!(
+                "it is on another IPU than the rest of `{}`, which a pipeline cannot part",
+                network.node(unit.nodes[0]).row.name
+            )));
+        }
+    }
+    Ok(given)
 }
 
 /// A weight belongs to the first stage that reads it. Other IPUs get a copy before the pipeline starts.
-fn share_weights(network: &mut Network) -> Result<Shares> {
-    let homes = network.homes();
+fn share_weights(network: Network) -> Result<(Network, Shares)> {
+    let homes = Homes::of(&network);
+    let mut draft = network.into_draft();
     let mut shares = Shares::new();
-    let mut made = HashMap::new();
-    let readers: Vec<_> = network.live_nodes().map(|it| it.0).collect();
-    for reader in readers {
-        for at in 0..network.node(reader).op.inputs.len() {
-            let Node { label, op, .. } = network.node(reader);
-            let id = op.inputs[at].id;
-            let stage = label.stage;
-            let tensor = network.tensor(id);
+    let mut copies = HashMap::new();
+    for reader in (0..draft.node_count()).map(NodeId) {
+        let stage = draft.node(reader).slot.stage;
+        let inputs: Vec<_> = draft.node(reader).inputs().collect();
+        for (input, id) in inputs.into_iter().enumerate() {
+            let tensor = draft.tensor(id);
             let is_weight = tensor.is_parameter || matches!(tensor.source, Source::Weight(_));
-            if !is_weight || homes[id.0].stage == stage {
+            let owner = homes.slot(id).stage;
+            if !is_weight || owner == stage {
                 continue;
             }
-            if let Entry::Vacant(slot) = made.entry((id, stage)) {
-                let name = format!("{}/stage{stage}", tensor.name);
-                let label: Label = label.beside(name.clone(), "IpuCopy", Phase::Share);
-                let copy = if network.stages[homes[id.0].stage] == network.stages[stage] {
-                    network.add_alias(&label, id)?
-                } else {
-                    network.add(&label, Share, &[id])?
-                };
-                network.offer_name(copy, &name);
+            if let Entry::Vacant(entry) = copies.entry((id, stage)) {
+                let copy = share(&mut draft, id, owner, reader)?;
                 shares.entry(id).or_default().push(copy);
-                slot.insert(copy);
+                entry.insert(copy);
             }
-            network.nodes[reader.0].op.inputs[at].id = made[&(id, stage)];
+            draft.node_mut(reader).op.inputs[input].id = copies[&(id, stage)];
         }
     }
-    network.sort_spans(|network, node| network.node(node).phase);
-    network.mark_live();
-    Ok(shares)
+    draft.sort_items(|_, node| node.slot.period);
+    Ok((draft.finish(), shares))
+}
+
+/// Adds what stands for a weight of the stage `owner` in the stage of `reader`.
+fn share(draft: &mut Draft, weight: ValueId, owner: usize, reader: NodeId) -> Result<ValueId> {
+    let reader = draft.node(reader).label.clone();
+    let name = format!("{}/stage{}", draft.tensor(weight).name, reader.slot.stage);
+    let row = NewRow {
+        name: name.clone(),
+        op_type: "IpuCopy",
+        phase: Phase::Setup,
+        purpose: Purpose::Copy,
+        module: &reader.row.module,
+    };
+    let label = draft.label(row, reader.slot.during(Period::Share));
+    let copy = if draft.stages[owner] == draft.stages[reader.slot.stage] {
+        draft.add_alias(&label, weight)?
+    } else {
+        draft.add(&label, Share, &[weight])?
+    };
+    draft.offer_name(copy, &name);
+    Ok(copy)
 }

@@ -1,156 +1,233 @@
 //! What becomes of gradients: their means over micro-batches and replicas, and the weights' updates.
 
 use std::cmp::Reverse;
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, HashMap, HashSet};
 
-use super::backward::Gradient;
-use super::network::{Label, Network, Phase};
-use super::training::{Training, note_on_constants};
+use super::backward::{Gradient, Gradients};
+use super::draft::{Draft, NewRow};
+use super::network::Network;
+use super::node::{Label, Period, Slot};
+use super::readers::Homes;
+use super::tensor::Output;
+use super::training::Training;
 use crate::error::{Result, ensure};
 use crate::ops::deployment::{Accumulate, Alike, AllReduce, Update};
 use crate::ops::{Op, Real, ValueId};
 use crate::program::Sent;
+use crate::tiles::{Phase, Purpose};
 
 /// Adds the outputs `grad:NAME` and `new:W`. A weight is updated as soon as its gradient is whole.
-pub(super) fn pass(
-    mut network: Network,
-    gradients: &[Gradient],
-    training: Option<&Training>,
-) -> Result<Network> {
-    network.notes.extend(training.and_then(|_| note_on_constants(&network)));
-    let homes = network.homes();
-    let is_batched = network.batches.axis().is_some();
-    let is_averaged = |network: &Network, id: ValueId| {
-        is_batched && network.maker(id).is_none() && !network.tensor(id).is_streamed()
-    };
+pub(super) fn finish(gradients: Gradients, training: Option<&Training>) -> Result<Network> {
+    let Gradients { draft, homes, of_tensors } = gradients;
+    let is_batched = draft.batches.axis().is_some();
+    let mut trainer = Trainer { draft, homes, is_batched, named: HashSet::new() };
+
     let mut means = BTreeMap::new();
-    for gradient in gradients
-        .iter()
-        .filter(|it| is_averaged(&network, it.of) && !it.parts.is_empty())
-        .collect::<Vec<_>>()
-    {
-        means.insert(gradient.of, own_part_of_mean(&mut network, gradient, &homes)?);
+    for gradient in &of_tensors {
+        let is_weight = trainer.draft.tensor(gradient.of).storage.is_permanent();
+        if is_batched && is_weight && !gradient.parts.is_empty() {
+            means.insert(gradient.of, trainer.own_part_of_mean(gradient)?);
+        }
     }
-    sum_over_replicas(&mut network, &mut means)?;
-    let phase = if is_batched { Phase::Update } else { Phase::Backward };
+    trainer.sum_over_replicas(&mut means)?;
+
     let mut whole = HashMap::new();
-    for Gradient { of, name, parts } in gradients {
-        let Some(mut id) = means.get(of).copied().or(parts.first().map(|part| part.1)) else {
-            continue;
+    for Gradient { of, name, parts } in &of_tensors {
+        let (id, sent) = match (means.get(of), parts.first()) {
+            (Some(&mean), _) => (mean, Sent::Once),
+            (None, Some(part)) => (part.gradient, Sent::ForEachBatch),
+            (None, None) => continue,
         };
         whole.insert(*of, id);
-        let Some(name) =
-            name.as_ref().filter(|name| network.outputs.iter().all(|output| output.0 != **name))
-        else {
-            continue;
-        };
-        let dtype = network.tensor(*of).kind.dtype;
-        if network.tensor(id).kind.dtype != dtype {
-            let label = homes[of.0].beside(format!("{name}/cast"), "Cast", phase);
-            id = network.add(&label, Alike { dtype, scale: Real(1.0) }, &[id, id])?;
+        if let Some(name) = name {
+            trainer.add_gradient_output(name, *of, id, sent)?;
         }
-        if means.contains_key(of) {
-            network.lasting.insert(name.clone(), Sent::Once);
-        }
-        network.name_gradient(name, id);
-        network.outputs.push((name.clone(), id));
     }
-    for (&weight, training) in
-        training.iter().flat_map(|it| it.weights.iter().map(move |id| (id, it)))
-    {
-        let own = network.tensor(weight).name.clone();
-        let optimizer = training.optimizer;
-        let label = homes[weight.0].beside(format!("{own}/update"), optimizer.op_type(), phase);
-        let name = format!("new:{own}");
+    if let Some(training) = training {
+        for &weight in &training.weights {
+            trainer.update(weight, whole.get(&weight).copied(), training)?;
+        }
+    }
+    let mut draft = trainer.draft;
+    draft.sort_items(|_, node| {
+        let Slot { period, unit, .. } = node.slot;
+        (period, Reverse(if period == Period::Backward { unit } else { 0 }))
+    });
+    Ok(draft.finish())
+}
+
+struct Trainer {
+    draft: Draft,
+    homes: Homes,
+    /// Whether gradients are averaged over micro-batches or replicas, so that updates wait for the end.
+    is_batched: bool,
+    /// The tensors that have the name of a gradient's output.
+    named: HashSet<ValueId>,
+}
+
+impl Trainer {
+    /// A label with a new row, for work that is done where a tensor lies.
+    fn label_at(
+        &mut self,
+        id: ValueId,
+        name: String,
+        op_type: &str,
+        purpose: Purpose,
+        period: Period,
+    ) -> Label {
+        let phase = match (purpose, period) {
+            (Purpose::Update, _) => Phase::Update,
+            (_, Period::Reduce) => Phase::Reduce,
+            _ => Phase::Backward,
+        };
+        let row = NewRow { name, op_type, phase, purpose, module: self.homes.module(id) };
+        self.draft.label(row, self.homes.slot(id).during(period))
+    }
+
+    fn update_period(&self) -> Period {
+        if self.is_batched { Period::Update } else { Period::Backward }
+    }
+
+    /// What one replica adds to the mean of a weight's gradients, lying as the weight does. Each stage
+    /// sums its own over the micro-batches, in a wide type, and those sums meet once at the end.
+    fn own_part_of_mean(&mut self, gradient: &Gradient) -> Result<ValueId> {
+        let mut sums = Vec::new();
+        for part in &gradient.parts {
+            sums.push(self.sum_over_micro_batches(part.of, part.gradient)?);
+        }
+        let mut total = sums[0];
+        if sums.len() > 1 {
+            let name = format!("{}/stages-sum", self.draft.tensor(gradient.of).name);
+            let label =
+                self.label_at(gradient.of, name, "Accumulate", Purpose::Accumulate, Period::Reduce);
+            for &other in &sums[1..] {
+                total = self.draft.add(&label, Accumulate { scale: Real(1.0) }, &[total, other])?;
+            }
+        }
+        Ok(total)
+    }
+
+    fn sum_over_micro_batches(&mut self, weight: ValueId, gradient: ValueId) -> Result<ValueId> {
+        let scale = Real((self.draft.batches.count() as f64).recip());
+        let name = self.draft.tensor(weight).name.clone();
+        let dtype = self.draft.tensor(weight).kind.dtype;
+        let row_name = format!("{name}/accumulate");
+        let label =
+            self.label_at(weight, row_name, "Accumulate", Purpose::Accumulate, Period::Backward);
+        if self.draft.batches.pipeline.is_none() {
+            let scaled = self.draft.add(&label, Alike { dtype, scale }, &[weight, gradient])?;
+            self.draft.offer_name(scaled, &format!("{name}/gradients"));
+            return Ok(scaled);
+        }
+        let start = Label::new(label.row.clone(), label.slot.during(Period::Setup));
+        let zeros = self.draft.add(&start, Alike { dtype: dtype.widened(), scale }, &[weight])?;
+        self.draft.offer_name(zeros, &format!("{name}/gradients"));
+        self.draft.add(&label, Accumulate { scale }, &[zeros, gradient])
+    }
+
+    /// One all-reduce takes all the tensors of a type, on every IPU at once.
+    fn sum_over_replicas(&mut self, sums: &mut BTreeMap<ValueId, ValueId>) -> Result<()> {
+        let draft = &mut self.draft;
+        let replicas = draft.batches.replicas();
+        if replicas == 1 {
+            return Ok(());
+        }
+        let row = NewRow {
+            name: "replicas/all-reduce".to_owned(),
+            op_type: "AllReduce",
+            phase: Phase::Reduce,
+            purpose: Purpose::AllReduce,
+            module: "",
+        };
+        let label = draft.label(row, Slot::default().during(Period::Reduce));
+        let mut left: Vec<&mut ValueId> = sums.values_mut().collect();
+        while let Some(dtype) = left.first().map(|id| draft.tensor(**id).kind.dtype) {
+            let alike: Vec<_> =
+                left.extract_if(.., |id| draft.tensor(**id).kind.dtype == dtype).collect();
+            let values: Vec<_> = alike.iter().map(|id| draft.value(**id)).collect();
+            let op = Op::new(AllReduce { replicas }, &Vec::from_iter(&values))?;
+            for (id, output) in alike.into_iter().zip(draft.add_node(&label, op)) {
+                *id = output.id;
+            }
+        }
+        Ok(())
+    }
+
+    fn add_gradient_output(
+        &mut self,
+        name: &str,
+        of: ValueId,
+        mut id: ValueId,
+        sent: Sent,
+    ) -> Result<()> {
+        if self.draft.outputs.iter().any(|output| output.name == name) {
+            return Ok(());
+        }
+        let dtype = self.draft.tensor(of).kind.dtype;
+        if self.draft.tensor(id).kind.dtype != dtype {
+            let label = self.label_at(
+                of,
+                format!("{name}/cast"),
+                "Cast",
+                Purpose::Update,
+                self.update_period(),
+            );
+            id = self.draft.add(&label, Alike { dtype, scale: Real(1.0) }, &[id, id])?;
+        }
+        // Layouts and `explain` find a gradient by its output's name. One tensor may be several
+        // gradients, or the seed of the backward pass, and then it is shown by its first name.
+        if !self.draft.has_name(name) {
+            self.draft.names.insert(name.to_owned(), id);
+            if !self.draft.tensor(id).is_streamed() && self.named.insert(id) {
+                name.clone_into(&mut self.draft.tensor_mut(id).name);
+            }
+        }
+        let dtype = self.draft.tensor(of).declared;
+        self.draft.outputs.push(Output { name: name.to_owned(), id, sent, dtype });
+        Ok(())
+    }
+
+    /// A weight that no gradient reaches stays as it is.
+    fn update(
+        &mut self,
+        weight: ValueId,
+        gradient: Option<ValueId>,
+        training: &Training,
+    ) -> Result<()> {
+        let own_name = self.draft.tensor(weight).name.clone();
+        let name = format!("new:{own_name}");
         ensure!(
-            !network.ids.contains_key(&name),
+            !self.draft.has_name(&name),
             "--train needs the name `{name}`, which the model uses"
         );
-        let new = match whole.get(&weight) {
-            Some(&gradient) => {
-                let is_shown = network.outputs.iter().any(|output| output.1 == gradient);
-                let maker = network.maker(gradient).filter(|_| !is_batched && !is_shown);
-                let read = [&network.value(weight), &network.value(gradient)];
-                let op = Update::op(optimizer, training.rate, read, maker.map(|node| &node.op))?;
-                network.add_node(&label, op)[0].id
+        let op_type = training.optimizer.op_type();
+        let label = self.label_at(
+            weight,
+            format!("{own_name}/update"),
+            op_type,
+            Purpose::Update,
+            self.update_period(),
+        );
+        let draft = &mut self.draft;
+        let id = match gradient {
+            Some(gradient) => {
+                let is_needed_whole =
+                    self.is_batched || draft.outputs.iter().any(|output| output.id == gradient);
+                let maker = if is_needed_whole { None } else { draft.maker(gradient) };
+                let inputs = [&draft.value(weight), &draft.value(gradient)];
+                let op = Update::op(
+                    training.optimizer,
+                    training.rate,
+                    inputs,
+                    maker.map(|node| &node.op),
+                )?;
+                draft.add_node(&label, op)[0].id
             }
-            None => network.add_alias(&label, weight)?,
+            None => draft.add_alias(&label, weight)?,
         };
-        network.rename(new, &name);
-        network.lasting.insert(name.clone(), Sent::Never);
-        network.outputs.push((name, new));
-    }
-    network.sort_spans(|network, node| {
-        let Label { phase, unit, .. } = network.node(node).label;
-        (phase, Reverse(if phase == Phase::Backward { unit } else { 0 }))
-    });
-    network.mark_live();
-    Ok(network)
-}
-
-/// What one replica adds to the mean of a weight's gradients, lying as the weight does. Each stage
-/// sums its own over the micro-batches, in a wide type, and those sums meet once at the end.
-fn own_part_of_mean(
-    network: &mut Network,
-    gradient: &Gradient,
-    homes: &[Label],
-) -> Result<ValueId> {
-    let scale = Real((network.batches.count() as f64).recip());
-    let mut sums = Vec::new();
-    for &(weight, part) in &gradient.parts {
-        let name = network.tensor(weight).name.clone();
-        let dtype = network.tensor(weight).kind.dtype;
-        let label =
-            |phase| homes[weight.0].beside(format!("{name}/accumulate"), "Accumulate", phase);
-        let first = match network.batches.pipeline {
-            Some(_) => network.add(
-                &label(Phase::Setup),
-                Alike { dtype: dtype.widened(), scale },
-                &[weight],
-            )?,
-            None => {
-                network.add(&label(Phase::Backward), Alike { dtype, scale }, &[weight, part])?
-            }
-        };
-        network.offer_name(first, &format!("{name}/gradients"));
-        sums.push(match network.batches.pipeline {
-            Some(_) => {
-                network.add(&label(Phase::Backward), Accumulate { scale }, &[first, part])?
-            }
-            None => first,
-        });
-    }
-    let name = format!("{}/stages-sum", network.tensor(gradient.of).name);
-    let label = homes[gradient.of.0].beside(name, "Accumulate", Phase::Reduce);
-    sums[1..].iter().try_fold(sums[0], |sum, &other| {
-        network.add(&label, Accumulate { scale: Real(1.0) }, &[sum, other])
-    })
-}
-
-/// One all-reduce takes all the tensors of a type, on every IPU at once.
-fn sum_over_replicas(network: &mut Network, sums: &mut BTreeMap<ValueId, ValueId>) -> Result<()> {
-    let replicas = network.batches.replicas();
-    let label =
-        Label::default().beside("replicas/all-reduce".to_owned(), "AllReduce", Phase::Reduce);
-    let mut left: Vec<_> = sums.values_mut().filter(|_| replicas > 1).collect();
-    while let Some(dtype) = left.first().map(|id| network.tensor(**id).kind.dtype) {
-        let alike: Vec<_> =
-            left.extract_if(.., |id| network.tensor(**id).kind.dtype == dtype).collect();
-        let values: Vec<_> = alike.iter().map(|id| network.value(**id)).collect();
-        let outputs =
-            network.add_node(&label, Op::new(AllReduce { replicas }, &Vec::from_iter(&values))?);
-        alike.into_iter().zip(outputs).for_each(|(id, output)| *id = output.id);
-    }
-    Ok(())
-}
-
-impl Network {
-    /// Lets layouts and `explain` find a gradient by its output's name.
-    fn name_gradient(&mut self, name: &str, id: ValueId) {
-        let tensor = &mut self.tensors[id.0];
-        if !self.ids.contains_key(name) && !tensor.name.starts_with("grad:") {
-            name.clone_into(&mut tensor.name);
-        }
-        self.ids.entry(name.to_owned()).or_insert(id);
+        draft.rename(id, &name);
+        let dtype = draft.tensor(weight).declared;
+        draft.outputs.push(Output { name, id, sent: Sent::Never, dtype });
+        Ok(())
     }
 }

@@ -2,7 +2,8 @@
 
 use std::collections::{BTreeSet, HashSet};
 
-use super::network::{Network, Node, Phase};
+use super::network::Network;
+use super::node::{Node, Period};
 use super::pattern::matching;
 use crate::error::{Result, invalid};
 use crate::model::graph::Graph;
@@ -72,21 +73,19 @@ impl Training {
             tensor.is_live && tensor.could_be_trained() && !fixed.contains(&*tensor.name)
         };
         let weights: Vec<_> = network.ids().filter(is_trained).collect();
-        let refusal = match network
-            .outputs
-            .iter()
-            .any(|it| network.tensor(it.1).kind.dtype.is_float())
-        {
-            false => {
-                "--train needs a floating-point output, as the loss is their sum; name one with --output"
-            }
-            true if !weights.is_empty() => return Ok(Some(Self { optimizer, rate, weights })),
-            true => {
+        let refuse = |cause: &str| Err(settings.blame(&Setting::Train, invalid!("{cause}")));
+        if !network.outputs.iter().any(|output| output.dtype.is_float()) {
+            return refuse(
+                "--train needs a floating-point output, as the loss is their sum; name one with --output",
+            );
+        }
+        if weights.is_empty() {
+            return refuse(
                 "--train finds no weight to train. It takes the floating-point initializers of rank 1 or \
-                     more that are not frozen, and in a scenario the inputs with `weight = true`"
-            }
-        };
-        Err(settings.blame(&Setting::Train, invalid!("{refusal}")))
+                 more that are not frozen, and in a scenario the inputs with `weight = true`",
+            );
+        }
+        Ok(Some(Self { optimizer, rate, weights }))
     }
 }
 
@@ -109,15 +108,14 @@ fn statistics(graph: &Graph) -> HashSet<&str> {
 /// Some files make their products' weights with Constant or ConstantOfShape, and so train less than it seems.
 pub(super) fn note_on_constants(network: &Network) -> Option<Note> {
     let is_product = |node: &&Node| {
-        node.phase == Phase::Forward && node.op.is::<Product>() && !node.is_expansion
+        node.slot.period == Period::Forward && node.op.is::<Product>() && !node.is_expansion
     };
-    let products = network.live_nodes().map(|it| it.1).filter(is_product);
-    let read = products.flat_map(|node| &node.op.inputs).map(|input| input.id);
+    let read = network.nodes().map(|(_, node)| node).filter(is_product).flat_map(Node::inputs);
     let is_constant = |&id: &ValueId| {
         let tensor = network.tensor(id);
         network.maker(id).is_none() && !tensor.is_parameter && !tensor.is_streamed()
     };
-    let constants = BTreeSet::from_iter(read.filter(is_constant));
+    let constants: BTreeSet<_> = read.filter(is_constant).collect();
     Some(Note::UntrainedConstants(
         constants.len(),
         network.tensor(*constants.first()?).name.clone(),

@@ -1,126 +1,89 @@
-//! Units: the runs of nodes that no cut may part. Each is a loop, or all that one of the file's nodes
-//! expands into.
+//! Units: the runs of nodes that no cut may part. Each is a loop, a branch, or all that one of the
+//! file's nodes expands into.
 
-use std::ops::Range;
-
-use super::network::{Network, NodeId, Source};
-use crate::ops::{LoopEnd, LoopStart};
+use super::arena::Arena;
+use super::draft::Draft;
+use super::network::Network;
+use super::node::{Item, Node, NodeId, nodes_of};
 use crate::tensor::TileRange;
 
+pub(super) struct Unit {
+    items: Vec<Item>,
+    pub(super) nodes: Vec<NodeId>,
+}
+
 /// Moves each unit that depends on no input to just before its first reader, so that a weight is
-/// dequantised or turned only when and where it is needed. Units that nothing needs go last.
-pub(super) fn pass(mut network: Network) -> Network {
-    network.mark_live();
+/// dequantised or turned only when and where it is needed.
+pub(super) fn pass(network: Network) -> Network {
     let units = network.units();
-    let fixed = network.fixed_tensors();
-    let outputs =
-        |unit: &Range<usize>| network.nodes[unit.clone()].iter().flat_map(|node| &node.outputs);
-    let is_live = |unit: &Range<usize>| outputs(unit).any(|&id| network.tensor(id).is_live);
-    let unit_of = |node: NodeId| units.partition_point(|unit| unit.end <= node.0);
-    let leads = |&at: &usize| is_live(&units[at]) && !outputs(&units[at]).all(|id| fixed[id.0]);
+    let invariant = network.invariant_tensors();
+    let unit_of = |node: NodeId| units.partition_point(|unit| unit.nodes[0] <= node) - 1;
+    let reads_an_input = |&unit: &usize| {
+        !invariant
+            .contains_all(units[unit].nodes_in(&network).flat_map(|node| node.outputs.clone()))
+    };
     let mut is_placed = vec![false; units.len()];
     let mut order = Vec::new();
-    let all = 0..units.len();
-    for root in
-        all.clone().filter(leads).chain(all.clone().filter(|&at| is_live(&units[at]))).chain(all)
-    {
-        let mut unseen = vec![root];
+    for root in (0..units.len()).filter(reads_an_input).chain(0..units.len()) {
         let first = order.len();
-        while let Some(at) = unseen.pop() {
-            if !std::mem::replace(&mut is_placed[at], true) {
-                order.push(at);
-                let read = network.nodes[units[at].clone()].iter().flat_map(|node| &node.op.inputs);
-                unseen.extend(read.filter_map(|input| network.maker_id(input.id)).map(unit_of));
+        let mut worklist = vec![root];
+        while let Some(unit) = worklist.pop() {
+            if !std::mem::replace(&mut is_placed[unit], true) {
+                order.push(unit);
+                let inputs = units[unit].nodes_in(&network).flat_map(Node::inputs);
+                worklist.extend(inputs.filter_map(|input| network.maker_id(input)).map(unit_of));
             }
         }
         order[first..].sort_unstable();
     }
-    network.arrange_units(order.into_iter().map(|at| units[at].clone()));
-    network
+    let mut draft = network.into_draft();
+    draft.arrange_units(order.into_iter().map(|unit| &units[unit]));
+    draft.finish()
+}
+
+impl Unit {
+    pub(super) fn nodes_in<'a>(&self, arena: &'a Arena) -> impl Iterator<Item = &'a Node> {
+        self.nodes.iter().map(|&node| arena.node(node))
+    }
+}
+
+impl Draft {
+    /// Puts all the units in this order, and numbers them so.
+    pub(super) fn arrange_units<'a>(&mut self, units: impl IntoIterator<Item = &'a Unit>) {
+        self.body.clear();
+        for (number, unit) in units.into_iter().enumerate() {
+            self.body.extend_from_slice(&unit.items);
+            for &node in &unit.nodes {
+                self.node_mut(node).label.slot.unit = number;
+            }
+        }
+    }
 }
 
 impl Network {
-    /// Each outermost loop, and each node that is in none.
-    pub(super) fn spans(&self) -> Vec<Range<usize>> {
-        let mut spans = Vec::new();
-        let mut start = 0;
-        let mut depth = 0;
-        for (index, node) in self.nodes.iter().enumerate() {
-            depth = depth + usize::from(node.op.is::<LoopStart>())
-                - usize::from(node.op.is::<LoopEnd>());
-            if depth == 0 {
-                spans.push(std::mem::replace(&mut start, index + 1)..index + 1);
-            }
-        }
-        spans
+    /// For a forward pass to which nothing has been added.
+    pub(super) fn units(&self) -> Vec<Unit> {
+        let share_a_row =
+            |a: &Item, b: &Item| self.node(a.last()).row.id == self.node(b.first()).row.id;
+        let runs = self.body.chunk_by(share_a_row);
+        runs.map(|items| Unit { items: items.to_vec(), nodes: nodes_of(items) }).collect()
     }
 
-    /// Of the forward pass, before any other is added.
-    pub(super) fn units(&self) -> Vec<Range<usize>> {
-        let spans = self.spans();
-        let is_one = |a: &Range<usize>, b: &Range<usize>| {
-            self.nodes[a.end - 1].name == self.nodes[b.start].name
-        };
-        spans.chunk_by(is_one).map(|run| run[0].start..run[run.len() - 1].end).collect()
-    }
-
-    /// Puts all the units in this order, and numbers them so.
-    pub(super) fn arrange_units(&mut self, units: impl IntoIterator<Item = Range<usize>>) {
-        let mut order = Vec::new();
-        for (number, unit) in units.into_iter().enumerate() {
-            self.nodes[unit.clone()].iter_mut().for_each(|node| node.label.unit = number);
-            order.extend(unit);
-        }
-        self.arrange(&order);
-    }
-
-    /// Puts the spans in the order of a key, which is given each one's first node. Ties keep theirs.
-    pub(super) fn sort_spans<K: Ord>(&mut self, key: impl Fn(&Self, NodeId) -> K) {
-        let mut spans = self.spans();
-        spans.sort_by_cached_key(|span| key(self, NodeId(span.start)));
-        self.arrange(&spans.into_iter().flatten().collect::<Vec<_>>());
-    }
-
-    /// `order` names every node once.
-    pub(super) fn arrange(&mut self, order: &[usize]) {
-        let mut moved = vec![NodeId(0); order.len()];
-        order.iter().enumerate().for_each(|(new, &old)| moved[old] = NodeId(new));
-        let mut old: Vec<_> = std::mem::take(&mut self.nodes).into_iter().map(Some).collect();
-        self.nodes = order.iter().filter_map(|&at| old[at].take()).collect();
-        for tensor in &mut self.tensors {
-            tensor.varies_with = tensor.varies_with.map(|start| moved[start.0]);
-            if let Source::Node(node) = &mut tensor.source {
-                *node = moved[node.0];
-            }
-        }
-    }
-
-    /// For each tensor, whether it is the same for every micro-batch, and comes from no loop.
-    pub(crate) fn fixed_tensors(&self) -> Vec<bool> {
-        let mut fixed: Vec<_> = self.tensors.iter().map(|tensor| !tensor.is_streamed()).collect();
-        for node in &self.nodes {
-            let is_fixed =
-                !node.op.is::<LoopStart>() && node.op.inputs.iter().all(|input| fixed[input.id.0]);
-            node.outputs.iter().for_each(|id| fixed[id.0] = is_fixed);
-        }
-        fixed
-    }
-
-    /// How many the forward pass needs.
     pub(crate) fn unit_count(&self) -> usize {
-        self.live_nodes().map(|(_, node)| node.unit + 1).max().unwrap_or(0)
+        self.nodes().map(|(_, node)| node.slot.unit + 1).max().unwrap_or(0)
     }
 
     pub(crate) fn has_places(&self) -> bool {
-        self.nodes.iter().any(|node| node.tiles.is_some())
+        self.nodes().any(|(_, node)| node.slot.tiles.is_some())
     }
 
     /// With tiles for each unit's nodes that have none.
     pub(crate) fn placed(&self, tiles: impl Fn(usize) -> TileRange) -> Self {
-        let mut placed = self.clone();
-        for label in placed.nodes.iter_mut().map(|node| &mut node.label) {
-            label.tiles = label.tiles.or_else(|| Some(tiles(label.unit)));
+        let mut draft = Draft::of(Arena::clone(self));
+        for node in &mut draft.nodes {
+            let slot = &mut node.label.slot;
+            slot.tiles = slot.tiles.or_else(|| Some(tiles(slot.unit)));
         }
-        placed
+        draft.finish()
     }
 }

@@ -6,7 +6,7 @@ use std::collections::HashMap;
 use super::choices::Choices;
 use super::sites::Sites;
 use crate::error::{ErrorKind, Result};
-use crate::graph::{Network, NodeId};
+use crate::graph::{GroupId, Network, NodeId};
 use crate::ops::{Role, ValueId, Wish};
 use crate::program::Site;
 use crate::tensor::{Layout, Mapping, Rule, Tensor, TensorType};
@@ -47,6 +47,19 @@ struct Candidate {
     next_change: Hop,
 }
 
+impl Candidate {
+    /// The best has the least.
+    fn rank(&self) -> impl Ord + use<> {
+        (
+            Reverse(self.priority),
+            Reverse(self.coverage),
+            self.creator,
+            self.first.node,
+            self.first.input,
+        )
+    }
+}
+
 /// One node on the way to a creator.
 #[derive(Clone, Copy)]
 struct Hop {
@@ -75,7 +88,7 @@ pub(super) fn create_all(
         network.tensor(*id).is_live && network.is_created(*id) && !choices.layouts.contains_key(id)
     };
     let mut queue: Vec<ValueId> = network.ids().filter(is_open).collect();
-    queue.sort_by_key(|&id| Reverse(sites.first_reader(id)));
+    queue.sort_by_key(|&id| Reverse(network.readers().first_use(id)));
 
     let creators = Creators::search(sites, choices);
     // As in PopART, each scope has a cursor of its own.
@@ -90,10 +103,9 @@ pub(super) fn create_all(
         let creation = wished.unwrap_or_else(|| {
             let tensor = network.tensor(id);
             let site = sites.of_tensor(id);
-            let reader = sites
-                .first_reader(id)
-                .filter(|_| network.maker(id).is_none() && !tensor.is_streamed());
-            let role = reader.map(|(node, input)| (network.equals[node.0], input));
+            let is_weight = network.maker(id).is_none() && !tensor.is_streamed();
+            let first_use = network.readers().first_use(id).filter(|_| is_weight);
+            let role = first_use.map(|first| (network.equals().group_of(first.node), first.input));
             let (first, mapping) = cursors
                 .entry(site.tiles())
                 .or_insert_with(Cursor::default)
@@ -112,7 +124,7 @@ pub(super) fn create_all(
 struct Cursor {
     next: usize,
     /// For a weight's role among equal layers, its first tile and how many lie there.
-    shared: HashMap<(usize, usize), (usize, usize)>,
+    shared: HashMap<(GroupId, usize), (usize, usize)>,
 }
 
 impl Cursor {
@@ -121,7 +133,7 @@ impl Cursor {
         &mut self,
         site: Site<'_>,
         kind: &TensorType,
-        role: Option<(usize, usize)>,
+        role: Option<(GroupId, usize)>,
     ) -> (usize, Mapping) {
         if let Some((first, count @ ..MAX_ALIKE)) = role.and_then(|role| self.shared.get_mut(&role))
         {
@@ -131,7 +143,9 @@ impl Cursor {
         let first = self.next;
         let mapping = site.linear(kind, self.next);
         self.next = (first + mapping.footprint().tiles().len()) % site.tiles().len();
-        self.shared.extend(role.map(|role| (role, (first, 1))));
+        if let Some(role) = role {
+            self.shared.insert(role, (first, 1));
+        }
         (first, mapping)
     }
 }
@@ -141,7 +155,7 @@ impl<'a> Creators<'a> {
     fn search(sites: &'a Sites<'a>, choices: &'a Choices) -> Self {
         let network = sites.network;
         let mut candidates = vec![Vec::<Candidate>::new(); network.tensors.len()];
-        for (index, node) in network.live_nodes().rev() {
+        for (index, node) in network.nodes().rev() {
             for (at, input) in node.op.inputs.iter().enumerate() {
                 let role = node.op.role(at);
                 let len = input.kind.len();
@@ -184,18 +198,12 @@ impl<'a> Creators<'a> {
                 });
                 let best = &mut candidates[input.id.0];
                 best.extend(found);
-                best.sort_by_key(|c| {
-                    (
-                        Reverse(c.priority),
-                        Reverse(c.coverage),
-                        c.creator,
-                        c.first.node,
-                        c.first.input,
-                    )
-                });
+                best.sort_by_key(Candidate::rank);
                 // Nothing after a candidate that covers everything is ever used.
-                let needed =
-                    best.iter().position(|c| c.coverage == len).map_or(best.len(), |full| full + 1);
+                let needed = best
+                    .iter()
+                    .position(|candidate| candidate.coverage == len)
+                    .map_or(best.len(), |full| full + 1);
                 best.truncate(needed.min(MAX_CANDIDATES));
             }
         }

@@ -1,29 +1,22 @@
 //! Growing the program from the network, one op at a time.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 
 use super::choices::Choices;
 use super::creation::{self, Creation};
-use super::generate;
-use super::order::order;
+use super::inputs::first_values;
+use super::order::{Task, order};
 use super::parts::Parts;
 use super::sites::Sites;
 use crate::engine::Host;
 use crate::error::Result;
-use crate::graph::Node;
-use crate::graph::{Network, NodeId, Source};
-use crate::ops::Value;
-use crate::ops::deployment::Update;
-use crate::ops::{Algorithm, Domain, LoopEnd, ValueId};
+use crate::graph::{Item, Network, Node, NodeId, Source};
+use crate::ops::{Algorithm, Boundary, Domain, Plan, ValueId};
 use crate::profile::{Chooser, InputProfile};
-use crate::program::Sent;
-use crate::program::{Cache, Origin, Program, ProgramBuilder, Values};
-use crate::tensor::{Mapping, Tensor};
+use crate::program::{Cache, Program, ProgramBuilder, Sent, Storage, Values};
+use crate::tensor::{Fingerprint, Mapping, Tensor};
 use crate::tiles::{Cause, Decision};
-
-/// Keeps the seeds of micro-batches far from those that a user would try next.
-const BATCH_SEED_STEP: u64 = 1 << 32;
 
 pub(crate) struct Lowered {
     pub(crate) program: Program,
@@ -48,7 +41,7 @@ pub(crate) fn grow(
     seed: u64,
     host: &Host,
 ) -> Result<Lowered> {
-    host.report("creating inputs", "", 0, network.nodes.len());
+    host.report("creating inputs", "", 0, network.node_count());
     let sites = Sites::new(network, cache);
     let mut grower = Grower {
         creations: creation::create_all(&sites, choices, host.threads)?,
@@ -58,32 +51,28 @@ pub(crate) fn grow(
         network,
         choices,
         sites,
-        builder: ProgramBuilder::with_cache(cache.clone(), network.batches),
+        host,
+        builder: ProgramBuilder::with_cache(cache.clone(), network.batches, network.samples()),
         parts: Parts::new(network),
         kept: HashMap::new(),
-        resident: Vec::new(),
-        part_start: 0,
+        resident_steps: BTreeSet::new(),
         seed,
     };
-    for id in order(network, choices)? {
-        match network.tensor(id).source {
-            Source::Node(node) => {
-                host.go_on()?;
-                host.report("lowering", &network.node(node).name, node.0, network.nodes.len());
-                grower.add_node(node).map_err(|error| network.node(node).blame(error))?;
-            }
-            _ => grower.add_input(id)?,
+    for task in order(network, choices)? {
+        match task {
+            Task::Declare(id) => grower.add_input(id)?,
+            Task::Lower(item) => grower.add_item(item)?,
         }
     }
-    grower.parts.finish(&mut grower.builder, &grower.tensors)?;
-    for (name, id) in &network.outputs {
-        let view = grower.kept.get(id).cloned().unwrap_or_else(|| grower.view(*id));
-        grower.builder.add_output(name, &view, network.sent(name));
+    grower.parts.close_pipeline(&mut grower.builder, &grower.tensors)?;
+    for output in &network.outputs {
+        let view = grower.kept.get(&output.id).cloned().unwrap_or_else(|| grower.view(output.id));
+        grower.builder.add_output(&output.name, &view, output.sent);
     }
     let inputs = network.ids().filter_map(|id| grower.profile_of(id)).collect();
-    let Grower { builder, tensors, creations, resident, .. } = grower;
+    let Grower { builder, tensors, creations, resident_steps, .. } = grower;
     let mut program = builder.finish();
-    program.make_resident(&resident);
+    program.make_resident(&resident_steps)?;
     Ok(Lowered { program, tensors, creations, inputs })
 }
 
@@ -91,16 +80,15 @@ struct Grower<'a> {
     network: &'a Network,
     choices: &'a Choices,
     sites: Sites<'a>,
+    host: &'a Host,
     builder: ProgramBuilder,
     creations: HashMap<ValueId, Creation>,
     tensors: Vec<Option<Tensor>>,
-    /// Of tensors that are read outside their scope.
+    /// Those of tensors that are read outside their scope.
     copies: HashMap<ValueId, Vec<Tensor>>,
-    /// Of outputs that show a weight as it was before its update.
+    /// Copies of the outputs that show state as it was before it was overwritten.
     kept: HashMap<ValueId, Tensor>,
-    /// The steps of the ops whose plans are resident, each with the first step of its part of the run.
-    resident: Vec<(usize, usize)>,
-    part_start: usize,
+    resident_steps: BTreeSet<usize>,
     parts: Parts<'a>,
     domains: Vec<Domain>,
     seed: u64,
@@ -111,7 +99,7 @@ impl Grower<'_> {
         self.tensors[id.0].clone().expect("tensors are lowered before their readers")
     }
 
-    /// A tensor within the scope in hand. It crosses to each IPU once.
+    /// A tensor within the current scope. It crosses to each IPU once.
     fn operand(&mut self, id: ValueId) -> Result<Tensor> {
         let tensor = self.network.tensor(id);
         let view = self.view(id);
@@ -123,17 +111,24 @@ impl Grower<'_> {
         if let Some(here) = within(tiles) {
             return Ok(here);
         }
-        let copy = if let (Source::Literal(values), false) =
-            (&tensor.source, self.choices.layouts.contains_key(&id))
-        {
+        let copy = match &tensor.source {
             // As in PopART, each scope has its own constants.
-            let mapping = Mapping::linear(&tensor.kind, tiles);
-            let origin = Origin::Weight(Values::known(values.clone()));
-            self.builder.declare(tensor.name.clone(), tensor.kind.dtype, &mapping, origin)
-        } else {
-            let target = self.builder.target();
-            let nearest = within(target.tiles_of(tiles.start / target.tiles)).unwrap_or(view);
-            self.builder.brought(&tensor.name, &nearest)?
+            Source::Literal(values) if !self.choices.layouts.contains_key(&id) => {
+                let mapping = Mapping::linear(&tensor.kind, tiles);
+                let values = Values::known(values.clone());
+                self.builder.declare(
+                    tensor.name.clone(),
+                    tensor.kind.dtype,
+                    &mapping,
+                    Storage::Constant,
+                    values,
+                )
+            }
+            _ => {
+                let target = self.builder.target();
+                let nearest = within(target.tiles_of(tiles.start / target.tiles)).unwrap_or(view);
+                self.builder.copied_into_scope(&tensor.name, &nearest)?
+            }
         };
         self.copies.entry(id).or_default().push(copy.clone());
         Ok(copy)
@@ -156,140 +151,145 @@ impl Grower<'_> {
     }
 
     fn add_input(&mut self, id: ValueId) -> Result<()> {
-        let tensor = self.network.tensor(id);
-        let values: Values = match &tensor.source {
-            Source::Input(Some(values)) if values.shape().len() > tensor.kind.shape.len() => {
-                let values = values.clone();
-                Values::made(move |batch| values.slice(batch.number))
-            }
-            Source::Input(Some(values)) | Source::Literal(values) => Values::known(values.clone()),
-            Source::Weight(values) => match values.place_to_stream() {
-                Some(place) => Values::InFile(place.clone()),
-                None => {
-                    let values = values.clone();
-                    Values::made(move |_| values.read().expect("it is read before a run").clone())
-                }
-            },
-            Source::Input(None) | Source::Node(_) => {
-                let name = tensor.name.clone();
-                let kind = tensor.kind.clone();
-                let domain = self.domains[id.0];
-                let seed = self.seed;
-                // Every replica has the same weights.
-                let step = if tensor.is_streamed() { BATCH_SEED_STEP } else { 0 };
-                Values::made(move |batch| {
-                    generate::values(
-                        &name,
-                        &kind,
-                        domain,
-                        seed ^ step.wrapping_mul(batch.number as u64),
-                    )
-                })
-            }
-        };
-        let origin =
-            if tensor.is_streamed() { Origin::Input(values) } else { Origin::Weight(values) };
-        let mapping = self.asked_mapping(id)?.expect("every input has a layout");
-        let view = self.builder.declare(tensor.name.clone(), tensor.kind.dtype, &mapping, origin);
-        let reader = self
-            .sites
-            .first_reader(id)
-            .filter(|_| tensor.is_streamed() && !self.network.stages.is_empty());
-        if let Some((reader, _)) = reader {
-            self.enter(self.network.node(reader), None)?;
-            self.builder.stream_in(&view);
+        let network = self.network;
+        let tensor = network.tensor(id);
+        // The stage that first reads an input takes it from the host.
+        if let Some(first) = network.readers().first_use(id)
+            && tensor.is_streamed()
+            && !network.stages.is_empty()
+        {
+            self.enter_part(network.node(first.node))?;
         }
+        let values = first_values(tensor, self.domains[id.0], self.seed);
+        let mapping = self.asked_mapping(id)?.expect("every input has a layout");
+        let view = self.builder.declare(
+            tensor.name.clone(),
+            tensor.kind.dtype,
+            &mapping,
+            tensor.storage,
+            values,
+        );
         self.tensors[id.0] = Some(view);
         Ok(())
     }
 
-    /// What follows is done for this node, in its scope and its part of the run.
-    fn enter(&mut self, node: &Node, algorithm: Option<Algorithm>) -> Result<()> {
-        let scope = self.sites.of_node(node).scope;
-        let begin = |builder: &mut ProgramBuilder| {
-            builder.enter(scope);
-            builder.begin(&node.name, &node.op_type, algorithm.map(Algorithm::name));
-        };
-        if self.parts.enter(node, &mut self.builder, &self.tensors, begin)? {
+    fn enter_part(&mut self, node: &Node) -> Result<()> {
+        if self.parts.enter(node.slot, &mut self.builder, &self.tensors)? {
             self.copies.clear();
-            self.part_start = self.builder.step_count();
         }
         Ok(())
     }
 
-    /// Copies the outputs that show a weight, which is about to change, unless the host has them.
-    fn keep_outputs_of(&mut self, weight: &Tensor) -> Result<()> {
-        let network = self.network;
-        for (_, id) in network.outputs.iter().take_while(|it| network.sent(&it.0) != Sent::Never) {
-            let shows_it =
-                |view: &&Tensor| view.vars().iter().any(|var| weight.vars().contains(var));
-            let view = self.tensors[id.0].as_ref().filter(shows_it);
-            if let Some(view) =
-                view.filter(|_| network.stages.is_empty() && !self.kept.contains_key(id))
-            {
-                let copy = self.builder.copied(
-                    "copy an output that shows the weight",
-                    view,
-                    &self.builder.clone_mapping(view),
-                )?;
-                self.kept.insert(*id, copy);
+    fn add_item(&mut self, item: &Item) -> Result<()> {
+        self.add_node(item.first())?;
+        match item {
+            Item::Node(_) => Ok(()),
+            Item::Loop(looped) => self.add_body(&looped.body, looped.end),
+            Item::Branch(branch) => {
+                // What one side copies is not there if the other side runs.
+                let copies = self.copies.clone();
+                self.add_body(&branch.if_true, branch.middle)?;
+                self.copies.clone_from(&copies);
+                self.add_body(&branch.if_false, branch.end)?;
+                self.copies = copies;
+                Ok(())
             }
         }
-        Ok(())
     }
 
-    fn add_node(&mut self, index: NodeId) -> Result<()> {
+    fn add_body(&mut self, items: &[Item], end: NodeId) -> Result<()> {
+        for item in items {
+            self.add_item(item)?;
+        }
+        self.add_node(end)
+    }
+
+    fn add_node(&mut self, id: NodeId) -> Result<()> {
+        let node = self.network.node(id);
+        self.host.go_on()?;
+        self.host.report("lowering", &node.row.name, id.0, self.network.node_count());
+        self.lower(id, node).map_err(|error| node.blame(error))
+    }
+
+    fn lower(&mut self, id: NodeId, node: &Node) -> Result<()> {
         let network = self.network;
-        let node = self.network.node(index);
+        let operator = &node.op.operator;
         let site = self.sites.of_node(node);
-        let plan = self.choices.plan(network, index, site)?;
-        self.enter(node, plan.algorithm)?;
-        let operand = |input: &Value| {
-            if node.op.operator.reads_anywhere() {
-                Ok(self.view(input.id))
+        let plan = self.choices.plan(network, id, site)?;
+        self.enter_part(node)?;
+        self.builder.enter(site.scope);
+        self.builder.begin(&node.row, plan.algorithm.map(Algorithm::name));
+
+        let mut inputs = Vec::new();
+        for input in node.inputs() {
+            inputs.push(if operator.reads_anywhere() {
+                self.view(input)
             } else {
-                self.operand(input.id)
-            }
-        };
-        let inputs: Vec<Tensor> = node.op.inputs.iter().map(operand).collect::<Result<_>>()?;
-        if node.op.is::<Update>() {
-            self.keep_outputs_of(&inputs[0])?;
+                self.operand(input)?
+            });
+        }
+        for state in
+            node.op.overwritten().filter(|&id| network.tensor(id).storage == Storage::State)
+        {
+            self.keep_outputs_that_show(state)?;
         }
         let wanted: Vec<bool> = node.outputs.iter().map(|&id| network.tensor(id).is_live).collect();
-        let created = |(slot, &id): (usize, &ValueId)| {
-            if node.op.operator.creates_output(slot) { self.asked_mapping(id) } else { Ok(None) }
-        };
-        let created = node.outputs.iter().enumerate().map(created).collect::<Result<Vec<_>>>()?;
-        let older = self.builder.variable_count();
+        let mut created = Vec::new();
+        for (slot, &output) in node.outputs.iter().enumerate() {
+            created.push(if operator.creates_output(slot) {
+                self.asked_mapping(output)?
+            } else {
+                None
+            });
+        }
+
+        let older_variables = self.builder.variable_count();
         let first_step = self.builder.step_count();
         let outputs = node.op.lower(&mut self.builder, &plan, &inputs, &wanted, &created)?;
-        // A loop's end also depends on its start.
-        if !node.op.is::<LoopEnd>() {
-            // A loop slices a stack where it lies, but re-stacks a copy that lies just the same.
-            let slice = |it| self.builder.as_stack(it).map(|stack| stack.slice.structure());
-            let views: Vec<_> = inputs
-                .iter()
-                .map(|it| (it.structure(), it.whole_variable().is_some(), slice(it)))
-                .collect();
-            let created: Vec<_> =
-                created.iter().map(|it| it.as_ref().map(Mapping::structure)).collect();
-            let how = (plan.algorithm, &plan.split, plan.leader, plan.is_seeded);
-            self.builder.key_steps(first_step, (node.op.signature(), how, views, wanted, created));
+        // The steps of a loop's end also depend on its start.
+        if operator.boundary() != Some(Boundary::LoopEnd) {
+            let key = self.kernel_key(node, &plan, &inputs, &wanted, &created);
+            self.builder.key_steps(first_step, key);
         }
         if plan.is_resident {
-            self.resident
-                .extend((first_step..self.builder.step_count()).map(|it| (it, self.part_start)));
+            self.resident_steps.extend(first_step..self.builder.step_count());
             self.builder.describe(Decision::Resident);
         }
-        let mut outputs: Vec<_> = node
-            .outputs
-            .iter()
-            .copied()
-            .zip(outputs)
-            .filter(|o| network.tensor(o.0).is_live)
-            .collect();
+        self.take_outputs(node, outputs, older_variables)
+    }
+
+    /// All that the cycles of a node's kernels follow from.
+    fn kernel_key(
+        &self,
+        node: &Node,
+        plan: &Plan,
+        inputs: &[Tensor],
+        wanted: &[bool],
+        created: &[Option<Mapping>],
+    ) -> Fingerprint {
+        let shape_of = |input: &Tensor| {
+            // A loop slices a stack where it lies, but stacks again a copy that lies just the same.
+            let slice = self.builder.as_stack(input).map(|stack| stack.slice.structure());
+            (input.structure(), input.whole_variable().is_some(), slice)
+        };
+        let inputs: Vec<_> = inputs.iter().map(shape_of).collect();
+        let created: Vec<_> =
+            created.iter().map(|mapping| mapping.as_ref().map(Mapping::structure)).collect();
+        Fingerprint::of((node.op.signature(), plan.of_kernels(), inputs, wanted, created))
+    }
+
+    /// Lays out a node's live outputs as they are asked to lie, and names their new variables.
+    fn take_outputs(
+        &mut self,
+        node: &Node,
+        views: Vec<Tensor>,
+        older_variables: usize,
+    ) -> Result<()> {
+        let network = self.network;
+        let outputs = node.outputs.iter().copied().zip(views);
+        let mut outputs: Vec<_> = outputs.filter(|&(id, _)| network.tensor(id).is_live).collect();
         // An output that is laid out like its sibling waits for it.
-        outputs.sort_by_key(|output| self.choices.steps_among(network, output.0, &node.outputs));
+        outputs.sort_by_key(|&(id, _)| self.choices.steps_among(network, id, &node.outputs));
         for (id, mut view) in outputs {
             let name = &network.tensor(id).name;
             debug_assert_eq!(*view.kind(), network.tensor(id).kind, "the type of {name}");
@@ -297,11 +297,32 @@ impl Grower<'_> {
                 view = self.builder.arranged(Cause::AskedLayout(name.clone()), &view, &mapping)?;
             }
             if let &[var] = view.vars()
-                && var.index() >= older
+                && var.index() >= older_variables
             {
-                self.builder.name_after(var, name, &view)?;
+                self.builder.name_after(name, &view)?;
             }
             self.tensors[id.0] = Some(view);
+        }
+        Ok(())
+    }
+
+    /// Copies the outputs that show some state, which is about to change. A pipeline's stages have
+    /// given theirs to the host by then.
+    fn keep_outputs_that_show(&mut self, state: ValueId) -> Result<()> {
+        if !self.network.stages.is_empty() {
+            return Ok(());
+        }
+        let state = self.view(state);
+        for output in self.network.outputs.iter().filter(|output| output.sent != Sent::Never) {
+            if let Some(view) = &self.tensors[output.id.0]
+                && view.vars().iter().any(|var| state.vars().contains(var))
+                && !self.kept.contains_key(&output.id)
+            {
+                let mapping = self.builder.clone_mapping(view);
+                let copy =
+                    self.builder.copied("copy an output that shows the weight", view, &mapping)?;
+                self.kept.insert(output.id, copy);
+            }
         }
         Ok(())
     }
@@ -312,11 +333,12 @@ impl Grower<'_> {
             return None;
         }
         let mapping = self.tensors[id.0].as_ref()?.mapping().ok()?;
-        let (layout, chooser, op) = match self.creations.get(&id) {
+        let (layout, chooser, creator) = match self.creations.get(&id) {
             None => (self.choices.layouts[&id].to_string(), Chooser::User, None),
-            Some(Creation { layout, creator, .. }) => {
-                (layout.clone(), creator.map_or(Chooser::Default, |_| Chooser::Op), *creator)
+            Some(Creation { layout, creator: None, .. }) => {
+                (layout.clone(), Chooser::Default, None)
             }
+            Some(Creation { layout, creator, .. }) => (layout.clone(), Chooser::Op, *creator),
         };
         Some(InputProfile {
             name: tensor.name.clone(),
@@ -324,7 +346,9 @@ impl Grower<'_> {
             shape: tensor.kind.shape.clone(),
             layout,
             tiles_used: mapping.footprint().tiles().len(),
-            chosen_by: op.map_or(chooser.word(), |op| &self.network.node(op).name).to_owned(),
+            chosen_by: creator
+                .map_or(chooser.word(), |node| &self.network.node(node).row.name)
+                .to_owned(),
             chooser,
             is_weight: !tensor.is_streamed(),
         })

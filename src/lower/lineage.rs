@@ -32,14 +32,12 @@ impl Lowered {
         let maker = network.maker(id)?;
         let view = self.tensors[id.0].as_ref()?;
         let mut inputs =
-            maker.op.inputs.iter().filter_map(|it| Some((it.id, self.tensors[it.id.0].as_ref()?)));
+            maker.inputs().filter_map(|input| Some((input, self.tensors[input.0].as_ref()?)));
         let shows = |input: &Tensor| input.vars().iter().any(|var| view.vars().contains(var));
         let copies = |input: &Tensor| maker.op.planner().is_none() && lie_alike(view, input);
-        inputs
-            .clone()
-            .find(|it| shows(it.1))
-            .or_else(|| inputs.find(|it| copies(it.1)))
-            .map(|it| it.0)
+        let shown = inputs.clone().find(|(_, input)| shows(input));
+        let (source, _) = shown.or_else(|| inputs.find(|(_, input)| copies(input)))?;
+        Some(source)
     }
 }
 

@@ -3,9 +3,9 @@
 mod alternatives;
 mod choices;
 mod creation;
-mod generate;
 mod grow;
 mod handles;
+mod inputs;
 mod lineage;
 mod order;
 mod parts;

@@ -1,84 +1,83 @@
-//! The parts of a run that the program has control for: the stages of a pipeline, and the work before
-//! and after it that each IPU does alone.
+//! The parts of a run: the stages of a pipeline, and the periods before and after it.
 
 use crate::error::{Result, ensure};
-use crate::graph::{Label, Network, Phase};
+use crate::graph::{Network, Period, Slot};
 use crate::program::{ProgramBuilder, Sent};
 use crate::tensor::Tensor;
 
 pub(super) struct Parts<'a> {
     network: &'a Network,
-    /// The one in hand.
-    part: (Phase, usize),
-    first_step: usize,
+    /// The part that is being lowered, as [`Slot::part`] gives it.
+    current: (Period, usize),
+    /// The stage that has begun and not ended.
+    open_stage: Option<usize>,
 }
 
 impl<'a> Parts<'a> {
     pub(super) fn new(network: &'a Network) -> Self {
-        Self { network, part: (Phase::Share, 0), first_step: 0 }
+        Self { network, current: (Period::Share, 0), open_stage: None }
     }
 
-    /// Moves on to a node's part, and says whether that is a new one. `begin` opens the node's row.
+    /// Moves on to the part of a slot, and says whether that is a new one.
     pub(super) fn enter(
         &mut self,
-        node: &Label,
+        slot: Slot,
         builder: &mut ProgramBuilder,
-        tensors: &[Option<Tensor>],
-        begin: impl Fn(&mut ProgramBuilder),
+        views: &[Option<Tensor>],
     ) -> Result<bool> {
-        let part = node.part();
-        ensure!(part >= self.part, "a `like:` layout makes it wait for a tensor of a later stage");
-        let is_new = part != self.part;
-        if is_new {
-            self.leave(builder, tensors, part.0 == Phase::Forward)?;
+        let part = slot.part();
+        ensure!(
+            part >= self.current,
+            "a `like:` layout makes it wait for a tensor of a later stage"
+        );
+        if part == self.current {
+            return Ok(false);
         }
-        begin(builder);
-        if is_new && part.0 == Phase::Forward {
-            for &ipu in self.network.stages.iter().take(part.1 + 1).skip(builder.stage_count()) {
-                builder.begin_stage(ipu);
-                if builder.stage_count() <= part.1 {
-                    builder.end_stage(Vec::new());
-                }
+        self.current = part;
+        if slot.period.is_for_each_batch() && !self.network.stages.is_empty() {
+            while self.open_stage < Some(slot.stage) {
+                self.begin_next_stage(builder, views);
             }
+        } else {
+            self.close_pipeline(builder, views)?;
         }
-        if is_new {
-            (self.part, self.first_step) = (part, builder.step_count());
-        }
-        Ok(is_new)
+        Ok(true)
     }
 
-    pub(super) fn finish(
-        &self,
-        builder: &mut ProgramBuilder,
-        tensors: &[Option<Tensor>],
-    ) -> Result<()> {
-        self.leave(builder, tensors, false)
+    fn begin_next_stage(&mut self, builder: &mut ProgramBuilder, views: &[Option<Tensor>]) {
+        match self.open_stage {
+            Some(stage) => builder.end_stage(self.outputs_of(stage, views)),
+            None => builder.open_pipeline(),
+        }
+        let next = self.open_stage.map_or(0, |stage| stage + 1);
+        builder.begin_stage(self.network.stages[next]);
+        self.open_stage = Some(next);
     }
 
-    fn leave(
-        &self,
+    /// Ends the pipeline, if one is open.
+    pub(super) fn close_pipeline(
+        &mut self,
         builder: &mut ProgramBuilder,
-        tensors: &[Option<Tensor>],
-        has_more_stages: bool,
+        views: &[Option<Tensor>],
     ) -> Result<()> {
-        let network = self.network;
-        match self.part {
-            (Phase::Setup | Phase::Update, _) => builder.overlap_from(self.first_step),
-            (Phase::Forward, stage) if builder.stage_count() > 0 => {
-                let own = network.outputs.iter().enumerate().filter(|(_, (name, id))| {
-                    network.sent(name) == Sent::ForEachBatch
-                        && network.maker(*id).is_some_and(|it| it.stage == stage)
-                });
-                builder.end_stage(
-                    own.filter_map(|(number, it)| Some((number, tensors[it.1.0].clone()?)))
-                        .collect(),
-                );
-                if !has_more_stages {
-                    builder.close_pipeline()?;
-                }
+        let Some(stage) = self.open_stage.take() else { return Ok(()) };
+        builder.end_stage(self.outputs_of(stage, views));
+        builder.close_pipeline()
+    }
+
+    /// Those that a stage gives to the host for each micro-batch, with their numbers.
+    fn outputs_of(&self, stage: usize, views: &[Option<Tensor>]) -> Vec<(usize, Tensor)> {
+        let mut own = Vec::new();
+        for (number, output) in self.network.outputs.iter().enumerate() {
+            let is_made_here =
+                self.network.maker(output.id).is_some_and(|maker| maker.slot.stage == stage);
+            if let Some(view) = &views[output.id.0]
+                && is_made_here
+                && output.sent == Sent::ForEachBatch
+            {
+                own.push((number, view.clone()));
             }
-            _ => {}
         }
-        Ok(())
+        own
     }
 }

@@ -18,7 +18,8 @@ pub(crate) fn distinct(
     site: Site<'_>,
 ) -> Vec<Layout> {
     let mut seen = HashSet::new();
-    let is_new =
-        |layout: &Layout| site.mapping(layout, kind).is_ok_and(|it| seen.insert(it.structure()));
+    let is_new = |layout: &Layout| {
+        site.mapping(layout, kind).is_ok_and(|mapping| seen.insert(mapping.structure()))
+    };
     layouts.into_iter().filter(is_new).collect()
 }

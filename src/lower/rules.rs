@@ -8,13 +8,14 @@ use super::handles::Handles;
 use super::sites::Sites;
 use crate::error::{Error, Result, ensure, invalid};
 use crate::graph::pattern::{Match, Thing, find};
-use crate::graph::{AGAIN, Network, Node, NodeId, Phase, Source};
+use crate::graph::{Network, Node, NodeId, TensorSet};
 use crate::model::layout_file;
 use crate::model::settings::{Setting, Settings};
 use crate::names::{keyword, op_keyword, suggest};
-use crate::ops::deployment::{Count, Stash};
-use crate::ops::{Algorithm, Map, Plan, Product, Spelling, ValueId};
+
+use crate::ops::{Algorithm, Plan, Spelling, ValueId, Variant};
 use crate::tensor::{Layout, Rule};
+use crate::tiles::Purpose;
 
 /// What a rule gives each of the things that it matches.
 type Given<K, V> = (Match, Vec<(K, V)>);
@@ -29,10 +30,10 @@ impl Choices {
             })
         })?;
         let (left_alone, layouts): (BTreeMap<_, _>, _) =
-            layouts.into_iter().partition(|it| it.1.rule == Rule::Auto);
-        let vendors = network.live_nodes().filter_map(|(id, node)| {
+            layouts.into_iter().partition(|(_, layout)| layout.rule == Rule::Auto);
+        let vendors = network.nodes().filter_map(|(id, node)| {
             let mut algorithms = node.op.operator.algorithms().iter().copied();
-            Some((id, algorithms.find(|it| settings.numerics.vendor && it.is_vendors())?))
+            Some((id, algorithms.find(|known| settings.numerics.vendor && known.is_vendors())?))
         });
         let asked = settle(&settings.algorithms, |key, algorithm| {
             algorithms(network, key, algorithm).map_err(|error| {
@@ -40,8 +41,8 @@ impl Choices {
                 settings.blame(&Setting::Algorithm(key.to_owned()), error)
             })
         })?;
-        let known = (!settings.plans.is_empty())
-            .then(|| (Handles::of(network), network.constant_tensors()));
+        let known =
+            (!settings.plans.is_empty()).then(|| (Handles::of(network), network.constant_views()));
         let plans = settle(&settings.plans, |key, plan| {
             let (handles, constants) = known.as_ref().expect("there are plans");
             plans(sites, handles, constants, key, plan).map_err(|error| {
@@ -66,21 +67,22 @@ fn settle<T, K: Ord + Copy, V: PartialEq>(
         let (how, values) = apply(pattern, value)?;
         given.push((Reverse((how, Reverse(values.len()))), pattern, values));
     }
-    given.sort_by_key(|rule| rule.0);
+    given.sort_by_key(|&(rank, _, _)| rank);
     let mut settled = BTreeMap::new();
     for (rank, pattern, values) in given {
         for (thing, value) in values {
-            match settled.get(&thing) {
-                None => _ = settled.insert(thing, (rank, pattern, value)),
-                Some((equal, other, theirs)) => ensure!(
-                    *equal != rank || *theirs == value,
+            if let Some((their_rank, other, theirs)) = settled.get(&thing) {
+                ensure!(
+                    *their_rank != rank || *theirs == value,
                     "`{other}` and `{pattern}` overlap and disagree, and neither matches less; \
                      make one narrower"
-                ),
+                );
+            } else {
+                settled.insert(thing, (rank, pattern, value));
             }
         }
     }
-    Ok(settled.into_iter().map(|(thing, it)| (thing, it.2)).collect())
+    Ok(settled.into_iter().map(|(thing, (_, _, value))| (thing, value)).collect())
 }
 
 fn layouts(sites: &Sites<'_>, name: &str, layout: &Layout) -> Result<Given<ValueId, Layout>> {
@@ -91,7 +93,7 @@ fn layouts(sites: &Sites<'_>, name: &str, layout: &Layout) -> Result<Given<Value
         Err(unknown) => {
             let live: Vec<_> = network
                 .ids()
-                .filter(|&id| network.tensor(id).is_live && !is_a_pipelines_own(network, id))
+                .filter(|&id| network.tensor(id).is_live && !network.has_fixed_layout(id))
                 .collect();
             let things: Vec<_> = live.iter().map(|&id| (&*network.tensor(id).name, "")).collect();
             match find(name, &things) {
@@ -115,19 +117,13 @@ fn layouts(sites: &Sites<'_>, name: &str, layout: &Layout) -> Result<Given<Value
     Ok((how, ids.into_iter().map(|id| (id, layout.clone())).collect()))
 }
 
-/// These change where they lie from round to round, so a copy could not stand for them.
-fn is_a_pipelines_own(network: &Network, id: ValueId) -> bool {
-    let Source::Node(maker) = network.tensor(id).source else { return false };
-    network.node(maker).op.is::<Stash>() || network.node(maker).op.is::<Count>()
-}
-
 fn check_layout(sites: &Sites<'_>, id: ValueId, layout: &Layout) -> Result<()> {
     let network = sites.network;
     let name = &network.tensor(id).name;
     let own = &network.tensor(id).kind;
     ensure!(
-        !is_a_pipelines_own(network, id),
-        "a pipeline lays out its stashes and counters itself"
+        !network.has_fixed_layout(id),
+        "a pipeline, a loop or a branch lays out its stashes and counters itself"
     );
     let Rule::Like(other) = &layout.rule else {
         return sites.of_tensor(id).mapping(layout, own).map(drop);
@@ -151,13 +147,15 @@ fn on_tiles(network: &Network, name: &str) -> Result<ValueId> {
 }
 
 fn algorithms(network: &Network, key: &str, typed: &str) -> Result<Given<NodeId, Algorithm>> {
-    let (ids, things): (Vec<NodeId>, Vec<Thing<'_>>) = (network.live_nodes())
-        .flat_map(|(id, node)| {
-            // An op is computed again as it was the first time, so it answers to that name too.
-            let first = node.name.strip_suffix(AGAIN).filter(|_| node.phase == Phase::Backward);
-            [&*node.name].into_iter().chain(first).map(move |name| (id, (name, &*node.op_type)))
-        })
-        .unzip();
+    let mut named: Vec<(NodeId, Thing<'_>)> = Vec::new();
+    for (id, node) in network.nodes() {
+        named.push((id, (&node.row.name, &node.row.op_type)));
+        // An op is computed again as it was the first time, so it answers to that name too.
+        if let Purpose::Recompute(first) = node.row.purpose {
+            named.push((id, (&network.rows.get(first).name, &node.row.op_type)));
+        }
+    }
+    let (ids, things): (Vec<_>, Vec<_>) = named.into_iter().unzip();
     let has_choice = |node: &Node| !node.op.operator.algorithms().is_empty();
     let (how, found) = find(key, &things)?;
     let mut nodes: Vec<_> = found.into_iter().map(|at| ids[at]).collect();
@@ -174,16 +172,14 @@ fn algorithms(network: &Network, key: &str, typed: &str) -> Result<Given<NodeId,
 }
 
 fn no_such_op(network: &Network, typed: &str, has_choice: impl Fn(&Node) -> bool) -> Error {
-    let with_choice = network.live_nodes().filter(|(_, node)| has_choice(node));
+    let with_choice = network.nodes().filter(|(_, node)| has_choice(node));
     let mut known: Vec<&str> =
-        with_choice.flat_map(|(_, node)| [&*node.name, &*node.op_type]).collect();
+        with_choice.flat_map(|(_, node)| [&*node.row.name, &*node.row.op_type]).collect();
     known.sort_unstable();
     known.dedup();
-    let stands_for_it = |node: &Node| {
-        network.fused.get(&node.name).is_some_and(|names| names.iter().any(|name| name == typed))
-    };
-    let hint = if let Some((_, node)) = network.live_nodes().find(|it| stands_for_it(it.1)) {
-        format!("--fuse makes it part of `{}`", node.name)
+    let fused = network.nodes().find(|(_, node)| node.row.fused.iter().any(|name| name == typed));
+    let hint = if let Some((_, node)) = fused {
+        format!("--fuse makes it part of `{}`", node.row.name)
     } else if op_keyword(typed).ends_with("grad") {
         "backward ops need --grad".to_owned()
     } else {
@@ -193,7 +189,7 @@ fn no_such_op(network: &Network, typed: &str, has_choice: impl Fn(&Node) -> bool
 }
 
 fn algorithm_of(node: &Node, typed: &str) -> Result<Algorithm> {
-    let op_type = &node.op_type;
+    let op_type = &node.row.op_type;
     let known = node.op.operator.algorithms();
     ensure!(!known.is_empty(), "{op_type} has no choice of algorithms");
     let names: Vec<String> =
@@ -208,7 +204,7 @@ fn algorithm_of(node: &Node, typed: &str) -> Result<Algorithm> {
 fn plans(
     sites: &Sites<'_>,
     handles: &Handles<'_>,
-    constants: &[bool],
+    constants: &TensorSet,
     key: &str,
     typed: &str,
 ) -> Result<Given<NodeId, Plan>> {
@@ -218,54 +214,54 @@ fn plans(
     if nodes.is_empty() {
         return Err(no_such_op(network, key, |_| true));
     }
-    let mut keep = |applies: bool, test: &dyn Fn(&Node) -> bool, cause: &str| {
-        nodes.retain(|&node| !applies || test(network.node(node)));
-        if nodes.is_empty() { Err(invalid!("{cause}")) } else { Ok(()) }
+    let mut keep = |suits: &dyn Fn(&Node) -> bool, refusal: &str| {
+        nodes.retain(|&node| suits(network.node(node)));
+        if nodes.is_empty() { Err(invalid!("{refusal}")) } else { Ok(()) }
     };
-    keep(
-        spelling.has_split(),
-        &|node| node.op.planner().is_some(),
-        "only products, pools and lookups are split by a plan",
-    )?;
-    keep(
-        spelling.share.is_some(),
-        &|node| node.op.planner().is_some_and(|it| it.heeds_memory_share()),
-        "`share` is for products and lookups; a pool's memory does not depend on it",
-    )?;
-    keep(
-        spelling.leader.is_some(),
-        &|node| leaders(node).any(|input| Some(input) == spelling.leader),
-        "`follow` takes the number, from 0, of an element-wise op's input that is as large as its result",
-    )?;
-    keep(
-        spelling.is_seeded,
-        &can_be_seeded,
-        "`seeded` is for a Conv or a Gemm with a bias and no scale",
-    )?;
-    keep(
-        spelling.is_resident && !spelling.has_split() && spelling.leader.is_none(),
-        &|node| node.op.inputs.iter().any(|input| constants[input.id.0]),
-        "`resident` is for an op that reads a constant, or a weight that is not trained",
-    )?;
+    if spelling.has_split() {
+        keep(
+            &|node| node.op.planner().is_some(),
+            "only products, pools and lookups are split by a plan",
+        )?;
+    }
+    if spelling.share.is_some() {
+        keep(
+            &|node| node.op.planner().is_some_and(|planner| planner.heeds_memory_share()),
+            "`share` is for products and lookups; a pool's memory does not depend on it",
+        )?;
+    }
+    if let Some(variant) = spelling.variant {
+        let refusal = match variant {
+            Variant::Follow(_) => {
+                "`follow` takes the number, from 0, of an element-wise op's input that is as large as its result"
+            }
+            Variant::Seeded => "`seeded` is for a Conv or a Gemm with a bias and no scale",
+        };
+        keep(&|node| node.op.operator.has_variant(&node.op, variant), refusal)?;
+    }
+    if spelling.is_resident
+        && !spelling.has_split()
+        && !matches!(spelling.variant, Some(Variant::Follow(_)))
+    {
+        keep(
+            &|node| node.inputs().any(|input| constants.contains(input)),
+            "`resident` is for an op that reads a constant, or a weight that is not trained",
+        )?;
+    }
     let plan = |id: NodeId| {
         let node = network.node(id);
         let planner = node.op.planner().filter(|_| spelling.has_split());
         let split = planner.map(|planner| spelling.split(&*planner, sites.of_node(node)));
-        let split = split.transpose().map_err(|error| error.in_op(&node.name, &node.op_type))?;
-        let Spelling { leader, is_seeded, is_resident, .. } = spelling;
-        Ok((id, Plan { algorithm: None, split, leader, is_seeded, is_resident }))
+        let split = split.transpose().map_err(|error| node.row.blame(error))?;
+        Ok((
+            id,
+            Plan {
+                algorithm: None,
+                split,
+                variant: spelling.variant,
+                is_resident: spelling.is_resident,
+            },
+        ))
     };
     Ok((how, nodes.into_iter().map(plan).collect::<Result<_>>()?))
-}
-
-/// The inputs whose layout an element-wise op's result can take.
-pub(super) fn leaders(node: &Node) -> impl Iterator<Item = usize> {
-    let fills = |&at: &usize| node.op.inputs[at].kind.len() == node.op.outputs[0].len();
-    (0..node.op.inputs.len()).filter(|_| node.op.is::<Map>()).filter(fills)
-}
-
-pub(super) fn can_be_seeded(node: &Node) -> bool {
-    node.op.as_a().is_some_and(Product::has_plain_scales)
-        && node.op.inputs.len() > 2
-        && node.op.planner().is_some()
 }

@@ -1,22 +1,17 @@
 //! Where each node runs, and where each tensor belongs.
 
-use crate::graph::{Network, Node, NodeId, Source};
+use crate::graph::{Network, Node};
 use crate::ops::ValueId;
 use crate::program::{Cache, Site};
 
 pub(crate) struct Sites<'a> {
     pub(super) network: &'a Network,
     cache: &'a Cache,
-    first_readers: Vec<Option<(NodeId, usize)>>,
 }
 
 impl<'a> Sites<'a> {
     pub(crate) fn new(network: &'a Network, cache: &'a Cache) -> Self {
-        Self { network, cache, first_readers: network.first_readers() }
-    }
-
-    pub(super) fn first_reader(&self, id: ValueId) -> Option<(NodeId, usize)> {
-        self.first_readers[id.0]
+        Self { network, cache }
     }
 
     pub(crate) fn of_node(&self, node: &Node) -> Site<'a> {
@@ -25,16 +20,13 @@ impl<'a> Sites<'a> {
 
     /// That of the op that makes it or, for an input or a weight, of the first that reads it.
     pub(crate) fn of_tensor(&self, id: ValueId) -> Site<'a> {
-        let node = match self.network.tensor(id).source {
-            Source::Node(node) => Some(node),
-            _ => self.first_reader(id).map(|reader| reader.0),
-        };
-        self.of(node.map(|node| self.network.node(node)))
+        let reader = || Some(self.network.node(self.network.readers().first_use(id)?.node));
+        self.of(self.network.maker(id).or_else(reader))
     }
 
     fn of(&self, node: Option<&Node>) -> Site<'a> {
         let target = &self.cache.target;
-        let tiles = node.and_then(|node| node.tiles).unwrap_or(target.all_tiles());
+        let tiles = node.and_then(|node| node.slot.tiles).unwrap_or(target.all_tiles());
         Site { cache: self.cache, scope: target.scope(tiles) }
     }
 }

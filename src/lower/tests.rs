@@ -29,14 +29,17 @@ fn each_plan_gives_the_same_values() {
         one_op("Gather", &[("f32", &[50, 24]), ("i32", &[70])], ""),
     ];
     // The lower share brings in serial passes.
-    for simulation in
-        simulations.iter().flat_map(|it| [0.6, 0.002].map(|s| it.clone().memory_share(s)))
+    for simulation in simulations
+        .iter()
+        .flat_map(|simulation| [0.6, 0.002].map(|share| simulation.clone().memory_share(share)))
     {
         let prepared = simulation.prepare().unwrap();
         let host = Host::default();
-        let (id, node) = prepared.network.live_nodes().next().unwrap();
-        let plans = super::plans_to_try(&prepared.sites(), node, &[false; 3]).unwrap();
-        assert!(plans.len() > 1, "{} has {plans:?}", node.op_type);
+        let (id, node) = prepared.network.nodes().next().unwrap();
+        let plans =
+            super::plans_to_try(&prepared.sites(), node, &prepared.network.constant_views())
+                .unwrap();
+        assert!(plans.len() > 1, "{} has {plans:?}", node.row.op_type);
         let default = simulation.run().unwrap();
         let expected = default.output("y").unwrap().to_vec::<f32>().unwrap();
         let mut is_any_different = false;
@@ -46,12 +49,12 @@ fn each_plan_gives_the_same_values() {
             let run = prepared.run(&prepared.lower_with(&choices, &host).unwrap(), &host).unwrap();
             let values = run.output("y").unwrap().to_vec::<f32>().unwrap();
             let is_close = |(a, b): (&f32, &f32)| (a - b).abs() <= 1e-4 * b.abs().max(1.0);
-            assert!(values.iter().zip(&expected).all(is_close), "{} by {plan:?}", node.op_type);
+            assert!(values.iter().zip(&expected).all(is_close), "{} by {plan:?}", node.row.op_type);
             let is_default = run.profile() == default.profile();
-            assert!(nth > 0 || is_default, "{}'s first plan is its default", node.op_type);
+            assert!(nth > 0 || is_default, "{}'s first plan is its default", node.row.op_type);
             is_any_different |= !is_default;
         }
-        assert!(is_any_different, "{} ignores its plan", node.op_type);
+        assert!(is_any_different, "{} ignores its plan", node.row.op_type);
     }
 }
 
@@ -84,7 +87,7 @@ fn planners_rank_plans_as_the_engine_does() {
     for _ in 0..CASES {
         let (case, simulation) = random_op(&mut rng);
         let prepared = simulation.prepare().unwrap();
-        let (id, node) = prepared.network.live_nodes().next().unwrap();
+        let (id, node) = prepared.network.nodes().next().unwrap();
         let cycles = |plan: &Plan| {
             let mut choices = prepared.choices.clone();
             choices.plans.insert(id, plan.clone());
@@ -92,11 +95,13 @@ fn planners_rank_plans_as_the_engine_does() {
             prepared.cost(&lowered, &host).unwrap().totals.cycles
         };
         let splits = node.op.planner().unwrap().splits(prepared.sites().of_node(node), 8).unwrap();
-        let plans: Vec<_> =
-            splits.iter().map(|it| Plan { split: Some(it.clone()), ..Plan::default() }).collect();
+        let plans: Vec<_> = splits
+            .iter()
+            .map(|split| Plan { split: Some(split.clone()), ..Plan::default() })
+            .collect();
         let regret = cycles(&plans[0]) as f64 / plans.iter().map(cycles).min().unwrap() as f64;
         // A lookup also spares its reader, and a pool cannot know how its input is cut.
-        let most = if matches!(&*node.op_type, "MatMul" | "Conv") { 1.4 } else { 2.0 };
+        let most = if matches!(&*node.row.op_type, "MatMul" | "Conv") { 1.4 } else { 2.0 };
         assert!(regret < most, "{case}: the first plan takes {regret:.2} times the best");
         sum += regret;
     }

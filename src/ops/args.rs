@@ -8,9 +8,6 @@ use crate::names::suggest;
 use crate::tensor::shape::{checked_len, resolve_axis};
 use crate::tensor::{Array, DType, TensorType};
 
-/// Adds an op that stands for a tensor.
-pub(crate) type Guard<'a> = dyn Fn(&mut dyn Net, &Value) -> Result<Value> + 'a;
-
 /// A graph that is being read, some of whose values are known.
 pub(crate) trait Constants: Net {
     /// A tensor's values, folding whatever they depend on.
@@ -32,11 +29,8 @@ pub(crate) trait Constants: Net {
     /// Adds the nodes of the node's subgraph of this name, and gives its outputs.
     fn body(&mut self, name: &str, inputs: &[Value]) -> Result<Vec<Value>>;
 
-    /// Adds a subgraph that has no inputs, as [`Self::body`] does. What it reads from around it first goes through `guard`,
-    /// wherever a gradient may follow.
-    fn guarded_body(&mut self, name: &str, guard: &Guard<'_>) -> Result<Vec<Value>>;
-
-    fn note_both_branches(&mut self);
+    /// Records the axis of a tensor along which the node takes its samples to lie.
+    fn note_batch_axis(&mut self, value: ValueId, axis: usize);
 
     fn mark(&self) -> Mark;
 
@@ -49,6 +43,9 @@ pub(crate) trait Constants: Net {
 pub(crate) struct Mark {
     pub(crate) nodes: usize,
     pub(crate) tensors: usize,
+    pub(crate) open_bodies: usize,
+    /// How many items the innermost open body has.
+    pub(crate) items: usize,
 }
 
 pub(crate) struct Args<'a> {

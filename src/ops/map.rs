@@ -1,5 +1,6 @@
 //! The element-wise operator: one expression, whose gradients are derived from it.
 
+use super::plan::{Plan, Variant, with_resident};
 use crate::error::Result;
 use crate::ops::broadcast::unbroadcast;
 use crate::ops::constants::filled;
@@ -7,7 +8,7 @@ use crate::ops::mechanisms::expr::{Binary, Expr, Unary};
 use crate::ops::mechanisms::map::{map_into, result_mapping};
 use crate::ops::operator::{Backward, Domain, Net, Op, Operator, Request, Role, apply};
 use crate::ops::value::Value;
-use crate::program::ProgramBuilder;
+use crate::program::{ProgramBuilder, Site};
 use crate::tensor::{DType, Tensor, TensorType, shape};
 
 /// Computes `expr` over its inputs, broadcast together.
@@ -47,7 +48,7 @@ impl Operator for Map {
     fn emit(&self, builder: &mut ProgramBuilder, at: &Request<'_>) -> Result<Vec<Tensor>> {
         let inputs: Vec<_> = at.inputs.iter().collect();
         let shape = &at.outputs[0].shape;
-        let leaders = at.plan.leader.map_or(&inputs[..], |input| &inputs[input..=input]);
+        let leaders = at.plan.leader().map_or(&inputs[..], |input| &inputs[input..=input]);
         let mapping = result_mapping(builder, leaders, shape, self.dtype);
         let output = builder.allocate("the result", self.dtype, &mapping);
         map_into(builder, "compute each element", self.expr.clone(), &inputs, &output)?;
@@ -67,6 +68,24 @@ impl Operator for Map {
     }
 
     /// As in PopART, a Where passes on no layout.
+    fn plans(&self, op: &Op, _: Site<'_>, constant: Option<usize>) -> Result<Vec<Plan>> {
+        let variants = (0..op.inputs.len())
+            .map(Variant::Follow)
+            .filter(|&variant| self.has_variant(op, variant));
+        let mut plans: Vec<_> =
+            variants.map(|variant| Plan { variant: Some(variant), ..Plan::default() }).collect();
+        // The default follows the only input that is large enough.
+        if plans.len() == 1 {
+            plans.clear();
+        }
+        Ok(with_resident(&plans, &[], constant))
+    }
+
+    fn has_variant(&self, op: &Op, variant: Variant) -> bool {
+        let Variant::Follow(input) = variant else { return false };
+        op.inputs.get(input).is_some_and(|input| input.kind.len() == op.outputs[0].len())
+    }
+
     fn role(&self, op: &Op, input: usize) -> Role {
         let is_where = matches!(&self.expr, Expr::Select(parts) if parts.iter().all(|part| matches!(part, Expr::Input(_))));
         if is_where { Role::DeadEnd } else { passes_if_alike(op, input) }

@@ -36,18 +36,18 @@ mod value;
 mod views;
 
 pub(crate) use algorithm::Algorithm;
-pub(crate) use args::{Args, Constants, Guard, Mark};
+pub(crate) use args::{Args, Constants, Mark};
 pub(crate) use constants::{MAX_LITERAL, filled};
-pub(crate) use control::{LoopEnd, LoopStart, Slicing};
+pub(crate) use control::{BranchEnd, BranchMiddle, BranchStart, LoopEnd, LoopStart, Slicing};
 pub(crate) use elementwise::converted;
 pub(crate) use map::{Map, sum_of};
 pub(crate) use mechanisms::expr::{Binary, Expr, GELU_CUBIC, Unary};
-pub(crate) use mechanisms::planner::Split;
+
 pub(crate) use mechanisms::reduce::Combine;
 pub(crate) use norms::{BatchNorm, LayerNorm, rms_norm_of};
-pub(crate) use operator::{Backward, Domain, Known, Net, Op, Operator, Real, Role, Wish};
-pub(crate) use plan::{Plan, Spelling, splits_within};
-pub(crate) use products::Product;
+pub(crate) use operator::{Backward, Boundary, Domain, Known, Net, Op, Operator, Real, Role, Wish};
+pub(crate) use plan::{Plan, Spelling, Variant, splits_within};
+pub(crate) use products::{Convolution, Product};
 pub(crate) use reductions::{Reduce, Reduction};
 pub(crate) use softmax::Softmax;
 #[cfg(feature = "cli")]

@@ -6,9 +6,11 @@ use std::hash::{Hash, Hasher};
 use std::sync::Arc;
 
 use super::algorithm::Algorithm;
+use super::broadcast::Expand;
 use super::mechanisms::planner::Planner;
-use super::plan::Plan;
-use super::value::Value;
+use super::plan::{Plan, Variant, plans_by_split};
+use super::value::{Value, ValueId};
+use super::views::View;
 use crate::error::{Result, unsupported};
 use crate::program::{ProgramBuilder, Site};
 use crate::tensor::shape::checked_len;
@@ -34,6 +36,17 @@ pub(crate) trait Operator: ByValue + Debug + Any + Send + Sync {
     /// What cuts its work over the tiles, if it has a choice of that.
     fn planner(&self, _op: &Op) -> Option<Box<dyn Planner>> {
         None
+    }
+
+    /// The plans that are worth trying, with no algorithm: the default, and then the most promising
+    /// first. `constant` is its largest input that could stay resident.
+    fn plans(&self, op: &Op, site: Site<'_>, constant: Option<usize>) -> Result<Vec<Plan>> {
+        plans_by_split(op, site, constant)
+    }
+
+    /// Whether one of its plans may hold this.
+    fn has_variant(&self, _op: &Op, _: Variant) -> bool {
+        false
     }
 
     fn role(&self, _op: &Op, _input: usize) -> Role {
@@ -76,6 +89,31 @@ pub(crate) trait Operator: ByValue + Debug + Any + Send + Sync {
     fn reads_anywhere(&self) -> bool {
         false
     }
+
+    /// The input whose memory an output takes over. That input's old values are then gone.
+    fn overwrites(&self, _op: &Op, _slot: usize) -> Option<usize> {
+        None
+    }
+
+    /// Whether later steps find an output where this op put it, so that no copy can stand for it.
+    fn fixes_layout(&self, _slot: usize) -> bool {
+        false
+    }
+
+    /// Whether it opens or closes a body.
+    fn boundary(&self) -> Option<Boundary> {
+        None
+    }
+}
+
+/// An end of the body of a loop, or of a side of a branch.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Boundary {
+    LoopStart,
+    LoopEnd,
+    BranchStart,
+    BranchMiddle,
+    BranchEnd,
 }
 
 /// Lets operators be compared through their trait.
@@ -212,13 +250,25 @@ impl Op {
         self.as_a::<T>().is_some()
     }
 
+    /// Whether it only shows its one input in another way.
+    pub(crate) fn is_view(&self) -> bool {
+        self.is::<View>() || self.is::<Expand>()
+    }
+
+    /// The inputs that its outputs overwrite.
+    pub(crate) fn overwritten(&self) -> impl Iterator<Item = ValueId> {
+        let inputs =
+            (0..self.outputs.len()).filter_map(|slot| self.operator.overwrites(self, slot));
+        inputs.map(|input| self.inputs[input].id)
+    }
+
     /// Its algorithms, but for one, that a cost-only run can try.
     pub(crate) fn algorithms_besides(
         &self,
         known: Option<Algorithm>,
     ) -> impl Iterator<Item = Algorithm> {
         let all = self.operator.algorithms().iter().copied();
-        all.filter(move |&it| !it.needs_values() && Some(it) != known)
+        all.filter(move |&algorithm| !algorithm.needs_values() && Some(algorithm) != known)
     }
 
     pub(crate) fn role(&self, input: usize) -> Role {

@@ -1,14 +1,18 @@
 //! The ways to run an op, and their spelling.
 
+use std::collections::HashSet;
 use std::sync::Arc;
 
 use super::algorithm::Algorithm;
 use super::mechanisms::planner::{Dimension, Planner, Split};
+use super::operator::Op;
 use crate::error::{Result, ensure, invalid};
 use crate::names::{keyword, suggest};
 use crate::program::Site;
 use crate::tiles::Scope;
 
+/// How many of a planner's best splits are tried (assumed).
+const SPLITS_TO_TRY: usize = 6;
 const WORDS: [&str; 9] =
     ["auto", "whole", "share", "passes", "serial", "near", "follow", "seeded", "resident"];
 
@@ -17,32 +21,100 @@ const WORDS: [&str; 9] =
 pub(crate) struct Plan {
     pub(crate) algorithm: Option<Algorithm>,
     pub(crate) split: Option<Split>,
-    /// The input of an element-wise op whose layout the result takes.
-    pub(crate) leader: Option<usize>,
-    /// Whether a product's sums start from its bias, which then needs no step of its own.
-    pub(crate) is_seeded: bool,
+    pub(crate) variant: Option<Variant>,
     /// Whether each tile keeps its own copy of the weights that it reads, and any operand that an
     /// earlier op has brought it, and so does not receive them.
     pub(crate) is_resident: bool,
 }
 
+/// A choice that only one kind of op has.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) enum Variant {
+    /// An element-wise op's result takes the layout of this input.
+    Follow(usize),
+    /// A product's sums start from its bias, which then needs no step of its own.
+    Seeded,
+}
+
+/// The plans of an op that chooses nothing but its split, and whether a constant input stays resident.
+pub(super) fn plans_by_split(
+    op: &Op,
+    site: Site<'_>,
+    constant: Option<usize>,
+) -> Result<Vec<Plan>> {
+    let Some(planner) = op.planner() else { return Ok(with_resident(&[], &[], constant)) };
+    let best = planner.splits(site, SPLITS_TO_TRY)?;
+    let under = |split: &Split| Plan {
+        split: (*split != best[0]).then(|| split.clone()),
+        ..Plan::default()
+    };
+    let for_keeping = match constant {
+        Some(input) => planner.resident_splits(site, input)?.iter().map(under).collect(),
+        None => Vec::new(),
+    };
+    Ok(with_resident(&best.iter().map(under).collect::<Vec<_>>(), &for_keeping, constant))
+}
+
+/// The default, then each plan as a resident one if an input is `constant`, and then the `others`.
+/// Those `for_keeping` are worth trying only as resident plans.
+pub(super) fn with_resident(
+    others: &[Plan],
+    for_keeping: &[Plan],
+    constant: Option<usize>,
+) -> Vec<Plan> {
+    let default = [Plan::default()];
+    let could_be_resident =
+        default.iter().chain(for_keeping).chain(others).filter(|_| constant.is_some());
+    let resident = could_be_resident.map(|plan| Plan { is_resident: true, ..plan.clone() });
+    distinct(default.iter().cloned().chain(resident).chain(others.iter().cloned()))
+}
+
+pub(super) fn distinct(plans: impl IntoIterator<Item = Plan>) -> Vec<Plan> {
+    let mut seen = HashSet::new();
+    plans.into_iter().filter(|plan| seen.insert(plan.clone())).collect()
+}
+
 impl Plan {
+    /// The input whose layout the result takes, if the plan says.
+    pub(crate) fn leader(&self) -> Option<usize> {
+        let Some(Variant::Follow(input)) = self.variant else { return None };
+        Some(input)
+    }
+
+    /// All of it that its kernels' cycles depend on. A resident operand changes only what travels.
+    pub(crate) fn of_kernels(&self) -> Self {
+        Self { is_resident: false, ..self.clone() }
+    }
+
     /// As users type it, less the algorithm. `dimensions` are those of the op's planner.
     pub(crate) fn spelled(&self, dimensions: &[Dimension]) -> String {
         let mut words = Vec::new();
         if let Some(Split { parts, passes, serial, innermost }) = &self.split {
-            let cut = dimensions.iter().zip(parts).filter(|it| *it.1 > 1);
-            words.extend(cut.map(|(dimension, count)| format!("{}:{count}", dimension.name)));
+            for (dimension, count) in dimensions.iter().zip(parts).filter(|&(_, &count)| count > 1)
+            {
+                words.push(format!("{}:{count}", dimension.name));
+            }
             if words.is_empty() {
                 words.push("whole".to_owned());
             }
-            words.extend((*passes > 1).then(|| format!("passes:{passes}")));
-            words.extend(serial.map(|at| format!("serial:{}", dimensions[at].name)));
-            words.extend(innermost.map(|at| format!("near:{}", dimensions[at].name)));
+            if *passes > 1 {
+                words.push(format!("passes:{passes}"));
+            }
+            if let Some(dimension) = *serial {
+                words.push(format!("serial:{}", dimensions[dimension].name));
+            }
+            if let Some(dimension) = *innermost {
+                words.push(format!("near:{}", dimensions[dimension].name));
+            }
         }
-        words.extend(self.leader.map(|input| format!("follow:{input}")));
-        words.extend(self.is_seeded.then(|| "seeded".to_owned()));
-        words.extend(self.is_resident.then(|| "resident".to_owned()));
+        match self.variant {
+            Some(Variant::Follow(input)) => words.push(format!("follow:{input}")),
+            Some(Variant::Seeded) => words.push("seeded".to_owned()),
+            None => {}
+        }
+        if self.is_resident {
+            words.push("resident".to_owned());
+        }
         if words.is_empty() { "auto".to_owned() } else { words.join(",") }
     }
 }
@@ -56,8 +128,8 @@ pub(crate) struct Spelling {
     passes: Option<usize>,
     serial: Option<String>,
     near: Option<String>,
-    pub(crate) leader: Option<usize>,
-    pub(crate) is_seeded: bool,
+    pub(crate) variant: Option<Variant>,
+
     pub(crate) is_resident: bool,
 }
 
@@ -79,16 +151,16 @@ impl Spelling {
                 ("auto", "") => {}
                 ("whole", "") => spelling.is_whole = true,
                 ("resident", "") => spelling.is_resident = true,
-                ("seeded", "") => spelling.is_seeded = true,
+                ("seeded", "") => spelling.variant = Some(Variant::Seeded),
                 ("auto" | "whole" | "seeded" | "resident", _) => {
                     return Err(invalid!("`{key}` takes no value"));
                 }
                 ("share", _) => {
-                    spelling.share = value.parse().ok().filter(|it| (0.0..=1.0).contains(it));
+                    spelling.share = value.parse().ok().filter(|share| (0.0..=1.0).contains(share));
                     ensure!(spelling.share.is_some(), "`share` is from 0 to 1, as in `share:0.3`");
                 }
                 ("passes", _) => spelling.passes = Some(number(1)?),
-                ("follow", _) => spelling.leader = Some(number(0)?),
+                ("follow", _) => spelling.variant = Some(Variant::Follow(number(0)?)),
                 ("serial", _) => spelling.serial = Some(value.to_owned()),
                 ("near", _) => spelling.near = Some(value.to_owned()),
                 (_, "") => {
@@ -100,16 +172,20 @@ impl Spelling {
                 _ => spelling.parts.push((key.to_owned(), number(1)?)),
             }
         }
+        ensure!(
+            !(seen.contains(&"follow") && seen.contains(&"seeded")),
+            "`follow` is for element-wise ops and `seeded` for products, so give only one"
+        );
         let is_cut = !spelling.parts.is_empty();
         let kinds = [seen.contains(&"auto"), spelling.is_whole, spelling.share.is_some(), is_cut];
         ensure!(
-            kinds.into_iter().filter(|&it| it).count() <= 1,
+            kinds.into_iter().filter(|&is_given| is_given).count() <= 1,
             "give only one of `auto`, `whole`, `share` and the numbers of parts"
         );
         ensure!(
             is_cut
                 || spelling.is_whole
-                || !["passes", "serial", "near"].iter().any(|it| seen.contains(it)),
+                || !["passes", "serial", "near"].iter().any(|word| seen.contains(word)),
             "`passes`, `serial` and `near` go with the numbers of parts, as in `rows:8,passes:2`"
         );
         ensure!(
@@ -129,8 +205,8 @@ impl Spelling {
         }
         let dimensions = planner.dimensions();
         let find = |name: &str| {
-            dimensions.iter().position(|it| it.name == name).ok_or_else(|| {
-                let known = dimensions.iter().map(|it| &*it.name);
+            dimensions.iter().position(|dimension| dimension.name == name).ok_or_else(|| {
+                let known = dimensions.iter().map(|dimension| &*dimension.name);
                 invalid!("its work has no dimension `{name}`; {}", suggest(name, known))
             })
         };

@@ -74,7 +74,7 @@ pub struct Group {
 }
 
 impl Group {
-    pub(super) fn of_one(name: String, counts: Counts, peak_tile_cycles: u64) -> Self {
+    pub(crate) fn of_one(name: String, counts: Counts, peak_tile_cycles: u64) -> Self {
         Self { name, ops: 1, counts, share_of_peak: 0.0, peak_tile_cycles }
     }
 

@@ -7,6 +7,7 @@ mod groups;
 mod note;
 mod schedule;
 mod step;
+pub(crate) mod timeline;
 mod weights;
 
 use std::collections::BTreeMap;
@@ -16,19 +17,23 @@ pub use counts::Counts;
 pub(crate) use groups::share_of_peak;
 pub use groups::{By, Group};
 pub(crate) use note::Note;
-pub(crate) use schedule::{Pipeline, PipelineStage, Rounds};
+
 pub use schedule::{Schedule, Stage};
 use serde::Serialize;
 pub(crate) use step::{Phases, StepProfile};
 
+use std::ops::Range;
+use std::sync::Arc;
+
 use crate::tensor::{DType, Layout, TileId};
-use crate::tiles::{Decision, Target};
+pub use crate::tiles::Phase;
+use crate::tiles::{Decision, Row, RowId, Target};
 
 /// The version of the profile's JSON.
 pub(crate) const FORMAT: u32 = 1;
 
 /// Rises whenever a release changes any figure of an unchanged input.
-pub(crate) const COST_MODEL: u32 = 2;
+pub(crate) const COST_MODEL: u32 = 3;
 
 /// What a run cost. Cycles are estimates; bytes are exact. It holds no host timing.
 ///
@@ -75,7 +80,7 @@ pub struct Profile {
     pub inputs: Vec<InputProfile>,
     /// Tile memory.
     pub memory: Memory,
-    /// Transfers to and from the host, which are not in the totals.
+    /// Transfers to and from the host. They are in the schedule's wall cycles, and not in the totals.
     pub host: HostTransfers,
     /// Figures for each tile.
     pub tiles: TileFigures,
@@ -207,6 +212,8 @@ pub struct OpProfile {
     /// Such as `Sort`.
     #[serde(rename = "type")]
     pub op_type: String,
+    /// The part of the run that it belongs to.
+    pub phase: Phase,
     /// For an op that has several.
     pub algorithm: Option<String>,
     /// The names of the file's nodes that it stands for, if `--fuse` made it.
@@ -219,9 +226,8 @@ pub struct OpProfile {
     pub counts: Counts,
     /// Its multiply-adds, over what the matrix units of one replica could do in its cycles.
     pub share_of_peak: f64,
-    /// Its scope in the model, such as `/encoder/layer.0/attention`.
     #[serde(skip)]
-    pub(crate) module: String,
+    pub(crate) row: Arc<Row>,
     #[serde(skip)]
     pub(crate) plan: Vec<Decision>,
     /// What one tile would take for one replica's multiply-adds, at the matrix unit's peak.
@@ -344,7 +350,7 @@ impl MemoryByKind {
 pub struct Peak {
     /// The tile.
     pub tile: TileId,
-    /// The op that was running, unless the program has no steps.
+    /// The op that was running, unless the host was streaming.
     pub op: Option<String>,
     /// That op's step.
     pub step: Option<String>,
@@ -381,7 +387,7 @@ pub struct HostTransfers {
     pub bytes_in: u64,
     /// Outputs.
     pub bytes_out: u64,
-    /// Estimated, for both, on one replica.
+    /// Estimated, for one replica's transfers in turn, while the other replicas make theirs.
     pub cycles: u64,
     /// What is streamed. Their bytes add up to those in and out.
     pub tensors: Vec<HostTensor>,
@@ -425,7 +431,7 @@ impl Profile {
     pub fn grouped(&self, by: By) -> Vec<Group> {
         let alone = |op: &OpProfile| {
             Group::of_one(
-                by.group(&op.name, &op.op_type, &op.module),
+                by.group(&op.name, &op.op_type, &op.row.module),
                 op.counts,
                 op.peak_tile_cycles,
             )
@@ -436,6 +442,17 @@ impl Profile {
     /// The steps, their detail and every place are those of one replica.
     pub(crate) fn tiles_of_a_replica(&self) -> usize {
         self.target.total_tiles / self.schedule.replicas
+    }
+
+    /// The IPUs, within a replica, that an op's scope touches.
+    pub(crate) fn ipus_of(&self, op: &OpProfile) -> Range<usize> {
+        let chip = self.target.full.tiles;
+        let [start, end] = op.tiles;
+        start / chip..end.div_ceil(chip)
+    }
+
+    pub(crate) fn of_row(&self, row: RowId) -> Option<&OpProfile> {
+        self.ops.iter().find(|op| op.row.id == row)
     }
 
     /// The op with this name.

@@ -29,7 +29,8 @@ pub(crate) enum Note {
         known: i64,
     },
     /// The If of this name has a condition that is known only at run time.
-    BothBranches(String),
+    DearerSide(String),
+
     /// No op has a place, and spreading each over the whole machine would be slower.
     OnOneIpu {
         ipus: usize,
@@ -73,9 +74,10 @@ impl fmt::Display for Note {
             Self::NewerOpset { version, known } => {
                 write!(f, "opset {version} is newer than any known, and is read as {known}")
             }
-            Self::BothBranches(name) => {
-                write!(f, "`{name}` chooses its branch at run time, so both run and are costed")
-            }
+            Self::DearerSide(name) => write!(
+                f,
+                "`{name}` chooses its side at run time, and is costed as the dearer side; the ops of the other show no cycles"
+            ),
             Self::OnOneIpu { ipus, tiles, all_would_fit } => {
                 write!(
                     f,

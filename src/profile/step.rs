@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::counts::Counts;
 use crate::tensor::{Fingerprint, TileId};
-use crate::tiles::{Cause, Estimate};
+use crate::tiles::{Cause, Estimate, IpuSet, StepId};
 
 /// The cycles of one run of a step, in the order in which they pass. Each part lasts as long as its
 /// slowest tile.
@@ -22,9 +22,13 @@ pub(crate) struct Phases {
 
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) struct StepProfile {
+    /// Its place in the program, which also has the host's transfers.
+    pub(crate) id: StepId,
     /// Its op's place in the profile.
     pub(crate) op: usize,
     pub(crate) cause: Cause,
+    /// The IPUs whose tiles take part in it.
+    pub(crate) ipus: IpuSet,
     pub(crate) runs: u64,
     /// For one run.
     pub(crate) counts: Counts,
@@ -39,4 +43,11 @@ pub(crate) struct StepProfile {
     pub(crate) kernel_tiles: usize,
     /// The tile whose kernel takes longest, and that kernel's estimate.
     pub(crate) slowest: Option<(TileId, Arc<Estimate>)>,
+}
+
+impl StepProfile {
+    /// The cycles of all its runs.
+    pub(crate) fn total_cycles(&self) -> u64 {
+        self.counts.cycles.saturating_mul(self.runs)
+    }
 }

@@ -2,9 +2,10 @@
 
 use crate::error::Result;
 use crate::tensor::Tensor;
+pub(crate) use crate::tiles::Samples;
 use crate::tiles::Target;
 
-/// With neither, a program runs once and its inputs have no axis of micro-batches.
+/// With no pipeline and no replicas, a program's inputs have no axis of micro-batches.
 #[derive(Clone, Copy, Debug, Default, Hash)]
 pub(crate) struct Batches {
     /// How many micro-batches each replica takes.
@@ -28,6 +29,11 @@ impl Batches {
     /// The length of the axis that inputs and outputs gain, if they do.
     pub(crate) fn axis(self) -> Option<usize> {
         self.pipeline.or(self.replicas).map(|_| self.count())
+    }
+
+    /// Whether the stages of a pipeline give such outputs to the host, so that they need not last.
+    pub(crate) fn stages_send(self, sent: Sent) -> bool {
+        self.pipeline.is_some() && sent == Sent::ForEachBatch
     }
 
     /// All replicas' IPUs, given those of one.

@@ -1,35 +1,80 @@
 //! The order in which steps run.
 
 use std::ops::Range;
-use std::sync::Arc;
 
+use super::finished::Program;
+use super::step::StepId;
 use crate::error::{Error, ErrorKind, Result};
 use crate::tensor::VarId;
 
+/// These run in turn, but an IPU waits for another only where a step needs both.
 #[derive(Debug)]
 pub(crate) enum Control {
-    Step(usize),
-    Repeat {
-        trips: u64,
-        frame: FrameId,
-        body: Vec<Control>,
-    },
-    /// Runs `test`, and then `body` and `test` again for as long as `flag` holds true.
-    While {
-        name: String,
-        frame: FrameId,
-        test: Vec<Control>,
-        flag: VarId,
-        body: Vec<Control>,
-        limit: u64,
-    },
-    /// Programs on disjoint IPUs, which last as long as the slowest.
-    Concurrent(Vec<Vec<Control>>),
-    /// Steps that run from several places, and whose code exists once.
-    Call(Arc<[Control]>),
+    Step(StepId),
+    Repeat { trips: u64, body: Body },
+    While(While),
+    Branch(Branch),
+    Pipeline(Pipeline),
 }
 
-/// A loop's body, or the whole program. An inner one has a higher number than those around it.
+/// What a loop or a branch owns. Its temporaries are made anew each time that it runs.
+#[derive(Debug)]
+pub(crate) struct Body {
+    pub(crate) frame: FrameId,
+    pub(crate) control: Vec<Control>,
+}
+
+/// Runs `test`, and then `body` and `test` again for as long as `flag` holds true.
+#[derive(Debug)]
+pub(crate) struct While {
+    pub(crate) name: String,
+    /// It shares the body's frame.
+    pub(crate) test: Vec<Control>,
+    pub(crate) flag: VarId,
+    pub(crate) body: Body,
+    /// The most trips that it may take.
+    pub(crate) limit: u64,
+}
+
+/// It runs one side, as the boolean in `flag` says, and is costed as the dearer side.
+#[derive(Debug)]
+pub(crate) struct Branch {
+    /// These steps tell every tile the flag.
+    pub(crate) test: Vec<Control>,
+    pub(crate) flag: VarId,
+    pub(crate) if_true: Body,
+    pub(crate) if_false: Body,
+    /// Those of the test and of both sides.
+    pub(crate) steps: Range<usize>,
+}
+
+/// In round `r`, stage `s` has micro-batch `r - s`.
+#[derive(Debug)]
+pub(crate) struct Pipeline {
+    pub(crate) frame: FrameId,
+    pub(crate) stages: Vec<Stage>,
+    pub(crate) rounds: Vec<Rounds>,
+}
+
+#[derive(Debug)]
+pub(crate) struct Stage {
+    pub(crate) ipu: usize,
+    /// The first of them takes its inputs from the host, and the last gives it its outputs.
+    pub(crate) steps: Range<usize>,
+    pub(crate) control: Vec<Control>,
+}
+
+/// Rounds that follow each other and are alike.
+#[derive(Debug)]
+pub(crate) struct Rounds {
+    pub(crate) count: u64,
+    /// The stages that have a micro-batch.
+    pub(crate) active: Range<usize>,
+    /// The step that ends each round, if the stages pass anything on.
+    pub(crate) copies: Option<StepId>,
+}
+
+/// A body, or the whole program. An inner one has a higher number than those around it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(crate) struct FrameId(pub(super) usize);
 
@@ -43,61 +88,79 @@ pub(super) struct Frame {
 }
 
 impl Control {
-    fn inner(&self) -> Vec<&[Self]> {
+    /// The lists of control that it holds, each with how often one run of it runs that list. A loop
+    /// that tests values counts as one trip, and both sides of a branch as taken.
+    pub(crate) fn parts(&self) -> Vec<(&[Self], u64)> {
         match self {
             Self::Step(_) => Vec::new(),
-            Self::Repeat { body, .. } => vec![body],
-            Self::Call(body) => vec![body],
-            Self::While { test, body, .. } => vec![test, body],
-            Self::Concurrent(branches) => branches.iter().map(Vec::as_slice).collect(),
+            Self::Repeat { trips, body } => vec![(&body.control, *trips)],
+            Self::While(While { test, body, .. }) => vec![(test, 1), (&body.control, 1)],
+            Self::Branch(Branch { test, if_true, if_false, .. }) => {
+                vec![(test, 1), (&if_true.control, 1), (&if_false.control, 1)]
+            }
+            Self::Pipeline(pipeline) => {
+                let stages = pipeline.stages.iter();
+                stages.map(|stage| (&stage.control[..], pipeline.micro_batches())).collect()
+            }
         }
-    }
-
-    /// A loop that tests values counts as running once.
-    fn trips(&self) -> u64 {
-        if let Self::Repeat { trips, .. } = *self { trips } else { 1 }
     }
 
     /// Adds `times` runs of it to each of its steps.
-    pub(crate) fn count_runs(&self, times: u64, runs: &mut [u64]) {
-        if let Self::Step(step) = *self {
-            runs[step] += times;
+    fn count_runs(&self, times: u64, runs: &mut [u64]) {
+        match self {
+            Self::Step(step) => runs[step.index()] += times,
+            Self::Pipeline(pipeline) => {
+                for rounds in &pipeline.rounds {
+                    if let Some(copies) = rounds.copies {
+                        runs[copies.index()] += times * rounds.count;
+                    }
+                }
+            }
+            _ => {}
         }
-        let times = times.saturating_mul(self.trips());
-        self.inner().into_iter().flatten().for_each(|item| item.count_runs(times, runs));
+        for (part, trips) in self.parts() {
+            for item in part {
+                item.count_runs(times.saturating_mul(trips), runs);
+            }
+        }
     }
 
     /// Refuses it if its steps depend on values.
-    pub(crate) fn check_counted(&self) -> Result<()> {
-        match self {
-            Self::While { name, .. } => Err(needs_values(name)),
-            _ => self.inner().into_iter().flatten().try_for_each(Self::check_counted),
+    fn check_counted(&self) -> Result<()> {
+        if let Self::While(While { name, .. }) = self {
+            return Err(needs_values(name));
         }
+        self.parts().into_iter().flat_map(|(part, _)| part).try_for_each(Self::check_counted)
+    }
+}
+
+impl Pipeline {
+    fn micro_batches(&self) -> u64 {
+        let with_first_stage = self.rounds.iter().filter(|rounds| rounds.active.contains(&0));
+        with_first_stage.map(|rounds| rounds.count).sum()
+    }
+}
+
+impl Program {
+    /// The most often that each step can run, taking a loop that tests values to run once.
+    pub(crate) fn counted_runs(&self) -> Vec<u64> {
+        let mut runs = vec![0; self.steps.len()];
+        for item in &self.control {
+            item.count_runs(1, &mut runs);
+        }
+        runs
     }
 
-    /// The cycles of one run of it that pass on the clock, and those that its steps take in all.
-    pub(crate) fn cycles(&self, of_step: &[u64]) -> (u64, u64) {
-        if let Self::Step(step) = *self {
-            return (of_step[step], of_step[step]);
-        }
-        let add = |a: (u64, u64), b: (u64, u64)| (a.0.saturating_add(b.0), a.1.saturating_add(b.1));
-        let in_turn =
-            |items: &[Self]| items.iter().map(|item| item.cycles(of_step)).fold((0, 0), add);
-        let parts = self.inner().into_iter().map(in_turn);
-        let (elapsed, total) = match self {
-            Self::Concurrent(_) => parts.fold((0, 0), |a, b| (a.0.max(b.0), add(a, b).1)),
-            _ => parts.fold((0, 0), add),
-        };
-        (elapsed.saturating_mul(self.trips()), total.saturating_mul(self.trips()))
+    /// Refuses a program whose steps depend on values.
+    pub(crate) fn check_counted(&self) -> Result<()> {
+        self.control.iter().try_for_each(Control::check_counted)
     }
 }
 
 /// The most times that counted loops run anything inside them.
 pub(super) fn most_runs(control: &[Control]) -> u64 {
-    let of = |item: &Control| {
-        item.trips().saturating_mul(item.inner().into_iter().map(most_runs).max().unwrap_or(1))
-    };
-    control.iter().map(of).max().unwrap_or(1)
+    let parts = control.iter().flat_map(Control::parts);
+    parts.map(|(part, trips)| trips.saturating_mul(most_runs(part))).max().unwrap_or(1).max(1)
 }
 
 /// The refusal of a cost-only run of a loop that tests values.

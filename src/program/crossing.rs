@@ -28,22 +28,26 @@ impl ProgramBuilder {
         let tiles = self.tiles();
         let chip = self.target().tiles;
         let linear = Mapping::linear(view.kind(), tiles);
-        let is_on_a_chip = self.extent(view).is_some_and(|it| it.ipu(chip).is_some());
+        let is_on_a_chip = self.extent(view).is_some_and(|extent| extent.ipu(chip).is_some());
         let is_even = |kept: &Mapping| {
             kept.footprint().largest_share() <= MAX_UNEVENNESS * linear.footprint().largest_share()
         };
-        let kept = self
-            .mapping_in_place(view)
-            .filter(|it| is_on_a_chip && tiles.len() == chip && is_even(it));
-        kept.and_then(|kept| kept.moved(|tile| tiles.tile(tile.index())).ok()).unwrap_or(linear)
+        if is_on_a_chip
+            && tiles.len() == chip
+            && let Some(kept) = self.mapping_in_place(view).filter(is_even)
+            && let Ok(moved) = kept.moved(|tile| tiles.tile(tile.index()))
+        {
+            return moved;
+        }
+        linear
     }
 
-    /// A copy in the scope of the tensor of this name. What it repeats is copied once.
-    pub(crate) fn brought(&mut self, name: &str, view: &Tensor) -> Result<Tensor> {
+    /// A copy, in the current scope, of the tensor of this name. What it repeats is copied once.
+    pub(crate) fn copied_into_scope(&mut self, name: &str, view: &Tensor) -> Result<Tensor> {
         let (once, repeated) = view.without_repeats()?;
         let copy =
             self.copied(Cause::Crossing(name.to_owned()), &once, &self.mapping_here(&once))?;
-        self.name_after(copy.vars()[0], &format!("a copy of {name}"), &copy)?;
+        self.name_after(&format!("a copy of {name}"), &copy)?;
         copy.broadcast(&repeated)?.reshape(view.shape())
     }
 }

@@ -2,110 +2,168 @@
 
 use std::ops::Range;
 
-use super::batches::{Output, Sent};
 use super::control::FrameId;
-use super::parts::{Input, Origin, Program, Step};
-use crate::tensor::VarId;
+use super::finished::Program;
+use super::step::{Compute, Input, KernelKind, Step};
+use super::variable::{Contents, Values};
+use crate::tensor::{Tensor, VarId};
 
-/// The variables that come and go at each step. A program with no steps has one moment all the same.
 pub(crate) struct Liveness {
-    /// The moments at which each variable takes up memory on the tiles.
+    /// For each variable, the steps during which it takes up memory on the tiles.
     pub(crate) ranges: Vec<Range<usize>>,
+    /// For each step, the variables whose values are not needed after it, constants among them.
+    pub(crate) spent: Vec<Vec<VarId>>,
+    /// For each variable, the innermost body that it lives and dies within.
+    pub(crate) owners: Vec<FrameId>,
+}
+
+/// The variables whose memory each step claims, and those whose memory is free after it.
+pub(crate) struct Turnover {
     pub(crate) born: Vec<Vec<VarId>>,
     pub(crate) dying: Vec<Vec<VarId>>,
-    /// For each step, the variables whose values are not needed after it, weights among them.
-    pub(crate) spent: Vec<Vec<VarId>>,
-    /// For each variable, the innermost loop that it lives and dies within.
-    pub(crate) owners: Vec<FrameId>,
+}
+
+impl Liveness {
+    pub(crate) fn turnover(&self) -> Turnover {
+        let mut born = vec![Vec::new(); self.spent.len()];
+        let mut dying = vec![Vec::new(); self.spent.len()];
+        for (var, range) in self.ranges.iter().enumerate() {
+            if !range.is_empty() {
+                born[range.start].push(VarId::new(var));
+                dying[range.end - 1].push(VarId::new(var));
+            }
+        }
+        Turnover { born, dying }
+    }
 }
 
 impl Step {
     fn uses(&self) -> impl Iterator<Item = VarId> + '_ {
-        let destinations = self.compute.iter().flat_map(|compute| &compute.destinations);
-        let sent = self.sent.iter().flat_map(|output| output.1.vars());
-        self.reads().chain(self.writes.iter().chain(destinations).chain(sent).copied())
+        let destinations = match self.as_compute().map(|compute| &compute.kind) {
+            Some(KernelKind::Vertices { destinations }) => &destinations[..],
+            _ => &[],
+        };
+        self.reads().chain(self.writes()).chain(destinations.iter().copied())
+    }
+}
+
+/// Makes `range` cover `more` too.
+fn extend(range: &mut Range<usize>, more: Range<usize>) {
+    if Range::is_empty(range) {
+        *range = more;
+    } else {
+        *range = range.start.min(more.start)..range.end.max(more.end);
     }
 }
 
 impl Program {
-    /// Weights are always live, unless resident copies replace them. Inputs live from the start, or in a
-    /// pipeline from their stage, and temporaries from their first use, both until their last. Outputs that
-    /// no stage streams live to the end. What a loop shares with the steps around it lives through all of it.
+    /// Constants and state are always live, unless resident copies replace them. Anything else lives
+    /// from its first use to its last, or to the end if it is read then. What a body shares with the
+    /// steps around it lives through all of that body.
     pub(crate) fn liveness(&self) -> Liveness {
-        let moments = self.steps.len().max(1);
+        let end = self.steps.len();
         let owners = self.owners();
-        let mut ranges = vec![0..0; self.variables.len()];
-        let extend = |range: &mut Range<usize>, by: Range<usize>| {
-            *range =
-                if range.end == 0 { by } else { range.start.min(by.start)..range.end.max(by.end) };
+        let mut ranges = self.ranges_of_use(&owners);
+        let mut lasts = vec![false; ranges.len()];
+        for var in self.final_outputs() {
+            lasts[var.index()] = true;
+            extend(&mut ranges[var.index()], end - 1..end);
+        }
+        let is_copied = self.copied_constants();
+        let mut spent = vec![Vec::new(); end];
+        for (index, (range, variable)) in ranges.iter_mut().zip(&self.variables).enumerate() {
+            let is_used = !Range::is_empty(range);
+            if is_used && !lasts[index] {
+                spent[range.end - 1].push(VarId::new(index));
+            }
+            if variable.contents == Contents::Results {
+                *range = 0..0;
+            } else if variable.storage.is_permanent() && (is_used || !is_copied[index]) {
+                *range = 0..end;
+            }
+        }
+        let mut liveness = Liveness { ranges, spent, owners };
+        for (index, step) in self.steps.iter().enumerate() {
+            for var in self.borrowers(index, step, &liveness) {
+                let range = &mut liveness.ranges[var.index()];
+                if range.start == index {
+                    range.start += 1;
+                }
+            }
+        }
+        liveness
+    }
+
+    /// The variables that a step writes in memory that is counted already: an operand that it keeps
+    /// is in the step's buffer, and an element-wise result may be where an input was.
+    fn borrowers(&self, index: usize, step: &Step, liveness: &Liveness) -> Vec<VarId> {
+        let Some(compute) = step.as_compute() else { return Vec::new() };
+        let mut borrowers: Vec<VarId> = compute.kept_operands().map(|(_, var)| var).collect();
+        let is_local_to_body = |var: VarId| liveness.owners[var.index()] == step.frame;
+        let is_spare = |var: VarId| is_local_to_body(var) && liveness.spent[index].contains(&var);
+        if self.overwritable(compute).any(is_spare) && is_local_to_body(compute.outputs[0]) {
+            borrowers.push(compute.outputs[0]);
+        }
+        borrowers
+    }
+
+    /// The inputs that an element-wise kernel could write its result over, if nothing reads them later.
+    pub(crate) fn overwritable(&self, compute: &Compute) -> impl Iterator<Item = VarId> {
+        let inputs = match compute.kind {
+            KernelKind::ElementWise => &compute.inputs[..],
+            _ => &[],
         };
+        inputs.iter().filter_map(move |input| {
+            let &Input::Local(var) = input else { return None };
+            let variable = self.variable(var);
+            let is_also_sent =
+                compute.routes.iter().any(|route| route.source.vars().contains(&var));
+            let has_same_type = variable.dtype == self.variable(compute.outputs[0]).dtype;
+            (has_same_type && !variable.storage.is_permanent() && !is_also_sent).then_some(var)
+        })
+    }
+
+    /// For each variable, the steps from its first use to its last, taking in whole bodies.
+    fn ranges_of_use(&self, owners: &[FrameId]) -> Vec<Range<usize>> {
+        let mut ranges = vec![0..0; self.variables.len()];
         for (index, step) in self.steps.iter().enumerate() {
             for var in step.uses() {
                 let mut frame = step.frame;
-                let mut span = index..index + 1;
+                let mut steps = index..index + 1;
                 while frame != owners[var.index()] {
-                    (frame, span) =
-                        (self.frames[frame.0].parent, self.frames[frame.0].steps.clone());
+                    steps = self.steps_of(frame);
+                    frame = self.frames[frame.0].parent;
                 }
-                extend(&mut ranges[var.index()], span);
+                extend(&mut ranges[var.index()], steps);
             }
         }
-        let mut is_output = vec![false; ranges.len()];
-        self.output_variables().for_each(|var| is_output[var.index()] = true);
-        let mut spent = vec![Vec::new(); moments];
-        let is_replaced = self.replaced_by_copies();
-        for (index, (range, variable)) in ranges.iter_mut().zip(&self.variables).enumerate() {
-            if is_output[index] {
-                extend(range, moments - 1..moments);
-            } else if range.end > 0 {
-                spent[range.end - 1].push(VarId::new(index));
-            }
-            match variable.origin {
-                Origin::Temporary => {}
-                Origin::Results => *range = 0..0,
-                Origin::Input(_) if variable.frame == FrameId::PROGRAM => extend(range, 0..1),
-                // A pipeline's inputs come with their stage.
-                Origin::Input(_) => {}
-                Origin::Weight(_) if is_replaced[index] => *range = 0..0,
-                Origin::Weight(_) => *range = 0..moments,
-            }
-        }
-        for (index, step) in self.steps.iter().enumerate() {
-            let is_its_own = |var: VarId| owners[var.index()] == step.frame;
-            let is_spare = |var: VarId| is_its_own(var) && spent[index].contains(&var);
-            if let Some(output) =
-                self.overwrites(step, is_spare).filter(|&output| is_its_own(output))
-            {
-                // Until the step is over, the input's memory is the output's.
-                let range = &mut ranges[output.index()];
-                range.start += usize::from(range.start == index);
-            }
-        }
-        let mut born = vec![Vec::new(); moments];
-        let mut dying = vec![Vec::new(); moments];
-        for (var, range) in ranges.iter().enumerate().filter(|entry| !entry.1.is_empty()) {
-            born[range.start].push(VarId::new(var));
-            dying[range.end - 1].push(VarId::new(var));
-        }
-        Liveness { ranges, born, dying, spent, owners }
+        ranges
     }
 
-    /// The steps inside a loop, which are consecutive.
-    pub(crate) fn steps_of(&self, frame: FrameId) -> Range<usize> {
-        self.frames[frame.0].steps.clone()
+    /// Whether only resident copies of some constant under a view are read, so that it is never loaded.
+    pub(crate) fn is_replaced_by_copies(&self, view: &Tensor) -> bool {
+        let is_copied = self.copied_constants();
+        let ranges = self.liveness().ranges;
+        view.vars().iter().any(|var| is_copied[var.index()] && ranges[var.index()].is_empty())
     }
 
-    /// Whether a stage gives an output to the host, so that it need not last.
-    pub(crate) fn streams(&self, output: &Output) -> bool {
-        self.pipeline.is_some() && output.sent == Sent::ForEachBatch
+    /// For each variable, whether a resident copy is made from it.
+    fn copied_constants(&self) -> Vec<bool> {
+        let mut is_copied = vec![false; self.variables.len()];
+        for variable in &self.variables {
+            if let Values::CopyOf(route) = &variable.values {
+                for var in route.source.vars() {
+                    is_copied[var.index()] = true;
+                }
+            }
+        }
+        is_copied
     }
 
-    fn output_variables(&self) -> impl Iterator<Item = VarId> + '_ {
-        self.outputs
-            .iter()
-            .filter(|output| !self.streams(output))
-            .flat_map(|output| output.view.vars())
-            .copied()
+    /// The variables under the outputs that are read when the program ends.
+    fn final_outputs(&self) -> impl Iterator<Item = VarId> + '_ {
+        let outputs = self.outputs.iter().filter(|output| !self.batches.stages_send(output.sent));
+        outputs.flat_map(|output| output.view.vars()).copied()
     }
 
     fn owners(&self) -> Vec<FrameId> {
@@ -113,29 +171,24 @@ impl Program {
             self.variables.iter().map(|variable| variable.frame).collect();
         for step in &self.steps {
             for var in step.uses() {
-                let owner = &mut owners[var.index()];
-                let mut user = step.frame;
-                while *owner != user {
-                    let inner = if *owner > user { &mut *owner } else { &mut user };
-                    *inner = self.frames[inner.0].parent;
-                }
+                owners[var.index()] = self.common_frame(owners[var.index()], step.frame);
             }
         }
-        self.output_variables().for_each(|var| owners[var.index()] = FrameId::PROGRAM);
+        for var in self.final_outputs() {
+            owners[var.index()] = FrameId::PROGRAM;
+        }
         owners
     }
 
-    /// The output of an element-wise step that can write over an input that nothing reads later.
-    fn overwrites(&self, step: &Step, is_spare: impl Fn(VarId) -> bool) -> Option<VarId> {
-        let compute = step.compute.as_ref().filter(|compute| compute.is_element_wise)?;
-        let output = step.writes[0];
-        let variable = |var: VarId| &self.variables[var.index()];
-        let can_give_way = |input: &Input| {
-            matches!(*input, Input::Local(var) if variable(var).dtype == variable(output).dtype
-                && !matches!(variable(var).origin, Origin::Weight(_))
-                && is_spare(var)
-                && step.routes.iter().all(|route| !route.source.vars().contains(&var)))
-        };
-        compute.inputs.iter().any(can_give_way).then_some(output)
+    /// The innermost frame that holds both.
+    fn common_frame(&self, mut a: FrameId, mut b: FrameId) -> FrameId {
+        while a != b {
+            if a > b {
+                a = self.frames[a.0].parent;
+            } else {
+                b = self.frames[b.0].parent;
+            }
+        }
+        a
     }
 }

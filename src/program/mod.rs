@@ -1,30 +1,35 @@
 //! Programs: variables and steps, how they are built, and when each variable is live.
 
 mod batches;
+mod bodies;
 mod builder;
 mod by_hand;
 mod cache;
 mod control;
 mod crossing;
+mod finished;
 mod liveness;
-mod loops;
 mod overlap;
-mod parts;
 mod pipeline;
 mod resident;
 mod site;
 mod stack;
+mod step;
+mod steps;
+mod variable;
+mod variables;
 mod vertices;
 
+pub(crate) use batches::{Batch, Batches, Output, Sent};
 pub use builder::ProgramBuilder;
 pub(crate) use cache::Cache;
-pub(crate) use control::{Control, FrameId, needs_values};
-pub(crate) use liveness::Liveness;
-pub use parts::Program;
-pub(crate) use parts::{Compute, Input, OpLabel, Operand, Origin, Stack, Step, Values, Variable};
+pub(crate) use control::{Body, Branch, Control, FrameId, Pipeline, While, needs_values};
+pub(crate) use finished::LoweredOp;
+pub use finished::Program;
+pub(crate) use liveness::{Liveness, Turnover};
 pub(crate) use site::Site;
+pub(crate) use step::{Action, Compute, Input, KernelKind, Operand, Step, StepId, Stream};
+pub(crate) use variable::{Contents, Stack, Storage, Values, Variable};
 pub use vertices::ComputeSet;
 
 pub(crate) use crate::exchange::{guess_cycles, guess_unpacking};
-pub(crate) use batches::{Batch, Batches, Output, Sent};
-pub(crate) use pipeline::COPIES;

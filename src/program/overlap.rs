@@ -46,7 +46,7 @@ fn first_clash(runs: Vec<Runs>) -> Option<([usize; 2], Range<i32>)> {
     let mut clashes = collisions(runs);
     let (writers, mut addresses) = clashes.next()?;
     while let Some((_, next)) =
-        clashes.next().filter(|it| (it.0, it.1.start) == (writers, addresses.end))
+        clashes.next().filter(|(others, next)| *others == writers && next.start == addresses.end)
     {
         addresses.end = next.end;
     }

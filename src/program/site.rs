@@ -43,7 +43,8 @@ impl<'a> Site<'a> {
     /// The default mapping, from the scope's `first` tile.
     pub(crate) fn linear(self, kind: &TensorType, first: usize) -> Mapping {
         let make = || Mapping::spread(&kind.shape, Grain::of(kind.dtype), self.tiles(), first);
-        self.plan((kind, first), || Ok(make())).map_or_else(|_| make(), |it| Mapping::clone(&it))
+        self.plan((kind, first), || Ok(make()))
+            .map_or_else(|_| make(), |known| Mapping::clone(&known))
     }
 
     /// A named layout over the scope or, if it names a tile outside that, over the whole machine.

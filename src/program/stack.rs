@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::builder::ProgramBuilder;
-use super::parts::Stack;
+use super::variable::Stack;
 use crate::error::Result;
 use crate::tensor::{DType, Mapping, Tensor};
 

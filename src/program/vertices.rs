@@ -5,7 +5,8 @@ use std::sync::Arc;
 use smallvec::SmallVec;
 
 use super::builder::ProgramBuilder;
-use super::parts::{Operand, Origin};
+use super::step::{KernelKind, Operand};
+use super::variable::{Contents, Storage, Values};
 use crate::error::{Result, ensure};
 use crate::exchange::Delivery;
 use crate::tensor::{Mapping, Tensor, TileId};
@@ -115,12 +116,15 @@ impl ProgramBuilder {
             if field < first.inputs {
                 operands.push(Operand::like(&all, &at_vertices));
             } else {
-                results.push(self.declare(
+                let result = self.declare(
                     format!("results of {name}"),
                     all.dtype(),
                     &at_vertices,
-                    Origin::Results,
-                ));
+                    Storage::Temporary,
+                    Values::Zeros,
+                );
+                self.variable_mut(&result).contents = Contents::Results;
+                results.push(result);
                 destinations.push(all);
             }
         }
@@ -132,15 +136,15 @@ impl ProgramBuilder {
             by_tile().map(|vertices| vertices.iter().map(Placed::bytes_to_send).sum()).collect();
         let sites = Arc::new(Sites { vertex, inputs: first.inputs, lens, waiting_bytes });
         let kernel = Kernel::new(sites, Sites::estimate, Sites::run);
-        self.compute(
+        let written = destinations.iter().flat_map(Tensor::vars).copied().collect();
+        self.compute_as(
+            KernelKind::Vertices { destinations: written },
             Cause::Vertices(name.clone()),
             &tiles,
             operands,
             &results.iter().collect::<Vec<_>>(),
             kernel,
         );
-        self.last_compute().destinations =
-            destinations.iter().flat_map(Tensor::vars).copied().collect();
         // A result that belongs on its vertex's tile is written in place, at no cost.
         let pairs: Vec<_> = results.iter().zip(&destinations).collect();
         self.deliver(Cause::Results(name), &pairs, Delivery::Result)
@@ -189,7 +193,9 @@ impl Sites {
                     rest.split_off_mut(..len * dtype.host_bytes()).map(|part| (*dtype, part)),
                 );
             }
-            own.outputs.iter_mut().for_each(|output| output.1.fill(0));
+            for (_, bytes) in &mut own.outputs {
+                bytes.fill(0);
+            }
             self.vertex.run(&mut own)
         })
     }

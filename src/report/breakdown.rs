@@ -4,10 +4,11 @@ use std::collections::HashMap;
 
 use super::format::{bytes, count, magnitude, percent};
 use super::phrases::op_type;
-use super::schedule::roles::{Role, role};
+
 use super::table::Table;
 use crate::graph::pattern::skeleton;
-use crate::profile::{By, Group, OpProfile, Profile};
+use crate::profile::{Group, OpProfile, Profile};
+use crate::tiles::Purpose;
 
 /// A longer table has its costliest rows first, and the rest summed. The JSON has them all.
 const MAX_ROWS: usize = 20;
@@ -15,19 +16,32 @@ const MAX_ROWS: usize = 20;
 /// The ops in their order, each with its type. What training or a pipeline adds to every weight or stage
 /// has one row for each type.
 fn op_rows(profile: &Profile) -> Vec<(Group, String)> {
-    let is_added = |op: &OpProfile| matches!(role(op), Role::Upkeep | Role::Update);
-    let by_name = |by| {
-        HashMap::<_, _>::from_iter(profile.grouped(by).into_iter().map(|it| (it.name.clone(), it)))
+    let is_added = |op: &OpProfile| {
+        matches!(op.row.purpose, Purpose::Stash | Purpose::Accumulate | Purpose::Update)
     };
-    let mut ops = by_name(By::Op);
-    let mut types = by_name(By::Type);
-    let row = |op: &OpProfile| {
-        let group = if is_added(op) { types.remove(&op.op_type)? } else { ops.remove(&op.name)? };
-        let name =
-            if group.ops == 1 { op.name.clone() } else { format!("({} ops)", count(group.ops)) };
-        Some((Group { name, ..group }, op_type(op)))
+    let mut rows: Vec<Vec<&OpProfile>> = Vec::new();
+    let mut places = HashMap::new();
+    for op in &profile.ops {
+        let place = if is_added(op) {
+            *places.entry(&op.op_type).or_insert(rows.len())
+        } else {
+            rows.len()
+        };
+        if place == rows.len() {
+            rows.push(Vec::new());
+        }
+        rows[place].push(op);
+    }
+    let row = |ops: Vec<&OpProfile>| {
+        let name = if let [only] = ops[..] {
+            only.name.clone()
+        } else {
+            format!("({} ops)", count(ops.len()))
+        };
+        let each = ops.iter().map(|op| Group::of_one(name.clone(), op.counts, op.peak_tile_cycles));
+        (Group::joined(each, profile.tiles_of_a_replica()).swap_remove(0), op_type(ops[0]))
     };
-    profile.ops.iter().filter_map(row).collect()
+    rows.into_iter().map(row).collect()
 }
 
 /// One row for the ops that equal layers repeat: those of one type and cost, whose names differ only in

@@ -9,7 +9,7 @@ use super::algorithms::about;
 use super::format::{bytes, count, duration, ratio, wrapped};
 use super::phrases::{machine, notes};
 use super::schedule::bubble::Bubble;
-use super::schedule::samples::{Ranking, Samples, first_streamed, seconds, speed_up};
+use super::schedule::samples::{self, Ranking, seconds, speed_up};
 use super::table::Table;
 use crate::names::keyword;
 use crate::ops::algorithms_of;
@@ -111,13 +111,8 @@ impl Comparison {
                 let [run, first] = [run, first].map(|it| (seconds(it) * 1e12) as u64);
                 ratio(run, first)
             }),
-            (">Cycles/sample", by_samples, |run, _| {
-                let each = |it: Samples| run.schedule.elapsed_cycles / it.count.max(1);
-                Samples::of(run).map(each).map(count).unwrap_or_default()
-            }),
-            (">Samples/s", by_samples, |run, _| {
-                Samples::of(run).map(|it| it.rate()).unwrap_or_default()
-            }),
+            (">Cycles/sample", by_samples, |run, _| count(samples::cycles_a_sample(run))),
+            (">Samples/s", by_samples, |run, _| samples::rate(run)),
             (">Speed-up", by_samples, speed_up),
             (">Bubble", has_stages, |run, _| {
                 Bubble::of(run).map_or("-".to_owned(), |it| it.share(run))
@@ -164,14 +159,17 @@ impl Comparison {
         let mut legend = if has_phases {
             "Cycles are estimates.".to_owned()
         } else {
-            "Cycles are estimates of the time on the clock.".to_owned()
+            "Cycles are estimates of the time on the chips.".to_owned()
         };
         if has_stages {
             legend += " The bubble is the idle share of IPU time.";
         }
-        if let Some(input) = first_streamed(first).filter(|_| by_samples) {
+        if by_samples {
             let batches = if is_batched { "micro-batches × replicas × " } else { "" };
-            legend += &format!(" Samples are {batches}the first axis of `{}`.", input.name);
+            legend += &format!(
+                " Figures for samples count the host's transfers, and the samples are {batches}those {}.",
+                samples::source(first)
+            );
         }
         if best.is_some() && self.runs.len() > 1 {
             legend += &format!(" * The {}.", ranking.best());

@@ -2,7 +2,7 @@
 
 use super::comparison::Comparison;
 use super::format::printable;
-use super::schedule::samples::{Samples, seconds};
+use super::schedule::samples::seconds;
 use crate::profile::{Counts, Profile};
 
 impl Comparison {
@@ -19,11 +19,14 @@ impl Comparison {
             "samples_per_second",
             "macs",
             "seconds",
+            "wall_cycles",
         ];
         let headings = headings.chain(names.chain(others).map(str::to_owned));
         let rows = self.runs.iter().map(|(levels, run @ Profile { totals, memory, .. })| {
-            let samples =
-                Samples::of(run).map(|it| [it.count.to_string(), format!("{:.2}", it.per_second)]);
+            let samples = [
+                run.schedule.samples.to_string(),
+                format!("{:.2}", run.schedule.samples_per_second),
+            ];
             let figures = totals
                 .named()
                 .map(|count| count.1)
@@ -35,8 +38,12 @@ impl Comparison {
             let cells =
                 cells.chain([memory.fits.to_string(), run.schedule.elapsed_cycles.to_string()]);
             cells
-                .chain(samples.unwrap_or_default())
-                .chain([totals.macs.to_string(), seconds(run).to_string()])
+                .chain(samples)
+                .chain([
+                    totals.macs.to_string(),
+                    seconds(run).to_string(),
+                    run.schedule.wall_cycles.to_string(),
+                ])
                 .collect()
         });
         std::iter::once(headings.collect())

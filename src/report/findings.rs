@@ -3,13 +3,13 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::format::{count, counted, duration, percent, shortened};
-use super::schedule::roles::{Role, role};
+
 use crate::profile::{Profile, StepProfile};
 
 /// A sentence, if the host's transfers take longer than the run.
 pub(crate) fn host_bound(profile: &Profile) -> Option<String> {
-    let host = profile.host.cycles;
     let run = profile.schedule.elapsed_cycles;
+    let host = profile.schedule.wall_cycles - run;
     let [time, own] = [host, run].map(|cycles| duration(cycles, profile.target.clock_hz));
     (host > run && run > 0)
         .then(|| format!("The host's transfers take longer than the run: {time} against {own}."))
@@ -54,8 +54,9 @@ pub(crate) fn utilisation(profile: &Profile) -> (u64, u64) {
 /// A stage has only its own IPU, and the others' waiting is the bubble.
 fn tiles_for_a_step(profile: &Profile) -> usize {
     let chip = profile.target.full.tiles;
-    let ops = profile.ops.iter().filter(|op| role(op) == Role::Model && op.counts.cycles > 0);
-    ops.map(|op| op.tiles[1].div_ceil(chip) - op.tiles[0] / chip).max().unwrap_or(1).max(1) * chip
+    let ops =
+        profile.ops.iter().filter(|op| op.row.purpose.is_of_the_model() && op.counts.cycles > 0);
+    ops.map(|op| profile.ipus_of(op).len()).max().unwrap_or(1).max(1) * chip
 }
 
 /// A network repeats its steps, so those with one cause in ops of one type are counted together.

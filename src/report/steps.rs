@@ -6,7 +6,7 @@ use super::explain::words::{phase_sum, tile_list};
 use super::format::{elements, wrapped};
 use crate::engine::watch::{Piece, Recording};
 use crate::profile::Profile;
-use crate::program::Program;
+use crate::program::{Action, Control, Program, StepId};
 use crate::tensor::{Array, VarId};
 
 const INDENT: &str = "          ";
@@ -24,20 +24,23 @@ pub(crate) fn text(program: &Program, recording: &Recording, profile: &Profile) 
     };
     let whose = if profile.schedule.replicas > 1 { ", in the first replica" } else { "" };
     let mut text = format!("At the start{whose}\n{}", holdings(&recording.start));
-    let mut trips = vec![0; profile.steps.len()];
+    let mut runs_so_far = vec![0; program.steps.len()];
     for (number, frame) in (1..).zip(&recording.frames) {
-        let step = &profile.steps[frame.step];
-        trips[frame.step] += 1;
-        let trip = occasion(profile, frame.step, trips[frame.step]);
-        let op = &profile.ops[step.op].name;
+        let step = program.step(frame.step);
+        let cost = profile.steps.binary_search_by_key(&frame.step, |cost| cost.id).ok();
+        let cost = cost.map(|place| &profile.steps[place]);
+        runs_so_far[frame.step.index()] += 1;
+        let runs = cost.map_or(profile.schedule.micro_batches, |cost| cost.runs);
+        let occasion = occasion(program, frame.step, runs_so_far[frame.step.index()], runs);
+        let op = program.row_of(step).map_or(String::new(), |row| format!(", in `{}`", row.name));
         text += "\n";
-        text += &wrapped(&format!("Step {number}, in `{op}`: {}{trip}", step.cause), "  ");
+        text += &wrapped(&format!("Step {number}{op}: {}{occasion}", step.cause), "  ");
         for (Piece { var, tile, values: sent }, receivers) in &frame.sent {
             let to = tile_list(receivers);
             let sent = values(sent);
             text += &wrapped(&format!("  tile {tile} → {to}: {} {sent}", name(*var)), INDENT);
         }
-        if program.steps[frame.step].is_between_replicas {
+        if matches!(step.action, Action::Collective(_)) {
             text += "  each tile of the next replica → the same tile of this one\n";
         }
         text += &holdings(&frame.written);
@@ -45,7 +48,9 @@ pub(crate) fn text(program: &Program, recording: &Recording, profile: &Profile) 
             let freed: Vec<&str> = frame.freed.iter().map(|&var| name(var)).collect();
             text += &wrapped(&format!("  freed: {}", freed.join(", ")), INDENT);
         }
-        text += &wrapped(&format!("  estimated cycles: {}", phase_sum(&step.counts)), INDENT);
+        if let Some(cost) = cost {
+            text += &wrapped(&format!("  estimated cycles: {}", phase_sum(&cost.counts)), INDENT);
+        }
     }
     if recording.frames.is_empty() {
         text += "\nThere are no steps: nothing is moved or computed.\n";
@@ -53,25 +58,28 @@ pub(crate) fn text(program: &Program, recording: &Recording, profile: &Profile) 
     text
 }
 
-/// Which run of a step its `nth` is, counting from 1.
-fn occasion(profile: &Profile, step: usize, nth: u64) -> String {
-    let schedule = &profile.schedule;
-    let runs = profile.steps[step].runs;
-    let mut stages = schedule.pipeline.iter().flat_map(|it| it.stages.iter().zip(0..));
-    let Some((stage, number)) = stages.find(|it| it.0.steps.contains(&step)) else {
-        let is_copy =
-            schedule.pipeline.iter().flat_map(|it| &it.rounds).any(|it| it.copies == Some(step));
-        return if runs == 1 || is_copy {
-            String::new()
-        } else {
-            format!(" (trip {nth} of {runs})")
-        };
-    };
-    let trips = (runs / schedule.micro_batches).max(1);
-    let batch = (nth - 1) / trips + 1;
-    let trip = (nth - 1) % trips + 1;
-    let trip = if trips > 1 { format!(", trip {trip} of {trips}") } else { String::new() };
-    format!(" (round {}, IPU {}, micro-batch {batch}{trip})", batch + number, stage.ipu)
+/// Says which of a step's `runs` its `nth` is, counting from 1.
+fn occasion(program: &Program, step: StepId, nth: u64, runs: u64) -> String {
+    for item in &program.control {
+        let Control::Pipeline(pipeline) = item else { continue };
+        if pipeline.rounds.iter().any(|rounds| rounds.copies == Some(step)) {
+            return String::new();
+        }
+        let mut stages = pipeline.stages.iter().zip(0..);
+        if let Some((stage, number)) = stages.find(|(stage, _)| stage.steps.contains(&step.index()))
+        {
+            let trips = (runs / program.batches.micro_batches() as u64).max(1);
+            let batch = (nth - 1) / trips + 1;
+            let trip = (nth - 1) % trips + 1;
+            let trip = if trips > 1 { format!(", trip {trip} of {trips}") } else { String::new() };
+            return format!(
+                " (round {}, IPU {}, micro-batch {batch}{trip})",
+                batch + number,
+                stage.ipu
+            );
+        }
+    }
+    if runs <= 1 { String::new() } else { format!(" (trip {nth} of {runs})") }
 }
 
 /// An op's temporaries often share a name, and are then numbered.

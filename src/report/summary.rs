@@ -8,7 +8,7 @@ use super::phrases::{heading, notes};
 use super::schedule::{self, has_schedule};
 use super::table::Table;
 use super::{advice, breakdown};
-use crate::profile::{InputProfile, Profile, share_of_peak};
+use crate::profile::{HostTensor, InputProfile, Profile, share_of_peak};
 use crate::tensor::{Array, TensorType};
 
 /// Longer lists are cut to their largest entries; the JSON has them all.
@@ -100,15 +100,29 @@ fn totals(profile: &Profile) -> String {
     let transfers =
         format!("not counted above: {} in, {} out", bytes(host.bytes_in), bytes(host.bytes_out));
     table.row(["Host cycles", &count(host.cycles), "", &transfers]);
+    let mut remarks = Vec::new();
+    if !has_schedule(profile) {
+        schedule::text::add_rate(&mut table, profile);
+        remarks.push(format!("The samples are {}.", schedule::samples::product(profile)));
+    }
     let (shown, rest) = heaviest(&host.tensors, MAX_STREAMED, |tensor| tensor.bytes);
-    let streamed = shown.iter().map(|it| {
-        format!("`{}` {} {}", it.name, bytes(it.bytes), if it.is_input { "in" } else { "out" })
-    });
-    let more = (!rest.is_empty()).then(|| format!("and {} more", count(rest.len())));
-    let streamed = streamed.chain(more).collect::<Vec<_>>().join(", ");
-    let streamed = (!shown.is_empty()).then(|| format!("The host streams {streamed}."));
-    let remarks = streamed.into_iter().chain(host_bound(profile)).collect::<Vec<_>>().join(" ");
-    if remarks.is_empty() { table.to_string() } else { format!("{table}{}", wrapped(&remarks, "")) }
+    let describe = |tensor: &&HostTensor| {
+        let direction = if tensor.is_input { "in" } else { "out" };
+        format!("`{}` {} {direction}", tensor.name, bytes(tensor.bytes))
+    };
+    let mut streamed: Vec<String> = shown.iter().map(describe).collect();
+    if !rest.is_empty() {
+        streamed.push(format!("and {} more", count(rest.len())));
+    }
+    if !streamed.is_empty() {
+        remarks.push(format!("The host streams {}.", streamed.join(", ")));
+    }
+    remarks.extend(host_bound(profile));
+    if remarks.is_empty() {
+        table.to_string()
+    } else {
+        format!("{table}{}", wrapped(&remarks.join(" "), ""))
+    }
 }
 
 /// The `most` items that weigh most, in their own order, and the rest.

@@ -154,16 +154,23 @@ impl Trace {
             );
         }
         for block in &lanes.blocks {
-            for &ipu in &ipus[block.ipus.clone()] {
+            for ipu in block.ipus.iter() {
                 self.slice(
-                    (ipu, STAGES),
+                    (ipus[ipu], STAGES),
                     &block.name(),
                     block.start,
                     block.cycles,
                     args(block.cycles),
                 );
             }
-            self.steps(run, ipus[block.ipus.start], tiles, &block.steps, block.times, block.start);
+            self.steps(
+                run,
+                ipus[block.ipus.first().unwrap_or(0)],
+                tiles,
+                &block.steps,
+                block.times,
+                block.start,
+            );
         }
         for gap in &lanes.gaps {
             for &ipu in ipus {

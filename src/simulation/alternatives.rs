@@ -7,6 +7,7 @@ use crate::engine::Host;
 use crate::error::Result;
 use crate::lower::{Handles, frugal_plans, plans_to_try, spelled};
 use crate::ops::Plan;
+use crate::tiles::RowId;
 
 /// For each of an op's parts that has a choice, and of those parts.
 const MAX_PLANS: usize = 10;
@@ -30,14 +31,15 @@ pub(crate) struct PlanCost {
 
 impl Prepared {
     /// The plan in use first. It is empty if the op has no choice, or a costing would need values.
-    pub(crate) fn plan_costs(&self, op: &str, host: &Host) -> Result<Vec<PlanCost>> {
+    pub(crate) fn plan_costs(&self, row: RowId, host: &Host) -> Result<Vec<PlanCost>> {
         let network = &self.network;
         let sites = self.sites();
         let handles = Handles::of(network);
-        let constants = network.constant_tensors();
+        let constants = network.constant_views();
+        let op = &network.rows.get(row).name;
         let nodes = network
-            .live_nodes()
-            .filter(|it| it.1.name == op && self.op_that_needs_values().is_none());
+            .nodes()
+            .filter(|it| it.1.row.id == row && self.op_that_needs_values().is_none());
         let mut parts: Vec<_> = nodes.into_iter().collect();
         // An expansion's small parts would crowd out its products.
         if parts.iter().any(|it| it.1.op.planner().is_some()) {
@@ -70,7 +72,7 @@ impl Prepared {
                     host.go_on()?;
                     continue;
                 };
-                let counts = profile.op(op).map(|it| it.counts).unwrap_or_default();
+                let counts = profile.of_row(row).map(|it| it.counts).unwrap_or_default();
                 costs.push(PlanCost {
                     op: handles.name(id).to_owned(),
                     plan: spelled(node, plan),

@@ -31,21 +31,21 @@ pub(crate) fn alternatives(
     let choices = &prepared.choices;
     let sites = prepared.sites();
     let cycles =
-        HashMap::<_, _>::from_iter(profile.ops.iter().map(|op| (&*op.name, op.counts.cycles)));
-    let constants = network.constant_tensors();
+        HashMap::<_, _>::from_iter(profile.ops.iter().map(|op| (op.row.id, op.counts.cycles)));
+    let constants = network.constant_views();
     let mut factors = Vec::new();
-    let weight = |group: &Vec<NodeId>| {
-        let each = group.iter().filter_map(|&id| cycles.get(&*network.node(id).name));
+    let weight = |group: &&Vec<NodeId>| {
+        let each = group.iter().filter_map(|&id| cycles.get(&network.node(id).row.id));
         // Of an expansion's nodes, which share a row.
         (each.sum::<u64>(), network.node(group[0]).op.planner().is_some())
     };
-    let Some(group) = network.equal_nodes().into_iter().rev().max_by_key(weight) else {
+    let Some(group) = network.equals().groups().iter().rev().max_by_key(weight) else {
         return Ok(factors);
     };
     let node = network.node(group[0]);
 
     let read = |id: NodeId| {
-        let inputs = network.node(id).op.inputs.iter().filter(|it| !constants[it.id.0]);
+        let inputs = network.node(id).op.inputs.iter().filter(|it| !constants.contains(it.id));
         inputs.rev().max_by_key(|it| it.kind.len()).map(|it| it.id)
     };
     // An input's layout is free to choose, so it is varied where it is what they read.
@@ -80,12 +80,13 @@ pub(crate) fn alternatives(
     }
 
     // `--vendor` has chosen the algorithms.
-    for (id, node) in network.live_nodes().filter(|_| !base.settings.numerics.vendor) {
+    for (id, node) in network.nodes().filter(|_| !base.settings.numerics.vendor) {
         // An algorithm for the type would also replace the one that the user gave this op.
-        let is_named = base.settings.algorithms.contains_key(&node.name);
-        let setting = Setting::Algorithm(if is_named { &node.name } else { &node.op_type }.clone());
+        let is_named = base.settings.algorithms.contains_key(&node.row.name);
+        let setting =
+            Setting::Algorithm(if is_named { &node.row.name } else { &node.row.op_type }.clone());
         let is_costly = || {
-            let alike = profile.ops.iter().filter(|op| op.op_type == node.op_type);
+            let alike = profile.ops.iter().filter(|op| op.op_type == node.row.op_type);
             alike.map(|op| op.counts.cycles).sum::<u64>() >= profile.totals.cycles / WORTH_VARYING
         };
         if let Some(now) = choices.algorithm(network, id)

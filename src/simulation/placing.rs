@@ -36,8 +36,8 @@ pub(super) fn network(
         return deploy(forward);
     }
     let nodes: Vec<_> = forward
-        .live_nodes()
-        .map(|(_, node)| (&node.name, node.op.signature(), node.tiles))
+        .nodes()
+        .map(|(_, node)| (&node.row.name, node.op.signature(), node.slot.tiles))
         .collect();
     let choices = format!(
         "{:?}",
@@ -62,7 +62,7 @@ pub(super) fn network(
             }),
         );
     }
-    let mut on_one = forward.placed(|_| target.tiles_of(0));
+    let on_one = forward.placed(|_| target.tiles_of(0));
     let note = cache.get_or_make((nodes, choices), || {
         let note = |all_would_fit| Note::OnOneIpu {
             ipus: target.ipus,
@@ -78,6 +78,8 @@ pub(super) fn network(
             (_, all) => all.map(|_| None),
         }
     })?;
-    on_one.notes.extend(note.iter().cloned());
-    deploy(if note.is_some() { on_one } else { forward })
+    deploy(match &*note {
+        Some(note) => on_one.with_note(note.clone()),
+        None => forward,
+    })
 }

@@ -1,21 +1,20 @@
 //! A simulation whose model and settings have been checked, ready to be lowered many times.
 
-use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use super::placing;
 use crate::engine::{Host, Run};
 use crate::error::{Error, Result};
-use crate::graph::{Network, Node, Training};
+use crate::graph::{Network, Training};
 use crate::lower::{Choices, Lowered, Sites, grow};
 use crate::model::graph::Graph;
 use crate::model::settings::Settings;
 use crate::names::keyword;
 use crate::profile::detail::Detail;
 use crate::profile::{InputProfile, Note, Profile, SettingsSummary};
-use crate::program::{Cache, Step, needs_values};
-use crate::tensor::DType;
+use crate::program::{Cache, KernelKind, Step, needs_values};
+
 use crate::tiles::Target;
 
 /// When a run computes values.
@@ -34,8 +33,7 @@ pub(crate) struct Prepared {
     /// One replica's part of the machine.
     pub(crate) target: Target,
     pub(crate) choices: Choices,
-    /// By op.
-    modules: HashMap<String, String>,
+
     settings: SettingsSummary,
     path: PathBuf,
     cache: Arc<Cache>,
@@ -76,15 +74,7 @@ impl Prepared {
             fuse: settings.numerics.fuse,
             vendor: settings.numerics.vendor,
         };
-        Ok(Self {
-            modules: modules(graph, &network),
-            network,
-            target,
-            choices,
-            settings,
-            path: path.to_owned(),
-            cache,
-        })
+        Ok(Self { network, target, choices, settings, path: path.to_owned(), cache })
     }
 
     pub(crate) fn sites(&self) -> Sites<'_> {
@@ -103,8 +93,9 @@ impl Prepared {
 
     /// The first op whose steps depend on values, and its algorithm.
     pub(crate) fn op_that_needs_values(&self) -> Option<(&str, &str)> {
-        let (&node, algorithm) = self.choices.algorithms.iter().find(|it| it.1.needs_values())?;
-        Some((&self.network.node(node).name, algorithm.name()))
+        let (&node, algorithm) =
+            self.choices.algorithms.iter().find(|(_, algorithm)| algorithm.needs_values())?;
+        Some((&self.network.node(node).row.name, algorithm.name()))
     }
 
     pub(crate) fn cost(&self, lowered: &Lowered, host: &Host) -> Result<Profile> {
@@ -119,12 +110,13 @@ impl Prepared {
         self.network.read_weights().map_err(|error| error.at(&self.path))?;
         let Run { profile, mut outputs } =
             lowered.program.run_on(host).map_err(|error| error.at(&self.path))?;
-        for (_, values) in outputs.iter_mut().filter(|it| self.network.saved_as_f32.contains(&it.0))
-        {
-            *values = values.cast(DType::F32);
+        for ((_, values), output) in outputs.iter_mut().zip(&self.network.outputs) {
+            if values.dtype() != output.dtype {
+                *values = values.cast(output.dtype);
+            }
         }
         let mut profile = self.complete(profile, lowered);
-        profile.notes.extend(self.network.notes_on_read_weights().map(|note| note.to_string()));
+        profile.notes.extend(self.network.narrowing_notes_after_run().map(|note| note.to_string()));
         Ok(Run { profile, outputs })
     }
 
@@ -161,36 +153,24 @@ impl Prepared {
 
     fn complete(&self, mut profile: Profile, lowered: &Lowered) -> Profile {
         profile.settings = self.settings.clone();
-        for op in &mut profile.ops {
-            op.module = self.modules.get(&op.name).cloned().unwrap_or_default();
-            op.fused = self.network.fused.get(&op.name).cloned().unwrap_or_default();
-        }
         profile.inputs = lowered.inputs.clone();
-        // The first of those on flushed constants speaks for all.
         let mut has_flushed = false;
-        let is_new = |note: &&Note| {
-            !matches!(note, Note::Flushed(_)) || !std::mem::replace(&mut has_flushed, true)
+        for note in self.network.all_notes() {
+            // The first of those on flushed constants speaks for all.
+            let is_flushed = matches!(note, Note::Flushed(_));
+            let text = note.to_string();
+            if !(is_flushed && has_flushed) && !profile.notes.contains(&text) {
+                profile.notes.push(text);
+            }
+            has_flushed |= is_flushed;
+        }
+        let is_half_product = |step: &Step| {
+            let kind = step.as_compute().map(|compute| &compute.kind);
+            matches!(kind, Some(KernelKind::Product { dtype, .. }) if dtype.is_half())
         };
-        profile.notes.extend(self.network.notes.iter().filter(is_new).map(Note::to_string));
-        let is_half_product = |step: &Step| step.products.is_some_and(|it| it.dtype.is_half());
         if self.target.has_half_partials && !lowered.program.steps.iter().any(is_half_product) {
             profile.notes.push(Note::UnusedPartials.to_string());
         }
         profile
     }
-}
-
-/// An op that a pass has added is in the module of the unit that it serves.
-fn modules(graph: &Graph, network: &Network) -> HashMap<String, String> {
-    let own =
-        HashMap::<_, _>::from_iter(graph.all_nodes().into_iter().map(|it| (&it.name, it.module())));
-    let of_unit = network.nodes.iter().filter_map(|node| Some((node.unit, *own.get(&node.name)?)));
-    let of_unit = HashMap::<_, _>::from_iter(of_unit);
-    let module = |node: &Node| {
-        own.get(&node.name)
-            .or(of_unit.get(&node.unit))
-            .filter(|it| !it.is_empty())
-            .map(|it| it.to_string())
-    };
-    network.live_nodes().filter_map(|(_, node)| Some((node.name.clone(), module(node)?))).collect()
 }

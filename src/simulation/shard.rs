@@ -6,7 +6,7 @@ use std::ops::Range;
 
 use super::partition;
 use crate::error::Result;
-use crate::graph::{Network, Phase, Training};
+use crate::graph::{Network, Period, Training};
 use crate::model::settings::Settings;
 use crate::profile::Profile;
 use crate::tensor::DType;
@@ -103,30 +103,34 @@ impl<'a> Model<'a> {
         let mut weights = vec![0; count];
         let mut places = vec![None; count];
         let each_batch = network
-            .live_nodes()
+            .nodes()
             .rev()
-            .filter(|it| it.1.phase.is_for_each_batch() && it.1.unit < count);
-        let unit_of: HashMap<&str, usize> =
-            each_batch.map(|(_, node)| (&*node.name, node.unit)).collect();
-        for (op, &unit) in profile.ops.iter().filter_map(|op| Some((op, unit_of.get(&*op.name)?))) {
+            .filter(|it| it.1.slot.period.is_for_each_batch() && it.1.slot.unit < count);
+        let unit_of: HashMap<_, _> =
+            each_batch.map(|(_, node)| (node.row.id, node.slot.unit)).collect();
+        for (op, &unit) in profile.ops.iter().filter_map(|op| Some((op, unit_of.get(&op.row.id)?)))
+        {
             cycles[unit] += op.counts.cycles / batches.micro_batches() as u64;
         }
-        for (id, reader) in forward.ids().zip(forward.first_readers()) {
-            let (tensor, Some((reader, _))) = (forward.tensor(id), reader) else { continue };
+        for id in forward.ids() {
+            let tensor = forward.tensor(id);
+            let Some(reader) = forward.readers().first_use(id).map(|first| first.node) else {
+                continue;
+            };
             let trained = training.filter(|it| it.weights.binary_search(&id).is_ok());
             let wide = trained
                 .map_or(0, |it| it.optimizer.states() + usize::from(batches.pipeline.is_some()));
             if forward.maker(id).is_none() && !tensor.is_streamed() {
-                weights[forward.node(reader).unit] += forward.bytes_of(id)
-                    + (wide * tensor.kind.len() * DType::F32.tile_bytes()) as u64;
+                weights[forward.node(reader).slot.unit] +=
+                    tensor.bytes() + (wide * tensor.kind.len() * DType::F32.tile_bytes()) as u64;
             }
         }
         let mut leads = vec![false; count];
-        let fixed = forward.fixed_tensors();
-        for (_, node) in forward.live_nodes() {
-            places[node.unit] =
-                places[node.unit].or(node.tiles.map(|tiles| tiles.start / target.tiles));
-            leads[node.unit] |= node.outputs.iter().any(|id| !fixed[id.0]);
+        let fixed = forward.invariant_tensors();
+        for (_, node) in forward.nodes() {
+            places[node.slot.unit] =
+                places[node.slot.unit].or(node.slot.tiles.map(|tiles| tiles.start / target.tiles));
+            leads[node.slot.unit] |= node.outputs.iter().any(|id| !fixed.contains(*id));
         }
         let placed =
             (0..count).filter_map(|unit| Some((unit, places[unit]?, cycles[unit]))).collect();
@@ -135,8 +139,11 @@ impl<'a> Model<'a> {
                 if places[unit].is_some() { 0 } else { figures.get(unit).copied().unwrap_or(0) }
             }))
         };
-        let ways =
-            if network.nodes.iter().any(|node| node.phase == Phase::Backward) { 2.0 } else { 1.0 };
+        let ways = if network.nodes().any(|(_, node)| node.slot.period == Period::Backward) {
+            2.0
+        } else {
+            1.0
+        };
         // A stage starts with work, and what only prepares weights stays with the unit that reads them.
         let crossing = forward.crossing_bytes();
         let mut works = cycles.iter().enumerate().filter(|it| *it.1 > 0).map(|it| it.0);

@@ -1,15 +1,20 @@
 //! Targets, scopes, kernels, a tile's memory and cycle estimates.
 
 mod estimate;
+mod ipus;
 mod kernel;
 mod remark;
+mod row;
 mod scope;
 mod target;
 mod target_file;
 
 pub(crate) use estimate::Estimate;
+pub(crate) use ipus::IpuSet;
 pub(crate) use kernel::Kernel;
 pub use kernel::{TileMemory, Vertex};
-pub(crate) use remark::{Cause, Decision};
+pub(crate) use remark::{Cause, Decision, Samples, StepId};
+pub use row::Phase;
+pub(crate) use row::{Purpose, Row, RowId};
 pub(crate) use scope::Scope;
 pub use target::Target;

@@ -1,4 +1,5 @@
-//! What a lowering says of itself: why each step is there, and what its planners chose.
+//! What a program tells its profile: why each step is there, what its planners chose, and what a
+//! sample is.
 
 use std::fmt;
 
@@ -64,6 +65,49 @@ impl fmt::Display for Decision {
                 f.write_str("each tile keeps its own copy of the weights that it reads, and of any operand that it has had")
             }
             Self::Division(words) => f.write_str(words),
+        }
+    }
+}
+
+/// A step's place in its program.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub(crate) struct StepId(usize);
+
+impl StepId {
+    pub(crate) fn new(index: usize) -> Self {
+        Self(index)
+    }
+
+    pub(crate) fn index(self) -> usize {
+        self.0
+    }
+}
+
+/// How many samples one micro-batch holds, and how that is known.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub(crate) enum Samples {
+    /// Nothing is streamed that has an axis, so a micro-batch is one sample.
+    #[default]
+    One,
+    /// The user said so.
+    Given(u64),
+    /// They lie along an axis of the first streamed input.
+    Along { input: String, axis: usize, count: u64 },
+}
+
+impl Samples {
+    /// Those along an axis of an input, if it has that axis.
+    pub(crate) fn along(input: &str, shape: &[usize], axis: usize) -> Self {
+        match shape.get(axis) {
+            Some(&count) => Self::Along { input: input.to_owned(), axis, count: count as u64 },
+            None => Self::One,
+        }
+    }
+
+    pub(crate) fn count(&self) -> u64 {
+        match *self {
+            Self::One => 1,
+            Self::Given(count) | Self::Along { count, .. } => count,
         }
     }
 }

@@ -6,7 +6,7 @@ use crate::tensor::DType;
 
 /// The most tiles over all IPUs: 32 whole chips, and some to spare.
 const MAX_TILES: usize = 1 << 16;
-const MAX_IPUS: usize = 64;
+pub(super) const MAX_IPUS: usize = 64;
 
 /// A numeric field of a target, as a file shows it.
 pub(super) struct Field {
@@ -115,8 +115,10 @@ target! {
     link_message_ns: f64, 0.0..=1e6, [1.6; 3];
     /// Latency of a transfer to or from the host
     host_ns: f64, 0.0..=1e9, [8800.0; 3];
-    /// Rate to or from the host
+    /// One IPU's rate to or from the host
     host_gb_per_s: f64, 0.01..=1e6, [5.9, 8.0, 8.0];
+    /// The rate of the link to the host that four IPUs share, where it is above one IPU's
+    host_link_gb_per_s: f64, 0.01..=1e6, [13.8, 12.5, 12.5];
 }
 
 impl Target {

@@ -31,11 +31,12 @@ impl LowerBound {
         let writes_all = |op: &Op| {
             op.is::<Map>() || op.is::<Softmax>() || op.is::<LayerNorm>() || op.is::<BatchNorm>()
         };
-        let writers = network.live_nodes().map(|it| it.1).filter(|node| writes_all(&node.op));
+        let writers = network.nodes().map(|it| it.1).filter(|node| writes_all(&node.op));
         let bytes = writers.map(|node| {
             let kind = &node.op.outputs[0];
-            let tiles = node.tiles.unwrap_or(target.all_tiles()).len();
-            let runs = if node.phase.is_for_each_batch() { schedule.micro_batches } else { 1 };
+            let tiles = node.slot.tiles.unwrap_or(target.all_tiles()).len();
+            let runs =
+                if node.slot.period.is_for_each_batch() { schedule.micro_batches } else { 1 };
             runs * (kind.len() * kind.dtype.tile_bytes() / tiles) as u64 / target.copy_bytes
         });
         let overlapping = HashSet::<&usize>::from_iter(&network.stages).len().max(1) as u64;

@@ -47,11 +47,14 @@ pub(super) fn of(
     let handles = Handles::of(network);
     let tensors = network.tensors.iter().filter(|tensor| tensor.is_live);
     let tensors: Vec<_> = tensors.map(|tensor| (&*tensor.name, "")).collect();
-    let ops: Vec<_> = network.live_nodes().map(|(_, node)| (&*node.name, &*node.op_type)).collect();
+    let ops: Vec<_> =
+        network.nodes().map(|(_, node)| (&*node.row.name, &*node.row.op_type)).collect();
     let names = |knob: &Knob| -> Vec<&str> {
         match knob.kind {
             ChangeKind::Plan => knob.nodes.iter().map(|&node| handles.name(node)).collect(),
-            ChangeKind::Algorithm => knob.nodes.iter().map(|&it| &*network.node(it).name).collect(),
+            ChangeKind::Algorithm => {
+                knob.nodes.iter().map(|&it| &*network.node(it).row.name).collect()
+            }
             _ => knob.tensors.iter().map(|&id| &*network.tensor(id).name).collect(),
         }
     };

@@ -8,7 +8,7 @@ use std::collections::{BTreeMap, HashMap, HashSet};
 use super::objective::{Figures, Objective};
 use crate::error::Result;
 use crate::graph::pattern::patterns_for;
-use crate::graph::{Phase, numbered_ipu};
+use crate::graph::{Period, numbered_ipu};
 use crate::model::placement::Placement;
 use crate::profile::Profile;
 use crate::simulation::{Prepared, Simulation};
@@ -36,11 +36,12 @@ impl<'a> Stretches<'a> {
         let cycles =
             HashMap::<_, _>::from_iter(profile.ops.iter().map(|op| (&*op.name, op.counts.cycles)));
         let mut nodes: Vec<_> =
-            network.live_nodes().map(|it| it.1).filter(|it| it.phase == Phase::Forward).collect();
-        nodes.sort_by_key(|node| node.unit);
+            network.nodes().map(|it| it.1).filter(|it| it.slot.period == Period::Forward).collect();
+        nodes.sort_by_key(|node| node.slot.unit);
         let mut is_open = false;
-        for unit in nodes.chunk_by(|a, b| a.unit == b.unit) {
-            let Some(ipu) = unit.iter().find_map(|node| node.tiles?.ipu(prepared.target.tiles))
+        for unit in nodes.chunk_by(|a, b| a.slot.unit == b.slot.unit) {
+            let Some(ipu) =
+                unit.iter().find_map(|node| node.slot.tiles?.ipu(prepared.target.tiles))
             else {
                 continue;
             };
@@ -48,10 +49,10 @@ impl<'a> Stretches<'a> {
                 names.push(Vec::new());
                 ipus.push(ipu);
             }
-            let fused = unit.iter().flat_map(|node| network.fused.get(&node.name)).flatten();
-            let own = unit.iter().map(|node| &node.name).chain(fused).map(String::as_str);
+            let fused = unit.iter().flat_map(|node| &node.row.fused);
+            let own = unit.iter().map(|node| &node.row.name).chain(fused).map(String::as_str);
             names.last_mut().expect("one was begun").extend(own);
-            is_open = unit.iter().all(|node| cycles.get(&*node.name).is_none_or(|&it| it == 0));
+            is_open = unit.iter().all(|node| cycles.get(&*node.row.name).is_none_or(|&it| it == 0));
         }
         Self { names, ipus }
     }

@@ -162,7 +162,7 @@ fn of_layouts(
 
     // Each tensor's heirs, which come after it.
     let mut heirs = HashMap::<ValueId, usize>::new();
-    for &id in network.live_nodes().rev().flat_map(|(_, node)| &node.outputs) {
+    for &id in network.nodes().rev().flat_map(|(_, node)| &node.outputs) {
         if let Some(parent) = lowered.mapped_after(network, &prepared.choices, id) {
             *heirs.entry(parent).or_default() += heirs.get(&id).map_or(1, |count| count + 1);
         }

@@ -6,9 +6,9 @@ use serde::Serialize;
 
 use super::layouts;
 use super::trial::Rows;
-use crate::graph::{Network, NodeId};
+use crate::graph::{Network, NodeId, TensorSet};
 use crate::lower::{Choices, Lowered, Sites, frugal_plans, plans_to_try};
-use crate::ops::deployment::is_view;
+
 use crate::ops::{Algorithm, Map, Plan, ValueId};
 use crate::simulation::Prepared;
 use crate::tensor::{Layout, Tensor};
@@ -90,7 +90,7 @@ pub(super) struct Space<'a> {
     pub(super) knobs: Vec<Knob>,
     pub(super) network: &'a Network,
     sites: Sites<'a>,
-    pub(super) constants: Vec<bool>,
+    pub(super) constants: TensorSet,
     readers: Vec<Vec<NodeId>>,
     pub(super) has_planner: Vec<bool>,
     /// For each tensor, the axis whose elements lay side by side at the start.
@@ -106,32 +106,32 @@ impl<'a> Space<'a> {
             knobs: Vec::new(),
             network,
             sites: prepared.sites(),
-            constants: network.constant_tensors(),
-            readers: network.readers(),
-            has_planner: network.nodes.iter().map(|node| node.op.planner().is_some()).collect(),
+            constants: network.constant_views(),
+            readers: network.ids().map(|id| network.readers().of_tensor(id).to_vec()).collect(),
+            has_planner: network.nodes().map(|(_, node)| node.op.planner().is_some()).collect(),
             innermost: lowered.tensors.iter().map(|view| innermost(view.as_ref()?)).collect(),
             seed,
         };
-        let group_of = &network.equals;
+        let group_of = network.equals();
         // Equal tensors are the same output of equal nodes, or else the same input of them.
         let mut tensors: BTreeMap<_, Vec<ValueId>> = BTreeMap::new();
         for id in network.ids().filter(|&id| space.is_open(id, given)) {
             let key = match (network.maker_id(id), space.readers[id.0].first()) {
                 (Some(maker), _) => (
                     true,
-                    group_of[maker.0],
+                    group_of.group_of(maker),
                     network.node(maker).outputs.iter().position(|&it| it == id),
                 ),
                 (_, Some(&reader)) => {
                     let slot = network.node(reader).op.inputs.iter().position(|it| it.id == id);
-                    (false, group_of[reader.0], slot)
+                    (false, group_of.group_of(reader), slot)
                 }
                 _ => continue,
             };
             tensors.entry((key, network.tensor(id).kind.shape.clone())).or_default().push(id);
         }
         tensors.into_values().for_each(|tensors| space.add_layout_knob(tensors, rows));
-        for group in network.equal_nodes() {
+        for group in network.equals().groups() {
             let node = network.node(group[0]);
             let open = |is_given: &dyn Fn(&NodeId) -> bool| {
                 group.iter().copied().filter(|node| !is_given(node)).collect::<Vec<_>>()
@@ -143,9 +143,10 @@ impl<'a> Space<'a> {
                     rows,
                 );
             }
-            let reads_constants = node.op.inputs.iter().any(|input| space.constants[input.id.0]);
+            let reads_constants =
+                node.op.inputs.iter().any(|input| space.constants.contains(input.id));
             let could_follow = node.op.is::<Map>() && node.op.inputs.len() > 1;
-            if !is_view(&node.op)
+            if !node.op.is_view()
                 && (space.has_planner[group[0].0] || reads_constants || could_follow)
             {
                 space.add_knob(ChangeKind::Plan, open(&|it| given.plans.contains_key(it)), rows);
@@ -172,7 +173,8 @@ impl<'a> Space<'a> {
             && !only_passes_on
             && tensor.kind.len() >= SMALLEST
             && (network.is_created(id) || !self.readers[id.0].is_empty())
-            && !network.maker(id).is_some_and(|maker| KEPT_IN_PLACE.contains(&&*maker.op_type))
+            && !network.maker(id).is_some_and(|maker| KEPT_IN_PLACE.contains(&&*maker.row.op_type))
+            && !network.has_fixed_layout(id)
             && network.find(&tensor.name).ok() == Some(id)
     }
 

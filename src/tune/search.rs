@@ -260,7 +260,7 @@ impl<'a> Search<'a> {
     fn stake(&self, knob: &Knob) -> u64 {
         let waste = self.waste(knob) / 2;
         let cycles = match knob.kind {
-            ChangeKind::Layout if self.space.constants[knob.tensors[0].0] => waste / 32,
+            ChangeKind::Layout if self.space.constants.contains(knob.tensors[0]) => waste / 32,
             ChangeKind::Layout => waste,
             ChangeKind::Remapping => {
                 waste.saturating_sub(REMAPPING_CYCLES * knob.tensors.len() as u64).max(waste / 16)
@@ -302,8 +302,8 @@ impl<'a> Search<'a> {
         let from = self.states[knob].current().plan();
         let to = self.moves(knob)[step].plan();
         let knob = &self.space.knobs[knob];
-        let is_local =
-            knob.kind == ChangeKind::Plan && (from.split, from.leader) == (to.split, to.leader);
+        let is_local = knob.kind == ChangeKind::Plan
+            && (&from.split, from.leader()) == (&to.split, to.leader());
         if is_local { &knob.own } else { &knob.reach }
     }
 
@@ -432,9 +432,9 @@ impl<'a> Search<'a> {
         room.iter_mut().for_each(|room| *room -= margin);
         for (knob, state) in self.states.iter().enumerate().filter(|_| self.ceiling.is_none()) {
             // Other choices interact, and so are never made on old figures.
-            let leader = state.current().plan().leader;
+            let leader = state.current().plan().leader();
             let offers =
-                state.offers.iter().filter(|it| self.moves(knob)[it.0].plan().leader == leader);
+                state.offers.iter().filter(|it| self.moves(knob)[it.0].plan().leader() == leader);
             let offers: Vec<_> = offers.copied().collect();
             let Some(now) =
                 state.offer(state.at).filter(|_| offers.iter().any(|it| it.1.bytes > 0))

@@ -30,7 +30,7 @@ impl Rows {
     /// Ascending, and each once.
     pub(super) fn of(&self, network: &Network, nodes: impl Iterator<Item = NodeId>) -> Vec<usize> {
         let mut rows: Vec<_> =
-            nodes.filter_map(|it| self.0.get(&network.node(it).name).copied()).collect();
+            nodes.filter_map(|it| self.0.get(&network.node(it).row.name).copied()).collect();
         rows.sort_unstable();
         rows.dedup();
         rows

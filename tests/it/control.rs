@@ -143,7 +143,7 @@ fn check_gradients(simulation: &Simulation, inputs: &[(&str, Array)], rng: &mut 
 }
 
 #[test]
-fn a_condition_from_the_data_runs_both_branches_and_keeps_one() {
+fn a_condition_from_the_data_chooses_the_side_that_runs() {
     let branch = |op: &str| graph("", [node(&format!("r = {op} x x"))], "r");
     let choice =
         node("y = If is").body("then_branch", branch("Add")).body("else_branch", branch("Mul"));
@@ -153,8 +153,40 @@ fn a_condition_from_the_data_runs_both_branches_and_keeps_one() {
     for (limit, want) in [(9.0, [6.0, 8.0]), (5.0, [9.0, 16.0])] {
         let run = run(&simulation.clone().input("limit", floats(&[], &[limit])));
         assert_eq!(values(&run, "y"), want);
-        assert!(run.profile().notes.iter().any(|note| note.contains("both run")));
+        assert!(run.profile().notes.iter().any(|note| note.contains("the dearer side")));
     }
+}
+
+#[test]
+fn a_side_that_is_not_taken_does_not_run_and_the_dearer_is_costed() {
+    let lookup =
+        graph("", [node("at = Cast i").int("to", 7), node("found = Gather x at")], "found");
+    let choice = node("y = If is")
+        .body("then_branch", lookup)
+        .body("else_branch", graph("", [node("no = Neg i")], "no"));
+    let guarded = load(model("x i n", graph("", [node("is = Less i n"), choice], "y")));
+    let guarded = guarded.input("x", floats(&[2], &[3.0, 4.0])).input("n", floats(&[], &[2.0]));
+    for (i, want) in [(1.0, 4.0), (7.0, -7.0)] {
+        let run = run(&guarded.clone().input("i", floats(&[], &[i])));
+        assert_eq!(values(&run, "y"), [want]);
+        let cycles = |op_type: &str| {
+            run.profile().ops.iter().find(|op| op.op_type == op_type).unwrap().counts.cycles
+        };
+        assert!(cycles("Gather") > 0 && cycles("Neg") == 0);
+    }
+}
+
+#[test]
+fn a_branch_in_a_loop_has_a_gradient() {
+    let side = |op: &str| graph("", [node("m = Mul s w"), node(&format!("r = {op} m"))], "r");
+    let choice =
+        node("t = If is").body("then_branch", side("Tanh")).body("else_branch", side("Sin"));
+    let inner = [integer("two", 2), node("is = Less i two"), choice];
+    let looped = node("y = Loop trips _ x").body("body", graph("i go s", inner, "go t"));
+    let simulation = load(model("x w", graph("", [integer("trips", 4), looped], "y")));
+    let mut rng = seeded(3);
+    let inputs = ["x", "w"].map(|name| (name, random(&mut rng, &[5])));
+    check_gradients(&simulation, &inputs, &mut rng);
 }
 
 #[test]

@@ -8,6 +8,7 @@ mod check;
 mod choices;
 #[cfg(feature = "cli")]
 mod cli;
+mod clock;
 mod common;
 mod control;
 mod costs;

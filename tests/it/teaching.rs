@@ -257,7 +257,7 @@ fn a_pipeline_is_watched_round_by_round_and_summed_up_by_the_clock() {
         "(round 3, IPU 1, micro-batch 2)",
         "each tile of the next replica",
         "GHz Estimated cycles",
-        "2 micro-batches × 2 replicas × 2, the first axis of `x`",
+        "2 micro-batches × 2 replicas × 2 along the first axis of `x`",
         "second second",
         "(2 ops) SGD",
     ] {

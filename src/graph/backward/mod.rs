@@ -1,57 +1,76 @@
-//! The backward pass: more nodes of the same network, built from each op's gradient.
+//! The backward pass: more nodes of the same graph, built from each op's gradient.
 
-mod loops;
+mod bodies;
 mod pass;
 mod varying;
 
 use std::collections::HashSet;
 
 use self::pass::Pass;
+use super::draft::Draft;
 use super::network::Network;
+use super::readers::Homes;
 use super::stages::Shares;
 use crate::error::{Result, ensure};
 use crate::ops::ValueId;
+
+/// A forward pass and its backward pass, whose results no output needs yet.
+pub(super) struct Gradients {
+    pub(super) draft: Draft,
+    /// Those of the forward pass's tensors.
+    pub(super) homes: Homes,
+    pub(super) of_tensors: Vec<Gradient>,
+}
 
 /// A tensor's gradient for one micro-batch.
 pub(super) struct Gradient {
     pub(super) of: ValueId,
     /// Its name as an output, if it is to be one.
     pub(super) name: Option<String>,
-    /// For the tensor, and for what stands for it in other stages, the gradient that reaches each.
-    pub(super) parts: Vec<(ValueId, ValueId)>,
+    pub(super) parts: Vec<Part>,
+}
+
+/// The gradient that reaches a tensor, or a copy that stands for that tensor in another stage.
+pub(super) struct Part {
+    pub(super) of: ValueId,
+    pub(super) gradient: ValueId,
 }
 
 /// Adds an input `grad:Y` for each floating-point output, and gives the gradients of the tensors with
 /// these names and of the weights that are trained.
-pub(super) fn pass(
-    mut network: Network,
+pub(super) fn differentiate(
+    network: Network,
     names: &[String],
-    trained: Option<&[ValueId]>,
+    trained: &[ValueId],
     shares: &Shares,
-) -> Result<(Network, Vec<Gradient>)> {
-    if names.is_empty() && trained.is_none() {
-        return Ok((network, Vec::new()));
+) -> Result<Gradients> {
+    let mut wanted = Vec::new();
+    for name in names {
+        let of = differentiable(&network, name)?;
+        wanted.push(Gradient { of, name: Some(format!("grad:{name}")), parts: Vec::new() });
     }
-    let named = |name: &String| Ok((differentiable(&network, name)?, Some(format!("grad:{name}"))));
-    let mut wanted = names.iter().map(named).collect::<Result<Vec<_>>>()?;
+    wanted.extend(trained.iter().map(|&of| Gradient { of, name: None, parts: Vec::new() }));
     let mut seen = HashSet::new();
-    wanted.extend(trained.into_iter().flatten().map(|&id| (id, None)));
-    wanted.retain(|it| seen.insert(it.0));
-    let mut pass = Pass::new(&mut network, &wanted.iter().map(|it| it.0).collect::<Vec<_>>());
+    wanted.retain(|gradient| seen.insert(gradient.of));
+
+    let forward = network.body.clone();
+    let sources: Vec<ValueId> = wanted.iter().map(|gradient| gradient.of).collect();
+    let mut pass = Pass::new(network, &sources);
     pass.seed()?;
-    pass.differentiate_all(0..pass.network.nodes.len())?;
-    let mut gradients = Vec::new();
-    for (of, name) in wanted {
-        let mut parts = Vec::new();
-        for &own in [of].iter().chain(shares.get(&of).into_iter().flatten()) {
-            parts.extend(pass.total(own)?.map(|total| (own, total.id)));
+    pass.differentiate_all(&forward)?;
+    for Gradient { of, name, parts } in &mut wanted {
+        for &own in [*of].iter().chain(shares.get(of).into_iter().flatten()) {
+            if let Some(total) = pass.total(own)? {
+                parts.push(Part { of: own, gradient: total.id });
+            }
         }
-        if let Some(name) = name.as_ref().filter(|_| parts.is_empty()) {
-            parts.push((of, pass.zeros(name, of)?.id));
+        if let Some(name) = name
+            && parts.is_empty()
+        {
+            parts.push(Part { of: *of, gradient: pass.zeros(name, *of)?.id });
         }
-        gradients.push(Gradient { of, name, parts });
     }
-    Ok((network, gradients))
+    Ok(Gradients { draft: pass.draft, homes: pass.homes, of_tensors: wanted })
 }
 
 fn differentiable(network: &Network, name: &str) -> Result<ValueId> {

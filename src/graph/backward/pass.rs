@@ -1,82 +1,112 @@
 //! Adding the gradient of one node at a time.
 
 use std::collections::HashMap;
+use std::sync::Arc;
 
 use super::varying::downstream;
 use crate::error::{Result, ensure};
-use crate::graph::network::{Label, Network, NodeId, Phase, Source};
+use crate::graph::draft::{Draft, NewRow};
+use crate::graph::network::Network;
+use crate::graph::node::{Label, NodeId, Period, Slot};
+use crate::graph::readers::Homes;
+use crate::graph::tensor::{Origin, Source};
 use crate::ops::{
     Backward, Known, LoopEnd, LoopStart, Net, Op, Slicing, Value, ValueId, filled, reshaped, sum_of,
 };
 use crate::profile::Note;
 use crate::tensor::{Array, TensorType};
+use crate::tiles::{Phase, Purpose, Row, RowId};
 
-pub(super) struct Pass<'a> {
-    pub(super) network: &'a mut Network,
+pub(super) struct Pass {
+    pub(super) draft: Draft,
+    pub(super) homes: Homes,
+    /// For each tensor of the forward pass, whether it has a gradient.
     pub(super) varies: Vec<bool>,
-    homes: Vec<Label>,
-    /// Each node's name, and the last number that was put after it to make another.
-    taken: HashMap<String, usize>,
     /// For each tensor, a gradient from each of its readers.
     pub(super) parts: HashMap<ValueId, Vec<Value>>,
-    /// The forward node in hand, and the gradients of its outputs.
-    node: NodeId,
-    incoming: Vec<Option<Value>>,
-    /// Of the nodes that are being added. Each gets a name of its own, unless it is an expansion's.
-    label: Label,
     /// The loops whose gradients are being added, outermost first.
     pub(super) loops: Vec<Reversal>,
+    /// The forward node that is being differentiated.
+    node: NodeId,
+    /// The gradients of that node's outputs.
+    incoming: Vec<Option<Value>>,
+    charge: Charge,
+    /// For the row of each expansion, the one row of its gradient.
+    expansions: HashMap<RowId, Arc<Row>>,
+}
+
+/// What the nodes that are being added are charged to. Each gets a row of its own, unless it serves an
+/// expansion.
+#[derive(Default)]
+struct Charge {
+    name: String,
+    op_type: String,
+    module: String,
+    slot: Slot,
+    expansion: Option<RowId>,
 }
 
 /// A forward loop, and the backward one that undoes its trips from the last.
 pub(super) struct Reversal {
-    pub(super) forward: NodeId,
-    pub(super) backward: NodeId,
+    pub(super) forward_start: NodeId,
+    pub(super) forward_end: NodeId,
+    pub(super) backward_start: NodeId,
     /// For each of the forward body's tensors, its value on the trip that is being undone.
     pub(super) restored: HashMap<ValueId, ValueId>,
 }
 
-impl<'a> Pass<'a> {
-    pub(super) fn new(network: &'a mut Network, wanted: &[ValueId]) -> Self {
+impl Charge {
+    fn for_gradient_of(label: &Label) -> Self {
         Self {
-            varies: downstream(network, wanted),
-            taken: network.nodes.iter().map(|node| (node.name.clone(), 1)).collect(),
-            homes: network.homes(),
+            name: format!("{}/grad", label.row.name),
+            op_type: format!("{}Grad", label.row.op_type),
+            module: label.row.module.clone(),
+            slot: label.slot.during(Period::Backward),
+            expansion: label.is_expansion.then_some(label.row.id),
+        }
+    }
+}
 
-            network,
+impl Pass {
+    pub(super) fn new(network: Network, wanted: &[ValueId]) -> Self {
+        Self {
+            varies: downstream(&network, wanted),
+            homes: Homes::of(&network),
+            draft: network.into_draft(),
             parts: HashMap::new(),
+            loops: Vec::new(),
             node: NodeId(0),
             incoming: Vec::new(),
-            label: Label::default(),
-            loops: Vec::new(),
+            charge: Charge::default(),
+            expansions: HashMap::new(),
         }
     }
 
+    /// Adds the inputs that the backward pass starts from.
     pub(super) fn seed(&mut self) -> Result<()> {
-        for (name, id) in self.network.outputs.clone() {
-            let kind = self.network.tensor(id).kind.clone();
-            let name = format!("grad:{name}");
-            if kind.dtype.is_float() {
-                ensure!(
-                    !self.network.ids.contains_key(&name),
-                    "--grad needs the name `{name}`, which the model uses"
-                );
-                let ones = Source::Input(Some(Array::scalar(kind.dtype, 1.0)));
-                let seed = self.network.add_tensor(&name, kind, ones);
-                self.parts.entry(id).or_default().push(self.network.value(seed));
+        for output in self.draft.outputs.clone() {
+            let kind = self.draft.tensor(output.id).kind.clone();
+            if !kind.dtype.is_float() {
+                continue;
             }
+            let name = format!("grad:{}", output.name);
+            ensure!(
+                !self.draft.has_name(&name),
+                "--grad needs the name `{name}`, which the model uses"
+            );
+            let ones = Source::Input(Some(Array::scalar(kind.dtype, 1.0)));
+            let seed = self.draft.add_tensor(&name, kind, ones);
+            self.parts.entry(output.id).or_default().push(self.draft.value(seed));
         }
         Ok(())
     }
 
     pub(super) fn differentiate(&mut self, id: NodeId) -> Result<()> {
-        let node = self.network.node(id).clone();
+        let node = self.draft.node(id).clone();
         let varying: Vec<_> =
-            node.op.inputs.iter().enumerate().filter(|input| self.varies[input.1.id.0]).collect();
-        if varying.is_empty()
-            || node.phase != Phase::Forward
-            || !node.outputs.iter().any(|id| self.parts.contains_key(id))
-        {
+            node.inputs().enumerate().filter(|(_, input)| self.varies[input.0]).collect();
+        let is_reached = node.outputs.iter().any(|id| self.parts.contains_key(id));
+        if varying.is_empty() || !is_reached || node.slot.period != Period::Forward {
             return Ok(());
         }
         self.incoming = node.outputs.iter().map(|&id| self.total(id)).collect::<Result<_>>()?;
@@ -87,31 +117,60 @@ impl<'a> Pass<'a> {
                 .operator
                 .gradient(&node.op, index, self)
                 .map_err(|error| node.blame(error))?;
-            self.add_part(input.id, part)?;
+            self.add_part(input, part)?;
         }
         Ok(())
     }
 
     /// What is added from now on is the gradient of this node.
     pub(super) fn begin(&mut self, id: NodeId) {
-        let label = &self.network.node(id).label;
-        let name = format!("{}/grad", label.name);
-        let op_type = format!("{}Grad", label.op_type);
-        (self.node, self.label) = (
-            id,
-            Label {
-                is_expansion: label.is_expansion,
-                ..label.beside(name, &op_type, Phase::Backward)
+        self.node = id;
+        self.charge = Charge::for_gradient_of(self.draft.node(id));
+    }
+
+    /// What is added from now on runs where a tensor lies. For a tensor inside an expansion, it is part
+    /// of that expansion's gradient.
+    fn begin_at(&mut self, id: ValueId, name: String, op_type: &str) {
+        let is_unnamed = self.draft.tensor(id).origin == Origin::Added;
+        self.charge = match self.homes.label(id) {
+            Some(home) if home.is_expansion && is_unnamed => Charge::for_gradient_of(home),
+            _ => Charge {
+                name,
+                op_type: op_type.to_owned(),
+                module: self.homes.module(id).to_owned(),
+                slot: self.homes.slot(id).during(Period::Backward),
+                expansion: None,
             },
-        );
+        };
+    }
+
+    fn next_label(&mut self) -> Label {
+        let Charge { name, op_type, module, slot, expansion } = &self.charge;
+        if let Some(row) = expansion.and_then(|row| self.expansions.get(&row)) {
+            return Label::new(row.clone(), *slot);
+        }
+        let row = NewRow {
+            name: name.clone(),
+            op_type,
+            phase: Phase::Backward,
+            purpose: Purpose::Gradient,
+            module,
+        };
+        let label = self.draft.label(row, *slot);
+        if let Some(forward) = *expansion {
+            self.expansions.insert(forward, label.row.clone());
+        }
+        label
     }
 
     pub(super) fn add_part(&mut self, id: ValueId, part: Value) -> Result<()> {
-        let kind = self.network.tensor(id).kind.clone();
+        let kind = self.draft.tensor(id).kind.clone();
         debug_assert_eq!((part.dtype(), part.kind.len()), (kind.dtype, kind.len()));
-        let is_reshaped = self.network.tensor(part.id).kind != kind;
-        let part =
-            if is_reshaped { reshaped(self, &part, kind.shape)? } else { part.seen_as(kind.shape) };
+        let part = if self.draft.tensor(part.id).kind == kind {
+            part.seen_as(kind.shape)
+        } else {
+            reshaped(self, &part, kind.shape)?
+        };
         self.parts.entry(id).or_default().push(part);
         Ok(())
     }
@@ -119,23 +178,23 @@ impl<'a> Pass<'a> {
     /// A tensor as the nodes that are being added can read it. One that a forward loop makes anew on each
     /// trip is stacked there, and sliced by the backward loop.
     fn restored(&mut self, id: ValueId) -> Result<ValueId> {
-        let varies_with = self.network.tensor(id).varies_with;
-        let Some(depth) = self.loops.iter().position(|it| Some(it.forward) == varies_with) else {
+        let varies_with = self.draft.tensor(id).varies_with;
+        let Some(depth) =
+            self.loops.iter().position(|open| Some(open.forward_start) == varies_with)
+        else {
             return Ok(id);
         };
         if let Some(&known) = self.loops[depth].restored.get(&id) {
             return Ok(known);
         }
-        let Reversal { forward, backward, .. } = self.loops[depth];
+        let Reversal { forward_end, backward_start, .. } = self.loops[depth];
         let stack =
-            self.network.extend(self.network.end_of(forward), id, |end: &mut LoopEnd| {
-                end.reversed.push(false)
-            })?;
+            self.draft.extend(forward_end, id, |end: &mut LoopEnd| end.reversed.push(false))?;
         let stack = self.restored(stack)?;
         let slicing = Slicing { is_reversed: true, is_stash: true };
         let slice = self
-            .network
-            .extend(backward, stack, |start: &mut LoopStart| start.sequences.push(slicing))?;
+            .draft
+            .extend(backward_start, stack, |start: &mut LoopStart| start.sequences.push(slicing))?;
         self.loops[depth].restored.insert(id, slice);
         Ok(slice)
     }
@@ -146,58 +205,39 @@ impl<'a> Pass<'a> {
         if let [only] = &parts[..] {
             return Ok(Some(only.clone()));
         }
-        self.label = self.beside(id, format!("{}/grad-sum", self.network.tensor(id).name), "Sum");
+        self.begin_at(id, format!("{}/grad-sum", self.draft.tensor(id).name), "Sum");
         let total = sum_of(self, &parts)?;
         self.parts.insert(id, vec![total.clone()]);
         Ok(Some(total))
     }
 
+    /// The gradient, whose output has this name, of a tensor that no output depends on.
     pub(super) fn zeros(&mut self, name: &str, id: ValueId) -> Result<Value> {
-        self.network.notes.push(Note::ZeroGradient(name.to_owned()));
-        self.label = self.beside(id, format!("{name}/zeros"), "Zeros");
-        let kind = self.network.tensor(id).kind.clone();
+        self.draft.notes.push(Note::ZeroGradient(name.to_owned()));
+        self.begin_at(id, format!("{name}/zeros"), "Zeros");
+        let kind = self.draft.tensor(id).kind.clone();
         filled(self, &kind, 0.0)
-    }
-
-    /// For a node that runs where a tensor lies. Within an expansion, it joins that gradient's row.
-    fn beside(&self, id: ValueId, name: String, op_type: &str) -> Label {
-        let home = self.homes.get(id.0).cloned().unwrap_or_default();
-        let is_inside = home.is_expansion
-            && self.network.tensor(id).name.starts_with(&format!("{}:", home.name));
-        let (name, op_type) = if is_inside {
-            (format!("{}/grad", home.name), format!("{}Grad", home.op_type))
-        } else {
-            (name, op_type.to_owned())
-        };
-        Label { is_expansion: is_inside, ..home.beside(name, &op_type, Phase::Backward) }
     }
 }
 
-impl Net for Pass<'_> {
+impl Net for Pass {
     fn add(&mut self, mut op: Op) -> Result<Vec<Value>> {
         for input in &mut op.inputs {
             input.id = self.restored(input.id)?;
         }
-        let mut label = self.label.clone();
-        let stem = &self.label.name;
-        while !label.is_expansion && self.taken.contains_key(&label.name) {
-            let number = self.taken.entry(stem.clone()).or_insert(1);
-            *number += 1;
-            label.name = format!("{stem}.{number}");
-        }
-        self.taken.entry(label.name.clone()).or_insert(1);
-        Ok(self.network.add_node(&label, op))
+        let label = self.next_label();
+        Ok(self.draft.add_node(&label, op))
     }
 
     fn constant(&mut self, kind: TensorType, values: Known) -> Value {
         let (Known::Literal(values) | Known::Weight(values)) = values;
-        self.network.add_unnamed(&self.label, 0, kind, Source::Literal(values))
+        self.draft.add_unnamed(&self.charge.name, 0, kind, Source::Literal(values))
     }
 }
 
-impl Backward for Pass<'_> {
+impl Backward for Pass {
     fn output(&self, slot: usize) -> Value {
-        self.network.value(self.network.node(self.node).outputs[slot])
+        self.draft.value(self.draft.node(self.node).outputs[slot])
     }
 
     fn incoming(&self, slot: usize) -> Option<Value> {

@@ -1,29 +1,69 @@
 //! Which tensors have gradients.
 
-use crate::graph::network::{Network, NodeId};
-use crate::ops::{LoopEnd, LoopStart, ValueId};
+use crate::graph::network::Network;
+use crate::graph::node::{Item, Node, NodeId};
+use crate::ops::{LoopStart, ValueId};
 
 /// For each tensor, whether it varies with any of `sources`. Integers and booleans do not.
 pub(super) fn downstream(network: &Network, sources: &[ValueId]) -> Vec<bool> {
-    let mut varies = vec![false; network.tensors.len()];
-    sources.iter().for_each(|id| varies[id.0] = true);
-    for (index, node) in network.nodes.iter().enumerate() {
-        let inputs: Vec<_> = node.op.inputs.iter().map(|input| varies[input.id.0]).collect();
-        let outputs = if let Some(start) = node.op.as_a::<LoopStart>() {
-            // Whatever the body reads may reach any state.
-            let mut read = network.nodes[index..=network.end_of(NodeId(index)).0]
-                .iter()
-                .flat_map(|it| &it.op.inputs);
-            let states = vec![read.any(|input| varies[input.id.0]); 1 + start.states];
-            [&states, &inputs[start.states..]].concat()
-        } else if let Some(end) = node.op.as_a::<LoopEnd>() {
-            [&inputs[..=end.states], &inputs[1 + 2 * end.states..]].concat()
-        } else {
-            vec![inputs.contains(&true); node.outputs.len()]
-        };
-        for (&id, does) in node.outputs.iter().zip(outputs) {
-            varies[id.0] |= does && network.tensor(id).kind.dtype.is_float();
+    let mut flow = Flow { network, varies: vec![false; network.tensors.len()] };
+    for id in sources {
+        flow.varies[id.0] = true;
+    }
+    flow.follow(&network.body);
+    flow.varies
+}
+
+struct Flow<'a> {
+    network: &'a Network,
+    varies: Vec<bool>,
+}
+
+impl Flow<'_> {
+    fn follow(&mut self, items: &[Item]) {
+        for item in items {
+            match item {
+                &Item::Node(node) => {
+                    let varies = self.inputs(node).contains(&true);
+                    self.mark(node, std::iter::repeat(varies));
+                }
+                Item::Loop(looped) => {
+                    let start = &self.network.node(looped.start).op;
+                    let states = start.as_a::<LoopStart>().map_or(0, |start| start.states);
+                    // Whatever the body reads may reach any state.
+                    let reads_varying =
+                        item.nodes().into_iter().any(|node| self.inputs(node).contains(&true));
+                    let given = self.inputs(looped.start);
+                    self.mark(
+                        looped.start,
+                        [&vec![reads_varying; 1 + states], &given[states..]].concat(),
+                    );
+                    self.follow(&looped.body);
+                    let taken = self.inputs(looped.end);
+                    self.mark(looped.end, [&taken[..=states], &taken[1 + 2 * states..]].concat());
+                }
+                Item::Branch(branch) => {
+                    self.follow(&branch.if_true);
+                    self.follow(&branch.if_false);
+                    let first = self.inputs(branch.middle);
+                    let second = self.inputs(branch.end).split_off(first.len());
+                    let results =
+                        first[1..].iter().zip(second).map(|(&first, second)| first || second);
+                    self.mark(branch.end, [false].into_iter().chain(results));
+                }
+            }
         }
     }
-    varies
+
+    /// Whether each input of a node varies.
+    fn inputs(&self, node: NodeId) -> Vec<bool> {
+        self.network.node(node).inputs().map(|input| self.varies[input.0]).collect()
+    }
+
+    fn mark(&mut self, node: NodeId, outputs_vary: impl IntoIterator<Item = bool>) {
+        let Node { outputs, .. } = self.network.node(node);
+        for (&id, varies) in outputs.iter().zip(outputs_vary) {
+            self.varies[id.0] |= varies && self.network.tensor(id).kind.dtype.is_float();
+        }
+    }
 }

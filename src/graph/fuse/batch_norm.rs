@@ -2,26 +2,31 @@
 
 use super::survey::Survey;
 use crate::error::Result;
-use crate::graph::network::{Network, NodeId, Source};
+use crate::graph::arena::Arena;
+use crate::graph::draft::Draft;
+use crate::graph::network::Network;
+use crate::graph::node::NodeId;
+use crate::graph::tensor::Source;
 use crate::model::weights::Weights;
-use crate::ops::{BatchNorm, Value, ValueId, View};
+use crate::ops::{BatchNorm, Convolution, Product, Value, ValueId, View};
 use crate::tensor::{Array, DType, TensorType};
 
-pub(super) fn fold_all(network: &mut Network, survey: &Survey<'_>) {
-    for norm in network.live_nodes().map(|it| it.0).collect::<Vec<_>>() {
-        fold(network, survey, norm);
+pub(super) fn fold_all(survey: &Survey<'_>, network: Network) -> Network {
+    let mut draft = network.into_draft();
+    for node in (0..draft.node_count()).map(NodeId) {
+        fold(&mut draft, survey, node);
     }
-    network.forget_unread_halves();
+    draft.finish()
 }
 
 /// The convolution takes the norm's place and its output. New weights are worked out only if a run reads them.
-fn fold(network: &mut Network, survey: &Survey<'_>, at: NodeId) -> Option<()> {
-    let norm = &network.node(at).op;
+fn fold(draft: &mut Draft, survey: &Survey<'_>, norm_id: NodeId) -> Option<()> {
+    let norm = &draft.node(norm_id).op;
     let epsilon = norm.as_a::<BatchNorm>()?.epsilon.0;
-    let conv_id = network.maker_id(norm.inputs[0].id)?;
-    let conv = network.node(conv_id);
-    let is_transposed = conv.op_type == "ConvTranspose";
-    if !(is_transposed || conv.op_type == "Conv") || !survey.can_join(network, &[conv_id], at) {
+    let conv_id = draft.maker_id(norm.inputs[0].id)?;
+    let conv = draft.node(conv_id);
+    let is_transposed = conv.op.as_a::<Product>()?.convolution? == Convolution::Transposed;
+    if !survey.can_join(draft, &[conv_id], norm_id) {
         return None;
     }
     let y = &conv.op.outputs[0];
@@ -30,7 +35,7 @@ fn fold(network: &mut Network, survey: &Survey<'_>, at: NodeId) -> Option<()> {
     if w.len() == 0 || norm.inputs[1].kind.len() != channels {
         return None;
     }
-    let stored = |value: &Value| constant(network, survey, value.id);
+    let stored = |value: &Value| constant(draft, survey, value.id);
     let [scale, bias, mean, variance] = [1, 2, 3, 4].map(|nth| stored(&norm.inputs[nth]));
     let statistics = [scale?, variance?];
     let of_weights = [&statistics[..], &[stored(&conv.op.inputs[1])?]].concat();
@@ -45,9 +50,8 @@ fn fold(network: &mut Network, survey: &Survey<'_>, at: NodeId) -> Option<()> {
     let per_channel = [vec![channels], vec![1; y.rank() - 2]].concat();
     let bias = Weights::derived(TensorType::new(dtype, [channels]), of_bias, move |kind, given| {
         let factors = factors(given, channels, epsilon);
-        let [bias, mean] = [2, 3].map(|it| given[it]);
-        let bias = numbers(bias, channels);
-        let mean = numbers(mean, channels);
+        let bias = numbers(given[2], channels);
+        let mean = numbers(given[3], channels);
         let own = given.get(4).map_or(vec![0.0; channels], |own| numbers(own, channels));
         let folded: Vec<_> =
             (0..channels).map(|c| (own[c] - mean[c]) * factors[c] + bias[c]).collect();
@@ -60,26 +64,26 @@ fn fold(network: &mut Network, survey: &Survey<'_>, at: NodeId) -> Option<()> {
 
     let label = conv.label.clone();
     let mut op = conv.op.clone();
-    let names = network.originals(&[conv_id, at]);
     let mut add = |part: &str, values: Weights| {
-        let added = network.add_unnamed(&label, 0, values.kind().clone(), Source::Weight(values));
-        network.offer_name(added.id, &format!("{}/folded-{part}", label.name));
+        let id =
+            draft.add_unnamed(&label.row.name, 0, values.kind().clone(), Source::Weight(values)).id;
+        draft.offer_name(id, &format!("{}/folded-{part}", label.row.name));
         if is_narrowed {
-            network.tensors[added.id.0].halve();
+            draft.tensor_mut(id).narrow();
         }
-        network.value(added.id)
+        draft.value(id)
     };
     op.inputs.truncate(1);
     op.inputs.extend([add("weights", weights), add("bias", bias).seen_as(per_channel)]);
-    network.fused.insert(label.name.clone(), names);
-    // The unread convolution takes the norm's label, since neighbours of one name are one unit.
-    network.nodes[conv_id.0].label = std::mem::replace(&mut network.nodes[at.0].label, label);
-    network.nodes[at.0].op = op;
+    draft.note_fusion(label.row.id, &[conv_id, norm_id]);
+    let fused = draft.node_mut(norm_id);
+    fused.label = label;
+    fused.op = op;
     Some(())
 }
 
 /// The values of a weight or a literal that no run changes, as written and in row-major order.
-fn constant(network: &Network, survey: &Survey<'_>, mut id: ValueId) -> Option<Weights> {
+fn constant(network: &Arena, survey: &Survey<'_>, mut id: ValueId) -> Option<Weights> {
     while !survey.pinned.contains(&id) {
         let tensor = network.tensor(id);
         match &tensor.source {
@@ -92,7 +96,7 @@ fn constant(network: &Network, survey: &Survey<'_>, mut id: ValueId) -> Option<W
                 let op = &network.node(maker).op;
                 id = matches!(op.as_a(), Some(View::Reshape(_))).then(|| op.inputs[0].id)?;
             }
-            Source::Input(_) => break,
+            Source::Input(_) | Source::Pruned => break,
         }
     }
     None
@@ -115,7 +119,8 @@ fn scaled(
     factors: &[f64],
     is_transposed: bool,
 ) -> Result<Array> {
-    let [rows, columns] = [0, 1].map(|it| kind.shape[it]);
+    let rows = kind.shape[0];
+    let columns = kind.shape[1];
     let mut all = numbers(weights, kind.len());
     for (at, taps) in all.chunks_mut(kind.len() / (rows * columns)).enumerate() {
         let row = at / columns;
@@ -126,7 +131,9 @@ fn scaled(
         } else {
             row
         };
-        taps.iter_mut().for_each(|tap| *tap *= factors[channel]);
+        for tap in taps {
+            *tap *= factors[channel];
+        }
     }
     Array::from_numbers(kind.dtype, &kind.shape, &all)
 }

@@ -1,49 +1,56 @@
 //! A chain of element-wise ops becomes one expression, which the last of them computes.
 
 use super::survey::Survey;
-use crate::graph::network::{Network, NodeId};
+use crate::graph::arena::Arena;
+use crate::graph::network::Network;
+use crate::graph::node::NodeId;
 use crate::ops::{Binary, Expr, Map, Op, Unary, Value};
 use crate::tensor::DType;
 
 /// In one kernel. A gradient repeats parts of the expression, and so grows as the square of this.
 const MAX_OPERATIONS: usize = 16;
 
-pub(super) fn merge_all(network: &mut Network, survey: &Survey<'_>, has_gradients: bool) {
-    let live: Vec<_> = network.live_nodes().map(|it| it.0).collect();
+pub(super) fn merge_all(survey: &Survey<'_>, network: Network, has_gradients: bool) -> Network {
     // A row is known by its type, so a recognised function gives its own to the chain.
     let mut has_function: Vec<_> = network
-        .nodes
-        .iter()
-        .map(|it| it.op.is::<Map>() && network.fused.contains_key(&it.name))
+        .nodes()
+        .map(|(_, node)| node.op.is::<Map>() && !node.row.fused.is_empty())
         .collect();
-    for last in live {
-        let read = network.node(last).op.inputs.iter();
-        let makers: Vec<_> = read.filter_map(|input| network.maker_id(input.id)).collect();
+    // A constant that joins an expression is no longer a tensor, but is still as narrowing left it.
+    let notes: Vec<_> = network.narrowing_notes().collect();
+    let mut draft = network.into_draft();
+    draft.notes.extend(notes);
+
+    for last in (0..draft.node_count()).map(NodeId) {
+        let makers: Vec<_> =
+            draft.node(last).inputs().filter_map(|input| draft.maker_id(input)).collect();
         for first in makers {
-            let before = &network.node(first).op;
-            let after = &network.node(last).op;
+            let before = &draft.node(first).op;
+            let after = &draft.node(last).op;
             let is_allowed = before.is::<Map>()
                 && after.is::<Map>()
-                && survey.can_join(network, &[first], last)
+                && survey.can_join(&draft, &[first], last)
                 && (!has_gradients || keeps_gradients(before, after));
-            let Some(op) = is_allowed.then(|| merged(network, survey, first, last)).flatten()
-            else {
-                continue;
-            };
-            let names = network.originals(&[first, last]);
-            network.fused.insert(network.node(last).name.clone(), names);
-            network.nodes[last.0].op = op;
-            if has_function[first.0] && !std::mem::replace(&mut has_function[last.0], true) {
-                network.nodes[last.0].label.op_type = network.node(first).op_type.clone();
+            if is_allowed && let Some(op) = merged(&draft, survey, first, last) {
+                let row = draft.node(last).row.id;
+                draft.note_fusion(row, &[first, last]);
+                draft.node_mut(last).op = op;
+                if has_function[first.0] && !has_function[last.0] {
+                    has_function[last.0] = true;
+                    draft.rows.edit(row).op_type =
+                        draft.rows.get(draft.node(first).row.id).op_type.clone();
+                }
             }
         }
     }
+    draft.finish()
 }
 
 /// Nested extremes would share a tie's gradient otherwise, and a slope must not read a narrowed result.
 fn keeps_gradients(before: &Op, after: &Op) -> bool {
     let is_extreme = |op: &Op| op.as_a::<Map>().is_some_and(|map| map.expr.is_extreme());
-    let [from, to] = [before, after].map(|op| op.outputs[0].dtype);
+    let from = before.outputs[0].dtype;
+    let to = after.outputs[0].dtype;
     let nests_extremes = is_extreme(before) && is_extreme(after);
     let changes_float = from != to && from.is_float() && to.is_float();
     !nests_extremes && !changes_float
@@ -51,7 +58,7 @@ fn keeps_gradients(before: &Op, after: &Op) -> bool {
 
 /// `last` with the expression of `first` in place of its result, if that gives the same values for no
 /// more work.
-fn merged(network: &Network, survey: &Survey<'_>, first: NodeId, last: NodeId) -> Option<Op> {
+fn merged(network: &Arena, survey: &Survey<'_>, first: NodeId, last: NodeId) -> Option<Op> {
     let before = &network.node(first).op;
     let after = &network.node(last).op;
     let link = network.node(first).outputs[0];
@@ -60,7 +67,9 @@ fn merged(network: &Network, survey: &Survey<'_>, first: NodeId, last: NodeId) -
     let kind = &before.outputs[0];
     let mut uses = Vec::new();
     outer.expr.substituted(&mut |index| {
-        uses.extend(Some(&after.inputs[index].kind).filter(|_| after.inputs[index].id == link));
+        if after.inputs[index].id == link {
+            uses.push(&after.inputs[index].kind);
+        }
         Expr::Input(index)
     });
     let is_computed_once = uses == [kind] && kind.len() == after.outputs[0].len();
@@ -74,17 +83,19 @@ fn merged(network: &Network, survey: &Survey<'_>, first: NodeId, last: NodeId) -
         if let Some(number) = survey.number(network, value.id) {
             return Expr::Constant(number);
         }
-        let seen = inputs.iter().position(|it| it.id == value.id && it.kind == value.kind);
+        let seen = inputs.iter().position(|input| input.id == value.id && input.kind == value.kind);
         Expr::Input(seen.unwrap_or_else(|| {
             inputs.push(value.clone());
             inputs.len() - 1
         }))
     };
     let expr = outer.expr.substituted(&mut |index| match &after.inputs[index] {
-        value if value.id == link => inner.expr.substituted(&mut |it| operand(&before.inputs[it])),
+        value if value.id == link => {
+            inner.expr.substituted(&mut |input| operand(&before.inputs[input]))
+        }
         value => operand(value),
     });
-    let keeps_type = working == outer.dtype || inputs.iter().any(|it| it.dtype() == working);
+    let keeps_type = working == outer.dtype || inputs.iter().any(|input| input.dtype() == working);
     let op = Op::new(Map { expr, dtype: outer.dtype }, &Vec::from_iter(&inputs)).ok()?;
     (keeps_type && !inputs.is_empty() && op.outputs == after.outputs).then_some(op)
 }

@@ -6,12 +6,15 @@ use std::f64::consts::{FRAC_1_SQRT_2, FRAC_2_SQRT_PI};
 use super::matcher::{Match, Matcher};
 use super::survey::Survey;
 use crate::error::Result;
-use crate::graph::network::{Label, Network, NodeId, Source};
+use crate::graph::arena::Arena;
+use crate::graph::draft::{Draft, Labelled};
+use crate::graph::network::Network;
+use crate::graph::node::NodeId;
 use crate::ops::{
     Binary, Combine, Expr, GELU_CUBIC, Known, LayerNorm, Map, Net, Op, Real, Reduction, Softmax,
-    Unary, Value, rms_norm_of,
+    Unary, rms_norm_of,
 };
-use crate::tensor::{Array, TensorType};
+use crate::tensor::Array;
 
 // What the inputs of a formula stand for.
 const X: usize = 0;
@@ -90,39 +93,46 @@ fn formulas() -> Vec<Formula> {
 }
 
 /// From the last node back, so that a norm takes in its scale and bias.
-pub(super) fn recognise_all(network: &mut Network, survey: &Survey<'_>) -> Result<()> {
+pub(super) fn recognise_all(survey: &Survey<'_>, network: Network) -> Result<Network> {
     let formulas = formulas();
-    let count = network.nodes.len();
-    let maps = network.live_nodes().rev().filter(|it| it.1.op.is::<Map>());
+    let maps = network.nodes().rev().filter(|(_, node)| node.op.is::<Map>());
+    let roots: Vec<_> = maps.map(|(id, _)| id).collect();
+    let mut draft = network.into_draft();
+    let body = std::mem::take(&mut draft.body);
     let mut taken = HashSet::new();
     let mut helpers = HashMap::new();
-    for root in maps.map(|it| it.0).collect::<Vec<_>>() {
+    for root in roots {
         if taken.contains(&root) {
             continue;
         }
-        let mut fitting =
-            formulas.iter().filter_map(|it| Some((&it.function, find(network, survey, it, root)?)));
-        let Some((function, found)) = fitting.next() else { continue };
+        let fit = formulas
+            .iter()
+            .find_map(|formula| Some((formula, find(&draft, survey, formula, root)?)));
+        let Some((formula, found)) = fit else { continue };
         let epsilon = found.tensors.get(&EPSILON).and_then(|&id| {
             // As an attribute it is not narrowed, which could leave nothing of it.
-            let written = network.tensor(id).written.as_ref().and_then(|it| it.read().ok());
-            written.map_or_else(|| survey.number(network, id), |it| it.numbers().pop())
+            match draft.tensor(id).written.as_ref().and_then(|written| written.read().ok()) {
+                Some(written) => written.numbers().pop(),
+                None => survey.number(&draft, id),
+            }
         });
-        let first = network.nodes.len();
-        let names = network.originals(&found.nodes);
-        network.fused.insert(network.node(root).name.clone(), names);
-        replace(network, root, function, &found, epsilon.unwrap_or_default())?;
-        helpers.insert(root.0, first..network.nodes.len());
+        let row = draft.node(root).row.id;
+        draft.note_fusion(row, &found.nodes);
+        replace(&mut draft, root, &formula.function, &found, epsilon.unwrap_or_default())?;
+        helpers.insert(root, std::mem::take(&mut draft.body));
         taken.extend(found.nodes);
     }
-    let with_helpers = |at| helpers.remove(&at).unwrap_or_default().chain([at]);
-    network.arrange(&(0..count).flat_map(with_helpers).collect::<Vec<_>>());
-    Ok(())
+    draft.body = body;
+    draft.insert_items(|node| helpers.remove(&node).unwrap_or_default());
+    Ok(draft.finish())
 }
 
-fn find(network: &Network, survey: &Survey<'_>, formula: &Formula, root: NodeId) -> Option<Match> {
+fn find(network: &Arena, survey: &Survey<'_>, formula: &Formula, root: NodeId) -> Option<Match> {
     let y = network.value(network.node(root).outputs[0]);
-    let matcher = Matcher { network, survey, dtype: Some(y.dtype()).filter(|it| it.is_float())? };
+    if !y.dtype().is_float() {
+        return None;
+    }
+    let matcher = Matcher { network, survey, dtype: y.dtype() };
     let mut ways = matcher.tensor(&formula.result, y.id, &Match::default());
     for (input, kind, of) in &formula.reductions {
         ways = ways.iter().flat_map(|way| matcher.reduction(*input, *kind, of, way)).collect();
@@ -147,27 +157,28 @@ fn find(network: &Network, survey: &Survey<'_>, formula: &Formula, root: NodeId)
     })
 }
 
-/// `root` keeps its name and its output. Any other nodes that the function needs are added last.
+/// `root` keeps its name and its output. Any other nodes that the function needs are added to the draft.
 fn replace(
-    network: &mut Network,
+    draft: &mut Draft,
     root: NodeId,
     function: &Function,
     found: &Match,
     epsilon: f64,
 ) -> Result<()> {
-    let [x, scale, bias] =
-        [X, SCALE, BIAS].map(|input| found.tensors.get(&input).map(|&id| network.value(id)));
-    let x = x.expect("every formula reads x");
+    let bound = |input| found.tensors.get(&input).map(|&id| draft.value(id));
+    let x = bound(X).expect("every formula reads x");
+    let scale = bound(SCALE);
+    let bias = bound(BIAS);
     let axes = found.axes.clone().unwrap_or_default();
-    let mut label = network.node(root).label.clone();
+    let mut label = draft.node(root).label.clone();
     label.is_expansion = matches!(function, Function::RmsNorm);
-    label.op_type = String::from(match function {
+    draft.rows.edit(label.row.id).op_type = String::from(match function {
         Function::Activation(op_type, _) => *op_type,
         Function::LayerNorm => "LayerNormalization",
         Function::RmsNorm => "RMSNormalization",
         Function::Softmax => "Softmax",
     });
-    let mut net = Adder { network, label: &label };
+    let mut net = Labelled { draft, label: &label };
     let op = match function {
         Function::Activation(_, expr) => {
             Op::new(Map { expr: expr.clone(), dtype: x.dtype() }, &[&x])
@@ -182,28 +193,7 @@ fn replace(
         Function::RmsNorm => rms_norm_of(&mut net, &x, scale.as_ref(), &axes, epsilon),
         Function::Softmax => Op::new(Softmax { axes }, &[&x]),
     }?;
-    let varies_with = network.tensor(network.node(root).outputs[0]).varies_with;
-    for (slot, kind) in op.outputs.iter().enumerate().skip(1) {
-        let statistic = network.add_unnamed(&label, slot, kind.clone(), Source::Node(root)).id;
-        network.tensors[statistic.0].varies_with = varies_with;
-        network.nodes[root.0].outputs.push(statistic);
-    }
-    (network.nodes[root.0].op, network.nodes[root.0].label) = (op, label);
+    draft.replace_op(root, op);
+    draft.node_mut(root).label = label;
     Ok(())
-}
-
-struct Adder<'a> {
-    network: &'a mut Network,
-    label: &'a Label,
-}
-
-impl Net for Adder<'_> {
-    fn add(&mut self, op: Op) -> Result<Vec<Value>> {
-        Ok(self.network.add_node(self.label, op))
-    }
-
-    fn constant(&mut self, kind: TensorType, values: Known) -> Value {
-        let (Known::Literal(values) | Known::Weight(values)) = values;
-        self.network.add_unnamed(self.label, 0, kind, Source::Literal(values))
-    }
 }

@@ -3,7 +3,8 @@
 use std::collections::BTreeMap;
 
 use super::survey::Survey;
-use crate::graph::network::{Network, NodeId};
+use crate::graph::arena::Arena;
+use crate::graph::node::NodeId;
 use crate::ops::{Binary, Expr, Map, Op, Reduce, Reduction, Unary, ValueId};
 use crate::tensor::DType;
 
@@ -18,7 +19,7 @@ pub(super) struct Match {
 }
 
 pub(super) struct Matcher<'a> {
-    pub(super) network: &'a Network,
+    pub(super) network: &'a Arena,
     pub(super) survey: &'a Survey<'a>,
     /// The type of every tensor in a match.
     pub(super) dtype: DType,
@@ -33,9 +34,10 @@ impl Matcher<'_> {
         let mut found = so_far.clone();
         let fits = match *formula {
             Expr::Input(index) => *found.tensors.entry(index).or_insert(id) == id,
-            Expr::Constant(wanted) => {
-                self.survey.number(self.network, id).is_some_and(|it| self.is_near(it, wanted))
-            }
+            Expr::Constant(wanted) => self
+                .survey
+                .number(self.network, id)
+                .is_some_and(|found| self.is_near(found, wanted)),
             _ => {
                 let Some(maker) = self.network.maker_id(id) else { return Vec::new() };
                 let op = &self.network.node(maker).op;
@@ -44,7 +46,7 @@ impl Matcher<'_> {
                 return self.part(formula, &map.expr, op, &found);
             }
         };
-        fits.then_some(found).into_iter().collect()
+        if fits { vec![found] } else { Vec::new() }
     }
 
     /// As [`Self::tensor`], where the tensor bound to `input` is a reduction of `formula` that keeps its axes.
@@ -85,7 +87,11 @@ impl Matcher<'_> {
                 }
             }
             (&Expr::Constant(wanted), &Expr::Constant(found)) => {
-                self.is_near(found, wanted).then(|| so_far.clone()).into_iter().collect::<Vec<_>>()
+                if self.is_near(found, wanted) {
+                    vec![so_far.clone()]
+                } else {
+                    Vec::new()
+                }
             }
             _ => {
                 let operands = |spelling: &Expr| {
@@ -95,7 +101,10 @@ impl Matcher<'_> {
                     })
                 };
                 let all = spellings(formula);
-                all.iter().filter(|it| is_same_operation(it, part)).flat_map(operands).collect()
+                all.iter()
+                    .filter(|spelling| is_same_operation(spelling, part))
+                    .flat_map(operands)
+                    .collect()
             }
         }
     }

@@ -1,4 +1,4 @@
-//! `--fuse`: several of the file's nodes become one op. Those that it replaces stay, unread.
+//! `--fuse`: several of the file's nodes become one op.
 
 mod batch_norm;
 mod chains;
@@ -10,33 +10,38 @@ use std::collections::HashSet;
 
 use self::survey::Survey;
 use super::network::Network;
+use super::node::NodeId;
 use super::training::Training;
 use crate::error::Result;
 use crate::model::graph::Graph;
 use crate::model::settings::Settings;
-use crate::ops::{LoopEnd, LoopStart, ValueId, View};
+use crate::ops::{ValueId, View};
 use crate::tensor::Rule;
 
-pub(super) fn pass(mut network: Network, graph: &Graph, settings: &Settings) -> Result<Network> {
+pub(super) fn pass(network: Network, graph: &Graph, settings: &Settings) -> Result<Network> {
     if !settings.numerics.fuse {
         return Ok(network);
     }
-    network.mark_live();
-    network.unfused_domains = network.domains();
-    let trained = Training::of(&network, graph, settings)?.map(|it| it.weights);
-    let has_gradients = trained.is_some() || !settings.grad.is_empty();
+    let training = Training::of(&network, graph, settings)?;
+    let has_gradients = training.is_some() || !settings.grad.is_empty();
     let mut pinned = named_tensors(&network, settings);
-    pinned.extend(trained.into_iter().flatten());
-    bypass_aliases(&mut network, &pinned);
+    if let Some(training) = training {
+        pinned.extend(training.weights);
+    }
+    let network = bypass_aliases(remember_domains(network), &pinned);
+    let network = batch_norm::fold_all(&Survey::of(&network, &pinned), network);
+    let network = formulas::recognise_all(&Survey::of(&network, &pinned), network)?;
+    Ok(chains::merge_all(&Survey::of(&network, &pinned), network, has_gradients))
+}
 
-    let survey = Survey::of(&mut network, &pinned);
-    batch_norm::fold_all(&mut network, &survey);
-    let survey = Survey::of(&mut network, &pinned);
-    formulas::recognise_all(&mut network, &survey)?;
-    network.forget_unread_halves();
-    let survey = Survey::of(&mut network, &pinned);
-    chains::merge_all(&mut network, &survey, has_gradients);
-    Ok(network)
+/// A fused op asks less of its inputs' values than its parts did, and generated inputs must not change.
+fn remember_domains(network: Network) -> Network {
+    let domains = network.domains();
+    let mut draft = network.into_draft();
+    for (tensor, domain) in draft.tensors.iter_mut().zip(domains) {
+        tensor.domain = domain;
+    }
+    draft.finish()
 }
 
 /// Those whose gradients are wanted, and those that a layout names.
@@ -46,25 +51,27 @@ fn named_tensors(network: &Network, settings: &Settings) -> HashSet<ValueId> {
         _ => None,
     });
     let names = settings.grad.iter().chain(settings.layouts.keys()).chain(models);
-    names.filter_map(|name| network.ids.get(name).copied()).collect()
+    names.filter_map(|name| network.names.get(name).copied()).collect()
 }
 
 /// Has nodes read past an Identity, a Dropout in inference, or a Cast that changes nothing.
-fn bypass_aliases(network: &mut Network, pinned: &HashSet<ValueId>) {
-    for at in 0..network.nodes.len() {
-        let reader = &network.nodes[at];
-        if reader.op.is::<LoopStart>() || reader.op.is::<LoopEnd>() {
+fn bypass_aliases(network: Network, pinned: &HashSet<ValueId>) -> Network {
+    let mut draft = network.into_draft();
+    for id in (0..draft.node_count()).map(NodeId) {
+        let reader = draft.node(id);
+        if reader.op.operator.boundary().is_some() {
             continue;
         }
         let original = |id: ValueId| {
-            let alias = network.maker(id).filter(|it| it.tiles == reader.tiles)?;
+            let alias = draft.maker(id).filter(|alias| alias.slot.tiles == reader.slot.tiles)?;
             let Some(View::Reshape(shape)) = alias.op.as_a() else { return None };
             let shown = alias.op.inputs[0].id;
-            (network.tensor(shown).kind.shape == *shape && !pinned.contains(&id)).then_some(shown)
+            (draft.tensor(shown).kind.shape == *shape && !pinned.contains(&id)).then_some(shown)
         };
-        let read: Vec<_> = reader.op.inputs.iter().map(|it| original(it.id)).collect();
-        for (input, original) in network.nodes[at].op.inputs.iter_mut().zip(read) {
-            input.id = original.unwrap_or(input.id);
+        let originals: Vec<_> = reader.inputs().map(|id| original(id).unwrap_or(id)).collect();
+        for (input, original) in draft.node_mut(id).op.inputs.iter_mut().zip(originals) {
+            input.id = original;
         }
     }
+    draft.finish()
 }

@@ -7,6 +7,7 @@ mod operators;
 mod recurrent;
 
 pub(super) use branch::branch;
+pub(crate) use branch::{BranchEnd, BranchMiddle, BranchStart};
 pub(super) use cells::Cell;
 pub(super) use loops::{counted, scan};
 pub(crate) use operators::{LoopEnd, LoopStart, Slicing};

@@ -1,11 +1,9 @@
-//! A loop is two operators, and whatever nodes lie between them are its body. So every pass sees the
-//! body as it sees any other nodes.
-
+//! The two operators at the ends of a loop's body.
 use crate::error::{Result, ensure, invalid};
 use crate::ops::constants::filled;
 use crate::ops::mechanisms::counted_loop::{count, start_counter};
 use crate::ops::mechanisms::slots::{self, Slot};
-use crate::ops::operator::{Domain, Net, Op, Operator, Request};
+use crate::ops::operator::{Boundary, Domain, Net, Op, Operator, Request};
 use crate::ops::value::Value;
 use crate::program::ProgramBuilder;
 use crate::tensor::{DType, Grain, Mapping, Tensor, TensorType};
@@ -62,8 +60,10 @@ pub(super) fn looped<N: Net>(
     let slicing =
         sequences.iter().map(|&(_, is_reversed)| Slicing { is_reversed, is_stash: false });
     let start = LoopStart { trips, states: states.len(), sequences: slicing.collect() };
-    let start =
-        Op::new(start, &states.iter().chain(sequences.iter().map(|it| &it.0)).collect::<Vec<_>>())?;
+    let start = Op::new(
+        start,
+        &states.iter().chain(sequences.iter().map(|(sequence, _)| sequence)).collect::<Vec<_>>(),
+    )?;
     // With no trips, the body is read only for its types.
     let given = match trips {
         0 => start.outputs.iter().map(|kind| filled(net, kind, 0.0)).collect::<Result<_>>()?,
@@ -107,7 +107,7 @@ impl Operator for LoopStart {
         };
         let own = [TensorType::new(DType::U32, [])]
             .into_iter()
-            .chain(states.iter().map(|it| it.kind.clone()));
+            .chain(states.iter().map(|state| state.kind.clone()));
         own.map(Ok).chain(sequences.iter().map(slice)).collect()
     }
 
@@ -140,7 +140,7 @@ impl Operator for LoopStart {
         let pairs: Vec<_> = copies.iter().map(|(from, to)| (*from, to)).collect();
         builder.copy_all("lay out the states and sequences of the loop", &pairs)?;
         outputs[0] = start_counter(builder)?;
-        builder.open_loop();
+        builder.open_body();
         for (slot, slice) in sliced.into_iter().zip(slots::read(builder, &slots, &outputs[0])?) {
             outputs[slot] = slice;
         }
@@ -154,6 +154,14 @@ impl Operator for LoopStart {
     fn creates_output(&self, slot: usize) -> bool {
         slot > 0
             && (slot - 1).checked_sub(self.states).is_none_or(|nth| !self.sequences[nth].is_stash)
+    }
+
+    fn fixes_layout(&self, slot: usize) -> bool {
+        slot == 0
+    }
+
+    fn boundary(&self) -> Option<Boundary> {
+        Some(Boundary::LoopStart)
     }
 }
 
@@ -173,7 +181,7 @@ impl Operator for LoopEnd {
             |value: &Value| TensorType::new(value.dtype(), [&[self.trips], value.shape()].concat());
         Ok(own
             .iter()
-            .map(|it| it.kind.clone())
+            .map(|state| state.kind.clone())
             .chain(given[self.states..].iter().map(stack))
             .collect())
     }
@@ -210,5 +218,13 @@ impl Operator for LoopEnd {
         count(builder, &own[0])?;
         builder.close_loop(self.trips as u64)?;
         Ok(outputs)
+    }
+
+    fn overwrites(&self, _: &Op, slot: usize) -> Option<usize> {
+        (slot <= self.states).then_some(slot)
+    }
+
+    fn boundary(&self) -> Option<Boundary> {
+        Some(Boundary::LoopEnd)
     }
 }

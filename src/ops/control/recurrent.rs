@@ -61,6 +61,7 @@ impl Layer {
     fn read(args: &mut Args<'_>, cell: Cell) -> Result<Self> {
         let x = args.floats(0)?;
         let is_batch_first = args.flag("layout", false)?;
+        args.constants.note_batch_axis(x.id, usize::from(!is_batch_first));
         let reversed: &[bool] =
             match args.choice("direction", &["forward", "reverse", "bidirectional"])? {
                 "forward" => &[false],

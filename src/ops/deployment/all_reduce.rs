@@ -8,7 +8,7 @@ use crate::error::Result;
 use crate::ops::mechanisms::counted_loop::slice_estimate;
 use crate::ops::mechanisms::expr::{Expr, inputs};
 use crate::ops::mechanisms::map::map_into;
-use crate::ops::operator::{Operator, Request};
+use crate::ops::operator::{Op, Operator, Request};
 use crate::ops::value::Value;
 use crate::program::{Operand, ProgramBuilder};
 use crate::tensor::{DType, Mapping, Tensor, TensorType, TileId};
@@ -26,6 +26,10 @@ pub(crate) struct AllReduce {
 impl Operator for AllReduce {
     fn outputs(&self, inputs: &[Value]) -> Result<Vec<TensorType>> {
         Ok(inputs.iter().map(|input| input.kind.clone()).collect())
+    }
+
+    fn overwrites(&self, _: &Op, slot: usize) -> Option<usize> {
+        Some(slot)
     }
 
     fn emit(&self, builder: &mut ProgramBuilder, at: &Request<'_>) -> Result<Vec<Tensor>> {

@@ -3,7 +3,7 @@
 use crate::error::Result;
 use crate::ops::mechanisms::expr::{Expr, inputs};
 use crate::ops::mechanisms::map::map_into;
-use crate::ops::operator::{Operator, Real, Request};
+use crate::ops::operator::{Op, Operator, Real, Request};
 use crate::ops::value::Value;
 use crate::program::ProgramBuilder;
 use crate::tensor::{DType, Tensor, TensorType};
@@ -62,6 +62,10 @@ impl Operator for Accumulate {
             own,
         )?;
         Ok(vec![own.clone()])
+    }
+
+    fn overwrites(&self, _: &Op, _: usize) -> Option<usize> {
+        Some(0)
     }
 
     fn reads_anywhere(&self) -> bool {

@@ -8,4 +8,4 @@ mod stages;
 pub(crate) use all_reduce::AllReduce;
 pub(crate) use in_place::{Accumulate, Alike};
 pub(crate) use optimizer::{Optimizer, Update};
-pub(crate) use stages::{Count, Receive, Restore, Share, Stash, is_view};
+pub(crate) use stages::{Count, Receive, Restore, Share, Stash};

@@ -41,8 +41,9 @@ impl FromStr for Optimizer {
     type Err = Error;
 
     fn from_str(typed: &str) -> Result<Self> {
-        let found =
-            [Self::Sgd, Self::Adam].into_iter().find(|it| keyword(it.op_type()) == keyword(typed));
+        let found = [Self::Sgd, Self::Adam]
+            .into_iter()
+            .find(|known| keyword(known.op_type()) == keyword(typed));
         found.ok_or_else(|| invalid!("there is no optimiser `{typed}`; choose `sgd` or `adam`"))
     }
 }
@@ -111,6 +112,10 @@ impl Operator for Update {
         let step = first * (rate / (1.0 - BETAS[0])) / spread;
         map_into(builder, cause, old - step, &[weight, &mean, &square], weight)?;
         Ok(vec![weight.clone()])
+    }
+
+    fn overwrites(&self, _: &Op, _: usize) -> Option<usize> {
+        Some(0)
     }
 
     fn reads_anywhere(&self) -> bool {

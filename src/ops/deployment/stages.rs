@@ -1,19 +1,14 @@
 //! How tensors get from one stage of a pipeline to another.
 
 use crate::error::Result;
-use crate::ops::broadcast::Expand;
+
 use crate::ops::mechanisms::counted_loop::{count, start_counter};
 use crate::ops::mechanisms::slots::{self, Slot};
 use crate::ops::operator::{Domain, Op, Operator, Request};
 use crate::ops::value::Value;
-use crate::ops::views::View;
+
 use crate::program::ProgramBuilder;
 use crate::tensor::{DType, Tensor, TensorType};
-
-/// Whether an op only shows its one input in another way.
-pub(crate) fn is_view(op: &Op) -> bool {
-    op.is::<View>() || op.is::<Expand>()
-}
 
 /// A copy of another IPU's weight, laid out for its readers here.
 #[derive(Clone, Debug, Hash)]
@@ -83,6 +78,14 @@ impl Operator for Count {
             Some(counter) => count(builder, counter).map(|()| vec![counter.clone()]),
         }
     }
+
+    fn overwrites(&self, op: &Op, _: usize) -> Option<usize> {
+        (!op.inputs.is_empty()).then_some(0)
+    }
+
+    fn fixes_layout(&self, _: usize) -> bool {
+        true
+    }
 }
 
 /// From a tensor and the number of its micro-batch, to a stack of its latest values.
@@ -108,6 +111,10 @@ impl Operator for Stash {
             &at.inputs[1],
         )?;
         Ok(vec![whole])
+    }
+
+    fn fixes_layout(&self, _: usize) -> bool {
+        true
     }
 
     fn domain(&self, input: usize) -> Domain {

@@ -1,6 +1,6 @@
 //! Conv, and ConvTranspose, which is the gradient of a convolution's input.
 
-use super::product::Product;
+use super::product::{Convolution, Product};
 use crate::error::{Result, ensure};
 use crate::ops::args::{Args, check_same_type};
 use crate::ops::field::{Field, transposed_slides};
@@ -15,7 +15,7 @@ pub(crate) fn conv(args: &mut Args<'_>) -> Result<Value> {
     let x = args.floats(0)?;
     let w = args.floats(1)?;
     let product = convolution(args, x.dtype(), &x, &w)?;
-    with_bias(args, product, &x, &w)
+    with_bias(args, Product { convolution: Some(Convolution::Direct), ..product }, &x, &w)
 }
 
 /// The operator that a node's attributes ask for, working in `dtype`.
@@ -40,7 +40,7 @@ pub(crate) fn conv_transpose(args: &mut Args<'_>) -> Result<Value> {
     let shape: Vec<_> = front.into_iter().chain(slides.iter().map(|slide| slide.input)).collect();
     shape::checked_len(&shape)?;
     let product = product(x.dtype(), rows, groups, w.shape(), slides)?.to_left(&shape);
-    with_bias(args, product, &x, &w)
+    with_bias(args, Product { convolution: Some(Convolution::Transposed), ..product }, &x, &w)
 }
 
 /// The attribute `group`, from which `channels` gives those that the weights expect.

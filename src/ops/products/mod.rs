@@ -11,4 +11,4 @@ pub(super) use conv::{conv, conv_transpose, convolution};
 pub(super) use einsum::einsum;
 pub(super) use exact::{Quantised, exact_product};
 pub(super) use matmul::{gemm, leanly_multiplied, matmul, matrix_product, multiplied};
-pub(crate) use product::Product;
+pub(crate) use product::{Convolution, Product};

@@ -10,7 +10,7 @@ use crate::ops::mechanisms::expr::{Expr, inputs};
 use crate::ops::mechanisms::map::map;
 use crate::ops::mechanisms::planner::Planner;
 use crate::ops::operator::{Backward, Op, Operator, Real, Request, Role, Wish, apply};
-use crate::ops::plan::Plan;
+use crate::ops::plan::{Plan, Variant, distinct, plans_by_split};
 use crate::ops::value::Value;
 use crate::program::{ProgramBuilder, Site};
 use crate::tensor::{DType, Tensor, TensorType};
@@ -71,6 +71,14 @@ pub(crate) struct Product {
     pub(super) scale: Real,
     pub(super) bias_scale: Real,
     pub(super) shape: Vec<usize>,
+    /// Which convolution it is, if its result is all that a file's node gives.
+    pub(crate) convolution: Option<Convolution>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) enum Convolution {
+    Direct,
+    Transposed,
 }
 
 impl Product {
@@ -82,11 +90,8 @@ impl Product {
             scale: Real(1.0),
             bias_scale: Real(1.0),
             shape,
+            convolution: None,
         }
-    }
-
-    pub(crate) fn has_plain_scales(&self) -> bool {
-        (self.scale.0, self.bias_scale.0) == (1.0, 1.0)
     }
 
     /// From the result's gradient and the right operand, to the gradient of a left operand of `shape`.
@@ -97,14 +102,26 @@ impl Product {
             Side { is_transposed: !right.is_transposed, is_flipped: !right.is_flipped, ..right },
             left,
         ];
-        Self { problem: self.problem.to_left(), sides, shape: shape.to_vec(), ..*self }
+        Self {
+            problem: self.problem.to_left(),
+            sides,
+            shape: shape.to_vec(),
+            convolution: None,
+            ..*self
+        }
     }
 
     /// From the left operand and the result's gradient, to the gradient of a right operand of `shape`.
     pub(super) fn to_right(&self, shape: &[usize]) -> Self {
         let [left, right, result] = self.sides.clone();
         let sides = [Side { is_transposed: !left.is_transposed, ..left }, result, right];
-        Self { problem: self.problem.to_right(), sides, shape: shape.to_vec(), ..*self }
+        Self {
+            problem: self.problem.to_right(),
+            sides,
+            shape: shape.to_vec(),
+            convolution: None,
+            ..*self
+        }
     }
 }
 
@@ -117,7 +134,7 @@ impl Operator for Product {
         let Self { problem, sides, scale, .. } = self;
         let [a, b] = inputs();
         let operand = |nth: usize| sides[nth].apply(&at.inputs[nth]);
-        let seed = at.inputs.get(2).filter(|_| at.plan.is_seeded);
+        let seed = at.inputs.get(2).filter(|_| at.plan.variant == Some(Variant::Seeded));
         let seed = seed.map(|bias| sides[2].apply(&bias.broadcast(&self.shape)?)).transpose()?;
         let operands = [&operand(0)?, &operand(1)?];
         let product = problem.lower(builder, operands, seed.as_ref(), at.plan.split.as_ref())?;
@@ -151,6 +168,18 @@ impl Operator for Product {
 
     fn planner(&self, _: &Op) -> Option<Box<dyn Planner>> {
         Some(Box::new(self.problem.clone()))
+    }
+
+    fn plans(&self, op: &Op, site: Site<'_>, constant: Option<usize>) -> Result<Vec<Plan>> {
+        let variant = Some(Variant::Seeded).filter(|&seeded| self.has_variant(op, seeded));
+        let others =
+            plans_by_split(op, site, constant)?.into_iter().map(|plan| Plan { variant, ..plan });
+        Ok(distinct([Plan::default()].into_iter().chain(others)))
+    }
+
+    fn has_variant(&self, op: &Op, variant: Variant) -> bool {
+        let has_plain_bias = op.inputs.len() > 2 && self.scale.0 == 1.0 && self.bias_scale.0 == 1.0;
+        variant == Variant::Seeded && has_plain_bias && op.planner().is_some()
     }
 
     fn role(&self, _: &Op, input: usize) -> Role {

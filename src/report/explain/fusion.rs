@@ -5,10 +5,10 @@ use crate::model::graph::Graph;
 
 /// The op that runs in place of one of the file's nodes.
 pub(super) fn op_for_node<'a>(name: &str, network: &'a Network) -> Option<&'a Node> {
-    let stands_for_it = |node: &&Node| {
-        network.fused.get(&node.name).is_some_and(|names| names.iter().any(|it| it == name))
-    };
-    network.live_nodes().map(|it| it.1).find(stands_for_it)
+    network
+        .nodes()
+        .map(|(_, node)| node)
+        .find(|node| node.row.fused.iter().any(|fused| fused == name))
 }
 
 /// The op that stands for the node that wrote a tensor or, failing that, for the first that read it.
@@ -17,7 +17,7 @@ pub(super) fn op_for_tensor<'a>(
     graph: &Graph,
     network: &'a Network,
 ) -> Option<&'a Node> {
-    let has_it = |names: &[String]| names.iter().any(|it| it == name);
+    let has_it = |names: &[String]| names.iter().any(|other| other == name);
     let writers = graph.nodes.iter().filter(|node| has_it(&node.outputs));
     let readers = graph.nodes.iter().filter(|node| has_it(&node.inputs));
     writers.chain(readers).find_map(|node| op_for_node(&node.name, network))

@@ -21,26 +21,23 @@ use crate::names::suggest;
 use crate::ops::ValueId;
 use crate::profile::{FORMAT, Profile};
 use crate::simulation::Prepared;
+use crate::tiles::RowId;
 
 /// What the user asked about.
 pub(crate) enum Subject {
     /// With the name that was typed, which may not be its first.
     Tensor(String, ValueId),
-    /// With the names of its outputs, if it is in the file.
-    Op(String, Option<Vec<String>>),
+    Op(RowId),
 }
 
 impl Subject {
     /// `op:` or `tensor:` before a name says which is meant.
-    pub(crate) fn find(typed: &str, graph: &Graph, network: &Network) -> Result<Self> {
-        // The graph has the ops that were folded away, and the network those of the backward pass.
-        let ops = graph.nodes.iter().map(|node| node.name.as_str());
-        let ops = ops.chain(network.nodes.iter().map(|node| node.name.as_str()));
-        let mut ops: Vec<&str> = ops.collect();
+    pub(crate) fn find(typed: &str, network: &Network) -> Result<Self> {
+        let mut ops: Vec<&str> = network.rows.all().map(|row| row.name.as_str()).collect();
         ops.sort_unstable();
-        ops.dedup();
-        let outputs = |name: &str| graph.node(name).map(|node| node.outputs.clone());
-        let op = |name: &str| ops.contains(&name).then(|| Self::Op(name.to_owned(), outputs(name)));
+        let op = |name: &str| {
+            network.rows.all().find(|row| row.name == name).map(|row| Self::Op(row.id))
+        };
         let tensor = |name: &str| network.find(name).map(|id| Self::Tensor(name.to_owned(), id));
         let prefixed = match typed.split_once(':') {
             Some(("tensor", name)) => Some(tensor(name)),
@@ -96,11 +93,10 @@ impl Explanation {
             Subject::Tensor(name, id) => {
                 About::Tensor(tensor::Story::of(name, *id, graph, prepared, lowered))
             }
-            Subject::Op(name, outputs) => {
-                let network = &prepared.network;
-                let program = &lowered.program;
-                let story = op::Story::of(name, outputs.as_deref(), network, program, profile)?;
-                About::Op(story.with_plans(prepared.plan_costs(name, host)?))
+            &Subject::Op(row) => {
+                let story =
+                    op::Story::of(row, graph, &prepared.network, &lowered.program, profile)?;
+                About::Op(story.with_plans(prepared.plan_costs(row, host)?))
             }
         };
         Ok(Self { format: FORMAT, about })

@@ -7,16 +7,17 @@ use serde::Serialize;
 use super::words::{ipu_range, phase_sum};
 use super::{copies, fusion, plans};
 use crate::error::Result;
-use crate::graph::Network;
+use crate::graph::{Network, Origin, Source};
+use crate::model::graph::Graph;
 use crate::ops::ValueId;
 use crate::profile::{Counts, OpProfile, Phases, Profile, StepProfile};
 use crate::program::Program;
 use crate::report::format::{count, counted, percent, wrapped};
 use crate::report::phrases::op_type;
-use crate::report::schedule::roles::{Role, ipus_of, role};
+
 use crate::simulation::PlanCost;
 use crate::tensor::{DType, TensorType, TileId};
-use crate::tiles::Target;
+use crate::tiles::{Purpose, RowId, Target};
 
 /// Longer lists of tensors end in a count.
 const MAX_OPERANDS: usize = 12;
@@ -83,15 +84,50 @@ struct Term {
     cycles: u64,
 }
 
+/// What a row's nodes read from outside it or, if it does not run, what the file has it read.
+fn inputs_of(row: RowId, graph: &Graph, network: &Network) -> Vec<ValueId> {
+    let nodes = network.nodes().filter(|(_, node)| node.row.id == row);
+    let mut read: Vec<_> = nodes.flat_map(|(_, node)| node.inputs()).collect();
+    if read.is_empty()
+        && let Some(node) = graph.node(&network.rows.get(row).name)
+    {
+        read.extend(node.inputs.iter().filter_map(|name| network.find(name).ok()));
+    }
+    let is_own = |id: ValueId| match network.tensor(id).source {
+        Source::Node(maker) => network.node(maker).row.id == row,
+        Source::Literal(_) => network.tensor(id).origin == Origin::Added,
+        _ => false,
+    };
+    let mut seen = HashSet::new();
+    read.retain(|&id| !is_own(id) && seen.insert(id));
+    read
+}
+
+/// Those that the file gives a row or, if a pass has added it, whatever is used outside it.
+fn outputs_of(row: RowId, network: &Network) -> Vec<ValueId> {
+    let is_written = network.rows.get(row).purpose == Purpose::Written;
+    let is_made_here = |id: ValueId| network.maker(id).is_some_and(|maker| maker.row.id == row);
+    let is_used_outside = |id: ValueId| {
+        network.readers().of_tensor(id).iter().any(|&reader| network.node(reader).row.id != row)
+            || network.outputs.iter().any(|output| output.id == id)
+    };
+    let is_output = |&id: &ValueId| match network.tensor(id).origin {
+        Origin::Output { row: writer, .. } => is_made_here(id) || writer == row,
+        Origin::Given(_) => false,
+        Origin::Added => !is_written && is_made_here(id) && is_used_outside(id),
+    };
+    network.ids().filter(is_output).collect()
+}
+
 impl Story {
-    /// `written` is the outputs that the file gives the op, if it is in the file.
     pub(super) fn of(
-        name: &str,
-        written: Option<&[String]>,
+        row: RowId,
+        graph: &Graph,
         network: &Network,
         program: &Program,
         profile: &Profile,
     ) -> Result<Self> {
+        let name = &network.rows.get(row).name;
         let describe = |id: ValueId| {
             let tensor = network.tensor(id);
             Operand {
@@ -100,44 +136,25 @@ impl Story {
                 shape: tensor.kind.shape.clone(),
             }
         };
-        let nodes = || network.nodes.iter().filter(|node| node.name == name);
-        let mut read: Vec<ValueId> =
-            nodes().flat_map(|node| &node.op.inputs).map(|input| input.id).collect();
-        let mut made: Vec<ValueId> =
-            nodes().flat_map(|node| node.outputs.iter().copied()).collect();
-        // An expansion's own tensors are neither its inputs nor its outputs.
-        let prefix = format!("{name}:");
-        let is_own = |id: &ValueId| {
-            let tensor = &network.tensor(*id).name;
-            tensor.starts_with(&prefix) && !written.is_some_and(|names| names.contains(tensor))
-        };
-        let inner: HashSet<ValueId> = made.iter().copied().collect();
-        // A backward op is in no file, and gives whatever is used outside it.
-        let others = network.nodes.iter().filter(|node| written.is_none() && node.name != name);
-        let used = others.flat_map(|node| &node.op.inputs).map(|input| input.id);
-        let used: HashSet<ValueId> = used.chain(network.outputs.iter().map(|it| it.1)).collect();
-        made.retain(|id| !is_own(id) || used.contains(id));
-        let mut seen = HashSet::new();
-        read.retain(|id| !inner.contains(id) && !is_own(id) && seen.insert(*id));
-        let op = profile.op(name);
-        let steps = profile.steps.iter().enumerate().filter(|it| profile.ops[it.1.op].name == name);
+        let op = profile.of_row(row);
+        let steps = profile.steps.iter().filter(|step| profile.ops[step.op].row.id == row);
         let target = &profile.target.full;
-        let steps = steps.map(|(index, step)| {
+        let steps = steps.map(|step| {
             let slowest =
-                copies::dominate(step).then(|| program.slowest_copies(index)).transpose()?;
+                copies::dominate(step).then(|| program.slowest_copies(step.id)).transpose()?;
             let why_copies = slowest.map(|slowest| copies::why(step, slowest, target));
             Ok(Step { why_copies, ..Step::of(step, target) })
         });
         // The parts of an op that expands may each make the same choice.
         let mut told = HashSet::new();
         let plan = op.iter().flat_map(|op| &op.plan).map(ToString::to_string);
-        let fused_into = fusion::op_for_node(name, network).filter(|it| it.name != name);
+        let fused_into = fusion::op_for_node(name, network).filter(|node| node.row.id != row);
         Ok(Self {
-            fused_into: fused_into.map(|it| it.name.clone()),
+            fused_into: fused_into.map(|node| node.row.name.clone()),
             name: name.to_owned(),
             profile: op.cloned(),
-            inputs: read.into_iter().map(describe).collect(),
-            outputs: made.into_iter().map(describe).collect(),
+            inputs: inputs_of(row, graph, network).into_iter().map(describe).collect(),
+            outputs: outputs_of(row, network).into_iter().map(describe).collect(),
             plan: plan.filter(|line| told.insert(line.clone())).collect(),
             steps: steps.collect::<Result<_>>()?,
             plans: Vec::new(),
@@ -148,7 +165,7 @@ impl Story {
             } else {
                 "the run"
             },
-            repetition: if profile.schedule.pipeline.is_some() { "run" } else { "trip" },
+            repetition: if profile.schedule.timeline.pipeline.is_some() { "run" } else { "trip" },
         })
     }
 
@@ -204,12 +221,12 @@ impl Story {
 }
 
 fn place(op: &OpProfile, profile: &Profile) -> Option<String> {
-    let ipus = ipus_of(op, profile);
+    let ipus = profile.ipus_of(op);
     let [first, end] = op.tiles;
     let target = &profile.target;
     let tiles = format!("tiles {first}-{}", end.saturating_sub(1));
-    let place = match role(op) {
-        Role::Copies if profile.schedule.stages.len() > 1 => {
+    let place = match op.row.purpose {
+        Purpose::Copy if profile.schedule.stages.len() > 1 => {
             "between the IPUs of the stages".to_owned()
         }
         _ if target.ipus > 1 => {

@@ -9,9 +9,12 @@ use crate::graph::{Network, NodeId, Source};
 use crate::lower::{Creation, Lowered};
 use crate::model::graph::Graph;
 use crate::ops::ValueId;
+use crate::ops::deployment::Stash;
+use crate::program::{Step, Storage};
 use crate::report::format::{bytes, count, counted, wrapped};
 use crate::simulation::Prepared;
 use crate::tensor::{DType, Tensor, TensorType, TileId};
+use crate::tiles::Purpose;
 
 /// Longer lists of names end in a count.
 const MAX_NAMES: usize = 8;
@@ -60,8 +63,8 @@ impl Story {
         let network = &prepared.network;
         let view = lowered.tensors[id.0].as_ref();
         let tensor = network.tensor(id);
-        let readers = network.live_nodes().filter(|n| n.1.op.inputs.iter().any(|i| i.id == id));
-        let path = lowered.creations.get(&id).into_iter().flat_map(|c| &c.path);
+        let readers = network.readers().of_tensor(id).iter();
+        let path = lowered.creations.get(&id).into_iter().flat_map(|creation| &creation.path);
         let filled = view.filter(|view| view.len() > 0);
         let mapping = filled.and_then(|view| view.mapping().ok());
         let shares = mapping.iter().flat_map(|mapping| mapping.footprint().shares());
@@ -72,7 +75,7 @@ impl Story {
                 Some(op) => {
                     format!(
                         "It is on no tile: --fuse left it inside `{}` ({}).",
-                        op.name, op.op_type
+                        op.row.name, op.row.op_type
                     )
                 }
                 None => "It is on no tile: only shapes and attributes depend on it, or no output \
@@ -94,11 +97,10 @@ impl Story {
         if filled.is_some() && first != id {
             why.push(handed_down(&lineage, chooser, prepared, lowered));
         }
-        let is_replaced = lowered.program.replaced_by_copies();
-        if view.is_some_and(|view| view.vars().iter().any(|it| is_replaced[it.index()])) {
+        if view.is_some_and(|view| lowered.program.is_replaced_by_copies(view)) {
             why.push("It is not loaded so: its readers' plans are resident, and each tile has a copy of what it reads.".to_owned());
         }
-        why.extend(filled.and_then(|view| purpose(id, view, network, lowered)));
+        why.extend(filled.and_then(|_| purpose(id, network)));
         if filled.is_some() && network.batches.replicas() > 1 {
             why.push(format!(
                 "Each of {} replicas has its own, laid out alike.",
@@ -113,11 +115,11 @@ impl Story {
             dtype: tensor.kind.dtype,
             shape: tensor.kind.shape.clone(),
             why,
-            path: path.map(|&node| network.node(node).name.clone()).collect(),
+            path: path.map(|&node| network.node(node).row.name.clone()).collect(),
             lineage: lineage.iter().rev().map(|&id| network.tensor(id).name.clone()).collect(),
-            mapped_by: chooser.map(|node| network.node(node).name.clone()),
-            read_by: readers.map(|reader| reader.1.name.clone()).collect(),
-            fused_into: fused_into.map(|op| op.name.clone()),
+            mapped_by: chooser.map(|node| network.node(node).row.name.clone()),
+            read_by: readers.map(|&reader| network.node(reader).row.name.clone()).collect(),
+            fused_into: fused_into.map(|op| op.row.name.clone()),
             shares: shares.map(|(tile, elements)| Share { tile, elements }).collect(),
             map: filled.map(TileMap::of),
             total_tiles: prepared.target.total_tiles(),
@@ -151,8 +153,8 @@ impl Story {
             size if least < most => format!(" (up to {size})"),
             size => format!(" ({size})"),
         };
-        let [first, last] =
-            [tiles.first()?, tiles.last()?].map(|it| it.index() / self.tiles_per_ipu);
+        let first = tiles.first()?.index() / self.tiles_per_ipu;
+        let last = tiles.last()?.index() / self.tiles_per_ipu;
         let ipus = if self.total_tiles > self.tiles_per_ipu {
             format!(", on {}", ipu_range(first, last))
         } else {
@@ -178,7 +180,7 @@ fn names<'a>(mut all: impl Iterator<Item = &'a str>) -> String {
 }
 
 fn op_title(network: &Network, node: NodeId) -> String {
-    format!("`{}` ({})", network.node(node).name, network.node(node).op_type)
+    format!("`{}` ({})", network.node(node).row.name, network.node(node).row.op_type)
 }
 
 fn handed_down(
@@ -200,34 +202,38 @@ fn handed_down(
 }
 
 /// What a tensor is for, if training or a pipeline has added it.
-fn purpose(id: ValueId, view: &Tensor, network: &Network, lowered: &Lowered) -> Option<String> {
+fn purpose(id: ValueId, network: &Network) -> Option<String> {
     let maker = network.maker(id)?;
     let shape = &network.tensor(id).kind.shape;
     let source = maker.op.inputs.first()?.id;
     let name = &network.tensor(source).name;
-    match maker.op_type.as_str() {
-        "SGD" | "Adam" if lowered.tensors[source.0].as_ref()?.vars() == view.vars() => {
+    match maker.row.purpose {
+        Purpose::Update
+            if network.tensor(source).storage == Storage::State
+                && maker.op.overwritten().next().is_some() =>
+        {
             Some(format!(
                 "It is `{name}` after the step, updated in place: it takes no memory of its own."
             ))
         }
-        "Stash" => Some(format!(
+        Purpose::Stash if maker.op.is::<Stash>() => Some(format!(
             "It is a stash: it keeps the last {} values of `{name}`, one for each micro-batch on its way to the stage that reads it.",
             shape.first()?
         )),
-        "IpuCopy" => Some(format!("It is this stage's copy of `{name}`.")),
+        Purpose::Copy => Some(format!("It is this stage's copy of `{name}`.")),
         _ => None,
     }
 }
 
 /// Whether an op gives the tensor without writing any of it.
 fn is_view(id: ValueId, view: &Tensor, network: &Network, lowered: &Lowered) -> bool {
-    let (Source::Node(node), program) = (&network.tensor(id).source, &lowered.program) else {
-        return false;
-    };
-    let steps =
-        program.steps.iter().filter(|s| program.ops[s.op.0].name == network.node(*node).name);
-    !steps.flat_map(|step| &step.writes).any(|var| view.vars().contains(var))
+    let Some(maker) = network.maker(id) else { return false };
+    let program = &lowered.program;
+    let steps = program
+        .steps
+        .iter()
+        .filter(|step| program.row_of(step).is_some_and(|row| row.id == maker.row.id));
+    !steps.flat_map(Step::writes).any(|var| view.vars().contains(&var))
 }
 
 fn why_view(id: ValueId, view: &Tensor, network: &Network, lowered: &Lowered) -> Vec<String> {
@@ -239,9 +245,9 @@ fn why_view(id: ValueId, view: &Tensor, network: &Network, lowered: &Lowered) ->
         && is_view(id, view, network, lowered)
     {
         ops.push(op_title(network, node));
-        let inputs = network.node(node).op.inputs.iter().map(|i| (i.id, lowered.view(i.id)));
+        let mut inputs = network.node(node).inputs().map(|input| (input, lowered.view(input)));
         current =
-            inputs.into_iter().find(|i| i.1.vars().iter().any(|var| view.vars().contains(var)));
+            inputs.find(|(_, input)| input.vars().iter().any(|var| view.vars().contains(var)));
     }
     ops.reverse();
     let mut why = vec![format!(
@@ -275,7 +281,9 @@ fn why_stored(id: ValueId, prepared: &Prepared, lowered: &Lowered) -> Vec<String
         (None, Some(Creation { layout, creator: Some(creator), path, .. })) => {
             let is_cut = path.last() != Some(creator);
             let mut path: Vec<_> = path.iter().map(|&node| op_title(network, node)).collect();
-            path.extend(is_cut.then(|| "…".to_owned()));
+            if is_cut {
+                path.push("…".to_owned());
+            }
             let creator = op_title(network, *creator);
             why.push(format!("Its layout is {layout}, created for {creator}."));
             why.push(format!(

@@ -9,7 +9,7 @@ use crate::profile::Profile;
 use crate::report::format::{count, counted, largest, percent};
 use crate::report::schedule::bubble::{Bubble, Causes};
 use crate::report::schedule::has_schedule;
-use crate::report::schedule::lanes::{Block, Lanes, Stretch, Work};
+use crate::report::schedule::lanes::{Activity, Block, Lanes, Stretch};
 
 /// The width of a gap, as a part of the time that is drawn.
 const GAP: f64 = 0.07;
@@ -19,7 +19,7 @@ pub(super) fn section(columns: &[Column<'_>], limits: &Limits) -> Option<Section
     columns.iter().any(|column| has_schedule(column.run.profile)).then(|| Section {
         id: "lanes",
         heading: "IPUs",
-        guide: "Time on the clock runs across, and each IPU has a lane. A number is a micro-batch, \
+        guide: "Time on the chips runs across, and each IPU has a lane. A number is a micro-batch, \
                 and grey is the bubble: an IPU that waits. Point at a block for its cycles.",
         body: html! {
             div.controls {
@@ -37,7 +37,11 @@ fn card(profile: &Profile, most: usize) -> Markup {
     let axis = Axis::of(&lanes);
     // Wide enough for each block of the fullest lane to show its number.
     let in_lane = |ipu: usize| {
-        lanes.blocks.iter().filter(|it| it.micro_batch.is_some() && it.ipus.start == ipu).count()
+        lanes
+            .blocks
+            .iter()
+            .filter(|block| block.micro_batch.is_some() && block.ipus.first() == Some(ipu))
+            .count()
     };
     let least = (0..lanes.ipus).map(in_lane).max().unwrap_or(0) * 2;
     html! {
@@ -66,7 +70,7 @@ fn card(profile: &Profile, most: usize) -> Markup {
                     @let share = |cycles| percent(cycles, schedule.elapsed_cycles);
                     ": " (share(ramps)) " in ramp-up and ramp-down, " (share(imbalance))
                     " waiting for the slowest stage, and " (share(copies)) " during the copies."
-                } @else { ", because the stages take turns." }
+                } @else { ", because the stages wait for each other." }
             }
         }
         @for gap in &lanes.gaps {
@@ -85,20 +89,19 @@ fn card(profile: &Profile, most: usize) -> Markup {
 }
 
 fn block(block: &Block, axis: &Axis<'_>) -> Markup {
-    let class = match block.work {
-        Work::Both => "both",
-        Work::SumOfStages => Work::AllReduce.name(),
-        work => work.name(),
+    let class = match block.activity {
+        Activity::Both => "both",
+        Activity::SumOfStages => Activity::AllReduce.name(),
+        activity => activity.name(),
     };
     let place = axis.place(block.start, block.cycles);
-    let ipus = &block.ipus;
-    html! {
+    html! { @for ipus in block.ipus.ranges() {
         i class=(class) style=(format!("{place};--at:{};--span:{}", ipus.start, ipus.len()))
             title=(timed(&block.name(), block.start, block.cycles)) {
             @if let Some(number) = block.micro_batch { (number) }
-            @else if block.work != Work::Copies { (block.work.name()) }
+            @else if block.activity != Activity::Copies { (block.activity.name()) }
         }
-    }
+    } }
 }
 
 fn timed(name: &str, start: u64, cycles: u64) -> String {
@@ -126,7 +129,8 @@ impl<'a> Axis<'a> {
     }
 
     fn place(&self, start: u64, cycles: u64) -> String {
-        let [left, right] = [start, start.saturating_add(cycles)].map(|it| self.percentage(it));
+        let [left, right] =
+            [start, start.saturating_add(cycles)].map(|cycle| self.percentage(cycle));
         format!("left:{left:.2}%;width:{:.2}%", right - left)
     }
 }

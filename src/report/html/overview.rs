@@ -13,8 +13,8 @@ use crate::report::findings::{host_bound, summary, utilisation};
 use crate::report::format::{bytes, count, counted, duration, percent, printable};
 use crate::report::phrases::machine;
 use crate::report::schedule::bubble::Bubble;
-use crate::report::schedule::has_schedule;
-use crate::report::schedule::samples::{Ranking, Samples};
+
+use crate::report::schedule::samples::{self, Ranking};
 
 const MAX_LINKED_OPS: usize = 3;
 const MAX_NOTES: usize = 10;
@@ -50,12 +50,17 @@ fn card(profile: &Profile) -> Markup {
     let share = |part, whole, what: &str| format!("{} of {what}", percent(part, whole));
     let crossing = totals.bytes_between_ipus;
     let elapsed = profile.schedule.elapsed_cycles;
-    let samples = Samples::of(profile).filter(|_| has_schedule(profile));
+    let wall = profile.schedule.wall_cycles;
     let figures = [
         Some(("Estimated cycles", count(elapsed), duration(elapsed, target.clock_hz))),
-        samples
-            .as_ref()
-            .map(|it| ("Samples a second", it.rate(), format!("{} in the run", count(it.count)))),
+        (wall > 0).then(|| {
+            let time = duration(wall, target.clock_hz);
+            (
+                "Samples a second",
+                samples::rate(profile),
+                format!("{} in {time}, with the host", count(profile.schedule.samples)),
+            )
+        }),
         Bubble::of(profile)
             .map(|it| ("Bubble", it.share(profile), "of IPU time is idle".to_owned())),
         Some((
@@ -88,11 +93,9 @@ fn card(profile: &Profile) -> Markup {
         (costliest(profile))
         @if let Some(words) = host_bound(profile) { p { (words) } }
         @if let Some(pieces) = &profile.advice { (advice(pieces)) }
-        @if let Some(samples) = &samples {
-            p.note { "The samples are " (prose(&name(&samples.product))) "." }
-        }
+        p.note { "The samples are " (prose(&name(&samples::product(profile)))) "." }
         p.note {
-            "Host transfers are not counted above: " (bytes(profile.host.bytes_in)) " in and "
+            "Only the rate counts the host's transfers: " (bytes(profile.host.bytes_in)) " in and "
             (bytes(profile.host.bytes_out)) " out take " (counted(profile.host.cycles, "cycle")) "."
         }
         @for note in profile.notes.iter().take(MAX_NOTES) { p.note { "Note: " (prose(note)) "." } }

@@ -12,7 +12,7 @@ use crate::ops::algorithms_of;
 use crate::profile::{Counts, Profile};
 use crate::report::algorithms::about;
 use crate::report::format::{bytes, count, counted, duration, ratio};
-use crate::report::schedule::samples::{Ranking, Samples, seconds, speed_up};
+use crate::report::schedule::samples::{self, Ranking, seconds, speed_up};
 
 type Cycles = fn(&Counts) -> u64;
 
@@ -61,9 +61,8 @@ pub(super) fn table(columns: &[Column<'_>], ranking: Ranking) -> Markup {
                         }
                         td.share { (bar(totals, scale as u64)) }
                         @if ranking == Ranking::Samples {
-                            @let samples = Samples::of(run);
-                            td { @if let Some(it) = &samples { (count(elapsed / it.count.max(1))) } }
-                            td { @if let Some(it) = &samples { (it.rate()) } }
+                            td { (count(samples::cycles_a_sample(run))) }
+                            td { (samples::rate(run)) }
                             td { (speed_up(run, first)) }
                         }
                         td { (count(totals.exchange_cycles)) }
@@ -111,9 +110,9 @@ fn reasons(winner: &Profile, next: &Profile, ranking: Ranking) -> Vec<String> {
         reasons.push(format!("runs at {ours} GHz against {theirs}"));
     }
     // Runs that take different numbers of samples are compared sample for sample.
-    let samples = |run| Samples::of(run).filter(|_| ranking == Ranking::Samples);
-    let each =
-        |run, cycles: u64| cycles as f64 / samples(run).map_or(1, |it| it.count.max(1)) as f64;
+    let samples =
+        |run: &Profile| if ranking == Ranking::Samples { run.schedule.samples.max(1) } else { 1 };
+    let each = |run, cycles: u64| cycles as f64 / samples(run) as f64;
     let unit = if ranking == Ranking::Samples { "cycles a sample" } else { "cycles" };
     let phases: [(&str, Cycles); 4] = [
         ("compute", |it| it.compute_cycles.saturating_sub(it.copy_cycles)),

@@ -1,13 +1,11 @@
 //! The time for which the IPUs of a run's stages are idle, and why.
 
-use std::collections::{BTreeMap, BTreeSet};
-use std::ops::Range;
-
-use super::roles::ipus_of;
-use crate::profile::{Pipeline, Profile};
+use crate::profile::timeline::{Pipeline, Timeline};
+use crate::profile::{Profile, Schedule};
 use crate::report::format::percent;
+use crate::tiles::IpuSet;
 
-/// In cycles of the mean IPU, so that each is a part of the time on the clock.
+/// It is in cycles of the mean IPU, so that each figure is a part of the time on the chips.
 pub(crate) struct Bubble {
     pub(crate) idle: u64,
     /// They add up to `idle`. Without a pipeline, IPUs are idle because they take turns.
@@ -23,45 +21,47 @@ pub(crate) struct Causes {
 }
 
 impl Bubble {
-    /// None for a single stage.
+    /// A single stage has none.
     pub(crate) fn of(profile: &Profile) -> Option<Self> {
-        let schedule = Some(&profile.schedule).filter(|it| it.stages.len() > 1)?;
-        let Some(pipeline) = &schedule.pipeline else { return Some(Self::of_turns(profile)) };
+        let schedule = &profile.schedule;
+        if schedule.stages.len() < 2 {
+            return None;
+        }
+        Some(match &schedule.timeline.pipeline {
+            Some(pipeline) => Self::of_pipeline(schedule, pipeline),
+            None => Self::of_turns(schedule, &schedule.timeline),
+        })
+    }
+
+    fn of_pipeline(schedule: &Schedule, pipeline: &Pipeline) -> Self {
         let mut working = 0u64;
         let mut copies = 0u64;
         for rounds in &pipeline.rounds {
-            let longest = slowest_ipu(pipeline, rounds.active.clone());
-            working = working.saturating_add(longest.saturating_mul(rounds.count));
+            working = working.saturating_add(rounds.work_cycles.saturating_mul(rounds.count));
             copies = copies.saturating_add(rounds.copy_cycles.saturating_mul(rounds.count));
         }
-        let own = schedule.stages.iter().map(|it| it.cycles.saturating_mul(schedule.micro_batches));
-        let slowest = own.clone().max().unwrap_or(0);
-        let mean = (own.map(u128::from).sum::<u128>() / schedule.stages.len() as u128) as u64;
+        let busy =
+            schedule.stages.iter().map(|stage| stage.cycles.saturating_mul(schedule.micro_batches));
+        let slowest = busy.clone().max().unwrap_or(0);
+        let mean = (busy.map(u128::from).sum::<u128>() / schedule.stages.len() as u128) as u64;
         let ramps = working.saturating_sub(slowest);
         let imbalance = slowest - mean;
         let idle = ramps.saturating_add(imbalance).saturating_add(copies);
-        Some(Self { idle, causes: Some(Causes { ramps, imbalance, copies }) })
+        Self { idle, causes: Some(Causes { ramps, imbalance, copies }) }
     }
 
-    fn of_turns(profile: &Profile) -> Self {
-        let spans = profile.ops.iter().map(|op| (ipus_of(op, profile), op.counts.cycles));
-        let ipus: BTreeSet<usize> = spans.clone().flat_map(|span| span.0).collect();
-        let busy: u128 = spans.map(|(ipus, cycles)| ipus.len() as u128 * u128::from(cycles)).sum();
-        let mean = (busy / ipus.len().max(1) as u128) as u64;
-        Self { idle: profile.schedule.elapsed_cycles.saturating_sub(mean), causes: None }
+    fn of_turns(schedule: &Schedule, timeline: &Timeline) -> Self {
+        let mut ipus: IpuSet = schedule.stages.iter().map(|stage| stage.ipu).collect();
+        let mut busy = 0;
+        for span in &timeline.spans {
+            ipus = ipus | span.ipus;
+            busy += span.ipus.len() as u128 * u128::from(span.cycles);
+        }
+        let mean = (busy / ipus.len() as u128) as u64;
+        Self { idle: schedule.elapsed_cycles.saturating_sub(mean), causes: None }
     }
 
     pub(crate) fn share(&self, profile: &Profile) -> String {
         percent(self.idle, profile.schedule.elapsed_cycles)
     }
-}
-
-/// How long a round with these stages lasts before its copies.
-pub(super) fn slowest_ipu(pipeline: &Pipeline, active: Range<usize>) -> u64 {
-    let mut on_ipu = BTreeMap::<usize, u64>::new();
-    for stage in &pipeline.stages[active] {
-        let sum = on_ipu.entry(stage.ipu).or_default();
-        *sum = sum.saturating_add(stage.cycles);
-    }
-    on_ipu.into_values().max().unwrap_or(0)
 }

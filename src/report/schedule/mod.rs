@@ -1,14 +1,17 @@
-//! What the reports say of a run that is sharded, pipelined, replicated or trained.
+//! What the reports say of a run's time. All of it is read from the engine's timeline.
 
 pub(crate) mod bubble;
 pub(crate) mod lanes;
-pub(crate) mod roles;
 pub(crate) mod samples;
 pub(crate) mod text;
 
 use crate::profile::Profile;
 
 /// Whether there is more to say of a run's time than that its ops follow each other.
-pub(crate) fn has_schedule(Profile { schedule, settings, .. }: &Profile) -> bool {
-    settings.is_batched() || schedule.stages.len() > 1 || settings.shard || settings.train.is_some()
+pub(crate) fn has_schedule(Profile { schedule, settings, totals, .. }: &Profile) -> bool {
+    settings.is_batched()
+        || settings.shard
+        || settings.train.is_some()
+        || schedule.stages.len() > 1
+        || schedule.elapsed_cycles < totals.cycles
 }

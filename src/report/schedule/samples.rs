@@ -1,51 +1,60 @@
-//! How many samples a run takes, and how fast.
+//! How many samples a run takes and how fast, and how runs are ranked.
 
 use crate::profile::{InputProfile, Profile};
 use crate::report::format::{count, counted};
+use crate::tiles::Samples;
 
-pub(crate) struct Samples {
-    pub(crate) count: u64,
-    /// By the clock, without host transfers.
-    pub(crate) per_second: f64,
-    /// How they were counted.
-    pub(crate) product: String,
+/// Samples a second, with the host's transfers.
+pub(crate) fn rate(profile: &Profile) -> String {
+    match profile.schedule.samples_per_second {
+        rate if rate < 100.0 => format!("{rate:.2}"),
+        rate => count(rate.round() as u64),
+    }
 }
 
-impl Samples {
-    /// None if nothing is streamed, or the run takes no time.
-    pub(crate) fn of(profile: &Profile) -> Option<Self> {
-        let schedule = Some(&profile.schedule).filter(|it| it.elapsed_cycles > 0)?;
-        let input = first_streamed(profile)?;
-        let each = input.shape.first().copied().unwrap_or(1);
-        let batches = schedule.micro_batches;
-        let all = batches.saturating_mul(schedule.replicas as u64).saturating_mul(each as u64);
-        let seconds = schedule.elapsed_cycles as f64 / profile.target.clock_hz as f64;
-        let product = format!(
-            "{} × {} × {}, {} `{}`",
-            micro_batches(batches),
-            counted(schedule.replicas, "replica"),
-            count(each),
-            if input.shape.is_empty() { "for the scalar" } else { "the first axis of" },
-            input.name
-        );
-        Some(Self { count: all, per_second: all as f64 / seconds, product })
-    }
+/// With the host's transfers.
+pub(crate) fn cycles_a_sample(profile: &Profile) -> u64 {
+    profile.schedule.wall_cycles / profile.schedule.samples.max(1)
+}
 
-    pub(crate) fn rate(&self) -> String {
-        match self.per_second {
-            rate if rate < 100.0 => format!("{rate:.2}"),
-            rate => count(rate.round() as u64),
+/// Where a micro-batch's number of samples comes from, in words that follow it.
+pub(crate) fn source(profile: &Profile) -> String {
+    match &profile.schedule.samples_in_a_batch {
+        Samples::One => "as no streamed input has an axis".to_owned(),
+        Samples::Given(_) => "as --samples says".to_owned(),
+        Samples::Along { input, axis: 0, .. } => format!("along the first axis of `{input}`"),
+        Samples::Along { input, axis, .. } => format!("along axis {axis} of `{input}`"),
+    }
+}
+
+/// How the run's samples were counted.
+pub(crate) fn product(profile: &Profile) -> String {
+    let schedule = &profile.schedule;
+    let each = format!("{} {}", count(schedule.samples_in_a_batch.count()), source(profile));
+    if !profile.settings.is_batched() {
+        return each;
+    }
+    let plural = if schedule.micro_batches == 1 { "" } else { "es" };
+    let replicas = counted(schedule.replicas, "replica");
+    format!("{} micro-batch{plural} × {replicas} × {each}", count(schedule.micro_batches))
+}
+
+/// The input whose axis the samples lie along.
+fn sampled_input(profile: &Profile) -> Option<&InputProfile> {
+    let Samples::Along { input, .. } = &profile.schedule.samples_in_a_batch else { return None };
+    profile.inputs.iter().find(|candidate| candidate.name == *input)
+}
+
+/// Whether two runs' samples are the same things. Those of different models need not be.
+fn count_alike(a: &Profile, b: &Profile) -> bool {
+    match (sampled_input(a), sampled_input(b)) {
+        (Some(ours), Some(theirs)) => {
+            ours.name == theirs.name
+                && ours.shape.len() == theirs.shape.len()
+                && (ours.shape[1..] == theirs.shape[1..] || a.ops.len() == b.ops.len())
         }
+        (ours, theirs) => ours.is_none() && theirs.is_none(),
     }
-}
-
-/// The gradient that a backward pass starts from is streamed too, but is none of the model's inputs.
-pub(crate) fn first_streamed(profile: &Profile) -> Option<&InputProfile> {
-    profile.inputs.iter().find(|input| !input.is_weight && !input.name.starts_with("grad:"))
-}
-
-fn micro_batches(number: u64) -> String {
-    format!("{} micro-batch{}", count(number), if number == 1 { "" } else { "es" })
 }
 
 /// What tells the better of several runs. Cycles do, unless the clocks or the amounts of work differ.
@@ -59,16 +68,8 @@ pub(crate) enum Ranking {
 impl Ranking {
     pub(crate) fn of<'a>(runs: impl IntoIterator<Item = &'a Profile>) -> Self {
         let runs: Vec<_> = runs.into_iter().collect();
-        let counts: Option<Vec<u64>> =
-            runs.iter().map(|run| Some(Samples::of(run)?.count)).collect();
-        // The first axes of different models need not count the same things.
-        let input = |run: &'a Profile| first_streamed(run).map(|it| (&it.name, it.shape.len()));
-        let sample = |run: &'a Profile| first_streamed(run).and_then(|it| it.shape.get(1..));
-        let is_one_input = runs.iter().all(|run| {
-            input(run) == input(runs[0])
-                && (sample(run) == sample(runs[0]) || run.ops.len() == runs[0].ops.len())
-        });
-        if is_one_input && counts.is_some_and(|counts| counts.iter().any(|&it| it != counts[0])) {
+        let counts_differ = runs.iter().any(|run| run.schedule.samples != runs[0].schedule.samples);
+        if counts_differ && runs.iter().all(|run| count_alike(run, runs[0])) {
             Self::Samples
         } else if runs.iter().any(|run| run.target.clock_hz != runs[0].target.clock_hz) {
             Self::Time
@@ -77,13 +78,12 @@ impl Ranking {
         }
     }
 
-    /// Higher is better.
+    /// Higher is better. The bits of floats that are not negative are in the floats' order.
     pub(crate) fn merit(self, run: &Profile) -> u64 {
         match self {
             Self::Cycles => u64::MAX - run.schedule.elapsed_cycles,
             Self::Time => u64::MAX - seconds(run).to_bits(),
-            // The bits of floats that are not negative are in their order.
-            Self::Samples => Samples::of(run).map_or(0, |it| it.per_second.to_bits()),
+            Self::Samples => run.schedule.samples_per_second.to_bits(),
         }
     }
 
@@ -98,13 +98,13 @@ impl Ranking {
 
 /// How many times as many samples a second as `first` a run takes.
 pub(crate) fn speed_up(run: &Profile, first: &Profile) -> String {
-    match (Samples::of(run), Samples::of(first).filter(|it| it.count > 0)) {
-        (Some(run), Some(first)) => format!("{:.2}x", run.per_second / first.per_second),
-        _ => "-".to_owned(),
+    if first.schedule.samples_per_second == 0.0 {
+        return "-".to_owned();
     }
+    format!("{:.2}x", run.schedule.samples_per_second / first.schedule.samples_per_second)
 }
 
-/// On the clock.
+/// The time on the chips.
 pub(crate) fn seconds(run: &Profile) -> f64 {
     run.schedule.elapsed_cycles as f64 / run.target.clock_hz as f64
 }

@@ -1,17 +1,18 @@
-//! The clock and the stages, for a terminal.
+//! The time, the rate and the stages, for a terminal.
 
 use super::bubble::{Bubble, Causes};
-use super::lanes::{Lanes, Work};
-use super::roles::{Role, forward_ops, ipus_of, role};
-use super::samples::Samples;
+use super::lanes::Activity;
+use super::samples;
+use crate::profile::timeline::Span;
 use crate::profile::{OpProfile, Profile};
 use crate::report::format::{count, counted, duration, percent, wrapped};
 use crate::report::table::Table;
+use crate::tiles::Purpose;
 
 pub(crate) fn clock(profile: &Profile) -> String {
     let elapsed = profile.schedule.elapsed_cycles;
     let mut table = Table::new(["", ">", ">", ""]);
-    let time = format!("{} on the clock", duration(elapsed, profile.target.clock_hz));
+    let time = format!("{} on the chips", duration(elapsed, profile.target.clock_hz));
     table.row(["Estimated cycles", &count(elapsed), "", &time]);
     let mut part = |name: &str, cycles: u64, remark: &str| {
         table.row([name, &count(cycles), &percent(cycles, elapsed), remark]);
@@ -24,47 +25,74 @@ pub(crate) fn clock(profile: &Profile) -> String {
             part("    copies", copies, "waiting for tensors to pass between stages");
         }
         Some(Bubble { idle, causes: None }) => {
-            part("  bubble", idle, "the share of IPU time that is idle: the stages take turns");
+            part(
+                "  bubble",
+                idle,
+                "the share of IPU time that is idle: stages wait for each other",
+            );
         }
         None => {}
     }
-    let lanes = Lanes::of(profile, 0);
     let replicas =
         format!("gradients are summed over {}", counted(profile.schedule.replicas, "replica"));
-    for (work, remark) in [
-        (Work::SumOfStages, "the gradients of weights that stages share"),
-        (Work::AllReduce, &replicas),
-        (Work::Update, "of the weights, in place"),
+    for (activity, remark) in [
+        (Activity::SumOfStages, "the gradients of weights that stages share"),
+        (Activity::AllReduce, &replicas),
+        (Activity::Update, "of the weights, in place"),
     ] {
-        let cycles = time_in(&lanes, work);
+        let cycles = time_in(profile, activity);
         if cycles > 0 {
-            part(&format!("  {}", work.name()), cycles, remark);
+            part(&format!("  {}", activity.name()), cycles, remark);
         }
     }
-    let Some(samples) = Samples::of(profile) else { return table.to_string() };
-    let taken = format!("{} in that time, without host transfers", count(samples.count));
-    table.row(["Samples a second", &samples.rate(), "", &taken]);
-    table.to_string() + &wrapped(&format!("The samples are {}.", samples.product), "  ")
+    add_rate(&mut table, profile);
+    table.to_string() + &wrapped(&format!("The samples are {}.", samples::product(profile)), "  ")
 }
 
-/// For how long on the clock any IPU does some work.
-fn time_in(lanes: &Lanes, work: Work) -> u64 {
-    let blocks: Vec<_> = lanes.blocks.iter().filter(|block| block.work == work).collect();
-    let together = blocks.chunk_by(|a, b| a.start == b.start);
-    together.filter_map(|all| all.iter().map(|it| it.cycles).max()).fold(0, u64::saturating_add)
+/// The rows for the time with the host, and for the rate that follows from it.
+pub(crate) fn add_rate(table: &mut Table, profile: &Profile) {
+    let schedule = &profile.schedule;
+    let time = duration(schedule.wall_cycles, profile.target.clock_hz);
+    table.row([
+        "Wall cycles",
+        &count(schedule.wall_cycles),
+        "",
+        &format!("{time} with the host's transfers"),
+    ]);
+    if schedule.wall_cycles > 0 {
+        let taken = format!("{} in that time", counted(schedule.samples, "sample"));
+        table.row(["Samples a second", &samples::rate(profile), "", &taken]);
+    }
+}
+
+/// For how long any IPU is at an activity.
+fn time_in(profile: &Profile, activity: Activity) -> u64 {
+    let spans = profile.schedule.timeline.spans.iter();
+    let mut spans: Vec<&Span> =
+        spans.filter(|span| Activity::of_span(profile, span) == activity).collect();
+    spans.sort_by_key(|span| span.start);
+    let mut covered = 0;
+    let mut end = 0;
+    for span in spans {
+        covered += span.end().saturating_sub(span.start.max(end));
+        end = end.max(span.end());
+    }
+    covered
 }
 
 pub(crate) fn stages(profile: &Profile) -> String {
     let schedule = &profile.schedule;
-    let forward = &profile.ops[..forward_ops(profile)];
-    if schedule.stages.len() < 2 && schedule.pipeline.is_none() {
+    let is_pipelined = schedule.timeline.pipeline.is_some();
+    if schedule.stages.len() < 2 && !is_pipelined {
         return String::new();
     }
-    let cycles = if schedule.pipeline.is_some() { ">Cycles a micro-batch" } else { ">Cycles" };
+    let cycles = if is_pipelined { ">Cycles a micro-batch" } else { ">Cycles" };
     let mut table = Table::new(["Stage", cycles, ">Peak tile bytes", ">", "First op", "Last op"]);
     for stage in &schedule.stages {
-        let is_here = |op: &&OpProfile| is_written(op) && ipus_of(op, profile).start == stage.ipu;
-        let mut names = forward.iter().filter(is_here).map(|op| op.name.as_str());
+        let is_here = |op: &&OpProfile| {
+            op.row.purpose == Purpose::Written && profile.ipus_of(op).start == stage.ipu
+        };
+        let mut names = profile.ops.iter().filter(is_here).map(|op| op.name.as_str());
         let first = names.next().unwrap_or_default();
         table.row([
             &format!("IPU {}", stage.ipu),
@@ -76,10 +104,4 @@ pub(crate) fn stages(profile: &Profile) -> String {
         ]);
     }
     table.to_string()
-}
-
-/// A pipeline adds ops of its own, and makes some of the model's again as `NAME/stageN`.
-fn is_written(op: &OpProfile) -> bool {
-    let is_remade = op.name.rsplit_once("/stage").is_some_and(|it| it.1.parse::<usize>().is_ok());
-    role(op) == Role::Model && !is_remade
 }

@@ -22,7 +22,7 @@ use super::planner::{Dimension, Planner, Split};
 use super::reduce::combine_estimate;
 
 use crate::error::Result;
-use crate::program::{Operand, ProgramBuilder, Site};
+use crate::program::{KernelKind, Operand, ProgramBuilder, Site};
 use crate::tensor::number::{Number, with_number};
 use crate::tensor::{Footprint, Tensor, TensorType};
 use crate::tiles::Kernel;
@@ -122,18 +122,19 @@ impl Contraction {
             ];
             operands.extend(map::operands(seed.as_slice(), &plan.partials)?);
             let kernel = Kernel::by_size(work, Pass::estimate_index, Pass::estimate, Pass::run);
-            builder.compute(
+            let kind = if pass == 0 {
+                KernelKind::Product { macs: self.macs(), dtype: self.dtype }
+            } else {
+                KernelKind::LaterPass
+            };
+            builder.compute_as(
+                kind,
                 "multiply and accumulate",
                 plan.partials.footprint().tiles(),
                 operands,
                 &[&partials],
                 kernel,
             );
-            if pass > 0 {
-                builder.reuse_code();
-            } else {
-                builder.count_products(self.macs(), self.dtype);
-            }
         }
         if plan.shares() == 1 {
             return cast(builder, &partials, self.dtype)?.reshape(&partials.shape()[1..]);

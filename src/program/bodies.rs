@@ -1,10 +1,26 @@
-//! Building loops.
+//! Building loops and branches, which own their bodies.
 
 use super::builder::ProgramBuilder;
-use super::control::{Control, Frame, FrameId, most_runs};
-use super::parts::Program;
+use super::control::{Body, Branch, Control, Frame, FrameId, While, most_runs};
 use crate::error::{Result, ensure, within_limit};
-use crate::tensor::{DType, Grain, Mapping, Tensor};
+use crate::tensor::{DType, Grain, Mapping, Tensor, VarId};
+
+/// A body that is being built.
+#[derive(Debug)]
+pub(super) struct OpenBody {
+    frame: FrameId,
+    /// The control that came before it.
+    outer: Vec<Control>,
+}
+
+/// A branch that is being built.
+#[derive(Debug)]
+pub(super) struct OpenBranch {
+    first_step: usize,
+    test: Vec<Control>,
+    flag: VarId,
+    if_true: Option<Body>,
+}
 
 /// The most times that a step may run, which keeps every count within 64 bits.
 const MAX_RUNS: u64 = 1 << 30;
@@ -24,35 +40,72 @@ impl ProgramBuilder {
     /// ```
     pub fn repeat(&mut self, trips: u64, body: impl FnOnce(&mut Self) -> Result<()>) -> Result<()> {
         self.or_undo(|builder| {
-            builder.open_loop();
+            builder.open_body();
             body(builder)?;
             builder.close_loop(trips)
         })
     }
 
-    /// The steps that follow are the body of a loop. Its temporaries are made anew on each trip.
-    pub(crate) fn open_loop(&mut self) {
-        let parent = self.frame();
-        let next = self.program.steps.len();
-        let id = FrameId(self.program.frames.len());
-        self.program.frames.push(Frame { parent, steps: next..next });
-        self.open.push((id, std::mem::take(&mut self.program.control)));
+    /// The innermost body that is being built.
+    pub(super) fn frame(&self) -> FrameId {
+        self.open.last().map_or(FrameId::PROGRAM, |open| open.frame)
     }
 
+    /// The steps that follow are the body of a loop or of a branch.
+    pub(crate) fn open_body(&mut self) {
+        let parent = self.frame();
+        let next = self.step_count();
+        let frame = FrameId(self.program.frames.len());
+        self.program.frames.push(Frame { parent, steps: next..next });
+        self.open.push(OpenBody { frame, outer: std::mem::take(&mut self.program.control) });
+    }
+
+    pub(crate) fn close_body(&mut self) -> Body {
+        let OpenBody { frame, outer } = self.open.pop().expect("a body is open");
+        self.program.frames[frame.0].steps.end = self.step_count();
+        Body { frame, control: std::mem::replace(&mut self.program.control, outer) }
+    }
+
+    /// Closes the open body, as a loop of so many trips.
     pub(crate) fn close_loop(&mut self, trips: u64) -> Result<()> {
-        let (frame, body) = self.close_frame();
-        within_limit!(
-            trips.saturating_mul(most_runs(&body)) <= MAX_RUNS,
-            "a step runs over the limit of {MAX_RUNS} times; use a shorter loop"
-        );
-        self.program.control.push(Control::Repeat { trips, frame, body });
+        let body = self.close_body();
+        self.push_loop(Control::Repeat { trips, body })
+    }
+
+    /// The steps that follow run only if the one boolean of `condition` is true.
+    pub(crate) fn open_branch(&mut self, condition: &Tensor) -> Result<()> {
+        let first_step = self.step_count();
+        let before = self.program.control.len();
+        let flag = self.tell_every_tile("tell every tile which side to take", condition)?;
+        let test = self.program.control.split_off(before);
+        self.branches.push(OpenBranch { first_step, test, flag, if_true: None });
+        self.open_body();
         Ok(())
     }
 
-    fn close_frame(&mut self) -> (FrameId, Vec<Control>) {
-        let (id, outer) = self.open.pop().expect("a loop is open");
-        self.program.frames[id.0].steps.end = self.program.steps.len();
-        (id, std::mem::replace(&mut self.program.control, outer))
+    /// The steps that follow run only if the open branch's condition is false.
+    pub(crate) fn open_other_side(&mut self) {
+        let if_true = self.close_body();
+        self.branches.last_mut().expect("a branch is open").if_true = Some(if_true);
+        self.open_body();
+    }
+
+    pub(crate) fn close_branch(&mut self) {
+        let if_false = self.close_body();
+        let OpenBranch { first_step, test, flag, if_true } =
+            self.branches.pop().expect("a branch is open");
+        let if_true = if_true.expect("its first side is closed");
+        let steps = first_step..self.step_count();
+        self.program.control.push(Control::Branch(Branch { test, flag, if_true, if_false, steps }));
+    }
+
+    pub(super) fn push_loop(&mut self, control: Control) -> Result<()> {
+        within_limit!(
+            most_runs(std::slice::from_ref(&control)) <= MAX_RUNS,
+            "a step runs over the limit of {MAX_RUNS} times; use a shorter loop"
+        );
+        self.program.control.push(control);
+        Ok(())
     }
 
     /// Adds a loop that runs the steps of `body` for as long as the one boolean that `test` gives is
@@ -77,21 +130,21 @@ impl ProgramBuilder {
         body: impl FnOnce(&mut Self) -> Result<()>,
     ) -> Result<()> {
         self.or_undo(|builder| {
-            builder.open_loop();
+            builder.open_body();
             let flag = test(builder)?;
-            let flag = builder.tell_every_tile(&flag)?.vars()[0];
+            let flag = builder.tell_every_tile("tell every tile whether to go on", &flag)?;
             // The loop itself reads the flag, after the step that writes it.
             builder.program.variables[flag.index()].frame = FrameId::PROGRAM;
             let test = std::mem::take(&mut builder.program.control);
             body(builder)?;
-            let (frame, body) = builder.close_frame();
+            let body = builder.close_body();
             let name = name.to_owned();
-            builder.program.control.push(Control::While { name, frame, test, flag, body, limit });
+            builder.program.control.push(Control::While(While { name, test, flag, body, limit }));
             Ok(())
         })
     }
 
-    fn tell_every_tile(&mut self, flag: &Tensor) -> Result<Tensor> {
+    fn tell_every_tile(&mut self, cause: &'static str, flag: &Tensor) -> Result<VarId> {
         self.check_own(flag)?;
         let kind = flag.kind();
         let tiles = self.tiles();
@@ -100,28 +153,24 @@ impl ProgramBuilder {
             "a loop tests one bool, not {kind}"
         );
         let everywhere = Mapping::spread(&[tiles.len()], Grain { size: 1, least: 1 }, tiles, 0);
-        self.copied(
-            "tell every tile whether to go on",
-            &flag.flatten().broadcast(&[tiles.len()])?,
-            &everywhere,
-        )
+        let repeated = flag.flatten().broadcast(&[tiles.len()])?;
+        Ok(self.copied(cause, &repeated, &everywhere)?.vars()[0])
     }
 
     /// A loop that fails leaves none of its steps, rows or outputs behind.
     fn or_undo(&mut self, add: impl FnOnce(&mut Self) -> Result<()>) -> Result<()> {
-        let Program { steps, ops, outputs, .. } = &self.program;
-        let steps = steps.len();
-        let ops = ops.len();
-        let outputs = outputs.len();
+        let steps = self.step_count();
+        let ops = self.program.ops.len();
+        let outputs = self.program.outputs.len();
         let op = self.op;
         let open = self.open.len();
         add(self).inspect_err(|_| {
             while self.open.len() > open {
-                self.close_frame();
+                self.close_body();
             }
             self.program.steps.truncate(steps);
             self.program.ops.truncate(ops);
-            self.rows.retain(|_, row| row.0 < ops);
+            self.ops_by_row.retain(|_, op| op.0 < ops);
             self.program.outputs.truncate(outputs);
             self.op = op;
         })

@@ -1,0 +1,110 @@
+//! The steps that stream to and from the host: what each moves, and what that costs.
+
+use std::collections::BTreeMap;
+
+use crate::exchange::HostTransfer;
+use crate::profile::{HostTensor, HostTransfers};
+use crate::program::{Action, Program, Sent, StepId, Storage, Stream};
+use crate::tensor::Tensor;
+
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub(super) enum Direction {
+    In,
+    Out,
+}
+
+pub(super) struct Transfer {
+    pub(super) direction: Direction,
+    pub(super) cost: HostTransfer,
+}
+
+pub(super) struct Transfers(BTreeMap<StepId, Transfer>);
+
+impl Transfers {
+    pub(super) fn of(program: &Program) -> Self {
+        let transfers = program.step_ids().filter_map(|id| match &program.step(id).action {
+            Action::Stream(stream) => Some((id, Transfer::of(program, stream))),
+            _ => None,
+        });
+        Self(transfers.collect())
+    }
+
+    pub(super) fn of_step(&self, step: StepId) -> Option<&Transfer> {
+        self.0.get(&step)
+    }
+
+    /// For the profile, given how often each step runs.
+    pub(super) fn summary(&self, program: &Program, runs: &[u64]) -> HostTransfers {
+        let batches = program.batches.count() as u64;
+        let mut tensors = Vec::new();
+        for input in program.variables.iter().filter(|variable| variable.storage == Storage::Input)
+        {
+            let bytes = input.footprint().len() as u64 * input.dtype.tile_bytes() as u64 * batches;
+            tensors.push(HostTensor { name: input.name.clone(), bytes, is_input: true });
+        }
+        for output in &program.outputs {
+            let times = match output.sent {
+                Sent::ForEachBatch => batches,
+                Sent::Once => 1,
+                Sent::Never => continue,
+            };
+            let bytes = output.view.len() as u64 * output.view.dtype().tile_bytes() as u64 * times;
+            tensors.push(HostTensor { name: output.name.clone(), bytes, is_input: false });
+        }
+        let bytes = |is_input: bool| {
+            let tensors = tensors.iter().filter(|tensor| tensor.is_input == is_input);
+            tensors.map(|tensor| tensor.bytes).sum()
+        };
+        let cycles = self
+            .0
+            .iter()
+            .map(|(step, transfer)| transfer.cost.cycles.saturating_mul(runs[step.index()]));
+        HostTransfers {
+            bytes_in: bytes(true),
+            bytes_out: bytes(false),
+            cycles: cycles.fold(0, u64::saturating_add),
+            tensors,
+        }
+    }
+}
+
+impl Transfer {
+    fn of(program: &Program, stream: &Stream) -> Self {
+        let target = &program.target;
+        let mut each_replica = vec![0; target.ipus];
+        let mut first_replica = vec![0; target.ipus];
+        let add = |bytes: &mut [u64], view: &Tensor| {
+            let size = view.dtype().tile_bytes() as u64;
+            if let [only] = bytes {
+                *only += view.len() as u64 * size;
+            } else if view.len() > 0 {
+                view.locate_all(|_, tile, nest| {
+                    bytes[tile.index() / target.tiles] += nest.len() as u64 * size
+                });
+            }
+        };
+        let direction = match stream {
+            Stream::In(inputs) => {
+                for input in inputs.iter().map(|&var| program.variable(var)) {
+                    add(&mut each_replica, &input.mapping.preview(input.dtype));
+                }
+                Direction::In
+            }
+            Stream::Out(outputs) => {
+                for (number, view) in outputs {
+                    if program.outputs[*number].sent == Sent::Once {
+                        add(&mut first_replica, view);
+                    } else {
+                        add(&mut each_replica, view);
+                    }
+                }
+                Direction::Out
+            }
+        };
+        let mut bytes = each_replica.repeat(program.batches.replicas());
+        for (sum, more) in bytes.iter_mut().zip(first_replica) {
+            *sum += more;
+        }
+        Self { direction, cost: HostTransfer::of(&bytes, target) }
+    }
+}

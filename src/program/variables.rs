@@ -1,0 +1,120 @@
+//! Adding variables to a program.
+
+use super::batches::Batch;
+use super::builder::ProgramBuilder;
+use super::control::FrameId;
+use super::step::{Action, Stream};
+use super::variable::{Contents, Storage, Values, Variable};
+use crate::error::Result;
+use crate::tensor::{Array, DType, Mapping, Tensor, TensorType, VarId};
+
+impl ProgramBuilder {
+    /// An input joins the latest transfer from the host.
+    pub(crate) fn declare(
+        &mut self,
+        name: String,
+        dtype: DType,
+        mapping: &Mapping,
+        storage: Storage,
+        values: Values,
+    ) -> Tensor {
+        let var = VarId::new(self.program.variables.len());
+        let mut frame = FrameId::PROGRAM;
+        let stream = &mut self.program.steps[self.stream_in.index()];
+        if let (Storage::Input, Action::Stream(Stream::In(inputs))) = (storage, &mut stream.action)
+        {
+            inputs.push(var);
+            frame = stream.frame;
+        }
+        self.program.variables.push(Variable {
+            name,
+            dtype,
+            mapping: mapping.clone(),
+            storage,
+            contents: Contents::Tensor,
+            values,
+            frame,
+        });
+        mapping.bind(dtype, self.id, var)
+    }
+
+    /// The variable under a view of just one.
+    pub(super) fn variable_mut(&mut self, view: &Tensor) -> &mut Variable {
+        &mut self.program.variables[view.vars()[0].index()]
+    }
+
+    pub(crate) fn variable_count(&self) -> usize {
+        self.program.variables.len()
+    }
+
+    /// Names the one variable under a view after the tensor that it holds, and gives it that tensor's
+    /// shape.
+    pub(crate) fn name_after(&mut self, name: &str, view: &Tensor) -> Result<()> {
+        let variable = self.variable_mut(view);
+        name.clone_into(&mut variable.name);
+        if view.whole_variable().is_some() {
+            variable.mapping = view.mapping()?;
+        }
+        Ok(())
+    }
+
+    fn owned_name(&mut self, what: &str) -> String {
+        format!("{what} in {}", self.current_row().name)
+    }
+
+    /// A temporary of the current op, which starts as zeros.
+    pub(crate) fn allocate(&mut self, what: &str, dtype: DType, mapping: &Mapping) -> Tensor {
+        let name = self.owned_name(what);
+        let temporary = self.declare(name, dtype, mapping, Storage::Temporary, Values::Zeros);
+        self.variable_mut(&temporary).frame = self.frame();
+        temporary
+    }
+
+    /// A constant of the current op.
+    pub(crate) fn constant(
+        &mut self,
+        what: &str,
+        dtype: DType,
+        mapping: &Mapping,
+        values: impl Fn() -> Array + Send + Sync + 'static,
+    ) -> Tensor {
+        let name = self.owned_name(what);
+        self.declare(name, dtype, mapping, Storage::Constant, Values::made(move |_| values()))
+    }
+
+    /// State that starts as zeros, and lasts from one training step to the next.
+    pub(crate) fn optimizer_state(
+        &mut self,
+        what: &str,
+        dtype: DType,
+        mapping: &Mapping,
+    ) -> Tensor {
+        let name = self.owned_name(what);
+        let state = self.declare(name, dtype, mapping, Storage::State, Values::Zeros);
+        self.variable_mut(&state).contents = Contents::OptimizerState;
+        state
+    }
+
+    /// The replica's number, as a u32 in every element.
+    pub(crate) fn replica_number(&mut self, mapping: &Mapping) -> Tensor {
+        let name = self.owned_name("the replica's number");
+        let number = |batch: Batch| Array::scalar(DType::U32, batch.replica as i64);
+        self.declare(name, DType::U32, mapping, Storage::Constant, Values::made(number))
+    }
+
+    /// One constant on the scope's first tile, broadcast to a type's shape.
+    pub(crate) fn filled(&mut self, kind: &TensorType, value: f64) -> Result<Tensor> {
+        let scalar = Array::scalar(kind.dtype, value);
+        let mapping = Mapping::on_tile(&[], self.tiles().tile(0));
+        self.constant("a constant", kind.dtype, &mapping, move || scalar.clone())
+            .broadcast(&kind.shape)
+    }
+
+    /// All of a variable that `whole` shows, as one axis in the order of its addresses.
+    pub(crate) fn storage_of(&self, whole: &Tensor) -> Tensor {
+        let var = whole.whole_variable().expect("the tensor is a whole variable");
+        let shares = self.program.variable(var).footprint().shares();
+        let mapping = Mapping::runs(&[whole.len()], shares.map(|(tile, len)| (len, tile)));
+        mapping.bind(whole.dtype(), self.id, var)
+    }
+}

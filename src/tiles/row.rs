@@ -1,0 +1,76 @@
+//! Rows of the profile: what a step is charged to, from the reader of a model to the report.
+
+use serde::Serialize;
+
+use crate::error::Error;
+
+/// Tells a row from the others of its network or program. Code compares these, and never names.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub(crate) struct RowId(pub(crate) usize);
+
+/// One of the file's nodes with all that it expands into, or some work that a pass adds.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub(crate) struct Row {
+    pub(crate) id: RowId,
+    /// It is unique, and is only for people.
+    pub(crate) name: String,
+    pub(crate) op_type: String,
+    pub(crate) phase: Phase,
+    pub(crate) purpose: Purpose,
+    /// Its scope in the model, such as `/encoder/layer.0/attention`.
+    pub(crate) module: String,
+    /// The names of the file's nodes that it stands for, if `--fuse` made it.
+    pub(crate) fused: Vec<String>,
+}
+
+impl Row {
+    pub(crate) fn blame(&self, error: Error) -> Error {
+        error.in_op(&self.name, &self.op_type)
+    }
+}
+
+/// The part of a run that an op belongs to.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize)]
+#[serde(rename_all = "lowercase")]
+#[non_exhaustive]
+pub enum Phase {
+    /// It prepares for a pipeline, before the first micro-batch.
+    Setup,
+    /// It computes the model's outputs.
+    #[default]
+    Forward,
+    /// It computes gradients, or computes again what they need.
+    Backward,
+    /// It sums gradients over stages or replicas.
+    Reduce,
+    /// It changes the weights.
+    Update,
+}
+
+/// Why a row is in the program.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+pub(crate) enum Purpose {
+    /// The user wrote it.
+    #[default]
+    Written,
+    Gradient,
+    /// It computes this row's results again, for the backward pass.
+    Recompute(RowId),
+    /// It computes this row's results again, for another stage of a pipeline.
+    Repeat(RowId),
+    /// It copies tensors from one stage to another.
+    Copy,
+    /// It keeps a micro-batch's tensor for a later stage, fetches it again, or counts micro-batches.
+    Stash,
+    /// It sums a weight's gradients over micro-batches or stages.
+    Accumulate,
+    AllReduce,
+    Update,
+}
+
+impl Purpose {
+    /// Whether it is the model's own arithmetic, forwards or backwards.
+    pub(crate) fn is_of_the_model(self) -> bool {
+        matches!(self, Self::Written | Self::Gradient | Self::Recompute(_) | Self::Repeat(_))
+    }
+}
