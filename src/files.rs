@@ -7,7 +7,7 @@ use std::time::SystemTime;
 
 use bytes::Bytes;
 
-use crate::error::{Error, Place, Result, limit};
+use crate::error::{Error, Place, Result, invalid, limit};
 
 /// The largest scenario, target or baseline that is read.
 const MAX_TEXT_BYTES: u64 = 64 << 20;
@@ -16,7 +16,7 @@ const MAX_TEXT_BYTES: u64 = 64 << 20;
 static DRAFTS: parking_lot::RwLock<()> = parking_lot::RwLock::new(());
 
 /// Waits until no file is half written, and lets none begin while `then` runs.
-#[cfg(all(unix, feature = "cli"))]
+#[cfg(unix)]
 pub(crate) fn between_writes(then: impl FnOnce()) {
     let _no_drafts = DRAFTS.write();
     then();
@@ -93,6 +93,26 @@ pub(crate) fn is_same_file(a: &Path, b: &Path) -> bool {
     real(a) == real(b)
 }
 
+/// Refuses, before anything runs, to write where there is no folder, over a file that is `in_use`, or
+/// twice to one file.
+///
+/// ```
+/// let sort = ipusim::Simulation::load("examples/sort.toml")?;
+/// assert!(ipusim::check_destinations(&["examples/sort.toml".as_ref()], &sort.files()).is_err());
+/// # Ok::<(), ipusim::Error>(())
+/// ```
+pub fn check_destinations(destinations: &[&Path], in_use: &[&Path]) -> Result<()> {
+    for (index, &path) in destinations.iter().enumerate() {
+        if !folder_of(path).join(".").is_dir() {
+            return Err(invalid!("there is no folder {}", folder_of(path).display()).at(path));
+        }
+        if in_use.iter().chain(&destinations[..index]).any(|file| is_same_file(path, file)) {
+            return Err(invalid!("this run already uses that file; write to another").at(path));
+        }
+    }
+    Ok(())
+}
+
 /// The same for every way to a file. A link to a file is not followed.
 pub(crate) fn identity(file: &Path) -> PathBuf {
     let real = || Some(file.parent()?.join(".").canonicalize().ok()?.join(file.file_name()?));
@@ -104,7 +124,7 @@ pub(crate) fn identity(file: &Path) -> PathBuf {
 #[cfg(unix)]
 pub(crate) fn leads_to(path: &Path, stream: impl std::os::fd::AsFd) -> bool {
     use std::os::unix::fs::{FileTypeExt, MetadataExt};
-    let open = stream.as_fd().try_clone_to_owned().and_then(|it| File::from(it).metadata());
+    let open = stream.as_fd().try_clone_to_owned().and_then(|handle| File::from(handle).metadata());
     let (Ok(named), Ok(open)) = (path.metadata(), open) else { return false };
     (named.dev(), named.ino()) == (open.dev(), open.ino()) && !open.file_type().is_char_device()
 }

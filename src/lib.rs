@@ -27,6 +27,15 @@
 //! # Ok::<(), ipusim::Error>(())
 //! ```
 
+#![cfg_attr(
+    not(feature = "cli"),
+    allow(
+        dead_code,
+        unused_imports,
+        reason = "some of the library's own items serve only the command"
+    )
+)]
+
 mod answers;
 #[cfg(feature = "cli")]
 #[doc(hidden)]
@@ -52,9 +61,10 @@ mod tiles;
 mod toml_file;
 mod tune;
 
-pub use answers::Report;
+pub use answers::{Expectation, Report};
 pub use engine::Run;
 pub use error::{Error, ErrorKind, Result};
+pub use files::check_destinations;
 pub use gate::{Gate, Level, Suite, Verdict};
 /// The element type of `bf16` arrays.
 #[doc(no_inline)]
@@ -66,8 +76,9 @@ pub use profile::Profile;
 pub use program::{ComputeSet, Program, ProgramBuilder};
 pub use report::comparison::Comparison;
 pub use report::explain::Explanation;
-pub use simulation::fit::Fit;
-pub use simulation::{Simulation, Sweep};
+
+pub use simulation::{Figures, Objective, Simulation};
 pub use tensor::{Array, DType, Element, Layout, Tensor, TileId};
 pub use tiles::{Target, TileMemory, Vertex};
-pub use tune::{Change, ChangeKind, Figures, LowerBound, Objective, Tuning};
+pub use tune::fit::Fit;
+pub use tune::{Change, ChangeKind, LowerBound, Sweep, Tuning};

@@ -1,5 +1,8 @@
 //! Matching the names that users type, and suggesting the one that they meant.
 
+/// It begins the name of each gradient, and of each input that the backward pass starts from.
+pub(crate) const GRADIENT_PREFIX: &str = "grad:";
+
 /// The spelling in which keywords are compared: case and spaces do not matter, and `_` is `-`.
 pub(crate) fn keyword(typed: &str) -> String {
     let letters = typed.chars().filter(|c| !c.is_whitespace());
@@ -16,7 +19,8 @@ pub(crate) fn op_keyword(typed: &str) -> String {
 pub(crate) fn layer_of(names: &[&str]) -> String {
     let is_digit = |c: char| c.is_ascii_digit();
     let layer = |name: &str| {
-        let scope: Vec<_> = name.rsplit_once('/').map_or("", |it| it.0).split('/').collect();
+        let (scope, _) = name.rsplit_once('/').unwrap_or_default();
+        let scope: Vec<_> = scope.split('/').collect();
         let first = usize::from(name.starts_with('/'));
         let last = scope.iter().position(|part| part.contains(is_digit)).unwrap_or(first);
         scope[..scope.len().min(last + 1)].join("/")
@@ -24,8 +28,8 @@ pub(crate) fn layer_of(names: &[&str]) -> String {
     let layers: Vec<_> = names.iter().map(|name| layer(name)).collect();
     let stem = |layer: &String| layer.trim_end_matches(is_digit).to_owned();
     match layers.last() {
-        Some(last) if layers.iter().all(|it| it == last) => last.clone(),
-        Some(last) if layers.iter().all(|it| stem(it) == stem(last)) => stem(last) + "*",
+        Some(last) if layers.iter().all(|layer| layer == last) => last.clone(),
+        Some(last) if layers.iter().all(|layer| stem(layer) == stem(last)) => stem(last) + "*",
         _ => String::new(),
     }
 }

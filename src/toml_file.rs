@@ -12,8 +12,16 @@ use crate::names::suggest;
 
 /// Parses a file and hands its top-level table to `interpret`.
 pub(crate) fn read<T>(path: &Path, interpret: impl FnOnce(Table) -> Result<T>) -> Result<T> {
-    let text = read_text(path)?;
-    interpret(Document::parse(path, &text)?.root()?)
+    parse(path, &read_text(path)?, interpret)
+}
+
+/// The same for the text that a file holds.
+pub(crate) fn parse<T>(
+    path: &Path,
+    text: &str,
+    interpret: impl FnOnce(Table) -> Result<T>,
+) -> Result<T> {
+    interpret(Document::parse(path, text.trim_start_matches('\u{feff}'))?.root()?)
 }
 
 struct Document<'a> {
@@ -130,14 +138,13 @@ impl<'a> Item<'a> {
         number.ok_or_else(|| self.expected("a number"))
     }
 
-    pub(crate) fn fraction(self) -> Result<f64> {
-        let fraction = self.number().ok().filter(|number| (0.0..=1.0).contains(number));
-        fraction.ok_or_else(|| self.expected("a number from 0 to 1"))
-    }
-
     pub(crate) fn elements(self) -> Result<impl ExactSizeIterator<Item = Self>> {
         let list = self.value.as_array().ok_or_else(|| self.expected("a list"))?;
-        Ok(list.iter().map(move |it| Self { offset: it.span().start, value: it.get_ref(), ..self }))
+        Ok(list.iter().map(move |element| Self {
+            offset: element.span().start,
+            value: element.get_ref(),
+            ..self
+        }))
     }
 
     pub(crate) fn list<T>(self, read: impl FnMut(Self) -> Result<T>) -> Result<Vec<T>> {

@@ -1,5 +1,6 @@
 //! Estimated cycles against timings of real chips. `cargo bench --bench accuracy` prints the table of
-//! docs/accuracy.md, which names the sources, and draws its plot.
+//! docs/accuracy.md, which names the sources, and draws its plot. `cargo test --bench accuracy` only
+//! checks that the errors have not grown.
 
 mod models;
 
@@ -10,6 +11,9 @@ use ipusim::{DType, Profile, ProgramBuilder, Simulation, Target};
 use self::models::Model;
 
 const PLOT: &str = "docs/hardware.svg";
+/// The errors, in percent, that docs/accuracy.md stays within.
+const MAX_MEDIAN_ERROR: f64 = 9.0;
+const MAX_ERROR: f64 = 25.0;
 const C600_HZ: f64 = 1.5e9;
 const BOW_HZ: f64 = 1.85e9;
 
@@ -124,11 +128,11 @@ impl Work {
 
     /// At the first memory share that fits. Only BERT's is published.
     fn cost(self, model: &Model) -> Result<Profile, Box<dyn Error>> {
-        let folder = tempfile::tempdir()?;
-        let file = folder.path().join("model.toml");
-        std::fs::write(&file, &model.text)?;
         let is_bert = matches!(self, Self::Bert);
-        let simulation = Simulation::load(file)?.vendor(true).partials("f16").fuse(is_bert);
+        let simulation = Simulation::from_scenario("model", &model.text)?
+            .vendor(true)
+            .partials("f16")
+            .fuse(is_bert);
         let mut profile =
             simulation.clone().memory_share(if is_bert { 0.4 } else { 0.6 }).cost()?;
         for share in [0.3, 0.15] {
@@ -175,15 +179,29 @@ fn quantile(sorted: &[f64], share: f64) -> f64 {
     low + (high - low) * at.fract()
 }
 
+/// In percent, ascending.
+fn sizes_of_errors(cases: &[Case]) -> Vec<f64> {
+    let mut sizes: Vec<_> = cases.iter().map(|case| 100.0 * (case.ratio - 1.0).abs()).collect();
+    sizes.sort_by(f64::total_cmp);
+    sizes
+}
+
+fn assert_accurate(name: &str, cases: &[Case]) {
+    let sizes = sizes_of_errors(cases);
+    assert!(quantile(&sizes, 0.5) <= MAX_MEDIAN_ERROR, "the median error on {name} has grown");
+    assert!(quantile(&sizes, 1.0) <= MAX_ERROR, "the largest error on {name} has grown");
+    assert!(cases.iter().all(|case| case.fits), "some {name} ran on hardware, and do not fit here");
+}
+
 fn row(name: &str, cases: &[Case]) -> String {
     let errors = || cases.iter().map(|case| 100.0 * (case.ratio - 1.0));
-    let mut sizes: Vec<_> = errors().map(f64::abs).collect();
-    sizes.sort_by(f64::total_cmp);
+    let sizes = sizes_of_errors(cases);
+
     let least = errors().fold(f64::MAX, f64::min);
     let most = errors().fold(f64::MIN, f64::max);
     let median = quantile(&sizes, 0.5);
     let high = quantile(&sizes, 0.9);
-    let fitting = cases.iter().filter(|it| it.fits).count();
+    let fitting = cases.iter().filter(|case| case.fits).count();
     format!(
         "| {name} | {} | {fitting} | {median:.1}% | {high:.1}% | {least:+.0}% to {most:+.0}% |",
         cases.len()
@@ -252,15 +270,23 @@ fn main() -> Result<(), Box<dyn Error>> {
         };
         let cases = rates.iter().map(case).collect::<Result<Vec<_>, Box<dyn Error>>>()?;
         println!("{}", row(&format!("{name}, {dtype}"), &cases));
-        if matches!(work, Work::Product(_)) { &mut products } else { &mut networks }.extend(cases);
+        match work {
+            Work::Product(_) => products.extend(cases),
+            Work::ResNet | Work::Bert => networks.extend(cases),
+        }
     }
     println!("{}\n{}", row("**All networks**", &networks), row("**All products**", &products));
     let most = networks.iter().map(|case| 100.0 * case.outlining).fold(0.0, f64::max);
     println!(
         "\nCopies into and out of shared subgraphs would add at most {most:.1}% to a network."
     );
-    Ok(std::fs::write(
-        PLOT,
-        plot(&[("Products", "#0072b2", &products), ("Networks", "#d55e00", &networks)]),
-    )?)
+    assert_accurate("networks", &networks);
+    assert_accurate("products", &products);
+    if std::env::args().any(|word| word == "--bench") {
+        std::fs::write(
+            PLOT,
+            plot(&[("Products", "#0072b2", &products), ("Networks", "#d55e00", &networks)]),
+        )?;
+    }
+    Ok(())
 }

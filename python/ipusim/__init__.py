@@ -9,15 +9,15 @@ import json
 from collections.abc import Mapping, Sequence
 from importlib.metadata import version
 from os import PathLike
-from pathlib import Path
+
 from typing import Any, Unpack
 
 from numpy.typing import ArrayLike
 
 from . import _native
-from ._files import check_destinations, check_outputs, read_expected, save_outputs, write_reports
-from ._native import Error
-from ._options import File, Inputs, Model, Options, simulation_of, title_of, varied
+from ._native import Error, check_destinations
+
+from ._options import File, Inputs, Model, Options, array_of, simulation_of, title_of, varied
 from ._results import Check, Comparison, Explanation, Fit, Run, Tuning
 from ._torch import from_torch
 
@@ -68,24 +68,35 @@ def run(
         raise Error("`save` and `expect` need values, which a cost-only run does not compute")
     if expect is None and (rtol is not None or atol is not None):
         raise Error("`rtol` and `atol` are the tolerances of `expect`")
-    if save is not None and Path(save).suffix.lower() == ".npy":
-        raise Error(f"{save}: `save` writes an archive; name it .npz")
+        if save is not None:
+        _native.Run.check_archive_name(save)
     simulation = simulation_of(model, inputs, options)
-    check_destinations([save, html, trace], simulation.files(), expect)
-    expected = {} if expect is None else read_expected(expect)
-    profile, outputs = (simulation.cost(), []) if cost_only else simulation.run()
+    expectation = None if expect is None else _expectation(expect, simulation)
+    expected_files = expectation.files() if expectation else []
+    check_destinations([save, html, trace], simulation.files() + expected_files)
+    with_values = None if cost_only else simulation.run()
+    profile = with_values.profile() if with_values else simulation.cost()
     if by is not None:
         profile.group(by)
     if advise:
         simulation.advise(profile)
     result = Run(title_of(model), simulation, profile)
-    result.outputs.update(outputs)
-    write_reports(result, html, trace)
-    if save is not None:
-        save_outputs(save, result.outputs)
-    rtol, atol = 1e-4 if rtol is None else rtol, 1e-5 if atol is None else atol
-    check_outputs(result.outputs, expected, rtol, atol)
+    result._write_reports(html, trace)
+    if with_values:
+        result.outputs.update(with_values.outputs())
+        if save is not None:
+            with_values.save(save)
+        if expectation and (differences := expectation.differences(with_values, rtol, atol)):
+            raise AssertionError("\n".join(differences))
     return result
+
+
+def _expectation(
+    expect: Mapping[str, ArrayLike] | File, simulation: _native.Simulation
+) -> _native.Expectation:
+    if isinstance(expect, str | PathLike):
+        return simulation.expectation(expect)
+    return _native.Expectation([(name, array_of(values)) for name, values in expect.items()])
 
 
 def cost(
@@ -121,9 +132,8 @@ def compare(
     """
     models = list(model) if isinstance(model, Sequence) and not isinstance(model, str) else [model]
     simulations = [simulation_of(each, inputs, options, may_vary=True) for each in models]
-    check_destinations([html, trace], [each.files() for each in simulations], options.get("target"))
-    result = Comparison(_native.compare(simulations, varied(options), cost_only))
-    write_reports(result, html, trace)
+        result = Comparison(_native.compare(simulations, varied(options), cost_only, [html, trace]))
+write_reports(result, html, trace)
     return result
 
 
@@ -168,7 +178,7 @@ def tune(
     result = Tuning(found, before, after, options.get("layouts") or {})
     if out is not None:
         result.save(out)
-    write_reports(result, html, trace)
+    result._write_reports(html, trace)
     return result
 
 
@@ -191,7 +201,7 @@ def fit(
     check_destinations([html, trace], given.files())
     value, text, simulation, profile = given.fit(largest)
     result = Fit(value, Run(title_of(model), simulation, profile), text)
-    write_reports(result.run, html, trace)
+    result.run._write_reports(html, trace)
     return result
 
 

@@ -39,7 +39,9 @@ class Options(TypedDict, total=False):
     place: Mapping[str, str] | Sequence[str]
     shard: bool
     pipeline: int
-    replicas: int
+        replicas: int
+    samples: int
+
     train: str
     learning_rate: float
     freeze: str | Sequence[str]
@@ -54,17 +56,16 @@ class Options(TypedDict, total=False):
     threads: int
 
 
-#: The option behind each keyword that is a mapping. The option's own name serves too.
-_KEYED = {"dims": "dim", "layouts": "layout", "algorithms": "algo", "plans": "plan"}
-#: A list of these adds up, and is never varied.
-_REPEATED = ("place", "freeze", "grad", "output")
+#: These keywords' values are more than text. As any keyword may, each may be spelt as its option.
+_LAYOUTS = ("layouts", "layout")
+_ALGORITHMS = ("algorithms", "algo")
 
 
 def title_of(model: Model) -> str:
     return os.fspath(model) if isinstance(model, str | os.PathLike) else "the model"
 
 
-def _array(values: Any) -> NDArray[Any]:
+def array_of(values: Any) -> NDArray[Any]:
     array = np.asarray(values)
     return np.require(array, array.dtype.newbyteorder("="), ["C", "A"])
 
@@ -77,13 +78,13 @@ def _word(value: object) -> str:
 
 def _settings(options: Mapping[str, Any]) -> Iterator[tuple[str, str, Any]]:
     """Each option's name, any name that goes before its value, and the value."""
-    for keyword, value in options.items():
-        option = _KEYED.get(keyword, keyword)
+        for option, value in options.items():
+
         if value is None:
             continue
         if isinstance(value, Mapping):
             yield from ((option, f"{name}=", each) for name, each in value.items())
-        elif option in _REPEATED and not isinstance(value, str):
+        elif Simulation.adds_up(option) and not isinstance(value, str):
             yield from ((option, "", each) for each in value)
         else:
             yield option, "", value
@@ -91,18 +92,20 @@ def _settings(options: Mapping[str, Any]) -> Iterator[tuple[str, str, Any]]:
 
 def _is_list(option: str, value: object) -> bool:
     """A list of numbers for a layout holds tiles, and not alternatives."""
-    if option == "layout":
-        return isinstance(value, list | tuple) and all(isinstance(it, str) for it in value)
+    if option in _LAYOUTS:
+        return isinstance(value, list | tuple) and all(isinstance(each, str) for each in value)
     return isinstance(value, list | tuple | range | np.ndarray)
 
 
 def varied(options: Mapping[str, Any]) -> Varied:
-    lists = [setting for setting in _settings(options) if _is_list(setting[0], setting[2])]
-    if any(option == "algo" for option, _, _ in lists):
+        settings = list(_settings(options))
+    lists = [(option, name, value) for option, name, value in settings if _is_list(option, value)]
+    if any(option in _ALGORITHMS for option, _, _ in lists):
         # A type's algorithm would replace an op's own, unless the sweep sets that too.
-        single = (it for it in _settings(options) if it[0] == "algo" and not _is_list(it[0], it[2]))
-        lists += [(option, name, [value]) for option, name, value in single]
-    return [(option, [name + _word(it) for it in values]) for option, name, values in lists]
+        for option, name, value in settings:
+            if option in _ALGORITHMS and not _is_list(option, value):
+                lists.append((option, name, [value]))
+    return [(option, [name + _word(each) for each in values]) for option, name, values in lists]
 
 
 def simulation_of(
@@ -121,15 +124,15 @@ def simulation_of(
             if isinstance(values, str | os.PathLike):
                 simulation = simulation.input_file(name, values)
             else:
-                simulation = simulation.input(name, _array(values))
+                simulation = simulation.input(name, array_of(values))
     algorithms = []
     for option, name, value in _settings(options):
         if _is_list(option, value):
             if not may_vary:
                 raise Error(f"`{option}` has several values; ipusim.compare runs alternatives")
-        elif option == "layout" and name and not isinstance(value, str):
-            simulation = simulation.layout(name[:-1], _array(value))
-        elif option == "algo" and name:
+        elif option in _LAYOUTS and name and not isinstance(value, str):
+            simulation = simulation.layout(name[:-1], array_of(value))
+        elif option in _ALGORITHMS and name:
             algorithms.append((name[:-1], _word(value)))
         else:
             simulation = simulation.set(option, name + _word(value))

@@ -27,6 +27,12 @@ class _Reported:
         """The Chrome trace of `--trace`, for Perfetto."""
         return self._report(advise=False).trace()
 
+        def _write_reports(self, html: File | None, trace: File | None) -> None:
+        if html is not None:
+            self._report(advise=True).save_html(html)
+        if trace is not None:
+            self._report(advise=False).save_trace(trace)
+
     def _repr_html_(self) -> str:
         return _FRAME.format(html.escape(self._report(advise=False).html())) + "</iframe>"
 

@@ -2,6 +2,7 @@
 
 mod arrays;
 mod calls;
+mod files;
 mod gate;
 mod results;
 mod simulation;
@@ -25,6 +26,9 @@ fn _native(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_class::<results::Comparison>()?;
     module.add_class::<results::Tuning>()?;
     module.add_function(wrap_pyfunction!(simulation::compare, module)?)?;
+        module.add_class::<files::Run>()?;
+    module.add_class::<files::Expectation>()?;
+    module.add_function(wrap_pyfunction!(files::check_destinations, module)?)?;
     module.add_function(wrap_pyfunction!(gate::check, module)?)?;
     module.add_function(wrap_pyfunction!(command, module)?)
 }

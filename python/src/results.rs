@@ -39,6 +39,15 @@ impl Report {
     fn trace(&self, py: Python<'_>) -> String {
         py.detach(|| self.0.trace())
     }
+
+    fn save_html(&self, py: Python<'_>, path: PathBuf) -> PyResult<()> {
+        py.detach(|| self.0.save_html(path)).map_err(raised)
+    }
+
+    fn save_trace(&self, py: Python<'_>, path: PathBuf) -> PyResult<()> {
+        py.detach(|| self.0.save_trace(path)).map_err(raised)
+    }
+
 }
 
 /// Makes a report, with advice if that is wanted.

@@ -10,9 +10,8 @@ use pyo3::prelude::*;
 
 use crate::arrays::{from_numpy, to_numpy};
 use crate::calls::{Error, json, raised, stoppable};
+use crate::files::{Expectation, Run, check_destinations};
 use crate::results::{self, Comparison, Profile, Report, Tuning};
-
-type Outputs<'py> = Vec<(String, Bound<'py, PyAny>)>;
 
 /// Each method that sets something gives a new one.
 #[pyclass(frozen, module = "ipusim._native")]
@@ -48,12 +47,17 @@ impl Simulation {
         stoppable(py, &Arc::default(), decode).map(Self)
     }
 
+        #[staticmethod]
+    fn adds_up(option: &str) -> bool {
+        ipusim::Simulation::adds_up(option)
+    }
+
     fn set(&self, option: &str, value: &str) -> PyResult<Self> {
         self.0.clone().set(option, value).map(Self).map_err(raised)
     }
 
     fn algorithms(&self, choices: Vec<(String, String)>) -> Self {
-        Self(self.0.clone().algorithms(choices.iter().map(|it| (it.0.trim(), it.1.trim()))))
+        Self(self.0.clone().algorithms(choices.iter().map(|(op, algorithm)| (op.trim(), algorithm.trim()))))
     }
 
     fn files(&self) -> Vec<&Path> {
@@ -65,11 +69,11 @@ impl Simulation {
     }
 
     fn input_file(&self, py: Python<'_>, name: &str, path: PathBuf) -> PyResult<Self> {
-        self.call(py, |it| it.input_file(name, path)).map(Self)
+        self.call(py, |simulation| simulation.input_file(name, path)).map(Self)
     }
 
     fn input_files(&self, py: Python<'_>, path: PathBuf) -> PyResult<Self> {
-        self.call(py, |it| it.input_files(path)).map(Self)
+        self.call(py, |simulation| simulation.input_files(path)).map(Self)
     }
 
     fn layout(&self, tensor: &str, tiles: &Bound<'_, PyUntypedArray>) -> PyResult<Self> {
@@ -79,37 +83,38 @@ impl Simulation {
         Ok(Self(self.0.clone().layout(tensor, layout)))
     }
 
-    fn run<'py>(&self, py: Python<'py>) -> PyResult<(Profile, Outputs<'py>)> {
-        let run = self.call(py, |it| it.run())?;
-        let outputs =
-            run.outputs().map(|(name, array)| Ok((name.to_owned(), to_numpy(py, array)?)));
-        Ok((Profile(run.profile().clone()), outputs.collect::<PyResult<_>>()?))
+        fn expectation(&self, py: Python<'_>, path: PathBuf) -> PyResult<Expectation> {
+        self.call(py, |simulation| ipusim::Expectation::load(path, &simulation)).map(Expectation)
     }
 
-    fn cost(&self, py: Python<'_>) -> PyResult<Profile> {
-        self.call(py, |it| it.cost()).map(Profile)
+    fn run(&self, py: Python<'_>) -> PyResult<Run> {
+        self.call(py, |simulation| simulation.run()).map(Run)
+    }
+
+fn cost(&self, py: Python<'_>) -> PyResult<Profile> {
+        self.call(py, |simulation| simulation.cost()).map(Profile)
     }
 
     fn advise(&self, py: Python<'_>, profile: &Bound<'_, Profile>) -> PyResult<()> {
-        profile.try_borrow_mut()?.0.advice = Some(self.call(py, |it| it.advise())?);
+        profile.try_borrow_mut()?.0.advice = Some(self.call(py, |simulation| simulation.advise())?);
         Ok(())
     }
 
     fn steps(&self, py: Python<'_>) -> PyResult<String> {
-        self.call(py, |it| it.steps())
+        self.call(py, |simulation| simulation.steps())
     }
 
     fn tile_of<'py>(&self, py: Python<'py>, tensor: &str) -> PyResult<Bound<'py, PyAny>> {
-        to_numpy(py, &self.call(py, |it| it.tile_of(tensor))?)
+        to_numpy(py, &self.call(py, |simulation| simulation.tile_of(tensor))?)
     }
 
     fn save_layout(&self, py: Python<'_>, tensor: &str, path: PathBuf) -> PyResult<()> {
-        self.call(py, |it| it.save_layout(tensor, path))
+        self.call(py, |simulation| simulation.save_layout(tensor, path))
     }
 
     /// Its text and its JSON.
     fn explain(&self, py: Python<'_>, name: &str) -> PyResult<(String, String)> {
-        let explanation = self.call(py, |it| it.explain(name))?;
+        let explanation = self.call(py, |simulation| simulation.explain(name))?;
         Ok((explanation.to_string(), json(&explanation)?))
     }
 
@@ -120,7 +125,7 @@ impl Simulation {
         largest: Option<&str>,
     ) -> PyResult<(Option<usize>, String, Self, Profile)> {
         let fit =
-            self.call(py, |it| largest.map_or_else(|| it.fewest_ipus(), |dim| it.largest(dim)))?;
+            self.call(py, |simulation| largest.map_or_else(|| simulation.fewest_ipus(), |dim| simulation.largest(dim)))?;
         Ok((fit.value, fit.to_string(), Self(fit.simulation), Profile(fit.profile)))
     }
 
@@ -143,18 +148,22 @@ impl Simulation {
     }
 }
 
-/// `varied` holds options, each with its values.
+/// `varied` holds options, each with its values. `destinations` are the files that the caller will write.
 #[pyfunction]
 pub(crate) fn compare(
     py: Python<'_>,
     models: Vec<PyRef<'_, Simulation>>,
     varied: Vec<(String, Vec<String>)>,
-    cost_only: bool,
+        cost_only: bool,
+    destinations: Vec<Option<PathBuf>>,
+
 ) -> PyResult<Comparison> {
     let stop = Arc::<AtomicBool>::default();
-    let sweep = Sweep::new(models.iter().map(|model| model.0.clone().stop_when(stop.clone())));
-    let sweep =
-        varied.iter().try_fold(sweep, |sweep, it| sweep.vary(&it.0, &it.1)).map_err(raised)?;
-    let comparison = stoppable(py, &stop, || if cost_only { sweep.cost() } else { sweep.run() })?;
+        let mut sweep = Sweep::new(models.iter().map(|model| model.0.clone().stop_when(stop.clone())));
+    for (option, values) in &varied {
+        sweep = sweep.vary(option, values).map_err(raised)?;
+    }
+    check_destinations(destinations, sweep.files().into_iter().map(Path::to_owned).collect())?;
+let comparison = stoppable(py, &stop, || if cost_only { sweep.cost() } else { sweep.run() })?;
     Ok(Comparison(comparison, stop))
 }

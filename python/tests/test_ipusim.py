@@ -197,6 +197,13 @@ def test_files_and_tolerances_are_checked_first(options, cause):
         ipusim.run(one_op("Relu"), **options)
 
 
+def test_a_folder_of_expected_outputs_is_read_whole(tmp_path):
+    run = ipusim.run(one_op("Neg"))
+    np.savez(tmp_path / "outputs.npz", y=run.outputs["y"] + 1)
+    with pytest.raises(AssertionError, match="`y` differs"):
+        ipusim.run(one_op("Neg"), expect=tmp_path)
+
+
 def test_integers_are_expected_exactly():
     model, x = one_op("Identity", TensorProto.INT32, [1]), np.array([20000], np.int32)
     with pytest.raises(AssertionError, match="differs"):

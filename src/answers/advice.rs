@@ -4,7 +4,7 @@ use crate::error::Result;
 use crate::profile::Advice;
 use crate::report::advice::worded;
 use crate::simulation::Simulation;
-use crate::tune::hints;
+use crate::tune::advice::hints;
 
 impl Simulation {
     /// Single changes that make the model fit, or faster, the best first. Each has been costed alone, which
@@ -18,7 +18,7 @@ impl Simulation {
     /// # Ok::<(), ipusim::Error>(())
     /// ```
     pub fn advise(&self) -> Result<Vec<Advice>> {
-        let (before, hints) = hints::tried(self)?;
+        let (before, hints) = hints(self)?;
         Ok(hints.iter().map(|hint| worded(hint, &before)).collect())
     }
 }

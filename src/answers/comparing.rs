@@ -3,7 +3,8 @@
 use crate::error::Result;
 use crate::profile::Profile;
 use crate::report::comparison::Comparison;
-use crate::simulation::{Simulation, Sweep};
+use crate::simulation::Simulation;
+use crate::tune::Sweep;
 
 impl Sweep {
     /// Costs every case. An algorithm whose steps depend on values refuses it.
@@ -22,10 +23,13 @@ impl Sweep {
         mut profile: impl FnMut(&Simulation, [usize; 2]) -> Result<Profile>,
     ) -> Result<Comparison> {
         let (factors, cases) = self.cases()?;
-        let (count, (levels, simulations)): (_, (Vec<_>, Vec<_>)) =
-            (cases.len(), cases.into_iter().unzip());
-        let profiles = simulations.iter().enumerate().map(|(nth, it)| profile(it, [nth, count]));
-        let runs = levels.into_iter().zip(profiles.collect::<Result<Vec<_>>>()?).collect();
+        let count = cases.len();
+        let mut runs = Vec::new();
+        let mut simulations = Vec::new();
+        for (number, case) in cases.into_iter().enumerate() {
+            runs.push((case.levels, profile(&case.simulation, [number, count])?));
+            simulations.push(case.simulation);
+        }
         let title = match &self.models[..] {
             [only] => only.path.display().to_string(),
             several => format!("{} models", several.len()),

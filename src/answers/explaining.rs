@@ -5,12 +5,33 @@ use std::path::Path;
 use crate::error::{Result, invalid};
 use crate::lower::Lowered;
 use crate::model::layout_file;
+use crate::profile::Profile;
 use crate::report::explain::{Explanation, Subject};
 use crate::report::steps;
-use crate::simulation::{Prepared, Simulation};
+use crate::simulation::{Prepared, Simulation, Values};
 use crate::tensor::{Array, Tensor};
+use crate::tune::plan_costs;
 
 impl Prepared {
+    /// For an op, this costs its other plans too.
+    pub(crate) fn explain(
+        &self,
+        subject: &Subject,
+        lowered: &Lowered,
+        profile: &Profile,
+    ) -> Result<Explanation> {
+        match *subject {
+            Subject::Tensor(ref name, id) => Ok(Explanation::of_tensor(name, id, self, lowered)),
+            Subject::Op(row) => Explanation::of_op(
+                row,
+                self,
+                lowered,
+                profile,
+                plan_costs(self, row, &self.simulation().host)?,
+            ),
+        }
+    }
+
     pub(crate) fn view<'a>(&self, lowered: &'a Lowered, tensor: &str) -> Result<&'a Tensor> {
         let view = lowered.tensors[self.network.find(tensor)?.0].as_ref();
         view.ok_or_else(|| invalid!("`{tensor}` is on no tile, and so has no layout"))
@@ -31,8 +52,8 @@ impl Simulation {
         let host = &self.host;
         let subject = Subject::find(name, &prepared.network)?;
         let lowered = prepared.lower(host)?;
-        let profile = prepared.profile(&lowered, host)?;
-        Explanation::of(&subject, &self.graph, &prepared, &lowered, &profile, host)
+        let profile = prepared.run(&lowered, Values::IfNeeded, host)?.profile;
+        prepared.explain(&subject, &lowered, &profile)
     }
 
     /// What each step of a small run sends, and the values that it leaves on each tile.
@@ -48,7 +69,11 @@ impl Simulation {
         let lowered = prepared.lower(host)?;
         let recording = prepared.network.read_weights().and_then(|()| lowered.program.watch(host));
         let recording = recording.map_err(|error| error.at(&self.path))?;
-        Ok(steps::text(&lowered.program, &recording, &prepared.profile(&lowered, host)?))
+        Ok(steps::text(
+            &lowered.program,
+            &recording,
+            &prepared.run(&lowered, Values::IfNeeded, host)?.profile,
+        ))
     }
 
     /// Each element's tile, as an array of i32 in the tensor's shape.

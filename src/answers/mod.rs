@@ -2,7 +2,10 @@
 
 mod advice;
 mod comparing;
+mod expectation;
 mod explaining;
 mod report;
+mod saving;
 
+pub use expectation::Expectation;
 pub use report::Report;

@@ -1,61 +1,111 @@
 //! A user's command, to be changed and shown for a shell.
 
+use clap::parser::ValueSource;
+use clap::{ArgMatches, Args, Command};
+
+use super::options::Options;
+use crate::model::settings::{Arity, Key, Setting, Slot};
+use crate::report::advice::{typed, words_of};
 use crate::report::format::{for_a_shell, printable};
 
 #[derive(Clone)]
 pub(super) struct CommandLine {
-    pub(super) file: String,
-    /// In order, each by its long name, with its value if it takes one.
-    pub(super) options: Vec<(String, Option<String>)>,
+    file: String,
+    /// In their order.
+    options: Vec<Given>,
+}
+
+/// One use of an option.
+#[derive(Clone)]
+struct Given {
+    name: String,
+    /// What it sets, if it is a setting.
+    slot: Option<Slot>,
+    words: Vec<String>,
+}
+
+impl Given {
+    fn plain(name: &str, value: Option<&str>) -> Self {
+        Self { name: name.to_owned(), slot: None, words: words_of(name, value) }
+    }
+
+    fn setting(setting: &Setting) -> Self {
+        Self {
+            name: setting.key().option().to_owned(),
+            slot: Some(setting.slot()),
+            words: setting.words(),
+        }
+    }
 }
 
 impl CommandLine {
-    pub(super) fn values_of<'a>(&'a self, name: &'a str) -> impl Iterator<Item = &'a str> {
-        self.options.iter().filter(move |it| it.0 == name).filter_map(|it| it.1.as_deref())
+    /// The shared options, as the user gave them.
+    pub(super) fn of(options: &Options, matches: &ArgMatches) -> Self {
+        let mut given = Vec::new();
+        for argument in Options::augment_args(Command::new("")).get_arguments() {
+            let id = argument.get_id().as_str();
+            let Some(name) = argument.get_long() else { continue };
+            if matches.value_source(id) != Some(ValueSource::CommandLine) {
+                continue;
+            }
+            let values =
+                matches.get_raw(id).into_iter().flatten().map(|value| value.to_string_lossy());
+            for (position, value) in matches.indices_of(id).into_iter().flatten().zip(values) {
+                let option = match Key::named(name).and_then(|key| key.parse(&value)) {
+                    Ok(setting) => Given::setting(&setting),
+                    Err(_) => {
+                        Given::plain(name, argument.get_action().takes_values().then_some(&value))
+                    }
+                };
+                given.push((position, option));
+            }
+        }
+        given.sort_by_key(|&(position, _)| position);
+        Self {
+            file: options.title(),
+            options: given.into_iter().map(|(_, option)| option).collect(),
+        }
+    }
+
+    pub(super) fn count_of(&self, key: Key) -> usize {
+        self.options.iter().filter(|option| option.name == key.option()).count()
     }
 
     pub(super) fn without(mut self, names: &[&str]) -> Self {
-        self.options.retain(|option| !names.contains(&&*option.0));
+        self.options.retain(|option| !names.contains(&&*option.name));
         self
     }
 
-    /// Less `--NAME KEY=...`.
-    pub(super) fn without_key(mut self, name: &str, key: &str) -> Self {
-        let has_key = |value: &str| value.rsplit_once('=').is_some_and(|it| it.0.trim() == key);
-        self.options.retain(|it| it.0 != name || !it.1.as_deref().is_some_and(has_key));
+    pub(super) fn without_slot(mut self, slot: &Slot) -> Self {
+        self.options.retain(|option| option.slot.as_ref() != Some(slot));
         self
     }
 
-    pub(super) fn with_flag(self, name: &str) -> Self {
-        self.without(&[name]).followed_by(name, None)
+    /// With an option that is no setting.
+    pub(super) fn with_option(self, name: &str, value: Option<&str>) -> Self {
+        let mut line = self.without(&[name]);
+        line.options.push(Given::plain(name, value));
+        line
     }
 
-    pub(super) fn with(self, name: &str, value: impl ToString) -> Self {
-        self.without(&[name]).followed_by(name, Some(value.to_string()))
-    }
-
-    pub(super) fn with_key(self, name: &str, key: &str, value: impl ToString) -> Self {
-        self.without_key(name, key).followed_by(name, Some(format!("{key}={}", value.to_string())))
-    }
-
-    fn followed_by(mut self, name: &str, value: Option<String>) -> Self {
-        self.options.push((name.to_owned(), value));
+    /// With these settings in place of any that they override.
+    pub(super) fn with(mut self, settings: &[Setting]) -> Self {
+        for setting in settings {
+            if setting.key().arity() != Arity::List {
+                self = self.without_slot(&setting.slot());
+            }
+            self.options.push(Given::setting(setting));
+        }
         self
     }
 
     /// One line, however long, so that it can be copied whole.
     pub(super) fn text(&self, command: &str) -> String {
         let folder = if self.file.starts_with('-') { "./" } else { "" };
-        let mut line = format!("ipusim {command} {folder}{}", for_a_shell(&self.file));
-        for (name, value) in &self.options {
-            line += &match value {
-                None => format!(" --{name}"),
-                Some(value) if value.starts_with('-') => {
-                    format!(" --{name}={}", for_a_shell(value))
-                }
-                Some(value) => format!(" --{name} {}", for_a_shell(value)),
-            };
-        }
-        printable(&line)
+        let words: Vec<_> = self.options.iter().flat_map(|option| option.words.clone()).collect();
+        printable(
+            format!("ipusim {command} {folder}{} {}", for_a_shell(&self.file), typed(&words))
+                .trim_end(),
+        )
     }
 }

@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use clap::{ArgMatches, Args};
+use clap::Args;
 
 use super::options::Options;
 use super::progress::ProgressLine;
@@ -10,13 +10,14 @@ use super::{Status, output};
 use crate::answers::Report;
 use crate::error::{Result, invalid};
 use crate::model::graph::Dim;
-use crate::model::settings::Setting;
-use crate::simulation::{Simulation, Sweep};
+use crate::model::settings::{Results, Setting};
+use crate::simulation::Simulation;
+use crate::tune::Sweep;
 
 /// Run alternatives, and print what each costs in one table
 ///
-/// Give several models, or repeat --layout, --algo or --plan for one key, --dim for one name, or
-/// --target, --tiles, --ipus, --memory-share, --pipeline, --replicas, --train, --precision or --partials.
+/// Give several models, or repeat any option that takes one value, such as --tiles or --precision. Repeat
+/// --layout, --algo, --plan or --dim for one name, and write a flag's two values as --fuse=off --fuse.
 /// Every combination runs. With no alternatives, it tries other layouts, plans and algorithms for what
 /// costs most.
 #[derive(Args)]
@@ -36,40 +37,27 @@ pub(super) struct Compare {
 }
 
 impl Compare {
-    fn sweep(&self, matches: &ArgMatches, progress: &ProgressLine) -> Result<Sweep> {
+    fn sweep(&self, progress: &ProgressLine) -> Result<Sweep> {
         let options = &self.options;
         let mut sweep = Sweep::new([]);
         for file in [&options.file].into_iter().chain(&self.others) {
-            let model;
-            (model, sweep.factors) = options.load_common(file, progress)?;
+            let (model, factors) = options.load_common(file, progress)?;
             sweep.models.push(model);
+            sweep.factors = factors;
         }
-        // A dimension need only be one of the models'.
-        for (setting, _) in options.settings() {
-            let Setting::Dim(name) = setting else { continue };
-            let has_it = |model: &Simulation| {
-                let mut dims = model.graph.inputs.iter().flat_map(|it| it.shape.iter().flatten());
-                dims.any(|dim| matches!(dim, Dim::Named(own) if *own == name))
-            };
-            if sweep.models.iter().any(has_it) {
-                sweep
-                    .models
-                    .iter_mut()
-                    .filter(|it| !has_it(it))
-                    .for_each(|it| _ = it.settings.dims.remove(&name));
+        for setting in options.settings.parse()? {
+            if let Setting::Dim(dim) = &setting {
+                keep_where_it_exists(&dim.name, &mut sweep.models);
+            } else if setting.is_for_one_op(&sweep.models[0].graph) {
+                sweep.overrides.push(setting);
             }
         }
-        sweep.factors.sort_by_key(|factor| self.position(&factor.0, matches));
-        sweep.overrides = options.settings();
-        sweep.overrides.retain(|given| given.0.is_for_one_op(&sweep.models[0]));
-        let changes_outputs = sweep.factors.iter().map(|factor| &factor.0).find(|setting| {
-            use Setting::*;
-            matches!(setting, Dim(_) | Pipeline | Replicas | Train | Precision | Partials)
-        });
+        let mut varied = sweep.factors.iter().map(|factor| factor[0].key());
+        let changes_outputs = varied.find(|key| key.declaration().results == Results::Differ);
         match (&options.save, changes_outputs, self.others.is_empty()) {
-            (Some(_), Some(setting), _) => Err(invalid!(
+            (Some(_), Some(key), _) => Err(invalid!(
                 "--save keeps one set of outputs, but --{} gives several",
-                setting.option()
+                key.option()
             )),
             (Some(_), _, false) => {
                 Err(invalid!("--save keeps one set of outputs, but there are several models"))
@@ -78,10 +66,10 @@ impl Compare {
         }
     }
 
-    pub(super) fn execute(self, matches: &ArgMatches) -> Result<Status> {
+    pub(super) fn execute(self) -> Result<Status> {
         let options = &self.options;
         let progress = ProgressLine::new();
-        let sweep = self.sweep(matches, &progress)?;
+        let sweep = self.sweep(&progress)?;
         if self.csv {
             output::keep_for("--csv")?;
         }
@@ -92,7 +80,7 @@ impl Compare {
         let comparison = sweep.compare(|simulation, [index, count]| {
             progress.set_heading(&format!("run {} of {count}: ", index + 1));
             let (run, detail) = simulation.observed(options.values(), options.wants_reports())?;
-            let verdict = options.use_outputs(&run.outputs, expectation.as_ref())?;
+            let verdict = options.use_outputs(&run, expectation.as_ref())?;
             if verdict.status != Status::Done {
                 status = verdict.status;
                 verdicts += &format!("Run {}:\n{}", index + 1, verdict.text);
@@ -101,14 +89,17 @@ impl Compare {
             Ok(run.profile)
         })?;
         options.write_reports(|| {
-            let runs =
-                comparison.simulations.iter().zip(comparison.runs()).zip(details).enumerate();
-            Ok(runs.fold(
-                Report::new(&comparison.title),
-                |report, (nth, ((simulation, run), detail))| {
-                    report.with_observed(&comparison.label(nth), simulation, run.1.clone(), detail)
-                },
-            ))
+            let mut report = Report::new(&comparison.title);
+            for (number, ((_, profile), detail)) in comparison.runs().zip(details).enumerate() {
+                let simulation = &comparison.simulations[number];
+                report = report.with_observed(
+                    &comparison.label(number),
+                    simulation,
+                    profile.clone(),
+                    detail,
+                );
+            }
+            Ok(report)
         })?;
         drop(progress);
         if expectation.is_some() && status == Status::Done {
@@ -126,13 +117,22 @@ impl Compare {
         }
         options.remark(&verdicts).map(|()| status)
     }
+}
 
-    /// Where on the command line a setting is first given.
-    fn position(&self, setting: &Setting, matches: &ArgMatches) -> Option<usize> {
-        let given = self.options.settings().into_iter().map(|entry| entry.0);
-        let nth = given
-            .filter(|other| other.option() == setting.option())
-            .position(|other| other == *setting)?;
-        matches.indices_of(&setting.option().replace('-', "_"))?.nth(nth)
+/// A dimension need only be one of the models'.
+fn keep_where_it_exists(name: &str, models: &mut [Simulation]) {
+    let dim = Dim::Named(name.to_owned());
+    let has_it = |model: &Simulation| {
+        model
+            .graph
+            .inputs
+            .iter()
+            .flat_map(|input| input.shape.iter().flatten())
+            .any(|own| *own == dim)
+    };
+    if models.iter().any(has_it) {
+        for model in models.iter_mut().filter(|model| !has_it(model)) {
+            model.settings_mut().dims.remove(name);
+        }
     }
 }

@@ -1,6 +1,7 @@
 //! `ipusim explain`.
 
 use std::io::IsTerminal;
+use std::path::PathBuf;
 
 use clap::Args;
 
@@ -8,13 +9,12 @@ use super::options::Options;
 use super::progress::ProgressLine;
 use super::{Status, output};
 use crate::answers::Report;
-use crate::engine;
+
 use crate::error::{Result, invalid};
 use crate::model::layout_file;
-use crate::report::explain::{Explanation, Subject};
+use crate::report::explain::Subject;
 use crate::report::summary;
 use crate::simulation::Values;
-use std::path::PathBuf;
 
 /// Show where a tensor lies and why, or the steps and arithmetic behind an op's cycles
 #[derive(Args)]
@@ -53,23 +53,21 @@ impl Explain {
         }
         let needs_outputs = options.cost_only || options.save.is_some() || expectation.is_some();
         let values = if needs_outputs { options.values() } else { Values::IfNeeded };
-        let (engine::Run { profile, outputs }, detail) =
-            prepared.observed(&lowered, values, options.wants_reports(), host)?;
-        let explanation =
-            Explanation::of(&subject, &simulation.graph, &prepared, &lowered, &profile, host)?;
+        let (run, detail) = prepared.observed(&lowered, values, options.wants_reports(), host)?;
+        let explanation = prepared.explain(&subject, &lowered, &run.profile)?;
         let title = options.title();
         options.write_reports(|| {
-            Ok(Report::new(&title).with_observed(&title, &simulation, profile.clone(), detail))
+            Ok(Report::new(&title).with_observed(&title, &simulation, run.profile.clone(), detail))
         })?;
         drop(progress);
-        let verdict = options.use_outputs(&outputs, expectation.as_ref())?;
+        let verdict = options.use_outputs(&run, expectation.as_ref())?;
         if options.json {
             output::print_json(&explanation)?;
         } else {
             let is_plain = std::env::var_os("NO_COLOR").is_some_and(|value| !value.is_empty());
             output::print(&explanation.text(std::io::stdout().is_terminal() && !is_plain))?;
         }
-        options.remark(&summary::out_of_memory(&profile).unwrap_or_default())?;
+        options.remark(&summary::out_of_memory(&run.profile).unwrap_or_default())?;
         options.remark(&verdict.text)?;
         Ok(verdict.status)
     }

@@ -4,16 +4,17 @@ use clap::{ArgGroup, ArgMatches, Args};
 
 use super::options::Options;
 use super::progress::ProgressLine;
-use super::{Status, output, typed};
+use super::{Status, output};
 use crate::answers::Report;
 use crate::error::{Result, ensure};
-use crate::model::settings::Setting;
+use crate::model::settings::{Entry, Key, Setting};
 
 use super::command_line::CommandLine;
 use crate::report::fit::{self as report, Question};
 use crate::report::format::wrapped;
 use crate::report::summary;
-use crate::simulation::fit;
+use crate::simulation::Values;
+use crate::tune::fit;
 
 /// Find the largest size of a dimension that fits, or the fewest IPUs
 ///
@@ -43,7 +44,11 @@ impl Fit {
         let question = dim.map_or(Question::FewestIpus, Question::Largest);
         if let Some(dim) = dim {
             ensure!(
-                options.settings().iter().all(|it| it.0 != Setting::Dim(dim.to_owned())),
+                options
+                    .settings
+                    .parse()?
+                    .iter()
+                    .all(|setting| setting.slot() != Key::Dim.slot(dim)),
                 "--dim gives `{dim}` the size that --largest is to find; leave one of them out"
             );
         }
@@ -53,18 +58,17 @@ impl Fit {
             let case = question.case(value);
             progress.set_heading(&format!("try {}, {case} at share {share}: ", done + 1));
         };
+        let values = if options.cost_only { Values::Never } else { Values::IfNeeded };
         let found = match dim {
-            Some(dim) => fit::largest(&simulation, dim, options.cost_only, watcher)?,
-            None => fit::fewest_ipus(&simulation, options.cost_only, watcher)?,
+            Some(dim) => fit::largest(&simulation, dim, values, watcher)?,
+            None => fit::fewest_ipus(&simulation, values, watcher)?,
         };
         let case = question.case(question.value_in(&found));
         progress.set_heading(&format!("{case}: "));
-        let wants_outputs = options.save.is_some() || expectation.is_some();
-        let outputs = if wants_outputs { found.simulation.run()?.outputs } else { Vec::new() };
         options.write_reports(|| Report::new(&options.title()).with(&case, &found.simulation))?;
         let needs_values = found.simulation.prepare()?.op_that_needs_values().is_some();
+        let verdict = options.use_outputs_of(&found.simulation, expectation.as_ref())?;
         drop(progress);
-        let verdict = options.use_outputs(&outputs, expectation.as_ref())?;
         if options.json {
             let profile = &found.profile;
             output::print_json(&found)?;
@@ -73,11 +77,10 @@ impl Fit {
             }
             options.remark(&verdict.text)?;
         } else {
-            let mut line =
-                typed::command_line(options, matches).without(&["save", "html", "trace"]);
+            let mut line = CommandLine::of(options, matches).without(&["save", "html", "trace"]);
             // The search needed no weights, and the largest run that fits is slow with values.
             if !needs_values && expectation.is_none() {
-                line = line.with_flag("cost-only");
+                line = line.with_option("cost-only", None);
             }
             let text = with_command(question, &found, line);
             let gap = if verdict.text.is_empty() { "" } else { "\n" };
@@ -95,12 +98,10 @@ fn with_command(question: Question<'_>, fit: &crate::Fit, typed: CommandLine) ->
 
 fn command(question: Question<'_>, fit: &crate::Fit, typed: CommandLine) -> String {
     let value = question.value_in(fit);
-    let line = match question {
-        Question::Largest(dim) => typed.with_key("dim", dim, value),
-        Question::FewestIpus => typed.with("ipus", value).with_flag("shard"),
+    let mut settings = match question {
+        Question::Largest(dim) => vec![Setting::Dim(Entry::new(dim, value))],
+        Question::FewestIpus => vec![Setting::Ipus(value), Setting::Shard(true)],
     };
-    report::lowered_share(fit)
-        .into_iter()
-        .fold(line, |it, share| it.with("memory-share", share))
-        .text("run")
+    settings.extend(report::lowered_share(fit).map(Setting::MemoryShare));
+    typed.with(&settings).text("run")
 }

@@ -5,7 +5,7 @@ mod check;
 mod command_line;
 mod compare;
 mod examples;
-mod expectation;
+
 mod explain;
 mod fit;
 mod learn;
@@ -15,10 +15,10 @@ mod progress;
 mod remedies;
 mod results;
 mod run;
+mod settings;
 #[cfg(unix)]
 mod signals;
 mod tune;
-mod typed;
 
 use std::ffi::OsString;
 use std::process::ExitCode;
@@ -112,7 +112,7 @@ pub fn command(words: impl IntoIterator<Item = OsString>) -> u8 {
     let status = match Cli::command().try_get_matches_from(words) {
         Ok(matches) => {
             let cli = Cli::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
-            execute(cli.command, matches.subcommand().map_or(&matches, |command| command.1))
+            execute(cli.command, matches.subcommand().map_or(&matches, |(_, own)| own))
         }
         Err(usage) if usage.use_stderr() => usage.exit(),
         Err(help) => output::print_help(&help).map(|()| Status::Done),
@@ -126,7 +126,7 @@ pub fn command(words: impl IntoIterator<Item = OsString>) -> u8 {
 fn execute(command: Command, matches: &clap::ArgMatches) -> Result<Status> {
     match command {
         Command::Run(run) => return run.execute(matches),
-        Command::Compare(compare) => return compare.execute(matches),
+        Command::Compare(compare) => return compare.execute(),
         Command::Explain(explain) => return explain.execute(),
         Command::Learn(learn) => learn.execute()?,
         Command::Tune(tune) => return tune.execute(),
@@ -142,7 +142,7 @@ fn execute(command: Command, matches: &clap::ArgMatches) -> Result<Status> {
         Command::Ops { json: false } => output::print(&catalogue::ops())?,
         Command::Targets { name: None } => output::print(&catalogue::targets())?,
         Command::Targets { name: Some(name) } => {
-            output::print(&TargetChoice::parse(&name, "".as_ref()).load()?.to_toml())?
+            output::print(&TargetChoice::of(&name, "".as_ref()).load()?.to_toml())?
         }
     }
     Ok(Status::Done)

@@ -1,14 +1,12 @@
-//! What may make a run fit. It is read off the profile, so none of it has been costed.
+//! What may make a run fit, as commands. It is read off the profile, so none of it has been costed.
 
 use super::command_line::CommandLine;
+use crate::model::settings::{Entry, Key, Setting};
 use crate::profile::Profile;
 use crate::report::format::{bytes, counted, wrapped};
+use crate::simulation::Prepared;
+use crate::tune::ideas::{self, Reason};
 
-/// Parts of the names of the op types, backward ones too, whose plans heed the memory share.
-const PLANNED: [&str; 9] =
-    ["MatMul", "Gemm", "Conv", "Gather", "Einsum", "Attention", "LSTM", "GRU", "RNN"];
-/// Below this share, plans are already about as small as they get.
-const LEAST_SHARE: f64 = 0.02;
 /// These are about the outputs of one run, whose shapes a search may change.
 const OF_OUTPUTS: [&str; 4] = ["save", "expect", "rtol", "atol"];
 
@@ -19,148 +17,110 @@ pub(super) struct Shrinkable {
     pub(super) is_from_values: bool,
 }
 
-/// A sentence, and its commands.
-type Remedy = (String, Vec<String>);
+struct Remedy {
+    sentence: String,
+    commands: Vec<String>,
+}
 
-/// Empty if the run fits.
-pub(super) fn text(profile: &Profile, typed: &CommandLine, dim: Option<&Shrinkable>) -> String {
-    if profile.memory.fits {
-        return String::new();
+pub(super) fn text(
+    prepared: &Prepared,
+    profile: &Profile,
+    typed: &CommandLine,
+    dim: Option<&Shrinkable>,
+) -> String {
+    let mut on_this_machine = Vec::new();
+    let mut on_more_ipus = Vec::new();
+    for idea in ideas::for_memory(prepared, profile) {
+        let Some(likely) = idea.remedy else { continue };
+        let list = if matches!(idea.reason, Reason::Shard | Reason::Spread) {
+            &mut on_more_ipus
+        } else {
+            &mut on_this_machine
+        };
+        list.extend(worded(idea.reason, &idea.alternatives[likely], profile, typed));
     }
-    let run = Overflow { profile, typed };
-    let mut remedies = vec![run.other_layout()];
-    // Nothing else makes room for weights.
-    if profile.ipus_for_weights() <= run.ipus_in_use() {
-        remedies.extend([run.lower_share(), run.recompute(), dim.map(|dim| run.smaller(dim))]);
+    let mut remedies = on_this_machine;
+    if let Some(dim) = dim.filter(|_| profile.has_room_for_weights()) {
+        remedies.push(smaller(dim, profile, typed));
     }
-    remedies.push(run.shard().or_else(|| run.spread()));
-    let mut remedies: Vec<_> = remedies.into_iter().flatten().collect();
+    remedies.extend(on_more_ipus);
     if remedies.is_empty() {
-        let tune = typed.clone().with("objective", "memory").text("tune");
-        remedies.push(("Other layouts and algorithms:".to_owned(), vec![tune]));
+        let tune = typed.clone().with_option("objective", Some("memory")).text("tune");
+        remedies.push(Remedy {
+            sentence: "Other layouts and algorithms:".to_owned(),
+            commands: vec![tune],
+        });
     }
     let mut text =
         "What may make it fit (untried; --advise costs some of these first):\n".to_owned();
-    for (sentence, commands) in remedies {
+    for Remedy { sentence, commands } in remedies {
         text += &wrapped(&format!("- {sentence}"), "  ");
         text.extend(commands.iter().map(|command| format!("    {command}\n")));
     }
     text
 }
 
-struct Overflow<'a> {
-    profile: &'a Profile,
-    typed: &'a CommandLine,
+fn worded(
+    reason: Reason,
+    settings: &[Setting],
+    profile: &Profile,
+    typed: &CommandLine,
+) -> Option<Remedy> {
+    let sentence = match (reason, &settings[0]) {
+        (Reason::Own, Setting::Layout(Entry { name, .. })) => {
+            let held = profile.memory.peak.largest.iter().find(|held| held.name == *name)?;
+            format!("Another layout for `{name}`, which has {} on that tile:", bytes(held.bytes))
+        }
+        (Reason::Share, _) => {
+            format!(
+                "A lower memory share, so that `{}` may work in smaller parts:",
+                profile.memory.peak.op.as_ref()?
+            )
+        }
+        (Reason::Recompute, _) => {
+            "Computing activations again for the backward pass, not keeping them:".to_owned()
+        }
+        (Reason::Shard, &Setting::Ipus(ipus)) => return sharding(ipus, profile, typed),
+        (Reason::Spread, Setting::Ipus(ipus)) => {
+            format!("Spreading each op over {}:", counted(ipus / profile.schedule.replicas, "IPU"))
+        }
+        _ => return None,
+    };
+    Some(Remedy { sentence, commands: vec![typed.clone().with(settings).text("run")] })
 }
 
-impl Overflow<'_> {
-    fn excess(&self) -> u64 {
-        self.profile.memory.max_tile_bytes.saturating_sub(self.profile.target.tile_bytes)
+fn sharding(ipus: usize, profile: &Profile, typed: &CommandLine) -> Option<Remedy> {
+    // Placed ops would stay where they are, and no option removes a scenario's places.
+    if typed.count_of(Key::Place) != profile.settings.place.len() {
+        return None;
     }
+    let free = typed.clone().without(&[Key::Place, Key::Ipus, Key::Shard].map(Key::option));
+    let sentence = format!(
+        "Sharding, so that each IPU has some of the ops and of the {} of weights. The bytes suggest {ipus} \
+         IPUs, and `fit` looks for the fewest:",
+        bytes(profile.weight_bytes())
+    );
+    let run = free.clone().with(&[Setting::Ipus(ipus), Setting::Shard(true)]).text("run");
+    let fit = free.without(&OF_OUTPUTS).with_option("fewest-ipus", None).text("fit");
+    Some(Remedy { sentence, commands: vec![run, fit] })
+}
 
-    /// By one replica. An op may have the whole machine and still plan on one IPU.
-    fn ipus_in_use(&self) -> usize {
-        let Profile { target, tiles, schedule, .. } = self.profile;
-        let holds_data = |ipu: &&[u64]| ipu.iter().any(|&peak| peak > target.full.reserved_bytes);
-        let used = tiles.peak_bytes.chunks(target.full.tiles).filter(holds_data).count();
-        (used / schedule.replicas).max(1)
+fn smaller(
+    Shrinkable { name, is_from_values }: &Shrinkable,
+    profile: &Profile,
+    typed: &CommandLine,
+) -> Remedy {
+    let mut command = typed.clone().without(&OF_OUTPUTS);
+    if *is_from_values {
+        let dims: Vec<_> = profile
+            .settings
+            .dims
+            .iter()
+            .map(|(dim, &size)| Setting::Dim(Entry::new(dim, size)))
+            .collect();
+        command = command.without(&["input", "inputs"]).with(&dims);
     }
-
-    /// For all replicas: enough for the sum of the tiles' peaks, more than `in_use` each, and no fewer
-    /// than there are. `None` if no machine is so large.
-    fn ipus_wanted(&self, in_use: usize) -> Option<usize> {
-        let Profile { target, schedule, memory, .. } = self.profile;
-        let reserves = target.full.reserved_bytes * target.total_tiles as u64;
-        let each = memory.total_bytes.saturating_sub(reserves) / schedule.replicas as u64;
-        let by_bytes = each.div_ceil(self.profile.room_on_an_ipu()) as usize;
-        let ipus = by_bytes.max(in_use + 1).saturating_mul(schedule.replicas);
-        let ipus = ipus.max(target.ipus);
-        target.full.clone().with_ipus(ipus).is_ok().then_some(ipus)
-    }
-
-    fn other_layout(&self) -> Option<Remedy> {
-        let Profile { memory, settings, .. } = self.profile;
-        let is_fixed =
-            |name: &str| settings.layouts.get(name).is_some_and(|it| it.to_string() != "auto");
-        let held = memory.peak.largest.iter().find(|resident| is_fixed(&resident.name))?;
-        let sentence = format!(
-            "Another layout for `{}`, which has {} on that tile:",
-            held.name,
-            bytes(held.bytes)
-        );
-        let command = self.typed.clone().with_key("layout", &held.name, "auto");
-        let matters = held.bytes >= self.excess().min(memory.max_tile_bytes / 8);
-        matters.then(|| (sentence, vec![command.text("run")]))
-    }
-
-    fn lower_share(&self) -> Option<Remedy> {
-        let op = self.profile.op(self.profile.memory.peak.op.as_ref()?)?;
-        let share = self.profile.settings.memory_share / 2.0;
-        // A plan can give back no more than it was allowed.
-        let could_do = 2.0 * share * self.profile.target.tile_bytes as f64 >= self.excess() as f64;
-        let is_planned = PLANNED.iter().any(|part| op.op_type.contains(part));
-        (is_planned && could_do && share >= LEAST_SHARE).then(|| {
-            let sentence =
-                format!("A lower memory share, so that `{}` may work in smaller parts:", op.name);
-            (sentence, vec![self.typed.clone().with("memory-share", share).text("run")])
-        })
-    }
-
-    fn recompute(&self) -> Option<Remedy> {
-        (self.profile.settings.has_backward_pass() && !self.profile.settings.recompute).then(|| {
-            let sentence = "Computing activations again for the backward pass, not keeping them:";
-            (sentence.to_owned(), vec![self.typed.clone().with_flag("recompute").text("run")])
-        })
-    }
-
-    fn smaller(&self, Shrinkable { name, is_from_values }: &Shrinkable) -> Remedy {
-        let mut command = self.typed.clone().without(&OF_OUTPUTS);
-        if *is_from_values {
-            command = command.without(&["input", "inputs"]);
-            for (other, size) in &self.profile.settings.dims {
-                command = command.with_key("dim", other, size);
-            }
-        }
-        let command = command.without_key("dim", name).with("largest", name);
-        (
-            format!("A smaller `{name}`. This looks for the largest that fits:"),
-            vec![command.text("fit")],
-        )
-    }
-
-    fn shard(&self) -> Option<Remedy> {
-        let Profile { settings, ops, target, schedule, .. } = self.profile;
-        // Ops that are spread over several IPUs are still one stage.
-        let in_use = schedule.stages.len().max(1);
-        let weights = self.profile.weight_bytes();
-        // A stage has fewer weights and saved activations, but each op needs what it did.
-        let sheds_enough = self.profile.settings.has_backward_pass()
-            || weights / (in_use * target.full.tiles) as u64 >= self.excess();
-        let working = ops.iter().filter(|op| op.counts.cycles > 0).count();
-        let ipus = self.ipus_wanted(in_use)?.min(working * schedule.replicas);
-        // Placed ops would stay where they are, and no option removes a scenario's places.
-        let can_move = self.typed.values_of("place").count() == settings.place.len();
-        (sheds_enough && can_move && working > in_use).then(|| {
-            let free = self.typed.clone().without(&["place", "ipus", "shard"]);
-            let sentence = format!(
-                "Sharding, so that each IPU has some of the ops and of the {} of weights. The bytes \
-                 suggest {ipus} IPUs, and `fit` looks for the fewest:",
-                bytes(weights)
-            );
-            let run = free.clone().with("ipus", ipus).with_flag("shard").text("run");
-            (sentence, vec![run, free.without(&OF_OUTPUTS).with_flag("fewest-ipus").text("fit")])
-        })
-    }
-
-    fn spread(&self) -> Option<Remedy> {
-        let Profile { settings, target, schedule, .. } = self.profile;
-        let ipus = self.ipus_wanted(self.ipus_in_use())?;
-        let each = ipus / schedule.replicas;
-        let is_free = settings.place.is_empty() && settings.layouts.is_empty();
-        (is_free && !settings.shard && settings.pipeline.is_none()).then(|| {
-            let place = format!("*=tiles:0..{}", each * target.full.tiles);
-            let command = self.typed.clone().with("ipus", ipus).with("place", place);
-            (format!("Spreading each op over {}:", counted(each, "IPU")), vec![command.text("run")])
-        })
-    }
+    let command = command.without_slot(&Key::Dim.slot(name)).with_option("largest", Some(name));
+    let sentence = format!("A smaller `{name}`. This looks for the largest that fits:");
+    Remedy { sentence, commands: vec![command.text("fit")] }
 }

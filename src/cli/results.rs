@@ -2,21 +2,24 @@
 
 use std::path::{Path, PathBuf};
 
-use super::expectation::Expectation;
 use super::options::Options;
 use super::{Status, output};
-use crate::answers::Report;
-use crate::error::{Result, invalid};
-use crate::files::{has_extension, is_same_file, write_whole};
+use crate::answers::{Expectation, Report};
+use crate::engine::Run;
+use crate::error::Result;
+use crate::files::check_destinations;
 use crate::model::arrays;
-use crate::model::settings::TargetChoice;
+use crate::model::settings::Setting;
 use crate::simulation::{Simulation, Values};
-use crate::tensor::{Array, Layout};
 
 /// What `--expect` found.
 pub(super) struct Verdict {
     pub(super) status: Status,
     pub(super) text: String,
+}
+
+impl Verdict {
+    const NOTHING_EXPECTED: Self = Self { status: Status::Done, text: String::new() };
 }
 
 impl Options {
@@ -26,57 +29,56 @@ impl Options {
         simulation: &Simulation,
         also: Option<&Path>,
     ) -> Result<()> {
-        let mut in_use = simulation.graph.files.clone();
-        in_use.extend(self.input.iter().map(|(_, file)| PathBuf::from(file)));
-        let layouts = self.layout.iter().filter_map(|it| it.1.parse::<Layout>().ok());
-        in_use.extend(layouts.filter_map(|layout| layout.file().map(Path::to_owned)));
-        for typed in &self.target {
-            in_use.extend(TargetChoice::parse(typed, "".as_ref()).file().map(Path::to_owned));
-        }
+        let settings = self.settings.parse()?;
+        let mut arrays: Vec<_> = self.input.iter().map(|(_, file)| PathBuf::from(file)).collect();
         for given in self.inputs.iter().chain(&self.expect) {
-            in_use.extend(arrays::files_of(given)?);
+            arrays.extend(arrays::files_of(given)?);
         }
-        for path in [&self.save, &self.html, &self.trace]
-            .into_iter()
-            .flatten()
-            .map(PathBuf::as_path)
-            .chain(also)
-        {
-            if let Some(folder) = path.parent().filter(|folder| !folder.join(".").is_dir()) {
-                return Err(invalid!("there is no folder {}", folder.display()).at(path));
-            }
-            if in_use.iter().any(|file| is_same_file(path, file)) {
-                return Err(invalid!("this run already uses that file; write to another").at(path));
-            }
-            in_use.push(path.to_owned());
+        let mut in_use = simulation.files();
+        in_use.extend(
+            arrays.iter().map(PathBuf::as_path).chain(settings.iter().filter_map(Setting::file)),
+        );
+        let own = [&self.save, &self.html, &self.trace].into_iter().flatten().map(PathBuf::as_path);
+        let destinations: Vec<_> = own.chain(also).collect();
+        check_destinations(&destinations, &in_use)?;
+        for path in destinations {
             output::make_way_for(path);
         }
         if self.json {
             output::keep_for("--json")?;
         }
-        match self.save.as_ref().filter(|path| has_extension(path, "npy")) {
-            Some(path) => Err(invalid!("--save writes an archive; name it .npz").at(path)),
-            None => Ok(()),
-        }
+        self.save.as_deref().map_or(Ok(()), Run::check_archive_name)
     }
 
     pub(super) fn expectation(&self, simulation: &Simulation) -> Result<Option<Expectation>> {
-        self.expect
-            .as_ref()
-            .map(|path| Expectation::load(path, &simulation.graph.outputs, self.rtol, self.atol))
-            .transpose()
+        let Some(path) = &self.expect else { return Ok(None) };
+        Expectation::load(path, simulation)?.tolerances(self.rtol, self.atol).map(Some)
     }
 
-    /// Saves the outputs and compares them, as asked.
+    /// Saves a run's outputs and compares them, as asked.
     pub(super) fn use_outputs(
         &self,
-        outputs: &[(String, Array)],
+        run: &Run,
         expectation: Option<&Expectation>,
     ) -> Result<Verdict> {
-        self.save.iter().try_for_each(|path| arrays::write_npz(path, outputs))?;
-        let (is_met, text) =
-            expectation.map_or(Ok((true, String::new())), |expected| expected.check(outputs))?;
+        if let Some(path) = &self.save {
+            run.save(path)?;
+        }
+        let Some(expectation) = expectation else { return Ok(Verdict::NOTHING_EXPECTED) };
+        let (is_met, text) = expectation.verdict(run)?;
         Ok(Verdict { status: if is_met { Status::Done } else { Status::Failed }, text })
+    }
+
+    /// The same for the result of a search, which is run only if its outputs are wanted.
+    pub(super) fn use_outputs_of(
+        &self,
+        found: &Simulation,
+        expectation: Option<&Expectation>,
+    ) -> Result<Verdict> {
+        if self.save.is_none() && expectation.is_none() {
+            return Ok(Verdict::NOTHING_EXPECTED);
+        }
+        self.use_outputs(&found.run()?, expectation)
     }
 
     pub(super) fn wants_reports(&self) -> bool {
@@ -85,10 +87,17 @@ impl Options {
 
     /// Writes the page and the trace, if either is asked for.
     pub(super) fn write_reports(&self, report: impl FnOnce() -> Result<Report>) -> Result<()> {
-        let Some(report) = self.wants_reports().then(report).transpose()? else { return Ok(()) };
-        self.trace.iter().try_for_each(|path| write_whole(path, report.trace().as_bytes()))?;
-        let Some(path) = &self.html else { return Ok(()) };
-        write_whole(path, report.advised()?.html().as_bytes())
+        if !self.wants_reports() {
+            return Ok(());
+        }
+        let report = report()?;
+        if let Some(path) = &self.trace {
+            report.save_trace(path)?;
+        }
+        if let Some(path) = &self.html {
+            report.advised()?.save_html(path)?;
+        }
+        Ok(())
     }
 
     pub(super) fn values(&self) -> Values {

@@ -9,7 +9,7 @@ use super::progress::ProgressLine;
 use super::{Status, output};
 use crate::error::Result;
 use crate::model::scenario;
-use crate::tune::Objective;
+use crate::simulation::Objective;
 
 /// Search a whole model for the best plans, layouts and algorithms
 ///
@@ -51,13 +51,14 @@ impl Tune {
             options.check_destinations(&simulation, Some(out))?;
             scenario::check_destination(out, &simulation.graph)?;
         }
-        let tuning = simulation.tune(self.objective, self.evaluations.map(|it| it as usize))?;
-        let needs_values = options.save.is_some() || expectation.is_some();
-        let outputs = if needs_values { tuning.tuned.run()?.outputs } else { Vec::new() };
+        let tuning =
+            simulation.tune(self.objective, self.evaluations.map(|count| count as usize))?;
         options.write_reports(|| tuning.report())?;
+        let verdict = options.use_outputs_of(&tuning.tuned, expectation.as_ref())?;
         drop(progress);
-        let verdict = options.use_outputs(&outputs, expectation.as_ref())?;
-        self.out.iter().try_for_each(|out| tuning.save(out))?;
+        if let Some(out) = &self.out {
+            tuning.save(out)?;
+        }
         if options.json {
             output::print_json(&tuning)?;
         } else {

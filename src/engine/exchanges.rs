@@ -25,7 +25,7 @@ impl Exchanges {
     pub(super) fn costs(program: &Program, host: &Host) -> Result<Self> {
         Self::work_out(program, host, |key, step| {
             let load = || Ok(ExchangeLoad::of(&cost_of(program, step, |_| {})?, &program.target));
-            program.cache.get_or_make(key, load)
+            program.cache.get_or_schedule(key, load)
         })
     }
 }

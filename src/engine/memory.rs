@@ -150,6 +150,7 @@ impl<'a> Ledger<'a> {
         let peak = Peak {
             tile: highest.tile,
             op: row.map(|row| row.name.clone()),
+            row: row.map(|row| row.id),
             step: row.map(|_| step.cause.to_string()),
             largest,
         };

@@ -216,7 +216,6 @@ fn a_program_with_no_bodies_is_counted_exactly() {
 
 #[test]
 fn loops_and_pipelines_have_all_that_they_need_and_little_more() {
-    let lstm = tempfile::Builder::new().suffix(".toml").tempfile().unwrap();
     let scenario = r#"
         tiles = 4
         [inputs]
@@ -229,8 +228,7 @@ fn loops_and_pipelines_have_all_that_they_need_and_little_more() {
         outputs = ["y"]
         hidden_size = 16
     "#;
-    std::fs::write(&lstm, scenario).unwrap();
-    let lstm = Simulation::load(&lstm).unwrap();
+    let lstm = Simulation::from_scenario("lstm", scenario).unwrap();
     let cases = [
         ("a loop", lstm.clone()),
         ("a loop with resident plans", lstm.clone().plan("*", "resident")),

@@ -30,7 +30,6 @@ pub(crate) mod watch;
 
 use self::exchanges::Exchanges;
 pub(crate) use self::host::Host;
-#[cfg(feature = "cli")]
 pub(crate) use self::host::Progress;
 use crate::error::{Result, invalid};
 use crate::names::suggest;

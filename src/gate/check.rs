@@ -135,7 +135,7 @@ impl Gate {
     /// budget on an op that does not exist, or nothing to check against.
     pub fn check(&self, simulation: &Simulation) -> Result<Verdict> {
         let strictness = self.strictness(self.baseline.is_some())?;
-        let budget = budget::merged(&simulation.settings.budget, &self.budget);
+        let budget = budget::merged(&simulation.settings().budget, &self.budget);
         self.refuse_nothing(&budget).map_err(|error| error.at(&simulation.path))?;
         let mut simulation = simulation.clone();
         simulation.host.threads = self.threads.unwrap_or(simulation.host.threads);

@@ -1,6 +1,7 @@
 //! The tensors, nodes and rows of a graph, whether it is a draft or a finished network.
 
 use std::collections::{BTreeMap, HashMap};
+use std::num::NonZero;
 
 use super::node::{Item, Node, NodeId};
 use super::rows::Rows;
@@ -25,6 +26,8 @@ pub(crate) struct Arena {
     pub(super) names: HashMap<String, ValueId>,
     pub(crate) dims: BTreeMap<String, usize>,
     pub(crate) batches: Batches,
+    /// Those of one micro-batch, if the user has said.
+    pub(super) given_samples: Option<NonZero<u64>>,
     /// The IPU of each stage of its pipeline, if it has one.
     pub(crate) stages: Vec<usize>,
     pub(crate) notes: Vec<Note>,

@@ -6,9 +6,9 @@ use super::arena::Arena;
 use super::tensor::Source;
 use crate::error::{Error, Result, invalid};
 use crate::model::graph::{Dim, Graph, Input};
-use crate::model::settings::{Given, Setting, Settings};
+use crate::model::settings::{Given, Key, Settings};
 use crate::model::weights::Weights;
-use crate::names::suggest;
+use crate::names::{GRADIENT_PREFIX, suggest};
 use crate::profile::Note;
 use crate::program::Batches;
 use crate::tensor::shape::checked_len;
@@ -26,8 +26,9 @@ pub(super) fn check_names(
     };
     let known: HashSet<&str> =
         inputs().chain(graph.weights.iter().map(|weight| &*weight.name)).collect();
-    let is_stray =
-        |name: &str| !known.contains(name) && (seeds.is_some() || !name.starts_with("grad:"));
+    let is_stray = |name: &str| {
+        !known.contains(name) && (seeds.is_some() || !name.starts_with(GRADIENT_PREFIX))
+    };
     let Some((name, given)) = settings.values.iter().find(|(name, _)| is_stray(name)) else {
         return Ok(());
     };
@@ -48,7 +49,7 @@ pub(super) fn dims(
         settings.dims.keys().find(|name| names.binary_search(&name.as_str()).is_err())
     {
         let error = invalid!("there is no dimension `{name}`; {}", suggest(name, names));
-        return Err(settings.blame(&Setting::Dim(name.clone()), error));
+        return Err(settings.blame(Key::Dim.slot(name), error));
     }
     let mut dims = settings.dims.clone();
     for input in &graph.inputs {

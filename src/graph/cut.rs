@@ -22,7 +22,8 @@ impl<'a> Cut<'a> {
     pub(super) fn of(graph: &'a Graph, settings: &'a Settings) -> Result<Self> {
         let mut cut = Self { nodes: graph.nodes.iter().collect(), needed: None };
         refuse_inner_gradients(graph, settings)?;
-        if let Some(outputs) = &settings.outputs {
+        let outputs = &settings.outputs;
+        if !outputs.is_empty() {
             let known: HashSet<&str> = graph.tensor_names().collect();
             if let Some(name) = outputs.iter().find(|name| !known.contains(name.as_str())) {
                 return Err(invalid!(
@@ -43,7 +44,7 @@ impl<'a> Cut<'a> {
             needed.extend(settings.layouts.keys().map(String::as_str));
             cut.needed = Some(needed);
         }
-        cut.refuse_unsupported(graph, settings.outputs.as_ref().unwrap_or(&graph.outputs))?;
+        cut.refuse_unsupported(graph, settings.outputs_of(graph))?;
         Ok(cut)
     }
 

@@ -27,8 +27,8 @@ pub(super) fn read(
     let cut = Cut::of(graph, settings)?;
     binding::check_names(graph, settings, None)?;
     let mut draft = Draft::default();
-    draft.batches =
-        Batches { pipeline: settings.deployment.pipeline, replicas: settings.deployment.replicas };
+    draft.batches = Batches { pipeline: settings.pipeline, replicas: settings.replicas };
+    draft.given_samples = settings.samples;
     draft.dims = binding::dims(graph, settings, draft.batches)?;
     if let Some(version) = graph.opset.filter(|&version| version > NEWEST_OPSET) {
         draft.notes.push(Note::NewerOpset { version, known: NEWEST_OPSET });
@@ -68,7 +68,7 @@ pub(super) fn read(
     }
 
     let mut listed = HashSet::new();
-    for name in settings.outputs.as_ref().unwrap_or(&graph.outputs) {
+    for name in settings.outputs_of(graph) {
         if listed.insert(name) {
             let id = draft.find(name)?;
             let dtype = draft.tensor(id).declared;

@@ -73,6 +73,10 @@ impl Network {
 
     /// Those of one micro-batch lie along the batch axis of the model's first streamed input.
     pub(crate) fn samples(&self) -> Samples {
+        if let Some(count) = self.given_samples {
+            return Samples::Given(count.get());
+        }
+
         let mut inputs = self.tensors.iter().filter(|tensor| tensor.is_streamed());
         match inputs.find(|input| input.origin != Origin::Added) {
             Some(input) => {

@@ -6,8 +6,8 @@ use super::network::Network;
 use super::pattern::matching;
 use crate::error::{Error, Place, Result, invalid};
 use crate::model::graph::{Graph, Node};
-use crate::model::placement::ipu_tiles;
-use crate::model::settings::Settings;
+
+use crate::model::settings::{Key, Location, Settings};
 use crate::ops::attribute::Value;
 use crate::profile::Note;
 use crate::tensor::TileRange;
@@ -68,14 +68,20 @@ fn by_rules<'a>(
     target: &Target,
 ) -> Result<HashMap<&'a str, TileRange>> {
     let ops: Vec<(&str, &str)> = nodes.iter().map(|node| (&*node.name, &*node.op_type)).collect();
-    let is_replicated = settings.deployment.replicas.is_some_and(|replicas| replicas > 1);
+    let is_replicated = settings.replicas.is_some_and(|replicas| replicas > 1);
     let explain = |error: Error| {
         if is_replicated { error.about("places count within one replica") } else { error }
     };
     let mut places = HashMap::new();
-    for rule in &settings.placements {
-        let tiles = rule.tiles(target).map_err(|error| rule.blame(explain(error)))?;
-        let names = matching(&rule.pattern, "op", &ops).map_err(|error| rule.blame(error))?;
+    for rule in &settings.place {
+        let blame = |error: Error| {
+            settings.blame(
+                Key::Place.slot(&rule.to_string()),
+                error.about(format_args!("the place `{rule}`")),
+            )
+        };
+        let tiles = rule.location.tiles(target).map_err(explain).map_err(blame)?;
+        let names = matching(&rule.pattern, "op", &ops).map_err(blame)?;
         places.extend(names.into_iter().map(|name| (name, tiles)));
     }
     Ok(places)
@@ -84,7 +90,9 @@ fn by_rules<'a>(
 fn by_attribute(node: &Node, target: &Target) -> Result<TileRange> {
     let ipu = numbered_ipu(node)
         .ok_or_else(|| invalid!("`{IPU_NUMBER}` must be a whole number from 0"))?;
-    ipu_tiles(ipu, target).map_err(|error| error.about(format_args!("`{IPU_NUMBER}` is {ipu}")))
+    Location::Ipu(ipu)
+        .tiles(target)
+        .map_err(|error| error.about(format_args!("`{IPU_NUMBER}` is {ipu}")))
 }
 
 #[cfg(test)]
@@ -96,7 +104,7 @@ mod tests {
     fn the_pass_changes_only_where_nodes_run() {
         let (graph, mut settings) =
             crate::model::load("examples/matmul_top_k.toml".as_ref()).unwrap();
-        settings.placements.push("TopK=tiles:8..16".parse().unwrap());
+        settings.set(super::Key::Place.parse("TopK=tiles:8..16").unwrap(), &graph);
         let before = infer::read(&graph, &settings, None).unwrap();
         let lines = "scores = MatMul(queries, table)\nvalues, indices = TopK(scores)";
         assert_eq!(format!("{before:?}"), format!("{lines}\n"));

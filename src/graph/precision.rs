@@ -12,13 +12,13 @@ use super::network::Network;
 use super::tensor::{Origin, Source, TensorInfo};
 use crate::error::Result;
 use crate::model::graph::Graph;
-use crate::model::settings::Settings;
+use crate::model::settings::{FloatType, Settings};
 use crate::model::weights::Weights;
 use crate::profile::Note;
 use crate::tensor::{Array, DType, TensorType};
 
 pub(super) fn pass(declared: Network, graph: &Graph, settings: &Settings) -> Result<Network> {
-    if settings.precision()? == DType::F32 {
+    if settings.precision != Some(FloatType::F16) {
         return Ok(declared);
     }
     let in_file = declared.tensors.iter().filter(|tensor| tensor.origin != Origin::Added);

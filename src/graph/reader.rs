@@ -105,7 +105,7 @@ impl<'a> Reader<'a> {
         let given =
             |name: &String| if name.is_empty() { Ok(None) } else { self.named(name).map(Some) };
         let inputs = node.inputs.iter().map(given).collect::<Result<_>>()?;
-        let seed = xxh3_64_with_seed(node.name.as_bytes(), self.settings.seed);
+        let seed = xxh3_64_with_seed(node.name.as_bytes(), self.settings.seed());
         let mut args = Args::new(inputs, &node.attributes, self, opset, &node.outputs, seed);
         if opset.is_some_and(|opset| opset < 6) {
             // This old hint that an input may be overwritten changes no result.
@@ -246,7 +246,7 @@ impl Constants for Reader<'_> {
 
     fn literal(&self, value: ValueId) -> Option<Array> {
         let tensor = self.draft.tensor(value);
-        let is_trained = self.settings.deployment.train.is_some() && tensor.could_be_trained();
+        let is_trained = self.settings.train.is_some() && tensor.could_be_trained();
         if is_trained || self.settings.grad.contains(&tensor.name) {
             return None;
         }

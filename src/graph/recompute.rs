@@ -26,7 +26,7 @@ struct Segment {
 /// With `--recompute`, a stage of a pipeline keeps only its inputs. The last stage, and each IPU where
 /// there is no pipeline, is cut into segments that keep only theirs, but for the last.
 pub(super) fn pass(network: Network, settings: &Settings, target: &Target) -> Network {
-    let recomputes = settings.deployment.recompute;
+    let recomputes = settings.recompute;
     if !recomputes && network.stages.len() <= 1 {
         return network;
     }

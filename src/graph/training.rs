@@ -7,7 +7,7 @@ use super::node::{Node, Period};
 use super::pattern::matching;
 use crate::error::{Result, invalid};
 use crate::model::graph::Graph;
-use crate::model::settings::{Setting, Settings};
+use crate::model::settings::{Key, Settings};
 use crate::ops::deployment::Optimizer;
 use crate::ops::{Product, ValueId};
 use crate::profile::Note;
@@ -21,35 +21,25 @@ pub(crate) struct Training {
 }
 
 impl Training {
-    /// The optimiser and the learning rate.
-    pub(crate) fn asked(settings: &Settings) -> Result<Option<(Optimizer, f64)>> {
-        let asked = &settings.deployment;
-        let Some(optimizer) = &asked.train else {
-            let unused = |option: &str, setting| {
-                Err(settings.blame(
-                    &setting,
-                    invalid!("--{option} is for training; add --train sgd or --train adam"),
-                ))
-            };
-            return match asked {
-                _ if asked.learning_rate.is_some() => {
-                    unused("learning-rate", Setting::LearningRate)
-                }
-                _ if !asked.freeze.is_empty() => unused("freeze", Setting::Freeze),
-                _ if asked.recompute && settings.grad.is_empty() => {
-                    unused("recompute", Setting::Recompute)
-                }
-                _ => Ok(None),
-            };
+    /// The rate of a step, if the settings ask for one.
+    pub(crate) fn rate(settings: &Settings) -> Option<f64> {
+        settings.train.map(|_| settings.learning_rate.unwrap_or(LEARNING_RATE))
+    }
+
+    /// Refuses a setting that only training reads, in a run that does not train.
+    fn check_unused(settings: &Settings) -> Result<()> {
+        let unused = if settings.learning_rate.is_some() {
+            Key::LearningRate
+        } else if !settings.freeze.is_empty() {
+            Key::Freeze
+        } else if settings.recompute && settings.grad.is_empty() {
+            Key::Recompute
+        } else {
+            return Ok(());
         };
-        let rate = asked.learning_rate.unwrap_or(LEARNING_RATE);
-        if !(rate >= 0.0 && rate.is_finite()) {
-            return Err(settings.blame(
-                &Setting::LearningRate,
-                invalid!("the learning rate must be a number from 0 up, not {rate}"),
-            ));
-        }
-        Ok(Some((optimizer.parse().map_err(|error| settings.blame(&Setting::Train, error))?, rate)))
+        let error =
+            invalid!("--{} is for training; add --train sgd or --train adam", unused.option());
+        Err(settings.blame(unused, error))
     }
 
     /// `network` is the forward pass.
@@ -58,14 +48,20 @@ impl Training {
         graph: &Graph,
         settings: &Settings,
     ) -> Result<Option<Self>> {
-        let Some((optimizer, rate)) = Self::asked(settings)? else { return Ok(None) };
+        let Some((optimizer, rate)) = settings.train.zip(Self::rate(settings)) else {
+            return Self::check_unused(settings).map(|()| None);
+        };
+        if !(rate >= 0.0 && rate.is_finite()) {
+            let error = invalid!("the learning rate must be a number from 0 up, not {rate}");
+            return Err(settings.blame(Key::LearningRate, error));
+        }
         let parameters = network.tensors.iter().filter(|tensor| tensor.is_parameter);
         let named: Vec<_> = parameters.map(|tensor| (&*tensor.name, "")).collect();
         let mut fixed = statistics(graph);
-        for pattern in &settings.deployment.freeze {
+        for pattern in &settings.freeze {
             fixed.extend(
-                matching(pattern, "weight", &named)
-                    .map_err(|error| settings.blame(&Setting::Freeze, error.about("--freeze")))?,
+                matching(pattern.trim(), "weight", &named)
+                    .map_err(|error| settings.blame(Key::Freeze, error.about("--freeze")))?,
             );
         }
         let is_trained = |&id: &ValueId| {
@@ -73,7 +69,7 @@ impl Training {
             tensor.is_live && tensor.could_be_trained() && !fixed.contains(&*tensor.name)
         };
         let weights: Vec<_> = network.ids().filter(is_trained).collect();
-        let refuse = |cause: &str| Err(settings.blame(&Setting::Train, invalid!("{cause}")));
+        let refuse = |cause: &str| Err(settings.blame(Key::Train, invalid!("{cause}")));
         if !network.outputs.iter().any(|output| output.dtype.is_float()) {
             return refuse(
                 "--train needs a floating-point output, as the loss is their sum; name one with --output",

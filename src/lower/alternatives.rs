@@ -5,9 +5,6 @@ use crate::error::Result;
 use crate::graph::{Node, TensorSet};
 use crate::ops::{Plan, splits_within};
 
-/// How many times the memory share is halved in search of a smaller plan.
-const HALVINGS: i32 = 7;
-
 pub(crate) fn spelled(node: &Node, plan: &Plan) -> String {
     plan.spelled(&node.op.planner().map(|planner| planner.dimensions()).unwrap_or_default())
 }
@@ -29,10 +26,9 @@ pub(crate) fn frugal_plans(sites: &Sites<'_>, node: &Node) -> Result<Vec<Plan>> 
     let Some(planner) = node.op.planner() else { return Ok(Vec::new()) };
     let site = sites.of_node(node);
     let default = planner.splits(site, 1)?;
-    let within = |halvings: i32| {
-        let share = site.target().memory_share / 2f64.powi(halvings);
+    let within = |share| {
         let split = splits_within(&*planner, site, share, 1)?[0].clone();
         Ok(Plan { split: (split != default[0]).then_some(split), ..Plan::default() })
     };
-    (1..=HALVINGS).map(within).collect()
+    site.target().lower_memory_shares().map(within).collect()
 }

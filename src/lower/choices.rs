@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use super::places::Places;
 use crate::error::Result;
 use crate::graph::{Network, NodeId};
 use crate::ops::{Algorithm, Plan, ValueId};
@@ -11,6 +12,9 @@ use crate::tensor::{Layout, Rule};
 /// Whatever these leave open has its default.
 #[derive(Clone, Default, PartialEq)]
 pub(crate) struct Choices {
+    /// The network has these already, since they decide what a schedule adds to it.
+    pub(crate) places: Option<Places>,
+
     /// Never `auto`.
     pub(crate) layouts: BTreeMap<ValueId, Layout>,
     /// The tensors that the user has given `auto`, which a search must leave so.

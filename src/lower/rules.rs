@@ -10,7 +10,7 @@ use crate::error::{Error, Result, ensure, invalid};
 use crate::graph::pattern::{Match, Thing, find};
 use crate::graph::{Network, Node, NodeId, TensorSet};
 use crate::model::layout_file;
-use crate::model::settings::{Setting, Settings};
+use crate::model::settings::{Key, Settings};
 use crate::names::{keyword, op_keyword, suggest};
 
 use crate::ops::{Algorithm, Plan, Spelling, ValueId, Variant};
@@ -26,19 +26,19 @@ impl Choices {
         let layouts = settle(&settings.layouts, |name, layout| {
             layouts(sites, name, layout).map_err(|error| {
                 let error = error.about(format_args!("the layout of `{name}`"));
-                settings.blame(&Setting::Layout(name.to_owned()), error)
+                settings.blame(Key::Layout.slot(name), error)
             })
         })?;
         let (left_alone, layouts): (BTreeMap<_, _>, _) =
             layouts.into_iter().partition(|(_, layout)| layout.rule == Rule::Auto);
         let vendors = network.nodes().filter_map(|(id, node)| {
             let mut algorithms = node.op.operator.algorithms().iter().copied();
-            Some((id, algorithms.find(|known| settings.numerics.vendor && known.is_vendors())?))
+            Some((id, algorithms.find(|known| settings.vendor && known.is_vendors())?))
         });
         let asked = settle(&settings.algorithms, |key, algorithm| {
             algorithms(network, key, algorithm).map_err(|error| {
                 let error = error.about(format_args!("the algorithm `{key}={algorithm}`"));
-                settings.blame(&Setting::Algorithm(key.to_owned()), error)
+                settings.blame(Key::Algorithm.slot(key), error)
             })
         })?;
         let known =
@@ -47,12 +47,12 @@ impl Choices {
             let (handles, constants) = known.as_ref().expect("there are plans");
             plans(sites, handles, constants, key, plan).map_err(|error| {
                 let error = error.about(format_args!("the plan `{key}={plan}`"));
-                settings.blame(&Setting::Plan(key.to_owned()), error)
+                settings.blame(Key::Plan.slot(key), error)
             })
         })?;
         let algorithms = vendors.chain(asked).collect();
         let left_alone = left_alone.into_keys().collect();
-        Ok(Self { layouts, left_alone, algorithms, plans })
+        Ok(Self { places: None, layouts, left_alone, algorithms, plans })
     }
 }
 
@@ -206,10 +206,10 @@ fn plans(
     handles: &Handles<'_>,
     constants: &TensorSet,
     key: &str,
-    typed: &str,
+    spelling: &Spelling,
 ) -> Result<Given<NodeId, Plan>> {
     let network = sites.network;
-    let spelling = Spelling::parse(typed)?;
+
     let (how, mut nodes) = handles.find(key)?;
     if nodes.is_empty() {
         return Err(no_such_op(network, key, |_| true));

@@ -5,7 +5,7 @@ use rand_pcg::Pcg64;
 
 use crate::engine::Host;
 use crate::ops::Plan;
-use crate::simulation::Simulation;
+use crate::simulation::{Move, Simulation, Values};
 
 /// A scenario of one op, on 16 tiles that start at tile 3.
 fn one_op(op_type: &str, inputs: &[(&str, &[usize])], attributes: &str) -> Simulation {
@@ -15,9 +15,7 @@ fn one_op(op_type: &str, inputs: &[(&str, &[usize])], attributes: &str) -> Simul
     for (name, (dtype, shape)) in names.iter().zip(inputs) {
         text += &format!("\n[inputs.{name}]\ndtype = {dtype:?}\nshape = {shape:?}");
     }
-    let file = tempfile::Builder::new().suffix(".toml").tempfile().unwrap();
-    std::fs::write(&file, text).unwrap();
-    Simulation::load(&file).unwrap().tiles(20).place("*", "tiles:3..19")
+    Simulation::from_scenario("one op", &text).unwrap().tiles(20).place("*", "tiles:3..19")
 }
 
 #[test]
@@ -44,9 +42,8 @@ fn each_plan_gives_the_same_values() {
         let expected = default.output("y").unwrap().to_vec::<f32>().unwrap();
         let mut is_any_different = false;
         for (nth, plan) in plans.iter().enumerate() {
-            let mut choices = prepared.choices.clone();
-            choices.plans.insert(id, plan.clone());
-            let run = prepared.run(&prepared.lower_with(&choices, &host).unwrap(), &host).unwrap();
+            let planned = prepared.after(&[Move::Plan([id].into(), plan.clone())]).unwrap();
+            let run = planned.run(&planned.lower(&host).unwrap(), Values::Always, &host).unwrap();
             let values = run.output("y").unwrap().to_vec::<f32>().unwrap();
             let is_close = |(a, b): (&f32, &f32)| (a - b).abs() <= 1e-4 * b.abs().max(1.0);
             assert!(values.iter().zip(&expected).all(is_close), "{} by {plan:?}", node.row.op_type);
@@ -89,10 +86,8 @@ fn planners_rank_plans_as_the_engine_does() {
         let prepared = simulation.prepare().unwrap();
         let (id, node) = prepared.network.nodes().next().unwrap();
         let cycles = |plan: &Plan| {
-            let mut choices = prepared.choices.clone();
-            choices.plans.insert(id, plan.clone());
-            let lowered = prepared.lower_with(&choices, &host).unwrap();
-            prepared.cost(&lowered, &host).unwrap().totals.cycles
+            let planned = prepared.after(&[Move::Plan([id].into(), plan.clone())]).unwrap();
+            planned.profile(Values::Never, &host).unwrap().totals.cycles
         };
         let splits = node.op.planner().unwrap().splits(prepared.sites().of_node(node), 8).unwrap();
         let plans: Vec<_> = splits

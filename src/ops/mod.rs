@@ -50,7 +50,6 @@ pub(crate) use plan::{Plan, Spelling, Variant, splits_within};
 pub(crate) use products::{Convolution, Product};
 pub(crate) use reductions::{Reduce, Reduction};
 pub(crate) use softmax::Softmax;
-#[cfg(feature = "cli")]
 pub(crate) use table::{Lowering, algorithm_types};
 pub(crate) use table::{OpType, algorithms_of, op_types};
 pub(crate) use value::{Value, ValueId};

@@ -1,12 +1,14 @@
 //! The ways to run an op, and their spelling.
 
 use std::collections::HashSet;
+use std::fmt;
+use std::str::FromStr;
 use std::sync::Arc;
 
 use super::algorithm::Algorithm;
 use super::mechanisms::planner::{Dimension, Planner, Split};
 use super::operator::Op;
-use crate::error::{Result, ensure, invalid};
+use crate::error::{Error, Result, ensure, invalid};
 use crate::names::{keyword, suggest};
 use crate::program::Site;
 use crate::tiles::Scope;
@@ -120,8 +122,9 @@ impl Plan {
 }
 
 /// A plan as it was typed, before it is known for which op.
-#[derive(Default)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub(crate) struct Spelling {
+    typed: String,
     parts: Vec<(String, usize)>,
     is_whole: bool,
     pub(crate) share: Option<f64>,
@@ -133,9 +136,17 @@ pub(crate) struct Spelling {
     pub(crate) is_resident: bool,
 }
 
-impl Spelling {
-    pub(crate) fn parse(typed: &str) -> Result<Self> {
-        let mut spelling = Self::default();
+impl fmt::Display for Spelling {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.typed)
+    }
+}
+
+impl FromStr for Spelling {
+    type Err = Error;
+
+    fn from_str(typed: &str) -> Result<Self> {
+        let mut spelling = Self { typed: typed.to_owned(), ..Self::default() };
         let text = keyword(typed);
         let mut seen = Vec::new();
         for word in text.split(',') {
@@ -194,7 +205,9 @@ impl Spelling {
         );
         Ok(spelling)
     }
+}
 
+impl Spelling {
     pub(crate) fn has_split(&self) -> bool {
         !self.parts.is_empty() || self.is_whole || self.share.is_some()
     }

@@ -149,6 +149,8 @@ pub struct SettingsSummary {
     pub pipeline: Option<usize>,
     /// Copies of the model.
     pub replicas: Option<usize>,
+    /// The samples in one micro-batch, if they were given.
+    pub samples: Option<u64>,
     /// The optimiser of a training step: `sgd` or `adam`.
     pub train: Option<String>,
     /// That optimiser's learning rate.
@@ -186,12 +188,13 @@ impl SettingsSummary {
             ("shard", flag(self.shard)),
             ("pipeline", self.pipeline.map(|count| count.to_string())),
             ("replicas", self.replicas.map(|count| count.to_string())),
+            ("samples", self.samples.map(|count| count.to_string())),
             ("train", self.train.clone()),
             ("learning-rate", self.learning_rate.map(|rate| rate.to_string())),
             ("freeze", list(&self.freeze)),
             ("recompute", flag(self.recompute)),
-            ("precision", Some(self.precision.clone()).filter(|it| it == "f16")),
-            ("partials", Some(self.partials.clone()).filter(|it| it == "f16")),
+            ("precision", Some(self.precision.clone()).filter(|dtype| dtype == "f16")),
+            ("partials", Some(self.partials.clone()).filter(|dtype| dtype == "f16")),
             ("fuse", flag(self.fuse)),
             ("vendor", flag(self.vendor)),
         ];
@@ -268,9 +271,6 @@ pub enum Chooser {
     User,
     /// Nothing, so it is `linear`.
     Default,
-    /// `tune`, in its own report. No profile that a caller gets has it.
-    #[doc(hidden)]
-    Search,
 }
 
 impl Chooser {
@@ -280,7 +280,6 @@ impl Chooser {
             Self::Op => "op",
             Self::User => "user",
             Self::Default => "default",
-            Self::Search => "the search",
         }
     }
 }
@@ -288,7 +287,7 @@ impl Chooser {
 impl InputProfile {
     /// `chosen_by`, with `op` before a name that could be taken for something else.
     pub(crate) fn chooser_label(&self) -> String {
-        let words = [Chooser::User, Chooser::Default, Chooser::Search].map(Chooser::word);
+        let words = [Chooser::User, Chooser::Default].map(Chooser::word);
         match self.chooser {
             Chooser::Op if words.contains(&&*self.chosen_by) => format!("op `{}`", self.chosen_by),
             _ => self.chosen_by.clone(),
@@ -352,6 +351,8 @@ pub struct Peak {
     pub tile: TileId,
     /// The op that was running, unless the host was streaming.
     pub op: Option<String>,
+    #[serde(skip)]
+    pub(crate) row: Option<RowId>,
     /// That op's step.
     pub step: Option<String>,
     /// The largest things on the tile, largest first, and then the rest as one. They add up to its peak.

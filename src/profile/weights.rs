@@ -6,13 +6,30 @@ impl Profile {
     /// Those of one replica.
     pub(crate) fn weight_bytes(&self) -> u64 {
         let weights = self.inputs.iter().filter(|input| input.is_weight && input.tiles_used > 0);
-        weights.map(|it| (it.shape.iter().product::<usize>() * it.dtype.tile_bytes()) as u64).sum()
+        weights
+            .map(|weight| {
+                (weight.shape.iter().product::<usize>() * weight.dtype.tile_bytes()) as u64
+            })
+            .sum()
     }
 
     /// What one IPU has beside its reserve.
     pub(crate) fn room_on_an_ipu(&self) -> u64 {
         let target = &self.target.full;
         (target.tile_bytes.saturating_sub(target.reserved_bytes) * target.tiles as u64).max(1)
+    }
+
+    /// By one replica. An op may have the whole machine and still plan on one IPU.
+    pub(crate) fn ipus_in_use(&self) -> usize {
+        let target = &self.target.full;
+        let holds_data = |peaks: &&[u64]| peaks.iter().any(|&peak| peak > target.reserved_bytes);
+        let used = self.tiles.peak_bytes.chunks(target.tiles).filter(holds_data).count();
+        (used / self.schedule.replicas).max(1)
+    }
+
+    /// If it has not, only more IPUs can make it fit.
+    pub(crate) fn has_room_for_weights(&self) -> bool {
+        self.ipus_for_weights() <= self.ipus_in_use()
     }
 
     /// A replica cannot fit on fewer.

@@ -1,29 +1,33 @@
 //! Changes that have been tried, in words. Names and options stand between backticks.
 
-use super::format::for_a_shell;
-use super::format::{bytes, count, percent, wrapped};
-use crate::model::settings::Setting;
+use super::format::{bytes, count, for_a_shell, percent, wrapped};
+use crate::model::settings::{Arity, Setting};
 use crate::profile::{Advice, Profile};
-use crate::tune::hints::{Hint, Reason};
+use crate::tune::advice::Hint;
+use crate::tune::ideas::Reason;
 
-/// As a shell would hand them over.
-fn words(options: &[(Setting, String)]) -> Vec<String> {
-    let each = options.iter().flat_map(|(setting, value)| {
-        let value = match setting {
-            Setting::Shard | Setting::Fuse | Setting::Recompute => None,
-            Setting::Layout(name) | Setting::Algorithm(name) | Setting::Plan(name) => {
-                Some(format!("{name}={value}"))
-            }
-            _ => Some(value.clone()),
-        };
-        match value {
-            Some(value) if value.starts_with('-') => {
-                vec![format!("--{}={value}", setting.option())]
-            }
-            _ => [format!("--{}", setting.option())].into_iter().chain(value).collect(),
+/// An option and its value, as a shell would hand them over.
+pub(crate) fn words_of(option: &str, value: Option<&str>) -> Vec<String> {
+    match value {
+        None => vec![format!("--{option}")],
+        Some(value) if value.starts_with('-') => vec![format!("--{option}={value}")],
+        Some(value) => vec![format!("--{option}"), value.to_owned()],
+    }
+}
+
+impl Setting {
+    pub(crate) fn words(&self) -> Vec<String> {
+        let option = self.key().option();
+        match (self.key().arity(), &*self.to_string()) {
+            (Arity::Flag, "on") => words_of(option, None),
+            (Arity::Flag, off) => vec![format!("--{option}={off}")],
+            (_, value) => words_of(option, Some(value)),
         }
-    });
-    each.collect()
+    }
+}
+
+fn words(settings: &[Setting]) -> Vec<String> {
+    settings.iter().flat_map(Setting::words).collect()
 }
 
 pub(crate) fn typed(words: &[String]) -> String {
@@ -31,16 +35,16 @@ pub(crate) fn typed(words: &[String]) -> String {
 }
 
 fn why(hint: &Hint) -> String {
-    let setting = &hint.options[0].0;
+    let setting = &hint.settings[0];
     match (&hint.reason, setting) {
         (Reason::Costliest, Setting::Algorithm(_)) => "Another algorithm for a costly op",
         (Reason::Costliest, Setting::Plan(_)) => "Another plan for the ops that cost most",
         (Reason::Costliest, _) => "Another layout for what the costliest ops read",
         (Reason::Own, Setting::Plan(_)) => "The planner's own choice",
         (Reason::Own, _) => "The layout that ops ask for",
-        (Reason::HandedDown(heirs), _) => {
+        (Reason::Inherited(heirs), _) => {
             return format!(
-                "Another layout for a tensor that hands its own down to {} others",
+                "Another layout for a tensor whose layout {} others inherit",
                 count(*heirs)
             );
         }
@@ -53,17 +57,18 @@ fn why(hint: &Hint) -> String {
         (Reason::Share, _) => "A lower memory share, so that ops work in smaller parts",
         (Reason::Recompute, _) => "Computing activations again for the backward pass",
         (Reason::Shard, _) => "Cutting the model over more IPUs",
+        (Reason::Spread, _) => "Spreading each op over more IPUs",
         (Reason::Pipeline, _) => "More micro-batches, so that the stages work at once",
     }
     .to_owned()
 }
 
 pub(crate) fn worded(hint: &Hint, before: &Profile) -> Advice {
-    let options = words(&hint.options);
+    let options = words(&hint.settings);
     let replaces = words(&hint.replaced);
     let after = &hint.profile;
     let [old, new] =
-        [before, after].map(|it| it.schedule.elapsed_cycles / it.schedule.micro_batches);
+        [before, after].map(|run| run.schedule.elapsed_cycles / run.schedule.micro_batches);
     let instead = if replaces.is_empty() {
         String::new()
     } else {
@@ -106,7 +111,7 @@ pub(super) fn text(profile: &Profile) -> String {
             let pieces = pieces.iter().map(|piece| wrapped(&format!("- {}", piece.text), "  "));
             format!(
                 "Advice, each piece costed alone. `ipusim tune` tries many together.\n{}",
-                String::from_iter(pieces)
+                pieces.collect::<String>()
             )
         }
     }

@@ -6,7 +6,7 @@ use super::format::{bytes, count, counted, duration, percent, wrapped};
 use super::phrases::{machine, notes};
 use super::summary::out_of_memory;
 use super::table::Table;
-use crate::simulation::fit::{Fit, Trial};
+use crate::tune::fit::{Fit, Probe};
 
 /// What was asked.
 #[derive(Clone, Copy)]
@@ -79,25 +79,25 @@ pub(crate) fn verdict(question: Question<'_>, fit: &Fit) -> String {
 
 /// What else was tried, and how the next value fared.
 fn effort(question: Question<'_>, fit: &Fit) -> String {
-    let is_beyond = |trial: &&Trial| match (fit.value, question) {
+    let is_beyond = |probe: &&Probe| match (fit.value, question) {
         (None, _) => true,
-        (Some(value), Question::Largest(_)) => trial.value > value,
-        (Some(value), Question::FewestIpus) => trial.value < value,
+        (Some(value), Question::Largest(_)) => probe.value > value,
+        (Some(value), Question::FewestIpus) => probe.value < value,
     };
-    let misses: Vec<_> = fit.trials.iter().filter(is_beyond).collect();
-    let mut values: Vec<_> = misses.iter().map(|trial| trial.value).collect();
+    let misses: Vec<_> = fit.probes.iter().filter(is_beyond).collect();
+    let mut values: Vec<_> = misses.iter().map(|probe| probe.value).collect();
     values.sort_unstable();
     values.dedup();
     let next = fit.value.and_then(|value| {
-        let peak = |trial: &Trial| trial.peak.clone().unwrap_or(u64::MAX);
-        misses.iter().min_by_key(|trial| (trial.value.abs_diff(value), peak(trial)))
+        let peak = |probe: &Probe| probe.peak.clone().unwrap_or(u64::MAX);
+        misses.iter().min_by_key(|probe| (probe.value.abs_diff(value), peak(probe)))
     });
-    let mut text = next.map_or(String::new(), |trial| match &trial.peak {
+    let mut text = next.map_or(String::new(), |probe| match &probe.peak {
         Ok(peak) => {
             let excess = counted(peak.saturating_sub(fit.profile.target.tile_bytes), "byte");
-            format!("With {}, a tile is {excess} over. ", question.case(trial.value))
+            format!("With {}, a tile is {excess} over. ", question.case(probe.value))
         }
-        Err(error) => format!("With {}, it is refused: {error}. ", question.case(trial.value)),
+        Err(error) => format!("With {}, it is refused: {error}. ", question.case(probe.value)),
     });
     if let [first, .., last] = values[..] {
         let noun =
@@ -105,8 +105,8 @@ fn effort(question: Question<'_>, fit: &Fit) -> String {
         let [tried, first, last] = [values.len(), first, last].map(count);
         text += &format!("The {tried} {noun} tried from {first} to {last} all miss. ");
     }
-    text += &format!("The search took {}", counted(fit.trials.len(), "costing"));
-    match fit.trials.iter().map(|trial| trial.share).reduce(f64::min) {
+    text += &format!("The search took {}", counted(fit.probes.len(), "costing"));
+    match fit.probes.iter().map(|probe| probe.share).reduce(f64::min) {
         Some(least) if Some(&least) != fit.shares.first() => {
             text + &format!(", at shares down to {least}.")
         }

@@ -7,7 +7,8 @@ use super::format::{count, counted, percent, ratio, wrapped};
 use super::phrases::{heading, notes};
 use super::summary::out_of_memory;
 use super::table::Table;
-use crate::tune::{Change, ChangeKind, Figures, Objective, Tuning};
+use crate::simulation::{Figures, Objective};
+use crate::tune::{Change, ChangeKind, Tuning};
 
 /// How many points of the trade between cycles and memory are shown.
 const MAX_POINTS: usize = 6;

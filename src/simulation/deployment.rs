@@ -1,7 +1,7 @@
 //! The settings that spread a model over IPUs, and train it.
 
 use super::front::Simulation;
-use crate::model::settings::Setting;
+use crate::model::settings::{Key, Setting};
 
 impl Simulation {
     /// Cuts the ops, in order, into one stage an IPU, so that all fit and the slowest is as fast as can
@@ -12,9 +12,8 @@ impl Simulation {
     /// assert_eq!(model.shard(true).cost()?.schedule.stages.len(), 2);
     /// # Ok::<(), ipusim::Error>(())
     /// ```
-    pub fn shard(mut self, is_on: bool) -> Self {
-        self.settings.deployment.shard = is_on;
-        self
+    pub fn shard(self, is_on: bool) -> Self {
+        self.with(Setting::Shard(is_on))
     }
 
     /// Streams micro-batches through the stages, which are cut as by [`shard`](Self::shard) unless ops
@@ -25,9 +24,8 @@ impl Simulation {
     /// assert!(2 * profile.schedule.elapsed_cycles < profile.totals.cycles);
     /// # Ok::<(), ipusim::Error>(())
     /// ```
-    pub fn pipeline(mut self, micro_batches: usize) -> Self {
-        self.settings.deployment.pipeline = Some(micro_batches);
-        self.overriding(Setting::Pipeline)
+    pub fn pipeline(self, micro_batches: usize) -> Self {
+        self.with(Setting::Pipeline(micro_batches))
     }
 
     /// Runs copies of the model, each on an equal part of the [`ipus`](Self::ipus), which by default are
@@ -39,9 +37,20 @@ impl Simulation {
     /// assert!(step.cost()?.totals.bytes_between_ipus > 0);
     /// # Ok::<(), ipusim::Error>(())
     /// ```
-    pub fn replicas(mut self, replicas: usize) -> Self {
-        self.settings.deployment.replicas = Some(replicas);
-        self.overriding(Setting::Replicas)
+    pub fn replicas(self, replicas: usize) -> Self {
+        self.with(Setting::Replicas(replicas))
+    }
+
+    /// The samples in one micro-batch, which the rate counts. By default they are those along the batch
+    /// axis of the first streamed input.
+    ///
+    /// ```
+    /// let model = ipusim::Simulation::load("examples/layers.toml")?.replicas(2);
+    /// assert_eq!(model.samples(4).cost()?.schedule.samples, 8);
+    /// # Ok::<(), ipusim::Error>(())
+    /// ```
+    pub fn samples(self, samples: u64) -> Self {
+        self.with_text(Key::Samples, &samples.to_string())
     }
 
     /// Takes one training step with `sgd` or `adam`. The loss is the sum of the floating-point outputs.
@@ -53,26 +62,22 @@ impl Simulation {
     /// assert!(run.output("new:w1").is_ok() && run.output("new:w0").is_err());
     /// # Ok::<(), ipusim::Error>(())
     /// ```
-    pub fn train(mut self, optimizer: &str) -> Self {
-        self.settings.deployment.train = Some(optimizer.to_owned());
-        self.overriding(Setting::Train)
+    pub fn train(self, optimizer: &str) -> Self {
+        self.with_text(Key::Train, optimizer)
     }
 
     /// For [`train`](Self::train). It is 0.01 by default.
-    pub fn learning_rate(mut self, rate: f64) -> Self {
-        self.settings.deployment.learning_rate = Some(rate);
-        self.overriding(Setting::LearningRate)
+    pub fn learning_rate(self, rate: f64) -> Self {
+        self.with(Setting::LearningRate(rate))
     }
 
     /// Leaves the weights whose names match a glob out of [`train`](Self::train).
-    pub fn freeze(mut self, pattern: &str) -> Self {
-        self.settings.deployment.freeze.push(pattern.trim().to_owned());
-        self.overriding(Setting::Freeze)
+    pub fn freeze(self, pattern: &str) -> Self {
+        self.with(Setting::Freeze(pattern.trim().to_owned()))
     }
 
     /// Keeps few activations for the backward pass, and computes the others again.
-    pub fn recompute(mut self, is_on: bool) -> Self {
-        self.settings.deployment.recompute = is_on;
-        self.overriding(Setting::Recompute)
+    pub fn recompute(self, is_on: bool) -> Self {
+        self.with(Setting::Recompute(is_on))
     }
 }

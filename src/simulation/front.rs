@@ -1,19 +1,20 @@
 //! A model with its settings, ready to run.
 
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
+use std::sync::{Arc, OnceLock};
 
 use parking_lot::Mutex;
 
-use super::machine::{machine, name_in, replica_of};
+use super::machine::{machine, replica_of};
+use super::placing::Placing;
 use super::prepared::{Prepared, Values};
 use crate::engine::{Host, Run};
-use crate::error::{Error, Result};
+use crate::error::{Error, Result, invalid};
 use crate::model::graph::Graph;
-use crate::model::placement::Placement;
-use crate::model::settings::{Given, Setting, Settings};
+use crate::model::settings::{Arity, Entry, Given, Key, Setting, Settings, TargetChoice};
 use crate::model::{self, arrays};
+use crate::names::keyword;
 use crate::profile::Profile;
 use crate::profile::detail::Detail;
 use crate::program::Cache;
@@ -42,14 +43,16 @@ use crate::tiles::Target;
 pub struct Simulation {
     pub(crate) path: PathBuf,
     pub(crate) graph: Arc<Graph>,
-    pub(crate) settings: Settings,
-    /// Overrides the settings' choice of target.
-    pub(super) target: Option<Target>,
+    settings: Settings,
+    /// What was wrong with the text that a method was given, which is reported when the simulation runs.
+    mistakes: Vec<(Key, Error)>,
     /// Whether the settings' outputs have replaced a scenario's.
     has_own_outputs: bool,
     pub(crate) host: Host,
     /// The plans for the target that it or a clone last ran on.
     cache: Arc<Mutex<Option<Arc<Cache>>>>,
+    /// Where the ops run that have no places, once costings have decided that for these settings.
+    pub(super) placing: Arc<OnceLock<Placing>>,
 }
 
 impl std::fmt::Debug for Simulation {
@@ -59,16 +62,23 @@ impl std::fmt::Debug for Simulation {
 }
 
 impl Simulation {
-    /// Reads a scenario if the name ends in `.toml`, and otherwise an ONNX model.
+    /// Reads a scenario if the name ends in `.toml`, and otherwise an ONNX model. Large weights stay
+    /// in their files until a run needs them, and it is an error if such a file has changed by then.
     pub fn load(path: impl AsRef<Path>) -> Result<Self> {
         let (graph, settings) = model::load(path.as_ref())?;
         Ok(Self::of(path.as_ref(), graph, settings))
     }
 
-    /// As [`model::open`].
-    #[cfg(feature = "cli")]
-    pub(crate) fn open(path: &Path) -> Result<Self> {
-        model::open(path).map(|(graph, settings)| Self::of(path, graph, settings))
+    /// Reads a scenario from its text. Messages call it `name`, and the files that it names lie beside that.
+    ///
+    /// ```
+    /// let text = "inputs.x = { dtype = 'f32', shape = [8] }\n[[ops]]\ntype = 'Neg'\ninputs = ['x']\noutputs = ['y']";
+    /// assert_eq!(ipusim::Simulation::from_scenario("mine", text)?.run()?.output("y")?.shape(), [8]);
+    /// # Ok::<(), ipusim::Error>(())
+    /// ```
+    pub fn from_scenario(name: &str, text: &str) -> Result<Self> {
+        let (graph, settings) = model::load_scenario(name.as_ref(), text)?;
+        Ok(Self::of(name.as_ref(), graph, settings))
     }
 
     /// Reads an ONNX model from memory. Messages call it `name`, and any external weights lie beside that.
@@ -91,22 +101,87 @@ impl Simulation {
             path: path.to_owned(),
             graph: Arc::new(graph),
             settings,
-            target: None,
+            mistakes: Vec::new(),
+
             has_own_outputs: false,
             host: Host::default(),
             cache: Arc::default(),
+            placing: Arc::default(),
         }
+    }
+
+    pub(crate) fn settings(&self) -> &Settings {
+        &self.settings
+    }
+
+    pub(crate) fn settings_mut(&mut self) -> &mut Settings {
+        self.placing = Arc::default();
+        &mut self.settings
+    }
+
+    /// The first output that is named replaces a scenario's.
+    pub(crate) fn with(mut self, setting: Setting) -> Self {
+        let key = setting.key();
+        if key == Key::Output && !self.has_own_outputs {
+            self.has_own_outputs = true;
+            self.settings.clear(key);
+        }
+        if key.arity() == Arity::Single {
+            self.mistakes.retain(|&(mistaken, _)| mistaken != key);
+        }
+        let graph = self.graph.clone();
+        self.settings_mut().set(setting, &graph);
+        self
+    }
+
+    /// In no order: an op's own algorithm wins over its type's.
+    pub(crate) fn with_all(self, settings: impl IntoIterator<Item = Setting>) -> Self {
+        let mut settings: Vec<_> = settings.into_iter().collect();
+        settings.sort_by_cached_key(|setting| setting.is_for_one_op(&self.graph));
+        settings.into_iter().fold(self, Self::with)
+    }
+
+    pub(super) fn with_text(mut self, key: Key, text: &str) -> Self {
+        match key.parse(text) {
+            Ok(setting) => return self.with(setting),
+            Err(mistake) => self.mistakes.push((key, mistake)),
+        }
+        self
+    }
+
+    /// A setting, as the command's option of that name takes it. A flag takes `on` or `off`. Inputs'
+    /// values have methods of their own.
+    ///
+    /// ```
+    /// let sort = ipusim::Simulation::load("examples/sort.toml")?;
+    /// let typed = sort.clone().set("tiles", "64")?.set("layout", "x=rows:0")?.set("vendor", "on")?;
+    /// assert_eq!(typed.cost()?, sort.tiles(64).layout("x", "rows:0".parse()?).vendor(true).cost()?);
+    /// # Ok::<(), ipusim::Error>(())
+    /// ```
+    pub fn set(self, option: &str, value: &str) -> Result<Self> {
+        if keyword(option) == "threads" {
+            let threads = value
+                .parse()
+                .map_err(|_| invalid!("--threads `{value}`: expected a whole number from 1"))?;
+            return Ok(self.threads(threads));
+        }
+        Ok(self.with(Key::named(option)?.parse(value)?))
+    }
+
+    /// Whether the values of an option add up, as those of `place` do. [`Sweep`](crate::Sweep) can vary
+    /// any other.
+    pub fn adds_up(option: &str) -> bool {
+        Key::named(option).is_ok_and(|key| key.arity() == Arity::List)
     }
 
     /// The machine. A scenario's `tiles` and `ipus` still apply to it.
     pub fn target(self, target: Target) -> Self {
-        Self { target: Some(target), ..self }
+        self.with(Setting::Target(TargetChoice::Given(Box::new(target))))
     }
 
     /// Tiles on each IPU.
-    pub fn tiles(mut self, tiles: usize) -> Self {
-        self.settings.tiles = Some(tiles);
-        self.overriding(Setting::Tiles)
+    pub fn tiles(self, tiles: usize) -> Self {
+        self.with(Setting::Tiles(tiles))
     }
 
     /// The number of IPUs. With no places, layouts or [`shard`](Self::shard), ops stay on the first
@@ -117,9 +192,8 @@ impl Simulation {
     /// assert!(mean.cost()?.totals.bytes_between_ipus > 0);
     /// # Ok::<(), ipusim::Error>(())
     /// ```
-    pub fn ipus(mut self, ipus: usize) -> Self {
-        self.settings.ipus = Some(ipus);
-        self.overriding(Setting::Ipus)
+    pub fn ipus(self, ipus: usize) -> Self {
+        self.with(Setting::Ipus(ipus))
     }
 
     /// The share of a tile's memory, from 0 to 1, within which matmuls, convolutions and lookups plan
@@ -131,21 +205,18 @@ impl Simulation {
     /// assert!(tight.memory.max_tile_bytes < roomy.memory.max_tile_bytes);
     /// # Ok::<(), ipusim::Error>(())
     /// ```
-    pub fn memory_share(mut self, share: f64) -> Self {
-        self.settings.memory_share = Some(share);
-        self
+    pub fn memory_share(self, share: f64) -> Self {
+        self.with(Setting::MemoryShare(share))
     }
 
     /// Creates an input or a weight with this layout, or copies an op's output to it. `tensor` may be a glob.
-    pub fn layout(mut self, tensor: &str, layout: Layout) -> Self {
-        self.settings.layouts.insert(tensor.to_owned(), layout);
-        self.overriding(Setting::Layout(tensor.to_owned()))
+    pub fn layout(self, tensor: &str, layout: Layout) -> Self {
+        self.with(Setting::Layout(Entry::new(tensor, layout)))
     }
 
     /// The algorithm of the op with this name, of all ops of this type, or of those that a glob matches.
-    pub fn algorithm(mut self, op: &str, algorithm: &str) -> Self {
-        self.settings.set_algorithm(&self.graph, op, algorithm);
-        self.overriding(Setting::Algorithm(op.to_owned()))
+    pub fn algorithm(self, op: &str, algorithm: &str) -> Self {
+        self.algorithms([(op, algorithm)])
     }
 
     /// Several algorithms, in no order: an op's own wins over its type's.
@@ -157,9 +228,11 @@ impl Simulation {
     /// # Ok::<(), ipusim::Error>(())
     /// ```
     pub fn algorithms<'a>(self, choices: impl IntoIterator<Item = (&'a str, &'a str)>) -> Self {
-        let mut choices: Vec<_> = choices.into_iter().collect();
-        choices.sort_by_cached_key(|(op, _)| self.graph.node(op).is_some());
-        choices.into_iter().fold(self, |it, (op, algorithm)| it.algorithm(op, algorithm))
+        self.with_all(
+            choices
+                .into_iter()
+                .map(|(op, algorithm)| Setting::Algorithm(Entry::new(op, algorithm.to_owned()))),
+        )
     }
 
     /// Fixes the plan of the ops that `pattern` matches, in the spelling that `explain` lists.
@@ -170,9 +243,8 @@ impl Simulation {
     /// assert!(by_rows.totals.cycles > product.cost()?.totals.cycles);
     /// # Ok::<(), ipusim::Error>(())
     /// ```
-    pub fn plan(mut self, pattern: &str, plan: &str) -> Self {
-        self.settings.plans.insert(pattern.to_owned(), plan.to_owned());
-        self.overriding(Setting::Plan(pattern.to_owned()))
+    pub fn plan(self, pattern: &str, plan: &str) -> Self {
+        self.with_text(Key::Plan, &format!("{pattern}={plan}"))
     }
 
     /// Has the ops that `pattern` matches plan and run at a place: `ipu:N`, or `tiles:A..B` less tile B.
@@ -184,20 +256,18 @@ impl Simulation {
     /// assert_eq!((profile.ops[1].tiles, profile.schedule.stages.len()), ([64, 128], 2));
     /// # Ok::<(), ipusim::Error>(())
     /// ```
-    pub fn place(mut self, pattern: &str, place: &str) -> Self {
-        self.settings.placements.push(Placement::new(pattern, place));
-        self
+    pub fn place(self, pattern: &str, place: &str) -> Self {
+        self.with_text(Key::Place, &format!("{pattern}={place}"))
     }
 
     /// Binds a symbolic dimension.
-    pub fn dim(mut self, name: &str, size: usize) -> Self {
-        self.settings.dims.insert(name.to_owned(), size);
-        self.overriding(Setting::Dim(name.to_owned()))
+    pub fn dim(self, name: &str, size: usize) -> Self {
+        self.with(Setting::Dim(Entry::new(name, size)))
     }
 
     /// An input's values. Inputs that have none get generated ones.
     pub fn input(mut self, name: &str, array: Array) -> Self {
-        self.settings.values.insert(name.to_owned(), Given { array, file: None });
+        self.settings_mut().values.insert(name.to_owned(), Given { array, file: None });
         self
     }
 
@@ -212,14 +282,13 @@ impl Simulation {
     pub fn input_file(mut self, name: &str, path: impl AsRef<Path>) -> Result<Self> {
         let given =
             Given { array: arrays::read(path.as_ref())?, file: Some(path.as_ref().to_owned()) };
-        self.settings.values.insert(name.to_owned(), given);
+        self.settings_mut().values.insert(name.to_owned(), given);
         Ok(self)
     }
 
     /// The seed of generated inputs.
-    pub fn seed(mut self, seed: u64) -> Self {
-        self.settings.seed = seed;
-        self
+    pub fn seed(self, seed: u64) -> Self {
+        self.with(Setting::Seed(seed))
     }
 
     /// Adds the backward pass, and the output `grad:NAME`.
@@ -229,11 +298,8 @@ impl Simulation {
     /// assert_eq!(sort.grad("x").run()?.output("grad:x")?.to_vec::<f32>()?, [1.0; 3]);
     /// # Ok::<(), ipusim::Error>(())
     /// ```
-    pub fn grad(mut self, name: &str) -> Self {
-        if self.settings.grad.iter().all(|known| known != name) {
-            self.settings.grad.push(name.to_owned());
-        }
-        self
+    pub fn grad(self, name: &str) -> Self {
+        self.with(Setting::Grad(name.to_owned()))
     }
 
     /// Cuts the graph. The tensors that are named so are its outputs, in place of the file's, and ops
@@ -244,12 +310,8 @@ impl Simulation {
     /// assert_eq!(whole.output("scores").cost()?.ops.len(), 1);
     /// # Ok::<(), ipusim::Error>(())
     /// ```
-    pub fn output(mut self, tensor: &str) -> Self {
-        if !std::mem::replace(&mut self.has_own_outputs, true) {
-            self.settings.outputs = None;
-        }
-        self.settings.outputs.get_or_insert_default().push(tensor.to_owned());
-        self
+    pub fn output(self, tensor: &str) -> Self {
+        self.with(Setting::Output(tensor.to_owned()))
     }
 
     /// Host threads, from 1 to 1,024 and by default all. They change no result.
@@ -281,12 +343,12 @@ impl Simulation {
     /// The values of inputs, from an `.npz` file, a folder of arrays or one of ONNX's test folders.
     pub fn input_files(mut self, path: impl AsRef<Path>) -> Result<Self> {
         let path = path.as_ref();
-        let names: Vec<_> = self.graph.inputs.iter().map(|it| &*it.name).collect();
+        let names: Vec<_> = self.graph.inputs.iter().map(|input| &*input.name).collect();
         let given = arrays::named_as(arrays::read_all(path)?, path, "input", &names)?;
         if given.is_empty() {
             return Err(Error::malformed(path, "it holds no arrays"));
         }
-        self.settings.values.extend(given);
+        self.settings_mut().values.extend(given);
         Ok(self)
     }
 
@@ -298,47 +360,18 @@ impl Simulation {
     /// Runs every kernel on real values.
     pub fn run(&self) -> Result<Run> {
         let prepared = self.prepare()?;
-        prepared.run(&prepared.lower(&self.host)?, &self.host)
+        prepared.run(&prepared.lower(&self.host)?, Values::Always, &self.host)
     }
 
     /// The profile that [`run`](Self::run) would give, without computing or storing any value. An
     /// algorithm whose steps depend on values refuses it.
     pub fn cost(&self) -> Result<Profile> {
-        let prepared = self.prepare()?;
-        prepared.cost(&prepared.lower(&self.host)?, &self.host)
+        self.prepare()?.profile(Values::Never, &self.host)
     }
 
     /// Cost-only where that is possible, and otherwise with values.
     pub(crate) fn profile(&self) -> Result<Profile> {
-        Ok(self.observed(Values::IfNeeded, false)?.0.profile)
-    }
-
-    pub(crate) fn prepare(&self) -> Result<Prepared> {
-        self.host.threads.check()?;
-        let cache = self.cache_for(&replica_of(self.machine()?, &self.settings)?);
-        Prepared::new(&self.path, &self.graph, &self.settings, cache, &self.host)
-    }
-
-    pub(super) fn machine(&self) -> Result<Target> {
-        machine(self.target.as_ref(), &self.settings)
-    }
-
-    /// All that a scenario must hold to run as this does.
-    pub(crate) fn into_settings(mut self) -> Result<Settings> {
-        self.target.iter().try_for_each(|target| name_in(&mut self.settings, target))?;
-        Ok(self.settings)
-    }
-
-    fn cache_for(&self, target: &Target) -> Arc<Cache> {
-        let mut last = self.cache.lock();
-        last.take_if(|cache| cache.target != *target);
-        last.get_or_insert_with(|| Arc::new(Cache::new(target.clone()))).clone()
-    }
-
-    /// A mistake in this setting is no longer the scenario's.
-    pub(crate) fn overriding(mut self, setting: Setting) -> Self {
-        self.settings.written_at.remove(&setting);
-        self
+        self.prepare()?.profile(Values::IfNeeded, &self.host)
     }
 
     /// A run, with no outputs unless it has `values`, and what each tile did in it if that is wanted.
@@ -349,5 +382,28 @@ impl Simulation {
     ) -> Result<(Run, Option<Detail>)> {
         let prepared = self.prepare()?;
         prepared.observed(&prepared.lower(&self.host)?, values, in_detail, &self.host)
+    }
+
+    pub(crate) fn prepare(&self) -> Result<Prepared> {
+        self.host.threads.check()?;
+        if let Some((_, mistake)) = self.mistakes.first() {
+            return Err(mistake.clone());
+        }
+        let cache = self.cache_for(replica_of(self.machine()?, &self.settings)?);
+        Prepared::new(self, cache).map_err(|error| error.at(&self.path))
+    }
+
+    pub(crate) fn machine(&self) -> Result<Target> {
+        machine(&self.settings)
+    }
+
+    fn cache_for(&self, target: Target) -> Arc<Cache> {
+        let mut last = self.cache.lock();
+        let cache = match &*last {
+            Some(cache) if cache.target == target => cache.clone(),
+            Some(cache) => Arc::new(cache.for_another(target)),
+            None => Arc::new(Cache::new(target)),
+        };
+        last.insert(cache).clone()
     }
 }

@@ -1,83 +1,62 @@
 //! The machine that the settings ask for.
 
-use crate::error::{Result, ensure, invalid, limit};
-use crate::model::settings::{Setting, Settings, TargetChoice};
-use crate::tensor::DType;
+use crate::error::{Result, ensure, invalid, within_limit};
+use crate::model::settings::{FloatType, Key, Settings};
 use crate::tiles::Target;
 
 const MAX_MICRO_BATCHES: usize = 1 << 20;
 
-/// The target, as the settings change it. `given` overrides their choice of one.
-pub(super) fn machine(given: Option<&Target>, settings: &Settings) -> Result<Target> {
-    let mut target = match (given, &settings.target) {
-        (Some(target), _) => target.clone(),
-        (None, Some(choice)) => {
-            choice.load().map_err(|error| settings.blame(&Setting::Target, error))?
-        }
-        (None, None) => Target::default(),
+/// The target, as the settings change it.
+pub(super) fn machine(settings: &Settings) -> Result<Target> {
+    let mut target = match &settings.target {
+        Some(choice) => choice.load().map_err(|error| settings.blame(Key::Target, error))?,
+        None => Target::default(),
     };
     if let Some(tiles) = settings.tiles {
-        target =
-            target.with_tiles(tiles).map_err(|error| settings.blame(&Setting::Tiles, error))?;
+        target = target.with_tiles(tiles).map_err(|error| settings.blame(Key::Tiles, error))?;
     }
     if let Some(ipus) = settings.ipus {
-        target = target.with_ipus(ipus).map_err(|error| settings.blame(&Setting::Ipus, error))?;
+        target = target.with_ipus(ipus).map_err(|error| settings.blame(Key::Ipus, error))?;
     }
     if let Some(share) = settings.memory_share {
-        ensure!((0.0..=1.0).contains(&share), "the memory share must be from 0 to 1, not {share}");
+        if !(0.0..=1.0).contains(&share) {
+            let error = invalid!("the memory share must be from 0 to 1, not {share}");
+            return Err(settings.blame(Key::MemoryShare, error));
+        }
         target.memory_share = share;
     }
-    target.has_half_partials = settings.partials()? == DType::F16;
+    target.has_half_partials = settings.partials == Some(FloatType::F16);
     Ok(target)
 }
 
 /// One replica's part of a machine.
 pub(super) fn replica_of(machine: Target, settings: &Settings) -> Result<Target> {
-    let refuse = |setting, error| Err(settings.blame(&setting, error));
-    match settings.deployment.pipeline {
-        Some(0) => {
-            return refuse(Setting::Pipeline, invalid!("--pipeline needs at least 1 micro-batch"));
-        }
-        Some(count) if count > MAX_MICRO_BATCHES => {
-            return refuse(
-                Setting::Pipeline,
-                limit!("{count} micro-batches is over the limit of {MAX_MICRO_BATCHES}"),
-            );
-        }
-        _ => {}
-    }
-    let replicas = settings.deployment.replicas.unwrap_or(1);
-    let ipus = machine.ipus;
-    if replicas == 0 {
-        refuse(Setting::Replicas, invalid!("--replicas needs at least 1"))
-    } else if ipus == 1 && settings.ipus.is_none() {
-        machine
-            .clone()
-            .with_ipus(replicas)
-            .map_or_else(|error| refuse(Setting::Replicas, error), |_| Ok(machine))
-    } else if ipus.is_multiple_of(replicas) {
-        machine.with_ipus(ipus / replicas)
-    } else {
-        refuse(
-            Setting::Replicas,
-            invalid!(
-                "{replicas} replicas cannot have equal parts of {ipus} IPUs; --ipus counts those of all"
-            ),
-        )
-    }
+    check_micro_batches(settings.pipeline.unwrap_or(1))
+        .map_err(|error| settings.blame(Key::Pipeline, error))?;
+    divide(machine, settings).map_err(|error| settings.blame(Key::Replicas, error))
 }
 
-/// Has the settings themselves ask for `given`, as a scenario must.
-pub(super) fn name_in(settings: &mut Settings, given: &Target) -> Result<()> {
-    let is_it = |named: &Target| {
-        let sized = named.clone().with_tiles(given.tiles).and_then(|it| it.with_ipus(given.ipus));
-        sized.is_ok_and(|it| it == *given)
-    };
-    let named = Target::named(&given.name).ok().filter(is_it).ok_or_else(|| {
-        invalid!("a scenario names its target's file; give that with `set(\"target\", PATH)`")
-    })?;
-    settings.target = Some(TargetChoice::Named(given.name.clone()));
-    settings.tiles = settings.tiles.or((given.tiles != named.tiles).then_some(given.tiles));
-    settings.ipus = settings.ipus.or((given.ipus != named.ipus).then_some(given.ipus));
+fn check_micro_batches(count: usize) -> Result<()> {
+    ensure!(count > 0, "--pipeline needs at least 1 micro-batch");
+    within_limit!(
+        count <= MAX_MICRO_BATCHES,
+        "{count} micro-batches is over the limit of {MAX_MICRO_BATCHES}"
+    );
     Ok(())
+}
+
+fn divide(machine: Target, settings: &Settings) -> Result<Target> {
+    let replicas = settings.replicas.unwrap_or(1);
+    let ipus = machine.ipus;
+    ensure!(replicas > 0, "--replicas needs at least 1");
+    if ipus == 1 && settings.ipus.is_none() {
+        // Each replica gets an IPU, if a machine can have so many.
+        machine.clone().with_ipus(replicas)?;
+        return Ok(machine);
+    }
+    ensure!(
+        ipus.is_multiple_of(replicas),
+        "{replicas} replicas cannot have equal parts of {ipus} IPUs; --ipus counts those of all"
+    );
+    machine.with_ipus(ipus / replicas)
 }

@@ -1,22 +1,21 @@
-//! The front door: a model with its settings, and sweeps over those.
+//! The front door, which is a model with its settings, and the evaluator that every search shares.
 
-mod alternatives;
-pub(crate) mod costliest;
 mod deployment;
-pub(crate) mod fit;
+mod evaluator;
 mod front;
 mod machine;
+mod moves;
 mod numerics;
 mod partition;
 mod placing;
 mod prepared;
-mod setting;
+mod score;
 mod shard;
-mod sweep;
+mod summary;
 
-pub(crate) use alternatives::PlanCost;
+pub(crate) use evaluator::{Evaluator, Trial};
 pub use front::Simulation;
+pub(crate) use moves::Move;
 pub(crate) use prepared::{Prepared, Values};
-#[cfg(feature = "cli")]
-pub(crate) use sweep::Factor;
-pub use sweep::Sweep;
+pub(crate) use score::Score;
+pub use score::{Figures, Objective};

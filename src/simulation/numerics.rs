@@ -1,7 +1,7 @@
 //! The settings that make a model as the vendor's tools would run it.
 
 use super::front::Simulation;
-use crate::model::settings::Setting;
+use crate::model::settings::{Key, Setting};
 
 impl Simulation {
     /// With `f16`, every f32 tensor is stored and computed as f16. Outputs keep their declared type.
@@ -14,28 +14,24 @@ impl Simulation {
     /// assert!(fastest.totals.cycles < half.totals.cycles);
     /// # Ok::<(), ipusim::Error>(())
     /// ```
-    pub fn precision(mut self, dtype: &str) -> Self {
-        self.settings.numerics.precision = Some(dtype.to_owned());
-        self.overriding(Setting::Precision)
+    pub fn precision(self, dtype: &str) -> Self {
+        self.with_text(Key::Precision, dtype)
     }
 
     /// The type in which f16 products accumulate: `f32`, the default, or `f16`.
-    pub fn partials(mut self, dtype: &str) -> Self {
-        self.settings.numerics.partials = Some(dtype.to_owned());
-        self.overriding(Setting::Partials)
+    pub fn partials(self, dtype: &str) -> Self {
+        self.with_text(Key::Partials, dtype)
     }
 
     /// Rewrites the graph as a framework's own lowering would: decomposed norms and activations become
     /// one op, BatchNormalization folds into its convolution, and element-wise chains become one kernel.
-    pub fn fuse(mut self, is_on: bool) -> Self {
-        self.settings.numerics.fuse = is_on;
-        self
+    pub fn fuse(self, is_on: bool) -> Self {
+        self.with(Setting::Fuse(is_on))
     }
 
     /// Has each op run the algorithm of Graphcore's current release, unless
     /// [`algorithm`](Self::algorithm) names another.
-    pub fn vendor(mut self, is_on: bool) -> Self {
-        self.settings.numerics.vendor = is_on;
-        self
+    pub fn vendor(self, is_on: bool) -> Self {
+        self.with(Setting::Vendor(is_on))
     }
 }

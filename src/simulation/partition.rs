@@ -5,8 +5,39 @@ use std::ops::Range;
 /// The most places that are weighed for a cut.
 const MAX_CANDIDATES: usize = 384;
 
-/// What a stage would be like: the bytes by which its fullest tile would be over, and its cycles.
-pub(super) type Load = (u64, u64);
+/// What a stage would be like. Less is better.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) struct Load {
+    /// The bytes by which its fullest tile would be over.
+    pub(super) excess_bytes: u64,
+    pub(super) cycles: u64,
+}
+
+impl Load {
+    fn worse(self, other: Self) -> Self {
+        Self {
+            excess_bytes: self.excess_bytes.max(other.excess_bytes),
+            cycles: self.cycles.max(other.cycles),
+        }
+    }
+}
+
+/// A place between two pieces, or at an end of the row.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+struct Cut {
+    price: u64,
+    /// The piece that comes after it.
+    piece: usize,
+}
+
+/// The best way to make some number of stages that end at a cut. Less is better.
+#[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
+struct Solution {
+    worst: Load,
+    price_of_cuts: u64,
+    /// The number of the cut that its last stage starts at.
+    last_start: usize,
+}
 
 /// The first piece of each stage. `prices` has, for each piece, what a cut before it would cost, or
 /// `None` where there can be none. `load` is given a stage's number and its pieces. There are fewer
@@ -16,43 +47,54 @@ pub(super) fn starts(
     most: usize,
     load: impl Fn(usize, Range<usize>) -> Option<Load>,
 ) -> Option<Vec<usize>> {
-    let allowed: Vec<_> =
-        prices.iter().enumerate().skip(1).filter_map(|(at, price)| Some(((*price)?, at))).collect();
-    let cheapest = allowed
-        .chunks(allowed.len().div_ceil(MAX_CANDIDATES).max(1))
-        .filter_map(|run| run.iter().min());
-    let cuts: Vec<_> =
-        [(0, 0)].into_iter().chain(cheapest.copied()).chain([(0, prices.len())]).collect();
-    // For each number of stages and each cut that they end at: the worst load, the price of their
-    // cuts, and the cut that the last starts at.
-    let mut best: Vec<Vec<Option<(Load, u64, usize)>>> = vec![vec![None; cuts.len()]];
-    best[0][0] = Some(((0, 0), 0, 0));
+    let cuts = candidates(prices);
+    // It has a row for each number of stages, and a column for each cut that they end at.
+    let mut best = vec![vec![None; cuts.len()]];
+    best[0][0] = Some(Solution::default());
     for stage in 0..most.min(cuts.len() - 1) {
-        let ending_at = |end: usize| {
-            let from = |start: usize| {
-                let ((over, cycles), paid, _) = best[stage][start]?;
-                let own = load(stage, cuts[start].1..cuts[end].1)?;
-                let price = cuts[start].0;
-                Some(((over.max(own.0), cycles.max(own.1 + price)), paid + price, start))
-            };
-            (0..end).filter_map(from).min()
+        let extended = |start: usize, end: usize| {
+            let before: Solution = best[stage][start]?;
+            let Cut { price, piece } = cuts[start];
+            let mut own = load(stage, piece..cuts[end].piece)?;
+            own.cycles += price;
+            Some(Solution {
+                worst: before.worst.worse(own),
+                price_of_cuts: before.price_of_cuts + price,
+                last_start: start,
+            })
         };
-        let row = (0..cuts.len()).map(ending_at).collect();
+        let row = (0..cuts.len())
+            .map(|end| (0..end).filter_map(|start| extended(start, end)).min())
+            .collect();
         best.push(row);
     }
     let mut end = cuts.len() - 1;
     let mut starts = Vec::new();
     for row in best[1..].iter().rev() {
-        end = row[end]?.2;
-        starts.push(cuts[end].1);
+        end = row[end]?.last_start;
+        starts.push(cuts[end].piece);
     }
     starts.reverse();
     Some(starts)
 }
 
+/// Both ends of the row, and the cheapest cut of each stretch between them.
+fn candidates(prices: &[Option<u64>]) -> Vec<Cut> {
+    let allowed: Vec<_> =
+        (1..prices.len()).filter_map(|piece| Some(Cut { price: prices[piece]?, piece })).collect();
+    let mut cuts = vec![Cut { price: 0, piece: 0 }];
+    for stretch in allowed.chunks(allowed.len().div_ceil(MAX_CANDIDATES).max(1)) {
+        cuts.extend(stretch.iter().min());
+    }
+    cuts.push(Cut { price: 0, piece: prices.len() });
+    cuts
+}
+
 #[cfg(test)]
 mod tests {
     use rand::{RngExt, SeedableRng};
+
+    use super::*;
 
     #[test]
     fn no_other_cut_has_a_faster_slowest_stage() {
@@ -64,30 +106,20 @@ mod tests {
             let cycles = draw(100);
             let bytes = draw(100);
             let prices = draw(20);
-            let load = |pieces: std::ops::Range<usize>| {
-                (
-                    bytes[pieces.clone()].iter().sum::<u64>().saturating_sub(300),
-                    cycles[pieces].iter().sum::<u64>(),
-                )
+            let load = |pieces: Range<usize>, price: u64| Load {
+                excess_bytes: bytes[pieces.clone()].iter().sum::<u64>().saturating_sub(300),
+                cycles: cycles[pieces].iter().sum::<u64>() + price,
             };
             let worst = |a: usize, b: usize| {
-                let all = [(load(0..a), 0), (load(a..b), prices[a]), (load(b..count), prices[b])];
-                all.iter().fold((0, 0), |worst, (own, price)| {
-                    (worst.0.max(own.0), worst.1.max(own.1 + price))
-                })
+                load(0..a, 0).worse(load(a..b, prices[a])).worse(load(b..count, prices[b]))
             };
-            let plain = (1..count)
-                .flat_map(|a| (a + 1..count).map(move |b| (a, b)))
-                .map(|(a, b)| worst(a, b))
-                .min()
-                .unwrap();
-            let found =
-                super::starts(&prices.iter().copied().map(Some).collect::<Vec<_>>(), 3, |_, it| {
-                    Some(load(it))
-                })
-                .unwrap();
+            let plain =
+                (1..count).flat_map(|a| (a + 1..count).map(move |b| worst(a, b))).min().unwrap();
+            let allowed: Vec<_> = prices.iter().copied().map(Some).collect();
+            let found = starts(&allowed, 3, |_, pieces| Some(load(pieces, 0))).unwrap();
             let found = worst(found[1], found[2]);
-            assert!(found.0 == plain.0 && (found.0 > 0 || found.1 == plain.1), "seed {seed}");
+            assert_eq!(found.excess_bytes, plain.excess_bytes, "seed {seed}");
+            assert!(found.excess_bytes > 0 || found.cycles == plain.cycles, "seed {seed}");
         }
     }
 }

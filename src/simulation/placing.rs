@@ -2,84 +2,72 @@
 
 use std::sync::Arc;
 
+use super::evaluator::Evaluator;
+use super::prepared::{Forward, Prepared, Values};
 use super::shard;
-use crate::engine::Host;
 use crate::error::{ErrorKind, Result};
-use crate::graph::{self, Network, Training};
-use crate::lower::{Choices, Sites, grow};
-use crate::model::graph::Graph;
-use crate::model::settings::Settings;
+use crate::lower::Places;
 use crate::profile::Note;
-use crate::program::Cache;
+use crate::tiles::Target;
 
-/// The network that is lowered. On several IPUs this may take costings, whose verdict `cache` keeps.
-pub(super) fn network(
-    graph: &Graph,
-    settings: &Settings,
-    cache: &Arc<Cache>,
-    host: &Host,
-) -> Result<Network> {
-    let target = &cache.target;
-    let asked = &settings.deployment;
-    let forward = graph::forward(graph, settings, target)?;
-    let deploy = |network| graph::deploy(network, graph, settings, target);
-    let cost = |network| {
-        let network = deploy(network)?;
-        let choices = Choices::resolve(&Sites::new(&network, cache), settings)?;
-        let profile =
-            grow(&network, &choices, cache, settings.seed, host)?.program.guess_on(host)?;
-        Ok((network, profile))
+/// What costings have decided.
+#[derive(Clone)]
+pub(super) struct Placing {
+    /// The one that they were on, since a target's file may change.
+    target: Target,
+    /// With none, each op that has no place of its own is spread over all IPUs.
+    places: Option<Places>,
+    note: Option<Note>,
+}
+
+/// On several IPUs this may take costings, whose verdict the simulation keeps.
+pub(super) fn placed(forward: &Arc<Forward>) -> Result<Prepared> {
+    let simulation = &forward.simulation;
+    let known = simulation.placing.get().filter(|known| known.target == *forward.target());
+    let placing = match known {
+        Some(known) => known.clone(),
+        None => decide(forward)?,
     };
-    let shards = asked.shard || (asked.pipeline.is_some() && !forward.has_places());
-    // A layout lies over its scope, so one that is given for the whole machine keeps the ops there.
-    if target.ipus == 1 || (!shards && (forward.has_places() || !settings.layouts.is_empty())) {
-        return deploy(forward);
+    simulation.placing.get_or_init(|| placing.clone());
+    forward.deployed(placing.places, placing.note)
+}
+
+fn decide(forward: &Arc<Forward>) -> Result<Placing> {
+    let settings = forward.simulation.settings();
+    let has_places = forward.network.has_places();
+    let mut evaluator = Evaluator::new(&forward.simulation.host, Values::Guessed);
+    let mut placing = Placing { target: forward.target().clone(), places: None, note: None };
+    if forward.target().ipus == 1 {
+        return Ok(placing);
     }
-    let nodes: Vec<_> = forward
-        .nodes()
-        .map(|(_, node)| (&node.row.name, node.op.signature(), node.slot.tiles))
-        .collect();
-    let choices = format!(
-        "{:?}",
-        (
-            asked,
-            &settings.numerics,
-            &settings.layouts,
-            &settings.algorithms,
-            &settings.plans,
-            &settings.grad,
-            &settings.outputs
-        )
-    );
-    if shards {
-        let training = Training::of(&forward, graph, settings)?;
-        let ipus = cache.get_or_make((nodes, choices), || {
-            shard::ipus(&forward, settings, training.as_ref(), target, cost)
-        })?;
-        return deploy(
-            forward.placed(|unit| {
-                target.tiles_of(ipus.get(unit).or(ipus.last()).copied().unwrap_or(0))
-            }),
-        );
+    if settings.shard || (settings.pipeline.is_some() && !has_places) {
+        placing.places = Some(shard::places(forward, &mut evaluator)?);
+    } else if !has_places && settings.layouts.is_empty() {
+        // A layout lies over its scope, so one that is given for the whole machine keeps the ops there.
+        placing.note = note_if_one_ipu_is_better(forward, &mut evaluator)?;
+        placing.places = placing.note.is_some().then(Places::default);
     }
-    let on_one = forward.placed(|_| target.tiles_of(0));
-    let note = cache.get_or_make((nodes, choices), || {
-        let note = |all_would_fit| Note::OnOneIpu {
-            ipus: target.ipus,
-            tiles: target.total_tiles(),
-            all_would_fit,
-        };
-        match (cost(on_one.clone()), cost(forward.clone())) {
-            (Ok((_, one)), Ok((_, all))) => {
-                let is_faster = one.schedule.elapsed_cycles < all.schedule.elapsed_cycles;
-                Ok(is_faster.then(|| note(all.memory.fits && !one.memory.fits)))
-            }
-            (Ok(_), Err(error)) if error.kind() == ErrorKind::Limit => Ok(Some(note(false))),
-            (_, all) => all.map(|_| None),
+    Ok(placing)
+}
+
+fn note_if_one_ipu_is_better(
+    forward: &Arc<Forward>,
+    evaluator: &mut Evaluator,
+) -> Result<Option<Note>> {
+    let target = forward.target();
+    let note = |all_would_fit| Note::OnOneIpu {
+        ipus: target.ipus,
+        tiles: target.total_tiles(),
+        all_would_fit,
+    };
+    let on_one = evaluator.attempt(forward.deployed(Some(Places::default()), None))?;
+    let on_all = evaluator.attempt(forward.deployed(None, None))?;
+    match (on_one, on_all) {
+        (Ok(one), Ok(all)) if one.figures.cycles < all.figures.cycles => {
+            Ok(Some(note(all.profile.memory.fits && !one.profile.memory.fits)))
         }
-    })?;
-    deploy(match &*note {
-        Some(note) => on_one.with_note(note.clone()),
-        None => forward,
-    })
+        (Ok(_), Err(error)) if error.kind() == ErrorKind::Limit => Ok(Some(note(false))),
+        (_, Ok(_)) => Ok(None),
+        (_, Err(error)) => Err(error),
+    }
 }

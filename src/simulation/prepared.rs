@@ -1,94 +1,101 @@
 //! A simulation whose model and settings have been checked, ready to be lowered many times.
 
-use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use super::front::Simulation;
 use super::placing;
+use super::summary::summary;
 use crate::engine::{Host, Run};
-use crate::error::{Error, Result};
-use crate::graph::{Network, Training};
-use crate::lower::{Choices, Lowered, Sites, grow};
-use crate::model::graph::Graph;
-use crate::model::settings::Settings;
-use crate::names::keyword;
+use crate::error::Result;
+use crate::graph::{self, Network};
+use crate::lower::{Choices, Lowered, Places, Sites, grow};
 use crate::profile::detail::Detail;
-use crate::profile::{InputProfile, Note, Profile, SettingsSummary};
+use crate::profile::{Note, Profile};
 use crate::program::{Cache, KernelKind, Step, needs_values};
-
 use crate::tiles::Target;
 
 /// When a run computes values.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Values {
+    /// An algorithm whose steps depend on them is refused.
     Never,
+    /// Such an algorithm is taken to need one round, which is enough to choose places by.
+    Guessed,
     /// Only if an algorithm's steps depend on them.
     IfNeeded,
-    #[cfg_attr(not(feature = "cli"), allow(dead_code, reason = "the library has `run` for this"))]
     Always,
 }
 
-/// All of a simulation that does not depend on layouts or algorithms, and the user's choice of those.
-pub(crate) struct Prepared {
+/// A model's forward pass, before any op has a place that the user did not give it.
+pub(crate) struct Forward {
+    pub(crate) simulation: Simulation,
     pub(crate) network: Network,
-    /// One replica's part of the machine.
-    pub(crate) target: Target,
-    pub(crate) choices: Choices,
-
-    settings: SettingsSummary,
-    path: PathBuf,
     cache: Arc<Cache>,
 }
 
-impl Prepared {
-    pub(super) fn new(
-        path: &Path,
-        graph: &Graph,
-        settings: &Settings,
-        cache: Arc<Cache>,
-        host: &Host,
-    ) -> Result<Self> {
-        let target = cache.target.clone();
-        let in_file = |error: Error| error.at(path);
-        let network = placing::network(graph, settings, &cache, host).map_err(in_file)?;
-        let (asked, training) = (&settings.deployment, Training::asked(settings)?);
-        let choices = Choices::resolve(&Sites::new(&network, &cache), settings).map_err(in_file)?;
-        let settings = SettingsSummary {
-            layouts: settings.layouts.clone(),
-            algorithms: settings.algorithms.clone(),
-            plans: settings.plans.clone(),
-            dims: network.dims.clone(),
-            seed: settings.seed,
-            grad: settings.grad.clone(),
-            outputs: settings.outputs.clone().unwrap_or_default(),
-            memory_share: target.memory_share,
-            place: settings.placements.iter().map(ToString::to_string).collect(),
-            shard: asked.shard,
-            pipeline: asked.pipeline,
-            replicas: asked.replicas,
-            train: training.map(|it| keyword(it.0.op_type())),
-            learning_rate: training.map(|it| it.1),
-            freeze: asked.freeze.clone(),
-            recompute: asked.recompute,
-            precision: settings.precision()?.to_string(),
-            partials: settings.partials()?.to_string(),
-            fuse: settings.numerics.fuse,
-            vendor: settings.numerics.vendor,
+/// One way to run a model. Clones share all but the choices.
+#[derive(Clone)]
+pub(crate) struct Prepared {
+    pub(crate) forward: Arc<Forward>,
+    /// The forward pass at its places, with all that training and a schedule add.
+    pub(crate) network: Arc<Network>,
+    pub(crate) choices: Choices,
+}
+
+impl Forward {
+    /// One replica's part of the machine.
+    pub(super) fn target(&self) -> &Target {
+        &self.cache.target
+    }
+
+    /// With these places, and the user's other choices.
+    pub(super) fn deployed(
+        self: &Arc<Self>,
+        places: Option<Places>,
+        note: Option<Note>,
+    ) -> Result<Prepared> {
+        let Self { simulation, network, cache } = &**self;
+        let settings = simulation.settings();
+        let mut network = match &places {
+            Some(places) => places.applied_to(network, self.target()),
+            None => network.clone(),
         };
-        Ok(Self { network, target, choices, settings, path: path.to_owned(), cache })
+        if let Some(note) = note {
+            network = network.with_note(note);
+        }
+        let network = graph::deploy(network, &simulation.graph, settings, self.target())?;
+        let choices =
+            Choices { places, ..Choices::resolve(&Sites::new(&network, cache), settings)? };
+        Ok(Prepared { forward: self.clone(), network: Arc::new(network), choices })
+    }
+}
+
+impl Prepared {
+    pub(super) fn new(simulation: &Simulation, cache: Arc<Cache>) -> Result<Self> {
+        let network = graph::forward(&simulation.graph, simulation.settings(), &cache.target)?;
+        placing::placed(&Arc::new(Forward { simulation: simulation.clone(), network, cache }))
+    }
+
+    pub(crate) fn simulation(&self) -> &Simulation {
+        &self.forward.simulation
+    }
+
+    /// One replica's part of the machine.
+    pub(crate) fn target(&self) -> &Target {
+        self.forward.target()
     }
 
     pub(crate) fn sites(&self) -> Sites<'_> {
-        Sites::new(&self.network, &self.cache)
+        Sites::new(&self.network, &self.forward.cache)
     }
 
-    /// Under the user's own choices.
     pub(crate) fn lower(&self, host: &Host) -> Result<Lowered> {
-        self.lower_with(&self.choices, host)
+        let seed = self.simulation().settings().seed();
+        self.in_file(grow(&self.network, &self.choices, &self.forward.cache, seed, host))
     }
 
-    pub(crate) fn lower_with(&self, choices: &Choices, host: &Host) -> Result<Lowered> {
-        grow(&self.network, choices, &self.cache, self.settings.seed, host)
-            .map_err(|e| e.at(&self.path))
+    fn in_file<T>(&self, result: Result<T>) -> Result<T> {
+        result.map_err(|error| error.at(&self.simulation().path))
     }
 
     /// The first op whose steps depend on values, and its algorithm.
@@ -98,18 +105,29 @@ impl Prepared {
         Some((&self.network.node(node).row.name, algorithm.name()))
     }
 
-    pub(crate) fn cost(&self, lowered: &Lowered, host: &Host) -> Result<Profile> {
-        if let Some((op, algorithm)) = self.op_that_needs_values() {
-            return Err(needs_values(&format!("op `{op}` uses {algorithm}, which")).at(&self.path));
-        }
-        let profile = lowered.program.cost_on(host).map_err(|error| error.at(&self.path))?;
-        Ok(self.complete(profile, lowered))
+    pub(crate) fn profile(&self, values: Values, host: &Host) -> Result<Profile> {
+        Ok(self.run(&self.lower(host)?, values, host)?.profile)
     }
 
-    pub(crate) fn run(&self, lowered: &Lowered, host: &Host) -> Result<Run> {
-        self.network.read_weights().map_err(|error| error.at(&self.path))?;
-        let Run { profile, mut outputs } =
-            lowered.program.run_on(host).map_err(|error| error.at(&self.path))?;
+    /// It has outputs only if it computes values.
+    pub(crate) fn run(&self, lowered: &Lowered, values: Values, host: &Host) -> Result<Run> {
+        let program = &lowered.program;
+        let profile = match (values, self.op_that_needs_values()) {
+            (Values::Always, _) | (Values::IfNeeded, Some(_)) => {
+                return self.in_file(self.run_on_values(lowered, host));
+            }
+            (Values::Never, Some((op, algorithm))) => {
+                Err(needs_values(&format!("op `{op}` uses {algorithm}, which")))
+            }
+            (Values::Never | Values::IfNeeded, None) => program.cost_on(host),
+            (Values::Guessed, _) => program.guess_on(host),
+        };
+        Ok(Run { profile: self.complete(self.in_file(profile)?, lowered), outputs: Vec::new() })
+    }
+
+    fn run_on_values(&self, lowered: &Lowered, host: &Host) -> Result<Run> {
+        self.network.read_weights()?;
+        let Run { profile, mut outputs } = lowered.program.run_on(host)?;
         for ((_, values), output) in outputs.iter_mut().zip(&self.network.outputs) {
             if values.dtype() != output.dtype {
                 *values = values.cast(output.dtype);
@@ -120,15 +138,7 @@ impl Prepared {
         Ok(Run { profile, outputs })
     }
 
-    /// Cost-only where that is possible, and otherwise with values.
-    pub(crate) fn profile(&self, lowered: &Lowered, host: &Host) -> Result<Profile> {
-        match self.op_that_needs_values() {
-            Some(_) => Ok(self.run(lowered, host)?.profile),
-            None => self.cost(lowered, host),
-        }
-    }
-
-    /// As [`Simulation::observed`](super::Simulation::observed).
+    /// As [`Simulation::observed`].
     pub(crate) fn observed(
         &self,
         lowered: &Lowered,
@@ -136,41 +146,40 @@ impl Prepared {
         in_detail: bool,
         host: &Host,
     ) -> Result<(Run, Option<Detail>)> {
-        let without_outputs = |profile| Run { profile, outputs: Vec::new() };
-        let run = match values {
-            Values::Never => without_outputs(self.cost(lowered, host)?),
-            Values::IfNeeded => without_outputs(self.profile(lowered, host)?),
-            Values::Always => self.run(lowered, host)?,
-        };
-        let detail = in_detail.then(|| {
-            let view = |it: &InputProfile| Ok(lowered.view(self.network.find(&it.name)?).clone());
-            let inputs = run.profile.inputs.iter().map(view).collect::<Result<_>>()?;
-            Ok(Detail { inputs, ..lowered.program.detail(&run.profile, host)? })
-        });
-        let detail = detail.transpose()?;
-        Ok((run, detail))
+        let run = self.run(lowered, values, host)?;
+        if !in_detail {
+            return Ok((run, None));
+        }
+        let mut detail = lowered.program.detail(&run.profile, host)?;
+        detail.inputs.clear();
+        for input in &run.profile.inputs {
+            detail.inputs.push(lowered.view(self.network.find(&input.name)?).clone());
+        }
+        Ok((run, Some(detail)))
     }
 
+    /// Adds what only the model and its settings can say.
     fn complete(&self, mut profile: Profile, lowered: &Lowered) -> Profile {
-        profile.settings = self.settings.clone();
+        profile.settings = summary(self.simulation().settings(), &self.network.dims, self.target());
         profile.inputs = lowered.inputs.clone();
         let mut has_flushed = false;
         for note in self.network.all_notes() {
             // The first of those on flushed constants speaks for all.
             let is_flushed = matches!(note, Note::Flushed(_));
             let text = note.to_string();
-            if !(is_flushed && has_flushed) && !profile.notes.contains(&text) {
+            if !(is_flushed && has_flushed || profile.notes.contains(&text)) {
                 profile.notes.push(text);
             }
             has_flushed |= is_flushed;
         }
-        let is_half_product = |step: &Step| {
-            let kind = step.as_compute().map(|compute| &compute.kind);
-            matches!(kind, Some(KernelKind::Product { dtype, .. }) if dtype.is_half())
-        };
-        if self.target.has_half_partials && !lowered.program.steps.iter().any(is_half_product) {
+        if self.target().has_half_partials && !lowered.program.steps.iter().any(is_half_product) {
             profile.notes.push(Note::UnusedPartials.to_string());
         }
         profile
     }
+}
+
+fn is_half_product(step: &Step) -> bool {
+    let kind = step.as_compute().map(|compute| &compute.kind);
+    matches!(kind, Some(KernelKind::Product { dtype, .. }) if dtype.is_half())
 }

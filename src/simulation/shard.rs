@@ -3,67 +3,76 @@
 
 use std::collections::HashMap;
 use std::ops::Range;
+use std::sync::Arc;
 
-use super::partition;
+use super::evaluator::{Evaluator, Trial};
+use super::moves::Move;
+use super::partition::{self, Load};
+use super::prepared::Forward;
 use crate::error::Result;
 use crate::graph::{Network, Period, Training};
-use crate::model::settings::Settings;
-use crate::profile::Profile;
+use crate::lower::Places;
 use crate::tensor::DType;
 use crate::tiles::Target;
 
 /// The most cuts that are costed.
 const MAX_ATTEMPTS: usize = 5;
 
-/// The IPU of each unit. `cost` deploys a forward pass, and costs it.
-pub(super) fn ipus(
-    forward: &Network,
-    settings: &Settings,
-    training: Option<&Training>,
-    target: &Target,
-    cost: impl Fn(Network) -> Result<(Network, Profile)>,
-) -> Result<Vec<usize>> {
-    let (network, profile) = cost(forward.placed(|_| target.tiles_of(0)))?;
-    let model = Model::new(forward, &network, &profile, settings, training, target);
-    let mut misses = vec![target.reserved_bytes as i64; target.ipus];
-    let mut tried = Vec::<(_, Vec<usize>)>::new();
+/// A cut that has been costed. The least is the best.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+struct Cut {
+    worst: Load,
+    /// The first unit of each stage.
+    starts: Vec<usize>,
+}
+
+pub(super) fn places(forward: &Arc<Forward>, evaluator: &mut Evaluator) -> Result<Places> {
+    let target = forward.target();
+    let on_one_ipu = evaluator.cost(forward.deployed(Some(Places::default()), None)?)?;
+    let model = Model::new(forward, &on_one_ipu)?;
+    let places = |starts: &[usize]| {
+        Places::of_units(&forward.network, |unit| {
+            starts.partition_point(|&start| start <= unit).saturating_sub(1)
+        })
+    };
+    let mut shortfalls = vec![target.reserved_bytes as i64; target.ipus];
+    let mut tried: Vec<Cut> = Vec::new();
     while tried.len() < MAX_ATTEMPTS {
-        let starts = model.starts(&misses);
-        if tried.iter().any(|it| it.1 == starts) {
+        let starts = model.starts(&shortfalls);
+        if tried.iter().any(|cut| cut.starts == starts) {
             break;
         }
-        let (_, profile) = cost(forward.placed(|unit| target.tiles_of(stage_of(&starts, unit))))?;
-        let stages = &profile.schedule.stages;
+        evaluator.report("costing cuts between stages", "", tried.len(), MAX_ATTEMPTS);
+        let trial = evaluator.cost(on_one_ipu.candidate.after(&[Move::Place(places(&starts))])?)?;
+        let stages = &trial.profile.schedule.stages;
         for stage in stages.iter().filter(|stage| stage.ipu < starts.len()) {
-            let units =
-                starts[stage.ipu]..starts.get(stage.ipu + 1).copied().unwrap_or(model.prices.len());
-            misses[stage.ipu] = stage.max_tile_bytes as i64 - model.bytes(stage.ipu, units) as i64;
+            let end = starts.get(stage.ipu + 1).copied().unwrap_or(model.prices.len());
+            let guess = model.bytes(stage.ipu, starts[stage.ipu]..end);
+            shortfalls[stage.ipu] = stage.max_tile_bytes as i64 - guess as i64;
         }
-        let over = profile.memory.max_tile_bytes.saturating_sub(target.tile_bytes);
-        tried.push(((over, stages.iter().map(|stage| stage.cycles).max()), starts));
+        let cycles = stages.iter().map(|stage| stage.cycles).max().unwrap_or(0);
+        let excess_bytes = trial.figures.excess_bytes;
+        tried.push(Cut { worst: Load { excess_bytes, cycles }, starts });
         // The first cut is the fastest that could fit.
-        if over == 0 && tried.len() == 1 {
+        if excess_bytes == 0 && tried.len() == 1 {
             break;
         }
     }
-    let best = tried.into_iter().min().map(|it| it.1).unwrap_or_default();
-    Ok((0..model.prices.len()).map(|unit| stage_of(&best, unit)).collect())
-}
-
-fn stage_of(starts: &[usize], unit: usize) -> usize {
-    starts.partition_point(|&start| start <= unit).saturating_sub(1)
+    Ok(tried.iter().min().map_or_else(Places::default, |best| places(&best.starts)))
 }
 
 /// The sums of a figure over the units before each.
-struct Sums(Vec<u64>);
+struct PrefixSums(Vec<u64>);
 
-impl Sums {
+impl PrefixSums {
     fn new(figures: impl IntoIterator<Item = u64>) -> Self {
-        let sums = figures.into_iter().scan(0u64, |sum, figure| {
-            *sum = sum.saturating_add(figure);
-            Some(*sum)
-        });
-        Self([0].into_iter().chain(sums).collect())
+        let mut sums = vec![0];
+        let mut sum = 0u64;
+        for figure in figures {
+            sum = sum.saturating_add(figure);
+            sums.push(sum);
+        }
+        Self(sums)
     }
 
     fn over(&self, units: &Range<usize>) -> u64 {
@@ -71,133 +80,171 @@ impl Sums {
     }
 }
 
+/// The units that the user has placed on one IPU.
+#[derive(Clone, Default)]
+struct Placed {
+    cycles: u64,
+    /// From the first of them to the last.
+    span: Option<Range<usize>>,
+}
+
 /// What each unit adds to its stage, unless it has a place of its own.
 struct Model<'a> {
     target: &'a Target,
-    cycles: Sums,
-    /// Of weights, their gradients' sums and their optimiser's state.
-    weights: Sums,
-    /// For one micro-batch's backward pass.
-    saved: Sums,
-    crossing: Vec<u64>,
+    cycles: PrefixSums,
+    /// The bytes of weights, their gradients' sums and their optimiser's state.
+    weights: PrefixSums,
+    /// The bytes that one micro-batch keeps for its backward pass.
+    saved: PrefixSums,
+    /// The bytes that a stage which starts there keeps, if it recomputes the rest.
+    kept_inputs: Vec<u64>,
     /// The cycles that a cut before it costs, if one can be there.
     prices: Vec<Option<u64>>,
-    /// The units that have a place, each with its IPU and its cycles.
-    placed: Vec<(usize, usize, u64)>,
+    /// For each IPU.
+    placed: Vec<Placed>,
     micro_batches: usize,
     recomputes: bool,
 }
 
 impl<'a> Model<'a> {
-    fn new(
-        forward: &Network,
-        network: &Network,
-        profile: &Profile,
-        settings: &Settings,
-        training: Option<&Training>,
-        target: &'a Target,
-    ) -> Self {
-        let count = forward.unit_count();
-        let batches = network.batches;
-        let mut cycles = vec![0; count];
-        let mut weights = vec![0; count];
-        let mut places = vec![None; count];
-        let each_batch = network
-            .nodes()
-            .rev()
-            .filter(|it| it.1.slot.period.is_for_each_batch() && it.1.slot.unit < count);
-        let unit_of: HashMap<_, _> =
-            each_batch.map(|(_, node)| (node.row.id, node.slot.unit)).collect();
-        for (op, &unit) in profile.ops.iter().filter_map(|op| Some((op, unit_of.get(&op.row.id)?)))
-        {
-            cycles[unit] += op.counts.cycles / batches.micro_batches() as u64;
+    fn new(forward: &'a Forward, on_one_ipu: &Trial) -> Result<Self> {
+        let Forward { simulation, network, .. } = forward;
+        let target = forward.target();
+        let deployed = &on_one_ipu.candidate.network;
+        let count = network.unit_count();
+        let cycles = cycles_of_units(on_one_ipu, count);
+
+        let mut given_ipus = vec![None; count];
+        for (_, node) in network.nodes() {
+            let own = node.slot.tiles.map(|tiles| tiles.start / target.tiles);
+            given_ipus[node.slot.unit] = given_ipus[node.slot.unit].or(own);
         }
-        for id in forward.ids() {
-            let tensor = forward.tensor(id);
-            let Some(reader) = forward.readers().first_use(id).map(|first| first.node) else {
-                continue;
-            };
-            let trained = training.filter(|it| it.weights.binary_search(&id).is_ok());
-            let wide = trained
-                .map_or(0, |it| it.optimizer.states() + usize::from(batches.pipeline.is_some()));
-            if forward.maker(id).is_none() && !tensor.is_streamed() {
-                weights[forward.node(reader).slot.unit] +=
-                    tensor.bytes() + (wide * tensor.kind.len() * DType::F32.tile_bytes()) as u64;
+        let mut placed = vec![Placed::default(); target.ipus];
+        for (unit, &ipu) in given_ipus.iter().enumerate() {
+            if let Some(ipu) = ipu {
+                placed[ipu].cycles += cycles[unit];
+                placed[ipu].span.get_or_insert(unit..unit).end = unit + 1;
             }
         }
-        let mut leads = vec![false; count];
-        let fixed = forward.invariant_tensors();
-        for (_, node) in forward.nodes() {
-            places[node.slot.unit] =
-                places[node.slot.unit].or(node.slot.tiles.map(|tiles| tiles.start / target.tiles));
-            leads[node.slot.unit] |= node.outputs.iter().any(|id| !fixed.contains(*id));
-        }
-        let placed =
-            (0..count).filter_map(|unit| Some((unit, places[unit]?, cycles[unit]))).collect();
-        let free = |figures: Vec<u64>| {
-            Sums::new((0..count).map(|unit| {
-                if places[unit].is_some() { 0 } else { figures.get(unit).copied().unwrap_or(0) }
-            }))
+        let of_free_units = |figures: &[u64]| {
+            let own = |unit: usize| {
+                if given_ipus[unit].is_some() { 0 } else { figures.get(unit).copied().unwrap_or(0) }
+            };
+            PrefixSums::new((0..count).map(own))
         };
-        let ways = if network.nodes().any(|(_, node)| node.slot.period == Period::Backward) {
-            2.0
-        } else {
-            1.0
-        };
-        // A stage starts with work, and what only prepares weights stays with the unit that reads them.
-        let crossing = forward.crossing_bytes();
-        let mut works = cycles.iter().enumerate().filter(|it| *it.1 > 0).map(|it| it.0);
-        let first = works.next().unwrap_or(count);
-        let last = works.next_back().unwrap_or(0);
-        let price = |unit: usize| {
-            let may_cut = unit > first && unit <= last && leads[unit - 1];
-            may_cut.then(|| {
-                target.cycles_in(ways * crossing[unit] as f64 / target.link_gb_per_s) as u64
-            })
-        };
-        Self {
+
+        let has_backward_pass =
+            deployed.nodes().any(|(_, node)| node.slot.period == Period::Backward);
+        let training = Training::of(network, &simulation.graph, simulation.settings())?;
+        Ok(Self {
             target,
-            prices: (0..count).map(price).collect(),
-            cycles: free(cycles),
-            weights: free(weights),
-            saved: free(network.saved_bytes()),
-            crossing: if ways > 1.0 { crossing } else { vec![0; count] },
+            prices: prices_of_cuts(
+                network,
+                &cycles,
+                if has_backward_pass { 2.0 } else { 1.0 },
+                target,
+            ),
+            cycles: of_free_units(&cycles),
+            weights: of_free_units(&weight_bytes_of_units(network, training.as_ref())),
+            saved: of_free_units(&deployed.saved_bytes()),
+            kept_inputs: if has_backward_pass { network.crossing_bytes() } else { Vec::new() },
             placed,
-            micro_batches: batches.micro_batches(),
-            recomputes: settings.deployment.recompute,
-        }
+            micro_batches: network.batches.micro_batches(),
+            recomputes: simulation.settings().recompute,
+        })
     }
 
-    /// On a tile, if all lay evenly.
+    /// Those on a tile, if all lay evenly.
     fn bytes(&self, stage: usize, units: Range<usize>) -> u64 {
-        let entries = self.micro_batches.min(2 * (self.target.ipus - 1 - stage) + 1) as u64;
+        let in_flight = self.micro_batches.min(2 * (self.target.ipus - 1 - stage) + 1) as u64;
         let stashed = if self.recomputes {
-            self.crossing.get(units.start).copied().unwrap_or(0)
+            self.kept_inputs.get(units.start).copied().unwrap_or(0)
         } else {
             self.saved.over(&units)
         };
-        (self.weights.over(&units) + entries * stashed) / self.target.tiles as u64
+        (self.weights.over(&units) + in_flight * stashed) / self.target.tiles as u64
     }
 
-    /// `misses` are the bytes by which each stage's guess is known to be low.
-    fn starts(&self, misses: &[i64]) -> Vec<usize> {
-        let mut given = vec![(0, None::<Range<usize>>); self.target.ipus];
-        for &(unit, ipu, cycles) in &self.placed {
-            given[ipu].0 += cycles;
-            given[ipu].1.get_or_insert(unit..unit).end = unit + 1;
-        }
+    /// `shortfalls` are the bytes by which each stage's guess is known to be low.
+    fn starts(&self, shortfalls: &[i64]) -> Vec<usize> {
+        let load = |stage: usize, units: Range<usize>| {
+            let bytes = self.bytes(stage, units.clone()) as i64 + shortfalls[stage];
+            Load {
+                excess_bytes: (bytes - self.target.tile_bytes as i64).max(0) as u64,
+                cycles: self.placed[stage].cycles + self.cycles.over(&units),
+            }
+        };
         // If it can, each stage takes in the units that are placed on its IPU.
-        let cut = |keeps_order: bool| {
+        let in_order = partition::starts(&self.prices, self.target.ipus, |stage, units| {
+            let span = self.placed[stage].span.as_ref();
+            let holds_its_own =
+                span.is_none_or(|own| units.start <= own.start && own.end <= units.end);
+            holds_its_own.then(|| load(stage, units))
+        });
+        let in_any_order = || {
             partition::starts(&self.prices, self.target.ipus, |stage, units| {
-                let (cycles, own) = &given[stage];
-                let holds_its_own =
-                    own.as_ref().is_none_or(|own| units.start <= own.start && own.end <= units.end);
-                let over = self.bytes(stage, units.clone()) as i64 + misses[stage]
-                    - self.target.tile_bytes as i64;
-                (holds_its_own || !keeps_order)
-                    .then(|| (over.max(0) as u64, cycles + self.cycles.over(&units)))
+                Some(load(stage, units))
             })
         };
-        cut(true).or_else(|| cut(false)).unwrap_or_else(|| vec![0])
+        in_order.or_else(in_any_order).unwrap_or_else(|| vec![0])
     }
+}
+
+/// Those of one micro-batch, forwards and backwards.
+fn cycles_of_units(trial: &Trial, count: usize) -> Vec<u64> {
+    let network = &trial.candidate.network;
+    let mut unit_of_row = HashMap::new();
+    for (_, node) in network.nodes() {
+        if node.slot.period.is_for_each_batch() && node.slot.unit < count {
+            unit_of_row.entry(node.row.id).or_insert(node.slot.unit);
+        }
+    }
+    let mut cycles = vec![0; count];
+    for op in &trial.profile.ops {
+        if let Some(&unit) = unit_of_row.get(&op.row.id) {
+            cycles[unit] += op.counts.cycles / network.batches.micro_batches() as u64;
+        }
+    }
+    cycles
+}
+
+/// A weight counts for the unit that first reads it.
+fn weight_bytes_of_units(forward: &Network, training: Option<&Training>) -> Vec<u64> {
+    let mut bytes = vec![0; forward.unit_count()];
+    for id in forward.ids().filter(|&id| forward.tensor(id).storage.is_permanent()) {
+        let tensor = forward.tensor(id);
+        let Some(first) = forward.readers().first_use(id) else { continue };
+        let wide_copies = match training {
+            Some(training) if training.weights.binary_search(&id).is_ok() => {
+                training.optimizer.states() + usize::from(forward.batches.pipeline.is_some())
+            }
+            _ => 0,
+        };
+        let wide_bytes = (wide_copies * DType::F32.tile_bytes()) as u64 * tensor.kind.len() as u64;
+        bytes[forward.node(first.node).slot.unit] += tensor.bytes() + wide_bytes;
+    }
+    bytes
+}
+
+/// A stage starts with work, and what only prepares weights stays with the unit that reads them. Each
+/// tensor that a cut parts is sent so many `times`.
+fn prices_of_cuts(
+    forward: &Network,
+    cycles: &[u64],
+    times: f64,
+    target: &Target,
+) -> Vec<Option<u64>> {
+    let invariant = forward.invariant_tensors();
+    let mut reads_an_input = vec![false; cycles.len()];
+    for (_, node) in forward.nodes() {
+        reads_an_input[node.slot.unit] |= !invariant.contains_all(node.outputs.iter().copied());
+    }
+    let mut working = (0..cycles.len()).filter(|&unit| cycles[unit] > 0);
+    let first = working.next().unwrap_or(cycles.len());
+    let last = working.next_back().unwrap_or(0);
+    let price = |(unit, bytes): (usize, u64)| {
+        let may_cut = unit > first && unit <= last && reads_an_input[unit - 1];
+        may_cut.then(|| target.cycles_in(times * bytes as f64 / target.link_gb_per_s) as u64)
+    };
+    forward.crossing_bytes().into_iter().enumerate().map(price).collect()
 }

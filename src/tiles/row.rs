@@ -69,6 +69,11 @@ pub(crate) enum Purpose {
 }
 
 impl Purpose {
+    /// Whether it only keeps or carries tensors between micro-batches, stages or replicas.
+    pub(crate) fn is_of_the_schedule(self) -> bool {
+        matches!(self, Self::Copy | Self::Stash | Self::Accumulate | Self::AllReduce)
+    }
+
     /// Whether it is the model's own arithmetic, forwards or backwards.
     pub(crate) fn is_of_the_model(self) -> bool {
         matches!(self, Self::Written | Self::Gradient | Self::Recompute(_) | Self::Repeat(_))

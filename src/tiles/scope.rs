@@ -11,7 +11,16 @@ pub(crate) struct Scope {
     pub(crate) planning_bytes: usize,
 }
 
+/// How many times a search halves the memory share at most (assumed).
+const HALVINGS: i32 = 7;
+
 impl Target {
+    /// The memory shares below its own that are worth trying, each half of the one before.
+    pub(crate) fn lower_memory_shares(&self) -> impl Iterator<Item = f64> + use<> {
+        let share = self.memory_share;
+        (1..=HALVINGS).map(move |halvings| share / f64::from(1 << halvings))
+    }
+
     pub(crate) fn all_tiles(&self) -> TileRange {
         TileRange::new(0, self.total_tiles())
     }

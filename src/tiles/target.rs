@@ -11,7 +11,6 @@ pub(super) const MAX_IPUS: usize = 64;
 /// A numeric field of a target, as a file shows it.
 pub(super) struct Field {
     pub(super) key: &'static str,
-    #[cfg_attr(not(feature = "cli"), allow(dead_code, reason = "only `ipusim targets` prints it"))]
     pub(super) about: &'static str,
     pub(super) range: std::ops::RangeInclusive<f64>,
     pub(super) get: fn(&Target) -> f64,

@@ -2,7 +2,6 @@
 
 use std::path::Path;
 
-#[cfg(feature = "cli")]
 use toml::Value;
 
 use super::target::{FIELDS, Target};
@@ -80,7 +79,6 @@ impl Target {
     }
 
     /// The target as a file to edit, with each key explained.
-    #[cfg(feature = "cli")]
     pub(crate) fn to_toml(&self) -> String {
         let entry = |field: &super::target::Field| {
             format!("\n#{}\n{} = {}\n", field.about, field.key, (field.get)(self))

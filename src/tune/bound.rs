@@ -24,14 +24,14 @@ pub struct LowerBound {
 impl LowerBound {
     pub(super) fn of(prepared: &Prepared, profile: &Profile) -> Self {
         let network = &prepared.network;
-        let target = &prepared.target;
+        let target = prepared.target();
         let schedule = &profile.schedule;
         let products =
             profile.ops.iter().map(|op| op.peak_tile_cycles / (op.tiles[1] - op.tiles[0]) as u64);
         let writes_all = |op: &Op| {
             op.is::<Map>() || op.is::<Softmax>() || op.is::<LayerNorm>() || op.is::<BatchNorm>()
         };
-        let writers = network.nodes().map(|it| it.1).filter(|node| writes_all(&node.op));
+        let writers = network.nodes().map(|(_, node)| node).filter(|node| writes_all(&node.op));
         let bytes = writers.map(|node| {
             let kind = &node.op.outputs[0];
             let tiles = node.slot.tiles.unwrap_or(target.all_tiles()).len();
@@ -39,9 +39,9 @@ impl LowerBound {
                 if node.slot.period.is_for_each_batch() { schedule.micro_batches } else { 1 };
             runs * (kind.len() * kind.dtype.tile_bytes() / tiles) as u64 / target.copy_bytes
         });
-        let overlapping = HashSet::<&usize>::from_iter(&network.stages).len().max(1) as u64;
-        let [product_cycles, byte_cycles] =
-            [products.sum::<u64>(), bytes.sum()].map(|it| it / overlapping);
+        let overlapping = network.stages.iter().collect::<HashSet<_>>().len().max(1) as u64;
+        let product_cycles = products.sum::<u64>() / overlapping;
+        let byte_cycles = bytes.sum::<u64>() / overlapping;
         Self { cycles: product_cycles + byte_cycles, product_cycles, byte_cycles }
     }
 }

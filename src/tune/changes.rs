@@ -4,15 +4,15 @@ use std::collections::BTreeMap;
 
 use serde::Serialize;
 
-use super::knobs::{ChangeKind, Knob, Move, Space};
-use super::objective::Figures;
-use super::search::State;
+use super::knobs::{ChangeKind, Knob, Space};
+use super::search::KnobState;
+use crate::error::Result;
 use crate::graph::pattern::{Thing, patterns_for};
 use crate::lower::{Handles, spelled};
+use crate::model::settings::{Entry, Setting};
 use crate::names::layer_of;
-
 use crate::profile::Profile;
-use crate::simulation::Simulation;
+use crate::simulation::{Figures, Move};
 
 /// One difference between the tuned settings and the user's. Equal layers share one.
 #[derive(Clone, Debug, Serialize)]
@@ -36,108 +36,141 @@ pub struct Change {
     pub figures: Figures,
 }
 
-/// The changes in the order in which they were last made, and `tuned` with them all.
+/// A knob that the search has left at another move than its default.
+struct Turned<'a> {
+    knob: &'a Knob,
+    step: &'a Move,
+    saved: i64,
+    figures: Figures,
+}
+
+/// The changes in the order in which they were last made, and the settings that make them all.
 pub(super) fn of(
     space: &Space<'_>,
-    states: &[State],
+    states: &[KnobState],
     before: &Profile,
-    mut tuned: Simulation,
-) -> (Vec<Change>, Simulation) {
-    let network = space.network;
-    let handles = Handles::of(network);
-    let tensors = network.tensors.iter().filter(|tensor| tensor.is_live);
-    let tensors: Vec<_> = tensors.map(|tensor| (&*tensor.name, "")).collect();
-    let ops: Vec<_> =
-        network.nodes().map(|(_, node)| (&*node.row.name, &*node.row.op_type)).collect();
-    let names = |knob: &Knob| -> Vec<&str> {
-        match knob.kind {
-            ChangeKind::Plan => knob.nodes.iter().map(|&node| handles.name(node)).collect(),
-            ChangeKind::Algorithm => {
-                knob.nodes.iter().map(|&it| &*network.node(it).row.name).collect()
-            }
-            _ => knob.tensors.iter().map(|&id| &*network.tensor(id).name).collect(),
-        }
-    };
-    let parts = handles.things().1;
-    let things = |kind: ChangeKind| -> &[Thing<'_>] {
-        match kind {
-            ChangeKind::Plan => &parts,
-            ChangeKind::Algorithm => &ops,
-            _ => &tensors,
-        }
-    };
-    let mut made: Vec<_> =
-        space.knobs.iter().zip(states).filter(|it| it.1.changed.is_some()).collect();
-    made.sort_by_key(|it| it.1.changed.map(|changed| changed.0));
-    let mut changes = Vec::<Change>::new();
-    let mut settings = BTreeMap::<_, (&Move, Vec<&str>)>::new();
-    let (made, undone): (Vec<_>, Vec<_>) =
-        made.into_iter().partition(|it| *it.1.current() != Move::Default);
-    let mut savings: Vec<_> = made.iter().map(|it| it.1.saved).collect();
-    // What a change that was taken back had saved goes to the one that made it pointless.
-    for (knob, state) in undone {
-        let overlap = |&at: &usize| {
-            made[at].0.reach.iter().filter(|row| knob.reach.binary_search(row).is_ok()).count()
-        };
-        let moves_tensors = |&at: &usize| {
-            made[at].0.kind != ChangeKind::Plan || made[at].1.current().plan().split.is_some()
-        };
-        let heir = (0..made.len()).max_by_key(|at| (moves_tensors(at), overlap(at)));
-        heir.into_iter().for_each(|heir| savings[heir] += state.saved);
-    }
-    for ((knob, state), saved) in made.into_iter().zip(savings) {
-        let (Some((from, to)), Some((_, figures))) =
-            (spell(space, knob, state.current(), before), state.changed)
-        else {
-            continue;
-        };
-        let kind = knob.kind;
-        let names = names(knob);
-        let setting = if kind == ChangeKind::Remapping { ChangeKind::Layout } else { kind };
-        settings
-            .entry((setting, to.clone()))
-            .or_insert((state.current(), Vec::new()))
-            .1
-            .extend(&names);
+) -> Result<(Vec<Change>, Vec<Setting>)> {
+    let names = Names::of(space);
+    let mut changes = Vec::new();
+    // Knobs with the same value share their patterns.
+    let mut by_value = BTreeMap::<_, (&Move, Vec<&str>)>::new();
+    for Turned { knob, step, saved, figures } in turned(space, states) {
+        let (from, to) = spell(space, knob, step, before);
+        let own = names.of_knob(knob);
+        let kind = if knob.kind == ChangeKind::Remapping { ChangeKind::Layout } else { knob.kind };
+        let (_, sharers) = by_value.entry((kind, to.clone())).or_insert((step, Vec::new()));
+        sharers.extend(&own);
         changes.push(Change {
-            kind,
-            subject: patterns_for(&names, things(kind)).join(", "),
-            layer: layer_of(&names),
-            names: names.into_iter().map(str::to_owned).collect(),
+            kind: knob.kind,
+            subject: patterns_for(&own, &names.all(kind)).join(", "),
+            layer: layer_of(&own),
+            names: own.into_iter().map(str::to_owned).collect(),
             from,
             to,
             saved,
             figures,
         });
     }
-    for ((kind, to), (step, names)) in settings {
-        for pattern in patterns_for(&names, things(kind)) {
-            tuned = match step {
-                Move::Layout(layout) => tuned.layout(&pattern, layout.clone()),
-                Move::Algorithm(_) => tuned.algorithm(&pattern, &to),
-                _ => tuned.plan(&pattern, &to),
-            };
+    let mut settings = Vec::new();
+    for ((kind, to), (step, sharers)) in by_value {
+        for pattern in patterns_for(&sharers, &names.all(kind)) {
+            settings.push(match step {
+                Move::Layout(_, Some(layout)) => {
+                    Setting::Layout(Entry::new(&pattern, layout.clone()))
+                }
+                Move::Algorithm(..) => Setting::Algorithm(Entry::new(&pattern, to.clone())),
+                _ => Setting::Plan(Entry::new(&pattern, to.parse()?)),
+            });
         }
     }
-    (changes, tuned)
+    Ok((changes, settings))
 }
 
-/// What a knob was and what it is, unless it is as it was.
-fn spell(
-    space: &Space<'_>,
-    knob: &Knob,
-    step: &Move,
-    before: &Profile,
-) -> Option<(String, String)> {
-    let node = || space.network.node(knob.nodes[0]);
-    Some(match step {
-        Move::Default => return None,
-        Move::Algorithm(to) => {
-            (node().op.operator.algorithms()[0].name().to_owned(), to.name().to_owned())
+/// In the order in which they were last turned.
+fn turned<'a>(space: &'a Space<'_>, states: &'a [KnobState]) -> Vec<Turned<'a>> {
+    let mut changed = Vec::new();
+    for (knob, state) in space.knobs.iter().zip(states) {
+        if let Some(adoption) = state.last_change {
+            changed.push((adoption, knob, state));
         }
-        Move::Plan(plan) => ("auto".to_owned(), spelled(node(), plan)),
-        Move::Layout(layout) => {
-            let name = &space.network.tensor(knob.tensors[0]).name;
+    }
+    changed.sort_by_key(|(adoption, _, _)| adoption.costing);
+    let mut turned = Vec::new();
+    let mut taken_back = Vec::new();
+    for (adoption, knob, state) in changed {
+        match state.chosen() {
+            Some(step) => {
+                turned.push(Turned { knob, step, saved: state.saved, figures: adoption.figures })
+            }
+            None => taken_back.push((knob, state.saved)),
+        }
+    }
+    // What a change that was taken back had saved goes to the one that made it pointless.
+    for (undone, saved) in taken_back {
+        let heir = turned.iter_mut().max_by_key(|heir| {
+            let moves_tensors =
+                heir.knob.kind != ChangeKind::Plan || heir.step.plan().split.is_some();
+            let shared_rows =
+                heir.knob.reach.iter().filter(|row| undone.reach.binary_search(row).is_ok());
+            (moves_tensors, shared_rows.count())
+        });
+        if let Some(heir) = heir {
+            heir.saved += saved;
+        }
+    }
+    turned
+}
+
+/// What the settings call the things that knobs change.
+struct Names<'a> {
+    space: &'a Space<'a>,
+    handles: Handles<'a>,
+}
+
+impl<'a> Names<'a> {
+    fn of(space: &'a Space<'a>) -> Self {
+        Self { space, handles: Handles::of(space.network) }
+    }
+
+    fn of_knob(&self, knob: &Knob) -> Vec<&str> {
+        let network = self.space.network;
+        match knob.kind {
+            ChangeKind::Plan => knob.nodes.iter().map(|&node| self.handles.name(node)).collect(),
+            ChangeKind::Algorithm => {
+                knob.nodes.iter().map(|&node| &*network.node(node).row.name).collect()
+            }
+            _ => knob.tensors.iter().map(|&id| &*network.tensor(id).name).collect(),
+        }
+    }
+
+    /// All that a pattern for this kind of change could match.
+    fn all(&self, kind: ChangeKind) -> Vec<Thing<'_>> {
+        let network = self.space.network;
+        match kind {
+            ChangeKind::Plan => self.handles.things().1,
+            ChangeKind::Algorithm => {
+                network.nodes().map(|(_, node)| (&*node.row.name, &*node.row.op_type)).collect()
+            }
+            _ => network
+                .tensors
+                .iter()
+                .filter(|tensor| tensor.is_live)
+                .map(|tensor| (&*tensor.name, ""))
+                .collect(),
+        }
+    }
+}
+
+/// What a knob was, and what it is.
+fn spell(space: &Space<'_>, knob: &Knob, step: &Move, before: &Profile) -> (String, String) {
+    let network = space.network;
+    match step {
+        Move::Algorithm(nodes, Some(algorithm)) => {
+            let default = network.node(nodes[0]).op.operator.algorithms()[0];
+            (default.name().to_owned(), algorithm.name().to_owned())
+        }
+        Move::Layout(tensors, Some(layout)) => {
+            let name = &network.tensor(tensors[0]).name;
             let to = layout.to_string();
             let created = before.inputs.iter().find(|input| input.name == *name);
             // Asking for the layout that a tensor had anyway still moves those that start after it.
@@ -145,5 +178,6 @@ fn spell(
             let otherwise = if knob.kind == ChangeKind::Remapping { "as computed" } else { "auto" };
             (from.unwrap_or(otherwise).to_owned(), to)
         }
-    })
+        _ => ("auto".to_owned(), spelled(network.node(knob.nodes[0]), &step.plan())),
+    }
 }

@@ -3,169 +3,179 @@
 //! The search keeps each op where it was. Settings do not: a layout or a plan can move a cut of `--shard`,
 //! or spread ops that were on one IPU. So the result is costed both ways, and then its cuts are moved.
 
-use std::collections::{BTreeMap, HashMap, HashSet};
+use std::collections::{BTreeMap, HashMap};
 
-use super::objective::{Figures, Objective};
 use crate::error::Result;
 use crate::graph::pattern::patterns_for;
-use crate::graph::{Period, numbered_ipu};
-use crate::model::placement::Placement;
-use crate::profile::Profile;
-use crate::simulation::{Prepared, Simulation};
+use crate::graph::{Network, numbered_ipu};
+use crate::lower::Places;
+use crate::model::settings::{Location, Placement};
+use crate::profile::{OpProfile, Profile};
+use crate::simulation::{Evaluator, Figures, Move, Objective, Prepared, Simulation, Trial, Values};
+use crate::tiles::Purpose;
 
-/// A cut is moved by so many ops, and at most this many cuts are costed.
-const STEPS: [isize; 6] = [-1, 1, -3, 3, -9, 9];
+/// A cut is moved by so many stretches, and at most this many cuts are costed.
+const DISTANCES: [isize; 6] = [-1, 1, -3, 3, -9, 9];
 const MAX_TRIALS: usize = 24;
 
-pub(super) struct Settled {
-    pub(super) simulation: Simulation,
-    pub(super) profile: Profile,
-}
-
-/// The file's ops in runs that end with one that takes cycles, each with its IPU.
-struct Stretches<'a> {
-    names: Vec<Vec<&'a str>>,
+/// The units of a forward pass, in runs that each end with one that takes cycles.
+struct Stretches {
+    /// For each unit, the number of its stretch.
+    of_unit: Vec<usize>,
+    /// The IPU of each stretch.
     ipus: Vec<usize>,
 }
 
-impl<'a> Stretches<'a> {
-    fn of(prepared: &'a Prepared, profile: &Profile) -> Self {
-        let network = &prepared.network;
-        let mut names = Vec::<Vec<&str>>::new();
-        let mut ipus = Vec::new();
-        let cycles =
-            HashMap::<_, _>::from_iter(profile.ops.iter().map(|op| (&*op.name, op.counts.cycles)));
-        let mut nodes: Vec<_> =
-            network.nodes().map(|it| it.1).filter(|it| it.slot.period == Period::Forward).collect();
-        nodes.sort_by_key(|node| node.slot.unit);
-        let mut is_open = false;
-        for unit in nodes.chunk_by(|a, b| a.slot.unit == b.slot.unit) {
-            let Some(ipu) =
-                unit.iter().find_map(|node| node.slot.tiles?.ipu(prepared.target.tiles))
-            else {
-                continue;
-            };
-            if !is_open || ipus.last() != Some(&ipu) {
-                names.push(Vec::new());
-                ipus.push(ipu);
-            }
-            let fused = unit.iter().flat_map(|node| &node.row.fused);
-            let own = unit.iter().map(|node| &node.row.name).chain(fused).map(String::as_str);
-            names.last_mut().expect("one was begun").extend(own);
-            is_open = unit.iter().all(|node| cycles.get(&*node.row.name).is_none_or(|&it| it == 0));
+impl Stretches {
+    fn of(forward: &Network, profile: &Profile, places: &Places) -> Self {
+        let cycles: HashMap<_, _> =
+            profile.ops.iter().map(|op| (op.row.id, op.counts.cycles)).collect();
+        let mut takes_cycles = vec![false; forward.unit_count()];
+        for (_, node) in forward.nodes() {
+            takes_cycles[node.slot.unit] |=
+                cycles.get(&node.row.id).is_some_and(|&cycles| cycles > 0);
         }
-        Self { names, ipus }
+        let mut stretches = Self { of_unit: Vec::new(), ipus: Vec::new() };
+        for (unit, ipu) in places.by_unit(forward).into_iter().enumerate() {
+            if stretches.ipus.last() != Some(&ipu) || takes_cycles[unit - 1] {
+                stretches.ipus.push(ipu);
+            }
+            stretches.of_unit.push(stretches.ipus.len() - 1);
+        }
+        stretches
     }
 
-    /// `simulation` with each op held on its IPU. The user's own rules, and the file's, still win.
-    fn pinned(&self, simulation: &Simulation, ipus: &[usize]) -> Simulation {
-        let own = self
-            .names
-            .iter()
-            .zip(ipus)
-            .flat_map(|(names, &ipu)| names.iter().map(move |&it| (it, ipu)));
-        let known = HashMap::<_, _>::from_iter(own);
-        let nodes = simulation.graph.all_nodes();
-        // What does not run goes with the op before it.
-        let mut groups = BTreeMap::<usize, Vec<&str>>::new();
-        let mut ipu = ipus.first().copied().unwrap_or(0);
-        for node in &nodes {
-            ipu = known.get(&*node.name).copied().unwrap_or(ipu);
-            groups.entry(numbered_ipu(node).unwrap_or(ipu)).or_default().push(&node.name);
-        }
-        let things: Vec<_> = nodes.iter().map(|node| (&*node.name, &*node.op_type)).collect();
-        let rules = groups.iter().enumerate().flat_map(|(nth, (ipu, names))| {
-            let patterns =
-                if nth == 0 { vec!["*".to_owned()] } else { patterns_for(names, &things) };
-            patterns.into_iter().map(move |pattern| Placement::new(&pattern, &format!("ipu:{ipu}")))
-        });
-        let mut pinned = simulation.clone();
-        pinned.settings.placements.splice(..0, rules);
-        pinned
+    fn places(&self, forward: &Network, ipus: &[usize]) -> Places {
+        Places::of_units(forward, |unit| ipus[self.of_unit[unit]])
     }
 }
 
-/// The IPUs with the `nth` cut moved by `by` stretches, if that leaves both its stages some.
-fn moved(ipus: &[usize], nth: usize, by: isize) -> Option<Vec<usize>> {
-    let cut = (1..ipus.len()).filter(|&at| ipus[at] != ipus[at - 1]).nth(nth)?;
-    let to = cut.checked_add_signed(by).filter(|&to| to > 0)?;
-    let mut moved = ipus.to_vec();
-    if ipus.get(to - 1..=to)? != [ipus[if by < 0 { cut - 1 } else { cut }]; 2] {
+/// The IPUs with the `nth` cut moved by some stretches, if that leaves both its stages some.
+fn moved(ipus: &[usize], nth: usize, distance: isize) -> Option<Vec<usize>> {
+    let cut = (1..ipus.len()).filter(|&stretch| ipus[stretch] != ipus[stretch - 1]).nth(nth)?;
+    let to = cut.checked_add_signed(distance).filter(|&to| to > 0)?;
+    let (shrinking, growing) =
+        if distance < 0 { (ipus[cut - 1], ipus[cut]) } else { (ipus[cut], ipus[cut - 1]) };
+    if ipus.get(to - 1..=to)? != [shrinking; 2] {
         return None;
     }
-    moved[to.min(cut)..to.max(cut)].fill(ipus[if by < 0 { cut } else { cut - 1 }]);
+    let mut moved = ipus.to_vec();
+    moved[to.min(cut)..to.max(cut)].fill(growing);
     Some(moved)
 }
 
-/// `found` is what the search got for `tuned`, with its ops where `prepared` has them.
+/// The best that settings can give. `found` is what the search got for the choices of `tuned`, with the
+/// ops at the places of `searched`.
 pub(super) fn settle(
-    tuned: Simulation,
-    prepared: &Prepared,
-    (before, found): (&Profile, Figures),
+    tuned: &Simulation,
+    searched: &Prepared,
+    found: Figures,
     objective: Objective,
-) -> Result<Settled> {
-    let cost = |mut simulation: Simulation| {
-        let host = std::mem::replace(&mut simulation.host, tuned.host.quiet());
-        let profile = simulation.cost()?;
-        simulation.host = host;
-        Ok(Settled { simulation, profile })
+) -> Result<Trial> {
+    let mut evaluator = Evaluator::new(&tuned.host, Values::Never);
+    let Some(searched_places) = &searched.choices.places else {
+        return evaluator.cost(tuned.prepare()?);
     };
-    let score = |it: &Result<Settled>| {
-        it.as_ref().map_or((u64::MAX, 0, 0), |it| objective.score(&Figures::of(&it.profile)))
+    let score = |trial: &Trial| objective.score(&trial.figures);
+    let pinned_as_searched = || pinned(tuned, searched, searched_places).prepare();
+    let Ok(as_typed) = evaluator.attempt(tuned.prepare())? else {
+        return evaluator.cost(pinned_as_searched()?);
     };
-    let mut best = cost(tuned.clone());
-    let asked = &tuned.settings;
-    let stretches = Stretches::of(prepared, before);
-    let is_unplaced = asked.placements.is_empty()
-        && tuned.graph.all_nodes().into_iter().all(|node| numbered_ipu(node).is_none());
+    let movable = as_typed.candidate.clone();
+    let mut places = movable.choices.places.as_ref().unwrap_or(searched_places);
+    let mut best = as_typed;
+    if score(&best) > objective.score(&found)
+        && let Ok(as_searched) = evaluator.attempt(pinned_as_searched())?
+        && score(&as_searched) < score(&best)
+    {
+        best = as_searched;
+        places = searched_places;
+    }
+    if let Some(places) = better_cuts(&movable, &best, places, objective, &mut evaluator)?
+        && let Ok(recut) = evaluator.attempt(pinned(tuned, &movable, &places).prepare())?
+    {
+        best = std::cmp::min_by_key(best, recut, score);
+    }
+    Ok(best)
+}
+
+/// Moves one cut at a time, for as long as that beats `start`, whose ops are at these places.
+fn better_cuts(
+    movable: &Prepared,
+    start: &Trial,
+    places: &Places,
+    objective: Objective,
+    evaluator: &mut Evaluator,
+) -> Result<Option<Places>> {
+    let forward = &movable.forward.network;
+    let stretches = Stretches::of(forward, &start.profile, places);
     let mut ipus = stretches.ipus.clone();
-    let is_sharded = asked.deployment.shard || (asked.deployment.pipeline.is_some() && is_unplaced);
-    if prepared.target.ipus == 1 || ipus.is_empty() || !(is_sharded || is_unplaced) {
-        return best;
-    }
-    let offer = |best: &mut Result<Settled>, ipus: &[usize]| {
-        let other = cost(stretches.pinned(&tuned, ipus));
-        (score(&other) < score(best)).then(|| *best = other).is_some()
-    };
-    if score(&best) > objective.score(&found) {
-        offer(&mut best, &ipus);
-    } else if let Ok(Settled { simulation, profile }) = &best {
-        let recut = simulation.prepare()?;
-        let recut = Stretches::of(&recut, profile);
-        if recut.names == stretches.names {
-            ipus = recut.ipus;
-        }
-    }
-    let cuts = if is_sharded { prepared.target.ipus - 1 } else { 0 };
+    let mut best = objective.score(&start.figures);
     let mut trials = 0;
-    for (by, nth) in STEPS.into_iter().flat_map(|by| (0..cuts).map(move |nth| (by, nth))) {
-        while let Some(other) = moved(&ipus, nth, by).filter(|_| trials < MAX_TRIALS) {
-            tuned.host.report("moving the cuts", "", trials, MAX_TRIALS);
-            trials += 1;
-            if !offer(&mut best, &other) {
-                break;
+    for distance in DISTANCES {
+        for nth in 0..movable.target().ipus - 1 {
+            while trials < MAX_TRIALS
+                && let Some(other) = moved(&ipus, nth, distance)
+            {
+                evaluator.report("moving the cuts", "", trials, MAX_TRIALS);
+                trials += 1;
+                let trial = evaluator
+                    .try_moves(movable, &[Move::Place(stretches.places(forward, &other))])?;
+                match trial.map(|trial| objective.score(&trial.figures)) {
+                    Some(score) if score < best => best = score,
+                    _ => break,
+                }
+                ipus = other;
             }
-            ipus = other;
         }
     }
-    best
+    Ok((ipus != stretches.ipus).then(|| stretches.places(forward, &ipus)))
+}
+
+/// `simulation` with rules that hold each op of `placed` at its place. The user's own rules, and the
+/// file's, still win.
+fn pinned(simulation: &Simulation, placed: &Prepared, places: &Places) -> Simulation {
+    let forward = &placed.forward.network;
+    let ipus = places.by_unit(forward);
+    let mut known = HashMap::new();
+    for (_, node) in forward.nodes() {
+        for name in node.row.fused.iter().chain([&node.row.name]) {
+            known.insert(name.as_str(), ipus[node.slot.unit]);
+        }
+    }
+    let nodes = simulation.graph.all_nodes();
+    let mut names_by_ipu = BTreeMap::<usize, Vec<&str>>::new();
+    let mut ipu = ipus.first().copied().unwrap_or(0);
+    for node in &nodes {
+        // What does not run goes with the op before it.
+        ipu = known.get(&*node.name).copied().unwrap_or(ipu);
+        names_by_ipu.entry(numbered_ipu(node).unwrap_or(ipu)).or_default().push(&node.name);
+    }
+    let things: Vec<_> = nodes.iter().map(|node| (&*node.name, &*node.op_type)).collect();
+    let mut rules = Vec::new();
+    for (ipu, names) in names_by_ipu {
+        let patterns =
+            if rules.is_empty() { vec!["*".to_owned()] } else { patterns_for(&names, &things) };
+        rules.extend(
+            patterns.into_iter().map(|pattern| Placement { pattern, location: Location::Ipu(ipu) }),
+        );
+    }
+    let mut pinned = simulation.clone();
+    pinned.settings_mut().place.splice(..0, rules);
+    pinned
 }
 
 /// The op that each stage after the first starts with.
-pub(super) fn starts(profile: &Profile, simulation: &Simulation) -> String {
-    let nodes = simulation.graph.all_nodes();
-    let in_file = HashSet::<&str>::from_iter(nodes.iter().map(|node| &*node.name));
-
-    let chip = profile.target.full.tiles;
-    let first = |ipu: usize| {
-        profile.ops.iter().find(|op| {
-            op.tiles == [ipu * chip, (ipu + 1) * chip]
-                && in_file.contains(&*op.name)
-                && op.counts.compute_cycles > op.counts.copy_cycles
-        })
+pub(super) fn starts(profile: &Profile) -> String {
+    let works = |op: &&OpProfile| {
+        op.row.purpose == Purpose::Written && op.counts.compute_cycles > op.counts.copy_cycles
     };
-    let names = profile.schedule.stages.iter().skip(1).filter_map(|stage| first(stage.ipu));
-    names.map(|op| &*op.name).collect::<Vec<_>>().join(", ")
+    let chip = profile.target.full.tiles;
+    let first_on = |ipu: usize| {
+        profile.ops.iter().filter(works).find(|op| op.tiles == [ipu * chip, (ipu + 1) * chip])
+    };
+    let firsts = profile.schedule.stages.iter().skip(1).filter_map(|stage| first_on(stage.ipu));
+    firsts.map(|op| &*op.name).collect::<Vec<_>>().join(", ")
 }
 
 #[cfg(test)]

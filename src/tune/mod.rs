@@ -1,176 +1,26 @@
-//! The search for the best plans, layouts, algorithms and cuts of a whole graph.
+//! Every search: tuning, advice, fitting, sweeps and an op's other plans. They share one evaluator.
 
+pub(crate) mod advice;
 mod bound;
 mod changes;
+mod costliest;
 mod cuts;
-pub(crate) mod hints;
+pub(crate) mod fit;
+pub(crate) mod ideas;
 mod knapsack;
 mod knobs;
 mod layouts;
-mod objective;
+mod outcome;
+mod plan_costs;
 mod search;
-mod trial;
-
-use std::collections::HashSet;
-
-use serde::Serialize;
+mod stop;
+mod sweep;
+mod tuning;
 
 pub use self::bound::LowerBound;
 pub use self::changes::Change;
-use self::cuts::Settled;
+pub(crate) use self::costliest::Factor;
 pub use self::knobs::ChangeKind;
-use self::knobs::Space;
-pub(crate) use self::objective::Stop;
-pub use self::objective::{Figures, Objective};
-use self::search::Search;
-use self::trial::Trials;
-use crate::error::{Result, ensure, invalid};
-use crate::model::scenario;
-use crate::profile::{Chooser, FORMAT, Profile};
-use crate::simulation::Simulation;
-
-/// What a search found. It displays as the text of `ipusim tune`, and serialises to that command's JSON.
-///
-/// See [`Simulation::tune`] for an example.
-#[derive(Clone, Debug, Serialize)]
-#[non_exhaustive]
-pub struct Tuning {
-    format: u32,
-    /// What was made smallest.
-    pub objective: Objective,
-    /// Under the user's settings.
-    pub before: Profile,
-    /// With the changes. It is never worse.
-    pub after: Profile,
-    /// In the order in which they were made.
-    pub changes: Vec<Change>,
-    /// How far any search could go.
-    pub lower_bound: LowerBound,
-    /// Results that no other beats in both cycles and memory, fastest first.
-    pub frontier: Vec<Figures>,
-    /// How many costings the search took, besides those that settled the cuts between stages.
-    pub evaluated: usize,
-    pub(crate) stopped: Stop,
-    /// The user's simulation with the changes made.
-    #[serde(skip)]
-    pub tuned: Simulation,
-    #[serde(skip)]
-    pub(crate) given: Simulation,
-}
-
-impl Simulation {
-    /// Searches what the settings leave open, and gives the same answer on any machine. `evaluations` is
-    /// the most costings; without it, the search takes as long as a few dozen cost-only runs, or some
-    /// seconds on a small model. Up to 26 more settle the cuts between stages.
-    ///
-    /// ```
-    /// use ipusim::{Objective, Simulation};
-    ///
-    /// let tuning = Simulation::load("examples/median.toml")?.tiles(64).tune(Objective::Cycles, None)?;
-    /// assert!(tuning.after.totals.cycles <= tuning.before.totals.cycles);
-    /// assert!(tuning.lower_bound.cycles < tuning.after.totals.cycles);
-    /// assert_eq!(tuning.tuned.cost()?, tuning.after);
-    /// # Ok::<(), ipusim::Error>(())
-    /// ```
-    pub fn tune(&self, objective: Objective, evaluations: Option<usize>) -> Result<Tuning> {
-        ensure!(evaluations != Some(0), "`evaluations` must be at least 1");
-        let prepared = self.prepare()?;
-        let host = &self.host;
-        if let Some((op, algorithm)) = prepared.op_that_needs_values() {
-            return Err(invalid!(
-                "op `{op}` uses {algorithm}, whose cost depends on values; tune needs another algorithm"
-            ));
-        }
-        let lowered = prepared.lower(host)?;
-        let before = prepared.cost(&lowered, host)?;
-        let first = Trials::new(&prepared, host, &before, evaluations);
-        let space = Space::new(&prepared, &lowered, &first.0.rows, self.settings.seed);
-        let mut search = Search::new(&space, host, objective, first);
-        let stopped = search.run();
-        let found = search.best.figures;
-
-        host.go_on()?;
-        let mut untuned = self.clone();
-        untuned.settings.dims = prepared.network.dims.clone();
-        let (mut changes, tuned) = changes::of(&space, &search.states, &before, untuned.clone());
-        let Settled { simulation: mut tuned, profile: mut after } =
-            cuts::settle(tuned, &prepared, (&before, found), objective)?;
-        host.go_on()?;
-        let figures = Figures::of(&after);
-        if objective.score(&figures) >= objective.score(&Figures::of(&before)) {
-            (after, tuned, changes) = (untuned.cost()?, untuned, Vec::new());
-        } else if figures != found {
-            changes.push(Change {
-                kind: ChangeKind::Cuts,
-                subject: "stages' starts".to_owned(),
-                names: Vec::new(),
-                layer: String::new(),
-                from: cuts::starts(&before, self),
-                to: cuts::starts(&after, self),
-                saved: objective.figure(&found) as i64 - objective.figure(&figures) as i64,
-                figures,
-            });
-        }
-        search.trials.seen.push(Figures::of(&after));
-        Ok(Tuning {
-            format: FORMAT,
-            objective,
-            lower_bound: LowerBound::of(&prepared, &after),
-            before,
-            after,
-            changes,
-            frontier: frontier(search.trials.seen),
-            evaluated: search.trials.count,
-            stopped,
-            tuned,
-            given: self.clone(),
-        })
-    }
-}
-
-impl Tuning {
-    /// The result's profile, which credits the search with the layouts that it chose.
-    pub(crate) fn credited(&self) -> Profile {
-        let layouts = self.changes.iter().filter(|change| change.kind == ChangeKind::Layout);
-        let names = HashSet::<_>::from_iter(layouts.flat_map(|it| &it.names));
-        let mut after = self.after.clone();
-        for input in after.inputs.iter_mut().filter(|input| names.contains(&input.name)) {
-            (input.chooser, input.chosen_by) = (Chooser::Search, Chooser::Search.word().to_owned());
-        }
-        after
-    }
-
-    /// Writes a scenario that includes the model and reproduces the result.
-    pub fn save(&self, path: impl AsRef<std::path::Path>) -> Result<()> {
-        let path = path.as_ref();
-        let tuned = &self.tuned;
-        ensure!(
-            !tuned.graph.files.is_empty(),
-            "a scenario names its model's file; save the model, and load that"
-        );
-        scenario::check_destination(path, &tuned.graph)?;
-        // Values that have no file of their own would be written out in full, so only those stay that a
-        // shape depends on.
-        let mut lean = tuned.clone();
-        for (name, given) in tuned.settings.values.iter().filter(|it| it.1.own_file().is_none()) {
-            lean.settings.values.remove(name);
-            if lean.prepare().is_err() {
-                lean.settings.values.insert(name.clone(), given.clone());
-            }
-        }
-        let [before, after] = [&self.before, &self.after].map(|it| it.schedule.elapsed_cycles);
-        let comment =
-            format!("Written by `ipusim tune`: an estimated {after} cycles, from {before}.");
-        scenario::write(path, &tuned.path, &lean.into_settings()?, &comment)
-    }
-}
-
-fn frontier(mut seen: Vec<Figures>) -> Vec<Figures> {
-    // What is faster only because it does not fit is no result.
-    let least = seen.iter().map(|figures| figures.excess_bytes).min();
-    seen.retain(|figures| figures.excess_bytes == 0 || least > Some(0));
-    seen.sort_by_key(|figures| (figures.cycles, figures.max_tile_bytes));
-    // A saving of under a fiftieth is no trade worth showing.
-    seen.dedup_by(|slower, kept| slower.max_tile_bytes * 50 > kept.max_tile_bytes * 49);
-    seen
-}
+pub(crate) use self::plan_costs::{PlanCost, plan_costs};
+pub use self::sweep::Sweep;
+pub use self::tuning::Tuning;

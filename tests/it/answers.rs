@@ -43,6 +43,8 @@ fn memory_and_the_hosts_bytes_add_up() {
     assert_eq!(memory.peak.largest.iter().map(|it| it.bytes).sum::<u64>(), memory.max_tile_bytes);
     let others = kinds.activations + kinds.scratch + kinds.exchange_code + kinds.reserve;
     assert_eq!(kinds.weights + kinds.optimizer + others, memory.max_tile_bytes);
+    assert_eq!(kinds.weights, 12 * 32 * 32 * 4);
+    assert_eq!(kinds.reserve, 8192);
     assert_eq!(kinds.optimizer, 2 * 12 * 32 * 32 * 4);
     assert_eq!(host.tensors.iter().map(|it| it.bytes).sum::<u64>(), host.bytes_in + host.bytes_out);
 }
@@ -99,5 +101,5 @@ fn advice_gives_what_it_promises() {
 #[test]
 fn nothing_is_advised_that_does_not_fit() {
     let huge = Scenario::default().input("x", F32, &[1 << 24]).op("Relu", &["x"], &["y"], "");
-    assert_eq!(huge.load().tiles(2).advise().unwrap(), []);
+    assert_eq!(huge.load().tiles(1).advise().unwrap(), []);
 }

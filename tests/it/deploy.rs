@@ -263,8 +263,15 @@ fn mistakes_in_a_deployment_are_named() {
         (layers().train("sgd").learning_rate(f64::NAN), "from 0 up"),
         (layers().pipeline(2).input("x", x), "a new first axis of 2"),
         (layers().ipus(2).pipeline(2).place("Tanh", "tiles:0..100"), "lies on several IPUs"),
-        (Simulation::load(file).unwrap(), "s.toml:2: there is no optimiser `lion`"),
+        (layers().train("lion"), "there is no optimiser `lion`"),
+        (layers().samples(0), "a whole number from 1"),
     ];
+    assert!(
+        Simulation::load(file)
+            .unwrap_err()
+            .to_string()
+            .contains("s.toml:2: `train`: there is no optimiser")
+    );
     for (simulation, cause) in cases {
         let error = simulation.cost().unwrap_err().to_string();
         assert!(error.contains(cause), "{error}");

@@ -108,14 +108,30 @@ fn a_tuned_scenario_of_an_onnx_model_reads_each_kind_of_array() {
     }
 }
 
-/// A later cost model may fail the check, but must be able to read the baseline.
+/// Its figures are those of an earlier cost model, so they are shown and not judged.
 #[test]
-fn a_baseline_is_read() {
-    for name in ["scenario.toml", "planned.toml"] {
-        let output = cargo_bin_cmd!("ipusim").args(["check", &sample(name)]).output().unwrap();
+fn a_baseline_is_read_whole() {
+    for name in ["scenario", "planned"] {
+        let scenario = sample(&format!("{name}.toml"));
+        let output = cargo_bin_cmd!("ipusim").args(["check", &scenario]).output().unwrap();
         let text = String::from_utf8(output.stdout).unwrap();
-        let is_outdated = output.status.code() == Some(1) && text.contains("cost model");
-        assert!(output.status.success() || is_outdated, "{text}");
+        assert!(
+            output.status.code() == Some(1) && text.contains("from another cost model"),
+            "{text}"
+        );
+
+        // With today's number it is judged, and a figure that was half as large has then risen.
+        let mut baseline: Value =
+            serde_json::from_str(&stored(&format!("{name}.baseline.json"))).unwrap();
+        let simulation = Simulation::load(&scenario).unwrap();
+        let now = simulation.cost().unwrap();
+        baseline["cost_model"] = now.cost_model.into();
+        baseline["totals"]["bytes_received"] = (now.totals.bytes_received / 2).into();
+        let folder = Folder::new();
+        let gate =
+            ipusim::Gate::new().baseline(folder.write("old.baseline.json", baseline.to_string()));
+        let verdict = gate.check(&simulation).unwrap();
+        assert!(!verdict.passed() && verdict.to_string().contains("received"), "{verdict}");
     }
 }
 
@@ -148,22 +164,13 @@ fn a_comparison_keeps_its_columns_in_their_order() {
 
 #[test]
 fn each_command_keeps_its_flags() {
-    for line in [
-        "flags.txt",
-        "flags-places.txt",
-        "flags-output.txt",
-        "flags-deploy.txt",
-        "flags-precision.txt",
-        "flags-answers.txt",
-    ]
-    .map(stored)
-    .concat()
-    .lines()
-    {
+    for line in stored("flags.txt").lines() {
         let mut words = line.split(' ');
         let help = printed(&format!("{} --help", words.next().unwrap()));
         assert!(help.contains("Example"), "{line}");
-        words.for_each(|flag| assert!(help.split_whitespace().any(|word| word == flag), "{flag}"));
+        for flag in words {
+            assert!(help.split([' ', '\n', '[']).any(|word| word == flag), "{flag}");
+        }
     }
 }
 

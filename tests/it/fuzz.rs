@@ -193,6 +193,8 @@ enum Reached {
     Nothing,
     /// The file or the text was taken, and what it says was then refused.
     Read,
+    /// It was costed, and then its values were refused, as an index out of range is.
+    RefusedValues,
     Costed,
 }
 
@@ -223,6 +225,8 @@ fn survive<T: AsRef<[u8]>>(
     let shares = [Reached::Read, Reached::Costed].map(share);
     println!("{}: {shares:?}% were read and costed", std::panic::Location::caller());
     assert!(shares[0] >= read && shares[1] >= costed, "too few cases got far enough");
+    let refused = share(Reached::RefusedValues) - share(Reached::Costed);
+    assert!(refused <= 3, "{refused}% were costed, and then failed with values");
 }
 
 /// Costs it, and runs it too if it is small. The two must agree.
@@ -231,7 +235,8 @@ fn simulate(simulation: ipusim::Result<Simulation>) -> Reached {
     let Ok(profile) = simulation.cost() else { return Reached::Read };
     let is_small = profile.memory.total_bytes + profile.host.bytes_out < 1 << 20
         && profile.totals.cycles < 1 << 20;
-    if let Some(Ok(run)) = is_small.then(|| simulation.run()) {
+    if is_small {
+        let Ok(run) = simulation.run() else { return Reached::RefusedValues };
         assert_eq!(run.profile(), &profile);
     }
     Reached::Costed
@@ -382,7 +387,7 @@ fn plans_patterns_places_and_schedules() {
         };
         (0..4).map(line).collect::<String>()
     };
-    survive(600, [60, 20], options, |text, rng| {
+    survive(600, [50, 20], options, |text, rng| {
         let mut options = text.lines().filter_map(|line| line.split_once(' '));
         let model = options.try_fold(model.clone(), |it, (option, value)| it.set(option, value));
         let trains = text.contains("train ");

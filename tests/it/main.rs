@@ -1,7 +1,7 @@
 //! The integration tests, one module a subject. They are one program, so they are linked once.
 
 mod answers;
-mod api;
+
 mod blocks;
 #[cfg(feature = "cli")]
 mod check;

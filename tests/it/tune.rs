@@ -128,7 +128,7 @@ fn a_search_over_several_ipus_shortens_the_clock_and_its_scenario_gives_the_same
             after,
             "{options}"
         );
-        assert!(after <= before, "{options}");
+        assert!(after < before, "{options}: from {before} to {after}");
         assert_eq!(Simulation::load(&out).unwrap().cost().unwrap().schedule.elapsed_cycles, after);
     }
 }

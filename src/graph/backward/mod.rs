@@ -12,6 +12,7 @@ use super::network::Network;
 use super::readers::Homes;
 use super::stages::Shares;
 use crate::error::{Result, ensure};
+use crate::names::GRADIENT_PREFIX;
 use crate::ops::ValueId;
 
 /// A forward pass and its backward pass, whose results no output needs yet.
@@ -47,7 +48,11 @@ pub(super) fn differentiate(
     let mut wanted = Vec::new();
     for name in names {
         let of = differentiable(&network, name)?;
-        wanted.push(Gradient { of, name: Some(format!("grad:{name}")), parts: Vec::new() });
+        wanted.push(Gradient {
+            of,
+            name: Some(format!("{GRADIENT_PREFIX}{name}")),
+            parts: Vec::new(),
+        });
     }
     wanted.extend(trained.iter().map(|&of| Gradient { of, name: None, parts: Vec::new() }));
     let mut seen = HashSet::new();

@@ -10,6 +10,7 @@ use crate::graph::network::Network;
 use crate::graph::node::{Label, NodeId, Period, Slot};
 use crate::graph::readers::Homes;
 use crate::graph::tensor::{Origin, Source};
+use crate::names::GRADIENT_PREFIX;
 use crate::ops::{
     Backward, Known, LoopEnd, LoopStart, Net, Op, Slicing, Value, ValueId, filled, reshaped, sum_of,
 };
@@ -89,7 +90,7 @@ impl Pass {
             if !kind.dtype.is_float() {
                 continue;
             }
-            let name = format!("grad:{}", output.name);
+            let name = format!("{GRADIENT_PREFIX}{}", output.name);
             ensure!(
                 !self.draft.has_name(&name),
                 "--grad needs the name `{name}`, which the model uses"

@@ -19,7 +19,7 @@ use crate::ops::{ValueId, View};
 use crate::tensor::Rule;
 
 pub(super) fn pass(network: Network, graph: &Graph, settings: &Settings) -> Result<Network> {
-    if !settings.numerics.fuse {
+    if !settings.fuse {
         return Ok(network);
     }
     let training = Training::of(&network, graph, settings)?;

@@ -1,6 +1,7 @@
 //! Arrays in files: NumPy's `.npy` and `.npz`, and ONNX's `.pb`.
 
 mod npy;
+mod npy_header;
 mod npz;
 #[cfg(test)]
 mod tests;
@@ -8,7 +9,6 @@ mod tests;
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
-#[cfg(any(test, feature = "cli"))]
 pub(crate) use self::npz::write_npz;
 use super::given::{Given, holds_one_array};
 use super::onnx::read_tensor;

@@ -74,7 +74,6 @@ fn inflate(member: impl Read, size: u64) -> io::Result<Vec<u8>> {
 }
 
 /// Writes the arrays uncompressed. The same arrays always give the same bytes.
-#[cfg_attr(not(feature = "cli"), allow(dead_code, reason = "only `--save` writes arrays"))]
 pub(crate) fn write_npz(path: &Path, arrays: &[(String, Array)]) -> Result<()> {
     write_whole(path, &encode(arrays).map_err(|source| Error::io(path, source))?)
 }

@@ -86,8 +86,12 @@ fn mistakes_name_their_cause() {
         (b"1, 2".to_vec(), "this is not a .npy file"),
         (b"\x93NUMPY\x02\0\xff\xff\xff\xff".to_vec(), "the header is cut short"),
         (shaped("(1000,)"), "the header promises f32[1000] in 4000 bytes, but the file holds 4"),
-        (shaped("(1099511627776, 1099511627776)"), "the header promises an impossible shape"),
-        (shaped(&"(".repeat(5000)), "arrays of records are not supported"),
+        (
+            shaped("(1099511627776, 1099511627776)"),
+            "the shape [1099511627776, 1099511627776] is over",
+        ),
+        (shaped("(-1,)"), "the header promises an impossible shape"),
+        (shaped(&"(".repeat(5000)), "the header cannot be read: it has no valid `shape`"),
         (npy("'<c8'", "False", "()", &[0; 8]), "the element type '<c8' is not supported"),
     ] {
         assert_says(read(&folder.save("a.npy", file)), &format!("a.npy: {wording}"));

@@ -38,15 +38,11 @@ fn module(scopes: &str) -> String {
     parts.map(|part| format!("/{part}")).collect()
 }
 
+/// It leaves large weights in the file until a run needs them.
 pub(super) fn read(path: &Path) -> Result<Graph> {
-    decode(path, read_bytes(path)?)
-}
-
-/// As [`read`], leaving large weights in the file until a run needs them.
-pub(super) fn open(path: &Path) -> Result<Graph> {
     let len = path.metadata().ok().filter(|it| it.is_file()).map_or(0, |it| it.len());
     if len < skim::LEAST_BYTES {
-        return read(path);
+        return decode(path, read_bytes(path)?);
     }
     let file = std::fs::File::open(path).map_err(|source| Error::io(path, source))?;
     let bytes = skim::skimmed(file, len).map_err(|sign| not_a_model(sign).read_from(path))?;

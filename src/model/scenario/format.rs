@@ -4,5 +4,3 @@
 pub(super) const FORMAT: usize = 1;
 /// The most scenarios in a chain of `model` keys.
 pub(super) const MAX_DEPTH: usize = 16;
-/// Begins the names of the tensors that the backward pass adds, which no file declares.
-pub(super) const GRADIENT_PREFIX: &str = "grad:";

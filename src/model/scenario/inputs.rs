@@ -2,12 +2,12 @@
 
 use std::collections::HashMap;
 
-use super::format::GRADIENT_PREFIX;
 use super::values;
 use crate::error::Result;
 use crate::model::arrays;
 use crate::model::graph::{Dim, Graph, Input};
 use crate::model::settings::{Given, Settings};
+use crate::names::GRADIENT_PREFIX;
 use crate::names::suggest;
 use crate::tensor::DType;
 use crate::toml_file::{Item, Table};
@@ -75,8 +75,7 @@ pub(super) fn apply_values(root: &Table, graph: &Graph, settings: &mut Settings)
             (None, Some(values)) => {
                 let read = |shape| values::array(values, dtype, shape, &settings.dims);
                 // With the axis of micro-batches, whose length is checked when the model runs.
-                let is_batched =
-                    settings.deployment.pipeline.or(settings.deployment.replicas).is_some();
+                let is_batched = settings.pipeline.or(settings.replicas).is_some();
                 let batched = shape
                     .filter(|_| is_batched)
                     .map(|own| [&[Dim::Named("micro-batches".to_owned())], own].concat());

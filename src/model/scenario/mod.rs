@@ -20,44 +20,20 @@ use crate::error::{Error, ErrorKind, Result, limit};
 use crate::files::is_same_file;
 use crate::toml_file::{self, Item, Table};
 
-const KEYS: &[&str] = &[
-    "format",
-    "target",
-    "tiles",
-    "ipus",
-    "memory_share",
-    "seed",
-    "grad",
-    "outputs",
-    "output",
-    "place",
-    "shard",
-    "pipeline",
-    "replicas",
-    "train",
-    "learning_rate",
-    "freeze",
-    "recompute",
-    "precision",
-    "partials",
-    "fuse",
-    "vendor",
-    "model",
-    "inputs",
-    "ops",
-    "dims",
-    "layouts",
-    "algorithms",
-    "plans",
-    "budget",
-];
+/// Those that are not settings.
+const GRAPH_KEYS: [&str; 4] = ["format", "model", "inputs", "ops"];
 
 /// Reads the file that a `model` key names, given the scenarios that led to it.
 type LoadModel = fn(&Path, &[&Path]) -> Result<(Graph, Settings)>;
 
 /// `outer` holds the scenarios whose `model` keys led here.
-pub(super) fn read(path: &Path, outer: &[&Path], load: LoadModel) -> Result<(Graph, Settings)> {
-    toml_file::read(path, |root| interpret(root, path, outer, load))
+pub(super) fn parse(
+    path: &Path,
+    text: &str,
+    outer: &[&Path],
+    load: LoadModel,
+) -> Result<(Graph, Settings)> {
+    toml_file::parse(path, text, |root| interpret(root, path, outer, load))
 }
 
 fn interpret(
@@ -68,7 +44,7 @@ fn interpret(
 ) -> Result<(Graph, Settings)> {
     // First, because a newer format is likely to have keys that this one lacks.
     root.get("format").map_or(Ok(()), check_format)?;
-    root.allow_only(KEYS)?;
+    root.allow_only(&GRAPH_KEYS.into_iter().chain(settings::keys()).collect::<Vec<_>>())?;
     let (mut graph, mut settings) = match (root.get("model"), root.get("ops")) {
         (Some(_), Some(ops)) => return Err(ops.error("[[ops]] cannot be used with `model`")),
         (Some(model), None) => read_model(model, &[outer, &[path]].concat(), load)?,

@@ -2,134 +2,91 @@
 
 use std::collections::HashSet;
 
-use super::format::GRADIENT_PREFIX;
 use crate::error::Result;
 use crate::model::graph::Graph;
-use crate::model::placement::Placement;
-use crate::model::settings::{Budget, COUNT_NAMES, MEMORY_NAMES, Setting, Settings, TargetChoice};
-use crate::names::{op_keyword, suggest};
-use crate::tensor::Layout;
+use crate::model::settings::{Arity, Budget, COUNT_NAMES, Key, MEMORY_NAMES, Setting, Settings};
+use crate::names::{GRADIENT_PREFIX, op_keyword, suggest};
 use crate::toml_file::{Item, Table};
 
+/// Scenarios of format 1 may write `outputs` as its option is written.
+const OTHER_SPELLING: (&str, Key) = ("output", Key::Output);
+
+pub(super) fn keys() -> impl Iterator<Item = &'static str> {
+    let (other, _) = OTHER_SPELLING;
+    Key::ALL.iter().map(|key| key.declaration().scenario_key).chain([other, "budget"])
+}
+
 pub(super) fn apply(root: &Table, graph: &Graph, settings: &mut Settings) -> Result<()> {
-    if let Some(target) = root.get("target") {
-        settings.target = Some(TargetChoice::parse(target.text()?, target.folder()));
-        settings.written_at.insert(Setting::Target, target.place());
-    }
-    if let Some(tiles) = root.get("tiles") {
-        settings.tiles = Some(tiles.positive_count()?);
-        settings.written_at.insert(Setting::Tiles, tiles.place());
-    }
-    if let Some(ipus) = root.get("ipus") {
-        settings.ipus = Some(ipus.positive_count()?);
-        settings.written_at.insert(Setting::Ipus, ipus.place());
-    }
-    if let Some(share) = root.get("memory_share") {
-        settings.memory_share = Some(share.fraction()?);
-    }
-    if let Some(seed) = root.get("seed") {
-        settings.seed = seed.count()?;
-    }
-    if let Some(grad) = root.get("grad") {
-        settings.grad = tensors(grad, graph)?;
-    }
-    if let (Some(_), Some(again)) = (root.get("outputs"), root.get("output")) {
-        return Err(again.bad_value("it means the same as `outputs`; give one of them"));
-    }
-    if let Some(outputs) = root.get("outputs").or(root.get("output")) {
-        let names = tensors(outputs, graph)?;
-        if names.is_empty() {
-            return Err(outputs.bad_value("name at least one tensor, or leave the key out"));
+    for &key in Key::ALL {
+        let Some(item) = item_of(root, key)? else { continue };
+        let items = match key.arity() {
+            Arity::Flag | Arity::Single => vec![item],
+            Arity::Table => item.table()?.entries,
+            Arity::List => {
+                settings.clear(key);
+                item.elements()?.collect()
+            }
+        };
+        let mut read = Vec::new();
+        for item in items {
+            read.push((key.read(item)?, item));
         }
-        settings.outputs = Some(names);
+        match key {
+            Key::Output if read.is_empty() => {
+                return Err(item.bad_value("name at least one tensor, or leave the key out"));
+            }
+            Key::Output | Key::Grad => check_tensors(&read, graph)?,
+            Key::Algorithm => order_algorithms(&mut read, graph)?,
+            _ => {}
+        }
+        for (setting, item) in read {
+            let slot = setting.slot();
+            settings.set(setting, graph);
+            settings.written_at.insert(slot, item.place());
+        }
     }
-    if let Some(rules) = root.get("place") {
-        settings.placements = rules
-            .list(|rule| Ok(Placement { written_at: Some(rule.place()), ..rule.parsed()? }))?;
+    match root.get("budget") {
+        Some(budget) => apply_budget(&budget.table()?, &mut settings.budget),
+        None => Ok(()),
     }
-    apply_deployment(root, settings)?;
-    for dim in root.section("dims")? {
-        settings.dims.insert(dim.key.to_owned(), dim.count()?);
-        settings.written_at.insert(Setting::Dim(dim.key.to_owned()), dim.place());
-    }
-    for layout in root.section("layouts")? {
-        settings
-            .layouts
-            .insert(layout.key.to_owned(), layout.parsed::<Layout>()?.relative_to(layout.folder()));
-        settings.written_at.insert(Setting::Layout(layout.key.to_owned()), layout.place());
-    }
-    for plan in root.section("plans")? {
-        settings.plans.insert(plan.key.to_owned(), plan.text()?.to_owned());
-        settings.written_at.insert(Setting::Plan(plan.key.to_owned()), plan.place());
-    }
-    apply_algorithms(root.section("algorithms")?, graph, settings)?;
-    root.get("budget").map_or(Ok(()), |table| apply_budget(&table.table()?, &mut settings.budget))
 }
 
-fn apply_deployment(root: &Table, settings: &mut Settings) -> Result<()> {
-    let Settings { deployment, numerics, written_at, .. } = settings;
-    let mut given = |key: &str, setting: Setting| {
-        root.get(key).inspect(|item| _ = written_at.insert(setting, item.place()))
-    };
-    if let Some(shard) = root.get("shard") {
-        deployment.shard = shard.flag()?;
+fn item_of<'a>(root: &Table<'a>, key: Key) -> Result<Option<Item<'a>>> {
+    let own = key.declaration().scenario_key;
+    let (spelling, of_key) = OTHER_SPELLING;
+    let other = if key == of_key { root.get(spelling) } else { None };
+    match (root.get(own), other) {
+        (Some(_), Some(again)) => {
+            Err(again.bad_value(format_args!("it means the same as `{own}`; give one of them")))
+        }
+        (item, other) => Ok(item.or(other)),
     }
-    if let Some(count) = given("pipeline", Setting::Pipeline) {
-        deployment.pipeline = Some(count.positive_count()?);
-    }
-    if let Some(count) = given("replicas", Setting::Replicas) {
-        deployment.replicas = Some(count.positive_count()?);
-    }
-    if let Some(optimizer) = given("train", Setting::Train) {
-        deployment.train = Some(optimizer.text()?.to_owned());
-    }
-    if let Some(rate) = given("learning_rate", Setting::LearningRate) {
-        deployment.learning_rate = Some(rate.number()?);
-    }
-    if let Some(patterns) = given("freeze", Setting::Freeze) {
-        deployment.freeze = patterns.names()?;
-    }
-    if let Some(recompute) = given("recompute", Setting::Recompute) {
-        deployment.recompute = recompute.flag()?;
-    }
-    if let Some(precision) = given("precision", Setting::Precision) {
-        numerics.precision = Some(precision.text()?.to_owned());
-    }
-    if let Some(partials) = given("partials", Setting::Partials) {
-        numerics.partials = Some(partials.text()?.to_owned());
-    }
-    numerics.fuse = root.get("fuse").map_or(Ok(numerics.fuse), Item::flag)?;
-    numerics.vendor = root.get("vendor").map_or(Ok(numerics.vendor), Item::flag)?;
-    Ok(())
 }
 
-fn apply_algorithms(entries: Vec<Item>, graph: &Graph, settings: &mut Settings) -> Result<()> {
+/// Types go first, so that an op's own name overrides its type.
+fn order_algorithms(read: &mut [(Setting, Item<'_>)], graph: &Graph) -> Result<()> {
     let names: HashSet<&str> =
         graph.all_nodes().into_iter().map(|node| node.name.as_str()).collect();
-    // Types go first, so that an op's own name overrides its type.
-    let (named, typed): (Vec<Item>, _) =
-        entries.iter().partition(|entry| names.contains(entry.key));
+    read.sort_by_key(|(_, item)| names.contains(item.key));
     let mut types = HashSet::new();
-    if let Some(again) = typed.iter().find(|entry| !types.insert(op_keyword(entry.key))) {
-        return Err(again.bad_value("this op type is given twice, in different spellings"));
-    }
-    for entry in typed.into_iter().chain(named) {
-        settings.set_algorithm(graph, entry.key, entry.text()?);
-        settings.written_at.insert(Setting::Algorithm(entry.key.to_owned()), entry.place());
+    for (_, item) in read.iter().filter(|(_, item)| !names.contains(item.key)) {
+        if !types.insert(op_keyword(item.key)) {
+            return Err(item.bad_value("this op type is given twice, in different spellings"));
+        }
     }
     Ok(())
 }
 
-fn tensors(list: Item, graph: &Graph) -> Result<Vec<String>> {
+fn check_tensors(read: &[(Setting, Item<'_>)], graph: &Graph) -> Result<()> {
     let known: HashSet<&str> = graph.tensor_names().collect();
-    list.list(|item| {
+    for (_, item) in read {
         let name = item.text()?;
         if !known.contains(name) && !name.starts_with(GRADIENT_PREFIX) {
             let hint = suggest(name, graph.tensor_names());
             return Err(item.bad_value(format_args!("there is no tensor `{name}`; {hint}")));
         }
-        Ok(name.to_owned())
-    })
+    }
+    Ok(())
 }
 
 fn apply_budget(table: &Table, budget: &mut Budget) -> Result<()> {

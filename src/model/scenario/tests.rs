@@ -71,7 +71,7 @@ fn mistakes_name_their_line_and_cause() {
         ("a = ".to_owned() + &"[".repeat(100_000), "1: "),
         (before("novel = 1\nformat = 2"), "2: format 2 is from a newer release"),
         (before("tils = 4"), "1: unknown key `tils`; did you mean `tiles`?"),
-        (before("tiles = 0"), "1: `tiles`: expected a whole number from 1, not 0"),
+        (before("tiles = -1"), "1: `tiles`: expected a whole number from 0, not -1"),
         (before("seed = '1'"), "1: `seed`: expected a whole number from 0, not a string"),
         (before("grad = 'x'"), "1: `grad`: expected a list, not a string"),
         (before("outputs = ['q']"), "1: `outputs`: there is no tensor `q`"),
@@ -141,7 +141,7 @@ fn outer_settings_override_and_survive_writing() {
         layouts.x = 'linear@2'\nalgorithms.'a/b.c' = 'merge'\nbudget.total_bytes = 9\n\
         budget.ops.'Neg:y'.cycles = 5\ninputs.x.values = [[0.1, nan], [-0.0, -inf]]";
     let (_, mut settings) = load(&folder.save("outer.toml", outer)).unwrap();
-    assert_eq!((settings.seed, settings.tiles, settings.grad.len()), (3, Some(4), 0));
+    assert_eq!((settings.seed, settings.tiles, settings.grad.len()), (Some(3), Some(4), 0));
     assert_eq!(settings.target, Some(TargetChoice::File(folder.path("in/chip.toml"))));
     assert_eq!(settings.layouts["x"].to_string(), "linear@2");
     assert_eq!(settings.layouts["y"].to_string(), "tile:1");
@@ -152,7 +152,7 @@ fn outer_settings_override_and_survive_writing() {
     let file = folder.save("in/g.pb", [0x10, 1, 0x4a, 4, 0, 0, 0, 0]);
     let given = Given { array: Array::new(&[], &[0f32]).unwrap(), file: Some(file) };
     settings.values.insert("grad:y".into(), given);
-    settings.seed = u64::MAX;
+    settings.seed = Some(u64::MAX);
     let tuned = folder.save("out/tuned.toml", "");
     let model = folder.path("in/inner.toml");
     write(&tuned, &model, &settings, "two\nlines").unwrap();

@@ -9,12 +9,13 @@ use toml::Value;
 use super::format::{FORMAT, MAX_DEPTH};
 use crate::error::{Error, Result, invalid, limit};
 use crate::files::{has_extension, is_same_file, write_whole};
-use crate::model::deployment::Deployment;
+
 use crate::model::graph::Graph;
-use crate::model::numerics::Numerics;
+
 use crate::model::paths::{real_folder_of, relative};
-use crate::model::settings::{Settings, TargetChoice};
-use crate::tensor::{Array, DType, Rule};
+use crate::model::settings::{Arity, Key, Settings, SpellPath, TargetChoice};
+use crate::tensor::{Array, DType};
+use crate::tiles::Target;
 use crate::toml_file;
 
 /// Keeps the text well within the size that can be read back.
@@ -24,31 +25,63 @@ const MAX_INLINE_VALUES: usize = 1 << 20;
 struct Scenario<'a> {
     format: usize,
     model: String,
-    target: Option<String>,
-    tiles: Option<usize>,
-    ipus: Option<usize>,
-    memory_share: Option<f64>,
-    // These two, and the flags, are written even as defaults, which may override the model's own.
-    seed: u64,
-    grad: &'a [String],
-    outputs: Option<&'a [String]>,
-    #[serde(skip_serializing_if = "Vec::is_empty")]
-    place: Vec<String>,
     #[serde(flatten)]
-    deployment: &'a Deployment,
-    #[serde(flatten)]
-    numerics: &'a Numerics,
-    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
-    dims: &'a BTreeMap<String, usize>,
-    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
-    layouts: BTreeMap<&'a str, String>,
-    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
-    algorithms: &'a BTreeMap<String, String>,
-    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
-    plans: &'a BTreeMap<String, String>,
+    settings: WrittenSettings,
     budget: Option<Ceilings<'a>>,
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     inputs: BTreeMap<&'a str, InputValues>,
+}
+
+/// Each key that has a value, in the order of their declaration.
+struct WrittenSettings(Vec<(&'static str, serde_json::Value)>);
+
+impl WrittenSettings {
+    /// A flag is written even when it is off, and `grad` when it is empty, to override the model's own.
+    fn of(settings: &Settings, spell: SpellPath<'_>) -> Result<Self> {
+        let mut written = Vec::new();
+        for &key in Key::ALL {
+            let all = settings.of_key(key);
+            let mut values =
+                all.iter().map(|setting| setting.written(spell)).collect::<Result<Vec<_>>>()?;
+            let value = match key.arity() {
+                _ if values.is_empty() && key != Key::Grad => continue,
+                Arity::Flag | Arity::Single => values.remove(0),
+                Arity::List => values.into(),
+                Arity::Table => {
+                    all.iter().filter_map(|setting| setting.name()).zip(values).collect()
+                }
+            };
+            written.push((key.declaration().scenario_key, value));
+        }
+        Ok(Self(written))
+    }
+}
+
+impl Serialize for WrittenSettings {
+    fn serialize<S: serde::Serializer>(
+        &self,
+        serializer: S,
+    ) -> std::result::Result<S::Ok, S::Error> {
+        serializer.collect_map(self.0.iter().map(|(key, value)| (key, value)))
+    }
+}
+
+/// The settings, with a caller's own target as a name and a size if it is a known one.
+fn with_named_target(settings: &Settings) -> Settings {
+    let mut settings = settings.clone();
+    if let Some(TargetChoice::Given(given)) = settings.target.clone()
+        && let Ok(named) = Target::named(&given.name)
+        && (Target { tiles: given.tiles, ipus: given.ipus, ..named.clone() }) == *given
+    {
+        settings.target = Some(TargetChoice::Named(given.name.clone()));
+        if given.tiles != named.tiles {
+            settings.tiles.get_or_insert(given.tiles);
+        }
+        if given.ipus != named.ipus {
+            settings.ipus.get_or_insert(given.ipus);
+        }
+    }
+    settings
 }
 
 #[derive(Serialize)]
@@ -105,41 +138,16 @@ fn scenario<'a>(folder: &Path, model: &Path, settings: &'a Settings) -> Result<S
         let text = relative(folder, file)?.into_os_string().into_string();
         text.map_err(|_| Error::malformed(file, "a path in a scenario must be UTF-8"))
     };
-    let target = settings.target.as_ref().map(|target| match target {
-        TargetChoice::Named(name) => Ok(name.clone()),
-        TargetChoice::File(file) => spell(file),
-    });
     let inputs = settings.values.iter().map(|(name, given)| {
         let file = given.own_file().map(spell).transpose()?;
         let values = file.is_none().then(|| nested_lists(&given.array));
         Ok((name.as_str(), InputValues { file, values }))
     });
-    let layouts =
-        settings.layouts.iter().map(|(name, layout)| match (layout.file(), &layout.rule) {
-            (Some(file), _) => Ok((name.as_str(), format!("file:{}", spell(file)?))),
-            (None, Rule::Tiles(_)) => Err(invalid!(
-                "the layout of `{name}` is in no file; save it, and give it as `file:`"
-            )),
-            _ => Ok((name.as_str(), layout.to_string())),
-        });
     let budget = &settings.budget;
     Ok(Scenario {
         format: FORMAT,
         model: spell(model)?,
-        target: target.transpose()?,
-        tiles: settings.tiles,
-        ipus: settings.ipus,
-        memory_share: settings.memory_share,
-        seed: settings.seed,
-        grad: &settings.grad,
-        outputs: settings.outputs.as_deref(),
-        place: settings.placements.iter().map(ToString::to_string).collect(),
-        deployment: &settings.deployment,
-        numerics: &settings.numerics,
-        dims: &settings.dims,
-        layouts: layouts.collect::<Result<_>>()?,
-        plans: &settings.plans,
-        algorithms: &settings.algorithms,
+        settings: WrittenSettings::of(&with_named_target(settings), &spell)?,
         budget: (*budget != Default::default())
             .then_some(Ceilings { totals: &budget.totals, ops: &budget.ops }),
         inputs: inputs.collect::<Result<_>>()?,

@@ -8,7 +8,6 @@ use crate::ops::value::Value;
 pub(super) const ONNX: &str = "";
 pub(super) const GRAPHCORE: &str = "ai.graphcore";
 
-#[cfg_attr(not(feature = "cli"), allow(dead_code, reason = "only `ipusim ops` lists them"))]
 pub(crate) struct OpType {
     pub(crate) name: &'static str,
     pub(crate) domain: &'static str,

@@ -37,7 +37,6 @@ pub(crate) fn algorithms_of(op_type: &str) -> &'static [Algorithm] {
     choices().find(|&(name, _)| name == op_type).map_or(&[], |(_, algorithms)| algorithms)
 }
 
-#[cfg(feature = "cli")]
 pub(crate) fn algorithm_types() -> impl Iterator<Item = &'static str> {
     choices().map(|(name, _)| name)
 }

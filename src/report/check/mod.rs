@@ -7,5 +7,4 @@ mod rows;
 mod text;
 mod wording;
 
-#[cfg(feature = "cli")]
 pub(crate) use wording::error_message;

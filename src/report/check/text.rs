@@ -38,7 +38,6 @@ impl fmt::Display for Verdict {
     }
 }
 
-#[cfg(feature = "cli")]
 impl Suite {
     /// For the command line, which leaves the causes of errors to standard error.
     pub(crate) fn text_without_causes(&self) -> String {

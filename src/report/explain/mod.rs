@@ -12,16 +12,16 @@ use std::fmt;
 
 use serde::Serialize;
 
-use crate::engine::Host;
 use crate::error::{Result, invalid};
 use crate::graph::Network;
 use crate::lower::Lowered;
-use crate::model::graph::Graph;
+
 use crate::names::suggest;
 use crate::ops::ValueId;
 use crate::profile::{FORMAT, Profile};
 use crate::simulation::Prepared;
 use crate::tiles::RowId;
+use crate::tune::PlanCost;
 
 /// What the user asked about.
 pub(crate) enum Subject {
@@ -81,25 +81,31 @@ enum About {
 }
 
 impl Explanation {
-    pub(crate) fn of(
-        subject: &Subject,
-        graph: &Graph,
+    pub(crate) fn of_tensor(
+        name: &str,
+        id: ValueId,
+        prepared: &Prepared,
+        lowered: &Lowered,
+    ) -> Self {
+        let story = tensor::Story::of(name, id, &prepared.simulation().graph, prepared, lowered);
+        Self { format: FORMAT, about: About::Tensor(story) }
+    }
+
+    pub(crate) fn of_op(
+        row: RowId,
         prepared: &Prepared,
         lowered: &Lowered,
         profile: &Profile,
-        host: &Host,
+        plans: Vec<PlanCost>,
     ) -> Result<Self> {
-        let about = match subject {
-            Subject::Tensor(name, id) => {
-                About::Tensor(tensor::Story::of(name, *id, graph, prepared, lowered))
-            }
-            &Subject::Op(row) => {
-                let story =
-                    op::Story::of(row, graph, &prepared.network, &lowered.program, profile)?;
-                About::Op(story.with_plans(prepared.plan_costs(row, host)?))
-            }
-        };
-        Ok(Self { format: FORMAT, about })
+        let story = op::Story::of(
+            row,
+            &prepared.simulation().graph,
+            &prepared.network,
+            &lowered.program,
+            profile,
+        )?;
+        Ok(Self { format: FORMAT, about: About::Op(story.with_plans(plans)) })
     }
 
     pub(crate) fn text(&self, in_colour: bool) -> String {

@@ -15,9 +15,9 @@ use crate::program::Program;
 use crate::report::format::{count, counted, percent, wrapped};
 use crate::report::phrases::op_type;
 
-use crate::simulation::PlanCost;
 use crate::tensor::{DType, TensorType, TileId};
 use crate::tiles::{Purpose, RowId, Target};
+use crate::tune::PlanCost;
 
 /// Longer lists of tensors end in a count.
 const MAX_OPERANDS: usize = 12;

@@ -2,7 +2,7 @@
 
 use crate::report::format::{count, wrapped};
 use crate::report::table::Table;
-use crate::simulation::PlanCost;
+use crate::tune::PlanCost;
 
 pub(super) fn text(plans: &[PlanCost]) -> String {
     let mut text = String::new();
@@ -14,7 +14,8 @@ pub(super) fn text(plans: &[PlanCost]) -> String {
                 (plan.is_default && !plan.is_in_use, "default"),
                 (!plan.fits, "too big"),
             ];
-            let marks: Vec<_> = marks.into_iter().filter_map(|it| it.0.then_some(it.1)).collect();
+            let marks: Vec<_> =
+                marks.into_iter().filter_map(|(holds, mark)| holds.then_some(mark)).collect();
             let figures = [plan.cycles, plan.elapsed_cycles, plan.max_tile_bytes].map(count);
             table.row([&plan.plan, &figures[0], &figures[1], &figures[2], &marks.join(", ")]);
         }

@@ -122,8 +122,8 @@ impl Story {
             fused_into: fused_into.map(|op| op.row.name.clone()),
             shares: shares.map(|(tile, elements)| Share { tile, elements }).collect(),
             map: filled.map(TileMap::of),
-            total_tiles: prepared.target.total_tiles(),
-            tiles_per_ipu: prepared.target.tiles,
+            total_tiles: prepared.target().total_tiles(),
+            tiles_per_ipu: prepared.target().tiles,
             is_view,
         }
     }

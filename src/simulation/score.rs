@@ -1,6 +1,4 @@
-//! What a search aims at, and why it ends.
-
-use std::fmt;
+//! What a search aims at, and how it ranks runs.
 
 use serde::Serialize;
 
@@ -68,36 +66,19 @@ impl Objective {
         }
     }
 
-    pub(super) fn score(self, figures: &Figures) -> (u64, u64, u64) {
-        (figures.excess_bytes, self.figure(figures), figures.cycles)
-    }
-}
-
-/// Why a search ended.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Stop {
-    NothingOpen,
-    Exhausted,
-    Settled,
-    Limit,
-}
-
-impl fmt::Display for Stop {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::NothingOpen => f.write_str("every choice is fixed"),
-            Self::Exhausted => f.write_str("every combination was tried"),
-            Self::Settled => f.write_str("no single change does better"),
-            Self::Limit => f.write_str("that is the limit, which --evaluations raises"),
+    pub(crate) fn score(self, figures: &Figures) -> Score {
+        Score {
+            excess_bytes: figures.excess_bytes,
+            objective: self.figure(figures),
+            cycles: figures.cycles,
         }
     }
 }
 
-impl Serialize for Stop {
-    fn serialize<S: serde::Serializer>(
-        &self,
-        serializer: S,
-    ) -> std::result::Result<S::Ok, S::Error> {
-        serializer.collect_str(self)
-    }
+/// Less is better, field by field.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct Score {
+    excess_bytes: u64,
+    objective: u64,
+    cycles: u64,
 }

@@ -1,8 +1,10 @@
 //! The fewest IPUs on which a sharded model fits.
 
-use super::trials::{Axis, Fit, Trials, Watcher};
+use super::probes::{Axis, Fit, Probes, Watcher};
 use crate::error::Result;
-use crate::simulation::front::Simulation;
+use crate::model::settings::Setting;
+use crate::profile::Profile;
+use crate::simulation::{Simulation, Values};
 
 /// How many counts are tried beside one that misses. More stages can need more memory, since each
 /// lengthens the stashes of those before it.
@@ -11,41 +13,43 @@ const LOOK_AROUND: usize = 2;
 /// The value counts the IPUs of all replicas. The search goes by those of one.
 pub(crate) fn fewest_ipus(
     simulation: &Simulation,
-    is_cost_only: bool,
+    values: Values,
     watcher: Watcher<'_>,
 ) -> Result<Fit> {
-    let replicas = simulation.settings.deployment.replicas.unwrap_or(1).max(1);
+    let replicas = simulation.settings().replicas.unwrap_or(1).max(1);
     let one = simulation.clone().ipus(1).machine()?;
     let exists = |count: &usize| one.clone().with_ipus(count.saturating_mul(replicas)).is_ok();
     let most = (2..).take_while(exists).last().unwrap_or(1);
-    let set = |simulation: Simulation, ipus| simulation.ipus(ipus).shard(true);
-    let axis = Axis { set: &set, more_is_better: false };
-    let mut trials = Trials::new(simulation, axis, is_cost_only, watcher)?;
+    let axis = Axis {
+        settings: &|ipus| vec![Setting::Ipus(ipus), Setting::Shard(true)],
+        more_is_better: false,
+    };
+    let mut probes = Probes::new(simulation, axis, values, watcher)?;
 
     let mut miss = 0;
     let mut count = 1;
     let mut least = 1;
     loop {
-        let peak = trials.peak(count * replicas, trials.shares[0])?;
-        least = trials.best_profile().map_or(least, |it| it.ipus_for_weights()).clamp(1, most);
-        if count >= least && trials.fits_at_any_share(count * replicas)? {
+        let peak = probes.peak(count * replicas, probes.shares[0])?;
+        least = probes.best_profile().map_or(least, Profile::ipus_for_weights).clamp(1, most);
+        if count >= least && probes.fits_at_any_share(count * replicas)? {
             break;
         }
         // No model has more stages than ops.
-        let ops = trials.best_profile().map_or(most, |profile| profile.ops.len());
+        let ops = probes.best_profile().map_or(most, |profile| profile.ops.len());
         if count >= most || count >= ops {
             // The strides may have passed over a count that fits.
-            let nearest = trials.best_profile().map_or(0, |it| it.target.ipus / replicas);
+            let nearest = probes.best_profile().map_or(0, |profile| profile.target.ipus / replicas);
             let around = nearest.saturating_sub(LOOK_AROUND)..=nearest + LOOK_AROUND;
-            for skipped in around.filter(|it| (least..count).contains(it)) {
-                if trials.fits_at_any_share(skipped * replicas)? {
+            for skipped in around.filter(|near| (least..count).contains(near)) {
+                if probes.fits_at_any_share(skipped * replicas)? {
                     break;
                 }
             }
-            return finish(trials);
+            return finish(probes);
         }
         let by_bytes = peak.map_or(2 * count as u64, |bytes| {
-            (count as u64).saturating_mul(bytes).div_ceil(trials.tile_bytes.max(1))
+            (count as u64).saturating_mul(bytes).div_ceil(probes.tile_bytes.max(1))
         });
         miss = count;
         count = (by_bytes.min(most as u64) as usize).max(count + count.div_ceil(2)).max(least);
@@ -54,17 +58,21 @@ pub(crate) fn fewest_ipus(
     miss = miss.max(least - 1);
     while count > miss + 1 {
         let middle = miss.midpoint(count);
-        *if trials.fits_at_any_share(middle * replicas)? { &mut count } else { &mut miss } = middle;
+        if probes.fits_at_any_share(middle * replicas)? {
+            count = middle;
+        } else {
+            miss = middle;
+        }
     }
     for fewer in (least..count).rev() {
-        if fewer + 1 + LOOK_AROUND >= count && trials.fits_at_any_share(fewer * replicas)? {
+        if fewer + 1 + LOOK_AROUND >= count && probes.fits_at_any_share(fewer * replicas)? {
             count = fewer;
         }
     }
-    finish(trials)
+    finish(probes)
 }
 
 /// On few IPUs, a place that is beyond them hides any other mistake.
-fn finish(trials: Trials<'_>) -> Result<Fit> {
-    trials.finish(|mut errors| errors.pop())
+fn finish(probes: Probes<'_>) -> Result<Fit> {
+    probes.finish(|mut errors| errors.pop())
 }

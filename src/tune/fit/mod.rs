@@ -2,17 +2,16 @@
 
 mod fewest;
 mod largest;
-mod trials;
+mod probes;
 
 pub(crate) use fewest::fewest_ipus;
-#[cfg(feature = "cli")]
 pub(crate) use largest::inputs_that_fix;
 pub(crate) use largest::largest;
-pub use trials::Fit;
-pub(crate) use trials::Trial;
+pub use probes::Fit;
+pub(crate) use probes::Probe;
 
-use super::front::Simulation;
 use crate::error::Result;
+use crate::simulation::{Simulation, Values};
 
 impl Simulation {
     /// Finds the largest size of a symbolic dimension that fits. Unless the memory share is set, it tries
@@ -25,7 +24,7 @@ impl Simulation {
     /// # Ok::<(), ipusim::Error>(())
     /// ```
     pub fn largest(&self, dim: &str) -> Result<Fit> {
-        largest(self, dim, false, &|_, _, _| ())
+        largest(self, dim, Values::IfNeeded, &|_, _, _| ())
     }
 
     /// Finds the fewest IPUs, those of all replicas, on which the model fits when it is sharded.
@@ -35,6 +34,6 @@ impl Simulation {
     /// # Ok::<(), ipusim::Error>(())
     /// ```
     pub fn fewest_ipus(&self) -> Result<Fit> {
-        fewest_ipus(self, false, &|_, _, _| ())
+        fewest_ipus(self, Values::IfNeeded, &|_, _, _| ())
     }
 }

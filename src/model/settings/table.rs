@@ -1,0 +1,182 @@
+//! Every setting, declared once. Its line gives the command's option, the scenario's key, the keyword of
+//! [`Simulation::set`](crate::Simulation::set) and of Python, and how two values of it merge.
+
+use std::collections::{BTreeMap, HashMap};
+use std::num::NonZero;
+
+use super::field::{Arity, Field, One};
+use super::placement::Placement;
+use super::value::{FloatType, TargetChoice};
+use super::{Budget, Given, Slot};
+use crate::error::{Place, Result};
+use crate::ops::Spelling;
+use crate::ops::deployment::Optimizer;
+use crate::tensor::Layout;
+use crate::toml_file::Item;
+
+/// Whether a setting can change the values of a run's outputs by more than the order of a sum does.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Results {
+    Same,
+    Differ,
+}
+
+/// What the fronts need to know of a setting.
+pub(crate) struct Declaration {
+    /// The command's option, less its dashes.
+    pub(crate) option: &'static str,
+    pub(crate) scenario_key: &'static str,
+    /// What stands for its value in the command's help.
+    pub(crate) value_name: &'static str,
+    pub(crate) heading: &'static str,
+    pub(crate) help: &'static str,
+    pub(crate) arity: Arity,
+    pub(crate) results: Results,
+}
+
+macro_rules! settings {
+    ($($heading:literal {$(
+        $(#[doc = $help:literal])+
+        $variant:ident, $field:ident: $type:ty, $option:literal $value_name:literal, $results:ident;
+    )+})+) => {
+        /// The choices that a scenario makes and that options override.
+        #[derive(Clone, Debug, Default)]
+        pub(crate) struct Settings {
+            $($(pub(crate) $field: $type,)+)+
+            /// Values for inputs, in whatever type and shape they came.
+            pub(crate) values: BTreeMap<String, Given>,
+            pub(crate) budget: Budget,
+            /// Where a scenario made each setting that nothing has overridden.
+            pub(crate) written_at: HashMap<Slot, Place>,
+        }
+
+        /// One of the settings, without a value.
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+        pub(crate) enum Key { $($($variant,)+)+ }
+
+        /// What one use of an option gives.
+        #[derive(Clone, Debug, PartialEq)]
+        pub(crate) enum Setting { $($($variant(<$type as Field>::One),)+)+ }
+
+        impl Key {
+            pub(crate) const ALL: &[Self] = &[$($(Self::$variant,)+)+];
+
+            pub(crate) fn declaration(self) -> Declaration {
+                match self {$($(
+                    Self::$variant => Declaration {
+                        option: $option,
+                        scenario_key: stringify!($field),
+                        value_name: $value_name,
+                        heading: $heading,
+                        help: concat!($($help),+).trim_start(),
+                        arity: <$type>::ARITY,
+                        results: Results::$results,
+                    },
+                )+)+}
+            }
+
+            pub(super) fn parse_value(self, text: &str) -> Result<Setting> {
+                match self { $($(Self::$variant => One::parse(text).map(Setting::$variant),)+)+ }
+            }
+
+            /// From a scenario's value, from an element of its list, or from an entry of its table.
+            pub(crate) fn read(self, item: Item<'_>) -> Result<Setting> {
+                match self { $($(Self::$variant => One::read(item).map(Setting::$variant),)+)+ }
+            }
+        }
+
+        impl Setting {
+            pub(crate) fn key(&self) -> Key {
+                match self { $($(Self::$variant(_) => Key::$variant,)+)+ }
+            }
+
+            pub(super) fn value(&self) -> &dyn One {
+                match self { $($(Self::$variant(value) => value,)+)+ }
+            }
+        }
+
+        impl Settings {
+            pub(super) fn insert(&mut self, setting: Setting) {
+                match setting { $($(Setting::$variant(value) => self.$field.add(value),)+)+ }
+            }
+
+            pub(crate) fn clear(&mut self, key: Key) {
+                match key { $($(Key::$variant => self.$field = Default::default(),)+)+ }
+            }
+
+            /// The values that a key has. A flag has one even when it is off.
+            pub(crate) fn of_key(&self, key: Key) -> Vec<Setting> {
+                match key {$($(
+                    Key::$variant => self.$field.all().into_iter().map(Setting::$variant).collect(),
+                )+)+}
+            }
+        }
+    };
+}
+
+settings! {
+    "Machine" {
+        /// mk1, mk2, bow, or a target file (.toml) [default: mk2]
+        Target, target: Option<TargetChoice>, "target" "TARGET", Same;
+        /// Tiles on each IPU
+        Tiles, tiles: Option<usize>, "tiles" "N", Same;
+        /// The number of IPUs
+        Ipus, ipus: Option<usize>, "ipus" "N", Same;
+    }
+    "Choices" {
+        /// Create an input or weight so, or copy an op's output so: auto, linear, order:2,0,1,
+        /// axis-last:K, rows:K, grid:4x8, tile:N, like:TENSOR or file:PATH; add @N to start at tile N.
+        /// TENSOR may be a glob
+        Layout, layouts: BTreeMap<String, Layout>, "layout" "TENSOR=LAYOUT", Same;
+        /// The algorithm of an op, of all ops of a type, or of those that a glob matches; `ipusim ops`
+        /// lists them
+        Algorithm, algorithms: BTreeMap<String, String>, "algo" "OP=ALGORITHM", Same;
+        /// How ops run, as in rows:8,columns:4,resident or share:0.3; `ipusim explain FILE OP` lists plans
+        Plan, plans: BTreeMap<String, Spelling>, "plan" "OP=PLAN", Same;
+        /// The share of a tile's memory that a matmul, convolution or lookup plans within [default: 0.6]
+        MemoryShare, memory_share: Option<f64>, "memory-share" "FRACTION", Same;
+        /// Bind a symbolic dimension
+        Dim, dims: BTreeMap<String, usize>, "dim" "NAME=N", Differ;
+        /// Add the backward pass and the output grad:NAME
+        Grad, grad: Vec<String>, "grad" "NAME", Differ;
+        /// Cut the graph: make this an output, and drop the ops that no such output needs
+        Output, outputs: Vec<String>, "output" "TENSOR", Differ;
+    }
+    "Places and schedules" {
+        /// Plan and run ops on ipu:N or on tiles:A..B. PATTERN is an op's name, an op type or a glob over
+        /// names, and a later rule wins
+        Place, place: Vec<Placement>, "place" "PATTERN=PLACE", Same;
+        /// Cut the ops, in order, into one stage an IPU, so that all fit and the slowest is fastest
+        Shard, shard: bool, "shard" "on|off", Same;
+        /// Stream M micro-batches through the stages; implies --shard unless ops have places
+        Pipeline, pipeline: Option<usize>, "pipeline" "M", Differ;
+        /// Run R copies of the model, each on an equal part of --ipus, which defaults to R
+        Replicas, replicas: Option<usize>, "replicas" "R", Differ;
+        /// The samples in one micro-batch, for the rate [default: along the first input's batch axis]
+        Samples, samples: Option<NonZero<u64>>, "samples" "N", Same;
+    }
+    "Training" {
+        /// Take one training step, whose loss is the sum of the floating-point outputs
+        Train, train: Option<Optimizer>, "train" "sgd|adam", Differ;
+        /// The step's learning rate [default: 0.01]
+        LearningRate, learning_rate: Option<f64>, "learning-rate" "X", Differ;
+        /// Leave the weights with these names as they are
+        Freeze, freeze: Vec<String>, "freeze" "GLOB", Differ;
+        /// Keep few activations for the backward pass, and compute the others again
+        Recompute, recompute: bool, "recompute" "on|off", Same;
+    }
+    "Precision and rewrites" {
+        /// With f16, store and compute every f32 tensor as f16 [default: f32]
+        Precision, precision: Option<FloatType>, "precision" "f32|f16", Differ;
+        /// The type in which f16 products accumulate [default: f32]
+        Partials, partials: Option<FloatType>, "partials" "f32|f16", Differ;
+        /// Join decomposed norms and activations, fold BatchNormalization, and merge element-wise chains
+        Fuse, fuse: bool, "fuse" "on|off", Differ;
+        /// Run the algorithms of Graphcore's current release, unless --algo names others
+        Vendor, vendor: bool, "vendor" "on|off", Same;
+    }
+    "Values" {
+        /// The seed of the inputs that are not given [default: 0]
+        Seed, seed: Option<u64>, "seed" "N", Differ;
+    }
+}

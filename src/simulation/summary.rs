@@ -1,0 +1,70 @@
+//! The settings as a profile shows them.
+
+use std::collections::BTreeMap;
+
+use crate::graph::Training;
+use crate::model::settings::{One, Settings};
+use crate::profile::SettingsSummary;
+use crate::tiles::Target;
+
+/// `dims` has those that inputs' values bind, too.
+pub(super) fn summary(
+    settings: &Settings,
+    dims: &BTreeMap<String, usize>,
+    target: &Target,
+) -> SettingsSummary {
+    // No field is left out here, so that a new setting cannot be missing from the profile.
+    let Settings {
+        layouts,
+        algorithms,
+        plans,
+        grad,
+        outputs,
+        place,
+        shard,
+        pipeline,
+        replicas,
+        samples,
+        train,
+        freeze,
+        recompute,
+        precision,
+        partials,
+        fuse,
+        vendor,
+        // These are shown as they turned out, or in other parts of the profile.
+        target: _,
+        tiles: _,
+        ipus: _,
+        memory_share: _,
+        dims: _,
+        learning_rate: _,
+        seed: _,
+        values: _,
+        budget: _,
+        written_at: _,
+    } = settings;
+    SettingsSummary {
+        layouts: layouts.clone(),
+        algorithms: algorithms.clone(),
+        plans: plans.iter().map(|(ops, plan)| (ops.clone(), plan.text())).collect(),
+        dims: dims.clone(),
+        seed: settings.seed(),
+        grad: grad.clone(),
+        outputs: outputs.clone(),
+        memory_share: target.memory_share,
+        place: place.iter().map(One::text).collect(),
+        shard: *shard,
+        pipeline: *pipeline,
+        replicas: *replicas,
+        samples: samples.map(u64::from),
+        train: train.as_ref().map(One::text),
+        learning_rate: Training::rate(settings),
+        freeze: freeze.clone(),
+        recompute: *recompute,
+        precision: precision.unwrap_or_default().text(),
+        partials: partials.unwrap_or_default().text(),
+        fuse: *fuse,
+        vendor: *vendor,
+    }
+}
