@@ -47,15 +47,17 @@ fn plain_sort(x: &[f32]) -> (Vec<f32>, Vec<i32>) {
     for column in 0..SIDE {
         let mut pairs: Vec<(f32, i32)> =
             x[column..].iter().copied().step_by(SIDE).zip(0..).collect();
-        pairs.sort_by(|a, b| a.0.total_cmp(&b.0));
-        for (row, pair) in pairs.into_iter().enumerate() {
-            (values[row * SIDE + column], indices[row * SIDE + column]) = pair;
+        pairs.sort_by(|(a, _), (b, _)| a.total_cmp(b));
+        for (row, (value, index)) in pairs.into_iter().enumerate() {
+            values[row * SIDE + column] = value;
+            indices[row * SIDE + column] = index;
         }
     }
     (values, indices)
 }
 
-/// With values and without, on one thread. A simulation keeps its plans, so each is loaded anew.
+/// Times a run with values and one without, on one thread. A simulation keeps its plans, so each is
+/// loaded anew.
 fn full_and_cost_only(
     group: &mut BenchmarkGroup<'_, WallTime>,
     name: &str,
@@ -64,10 +66,10 @@ fn full_and_cost_only(
     let load = || load().threads(1);
     group.sample_size(10);
     group.bench_function(format!("{name}, full"), |b| {
-        b.iter_batched(load, |it| it.run().unwrap(), BatchSize::PerIteration)
+        b.iter_batched(load, |simulation| simulation.run().unwrap(), BatchSize::PerIteration)
     });
     group.bench_function(format!("{name}, cost only"), |b| {
-        b.iter_batched(load, |it| it.cost().unwrap(), BatchSize::PerIteration)
+        b.iter_batched(load, |simulation| simulation.cost().unwrap(), BatchSize::PerIteration)
     });
 }
 
@@ -104,7 +106,9 @@ fn plain_product(x: &[f32], side: usize) -> Vec<f32> {
     let mut product = vec![0.0; x.len()];
     for (sums, row) in product.chunks_mut(side).zip(x.chunks(side)) {
         for (&factor, other) in row.iter().zip(x.chunks(side)) {
-            sums.iter_mut().zip(other).for_each(|(sum, element)| *sum += factor * element);
+            for (sum, element) in sums.iter_mut().zip(other) {
+                *sum += factor * element;
+            }
         }
     }
     product
@@ -132,7 +136,7 @@ fn mechanisms(criterion: &mut Criterion) {
     let negation =
         |at| format!("[[ops]]\ntype = 'Neg'\ninputs = ['t{at}']\noutputs = ['t{}']\n", at + 1);
     let chain =
-        String::from_iter((0..200).map(negation)) + "[inputs.t0]\ndtype = 'f32'\nshape = [100000]";
+        (0..200).map(negation).collect::<String>() + "[inputs.t0]\ndtype = 'f32'\nshape = [100000]";
     full_and_cost_only(&mut group, "chain", || scenario(&chain));
 }
 
@@ -153,10 +157,10 @@ fn layers(criterion: &mut Criterion) {
         let input = "inputs.t0 = { dtype = 'f32', shape = [128, 512] }\n".to_owned();
         let parts =
             [input].into_iter().chain((0..count).map(weight)).chain((0..count).map(product));
-        let text = String::from_iter(parts);
+        let text = parts.collect::<String>();
         group.bench_function(count.to_string(), |b| {
             let load = || scenario(&text).threads(1);
-            b.iter_batched(load, |it| it.cost().unwrap(), BatchSize::PerIteration)
+            b.iter_batched(load, |simulation| simulation.cost().unwrap(), BatchSize::PerIteration)
         });
     }
 }

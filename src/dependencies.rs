@@ -4,7 +4,7 @@ use crate::error::{Error, Result};
 
 /// A chain of needs that led back into itself.
 pub(crate) struct Cycle<'a> {
-    /// From a root onwards, each waiting for the next. The last needs the one at `start`.
+    /// These run from a root onwards, and each waits for the next. The last needs the one at `start`.
     pub(crate) waiting: &'a [usize],
     pub(crate) start: usize,
 }
@@ -16,8 +16,8 @@ enum State {
     Ordered,
 }
 
-/// The `roots` in their order, each after whatever it `needs`, depth first. Items are numbers below
-/// `count`. It does not recurse, as a chain may be as long as a model.
+/// Lists the `roots` in their order, each after whatever it `needs`, depth first. Items are numbers
+/// below `count`. It does not recurse, as a chain may be as long as a model.
 pub(crate) fn dependency_order<Needs: Iterator<Item = Result<usize>>>(
     count: usize,
     roots: impl IntoIterator<Item = usize>,

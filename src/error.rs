@@ -32,9 +32,14 @@ pub struct Error(Box<Details>);
 struct Details {
     kind: ErrorKind,
     place: Option<Place>,
-    /// Its name and its type.
-    op: Option<(String, String)>,
+    op: Option<BlamedOp>,
     cause: String,
+}
+
+#[derive(Clone)]
+struct BlamedOp {
+    name: String,
+    op_type: String,
 }
 
 /// What sort of thing went wrong, whichever file or op it went wrong in.
@@ -60,7 +65,8 @@ pub enum ErrorKind {
 }
 
 impl Error {
-    /// An [`ErrorKind::Invalid`], for a [`Vertex`](crate::Vertex) that meets a value it cannot take.
+    /// Makes an [`ErrorKind::Invalid`], for a [`Vertex`](crate::Vertex) that meets a value it cannot
+    /// take.
     ///
     /// ```
     /// let error = ipusim::Error::invalid("a negative count");
@@ -87,7 +93,7 @@ impl Error {
 
     /// The name of the op at fault, if there is one.
     pub fn op(&self) -> Option<&str> {
-        Some(&self.0.op.as_ref()?.0)
+        Some(&self.0.op.as_ref()?.name)
     }
 
     pub(crate) fn new(kind: ErrorKind, cause: impl fmt::Display) -> Self {
@@ -108,7 +114,7 @@ impl Error {
         self
     }
 
-    /// As [`Self::at`], for what a reader found in a file's contents.
+    /// Does what [`Self::at`] does, for what a reader found in a file's contents.
     pub(crate) fn read_from(mut self, place: impl Into<Place>) -> Self {
         if self.0.kind == ErrorKind::Invalid {
             self.0.kind = ErrorKind::Malformed;
@@ -124,7 +130,7 @@ impl Error {
     /// Blames an op. Any place or op that it had becomes part of the cause.
     pub(crate) fn in_op(self, name: &str, op_type: &str) -> Self {
         let mut error = Self::new(self.0.kind, self);
-        error.0.op = Some((name.to_owned(), op_type.to_owned()));
+        error.0.op = Some(BlamedOp { name: name.to_owned(), op_type: op_type.to_owned() });
         error
     }
 }
@@ -133,10 +139,12 @@ impl fmt::Display for Error {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         if let Some(Place { path, line }) = &self.0.place {
             write!(f, "{}", path.display())?;
-            line.iter().try_for_each(|line| write!(f, ":{line}"))?;
+            if let Some(line) = line {
+                write!(f, ":{line}")?;
+            }
             f.write_str(": ")?;
         }
-        if let Some((name, op_type)) = &self.0.op {
+        if let Some(BlamedOp { name, op_type }) = &self.0.op {
             write!(f, "op `{name}` ({op_type}): ")?;
         }
         f.write_str(&self.0.cause)
@@ -160,7 +168,7 @@ pub(crate) struct Place {
 }
 
 impl Place {
-    /// The line of `text` that holds the byte at `offset`.
+    /// Finds the line of `text` that holds the byte at `offset`.
     pub(crate) fn in_text(path: &Path, text: impl AsRef<[u8]>, offset: usize) -> Self {
         let breaks = text.as_ref().iter().take(offset).filter(|&&byte| byte == b'\n').count();
         Self { path: path.to_owned(), line: Some(breaks + 1) }

@@ -12,7 +12,7 @@ use crate::error::{Error, Place, Result, invalid, limit};
 /// The largest scenario, target or baseline that is read.
 const MAX_TEXT_BYTES: u64 = 64 << 20;
 
-/// Held, shared, for as long as a draft exists.
+/// Each writer holds a shared lock on this for as long as its draft exists.
 static DRAFTS: parking_lot::RwLock<()> = parking_lot::RwLock::new(());
 
 /// Waits until no file is half written, and lets none begin while `then` runs.
@@ -51,19 +51,28 @@ pub(crate) fn read_bytes(path: &Path) -> Result<Bytes> {
 
 /// A place in a file that is read later, and what the file was like when that place was found.
 #[derive(Clone, Debug)]
-pub(crate) struct Bookmark {
+pub(crate) struct FilePosition {
     path: PathBuf,
     offset: u64,
-    version: (u64, Option<SystemTime>),
+    version: FileVersion,
 }
 
-fn version_of(file: &Metadata) -> (u64, Option<SystemTime>) {
-    (file.len(), file.modified().ok())
+/// A file is taken to be unchanged while these stay the same.
+#[derive(Clone, Debug, PartialEq)]
+struct FileVersion {
+    len: u64,
+    modified: Option<SystemTime>,
 }
 
-impl Bookmark {
+impl FileVersion {
+    fn of(file: &Metadata) -> Self {
+        Self { len: file.len(), modified: file.modified().ok() }
+    }
+}
+
+impl FilePosition {
     pub(crate) fn new(path: PathBuf, offset: u64, file: &Metadata) -> Self {
-        Self { path, offset, version: version_of(file) }
+        Self { path, offset, version: FileVersion::of(file) }
     }
 
     /// Gives `read` the file from that place on. What it reads counts only if the file is still the same.
@@ -71,7 +80,7 @@ impl Bookmark {
         let failed = |source| Error::io(&self.path, source);
         let mut file = File::open(&self.path).map_err(failed)?;
         let done = file.seek(SeekFrom::Start(self.offset)).and_then(|_| read(&mut file));
-        if version_of(&file.metadata().map_err(failed)?) != self.version {
+        if FileVersion::of(&file.metadata().map_err(failed)?) != self.version {
             return Err(Error::malformed(&*self.path, "it has changed since the model was loaded"));
         }
         done.map_err(failed)
@@ -82,12 +91,12 @@ pub(crate) fn has_extension(path: &Path, extension: &str) -> bool {
     path.extension().is_some_and(|found| found.eq_ignore_ascii_case(extension))
 }
 
-/// The folder that paths in the file are relative to; empty for a bare file name.
+/// Gives the folder that paths in the file are relative to; empty for a bare file name.
 pub(crate) fn folder_of(file: &Path) -> &Path {
     file.parent().unwrap_or(Path::new(""))
 }
 
-/// Follows links. Neither file need exist.
+/// This follows links, and neither file need exist.
 pub(crate) fn is_same_file(a: &Path, b: &Path) -> bool {
     let real = |path: &Path| path.canonicalize().unwrap_or_else(|_| identity(path));
     real(a) == real(b)
@@ -113,7 +122,7 @@ pub fn check_destinations(destinations: &[&Path], in_use: &[&Path]) -> Result<()
     Ok(())
 }
 
-/// The same for every way to a file. A link to a file is not followed.
+/// Gives a path that is the same for every way to a file. A link to a file is not followed.
 pub(crate) fn identity(file: &Path) -> PathBuf {
     let real = || Some(file.parent()?.join(".").canonicalize().ok()?.join(file.file_name()?));
     real().unwrap_or_else(|| file.to_owned())

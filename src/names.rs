@@ -1,21 +1,21 @@
 //! Matching the names that users type, and suggesting the one that they meant.
 
-/// It begins the name of each gradient, and of each input that the backward pass starts from.
+/// This begins the name of each gradient, and of each input that the backward pass starts from.
 pub(crate) const GRADIENT_PREFIX: &str = "grad:";
 
-/// The spelling in which keywords are compared: case and spaces do not matter, and `_` is `-`.
+/// Gives the spelling in which keywords are compared: case and spaces do not matter, and `_` is `-`.
 pub(crate) fn keyword(typed: &str) -> String {
     let letters = typed.chars().filter(|c| !c.is_whitespace());
     letters.map(|c| if c == '_' { '-' } else { c.to_ascii_lowercase() }).collect()
 }
 
-/// As [`keyword`], for op types, in which `top_k` is `TopK`.
+/// Does what [`keyword`] does for op types, in which `top_k` is `TopK`.
 pub(crate) fn op_keyword(typed: &str) -> String {
     keyword(typed).replace('-', "")
 }
 
-/// The layer that ops or tensors of these names are in: their scope up to its first number, with `*` for
-/// a number in which they differ.
+/// Names the layer that ops or tensors of these names are in: their scope up to its first number, with
+/// `*` for a number in which they differ.
 pub(crate) fn layer_of(names: &[&str]) -> String {
     let is_digit = |c: char| c.is_ascii_digit();
     let layer = |name: &str| {
@@ -34,7 +34,7 @@ pub(crate) fn layer_of(names: &[&str]) -> String {
     }
 }
 
-/// The end of a message about an unknown name: the nearest known one, or else a list.
+/// Ends a message about an unknown name: the nearest known one, or else a list.
 pub(crate) fn suggest<'a>(typed: &str, known: impl IntoIterator<Item = &'a str>) -> String {
     const LISTED: usize = 12;
     const LONGEST_COMPARED: usize = 200;
@@ -49,7 +49,8 @@ pub(crate) fn suggest<'a>(typed: &str, known: impl IntoIterator<Item = &'a str>)
         None if known.is_empty() => "there are none".into(),
         Some((distance, name)) if distance <= typed.len() / 3 => format!("did you mean `{name}`?"),
         _ => {
-            let listed: Vec<String> = known.iter().take(LISTED).map(|n| format!("`{n}`")).collect();
+            let listed: Vec<String> =
+                known.iter().take(LISTED).map(|name| format!("`{name}`")).collect();
             let more = if known.len() > LISTED { ", ..." } else { "" };
             format!("choose from {}{more}", listed.join(", "))
         }

@@ -42,7 +42,7 @@ impl Threads {
         self.map_with(jobs, || (), |(), job| work(job))
     }
 
-    /// As [`Self::map`], with scratch space that each thread keeps between its jobs.
+    /// Does what [`Self::map`] does, with scratch space that each thread keeps between its jobs.
     pub(crate) fn map_with<J: Send, R: Send, S>(
         self,
         jobs: Vec<J>,
@@ -67,8 +67,8 @@ impl Threads {
             done
         })
         .unwrap_or_else(|panic| std::panic::resume_unwind(panic));
-        done.sort_unstable_by_key(|result| result.0);
-        done.into_iter().map(|result| result.1).collect()
+        done.sort_unstable_by_key(|&(index, _)| index);
+        done.into_iter().map(|(_, result)| result).collect()
     }
 }
 

@@ -11,26 +11,26 @@ use crate::files::{folder_of, read_text};
 use crate::names::suggest;
 
 /// Parses a file and hands its top-level table to `interpret`.
-pub(crate) fn read<T>(path: &Path, interpret: impl FnOnce(Table) -> Result<T>) -> Result<T> {
+pub(crate) fn read<T>(path: &Path, interpret: impl FnOnce(TomlTable) -> Result<T>) -> Result<T> {
     parse(path, &read_text(path)?, interpret)
 }
 
-/// The same for the text that a file holds.
+/// Does the same for the text that a file holds.
 pub(crate) fn parse<T>(
     path: &Path,
     text: &str,
-    interpret: impl FnOnce(Table) -> Result<T>,
+    interpret: impl FnOnce(TomlTable) -> Result<T>,
 ) -> Result<T> {
-    interpret(Document::parse(path, text.trim_start_matches('\u{feff}'))?.root()?)
+    interpret(TomlDocument::parse(path, text.trim_start_matches('\u{feff}'))?.root()?)
 }
 
-struct Document<'a> {
+struct TomlDocument<'a> {
     path: &'a Path,
     line_breaks: Vec<usize>,
     root: DeValue<'a>,
 }
 
-impl<'a> Document<'a> {
+impl<'a> TomlDocument<'a> {
     fn parse(path: &'a Path, text: &'a str) -> Result<Self> {
         // The error's own `Display` quotes the whole line, however long.
         let root = DeTable::parse(text).map_err(|error| {
@@ -41,7 +41,7 @@ impl<'a> Document<'a> {
         Ok(Self { path, line_breaks, root: DeValue::Table(root.into_inner()) })
     }
 
-    fn root(&self) -> Result<Table<'_>> {
+    fn root(&self) -> Result<TomlTable<'_>> {
         Item { document: self, key: "", offset: 0, value: &self.root }.table()
     }
 }
@@ -49,7 +49,7 @@ impl<'a> Document<'a> {
 /// A value. An element of a list has the list's key.
 #[derive(Clone, Copy)]
 pub(crate) struct Item<'a> {
-    document: &'a Document<'a>,
+    document: &'a TomlDocument<'a>,
     offset: usize,
     pub(crate) key: &'a str,
     pub(crate) value: &'a DeValue<'a>,
@@ -68,12 +68,12 @@ impl<'a> Item<'a> {
         Error::malformed(self.place(), cause)
     }
 
-    /// An error that using the value led to, beginning with the key.
+    /// Puts the key and the place on an error that using the value led to.
     pub(crate) fn blame(self, error: Error) -> Error {
         error.about(format_args!("`{}`", self.key)).read_from(self.place())
     }
 
-    /// An error that begins with the key.
+    /// Makes an error that begins with the key.
     pub(crate) fn bad_value(self, cause: impl Display) -> Error {
         self.error(format_args!("`{}`: {cause}", self.key))
     }
@@ -114,7 +114,7 @@ impl<'a> Item<'a> {
         self.text()?.parse().map_err(|error| self.blame(error))
     }
 
-    /// `None` for any other value, and for an integer that `T` cannot hold.
+    /// Gives `None` for any other value, and for an integer that `T` cannot hold.
     pub(crate) fn as_integer<T: TryFrom<i128>>(self) -> Option<T> {
         let number = self.value.as_integer()?;
         i128::from_str_radix(number.as_str(), number.radix()).ok()?.try_into().ok()
@@ -155,7 +155,7 @@ impl<'a> Item<'a> {
         self.list(|name| name.text().map(str::to_owned))
     }
 
-    pub(crate) fn table(self) -> Result<Table<'a>> {
+    pub(crate) fn table(self) -> Result<TomlTable<'a>> {
         let table = self.value.as_table().ok_or_else(|| self.expected("a table"))?;
         let entries = table.iter().map(|(key, value)| Self {
             document: self.document,
@@ -165,17 +165,17 @@ impl<'a> Item<'a> {
         });
         let mut entries: Vec<Self> = entries.collect();
         entries.sort_by_key(|entry| entry.offset);
-        Ok(Table { header: self, entries })
+        Ok(TomlTable { header: self, entries })
     }
 }
 
-pub(crate) struct Table<'a> {
+pub(crate) struct TomlTable<'a> {
     pub(crate) header: Item<'a>,
-    /// In the file's order.
+    /// The entries are in the file's order.
     pub(crate) entries: Vec<Item<'a>>,
 }
 
-impl<'a> Table<'a> {
+impl<'a> TomlTable<'a> {
     pub(crate) fn allow_only(&self, known: &[&str]) -> Result<()> {
         let unknown = self.entries.iter().find(|entry| !known.contains(&entry.key));
         unknown.map_or(Ok(()), |entry| Err(entry.unknown_key(known)))
@@ -195,7 +195,7 @@ impl<'a> Table<'a> {
         })
     }
 
-    /// The entries of the table under `key`, which may be absent.
+    /// Lists the entries of the table under `key`, which may be absent.
     pub(crate) fn section(&self, key: &str) -> Result<Vec<Item<'a>>> {
         self.get(key).map_or(Ok(Vec::new()), |section| Ok(section.table()?.entries))
     }

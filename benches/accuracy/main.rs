@@ -18,7 +18,7 @@ const C600_HZ: f64 = 1.5e9;
 const BOW_HZ: f64 = 1.85e9;
 
 #[derive(Clone, Copy)]
-enum Work {
+enum Workload {
     ResNet,
     Bert,
     Product(usize),
@@ -27,20 +27,37 @@ enum Work {
 /// Batch sizes, each with its published rate: samples a second for a network, and TFLOP/s for a product.
 type Rates = &'static [(usize, f64)];
 
-const SERIES: [(&str, Work, &str, Rates); 7] = [
-    ("ResNet-50", Work::ResNet, "f32", &[(1, 1796.0), (4, 2957.0), (16, 3903.0)]),
-    (
-        "ResNet-50",
-        Work::ResNet,
-        "f16",
-        &[(1, 3653.0), (4, 7438.0), (16, 11825.0), (90, 17105.0), (96, 16790.0)],
-    ),
-    ("BERT-Base", Work::Bert, "f16", &[(16, 4817.0), (128, 5672.0)]),
-    (
-        "1,024² product",
-        Work::Product(1024),
-        "f32",
-        &[
+struct Series {
+    name: &'static str,
+    workload: Workload,
+    dtype: &'static str,
+    rates: Rates,
+}
+
+const SERIES: [Series; 7] = [
+    Series {
+        name: "ResNet-50",
+        workload: Workload::ResNet,
+        dtype: "f32",
+        rates: &[(1, 1796.0), (4, 2957.0), (16, 3903.0)],
+    },
+    Series {
+        name: "ResNet-50",
+        workload: Workload::ResNet,
+        dtype: "f16",
+        rates: &[(1, 3653.0), (4, 7438.0), (16, 11825.0), (90, 17105.0), (96, 16790.0)],
+    },
+    Series {
+        name: "BERT-Base",
+        workload: Workload::Bert,
+        dtype: "f16",
+        rates: &[(16, 4817.0), (128, 5672.0)],
+    },
+    Series {
+        name: "1,024² product",
+        workload: Workload::Product(1024),
+        dtype: "f32",
+        rates: &[
             (4, 3.68),
             (8, 6.47),
             (16, 11.1),
@@ -56,12 +73,12 @@ const SERIES: [(&str, Work, &str, Rates); 7] = [
             (16384, 58.8),
             (32768, 58.8),
         ],
-    ),
-    (
-        "1,024² product",
-        Work::Product(1024),
-        "f16",
-        &[
+    },
+    Series {
+        name: "1,024² product",
+        workload: Workload::Product(1024),
+        dtype: "f16",
+        rates: &[
             (4, 6.1),
             (16, 20.5),
             (64, 45.9),
@@ -74,12 +91,12 @@ const SERIES: [(&str, Work, &str, Rates); 7] = [
             (32768, 224.0),
             (65536, 230.0),
         ],
-    ),
-    (
-        "4,096² product",
-        Work::Product(4096),
-        "f32",
-        &[
+    },
+    Series {
+        name: "4,096² product",
+        workload: Workload::Product(4096),
+        dtype: "f32",
+        rates: &[
             (4, 7.02),
             (8, 12.3),
             (16, 22.3),
@@ -92,12 +109,12 @@ const SERIES: [(&str, Work, &str, Rates); 7] = [
             (2048, 57.2),
             (4096, 58.8),
         ],
-    ),
-    (
-        "4,096² product",
-        Work::Product(4096),
-        "f16",
-        &[
+    },
+    Series {
+        name: "4,096² product",
+        workload: Workload::Product(4096),
+        dtype: "f16",
+        rates: &[
             (4, 18.4),
             (16, 61.7),
             (64, 131.0),
@@ -107,10 +124,10 @@ const SERIES: [(&str, Work, &str, Rates); 7] = [
             (4096, 230.0),
             (8192, 230.0),
         ],
-    ),
+    },
 ];
 
-impl Work {
+impl Workload {
     fn model(self, dtype: &'static str, batch: usize) -> Model {
         match self {
             Self::ResNet => models::resnet50(dtype, batch),
@@ -126,7 +143,7 @@ impl Work {
         }
     }
 
-    /// At the first memory share that fits. Only BERT's is published.
+    /// Costs a model at the first memory share that fits. Only BERT's share is published.
     fn cost(self, model: &Model) -> Result<Profile, Box<dyn Error>> {
         let is_bert = matches!(self, Self::Bert);
         let simulation = Simulation::from_scenario("model", &model.text)?
@@ -156,11 +173,16 @@ fn copy_cycles(bytes: usize) -> ipusim::Result<u64> {
 
 /// What the run would gain if every block were a call that copied its weights and its input in, and its
 /// output out, taking each input and output to be the largest.
-fn outlining(work: Work, dtype: &str, batch: usize, profile: &Profile) -> ipusim::Result<f64> {
-    let (calls, activation) = match work {
-        Work::ResNet => (16, 256 * 56 * 56),
-        Work::Bert => (12, 128 * 768),
-        Work::Product(_) => return Ok(0.0),
+fn outlining(
+    workload: Workload,
+    dtype: &str,
+    batch: usize,
+    profile: &Profile,
+) -> ipusim::Result<f64> {
+    let (calls, activation) = match workload {
+        Workload::ResNet => (16, 256 * 56 * 56),
+        Workload::Bert => (12, 128 * 768),
+        Workload::Product(_) => return Ok(0.0),
     };
     let weights = profile.inputs.iter().filter(|input| input.is_weight);
     let weights: usize = weights.map(|weight| weight.shape.iter().product::<usize>()).sum();
@@ -171,7 +193,7 @@ fn outlining(work: Work, dtype: &str, batch: usize, profile: &Profile) -> ipusim
     Ok((calls as u64 * each) as f64 / profile.totals.cycles as f64)
 }
 
-/// Interpolated linearly.
+/// Interpolates linearly between neighbours.
 fn quantile(sorted: &[f64], share: f64) -> f64 {
     let at = share * (sorted.len() - 1) as f64;
     let low = sorted[at.floor() as usize];
@@ -179,7 +201,7 @@ fn quantile(sorted: &[f64], share: f64) -> f64 {
     low + (high - low) * at.fract()
 }
 
-/// In percent, ascending.
+/// Gives the sizes in percent, in ascending order.
 fn sizes_of_errors(cases: &[Case]) -> Vec<f64> {
     let mut sizes: Vec<_> = cases.iter().map(|case| 100.0 * (case.ratio - 1.0).abs()).collect();
     sizes.sort_by(f64::total_cmp);
@@ -211,7 +233,7 @@ fn row(name: &str, cases: &[Case]) -> String {
 #[derive(Clone, Copy)]
 struct Case {
     measured: f64,
-    /// Our cycles over those.
+    /// This is our estimate over the measured cycles.
     ratio: f64,
     fits: bool,
     outlining: f64,
@@ -257,22 +279,22 @@ fn main() -> Result<(), Box<dyn Error>> {
     );
     let mut networks = Vec::new();
     let mut products = Vec::new();
-    for (name, work, dtype, rates) in SERIES {
+    for Series { name, workload, dtype, rates } in SERIES {
         let case = |&(batch, rate): &(usize, f64)| {
-            let profile = work.cost(&work.model(dtype, batch))?;
-            let measured = work.measured_cycles(batch, rate);
+            let profile = workload.cost(&workload.model(dtype, batch))?;
+            let measured = workload.measured_cycles(batch, rate);
             Ok(Case {
                 measured,
                 ratio: profile.totals.cycles as f64 / measured,
                 fits: profile.memory.fits,
-                outlining: outlining(work, dtype, batch, &profile)?,
+                outlining: outlining(workload, dtype, batch, &profile)?,
             })
         };
         let cases = rates.iter().map(case).collect::<Result<Vec<_>, Box<dyn Error>>>()?;
         println!("{}", row(&format!("{name}, {dtype}"), &cases));
-        match work {
-            Work::Product(_) => products.extend(cases),
-            Work::ResNet | Work::Bert => networks.extend(cases),
+        match workload {
+            Workload::Product(_) => products.extend(cases),
+            Workload::ResNet | Workload::Bert => networks.extend(cases),
         }
     }
     println!("{}\n{}", row("**All networks**", &networks), row("**All products**", &products));

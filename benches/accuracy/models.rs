@@ -86,7 +86,7 @@ pub fn product(dtype: &'static str, size: usize, batch: usize) -> Model {
     model
 }
 
-/// torchvision's, with each BatchNormalization folded into its convolution.
+/// This is torchvision's ResNet-50, with each BatchNormalization folded into its convolution.
 pub fn resnet50(dtype: &'static str, batch: usize) -> Model {
     let mut model = Model::new(dtype);
     let image = model.input(&[batch, 3, 224, 224]);
@@ -106,7 +106,8 @@ pub fn resnet50(dtype: &'static str, batch: usize) -> Model {
             let y = model.conv(&y, [narrow, wide], 1, 1);
             let skip = if block == 0 { model.conv(&x, [channels, wide], 1, stride) } else { x };
             let sum = model.op("Add", &[&y, &skip], "");
-            (x, channels) = (model.op("Relu", &[&sum], ""), wide);
+            x = model.op("Relu", &[&sum], "");
+            channels = wide;
         }
     }
     let pooled = model.op("GlobalAveragePool", &[&x], "");
@@ -115,7 +116,7 @@ pub fn resnet50(dtype: &'static str, batch: usize) -> Model {
     model
 }
 
-/// On 128 tokens, with a head for answering questions.
+/// This is BERT-Base on 128 tokens, with a head for answering questions.
 pub fn bert_base(dtype: &'static str, batch: usize) -> Model {
     let mut model = Model::new(dtype);
     let tokens = 128;

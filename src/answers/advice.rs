@@ -7,8 +7,8 @@ use crate::simulation::Simulation;
 use crate::tune::advice::hints;
 
 impl Simulation {
-    /// Single changes that make the model fit, or faster, the best first. Each has been costed alone, which
-    /// takes a few dozen costings in all.
+    /// Lists single changes that make the model fit or run faster, the best first. Each is costed
+    /// alone, which takes a few dozen costings in all.
     ///
     /// ```
     /// let sort = ipusim::Simulation::load("examples/sort.toml")?.algorithm("Sort", "bitonic");

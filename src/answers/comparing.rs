@@ -2,9 +2,17 @@
 
 use crate::error::Result;
 use crate::profile::Profile;
-use crate::report::comparison::Comparison;
+use crate::report::comparison::{ComparedRun, Comparison};
 use crate::simulation::Simulation;
 use crate::tune::Sweep;
+
+/// Which of a sweep's cases is being run.
+#[derive(Clone, Copy)]
+pub(crate) struct CaseNumber {
+    /// Cases count from 0.
+    pub(crate) index: usize,
+    pub(crate) total: usize,
+}
 
 impl Sweep {
     /// Costs every case. An algorithm whose steps depend on values refuses it.
@@ -12,28 +20,28 @@ impl Sweep {
         self.compare(|simulation, _| simulation.cost())
     }
 
-    /// As [`cost`](Self::cost), but it computes values for the cases whose steps depend on them.
+    /// Does what [`cost`](Self::cost) does, but computes values for the cases whose steps depend on
+    /// them.
     pub fn run(&self) -> Result<Comparison> {
         self.compare(|simulation, _| simulation.profile())
     }
 
-    /// `profile` is also told the case's number, and how many there are.
+    /// Calls `profile_of` for each case in turn.
     pub(crate) fn compare(
         &self,
-        mut profile: impl FnMut(&Simulation, [usize; 2]) -> Result<Profile>,
+        mut profile_of: impl FnMut(&Simulation, CaseNumber) -> Result<Profile>,
     ) -> Result<Comparison> {
         let (factors, cases) = self.cases()?;
-        let count = cases.len();
+        let total = cases.len();
         let mut runs = Vec::new();
-        let mut simulations = Vec::new();
-        for (number, case) in cases.into_iter().enumerate() {
-            runs.push((case.levels, profile(&case.simulation, [number, count])?));
-            simulations.push(case.simulation);
+        for (index, case) in cases.into_iter().enumerate() {
+            let profile = profile_of(&case.simulation, CaseNumber { index, total })?;
+            runs.push(ComparedRun { levels: case.levels, simulation: case.simulation, profile });
         }
         let title = match &self.models[..] {
             [only] => only.path.display().to_string(),
             several => format!("{} models", several.len()),
         };
-        Ok(Comparison { title, factors, runs, simulations })
+        Ok(Comparison { title, factors, runs })
     }
 }

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::path::Path;
 
 use crate::engine::Run;
-use crate::error::{Error, Result, ensure, invalid};
+use crate::error::{Result, ensure, invalid};
 use crate::model::arrays::{named_as, read_all};
 use crate::model::settings::Given;
 use crate::names::suggest;
@@ -33,23 +33,26 @@ pub struct Expectation {
     absolute: f64,
 }
 
+/// The result of comparing a run's outputs with an [`Expectation`].
+pub(crate) struct OutputCheck {
+    pub(crate) passed: bool,
+    /// These lines say that all outputs match, or which do not.
+    pub(crate) text: String,
+}
+
 impl Expectation {
-    /// The relative tolerance, unless another is given.
+    /// The default relative tolerance.
     pub const RELATIVE: f64 = 1e-4;
-    /// The absolute tolerance, unless another is given.
+    /// The default absolute tolerance.
     pub const ABSOLUTE: f64 = 1e-5;
 
-    /// From some outputs' names and values.
+    /// Expects these values of the outputs with these names.
     pub fn new<'a>(outputs: impl IntoIterator<Item = (&'a str, Array)>) -> Result<Self> {
-        Self::of(
-            outputs
-                .into_iter()
-                .map(|(name, array)| (name.to_owned(), Given { array, file: None }))
-                .collect(),
-        )
+        let named = |(name, array): (&str, Array)| (name.to_owned(), Given { array, file: None });
+        Self::of(outputs.into_iter().map(named).collect())
     }
 
-    /// From an `.npz` file, a folder of `.npy`, `.npz` and `.pb` files, or one of ONNX's test folders,
+    /// Reads an `.npz` file, a folder of `.npy`, `.npz` and `.pb` files, or one of ONNX's test folders,
     /// which number the outputs of the simulation's model.
     pub fn load(path: impl AsRef<Path>, simulation: &Simulation) -> Result<Self> {
         let path = path.as_ref();
@@ -69,12 +72,12 @@ impl Expectation {
         Ok(Self { relative, absolute, ..self })
     }
 
-    /// The files that it was read from: those not to write results over.
+    /// Lists the files that it was read from, so that no result is written over them.
     pub fn files(&self) -> Vec<&Path> {
         self.arrays.values().filter_map(|given| given.file.as_deref()).collect()
     }
 
-    /// A sentence for each output that differs. It is an error to expect one that the run lacks.
+    /// Gives a sentence for each output that differs. It is an error to expect one that the run lacks.
     pub fn differences(&self, run: &Run) -> Result<Vec<String>> {
         let outputs: BTreeMap<_, _> = run.outputs().collect();
         let mut sentences = Vec::new();
@@ -82,7 +85,10 @@ impl Expectation {
             let Some(output) = outputs.get(name.as_str()) else {
                 let hint = suggest(name, run.outputs().map(|(name, _)| name));
                 let error = invalid!("there is no output `{name}`; {hint}");
-                return Err(expected.file.iter().fold(error, Error::read_from));
+                return Err(match &expected.file {
+                    Some(file) => error.read_from(file),
+                    None => error,
+                });
             };
             if let Some(difference) = self.difference(output, &expected.array) {
                 sentences.push(format!("Output `{name}` differs: {difference}."));
@@ -91,20 +97,19 @@ impl Expectation {
         Ok(sentences)
     }
 
-    /// Whether all match, and the lines that say so or say which do not.
-    pub(crate) fn verdict(&self, run: &Run) -> Result<(bool, String)> {
+    /// Compares a run's outputs with the expected values, and words the result.
+    pub(crate) fn check(&self, run: &Run) -> Result<OutputCheck> {
         let differences = self.differences(run)?;
         if !differences.is_empty() {
-            return Ok((
-                false,
-                differences.iter().map(|sentence| wrapped(sentence, "  ")).collect(),
-            ));
+            let text = differences.iter().map(|sentence| wrapped(sentence, "  ")).collect();
+            return Ok(OutputCheck { passed: false, text });
         }
         let unchecked = match run.outputs.len() - self.arrays.len() {
             0 => String::new(),
             more => format!(" ({more} more had nothing to be compared with)"),
         };
-        Ok((true, format!("As expected: {}{unchecked}.\n", counted(self.arrays.len(), "output"))))
+        let text = format!("As expected: {}{unchecked}.\n", counted(self.arrays.len(), "output"));
+        Ok(OutputCheck { passed: true, text })
     }
 
     fn difference(&self, output: &Array, expected: &Array) -> Option<String> {

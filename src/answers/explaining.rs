@@ -22,13 +22,10 @@ impl Prepared {
     ) -> Result<Explanation> {
         match *subject {
             Subject::Tensor(ref name, id) => Ok(Explanation::of_tensor(name, id, self, lowered)),
-            Subject::Op(row) => Explanation::of_op(
-                row,
-                self,
-                lowered,
-                profile,
-                plan_costs(self, row, &self.simulation().host)?,
-            ),
+            Subject::Op(row) => {
+                let plans = plan_costs(self, row, &self.simulation().host)?;
+                Explanation::of_op(row, self, lowered, profile, plans)
+            }
         }
     }
 
@@ -56,7 +53,7 @@ impl Simulation {
         prepared.explain(&subject, &lowered, &profile)
     }
 
-    /// What each step of a small run sends, and the values that it leaves on each tile.
+    /// Describes what each step of a small run sends, and the values that it leaves on each tile.
     ///
     /// ```
     /// let sort = ipusim::Simulation::load("examples/sort.toml")?.dim("rows", 4).dim("columns", 1);
@@ -69,14 +66,11 @@ impl Simulation {
         let lowered = prepared.lower(host)?;
         let recording = prepared.network.read_weights().and_then(|()| lowered.program.watch(host));
         let recording = recording.map_err(|error| error.at(&self.path))?;
-        Ok(steps::text(
-            &lowered.program,
-            &recording,
-            &prepared.run(&lowered, Values::IfNeeded, host)?.profile,
-        ))
+        let run = prepared.run(&lowered, Values::IfNeeded, host)?;
+        Ok(steps::text(&lowered.program, &recording, &run.profile))
     }
 
-    /// Each element's tile, as an array of i32 in the tensor's shape.
+    /// Gives each element's tile, as an array of i32 in the tensor's shape.
     ///
     /// ```
     /// let sort = ipusim::Simulation::load("examples/sort.toml")?.dim("rows", 2).dim("columns", 2);

@@ -8,4 +8,5 @@ mod report;
 mod saving;
 
 pub use expectation::Expectation;
+pub(crate) use expectation::OutputCheck;
 pub use report::Report;

@@ -4,7 +4,7 @@ use crate::error::Result;
 use crate::profile::Profile;
 use crate::profile::detail::Detail;
 use crate::report::comparison::Comparison;
-use crate::report::html::{self, Labelled};
+use crate::report::html::{self, LabelledRun};
 use crate::report::schedule::samples::Ranking;
 use crate::report::{summary, trace};
 use crate::simulation::{Simulation, Values};
@@ -21,8 +21,15 @@ use crate::tune::Tuning;
 #[must_use]
 pub struct Report {
     title: String,
-    runs: Vec<(String, Simulation, Profile, Detail)>,
+    runs: Vec<ReportedRun>,
     tuning: Option<Box<Tuning>>,
+}
+
+struct ReportedRun {
+    label: String,
+    simulation: Simulation,
+    profile: Profile,
+    detail: Detail,
 }
 
 impl std::fmt::Debug for Report {
@@ -32,7 +39,7 @@ impl std::fmt::Debug for Report {
 }
 
 impl Report {
-    /// With no runs yet.
+    /// Starts a report that has no runs.
     pub fn new(title: &str) -> Self {
         Self { title: title.to_owned(), runs: Vec::new(), tuning: None }
     }
@@ -43,6 +50,7 @@ impl Report {
         Ok(self.with_observed(label, simulation, run.profile, detail))
     }
 
+    /// Adds a run that has been made already, if its detail was recorded.
     pub(crate) fn with_observed(
         mut self,
         label: &str,
@@ -50,36 +58,48 @@ impl Report {
         profile: Profile,
         detail: Option<Detail>,
     ) -> Self {
-        self.runs.extend(detail.map(|it| (label.to_owned(), simulation.clone(), profile, it)));
+        if let Some(detail) = detail {
+            let label = label.to_owned();
+            self.runs.push(ReportedRun { label, simulation: simulation.clone(), profile, detail });
+        }
         self
     }
 
-    /// With [advice](Simulation::advise) on the best run, which takes more costings. A search's result gets none.
+    /// Adds [advice](Simulation::advise) on the best run, which takes more costings. A search's result
+    /// gets none.
     pub fn advised(mut self) -> Result<Self> {
-        let ranking = Ranking::of(self.runs.iter().map(|run| &run.2));
-        let best =
-            self.runs.iter_mut().rev().max_by_key(|run| (run.2.memory.fits, ranking.merit(&run.2)));
-        if let Some((_, simulation, profile, _)) =
-            best.filter(|run| run.2.advice.is_none() && self.tuning.is_none())
+        if self.tuning.is_some() {
+            return Ok(self);
+        }
+        let ranking = Ranking::of(self.runs.iter().map(|run| &run.profile));
+        // The search goes backwards, so that the first of equal runs wins.
+        let best = self.runs.iter_mut().rev().max_by_key(|run| ranking.standing(&run.profile));
+        if let Some(best) = best
+            && best.profile.advice.is_none()
         {
-            profile.advice = Some(simulation.advise()?);
+            best.profile.advice = Some(best.simulation.advise()?);
         }
         Ok(self)
     }
 
-    fn labelled(&self) -> Vec<Labelled<'_>> {
-        let runs = self.runs.iter();
-        runs.map(|(label, _, profile, detail)| Labelled { label: label.clone(), profile, detail })
+    fn labelled(&self) -> Vec<LabelledRun<'_>> {
+        self.runs
+            .iter()
+            .map(|run| LabelledRun {
+                label: &run.label,
+                profile: &run.profile,
+                detail: &run.detail,
+            })
             .collect()
     }
 
-    /// The page, which needs no network.
+    /// Renders the page, which needs no network.
     #[must_use]
     pub fn html(&self) -> String {
         html::page(&self.title, &self.labelled(), self.tuning.as_deref())
     }
 
-    /// A Chrome trace.
+    /// Renders a Chrome trace.
     #[must_use]
     pub fn trace(&self) -> String {
         trace::json(&self.labelled())
@@ -87,17 +107,18 @@ impl Report {
 }
 
 impl Comparison {
-    /// Of all its runs.
+    /// Makes a report of all its runs.
     pub fn report(&self) -> Result<Report> {
-        let mut runs = self.simulations.iter().enumerate();
-        runs.try_fold(Report::new(&self.title), |report, (nth, it)| {
-            report.with(&self.label(nth), it)
-        })
+        let mut report = Report::new(&self.title);
+        for run in &self.runs {
+            report = report.with(&self.label(run), &run.simulation)?;
+        }
+        Ok(report)
     }
 }
 
 impl Tuning {
-    /// Of the runs before and after, with what changed.
+    /// Makes a report of the runs before and after, with what changed.
     pub fn report(&self) -> Result<Report> {
         let report =
             Report::new(&self.given.path.display().to_string()).with("before", &self.given)?;
@@ -108,7 +129,7 @@ impl Tuning {
 }
 
 impl Profile {
-    /// The text of `ipusim run`, under this title.
+    /// Gives the text of `ipusim run`, under this title.
     ///
     /// ```
     /// let profile = ipusim::Simulation::load("examples/sort.toml")?.cost()?;

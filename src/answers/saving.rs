@@ -24,7 +24,7 @@ impl Run {
         write_npz(path.as_ref(), &self.outputs)
     }
 
-    /// Refuses a name that [`save`](Self::save) would, so that no run is wasted.
+    /// Refuses a name that [`save`](Self::save) would refuse, so that no run is wasted.
     pub fn check_archive_name(path: &Path) -> Result<()> {
         if has_extension(path, "npy") {
             return Err(invalid!("the outputs are saved as an archive; name it .npz").at(path));

@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use crate::ops::{Lowering, OpType, algorithm_types, algorithms_of, op_types};
+use crate::ops::{Algorithm, Lowering, OpType, algorithm_types, algorithms_of, op_types};
 use crate::report::algorithms::about;
 use crate::report::format::{bytes, count, wrapped};
 use crate::report::table::Table;
@@ -21,8 +21,13 @@ pub(super) fn ops() -> String {
     let mut table = Table::new(["Op", "Algorithm", "", "What it is"]);
     for op_type in algorithm_types() {
         for (index, algorithm) in algorithms_of(op_type).iter().enumerate() {
-            let marks = [(index == 0, "default"), (algorithm.is_vendors(), "vendor")];
-            let marks: Vec<&str> = marks.iter().filter(|mark| mark.0).map(|mark| mark.1).collect();
+            let mut marks = Vec::new();
+            if index == 0 {
+                marks.push("default");
+            }
+            if algorithm.is_vendors() {
+                marks.push("vendor");
+            }
             table.row([
                 if index == 0 { op_type } else { "" },
                 algorithm.name(),
@@ -39,14 +44,24 @@ pub(super) fn ops() -> String {
 }
 
 pub(super) fn ops_json() -> serde_json::Value {
-    let algorithms = |op_type: &str| -> Vec<_> {
-        let each = algorithms_of(op_type).iter().enumerate();
-        each.map(|(i, a)| json!({"name": a.name(), "default": i == 0, "vendor": a.is_vendors(), "about": about(*a)})).collect()
+    let describe = |(index, &algorithm): (usize, &Algorithm)| {
+        json!({
+            "name": algorithm.name(),
+            "default": index == 0,
+            "vendor": algorithm.is_vendors(),
+            "about": about(algorithm),
+        })
     };
-    let domain = |op: &OpType| if op.domain.is_empty() { "ai.onnx" } else { op.domain };
-    let ops: Vec<_> = op_types()
-        .map(|op| json!({"type": op.name, "domain": domain(op), "lowering": op.lowering, "algorithms": algorithms(op.name)}))
-        .collect();
+    let mut ops = Vec::new();
+    for op in op_types() {
+        let algorithms: Vec<_> = algorithms_of(op.name).iter().enumerate().map(describe).collect();
+        ops.push(json!({
+            "type": op.name,
+            "domain": if op.domain.is_empty() { "ai.onnx" } else { op.domain },
+            "lowering": op.lowering,
+            "algorithms": algorithms,
+        }));
+    }
     json!({"format": 1, "ops": ops})
 }
 

@@ -24,7 +24,7 @@ Examples:
   ipusim check models --update
   ipusim check models --tolerance 2% --format markdown
   ipusim check models --level totals --by module")]
-pub(super) struct Check {
+pub(super) struct CheckCommand {
     /// Scenarios, ONNX models, or folders to search for them
     #[arg(required = true, value_name = "PATH")]
     paths: Vec<PathBuf>,
@@ -69,12 +69,18 @@ fn percentage(typed: &str) -> Result<f64> {
     percent.ok_or_else(|| invalid!("expected a percentage from 0 with its sign, such as 2%"))
 }
 
-impl Check {
+impl CheckCommand {
     pub(super) fn execute(self) -> Result<Status> {
-        let gate = Gate::new().exact(self.exact).update(self.update).level(self.level);
-        let gate = self.tolerance.into_iter().fold(gate, Gate::tolerance_percent);
-        let gate = self.by.into_iter().fold(gate, Gate::by);
-        let gate = self.threads.map(usize::from).into_iter().fold(gate, Gate::threads);
+        let mut gate = Gate::new().exact(self.exact).update(self.update).level(self.level);
+        if let Some(percent) = self.tolerance {
+            gate = gate.tolerance_percent(percent);
+        }
+        if let Some(by) = self.by {
+            gate = gate.by(by);
+        }
+        if let Some(threads) = self.threads {
+            gate = gate.threads(threads.into());
+        }
         let progress = ProgressLine::new();
         let host = Host { progress: progress.reporter(), ..Host::default() };
         let suite = Suite::check(&gate, &self.paths, host)?;

@@ -11,20 +11,20 @@ use crate::report::format::{for_a_shell, printable};
 #[derive(Clone)]
 pub(super) struct CommandLine {
     file: String,
-    /// In their order.
-    options: Vec<Given>,
+    /// The options are in the order in which they were typed.
+    options: Vec<OptionUse>,
 }
 
 /// One use of an option.
 #[derive(Clone)]
-struct Given {
+struct OptionUse {
     name: String,
     /// What it sets, if it is a setting.
     slot: Option<Slot>,
     words: Vec<String>,
 }
 
-impl Given {
+impl OptionUse {
     fn plain(name: &str, value: Option<&str>) -> Self {
         Self { name: name.to_owned(), slot: None, words: words_of(name, value) }
     }
@@ -39,7 +39,7 @@ impl Given {
 }
 
 impl CommandLine {
-    /// The shared options, as the user gave them.
+    /// Collects the shared options, as the user gave them.
     pub(super) fn of(options: &Options, matches: &ArgMatches) -> Self {
         let mut given = Vec::new();
         for argument in Options::augment_args(Command::new("")).get_arguments() {
@@ -52,10 +52,11 @@ impl CommandLine {
                 matches.get_raw(id).into_iter().flatten().map(|value| value.to_string_lossy());
             for (position, value) in matches.indices_of(id).into_iter().flatten().zip(values) {
                 let option = match Key::named(name).and_then(|key| key.parse(&value)) {
-                    Ok(setting) => Given::setting(&setting),
-                    Err(_) => {
-                        Given::plain(name, argument.get_action().takes_values().then_some(&value))
-                    }
+                    Ok(setting) => OptionUse::setting(&setting),
+                    Err(_) => OptionUse::plain(
+                        name,
+                        argument.get_action().takes_values().then_some(&value),
+                    ),
                 };
                 given.push((position, option));
             }
@@ -81,25 +82,25 @@ impl CommandLine {
         self
     }
 
-    /// With an option that is no setting.
+    /// Adds an option that is no setting.
     pub(super) fn with_option(self, name: &str, value: Option<&str>) -> Self {
         let mut line = self.without(&[name]);
-        line.options.push(Given::plain(name, value));
+        line.options.push(OptionUse::plain(name, value));
         line
     }
 
-    /// With these settings in place of any that they override.
+    /// Puts these settings in place of any that they override.
     pub(super) fn with(mut self, settings: &[Setting]) -> Self {
         for setting in settings {
             if setting.key().arity() != Arity::List {
                 self = self.without_slot(&setting.slot());
             }
-            self.options.push(Given::setting(setting));
+            self.options.push(OptionUse::setting(setting));
         }
         self
     }
 
-    /// One line, however long, so that it can be copied whole.
+    /// Gives one line, however long, so that it can be copied whole.
     pub(super) fn text(&self, command: &str) -> String {
         let folder = if self.file.starts_with('-') { "./" } else { "" };
         let words: Vec<_> = self.options.iter().flat_map(|option| option.words.clone()).collect();

@@ -8,7 +8,7 @@ use super::options::Options;
 use super::progress::ProgressLine;
 use super::{Status, output};
 use crate::answers::Report;
-use crate::error::{Result, invalid};
+use crate::error::{Result, ensure, invalid};
 use crate::model::graph::Dim;
 use crate::model::settings::{Results, Setting};
 use crate::simulation::Simulation;
@@ -25,7 +25,7 @@ use crate::tune::Sweep;
 Examples:
   ipusim compare model.onnx --layout x=linear --layout x=axis-last:0 --layout x=rows:0
   ipusim compare model.onnx --dim batch=64 --dim batch=128 --dim batch=256 --cost-only")]
-pub(super) struct Compare {
+pub(super) struct CompareCommand {
     #[command(flatten)]
     options: Options,
     /// More models, to compare with the first
@@ -36,7 +36,7 @@ pub(super) struct Compare {
     csv: bool,
 }
 
-impl Compare {
+impl CompareCommand {
     fn sweep(&self, progress: &ProgressLine) -> Result<Sweep> {
         let options = &self.options;
         let mut sweep = Sweep::new([]);
@@ -54,16 +54,19 @@ impl Compare {
         }
         let mut varied = sweep.factors.iter().map(|factor| factor[0].key());
         let changes_outputs = varied.find(|key| key.declaration().results == Results::Differ);
-        match (&options.save, changes_outputs, self.others.is_empty()) {
-            (Some(_), Some(key), _) => Err(invalid!(
-                "--save keeps one set of outputs, but --{} gives several",
-                key.option()
-            )),
-            (Some(_), _, false) => {
-                Err(invalid!("--save keeps one set of outputs, but there are several models"))
+        if options.save.is_some() {
+            if let Some(key) = changes_outputs {
+                return Err(invalid!(
+                    "--save keeps one set of outputs, but --{} gives several",
+                    key.option()
+                ));
             }
-            _ => Ok(sweep),
+            ensure!(
+                self.others.is_empty(),
+                "--save keeps one set of outputs, but there are several models"
+            );
         }
+        Ok(sweep)
     }
 
     pub(super) fn execute(self) -> Result<Status> {
@@ -77,27 +80,23 @@ impl Compare {
         let mut details = Vec::new();
         let mut status = Status::Done;
         let mut verdicts = String::new();
-        let comparison = sweep.compare(|simulation, [index, count]| {
-            progress.set_heading(&format!("run {} of {count}: ", index + 1));
+        let comparison = sweep.compare(|simulation, case| {
+            let number = case.index + 1;
+            progress.set_heading(&format!("run {number} of {}: ", case.total));
             let (run, detail) = simulation.observed(options.values(), options.wants_reports())?;
             let verdict = options.use_outputs(&run, expectation.as_ref())?;
-            if verdict.status != Status::Done {
-                status = verdict.status;
-                verdicts += &format!("Run {}:\n{}", index + 1, verdict.text);
+            if !verdict.passed {
+                status = Status::Failed;
+                verdicts += &format!("Run {number}:\n{}", verdict.text);
             }
             details.push(detail);
             Ok(run.profile)
         })?;
         options.write_reports(|| {
             let mut report = Report::new(&comparison.title);
-            for (number, ((_, profile), detail)) in comparison.runs().zip(details).enumerate() {
-                let simulation = &comparison.simulations[number];
-                report = report.with_observed(
-                    &comparison.label(number),
-                    simulation,
-                    profile.clone(),
-                    detail,
-                );
+            for (run, detail) in comparison.runs.iter().zip(details) {
+                let label = comparison.label(run);
+                report = report.with_observed(&label, &run.simulation, run.profile.clone(), detail);
             }
             Ok(report)
         })?;
@@ -115,11 +114,12 @@ impl Compare {
         } else {
             output::print(&comparison.to_string())?;
         }
-        options.remark(&verdicts).map(|()| status)
+        options.remark(&verdicts)?;
+        Ok(status)
     }
 }
 
-/// A dimension need only be one of the models'.
+/// Takes a dimension's size away from the models that lack it, as long as some model has it.
 fn keep_where_it_exists(name: &str, models: &mut [Simulation]) {
     let dim = Dim::Named(name.to_owned());
     let has_it = |model: &Simulation| {

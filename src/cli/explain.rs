@@ -23,7 +23,7 @@ Examples:
   ipusim explain model.onnx x --layout x=rows:0
   ipusim explain model.onnx x --save-layout x.json
   ipusim explain model.onnx op:sort --cost-only --json")]
-pub(super) struct Explain {
+pub(super) struct ExplainCommand {
     #[command(flatten)]
     options: Options,
     /// A tensor or an op; tensor:NAME or op:NAME where both exist
@@ -34,7 +34,7 @@ pub(super) struct Explain {
     save_layout: Option<PathBuf>,
 }
 
-impl Explain {
+impl ExplainCommand {
     pub(super) fn execute(self) -> Result<Status> {
         let options = &self.options;
         let progress = ProgressLine::new();
@@ -69,6 +69,6 @@ impl Explain {
         }
         options.remark(&summary::out_of_memory(&run.profile).unwrap_or_default())?;
         options.remark(&verdict.text)?;
-        Ok(verdict.status)
+        Ok(Status::of(&verdict))
     }
 }

@@ -2,6 +2,7 @@
 
 use clap::{ArgGroup, ArgMatches, Args};
 
+use super::command_line::CommandLine;
 use super::options::Options;
 use super::progress::ProgressLine;
 use super::{Status, output};
@@ -9,12 +10,11 @@ use crate::answers::Report;
 use crate::error::{Result, ensure};
 use crate::model::settings::{Entry, Key, Setting};
 
-use super::command_line::CommandLine;
 use crate::report::fit::{self as report, Question};
 use crate::report::format::wrapped;
 use crate::report::summary;
 use crate::simulation::Values;
-use crate::tune::fit;
+use crate::tune::fit::{self, Fit};
 
 /// Find the largest size of a dimension that fits, or the fewest IPUs
 ///
@@ -25,7 +25,7 @@ use crate::tune::fit;
 Examples:
   ipusim fit model.onnx --largest batch
   ipusim fit model.onnx --dim batch=8 --train adam --pipeline 16 --fewest-ipus")]
-pub(super) struct Fit {
+pub(super) struct FitCommand {
     #[command(flatten)]
     options: Options,
     /// Find the largest size of this symbolic dimension that fits
@@ -36,19 +36,16 @@ pub(super) struct Fit {
     fewest_ipus: bool,
 }
 
-impl Fit {
+impl FitCommand {
     pub(super) fn execute(self, matches: &ArgMatches) -> Result<Status> {
         let options = &self.options;
         let progress = ProgressLine::new();
         let dim = self.largest.as_deref().map(str::trim);
         let question = dim.map_or(Question::FewestIpus, Question::Largest);
         if let Some(dim) = dim {
+            let settings = options.settings.parse()?;
             ensure!(
-                options
-                    .settings
-                    .parse()?
-                    .iter()
-                    .all(|setting| setting.slot() != Key::Dim.slot(dim)),
+                settings.iter().all(|setting| setting.slot() != Key::Dim.slot(dim)),
                 "--dim gives `{dim}` the size that --largest is to find; leave one of them out"
             );
         }
@@ -86,17 +83,17 @@ impl Fit {
             let gap = if verdict.text.is_empty() { "" } else { "\n" };
             output::print(&format!("{}{gap}{text}", verdict.text))?;
         }
-        Ok(verdict.status.or_fit(&found.profile))
+        Ok(Status::of(&verdict).or_fit(&found.profile))
     }
 }
 
 /// `typed` has the options that the answer's command keeps.
-fn with_command(question: Question<'_>, fit: &crate::Fit, typed: CommandLine) -> String {
+fn with_command(question: Question<'_>, fit: &Fit, typed: CommandLine) -> String {
     let subject = if fit.value.is_some() { "it" } else { "the nearest miss" };
     format!("{fit}\nTo run {subject}:\n  {}\n", command(question, fit, typed))
 }
 
-fn command(question: Question<'_>, fit: &crate::Fit, typed: CommandLine) -> String {
+fn command(question: Question<'_>, fit: &Fit, typed: CommandLine) -> String {
     let value = question.value_in(fit);
     let mut settings = match question {
         Question::Largest(dim) => vec![Setting::Dim(Entry::new(dim, value))],

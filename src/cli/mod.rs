@@ -25,6 +25,7 @@ use std::process::ExitCode;
 
 use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 
+use crate::answers::OutputCheck;
 use crate::error::Result;
 use crate::model::settings::TargetChoice;
 use crate::report::format::printable;
@@ -39,6 +40,9 @@ enum Status {
 }
 
 impl Status {
+    fn of(outputs: &OutputCheck) -> Self {
+        if outputs.passed { Self::Done } else { Self::Failed }
+    }
     /// A command that is otherwise done says whether its program fits.
     fn or_fit(self, profile: &crate::Profile) -> Self {
         if self == Self::Done && !profile.memory.fits { Self::DoesNotFit } else { self }
@@ -67,13 +71,13 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
-    Run(run::Run),
-    Compare(compare::Compare),
-    Explain(explain::Explain),
-    Tune(tune::Tune),
-    Fit(fit::Fit),
-    Check(check::Check),
-    Learn(learn::Learn),
+    Run(run::RunCommand),
+    Compare(compare::CompareCommand),
+    Explain(explain::ExplainCommand),
+    Tune(tune::TuneCommand),
+    Fit(fit::FitCommand),
+    Check(check::CheckCommand),
+    Learn(learn::LearnCommand),
     /// List the supported ops and their algorithms
     #[command(after_help = "Example:\n  ipusim ops --json")]
     Ops {

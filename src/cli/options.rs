@@ -71,8 +71,8 @@ fn tolerance(typed: &str) -> Result<f64> {
 }
 
 impl Options {
-    /// The file with its inputs and with every setting that has one value, and the settings that have
-    /// several.
+    /// Loads the file with its inputs and with every setting that has one value. It also gives the
+    /// settings that have several.
     pub(super) fn load_common(
         &self,
         file: &Path,
@@ -111,7 +111,7 @@ impl Options {
         Ok((simulation.with_all(fixed.into_iter().flatten()), varied))
     }
 
-    /// For the commands that take one value for each setting.
+    /// Loads the file for the commands that take one value for each setting.
     pub(super) fn load(&self, progress: &ProgressLine) -> Result<Simulation> {
         let (simulation, varied) = self.load_common(&self.file, progress)?;
         let Some(factor) = varied.first() else { return Ok(simulation) };

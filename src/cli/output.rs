@@ -14,7 +14,9 @@ static CARRIES_A_FILE: AtomicBool = AtomicBool::new(false);
 
 /// If this destination is standard output, text goes to standard error so that the file stays whole.
 pub(super) fn make_way_for(destination: &Path) {
-    CARRIES_A_FILE.fetch_or(leads_to(destination, std::io::stdout()), Ordering::Relaxed);
+    if leads_to(destination, std::io::stdout()) {
+        CARRIES_A_FILE.store(true, Ordering::Relaxed);
+    }
 }
 
 /// Refuses an option that would print a second document.
@@ -26,7 +28,7 @@ pub(super) fn keep_for(option: &str) -> Result<()> {
     Ok(())
 }
 
-/// Text for people.
+/// Prints text for people.
 pub(super) fn print(text: &str) -> Result<()> {
     if CARRIES_A_FILE.load(Ordering::Relaxed) {
         warn(text);
@@ -35,7 +37,7 @@ pub(super) fn print(text: &str) -> Result<()> {
     print_document(text)
 }
 
-/// What an option has asked for on standard output.
+/// Prints what an option has asked for on standard output.
 pub(super) fn print_document(text: &str) -> Result<()> {
     write_standard_output(text.as_bytes()).map_err(failed)
 }
@@ -57,7 +59,7 @@ pub(super) fn print_json(document: &impl Serialize) -> Result<()> {
     print_document(&(serde_json::to_string(document).map_err(|error| invalid!("{error}"))? + "\n"))
 }
 
-/// There is nowhere left to report a failure of this.
+/// Writes to standard error, and ignores a failure, since there is nowhere left to report one.
 pub(super) fn warn(text: &str) {
     let _ = std::io::stderr().write_all(text.as_bytes());
 }

@@ -10,7 +10,7 @@ use crate::engine::Progress;
 use crate::report::format::printable;
 
 /// Shorter runs show nothing.
-const PATIENCE: Duration = Duration::from_millis(500);
+const DELAY: Duration = Duration::from_millis(500);
 
 /// The line is cleared when this is dropped.
 pub(super) struct ProgressLine(Option<ProgressBar>);
@@ -30,10 +30,10 @@ impl ProgressLine {
             // The bar stays hidden until the run has gone on for a while.
             let waiting = bar.downgrade();
             std::thread::spawn(move || {
-                std::thread::sleep(PATIENCE);
+                std::thread::sleep(DELAY);
                 if let Some(bar) = waiting.upgrade().filter(|bar| !bar.is_finished()) {
                     bar.set_draw_target(indicatif::ProgressDrawTarget::stderr());
-                    bar.enable_steady_tick(PATIENCE / 2);
+                    bar.enable_steady_tick(DELAY / 2);
                 }
             });
             bar
@@ -42,7 +42,9 @@ impl ProgressLine {
 
     /// Says which of several runs the reports that follow are about.
     pub(super) fn set_heading(&self, heading: &str) {
-        self.0.iter().for_each(|bar| bar.set_prefix(printable(heading)));
+        if let Some(bar) = &self.0 {
+            bar.set_prefix(printable(heading));
+        }
     }
 
     pub(super) fn reporter(&self) -> Option<Progress> {
@@ -57,6 +59,8 @@ impl ProgressLine {
 
 impl Drop for ProgressLine {
     fn drop(&mut self) {
-        self.0.iter().for_each(ProgressBar::finish_and_clear);
+        if let Some(bar) = &self.0 {
+            bar.finish_and_clear();
+        }
     }
 }

@@ -7,7 +7,7 @@ use crate::report::format::{bytes, counted, wrapped};
 use crate::simulation::Prepared;
 use crate::tune::ideas::{self, Reason};
 
-/// These are about the outputs of one run, whose shapes a search may change.
+/// These options are about the outputs of one run, whose shapes a search may change.
 const OF_OUTPUTS: [&str; 4] = ["save", "expect", "rtol", "atol"];
 
 /// The dimension that is most worth making smaller.
@@ -40,7 +40,9 @@ pub(super) fn text(
         list.extend(worded(idea.reason, &idea.alternatives[likely], profile, typed));
     }
     let mut remedies = on_this_machine;
-    if let Some(dim) = dim.filter(|_| profile.has_room_for_weights()) {
+    if let Some(dim) = dim
+        && profile.has_room_for_weights()
+    {
         remedies.push(smaller(dim, profile, typed));
     }
     remedies.extend(on_more_ipus);

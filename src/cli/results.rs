@@ -3,8 +3,8 @@
 use std::path::{Path, PathBuf};
 
 use super::options::Options;
-use super::{Status, output};
-use crate::answers::{Expectation, Report};
+use super::output;
+use crate::answers::{Expectation, OutputCheck, Report};
 use crate::engine::Run;
 use crate::error::Result;
 use crate::files::check_destinations;
@@ -12,15 +12,7 @@ use crate::model::arrays;
 use crate::model::settings::Setting;
 use crate::simulation::{Simulation, Values};
 
-/// What `--expect` found.
-pub(super) struct Verdict {
-    pub(super) status: Status,
-    pub(super) text: String,
-}
-
-impl Verdict {
-    const NOTHING_EXPECTED: Self = Self { status: Status::Done, text: String::new() };
-}
+const NOTHING_EXPECTED: OutputCheck = OutputCheck { passed: true, text: String::new() };
 
 impl Options {
     /// Refuses, before anything runs, to write where there is no folder or over a file of the run's own.
@@ -60,23 +52,22 @@ impl Options {
         &self,
         run: &Run,
         expectation: Option<&Expectation>,
-    ) -> Result<Verdict> {
+    ) -> Result<OutputCheck> {
         if let Some(path) = &self.save {
             run.save(path)?;
         }
-        let Some(expectation) = expectation else { return Ok(Verdict::NOTHING_EXPECTED) };
-        let (is_met, text) = expectation.verdict(run)?;
-        Ok(Verdict { status: if is_met { Status::Done } else { Status::Failed }, text })
+        let Some(expectation) = expectation else { return Ok(NOTHING_EXPECTED) };
+        expectation.check(run)
     }
 
-    /// The same for the result of a search, which is run only if its outputs are wanted.
+    /// Does the same for the result of a search, which is run only if its outputs are wanted.
     pub(super) fn use_outputs_of(
         &self,
         found: &Simulation,
         expectation: Option<&Expectation>,
-    ) -> Result<Verdict> {
+    ) -> Result<OutputCheck> {
         if self.save.is_none() && expectation.is_none() {
-            return Ok(Verdict::NOTHING_EXPECTED);
+            return Ok(NOTHING_EXPECTED);
         }
         self.use_outputs(&found.run()?, expectation)
     }
@@ -104,7 +95,7 @@ impl Options {
         if self.cost_only { Values::Never } else { Values::Always }
     }
 
-    /// Text for the user that must not get into a JSON document.
+    /// Prints text for the user that must not get into a JSON document.
     pub(super) fn remark(&self, text: &str) -> Result<()> {
         match text {
             "" => {}

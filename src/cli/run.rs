@@ -22,7 +22,7 @@ use crate::tune::fit;
 Examples:
   ipusim run model.onnx --input x=x.npy --save outputs.npz
   ipusim run model.onnx --dim batch=8 --layout x=rows:0 --cost-only --json")]
-pub(super) struct Run {
+pub(super) struct RunCommand {
     #[command(flatten)]
     options: Options,
     /// On a small run, show what each step sends, and the values that it leaves on each tile
@@ -36,8 +36,8 @@ pub(super) struct Run {
     advise: bool,
 }
 
-/// A batch if there is one, or else the outermost dimension that sizes no weight and that `fit` is
-/// free to change.
+/// Chooses a batch if there is one, or else the outermost dimension that sizes no weight and that `fit`
+/// is free to change.
 fn shrinkable(options: &Options, simulation: &Simulation, profile: &Profile) -> Option<Shrinkable> {
     let dims = |of_weights: bool| {
         let inputs =
@@ -60,7 +60,7 @@ fn shrinkable(options: &Options, simulation: &Simulation, profile: &Profile) -> 
     Some(Shrinkable { name: name.clone(), is_from_values })
 }
 
-impl Run {
+impl RunCommand {
     pub(super) fn execute(self, matches: &ArgMatches) -> Result<Status> {
         let options = &self.options;
         let progress = ProgressLine::new();
@@ -101,6 +101,6 @@ impl Run {
         }
         // The process ends here, and freeing its plans one by one would take a few percent of the run.
         std::mem::forget(prepared);
-        Ok(verdict.status.or_fit(profile))
+        Ok(Status::of(&verdict).or_fit(profile))
     }
 }

@@ -5,7 +5,7 @@ use clap::{Arg, ArgAction, ArgMatches, Args, Command, FromArgMatches};
 use crate::error::Result;
 use crate::model::settings::{Arity, Key, Setting};
 
-/// Each with its value as it was typed, in the order of the command line.
+/// The settings with their values as they were typed, in the order of the command line.
 pub(super) struct TypedSettings(Vec<(Key, String)>);
 
 impl TypedSettings {

@@ -8,15 +8,17 @@ use crate::files::between_writes;
 /// by that signal, as a shell expects, or goes on if it was started with the signal ignored. It must be
 /// called before any thread is started.
 pub(super) fn wait_for_writes() {
-    let held = SigSet::from_iter([Signal::SIGINT, Signal::SIGTERM, Signal::SIGHUP]);
+    let held: SigSet = [Signal::SIGINT, Signal::SIGTERM, Signal::SIGHUP].into_iter().collect();
     let pass_on = move || {
         while let Ok(signal) = held.wait() {
             between_writes(|| {
-                _ = held.thread_unblock().and(raise(signal)).and(held.thread_block())
+                let _ = held.thread_unblock();
+                let _ = raise(signal);
+                let _ = held.thread_block();
             });
         }
     };
-    // Without that, a signal can at worst leave a draft beside an untouched file.
+    // If no thread can be started, a signal can at worst leave a draft beside an untouched file.
     if held.thread_block().is_ok() && std::thread::Builder::new().spawn(pass_on).is_err() {
         let _ = held.thread_unblock();
     }

@@ -21,7 +21,7 @@ use crate::simulation::Objective;
 Examples:
   ipusim tune model.onnx --dim batch=8 --out tuned.toml
   ipusim tune model.onnx --layout x=linear --objective memory --out tuned.toml")]
-pub(super) struct Tune {
+pub(super) struct TuneCommand {
     #[command(flatten)]
     options: Options,
     /// Write a scenario that reproduces the result
@@ -41,7 +41,7 @@ pub(super) struct Tune {
     evaluations: Option<u32>,
 }
 
-impl Tune {
+impl TuneCommand {
     pub(super) fn execute(self) -> Result<Status> {
         let options = &self.options;
         let progress = ProgressLine::new();
@@ -64,6 +64,7 @@ impl Tune {
         } else {
             output::print(&tuning.to_string())?;
         }
-        options.remark(&verdict.text).map(|()| verdict.status.or_fit(&tuning.after))
+        options.remark(&verdict.text)?;
+        Ok(Status::of(&verdict).or_fit(&tuning.after))
     }
 }

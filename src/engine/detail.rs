@@ -10,7 +10,8 @@ use crate::error::Result;
 use crate::exchange::Copies;
 use crate::profile::Profile;
 use crate::profile::detail::{
-    Activity, Burst, Detail, ExchangeDetail, MAX_BANDS, Ports, StepDetail,
+    Activity, BandTraffic, Burst, Detail, ExchangeDetail, KernelActivity, MAX_BANDS, Ports,
+    StepDetail, WatchedTile,
 };
 use crate::program::{Program, Step, StepId};
 use crate::tensor::TileId;
@@ -21,12 +22,12 @@ const MAX_WATCHED: usize = 16;
 const MAX_BURSTS: usize = 24;
 
 impl Program {
-    /// Of the first replica. `profile` is that of a run of this program.
+    /// Records the first replica. `profile` is that of a run of this program.
     pub(crate) fn detail(&self, profile: &Profile, host: &Host) -> Result<Detail> {
         let target = &self.target;
         let watched = watch(profile, self.target.total_tiles());
         let bands = Bands::new(target.total_tiles());
-        let place = |tile: TileId| watched.binary_search_by_key(&tile, |&(tile, _)| tile).ok();
+        let place = |tile: TileId| watched.binary_search_by_key(&tile, |watched| watched.tile).ok();
         let recorded = Exchanges::work_out(self, host, |_, step| {
             record(self, step, &bands, watched.len(), place)
         })?;
@@ -40,7 +41,7 @@ impl Program {
             }
             let mut sums = vec![0; bands.count];
             let mut slowest_kernel = vec![0; bands.count];
-            let mut watched_kernel = vec![(0, 0); watched.len()];
+            let mut watched_kernel = vec![KernelActivity::default(); watched.len()];
             if let Some(compute) = self.step(id).as_compute() {
                 compute.estimates(target, |tile, estimate| {
                     let band = bands.of(tile);
@@ -48,7 +49,8 @@ impl Program {
                     sums[band] += cycles;
                     slowest_kernel[band] = cycles.max(slowest_kernel[band]);
                     if let Some(at) = place(tile) {
-                        watched_kernel[at] = (cycles, estimate.busy_workers);
+                        watched_kernel[at] =
+                            KernelActivity { cycles, busy_workers: estimate.busy_workers };
                     }
                 });
             }
@@ -75,8 +77,8 @@ impl Program {
     }
 }
 
-/// Every tile of a small machine. Of a large one, the extremes and some evenly spaced others.
-fn watch(profile: &Profile, tiles: usize) -> Vec<(TileId, &'static str)> {
+/// Chooses every tile of a small machine, or the extremes of a large one and some evenly spaced others.
+fn watch(profile: &Profile, tiles: usize) -> Vec<WatchedTile> {
     let figures = &profile.tiles;
     let highest = |values: &[u64]| (0..tiles).rev().max_by_key(|&tile| values[tile]).unwrap_or(0);
     let extremes = [
@@ -86,11 +88,15 @@ fn watch(profile: &Profile, tiles: usize) -> Vec<(TileId, &'static str)> {
         (highest(&figures.peak_bytes), "the fullest"),
     ];
     let spaced = if tiles <= MAX_WATCHED { tiles } else { MAX_WATCHED - extremes.len() };
-    let others = (0..spaced).map(|nth| (nth * tiles / spaced, ""));
-    let mut watched: Vec<_> =
-        extremes.into_iter().chain(others).map(|(tile, why)| (TileId::new(tile), why)).collect();
-    watched.sort_by_key(|&(tile, _)| tile);
-    watched.dedup_by_key(|&mut (tile, _)| tile);
+    let mut watched = Vec::new();
+    for (tile, reason) in extremes {
+        watched.push(WatchedTile { tile: TileId::new(tile), reason: Some(reason) });
+    }
+    for nth in 0..spaced {
+        watched.push(WatchedTile { tile: TileId::new(nth * tiles / spaced), reason: None });
+    }
+    watched.sort_by_key(|watched| watched.tile);
+    watched.dedup_by_key(|watched| watched.tile);
     watched
 }
 
@@ -183,7 +189,11 @@ fn record(
     let cells = matrix.into_iter().enumerate().filter(|&(_, bytes)| bytes > 0);
     let detail = ExchangeDetail {
         matrix: cells
-            .map(|(cell, bytes)| (cell / bands.count, cell % bands.count, bytes))
+            .map(|(cell, bytes)| BandTraffic {
+                from: cell / bands.count,
+                to: cell % bands.count,
+                bytes,
+            })
             .collect(),
         bands: sums.into_iter().enumerate().map(mean).collect(),
         slowest,

@@ -15,16 +15,21 @@ const MANY_RUNS: u64 = 4;
 const MAX_BYTES_EACH: usize = 4 << 20;
 const MAX_BYTES: usize = 32 << 20;
 
-type Key = (Fingerprint, Fingerprint);
+/// Routes that have equal keys make the same transfers.
+#[derive(PartialEq, Eq, Hash)]
+struct RouteKey {
+    source: Fingerprint,
+    wanted: Fingerprint,
+}
 
-fn key(route: &Route) -> Key {
-    (route.source.structure(), route.wanted.fingerprint())
+fn key(route: &Route) -> RouteKey {
+    RouteKey { source: route.source.structure(), wanted: route.wanted.fingerprint() }
 }
 
 pub(super) struct Listings {
-    steps: FxHashMap<Key, usize>,
+    steps: FxHashMap<RouteKey, usize>,
     /// `None` for one that had no room.
-    made: FxHashMap<Key, Option<Arc<Listing>>>,
+    made: FxHashMap<RouteKey, Option<Arc<Listing>>>,
     room: usize,
 }
 

@@ -12,7 +12,9 @@ impl Vertex for Increment {
 
     fn run(&self, memory: &mut TileMemory<'_>) -> Result<()> {
         let x = memory.input::<i32>(0)?;
-        memory.output::<i32>(0)?.iter_mut().zip(x).for_each(|(y, x)| *y = x + 1);
+        for (y, x) in memory.output::<i32>(0)?.iter_mut().zip(x) {
+            *y = x + 1;
+        }
         Ok(())
     }
 }
@@ -152,7 +154,7 @@ fn interleaved_writes_do_not_overlap() {
     let error = increment(&mut builder, 0, &[from(1, 2), from(0, 3)]).unwrap_err();
     assert_eq!(error.kind(), ErrorKind::OverlappingWrites);
     let run = builder.finish().run().unwrap();
-    assert_eq!(run.output("x").unwrap().to_vec::<i32>().unwrap(), Vec::from_iter(1..10));
+    assert_eq!(run.output("x").unwrap().to_vec::<i32>().unwrap(), (1..10).collect::<Vec<_>>());
 }
 
 #[test]
@@ -163,7 +165,7 @@ fn an_op_that_is_begun_again_keeps_its_one_row() {
         increment(&mut builder, 0, std::slice::from_ref(&x)).unwrap();
     }
     let ops = builder.finish().cost().unwrap().ops;
-    assert_eq!(Vec::from_iter(ops.iter().map(|op| op.counts.cycles)), [1200, 600]);
+    assert_eq!(ops.iter().map(|op| op.counts.cycles).collect::<Vec<_>>(), [1200, 600]);
 }
 
 #[test]

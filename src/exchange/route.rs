@@ -58,7 +58,10 @@ impl Route {
         pattern: usize,
         visit: &mut dyn FnMut(usize, TileId, &Nest) -> Flow,
     ) -> Flow {
-        self.wanted.nests(pattern).try_for_each(|nest| self.source.locate(&nest, visit))
+        for nest in self.wanted.nests(pattern) {
+            self.source.locate(&nest, visit)?;
+        }
+        Flow::Continue(())
     }
 
     /// The storage that holds a pattern just as its tiles want it, if there is such.

@@ -4,172 +4,204 @@ use std::collections::{HashMap, VecDeque};
 use std::hash::Hash;
 use std::ops::Range;
 
-/// About the most pairs that are weighed. Longer lists are compared only near the diagonal.
+/// About this many pairs are weighed at most. Longer lists are compared only near the diagonal.
 const MOST_PAIRS: usize = 1 << 24;
-/// What a pair is worth for its kind, and for being unchanged. Scopes and names only break ties.
+/// A pair scores these for an equal kind and an equal state. Scopes and names only break ties.
 const KIND: u64 = 4 << 32;
 const STATE: u64 = 3 << 32;
 const SCOPE: u64 = 2;
 const NAME: u64 = 1;
 
-pub(super) struct Item<'a> {
+pub(super) struct ListItem<'a> {
     pub(super) name: &'a str,
     /// Only items of one kind are paired.
     pub(super) kind: String,
-    /// Equal if the item is unchanged.
+    /// Two items have equal states if nothing has changed.
     pub(super) state: String,
 }
 
 /// Indices into the two lists: a pair, one item alone, or several that took the place of others.
 #[derive(Debug, Default, PartialEq)]
-pub(super) struct Link {
+pub(super) struct Alignment {
     pub(super) was: Vec<usize>,
     pub(super) now: Vec<usize>,
 }
 
-/// What comes before the last `/` of a name.
+/// Gives what comes before the last `/` of a name.
 pub(super) fn scope(name: &str) -> &str {
-    name.rsplit_once('/').map_or("", |parts| parts.0)
+    name.rsplit_once('/').map_or("", |(scope, _)| scope)
 }
 
 /// An item with its texts numbered, so that they compare quickly.
 #[derive(Clone, Copy)]
-struct Key {
+struct InternedItem {
     name: usize,
     scope: usize,
     kind: usize,
     state: usize,
 }
 
-/// Every item is in one link. They are in the order of `now`.
-pub(super) fn align<'a>(was: &'a [Item<'a>], now: &'a [Item<'a>]) -> Vec<Link> {
+/// An index into the old list, and one into the new list.
+#[derive(Clone, Copy, Debug, PartialEq)]
+struct Pair {
+    old: usize,
+    new: usize,
+}
+
+/// Puts every item in exactly one link. The links are in the order of `now`.
+pub(super) fn align<'a>(was: &'a [ListItem<'a>], now: &'a [ListItem<'a>]) -> Vec<Alignment> {
     let mut numbers = HashMap::new();
-    let mut key = |item: &'a Item<'a>| {
+    let mut key = |item: &'a ListItem<'a>| {
         let texts = [item.name, scope(item.name), &item.kind, &item.state];
         let [name, scope, kind, state] = texts.map(|text| {
             let next = numbers.len();
             *numbers.entry(text).or_insert(next)
         });
-        Key { name, scope, kind, state }
+        InternedItem { name, scope, kind, state }
     };
-    let [was, now] = [was, now].map(|items| items.iter().map(&mut key).collect::<Vec<_>>());
+    let was: Vec<_> = was.iter().map(&mut key).collect();
+    let now: Vec<_> = now.iter().map(&mut key).collect();
     let in_order = in_order(&was, &now, MOST_PAIRS);
-    let mut pairs = Pairs { old_of: vec![None; now.len()], is_taken: vec![false; was.len()] };
+    let mut pairing = Pairing { old_of: vec![None; now.len()], is_taken: vec![false; was.len()] };
     // An item that only moved must not be taken for a change to the one in its new place.
-    pairs.keep(in_order.iter().filter(|&&(old, new)| was[old].state == now[new].state));
-    pairs.join(&was, &now, |it| (it.kind, it.state, it.name));
-    pairs.keep(in_order.iter());
-    pairs.join(&was, &now, |it| (it.kind, it.name));
-    pairs.join(&was, &now, |it| (it.kind, it.state));
-    pairs.links(&in_order)
+    for &pair in &in_order {
+        if was[pair.old].state == now[pair.new].state {
+            pairing.add_if_free(pair);
+        }
+    }
+    pairing.join(&was, &now, |item| (item.kind, item.state, item.name));
+    for &pair in &in_order {
+        pairing.add_if_free(pair);
+    }
+    pairing.join(&was, &now, |item| (item.kind, item.name));
+    pairing.join(&was, &now, |item| (item.kind, item.state));
+    pairing.links(&in_order)
 }
 
-struct Pairs {
+/// The pairs that have been chosen so far.
+struct Pairing {
+    /// Each new item has the index of its partner here.
     old_of: Vec<Option<usize>>,
+    /// Each old item is marked here once it has a partner.
     is_taken: Vec<bool>,
 }
 
-impl Pairs {
-    /// Adds those whose items are both still free.
-    fn keep<'a>(&mut self, pairs: impl Iterator<Item = &'a (usize, usize)>) {
-        for &(old, new) in pairs {
-            if !self.is_taken[old] && self.old_of[new].is_none() {
-                (self.old_of[new], self.is_taken[old]) = (Some(old), true);
-            }
+impl Pairing {
+    fn add_if_free(&mut self, Pair { old, new }: Pair) {
+        if !self.is_taken[old] && self.old_of[new].is_none() {
+            self.old_of[new] = Some(old);
+            self.is_taken[old] = true;
         }
     }
 
     /// Pairs free items that have the same `mark`, wherever they are.
-    fn join<M: Eq + Hash>(&mut self, was: &[Key], now: &[Key], mark: impl Fn(Key) -> M) {
+    fn join<M: Eq + Hash>(
+        &mut self,
+        was: &[InternedItem],
+        now: &[InternedItem],
+        mark: impl Fn(InternedItem) -> M,
+    ) {
         let mut free = HashMap::<M, VecDeque<usize>>::new();
         for old in (0..was.len()).filter(|&old| !self.is_taken[old]) {
             free.entry(mark(was[old])).or_default().push_back(old);
         }
-        let pairs = (0..now.len())
-            .filter(|&new| self.old_of[new].is_none())
-            .filter_map(|new| Some((free.get_mut(&mark(now[new]))?.pop_front()?, new)));
-        self.keep(pairs.into_iter().collect::<Vec<_>>().iter());
+        for (new, &item) in now.iter().enumerate() {
+            if self.old_of[new].is_none()
+                && let Some(old) = free.get_mut(&mark(item)).and_then(VecDeque::pop_front)
+            {
+                self.add_if_free(Pair { old, new });
+            }
+        }
     }
 
-    /// Free items between the same two neighbours have replaced one another.
-    fn links(&self, in_order: &[(usize, usize)]) -> Vec<Link> {
-        let neighbours = in_order.iter().filter(|&&(old, new)| self.old_of[new] == Some(old));
-        let end = (self.is_taken.len(), self.old_of.len());
+    /// Free items that lie between the same two kept pairs have replaced one another.
+    fn links(&self, in_order: &[Pair]) -> Vec<Alignment> {
+        let kept = in_order.iter().filter(|pair| self.old_of[pair.new] == Some(pair.old));
+        let past_the_end = Pair { old: self.is_taken.len(), new: self.old_of.len() };
         let mut links = Vec::new();
-        let mut start = (0, 0);
-        let pair = |new: usize| Some(Link { was: vec![(*self.old_of.get(new)?)?], now: vec![new] });
-        for &(old, new) in neighbours.chain([&end]) {
-            let was: Vec<_> = (start.0..old).filter(|&old| !self.is_taken[old]).collect();
-            let now: Vec<_> = (start.1..new).filter(|&new| self.old_of[new].is_none()).collect();
+        let mut start = Pair { old: 0, new: 0 };
+        for end in kept.chain([&past_the_end]) {
+            let was: Vec<_> = (start.old..end.old).filter(|&old| !self.is_taken[old]).collect();
+            let now: Vec<_> =
+                (start.new..end.new).filter(|&new| self.old_of[new].is_none()).collect();
             if was.is_empty() || now.is_empty() {
-                links.extend(was.into_iter().map(|it| Link { was: vec![it], now: vec![] }));
-                links.extend(now.into_iter().map(|it| Link { was: vec![], now: vec![it] }));
+                links.extend(was.into_iter().map(|old| Alignment { was: vec![old], now: vec![] }));
+                links.extend(now.into_iter().map(|new| Alignment { was: vec![], now: vec![new] }));
             } else {
-                links.push(Link { was, now });
+                links.push(Alignment { was, now });
             }
-            links.extend((start.1..=new).filter_map(pair));
-            start = (old + 1, new + 1);
+            for new in start.new..=end.new {
+                if let Some(&Some(old)) = self.old_of.get(new) {
+                    links.push(Alignment { was: vec![old], now: vec![new] });
+                }
+            }
+            start = Pair { old: end.old + 1, new: end.new + 1 };
         }
         links
     }
 }
 
 #[derive(Clone, Copy)]
-enum Move {
+enum Edit {
     Pair,
     SkipOld,
     SkipNew,
 }
 
-/// The pairs of greatest worth that keep the order of both lists.
-fn in_order(was: &[Key], now: &[Key], most_pairs: usize) -> Vec<(usize, usize)> {
+fn score(old: InternedItem, new: InternedItem) -> u64 {
+    KIND + STATE * u64::from(old.state == new.state)
+        + SCOPE * u64::from(old.scope == new.scope)
+        + NAME * u64::from(old.name == new.name)
+}
+
+/// Finds the pairs of highest total score that keep the order of both lists, by dynamic programming.
+fn in_order(was: &[InternedItem], now: &[InternedItem], most_pairs: usize) -> Vec<Pair> {
     let reach = most_pairs.max(now.len()).div_ceil(was.len().max(1));
     let window = |old: usize| -> Range<usize> {
         let centre = old * now.len() / was.len();
         centre.saturating_sub(reach)..now.len().min(centre + reach + 1)
     };
-    // The worth of the old items so far, against each number of new ones.
+    // `best[n]` is the score of the old items so far against the first `n` new ones.
     let mut best = vec![0; now.len() + 1];
-    let mut moves = Vec::with_capacity(was.len());
-    for (old, a) in was.iter().enumerate() {
+    let mut edits = Vec::with_capacity(was.len());
+    for (old, &old_item) in was.iter().enumerate() {
         let mut without_both = best[window(old).start];
-        moves.push(
-            window(old)
-                .map(|new| {
-                    let b = now[new];
-                    let without_old = best[new + 1];
-                    let without_new = best[new];
-                    let paired = without_both
-                        + KIND
-                        + STATE * u64::from(a.state == b.state)
-                        + SCOPE * u64::from(a.scope == b.scope)
-                        + NAME * u64::from(a.name == b.name);
-                    let (worth, choice) =
-                        if a.kind == b.kind && paired > without_old.max(without_new) {
-                            (paired, Move::Pair)
-                        } else if without_old >= without_new {
-                            (without_old, Move::SkipOld)
-                        } else {
-                            (without_new, Move::SkipNew)
-                        };
-                    (best[new + 1], without_both) = (worth, without_old);
-                    choice
-                })
-                .collect::<Vec<_>>(),
-        );
+        let mut row = Vec::with_capacity(window(old).len());
+        for new in window(old) {
+            let without_old = best[new + 1];
+            let without_new = best[new];
+            let paired = without_both + score(old_item, now[new]);
+            if old_item.kind == now[new].kind && paired > without_old.max(without_new) {
+                best[new + 1] = paired;
+                row.push(Edit::Pair);
+            } else if without_old >= without_new {
+                row.push(Edit::SkipOld);
+            } else {
+                best[new + 1] = without_new;
+                row.push(Edit::SkipNew);
+            }
+            without_both = without_old;
+        }
+        edits.push(row);
     }
+
     let mut pairs = Vec::new();
     let mut old = was.len();
     let mut new = now.len();
     while old > 0 && new > 0 {
-        let column = (new - 1).checked_sub(window(old - 1).start);
-        match column.map_or(Some(&Move::SkipOld), |column| moves[old - 1].get(column)) {
-            Some(Move::Pair) => {
-                (old, new) = (old - 1, new - 1);
-                pairs.push((old, new));
+        // Outside the window, the way back leads towards it.
+        let edit = match (new - 1).checked_sub(window(old - 1).start) {
+            Some(column) => edits[old - 1].get(column).copied().unwrap_or(Edit::SkipNew),
+            None => Edit::SkipOld,
+        };
+        match edit {
+            Edit::Pair => {
+                old -= 1;
+                new -= 1;
+                pairs.push(Pair { old, new });
             }
-            Some(Move::SkipOld) => old -= 1,
-            Some(Move::SkipNew) | None => new -= 1,
+            Edit::SkipOld => old -= 1,
+            Edit::SkipNew => new -= 1,
         }
     }
     pairs.reverse();
@@ -180,28 +212,30 @@ fn in_order(was: &[Key], now: &[Key], most_pairs: usize) -> Vec<(usize, usize)> 
 mod tests {
     use super::*;
 
-    /// Items are `NAME:STATE`, of the kind of their first letter. Gives the links that are news.
-    fn news(was: &str, now: &str) -> Vec<String> {
-        fn item(text: &str) -> Item<'_> {
+    /// Gives the links that are changes. An item is written `NAME:STATE`, and its first letter is its
+    /// kind.
+    fn changes(was: &str, now: &str) -> Vec<String> {
+        fn item(text: &str) -> ListItem<'_> {
             let (name, state) = text.split_once(':').unwrap();
-            Item { name, kind: name[..1].to_owned(), state: state.to_owned() }
+            ListItem { name, kind: name[..1].to_owned(), state: state.to_owned() }
         }
-        let [was, now] = [was, now].map(|it| it.split_whitespace().map(item).collect::<Vec<_>>());
-        let names = |items: &[Item], at: &[usize]| {
+        let was: Vec<_> = was.split_whitespace().map(item).collect();
+        let now: Vec<_> = now.split_whitespace().map(item).collect();
+        let names = |items: &[ListItem], at: &[usize]| {
             at.iter().map(|&at| items[at].name).collect::<Vec<_>>().join("+")
         };
         let mut links = align(&was, &now);
-        assert_eq!(links.iter().map(|it| it.was.len()).sum::<usize>(), was.len());
-        assert_eq!(links.iter().map(|it| it.now.len()).sum::<usize>(), now.len());
+        assert_eq!(links.iter().map(|link| link.was.len()).sum::<usize>(), was.len());
+        assert_eq!(links.iter().map(|link| link.now.len()).sum::<usize>(), now.len());
         links.retain(|link| match (&link.was[..], &link.now[..]) {
             (&[a], &[b]) => (&was[a].kind, &was[a].state) != (&now[b].kind, &now[b].state),
             _ => true,
         });
-        links.iter().map(|it| names(&was, &it.was) + ">" + &names(&now, &it.now)).collect()
+        links.iter().map(|link| names(&was, &link.was) + ">" + &names(&now, &link.now)).collect()
     }
 
     #[test]
-    fn only_what_was_edited_is_news() {
+    fn only_what_was_edited_is_a_change() {
         for (was, now, expected) in [
             ("a0:1 a1:2 a2:3", "a0:1 a1:9 a2:2 a3:3", &[">a1"][..]),
             ("a0:1 a1:2 a2:3", "a0:2 a1:3", &["a0>"]),
@@ -215,16 +249,17 @@ mod tests {
             ("", "a:1", &[">a"]),
             ("a:1", "", &["a>"]),
         ] {
-            assert_eq!(news(was, now), expected, "{was} to {now}");
+            assert_eq!(changes(was, now), expected, "{was} to {now}");
         }
     }
 
     #[test]
     fn long_lists_are_paired_near_the_diagonal() {
-        let key = |at: usize| Key { name: 0, scope: 0, kind: at % 3, state: at };
+        let key = |at: usize| InternedItem { name: 0, scope: 0, kind: at % 3, state: at };
         let was: Vec<_> = (0..1000).map(key).collect();
         let now: Vec<_> = (0..400).chain(5000..5004).chain(400..1000).map(key).collect();
-        let expected = (0..1000).map(|old| (old, if old < 400 { old } else { old + 4 }));
-        assert_eq!(in_order(&was, &now, 10_000), Vec::from_iter(expected));
+        let expected =
+            (0..1000).map(|old| Pair { old, new: if old < 400 { old } else { old + 4 } });
+        assert_eq!(in_order(&was, &now, 10_000), expected.collect::<Vec<_>>());
     }
 }

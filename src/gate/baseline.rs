@@ -7,11 +7,11 @@ use std::path::Path;
 use serde::{Deserialize, Serialize};
 use serde_json::Number;
 
-use super::figures::{ELAPSED, Figures, GATED};
+use super::figures::{ELAPSED, Figure, FigureList, GATED};
 use crate::error::{Error, ErrorKind, Result};
 use crate::files::{read_text, write_whole};
 use crate::model::settings::COUNT_NAMES;
-use crate::profile::{Counts, Profile};
+use crate::profile::Profile;
 
 /// The newest format that is read, and the one that is written.
 const FORMAT: u64 = 1;
@@ -19,24 +19,24 @@ const FORMAT: u64 = 1;
 #[derive(Debug, Deserialize)]
 pub(super) struct Baseline {
     pub(super) cost_model: u32,
-    pub(super) target: Target,
-    pub(super) settings: Settings,
-    pub(super) totals: Figures,
-    /// Only where the time on the clock is not the total of cycles.
-    pub(super) schedule: Option<Schedule>,
-    pub(super) memory: Memory,
-    pub(super) inputs: Vec<Input>,
-    pub(super) ops: Vec<Op>,
+    pub(super) target: RecordedTarget,
+    pub(super) settings: RecordedSettings,
+    pub(super) totals: FigureList,
+    /// A baseline has this only where the time on the clock is not the total of cycles.
+    pub(super) schedule: Option<RecordedSchedule>,
+    pub(super) memory: RecordedMemory,
+    pub(super) inputs: Vec<RecordedInput>,
+    pub(super) ops: Vec<RecordedOp>,
 }
 
 #[derive(Debug, Serialize, Deserialize)]
-pub(super) struct Target {
+pub(super) struct RecordedTarget {
     pub(super) name: String,
     pub(super) constants: BTreeMap<String, Number>,
 }
 
 #[derive(Debug, Serialize, Deserialize)]
-pub(super) struct Settings {
+pub(super) struct RecordedSettings {
     pub(super) layouts: BTreeMap<String, String>,
     pub(super) algorithms: BTreeMap<String, String>,
     pub(super) dims: BTreeMap<String, usize>,
@@ -47,19 +47,19 @@ pub(super) struct Settings {
 }
 
 #[derive(Debug, Serialize, Deserialize)]
-pub(super) struct Schedule {
+pub(super) struct RecordedSchedule {
     elapsed_cycles: u64,
 }
 
 #[derive(Debug, Serialize, Deserialize)]
-pub(super) struct Memory {
+pub(super) struct RecordedMemory {
     #[serde(flatten)]
-    pub(super) figures: Figures,
+    pub(super) figures: FigureList,
     pub(super) fits: bool,
 }
 
 #[derive(Debug, Serialize, Deserialize)]
-pub(super) struct Input {
+pub(super) struct RecordedInput {
     pub(super) name: String,
     pub(super) dtype: String,
     pub(super) shape: Vec<usize>,
@@ -68,20 +68,20 @@ pub(super) struct Input {
 }
 
 #[derive(Debug, Serialize, Deserialize)]
-pub(super) struct Op {
+pub(super) struct RecordedOp {
     pub(super) name: String,
     #[serde(rename = "type")]
     pub(super) op_type: String,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(super) algorithm: Option<String>,
     #[serde(flatten)]
-    pub(super) counts: Figures,
-    /// Known only for the present run.
+    pub(super) counts: FigureList,
+    /// The module is not stored, so only the present run has one.
     #[serde(skip)]
     pub(super) module: Option<String>,
 }
 
-impl Input {
+impl RecordedInput {
     pub(super) fn type_name(&self) -> String {
         format!("{} {:?}", self.dtype, self.shape)
     }
@@ -90,33 +90,36 @@ impl Input {
 impl Baseline {
     pub(super) fn of(profile: &Profile) -> Self {
         let Profile { target, settings, memory, .. } = profile;
-        let figures = |counts: &Counts| Figures(counts.named().collect());
+
         let constants = target.full.fields().filter_map(|(key, value)| {
             let whole = (value.fract() == 0.0).then(|| Number::from(value as i64));
             Some((key.to_owned(), whole.or(Number::from_f64(value))?))
         });
-        let layouts = settings.layouts.iter().map(|(name, it)| (name.clone(), it.to_string()));
-        let inputs = profile.inputs.iter().map(|input| Input {
+        let layouts =
+            settings.layouts.iter().map(|(name, layout)| (name.clone(), layout.to_string()));
+        let inputs = profile.inputs.iter().map(|input| RecordedInput {
             name: input.name.clone(),
             dtype: input.dtype.to_string(),
             shape: input.shape.clone(),
             layout: input.layout.clone(),
             chosen_by: input.chooser_label(),
         });
-        let ops = profile.ops.iter().map(|op| Op {
+        let ops = profile.ops.iter().map(|op| RecordedOp {
             name: op.name.clone(),
             op_type: op.op_type.clone(),
             algorithm: op.algorithm.clone(),
-            counts: figures(&op.counts),
+            counts: FigureList::of_costs(&op.counts),
             module: Some(op.row.module.clone()),
         });
-        let bytes =
-            [("max_tile_bytes", memory.max_tile_bytes), ("total_bytes", memory.total_bytes)];
+        let bytes = [
+            Figure { name: "max_tile_bytes", value: memory.max_tile_bytes },
+            Figure { name: "total_bytes", value: memory.total_bytes },
+        ];
         let elapsed_cycles = profile.schedule.elapsed_cycles;
         Self {
             cost_model: profile.cost_model,
-            target: Target { name: target.name.clone(), constants: constants.collect() },
-            settings: Settings {
+            target: RecordedTarget { name: target.name.clone(), constants: constants.collect() },
+            settings: RecordedSettings {
                 layouts: layouts.collect(),
                 algorithms: settings.algorithms.clone(),
                 dims: settings.dims.clone(),
@@ -124,23 +127,26 @@ impl Baseline {
                 grad: settings.grad.clone(),
                 options: settings.options(),
             },
-            totals: figures(&profile.totals),
+            totals: FigureList::of_costs(&profile.totals),
             schedule: (elapsed_cycles != profile.totals.cycles)
-                .then_some(Schedule { elapsed_cycles }),
-            memory: Memory { figures: Figures(bytes.into()), fits: memory.fits },
+                .then_some(RecordedSchedule { elapsed_cycles }),
+            memory: RecordedMemory { figures: bytes.into_iter().collect(), fits: memory.fits },
             inputs: inputs.collect(),
             ops: ops.collect(),
         }
     }
 
-    /// The time on the clock, the totals and the memory figures.
-    pub(super) fn overall(&self) -> Figures {
-        let elapsed = self.schedule.as_ref().map(|it| it.elapsed_cycles);
-        let elapsed = elapsed.or(self.totals.get("cycles")).map(|cycles| (ELAPSED, cycles));
-        Figures([elapsed.as_slice(), &self.totals.0, &self.memory.figures.0].concat())
+    /// Lists the time on the clock, the totals and the memory figures.
+    pub(super) fn overall(&self) -> FigureList {
+        let elapsed = match &self.schedule {
+            Some(schedule) => Some(schedule.elapsed_cycles),
+            None => self.totals.get("cycles"),
+        };
+        let elapsed = elapsed.map(|value| Figure { name: ELAPSED, value });
+        elapsed.into_iter().chain(self.totals.iter()).chain(self.memory.figures.iter()).collect()
     }
 
-    /// `None` if there is no such file.
+    /// Gives `None` if there is no such file.
     pub(super) fn read(path: &Path) -> Result<Option<Self>> {
         let Some(text) = text_if_present(path)? else { return Ok(None) };
         let damaged = |cause: serde_json::Error| {
@@ -151,7 +157,7 @@ impl Baseline {
         serde_json::from_str(&text).and_then(Self::whole).map(Some).map_err(damaged)
     }
 
-    /// A gate that lacked one of its figures would pass without comparing it.
+    /// Refuses a baseline that lacks a gated figure, since the gate would pass without comparing it.
     fn whole(self) -> serde_json::Result<Self> {
         let overall = self.overall();
         for figure in GATED.into_iter().filter(|&figure| figure != ELAPSED) {
@@ -170,7 +176,7 @@ impl Baseline {
             if let Ok(format) = format_of(&old) {
                 refuse_other_format(path, format.max(FORMAT))?;
             }
-            // By lines, since git may have changed their endings.
+            // The files are compared by lines, since git may have changed their endings.
             if old.lines().eq(text.lines()) {
                 return Ok(false);
             }
@@ -178,7 +184,7 @@ impl Baseline {
         write_whole(path, text.as_bytes()).map(|()| true)
     }
 
-    /// JSON with a line for each input and op, so that a diff shows which of them changed.
+    /// Gives JSON with a line for each input and op, so that a diff shows which of them changed.
     fn text(&self) -> serde_json::Result<String> {
         use serde_json::to_string as line;
         let entries = [
@@ -193,7 +199,7 @@ impl Baseline {
             ("ops", one_a_line(&self.ops)?),
         ];
         let entries =
-            entries.iter().filter(|entry| entry.0 != "schedule" || self.schedule.is_some());
+            entries.iter().filter(|(key, _)| *key != "schedule" || self.schedule.is_some());
         let entries: Vec<_> = entries.map(|(key, value)| format!("  \"{key}\": {value}")).collect();
         Ok(format!("{{\n{}\n}}\n", entries.join(",\n")))
     }
@@ -212,14 +218,14 @@ fn text_if_present(path: &Path) -> Result<Option<String>> {
     }
 }
 
-/// Read alone, because a newer format may differ in everything else.
+/// Reads the format alone, because a newer format may differ in everything else.
 fn format_of(text: &str) -> serde_json::Result<u64> {
     #[derive(Deserialize)]
     #[serde(expecting = "a JSON object")]
-    struct Header {
+    struct FormatHeader {
         format: u64,
     }
-    serde_json::from_str(text).map(|header: Header| header.format)
+    serde_json::from_str(text).map(|header: FormatHeader| header.format)
 }
 
 fn refuse_other_format(path: &Path, format: u64) -> Result<()> {

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use serde::Serialize;
 
 use super::baseline::Baseline;
-use super::figures::Figures;
+use super::figures::FigureList;
 use crate::error::{Result, invalid};
 use crate::model::settings::Budget;
 use crate::names::suggest;
@@ -13,12 +13,12 @@ use crate::names::suggest;
 /// A figure above its ceiling.
 #[derive(Clone, Debug, Serialize)]
 pub(crate) struct Overrun {
-    /// `None` is the whole run.
+    /// The op is `None` for a figure of the whole run.
     pub(crate) op: Option<String>,
     pub(crate) figure: String,
     pub(crate) ceiling: u64,
     pub(crate) now: u64,
-    /// For a count of the whole run, the op that has most of it.
+    /// For a count of the whole run, this is the op that has most of it.
     pub(crate) largest_op: Option<String>,
 }
 
@@ -39,7 +39,7 @@ pub(super) fn overruns(budget: &Budget, run: &Baseline) -> Result<Vec<Overrun>> 
     let mut overruns = above(&budget.totals, &run.overall(), None)?;
     for overrun in &mut overruns {
         let shares = run.ops.iter().filter_map(|op| Some((op.counts.get(&overrun.figure)?, op)));
-        overrun.largest_op = shares.max_by_key(|share| share.0).map(|share| share.1.name.clone());
+        overrun.largest_op = shares.max_by_key(|&(share, _)| share).map(|(_, op)| op.name.clone());
     }
     for (name, ceilings) in &budget.ops {
         let op = run.ops.iter().find(|op| op.name == *name).ok_or_else(|| {
@@ -53,7 +53,7 @@ pub(super) fn overruns(budget: &Budget, run: &Baseline) -> Result<Vec<Overrun>> 
 
 fn above(
     ceilings: &BTreeMap<String, u64>,
-    figures: &Figures,
+    figures: &FigureList,
     op: Option<&String>,
 ) -> Result<Vec<Overrun>> {
     let mut overruns = Vec::new();

@@ -8,7 +8,7 @@ use toml::de::DeValue;
 use crate::error::{Error, Result, ensure};
 use crate::files::{has_extension, identity};
 use crate::tiles::Target;
-use crate::toml_file::{self, Item, Table};
+use crate::toml_file::{self, Item, TomlTable};
 
 /// Other tools' files, which are passed over even when they are broken.
 const FOREIGN_FILES: [&str; 3] = ["Cargo.toml", "pyproject.toml", "rustfmt.toml"];
@@ -17,9 +17,9 @@ const SECTIONS: [&str; 7] = ["inputs", "ops", "dims", "layouts", "algorithms", "
 
 pub(super) struct Found {
     pub(super) cases: Vec<PathBuf>,
-    /// Files without a baseline that a case names as its `model`.
+    /// These files have no baseline, and a case names each as its `model`.
     pub(super) only_included: Vec<PathBuf>,
-    /// Baselines in the folders that belong to no case.
+    /// These baselines are in the folders, and belong to no case.
     pub(super) orphans: Vec<PathBuf>,
 }
 
@@ -27,7 +27,7 @@ pub(super) fn baseline_of(case: &Path) -> PathBuf {
     case.with_extension("baseline.json")
 }
 
-/// In the order of `paths`, and by name within a folder. No two cases share a baseline.
+/// Finds the cases in the order of `paths`, and by name within a folder. No two cases share a baseline.
 pub(super) fn find(paths: &[PathBuf]) -> Result<Found> {
     let mut files = Vec::new();
     let mut named = HashSet::new();
@@ -100,7 +100,7 @@ fn is_scenario(path: &Path) -> bool {
         return false;
     }
     let has_own_baseline = baseline_of(path).exists() && !path.with_extension("onnx").exists();
-    let is_marked = |root: Table| Ok(root.entries.into_iter().any(marks_scenario));
+    let is_marked = |root: TomlTable| Ok(root.entries.into_iter().any(marks_scenario));
     has_own_baseline || toml_file::read(path, is_marked).unwrap_or(true)
 }
 
@@ -129,7 +129,10 @@ fn included_by_cases(files: &[PathBuf]) -> HashSet<PathBuf> {
     let named_as_model: HashSet<&PathBuf> = models.values().collect();
     let mut included = HashSet::new();
     for mut file in models.keys().filter(|file| !named_as_model.contains(file)) {
-        while let Some(model) = models.get(file).filter(|model| included.insert((*model).clone())) {
+        while let Some(model) = models.get(file) {
+            if !included.insert(model.clone()) {
+                break;
+            }
             file = model;
         }
     }
@@ -137,6 +140,9 @@ fn included_by_cases(files: &[PathBuf]) -> HashSet<PathBuf> {
 }
 
 fn model_of(file: &Path) -> Option<PathBuf> {
-    let read = || toml_file::read(file, |root| root.require("model")?.path()).ok();
-    has_extension(file, "toml").then(read)?.map(|model| identity(&model))
+    if !has_extension(file, "toml") {
+        return None;
+    }
+    let model = toml_file::read(file, |root| root.require("model")?.path()).ok()?;
+    Some(identity(&model))
 }

@@ -50,25 +50,25 @@ pub struct Gate {
 }
 
 impl Gate {
-    /// A gate with no baseline, and no budget but the scenario's.
+    /// Makes a gate with no baseline, and no budget but the scenario's.
     pub fn new() -> Self {
         Self::default()
     }
 
-    /// A ceiling on a count of the profile's totals, on `elapsed_cycles`, on `max_tile_bytes` or on
-    /// `total_bytes`. It replaces the scenario's ceiling on that figure.
+    /// Sets a ceiling on a count of the profile's totals, on `elapsed_cycles`, on `max_tile_bytes` or
+    /// on `total_bytes`. It replaces the scenario's ceiling on that figure.
     pub fn budget(mut self, figure: &str, ceiling: u64) -> Self {
         self.budget.totals.insert(figure.to_owned(), ceiling);
         self
     }
 
-    /// A ceiling on a count of the op with this name.
+    /// Sets a ceiling on a count of the op with this name.
     pub fn op_budget(mut self, op: &str, count: &str, ceiling: u64) -> Self {
         self.budget.ops.entry(op.to_owned()).or_default().insert(count.to_owned(), ceiling);
         self
     }
 
-    /// The baseline to compare with. The check fails if there is no such file.
+    /// Names the baseline to compare with. The check fails if there is no such file.
     pub fn baseline(self, path: impl AsRef<Path>) -> Self {
         Self { baseline: Some(path.as_ref().to_owned()), ..self }
     }
@@ -99,7 +99,7 @@ impl Gate {
         Self { update, ..self }
     }
 
-    /// What may fail: by default, any op.
+    /// Chooses what may fail. By default any op may.
     ///
     /// ```
     /// use ipusim::{Gate, Level, Simulation};
@@ -114,17 +114,18 @@ impl Gate {
         Self { level, ..self }
     }
 
-    /// How reports add up the ops that moved: by default each alone, or by type if they are many.
+    /// Chooses how reports add up the ops that moved: by default each alone, or by type if they are
+    /// many.
     pub fn by(self, by: By) -> Self {
         Self { by: Some(by), ..self }
     }
 
-    /// Host threads for costing, in place of the simulation's own.
+    /// Sets the host threads for costing, in place of the simulation's own.
     pub fn threads(self, threads: usize) -> Self {
         Self { threads: Some(Threads::new(threads)), ..self }
     }
 
-    /// As [`Simulation::stop_when`], for everything that it checks.
+    /// Applies [`Simulation::stop_when`] to everything that it checks.
     pub fn stop_when(self, flag: Arc<AtomicBool>) -> Self {
         Self { stop: Some(flag), ..self }
     }
@@ -136,7 +137,7 @@ impl Gate {
     pub fn check(&self, simulation: &Simulation) -> Result<Verdict> {
         let strictness = self.strictness(self.baseline.is_some())?;
         let budget = budget::merged(&simulation.settings().budget, &self.budget);
-        self.refuse_nothing(&budget).map_err(|error| error.at(&simulation.path))?;
+        self.refuse_empty_check(&budget).map_err(|error| error.at(&simulation.path))?;
         let mut simulation = simulation.clone();
         simulation.host.threads = self.threads.unwrap_or(simulation.host.threads);
         simulation.host.stop = self.stop.clone().or(simulation.host.stop);
@@ -160,12 +161,12 @@ impl Gate {
     /// ```
     pub fn check_profile(&self, name: &str, profile: &Profile) -> Result<Verdict> {
         let strictness = self.strictness(self.baseline.is_some())?;
-        self.refuse_nothing(&self.budget).map_err(|error| error.at(Path::new(name)))?;
+        self.refuse_empty_check(&self.budget).map_err(|error| error.at(Path::new(name)))?;
         self.judge(Path::new(name), profile, &self.budget, strictness)
     }
 
-    /// At the level of budgets, tile memory is one.
-    fn refuse_nothing(&self, budget: &Budget) -> Result<()> {
+    /// Refuses a check that could not fail. At the level of budgets, tile memory counts as a budget.
+    fn refuse_empty_check(&self, budget: &Budget) -> Result<()> {
         ensure!(
             self.baseline.is_some() || !budget::is_empty(budget) || self.level == Level::Budgets,
             "there is neither a baseline nor a budget to check against"
@@ -183,9 +184,12 @@ impl Gate {
         let now = Baseline::of(profile);
         let overruns = budget::overruns(budget, &now).map_err(|error| error.at(name))?;
         let mut verdict = Verdict::new(name, profile, overruns);
-        (verdict.level, verdict.by) = (self.level, self.by);
+        verdict.level = self.level;
+        verdict.by = self.by;
         verdict.has_budget = !budget::is_empty(budget);
-        verdict.baseline = self.baseline.clone().filter(|_| self.level != Level::Budgets);
+        if self.level != Level::Budgets {
+            verdict.baseline = self.baseline.clone();
+        }
         match &verdict.baseline {
             None => {}
             Some(path) if self.update => {

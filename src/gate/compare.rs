@@ -5,10 +5,10 @@ use std::cmp::Reverse;
 use serde::Serialize;
 
 use super::align::scope;
-use super::baseline::{Baseline, Op};
-use super::figures::{ELAPSED, Figures, GATED};
+use super::baseline::{Baseline, RecordedOp};
+use super::figures::{ELAPSED, Figure, FigureList, GATED};
 use super::level::Level;
-use super::matching::Match;
+use super::matching::OpMatch;
 
 /// The largest rise, in percent, that is put down to shifted layouts.
 const INCIDENTAL_PERCENT: u64 = 1;
@@ -40,7 +40,7 @@ pub(crate) enum Effect {
 
 #[derive(Clone, Debug, Serialize)]
 pub(crate) struct Difference {
-    /// `None` is the whole run.
+    /// The op is `None` for a figure of the whole run.
     pub(crate) op: Option<String>,
     pub(crate) figure: &'static str,
     pub(crate) was: u64,
@@ -52,54 +52,71 @@ pub(crate) struct Difference {
     pub(super) module: String,
 }
 
-/// The whole run's, then each op's: those that got worse first, by the cycles that they gained.
+impl Difference {
+    fn excuse_if_slight(&mut self) {
+        let is_slight = self.now.saturating_sub(self.was) <= self.was / 100 * INCIDENTAL_PERCENT;
+        if is_slight && self.effect == Effect::Worse {
+            self.effect = Effect::Incidental;
+        }
+    }
+}
+
+/// Lists the whole run's differences, and then each op's. The ops that got worse come first, in the
+/// order of the cycles that they gained.
 pub(super) fn differences(
     was: &Baseline,
     now: &Baseline,
-    matches: &[Match<'_>],
+    matches: &[OpMatch<'_>],
     strictness: Strictness,
     level: Level,
     is_shifted: bool,
 ) -> Vec<Difference> {
-    let excuse = |it: &mut Difference| {
-        let is_slight = it.now.saturating_sub(it.was) <= it.was / 100 * INCIDENTAL_PERCENT;
-        if is_shifted && is_slight && it.effect == Effect::Worse && strictness != Strictness::Exact
-        {
-            it.effect = Effect::Incidental;
+    let excuses_slight_rises = is_shifted && strictness != Strictness::Exact;
+    let mut ops = Vec::new();
+    for matched in matches {
+        let mut differences = between(
+            Some(matched.chief()),
+            &matched.figures_of(&matched.was),
+            &matched.figures_of(&matched.now),
+            strictness,
+        );
+        for difference in &mut differences {
+            if excuses_slight_rises && matched.kept().is_some() {
+                difference.excuse_if_slight();
+            }
+            if level == Level::Totals
+                && matches!(difference.effect, Effect::Worse | Effect::Tolerated)
+            {
+                difference.effect = Effect::Rose;
+            }
         }
-    };
-    let of_op = |matched: &Match<'_>| {
-        let [was, now] = matched.figures();
-        let mut differences = between(Some(matched.chief()), &was, &now, strictness);
-        if matched.kept().is_some() {
-            differences.iter_mut().for_each(excuse);
-        }
-        if level == Level::Totals {
-            let rises = differences.iter_mut().filter(|it| it.effect <= Effect::Tolerated);
-            rises.for_each(|it| it.effect = Effect::Rose);
-        }
-        differences
-    };
-    let mut ops: Vec<_> = matches.iter().map(of_op).collect();
+        ops.push(differences);
+    }
     ops.sort_by_key(|op| {
-        let cycles = op.iter().find(|it| it.figure == "cycles");
-        let gained = cycles.map_or(0, |it| i128::from(it.now) - i128::from(it.was));
-        (op.iter().map(|it| it.effect).min(), Reverse(gained))
+        let cycles = op.iter().find(|difference| difference.figure == "cycles");
+        let gained = cycles.map_or(0, |cycles| i128::from(cycles.now) - i128::from(cycles.was));
+        (op.iter().map(|difference| difference.effect).min(), Reverse(gained))
     });
     let mut overall = between(None, &was.overall(), &now.overall(), strictness);
-    overall.iter_mut().filter(|it| ![ELAPSED, "cycles"].contains(&it.figure)).for_each(excuse);
-    // Where nothing overlaps, it would only repeat `cycles`.
-    overall.retain(|it| it.figure != ELAPSED || was.schedule.is_some() || now.schedule.is_some());
+    for difference in &mut overall {
+        if excuses_slight_rises && ![ELAPSED, "cycles"].contains(&difference.figure) {
+            difference.excuse_if_slight();
+        }
+    }
+    // Where nothing overlaps, the elapsed time would only repeat `cycles`.
+    if was.schedule.is_none() && now.schedule.is_none() {
+        overall.retain(|difference| difference.figure != ELAPSED);
+    }
     overall.into_iter().chain(ops.into_iter().flatten()).collect()
 }
 
 fn between(
-    op: Option<&Op>,
-    was: &Figures,
-    now: &Figures,
+    op: Option<&RecordedOp>,
+    was: &FigureList,
+    now: &FigureList,
     strictness: Strictness,
 ) -> Vec<Difference> {
-    let difference = |&(figure, now): &(&'static str, u64)| {
+    let difference = |Figure { name: figure, value: now }| {
         let was = was.get(figure).filter(|&was| was != now)?;
         let effect = match (GATED.contains(&figure), strictness) {
             (false, Strictness::Exact) => Effect::Ungated,
@@ -121,5 +138,5 @@ fn between(
             module: module.unwrap_or_default().to_owned(),
         })
     };
-    now.0.iter().filter_map(difference).collect()
+    now.iter().filter_map(difference).collect()
 }

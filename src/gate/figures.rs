@@ -6,65 +6,89 @@ use serde::de::Error;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 use crate::model::settings::{COUNT_NAMES, MEMORY_NAMES};
+use crate::profile::Counts;
 
-/// The time on the clock.
+/// The name of the figure for the time on the clock.
 pub(super) const ELAPSED: &str = "elapsed_cycles";
 
 /// The figures that may not rise. An exact check looks at the others too.
 pub(super) const GATED: [&str; 6] =
     [ELAPSED, "cycles", "exchange_cycles", "bytes_sent", "bytes_received", "max_tile_bytes"];
 
-/// In the profile's order.
-#[derive(Clone, Debug)]
-pub(super) struct Figures(pub(super) Vec<(&'static str, u64)>);
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Figure {
+    pub(super) name: &'static str,
+    pub(super) value: u64,
+}
 
-impl Figures {
+/// A list of figures, in the order that a profile has them.
+#[derive(Clone, Debug)]
+pub(super) struct FigureList(Vec<Figure>);
+
+impl FigureList {
+    pub(super) fn of_costs(counts: &Counts) -> Self {
+        counts.costs().map(|(name, value)| Figure { name, value }).collect()
+    }
+
+    pub(super) fn iter(&self) -> impl Iterator<Item = Figure> {
+        self.0.iter().copied()
+    }
+
     pub(super) fn get(&self, name: &str) -> Option<u64> {
-        self.0.iter().find(|figure| figure.0 == name).map(|figure| figure.1)
+        self.iter().find(|figure| figure.name == name).map(|figure| figure.value)
     }
 
     pub(super) fn names(&self) -> impl Iterator<Item = &'static str> {
-        self.0.iter().map(|figure| figure.0)
+        self.iter().map(|figure| figure.name)
     }
 
-    /// Only those that both have.
+    /// Adds up the figures that both lists have, and drops the others.
     pub(super) fn plus(&self, other: &Self) -> Self {
-        let sum =
-            |&(name, figure): &(_, u64)| Some((name, figure.saturating_add(other.get(name)?)));
-        Self(self.0.iter().filter_map(sum).collect())
+        let sum = |Figure { name, value }| {
+            Some(Figure { name, value: value.saturating_add(other.get(name)?) })
+        };
+        self.iter().filter_map(sum).collect()
     }
 
-    /// What an op costs on the side of a comparison that lacks it.
+    /// Gives what an op costs on the side of a comparison that lacks it.
     pub(super) fn zeroed(&self) -> Self {
-        Self(self.names().map(|name| (name, 0)).collect())
+        self.names().map(|name| Figure { name, value: 0 }).collect()
     }
 }
 
-impl Serialize for Figures {
+impl FromIterator<Figure> for FigureList {
+    fn from_iter<I: IntoIterator<Item = Figure>>(figures: I) -> Self {
+        Self(figures.into_iter().collect())
+    }
+}
+
+impl Serialize for FigureList {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        serializer.collect_map(self.0.iter().copied())
+        serializer.collect_map(self.iter().map(|figure| (figure.name, figure.value)))
     }
 }
 
-impl<'de> Deserialize<'de> for Figures {
+impl<'de> Deserialize<'de> for FigureList {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         let entries = BTreeMap::<String, serde_json::Value>::deserialize(deserializer)?;
-        let read = |name: &'static str| {
-            let figure = entries.get(name)?.as_u64().map(|figure| (name, figure));
-            Some(figure.ok_or_else(|| Error::custom(format!("`{name}` must be a whole number"))))
-        };
-        let known = COUNT_NAMES.into_iter().chain(MEMORY_NAMES);
-        Ok(Self(known.filter_map(read).collect::<Result<_, D::Error>>()?))
+        let mut figures = Vec::new();
+        for name in COUNT_NAMES.into_iter().chain(MEMORY_NAMES) {
+            let Some(entry) = entries.get(name) else { continue };
+            let value = entry
+                .as_u64()
+                .ok_or_else(|| Error::custom(format!("`{name}` must be a whole number")))?;
+            figures.push(Figure { name, value });
+        }
+        Ok(Self(figures))
     }
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::profile::Counts;
 
     #[test]
-    fn every_count_of_a_profile_is_known_to_baselines_and_budgets() {
-        assert!(Counts::default().named().map(|count| count.0).eq(COUNT_NAMES));
+    fn every_cost_of_a_profile_is_known_to_baselines_and_budgets() {
+        assert!(Counts::default().costs().map(|(name, _)| name).eq(COUNT_NAMES));
     }
 }

@@ -20,7 +20,7 @@ pub(crate) struct Sum {
 }
 
 #[derive(Clone, Debug, Serialize)]
-pub(crate) struct Group {
+pub(crate) struct DifferenceGroup {
     pub(crate) name: String,
     pub(crate) differences: Vec<Sum>,
 }
@@ -31,7 +31,7 @@ impl Sum {
         Self { figure, ops: 1, was, now, effect }
     }
 
-    /// One for each effect and figure.
+    /// Adds the parts up into one sum for each effect and figure.
     pub(crate) fn joined(parts: impl IntoIterator<Item = Self>) -> Vec<Self> {
         let mut sums = BTreeMap::new();
         for part in parts {
@@ -46,8 +46,9 @@ impl Sum {
     }
 }
 
-/// Those that got worse come first, and then those whose cycles moved most.
-pub(crate) fn grouped(differences: &[Difference], by: By) -> Vec<Group> {
+/// Adds up the ops' differences. The groups that got worse come first, and then those whose cycles
+/// moved most.
+pub(crate) fn grouped(differences: &[Difference], by: By) -> Vec<DifferenceGroup> {
     let mut places = HashMap::new();
     let mut groups = Vec::new();
     for difference in differences {
@@ -55,7 +56,7 @@ pub(crate) fn grouped(differences: &[Difference], by: By) -> Vec<Group> {
         let name = by.group(op, &difference.op_type, &difference.module);
         let place = *places.entry(name.clone()).or_insert(groups.len());
         if place == groups.len() {
-            groups.push(Group { name, differences: Vec::new() });
+            groups.push(DifferenceGroup { name, differences: Vec::new() });
         }
         groups[place].differences.push(Sum::of(difference));
     }

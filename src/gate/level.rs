@@ -11,12 +11,12 @@ use crate::names::keyword;
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Level {
-    /// A rise in the totals or in any op.
+    /// A rise in the totals or in any op fails.
     #[default]
     Ops,
-    /// A rise in the totals. Ops are listed to explain it.
+    /// A rise in the totals fails. Ops are listed to explain it.
     Totals,
-    /// Nothing more. No baseline is read.
+    /// Nothing else fails, and no baseline is read.
     Budgets,
 }
 

@@ -1,68 +1,81 @@
 //! Which ops and inputs of a baseline became which of a run.
 
-use super::align::{Item, align};
-use super::baseline::{Baseline, Input, Op};
-use super::figures::{Figures, GATED};
+use super::align::{ListItem, align};
+use super::baseline::{Baseline, RecordedInput, RecordedOp};
+use super::figures::{FigureList, GATED};
 
 /// An op on both sides, one that is new or gone, or some that took the place of others.
-pub(super) struct Match<'a> {
-    pub(super) was: Vec<&'a Op>,
-    pub(super) now: Vec<&'a Op>,
+pub(super) struct OpMatch<'a> {
+    pub(super) was: Vec<&'a RecordedOp>,
+    pub(super) now: Vec<&'a RecordedOp>,
 }
 
-impl<'a> Match<'a> {
-    /// The op, then and now, if it is the same one.
-    pub(super) fn kept(&self) -> Option<(&'a Op, &'a Op)> {
+impl<'a> OpMatch<'a> {
+    /// Gives the old op and the new one, if they are the same op.
+    pub(super) fn kept(&self) -> Option<(&'a RecordedOp, &'a RecordedOp)> {
         match (&self.was[..], &self.now[..]) {
             (&[was], &[now]) if was.op_type == now.op_type => Some((was, now)),
             _ => None,
         }
     }
 
-    /// The op that reports name: the costliest of the run's, or else the one that is gone.
-    pub(super) fn chief(&self) -> &'a Op {
+    /// Gives the op that reports name: the costliest of the run's, or else the one that is gone.
+    pub(super) fn chief(&self) -> &'a RecordedOp {
         let ops = if self.now.is_empty() { &self.was } else { &self.now };
         ops.iter().rev().max_by_key(|op| op.counts.get("cycles")).expect("a match has an op")
     }
 
-    /// What each side costs. A side with no op costs nothing.
-    pub(super) fn figures(&self) -> [Figures; 2] {
-        [&self.was, &self.now].map(|ops| {
-            let sum = ops.iter().map(|op| op.counts.clone()).reduce(|sum, it| sum.plus(&it));
-            sum.unwrap_or_else(|| self.chief().counts.zeroed())
-        })
+    /// Adds up the ops of one side of the match. A side with no op costs nothing.
+    pub(super) fn figures_of(&self, side: &[&RecordedOp]) -> FigureList {
+        let sum = side.iter().map(|op| op.counts.clone()).reduce(|sum, counts| sum.plus(&counts));
+        sum.unwrap_or_else(|| self.chief().counts.zeroed())
     }
 }
 
-pub(super) fn ops<'a>(was: &'a Baseline, now: &'a Baseline) -> Vec<Match<'a>> {
-    let item = |op: &'a Op| Item {
+pub(super) fn ops<'a>(was: &'a Baseline, now: &'a Baseline) -> Vec<OpMatch<'a>> {
+    let item = |op: &'a RecordedOp| ListItem {
         name: &op.name,
         kind: op.op_type.clone(),
         state: format!("{:?}", GATED.map(|figure| op.counts.get(figure))),
     };
-    let [old, new] = [was, now].map(|run| run.ops.iter().map(item).collect::<Vec<_>>());
+    let old: Vec<_> = was.ops.iter().map(item).collect();
+    let new: Vec<_> = now.ops.iter().map(item).collect();
     let pick = |run: &'a Baseline, at: &[usize]| at.iter().map(|&at| &run.ops[at]).collect();
     let links = align(&old, &new);
-    links.iter().map(|it| Match { was: pick(was, &it.was), now: pick(now, &it.now) }).collect()
+    links
+        .iter()
+        .map(|link| OpMatch { was: pick(was, &link.was), now: pick(now, &link.now) })
+        .collect()
 }
 
-/// Each input then and now. Names that differ only in their numbers may be those of one input.
-pub(super) fn inputs<'a>(was: &'a Baseline, now: &'a Baseline) -> Vec<[Option<&'a Input>; 2]> {
-    let item = |input: &'a Input| Item {
+/// An input on both sides, or one that is new or gone.
+pub(super) struct InputMatch<'a> {
+    pub(super) was: Option<&'a RecordedInput>,
+    pub(super) now: Option<&'a RecordedInput>,
+}
+
+/// Matches the inputs. Names that differ only in their numbers may be those of one input.
+pub(super) fn inputs<'a>(was: &'a Baseline, now: &'a Baseline) -> Vec<InputMatch<'a>> {
+    let item = |input: &'a RecordedInput| ListItem {
         name: &input.name,
         kind: input.name.replace(|c: char| c.is_ascii_digit(), "").trim_end_matches('_').to_owned(),
         state: input.type_name(),
     };
-    let [old, new] = [was, now].map(|run| run.inputs.iter().map(item).collect::<Vec<_>>());
+    let old: Vec<_> = was.inputs.iter().map(item).collect();
+    let new: Vec<_> = now.inputs.iter().map(item).collect();
     let mut inputs = Vec::new();
     for link in align(&old, &new) {
         match (&link.was[..], &link.now[..]) {
             (&[a], &[b]) if old[a].kind == new[b].kind => {
-                inputs.push([Some(&was.inputs[a]), Some(&now.inputs[b])]);
+                inputs.push(InputMatch { was: Some(&was.inputs[a]), now: Some(&now.inputs[b]) });
             }
             (gone, added) => {
-                inputs.extend(gone.iter().map(|&at| [Some(&was.inputs[at]), None]));
-                inputs.extend(added.iter().map(|&at| [None, Some(&now.inputs[at])]));
+                inputs.extend(
+                    gone.iter().map(|&at| InputMatch { was: Some(&was.inputs[at]), now: None }),
+                );
+                inputs.extend(
+                    added.iter().map(|&at| InputMatch { was: None, now: Some(&now.inputs[at]) }),
+                );
             }
         }
     }

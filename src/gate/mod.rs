@@ -14,12 +14,12 @@ mod matching;
 mod suite;
 mod verdict;
 
-pub(crate) use self::changes::Change;
+pub(crate) use self::changes::ModelChange;
 pub use self::check::Gate;
 pub(crate) use self::compare::Effect;
-pub(crate) use self::groups::{Sum, grouped};
+pub(crate) use self::groups::{DifferenceGroup, Sum, grouped};
 pub use self::level::Level;
-pub(crate) use self::suite::Case;
+pub(crate) use self::suite::CheckedFile;
 pub use self::suite::Suite;
 pub(crate) use self::verdict::Standing;
 pub use self::verdict::Verdict;

@@ -12,7 +12,7 @@ use crate::error::{Error, Result, ensure};
 use crate::simulation::Simulation;
 
 #[derive(Clone, Debug)]
-pub(crate) struct Case {
+pub(crate) struct CheckedFile {
     pub(crate) path: PathBuf,
     /// A bad file does not stop the others.
     pub(crate) outcome: Result<Verdict>,
@@ -23,10 +23,10 @@ pub(crate) struct Case {
 #[derive(Clone, Debug)]
 #[must_use = "a failed check is not an error: call `passed`"]
 pub struct Suite {
-    pub(crate) cases: Vec<Case>,
-    /// Passed over: they have no baseline, and a case names them as its `model`.
+    pub(crate) cases: Vec<CheckedFile>,
+    /// These files were passed over: they have no baseline, and a case names them as its `model`.
     pub(crate) only_included: Vec<PathBuf>,
-    /// Baselines whose scenario or model is gone. Each is a failure.
+    /// These baselines have lost their scenario or model. Each is a failure.
     pub(crate) orphans: Vec<PathBuf>,
 }
 
@@ -55,7 +55,7 @@ impl Suite {
         self.passes() == self.total()
     }
 
-    /// Each file, with its verdict or the reason why it has none.
+    /// Lists each file, with its verdict or the reason why it has none.
     pub fn cases(&self) -> impl Iterator<Item = (&Path, std::result::Result<&Verdict, &Error>)> {
         self.cases.iter().map(|case| (&*case.path, case.outcome.as_ref()))
     }
@@ -85,7 +85,7 @@ impl Suite {
             host.report("checking", &path.to_string_lossy(), done.load(Ordering::Relaxed), total);
             let outcome = check(&path).map(|verdict| Verdict { is_from_files: true, ..verdict });
             done.fetch_add(1, Ordering::Relaxed);
-            Case { path, outcome }
+            CheckedFile { path, outcome }
         });
         host.go_on()?;
         Ok(Self { cases, only_included, orphans })

@@ -6,7 +6,7 @@ use serde::Serialize;
 
 use super::baseline::Baseline;
 use super::budget::Overrun;
-use super::changes::{self, Change};
+use super::changes::{self, ModelChange};
 use super::compare::{Difference, Effect, Strictness, differences};
 use super::level::Level;
 use super::matching;
@@ -54,11 +54,11 @@ pub struct Verdict {
     pub(crate) totals: Counts,
     pub(crate) elapsed_cycles: u64,
     pub(crate) memory: Memory,
-    /// What a tile has.
+    /// This is the memory that each tile has.
     pub(crate) tile_bytes: u64,
     pub(crate) overruns: Vec<Overrun>,
     pub(crate) differences: Vec<Difference>,
-    pub(crate) changes: Vec<Change>,
+    pub(crate) changes: Vec<ModelChange>,
 }
 
 impl Verdict {
@@ -86,7 +86,7 @@ impl Verdict {
         self.standing.passes() && self.overruns.is_empty() && self.memory.fits
     }
 
-    /// For tests.
+    /// Asserts that the check passed, for use in tests.
     ///
     /// # Panics
     ///
@@ -102,16 +102,18 @@ impl Verdict {
         let ops = matching::ops(was, now);
         let model = changes::of_model(was, now, &ops);
         let has = |what| model.iter().any(|change| change.what == what);
-        let is_shifted = has(Change::OP) && has(Change::SHIFTED);
+        let is_shifted = has(ModelChange::OP) && has(ModelChange::SHIFTED);
         self.differences = differences(was, now, &ops, strictness, self.level, is_shifted);
-        let judged =
-            self.differences.iter().filter(|it| it.op.is_none() || self.level == Level::Ops);
-        self.standing = match judged.map(|it| it.effect).min() {
+        let judged = self
+            .differences
+            .iter()
+            .filter(|difference| difference.op.is_none() || self.level == Level::Ops);
+        // The memory share is the planners' setting, and no part of the machine.
+        let is_other_target =
+            target.iter().any(|change| change.name.as_deref() != Some("memory_share"));
+        self.standing = match judged.map(|difference| difference.effect).min() {
             _ if cost_model.is_some() => Standing::OtherCostModel,
-            // The share is the planners' setting, and no part of the machine.
-            _ if target.iter().any(|it| it.name.as_deref() != Some("memory_share")) => {
-                Standing::OtherTarget
-            }
+            _ if is_other_target => Standing::OtherTarget,
             None => Standing::Same,
             Some(Effect::Worse) => Standing::Worse,
             Some(_) if strictness == Strictness::Exact => Standing::Inexact,
@@ -120,7 +122,9 @@ impl Verdict {
         };
         // Figures from another cost model or machine say nothing about the user's model.
         if matches!(self.standing, Standing::OtherCostModel | Standing::OtherTarget) {
-            self.differences.iter_mut().for_each(|it| it.effect = Effect::Unjudged);
+            for difference in &mut self.differences {
+                difference.effect = Effect::Unjudged;
+            }
         }
         self.changes = cost_model.into_iter().chain(target).chain(model).collect();
     }

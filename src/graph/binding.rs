@@ -35,7 +35,7 @@ pub(super) fn check_names(
     Err(in_file(given, format!("there is no input `{name}`; {}", suggest(name, inputs()))))
 }
 
-/// The size of each symbolic dimension, from the settings and from the inputs' values.
+/// Finds the size of each symbolic dimension, from the settings and from the inputs' values.
 pub(super) fn dims(
     graph: &Graph,
     settings: &Settings,
@@ -57,28 +57,28 @@ pub(super) fn dims(
             continue;
         };
         let own = shape_of_one(given, input, batches)?;
-        let sizes = shape.iter().zip(own).filter(|_| shape.len() == own.len());
-        for (name, &size) in sizes.filter_map(|(dim, size)| Some((name_of(dim)?, size))) {
+        // Values of another rank are refused later, with the input's type.
+        if shape.len() != own.len() {
+            continue;
+        }
+        for (dim, &size) in shape.iter().zip(own) {
+            let Some(name) = name_of(dim) else { continue };
             let bound = *dims.entry(name.to_owned()).or_insert(size);
             if bound != size {
                 let kind = given.array.kind();
-                return Err(blame(
-                    given,
-                    &input.name,
-                    format!(
-                        "it is {kind} for the shape {}, but `{name}` is {bound}",
-                        Dim::list(shape)
-                    ),
-                ));
+                let shape = Dim::list(shape);
+                let cause = format!("it is {kind} for the shape {shape}, but `{name}` is {bound}");
+                return Err(blame(given, &input.name, cause));
             }
         }
     }
     Ok(dims)
 }
 
-/// The shape of one micro-batch of an input's values.
+/// Gives the shape of one micro-batch of an input's values.
 fn shape_of_one<'a>(given: &'a Given, input: &Input, batches: Batches) -> Result<&'a [usize]> {
-    match (batches.axis().filter(|_| !input.is_weight), given.array.shape()) {
+    let axis = if input.is_weight { None } else { batches.axis() };
+    match (axis, given.array.shape()) {
         (None, shape) => Ok(shape),
         (Some(count), [first, rest @ ..])
             if *first == count
@@ -152,7 +152,7 @@ pub(super) fn input_type(
 pub(super) fn give_values(network: &mut Arena, settings: &Settings, first: usize) -> Result<()> {
     for tensor in &mut network.tensors[first..] {
         let Some(given) = settings.values.get(&tensor.name) else { continue };
-        let axis = network.batches.axis().filter(|_| tensor.is_streamed());
+        let axis = if tensor.is_streamed() { network.batches.axis() } else { None };
         let kind =
             TensorType::new(tensor.kind.dtype, [axis.as_slice(), &tensor.kind.shape].concat());
         let mut fitted = || fit(given, &tensor.name, &kind, &mut network.notes);
@@ -165,7 +165,7 @@ pub(super) fn give_values(network: &mut Arena, settings: &Settings, first: usize
     Ok(())
 }
 
-/// As [`give_values`], for the inputs that the backward pass has added.
+/// Does what [`give_values`] does, for the inputs that the backward pass has added.
 pub(super) fn give_seeds(
     network: &mut Arena,
     graph: &Graph,
@@ -177,7 +177,8 @@ pub(super) fn give_seeds(
     check_names(graph, settings, Some(&seeds.map(|seed| &*seed.name).collect::<Vec<_>>()))
 }
 
-/// The values in the tensor's own type. Floats convert to floats and integers to integers, with a note.
+/// Gives the values in the tensor's own type. Floats convert to floats and integers to integers, with a
+/// note.
 fn fit(given: &Given, name: &str, kind: &TensorType, notes: &mut Vec<Note>) -> Result<Array> {
     let array = &given.array;
     let from = given.array.dtype();

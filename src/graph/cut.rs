@@ -12,13 +12,13 @@ use crate::ops::{OpType, op_types};
 const NAMED: usize = 8;
 const SHAPED_BY_VALUES: [&str; 4] = ["Compress", "NonMaxSuppression", "NonZero", "Unique"];
 
-pub(super) struct Cut<'a> {
+pub(super) struct NeededGraph<'a> {
     pub(super) nodes: Vec<&'a Node>,
-    /// `None` is all.
+    /// These tensors are needed. If the graph is not cut, there is no set and all are.
     needed: Option<HashSet<&'a str>>,
 }
 
-impl<'a> Cut<'a> {
+impl<'a> NeededGraph<'a> {
     pub(super) fn of(graph: &'a Graph, settings: &'a Settings) -> Result<Self> {
         let mut cut = Self { nodes: graph.nodes.iter().collect(), needed: None };
         refuse_inner_gradients(graph, settings)?;
@@ -33,12 +33,13 @@ impl<'a> Cut<'a> {
             }
             let mut needed: HashSet<&str> =
                 outputs.iter().chain(&settings.grad).map(String::as_str).collect();
-            cut.nodes.reverse();
-            cut.nodes.retain(|node| {
-                let is_needed = node.outputs.iter().any(|name| needed.contains(name.as_str()));
-                needed.extend(node.reads().into_iter().filter(|_| is_needed));
-                is_needed
-            });
+            cut.nodes.clear();
+            for node in graph.nodes.iter().rev() {
+                if node.outputs.iter().any(|name| needed.contains(name.as_str())) {
+                    needed.extend(node.reads());
+                    cut.nodes.push(node);
+                }
+            }
             cut.nodes.reverse();
             // An input that has a layout is kept, so that the setting still holds.
             needed.extend(settings.layouts.keys().map(String::as_str));
@@ -71,8 +72,9 @@ impl<'a> Cut<'a> {
             }
             format!("{domain}{op_type} ({about})")
         };
-        let unreadable = graph.unreadable.iter().filter(|entry| self.needs(&entry.0));
-        let mut causes: Vec<_> = unreadable.take(NAMED).map(|entry| entry.1.to_string()).collect();
+        let unreadable = graph.unreadable.iter().filter(|tensor| self.needs(&tensor.name));
+        let mut causes: Vec<_> =
+            unreadable.take(NAMED).map(|tensor| tensor.error.to_string()).collect();
         if !by_type.is_empty() {
             let ops = by_type.into_iter().map(describe).collect::<Vec<_>>().join(", ");
             causes.push(format!("unsupported ops: {ops}; `ipusim ops` lists the supported ones"));
@@ -88,10 +90,10 @@ impl<'a> Cut<'a> {
         Err(Error::new(ErrorKind::Unsupported, causes.join("; ")).at(&graph.path))
     }
 
-    /// The results of supported ops that the rest of the graph reads, or that are its outputs.
+    /// Lists the results of supported ops that the rest of the graph reads, or that are its outputs.
     fn last_supported(&self, graph: &'a Graph, outputs: &'a [String]) -> Vec<&'a str> {
-        let mut lost: HashSet<&str> = graph.unreadable.iter().map(|entry| &*entry.0).collect();
-        let mut varying = HashSet::<&str>::from_iter(graph.inputs.iter().map(|it| &*it.name));
+        let mut lost: HashSet<&str> = graph.unreadable.iter().map(|tensor| &*tensor.name).collect();
+        let mut varying: HashSet<&str> = graph.inputs.iter().map(|input| &*input.name).collect();
         let mut last = Vec::new();
         let mut computed = HashSet::new();
         for &node in &self.nodes {
@@ -117,7 +119,8 @@ impl<'a> Cut<'a> {
 fn refuse_inner_gradients(graph: &Graph, settings: &Settings) -> Result<()> {
     for node in graph.all_nodes() {
         for body in &node.bodies {
-            let mut own = body.inputs.iter().chain(body.nodes.iter().flat_map(|it| &it.outputs));
+            let mut own =
+                body.inputs.iter().chain(body.nodes.iter().flat_map(|inner| &inner.outputs));
             if let Some(name) = own.find(|name| settings.grad.contains(name)) {
                 return Err(invalid!(
                     "grad: `{name}` is inside `{}`; name a tensor outside it",

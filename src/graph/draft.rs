@@ -142,7 +142,8 @@ impl Draft {
         inputs: &[ValueId],
     ) -> Result<ValueId> {
         let inputs: Vec<_> = inputs.iter().map(|&id| self.value(id)).collect();
-        let op = Op::new(operator, &Vec::from_iter(&inputs)).map_err(|error| label.blame(error))?;
+        let op = Op::new(operator, &inputs.iter().collect::<Vec<_>>())
+            .map_err(|error| label.blame(error))?;
         Ok(self.add_node(label, op)[0].id)
     }
 

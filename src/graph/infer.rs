@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 
 use super::binding;
-use super::cut::Cut;
+use super::cut::NeededGraph;
 use super::draft::Draft;
 use super::network::Network;
 use super::precision::Narrowing;
@@ -24,7 +24,7 @@ pub(super) fn read(
     settings: &Settings,
     narrowing: Option<&Narrowing<'_>>,
 ) -> Result<Network> {
-    let cut = Cut::of(graph, settings)?;
+    let cut = NeededGraph::of(graph, settings)?;
     binding::check_names(graph, settings, None)?;
     let mut draft = Draft::default();
     draft.batches = Batches { pipeline: settings.pipeline, replicas: settings.replicas };

@@ -3,7 +3,7 @@
 use std::collections::{BTreeSet, HashMap};
 
 use super::network::Network;
-use super::pattern::matching;
+use super::pattern::{Named, matching};
 use crate::error::{Error, Place, Result, invalid};
 use crate::model::graph::{Graph, Node};
 
@@ -67,7 +67,7 @@ fn by_rules<'a>(
     settings: &Settings,
     target: &Target,
 ) -> Result<HashMap<&'a str, TileRange>> {
-    let ops: Vec<(&str, &str)> = nodes.iter().map(|node| (&*node.name, &*node.op_type)).collect();
+    let ops: Vec<_> = nodes.iter().map(|node| Named::op(&node.name, &node.op_type)).collect();
     let is_replicated = settings.replicas.is_some_and(|replicas| replicas > 1);
     let explain = |error: Error| {
         if is_replicated { error.about("places count within one replica") } else { error }

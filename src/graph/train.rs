@@ -11,7 +11,7 @@ use super::readers::Homes;
 use super::tensor::Output;
 use super::training::Training;
 use crate::error::{Result, ensure};
-use crate::ops::deployment::{Accumulate, Alike, AllReduce, Update};
+use crate::ops::deployment::{Accumulate, AllReduce, NewAccumulator, Update};
 use crate::ops::{Op, Real, ValueId};
 use crate::program::Sent;
 use crate::tiles::{Phase, Purpose};
@@ -115,12 +115,14 @@ impl Trainer {
         let label =
             self.label_at(weight, row_name, "Accumulate", Purpose::Accumulate, Period::Backward);
         if self.draft.batches.pipeline.is_none() {
-            let scaled = self.draft.add(&label, Alike { dtype, scale }, &[weight, gradient])?;
+            let scaled =
+                self.draft.add(&label, NewAccumulator { dtype, scale }, &[weight, gradient])?;
             self.draft.offer_name(scaled, &format!("{name}/gradients"));
             return Ok(scaled);
         }
         let start = Label::new(label.row.clone(), label.slot.during(Period::Setup));
-        let zeros = self.draft.add(&start, Alike { dtype: dtype.widened(), scale }, &[weight])?;
+        let zeros =
+            self.draft.add(&start, NewAccumulator { dtype: dtype.widened(), scale }, &[weight])?;
         self.draft.offer_name(zeros, &format!("{name}/gradients"));
         self.draft.add(&label, Accumulate { scale }, &[zeros, gradient])
     }
@@ -142,11 +144,11 @@ impl Trainer {
         let label = draft.label(row, Slot::default().during(Period::Reduce));
         let mut left: Vec<&mut ValueId> = sums.values_mut().collect();
         while let Some(dtype) = left.first().map(|id| draft.tensor(**id).kind.dtype) {
-            let alike: Vec<_> =
+            let of_one_type: Vec<_> =
                 left.extract_if(.., |id| draft.tensor(**id).kind.dtype == dtype).collect();
-            let values: Vec<_> = alike.iter().map(|id| draft.value(**id)).collect();
-            let op = Op::new(AllReduce { replicas }, &Vec::from_iter(&values))?;
-            for (id, output) in alike.into_iter().zip(draft.add_node(&label, op)) {
+            let values: Vec<_> = of_one_type.iter().map(|id| draft.value(**id)).collect();
+            let op = Op::new(AllReduce { replicas }, &values.iter().collect::<Vec<_>>())?;
+            for (id, output) in of_one_type.into_iter().zip(draft.add_node(&label, op)) {
                 *id = output.id;
             }
         }
@@ -172,7 +174,7 @@ impl Trainer {
                 Purpose::Update,
                 self.update_period(),
             );
-            id = self.draft.add(&label, Alike { dtype, scale: Real(1.0) }, &[id, id])?;
+            id = self.draft.add(&label, NewAccumulator { dtype, scale: Real(1.0) }, &[id, id])?;
         }
         // Layouts and `explain` find a gradient by its output's name. One tensor may be several
         // gradients, or the seed of the backward pass, and then it is shown by its first name.

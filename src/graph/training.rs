@@ -4,7 +4,7 @@ use std::collections::{BTreeSet, HashSet};
 
 use super::network::Network;
 use super::node::{Node, Period};
-use super::pattern::matching;
+use super::pattern::{Named, matching};
 use crate::error::{Result, invalid};
 use crate::model::graph::Graph;
 use crate::model::settings::{Key, Settings};
@@ -56,7 +56,7 @@ impl Training {
             return Err(settings.blame(Key::LearningRate, error));
         }
         let parameters = network.tensors.iter().filter(|tensor| tensor.is_parameter);
-        let named: Vec<_> = parameters.map(|tensor| (&*tensor.name, "")).collect();
+        let named: Vec<_> = parameters.map(|tensor| Named::tensor(&tensor.name)).collect();
         let mut fixed = statistics(graph);
         for pattern in &settings.freeze {
             fixed.extend(
@@ -112,8 +112,6 @@ pub(super) fn note_on_constants(network: &Network) -> Option<Note> {
         network.maker(id).is_none() && !tensor.is_parameter && !tensor.is_streamed()
     };
     let constants: BTreeSet<_> = read.filter(is_constant).collect();
-    Some(Note::UntrainedConstants(
-        constants.len(),
-        network.tensor(*constants.first()?).name.clone(),
-    ))
+    let first = network.tensor(*constants.first()?).name.clone();
+    Some(Note::UntrainedConstants { count: constants.len(), first })
 }

@@ -104,7 +104,7 @@ pub(super) fn create_all(
             let tensor = network.tensor(id);
             let site = sites.of_tensor(id);
             let is_weight = network.maker(id).is_none() && !tensor.is_streamed();
-            let first_use = network.readers().first_use(id).filter(|_| is_weight);
+            let first_use = if is_weight { network.readers().first_use(id) } else { None };
             let role = first_use.map(|first| (network.equals().group_of(first.node), first.input));
             let (first, mapping) = cursors
                 .entry(site.tiles())

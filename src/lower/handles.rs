@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 
 use crate::error::Result;
-use crate::graph::pattern::{self, Match, Thing};
+use crate::graph::pattern::{self, MatchKind, Named};
 use crate::graph::{Network, NodeId};
 use crate::tiles::RowId;
 
@@ -33,22 +33,22 @@ impl<'a> Handles<'a> {
     }
 
     /// Each node under its handle and, if that differs, under its op's name.
-    pub(crate) fn things(&self) -> (Vec<NodeId>, Vec<Thing<'_>>) {
-        let mut things = Vec::new();
+    pub(crate) fn candidates(&self) -> (Vec<NodeId>, Vec<Named<'_>>) {
+        let mut candidates = Vec::new();
         for ((id, node), handle) in self.network.nodes().zip(&self.names) {
-            things.push((id, (handle.as_str(), node.row.op_type.as_str())));
+            candidates.push((id, Named::op(handle, &node.row.op_type)));
             if *handle != node.row.name {
-                things.push((id, (&node.row.name, &node.row.op_type)));
+                candidates.push((id, Named::op(&node.row.name, &node.row.op_type)));
             }
         }
-        things.into_iter().unzip()
+        candidates.into_iter().unzip()
     }
 
-    pub(super) fn find(&self, key: &str) -> Result<(Match, Vec<NodeId>)> {
-        let (ids, things) = self.things();
-        let (how, found) = pattern::find(key, &things)?;
-        let mut nodes: Vec<_> = found.into_iter().map(|index| ids[index]).collect();
+    pub(super) fn find(&self, key: &str) -> Result<(MatchKind, Vec<NodeId>)> {
+        let (ids, candidates) = self.candidates();
+        let found = pattern::find(key, &candidates)?;
+        let mut nodes: Vec<_> = found.indices.into_iter().map(|index| ids[index]).collect();
         nodes.dedup();
-        Ok((how, nodes))
+        Ok((found.kind, nodes))
     }
 }

@@ -7,7 +7,7 @@ use super::choices::Choices;
 use super::handles::Handles;
 use super::sites::Sites;
 use crate::error::{Error, Result, ensure, invalid};
-use crate::graph::pattern::{Match, Thing, find};
+use crate::graph::pattern::{MatchKind, Named, find};
 use crate::graph::{Network, Node, NodeId, TensorSet};
 use crate::model::layout_file;
 use crate::model::settings::{Key, Settings};
@@ -18,7 +18,10 @@ use crate::tensor::{Layout, Rule};
 use crate::tiles::Purpose;
 
 /// What a rule gives each of the things that it matches.
-type Given<K, V> = (Match, Vec<(K, V)>);
+struct Assignments<K, V> {
+    how: MatchKind,
+    values: Vec<(K, V)>,
+}
 
 impl Choices {
     pub(crate) fn resolve(sites: &Sites<'_>, settings: &Settings) -> Result<Self> {
@@ -60,11 +63,11 @@ impl Choices {
 /// one that matches less wins.
 fn settle<T, K: Ord + Copy, V: PartialEq>(
     rules: &BTreeMap<String, T>,
-    apply: impl Fn(&str, &T) -> Result<Given<K, V>>,
+    apply: impl Fn(&str, &T) -> Result<Assignments<K, V>>,
 ) -> Result<BTreeMap<K, V>> {
     let mut given = Vec::new();
     for (pattern, value) in rules {
-        let (how, values) = apply(pattern, value)?;
+        let Assignments { how, values } = apply(pattern, value)?;
         given.push((Reverse((how, Reverse(values.len()))), pattern, values));
     }
     given.sort_by_key(|&(rank, _, _)| rank);
@@ -85,36 +88,37 @@ fn settle<T, K: Ord + Copy, V: PartialEq>(
     Ok(settled.into_iter().map(|(thing, (_, _, value))| (thing, value)).collect())
 }
 
-fn layouts(sites: &Sites<'_>, name: &str, layout: &Layout) -> Result<Given<ValueId, Layout>> {
+fn layouts(sites: &Sites<'_>, name: &str, layout: &Layout) -> Result<Assignments<ValueId, Layout>> {
     let network = sites.network;
     let layout = layout_file::loaded(layout)?;
     let (how, mut ids) = match network.find(name) {
-        Ok(_) => (Match::Name, vec![on_tiles(network, name)?]),
+        Ok(_) => (MatchKind::Name, vec![on_tiles(network, name)?]),
         Err(unknown) => {
             let live: Vec<_> = network
                 .ids()
                 .filter(|&id| network.tensor(id).is_live && !network.has_fixed_layout(id))
                 .collect();
-            let things: Vec<_> = live.iter().map(|&id| (&*network.tensor(id).name, "")).collect();
-            match find(name, &things) {
-                Ok((how, found)) if !found.is_empty() => {
-                    (how, found.into_iter().map(|at| live[at]).collect())
+            let candidates: Vec<_> =
+                live.iter().map(|&id| Named::tensor(&network.tensor(id).name)).collect();
+            match find(name, &candidates) {
+                Ok(found) if !found.indices.is_empty() => {
+                    (found.kind, found.indices.into_iter().map(|at| live[at]).collect())
                 }
                 Ok(_) => return Err(unknown),
                 Err(error) => return Err(error),
             }
         }
     };
-    if let (Rule::Like(model), Match::Glob | Match::Anything) = (&layout.rule, how) {
+    if let (Rule::Like(model), MatchKind::Glob | MatchKind::Anything) = (&layout.rule, how) {
         ids.retain(|&id| network.tensor(id).name != *model);
     }
     for &id in &ids {
         check_layout(sites, id, &layout).map_err(|error| match how {
-            Match::Name => error,
+            MatchKind::Name => error,
             _ => error.about(format_args!("for `{}`", network.tensor(id).name)),
         })?;
     }
-    Ok((how, ids.into_iter().map(|id| (id, layout.clone())).collect()))
+    Ok(Assignments { how, values: ids.into_iter().map(|id| (id, layout.clone())).collect() })
 }
 
 fn check_layout(sites: &Sites<'_>, id: ValueId, layout: &Layout) -> Result<()> {
@@ -146,19 +150,19 @@ fn on_tiles(network: &Network, name: &str) -> Result<ValueId> {
     Ok(id)
 }
 
-fn algorithms(network: &Network, key: &str, typed: &str) -> Result<Given<NodeId, Algorithm>> {
-    let mut named: Vec<(NodeId, Thing<'_>)> = Vec::new();
+fn algorithms(network: &Network, key: &str, typed: &str) -> Result<Assignments<NodeId, Algorithm>> {
+    let mut named: Vec<(NodeId, Named<'_>)> = Vec::new();
     for (id, node) in network.nodes() {
-        named.push((id, (&node.row.name, &node.row.op_type)));
+        named.push((id, Named::op(&node.row.name, &node.row.op_type)));
         // An op is computed again as it was the first time, so it answers to that name too.
         if let Purpose::Recompute(first) = node.row.purpose {
-            named.push((id, (&network.rows.get(first).name, &node.row.op_type)));
+            named.push((id, Named::op(&network.rows.get(first).name, &node.row.op_type)));
         }
     }
-    let (ids, things): (Vec<_>, Vec<_>) = named.into_iter().unzip();
+    let (ids, candidates): (Vec<_>, Vec<_>) = named.into_iter().unzip();
     let has_choice = |node: &Node| !node.op.operator.algorithms().is_empty();
-    let (how, found) = find(key, &things)?;
-    let mut nodes: Vec<_> = found.into_iter().map(|at| ids[at]).collect();
+    let found = find(key, &candidates)?;
+    let mut nodes: Vec<_> = found.indices.into_iter().map(|at| ids[at]).collect();
     nodes.dedup();
     if nodes.is_empty() {
         return Err(no_such_op(network, key, has_choice));
@@ -168,7 +172,7 @@ fn algorithms(network: &Network, key: &str, typed: &str) -> Result<Given<NodeId,
         nodes.retain(|&node| has_choice(network.node(node)));
     }
     let each = nodes.into_iter().map(|node| Ok((node, algorithm_of(network.node(node), typed)?)));
-    Ok((how, each.collect::<Result<_>>()?))
+    Ok(Assignments { how: found.kind, values: each.collect::<Result<_>>()? })
 }
 
 fn no_such_op(network: &Network, typed: &str, has_choice: impl Fn(&Node) -> bool) -> Error {
@@ -207,7 +211,7 @@ fn plans(
     constants: &TensorSet,
     key: &str,
     spelling: &Spelling,
-) -> Result<Given<NodeId, Plan>> {
+) -> Result<Assignments<NodeId, Plan>> {
     let network = sites.network;
 
     let (how, mut nodes) = handles.find(key)?;
@@ -250,7 +254,7 @@ fn plans(
     }
     let plan = |id: NodeId| {
         let node = network.node(id);
-        let planner = node.op.planner().filter(|_| spelling.has_split());
+        let planner = if spelling.has_split() { node.op.planner() } else { None };
         let split = planner.map(|planner| spelling.split(&*planner, sites.of_node(node)));
         let split = split.transpose().map_err(|error| node.row.blame(error))?;
         Ok((
@@ -263,5 +267,5 @@ fn plans(
             },
         ))
     };
-    Ok((how, nodes.into_iter().map(plan).collect::<Result<_>>()?))
+    Ok(Assignments { how, values: nodes.into_iter().map(plan).collect::<Result<_>>()? })
 }

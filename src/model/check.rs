@@ -8,13 +8,13 @@ use crate::error::{Error, Place, Result, limit};
 use crate::names::suggest;
 
 #[derive(Clone, Copy)]
-enum Origin {
+enum Definition {
     Input,
     Weight,
     Node(usize),
 }
 
-type Origins<'a> = HashMap<&'a str, Origin>;
+type Definitions<'a> = HashMap<&'a str, Definition>;
 
 pub(super) fn checked(mut graph: Graph) -> Result<Graph> {
     let count = graph.nodes.len();
@@ -24,9 +24,9 @@ pub(super) fn checked(mut graph: Graph) -> Result<Graph> {
         );
     }
     name_nodes(&mut graph.nodes);
-    let origins = origins(&graph)?;
-    let order = run_order(&graph, &origins)?;
-    if let Some(name) = graph.outputs.iter().find(|name| !origins.contains_key(name.as_str())) {
+    let definitions = definitions(&graph)?;
+    let order = run_order(&graph, &definitions)?;
+    if let Some(name) = graph.outputs.iter().find(|name| !definitions.contains_key(name.as_str())) {
         let hint = suggest(name, graph.tensor_names());
         let cause = format!("nothing defines the output `{name}`; {hint}");
         return Err(Error::malformed(&*graph.path, cause));
@@ -36,7 +36,7 @@ pub(super) fn checked(mut graph: Graph) -> Result<Graph> {
     Ok(graph)
 }
 
-/// The names that are not optional ones left out.
+/// Skips the empty names, which stand for optional inputs and outputs that are left out.
 pub(super) fn present(names: &[String]) -> impl Iterator<Item = &str> {
     names.iter().map(String::as_str).filter(|name| !name.is_empty())
 }
@@ -47,12 +47,12 @@ pub(super) fn default_name(op_type: &str, outputs: &[String]) -> String {
 }
 
 fn name_nodes(nodes: &mut [Node]) {
-    let mut bearers: HashMap<String, usize> = HashMap::new();
+    let mut uses: HashMap<String, usize> = HashMap::new();
     for node in nodes.iter().flat_map(Node::with_inner).filter(|node| !node.name.is_empty()) {
-        *bearers.entry(node.name.clone()).or_default() += 1;
+        *uses.entry(node.name.clone()).or_default() += 1;
     }
     let kept: HashSet<String> =
-        bearers.into_iter().filter_map(|(name, count)| (count == 1).then_some(name)).collect();
+        uses.into_iter().filter_map(|(name, count)| (count == 1).then_some(name)).collect();
     let mut taken = kept.clone();
     let mut last_suffix: HashMap<String, usize> = HashMap::new();
     let mut unvisited: Vec<_> = nodes.iter_mut().rev().collect();
@@ -76,28 +76,28 @@ fn node_error(graph: &Graph, node: &Node, cause: String) -> Error {
     Error::malformed(place, format!("op `{}` {cause}", node.name))
 }
 
-fn origins(graph: &Graph) -> Result<Origins<'_>> {
-    let describe = |origin| match origin {
-        Origin::Input => "as an input".to_owned(),
-        Origin::Weight => "as a weight".to_owned(),
-        Origin::Node(index) => format!("by op `{}`", graph.nodes[index].name),
+fn definitions(graph: &Graph) -> Result<Definitions<'_>> {
+    let describe = |definition| match definition {
+        Definition::Input => "as an input".to_owned(),
+        Definition::Weight => "as a weight".to_owned(),
+        Definition::Node(index) => format!("by op `{}`", graph.nodes[index].name),
     };
-    let mut origins = Origins::new();
-    let inputs = graph.inputs.iter().map(|input| (&input.name, Origin::Input));
+    let mut definitions = Definitions::new();
+    let inputs = graph.inputs.iter().map(|input| (&input.name, Definition::Input));
     let weights = graph
         .weights
         .iter()
         .map(|weight| &weight.name)
-        .chain(graph.unreadable.iter().map(|it| &it.0));
-    let weights = weights.map(|name| (name, Origin::Weight));
-    for (name, origin) in inputs.chain(weights) {
+        .chain(graph.unreadable.iter().map(|tensor| &tensor.name));
+    let weights = weights.map(|name| (name, Definition::Weight));
+    for (name, definition) in inputs.chain(weights) {
         if name.is_empty() {
-            let cause = format!("a tensor defined {} has no name", describe(origin));
+            let cause = format!("a tensor defined {} has no name", describe(definition));
             return Err(Error::malformed(&*graph.path, cause));
         }
-        if let Some(first) = origins.insert(name, origin) {
+        if let Some(first) = definitions.insert(name, definition) {
             let first = describe(first);
-            let second = describe(origin);
+            let second = describe(definition);
             let cause = format!("`{name}` is defined twice: {first} and {second}");
             return Err(Error::malformed(&*graph.path, cause));
         }
@@ -107,22 +107,22 @@ fn origins(graph: &Graph) -> Result<Origins<'_>> {
             return Err(node_error(graph, node, "has no outputs".into()));
         }
         for name in present(&node.outputs) {
-            if let Some(first) = origins.insert(name, Origin::Node(index)) {
+            if let Some(first) = definitions.insert(name, Definition::Node(index)) {
                 let cause =
                     format!("writes `{name}`, which is already defined {}", describe(first));
                 return Err(node_error(graph, node, cause));
             }
         }
     }
-    Ok(origins)
+    Ok(definitions)
 }
 
-/// The nodes in the file's order, but for those that an earlier node needs, which move up.
-fn run_order(graph: &Graph, origins: &Origins) -> Result<Vec<usize>> {
+/// Lists the nodes in the file's order, but for those that an earlier node needs, which move up.
+fn run_order(graph: &Graph, definitions: &Definitions) -> Result<Vec<usize>> {
     let writers = |index: usize| {
         let node = &graph.nodes[index];
-        node.reads().into_iter().filter_map(move |input| match origins.get(input) {
-            Some(&Origin::Node(writer)) => Some(Ok(writer)),
+        node.reads().into_iter().filter_map(move |input| match definitions.get(input) {
+            Some(&Definition::Node(writer)) => Some(Ok(writer)),
             Some(_) => None,
             None => {
                 let hint = suggest(input, graph.tensor_names());

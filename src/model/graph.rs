@@ -23,12 +23,18 @@ pub(crate) struct Graph {
     /// The version of `ai.onnx` whose meanings apply; `None` is the newest.
     pub(crate) opset: Option<i64>,
     pub(crate) inputs: Vec<Input>,
-    /// Those of subgraphs too.
+    /// The weights of subgraphs are here too.
     pub(crate) weights: Vec<Weight>,
-    /// Inputs and weights of kinds that are not supported, which matter only if they are needed.
-    pub(crate) unreadable: Vec<(String, Error)>,
+    pub(crate) unreadable: Vec<Unreadable>,
     pub(crate) nodes: Vec<Node>,
     pub(crate) outputs: Vec<String>,
+}
+
+/// An input or a weight of a kind that is not supported, which matters only if it is needed.
+#[derive(Clone, Debug)]
+pub(crate) struct Unreadable {
+    pub(crate) name: String,
+    pub(crate) error: Error,
 }
 
 impl Graph {
@@ -36,14 +42,14 @@ impl Graph {
         self.all_nodes().into_iter().find(|node| node.name == name)
     }
 
-    /// Those of the main graph.
+    /// Lists the tensors of the main graph, and not those of subgraphs.
     pub(crate) fn tensor_names(&self) -> impl Iterator<Item = &str> {
         let made = self.nodes.iter().flat_map(|node| &node.outputs).filter(|name| !name.is_empty());
         let inputs = self.inputs.iter().map(|input| &input.name);
         inputs.chain(made).chain(self.weights.iter().map(|weight| &weight.name)).map(String::as_str)
     }
 
-    /// Each followed by those in its bodies.
+    /// Lists each node, followed by those in its bodies.
     pub(crate) fn all_nodes(&self) -> Vec<&Node> {
         self.nodes.iter().flat_map(Node::with_inner).collect()
     }
@@ -53,7 +59,7 @@ impl Graph {
 pub(crate) struct Input {
     pub(crate) name: String,
     pub(crate) dtype: DType,
-    /// `None` when not even the rank is declared.
+    /// The shape is `None` when not even the rank is declared.
     pub(crate) shape: Option<Vec<Dim>>,
     /// Whether it stays on the tiles between runs, and can be trained.
     pub(crate) is_weight: bool,
@@ -62,13 +68,14 @@ pub(crate) struct Input {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) enum Dim {
     Fixed(usize),
-    /// Bound by `--dim` or by an input's values. A dimension that the file leaves nameless is
-    /// called `INPUT.AXIS`.
+    /// The size is bound by `--dim` or by an input's values. A dimension that the file leaves nameless
+    /// is called `INPUT.AXIS`.
     Named(String),
 }
 
 impl Dim {
-    /// A size that is written as a word. Exporters write some words for one that they do not know.
+    /// Reads a size that is written as a word. Exporters write some words for one that they do not
+    /// know.
     pub(super) fn named(word: &str, input: &str, axis: usize) -> Self {
         Self::Named(if matches!(word, "" | "?" | "None") {
             format!("{input}.{axis}")
@@ -77,7 +84,7 @@ impl Dim {
         })
     }
 
-    /// A declared shape as a scenario writes it, less the quotes.
+    /// Writes a declared shape as a scenario does, less the quotes.
     pub(crate) fn list(shape: &[Self]) -> String {
         let size = |dim: &Self| match dim {
             Self::Fixed(size) => size.to_string(),
@@ -95,13 +102,13 @@ pub(crate) struct Weight {
 
 #[derive(Clone, Debug)]
 pub(crate) struct Node {
-    /// Unique in the graph.
+    /// The name is unique in the graph.
     pub(crate) name: String,
-    /// As written, so in any letter case.
+    /// The type is as it was written, so it may be in any letter case.
     pub(crate) op_type: String,
-    /// Empty for `ai.onnx`, and in scenarios.
+    /// The domain is empty for `ai.onnx`, and in scenarios.
     pub(crate) domain: String,
-    /// The exporter's word on which module it is in.
+    /// Some exporters say which module a node is in.
     pub(super) module: Option<String>,
     /// An empty name is an optional input left out.
     pub(crate) inputs: Vec<String>,
@@ -124,7 +131,7 @@ pub(crate) struct Body {
 }
 
 impl Body {
-    /// What it reads from around it.
+    /// Lists the tensors that it reads from the graph around it.
     pub(crate) fn captures(&self) -> Vec<&str> {
         let Self { inputs, nodes, outputs, .. } = self;
         let defined = inputs.iter().chain(nodes.iter().flat_map(|node| &node.outputs));
@@ -135,21 +142,23 @@ impl Body {
 }
 
 impl Node {
-    /// Its scope in the model, such as `/encoder/layer.0/attention`.
+    /// Gives its scope in the model, such as `/encoder/layer.0/attention`.
     pub(crate) fn module(&self) -> &str {
-        let is_unnamed =
-            self.name.strip_prefix(&self.op_type).is_some_and(|it| it.starts_with(':'));
-        let name = if is_unnamed { &self.name[self.op_type.len() + 1..] } else { &self.name };
-        self.module.as_deref().unwrap_or(name.rsplit_once('/').map_or("", |it| it.0))
+        if let Some(module) = &self.module {
+            return module;
+        }
+        // A node that had no name is called `TYPE:OUTPUT`, and is in its output's scope.
+        let output = self.name.strip_prefix(&self.op_type).and_then(|rest| rest.strip_prefix(':'));
+        output.unwrap_or(&self.name).rsplit_once('/').map_or("", |(scope, _)| scope)
     }
 
-    /// Itself, and then the nodes in its bodies at any depth.
+    /// Lists the node itself, and then the nodes in its bodies at any depth.
     pub(crate) fn with_inner(&self) -> Vec<&Self> {
         let inner = self.bodies.iter().flat_map(|body| &body.nodes).flat_map(Self::with_inner);
         [self].into_iter().chain(inner).collect()
     }
 
-    /// Its inputs, and whatever its bodies read from around it.
+    /// Lists its inputs, and whatever its bodies read from around it.
     pub(crate) fn reads(&self) -> Vec<&str> {
         let mut names: Vec<_> = self.inputs.iter().map(String::as_str).collect();
         names.extend(self.bodies.iter().flat_map(Body::captures));

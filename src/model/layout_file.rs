@@ -8,37 +8,40 @@ use serde::Deserialize;
 use super::arrays;
 use crate::error::{Error, Place, Result, invalid, limit};
 use crate::files::{has_extension, read_text, write_whole};
-use crate::tensor::{Array, Layout, MAX_TILE_RUNS, Rule, Tensor, TileId, TileRuns};
+use crate::tensor::{Array, Layout, MAX_TILE_RUNS, Rule, Tensor, TileRuns};
 
 /// An element's number. Scripts that work it out in floats write `4.0`.
 #[derive(Deserialize)]
 #[serde(try_from = "f64")]
-struct Position(usize);
+struct ElementIndex(usize);
 
-impl TryFrom<f64> for Position {
+impl TryFrom<f64> for ElementIndex {
     type Error = String;
 
     fn try_from(number: f64) -> std::result::Result<Self, String> {
         let is_whole = number >= 0.0 && number.fract() == 0.0;
-        is_whole
-            .then_some(Self(number as usize))
-            .ok_or_else(|| format!("{number} is not a whole number from 0"))
+        if !is_whole {
+            return Err(format!("{number} is not a whole number from 0"));
+        }
+        Ok(Self(number as usize))
     }
 }
 
 /// Whether it is the JSON form.
 pub(crate) fn holds_intervals(path: &Path) -> Result<bool> {
-    match ["json", "npy"].map(|extension| has_extension(path, extension)) {
-        [false, false] => Err(invalid!("a layout's file must end in .json or .npy").at(path)),
-        [is_json, _] => Ok(is_json),
+    let is_json = has_extension(path, "json");
+    if !is_json && !has_extension(path, "npy") {
+        return Err(invalid!("a layout's file must end in .json or .npy").at(path));
     }
+    Ok(is_json)
 }
 
-/// The layout, with any file that it names read.
+/// Reads any file that a layout names.
 pub(crate) fn loaded(layout: &Layout) -> Result<Layout> {
-    let (Some(path), name) = (layout.file(), layout.to_string()) else { return Ok(layout.clone()) };
+    let Some(path) = layout.file() else { return Ok(layout.clone()) };
+    let name = layout.to_string();
     let runs = if holds_intervals(path)? {
-        let tiles: Vec<Vec<[Position; 2]>> =
+        let tiles: Vec<Vec<[ElementIndex; 2]>> =
             serde_json::from_str(&read_text(path)?).map_err(|cause| {
                 let place = Place { path: path.to_owned(), line: Some(cause.line()) };
                 Error::malformed(
@@ -46,7 +49,7 @@ pub(crate) fn loaded(layout: &Layout) -> Result<Layout> {
                     format!("expected a list of [begin, end] pairs for each tile: {cause}"),
                 )
             })?;
-        let ranges = |pairs: Vec<[Position; 2]>| {
+        let ranges = |pairs: Vec<[ElementIndex; 2]>| {
             pairs.into_iter().map(|[begin, end]| begin.0..end.0).collect()
         };
         TileRuns::of_intervals(name, &tiles.into_iter().map(ranges).collect::<Vec<_>>())
@@ -56,7 +59,7 @@ pub(crate) fn loaded(layout: &Layout) -> Result<Layout> {
     Ok(Rule::Tiles(Arc::new(runs.map_err(|error| error.read_from(path))?)).into())
 }
 
-/// Each element's tile, as i32.
+/// Gives each element's tile, as i32.
 pub(crate) fn tiles_of(view: &Tensor) -> Result<Array> {
     let mut tiles = vec![0; view.len()];
     view.locate_all(|_, tile, nest| {
@@ -72,8 +75,8 @@ pub(crate) fn write(path: &Path, view: &Tensor) -> Result<()> {
     let runs = view.tile_runs(MAX_TILE_RUNS).ok_or_else(|| {
         limit!("the tensor lies in over {MAX_TILE_RUNS} separate runs; save it as .npy").at(path)
     })?;
-    let last = runs.iter().map(|run| run.1).max();
-    let mut tiles = vec![Vec::new(); last.map_or(0, |it| TileId::index(it) + 1)];
+    let last = runs.iter().map(|&(_, tile)| tile).max();
+    let mut tiles = vec![Vec::new(); last.map_or(0, |tile| tile.index() + 1)];
     let mut at = 0;
     for (len, tile) in runs {
         tiles[tile.index()].push([at, at + len]);

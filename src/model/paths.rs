@@ -5,12 +5,12 @@ use std::path::{Component, Path, PathBuf};
 use crate::error::{Error, Result};
 use crate::files::folder_of;
 
-/// [`folder_of`], absolute and free of links.
+/// Gives the [`folder_of`] a file, absolute and free of links.
 pub(super) fn real_folder_of(file: &Path) -> Result<PathBuf> {
     folder_of(file).join(".").canonicalize().map_err(|source| Error::io(file, source))
 }
 
-/// The way from `real_folder` to `file`. A link stays a link, because the paths inside a file are
+/// Finds the way from `real_folder` to `file`. A link stays a link, because the paths inside a file are
 /// relative to the folder that it was opened in.
 pub(super) fn relative(real_folder: &Path, file: &Path) -> Result<PathBuf> {
     let file = real_folder_of(file)?.join(file.file_name().unwrap_or_default());

@@ -9,7 +9,7 @@ use bytes::Bytes;
 
 use super::stored::from_stored_bytes;
 use crate::error::Result;
-use crate::files::Bookmark;
+use crate::files::FilePosition;
 use crate::tensor::{Array, Buffer, DType, TensorType};
 
 /// Clones share the values.
@@ -49,15 +49,15 @@ impl Derived {
 #[derive(Debug)]
 pub(crate) struct External {
     kind: TensorType,
-    /// Or the error that says that the file is absent.
-    place: Result<Bookmark>,
+    /// If the file is absent, this holds the error that says so.
+    place: Result<FilePosition>,
     /// Whether the file is the model's own.
     is_inline: bool,
     values: OnceLock<Array>,
 }
 
 impl Weights {
-    pub(super) fn external(kind: TensorType, place: Result<Bookmark>) -> Self {
+    pub(super) fn external(kind: TensorType, place: Result<FilePosition>) -> Self {
         Self::External(Arc::new(External {
             kind,
             place,
@@ -66,7 +66,7 @@ impl Weights {
         }))
     }
 
-    pub(super) fn left_in_model(kind: TensorType, place: Bookmark) -> Self {
+    pub(super) fn left_in_model(kind: TensorType, place: FilePosition) -> Self {
         Self::External(Arc::new(External {
             kind,
             place: Ok(place),
@@ -75,7 +75,7 @@ impl Weights {
         }))
     }
 
-    /// Its values, if they are in the model's own file.
+    /// Gives its values, if they are in the model's own file.
     pub(crate) fn inline(&self) -> Option<&Array> {
         match self {
             Self::External(external) if external.is_inline => self.read().ok(),
@@ -95,16 +95,16 @@ impl Weights {
         Self::Derived(Arc::new(Derived { kind, sources, derive, values }))
     }
 
-    /// Its values, if they have come from a file of their own.
+    /// Gives its values, if they have come from a file of their own.
     pub(crate) fn read_so_far(&self) -> Option<&Array> {
         let Self::External(external) = self else { return None };
-        external.values.get().filter(|_| !external.is_inline)
+        if external.is_inline { None } else { external.values.get() }
     }
 
-    /// Where it lies, if its bytes can go from there to the tiles as they are.
-    pub(crate) fn place_to_stream(&self) -> Option<&Bookmark> {
+    /// Says where it lies, if its bytes can go from there to the tiles as they are.
+    pub(crate) fn place_to_stream(&self) -> Option<&FilePosition> {
         let Self::External(external) = self else { return None };
-        external.place.as_ref().ok().filter(|_| external.kind.dtype != DType::Bool)
+        if external.kind.dtype == DType::Bool { None } else { external.place.as_ref().ok() }
     }
 
     pub(crate) fn kind(&self) -> &TensorType {
@@ -115,7 +115,7 @@ impl Weights {
         }
     }
 
-    /// Once it has succeeded, it cannot fail.
+    /// Reads the values if need be. Once this has succeeded, it cannot fail.
     pub(crate) fn read(&self) -> Result<&Array> {
         let External { kind, place, values, .. } = match self {
             Self::Held(values) => return Ok(values),

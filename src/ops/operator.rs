@@ -231,7 +231,9 @@ impl Op {
     pub(crate) fn new(operator: impl Operator, inputs: &[&Value]) -> Result<Self> {
         let inputs: Vec<Value> = inputs.iter().map(|&input| input.clone()).collect();
         let outputs = operator.outputs(&inputs)?;
-        outputs.iter().try_for_each(|output| checked_len(&output.shape).map(drop))?;
+        for output in &outputs {
+            checked_len(&output.shape)?;
+        }
         Ok(Self { operator: Arc::new(operator), inputs, outputs })
     }
 

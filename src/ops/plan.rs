@@ -65,10 +65,14 @@ pub(super) fn with_resident(
     constant: Option<usize>,
 ) -> Vec<Plan> {
     let default = [Plan::default()];
-    let could_be_resident =
-        default.iter().chain(for_keeping).chain(others).filter(|_| constant.is_some());
-    let resident = could_be_resident.map(|plan| Plan { is_resident: true, ..plan.clone() });
-    distinct(default.iter().cloned().chain(resident).chain(others.iter().cloned()))
+    let mut plans = default.to_vec();
+    if constant.is_some() {
+        for plan in default.iter().chain(for_keeping).chain(others) {
+            plans.push(Plan { is_resident: true, ..plan.clone() });
+        }
+    }
+    plans.extend_from_slice(others);
+    distinct(plans)
 }
 
 pub(super) fn distinct(plans: impl IntoIterator<Item = Plan>) -> Vec<Plan> {

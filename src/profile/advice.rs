@@ -6,15 +6,15 @@ use serde::Serialize;
 #[derive(Clone, Debug, PartialEq, Serialize)]
 #[non_exhaustive]
 pub struct Advice {
-    /// Sentences, in which names and options stand between backticks.
+    /// The advice in sentences, in which names and options stand between backticks.
     pub text: String,
     /// The words to add to the command.
     pub options: Vec<String>,
     /// The option that those take the place of, if one is set.
     pub replaces: Vec<String>,
-    /// Estimated, over all ops.
+    /// The estimated cycles of all ops.
     pub cycles: u64,
-    /// Estimated, on the clock.
+    /// The estimated cycles on the clock.
     pub elapsed_cycles: u64,
     /// The highest peak of any tile, which always fits.
     pub max_tile_bytes: u64,

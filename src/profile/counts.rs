@@ -11,26 +11,23 @@ macro_rules! counts {
         #[non_exhaustive]
         pub struct Counts {
             $($(#[doc = $about])+ pub $name: u64,)+
-            /// Multiply-adds of products and convolutions, padding taps included.
-            pub macs: u64,
-        }
+            }
 
         impl Counts {
-            /// Each cost with its name in JSON. Multiply-adds are the work, and no cost.
-            pub(crate) fn named(&self) -> impl Iterator<Item = (&'static str, u64)> + use<> {
-                [$((stringify!($name), self.$name)),+].into_iter()
+            /// Lists each cost with its name in JSON. Multiply-adds are the work itself, and no cost.
+            pub(crate) fn costs(&self) -> impl Iterator<Item = (&'static str, u64)> + use<> {
+                [$((stringify!($name), self.$name)),+].into_iter().filter(|&(name, _)| name != "macs")
             }
 
             pub(crate) fn times(self, runs: u64) -> Self {
-                Self { $($name: self.$name.saturating_mul(runs),)+ macs: self.macs.saturating_mul(runs) }
+                Self { $($name: self.$name.saturating_mul(runs),)+ }
             }
         }
 
         impl AddAssign for Counts {
             fn add_assign(&mut self, other: Self) {
                 $(self.$name = self.$name.saturating_add(other.$name);)+
-                self.macs = self.macs.saturating_add(other.macs);
-            }
+                }
         }
     };
 }
@@ -58,13 +55,16 @@ counts! {
     messages,
     /// Exchanges that moved something.
     supersteps,
+    /// Multiply-adds of products and convolutions, padding taps included.
+    macs,
 }
 
 impl std::iter::Sum for Counts {
     fn sum<I: Iterator<Item = Self>>(parts: I) -> Self {
-        parts.fold(Self::default(), |mut total, part| {
+        let mut total = Self::default();
+        for part in parts {
             total += part;
-            total
-        })
+        }
+        total
     }
 }

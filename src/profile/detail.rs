@@ -10,23 +10,43 @@ pub(crate) const MAX_BANDS: usize = 64;
 pub(crate) struct Detail {
     /// Tile `t` of `n` is in band `t·bands/n`.
     pub(crate) bands: usize,
-    /// The tiles that are followed message by message, ascending, each with the reason.
-    pub(crate) watched: Vec<(TileId, &'static str)>,
-    /// One for each of the profile's steps, for one run of it.
+    /// These tiles are followed message by message. They are in ascending order.
+    pub(crate) watched: Vec<WatchedTile>,
+    /// Each of the profile's steps has an entry, which describes one run of it.
     pub(crate) steps: Vec<StepDetail>,
     /// The view of each of the profile's inputs.
     pub(crate) inputs: Vec<Tensor>,
 }
 
+pub(crate) struct WatchedTile {
+    pub(crate) tile: TileId,
+    /// A tile that stands out has words that say how, such as "sends most".
+    pub(crate) reason: Option<&'static str>,
+}
+
+/// What one tile does in a step's kernel.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct KernelActivity {
+    pub(crate) cycles: u64,
+    pub(crate) busy_workers: usize,
+}
+
+/// The bytes that the tiles of one band receive from those of another.
+pub(crate) struct BandTraffic {
+    pub(crate) from: usize,
+    pub(crate) to: usize,
+    pub(crate) bytes: u64,
+}
+
 pub(crate) struct StepDetail {
-    /// Shared by steps of the same structure.
+    /// Steps of the same structure share this.
     pub(crate) exchange: Arc<ExchangeDetail>,
     /// For each band, its tiles' mean cycles in the kernel.
     pub(crate) kernel: Vec<u64>,
     /// For each band, the most cycles that any of its tiles spends in the kernel.
     pub(crate) slowest_kernel: Vec<u64>,
-    /// For each watched tile, its kernel's cycles and how many workers had anything to do.
-    pub(crate) watched_kernel: Vec<(u64, usize)>,
+    /// Each watched tile has an entry.
+    pub(crate) watched_kernel: Vec<KernelActivity>,
     /// Bytes in use during the step: on its fullest tile, and over all tiles.
     pub(crate) fullest_bytes: u64,
     pub(crate) total_bytes: u64,
@@ -34,13 +54,13 @@ pub(crate) struct StepDetail {
 
 #[derive(Default)]
 pub(crate) struct ExchangeDetail {
-    /// Bytes received, as the sending band, the receiving band and the count; only where not 0.
-    pub(crate) matrix: Vec<(usize, usize, u64)>,
+    /// Pairs of bands that exchange nothing are left out.
+    pub(crate) matrix: Vec<BandTraffic>,
     /// For each band, its tiles' mean cycles.
     pub(crate) bands: Vec<Activity>,
     /// For each band, the most cycles that any of its tiles spends in each phase.
     pub(crate) slowest: Vec<Activity>,
-    /// For each watched tile.
+    /// Each watched tile has an entry.
     pub(crate) watched: Vec<Ports>,
 }
 
@@ -48,7 +68,7 @@ pub(crate) struct ExchangeDetail {
 #[derive(Clone, Copy, Default)]
 pub(crate) struct Activity {
     pub(crate) pack: u64,
-    /// Of the busier of its two ports.
+    /// The busier of the tile's two ports counts.
     pub(crate) port: u64,
     pub(crate) place: u64,
 }
@@ -63,7 +83,7 @@ pub(crate) struct Ports {
 /// One message on a port or, where there are very many, several that follow each other.
 #[derive(Clone, Copy)]
 pub(crate) struct Burst {
-    /// Cycles from the start of the schedule.
+    /// Times are in cycles from the start of the schedule.
     pub(crate) start: u64,
     pub(crate) end: u64,
     pub(crate) bytes: u64,

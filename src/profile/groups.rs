@@ -14,11 +14,11 @@ use crate::names::keyword;
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum By {
-    /// Each op alone.
+    /// Each op is alone.
     Op,
-    /// By op type.
+    /// Ops of one type are together.
     Type,
-    /// By this many parts of each op's scope. With none, by as many as tell the layers apart.
+    /// Ops are grouped by this many parts of their scope, or else by as many as tell the layers apart.
     Module(Option<usize>),
 }
 
@@ -27,8 +27,10 @@ impl FromStr for By {
 
     fn from_str(typed: &str) -> Result<Self> {
         let text = keyword(typed);
-        let depth =
-            text.strip_prefix("module:").and_then(|it| it.parse().ok()).filter(|&it| it > 0);
+        let depth = text
+            .strip_prefix("module:")
+            .and_then(|digits| digits.parse().ok())
+            .filter(|&depth| depth > 0);
         match (&*text, depth) {
             ("op", _) => Ok(Self::Op),
             ("type", _) => Ok(Self::Type),
@@ -41,7 +43,7 @@ impl FromStr for By {
 }
 
 impl By {
-    /// The group of an op whose scope is `module`, such as `/encoder/layer.0/attention`.
+    /// Names the group of an op whose scope is `module`, such as `/encoder/layer.0/attention`.
     pub(crate) fn group(self, name: &str, op_type: &str, module: &str) -> String {
         let parts: Vec<_> = module.split('/').filter(|part| !part.is_empty()).collect();
         let numbered = parts.iter().position(|part| part.contains(|c: char| c.is_ascii_digit()));
@@ -78,7 +80,28 @@ impl Group {
         Self { name, ops: 1, counts, share_of_peak: 0.0, peak_tile_cycles }
     }
 
-    /// Joins those of one name, for a replica of so many tiles. The costliest is first.
+    fn add(&mut self, other: &Self) {
+        self.ops += other.ops;
+        self.counts += other.counts;
+        self.peak_tile_cycles += other.peak_tile_cycles;
+    }
+
+    /// Adds the parts up under one name. `tiles` are those of a replica.
+    pub(crate) fn sum<'a>(
+        name: String,
+        parts: impl IntoIterator<Item = &'a Self>,
+        tiles: usize,
+    ) -> Self {
+        let mut sum = Self { ops: 0, ..Self::of_one(name, Counts::default(), 0) };
+        for part in parts {
+            sum.add(part);
+        }
+        sum.share_of_peak = share_of_peak(sum.peak_tile_cycles, sum.counts.cycles, tiles);
+        sum
+    }
+
+    /// Joins the parts that have one name, and puts the costliest first. `tiles` are those of a
+    /// replica.
     pub(crate) fn joined(parts: impl IntoIterator<Item = Self>, tiles: usize) -> Vec<Self> {
         let mut places = HashMap::new();
         let mut groups = Vec::<Self>::new();
@@ -86,11 +109,7 @@ impl Group {
             let place = *places.entry(part.name.clone()).or_insert(groups.len());
             match groups.get_mut(place) {
                 None => groups.push(part),
-                Some(group) => {
-                    group.ops += part.ops;
-                    group.counts += part.counts;
-                    group.peak_tile_cycles += part.peak_tile_cycles;
-                }
+                Some(group) => group.add(&part),
             }
         }
         for group in &mut groups {

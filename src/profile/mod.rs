@@ -32,7 +32,7 @@ use crate::tiles::{Decision, Row, RowId, Target};
 /// The version of the profile's JSON.
 pub(crate) const FORMAT: u32 = 1;
 
-/// Rises whenever a release changes any figure of an unchanged input.
+/// This rises whenever a release changes any figure of an unchanged input.
 pub(crate) const COST_MODEL: u32 = 3;
 
 /// What a run cost. Cycles are estimates; bytes are exact. It holds no host timing.
@@ -58,7 +58,7 @@ pub(crate) const COST_MODEL: u32 = 3;
 pub struct Profile {
     /// The version of this format.
     pub format: u32,
-    /// Rises whenever a release changes any figure of an unchanged input.
+    /// A number that rises whenever a release changes any figure of an unchanged input.
     pub cost_model: u32,
     /// The machine.
     pub target: TargetSummary,
@@ -68,12 +68,12 @@ pub struct Profile {
     pub totals: Counts,
     /// The time on the clock, and the stages.
     pub schedule: Schedule,
-    /// Each op in order. They add up to the totals.
+    /// The ops in order, which add up to the totals.
     pub ops: Vec<OpProfile>,
-    /// With `--by`, what [`Self::grouped`] gives.
+    /// With `--by`, this holds what [`Self::grouped`] gives.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub groups: Option<Vec<Group>>,
-    /// With `--advise`, what [`Simulation::advise`](crate::Simulation::advise) gives.
+    /// With `--advise`, this holds what [`Simulation::advise`](crate::Simulation::advise) gives.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub advice: Option<Vec<Advice>>,
     /// The inputs and weights, and who chose their layouts.
@@ -125,15 +125,15 @@ impl TargetSummary {
 #[derive(Clone, Debug, Default, PartialEq, Serialize)]
 #[non_exhaustive]
 pub struct SettingsSummary {
-    /// By tensor name or glob.
+    /// The layouts, by tensor name or glob.
     pub layouts: BTreeMap<String, Layout>,
-    /// By op name, op type or glob.
+    /// The algorithms, by op name, op type or glob.
     pub algorithms: BTreeMap<String, String>,
-    /// By op name, op type or glob.
+    /// The plans, by op name, op type or glob.
     pub plans: BTreeMap<String, String>,
     /// Symbolic dimensions, whether set or bound by an input's values.
     pub dims: BTreeMap<String, usize>,
-    /// For generated inputs.
+    /// The seed of generated inputs.
     pub seed: u64,
     /// The tensors whose gradients were wanted.
     pub grad: Vec<String>,
@@ -147,7 +147,7 @@ pub struct SettingsSummary {
     pub shard: bool,
     /// The micro-batches of a pipeline.
     pub pipeline: Option<usize>,
-    /// Copies of the model.
+    /// The number of copies of the model.
     pub replicas: Option<usize>,
     /// The samples in one micro-batch, if they were given.
     pub samples: Option<u64>,
@@ -179,7 +179,7 @@ impl SettingsSummary {
         self.pipeline.or(self.replicas).is_some()
     }
 
-    /// The settings of deployment and precision that were made, each by its option's name.
+    /// Lists the settings of deployment and precision that were made, each by its option's name.
     pub(crate) fn options(&self) -> BTreeMap<String, String> {
         let list = |all: &[String]| (!all.is_empty()).then(|| all.join(" "));
         let flag = |is_on: bool| is_on.then(|| "on".to_owned());
@@ -210,14 +210,14 @@ impl SettingsSummary {
 #[derive(Clone, Debug, PartialEq, Serialize)]
 #[non_exhaustive]
 pub struct OpProfile {
-    /// Unique in the profile.
+    /// Its name, which is unique in the profile.
     pub name: String,
-    /// Such as `Sort`.
+    /// Its type, such as `Sort`.
     #[serde(rename = "type")]
     pub op_type: String,
     /// The part of the run that it belongs to.
     pub phase: Phase,
-    /// For an op that has several.
+    /// The algorithm that it ran, if its type has several.
     pub algorithm: Option<String>,
     /// The names of the file's nodes that it stands for, if `--fuse` made it.
     #[serde(skip_serializing_if = "Vec::is_empty")]
@@ -269,12 +269,12 @@ pub enum Chooser {
     Op,
     /// A layout that was given.
     User,
-    /// Nothing, so it is `linear`.
+    /// Nothing chose a layout, so it is `linear`.
     Default,
 }
 
 impl Chooser {
-    /// What `chosen_by` holds, unless that is an op's name.
+    /// Gives what `chosen_by` holds, unless that is an op's name.
     pub(crate) fn word(self) -> &'static str {
         match self {
             Self::Op => "op",
@@ -285,7 +285,7 @@ impl Chooser {
 }
 
 impl InputProfile {
-    /// `chosen_by`, with `op` before a name that could be taken for something else.
+    /// Gives `chosen_by`, with `op` before a name that could be taken for something else.
     pub(crate) fn chooser_label(&self) -> String {
         let words = [Chooser::User, Chooser::Default].map(Chooser::word);
         match self.chooser {
@@ -321,16 +321,16 @@ pub struct MemoryByKind {
     pub optimizer: u64,
     /// Inputs, results and gradients, and what is kept of those for later.
     pub activations: u64,
-    /// The operands, buffers and temporaries of the op in hand.
+    /// The operands, buffers and temporaries of the op that is running.
     pub scratch: u64,
     /// The code of all exchanges.
     pub exchange_code: u64,
-    /// For kernels' code and stacks.
+    /// The memory that is set aside for kernels' code and stacks.
     pub reserve: u64,
 }
 
 impl MemoryByKind {
-    /// Each in words, with its bytes.
+    /// Lists each kind in words, with its bytes.
     pub(crate) fn named(&self) -> [(&'static str, u64); 6] {
         [
             ("weights", self.weights),
@@ -384,13 +384,13 @@ pub(crate) enum ResidentKind {
 #[derive(Clone, Debug, PartialEq, Serialize)]
 #[non_exhaustive]
 pub struct HostTransfers {
-    /// Inputs.
+    /// The bytes of the inputs.
     pub bytes_in: u64,
-    /// Outputs.
+    /// The bytes of the outputs.
     pub bytes_out: u64,
-    /// Estimated, for one replica's transfers in turn, while the other replicas make theirs.
+    /// The estimated cycles of one replica's transfers in turn, while the other replicas make theirs.
     pub cycles: u64,
-    /// What is streamed. Their bytes add up to those in and out.
+    /// The tensors that are streamed. Their bytes add up to those in and out.
     pub tensors: Vec<HostTensor>,
 }
 
@@ -400,13 +400,13 @@ pub struct HostTransfers {
 pub struct HostTensor {
     /// The tensor's name.
     pub name: String,
-    /// For all micro-batches and replicas.
+    /// Its bytes, over all micro-batches and replicas.
     pub bytes: u64,
     /// Whether it goes to the tiles.
     pub is_input: bool,
 }
 
-/// One entry a tile in each list.
+/// Figures for each tile. Every list has one entry a tile.
 #[derive(Clone, Debug, PartialEq, Serialize)]
 #[non_exhaustive]
 pub struct TileFigures {
@@ -421,7 +421,7 @@ pub struct TileFigures {
 }
 
 impl Profile {
-    /// The ops in groups, the costliest first. They add up to the totals.
+    /// Puts the ops in groups, the costliest first. They add up to the totals.
     ///
     /// ```
     /// let profile = ipusim::Simulation::load("examples/layers.toml")?.tiles(64).cost()?;
@@ -456,7 +456,7 @@ impl Profile {
         self.ops.iter().find(|op| op.row.id == row)
     }
 
-    /// The op with this name.
+    /// Finds the op with this name.
     pub fn op(&self, name: &str) -> Option<&OpProfile> {
         self.ops.iter().find(|op| op.name == name)
     }

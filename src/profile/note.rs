@@ -16,13 +16,16 @@ pub(crate) enum Note {
     },
     /// This tensor's values did not fit the precision that was asked for.
     Clamped(String),
-    /// The first constant that is too small for f16.
+    /// This constant is the first that is too small for f16.
     Flushed(String),
     UnusedPartials,
     ZeroGradient(String),
-    /// So many products read a constant, of which this is the first, where a weight would be trained.
-    UntrainedConstants(usize, String),
-    /// Another tool's own attribute.
+    /// Products read constants where they would read weights that could be trained.
+    UntrainedConstants {
+        count: usize,
+        first: String,
+    },
+    /// This attribute belongs to another tool.
     IgnoredAttribute(String),
     NewerOpset {
         version: i64,
@@ -39,7 +42,7 @@ pub(crate) enum Note {
     },
 }
 
-/// The sentence that a profile holds.
+/// A note displays as the sentence that a profile holds.
 impl fmt::Display for Note {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
@@ -89,7 +92,7 @@ impl fmt::Display for Note {
                     write!(f, "; --shard, --pipeline and --replicas use the others")
                 }
             }
-            Self::UntrainedConstants(count, name) => write!(
+            Self::UntrainedConstants { count, first: name } => write!(
                 f,
                 "--train leaves out `{name}` and any like it ({count} in all): products read them, but they are constants and not initializers"
             ),

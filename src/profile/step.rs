@@ -10,12 +10,12 @@ use crate::tiles::{Cause, Estimate, IpuSet, StepId};
 /// slowest tile.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub(crate) struct Phases {
-    /// Packing ragged data to send.
+    /// Tiles pack ragged data to send.
     pub(crate) pack: u64,
     pub(crate) sync: u64,
     pub(crate) schedule: u64,
     pub(crate) latency: u64,
-    /// Unpacking, and copying local elements.
+    /// Tiles unpack what arrived, and copy local elements.
     pub(crate) place: u64,
     pub(crate) kernel: u64,
 }
@@ -30,10 +30,10 @@ pub(crate) struct StepProfile {
     /// The IPUs whose tiles take part in it.
     pub(crate) ipus: IpuSet,
     pub(crate) runs: u64,
-    /// For one run.
+    /// The counts and the phases are those of one run.
     pub(crate) counts: Counts,
     pub(crate) phases: Phases,
-    /// Equal for steps that share an exchange.
+    /// Steps that share an exchange have equal fingerprints.
     pub(crate) exchange: Fingerprint,
     /// What the fullest of its tiles holds during it.
     pub(crate) peak_bytes: u64,

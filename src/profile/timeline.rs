@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use crate::tiles::IpuSet;
 
-/// It is for one replica, in cycles on the chips. Steps are numbered as in the profile.
+/// The schedule of one replica, in cycles on the chips. Steps are numbered as in the profile.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub(crate) struct Timeline {
     /// The steps that take any time and are in no pipeline, in the program's order.
@@ -24,7 +24,8 @@ pub(crate) struct Span {
 /// In round `r`, stage `s` has micro-batch `r - s`.
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) struct Pipeline {
-    /// In training, those of the backward pass follow, and the last forward one holds both passes.
+    /// In training, the stages of the backward pass follow, and the last forward stage holds both
+    /// passes.
     pub(crate) stages: Vec<PipelineStage>,
     pub(crate) rounds: Vec<Rounds>,
 }
@@ -33,7 +34,7 @@ pub(crate) struct Pipeline {
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) struct PipelineStage {
     pub(crate) ipu: usize,
-    /// For one micro-batch.
+    /// The cycles are those of one micro-batch.
     pub(crate) cycles: u64,
     pub(crate) steps: Range<usize>,
 }
@@ -68,7 +69,7 @@ impl Pipeline {
 }
 
 impl Rounds {
-    /// The length of each.
+    /// Gives the length of each round.
     pub(crate) fn cycles(&self) -> u64 {
         self.work_cycles.saturating_add(self.copy_cycles)
     }

@@ -3,7 +3,7 @@
 use super::Profile;
 
 impl Profile {
-    /// Those of one replica.
+    /// Gives the bytes of one replica's weights.
     pub(crate) fn weight_bytes(&self) -> u64 {
         let weights = self.inputs.iter().filter(|input| input.is_weight && input.tiles_used > 0);
         weights
@@ -13,13 +13,14 @@ impl Profile {
             .sum()
     }
 
-    /// What one IPU has beside its reserve.
+    /// Gives the bytes that one IPU has beside its reserve.
     pub(crate) fn room_on_an_ipu(&self) -> u64 {
         let target = &self.target.full;
         (target.tile_bytes.saturating_sub(target.reserved_bytes) * target.tiles as u64).max(1)
     }
 
-    /// By one replica. An op may have the whole machine and still plan on one IPU.
+    /// Counts the IPUs that one replica uses. An op may have the whole machine and still plan on one
+    /// IPU.
     pub(crate) fn ipus_in_use(&self) -> usize {
         let target = &self.target.full;
         let holds_data = |peaks: &&[u64]| peaks.iter().any(|&peak| peak > target.reserved_bytes);
@@ -27,12 +28,12 @@ impl Profile {
         (used / self.schedule.replicas).max(1)
     }
 
-    /// If it has not, only more IPUs can make it fit.
+    /// Whether the IPUs in use can hold the weights. If they cannot, only more IPUs make the model fit.
     pub(crate) fn has_room_for_weights(&self) -> bool {
         self.ipus_for_weights() <= self.ipus_in_use()
     }
 
-    /// A replica cannot fit on fewer.
+    /// Counts the IPUs that the weights alone fill. A replica cannot fit on fewer.
     pub(crate) fn ipus_for_weights(&self) -> usize {
         self.weight_bytes().div_ceil(self.room_on_an_ipu()) as usize
     }

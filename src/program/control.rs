@@ -52,12 +52,12 @@ pub(crate) struct Branch {
 #[derive(Debug)]
 pub(crate) struct Pipeline {
     pub(crate) frame: FrameId,
-    pub(crate) stages: Vec<Stage>,
+    pub(crate) stages: Vec<StageControl>,
     pub(crate) rounds: Vec<Rounds>,
 }
 
 #[derive(Debug)]
-pub(crate) struct Stage {
+pub(crate) struct StageControl {
     pub(crate) ipu: usize,
     /// The first of them takes its inputs from the host, and the last gives it its outputs.
     pub(crate) steps: Range<usize>,
@@ -130,7 +130,10 @@ impl Control {
         if let Self::While(While { name, .. }) = self {
             return Err(needs_values(name));
         }
-        self.parts().into_iter().flat_map(|(part, _)| part).try_for_each(Self::check_counted)
+        for inner in self.parts().into_iter().flat_map(|(part, _)| part) {
+            inner.check_counted()?;
+        }
+        Ok(())
     }
 }
 
@@ -153,7 +156,10 @@ impl Program {
 
     /// Refuses a program whose steps depend on values.
     pub(crate) fn check_counted(&self) -> Result<()> {
-        self.control.iter().try_for_each(Control::check_counted)
+        for control in &self.control {
+            control.check_counted()?;
+        }
+        Ok(())
     }
 }
 

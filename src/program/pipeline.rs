@@ -6,7 +6,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use super::builder::ProgramBuilder;
-use super::control::{Control, FrameId, Pipeline, Rounds, Stage};
+use super::control::{Control, FrameId, Pipeline, Rounds, StageControl};
 use super::step::{Action, StepId, Stream};
 use crate::error::Result;
 use crate::tensor::Tensor;
@@ -15,7 +15,7 @@ use crate::tiles::Row;
 /// A pipeline that is being built.
 #[derive(Debug, Default)]
 pub(super) struct OpenPipeline {
-    stages: Vec<Stage>,
+    stages: Vec<StageControl>,
     /// For each stage, the tensors that it passes to the next.
     passed: Vec<Vec<Passed>>,
     /// The row that the copies between stages are charged to.
@@ -38,7 +38,7 @@ impl ProgramBuilder {
     /// The steps that follow are the next stage, which first takes its inputs from the host.
     pub(crate) fn begin_stage(&mut self, ipu: usize) {
         let first = self.step_count();
-        self.pipeline.stages.push(Stage { ipu, steps: first..first, control: Vec::new() });
+        self.pipeline.stages.push(StageControl { ipu, steps: first..first, control: Vec::new() });
         self.pipeline.passed.push(Vec::new());
         self.begin_stream_in("take the micro-batch's inputs from the host");
     }

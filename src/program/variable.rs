@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::batches::Batch;
 use super::control::FrameId;
 use crate::exchange::Route;
-use crate::files::Bookmark;
+use crate::files::FilePosition;
 use crate::tensor::{Array, DType, Footprint, Mapping, Tensor, TileId};
 
 /// How long a value lasts, and what may change it. Graph values and variables each have one.
@@ -50,7 +50,7 @@ pub(crate) enum Values {
     /// They are made when a run needs them. One value with no axes fills the variable.
     Made(Arc<dyn Fn(Batch) -> Array + Send + Sync>),
     /// They lie in a file, in row-major order. The host holds them only as the tiles do.
-    InFile(Bookmark),
+    InFile(FilePosition),
     /// Each tile starts with what this route, from constants, would bring it.
     CopyOf(Route),
 }

@@ -164,7 +164,9 @@ impl ProgramBuilder {
                 signature(vertex) == signature(&placed[0]),
                 "{label} has other operands than vertex 0"
             );
-            vertex.fields.iter().try_for_each(|field| self.check_own(field))?;
+            for field in vertex.fields.iter() {
+                self.check_own(field)?;
+            }
         }
         self.refuse_overlap(
             placed.iter().flat_map(|v| v.fields[v.inputs..].iter().map(|f| (label(v), f))),
@@ -182,7 +184,7 @@ impl Sites {
 
     /// Hands each vertex its part of the tile's operands.
     fn run(&self, site: usize, memory: &mut TileMemory<'_>) -> Result<()> {
-        self.lens[site].iter().try_for_each(|lens| {
+        for lens in &self.lens[site] {
             let mut own = TileMemory { inputs: SmallVec::new(), outputs: SmallVec::new() };
             for ((dtype, rest), len) in memory.inputs.iter_mut().zip(lens) {
                 own.inputs
@@ -196,7 +198,8 @@ impl Sites {
             for (_, bytes) in &mut own.outputs {
                 bytes.fill(0);
             }
-            self.vertex.run(&mut own)
-        })
+            self.vertex.run(&mut own)?;
+        }
+        Ok(())
     }
 }

@@ -6,7 +6,7 @@ use crate::profile::{Advice, Profile};
 use crate::tune::advice::Hint;
 use crate::tune::ideas::Reason;
 
-/// An option and its value, as a shell would hand them over.
+/// Gives an option and its value, as a shell would hand them over.
 pub(crate) fn words_of(option: &str, value: Option<&str>) -> Vec<String> {
     match value {
         None => vec![format!("--{option}")],
@@ -67,8 +67,9 @@ pub(crate) fn worded(hint: &Hint, before: &Profile) -> Advice {
     let options = words(&hint.settings);
     let replaces = words(&hint.replaced);
     let after = &hint.profile;
-    let [old, new] =
-        [before, after].map(|run| run.schedule.elapsed_cycles / run.schedule.micro_batches);
+    let per_micro_batch = |run: &Profile| run.schedule.elapsed_cycles / run.schedule.micro_batches;
+    let old = per_micro_batch(before);
+    let new = per_micro_batch(after);
     let instead = if replaces.is_empty() {
         String::new()
     } else {
@@ -99,7 +100,7 @@ pub(crate) fn worded(hint: &Hint, before: &Profile) -> Advice {
     }
 }
 
-/// Empty unless advice was asked for.
+/// The text is empty unless advice was asked for.
 pub(super) fn text(profile: &Profile) -> String {
     match profile.advice.as_deref() {
         None => String::new(),

@@ -9,19 +9,31 @@ use super::algorithms::about;
 use super::format::{bytes, count, duration, ratio, wrapped};
 use super::phrases::{machine, notes};
 use super::schedule::bubble::Bubble;
-use super::schedule::samples::{self, Ranking, seconds, speed_up};
+use super::schedule::samples::{self, Ranking, speed_up, time_ratio};
 use super::table::Table;
 use crate::names::keyword;
 use crate::ops::algorithms_of;
 use crate::profile::{FORMAT, Profile};
 use crate::simulation::Simulation;
 
-/// Past these, the values of the factors crowd the phases out of the table, and a factor's name is a note.
+/// If the factors' values are wider than this together, the table has no room for the phases.
 const MAX_LEVELS_WIDTH: usize = 32;
+/// A factor with a longer name has a number for its heading, and a footnote.
 const MAX_HEADING_WIDTH: usize = 16;
 
-/// A figure of a run, given also the first run.
-type Cell = fn(&Profile, &Profile) -> String;
+struct FigureColumn {
+    heading: &'static str,
+    /// This words a run's figure. It is given the run, and then the first run.
+    cell: fn(&Profile, &Profile) -> String,
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct ComparedRun {
+    /// It has a value for each factor.
+    pub(crate) levels: Vec<String>,
+    pub(crate) simulation: Simulation,
+    pub(crate) profile: Profile,
+}
 
 /// Runs that differ in some settings. It displays as the table of `ipusim compare`, and serialises to
 /// that command's JSON. See [`Sweep`](crate::Sweep) for an example.
@@ -29,22 +41,21 @@ type Cell = fn(&Profile, &Profile) -> String;
 pub struct Comparison {
     pub(crate) title: String,
     pub(crate) factors: Vec<String>,
-    pub(crate) runs: Vec<(Vec<String>, Profile)>,
-    /// Of each run.
-    pub(crate) simulations: Vec<Simulation>,
+    pub(crate) runs: Vec<ComparedRun>,
 }
 
 impl Serialize for Comparison {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         #[derive(Serialize)]
-        struct Document<'a> {
+        struct ComparisonJson<'a> {
             format: u32,
             factors: &'a [String],
             levels: Vec<&'a [String]>,
             runs: Vec<&'a Profile>,
         }
         let (levels, runs) = self.runs().unzip();
-        Document { format: FORMAT, factors: &self.factors, levels, runs }.serialize(serializer)
+        ComparisonJson { format: FORMAT, factors: &self.factors, levels, runs }
+            .serialize(serializer)
     }
 }
 
@@ -55,162 +66,204 @@ impl fmt::Display for Comparison {
 }
 
 impl Comparison {
-    /// What is varied, such as `tiles`, `model` or the name of a tensor.
+    /// Names what is varied, such as `tiles`, `model` or the name of a tensor.
     pub fn factors(&self) -> &[String] {
         &self.factors
     }
 
-    /// Each run's value of every factor, and its profile.
+    /// Lists each run's value of every factor, and its profile.
     pub fn runs(&self) -> impl Iterator<Item = (&[String], &Profile)> {
-        self.runs.iter().map(|run| (&run.0[..], &run.1))
+        self.runs.iter().map(|run| (&run.levels[..], &run.profile))
     }
 
-    /// The fastest of those that fit: by samples a second if their numbers differ, and else by time.
+    /// Finds the fastest of the runs that fit: by samples a second if their numbers differ, and else by
+    /// time.
     pub fn best(&self) -> Option<(&[String], &Profile)> {
-        self.runs().nth(self.best_place()?)
+        let ranking = Ranking::of(self.profiles());
+        let fitting = self.runs.iter().filter(|run| run.profile.memory.fits);
+        // The search goes backwards, so that the first of equal runs wins.
+        let best = fitting.rev().max_by_key(|run| ranking.merit(&run.profile))?;
+        Some((&best.levels, &best.profile))
     }
 
-    pub(crate) fn best_place(&self) -> Option<usize> {
-        let ranking = Ranking::of(self.runs.iter().map(|run| &run.1));
-        let fitting = (0..self.runs.len()).filter(|&at| self.runs[at].1.memory.fits);
-        fitting.rev().max_by_key(|&at| ranking.merit(&self.runs[at].1))
+    fn profiles(&self) -> impl Iterator<Item = &Profile> {
+        self.runs.iter().map(|run| &run.profile)
     }
 
-    /// What tells a run from the others.
-    pub(crate) fn label(&self, run: usize) -> String {
-        let each = self.factors.iter().zip(&self.runs[run].0);
+    /// Says what tells a run from the others.
+    pub(crate) fn label(&self, run: &ComparedRun) -> String {
+        let each = self.factors.iter().zip(&run.levels);
         each.map(|(factor, level)| format!("{factor}={level}")).collect::<Vec<_>>().join(", ")
     }
 
-    fn text(&self, title: &str) -> String {
-        let Some((_, first)) = self.runs.first() else { return String::new() };
-        let profiles = || self.runs.iter().map(|run| &run.1);
-        let ranking = Ranking::of(profiles());
-        let has_stages = profiles().any(|run| run.schedule.stages.len() > 1);
-        let is_batched = profiles().any(|run| run.settings.is_batched());
-        let by_samples = ranking == Ranking::Samples;
-        // The phases of stages that overlap do not add up to the clock.
-        let has_phases = !has_stages && !is_batched;
-        let has_clocks = profiles().any(|run| run.target.clock_hz != first.target.clock_hz);
-        // There is no room for the phases beside those columns.
-        let widest = |at: usize| self.runs.iter().map(|run| run.0[at].len()).max().unwrap_or(0);
-        let is_crowded = (0..self.factors.len()).map(widest).sum::<usize>() > MAX_LEVELS_WIDTH;
-        let shows_phases = has_phases && !by_samples && !has_clocks && !is_crowded;
-        let has_sizes = profiles().any(|run| run.target.total_tiles != first.target.total_tiles)
-            && self.factors.iter().all(|it| !["tiles", "ipus", "target"].contains(&&**it));
-        let columns: [(&str, bool, Cell); 14] = [
-            (">Tiles", has_sizes, |run, _| count(run.target.total_tiles)),
-            (">Cycles", true, |run, _| count(run.schedule.elapsed_cycles)),
-            (">vs first", ranking == Ranking::Cycles, |run, first| {
-                ratio(run.schedule.elapsed_cycles, first.schedule.elapsed_cycles)
-            }),
-            (">Time", has_clocks, |run, _| {
-                duration(run.schedule.elapsed_cycles, run.target.clock_hz)
-            }),
-            (">vs first", ranking == Ranking::Time, |run, first| {
-                let [run, first] = [run, first].map(|it| (seconds(it) * 1e12) as u64);
-                ratio(run, first)
-            }),
-            (">Cycles/sample", by_samples, |run, _| count(samples::cycles_a_sample(run))),
-            (">Samples/s", by_samples, |run, _| samples::rate(run)),
-            (">Speed-up", by_samples, speed_up),
-            (">Bubble", has_stages, |run, _| {
-                Bubble::of(run).map_or("-".to_owned(), |it| it.share(run))
-            }),
-            (">Compute", shows_phases, |run, _| count(run.totals.compute_cycles)),
-            (">Exchange", shows_phases, |run, _| count(run.totals.exchange_cycles)),
-            (">Sync", shows_phases, |run, _| count(run.totals.sync_cycles)),
-            (">Received", true, |run, _| bytes(run.totals.bytes_received)),
-            (">Peak tile", true, |run, _| bytes(run.memory.max_tile_bytes)),
-        ];
-        let columns: Vec<_> = columns.into_iter().filter(|column| column.1).collect();
-        let headings = columns.iter().map(|column| column.0).chain([""]);
-        // What must be typed is never cut short, so a long name stands under the table.
-        let mut long = Vec::new();
-        let factors: Vec<_> = self
+    fn has_stages(&self) -> bool {
+        self.profiles().any(|run| run.schedule.stages.len() > 1)
+    }
+
+    fn is_batched(&self) -> bool {
+        self.profiles().any(|run| run.settings.is_batched())
+    }
+
+    /// The phases of stages that overlap do not add up to the clock.
+    fn phases_add_up(&self) -> bool {
+        !self.has_stages() && !self.is_batched()
+    }
+
+    fn columns(&self, first: &Profile, ranking: Ranking) -> Vec<FigureColumn> {
+        let has_clocks = self.profiles().any(|run| run.target.clock_hz != first.target.clock_hz);
+        let has_sizes =
+            self.profiles().any(|run| run.target.total_tiles != first.target.total_tiles);
+        let factors_show_size = self
             .factors
             .iter()
-            .map(|name| match name.len() {
-                0..=MAX_HEADING_WIDTH => name.clone(),
-                _ => {
-                    long.push(wrapped(&format!("({}) is `{name}`.", long.len() + 1), "  "));
-                    format!("({})", long.len())
-                }
-            })
-            .collect();
-        let mut table = Table::new(factors.into_iter().chain(headings.map(str::to_owned)));
+            .any(|factor| ["tiles", "ipus", "target"].contains(&factor.as_str()));
+        let widest =
+            |factor: usize| self.runs.iter().map(|run| run.levels[factor].len()).max().unwrap_or(0);
+        let is_crowded = (0..self.factors.len()).map(widest).sum::<usize>() > MAX_LEVELS_WIDTH;
 
-        let best = profiles().filter(|run| run.memory.fits).map(|run| ranking.merit(run)).max();
-        for (levels, run) in &self.runs {
-            let mark = match run.memory.fits {
-                true if Some(ranking.merit(run)) == best && self.runs.len() > 1 => "*",
-                true => "",
-                false => "!",
+        let mut columns = Vec::new();
+        let mut add = |heading, cell| columns.push(FigureColumn { heading, cell });
+        if has_sizes && !factors_show_size {
+            add(">Tiles", |run, _| count(run.target.total_tiles));
+        }
+        add(">Cycles", |run, _| count(run.schedule.elapsed_cycles));
+        if ranking == Ranking::Cycles {
+            add(">vs first", |run, first| {
+                ratio(run.schedule.elapsed_cycles, first.schedule.elapsed_cycles)
+            });
+        }
+        if has_clocks {
+            add(">Time", |run, _| duration(run.schedule.elapsed_cycles, run.target.clock_hz));
+        }
+        if ranking == Ranking::Time {
+            add(">vs first", time_ratio);
+        }
+        if ranking == Ranking::Samples {
+            add(">Cycles/sample", |run, _| count(samples::cycles_a_sample(run)));
+            add(">Samples/s", |run, _| samples::rate(run));
+            add(">Speed-up", speed_up);
+        }
+        if self.has_stages() {
+            add(">Bubble", |run, _| {
+                Bubble::of(run).map_or("-".to_owned(), |bubble| bubble.share(run))
+            });
+        }
+        // There is no room for the phases beside the columns for samples or for time.
+        if self.phases_add_up() && ranking != Ranking::Samples && !has_clocks && !is_crowded {
+            add(">Compute", |run, _| count(run.totals.compute_cycles));
+            add(">Exchange", |run, _| count(run.totals.exchange_cycles));
+            add(">Sync", |run, _| count(run.totals.sync_cycles));
+        }
+        add(">Received", |run, _| bytes(run.totals.bytes_received));
+        add(">Peak tile", |run, _| bytes(run.memory.max_tile_bytes));
+        columns
+    }
+
+    fn text(&self, title: &str) -> String {
+        let Some(first) = self.profiles().next() else { return String::new() };
+        let ranking = Ranking::of(self.profiles());
+        let columns = self.columns(first, ranking);
+
+        // What must be typed is never cut short, so a long name stands under the table.
+        let mut headings = Vec::new();
+        let mut footnotes = Vec::new();
+        for name in &self.factors {
+            if name.len() <= MAX_HEADING_WIDTH {
+                headings.push(name.clone());
+            } else {
+                let mark = format!("({})", footnotes.len() + 1);
+                footnotes.push(wrapped(&format!("{mark} is `{name}`."), "  "));
+                headings.push(mark);
+            }
+        }
+        headings.extend(columns.iter().map(|column| column.heading.to_owned()));
+        headings.push(String::new());
+
+        let mut table = Table::new(headings);
+        let best = self.best().map(|(_, best)| ranking.merit(best));
+        for (levels, run) in self.runs() {
+            let mark = if !run.memory.fits {
+                "!"
+            } else if self.runs.len() > 1 && Some(ranking.merit(run)) == best {
+                "*"
+            } else {
+                ""
             };
-            let cells = columns.iter().map(|column| column.2(run, first));
+            let cells = columns.iter().map(|column| (column.cell)(run, first));
             table.row(levels.iter().cloned().chain(cells).chain([mark.to_owned()]));
         }
-        let is_one_machine = self.runs.iter().all(|run| run.1.target == first.target);
+
+        let is_one_machine = self.profiles().all(|run| run.target == first.target);
         let heading = if is_one_machine {
             format!("{title} on {}", machine(&first.target))
         } else {
             title.to_owned()
         };
-        let mut legend = if has_phases {
-            "Cycles are estimates.".to_owned()
-        } else {
-            "Cycles are estimates of the time on the chips.".to_owned()
-        };
-        if has_stages {
-            legend += " The bubble is the idle share of IPU time.";
-        }
-        if by_samples {
-            let batches = if is_batched { "micro-batches × replicas × " } else { "" };
-            legend += &format!(
-                " Figures for samples count the host's transfers, and the samples are {batches}those {}.",
-                samples::source(first)
-            );
-        }
-        if best.is_some() && self.runs.len() > 1 {
-            legend += &format!(" * The {}.", ranking.best());
-        }
-        if self.runs.iter().any(|run| !run.1.memory.fits) {
-            legend += " ! Does not fit in tile memory.";
-        }
         format!(
             "{}\n{table}\n{}{}{}{}",
             wrapped(&heading, "  "),
-            long.concat(),
-            wrapped(&legend, ""),
+            footnotes.concat(),
+            wrapped(&self.legend(first, ranking), ""),
             self.algorithms(),
             notes(&self.notes())
         )
     }
 
-    /// Each once. One that only some runs have says how many.
-    fn notes(&self) -> Vec<String> {
-        let mut seen = HashSet::new();
-        let all = self.runs.len();
-        let distinct = self.runs.iter().flat_map(|run| &run.1.notes).filter(|&it| seen.insert(it));
-        let worded = |note| match self.runs.iter().filter(|run| run.1.notes.contains(note)).count()
-        {
-            some if some < all => format!("in {some} of the {all} runs, {note}"),
-            _ => note.clone(),
+    fn legend(&self, first: &Profile, ranking: Ranking) -> String {
+        let mut legend = if self.phases_add_up() {
+            "Cycles are estimates.".to_owned()
+        } else {
+            "Cycles are estimates of the time on the chips.".to_owned()
         };
-        distinct.map(worded).collect()
+        if self.has_stages() {
+            legend += " The bubble is the idle share of IPU time.";
+        }
+        if ranking == Ranking::Samples {
+            let batches = if self.is_batched() { "micro-batches × replicas × " } else { "" };
+            legend += &format!(
+                " Figures for samples count the host's transfers, and the samples are {batches}those {}.",
+                samples::source(first)
+            );
+        }
+        if self.best().is_some() && self.runs.len() > 1 {
+            legend += &format!(" * The {}.", ranking.best());
+        }
+        if self.profiles().any(|run| !run.memory.fits) {
+            legend += " ! Does not fit in tile memory.";
+        }
+        legend
     }
 
-    /// A line on each algorithm that is compared.
+    /// Lists each note once. A note that only some runs have says how many.
+    fn notes(&self) -> Vec<String> {
+        let all = self.runs.len();
+        let mut seen = HashSet::new();
+        let mut notes = Vec::new();
+        for note in self.profiles().flat_map(|run| &run.notes) {
+            if !seen.insert(note) {
+                continue;
+            }
+            let some = self.profiles().filter(|run| run.notes.contains(note)).count();
+            notes.push(if some < all {
+                format!("in {some} of the {all} runs, {note}")
+            } else {
+                note.clone()
+            });
+        }
+        notes
+    }
+
+    /// Gives a line on each algorithm that is compared.
     fn algorithms(&self) -> String {
-        let ops = self.runs.iter().flat_map(|run| &run.1.ops);
-        let is_level = |name: &str| {
-            self.runs.iter().any(|run| run.0.iter().any(|level| keyword(level) == name))
-        };
+        let levels: HashSet<String> =
+            self.runs.iter().flat_map(|run| &run.levels).map(|level| keyword(level)).collect();
+        let ops = self.profiles().flat_map(|run| &run.ops);
         let mut lines = Vec::new();
-        for algorithm in
-            ops.flat_map(|op| algorithms_of(&op.op_type)).filter(|a| is_level(a.name()))
-        {
-            let line = wrapped(&format!("{} is {}.", algorithm.name(), about(*algorithm)), "  ");
+        for &algorithm in ops.flat_map(|op| algorithms_of(&op.op_type)) {
+            if !levels.contains(algorithm.name()) {
+                continue;
+            }
+            let line = wrapped(&format!("{} is {}.", algorithm.name(), about(algorithm)), "  ");
             if !lines.contains(&line) {
                 lines.push(line);
             }

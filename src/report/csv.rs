@@ -3,57 +3,48 @@
 use super::comparison::Comparison;
 use super::format::printable;
 use super::schedule::samples::seconds;
-use crate::profile::{Counts, Profile};
+use crate::model::settings::COUNT_NAMES;
+use crate::profile::Profile;
+
+struct CsvColumn {
+    heading: &'static str,
+    cell: fn(&Profile) -> String,
+}
+
+/// These follow the factors and the costs. Scripts rely on the order, so a new column goes last.
+const OTHER_COLUMNS: [CsvColumn; 9] = [
+    CsvColumn { heading: "max_tile_bytes", cell: |run| run.memory.max_tile_bytes.to_string() },
+    CsvColumn { heading: "total_bytes", cell: |run| run.memory.total_bytes.to_string() },
+    CsvColumn { heading: "fits", cell: |run| run.memory.fits.to_string() },
+    CsvColumn { heading: "elapsed_cycles", cell: |run| run.schedule.elapsed_cycles.to_string() },
+    CsvColumn { heading: "samples", cell: |run| run.schedule.samples.to_string() },
+    CsvColumn {
+        heading: "samples_per_second",
+        cell: |run| format!("{:.2}", run.schedule.samples_per_second),
+    },
+    CsvColumn { heading: "macs", cell: |run| run.totals.macs.to_string() },
+    CsvColumn { heading: "seconds", cell: |run| seconds(run).to_string() },
+    CsvColumn { heading: "wall_cycles", cell: |run| run.schedule.wall_cycles.to_string() },
+];
 
 impl Comparison {
-    /// A row for each run, for a spreadsheet.
+    /// Gives a row for each run, for a spreadsheet.
     pub fn csv(&self) -> String {
-        let names = Counts::default().named().map(|count| count.0);
-        let headings = self.factors.iter().map(|factor| csv_text(factor));
-        let others = [
-            "max_tile_bytes",
-            "total_bytes",
-            "fits",
-            "elapsed_cycles",
-            "samples",
-            "samples_per_second",
-            "macs",
-            "seconds",
-            "wall_cycles",
-        ];
-        let headings = headings.chain(names.chain(others).map(str::to_owned));
-        let rows = self.runs.iter().map(|(levels, run @ Profile { totals, memory, .. })| {
-            let samples = [
-                run.schedule.samples.to_string(),
-                format!("{:.2}", run.schedule.samples_per_second),
-            ];
-            let figures = totals
-                .named()
-                .map(|count| count.1)
-                .chain([memory.max_tile_bytes, memory.total_bytes]);
-            let cells = levels
-                .iter()
-                .map(|level| csv_text(level))
-                .chain(figures.map(|figure| figure.to_string()));
-            let cells =
-                cells.chain([memory.fits.to_string(), run.schedule.elapsed_cycles.to_string()]);
-            cells
-                .chain(samples)
-                .chain([
-                    totals.macs.to_string(),
-                    seconds(run).to_string(),
-                    run.schedule.wall_cycles.to_string(),
-                ])
-                .collect()
-        });
-        std::iter::once(headings.collect())
-            .chain(rows)
-            .map(|row: Vec<String>| row.join(",") + "\n")
-            .collect()
+        let mut headings: Vec<_> = self.factors.iter().map(|factor| csv_text(factor)).collect();
+        headings.extend(COUNT_NAMES.map(str::to_owned));
+        headings.extend(OTHER_COLUMNS.map(|column| column.heading.to_owned()));
+        let mut text = headings.join(",") + "\n";
+        for (levels, run) in self.runs() {
+            let mut cells: Vec<_> = levels.iter().map(|level| csv_text(level)).collect();
+            cells.extend(run.totals.costs().map(|(_, cost)| cost.to_string()));
+            cells.extend(OTHER_COLUMNS.map(|column| (column.cell)(run)));
+            text += &(cells.join(",") + "\n");
+        }
+        text
     }
 }
 
-/// Quoted where needed, and kept from being taken for a formula by a spreadsheet.
+/// Quotes a text where needed, and keeps a spreadsheet from taking it for a formula.
 fn csv_text(text: &str) -> String {
     let text = printable(text);
     let text = if text.starts_with(['=', '+', '-', '@']) { format!("'{text}") } else { text };

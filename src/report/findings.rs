@@ -6,20 +6,22 @@ use super::format::{count, counted, duration, percent, shortened};
 
 use crate::profile::{Profile, StepProfile};
 
-/// A sentence, if the host's transfers take longer than the run.
+/// Gives a sentence if the host's transfers take longer than the run.
 pub(crate) fn host_bound(profile: &Profile) -> Option<String> {
     let run = profile.schedule.elapsed_cycles;
     let host = profile.schedule.wall_cycles - run;
-    let [time, own] = [host, run].map(|cycles| duration(cycles, profile.target.clock_hz));
-    (host > run && run > 0)
-        .then(|| format!("The host's transfers take longer than the run: {time} against {own}."))
+    if run == 0 || host <= run {
+        return None;
+    }
+    let time = duration(host, profile.target.clock_hz);
+    let own = duration(run, profile.target.clock_hz);
+    Some(format!("The host's transfers take longer than the run: {time} against {own}."))
 }
 
 pub(crate) fn summary(profile: &Profile) -> String {
     let totals = &profile.totals;
-    let Some(op) =
-        profile.ops.iter().max_by_key(|op| op.counts.cycles).filter(|_| totals.cycles > 0)
-    else {
+    let working = profile.ops.iter().filter(|op| op.counts.cycles > 0);
+    let Some(op) = working.max_by_key(|op| op.counts.cycles) else {
         return "Nothing runs on the tiles, so the run takes no cycles.".to_owned();
     };
     let (cycles, phase) = (totals.compute_cycles, "Compute")
@@ -37,18 +39,18 @@ pub(crate) fn summary(profile: &Profile) -> String {
         quoted(&op.name),
         percent(op.counts.cycles, totals.cycles),
     );
-    if let Some((step, cycles)) = heaviest(profile, |step| step.counts.cycles) {
+    if let Some(KindTotal { costliest: step, cycles }) = costliest_kind(profile) {
         let share = percent(cycles, totals.cycles);
         text += &format!(" The costliest kind of step is {}, with {share}.", named(profile, step));
     }
     text
 }
 
-/// The share of all tiles' time in the compute phases that is spent working, as a part and a whole.
-pub(crate) fn utilisation(profile: &Profile) -> (u64, u64) {
+/// Words the share of all tiles' time in the compute phases that is spent working.
+pub(crate) fn utilisation(profile: &Profile) -> String {
     let busy: u128 = profile.tiles.compute_cycles.iter().map(|&cycles| u128::from(cycles)).sum();
     let tiles = tiles_for_a_step(profile) * profile.schedule.replicas;
-    ((busy / tiles as u128) as u64, profile.totals.compute_cycles)
+    percent((busy / tiles as u128) as u64, profile.totals.compute_cycles)
 }
 
 /// A stage has only its own IPU, and the others' waiting is the bubble.
@@ -60,31 +62,44 @@ fn tiles_for_a_step(profile: &Profile) -> usize {
 }
 
 /// A network repeats its steps, so those with one cause in ops of one type are counted together.
-fn kind<'a>(profile: &'a Profile, step: &'a StepProfile) -> (&'a str, String) {
-    (&profile.ops[step.op].op_type, step.cause.to_string())
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+struct StepKind<'a> {
+    op_type: &'a str,
+    cause: String,
 }
 
-/// The kind of step with most of a figure, as its heaviest step and its total, unless none has any.
-fn heaviest(
-    profile: &Profile,
-    figure: impl Fn(&StepProfile) -> u64,
-) -> Option<(&StepProfile, u64)> {
-    let weight = |step: &StepProfile| figure(step).saturating_mul(step.runs);
+impl<'a> StepKind<'a> {
+    fn of(profile: &'a Profile, step: &StepProfile) -> Self {
+        Self { op_type: &profile.ops[step.op].op_type, cause: step.cause.to_string() }
+    }
+}
+
+/// The steps of one kind, added up.
+struct KindTotal<'a> {
+    costliest: &'a StepProfile,
+    cycles: u64,
+}
+
+/// Finds the kind of step that takes most cycles, unless no step takes any.
+fn costliest_kind(profile: &Profile) -> Option<KindTotal<'_>> {
     let mut kinds = BTreeMap::new();
     for step in &profile.steps {
-        let (top, total) = kinds.entry(kind(profile, step)).or_insert((step, 0u64));
-        *total = total.saturating_add(weight(step));
-        if weight(step) > weight(top) {
-            *top = step;
+        let total = kinds
+            .entry(StepKind::of(profile, step))
+            .or_insert(KindTotal { costliest: step, cycles: 0 });
+        total.cycles = total.cycles.saturating_add(step.total_cycles());
+        if step.total_cycles() > total.costliest.total_cycles() {
+            total.costliest = step;
         }
     }
-    kinds.into_values().filter(|pair| pair.1 > 0).max_by_key(|pair| pair.1)
+    kinds.into_values().filter(|total| total.cycles > 0).max_by_key(|total| total.cycles)
 }
 
 fn named(profile: &Profile, step: &StepProfile) -> String {
-    let alike = profile.steps.iter().filter(|other| kind(profile, other) == kind(profile, step));
+    let kind = StepKind::of(profile, step);
+    let of_kind = profile.steps.iter().filter(|other| StepKind::of(profile, other) == kind);
     let op = &profile.ops[step.op];
-    let place = match alike.map(|other| other.op).collect::<BTreeSet<_>>().len() {
+    let place = match of_kind.map(|other| other.op).collect::<BTreeSet<_>>().len() {
         1 => quoted(&op.name),
         ops => format!("{} {} ops", count(ops), op.op_type),
     };

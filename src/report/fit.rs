@@ -16,7 +16,7 @@ pub(crate) enum Question<'a> {
 }
 
 impl Question<'_> {
-    /// One of the values that a search tries.
+    /// Words one of the values that a search tries.
     pub(crate) fn case(self, value: usize) -> String {
         match self {
             Self::Largest(dim) => format!("{dim}={value}"),
@@ -24,7 +24,7 @@ impl Question<'_> {
         }
     }
 
-    /// Of the answer, or of the nearest miss.
+    /// Gives the value of the answer, or of the nearest miss.
     pub(crate) fn value_in(self, fit: &Fit) -> usize {
         match self {
             Self::Largest(dim) => fit.profile.settings.dims.get(dim).copied().unwrap_or(0),
@@ -49,7 +49,7 @@ impl fmt::Display for Fit {
     }
 }
 
-/// The share of the answer, if that is below the usual one.
+/// Gives the memory share of the answer, if that is below the usual one.
 pub(crate) fn lowered_share(fit: &Fit) -> Option<f64> {
     Some(fit.profile.settings.memory_share).filter(|share| fit.shares.first() != Some(share))
 }
@@ -77,7 +77,7 @@ pub(crate) fn verdict(question: Question<'_>, fit: &Fit) -> String {
     }
 }
 
-/// What else was tried, and how the next value fared.
+/// Says what else was tried, and how the next value fared.
 fn effort(question: Question<'_>, fit: &Fit) -> String {
     let is_beyond = |probe: &&Probe| match (fit.value, question) {
         (None, _) => true,

@@ -9,14 +9,14 @@ use crate::tensor::{Array, DType};
 /// Text reports fit in this many columns.
 pub(crate) const WIDTH: usize = 100;
 
-/// A count with commas between its thousands.
+/// Writes a count with commas between its thousands.
 pub(crate) fn count(number: impl TryInto<u64>) -> String {
     let digits = number.try_into().unwrap_or(u64::MAX).to_string();
     let groups: Vec<_> = digits.as_bytes().rchunks(3).rev().map(String::from_utf8_lossy).collect();
     groups.join(",")
 }
 
-/// A count and its noun, which takes an `s` unless there is one.
+/// Writes a count and its noun, which takes an `s` unless the count is 1.
 pub(crate) fn counted(number: impl TryInto<u64>, noun: &str) -> String {
     let number = count(number);
     format!("{number} {noun}{}", if number == "1" { "" } else { "s" })
@@ -33,7 +33,7 @@ pub(crate) fn bytes(bytes: u64) -> String {
     }
 }
 
-/// A large count, to three or four digits.
+/// Writes a large count to three or four digits.
 pub(crate) fn magnitude(number: u64) -> String {
     match (number.max(1).ilog10() / 3).min(5) {
         0 | 1 => count(number),
@@ -49,7 +49,7 @@ pub(crate) fn percent(part: u64, whole: u64) -> String {
     format!("{:.0}%", 100.0 * part as f64 / whole.max(1) as f64)
 }
 
-/// How many times `base` a figure is.
+/// Says how many times `base` a figure is.
 pub(crate) fn ratio(figure: u64, base: u64) -> String {
     match figure as f64 / base as f64 {
         _ if figure == base => "1.00x".to_owned(),
@@ -68,7 +68,7 @@ pub(crate) fn duration(cycles: u64, clock_hz: u64) -> String {
     }
 }
 
-/// A name from a user's file, with whatever a terminal would act on written as an escape.
+/// Escapes whatever a terminal would act on, in a name from a user's file.
 pub(crate) fn printable(text: &str) -> String {
     let is_unsafe =
         |c: char| c.is_control() || matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
@@ -77,7 +77,7 @@ pub(crate) fn printable(text: &str) -> String {
         .collect()
 }
 
-/// For a POSIX shell. `batch=8` stays bare, as people type it.
+/// Quotes a word for a POSIX shell. `batch=8` stays bare, as people type it.
 pub(crate) fn for_a_shell(word: &str) -> String {
     let is_plain = |c: char| c.is_ascii_alphanumeric() || "_-+.,/:@=".contains(c);
     if !word.is_empty() && !word.starts_with('=') && word.chars().all(is_plain) {
@@ -104,9 +104,8 @@ pub(super) fn shortened_after(text: &str, width: usize, head: usize) -> String {
             room -= letter.width().unwrap_or(0);
             taken.push(letter);
         }
-        let last_other = taken.iter().rposition(|c| !c.is_ascii_digit());
-        if let Some(last) = last_other.filter(|_| letters.peek().is_some_and(char::is_ascii_digit))
-        {
+        let cuts_before_digit = letters.peek().is_some_and(char::is_ascii_digit);
+        if cuts_before_digit && let Some(last) = taken.iter().rposition(|c| !c.is_ascii_digit()) {
             taken.truncate(last + 1);
         }
         taken
@@ -115,7 +114,7 @@ pub(super) fn shortened_after(text: &str, width: usize, head: usize) -> String {
     take(&mut text.chars(), head).into_iter().chain(['…']).chain(tail.into_iter().rev()).collect()
 }
 
-/// A paragraph that ends in a line break, with `indent` before each line but the first.
+/// Makes a paragraph that ends in a line break, with `indent` before each line but the first.
 pub(crate) fn wrapped(text: &str, indent: &str) -> String {
     let mut lines = String::new();
     let mut column = 0;
@@ -134,7 +133,7 @@ pub(crate) fn wrapped(text: &str, indent: &str) -> String {
     lines + "\n"
 }
 
-/// One element, to about four significant digits.
+/// Writes one element to about four significant digits.
 pub(crate) fn element(value: f64, dtype: DType) -> String {
     match dtype {
         DType::Bool => (value != 0.0).to_string(),
@@ -157,7 +156,7 @@ pub(crate) fn element(value: f64, dtype: DType) -> String {
     }
 }
 
-/// Each element of an array. Integers are exact, where an f64 would round them.
+/// Writes each element of an array. Integers are exact, where an f64 would round them.
 pub(crate) fn elements(array: &Array) -> Vec<String> {
     if array.dtype().is_integer() {
         return array.integers().iter().map(i128::to_string).collect();
@@ -165,7 +164,7 @@ pub(crate) fn elements(array: &Array) -> Vec<String> {
     array.numbers().into_iter().map(|value| element(value, array.dtype())).collect()
 }
 
-/// The first `most` elements of an array.
+/// Writes the first `most` elements of an array.
 pub(crate) fn first_elements(array: &Array, most: usize) -> String {
     let dtype = array.dtype();
     let shown = array.kind().len().min(most);
@@ -178,7 +177,7 @@ pub(crate) fn first_elements(array: &Array, most: usize) -> String {
     parts.join(" ")
 }
 
-/// Of the indices below `len`, the `most` that weigh most, ascending.
+/// Picks the `most` heaviest of the indices below `len`, and gives them in ascending order.
 pub(crate) fn largest<W: Ord>(len: usize, most: usize, weight: impl Fn(usize) -> W) -> Vec<usize> {
     let mut indices: Vec<usize> = (0..len).collect();
     indices.sort_by_key(|&index| Reverse(weight(index)));

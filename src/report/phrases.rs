@@ -3,15 +3,21 @@
 use super::format::{counted, wrapped};
 use crate::profile::{OpProfile, Profile, TargetSummary};
 
-/// It names the options that change results.
+/// Gives a report's first line, which names the options that change results.
 pub(crate) fn heading(title: &str, Profile { target, settings, .. }: &Profile) -> String {
-    let numerics = [
-        (settings.precision == "f16", ", in f16"),
-        (settings.partials == "f16", ", f16 partials"),
-        (settings.fuse, ", fused"),
-        (settings.vendor, ", the vendor's algorithms"),
-    ];
-    let numerics = String::from_iter(numerics.into_iter().filter_map(|it| it.0.then_some(it.1)));
+    let mut numerics = String::new();
+    if settings.precision == "f16" {
+        numerics += ", in f16";
+    }
+    if settings.partials == "f16" {
+        numerics += ", f16 partials";
+    }
+    if settings.fuse {
+        numerics += ", fused";
+    }
+    if settings.vendor {
+        numerics += ", the vendor's algorithms";
+    }
     wrapped(&format!("{title} on {}{numerics}", machine(target)), "  ")
 }
 

@@ -84,14 +84,17 @@ fn occasion(program: &Program, step: StepId, nth: u64, runs: u64) -> String {
 
 /// An op's temporaries often share a name, and are then numbered.
 fn distinct_names(program: &Program) -> Vec<String> {
-    let mut seen: HashMap<&str, usize> = HashMap::new();
-    let numbered = program.variables.iter().map(|variable| {
-        match *seen.entry(&variable.name).and_modify(|times| *times += 1).or_insert(1) {
+    let mut uses: HashMap<&str, usize> = HashMap::new();
+    let mut names = Vec::new();
+    for variable in &program.variables {
+        let times = uses.entry(&variable.name).or_default();
+        *times += 1;
+        names.push(match *times {
             1 => variable.name.clone(),
             times => format!("{} #{times}", variable.name),
-        }
-    });
-    numbered.collect()
+        });
+    }
+    names
 }
 
 fn values(array: &Array) -> String {

@@ -94,7 +94,7 @@ fn totals(profile: &Profile) -> String {
         &percent(memory.max_tile_bytes, target.tile_bytes),
         &fullest,
     ]);
-    for (kind, held) in memory.by_kind.named().into_iter().filter(|kind| kind.1 > 0) {
+    for (kind, held) in memory.by_kind.named().into_iter().filter(|&(_, held)| held > 0) {
         table.row([&format!("  {kind}"), &count(held), &percent(held, target.tile_bytes)]);
     }
     let transfers =
@@ -125,7 +125,7 @@ fn totals(profile: &Profile) -> String {
     }
 }
 
-/// The `most` items that weigh most, in their own order, and the rest.
+/// Gives the `most` items that weigh most, in their own order, and the rest.
 fn heaviest<T>(items: &[T], most: usize, weight: impl Fn(&T) -> u64) -> (Vec<&T>, Vec<&T>) {
     let kept = largest(items.len(), most, |index| weight(&items[index]));
     let rest = (0..items.len()).filter(|index| kept.binary_search(index).is_err());
@@ -159,7 +159,8 @@ fn inputs(profile: &Profile) -> String {
 
 fn first_values(profile: &Profile, outputs: &[(String, Array)]) -> String {
     let is_weight = |name: &str| profile.settings.train.is_some() && name.starts_with("new:");
-    let (weights, outputs): (Vec<_>, Vec<_>) = outputs.iter().partition(|it| is_weight(&it.0));
+    let (weights, outputs): (Vec<_>, Vec<_>) =
+        outputs.iter().partition(|(name, _)| is_weight(name));
     let mut table = Table::new(["Output", "Type", "Values"]);
     for (name, array) in outputs.iter().take(MAX_TENSORS) {
         table.row([name, &array.kind().to_string(), &first_elements(array, 6)]);
@@ -176,7 +177,7 @@ fn first_values(profile: &Profile, outputs: &[(String, Array)]) -> String {
     if outputs.len() + weights.len() == 0 { String::new() } else { table.to_string() }
 }
 
-/// Where, when and with what the fullest tile overflows, if it does.
+/// Says where, when and with what the fullest tile overflows, if it does.
 pub(crate) fn out_of_memory(profile: &Profile) -> Option<String> {
     let memory = &profile.memory;
     let peak = &profile.memory.peak;

@@ -2,10 +2,10 @@
 
 use serde_json::{Value, json};
 
-use super::html::Labelled;
+use super::html::LabelledRun;
 use super::schedule::has_schedule;
 use super::schedule::lanes::Lanes;
-use crate::profile::detail::{Burst, StepDetail};
+use crate::profile::detail::{Burst, StepDetail, WatchedTile};
 use crate::profile::{Counts, Phases, StepProfile};
 
 /// The most slices of workers and ports over all runs, which keeps a trace to about 30 MB.
@@ -23,10 +23,13 @@ const SEND: usize = 0;
 const RECEIVE: usize = 1;
 const FIRST_WORKER: usize = 2;
 
-pub(crate) fn json(runs: &[Labelled<'_>]) -> String {
-    let mut trace = Trace { events: Vec::new(), processes: 0, room: 0, cycles_per_micro: 1.0 };
-    let about: Vec<String> =
-        runs.iter().map(|run| trace.add(run, MAX_TILE_SLICES / runs.len())).collect();
+pub(crate) fn json(runs: &[LabelledRun<'_>]) -> String {
+    let mut trace =
+        ChromeTrace { events: Vec::new(), processes: 0, room: 0, cycles_per_micro: 1.0 };
+    let mut about = Vec::new();
+    for run in runs {
+        about.push(trace.add(run, MAX_TILE_SLICES / runs.len()));
+    }
     let other = json!({"times": "estimated cycles at the target's clock", "tiles": about});
     format!(
         "{{\"displayTimeUnit\":\"ns\",\"otherData\":{other},\"traceEvents\":[\n{}\n]}}\n",
@@ -34,16 +37,31 @@ pub(crate) fn json(runs: &[Labelled<'_>]) -> String {
     )
 }
 
-struct Trace {
+/// A row of the viewer, which shows it as a thread of a process.
+#[derive(Clone, Copy)]
+struct Track {
+    process: usize,
+    number: usize,
+}
+
+/// A step, with what each tile did in it.
+struct TracedStep<'a> {
+    step: &'a StepProfile,
+    detail: &'a StepDetail,
+    /// So many of the step's runs belong to the block that is being drawn.
+    runs: u64,
+}
+
+struct ChromeTrace {
     events: Vec<String>,
     processes: usize,
-    /// Slices left for the tiles of the run in hand.
+    /// So many more slices may be added for the tiles of the current run.
     room: usize,
     cycles_per_micro: f64,
 }
 
-impl Trace {
-    /// Its tracks are numbered from `first`.
+impl ChromeTrace {
+    /// Adds a process whose tracks are numbered from `first`, and gives its id.
     fn process(
         &mut self,
         name: &str,
@@ -66,28 +84,36 @@ impl Trace {
         pid
     }
 
-    fn slice(
-        &mut self,
-        (pid, track): (usize, usize),
-        name: &str,
-        start: u64,
-        cycles: u64,
-        args: Value,
-    ) {
+    /// Adds a slice that has nothing to show but its length.
+    fn plain_slice(&mut self, track: Track, name: &str, start: u64, cycles: u64) {
+        self.slice(track, name, start, cycles, json!({"cycles": cycles}));
+    }
+
+    fn slice(&mut self, track: Track, name: &str, start: u64, cycles: u64, args: Value) {
         // Both ends are rounded to whole nanoseconds, as viewers do, so that neighbours never overlap.
         let nanos = |cycle: u64| (cycle as f64 / self.cycles_per_micro * 1e3).round();
         let from = nanos(start);
         let to = nanos(start.saturating_add(cycles));
         if cycles > 0 {
-            let event = json!({"ph": "X", "name": name, "pid": pid, "tid": tid(pid, track), "ts": from / 1e3, "dur": (to - from) / 1e3, "args": args});
+            let Track { process, number } = track;
+            let event = json!({
+                "ph": "X",
+                "name": name,
+                "pid": process,
+                "tid": tid(process, number),
+                "ts": from / 1e3,
+                "dur": (to - from) / 1e3,
+                "args": args,
+            });
             self.events.push(event.to_string());
         }
     }
 
     /// Adds one run, and says which of its tiles are shown.
-    fn add(&mut self, run: &Labelled<'_>, room: usize) -> String {
-        let Labelled { label, profile, detail } = run;
-        (self.room, self.cycles_per_micro) = (room, profile.target.clock_hz as f64 / 1e6);
+    fn add(&mut self, run: &LabelledRun<'_>, room: usize) -> String {
+        let LabelledRun { label, profile, detail } = run;
+        self.room = room;
+        self.cycles_per_micro = profile.target.clock_hz as f64 / 1e6;
         let shown = detail.watched.len();
         let tiles = profile.tiles_of_a_replica();
         let mut about = format!("{label}: {shown} of {tiles} tiles shown");
@@ -100,24 +126,21 @@ impl Trace {
             Some(_) => self.process(&about, STAGES, ["schedule".to_owned()]),
             None => self.process(&about, OPS, tracks[OPS..].to_vec()),
         };
-        let ipus = lanes.iter().flat_map(|lanes| 0..lanes.ipus);
-        let ipus: Vec<usize> =
-            ipus.map(|ipu| self.process(&format!("IPU {ipu}"), STAGES, tracks.clone())).collect();
-        let tile = |(tile, why): &(_, &str)| {
-            let workers = (0..profile.target.full.workers).map(|worker| format!("worker {worker}"));
-            let tracks =
-                ["send port", "receive port"].map(str::to_owned).into_iter().chain(workers);
-            self.process(
-                &if why.is_empty() {
-                    format!("tile {tile}")
-                } else {
-                    format!("tile {tile} ({why})")
-                },
-                SEND,
-                tracks,
-            )
-        };
-        let tiles: Vec<usize> = detail.watched.iter().map(tile).collect();
+        let mut ipus = Vec::new();
+        for ipu in 0..lanes.as_ref().map_or(0, |lanes| lanes.ipus) {
+            ipus.push(self.process(&format!("IPU {ipu}"), STAGES, tracks.clone()));
+        }
+        let mut tile_tracks = vec!["send port".to_owned(), "receive port".to_owned()];
+        tile_tracks
+            .extend((0..profile.target.full.workers).map(|worker| format!("worker {worker}")));
+        let mut tiles = Vec::new();
+        for WatchedTile { tile, reason } in &detail.watched {
+            let name = match reason {
+                Some(reason) => format!("tile {tile} ({reason})"),
+                None => format!("tile {tile}"),
+            };
+            tiles.push(self.process(&name, SEND, tile_tracks.clone()));
+        }
 
         match &lanes {
             Some(lanes) => self.lanes(run, lanes, whole, &ipus, &tiles),
@@ -134,102 +157,78 @@ impl Trace {
     /// `whole`, `ipus` and `tiles` are processes.
     fn lanes(
         &mut self,
-        run: &Labelled<'_>,
+        run: &LabelledRun<'_>,
         lanes: &Lanes,
         whole: usize,
         ipus: &[usize],
         tiles: &[usize],
     ) {
-        let args = |cycles: u64| json!({"cycles": cycles});
+        let stages_of = |process| Track { process, number: STAGES };
         if lanes.periods.is_empty() {
-            self.slice((whole, STAGES), "the run", 0, lanes.end, args(lanes.end));
+            self.plain_slice(stages_of(whole), "the run", 0, lanes.end);
         }
         for period in &lanes.periods {
-            self.slice(
-                (whole, STAGES),
-                &period.name(),
-                period.start,
-                period.cycles,
-                args(period.cycles),
-            );
+            self.plain_slice(stages_of(whole), &period.name(), period.start, period.cycles);
         }
         for block in &lanes.blocks {
             for ipu in block.ipus.iter() {
-                self.slice(
-                    (ipus[ipu], STAGES),
-                    &block.name(),
-                    block.start,
-                    block.cycles,
-                    args(block.cycles),
-                );
+                self.plain_slice(stages_of(ipus[ipu]), &block.name(), block.start, block.cycles);
             }
-            self.steps(
-                run,
-                ipus[block.ipus.first().unwrap_or(0)],
-                tiles,
-                &block.steps,
-                block.times,
-                block.start,
-            );
+            let first_ipu = ipus[block.ipus.first().unwrap_or(0)];
+            self.steps(run, first_ipu, tiles, &block.steps, block.times, block.start);
         }
         for gap in &lanes.gaps {
             for &ipu in ipus {
-                self.slice(
-                    (ipu, STAGES),
-                    &gap.name_as_gap(),
-                    gap.start,
-                    gap.cycles,
-                    args(gap.cycles),
-                );
+                self.plain_slice(stages_of(ipu), &gap.name_as_gap(), gap.start, gap.cycles);
             }
         }
     }
 
-    /// Some steps in turn, on one of the `times` that they are taken.
+    /// Draws some steps in turn, on one of the `times` that they are taken.
     fn steps(
         &mut self,
-        run: &Labelled<'_>,
+        run: &LabelledRun<'_>,
         process: usize,
         tiles: &[usize],
         steps: &[usize],
         times: u64,
         mut now: u64,
     ) {
-        let Labelled { profile, detail, .. } = run;
-        let steps: Vec<_> =
-            steps.iter().map(|&at| (&profile.steps[at], &detail.steps[at])).collect();
-        let runs = |step: &StepProfile| step.runs / times;
-        for own in steps.chunk_by(|a, b| a.0.op == b.0.op) {
-            let op = &profile.ops[own[0].0.op];
-            let counts: Counts = own.iter().map(|(step, _)| step.counts.times(runs(step))).sum();
+        let LabelledRun { profile, detail, .. } = run;
+        let traced = |&index: &usize| {
+            let step = &profile.steps[index];
+            TracedStep { step, detail: &detail.steps[index], runs: step.runs / times }
+        };
+        let steps: Vec<_> = steps.iter().map(traced).collect();
+        let workers = profile.target.full.workers as usize;
+        for of_op in steps.chunk_by(|a, b| a.step.op == b.step.op) {
+            let op = &profile.ops[of_op[0].step.op];
+            let counts: Counts =
+                of_op.iter().map(|traced| traced.step.counts.times(traced.runs)).sum();
             let args = json!({"type": op.op_type, "algorithm": op.algorithm, "counts": counts});
-            self.slice((process, OPS), &op.name, now, counts.cycles, args);
+            self.slice(Track { process, number: OPS }, &op.name, now, counts.cycles, args);
             // A loop is drawn for its first trip, and one slice stands for the others.
-            for body in own.chunk_by(|a, b| runs(a.0) > 1 && runs(b.0) > 1) {
-                for &(step, detail) in body.iter().filter(|entry| runs(entry.0) > 0) {
+            for body in of_op.chunk_by(|a, b| a.runs > 1 && b.runs > 1) {
+                let mut later_trips = Counts::default();
+                for &TracedStep { step, detail, runs } in
+                    body.iter().filter(|traced| traced.runs > 0)
+                {
                     self.step(process, step, now);
-                    self.on_tiles(tiles, step, detail, now, profile.target.full.workers as usize);
+                    self.on_tiles(tiles, step, detail, now, workers);
                     now = now.saturating_add(step.counts.cycles);
+                    later_trips += step.counts.times(runs - 1);
                 }
-                let again =
-                    body.iter().map(|(step, _)| step.counts.times(runs(step).saturating_sub(1)));
-                let cycles = again.sum::<Counts>().cycles;
-                let trips = runs(body[body.len() - 1].0).saturating_sub(1);
+                let trips = body[body.len() - 1].runs.saturating_sub(1);
                 let name = format!("{trips} more trips of the loop");
-                self.slice((process, STEPS), &name, now, cycles, json!({"cycles": cycles}));
-                now = now.saturating_add(cycles);
+                self.plain_slice(Track { process, number: STEPS }, &name, now, later_trips.cycles);
+                now = now.saturating_add(later_trips.cycles);
             }
         }
     }
 
-    fn step(&mut self, run: usize, step: &StepProfile, mut now: u64) {
-        self.slice(
-            (run, STEPS),
-            &step.cause.to_string(),
-            now,
-            step.counts.cycles,
-            json!(step.counts),
-        );
+    fn step(&mut self, process: usize, step: &StepProfile, mut now: u64) {
+        let track = Track { process, number: STEPS };
+        self.slice(track, &step.cause.to_string(), now, step.counts.cycles, json!(step.counts));
         let Phases { pack, sync, schedule, latency, place, kernel } = step.phases;
         for (name, cycles) in [
             ("pack", pack),
@@ -238,7 +237,7 @@ impl Trace {
             ("unpack and copy", place),
             ("compute", kernel),
         ] {
-            self.slice((run, PHASES), name, now, cycles, json!({"cycles": cycles}));
+            self.plain_slice(Track { process, number: PHASES }, name, now, cycles);
             now = now.saturating_add(cycles);
         }
     }
@@ -258,10 +257,11 @@ impl Trace {
         let before = self.events.len();
         let exchange = start.saturating_add(phases.pack + phases.sync);
         let place = exchange.saturating_add(phases.schedule + phases.latency);
-        for ((&tile, ports), &(kernel, busy)) in
-            tiles.iter().zip(&detail.exchange.watched).zip(&detail.watched_kernel)
-        {
-            for (track, word, bursts) in
+        let cause = step.cause.to_string();
+        for (watched, &process) in tiles.iter().enumerate() {
+            let ports = &detail.exchange.watched[watched];
+            let kernel = detail.watched_kernel[watched];
+            for (number, word, bursts) in
                 [(SEND, "to", &ports.sends), (RECEIVE, "from", &ports.receives)]
             {
                 for &Burst { start, end, bytes, messages, peer } in bursts {
@@ -271,7 +271,7 @@ impl Trace {
                         format!("{messages} messages")
                     };
                     self.slice(
-                        (tile, track),
+                        Track { process, number },
                         &name,
                         exchange.saturating_add(start),
                         end - start,
@@ -279,22 +279,24 @@ impl Trace {
                     );
                 }
             }
-            let work = [
-                ("pack", start, ports.activity.pack, workers),
-                ("unpack and copy", place, ports.activity.place, workers),
-                (&*step.cause.to_string(), place.saturating_add(phases.place), kernel, busy),
-            ];
-            for (name, start, cycles, busy) in work {
-                (0..busy).for_each(|worker| {
-                    self.slice(
-                        (tile, FIRST_WORKER + worker),
+            let mut on_workers = |name: &str, start: u64, cycles: u64, busy: usize| {
+                for worker in 0..busy {
+                    self.plain_slice(
+                        Track { process, number: FIRST_WORKER + worker },
                         name,
                         start,
                         cycles,
-                        json!({"cycles": cycles}),
-                    )
-                });
-            }
+                    );
+                }
+            };
+            on_workers("pack", start, ports.activity.pack, workers);
+            on_workers("unpack and copy", place, ports.activity.place, workers);
+            on_workers(
+                &cause,
+                place.saturating_add(phases.place),
+                kernel.cycles,
+                kernel.busy_workers,
+            );
         }
         self.room = self.room.saturating_sub(self.events.len() - before);
     }

@@ -80,7 +80,7 @@ pub(super) fn kind(change: &Change) -> &'static str {
 }
 
 /// A layer's changes, those that save most first.
-pub(super) struct Layer<'a> {
+pub(super) struct LayerChanges<'a> {
     pub(super) name: &'a str,
     pub(super) changes: Vec<&'a Change>,
 }
@@ -89,20 +89,20 @@ pub(super) fn saved(changes: &[&Change]) -> i64 {
     changes.iter().map(|change| change.saved).sum()
 }
 
-/// Those that save most first.
-pub(super) fn layers(tuning: &Tuning) -> Vec<Layer<'_>> {
-    let mut changes = Vec::from_iter(&tuning.changes);
+/// Groups the changes by layer. The layers that save most come first.
+pub(super) fn layers(tuning: &Tuning) -> Vec<LayerChanges<'_>> {
+    let mut changes: Vec<_> = tuning.changes.iter().collect();
     changes.sort_by_key(|change| (&change.layer, Reverse(change.saved.abs())));
-    let layers = changes.chunk_by(|a, b| a.layer == b.layer).map(|changes| Layer {
+    let layers = changes.chunk_by(|a, b| a.layer == b.layer).map(|changes| LayerChanges {
         name: if changes[0].layer.is_empty() { "In no named layer" } else { &changes[0].layer },
         changes: changes.to_vec(),
     });
-    let mut layers: Vec<_> = layers.into_iter().collect();
+    let mut layers: Vec<_> = layers.collect();
     layers.sort_by_key(|layer| Reverse(saved(&layer.changes)));
     layers
 }
 
-/// Where the cycles that are left go, and how few there could be.
+/// Says where the cycles that are left go, and how few there could be.
 pub(super) fn remainder(
     Tuning { after, lower_bound: bound, objective, .. }: &Tuning,
 ) -> Option<String> {
@@ -131,7 +131,8 @@ fn before_and_after(Tuning { before, after, .. }: &Tuning) -> String {
     let mut table = Table::new(["", ">Before", ">After", ">Ratio"]);
     let old = Figures::of(before);
     let new = Figures::of(after);
-    let overlaps = [before, after].iter().any(|it| it.schedule.elapsed_cycles < it.totals.cycles);
+    let overlaps =
+        [before, after].iter().any(|run| run.schedule.elapsed_cycles < run.totals.cycles);
     let exchange =
         if overlaps { "Exchange and sync, over all IPUs" } else { "  exchange and sync" };
     for (name, old, new) in [
@@ -163,7 +164,7 @@ fn changes(tuning: &Tuning) -> String {
     let indent = if is_grouped { "  " } else { "" };
     let mut table = Table::new(["Change", "Of", "=To", &unit]);
     let mut hidden = Vec::new();
-    for Layer { name, changes } in &layers {
+    for LayerChanges { name, changes } in &layers {
         let (shown, rest): (Vec<&Change>, Vec<_>) = changes.iter().copied().partition(is_shown);
         if is_grouped && !shown.is_empty() {
             let row = if changes[0].layer.is_empty() { ["Elsewhere", ""] } else { ["In", name] };
@@ -172,8 +173,10 @@ fn changes(tuning: &Tuning) -> String {
         for change in &shown {
             let subject =
                 change.subject.strip_prefix(&format!("{name}/")).unwrap_or(&change.subject);
-            let times = Some(change.names.len()).filter(|&it| it > 1).map(|it| format!(" ×{it}"));
-            let kind = format!("{indent}{}{}", kind(change), times.unwrap_or_default());
+            let mut kind = format!("{indent}{}", kind(change));
+            if change.names.len() > 1 {
+                kind += &format!(" ×{}", change.names.len());
+            }
             table.row([&kind, &format!("{indent}{subject}"), &change.to, &signed(change.saved)]);
         }
         if shown.is_empty() {

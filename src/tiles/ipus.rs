@@ -13,7 +13,7 @@ pub(crate) struct IpuSet([u64; MAX_IPUS.div_ceil(WORD_BITS)]);
 
 impl IpuSet {
     pub(crate) fn one(ipu: usize) -> Self {
-        Self::from_iter([ipu])
+        [ipu].into_iter().collect()
     }
 
     /// The IPUs that hold these tiles.

@@ -7,7 +7,7 @@ use serde::Serialize;
 use super::knobs::{ChangeKind, Knob, Space};
 use super::search::KnobState;
 use crate::error::Result;
-use crate::graph::pattern::{Thing, patterns_for};
+use crate::graph::pattern::{Named, patterns_for};
 use crate::lower::{Handles, spelled};
 use crate::model::settings::{Entry, Setting};
 use crate::names::layer_of;
@@ -144,18 +144,22 @@ impl<'a> Names<'a> {
     }
 
     /// All that a pattern for this kind of change could match.
-    fn all(&self, kind: ChangeKind) -> Vec<Thing<'_>> {
+    fn all(&self, kind: ChangeKind) -> Vec<Named<'_>> {
         let network = self.space.network;
         match kind {
-            ChangeKind::Plan => self.handles.things().1,
-            ChangeKind::Algorithm => {
-                network.nodes().map(|(_, node)| (&*node.row.name, &*node.row.op_type)).collect()
+            ChangeKind::Plan => {
+                let (_, candidates) = self.handles.candidates();
+                candidates
             }
+            ChangeKind::Algorithm => network
+                .nodes()
+                .map(|(_, node)| Named::op(&node.row.name, &node.row.op_type))
+                .collect(),
             _ => network
                 .tensors
                 .iter()
                 .filter(|tensor| tensor.is_live)
-                .map(|tensor| (&*tensor.name, ""))
+                .map(|tensor| Named::tensor(&tensor.name))
                 .collect(),
         }
     }

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use crate::error::Result;
 use crate::graph::NodeId;
-use crate::graph::pattern::pattern_for;
+use crate::graph::pattern::{Named, pattern_for};
 use crate::lower::{Handles, Lowered, plain_layouts, plans_to_try, spelled};
 use crate::model::settings::{Entry, Setting};
 use crate::ops::{Plan, ValueId};
@@ -65,9 +65,9 @@ fn layouts(prepared: &Prepared, lowered: &Lowered, group: &[NodeId]) -> Option<F
     };
     let &first = tensors.first()?;
     let live = network.tensors.iter().filter(|tensor| tensor.is_live);
-    let things: Vec<_> = live.map(|tensor| (&*tensor.name, "")).collect();
+    let candidates: Vec<_> = live.map(|tensor| Named::tensor(&tensor.name)).collect();
     let names: Vec<_> = tensors.iter().map(|&id| &*network.tensor(id).name).collect();
-    let pattern = pattern_for(&names, &things, prepared.simulation().settings().layouts.keys());
+    let pattern = pattern_for(&names, &candidates, prepared.simulation().settings().layouts.keys());
 
     let current = choices.layouts.get(&first).cloned().unwrap_or(Rule::Auto.into());
     let mut layouts = plain_layouts(&network.tensor(first).kind, prepared.sites().of_tensor(first));
@@ -86,8 +86,8 @@ fn plans(prepared: &Prepared, group: &[NodeId]) -> Result<Factor> {
 
     let handles = Handles::of(network);
     let names: Vec<_> = group.iter().map(|&id| handles.name(id)).collect();
-    let (_, things) = handles.things();
-    let pattern = pattern_for(&names, &things, prepared.simulation().settings().plans.keys());
+    let (_, candidates) = handles.candidates();
+    let pattern = pattern_for(&names, &candidates, prepared.simulation().settings().plans.keys());
     let setting =
         |plan: &Plan| Ok(Setting::Plan(Entry::new(&pattern, spelled(node, plan).parse()?)));
     [&current]

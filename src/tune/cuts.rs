@@ -6,7 +6,7 @@
 use std::collections::{BTreeMap, HashMap};
 
 use crate::error::Result;
-use crate::graph::pattern::patterns_for;
+use crate::graph::pattern::{Named, patterns_for};
 use crate::graph::{Network, numbered_ipu};
 use crate::lower::Places;
 use crate::model::settings::{Location, Placement};
@@ -151,11 +151,12 @@ fn pinned(simulation: &Simulation, placed: &Prepared, places: &Places) -> Simula
         ipu = known.get(&*node.name).copied().unwrap_or(ipu);
         names_by_ipu.entry(numbered_ipu(node).unwrap_or(ipu)).or_default().push(&node.name);
     }
-    let things: Vec<_> = nodes.iter().map(|node| (&*node.name, &*node.op_type)).collect();
+    let candidates: Vec<_> =
+        nodes.iter().map(|node| Named::op(&node.name, &node.op_type)).collect();
     let mut rules = Vec::new();
     for (ipu, names) in names_by_ipu {
         let patterns =
-            if rules.is_empty() { vec!["*".to_owned()] } else { patterns_for(&names, &things) };
+            if rules.is_empty() { vec!["*".to_owned()] } else { patterns_for(&names, &candidates) };
         rules.extend(
             patterns.into_iter().map(|pattern| Placement { pattern, location: Location::Ipu(ipu) }),
         );

@@ -74,7 +74,7 @@ fn assert_near(got: &Array, wanted: &[f64]) {
     assert!(got.len() == wanted.len() && is_near, "{got:?} is not {wanted:?}");
 }
 
-/// Each f64 input's gradient against central differences along a random direction.
+/// Checks each f64 input's gradient against central differences along a random direction.
 fn check_gradients(rng: &mut Pcg64, op_type: &str, attributes: &str, inputs: &[Array]) {
     const STEP: f64 = 1e-6;
     let dot = |a: &Array, b: &Array| -> f64 {
@@ -91,11 +91,7 @@ fn check_gradients(rng: &mut Pcg64, op_type: &str, attributes: &str, inputs: &[A
             let moved = numbers(x).into_iter().zip(numbers(&direction)).map(|(x, d)| x + step * d);
             dot(
                 &dy,
-                &result(
-                    &forward
-                        .clone()
-                        .input(name, array(x.shape(), &moved.into_iter().collect::<Vec<_>>())),
-                ),
+                &result(&forward.clone().input(name, array(x.shape(), &moved.collect::<Vec<_>>()))),
             )
         };
         let slope = (loss(STEP) - loss(-STEP)) / (2.0 * STEP);
@@ -276,7 +272,9 @@ fn scattered_slices_combine_in_order() {
                 .iter()
                 .zip(shape)
                 .fold(0, |row, (at, size)| row * size + at.rem_euclid(size as i64) as usize);
-            met[row * width..].iter_mut().zip(slice).for_each(|(all, &new)| all.push(new));
+            for (all, &new) in met[row * width..].iter_mut().zip(slice) {
+                all.push(new);
+            }
         }
         let combined = |all: Vec<f64>| match reduction {
             "none" => all[all.len() - 1],

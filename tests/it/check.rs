@@ -22,7 +22,8 @@ fn recorded(scenario: &str) -> Folder {
     folder
 }
 
-/// Standard output of a check that must exit with `code` and say each phrase on either stream.
+/// Gives the standard output of a check that must exit with `code` and say each phrase on either
+/// stream.
 #[track_caller]
 fn check(folder: &Folder, arguments: &str, code: i32, phrases: &[&str]) -> String {
     let mut command = Command::new(env!("CARGO_BIN_EXE_ipusim"));
@@ -79,7 +80,8 @@ fn each_gated_figure_is_judged_alone_in_total_and_in_an_op() {
     let folder = recorded(&sort("linear", ""));
     let original = baseline(&folder);
     let counts = ["cycles", "exchange_cycles", "bytes_sent", "bytes_received"];
-    let gated = counts.iter().flat_map(|it| [format!("/totals/{it}"), format!("/ops/0/{it}")]);
+    let gated =
+        counts.iter().flat_map(|name| [format!("/totals/{name}"), format!("/ops/0/{name}")]);
     let shift = |pointer: &str, by: i64| {
         folder.write(BASELINE, &original);
         edit_baseline(&folder, |document| {
@@ -163,14 +165,14 @@ fn another_target_or_cost_model_shows_what_moved_in_every_form() {
             (". --format junit", "s cycles 7 "),
         ] {
             let said = check(&folder, form, 1, &[row, "moved, -100.0%", &excuse, "--update"]);
-            assert!(["worse", "better", "Tile "].iter().all(|it| !said.contains(it)), "{said}");
+            assert!(["worse", "better", "Tile "].iter().all(|word| !said.contains(word)), "{said}");
         }
         let report: Value = serde_json::from_str(&check(&folder, ". --json", 1, &[])).unwrap();
         assert_eq!(report["cases"][0]["standing"], standing);
         let moves = report["cases"][0]["differences"].as_array().unwrap();
-        let figures: Vec<&Value> = moves.iter().map(|it| &it["figure"]).collect();
+        let figures: Vec<&Value> = moves.iter().map(|moved| &moved["figure"]).collect();
         assert_eq!(figures, ["bytes_sent", "max_tile_bytes", "cycles"]);
-        assert!(moves.iter().all(|it| it["effect"] == "unjudged"));
+        assert!(moves.iter().all(|moved| moved["effect"] == "unjudged"));
     }
 }
 
@@ -288,10 +290,14 @@ fn the_time_on_the_clock_is_gated_and_may_have_a_budget() {
     let gate = Gate::new().baseline(folder.path(BASELINE));
     gate.clone().update(true).check(&pipeline).unwrap().assert_passed();
     gate.clone().exact(true).check(&pipeline).unwrap().assert_passed();
-    edit_baseline(&folder, |it| it["schedule"] = json!({"elapsed_cycles": elapsed - 1}));
+    edit_baseline(&folder, |document| {
+        document["schedule"] = json!({"elapsed_cycles": elapsed - 1})
+    });
     let verdict = gate.check(&pipeline).unwrap();
     assert!(!verdict.passed() && verdict.to_string().contains("elapsed_cycles"), "{verdict}");
-    edit_baseline(&folder, |it| _ = it.as_object_mut().unwrap().remove("schedule"));
+    edit_baseline(&folder, |document| {
+        document.as_object_mut().unwrap().remove("schedule");
+    });
     gate.check(&pipeline).unwrap().assert_passed();
 }
 
@@ -332,7 +338,7 @@ fn an_inserted_op_that_renumbers_the_rest_blames_only_itself() {
         let name = format!("/layer.{}/{op_type}_{at}", at / 6);
         check(&folder, ".", 1, &[&format!("in the new op `{name}` New: op")]);
         let case = first_case(&folder, "", 1);
-        let mut blamed = case["differences"].as_array().unwrap().iter().map(|it| &it["op"]);
+        let mut blamed = case["differences"].as_array().unwrap().iter().map(|moved| &moved["op"]);
         assert!(blamed.all(|op| op.is_null() || *op == name), "{case}");
     }
     folder.write("sort.toml", chain(&types).replace("/layer", "/block"));
@@ -366,11 +372,11 @@ fn a_slight_rise_is_incidental_only_where_an_edit_has_shifted_default_layouts() 
     ] {
         folder.write("sort.toml", chain(&[first, "Tanh"]));
         folder.write(BASELINE, &original);
-        edit_baseline(&folder, |it| {
-            let cycles = it["ops"][1]["cycles"].as_f64().unwrap();
-            it["ops"][1]["cycles"] = json!((cycles * percent / 100.0) as u64);
+        edit_baseline(&folder, |document| {
+            let cycles = document["ops"][1]["cycles"].as_f64().unwrap();
+            document["ops"][1]["cycles"] = json!((cycles * percent / 100.0) as u64);
             if is_shifted {
-                it["inputs"][0]["layout"] = json!("linear@3");
+                document["inputs"][0]["layout"] = json!("linear@3");
             }
         });
         check(&folder, ".", code, &[if code == 0 { "incidental" } else { "worse" }]);
@@ -408,7 +414,8 @@ fn a_long_list_is_grouped_with_the_costliest_first_and_the_rest_summed() {
     check(&folder, ". --by module --format markdown", 1, &["| `/layer.5` | 6 | cycles |"]);
     let case = first_case(&folder, " --by module", 1);
     let groups = case["groups"].as_array().unwrap();
-    let sum: u64 = groups.iter().map(|it| it["differences"][0]["now"].as_u64().unwrap()).sum();
+    let sum: u64 =
+        groups.iter().map(|group| group["differences"][0]["now"].as_u64().unwrap()).sum();
     assert_eq!((groups.len(), json!(sum)), (6, case["totals"]["cycles"].clone()));
 }
 
@@ -419,7 +426,7 @@ fn a_suite_in_rust_gives_the_reports_of_the_command_with_each_error() {
     assert!(Gate::new().check_paths(&paths).unwrap().passed());
     folder.write("bad.toml", "[inputs");
     let suite = Gate::new().threads(1).check_paths(&paths).unwrap();
-    let error = suite.cases().find_map(|case| case.1.err()).unwrap().to_string();
+    let error = suite.cases().find_map(|(_, outcome)| outcome.err()).unwrap().to_string();
     assert!(!suite.passed() && !suite.to_string().contains("could not be checked"), "{error}");
     assert!(suite.to_junit().contains("\n</error>"), "an error has a body");
     let printed = |form| check(&folder, &format!("{} {form}", paths[0].display()), 2, &[]);

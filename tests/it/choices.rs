@@ -35,7 +35,8 @@ struct Layer {
 /// With `is_smooth`, no op's gradient depends on which of two nearly equal values is larger.
 fn random_graph(rng: &mut Pcg64, is_smooth: bool) -> (Scenario, Vec<Layer>) {
     let start = Scenario::default().input("h0", F32, &SHAPE).weight("at", I32, &[6]);
-    let mut graph = WEIGHTS.iter().fold(start, |it, (name, shape)| it.weight(name, F32, shape));
+    let mut graph =
+        WEIGHTS.iter().fold(start, |scenario, (name, shape)| scenario.weight(name, F32, shape));
     let count = rng.random_range(3..9);
     let mut layers = Vec::new();
     for at in 1..=count {
@@ -60,59 +61,58 @@ fn random_graph(rng: &mut Pcg64, is_smooth: bool) -> (Scenario, Vec<Layer>) {
         let axis = format!("axis = {}", rng.random_range(2..4));
         let biased = &["seeded", "resident"][..];
         let follows = &["follow:0", "follow:1"][..];
-        let (dimensions, words): (&[&str], &[&str]);
-        (graph, dimensions, words) = match if at == 1 { 0 } else { rng.random_range(0..18) } {
-            0 | 1 => (plain("MatMul", &[x, w], ""), &PRODUCT[1..], &biased[1..]),
-            2 => (plain("MatMul", &[x, &any], ""), PRODUCT, &biased[1..]),
-            3 => {
-                let turned = pick(rng, &["", "transB = 1"]);
-                (reshaped("[48, 6]", "Gemm", &[w, "bias"], turned), &PRODUCT[1..], biased)
-            }
-            4 | 5 => {
-                let op_type = pick(rng, &["Conv", "Conv", "ConvTranspose"]);
-                let (filter, groups) = pick(rng, &[("filter", 1), ("halves", 2)]);
-                let more = format!("{pads}\ngroup = {groups}");
-                (plain(op_type, &[x, filter, "offset"], &more), CONVOLUTION, biased)
-            }
-            6 | 7 => (plain(pick(rng, &["Add", "Mul", "Sub"]), &[x, &any], ""), &[][..], follows),
-            8 => (plain("Add", &[x, "bias"], ""), &[][..], &["follow:0", "resident"][..]),
-            9 => (plain("Transpose", &[x], "perm = [0, 1, 3, 2]"), &[][..], &[][..]),
-            10 => {
-                let pool = if is_smooth || rng.random() { "AveragePool" } else { "MaxPool" };
-                let more = format!("{pads}\nkernel_shape = [3, 3]");
-                (plain(pool, &[x], &more), &["rows", "channels", "out0", "out1"][..], &[][..])
-            }
-            11 => {
-                let dimensions = &["groups", "rows", "indices", "columns"][..];
-                (plain("Gather", &[x, "at"], &axis), dimensions, &biased[1..])
-            }
-            12 => (
-                plain("LayerNormalization", &[x, "bias", "bias"], "epsilon = 0.1"),
-                &[][..],
-                &biased[1..],
-            ),
-            13 => (plain("Attention", &[x, &any, x], ""), PRODUCT, &biased[1..]),
-            14 => {
-                let rnn = reshaped("[3, 16, 6]", "RNN", &["cell", "cell"], "hidden_size = 6");
-                (rnn, &PRODUCT[1..], &["resident", "seeded", "follow:0"][..])
-            }
-            15 if !is_smooth => (plain("Sort", &[x], &axis), &[][..], &[][..]),
-            16 => (plain("Softmax", &[x], &axis), &[][..], &[][..]),
-            _ => (plain("Tanh", &[x], ""), &[][..], &follows[..1]),
-        };
+        let (grown, dimensions, words): (_, &[&str], &[&str]) =
+            match if at == 1 { 0 } else { rng.random_range(0..18) } {
+                0 | 1 => (plain("MatMul", &[x, w], ""), &PRODUCT[1..], &biased[1..]),
+                2 => (plain("MatMul", &[x, &any], ""), PRODUCT, &biased[1..]),
+                3 => {
+                    let turned = pick(rng, &["", "transB = 1"]);
+                    (reshaped("[48, 6]", "Gemm", &[w, "bias"], turned), &PRODUCT[1..], biased)
+                }
+                4 | 5 => {
+                    let op_type = pick(rng, &["Conv", "Conv", "ConvTranspose"]);
+                    let (filter, groups) = pick(rng, &[("filter", 1), ("halves", 2)]);
+                    let more = format!("{pads}\ngroup = {groups}");
+                    (plain(op_type, &[x, filter, "offset"], &more), CONVOLUTION, biased)
+                }
+                6 | 7 => {
+                    (plain(pick(rng, &["Add", "Mul", "Sub"]), &[x, &any], ""), &[][..], follows)
+                }
+                8 => (plain("Add", &[x, "bias"], ""), &[][..], &["follow:0", "resident"][..]),
+                9 => (plain("Transpose", &[x], "perm = [0, 1, 3, 2]"), &[][..], &[][..]),
+                10 => {
+                    let pool = if is_smooth || rng.random() { "AveragePool" } else { "MaxPool" };
+                    let more = format!("{pads}\nkernel_shape = [3, 3]");
+                    (plain(pool, &[x], &more), &["rows", "channels", "out0", "out1"][..], &[][..])
+                }
+                11 => {
+                    let dimensions = &["groups", "rows", "indices", "columns"][..];
+                    (plain("Gather", &[x, "at"], &axis), dimensions, &biased[1..])
+                }
+                12 => (
+                    plain("LayerNormalization", &[x, "bias", "bias"], "epsilon = 0.1"),
+                    &[][..],
+                    &biased[1..],
+                ),
+                13 => (plain("Attention", &[x, &any, x], ""), PRODUCT, &biased[1..]),
+                14 => {
+                    let rnn = reshaped("[3, 16, 6]", "RNN", &["cell", "cell"], "hidden_size = 6");
+                    (rnn, &PRODUCT[1..], &["resident", "seeded", "follow:0"][..])
+                }
+                15 if !is_smooth => (plain("Sort", &[x], &axis), &[][..], &[][..]),
+                16 => (plain("Softmax", &[x], &axis), &[][..], &[][..]),
+                _ => (plain("Tanh", &[x], ""), &[][..], &follows[..1]),
+            };
+        graph = grown;
         layers.push(Layer { name, dimensions, words });
     }
     // All are read, so that every op runs; but only some are kept, so that the rest are written over.
     let all: Vec<_> = (1..=count).map(|at| format!("h{at}")).collect();
     let mut last = "h1".to_owned();
-    for layer in all
-        .iter()
-        .skip(1)
-        .filter(|it| graph.text().matches(&format!("\"{it}\"")).count() == 1)
-        .cloned()
-        .collect::<Vec<_>>()
-    {
-        graph = graph.op("Add", &[&last, &layer], &[&format!("sum_{layer}")], "");
+    let is_unread = |name: &&String| graph.text().matches(&format!("\"{name}\"")).count() == 1;
+    let unread: Vec<_> = all.iter().skip(1).filter(is_unread).collect();
+    for layer in unread {
+        graph = graph.op("Add", &[&last, layer], &[&format!("sum_{layer}")], "");
         last = format!("sum_{layer}");
     }
     (graph.outputs(&[&last, &all[rng.random_range(0..count)]]), layers)
@@ -140,12 +140,18 @@ fn random_plan(rng: &mut Pcg64, layer: &Layer) -> String {
     }
     match layer.words {
         ["follow:0", "follow:1"] => words.push(pick(rng, layer.words).to_owned()),
-        others => words.extend(others.iter().filter(|_| rng.random()).map(|&it| it.to_owned())),
+        others => {
+            for &word in others {
+                if rng.random() {
+                    words.push(word.to_owned());
+                }
+            }
+        }
     }
     if words.is_empty() { "auto".to_owned() } else { words.join(",") }
 }
 
-/// With the number of micro-batches over all replicas, if they have an axis.
+/// It also gives the number of micro-batches over all replicas, if they have an axis.
 fn random_deployment(
     rng: &mut Pcg64,
     model: Simulation,
@@ -156,8 +162,12 @@ fn random_deployment(
     let pipeline = pick(rng, &[None, None, Some(1), Some(3)]);
     let replicas = pick(rng, &[None, None, None, Some(2)]);
     let mut model = model.tiles(tiles).ipus(ipus * replicas.unwrap_or(1));
-    model = pipeline.into_iter().fold(model, Simulation::pipeline);
-    model = replicas.into_iter().fold(model, Simulation::replicas);
+    if let Some(micro_batches) = pipeline {
+        model = model.pipeline(micro_batches);
+    }
+    if let Some(replicas) = replicas {
+        model = model.replicas(replicas);
+    }
     let placed = pick(rng, &[0.0, 0.3, 1.0]);
     let shards = rng.random_ratio(1, 3);
     for layer in layers {
@@ -183,7 +193,8 @@ fn random_deployment(
 /// Drops each plan that is refused by name, as one with more blocks than tiles is.
 fn planned(model: &Simulation, plans: &mut Vec<(&str, String)>) -> (Simulation, Profile) {
     loop {
-        let planned = plans.iter().fold(model.clone(), |it, (op, plan)| it.plan(op, plan));
+        let planned =
+            plans.iter().fold(model.clone(), |simulation, (op, plan)| simulation.plan(op, plan));
         let error = match planned.cost() {
             Ok(profile) => return (planned, profile),
             Err(error) => error.to_string(),
@@ -196,7 +207,7 @@ fn planned(model: &Simulation, plans: &mut Vec<(&str, String)>) -> (Simulation, 
 
 fn random_values(rng: &mut Pcg64, shape: &[usize]) -> Array {
     let values = (0..shape.iter().product()).map(|_: usize| rng.random_range(-0.5f32..0.5));
-    Array::new(shape, &values.into_iter().collect::<Vec<_>>()).unwrap()
+    Array::new(shape, &values.collect::<Vec<_>>()).unwrap()
 }
 
 /// Shows the case if any step of it panics.
@@ -230,8 +241,9 @@ fn check(seed: u64) -> Vec<String> {
     let (mut deployed, axis) = random_deployment(rng, model.clone(), &layers);
     deployed = deployed.recompute(trains && rng.random()).vendor(rng.random());
     let x = random_values(rng, &[axis.as_slice(), &SHAPE].concat());
-    let mut plans: Vec<_> = layers.iter().map(|it| (&*it.name, random_plan(rng, it))).collect();
-    plans.retain(|plan| plan.1 != "auto");
+    let mut plans: Vec<_> =
+        layers.iter().map(|layer| (&*layer.name, random_plan(rng, layer))).collect();
+    plans.retain(|(_, plan)| plan != "auto");
     let _case = Case(format!("seed {seed}, under {plans:?}:\n{}", graph.text()));
     let (deployed, profile) = planned(&deployed.input("h0", x.clone()), &mut plans);
     let run = deployed.run().unwrap();
@@ -246,18 +258,18 @@ fn check(seed: u64) -> Vec<String> {
     for (name, got) in run.outputs() {
         let got = floats(got);
         let mut want: Vec<_> =
-            batches.iter().flat_map(|it| floats(it.output(name).unwrap())).collect();
+            batches.iter().flat_map(|batch| floats(batch.output(name).unwrap())).collect();
         if name.starts_with("new:") {
             // SGD is linear, so a step on the mean gradient is the mean of the steps.
             let sum = |at: usize| want[at..].iter().step_by(got.len()).sum::<f32>();
             want = (0..got.len()).map(|at| sum(at) / batches.len() as f32).collect();
         }
-        let scale = want.iter().fold(1.0, |most, it| it.abs().max(most));
+        let scale = want.iter().fold(1.0, |most, value| value.abs().max(most));
         let is_close = |(a, b): (&f32, &f32)| (a - b).abs() <= 1e-4 * scale;
         let is_same = got.len() == want.len() && got.iter().zip(&want).all(is_close);
         assert!(is_same, "`{name}` differs under {:?}", profile.settings);
     }
-    plans.into_iter().map(|plan| plan.1).collect()
+    plans.into_iter().map(|(_, plan)| plan).collect()
 }
 
 #[test]

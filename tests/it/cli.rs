@@ -1,9 +1,9 @@
 //! The command line's exit codes and main messages.
 
-use assert_cmd::Command;
 use ipusim::DType;
 use serde_json::Value;
 
+use crate::command::{Printed, ipusim};
 use crate::common::{Folder, Scenario};
 
 /// A folder that holds `sort.toml`, in which the op `s` sorts the columns of `x`.
@@ -13,15 +13,6 @@ fn project() -> Folder {
     let scenario = scenario.op("Sort", &["x"], &["values", "indices"], "name = 's'\naxis = 0");
     folder.write("sort.toml", scenario.text());
     folder
-}
-
-/// Standard output and standard error of a command that must exit with `code`.
-#[track_caller]
-fn ipusim(folder: &Folder, arguments: &str, code: i32) -> (String, String) {
-    let mut command = Command::new(env!("CARGO_BIN_EXE_ipusim"));
-    let done = command.current_dir(folder.path("")).args(arguments.split(' ')).assert().code(code);
-    let text = |bytes: &[u8]| String::from_utf8(bytes.to_vec()).unwrap();
-    (text(&done.get_output().stdout), text(&done.get_output().stderr))
 }
 
 #[track_caller]
@@ -34,7 +25,7 @@ fn assert_says(text: &str, phrases: &[&str]) {
 
 /// The first op's algorithm in each run of a comparison.
 fn algorithms_compared(options: &str) -> Vec<String> {
-    let json = ipusim(&project(), &format!("compare sort.toml --json {options}"), 0).0;
+    let json = ipusim(&project(), &format!("compare sort.toml --json {options}"), 0).stdout;
     let document: Value = serde_json::from_str(&json).unwrap();
     let runs = document["runs"].as_array().unwrap().iter();
     runs.map(|run| run["ops"][0]["algorithm"].as_str().unwrap().to_owned()).collect()
@@ -49,7 +40,7 @@ fn text_says_what_matters_within_100_columns() {
         ("targets", ["mk1 1,216", "mk2 1,472", "bow 1,472"]),
         ("run --help", ["--layout", "--cost-only", "Examples:"]),
     ] {
-        let (output, errors) = ipusim(&project(), arguments, 0);
+        let Printed { stdout: output, stderr: errors, .. } = ipusim(&project(), arguments, 0);
         assert_says(&output, &phrases);
         assert!(output.lines().all(|line| line.chars().count() <= 100), "{output}");
         assert_eq!(errors, "");
@@ -72,7 +63,7 @@ fn bad_input_exits_with_2_and_names_the_cause() {
     ] {
         folder.write(&format!("{name}.toml"), format!("model = 'sort.toml'\n{setting}"));
         assert_says(
-            &ipusim(&folder, &format!("run {name}.toml"), 2).1,
+            &ipusim(&folder, &format!("run {name}.toml"), 2).stderr,
             &[&format!("{name}.toml:2: ")],
         );
     }
@@ -96,7 +87,7 @@ fn bad_input_exits_with_2_and_names_the_cause() {
         ("run sort.toml --save nowhere/out.npz", "there is no folder nowhere"),
         ("run sort.toml --save out.npy", "name it .npz"),
     ] {
-        let (output, errors) = ipusim(&folder, arguments, 2);
+        let Printed { stdout: output, stderr: errors, .. } = ipusim(&folder, arguments, 2);
         assert_says(&errors, &["error: ", cause]);
         assert_eq!(output, "");
     }
@@ -120,7 +111,7 @@ fn no_file_that_a_run_uses_is_written_over() {
         "tune sort.toml --target chip.toml --out chip.toml",
         "tune sort.toml --out new.toml --html new.toml",
     ] {
-        assert_says(&ipusim(&folder, arguments, 2).1, &["already uses that file"]);
+        assert_says(&ipusim(&folder, arguments, 2).stderr, &["already uses that file"]);
     }
 }
 
@@ -147,7 +138,7 @@ fn a_full_disk_is_an_error_and_a_closed_pipe_is_not() {
 fn outputs_that_differ_from_those_expected_exit_with_1() {
     let folder = project();
     ipusim(&folder, "run sort.toml --save out.npz", 0);
-    let same = ipusim(&folder, "run sort.toml --algo s=bitonic --expect out.npz", 0).0;
+    let same = ipusim(&folder, "run sort.toml --algo s=bitonic --expect out.npz", 0).stdout;
     assert_says(&same, &["As expected: 2 outputs."]);
     ipusim(&folder, "run sort.toml --seed 1 --expect out.npz", 1);
 }
@@ -157,7 +148,7 @@ fn a_program_that_does_not_fit_exits_with_3_and_still_gives_its_results() {
     let folder = project();
     folder.write("tiny.toml", "tile_bytes = 9000");
     let arguments = "run sort.toml --target tiny.toml --layout x=tile:5 --save out.npz --json";
-    let (json, report) = ipusim(&folder, arguments, 3);
+    let Printed { stdout: json, stderr: report, .. } = ipusim(&folder, arguments, 3);
     assert_eq!(serde_json::from_str::<Value>(&json).unwrap()["memory"]["fits"], false);
     assert_says(&report, &["Tile 5 needs", "during `s`", "more than its 9,000", "x 2,048"]);
     assert!(folder.path("out.npz").is_file());
@@ -166,7 +157,7 @@ fn a_program_that_does_not_fit_exits_with_3_and_still_gives_its_results() {
 #[test]
 fn a_printed_target_gives_the_same_profile() {
     let folder = project();
-    folder.write("mine.toml", ipusim(&folder, "targets mk1", 0).0);
+    folder.write("mine.toml", ipusim(&folder, "targets mk1", 0).stdout);
     let profile = |target| ipusim(&folder, &format!("run sort.toml --json --target {target}"), 0);
     assert_eq!(profile("mine.toml"), profile("mk1"));
 }
@@ -174,7 +165,7 @@ fn a_printed_target_gives_the_same_profile() {
 #[test]
 fn compare_runs_every_combination_with_the_first_option_slowest() {
     let options = "--algo s=bitonic --algo s=merge --tiles 2 --tiles 4 --csv";
-    let csv = ipusim(&project(), &format!("compare sort.toml {options}"), 0).0;
+    let csv = ipusim(&project(), &format!("compare sort.toml {options}"), 0).stdout;
     let levels: Vec<_> =
         csv.lines().map(|line| line.split(',').take(2).collect::<Vec<_>>().join(" ")).collect();
     assert_eq!(levels, ["s tiles", "bitonic 2", "bitonic 4", "merge 2", "merge 4"]);
@@ -184,7 +175,7 @@ fn compare_runs_every_combination_with_the_first_option_slowest() {
 fn compare_takes_names_in_any_spelling() {
     let options = "--algo Sort=BITONIC --algo SORT=Edge_Swap";
     assert_eq!(algorithms_compared(options), ["bitonic", "edge-swap"]);
-    let text = ipusim(&project(), &format!("compare sort.toml {options}"), 0).0;
+    let text = ipusim(&project(), &format!("compare sort.toml {options}"), 0).stdout;
     assert_says(&text, &["edge-swap is the older PopLibs"]);
 }
 
@@ -234,17 +225,18 @@ fn a_trace_covers_every_cycle_and_shows_the_slowest_tile() {
 fn an_op_called_user_or_default_is_told_from_those() {
     let folder = Folder::new();
     let inputs = ["a", "b", "c", "d"].iter();
-    let scenario = inputs.fold(Scenario::default(), |it, name| it.input(name, DType::F32, &[4]));
+    let scenario =
+        inputs.fold(Scenario::default(), |scenario, name| scenario.input(name, DType::F32, &[4]));
     let scenario = (scenario.op("Sort", &["a"], &["p"], "name = 'user'"))
         .op("Sort", &["b"], &["q"], "name = 'default'")
         .op("Add", &["c", "d"], &["r"], "");
     folder.write("s.toml", scenario.text());
-    let json = ipusim(&folder, "run s.toml --layout c=tile:0 --json", 0).0;
+    let json = ipusim(&folder, "run s.toml --layout c=tile:0 --json", 0).stdout;
     let document: Value = serde_json::from_str(&json).unwrap();
     let column = |key: &str| [0, 1, 2, 3].map(|at| document["inputs"][at][key].as_str().unwrap());
     assert_eq!(column("chosen_by"), ["user", "default", "user", "default"]);
     assert_eq!(column("chooser"), ["op", "op", "user", "default"]);
-    let text = ipusim(&folder, "run s.toml --layout c=tile:0", 0).0;
+    let text = ipusim(&folder, "run s.toml --layout c=tile:0", 0).stdout;
     assert_says(&text, &["1 op `user` b", "1 op `default` c", "1 user d"]);
 }
 
@@ -254,9 +246,10 @@ fn a_file_sent_to_standard_output_arrives_alone_and_whole() {
     let folder = project();
     for option in ["--trace", "--html"] {
         let arguments = |file| format!("run sort.toml --tiles 4 {option} {file}");
-        let summary = ipusim(&folder, &arguments("file"), 0).0;
+        let summary = ipusim(&folder, &arguments("file"), 0).stdout;
         let file = std::fs::read_to_string(folder.path("file")).unwrap();
-        assert!(ipusim(&folder, &arguments("/dev/stdout"), 0) == (file.clone(), summary));
+        let printed = ipusim(&folder, &arguments("/dev/stdout"), 0);
+        assert!(printed.stdout == file && printed.stderr == summary);
 
         let log = std::fs::File::options().append(true).open(folder.write("log", "earlier\n"));
         let mut command = std::process::Command::new(env!("CARGO_BIN_EXE_ipusim"));
@@ -265,7 +258,8 @@ fn a_file_sent_to_standard_output_arrives_alone_and_whole() {
         assert!(std::fs::read_to_string(folder.path("log")).unwrap() == format!("earlier\n{file}"));
     }
     for both in ["run sort.toml --json", "compare sort.toml --csv"] {
-        let (printed, said) = ipusim(&folder, &format!("{both} --trace /dev/stdout"), 2);
+        let Printed { stdout: printed, stderr: said, .. } =
+            ipusim(&folder, &format!("{both} --trace /dev/stdout"), 2);
         assert!(printed.is_empty() && said.contains("cannot both go to standard output"), "{said}");
     }
 }

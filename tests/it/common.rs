@@ -20,7 +20,7 @@ pub fn rounds() -> u64 {
     std::env::var("FUZZ_ROUNDS").map_or(1, |rounds| rounds.parse().unwrap())
 }
 
-/// One of the choices.
+/// Picks one of the choices.
 pub fn pick<T: Copy>(rng: &mut Pcg64, choices: &[T]) -> T {
     choices[rng.random_range(0..choices.len())]
 }
@@ -62,7 +62,7 @@ impl Scenario {
         Self(format!("{}[[ops]]\ntype = \"{op_type}\"\n{ends}\n{attributes}\n", self.0))
     }
 
-    /// In place of the tensors that no op reads.
+    /// Names the outputs, in place of the tensors that no op reads.
     pub fn outputs(self, names: &[&str]) -> Self {
         Self(format!("outputs = {names:?}\n{}", self.0))
     }
@@ -76,12 +76,12 @@ impl Scenario {
     }
 }
 
-/// From one tile to more tiles than a small tensor has elements.
+/// Picks a count from one tile to more tiles than a small tensor has elements.
 pub fn random_tiles(rng: &mut Pcg64) -> usize {
     pick(rng, &[1, 2, 3, 4, 7, 16, 61, 1472])
 }
 
-/// A layout of any kind but `like` that is valid for the shape, which needs at least one axis.
+/// Picks a layout of any kind but `like` that is valid for the shape, which needs at least one axis.
 pub fn random_layout(rng: &mut Pcg64, shape: &[usize], tiles: usize) -> Layout {
     let joined = |numbers: &[usize], separator| {
         numbers.iter().map(usize::to_string).collect::<Vec<_>>().join(separator)
@@ -113,7 +113,8 @@ pub fn random_layout(rng: &mut Pcg64, shape: &[usize], tiles: usize) -> Layout {
 
 /// An element type whose awkward values are known.
 pub trait Sample: Element + PartialOrd + Debug {
-    /// Often an extreme, often one of a few small numbers so that there are ties, else any.
+    /// Often gives an extreme, often one of a few small numbers so that there are ties, and otherwise
+    /// any.
     fn sample(rng: &mut Pcg64) -> Self;
 }
 
@@ -150,7 +151,7 @@ macro_rules! float_samples {
 integer_samples!(i8, i16, i32, i64, u8, u16, u32);
 float_samples!(f16 => f16::from_f64, f32 => |x: f64| x as f32, f64 => |x: f64| x);
 
-/// Values to fill the shape.
+/// Draws values to fill the shape.
 pub fn samples<T: Sample>(rng: &mut Pcg64, shape: &[usize]) -> Vec<T> {
     (0..shape.iter().product()).map(|_: usize| T::sample(rng)).collect()
 }

@@ -52,7 +52,7 @@ impl AsRef<[u8]> for Message {
     }
 }
 
-/// From `outputs = Type inputs`, where `_` is an input that is left out.
+/// Makes a node from `outputs = Type inputs`, where `_` is an input that is left out.
 fn node(text: &str) -> Message {
     let (outputs, rest) = text.split_once(" = ").unwrap();
     let mut words = rest.split(' ').map(|word| word.trim_start_matches('_'));
@@ -67,7 +67,7 @@ fn integer(name: &str, value: i64) -> Message {
 
 fn graph(inputs: &str, nodes: impl IntoIterator<Item = Message>, outputs: &str) -> Message {
     let named = |names: &str| {
-        names.split_whitespace().map(|it| Message::default().field(1, it)).collect::<Vec<_>>()
+        names.split_whitespace().map(|name| Message::default().field(1, name)).collect::<Vec<_>>()
     };
     Message::default().each(1, nodes).each(11, named(inputs)).each(12, named(outputs))
 }
@@ -114,11 +114,14 @@ fn run(simulation: &Simulation) -> Run {
     run
 }
 
-/// Each input's gradient, against a difference along a random direction.
+/// Checks each input's gradient against a difference along a random direction.
 fn check_gradients(simulation: &Simulation, inputs: &[(&str, Array)], rng: &mut Pcg64) {
     const STEP: f32 = 4e-3;
-    let given = inputs.iter().fold(simulation.clone(), |it, (name, x)| it.input(name, x.clone()));
-    let gradients = run(&inputs.iter().fold(given.clone(), |it, (name, _)| it.grad(name)));
+    let given = inputs
+        .iter()
+        .fold(simulation.clone(), |simulation, (name, x)| simulation.input(name, x.clone()));
+    let gradients =
+        run(&inputs.iter().fold(given.clone(), |simulation, (name, _)| simulation.grad(name)));
     for (name, x) in inputs {
         let direction = random(rng, x.shape()).to_vec::<f32>().unwrap();
         let loss = |step: f32| {
@@ -251,7 +254,9 @@ fn a_product_in_a_loop_starts_afresh_on_every_trip() {
         ("first", floats(&[2], &[1.0, -1.0])),
     ];
     let given = |trips| {
-        inputs.iter().fold(multiplying_loop(trips), |it, (name, x)| it.input(name, x.clone()))
+        inputs.iter().fold(multiplying_loop(trips), |simulation, (name, x)| {
+            simulation.input(name, x.clone())
+        })
     };
     let three = run(&given(3));
     assert_eq!(values(&three, "ys"), [2.0, -2.0, -6.0, -1.0, -6.0, -11.0]);
@@ -349,7 +354,7 @@ fn one_refusal_lists_all_that_is_unsupported_and_offers_a_cut() {
     assert!(
         ["Det (", "NonZero (", "depends on values", "--output h"]
             .iter()
-            .all(|it| said.contains(it)),
+            .all(|phrase| said.contains(phrase)),
         "{said}"
     );
     assert_eq!(values(&run(&simulation.output("h")), "h"), [0.0]);
@@ -449,9 +454,9 @@ fn recurrent_layers_match_plain_loops_in_both_directions() {
             ("first", vec![2, batch, size]),
         ];
         let lengths: Vec<_> = (0..batch).map(|_| rng.random_range(1..=steps as i32)).collect();
-        let scenario = shapes
-            .iter()
-            .fold(Scenario::default(), |it, (name, shape)| it.input(name, DType::F32, shape));
+        let scenario = shapes.iter().fold(Scenario::default(), |scenario, (name, shape)| {
+            scenario.input(name, DType::F32, shape)
+        });
         let extra = if resets_after { "\nlinear_before_reset = 1" } else { "" };
         let names = ["x", "w", "r", "b", "lengths", "first"];
         let scenario = scenario.input("lengths", DType::I32, &[batch]).op(
@@ -466,12 +471,13 @@ fn recurrent_layers_match_plain_loops_in_both_directions() {
             .input("lengths", Array::new(&[batch], &lengths).unwrap());
         let inputs = shapes.map(|(name, shape)| (name, random(&mut rng, &shape)));
         let got = values(
-            &run(&inputs
-                .iter()
-                .fold(simulation.clone(), |it, (name, x)| it.input(name, x.clone()))),
+            &run(&inputs.iter().fold(simulation.clone(), |simulation, (name, x)| {
+                simulation.input(name, x.clone())
+            })),
             "y",
         );
-        let [x, w, r, b, first] = inputs.each_ref().map(|input| input.1.to_vec::<f32>().unwrap());
+        let [x, w, r, b, first] =
+            inputs.each_ref().map(|(_, array)| array.to_vec::<f32>().unwrap());
         let mut want = vec![0.0; got.len()];
         for (direction, row) in
             (0..2).flat_map(|direction| (0..batch).map(move |row| (direction, row)))

@@ -20,7 +20,8 @@ fn rate(of_len: impl Fn(usize) -> Scenario) -> f64 {
 
 fn element_wise(op_type: &str, dtype: DType, inputs: &[&str], attributes: &str) -> f64 {
     rate(|len| {
-        let declared = inputs.iter().fold(Scenario::default(), |s, x| s.input(x, dtype, &[len]));
+        let declared =
+            inputs.iter().fold(Scenario::default(), |scenario, x| scenario.input(x, dtype, &[len]));
         declared.op(op_type, inputs, &["y"], attributes)
     })
 }

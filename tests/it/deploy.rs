@@ -18,7 +18,7 @@ struct Model {
 
 fn random_array(rng: &mut Pcg64, shape: &[usize]) -> Array {
     let values = (0..shape.iter().product()).map(|_: usize| rng.random_range(-0.5f32..0.5));
-    Array::new(shape, &values.into_iter().collect::<Vec<_>>()).unwrap()
+    Array::new(shape, &values.collect::<Vec<_>>()).unwrap()
 }
 
 /// Layers with skips, a late input, views, a loop, and weights that are read again much later.
@@ -69,7 +69,7 @@ fn random_model(rng: &mut Pcg64) -> Model {
     }
 }
 
-/// With the number of micro-batches over all replicas, if they have an axis.
+/// It also gives the number of micro-batches over all replicas, if they have an axis.
 fn random_schedule(
     rng: &mut Pcg64,
     mut simulation: Simulation,
@@ -82,8 +82,12 @@ fn random_schedule(
         .tiles(pick(rng, &[1, 3, 8]))
         .ipus(ipus * replicas.unwrap_or(1))
         .recompute(rng.random());
-    simulation = pipeline.into_iter().fold(simulation, Simulation::pipeline);
-    simulation = replicas.into_iter().fold(simulation, Simulation::replicas);
+    if let Some(micro_batches) = pipeline {
+        simulation = simulation.pipeline(micro_batches);
+    }
+    if let Some(replicas) = replicas {
+        simulation = simulation.replicas(replicas);
+    }
     let placed = pick(rng, &[0.0, 0.3, 1.0]);
     for op in ops {
         if rng.random_bool(placed) {
@@ -109,20 +113,23 @@ fn a_training_step_is_the_same_under_every_schedule() {
     for seed in 0..150 {
         let rng = &mut seeded(seed);
         let Model { scenario, weights, ops } = random_model(rng);
-        let model = weights
-            .iter()
-            .fold(scenario.load().grad("h0"), |it, (name, values)| it.input(name, values.clone()));
+        let model =
+            weights.iter().fold(scenario.load().grad("h0"), |simulation, (name, values)| {
+                simulation.input(name, values.clone())
+            });
         let (deployed, axis) = random_schedule(rng, model.clone(), &ops);
         let count = axis.unwrap_or(1);
         let shape = [axis.as_slice(), &[1, ROWS, WIDTH]].concat();
         let inputs = ["h0", "late"].map(|name| (name, random_array(rng, &shape)));
-        let deployed =
-            inputs.iter().fold(deployed, |it, (name, values)| it.input(name, values.clone()));
+        let deployed = inputs
+            .iter()
+            .fold(deployed, |simulation, (name, values)| simulation.input(name, values.clone()));
         let deployed = deployed.grad("a").train("sgd").learning_rate(RATE.into());
         let run = deployed.run().unwrap_or_else(|error| panic!("seed {seed}: {error}"));
         assert!(deployed.cost().unwrap() == *run.profile(), "seed {seed}: cost-only differs");
 
-        let plain = weights.iter().fold(model.tiles(1), |it, (name, _)| it.grad(name));
+        let plain =
+            weights.iter().fold(model.tiles(1), |simulation, (name, _)| simulation.grad(name));
         let alone = |batch: usize| {
             let own = |all: &Array| {
                 Array::new(&[1, ROWS, WIDTH], &floats(all)[batch * ROWS * WIDTH..][..ROWS * WIDTH])
@@ -130,7 +137,7 @@ fn a_training_step_is_the_same_under_every_schedule() {
             };
             inputs
                 .iter()
-                .fold(plain.clone(), |it, (name, all)| it.input(name, own(all)))
+                .fold(plain.clone(), |simulation, (name, all)| simulation.input(name, own(all)))
                 .run()
                 .unwrap()
         };
@@ -148,7 +155,7 @@ fn a_training_step_is_the_same_under_every_schedule() {
         for (name, got) in run.outputs() {
             let want = match name
                 .strip_prefix("new:")
-                .and_then(|name| weights.iter().find(|it| it.0 == name))
+                .and_then(|name| weights.iter().find(|(weight, _)| weight == name))
             {
                 Some((name, old)) => {
                     floats(old).iter().zip(mean(name)).map(|(w, g)| w - RATE * g).collect()
@@ -302,10 +309,11 @@ fn a_layout_for_every_tensor_changes_no_pipelines_training() {
     let layers = Simulation::load("examples/layers.toml").unwrap().dim("width", 8).dim("batch", 2);
     for (ipus, replicas) in [(1, 1), (3, 1), (4, 2)] {
         let step = layers.clone().tiles(4).ipus(ipus).replicas(replicas).pipeline(5).train("adam");
-        let runs = [step.clone(), step.layout("*", "linear@1".parse().unwrap())].map(|it| it.run());
+        let runs =
+            [step.clone(), step.layout("*", "linear@1".parse().unwrap())].map(|step| step.run());
         let [plain, moved] = runs.map(Result::unwrap);
         for ((name, want), (_, got)) in plain.outputs().zip(moved.outputs()) {
-            let [want, got] = [want, got].map(|it| it.to_vec::<f32>().unwrap());
+            let [want, got] = [want, got].map(|array| array.to_vec::<f32>().unwrap());
             assert!(want.iter().zip(got).all(|(a, b)| (a - b).abs() < 1e-4), "{name} on {ipus}");
         }
     }

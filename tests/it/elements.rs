@@ -20,8 +20,9 @@ fn scalar<T: Element>(value: T) -> Array {
 fn simulation(op: &str, inputs: &[Array], outputs: &[&str], seed: u64) -> Simulation {
     let (op_type, attributes) = op.split_once(' ').unwrap_or((op, ""));
     let named = || NAMES.into_iter().zip(inputs);
-    let scenario =
-        named().fold(Scenario::default(), |s, (name, x)| s.input(name, x.dtype(), x.shape()));
+    let scenario = named().fold(Scenario::default(), |scenario, (name, x)| {
+        scenario.input(name, x.dtype(), x.shape())
+    });
     let scenario =
         scenario.op(op_type, &NAMES[..inputs.len()], outputs, &attributes.replace("; ", "\n"));
     let rng = &mut seeded(seed);
@@ -171,7 +172,7 @@ fn ops_of_two_inputs_have_a_gradient_for_each() {
         ("Mean", f64::midpoint),
     ];
     let pairs = [(-2.0, 0.3), (-0.5, -1.0), (0.7, 2.0), (3.0, -0.1)];
-    let inputs = [list(&pairs.map(|pair| pair.0)), list(&pairs.map(|pair| pair.1))];
+    let inputs = [list(&pairs.map(|(a, _)| a)), list(&pairs.map(|(_, b)| b))];
     for (op, plain) in cases {
         assert_close(&result(op, &inputs), pairs.map(|(a, b)| plain(a, b)), 1e-12, op);
         assert_close(
@@ -247,14 +248,14 @@ fn u64_has_its_whole_range() {
     for (op, plain) in cases {
         assert_eq!(
             result::<u64>(op, &inputs),
-            Vec::from_iter(pairs().map(|(&a, &b)| plain(a, b))),
+            pairs().map(|(&a, &b)| plain(a, b)).collect::<Vec<_>>(),
             "{op}"
         );
     }
-    assert_eq!(result::<bool>("Less", &inputs), Vec::from_iter(pairs().map(|(a, b)| a < b)));
+    assert_eq!(result::<bool>("Less", &inputs), pairs().map(|(a, b)| a < b).collect::<Vec<_>>());
     assert_eq!(
         result::<f64>("Cast to = 'f64'", &inputs[..1]),
-        Vec::from_iter(a.iter().map(|&a| a as f64))
+        a.iter().map(|&a| a as f64).collect::<Vec<_>>()
     );
     assert_eq!(result::<u64>("Cast to = 'UINT64'", &[list(&[1e19])]), [10_000_000_000_000_000_000]);
     let mut sorted = a.clone();

@@ -1,14 +1,14 @@
 //! `ipusim fit`, and what a run that does not fit suggests.
 
-use assert_cmd::cargo::cargo_bin_cmd;
 use ipusim::Simulation;
 use serde_json::Value;
 
+use crate::command::{Printed, ipusim};
 use crate::common::Folder;
 
 const LAYERS: &str = include_str!("../../examples/layers.toml");
 
-/// With tiles of 32 KiB, so that sizes stay small.
+/// The project has tiles of 32 KiB, so that sizes stay small.
 fn project() -> Folder {
     let folder = Folder::new();
     folder.write("small.toml", "tile_bytes = 32768");
@@ -17,16 +17,8 @@ fn project() -> Folder {
     folder
 }
 
-/// Standard output and standard error.
-fn ipusim(folder: &Folder, arguments: &str, code: i32) -> (String, String) {
-    let mut command = cargo_bin_cmd!("ipusim");
-    let ended = command.args(arguments.split(' ')).current_dir(folder.path("")).assert().code(code);
-    let text = |bytes: &[u8]| String::from_utf8(bytes.to_vec()).unwrap();
-    (text(&ended.get_output().stdout), text(&ended.get_output().stderr))
-}
-
 fn fit(folder: &Folder, arguments: &str, code: i32) -> Value {
-    serde_json::from_str(&ipusim(folder, &format!("fit {arguments} --json"), code).0).unwrap()
+    serde_json::from_str(&ipusim(folder, &format!("fit {arguments} --json"), code).stdout).unwrap()
 }
 
 fn value(document: &Value) -> usize {
@@ -72,7 +64,8 @@ fn it_looks_past_sizes_that_miss() {
 #[test]
 fn the_text_ends_with_a_command_that_fits_and_names_the_share() {
     let folder = project();
-    let (text, _) = ipusim(&folder, "fit layers.toml --largest batch --html page.html", 0);
+    let Printed { stdout: text, .. } =
+        ipusim(&folder, "fit layers.toml --largest batch --html page.html", 0);
     assert!(text.contains("needs a memory share") && folder.path("page.html").is_file(), "{text}");
     let command = text.lines().last().unwrap().trim().strip_prefix("ipusim ").unwrap();
     assert!(command.starts_with("run ") && !command.contains("--html"), "{command}");
@@ -141,7 +134,7 @@ fn what_makes_no_sense_is_refused() {
         ("layers.toml --fewest-ipus --place nothing=ipu:0", "nothing"),
         ("given.toml --largest n", "values of `x`"),
     ] {
-        let (_, error) = ipusim(&folder, &format!("fit {arguments}"), 2);
+        let Printed { stderr: error, .. } = ipusim(&folder, &format!("fit {arguments}"), 2);
         assert!(error.contains(named), "{arguments}: {error}");
     }
 }
@@ -149,21 +142,24 @@ fn what_makes_no_sense_is_refused() {
 #[test]
 fn too_many_weights_call_for_more_ipus_and_not_a_smaller_batch() {
     let folder = project();
-    let (text, _) = ipusim(&folder, "run layers.toml --dim width=80 --dim batch=4 --cost-only", 3);
+    let Printed { stdout: text, .. } =
+        ipusim(&folder, "run layers.toml --dim width=80 --dim batch=4 --cost-only", 3);
     let suggested = commands(&text);
     assert_eq!(
         suggested[0],
         "run layers.toml --dim width=80 --dim batch=4 --cost-only --ipus 2 --shard"
     );
     assert!(!text.contains("--largest") && !text.contains("--recompute"), "{text}");
-    suggested.iter().for_each(|command| drop(ipusim(&folder, command, 0)));
+    for command in suggested {
+        ipusim(&folder, command, 0);
+    }
 }
 
 #[test]
 fn too_many_activations_call_for_recomputing_on_standard_error_under_json() {
     let folder = project();
     let run = "run layers.toml --dim=batch=256 --dim width=32 --train sgd --json";
-    let (json, text) = ipusim(&folder, run, 3);
+    let Printed { stdout: json, stderr: text, .. } = ipusim(&folder, run, 3);
     assert!(serde_json::from_str::<Value>(&json).is_ok());
     assert!(text.contains("--recompute") && text.contains("untried"), "{text}");
     let smaller = "fit layers.toml --dim width=32 --train sgd --json --largest batch";
@@ -173,7 +169,7 @@ fn too_many_activations_call_for_recomputing_on_standard_error_under_json() {
 #[test]
 fn ipus_that_are_there_already_are_sharded_over() {
     let run = "run layers.toml --target mk2 --tiles 64 --dim width=1152 --ipus 4 --cost-only";
-    let (text, _) = ipusim(&project(), run, 3);
+    let Printed { stdout: text, .. } = ipusim(&project(), run, 3);
     assert!(!text.contains("--largest"), "{text}");
     assert!(text.contains("--cost-only --ipus 4 --shard"), "{text}");
 }
@@ -182,14 +178,16 @@ fn ipus_that_are_there_already_are_sharded_over() {
 fn values_that_fix_the_batch_are_left_out_of_the_search() {
     let folder = project();
     ipusim(&folder, "run layers.toml --dim batch=999 --tiles 64 --output x --save x.npz", 0);
-    let (text, _) = ipusim(&folder, "run layers.toml --dim batch=999 --inputs x.npz", 3);
+    let Printed { stdout: text, .. } =
+        ipusim(&folder, "run layers.toml --dim batch=999 --inputs x.npz", 3);
     assert!(commands(&text).contains(&"fit layers.toml --dim width=48 --largest batch"), "{text}");
 }
 
 #[test]
 fn a_layout_that_fills_a_tile_is_named() {
     let folder = project();
-    let (text, _) = ipusim(&folder, "run layers.toml --dim batch=128 --layout x=tile:0", 3);
+    let Printed { stdout: text, .. } =
+        ipusim(&folder, "run layers.toml --dim batch=128 --layout x=tile:0", 3);
     assert_eq!(commands(&text)[0], "run layers.toml --dim batch=128 --layout x=auto");
 }
 
@@ -197,7 +195,7 @@ fn a_layout_that_fills_a_tile_is_named() {
 fn suggested_commands_are_quoted() {
     let folder = project();
     std::fs::rename(folder.path("layers.toml"), folder.path("it's$x.toml")).unwrap();
-    let (text, _) =
+    let Printed { stdout: text, .. } =
         ipusim(&folder, "run it's$x.toml --dim batch=999 --train sgd --freeze w[01]", 3);
     assert!(
         text.contains(r"fit 'it'\''s$x.toml' --train sgd --freeze 'w[01]' --largest"),
@@ -207,5 +205,5 @@ fn suggested_commands_are_quoted() {
 
 #[test]
 fn a_run_that_fits_suggests_nothing() {
-    assert!(commands(&ipusim(&project(), "run layers.toml", 0).0).is_empty());
+    assert!(commands(&ipusim(&project(), "run layers.toml", 0).stdout).is_empty());
 }

@@ -48,7 +48,7 @@ fn a_scenario_with_every_key_runs_on_its_target_file() {
 fn a_scenario_with_places_runs_there_and_keeps_its_keys() {
     let run = Simulation::load(sample("placed.toml")).unwrap().run().unwrap();
     assert_eq!(run.output("y").unwrap().to_vec::<i32>().unwrap(), [-1, -3, -6]);
-    assert_eq!(Vec::from_iter(run.profile().ops.iter().map(|op| op.tiles)), [[0, 4], [5, 8]]);
+    assert_eq!(run.profile().ops.iter().map(|op| op.tiles).collect::<Vec<_>>(), [[0, 4], [5, 8]]);
     let then = serde_json::from_str(&stored("placed.json")).unwrap();
     assert_keeps(&serde_json::to_value(run.profile()).unwrap(), &then, "profile");
 }
@@ -60,7 +60,7 @@ fn a_scenario_that_is_cut_has_a_weight_and_bf16_and_u64() {
     assert_eq!(y, [3.0, 196_608.0].map(ipusim::bf16::from_f32));
     assert_eq!(run.output("next").unwrap().to_vec::<u64>().unwrap(), [u64::MAX - 1]);
     let weights = run.profile().inputs.iter().filter(|input| input.is_weight);
-    assert_eq!(Vec::from_iter(weights.map(|input| &*input.name)), ["scale"]);
+    assert_eq!(weights.map(|input| &*input.name).collect::<Vec<_>>(), ["scale"]);
 }
 
 /// Each micro-batch has `y = x * a * b`, so the gradient of `b` is the mean of `x * a`.

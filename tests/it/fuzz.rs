@@ -231,7 +231,9 @@ fn survive<T: AsRef<[u8]>>(
 
 /// Costs it, and runs it too if it is small. The two must agree.
 fn simulate(simulation: ipusim::Result<Simulation>) -> Reached {
-    let Ok(simulation) = simulation.map(|it| it.threads(1)) else { return Reached::Nothing };
+    let Ok(simulation) = simulation.map(|simulation| simulation.threads(1)) else {
+        return Reached::Nothing;
+    };
     let Ok(profile) = simulation.cost() else { return Reached::Read };
     let is_small = profile.memory.total_bytes + profile.host.bytes_out < 1 << 20
         && profile.totals.cycles < 1 << 20;
@@ -271,7 +273,9 @@ fn mutate_bytes(rng: &mut Pcg64, mut bytes: Vec<u8>) -> Vec<u8> {
         match rng.random_range(0..8) {
             0 => bytes.truncate(at + 1),
             1 => bytes.insert(at, rng.random()),
-            2 => _ = bytes.splice(at..at, [0xff; 4]),
+            2 => {
+                bytes.splice(at..at, [0xff; 4]);
+            }
             3 | 4 => bytes[at] = pick(rng, b"\x00\x01\x02\x03\x7f\xff09-"),
             _ => bytes[at] ^= 1 << rng.random_range(0..8),
         }
@@ -321,7 +325,7 @@ fn network() -> Simulation {
     let weights: [(&str, &[usize]); 4] =
         [("w", &[4, 4, 3, 3]), ("b", &[4]), ("v", &[36, 5]), ("c", &[5])];
     let start = Scenario::default().input("x", DType::F32, &[2, 4, 6, 6]);
-    (weights.iter().fold(start, |it, (name, shape)| it.weight(name, DType::F32, shape)))
+    (weights.iter().fold(start, |scenario, (name, shape)| scenario.weight(name, DType::F32, shape)))
         .op("Conv", &["x", "w", "b"], &["h1"], "name = 'net/conv'\npads = [1, 1, 1, 1]")
         .op("BatchNormalization", &["h1", "b", "b", "b", "b"], &["n"], "epsilon = 9.0")
         .op("Add", &["n", "x"], &["h2"], "name = 'net/skip'")
@@ -338,10 +342,13 @@ fn network() -> Simulation {
 #[test]
 fn the_cases_are_valid_until_they_are_mutated() {
     let folder = Folder::new();
-    let ops = op_scenarios().into_iter().map(|it| Simulation::load(folder.write("op.toml", it.1)));
+    let ops =
+        op_scenarios().into_iter().map(|(_, text)| Simulation::load(folder.write("op.toml", text)));
     let ops = ops.map(|op| op?.tiles(3).cost().map(drop));
-    let options = OPTIONS.iter().map(|it| network().set(it.0, it.1)?.run().map(drop));
-    let errors: Vec<_> = ops.chain(options).filter_map(|it| Some(it.err()?.to_string())).collect();
+    let options =
+        OPTIONS.iter().map(|(option, value)| network().set(option, value)?.run().map(drop));
+    let errors: Vec<_> =
+        ops.chain(options).filter_map(|outcome| Some(outcome.err()?.to_string())).collect();
     assert!(errors.is_empty(), "{errors:#?}");
 }
 
@@ -351,10 +358,14 @@ fn ops_with_odd_shapes_types_and_attributes() {
     let scenarios = op_scenarios();
     let scenario = |rng: &mut Pcg64| {
         // By row, so that a long list of alike ops gets no more cases than one with many attributes.
-        let types: Vec<_> = pick(rng, OPS).0.split(' ').collect();
+        let (types, _, _) = pick(rng, OPS);
+        let types: Vec<_> = types.split(' ').collect();
         let op_type = pick(rng, &types);
-        let texts: Vec<_> =
-            scenarios.iter().filter(|it| it.0 == op_type).map(|it| &*it.1).collect();
+        let texts: Vec<_> = scenarios
+            .iter()
+            .filter(|&&(own, _)| own == op_type)
+            .map(|(_, text)| text.as_str())
+            .collect();
         let text = pick(rng, &texts);
         mutate_text(rng, text)
     };
@@ -389,11 +400,12 @@ fn plans_patterns_places_and_schedules() {
     };
     survive(600, [50, 20], options, |text, rng| {
         let mut options = text.lines().filter_map(|line| line.split_once(' '));
-        let model = options.try_fold(model.clone(), |it, (option, value)| it.set(option, value));
+        let model = options
+            .try_fold(model.clone(), |simulation, (option, value)| simulation.set(option, value));
         let trains = text.contains("train ");
-        simulate(model.map(|it| {
-            let it = it.recompute(trains && rng.random());
-            if trains && rng.random() { it.freeze("[wb]*") } else { it }
+        simulate(model.map(|model| {
+            let model = model.recompute(trains && rng.random());
+            if trains && rng.random() { model.freeze("[wb]*") } else { model }
         }))
     });
 }

@@ -61,8 +61,10 @@ impl Case {
             let weights = random(rng, y.shape(), -1.0, 1.0);
             let mut backward =
                 forward.clone().input("grad:y", Array::new(y.shape(), &weights).unwrap());
-            backward = self.floats.iter().fold(backward, |backward, input| backward.grad(input.0));
-            backward = self.algorithm.iter().fold(backward, |b, (op, name)| b.algorithm(op, name));
+            backward = self.floats.iter().fold(backward, |backward, (name, _)| backward.grad(name));
+            if let Some((op, algorithm)) = self.algorithm {
+                backward = backward.algorithm(op, algorithm);
+            }
             let run = backward.run().unwrap();
             assert_eq!(run.profile(), &backward.cost().unwrap(), "{text}");
 

@@ -21,12 +21,16 @@ fn sort() -> Scenario {
         .op("ReduceMean", &["sorted"], &["mean"], "name = 'mean'")
 }
 
-/// The page and the standard output of a command.
-fn report(scenario: &Scenario, command: &str, options: &str) -> (String, String) {
+/// What a command with `--html` gives.
+struct Reported {
+    page: String,
+    stdout: String,
+}
+fn report(scenario: &Scenario, command: &str, options: &str) -> Reported {
     report_on(scenario.text(), command, options)
 }
 
-fn report_on(scenario: &str, command: &str, options: &str) -> (String, String) {
+fn report_on(scenario: &str, command: &str, options: &str) -> Reported {
     let folder = Folder::new();
     let done = Command::new(env!("CARGO_BIN_EXE_ipusim"))
         .arg(command)
@@ -38,11 +42,13 @@ fn report_on(scenario: &str, command: &str, options: &str) -> (String, String) {
     // A run that does not fit fails, and still has a page.
     let complaint = String::from_utf8_lossy(&done.get_output().stderr);
     let page = std::fs::read_to_string(folder.path("page.html")).expect(&complaint);
-    (page, String::from_utf8(done.get_output().stdout.clone()).unwrap())
+    Reported { page, stdout: String::from_utf8(done.get_output().stdout.clone()).unwrap() }
 }
 
 fn between<'a>(text: &'a str, start: &str, end: &str) -> &'a str {
-    text.split_once(start).unwrap().1.split_once(end).unwrap().0
+    let (_, rest) = text.split_once(start).unwrap();
+    let (inside, _) = rest.split_once(end).unwrap();
+    inside
 }
 
 /// What the page's script draws, for each run.
@@ -77,7 +83,7 @@ fn cycles_drawn(run: &Value) -> u64 {
 fn owner(owners: &Value, index: &[usize]) -> usize {
     let mut branch = &owners["root"];
     let mut axes = list(&owners["axes"]).iter();
-    while let Some(node) = branch.as_i64().filter(|&it| it < 0) {
+    while let Some(node) = branch.as_i64().filter(|&branch| branch < 0) {
         let axis = place(axes.next().unwrap());
         let runs = list(&owners["nodes"][(-1 - node) as usize]).chunks(2);
         let mut branches = runs.flat_map(|run| std::iter::repeat_n(&run[1], place(&run[0])));
@@ -109,7 +115,7 @@ fn column(page: &str, heading: &str, nth: usize) -> Vec<u64> {
 
 #[test]
 fn names_stay_text_and_nothing_is_loaded() {
-    let page = report(&sort(), "run", "--layout x=linear").0;
+    let page = report(&sort(), "run", "--layout x=linear").page;
     assert!(page.contains("&lt;/script&gt;&lt;img src=x") && !page.contains("<img"));
     assert_eq!(page.matches("</script>").count(), 2);
     assert!(phases(&drawn(&page)[0]).any(|(op, _)| op == HOSTILE));
@@ -125,13 +131,18 @@ fn the_charts_add_up_to_the_profile() {
         "--tiles 4 --replicas 3",
         "--tiles 4 --ipus 2 --pipeline 5",
     ] {
-        let (page, json) = report(&sort(), "run", &format!("--json --layout x=linear {options}"));
+        let Reported { page, stdout: json } =
+            report(&sort(), "run", &format!("--json --layout x=linear {options}"));
         let run = &drawn(&page)[0];
         let profile = serde_json::from_str::<Value>(&json).unwrap();
         assert_eq!(cycles_drawn(run), profile["totals"]["cycles"], "{options}");
         for op in list(&profile["ops"]) {
-            let own = phases(run).filter(|it| *it.0 == op["name"] && it.1[0] == "exchange");
-            assert_eq!(own.map(|it| place(&it.1[1])).sum::<usize>(), op["exchange_cycles"]);
+            let own =
+                phases(run).filter(|(name, phase)| **name == op["name"] && phase[0] == "exchange");
+            assert_eq!(
+                own.map(|(_, phase)| place(&phase[1])).sum::<usize>(),
+                op["exchange_cycles"]
+            );
         }
         for table in ["By kind", "Largest there"] {
             assert_eq!(
@@ -154,8 +165,8 @@ fn the_charts_add_up_to_the_profile() {
 #[test]
 fn the_timeline_shows_a_lone_busy_tile_behind_its_bands_mean() {
     let negate = Scenario::default().input("x", DType::F32, &[512]).op("Neg", &["x"], &["y"], "");
-    let run = &drawn(&report(&negate, "run", "--tiles 256 --layout x=tile:5").0)[0];
-    let compute = phases(run).find(|it| it.1[0] == "compute").unwrap().1;
+    let run = &drawn(&report(&negate, "run", "--tiles 256 --layout x=tile:5").page)[0];
+    let (_, compute) = phases(run).find(|(_, phase)| phase[0] == "compute").unwrap();
     let expected: Vec<u64> = (0..64).map(|band| if band == 1 { 100 } else { 0 }).collect();
     assert_eq!(numbers(&run["shares"][place(&compute[3])]), expected);
     assert!((25..=27).contains(&numbers(&run["shares"][place(&compute[2])])[1]));
@@ -163,13 +174,13 @@ fn the_timeline_shows_a_lone_busy_tile_behind_its_bands_mean() {
 
 #[test]
 fn every_element_of_an_input_has_its_tile() {
-    let page = report(&sort(), "run", "--tiles 8 --layout x=grid:2x4").0;
+    let page = report(&sort(), "run", "--tiles 8 --layout x=grid:2x4").page;
     let owners = &drawn(&page)[0]["owners"][0];
     assert!((0..512).all(|at| owner(owners, &[at / 64, at % 64]) == at / 256 * 4 + at % 64 / 16));
 
     let cube =
         Scenario::default().input("x", DType::F32, &[64, 32, 128]).op("Neg", &["x"], &["y"], "");
-    let page = report(&cube, "run", "--cost-only --tiles 64 --layout x=order:1,2,0").0;
+    let page = report(&cube, "run", "--cost-only --tiles 64 --layout x=order:1,2,0").page;
     let owners = &drawn(&page)[0]["owners"][0];
     for at in (0..64 * 32 * 128).step_by(101) {
         assert_eq!(owner(owners, &[at % 64, at / 64 / 128, at / 64 % 128]), at / 4096);
@@ -178,12 +189,13 @@ fn every_element_of_an_input_has_its_tile() {
 
 #[test]
 fn a_network_keeps_every_op_in_the_timeline_and_adds_up_by_type() {
-    let (page, json) = report(&network(450, 8), "run", "--cost-only --json --tiles 4");
+    let Reported { page, stdout: json } =
+        report(&network(450, 8), "run", "--cost-only --json --tiles 4");
     let run = &drawn(&page)[0];
     let profile = serde_json::from_str::<Value>(&json).unwrap();
     for op in list(&profile["ops"]) {
-        let own = phases(run).filter(|it| *it.0 == op["name"]);
-        assert_eq!(own.map(|it| place(&it.1[1])).sum::<usize>(), op["cycles"]);
+        let own = phases(run).filter(|(name, _)| **name == op["name"]);
+        assert_eq!(own.map(|(_, phase)| place(&phase[1])).sum::<usize>(), op["cycles"]);
     }
     let by_type = column(&page, "Type", 2);
     assert!(by_type.len() == 2 && by_type[0] > by_type[1]);
@@ -194,7 +206,7 @@ fn a_network_keeps_every_op_in_the_timeline_and_adds_up_by_type() {
 fn a_run_that_does_not_fit_says_by_how_much_and_never_wins() {
     let negate =
         Scenario::default().input("x", DType::F32, &[400_000]).op("Neg", &["x"], &["y"], "");
-    let (page, json) = report(&negate, "run", "--cost-only --json --tiles 2");
+    let Reported { page, stdout: json } = report(&negate, "run", "--cost-only --json --tiles 2");
     let profile: Value = serde_json::from_str(&json).unwrap();
     let excess =
         place(&profile["memory"]["max_tile_bytes"]) - place(&profile["target"]["tile_bytes"]);
@@ -202,10 +214,10 @@ fn a_run_that_does_not_fit_says_by_how_much_and_never_wins() {
     assert!(words.contains(&format!("which is {excess} more than its 638976")), "{words}");
 
     // The smallest sizes would rank last by samples a second, but only they fit.
-    let sizes = String::from_iter((1..14).map(|nth| format!(" --dim n={}", nth * 400_000)));
+    let sizes = (1..14).map(|nth| format!(" --dim n={}", nth * 400_000)).collect::<String>();
     let text = negate.text().replace("400000", "\"n\"");
     let options = format!("--cost-only --tiles 2 {sizes} --dim n=8");
-    let page = report_on(&text, "compare", &options).0;
+    let page = report_on(&text, "compare", &options).page;
     let winner = between(&page, "<p class=\"lead\"><b>", "</p>");
     assert!(winner.ends_with("8</b> is the only run that fits."), "{winner}");
     assert_eq!(page.matches("<mark>best that fits").count(), 1);
@@ -214,31 +226,32 @@ fn a_run_that_does_not_fit_says_by_how_much_and_never_wins() {
 #[test]
 fn a_comparison_says_why_the_winner_wins_and_whose_the_algorithms_are() {
     let options = "--tiles 16 --layout x=linear --algo Sort=bitonic --algo Sort=merge";
-    let ranking = report(&sort(), "compare", options).0;
+    let ranking = report(&sort(), "compare", options).page;
     let ranking = between(&ranking, "class=\"ranking\"", "</article>");
     for words in
         ["merge</b> has the fewest cycles", "it saves most in", "bitonic is today's PopLibs"]
     {
         assert!(ranking.contains(words), "{words}: {ranking}");
     }
-    let page = report(&sort(), "compare", "--tiles 16 --target mk2 --target bow").0;
+    let page = report(&sort(), "compare", "--tiles 16 --target mk2 --target bow").page;
     assert!(page.contains("bow</b> has the least time") && page.contains("GHz against"));
 }
 
 #[test]
 fn the_page_gives_the_advice_that_was_tried() {
-    let (page, json) = report(&sort(), "run", "--json --tiles 16 --layout x=tile:0");
+    let Reported { page, stdout: json } =
+        report(&sort(), "run", "--json --tiles 16 --layout x=tile:0");
     let profile: Value = serde_json::from_str(&json).unwrap();
     assert!(!list(&profile["advice"]).is_empty());
     assert_eq!(page.matches(">Copy</button>").count(), list(&profile["advice"]).len());
-    assert!(report(&sort(), "run", "--tiles 1").0.contains("No single change"));
+    assert!(report(&sort(), "run", "--tiles 1").page.contains("No single change"));
 }
 
 #[test]
 fn a_dozen_large_runs_stay_under_five_megabytes() {
     let network = network(150, 64);
     let layouts: String = (0..13).map(|tile| format!(" --layout t0=linear@{tile}")).collect();
-    let page = report(&network, "compare", &format!("--cost-only --tiles 64 {layouts}")).0;
+    let page = report(&network, "compare", &format!("--cost-only --tiles 64 {layouts}")).page;
     assert!(page.len() < 5_000_000, "{} bytes", page.len());
     for admission in ["Of 13 runs", "costliest of 300 ops", "of 151:"] {
         assert!(page.contains(admission), "{admission}");
@@ -247,8 +260,23 @@ fn a_dozen_large_runs_stay_under_five_megabytes() {
     assert!(drawn(&page).iter().all(|run| cycles_drawn(run) == run["cycles"]));
 }
 
-/// The page, the trace's events and the profile of a small form of the example with eight layers.
-fn layers(options: &str) -> (String, Vec<Value>, Value) {
+struct Drawn {
+    page: String,
+    /// These are the events of the trace.
+    events: Vec<Value>,
+    profile: Value,
+}
+
+/// A stretch of one track of a trace, in nanoseconds.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+struct Slice {
+    track: u64,
+    start: u64,
+    end: u64,
+}
+
+/// Draws a small form of the example with eight layers.
+fn layers(options: &str) -> Drawn {
     let folder = Folder::new();
     let done = Command::new(env!("CARGO_BIN_EXE_ipusim"))
         .current_dir(folder.path(""))
@@ -260,7 +288,7 @@ fn layers(options: &str) -> (String, Vec<Value>, Value) {
     let read = |name| std::fs::read_to_string(folder.path(name)).unwrap();
     let trace: Value = serde_json::from_str(&read("trace.json")).unwrap();
     let profile = serde_json::from_slice(&done.get_output().stdout).unwrap();
-    (read("page.html"), list(&trace["traceEvents"]).to_vec(), profile)
+    Drawn { page: read("page.html"), events: list(&trace["traceEvents"]).to_vec(), profile }
 }
 
 #[test]
@@ -275,19 +303,21 @@ fn the_lanes_end_with_the_clock_and_no_track_overlaps_itself() {
     ] {
         for training in ["", " --train adam --recompute", " --train sgd --freeze w0 --freeze w1"] {
             let options = format!("{schedule}{training}");
-            let (page, events, profile) = layers(&options);
+            let Drawn { page, events, profile } = layers(&options);
             let elapsed = profile["schedule"]["elapsed_cycles"].as_u64().unwrap();
             let end = between(&page, "<span>0</span><span>", " cycles").replace(',', "");
             assert_eq!(end, elapsed.to_string(), "{options}");
             let nanos = |time: &Value| (time.as_f64().unwrap() * 1e3).round() as u64;
-            let slices = events.iter().filter(|event| event["ph"] == "X");
-            let mut slices: Vec<_> = slices
-                .map(|it| (it["tid"].as_u64(), nanos(&it["ts"]), nanos(&it["dur"])))
-                .collect();
+            let mut slices = Vec::new();
+            for event in events.iter().filter(|event| event["ph"] == "X") {
+                let track = event["tid"].as_u64().unwrap();
+                let start = nanos(&event["ts"]);
+                slices.push(Slice { track, start, end: start + nanos(&event["dur"]) });
+            }
             slices.sort_unstable();
-            let is_in_turn = |a: (_, u64, u64), b: (_, u64, u64)| a.0 != b.0 || a.1 + a.2 <= b.1;
-            assert!(slices.windows(2).all(|pair| is_in_turn(pair[0], pair[1])), "{options}");
-            let last = slices.iter().map(|slice| slice.1 + slice.2).max().unwrap();
+            let is_in_turn = |a: &Slice, b: &Slice| a.track != b.track || a.end <= b.start;
+            assert!(slices.is_sorted_by(is_in_turn), "{options}");
+            let last = slices.iter().map(|slice| slice.end).max().unwrap();
             assert_eq!(last, (elapsed as f64 / 1.325).round() as u64, "{options}");
         }
     }
@@ -298,7 +328,7 @@ fn the_lanes_show_a_pipeline_and_do_not_grow_with_it() {
     let [few, many] = [20, 20_000]
         .map(|count| layers(&format!("--ipus 4 --replicas 2 --train sgd --pipeline {count}")));
     let blocks = |page: &str| page.matches(";--at:").count();
-    assert_eq!((blocks(&few.0), few.1.len()), (blocks(&many.0), many.1.len()));
+    assert_eq!((blocks(&few.page), few.events.len()), (blocks(&many.page), many.events.len()));
     for name in [
         "ramp-up: 2 rounds",
         "19,994 steady rounds left out",
@@ -309,13 +339,13 @@ fn the_lanes_show_a_pipeline_and_do_not_grow_with_it() {
         "all-reduce",
         "updates",
     ] {
-        assert!(many.0.contains(&format!("title=\"{name}\n")), "{name}");
-        assert!(many.1.iter().any(|event| event["name"] == name), "{name}");
+        assert!(many.page.contains(&format!("title=\"{name}\n")), "{name}");
+        assert!(many.events.iter().any(|event| event["name"] == name), "{name}");
     }
-    assert!(many.1.iter().any(|event| event["args"]["name"] == "IPU 1"));
+    assert!(many.events.iter().any(|event| event["args"]["name"] == "IPU 1"));
 }
 
 #[test]
 fn a_search_shows_before_and_after() {
-    assert_eq!(drawn(&report(&sort(), "tune", "--tiles 8").0).len(), 2);
+    assert_eq!(drawn(&report(&sort(), "tune", "--tiles 8").page).len(), 2);
 }

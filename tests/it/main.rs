@@ -9,6 +9,8 @@ mod choices;
 #[cfg(feature = "cli")]
 mod cli;
 mod clock;
+#[cfg(feature = "cli")]
+mod command;
 mod common;
 mod control;
 mod costs;

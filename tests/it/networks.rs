@@ -147,7 +147,7 @@ fn transfers_between_mk1_chips_are_as_measured() {
 fn gemm_leaves_out_a_term_whose_factor_is_zero() {
     let inputs = ["a", "b", "c"]
         .iter()
-        .fold(Scenario::default(), |s, name| s.input(name, DType::F32, &[1, 1]));
+        .fold(Scenario::default(), |scenario, name| scenario.input(name, DType::F32, &[1, 1]));
     let gemm = inputs.op("Gemm", &["a", "b", "c"], &["y"], "beta = 0.0").load();
     let one = |value: f32| Array::new(&[1, 1], &[value]).unwrap();
     let run = gemm.input("a", one(2.0)).input("b", one(3.0)).input("c", one(f32::INFINITY)).run();

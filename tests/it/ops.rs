@@ -13,9 +13,10 @@ fn one_op(
     outputs: &[&str],
     attributes: &str,
 ) -> Simulation {
-    let declared =
-        inputs.iter().fold(Scenario::default(), |s, (name, x)| s.input(name, x.dtype(), x.shape()));
-    let names: Vec<&str> = inputs.iter().map(|input| input.0).collect();
+    let declared = inputs.iter().fold(Scenario::default(), |scenario, (name, x)| {
+        scenario.input(name, x.dtype(), x.shape())
+    });
+    let names: Vec<&str> = inputs.iter().map(|&(name, _)| name).collect();
     let simulation = declared.op(op_type, &names, outputs, attributes).load();
     inputs.iter().fold(simulation, |simulation, (name, x)| simulation.input(name, x.clone()))
 }
@@ -35,8 +36,8 @@ fn reductions_scans_and_lookups_equal_plain_loops_under_any_layout() {
         let rows = rng.random_range(1..9);
         let len = rng.random_range(1..700);
         let count = rng.random_range(1..300);
-        let (tiles, x): (_, Vec<i32>) =
-            (random_tiles(rng), (0..rows * len).map(|_| rng.random_range(-50..50)).collect());
+        let tiles = random_tiles(rng);
+        let x: Vec<i32> = (0..rows * len).map(|_| rng.random_range(-50..50)).collect();
         let at: Vec<i32> = (0..rows * count).map(|_| rng.random_range(0..len as i32)).collect();
         let updates: Vec<i32> = (0..at.len() as i32).collect();
         let inputs = [
@@ -72,10 +73,14 @@ fn reductions_scans_and_lookups_equal_plain_loops_under_any_layout() {
             (0..at.len()).map(|i| x[place(i)]).collect::<Vec<_>>()
         );
         let mut scattered = x.clone();
-        (0..at.len()).for_each(|i| scattered[place(i)] = updates[i]);
+        for (i, &update) in updates.iter().enumerate() {
+            scattered[place(i)] = update;
+        }
         assert_eq!(y::<i32>(&run("ScatterElements", 3, "axis = 1")), scattered);
         let mut added = x.clone();
-        (0..at.len()).for_each(|i| added[place(i)] += updates[i]);
+        for (i, &update) in updates.iter().enumerate() {
+            added[place(i)] += update;
+        }
         for (reduction, expected) in [("none", scattered), ("add", added)] {
             let attributes = format!("axis = 1\nreduction = '{reduction}'");
             let split = one_op("ScatterElements", &inputs, &["y"], &attributes)
@@ -236,7 +241,8 @@ fn two_slices_each_lay_out_their_own_part_of_an_input() {
         "axis = 1",
     );
     let profile = sorted.load().tiles(16).cost().unwrap();
-    assert_eq!((&*created(&profile, "x").0, profile.totals.bytes_received), ("Sort:v", 0));
+    let (chosen_by, _, _) = created(&profile, "x");
+    assert_eq!((&*chosen_by, profile.totals.bytes_received), ("Sort:v", 0));
 }
 
 #[test]
@@ -267,7 +273,9 @@ fn outputs_of_one_op_can_follow_each_others_layouts_but_not_in_a_circle() {
         let layouts = [("x", "tile:0"), ("a", "like:b"), ("b", "like:c"), ("c", last)];
         layouts
             .iter()
-            .fold(split.load(), |it, (name, layout)| it.layout(name, layout.parse().unwrap()))
+            .fold(split.load(), |simulation, (name, layout)| {
+                simulation.layout(name, layout.parse().unwrap())
+            })
             .cost()
     };
     assert_eq!(cost("tile:5").unwrap().tiles.bytes_received[5], 24);

@@ -96,11 +96,11 @@ fn every_family_under_random_scopes_equals_one_tile() {
             let end = rng.random_range(start..tiles * ipus) + 1;
             (format!("tiles:{start}..{end}"), start..end)
         };
-        let rest = scope();
-        let first = scope();
+        let (rest_place, rest_tiles) = scope();
+        let (first_place, first_tiles) = scope();
         let simulation = if rng.random() { scenario.load().grad("x") } else { scenario.load() };
         let placed = simulation.clone().tiles(tiles).ipus(ipus);
-        let placed = placed.place("*", &rest.0).place("Neg", &first.0);
+        let placed = placed.place("*", &rest_place).place("Neg", &first_place);
         let run = placed.run().unwrap();
         let context = format!("seed {seed}:\n{}", scenario.text());
 
@@ -109,10 +109,10 @@ fn every_family_under_random_scopes_equals_one_tile() {
         for op in &run.profile().ops {
             // A gradient that no path leads to is made where its tensor lies.
             let is_first = matches!(&*op.op_type, "Neg" | "NegGrad" | "Zeros");
-            let scope = if is_first { &first.1 } else { &rest.1 };
+            let scope = if is_first { &first_tiles } else { &rest_tiles };
             assert_eq!(op.tiles, [scope.start, scope.end], "{} of {context}", op.name);
         }
-        assert_idle_outside(run.profile(), &[rest.1, first.1], &context);
+        assert_idle_outside(run.profile(), &[rest_tiles, first_tiles], &context);
     }
 }
 
@@ -141,7 +141,7 @@ fn a_tensor_crosses_to_an_ipu_once() {
     let profile = fork("").place("*", "ipu:1").place("a/first", "ipu:0").cost().unwrap();
     assert_eq!(profile.totals.bytes_between_ipus, 4096);
     let stages = &profile.schedule.stages;
-    assert_eq!(Vec::from_iter(stages.iter().map(|stage| stage.ipu)), [0, 1]);
+    assert_eq!(stages.iter().map(|stage| stage.ipu).collect::<Vec<_>>(), [0, 1]);
     assert_eq!(stages[0].cycles + stages[1].cycles, profile.schedule.elapsed_cycles);
 }
 

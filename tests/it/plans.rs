@@ -11,7 +11,7 @@ fn layers(count: usize, dtype: ipusim::DType) -> Scenario {
     let start = Scenario::default().input("t0", dtype, &[2, 16, 6, 24]);
     (0..count).fold(start, |model, at| {
         let names = ["t", "q", "k", "s", "wq", "wk", "w", "b"].map(|name| format!("{name}{at}"));
-        let [x, q, k, s, wq, wk, w, b] = names.each_ref().map(|it| &**it);
+        let [x, q, k, s, wq, wk, w, b] = names.each_ref().map(String::as_str);
         let y = format!("t{}", at + 1);
         let name = |op: &str| format!("name = '/layer.{at}/{op}'");
         (model.weight(wq, dtype, &[24, 24]).weight(wk, dtype, &[24, 24]))
@@ -25,9 +25,11 @@ fn layers(count: usize, dtype: ipusim::DType) -> Scenario {
 }
 
 fn assert_alike(got: &Run, want: &Run, case: &str) {
-    let [got, want] =
-        [got, want].map(|run| run.outputs().last().unwrap().1.to_vec::<f32>().unwrap());
-    let scale = want.iter().fold(0.0, |most, it| it.abs().max(most));
+    let [got, want] = [got, want].map(|run| {
+        let (_, last) = run.outputs().last().unwrap();
+        last.to_vec::<f32>().unwrap()
+    });
+    let scale = want.iter().fold(0.0, |most, value| value.abs().max(most));
     assert!(got.iter().zip(&want).all(|(a, b)| (a - b).abs() <= 1e-5 * scale), "{case}");
 }
 
@@ -63,7 +65,8 @@ fn what_stays_on_the_tiles_is_not_received_and_takes_memory() {
     let received = |profile: &ipusim::Profile, op| profile.op(op).unwrap().counts.bytes_received;
     assert_eq!(received(&plain, "/layer.0/k"), 7 * 24 * 24 * 4);
     assert_eq!(kept.totals.bytes_received, 0);
-    let copies = kept.memory.peak.largest.iter().find(|it| it.name.contains("resident")).unwrap();
+    let copies =
+        kept.memory.peak.largest.iter().find(|held| held.name.contains("resident")).unwrap();
     assert_eq!(copies.bytes, 2 * 24 * 24 * 4);
 
     let shared = model.load().tiles(3).plan("MatMul", "columns:3,resident").cost().unwrap();
@@ -105,7 +108,7 @@ fn the_narrower_pattern_wins_and_a_tie_is_refused() {
     let tiles = |simulation: Simulation| {
         let inputs = simulation.cost().unwrap().inputs;
         ["wq0", "wq1", "wk0"]
-            .map(|name| inputs.iter().find(|it| it.name == name).unwrap().tiles_used)
+            .map(|name| inputs.iter().find(|input| input.name == name).unwrap().tiles_used)
     };
     let laid = |simulation: Simulation, name, layout: &str| {
         simulation.layout(name, layout.parse().unwrap())
@@ -151,10 +154,18 @@ fn a_layout_file_is_read_as_people_save_it_and_refused_by_its_element() {
 fn equal_layers_decide_together_and_the_savings_add_up() {
     let model = layers(4, F32).load().tiles(32);
     let tuning = model.tune(Objective::Cycles, Some(120)).unwrap();
-    let [before, after] = [&tuning.before, &tuning.after].map(|it| it.totals.cycles);
+    let [before, after] = [&tuning.before, &tuning.after].map(|run| run.totals.cycles);
     assert!(tuning.lower_bound.cycles < after && 10 * after < 9 * before, "{after} from {before}");
-    assert_eq!(tuning.changes.iter().map(|it| it.saved).sum::<i64>(), (before - after) as i64);
-    assert!(tuning.changes.iter().any(|it| it.kind == ChangeKind::Plan && it.layer == "/layer.*"));
+    assert_eq!(
+        tuning.changes.iter().map(|change| change.saved).sum::<i64>(),
+        (before - after) as i64
+    );
+    assert!(
+        tuning
+            .changes
+            .iter()
+            .any(|change| change.kind == ChangeKind::Plan && change.layer == "/layer.*")
+    );
     assert_alike(&tuning.tuned.run().unwrap(), &model.run().unwrap(), "tuned");
 }
 

@@ -83,7 +83,9 @@ fn the_readme_shows_what_its_commands_print() {
 
 #[test]
 fn the_docs_show_what_their_commands_print() {
-    pages_under(&Path::new(ROOT).join("docs")).iter().for_each(|path| check(path));
+    for page in pages_under(&Path::new(ROOT).join("docs")) {
+        check(&page);
+    }
 }
 
 #[test]
@@ -92,7 +94,7 @@ fn the_architecture_lists_a_whole_op_as_it_is() {
     let [page, source] = ["docs/architecture.md", "src/ops/broadcast.rs"].map(read);
     let [page, source] = [page, source].map(|text| text.replace("\r\n", "\n"));
     let [start, end] =
-        ["pub(super) fn expand", "\n/// Sums a gradient"].map(|it| source.find(it).unwrap());
+        ["pub(super) fn expand", "\n/// Sums a gradient"].map(|text| source.find(text).unwrap());
     let listing = format!("{FENCE}rust\n{}{FENCE}", &source[start..end]);
     assert!(page.contains(&listing), "copy Expand from src/ops/broadcast.rs into the page");
 }

@@ -43,7 +43,8 @@ fn indices(shape: &[usize]) -> impl Iterator<Item = Vec<usize>> {
     (0..shape.iter().product()).map(|mut flat: usize| {
         let mut index = vec![0; shape.len()];
         for axis in (0..shape.len()).rev() {
-            (index[axis], flat) = (flat % shape[axis], flat / shape[axis]);
+            index[axis] = flat % shape[axis];
+            flat /= shape[axis];
         }
         index
     })
@@ -89,14 +90,17 @@ struct Outcome {
 }
 
 fn for_each_case(check: impl Fn(&mut Pcg64)) {
-    (0..CASES).for_each(|seed| check(&mut seeded(seed)));
+    for seed in 0..CASES {
+        check(&mut seeded(seed));
+    }
 }
 
 fn run(rng: &mut Pcg64, op: &str, inputs: &[Array], outputs: &[&str], attributes: &str) -> Outcome {
     let names = &["a", "b", "c", "d", "e"][..inputs.len()];
     let named = || names.iter().zip(inputs);
-    let scenario =
-        named().fold(Scenario::default(), |s, (name, x)| s.input(name, x.dtype(), x.shape()));
+    let scenario = named().fold(Scenario::default(), |scenario, (name, x)| {
+        scenario.input(name, x.dtype(), x.shape())
+    });
     let scenario = scenario.op(op, names, outputs, attributes);
     let tiles = random_tiles(rng);
     let mut case = format!("{}on {tiles} tiles", scenario.text());
@@ -324,7 +328,7 @@ fn gather_nd() {
                 places.at(&[lookup, &[axis]].concat()).rem_euclid(shape[batch + axis] as i64)
                     as usize
             });
-            x.at(&[&at[..batch], &place.into_iter().collect::<Vec<_>>(), within].concat())
+            x.at(&[&at[..batch], &place.collect::<Vec<_>>(), within].concat())
         });
     });
 }
@@ -361,7 +365,8 @@ fn check_mod<T: Sample>(fmod: u8, reference: impl Fn(T, T) -> T) {
 fn check_integer_mod<T: Sample + Into<i128> + TryFrom<i128, Error: Debug>>() {
     for fmod in [0, 1] {
         check_mod::<T>(fmod, |a, b| {
-            let (a, b): (i128, i128) = (a.into(), b.into());
+            let a: i128 = a.into();
+            let b: i128 = b.into();
             let rest = match fmod {
                 // As in NumPy.
                 _ if b == 0 => 0,

@@ -7,8 +7,12 @@ use crate::common::{Scenario, random_layout, random_tiles, seeded};
 
 const INF: f64 = f64::INFINITY;
 
-/// A type, a shape and values.
-type Input = (DType, Vec<usize>, Vec<f64>);
+#[derive(Clone)]
+struct Input {
+    dtype: DType,
+    shape: Vec<usize>,
+    values: Vec<f64>,
+}
 
 /// One op, whose inputs are given in order.
 #[derive(Clone)]
@@ -61,7 +65,7 @@ fn dot(a: &[f64], b: &[f64]) -> f64 {
 
 impl Case {
     fn with(mut self, dtype: DType, shape: &[usize], values: &[f64]) -> Self {
-        self.inputs.push(Some((dtype, shape.to_vec(), values.to_vec())));
+        self.inputs.push(Some(Input { dtype, shape: shape.to_vec(), values: values.to_vec() }));
         self
     }
 
@@ -86,7 +90,7 @@ impl Case {
     }
 
     fn values(&self, input: usize) -> &[f64] {
-        &self.inputs[input].as_ref().unwrap().2
+        &self.inputs[input].as_ref().unwrap().values
     }
 
     fn simulation(&self, seed: u64) -> Simulation {
@@ -97,14 +101,14 @@ impl Case {
         let given = || {
             names.iter().zip(&self.inputs).filter_map(|(name, input)| Some((name, input.as_ref()?)))
         };
-        let scenario =
-            given().fold(Scenario::default(), |text, (name, x)| text.input(name, x.0, &x.1));
+        let scenario = given()
+            .fold(Scenario::default(), |text, (name, x)| text.input(name, x.dtype, &x.shape));
         let read: Vec<_> = names.iter().map(String::as_str).collect();
         let scenario = scenario.op(self.op, &read, &self.outputs, &self.attributes).outputs(&["y"]);
         let rng = &mut seeded(seed);
         let tiles = random_tiles(rng);
         let mut simulation = scenario.load().tiles(tiles);
-        for (name, (dtype, shape, values)) in given() {
+        for (name, Input { dtype, shape, values }) in given() {
             simulation = simulation.input(name, array(*dtype, shape, values));
             if !shape.is_empty() && !values.is_empty() {
                 simulation = simulation.layout(name, random_layout(rng, shape, tiles));
@@ -122,7 +126,7 @@ impl Case {
     }
 
     fn gives(self, want: &[f64]) -> Self {
-        let is_exact = self.inputs[0].as_ref().unwrap().0 == DType::F64;
+        let is_exact = self.inputs[0].as_ref().unwrap().dtype == DType::F64;
         for seed in 0..4 {
             let simulation = self.simulation(seed);
             let run = simulation.run().unwrap();
@@ -138,7 +142,7 @@ impl Case {
     fn has_gradients(self) {
         const STEP: f64 = 1e-6;
         for (nth, input) in self.inputs.iter().enumerate() {
-            let Some((DType::F64, shape, point)) = input else { continue };
+            let Some(Input { dtype: DType::F64, shape, values: point }) = input else { continue };
             let name = format!("x{nth}");
             let forward = self.simulation(nth as u64);
             let y = forward.run().unwrap().output("y").unwrap().clone();
@@ -166,7 +170,10 @@ impl Case {
         let rounded =
             |values: &[f64]| values.iter().map(|&x| f16::from_f64(x).to_f64()).collect::<Vec<_>>();
         let mut wide = self.clone();
-        wide.inputs.iter_mut().flatten().for_each(|x| (x.0, x.2) = (DType::F64, rounded(&x.2)));
+        for input in wide.inputs.iter_mut().flatten() {
+            input.dtype = DType::F64;
+            input.values = rounded(&input.values);
+        }
         let names: Vec<_> = (0..self.inputs.len()).map(|nth| format!("x{nth}")).collect();
         let [got, want] = [&self, &wide].map(|case| {
             let y = case.simulation(1).run().unwrap().output("y").unwrap().clone();
@@ -446,7 +453,8 @@ fn einsum(equation: &str, spelt_out: &str) {
     for mut flat in 0..used.iter().copied().map(size).product() {
         let mut at = [0; 128];
         for &letter in &used {
-            (at[usize::from(letter)], flat) = (flat % size(letter), flat / size(letter));
+            at[usize::from(letter)] = flat % size(letter);
+            flat /= size(letter);
         }
         let place = |term: &str| {
             term.bytes().fold(0, |place, letter| place * size(letter) + at[usize::from(letter)])

@@ -92,7 +92,8 @@ impl Case {
                 });
                 for (rank, &at) in order[..k].iter().enumerate() {
                     let place: usize = (outer * k + rank) * inner + offset;
-                    (values[place], indices[place]) = (key(at), at as i64);
+                    values[place] = key(at);
+                    indices[place] = at as i64;
                 }
             }
         }

@@ -164,7 +164,7 @@ fn sgd_moves_each_row_once_for_each_lookup() {
 fn sgd_on_a_table_needs_no_dense_gradient() {
     let model = || embedding([50_000, 64], 0, 32).load().tiles(64);
     let [forward, step] =
-        [model(), model().train("sgd")].map(|it| it.cost().unwrap().memory.max_tile_bytes);
+        [model(), model().train("sgd")].map(|step| step.cost().unwrap().memory.max_tile_bytes);
     assert!(step * 10 < forward * 11, "{step} against {forward}");
 }
 

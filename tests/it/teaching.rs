@@ -1,38 +1,29 @@
 //! `explain`, `run --steps` and `learn`, run in an empty folder as a student would.
 
-use std::process::Command;
-
 use ipusim::DType;
 use rand::RngExt;
 use serde_json::{Value, json};
 
+use crate::command::{Printed, run_in};
 use crate::common::{Folder, Scenario, pick, seeded};
-
-/// The exit code, standard output and standard error.
-fn ipusim(folder: &Folder, arguments: &str) -> (i32, String, String) {
-    let output = Command::new(env!("CARGO_BIN_EXE_ipusim"))
-        .current_dir(folder.path(""))
-        .args(arguments.split_whitespace())
-        .output()
-        .unwrap();
-    let text = |bytes| String::from_utf8(bytes).unwrap();
-    (output.status.code().unwrap(), text(output.stdout), text(output.stderr))
-}
 
 /// What a command prints, which must be plain text that fits.
 fn text(folder: &Folder, arguments: &str) -> String {
-    let (code, text, errors) = ipusim(folder, arguments);
+    let Printed { code, stdout: text, stderr: errors } = run_in(folder, arguments);
     assert_eq!(code, 0, "{arguments}: {errors}");
-    assert!(!text.contains('\x1b') && text.lines().all(|l| l.chars().count() <= 100), "{text}");
+    assert!(
+        !text.contains('\x1b') && text.lines().all(|line| line.chars().count() <= 100),
+        "{text}"
+    );
     text
 }
 
 fn document(folder: &Folder, arguments: &str) -> Value {
-    serde_json::from_str(&ipusim(folder, &format!("{arguments} --json")).1).unwrap()
+    serde_json::from_str(&run_in(folder, &format!("{arguments} --json")).stdout).unwrap()
 }
 
 fn refusal(folder: &Folder, arguments: &str) -> String {
-    let (code, text, errors) = ipusim(folder, arguments);
+    let Printed { code, stdout: text, stderr: errors } = run_in(folder, arguments);
     assert_eq!((code, text.as_str()), (2, ""), "{arguments}");
     errors
 }
@@ -129,8 +120,8 @@ fn explain_tells_names_apart_and_writes_what_it_is_asked_to() {
     let written = text(&folder, "explain s.toml op:y --save o.npz --html o.html --trace o.json");
     assert!(written.starts_with("Op `y`"));
     assert!(["o.npz", "o.html", "o.json"].iter().all(|file| folder.path(file).exists()));
-    assert_eq!(ipusim(&folder, "explain s.toml x --expect o.npz").0, 0);
-    assert_eq!(ipusim(&folder, "explain s.toml x --expect o.npz --seed 1").0, 1);
+    assert_eq!(run_in(&folder, "explain s.toml x --expect o.npz").code, 0);
+    assert_eq!(run_in(&folder, "explain s.toml x --expect o.npz --seed 1").code, 1);
 }
 
 #[test]
@@ -140,7 +131,8 @@ fn the_values_shown_leaving_tiles_are_the_bytes_that_are_charged() {
         let command = format!("run {lesson}.toml {options}");
         let steps = text(&folder, &format!("{command} --steps"));
         let arrows = steps.lines().filter(|line| line.contains('→'));
-        let values: usize = arrows.map(|l| l.split_once('[').unwrap().1.split(' ').count()).sum();
+        let values: usize =
+            arrows.map(|line| line.split_once('[').unwrap().1.split(' ').count()).sum();
         assert_eq!(4 * values, number(&document(&folder, &command)["totals"]["bytes_sent"]));
         assert!(steps.ends_with(&text(&folder, &command)), "watching changes no result");
     }
@@ -170,14 +162,18 @@ fn follow(name: &str, lesson: &str) {
         shown.or(line.strip_prefix("  ipusim ").map(|command| (command, false)))
     });
     for (command, is_shown) in commands {
-        let (command, file) =
-            command.split_once(" > ").map_or((command, None), |it| (it.0, Some(it.1)));
-        let (code, printed, errors) = ipusim(&folder, command);
+        let (command, file) = match command.split_once(" > ") {
+            Some((command, file)) => (command, Some(file)),
+            None => (command, None),
+        };
+        let Printed { code, stdout: printed, stderr: errors } = run_in(&folder, command);
         let does_not_fit = name == "memory" && !is_shown;
         assert_eq!(code, if does_not_fit { 3 } else { 0 }, "{command}: {errors}");
         let start = printed.split("\n\n").next().unwrap();
         match file {
-            Some(file) => _ = folder.write(file, printed),
+            Some(file) => {
+                folder.write(file, printed);
+            }
             None => assert!(!is_shown || lesson.contains(start), "{command}"),
         }
     }
@@ -204,7 +200,7 @@ fn the_lessons_rank_their_runs_as_their_prose_does() {
     let assert_rising = |folder: &Folder, command: &str, choices: &[&str]| {
         let run = |choice| document(folder, &format!("{command}={choice} --cost-only"));
         let cycles: Vec<_> =
-            choices.iter().map(|it| number(&run(it)["totals"]["cycles"])).collect();
+            choices.iter().map(|choice| number(&run(choice)["totals"]["cycles"])).collect();
         assert!(cycles.is_sorted_by(|a, b| a < b), "{command}: {choices:?} take {cycles:?}");
     };
     let sums = scenario_of("reductions");
@@ -267,7 +263,8 @@ fn a_pipeline_is_watched_round_by_round_and_summed_up_by_the_clock() {
 
 #[test]
 fn unequal_numbers_of_samples_are_compared_by_their_rate() {
-    let table = text(&two_layers().0, "compare s.toml --ipus 2 --pipeline 1 --pipeline 64");
+    let (folder, _) = two_layers();
+    let table = text(&folder, "compare s.toml --ipus 2 --pipeline 1 --pipeline 64");
     let best = table.lines().find(|line| line.ends_with("iB  *")).unwrap();
     assert!(best.starts_with("64 ") && table.contains("Samples/s"), "{table}");
 }
@@ -275,22 +272,23 @@ fn unequal_numbers_of_samples_are_compared_by_their_rate() {
 #[test]
 fn an_op_that_expands_shows_only_the_tensors_that_were_written() {
     let inputs = [("x", [5, 2, 3]), ("w", [1, 16, 3]), ("r", [1, 16, 4])];
-    let scenario = inputs
-        .iter()
-        .fold(Scenario::default(), |it, (name, shape)| it.input(name, DType::F32, shape));
+    let scenario = inputs.iter().fold(Scenario::default(), |scenario, (name, shape)| {
+        scenario.input(name, DType::F32, shape)
+    });
     let folder = Folder::new();
     folder.write(
         "s.toml",
         scenario.op("LSTM", &["x", "w", "r"], &["y", "cell:1"], "name = 'cell'").text(),
     );
-    let (_, printed, _) = ipusim(&folder, "explain s.toml cell --tiles 4 --grad w --json");
+    let Printed { stdout: printed, .. } =
+        run_in(&folder, "explain s.toml cell --tiles 4 --grad w --json");
     let story: Value = serde_json::from_str(&printed).unwrap();
     let names = |key: &str| {
         story["op"][key]
             .as_array()
             .unwrap()
             .iter()
-            .map(|it| it["name"].as_str().unwrap())
+            .map(|tensor| tensor["name"].as_str().unwrap())
             .collect::<Vec<_>>()
     };
     assert_eq!((names("inputs"), names("outputs")), (vec!["w", "r", "x"], vec!["y", "cell:1"]));
@@ -361,7 +359,7 @@ fn a_bare_comparison_keeps_the_vendors_algorithm() {
     let algorithms = |options: &str| {
         let runs = &document(&folder, &format!("compare sorting.toml {options}"))["runs"];
         let each = items(runs).map(|run| run["ops"][0]["algorithm"].as_str().unwrap().to_owned());
-        std::collections::BTreeSet::from_iter(each).into_iter().collect::<Vec<_>>()
+        each.collect::<std::collections::BTreeSet<_>>().into_iter().collect::<Vec<_>>()
     };
     assert!(algorithms("").len() > 1);
     assert_eq!(algorithms("--vendor"), ["bitonic"]);

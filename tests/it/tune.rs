@@ -70,7 +70,7 @@ fn spare_memory_holds_copies_of_a_table_that_share_out_its_indices() {
         .input("words", DType::I32, &[512])
         .op("Gather", &["table", "words"], &["y"], "name = \"embed\"");
     let tuning = embedding.load().tiles(64).tune(Objective::Cycles, Some(60)).unwrap();
-    let plan = &tuning.changes.iter().find(|it| it.names == ["embed"]).unwrap().to;
+    let plan = &tuning.changes.iter().find(|change| change.names == ["embed"]).unwrap().to;
     assert!(plan.contains("indices:") && plan.contains("resident"), "{plan}");
     assert!(2 * tuning.after.totals.cycles < tuning.before.totals.cycles);
     assert!(tuning.after.memory.fits);
@@ -124,7 +124,7 @@ fn a_search_over_several_ipus_shortens_the_clock_and_its_scenario_gives_the_same
         let after = elapsed(&result["after"]);
         let last = result["changes"].as_array().unwrap().last();
         assert_eq!(
-            last.map_or(before, |it| it["figures"]["cycles"].as_u64().unwrap()),
+            last.map_or(before, |change| change["figures"]["cycles"].as_u64().unwrap()),
             after,
             "{options}"
         );
@@ -175,5 +175,5 @@ fn an_op_that_its_file_places_stays_there() {
     let piped = model.load().tiles(4).ipus(2).shard(true).pipeline(16);
     let after = piped.tune(Objective::Cycles, Some(20)).unwrap().after;
     let placed = after.ops.iter().filter(|op| op.op_type == "Tanh").take(3);
-    assert_eq!(Vec::from_iter(placed.map(|op| op.tiles)), [[0, 4]; 3]);
+    assert_eq!(placed.map(|op| op.tiles).collect::<Vec<_>>(), [[0, 4]; 3]);
 }

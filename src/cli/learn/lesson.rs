@@ -59,28 +59,30 @@ impl Lesson {
         format!("{}.toml", self.name)
     }
 
-    /// The text between the pauses.
+    /// Gives the text between the pauses.
     pub(super) fn parts(&self) -> Result<Vec<String>> {
         let folder =
             tempfile::tempdir().map_err(|error| Error::io(&std::env::temp_dir(), error))?;
         write_whole(&folder.path().join(self.file()), self.scenario.as_bytes())?;
         let lines: Vec<&str> = self.text.lines().collect();
         let mut is_saved = false;
-        let part = |lines: &[&str]| {
+        let mut parts = Vec::new();
+        for part in lines.split(|line| *line == "---") {
             let mut paragraphs = Vec::new();
-            for lines in lines.split(|line| line.is_empty()).filter(|lines| !lines.is_empty()) {
+            for lines in part.split(|line| line.is_empty()).filter(|lines| !lines.is_empty()) {
                 let mut paragraph = self.paragraph(&lines.join(" "), folder.path())?;
                 // The student needs the file before any command that reads it.
-                if lines[0].starts_with("$ ") && !std::mem::replace(&mut is_saved, true) {
+                if lines[0].starts_with("$ ") && !is_saved {
                     let save =
                         format!("$ ipusim learn {} --scenario > {}\n", self.name, self.file());
                     paragraph.insert_str(0, &save);
+                    is_saved = true;
                 }
                 paragraphs.push(paragraph);
             }
-            Ok(paragraphs.join("\n"))
-        };
-        lines.split(|line| *line == "---").map(part).collect()
+            parts.push(paragraphs.join("\n"));
+        }
+        Ok(parts)
     }
 
     fn paragraph(&self, text: &str, folder: &Path) -> Result<String> {
@@ -109,7 +111,7 @@ impl Lesson {
     }
 }
 
-/// A command, continued on further lines as a shell allows if it is long.
+/// Continues a long command on further lines, as a shell allows.
 fn typed(command: &str) -> String {
     let mut lines = vec![String::new()];
     for (index, option) in command.split(" --").enumerate() {

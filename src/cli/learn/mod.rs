@@ -16,7 +16,7 @@ use crate::error::{Error, Result};
 Examples:
   ipusim learn tiles
   ipusim learn tiles --scenario > tiles.toml")]
-pub(super) struct Learn {
+pub(super) struct LearnCommand {
     /// The lesson to take
     lesson: Option<String>,
     /// Print the lesson's scenario, to save and change
@@ -24,7 +24,7 @@ pub(super) struct Learn {
     scenario: bool,
 }
 
-impl Learn {
+impl LearnCommand {
     pub(super) fn execute(self) -> Result<()> {
         match self.lesson.as_deref().map(Lesson::find).transpose()? {
             Some(lesson) if self.scenario => output::print(lesson.scenario),

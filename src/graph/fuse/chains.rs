@@ -96,7 +96,7 @@ fn merged(network: &Arena, survey: &Survey<'_>, first: NodeId, last: NodeId) -> 
         value => operand(value),
     });
     let keeps_type = working == outer.dtype || inputs.iter().any(|input| input.dtype() == working);
-    let op = Op::new(Map { expr, dtype: outer.dtype }, &Vec::from_iter(&inputs)).ok()?;
+    let op = Op::new(Map { expr, dtype: outer.dtype }, &inputs.iter().collect::<Vec<_>>()).ok()?;
     (keeps_type && !inputs.is_empty() && op.outputs == after.outputs).then_some(op)
 }
 

@@ -36,7 +36,7 @@ pub(crate) fn read_all(path: &Path) -> Result<BTreeMap<String, Given>> {
     if path.is_dir() { read_folder(path) } else { npz::read(path) }
 }
 
-/// The files that [`read_all`] reads.
+/// Lists the files that [`read_all`] reads.
 pub(crate) fn files_of(path: &Path) -> Result<Vec<PathBuf>> {
     if !path.is_dir() {
         return Ok(vec![path.to_owned()]);
@@ -88,20 +88,16 @@ pub(crate) fn named_as(
     if !path.join(format!("{first}.pb")).is_file() || (names.contains(&&*first) && !is_called_so) {
         return Ok(arrays);
     }
-    let numbered = |(stem, given): (String, Given)| {
-        let number: usize = stem.strip_prefix(role)?.strip_prefix('_')?.parse().ok()?;
-        let cause = || {
-            format!(
-                "it holds {stem}, but the model's {role}s end at {role}_{}",
-                names.len().max(1) - 1
-            )
+    let mut named = BTreeMap::new();
+    for (stem, given) in arrays {
+        let digits = stem.strip_prefix(&format!("{role}_"));
+        let Some(number) = digits.and_then(|digits| digits.parse::<usize>().ok()) else { continue };
+        let Some(&name) = names.get(number) else {
+            let last = names.len().max(1) - 1;
+            let cause = format!("it holds {stem}, but the model's {role}s end at {role}_{last}");
+            return Err(Error::malformed(path, cause));
         };
-        Some(
-            names
-                .get(number)
-                .map(|&name| (name.to_owned(), given))
-                .ok_or_else(|| Error::malformed(path, cause())),
-        )
-    };
-    arrays.into_iter().filter_map(numbered).collect()
+        named.insert(name.to_owned(), given);
+    }
+    Ok(named)
 }

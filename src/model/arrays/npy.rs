@@ -2,7 +2,7 @@
 
 use bytes::Bytes;
 
-use super::npy_header::Header;
+use super::npy_header::NpyHeader;
 
 use crate::error::{Result, ensure, invalid, unsupported};
 use crate::model::stored::from_stored_bytes;
@@ -16,8 +16,8 @@ const MAX_HEADER_BYTES: usize = 10_000;
 /// The array shares `file`, unless its axes or bytes have to be reordered.
 pub(super) fn decode(file: Bytes) -> Result<Array> {
     let (text, rest) = split_header(&file)?;
-    let Header { dtype, shape, is_big_endian, is_column_major } =
-        Header::parse(&String::from_utf8_lossy(text))?;
+    let NpyHeader { dtype, shape, is_big_endian, is_column_major } =
+        NpyHeader::parse(&String::from_utf8_lossy(text))?;
     let mut data = file.slice_ref(rest);
     let size = dtype.host_bytes();
     let promised = checked_len(&shape)? * size;
@@ -33,14 +33,16 @@ pub(super) fn decode(file: Bytes) -> Result<Array> {
     if swap_bytes || swap_axes {
         let mut copy = if swap_axes { row_major(&data, &shape, size) } else { data.to_vec() };
         if swap_bytes {
-            copy.chunks_exact_mut(size).for_each(<[u8]>::reverse);
+            for element in copy.chunks_exact_mut(size) {
+                element.reverse();
+            }
         }
         data = copy.into();
     }
     from_stored_bytes(dtype, &shape, data)
 }
 
-/// The header, and the bytes after it.
+/// Splits a file into its header and the bytes after it.
 fn split_header(file: &[u8]) -> Result<(&[u8], &[u8])> {
     let cut_short = || invalid!("the header is cut short");
     let (length, rest) = match file.strip_prefix(MAGIC) {
@@ -78,11 +80,11 @@ fn row_major(column_major: &[u8], shape: &[usize], size: usize) -> Vec<u8> {
     reordered
 }
 
-/// What comes before the array's bytes in a file.
+/// Gives what comes before the array's bytes in a file.
 pub(super) fn header(array: &Array) -> Vec<u8> {
     const VERSION: &[u8] = &[1, 0];
     const ALIGNMENT: usize = 64;
-    let text = Header::text(array.dtype(), array.shape());
+    let text = NpyHeader::text(array.dtype(), array.shape());
     let start = MAGIC.len() + VERSION.len() + size_of::<u16>();
     let length = (start + text.len() + 1).next_multiple_of(ALIGNMENT) - start;
     let padded = format!("{text}{}\n", " ".repeat(length - 1 - text.len()));

@@ -19,14 +19,14 @@ const NAMES: [(DType, [&str; 3]); 12] = [
     (DType::Bool, ["b1", "?", "bool"]),
 ];
 
-pub(super) struct Header {
+pub(super) struct NpyHeader {
     pub(super) dtype: DType,
     pub(super) shape: Vec<usize>,
     pub(super) is_big_endian: bool,
     pub(super) is_column_major: bool,
 }
 
-impl Header {
+impl NpyHeader {
     /// As NumPy does, it takes either kind of quote, any order of keys, and Python 2's `2L` and `u'shape'`.
     pub(super) fn parse(text: &str) -> Result<Self> {
         let text = text.replace('"', "'").replace(|c: char| c.is_whitespace() || c == '\0', "");
@@ -72,7 +72,7 @@ impl Header {
         Ok(Self { dtype, shape, is_big_endian, is_column_major })
     }
 
-    /// That of a little-endian array in row-major order.
+    /// Writes the header of a little-endian array in row-major order.
     pub(super) fn text(dtype: DType, shape: &[usize]) -> String {
         let (_, [code, ..]) =
             NAMES.iter().find(|&&(known, _)| known == dtype).expect("each type has a code");
@@ -81,7 +81,7 @@ impl Header {
     }
 }
 
-/// What a text begins with between two marks.
+/// Gives what lies between the `open` mark that a text begins with and the next `close`.
 fn enclosed(text: &str, open: char, close: char) -> Option<&str> {
     let (inside, _) = text.strip_prefix(open)?.split_once(close)?;
     Some(inside)

@@ -23,6 +23,12 @@ pub(super) fn read(path: &Path) -> Result<BTreeMap<String, Given>> {
     Ok(arrays.into_iter().map(given).collect())
 }
 
+/// A file or a folder in an archive.
+struct ZipMember {
+    index: usize,
+    path: String,
+}
+
 fn decode(archive: &[u8]) -> Result<BTreeMap<String, Array>> {
     let unreadable = |cause| invalid!("expected a folder or a whole .npz file ({cause})");
     let mut allowance = (MAX_INFLATED_GIB << 30).max(archive.len() as u64);
@@ -31,15 +37,19 @@ fn decode(archive: &[u8]) -> Result<BTreeMap<String, Array>> {
     let mut members = Vec::new();
     for index in 0..archive.len() {
         let member = archive.by_index_raw(index).map_err(unreadable)?;
-        members.push((index, member.name().map_err(unreadable)?.into_owned()));
+        let path = member.name().map_err(unreadable)?.into_owned();
+        if !is_from_macos(&path) {
+            members.push(ZipMember { index, path });
+        }
     }
-    members.retain(|member| !is_from_macos(&member.1));
-    let (folders, files): (Vec<_>, Vec<_>) = members.iter().partition(|it| it.1.ends_with('/'));
+    let (folders, files): (Vec<_>, Vec<_>) =
+        members.iter().partition(|member| member.path.ends_with('/'));
     // A zipped folder has an entry of its own, which NumPy never writes, and is no part of the names.
-    let folders = folders.into_iter().map(|folder| &*folder.1);
-    let around_all = folders.filter(|folder| files.iter().all(|file| file.1.starts_with(folder)));
+    let folders = folders.into_iter().map(|folder| &*folder.path);
+    let around_all =
+        folders.filter(|folder| files.iter().all(|file| file.path.starts_with(folder)));
     let skipped = around_all.map(str::len).max().unwrap_or(0);
-    for (index, file) in files {
+    for ZipMember { index, path: file } in files {
         let member = archive.by_index(*index).map_err(unreadable)?;
         let name = file[skipped..].strip_suffix(".npy");
         let size = member.size();

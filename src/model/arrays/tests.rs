@@ -74,7 +74,7 @@ fn an_archive_that_macos_zipped_holds_only_its_arrays() {
             archive.write_all(&contents).unwrap();
         }
         let file = folder.save("a.npz", archive.finish().unwrap().into_inner());
-        assert_eq!(Vec::from_iter(read_all(&file).unwrap().into_keys()), names);
+        assert_eq!(read_all(&file).unwrap().into_keys().collect::<Vec<_>>(), names);
     }
 }
 

@@ -6,13 +6,13 @@ use std::path::{Component, Path, PathBuf};
 
 use super::proto::Entry;
 use crate::error::{Error, ErrorKind, Result, ensure, invalid};
-use crate::files::Bookmark;
+use crate::files::FilePosition;
 use crate::model::paths::real_folder_of;
 use crate::model::weights::Weights;
 use crate::tensor::TensorType;
 
-/// Looks only in the model's folder: a model from a stranger must not be able to copy any other file
-/// into its outputs.
+/// Files are looked for only in the model's folder: a model from a stranger must not be able to copy
+/// any other file into its outputs.
 pub(super) struct ExternalFiles<'a> {
     model: &'a Path,
     found: BTreeSet<PathBuf>,
@@ -27,7 +27,8 @@ impl<'a> ExternalFiles<'a> {
         self.found.into_iter().collect()
     }
 
-    /// What a tensor's `external_data` points to. An absent file is an error only once it is read.
+    /// Finds what a tensor's `external_data` points to. An absent file is an error only once it is
+    /// read.
     pub(super) fn weights(&mut self, entries: &[Entry], kind: TensorType) -> Result<Weights> {
         let location = find(entries, "location");
         let location = location.ok_or_else(|| invalid!("its external data has no location"))?;
@@ -44,10 +45,15 @@ impl<'a> ExternalFiles<'a> {
         let needed = (kind.len() * kind.dtype.host_bytes()) as u64;
         ensure!(len == needed, "{kind} needs {needed} bytes, not {len}");
         let about = self.model.metadata().map_err(|source| Error::io(self.model, source))?;
-        Ok(Weights::left_in_model(kind, Bookmark::new(self.model.to_owned(), offset, &about)))
+        Ok(Weights::left_in_model(kind, FilePosition::new(self.model.to_owned(), offset, &about)))
     }
 
-    fn place_of(&mut self, location: &Path, entries: &[Entry], needed: u64) -> Result<Bookmark> {
+    fn place_of(
+        &mut self,
+        location: &Path,
+        entries: &[Entry],
+        needed: u64,
+    ) -> Result<FilePosition> {
         let offset = byte_count(entries, "offset")?.unwrap_or(0);
         let length = byte_count(entries, "length")?.unwrap_or(needed);
         ensure!(length == needed, "the shape needs {needed} bytes, not {length}");
@@ -57,7 +63,7 @@ impl<'a> ExternalFiles<'a> {
         let is_inside = offset.checked_add(length).is_some_and(|end| end <= about.len());
         ensure!(is_inside, "{length} bytes from {offset} pass the file's end at {}", about.len());
         self.found.insert(file.clone());
-        Ok(Bookmark::new(file, offset, &about))
+        Ok(FilePosition::new(file, offset, &about))
     }
 
     fn resolve(&self, location: &Path) -> Result<PathBuf> {

@@ -12,11 +12,10 @@ use crate::model::graph::MAX_NODES;
 const MAX_DEPTH: usize = 32;
 
 pub(super) fn flatten(graph: &mut Graph, functions: &[Function]) -> Result<()> {
-    let functions =
-        functions.iter().map(|it| ((&*it.domain, &*it.name, &*it.overload), it)).collect();
+    let functions = functions.iter().map(|function| (FunctionId::of(function), function)).collect();
     let mut flattener =
         Flattener { functions, taken: defined_in(graph).cloned().collect(), nodes: 0 };
-    graph.node = flattener.nodes(std::mem::take(&mut graph.node), &Scope::default())?;
+    graph.node = flattener.nodes(std::mem::take(&mut graph.node), &NameScope::default())?;
     Ok(())
 }
 
@@ -25,28 +24,45 @@ fn defined_in(graph: &Graph) -> impl Iterator<Item = &String> {
         .input
         .iter()
         .map(|input| &input.name)
-        .chain(graph.initializer.iter().map(|it| &it.name));
+        .chain(graph.initializer.iter().map(|weight| &weight.name));
     given.chain(graph.node.iter().flat_map(|node| &node.output))
 }
 
+#[derive(PartialEq, Eq, Hash)]
+struct FunctionId<'a> {
+    domain: &'a str,
+    name: &'a str,
+    overload: &'a str,
+}
+
+impl<'a> FunctionId<'a> {
+    fn of(function: &'a Function) -> Self {
+        Self { domain: &function.domain, name: &function.name, overload: &function.overload }
+    }
+
+    fn called_by(node: &'a Node) -> Self {
+        Self { domain: &node.domain, name: &node.op_type, overload: &node.overload }
+    }
+}
+
 struct Flattener<'a> {
-    functions: HashMap<(&'a str, &'a str, &'a str), &'a Function>,
+    functions: HashMap<FunctionId<'a>, &'a Function>,
     taken: HashSet<String>,
     nodes: usize,
 }
 
 #[derive(Clone, Default)]
-struct Scope {
+struct NameScope {
     /// A name that is not here is the main graph's.
     names: HashMap<String, String>,
     /// The calls that lead here, each ending in `/`.
     prefix: String,
-    /// Of the innermost call.
+    /// These are the attributes of the innermost call.
     attributes: Vec<Attribute>,
     depth: usize,
 }
 
-impl Scope {
+impl NameScope {
     fn rename(&self, name: &mut String) {
         if let Some(own) = self.names.get(name) {
             name.clone_from(own);
@@ -55,7 +71,7 @@ impl Scope {
 }
 
 impl Flattener<'_> {
-    fn fresh(&mut self, scope: &Scope, name: &str) -> String {
+    fn fresh(&mut self, scope: &NameScope, name: &str) -> String {
         let mut fresh = format!("{}{name}", scope.prefix);
         let mut number = self.taken.len() + fresh.len();
         while !self.taken.insert(fresh.clone()) {
@@ -65,7 +81,7 @@ impl Flattener<'_> {
         fresh
     }
 
-    fn nodes(&mut self, nodes: Vec<Node>, scope: &Scope) -> Result<Vec<Node>> {
+    fn nodes(&mut self, nodes: Vec<Node>, scope: &NameScope) -> Result<Vec<Node>> {
         within_limit!(
             scope.depth <= MAX_DEPTH,
             "functions and subgraphs are nested over the limit of {MAX_DEPTH} deep; a function cannot call itself"
@@ -80,7 +96,9 @@ impl Flattener<'_> {
             if !scope.prefix.is_empty() {
                 node.name = scope.prefix.clone() + name_of(&node).trim_start_matches('/');
             }
-            node.input.iter_mut().chain(&mut node.output).for_each(|name| scope.rename(name));
+            for name in node.input.iter_mut().chain(&mut node.output) {
+                scope.rename(name);
+            }
             let mut attributes = Vec::new();
             for mut attribute in std::mem::take(&mut node.attribute) {
                 if !attribute.ref_attr_name.is_empty() {
@@ -91,11 +109,13 @@ impl Flattener<'_> {
                     );
                     continue;
                 }
-                attribute.g.iter_mut().try_for_each(|body| self.subgraph(body, scope))?;
+                if let Some(body) = &mut attribute.g {
+                    self.subgraph(body, scope)?;
+                }
                 attributes.push(attribute);
             }
             node.attribute = attributes;
-            match self.functions.get(&(&*node.domain, &*node.op_type, &*node.overload)).copied() {
+            match self.functions.get(&FunctionId::called_by(&node)).copied() {
                 Some(function) => flat.extend(self.call(function, node, scope.depth)?),
                 None => flat.push(node),
             }
@@ -103,13 +123,17 @@ impl Flattener<'_> {
         Ok(flat)
     }
 
-    fn subgraph(&mut self, body: &mut Graph, outer: &Scope) -> Result<()> {
-        let mut scope = Scope { depth: outer.depth + 1, ..outer.clone() };
+    fn subgraph(&mut self, body: &mut Graph, outer: &NameScope) -> Result<()> {
+        let mut scope = NameScope { depth: outer.depth + 1, ..outer.clone() };
         for name in defined_in(body).filter(|name| !name.is_empty()) {
             scope.names.insert(name.clone(), self.fresh(outer, name));
         }
-        body.input.iter_mut().chain(&mut body.output).for_each(|info| scope.rename(&mut info.name));
-        body.initializer.iter_mut().for_each(|weight| scope.rename(&mut weight.name));
+        for info in body.input.iter_mut().chain(&mut body.output) {
+            scope.rename(&mut info.name);
+        }
+        for weight in &mut body.initializer {
+            scope.rename(&mut weight.name);
+        }
         body.node = self.nodes(std::mem::take(&mut body.node), &scope)?;
         Ok(())
     }
@@ -123,9 +147,13 @@ impl Flattener<'_> {
             function.name
         );
         // A function's place is that of all its nodes.
-        let inherited: Vec<_> =
-            call.attribute.iter().filter(|it| it.name.starts_with("__")).cloned().collect();
-        let mut scope = Scope {
+        let inherited: Vec<_> = call
+            .attribute
+            .iter()
+            .filter(|attribute| attribute.name.starts_with("__"))
+            .cloned()
+            .collect();
+        let mut scope = NameScope {
             names: HashMap::new(),
             prefix: format!("{name}/"),
             attributes: [&call.attribute[..], &function.attribute_proto].concat(),
@@ -135,7 +163,9 @@ impl Flattener<'_> {
             scope.names.insert(formal.clone(), call.input.get(nth).cloned().unwrap_or_default());
         }
         let mut aliases = Vec::new();
-        for (formal, actual) in output.iter().zip(call.output).filter(|pair| !pair.1.is_empty()) {
+        for (formal, actual) in
+            output.iter().zip(call.output).filter(|(_, actual)| !actual.is_empty())
+        {
             if let Some(other) = scope.names.get(formal) {
                 let input = vec![other.clone()];
                 let output = vec![actual];
@@ -155,7 +185,9 @@ impl Flattener<'_> {
             }
         }
         let mut nodes = self.nodes(function.node.clone(), &scope)?;
-        nodes.iter_mut().for_each(|node| node.attribute.extend(inherited.iter().cloned()));
+        for node in &mut nodes {
+            node.attribute.extend(inherited.iter().cloned());
+        }
         Ok([nodes, aliases].concat())
     }
 }

@@ -17,7 +17,7 @@ use self::external::ExternalFiles;
 use self::flatten::{flatten, name_of};
 pub(super) use self::tensor::read_tensor;
 use super::check::checked;
-use super::graph::{Body, Dim, Graph, Input, Node, Weight};
+use super::graph::{Body, Dim, Graph, Input, Node, Unreadable, Weight};
 use crate::error::{Error, ErrorKind, Result, ensure, invalid, unsupported};
 use crate::files::read_bytes;
 use crate::ops::attribute::{Attribute, Value};
@@ -29,7 +29,8 @@ const FIRST_IR_WITH_OPSETS: i64 = 3;
 /// Where PyTorch's newer exporter says which modules a node is in.
 const TORCH_SCOPES: &str = "pkg.torch.onnx.name_scopes";
 
-/// From a list such as `['', 'blocks.0', 'blocks.0.mlp', 'linear_3']`, whose last is the node.
+/// Reads a module from a list such as `['', 'blocks.0', 'blocks.0.mlp', 'linear_3']`, whose last is the
+/// node.
 fn module(scopes: &str) -> String {
     let scopes: Vec<_> = scopes.split('\'').skip(1).step_by(2).collect();
     let nested = scopes[..scopes.len().saturating_sub(1)].windows(2);
@@ -38,9 +39,9 @@ fn module(scopes: &str) -> String {
     parts.map(|part| format!("/{part}")).collect()
 }
 
-/// It leaves large weights in the file until a run needs them.
+/// Reads a model, but leaves large weights in the file until a run needs them.
 pub(super) fn read(path: &Path) -> Result<Graph> {
-    let len = path.metadata().ok().filter(|it| it.is_file()).map_or(0, |it| it.len());
+    let len = path.metadata().ok().filter(|file| file.is_file()).map_or(0, |file| file.len());
     if len < skim::LEAST_BYTES {
         return decode(path, read_bytes(path)?);
     }
@@ -53,7 +54,8 @@ pub(crate) fn decode(path: &Path, bytes: bytes::Bytes) -> Result<Graph> {
     if bytes.is_empty() {
         return Err(Error::malformed(path, "the file is empty"));
     }
-    let graph = proto::Model::decode(bytes).map_err(not_a_model).and_then(|m| graph(m, path));
+    let graph =
+        proto::Model::decode(bytes).map_err(not_a_model).and_then(|model| graph(model, path));
     checked(graph.map_err(|error| error.read_from(path))?)
 }
 
@@ -82,7 +84,7 @@ fn graph(model: proto::Model, path: &Path) -> Result<Graph> {
     ensure!(!graph.output.is_empty(), "the model has no outputs");
     flatten(&mut graph, &model.functions)?;
     let read = Graph { path: path.to_owned(), opset, ..Graph::default() };
-    let mut reader = Reader { external: ExternalFiles::beside(path), graph: read };
+    let mut reader = GraphReader { external: ExternalFiles::beside(path), graph: read };
     reader.weights(&graph)?;
     // Before IR 4, every weight had to be listed as an input too.
     let weight_names: HashSet<&str> =
@@ -100,16 +102,16 @@ fn graph(model: proto::Model, path: &Path) -> Result<Graph> {
     })
 }
 
-struct Reader<'a> {
+struct GraphReader<'a> {
     external: ExternalFiles<'a>,
     graph: Graph,
 }
 
-impl Reader<'_> {
+impl GraphReader<'_> {
     fn unless_unsupported<T>(&mut self, name: &str, read: Result<T>) -> Result<Option<T>> {
         match read {
             Err(error) if error.kind() == ErrorKind::Unsupported => {
-                self.graph.unreadable.push((name.to_owned(), error));
+                self.graph.unreadable.push(Unreadable { name: name.to_owned(), error });
                 Ok(None)
             }
             other => other.map(Some),
@@ -121,7 +123,7 @@ impl Reader<'_> {
             let name = sparse.values.as_ref().map_or("", |values| &values.name);
             let error =
                 unsupported!("weight `{name}` is sparse, which is not supported; store it dense");
-            self.graph.unreadable.push((name.to_owned(), error));
+            self.graph.unreadable.push(Unreadable { name: name.to_owned(), error });
         }
         for tensor @ proto::Tensor { name, .. } in &graph.initializer {
             let values = tensor::weights(tensor, &mut self.external)
@@ -157,12 +159,9 @@ impl Reader<'_> {
             let blame = |error: Error| error.about(format_args!("op `{}`", name_of(&node)));
             attributes.push(attribute(found, &mut self.external).map_err(blame)?);
         }
+        let scopes = node.metadata_props.iter().find(|entry| entry.key == TORCH_SCOPES);
         Ok(Node {
-            module: node
-                .metadata_props
-                .iter()
-                .find(|it| it.key == TORCH_SCOPES)
-                .map(|it| module(&it.value)),
+            module: scopes.map(|scopes| module(&scopes.value)),
             name: node.name,
             op_type: node.op_type,
             domain: if is_standard(&node.domain) { String::new() } else { node.domain },

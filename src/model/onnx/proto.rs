@@ -137,7 +137,8 @@ pub(super) struct Tensor {
     pub(super) external_data: Vec<Entry>,
     #[prost(int32, tag = "14")]
     pub(super) data_location: i32,
-    /// Not ONNX's: the offset and the length of a `raw_data` that was left in the file.
+    /// This field is not ONNX's. It has the offset and the length of a `raw_data` that was left in the
+    /// file.
     #[prost(uint64, repeated, tag = "100000")]
     pub(super) left_at: Vec<u64>,
 }

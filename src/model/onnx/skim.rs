@@ -7,7 +7,7 @@ use prost::encoding::{WireType, encode_key, encode_varint};
 
 use super::proto::Tensor;
 
-/// Anything smaller is read.
+/// A file or a weight that is smaller than this is read at once.
 pub(super) const LEAST_BYTES: u64 = 256 << 10;
 /// The fields that lead from a model to a weight's bytes: `graph`, `initializer` and `raw_data`.
 const TO_WEIGHTS: [u32; 3] = [7, 5, 9];
@@ -17,7 +17,7 @@ struct Skimmer {
     position: u64,
 }
 
-/// The model's `len` bytes, with the place of each large weight standing for its data.
+/// Reads the model's `len` bytes, with the place of each large weight standing for its data.
 pub(super) fn skimmed(file: File, len: u64) -> io::Result<Vec<u8>> {
     Skimmer { reader: BufReader::new(file), position: 0 }.message(len, &TO_WEIGHTS)
 }
@@ -37,7 +37,7 @@ impl Skimmer {
         Err(io::Error::other("a number is too long"))
     }
 
-    /// Up to the position `end`. `path` leads from here to the data to leave.
+    /// Copies a message up to the position `end`. `path` leads from here to the data to leave.
     fn message(&mut self, end: u64, path: &[u32]) -> io::Result<Vec<u8>> {
         let mut kept = Vec::new();
         while self.position < end {
@@ -64,14 +64,16 @@ impl Skimmer {
                         self.reader.seek_relative(len as i64)?;
                     } else {
                         let inner = self.message(next, deeper)?;
-                        [key, inner.len() as u64]
-                            .into_iter()
-                            .for_each(|it| encode_varint(it, &mut kept));
+                        encode_varint(key, &mut kept);
+                        encode_varint(inner.len() as u64, &mut kept);
                         kept.extend(inner);
                     }
                 }
                 _ => {
-                    [key].into_iter().chain(number).for_each(|it| encode_varint(it, &mut kept));
+                    encode_varint(key, &mut kept);
+                    if let Some(number) = number {
+                        encode_varint(number, &mut kept);
+                    }
                     self.reader.by_ref().take(len).read_to_end(&mut kept)?;
                 }
             }

@@ -106,13 +106,14 @@ fn mistakes_name_their_cause() {
         (
             model(bytes(), |g| {
                 g.input.pop();
-                (g.initializer, g.sparse_initializer) = (vec![], vec![sparse]);
+                g.initializer.clear();
+                g.sparse_initializer = vec![sparse];
             }),
             "weight `w` is sparse",
         ),
     ] {
         let unreadable = read(&folder.save("m.onnx", file)).unwrap().unreadable;
-        assert!(unreadable[0].1.to_string().contains(wording), "{unreadable:?}");
+        assert!(unreadable[0].error.to_string().contains(wording), "{unreadable:?}");
     }
     let whole = sized(2);
     for len in 1..whole.len() {

@@ -10,7 +10,7 @@ use crate::model::settings::{Given, Settings};
 use crate::names::GRADIENT_PREFIX;
 use crate::names::suggest;
 use crate::tensor::DType;
-use crate::toml_file::{Item, Table};
+use crate::toml_file::{Item, TomlTable};
 
 const KEYS: [&str; 5] = ["dtype", "shape", "weight", "file", "values"];
 
@@ -34,7 +34,7 @@ fn dim(item: Item, input: &str, axis: usize) -> Result<Dim> {
 }
 
 /// Marks the inputs of a `model` that are weights.
-pub(super) fn mark_weights(root: &Table, graph: &mut Graph) -> Result<()> {
+pub(super) fn mark_weights(root: &TomlTable, graph: &mut Graph) -> Result<()> {
     for item in root.section("inputs")? {
         let input = graph.inputs.iter_mut().find(|input| input.name == item.key);
         if let (Some(input), Some(flag)) = (input, item.table()?.get("weight")) {
@@ -45,7 +45,7 @@ pub(super) fn mark_weights(root: &Table, graph: &mut Graph) -> Result<()> {
 }
 
 /// Reads each input's `file` or `values`.
-pub(super) fn apply_values(root: &Table, graph: &Graph, settings: &mut Settings) -> Result<()> {
+pub(super) fn apply_values(root: &TomlTable, graph: &Graph, settings: &mut Settings) -> Result<()> {
     let has_model = root.get("model").is_some();
     let inputs: HashMap<&str, &Input> =
         graph.inputs.iter().map(|input| (input.name.as_str(), input)).collect();
@@ -73,15 +73,18 @@ pub(super) fn apply_values(root: &Table, graph: &Graph, settings: &mut Settings)
                 Given { array, file: Some(path) }
             }
             (None, Some(values)) => {
-                let read = |shape| values::array(values, dtype, shape, &settings.dims);
-                // With the axis of micro-batches, whose length is checked when the model runs.
+                let read =
+                    |shape: Option<&[Dim]>| values::array(values, dtype, shape, &settings.dims);
                 let is_batched = settings.pipeline.or(settings.replicas).is_some();
-                let batched = shape
-                    .filter(|_| is_batched)
-                    .map(|own| [&[Dim::Named("micro-batches".to_owned())], own].concat());
-                let array = read(shape).or_else(|error| {
-                    batched.as_deref().map_or(Err(error), |shape| read(Some(shape)))
-                })?;
+                let array = match (read(shape), shape) {
+                    (Err(_), Some(own)) if is_batched => {
+                        // The values may have an axis of micro-batches, whose length is checked when
+                        // the model runs.
+                        let batched = [&[Dim::Named("micro-batches".to_owned())], own].concat();
+                        read(Some(&batched))?
+                    }
+                    (array, _) => array?,
+                };
                 Given { array, file: None }
             }
             (None, None) if has_model && table.get("weight").is_none() => {

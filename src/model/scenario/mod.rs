@@ -18,9 +18,9 @@ use super::graph::Graph;
 use super::settings::Settings;
 use crate::error::{Error, ErrorKind, Result, limit};
 use crate::files::is_same_file;
-use crate::toml_file::{self, Item, Table};
+use crate::toml_file::{self, Item, TomlTable};
 
-/// Those that are not settings.
+/// These keys of a scenario are not settings.
 const GRAPH_KEYS: [&str; 4] = ["format", "model", "inputs", "ops"];
 
 /// Reads the file that a `model` key names, given the scenarios that led to it.
@@ -37,12 +37,12 @@ pub(super) fn parse(
 }
 
 fn interpret(
-    root: Table,
+    root: TomlTable,
     path: &Path,
     outer: &[&Path],
     load: LoadModel,
 ) -> Result<(Graph, Settings)> {
-    // First, because a newer format is likely to have keys that this one lacks.
+    // The format is checked first, because a newer format is likely to have keys that this one lacks.
     root.get("format").map_or(Ok(()), check_format)?;
     root.allow_only(&GRAPH_KEYS.into_iter().chain(settings::keys()).collect::<Vec<_>>())?;
     let (mut graph, mut settings) = match (root.get("model"), root.get("ops")) {
@@ -82,7 +82,7 @@ fn read_model(item: Item, chain: &[&Path], load: LoadModel) -> Result<(Graph, Se
     })
 }
 
-fn own_graph(root: &Table, path: &Path) -> Result<Graph> {
+fn own_graph(root: &TomlTable, path: &Path) -> Result<Graph> {
     let inputs =
         root.section("inputs")?.into_iter().map(inputs::declared).collect::<Result<_>>()?;
     let nodes = root.get("ops").map_or(Ok(Vec::new()), ops::nodes)?;

@@ -10,7 +10,7 @@ use crate::model::check::present;
 use crate::model::graph::{Dim, Node};
 use crate::ops::attribute::{Attribute, Value};
 use crate::tensor::Array;
-use crate::toml_file::{Item, Table};
+use crate::toml_file::{Item, TomlTable};
 
 /// Every other key is an attribute.
 const KEYS: [&str; 4] = ["type", "name", "inputs", "outputs"];
@@ -70,7 +70,7 @@ fn integer(item: Item) -> Result<i64> {
     })
 }
 
-fn tensor(table: &Table) -> Result<Array> {
+fn tensor(table: &TomlTable) -> Result<Array> {
     table.allow_only(&["dtype", "shape", "values"])?;
     let dtype = table.require("dtype")?.parsed()?;
     let shape = table.get("shape").map(|shape| shape.list(|size| size.count().map(Dim::Fixed)));

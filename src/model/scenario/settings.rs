@@ -6,17 +6,16 @@ use crate::error::Result;
 use crate::model::graph::Graph;
 use crate::model::settings::{Arity, Budget, COUNT_NAMES, Key, MEMORY_NAMES, Setting, Settings};
 use crate::names::{GRADIENT_PREFIX, op_keyword, suggest};
-use crate::toml_file::{Item, Table};
+use crate::toml_file::{Item, TomlTable};
 
 /// Scenarios of format 1 may write `outputs` as its option is written.
-const OTHER_SPELLING: (&str, Key) = ("output", Key::Output);
+const OUTPUTS_ALIAS: &str = "output";
 
 pub(super) fn keys() -> impl Iterator<Item = &'static str> {
-    let (other, _) = OTHER_SPELLING;
-    Key::ALL.iter().map(|key| key.declaration().scenario_key).chain([other, "budget"])
+    Key::ALL.iter().map(|key| key.declaration().scenario_key).chain([OUTPUTS_ALIAS, "budget"])
 }
 
-pub(super) fn apply(root: &Table, graph: &Graph, settings: &mut Settings) -> Result<()> {
+pub(super) fn apply(root: &TomlTable, graph: &Graph, settings: &mut Settings) -> Result<()> {
     for &key in Key::ALL {
         let Some(item) = item_of(root, key)? else { continue };
         let items = match key.arity() {
@@ -51,10 +50,9 @@ pub(super) fn apply(root: &Table, graph: &Graph, settings: &mut Settings) -> Res
     }
 }
 
-fn item_of<'a>(root: &Table<'a>, key: Key) -> Result<Option<Item<'a>>> {
+fn item_of<'a>(root: &TomlTable<'a>, key: Key) -> Result<Option<Item<'a>>> {
     let own = key.declaration().scenario_key;
-    let (spelling, of_key) = OTHER_SPELLING;
-    let other = if key == of_key { root.get(spelling) } else { None };
+    let other = if key == Key::Output { root.get(OUTPUTS_ALIAS) } else { None };
     match (root.get(own), other) {
         (Some(_), Some(again)) => {
             Err(again.bad_value(format_args!("it means the same as `{own}`; give one of them")))
@@ -89,7 +87,7 @@ fn check_tensors(read: &[(Setting, Item<'_>)], graph: &Graph) -> Result<()> {
     Ok(())
 }
 
-fn apply_budget(table: &Table, budget: &mut Budget) -> Result<()> {
+fn apply_budget(table: &TomlTable, budget: &mut Budget) -> Result<()> {
     table.allow_only(&[&COUNT_NAMES[..], &MEMORY_NAMES, &["elapsed_cycles", "ops"]].concat())?;
     for ceiling in table.entries.iter().filter(|entry| entry.key != "ops") {
         budget.totals.insert(ceiling.key.to_owned(), ceiling.count()?);

@@ -34,7 +34,7 @@ pub(super) fn array(
     array.map_err(|error| item.blame(error))
 }
 
-/// The length of the first list at each depth.
+/// Gives the length of the first list at each depth.
 fn nesting(item: Item) -> Vec<usize> {
     let mut lengths = Vec::new();
     let mut list = item.value.as_array();
@@ -51,14 +51,17 @@ fn gather<'a>(item: Item<'a>, nesting: &[usize], leaves: &mut Vec<Item<'a>>) -> 
         leaves.push(item);
         return Ok(());
     };
-    let mut elements = item.elements()?;
+    let elements = item.elements()?;
     if elements.len() != length {
         let found = elements.len();
         return Err(
             item.bad_value(format_args!("this row has {found} entries, the first {length}"))
         );
     }
-    elements.try_for_each(|element| gather(element, inner, leaves))
+    for element in elements {
+        gather(element, inner, leaves)?;
+    }
+    Ok(())
 }
 
 fn fitted(

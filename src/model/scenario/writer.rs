@@ -18,7 +18,7 @@ use crate::tensor::{Array, DType};
 use crate::tiles::Target;
 use crate::toml_file;
 
-/// Keeps the text well within the size that can be read back.
+/// This limit keeps the text well within the size that can be read back.
 const MAX_INLINE_VALUES: usize = 1 << 20;
 
 #[derive(Serialize)]
@@ -66,7 +66,7 @@ impl Serialize for WrittenSettings {
     }
 }
 
-/// The settings, with a caller's own target as a name and a size if it is a known one.
+/// Replaces a caller's own target by a name and a size, if it is a known one.
 fn with_named_target(settings: &Settings) -> Settings {
     let mut settings = settings.clone();
     if let Some(TargetChoice::Given(given)) = settings.target.clone()

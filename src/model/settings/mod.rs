@@ -154,9 +154,10 @@ impl Settings {
         let slot = slot.into();
         // A list as a whole is blamed at its first value.
         let first = || {
-            self.written_at
-                .get(&self.of_key(slot.key).first()?.slot())
-                .filter(|_| slot.name.is_none())
+            if slot.name.is_some() {
+                return None;
+            }
+            self.written_at.get(&self.of_key(slot.key).first()?.slot())
         };
         match self.written_at.get(&slot).or_else(first) {
             Some(place) => error.at(place.clone()),

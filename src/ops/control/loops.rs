@@ -183,7 +183,10 @@ impl Scan {
         let check = |[axes, directions]: [&[i64]; 2], role: &str, count: usize| {
             let listed = axes.len().max(directions.len());
             ensure!(listed <= count, "it lists {listed} axes or directions for {count} {role}");
-            ensure!(directions.iter().all(|it| matches!(it, 0 | 1)), "a direction is 0 or 1");
+            ensure!(
+                directions.iter().all(|direction| matches!(direction, 0 | 1)),
+                "a direction is 0 or 1"
+            );
             Ok(())
         };
         check([&self.input_axes, &self.input_directions], "sequences", given.len() - self.states)?;

@@ -126,9 +126,9 @@ impl Operator for LoopStart {
                 copies.push((input, outputs[slot].clone()));
                 continue;
             };
-            let stack = match builder.as_stack(input).filter(|_| at.created[slot].is_none()) {
-                Some(stack) => stack,
-                None => {
+            let stack = match builder.as_stack(input) {
+                Some(stack) if at.created[slot].is_none() => stack,
+                _ => {
                     let stack = builder.stack("a sequence", kind.dtype, &mapping, self.trips)?;
                     copies.push((input, stack.whole.clone()));
                     stack

@@ -116,8 +116,9 @@ impl Layer {
             first_states.push(given.map(|state| swapped(args, state)).transpose()?);
         }
         let lengths = args.optional(4);
-        let is_valid =
-            lengths.as_ref().is_none_or(|it| it.dtype().is_integer() && it.shape() == [batch]);
+        let is_valid = lengths
+            .as_ref()
+            .is_none_or(|lengths| lengths.dtype().is_integer() && lengths.shape() == [batch]);
         ensure!(is_valid, "`sequence_lens` must be {batch} integers");
         let clip = args.float("clip")?;
         ensure!(clip.is_none_or(|most| most >= 0.0), "`clip` must be a number from 0 up");
@@ -152,7 +153,8 @@ impl Layer {
             apply(args, View::Cut { windows, shape }, &[all])
         };
         let turned = |args: &mut Args<'_>, all: &Value| {
-            own(args, all).and_then(|it| permuted(args, &it, [1, 0]))
+            let weights = own(args, all)?;
+            permuted(args, &weights, [1, 0])
         };
         let input_weights = turned(args, &self.input_weights)?;
         let hidden_weights = turned(args, &self.hidden_weights)?;

@@ -102,10 +102,9 @@ impl<'a> Ring<'a> {
         let dtype = sums[0].dtype();
         let mut held = BTreeMap::<TileId, usize>::new();
         for sum in &sums {
-            sum.mapping()?
-                .footprint()
-                .shares()
-                .for_each(|(tile, len)| *held.entry(tile).or_default() += len);
+            for (tile, len) in sum.mapping()?.footprint().shares() {
+                *held.entry(tile).or_default() += len;
+            }
         }
         let most = held.values().copied().max().unwrap_or(0);
         let passes = (most * dtype.tile_bytes()).div_ceil(replicas * MAX_PIECE_BYTES);
@@ -144,8 +143,12 @@ impl<'a> Ring<'a> {
             pieces.shift(site, memory, is_storing);
             Ok(())
         };
-        let kernel =
-            Kernel::by_size(self.pieces.clone(), |it, site| it.lens[site], Pieces::estimate, run);
+        let kernel = Kernel::by_size(
+            self.pieces.clone(),
+            |pieces, site| pieces.lens[site],
+            Pieces::estimate,
+            run,
+        );
         builder.compute(cause, &self.pieces.tiles, operands.collect(), written, kernel);
     }
 }

@@ -10,12 +10,12 @@ use crate::tensor::{DType, Tensor, TensorType};
 
 /// A new variable that lies as the first input does. It holds any second input times `scale`, or zeros.
 #[derive(Clone, Debug, Hash)]
-pub(crate) struct Alike {
+pub(crate) struct NewAccumulator {
     pub(crate) dtype: DType,
     pub(crate) scale: Real,
 }
 
-impl Operator for Alike {
+impl Operator for NewAccumulator {
     fn outputs(&self, inputs: &[Value]) -> Result<Vec<TensorType>> {
         Ok(vec![TensorType::new(self.dtype, inputs[0].shape())])
     }

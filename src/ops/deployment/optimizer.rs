@@ -66,7 +66,7 @@ impl Update {
         maker: Option<&Op>,
     ) -> Result<Op> {
         let is_lookup = |op: &&Op| op.is::<GatherGrad>() && op.outputs[0] == weight.kind;
-        let maker = maker.filter(is_lookup).filter(|_| optimizer == Optimizer::Sgd);
+        let maker = if optimizer == Optimizer::Sgd { maker.filter(is_lookup) } else { None };
         let read = maker.map_or(std::slice::from_ref(gradient), |op| &op.inputs);
         let lookup = maker.and_then(Op::as_a).cloned();
         Op::new(

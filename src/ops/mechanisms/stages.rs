@@ -37,7 +37,7 @@ pub(crate) struct Merge {
     pub(crate) received: usize,
 }
 
-pub(crate) struct Stage {
+pub(crate) struct MergeStage {
     /// What each tile wants of the previous stage's records.
     pub(crate) wanted: Arc<Regions>,
     /// The mapping of this stage's records, `[records, width]`. In the last stage a record is a row.
@@ -50,7 +50,7 @@ pub(crate) struct Stages {
     /// The mapping of the records that the tiles make from their own elements.
     pub(crate) first: Mapping,
     /// There are none if no row is split, and `first` is then the result.
-    pub(crate) later: Vec<Stage>,
+    pub(crate) later: Vec<MergeStage>,
 }
 
 pub(crate) struct Shape {
@@ -161,7 +161,7 @@ fn intermediate(segments: &[Segment], shape: &Shape) -> Option<Vec<Group>> {
 }
 
 /// Makes the stage that computes `groups`, which become the segments of the next.
-pub(super) fn stage(groups: Vec<Group>, segments: &mut Vec<Segment>, width: usize) -> Stage {
+pub(super) fn stage(groups: Vec<Group>, segments: &mut Vec<Segment>, width: usize) -> MergeStage {
     *segments = groups
         .iter()
         .map(|group| Segment { rows: group.rows.clone(), tile: group.tile, at: 0 })
@@ -185,5 +185,5 @@ pub(super) fn stage(groups: Vec<Group>, segments: &mut Vec<Segment>, width: usiz
         wanted.give_to(groups[0].tile);
         merges.push(merge);
     }
-    Stage { wanted: Arc::new(wanted.disjoint()), mapping, merges: Arc::new(merges) }
+    MergeStage { wanted: Arc::new(wanted.disjoint()), mapping, merges: Arc::new(merges) }
 }

@@ -52,13 +52,17 @@ impl Side {
         Ok(Wish { mapping: self.undo(planned)?.mapping()?, name: "the planner's grid".to_owned() })
     }
 
-    /// Its own inverse.
+    /// Doing this twice gives the original.
     fn turn(&self, x: Tensor) -> Result<Tensor> {
         let mut order: Vec<usize> = (0..x.rank()).collect();
         order.swap(0, if self.is_transposed { x.rank() - 1 } else { 0 });
-        (1..x.rank() - 2)
-            .filter(|_| self.is_flipped)
-            .try_fold(x.permute(&order)?, |x, axis| x.reverse(axis))
+        let mut turned = x.permute(&order)?;
+        if self.is_flipped {
+            for axis in 1..x.rank() - 2 {
+                turned = turned.reverse(axis)?;
+            }
+        }
+        Ok(turned)
     }
 }
 
@@ -134,12 +138,13 @@ impl Operator for Product {
         let Self { problem, sides, scale, .. } = self;
         let [a, b] = inputs();
         let operand = |nth: usize| sides[nth].apply(&at.inputs[nth]);
-        let seed = at.inputs.get(2).filter(|_| at.plan.variant == Some(Variant::Seeded));
+        let seed = if at.plan.variant == Some(Variant::Seeded) { at.inputs.get(2) } else { None };
         let seed = seed.map(|bias| sides[2].apply(&bias.broadcast(&self.shape)?)).transpose()?;
         let operands = [&operand(0)?, &operand(1)?];
         let product = problem.lower(builder, operands, seed.as_ref(), at.plan.split.as_ref())?;
         let product = sides[2].undo(product)?.reshape(&self.shape)?;
-        Ok(vec![match at.inputs.get(2).filter(|_| seed.is_none()) {
+        let bias = if seed.is_none() { at.inputs.get(2) } else { None };
+        Ok(vec![match bias {
             Some(bias) => {
                 let sum = a.scaled(scale.0) + b.scaled(self.bias_scale.0);
                 map(builder, "add the bias", sum, &[&product, bias], problem.dtype)?

@@ -1,14 +1,14 @@
-//! For scripts.
+//! The report as JSON, for scripts.
 
 use serde::{Serialize, Serializer};
 use serde_json::{Value, json};
 
 use super::wording::{ORPHANED, error_message};
-use crate::gate::{Case, Suite, grouped};
+use crate::gate::{CheckedFile, Suite, grouped};
 use crate::profile::{COST_MODEL, FORMAT};
 
 impl Suite {
-    /// What `ipusim check --json` prints.
+    /// Gives what `ipusim check --json` prints.
     ///
     /// ```
     /// let suite = ipusim::Gate::new().check_paths(&["examples/mean.toml"])?;
@@ -27,18 +27,22 @@ impl Serialize for Suite {
 }
 
 fn document(suite: &Suite) -> Value {
-    let orphans = (suite.orphans.iter())
-        .map(|path| json!({ "path": path.to_string_lossy(), "passed": false, "error": ORPHANED }));
+    let mut cases: Vec<Value> = suite.cases.iter().map(case).collect();
+    for path in &suite.orphans {
+        cases.push(json!({ "path": path.to_string_lossy(), "passed": false, "error": ORPHANED }));
+    }
+    let passed_over: Vec<_> =
+        suite.only_included.iter().map(|path| path.to_string_lossy()).collect();
     json!({
         "format": FORMAT,
         "cost_model": COST_MODEL,
         "passed": suite.passed(),
-        "cases": Vec::from_iter(suite.cases.iter().map(case).chain(orphans)),
-        "passed_over": Vec::from_iter(suite.only_included.iter().map(|it| it.to_string_lossy())),
+        "cases": cases,
+        "passed_over": passed_over,
     })
 }
 
-fn case(case: &Case) -> Value {
+fn case(case: &CheckedFile) -> Value {
     let path = case.path.to_string_lossy();
     match &case.outcome {
         Ok(verdict) => {

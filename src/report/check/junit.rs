@@ -2,12 +2,12 @@
 
 use maud::html;
 
-use super::wording::{Account, ORPHANED, backticks, error_message};
+use super::wording::{ORPHANED, VerdictText, backticks, error_message};
 use crate::gate::Suite;
 use crate::report::format::printable;
 
 impl Suite {
-    /// What `ipusim check --format junit` prints.
+    /// Gives what `ipusim check --format junit` prints.
     ///
     /// ```
     /// let suite = ipusim::Gate::new().check_paths(&["examples/mean.toml"])?;
@@ -32,7 +32,7 @@ fn junit(suite: &Suite) -> String {
                         @match &case.outcome {
                             Ok(verdict) if verdict.passed() => system-out { (verdict) },
                             Ok(verdict) => {
-                                @let headline = Account::of(verdict, backticks).headline;
+                                @let headline = VerdictText::of(verdict, backticks).headline;
                                 failure message=(printable(&headline)) { (verdict) }
                             },
                             Err(cause) => {

@@ -1,12 +1,12 @@
-//! For a comment on a pull request.
+//! The report as Markdown, for a comment on a pull request.
 
-use super::rows::Subject;
-use super::wording::{Account, ORPHANED, error_message, estimates_note, passed_over, tally};
-use crate::gate::{Case, Suite, Verdict};
+use super::rows::{FigureRow, RowLabel};
+use super::wording::{ORPHANED, VerdictText, error_message, estimates_note, passed_over, tally};
+use crate::gate::{CheckedFile, Suite, Verdict};
 use crate::report::format::printable;
 
 impl Suite {
-    /// What `ipusim check --format markdown` prints. Failures come first.
+    /// Gives what `ipusim check --format markdown` prints. Failures come first.
     ///
     /// ```
     /// let suite = ipusim::Gate::new().check_paths(&["examples/mean.toml"])?;
@@ -19,7 +19,7 @@ impl Suite {
 }
 
 fn markdown(suite: &Suite) -> String {
-    let mut cases: Vec<&Case> = suite.cases.iter().collect();
+    let mut cases: Vec<&CheckedFile> = suite.cases.iter().collect();
     cases.sort_by_key(|case| case.outcome.as_ref().is_ok_and(Verdict::passed));
     let mut blocks = vec![format!("## ipusim check: {}", tally(suite))];
     for path in &suite.orphans {
@@ -40,25 +40,28 @@ fn markdown(suite: &Suite) -> String {
 }
 
 fn verdict_blocks(path: &str, verdict: &Verdict) -> Vec<String> {
-    let Account { headline, causes, table, remarks } = Account::of(verdict, code);
+    let VerdictText { headline, causes, table, remarks } = VerdictText::of(verdict, code);
     let mark = if verdict.passed() { "Passed" } else { "**Failed**" };
     let mut blocks = vec![format!("{mark} {path}: {headline}")];
     let list = |lines: &[String]| (!lines.is_empty()).then(|| format!("- {}", lines.join("\n- ")));
     blocks.extend(list(&causes));
     if !table.rows.is_empty() {
         let names: Vec<_> =
-            table.headings.iter().map(|it| it.trim_start_matches(['>', '='])).collect();
-        let rule =
-            table.headings.iter().map(|it| if it.starts_with('>') { "--:|" } else { "---|" });
-        let mut text = format!("| {} |\n|{}", names.join(" | "), String::from_iter(rule));
-        for (subject, cells) in table.rows {
-            let subject = match subject {
-                Subject::Total => "Total".to_owned(),
+            table.headings.iter().map(|heading| heading.trim_start_matches(['>', '='])).collect();
+        let rule: String = table
+            .headings
+            .iter()
+            .map(|heading| if heading.starts_with('>') { "--:|" } else { "---|" })
+            .collect();
+        let mut text = format!("| {} |\n|{rule}", names.join(" | "));
+        for FigureRow { label, cells } in table.rows {
+            let label = match label {
+                RowLabel::Total => "Total".to_owned(),
                 // A bar ends a cell even within a code span.
-                Subject::Named(name) => code(&name).replace('|', "\\|"),
-                Subject::Rest(others) => others,
+                RowLabel::Named(name) => code(&name).replace('|', "\\|"),
+                RowLabel::Rest(others) => others,
             };
-            text += &format!("\n| {subject} | {} |", cells.join(" | "));
+            text += &format!("\n| {label} | {} |", cells.join(" | "));
         }
         blocks.push(text);
     }
@@ -66,7 +69,7 @@ fn verdict_blocks(path: &str, verdict: &Verdict) -> Vec<String> {
     blocks
 }
 
-/// A code span, in which nothing is markup, a link or a mention.
+/// Makes a code span, in which nothing is markup, a link or a mention.
 fn code(text: &str) -> String {
     let longest_run = text.split(|c| c != '`').map(str::len).max().unwrap_or(0);
     let fence = "`".repeat(longest_run + 1);

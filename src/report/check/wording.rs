@@ -1,22 +1,22 @@
 //! What every form of the report says.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::path::Path;
 
-use super::rows::Rows;
+use super::rows::FigureTable;
 use crate::error::Error;
-use crate::gate::{Change, Effect, Level, Standing, Suite, Verdict};
+use crate::gate::{Effect, Level, ModelChange, Standing, Suite, Verdict};
 use crate::profile::ResidentKind;
 use crate::report::format::{count, counted, for_a_shell, shortened};
 
 /// The lines for one kind of change are cut here. JSON has them whole.
 const MOST_OF_A_KIND: usize = 6;
-/// So many equal changes share a line.
+/// Equal changes share a line if there are at least this many.
 const FEWEST_JOINED: usize = 3;
-/// The ops that replace others may be a whole network.
+/// Values are cut to this width, since the ops that replace others may be a whole network.
 const WIDEST_VALUE: usize = 120;
 
-/// Said of a baseline that belongs to no case.
+/// This is said of a baseline that belongs to no case.
 pub(super) const ORPHANED: &str =
     "its scenario or model is gone; restore that file, or delete this baseline";
 
@@ -28,33 +28,33 @@ pub(super) fn backticks(text: &str) -> String {
 }
 
 /// A verdict in words.
-pub(super) struct Account {
+pub(super) struct VerdictText {
     /// Each reason for a failure, or else how the case passed.
     pub(super) headline: String,
     /// What changed besides the figures.
     pub(super) causes: Vec<String>,
-    pub(super) table: Rows,
+    pub(super) table: FigureTable,
     pub(super) remarks: Vec<String>,
 }
 
-impl Account {
+impl VerdictText {
     pub(super) fn of(verdict: &Verdict, quote: Quote) -> Self {
-        let table = Rows::of(verdict);
+        let table = FigureTable::of(verdict);
         let mut remarks: Vec<_> = table.note.map(str::to_owned).into_iter().collect();
         remarks.extend(disclaimer(verdict));
         remarks.extend(memory(verdict, quote));
-        remarks.extend(verdict.overruns.iter().map(|overrun| {
+        for overrun in &verdict.overruns {
             let place = overrun.op.as_ref().map(|op| format!(" of op {}", quote(op)));
             let most = overrun.largest_op.as_ref().map(|op| format!(" Op {} has most.", quote(op)));
-            format!(
+            remarks.push(format!(
                 "Over budget: {}{} is {}, and may be {}.{}",
                 overrun.figure,
                 place.unwrap_or_default(),
                 count(overrun.now),
                 count(overrun.ceiling),
                 most.unwrap_or_default()
-            )
-        }));
+            ));
+        }
         remarks.extend(advice(verdict, quote));
         Self {
             headline: headline(verdict, quote),
@@ -65,15 +65,20 @@ impl Account {
     }
 }
 
-/// Where a run got worse: the op that gained most cycles, and how many more there are.
+/// Says where a run got worse: the op that gained most cycles, and how many more there are.
 fn blame(verdict: &Verdict, quote: Quote) -> String {
-    let worse =
-        verdict.differences.iter().filter(|it| matches!(it.effect, Effect::Worse | Effect::Rose));
-    let mut ops: Vec<&String> = worse.filter_map(|it| it.op.as_ref()).collect();
+    let worse = verdict
+        .differences
+        .iter()
+        .filter(|difference| matches!(difference.effect, Effect::Worse | Effect::Rose));
+    let mut ops: Vec<&String> = worse.filter_map(|difference| difference.op.as_ref()).collect();
     ops.dedup();
     let Some((&first, others)) = ops.split_first() else { return String::new() };
-    let is_new = (verdict.changes.iter())
-        .any(|it| it.what == Change::OP && it.was.is_none() && it.name.as_ref() == Some(first));
+    let is_new = verdict.changes.iter().any(|change| {
+        change.what == ModelChange::OP
+            && change.was.is_none()
+            && change.name.as_ref() == Some(first)
+    });
     let op = format!("{}op {}", if is_new { "the new " } else { "" }, quote(first));
     match others.len() {
         _ if verdict.level == Level::Totals => format!(" in total, and most in {op}"),
@@ -98,12 +103,17 @@ fn headline(verdict: &Verdict, quote: Quote) -> String {
         Standing::OtherTarget => "its baseline is for another target",
     };
     let is_news = !verdict.standing.passes() || verdict.standing == Standing::Recorded;
-    let parts = [
-        (!verdict.memory.fits, "does not fit in tile memory"),
-        (!verdict.overruns.is_empty(), "over budget"),
-        (verdict.passed() || is_news, standing),
-    ];
-    parts.iter().filter(|part| part.0).map(|part| part.1).collect::<Vec<_>>().join("; ")
+    let mut parts = Vec::new();
+    if !verdict.memory.fits {
+        parts.push("does not fit in tile memory");
+    }
+    if !verdict.overruns.is_empty() {
+        parts.push("over budget");
+    }
+    if verdict.passed() || is_news {
+        parts.push(standing);
+    }
+    parts.join("; ")
 }
 
 /// Says that a table of figures from unlike runs is no judgement.
@@ -123,58 +133,75 @@ fn disclaimer(verdict: &Verdict) -> Option<String> {
 /// Memory is not counted by op, so the op to look at is the one that runs at the peak.
 fn memory(verdict: &Verdict, quote: Quote) -> Option<String> {
     const PEAK: &str = "max_tile_bytes";
-    let rose = verdict.differences.iter().any(|it| it.figure == PEAK && it.effect == Effect::Worse);
+    let rose = verdict
+        .differences
+        .iter()
+        .any(|difference| difference.figure == PEAK && difference.effect == Effect::Worse);
     let is_over = verdict.overruns.iter().any(|overrun| overrun.figure == PEAK);
+    if !rose && !is_over && verdict.memory.fits {
+        return None;
+    }
     let peak = &verdict.memory.peak;
-    (rose || is_over || !verdict.memory.fits).then(|| {
-        let during = peak.op.as_ref().map(|op| format!(" during op {}", quote(op)));
-        let largest = verdict
-            .memory
-            .peak
-            .largest
-            .iter()
-            .find(|it| it.kind == ResidentKind::Variable)
-            .map(|it| format!("; besides the reserve, {} is largest", quote(&it.name)));
-        format!(
-            "Tile {} needs {} of its {} bytes{}{}.",
-            peak.tile,
-            count(verdict.memory.max_tile_bytes),
-            count(verdict.tile_bytes),
-            during.unwrap_or_default(),
-            largest.unwrap_or_default()
-        )
-    })
+    let during = peak.op.as_ref().map(|op| format!(" during op {}", quote(op)));
+    let largest = peak.largest.iter().find(|resident| resident.kind == ResidentKind::Variable);
+    let largest = largest
+        .map(|largest| format!("; besides the reserve, {} is largest", quote(&largest.name)));
+    Some(format!(
+        "Tile {} needs {} of its {} bytes{}{}.",
+        peak.tile,
+        count(verdict.memory.max_tile_bytes),
+        count(verdict.tile_bytes),
+        during.unwrap_or_default(),
+        largest.unwrap_or_default()
+    ))
 }
 
-fn causes(changes: &[Change], quote: Quote) -> Vec<String> {
+/// Changes from one value to one other, which share a line.
+struct EqualChanges<'a> {
+    first: &'a ModelChange,
+    count: usize,
+}
+
+fn join_equal(changes: &[ModelChange]) -> Vec<EqualChanges<'_>> {
+    let mut counts = HashMap::<_, usize>::new();
+    for change in changes {
+        *counts.entry((&change.was, &change.now)).or_default() += 1;
+    }
+    let mut seen = HashSet::new();
+    let mut joined = Vec::new();
+    for change in changes {
+        let values = (&change.was, &change.now);
+        let count = counts[&values];
+        if count < FEWEST_JOINED {
+            joined.push(EqualChanges { first: change, count: 1 });
+        } else if seen.insert(values) {
+            joined.push(EqualChanges { first: change, count });
+        }
+    }
+    joined
+}
+
+fn causes(changes: &[ModelChange], quote: Quote) -> Vec<String> {
     let mut lines = Vec::new();
     for kind in changes.chunk_by(|a, b| a.what == b.what) {
-        if kind[0].what == Change::RENAMED {
-            let [was, now] =
-                [&kind[0].was, &kind[0].now].map(|it| quote(it.as_deref().unwrap_or("")));
+        if kind[0].what == ModelChange::RENAMED {
+            let was = quote(kind[0].was.as_deref().unwrap_or(""));
+            let now = quote(kind[0].now.as_deref().unwrap_or(""));
             lines.push(match kind.len() {
                 1 => format!("Renamed: op {was}, to {now}."),
                 ops => format!("Renamed: {} ops, such as {was} to {now}.", count(ops)),
             });
             continue;
         }
-        if kind[0].what == Change::SHIFTED {
+        if kind[0].what == ModelChange::SHIFTED {
             let inputs = counted(kind.len(), "input");
             lines.push(format!("Shifted to other tiles: the default layout of {inputs}."));
             continue;
         }
-        let mut alike = HashMap::<_, usize>::new();
-        kind.iter().for_each(|it| *alike.entry((&it.was, &it.now)).or_default() += 1);
-        let mut joined: Vec<_> = kind
-            .iter()
-            .filter_map(|it| match alike.get_mut(&(&it.was, &it.now))? {
-                0 => None,
-                1..FEWEST_JOINED => Some((it, 1)),
-                many => Some((it, std::mem::take(many))),
-            })
-            .collect();
-        let hidden: usize = joined.drain(joined.len().min(MOST_OF_A_KIND)..).map(|it| it.1).sum();
-        lines.extend(joined.into_iter().map(|(first, all)| change(first, all - 1, quote)));
+        let mut joined = join_equal(kind);
+        let hidden: usize =
+            joined.drain(joined.len().min(MOST_OF_A_KIND)..).map(|equal| equal.count).sum();
+        lines.extend(joined.iter().map(|equal| change(equal.first, equal.count - 1, quote)));
         if hidden > 0 {
             let more = counted(hidden, "more change");
             lines.push(format!("Not shown: {more} of that kind, which `--json` lists."));
@@ -183,13 +210,15 @@ fn causes(changes: &[Change], quote: Quote) -> Vec<String> {
     lines
 }
 
-fn change(change: &Change, others: usize, quote: Quote) -> String {
+fn change(change: &ModelChange, others: usize, quote: Quote) -> String {
     let name = change.name.as_ref().map(|name| format!(" {}", quote(name)));
     let more = (others > 0).then(|| format!(" and {}", counted(others, "other")));
     let subject =
         format!("{}{}{}", change.what, name.unwrap_or_default(), more.unwrap_or_default());
-    let (is, was_verb) = if others > 0 { ("are", "were") } else { ("is", "was") };
-    let value = |text: &Option<String>| text.as_ref().map(|it| quote(&shortened(it, WIDEST_VALUE)));
+    let is = if others > 0 { "are" } else { "is" };
+    let was_verb = if others > 0 { "were" } else { "was" };
+    let value =
+        |text: &Option<String>| text.as_ref().map(|text| quote(&shortened(text, WIDEST_VALUE)));
     match (value(&change.was), value(&change.now)) {
         (Some(was), Some(now)) => format!("Changed: {subject}, from {was} to {now}."),
         (Some(was), None) => format!("Gone: {subject}, which {was_verb} {was}."),
@@ -217,7 +246,7 @@ fn advice(verdict: &Verdict, quote: Quote) -> Option<String> {
     })
 }
 
-/// The error, which may be about another file, with the case that led to it.
+/// Words an error, which may be about another file, with the case that led to it.
 pub(crate) fn error_message(case: &Path, error: &Error) -> String {
     let case = case.display().to_string();
     let message = error.to_string();
@@ -240,6 +269,7 @@ pub(super) fn tally(suite: &Suite) -> String {
 
 pub(super) fn estimates_note(suite: &Suite) -> Option<&'static str> {
     let mut verdicts = suite.cases.iter().flat_map(|case| &case.outcome);
-    let shows_figures = verdicts.any(|it| !it.differences.is_empty() || !it.overruns.is_empty());
+    let shows_figures =
+        verdicts.any(|verdict| !verdict.differences.is_empty() || !verdict.overruns.is_empty());
     shows_figures.then_some("Cycles are estimates.")
 }

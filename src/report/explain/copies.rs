@@ -8,6 +8,16 @@ use crate::tiles::Target;
 /// Packing or placing is left out if it is less than one part in this many of the copies' cycles.
 const WORTH_TELLING: u64 = 4;
 
+/// Packing or placing, as the slowest tile does it.
+struct CopyPhase {
+    cycles: u64,
+    copies: Copies,
+    /// These words say who does what, such as "sender packs".
+    action: &'static str,
+    /// This sentence says why the copies are needed.
+    cause: String,
+}
+
 pub(super) fn dominate(step: &StepProfile) -> bool {
     let counts = &step.counts;
     counts.copy_cycles > step.phases.kernel.max(counts.sync_cycles + counts.exchange_cycles)
@@ -16,29 +26,36 @@ pub(super) fn dominate(step: &StepProfile) -> bool {
 /// `pack` and `place` are the copies of the slowest tile in each phase.
 pub(super) fn why(step: &StepProfile, [pack, place]: [Copies; 2], target: &Target) -> String {
     let counts = &step.counts;
-    let is_local = step.counts.messages == 0;
-    let phases = [
-        (step.phases.pack, pack, "sender packs", cause_of_packing(pack, target)),
-        (
-            step.phases.place,
-            place,
-            "tile places",
-            cause_of_placing([pack, place], is_local, target),
-        ),
+    let is_local = counts.messages == 0;
+    let mut phases = vec![
+        CopyPhase {
+            cycles: step.phases.pack,
+            copies: pack,
+            action: "sender packs",
+            cause: cause_of_packing(pack, target),
+        },
+        CopyPhase {
+            cycles: step.phases.place,
+            copies: place,
+            action: "tile places",
+            cause: cause_of_placing([pack, place], is_local, target),
+        },
     ];
+    phases.retain(|phase| phase.cycles >= counts.copy_cycles.div_ceil(WORTH_TELLING));
+
     let share = percent(counts.copy_cycles, counts.cycles);
-    let mut text = format!("Copies on the tiles take {share} of this step.");
-    let mut told: Vec<_> = phases
-        .iter()
-        .filter(|phase| phase.0 >= counts.copy_cycles.div_ceil(WORTH_TELLING))
-        .collect();
-    for (cycles, copies, verb, _) in &told {
-        let pieces = pieces(*copies);
-        let cycles = counted(*cycles, "cycle");
-        text += &format!(" The slowest {verb} {pieces} in {cycles}.");
+    let mut sentences = vec![format!("Copies on the tiles take {share} of this step.")];
+    for phase in &phases {
+        let cycles = counted(phase.cycles, "cycle");
+        sentences.push(format!(
+            "The slowest {} {} in {cycles}.",
+            phase.action,
+            pieces(phase.copies)
+        ));
     }
-    told.dedup_by_key(|phase| &phase.3);
-    told.iter().fold(text, |text, phase| text + " " + &phase.3)
+    phases.dedup_by(|later, earlier| later.cause == earlier.cause);
+    sentences.extend(phases.into_iter().map(|phase| phase.cause));
+    sentences.join(" ")
 }
 
 fn pieces(Copies { bytes, pieces }: Copies) -> String {

@@ -3,7 +3,7 @@
 use crate::graph::{Network, Node};
 use crate::model::graph::Graph;
 
-/// The op that runs in place of one of the file's nodes.
+/// Finds the op that runs in place of one of the file's nodes.
 pub(super) fn op_for_node<'a>(name: &str, network: &'a Network) -> Option<&'a Node> {
     network
         .nodes()
@@ -11,7 +11,8 @@ pub(super) fn op_for_node<'a>(name: &str, network: &'a Network) -> Option<&'a No
         .find(|node| node.row.fused.iter().any(|fused| fused == name))
 }
 
-/// The op that stands for the node that wrote a tensor or, failing that, for the first that read it.
+/// Finds the op that stands for the node that wrote a tensor or, failing that, for the first that read
+/// it.
 pub(super) fn op_for_tensor<'a>(
     name: &str,
     graph: &Graph,

@@ -12,6 +12,8 @@ use std::fmt;
 
 use serde::Serialize;
 
+use self::op::OpExplanation;
+use self::tensor::TensorExplanation;
 use crate::error::{Result, invalid};
 use crate::graph::Network;
 use crate::lower::Lowered;
@@ -25,7 +27,7 @@ use crate::tune::PlanCost;
 
 /// What the user asked about.
 pub(crate) enum Subject {
-    /// With the name that was typed, which may not be its first.
+    /// The name is the one that was typed, which may be an alias.
     Tensor(String, ValueId),
     Op(RowId),
 }
@@ -76,8 +78,8 @@ pub struct Explanation {
 #[derive(Serialize)]
 #[serde(rename_all = "lowercase")]
 enum About {
-    Tensor(tensor::Story),
-    Op(op::Story),
+    Tensor(TensorExplanation),
+    Op(OpExplanation),
 }
 
 impl Explanation {
@@ -87,8 +89,9 @@ impl Explanation {
         prepared: &Prepared,
         lowered: &Lowered,
     ) -> Self {
-        let story = tensor::Story::of(name, id, &prepared.simulation().graph, prepared, lowered);
-        Self { format: FORMAT, about: About::Tensor(story) }
+        let explanation =
+            TensorExplanation::of(name, id, &prepared.simulation().graph, prepared, lowered);
+        Self { format: FORMAT, about: About::Tensor(explanation) }
     }
 
     pub(crate) fn of_op(
@@ -98,20 +101,20 @@ impl Explanation {
         profile: &Profile,
         plans: Vec<PlanCost>,
     ) -> Result<Self> {
-        let story = op::Story::of(
+        let explanation = OpExplanation::of(
             row,
             &prepared.simulation().graph,
             &prepared.network,
             &lowered.program,
             profile,
         )?;
-        Ok(Self { format: FORMAT, about: About::Op(story.with_plans(plans)) })
+        Ok(Self { format: FORMAT, about: About::Op(explanation.with_plans(plans)) })
     }
 
     pub(crate) fn text(&self, in_colour: bool) -> String {
         match &self.about {
-            About::Tensor(story) => story.text(in_colour),
-            About::Op(story) => story.text(),
+            About::Tensor(explanation) => explanation.text(in_colour),
+            About::Op(explanation) => explanation.text(),
         }
     }
 }

@@ -23,16 +23,16 @@ use crate::tune::PlanCost;
 const MAX_OPERANDS: usize = 12;
 
 #[derive(Serialize)]
-pub(super) struct Story {
+pub(super) struct OpExplanation {
     name: String,
-    /// None for an op that does not run.
+    /// An op that does not run has no profile.
     profile: Option<OpProfile>,
     /// The op that runs in its place, after `--fuse`.
     fused_into: Option<String>,
-    inputs: Vec<Operand>,
-    outputs: Vec<Operand>,
+    inputs: Vec<OperandSummary>,
+    outputs: Vec<OperandSummary>,
     plan: Vec<String>,
-    steps: Vec<Step>,
+    steps: Vec<StepExplanation>,
     plans: Vec<PlanCost>,
     #[serde(skip)]
     run_cycles: u64,
@@ -48,43 +48,43 @@ pub(super) struct Story {
 }
 
 #[derive(Serialize)]
-struct Operand {
+struct OperandSummary {
     name: String,
     dtype: DType,
     shape: Vec<usize>,
 }
 
 #[derive(Serialize)]
-struct Step {
+struct StepExplanation {
     cause: String,
     runs: u64,
-    /// For one run, as are the parts.
+    /// The counts and the parts are those of one run.
     #[serde(flatten)]
     counts: Counts,
     slowest_tile: Option<TileId>,
-    parts: Vec<Part>,
-    /// Sentences, if copies take longer than the exchange and than the kernel.
+    parts: Vec<PhaseExplanation>,
+    /// These sentences are given if copies take longer than the exchange and than the kernel.
     why_copies: Option<String>,
 }
 
 #[derive(Serialize)]
-struct Part {
+struct PhaseExplanation {
     phase: &'static str,
     cycles: u64,
     why: String,
-    /// They add up to `cycles`, for the kernel.
-    terms: Vec<Term>,
+    /// Only the kernel has terms, which add up to `cycles`.
+    terms: Vec<KernelTerm>,
 }
 
 #[derive(Serialize)]
-struct Term {
+struct KernelTerm {
     what: &'static str,
     count: u64,
     each: f64,
     cycles: u64,
 }
 
-/// What a row's nodes read from outside it or, if it does not run, what the file has it read.
+/// Lists what a row's nodes read from outside it or, if it does not run, what the file has it read.
 fn inputs_of(row: RowId, graph: &Graph, network: &Network) -> Vec<ValueId> {
     let nodes = network.nodes().filter(|(_, node)| node.row.id == row);
     let mut read: Vec<_> = nodes.flat_map(|(_, node)| node.inputs()).collect();
@@ -103,7 +103,7 @@ fn inputs_of(row: RowId, graph: &Graph, network: &Network) -> Vec<ValueId> {
     read
 }
 
-/// Those that the file gives a row or, if a pass has added it, whatever is used outside it.
+/// Lists the outputs that the file gives a row or, if a pass has added it, whatever is used outside it.
 fn outputs_of(row: RowId, network: &Network) -> Vec<ValueId> {
     let is_written = network.rows.get(row).purpose == Purpose::Written;
     let is_made_here = |id: ValueId| network.maker(id).is_some_and(|maker| maker.row.id == row);
@@ -119,7 +119,7 @@ fn outputs_of(row: RowId, network: &Network) -> Vec<ValueId> {
     network.ids().filter(is_output).collect()
 }
 
-impl Story {
+impl OpExplanation {
     pub(super) fn of(
         row: RowId,
         graph: &Graph,
@@ -130,7 +130,7 @@ impl Story {
         let name = &network.rows.get(row).name;
         let describe = |id: ValueId| {
             let tensor = network.tensor(id);
-            Operand {
+            OperandSummary {
                 name: tensor.name.clone(),
                 dtype: tensor.kind.dtype,
                 shape: tensor.kind.shape.clone(),
@@ -143,11 +143,13 @@ impl Story {
             let slowest =
                 copies::dominate(step).then(|| program.slowest_copies(step.id)).transpose()?;
             let why_copies = slowest.map(|slowest| copies::why(step, slowest, target));
-            Ok(Step { why_copies, ..Step::of(step, target) })
+            Ok(StepExplanation { why_copies, ..StepExplanation::of(step, target) })
         });
         // The parts of an op that expands may each make the same choice.
-        let mut told = HashSet::new();
-        let plan = op.iter().flat_map(|op| &op.plan).map(ToString::to_string);
+        let mut plan: Vec<String> =
+            op.iter().flat_map(|op| &op.plan).map(ToString::to_string).collect();
+        let mut seen = HashSet::new();
+        plan.retain(|line| seen.insert(line.clone()));
         let fused_into = fusion::op_for_node(name, network).filter(|node| node.row.id != row);
         Ok(Self {
             fused_into: fused_into.map(|node| node.row.name.clone()),
@@ -155,7 +157,7 @@ impl Story {
             profile: op.cloned(),
             inputs: inputs_of(row, graph, network).into_iter().map(describe).collect(),
             outputs: outputs_of(row, network).into_iter().map(describe).collect(),
-            plan: plan.filter(|line| told.insert(line.clone())).collect(),
+            plan,
             steps: steps.collect::<Result<_>>()?,
             plans: Vec::new(),
             run_cycles: profile.totals.cycles,
@@ -189,11 +191,13 @@ impl Story {
                 op.fused.iter().map(|name| format!("`{name}`")).collect::<Vec<_>>().join(", ");
             text += &wrapped(&format!("  stands for {nodes}"), "    ");
         }
-        text.extend(self.place.iter().map(|place| wrapped(&format!("  runs {place}"), "    ")));
+        if let Some(place) = &self.place {
+            text += &wrapped(&format!("  runs {place}"), "    ");
+        }
         for (verb, tensors) in [("reads", &self.inputs), ("gives", &self.outputs)] {
             if !tensors.is_empty() {
-                let named = |it: &Operand| {
-                    format!("`{}` {}", it.name, TensorType::new(it.dtype, &*it.shape))
+                let named = |tensor: &OperandSummary| {
+                    format!("`{}` {}", tensor.name, TensorType::new(tensor.dtype, &*tensor.shape))
                 };
                 let mut list =
                     tensors.iter().take(MAX_OPERANDS).map(named).collect::<Vec<_>>().join(", ");
@@ -243,11 +247,11 @@ fn place(op: &OpProfile, profile: &Profile) -> Option<String> {
     })
 }
 
-impl Step {
+impl StepExplanation {
     fn of(step: &StepProfile, target: &Target) -> Self {
         let counts = step.counts;
         let Phases { pack, sync, schedule, latency, place, kernel } = step.phases;
-        let part = |phase, cycles, why: &str| Part {
+        let part = |phase, cycles, why: &str| PhaseExplanation {
             phase,
             cycles,
             why: why.to_owned(),
@@ -275,16 +279,16 @@ impl Step {
             let busy = estimate.busy_workers;
             let workers = target.workers;
             let why = format!("on tile {tile}, {among}, with {busy} of {workers} workers busy");
-            let terms = estimate.terms().iter().map(|term| Term {
+            let terms = estimate.terms().iter().map(|term| KernelTerm {
                 what: term.what,
                 count: term.count,
                 each: term.each,
                 cycles: term.cycles(),
             });
-            parts.push(Part { terms: terms.collect(), ..part("kernel", kernel, &why) });
+            parts.push(PhaseExplanation { terms: terms.collect(), ..part("kernel", kernel, &why) });
         }
         parts.retain(|part| part.cycles > 0);
-        let slowest_tile = step.slowest.as_ref().map(|slowest| slowest.0);
+        let slowest_tile = step.slowest.as_ref().map(|&(tile, _)| tile);
         let cause = step.cause.to_string();
         Self { cause, runs: step.runs, counts, slowest_tile, parts, why_copies: None }
     }
@@ -314,7 +318,9 @@ impl Step {
         } else if self.parts.len() != 1 {
             text += &line("total", &total, "");
         }
-        text.extend(self.why_copies.iter().map(|why| wrapped(&format!("  {why}"), "  ")));
+        if let Some(why) = &self.why_copies {
+            text += &wrapped(&format!("  {why}"), "  ");
+        }
         text
     }
 }

@@ -9,13 +9,15 @@ pub(super) fn text(plans: &[PlanCost]) -> String {
     for plans in plans.chunk_by(|a, b| a.op == b.op) {
         let mut table = Table::new(["=Plan", ">Its cycles", ">Whole run", ">Peak tile", ""]);
         for plan in plans {
-            let marks = [
-                (plan.is_in_use, "in use"),
-                (plan.is_default && !plan.is_in_use, "default"),
-                (!plan.fits, "too big"),
-            ];
-            let marks: Vec<_> =
-                marks.into_iter().filter_map(|(holds, mark)| holds.then_some(mark)).collect();
+            let mut marks = Vec::new();
+            if plan.is_in_use {
+                marks.push("in use");
+            } else if plan.is_default {
+                marks.push("default");
+            }
+            if !plan.fits {
+                marks.push("too big");
+            }
             let figures = [plan.cycles, plan.elapsed_cycles, plan.max_tile_bytes].map(count);
             table.row([&plan.plan, &figures[0], &figures[1], &figures[2], &marks.join(", ")]);
         }

@@ -3,7 +3,7 @@
 use serde::Serialize;
 
 use super::fusion::op_for_tensor;
-use super::tile_map::TileMap;
+use super::tile_map::TileGrid;
 use super::words::{ipu_range, tile_list};
 use crate::graph::{Network, NodeId, Source};
 use crate::lower::{Creation, Lowered};
@@ -20,11 +20,11 @@ use crate::tiles::Purpose;
 const MAX_NAMES: usize = 8;
 
 #[derive(Serialize)]
-pub(super) struct Story {
+pub(super) struct TensorExplanation {
     name: String,
     dtype: DType,
     shape: Vec<usize>,
-    /// Sentences.
+    /// These sentences say why it lies where it does.
     why: Vec<String>,
     /// The ops from the tensor to the one that created its layout.
     path: Vec<String>,
@@ -35,9 +35,9 @@ pub(super) struct Story {
     read_by: Vec<String>,
     /// The op that `--fuse` left it inside.
     fused_into: Option<String>,
-    /// Empty for a view too ragged to count.
-    shares: Vec<Share>,
-    map: Option<TileMap>,
+    /// The list is empty for a view that is too ragged to count.
+    shares: Vec<TileShare>,
+    map: Option<TileGrid>,
     #[serde(skip)]
     total_tiles: usize,
     #[serde(skip)]
@@ -47,12 +47,12 @@ pub(super) struct Story {
 }
 
 #[derive(Serialize)]
-struct Share {
+struct TileShare {
     tile: TileId,
     elements: usize,
 }
 
-impl Story {
+impl TensorExplanation {
     pub(super) fn of(
         name: &str,
         id: ValueId,
@@ -69,7 +69,7 @@ impl Story {
         let mapping = filled.and_then(|view| view.mapping().ok());
         let shares = mapping.iter().flat_map(|mapping| mapping.footprint().shares());
         let is_view = filled.is_some_and(|view| is_view(id, view, network, lowered));
-        let fused_into = view.is_none().then(|| op_for_tensor(name, graph, network)).flatten();
+        let fused_into = if view.is_none() { op_for_tensor(name, graph, network) } else { None };
         let mut why = match (view, filled) {
             (None, _) => vec![match fused_into {
                 Some(op) => {
@@ -90,9 +90,8 @@ impl Story {
         let first = lineage[lineage.len() - 1];
         let chooser = match lowered.creations.get(&first) {
             Some(creation) => creation.creator,
-            None => {
-                network.maker_id(first).filter(|_| !prepared.choices.layouts.contains_key(&first))
-            }
+            None if prepared.choices.layouts.contains_key(&first) => None,
+            None => network.maker_id(first),
         };
         if filled.is_some() && first != id {
             why.push(handed_down(&lineage, chooser, prepared, lowered));
@@ -100,7 +99,9 @@ impl Story {
         if view.is_some_and(|view| lowered.program.is_replaced_by_copies(view)) {
             why.push("It is not loaded so: its readers' plans are resident, and each tile has a copy of what it reads.".to_owned());
         }
-        why.extend(filled.and_then(|_| purpose(id, network)));
+        if filled.is_some() {
+            why.extend(purpose(id, network));
+        }
         if filled.is_some() && network.batches.replicas() > 1 {
             why.push(format!(
                 "Each of {} replicas has its own, laid out alike.",
@@ -120,8 +121,8 @@ impl Story {
             mapped_by: chooser.map(|node| network.node(node).row.name.clone()),
             read_by: readers.map(|&reader| network.node(reader).row.name.clone()).collect(),
             fused_into: fused_into.map(|op| op.row.name.clone()),
-            shares: shares.map(|(tile, elements)| Share { tile, elements }).collect(),
-            map: filled.map(TileMap::of),
+            shares: shares.map(|(tile, elements)| TileShare { tile, elements }).collect(),
+            map: filled.map(TileGrid::of),
             total_tiles: prepared.target().total_tiles(),
             tiles_per_ipu: prepared.target().tiles,
             is_view,
@@ -135,10 +136,12 @@ impl Story {
             ops => format!(", read by {}", names(ops.iter().map(String::as_str))),
         };
         let mut text = wrapped(&format!("Tensor `{}`: {kind}{readers}", self.name), "  ");
-        text.extend(
-            self.spread().iter().chain(&self.why).map(|s| wrapped(&format!("  {s}"), "  ")),
-        );
-        text.extend(self.map.iter().map(|map| format!("\n{}", map.text(in_colour))));
+        for sentence in self.spread().iter().chain(&self.why) {
+            text += &wrapped(&format!("  {sentence}"), "  ");
+        }
+        if let Some(map) = &self.map {
+            text += &format!("\n{}", map.text(in_colour));
+        }
         text
     }
 
@@ -201,7 +204,7 @@ fn handed_down(
     format!("Its mapping is {who} for `{name}`, and handed down through {ops}.")
 }
 
-/// What a tensor is for, if training or a pipeline has added it.
+/// Says what a tensor is for, if training or a pipeline has added it.
 fn purpose(id: ValueId, network: &Network) -> Option<String> {
     let maker = network.maker(id)?;
     let shape = &network.tensor(id).kind.shape;

@@ -9,12 +9,12 @@ use crate::tensor::{Tensor, TileId};
 
 const MAX_ROWS: usize = 16;
 const MAX_LABEL: usize = 24;
-/// Of a terminal's foreground, which read on light and dark alike.
+/// These codes for a terminal's foreground are legible on both light and dark backgrounds.
 const COLOURS: [u8; 6] = [31, 32, 34, 33, 35, 36];
 
 /// A column is a position along the last axis, and a row is one along all the others.
 #[derive(Serialize)]
-pub(super) struct TileMap {
+pub(super) struct TileGrid {
     /// The coordinates of each row that is shown.
     rows: Vec<Vec<usize>>,
     columns: Vec<usize>,
@@ -23,7 +23,7 @@ pub(super) struct TileMap {
     total_columns: usize,
 }
 
-/// At most `most` positions below `len`, evenly spaced from the first to the last.
+/// Picks at most `most` positions below `len`, evenly spaced from the first to the last.
 fn sample(len: usize, most: usize) -> Vec<usize> {
     let shown = len.min(most);
     (0..shown).map(|at| at * (len - 1) / (shown - 1).max(1)).collect()
@@ -34,7 +34,7 @@ fn label(row: &[usize]) -> String {
     if row.is_empty() { "tile".to_owned() } else { shortened(&format!("[{leading}:]"), MAX_LABEL) }
 }
 
-impl TileMap {
+impl TileGrid {
     /// The view must have elements.
     pub(super) fn of(view: &Tensor) -> Self {
         let (&total_columns, outer) = view.shape().split_last().unwrap_or((&1, &[]));
@@ -52,8 +52,7 @@ impl TileMap {
             };
             let tiles = positions.iter().map(tiles_of).collect();
             let map = Self { rows: rows.clone(), columns, tiles, total_rows, total_columns };
-            let (label, cell) = map.widths();
-            let room = (WIDTH - label) / cell;
+            let room = (WIDTH - map.label_width()) / map.cell_width();
             if most <= room {
                 return map;
             }
@@ -61,28 +60,36 @@ impl TileMap {
         }
     }
 
-    /// Of a row's label and of a cell, with the space before each.
-    fn widths(&self) -> (usize, usize) {
-        let label = self.rows.iter().map(|row| label(row).width()).max().unwrap_or(0);
+    /// The width includes the spaces before the label.
+    fn label_width(&self) -> usize {
+        self.rows.iter().map(|row| label(row).width()).max().unwrap_or(0) + 2
+    }
+
+    /// The width includes the space before the cell.
+    fn cell_width(&self) -> usize {
         let tiles = self.tiles.iter().flatten().map(|tile| tile.index());
         let largest = tiles.chain([self.total_columns - 1]).max().unwrap_or(0);
-        (label + 2, largest.to_string().len().max(2) + 1)
+        largest.to_string().len().max(2) + 1
     }
 
     pub(super) fn text(&self, in_colour: bool) -> String {
-        let axes = [
-            (self.rows.len(), self.total_rows, "rows"),
-            (self.columns.len(), self.total_columns, "columns"),
-        ];
-        let sampled = axes.iter().filter(|axis| axis.0 < axis.1);
-        let sampled: Vec<String> = sampled
-            .map(|(shown, all, noun)| format!("{shown} of {} {noun}", count(*all)))
-            .collect();
+        let mut sampled = Vec::new();
+        if self.rows.len() < self.total_rows {
+            sampled.push(format!("{} of {} rows", self.rows.len(), count(self.total_rows)));
+        }
+        if self.columns.len() < self.total_columns {
+            sampled.push(format!(
+                "{} of {} columns",
+                self.columns.len(),
+                count(self.total_columns)
+            ));
+        }
         let mut text = match sampled.join(" and ").as_str() {
             "" => "The tile of each element:\n".to_owned(),
             part => wrapped(&format!("The tile of each element, sampled evenly at {part}:"), ""),
         };
-        let (label_width, cell) = self.widths();
+        let label_width = self.label_width();
+        let cell = self.cell_width();
         if self.total_columns > 1 {
             text += &format!("{:>label_width$}", "at");
             text.extend(self.columns.iter().map(|column| format!("{column:cell$}")));

@@ -4,7 +4,7 @@ use crate::profile::Counts;
 use crate::report::format::count;
 use crate::tensor::TileId;
 
-/// Ascending tiles, such as `tiles 0-3, 7`.
+/// Words a list of ascending tiles, such as `tiles 0-3, 7`.
 pub(in crate::report) fn tile_list(tiles: &[TileId]) -> String {
     const MAX_RUNS: usize = 12;
     let mut runs = tiles.chunk_by(|a, b| a.index() + 1 == b.index()).map(|run| match run {
@@ -16,19 +16,19 @@ pub(in crate::report) fn tile_list(tiles: &[TileId]) -> String {
     format!("tile{} {}{more}", if tiles.len() == 1 { "" } else { "s" }, shown.join(", "))
 }
 
-/// Such as `IPU 1` or `IPUs 0-3`.
+/// Gives words such as `IPU 1` or `IPUs 0-3`.
 pub(super) fn ipu_range(first: usize, last: usize) -> String {
     if first == last { format!("IPU {first}") } else { format!("IPUs {first}-{last}") }
 }
 
-/// Cycles as the sum of their phases, less those that take none.
+/// Words cycles as the sum of their phases, without the phases that take none.
 pub(in crate::report) fn phase_sum(counts: &Counts) -> String {
     let phases = [
         (counts.sync_cycles, "sync"),
         (counts.exchange_cycles, "exchange"),
         (counts.compute_cycles, "compute"),
     ];
-    let spent = phases.iter().filter(|phase| phase.0 > 0);
+    let spent = phases.iter().filter(|&&(cycles, _)| cycles > 0);
     let parts: Vec<String> =
         spent.map(|(cycles, name)| format!("{} {name}", count(*cycles))).collect();
     match &parts[..] {

@@ -8,7 +8,7 @@ use crate::report::format::count;
 use crate::report::tuning::{NO_CHANGE, aim, ending, kind, layers, remainder, saved, signed, unit};
 use crate::tune::Tuning;
 
-/// Of one layer. The JSON has them all.
+/// A layer shows at most this many changes. The JSON has them all.
 const MAX_CHANGES: usize = 60;
 
 pub(super) fn section(tuning: &Tuning) -> Section {

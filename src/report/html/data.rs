@@ -5,16 +5,19 @@ use std::collections::HashMap;
 
 use serde::Serialize;
 
-use super::labelled::Labelled;
+use super::labelled::LabelledRun;
 use super::limits::{Limits, name};
-use super::owners::Owners;
-use super::timeline::Timeline;
+use super::owners::TileTree;
+use super::timeline::TimelineChart;
+use crate::profile::detail::BandTraffic;
 use crate::report::format::largest;
 
-/// No input is begun with less room than this, in numbers, nor given more than that.
-const INPUT_ROOM: [usize; 2] = [1_000, 40_000];
+/// No further input is drawn once there is room for fewer numbers than this.
+const MIN_INPUT_NUMBERS: usize = 1_000;
+/// No input's map has more numbers than this.
+const MAX_INPUT_NUMBERS: usize = 40_000;
 
-/// Of one replica, since all are alike.
+/// The data is that of one replica, since all are alike.
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
 pub(super) struct RunData {
@@ -24,18 +27,24 @@ pub(super) struct RunData {
     tile_bytes: u64,
     cycles: u64,
     #[serde(flatten)]
-    pub(super) timeline: Timeline,
-    /// The whole run's, then those of ops.
+    pub(super) timeline: TimelineChart,
+    /// The whole run's matrix comes first, and then those of ops.
     pub(super) matrices: Vec<Matrix>,
     /// How many ops exchange something and have no matrix here.
     pub(super) matrices_left_out: usize,
-    /// For each input that is drawn, its place in the profile and in `owners`.
     #[serde(skip)]
-    pub(super) inputs: Vec<(usize, usize)>,
-    pub(super) owners: Vec<Owners>,
+    pub(super) inputs: Vec<DrawnInput>,
+    pub(super) owners: Vec<TileTree>,
     /// Each value in `loads` is the highest of this many tiles of one IPU.
     pub(super) tiles_per_cell: usize,
     loads: Loads,
+}
+
+pub(super) struct DrawnInput {
+    /// This is its index among the profile's inputs.
+    pub(super) input: usize,
+    /// This is the index of its map in `owners`.
+    pub(super) map: usize,
 }
 
 #[derive(Serialize)]
@@ -43,7 +52,8 @@ pub(super) struct Matrix {
     pub(super) op: Option<String>,
     received: u64,
     crossing: u64,
-    /// For each cell that is not 0, in row-major order: its distance from the last, and its bytes.
+    /// Each cell that is not 0 has two numbers, in row-major order: its distance from the last such
+    /// cell, and its bytes.
     cells: Vec<u64>,
 }
 
@@ -56,7 +66,7 @@ struct Loads {
 }
 
 impl RunData {
-    pub(super) fn of(run: &Labelled<'_>, limits: &Limits) -> Self {
+    pub(super) fn of(run: &LabelledRun<'_>, limits: &Limits) -> Self {
         let profile = run.profile;
         let target = &run.profile.target;
         let tiles = profile.tiles_of_a_replica();
@@ -74,7 +84,7 @@ impl RunData {
             bands: run.detail.bands,
             tile_bytes: target.tile_bytes,
             cycles: profile.totals.cycles,
-            timeline: Timeline::of(run, limits),
+            timeline: TimelineChart::of(run, limits),
             matrices,
             matrices_left_out,
             inputs,
@@ -90,47 +100,58 @@ impl RunData {
     }
 }
 
-/// The run's matrix and those of the ops that receive most, and the number left out.
-fn matrices(run: &Labelled<'_>, mut room: usize) -> (Vec<Matrix>, usize) {
+/// Gives the run's matrix and those of the ops that receive most, and the number left out.
+fn matrices(run: &LabelledRun<'_>, mut room: usize) -> (Vec<Matrix>, usize) {
     let ops = &run.profile.ops;
     let mut busy: Vec<_> = (0..ops.len()).filter(|&op| ops[op].counts.bytes_received > 0).collect();
     busy.sort_by_key(|&op| Reverse(ops[op].counts.bytes_received));
     let wanted = std::iter::once(None).chain(busy.iter().copied().map(Some));
-    let fits = |matrix: &Matrix| {
+    let mut kept = Vec::new();
+    for op in wanted {
+        let matrix = matrix(run, op);
         // An op's name and its place in the menu take about as much room as 40 cells.
-        room.checked_sub(matrix.cells.len() / 2 + 40).map(|left| room = left).is_some()
-    };
-    let kept: Vec<_> = wanted.map(|op| matrix(run, op)).take_while(fits).collect();
+        let size = matrix.cells.len() / 2 + 40;
+        if size > room {
+            break;
+        }
+        room -= size;
+        kept.push(matrix);
+    }
     let left_out = busy.len() + 1 - kept.len();
     (kept, left_out)
 }
 
-fn matrix(run: &Labelled<'_>, op: Option<usize>) -> Matrix {
+fn matrix(run: &LabelledRun<'_>, op: Option<usize>) -> Matrix {
     let profile = run.profile;
     let bands = run.detail.bands;
     let mut sums = vec![0u64; bands * bands];
     let steps = profile.steps.iter().zip(&run.detail.steps);
     for (step, detail) in steps.filter(|(step, _)| op.is_none_or(|op| op == step.op)) {
-        for &(from, to, bytes) in &detail.exchange.matrix {
+        for &BandTraffic { from, to, bytes } in &detail.exchange.matrix {
             let sum = &mut sums[from * bands + to];
             *sum = sum.saturating_add(bytes.saturating_mul(step.runs));
         }
     }
     let mut last = 0;
-    let cells = (0..).zip(sums).filter(|cell| cell.1 > 0);
+    let mut cells = Vec::new();
+    for (cell, bytes) in (0..).zip(sums) {
+        if bytes > 0 {
+            cells.extend([cell - last, bytes]);
+            last = cell;
+        }
+    }
     let counts = op.map_or(profile.totals, |op| profile.ops[op].counts);
     Matrix {
         op: op.map(|op| name(&profile.ops[op].name)),
         received: counts.bytes_received / profile.schedule.replicas as u64,
         crossing: counts.bytes_between_ipus / profile.schedule.replicas as u64,
-        cells: cells
-            .flat_map(|(at, bytes)| [at - std::mem::replace(&mut last, at), bytes])
-            .collect(),
+        cells,
     }
 }
 
-/// Inputs before weights, and the largest of each, while there is room. Equal layers share their maps.
-fn inputs(run: &Labelled<'_>, limits: &Limits) -> (Vec<(usize, usize)>, Vec<Owners>) {
+/// Chooses inputs before weights, and the largest of each, while there is room. Equal layers share
+/// their maps.
+fn inputs(run: &LabelledRun<'_>, limits: &Limits) -> (Vec<DrawnInput>, Vec<TileTree>) {
     let views = &run.detail.inputs;
     let weight = |index: usize| (!run.profile.inputs[index].is_weight, views[index].len());
     let mut wanted = largest(views.len(), limits.inputs, weight);
@@ -138,19 +159,23 @@ fn inputs(run: &Labelled<'_>, limits: &Limits) -> (Vec<(usize, usize)>, Vec<Owne
     let mut shown = Vec::new();
     let mut maps = Vec::new();
     let mut known = HashMap::new();
-    let [least, most] = INPUT_ROOM;
+
     let mut room = limits.input_numbers;
     for index in wanted {
         let view = &views[index];
         let place = known.entry((view.structure(), view.shape())).or_insert_with(|| {
-            let size = (room >= least).then(|| room.min(most))?;
-            let owners = Owners::of(view, size, limits.input_elements)?;
+            if room < MIN_INPUT_NUMBERS {
+                return None;
+            }
+            let owners = TileTree::of(view, room.min(MAX_INPUT_NUMBERS), limits.input_elements)?;
             room -= owners.size;
             maps.push(owners);
             Some(maps.len() - 1)
         });
-        shown.extend(place.map(|place| (index, place)));
+        if let Some(map) = *place {
+            shown.push(DrawnInput { input: index, map });
+        }
     }
-    shown.sort_unstable();
+    shown.sort_by_key(|drawn| drawn.input);
     (shown, maps)
 }

@@ -4,8 +4,8 @@ use crate::profile::Profile;
 use crate::profile::detail::Detail;
 
 /// A run, and what tells it from the others on the page.
-pub(crate) struct Labelled<'a> {
-    pub(crate) label: String,
+pub(crate) struct LabelledRun<'a> {
+    pub(crate) label: &'a str,
     pub(crate) profile: &'a Profile,
     pub(crate) detail: &'a Detail,
 }

@@ -9,12 +9,12 @@ use crate::profile::Profile;
 use crate::report::format::{count, counted, largest, percent};
 use crate::report::schedule::bubble::{Bubble, Causes};
 use crate::report::schedule::has_schedule;
-use crate::report::schedule::lanes::{Activity, Block, Lanes, Stretch};
+use crate::report::schedule::lanes::{LaneActivity, LaneBlock, Lanes, RoundRange};
 
 /// The width of a gap, as a part of the time that is drawn.
 const GAP: f64 = 0.07;
 
-/// None if every run's ops only follow each other.
+/// There is no section if every run's ops only follow each other.
 pub(super) fn section(columns: &[Column<'_>], limits: &Limits) -> Option<Section> {
     columns.iter().any(|column| has_schedule(column.run.profile)).then(|| Section {
         id: "lanes",
@@ -34,8 +34,8 @@ fn card(profile: &Profile, most: usize) -> Markup {
     let lanes = Lanes::of(profile, most);
     let schedule = &profile.schedule;
     let shown = largest(lanes.blocks.len(), most, |block| lanes.blocks[block].cycles);
-    let axis = Axis::of(&lanes);
-    // Wide enough for each block of the fullest lane to show its number.
+    let axis = TimeAxis::of(&lanes);
+    // The plot is wide enough for each block of the fullest lane to show its number.
     let in_lane = |ipu: usize| {
         lanes
             .blocks
@@ -88,10 +88,10 @@ fn card(profile: &Profile, most: usize) -> Markup {
     }
 }
 
-fn block(block: &Block, axis: &Axis<'_>) -> Markup {
+fn block(block: &LaneBlock, axis: &TimeAxis<'_>) -> Markup {
     let class = match block.activity {
-        Activity::Both => "both",
-        Activity::SumOfStages => Activity::AllReduce.name(),
+        LaneActivity::Both => "both",
+        LaneActivity::SumOfStages => LaneActivity::AllReduce.name(),
         activity => activity.name(),
     };
     let place = axis.place(block.start, block.cycles);
@@ -99,7 +99,7 @@ fn block(block: &Block, axis: &Axis<'_>) -> Markup {
         i class=(class) style=(format!("{place};--at:{};--span:{}", ipus.start, ipus.len()))
             title=(timed(&block.name(), block.start, block.cycles)) {
             @if let Some(number) = block.micro_batch { (number) }
-            @else if block.activity != Activity::Copies { (block.activity.name()) }
+            @else if block.activity != LaneActivity::Copies { (block.activity.name()) }
         }
     } }
 }
@@ -109,13 +109,13 @@ fn timed(name: &str, start: u64, cycles: u64) -> String {
 }
 
 /// The clock, on which each gap is cut to one width.
-struct Axis<'a> {
-    gaps: &'a [Stretch],
+struct TimeAxis<'a> {
+    gaps: &'a [RoundRange],
     gap_width: f64,
     width: f64,
 }
 
-impl<'a> Axis<'a> {
+impl<'a> TimeAxis<'a> {
     fn of(Lanes { gaps, end, .. }: &'a Lanes) -> Self {
         let drawn = (end - gaps.iter().map(|gap| gap.cycles).sum::<u64>()).max(1) as f64;
         Self { gaps, gap_width: GAP * drawn, width: drawn * (1.0 + GAP * gaps.len() as f64) }
@@ -129,8 +129,8 @@ impl<'a> Axis<'a> {
     }
 
     fn place(&self, start: u64, cycles: u64) -> String {
-        let [left, right] =
-            [start, start.saturating_add(cycles)].map(|cycle| self.percentage(cycle));
+        let left = self.percentage(start);
+        let right = self.percentage(start.saturating_add(cycles));
         format!("left:{left:.2}%;width:{:.2}%", right - left)
     }
 }

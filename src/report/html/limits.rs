@@ -7,18 +7,18 @@ pub(super) const MAX_RUNS: usize = 12;
 pub(super) const FEW_OPS: usize = 15;
 pub(super) const MAX_PAGE_BYTES: usize = 5_000_000;
 
-/// For one run.
+/// The most of each thing that the page holds for one run.
 pub(super) struct Limits {
     pub(super) ops: usize,
     pub(super) steps: usize,
     pub(super) spans: usize,
-    /// Different lists of the work of each band in a phase.
+    /// This counts the different lists of the work of each band in a phase.
     pub(super) shares: usize,
     pub(super) blocks: usize,
     pub(super) matrix_cells: usize,
     pub(super) inputs: usize,
     pub(super) input_numbers: usize,
-    /// Looked at in one input. This bounds the time and memory that it takes.
+    /// So many elements of one input are looked at, which bounds the time and memory that it takes.
     pub(super) input_elements: usize,
     pub(super) chip_cells: usize,
 }
@@ -41,7 +41,7 @@ impl Limits {
     }
 }
 
-/// Text from a user's file, at a length that the page can afford.
+/// Cuts text from a user's file to a length that the page can afford.
 pub(super) fn name(text: &str) -> String {
     shortened(&printable(text), 120)
 }

@@ -32,7 +32,7 @@ pub(super) fn section(columns: &[Column<'_>]) -> Section {
     }
 }
 
-/// By how much and on how many tiles a run does not fit, if it does not.
+/// Says by how much and on how many tiles a run does not fit, if it does not.
 pub(super) fn overflow(profile: &Profile) -> Markup {
     let memory = &profile.memory;
     let limit = profile.target.tile_bytes;
@@ -50,10 +50,12 @@ fn card(column: &Column<'_>) -> Markup {
     let profile = column.run.profile;
     let memory = &profile.memory;
     let peak = &profile.memory.peak;
-    let kinds = memory.by_kind.named().into_iter().filter(|kind| kind.1 > 0);
-    let things = peak.largest.iter().map(|it| {
-        (html! { (name(&it.name)) @if it.replicated { " " mark { "replicated" } } }, it.bytes)
-    });
+    let kinds = memory.by_kind.named().into_iter().filter(|&(_, bytes)| bytes > 0);
+    let kinds = kinds.map(|(kind, bytes)| BytesRow { label: html! { (kind) }, bytes });
+    let residents = peak.largest.iter().map(|resident| BytesRow {
+label: html! { (name(&resident.name)) @if resident.replicated { " " mark { "replicated" } } },
+bytes: resident.bytes,
+});
     html! {
         (overflow(profile))
         div.pair {
@@ -75,8 +77,8 @@ fn card(column: &Column<'_>) -> Markup {
             ". Each table adds up to it."
         }
         div.pair {
-            (parts("By kind", kinds.map(|(kind, bytes)| (html! { (kind) }, bytes)).collect()))
-            (parts("Largest there", things.collect()))
+            (parts("By kind", kinds.collect()))
+            (parts("Largest there", residents.collect()))
         }
         (streamed(profile))
     }
@@ -86,18 +88,18 @@ fn streamed(profile: &Profile) -> Markup {
     let host = &profile.host;
     let tensors = &profile.host.tensors;
     let shown = largest(tensors.len(), MAX_STREAMED, |index| tensors[index].bytes);
-    let mut rows: Vec<_> = shown
-        .iter()
-        .map(|&index| &tensors[index])
-        .map(|it| {
-            let way = if it.is_input { "from the host" } else { "to the host" };
-            (html! { (name(&it.name)) " " small { (way) } }, it.bytes)
-        })
-        .collect();
+    let mut rows = Vec::new();
+    for &index in &shown {
+        let tensor = &tensors[index];
+        let way = if tensor.is_input { "from the host" } else { "to the host" };
+        let label = html! { (name(&tensor.name)) " " small { (way) } };
+        rows.push(BytesRow { label, bytes: tensor.bytes });
+    }
     if shown.len() < tensors.len() {
         let rest = (0..tensors.len()).filter(|index| !shown.contains(index));
         let label = html! { "(" (count(tensors.len() - shown.len())) " more)" };
-        rows.push((label, rest.map(|index| tensors[index].bytes).fold(0, u64::saturating_add)));
+        let bytes = rest.map(|index| tensors[index].bytes).fold(0, u64::saturating_add);
+        rows.push(BytesRow { label, bytes });
     }
     html! { @if !rows.is_empty() {
         p {
@@ -108,13 +110,18 @@ fn streamed(profile: &Profile) -> Markup {
     } }
 }
 
-/// Bytes, each as a share of their sum.
-fn parts(heading: &str, rows: Vec<(Markup, u64)>) -> Markup {
-    let whole = rows.iter().map(|row| row.1).fold(0, u64::saturating_add);
+struct BytesRow {
+    label: Markup,
+    bytes: u64,
+}
+
+/// Makes a table that shows each row's bytes as a share of their sum.
+fn parts(heading: &str, rows: Vec<BytesRow>) -> Markup {
+    let whole = rows.iter().map(|row| row.bytes).fold(0, u64::saturating_add);
     html! {
         div.wide { table.parts {
             thead { tr { th.text { (heading) } th { "Bytes" } th { "Share" } th {} } }
-            tbody { @for (label, bytes) in rows { tr {
+            tbody { @for BytesRow { label, bytes } in rows { tr {
                 td.text { (label) }
                 td { (count(bytes)) }
                 td { (percent(bytes, whole)) }

@@ -23,7 +23,7 @@ mod widgets;
 use maud::{DOCTYPE, Markup, PreEscaped, html};
 
 use self::data::RunData;
-pub(crate) use self::labelled::Labelled;
+pub(crate) use self::labelled::LabelledRun;
 use self::limits::{Limits, MAX_PAGE_BYTES, MAX_RUNS, name};
 use self::section::Column;
 use super::format::{count, largest};
@@ -33,7 +33,7 @@ use crate::tune::Tuning;
 /// The page may run its own script and styles, and load nothing.
 const POLICY: &str = "default-src 'none'; style-src 'unsafe-inline'; script-src 'unsafe-inline'";
 
-pub(crate) fn page(title: &str, runs: &[Labelled<'_>], tuning: Option<&Tuning>) -> String {
+pub(crate) fn page(title: &str, runs: &[LabelledRun<'_>], tuning: Option<&Tuning>) -> String {
     // Very long names, or many limits reached at once, leave less room for everything.
     let within = |halvings: usize| {
         written(title, runs, tuning, &Limits::shared_by(runs.len().min(MAX_RUNS) << halvings))
@@ -41,10 +41,15 @@ pub(crate) fn page(title: &str, runs: &[Labelled<'_>], tuning: Option<&Tuning>) 
     (0..4).map(within).find(|page| page.len() < MAX_PAGE_BYTES).unwrap_or_else(|| within(4))
 }
 
-fn written(title: &str, runs: &[Labelled<'_>], tuning: Option<&Tuning>, limits: &Limits) -> String {
+fn written(
+    title: &str,
+    runs: &[LabelledRun<'_>],
+    tuning: Option<&Tuning>,
+    limits: &Limits,
+) -> String {
     // The first run is what the others are measured against, so it always stays.
     let ranking = Ranking::of(runs.iter().map(|run| run.profile));
-    let rank = |index: usize| (index == 0, ranking::standing(ranking, runs[index].profile));
+    let rank = |index: usize| (index == 0, ranking.standing(runs[index].profile));
     let shown = largest(runs.len(), MAX_RUNS, rank).into_iter().map(|index| &runs[index]);
     let columns: Vec<_> = shown.map(|run| Column { run, data: RunData::of(run, limits) }).collect();
     let sections = [
@@ -104,7 +109,7 @@ fn written(title: &str, runs: &[Labelled<'_>], tuning: Option<&Tuning>, limits: 
     page.into_string()
 }
 
-/// JSON with no `<`, so that no name can end the element that holds it.
+/// Gives JSON with no `<`, so that no name can end the element that holds it.
 fn embedded(columns: &[Column<'_>]) -> Markup {
     let runs: Vec<_> = columns.iter().map(|column| &column.data).collect();
     let json = serde_json::to_string(&runs).expect("strings, numbers and lists always serialise");

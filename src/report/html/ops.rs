@@ -12,7 +12,7 @@ use crate::report::format::{bytes, count, counted, largest, printable, shortened
 use crate::report::phrases::op_type;
 
 const MAX_PLAN_LINES: usize = 12;
-/// Far longer than any sentence of ours, though one may quote a user's names.
+/// This is far longer than any sentence of ours, though one may quote a user's names.
 const MAX_PLAN_WIDTH: usize = 2_000;
 
 /// The headings of [`work`].
@@ -41,11 +41,13 @@ fn table(profile: &Profile, scale: u64, limits: &Limits) -> Markup {
     if is_long {
         rows.sort_by_key(|&op| Reverse(ops[op].counts.cycles));
     }
-    let cycles = |step: usize| steps[step].counts.times(steps[step].runs).cycles;
+    let cycles = |step: usize| steps[step].total_cycles();
     let listed: Vec<_> =
         largest(steps.len(), limits.steps, cycles).into_iter().map(|step| &steps[step]).collect();
-    let figures = ["Cycles", "Compute", "Exchange", "Sync", "Received"];
-    let figures: Vec<_> = figures.into_iter().chain(has_links.then_some("Between IPUs")).collect();
+    let mut figures = vec!["Cycles", "Compute", "Exchange", "Sync", "Received"];
+    if has_links {
+        figures.push("Between IPUs");
+    }
     let work_headings = if profile.totals.macs > 0 { &WORK[..] } else { &[] };
     let width = figures.len() + work_headings.len() + 3;
     html! {
@@ -103,7 +105,7 @@ fn table(profile: &Profile, scale: u64, limits: &Limits) -> Markup {
     }
 }
 
-/// Two cells: multiply-adds, and their share of what the matrix units could do in that time.
+/// Makes two cells: multiply-adds, and their share of what the matrix units could do in that time.
 pub(super) fn work(macs: u64, share_of_peak: f64) -> Markup {
     html! {
         td data-key=(macs) { @if macs > 0 { (count(macs)) } }
@@ -139,8 +141,10 @@ fn step_row(step: &StepProfile, has_links: bool, blanks: usize, scale: u64) -> M
 
 fn cells(counts: &Counts, has_links: bool, is_sortable: bool) -> Markup {
     let cycles = [counts.cycles, counts.compute_cycles, counts.exchange_cycles, counts.sync_cycles];
-    let traffic =
-        [counts.bytes_received].into_iter().chain(has_links.then_some(counts.bytes_between_ipus));
+    let mut traffic = vec![counts.bytes_received];
+    if has_links {
+        traffic.push(counts.bytes_between_ipus);
+    }
     html! {
         @for figure in cycles { td data-key=[is_sortable.then_some(figure)] { (count(figure)) } }
         @for figure in traffic { td data-key=[is_sortable.then_some(figure)] { (bytes(figure)) } }

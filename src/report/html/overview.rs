@@ -42,49 +42,50 @@ pub(super) fn section(columns: &[Column<'_>], ranking: Ranking) -> Section {
     }
 }
 
-fn card(profile: &Profile) -> Markup {
-    let totals = &profile.totals;
-    let target = &profile.target;
-    let memory = &profile.memory;
-    let (busy, compute) = utilisation(profile);
+/// A figure at the top of a run's card.
+struct Headline {
+    label: &'static str,
+    value: String,
+    remark: String,
+}
+
+fn headlines(profile: &Profile) -> Vec<Headline> {
+    let Profile { totals, target, memory, schedule, .. } = profile;
     let share = |part, whole, what: &str| format!("{} of {what}", percent(part, whole));
-    let crossing = totals.bytes_between_ipus;
-    let elapsed = profile.schedule.elapsed_cycles;
-    let wall = profile.schedule.wall_cycles;
-    let figures = [
-        Some(("Estimated cycles", count(elapsed), duration(elapsed, target.clock_hz))),
-        (wall > 0).then(|| {
-            let time = duration(wall, target.clock_hz);
-            (
-                "Samples a second",
-                samples::rate(profile),
-                format!("{} in {time}, with the host", count(profile.schedule.samples)),
-            )
-        }),
-        Bubble::of(profile)
-            .map(|it| ("Bubble", it.share(profile), "of IPU time is idle".to_owned())),
-        Some((
-            "Received",
-            bytes(totals.bytes_received),
-            format!("in {}", counted(totals.supersteps, "exchange")),
-        )),
-        (target.ipus > 1).then(|| {
-            ("Between IPUs", bytes(crossing), share(crossing, totals.bytes_sent, "bytes sent"))
-        }),
-        Some(("Tiles busy", percent(busy, compute), "of compute time".to_owned())),
-        Some((
-            "Peak tile",
-            bytes(memory.max_tile_bytes),
-            match memory.max_tile_bytes.saturating_sub(target.tile_bytes) {
-                0 => share(memory.max_tile_bytes, target.tile_bytes, &bytes(target.tile_bytes)),
-                excess => format!("{} over the limit", bytes(excess)),
-            },
-        )),
-    ];
+    let mut headlines = Vec::new();
+    let mut add = |label, value, remark| headlines.push(Headline { label, value, remark });
+
+    let elapsed = schedule.elapsed_cycles;
+    add("Estimated cycles", count(elapsed), duration(elapsed, target.clock_hz));
+    if schedule.wall_cycles > 0 {
+        let time = duration(schedule.wall_cycles, target.clock_hz);
+        let remark = format!("{} in {time}, with the host", count(schedule.samples));
+        add("Samples a second", samples::rate(profile), remark);
+    }
+    if let Some(bubble) = Bubble::of(profile) {
+        add("Bubble", bubble.share(profile), "of IPU time is idle".to_owned());
+    }
+    let exchanges = counted(totals.supersteps, "exchange");
+    add("Received", bytes(totals.bytes_received), format!("in {exchanges}"));
+    if target.ipus > 1 {
+        let crossing = totals.bytes_between_ipus;
+        add("Between IPUs", bytes(crossing), share(crossing, totals.bytes_sent, "bytes sent"));
+    }
+    add("Tiles busy", utilisation(profile), "of compute time".to_owned());
+    let fullness = match memory.max_tile_bytes.saturating_sub(target.tile_bytes) {
+        0 => share(memory.max_tile_bytes, target.tile_bytes, &bytes(target.tile_bytes)),
+        excess => format!("{} over the limit", bytes(excess)),
+    };
+    add("Peak tile", bytes(memory.max_tile_bytes), fullness);
+    headlines
+}
+
+fn card(profile: &Profile) -> Markup {
+    let Profile { totals, target, .. } = profile;
     html! {
         p.machine { (name(&machine(target))) }
         (overflow(profile))
-        dl { @for (label, value, remark) in figures.iter().flatten() {
+        dl { @for Headline { label, value, remark } in headlines(profile) {
             div { dt { (label) } dd { b { (value) } (remark) } }
         } }
         (bar(totals, totals.cycles))

@@ -2,28 +2,29 @@
 
 use serde::Serialize;
 
-use super::pool::Pool;
+use super::pool::Interner;
 use crate::tensor::Tensor;
 
 /// A tree with a level for each axis, in which equal branches are held once.
 #[derive(Serialize)]
-pub(super) struct Owners {
+pub(super) struct TileTree {
     shape: Vec<usize>,
     /// Along each axis, one element in so many is held. All are 1 unless the tree would be too large.
     steps: Vec<usize>,
     /// The axis of each level.
     axes: Vec<usize>,
-    /// A branch: a tile's number, or -1 less a place in `nodes`.
+    /// A branch is a tile's number, or else -1 minus an index into `nodes`.
     root: i64,
-    /// Each is pairs of a count of indices and their branch.
-    nodes: Pool<Vec<i64>>,
+    /// Each node is a list of pairs: a count of indices, and the branch that they have.
+    nodes: Interner<Vec<i64>>,
     /// How many numbers `nodes` holds.
     #[serde(skip)]
     pub(super) size: usize,
 }
 
-impl Owners {
-    /// Of at most `size` numbers, from a look at no more than `elements`. None if it has no element.
+impl TileTree {
+    /// Makes a tree of at most `size` numbers, and looks at no more than `elements` elements. A view
+    /// with no element has no tree.
     pub(super) fn of(view: &Tensor, size: usize, elements: usize) -> Option<Self> {
         let mut sample = view.clone();
         let mut steps = vec![1; view.rank()];
@@ -33,7 +34,7 @@ impl Owners {
                 let axes = sample.in_storage_order(&(0..view.rank()).collect::<Vec<_>>());
                 let shape = view.shape().to_vec();
                 let steps = steps.clone();
-                let nodes = Pool::default();
+                let nodes = Interner::default();
                 let ordered = sample.permute(&axes).ok()?;
                 let mut owners = Self { shape, steps, axes, root: 0, nodes, size: 0 };
                 owners.root = owners.branch(&tiles(&ordered), ordered.shape());
@@ -41,7 +42,7 @@ impl Owners {
                     return Some(owners);
                 }
             }
-            // An odd step, since layouts tend to repeat at powers of two.
+            // The step is odd, since layouts tend to repeat at powers of two.
             let longest = (0..view.rank()).max_by_key(|&axis| sample.shape()[axis])?;
             sample = sample.step_by(longest, 3).ok()?;
             steps[longest] *= 3;
@@ -70,12 +71,14 @@ impl Owners {
         let known = self.nodes.len();
         let size = node.len();
         let place = self.nodes.place(node);
-        self.size += if place == known { size } else { 0 };
+        if place == known {
+            self.size += size;
+        }
         -1 - place as i64
     }
 }
 
-/// In row-major order.
+/// Lists each element's tile, in row-major order.
 fn tiles(view: &Tensor) -> Vec<u32> {
     let mut tiles = vec![0; view.len()];
     view.locate_all(|_, tile, nest| {

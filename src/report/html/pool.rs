@@ -6,11 +6,11 @@ use std::hash::Hash;
 use serde::{Serialize, Serializer};
 
 #[derive(Default)]
-pub(super) struct Pool<T> {
+pub(super) struct Interner<T> {
     places: HashMap<T, usize>,
 }
 
-impl<T: Eq + Hash> Pool<T> {
+impl<T: Eq + Hash> Interner<T> {
     pub(super) fn place(&mut self, value: T) -> usize {
         let next = self.len();
         *self.places.entry(value).or_insert(next)
@@ -21,10 +21,12 @@ impl<T: Eq + Hash> Pool<T> {
     }
 }
 
-impl<T: Serialize> Serialize for Pool<T> {
+impl<T: Serialize> Serialize for Interner<T> {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        let mut entries = Vec::from_iter(&self.places);
-        entries.sort_unstable_by_key(|entry| entry.1);
-        serializer.collect_seq(entries.into_iter().map(|entry| entry.0))
+        let mut values = vec![None; self.places.len()];
+        for (value, &place) in &self.places {
+            values[place] = Some(value);
+        }
+        serializer.collect_seq(values.into_iter().flatten())
     }
 }

@@ -4,33 +4,26 @@ use std::cmp::Reverse;
 
 use maud::{Markup, html};
 
-use super::labelled::Labelled;
+use super::labelled::LabelledRun;
 use super::limits::name;
 use super::section::Column;
 use super::widgets::{bar, legend};
 use crate::ops::algorithms_of;
-use crate::profile::{Counts, Profile};
+use crate::profile::{Counts, OpProfile, Profile};
 use crate::report::algorithms::about;
 use crate::report::format::{bytes, count, counted, duration, ratio};
-use crate::report::schedule::samples::{self, Ranking, seconds, speed_up};
-
-type Cycles = fn(&Counts) -> u64;
-
-/// Higher is better. A run that fits is ahead of any that does not.
-pub(super) fn standing(ranking: Ranking, run: &Profile) -> (bool, u64) {
-    (run.memory.fits, ranking.merit(run))
-}
+use crate::report::schedule::samples::{self, Ranking, RunStanding, seconds, speed_up, time_ratio};
 
 pub(super) fn table(columns: &[Column<'_>], ranking: Ranking) -> Markup {
     let mut ranked: Vec<_> = columns.iter().map(|column| column.run).collect();
     let first = ranked[0].profile;
-    ranked.sort_by_key(|run| Reverse(standing(ranking, run.profile)));
-    let best = (true, ranking.merit(ranked[0].profile));
-    let is_outdone = ranked.iter().any(|run| ranking.merit(run.profile) > best.1);
+    ranked.sort_by_key(|run| Reverse(ranking.standing(run.profile)));
+    let best = RunStanding { fits: true, merit: ranking.merit(ranked[0].profile) };
+    let is_outdone = ranked.iter().any(|run| ranking.merit(run.profile) > best.merit);
     let badge = if is_outdone { "best that fits" } else { ranking.best() };
     let longest = ranked.iter().map(|run| seconds(run.profile)).fold(0.0, f64::max);
     let has_time = ranked.iter().any(|run| run.profile.target.clock_hz != first.target.clock_hz);
-    let picoseconds = |run: &Profile| (seconds(run) * 1e12) as u64;
+
     html! {
         article.ranking {
             div.wide { table {
@@ -42,20 +35,21 @@ pub(super) fn table(columns: &[Column<'_>], ranking: Ranking) -> Markup {
                     }
                     th { "Exchange" } th { "Received" } th { "Peak tile" }
                 } }
-                tbody { @for Column { run: Labelled { label, profile: run, .. }, .. } in columns {
-                    @let (totals, elapsed) = (&run.totals, run.schedule.elapsed_cycles);
+                tbody { @for Column { run: LabelledRun { label, profile: run, .. }, .. } in columns {
+                    @let totals = &run.totals;
+                    @let elapsed = run.schedule.elapsed_cycles;
                     // The bar is as long as the clock, and has the mix of all the ops.
                     @let scale = totals.cycles as f64 * longest / seconds(run);
                     tr {
                         td.text {
                             (name(label))
-                            @if standing(ranking, run) == best { " " mark { (badge) } }
+                            @if ranking.standing(run) == best { " " mark { (badge) } }
                             @if !run.memory.fits { " " mark.bad { "does not fit" } }
                         }
                         td { (count(elapsed)) }
                         @if has_time {
                             td { (duration(elapsed, run.target.clock_hz)) }
-                            td { (ratio(picoseconds(run), picoseconds(first))) }
+                            td { (time_ratio(run, first)) }
                         } @else {
                             td { (ratio(elapsed, first.schedule.elapsed_cycles)) }
                         }
@@ -79,16 +73,16 @@ pub(super) fn table(columns: &[Column<'_>], ranking: Ranking) -> Markup {
 }
 
 /// `ranked` has the best run first.
-fn verdict(ranked: &[&Labelled<'_>], ranking: Ranking) -> Markup {
+fn verdict(ranked: &[&LabelledRun<'_>], ranking: Ranking) -> Markup {
     let winner = ranked[0];
-    let merit = |run: &Labelled<'_>| ranking.merit(run.profile);
+    let merit = |run: &LabelledRun<'_>| ranking.merit(run.profile);
     if !winner.profile.memory.fits {
         return html! { "None of these runs fits in tile memory." };
     }
     let fitting = || ranked.iter().filter(|run| run.profile.memory.fits);
     let ties = fitting().filter(|run| merit(run) == merit(winner)).count() - 1;
     html! {
-        b { (name(&winner.label)) }
+        b { (name(winner.label)) }
         @if fitting().count() == 1 { " is the only run that fits." } @else {
             " has the " (ranking.best())
             @if fitting().count() < ranked.len() { " of the runs that fit" }
@@ -96,9 +90,22 @@ fn verdict(ranked: &[&Labelled<'_>], ranking: Ranking) -> Markup {
             "."
         }
         @if let Some(next) = fitting().find(|run| merit(run) < merit(winner)) {
-            " Against the next, " b { (name(&next.label)) } ", it "
+            " Against the next, " b { (name(next.label)) } ", it "
             (reasons(winner.profile, next.profile, ranking).join(", and ")) "."
         }
+    }
+}
+
+/// The cycles that the best run and the next one spend in a phase.
+struct PhaseCycles {
+    phase: &'static str,
+    ours: f64,
+    theirs: f64,
+}
+
+impl PhaseCycles {
+    fn saving(&self) -> f64 {
+        self.theirs - self.ours
     }
 }
 
@@ -114,18 +121,23 @@ fn reasons(winner: &Profile, next: &Profile, ranking: Ranking) -> Vec<String> {
         |run: &Profile| if ranking == Ranking::Samples { run.schedule.samples.max(1) } else { 1 };
     let each = |run, cycles: u64| cycles as f64 / samples(run) as f64;
     let unit = if ranking == Ranking::Samples { "cycles a sample" } else { "cycles" };
-    let phases: [(&str, Cycles); 4] = [
-        ("compute", |it| it.compute_cycles.saturating_sub(it.copy_cycles)),
-        ("on-tile copies", |it| it.copy_cycles),
-        ("exchange", |it| it.exchange_cycles),
-        ("sync", |it| it.sync_cycles),
+    let in_phase = |phase, cycles: fn(&Counts) -> u64| PhaseCycles {
+        phase,
+        ours: each(winner, cycles(&winner.totals)),
+        theirs: each(next, cycles(&next.totals)),
+    };
+    let phases = [
+        in_phase("compute", |counts| counts.compute_cycles.saturating_sub(counts.copy_cycles)),
+        in_phase("on-tile copies", |counts| counts.copy_cycles),
+        in_phase("exchange", |counts| counts.exchange_cycles),
+        in_phase("sync", |counts| counts.sync_cycles),
     ];
-    let figures = phases.map(|(phase, of)| (phase, runs.map(|run| each(run, of(&run.totals)))));
-    let saving = |[ours, theirs]: [f64; 2]| theirs - ours;
-    let most = figures.into_iter().max_by(|a, b| saving(a.1).total_cmp(&saving(b.1)));
-    if let Some((phase, figures)) = most.filter(|it| saving(it.1) > 0.0) {
-        let [ours, theirs] = figures.map(|cycles| count(cycles.round() as u64));
-        reasons.push(format!("saves most in {phase}: {ours} {unit} against {theirs}"));
+    if let Some(most) = phases.iter().max_by(|a, b| a.saving().total_cmp(&b.saving()))
+        && most.saving() > 0.0
+    {
+        let ours = count(most.ours.round() as u64);
+        let theirs = count(most.theirs.round() as u64);
+        reasons.push(format!("saves most in {}: {ours} {unit} against {theirs}", most.phase));
     }
     let [ours, theirs] =
         runs.map(|run| run.totals.cycles as f64 / run.schedule.elapsed_cycles.max(1) as f64);
@@ -135,20 +147,15 @@ fn reasons(winner: &Profile, next: &Profile, ranking: Ranking) -> Vec<String> {
     reasons
 }
 
-/// A line on each algorithm that some of the runs use and others do not.
-fn algorithms(runs: &[&Labelled<'_>]) -> Vec<String> {
-    let used = |run: &Labelled<'_>| {
-        run.profile
-            .ops
-            .iter()
-            .filter_map(|op| {
-                let mut known = algorithms_of(&op.op_type).iter();
-                let algorithm = known.find(|it| Some(it.name()) == op.algorithm.as_deref())?;
-                Some(format!("{} is {}.", algorithm.name(), about(*algorithm)))
-            })
-            .collect::<Vec<_>>()
+/// Gives a line on each algorithm that some of the runs use and others do not.
+fn algorithms(runs: &[&LabelledRun<'_>]) -> Vec<String> {
+    let line_on = |op: &OpProfile| {
+        let mut known = algorithms_of(&op.op_type).iter();
+        let algorithm = known.find(|known| Some(known.name()) == op.algorithm.as_deref())?;
+        Some(format!("{} is {}.", algorithm.name(), about(*algorithm)))
     };
-    let each: Vec<_> = runs.iter().map(|run| used(run)).collect();
+    let each: Vec<Vec<String>> =
+        runs.iter().map(|run| run.profile.ops.iter().filter_map(line_on).collect()).collect();
     let mut lines = each.concat();
     lines.sort_unstable();
     lines.dedup();

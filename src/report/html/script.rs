@@ -17,11 +17,15 @@ const MODULES: [&str; 12] = [
 ];
 
 pub(super) fn joined() -> String {
-    let mut is_import = false;
-    let kept = MODULES.iter().flat_map(|module| module.split_inclusive('\n')).filter(|line| {
-        let is_dropped = is_import || line.starts_with("import ");
-        is_import = is_dropped && !line.contains(';');
-        !is_dropped && !line.starts_with("/** @import ")
-    });
-    kept.map(|line| line.strip_prefix("export ").unwrap_or(line)).collect()
+    let mut script = String::new();
+    let mut is_in_import = false;
+    for line in MODULES.iter().flat_map(|module| module.split_inclusive('\n')) {
+        if is_in_import || line.starts_with("import ") {
+            // An import may go on over several lines, and ends at its semicolon.
+            is_in_import = !line.contains(';');
+        } else if !line.starts_with("/** @import ") {
+            script += line.strip_prefix("export ").unwrap_or(line);
+        }
+    }
+    script
 }

@@ -3,12 +3,12 @@
 use maud::{Markup, html};
 
 use super::data::RunData;
-use super::labelled::Labelled;
+use super::labelled::LabelledRun;
 use super::limits::name;
 
 /// A run that the page draws.
 pub(super) struct Column<'a> {
-    pub(super) run: &'a Labelled<'a>,
+    pub(super) run: &'a LabelledRun<'a>,
     pub(super) data: RunData,
 }
 
@@ -20,13 +20,13 @@ pub(super) struct Section {
     pub(super) body: Markup,
 }
 
-/// One card for each run.
+/// Makes one card for each run.
 pub(super) fn cards(columns: &[Column<'_>], content: impl Fn(&Column<'_>) -> Markup) -> Markup {
     html! {
         div.cards {
             @for (index, column) in columns.iter().enumerate() {
                 article data-run=(index) {
-                    @if columns.len() > 1 { h3 { (name(&column.run.label)) } }
+                    @if columns.len() > 1 { h3 { (name(column.run.label)) } }
                     (content(column))
                 }
             }

@@ -1,25 +1,26 @@
 //! A run's steps as spans of time.
 
 use std::cmp::Reverse;
+use std::collections::BTreeMap;
 use std::ops::Range;
 
 use serde::Serialize;
 
-use super::labelled::Labelled;
+use super::labelled::LabelledRun;
 use super::limits::{Limits, name};
-use super::pool::Pool;
-use crate::profile::Phases;
+use super::pool::Interner;
 use crate::profile::detail::{Activity, StepDetail};
+use crate::profile::{Phases, StepProfile};
 use crate::report::format::counted;
 
 #[derive(Default, Serialize)]
-pub(super) struct Timeline {
-    pub(super) spans: Vec<Span>,
+pub(super) struct TimelineChart {
+    pub(super) spans: Vec<ChartSpan>,
     /// The names of ops and causes.
-    words: Pool<String>,
-    /// For each band, a percentage of a phase. A single one stands for all tiles, and none for a
-    /// phase that holds all tiles alike.
-    shares: Pool<Vec<u8>>,
+    words: Interner<String>,
+    /// Each list has a percentage of a phase for each band. A list of one stands for all tiles, and an
+    /// empty list for a phase that holds all tiles alike.
+    shares: Interner<Vec<u8>>,
     /// Whether any span has a single share for all tiles.
     #[serde(skip)]
     pub(super) is_coarse: bool,
@@ -27,14 +28,14 @@ pub(super) struct Timeline {
 
 /// One step with all its runs or, where there are very many, several that follow each other.
 #[derive(Serialize)]
-pub(super) struct Span {
-    /// In `words`. A span of several ops says so, and takes no one op's name.
+pub(super) struct ChartSpan {
+    /// This is an index into `words`. A span of several ops says so, and takes no one op's name.
     op: usize,
-    /// In `words`. Of its longest step.
+    /// This is the index into `words` of the cause of its longest step.
     cause: usize,
     runs: u64,
     pub(super) steps: usize,
-    phases: Vec<Phase>,
+    phases: Vec<ChartPhase>,
     /// The part of its exchange that is latency.
     latency: u64,
     /// Bytes in use on the fullest tile and on the mean tile.
@@ -42,59 +43,108 @@ pub(super) struct Span {
     mean: u64,
 }
 
-/// Its kind, its cycles, and in `shares` the work of each band's mean tile and slowest tile.
-#[derive(Serialize)]
-struct Phase(&'static str, u64, usize, usize);
+#[derive(Clone, Serialize)]
+#[serde(into = "(&'static str, u64, usize, usize)")]
+struct ChartPhase {
+    class: &'static str,
+    cycles: u64,
+    /// These are indices into `shares`, of the work of each band's mean tile and of its slowest tile.
+    mean: usize,
+    slowest: usize,
+}
 
-/// A phase's name, its length, and the work in it of a band's mean tile and slowest tile.
-type Kind = (&'static str, fn(&Phases) -> u64, Option<fn(&StepDetail, usize) -> [u64; 2]>);
+/// A phase is written as a list, since a page has many thousands.
+impl From<ChartPhase> for (&'static str, u64, usize, usize) {
+    fn from(phase: ChartPhase) -> Self {
+        (phase.class, phase.cycles, phase.mean, phase.slowest)
+    }
+}
 
-const KINDS: [Kind; 5] = [
-    ("copy", |phases| phases.pack, Some(|step, band| activity(step, band).map(|tile| tile.pack))),
-    ("sync", |phases| phases.sync, None),
-    (
-        "exchange",
-        |phases| phases.schedule + phases.latency,
-        Some(|step, band| activity(step, band).map(|tile| tile.port)),
-    ),
-    ("copy", |phases| phases.place, Some(|step, band| activity(step, band).map(|tile| tile.place))),
-    (
-        "compute",
-        |phases| phases.kernel,
-        Some(|step, band| [step.kernel[band], step.slowest_kernel[band]]),
-    ),
-];
+#[derive(Clone, Copy)]
+enum PhaseKind {
+    Pack,
+    Sync,
+    Exchange,
+    Place,
+    Kernel,
+}
 
-fn activity(step: &StepDetail, band: usize) -> [Activity; 2] {
-    [step.exchange.bands[band], step.exchange.slowest[band]]
+/// The cycles for which a band's mean tile and its slowest tile work in a phase.
+#[derive(Clone, Copy)]
+struct BandWork {
+    mean: u64,
+    slowest: u64,
+}
+
+impl BandWork {
+    fn times(self, runs: u64) -> Self {
+        Self { mean: self.mean.saturating_mul(runs), slowest: self.slowest.saturating_mul(runs) }
+    }
+}
+
+impl PhaseKind {
+    const ALL: [Self; 5] = [Self::Pack, Self::Sync, Self::Exchange, Self::Place, Self::Kernel];
+
+    /// Names the colour in which the page draws it.
+    fn class(self) -> &'static str {
+        match self {
+            Self::Pack | Self::Place => "copy",
+            Self::Sync => "sync",
+            Self::Exchange => "exchange",
+            Self::Kernel => "compute",
+        }
+    }
+
+    fn cycles(self, phases: &Phases) -> u64 {
+        match self {
+            Self::Pack => phases.pack,
+            Self::Sync => phases.sync,
+            Self::Exchange => phases.schedule + phases.latency,
+            Self::Place => phases.place,
+            Self::Kernel => phases.kernel,
+        }
+    }
+
+    /// A sync holds all tiles alike, so it has no work to show.
+    fn work(self, step: &StepDetail, band: usize) -> Option<BandWork> {
+        let in_exchange = |cycles: fn(Activity) -> u64| BandWork {
+            mean: cycles(step.exchange.bands[band]),
+            slowest: cycles(step.exchange.slowest[band]),
+        };
+        match self {
+            Self::Pack => Some(in_exchange(|tile| tile.pack)),
+            Self::Sync => None,
+            Self::Exchange => Some(in_exchange(|tile| tile.port)),
+            Self::Place => Some(in_exchange(|tile| tile.place)),
+            Self::Kernel => {
+                Some(BandWork { mean: step.kernel[band], slowest: step.slowest_kernel[band] })
+            }
+        }
+    }
 }
 
 fn total(figures: impl Iterator<Item = u64>) -> u64 {
     figures.fold(0, u64::saturating_add)
 }
 
-impl Timeline {
-    pub(super) fn of(run: &Labelled<'_>, limits: &Limits) -> Self {
+impl TimelineChart {
+    pub(super) fn of(run: &LabelledRun<'_>, limits: &Limits) -> Self {
         let steps = run.profile.steps.iter();
-        let cycles: Vec<_> =
-            steps.clone().map(|step| step.counts.times(step.runs).cycles).collect();
+        let cycles: Vec<_> = steps.clone().map(StepProfile::total_cycles).collect();
         let ops: Vec<_> = steps.map(|step| step.op).collect();
         let mut groups = groups(&ops, &cycles, limits.spans);
         // The longest come first, so that they are the ones to keep their bands.
         groups.sort_by_cached_key(|steps| Reverse(total(cycles[steps.clone()].iter().copied())));
         let mut timeline = Self::default();
-        let mut spans: Vec<_> = groups
-            .into_iter()
-            .map(|steps| {
-                timeline.is_coarse = timeline.shares.len() > limits.shares;
-                (steps.start, timeline.span(run, steps, &cycles))
-            })
-            .collect();
-        spans.sort_by_key(|span| span.0);
-        Self { spans: spans.into_iter().map(|span| span.1).collect(), ..timeline }
+        let mut by_first_step = BTreeMap::new();
+        for steps in groups {
+            timeline.is_coarse = timeline.shares.len() > limits.shares;
+            by_first_step.insert(steps.start, timeline.span(run, steps, &cycles));
+        }
+        Self { spans: by_first_step.into_values().collect(), ..timeline }
     }
 
-    fn span(&mut self, run: &Labelled<'_>, range: Range<usize>, cycles: &[u64]) -> Span {
+    fn span(&mut self, run: &LabelledRun<'_>, range: Range<usize>, cycles: &[u64]) -> ChartSpan {
         let profile = run.profile;
         let longest = range.clone().max_by_key(|&step| cycles[step]).unwrap_or(range.start);
         let longest = &profile.steps[longest];
@@ -106,56 +156,68 @@ impl Timeline {
             ops => format!("{}, from {} to {}", counted(ops, "op"), op(0), op(steps.len() - 1)),
         };
         let total_bytes = details.iter().map(|step| step.total_bytes).max().unwrap_or(0);
-        Span {
+        ChartSpan {
             op: self.words.place(label),
             cause: self.words.place(name(&longest.cause.to_string())),
             runs: longest.runs,
             steps: steps.len(),
-            phases: KINDS.iter().filter_map(|kind| self.phase(run, range.clone(), kind)).collect(),
+            phases: PhaseKind::ALL
+                .into_iter()
+                .filter_map(|kind| self.phase(steps, details, run.detail.bands, kind))
+                .collect(),
             latency: total(steps.iter().map(|step| step.phases.latency.saturating_mul(step.runs))),
             fullest: details.iter().map(|step| step.fullest_bytes).max().unwrap_or(0),
             mean: total_bytes / profile.tiles_of_a_replica() as u64,
         }
     }
 
-    fn phase(&mut self, run: &Labelled<'_>, steps: Range<usize>, kind: &Kind) -> Option<Phase> {
-        let profile = run.profile;
-        let detail = run.detail;
-        let &(kind, length, work) = kind;
-        let sum = |figure: &dyn Fn(usize) -> u64| {
-            total(steps.clone().map(|step| figure(step).saturating_mul(profile.steps[step].runs)))
-        };
-        let cycles = Some(sum(&|step| length(&profile.steps[step].phases))).filter(|&c| c > 0)?;
-        let [mut busy, mut slowest] = [0, 1].map(|tile| {
-            work.into_iter()
-                .flat_map(|work| {
-                    (0..detail.bands)
-                        .map(move |band| sum(&|step| work(&detail.steps[step], band)[tile]))
-                })
-                .collect::<Vec<_>>()
-        });
-        if self.is_coarse && work.is_some() {
-            busy = vec![total(busy.into_iter()) / detail.bands as u64];
-            slowest = slowest.into_iter().max().into_iter().collect::<Vec<_>>();
+    /// Adds up one phase of some steps, unless it takes no time.
+    fn phase(
+        &mut self,
+        steps: &[StepProfile],
+        details: &[StepDetail],
+        bands: usize,
+        kind: PhaseKind,
+    ) -> Option<ChartPhase> {
+        let cycles =
+            total(steps.iter().map(|step| kind.cycles(&step.phases).saturating_mul(step.runs)));
+        if cycles == 0 {
+            return None;
+        }
+        let mut means = Vec::new();
+        let mut slowest = Vec::new();
+        for band in 0..bands {
+            let in_steps = steps
+                .iter()
+                .zip(details)
+                .map(|(step, detail)| Some(kind.work(detail, band)?.times(step.runs)));
+            let Some(in_steps) = in_steps.collect::<Option<Vec<_>>>() else { break };
+            means.push(total(in_steps.iter().map(|work| work.mean)));
+            slowest.push(total(in_steps.iter().map(|work| work.slowest)));
+        }
+        if self.is_coarse
+            && let Some(&slowest_of_all) = slowest.iter().max()
+        {
+            means = vec![total(means.into_iter()) / bands as u64];
+            slowest = vec![slowest_of_all];
         }
         let percentage = |busy: u64| (100.0 * busy as f64 / cycles as f64).ceil().min(100.0) as u8;
-        let [busy, slowest] =
-            [busy, slowest].map(|it| self.shares.place(it.into_iter().map(percentage).collect()));
-        Some(Phase(kind, cycles, busy, slowest))
+        let mean = self.shares.place(means.into_iter().map(percentage).collect());
+        let slowest = self.shares.place(slowest.into_iter().map(percentage).collect());
+        Some(ChartPhase { class: kind.class(), cycles, mean, slowest })
     }
 }
 
-/// At most `most` ranges that cover the steps: one a step, or else one an op, or else with short
-/// ops joined. `ops` and `cycles` are those of each step.
+/// Covers the steps with at most `most` ranges: one a step, or else one an op, or else with short ops
+/// joined. `ops` and `cycles` are those of each step.
 fn groups(ops: &[usize], cycles: &[u64], most: usize) -> Vec<Range<usize>> {
-    let mut end = 0;
-    let units: Vec<_> = ops
-        .chunk_by(|a, b| a == b && ops.len() > most)
-        .map(|unit| {
-            end += unit.len();
-            end - unit.len()..end
-        })
-        .collect();
+    let joins_steps = ops.len() > most;
+    let mut units = Vec::new();
+    let mut start = 0;
+    for unit in ops.chunk_by(|a, b| joins_steps && a == b) {
+        units.push(start..start + unit.len());
+        start += unit.len();
+    }
     if units.len() <= most {
         return units;
     }
@@ -193,7 +255,9 @@ mod tests {
             let ops: Vec<_> = (0..len).map(|step| step / 3).collect();
             let groups = groups(&ops, &cycles, most);
             assert!(groups.len() <= most && (len > most || groups.len() == len));
-            assert!(len > 3 * most || groups.iter().all(|it| ops[it.start] == ops[it.end - 1]));
+            assert!(
+                len > 3 * most || groups.iter().all(|group| ops[group.start] == ops[group.end - 1])
+            );
             assert!(groups.into_iter().flatten().eq(0..len));
         }
     }

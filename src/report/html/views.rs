@@ -5,7 +5,7 @@ use std::collections::HashSet;
 use maud::{Markup, html};
 
 use super::limits::name;
-use super::owners::Owners;
+use super::owners::TileTree;
 use super::section::{Column, Section, cards};
 use super::widgets::legend;
 use crate::profile::{InputProfile, Profile};
@@ -74,8 +74,8 @@ pub(super) fn timeline(columns: &[Column<'_>]) -> Section {
 pub(super) fn exchange(columns: &[Column<'_>]) -> Section {
     let mut seen = HashSet::new();
     let matrices = columns.iter().flat_map(|column| &column.data.matrices);
-    let ops: Vec<_> =
-        matrices.filter_map(|m| m.op.as_ref()).filter(|op| seen.insert(*op)).collect();
+    let mut ops: Vec<_> = matrices.filter_map(|matrix| matrix.op.as_ref()).collect();
+    ops.retain(|&op| seen.insert(op));
     let card = |Column { run, data }: &Column<'_>| {
         html! {
             (canvas("matrix", "Bytes from each sending tile to each receiving tile"))
@@ -112,8 +112,8 @@ pub(super) fn inputs(columns: &[Column<'_>]) -> Section {
     let card = |Column { run, data }: &Column<'_>| {
         html! {
             div.gallery.scroll {
-                @for &(index, place) in &data.inputs {
-                    (input(&run.profile.inputs[index], place, &data.owners[place]))
+                @for drawn in &data.inputs {
+                    (input(&run.profile.inputs[drawn.input], drawn.map, &data.owners[drawn.map]))
                 }
             }
             @if data.inputs.len() < run.profile.inputs.len() {
@@ -134,7 +134,7 @@ pub(super) fn inputs(columns: &[Column<'_>]) -> Section {
     }
 }
 
-fn input(input: &InputProfile, place: usize, owners: &Owners) -> Markup {
+fn input(input: &InputProfile, place: usize, owners: &TileTree) -> Markup {
     let width = input.shape.last().copied().unwrap_or(1);
     let is_small = width <= 32 && input.shape.iter().product::<usize>() <= 16 * width;
     html! {

@@ -6,7 +6,7 @@ use super::limits::name;
 use crate::profile::Counts;
 use crate::report::format::printable;
 
-/// Cycles as a stacked bar, whose full width stands for `scale`.
+/// Draws cycles as a stacked bar, whose full width stands for `scale`.
 pub(super) fn bar(counts: &Counts, scale: u64) -> Markup {
     let parts = [
         ("compute", counts.compute_cycles.saturating_sub(counts.copy_cycles)),
@@ -21,7 +21,7 @@ pub(super) fn bar(counts: &Counts, scale: u64) -> Markup {
 pub(super) fn stacked(parts: &[(&str, u64)], scale: u64) -> Markup {
     html! {
         div.bar {
-            @for &(class, figure) in parts.iter().filter(|part| part.1 > 0) {
+            @for &(class, figure) in parts.iter().filter(|&&(_, figure)| figure > 0) {
                 @let share = 100.0 * figure as f64 / scale.max(1) as f64;
                 i class=(class) style=(format!("width:{share:.1}%")) {}
             }
@@ -42,7 +42,7 @@ pub(super) fn prose(text: &str) -> Markup {
     }
 }
 
-/// The address at which the timeline shows an op.
+/// Gives the address at which the timeline shows an op.
 pub(super) fn address_of(op: &str) -> String {
     let escaped = |byte: u8| {
         if byte.is_ascii_alphanumeric() || b"/._-".contains(&byte) {
@@ -51,5 +51,5 @@ pub(super) fn address_of(op: &str) -> String {
             format!("%{byte:02X}")
         }
     };
-    format!("#op={}", String::from_iter(name(op).bytes().map(escaped)))
+    format!("#op={}", name(op).bytes().map(escaped).collect::<String>())
 }

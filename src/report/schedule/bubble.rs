@@ -5,10 +5,11 @@ use crate::profile::{Profile, Schedule};
 use crate::report::format::percent;
 use crate::tiles::IpuSet;
 
-/// It is in cycles of the mean IPU, so that each figure is a part of the time on the chips.
+/// A bubble is counted in cycles of the mean IPU, so that each figure is a part of the time on the
+/// chips.
 pub(crate) struct Bubble {
     pub(crate) idle: u64,
-    /// They add up to `idle`. Without a pipeline, IPUs are idle because they take turns.
+    /// The causes add up to `idle`. Without a pipeline, IPUs are idle because they take turns.
     pub(crate) causes: Option<Causes>,
 }
 
@@ -21,7 +22,7 @@ pub(crate) struct Causes {
 }
 
 impl Bubble {
-    /// A single stage has none.
+    /// A run with a single stage has no bubble.
     pub(crate) fn of(profile: &Profile) -> Option<Self> {
         let schedule = &profile.schedule;
         if schedule.stages.len() < 2 {

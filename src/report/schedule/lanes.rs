@@ -13,29 +13,29 @@ const STEADY_ENDS: u64 = 2;
 
 pub(crate) struct Lanes {
     pub(crate) ipus: usize,
-    pub(crate) blocks: Vec<Block>,
+    pub(crate) blocks: Vec<LaneBlock>,
     /// Ramp-up, the steady rounds and ramp-down, if it has them.
-    pub(crate) periods: Vec<Stretch>,
+    pub(crate) periods: Vec<RoundRange>,
     /// Rounds that have no blocks here.
-    pub(crate) gaps: Vec<Stretch>,
+    pub(crate) gaps: Vec<RoundRange>,
     pub(crate) end: u64,
 }
 
-pub(crate) struct Block {
+pub(crate) struct LaneBlock {
     pub(crate) ipus: IpuSet,
-    pub(crate) activity: Activity,
-    /// In a stage of a pipeline. They count from 1.
+    pub(crate) activity: LaneActivity,
+    /// Only a stage of a pipeline has a micro-batch. They count from 1.
     pub(crate) micro_batch: Option<u64>,
     pub(crate) start: u64,
     pub(crate) cycles: u64,
-    /// It is empty if an earlier block has shown them.
+    /// The list is empty if an earlier block has shown them.
     pub(crate) steps: Vec<usize>,
     /// How many blocks, shown or not, share those steps' runs.
     pub(crate) times: u64,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Activity {
+pub(crate) enum LaneActivity {
     SetUp,
     Forward,
     Backward,
@@ -48,21 +48,21 @@ pub(crate) enum Activity {
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-enum Period {
+enum PipelinePeriod {
     RampUp,
     Steady,
     RampDown,
 }
 
 /// Rounds that follow each other.
-pub(crate) struct Stretch {
-    period: Period,
+pub(crate) struct RoundRange {
+    period: PipelinePeriod,
     pub(crate) rounds: u64,
     pub(crate) start: u64,
     pub(crate) cycles: u64,
 }
 
-impl Activity {
+impl LaneActivity {
     pub(crate) fn name(self) -> &'static str {
         match self {
             Self::SetUp => "set-up",
@@ -76,7 +76,7 @@ impl Activity {
         }
     }
 
-    /// For a step outside any pipeline.
+    /// Classifies a step that is outside any pipeline.
     pub(crate) fn of_span(profile: &Profile, span: &Span) -> Self {
         let row = &profile.ops[profile.steps[span.step].op].row;
         let pipeline = profile.schedule.timeline.pipeline.as_ref();
@@ -105,7 +105,7 @@ impl Activity {
     }
 }
 
-impl Block {
+impl LaneBlock {
     pub(crate) fn name(&self) -> String {
         match self.micro_batch {
             Some(number) => format!("{}, micro-batch {}", self.activity.name(), count(number)),
@@ -114,7 +114,7 @@ impl Block {
     }
 }
 
-impl Period {
+impl PipelinePeriod {
     fn of(rounds: &Rounds, depth: usize) -> Self {
         match rounds.active.start {
             0 if rounds.active.len() == depth => Self::Steady,
@@ -132,7 +132,7 @@ impl Period {
     }
 }
 
-impl Stretch {
+impl RoundRange {
     pub(crate) fn name(&self) -> String {
         format!("{}: {}", self.period.name(), counted(self.rounds, "round"))
     }
@@ -155,8 +155,9 @@ impl Lanes {
         };
         lanes.add_spans(profile, &timeline.spans);
         if let Some(pipeline) = &timeline.pipeline {
-            let activities = pipeline.stages.iter().map(|stage| Activity::of_stage(profile, stage));
-            let mut drawing = Drawing {
+            let activities =
+                pipeline.stages.iter().map(|stage| LaneActivity::of_stage(profile, stage));
+            let mut drawing = PipelineDrawer {
                 profile,
                 pipeline,
                 activities: activities.collect(),
@@ -173,7 +174,7 @@ impl Lanes {
     fn add_spans(&mut self, profile: &Profile, spans: &[Span]) {
         let mut latest: Vec<Option<usize>> = vec![None; self.ipus];
         for span in spans {
-            let activity = Activity::of_span(profile, span);
+            let activity = LaneActivity::of_span(profile, span);
             let lane = span.ipus.first().unwrap_or(0);
             if let Some(block) = latest[lane].map(|index| &mut self.blocks[index])
                 && (block.ipus, block.activity) == (span.ipus, activity)
@@ -184,7 +185,7 @@ impl Lanes {
                 continue;
             }
             latest[lane] = Some(self.blocks.len());
-            self.blocks.push(Block {
+            self.blocks.push(LaneBlock {
                 ipus: span.ipus,
                 activity,
                 micro_batch: None,
@@ -198,38 +199,40 @@ impl Lanes {
 }
 
 /// Draws a pipeline's rounds.
-struct Drawing<'a> {
+struct PipelineDrawer<'a> {
     profile: &'a Profile,
     pipeline: &'a Pipeline,
-    /// Of each stage.
-    activities: Vec<Activity>,
+    /// Each stage has an entry.
+    activities: Vec<LaneActivity>,
     /// The steps that some block has.
     shown: HashSet<Range<usize>>,
 }
 
-impl Drawing<'_> {
+impl PipelineDrawer<'_> {
     fn add_to(&mut self, lanes: &mut Lanes, most: usize) {
         let depth = self.pipeline.stages.len();
         let mut first = 0;
-        for alike in
-            self.pipeline.rounds.chunk_by(|a, b| Period::of(a, depth) == Period::of(b, depth))
+        for same_period in self
+            .pipeline
+            .rounds
+            .chunk_by(|a, b| PipelinePeriod::of(a, depth) == PipelinePeriod::of(b, depth))
         {
-            let period = Period::of(&alike[0], depth);
-            let total: u64 = alike.iter().map(|rounds| rounds.count).sum();
+            let period = PipelinePeriod::of(&same_period[0], depth);
+            let total: u64 = same_period.iter().map(|rounds| rounds.count).sum();
             let stretch = |rounds: Range<u64>| {
-                let start = start_of(alike, rounds.start);
-                let cycles = start_of(alike, rounds.end) - start;
-                Stretch { period, rounds: rounds.end - rounds.start, start, cycles }
+                let start = start_of(same_period, rounds.start);
+                let cycles = start_of(same_period, rounds.end) - start;
+                RoundRange { period, rounds: rounds.end - rounds.start, start, cycles }
             };
             lanes.periods.push(stretch(0..total));
             let kept = match period {
-                Period::Steady => STEADY_ENDS,
+                PipelinePeriod::Steady => STEADY_ENDS,
                 _ => (most / (4 * (depth + lanes.ipus))).max(1) as u64,
             };
             // A gap would take as much room as a single round.
             let gap = if total > 2 * kept + 1 { kept..total - kept } else { 0..0 };
             for nth in (0..gap.start).chain(gap.end..total) {
-                let (rounds, within) = locate(alike, nth);
+                let (rounds, within) = locate(same_period, nth);
                 self.round(&mut lanes.blocks, rounds, rounds.start_of(within), first + nth);
             }
             if !gap.is_empty() {
@@ -239,10 +242,10 @@ impl Drawing<'_> {
         }
     }
 
-    fn round(&mut self, blocks: &mut Vec<Block>, rounds: &Rounds, start: u64, number: u64) {
+    fn round(&mut self, blocks: &mut Vec<LaneBlock>, rounds: &Rounds, start: u64, number: u64) {
         for (index, &offset) in rounds.active.clone().zip(&rounds.offsets) {
             let stage = &self.pipeline.stages[index];
-            blocks.push(Block {
+            blocks.push(LaneBlock {
                 ipus: IpuSet::one(stage.ipu),
                 activity: self.activities[index],
                 micro_batch: Some(number - index as u64 + 1),
@@ -253,9 +256,9 @@ impl Drawing<'_> {
             });
         }
         if let Some(step) = rounds.copies {
-            blocks.push(Block {
+            blocks.push(LaneBlock {
                 ipus: self.pipeline.ipus(),
-                activity: Activity::Copies,
+                activity: LaneActivity::Copies,
                 micro_batch: None,
                 start: start.saturating_add(rounds.work_cycles),
                 cycles: rounds.copy_cycles,
@@ -270,7 +273,7 @@ impl Drawing<'_> {
     }
 }
 
-/// The entry that holds the `nth` of these rounds, and that round's number within it.
+/// Finds the entry that holds the `nth` of these rounds, and that round's number within it.
 fn locate(all: &[Rounds], mut nth: u64) -> (&Rounds, u64) {
     let (last, earlier) = all.split_last().expect("a period has a round");
     for rounds in earlier {

@@ -1,10 +1,10 @@
 //! How many samples a run takes and how fast, and how runs are ranked.
 
 use crate::profile::{InputProfile, Profile};
-use crate::report::format::{count, counted};
+use crate::report::format::{count, counted, ratio};
 use crate::tiles::Samples;
 
-/// Samples a second, with the host's transfers.
+/// Words the samples a second, which count the host's transfers.
 pub(crate) fn rate(profile: &Profile) -> String {
     match profile.schedule.samples_per_second {
         rate if rate < 100.0 => format!("{rate:.2}"),
@@ -12,12 +12,12 @@ pub(crate) fn rate(profile: &Profile) -> String {
     }
 }
 
-/// With the host's transfers.
+/// These cycles count the host's transfers.
 pub(crate) fn cycles_a_sample(profile: &Profile) -> u64 {
     profile.schedule.wall_cycles / profile.schedule.samples.max(1)
 }
 
-/// Where a micro-batch's number of samples comes from, in words that follow it.
+/// Says where a micro-batch's number of samples comes from, in words that follow it.
 pub(crate) fn source(profile: &Profile) -> String {
     match &profile.schedule.samples_in_a_batch {
         Samples::One => "as no streamed input has an axis".to_owned(),
@@ -27,7 +27,7 @@ pub(crate) fn source(profile: &Profile) -> String {
     }
 }
 
-/// How the run's samples were counted.
+/// Says how the run's samples were counted.
 pub(crate) fn product(profile: &Profile) -> String {
     let schedule = &profile.schedule;
     let each = format!("{} {}", count(schedule.samples_in_a_batch.count()), source(profile));
@@ -39,14 +39,14 @@ pub(crate) fn product(profile: &Profile) -> String {
     format!("{} micro-batch{plural} × {replicas} × {each}", count(schedule.micro_batches))
 }
 
-/// The input whose axis the samples lie along.
+/// Finds the input whose axis the samples lie along.
 fn sampled_input(profile: &Profile) -> Option<&InputProfile> {
     let Samples::Along { input, .. } = &profile.schedule.samples_in_a_batch else { return None };
     profile.inputs.iter().find(|candidate| candidate.name == *input)
 }
 
 /// Whether two runs' samples are the same things. Those of different models need not be.
-fn count_alike(a: &Profile, b: &Profile) -> bool {
+fn have_comparable_samples(a: &Profile, b: &Profile) -> bool {
     match (sampled_input(a), sampled_input(b)) {
         (Some(ours), Some(theirs)) => {
             ours.name == theirs.name
@@ -65,11 +65,18 @@ pub(crate) enum Ranking {
     Samples,
 }
 
+/// A run that fits is ahead of any that does not.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct RunStanding {
+    pub(crate) fits: bool,
+    pub(crate) merit: u64,
+}
+
 impl Ranking {
     pub(crate) fn of<'a>(runs: impl IntoIterator<Item = &'a Profile>) -> Self {
         let runs: Vec<_> = runs.into_iter().collect();
         let counts_differ = runs.iter().any(|run| run.schedule.samples != runs[0].schedule.samples);
-        if counts_differ && runs.iter().all(|run| count_alike(run, runs[0])) {
+        if counts_differ && runs.iter().all(|run| have_comparable_samples(run, runs[0])) {
             Self::Samples
         } else if runs.iter().any(|run| run.target.clock_hz != runs[0].target.clock_hz) {
             Self::Time
@@ -78,13 +85,18 @@ impl Ranking {
         }
     }
 
-    /// Higher is better. The bits of floats that are not negative are in the floats' order.
+    /// A higher merit is better. The bits of floats that are not negative are in the floats' order.
     pub(crate) fn merit(self, run: &Profile) -> u64 {
         match self {
             Self::Cycles => u64::MAX - run.schedule.elapsed_cycles,
             Self::Time => u64::MAX - seconds(run).to_bits(),
             Self::Samples => run.schedule.samples_per_second.to_bits(),
         }
+    }
+
+    /// A higher standing is better.
+    pub(crate) fn standing(self, run: &Profile) -> RunStanding {
+        RunStanding { fits: run.memory.fits, merit: self.merit(run) }
     }
 
     pub(crate) fn best(self) -> &'static str {
@@ -96,7 +108,7 @@ impl Ranking {
     }
 }
 
-/// How many times as many samples a second as `first` a run takes.
+/// Says how many times as many samples a second as `first` a run takes.
 pub(crate) fn speed_up(run: &Profile, first: &Profile) -> String {
     if first.schedule.samples_per_second == 0.0 {
         return "-".to_owned();
@@ -104,7 +116,13 @@ pub(crate) fn speed_up(run: &Profile, first: &Profile) -> String {
     format!("{:.2}x", run.schedule.samples_per_second / first.schedule.samples_per_second)
 }
 
-/// The time on the chips.
+/// Says how many times as long as `first` a run takes on the chips.
+pub(crate) fn time_ratio(run: &Profile, first: &Profile) -> String {
+    let picoseconds = |run| (seconds(run) * 1e12) as u64;
+    ratio(picoseconds(run), picoseconds(first))
+}
+
+/// Gives the time on the chips.
 pub(crate) fn seconds(run: &Profile) -> f64 {
     run.schedule.elapsed_cycles as f64 / run.target.clock_hz as f64
 }

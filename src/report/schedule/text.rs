@@ -1,7 +1,7 @@
 //! The time, the rate and the stages, for a terminal.
 
 use super::bubble::{Bubble, Causes};
-use super::lanes::Activity;
+use super::lanes::LaneActivity;
 use super::samples;
 use crate::profile::timeline::Span;
 use crate::profile::{OpProfile, Profile};
@@ -36,9 +36,9 @@ pub(crate) fn clock(profile: &Profile) -> String {
     let replicas =
         format!("gradients are summed over {}", counted(profile.schedule.replicas, "replica"));
     for (activity, remark) in [
-        (Activity::SumOfStages, "the gradients of weights that stages share"),
-        (Activity::AllReduce, &replicas),
-        (Activity::Update, "of the weights, in place"),
+        (LaneActivity::SumOfStages, "the gradients of weights that stages share"),
+        (LaneActivity::AllReduce, &replicas),
+        (LaneActivity::Update, "of the weights, in place"),
     ] {
         let cycles = time_in(profile, activity);
         if cycles > 0 {
@@ -49,7 +49,7 @@ pub(crate) fn clock(profile: &Profile) -> String {
     table.to_string() + &wrapped(&format!("The samples are {}.", samples::product(profile)), "  ")
 }
 
-/// The rows for the time with the host, and for the rate that follows from it.
+/// Adds the rows for the time with the host, and for the rate that follows from it.
 pub(crate) fn add_rate(table: &mut Table, profile: &Profile) {
     let schedule = &profile.schedule;
     let time = duration(schedule.wall_cycles, profile.target.clock_hz);
@@ -65,11 +65,11 @@ pub(crate) fn add_rate(table: &mut Table, profile: &Profile) {
     }
 }
 
-/// For how long any IPU is at an activity.
-fn time_in(profile: &Profile, activity: Activity) -> u64 {
+/// Counts the cycles for which any IPU is at an activity.
+fn time_in(profile: &Profile, activity: LaneActivity) -> u64 {
     let spans = profile.schedule.timeline.spans.iter();
     let mut spans: Vec<&Span> =
-        spans.filter(|span| Activity::of_span(profile, span) == activity).collect();
+        spans.filter(|span| LaneActivity::of_span(profile, span) == activity).collect();
     spans.sort_by_key(|span| span.start);
     let mut covered = 0;
     let mut end = 0;

@@ -41,8 +41,11 @@ impl Browser {
         let output = process.stdout.take().unwrap();
         let (sender, messages) = channel();
         std::thread::spawn(move || {
-            let mut texts = BufReader::new(output).split(0).map_while(Result::ok);
-            texts.try_for_each(|text| sender.send(serde_json::from_slice(&text).unwrap()))
+            for text in BufReader::new(output).split(0).map_while(Result::ok) {
+                if sender.send(serde_json::from_slice(&text).unwrap()).is_err() {
+                    break;
+                }
+            }
         });
         let mut browser = Self { process, messages, tab: None, calls: 0, folder };
         let tab = browser.call("Target.createTarget", json!({ "url": "about:blank" }));
@@ -94,7 +97,7 @@ impl Browser {
         self.wait_for_file("page.html");
     }
 
-    /// Of a script, in which `$` finds an element and `tip()` is the tooltip's text.
+    /// Gives the value of a script, in which `$` finds an element and `tip()` is the tooltip's text.
     pub fn value(&mut self, script: &str) -> Value {
         let script = format!(
             "{{ const $ = (it) => document.querySelector(it), tip = () => $('#tip').textContent; {script} }}"
@@ -137,8 +140,10 @@ impl Browser {
             self.call("Input.dispatchTouchEvent", json!({ "type": kind, "touchPoints": points }));
         };
         touch("touchStart", json!([middle]));
-        for part in [0.25, 0.5, 0.75, 1.0].into_iter().filter(|_| by != [0.0, 0.0]) {
-            touch("touchMove", json!([{ "x": x + part * by[0], "y": y + part * by[1] }]));
+        if by != [0.0, 0.0] {
+            for part in [0.25, 0.5, 0.75, 1.0] {
+                touch("touchMove", json!([{ "x": x + part * by[0], "y": y + part * by[1] }]));
+            }
         }
         touch("touchEnd", json!([]));
     }

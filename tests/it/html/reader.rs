@@ -7,13 +7,13 @@ use super::{HOSTILE, layers, network, report, sort};
 use crate::common::Scenario;
 
 fn comparison() -> String {
-    report(&sort(), "compare", "--tiles 16 --layout x=linear --layout x=rows:0").0
+    report(&sort(), "compare", "--tiles 16 --layout x=linear --layout x=rows:0").page
 }
 
 #[test]
 #[ignore = "needs chromium on the PATH"]
 fn the_controls_and_the_lanes_work() {
-    let lanes = layers("--ipus 8 --replicas 2 --pipeline 32 --train sgd").0;
+    let lanes = layers("--ipus 8 --replicas 2 --pipeline 32 --train sgd").page;
     let mut browser = Browser::showing(&comparison(), 1200);
     browser.value(include_str!("driver.js"));
     assert_eq!(browser.value("document.body.dataset.verdict"), "passed");
@@ -29,7 +29,7 @@ fn the_controls_and_the_lanes_work() {
 #[ignore = "needs chromium on the PATH"]
 fn the_keys_reach_every_chart() {
     let mut browser =
-        Browser::showing(&report(&sort(), "run", "--tiles 16 --layout x=linear").0, 1200);
+        Browser::showing(&report(&sort(), "run", "--tiles 16 --layout x=linear").page, 1200);
     let mut reached = Vec::new();
     browser.value("$('#next').focus()");
     while reached.last().is_none_or(|chart| chart != "live-memory") {
@@ -96,7 +96,7 @@ fn after_back_the_charts_agree_with_their_controls() {
 #[ignore = "needs chromium on the PATH"]
 fn an_op_of_a_network_can_be_found() {
     let mut browser =
-        Browser::showing(&report(&network(450, 8), "run", "--cost-only --tiles 4").0, 1200);
+        Browser::showing(&report(&network(450, 8), "run", "--cost-only --tiles 4").page, 1200);
     browser.type_into("#find", "ADD 44");
     browser.press("Enter Enter");
     browser.expect("$('#found').textContent == '3 of 11: add 441'");
@@ -114,7 +114,7 @@ fn any_element_of_an_input_can_be_reached_and_neighbours_differ() {
         .op("Neg", &["small"], &["a"], "")
         .op("Neg", &["large"], &["b"], "");
     let options = "--cost-only --layout small=grid:4x3 --layout large=grid:4x8x2";
-    let mut browser = Browser::showing(&report(&scenario, "run", options).0, 1200);
+    let mut browser = Browser::showing(&report(&scenario, "run", options).page, 1200);
     browser.type_into(".input input", "3, 65, 127");
     browser.value("$('[data-chart=close-up]').focus()");
     browser.press("ArrowRight ArrowRight");

@@ -5,7 +5,9 @@ use std::ops::Range;
 use super::combine::Combine;
 use crate::ops::mechanisms::placement::FreeTiles;
 use crate::ops::mechanisms::rows::{RowHoldings, Rows, per_word};
-use crate::ops::mechanisms::stages::{Group, Segment, Stage, gather, number, partials_of, stage};
+use crate::ops::mechanisms::stages::{
+    Group, MergeStage, Segment, gather, number, partials_of, stage,
+};
 use crate::tensor::{DType, Grain, Mapping, TileId, TileRange};
 
 /// PopLibs finishes once a row has no more partials than this, and gives a group no fewer elements.
@@ -19,7 +21,7 @@ pub(super) struct ReductionPlan {
     /// The mapping of what the tiles make from their own elements, unless those serve as partials as they lie.
     pub(super) on_tile: Option<Mapping>,
     /// The stages across tiles. There are none if no row is split.
-    pub(super) across: Vec<Stage>,
+    pub(super) across: Vec<MergeStage>,
     pub(super) partial_type: DType,
 }
 
