@@ -14,6 +14,8 @@ mod loads;
 mod memory;
 #[cfg(test)]
 mod memory_checker;
+#[cfg(test)]
+mod memory_tests;
 mod schedule;
 mod shares;
 mod spares;
