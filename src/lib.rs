@@ -55,6 +55,7 @@ pub mod profile;
 mod program;
 mod report;
 mod simulation;
+mod sorting;
 mod tensor;
 mod threads;
 mod tiles;

@@ -4,6 +4,7 @@ use clap::{Arg, ArgAction, ArgMatches, Args, Command, FromArgMatches};
 
 use crate::error::Result;
 use crate::model::settings::{Arity, Key, Setting};
+use crate::sorting::CompactSort;
 
 /// The settings with their values as they were typed, in the order of the command line.
 pub(super) struct TypedSettings(Vec<(Key, String)>);
@@ -49,7 +50,7 @@ impl FromArgMatches for TypedSettings {
                 positions.zip(values).map(|(position, value)| (position, (key, value.clone()))),
             );
         }
-        typed.sort_by_key(|&(position, _)| position);
+        typed.compact_sort_by_key(|&(position, _)| position);
         Ok(Self(typed.into_iter().map(|(_, setting)| setting).collect()))
     }
 

@@ -10,6 +10,7 @@ use super::values::{self, Observer};
 use crate::error::{Error, Result, limit};
 use crate::exchange::{Parcel, parcels};
 use crate::program::{Action, FrameId, Liveness, Program, StepId, Storage};
+use crate::sorting::CompactSort;
 use crate::tensor::{Array, TileId, VarId};
 use crate::threads::Threads;
 
@@ -129,7 +130,7 @@ impl Recorder<'_> {
                 pieces.push(self.piece(var, tile, footprint.addresses(tile), store)?);
             }
         }
-        pieces.sort_by_key(|piece| piece.tile);
+        pieces.compact_sort_by_key(|piece| piece.tile);
         Ok(pieces)
     }
 }

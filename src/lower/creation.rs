@@ -9,6 +9,7 @@ use crate::error::{ErrorKind, Result};
 use crate::graph::{GroupId, Network, NodeId};
 use crate::ops::{Role, ValueId, Wish};
 use crate::program::Site;
+use crate::sorting::CompactSort;
 use crate::tensor::{Layout, Mapping, Rule, Tensor, TensorType};
 use crate::threads::Threads;
 
@@ -88,7 +89,7 @@ pub(super) fn create_all(
         network.tensor(*id).is_live && network.is_created(*id) && !choices.layouts.contains_key(id)
     };
     let mut queue: Vec<ValueId> = network.ids().filter(is_open).collect();
-    queue.sort_by_key(|&id| Reverse(network.readers().first_use(id)));
+    queue.compact_sort_by_key(|&id| Reverse(network.readers().first_use(id)));
 
     let creators = Creators::search(sites, choices);
     // As in PopART, each scope has a cursor of its own.
@@ -198,7 +199,7 @@ impl<'a> Creators<'a> {
                 });
                 let best = &mut candidates[input.id.0];
                 best.extend(found);
-                best.sort_by_key(Candidate::rank);
+                best.compact_sort_by_key(Candidate::rank);
                 // Nothing after a candidate that covers everything is ever used.
                 let needed = best
                     .iter()

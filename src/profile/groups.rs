@@ -9,6 +9,7 @@ use serde::Serialize;
 use super::counts::Counts;
 use crate::error::{Error, Result, invalid};
 use crate::names::keyword;
+use crate::sorting::CompactSort;
 
 /// How ops are grouped. Parse one from `op`, `type` or `module[:DEPTH]`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -115,7 +116,7 @@ impl Group {
         for group in &mut groups {
             group.share_of_peak = share_of_peak(group.peak_tile_cycles, group.counts.cycles, tiles);
         }
-        groups.sort_by_key(|group| Reverse(group.counts.cycles));
+        groups.compact_sort_by_key(|group| Reverse(group.counts.cycles));
         groups
     }
 }

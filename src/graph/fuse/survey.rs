@@ -9,6 +9,7 @@ use crate::graph::node::NodeId;
 use crate::graph::readers::Readers;
 use crate::graph::tensor::Source;
 use crate::ops::ValueId;
+use crate::sorting::CompactSort;
 use crate::tiles::RowId;
 
 /// The most tensors that a constant is traced back through.
@@ -81,7 +82,7 @@ impl Draft {
     /// Records that a row now stands for all that these nodes stood for, in the network's order.
     pub(super) fn note_fusion(&mut self, row: RowId, nodes: &[NodeId]) {
         let mut nodes = nodes.to_vec();
-        nodes.sort_unstable();
+        nodes.compact_sort();
         let mut originals = Vec::new();
         for node in nodes {
             let row = self.rows.get(self.node(node).row.id);

@@ -3,6 +3,7 @@
 use std::fmt;
 
 use crate::error::{Result, ensure, invalid};
+use crate::sorting::CompactSort;
 
 /// The name of an axis. Implicit outputs are in this order.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -59,7 +60,7 @@ impl Equation {
         let Some(right) = right else {
             let mut output = all.clone();
             output.retain(|&label| matches!(label, Label::Unnamed(_)) || count(&all, label) == 1);
-            output.sort_unstable();
+            output.compact_sort();
             output.dedup();
             return Ok(Self { operands, output });
         };

@@ -11,6 +11,7 @@ use super::owners::TileTree;
 use super::timeline::TimelineChart;
 use crate::profile::detail::BandTraffic;
 use crate::report::format::largest;
+use crate::sorting::CompactSort;
 
 /// No further input is drawn once there is room for fewer numbers than this.
 const MIN_INPUT_NUMBERS: usize = 1_000;
@@ -104,7 +105,7 @@ impl RunData {
 fn matrices(run: &LabelledRun<'_>, mut room: usize) -> (Vec<Matrix>, usize) {
     let ops = &run.profile.ops;
     let mut busy: Vec<_> = (0..ops.len()).filter(|&op| ops[op].counts.bytes_received > 0).collect();
-    busy.sort_by_key(|&op| Reverse(ops[op].counts.bytes_received));
+    busy.compact_sort_by_key(|&op| Reverse(ops[op].counts.bytes_received));
     let wanted = std::iter::once(None).chain(busy.iter().copied().map(Some));
     let mut kept = Vec::new();
     for op in wanted {
@@ -155,7 +156,7 @@ fn inputs(run: &LabelledRun<'_>, limits: &Limits) -> (Vec<DrawnInput>, Vec<TileT
     let views = &run.detail.inputs;
     let weight = |index: usize| (!run.profile.inputs[index].is_weight, views[index].len());
     let mut wanted = largest(views.len(), limits.inputs, weight);
-    wanted.sort_by_key(|&index| Reverse(weight(index)));
+    wanted.compact_sort_by_key(|&index| Reverse(weight(index)));
     let mut shown = Vec::new();
     let mut maps = Vec::new();
     let mut known = HashMap::new();
@@ -176,6 +177,6 @@ fn inputs(run: &LabelledRun<'_>, limits: &Limits) -> (Vec<DrawnInput>, Vec<TileT
             shown.push(DrawnInput { input: index, map });
         }
     }
-    shown.sort_by_key(|drawn| drawn.input);
+    shown.compact_sort_by_key(|drawn| drawn.input);
     (shown, maps)
 }
