@@ -9,14 +9,12 @@ import json
 from collections.abc import Mapping, Sequence
 from importlib.metadata import version
 from os import PathLike
-
 from typing import Any, Unpack
 
 from numpy.typing import ArrayLike
 
 from . import _native
 from ._native import Error, check_destinations
-
 from ._options import File, Inputs, Model, Options, array_of, simulation_of, title_of, varied
 from ._results import Check, Comparison, Explanation, Fit, Run, Tuning
 from ._torch import from_torch
@@ -68,7 +66,7 @@ def run(
         raise Error("`save` and `expect` need values, which a cost-only run does not compute")
     if expect is None and (rtol is not None or atol is not None):
         raise Error("`rtol` and `atol` are the tolerances of `expect`")
-        if save is not None:
+    if save is not None:
         _native.Run.check_archive_name(save)
     simulation = simulation_of(model, inputs, options)
     expectation = None if expect is None else _expectation(expect, simulation)
@@ -132,8 +130,8 @@ def compare(
     """
     models = list(model) if isinstance(model, Sequence) and not isinstance(model, str) else [model]
     simulations = [simulation_of(each, inputs, options, may_vary=True) for each in models]
-        result = Comparison(_native.compare(simulations, varied(options), cost_only, [html, trace]))
-write_reports(result, html, trace)
+    result = Comparison(_native.compare(simulations, varied(options), cost_only, [html, trace]))
+    result._write_reports(html, trace)
     return result
 
 
@@ -171,10 +169,12 @@ def tune(
     """
     if out is not None and not isinstance(model, str | PathLike):
         raise Error("`out` names the model's file; save the model first, or use `Tuning.options`")
-    given, title = simulation_of(model, inputs, options), title_of(model)
+    given = simulation_of(model, inputs, options)
+    title = title_of(model)
     check_destinations([out, html, trace], given.files())
     found, tuned = given.tune(objective, evaluations)
-    before, after = Run(title, given, found.before()), Run(title, tuned, found.after())
+    before = Run(title, given, found.before())
+    after = Run(title, tuned, found.after())
     result = Tuning(found, before, after, options.get("layouts") or {})
     if out is not None:
         result.save(out)

@@ -39,7 +39,7 @@ class Options(TypedDict, total=False):
     place: Mapping[str, str] | Sequence[str]
     shard: bool
     pipeline: int
-        replicas: int
+    replicas: int
     samples: int
 
     train: str
@@ -78,8 +78,7 @@ def _word(value: object) -> str:
 
 def _settings(options: Mapping[str, Any]) -> Iterator[tuple[str, str, Any]]:
     """Each option's name, any name that goes before its value, and the value."""
-        for option, value in options.items():
-
+    for option, value in options.items():
         if value is None:
             continue
         if isinstance(value, Mapping):
@@ -98,7 +97,7 @@ def _is_list(option: str, value: object) -> bool:
 
 
 def varied(options: Mapping[str, Any]) -> Varied:
-        settings = list(_settings(options))
+    settings = list(_settings(options))
     lists = [(option, name, value) for option, name, value in settings if _is_list(option, value)]
     if any(option in _ALGORITHMS for option, _, _ in lists):
         # A type's algorithm would replace an op's own, unless the sweep sets that too.

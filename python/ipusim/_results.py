@@ -27,7 +27,7 @@ class _Reported:
         """The Chrome trace of `--trace`, for Perfetto."""
         return self._report(advise=False).trace()
 
-        def _write_reports(self, html: File | None, trace: File | None) -> None:
+    def _write_reports(self, html: File | None, trace: File | None) -> None:
         if html is not None:
             self._report(advise=True).save_html(html)
         if trace is not None:
@@ -44,7 +44,9 @@ class Run(_Reported):
     outputs: dict[str, NDArray[Any]]
 
     def __init__(self, title: str, simulation: _native.Simulation, profile: _native.Profile):
-        self._title, self._simulation, self._profile = title, simulation, profile
+        self._title = title
+        self._simulation = simulation
+        self._profile = profile
         self.outputs = {}
 
     @cached_property
@@ -92,7 +94,8 @@ class Explanation:
     data: dict[str, Any]
 
     def __init__(self, text: str, document: str):
-        self._text, self.data = text, json.loads(document)
+        self._text = text
+        self.data = json.loads(document)
 
     def __repr__(self) -> str:
         return self._text
@@ -109,7 +112,8 @@ class Comparison(_Reported):
     """Runs that differ in some settings."""
 
     def __init__(self, comparison: _native.Comparison):
-        self._comparison, self._document = comparison, json.loads(comparison.json())
+        self._comparison = comparison
+        self._document = json.loads(comparison.json())
 
     @property
     def profiles(self) -> list[dict[str, Any]]:
@@ -154,9 +158,13 @@ class Tuning(_Reported):
     data: dict[str, Any]
 
     def __init__(self, tuning: _native.Tuning, before: Run, after: Run, layouts: Mapping[str, Any]):
-        self._tuning, self.before, self.after = tuning, before, after
+        self._tuning = tuning
+        self.before = before
+        self.after = after
         # A profile has no spelling for these.
-        self._arrays = {name: it for name, it in layouts.items() if not isinstance(it, str)}
+        self._arrays = {
+            name: tiles for name, tiles in layouts.items() if not isinstance(tiles, str)
+        }
         self.data = json.loads(tuning.json())
 
     @property

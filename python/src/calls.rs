@@ -10,8 +10,9 @@ use pyo3::prelude::*;
 pyo3::create_exception!(ipusim, Error, PyException, "Bad input, with the command's message.");
 
 /// How often a long call looks for a signal.
-const PATIENCE: Duration = Duration::from_millis(50);
-/// What a process's main thread usually has. Views and nested graphs are walked recursively.
+const SIGNAL_INTERVAL: Duration = Duration::from_millis(50);
+/// The worker has the stack that a process's main thread usually has. Views and nested graphs are
+/// walked recursively.
 const STACK_BYTES: usize = 8 << 20;
 
 pub(crate) fn raised(error: ipusim::Error) -> PyErr {
@@ -41,12 +42,17 @@ pub(crate) fn stoppable<T: Send>(
             })?;
         let mut signalled = Ok(());
         while signalled.is_ok() && !is_done.load(Ordering::Acquire) && !worker.is_finished() {
-            py.detach(|| std::thread::park_timeout(PATIENCE));
+            py.detach(|| std::thread::park_timeout(SIGNAL_INTERVAL));
             signalled = py.check_signals();
         }
-        stop.fetch_or(signalled.is_err(), Ordering::Relaxed);
+        if signalled.is_err() {
+            stop.store(true, Ordering::Relaxed);
+        }
         let result = py.detach(|| worker.join());
-        stop.fetch_and(signalled.is_ok(), Ordering::Relaxed);
+        // A result that shares the flag may be asked for more work later.
+        if signalled.is_err() {
+            stop.store(false, Ordering::Relaxed);
+        }
         signalled?;
         result.unwrap_or_else(|panic| std::panic::resume_unwind(panic)).map_err(raised)
     })

@@ -47,7 +47,12 @@ impl Expectation {
         self.0.files()
     }
 
-    fn differences(&self, run: &Run, rtol: Option<f64>, atol: Option<f64>) -> PyResult<Vec<String>> {
+    fn differences(
+        &self,
+        run: &Run,
+        rtol: Option<f64>,
+        atol: Option<f64>,
+    ) -> PyResult<Vec<String>> {
         let relative = rtol.unwrap_or(ipusim::Expectation::RELATIVE);
         let absolute = atol.unwrap_or(ipusim::Expectation::ABSOLUTE);
         let expectation = self.0.clone().tolerances(relative, absolute).map_err(raised)?;
@@ -57,7 +62,10 @@ impl Expectation {
 
 /// A destination of `None` is one that was not asked for.
 #[pyfunction]
-pub(crate) fn check_destinations(destinations: Vec<Option<PathBuf>>, in_use: Vec<PathBuf>) -> PyResult<()> {
+pub(crate) fn check_destinations(
+    destinations: Vec<Option<PathBuf>>,
+    in_use: Vec<PathBuf>,
+) -> PyResult<()> {
     let destinations: Vec<_> = destinations.iter().filter_map(Option::as_deref).collect();
     let in_use: Vec<_> = in_use.iter().map(PathBuf::as_path).collect();
     ipusim::check_destinations(&destinations, &in_use).map_err(raised)

@@ -21,7 +21,7 @@ pub(crate) struct Options {
     threads: Option<usize>,
 }
 
-/// Whether all passed, and the report as text, JSON, Markdown and JUnit.
+/// Says whether all passed, and gives the report as text, JSON, Markdown and JUnit.
 #[pyfunction]
 pub(crate) fn check(
     py: Python<'_>,
@@ -30,11 +30,16 @@ pub(crate) fn check(
 ) -> PyResult<(bool, [String; 4])> {
     let stop = Arc::<AtomicBool>::default();
     let gate = Gate::new().update(options.update).exact(options.exact).stop_when(stop.clone());
-    let gate = gate.level(options.level.parse().map_err(raised)?);
-    let gate = options.tolerance.into_iter().fold(gate, Gate::tolerance_percent);
-    let gate = options.threads.into_iter().fold(gate, Gate::threads);
-    let by = options.by.map(|by| by.parse()).transpose().map_err(raised)?;
-    let gate = by.into_iter().fold(gate, Gate::by);
+    let mut gate = gate.level(options.level.parse().map_err(raised)?);
+    if let Some(percent) = options.tolerance {
+        gate = gate.tolerance_percent(percent);
+    }
+    if let Some(threads) = options.threads {
+        gate = gate.threads(threads);
+    }
+    if let Some(by) = options.by {
+        gate = gate.by(by.parse().map_err(raised)?);
+    }
     let suite = stoppable(py, &stop, || gate.check_paths(&paths))?;
     Ok((
         suite.passed(),

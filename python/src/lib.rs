@@ -26,7 +26,7 @@ fn _native(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_class::<results::Comparison>()?;
     module.add_class::<results::Tuning>()?;
     module.add_function(wrap_pyfunction!(simulation::compare, module)?)?;
-        module.add_class::<files::Run>()?;
+    module.add_class::<files::Run>()?;
     module.add_class::<files::Expectation>()?;
     module.add_function(wrap_pyfunction!(files::check_destinations, module)?)?;
     module.add_function(wrap_pyfunction!(gate::check, module)?)?;

@@ -47,68 +47,74 @@ impl Report {
     fn save_trace(&self, py: Python<'_>, path: PathBuf) -> PyResult<()> {
         py.detach(|| self.0.save_trace(path)).map_err(raised)
     }
-
 }
 
 /// Makes a report, with advice if that is wanted.
 pub(crate) fn report(
     py: Python<'_>,
-    (stop, advise): (&Arc<AtomicBool>, bool),
+    stop: &Arc<AtomicBool>,
+    advise: bool,
     make: impl FnOnce() -> ipusim::Result<ipusim::Report> + Send,
 ) -> PyResult<Report> {
     stoppable(py, stop, || if advise { make()?.advised() } else { make() }).map(Report)
 }
 
-/// With the flag that stops its simulations.
 #[pyclass(frozen, module = "ipusim._native")]
-pub(crate) struct Comparison(pub(crate) ipusim::Comparison, pub(crate) Arc<AtomicBool>);
+pub(crate) struct Comparison {
+    pub(crate) comparison: ipusim::Comparison,
+    /// This flag stops its simulations.
+    pub(crate) stop: Arc<AtomicBool>,
+}
 
 #[pymethods]
 impl Comparison {
     fn json(&self) -> PyResult<String> {
-        json(&self.0)
+        json(&self.comparison)
     }
 
     fn text(&self) -> String {
-        self.0.to_string()
+        self.comparison.to_string()
     }
 
     fn csv(&self) -> String {
-        self.0.csv()
+        self.comparison.csv()
     }
 
     fn report(&self, py: Python<'_>, advise: bool) -> PyResult<Report> {
-        report(py, (&self.1, advise), || self.0.report())
+        report(py, &self.stop, advise, || self.comparison.report())
     }
 }
 
-/// With the flag that stops its simulations.
 #[pyclass(frozen, module = "ipusim._native")]
-pub(crate) struct Tuning(pub(crate) ipusim::Tuning, pub(crate) Arc<AtomicBool>);
+pub(crate) struct Tuning {
+    pub(crate) tuning: ipusim::Tuning,
+    /// This flag stops its simulations.
+    pub(crate) stop: Arc<AtomicBool>,
+}
 
 #[pymethods]
 impl Tuning {
     fn json(&self) -> PyResult<String> {
-        json(&self.0)
+        json(&self.tuning)
     }
 
     fn text(&self) -> String {
-        self.0.to_string()
+        self.tuning.to_string()
     }
 
     fn before(&self) -> Profile {
-        Profile(self.0.before.clone())
+        Profile(self.tuning.before.clone())
     }
 
     fn after(&self) -> Profile {
-        Profile(self.0.after.clone())
+        Profile(self.tuning.after.clone())
     }
 
     fn save(&self, path: PathBuf) -> PyResult<()> {
-        self.0.save(path).map_err(raised)
+        self.tuning.save(path).map_err(raised)
     }
 
     fn report(&self, py: Python<'_>, advise: bool) -> PyResult<Report> {
-        report(py, (&self.1, advise), || self.0.report())
+        report(py, &self.stop, advise, || self.tuning.report())
     }
 }

@@ -18,7 +18,7 @@ use crate::results::{self, Comparison, Profile, Report, Tuning};
 pub(crate) struct Simulation(ipusim::Simulation);
 
 impl Simulation {
-    /// A copy that this call alone can stop, and its flag.
+    /// Gives a copy that this call alone can stop, and its flag.
     fn for_a_call(&self) -> (ipusim::Simulation, Arc<AtomicBool>) {
         let stop = Arc::<AtomicBool>::default();
         (self.0.clone().stop_when(stop.clone()), stop)
@@ -47,7 +47,7 @@ impl Simulation {
         stoppable(py, &Arc::default(), decode).map(Self)
     }
 
-        #[staticmethod]
+    #[staticmethod]
     fn adds_up(option: &str) -> bool {
         ipusim::Simulation::adds_up(option)
     }
@@ -57,7 +57,11 @@ impl Simulation {
     }
 
     fn algorithms(&self, choices: Vec<(String, String)>) -> Self {
-        Self(self.0.clone().algorithms(choices.iter().map(|(op, algorithm)| (op.trim(), algorithm.trim()))))
+        Self(
+            self.0
+                .clone()
+                .algorithms(choices.iter().map(|(op, algorithm)| (op.trim(), algorithm.trim()))),
+        )
     }
 
     fn files(&self) -> Vec<&Path> {
@@ -83,7 +87,7 @@ impl Simulation {
         Ok(Self(self.0.clone().layout(tensor, layout)))
     }
 
-        fn expectation(&self, py: Python<'_>, path: PathBuf) -> PyResult<Expectation> {
+    fn expectation(&self, py: Python<'_>, path: PathBuf) -> PyResult<Expectation> {
         self.call(py, |simulation| ipusim::Expectation::load(path, &simulation)).map(Expectation)
     }
 
@@ -91,7 +95,7 @@ impl Simulation {
         self.call(py, |simulation| simulation.run()).map(Run)
     }
 
-fn cost(&self, py: Python<'_>) -> PyResult<Profile> {
+    fn cost(&self, py: Python<'_>) -> PyResult<Profile> {
         self.call(py, |simulation| simulation.cost()).map(Profile)
     }
 
@@ -112,39 +116,42 @@ fn cost(&self, py: Python<'_>) -> PyResult<Profile> {
         self.call(py, |simulation| simulation.save_layout(tensor, path))
     }
 
-    /// Its text and its JSON.
+    /// Gives the explanation's text and its JSON.
     fn explain(&self, py: Python<'_>, name: &str) -> PyResult<(String, String)> {
         let explanation = self.call(py, |simulation| simulation.explain(name))?;
         Ok((explanation.to_string(), json(&explanation)?))
     }
 
-    /// The value, the text, and the answer's simulation and profile.
+    /// Gives the value, the text, and the answer's simulation and profile.
     fn fit(
         &self,
         py: Python<'_>,
         largest: Option<&str>,
     ) -> PyResult<(Option<usize>, String, Self, Profile)> {
-        let fit =
-            self.call(py, |simulation| largest.map_or_else(|| simulation.fewest_ipus(), |dim| simulation.largest(dim)))?;
+        let fit = self.call(py, |simulation| match largest {
+            Some(dim) => simulation.largest(dim),
+            None => simulation.fewest_ipus(),
+        })?;
         Ok((fit.value, fit.to_string(), Self(fit.simulation), Profile(fit.profile)))
     }
 
-    /// With the tuned simulation.
+    /// Gives the result of the search, and the tuned simulation.
     fn tune(
         &self,
         py: Python<'_>,
         objective: &str,
         evaluations: Option<usize>,
     ) -> PyResult<(Tuning, Self)> {
-        let objective = objective.parse::<Objective>().map_err(raised)?; let (simulation, stop) = self.for_a_call();
+        let objective = objective.parse::<Objective>().map_err(raised)?;
+        let (simulation, stop) = self.for_a_call();
         let tuning = stoppable(py, &stop, || simulation.tune(objective, evaluations))?;
         let tuned = Self(tuning.tuned.clone());
-        Ok((Tuning(tuning, stop), tuned))
+        Ok((Tuning { tuning, stop }, tuned))
     }
 
     fn report(&self, py: Python<'_>, title: &str, advise: bool) -> PyResult<Report> {
         let (simulation, stop) = self.for_a_call();
-        results::report(py, (&stop, advise), || ipusim::Report::new(title).with(title, &simulation))
+        results::report(py, &stop, advise, || ipusim::Report::new(title).with(title, &simulation))
     }
 }
 
@@ -154,16 +161,15 @@ pub(crate) fn compare(
     py: Python<'_>,
     models: Vec<PyRef<'_, Simulation>>,
     varied: Vec<(String, Vec<String>)>,
-        cost_only: bool,
+    cost_only: bool,
     destinations: Vec<Option<PathBuf>>,
-
 ) -> PyResult<Comparison> {
     let stop = Arc::<AtomicBool>::default();
-        let mut sweep = Sweep::new(models.iter().map(|model| model.0.clone().stop_when(stop.clone())));
+    let mut sweep = Sweep::new(models.iter().map(|model| model.0.clone().stop_when(stop.clone())));
     for (option, values) in &varied {
         sweep = sweep.vary(option, values).map_err(raised)?;
     }
     check_destinations(destinations, sweep.files().into_iter().map(Path::to_owned).collect())?;
-let comparison = stoppable(py, &stop, || if cost_only { sweep.cost() } else { sweep.run() })?;
-    Ok(Comparison(comparison, stop))
+    let comparison = stoppable(py, &stop, || if cost_only { sweep.cost() } else { sweep.run() })?;
+    Ok(Comparison { comparison, stop })
 }

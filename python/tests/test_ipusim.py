@@ -67,6 +67,21 @@ def test_every_option_of_the_command_is_a_keyword():
         assert spelled.get(option, option.replace("-", "_")) in known
 
 
+@pytest.mark.parametrize("keyword", ipusim.Options.__annotations__)
+def test_every_keyword_is_an_option_of_the_library(keyword):
+    # The empty value may be refused, but the name may not.
+    simulation = ipusim._native.Simulation.load(SORT)
+    try:
+        simulation.set(keyword, "")
+    except ipusim.Error as error:
+        assert "there is no option" not in str(error)
+
+
+def test_an_unknown_keyword_is_refused_as_no_option():
+    with pytest.raises(ipusim.Error, match="there is no option `colour`"):
+        ipusim._native.Simulation.load(SORT).set("colour", "")
+
+
 def test_a_layout_is_an_array_both_ways(tmp_path):
     tiles = np.array([[2, 2, 0, 1]] * 3)
     run = ipusim.cost(one_op("Relu"), tiles=3, layouts={"x": tiles})
