@@ -55,7 +55,6 @@ pub mod profile;
 mod program;
 mod report;
 mod simulation;
-mod sorting;
 mod tensor;
 mod threads;
 mod tiles;

@@ -36,12 +36,9 @@ pub(crate) fn layer_of(names: &[&str]) -> String {
 
 /// Ends a message about an unknown name: the nearest known one, or else a list.
 pub(crate) fn suggest<'a>(typed: &str, known: impl IntoIterator<Item = &'a str>) -> String {
-    suggest_among(typed, &known.into_iter().collect::<Vec<_>>())
-}
-
-fn suggest_among(typed: &str, known: &[&str]) -> String {
     const LISTED: usize = 12;
     const LONGEST_COMPARED: usize = 200;
+    let known: Vec<&str> = known.into_iter().collect();
     let typed = keyword(typed);
     let nearest = known
         .iter()

@@ -5,7 +5,6 @@ use std::num::NonZero;
 use parking_lot::Mutex;
 
 use crate::error::{Result, ensure};
-use crate::sorting::CompactSort;
 
 /// The most host threads that may be asked for.
 pub(crate) const MAX_THREADS: usize = 1024;
@@ -68,7 +67,7 @@ impl Threads {
             done
         })
         .unwrap_or_else(|panic| std::panic::resume_unwind(panic));
-        done.compact_sort_by_key(|&(index, _)| index);
+        done.sort_unstable_by_key(|&(index, _)| index);
         done.into_iter().map(|(_, result)| result).collect()
     }
 }

@@ -9,7 +9,6 @@ use toml::de::{DeTable, DeValue};
 use crate::error::{Error, Place, Result};
 use crate::files::{folder_of, read_text};
 use crate::names::suggest;
-use crate::sorting::CompactSort;
 
 /// Parses a file and hands its top-level table to `interpret`.
 pub(crate) fn read<T>(path: &Path, interpret: impl FnOnce(TomlTable) -> Result<T>) -> Result<T> {
@@ -165,7 +164,7 @@ impl<'a> Item<'a> {
             value: value.get_ref(),
         });
         let mut entries: Vec<Self> = entries.collect();
-        entries.compact_sort_by_key(|entry| entry.offset);
+        entries.sort_by_key(|entry| entry.offset);
         Ok(TomlTable { header: self, entries })
     }
 }

@@ -7,7 +7,6 @@ use super::options::Options;
 use crate::model::settings::{Arity, Key, Setting, Slot};
 use crate::report::advice::{typed, words_of};
 use crate::report::format::{for_a_shell, printable};
-use crate::sorting::CompactSort;
 
 #[derive(Clone)]
 pub(super) struct CommandLine {
@@ -62,7 +61,7 @@ impl CommandLine {
                 given.push((position, option));
             }
         }
-        given.compact_sort_by_key(|&(position, _)| position);
+        given.sort_by_key(|&(position, _)| position);
         Self {
             file: options.title(),
             options: given.into_iter().map(|(_, option)| option).collect(),

@@ -4,7 +4,6 @@ use clap::{Arg, ArgAction, ArgMatches, Args, Command, FromArgMatches};
 
 use crate::error::Result;
 use crate::model::settings::{Arity, Key, Setting};
-use crate::sorting::CompactSort;
 
 /// The settings with their values as they were typed, in the order of the command line.
 pub(super) struct TypedSettings(Vec<(Key, String)>);
@@ -50,7 +49,7 @@ impl FromArgMatches for TypedSettings {
                 positions.zip(values).map(|(position, value)| (position, (key, value.clone()))),
             );
         }
-        typed.compact_sort_by_key(|&(position, _)| position);
+        typed.sort_by_key(|&(position, _)| position);
         Ok(Self(typed.into_iter().map(|(_, setting)| setting).collect()))
     }
 

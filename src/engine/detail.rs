@@ -14,7 +14,6 @@ use crate::profile::detail::{
     StepDetail, WatchedTile,
 };
 use crate::program::{Program, Step, StepId};
-use crate::sorting::CompactSort;
 use crate::tensor::TileId;
 
 /// A larger machine is watched through this many of its tiles.
@@ -96,7 +95,7 @@ fn watch(profile: &Profile, tiles: usize) -> Vec<WatchedTile> {
     for nth in 0..spaced {
         watched.push(WatchedTile { tile: TileId::new(nth * tiles / spaced), reason: None });
     }
-    watched.compact_sort_by_key(|watched| watched.tile);
+    watched.sort_by_key(|watched| watched.tile);
     watched.dedup_by_key(|watched| watched.tile);
     watched
 }
@@ -205,7 +204,7 @@ fn record(
 
 /// Joins a port's messages, in order, until few enough are left.
 fn thin(bursts: &mut Vec<Burst>) {
-    bursts.compact_sort_by_key(|burst| burst.start);
+    bursts.sort_by_key(|burst| burst.start);
     let join = |group: &[Burst]| Burst {
         end: group[group.len() - 1].end,
         bytes: group.iter().map(|burst| burst.bytes).sum(),

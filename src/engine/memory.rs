@@ -9,7 +9,6 @@ use super::exchanges::Exchanges;
 use super::loads::KernelLoad;
 use crate::profile::{Memory, MemoryByKind, Peak, Resident, ResidentKind};
 use crate::program::{Contents, Liveness, Program, StepId, Storage, Turnover};
-use crate::sorting::CompactSort;
 use crate::tensor::{TileId, VarId};
 
 /// How many of the things on the fullest tile a profile lists.
@@ -225,7 +224,7 @@ fn other(name: &str, bytes: u64) -> Resident {
 /// The smaller ones become one entry.
 fn largest_first(mut residents: Vec<Resident>) -> Vec<Resident> {
     residents.retain(|resident| resident.bytes > 0);
-    residents.compact_sort_by_key(|resident| Reverse(resident.bytes));
+    residents.sort_by_key(|resident| Reverse(resident.bytes));
     if residents.len() > LISTED + 1 {
         let rest = residents.split_off(LISTED);
         let bytes = rest.iter().map(|resident| resident.bytes).sum();

@@ -10,7 +10,6 @@ use super::values::{self, Observer};
 use crate::error::{Error, Result, limit};
 use crate::exchange::{Parcel, parcels};
 use crate::program::{Action, FrameId, Liveness, Program, StepId, Storage};
-use crate::sorting::CompactSort;
 use crate::tensor::{Array, TileId, VarId};
 use crate::threads::Threads;
 
@@ -130,7 +129,7 @@ impl Recorder<'_> {
                 pieces.push(self.piece(var, tile, footprint.addresses(tile), store)?);
             }
         }
-        pieces.compact_sort_by_key(|piece| piece.tile);
+        pieces.sort_by_key(|piece| piece.tile);
         Ok(pieces)
     }
 }

@@ -7,7 +7,6 @@ use toml::de::DeValue;
 
 use crate::error::{Error, Result, ensure};
 use crate::files::{has_extension, identity};
-use crate::sorting::CompactSort;
 use crate::tiles::Target;
 use crate::toml_file::{self, Item, TomlTable};
 
@@ -70,7 +69,7 @@ fn search(
     }
     let entries = folder.read_dir().map_err(failed)?.map(|entry| Ok(entry?.file_name()));
     let mut names = entries.collect::<std::io::Result<Vec<_>>>().map_err(failed)?;
-    names.compact_sort();
+    names.sort();
     for name in names.iter().filter(|name| !name.as_encoded_bytes().starts_with(b".")) {
         let path = folder.join(name);
         if path.is_dir() {

@@ -6,7 +6,6 @@ use serde::Serialize;
 
 use super::baseline::{Baseline, RecordedInput, RecordedOp};
 use super::matching::{self, InputMatch, OpMatch};
-use crate::sorting::CompactSort;
 
 #[derive(Clone, Debug, Serialize)]
 pub(crate) struct ModelChange {
@@ -126,7 +125,7 @@ fn input_layouts(inputs: &[InputMatch<'_>], ops: &[OpMatch<'_>]) -> Vec<ModelCha
         let what = if is_shifted { ModelChange::SHIFTED } else { "layout of input" };
         changes.extend(named(what, &now.name, described(was), described(now)));
     }
-    changes.compact_sort_by_key(|change| change.what == ModelChange::SHIFTED);
+    changes.sort_by_key(|change| change.what == ModelChange::SHIFTED);
     changes
 }
 

@@ -9,7 +9,6 @@ use super::baseline::{Baseline, RecordedOp};
 use super::figures::{ELAPSED, Figure, FigureList, GATED};
 use super::level::Level;
 use super::matching::OpMatch;
-use crate::sorting::CompactSort;
 
 /// The largest rise, in percent, that is put down to shifted layouts.
 const INCIDENTAL_PERCENT: u64 = 1;
@@ -93,7 +92,7 @@ pub(super) fn differences(
         }
         ops.push(differences);
     }
-    ops.compact_sort_by_key(|op| {
+    ops.sort_by_key(|op| {
         let cycles = op.iter().find(|difference| difference.figure == "cycles");
         let gained = cycles.map_or(0, |cycles| i128::from(cycles.now) - i128::from(cycles.was));
         (op.iter().map(|difference| difference.effect).min(), Reverse(gained))

@@ -8,7 +8,6 @@ use serde::Serialize;
 use super::compare::{Difference, Effect};
 use crate::model::settings::COUNT_NAMES;
 use crate::profile::By;
-use crate::sorting::CompactSort;
 
 /// One figure, over the ops in which it moved the same way, so that no gain hides a loss.
 #[derive(Clone, Copy, Debug, Serialize)]
@@ -64,7 +63,7 @@ pub(crate) fn grouped(differences: &[Difference], by: By) -> Vec<DifferenceGroup
     for group in &mut groups {
         group.differences = Sum::joined(group.differences.drain(..));
     }
-    groups.compact_sort_by_key(|group| {
+    groups.sort_by_key(|group| {
         let first = group.differences[0];
         let moved = if first.figure == "cycles" { first.now.abs_diff(first.was) } else { 0 };
         (first.effect, Reverse(moved))

@@ -11,7 +11,6 @@ use crate::model::weights::Weights;
 use crate::names::{GRADIENT_PREFIX, suggest};
 use crate::profile::Note;
 use crate::program::Batches;
-use crate::sorting::CompactSort;
 use crate::tensor::shape::checked_len;
 use crate::tensor::{Array, DType, TensorType};
 
@@ -44,7 +43,7 @@ pub(super) fn dims(
 ) -> Result<BTreeMap<String, usize>> {
     let declared = || graph.inputs.iter().flat_map(|input| input.shape.iter().flatten());
     let mut names: Vec<&str> = declared().filter_map(name_of).collect();
-    names.compact_sort();
+    names.sort_unstable();
     names.dedup();
     if let Some(name) =
         settings.dims.keys().find(|name| names.binary_search(&name.as_str()).is_err())

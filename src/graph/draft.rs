@@ -7,7 +7,6 @@ use super::node::{Branch, Item, Label, Loop, Node, NodeId, Slot};
 use super::tensor::{Source, TensorInfo};
 use crate::error::Result;
 use crate::ops::{Boundary, Known, Mark, Net, Op, Operator, Value, ValueId, View};
-use crate::sorting::CompactSort;
 use crate::tensor::TensorType;
 use crate::tiles::{Phase, Purpose, Row};
 
@@ -208,7 +207,7 @@ impl Draft {
     /// their order.
     pub(super) fn sort_items<K: Ord>(&mut self, key: impl Fn(NodeId, &Node) -> K) {
         let Arena { body, nodes, .. } = &mut self.arena;
-        body.compact_sort_by_key(|item| key(item.first(), &nodes[item.first().0]));
+        body.sort_by_cached_key(|item| key(item.first(), &nodes[item.first().0]));
     }
 
     /// Puts some items before each node that `before` gives them for, at any depth.

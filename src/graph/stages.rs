@@ -14,7 +14,6 @@ use crate::error::{Result, invalid, within_limit};
 use crate::model::settings::Settings;
 use crate::ops::ValueId;
 use crate::ops::deployment::Share;
-use crate::sorting::CompactSort;
 use crate::tiles::{Phase, Purpose, Target};
 
 const MAX_STAGES: usize = 128;
@@ -57,7 +56,7 @@ fn assign_stages(network: Network, target: &Target) -> Result<Network> {
         makers.all(|maker| ipu_of_node[maker.0] <= ipu_of_node[id.0])
     };
     if network.nodes().all(flows_on) {
-        placed.compact_sort_by_key(|&(_, ipu)| ipu);
+        placed.sort_by_key(|&(_, ipu)| ipu);
     }
 
     let mut draft = network.into_draft();

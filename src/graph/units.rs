@@ -5,7 +5,6 @@ use super::arena::Arena;
 use super::draft::Draft;
 use super::network::Network;
 use super::node::{Item, Node, NodeId, nodes_of};
-use crate::sorting::CompactSort;
 use crate::tensor::TileRange;
 
 pub(super) struct Unit {
@@ -35,7 +34,7 @@ pub(super) fn pass(network: Network) -> Network {
                 worklist.extend(inputs.filter_map(|input| network.maker_id(input)).map(unit_of));
             }
         }
-        order[first..].compact_sort();
+        order[first..].sort_unstable();
     }
     let mut draft = network.into_draft();
     draft.arrange_units(order.into_iter().map(|unit| &units[unit]));

@@ -9,7 +9,6 @@ use crate::error::{ErrorKind, Result};
 use crate::graph::{GroupId, Network, NodeId};
 use crate::ops::{Role, ValueId, Wish};
 use crate::program::Site;
-use crate::sorting::CompactSort;
 use crate::tensor::{Layout, Mapping, Rule, Tensor, TensorType};
 use crate::threads::Threads;
 
@@ -89,7 +88,7 @@ pub(super) fn create_all(
         network.tensor(*id).is_live && network.is_created(*id) && !choices.layouts.contains_key(id)
     };
     let mut queue: Vec<ValueId> = network.ids().filter(is_open).collect();
-    queue.compact_sort_by_key(|&id| Reverse(network.readers().first_use(id)));
+    queue.sort_by_key(|&id| Reverse(network.readers().first_use(id)));
 
     let creators = Creators::search(sites, choices);
     // As in PopART, each scope has a cursor of its own.
@@ -199,7 +198,7 @@ impl<'a> Creators<'a> {
                 });
                 let best = &mut candidates[input.id.0];
                 best.extend(found);
-                best.compact_sort_by_key(Candidate::rank);
+                best.sort_by_key(Candidate::rank);
                 // Nothing after a candidate that covers everything is ever used.
                 let needed = best
                     .iter()

@@ -15,7 +15,6 @@ use crate::graph::{Item, Network, Node, NodeId, Source};
 use crate::ops::{Algorithm, Boundary, Domain, Plan, ValueId};
 use crate::profile::{Chooser, InputProfile};
 use crate::program::{Cache, Program, ProgramBuilder, Sent, Storage, Values};
-use crate::sorting::CompactSort;
 use crate::tensor::{Fingerprint, Mapping, Tensor};
 use crate::tiles::{Cause, Decision};
 
@@ -290,8 +289,7 @@ impl Grower<'_> {
         let outputs = node.outputs.iter().copied().zip(views);
         let mut outputs: Vec<_> = outputs.filter(|&(id, _)| network.tensor(id).is_live).collect();
         // An output that is laid out like its sibling waits for it.
-        outputs
-            .compact_sort_by_key(|&(id, _)| self.choices.steps_among(network, id, &node.outputs));
+        outputs.sort_by_key(|&(id, _)| self.choices.steps_among(network, id, &node.outputs));
         for (id, mut view) in outputs {
             let name = &network.tensor(id).name;
             debug_assert_eq!(*view.kind(), network.tensor(id).kind, "the type of {name}");

@@ -12,7 +12,6 @@ use crate::graph::{Network, Node, NodeId, TensorSet};
 use crate::model::layout_file;
 use crate::model::settings::{Key, Settings};
 use crate::names::{keyword, op_keyword, suggest};
-use crate::sorting::CompactSort;
 
 use crate::ops::{Algorithm, Plan, Spelling, ValueId, Variant};
 use crate::tensor::{Layout, Rule};
@@ -71,7 +70,7 @@ fn settle<T, K: Ord + Copy, V: PartialEq>(
         let Assignments { how, values } = apply(pattern, value)?;
         given.push((Reverse((how, Reverse(values.len()))), pattern, values));
     }
-    given.compact_sort_by_key(|&(rank, _, _)| rank);
+    given.sort_by_key(|&(rank, _, _)| rank);
     let mut settled = BTreeMap::new();
     for (rank, pattern, values) in given {
         for (thing, value) in values {
@@ -180,7 +179,7 @@ fn no_such_op(network: &Network, typed: &str, has_choice: impl Fn(&Node) -> bool
     let with_choice = network.nodes().filter(|(_, node)| has_choice(node));
     let mut known: Vec<&str> =
         with_choice.flat_map(|(_, node)| [&*node.row.name, &*node.row.op_type]).collect();
-    known.compact_sort();
+    known.sort_unstable();
     known.dedup();
     let fused = network.nodes().find(|(_, node)| node.row.fused.iter().any(|name| name == typed));
     let hint = if let Some((_, node)) = fused {

@@ -229,17 +229,12 @@ pub(crate) fn apply(
 
 impl Op {
     pub(crate) fn new(operator: impl Operator, inputs: &[&Value]) -> Result<Self> {
-        Self::of_shared(Arc::new(operator), inputs)
-    }
-
-    /// This is not generic, so that it is compiled once and not for every operator.
-    fn of_shared(operator: Arc<dyn Operator>, inputs: &[&Value]) -> Result<Self> {
         let inputs: Vec<Value> = inputs.iter().map(|&input| input.clone()).collect();
         let outputs = operator.outputs(&inputs)?;
         for output in &outputs {
             checked_len(&output.shape)?;
         }
-        Ok(Self { operator, inputs, outputs })
+        Ok(Self { operator: Arc::new(operator), inputs, outputs })
     }
 
     /// Equal for ops that do the same to tensors of the same types.

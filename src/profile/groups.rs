@@ -9,7 +9,6 @@ use serde::Serialize;
 use super::counts::Counts;
 use crate::error::{Error, Result, invalid};
 use crate::names::keyword;
-use crate::sorting::CompactSort;
 
 /// How ops are grouped. Parse one from `op`, `type` or `module[:DEPTH]`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -116,7 +115,7 @@ impl Group {
         for group in &mut groups {
             group.share_of_peak = share_of_peak(group.peak_tile_cycles, group.counts.cycles, tiles);
         }
-        groups.compact_sort_by_key(|group| Reverse(group.counts.cycles));
+        groups.sort_by_key(|group| Reverse(group.counts.cycles));
         groups
     }
 }

@@ -9,7 +9,6 @@ use super::step::{KernelKind, Operand};
 use super::variable::{Contents, Storage, Values};
 use crate::error::{Result, ensure};
 use crate::exchange::Delivery;
-use crate::sorting::CompactSort;
 use crate::tensor::{Mapping, Tensor, TileId};
 use crate::tiles::{Cause, Estimate, Kernel, TileMemory, Vertex};
 
@@ -104,7 +103,7 @@ impl ProgramBuilder {
     pub fn execute(&mut self, set: ComputeSet) -> Result<()> {
         self.check_vertices(&set)?;
         let ComputeSet { name, vertex, mut placed } = set;
-        placed.compact_sort_by_key(|vertex| vertex.tile);
+        placed.sort_by_key(|vertex| vertex.tile);
         let Some(first) = placed.first() else { return Ok(()) };
         let mut operands = Vec::new();
         let mut results = Vec::new();

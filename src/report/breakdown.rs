@@ -9,7 +9,6 @@ use super::phrases::op_type;
 use super::table::Table;
 use crate::graph::pattern::skeleton;
 use crate::profile::{Group, OpProfile, Profile};
-use crate::sorting::CompactSort;
 use crate::tiles::Purpose;
 
 /// A longer table has its costliest rows first, and the rest summed. The JSON has them all.
@@ -80,7 +79,7 @@ fn with_repeats_joined(rows: &[TableRow], tiles: usize) -> Vec<TableRow> {
         };
         joined.push(TableRow { group, about });
     }
-    joined.compact_sort_by_key(|row| Reverse(row.group.counts.cycles));
+    joined.sort_by_key(|row| Reverse(row.group.counts.cycles));
     joined
 }
 

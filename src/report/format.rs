@@ -4,7 +4,6 @@ use std::cmp::Reverse;
 
 use unicode_width::{UnicodeWidthChar, UnicodeWidthStr};
 
-use crate::sorting::CompactSort;
 use crate::tensor::{Array, DType};
 
 /// Text reports fit in this many columns.
@@ -181,9 +180,9 @@ pub(crate) fn first_elements(array: &Array, most: usize) -> String {
 /// Picks the `most` heaviest of the indices below `len`, and gives them in ascending order.
 pub(crate) fn largest<W: Ord>(len: usize, most: usize, weight: impl Fn(usize) -> W) -> Vec<usize> {
     let mut indices: Vec<usize> = (0..len).collect();
-    indices.compact_sort_by_key(|&index| Reverse(weight(index)));
+    indices.sort_by_key(|&index| Reverse(weight(index)));
     indices.truncate(most);
-    indices.compact_sort();
+    indices.sort_unstable();
     indices
 }
 

@@ -98,7 +98,7 @@ fn totals(profile: &Profile) -> String {
         table.row([&format!("  {kind}"), &count(held), &percent(held, target.tile_bytes)]);
     }
     let transfers =
-        format!("not counted above: {} in, {} out", bytes(host.bytes_in), bytes(host.bytes_out));
+        format!("to stream {} in and {} out", bytes(host.bytes_in), bytes(host.bytes_out));
     table.row(["Host cycles", &count(host.cycles), "", &transfers]);
     let mut remarks = Vec::new();
     if !has_schedule(profile) {

@@ -8,7 +8,6 @@ use super::phrases::{heading, notes};
 use super::summary::out_of_memory;
 use super::table::Table;
 use crate::simulation::{Figures, Objective};
-use crate::sorting::CompactSort;
 use crate::tune::{Change, ChangeKind, Tuning};
 
 /// How many points of the trade between cycles and memory are shown.
@@ -93,13 +92,13 @@ pub(super) fn saved(changes: &[&Change]) -> i64 {
 /// Groups the changes by layer. The layers that save most come first.
 pub(super) fn layers(tuning: &Tuning) -> Vec<LayerChanges<'_>> {
     let mut changes: Vec<_> = tuning.changes.iter().collect();
-    changes.compact_sort_by_key(|change| (&change.layer, Reverse(change.saved.abs())));
+    changes.sort_by_key(|change| (&change.layer, Reverse(change.saved.abs())));
     let layers = changes.chunk_by(|a, b| a.layer == b.layer).map(|changes| LayerChanges {
         name: if changes[0].layer.is_empty() { "In no named layer" } else { &changes[0].layer },
         changes: changes.to_vec(),
     });
     let mut layers: Vec<_> = layers.collect();
-    layers.compact_sort_by_key(|layer| Reverse(saved(&layer.changes)));
+    layers.sort_by_key(|layer| Reverse(saved(&layer.changes)));
     layers
 }
 
@@ -156,7 +155,7 @@ fn changes(tuning: &Tuning) -> String {
         return wrapped(NO_CHANGE, "");
     }
     let mut sizes: Vec<_> = tuning.changes.iter().map(|change| change.saved.abs()).collect();
-    sizes.compact_sort_by_key(|&size| Reverse(size));
+    sizes.sort_unstable_by_key(|&size| Reverse(size));
     let is_shown =
         |change: &&Change| sizes.get(MAX_CHANGES).is_none_or(|&size| change.saved.abs() > size);
     let layers = layers(tuning);

@@ -18,7 +18,6 @@ use crate::names::keyword;
 use crate::profile::Profile;
 use crate::profile::detail::Detail;
 use crate::program::Cache;
-use crate::sorting::CompactSort;
 use crate::tensor::{Array, Layout};
 use crate::threads::Threads;
 use crate::tiles::Target;
@@ -138,7 +137,7 @@ impl Simulation {
     /// In no order: an op's own algorithm wins over its type's.
     pub(crate) fn with_all(self, settings: impl IntoIterator<Item = Setting>) -> Self {
         let mut settings: Vec<_> = settings.into_iter().collect();
-        settings.compact_sort_by_key(|setting| setting.is_for_one_op(&self.graph));
+        settings.sort_by_cached_key(|setting| setting.is_for_one_op(&self.graph));
         settings.into_iter().fold(self, Self::with)
     }
 

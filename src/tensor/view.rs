@@ -12,7 +12,6 @@ use super::nest::{Flow, GO_ON, Nest};
 use super::shape::{self, TensorType, checked_len};
 use super::tree::{Axis, Kind, Node, Part};
 use crate::error::{Result, ensure, invalid, within_limit};
-use crate::sorting::CompactSort;
 
 // A view past any of these three bounds is slow to walk, and is better copied.
 const MAX_DEPTH: usize = 32;
@@ -321,7 +320,7 @@ impl Tensor {
             }
         };
         let mut axes = axes.to_vec();
-        axes.compact_sort_by_key(|axis| std::cmp::Reverse(distance(axis)));
+        axes.sort_by_cached_key(|axis| std::cmp::Reverse(distance(axis)));
         axes
     }
 

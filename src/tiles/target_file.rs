@@ -6,7 +6,6 @@ use toml::Value;
 
 use super::target::{FIELDS, Target};
 use crate::error::{Error, Result, ensure, invalid};
-use crate::sorting::CompactSort;
 use crate::toml_file::{self, Item};
 
 const FORMAT: i64 = 1;
@@ -30,7 +29,7 @@ impl Target {
         if entries.is_empty() {
             return Err(Error::malformed(path, "it sets nothing; `ipusim targets mk2` prints one"));
         }
-        entries.compact_sort_by_key(|entry| (entry.key != "format", entry.key != "base"));
+        entries.sort_by_key(|entry| (entry.key != "format", entry.key != "base"));
         let stem = path.file_stem().unwrap_or_default().to_string_lossy().into_owned();
         let mut target = Self { name: stem, ..Self::default() };
         for entry in entries {

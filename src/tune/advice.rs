@@ -5,7 +5,6 @@ use crate::error::Result;
 use crate::model::settings::{Arity, Setting};
 use crate::profile::Profile;
 use crate::simulation::{Evaluator, Move, Simulation, Values};
-use crate::sorting::CompactSort;
 
 const MAX_HINTS: usize = 5;
 /// A change must save one part in this many of the cycles, unless it makes the model fit.
@@ -59,7 +58,7 @@ pub(crate) fn hints(simulation: &Simulation) -> Result<(Profile, Vec<Hint>)> {
             }
         }
     }
-    hints.compact_sort_by(|a, b| time(&a.profile).total_cmp(&time(&b.profile)));
+    hints.sort_by(|a, b| time(&a.profile).total_cmp(&time(&b.profile)));
     let mut best: Vec<Hint> = Vec::new();
     for hint in hints {
         if best.len() < MAX_HINTS && !best.iter().any(|better| better.repeats(&hint)) {

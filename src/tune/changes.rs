@@ -13,7 +13,6 @@ use crate::model::settings::{Entry, Setting};
 use crate::names::layer_of;
 use crate::profile::Profile;
 use crate::simulation::{Figures, Move};
-use crate::sorting::CompactSort;
 
 /// One difference between the tuned settings and the user's. Equal layers share one.
 #[derive(Clone, Debug, Serialize)]
@@ -95,7 +94,7 @@ fn turned<'a>(space: &'a Space<'_>, states: &'a [KnobState]) -> Vec<Turned<'a>> 
             changed.push((adoption, knob, state));
         }
     }
-    changed.compact_sort_by_key(|(adoption, _, _)| adoption.costing);
+    changed.sort_by_key(|(adoption, _, _)| adoption.costing);
     let mut turned = Vec::new();
     let mut taken_back = Vec::new();
     for (adoption, knob, state) in changed {

@@ -11,7 +11,6 @@ use crate::model::settings::{Entry, FloatType, Location, Placement, Setting};
 use crate::ops::ValueId;
 use crate::profile::{Profile, ResidentKind};
 use crate::simulation::Prepared;
-use crate::sorting::CompactSort;
 use crate::tensor::{DType, Rule, TileRange};
 
 /// The most that are tried of the user's own layouts and plans, and of the tensors that others inherit a
@@ -107,7 +106,7 @@ fn for_inherited_layouts(prepared: &Prepared, lowered: &Lowered) -> Vec<Idea> {
         }
     }
     let mut heirs: Vec<_> = heirs.into_iter().filter(|&(_, count)| count > MAX_TENSORS).collect();
-    heirs.compact_sort_by_key(|&(id, count)| (Reverse(count), id));
+    heirs.sort_unstable_by_key(|&(id, count)| (Reverse(count), id));
     let idea = |(id, count)| {
         Idea::new(Reason::Inherited(count), [layout(&network.tensor(id).name, Rule::Linear)])
     };
@@ -232,7 +231,7 @@ impl Overflow<'_> {
             *count *= schedule.replicas;
         }
         counts.extend(likely);
-        counts.compact_sort();
+        counts.sort_unstable();
         counts.dedup();
         let sharded = |&ipus: &usize| {
             if settings.shard {

@@ -8,7 +8,6 @@ use crate::graph::{Network, NodeId};
 use crate::lower::{distinct, plain_layouts};
 use crate::ops::ValueId;
 use crate::program::Site;
-use crate::sorting::CompactSort;
 use crate::tensor::shape::fewest_parts;
 use crate::tensor::{Layout, Rule, TensorType};
 
@@ -42,7 +41,7 @@ pub(super) fn peers(
             && network.tensor(peer).varies_with.is_none()
             && network.tensor(peer).kind.shape == network.tensor(id).kind.shape
     });
-    peers.compact_sort();
+    peers.sort_unstable();
     peers.dedup();
     peers
         .into_iter()
@@ -53,7 +52,7 @@ pub(super) fn peers(
 /// The plain layouts and the other orders of the axes. Whole rows go first, as those most often win.
 fn stored_in_order(kind: &TensorType, site: Site<'_>) -> Vec<Layout> {
     let mut layouts = plain_layouts(kind, site);
-    layouts.compact_sort_by_key(|layout| match layout.rule {
+    layouts.sort_by_key(|layout| match layout.rule {
         Rule::Rows(axis) => (0, -axis),
         Rule::AxisLast(axis) => (2, -axis),
         _ => (1, 0),
@@ -95,7 +94,7 @@ fn grids(shape: &[usize], tiles: usize) -> Vec<Layout> {
         grids.push(Layout::from(Rule::Grid(counts)));
     };
     let mut long: Vec<usize> = (0..shape.len()).filter(|&axis| shape[axis] > 1).collect();
-    long.compact_sort_by_key(|&axis| shape[axis]);
+    long.sort_by_key(|&axis| shape[axis]);
     for budget in
         std::iter::successors(Some(tiles), |&budget| (budget > 1).then_some(budget.div_ceil(4)))
     {

@@ -5,7 +5,6 @@ use std::collections::HashMap;
 use crate::graph::{Network, NodeId};
 use crate::profile::Profile;
 use crate::simulation::{Figures, Prepared, Trial};
-use crate::sorting::CompactSort;
 use crate::tiles::RowId;
 
 /// Each row's place in the profile, which no layout, algorithm or plan changes.
@@ -20,7 +19,7 @@ impl RowNumbers {
     pub(super) fn of(&self, network: &Network, nodes: impl Iterator<Item = NodeId>) -> Vec<usize> {
         let mut rows: Vec<_> =
             nodes.filter_map(|node| self.0.get(&network.node(node).row.id).copied()).collect();
-        rows.compact_sort();
+        rows.sort_unstable();
         rows.dedup();
         rows
     }

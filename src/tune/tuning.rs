@@ -15,7 +15,6 @@ use crate::error::{Result, ensure, invalid};
 use crate::model::scenario;
 use crate::profile::{Chooser, FORMAT, Profile};
 use crate::simulation::{Evaluator, Figures, Objective, Simulation, Values};
-use crate::sorting::CompactSort;
 
 /// What a search found. It displays as the text of `ipusim tune`, and serialises to that command's JSON.
 ///
@@ -167,7 +166,7 @@ fn frontier(mut seen: Vec<Figures>) -> Vec<Figures> {
     // What is faster only because it does not fit is no result.
     let least = seen.iter().map(|figures| figures.excess_bytes).min();
     seen.retain(|figures| figures.excess_bytes == 0 || least > Some(0));
-    seen.compact_sort_by_key(|figures| (figures.cycles, figures.max_tile_bytes));
+    seen.sort_by_key(|figures| (figures.cycles, figures.max_tile_bytes));
     // A saving of under a fiftieth is no trade worth showing.
     seen.dedup_by(|slower, kept| slower.max_tile_bytes * 50 > kept.max_tile_bytes * 49);
     seen

@@ -9,7 +9,6 @@ use crate::graph::node::NodeId;
 use crate::graph::readers::Readers;
 use crate::graph::tensor::Source;
 use crate::ops::ValueId;
-use crate::sorting::CompactSort;
 use crate::tiles::RowId;
 
 /// The most tensors that a constant is traced back through.
@@ -82,7 +81,7 @@ impl Draft {
     /// Records that a row now stands for all that these nodes stood for, in the network's order.
     pub(super) fn note_fusion(&mut self, row: RowId, nodes: &[NodeId]) {
         let mut nodes = nodes.to_vec();
-        nodes.compact_sort();
+        nodes.sort_unstable();
         let mut originals = Vec::new();
         for node in nodes {
             let row = self.rows.get(self.node(node).row.id);

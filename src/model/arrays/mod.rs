@@ -14,7 +14,6 @@ use super::given::{Given, holds_one_array};
 use super::onnx::read_tensor;
 use crate::error::{Error, Result};
 use crate::files::{has_extension, read_bytes, write_whole};
-use crate::sorting::CompactSort;
 use crate::tensor::Array;
 
 /// Reads a `.npy` file, or an ONNX tensor from a `.pb` file.
@@ -50,7 +49,7 @@ pub(crate) fn files_of(path: &Path) -> Result<Vec<PathBuf>> {
         file.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b"._"))
     };
     files.retain(|file| (holds_one_array(file) || has_extension(file, "npz")) && !is_sidecar(file));
-    files.compact_sort();
+    files.sort();
     Ok(files)
 }
 

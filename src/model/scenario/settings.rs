@@ -6,7 +6,6 @@ use crate::error::Result;
 use crate::model::graph::Graph;
 use crate::model::settings::{Arity, Budget, COUNT_NAMES, Key, MEMORY_NAMES, Setting, Settings};
 use crate::names::{GRADIENT_PREFIX, op_keyword, suggest};
-use crate::sorting::CompactSort;
 use crate::toml_file::{Item, TomlTable};
 
 /// Scenarios of format 1 may write `outputs` as its option is written.
@@ -66,7 +65,7 @@ fn item_of<'a>(root: &TomlTable<'a>, key: Key) -> Result<Option<Item<'a>>> {
 fn order_algorithms(read: &mut [(Setting, Item<'_>)], graph: &Graph) -> Result<()> {
     let names: HashSet<&str> =
         graph.all_nodes().into_iter().map(|node| node.name.as_str()).collect();
-    read.compact_sort_by_key(|(_, item)| names.contains(item.key));
+    read.sort_by_key(|(_, item)| names.contains(item.key));
     let mut types = HashSet::new();
     for (_, item) in read.iter().filter(|(_, item)| !names.contains(item.key)) {
         if !types.insert(op_keyword(item.key)) {

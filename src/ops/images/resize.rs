@@ -13,7 +13,6 @@ use crate::ops::mechanisms::reduce::Combine;
 use crate::ops::operator::Net;
 use crate::ops::value::Value;
 use crate::ops::views::sliced;
-use crate::sorting::CompactSort;
 use crate::tensor::shape::checked_len;
 use crate::tensor::{DType, TensorType};
 
@@ -243,7 +242,7 @@ impl Method {
         ensure!(x.kind.len() > 0, "{} is empty, so it cannot be resized to {shape:?}", x.kind);
         stretches.retain(|stretch| !stretch.changes_nothing());
         // Axes that shrink go first, to leave less for the others.
-        stretches.compact_sort_by(|a, b| a.scale.total_cmp(&b.scale));
+        stretches.sort_by(|a, b| a.scale.total_cmp(&b.scale));
         let working = match x.dtype() {
             dtype if dtype.is_float() => dtype.widened(),
             dtype if dtype.host_bytes() <= 2 => DType::F32,

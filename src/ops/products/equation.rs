@@ -3,7 +3,6 @@
 use std::fmt;
 
 use crate::error::{Result, ensure, invalid};
-use crate::sorting::CompactSort;
 
 /// The name of an axis. Implicit outputs are in this order.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -60,7 +59,7 @@ impl Equation {
         let Some(right) = right else {
             let mut output = all.clone();
             output.retain(|&label| matches!(label, Label::Unnamed(_)) || count(&all, label) == 1);
-            output.compact_sort();
+            output.sort_unstable();
             output.dedup();
             return Ok(Self { operands, output });
         };

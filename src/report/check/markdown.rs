@@ -4,7 +4,6 @@ use super::rows::{FigureRow, RowLabel};
 use super::wording::{ORPHANED, VerdictText, error_message, estimates_note, passed_over, tally};
 use crate::gate::{CheckedFile, Suite, Verdict};
 use crate::report::format::printable;
-use crate::sorting::CompactSort;
 
 impl Suite {
     /// Gives what `ipusim check --format markdown` prints. Failures come first.
@@ -21,7 +20,7 @@ impl Suite {
 
 fn markdown(suite: &Suite) -> String {
     let mut cases: Vec<&CheckedFile> = suite.cases.iter().collect();
-    cases.compact_sort_by_key(|case| case.outcome.as_ref().is_ok_and(Verdict::passed));
+    cases.sort_by_key(|case| case.outcome.as_ref().is_ok_and(Verdict::passed));
     let mut blocks = vec![format!("## ipusim check: {}", tally(suite))];
     for path in &suite.orphans {
         blocks.push(format!("**Failed** {}: {ORPHANED}", code(&path.to_string_lossy())));

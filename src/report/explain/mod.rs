@@ -17,7 +17,6 @@ use self::tensor::TensorExplanation;
 use crate::error::{Result, invalid};
 use crate::graph::Network;
 use crate::lower::Lowered;
-use crate::sorting::CompactSort;
 
 use crate::names::suggest;
 use crate::ops::ValueId;
@@ -37,7 +36,7 @@ impl Subject {
     /// `op:` or `tensor:` before a name says which is meant.
     pub(crate) fn find(typed: &str, network: &Network) -> Result<Self> {
         let mut ops: Vec<&str> = network.rows.all().map(|row| row.name.as_str()).collect();
-        ops.compact_sort();
+        ops.sort_unstable();
         let op = |name: &str| {
             network.rows.all().find(|row| row.name == name).map(|row| Self::Op(row.id))
         };

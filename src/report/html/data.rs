@@ -11,7 +11,6 @@ use super::owners::TileTree;
 use super::timeline::TimelineChart;
 use crate::profile::detail::BandTraffic;
 use crate::report::format::largest;
-use crate::sorting::CompactSort;
 
 /// No further input is drawn once there is room for fewer numbers than this.
 const MIN_INPUT_NUMBERS: usize = 1_000;
@@ -105,7 +104,7 @@ impl RunData {
 fn matrices(run: &LabelledRun<'_>, mut room: usize) -> (Vec<Matrix>, usize) {
     let ops = &run.profile.ops;
     let mut busy: Vec<_> = (0..ops.len()).filter(|&op| ops[op].counts.bytes_received > 0).collect();
-    busy.compact_sort_by_key(|&op| Reverse(ops[op].counts.bytes_received));
+    busy.sort_by_key(|&op| Reverse(ops[op].counts.bytes_received));
     let wanted = std::iter::once(None).chain(busy.iter().copied().map(Some));
     let mut kept = Vec::new();
     for op in wanted {
@@ -156,7 +155,7 @@ fn inputs(run: &LabelledRun<'_>, limits: &Limits) -> (Vec<DrawnInput>, Vec<TileT
     let views = &run.detail.inputs;
     let weight = |index: usize| (!run.profile.inputs[index].is_weight, views[index].len());
     let mut wanted = largest(views.len(), limits.inputs, weight);
-    wanted.compact_sort_by_key(|&index| Reverse(weight(index)));
+    wanted.sort_by_key(|&index| Reverse(weight(index)));
     let mut shown = Vec::new();
     let mut maps = Vec::new();
     let mut known = HashMap::new();
@@ -177,6 +176,6 @@ fn inputs(run: &LabelledRun<'_>, limits: &Limits) -> (Vec<DrawnInput>, Vec<TileT
             shown.push(DrawnInput { input: index, map });
         }
     }
-    shown.compact_sort_by_key(|drawn| drawn.input);
+    shown.sort_by_key(|drawn| drawn.input);
     (shown, maps)
 }

@@ -10,7 +10,6 @@ use super::widgets::{address_of, bar};
 use crate::profile::{Counts, Profile, StepProfile};
 use crate::report::format::{bytes, count, counted, largest, printable, shortened};
 use crate::report::phrases::op_type;
-use crate::sorting::CompactSort;
 
 const MAX_PLAN_LINES: usize = 12;
 /// This is far longer than any sentence of ours, though one may quote a user's names.
@@ -40,7 +39,7 @@ fn table(profile: &Profile, scale: u64, limits: &Limits) -> Markup {
     let mut rows = shown.clone();
     let is_long = ops.len() > FEW_OPS;
     if is_long {
-        rows.compact_sort_by_key(|&op| Reverse(ops[op].counts.cycles));
+        rows.sort_by_key(|&op| Reverse(ops[op].counts.cycles));
     }
     let cycles = |step: usize| steps[step].total_cycles();
     let listed: Vec<_> =

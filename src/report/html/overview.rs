@@ -13,7 +13,6 @@ use crate::report::findings::{host_bound, summary, utilisation};
 use crate::report::format::{bytes, count, counted, duration, percent, printable};
 use crate::report::phrases::machine;
 use crate::report::schedule::bubble::Bubble;
-use crate::sorting::CompactSort;
 
 use crate::report::schedule::samples::{self, Ranking};
 
@@ -110,7 +109,7 @@ fn card(profile: &Profile) -> Markup {
 fn costliest(Profile { ops, totals, .. }: &Profile) -> Markup {
     // Of equal ops the last comes first, as in the sentence above.
     let mut linked: Vec<_> = ops.iter().rev().filter(|op| op.counts.cycles > 0).collect();
-    linked.compact_sort_by_key(|op| std::cmp::Reverse(op.counts.cycles));
+    linked.sort_by_key(|op| std::cmp::Reverse(op.counts.cycles));
     linked.truncate(MAX_LINKED_OPS);
     html! { @if !linked.is_empty() {
         p.note {

@@ -13,12 +13,11 @@ use crate::profile::{Counts, OpProfile, Profile};
 use crate::report::algorithms::about;
 use crate::report::format::{bytes, count, counted, duration, ratio};
 use crate::report::schedule::samples::{self, Ranking, RunStanding, seconds, speed_up, time_ratio};
-use crate::sorting::CompactSort;
 
 pub(super) fn table(columns: &[Column<'_>], ranking: Ranking) -> Markup {
     let mut ranked: Vec<_> = columns.iter().map(|column| column.run).collect();
     let first = ranked[0].profile;
-    ranked.compact_sort_by_key(|run| Reverse(ranking.standing(run.profile)));
+    ranked.sort_by_key(|run| Reverse(ranking.standing(run.profile)));
     let best = RunStanding { fits: true, merit: ranking.merit(ranked[0].profile) };
     let is_outdone = ranked.iter().any(|run| ranking.merit(run.profile) > best.merit);
     let badge = if is_outdone { "best that fits" } else { ranking.best() };
@@ -158,7 +157,7 @@ fn algorithms(runs: &[&LabelledRun<'_>]) -> Vec<String> {
     let each: Vec<Vec<String>> =
         runs.iter().map(|run| run.profile.ops.iter().filter_map(line_on).collect()).collect();
     let mut lines = each.concat();
-    lines.compact_sort();
+    lines.sort_unstable();
     lines.dedup();
     lines.retain(|line| !each.iter().all(|own| own.contains(line)));
     lines

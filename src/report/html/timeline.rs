@@ -12,7 +12,6 @@ use super::pool::Interner;
 use crate::profile::detail::{Activity, StepDetail};
 use crate::profile::{Phases, StepProfile};
 use crate::report::format::counted;
-use crate::sorting::CompactSort;
 
 #[derive(Default, Serialize)]
 pub(super) struct TimelineChart {
@@ -135,7 +134,7 @@ impl TimelineChart {
         let ops: Vec<_> = steps.map(|step| step.op).collect();
         let mut groups = groups(&ops, &cycles, limits.spans);
         // The longest come first, so that they are the ones to keep their bands.
-        groups.compact_sort_by_key(|steps| Reverse(total(cycles[steps.clone()].iter().copied())));
+        groups.sort_by_cached_key(|steps| Reverse(total(cycles[steps.clone()].iter().copied())));
         let mut timeline = Self::default();
         let mut by_first_step = BTreeMap::new();
         for steps in groups {

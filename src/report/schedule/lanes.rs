@@ -6,7 +6,6 @@ use std::ops::Range;
 use crate::profile::Profile;
 use crate::profile::timeline::{Pipeline, PipelineStage, Rounds, Span};
 use crate::report::format::{count, counted};
-use crate::sorting::CompactSort;
 use crate::tiles::{IpuSet, Phase, Purpose};
 
 /// How many steady rounds are kept at each end.
@@ -167,7 +166,7 @@ impl Lanes {
             drawing.add_to(&mut lanes, most);
         }
         lanes.blocks.retain(|block| block.cycles > 0);
-        lanes.blocks.compact_sort_by_key(|block| block.start);
+        lanes.blocks.sort_by_key(|block| block.start);
         lanes
     }
 

@@ -7,7 +7,6 @@ use crate::profile::timeline::Span;
 use crate::profile::{OpProfile, Profile};
 use crate::report::format::{count, counted, duration, percent, wrapped};
 use crate::report::table::Table;
-use crate::sorting::CompactSort;
 use crate::tiles::Purpose;
 
 pub(crate) fn clock(profile: &Profile) -> String {
@@ -71,7 +70,7 @@ fn time_in(profile: &Profile, activity: LaneActivity) -> u64 {
     let spans = profile.schedule.timeline.spans.iter();
     let mut spans: Vec<&Span> =
         spans.filter(|span| LaneActivity::of_span(profile, span) == activity).collect();
-    spans.compact_sort_by_key(|span| span.start);
+    spans.sort_by_key(|span| span.start);
     let mut covered = 0;
     let mut end = 0;
     for span in spans {

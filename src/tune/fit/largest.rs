@@ -6,7 +6,6 @@ use crate::error::{Result, invalid};
 use crate::model::graph::Dim;
 use crate::model::settings::{Entry, Setting};
 use crate::simulation::{Simulation, Values};
-use crate::sorting::CompactSort;
 
 /// No tensor has more elements.
 const MAX_SIZE: usize = 1 << 30;
@@ -130,7 +129,7 @@ fn climb(probes: &mut Probes<'_>, share: f64, parts: usize) -> Result<()> {
     let mut gaps = Vec::new();
     loop {
         let mut known: Vec<_> = probes.done.iter().filter(|probe| probe.share == share).collect();
-        known.compact_sort_by_key(|probe| probe.value);
+        known.sort_by_key(|probe| probe.value);
         let fitting: Vec<_> =
             known.iter().copied().filter_map(point).filter(|point| point.bytes <= room).collect();
         let Some(&fit) = fitting.last() else { return Ok(()) };

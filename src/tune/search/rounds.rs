@@ -4,7 +4,6 @@ use std::cmp::Reverse;
 
 use super::{Gain, Search, Turn};
 use crate::error::Result;
-use crate::sorting::CompactSort;
 use crate::tune::knapsack::Offer;
 use crate::tune::knobs::{ChangeKind, Knob};
 use crate::tune::outcome::{Outcome, RowCost};
@@ -35,7 +34,7 @@ impl<'a> Search<'a> {
         let mut open: Vec<_> = (0..self.states.len())
             .filter_map(|knob| Some((Reverse(self.promise(knob)?), knob)))
             .collect();
-        open.compact_sort();
+        open.sort_unstable();
         let mut is_taken = vec![false; self.best.rows.len()];
         let mut turns = Vec::new();
         let mut least_promise = 0;
@@ -164,7 +163,7 @@ impl<'a> Search<'a> {
             self.adopt_if_better(outcome, &[Gain { turn, saving: 1 }]);
             return Ok(());
         }
-        gains.compact_sort_by_key(|gain| Reverse(gain.saving));
+        gains.sort_by_key(|gain| Reverse(gain.saving));
         let mut known = (gains.len() == turns.len()).then_some(outcome);
         while !gains.is_empty() {
             let together = match known.take() {
