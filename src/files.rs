@@ -12,6 +12,9 @@ use crate::error::{Error, Place, Result, invalid, limit};
 /// The largest scenario, target or baseline that is read.
 const MAX_TEXT_BYTES: u64 = 64 << 20;
 
+/// The name of every baseline that `ipusim check` keeps ends with this.
+pub(crate) const BASELINE_SUFFIX: &str = ".baseline.json";
+
 /// Each writer holds a shared lock on this for as long as its draft exists.
 static DRAFTS: parking_lot::RwLock<()> = parking_lot::RwLock::new(());
 
@@ -102,8 +105,8 @@ pub(crate) fn is_same_file(a: &Path, b: &Path) -> bool {
     real(a) == real(b)
 }
 
-/// Refuses, before anything runs, to write where there is no folder, over a file that is `in_use`, or
-/// twice to one file.
+/// Refuses, before anything runs, to write where there is no folder, over a baseline or a file that is
+/// `in_use`, or twice to one file.
 ///
 /// ```
 /// let sort = ipusim::Simulation::load("examples/sort.toml")?;
@@ -114,6 +117,12 @@ pub fn check_destinations(destinations: &[&Path], in_use: &[&Path]) -> Result<()
     for (index, &path) in destinations.iter().enumerate() {
         if !folder_of(path).join(".").is_dir() {
             return Err(invalid!("there is no folder {}", folder_of(path).display()).at(path));
+        }
+        if path.to_string_lossy().to_ascii_lowercase().ends_with(BASELINE_SUFFIX) {
+            return Err(invalid!(
+                "that name is for a baseline of `ipusim check`; write to another"
+            )
+            .at(path));
         }
         if in_use.iter().chain(&destinations[..index]).any(|file| is_same_file(path, file)) {
             return Err(invalid!("this run already uses that file; write to another").at(path));

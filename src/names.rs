@@ -3,6 +3,21 @@
 /// This begins the name of each gradient, and of each input that the backward pass starts from.
 pub(crate) const GRADIENT_PREFIX: &str = "grad:";
 
+/// These begin the names of an output's labels and of its loss, and that of state after a training step.
+pub(crate) const LABEL_PREFIX: &str = "label:";
+pub(crate) const LOSS_PREFIX: &str = "loss:";
+pub(crate) const NEW_PREFIX: &str = "new:";
+
+/// Quotes a word for a POSIX shell. `batch=8` stays bare, as people type it.
+pub(crate) fn for_a_shell(word: &str) -> String {
+    let is_plain = |c: char| c.is_ascii_alphanumeric() || "_-+.,/:@=".contains(c);
+    if !word.is_empty() && !word.starts_with('=') && word.chars().all(is_plain) {
+        word.to_owned()
+    } else {
+        format!("'{}'", word.replace('\'', r"'\''"))
+    }
+}
+
 /// Gives the spelling in which keywords are compared: case and spaces do not matter, and `_` is `-`.
 pub(crate) fn keyword(typed: &str) -> String {
     let letters = typed.chars().filter(|c| !c.is_whitespace());

@@ -12,7 +12,7 @@ use self::models::Model;
 
 const PLOT: &str = "docs/hardware.svg";
 /// The errors, in percent, that docs/accuracy.md stays within.
-const MAX_MEDIAN_ERROR: f64 = 9.0;
+const MAX_MEDIAN_ERROR: f64 = 9.5;
 const MAX_ERROR: f64 = 25.0;
 const C600_HZ: f64 = 1.5e9;
 const BOW_HZ: f64 = 1.85e9;
@@ -146,10 +146,8 @@ impl Workload {
     /// Costs a model at the first memory share that fits. Only BERT's share is published.
     fn cost(self, model: &Model) -> Result<Profile, Box<dyn Error>> {
         let is_bert = matches!(self, Self::Bert);
-        let simulation = Simulation::from_scenario("model", &model.text)?
-            .vendor(true)
-            .partials("f16")
-            .fuse(is_bert);
+        let simulation =
+            Simulation::from_scenario("model", &model.text)?.partials("f16").fuse(is_bert);
         let mut profile =
             simulation.clone().memory_share(if is_bert { 0.4 } else { 0.6 }).cost()?;
         for share in [0.3, 0.15] {

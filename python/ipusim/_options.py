@@ -44,6 +44,8 @@ class Options(TypedDict, total=False):
 
     train: str
     learning_rate: float
+    loss: str
+    trainable: str | Sequence[str]
     freeze: str | Sequence[str]
     recompute: bool
     precision: str

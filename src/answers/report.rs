@@ -14,7 +14,7 @@ use crate::tune::Tuning;
 ///
 /// ```
 /// let sort = ipusim::Simulation::load("examples/sort.toml")?.tiles(64);
-/// let report = ipusim::Report::new("Two sorts").with("ours", &sort)?.with("theirs", &sort.vendor(true))?;
+/// let report = ipusim::Report::new("Two sorts").with("theirs", &sort)?.with("ours", &sort.algorithm("Sort", "merge"))?;
 /// assert!(report.html().contains("theirs") && report.trace().contains("traceEvents"));
 /// # Ok::<(), ipusim::Error>(())
 /// ```

@@ -5,7 +5,7 @@ use std::path::Path;
 use super::report::Report;
 use crate::engine::Run;
 use crate::error::{Result, invalid};
-use crate::files::{has_extension, write_whole};
+use crate::files::{check_destinations, has_extension, write_whole};
 use crate::model::arrays::write_npz;
 
 impl Run {
@@ -36,11 +36,16 @@ impl Run {
 impl Report {
     /// Writes [`html`](Self::html) to a file.
     pub fn save_html(&self, path: impl AsRef<Path>) -> Result<()> {
-        write_whole(path.as_ref(), self.html().as_bytes())
+        save(path.as_ref(), &self.html())
     }
 
     /// Writes [`trace`](Self::trace) to a file.
     pub fn save_trace(&self, path: impl AsRef<Path>) -> Result<()> {
-        write_whole(path.as_ref(), self.trace().as_bytes())
+        save(path.as_ref(), &self.trace())
     }
+}
+
+fn save(path: &Path, text: &str) -> Result<()> {
+    check_destinations(&[path], &[])?;
+    write_whole(path, text.as_bytes())
 }

@@ -5,8 +5,9 @@ use clap::{ArgMatches, Args, Command};
 
 use super::options::Options;
 use crate::model::settings::{Arity, Key, Setting, Slot};
+use crate::names::for_a_shell;
 use crate::report::advice::{typed, words_of};
-use crate::report::format::{for_a_shell, printable};
+use crate::report::format::printable;
 
 #[derive(Clone)]
 pub(super) struct CommandLine {

@@ -8,7 +8,7 @@ use super::progress::ProgressLine;
 use super::settings::TypedSettings;
 use crate::answers::Expectation;
 use crate::error::{Result, ensure, invalid};
-use crate::model::settings::{Arity, Setting};
+use crate::model::settings::{Arity, Key, Setting};
 use crate::simulation::Simulation;
 use crate::threads::MAX_THREADS;
 use crate::tune::Factor;
@@ -93,6 +93,15 @@ impl Options {
             ensure!(is_first, "--input is given twice for `{name}`");
             simulation = simulation.input_file(name, file)?;
         }
+
+        let own = simulation.settings();
+        let has = |key: Key| {
+            settings.iter().any(|setting| setting.key() == key) || !own.of_key(key).is_empty()
+        };
+        ensure!(
+            !settings.contains(&Setting::Shard(false)) || !has(Key::Pipeline) || has(Key::Place),
+            "--pipeline cuts the ops into stages, so --shard cannot be off; give the stages with --place"
+        );
 
         let mut factors: Vec<Factor> = Vec::new();
         for setting in settings {

@@ -1,6 +1,7 @@
 //! What may make a run fit, as commands. It is read off the profile, so none of it has been costed.
 
 use super::command_line::CommandLine;
+use crate::graph::Dims;
 use crate::model::settings::{Entry, Key, Setting};
 use crate::profile::Profile;
 use crate::report::format::{bytes, counted, wrapped};
@@ -43,7 +44,13 @@ pub(super) fn text(
     if let Some(dim) = dim
         && profile.has_room_for_weights()
     {
-        remedies.push(smaller(dim, profile, typed));
+        let simulation = prepared.simulation();
+        remedies.push(smaller(
+            dim,
+            &Dims::of(&simulation.graph, simulation.settings()),
+            profile,
+            typed,
+        ));
     }
     remedies.extend(on_more_ipus);
     if remedies.is_empty() {
@@ -109,6 +116,8 @@ fn sharding(ipus: usize, profile: &Profile, typed: &CommandLine) -> Option<Remed
 
 fn smaller(
     Shrinkable { name, is_from_values }: &Shrinkable,
+    declared: &Dims<'_>,
+
     profile: &Profile,
     typed: &CommandLine,
 ) -> Remedy {
@@ -118,6 +127,7 @@ fn smaller(
             .settings
             .dims
             .iter()
+            .filter(|(dim, _)| !declared.is_derived(dim))
             .map(|(dim, &size)| Setting::Dim(Entry::new(dim, size)))
             .collect();
         command = command.without(&["input", "inputs"]).with(&dims);

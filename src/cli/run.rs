@@ -10,6 +10,7 @@ use super::{Status, output};
 use crate::answers::Report;
 
 use crate::error::Result;
+use crate::graph::Dims;
 use crate::model::graph::Dim;
 use crate::profile::{By, Profile};
 use crate::report::summary;
@@ -51,7 +52,9 @@ fn shrinkable(options: &Options, simulation: &Simulation, profile: &Profile) -> 
     let is_from_option = |input: &str| {
         options.inputs.is_some() || options.input.iter().any(|(name, _)| name == input)
     };
+    let declared = Dims::of(&simulation.graph, simulation.settings());
     let (_, name) = dims(false)
+        .filter(|(_, name)| !declared.is_derived(name))
         .filter(|(_, name)| profile.settings.dims.get(*name).is_some_and(|&size| size > 1))
         .filter(|(_, name)| dims(true).all(|(_, other)| other != *name))
         .filter(|(_, name)| fit::inputs_that_fix(simulation, name).all(is_from_option))

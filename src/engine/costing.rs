@@ -1,5 +1,6 @@
 //! From steps to a profile.
 
+use std::collections::BTreeMap;
 use std::ops::Range;
 
 use super::exchanges::Exchanges;
@@ -12,7 +13,7 @@ use crate::profile::{
     COST_MODEL, Chooser, Counts, FORMAT, InputProfile, Note, OpProfile, Phases, Profile,
     SettingsSummary, StepProfile, TargetSummary, TileFigures, share_of_peak,
 };
-use crate::program::{Branch, Control, KernelKind, LoweredOp, Program, StepId};
+use crate::program::{Branch, ChoiceId, Control, KernelKind, LoweredOp, Program, StepId};
 use crate::tensor::{DType, Layout, VarId};
 
 /// The costs of the steps that run on the chips, in the program's order.
@@ -35,22 +36,44 @@ impl StepCosts {
         self.within(steps).iter().map(StepProfile::total_cycles).fold(0, u64::saturating_add)
     }
 
-    /// Takes away the runs of each branch's cheaper side. Inside a loop that tests values, the runs
-    /// are those that happened, and so stay.
-    fn keep_dearer_sides(&mut self, program: &Program, control: &[Control]) {
-        for item in control.iter().filter(|item| !matches!(item, Control::While(_))) {
-            for (part, _) in item.parts() {
-                self.keep_dearer_sides(program, part);
-            }
-            if let Control::Branch(Branch { if_true, if_false, .. }) = item {
-                let sides = [if_false, if_true].map(|side| program.steps_of(side.frame));
-                let cheaper =
-                    sides.into_iter().min_by_key(|steps| self.total_cycles(steps.clone()));
-                let steps = cheaper.expect("a branch has two sides");
+    /// Takes away the runs of the cheaper side of each choice, from the innermost out.
+    fn keep_dearer_sides(&mut self, program: &Program) {
+        let mut choices = BTreeMap::new();
+        find_branches(&program.control, 0, &mut choices);
+        for branches in choices.values().rev() {
+            let steps_of = |holds: bool| {
+                let sides = branches
+                    .iter()
+                    .map(move |branch| if holds { &branch.if_true } else { &branch.if_false });
+                sides.map(|side| program.steps_of(side.frame))
+            };
+            let cycles = |holds: bool| {
+                steps_of(holds).map(|steps| self.total_cycles(steps)).fold(0, u64::saturating_add)
+            };
+            for steps in steps_of(cycles(true) < cycles(false)) {
                 for place in self.place_of(steps.start)..self.place_of(steps.end) {
                     self.steps[place].runs = 0;
                 }
             }
+        }
+    }
+}
+
+/// Lists branches by how many others they are in, and by their choice. Inside a loop that tests values,
+/// the runs are those that happened, so none is listed.
+fn find_branches<'a>(
+    control: &'a [Control],
+    depth: usize,
+    found: &mut BTreeMap<(usize, ChoiceId), Vec<&'a Branch>>,
+) {
+    for item in control.iter().filter(|item| !matches!(item, Control::While(_))) {
+        let mut inner_depth = depth;
+        if let Control::Branch(branch) = item {
+            found.entry((depth, branch.choice)).or_default().push(branch);
+            inner_depth += 1;
+        }
+        for (part, _) in item.parts() {
+            find_branches(part, inner_depth, found);
         }
     }
 }
@@ -68,7 +91,7 @@ pub(super) fn profile(program: &Program, exchanges: &Exchanges, runs: &[u64]) ->
             kernels.push(kernel);
         }
     }
-    costs.keep_dearer_sides(program, &program.control);
+    costs.keep_dearer_sides(program);
     let (mut memory, peak_bytes) = ledger.close();
     let replicas = program.batches.replicas();
     memory.total_bytes *= replicas as u64;
@@ -155,8 +178,8 @@ fn op_profiles(program: &Program, costs: &StepCosts) -> Vec<OpProfile> {
         let op = &mut ops[step.op];
         op.counts += step.counts.times(step.runs);
         let kind = program.step(step.id).as_compute().map(|compute| &compute.kind);
-        if let Some(&KernelKind::Product { macs, dtype }) = kind {
-            op.peak_tile_cycles += macs.saturating_mul(step.runs) / target.peak_macs(dtype);
+        if let Some(&KernelKind::Product { macs, peak_macs, .. }) = kind {
+            op.peak_tile_cycles += macs.saturating_mul(step.runs) / peak_macs;
         }
     }
     for op in &mut ops {

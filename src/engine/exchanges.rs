@@ -1,6 +1,5 @@
 //! A program's distinct exchanges. Steps with the same structure share one, and so share its code.
 
-use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
@@ -11,7 +10,7 @@ use super::loads::ExchangeLoad;
 use crate::error::Result;
 use crate::exchange::{Booking, ExchangeCost, ring_cost};
 use crate::profile::StepProfile;
-use crate::program::{Action, KernelKind, Program, Step, StepId};
+use crate::program::{Action, Program, Step, StepId};
 use crate::tensor::Fingerprint;
 
 pub(super) struct Exchanges<T = Arc<ExchangeLoad>> {
@@ -100,18 +99,9 @@ impl<T: Send> Exchanges<T> {
         self.distinct.iter().zip(sums)
     }
 
-    /// Those whose code is on the tiles.
-    pub(super) fn with_code(&self, program: &Program) -> impl Iterator<Item = &T> {
-        let mut with_code = BTreeSet::new();
-        for (step, &place) in program.steps.iter().zip(&self.places) {
-            if !step
-                .as_compute()
-                .is_some_and(|compute| matches!(compute.kind, KernelKind::LaterPass))
-            {
-                with_code.insert(place);
-            }
-        }
-        with_code.into_iter().map(|place| &self.distinct[place])
+    /// Each has its code on the tiles.
+    pub(super) fn all(&self) -> impl Iterator<Item = &T> {
+        self.distinct.iter()
     }
 
     pub(super) fn map<U>(&self, part: impl Fn(&T) -> U) -> Exchanges<U> {

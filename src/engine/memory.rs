@@ -54,7 +54,7 @@ impl<'a> Ledger<'a> {
     pub(super) fn new(program: &'a Program, exchanges: &'a Exchanges) -> Self {
         let tiles = program.target.total_tiles();
         let mut code = vec![0; tiles];
-        for exchange in exchanges.with_code(program) {
+        for exchange in exchanges.all() {
             exchange.code.add_to(&mut code);
         }
         let live: Vec<u64> =

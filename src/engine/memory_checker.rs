@@ -169,7 +169,7 @@ pub(super) fn check(program: &Program, case: &str) -> f64 {
         let bytes_of = |vars: &[VarId]| {
             vars.iter().map(|&var| program.variable(var).bytes_on(tile)).sum::<u64>()
         };
-        let code: u64 = exchanges.with_code(program).map(|exchange| exchange.code.on(tile)).sum();
+        let code: u64 = exchanges.all().map(|exchange| exchange.code.on(tile)).sum();
         let fixed = program.target.reserved_bytes + code + bytes_of(&loaded);
         for (moment, &(step, _)) in trace.moments.iter().enumerate() {
             let scratch = KernelLoad::of(program, step).unwrap().scratch.on(tile);

@@ -73,7 +73,7 @@ fn the_sides_of_a_branch_share_their_memory() {
         builder.copy(&x, &away).unwrap();
         builder.copy(&away, &x).unwrap();
     };
-    builder.open_branch(&condition).unwrap();
+    builder.open_branch(&condition, crate::program::ChoiceId(0)).unwrap();
     side(&mut builder);
     builder.open_other_side();
     side(&mut builder);

@@ -35,7 +35,7 @@ pub(crate) use self::host::Host;
 pub(crate) use self::host::Progress;
 use crate::error::{Result, invalid};
 use crate::names::suggest;
-use crate::profile::Profile;
+use crate::profile::{Note, Profile};
 use crate::program::Program;
 use crate::tensor::Array;
 use crate::threads::Threads;
@@ -92,8 +92,12 @@ impl Program {
     pub(crate) fn run_on(&self, host: &Host) -> Result<Run> {
         // Exchanges are planned first, so that one past a limit is refused before any value moves.
         let exchanges = Exchanges::costs(self, host)?;
-        let values::Finished { runs, outputs } = values::run(self, host)?;
-        Ok(Run { profile: costing::profile(self, &exchanges, &runs)?, outputs })
+        let values::Finished { runs, outputs, overflows } = values::run(self, host)?;
+        let mut profile = costing::profile(self, &exchanges, &runs)?;
+        if !overflows.is_empty() {
+            profile.notes.push(Note::Overflow(overflows).to_string());
+        }
+        Ok(Run { profile, outputs })
     }
 
     pub(crate) fn cost_on(&self, host: &Host) -> Result<Profile> {

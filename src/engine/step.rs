@@ -1,7 +1,5 @@
 //! Running one step on values, with its tiles shared among host threads.
 
-use smallvec::SmallVec;
-
 use super::inbox::{Inbox, Post};
 use super::shares::{Shares, batches, byte_range, fill_shares, worthwhile};
 use super::store::Store;
@@ -12,13 +10,13 @@ use crate::tensor::{Buffer, DType, TileId, VarId};
 use crate::threads::Threads;
 use crate::tiles::TileMemory;
 
-/// For a step that stays on the chips.
+/// For a step that stays on the chips. It says whether a result overflowed f16.
 pub(super) fn run(
     program: &Program,
     step: &Step,
     store: &mut Store<'_>,
     threads: Threads,
-) -> Result<()> {
+) -> Result<bool> {
     let reads: Vec<VarId> = step.reads().collect();
     for var in reads.iter().copied().chain(step.writes()) {
         store.touch(var, threads)?;
@@ -37,7 +35,7 @@ pub(super) fn run(
         }
         None => {
             runner.copy(step.routes().iter().zip(step.writes()), &mut written);
-            Ok(())
+            Ok(false)
         }
     };
     for (var, buffer) in written {
@@ -120,7 +118,7 @@ impl Runner<'_> {
         feeds.collect()
     }
 
-    fn compute(&self, compute: &Compute, written: &mut [(VarId, Buffer)]) -> Result<()> {
+    fn compute(&self, compute: &Compute, written: &mut [(VarId, Buffer)]) -> Result<bool> {
         let feeds = self.feeds(compute);
         let routed = compute.routes.iter().flat_map(|route| route.source.vars()).copied();
         let touched = routed.chain(compute.local_inputs()).chain(compute.outputs.iter().copied());
@@ -136,10 +134,11 @@ impl Runner<'_> {
         });
         let inboxes = || vec![Inbox::default(); feeds.len()];
         let results = threads.map_with(jobs.collect(), inboxes, |inboxes, (mut outputs, sites)| {
+            let mut has_overflowed = false;
             for site in sites {
                 let tile = compute.tiles[site];
                 // Pushing is much quicker than collecting, which shows where kernels are tiny.
-                let mut memory = TileMemory { inputs: SmallVec::new(), outputs: SmallVec::new() };
+                let mut memory = TileMemory::default();
                 for (feed, inbox) in feeds.iter().zip(&mut *inboxes) {
                     memory.inputs.push(feed.on(tile, inbox));
                 }
@@ -147,9 +146,10 @@ impl Runner<'_> {
                     memory.outputs.push((shares.dtype(), shares.of(tile)));
                 }
                 (compute.kernel.run)(site, &mut memory)?;
+                has_overflowed |= memory.has_overflowed;
             }
-            Ok(())
+            Ok(has_overflowed)
         });
-        results.into_iter().collect()
+        Ok(results.into_iter().collect::<Result<Vec<_>>>()?.contains(&true))
     }
 }

@@ -83,15 +83,14 @@ impl Clocks {
 
     /// An IPU computes nothing while it streams.
     fn stream(&mut self, transfer: &Transfer) {
-        let cost = &transfer.cost;
-        let start = self.ready(cost.ipus).wall;
-        let mut end = start.saturating_add(cost.cycles);
-        for (&link, &cycles) in &cost.link_cycles {
-            let taken = self.links.entry((link, transfer.direction)).or_default();
-            end = end.max(book(taken, start, cycles).saturating_add(cost.latency_cycles));
-        }
-        for ipu in cost.ipus.iter() {
-            self.ipus[ipu].wall = end;
+        for (ipu, cost) in &transfer.parts {
+            let start = self.ipus[*ipu].wall;
+            let mut end = start.saturating_add(cost.cycles);
+            for (&link, &cycles) in &cost.link_cycles {
+                let taken = self.links.entry((link, transfer.direction)).or_default();
+                end = end.max(book(taken, start, cycles).saturating_add(cost.latency_cycles));
+            }
+            self.ipus[*ipu].wall = end;
         }
     }
 }

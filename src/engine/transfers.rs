@@ -15,7 +15,10 @@ pub(super) enum Direction {
 
 pub(super) struct Transfer {
     pub(super) direction: Direction,
-    pub(super) cost: HostTransfer,
+    /// What it takes when all its IPUs start together.
+    cycles: u64,
+    /// The part of each IPU of a replica that has any. Each streams when it is ready.
+    pub(super) parts: Vec<(usize, HostTransfer)>,
 }
 
 pub(super) struct Transfers(BTreeMap<StepId, Transfer>);
@@ -58,7 +61,7 @@ impl Transfers {
         let cycles = self
             .0
             .iter()
-            .map(|(step, transfer)| transfer.cost.cycles.saturating_mul(runs[step.index()]));
+            .map(|(step, transfer)| transfer.cycles.saturating_mul(runs[step.index()]));
         HostTransfers {
             bytes_in: bytes(true),
             bytes_out: bytes(false),
@@ -105,6 +108,14 @@ impl Transfer {
         for (sum, more) in bytes.iter_mut().zip(first_replica) {
             *sum += more;
         }
-        Self { direction, cost: HostTransfer::of(&bytes, target) }
+        let part_of = |ipu: usize| {
+            let mut own = vec![0; bytes.len()];
+            for copy in (ipu..bytes.len()).step_by(target.ipus) {
+                own[copy] = bytes[copy];
+            }
+            (ipu, HostTransfer::of(&own, target))
+        };
+        let parts = (0..target.ipus).filter(|&ipu| bytes[ipu] > 0).map(part_of).collect();
+        Self { direction, cycles: HostTransfer::of(&bytes, target).cycles, parts }
     }
 }

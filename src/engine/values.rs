@@ -17,6 +17,8 @@ pub(super) struct Finished {
     /// How often each step can run or, in a loop that tests values, how often it did.
     pub(super) runs: Vec<u64>,
     pub(super) outputs: Vec<(String, Array)>,
+    /// The names of the ops in which a result overflowed f16, in the order in which they first did.
+    pub(super) overflows: Vec<String>,
 }
 
 /// Is shown the values before each run of a step, and again after it.
@@ -44,8 +46,14 @@ pub(super) fn run_observed<'a>(
         sent: vec![Vec::new(); program.outputs.len()],
     };
     let mut replicas: Vec<_> = (0..program.batches.replicas()).map(replica).collect();
-    let mut machine =
-        Machine { program, liveness, listings: Listings::new(program), host, observer };
+    let mut machine = Machine {
+        program,
+        liveness,
+        listings: Listings::new(program),
+        host,
+        observer,
+        overflows: Vec::new(),
+    };
     machine.follow_all(&mut replicas, &program.control, FrameId::PROGRAM)?;
 
     let mut outputs = Vec::new();
@@ -54,7 +62,7 @@ pub(super) fn run_observed<'a>(
     }
     let mut runs = program.counted_runs();
     record_runs(program, &program.control, &replicas, &mut runs);
-    Ok(Finished { runs, outputs })
+    Ok(Finished { runs, outputs, overflows: machine.overflows })
 }
 
 /// A loop that tests values takes as long as it did on the slowest replica.
@@ -94,6 +102,7 @@ struct Machine<'a> {
     listings: Listings,
     host: &'a Host,
     observer: Option<&'a mut dyn Observer>,
+    overflows: Vec<String>,
 }
 
 impl Machine<'_> {
@@ -211,10 +220,18 @@ impl Machine<'_> {
         }
         for replica in replicas.iter_mut() {
             let done = match &step.action {
-                Action::Stream(stream) => self.stream(replica, stream, replica.runs[id.index()]),
+                Action::Stream(stream) => {
+                    self.stream(replica, stream, replica.runs[id.index()]).map(|()| false)
+                }
                 _ => step::run(program, step, &mut replica.store, threads),
             };
-            done.map_err(|error| program.blame(step, error))?;
+            let has_overflowed = done.map_err(|error| program.blame(step, error))?;
+            if has_overflowed
+                && let Some(row) = program.row_of(step)
+                && !self.overflows.contains(&row.name)
+            {
+                self.overflows.push(row.name.clone());
+            }
             replica.runs[id.index()] += 1;
         }
         if let Action::Collective(collective) = &step.action {

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use crate::tiles::{IpuSet, Target};
+use crate::tiles::Target;
 
 /// An IPU-Machine holds four IPUs, which reach the host through one gateway.
 const IPUS_ON_A_LINK: usize = 4;
@@ -10,8 +10,6 @@ const IPUS_ON_A_LINK: usize = 4;
 /// One transfer, which every replica makes at the same time.
 #[derive(Debug, Default)]
 pub(crate) struct HostTransfer {
-    /// Those of one replica that take part.
-    pub(crate) ipus: IpuSet,
     pub(crate) latency_cycles: u64,
     /// How long it takes if no other transfer wants its links.
     pub(crate) cycles: u64,
@@ -38,7 +36,6 @@ impl HostTransfer {
         let latency_cycles = cycles(target.host_ns);
         let at_ipu_rate = cycles(target.host_ns + busiest_ipu as f64 / target.host_gb_per_s);
         Self {
-            ipus: (0..target.ipus).filter(|&ipu| bytes[ipu] > 0).collect(),
             latency_cycles,
             cycles: at_ipu_rate.max(latency_cycles + on_link(busiest_link)),
             link_cycles: link_bytes

@@ -236,9 +236,11 @@ fn the_exchanges_of_the_examples_pass_the_checker() {
         let example = Simulation::load(&path).unwrap();
         let mut variants = vec![("the default", example.clone())];
         let ops = example.cost().unwrap().ops;
-        for sort in ops.iter().filter(|op| op.algorithm.as_deref() == Some("merge")) {
+        for sort in
+            ops.iter().filter(|op| matches!(op.algorithm.as_deref(), Some("merge" | "bitonic")))
+        {
             let using = |name| (name, example.clone().algorithm(&sort.name, name));
-            variants.extend(["bitonic", "edge-swap"].map(using));
+            variants.extend(["merge", "bitonic", "edge-swap"].map(using));
             sorts += 1;
         }
         for (algorithm, variant) in variants {

@@ -7,7 +7,7 @@ use std::path::Path;
 use serde::{Deserialize, Serialize};
 use serde_json::Number;
 
-use super::figures::{ELAPSED, Figure, FigureList, GATED};
+use super::figures::{ELAPSED, Figure, FigureList, GATED, HOST_BYTES, WALL};
 use crate::error::{Error, ErrorKind, Result};
 use crate::files::{read_text, write_whole};
 use crate::model::settings::COUNT_NAMES;
@@ -24,6 +24,8 @@ pub(super) struct Baseline {
     pub(super) totals: FigureList,
     /// A baseline has this only where the time on the clock is not the total of cycles.
     pub(super) schedule: Option<RecordedSchedule>,
+    /// A baseline of an earlier release lacks this, and is judged without it.
+    pub(super) rate: Option<RecordedRate>,
     pub(super) memory: RecordedMemory,
     pub(super) inputs: Vec<RecordedInput>,
     pub(super) ops: Vec<RecordedOp>,
@@ -49,6 +51,26 @@ pub(super) struct RecordedSettings {
 #[derive(Debug, Serialize, Deserialize)]
 pub(super) struct RecordedSchedule {
     elapsed_cycles: u64,
+}
+
+/// What the samples of a run take, with the host.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub(super) struct RecordedRate {
+    pub(super) samples: u64,
+    pub(super) wall_cycles: u64,
+    host_bytes: u64,
+}
+
+impl RecordedRate {
+    /// What so many samples would take at this rate, rounded up.
+    pub(super) fn figures_for(self, samples: u64) -> FigureList {
+        let scaled = |name, value: u64| {
+            let product = u128::from(value) * u128::from(samples.max(1));
+            let value = product.div_ceil(self.samples.max(1).into());
+            Figure { name, value: value.try_into().unwrap_or(u64::MAX) }
+        };
+        [scaled(WALL, self.wall_cycles), scaled(HOST_BYTES, self.host_bytes)].into_iter().collect()
+    }
 }
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -130,6 +152,11 @@ impl Baseline {
             totals: FigureList::of_costs(&profile.totals),
             schedule: (elapsed_cycles != profile.totals.cycles)
                 .then_some(RecordedSchedule { elapsed_cycles }),
+            rate: Some(RecordedRate {
+                samples: profile.schedule.samples,
+                wall_cycles: profile.schedule.wall_cycles,
+                host_bytes: profile.host.bytes_in.saturating_add(profile.host.bytes_out),
+            }),
             memory: RecordedMemory { figures: bytes.into_iter().collect(), fits: memory.fits },
             inputs: inputs.collect(),
             ops: ops.collect(),
@@ -160,7 +187,9 @@ impl Baseline {
     /// Refuses a baseline that lacks a gated figure, since the gate would pass without comparing it.
     fn whole(self) -> serde_json::Result<Self> {
         let overall = self.overall();
-        for figure in GATED.into_iter().filter(|&figure| figure != ELAPSED) {
+        for figure in
+            GATED.into_iter().filter(|figure| ![ELAPSED, WALL, HOST_BYTES].contains(figure))
+        {
             let in_ops = || self.ops.iter().all(|op| op.counts.get(figure).is_some());
             if overall.get(figure).is_none() || (COUNT_NAMES.contains(&figure) && !in_ops()) {
                 return Err(serde::de::Error::missing_field(figure));
@@ -194,6 +223,7 @@ impl Baseline {
             ("settings", line(&self.settings)?),
             ("totals", line(&self.totals)?),
             ("schedule", line(&self.schedule)?),
+            ("rate", line(&self.rate)?),
             ("memory", line(&self.memory)?),
             ("inputs", one_a_line(&self.inputs)?),
             ("ops", one_a_line(&self.ops)?),

@@ -22,21 +22,16 @@ pub(crate) struct Overrun {
     pub(crate) largest_op: Option<String>,
 }
 
-pub(super) fn merged(base: &Budget, overrides: &Budget) -> Budget {
-    let mut budget = base.clone();
-    budget.totals.extend(overrides.totals.clone());
-    for (op, ceilings) in &overrides.ops {
-        budget.ops.entry(op.clone()).or_default().extend(ceilings.clone());
-    }
-    budget
-}
-
 pub(super) fn is_empty(budget: &Budget) -> bool {
     budget.totals.is_empty() && budget.ops.values().all(BTreeMap::is_empty)
 }
 
 pub(super) fn overruns(budget: &Budget, run: &Baseline) -> Result<Vec<Overrun>> {
-    let mut overruns = above(&budget.totals, &run.overall(), None)?;
+    let mut figures: Vec<_> = run.overall().iter().collect();
+    if let Some(rate) = run.rate {
+        figures.extend(rate.figures_for(rate.samples).iter());
+    }
+    let mut overruns = above(&budget.totals, &figures.into_iter().collect(), None)?;
     for overrun in &mut overruns {
         let shares = run.ops.iter().filter_map(|op| Some((op.counts.get(&overrun.figure)?, op)));
         overrun.largest_op = shares.max_by_key(|&(share, _)| share).map(|(_, op)| op.name.clone());

@@ -80,7 +80,7 @@ fn search(
             files.push(standing_for(&path));
         } else if has_extension(&path, "toml") && is_scenario(&path) {
             files.push(path);
-        } else if name.as_encoded_bytes().ends_with(b".baseline.json") {
+        } else if name.as_encoded_bytes().ends_with(crate::files::BASELINE_SUFFIX.as_bytes()) {
             baselines.push(path);
         }
     }

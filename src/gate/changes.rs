@@ -23,6 +23,8 @@ impl ModelChange {
     pub(crate) const OP: &str = "op";
     /// The `what` of an op that has only another name.
     pub(crate) const RENAMED: &str = "name of op";
+    /// The `what` of the number of samples that a run takes.
+    pub(crate) const SAMPLES: &str = "samples";
     /// The `what` of a default layout that only starts on another tile.
     pub(crate) const SHIFTED: &str = "first tile of input";
 }
@@ -83,6 +85,9 @@ pub(super) fn of_model(was: &Baseline, now: &Baseline, ops: &[OpMatch<'_>]) -> V
     set.retain(|setting| layouts.iter().all(|input| input.name != setting.name));
     let mut changes = all("dimension", dims);
     changes.extend(all("option", |run| run.settings.options.clone()));
+    if let Some((was, now)) = was.rate.zip(now.rate) {
+        changes.extend(single(ModelChange::SAMPLES, was.samples, now.samples));
+    }
     changes.extend(single("list of gradients", grad(was), grad(now)));
     changes.extend(ops.iter().filter_map(edit));
     changes.extend(types);

@@ -55,8 +55,8 @@ impl Gate {
         Self::default()
     }
 
-    /// Sets a ceiling on a count of the profile's totals, on `elapsed_cycles`, on `max_tile_bytes` or
-    /// on `total_bytes`. It replaces the scenario's ceiling on that figure.
+    /// Sets a ceiling on a count of the profile's totals, on `elapsed_cycles`, `wall_cycles` or
+    /// `host_bytes`, or on `max_tile_bytes` or `total_bytes`. It replaces the scenario's ceiling on that figure.
     pub fn budget(mut self, figure: &str, ceiling: u64) -> Self {
         self.budget.totals.insert(figure.to_owned(), ceiling);
         self
@@ -136,7 +136,7 @@ impl Gate {
     /// budget on an op that does not exist, or nothing to check against.
     pub fn check(&self, simulation: &Simulation) -> Result<Verdict> {
         let strictness = self.strictness(self.baseline.is_some())?;
-        let budget = budget::merged(&simulation.settings().budget, &self.budget);
+        let budget = simulation.settings().budget.merged(&self.budget);
         self.refuse_empty_check(&budget).map_err(|error| error.at(&simulation.path))?;
         let mut simulation = simulation.clone();
         simulation.host.threads = self.threads.unwrap_or(simulation.host.threads);

@@ -6,7 +6,7 @@ use serde::Serialize;
 
 use super::align::scope;
 use super::baseline::{Baseline, RecordedOp};
-use super::figures::{ELAPSED, Figure, FigureList, GATED};
+use super::figures::{ELAPSED, Figure, FigureList, GATED, WALL};
 use super::level::Level;
 use super::matching::OpMatch;
 
@@ -107,7 +107,25 @@ pub(super) fn differences(
     if was.schedule.is_none() && now.schedule.is_none() {
         overall.retain(|difference| difference.figure != ELAPSED);
     }
-    overall.into_iter().chain(ops.into_iter().flatten()).collect()
+    let mut all = of_rates(was, now, strictness);
+    all.extend(overall);
+    all.extend(ops.into_iter().flatten());
+    all
+}
+
+/// Compares the time and the host's bytes, sample for sample.
+fn of_rates(was: &Baseline, now: &Baseline, strictness: Strictness) -> Vec<Difference> {
+    let Some((old, new)) = was.rate.zip(now.rate) else { return Vec::new() };
+    let samples = old.samples;
+    let mut differences =
+        between(None, &old.figures_for(samples), &new.figures_for(samples), strictness);
+    // Where only the time on the chips has moved, the wall time would repeat that.
+    let host_cycles =
+        |run: &Baseline| run.rate?.wall_cycles.checked_sub(run.overall().get(ELAPSED)?);
+    if new.samples == samples && host_cycles(was) == host_cycles(now) {
+        differences.retain(|difference| difference.figure != WALL);
+    }
+    differences
 }
 
 fn between(

@@ -11,9 +11,21 @@ use crate::profile::Counts;
 /// The name of the figure for the time on the clock.
 pub(super) const ELAPSED: &str = "elapsed_cycles";
 
+/// The names of the figures that are judged for the baseline's number of samples.
+pub(super) const WALL: &str = "wall_cycles";
+pub(super) const HOST_BYTES: &str = "host_bytes";
+
 /// The figures that may not rise. An exact check looks at the others too.
-pub(super) const GATED: [&str; 6] =
-    [ELAPSED, "cycles", "exchange_cycles", "bytes_sent", "bytes_received", "max_tile_bytes"];
+pub(super) const GATED: [&str; 8] = [
+    ELAPSED,
+    WALL,
+    HOST_BYTES,
+    "cycles",
+    "exchange_cycles",
+    "bytes_sent",
+    "bytes_received",
+    "max_tile_bytes",
+];
 
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Figure {

@@ -21,8 +21,9 @@ pub(crate) struct Arena {
     pub(crate) body: Vec<Item>,
     pub(crate) rows: Rows,
     pub(crate) outputs: Vec<Output>,
-    /// Tensors that a shape was worked out from, and that still run because that was real work.
-    pub(super) shape_sources: Vec<ValueId>,
+    /// Tensors that are computed though no output may need them: those that a shape was worked out from,
+    /// since that was real work, and changes of state.
+    pub(super) kept: Vec<ValueId>,
     pub(super) names: HashMap<String, ValueId>,
     pub(crate) dims: BTreeMap<String, usize>,
     pub(crate) batches: Batches,

@@ -1,21 +1,21 @@
-//! Binding symbolic dimensions, and fitting given values to the inputs.
+//! Fitting given values to the inputs.
 
 use std::collections::{BTreeMap, HashSet};
 
 use super::arena::Arena;
-use super::tensor::Source;
+use super::tensor::{Origin, Source};
 use crate::error::{Error, Result, invalid};
 use crate::model::graph::{Dim, Graph, Input};
-use crate::model::settings::{Given, Key, Settings};
+use crate::model::settings::{Given, Settings};
 use crate::model::weights::Weights;
-use crate::names::{GRADIENT_PREFIX, suggest};
+use crate::names::{GRADIENT_PREFIX, LABEL_PREFIX, suggest};
 use crate::profile::Note;
 use crate::program::Batches;
 use crate::tensor::shape::checked_len;
 use crate::tensor::{Array, DType, TensorType};
 
 /// Refuses values for anything but an input or a weight. Until the backward pass has made its
-/// `seeds`, any name that could be one passes.
+/// `seeds` and labels, any name that could be one passes.
 pub(super) fn check_names(
     graph: &Graph,
     settings: &Settings,
@@ -27,7 +27,8 @@ pub(super) fn check_names(
     let known: HashSet<&str> =
         inputs().chain(graph.weights.iter().map(|weight| &*weight.name)).collect();
     let is_stray = |name: &str| {
-        !known.contains(name) && (seeds.is_some() || !name.starts_with(GRADIENT_PREFIX))
+        let could_be_added = name.starts_with(GRADIENT_PREFIX) || name.starts_with(LABEL_PREFIX);
+        !known.contains(name) && (seeds.is_some() || !could_be_added)
     };
     let Some((name, given)) = settings.values.iter().find(|(name, _)| is_stray(name)) else {
         return Ok(());
@@ -35,48 +36,12 @@ pub(super) fn check_names(
     Err(in_file(given, format!("there is no input `{name}`; {}", suggest(name, inputs()))))
 }
 
-/// Finds the size of each symbolic dimension, from the settings and from the inputs' values.
-pub(super) fn dims(
-    graph: &Graph,
-    settings: &Settings,
-    batches: Batches,
-) -> Result<BTreeMap<String, usize>> {
-    let declared = || graph.inputs.iter().flat_map(|input| input.shape.iter().flatten());
-    let mut names: Vec<&str> = declared().filter_map(name_of).collect();
-    names.sort_unstable();
-    names.dedup();
-    if let Some(name) =
-        settings.dims.keys().find(|name| names.binary_search(&name.as_str()).is_err())
-    {
-        let error = invalid!("there is no dimension `{name}`; {}", suggest(name, names));
-        return Err(settings.blame(Key::Dim.slot(name), error));
-    }
-    let mut dims = settings.dims.clone();
-    for input in &graph.inputs {
-        let (Some(given), Some(shape)) = (settings.values.get(&input.name), &input.shape) else {
-            continue;
-        };
-        let own = shape_of_one(given, input, batches)?;
-        // Values of another rank are refused later, with the input's type.
-        if shape.len() != own.len() {
-            continue;
-        }
-        for (dim, &size) in shape.iter().zip(own) {
-            let Some(name) = name_of(dim) else { continue };
-            let bound = *dims.entry(name.to_owned()).or_insert(size);
-            if bound != size {
-                let kind = given.array.kind();
-                let shape = Dim::list(shape);
-                let cause = format!("it is {kind} for the shape {shape}, but `{name}` is {bound}");
-                return Err(blame(given, &input.name, cause));
-            }
-        }
-    }
-    Ok(dims)
-}
-
 /// Gives the shape of one micro-batch of an input's values.
-fn shape_of_one<'a>(given: &'a Given, input: &Input, batches: Batches) -> Result<&'a [usize]> {
+pub(super) fn shape_of_one<'a>(
+    given: &'a Given,
+    input: &Input,
+    batches: Batches,
+) -> Result<&'a [usize]> {
     let axis = if input.is_weight { None } else { batches.axis() };
     match (axis, given.array.shape()) {
         (None, shape) => Ok(shape),
@@ -100,14 +65,7 @@ fn needs_axis(count: usize) -> String {
     )
 }
 
-fn name_of(dim: &Dim) -> Option<&str> {
-    match dim {
-        Dim::Named(name) => Some(name),
-        Dim::Fixed(_) => None,
-    }
-}
-
-fn blame(given: &Given, name: &str, cause: String) -> Error {
+pub(super) fn blame(given: &Given, name: &str, cause: String) -> Error {
     in_file(given, format!("the array for `{name}` does not fit: {cause}"))
 }
 
@@ -132,10 +90,7 @@ pub(super) fn input_type(
             let rank = input.shape.as_ref().map_or(0, Vec::len);
             Err(blame(given, name, format!("it is {}, not of {rank} axes", given.array.kind())))
         }
-        (Dim::Named(dim), None) => Err(invalid!(
-            "input `{name}` has the symbolic dimension `{dim}`; give its size with --dim {dim}=N, \
-             or give the input's values"
-        )),
+        (Dim::Named(dim), None) => Err(invalid!("the dimension `{dim}` has no size")),
     };
     let shape: Vec<usize> = match (&input.shape, given) {
         (Some(shape), _) => shape.iter().map(size).collect::<Result<_>>()?,
@@ -173,7 +128,10 @@ pub(super) fn give_seeds(
     first: usize,
 ) -> Result<()> {
     give_values(network, settings, first)?;
-    let seeds = network.tensors[first..].iter().filter(|tensor| tensor.is_streamed());
+    let seeds = network
+        .tensors
+        .iter()
+        .filter(|tensor| tensor.is_streamed() && tensor.origin == Origin::Added);
     check_names(graph, settings, Some(&seeds.map(|seed| &*seed.name).collect::<Vec<_>>()))
 }
 

@@ -31,10 +31,12 @@ impl Network {
         set
     }
 
-    /// The tensors that depend on no streamed input and on no loop, and so are the same for every
+    /// The tensors that depend on no streamed input, random draw or loop, and so are the same for every
     /// micro-batch.
     pub(crate) fn invariant_tensors(&self) -> TensorSet {
-        let mut set = TensorSet(self.tensors.iter().map(|tensor| !tensor.is_streamed()).collect());
+        let mut set = TensorSet(
+            self.tensors.iter().map(|tensor| !tensor.is_streamed() && !tensor.is_seed()).collect(),
+        );
         for (_, node) in self.nodes() {
             let starts_loop = node.op.operator.boundary() == Some(Boundary::LoopStart);
             let is_invariant = !starts_loop && set.contains_all(node.inputs());

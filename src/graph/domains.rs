@@ -25,7 +25,9 @@ impl Network {
 fn stricter(a: Domain, b: Domain) -> Domain {
     match (a, b) {
         (Domain::Below(a), Domain::Below(b)) => Domain::Below(a.min(b)),
-        (Domain::Below(_), _) | (Domain::Ascending, Domain::Positive) | (_, Domain::Any) => a,
+        (Domain::Below(_) | Domain::Between(..), _)
+        | (Domain::Ascending, Domain::Positive)
+        | (_, Domain::Any) => a,
         _ => b,
     }
 }

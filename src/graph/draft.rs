@@ -96,6 +96,9 @@ impl Draft {
         let varies_with = match boundary {
             Some(Boundary::LoopStart) => Some(id),
             Some(Boundary::LoopEnd) => self.innermost_loop(),
+            _ if op.inputs.iter().any(|input| self.tensor(input.id).is_seed()) => {
+                self.innermost_loop()
+            }
             _ => op.inputs.iter().filter_map(|input| self.tensor(input.id).varies_with).max(),
         };
         let mut outputs = Vec::new();
@@ -246,7 +249,7 @@ impl Draft {
         self.body.truncate(mark.items);
         self.nodes.truncate(mark.nodes);
         self.tensors.truncate(mark.tensors);
-        self.shape_sources.retain(|id| id.0 < mark.tensors);
+        self.kept.retain(|id| id.0 < mark.tensors);
         self.names.retain(|_, id| id.0 < mark.tensors);
     }
 }
@@ -272,7 +275,6 @@ impl Net for Labelled<'_> {
     }
 
     fn constant(&mut self, kind: TensorType, values: Known) -> Value {
-        let (Known::Literal(values) | Known::Weight(values)) = values;
-        self.draft.add_unnamed(&self.label.row.name, 0, kind, Source::Literal(values))
+        self.draft.add_unnamed(&self.label.row.name, 0, kind, values.into())
     }
 }

@@ -26,6 +26,7 @@ impl Equals {
                 node.op.signature(),
                 node.slot.tiles.map(TileRange::len),
                 node.slot.period,
+                node.slot.memory_share.map(f64::to_bits),
             ))
         });
         let mut kinds: Vec<Fingerprint> = own.collect();

@@ -24,7 +24,7 @@ impl Arena {
     /// Marks the inputs, and all that the outputs depend on. Gives the nodes that those need, in order.
     fn mark_live(&mut self) -> Vec<NodeId> {
         let mut is_live = vec![false; self.tensors.len()];
-        for id in self.outputs.iter().map(|output| &output.id).chain(&self.shape_sources) {
+        for id in self.outputs.iter().map(|output| &output.id).chain(&self.kept) {
             is_live[id.0] = true;
         }
         let mut needed = Vec::new();

@@ -4,13 +4,15 @@ use std::collections::HashSet;
 
 use super::binding;
 use super::cut::NeededGraph;
+use super::dims::Dims;
 use super::draft::Draft;
 use super::network::Network;
 use super::precision::Narrowing;
 use super::reader::Reader;
-use super::tensor::{Origin, Output, Source};
+use super::tensor::{Origin, Output, Seed, Source};
+use super::trainable::Trainable;
 use crate::error::Result;
-use crate::model::graph::Graph;
+use crate::model::graph::{Graph, Input};
 use crate::model::settings::Settings;
 use crate::profile::Note;
 use crate::program::{Batches, Sent};
@@ -29,7 +31,12 @@ pub(super) fn read(
     let mut draft = Draft::default();
     draft.batches = Batches { pipeline: settings.pipeline, replicas: settings.replicas };
     draft.given_samples = settings.samples;
-    draft.dims = binding::dims(graph, settings, draft.batches)?;
+    let dims = Dims::of(graph, settings);
+    draft.dims = dims.sizes(graph, settings, draft.batches)?;
+    let has_no_values =
+        |input: &&Input| cut.needs(&input.name) && !settings.values.contains_key(&input.name);
+    dims.check_bound(graph.inputs.iter().filter(has_no_values), &draft.dims)?;
+    let trainable = Trainable::of(graph, settings)?;
     if let Some(version) = graph.opset.filter(|&version| version > NEWEST_OPSET) {
         draft.notes.push(Note::NewerOpset { version, known: NEWEST_OPSET });
     }
@@ -57,23 +64,32 @@ pub(super) fn read(
     binding::give_values(&mut draft, settings, 0)?;
     for (number, tensor) in draft.tensors.iter_mut().enumerate() {
         tensor.origin = Origin::Given(number);
-        if narrowing.is_some() {
+        tensor.learning = trainable.learning_of(&tensor.name);
+        if narrowing.is_some_and(|narrowing| !narrowing.islands.has_tensor(&tensor.name)) {
             tensor.narrow();
         }
     }
 
-    let mut reader = Reader::new(&mut draft, graph, settings, narrowing);
+    let mut reader = Reader::new(&mut draft, graph, settings, narrowing, &trainable);
     for node in &cut.nodes {
         reader.read(node)?;
     }
 
+    let statistics = std::mem::take(&mut draft.outputs);
     let mut listed = HashSet::new();
     for name in settings.outputs_of(graph) {
         if listed.insert(name) {
             let id = draft.find(name)?;
             let dtype = draft.tensor(id).declared;
-            draft.outputs.push(Output { name: name.clone(), id, sent: Sent::ForEachBatch, dtype });
+            draft.outputs.push(Output {
+                name: name.clone(),
+                id,
+                sent: Sent::ForEachBatch,
+                dtype,
+                seed: Seed::Input,
+            });
         }
     }
+    draft.outputs.extend(statistics);
     Ok(draft.finish())
 }

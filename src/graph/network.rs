@@ -53,7 +53,16 @@ impl Network {
             .iter()
             .filter(|node| node.op.is::<BranchStart>() && node.row.purpose == Purpose::Written);
         let on_branches = branches.map(|node| Note::DearerSide(node.row.name.clone()));
-        self.notes.iter().cloned().chain(self.narrowing_notes()).chain(on_branches)
+        let micro_batches = self.batches.micro_batches();
+        let stages = self.stages.len();
+        let on_pipeline =
+            (micro_batches < stages).then_some(Note::ShortPipeline { micro_batches, stages });
+        self.notes
+            .iter()
+            .cloned()
+            .chain(self.narrowing_notes())
+            .chain(on_branches)
+            .chain(on_pipeline)
     }
 
     /// In the order in which they run, with their ids.

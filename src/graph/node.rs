@@ -40,6 +40,10 @@ pub(crate) struct Slot {
     pub(crate) unit: usize,
     /// Its stage, in a pipeline.
     pub(crate) stage: usize,
+    /// The number that the file gives that stage, if it does.
+    pub(super) asked_stage: Option<usize>,
+    /// The memory share that the file gives it, in place of the target's.
+    pub(crate) memory_share: Option<f64>,
 }
 
 /// The stretches of a run, in their order. A row's phase says what its work is for, and a period when

@@ -1,9 +1,9 @@
 //! The passes, in their order. Each takes a finished network and gives one.
 
 use super::network::Network;
-use super::training::{Training, note_on_constants};
+use super::training::Training;
 use super::{
-    backward, binding, fuse, infer, place, precision, recompute, stages, stash, train, units,
+    backward, binding, fuse, infer, loss, place, precision, recompute, stages, stash, train, units,
 };
 use crate::error::Result;
 use crate::model::graph::Graph;
@@ -15,7 +15,8 @@ pub(crate) fn forward(graph: &Graph, settings: &Settings, target: &Target) -> Re
     let network = infer::read(graph, settings, None)?;
     let network = precision::pass(network, graph, settings)?;
     let network = place::pass(network, graph, settings, target)?;
-    let network = fuse::pass(network, graph, settings)?;
+    let network = fuse::pass(network, settings)?;
+    let network = loss::pass(network, settings)?;
     Ok(units::pass(network))
 }
 
@@ -26,18 +27,18 @@ pub(crate) fn deploy(
     settings: &Settings,
     target: &Target,
 ) -> Result<Network> {
-    let training = Training::of(&network, graph, settings)?;
+    let training = Training::of(&network, settings)?;
     let (mut network, shares) = stages::pass(network, settings, target)?;
     if training.is_none() && settings.grad.is_empty() {
         binding::check_names(graph, settings, Some(&[]))?;
         return stash::pass(network, target);
     }
-    if let Some(note) = training.as_ref().and_then(|_| note_on_constants(&network)) {
+    for note in training.iter().flat_map(|_| Training::notes(&network)).collect::<Vec<_>>() {
         network = network.with_note(note);
     }
     let first_seed = network.tensors.len();
     let trained = training.as_ref().map_or(&[][..], |training| &training.weights);
-    let mut gradients = backward::differentiate(network, &settings.grad, trained, &shares)?;
+    let mut gradients = backward::differentiate(network, settings, trained, &shares)?;
     binding::give_seeds(&mut gradients.draft, graph, settings, first_seed)?;
     let network = train::finish(gradients, training.as_ref())?;
     let network = recompute::pass(network, settings, target);

@@ -1,27 +1,18 @@
-//! Giving nodes their tiles, by the user's rules and by PopART's attribute.
+//! Giving nodes their tiles, by the user's rules, and all that PopART's attributes ask for them.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::{BTreeSet, HashMap, HashSet};
+use std::sync::Arc;
 
+use super::hints::{Hints, IPU_NUMBER, PIPELINE_STAGE};
 use super::network::Network;
 use super::pattern::{Named, matching};
-use crate::error::{Error, Place, Result, invalid};
+use crate::error::{Error, Place, Result};
 use crate::model::graph::{Graph, Node};
-
-use crate::model::settings::{Key, Location, Settings};
-use crate::ops::attribute::Value;
+use crate::model::settings::{FloatType, Key, Location, Settings};
+use crate::ops::Product;
 use crate::profile::Note;
 use crate::tensor::TileRange;
 use crate::tiles::Target;
-
-const IPU_NUMBER: &str = "__ipu_number";
-
-/// The IPU that the file itself gives a node.
-pub(crate) fn numbered_ipu(node: &Node) -> Option<usize> {
-    match node.attributes.iter().find(|attribute| attribute.name == IPU_NUMBER)?.value {
-        Value::Int(ipu) => ipu.try_into().ok(),
-        _ => None,
-    }
-}
 
 pub(super) fn pass(
     network: Network,
@@ -33,16 +24,31 @@ pub(super) fn pass(
     let nodes = graph.all_nodes();
     let mut places = by_rules(&nodes, settings, target)?;
     let mut ignored = BTreeSet::new();
+    let mut all_hints = Vec::new();
+    let mut has_idle_stages = false;
     for node in &nodes {
+        let blame = |error: Error, line| {
+            error.in_op(&node.name, &node.op_type).at(Place { path: graph.path.clone(), line })
+        };
+        let mut hints = Hints::default();
+        let mut line = node.line;
         for attribute in node.attributes.iter().filter(|attribute| attribute.is_a_tools_own()) {
-            if attribute.name != IPU_NUMBER {
+            if !hints.read(attribute).map_err(|error| blame(error, attribute.line))? {
                 ignored.insert(attribute.name.clone());
-            } else if !places.contains_key(&*node.name) {
-                let place = Place { path: graph.path.clone(), line: attribute.line };
-                let blame = |error: Error| error.in_op(&node.name, &node.op_type).at(place);
-                places.insert(&node.name, by_attribute(node, target).map_err(blame)?);
+            } else if attribute.name == IPU_NUMBER {
+                line = attribute.line;
             }
         }
+        // As in PopART, stages count only in a pipeline.
+        if settings.pipeline.is_none() {
+            has_idle_stages |= hints.stage.take().is_some();
+        }
+        if places.contains_key(&*node.name) {
+            hints.stage = None;
+        } else if let Some(tiles) = by_hints(hints, target).map_err(|error| blame(error, line))? {
+            places.insert(&node.name, tiles);
+        }
+        all_hints.push(hints);
     }
     // A body runs where its node does, unless a rule says otherwise.
     for outer in nodes.iter().rev().filter(|node| !node.bodies.is_empty()) {
@@ -55,8 +61,19 @@ pub(super) fn pass(
 
     let mut draft = network.into_draft();
     draft.notes.extend(ignored.into_iter().map(Note::IgnoredAttribute));
+    if has_idle_stages {
+        draft.notes.push(Note::StagesWithoutPipeline);
+    }
     for node in &mut draft.nodes {
-        node.label.slot.tiles = places.get(&*nodes[node.row.id.0].name).copied();
+        let row = node.row.id.0;
+        let hints = all_hints[row];
+        let slot = &mut node.label.slot;
+        slot.tiles = places.get(&*nodes[row].name).copied();
+        slot.asked_stage = hints.stage;
+        slot.memory_share = hints.memory_share;
+        if let Some((partials, product)) = hints.partials.zip(node.op.as_a::<Product>()) {
+            node.op.operator = Arc::new(product.with_half_partials(partials == FloatType::F16));
+        }
     }
     Ok(draft.finish())
 }
@@ -81,18 +98,31 @@ fn by_rules<'a>(
             )
         };
         let tiles = rule.location.tiles(target).map_err(explain).map_err(blame)?;
-        let names = matching(&rule.pattern, "op", &ops).map_err(blame)?;
-        places.extend(names.into_iter().map(|name| (name, tiles)));
+        let names: HashSet<_> =
+            matching(&rule.pattern, "op", &ops).map_err(blame)?.into_iter().collect();
+        places.extend(names.iter().map(|&name| (name, tiles)));
+        // A rule that takes a node together with its body leaves the body to follow the node, which a
+        // later rule may move.
+        for outer in nodes.iter().filter(|node| names.contains(&*node.name)) {
+            for inner in &outer.with_inner()[1..] {
+                if names.contains(&*inner.name) {
+                    places.remove(&*inner.name);
+                }
+            }
+        }
     }
     Ok(places)
 }
 
-fn by_attribute(node: &Node, target: &Target) -> Result<TileRange> {
-    let ipu = numbered_ipu(node)
-        .ok_or_else(|| invalid!("`{IPU_NUMBER}` must be a whole number from 0"))?;
-    Location::Ipu(ipu)
-        .tiles(target)
-        .map_err(|error| error.about(format_args!("`{IPU_NUMBER}` is {ipu}")))
+/// A stage with no IPU of its own is on the IPU of its number.
+fn by_hints(hints: Hints, target: &Target) -> Result<Option<TileRange>> {
+    let (attribute, ipu) = match (hints.ipu, hints.stage) {
+        (Some(ipu), _) => (IPU_NUMBER, ipu),
+        (None, Some(stage)) => (PIPELINE_STAGE, stage),
+        (None, None) => return Ok(None),
+    };
+    let tiles = Location::Ipu(ipu).tiles(target);
+    tiles.map(Some).map_err(|error| error.about(format_args!("`{attribute}` is {ipu}")))
 }
 
 #[cfg(test)]

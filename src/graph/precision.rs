@@ -1,4 +1,4 @@
-//! `--precision f16`: from the network in its declared types to one with f16 for f32.
+//! `--precision f16`: from the network in its declared types to one with f16 for f32, but on its islands.
 //!
 //! What an op expands into depends on its types, since a norm in f16 widens its sums. So the pass expands
 //! each node again. It takes every shape, index and literal from the declared network, where it is exact.
@@ -8,6 +8,7 @@ use std::collections::HashMap;
 use half::f16;
 
 use super::infer;
+use super::islands::{Islands, is_beyond_half};
 use super::network::Network;
 use super::tensor::{Origin, Source, TensorInfo};
 use crate::error::Result;
@@ -22,17 +23,27 @@ pub(super) fn pass(declared: Network, graph: &Graph, settings: &Settings) -> Res
         return Ok(declared);
     }
     let in_file = declared.tensors.iter().filter(|tensor| tensor.origin != Origin::Added);
-    let narrowing = Narrowing { declared: in_file.map(|tensor| (tensor.origin, tensor)).collect() };
+    let narrowing = Narrowing {
+        network: &declared,
+        declared: in_file.map(|tensor| (tensor.origin, tensor)).collect(),
+        islands: Islands::of(graph, &declared),
+    };
     infer::read(graph, settings, Some(&narrowing))
         .map_err(|error| error.about("with --precision f16"))
 }
 
 /// What the declared network knows of the file's tensors.
 pub(super) struct Narrowing<'a> {
+    network: &'a Network,
     declared: HashMap<Origin, &'a TensorInfo>,
+    pub(super) islands: Islands<'a>,
 }
 
 impl Narrowing<'_> {
+    pub(super) fn declared_type_of(&self, name: &str) -> Option<DType> {
+        Some(self.network.tensor(*self.network.names.get(name)?).kind.dtype)
+    }
+
     pub(super) fn declared_type(&self, origin: Origin) -> Option<DType> {
         Some(self.declared.get(&origin)?.kind.dtype)
     }
@@ -54,7 +65,7 @@ impl TensorInfo {
             return;
         }
         self.written = match &mut self.source {
-            Source::Node(_) | Source::Pruned => return,
+            Source::Seed(_) | Source::Node(_) | Source::Pruned => return,
             Source::Input(None) => None,
             Source::Input(Some(values)) | Source::Literal(values) => {
                 Some(Weights::Held(std::mem::replace(values, narrowed(values))))
@@ -73,16 +84,8 @@ impl TensorInfo {
     fn narrowing_note(&self, written: &Array) -> Option<Note> {
         let mut numbers =
             written.bytes().as_chunks().0.iter().map(|&bytes| f32::from_le_bytes(bytes));
-        let is_flushed = |number: f32| number != 0.0 && f16::from_f32(number).to_f32() == 0.0;
-        if self.kind.len() == 1 && numbers.clone().any(is_flushed) {
-            return Some(Note::Flushed(self.name.clone()));
-        }
         numbers.any(is_beyond_half).then(|| Note::Clamped(self.name.clone()))
     }
-}
-
-fn is_beyond_half(value: f32) -> bool {
-    value.is_finite() && value.abs() > f16::MAX.to_f32()
 }
 
 /// Infinities stay infinite, and finite values finite.

@@ -46,7 +46,7 @@ fn can_be_copied(network: &Network, node: &Node) -> bool {
     let mut openers = std::iter::successors(node.within, |&opener| network.node(opener).within);
     let is_conditional = openers
         .any(|opener| network.node(opener).op.operator.boundary() != Some(Boundary::LoopStart));
-    node.op.operator.boundary().is_none()
+    node.op.can_be_repeated()
         && network.tensor(node.outputs[0]).varies_with.is_none()
         && (!is_conditional || node.op.is_view())
 }

@@ -44,24 +44,34 @@ pub(super) fn pass(
     share_weights(network)
 }
 
-/// A stage is a run of units on one IPU. They are first sorted by IPU, if nothing flows the other way.
+/// What the units of one stage have in common.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+struct Seat {
+    asked_stage: usize,
+    ipu: usize,
+}
+
+/// A stage is a run of units with one seat. They are first sorted by that, if nothing flows the other way.
 fn assign_stages(network: Network, target: &Target) -> Result<Network> {
     let units = network.units();
     let ipus = ipus_of(&network, &units, target)?;
-    let mut placed: Vec<_> = units.iter().zip(ipus).collect();
-    let ipu_of_node: Vec<_> =
-        placed.iter().flat_map(|&(unit, ipu)| unit.nodes.iter().map(move |_| ipu)).collect();
+    let stages = asked_stages(&network, &units);
+    let seats = stages.into_iter().zip(ipus).map(|(asked_stage, ipu)| Seat { asked_stage, ipu });
+    let mut placed: Vec<_> = units.iter().zip(seats).collect();
+    let seat_of_node: Vec<_> =
+        placed.iter().flat_map(|&(unit, seat)| unit.nodes.iter().map(move |_| seat)).collect();
     let flows_on = |(id, node): (NodeId, &Node)| {
         let mut makers = node.inputs().filter_map(|input| network.maker_id(input));
-        makers.all(|maker| ipu_of_node[maker.0] <= ipu_of_node[id.0])
+        makers.all(|maker| seat_of_node[maker.0] <= seat_of_node[id.0])
     };
     if network.nodes().all(flows_on) {
-        placed.sort_by_key(|&(_, ipu)| ipu);
+        placed.sort_by_key(|&(_, seat)| seat);
     }
 
     let mut draft = network.into_draft();
-    for &(unit, ipu) in &placed {
-        if draft.stages.last() != Some(&ipu) {
+    let mut last_seat = None;
+    for &(unit, seat @ Seat { ipu, .. }) in &placed {
+        if last_seat.replace(seat) != Some(seat) {
             draft.stages.push(ipu);
         }
         let stage = draft.stages.len() - 1;
@@ -84,24 +94,34 @@ fn assign_stages(network: Network, target: &Target) -> Result<Network> {
     Ok(draft.finish())
 }
 
-/// A unit with no place goes with the one before it or, if it depends on no input, with the next.
 fn ipus_of(network: &Network, units: &[Unit], target: &Target) -> Result<Vec<usize>> {
+    let given = units.iter().map(|unit| given_ipu(network, unit, target));
+    Ok(filled_in(network, units, given.collect::<Result<_>>()?))
+}
+
+fn asked_stages(network: &Network, units: &[Unit]) -> Vec<usize> {
+    let given =
+        units.iter().map(|unit| unit.nodes_in(network).find_map(|node| node.slot.asked_stage));
+    filled_in(network, units, given.collect())
+}
+
+/// A unit that is given no number has that of the one before it or, if it depends on no input, of the next.
+fn filled_in(network: &Network, units: &[Unit], given: Vec<Option<usize>>) -> Vec<usize> {
     let invariant = network.invariant_tensors();
     let mut known = Vec::new();
     let mut previous = None;
-    for unit in units {
-        let own = given_ipu(network, unit, target)?;
+    for (unit, own) in units.iter().zip(given) {
         previous = own.or(previous);
         let outputs = unit.nodes_in(network).flat_map(|node| node.outputs.iter().copied());
         known.push(if invariant.contains_all(outputs) { own } else { previous });
     }
-    let mut ipus = vec![0; units.len()];
+    let mut numbers = vec![0; units.len()];
     let mut next = previous.unwrap_or(0);
-    for (ipu, known) in ipus.iter_mut().zip(known).rev() {
+    for (number, known) in numbers.iter_mut().zip(known).rev() {
         next = known.unwrap_or(next);
-        *ipu = next;
+        *number = next;
     }
-    Ok(ipus)
+    numbers
 }
 
 /// The one IPU of those of a unit's nodes that have places.

@@ -1,8 +1,9 @@
 //! What a graph knows of each of its tensors.
 
 use super::node::NodeId;
+use super::trainable::Learning;
 use crate::model::weights::Weights;
-use crate::ops::{Domain, ValueId};
+use crate::ops::{Domain, Known, ValueId};
 use crate::program::{Sent, Storage};
 use crate::tensor::{Array, DType, TensorType};
 use crate::tiles::RowId;
@@ -18,6 +19,7 @@ pub(crate) struct TensorInfo {
     pub(crate) is_live: bool,
     /// Whether it is one of the model's parameters: an initializer, or an input marked as a weight.
     pub(crate) is_parameter: bool,
+    pub(super) learning: Learning,
     /// Whether it follows from constants by nothing but views and small arithmetic, so that its values
     /// could be worked out while the model is loaded.
     pub(super) is_foldable: bool,
@@ -44,6 +46,9 @@ pub(crate) enum Source {
     Weight(Weights),
     /// A small constant, or arithmetic on shapes and such constants.
     Literal(Array),
+    /// A random seed, with the first replica's first value.
+    Seed(u32),
+
     Node(NodeId),
     /// Nothing needed the node that made it, which is gone.
     Pruned,
@@ -67,6 +72,27 @@ pub(crate) struct Output {
     pub(crate) sent: Sent,
     /// The type in which the user gets it.
     pub(crate) dtype: DType,
+    pub(super) seed: Seed,
+}
+
+/// The gradient that a backward pass starts from at a floating-point output.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Seed {
+    /// It is an input, which is all ones unless it is given.
+    Input,
+    /// The output is a loss.
+    One,
+    None,
+}
+
+/// A constant that no trained weight or gradient stands for.
+impl From<Known> for Source {
+    fn from(known: Known) -> Self {
+        match known {
+            Known::Literal(values) | Known::Weight(values) => Self::Literal(values),
+            Known::Seed(seed) => Self::Seed(seed),
+        }
+    }
 }
 
 impl TensorInfo {
@@ -74,6 +100,7 @@ impl TensorInfo {
         let storage = match source {
             Source::Input(_) => Storage::Input,
             Source::Weight(_) | Source::Literal(_) => Storage::Constant,
+            Source::Seed(_) => Storage::State,
             Source::Node(_) | Source::Pruned => Storage::Temporary,
         };
         Self {
@@ -85,6 +112,7 @@ impl TensorInfo {
             origin: Origin::Added,
             is_live: false,
             is_parameter: false,
+            learning: Learning::default(),
             is_foldable: storage == Storage::Constant,
             folded: None,
             varies_with: None,
@@ -106,8 +134,12 @@ impl TensorInfo {
         self.storage = Storage::Constant;
     }
 
-    pub(super) fn could_be_trained(&self) -> bool {
-        self.is_parameter && self.kind.dtype.is_float() && !self.kind.shape.is_empty()
+    pub(super) fn is_trained(&self) -> bool {
+        self.learning == Learning::Trained && self.kind.dtype.is_float()
+    }
+
+    pub(super) fn is_seed(&self) -> bool {
+        matches!(self.source, Source::Seed(_))
     }
 
     /// Whether it comes from the host for every micro-batch.

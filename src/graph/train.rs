@@ -8,11 +8,13 @@ use super::draft::{Draft, NewRow};
 use super::network::Network;
 use super::node::{Label, Period, Slot};
 use super::readers::Homes;
-use super::tensor::Output;
+use super::tensor::{Output, Seed};
 use super::training::Training;
 use crate::error::{Result, ensure};
-use crate::ops::deployment::{Accumulate, AllReduce, NewAccumulator, Update};
+use crate::names::NEW_PREFIX;
+use crate::ops::deployment::{Accumulate, AllReduce, Assign, NewAccumulator, Update};
 use crate::ops::{Op, Real, ValueId};
+use crate::profile::Note;
 use crate::program::Sent;
 use crate::tiles::{Phase, Purpose};
 
@@ -29,7 +31,12 @@ pub(super) fn finish(gradients: Gradients, training: Option<&Training>) -> Resul
             means.insert(gradient.of, trainer.own_part_of_mean(gradient)?);
         }
     }
+    let statistics = trainer.own_parts_of_statistics()?;
+    means.extend(&statistics);
     trainer.sum_over_replicas(&mut means)?;
+    for &statistic in statistics.keys() {
+        trainer.take_mean_of_statistic(statistic, means[&statistic])?;
+    }
 
     let mut whole = HashMap::new();
     for Gradient { of, name, parts } in &of_tensors {
@@ -44,6 +51,11 @@ pub(super) fn finish(gradients: Gradients, training: Option<&Training>) -> Resul
         }
     }
     if let Some(training) = training {
+        let mut unreached = training.weights.iter().filter(|weight| !whole.contains_key(weight));
+        if let Some(&first) = unreached.next() {
+            let first = trainer.draft.tensor(first).name.clone();
+            trainer.draft.notes.push(Note::Unreached { count: 1 + unreached.count(), first });
+        }
         for &weight in &training.weights {
             trainer.update(weight, whole.get(&weight).copied(), training)?;
         }
@@ -127,6 +139,41 @@ impl Trainer {
         self.draft.add(&label, Accumulate { scale }, &[zeros, gradient])
     }
 
+    /// For each running statistic after the last micro-batch, what one replica adds to its mean over all.
+    fn own_parts_of_statistics(&mut self) -> Result<BTreeMap<ValueId, ValueId>> {
+        let mut parts = BTreeMap::new();
+        let replicas = self.draft.batches.replicas();
+        if replicas == 1 {
+            return Ok(parts);
+        }
+        // No weight has been updated yet, so these are all the outputs that stay on the tiles.
+        for Output { name, id, sent, .. } in self.draft.outputs.clone() {
+            if sent == Sent::Never {
+                let label = self.label_at(
+                    id,
+                    format!("{name}/share"),
+                    "Accumulate",
+                    Purpose::Accumulate,
+                    Period::Reduce,
+                );
+                let dtype = self.draft.tensor(id).kind.dtype.widened();
+                let share = NewAccumulator { dtype, scale: Real((replicas as f64).recip()) };
+                parts.insert(id, self.draft.add(&label, share, &[id, id])?);
+            }
+        }
+        Ok(parts)
+    }
+
+    fn take_mean_of_statistic(&mut self, statistic: ValueId, mean: ValueId) -> Result<()> {
+        let name = format!("{}/mean", self.draft.tensor(statistic).name);
+        let label = self.label_at(statistic, name, "Assign", Purpose::Update, Period::Update);
+        let averaged = self.draft.add(&label, Assign, &[statistic, mean])?;
+        for output in self.draft.outputs.iter_mut().filter(|output| output.id == statistic) {
+            output.id = averaged;
+        }
+        Ok(())
+    }
+
     /// One all-reduce takes all the tensors of a type, on every IPU at once.
     fn sum_over_replicas(&mut self, sums: &mut BTreeMap<ValueId, ValueId>) -> Result<()> {
         let draft = &mut self.draft;
@@ -185,7 +232,13 @@ impl Trainer {
             }
         }
         let dtype = self.draft.tensor(of).declared;
-        self.draft.outputs.push(Output { name: name.to_owned(), id, sent, dtype });
+        self.draft.outputs.push(Output {
+            name: name.to_owned(),
+            id,
+            sent,
+            dtype,
+            seed: Seed::None,
+        });
         Ok(())
     }
 
@@ -197,7 +250,7 @@ impl Trainer {
         training: &Training,
     ) -> Result<()> {
         let own_name = self.draft.tensor(weight).name.clone();
-        let name = format!("new:{own_name}");
+        let name = format!("{NEW_PREFIX}{own_name}");
         ensure!(
             !self.draft.has_name(&name),
             "--train needs the name `{name}`, which the model uses"
@@ -229,7 +282,7 @@ impl Trainer {
         };
         draft.rename(id, &name);
         let dtype = draft.tensor(weight).declared;
-        draft.outputs.push(Output { name, id, sent: Sent::Never, dtype });
+        draft.outputs.push(Output { name, id, sent: Sent::Never, dtype, seed: Seed::None });
         Ok(())
     }
 }

@@ -1,15 +1,12 @@
 //! What `--train` asks for: an optimiser, a rate, and the weights to train.
 
-use std::collections::{BTreeSet, HashSet};
-
 use super::network::Network;
-use super::node::{Node, Period};
-use super::pattern::{Named, matching};
+use super::tensor::{Origin, Seed, Source, TensorInfo};
+use super::trainable::Learning;
 use crate::error::{Result, invalid};
-use crate::model::graph::Graph;
 use crate::model::settings::{Key, Settings};
+use crate::ops::ValueId;
 use crate::ops::deployment::Optimizer;
-use crate::ops::{Product, ValueId};
 use crate::profile::Note;
 
 const LEARNING_RATE: f64 = 0.01;
@@ -32,6 +29,8 @@ impl Training {
             Key::LearningRate
         } else if !settings.freeze.is_empty() {
             Key::Freeze
+        } else if !settings.trainable.is_empty() {
+            Key::Trainable
         } else if settings.recompute && settings.grad.is_empty() {
             Key::Recompute
         } else {
@@ -43,11 +42,7 @@ impl Training {
     }
 
     /// `network` is the forward pass.
-    pub(crate) fn of(
-        network: &Network,
-        graph: &Graph,
-        settings: &Settings,
-    ) -> Result<Option<Self>> {
+    pub(crate) fn of(network: &Network, settings: &Settings) -> Result<Option<Self>> {
         let Some((optimizer, rate)) = settings.train.zip(Self::rate(settings)) else {
             return Self::check_unused(settings).map(|()| None);
         };
@@ -55,22 +50,15 @@ impl Training {
             let error = invalid!("the learning rate must be a number from 0 up, not {rate}");
             return Err(settings.blame(Key::LearningRate, error));
         }
-        let parameters = network.tensors.iter().filter(|tensor| tensor.is_parameter);
-        let named: Vec<_> = parameters.map(|tensor| Named::tensor(&tensor.name)).collect();
-        let mut fixed = statistics(graph);
-        for pattern in &settings.freeze {
-            fixed.extend(
-                matching(pattern.trim(), "weight", &named)
-                    .map_err(|error| settings.blame(Key::Freeze, error.about("--freeze")))?,
-            );
-        }
-        let is_trained = |&id: &ValueId| {
-            let tensor = network.tensor(id);
-            tensor.is_live && tensor.could_be_trained() && !fixed.contains(&*tensor.name)
-        };
+        let is_trained =
+            |&id: &ValueId| network.tensor(id).is_live && network.tensor(id).is_trained();
         let weights: Vec<_> = network.ids().filter(is_trained).collect();
         let refuse = |cause: &str| Err(settings.blame(Key::Train, invalid!("{cause}")));
-        if !network.outputs.iter().any(|output| output.dtype.is_float()) {
+        if !network
+            .outputs
+            .iter()
+            .any(|output| output.dtype.is_float() && output.seed != Seed::None)
+        {
             return refuse(
                 "--train needs a floating-point output, as the loss is their sum; name one with --output",
             );
@@ -78,40 +66,32 @@ impl Training {
         if weights.is_empty() {
             return refuse(
                 "--train finds no weight to train. It takes the floating-point initializers of rank 1 or \
-                 more that are not frozen, and in a scenario the inputs with `weight = true`",
+                 more that are not frozen, and in a scenario the inputs with `weight = true`; name \
+                 others with --trainable",
             );
         }
         Ok(Some(Self { optimizer, rate, weights }))
     }
-}
 
-/// The names of BatchNormalization's running statistics. Exporters keep equal weights once, behind Identity.
-fn statistics(graph: &Graph) -> HashSet<&str> {
-    let nodes = graph.all_nodes();
-    let mut names = HashSet::new();
-    for node in nodes.iter().filter(|node| node.op_type.eq_ignore_ascii_case("BatchNormalization"))
-    {
-        names.extend(node.inputs.iter().skip(3).map(String::as_str));
-    }
-    for node in nodes.iter().rev().filter(|node| matches!(&*node.op_type, "Identity" | "Cast")) {
-        if node.outputs.iter().any(|name| names.contains(name.as_str())) {
-            names.extend(node.inputs.iter().map(String::as_str));
+    /// What a user may not expect of a training step of this forward pass.
+    pub(super) fn notes(network: &Network) -> Vec<Note> {
+        let could_be_a_weight = |tensor: &&TensorInfo| {
+            let is_constant = matches!(tensor.source, Source::Weight(_) | Source::Literal(_))
+                && tensor.origin != Origin::Added
+                && tensor.kind.len() > 1;
+            tensor.is_live
+                && tensor.kind.dtype.is_float()
+                && tensor.learning == Learning::Passed
+                && (tensor.is_parameter || is_constant)
+        };
+        let passed: Vec<_> = network.tensors.iter().filter(could_be_a_weight).collect();
+        let mut notes = Vec::new();
+        if let Some(largest) = passed.iter().rev().max_by_key(|tensor| tensor.kind.len()) {
+            notes.push(Note::Untrained { count: passed.len(), largest: largest.name.clone() });
         }
+        if network.batches.count() > 1 {
+            notes.push(Note::AveragedGradients);
+        }
+        notes
     }
-    names
-}
-
-/// Some files make their products' weights with Constant or ConstantOfShape, and so train less than it seems.
-pub(super) fn note_on_constants(network: &Network) -> Option<Note> {
-    let is_product = |node: &&Node| {
-        node.slot.period == Period::Forward && node.op.is::<Product>() && !node.is_expansion
-    };
-    let read = network.nodes().map(|(_, node)| node).filter(is_product).flat_map(Node::inputs);
-    let is_constant = |&id: &ValueId| {
-        let tensor = network.tensor(id);
-        network.maker(id).is_none() && !tensor.is_parameter && !tensor.is_streamed()
-    };
-    let constants: BTreeSet<_> = read.filter(is_constant).collect();
-    let first = network.tensor(*constants.first()?).name.clone();
-    Some(Note::UntrainedConstants { count: constants.len(), first })
 }

@@ -1,11 +1,14 @@
 //! Units: the runs of nodes that no cut may part. Each is a loop, a branch, or all that one of the
 //! file's nodes expands into.
 
+use std::collections::HashSet;
+
 use super::arena::Arena;
 use super::draft::Draft;
 use super::network::Network;
 use super::node::{Item, Node, NodeId, nodes_of};
 use crate::tensor::TileRange;
+use crate::tiles::Target;
 
 pub(super) struct Unit {
     items: Vec<Item>,
@@ -75,6 +78,16 @@ impl Network {
 
     pub(crate) fn has_places(&self) -> bool {
         self.nodes().any(|(_, node)| node.slot.tiles.is_some())
+    }
+
+    /// Whether its places say where each stage of a pipeline is: they name every IPU, or leave no op out.
+    pub(crate) fn has_all_stages(&self, target: &Target) -> bool {
+        let mut places = self.nodes().map(|(_, node)| node.slot.tiles);
+        let named: HashSet<_> =
+            places.clone().flatten().map(|tiles| tiles.start / target.tiles).collect();
+        named.len() == target.ipus
+            || places.all(|tiles| tiles.is_some())
+            || self.nodes().any(|(_, node)| node.slot.asked_stage.is_some())
     }
 
     /// With tiles for each unit's nodes that have none.

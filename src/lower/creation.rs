@@ -7,7 +7,7 @@ use super::choices::Choices;
 use super::sites::Sites;
 use crate::error::{ErrorKind, Result};
 use crate::graph::{GroupId, Network, NodeId};
-use crate::ops::{Role, ValueId, Wish};
+use crate::ops::{Fill, Role, ValueId, Wish};
 use crate::program::Site;
 use crate::tensor::{Layout, Mapping, Rule, Tensor, TensorType};
 use crate::threads::Threads;
@@ -85,7 +85,10 @@ pub(super) fn create_all(
 ) -> Result<HashMap<ValueId, Creation>> {
     let network = sites.network;
     let is_open = |id: &ValueId| {
-        network.tensor(*id).is_live && network.is_created(*id) && !choices.layouts.contains_key(id)
+        network.tensor(*id).is_live
+            && network.is_created(*id)
+            && !choices.layouts.contains_key(id)
+            && !lies_as_its_first_value(network, *id)
     };
     let mut queue: Vec<ValueId> = network.ids().filter(is_open).collect();
     queue.sort_by_key(|&id| Reverse(network.readers().first_use(id)));
@@ -117,6 +120,25 @@ pub(super) fn create_all(
         created.insert(id, creation);
     }
     Ok(created)
+}
+
+/// Whether a tensor is a loop's state whose first value has a layout to give. A broadcast has none.
+fn lies_as_its_first_value(network: &Network, id: ValueId) -> bool {
+    let Some((maker, slot)) = network.made_as(id) else { return false };
+    let op = &network.node(maker).op;
+    let carried = (0..op.inputs.len()).find(|&input| op.role(input) == Role::Carries { slot });
+    let Some(input) = carried else { return false };
+    let mut source = op.inputs[input].id;
+    while let Some(maker) = network.maker(source) {
+        if maker.op.is::<Fill>() {
+            return false;
+        }
+        if !maker.op.is_view() {
+            break;
+        }
+        source = maker.op.inputs[0].id;
+    }
+    network.tensor(source).kind.len() >= network.tensor(id).kind.len()
 }
 
 /// Where the next tensor of a scope starts, if no op asks for a layout.
@@ -172,9 +194,14 @@ impl<'a> Creators<'a> {
                         first: hop(None),
                         next_change: hop(None),
                     }),
-                    Role::Passes | Role::Unwinds => {
+                    Role::Passes | Role::Carries { .. } | Role::Unwinds => {
                         let is_view = role == Role::Unwinds;
-                        for (slot, &output) in node.outputs.iter().enumerate() {
+                        let slots = match role {
+                            Role::Carries { slot } => slot..slot + 1,
+                            _ => 0..node.outputs.len(),
+                        };
+                        for slot in slots {
+                            let output = node.outputs[slot];
                             let shown = network.tensor(output).kind.len().max(len);
                             for (rank, further) in candidates[output.0].iter().enumerate() {
                                 let first = hop(Some((slot, rank)));

@@ -11,6 +11,8 @@ use crate::tensor::{Array, DType, TensorType};
 
 /// Keeps the seeds of micro-batches far from those that a user would try next.
 const BATCH_SEED_STEP: u64 = 1 << 32;
+/// This is 2^32 over the golden ratio, whose multiples keep the replicas' random seeds furthest apart.
+const REPLICA_SEED_STEP: u32 = 0x9e37_79b9;
 /// Integers with no other bound are drawn from below this, which every integer type can hold.
 const INTEGER_BOUND: usize = 100;
 
@@ -21,6 +23,10 @@ pub(super) fn first_values(tensor: &TensorInfo, domain: Domain, seed: u64) -> Va
             Values::made(move |batch| batches.slice(batch.number))
         }
         Source::Input(Some(values)) | Source::Literal(values) => Values::known(values),
+        Source::Seed(first) => Values::made(move |batch| {
+            let own = first.wrapping_add(REPLICA_SEED_STEP.wrapping_mul(batch.replica as u32));
+            Array::scalar(DType::U32, i64::from(own))
+        }),
         Source::Weight(values) => match values.place_to_stream() {
             Some(place) => Values::InFile(place.clone()),
             None => Values::made(move |_| values.read().expect("it is read before a run").clone()),
@@ -49,6 +55,9 @@ fn generated(name: &str, kind: &TensorType, domain: Domain, seed: u64) -> Array 
     let mut draw = || match domain {
         _ if kind.dtype == DType::Bool => rng.random_range(0..2u8).into(),
         Domain::Below(bound) => rng.random_range(0..bound.clamp(1, widest) as u32) as f32,
+        Domain::Between(least, bound) => {
+            rng.random_range(least as u32..bound.max(least + 1) as u32) as f32
+        }
         // From 1, which Acosh needs.
         Domain::Positive if kind.dtype.is_float() => rng.random_range(1.0..2.0),
         _ if kind.dtype.is_float() => rng.random_range(-1.0..1.0),

@@ -16,7 +16,7 @@ mod sites;
 #[cfg(test)]
 mod tests;
 
-pub(crate) use alternatives::{frugal_plans, plans_to_try, spelled};
+pub(crate) use alternatives::{Repertoire, frugal_plans, spelled};
 pub(crate) use choices::Choices;
 pub(crate) use creation::Creation;
 pub(crate) use grow::{Lowered, grow};

@@ -34,11 +34,7 @@ impl Choices {
         })?;
         let (left_alone, layouts): (BTreeMap<_, _>, _) =
             layouts.into_iter().partition(|(_, layout)| layout.rule == Rule::Auto);
-        let vendors = network.nodes().filter_map(|(id, node)| {
-            let mut algorithms = node.op.operator.algorithms().iter().copied();
-            Some((id, algorithms.find(|known| settings.vendor && known.is_vendors())?))
-        });
-        let asked = settle(&settings.algorithms, |key, algorithm| {
+        let algorithms = settle(&settings.algorithms, |key, algorithm| {
             algorithms(network, key, algorithm).map_err(|error| {
                 let error = error.about(format_args!("the algorithm `{key}={algorithm}`"));
                 settings.blame(Key::Algorithm.slot(key), error)
@@ -53,7 +49,7 @@ impl Choices {
                 settings.blame(Key::Plan.slot(key), error)
             })
         })?;
-        let algorithms = vendors.chain(asked).collect();
+
         let left_alone = left_alone.into_keys().collect();
         Ok(Self { places: None, layouts, left_alone, algorithms, plans })
     }

@@ -27,6 +27,7 @@ impl<'a> Sites<'a> {
     fn of(&self, node: Option<&Node>) -> Site<'a> {
         let target = &self.cache.target;
         let tiles = node.and_then(|node| node.slot.tiles).unwrap_or(target.all_tiles());
-        Site { cache: self.cache, scope: target.scope(tiles) }
+        let site = Site { cache: self.cache, scope: target.scope(tiles) };
+        node.and_then(|node| node.slot.memory_share).map_or(site, |share| site.within(share))
     }
 }

@@ -34,9 +34,9 @@ fn each_plan_gives_the_same_values() {
         let prepared = simulation.prepare().unwrap();
         let host = Host::default();
         let (id, node) = prepared.network.nodes().next().unwrap();
-        let plans =
-            super::plans_to_try(&prepared.sites(), node, &prepared.network.constant_views())
-                .unwrap();
+        let plans = super::Repertoire::All
+            .plans(&prepared.sites(), node, &prepared.network.constant_views())
+            .unwrap();
         assert!(plans.len() > 1, "{} has {plans:?}", node.row.op_type);
         let default = simulation.run().unwrap();
         let expected = default.output("y").unwrap().to_vec::<f32>().unwrap();

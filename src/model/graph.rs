@@ -98,6 +98,8 @@ impl Dim {
 pub(crate) struct Weight {
     pub(crate) name: String,
     pub(crate) values: Weights,
+    /// Whether it is a parameter and not a buffer, if its exporter says.
+    pub(crate) is_marked_trainable: Option<bool>,
 }
 
 #[derive(Clone, Debug)]

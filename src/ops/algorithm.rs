@@ -39,6 +39,12 @@ impl Algorithm {
         matches!(self, Bitonic | LoopingScatter | BoundaryLoop | View | ScanIndices)
     }
 
+    /// Whether the algorithm of this name is one that no release of Graphcore's has.
+    pub(crate) fn is_ours(name: &str) -> bool {
+        use Algorithm::*;
+        [Merge, ParallelScatter, BinarySearch, SplitIndices].iter().any(|ours| ours.name() == name)
+    }
+
     /// Whether its steps depend on values.
     pub(crate) fn needs_values(self) -> bool {
         self == Self::EdgeSwap

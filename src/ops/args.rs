@@ -18,9 +18,10 @@ pub(crate) trait Constants: Net {
     /// Its values, if it is a literal or a weight small enough to stand for an attribute.
     fn literal(&self, value: ValueId) -> Option<Array>;
 
-    /// Whether it is a weight, or a view of one.
-    fn is_weight(&self, value: ValueId) -> bool;
-    /// The type that a tensor of the model has under `--precision`.
+    /// Its values in each micro-batch, if it is a small input and they were given.
+    fn given(&self, value: ValueId) -> Vec<Array>;
+
+    /// The type that the node computes in under `--precision`, for one that the file declares.
     fn stored_type(&self, declared: DType) -> DType;
 
     /// The op that gives it.
@@ -32,7 +33,15 @@ pub(crate) trait Constants: Net {
     /// Records the axis of a tensor along which the node takes its samples to lie.
     fn note_batch_axis(&mut self, value: ValueId, axis: usize);
 
+    /// The state that an input of the node stands for, if it is a running statistic in a training step.
+    fn statistic(&mut self, input: usize, given: &Value) -> Option<Value>;
+
+    /// Has that state, if there is one, take these values.
+    fn update_statistic(&mut self, input: usize, values: &Value) -> Result<()>;
+
     fn mark(&self) -> Mark;
+
+    fn ops_since(&self, mark: Mark) -> Vec<Op>;
 
     /// Takes out all that was added since.
     fn rewind(&mut self, mark: Mark);
@@ -203,6 +212,14 @@ impl<'a> Args<'a> {
             Some(&attribute::Value::Int(value)) => Ok(Some(value as f64)),
             Some(_) => Err(invalid!("`{name}` must be a number")),
         }
+    }
+
+    /// A number that the op stores in a tensor of `dtype`. As a constant does, it stays finite where
+    /// `--precision` has narrowed that tensor.
+    pub(crate) fn storable(&self, number: f64, dtype: DType) -> f64 {
+        let is_narrowed = dtype == DType::F16 && self.constants.stored_type(DType::F32) == dtype;
+        let most = half::f16::MAX.to_f64();
+        if is_narrowed && number.is_finite() { number.clamp(-most, most) } else { number }
     }
 
     /// A normalisation's attribute `epsilon`.

@@ -3,9 +3,12 @@
 use crate::error::{Result, ensure, invalid};
 use crate::ops::args::{Args, sizes};
 use crate::ops::attribute;
+use crate::ops::map::mapped;
+use crate::ops::mechanisms::expr::inputs;
 use crate::ops::mechanisms::iota::{count, iota};
 use crate::ops::operator::{Known, Net, Operator, Real, Request, apply};
 use crate::ops::value::Value;
+use crate::ops::views::term;
 use crate::program::ProgramBuilder;
 use crate::tensor::{Array, DType, Mapping, Tensor, TensorType};
 
@@ -136,6 +139,9 @@ pub(super) fn size(args: &mut Args<'_>) -> Result<Value> {
 pub(super) fn range(args: &mut Args<'_>) -> Result<Value> {
     // Values are worked out in the widest type, whatever this asks for.
     args.int("stash_type")?;
+    if let Some(range) = range_from_run_time_start(args)? {
+        return Ok(range);
+    }
     let mut number = |name: &'static str, index: usize| {
         let written = args.attribute(name);
         match (written, args.folded(name, index)?) {
@@ -159,6 +165,23 @@ pub(super) fn range(args: &mut Args<'_>) -> Result<Value> {
     ensure!(len.is_finite(), "there is no range from {start} to {limit} in steps of {delta}");
     let kind = TensorType::new(args.constants.stored_type(dtype), [len.max(0.0) as usize]);
     apply(args, Iota { kind, start: Real(start), step: Real(delta) }, &[])
+}
+
+/// A range of integers whose limit is a known distance from its start.
+fn range_from_run_time_start(args: &mut Args<'_>) -> Result<Option<Value>> {
+    let [Some(start), Some(limit), Some(delta)] = [0, 1, 2].map(|index| args.optional(index))
+    else {
+        return Ok(None);
+    };
+    let is_one_integer = |bound: &Value| bound.kind.len() == 1 && bound.dtype().is_integer();
+    if ![&start, &limit, &delta].into_iter().all(is_one_integer) || args.known(&start).is_some() {
+        return Ok(None);
+    }
+    let span = term(args, &start, 0).distance_to(term(args, &limit, 0));
+    let Some((span, delta)) = span.zip(term(args, &delta, 0).known()) else { return Ok(None) };
+    let offsets = integer_range(args, start.dtype(), [0, span.into(), delta.into()])?;
+    let [offset, first] = inputs();
+    mapped(args, offset + first, &[&offsets, &start.seen_as([])], start.dtype()).map(Some)
 }
 
 fn integer_range(

@@ -1,6 +1,7 @@
 //! ArgMax and ArgMin.
 
 use crate::error::{Result, ensure};
+use crate::ops::algorithm::Algorithm;
 use crate::ops::args::Args;
 use crate::ops::mechanisms::expr::Expr;
 use crate::ops::mechanisms::map::map;
@@ -46,7 +47,7 @@ impl Operator for ArgExtreme {
             wants_keys: false,
             is_charged_as_stable: false,
         };
-        let mut positions = sort_rows(builder, &rows, &job, None)?.indices;
+        let mut positions = sort_rows(builder, &rows, &job, Some(Algorithm::Merge))?.indices;
         if takes_last {
             let from_front = Expr::from(rows.len as f64 - 1.0) - Expr::Input(0);
             positions =

@@ -1,11 +1,11 @@
-//! Losses over classes. Each looks up the one score that a label names.
+//! Losses. One over classes looks up the one score that a label names.
 
 use crate::error::{Result, ensure};
 use crate::ops::args::{Args, check_same_type};
 use crate::ops::elementwise::converted;
 use crate::ops::indexing::gathered_along;
 use crate::ops::map::mapped;
-use crate::ops::mechanisms::expr::{Binary, Expr, inputs};
+use crate::ops::mechanisms::expr::{Binary, Expr, Unary, inputs};
 use crate::ops::mechanisms::reduce::Combine;
 use crate::ops::operator::{Net, apply};
 use crate::ops::reductions::{Reduction, widely_reduced};
@@ -23,6 +23,36 @@ pub(super) fn softmax_cross_entropy(args: &mut Args<'_>) -> Result<Vec<Value>> {
     let scores = scores(args)?;
     let log_probabilities = apply(args, LogSoftmax { axes: vec![1] }, &[&scores])?;
     Ok(vec![loss(args, &log_probabilities)?, log_probabilities])
+}
+
+/// The mean cross-entropy of scores whose classes lie along some neighbouring `axes`, in a wide type.
+pub(crate) fn cross_entropy(
+    net: &mut dyn Net,
+    scores: &Value,
+    axes: &[usize],
+    labels: &Value,
+) -> Result<Value> {
+    let shape = scores.shape();
+    let [before, classes, after] =
+        [&shape[..axes[0]], &shape[axes[0]..][..axes.len()], &shape[axes[0] + axes.len()..]]
+            .map(|sizes| sizes.iter().product::<usize>());
+    ensure!(scores.kind.len() > 0, "the scores {} are empty", scores.kind);
+    let logs = apply(net, LogSoftmax { axes: axes.to_vec() }, &[scores])?;
+    let lines = logs.seen_as([before, classes, after]);
+    let chosen = gathered_along(net, &lines, &labels.seen_as([before, 1, after]), 1)?;
+    let sum = total(net, &chosen.seen_as([before * after]))?;
+    mapped(net, Expr::Input(0) / -((before * after) as f64), &[&sum], sum.dtype())
+}
+
+/// The result has a wide type.
+pub(crate) fn mean_squared_error(net: &mut dyn Net, y: &Value, labels: &Value) -> Result<Value> {
+    let count = y.kind.len();
+    ensure!(count > 0, "{} is empty", y.kind);
+    let [found, wanted] = inputs();
+    let squares =
+        mapped(net, (found - wanted).then(Unary::Square), &[y, labels], y.dtype().widened())?;
+    let sum = total(net, &squares.seen_as([count]))?;
+    mapped(net, Expr::Input(0) / count as f64, &[&sum], sum.dtype())
 }
 
 fn scores(args: &mut Args<'_>) -> Result<Value> {

@@ -38,6 +38,18 @@ pub(crate) fn sum_of(net: &mut dyn Net, parts: &[Value]) -> Result<Value> {
     )
 }
 
+impl Map {
+    /// An input's gradient, as [`gradient_by`] takes it, unless that is 0.
+    pub(crate) fn slope(&self, op: &Op, input: usize) -> Option<Expr> {
+        let [y, dy] = [0, 1].map(|nth| Expr::Input(op.inputs.len() + nth));
+        // An output that was rounded when it was stored no longer equals the operand that it chose.
+        let is_exact =
+            self.expr.only_chooses() && op.inputs.iter().all(|x| x.dtype() == self.dtype);
+        let y = if self.expr.is_extreme() && !is_exact { self.expr.clone() } else { y };
+        self.expr.slope(input, &y, &dy)
+    }
+}
+
 impl Operator for Map {
     fn outputs(&self, inputs: &[Value]) -> Result<Vec<TensorType>> {
         let shape =
@@ -56,18 +68,12 @@ impl Operator for Map {
     }
 
     fn gradient(&self, op: &Op, input: usize, back: &mut dyn Backward) -> Result<Value> {
-        let [y, dy] = [0, 1].map(|nth| Expr::Input(op.inputs.len() + nth));
-        // An output that was rounded when it was stored no longer equals the operand that it chose.
-        let is_exact =
-            self.expr.only_chooses() && op.inputs.iter().all(|x| x.dtype() == self.dtype);
-        let y = if self.expr.is_extreme() && !is_exact { self.expr.clone() } else { y };
-        match self.expr.slope(input, &y, &dy) {
+        match self.slope(op, input) {
             Some(slope) => gradient_by(back, op, input, &slope),
             None => filled(back, &op.inputs[input].kind, 0.0),
         }
     }
 
-    /// As in PopART, a Where passes on no layout.
     fn plans(&self, op: &Op, _: Site<'_>, constant: Option<usize>) -> Result<Vec<Plan>> {
         let variants = (0..op.inputs.len())
             .map(Variant::Follow)
@@ -86,6 +92,7 @@ impl Operator for Map {
         op.inputs.get(input).is_some_and(|input| input.kind.len() == op.outputs[0].len())
     }
 
+    /// As in PopART, a Where passes on no layout.
     fn role(&self, op: &Op, input: usize) -> Role {
         let is_where = matches!(&self.expr, Expr::Select(parts) if parts.iter().all(|part| matches!(part, Expr::Input(_))));
         if is_where { Role::DeadEnd } else { passes_if_alike(op, input) }

@@ -20,7 +20,7 @@ use crate::tensor::{DType, Mapping, Tensor, TensorType};
 use crate::tiles::{Decision, Kernel};
 
 pub(super) const GRADIENT_ALGORITHMS: &[Algorithm] =
-    &[Algorithm::ParallelScatter, Algorithm::LoopingScatter];
+    &[Algorithm::LoopingScatter, Algorithm::ParallelScatter];
 
 pub(super) fn median(args: &mut Args<'_>) -> Result<Vec<Value>> {
     let x = args.numbers(0)?;

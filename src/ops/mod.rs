@@ -37,20 +37,21 @@ mod views;
 
 pub(crate) use algorithm::Algorithm;
 pub(crate) use args::{Args, Constants, Mark};
-pub(crate) use constants::{MAX_LITERAL, filled};
+pub(crate) use constants::{Fill, MAX_LITERAL, filled};
 pub(crate) use control::{BranchEnd, BranchMiddle, BranchStart, LoopEnd, LoopStart, Slicing};
 pub(crate) use elementwise::converted;
+pub(crate) use losses::{cross_entropy, mean_squared_error};
 pub(crate) use map::{Map, sum_of};
 pub(crate) use mechanisms::expr::{Binary, Expr, GELU_CUBIC, Unary};
 
 pub(crate) use mechanisms::reduce::Combine;
 pub(crate) use norms::{BatchNorm, LayerNorm, rms_norm_of};
 pub(crate) use operator::{Backward, Boundary, Domain, Known, Net, Op, Operator, Real, Role, Wish};
-pub(crate) use plan::{Plan, Spelling, Variant, splits_within};
+pub(crate) use plan::{Plan, Spelling, Variant, distinct_plans, splits_within};
 pub(crate) use products::{Convolution, Product};
 pub(crate) use reductions::{Reduce, Reduction};
 pub(crate) use softmax::Softmax;
 pub(crate) use table::{Lowering, algorithm_types};
 pub(crate) use table::{OpType, algorithms_of, op_types};
 pub(crate) use value::{Value, ValueId};
-pub(crate) use views::{View, reshaped};
+pub(crate) use views::{View, reshaped, without};

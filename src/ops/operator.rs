@@ -28,7 +28,7 @@ pub(crate) trait Operator: ByValue + Debug + Any + Send + Sync {
         Err(unsupported!("it has no gradient, but lies on the path of one"))
     }
 
-    /// The default first.
+    /// The default first, which is the one that Graphcore's stack runs.
     fn algorithms(&self) -> &'static [Algorithm] {
         &[]
     }
@@ -167,6 +167,10 @@ pub(crate) enum Role {
     },
     /// The input should lie as the output should.
     Passes,
+    /// The input should lie as the output in this slot should, and that output then lies as it does.
+    Carries {
+        slot: usize,
+    },
     Unwinds,
 }
 
@@ -184,6 +188,9 @@ pub(crate) enum Domain {
     /// Whatever the op's output must be like.
     OfOutput,
     Below(usize),
+    /// From the first to below the second.
+    Between(usize, usize),
+
     Positive,
     Ascending,
 }
@@ -194,6 +201,8 @@ pub(crate) enum Known {
     Literal(Array),
     /// Held on the tiles like any weight. One value with no axes stands for all.
     Weight(Array),
+    /// The first value of a random seed, which is state. Each replica starts from another.
+    Seed(u32),
 }
 
 /// A graph that is being built. Whatever is added for one node of a file is charged to that node.
@@ -257,20 +266,16 @@ impl Op {
         self.is::<View>() || self.is::<Expand>()
     }
 
+    /// Whether running it again, on the same inputs, gives the same outputs and changes nothing else.
+    pub(crate) fn can_be_repeated(&self) -> bool {
+        self.operator.boundary().is_none() && self.overwritten().next().is_none()
+    }
+
     /// The inputs that its outputs overwrite.
     pub(crate) fn overwritten(&self) -> impl Iterator<Item = ValueId> {
         let inputs =
             (0..self.outputs.len()).filter_map(|slot| self.operator.overwrites(self, slot));
         inputs.map(|input| self.inputs[input].id)
-    }
-
-    /// Its algorithms, but for one, that a cost-only run can try.
-    pub(crate) fn algorithms_besides(
-        &self,
-        known: Option<Algorithm>,
-    ) -> impl Iterator<Item = Algorithm> {
-        let all = self.operator.algorithms().iter().copied();
-        all.filter(move |&algorithm| !algorithm.needs_values() && Some(algorithm) != known)
     }
 
     pub(crate) fn role(&self, input: usize) -> Role {

@@ -6,17 +6,16 @@ use std::str::FromStr;
 use std::sync::Arc;
 
 use super::algorithm::Algorithm;
-use super::mechanisms::planner::{Dimension, Planner, Split};
+use super::mechanisms::planner::{Dimension, Held, Planner, Split};
 use super::operator::Op;
 use crate::error::{Error, Result, ensure, invalid};
 use crate::names::{keyword, suggest};
 use crate::program::Site;
-use crate::tiles::Scope;
 
 /// How many of a planner's best splits are tried (assumed).
 const SPLITS_TO_TRY: usize = 6;
-const WORDS: [&str; 9] =
-    ["auto", "whole", "share", "passes", "serial", "near", "follow", "seeded", "resident"];
+const WORDS: [&str; 10] =
+    ["auto", "whole", "share", "passes", "serial", "near", "hold", "follow", "seeded", "resident"];
 
 /// One way to run an op. What it leaves open is the op's default.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
@@ -72,10 +71,10 @@ pub(super) fn with_resident(
         }
     }
     plans.extend_from_slice(others);
-    distinct(plans)
+    distinct_plans(plans)
 }
 
-pub(super) fn distinct(plans: impl IntoIterator<Item = Plan>) -> Vec<Plan> {
+pub(crate) fn distinct_plans(plans: impl IntoIterator<Item = Plan>) -> Vec<Plan> {
     let mut seen = HashSet::new();
     plans.into_iter().filter(|plan| seen.insert(plan.clone())).collect()
 }
@@ -87,6 +86,12 @@ impl Plan {
         Some(input)
     }
 
+    /// The same, less what only this simulator can do.
+    pub(crate) fn into_vendors(self) -> Self {
+        let variant = self.variant.filter(|&variant| variant != Variant::Seeded);
+        Self { variant, is_resident: false, ..self }
+    }
+
     /// All of it that its kernels' cycles depend on. A resident operand changes only what travels.
     pub(crate) fn of_kernels(&self) -> Self {
         Self { is_resident: false, ..self.clone() }
@@ -95,7 +100,7 @@ impl Plan {
     /// As users type it, less the algorithm. `dimensions` are those of the op's planner.
     pub(crate) fn spelled(&self, dimensions: &[Dimension]) -> String {
         let mut words = Vec::new();
-        if let Some(Split { parts, passes, serial, innermost }) = &self.split {
+        if let Some(Split { parts, passes, serial, innermost, held }) = &self.split {
             for (dimension, count) in dimensions.iter().zip(parts).filter(|&(_, &count)| count > 1)
             {
                 words.push(format!("{}:{count}", dimension.name));
@@ -111,6 +116,9 @@ impl Plan {
             }
             if let Some(dimension) = *innermost {
                 words.push(format!("near:{}", dimensions[dimension].name));
+            }
+            if let Some(held) = held {
+                words.push(format!("hold:{}", held.word()));
             }
         }
         match self.variant {
@@ -135,6 +143,7 @@ pub(crate) struct Spelling {
     passes: Option<usize>,
     serial: Option<String>,
     near: Option<String>,
+    held: Option<Held>,
     pub(crate) variant: Option<Variant>,
 
     pub(crate) is_resident: bool,
@@ -178,6 +187,11 @@ impl FromStr for Spelling {
                 ("follow", _) => spelling.variant = Some(Variant::Follow(number(0)?)),
                 ("serial", _) => spelling.serial = Some(value.to_owned()),
                 ("near", _) => spelling.near = Some(value.to_owned()),
+                ("hold", "left") => spelling.held = Some(Held::Left),
+                ("hold", "right") => spelling.held = Some(Held::Right),
+                ("hold", _) => {
+                    return Err(invalid!("`hold` takes `left` or `right`, as in `hold:left`"));
+                }
                 (_, "") => {
                     return Err(invalid!(
                         "`{key}` has no number of parts, as in `rows:8`, and is no other word; {}",
@@ -200,8 +214,8 @@ impl FromStr for Spelling {
         ensure!(
             is_cut
                 || spelling.is_whole
-                || !["passes", "serial", "near"].iter().any(|word| seen.contains(word)),
-            "`passes`, `serial` and `near` go with the numbers of parts, as in `rows:8,passes:2`"
+                || !["passes", "serial", "near", "hold"].iter().any(|word| seen.contains(word)),
+            "`passes`, `serial`, `near` and `hold` go with the numbers of parts, as in `rows:8,passes:2`"
         );
         ensure!(
             spelling.serial.is_none() || spelling.passes > Some(1),
@@ -212,6 +226,11 @@ impl FromStr for Spelling {
 }
 
 impl Spelling {
+    /// Whether Graphcore's stack could run it.
+    pub(crate) fn is_vendors(&self) -> bool {
+        !self.is_resident && self.variant != Some(Variant::Seeded)
+    }
+
     pub(crate) fn has_split(&self) -> bool {
         !self.parts.is_empty() || self.is_whole || self.share.is_some()
     }
@@ -242,8 +261,9 @@ impl Spelling {
             passes: self.passes.unwrap_or(1),
             serial: self.serial.as_deref().map(find).transpose()?,
             innermost: self.near.as_deref().map(find).transpose()?,
+            held: self.held,
         };
-        planner.check(&split).map(|()| split)
+        planner.completed(split, site)
     }
 }
 
@@ -254,6 +274,5 @@ pub(crate) fn splits_within(
     share: f64,
     most: usize,
 ) -> Result<Arc<Vec<Split>>> {
-    let planning_bytes = (site.target().tile_bytes as f64 * share) as usize;
-    planner.splits(Site { scope: Scope { planning_bytes, ..site.scope }, ..site }, most)
+    planner.splits(site.within(share), most)
 }

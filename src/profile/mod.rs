@@ -155,6 +155,10 @@ pub struct SettingsSummary {
     pub train: Option<String>,
     /// That optimiser's learning rate.
     pub learning_rate: Option<f64>,
+    /// The loss, if one was asked for: `sum`, `cross-entropy` or `mse`.
+    pub loss: Option<String>,
+    /// Patterns for more tensors to train.
+    pub trainable: Vec<String>,
     /// Patterns for the weights that are not trained.
     pub freeze: Vec<String>,
     /// Whether activations are computed again for the backward pass.
@@ -165,7 +169,7 @@ pub struct SettingsSummary {
     pub partials: String,
     /// Whether ops were fused.
     pub fuse: bool,
-    /// Whether ops ran the vendor's algorithms.
+    /// Whether searches kept to what Graphcore's stack can run.
     pub vendor: bool,
 }
 
@@ -191,6 +195,8 @@ impl SettingsSummary {
             ("samples", self.samples.map(|count| count.to_string())),
             ("train", self.train.clone()),
             ("learning-rate", self.learning_rate.map(|rate| rate.to_string())),
+            ("loss", self.loss.clone()),
+            ("trainable", list(&self.trainable)),
             ("freeze", list(&self.freeze)),
             ("recompute", flag(self.recompute)),
             ("precision", Some(self.precision.clone()).filter(|dtype| dtype == "f16")),
@@ -454,6 +460,12 @@ impl Profile {
 
     pub(crate) fn of_row(&self, row: RowId) -> Option<&OpProfile> {
         self.ops.iter().find(|op| op.row.id == row)
+    }
+
+    /// Whether an op has steps that are not counted, since its side of a branch is not the dearer.
+    pub(crate) fn is_on_a_cheaper_side(&self, row: RowId) -> bool {
+        let mut steps = self.steps.iter().filter(|step| self.ops[step.op].row.id == row).peekable();
+        steps.peek().is_some() && steps.all(|step| step.runs == 0)
     }
 
     /// Finds the op with this name.

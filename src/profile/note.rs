@@ -16,14 +16,39 @@ pub(crate) enum Note {
     },
     /// This tensor's values did not fit the precision that was asked for.
     Clamped(String),
-    /// This constant is the first that is too small for f16.
-    Flushed(String),
     UnusedPartials,
     ZeroGradient(String),
-    /// Products read constants where they would read weights that could be trained.
-    UntrainedConstants {
+    /// Results overflowed f16 in the ops of these names.
+    Overflow(Vec<String>),
+    /// The loss is the sum of this output, which is a Softmax's.
+    SumOfSoftmax(String),
+    /// Scalars and constants that could be weights are not trained.
+    Untrained {
+        count: usize,
+        largest: String,
+    },
+    /// No gradient reaches some weights.
+    Unreached {
         count: usize,
         first: String,
+    },
+    AveragedGradients,
+    StagesWithoutPipeline,
+    /// A pipeline has fewer micro-batches than stages, counting those of the backward pass.
+    ShortPipeline {
+        micro_batches: usize,
+        stages: usize,
+    },
+    /// A pipeline is faster on fewer IPUs than it has.
+    IdleIpus {
+        used: usize,
+        ipus: usize,
+    },
+    /// The fullest tile has less room than the count of its memory may be low by.
+    ThinMargin,
+    /// No op has a place, and the model fits only if each is spread over the whole machine.
+    SpreadToFit {
+        ipus: usize,
     },
     /// This attribute belongs to another tool.
     IgnoredAttribute(String),
@@ -34,11 +59,9 @@ pub(crate) enum Note {
     /// The If of this name has a condition that is known only at run time.
     DearerSide(String),
 
-    /// No op has a place, and spreading each over the whole machine would be slower.
+    /// No op has a place, and spreading each over the whole machine would be slower or would not fit.
     OnOneIpu {
         ipus: usize,
-        tiles: usize,
-        all_would_fit: bool,
     },
 }
 
@@ -61,10 +84,6 @@ impl fmt::Display for Note {
             Self::Clamped(name) => {
                 write!(f, "`{name}` holds values beyond f16's range, which are clamped to ±65504")
             }
-            Self::Flushed(name) => write!(
-                f,
-                "`{name}` is too small for f16, and becomes 0, as does any like it; --fuse keeps a norm's epsilon wide"
-            ),
             Self::UnusedPartials => {
                 write!(
                     f,
@@ -81,20 +100,55 @@ impl fmt::Display for Note {
                 f,
                 "`{name}` chooses its side at run time, and is costed as the dearer side; the ops of the other show no cycles"
             ),
-            Self::OnOneIpu { ipus, tiles, all_would_fit } => {
+            Self::OnOneIpu { ipus } => write!(
+                f,
+                "all ops are on IPU 0, which is better than spreading each over {ipus} IPUs; --shard, --pipeline and --replicas use the others"
+            ),
+            Self::SpreadToFit { ipus } => write!(
+                f,
+                "each op is spread over {ipus} IPUs, since the model does not fit on one; --shard may be faster"
+            ),
+            Self::IdleIpus { used, ipus } => write!(
+                f,
+                "the pipeline uses {used} of its {ipus} IPUs, since the copies and rounds of more stages would make it slower"
+            ),
+            Self::ShortPipeline { micro_batches, stages } => write!(
+                f,
+                "PopART would refuse this pipeline: its {stages} stages need at least {stages} micro-batches, and it has {micro_batches}"
+            ),
+            Self::StagesWithoutPipeline => {
                 write!(
                     f,
-                    "all ops are on IPU 0, which is faster than spreading each over {ipus} IPUs"
-                )?;
-                if *all_would_fit {
-                    write!(f, "; spread by --place '*=tiles:0..{tiles}' they would fit")
+                    "as in PopART, `__pipeline_stage` counts only in a pipeline; add --pipeline"
+                )
+            }
+            Self::ThinMargin => write!(
+                f,
+                "the fullest tile has less to spare than the error in our count of memory, about 7%, so on a real IPU it may not fit"
+            ),
+            Self::Overflow(ops) => {
+                write!(f, "a value overflows f16, and becomes infinite, in op `{}`", ops[0])?;
+                if ops.len() > 1 {
+                    write!(f, " and then in {} more", ops.len() - 1)
                 } else {
-                    write!(f, "; --shard, --pipeline and --replicas use the others")
+                    Ok(())
                 }
             }
-            Self::UntrainedConstants { count, first: name } => write!(
+            Self::SumOfSoftmax(name) => write!(
                 f,
-                "--train leaves out `{name}` and any like it ({count} in all): products read them, but they are constants and not initializers"
+                "`{name}` comes from a Softmax, so its sum is constant and has no gradient; use --loss cross-entropy"
+            ),
+            Self::Untrained { count, largest } => write!(
+                f,
+                "--train leaves scalars and constants as they are ({count} in all), such as `{largest}`; name any that are weights with --trainable"
+            ),
+            Self::Unreached { count, first } => write!(
+                f,
+                "no gradient reaches some weights ({count} in all), such as `{first}`, so they stay as they are"
+            ),
+            Self::AveragedGradients => write!(
+                f,
+                "the weights' gradients are averaged, not summed, over micro-batches and replicas"
             ),
             Self::ZeroGradient(name) => {
                 write!(f, "`{name}` is all zeros: no floating-point output depends on it")

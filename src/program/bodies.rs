@@ -1,7 +1,7 @@
 //! Building loops and branches, which own their bodies.
 
 use super::builder::ProgramBuilder;
-use super::control::{Body, Branch, Control, Frame, FrameId, While, most_runs};
+use super::control::{Body, Branch, ChoiceId, Control, Frame, FrameId, While, most_runs};
 use crate::error::{Result, ensure, within_limit};
 use crate::tensor::{DType, Grain, Mapping, Tensor, VarId};
 
@@ -19,6 +19,7 @@ pub(super) struct OpenBranch {
     first_step: usize,
     test: Vec<Control>,
     flag: VarId,
+    choice: ChoiceId,
     if_true: Option<Body>,
 }
 
@@ -73,12 +74,12 @@ impl ProgramBuilder {
     }
 
     /// The steps that follow run only if the one boolean of `condition` is true.
-    pub(crate) fn open_branch(&mut self, condition: &Tensor) -> Result<()> {
+    pub(crate) fn open_branch(&mut self, condition: &Tensor, choice: ChoiceId) -> Result<()> {
         let first_step = self.step_count();
         let before = self.program.control.len();
         let flag = self.tell_every_tile("tell every tile which side to take", condition)?;
         let test = self.program.control.split_off(before);
-        self.branches.push(OpenBranch { first_step, test, flag, if_true: None });
+        self.branches.push(OpenBranch { first_step, test, flag, choice, if_true: None });
         self.open_body();
         Ok(())
     }
@@ -92,11 +93,18 @@ impl ProgramBuilder {
 
     pub(crate) fn close_branch(&mut self) {
         let if_false = self.close_body();
-        let OpenBranch { first_step, test, flag, if_true } =
+        let OpenBranch { first_step, test, flag, choice, if_true } =
             self.branches.pop().expect("a branch is open");
         let if_true = if_true.expect("its first side is closed");
         let steps = first_step..self.step_count();
-        self.program.control.push(Control::Branch(Branch { test, flag, if_true, if_false, steps }));
+        self.program.control.push(Control::Branch(Branch {
+            test,
+            flag,
+            choice,
+            if_true,
+            if_false,
+            steps,
+        }));
     }
 
     pub(super) fn push_loop(&mut self, control: Control) -> Result<()> {

@@ -36,12 +36,17 @@ pub(crate) struct While {
     pub(crate) limit: u64,
 }
 
+/// Branches with one of these take the same side, as a branch and its gradient do.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub(crate) struct ChoiceId(pub(crate) usize);
+
 /// It runs one side, as the boolean in `flag` says, and is costed as the dearer side.
 #[derive(Debug)]
 pub(crate) struct Branch {
     /// These steps tell every tile the flag.
     pub(crate) test: Vec<Control>,
     pub(crate) flag: VarId,
+    pub(crate) choice: ChoiceId,
     pub(crate) if_true: Body,
     pub(crate) if_false: Body,
     /// Those of the test and of both sides.

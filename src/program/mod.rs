@@ -23,7 +23,7 @@ mod vertices;
 pub(crate) use batches::{Batch, Batches, Output, Sent};
 pub use builder::ProgramBuilder;
 pub(crate) use cache::Cache;
-pub(crate) use control::{Body, Branch, Control, FrameId, Pipeline, While, needs_values};
+pub(crate) use control::{Body, Branch, ChoiceId, Control, FrameId, Pipeline, While, needs_values};
 pub(crate) use finished::LoweredOp;
 pub use finished::Program;
 pub(crate) use liveness::{Liveness, Turnover};

@@ -17,6 +17,12 @@ pub(crate) struct Site<'a> {
 }
 
 impl<'a> Site<'a> {
+    /// The same tiles, with another memory share.
+    pub(crate) fn within(self, share: f64) -> Self {
+        let planning_bytes = (self.target().tile_bytes as f64 * share) as usize;
+        Self { scope: Scope { planning_bytes, ..self.scope }, ..self }
+    }
+
     pub(crate) fn target(self) -> &'a Target {
         &self.cache.target
     }

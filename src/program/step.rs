@@ -82,9 +82,9 @@ pub(crate) enum KernelKind {
     Product {
         macs: u64,
         dtype: DType,
+        /// What a tile's matrix unit could do of them in a cycle.
+        peak_macs: u64,
     },
-    /// It is a later pass of a serial split, which as a loop runs the first pass's exchange code.
-    LaterPass,
     /// It runs hand-placed vertices, whose results then go to these variables.
     Vertices {
         destinations: Vec<VarId>,

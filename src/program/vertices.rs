@@ -2,8 +2,6 @@
 
 use std::sync::Arc;
 
-use smallvec::SmallVec;
-
 use super::builder::ProgramBuilder;
 use super::step::{KernelKind, Operand};
 use super::variable::{Contents, Storage, Values};
@@ -185,7 +183,7 @@ impl Sites {
     /// Hands each vertex its part of the tile's operands.
     fn run(&self, site: usize, memory: &mut TileMemory<'_>) -> Result<()> {
         for lens in &self.lens[site] {
-            let mut own = TileMemory { inputs: SmallVec::new(), outputs: SmallVec::new() };
+            let mut own = TileMemory::default();
             for ((dtype, rest), len) in memory.inputs.iter_mut().zip(lens) {
                 own.inputs
                     .extend(rest.split_off(..len * dtype.host_bytes()).map(|part| (*dtype, part)));

@@ -1,7 +1,10 @@
 //! Changes that have been tried, in words. Names and options stand between backticks.
 
-use super::format::{bytes, count, for_a_shell, percent, wrapped};
+use super::format::{bytes, count, percent, wrapped};
+use super::schedule::samples;
 use crate::model::settings::{Arity, Setting};
+use crate::names::for_a_shell;
+use crate::ops::Algorithm;
 use crate::profile::{Advice, Profile};
 use crate::tune::advice::Hint;
 use crate::tune::ideas::Reason;
@@ -37,7 +40,13 @@ pub(crate) fn typed(words: &[String]) -> String {
 fn why(hint: &Hint) -> String {
     let setting = &hint.settings[0];
     match (&hint.reason, setting) {
+        (Reason::Costliest, Setting::Algorithm(entry)) if Algorithm::is_ours(&entry.value) => {
+            "Our own algorithm for a costly op (not in Graphcore's stack)"
+        }
         (Reason::Costliest, Setting::Algorithm(_)) => "Another algorithm for a costly op",
+        (Reason::Costliest, Setting::Plan(entry)) if !entry.value.is_vendors() => {
+            "Our own plan for the ops that cost most (not in Graphcore's stack)"
+        }
         (Reason::Costliest, Setting::Plan(_)) => "Another plan for the ops that cost most",
         (Reason::Costliest, _) => "Another layout for what the costliest ops read",
         (Reason::Own, Setting::Plan(_)) => "The planner's own choice",
@@ -49,8 +58,12 @@ fn why(hint: &Hint) -> String {
             );
         }
         (Reason::Largest, _) => "An even layout for the largest tensor on the fullest tile",
-        (Reason::Resident, _) => "Keeping weights on the tiles that use them",
-        (Reason::Seeded, _) => "Starting products' sums from their biases",
+        (Reason::Resident, _) => {
+            "Keeping weights on the tiles that use them (not in Graphcore's stack)"
+        }
+        (Reason::Seeded, _) => {
+            "Starting products' sums from their biases (not in Graphcore's stack)"
+        }
         (Reason::Fuse, _) => "Fusing ops, which changes rounding",
         (Reason::Partials, _) => "Summing products in f16, which changes rounding",
         (Reason::Precision, _) => "Computing in f16, which changes results",
@@ -79,13 +92,21 @@ pub(crate) fn worded(hint: &Hint, before: &Profile) -> Advice {
         share if share == "0%" => "about as many".to_owned(),
         share => format!("{share} {}", if new < old { "fewer" } else { "more" }),
     };
+    let outcome = if after.schedule.samples == before.schedule.samples {
+        let unit = if after.schedule.micro_batches > 1 { " a micro-batch" } else { "" };
+        format!("{} cycles{unit} ({change})", count(new))
+    } else {
+        format!(
+            "{} samples a second ({} as many)",
+            samples::rate(after),
+            samples::speed_up(after, before)
+        )
+    };
     let text = format!(
-        "{}: `{}`{instead} {} an estimated {} cycles{} ({change}), with {} on the fullest tile.",
+        "{}: `{}`{instead} {} an estimated {outcome}, with {} on the fullest tile.",
         why(hint),
         typed(&options),
         if before.memory.fits { "takes" } else { "fits, and takes" },
-        count(new),
-        if after.schedule.micro_batches > 1 { " a micro-batch" } else { "" },
         bytes(after.memory.max_tile_bytes),
     );
     let cycles = after.totals.cycles;

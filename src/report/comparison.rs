@@ -77,9 +77,12 @@ impl Comparison {
     }
 
     /// Finds the fastest of the runs that fit: by samples a second if their numbers differ, and else by
-    /// time.
+    /// time. There is none if their samples differ in size, or if only some take gradients.
     pub fn best(&self) -> Option<(&[String], &Profile)> {
         let ranking = Ranking::of(self.profiles());
+        if ranking == Ranking::None {
+            return None;
+        }
         let fitting = self.runs.iter().filter(|run| run.profile.memory.fits);
         // The search goes backwards, so that the first of equal runs wins.
         let best = fitting.rev().max_by_key(|run| ranking.merit(&run.profile))?;
@@ -127,7 +130,7 @@ impl Comparison {
             add(">Tiles", |run, _| count(run.target.total_tiles));
         }
         add(">Cycles", |run, _| count(run.schedule.elapsed_cycles));
-        if ranking == Ranking::Cycles {
+        if matches!(ranking, Ranking::Cycles | Ranking::None) {
             add(">vs first", |run, first| {
                 ratio(run.schedule.elapsed_cycles, first.schedule.elapsed_cycles)
             });
@@ -225,7 +228,9 @@ impl Comparison {
                 samples::source(first)
             );
         }
-        if self.best().is_some() && self.runs.len() > 1 {
+        if ranking == Ranking::None {
+            legend += &format!(" {}", samples::UNRANKED);
+        } else if self.best().is_some() && self.runs.len() > 1 {
             legend += &format!(" * The {}.", ranking.best());
         }
         if self.profiles().any(|run| !run.memory.fits) {

@@ -15,7 +15,7 @@ pub(crate) fn host_bound(profile: &Profile) -> Option<String> {
     }
     let time = duration(host, profile.target.clock_hz);
     let own = duration(run, profile.target.clock_hz);
-    Some(format!("The host's transfers take longer than the run: {time} against {own}."))
+    Some(format!("The host's transfers add more than the run takes: {time} against {own}."))
 }
 
 pub(crate) fn summary(profile: &Profile) -> String {

@@ -71,10 +71,14 @@ pub(crate) fn verdict(question: Question<'_>, fit: &Fit) -> String {
             all => format!("It fits on {ipus} IPUs, {} for each of {all} replicas", ipus / all),
         },
     };
-    match lowered_share(fit) {
+    let mut text = match lowered_share(fit) {
         Some(share) => format!("{found}, which needs a memory share of {share}."),
         None => format!("{found}, at a memory share of {share}."),
+    };
+    if let Some(reserved) = fit.reserved_ipus.filter(|&reserved| Some(reserved) != fit.value) {
+        text += &format!(" IPUs come in powers of two, so {reserved} must be taken.");
     }
+    text
 }
 
 /// Says what else was tried, and how the next value fared.

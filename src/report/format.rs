@@ -77,16 +77,6 @@ pub(crate) fn printable(text: &str) -> String {
         .collect()
 }
 
-/// Quotes a word for a POSIX shell. `batch=8` stays bare, as people type it.
-pub(crate) fn for_a_shell(word: &str) -> String {
-    let is_plain = |c: char| c.is_ascii_alphanumeric() || "_-+.,/:@=".contains(c);
-    if !word.is_empty() && !word.starts_with('=') && word.chars().all(is_plain) {
-        word.to_owned()
-    } else {
-        format!("'{}'", word.replace('\'', r"'\''"))
-    }
-}
-
 /// Cuts the middle out of text that is too wide, since long names differ at both ends.
 pub(crate) fn shortened(text: &str, width: usize) -> String {
     shortened_after(text, width, width / 3)

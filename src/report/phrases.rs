@@ -15,9 +15,6 @@ pub(crate) fn heading(title: &str, Profile { target, settings, .. }: &Profile) -
     if settings.fuse {
         numerics += ", fused";
     }
-    if settings.vendor {
-        numerics += ", the vendor's algorithms";
-    }
     wrapped(&format!("{title} on {}{numerics}", machine(target)), "  ")
 }
 

@@ -1,5 +1,7 @@
 //! One profile as text.
 
+use std::collections::HashSet;
+
 use super::findings::host_bound;
 use super::format::{
     bytes, count, counted, duration, first_elements, largest, magnitude, percent, wrapped,
@@ -99,6 +101,8 @@ fn totals(profile: &Profile) -> String {
     }
     let transfers =
         format!("to stream {} in and {} out", bytes(host.bytes_in), bytes(host.bytes_out));
+    let is_hidden = profile.schedule.wall_cycles - profile.schedule.elapsed_cycles < host.cycles;
+    let transfers = if is_hidden { transfers + ", if in turn" } else { transfers };
     table.row(["Host cycles", &count(host.cycles), "", &transfers]);
     let mut remarks = Vec::new();
     if !has_schedule(profile) {
@@ -158,7 +162,9 @@ fn inputs(profile: &Profile) -> String {
 }
 
 fn first_values(profile: &Profile, outputs: &[(String, Array)]) -> String {
-    let is_weight = |name: &str| profile.settings.train.is_some() && name.starts_with("new:");
+    // What a training step leaves on the tiles is not among the host's transfers.
+    let streamed: HashSet<_> = profile.host.tensors.iter().map(|tensor| &*tensor.name).collect();
+    let is_weight = |name: &str| !streamed.contains(name);
     let (weights, outputs): (Vec<_>, Vec<_>) =
         outputs.iter().partition(|(name, _)| is_weight(name));
     let mut table = Table::new(["Output", "Type", "Values"]);

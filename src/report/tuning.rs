@@ -1,12 +1,14 @@
 //! The result of a search as text, and the words and rows that the page shares.
 
 use std::cmp::Reverse;
+use std::collections::BTreeSet;
 use std::fmt;
 
 use super::format::{count, counted, percent, ratio, wrapped};
 use super::phrases::{heading, notes};
 use super::summary::out_of_memory;
 use super::table::Table;
+use crate::ops::Algorithm;
 use crate::simulation::{Figures, Objective};
 use crate::tune::{Change, ChangeKind, Tuning};
 
@@ -26,12 +28,35 @@ fn text(title: &str, tuning: &Tuning) -> String {
         heading(title, &tuning.before) + &wrapped(aim(tuning.objective), ""),
         before_and_after(tuning),
         changes(tuning),
+        ours(tuning).map(|words| wrapped(&words, "")).unwrap_or_default(),
         remainder(tuning).map(|words| wrapped(&words, "")).unwrap_or_default(),
         trade(tuning),
         out_of_memory(&tuning.after).unwrap_or_default(),
         wrapped(&ending(tuning), "") + &notes(&tuning.after.notes),
     ];
     sections.into_iter().filter(|section| !section.is_empty()).collect::<Vec<_>>().join("\n")
+}
+
+/// Names the algorithms and plans among the changes that Graphcore's stack lacks.
+pub(super) fn ours(tuning: &Tuning) -> Option<String> {
+    let mut words = BTreeSet::new();
+    for change in &tuning.changes {
+        match change.kind {
+            ChangeKind::Algorithm if Algorithm::is_ours(&change.to) => {
+                words.insert(&*change.to);
+            }
+            ChangeKind::Plan => {
+                words.extend(
+                    change.to.split(',').filter(|word| ["resident", "seeded"].contains(word)),
+                );
+            }
+            _ => {}
+        }
+    }
+    let words = Vec::from_iter(words).join("`, `");
+    (!words.is_empty()).then(|| {
+        format!("Our own, and not in Graphcore's stack: `{words}`. With --vendor the search does without.")
+    })
 }
 
 pub(super) fn aim(objective: Objective) -> &'static str {

@@ -16,8 +16,8 @@ impl Simulation {
         self.with(Setting::Shard(is_on))
     }
 
-    /// Streams micro-batches through the stages, which are cut as by [`shard`](Self::shard) unless ops
-    /// have places. Each input and output gains a first axis, for the micro-batches of all replicas.
+    /// Streams micro-batches through the stages, which are cut as by [`shard`](Self::shard) unless places
+    /// name every IPU. Each input and output gains a first axis, for the micro-batches of all replicas.
     ///
     /// ```
     /// let profile = ipusim::Simulation::load("examples/layers.toml")?.ipus(4).pipeline(32).cost()?;
@@ -53,7 +53,7 @@ impl Simulation {
         self.with_text(Key::Samples, &samples.to_string())
     }
 
-    /// Takes one training step with `sgd` or `adam`. The loss is the sum of the floating-point outputs.
+    /// Takes one training step with `sgd` or `adam`. See [`loss`](Self::loss) for what it makes small.
     /// Each weight `W` that is trained gains the output `new:W`.
     ///
     /// ```
@@ -69,6 +69,23 @@ impl Simulation {
     /// For [`train`](Self::train). It is 0.01 by default.
     pub fn learning_rate(self, rate: f64) -> Self {
         self.with(Setting::LearningRate(rate))
+    }
+
+    /// The loss of each floating-point output `Y`: `sum`, `cross-entropy` or `mse`. The last two add the
+    /// input `label:Y` and the output `loss:Y`. The default is `sum`, or `cross-entropy` after a Softmax.
+    ///
+    /// ```
+    /// let model = ipusim::Simulation::load("examples/layers.toml")?.dim("batch", 2);
+    /// assert!(model.train("sgd").loss("mse").run()?.output("loss:y")?.shape().is_empty());
+    /// # Ok::<(), ipusim::Error>(())
+    /// ```
+    pub fn loss(self, loss: &str) -> Self {
+        self.with_text(Key::Loss, loss)
+    }
+
+    /// Has [`train`](Self::train) also take the scalars and constants whose names match a glob.
+    pub fn trainable(self, pattern: &str) -> Self {
+        self.with(Setting::Trainable(pattern.trim().to_owned()))
     }
 
     /// Leaves the weights whose names match a glob out of [`train`](Self::train).

@@ -184,8 +184,8 @@ impl Simulation {
         self.with(Setting::Tiles(tiles))
     }
 
-    /// The number of IPUs. With no places, layouts or [`shard`](Self::shard), ops stay on the first
-    /// unless it is faster to spread each over all.
+    /// The number of IPUs. With no places or [`shard`](Self::shard), ops stay on the first, unless
+    /// spreading each over all is faster, is the only way to fit, or is what a layout needs.
     ///
     /// ```
     /// let mean = ipusim::Simulation::load("examples/mean.toml")?.tiles(64).ipus(2).place("*", "tiles:0..128");

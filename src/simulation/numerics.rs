@@ -4,7 +4,8 @@ use super::front::Simulation;
 use crate::model::settings::{Key, Setting};
 
 impl Simulation {
-    /// With `f16`, every f32 tensor is stored and computed as f16. Outputs keep their declared type.
+    /// With `f16`, f32 tensors are stored and computed as f16, but for those that need f32, such as
+    /// positions. Outputs keep their declared type.
     ///
     /// ```
     /// let model = ipusim::Simulation::load("examples/layers.toml")?;
@@ -29,8 +30,8 @@ impl Simulation {
         self.with(Setting::Fuse(is_on))
     }
 
-    /// Has each op run the algorithm of Graphcore's current release, unless
-    /// [`algorithm`](Self::algorithm) names another.
+    /// Keeps searches and advice to the algorithms and plans that Graphcore's stack can run. Those are
+    /// the defaults in any case.
     pub fn vendor(self, is_on: bool) -> Self {
         self.with(Setting::Vendor(is_on))
     }

@@ -39,14 +39,13 @@ struct Solution {
     last_start: usize,
 }
 
-/// The first piece of each stage. `prices` has, for each piece, what a cut before it would cost, or
-/// `None` where there can be none. `load` is given a stage's number and its pieces. There are fewer
-/// than `most` stages only if there are too few places to cut.
+/// For each number of stages up to `most` that can be had, the first piece of each stage. `prices` has, for each piece, what a cut before it would cost, or
+/// `None` where there can be none. `load` is given a stage's number and its pieces.
 pub(super) fn starts(
     prices: &[Option<u64>],
     most: usize,
     load: impl Fn(usize, Range<usize>) -> Option<Load>,
-) -> Option<Vec<usize>> {
+) -> Vec<Option<Vec<usize>>> {
     let cuts = candidates(prices);
     // It has a row for each number of stages, and a column for each cut that they end at.
     let mut best = vec![vec![None; cuts.len()]];
@@ -68,14 +67,17 @@ pub(super) fn starts(
             .collect();
         best.push(row);
     }
-    let mut end = cuts.len() - 1;
-    let mut starts = Vec::new();
-    for row in best[1..].iter().rev() {
-        end = row[end]?.last_start;
-        starts.push(cuts[end].piece);
-    }
-    starts.reverse();
-    Some(starts)
+    let traced_back = |stages: usize| {
+        let mut end = cuts.len() - 1;
+        let mut starts = Vec::new();
+        for row in best[1..=stages].iter().rev() {
+            end = row[end]?.last_start;
+            starts.push(cuts[end].piece);
+        }
+        starts.reverse();
+        Some(starts)
+    };
+    (1..best.len()).map(traced_back).collect()
 }
 
 /// Both ends of the row, and the cheapest cut of each stretch between them.
@@ -116,7 +118,8 @@ mod tests {
             let plain =
                 (1..count).flat_map(|a| (a + 1..count).map(move |b| worst(a, b))).min().unwrap();
             let allowed: Vec<_> = prices.iter().copied().map(Some).collect();
-            let found = starts(&allowed, 3, |_, pieces| Some(load(pieces, 0))).unwrap();
+            let found =
+                starts(&allowed, 3, |_, pieces| Some(load(pieces, 0))).pop().flatten().unwrap();
             let found = worst(found[1], found[2]);
             assert_eq!(found.excess_bytes, plain.excess_bytes, "seed {seed}");
             assert!(found.excess_bytes > 0 || found.cycles == plain.cycles, "seed {seed}");

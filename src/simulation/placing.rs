@@ -40,34 +40,39 @@ fn decide(forward: &Arc<Forward>) -> Result<Placing> {
     if forward.target().ipus == 1 {
         return Ok(placing);
     }
-    if settings.shard || (settings.pipeline.is_some() && !has_places) {
-        placing.places = Some(shard::places(forward, &mut evaluator)?);
-    } else if !has_places && settings.layouts.is_empty() {
-        // A layout lies over its scope, so one that is given for the whole machine keeps the ops there.
-        placing.note = note_if_one_ipu_is_better(forward, &mut evaluator)?;
-        placing.places = placing.note.is_some().then(Places::default);
+    let is_staged = forward.network.has_all_stages(forward.target());
+    if settings.shard || (settings.pipeline.is_some() && !is_staged) {
+        let (places, note) = shard::places(forward, &mut evaluator)?;
+        placing.places = Some(places);
+        placing.note = note;
+    } else if !has_places {
+        let (places, note) = on_one_ipu_or_all(forward, &mut evaluator)?;
+        placing.places = places;
+        placing.note = note;
     }
     Ok(placing)
 }
 
-fn note_if_one_ipu_is_better(
+/// What fits wins, and otherwise what is faster.
+fn on_one_ipu_or_all(
     forward: &Arc<Forward>,
     evaluator: &mut Evaluator,
-) -> Result<Option<Note>> {
-    let target = forward.target();
-    let note = |all_would_fit| Note::OnOneIpu {
-        ipus: target.ipus,
-        tiles: target.total_tiles(),
-        all_would_fit,
-    };
+) -> Result<(Option<Places>, Option<Note>)> {
+    let ipus = forward.target().ipus;
+    let on_one_ipu = (Some(Places::default()), Some(Note::OnOneIpu { ipus }));
     let on_one = evaluator.attempt(forward.deployed(Some(Places::default()), None))?;
     let on_all = evaluator.attempt(forward.deployed(None, None))?;
     match (on_one, on_all) {
         (Ok(one), Ok(all)) if one.figures.cycles < all.figures.cycles => {
-            Ok(Some(note(all.profile.memory.fits && !one.profile.memory.fits)))
+            if all.profile.memory.fits && !one.profile.memory.fits {
+                Ok((None, Some(Note::SpreadToFit { ipus })))
+            } else {
+                Ok(on_one_ipu)
+            }
         }
-        (Ok(_), Err(error)) if error.kind() == ErrorKind::Limit => Ok(Some(note(false))),
-        (_, Ok(_)) => Ok(None),
+        (Ok(one), Ok(all)) if one.profile.memory.fits && !all.profile.memory.fits => Ok(on_one_ipu),
+        (Ok(_), Err(error)) if error.kind() == ErrorKind::Limit => Ok(on_one_ipu),
+        (_, Ok(_)) => Ok((None, None)),
         (_, Err(error)) => Err(error),
     }
 }

@@ -8,11 +8,16 @@ use super::summary::summary;
 use crate::engine::{Host, Run};
 use crate::error::Result;
 use crate::graph::{self, Network};
-use crate::lower::{Choices, Lowered, Places, Sites, grow};
+use crate::lower::{Choices, Lowered, Places, Repertoire, Sites, grow};
 use crate::profile::detail::Detail;
 use crate::profile::{Note, Profile};
 use crate::program::{Cache, KernelKind, Step, needs_values};
 use crate::tiles::Target;
+
+/// The count of a tile's memory may be low by one part in this many. In one real compile of BERT-Large,
+/// the code and state that it leaves to the reserve took 18 KiB more a tile, and the fullest tile had
+/// 26 KiB more than the mean (derived from graphcore/popliner's tests).
+const MEMORY_ERROR_PARTS: u64 = 14;
 
 /// When a run computes values.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -83,6 +88,10 @@ impl Prepared {
     /// One replica's part of the machine.
     pub(crate) fn target(&self) -> &Target {
         self.forward.target()
+    }
+
+    pub(crate) fn repertoire(&self) -> Repertoire {
+        Repertoire::of(self.simulation().settings())
     }
 
     pub(crate) fn sites(&self) -> Sites<'_> {
@@ -162,21 +171,24 @@ impl Prepared {
     fn complete(&self, mut profile: Profile, lowered: &Lowered) -> Profile {
         profile.settings = summary(self.simulation().settings(), &self.network.dims, self.target());
         profile.inputs = lowered.inputs.clone();
-        let mut has_flushed = false;
-        for note in self.network.all_notes() {
-            // The first of those on flushed constants speaks for all.
-            let is_flushed = matches!(note, Note::Flushed(_));
+        for note in self.network.all_notes().chain(thin_margin(&profile)) {
             let text = note.to_string();
-            if !(is_flushed && has_flushed || profile.notes.contains(&text)) {
+            if !profile.notes.contains(&text) {
                 profile.notes.push(text);
             }
-            has_flushed |= is_flushed;
         }
         if self.target().has_half_partials && !lowered.program.steps.iter().any(is_half_product) {
             profile.notes.push(Note::UnusedPartials.to_string());
         }
         profile
     }
+}
+
+/// The code and state of vertices take more than the reserve that is counted for them.
+fn thin_margin(profile: &Profile) -> Option<Note> {
+    let tile_bytes = profile.target.tile_bytes;
+    let spare = tile_bytes.checked_sub(profile.memory.max_tile_bytes)?;
+    (spare < tile_bytes / MEMORY_ERROR_PARTS).then_some(Note::ThinMargin)
 }
 
 fn is_half_product(step: &Step) -> bool {

@@ -12,21 +12,31 @@ use super::prepared::Forward;
 use crate::error::Result;
 use crate::graph::{Network, Period, Training};
 use crate::lower::Places;
+use crate::profile::Note;
 use crate::tensor::DType;
 use crate::tiles::Target;
 
 /// The most cuts that are costed.
 const MAX_ATTEMPTS: usize = 5;
 
-/// A cut that has been costed. The least is the best.
+/// How many ever lower ceilings on the price of a cut are tried for a pipeline (assumed).
+const CEILINGS: usize = 4;
+/// A pipeline leaves IPUs idle only if that saves one part in this many of its time (assumed).
+const WORTH_IDLING: u64 = 100;
+
+/// A way to cut, and what it costs. The least is the best.
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
 struct Cut {
+    /// The cycles are those of a whole pipeline, or else of the slowest stage.
     worst: Load,
     /// The first unit of each stage.
     starts: Vec<usize>,
 }
 
-pub(super) fn places(forward: &Arc<Forward>, evaluator: &mut Evaluator) -> Result<Places> {
+pub(super) fn places(
+    forward: &Arc<Forward>,
+    evaluator: &mut Evaluator,
+) -> Result<(Places, Option<Note>)> {
     let target = forward.target();
     let on_one_ipu = evaluator.cost(forward.deployed(Some(Places::default()), None)?)?;
     let model = Model::new(forward, &on_one_ipu)?;
@@ -50,7 +60,8 @@ pub(super) fn places(forward: &Arc<Forward>, evaluator: &mut Evaluator) -> Resul
             let guess = model.bytes(stage.ipu, starts[stage.ipu]..end);
             shortfalls[stage.ipu] = stage.max_tile_bytes as i64 - guess as i64;
         }
-        let cycles = stages.iter().map(|stage| stage.cycles).max().unwrap_or(0);
+        let slowest = stages.iter().map(|stage| stage.cycles).max().unwrap_or(0);
+        let cycles = if model.is_pipelined { trial.figures.cycles } else { slowest };
         let excess_bytes = trial.figures.excess_bytes;
         tried.push(Cut { worst: Load { excess_bytes, cycles }, starts });
         // The first cut is the fastest that could fit.
@@ -58,7 +69,11 @@ pub(super) fn places(forward: &Arc<Forward>, evaluator: &mut Evaluator) -> Resul
             break;
         }
     }
-    Ok(tried.iter().min().map_or_else(Places::default, |best| places(&best.starts)))
+    let starts = tried.into_iter().min().map_or(vec![0], |best| best.starts);
+    let could_use = (1 + model.prices.iter().flatten().count()).min(target.ipus);
+    let note = (starts.len() < could_use)
+        .then_some(Note::IdleIpus { used: starts.len(), ipus: target.ipus });
+    Ok((places(&starts), note))
 }
 
 /// The sums of a figure over the units before each.
@@ -103,6 +118,7 @@ struct Model<'a> {
     /// For each IPU.
     placed: Vec<Placed>,
     micro_batches: usize,
+    is_pipelined: bool,
     recomputes: bool,
 }
 
@@ -135,7 +151,7 @@ impl<'a> Model<'a> {
 
         let has_backward_pass =
             deployed.nodes().any(|(_, node)| node.slot.period == Period::Backward);
-        let training = Training::of(network, &simulation.graph, simulation.settings())?;
+        let training = Training::of(network, simulation.settings())?;
         Ok(Self {
             target,
             prices: prices_of_cuts(
@@ -150,6 +166,7 @@ impl<'a> Model<'a> {
             kept_inputs: if has_backward_pass { network.crossing_bytes() } else { Vec::new() },
             placed,
             micro_batches: network.batches.micro_batches(),
+            is_pipelined: network.batches.pipeline.is_some(),
             recomputes: simulation.settings().recompute,
         })
     }
@@ -166,27 +183,78 @@ impl<'a> Model<'a> {
     }
 
     /// `shortfalls` are the bytes by which each stage's guess is known to be low.
+    fn load(&self, stage: usize, units: Range<usize>, shortfalls: &[i64]) -> Load {
+        let bytes = self.bytes(stage, units.clone()) as i64 + shortfalls[stage];
+        Load {
+            excess_bytes: (bytes - self.target.tile_bytes as i64).max(0) as u64,
+            cycles: self.placed[stage].cycles + self.cycles.over(&units),
+        }
+    }
+
     fn starts(&self, shortfalls: &[i64]) -> Vec<usize> {
-        let load = |stage: usize, units: Range<usize>| {
-            let bytes = self.bytes(stage, units.clone()) as i64 + shortfalls[stage];
-            Load {
-                excess_bytes: (bytes - self.target.tile_bytes as i64).max(0) as u64,
-                cycles: self.placed[stage].cycles + self.cycles.over(&units),
-            }
+        if self.is_pipelined && self.placed.iter().all(|placed| placed.span.is_none()) {
+            return self.fastest_pipeline(shortfalls);
+        }
+        let with_all_ipus = |keeps_order: bool| {
+            let mut all = partition::starts(&self.prices, self.target.ipus, |stage, units| {
+                let span = self.placed[stage].span.as_ref();
+                let holds_its_own =
+                    span.is_none_or(|own| units.start <= own.start && own.end <= units.end);
+                (holds_its_own || !keeps_order).then(|| self.load(stage, units, shortfalls))
+            });
+            all.pop().flatten()
         };
         // If it can, each stage takes in the units that are placed on its IPU.
-        let in_order = partition::starts(&self.prices, self.target.ipus, |stage, units| {
-            let span = self.placed[stage].span.as_ref();
-            let holds_its_own =
-                span.is_none_or(|own| units.start <= own.start && own.end <= units.end);
-            holds_its_own.then(|| load(stage, units))
-        });
-        let in_any_order = || {
-            partition::starts(&self.prices, self.target.ipus, |stage, units| {
-                Some(load(stage, units))
-            })
-        };
-        in_order.or_else(in_any_order).unwrap_or_else(|| vec![0])
+        with_all_ipus(true).or_else(|| with_all_ipus(false)).unwrap_or_else(|| vec![0])
+    }
+
+    /// Every round waits for the dearest copy as well as for the slowest stage, and every stage adds a
+    /// round. So cheaper cuts, and fewer of them, may be faster than the most even ones.
+    fn fastest_pipeline(&self, shortfalls: &[i64]) -> Vec<usize> {
+        let mut prices = self.prices.clone();
+        let mut cuts = Vec::new();
+        for _ in 0..CEILINGS {
+            let all = partition::starts(&prices, self.target.ipus, |stage, units| {
+                Some(self.load(stage, units, shortfalls))
+            });
+            cuts.extend(
+                all.into_iter().flatten().map(|starts| self.as_pipeline(starts, shortfalls)),
+            );
+            let Some(dearest) = cuts.last().map(|cut| self.dearest_copy(&cut.starts)) else {
+                break;
+            };
+            for price in &mut prices {
+                price.take_if(|price| *price >= dearest);
+            }
+        }
+        let most = cuts.iter().map(|cut| cut.starts.len()).max().unwrap_or(0);
+        for cut in cuts.iter_mut().filter(|cut| cut.starts.len() < most) {
+            cut.worst.cycles = cut.worst.cycles.saturating_add(1 + cut.worst.cycles / WORTH_IDLING);
+        }
+        cuts.into_iter().min().map_or(vec![0], |best| best.starts)
+    }
+
+    fn dearest_copy(&self, starts: &[usize]) -> u64 {
+        starts.iter().filter_map(|&start| *self.prices.get(start)?).max().unwrap_or(0)
+    }
+
+    /// A pipeline is judged with at least a micro-batch for each IPU, as PopART asks.
+    fn as_pipeline(&self, starts: Vec<usize>, shortfalls: &[i64]) -> Cut {
+        let end_of = |stage: usize| starts.get(stage + 1).copied().unwrap_or(self.prices.len());
+        let stages = starts.len();
+        let loads: Vec<_> = (0..stages)
+            .map(|stage| self.load(stage, starts[stage]..end_of(stage), shortfalls))
+            .collect();
+        let copy = self.dearest_copy(&starts);
+        let round =
+            |active: &[Load]| copy + active.iter().map(|load| load.cycles).max().unwrap_or(0);
+        let full_rounds = self.micro_batches.max(self.target.ipus) + 1 - stages;
+        let mut cycles = round(&loads).saturating_mul(full_rounds as u64);
+        for active in 1..stages {
+            cycles = cycles.saturating_add(round(&loads[..active]) + round(&loads[active..]));
+        }
+        let excess_bytes = loads.iter().map(|load| load.excess_bytes).max().unwrap_or(0);
+        Cut { worst: Load { excess_bytes, cycles }, starts }
     }
 }
 

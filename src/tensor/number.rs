@@ -196,6 +196,15 @@ pub(crate) fn store<N: Number>(dtype: DType, numbers: &[N], bytes: &mut [u8]) {
     }
 }
 
+/// Whether any of the numbers is finite, but rounds to infinity in f16.
+pub(crate) fn overflows_half<N: Number>(numbers: &[N]) -> bool {
+    const ROUNDS_TO_INFINITY: f32 = 65_520.0;
+    // A fold has no early exit, and so is vectorised.
+    numbers.iter().fold(false, |found, number| {
+        found | (ROUNDS_TO_INFINITY..f32::INFINITY).contains(&number.to_f32().abs())
+    })
+}
+
 /// The number as an f32 whose last bit is set if any digits were lost. Rounding that to a narrower
 /// float gives what rounding the number itself would, where the nearest f32 could fall on a tie.
 fn rounded_to_odd<N: Number>(number: N) -> f32 {

@@ -14,10 +14,12 @@ use crate::tensor::{DType, Element};
 /// A vertex's operands: slices of one tile's memory, and the only data that it can reach.
 ///
 /// See [`ComputeSet`](crate::ComputeSet) for an example.
-#[derive(Debug)]
+#[derive(Debug, Default)]
 pub struct TileMemory<'a> {
     pub(crate) inputs: SmallVec<[(DType, &'a [u8]); 8]>,
     pub(crate) outputs: SmallVec<[(DType, &'a mut [u8]); 4]>,
+    /// Whether a finite result has been too large for f16.
+    pub(crate) has_overflowed: bool,
 }
 
 impl<'a> TileMemory<'a> {
@@ -80,6 +82,7 @@ impl<'a> TileMemory<'a> {
     pub(crate) fn store<N: Number>(&mut self, index: usize, numbers: &[N]) {
         let (dtype, bytes) = &mut self.outputs[index];
         number::store(*dtype, numbers, bytes);
+        self.has_overflowed |= *dtype == DType::F16 && number::overflows_half(numbers);
     }
 }
 

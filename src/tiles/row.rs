@@ -53,7 +53,10 @@ pub(crate) enum Purpose {
     /// The user wrote it.
     #[default]
     Written,
+    /// It computes the loss that `--loss` asks for.
+    Loss,
     Gradient,
+
     /// It computes this row's results again, for the backward pass.
     Recompute(RowId),
     /// It computes this row's results again, for another stage of a pipeline.
@@ -76,6 +79,9 @@ impl Purpose {
 
     /// Whether it is the model's own arithmetic, forwards or backwards.
     pub(crate) fn is_of_the_model(self) -> bool {
-        matches!(self, Self::Written | Self::Gradient | Self::Recompute(_) | Self::Repeat(_))
+        matches!(
+            self,
+            Self::Written | Self::Loss | Self::Gradient | Self::Recompute(_) | Self::Repeat(_)
+        )
     }
 }

@@ -58,7 +58,8 @@ pub(crate) fn hints(simulation: &Simulation) -> Result<(Profile, Vec<Hint>)> {
             }
         }
     }
-    hints.sort_by(|a, b| time(&a.profile).total_cmp(&time(&b.profile)));
+    let rate = |hint: &Hint| hint.profile.schedule.samples_per_second;
+    hints.sort_by(|a, b| rate(b).total_cmp(&rate(a)));
     let mut best: Vec<Hint> = Vec::new();
     for hint in hints {
         if best.len() < MAX_HINTS && !best.iter().any(|better| better.repeats(&hint)) {

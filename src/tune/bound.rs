@@ -31,7 +31,10 @@ impl LowerBound {
         let writes_all = |op: &Op| {
             op.is::<Map>() || op.is::<Softmax>() || op.is::<LayerNorm>() || op.is::<BatchNorm>()
         };
-        let writers = network.nodes().map(|(_, node)| node).filter(|node| writes_all(&node.op));
+        let working = profile.ops.iter().filter(|op| op.counts.cycles > 0);
+        let working: HashSet<_> = working.map(|op| op.row.id).collect();
+        let nodes = network.nodes().map(|(_, node)| node);
+        let writers = nodes.filter(|node| writes_all(&node.op) && working.contains(&node.row.id));
         let bytes = writers.map(|node| {
             let kind = &node.op.outputs[0];
             let tiles = node.slot.tiles.unwrap_or(target.all_tiles()).len();
@@ -39,7 +42,8 @@ impl LowerBound {
                 if node.slot.period.is_for_each_batch() { schedule.micro_batches } else { 1 };
             runs * (kind.len() * kind.dtype.tile_bytes() / tiles) as u64 / target.copy_bytes
         });
-        let overlapping = network.stages.iter().collect::<HashSet<_>>().len().max(1) as u64;
+        // At best, the IPUs that have ops of their own all work at once.
+        let overlapping = schedule.stages.len().max(1) as u64;
         let product_cycles = products.sum::<u64>() / overlapping;
         let byte_cycles = bytes.sum::<u64>() / overlapping;
         Self { cycles: product_cycles + byte_cycles, product_cycles, byte_cycles }

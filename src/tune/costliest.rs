@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use crate::error::Result;
 use crate::graph::NodeId;
 use crate::graph::pattern::{Named, pattern_for};
-use crate::lower::{Handles, Lowered, plain_layouts, plans_to_try, spelled};
+use crate::lower::{Handles, Lowered, plain_layouts, spelled};
 use crate::model::settings::{Entry, Setting};
 use crate::ops::{Plan, ValueId};
 use crate::profile::Profile;
@@ -42,10 +42,7 @@ pub(super) fn factors(
     if network.node(group[0]).op.planner().is_some() {
         factors.push(plans(prepared, group)?);
     }
-    // `--vendor` has chosen the algorithms.
-    if !prepared.simulation().settings().vendor {
-        factors.extend(algorithms(prepared, profile));
-    }
+    factors.extend(algorithms(prepared, profile));
     Ok(factors)
 }
 
@@ -80,7 +77,8 @@ fn plans(prepared: &Prepared, group: &[NodeId]) -> Result<Factor> {
     let network = &prepared.network;
     let node = network.node(group[0]);
     let current = prepared.choices.plans.get(&group[0]).cloned().unwrap_or_default();
-    let mut others = plans_to_try(&prepared.sites(), node, &network.constant_views())?;
+    let mut others =
+        prepared.repertoire().plans(&prepared.sites(), node, &network.constant_views())?;
     others.retain(|plan| *plan != current);
     let (resident, plain): (Vec<_>, Vec<_>) = others.into_iter().partition(|plan| plan.is_resident);
 
@@ -113,7 +111,12 @@ fn algorithms(prepared: &Prepared, profile: &Profile) -> Vec<Factor> {
         if of_its_type.map(|op| op.counts.cycles).sum::<u64>()
             >= profile.totals.cycles / WORTH_VARYING
         {
-            let all = [current].into_iter().chain(node.op.algorithms_besides(Some(current)));
+            let mut others = prepared.repertoire().algorithms(node);
+            others.retain(|&other| other != current);
+            if others.is_empty() {
+                continue;
+            }
+            let all = [current].into_iter().chain(others);
             factors.push(
                 all.map(|algorithm| {
                     Setting::Algorithm(Entry::new(name, algorithm.name().to_owned()))

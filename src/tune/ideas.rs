@@ -6,7 +6,7 @@ use std::collections::HashMap;
 
 use super::costliest;
 use crate::error::Result;
-use crate::lower::Lowered;
+use crate::lower::{Lowered, Repertoire};
 use crate::model::settings::{Entry, FloatType, Location, Placement, Setting};
 use crate::ops::ValueId;
 use crate::profile::{Profile, ResidentKind};
@@ -119,9 +119,12 @@ fn for_speed(prepared: &Prepared, profile: &Profile) -> Result<Vec<Idea>> {
         prepared.network.tensors.iter().any(|tensor| tensor.is_live && tensor.kind.dtype == dtype)
     };
     let has_products = profile.totals.macs > 0;
-    let mut ideas = vec![Idea::new(Reason::Resident, [plan("*", "resident")?])];
-    if has_products {
-        ideas.push(Idea::new(Reason::Seeded, [plan("*", "seeded")?]));
+    let mut ideas = Vec::new();
+    if prepared.repertoire() == Repertoire::All {
+        ideas.push(Idea::new(Reason::Resident, [plan("*", "resident")?]));
+        if has_products {
+            ideas.push(Idea::new(Reason::Seeded, [plan("*", "seeded")?]));
+        }
     }
     if !settings.fuse && profile.ops.len() > 1 {
         ideas.push(Idea::new(Reason::Fuse, [Setting::Fuse(true)]));
@@ -246,11 +249,7 @@ impl Overflow<'_> {
 
     fn spread(&self) -> Option<Idea> {
         let Profile { settings, target, schedule, .. } = self.profile;
-        if settings.shard
-            || settings.pipeline.is_some()
-            || !settings.place.is_empty()
-            || !settings.layouts.is_empty()
-        {
+        if settings.shard || settings.pipeline.is_some() || !settings.place.is_empty() {
             return None;
         }
         let ipus = self.ipus_wanted(self.profile.ipus_in_use())?;

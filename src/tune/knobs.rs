@@ -8,7 +8,7 @@ use serde::Serialize;
 use super::layouts;
 use super::outcome::RowNumbers;
 use crate::graph::{GroupId, Network, NodeId, TensorSet};
-use crate::lower::{Choices, Lowered, Sites, frugal_plans, plans_to_try};
+use crate::lower::{Choices, Lowered, Repertoire, Sites, frugal_plans};
 use crate::ops::{Map, Plan, ValueId, Variant};
 use crate::simulation::{Move, Prepared};
 use crate::tensor::Tensor;
@@ -62,6 +62,7 @@ pub(super) struct Space<'a> {
     pub(super) rows: RowNumbers,
     pub(super) constants: TensorSet,
     sites: Sites<'a>,
+    repertoire: Repertoire,
     has_planner: Vec<bool>,
     /// For each tensor, the axis whose elements lay side by side at the start.
     innermost: Vec<Option<usize>>,
@@ -76,6 +77,7 @@ impl<'a> Space<'a> {
             network,
             rows,
             sites: prepared.sites(),
+            repertoire: prepared.repertoire(),
             constants: network.constant_views(),
             has_planner: network.nodes().map(|(_, node)| node.op.planner().is_some()).collect(),
             innermost: lowered.tensors.iter().map(|view| innermost(view.as_ref()?)).collect(),
@@ -151,7 +153,7 @@ impl<'a> Space<'a> {
     fn add_op_knobs(&mut self, given: &Choices) {
         for group in self.network.equals().groups() {
             let op = &self.network.node(group[0]).op;
-            if op.algorithms_besides(None).nth(1).is_some() {
+            if self.repertoire.algorithms(self.network.node(group[0])).len() > 1 {
                 let open = group.iter().filter(|node| !given.algorithms.contains_key(node));
                 self.add_op_knob(ChangeKind::Algorithm, open.copied().collect());
             }
@@ -224,7 +226,7 @@ impl<'a> Space<'a> {
         }
         let node = network.node(knob.nodes[0]);
         if knob.kind == ChangeKind::Algorithm {
-            let others = node.op.algorithms_besides(node.op.operator.algorithms().first().copied());
+            let others = self.repertoire.algorithms(node).into_iter().skip(1);
             let algorithms = [None].into_iter().chain(others.map(Some));
             return algorithms
                 .map(|algorithm| Move::Algorithm(knob.nodes.clone(), algorithm))
@@ -234,7 +236,7 @@ impl<'a> Space<'a> {
         let mut plans = vec![Plan::default()];
         for plan in frugal
             .into_iter()
-            .chain(plans_to_try(&self.sites, node, &self.constants).unwrap_or_default())
+            .chain(self.repertoire.plans(&self.sites, node, &self.constants).unwrap_or_default())
         {
             if !plans.contains(&plan) {
                 plans.push(plan);

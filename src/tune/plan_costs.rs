@@ -5,8 +5,9 @@ use serde::Serialize;
 use crate::engine::Host;
 use crate::error::Result;
 use crate::graph::NodeId;
-use crate::lower::{Handles, frugal_plans, plans_to_try, spelled};
+use crate::lower::{Handles, frugal_plans, spelled};
 use crate::ops::Plan;
+use crate::profile::Counts;
 use crate::simulation::{Evaluator, Move, Prepared, Trial, Values};
 use crate::tiles::RowId;
 
@@ -56,7 +57,9 @@ pub(crate) fn plan_costs(prepared: &Prepared, row: RowId, host: &Host) -> Result
             let Some(Trial { profile, .. }) = evaluator.try_moves(prepared, &[step])? else {
                 continue;
             };
-            let counts = profile.of_row(row).map(|op| op.counts).unwrap_or_default();
+            // An op on the cheaper side of a branch has no runs, and is shown for one.
+            let steps = profile.steps.iter().filter(|step| profile.ops[step.op].row.id == row);
+            let counts: Counts = steps.map(|step| step.counts.times(step.runs.max(1))).sum();
             costs.push(PlanCost {
                 op: handles.name(id).to_owned(),
                 plan: spelled(node, plan),
@@ -77,7 +80,7 @@ pub(crate) fn plan_costs(prepared: &Prepared, row: RowId, host: &Host) -> Result
 fn plans_to_list(prepared: &Prepared, id: NodeId) -> Result<Vec<Plan>> {
     let node = prepared.network.node(id);
     let sites = prepared.sites();
-    let offered = plans_to_try(&sites, node, &prepared.network.constant_views())?;
+    let offered = prepared.repertoire().plans(&sites, node, &prepared.network.constant_views())?;
     let (resident, plain): (Vec<_>, _) = offered.into_iter().partition(|plan| plan.is_resident);
     let mut candidates = vec![prepared.choices.plans.get(&id).cloned().unwrap_or_default()];
     candidates.extend(plain.into_iter().take(MAX_PLANS / 2));

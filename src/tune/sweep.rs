@@ -45,7 +45,7 @@ impl Sweep {
     }
 
     /// Gives an option these values in turn, each as [`Simulation::set`] takes it. It refuses `threads`,
-    /// and those that add up: `place`, `freeze`, `grad` and `output`.
+    /// and those that add up: `place`, `trainable`, `freeze`, `grad` and `output`.
     pub fn vary(
         mut self,
         option: &str,

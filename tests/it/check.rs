@@ -12,7 +12,9 @@ const BASELINE: &str = "sort.baseline.json";
 fn sort(layout: &str, rest: &str) -> String {
     let scenario = Scenario::default().input("x", DType::F32, &[20, 110]);
     let scenario = scenario.op("Sort", &["x"], &["v", "i"], "name = 's'\naxis = 0");
-    format!("{}[layouts]\nx = '{layout}'\n{rest}", scenario.text())
+    let algorithms =
+        if rest.contains("[algorithms]") { "" } else { "[algorithms]\nSort = 'merge'\n" };
+    format!("{}{algorithms}[layouts]\nx = '{layout}'\n{rest}", scenario.text())
 }
 
 fn recorded(scenario: &str) -> Folder {

@@ -236,7 +236,7 @@ fn check(seed: u64) -> Vec<String> {
         model = model.grad("h0");
     }
     if trains {
-        model = model.train("sgd").learning_rate(0.25);
+        model = model.train("sgd").loss("sum").learning_rate(0.25);
     }
     let (mut deployed, axis) = random_deployment(rng, model.clone(), &layers);
     deployed = deployed.recompute(trains && rng.random()).vendor(rng.random());

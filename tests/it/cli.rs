@@ -36,7 +36,7 @@ fn text_says_what_matters_within_100_columns() {
     for (arguments, phrases) in [
         ("run sort.toml", ["1,472 tiles", "Estimated cycles", "axis-last:0 16 s"]),
         ("compare sort.toml", ["rows:1", "bitonic is today's PopLibs", "* The fewest cycles"]),
-        ("ops", ["TopK", "merge default", "bitonic vendor"]),
+        ("ops", ["TopK", "merge ours", "bitonic default, vendor"]),
         ("targets", ["mk1 1,216", "mk2 1,472", "bow 1,472"]),
         ("run --help", ["--layout", "--cost-only", "Examples:"]),
     ] {

@@ -71,3 +71,13 @@ fn an_all_reduce_is_not_the_first_stages_alone() {
     };
     assert_eq!(first_stage(2), first_stage(1));
 }
+
+#[test]
+fn one_ipu_streams_while_another_works() {
+    let model = Scenario::default().input("x", F32, &[512, 256]).input("z", F32, &[4096]);
+    let model = model.op("Relu", &["x"], &["y"], "").op("Sin", &["z"], &["u"], "").load();
+    let both = model.tiles(16).ipus(2).place("Relu", "ipu:0").place("Sin", "ipu:1");
+    let wall = |simulation: Simulation| simulation.cost().unwrap().schedule.wall_cycles;
+    let alone = ["y", "u"].map(|output| wall(both.clone().output(output)));
+    assert!(wall(both) < alone[0].max(alone[1]) + alone[0].min(alone[1]) / 2);
+}

@@ -301,7 +301,12 @@ fn training_says_when_a_products_weight_is_a_constant() {
             .op("Add", &["x", "b"], &["s"], "")
             .op("MatMul", &["s", "w"], &["y"], "");
     let notes = model.load().tiles(4).train("sgd").cost().unwrap().notes;
-    assert!(notes.iter().any(|note| note.contains("leaves out `w`")), "{notes:?}");
+    assert!(
+        notes
+            .iter()
+            .any(|note| note.contains("such as `w`; name any that are weights with --trainable")),
+        "{notes:?}"
+    );
 }
 
 #[test]

@@ -239,7 +239,9 @@ fn simulate(simulation: ipusim::Result<Simulation>) -> Reached {
         && profile.totals.cycles < 1 << 20;
     if is_small {
         let Ok(run) = simulation.run() else { return Reached::RefusedValues };
-        assert_eq!(run.profile(), &profile);
+        let mut with_values = run.profile().clone();
+        with_values.notes.retain(|note| !note.contains("overflows f16"));
+        assert_eq!(with_values, profile);
     }
     Reached::Costed
 }

@@ -244,7 +244,9 @@ fn the_page_gives_the_advice_that_was_tried() {
     let profile: Value = serde_json::from_str(&json).unwrap();
     assert!(!list(&profile["advice"]).is_empty());
     assert_eq!(page.matches(">Copy</button>").count(), list(&profile["advice"]).len());
-    assert!(report(&sort(), "run", "--tiles 1").page.contains("No single change"));
+    assert!(
+        report(&sort(), "run", "--tiles 1 --algo Sort=merge").page.contains("No single change")
+    );
 }
 
 #[test]

@@ -27,20 +27,26 @@ mod gradients;
 mod html;
 mod limits;
 mod networks;
+mod onnx;
 mod ops;
 mod places;
 mod plans;
+mod precision;
 mod products;
 #[cfg(feature = "cli")]
 mod readme;
 mod references;
 mod rewrites;
 mod rows;
+mod run_time;
 #[cfg(all(feature = "cli", target_os = "linux"))]
 mod signals;
 mod sorts;
 mod steady;
 #[cfg(feature = "cli")]
 mod teaching;
+mod training;
 #[cfg(feature = "cli")]
 mod tune;
+#[cfg(feature = "cli")]
+mod verdicts;

@@ -240,7 +240,7 @@ fn two_slices_each_lay_out_their_own_part_of_an_input() {
         &["w", "j"],
         "axis = 1",
     );
-    let profile = sorted.load().tiles(16).cost().unwrap();
+    let profile = sorted.load().tiles(16).algorithm("Sort", "merge").cost().unwrap();
     let (chosen_by, _, _) = created(&profile, "x");
     assert_eq!((&*chosen_by, profile.totals.bytes_received), ("Sort:v", 0));
 }

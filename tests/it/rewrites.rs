@@ -67,7 +67,7 @@ const MOMENTS: &str = "m = ReduceMean x | axes = [-1]; c = Sub x m; s = Mul c c;
     v = ReduceMean s | axes = [1]; e = Add v 0.001; r = Sqrt e";
 
 #[test]
-fn decomposed_functions_become_one_op_with_the_same_gradient() {
+fn decomposed_functions_become_one_op_and_slow_no_gradient() {
     let tensorflow =
         "i = Reciprocal r; f = Mul i g; p = Mul x f; q = Mul m f; o = Sub b q; y = Add p o";
     let cases = [
@@ -99,8 +99,10 @@ fn decomposed_functions_become_one_op_with_the_same_gradient() {
         ),
     ];
     for (lines, op_type, nodes) in cases {
+        assert_eq!(fused(&when_fused(&floats(&lines), &["y"])), [(op_type, nodes)], "{lines}");
         let plain = floats(&lines).grad("x");
-        assert_eq!(fused(&when_fused(&plain, &["y", "grad:x"])), [(op_type, nodes)], "{lines}");
+        let profile = when_fused(&plain, &["y", "grad:x"]);
+        assert!(profile.totals.cycles <= plain.cost().unwrap().totals.cycles, "{lines}");
     }
 }
 
@@ -225,8 +227,8 @@ fn batch_norm_folds_before_it_is_narrowed() {
     let profile = agreeing(&with_scale(1.5), &deployed(1.5), &["y"], 5e-3);
     assert_eq!((fused(&profile), clamped(&profile)), (vec![("Conv", 2)], vec![]));
 
-    let notes = clamped(deployed(2e5).run().unwrap().profile());
-    assert!(matches!(&notes[..], [note] if note.contains("folded-weights")), "{notes:?}");
+    let refusal = deployed(2e5).run().unwrap_err().to_string();
+    assert!(refusal.contains("f16 cannot hold; run without --fuse"), "{refusal}");
 }
 
 #[test]

@@ -112,7 +112,7 @@ fn a_search_over_several_ipus_shortens_the_clock_and_its_scenario_gives_the_same
     let model = Path::new("examples/layers.toml");
     let out = folder.path("tuned.toml");
     let small =
-        format!("--tiles 4 --dim width=32 --dim batch=4 --evaluations 60 --out {}", out.display());
+        format!("--tiles 4 --dim width=64 --dim batch=32 --evaluations 60 --out {}", out.display());
     for options in [
         "--ipus 2",
         "--ipus 3 --shard",
@@ -145,7 +145,7 @@ fn new_layouts_do_not_spread_ops_that_were_on_one_ipu() {
     let result =
         tune(&folder.write("s.toml", scenario.text()), "--ipus 2 --tiles 64 --evaluations 60");
     assert!(cycles(&result["after"]) < cycles(&result["before"]));
-    assert_eq!(result["after"]["settings"]["place"][0], "*=ipu:0");
+    assert_eq!(result["after"]["totals"]["bytes_between_ipus"], 0);
 }
 
 #[test]

@@ -108,6 +108,7 @@ impl Pass {
             forward_start: looped.start,
             forward_end: looped.end,
             backward_start: NodeId(self.draft.node_count() - 1),
+            open_bodies: self.draft.mark().open_bodies,
             restored: HashMap::new(),
         });
         let slices = own.split_off(1 + first.len());
@@ -143,7 +144,9 @@ impl Pass {
     /// Each side reads what the same side of the forward branch made, and gives a gradient for every
     /// tensor that either side captures.
     fn reverse_branch(&mut self, branch: &Branch) -> Result<()> {
-        let condition = self.draft.node(branch.start).op.inputs.clone();
+        let forward = &self.draft.node(branch.start).op;
+        let start = forward.as_a::<BranchStart>().expect("it starts a branch").clone();
+        let condition = forward.inputs.clone();
         let first_results: Vec<_> = self.draft.node(branch.middle).inputs().collect();
         let second_results: Vec<_> =
             self.draft.node(branch.end).inputs().skip(first_results.len() - 1).collect();
@@ -163,7 +166,7 @@ impl Pass {
             totals
         };
 
-        let token = self.add_boundary(BranchStart, &[&condition])?;
+        let token = self.add_boundary(start, &[&condition])?;
         let if_true = reverse_side(self, &branch.if_true, &first_results)?;
         let results = self.add_boundary(BranchMiddle, &[&token, &if_true])?;
         let if_false = reverse_side(self, &branch.if_false, &second_results)?;

@@ -2,16 +2,19 @@
 
 mod bodies;
 mod pass;
+mod restore;
 mod varying;
 
 use std::collections::HashSet;
 
 use self::pass::Pass;
+pub(super) use self::varying::downstream;
 use super::draft::Draft;
 use super::network::Network;
 use super::readers::Homes;
 use super::stages::Shares;
 use crate::error::{Result, ensure};
+use crate::model::settings::Settings;
 use crate::names::GRADIENT_PREFIX;
 use crate::ops::ValueId;
 
@@ -37,16 +40,16 @@ pub(super) struct Part {
     pub(super) gradient: ValueId,
 }
 
-/// Adds an input `grad:Y` for each floating-point output, and gives the gradients of the tensors with
-/// these names and of the weights that are trained.
+/// Adds an input `grad:Y` for each floating-point output, and gives the gradients of the tensors that
+/// the settings name and of the weights that are trained.
 pub(super) fn differentiate(
     network: Network,
-    names: &[String],
+    settings: &Settings,
     trained: &[ValueId],
     shares: &Shares,
 ) -> Result<Gradients> {
     let mut wanted = Vec::new();
-    for name in names {
+    for name in &settings.grad {
         let of = differentiable(&network, name)?;
         wanted.push(Gradient {
             of,
@@ -60,7 +63,7 @@ pub(super) fn differentiate(
 
     let forward = network.body.clone();
     let sources: Vec<ValueId> = wanted.iter().map(|gradient| gradient.of).collect();
-    let mut pass = Pass::new(network, &sources);
+    let mut pass = Pass::new(network, &sources, settings.recompute);
     pass.seed()?;
     pass.differentiate_all(&forward)?;
     for Gradient { of, name, parts } in &mut wanted {

@@ -9,11 +9,9 @@ use crate::graph::draft::{Draft, NewRow};
 use crate::graph::network::Network;
 use crate::graph::node::{Label, NodeId, Period, Slot};
 use crate::graph::readers::Homes;
-use crate::graph::tensor::{Origin, Source};
+use crate::graph::tensor::{Origin, Seed, Source};
 use crate::names::GRADIENT_PREFIX;
-use crate::ops::{
-    Backward, Known, LoopEnd, LoopStart, Net, Op, Slicing, Value, ValueId, filled, reshaped, sum_of,
-};
+use crate::ops::{Backward, Known, Net, Op, Value, ValueId, filled, reshaped, sum_of};
 use crate::profile::Note;
 use crate::tensor::{Array, TensorType};
 use crate::tiles::{Phase, Purpose, Row, RowId};
@@ -27,6 +25,10 @@ pub(super) struct Pass {
     pub(super) parts: HashMap<ValueId, Vec<Value>>,
     /// The loops whose gradients are being added, outermost first.
     pub(super) loops: Vec<Reversal>,
+    /// Whether a backward loop computes again what it can, in place of having it stacked.
+    pub(super) recomputes: bool,
+    /// For a row that is so computed again, the row of its copies.
+    pub(super) repeated_rows: HashMap<RowId, Arc<Row>>,
     /// The forward node that is being differentiated.
     node: NodeId,
     /// The gradients of that node's outputs.
@@ -52,6 +54,8 @@ pub(super) struct Reversal {
     pub(super) forward_start: NodeId,
     pub(super) forward_end: NodeId,
     pub(super) backward_start: NodeId,
+    /// How many bodies are open in the backward one, counting itself.
+    pub(super) open_bodies: usize,
     /// For each of the forward body's tensors, its value on the trip that is being undone.
     pub(super) restored: HashMap<ValueId, ValueId>,
 }
@@ -69,13 +73,15 @@ impl Charge {
 }
 
 impl Pass {
-    pub(super) fn new(network: Network, wanted: &[ValueId]) -> Self {
+    pub(super) fn new(network: Network, wanted: &[ValueId], recomputes: bool) -> Self {
         Self {
             varies: downstream(&network, wanted),
             homes: Homes::of(&network),
             draft: network.into_draft(),
             parts: HashMap::new(),
             loops: Vec::new(),
+            recomputes,
+            repeated_rows: HashMap::new(),
             node: NodeId(0),
             incoming: Vec::new(),
             charge: Charge::default(),
@@ -87,7 +93,13 @@ impl Pass {
     pub(super) fn seed(&mut self) -> Result<()> {
         for output in self.draft.outputs.clone() {
             let kind = self.draft.tensor(output.id).kind.clone();
-            if !kind.dtype.is_float() {
+            if !kind.dtype.is_float() || output.seed == Seed::None {
+                continue;
+            }
+            if output.seed == Seed::One {
+                let one = Source::Literal(Array::scalar(kind.dtype, 1.0));
+                let seed = self.draft.add_unnamed(&output.name, 0, kind, one);
+                self.parts.entry(output.id).or_default().push(seed);
                 continue;
             }
             let name = format!("{GRADIENT_PREFIX}{}", output.name);
@@ -176,30 +188,6 @@ impl Pass {
         Ok(())
     }
 
-    /// A tensor as the nodes that are being added can read it. One that a forward loop makes anew on each
-    /// trip is stacked there, and sliced by the backward loop.
-    fn restored(&mut self, id: ValueId) -> Result<ValueId> {
-        let varies_with = self.draft.tensor(id).varies_with;
-        let Some(depth) =
-            self.loops.iter().position(|open| Some(open.forward_start) == varies_with)
-        else {
-            return Ok(id);
-        };
-        if let Some(&known) = self.loops[depth].restored.get(&id) {
-            return Ok(known);
-        }
-        let Reversal { forward_end, backward_start, .. } = self.loops[depth];
-        let stack =
-            self.draft.extend(forward_end, id, |end: &mut LoopEnd| end.reversed.push(false))?;
-        let stack = self.restored(stack)?;
-        let slicing = Slicing { is_reversed: true, is_stash: true };
-        let slice = self
-            .draft
-            .extend(backward_start, stack, |start: &mut LoopStart| start.sequences.push(slicing))?;
-        self.loops[depth].restored.insert(id, slice);
-        Ok(slice)
-    }
-
     /// A tensor's whole gradient, summed over its readers.
     pub(super) fn total(&mut self, id: ValueId) -> Result<Option<Value>> {
         let Some(parts) = self.parts.get(&id).cloned() else { return Ok(None) };
@@ -231,8 +219,7 @@ impl Net for Pass {
     }
 
     fn constant(&mut self, kind: TensorType, values: Known) -> Value {
-        let (Known::Literal(values) | Known::Weight(values)) = values;
-        self.draft.add_unnamed(&self.charge.name, 0, kind, Source::Literal(values))
+        self.draft.add_unnamed(&self.charge.name, 0, kind, values.into())
     }
 }
 

@@ -5,7 +5,7 @@ use crate::graph::node::{Item, Node, NodeId};
 use crate::ops::{LoopStart, ValueId};
 
 /// For each tensor, whether it varies with any of `sources`. Integers and booleans do not.
-pub(super) fn downstream(network: &Network, sources: &[ValueId]) -> Vec<bool> {
+pub(crate) fn downstream(network: &Network, sources: &[ValueId]) -> Vec<bool> {
     let mut flow = Flow { network, varies: vec![false; network.tensors.len()] };
     for id in sources {
         flow.varies[id.0] = true;

@@ -1,9 +1,10 @@
 //! A BatchNormalization in inference folds into the weights and bias of the convolution before it.
 
 use super::survey::Survey;
-use crate::error::Result;
+use crate::error::{Result, invalid};
 use crate::graph::arena::Arena;
 use crate::graph::draft::Draft;
+use crate::graph::islands::is_beyond_half;
 use crate::graph::network::Network;
 use crate::graph::node::NodeId;
 use crate::graph::tensor::Source;
@@ -45,7 +46,8 @@ fn fold(draft: &mut Draft, survey: &Survey<'_>, norm_id: NodeId) -> Option<()> {
     }
 
     // Weights that --precision narrowed are folded as they were written, and narrowed afterwards.
-    let is_narrowed = y.dtype == DType::F16 && of_weights[2].kind().dtype == DType::F32;
+    let is_half = y.dtype == DType::F16;
+    let is_narrowed = is_half && of_weights[2].kind().dtype == DType::F32;
     let dtype = if is_narrowed { DType::F32 } else { y.dtype };
     let per_channel = [vec![channels], vec![1; y.rank() - 2]].concat();
     let bias = Weights::derived(TensorType::new(dtype, [channels]), of_bias, move |kind, given| {
@@ -55,11 +57,12 @@ fn fold(draft: &mut Draft, survey: &Survey<'_>, norm_id: NodeId) -> Option<()> {
         let own = given.get(4).map_or(vec![0.0; channels], |own| numbers(own, channels));
         let folded: Vec<_> =
             (0..channels).map(|c| (own[c] - mean[c]) * factors[c] + bias[c]).collect();
-        Array::from_numbers(kind.dtype, &kind.shape, &folded)
+        checked(kind, &folded, is_half)
     });
     let weights =
         Weights::derived(TensorType::new(dtype, &*w.shape), of_weights, move |kind, given| {
-            scaled(kind, given[2], &factors(given, channels, epsilon), is_transposed)
+            let factors = factors(given, channels, epsilon);
+            checked(kind, &scaled(kind, given[2], &factors, is_transposed), is_half)
         });
 
     let label = conv.label.clone();
@@ -96,7 +99,7 @@ fn constant(network: &Arena, survey: &Survey<'_>, mut id: ValueId) -> Option<Wei
                 let op = &network.node(maker).op;
                 id = matches!(op.as_a(), Some(View::Reshape(_))).then(|| op.inputs[0].id)?;
             }
-            Source::Input(_) | Source::Pruned => break,
+            Source::Input(_) | Source::Seed(_) | Source::Pruned => break,
         }
     }
     None
@@ -113,12 +116,7 @@ fn factors(given: &[&Array], channels: usize, epsilon: f64) -> Vec<f64> {
     pairs.map(|(scale, variance)| scale / (variance + epsilon).sqrt()).collect()
 }
 
-fn scaled(
-    kind: &TensorType,
-    weights: &Array,
-    factors: &[f64],
-    is_transposed: bool,
-) -> Result<Array> {
+fn scaled(kind: &TensorType, weights: &Array, factors: &[f64], is_transposed: bool) -> Vec<f64> {
     let rows = kind.shape[0];
     let columns = kind.shape[1];
     let mut all = numbers(weights, kind.len());
@@ -135,5 +133,16 @@ fn scaled(
             *tap *= factors[channel];
         }
     }
-    Array::from_numbers(kind.dtype, &kind.shape, &all)
+    all
+}
+
+/// Folded values may pass f16's range where neither op's own do. Only a run with values can tell.
+fn checked(kind: &TensorType, folded: &[f64], is_half: bool) -> Result<Array> {
+    let too_large = folded.iter().find(|&&value| is_half && is_beyond_half(value as f32));
+    if let Some(value) = too_large {
+        return Err(invalid!(
+            "folding its BatchNormalization gives {value:.0}, which f16 cannot hold; run without --fuse"
+        ));
+    }
+    Array::from_numbers(kind.dtype, &kind.shape, folded)
 }

@@ -10,7 +10,7 @@ use crate::tensor::DType;
 /// In one kernel. A gradient repeats parts of the expression, and so grows as the square of this.
 const MAX_OPERATIONS: usize = 16;
 
-pub(super) fn merge_all(survey: &Survey<'_>, network: Network, has_gradients: bool) -> Network {
+pub(super) fn merge_all(survey: &Survey<'_>, network: Network) -> Network {
     // A row is known by its type, so a recognised function gives its own to the chain.
     let mut has_function: Vec<_> = network
         .nodes()
@@ -27,11 +27,15 @@ pub(super) fn merge_all(survey: &Survey<'_>, network: Network, has_gradients: bo
         for first in makers {
             let before = &draft.node(first).op;
             let after = &draft.node(last).op;
+            let before_output = draft.node(first).outputs[0];
             let is_allowed = before.is::<Map>()
                 && after.is::<Map>()
                 && survey.can_join(&draft, &[first], last)
-                && (!has_gradients || keeps_gradients(before, after));
-            if is_allowed && let Some(op) = merged(&draft, survey, first, last) {
+                && (!survey.has_gradient(before_output) || keeps_gradients(before, after));
+            if is_allowed
+                && let Some(op) = merged(&draft, survey, first, last)
+                && survey.is_no_dearer(&draft, &op, &[first, last])
+            {
                 let row = draft.node(last).row.id;
                 draft.note_fusion(row, &[first, last]);
                 draft.node_mut(last).op = op;

@@ -12,7 +12,7 @@ use crate::graph::network::Network;
 use crate::graph::node::NodeId;
 use crate::ops::{
     Binary, Combine, Expr, GELU_CUBIC, Known, LayerNorm, Map, Net, Op, Real, Reduction, Softmax,
-    Unary, rms_norm_of,
+    Unary, Value, converted, rms_norm_of,
 };
 use crate::tensor::Array;
 
@@ -132,7 +132,8 @@ fn find(network: &Arena, survey: &Survey<'_>, formula: &Formula, root: NodeId) -
     if !y.dtype().is_float() {
         return None;
     }
-    let matcher = Matcher { network, survey, dtype: y.dtype() };
+    let matcher =
+        Matcher { network, survey, dtype: y.dtype(), declared: network.tensor(y.id).declared };
     let mut ways = matcher.tensor(&formula.result, y.id, &Match::default());
     for (input, kind, of) in &formula.reductions {
         ways = ways.iter().flat_map(|way| matcher.reduction(*input, *kind, of, way)).collect();
@@ -154,7 +155,18 @@ fn find(network: &Arena, survey: &Survey<'_>, formula: &Formula, root: NodeId) -
             && ![SCALE, BIAS].iter().any(is_inner)
             && way.tensors.get(&EPSILON).is_none_or(|&id| survey.number(network, id).is_some())
             && survey.can_join(network, &inner, root)
+            && is_worthwhile(network, survey, &formula.function, way)
     })
+}
+
+fn is_worthwhile(network: &Arena, survey: &Survey<'_>, function: &Function, found: &Match) -> bool {
+    let Function::Activation(_, expr) = function else { return true };
+    let x = network.value(found.tensors[&X]);
+    let mut nodes = found.nodes.clone();
+    nodes.sort_unstable();
+    nodes.dedup();
+    Op::new(Map { expr: expr.clone(), dtype: x.dtype() }, &[&x])
+        .is_ok_and(|fused| survey.is_no_dearer(network, &fused, &nodes))
 }
 
 /// `root` keeps its name and its output. Any other nodes that the function needs are added to the draft.
@@ -179,6 +191,9 @@ fn replace(
         Function::Softmax => "Softmax",
     });
     let mut net = Labelled { draft, label: &label };
+    let mut like_x = |value: Value| converted(&mut net, &value, x.dtype());
+    let scale = scale.map(&mut like_x).transpose()?;
+    let bias = bias.map(&mut like_x).transpose()?;
     let op = match function {
         Function::Activation(_, expr) => {
             Op::new(Map { expr: expr.clone(), dtype: x.dtype() }, &[&x])

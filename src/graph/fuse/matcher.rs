@@ -21,14 +21,17 @@ pub(super) struct Match {
 pub(super) struct Matcher<'a> {
     pub(super) network: &'a Arena,
     pub(super) survey: &'a Survey<'a>,
-    /// The type of every tensor in a match.
+    /// The type of a match's result, and the one that the file gives it.
     pub(super) dtype: DType,
+    pub(super) declared: DType,
 }
 
 impl Matcher<'_> {
     /// Each way to extend `so_far` in which a tensor is `formula`.
     pub(super) fn tensor(&self, formula: &Expr, id: ValueId, so_far: &Match) -> Vec<Match> {
-        if self.network.tensor(id).kind.dtype != self.dtype {
+        // What `--precision` keeps wide for the sake of an epsilon is still the same formula.
+        let tensor = self.network.tensor(id);
+        if tensor.kind.dtype != self.dtype && tensor.declared != self.declared {
             return Vec::new();
         }
         let mut found = so_far.clone();

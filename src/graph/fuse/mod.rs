@@ -4,6 +4,7 @@ mod batch_norm;
 mod chains;
 mod formulas;
 mod matcher;
+mod price;
 mod survey;
 
 use std::collections::HashSet;
@@ -13,25 +14,25 @@ use super::network::Network;
 use super::node::NodeId;
 use super::training::Training;
 use crate::error::Result;
-use crate::model::graph::Graph;
+
 use crate::model::settings::Settings;
 use crate::ops::{ValueId, View};
 use crate::tensor::Rule;
 
-pub(super) fn pass(network: Network, graph: &Graph, settings: &Settings) -> Result<Network> {
+pub(super) fn pass(network: Network, settings: &Settings) -> Result<Network> {
     if !settings.fuse {
         return Ok(network);
     }
-    let training = Training::of(&network, graph, settings)?;
-    let has_gradients = training.is_some() || !settings.grad.is_empty();
+    let training = Training::of(&network, settings)?;
+    let mut differentiated = training.map(|training| training.weights).unwrap_or_default();
+    differentiated.extend(settings.grad.iter().filter_map(|name| network.names.get(name)));
     let mut pinned = named_tensors(&network, settings);
-    if let Some(training) = training {
-        pinned.extend(training.weights);
-    }
+    pinned.extend(&differentiated);
+    let survey = |network: &Network| Survey::of(network, &pinned, &differentiated);
     let network = bypass_aliases(remember_domains(network), &pinned);
-    let network = batch_norm::fold_all(&Survey::of(&network, &pinned), network);
-    let network = formulas::recognise_all(&Survey::of(&network, &pinned), network)?;
-    Ok(chains::merge_all(&Survey::of(&network, &pinned), network, has_gradients))
+    let network = batch_norm::fold_all(&survey(&network), network);
+    let network = formulas::recognise_all(&survey(&network), network)?;
+    Ok(chains::merge_all(&survey(&network), network))
 }
 
 /// A fused op asks less of its inputs' values than its parts did, and generated inputs must not change.
@@ -44,13 +45,13 @@ fn remember_domains(network: Network) -> Network {
     draft.finish()
 }
 
-/// Those whose gradients are wanted, and those that a layout names.
+/// Those that a layout names.
 fn named_tensors(network: &Network, settings: &Settings) -> HashSet<ValueId> {
     let models = settings.layouts.values().filter_map(|layout| match &layout.rule {
         Rule::Like(name) => Some(name),
         _ => None,
     });
-    let names = settings.grad.iter().chain(settings.layouts.keys()).chain(models);
+    let names = settings.layouts.keys().chain(models);
     names.filter_map(|name| network.names.get(name).copied()).collect()
 }
 

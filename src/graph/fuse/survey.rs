@@ -3,6 +3,7 @@
 use std::collections::HashSet;
 
 use crate::graph::arena::Arena;
+use crate::graph::backward::downstream;
 use crate::graph::draft::Draft;
 use crate::graph::network::Network;
 use crate::graph::node::NodeId;
@@ -18,16 +19,31 @@ const MAX_TRACED: usize = 16;
 pub(super) struct Survey<'a> {
     /// Tensors that are trained, differentiated or laid out by name, and so must stay as they are.
     pub(super) pinned: &'a HashSet<ValueId>,
-    /// Those, the outputs, and the sources of shapes.
+    /// Those, the outputs, and those that the network keeps.
     wanted: HashSet<ValueId>,
     readers: Readers,
+    /// For each tensor, whether a backward pass will find its gradient.
+    varies: Vec<bool>,
 }
 
 impl<'a> Survey<'a> {
-    pub(super) fn of(network: &Network, pinned: &'a HashSet<ValueId>) -> Self {
+    pub(super) fn of(
+        network: &Network,
+        pinned: &'a HashSet<ValueId>,
+        differentiated: &[ValueId],
+    ) -> Self {
         let outputs = network.outputs.iter().map(|output| &output.id);
-        let wanted = outputs.chain(&network.shape_sources).chain(pinned).copied().collect();
-        Self { pinned, wanted, readers: network.readers().clone() }
+        let wanted = outputs.chain(&network.kept).chain(pinned).copied().collect();
+        Self {
+            pinned,
+            wanted,
+            readers: network.readers().clone(),
+            varies: downstream(network, differentiated),
+        }
+    }
+
+    pub(super) fn has_gradient(&self, id: ValueId) -> bool {
+        self.varies.get(id.0).is_some_and(|&varies| varies)
     }
 
     /// Whether `root` can take over the work of `inner`: each is a whole node of the file, they run in

@@ -8,7 +8,7 @@ mod tensor;
 #[cfg(test)]
 mod tests;
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 use std::path::Path;
 
 use prost::Message;
@@ -28,6 +28,9 @@ const FIRST_IR_WITH_OPSETS: i64 = 3;
 
 /// Where PyTorch's newer exporter says which modules a node is in.
 const TORCH_SCOPES: &str = "pkg.torch.onnx.name_scopes";
+
+/// Where it says whether a weight is a parameter, a buffer or a constant.
+const TORCH_KIND: &str = "pkg.torch.export.graph_signature.InputSpec.kind";
 
 /// Reads a module from a list such as `['', 'blocks.0', 'blocks.0.mlp', 'linear_3']`, whose last is the
 /// node.
@@ -125,11 +128,22 @@ impl GraphReader<'_> {
                 unsupported!("weight `{name}` is sparse, which is not supported; store it dense");
             self.graph.unreadable.push(Unreadable { name: name.to_owned(), error });
         }
+        let mut marks = HashMap::new();
+        for info in graph.value_info.iter().chain(&graph.input) {
+            if let Some(kind) = info.metadata_props.iter().find(|entry| entry.key == TORCH_KIND) {
+                marks.insert(&info.name, kind.value == "PARAMETER");
+            }
+        }
         for tensor @ proto::Tensor { name, .. } in &graph.initializer {
             let values = tensor::weights(tensor, &mut self.external)
                 .map_err(|error| error.about(format_args!("weight `{name}`")));
             let values = self.unless_unsupported(name, values)?;
-            self.graph.weights.extend(values.map(|values| Weight { name: name.clone(), values }));
+            let is_marked_trainable = marks.get(name).copied();
+            self.graph.weights.extend(values.map(|values| Weight {
+                name: name.clone(),
+                values,
+                is_marked_trainable,
+            }));
         }
         Ok(())
     }

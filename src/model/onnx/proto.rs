@@ -53,6 +53,8 @@ pub(super) struct Graph {
     pub(super) input: Vec<ValueInfo>,
     #[prost(message, repeated, tag = "12")]
     pub(super) output: Vec<ValueInfo>,
+    #[prost(message, repeated, tag = "13")]
+    pub(super) value_info: Vec<ValueInfo>,
     #[prost(message, repeated, tag = "15")]
     pub(super) sparse_initializer: Vec<SparseTensor>,
 }
@@ -171,6 +173,8 @@ pub(super) struct ValueInfo {
     pub(super) name: String,
     #[prost(message, optional, tag = "2")]
     pub(super) r#type: Option<Type>,
+    #[prost(message, repeated, tag = "4")]
+    pub(super) metadata_props: Vec<Entry>,
 }
 
 #[derive(Clone, PartialEq, Message)]

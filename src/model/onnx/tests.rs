@@ -9,7 +9,11 @@ use crate::tensor::Array;
 
 fn info(name: &str, dim: Vec<Dimension>) -> ValueInfo {
     let tensor_type = Some(proto::TensorType { elem_type: 1, shape: Some(proto::Shape { dim }) });
-    ValueInfo { name: name.into(), r#type: Some(proto::Type { tensor_type }) }
+    ValueInfo {
+        name: name.into(),
+        r#type: Some(proto::Type { tensor_type }),
+        metadata_props: Vec::new(),
+    }
 }
 
 fn pair(data_type: i32) -> Tensor {

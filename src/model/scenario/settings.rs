@@ -87,8 +87,11 @@ fn check_tensors(read: &[(Setting, Item<'_>)], graph: &Graph) -> Result<()> {
     Ok(())
 }
 
-fn apply_budget(table: &TomlTable, budget: &mut Budget) -> Result<()> {
-    table.allow_only(&[&COUNT_NAMES[..], &MEMORY_NAMES, &["elapsed_cycles", "ops"]].concat())?;
+pub(super) fn apply_budget(table: &TomlTable, budget: &mut Budget) -> Result<()> {
+    table.allow_only(
+        &[&COUNT_NAMES[..], &MEMORY_NAMES, &["elapsed_cycles", "wall_cycles", "host_bytes", "ops"]]
+            .concat(),
+    )?;
     for ceiling in table.entries.iter().filter(|entry| entry.key != "ops") {
         budget.totals.insert(ceiling.key.to_owned(), ceiling.count()?);
     }

@@ -164,6 +164,6 @@ fn outer_settings_override_and_survive_writing() {
     }
     assert_eq!(format!("{again:?}").replace("out/../", ""), format!("{settings:?}"));
 
-    assert_says(check_destination(&model, &graph), "inner.toml: this file holds ops of its own");
+    assert_says(check_destination(&model, &graph), "inner.toml: the new scenario needs this file");
     assert_says(check_destination(&folder.path("t.txt"), &graph), "must end in .toml");
 }

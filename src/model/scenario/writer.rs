@@ -7,13 +7,14 @@ use serde::Serialize;
 use toml::Value;
 
 use super::format::{FORMAT, MAX_DEPTH};
+use super::settings::apply_budget;
 use crate::error::{Error, Result, invalid, limit};
 use crate::files::{has_extension, is_same_file, write_whole};
 
 use crate::model::graph::Graph;
 
 use crate::model::paths::{real_folder_of, relative};
-use crate::model::settings::{Arity, Key, Settings, SpellPath, TargetChoice};
+use crate::model::settings::{Arity, Budget, Key, Settings, SpellPath, TargetChoice};
 use crate::tensor::{Array, DType};
 use crate::tiles::Target;
 use crate::toml_file;
@@ -98,7 +99,27 @@ struct InputValues {
     values: Option<Value>,
 }
 
-/// Writes a scenario that runs `model` with `settings`, headed by the lines of `comment`.
+/// The budget of the scenario that is at `path` already. Any other text there is not written over.
+fn budget_of_replaced(path: &Path) -> Result<Budget> {
+    let mut budget = Budget::default();
+    if !path.is_file() {
+        return Ok(budget);
+    }
+    toml_file::read(path, |root| {
+        if root.get("ops").is_some() {
+            return Err(invalid!("this file holds ops of its own; write to another").at(path));
+        }
+        match root.get("budget") {
+            Some(table) => apply_budget(&table.table()?, &mut budget),
+            None if root.entries.is_empty() || root.get("model").is_some() => Ok(()),
+            None => Err(invalid!("this file is not a scenario; write to another").at(path)),
+        }
+    })?;
+    Ok(budget)
+}
+
+/// Writes a scenario that runs `model` with `settings`, headed by the lines of `comment`. It keeps the
+/// budget of one that it replaces.
 pub(crate) fn write(path: &Path, model: &Path, settings: &Settings, comment: &str) -> Result<()> {
     let inline = settings.values.values().filter(|given| given.own_file().is_none());
     let inline: usize = inline.map(|given| given.array.kind().len()).sum();
@@ -109,7 +130,9 @@ pub(crate) fn write(path: &Path, model: &Path, settings: &Settings, comment: &st
         );
         return Err(error.at(path));
     }
-    let scenario = scenario(&real_folder_of(path)?, model, settings)?;
+    let budget = settings.budget.merged(&budget_of_replaced(path)?);
+    let settings = Settings { budget, ..settings.clone() };
+    let scenario = scenario(&real_folder_of(path)?, model, &settings)?;
     let body = toml::to_string(&scenario).map_err(|cause| Error::malformed(path, cause))?;
     // TOML allows no control characters in a comment.
     let remark = |line: &str| format!("# {}\n", line.replace(char::is_control, " "));
@@ -118,17 +141,14 @@ pub(crate) fn write(path: &Path, model: &Path, settings: &Settings, comment: &st
 
 /// Refuses a scenario for `graph` that could not be read back, or that would replace another graph.
 pub(crate) fn check_destination(path: &Path, graph: &Graph) -> Result<()> {
-    let has_ops = || toml_file::read(path, |root| Ok(root.get("ops").is_some())).unwrap_or(false);
     let error = if !has_extension(path, "toml") {
         invalid!("a scenario's name must end in .toml")
-    } else if has_ops() {
-        invalid!("this file holds ops of its own; write to another")
     } else if graph.files.iter().any(|file| is_same_file(file, path)) {
         invalid!("the new scenario needs this file; write to another")
     } else if graph.nesting >= MAX_DEPTH {
         limit!("scenarios would be nested over {MAX_DEPTH} deep; name the innermost model directly")
     } else {
-        return Ok(());
+        return budget_of_replaced(path).map(drop);
     };
     Err(error.at(path))
 }

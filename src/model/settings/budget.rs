@@ -11,6 +11,18 @@ pub(crate) struct Budget {
     pub(crate) ops: BTreeMap<String, BTreeMap<String, u64>>,
 }
 
+impl Budget {
+    /// Its ceilings and those of `overrides`, which win.
+    pub(crate) fn merged(&self, overrides: &Self) -> Self {
+        let mut budget = self.clone();
+        budget.totals.extend(overrides.totals.clone());
+        for (op, ceilings) in &overrides.ops {
+            budget.ops.entry(op.clone()).or_default().extend(ceilings.clone());
+        }
+        budget
+    }
+}
+
 /// The counts that a profile has in total and for each op, which a budget may name.
 pub(crate) const COUNT_NAMES: [&str; 11] = [
     "cycles",

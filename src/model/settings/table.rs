@@ -6,7 +6,7 @@ use std::num::NonZero;
 
 use super::field::{Arity, Field, One};
 use super::placement::Placement;
-use super::value::{FloatType, TargetChoice};
+use super::value::{FloatType, Loss, TargetChoice};
 use super::{Budget, Given, Slot};
 use crate::error::{Place, Result};
 use crate::ops::Spelling;
@@ -148,7 +148,7 @@ settings! {
         Place, place: Vec<Placement>, "place" "PATTERN=PLACE", Same;
         /// Cut the ops, in order, into one stage an IPU, so that all fit and the slowest is fastest
         Shard, shard: bool, "shard" "on|off", Same;
-        /// Stream M micro-batches through the stages; implies --shard unless ops have places
+        /// Stream M micro-batches through the stages; implies --shard unless places name every IPU
         Pipeline, pipeline: Option<usize>, "pipeline" "M", Differ;
         /// Run R copies of the model, each on an equal part of --ipus, which defaults to R
         Replicas, replicas: Option<usize>, "replicas" "R", Differ;
@@ -156,23 +156,28 @@ settings! {
         Samples, samples: Option<NonZero<u64>>, "samples" "N", Same;
     }
     "Training" {
-        /// Take one training step, whose loss is the sum of the floating-point outputs
+        /// Take one training step
         Train, train: Option<Optimizer>, "train" "sgd|adam", Differ;
         /// The step's learning rate [default: 0.01]
         LearningRate, learning_rate: Option<f64>, "learning-rate" "X", Differ;
+        /// The loss of each floating-point output Y. The last two add the input label:Y and the output loss:Y
+        /// [default: sum, or with --train cross-entropy after a Softmax]
+        Loss, loss: Option<Loss>, "loss" "sum|cross-entropy|mse", Differ;
+        /// Train these too: scalars, and weights that are Constant nodes
+        Trainable, trainable: Vec<String>, "trainable" "GLOB", Differ;
         /// Leave the weights with these names as they are
         Freeze, freeze: Vec<String>, "freeze" "GLOB", Differ;
         /// Keep few activations for the backward pass, and compute the others again
         Recompute, recompute: bool, "recompute" "on|off", Same;
     }
     "Precision and rewrites" {
-        /// With f16, store and compute every f32 tensor as f16 [default: f32]
+        /// With f16, store and compute f32 tensors as f16, but for those that need f32 [default: f32]
         Precision, precision: Option<FloatType>, "precision" "f32|f16", Differ;
         /// The type in which f16 products accumulate [default: f32]
         Partials, partials: Option<FloatType>, "partials" "f32|f16", Differ;
         /// Join decomposed norms and activations, fold BatchNormalization, and merge element-wise chains
         Fuse, fuse: bool, "fuse" "on|off", Differ;
-        /// Run the algorithms of Graphcore's current release, unless --algo names others
+        /// Keep searches and advice to the algorithms and plans that Graphcore's stack can run
         Vendor, vendor: bool, "vendor" "on|off", Same;
     }
     "Values" {

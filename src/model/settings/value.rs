@@ -8,7 +8,7 @@ use serde_json::Value;
 use super::field::{One, SpellPath};
 use crate::error::{Result, invalid};
 use crate::files::has_extension;
-use crate::names::keyword;
+use crate::names::{keyword, op_keyword};
 use crate::ops::Spelling;
 use crate::ops::deployment::Optimizer;
 use crate::tensor::{Layout, Rule};
@@ -146,6 +146,31 @@ impl One for FloatType {
             Self::F32 => "f32".to_owned(),
             Self::F16 => "f16".to_owned(),
         }
+    }
+}
+
+/// What training makes small, for each floating-point output.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Loss {
+    Sum,
+    CrossEntropy,
+    Mse,
+}
+
+impl One for Loss {
+    fn parse(text: &str) -> Result<Self> {
+        let all = [Self::Sum, Self::CrossEntropy, Self::Mse];
+        let found = all.into_iter().find(|loss| op_keyword(&loss.text()) == op_keyword(text));
+        found.ok_or_else(|| invalid!("expected `sum`, `cross-entropy` or `mse`, not `{text}`"))
+    }
+
+    fn text(&self) -> String {
+        match self {
+            Self::Sum => "sum",
+            Self::CrossEntropy => "cross-entropy",
+            Self::Mse => "mse",
+        }
+        .to_owned()
     }
 }
 

@@ -7,7 +7,7 @@ use crate::error::{Result, ensure};
 use crate::ops::args::Args;
 use crate::ops::operator::{Boundary, Domain, Net, Op, Operator, Request};
 use crate::ops::value::Value;
-use crate::program::ProgramBuilder;
+use crate::program::{ChoiceId, ProgramBuilder};
 use crate::tensor::{DType, Tensor, TensorType};
 
 const IF_TRUE: &str = "then_branch";
@@ -37,7 +37,8 @@ pub(crate) fn branch(args: &mut Args<'_>) -> Result<Vec<Value>> {
 }
 
 fn at_run_time(args: &mut Args<'_>, condition: &Value) -> Result<Vec<Value>> {
-    let started = args.add(Op::new(BranchStart, &[condition])?)?;
+    let started =
+        args.add(Op::new(BranchStart { choice: ChoiceId(condition.id.0) }, &[condition])?)?;
     let first = args.constants.body(IF_TRUE, &[])?;
     let results =
         args.add(Op::new(BranchMiddle, &started.iter().chain(&first).collect::<Vec<_>>())?)?;
@@ -67,7 +68,9 @@ fn kinds(values: &[Value]) -> Vec<TensorType> {
 
 /// Reads the condition.
 #[derive(Clone, Debug, Hash)]
-pub(crate) struct BranchStart;
+pub(crate) struct BranchStart {
+    choice: ChoiceId,
+}
 
 impl Operator for BranchStart {
     fn outputs(&self, inputs: &[Value]) -> Result<Vec<TensorType>> {
@@ -75,7 +78,7 @@ impl Operator for BranchStart {
     }
 
     fn emit(&self, builder: &mut ProgramBuilder, at: &Request<'_>) -> Result<Vec<Tensor>> {
-        builder.open_branch(&at.inputs[0])?;
+        builder.open_branch(&at.inputs[0], self.choice)?;
         Ok(at.inputs.to_vec())
     }
 

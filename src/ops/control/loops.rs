@@ -6,7 +6,7 @@ use crate::ops::args::Args;
 use crate::ops::constants::known;
 use crate::ops::elementwise::converted;
 use crate::ops::value::Value;
-use crate::ops::views::{joined, permuted};
+use crate::ops::views::{Counter, joined, permuted, slices_keep_their_size};
 use crate::tensor::shape::{inverse, resolve_axis};
 use crate::tensor::{Array, DType};
 
@@ -71,6 +71,7 @@ impl Body {
     }
 
     fn in_a_loop(&self, args: &mut Args<'_>, trips: usize) -> Result<Carried> {
+        let mark = args.constants.mark();
         looped(
             args,
             trips,
@@ -81,6 +82,19 @@ impl Body {
                 let number = converted(args, &trip.number, DType::I64)?;
                 let (goes_on, next) = self.read(args, number, &trip.states)?;
                 ensure!(goes_on || trips == 0, "it ends early");
+                let mut counters = vec![Counter { value: trip.number, first: 0, step: 1 }];
+                for ((first, state), next) in self.states.iter().zip(&trip.states).zip(&next.states)
+                {
+                    if state.kind == next.kind {
+                        counters.extend(Counter::of_state(args, [first, state, next]));
+                    }
+                }
+                let body = args.constants.ops_since(mark);
+                ensure!(
+                    slices_keep_their_size(args, &body, &counters, trips),
+                    "a slice changes its size"
+                );
+
                 Ok(next)
             },
         )

@@ -3,7 +3,7 @@ use crate::error::{Result, ensure, invalid};
 use crate::ops::constants::filled;
 use crate::ops::mechanisms::counted_loop::{count, start_counter};
 use crate::ops::mechanisms::slots::{self, Slot};
-use crate::ops::operator::{Boundary, Domain, Net, Op, Operator, Request};
+use crate::ops::operator::{Boundary, Domain, Net, Op, Operator, Request, Role};
 use crate::ops::value::Value;
 use crate::program::ProgramBuilder;
 use crate::tensor::{DType, Grain, Mapping, Tensor, TensorType};
@@ -96,6 +96,21 @@ fn spread_finely(builder: &ProgramBuilder, kind: &TensorType) -> Mapping {
     Mapping::spread(&kind.shape, Grain { size, least }, builder.tiles(), 0)
 }
 
+/// The layout of a sequence's slices, if they are laid out across its first axis and so lie alike.
+fn mapping_of_slices(builder: &ProgramBuilder, sequence: &Tensor) -> Option<Mapping> {
+    let (&count, shape) = sequence.shape().split_first()?;
+    let slice = |index: usize| {
+        let slice = sequence.stepped(0, index, 1, 1).ok()?.reshape(shape).ok()?;
+        builder.mapping_in_place(&slice)
+    };
+    let first = slice(0)?;
+    let whole = builder.mapping_in_place(sequence)?;
+    let tiles = first.footprint().tiles();
+    let lie_alike =
+        tiles == whole.footprint().tiles() && tiles == slice(count - 1)?.footprint().tiles();
+    (lie_alike && tiles.len() > 1).then_some(first)
+}
+
 impl Operator for LoopStart {
     fn outputs(&self, inputs: &[Value]) -> Result<Vec<TensorType>> {
         let (states, sequences) = inputs.split_at(self.states);
@@ -120,8 +135,14 @@ impl Operator for LoopStart {
             (1..).zip(at.inputs).filter(|&(slot, input)| at.wanted[slot] && input.len() > 0)
         {
             let kind = &at.outputs[slot];
-            let mapping = at.created[slot].clone().unwrap_or_else(|| spread_finely(builder, kind));
-            let Some(nth) = (slot - 1).checked_sub(self.states) else {
+            let sequence = (slot - 1).checked_sub(self.states);
+            let given = || match sequence {
+                Some(_) => mapping_of_slices(builder, input),
+                None => builder.mapping_in_place(input),
+            };
+            let mapping = at.created[slot].clone().or_else(given);
+            let mapping = mapping.unwrap_or_else(|| spread_finely(builder, kind));
+            let Some(nth) = sequence else {
                 outputs[slot] = builder.allocate("a state", kind.dtype, &mapping);
                 copies.push((input, outputs[slot].clone()));
                 continue;
@@ -149,6 +170,10 @@ impl Operator for LoopStart {
 
     fn domain(&self, input: usize) -> Domain {
         if input < self.states { Domain::Any } else { Domain::OfOutput }
+    }
+
+    fn role(&self, _: &Op, input: usize) -> Role {
+        if input < self.states { Role::Carries { slot: 1 + input } } else { Role::DeadEnd }
     }
 
     fn creates_output(&self, slot: usize) -> bool {

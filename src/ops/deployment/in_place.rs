@@ -1,4 +1,4 @@
-//! Sums that lie as a weight does, and grow in place.
+//! Sums that lie as a weight does, and state that changes in place.
 
 use crate::error::Result;
 use crate::ops::mechanisms::expr::{Expr, inputs};
@@ -66,6 +66,34 @@ impl Operator for Accumulate {
 
     fn overwrites(&self, _: &Op, _: usize) -> Option<usize> {
         Some(0)
+    }
+
+    fn reads_anywhere(&self) -> bool {
+        true
+    }
+}
+
+/// Writes the second input over the variable that is the first.
+#[derive(Clone, Debug, Hash)]
+pub(crate) struct Assign;
+
+impl Operator for Assign {
+    fn outputs(&self, inputs: &[Value]) -> Result<Vec<TensorType>> {
+        Ok(vec![inputs[0].kind.clone()])
+    }
+
+    fn emit(&self, builder: &mut ProgramBuilder, at: &Request<'_>) -> Result<Vec<Tensor>> {
+        let state = &at.inputs[0];
+        map_into(builder, "update the state in place", Expr::Input(0), &[&at.inputs[1]], state)?;
+        Ok(vec![state.clone()])
+    }
+
+    fn overwrites(&self, _: &Op, _: usize) -> Option<usize> {
+        Some(0)
+    }
+
+    fn fixes_layout(&self, _: usize) -> bool {
+        true
     }
 
     fn reads_anywhere(&self) -> bool {

@@ -6,6 +6,6 @@ mod optimizer;
 mod stages;
 
 pub(crate) use all_reduce::AllReduce;
-pub(crate) use in_place::{Accumulate, NewAccumulator};
+pub(crate) use in_place::{Accumulate, Assign, NewAccumulator};
 pub(crate) use optimizer::{Optimizer, Update};
 pub(crate) use stages::{Count, Receive, Restore, Share, Stash};

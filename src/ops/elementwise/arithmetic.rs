@@ -128,7 +128,7 @@ pub(crate) fn clip(args: &mut Args<'_>) -> Result<Value> {
     let mut bound = |name: &'static str, index: usize, default: f64| {
         let written = args.float(name)?;
         let Some(input) = args.optional(index) else {
-            return Ok(Expr::from(written.unwrap_or(default)));
+            return Ok(Expr::from(args.storable(written.unwrap_or(default), all[0].dtype())));
         };
         ensure!(written.is_none(), "`{name}` is given both as an attribute and as an input");
         ensure!(input.kind.len() == 1, "`{name}` must be one number, not {}", input.kind);

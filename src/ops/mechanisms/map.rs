@@ -27,11 +27,23 @@ pub(crate) fn map(
     inputs: &[&Tensor],
     dtype: DType,
 ) -> Result<Tensor> {
+    checked_map(builder, cause, expr, inputs, dtype, |_| Ok(()))
+}
+
+/// Computes as [`map`] does, on each tile whose operands pass `check`.
+pub(crate) fn checked_map(
+    builder: &mut ProgramBuilder,
+    cause: impl Into<Cause>,
+    expr: Expr,
+    inputs: &[&Tensor],
+    dtype: DType,
+    check: impl Fn(&TileMemory<'_>) -> Result<()> + Send + Sync + 'static,
+) -> Result<Tensor> {
     let shape =
         inputs.iter().try_fold(Vec::new(), |shape, x| shape::broadcast(&shape, x.shape()))?;
     let mapping = result_mapping(builder, inputs, &shape, dtype);
     let output = builder.allocate("the result", dtype, &mapping);
-    map_into(builder, cause, expr, inputs, &output)?;
+    emit(builder, cause.into(), expr, inputs, &output, Box::new(check))?;
     Ok(output)
 }
 
@@ -62,13 +74,27 @@ pub(crate) fn map_into(
     inputs: &[&Tensor],
     output: &Tensor,
 ) -> Result<()> {
+    emit(builder, cause.into(), expr, inputs, output, Box::new(|_| Ok(())))
+}
+
+type Check = Box<dyn Fn(&TileMemory<'_>) -> Result<()> + Send + Sync>;
+
+fn emit(
+    builder: &mut ProgramBuilder,
+    cause: Cause,
+    expr: Expr,
+    inputs: &[&Tensor],
+    output: &Tensor,
+    check: Check,
+) -> Result<()> {
     let mapping = output.mapping()?;
     let operands = operands(inputs, &mapping)?;
     let dtype = working_type(inputs, output.dtype());
 
-    let issues = expr.issues(inputs, dtype)
+    let kinds: Vec<_> = inputs.iter().map(|input| input.kind()).collect();
+    let issues = expr.issues(&kinds, dtype)
         + store_issues(&expr, value_type(&expr, inputs).unwrap_or(dtype), output.dtype());
-    let work = MapKernel { expr, dtype, issues, footprint: mapping.footprint().clone() };
+    let work = MapKernel { expr, check, dtype, issues, footprint: mapping.footprint().clone() };
     let kernel = Kernel::by_size(
         Arc::new(work),
         |map, site| map.footprint.share(site),
@@ -169,6 +195,7 @@ fn store_issues(expr: &Expr, working: DType, output: DType) -> f64 {
 
 struct MapKernel {
     expr: Expr,
+    check: Check,
     dtype: DType,
     issues: f64,
     footprint: Arc<Footprint>,
@@ -176,6 +203,7 @@ struct MapKernel {
 
 impl MapKernel {
     fn run(&self, site: usize, memory: &mut TileMemory<'_>) -> Result<()> {
+        (self.check)(memory)?;
         with_number!(self.dtype, N => {
             let mut inputs = SmallVec::<[_; 4]>::new();
             for index in 0..memory.inputs.len() {

@@ -82,14 +82,39 @@ pub(crate) struct Split {
     pub(crate) serial: Option<usize>,
     /// The dimension whose tiles are neighbours, if that is not the last.
     pub(crate) innermost: Option<usize>,
+    /// The operand that a product holds in the matrix unit.
+    pub(crate) held: Option<Held>,
+}
+
+/// The operand that stays in the matrix unit while the other streams by.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) enum Held {
+    Left,
+    Right,
+}
+
+impl Held {
+    pub(crate) fn word(self) -> &'static str {
+        match self {
+            Self::Left => "left",
+            Self::Right => "right",
+        }
+    }
+
+    pub(crate) fn other(self) -> Self {
+        match self {
+            Self::Left => Self::Right,
+            Self::Right => Self::Left,
+        }
+    }
 }
 
 impl Split {
-    /// Checks a split for a planner that has no `serial` or `near`.
+    /// Checks a split for a planner that has no `serial`, `near` or `hold`.
     pub(crate) fn check_plain(&self, most_passes: usize) -> Result<()> {
         ensure!(
-            self.serial.is_none() && self.innermost.is_none(),
-            "only a product takes `serial` and `near`"
+            self.serial.is_none() && self.innermost.is_none() && self.held.is_none(),
+            "only a product takes `serial`, `near` and `hold`"
         );
         self.check_passes(most_passes)
     }
@@ -136,6 +161,11 @@ pub(crate) trait Planner {
 
     /// Refuses passes that it cannot make. The parts suit its dimensions.
     fn check(&self, split: &Split) -> Result<()>;
+
+    /// A split that the user has given, with what that leaves to the planner.
+    fn completed(&self, split: Split, _: Site<'_>) -> Result<Split> {
+        self.check(&split).map(|()| split)
+    }
 }
 
 /// Keeps the cheapest few distinct offers. Of offers that cost the same, the earlier wins.

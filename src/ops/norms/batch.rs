@@ -48,7 +48,11 @@ pub(crate) fn batch_norm(args: &mut Args<'_>) -> Result<Vec<Value>> {
     for (index, statistic) in [(3, &found[1]), (4, &found[3])] {
         let running = args.input(index)?;
         let statistic = statistic.seen_as(running.shape());
-        outputs.push(mapped(args, blend.clone(), &[&running, &statistic], running.dtype())?);
+        let state = args.constants.statistic(index, &running);
+        let old = state.as_ref().unwrap_or(&running);
+        let blended = mapped(args, blend.clone(), &[old, &statistic], running.dtype())?;
+        args.constants.update_statistic(index, &blended)?;
+        outputs.push(blended);
         if args.opset < 14 {
             saved.push(converted(args, &statistic, running.dtype())?);
         }

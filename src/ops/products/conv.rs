@@ -6,6 +6,7 @@ use crate::ops::args::{Args, check_same_type};
 use crate::ops::field::{Field, transposed_slides};
 use crate::ops::mechanisms::arrangement::Arrangement;
 use crate::ops::mechanisms::contraction::Contraction;
+use crate::ops::mechanisms::planner::Held;
 use crate::ops::mechanisms::window::Slide;
 use crate::ops::operator::apply;
 use crate::ops::value::Value;
@@ -116,7 +117,8 @@ fn product(
         field,
         has_channel_rows: false,
         is_lean: false,
-        held: None,
+        held: Held::Right,
+        has_half_partials: None,
     };
     Ok(Product::new(problem, sides, shape))
 }

@@ -155,7 +155,8 @@ impl Operator for ExactProduct {
             let left = self.widened(builder, 0, &at.inputs[0], left_zero.as_ref(), &run)?;
             let right = self.widened(builder, 1, &at.inputs[1], right_zero.as_ref(), &run)?;
             let (problem, split) = self.planned(run.len(), at.plan, builder.site())?;
-            let sums = problem.lower(builder, [&left, &right], None, Some(&split))?;
+            let sums =
+                problem.lower(builder, [&left, &right], None, Some(&split), problem.dtype)?;
             let sums = cast(builder, &sums, DType::I32)?;
             total = Some(match total {
                 Some(total) => {

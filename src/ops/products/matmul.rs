@@ -6,8 +6,9 @@ use crate::ops::args::{Args, check_same_type};
 use crate::ops::elementwise::converted;
 use crate::ops::map::mapped;
 use crate::ops::mechanisms::arrangement::Arrangement;
-use crate::ops::mechanisms::contraction::{Contraction, Held};
+use crate::ops::mechanisms::contraction::Contraction;
 use crate::ops::mechanisms::expr::{Binary, Expr};
+use crate::ops::mechanisms::planner::Held;
 use crate::ops::operator::{Net, Real, apply};
 use crate::ops::value::Value;
 use crate::tensor::{DType, shape};
@@ -25,7 +26,8 @@ fn product(dtype: DType, sides: [Arrangement; 3], shape: Vec<usize>) -> Product 
         field: Vec::new(),
         has_channel_rows: false,
         is_lean: false,
-        held: None,
+        held: Held::Left,
+        has_half_partials: None,
     };
     Product::new(problem, sides, shape)
 }
@@ -33,19 +35,7 @@ fn product(dtype: DType, sides: [Arrangement; 3], shape: Vec<usize>) -> Product 
 pub(crate) fn matmul(args: &mut Args<'_>) -> Result<Value> {
     let a = args.numbers(0)?;
     let b = args.numbers(1)?;
-    let product = matrix_product(check_same_type(&[&a, &b])?, &a, &b)?;
-    let product = holding_its_weight(args, product, [&a, &b]);
-    apply(args, product, &[&a, &b])
-}
-
-/// PopLibs does not swap the operands of a fully connected layer.
-fn holding_its_weight(args: &Args<'_>, mut product: Product, operands: [&Value; 2]) -> Product {
-    product.problem.held = match operands.map(|operand| args.constants.is_weight(operand.id)) {
-        [true, false] => Some(Held::Left),
-        [false, true] => Some(Held::Right),
-        _ => None,
-    };
-    product
+    multiplied(args, &a, &b)
 }
 
 /// The matrix product, with NumPy's rules for vectors and batches.
@@ -150,7 +140,7 @@ pub(crate) fn gemm(args: &mut Args<'_>) -> Result<Value> {
         );
     }
     let result = Arrangement::new(&shape, &axes(shape.len(), false));
-    let plain = holding_its_weight(args, product(dtype, [left, right, result], shape), [&a, &b]);
+    let plain = product(dtype, [left, right, result], shape);
     // As in BLAS, a `beta` of 0 leaves the term out even where it is not finite.
     let c = if beta == 0.0 { None } else { c };
     let has_fraction = alpha.fract() != 0.0 || (c.is_some() && beta.fract() != 0.0);

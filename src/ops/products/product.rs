@@ -10,7 +10,7 @@ use crate::ops::mechanisms::expr::{Expr, inputs};
 use crate::ops::mechanisms::map::map;
 use crate::ops::mechanisms::planner::Planner;
 use crate::ops::operator::{Backward, Op, Operator, Real, Request, Role, Wish, apply};
-use crate::ops::plan::{Plan, Variant, distinct, plans_by_split};
+use crate::ops::plan::{Plan, Variant, distinct_plans, plans_by_split};
 use crate::ops::value::Value;
 use crate::program::{ProgramBuilder, Site};
 use crate::tensor::{DType, Tensor, TensorType};
@@ -98,6 +98,18 @@ impl Product {
         }
     }
 
+    /// The same, accumulating f16 in f16 or not, whatever `--partials` says.
+    pub(crate) fn with_half_partials(&self, has_half_partials: bool) -> Self {
+        let mut product = self.clone();
+        product.problem.has_half_partials = Some(has_half_partials);
+        product
+    }
+
+    /// Whether each result is one multiplication, and no sum.
+    pub(crate) fn is_outer(&self) -> bool {
+        self.problem.inner == 1 && self.problem.field.is_empty()
+    }
+
     /// From the result's gradient and the right operand, to the gradient of a left operand of `shape`.
     pub(super) fn to_left(&self, shape: &[usize]) -> Self {
         let [left, right, result] = self.sides.clone();
@@ -141,9 +153,14 @@ impl Operator for Product {
         let seed = if at.plan.variant == Some(Variant::Seeded) { at.inputs.get(2) } else { None };
         let seed = seed.map(|bias| sides[2].apply(&bias.broadcast(&self.shape)?)).transpose()?;
         let operands = [&operand(0)?, &operand(1)?];
-        let product = problem.lower(builder, operands, seed.as_ref(), at.plan.split.as_ref())?;
-        let product = sides[2].undo(product)?.reshape(&self.shape)?;
         let bias = if seed.is_none() { at.inputs.get(2) } else { None };
+        // A sum that f16 cannot hold may come within its range once it is scaled or has its bias.
+        let is_last = bias.is_none() && scale.0 == 1.0;
+        let is_wide = !is_last && problem.dtype == DType::F16;
+        let dtype = if is_wide { problem.partial_type(builder.target()) } else { problem.dtype };
+        let product =
+            problem.lower(builder, operands, seed.as_ref(), at.plan.split.as_ref(), dtype)?;
+        let product = sides[2].undo(product)?.reshape(&self.shape)?;
         Ok(vec![match bias {
             Some(bias) => {
                 let sum = a.scaled(scale.0) + b.scaled(self.bias_scale.0);
@@ -179,7 +196,7 @@ impl Operator for Product {
         let variant = Some(Variant::Seeded).filter(|&seeded| self.has_variant(op, seeded));
         let others =
             plans_by_split(op, site, constant)?.into_iter().map(|plan| Plan { variant, ..plan });
-        Ok(distinct([Plan::default()].into_iter().chain(others)))
+        Ok(distinct_plans([Plan::default()].into_iter().chain(others)))
     }
 
     fn has_variant(&self, op: &Op, variant: Variant) -> bool {

@@ -1,20 +1,22 @@
-//! The operators that draw. As in PopART, the seed is a tensor that each tile is sent. It is a weight
-//! and no literal, so that a draw is never folded away.
+//! The operators that draw. As in PopART, the seed is a tensor that each tile is sent. It is state, so
+//! that every micro-batch and every trip of a loop draws anew.
 
 use super::generator::{Bits, draw, draw_issues};
 use crate::error::Result;
 use crate::ops::constants::filled;
+use crate::ops::deployment::Count;
 use crate::ops::mechanisms::expr::{Binary, rate_column};
 use crate::ops::mechanisms::map::result_mapping;
 use crate::ops::operator::{Backward, Domain, Known, Net, Op, Operator, Real, Request, apply};
 use crate::ops::value::Value;
 use crate::program::ProgramBuilder;
-use crate::tensor::{Array, DType, Mapping, Tensor, TensorType};
+use crate::tensor::{DType, Mapping, Tensor, TensorType};
 use crate::tiles::TileMemory;
 
-fn seed_tensor(net: &mut dyn Net, seed: u32) -> Value {
-    let values = Array::scalar(DType::U32, i64::from(seed));
-    net.constant(values.kind().clone(), Known::Weight(values))
+/// State that is `seed` for the first draw, and goes up by one for each draw after it.
+fn seed_tensor(net: &mut dyn Net, seed: u32) -> Result<Value> {
+    let state = net.constant(TensorType::new(DType::U32, []), Known::Seed(seed.wrapping_sub(1)));
+    apply(net, Count, &[&state])
 }
 
 #[derive(Clone, Copy, Debug, Hash)]
@@ -61,7 +63,7 @@ pub(super) fn drawn(
     kind: TensorType,
     distribution: Distribution,
 ) -> Result<Value> {
-    let seed = seed_tensor(net, seed);
+    let seed = seed_tensor(net, seed)?;
     apply(net, Draw { kind, distribution }, &[&seed])
 }
 
@@ -98,13 +100,13 @@ pub(super) fn successes(
     chances: &Value,
     dtype: DType,
 ) -> Result<Value> {
-    let seed = seed_tensor(net, seed);
+    let seed = seed_tensor(net, seed)?;
     apply(net, Trial { dtype, is_complement: false }, &[&seed, chances])
 }
 
 /// Draws a mask that is laid out as `x` is. Each element is false with the probability `ratio`.
 pub(crate) fn survivors(net: &mut dyn Net, seed: u32, ratio: &Value, x: &Value) -> Result<Value> {
-    let seed = seed_tensor(net, seed);
+    let seed = seed_tensor(net, seed)?;
     apply(net, Trial { dtype: DType::Bool, is_complement: true }, &[&seed, ratio, x])
 }
 

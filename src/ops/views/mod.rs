@@ -10,6 +10,8 @@ mod pick;
 pub(super) mod reshape;
 pub(super) mod slice;
 
+pub(crate) use dynamic::{Counter, slices_keep_their_size};
 pub(crate) use join::tiled;
+pub(crate) use offsets::term;
 pub(crate) use operators::{View, joined, permuted, reshaped, sliced, without};
 pub(crate) use pick::picked;

@@ -13,7 +13,7 @@ const MAX_LEN: usize = 64;
 
 /// A multiple of one element of a tensor whose values are not known.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) struct Unknown {
+struct Unknown {
     tensor: ValueId,
     position: usize,
     times: i64,
@@ -21,12 +21,38 @@ pub(super) struct Unknown {
 
 /// The sum of a known integer and, perhaps, an unknown one.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) struct Term {
-    pub(super) unknown: Option<Unknown>,
-    pub(super) plus: i64,
+pub(crate) struct Term {
+    unknown: Option<Unknown>,
+    plus: i64,
 }
 
 impl Term {
+    pub(crate) fn known(self) -> Option<i64> {
+        self.unknown.is_none().then_some(self.plus)
+    }
+
+    pub(crate) fn distance_to(self, other: Self) -> Option<i64> {
+        if self.unknown == other.unknown { other.plus.checked_sub(self.plus) } else { None }
+    }
+
+    /// Whether its unknown is in this tensor.
+    pub(super) fn follows(self, tensor: ValueId) -> bool {
+        self.unknown.is_some_and(|unknown| unknown.tensor == tensor)
+    }
+
+    /// Its value where the unknown element has this one.
+    pub(super) fn at(self, element: i64) -> i64 {
+        let times = self.unknown.map_or(0, |unknown| unknown.times);
+        element.saturating_mul(times).saturating_add(self.plus)
+    }
+
+    /// Its value in each micro-batch, if its unknown is in an input whose values were given.
+    pub(super) fn given_values(self, args: &Args<'_>) -> Vec<i64> {
+        let Some(Unknown { tensor, position, .. }) = self.unknown else { return Vec::new() };
+        let batches = args.constants.given(tensor).into_iter();
+        batches.map(|values| self.at(values.numbers()[position])).collect()
+    }
+
     fn scaled(self, times: i64) -> Option<Self> {
         let unknown = match self.unknown {
             Some(unknown) => Some(Unknown { times: unknown.times.checked_mul(times)?, ..unknown }),
@@ -49,7 +75,7 @@ impl Term {
 }
 
 /// The element of a tensor of integers at a row-major position.
-pub(super) fn term(args: &mut Args<'_>, value: &Value, position: usize) -> Term {
+pub(crate) fn term(args: &mut Args<'_>, value: &Value, position: usize) -> Term {
     followed(args, value, position, MAX_DEPTH)
 }
 

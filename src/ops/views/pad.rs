@@ -130,7 +130,8 @@ pub(crate) fn pad(args: &mut Args<'_>) -> Result<Value> {
 
     let constant = if mode == "constant" { constant.map(|given| given.seen_as([])) } else { None };
     let inputs: Vec<_> = [&x].into_iter().chain(&constant).collect();
-    let value = (mode == "constant" && !borders.is_empty()).then(|| Real(written.unwrap_or(0.0)));
+    let value = (mode == "constant" && !borders.is_empty())
+        .then(|| Real(args.storable(written.unwrap_or(0.0), x.dtype())));
     apply(args, Pad { crops, borders, value, shape }, &inputs)
 }
 

@@ -1,6 +1,6 @@
 //! Views of part of a tensor.
 
-use super::dynamic::Bounds;
+use super::dynamic::{Bounds, moving_slice};
 use super::operators::{View, sliced};
 use crate::error::{Result, ensure, invalid};
 use crate::ops::args::{Args, resolve_axes, sizes};
@@ -10,39 +10,50 @@ use crate::ops::value::Value;
 
 pub(crate) fn slice(args: &mut Args<'_>) -> Result<Value> {
     let x = args.input(0)?;
-    let bounds = Bounds::read(args)?;
-    let starts = &bounds.starts;
-    let ends = &bounds.ends;
-    let axes = args.ints_at("axes", 3)?.unwrap_or_else(|| (0..starts.len() as i64).collect());
+    let mut bounds = Bounds::of_fixed_size(args).map_or_else(|| Bounds::folded(args), Ok)?;
+    let axes = args.ints_at("axes", 3)?.unwrap_or_else(|| (0..bounds.len() as i64).collect());
     let axes = resolve_axes(&axes, x.rank())?;
-    let steps = args.ints_at("steps", 4)?.unwrap_or_else(|| vec![1; starts.len()]);
-    let counts = [ends.len(), axes.len(), steps.len()];
+    let steps = args.ints_at("steps", 4)?.unwrap_or_else(|| vec![1; bounds.len()]);
     ensure!(
-        counts == [starts.len(); 3],
+        axes.len() == bounds.len() && steps.len() == bounds.len(),
         "`starts`, `ends`, `axes` and `steps` must be equally long"
     );
     ensure!(!steps.contains(&0), "`steps` cannot hold 0");
-    let window = |index: usize| {
-        let axis = axes[index];
-        let size = x.shape()[axes[index]] as i64;
-        let from_front = |bound: i64| if bound < 0 { bound.saturating_add(size) } else { bound };
-        let start = from_front(starts[index]);
-        let end = from_front(ends[index]);
-        let step = steps[index].clamp(-size.max(1), size.max(1));
-        let (first, end) = if step > 0 {
-            (start.clamp(0, size), end.clamp(0, size))
-        } else {
-            (start.max(0).min(size - 1), end.clamp(-1, size - 1))
-        };
-        let count = (((end - first) * step.signum()).max(0) as u64).div_ceil(step.unsigned_abs());
-        Window { axis, first: first.max(0) as usize, count: count as usize, step }
-    };
-    let (moving, fixed): (Vec<_>, Vec<_>) = (0..starts.len()).partition(|&nth| bounds.moves(nth));
-    let mut y = sliced(args, &x, &fixed.into_iter().map(window).collect::<Vec<_>>())?;
-    for nth in moving {
-        y = bounds.slice(args, &y, nth, axes[nth], steps[nth])?;
+    let keeps_size =
+        |nth: usize| bounds[nth].keep_their_size(args, x.shape()[axes[nth]], steps[nth]);
+    if !(0..bounds.len()).all(keeps_size) {
+        bounds =
+            Bounds::folded(args).map_err(|error| error.about("its size depends on its start"))?;
+    }
+    let mut windows = Vec::new();
+    for (nth, &bounds) in bounds.iter().enumerate() {
+        if let Bounds::Known { start, end } = bounds {
+            windows.push(window(axes[nth], x.shape()[axes[nth]] as i64, [start, end, steps[nth]]));
+        }
+    }
+    let mut y = sliced(args, &x, &windows)?;
+    for (nth, &bounds) in bounds.iter().enumerate() {
+        if let Bounds::Moving { span, .. } = bounds {
+            let starts = args.input(1)?;
+            y = moving_slice(args, &y, &starts, nth, axes[nth], [span, steps[nth]])?;
+        }
     }
     Ok(y)
+}
+
+/// Bounds may count from the end of the axis, and are brought within it.
+fn window(axis: usize, size: i64, [start, end, step]: [i64; 3]) -> Window {
+    let from_front = |bound: i64| if bound < 0 { bound.saturating_add(size) } else { bound };
+    let start = from_front(start);
+    let end = from_front(end);
+    let step = step.clamp(-size.max(1), size.max(1));
+    let (first, end) = if step > 0 {
+        (start.clamp(0, size), end.clamp(0, size))
+    } else {
+        (start.max(0).min(size - 1), end.clamp(-1, size - 1))
+    };
+    let count = (((end - first) * step.signum()).max(0) as u64).div_ceil(step.unsigned_abs());
+    Window { axis, first: first.max(0) as usize, count: count as usize, step }
 }
 
 pub(crate) fn split(args: &mut Args<'_>) -> Result<Vec<Value>> {

@@ -6,8 +6,9 @@ use std::path::Path;
 use super::rows::FigureTable;
 use crate::error::Error;
 use crate::gate::{Effect, Level, ModelChange, Standing, Suite, Verdict};
+use crate::names::for_a_shell;
 use crate::profile::ResidentKind;
-use crate::report::format::{count, counted, for_a_shell, shortened};
+use crate::report::format::{count, counted, shortened};
 
 /// The lines for one kind of change are cut here. JSON has them whole.
 const MOST_OF_A_KIND: usize = 6;
@@ -42,6 +43,11 @@ impl VerdictText {
         let table = FigureTable::of(verdict);
         let mut remarks: Vec<_> = table.note.map(str::to_owned).into_iter().collect();
         remarks.extend(disclaimer(verdict));
+        if verdict.changes.iter().any(|change| change.what == ModelChange::SAMPLES) {
+            remarks.push(
+                "wall_cycles and host_bytes are for the baseline's number of samples.".to_owned(),
+            );
+        }
         remarks.extend(memory(verdict, quote));
         for overrun in &verdict.overruns {
             let place = overrun.op.as_ref().map(|op| format!(" of op {}", quote(op)));

@@ -150,6 +150,9 @@ impl OpExplanation {
             op.iter().flat_map(|op| &op.plan).map(ToString::to_string).collect();
         let mut seen = HashSet::new();
         plan.retain(|line| seen.insert(line.clone()));
+        if profile.is_on_a_cheaper_side(row) {
+            plan.push("it is on the cheaper side of a branch, which is not counted; below are its cycles if that side is taken".to_owned());
+        }
         let fused_into = fusion::op_for_node(name, network).filter(|node| node.row.id != row);
         Ok(Self {
             fused_into: fused_into.map(|node| node.row.name.clone()),

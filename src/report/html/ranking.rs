@@ -43,7 +43,7 @@ pub(super) fn table(columns: &[Column<'_>], ranking: Ranking) -> Markup {
                     tr {
                         td.text {
                             (name(label))
-                            @if ranking.standing(run) == best { " " mark { (badge) } }
+                            @if ranking != Ranking::None && ranking.standing(run) == best { " " mark { (badge) } }
                             @if !run.memory.fits { " " mark.bad { "does not fit" } }
                         }
                         td { (count(elapsed)) }
@@ -78,6 +78,9 @@ fn verdict(ranked: &[&LabelledRun<'_>], ranking: Ranking) -> Markup {
     let merit = |run: &LabelledRun<'_>| ranking.merit(run.profile);
     if !winner.profile.memory.fits {
         return html! { "None of these runs fits in tile memory." };
+    }
+    if ranking == Ranking::None {
+        return html! { (samples::UNRANKED) };
     }
     let fitting = || ranked.iter().filter(|run| run.profile.memory.fits);
     let ties = fitting().filter(|run| merit(run) == merit(winner)).count() - 1;

@@ -1,6 +1,6 @@
 //! How many samples a run takes and how fast, and how runs are ranked.
 
-use crate::profile::{InputProfile, Profile};
+use crate::profile::Profile;
 use crate::report::format::{count, counted, ratio};
 use crate::tiles::Samples;
 
@@ -39,31 +39,35 @@ pub(crate) fn product(profile: &Profile) -> String {
     format!("{} micro-batch{plural} × {replicas} × {each}", count(schedule.micro_batches))
 }
 
-/// Finds the input whose axis the samples lie along.
-fn sampled_input(profile: &Profile) -> Option<&InputProfile> {
-    let Samples::Along { input, .. } = &profile.schedule.samples_in_a_batch else { return None };
-    profile.inputs.iter().find(|candidate| candidate.name == *input)
+/// The elements of one sample, unless the user has said what the samples are.
+fn sample_size(profile: &Profile) -> Option<usize> {
+    let Samples::Along { input, axis, .. } = &profile.schedule.samples_in_a_batch else {
+        return None;
+    };
+    let input = profile.inputs.iter().find(|candidate| candidate.name == *input)?;
+    Some(input.shape[..*axis].iter().chain(&input.shape[axis + 1..]).product())
 }
 
-/// Whether two runs' samples are the same things. Those of different models need not be.
-fn have_comparable_samples(a: &Profile, b: &Profile) -> bool {
-    match (sampled_input(a), sampled_input(b)) {
-        (Some(ours), Some(theirs)) => {
-            ours.name == theirs.name
-                && ours.shape.len() == theirs.shape.len()
-                && (ours.shape[1..] == theirs.shape[1..] || a.ops.len() == b.ops.len())
-        }
-        (ours, theirs) => ours.is_none() && theirs.is_none(),
-    }
+/// Whether two runs do the same job for each sample, whatever their inputs are called.
+fn do_one_job(a: &Profile, b: &Profile) -> bool {
+    let sizes = sample_size(a).zip(sample_size(b));
+    sizes.is_none_or(|(ours, theirs)| ours == theirs)
+        && a.settings.has_backward_pass() == b.settings.has_backward_pass()
 }
 
-/// What tells the better of several runs. Cycles do, unless the clocks or the amounts of work differ.
+/// What tells the better of several runs. Cycles do, unless the clocks or the numbers of samples differ,
+/// or the host's transfers give another winner.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Ranking {
     Cycles,
     Time,
     Samples,
+    /// The runs do different jobs, so the quickest would only be the one that does least.
+    None,
 }
+
+/// This is said of runs that have no ranking.
+pub(crate) const UNRANKED: &str = "No run is marked as the best, since they differ in the size of a sample or in taking gradients.";
 
 /// A run that fits is ahead of any that does not.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -75,20 +79,21 @@ pub(crate) struct RunStanding {
 impl Ranking {
     pub(crate) fn of<'a>(runs: impl IntoIterator<Item = &'a Profile>) -> Self {
         let runs: Vec<_> = runs.into_iter().collect();
-        let counts_differ = runs.iter().any(|run| run.schedule.samples != runs[0].schedule.samples);
-        if counts_differ && runs.iter().all(|run| have_comparable_samples(run, runs[0])) {
-            Self::Samples
-        } else if runs.iter().any(|run| run.target.clock_hz != runs[0].target.clock_hz) {
-            Self::Time
-        } else {
-            Self::Cycles
+        if !runs.iter().all(|run| do_one_job(run, runs[0])) {
+            return Self::None;
         }
+        let has_clocks = runs.iter().any(|run| run.target.clock_hz != runs[0].target.clock_hz);
+        let on_chips = if has_clocks { Self::Time } else { Self::Cycles };
+        let counts_differ = runs.iter().any(|run| run.schedule.samples != runs[0].schedule.samples);
+        let winner = |ranking: Self| runs.iter().max_by_key(|run| ranking.standing(run));
+        let rate = |ranking: Self| winner(ranking).map(|run| Self::Samples.merit(run));
+        if counts_differ || rate(on_chips) < rate(Self::Samples) { Self::Samples } else { on_chips }
     }
 
     /// A higher merit is better. The bits of floats that are not negative are in the floats' order.
     pub(crate) fn merit(self, run: &Profile) -> u64 {
         match self {
-            Self::Cycles => u64::MAX - run.schedule.elapsed_cycles,
+            Self::Cycles | Self::None => u64::MAX - run.schedule.elapsed_cycles,
             Self::Time => u64::MAX - seconds(run).to_bits(),
             Self::Samples => run.schedule.samples_per_second.to_bits(),
         }
@@ -101,7 +106,7 @@ impl Ranking {
 
     pub(crate) fn best(self) -> &'static str {
         match self {
-            Self::Cycles => "fewest cycles",
+            Self::Cycles | Self::None => "fewest cycles",
             Self::Time => "least time",
             Self::Samples => "most samples a second",
         }

@@ -74,5 +74,7 @@ pub(crate) fn fewest_ipus(
 
 /// On few IPUs, a place that is beyond them hides any other mistake.
 fn finish(probes: Probes<'_>) -> Result<Fit> {
-    probes.finish(|mut errors| errors.pop())
+    let mut fit = probes.finish(|mut errors| errors.pop())?;
+    fit.reserved_ipus = fit.value.map(usize::next_power_of_two);
+    Ok(fit)
 }

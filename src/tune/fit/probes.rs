@@ -28,6 +28,9 @@ pub struct Fit {
     format: u32,
     /// `None` if nothing fits.
     pub value: Option<usize>,
+    /// The IPUs that must be taken to get the fewest that fit, since machines are lent in powers of two.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub reserved_ipus: Option<usize>,
     /// With the value that was found, or else with that of the nearest miss.
     pub profile: Profile,
     /// The one that gives that profile.
@@ -173,6 +176,7 @@ impl<'a> Probes<'a> {
         Ok(Fit {
             format: FORMAT,
             dim: None,
+            reserved_ipus: None,
             value,
             simulation: trial.candidate.simulation().clone(),
             profile: trial.profile,

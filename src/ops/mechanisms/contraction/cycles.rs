@@ -3,6 +3,7 @@
 //! The rates are those of PopLibs' `poplin/PerformanceEstimation.hpp`; docs/cost-model.md has each.
 
 use crate::ops::mechanisms::map::MOVE_ISSUES;
+use crate::ops::mechanisms::planner::Held;
 use crate::ops::mechanisms::reduce::Combine;
 use crate::tensor::DType;
 use crate::tiles::{Estimate, Target};
@@ -22,8 +23,8 @@ const GATHER_CYCLES_PER_BYTE: f64 = 0.44;
 const GATHER_BUFFER_BYTES: usize = 16 << 10;
 /// The fixed part of PopLibs' regression for a rearrangement.
 const REARRANGEMENT_CYCLES: f64 = 587.0;
-/// An overhead that every block pays (fitted). Its size is the fixed parts of PopLibs' `Fill` and `Cast`.
-const PARTIALS_START_CYCLES: f64 = 149.0 + 234.0;
+/// What every block pays besides its kernel (fitted to PopLibs' recorded figures).
+const BLOCK_OVERHEAD_CYCLES: f64 = 383.0;
 /// In choosing what to vectorise, starting a sum weighs as this many multiply-adds: its 10 issues over
 /// their 2 (assumed).
 const SUM_START_STEPS: usize = 5;
@@ -41,13 +42,6 @@ pub(super) fn partial_type(target: &Target, dtype: DType) -> DType {
     } else {
         Combine::Sum.partial_type(dtype)
     }
-}
-
-/// The operand that stays in the matrix unit while the other streams by.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub(crate) enum Held {
-    Left,
-    Right,
 }
 
 /// The sizes of a block.
@@ -70,7 +64,7 @@ pub(super) struct Sizes {
     pub(super) span: usize,
     /// One tap in this many falls on an input, and not on padding or the zeros between inputs.
     pub(super) sparseness: usize,
-    pub(super) held: Option<Held>,
+    pub(super) held: Held,
 }
 
 impl Sizes {
@@ -94,7 +88,7 @@ pub(super) fn amp_depth(dtype: DType) -> usize {
 
 /// A lower bound on [`estimate`], which is far quicker to find.
 pub(super) fn least(target: &Target, dtype: DType, sizes: &Sizes) -> u64 {
-    (PARTIALS_START_CYCLES + multiplying(target, dtype, sizes)) as u64
+    (BLOCK_OVERHEAD_CYCLES + multiplying(target, dtype, sizes)) as u64
 }
 
 /// The cycles of the multiply-adds alone, at the peak rate.
@@ -121,11 +115,13 @@ pub(super) fn estimate<const TERMS: usize>(
         if transposed + gathered == 0 {
             return estimate;
         }
+        // Groups are separate products, so each is transposed in its turn.
+        let copy = transposed / sizes.groups.max(1) * dtype.tile_bytes();
         estimate
             .tile("starting a rearrangement", 1, REARRANGEMENT_CYCLES)
             .tile("elements transposed", transposed, if dtype.is_half() { 0.25 } else { 0.75 })
             .tile("bytes gathered", gathered, GATHER_CYCLES_PER_BYTE)
-            .scratch(gathered.min(GATHER_BUFFER_BYTES))
+            .scratch(gathered.min(GATHER_BUFFER_BYTES) + copy)
     };
     let mut best = rearranging(on_vector_unit(target, dtype, sizes), 0);
     let mut consider = |way: Estimate<TERMS>| {
@@ -143,7 +139,7 @@ pub(super) fn estimate<const TERMS: usize>(
             times: sizes.groups * sizes.taps,
         };
         let zeroed = if is_windowed { target.per_worker(sizes.results()) } else { 0 };
-        if sizes.held != Some(Held::Left) {
+        if sizes.held == Held::Right {
             consider(rearranging(each_tap.on_amp(target, dtype), 0).worker(
                 "partials zeroed by the busiest worker",
                 zeroed,
@@ -159,10 +155,10 @@ pub(super) fn estimate<const TERMS: usize>(
             let product = Product { streamed, lines: 0, depth, held, times: sizes.groups };
             rearranging(product.on_amp(target, dtype), gathered)
         };
-        if is_right_new && sizes.held != Some(Held::Left) {
+        if is_right_new && sizes.held == Held::Right {
             consider(holding(sizes.columns, positions));
         }
-        if sizes.held != Some(Held::Right) {
+        if sizes.held == Held::Left {
             consider(holding(positions, sizes.columns));
         }
         // With too few columns to fill the unit, the taps become columns and are added up after.
@@ -178,18 +174,16 @@ pub(super) fn estimate<const TERMS: usize>(
                 target.per_worker(products),
                 TAP_SUM_ISSUES,
             );
-            consider(adding.scratch((products * DType::F32.tile_bytes()).min(GATHER_BUFFER_BYTES)));
+            let buffer = (products * DType::F32.tile_bytes()).min(GATHER_BUFFER_BYTES);
+            let scratch = adding.scratch_bytes as usize + buffer;
+            consider(adding.scratch(scratch));
         }
     }
     if dtype.is_half() && is_windowed && sizes.inner.max(sizes.columns) <= SLIM_WIDTH {
         let padded = sizes.groups * sizes.rows * sizes.span * sizes.inner * dtype.tile_bytes();
         consider(rearranging(slim(target, sizes), padded));
     }
-    best.tile(
-        "starting the vertices that prepare and finish the partials",
-        1,
-        PARTIALS_START_CYCLES,
-    )
+    best.tile("the overhead of a block, which is fitted", 1, BLOCK_OVERHEAD_CYCLES)
 }
 
 /// The same block, where it ends by rounding its f32 accumulators to an f16 result.

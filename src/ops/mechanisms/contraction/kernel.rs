@@ -58,6 +58,7 @@ impl Pass {
         pass: usize,
         transposed: [bool; 2],
         is_seeded: bool,
+        casts: bool,
         target: &Target,
     ) -> Self {
         let problem = plan.problem.clone();
@@ -123,7 +124,7 @@ impl Pass {
                     target.per_worker(seeded),
                     MOVE_ISSUES,
                 );
-                let casts = problem.dtype.is_half() && !has_half_partials && plan.is_final();
+
                 estimates.push(if casts {
                     cycles::with_cast(estimate, target, sizes)
                 } else {
@@ -184,6 +185,11 @@ impl Pass {
                 product.add_to(&mut own, windows);
                 self.put_in_place(site, &own, sums);
             });
+            // Sums that are rounded on the way overflow before they are stored.
+            let is_finite = |numbers: &[N]| numbers.iter().all(|number| number.to_f32().is_finite());
+            if self.rounds_after.is_some() && !is_finite(&memory.current(0)) {
+                memory.has_overflowed |= is_finite(&left) && is_finite(&right);
+            }
 
         });
         Ok(())

@@ -12,20 +12,19 @@ mod search;
 
 use std::sync::Arc;
 
-pub(crate) use self::cycles::Held;
 use self::kernel::Pass;
 pub(crate) use self::plan::TiledContraction;
 pub(crate) use self::problem::Contraction;
 use super::map::{self, cast};
 use super::partition::{block_of, boxes};
-use super::planner::{Dimension, Planner, Split};
+use super::planner::{Dimension, Held, Planner, Split};
 use super::reduce::combine_estimate;
 
 use crate::error::Result;
 use crate::program::{KernelKind, Operand, ProgramBuilder, Site};
 use crate::tensor::number::{Number, with_number};
-use crate::tensor::{Footprint, Tensor, TensorType};
-use crate::tiles::Kernel;
+use crate::tensor::{DType, Footprint, Tensor, TensorType};
+use crate::tiles::{Kernel, Target};
 
 /// The shares of an operand's exchange at which the memory for keeping it is priced, in eighths, and how
 /// many splits are taken at each (assumed).
@@ -37,10 +36,9 @@ impl Planner for Contraction {
         self.is_empty()
     }
 
+    /// Holding the right operand lets the rows be cut most finely.
     fn dimensions(&self) -> Vec<Dimension> {
-        let along = |what| (0..self.field.len()).map(move |axis| format!("{what}{axis}"));
-        let names = ["groups", "rows", "columns", "inner"].map(str::to_owned).into_iter();
-        Dimension::all(names.chain(along("taps")).chain(along("out")), &self.units())
+        self.holding(Held::Right).dimensions_as_held()
     }
 
     fn splits(&self, site: Site<'_>, most: usize) -> Result<Arc<Vec<Split>>> {
@@ -60,11 +58,27 @@ impl Planner for Contraction {
     }
 
     fn check(&self, split: &Split) -> Result<()> {
-        search::check(self, split)
+        search::check(&self.under(split), split)
+    }
+
+    fn completed(&self, split: Split, site: Site<'_>) -> Result<Split> {
+        let (thinned, _) = self.thinned();
+        search::completed(&thinned, split, site)
     }
 }
 
 impl Contraction {
+    fn dimensions_as_held(&self) -> Vec<Dimension> {
+        let along = |what| (0..self.field.len()).map(move |axis| format!("{what}{axis}"));
+        let names = ["groups", "rows", "columns", "inner"].map(str::to_owned).into_iter();
+        Dimension::all(names.chain(along("taps")).chain(along("out")), &self.units())
+    }
+
+    /// The type in which it accumulates.
+    pub(crate) fn partial_type(&self, target: &Target) -> DType {
+        cycles::partial_type(&self.on(target), self.dtype)
+    }
+
     fn priced_splits(
         &self,
         site: Site<'_>,
@@ -77,22 +91,23 @@ impl Contraction {
     }
 
     pub(crate) fn divided(&self, site: Site<'_>, split: &Split) -> Result<Arc<TiledContraction>> {
-        let (thinned, _) = self.thinned();
+        let (thinned, _) = self.under(split).thinned();
         site.plan((&thinned, split), || TiledContraction::new(&thinned, split, site.tiles()))
     }
 
     /// Emits the product. Its sums start from `seed`, if there is one, which has the result's shape.
-    /// Only an empty contraction has no `split`.
+    /// Only an empty contraction has no `split`. The result's type, `dtype`, may be that of the partials.
     pub(crate) fn lower(
         &self,
         builder: &mut ProgramBuilder,
         [left, right]: [&Tensor; 2],
         seed: Option<&Tensor>,
         split: Option<&Split>,
+        dtype: DType,
     ) -> Result<Tensor> {
         let Some(split) = split else {
             let shape = self.shape(self.rows, |slide| slide.output, self.columns);
-            return builder.filled(&TensorType::new(self.dtype, shape), 0.0);
+            return builder.filled(&TensorType::new(dtype, shape), 0.0);
         };
         let plan = self.divided(builder.site(), split)?;
         let (thinned, steps) = self.thinned();
@@ -104,18 +119,17 @@ impl Contraction {
         let (left, left_transposed) = as_stored(&left)?;
         let (right, right_transposed) = as_stored(right)?;
 
-        let partial_type = if plan.is_final() {
-            self.dtype
-        } else {
-            cycles::partial_type(builder.target(), self.dtype)
-        };
+        let target = self.on(builder.target()).into_owned();
+        let partial_type = if plan.is_final() { dtype } else { self.partial_type(&target) };
+        let casts = partial_type != self.partial_type(&target) && self.dtype.is_half();
         let partials = builder.allocate("partial sums", partial_type, &plan.partials);
         for pass in 0..plan.passes {
             let transposed = [left_transposed, right_transposed];
             let seed = if pass == 0 && plan.shares() == 1 { seed } else { None };
-            let work = builder.plan((&thinned, split, pass, transposed, seed.is_some()), || {
-                Ok(Pass::new(&plan, pass, transposed, seed.is_some(), builder.target()))
-            })?;
+            let work = builder
+                .plan((&thinned, split, pass, transposed, seed.is_some(), casts), || {
+                    Ok(Pass::new(&plan, pass, transposed, seed.is_some(), casts, &target))
+                })?;
             let mut operands = vec![
                 Operand::regions(&left, work.left.clone()),
                 Operand::regions(&right, work.right.clone()),
@@ -123,9 +137,10 @@ impl Contraction {
             operands.extend(map::operands(seed.as_slice(), &plan.partials)?);
             let kernel = Kernel::by_size(work, Pass::estimate_index, Pass::estimate, Pass::run);
             let kind = if pass == 0 {
-                KernelKind::Product { macs: self.macs(), dtype: self.dtype }
+                let peak_macs = target.peak_macs(self.dtype);
+                KernelKind::Product { macs: self.macs(), dtype: self.dtype, peak_macs }
             } else {
-                KernelKind::LaterPass
+                KernelKind::Plain
             };
             builder.compute_as(
                 kind,
@@ -137,9 +152,9 @@ impl Contraction {
             );
         }
         if plan.shares() == 1 {
-            return cast(builder, &partials, self.dtype)?.reshape(&partials.shape()[1..]);
+            return cast(builder, &partials, dtype)?.reshape(&partials.shape()[1..]);
         }
-        sum_shares(builder, &plan, split, &partials, seed)
+        sum_shares(builder, &plan, split, &partials, seed, dtype)
     }
 }
 
@@ -164,9 +179,9 @@ fn sum_shares(
     split: &Split,
     partials: &Tensor,
     seed: Option<&Tensor>,
+    dtype: DType,
 ) -> Result<Tensor> {
     let shares = plan.shares();
-    let dtype = plan.problem.dtype;
     let sums = builder.plan(("sum", &plan.problem, split), || {
         let spread = plan.result();
         let wanted = spread.blocks().map(|(tile, block)| {

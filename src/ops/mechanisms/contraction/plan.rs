@@ -111,6 +111,12 @@ impl TiledContraction {
             self.partials.footprint().tiles().len(),
             parts.join(", ")
         ));
+        if self.problem.dtype.is_float() {
+            builder.describe(format!(
+                "the matrix unit holds the {} operand",
+                self.problem.held.word()
+            ));
+        }
         if self.passes > 1 {
             builder.describe(format!(
                 "the {} go in {} serial passes, to stay within the memory share",

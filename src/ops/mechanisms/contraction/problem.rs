@@ -1,8 +1,12 @@
 //! A sum of products, and the dimensions of its work.
 
-use super::cycles::{Held, Sizes, amp_depth};
+use std::borrow::Cow;
+
+use super::cycles::{Sizes, amp_depth};
+use crate::ops::mechanisms::planner::{Held, Split};
 use crate::ops::mechanisms::window::Slide;
 use crate::tensor::DType;
+use crate::tiles::Target;
 
 // The dimensions of the work. The taps of each axis of the field follow, and then its outputs.
 pub(super) const GROUP: usize = 0;
@@ -26,11 +30,31 @@ pub(crate) struct Contraction {
     pub(crate) has_channel_rows: bool,
     /// Whether it is so small a part of its op's time that it should not be what fills the tiles.
     pub(crate) is_lean: bool,
-    /// The operand that must be the one in the matrix unit, as a fully connected layer's weight is.
-    pub(crate) held: Option<Held>,
+    /// The operand in the matrix unit. Until a split has chosen, it is the one that PopLibs prefers: a
+    /// matrix product's left operand, and a convolution's kernel.
+    pub(crate) held: Held,
+    /// Whether f16 products accumulate in f16, if the op itself says.
+    pub(crate) has_half_partials: Option<bool>,
 }
 
 impl Contraction {
+    /// The same work, with the operand that a split holds.
+    pub(super) fn under(&self, split: &Split) -> Self {
+        self.holding(split.held.unwrap_or(self.held))
+    }
+
+    pub(super) fn holding(&self, held: Held) -> Self {
+        Self { held, ..self.clone() }
+    }
+
+    /// The machine, with the partials that this op accumulates in.
+    pub(super) fn on<'a>(&self, target: &'a Target) -> Cow<'a, Target> {
+        match self.has_half_partials {
+            Some(has_half_partials) => Cow::Owned(Target { has_half_partials, ..target.clone() }),
+            None => Cow::Borrowed(target),
+        }
+    }
+
     pub(super) fn shape(&self, first: usize, size: fn(&Slide) -> usize, last: usize) -> Vec<usize> {
         [first].into_iter().chain(self.field.iter().map(size)).chain([self.groups, last]).collect()
     }
@@ -38,22 +62,15 @@ impl Contraction {
     /// The gradient of the left operand, from the result's and from the right operand transposed.
     pub(crate) fn to_left(&self) -> Self {
         let field = self.field.iter().map(|slide| slide.to_input()).collect();
-        let held = self.held.filter(|&held| held == Held::Right);
-        Self { inner: self.columns, columns: self.inner, field, held, ..self.clone() }
+
+        Self { inner: self.columns, columns: self.inner, field, ..self.clone() }
     }
 
     /// The gradient of the right operand, from the left operand transposed and the result's gradient.
     pub(crate) fn to_right(&self) -> Self {
         let field = self.field.iter().map(|slide| slide.to_taps()).collect();
-        let held = self.held.filter(|&held| held == Held::Left);
-        Self {
-            rows: self.inner,
-            inner: self.rows,
-            field,
-            held,
-            has_channel_rows: true,
-            ..self.clone()
-        }
+
+        Self { rows: self.inner, inner: self.rows, field, has_channel_rows: true, ..self.clone() }
     }
 
     /// The number of multiply-adds. Taps on padding count, but not those on the zeros between a strided gradient's inputs.
@@ -103,8 +120,7 @@ impl Contraction {
         if columns == 1 && (inner == 1 || has_channel_rows && rows == 1) {
             grains[GROUP] = CHANNEL_GRAIN;
         }
-        grains[ROW] =
-            if has_channel_rows || self.held == Some(Held::Left) { CHANNEL_GRAIN } else { 1 };
+        grains[ROW] = if has_channel_rows || self.held == Held::Left { CHANNEL_GRAIN } else { 1 };
         grains[INNER] = if has_channel_rows && !field.is_empty() { 1 } else { amp_depth(dtype) };
         grains[COLUMN] = CHANNEL_GRAIN;
         (lens, grains)

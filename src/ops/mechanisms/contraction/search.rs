@@ -4,7 +4,9 @@
 use super::cycles::{self, Sizes};
 use super::problem::{CHANNEL_GRAIN, COLUMN, Contraction, FIELD, INNER, ROW};
 use crate::error::{Result, ensure};
-use crate::ops::mechanisms::planner::{Shortlist, Split, for_each_filling, for_each_split};
+use crate::ops::mechanisms::planner::{
+    Dimension, Held, Shortlist, Split, for_each_filling, for_each_split,
+};
 use crate::ops::mechanisms::reduce::combine_estimate;
 use crate::ops::mechanisms::window::Slide;
 use crate::program::{Site, guess_cycles, guess_unpacking};
@@ -20,6 +22,12 @@ const MAX_PASSES: usize = 64;
 const LEAN_FACTOR: usize = 2;
 /// No plan aims lower than the reserve for code, since a finer cut costs more in code than it saves (fitted).
 const LEAST_BYTES: usize = 8192;
+
+/// What PopLibs' planner charges for a rearrangement (`ConvModel.cpp`). It only steers the plan.
+const SWAP_CYCLES_PER_BYTE: f64 = 0.25;
+const SWAP_CYCLES_PER_ELEMENT: f64 = 1.25;
+/// About the exchange code that one more pass takes on a tile (assumed, from the engine's own figures).
+const PASS_CODE_BYTES: usize = 192;
 
 /// In eighths, the share of an operand's exchange that a guess counts.
 pub(super) const FULL_PRICE: usize = 8;
@@ -40,6 +48,13 @@ pub(super) fn check(problem: &Contraction, split: &Split) -> Result<()> {
         serials(problem).contains(&serial),
         "passes can only cut `inner`, `rows`, `columns` or `out0`"
     );
+    for (dimension, &count) in problem.dimensions_as_held().iter().zip(&split.parts) {
+        let Dimension { name, most_parts } = dimension;
+        ensure!(
+            count <= *most_parts,
+            "with that operand held, `{name}` can be cut into at most {most_parts}, not {count}"
+        );
+    }
     let is_shared = split.parts[INNER..FIELD + problem.field.len()].iter().any(|&count| count > 1);
     ensure!(
         !is_shared || serial == INNER,
@@ -48,74 +63,55 @@ pub(super) fn check(problem: &Contraction, split: &Split) -> Result<()> {
     split.check_passes(MAX_PASSES.min(problem.units()[serial] / split.parts[serial]))
 }
 
+/// Tries both operands in the matrix unit. Ties go to the one that the problem prefers.
 pub(super) fn best(
     problem: &Contraction,
     site: Site<'_>,
     most: usize,
     prices: [usize; 2],
 ) -> Vec<Split> {
-    let (lens, grains) = problem.lens_and_grains();
-    let units = problem.units();
-    let size = |dim: usize, parts: usize| (units[dim].div_ceil(parts) * grains[dim]).min(lens[dim]);
-    // The sizes are listed, because their divisions would be most of the search's time.
-    let sizes: Vec<_> = (0..lens.len())
-        .map(|dim| {
-            (1..=units[dim].min(site.tiles().len()))
-                .map(|parts| size(dim, parts))
-                .collect::<Vec<_>>()
-        })
-        .collect();
-    let search = Search {
-        problem,
-        target: site.target(),
-        share: share(problem, site),
-        prices,
-        units: &units,
-        sizes,
-    };
+    let target = problem.on(site.target());
     let mut best = Shortlist::new(most);
-    let serials = serials(problem);
-    // Where every tap meets an input, the busiest tile has at least an equal part of the whole.
-    let is_dense =
-        |slide: &Slide| slide.spacing == 1 && slide.input >= slide.output.max(slide.taps);
-    let work = if problem.field.iter().all(is_dense) {
-        cycles::multiplying(site.target(), problem.dtype, &problem.sizes(|dim| lens[dim]))
-    } else {
-        0.0
-    };
-    let mut weigh = |parts: &[usize]| {
-        let used = parts.iter().product::<usize>() as f64;
-        if best.bar().is_some_and(|bar: Cost| bar.excess == 0 && work >= used * bar.cycles as f64) {
-            return;
-        }
-        let whole = search.sizes(parts, INNER, 1);
-        if !search.could_beat(&whole, best.bar()) {
-            return;
-        }
-        for &serial in &serials {
-            let bar = best.bar().unwrap_or(Cost { excess: u32::MAX, cycles: u64::MAX });
-            if let Some(Guess { cost, passes, neighbours }) =
-                search.guess(parts, &whole, serial, bar)
-            {
-                let serial = (serial != INNER).then_some(serial);
-                let innermost = Some(neighbours);
-                best.offer(cost, || Split { parts: parts.to_vec(), passes, serial, innermost });
-            }
-            if search.bytes(&whole, parts) <= search.share {
-                break;
-            }
-        }
-    };
-    // The vendor's plan is one of the stepped splits. Those for a kept operand need not be.
-    let tiles = site.tiles().len();
-    let is_kept = prices != [FULL_PRICE; 2];
-    for_each_split(&units, tiles, &mut |parts| {
-        weigh(parts);
-        if is_kept {
-            for_each_filling(&units, tiles, parts, &mut weigh);
-        }
-    });
+    for held in [problem.held, problem.held.other()] {
+        Search::new(problem, held, &target, site, prices).offer_all(site.tiles().len(), &mut best);
+    }
     best.into_vec()
+}
+
+/// Gives a split the operand to hold that the planner would, unless it has one.
+pub(super) fn completed(problem: &Contraction, split: Split, site: Site<'_>) -> Result<Split> {
+    let target = problem.on(site.target());
+    let cycles = |held: Held| {
+        check(&problem.holding(held), &split).ok()?;
+        let search = Search::new(problem, held, &target, site, [FULL_PRICE; 2]);
+        let sizes = search.sizes(&split.parts, split.serial.unwrap_or(INNER), split.passes);
+        let kernel = cycles::estimate::<0>(&target, problem.dtype, &sizes, [false; 2]).cycles();
+        Some(split.passes as u64 * kernel + search.swapping(&split.parts))
+    };
+    let both = [problem.held, problem.held.other()].into_iter();
+    let cheaper =
+        both.filter_map(|held| Some((cycles(held)?, held))).min_by_key(|&(cycles, _)| cycles);
+    let held = split.held.or(cheaper.map(|(_, held)| held)).unwrap_or(Held::Right);
+    check(&problem.holding(held), &split)?;
+    Ok(Split { held: Some(held), ..split })
+}
+
+/// The cycles, over all tiles, that PopLibs charges for holding the operand that it does not prefer.
+/// Both operands and the result are rearranged, unless padding has them rearranged in any case.
+fn swapping_cycles(problem: &Contraction) -> f64 {
+    let (lens, _) = problem.lens_and_grains();
+    let whole = problem.sizes(|dim| lens[dim]);
+    let (outer, held, streamed) = match problem.held {
+        Held::Left => (problem.rows, whole.left(), whole.right()),
+        Held::Right => (problem.columns, whole.right(), whole.left()),
+    };
+    let pads_inner = !problem.inner.is_multiple_of(cycles::amp_depth(problem.dtype));
+    let pads_outer = !outer.is_multiple_of(CHANNEL_GRAIN);
+    let elements = usize::from(!pads_inner) * streamed
+        + usize::from(!pads_inner && !pads_outer) * held
+        + usize::from(!pads_outer) * whole.results();
+    elements as f64
+        * (SWAP_CYCLES_PER_BYTE * problem.dtype.tile_bytes() as f64 + SWAP_CYCLES_PER_ELEMENT)
 }
 
 /// The bytes of a tile that a plan may work in.
@@ -143,19 +139,107 @@ struct Guess {
 }
 
 struct Search<'a> {
-    problem: &'a Contraction,
+    /// With the operand that is held.
+    problem: Contraction,
+    /// What it is charged, over all tiles, if that is not the preferred operand.
+    swapping: f64,
     target: &'a Target,
     /// The memory share, in bytes.
     share: usize,
     /// The share of each operand's exchange that counts, in eighths.
     prices: [usize; 2],
-    units: &'a [usize],
+    units: Vec<usize>,
     /// The largest block's length along each dimension, by its parts less one.
     sizes: Vec<Vec<usize>>,
 }
 
-impl Search<'_> {
-    fn could_beat(&self, whole: &Sizes, best: Option<Cost>) -> bool {
+impl<'a> Search<'a> {
+    fn new(
+        preferred: &Contraction,
+        held: Held,
+        target: &'a Target,
+        site: Site<'_>,
+        prices: [usize; 2],
+    ) -> Self {
+        let problem = preferred.holding(held);
+        let (lens, grains) = problem.lens_and_grains();
+        let units = problem.units();
+        // The sizes are listed, because their divisions would be most of the search's time.
+        let sizes_along = |dim: usize| {
+            let size = |parts: usize| (units[dim].div_ceil(parts) * grains[dim]).min(lens[dim]);
+            (1..=units[dim].min(site.tiles().len())).map(size).collect()
+        };
+        Self {
+            swapping: if held == preferred.held { 0.0 } else { swapping_cycles(preferred) },
+            sizes: (0..lens.len()).map(sizes_along).collect(),
+            share: share(&problem, site),
+            problem,
+            target,
+            prices,
+            units,
+        }
+    }
+
+    fn offer_all(&self, tiles: usize, best: &mut Shortlist<Cost, Split>) {
+        let problem = &self.problem;
+        let serials = serials(problem);
+        // Where every tap meets an input, the busiest tile has at least an equal part of the whole.
+        let is_dense =
+            |slide: &Slide| slide.spacing == 1 && slide.input >= slide.output.max(slide.taps);
+        let mut work = self.swapping;
+        if problem.field.iter().all(is_dense) {
+            let (lens, _) = problem.lens_and_grains();
+            work +=
+                cycles::multiplying(self.target, problem.dtype, &problem.sizes(|dim| lens[dim]));
+        }
+        let is_hopeless = |bar: Option<Cost>, used: usize| {
+            bar.is_some_and(|bar| bar.excess == 0 && work >= used as f64 * bar.cycles as f64)
+        };
+        if is_hopeless(best.bar(), tiles) {
+            return;
+        }
+        let mut weigh = |parts: &[usize]| {
+            if is_hopeless(best.bar(), parts.iter().product()) {
+                return;
+            }
+            let whole = self.sizes(parts, INNER, 1);
+            if !self.could_beat(&whole, self.swapping(parts), best.bar()) {
+                return;
+            }
+            for &serial in &serials {
+                let bar = best.bar().unwrap_or(Cost { excess: u32::MAX, cycles: u64::MAX });
+                if let Some(Guess { cost, passes, neighbours }) =
+                    self.guess(parts, &whole, serial, bar)
+                {
+                    best.offer(cost, || Split {
+                        parts: parts.to_vec(),
+                        passes,
+                        serial: (serial != INNER).then_some(serial),
+                        innermost: Some(neighbours),
+                        held: Some(problem.held),
+                    });
+                }
+                if self.bytes(&whole, parts) <= self.share {
+                    break;
+                }
+            }
+        };
+        // The vendor's plan is one of the stepped splits. Those for a kept operand need not be.
+        let is_kept = self.prices != [FULL_PRICE; 2];
+        for_each_split(&self.units, tiles, &mut |parts| {
+            weigh(parts);
+            if is_kept {
+                for_each_filling(&self.units, tiles, parts, &mut weigh);
+            }
+        });
+    }
+
+    /// One tile's part of the charge for the operand that is held.
+    fn swapping(&self, split: &[usize]) -> u64 {
+        (self.swapping / split.iter().product::<usize>() as f64) as u64
+    }
+
+    fn could_beat(&self, whole: &Sizes, swapping: u64, best: Option<Cost>) -> bool {
         let target = self.target;
         let dtype = self.problem.dtype;
         // No exchange is quicker than one at double width.
@@ -164,7 +248,7 @@ impl Search<'_> {
             (priced * dtype.tile_bytes() / (2 * FULL_PRICE)) as f64 / target.port_bytes as f64;
         best.is_none_or(|best| {
             best.excess > 0
-                || cycles::least(target, dtype, whole) + (receiving as u64) < best.cycles
+                || cycles::least(target, dtype, whole) + receiving as u64 + swapping < best.cycles
         })
     }
 
@@ -196,7 +280,9 @@ impl Search<'_> {
             return (0, 1);
         }
         let bytes = |passes: usize| self.bytes(&self.sizes(split, serial, passes), split);
-        let most = MAX_PASSES.min(self.units[serial] / split[serial]).max(1);
+        // Each pass has exchange code of its own, so more than these would take more than they save.
+        let worthwhile = (self.bytes(whole, split) / PASS_CODE_BYTES).isqrt();
+        let most = MAX_PASSES.min(worthwhile).min(self.units[serial] / split[serial]).max(1);
         // Past the share, the bounds are the same whatever the share, so that lowering it changes no more.
         let least = bytes(most);
         let share = self.share;
@@ -258,7 +344,8 @@ impl Search<'_> {
         let receiving = receive(left + right - saved, multicast)
             + unpacking(left, sizes.inner)
             + unpacking(right, sizes.columns);
-        let all_passes = |kernel: u64| passes as u64 * (receiving + kernel);
+        let swapping = self.swapping(split);
+        let all_passes = |kernel: u64| passes as u64 * (receiving + kernel) + swapping;
         let least = all_passes(cycles::least(target, problem.dtype, &sizes));
         if !beats(least) {
             return None;

@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use super::functions::{Binary, CLAMP_ISSUES, SELECT_ISSUES, Unary, rate_column};
 use crate::tensor::number::Number;
-use crate::tensor::{DType, Tensor};
+use crate::tensor::{DType, TensorType};
 
 /// All of an expression is computed in one [`Number`]; true is 1 and false is 0.
 #[derive(Clone, Debug)]
@@ -188,11 +188,11 @@ impl Expr {
 
     /// A worker's issues for each element. Each operation runs in the widest type of its own operands,
     /// or in `dtype` if they are constants and truths.
-    pub(crate) fn issues(&self, inputs: &[&Tensor], dtype: DType) -> f64 {
+    pub(crate) fn issues(&self, inputs: &[&TensorType], dtype: DType) -> f64 {
         self.rate(inputs, rate_column(dtype)).issues
     }
 
-    fn rate(&self, inputs: &[&Tensor], default: usize) -> Rate {
+    fn rate(&self, inputs: &[&TensorType], default: usize) -> Rate {
         let parts: Vec<_> = self.parts().iter().map(|part| part.rate(inputs, default)).collect();
         let values = &parts[usize::from(matches!(self, Self::Select(_)))..];
         let own = values.iter().filter_map(|part| part.column).min();
@@ -203,7 +203,7 @@ impl Expr {
         };
         let (rates, column) = match self {
             &Self::Input(index) => {
-                let dtype = inputs[index].dtype();
+                let dtype = inputs[index].dtype;
                 ([0.0; 3], (dtype != DType::Bool).then(|| rate_column(dtype)))
             }
             Self::Constant(_) => ([0.0; 3], None),

@@ -16,7 +16,7 @@ use crate::error::Result;
 use crate::ops::algorithm::Algorithm;
 use crate::program::ProgramBuilder;
 
-pub(crate) const SORTS: &[Algorithm] = &[Algorithm::Merge, Algorithm::Bitonic, Algorithm::EdgeSwap];
+pub(crate) const SORTS: &[Algorithm] = &[Algorithm::Bitonic, Algorithm::Merge, Algorithm::EdgeSwap];
 
 pub(crate) fn sort_rows(
     builder: &mut ProgramBuilder,
@@ -25,8 +25,8 @@ pub(crate) fn sort_rows(
     algorithm: Option<Algorithm>,
 ) -> Result<Sorted> {
     match algorithm {
-        Some(Algorithm::Bitonic) => bitonic::sort(builder, rows, job),
+        Some(Algorithm::Merge) => merge::sort(builder, rows, job),
         Some(Algorithm::EdgeSwap) => edge_swap::sort(builder, rows, job),
-        _ => merge::sort(builder, rows, job),
+        _ => bitonic::sort(builder, rows, job),
     }
 }

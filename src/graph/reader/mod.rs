@@ -1,20 +1,24 @@
 //! Reading a file's nodes into ops, and folding arithmetic on shapes as they come.
 
+mod statistics;
+mod widths;
+
 use std::collections::HashMap;
 
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
+use self::statistics::Statistic;
 use super::draft::Draft;
 use super::node::Label;
 use super::precision::Narrowing;
 use super::tensor::{Origin, Source};
+use super::trainable::{Learning, Trainable};
 use crate::error::{Error, Place, Result, ensure, invalid, unsupported, within_limit};
 use crate::model::graph::{Graph, MAX_NODES, Node};
 use crate::model::settings::Settings;
 use crate::model::weights::Weights;
 use crate::ops::{
-    Args, Constants, Known, MAX_LITERAL, Mark, Net, Op, OpType, Role, Value, ValueId, converted,
-    reshaped,
+    Args, Constants, Known, MAX_LITERAL, Mark, Net, Op, OpType, Role, Value, ValueId, reshaped,
 };
 use crate::tensor::{Array, DType, TensorType};
 use crate::tiles::{Row, RowId};
@@ -29,6 +33,10 @@ pub(super) struct Reader<'a> {
     graph: &'a Graph,
     settings: &'a Settings,
     narrowing: Option<&'a Narrowing<'a>>,
+    trainable: &'a Trainable<'a>,
+    statistics: Vec<Statistic<'a>>,
+    /// Each cast that widens an input of the node that is being read, and that input.
+    widened: Vec<(ValueId, ValueId)>,
     /// The row of each of the file's nodes, by its name.
     rows: HashMap<&'a str, RowId>,
     /// How often the draft holds each row's node.
@@ -45,6 +53,7 @@ impl<'a> Reader<'a> {
         graph: &'a Graph,
         settings: &'a Settings,
         narrowing: Option<&'a Narrowing<'a>>,
+        trainable: &'a Trainable<'a>,
     ) -> Self {
         let mut rows = HashMap::new();
         for node in graph.all_nodes() {
@@ -59,7 +68,19 @@ impl<'a> Reader<'a> {
             rows.insert(&*node.name, draft.rows.add(row).id);
         }
         let readings = vec![0; rows.len()];
-        Self { draft, graph, settings, narrowing, rows, readings, reads: 0, open: Vec::new() }
+        Self {
+            draft,
+            graph,
+            settings,
+            narrowing,
+            trainable,
+            statistics: Vec::new(),
+            widened: Vec::new(),
+            rows,
+            readings,
+            reads: 0,
+            open: Vec::new(),
+        }
     }
 
     pub(super) fn read(&mut self, node: &'a Node) -> Result<()> {
@@ -73,6 +94,7 @@ impl<'a> Reader<'a> {
         self.open.push((node, label));
         let done = self.expand(op_type).map_err(|error| self.label().blame(error));
         self.open.pop();
+        self.widened.clear();
         done
     }
 
@@ -88,8 +110,8 @@ impl<'a> Reader<'a> {
         Place { path: self.graph.path.clone(), line }
     }
 
-    fn named(&self, name: &str) -> Result<Value> {
-        Ok(self.draft.value(self.draft.find(name)?))
+    fn named(&mut self, name: &str) -> Result<Value> {
+        self.as_operand(self.draft.value(self.draft.find(name)?))
     }
 
     /// Adds the ops that the node stands for.
@@ -100,12 +122,15 @@ impl<'a> Reader<'a> {
             "unrolled, the model is over the limit of {MAX_READS} ops"
         );
         let node = self.node();
-        let before = self.mark();
         let opset = self.graph.opset;
-        let given =
-            |name: &String| if name.is_empty() { Ok(None) } else { self.named(name).map(Some) };
-        let inputs = node.inputs.iter().map(given).collect::<Result<_>>()?;
-        let seed = xxh3_64_with_seed(node.name.as_bytes(), self.settings.seed());
+        let mut inputs = Vec::new();
+        for name in &node.inputs {
+            inputs.push(if name.is_empty() { None } else { Some(self.named(name)?) });
+        }
+        let before = self.mark();
+        // A loop that is unrolled reads a node once for each trip, and each must draw anew.
+        let reading = self.readings[self.label().row.id.0] as u64;
+        let seed = xxh3_64_with_seed(node.name.as_bytes(), self.settings.seed() ^ (reading << 32));
         let mut args = Args::new(inputs, &node.attributes, self, opset, &node.outputs, seed);
         if opset.is_some_and(|opset| opset < 6) {
             // This old hint that an input may be overwritten changes no result.
@@ -153,45 +178,34 @@ impl<'a> Reader<'a> {
                 output = reshaped(self, &output, output.shape())?;
             }
             let origin = Origin::Output { row, reading, slot };
-            let id = self.narrowed(output.id, origin)?;
-            self.draft.tensor_mut(id).origin = origin;
+            let id = self.as_stored(output.id, name, origin)?;
+            let tensor = self.draft.tensor_mut(id);
+            tensor.origin = origin;
+            tensor.learning = self.trainable.learning_of(name);
+            if tensor.is_trained() {
+                tensor.make_parameter();
+            }
             self.draft.rename(id, name);
         }
         Ok(())
     }
 
-    /// A node's own output, as it is stored.
-    fn narrowed(&mut self, id: ValueId, origin: Origin) -> Result<ValueId> {
-        let Some(narrowing) = self.narrowing else { return Ok(id) };
-        let tensor = self.draft.tensor_mut(id);
-        // A literal is worked out in the declared types and narrowed last, so that sizes and indices
-        // that pass through floats stay exact.
-        if let (Source::Literal(values), Some(exact)) =
-            (&mut tensor.source, narrowing.literal(origin))
-        {
-            values.clone_from(exact);
-            tensor.kind = exact.kind().clone();
-        }
-        tensor.narrow();
-        let output = self.draft.value(id);
-        let dtype = self.stored_type(output.dtype());
-        let stored = converted(self, &output, dtype)?.id;
-        self.draft.tensor_mut(stored).declared = narrowing.declared_type(origin).unwrap_or(dtype);
-        Ok(stored)
-    }
-
     /// Whether the gradient of one of the node's outputs is wanted, so that it must stay a tensor.
     fn is_differentiated(&self) -> bool {
-        self.node().outputs.iter().any(|name| self.settings.grad.contains(name))
+        self.node().outputs.iter().any(|name| {
+            self.settings.grad.contains(name)
+                || self.trainable.learning_of(name) == Learning::Trained
+        })
     }
 }
 
 impl Net for Reader<'_> {
-    fn add(&mut self, op: Op) -> Result<Vec<Value>> {
+    fn add(&mut self, mut op: Op) -> Result<Vec<Value>> {
+        self.skip_widening(&mut op);
         let mut kinds = op.inputs.iter().map(|input| &input.kind).chain(&op.outputs);
         let is_small = kinds.all(|kind| kind.len() <= MAX_LITERAL);
         let inputs = || op.inputs.iter().map(|input| self.draft.tensor(input.id));
-        let is_foldable = op.operator.boundary().is_none()
+        let is_foldable = op.can_be_repeated()
             && inputs().all(|input| input.is_foldable)
             && (is_small || op.inputs.is_empty() || op.role(0) == Role::Unwinds);
         let folds_now = is_foldable
@@ -218,6 +232,7 @@ impl Net for Reader<'_> {
         let source = match values {
             Known::Literal(values) if !self.is_differentiated() => Source::Literal(values),
             Known::Literal(values) | Known::Weight(values) => Source::Weight(Weights::Held(values)),
+            Known::Seed(seed) => Source::Seed(seed),
         };
         self.draft.add_unnamed(&self.node().name, 0, kind, source)
     }
@@ -230,7 +245,7 @@ impl Constants for Reader<'_> {
         let exact = self.narrowing.and_then(|narrowing| narrowing.folded(tensor.origin));
         let known = exact.or(tensor.folded.as_ref()).cloned().or_else(|| self.literal(value));
         if !tensor.is_foldable {
-            self.draft.shape_sources.push(value);
+            self.draft.kept.push(value);
         }
         let values = match known {
             Some(values) => values,
@@ -246,8 +261,7 @@ impl Constants for Reader<'_> {
 
     fn literal(&self, value: ValueId) -> Option<Array> {
         let tensor = self.draft.tensor(value);
-        let is_trained = self.settings.train.is_some() && tensor.could_be_trained();
-        if is_trained || self.settings.grad.contains(&tensor.name) {
+        if tensor.is_trained() || self.settings.grad.contains(&tensor.name) {
             return None;
         }
         let values = match (&tensor.source, &tensor.written) {
@@ -261,13 +275,35 @@ impl Constants for Reader<'_> {
         (values.shape() == tensor.kind.shape).then(|| values.clone())
     }
 
-    fn is_weight(&self, value: ValueId) -> bool {
+    fn given(&self, value: ValueId) -> Vec<Array> {
         let tensor = self.draft.tensor(value);
-        tensor.is_parameter || tensor.is_foldable
+        match &tensor.source {
+            Source::Input(Some(values)) if tensor.kind.len() <= MAX_LITERAL => {
+                if values.shape() == tensor.kind.shape {
+                    return vec![values.clone()];
+                }
+                (0..values.shape()[0]).map(|batch| values.slice(batch)).collect()
+            }
+            _ => Vec::new(),
+        }
     }
 
     fn stored_type(&self, declared: DType) -> DType {
-        if declared == DType::F32 && self.narrowing.is_some() { DType::F16 } else { declared }
+        let is_narrow =
+            self.narrowing.is_some_and(|narrowing| !narrowing.islands.has_node(self.node()));
+        if declared == DType::F32 && is_narrow { DType::F16 } else { declared }
+    }
+
+    fn statistic(&mut self, input: usize, given: &Value) -> Option<Value> {
+        self.statistic_of(input, given)
+    }
+
+    fn update_statistic(&mut self, input: usize, values: &Value) -> Result<()> {
+        self.assign_statistic(input, values)
+    }
+
+    fn ops_since(&self, mark: Mark) -> Vec<Op> {
+        self.draft.nodes[mark.nodes..].iter().map(|node| node.op.clone()).collect()
     }
 
     fn maker(&self, value: ValueId) -> Option<Op> {
@@ -289,6 +325,11 @@ impl Constants for Reader<'_> {
             let is_as_stored = input.kind == self.draft.tensor(input.id).kind;
             let id = if is_as_stored { input.id } else { reshaped(self, input, input.shape())?.id };
             self.draft.names.insert(name.clone(), id);
+            if let Some(declared) =
+                self.narrowing.and_then(|narrowing| narrowing.declared_type_of(name))
+            {
+                self.draft.tensor_mut(id).declared = declared;
+            }
         }
         for node in &body.nodes {
             self.read(node)?;
@@ -307,5 +348,7 @@ impl Constants for Reader<'_> {
             }
         }
         self.draft.rewind(mark);
+        self.widened.clear();
+        self.forget_rewound_statistics();
     }
 }
