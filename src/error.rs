@@ -2,6 +2,7 @@
 
 use std::fmt;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 /// A result whose error is this crate's [`Error`].
 pub type Result<T, E = Error> = std::result::Result<T, E>;
@@ -34,6 +35,8 @@ struct Details {
     place: Option<Place>,
     op: Option<BlamedOp>,
     cause: String,
+    /// The error of a user's own code that led to it.
+    source: Option<Arc<dyn std::error::Error + Send + Sync>>,
 }
 
 #[derive(Clone)]
@@ -76,6 +79,14 @@ impl Error {
         Self::new(ErrorKind::Invalid, cause)
     }
 
+    /// Makes an [`ErrorKind::Invalid`] of an error in a vertex or an op of your own. Whoever ran the
+    /// program finds it again as the [`source`](std::error::Error::source).
+    pub fn caused_by(source: impl std::error::Error + Send + Sync + 'static) -> Self {
+        let mut error = Self::invalid(&source);
+        error.0.source = Some(Arc::new(source));
+        error
+    }
+
     /// What sort of thing went wrong.
     pub fn kind(&self) -> ErrorKind {
         self.0.kind
@@ -97,7 +108,13 @@ impl Error {
     }
 
     pub(crate) fn new(kind: ErrorKind, cause: impl fmt::Display) -> Self {
-        Self(Box::new(Details { kind, place: None, op: None, cause: cause.to_string() }))
+        Self(Box::new(Details {
+            kind,
+            place: None,
+            op: None,
+            cause: cause.to_string(),
+            source: None,
+        }))
     }
 
     pub(crate) fn io(path: &Path, source: std::io::Error) -> Self {
@@ -110,7 +127,11 @@ impl Error {
 
     /// Gives it a place, unless it has its own.
     pub(crate) fn at(mut self, place: impl Into<Place>) -> Self {
-        self.0.place.get_or_insert_with(|| place.into());
+        let place = place.into();
+        // An op in a program that is built by hand is in no file.
+        if !place.path.as_os_str().is_empty() {
+            self.0.place.get_or_insert(place);
+        }
         self
     }
 
@@ -124,12 +145,23 @@ impl Error {
 
     /// Says what the cause is about. Any place or op that it had becomes part of the cause.
     pub(crate) fn about(self, subject: impl fmt::Display) -> Self {
-        Self::new(self.0.kind, format_args!("{subject}: {self}"))
+        self.with_cause(format!("{subject}: {self}"))
+    }
+
+    fn with_cause(&self, cause: String) -> Self {
+        let Details { kind, source, .. } = &*self.0;
+        Self(Box::new(Details {
+            kind: *kind,
+            place: None,
+            op: None,
+            cause,
+            source: source.clone(),
+        }))
     }
 
     /// Blames an op. Any place or op that it had becomes part of the cause.
     pub(crate) fn in_op(self, name: &str, op_type: &str) -> Self {
-        let mut error = Self::new(self.0.kind, self);
+        let mut error = self.with_cause(self.to_string());
         error.0.op = Some(BlamedOp { name: name.to_owned(), op_type: op_type.to_owned() });
         error
     }
@@ -158,7 +190,11 @@ impl fmt::Debug for Error {
     }
 }
 
-impl std::error::Error for Error {}
+impl std::error::Error for Error {
+    fn source(&self) -> Option<&(dyn std::error::Error + 'static)> {
+        Some(&**self.0.source.as_ref()?)
+    }
+}
 
 /// A file and, in a text file, a line of it.
 #[derive(Clone, Debug)]

@@ -6,7 +6,8 @@
 //! | Find what fits, and what to change | [`Simulation::largest`], [`Simulation::advise`], [`Simulation::tune`] |
 //! | Compare alternatives, or see why something costs what it does | [`Sweep`], [`Simulation::explain`], [`Report`] |
 //! | Assert a budget or a baseline in a test | [`Gate`] |
-//! | Build a program from variables, copies and your own vertices | [`ProgramBuilder`], [`ComputeSet`] |
+//! | Build a program from variables, copies and your own vertices | [`ProgramBuilder`], [`ComputeSet`], [`Workload`] |
+//! | Give a model an op of your own | [`CustomOp`] |
 //!
 //! Each gives a [`Profile`], whose cycles are estimates and whose bytes are exact.
 //!
@@ -72,13 +73,16 @@ pub use half::bf16;
 /// The element type of `f16` arrays.
 #[doc(no_inline)]
 pub use half::f16;
+pub use lower::OpCall;
+pub use ops::CustomOp;
+pub use ops::attribute::{AttributeValue, Attributes};
 pub use profile::Profile;
 pub use program::{ComputeSet, Program, ProgramBuilder};
 pub use report::comparison::Comparison;
-pub use report::explain::Explanation;
+pub use report::explain::{Explanation, TileMap};
 
-pub use simulation::{Figures, Objective, Simulation};
-pub use tensor::{Array, DType, Element, Layout, Tensor, TileId};
+pub use simulation::{Figures, Objective, Simulation, Workload};
+pub use tensor::{Array, DType, Element, Layout, Tensor, TensorType, TileId};
 pub use tiles::{Target, TileMemory, Vertex};
 pub use tune::fit::Fit;
 pub use tune::{Change, ChangeKind, LowerBound, Sweep, Tuning};

@@ -1,23 +1,30 @@
 """A simulator of Graphcore's IPU: does a model fit, how fast is it, and what should change?
 
 A model is the path of an ONNX file or a scenario, or an `onnx.ModelProto`. The command's options
-are keywords: see `Options`. Cycles are estimates. Bad input raises `Error`, long calls release the
-interpreter's lock, and Ctrl-C stops them.
+are keywords: see `Options`. A `Graph` is a program of your own. Cycles are estimates. Bad input
+raises `Error`, long calls release the interpreter's lock, and Ctrl-C stops them.
 """
 
 import json
 from collections.abc import Mapping, Sequence
 from importlib.metadata import version
 from os import PathLike
-from typing import Any, Unpack
+from typing import Any, TypeAlias, Unpack
 
 from numpy.typing import ArrayLike
 
 from . import _native
+from ._graph import TITLE, Graph
 from ._native import Error, check_destinations
-from ._options import File, Inputs, Model, Options, array_of, simulation_of, title_of, varied
+from ._op import Op, op
+from ._options import Inputs, Model, Options, simulation_of, title_of, varied
 from ._results import Check, Comparison, Explanation, Fit, Run, Tuning
-from ._torch import from_torch
+from ._running import Request
+from ._tensor import Tensor, concatenate
+from ._torch import TemporaryModel, from_torch
+from ._types import Operand, TileMap, whole_number
+from ._vertex import Vertex, vertex
+from ._words import File
 
 __version__ = version("ipusim")
 __all__ = [
@@ -26,22 +33,49 @@ __all__ = [
     "Error",
     "Explanation",
     "Fit",
+    "Graph",
+    "Op",
+    "Operand",
     "Options",
     "Run",
+    "Tensor",
+    "TileMap",
     "Tuning",
+    "Vertex",
     "check",
     "compare",
+    "concatenate",
     "cost",
     "explain",
     "fit",
     "from_torch",
+    "op",
     "run",
     "tune",
+    "vertex",
 ]
+
+#: A model, a program, or a run of either with the settings that it had.
+Subject: TypeAlias = Model | Graph | Run
+
+
+def _prepared(
+    subject: Subject, inputs: Inputs | None, options: Mapping[str, Any]
+) -> tuple[str, _native.Workload, _native.Simulation | None]:
+    """Its title, what runs, and the model if it is one."""
+    if not isinstance(subject, Graph | Run):
+        simulation = simulation_of(subject, inputs, options)
+        return title_of(subject), simulation.workload(), simulation
+    given = [name for name, value in {"inputs": inputs, **options}.items() if value is not None]
+    if given:
+        raise Error(f"`{given[0]}` is for a model; a graph or a run has its own settings")
+    if isinstance(subject, Graph):
+        return TITLE, subject._workload(), None
+    return subject._title, subject._workload, None
 
 
 def run(
-    model: Model,
+    model: Model | Graph,
     inputs: Inputs | None = None,
     *,
     cost_only: bool = False,
@@ -62,43 +96,14 @@ def run(
     than `rtol` (1e-4) and `atol` (1e-5) allow, it raises `AssertionError`. A model that does not
     fit is no error: see `Run.fits`.
     """
-    if cost_only and (save is not None or expect is not None):
-        raise Error("`save` and `expect` need values, which a cost-only run does not compute")
-    if expect is None and (rtol is not None or atol is not None):
-        raise Error("`rtol` and `atol` are the tolerances of `expect`")
-    if save is not None:
-        _native.Run.check_archive_name(save)
-    simulation = simulation_of(model, inputs, options)
-    expectation = None if expect is None else _expectation(expect, simulation)
-    expected_files = expectation.files() if expectation else []
-    check_destinations([save, html, trace], simulation.files() + expected_files)
-    with_values = None if cost_only else simulation.run()
-    profile = with_values.profile() if with_values else simulation.cost()
-    if by is not None:
-        profile.group(by)
-    if advise:
-        simulation.advise(profile)
-    result = Run(title_of(model), simulation, profile)
-    result._write_reports(html, trace)
-    if with_values:
-        result.outputs.update(with_values.outputs())
-        if save is not None:
-            with_values.save(save)
-        if expectation and (differences := expectation.differences(with_values, rtol, atol)):
-            raise AssertionError("\n".join(differences))
-    return result
-
-
-def _expectation(
-    expect: Mapping[str, ArrayLike] | File, simulation: _native.Simulation
-) -> _native.Expectation:
-    if isinstance(expect, str | PathLike):
-        return simulation.expectation(expect)
-    return _native.Expectation([(name, array_of(values)) for name, values in expect.items()])
+    if advise and isinstance(model, Graph):
+        raise Error("`advise` tries a model's settings, and a graph has none")
+    request = Request(cost_only, by, save, expect, rtol, atol, html, trace, advise)
+    return request.answer(*_prepared(model, inputs, options))
 
 
 def cost(
-    model: Model,
+    model: Model | Graph,
     inputs: Inputs | None = None,
     *,
     by: str | None = None,
@@ -114,7 +119,7 @@ def cost(
 
 
 def compare(
-    model: Model | Sequence[Model],
+    model: Model | Sequence[Model] | Mapping[str, Subject],
     inputs: Inputs | None = None,
     *,
     cost_only: bool = False,
@@ -127,28 +132,49 @@ def compare(
     `tiles=[16, 64]` varies an option, and `layouts={"x": ["linear", "rows:0"]}` one entry of a
     mapping. With nothing varied, it tries alternatives for what costs most. It computes values
     only for an algorithm whose steps depend on them, which `cost_only` refuses.
+
+    A mapping from labels to graphs, runs or models compares just those.
     """
-    models = list(model) if isinstance(model, Sequence) and not isinstance(model, str) else [model]
-    simulations = [simulation_of(each, inputs, options, may_vary=True) for each in models]
-    result = Comparison(_native.compare(simulations, varied(options), cost_only, [html, trace]))
+    if isinstance(model, Mapping):
+        if varied(options):
+            raise Error("a mapping is compared as it is; to vary options, give a list of models")
+        prepared = {str(label): _prepared(each, inputs, options) for label, each in model.items()}
+        files = [file for *_, each in prepared.values() if each for file in each.files()]
+        check_destinations([html, trace], files)
+        workloads = [(label, workload) for label, (_, workload, _) in prepared.items()]
+        if cost_only:
+            for _, workload in workloads:
+                workload.cost()
+        result = Comparison(_native.compare_labelled(workloads))
+    else:
+        is_several = isinstance(model, Sequence) and not isinstance(model, str)
+        models: Any = model if is_several else [model]
+        if any(isinstance(each, Graph | Run) for each in models):
+            raise Error('give graphs and runs their labels, as in {"blocks": g, "strips": other}')
+        simulations = [simulation_of(each, inputs, options, may_vary=True) for each in models]
+        result = Comparison(_native.compare(simulations, varied(options), cost_only, [html, trace]))
     result._write_reports(html, trace)
     return result
 
 
 def explain(
-    model: Model,
+    model: Subject,
     name: str,
     inputs: Inputs | None = None,
     *,
     save_layout: File | None = None,
+    html: File | None = None,
+    trace: File | None = None,
     **options: Unpack[Options],
 ) -> Explanation:
     """Says where a tensor lies and why, or gives an op's steps and its other plans."""
-    simulation = simulation_of(model, inputs, options)
-    check_destinations([save_layout], simulation.files())
+    title, workload, simulation = _prepared(model, inputs, options)
+    check_destinations([save_layout, html, trace], simulation.files() if simulation else [])
+    result = Explanation(title, workload, name)
     if save_layout is not None:
-        simulation.save_layout(name.removeprefix("tensor:"), save_layout)
-    return Explanation(*simulation.explain(name))
+        workload.save_layout(name.removeprefix("tensor:"), save_layout)
+    result._write_reports(html, trace)
+    return result
 
 
 def tune(
@@ -167,14 +193,15 @@ def tune(
     `objective` is `cycles`, `exchange` or `memory`. `evaluations` is the most costings, and `out`
     gets a scenario that reproduces the result.
     """
-    if out is not None and not isinstance(model, str | PathLike):
+    is_saved = isinstance(model, str | PathLike) and not isinstance(model, TemporaryModel)
+    if out is not None and not is_saved:
         raise Error("`out` names the model's file; save the model first, or use `Tuning.options`")
     given = simulation_of(model, inputs, options)
     title = title_of(model)
     check_destinations([out, html, trace], given.files())
     found, tuned = given.tune(objective, evaluations)
-    before = Run(title, given, found.before())
-    after = Run(title, tuned, found.after())
+    before = Run(title, given.workload(), found.before())
+    after = Run(title, tuned.workload(), found.after())
     result = Tuning(found, before, after, options.get("layouts") or {})
     if out is not None:
         result.save(out)
@@ -200,14 +227,16 @@ def fit(
     given = simulation_of(model, inputs, options)
     check_destinations([html, trace], given.files())
     value, text, simulation, profile = given.fit(largest)
-    result = Fit(value, Run(title_of(model), simulation, profile), text)
+    result = Fit(value, Run(title_of(model), simulation.workload(), profile), text)
     result.run._write_reports(html, trace)
     return result
 
 
 def check(
-    paths: File | Sequence[File],
+    paths: Subject | Sequence[File],
     *,
+    baseline: File | None = None,
+    budget: Mapping[str, Any] | None = None,
     update: bool = False,
     tolerance: float | None = None,
     exact: bool = False,
@@ -215,15 +244,33 @@ def check(
     by: str | None = None,
     threads: int | None = None,
 ) -> Check:
-    """Checks scenarios, models or folders of them against their baselines and budgets.
+    """Checks scenarios, models or folders of them against the baselines beside them.
+
+    A graph, a run or one model is checked against the file `baseline`, or a `budget`, or both. That
+    maps figures to ceilings, and `"ops"` to such a mapping for each op, as a scenario's does.
 
     `update` records the baselines, and `tolerance` is in percent. `level` is `ops`, `totals` or
     `budgets`. A failed check is no error: see `Check.passed`.
     """
     if update and (exact or tolerance is not None):
         raise Error("`update` compares nothing, so it takes neither `tolerance` nor `exact`")
+    subject: _native.Workload | Sequence[File]
+    if isinstance(paths, str | PathLike) and baseline is None:
+        subject = [paths]
+    elif isinstance(paths, Sequence) and not isinstance(paths, str):
+        subject = paths
+    else:
+        _, subject, _ = _prepared(paths, None, {})
+    ceilings = dict(budget or {})
+    op_budget = [
+        (name, count, whole_number(ceiling, f"the budget of `{name}`"))
+        for name, counts in ceilings.pop("ops", {}).items()
+        for count, ceiling in counts.items()
+    ]
+    totals = {name: whole_number(most, f"the budget `{name}`") for name, most in ceilings.items()}
+    strictness = dict(update=update, tolerance=tolerance, exact=exact, level=level, by=by)
+    limits = dict(baseline=baseline, budget=totals, op_budget=op_budget)
     passed, (text, document, markdown, junit) = _native.check(
-        [paths] if isinstance(paths, str | PathLike) else paths,
-        dict(update=update, tolerance=tolerance, exact=exact, level=level, by=by, threads=threads),
+        subject, {**strictness, **limits, "threads": threads}
     )
     return Check(passed, text, json.loads(document), markdown, junit)

@@ -2,12 +2,15 @@
 
 import os
 from collections.abc import Iterator, Mapping, Sequence
-from typing import Any, Protocol, TypeAlias, TypedDict
+from typing import Any, Protocol, TypeAlias
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 
 from ._native import Error, Simulation
+from ._op import Function, Op
+from ._types import Layout, array_of
+from ._words import File, Machine, word
 
 
 class ModelProto(Protocol):
@@ -16,7 +19,6 @@ class ModelProto(Protocol):
     def SerializeToString(self) -> bytes: ...
 
 
-File: TypeAlias = str | os.PathLike[str]
 Model: TypeAlias = File | ModelProto
 #: Each input's values or file, or else an `.npz` file or a folder that has them all.
 Inputs: TypeAlias = Mapping[str, ArrayLike | File] | File
@@ -24,16 +26,11 @@ Inputs: TypeAlias = Mapping[str, ArrayLike | File] | File
 Varied: TypeAlias = list[tuple[str, list[str]]]
 
 
-class Options(TypedDict, total=False):
+class Options(Machine, total=False):
     """The command's options, with `_` for `-`. Those that take `NAME=VALUE` are mappings."""
 
-    target: File
-    tiles: int
-    ipus: int
-    memory_share: float
     dims: Mapping[str, int]
-    #: A layout's name, or an array of each element's tile.
-    layouts: Mapping[str, str | ArrayLike]
+    layouts: Mapping[str, Layout]
     algorithms: Mapping[str, str]
     plans: Mapping[str, str]
     place: Mapping[str, str] | Sequence[str]
@@ -49,13 +46,14 @@ class Options(TypedDict, total=False):
     freeze: str | Sequence[str]
     recompute: bool
     precision: str
-    partials: str
     fuse: bool
     vendor: bool
     grad: str | Sequence[str]
     output: str | Sequence[str]
     seed: int
     threads: int
+    #: Your own ops by their types, as in `lab.Triple`. Each is `lower(g, *inputs, **attributes)`.
+    ops: Mapping[str, Function]
 
 
 #: These keywords' values are more than text. As any keyword may, each may be spelt as its option.
@@ -65,17 +63,6 @@ _ALGORITHMS = ("algorithms", "algo")
 
 def title_of(model: Model) -> str:
     return os.fspath(model) if isinstance(model, str | os.PathLike) else "the model"
-
-
-def array_of(values: Any) -> NDArray[Any]:
-    array = np.asarray(values)
-    return np.require(array, array.dtype.newbyteorder("="), ["C", "A"])
-
-
-def _word(value: object) -> str:
-    if isinstance(value, bool | np.bool_):
-        return "on" if value else "off"
-    return str(os.fspath(value) if isinstance(value, os.PathLike) else value)
 
 
 def _settings(options: Mapping[str, Any]) -> Iterator[tuple[str, str, Any]]:
@@ -106,7 +93,7 @@ def varied(options: Mapping[str, Any]) -> Varied:
         for option, name, value in settings:
             if option in _ALGORITHMS and not _is_list(option, value):
                 lists.append((option, name, [value]))
-    return [(option, [name + _word(each) for each in values]) for option, name, values in lists]
+    return [(option, [name + word(each) for each in values]) for option, name, values in lists]
 
 
 def simulation_of(
@@ -128,13 +115,17 @@ def simulation_of(
                 simulation = simulation.input(name, array_of(values))
     algorithms = []
     for option, name, value in _settings(options):
-        if _is_list(option, value):
+        if option == "ops":
+            if not (name and callable(value)):
+                raise Error("`ops` maps each op's type to a function that lowers it")
+            simulation = simulation.op(name[:-1], value if isinstance(value, Op) else Op(value))
+        elif _is_list(option, value):
             if not may_vary:
                 raise Error(f"`{option}` has several values; ipusim.compare runs alternatives")
         elif option in _LAYOUTS and name and not isinstance(value, str):
             simulation = simulation.layout(name[:-1], array_of(value))
         elif option in _ALGORITHMS and name:
-            algorithms.append((name[:-1], _word(value)))
+            algorithms.append((name[:-1], word(value)))
         else:
-            simulation = simulation.set(option, name + _word(value))
+            simulation = simulation.set(option, name + word(value))
     return simulation.algorithms(algorithms)

@@ -10,7 +10,8 @@ from typing import Any
 from numpy.typing import NDArray
 
 from . import _native
-from ._options import File
+from ._types import TileMap
+from ._words import File
 
 _FRAME = '<iframe sandbox="allow-scripts" style="width:100%;height:720px;border:0" srcdoc="{}">'
 
@@ -43,9 +44,9 @@ class Run(_Reported):
     #: Each output by its name. It is empty after `cost`.
     outputs: dict[str, NDArray[Any]]
 
-    def __init__(self, title: str, simulation: _native.Simulation, profile: _native.Profile):
+    def __init__(self, title: str, workload: _native.Workload, profile: _native.Profile):
         self._title = title
-        self._simulation = simulation
+        self._workload = workload
         self._profile = profile
         self.outputs = {}
 
@@ -64,38 +65,46 @@ class Run(_Reported):
         """Whether every tile's peak is within its memory."""
         return bool(self.profile["memory"]["fits"])
 
-    def tile_of(self, tensor: str) -> NDArray[Any]:
+    def tile_of(self, tensor: str) -> TileMap:
         """Each element's tile, as an array of the tensor's shape."""
-        return self._simulation.tile_of(tensor)
+        return self._workload.tile_of(tensor).view(TileMap)
 
     def save_layout(self, tensor: str, path: File) -> None:
         """Writes a tensor's mapping to a `.json` or `.npy` file, for the layout `file:PATH`."""
-        self._simulation.save_layout(tensor, path)
+        self._workload.save_layout(tensor, path)
 
     def explain(self, name: str) -> "Explanation":
         """Why a tensor lies where it does, or an op costs what it does."""
-        return Explanation(*self._simulation.explain(name))
+        return Explanation(self._title, self._workload, name)
 
     def steps(self) -> str:
         """What each step of a small run sends, and the values that it leaves on each tile."""
-        return self._simulation.steps()
+        return self._workload.steps()
 
     def _report(self, advise: bool) -> _native.Report:
-        return self._simulation.report(self._title, advise)
+        return self._workload.report(self._title, advise)
 
     def __repr__(self) -> str:
         return self._profile.text(self._title)
 
 
-class Explanation:
-    """Why a tensor lies where it does, or an op costs what it does."""
+class Explanation(_Reported):
+    """Why a tensor lies where it does, or an op costs what it does. Its page is its run's."""
 
     #: The JSON of `ipusim explain --json`.
     data: dict[str, Any]
 
-    def __init__(self, text: str, document: str):
-        self._text = text
+    def __init__(self, title: str, workload: _native.Workload, name: str):
+        self._title = title
+        self._workload = workload
+        self._text, document, self._picture = workload.explain(name)
         self.data = json.loads(document)
+
+    def _report(self, advise: bool) -> _native.Report:
+        return self._workload.report(self._title, advise)
+
+    def _repr_html_(self) -> str:
+        return self._picture
 
     def __repr__(self) -> str:
         return self._text
@@ -224,6 +233,12 @@ class Check:
     markdown: str
     #: The report for a CI server.
     junit: str
+
+    def assert_passed(self) -> None:
+        """Raises `AssertionError`, with the report, unless it passed."""
+        __tracebackhide__ = True
+        if not self.passed:
+            raise AssertionError(self.text)
 
     def __bool__(self) -> bool:
         return self.passed

@@ -1,6 +1,6 @@
 //! NumPy's arrays, to the library's and back.
 
-use ipusim::{Array, DType, bf16, f16};
+use ipusim::{Array, DType, bf16};
 use numpy::{PyArray1, PyArrayDyn, PyArrayMethods, PyUntypedArray, PyUntypedArrayMethods};
 use pyo3::prelude::*;
 
@@ -9,7 +9,7 @@ use crate::calls::{Error, raised};
 /// Evaluates `$each` for each type that both have, with `$T` as that type.
 macro_rules! for_each_type {
     ($T:ident => $each:expr) => {
-        for_each_type!($T => $each; f16, f32, f64, i8, i16, i32, i64, u8, u16, u32, u64, bool)
+        for_each_type!($T => $each; ipusim::f16, f32, f64, i8, i16, i32, i64, u8, u16, u32, u64, bool)
     };
     ($T:ident => $each:expr; $($type:ty),+) => {
         $({
@@ -18,6 +18,8 @@ macro_rules! for_each_type {
         })+
     };
 }
+
+pub(crate) use for_each_type;
 
 /// The array must be in row-major order, and in the host's byte order.
 pub(crate) fn from_numpy(array: &Bound<'_, PyUntypedArray>) -> PyResult<Array> {

@@ -1,5 +1,6 @@
 //! Calling the library: errors, JSON, and long work that Ctrl-C can stop.
 
+use std::error::Error as _;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
@@ -15,8 +16,31 @@ const SIGNAL_INTERVAL: Duration = Duration::from_millis(50);
 /// walked recursively.
 const STACK_BYTES: usize = 8 << 20;
 
+/// An exception of a user's vertex or lowering is raised again as itself, with a note of where it was.
 pub(crate) fn raised(error: ipusim::Error) -> PyErr {
-    Error::new_err(error.to_string())
+    let Some(own) = error.source().and_then(|source| source.downcast_ref::<PyErr>()) else {
+        return Error::new_err(error.to_string());
+    };
+    Python::attach(|py| {
+        let message = error.to_string();
+        let place = message.strip_suffix(&format!(": {own}")).unwrap_or(&message);
+        // The exception is worth more than its note, so a note that is refused is left out.
+        let _ = own.add_note(py, format!("in {place}"));
+        own.clone_ref(py)
+    })
+}
+
+/// Calls a user's Python from the library.
+pub(crate) fn from_python<T>(call: impl FnOnce(Python<'_>) -> PyResult<T>) -> ipusim::Result<T> {
+    Python::attach(|py| {
+        call(py).map_err(|error| {
+            if error.get_type(py).is(py.get_type::<Error>()) {
+                ipusim::Error::invalid(error.value(py))
+            } else {
+                ipusim::Error::caused_by(error)
+            }
+        })
+    })
 }
 
 pub(crate) fn json(document: &impl serde::Serialize) -> PyResult<String> {
@@ -35,7 +59,8 @@ pub(crate) fn stoppable<T: Send>(
     std::thread::scope(|scope| {
         let worker =
             std::thread::Builder::new().stack_size(STACK_BYTES).spawn_scoped(scope, || {
-                let result = work();
+                // Python then keeps this thread's state from one vertex to the next.
+                let result = Python::attach(|py| py.detach(work));
                 is_done.store(true, Ordering::Release);
                 caller.unpark();
                 result

@@ -47,16 +47,14 @@ impl Expectation {
         self.0.files()
     }
 
-    fn differences(
-        &self,
-        run: &Run,
-        rtol: Option<f64>,
-        atol: Option<f64>,
-    ) -> PyResult<Vec<String>> {
+    fn within(&self, rtol: Option<f64>, atol: Option<f64>) -> PyResult<Self> {
         let relative = rtol.unwrap_or(ipusim::Expectation::RELATIVE);
         let absolute = atol.unwrap_or(ipusim::Expectation::ABSOLUTE);
-        let expectation = self.0.clone().tolerances(relative, absolute).map_err(raised)?;
-        expectation.differences(&run.0).map_err(raised)
+        self.0.clone().tolerances(relative, absolute).map(Self).map_err(raised)
+    }
+
+    fn differences(&self, run: &Run) -> PyResult<Vec<String>> {
+        self.0.differences(&run.0).map_err(raised)
     }
 }
 

@@ -1,13 +1,15 @@
 //! The regression gate.
 
+use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 
-use ipusim::Gate;
+use ipusim::{Gate, Suite};
 use pyo3::prelude::*;
 
 use crate::calls::{raised, stoppable};
+use crate::workload::Workload;
 
 /// The options of `ipusim check`.
 #[derive(FromPyObject)]
@@ -19,13 +21,23 @@ pub(crate) struct Options {
     level: String,
     by: Option<String>,
     threads: Option<usize>,
+    baseline: Option<PathBuf>,
+    budget: BTreeMap<String, u64>,
+    /// Each is an op, a count and its ceiling.
+    op_budget: Vec<(String, String, u64)>,
+}
+
+#[derive(FromPyObject)]
+pub(crate) enum Subject<'py> {
+    One(PyRef<'py, Workload>),
+    Files(Vec<PathBuf>),
 }
 
 /// Says whether all passed, and gives the report as text, JSON, Markdown and JUnit.
 #[pyfunction]
 pub(crate) fn check(
     py: Python<'_>,
-    paths: Vec<PathBuf>,
+    subject: Subject<'_>,
     options: Options,
 ) -> PyResult<(bool, [String; 4])> {
     let stop = Arc::<AtomicBool>::default();
@@ -40,7 +52,22 @@ pub(crate) fn check(
     if let Some(by) = options.by {
         gate = gate.by(by.parse().map_err(raised)?);
     }
-    let suite = stoppable(py, &stop, || gate.check_paths(&paths))?;
+    if let Some(baseline) = options.baseline {
+        gate = gate.baseline(baseline);
+    }
+    for (figure, ceiling) in options.budget {
+        gate = gate.budget(&figure, ceiling);
+    }
+    for (op, count, ceiling) in options.op_budget {
+        gate = gate.op_budget(&op, &count, ceiling);
+    }
+    let suite = match subject {
+        Subject::Files(paths) => stoppable(py, &stop, || gate.check_paths(&paths))?,
+        Subject::One(workload) => {
+            let workload = workload.0.clone();
+            Suite::from(stoppable(py, &stop, || gate.check(workload))?)
+        }
+    };
     Ok((
         suite.passed(),
         [suite.to_string(), suite.to_json(), suite.to_markdown(), suite.to_junit()],

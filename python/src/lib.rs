@@ -1,11 +1,16 @@
 //! The native half of the Python package. It only converts: `ipusim/` has the interface.
 
 mod arrays;
+mod builder;
 mod calls;
 mod files;
 mod gate;
+mod ops;
 mod results;
 mod simulation;
+mod vertices;
+mod views;
+mod workload;
 
 use std::ffi::OsString;
 
@@ -21,6 +26,11 @@ fn command(py: Python<'_>, words: Vec<OsString>) -> u8 {
 fn _native(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add("Error", module.py().get_type::<calls::Error>())?;
     module.add_class::<simulation::Simulation>()?;
+    module.add_class::<workload::Workload>()?;
+    module.add_function(wrap_pyfunction!(workload::compare_labelled, module)?)?;
+    module.add_class::<builder::Builder>()?;
+    module.add_class::<views::View>()?;
+    module.add_function(wrap_pyfunction!(views::draw_tiles, module)?)?;
     module.add_class::<results::Profile>()?;
     module.add_class::<results::Report>()?;
     module.add_class::<results::Comparison>()?;

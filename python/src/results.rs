@@ -21,6 +21,11 @@ impl Profile {
         self.0.summary(title)
     }
 
+    #[staticmethod]
+    fn check_grouping(by: &str) -> PyResult<()> {
+        by.parse::<ipusim::profile::By>().map(drop).map_err(raised)
+    }
+
     fn group(&mut self, by: &str) -> PyResult<()> {
         self.0.groups = Some(self.0.grouped(by.parse().map_err(raised)?));
         Ok(())

@@ -8,10 +8,12 @@ use ipusim::{Layout, Objective, Sweep};
 use numpy::PyUntypedArray;
 use pyo3::prelude::*;
 
-use crate::arrays::{from_numpy, to_numpy};
-use crate::calls::{Error, json, raised, stoppable};
-use crate::files::{Expectation, Run, check_destinations};
-use crate::results::{self, Comparison, Profile, Report, Tuning};
+use crate::arrays::from_numpy;
+use crate::calls::{Error, raised, stoppable};
+use crate::files::{Expectation, check_destinations};
+use crate::ops::PythonOp;
+use crate::results::{Comparison, Profile, Tuning};
+use crate::workload::Workload;
 
 /// Each method that sets something gives a new one.
 #[pyclass(frozen, module = "ipusim._native")]
@@ -91,35 +93,17 @@ impl Simulation {
         self.call(py, |simulation| ipusim::Expectation::load(path, &simulation)).map(Expectation)
     }
 
-    fn run(&self, py: Python<'_>) -> PyResult<Run> {
-        self.call(py, |simulation| simulation.run()).map(Run)
+    fn op(&self, name: &str, op: Py<PyAny>) -> Self {
+        Self(self.0.clone().op(name, PythonOp(op)))
     }
 
-    fn cost(&self, py: Python<'_>) -> PyResult<Profile> {
-        self.call(py, |simulation| simulation.cost()).map(Profile)
+    fn workload(&self) -> Workload {
+        Workload(self.0.clone().into())
     }
 
     fn advise(&self, py: Python<'_>, profile: &Bound<'_, Profile>) -> PyResult<()> {
         profile.try_borrow_mut()?.0.advice = Some(self.call(py, |simulation| simulation.advise())?);
         Ok(())
-    }
-
-    fn steps(&self, py: Python<'_>) -> PyResult<String> {
-        self.call(py, |simulation| simulation.steps())
-    }
-
-    fn tile_of<'py>(&self, py: Python<'py>, tensor: &str) -> PyResult<Bound<'py, PyAny>> {
-        to_numpy(py, &self.call(py, |simulation| simulation.tile_of(tensor))?)
-    }
-
-    fn save_layout(&self, py: Python<'_>, tensor: &str, path: PathBuf) -> PyResult<()> {
-        self.call(py, |simulation| simulation.save_layout(tensor, path))
-    }
-
-    /// Gives the explanation's text and its JSON.
-    fn explain(&self, py: Python<'_>, name: &str) -> PyResult<(String, String)> {
-        let explanation = self.call(py, |simulation| simulation.explain(name))?;
-        Ok((explanation.to_string(), json(&explanation)?))
     }
 
     /// Gives the value, the text, and the answer's simulation and profile.
@@ -147,11 +131,6 @@ impl Simulation {
         let tuning = stoppable(py, &stop, || simulation.tune(objective, evaluations))?;
         let tuned = Self(tuning.tuned.clone());
         Ok((Tuning { tuning, stop }, tuned))
-    }
-
-    fn report(&self, py: Python<'_>, title: &str, advise: bool) -> PyResult<Report> {
-        let (simulation, stop) = self.for_a_call();
-        results::report(py, &stop, advise, || ipusim::Report::new(title).with(title, &simulation))
     }
 }
 

@@ -1,9 +1,10 @@
 //! Running a sweep.
 
-use crate::error::Result;
+use crate::error::{Result, ensure};
 use crate::profile::Profile;
 use crate::report::comparison::{ComparedRun, Comparison};
-use crate::simulation::Simulation;
+use crate::report::format::counted;
+use crate::simulation::{Simulation, Workload};
 use crate::tune::Sweep;
 
 /// Which of a sweep's cases is being run.
@@ -36,12 +37,42 @@ impl Sweep {
         let mut runs = Vec::new();
         for (index, case) in cases.into_iter().enumerate() {
             let profile = profile_of(&case.simulation, CaseNumber { index, total })?;
-            runs.push(ComparedRun { levels: case.levels, simulation: case.simulation, profile });
+            runs.push(ComparedRun {
+                levels: case.levels,
+                workload: case.simulation.into(),
+                profile,
+            });
         }
         let title = match &self.models[..] {
             [only] => only.path.display().to_string(),
             several => format!("{} models", several.len()),
         };
         Ok(Comparison { title, factors, runs })
+    }
+}
+
+impl Comparison {
+    /// Costs simulations or programs, each under its label. It computes values only for those whose
+    /// steps depend on them.
+    ///
+    /// ```
+    /// let sort = ipusim::Simulation::load("examples/sort.toml")?;
+    /// let comparison = ipusim::Comparison::of([("few", sort.clone().tiles(4)), ("all", sort)])?;
+    /// assert_eq!(comparison.best().map(|(labels, _)| &*labels[0]), Some("all"));
+    /// # Ok::<(), ipusim::Error>(())
+    /// ```
+    pub fn of<'a>(
+        labelled: impl IntoIterator<Item = (&'a str, impl Into<Workload>)>,
+    ) -> Result<Self> {
+        let mut runs = Vec::new();
+        for (label, workload) in labelled {
+            let workload = workload.into();
+            let profile =
+                workload.profile().map_err(|error| error.about(format_args!("`{label}`")))?;
+            runs.push(ComparedRun { levels: vec![label.to_owned()], workload, profile });
+        }
+        ensure!(!runs.is_empty(), "there is nothing to compare");
+        let title = counted(runs.len(), "program");
+        Ok(Self { title, factors: vec!["program".to_owned()], runs })
     }
 }

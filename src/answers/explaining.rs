@@ -6,9 +6,9 @@ use crate::error::{Result, invalid};
 use crate::lower::Lowered;
 use crate::model::layout_file;
 use crate::profile::Profile;
-use crate::report::explain::{Explanation, Subject};
+use crate::report::explain::{Explanation, Subject, view_by_hand};
 use crate::report::steps;
-use crate::simulation::{Prepared, Simulation, Values};
+use crate::simulation::{Prepared, Simulation, Values, Work, Workload};
 use crate::tensor::{Array, Tensor};
 use crate::tune::plan_costs;
 
@@ -79,12 +79,52 @@ impl Simulation {
     /// ```
     pub fn tile_of(&self, tensor: &str) -> Result<Array> {
         let prepared = self.prepare()?;
-        layout_file::tiles_of(prepared.view(&prepared.lower(&self.host)?, tensor)?)
+        prepared.view(&prepared.lower(&self.host)?, tensor)?.tiles_from(0)
     }
 
     /// Writes a tensor's mapping to a `.json` or a `.npy` file, as the layout `file:` reads it.
     pub fn save_layout(&self, tensor: &str, path: impl AsRef<Path>) -> Result<()> {
         let prepared = self.prepare()?;
         layout_file::write(path.as_ref(), prepared.view(&prepared.lower(&self.host)?, tensor)?)
+    }
+}
+
+impl Workload {
+    /// As [`Simulation::explain`]. A program's tensors are its variables and outputs, and its ops are
+    /// the rows of its profile.
+    pub fn explain(&self, name: &str) -> Result<Explanation> {
+        match &self.0 {
+            Work::Model(simulation) => simulation.explain(name),
+            Work::ByHand(built) => Explanation::by_hand(name, &built.program, || self.profile()),
+        }
+    }
+
+    /// As [`Simulation::steps`].
+    pub fn steps(&self) -> Result<String> {
+        match &self.0 {
+            Work::Model(simulation) => simulation.steps(),
+            Work::ByHand(built) => {
+                let recording = built.program.watch(&built.host)?;
+                Ok(steps::text(&built.program, &recording, &self.profile()?))
+            }
+        }
+    }
+
+    /// As [`Simulation::tile_of`].
+    pub fn tile_of(&self, tensor: &str) -> Result<Array> {
+        match &self.0 {
+            Work::Model(simulation) => simulation.tile_of(tensor),
+            Work::ByHand(built) => view_by_hand(tensor, &built.program)?.tiles_from(0),
+        }
+    }
+
+    /// As [`Simulation::save_layout`].
+    pub fn save_layout(&self, tensor: &str, path: impl AsRef<Path>) -> Result<()> {
+        match &self.0 {
+            Work::Model(simulation) => simulation.save_layout(tensor, path),
+            Work::ByHand(built) => {
+                layout_file::write(path.as_ref(), view_by_hand(tensor, &built.program)?)
+            }
+        }
     }
 }

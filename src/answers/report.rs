@@ -7,7 +7,7 @@ use crate::report::comparison::Comparison;
 use crate::report::html::{self, LabelledRun};
 use crate::report::schedule::samples::Ranking;
 use crate::report::{summary, trace};
-use crate::simulation::{Simulation, Values};
+use crate::simulation::{Values, Workload};
 use crate::tune::Tuning;
 
 /// Runs to draw side by side, as one offline page or as a trace for Perfetto.
@@ -27,7 +27,7 @@ pub struct Report {
 
 struct ReportedRun {
     label: String,
-    simulation: Simulation,
+    workload: Workload,
     profile: Profile,
     detail: Detail,
 }
@@ -44,29 +44,30 @@ impl Report {
         Self { title: title.to_owned(), runs: Vec::new(), tuning: None }
     }
 
-    /// Costs a simulation, and adds it under this label.
-    pub fn with(self, label: &str, simulation: &Simulation) -> Result<Self> {
-        let (run, detail) = simulation.observed(Values::IfNeeded, true)?;
-        Ok(self.with_observed(label, simulation, run.profile, detail))
+    /// Costs a simulation or a program, and adds it under this label.
+    pub fn with(self, label: &str, workload: impl Into<Workload>) -> Result<Self> {
+        let workload = workload.into();
+        let (run, detail) = workload.observed(Values::IfNeeded, true)?;
+        Ok(self.with_observed(label, workload, run.profile, detail))
     }
 
     /// Adds a run that has been made already, if its detail was recorded.
     pub(crate) fn with_observed(
         mut self,
         label: &str,
-        simulation: &Simulation,
+        workload: impl Into<Workload>,
         profile: Profile,
         detail: Option<Detail>,
     ) -> Self {
         if let Some(detail) = detail {
             let label = label.to_owned();
-            self.runs.push(ReportedRun { label, simulation: simulation.clone(), profile, detail });
+            self.runs.push(ReportedRun { label, workload: workload.into(), profile, detail });
         }
         self
     }
 
-    /// Adds [advice](Simulation::advise) on the best run, which takes more costings. A search's result
-    /// gets none.
+    /// Adds [advice](crate::Simulation::advise) on the best run, which takes more costings. A search's
+    /// result gets none, and nor does a program that was built by hand.
     pub fn advised(mut self) -> Result<Self> {
         if self.tuning.is_some() {
             return Ok(self);
@@ -76,8 +77,9 @@ impl Report {
         let best = self.runs.iter_mut().rev().max_by_key(|run| ranking.standing(&run.profile));
         if let Some(best) = best
             && best.profile.advice.is_none()
+            && let Some(model) = best.workload.model()
         {
-            best.profile.advice = Some(best.simulation.advise()?);
+            best.profile.advice = Some(model.advise()?);
         }
         Ok(self)
     }
@@ -111,7 +113,7 @@ impl Comparison {
     pub fn report(&self) -> Result<Report> {
         let mut report = Report::new(&self.title);
         for run in &self.runs {
-            report = report.with(&self.label(run), &run.simulation)?;
+            report = report.with(&self.label(run), &run.workload)?;
         }
         Ok(report)
     }

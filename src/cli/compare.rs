@@ -96,7 +96,7 @@ impl CompareCommand {
             let mut report = Report::new(&comparison.title);
             for (run, detail) in comparison.runs.iter().zip(details) {
                 let label = comparison.label(run);
-                report = report.with_observed(&label, &run.simulation, run.profile.clone(), detail);
+                report = report.with_observed(&label, &run.workload, run.profile.clone(), detail);
             }
             Ok(report)
         })?;

@@ -13,8 +13,10 @@ use crate::profile::{
     COST_MODEL, Chooser, Counts, FORMAT, InputProfile, Note, OpProfile, Phases, Profile,
     SettingsSummary, StepProfile, TargetSummary, TileFigures, share_of_peak,
 };
-use crate::program::{Branch, ChoiceId, Control, KernelKind, LoweredOp, Program, StepId};
-use crate::tensor::{DType, Layout, VarId};
+use crate::program::{
+    Branch, ChoiceId, Control, Declared, KernelKind, LoweredOp, Program, StepId, Variable,
+};
+use crate::tensor::DType;
 
 /// The costs of the steps that run on the chips, in the program's order.
 pub(super) struct StepCosts {
@@ -105,7 +107,8 @@ pub(super) fn profile(program: &Program, exchanges: &Exchanges, runs: &[u64]) ->
         settings: SettingsSummary {
             memory_share: program.target.memory_share,
             precision: DType::F32.to_string(),
-            partials: DType::F32.to_string(),
+            partials: if program.target.has_half_partials { DType::F16 } else { DType::F32 }
+                .to_string(),
             ..SettingsSummary::default()
         },
         totals: ops.iter().map(|op| op.counts).sum(),
@@ -241,18 +244,15 @@ fn narrowed_types(program: &Program) -> impl Iterator<Item = DType> {
 }
 
 fn inputs_by_hand(program: &Program) -> Vec<InputProfile> {
-    let profile = |(var, layout): &(VarId, Layout)| {
-        let variable = program.variable(*var);
-        InputProfile {
-            name: variable.name.clone(),
-            dtype: variable.dtype,
-            shape: variable.mapping.shape().to_vec(),
-            layout: layout.to_string(),
-            tiles_used: variable.footprint().tiles().len(),
-            chosen_by: "user".to_owned(),
-            chooser: Chooser::User,
-            is_weight: false,
-        }
+    let profile = |(variable, declared): (&Variable, &Declared)| InputProfile {
+        name: variable.name.clone(),
+        dtype: variable.dtype,
+        shape: variable.mapping.shape().to_vec(),
+        layout: declared.layout.to_string(),
+        tiles_used: variable.footprint().tiles().len(),
+        chosen_by: "user".to_owned(),
+        chooser: Chooser::User,
+        is_weight: variable.storage.is_permanent(),
     };
-    program.inputs.iter().map(profile).collect()
+    program.given_by_hand().map(profile).collect()
 }

@@ -68,7 +68,8 @@ impl Program {
                 total_bytes: ledger.live().iter().sum(),
             });
         }
-        Ok(Detail { bands: bands.count, watched, steps, inputs: Vec::new() })
+        let inputs = self.given_by_hand().map(|(_, declared)| declared.view.clone()).collect();
+        Ok(Detail { bands: bands.count, watched, steps, inputs })
     }
 
     /// What the slowest tile packs in a step, and what the slowest places.

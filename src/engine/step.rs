@@ -5,7 +5,7 @@ use super::shares::{Shares, batches, byte_range, fill_shares, worthwhile};
 use super::store::Store;
 use crate::error::Result;
 use crate::exchange::{Distinct, Route};
-use crate::program::{Compute, Input, Program, Step, Variable};
+use crate::program::{Compute, Input, KernelKind, Program, Step, Variable};
 use crate::tensor::{Buffer, DType, TileId, VarId};
 use crate::threads::Threads;
 use crate::tiles::TileMemory;
@@ -123,7 +123,10 @@ impl Runner<'_> {
         let routed = compute.routes.iter().flat_map(|route| route.source.vars()).copied();
         let touched = routed.chain(compute.local_inputs()).chain(compute.outputs.iter().copied());
         let elements = touched.map(|var| self.program.variable(var).footprint().len()).sum();
-        let threads = worthwhile(self.threads, elements);
+        let threads = match compute.kind {
+            KernelKind::Vertices { is_serial: true, .. } => Threads::ONE,
+            _ => worthwhile(self.threads, elements),
+        };
         let mut outputs: Vec<Shares<'_>> = written
             .iter_mut()
             .map(|(var, buffer)| Shares::new(self.program.variable(*var), buffer.as_mut()))

@@ -12,7 +12,7 @@ use super::verdict::{Standing, Verdict};
 use crate::error::{Result, ensure};
 use crate::model::settings::Budget;
 use crate::profile::{By, Profile};
-use crate::simulation::Simulation;
+use crate::simulation::Workload;
 use crate::threads::Threads;
 
 /// Checks a simulation against a budget, a baseline or both, as `ipusim check` does.
@@ -125,26 +125,30 @@ impl Gate {
         Self { threads: Some(Threads::new(threads)), ..self }
     }
 
-    /// Applies [`Simulation::stop_when`] to everything that it checks.
+    /// Applies [`Simulation::stop_when`](crate::Simulation::stop_when) to everything that it checks.
     pub fn stop_when(self, flag: Arc<AtomicBool>) -> Self {
         Self { stop: Some(flag), ..self }
     }
 
-    /// Costs the simulation, with values only if an algorithm needs them, and judges it.
+    /// Costs a simulation or a program, with values only if an algorithm needs them, and judges it.
     ///
     /// A failed check is a [`Verdict`]. An error is bad input, such as an unreadable baseline, a
     /// budget on an op that does not exist, or nothing to check against.
-    pub fn check(&self, simulation: &Simulation) -> Result<Verdict> {
+    pub fn check(&self, workload: impl Into<Workload>) -> Result<Verdict> {
+        let mut workload = workload.into();
         let strictness = self.strictness(self.baseline.is_some())?;
-        let budget = simulation.settings().budget.merged(&self.budget);
-        self.refuse_empty_check(&budget).map_err(|error| error.at(&simulation.path))?;
-        let mut simulation = simulation.clone();
-        simulation.host.threads = self.threads.unwrap_or(simulation.host.threads);
-        simulation.host.stop = self.stop.clone().or(simulation.host.stop);
-        self.judge(&simulation.path, &simulation.profile()?, &budget, strictness)
+        let budget = match workload.model() {
+            Some(model) => model.settings().budget.merged(&self.budget),
+            None => self.budget.clone(),
+        };
+        self.refuse_empty_check(&budget).map_err(|error| error.at(workload.name()))?;
+        let host = workload.host_mut();
+        host.threads = self.threads.unwrap_or(host.threads);
+        host.stop = self.stop.clone().or(host.stop.take());
+        self.judge(workload.name(), &workload.profile()?, &budget, strictness)
     }
 
-    /// Judges a profile, such as that of a hand-built program. Reports call it `name`.
+    /// Judges a profile, that has been made already. Reports call it `name`.
     ///
     /// ```
     /// use ipusim::{Array, DType, Gate, ProgramBuilder, Target};

@@ -49,6 +49,14 @@ impl Gate {
     }
 }
 
+/// A suite of one case, which has a suite's reports.
+impl From<Verdict> for Suite {
+    fn from(verdict: Verdict) -> Self {
+        let case = CheckedFile { path: verdict.path.clone(), outcome: Ok(verdict) };
+        Self { cases: vec![case], only_included: Vec::new(), orphans: Vec::new() }
+    }
+}
+
 impl Suite {
     /// Whether every case was checked and passed, and no baseline has lost its case.
     pub fn passed(&self) -> bool {
@@ -79,7 +87,7 @@ impl Suite {
         host.stop.clone_from(&gate.stop);
         let check = |path: &Path| {
             host.go_on()?;
-            gate.clone().baseline(baseline_of(path)).threads(share).check(&Simulation::load(path)?)
+            gate.clone().baseline(baseline_of(path)).threads(share).check(Simulation::load(path)?)
         };
         let cases = host.threads.map(cases, |path| {
             host.report("checking", &path.to_string_lossy(), done.load(Ordering::Relaxed), total);

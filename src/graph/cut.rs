@@ -6,7 +6,7 @@ use crate::error::{Error, ErrorKind, Result, invalid};
 use crate::model::graph::{Graph, Node};
 use crate::model::settings::Settings;
 use crate::names::suggest;
-use crate::ops::{OpType, op_types};
+use crate::ops::{OpType, Registry, op_types};
 
 /// How many unsupported nodes of one type an error names, and how many outputs it offers.
 const NAMED: usize = 8;
@@ -16,11 +16,15 @@ pub(super) struct NeededGraph<'a> {
     pub(super) nodes: Vec<&'a Node>,
     /// These tensors are needed. If the graph is not cut, there is no set and all are.
     needed: Option<HashSet<&'a str>>,
+    own_ops: &'a Registry,
 }
 
 impl<'a> NeededGraph<'a> {
     pub(super) fn of(graph: &'a Graph, settings: &'a Settings) -> Result<Self> {
-        let mut cut = Self { nodes: graph.nodes.iter().collect(), needed: None };
+        let mut cut =
+            Self { nodes: graph.nodes.iter().collect(), needed: None, own_ops: &settings.ops };
+        let nodes = graph.all_nodes();
+        settings.ops.check_used(nodes.iter().map(|node| (&*node.domain, &*node.op_type)))?;
         refuse_inner_gradients(graph, settings)?;
         let outputs = &settings.outputs;
         if !outputs.is_empty() {
@@ -53,10 +57,17 @@ impl<'a> NeededGraph<'a> {
         self.needed.as_ref().is_none_or(|needed| needed.contains(tensor))
     }
 
+    fn is_supported(&self, Node { domain, op_type, .. }: &Node) -> bool {
+        self.own_ops.find(domain, op_type).is_some() || OpType::find(domain, op_type).is_some()
+    }
+
     fn refuse_unsupported(&self, graph: &Graph, outputs: &[String]) -> Result<()> {
         let mut by_type = BTreeMap::<_, Vec<&str>>::new();
-        for node in
-            self.nodes.iter().flat_map(|node| node.with_inner()).filter(|node| !is_supported(node))
+        for node in self
+            .nodes
+            .iter()
+            .flat_map(|node| node.with_inner())
+            .filter(|node| !self.is_supported(node))
         {
             by_type.entry((&node.domain, &node.op_type)).or_default().push(&node.name);
         }
@@ -100,7 +111,7 @@ impl<'a> NeededGraph<'a> {
             let reads = node.reads();
             let made = node.outputs.iter().map(String::as_str);
             if reads.iter().any(|name| lost.contains(name))
-                || !node.with_inner().into_iter().all(is_supported)
+                || !node.with_inner().into_iter().all(|node| self.is_supported(node))
             {
                 last.extend(reads);
                 lost.extend(made);
@@ -130,10 +141,6 @@ fn refuse_inner_gradients(graph: &Graph, settings: &Settings) -> Result<()> {
         }
     }
     Ok(())
-}
-
-fn is_supported(node: &Node) -> bool {
-    OpType::find(&node.domain, &node.op_type).is_some()
 }
 
 fn listed(names: &[&str], word: impl Fn(&str) -> String, between: &str) -> String {

@@ -3,7 +3,7 @@
 use crate::error::{Result, invalid};
 use crate::model::graph::Node;
 use crate::model::settings::{FloatType, One};
-use crate::ops::attribute::{Attribute, Value};
+use crate::ops::attribute::{Attribute, AttributeValue};
 
 pub(super) const IPU_NUMBER: &str = "__ipu_number";
 pub(super) const PIPELINE_STAGE: &str = "__pipeline_stage";
@@ -30,8 +30,8 @@ impl Hints {
             PIPELINE_STAGE => self.stage = Some(number()?),
             AVAILABLE_MEMORY => {
                 let share = match *value {
-                    Value::Float(share) => share,
-                    Value::Int(share) => share as f64,
+                    AttributeValue::Float(share) => share,
+                    AttributeValue::Int(share) => share as f64,
                     _ => f64::NAN,
                 };
                 if !(0.0..=1.0).contains(&share) {
@@ -40,8 +40,11 @@ impl Hints {
                 self.memory_share = Some(share);
             }
             PARTIALS_TYPE => {
-                let known =
-                    if let Value::Text(text) = value { FloatType::parse(text).ok() } else { None };
+                let known = if let AttributeValue::Text(text) = value {
+                    FloatType::parse(text).ok()
+                } else {
+                    None
+                };
                 self.partials =
                     Some(known.ok_or_else(|| invalid!("`{name}` must be `FLOAT` or `HALF`"))?);
             }
@@ -51,9 +54,9 @@ impl Hints {
     }
 }
 
-fn whole_number(value: &Value) -> Option<usize> {
+fn whole_number(value: &AttributeValue) -> Option<usize> {
     match *value {
-        Value::Int(number) => number.try_into().ok(),
+        AttributeValue::Int(number) => number.try_into().ok(),
         _ => None,
     }
 }

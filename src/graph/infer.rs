@@ -16,6 +16,7 @@ use crate::model::graph::{Graph, Input};
 use crate::model::settings::Settings;
 use crate::profile::Note;
 use crate::program::{Batches, Sent};
+use crate::tiles::Target;
 
 /// The newest version of `ai.onnx` whose ops have been read.
 const NEWEST_OPSET: i64 = 29;
@@ -24,6 +25,7 @@ const NEWEST_OPSET: i64 = 29;
 pub(super) fn read(
     graph: &Graph,
     settings: &Settings,
+    target: &Target,
     narrowing: Option<&Narrowing<'_>>,
 ) -> Result<Network> {
     let cut = NeededGraph::of(graph, settings)?;
@@ -70,7 +72,7 @@ pub(super) fn read(
         }
     }
 
-    let mut reader = Reader::new(&mut draft, graph, settings, narrowing, &trainable);
+    let mut reader = Reader::new(&mut draft, graph, settings, target, narrowing, &trainable);
     for node in &cut.nodes {
         reader.read(node)?;
     }

@@ -12,8 +12,8 @@ use crate::tiles::Target;
 
 /// The forward pass, with the places that the user gave it. `target` is that of one replica.
 pub(crate) fn forward(graph: &Graph, settings: &Settings, target: &Target) -> Result<Network> {
-    let network = infer::read(graph, settings, None)?;
-    let network = precision::pass(network, graph, settings)?;
+    let network = infer::read(graph, settings, target, None)?;
+    let network = precision::pass(network, graph, settings, target)?;
     let network = place::pass(network, graph, settings, target)?;
     let network = fuse::pass(network, settings)?;
     let network = loss::pass(network, settings)?;

@@ -135,7 +135,7 @@ mod tests {
         let (graph, mut settings) =
             crate::model::load("examples/matmul_top_k.toml".as_ref()).unwrap();
         settings.set(super::Key::Place.parse("TopK=tiles:8..16").unwrap(), &graph);
-        let before = infer::read(&graph, &settings, None).unwrap();
+        let before = infer::read(&graph, &settings, &Target::default(), None).unwrap();
         let lines = "scores = MatMul(queries, table)\nvalues, indices = TopK(scores)";
         assert_eq!(format!("{before:?}"), format!("{lines}\n"));
         let after = super::pass(before, &graph, &settings, &Target::default()).unwrap();

@@ -17,8 +17,14 @@ use crate::model::settings::{FloatType, Settings};
 use crate::model::weights::Weights;
 use crate::profile::Note;
 use crate::tensor::{Array, DType, TensorType};
+use crate::tiles::Target;
 
-pub(super) fn pass(declared: Network, graph: &Graph, settings: &Settings) -> Result<Network> {
+pub(super) fn pass(
+    declared: Network,
+    graph: &Graph,
+    settings: &Settings,
+    target: &Target,
+) -> Result<Network> {
     if settings.precision != Some(FloatType::F16) {
         return Ok(declared);
     }
@@ -28,7 +34,7 @@ pub(super) fn pass(declared: Network, graph: &Graph, settings: &Settings) -> Res
         declared: in_file.map(|tensor| (tensor.origin, tensor)).collect(),
         islands: Islands::of(graph, &declared),
     };
-    infer::read(graph, settings, Some(&narrowing))
+    infer::read(graph, settings, target, Some(&narrowing))
         .map_err(|error| error.about("with --precision f16"))
 }
 

@@ -10,13 +10,14 @@ use super::order::{Task, order};
 use super::parts::Parts;
 use super::sites::Sites;
 use crate::engine::Host;
-use crate::error::Result;
-use crate::graph::{Item, Network, Node, NodeId, Source};
-use crate::ops::{Algorithm, Boundary, Domain, Plan, ValueId};
+use crate::error::{Result, ensure};
+use crate::graph::{Item, Network, Node, NodeId, Origin, Source};
+use crate::ops::{Algorithm, Domain, Plan, ValueId};
 use crate::profile::{Chooser, InputProfile};
 use crate::program::{Cache, Program, ProgramBuilder, Sent, Storage, Values};
 use crate::tensor::{Fingerprint, Mapping, Tensor};
-use crate::tiles::{Cause, Decision};
+use crate::threads::Threads;
+use crate::tiles::{Cause, Decision, Row};
 
 pub(crate) struct Lowered {
     pub(crate) program: Program,
@@ -42,38 +43,43 @@ pub(crate) fn grow(
     host: &Host,
 ) -> Result<Lowered> {
     host.report("creating inputs", "", 0, network.node_count());
-    let sites = Sites::new(network, cache);
-    let mut grower = Grower {
-        creations: creation::create_all(&sites, choices, host.threads)?,
-        tensors: vec![None; network.tensors.len()],
-        copies: HashMap::new(),
-        domains: network.domains(),
-        network,
-        choices,
-        sites,
-        host,
-        builder: ProgramBuilder::with_cache(cache.clone(), network.batches, network.samples()),
-        parts: Parts::new(network),
-        kept: HashMap::new(),
-        resident_steps: BTreeSet::new(),
-        seed,
-    };
-    for task in order(network, choices)? {
-        match task {
-            Task::Declare(id) => grower.add_input(id)?,
-            Task::Lower(item) => grower.add_item(item)?,
-        }
-    }
-    grower.parts.close_pipeline(&mut grower.builder, &grower.tensors)?;
+    let mut builder = ProgramBuilder::with_cache(cache.clone(), network.batches, network.samples());
+    let mut grower = Grower::new(&mut builder, Sites::new(network, cache), choices, seed, host)?;
+    grower.grow()?;
+
     for output in &network.outputs {
         let view = grower.kept.get(&output.id).cloned().unwrap_or_else(|| grower.view(output.id));
         grower.builder.add_output(&output.name, &view, output.sent);
     }
     let inputs = network.ids().filter_map(|id| grower.profile_of(id)).collect();
-    let Grower { builder, tensors, creations, resident_steps, .. } = grower;
+    let Grower { tensors, creations, resident_steps, .. } = grower;
     let mut program = builder.finish();
     program.make_resident(&resident_steps)?;
     Ok(Lowered { program, tensors, creations, inputs })
+}
+
+/// Adds a network's steps to the current row of a program that is being built, and gives its outputs.
+/// `inputs` stand for the network's own, in their order.
+pub(super) fn grow_within(
+    builder: &mut ProgramBuilder,
+    sites: Sites<'_>,
+    choices: &Choices,
+    inputs: Vec<Tensor>,
+) -> Result<Vec<Tensor>> {
+    ensure!(
+        choices.plans.values().all(|plan| !plan.is_resident),
+        "`resident` is for the ops of a model; lay the weight out where it is read instead"
+    );
+    let host = Host { threads: Threads::ONE, progress: None, stop: None };
+    let row = builder.current_row();
+    let mut grower = Grower { row: Some(row), ..Grower::new(builder, sites, choices, 0, &host)? };
+    for (view, tensor) in grower.tensors.iter_mut().zip(&sites.network.tensors) {
+        if let Origin::Given(number) = tensor.origin {
+            *view = inputs.get(number).cloned();
+        }
+    }
+    grower.grow()?;
+    Ok(sites.network.outputs.iter().map(|output| grower.view(output.id)).collect())
 }
 
 struct Grower<'a> {
@@ -81,7 +87,9 @@ struct Grower<'a> {
     choices: &'a Choices,
     sites: Sites<'a>,
     host: &'a Host,
-    builder: ProgramBuilder,
+    builder: &'a mut ProgramBuilder,
+    /// The row that every step is charged to, in place of its node's.
+    row: Option<Arc<Row>>,
     creations: HashMap<ValueId, Creation>,
     tensors: Vec<Option<Tensor>>,
     /// Those of tensors that are read outside their scope.
@@ -94,7 +102,44 @@ struct Grower<'a> {
     seed: u64,
 }
 
-impl Grower<'_> {
+impl<'a> Grower<'a> {
+    fn new(
+        builder: &'a mut ProgramBuilder,
+        sites: Sites<'a>,
+        choices: &'a Choices,
+        seed: u64,
+        host: &'a Host,
+    ) -> Result<Self> {
+        let network = sites.network;
+        Ok(Self {
+            creations: creation::create_all(&sites, choices, host.threads)?,
+            tensors: vec![None; network.tensors.len()],
+            copies: HashMap::new(),
+            domains: network.domains(),
+            network,
+            choices,
+            sites,
+            host,
+            builder,
+            row: None,
+            parts: Parts::new(network),
+            kept: HashMap::new(),
+            resident_steps: BTreeSet::new(),
+            seed,
+        })
+    }
+
+    fn grow(&mut self) -> Result<()> {
+        for task in order(self.network, self.choices)? {
+            match task {
+                Task::Declare(id) if self.tensors[id.0].is_some() => {}
+                Task::Declare(id) => self.add_input(id)?,
+                Task::Lower(item) => self.add_item(item)?,
+            }
+        }
+        self.parts.close_pipeline(self.builder, &self.tensors)
+    }
+
     fn view(&self, id: ValueId) -> Tensor {
         self.tensors[id.0].clone().expect("tensors are lowered before their readers")
     }
@@ -174,7 +219,7 @@ impl Grower<'_> {
     }
 
     fn enter_part(&mut self, node: &Node) -> Result<()> {
-        if self.parts.enter(node.slot, &mut self.builder, &self.tensors)? {
+        if self.parts.enter(node.slot, self.builder, &self.tensors)? {
             self.copies.clear();
         }
         Ok(())
@@ -218,7 +263,8 @@ impl Grower<'_> {
         let plan = self.choices.plan(network, id, site)?;
         self.enter_part(node)?;
         self.builder.enter(site.scope);
-        self.builder.begin(&node.row, plan.algorithm.map(Algorithm::name));
+        self.builder
+            .begin(self.row.as_ref().unwrap_or(&node.row), plan.algorithm.map(Algorithm::name));
 
         let mut inputs = Vec::new();
         for input in node.inputs() {
@@ -236,7 +282,7 @@ impl Grower<'_> {
         let wanted: Vec<bool> = node.outputs.iter().map(|&id| network.tensor(id).is_live).collect();
         let mut created = Vec::new();
         for (slot, &output) in node.outputs.iter().enumerate() {
-            created.push(if operator.creates_output(slot) {
+            created.push(if operator.creates_output(slot) || operator.works_where_asked() {
                 self.asked_mapping(output)?
             } else {
                 None
@@ -245,9 +291,8 @@ impl Grower<'_> {
 
         let older_variables = self.builder.variable_count();
         let first_step = self.builder.step_count();
-        let outputs = node.op.lower(&mut self.builder, &plan, &inputs, &wanted, &created)?;
-        // The steps of a loop's end also depend on its start.
-        if operator.boundary() != Some(Boundary::LoopEnd) {
+        let outputs = node.op.lower(self.builder, &plan, &inputs, &wanted, &created)?;
+        if operator.has_repeatable_steps() {
             let key = self.kernel_key(node, &plan, &inputs, &wanted, &created);
             self.builder.key_steps(first_step, key);
         }

@@ -4,10 +4,11 @@ use rand::{RngExt, SeedableRng};
 use rand_pcg::Pcg64;
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
+use crate::error::Result;
 use crate::graph::{Source, TensorInfo};
 use crate::ops::Domain;
-use crate::program::Values;
-use crate::tensor::{Array, DType, TensorType};
+use crate::program::{ProgramBuilder, Values};
+use crate::tensor::{Array, DType, Layout, Tensor, TensorType};
 
 /// Keeps the seeds of micro-batches far from those that a user would try next.
 const BATCH_SEED_STEP: u64 = 1 << 32;
@@ -40,6 +41,25 @@ pub(super) fn first_values(tensor: &TensorInfo, domain: Domain, seed: u64) -> Va
                 generated(&name, &kind, domain, seed ^ step.wrapping_mul(batch.number as u64))
             })
         }
+    }
+}
+
+impl ProgramBuilder {
+    /// Adds an input whose values are generated, as those of a model's are when none are given.
+    pub fn generated_input(
+        &mut self,
+        name: &str,
+        dtype: DType,
+        shape: &[usize],
+        layout: &Layout,
+    ) -> Result<Tensor> {
+        let kind = TensorType::new(dtype, shape);
+        let given = (name.to_owned(), kind.clone());
+        let values = Values::made(move |_| {
+            let (name, kind) = &given;
+            generated(name, kind, Domain::Any, 0)
+        });
+        self.input_with(name, &kind, layout, values)
     }
 }
 

@@ -9,7 +9,7 @@ use super::sites::Sites;
 use crate::error::{Error, Result, ensure, invalid};
 use crate::graph::pattern::{MatchKind, Named, find};
 use crate::graph::{Network, Node, NodeId, TensorSet};
-use crate::model::layout_file;
+
 use crate::model::settings::{Key, Settings};
 use crate::names::{keyword, op_keyword, suggest};
 
@@ -86,7 +86,7 @@ fn settle<T, K: Ord + Copy, V: PartialEq>(
 
 fn layouts(sites: &Sites<'_>, name: &str, layout: &Layout) -> Result<Assignments<ValueId, Layout>> {
     let network = sites.network;
-    let layout = layout_file::loaded(layout)?;
+    let layout = layout.read()?;
     let (how, mut ids) = match network.find(name) {
         Ok(_) => (MatchKind::Name, vec![on_tiles(network, name)?]),
         Err(unknown) => {

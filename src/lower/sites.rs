@@ -3,15 +3,23 @@
 use crate::graph::{Network, Node};
 use crate::ops::ValueId;
 use crate::program::{Cache, Site};
+use crate::tiles::Scope;
 
+#[derive(Clone, Copy)]
 pub(crate) struct Sites<'a> {
     pub(super) network: &'a Network,
     cache: &'a Cache,
+    /// That of a node with no place.
+    scope: Scope,
 }
 
 impl<'a> Sites<'a> {
     pub(crate) fn new(network: &'a Network, cache: &'a Cache) -> Self {
-        Self { network, cache }
+        Self { network, cache, scope: cache.target.scope(cache.target.all_tiles()) }
+    }
+
+    pub(super) fn within(self, scope: Scope) -> Self {
+        Self { scope, ..self }
     }
 
     pub(crate) fn of_node(&self, node: &Node) -> Site<'a> {
@@ -25,9 +33,9 @@ impl<'a> Sites<'a> {
     }
 
     fn of(&self, node: Option<&Node>) -> Site<'a> {
-        let target = &self.cache.target;
-        let tiles = node.and_then(|node| node.slot.tiles).unwrap_or(target.all_tiles());
-        let site = Site { cache: self.cache, scope: target.scope(tiles) };
+        let tiles = node.and_then(|node| node.slot.tiles);
+        let scope = tiles.map_or(self.scope, |tiles| self.cache.target.scope(tiles));
+        let site = Site { cache: self.cache, scope };
         node.and_then(|node| node.slot.memory_share).map_or(site, |share| site.within(share))
     }
 }

@@ -144,6 +144,26 @@ impl Body {
 }
 
 impl Node {
+    pub(crate) fn new(
+        name: &str,
+        op_type: &str,
+        inputs: Vec<String>,
+        outputs: Vec<String>,
+        attributes: Vec<Attribute>,
+    ) -> Self {
+        Self {
+            name: name.to_owned(),
+            op_type: op_type.to_owned(),
+            domain: String::new(),
+            module: None,
+            inputs,
+            outputs,
+            attributes,
+            bodies: Vec::new(),
+            line: None,
+        }
+    }
+
     /// Gives its scope in the model, such as `/encoder/layer.0/attention`.
     pub(crate) fn module(&self) -> &str {
         if let Some(module) = &self.module {

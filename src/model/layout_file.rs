@@ -8,7 +8,7 @@ use serde::Deserialize;
 use super::arrays;
 use crate::error::{Error, Place, Result, invalid, limit};
 use crate::files::{has_extension, read_text, write_whole};
-use crate::tensor::{Array, Layout, MAX_TILE_RUNS, Rule, Tensor, TileRuns};
+use crate::tensor::{Layout, MAX_TILE_RUNS, Rule, Tensor, TileRuns};
 
 /// An element's number. Scripts that work it out in floats write `4.0`.
 #[derive(Deserialize)]
@@ -36,10 +36,14 @@ pub(crate) fn holds_intervals(path: &Path) -> Result<bool> {
     Ok(is_json)
 }
 
-/// Reads any file that a layout names.
-pub(crate) fn loaded(layout: &Layout) -> Result<Layout> {
-    let Some(path) = layout.file() else { return Ok(layout.clone()) };
-    let name = layout.to_string();
+impl Layout {
+    /// Reads any file that it names, as a [`ProgramBuilder`](crate::ProgramBuilder) needs.
+    pub fn read(&self) -> Result<Self> {
+        self.file().map_or_else(|| Ok(self.clone()), |path| read(self.to_string(), path))
+    }
+}
+
+fn read(name: String, path: &Path) -> Result<Layout> {
     let runs = if holds_intervals(path)? {
         let tiles: Vec<Vec<[ElementIndex; 2]>> =
             serde_json::from_str(&read_text(path)?).map_err(|cause| {
@@ -59,18 +63,9 @@ pub(crate) fn loaded(layout: &Layout) -> Result<Layout> {
     Ok(Rule::Tiles(Arc::new(runs.map_err(|error| error.read_from(path))?)).into())
 }
 
-/// Gives each element's tile, as i32.
-pub(crate) fn tiles_of(view: &Tensor) -> Result<Array> {
-    let mut tiles = vec![0; view.len()];
-    view.locate_all(|_, tile, nest| {
-        nest.for_each(|at| tiles[at.to as usize] = tile.index() as i32)
-    });
-    Array::new(view.shape(), &tiles)
-}
-
 pub(crate) fn write(path: &Path, view: &Tensor) -> Result<()> {
     if !holds_intervals(path)? {
-        return arrays::write_npy(path, &tiles_of(view)?);
+        return arrays::write_npy(path, &view.tiles_from(0)?);
     }
     let runs = view.tile_runs(MAX_TILE_RUNS).ok_or_else(|| {
         limit!("the tensor lies in over {MAX_TILE_RUNS} separate runs; save it as .npy").at(path)

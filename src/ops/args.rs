@@ -1,6 +1,6 @@
 //! A node's inputs and attributes, as an op reads them. Whatever it leaves unread is an error.
 
-use super::attribute::{self, Attribute};
+use super::attribute::{Attribute, AttributeValue, Attributes};
 use super::operator::{Known, Net, Op};
 use super::value::{Value, ValueId};
 use crate::error::{Result, ensure, invalid};
@@ -70,7 +70,7 @@ pub(crate) struct Args<'a> {
     /// The seed of random draws. It follows from `--seed` and the node's name.
     pub(crate) seed: u64,
     inputs_taken: usize,
-    asked: Vec<&'static str>,
+    asked: Vec<&'a str>,
 }
 
 impl<'a> Args<'a> {
@@ -174,17 +174,33 @@ impl<'a> Args<'a> {
         self.constants.known(value.id)
     }
 
-    pub(crate) fn attribute(&mut self, name: &'static str) -> Option<&'a attribute::Value> {
+    pub(crate) fn attribute(&mut self, name: &'static str) -> Option<&'a AttributeValue> {
         if !self.asked.contains(&name) {
             self.asked.push(name);
         }
         self.attributes.iter().find(|attribute| attribute.name == name).map(|found| &found.value)
     }
 
+    /// All but those that are notes of some tool's own.
+    pub(super) fn all_attributes(&mut self) -> Result<Attributes> {
+        let mut all = Attributes::new();
+        for Attribute { name, value, .. } in
+            self.attributes.iter().filter(|attribute| !attribute.is_a_tools_own())
+        {
+            ensure!(
+                *value != AttributeValue::Other,
+                "`{name}` is of a kind that an op cannot be given"
+            );
+            self.asked.push(name);
+            all.insert(name.clone(), value.clone());
+        }
+        Ok(all)
+    }
+
     pub(crate) fn int(&mut self, name: &'static str) -> Result<Option<i64>> {
         match self.attribute(name) {
             None => Ok(None),
-            Some(&attribute::Value::Int(value)) => Ok(Some(value)),
+            Some(&AttributeValue::Int(value)) => Ok(Some(value)),
             Some(_) => Err(invalid!("`{name}` must be an integer")),
         }
     }
@@ -208,8 +224,8 @@ impl<'a> Args<'a> {
     pub(crate) fn float(&mut self, name: &'static str) -> Result<Option<f64>> {
         match self.attribute(name) {
             None => Ok(None),
-            Some(&attribute::Value::Float(value)) => Ok(Some(value)),
-            Some(&attribute::Value::Int(value)) => Ok(Some(value as f64)),
+            Some(&AttributeValue::Float(value)) => Ok(Some(value)),
+            Some(&AttributeValue::Int(value)) => Ok(Some(value as f64)),
             Some(_) => Err(invalid!("`{name}` must be a number")),
         }
     }
@@ -235,8 +251,8 @@ impl<'a> Args<'a> {
     ) -> Result<&'static str> {
         match self.attribute(name) {
             None => Ok(choices[0]),
-            Some(attribute::Value::Text(text)) if text.is_empty() => Ok(choices[0]),
-            Some(attribute::Value::Text(text)) => {
+            Some(AttributeValue::Text(text)) if text.is_empty() => Ok(choices[0]),
+            Some(AttributeValue::Text(text)) => {
                 let found = choices.iter().find(|choice| choice.eq_ignore_ascii_case(text.trim()));
                 let hint = || suggest(text, choices.iter().copied());
                 found.copied().ok_or_else(|| invalid!("`{name}` cannot be `{text}`; {}", hint()))
@@ -248,16 +264,16 @@ impl<'a> Args<'a> {
     pub(crate) fn ints(&mut self, name: &'static str) -> Result<Option<Vec<i64>>> {
         match self.attribute(name) {
             None => Ok(None),
-            Some(attribute::Value::Ints(values)) => Ok(Some(values.clone())),
-            Some(&attribute::Value::Int(value)) => Ok(Some(vec![value])),
+            Some(AttributeValue::Ints(values)) => Ok(Some(values.clone())),
+            Some(&AttributeValue::Int(value)) => Ok(Some(vec![value])),
             Some(_) => Err(invalid!("`{name}` must be a list of integers")),
         }
     }
 
     pub(crate) fn float_list(&mut self, name: &'static str) -> Result<Option<Vec<f64>>> {
         match self.attribute(name) {
-            Some(attribute::Value::Floats(values)) => Ok(Some(values.clone())),
-            Some(attribute::Value::Ints(values)) => {
+            Some(AttributeValue::Floats(values)) => Ok(Some(values.clone())),
+            Some(AttributeValue::Ints(values)) => {
                 Ok(Some(values.iter().map(|&n| n as f64).collect()))
             }
             _ => Ok(self.float(name)?.map(|only| vec![only])),
@@ -267,7 +283,7 @@ impl<'a> Args<'a> {
     pub(crate) fn text(&mut self, name: &'static str) -> Result<Option<&'a str>> {
         match self.attribute(name) {
             None => Ok(None),
-            Some(attribute::Value::Text(text)) => Ok(Some(text)),
+            Some(AttributeValue::Text(text)) => Ok(Some(text)),
             Some(_) => Err(invalid!("`{name}` must be a string")),
         }
     }

@@ -2,7 +2,7 @@
 
 use crate::error::{Result, ensure, invalid};
 use crate::ops::args::{Args, sizes};
-use crate::ops::attribute;
+use crate::ops::attribute::AttributeValue;
 use crate::ops::map::mapped;
 use crate::ops::mechanisms::expr::inputs;
 use crate::ops::mechanisms::iota::{count, iota};
@@ -69,15 +69,13 @@ impl Operator for Iota {
 }
 
 /// An attribute's values, as f32 or i64 unless they have a type of their own.
-fn array_of(name: &str, value: &attribute::Value) -> Result<Array> {
+fn array_of(name: &str, value: &AttributeValue) -> Result<Array> {
     match value {
-        attribute::Value::Tensor(values) => Ok(values.clone()),
-        &attribute::Value::Int(value) => Ok(Array::scalar(DType::I64, value)),
-        &attribute::Value::Float(value) => Ok(Array::scalar(DType::F32, value)),
-        attribute::Value::Ints(values) => Array::from_numbers(DType::I64, &[values.len()], values),
-        attribute::Value::Floats(values) => {
-            Array::from_numbers(DType::F32, &[values.len()], values)
-        }
+        AttributeValue::Tensor(values) => Ok(values.clone()),
+        &AttributeValue::Int(value) => Ok(Array::scalar(DType::I64, value)),
+        &AttributeValue::Float(value) => Ok(Array::scalar(DType::F32, value)),
+        AttributeValue::Ints(values) => Array::from_numbers(DType::I64, &[values.len()], values),
+        AttributeValue::Floats(values) => Array::from_numbers(DType::F32, &[values.len()], values),
         _ => Err(invalid!("`{name}` must be numbers")),
     }
 }

@@ -85,6 +85,17 @@ pub(crate) trait Operator: ByValue + Debug + Any + Send + Sync {
         false
     }
 
+    /// Whether it computes its one output in any layout that the user asks for, so that no copy is needed.
+    fn works_where_asked(&self) -> bool {
+        false
+    }
+
+    /// Whether its steps follow from its parameters, its plan and its inputs' layouts alone.
+    fn has_repeatable_steps(&self) -> bool {
+        // The steps of a loop's end also depend on its start.
+        self.boundary() != Some(Boundary::LoopEnd)
+    }
+
     /// Whether it takes its inputs where they lie, and not copies of them in its own scope.
     fn reads_anywhere(&self) -> bool {
         false
@@ -153,7 +164,7 @@ pub(crate) struct Request<'a> {
     pub(crate) outputs: &'a [TensorType],
     /// Which outputs anything reads. The others may be given as any tensor.
     pub(crate) wanted: &'a [bool],
-    /// The layout of each output that is created.
+    /// The layout of each output that is created, or that the op computes where it is asked to.
     pub(crate) created: &'a [Option<Mapping>],
 }
 

@@ -50,6 +50,7 @@ pub(crate) struct Batch {
     pub(crate) number: usize,
 }
 
+#[derive(Clone)]
 pub(crate) struct Output {
     pub(crate) name: String,
     pub(crate) view: Tensor,

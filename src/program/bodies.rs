@@ -1,7 +1,7 @@
 //! Building loops and branches, which own their bodies.
 
 use super::builder::ProgramBuilder;
-use super::control::{Body, Branch, ChoiceId, Control, Frame, FrameId, While, most_runs};
+use super::control::{Body, Branch, ChoiceId, Control, Frame, FrameId, most_runs};
 use crate::error::{Result, ensure, within_limit};
 use crate::tensor::{DType, Grain, Mapping, Tensor, VarId};
 
@@ -27,26 +27,6 @@ pub(super) struct OpenBranch {
 const MAX_RUNS: u64 = 1 << 30;
 
 impl ProgramBuilder {
-    /// Adds the steps of `body`, to be run `trips` times. They are costed once.
-    ///
-    /// ```
-    /// use ipusim::{DType, ProgramBuilder, Target};
-    ///
-    /// let mut builder = ProgramBuilder::new(Target::named("mk2")?.with_tiles(2)?.with_ipus(2)?);
-    /// let here = builder.variable("here", DType::F32, &[8], &"tile:0".parse()?)?;
-    /// let there = builder.variable("there", DType::F32, &[8], &"tile:3".parse()?)?;
-    /// builder.repeat(1000, |builder| builder.copy(&here, &there))?;
-    /// assert_eq!(builder.finish().cost()?.totals.bytes_between_ipus, 32_000);
-    /// # Ok::<(), ipusim::Error>(())
-    /// ```
-    pub fn repeat(&mut self, trips: u64, body: impl FnOnce(&mut Self) -> Result<()>) -> Result<()> {
-        self.or_undo(|builder| {
-            builder.open_body();
-            body(builder)?;
-            builder.close_loop(trips)
-        })
-    }
-
     /// The innermost body that is being built.
     pub(super) fn frame(&self) -> FrameId {
         self.open.last().map_or(FrameId::PROGRAM, |open| open.frame)
@@ -108,48 +88,27 @@ impl ProgramBuilder {
     }
 
     pub(super) fn push_loop(&mut self, control: Control) -> Result<()> {
-        within_limit!(
-            most_runs(std::slice::from_ref(&control)) <= MAX_RUNS,
-            "a step runs over the limit of {MAX_RUNS} times; use a shorter loop"
-        );
+        self.check_runs(most_runs(std::slice::from_ref(&control)))?;
         self.program.control.push(control);
         Ok(())
     }
 
-    /// Adds a loop that runs the steps of `body` for as long as the one boolean that `test` gives is
-    /// true. The boolean is sent to every tile each time. A run fails after `limit` trips, and a
-    /// cost-only run is refused.
-    ///
-    /// ```
-    /// use ipusim::{Array, DType, ProgramBuilder, Target};
-    ///
-    /// let (mut builder, layout) = (ProgramBuilder::new(Target::named("mk2")?), "tile:0".parse()?);
-    /// let go_on = builder.input("go on", Array::new(&[], &[true])?, &layout)?;
-    /// let never = builder.variable("never", DType::Bool, &[], &layout)?;
-    /// builder.repeat_while("once", 10, |_| Ok(go_on.clone()), |b| b.copy(&never, &go_on))?;
-    /// assert_eq!(builder.finish().run()?.profile().totals.supersteps, 2);
-    /// # Ok::<(), ipusim::Error>(())
-    /// ```
-    pub fn repeat_while(
-        &mut self,
-        name: &str,
-        limit: u64,
-        test: impl FnOnce(&mut Self) -> Result<Tensor>,
-        body: impl FnOnce(&mut Self) -> Result<()>,
-    ) -> Result<()> {
-        self.or_undo(|builder| {
-            builder.open_body();
-            let flag = test(builder)?;
-            let flag = builder.tell_every_tile("tell every tile whether to go on", &flag)?;
-            // The loop itself reads the flag, after the step that writes it.
-            builder.program.variables[flag.index()].frame = FrameId::PROGRAM;
-            let test = std::mem::take(&mut builder.program.control);
-            body(builder)?;
-            let body = builder.close_body();
-            let name = name.to_owned();
-            builder.program.control.push(Control::While(While { name, test, flag, body, limit }));
-            Ok(())
-        })
+    /// Refuses steps that would run too often, if each trip of the user's open loops ran them `runs` times.
+    pub(super) fn check_runs(&self, runs: u64) -> Result<()> {
+        let trips = self.by_hand.loops.iter().map(|open| open.counted_trips().max(1));
+        within_limit!(
+            trips.fold(runs, u64::saturating_mul) <= MAX_RUNS,
+            "a step runs over the limit of {MAX_RUNS} times; use a shorter loop"
+        );
+        Ok(())
+    }
+
+    /// Ends the test of a loop, and gives the variable that the loop then reads.
+    pub(super) fn tell_whether_to_go_on(&mut self, flag: &Tensor) -> Result<VarId> {
+        let flag = self.tell_every_tile("tell every tile whether to go on", flag)?;
+        // The loop itself reads the flag, after the step that writes it.
+        self.program.variables[flag.index()].frame = FrameId::PROGRAM;
+        Ok(flag)
     }
 
     fn tell_every_tile(&mut self, cause: &'static str, flag: &Tensor) -> Result<VarId> {
@@ -163,24 +122,5 @@ impl ProgramBuilder {
         let everywhere = Mapping::spread(&[tiles.len()], Grain { size: 1, least: 1 }, tiles, 0);
         let repeated = flag.flatten().broadcast(&[tiles.len()])?;
         Ok(self.copied(cause, &repeated, &everywhere)?.vars()[0])
-    }
-
-    /// A loop that fails leaves none of its steps, rows or outputs behind.
-    fn or_undo(&mut self, add: impl FnOnce(&mut Self) -> Result<()>) -> Result<()> {
-        let steps = self.step_count();
-        let ops = self.program.ops.len();
-        let outputs = self.program.outputs.len();
-        let op = self.op;
-        let open = self.open.len();
-        add(self).inspect_err(|_| {
-            while self.open.len() > open {
-                self.close_body();
-            }
-            self.program.steps.truncate(steps);
-            self.program.ops.truncate(ops);
-            self.ops_by_row.retain(|_, op| op.0 < ops);
-            self.program.outputs.truncate(outputs);
-            self.op = op;
-        })
     }
 }

@@ -7,12 +7,13 @@ use std::sync::Arc;
 
 use super::batches::{Batches, Output, Samples, Sent};
 use super::bodies::{OpenBody, OpenBranch};
+use super::by_hand::ByHand;
 use super::cache::Cache;
 use super::control::{Frame, FrameId};
 use super::finished::{LoweredOp, OpId, Program};
 use super::pipeline::OpenPipeline;
 use super::site::Site;
-use super::step::{Action, StepId, Stream};
+use super::step::StepId;
 use super::variable::Stack;
 use crate::error::Result;
 use crate::tensor::{Mapping, ProgramId, Tensor, TileId, TileRange, VarId};
@@ -42,8 +43,7 @@ pub struct ProgramBuilder {
     /// New steps are charged to this op.
     pub(super) op: Option<OpId>,
     pub(super) ops_by_row: HashMap<RowId, OpId>,
-    /// The rows that [`Self::begin_op`] has made.
-    pub(super) rows_by_name: HashMap<String, Arc<Row>>,
+    pub(super) by_hand: ByHand,
     pub(super) stacks: HashMap<VarId, Stack>,
     /// New work is planned here.
     pub(super) scope: Scope,
@@ -71,14 +71,14 @@ impl ProgramBuilder {
             outputs: Vec::new(),
             batches,
             samples,
-            inputs: Vec::new(),
+            declared: Vec::new(),
         };
         let mut builder = Self {
             program,
             id: ProgramId::unique(),
             op: None,
             ops_by_row: HashMap::new(),
-            rows_by_name: HashMap::new(),
+            by_hand: ByHand::default(),
             stacks: HashMap::new(),
             scope,
             open: Vec::new(),
@@ -91,16 +91,14 @@ impl ProgramBuilder {
         builder
     }
 
-    /// The finished program.
+    /// The finished program. Any loop that has begun ends here.
     pub fn finish(mut self) -> Program {
-        let mut outputs = Vec::new();
-        for (number, output) in self.program.outputs.iter().enumerate() {
-            if output.sent != Sent::Never && !self.program.batches.stages_send(output.sent) {
-                outputs.push((number, output.view.clone()));
-            }
-        }
-        self.push("give the outputs to the host", Action::Stream(Stream::Out(outputs)));
-        self.program
+        while self.end_loop().is_ok() {}
+        self.program.ended()
+    }
+
+    pub(crate) fn cache(&self) -> &Arc<Cache> {
+        &self.program.cache
     }
 
     pub(crate) fn target(&self) -> &Target {
@@ -162,7 +160,7 @@ impl ProgramBuilder {
         self.op.expect("an op has begun")
     }
 
-    pub(super) fn current_row(&mut self) -> Arc<Row> {
+    pub(crate) fn current_row(&mut self) -> Arc<Row> {
         let op = self.current_op();
         self.program.ops[op.0].row.clone()
     }

@@ -8,7 +8,7 @@ use crate::error::{Error, ErrorKind, Result};
 use crate::tensor::VarId;
 
 /// These run in turn, but an IPU waits for another only where a step needs both.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub(crate) enum Control {
     Step(StepId),
     Repeat { trips: u64, body: Body },
@@ -18,14 +18,14 @@ pub(crate) enum Control {
 }
 
 /// What a loop or a branch owns. Its temporaries are made anew each time that it runs.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub(crate) struct Body {
     pub(crate) frame: FrameId,
     pub(crate) control: Vec<Control>,
 }
 
 /// Runs `test`, and then `body` and `test` again for as long as `flag` holds true.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub(crate) struct While {
     pub(crate) name: String,
     /// It shares the body's frame.
@@ -41,7 +41,7 @@ pub(crate) struct While {
 pub(crate) struct ChoiceId(pub(crate) usize);
 
 /// It runs one side, as the boolean in `flag` says, and is costed as the dearer side.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub(crate) struct Branch {
     /// These steps tell every tile the flag.
     pub(crate) test: Vec<Control>,
@@ -54,14 +54,14 @@ pub(crate) struct Branch {
 }
 
 /// In round `r`, stage `s` has micro-batch `r - s`.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub(crate) struct Pipeline {
     pub(crate) frame: FrameId,
     pub(crate) stages: Vec<StageControl>,
     pub(crate) rounds: Vec<Rounds>,
 }
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub(crate) struct StageControl {
     pub(crate) ipu: usize,
     /// The first of them takes its inputs from the host, and the last gives it its outputs.
@@ -70,7 +70,7 @@ pub(crate) struct StageControl {
 }
 
 /// Rounds that follow each other and are alike.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub(crate) struct Rounds {
     pub(crate) count: u64,
     /// The stages that have a micro-batch.
@@ -87,6 +87,7 @@ impl FrameId {
     pub(crate) const PROGRAM: Self = Self(0);
 }
 
+#[derive(Clone)]
 pub(super) struct Frame {
     pub(super) parent: FrameId,
     pub(super) steps: Range<usize>,
@@ -157,6 +158,10 @@ impl Program {
             item.count_runs(1, &mut runs);
         }
         runs
+    }
+
+    pub(crate) fn needs_values(&self) -> bool {
+        self.check_counted().is_err()
     }
 
     /// Refuses a program whose steps depend on values.

@@ -3,18 +3,19 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use super::batches::{Batches, Output, Samples};
+use super::batches::{Batches, Output, Samples, Sent};
 use super::cache::Cache;
 use super::control::{Control, Frame, FrameId};
-use super::step::{Step, StepId};
-use super::variable::Variable;
+use super::step::{Action, Step, StepId, Stream};
+use super::variable::{Storage, Variable};
 use crate::error::Error;
-use crate::tensor::{Layout, TileRange, VarId};
+use crate::tensor::{Layout, Tensor, TileRange, VarId};
 use crate::tiles::{Decision, Row, Target};
 
 /// A finished program, ready to [`run`](Self::run) or [`cost`](Self::cost).
 ///
 /// See [`ProgramBuilder`](crate::ProgramBuilder) and its [`repeat`](crate::ProgramBuilder::repeat) for examples.
+#[derive(Clone)]
 pub struct Program {
     /// One replica's part of the machine.
     pub(crate) target: Target,
@@ -30,8 +31,14 @@ pub struct Program {
     pub(crate) outputs: Vec<Output>,
     pub(crate) batches: Batches,
     pub(crate) samples: Samples,
-    /// The inputs that were added by hand, each with the layout that it was given.
-    pub(crate) inputs: Vec<(VarId, Layout)>,
+    pub(crate) declared: Vec<Declared>,
+}
+
+/// A variable that was added by hand, with the layout that it was given.
+#[derive(Clone)]
+pub(crate) struct Declared {
+    pub(crate) view: Tensor,
+    pub(crate) layout: Layout,
 }
 
 /// An op's place among those of a program, and so in its profile.
@@ -48,6 +55,28 @@ pub(crate) struct LoweredOp {
 }
 
 impl Program {
+    /// Adds the last step, in which the host takes the outputs.
+    pub(super) fn ended(mut self) -> Self {
+        let mut outputs = Vec::new();
+        for (number, output) in self.outputs.iter().enumerate() {
+            if output.sent != Sent::Never && !self.batches.stages_send(output.sent) {
+                outputs.push((number, output.view.clone()));
+            }
+        }
+        let cause = "give the outputs to the host".into();
+        let action = Action::Stream(Stream::Out(outputs));
+        self.control.push(Control::Step(StepId::new(self.steps.len())));
+        self.steps.push(Step { op: None, cause, action, frame: FrameId::PROGRAM });
+        self
+    }
+
+    /// The inputs and weights that were added by hand.
+    pub(crate) fn given_by_hand(&self) -> impl Iterator<Item = (&Variable, &Declared)> {
+        let all =
+            self.declared.iter().map(|declared| (self.variable(declared.view.vars()[0]), declared));
+        all.filter(|(variable, _)| variable.storage != Storage::Temporary)
+    }
+
     pub(crate) fn step(&self, id: StepId) -> &Step {
         &self.steps[id.index()]
     }

@@ -40,7 +40,7 @@ impl Liveness {
 impl Step {
     fn uses(&self) -> impl Iterator<Item = VarId> + '_ {
         let destinations = match self.as_compute().map(|compute| &compute.kind) {
-            Some(KernelKind::Vertices { destinations }) => &destinations[..],
+            Some(KernelKind::Vertices { destinations, .. }) => &destinations[..],
             _ => &[],
         };
         self.reads().chain(self.writes()).chain(destinations.iter().copied())

@@ -53,6 +53,17 @@ impl<'a> Site<'a> {
             .map_or_else(|_| make(), |known| Mapping::clone(&known))
     }
 
+    /// A layout whose tile 0 is the scope's first, as in Poplar's virtual graphs.
+    pub(crate) fn mapping_from_tile_zero(
+        self,
+        layout: &Layout,
+        kind: &TensorType,
+    ) -> Result<Mapping> {
+        let tiles = self.tiles();
+        let mapping = Mapping::from_layout(layout, kind, self.anywhere().tiles())?;
+        if tiles.start == 0 { Ok(mapping) } else { mapping.moved(|tile| tiles.tile(tile.index())) }
+    }
+
     /// A named layout over the scope or, if it names a tile outside that, over the whole machine.
     pub(crate) fn mapping(self, layout: &Layout, kind: &TensorType) -> Result<Mapping> {
         let is_inside = layout.named_tile().is_none_or(|at| self.tiles().contains(TileId::new(at)));

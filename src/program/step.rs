@@ -10,6 +10,7 @@ use crate::tiles::{Cause, Estimate, Kernel, Target};
 
 pub(crate) use crate::tiles::StepId;
 
+#[derive(Clone)]
 pub(crate) struct Step {
     /// The host's transfers belong to no op.
     pub(crate) op: Option<OpId>,
@@ -19,6 +20,7 @@ pub(crate) struct Step {
     pub(crate) frame: FrameId,
 }
 
+#[derive(Clone)]
 pub(crate) enum Action {
     Exchange(Exchange),
     Compute(Compute),
@@ -27,6 +29,7 @@ pub(crate) enum Action {
 }
 
 /// Copies between views, in one exchange.
+#[derive(Clone)]
 pub(crate) struct Exchange {
     pub(crate) routes: Vec<Route>,
     /// The variable that each route fills.
@@ -34,6 +37,7 @@ pub(crate) struct Exchange {
 }
 
 /// An exchange that brings each tile its operands, and then a kernel on those tiles.
+#[derive(Clone)]
 pub(crate) struct Compute {
     /// Ascending.
     pub(crate) tiles: Arc<[TileId]>,
@@ -48,6 +52,7 @@ pub(crate) struct Compute {
 }
 
 /// A transfer between the host and the tiles.
+#[derive(Clone)]
 pub(crate) enum Stream {
     /// The host fills these variables with the next micro-batch.
     In(Vec<VarId>),
@@ -57,12 +62,14 @@ pub(crate) enum Stream {
 
 /// Every replica fills a variable from one that lies alike in the next replica. The next after the
 /// last is the first.
+#[derive(Clone)]
 pub(crate) struct Collective {
     pub(crate) route: Route,
     pub(crate) destination: VarId,
 }
 
 /// Where a kernel's input comes from.
+#[derive(Clone)]
 pub(crate) enum Input {
     /// It is the tile's share of a variable.
     Local(VarId),
@@ -74,6 +81,7 @@ pub(crate) enum Input {
 }
 
 /// What the accounts of memory and of work must know of a kernel.
+#[derive(Clone)]
 pub(crate) enum KernelKind {
     Plain,
     /// It may write each element of its one output over the element of an input that lies alike.
@@ -88,6 +96,8 @@ pub(crate) enum KernelKind {
     /// It runs hand-placed vertices, whose results then go to these variables.
     Vertices {
         destinations: Vec<VarId>,
+        /// Whether the host must run them in turn, on one thread.
+        is_serial: bool,
     },
 }
 

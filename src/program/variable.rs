@@ -65,6 +65,7 @@ impl Values {
     }
 }
 
+#[derive(Clone)]
 pub(crate) struct Variable {
     pub(crate) name: String,
     pub(crate) dtype: DType,

@@ -71,7 +71,7 @@ impl ProgramBuilder {
     }
 
     /// A constant of the current op.
-    pub(crate) fn constant(
+    pub(crate) fn op_constant(
         &mut self,
         what: &str,
         dtype: DType,
@@ -106,7 +106,7 @@ impl ProgramBuilder {
     pub(crate) fn filled(&mut self, kind: &TensorType, value: f64) -> Result<Tensor> {
         let scalar = Array::scalar(kind.dtype, value);
         let mapping = Mapping::on_tile(&[], self.tiles().tile(0));
-        self.constant("a constant", kind.dtype, &mapping, move || scalar.clone())
+        self.op_constant("a constant", kind.dtype, &mapping, move || scalar.clone())
             .broadcast(&kind.shape)
     }
 

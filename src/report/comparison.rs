@@ -14,7 +14,7 @@ use super::table::Table;
 use crate::names::keyword;
 use crate::ops::algorithms_of;
 use crate::profile::{FORMAT, Profile};
-use crate::simulation::Simulation;
+use crate::simulation::Workload;
 
 /// If the factors' values are wider than this together, the table has no room for the phases.
 const MAX_LEVELS_WIDTH: usize = 32;
@@ -31,7 +31,7 @@ struct FigureColumn {
 pub(crate) struct ComparedRun {
     /// It has a value for each factor.
     pub(crate) levels: Vec<String>,
-    pub(crate) simulation: Simulation,
+    pub(crate) workload: Workload,
     pub(crate) profile: Profile,
 }
 

@@ -15,6 +15,7 @@ use crate::model::graph::Graph;
 use crate::model::settings::{Arity, Entry, Given, Key, Setting, Settings, TargetChoice};
 use crate::model::{self, arrays};
 use crate::names::keyword;
+use crate::ops::CustomOp;
 use crate::profile::Profile;
 use crate::profile::detail::Detail;
 use crate::program::Cache;
@@ -258,6 +259,13 @@ impl Simulation {
     /// ```
     pub fn place(self, pattern: &str, place: &str) -> Self {
         self.with_text(Key::Place, &format!("{pattern}={place}"))
+    }
+
+    /// Lowers the nodes of a type with an op of your own, in place of any that the library has. `name`
+    /// is the type, with its domain before it if it has one, as in `lab.Triple`. See [`CustomOp`].
+    pub fn op(mut self, name: &str, op: impl CustomOp) -> Self {
+        self.settings_mut().ops.add(name, op);
+        self
     }
 
     /// Binds a symbolic dimension.

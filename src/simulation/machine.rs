@@ -1,6 +1,7 @@
 //! The machine that the settings ask for.
 
 use crate::error::{Result, ensure, invalid, within_limit};
+use crate::model::graph::Graph;
 use crate::model::settings::{FloatType, Key, Settings};
 use crate::tiles::Target;
 
@@ -27,6 +28,32 @@ pub(super) fn machine(settings: &Settings) -> Result<Target> {
     }
     target.has_half_partials = settings.partials == Some(FloatType::F16);
     Ok(target)
+}
+
+impl Target {
+    /// The machine that these options describe, each as the command takes it: `target`, `tiles`, `ipus`,
+    /// `memory-share` and `partials`.
+    ///
+    /// ```
+    /// let machine = ipusim::Target::from_options([("target", "mk1"), ("ipus", "2")])?;
+    /// assert_eq!(machine.total_tiles(), 2432);
+    /// # Ok::<(), ipusim::Error>(())
+    /// ```
+    pub fn from_options<'a>(options: impl IntoIterator<Item = (&'a str, &'a str)>) -> Result<Self> {
+        const OF_A_MACHINE: [Key; 5] =
+            [Key::Target, Key::Tiles, Key::Ipus, Key::MemoryShare, Key::Partials];
+        let mut settings = Settings::default();
+        for (option, value) in options {
+            let key = Key::named(option)?;
+            ensure!(
+                OF_A_MACHINE.contains(&key),
+                "`{option}` is for a model; a machine takes {}",
+                OF_A_MACHINE.map(Key::option).join(", ")
+            );
+            settings.set(key.parse(value)?, &Graph::default());
+        }
+        machine(&settings)
+    }
 }
 
 /// One replica's part of a machine.

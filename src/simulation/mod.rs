@@ -12,6 +12,7 @@ mod prepared;
 mod score;
 mod shard;
 mod summary;
+mod workload;
 
 pub(crate) use evaluator::{Evaluator, Trial};
 pub use front::Simulation;
@@ -19,3 +20,5 @@ pub(crate) use moves::Move;
 pub(crate) use prepared::{Prepared, Values};
 pub(crate) use score::Score;
 pub use score::{Figures, Objective};
+pub(crate) use workload::Work;
+pub use workload::Workload;

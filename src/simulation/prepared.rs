@@ -122,13 +122,14 @@ impl Prepared {
     pub(crate) fn run(&self, lowered: &Lowered, values: Values, host: &Host) -> Result<Run> {
         let program = &lowered.program;
         let profile = match (values, self.op_that_needs_values()) {
-            (Values::Always, _) | (Values::IfNeeded, Some(_)) => {
+            (Values::Always, _) => return self.in_file(self.run_on_values(lowered, host)),
+            (Values::IfNeeded, _) if program.needs_values() => {
                 return self.in_file(self.run_on_values(lowered, host));
             }
             (Values::Never, Some((op, algorithm))) => {
                 Err(needs_values(&format!("op `{op}` uses {algorithm}, which")))
             }
-            (Values::Never | Values::IfNeeded, None) => program.cost_on(host),
+            (Values::Never | Values::IfNeeded, _) => program.cost_on(host),
             (Values::Guessed, _) => program.guess_on(host),
         };
         Ok(Run { profile: self.complete(self.in_file(profile)?, lowered), outputs: Vec::new() })

@@ -44,6 +44,7 @@ pub(super) fn summary(
         seed: _,
         values: _,
         budget: _,
+        ops: _,
         written_at: _,
     } = settings;
     SettingsSummary {

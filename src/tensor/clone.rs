@@ -108,6 +108,10 @@ impl Draft {
                 Self::Strided { axes: axes.clone(), offset: *offset, child }
             }
             Kind::Strided { axes, offset, child } => Self::of_part(axes, *offset, child, grids)?,
+            Kind::Picked { .. } => {
+                grids.push(grid_of_runs(node)?);
+                Self::Stored
+            }
         })
     }
 
@@ -121,19 +125,7 @@ impl Draft {
         let mut order: Vec<usize> = (0..axes.len()).collect();
         order.sort_by_key(|&axis| -axes[axis].stride.abs());
         let sorted = Node::strided(&super::shape::pick(axes, &order), offset, child.clone());
-        let runs = tile_runs(&sorted, MAX_RUNS).ok_or_else(|| {
-            limit!(
-                "a view lies in over {MAX_RUNS} separate runs, too many to copy its layout; \
-                 give the tensor a named layout"
-            )
-        })?;
-        let mut cuts = vec![0];
-        let mut tiles = Vec::with_capacity(runs.len());
-        for (len, tile) in runs {
-            cuts.push(cuts[tiles.len()] + len);
-            tiles.push(tile);
-        }
-        grids.push(Grid::new(&[cuts], tiles));
+        grids.push(grid_of_runs(&sorted)?);
         let mut axes = axes.to_vec();
         let mut stride = 1;
         for &axis in order.iter().rev() {
@@ -162,6 +154,23 @@ impl Draft {
             }
         }
     }
+}
+
+/// Keeps each of a node's elements on its tile, in row-major order.
+fn grid_of_runs(node: &Node) -> Result<Grid> {
+    let runs = tile_runs(node, MAX_RUNS).ok_or_else(|| {
+        limit!(
+            "a view lies in over {MAX_RUNS} separate runs, too many to copy its layout; \
+             give the tensor a named layout"
+        )
+    })?;
+    let mut cuts = vec![0];
+    let mut tiles = Vec::with_capacity(runs.len());
+    for (len, tile) in runs {
+        cuts.push(cuts[tiles.len()] + len);
+        tiles.push(tile);
+    }
+    Ok(Grid::new(&[cuts], tiles))
 }
 
 fn tile_runs(node: &Node, limit: usize) -> Option<Vec<(usize, TileId)>> {

@@ -110,7 +110,7 @@ impl VarId {
 }
 
 /// Tells apart the programs of one process. It has no bearing on any result.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct ProgramId(u64);
 
 impl ProgramId {

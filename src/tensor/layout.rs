@@ -22,6 +22,7 @@ use crate::names::{keyword, suggest};
 /// | `axis-last:K` | The order in which axis K and the last axis swap places |
 /// | `rows:K` | `axis-last:K`, never splitting a row along K |
 /// | `grid:4x8` | Blocks, one to a tile |
+/// | `cyclic:4x8`, `cyclic:4x8/2x16` | Elements, or blocks of that size, are dealt in turn to that grid of tiles |
 /// | `tile:N` | All on tile N |
 /// | `like:TENSOR` | Each element where the same element of another tensor is |
 /// | `file:PATH` | As a `.json` file of each tile's intervals says, or a `.npy` file of each element's tile |
@@ -47,6 +48,11 @@ pub(crate) enum Rule {
     AxisLast(i64),
     Rows(i64),
     Grid(Vec<usize>),
+    /// The tiles along each axis, and the size of the blocks that are dealt to them.
+    Cyclic {
+        counts: Vec<usize>,
+        blocks: Vec<usize>,
+    },
     Tile(usize),
     Like(String),
     /// The path as it was written, and where that leads. It is read when it is applied.
@@ -54,11 +60,12 @@ pub(crate) enum Rule {
     Tiles(Arc<TileRuns>),
 }
 
-const KINDS: [&str; 9] =
-    ["auto", "linear", "order", "axis-last", "rows", "grid", "tile", "like", "file"];
+const KINDS: [&str; 10] =
+    ["auto", "linear", "order", "axis-last", "rows", "grid", "cyclic", "tile", "like", "file"];
 
 impl Layout {
     /// Puts each element on the tile that an array of integers, of the tensor's shape, has for it.
+    /// The array may cover only the leading axes, as one with a tile for each row does.
     ///
     /// ```
     /// use ipusim::{Array, Layout, Simulation};
@@ -139,6 +146,7 @@ fn parse(typed: &str) -> Result<Layout> {
         "axis-last" => Rule::AxisLast(number(argument, "an axis, as in `axis-last:0`")?),
         "rows" => Rule::Rows(number(argument, "an axis, as in `rows:0`")?),
         "grid" => Rule::Grid(numbers(argument, 'x', "a count for each axis, as in `grid:4x8`")?),
+        "cyclic" => cyclic(argument)?,
         "tile" => Rule::Tile(number(argument, "a tile, as in `tile:0`")?),
         "like" => return Err(invalid!("expected a tensor's name, as in `like:x`")),
         "file" => return Err(invalid!("expected a path, as in `file:x.json`")),
@@ -147,6 +155,19 @@ fn parse(typed: &str) -> Result<Layout> {
     let Some(start) = start else { return Ok(rule.into()) };
     ensure!(!matches!(rule, Rule::Auto | Rule::Tile(_)), "`{kind}` cannot start at a tile");
     Ok(Layout { rule, first_tile: number(start, "a tile after `@`")? })
+}
+
+fn cyclic(argument: &str) -> Result<Rule> {
+    const EXPECTED: &str = "a count for each axis, as in `cyclic:4x8` or `cyclic:4x8/2x16`";
+    let Some((counts, blocks)) = argument.split_once('/') else {
+        let counts = numbers(argument, 'x', EXPECTED)?;
+        return Ok(Rule::Cyclic { blocks: vec![1; counts.len()], counts });
+    };
+    let counts = numbers(counts, 'x', EXPECTED)?;
+    let blocks = numbers(blocks, 'x', EXPECTED)?;
+    ensure!(blocks.len() == counts.len(), "the grid and its blocks must have the same axes");
+    ensure!(!blocks.contains(&0), "a block's sizes must be at least 1");
+    Ok(Rule::Cyclic { counts, blocks })
 }
 
 fn number<T: FromStr>(text: &str, expected: &str) -> Result<T> {
@@ -170,6 +191,12 @@ impl fmt::Display for Layout {
             Rule::AxisLast(axis) => format!("axis-last:{axis}"),
             Rule::Rows(axis) => format!("rows:{axis}"),
             Rule::Grid(counts) => format!("grid:{}", joined(counts, "x")),
+            Rule::Cyclic { counts, blocks } if blocks.iter().all(|&size| size == 1) => {
+                format!("cyclic:{}", joined(counts, "x"))
+            }
+            Rule::Cyclic { counts, blocks } => {
+                format!("cyclic:{}/{}", joined(counts, "x"), joined(blocks, "x"))
+            }
             Rule::Tile(tile) => format!("tile:{tile}"),
             Rule::Like(tensor) => format!("like:{tensor}"),
             Rule::File(path, _) => format!("file:{path}"),
@@ -194,7 +221,7 @@ mod tests {
 
     #[test]
     fn every_kind_prints_as_it_was_written() {
-        let written = "auto linear@3 order:2,0,1 axis-last:-1 rows:0 grid:8x1@16 tile:5 like:a:B@1 file:A@1.npy";
+        let written = "auto linear@3 order:2,0,1 axis-last:-1 rows:0 grid:8x1@16 cyclic:4x1 cyclic:2/3@1 tile:5 like:a:B@1 file:A@1.npy";
         for text in written.split(' ') {
             assert_eq!(text.parse::<Layout>().unwrap().to_string(), text);
         }

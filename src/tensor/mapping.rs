@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use super::cyclic::Deal;
 use super::dtype::DType;
 use super::grid::{self, Footprint, Grid};
 use super::ids::{Fingerprint, ProgramId, TileId, TileRange, VarId};
@@ -126,34 +127,33 @@ impl Mapping {
                     grain.size = kind.shape[axis].max(1);
                 }
             }
-            Rule::Grid(counts) => return Self::even_grid(&kind.shape, counts, tiles, first),
+            Rule::Grid(counts) => {
+                let grid = grid_of_tiles(rank, counts, tiles, first)?;
+                let axes = kind.shape.iter().zip(counts);
+                let cuts: Vec<_> = axes.map(|(&size, &count)| even_cuts(size, count)).collect();
+                return Ok(Self::grid(&cuts, grid));
+            }
+            Rule::Cyclic { counts, blocks } => {
+                let grid = grid_of_tiles(rank, counts, tiles, first)?;
+                let deal = |axis: usize| Deal {
+                    size: kind.shape[axis],
+                    tiles: counts[axis],
+                    block: blocks[axis],
+                };
+                if kind.len() > 0 {
+                    return Self::cyclic(&(0..rank).map(deal).collect::<Vec<_>>(), &grid);
+                }
+            }
             &Rule::Tile(tile) => return Ok(Self::on_tile(&kind.shape, TileId::new(tile))),
             Rule::Tiles(runs) => {
-                return Ok(Self::runs(&kind.shape, runs.checked(kind, tiles.end)?.iter().copied()));
+                return Ok(Self::runs(&kind.shape, runs.checked(kind, tiles.end)?));
             }
-            Rule::File(..) => return Err(invalid!("only a simulation reads a layout from a file")),
+            Rule::File(..) => {
+                return Err(invalid!("its file has not been read; call `Layout::read`"));
+            }
             Rule::Like(name) => return Err(invalid!("there is no tensor `{name}`")),
         }
         Self::spread(&shape::pick(&kind.shape, &order), grain, tiles, first).stored_as(&order)
-    }
-
-    fn even_grid(
-        shape: &[usize],
-        counts: &[usize],
-        tiles: TileRange,
-        first: usize,
-    ) -> Result<Self> {
-        let rank = shape.len();
-        ensure!(counts.len() == rank, "a grid needs one count for each of the {rank} axes");
-        ensure!(!counts.contains(&0), "a grid's counts must be at least 1");
-        let blocks = counts.iter().fold(1, |blocks: usize, &count| blocks.saturating_mul(count));
-        ensure!(
-            blocks <= tiles.len(),
-            "the grid has {blocks} blocks, but there are {} tiles",
-            tiles.len()
-        );
-        let cuts: Vec<_> = shape.iter().zip(counts).map(|(&size, &n)| even_cuts(size, n)).collect();
-        Ok(Self::grid(&cuts, (0..blocks).map(|block| tiles.tile(first + block)).collect()))
     }
 
     /// The mapping of a tensor whose axes, put in `order`, have this one.
@@ -199,6 +199,24 @@ impl Mapping {
         };
         self.node.holdings.get_or_init(find).clone()
     }
+}
+
+/// The tiles of a grid in row-major order, from the `first` of `tiles`.
+fn grid_of_tiles(
+    rank: usize,
+    counts: &[usize],
+    tiles: TileRange,
+    first: usize,
+) -> Result<Vec<TileId>> {
+    ensure!(counts.len() == rank, "a grid needs one count for each of the {rank} axes");
+    ensure!(!counts.contains(&0), "a grid's counts must be at least 1");
+    let blocks = counts.iter().fold(1, |blocks: usize, &count| blocks.saturating_mul(count));
+    ensure!(
+        blocks <= tiles.len(),
+        "the grid has {blocks} blocks, but there are {} tiles",
+        tiles.len()
+    );
+    Ok((0..blocks).map(|block| tiles.tile(first + block)).collect())
 }
 
 impl Tensor {

@@ -59,20 +59,29 @@ impl Pieces {
         self.index = sorted;
     }
 
-    /// Regions that lead from positions to the tiles' shares.
-    pub(crate) fn regions_within(mut self, footprint: &Footprint) -> Regions {
+    /// Shows each tile's pieces, in the order in which they were added.
+    pub(crate) fn for_each_tile(
+        mut self,
+        mut visit: impl FnMut(TileId, &mut dyn Iterator<Item = Nest>),
+    ) {
         self.sort();
-        let mut regions = RegionsBuilder::default();
         for on_tile in self.index.chunk_by(|a, b| a.tile == b.tile) {
-            let tile = on_tile[0].tile;
+            visit(on_tile[0].tile, &mut on_tile.iter().map(|piece| self.nest(piece.first_word)));
+        }
+    }
+
+    /// Regions that lead from positions to the tiles' shares.
+    pub(crate) fn regions_within(self, footprint: &Footprint) -> Regions {
+        let mut regions = RegionsBuilder::default();
+        self.for_each_tile(|tile, pieces| {
             let start = footprint.addresses(tile).start as i32;
-            for piece in on_tile {
-                let mut nest = self.nest(piece.first_word).reversed();
+            for piece in pieces {
+                let mut nest = piece.reversed();
                 nest.base.to -= start;
                 regions.nest(&nest);
             }
             regions.give_to(tile);
-        }
+        });
         regions.disjoint()
     }
 }

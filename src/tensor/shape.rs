@@ -120,14 +120,30 @@ pub(crate) fn fewest_parts(len: usize, most: usize) -> usize {
 
 /// An element type and a shape.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub(crate) struct TensorType {
+pub struct TensorType {
     pub(crate) dtype: DType,
     pub(crate) shape: Vec<usize>,
 }
 
 impl TensorType {
-    pub(crate) fn new(dtype: DType, shape: impl Into<Vec<usize>>) -> Self {
+    /// A tensor of `dtype`, with these sizes of its axes.
+    pub fn new(dtype: DType, shape: impl Into<Vec<usize>>) -> Self {
         Self { dtype, shape: shape.into() }
+    }
+
+    /// The element type.
+    pub fn dtype(&self) -> DType {
+        self.dtype
+    }
+
+    /// The size of each axis.
+    pub fn shape(&self) -> &[usize] {
+        &self.shape
+    }
+
+    /// The number of elements.
+    pub fn size(&self) -> usize {
+        self.len()
     }
 
     pub(crate) fn len(&self) -> usize {

@@ -21,20 +21,28 @@ pub(crate) fn random_shape(rng: &mut Pcg64, longest: usize) -> Vec<usize> {
 
 pub(crate) fn random_layout(rng: &mut Pcg64, shape: &[usize], tiles: usize) -> Layout {
     let axis = rng.random_range(0..shape.len().max(1)) as i64;
-    let rule = match rng.random_range(0..if shape.is_empty() { 2 } else { 7 }) {
+    let rule = match rng.random_range(0..if shape.is_empty() { 2 } else { 8 }) {
         0 => return Rule::Tile(rng.random_range(0..tiles)).into(),
         1 => Rule::Linear,
         2 => Rule::AxisLast(axis),
         3 => Rule::Rows(axis),
         4 => Rule::Order(shuffled(rng, shape.len()).into_iter().map(|a| a as i64).collect()),
-        _ => {
+        kind => {
             let mut left = tiles;
             let mut count = |&size: &usize| {
                 let count = rng.random_range(1..=left.min(size + 1));
                 left /= count;
                 count
             };
-            Rule::Grid(shape.iter().map(&mut count).collect())
+            let counts = shape.iter().map(&mut count).collect();
+            if kind == 5 {
+                Rule::Cyclic {
+                    counts,
+                    blocks: shape.iter().map(|_| rng.random_range(1..4)).collect(),
+                }
+            } else {
+                Rule::Grid(counts)
+            }
         }
     };
     Layout { rule, first_tile: rng.random_range(0..tiles) }
@@ -73,7 +81,7 @@ impl<T: Copy> Listed<T> {
             at[axis] = change(at[axis]);
             at
         };
-        match rng.random_range(0..if view.len() < 2000 && shape.len() < 7 { 7 } else { 5 }) {
+        match rng.random_range(0..if view.len() < 2000 && shape.len() < 7 { 8 } else { 5 }) {
             0 | 1 => {
                 let order = shuffled(rng, shape.len());
                 self.derive(view.permute(&order).unwrap(), |at| pick(&at, &shape::inverse(&order)))
@@ -96,6 +104,17 @@ impl<T: Copy> Listed<T> {
             5 => {
                 let wider = [&[rng.random_range(1..4)], shape].concat();
                 self.derive(view.broadcast(&wider).unwrap(), |at| at[1..].to_vec())
+            }
+            6 => {
+                // Few positions would make a concatenation, which has a case of its own.
+                let size = shape[axis];
+                let count = rng.random_range(1..2 * size + 1);
+                let positions: Vec<_> = (0..count).map(|_| rng.random_range(0..size)).collect();
+                let inner = shape[axis + 1..].iter().product();
+                let node = super::tree::Node::picked(&positions, size, inner, view.node.clone());
+                let mut picked = Tensor { node, ..view.clone() };
+                picked.kind.shape[axis] = count;
+                self.derive(picked, |at| along(&|c| positions[c], at))
             }
             _ => {
                 let cut = rng.random_range(0..=shape[axis]);
@@ -199,4 +218,24 @@ fn a_transposed_and_flattened_tensor_takes_a_few_nests_a_tile() {
     let mut nests = 0;
     x.permute(&[1, 0]).unwrap().flatten().locate_all(|_, _, _| nests += 1);
     assert!(nests <= 3 * 1472, "{nests}");
+}
+
+#[test]
+fn a_cyclic_layout_deals_blocks_in_turn() {
+    let rng = &mut Pcg64::seed_from_u64(0);
+    for _ in 0..200 {
+        let kind = TensorType::new(DType::F32, random_shape(rng, 14));
+        let mut draw =
+            |most: usize| (0..kind.rank()).map(|_| rng.random_range(1..=most)).collect::<Vec<_>>();
+        let counts = draw(4);
+        let blocks = draw(5);
+        let layout = Rule::Cyclic { counts: counts.clone(), blocks: blocks.clone() }.into();
+        let mapping = Mapping::from_layout(&layout, &kind, TileRange::new(0, 4096)).unwrap();
+        for (position, (tile, _)) in places(&mapping.preview(kind.dtype)).into_iter().enumerate() {
+            let at = coordinates(position, &kind.shape);
+            let dealt = (0..kind.rank())
+                .fold(0, |tile, axis| tile * counts[axis] + at[axis] / blocks[axis] % counts[axis]);
+            assert_eq!(tile.index(), dealt, "{layout} of {kind}");
+        }
+    }
 }

@@ -73,16 +73,26 @@ impl TileRuns {
         Self::new(name, None, runs.collect())
     }
 
-    /// The runs, if they suit a tensor of this type on a machine of so many tiles.
-    pub(super) fn checked(&self, kind: &TensorType, tiles: usize) -> Result<&[(usize, TileId)]> {
-        if let Some(shape) = &self.shape
-            && shape.len() != 1
-        {
-            ensure!(*shape == kind.shape, "its shape is {shape:?}");
+    /// How many of a tensor's elements each of the array's stands for. A flat array may list them all.
+    fn elements_each(&self, kind: &TensorType) -> Result<usize> {
+        match &self.shape {
+            Some(shape) if kind.shape.starts_with(shape) => {
+                Ok(kind.shape[shape.len()..].iter().product())
+            }
+            Some(shape) if shape.len() != 1 => Err(invalid!(
+                "its shape is {shape:?}; give a tile for each element, or for each place on the leading axes"
+            )),
+            _ => Ok(1),
         }
+    }
+
+    /// The runs of a tensor of this type, if they suit it on a machine of so many tiles.
+    pub(super) fn checked(&self, kind: &TensorType, tiles: usize) -> Result<Vec<(usize, TileId)>> {
+        let each = self.elements_each(kind)?;
+        let runs: Vec<_> = self.runs.iter().map(|&(run, tile)| (run * each, tile)).collect();
         let len = kind.len();
         let mut at = 0;
-        for &(run, tile) in &self.runs {
+        for &(run, tile) in &runs {
             ensure!(run <= len - at, "it has an element {len}, but the last is {}", len as i64 - 1);
             ensure!(
                 tile.index() < tiles,
@@ -92,6 +102,6 @@ impl TileRuns {
             at += run;
         }
         ensure!(at == len, "element {at} is on no tile");
-        Ok(&self.runs)
+        Ok(runs)
     }
 }

@@ -40,6 +40,14 @@ pub(super) enum Kind {
         cuts: Vec<i32>,
         parts: Vec<Part>,
     },
+    /// Rows that are each made of runs of one row of `child`, meeting at `cuts`.
+    Picked {
+        cuts: Vec<i32>,
+        /// Where each run starts in the child's row.
+        starts: Vec<i32>,
+        child_width: i32,
+        child: Arc<Node>,
+    },
 }
 
 #[derive(Debug)]
@@ -90,6 +98,35 @@ impl Node {
             whole,
             holdings: OnceLock::new(),
             kind: Kind::Joined { cuts, parts },
+        })
+    }
+
+    /// Shows these `positions` of an axis of `size`, each of which holds `inner` elements.
+    pub(super) fn picked(
+        positions: &[usize],
+        size: usize,
+        inner: usize,
+        child: Arc<Self>,
+    ) -> Arc<Self> {
+        let mut cuts = vec![0];
+        let mut starts = Vec::new();
+        for run in positions.chunk_by(|&position, &next| next == position + 1) {
+            cuts.push(cuts[starts.len()] + (run.len() * inner) as i32);
+            starts.push((run[0] * inner) as i32);
+        }
+        let mut sorted = positions.to_vec();
+        sorted.sort_unstable();
+        let child_width = (size * inner) as i32;
+        let runs = [&cuts, &starts].map(|words| Fingerprint::of_words(words));
+        Arc::new(Self {
+            len: child.len / size * positions.len(),
+            id: Fingerprint::of((runs, child_width, child.id)),
+            depth: child.depth + 1,
+            leaves: child.leaves,
+            may_repeat: child.may_repeat || sorted.windows(2).any(|pair| pair[0] == pair[1]),
+            whole: None,
+            holdings: OnceLock::new(),
+            kind: Kind::Picked { cuts, starts, child_width, child },
         })
     }
 
@@ -150,13 +187,19 @@ impl Node {
                 share_out(cuts, nest, &mut keep).continue_value()?;
                 only.map(|(index, nest)| (nest, parts[index].clone()))
             }
+            Kind::Picked { cuts, starts, child_width, child } => {
+                pick(cuts, starts, *child_width, nest, &mut |nest| keep(0, nest))
+                    .continue_value()?;
+                let slots = (0..child.slot_count()).collect();
+                only.map(|(_, nest)| (nest, Part { node: child.clone(), slots }))
+            }
         }
     }
 
     fn slot_count(&self) -> usize {
         match &self.kind {
             Kind::Stored(_) => 1,
-            Kind::Strided { child, .. } => child.slot_count(),
+            Kind::Strided { child, .. } | Kind::Picked { child, .. } => child.slot_count(),
             Kind::Joined { parts, .. } => {
                 parts.iter().flat_map(|part| &part.slots).max().map_or(0, |last| last + 1)
             }
@@ -174,6 +217,9 @@ impl Node {
                 let Part { node, slots } = &parts[index];
                 node.locate(nest, &mut |slot, tile, nest| emit(slots[slot], tile, nest))
             }),
+            Kind::Picked { cuts, starts, child_width, child } => {
+                pick(cuts, starts, *child_width, nest, &mut |nest| child.locate(nest, emit))
+            }
         }
     }
 
@@ -211,6 +257,24 @@ fn share_out(cuts: &[i32], nest: &Nest, emit: &mut dyn FnMut(usize, &Nest) -> Fl
             part.transform(|point| *point = Point::new(point.from * width + point.digit, point.to));
             part.tidy();
             emit(index, &part)
+        })
+    })
+}
+
+/// Takes a nest through a picked node.
+fn pick(
+    cuts: &[i32],
+    starts: &[i32],
+    child_width: i32,
+    nest: &Nest,
+    emit: &mut dyn FnMut(&Nest) -> Flow,
+) -> Flow {
+    let in_child =
+        |point: &mut Point| *point = Point::new(point.from * child_width + point.digit, point.to);
+    nest.peel(cuts[cuts.len() - 1], &mut |nest| {
+        nest.cut::<true>(cuts, in_child, &mut |run, part| {
+            part.base.from += starts[run];
+            emit(part)
         })
     })
 }

@@ -5,6 +5,10 @@ use std::fmt;
 use std::ops::{ControlFlow, Range};
 use std::sync::Arc;
 
+use bytes::Bytes;
+
+use super::array::Array;
+use super::buffer::Buffer;
 use super::collisions::{Runs, collisions};
 use super::dtype::DType;
 use super::ids::{Fingerprint, ProgramId, TileId, VarId};
@@ -245,7 +249,7 @@ impl Tensor {
         self.restride(shape, &strides, offset)
     }
 
-    fn size(&self, axis: usize) -> Result<usize> {
+    pub(super) fn size(&self, axis: usize) -> Result<usize> {
         self.shape().get(axis).copied().ok_or_else(|| invalid!("{} has no axis {axis}", self.kind))
     }
 
@@ -268,7 +272,7 @@ impl Tensor {
             .within_nesting()
     }
 
-    fn within_nesting(self) -> Result<Self> {
+    pub(super) fn within_nesting(self) -> Result<Self> {
         within_limit!(
             self.node.depth <= MAX_NESTING,
             "views are nested over the limit of {MAX_NESTING} deep; join all parts at once, or copy the view"
@@ -292,6 +296,18 @@ impl Tensor {
             visit(slot, tile, nest);
             GO_ON
         });
+    }
+
+    /// Each element's tile, counted from the `first`, as i32.
+    pub(crate) fn tiles_from(&self, first: usize) -> Result<Array> {
+        let mut buffer = Buffer::zeroed(self.len() * size_of::<i32>());
+        let tiles: &mut [i32] = bytemuck::cast_slice_mut(buffer.as_mut());
+        self.locate_all(|_, tile, nest| {
+            let (starts, len) = nest.reversed().source_runs();
+            let number = tile.index() as i32 - first as i32;
+            starts.for_each(|start| tiles[start.from as usize..][..len as usize].fill(number));
+        });
+        Array::from_bytes(DType::I32, self.shape(), Bytes::from_owner(buffer))
     }
 
     /// Where the element at a row-major position is stored.

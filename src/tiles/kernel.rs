@@ -9,7 +9,7 @@ use super::estimate::Estimate;
 use super::target::Target;
 use crate::error::{Result, ensure, invalid};
 use crate::tensor::number::{self, Number};
-use crate::tensor::{DType, Element};
+use crate::tensor::{DType, Element, TensorType};
 
 /// A vertex's operands: slices of one tile's memory, and the only data that it can reach.
 ///
@@ -18,6 +18,8 @@ use crate::tensor::{DType, Element};
 pub struct TileMemory<'a> {
     pub(crate) inputs: SmallVec<[(DType, &'a [u8]); 8]>,
     pub(crate) outputs: SmallVec<[(DType, &'a mut [u8]); 4]>,
+    /// The types of a hand-placed vertex's inputs, and then of its outputs.
+    pub(crate) kinds: &'a [TensorType],
     /// Whether a finite result has been too large for f16.
     pub(crate) has_overflowed: bool,
 }
@@ -36,6 +38,16 @@ impl<'a> TileMemory<'a> {
             self.outputs.get_mut(index).ok_or_else(|| invalid!("no output {index}"))?;
         ensure!(*dtype == T::DTYPE, "output {index} is {dtype}, not {}", T::DTYPE);
         Ok(T::from_bytes_mut(bytes))
+    }
+
+    /// The element type and the shape of each input.
+    pub fn input_types(&self) -> &'a [TensorType] {
+        &self.kinds[..self.inputs.len().min(self.kinds.len())]
+    }
+
+    /// The element type and the shape of each output.
+    pub fn output_types(&self) -> &'a [TensorType] {
+        &self.kinds[self.input_types().len()..]
     }
 
     /// An input of any type, as bytes.
@@ -91,10 +103,11 @@ type RunFn = dyn Fn(usize, &mut TileMemory<'_>) -> Result<()> + Send + Sync;
 
 /// The code of a compute set. Both parts get a *site*, the tile's place in the compute set's list of
 /// tiles, by which they look up its descriptor. The estimate sees no values.
+#[derive(Clone)]
 pub(crate) struct Kernel {
     /// Takes the number of sites, and shows a visitor the estimate for each.
-    pub(crate) estimates: Box<EstimatesFn>,
-    pub(crate) run: Box<RunFn>,
+    pub(crate) estimates: Arc<EstimatesFn>,
+    pub(crate) run: Arc<RunFn>,
 }
 
 impl Kernel {
@@ -132,8 +145,8 @@ impl Kernel {
             }
         };
         Self {
-            estimates: Box::new(estimates),
-            run: Box::new(move |site, memory| run(&for_run, site, memory)),
+            estimates: Arc::new(estimates),
+            run: Arc::new(move |site, memory| run(&for_run, site, memory)),
         }
     }
 }

@@ -98,14 +98,19 @@ pub fn random_layout(rng: &mut Pcg64, shape: &[usize], tiles: usize) -> Layout {
         3 => format!("order:{}@{tile}", joined(&axes, ",")),
         4 => format!("axis-last:{axis}@{tile}"),
         5 => format!("rows:{axis}@{tile}"),
-        _ => {
+        kind => {
             let mut counts = vec![1; shape.len()];
             let mut left = tiles;
             for axis in axes {
                 counts[axis] = rng.random_range(1..=shape[axis].clamp(1, left));
                 left /= counts[axis];
             }
-            format!("grid:{}@{tile}", joined(&counts, "x"))
+            let counts = joined(&counts, "x");
+            if kind == 6 {
+                format!("cyclic:{counts}@{tile}")
+            } else {
+                format!("grid:{counts}@{tile}")
+            }
         }
     };
     text.parse().unwrap()

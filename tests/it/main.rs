@@ -3,6 +3,7 @@
 mod answers;
 
 mod blocks;
+mod by_hand;
 #[cfg(feature = "cli")]
 mod check;
 mod choices;
@@ -18,6 +19,7 @@ mod deploy;
 mod elements;
 #[cfg(feature = "cli")]
 mod fit;
+mod fixed_indices;
 #[cfg(feature = "cli")]
 mod formats;
 #[cfg(feature = "cli")]

@@ -18,10 +18,11 @@ use crate::model::graph::{Graph, MAX_NODES, Node};
 use crate::model::settings::Settings;
 use crate::model::weights::Weights;
 use crate::ops::{
-    Args, Constants, Known, MAX_LITERAL, Mark, Net, Op, OpType, Role, Value, ValueId, reshaped,
+    Args, Constants, Custom, Known, MAX_LITERAL, Mark, Net, Op, OpType, Role, Value, ValueId,
+    reshaped,
 };
 use crate::tensor::{Array, DType, TensorType};
-use crate::tiles::{Row, RowId};
+use crate::tiles::{Row, RowId, Target};
 
 /// Some exporters write axes, indices and exponents as weights, of at most this many elements.
 const MAX_ATTRIBUTE_WEIGHT: usize = 16;
@@ -32,6 +33,7 @@ pub(super) struct Reader<'a> {
     draft: &'a mut Draft,
     graph: &'a Graph,
     settings: &'a Settings,
+    target: &'a Target,
     narrowing: Option<&'a Narrowing<'a>>,
     trainable: &'a Trainable<'a>,
     statistics: Vec<Statistic<'a>>,
@@ -52,6 +54,7 @@ impl<'a> Reader<'a> {
         draft: &'a mut Draft,
         graph: &'a Graph,
         settings: &'a Settings,
+        target: &'a Target,
         narrowing: Option<&'a Narrowing<'a>>,
         trainable: &'a Trainable<'a>,
     ) -> Self {
@@ -72,6 +75,7 @@ impl<'a> Reader<'a> {
             draft,
             graph,
             settings,
+            target,
             narrowing,
             trainable,
             statistics: Vec::new(),
@@ -84,15 +88,13 @@ impl<'a> Reader<'a> {
     }
 
     pub(super) fn read(&mut self, node: &'a Node) -> Result<()> {
-        let op_type = OpType::find(&node.domain, &node.op_type)
-            .ok_or_else(|| unsupported!("{}", node.op_type))?;
         let row = self.draft.rows.get(self.rows[&*node.name]).clone();
         let label = Label {
             written_at: Some(self.place(node.line)),
             ..Label::new(row, Default::default())
         };
         self.open.push((node, label));
-        let done = self.expand(op_type).map_err(|error| self.label().blame(error));
+        let done = self.expand().map_err(|error| self.label().blame(error));
         self.open.pop();
         self.widened.clear();
         done
@@ -115,7 +117,7 @@ impl<'a> Reader<'a> {
     }
 
     /// Adds the ops that the node stands for.
-    fn expand(&mut self, op_type: &OpType) -> Result<()> {
+    fn expand(&mut self) -> Result<()> {
         self.reads += 1;
         within_limit!(
             self.reads <= MAX_READS,
@@ -131,24 +133,32 @@ impl<'a> Reader<'a> {
         // A loop that is unrolled reads a node once for each trip, and each must draw anew.
         let reading = self.readings[self.label().row.id.0] as u64;
         let seed = xxh3_64_with_seed(node.name.as_bytes(), self.settings.seed() ^ (reading << 32));
+        let row = self.label().row.clone();
+        let settings = self.settings;
+        let target = self.target;
         let mut args = Args::new(inputs, &node.attributes, self, opset, &node.outputs, seed);
         if opset.is_some_and(|opset| opset < 6) {
             // This old hint that an input may be overwritten changes no result.
             args.attribute("consumed_inputs");
         }
-        let outputs = (op_type.read)(&mut args)?;
+        let outputs = if let Some(own) = settings.ops.find(&node.domain, &node.op_type) {
+            let asked = |name: &String| settings.layouts.get(name)?.read().ok();
+            own.read(&mut args, &node.inputs.iter().map(asked).collect::<Vec<_>>(), target)?
+        } else {
+            let op_type = OpType::find(&node.domain, &node.op_type);
+            (op_type.ok_or_else(|| unsupported!("{}", node.op_type))?.read)(&mut args)?
+        };
         if let Some((attribute, cause)) = args.unread_attribute() {
             let line = attribute.line;
-            return Err(Error::invalid(cause).in_op(&node.name, op_type.name).at(self.place(line)));
+            return Err(row.blame(Error::invalid(cause)).at(self.place(line)));
         }
         args.check_input_count()?;
         let named = args.named_outputs;
         ensure!(named <= outputs.len(), "it has {} outputs, not {named}", outputs.len());
         self.name_outputs(outputs, before)?;
 
-        let row = self.label().row.id;
         if let added @ [_, _, ..] = &mut self.draft.nodes[before.nodes..] {
-            for own in added.iter_mut().filter(|added| added.row.id == row) {
+            for own in added.iter_mut().filter(|added| added.row.id == row.id) {
                 own.label.is_expansion = true;
             }
         }
@@ -206,6 +216,7 @@ impl Net for Reader<'_> {
         let is_small = kinds.all(|kind| kind.len() <= MAX_LITERAL);
         let inputs = || op.inputs.iter().map(|input| self.draft.tensor(input.id));
         let is_foldable = op.can_be_repeated()
+            && !op.is::<Custom>()
             && inputs().all(|input| input.is_foldable)
             && (is_small || op.inputs.is_empty() || op.role(0) == Role::Unwinds);
         let folds_now = is_foldable
@@ -256,7 +267,17 @@ impl Constants for Reader<'_> {
     }
 
     fn known(&mut self, value: ValueId) -> Option<Array> {
-        if self.draft.tensor(value).is_foldable { self.fold(value).ok() } else { None }
+        let tensor = self.draft.tensor(value);
+        match &tensor.source {
+            _ if !tensor.is_foldable => None,
+            // Indices of any size are read as they are, since nothing has to be worked out.
+            Source::Weight(values)
+                if tensor.kind.dtype.is_integer() && values.kind() == &tensor.kind =>
+            {
+                values.read().ok().cloned()
+            }
+            _ => self.fold(value).ok(),
+        }
     }
 
     fn literal(&self, value: ValueId) -> Option<Array> {

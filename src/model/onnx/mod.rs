@@ -20,7 +20,7 @@ use super::check::checked;
 use super::graph::{Body, Dim, Graph, Input, Node, Unreadable, Weight};
 use crate::error::{Error, ErrorKind, Result, ensure, invalid, unsupported};
 use crate::files::read_bytes;
-use crate::ops::attribute::{Attribute, Value};
+use crate::ops::attribute::{Attribute, AttributeValue};
 use crate::tensor::DType;
 
 /// From this version of the format on, a model must say which opsets it uses.
@@ -208,23 +208,25 @@ fn input(info: proto::ValueInfo) -> Result<Input> {
 
 fn attribute(found: proto::Attribute, external: &mut ExternalFiles) -> Result<Attribute> {
     let value = match found.r#type {
-        proto::Attribute::FLOAT => Value::Float(found.f.into()),
-        proto::Attribute::INT => Value::Int(found.i),
-        proto::Attribute::STRING => Value::Text(String::from_utf8_lossy(&found.s).into_owned()),
-        proto::Attribute::STRINGS => Value::Texts(
+        proto::Attribute::FLOAT => AttributeValue::Float(found.f.into()),
+        proto::Attribute::INT => AttributeValue::Int(found.i),
+        proto::Attribute::STRING => {
+            AttributeValue::Text(String::from_utf8_lossy(&found.s).into_owned())
+        }
+        proto::Attribute::STRINGS => AttributeValue::Texts(
             found.strings.iter().map(|text| String::from_utf8_lossy(text).into_owned()).collect(),
         ),
         proto::Attribute::TENSOR => match tensor::array(&found.t.unwrap_or_default(), external) {
-            Ok(values) => Value::Tensor(values),
+            Ok(values) => AttributeValue::Tensor(values),
             // The op refuses it, unless the op is cut off.
-            Err(error) if error.kind() == ErrorKind::Unsupported => Value::Other,
+            Err(error) if error.kind() == ErrorKind::Unsupported => AttributeValue::Other,
             Err(error) => return Err(error.about(format_args!("attribute `{}`", found.name))),
         },
         proto::Attribute::FLOATS => {
-            Value::Floats(found.floats.into_iter().map(f64::from).collect())
+            AttributeValue::Floats(found.floats.into_iter().map(f64::from).collect())
         }
-        proto::Attribute::INTS => Value::Ints(found.ints),
-        _ => Value::Other,
+        proto::Attribute::INTS => AttributeValue::Ints(found.ints),
+        _ => AttributeValue::Other,
     };
     Ok(Attribute { name: found.name, value, line: None })
 }

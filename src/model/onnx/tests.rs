@@ -4,7 +4,7 @@ use super::proto::{self, Dimension, Entry, Tensor, ValueInfo};
 use super::{read, read_tensor};
 use crate::model::graph::Dim;
 use crate::model::testing::{Folder, assert_says};
-use crate::ops::attribute::Value;
+use crate::ops::attribute::AttributeValue;
 use crate::tensor::Array;
 
 fn info(name: &str, dim: Vec<Dimension>) -> ValueInfo {
@@ -64,9 +64,9 @@ fn a_model_becomes_a_graph() {
     assert_eq!((&*node.name, &*node.domain), ("Add:y", ""));
     assert_eq!(
         node.attributes[0].value,
-        Value::Tensor(graph.weights[0].values.read().unwrap().clone())
+        AttributeValue::Tensor(graph.weights[0].values.read().unwrap().clone())
     );
-    assert_eq!(node.attributes[1].value, Value::Other);
+    assert_eq!(node.attributes[1].value, AttributeValue::Other);
 }
 
 #[test]

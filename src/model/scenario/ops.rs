@@ -8,7 +8,7 @@ use super::values;
 use crate::error::Result;
 use crate::model::check::present;
 use crate::model::graph::{Dim, Node};
-use crate::ops::attribute::{Attribute, Value};
+use crate::ops::attribute::{Attribute, AttributeValue};
 use crate::tensor::Array;
 use crate::toml_file::{Item, TomlTable};
 
@@ -46,17 +46,17 @@ fn node(item: Item) -> Result<Node> {
 
 fn attribute(item: Item) -> Result<Attribute> {
     let value = match item.value {
-        DeValue::Integer(_) | DeValue::Boolean(_) => Value::Int(integer(item)?),
-        DeValue::Float(_) => Value::Float(item.number()?),
-        DeValue::String(text) => Value::Text(text.to_string()),
+        DeValue::Integer(_) | DeValue::Boolean(_) => AttributeValue::Int(integer(item)?),
+        DeValue::Float(_) => AttributeValue::Float(item.number()?),
+        DeValue::String(text) => AttributeValue::Text(text.to_string()),
         DeValue::Array(list) if list.iter().any(|element| element.get_ref().is_float()) => {
-            Value::Floats(item.list(Item::number)?)
+            AttributeValue::Floats(item.list(Item::number)?)
         }
         DeValue::Array(list) if list.first().is_some_and(|first| first.get_ref().is_str()) => {
-            Value::Texts(item.names()?)
+            AttributeValue::Texts(item.names()?)
         }
-        DeValue::Array(_) => Value::Ints(item.list(integer)?),
-        DeValue::Table(_) => Value::Tensor(tensor(&item.table()?)?),
+        DeValue::Array(_) => AttributeValue::Ints(item.list(integer)?),
+        DeValue::Table(_) => AttributeValue::Tensor(tensor(&item.table()?)?),
         DeValue::Datetime(_) => return Err(item.expected("a number, a string, a list or a tensor")),
     };
     Ok(Attribute { name: item.key.to_owned(), value, line: Some(item.line()) })

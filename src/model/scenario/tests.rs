@@ -3,7 +3,7 @@ use crate::model::graph::{Dim, MAX_NODES};
 use crate::model::settings::{Given, TargetChoice};
 use crate::model::testing::{Folder, assert_says};
 use crate::model::{check, load};
-use crate::ops::attribute::Value;
+use crate::ops::attribute::AttributeValue;
 use crate::tensor::Array;
 
 /// Three lines.
@@ -44,13 +44,13 @@ fn attributes_keep_their_kinds_and_lines() {
     let (graph, _) = load(&Folder::new().save("s.toml", text)).unwrap();
     let attributes = &graph.nodes[0].attributes;
     let wanted = [
-        Value::Int(16),
-        Value::Float(-10.5),
-        Value::Int(1),
-        Value::Text("a".into()),
-        Value::Ints(vec![]),
-        Value::Floats(vec![1.0, f64::NEG_INFINITY]),
-        Value::Tensor(Array::new(&[2, 1], &[1u8, 255]).unwrap()),
+        AttributeValue::Int(16),
+        AttributeValue::Float(-10.5),
+        AttributeValue::Int(1),
+        AttributeValue::Text("a".into()),
+        AttributeValue::Ints(vec![]),
+        AttributeValue::Floats(vec![1.0, f64::NEG_INFINITY]),
+        AttributeValue::Tensor(Array::new(&[2, 1], &[1u8, 255]).unwrap()),
     ];
     assert_eq!(attributes.iter().map(|a| a.value.clone()).collect::<Vec<_>>(), wanted);
     assert_eq!(attributes[6].line, Some(14));

@@ -9,8 +9,8 @@ use super::placement::Placement;
 use super::value::{FloatType, Loss, TargetChoice};
 use super::{Budget, Given, Slot};
 use crate::error::{Place, Result};
-use crate::ops::Spelling;
 use crate::ops::deployment::Optimizer;
+use crate::ops::{Registry, Spelling};
 use crate::tensor::Layout;
 use crate::toml_file::Item;
 
@@ -46,6 +46,7 @@ macro_rules! settings {
             /// Values for inputs, in whatever type and shape they came.
             pub(crate) values: BTreeMap<String, Given>,
             pub(crate) budget: Budget,
+            pub(crate) ops: Registry,
             /// Where a scenario made each setting that nothing has overridden.
             pub(crate) written_at: HashMap<Slot, Place>,
         }
@@ -125,8 +126,8 @@ settings! {
     }
     "Choices" {
         /// Create an input or weight so, or copy an op's output so: auto, linear, order:2,0,1,
-        /// axis-last:K, rows:K, grid:4x8, tile:N, like:TENSOR or file:PATH; add @N to start at tile N.
-        /// TENSOR may be a glob
+        /// axis-last:K, rows:K, grid:4x8, cyclic:4x8/2x16, tile:N, like:TENSOR or file:PATH; add @N
+        /// to start at tile N. TENSOR may be a glob
         Layout, layouts: BTreeMap<String, Layout>, "layout" "TENSOR=LAYOUT", Same;
         /// The algorithm of an op, of all ops of a type, or of those that a glob matches; `ipusim ops`
         /// lists them

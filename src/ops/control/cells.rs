@@ -3,7 +3,7 @@
 use crate::error::{Result, ensure, invalid};
 use crate::ops::activations::{ramp, rectified};
 use crate::ops::args::Args;
-use crate::ops::attribute;
+use crate::ops::attribute::AttributeValue;
 use crate::ops::map::mapped;
 use crate::ops::mechanisms::cut::Window;
 use crate::ops::mechanisms::expr::{Binary, Expr, Unary, inputs};
@@ -42,7 +42,7 @@ impl Cell {
         };
         let names = match args.attribute("activations") {
             None => defaults.repeat(directions).into_iter().map(str::to_owned).collect(),
-            Some(attribute::Value::Texts(names)) => names.clone(),
+            Some(AttributeValue::Texts(names)) => names.clone(),
             Some(_) => return Err(invalid!("`activations` must be a list of names")),
         };
         let count = defaults.len() * directions;

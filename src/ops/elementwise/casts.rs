@@ -2,7 +2,7 @@
 
 use crate::error::{Result, ensure, invalid};
 use crate::ops::args::Args;
-use crate::ops::attribute;
+use crate::ops::attribute::AttributeValue;
 use crate::ops::constants::filled;
 use crate::ops::map::mapped;
 use crate::ops::mechanisms::expr::Expr;
@@ -21,10 +21,10 @@ pub(crate) fn type_attribute(args: &mut Args<'_>, name: &'static str) -> Result<
 fn written_type(args: &mut Args<'_>, name: &'static str) -> Result<Option<DType>> {
     Ok(Some(match args.attribute(name) {
         None => return Ok(None),
-        Some(&attribute::Value::Int(code)) => DType::from_onnx(code)?,
-        Some(attribute::Value::Text(text)) if text.eq_ignore_ascii_case("float") => DType::F32,
-        Some(attribute::Value::Text(text)) if text.eq_ignore_ascii_case("double") => DType::F64,
-        Some(attribute::Value::Text(text)) => text.parse()?,
+        Some(&AttributeValue::Int(code)) => DType::from_onnx(code)?,
+        Some(AttributeValue::Text(text)) if text.eq_ignore_ascii_case("float") => DType::F32,
+        Some(AttributeValue::Text(text)) if text.eq_ignore_ascii_case("double") => DType::F64,
+        Some(AttributeValue::Text(text)) => text.parse()?,
         Some(_) => return Err(invalid!("`{name}` must be an element type such as \"f16\"")),
     }))
 }

@@ -4,11 +4,11 @@ use super::casts::{converted, type_attribute};
 use crate::error::{Result, ensure, invalid};
 use crate::ops::args::Args;
 use crate::ops::constants::{counting, known};
+use crate::ops::indexing::picked;
 use crate::ops::map::mapped;
 use crate::ops::mechanisms::expr::{Binary, Expr, inputs};
 use crate::ops::operator::Net;
 use crate::ops::value::Value;
-use crate::ops::views::picked;
 use crate::tensor::shape::resolve_axis;
 use crate::tensor::{Array, DType, TensorType};
 
@@ -81,9 +81,7 @@ pub(crate) fn one_hot(args: &mut Args<'_>) -> Result<Value> {
         hot = mapped(args, from_front, &[&hot], dtype)?;
     }
     let classes = coordinates(args, depth, shape.len() - 1 - axis)?;
-    let mut value = |at: usize| -> Result<Value> {
-        Ok(picked(args, &values.seen_as([2]), 0, &[at], &[])?.expect("one position is a view"))
-    };
+    let mut value = |at: usize| picked(args, &values.seen_as([2]), 0, vec![at], &[]);
     let off_value = value(0)?;
     let on_value = value(1)?;
     let [index, class, off, on] = inputs();

@@ -7,11 +7,11 @@ use crate::error::Result;
 use crate::ops::broadcast::expanded;
 use crate::ops::constants::known;
 use crate::ops::indexing::gathered;
+use crate::ops::indexing::picked;
 use crate::ops::map::mapped;
 use crate::ops::mechanisms::expr::{Binary, Expr, Unary, inputs};
 use crate::ops::operator::Net;
 use crate::ops::value::Value;
-use crate::ops::views::picked;
 use crate::tensor::shape::checked_len;
 use crate::tensor::{Array, DType};
 
@@ -70,9 +70,7 @@ pub(super) fn nearest(
             let [single, repeated] = [1, times].map(|times| [front, &[times], back].concat());
             return Ok(expanded(net, &x.seen_as(single), &repeated)?.seen_as(shape));
         }
-        if let Some(view) = picked(net, x, axis, &indices, &shape)? {
-            return Ok(view);
-        }
+        return picked(net, x, axis, indices, &shape[axis..=axis]);
     }
     let at = positions.each(net, index, DType::I32)?;
     gathered(net, x, &at, axis)

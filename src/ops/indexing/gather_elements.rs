@@ -1,5 +1,6 @@
 //! GatherElements, and its inverse.
 
+use super::fixed::FixedRows;
 use super::lines::Lines;
 use crate::error::Result;
 use crate::ops::args::Args;
@@ -16,7 +17,11 @@ pub(crate) fn gather_elements(args: &mut Args<'_>) -> Result<Value> {
     let x = args.input(0)?;
     let at = args.integers(1)?;
     let axis = args.axis(0, x.rank())?;
-    gathered_along(args, &x, &at, axis)
+    let lines = Lines::new(x.shape(), &at, axis)?;
+    match FixedRows::along(args, x.shape(), &at, axis)? {
+        Some(rows) => rows.gathered(args, &x),
+        None => apply(args, GatherElements { lines }, &[&x, &at]),
+    }
 }
 
 pub(crate) fn gathered_along(

@@ -1,14 +1,17 @@
-//! Gathers and scatters, each reshaped to the table and indices of the one lookup mechanism.
+//! Gathers and scatters, by constant indices or by a lookup of those that come at run time.
 
 mod creation;
+mod fixed;
 mod gather_elements;
 mod lines;
 mod numbering;
+mod reduction;
 mod scatter_elements;
 mod scatter_nd;
 mod sequences;
 mod slices;
 
+pub(super) use fixed::{FixedRows, picked};
 pub(super) use gather_elements::{gather_elements, gathered_along, scattered_along};
 pub(super) use scatter_elements::{SCATTER_ALGORITHMS, scatter_elements};
 pub(super) use scatter_nd::scatter_nd;

@@ -1,6 +1,8 @@
 //! ScatterND, in which an index names a whole slice.
 
+use super::fixed::{FixedRows, rows_at};
 use super::numbering::RowNumbers;
+use super::reduction::Reduction;
 use super::scatter_elements::scattered_slices;
 use crate::error::{Result, ensure};
 use crate::ops::args::{Args, check_same_type};
@@ -14,7 +16,7 @@ pub(crate) fn scatter_nd(args: &mut Args<'_>) -> Result<Value> {
     let at = args.integers(1)?;
     let updates = args.input(2)?;
     check_same_type(&[&x, &updates])?;
-    let reduction = args.choice("reduction", &["none", "add", "mul", "max", "min", "mean"])?;
+    let reduction = Reduction::read(args)?;
     ensure!(
         at.shape().last().is_some_and(|&depth| depth <= x.rank()),
         "the indices {} do not address {}",
@@ -30,6 +32,12 @@ pub(crate) fn scatter_nd(args: &mut Args<'_>) -> Result<Value> {
         "the updates must have the shape {expected:?}, and are {}",
         updates.kind
     );
+    if depth > 0
+        && let Some(coordinates) = args.known(&at)
+    {
+        let rows = FixedRows::over(x.shape(), 0..depth, listed, rows_at(&coordinates, sizes)?);
+        return rows.scattered(args, [&x, &updates], reduction);
+    }
     let [count, rows, width] = [listed, sizes, slice].map(|sizes| sizes.iter().product());
     let at = match depth {
         0 => filled(args, &TensorType::new(DType::I32, [1, count]), 0.0)?,

@@ -1,6 +1,7 @@
 //! TensorScatter and ReverseSequence, which work out their indices from one number for each sequence.
 
 use super::numbering::valid_below;
+use super::reduction::Reduction;
 use super::scatter_elements::scattered_slices;
 use super::slices::gathered_by_batch;
 use crate::error::{Result, ensure};
@@ -50,7 +51,7 @@ pub(crate) fn tensor_scatter(args: &mut Args<'_>) -> Result<Value> {
     let at = tiled(args, &at.seen_as([batch, 1, count]), &[1, heads, 1])?;
     let [table, update] =
         [(&cache, rows), (&update, count)].map(|(x, len)| x.seen_as([batch * heads, len, width]));
-    Ok(scattered_slices(args, [&table, &at, &update], "none")?.seen_as(cache.shape()))
+    Ok(scattered_slices(args, [&table, &at, &update], Reduction::None)?.seen_as(cache.shape()))
 }
 
 pub(crate) fn reverse_sequence(args: &mut Args<'_>) -> Result<Value> {

@@ -1,6 +1,7 @@
 //! Gather and GatherND, in which an index picks a whole slice.
 
 use super::creation;
+use super::fixed::{FixedRows, picked, rows_at};
 use super::numbering::row_numbers;
 use crate::error::{Result, ensure};
 use crate::ops::args::Args;
@@ -14,52 +15,27 @@ use crate::ops::mechanisms::scatter::{add_to_rows, scatter};
 use crate::ops::operator::{Backward, Domain, Net, Op, Operator, Request, Role, Wish, apply};
 use crate::ops::plan::Plan;
 use crate::ops::value::Value;
-use crate::ops::views::picked;
+
 use crate::program::{ProgramBuilder, Site};
-use crate::tensor::{Array, Tensor, TensorType};
+use crate::tensor::{Tensor, TensorType};
 
 pub(crate) fn gather(args: &mut Args<'_>) -> Result<Value> {
     let x = args.input(0)?;
     let at = args.integers(1)?;
     let axis = args.axis(0, x.rank())?;
-    let indices = args.known(&at);
-    gathered_knowing(args, &x, &at, indices, axis)
+    match args.known(&at) {
+        Some(indices) => {
+            picked(args, &x, axis, rows_at(&indices, &x.shape()[axis..=axis])?, at.shape())
+        }
+        None => gathered(args, &x, &at, axis),
+    }
 }
 
-/// ONNX's Gather.
-pub(crate) fn gathered(
-    net: &mut dyn Net,
-    x: &Value,
-    indices: &Value,
-    axis: usize,
-) -> Result<Value> {
-    gathered_knowing(net, x, indices, None, axis)
-}
-
-/// Indices whose values are known, and regular enough, make it a view.
-fn gathered_knowing(
-    net: &mut dyn Net,
-    x: &Value,
-    at: &Value,
-    known: Option<Array>,
-    axis: usize,
-) -> Result<Value> {
+/// ONNX's Gather, by indices that come at run time.
+pub(crate) fn gathered(net: &mut dyn Net, x: &Value, at: &Value, axis: usize) -> Result<Value> {
     let rows = x.shape()[axis];
     let shape = [&x.shape()[..axis], at.shape(), &x.shape()[axis + 1..]].concat();
     crate::tensor::shape::checked_len(&shape)?;
-    if let Some(indices) = known {
-        let row = |index: i64| {
-            ensure!(
-                (-(rows as i64)..rows as i64).contains(&index),
-                "the index {index} is out of range for an axis of {rows}"
-            );
-            Ok(index.rem_euclid(rows as i64) as usize)
-        };
-        let positions = indices.numbers().into_iter().map(row).collect::<Result<Vec<_>>>()?;
-        if let Some(view) = picked(net, x, axis, &positions, &shape)? {
-            return Ok(view);
-        }
-    }
     let around = |shape: &[usize], len: usize| {
         let others = (0..axis).chain(axis + len..shape.len()).collect();
         Arrangement::new(shape, &[Vec::new(), (axis..axis + len).collect(), others])
@@ -108,6 +84,17 @@ pub(crate) fn gather_nd(args: &mut Args<'_>) -> Result<Value> {
     );
     let shape = [&at.shape()[..last], &x.shape()[end..]].concat();
     crate::tensor::shape::checked_len(&shape)?;
+    if let Some(coordinates) = args.known(&at) {
+        let sizes = &x.shape()[batch..end];
+        let listed = &at.shape()[..last];
+        let rows_a_batch: usize = sizes.iter().product();
+        let indices_a_batch: usize = listed[batch..].iter().product();
+        let mut rows = rows_at(&coordinates, sizes)?;
+        for (nth, row) in rows.iter_mut().enumerate() {
+            *row += nth / indices_a_batch * rows_a_batch;
+        }
+        return FixedRows::over(x.shape(), 0..end, listed, rows).gathered(args, &x);
+    }
     let in_three = |shape: &[usize], end: usize| {
         Arrangement::new(
             shape,

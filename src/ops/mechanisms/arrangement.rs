@@ -19,6 +19,10 @@ impl Arrangement {
         Self { shape: shape.to_vec(), order: groups.concat(), merged }
     }
 
+    pub(crate) fn shape(&self) -> &[usize] {
+        &self.shape
+    }
+
     pub(crate) fn apply(&self, x: &Tensor) -> Result<Tensor> {
         x.reshape(&self.shape)?.permute(&self.order)?.reshape(&self.merged)
     }

@@ -17,6 +17,10 @@ impl Window {
         Self { axis, first, count, step: 1 }
     }
 
+    pub(crate) fn positions(self) -> impl Iterator<Item = usize> {
+        (0..self.count as i64).map(move |nth| (self.first as i64 + nth * self.step) as usize)
+    }
+
     fn cut(&self, x: &Tensor) -> Result<Tensor> {
         x.stepped(self.axis, self.first, self.count, self.step)
     }

@@ -5,6 +5,7 @@ pub(crate) mod contraction;
 pub(crate) mod counted_loop;
 pub(crate) mod cut;
 pub(crate) mod expr;
+pub(crate) mod fixed_scatter;
 pub(crate) mod gather;
 pub(crate) mod iota;
 pub(crate) mod lookup;

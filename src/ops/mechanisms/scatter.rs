@@ -2,7 +2,6 @@
 
 use std::sync::Arc;
 
-use super::cut::Window;
 use super::expr::{Binary, Expr, inputs};
 use super::gather::gather;
 use super::iota::iota;
@@ -13,8 +12,8 @@ use super::reduce::{Combine, combine_estimate, reduce};
 use crate::error::{Result, ensure, unsupported};
 use crate::program::{Operand, ProgramBuilder};
 use crate::tensor::number::{Number, with_number};
-use crate::tensor::shape::inverse;
-use crate::tensor::{Array, DType, Mapping, RegionsBuilder, Tensor, TensorType};
+
+use crate::tensor::{DType, Mapping, RegionsBuilder, Tensor, TensorType};
 use crate::tiles::Kernel;
 
 /// A copy of `base`, or zeros, of `[groups, rows, width]`, with `updates` of `[groups, count, width]`
@@ -251,35 +250,8 @@ pub(crate) fn scatter_split(
     map(builder, "keep the other rows", a.select(b, c), &[&is_written, &written, base], dtype)
 }
 
-/// The gradient of [`side_by_side`](super::cut::side_by_side) along an axis of `size`: each position of
-/// `dy` is added to the one that it shows.
-pub(crate) fn sum_shown(
-    builder: &mut ProgramBuilder,
-    dy: &Tensor,
-    windows: &[Window],
-    size: usize,
-) -> Result<Tensor> {
-    let axis = windows[0].axis;
-    let windows = windows.to_vec();
-    let len = dy.shape()[axis];
-    let order: Vec<_> = [axis].into_iter().chain((0..dy.rank()).filter(|&a| a != axis)).collect();
-    let mapping = Mapping::linear(&TensorType::new(DType::I32, [1, len]), builder.tiles());
-    let shown = builder.constant("the positions that are shown", DType::I32, &mapping, move || {
-        let positions = |&Window { first, count, step, .. }: &Window| {
-            (0..count as i64).map(move |nth| first as i64 + nth * step)
-        };
-        let positions: Vec<i64> = windows.iter().flat_map(positions).collect();
-        Array::from_numbers(DType::I32, &[1, len], &positions)
-            .expect("an axis is within the limits")
-    });
-    let dy = dy.permute(&order)?;
-    let rows = dy.reshape(&[1, len, dy.len() / len])?;
-    let sums = scatter(builder, None, size, &shown, &rows, Some(Binary::Add))?;
-    sums.reshape(&[&[size], &dy.shape()[1..]].concat())?.permute(&inverse(&order))
-}
-
 #[inline]
-fn combined<N: Number>(combine: Option<Binary>, old: N, new: N) -> N {
+pub(super) fn combined<N: Number>(combine: Option<Binary>, old: N, new: N) -> N {
     match combine {
         None => new,
         Some(Binary::Mul) => old.times(new),

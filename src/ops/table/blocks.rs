@@ -35,7 +35,7 @@ table! {
     "quantised" {
         ConvInteger: Kernel => quantised::conv_integer,
         DequantizeLinear: Expands => quantised::dequantize_linear,
-        DynamicQuantizeLinear: Expands => quantised::dynamic_quantize_linear,
+        DynamicQuantizeLinear: Expands[Some(3)] => quantised::dynamic_quantize_linear,
         MatMulInteger: Kernel => quantised::matmul_integer,
         QLinearConv: Expands => quantised::qlinear_conv,
         QLinearMatMul: Expands => quantised::qlinear_matmul,

@@ -13,6 +13,8 @@ pub(crate) struct OpType {
     pub(crate) domain: &'static str,
     pub(crate) family: &'static str,
     pub(crate) lowering: Lowering,
+    /// How many outputs it has, less those that few callers want. With `None`, the caller says.
+    pub(crate) outputs: Option<usize>,
     /// The choices that its operator offers, for listings that have no operator to ask.
     pub(super) algorithms: &'static [Algorithm],
     /// The op type that a profile gives its gradient.
@@ -43,11 +45,11 @@ pub(super) fn outputs<T: Into<Vec<Value>>>(
     read(args).map(Into::into)
 }
 
-/// Each line is `Name in DOMAIN: Lowering with ALGORITHMS, GRADIENT_ALGORITHMS => reader`. The domain
-/// and the algorithms may be left out.
+/// Each line is `Name in DOMAIN: Lowering[OUTPUTS] with ALGORITHMS, GRADIENT_ALGORITHMS => reader`. The
+/// domain, the outputs and the algorithms may be left out.
 macro_rules! table {
     ($($family:literal { $(
-        $name:ident $(in $domain:ident)?: $lowering:ident
+        $name:ident $(in $domain:ident)?: $lowering:ident $([$outputs:expr])?
         $(with $algorithms:expr $(, $gradient_algorithms:expr)?)? => $read:expr,
     )+ })+) => {
         pub(super) const OPS: &[super::entry::OpType] = &[$($(super::entry::OpType {
@@ -55,6 +57,7 @@ macro_rules! table {
             domain: [$(super::entry::$domain,)? super::entry::ONNX][0],
             family: $family,
             lowering: super::entry::Lowering::$lowering,
+            outputs: [$($outputs,)? Some(1)][0],
             algorithms: [$($algorithms,)? &[]][0],
             gradient_name: concat!(stringify!($name), "Grad"),
             gradient_algorithms: [$($($gradient_algorithms,)?)? &[]][0],

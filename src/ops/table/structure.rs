@@ -8,9 +8,9 @@ use crate::ops::{broadcast, bucketize, median, sort};
 
 table! {
     "sorting" {
-        Sort in GRAPHCORE: Kernel with SORTS => sort::sort,
-        TopK: Kernel with SORTS => sort::top_k,
-        ReduceMedian in GRAPHCORE: Kernel with SORTS, median::GRADIENT_ALGORITHMS => median::median,
+        Sort in GRAPHCORE: Kernel[Some(2)] with SORTS => sort::sort,
+        TopK: Kernel[Some(2)] with SORTS => sort::top_k,
+        ReduceMedian in GRAPHCORE: Kernel[Some(2)] with SORTS, median::GRADIENT_ALGORITHMS => median::median,
         Bucketize in GRAPHCORE: Kernel with bucketize::ALGORITHMS => bucketize::bucketize,
     }
     "views" {
@@ -21,18 +21,18 @@ table! {
         Pad: View => pad::pad,
         Reshape: View => reshape::reshape,
         Slice: View => slice::slice,
-        Split: View => slice::split,
+        Split: View[None] => slice::split,
         Squeeze: View => reshape::squeeze,
         Tile: View => join::tile,
         Transpose: View => reshape::transpose,
         Unsqueeze: View => reshape::unsqueeze,
     }
     "control" {
-        GRU: Expands => |args| recurrent(args, Cell::Gru),
+        GRU: Expands[Some(2)] => |args| recurrent(args, Cell::Gru),
         If: Expands => control::branch,
         Loop: Kernel => control::counted,
-        LSTM: Expands => |args| recurrent(args, Cell::Lstm),
-        RNN: Expands => |args| recurrent(args, Cell::Rnn),
+        LSTM: Expands[Some(3)] => |args| recurrent(args, Cell::Lstm),
+        RNN: Expands[Some(2)] => |args| recurrent(args, Cell::Rnn),
         Scan: Kernel => control::scan,
     }
 }

@@ -6,7 +6,7 @@ pub(super) mod join;
 mod offsets;
 mod operators;
 pub(super) mod pad;
-mod pick;
+
 pub(super) mod reshape;
 pub(super) mod slice;
 
@@ -14,4 +14,3 @@ pub(crate) use dynamic::{Counter, slices_keep_their_size};
 pub(crate) use join::tiled;
 pub(crate) use offsets::term;
 pub(crate) use operators::{View, joined, permuted, reshaped, sliced, without};
-pub(crate) use pick::picked;

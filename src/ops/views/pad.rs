@@ -2,9 +2,10 @@
 
 use crate::error::{Result, ensure, invalid, limit};
 use crate::ops::args::{Args, resolve_axes};
+use crate::ops::indexing::FixedRows;
 use crate::ops::mechanisms::cut::{Window, cut, paste, side_by_side};
+use crate::ops::mechanisms::expr::Binary;
 use crate::ops::mechanisms::reduce::sum_to;
-use crate::ops::mechanisms::scatter::sum_shown;
 use crate::ops::operator::{Backward, Op, Operator, Real, Request, apply};
 use crate::ops::value::Value;
 use crate::program::ProgramBuilder;
@@ -72,7 +73,16 @@ impl Border {
         if self.mode == "constant" {
             return cut(dy, &[self.inside()]);
         }
-        sum_shown(builder, dy, &self.windows(), self.size)
+        let mut shape = dy.shape().to_vec();
+        let listed = std::mem::replace(&mut shape[self.axis], self.size);
+        let shown = self.windows().into_iter().flat_map(Window::positions).collect();
+        FixedRows::over(&shape, self.axis..self.axis + 1, &[listed], shown).written(
+            builder,
+            None,
+            dy,
+            Some(Binary::Add),
+            None,
+        )
     }
 }
 

@@ -248,7 +248,10 @@ fn advice(verdict: &Verdict, quote: Quote) -> Option<String> {
             format!("ipusim check --update {}", for_a_shell(&verdict.path.to_string_lossy()));
         format!("{purpose} record it: {}", quote(&command))
     } else {
-        format!("{purpose} record {} with `Gate::update`.", quote(&baseline.to_string_lossy()))
+        format!(
+            "{purpose} record {} by checking with `update` on.",
+            quote(&baseline.to_string_lossy())
+        )
     })
 }
 

@@ -11,12 +11,12 @@ use crate::graph::{Network, Origin, Source};
 use crate::model::graph::Graph;
 use crate::ops::ValueId;
 use crate::profile::{Counts, OpProfile, Phases, Profile, StepProfile};
-use crate::program::Program;
+use crate::program::{Program, Step, Variable};
 use crate::report::format::{count, counted, percent, wrapped};
 use crate::report::phrases::op_type;
 
-use crate::tensor::{DType, TensorType, TileId};
-use crate::tiles::{Purpose, RowId, Target};
+use crate::tensor::{DType, TensorType, TileId, VarId};
+use crate::tiles::{Cause, Purpose, RowId, Target};
 use crate::tune::PlanCost;
 
 /// Longer lists of tensors end in a count.
@@ -136,8 +136,47 @@ impl OpExplanation {
                 shape: tensor.kind.shape.clone(),
             }
         };
+        let fused_into = fusion::op_for_node(name, network).filter(|node| node.row.id != row);
+        Ok(Self {
+            fused_into: fused_into.map(|node| node.row.name.clone()),
+            inputs: inputs_of(row, graph, network).into_iter().map(describe).collect(),
+            outputs: outputs_of(row, network).into_iter().map(describe).collect(),
+            ..Self::of_steps(name, row, program, profile)?
+        })
+    }
+
+    /// For a row of a program that was built by hand. Its operands are the variables that it touches.
+    pub(super) fn by_hand(row: RowId, program: &Program, profile: &Profile) -> Result<Self> {
+        let steps = program
+            .steps
+            .iter()
+            .filter(|step| program.row_of(step).is_some_and(|own| own.id == row));
+        let declared = |touched: HashSet<VarId>| {
+            let vars = program.declared.iter().map(|declared| declared.view.vars()[0]);
+            let variables =
+                vars.filter(|var| touched.contains(var)).map(|var| program.variable(var));
+            let describe = |variable: &Variable| OperandSummary {
+                name: variable.name.clone(),
+                dtype: variable.dtype,
+                shape: variable.mapping.shape().to_vec(),
+            };
+            variables.map(describe).collect()
+        };
+        let name = profile.of_row(row).map_or("", |op| &op.name);
+        Ok(Self {
+            inputs: declared(steps.clone().flat_map(Step::reads).collect()),
+            outputs: declared(steps.flat_map(Step::writes).collect()),
+            ..Self::of_steps(name, row, program, profile)?
+        })
+    }
+
+    /// It has all but the operands.
+    fn of_steps(name: &str, row: RowId, program: &Program, profile: &Profile) -> Result<Self> {
         let op = profile.of_row(row);
         let steps = profile.steps.iter().filter(|step| profile.ops[step.op].row.id == row);
+        // Results that belong on their vertices' tiles need no delivery.
+        let steps =
+            steps.filter(|step| step.counts.cycles > 0 || !matches!(step.cause, Cause::Results(_)));
         let target = &profile.target.full;
         let steps = steps.map(|step| {
             let slowest =
@@ -153,13 +192,12 @@ impl OpExplanation {
         if profile.is_on_a_cheaper_side(row) {
             plan.push("it is on the cheaper side of a branch, which is not counted; below are its cycles if that side is taken".to_owned());
         }
-        let fused_into = fusion::op_for_node(name, network).filter(|node| node.row.id != row);
         Ok(Self {
-            fused_into: fused_into.map(|node| node.row.name.clone()),
+            fused_into: None,
             name: name.to_owned(),
             profile: op.cloned(),
-            inputs: inputs_of(row, graph, network).into_iter().map(describe).collect(),
-            outputs: outputs_of(row, network).into_iter().map(describe).collect(),
+            inputs: Vec::new(),
+            outputs: Vec::new(),
             plan,
             steps: steps.collect::<Result<_>>()?,
             plans: Vec::new(),

@@ -1,8 +1,11 @@
 //! Where a tensor lies, and who decided that.
 
+use std::collections::BTreeSet;
+
 use serde::Serialize;
 
 use super::fusion::op_for_tensor;
+use super::picture::TileMap;
 use super::tile_map::TileGrid;
 use super::words::{ipu_range, tile_list};
 use crate::graph::{Network, NodeId, Source};
@@ -10,11 +13,11 @@ use crate::lower::{Creation, Lowered};
 use crate::model::graph::Graph;
 use crate::ops::ValueId;
 use crate::ops::deployment::Stash;
-use crate::program::{Step, Storage};
+use crate::program::{Program, Step, Storage};
 use crate::report::format::{bytes, count, counted, wrapped};
 use crate::simulation::Prepared;
-use crate::tensor::{DType, Tensor, TensorType, TileId};
-use crate::tiles::Purpose;
+use crate::tensor::{DType, Tensor, TensorType, TileId, VarId};
+use crate::tiles::{Purpose, Target};
 
 /// Longer lists of names end in a count.
 const MAX_NAMES: usize = 8;
@@ -44,6 +47,8 @@ pub(super) struct TensorExplanation {
     tiles_per_ipu: usize,
     #[serde(skip)]
     is_view: bool,
+    #[serde(skip)]
+    view: Option<Tensor>,
 }
 
 #[derive(Serialize)]
@@ -66,8 +71,7 @@ impl TensorExplanation {
         let readers = network.readers().of_tensor(id).iter();
         let path = lowered.creations.get(&id).into_iter().flat_map(|creation| &creation.path);
         let filled = view.filter(|view| view.len() > 0);
-        let mapping = filled.and_then(|view| view.mapping().ok());
-        let shares = mapping.iter().flat_map(|mapping| mapping.footprint().shares());
+
         let is_view = filled.is_some_and(|view| is_view(id, view, network, lowered));
         let fused_into = if view.is_none() { op_for_tensor(name, graph, network) } else { None };
         let mut why = match (view, filled) {
@@ -112,24 +116,79 @@ impl TensorExplanation {
             why.insert(0, format!("It is another name for `{}`.", tensor.name));
         }
         Self {
-            name: name.to_owned(),
-            dtype: tensor.kind.dtype,
-            shape: tensor.kind.shape.clone(),
             why,
             path: path.map(|&node| network.node(node).row.name.clone()).collect(),
             lineage: lineage.iter().rev().map(|&id| network.tensor(id).name.clone()).collect(),
             mapped_by: chooser.map(|node| network.node(node).row.name.clone()),
             read_by: readers.map(|&reader| network.node(reader).row.name.clone()).collect(),
             fused_into: fused_into.map(|op| op.row.name.clone()),
-            shares: shares.map(|(tile, elements)| TileShare { tile, elements }).collect(),
-            map: filled.map(TileGrid::of),
-            total_tiles: prepared.target().total_tiles(),
-            tiles_per_ipu: prepared.target().tiles,
             is_view,
+            ..Self::placed(name, &tensor.kind, filled, prepared.target())
         }
     }
 
+    /// For a variable or an output of a program that was built by hand.
+    pub(super) fn by_hand(name: &str, view: &Tensor, program: &Program) -> Self {
+        let is_shown = |var: VarId| view.vars().contains(&var);
+        let readers = rows_that(program, |step| step.reads().any(is_shown));
+        let writers = rows_that(program, |step| step.writes().any(is_shown));
+        let declared = program.declared.iter().find(|declared| {
+            declared.view.vars() == view.vars() && declared.view.structure() == view.structure()
+        });
+        let is_view = view.whole_variable().is_none();
+        let stored = names(view.vars().iter().map(|&var| program.variable(var).name.as_str()));
+        let mut why = vec![match declared {
+            Some(declared) => format!("Its layout is {}, as you asked.", declared.layout),
+            None if view.len() == 0 => "It has no elements, and so is on no tile.".to_owned(),
+            None => format!("It is a view of {stored}: nothing is moved or copied."),
+        }];
+        if !writers.is_empty() {
+            why.push(format!("It is written by {}.", names(writers.iter().map(String::as_str))));
+        }
+        let filled = (view.len() > 0).then_some(view);
+        Self {
+            why,
+            read_by: readers,
+            is_view,
+            ..Self::placed(name, view.kind(), filled, &program.target)
+        }
+    }
+
+    /// It says where the tensor lies, and not yet why.
+    fn placed(name: &str, kind: &TensorType, filled: Option<&Tensor>, target: &Target) -> Self {
+        let mapping = filled.and_then(|view| view.mapping().ok());
+        let shares = mapping.iter().flat_map(|mapping| mapping.footprint().shares());
+        Self {
+            name: name.to_owned(),
+            dtype: kind.dtype,
+            shape: kind.shape.clone(),
+            why: Vec::new(),
+            path: Vec::new(),
+            lineage: Vec::new(),
+            mapped_by: None,
+            read_by: Vec::new(),
+            fused_into: None,
+            shares: shares.map(|(tile, elements)| TileShare { tile, elements }).collect(),
+            map: filled.map(TileGrid::of),
+            total_tiles: target.total_tiles(),
+            tiles_per_ipu: target.tiles,
+            is_view: false,
+            view: filled.cloned(),
+        }
+    }
+
+    pub(super) fn picture(&self) -> Option<TileMap> {
+        self.view.as_ref().map(TileMap::of)
+    }
+
     pub(super) fn text(&self, in_colour: bool) -> String {
+        match &self.map {
+            Some(map) => format!("{}\n{}", self.words(), map.text(in_colour)),
+            None => self.words(),
+        }
+    }
+
+    pub(super) fn words(&self) -> String {
         let kind = TensorType::new(self.dtype, &*self.shape);
         let readers = match &self.read_by[..] {
             [] => String::new(),
@@ -139,9 +198,7 @@ impl TensorExplanation {
         for sentence in self.spread().iter().chain(&self.why) {
             text += &wrapped(&format!("  {sentence}"), "  ");
         }
-        if let Some(map) = &self.map {
-            text += &format!("\n{}", map.text(in_colour));
-        }
+
         text
     }
 
@@ -172,6 +229,13 @@ impl TensorExplanation {
             if tiles.len() > 1 { " on each" } else { "" }
         ))
     }
+}
+
+/// The names of the rows that have such a step.
+fn rows_that(program: &Program, has: impl Fn(&Step) -> bool) -> Vec<String> {
+    let ops: BTreeSet<usize> =
+        program.steps.iter().filter(|step| has(step)).filter_map(|step| Some(step.op?.0)).collect();
+    ops.into_iter().map(|op| program.ops[op].row.name.clone()).collect()
 }
 
 fn names<'a>(mut all: impl Iterator<Item = &'a str>) -> String {

@@ -24,7 +24,7 @@ pub(super) struct TileGrid {
 }
 
 /// Picks at most `most` positions below `len`, evenly spaced from the first to the last.
-fn sample(len: usize, most: usize) -> Vec<usize> {
+pub(super) fn sample(len: usize, most: usize) -> Vec<usize> {
     let shown = len.min(most);
     (0..shown).map(|at| at * (len - 1) / (shown - 1).max(1)).collect()
 }

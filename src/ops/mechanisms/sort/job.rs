@@ -53,7 +53,7 @@ impl Sorted {
 /// The positions `0..len` in a linearly mapped constant, from which PopART copies every row's indices.
 pub(super) fn positions(builder: &mut ProgramBuilder, len: usize, dtype: DType) -> Tensor {
     let mapping = Mapping::linear(&TensorType::new(dtype, [len]), builder.tiles());
-    builder.constant("the positions in a row", dtype, &mapping, move || {
+    builder.op_constant("the positions in a row", dtype, &mapping, move || {
         let positions: Vec<i64> = (0..len as i64).collect();
         Array::from_numbers(dtype, &[len], &positions).expect("a row is within the limits")
     })
