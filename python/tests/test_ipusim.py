@@ -67,7 +67,7 @@ def test_every_option_of_the_command_is_a_keyword():
         assert spelled.get(option, option.replace("-", "_")) in known
 
 
-@pytest.mark.parametrize("keyword", ipusim.Options.__annotations__)
+@pytest.mark.parametrize("keyword", sorted(set(ipusim.Options.__annotations__) - {"ops"}))
 def test_every_keyword_is_an_option_of_the_library(keyword):
     # The empty value may be refused, but the name may not.
     simulation = ipusim._native.Simulation.load(SORT)

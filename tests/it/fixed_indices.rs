@@ -171,3 +171,21 @@ fn a_sum_of_many_rows_into_few_uses_the_whole_chip() {
     let even_share = 40_000 * 256 * 4 / 1472;
     assert!(profile.tiles.bytes_received.iter().all(|&bytes| bytes < 3 * even_share));
 }
+
+#[test]
+fn a_table_of_one_value_is_not_sent_element_by_element() {
+    let scenario =
+        with_constant(Scenario::default(), &[1, 1], &[0]).input("u", DType::F32, &[1, 64]);
+    let scenario = scenario.op("ConstantOfShape", &[], &["zeros"], "shape = [4096, 64]");
+    let sums = scenario.op("ScatterND", &["zeros", "at", "u"], &["y"], "reduction = 'add'");
+    assert_eq!(
+        sums.load()
+            .tiles(4)
+            .layout("u", "tile:0".parse().unwrap())
+            .cost()
+            .unwrap()
+            .totals
+            .bytes_received,
+        3 * 4
+    );
+}

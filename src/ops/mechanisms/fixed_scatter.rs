@@ -43,6 +43,10 @@ impl Table {
         let mapping = given.unwrap_or_else(|| evenly(builder, kind));
         let variable = builder.allocate("the table", kind.dtype, &mapping.reshaped(&kind.shape));
         match base {
+            // A kernel repeats what it receives once, where a copy would receive every element.
+            Some(base) if base.repeats() => {
+                map_into(builder, "fill the table", Expr::Input(0), &[base], &variable)?
+            }
             Some(base) => builder.copy_all("copy the table", &[(base, &variable)])?,
             None => map_into(builder, "zero the table", Expr::Constant(0.0), &[], &variable)?,
         }
