@@ -198,7 +198,7 @@ def test_an_example_gives_right_values_and_ends_in_a_comparison(
 
 
 def test_the_guide_leads_to_a_gate_that_catches_strips(tmp_path):
-    guide = (ROOT / "docs/programs.md").read_text()
+    guide = (ROOT / "docs/guide/programs.md").read_text()
     for name, code in re.findall(r"^```python (\S+)\n(.*?)^```", guide, re.M | re.S):
         with (tmp_path / name).open("a") as file:
             file.write(code + "\n")

@@ -28,7 +28,7 @@ impl<N: Number> BlockProduct<'_, N> {
         #[cfg(target_arch = "x86_64")]
         if is_x86_feature_detected!("avx2") && is_x86_feature_detected!("fma") {
             // SAFETY: the function is safe code, and the host has both features that it is built for.
-            // docs/performance.md has what this gains.
+            // docs/reference/performance.md has what this gains.
             #[allow(unsafe_code)]
             return unsafe { self.add_with_avx2(sums, windows) };
         }
