@@ -8,6 +8,7 @@
 //! | Assert a budget or a baseline in a test | [`Gate`] |
 //! | Build a program from variables, copies and your own vertices | [`ProgramBuilder`], [`ComputeSet`], [`Workload`] |
 //! | Give a model an op of your own | [`CustomOp`] |
+//! | Teach how an IPU works | [`Lesson`], [`Example`] |
 //!
 //! Each gives a [`Profile`], whose cycles are estimates and whose bytes are exact.
 //!
@@ -48,6 +49,7 @@ mod exchange;
 mod files;
 mod gate;
 mod graph;
+mod learn;
 mod lower;
 mod model;
 mod names;
@@ -73,6 +75,7 @@ pub use half::bf16;
 /// The element type of `f16` arrays.
 #[doc(no_inline)]
 pub use half::f16;
+pub use learn::{Attempt, Example, Lesson, LessonPage};
 pub use lower::OpCall;
 pub use ops::CustomOp;
 pub use ops::attribute::{AttributeValue, Attributes};

@@ -132,7 +132,7 @@ fn execute(command: Command, matches: &clap::ArgMatches) -> Result<Status> {
         Command::Run(run) => return run.execute(matches),
         Command::Compare(compare) => return compare.execute(),
         Command::Explain(explain) => return explain.execute(),
-        Command::Learn(learn) => learn.execute()?,
+        Command::Learn(learn) => return learn.execute(),
         Command::Tune(tune) => return tune.execute(),
         Command::Fit(fit) => return fit.execute(matches),
         Command::Check(check) => return check.execute(),

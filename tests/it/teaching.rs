@@ -1,6 +1,6 @@
 //! `explain`, `run --steps` and `learn`, run in an empty folder as a student would.
 
-use ipusim::DType;
+use ipusim::{DType, Lesson, Simulation};
 use rand::RngExt;
 use serde_json::{Value, json};
 
@@ -153,46 +153,151 @@ fn steps_show_each_tiles_values_and_refuse_a_big_run() {
     assert!(refusal(&folder, "run long.toml --steps").contains("limit of 200 steps"));
 }
 
-/// Types each command of a lesson in an empty folder, and compares what the lesson shows.
-fn follow(name: &str, lesson: &str) {
-    let folder = Folder::new();
+/// Types each command that a lesson shows in an empty folder, and compares what it prints.
+fn follow(folder: &Folder, lesson: &str) {
     let joined = lesson.replace(" \\\n", " ");
-    let commands = joined.lines().filter_map(|line| {
-        let shown = line.strip_prefix("$ ipusim ").map(|command| (command, true));
-        shown.or(line.strip_prefix("  ipusim ").map(|command| (command, false)))
-    });
-    for (command, is_shown) in commands {
-        let (command, file) = match command.split_once(" > ") {
-            Some((command, file)) => (command, Some(file)),
-            None => (command, None),
-        };
-        let Printed { code, stdout: printed, stderr: errors } = run_in(&folder, command);
-        let does_not_fit = name == "memory" && !is_shown;
-        assert_eq!(code, if does_not_fit { 3 } else { 0 }, "{command}: {errors}");
-        let start = printed.split("\n\n").next().unwrap();
-        match file {
-            Some(file) => {
-                folder.write(file, printed);
-            }
-            None => assert!(!is_shown || lesson.contains(start), "{command}"),
+    for command in joined.lines().filter_map(|line| line.strip_prefix("$ ipusim ")) {
+        if let Some((command, file)) = command.split_once(" > ") {
+            folder.write(file, text(folder, command));
+            continue;
         }
+        let printed = text(folder, command);
+        let mut shown = printed.as_str();
+        if command.contains("--steps") {
+            let (steps, _) = printed.split_once(".toml on ").unwrap();
+            (shown, _) = steps.rsplit_once('\n').unwrap();
+        }
+        assert!(lesson.contains(shown), "{command} prints\n{printed}");
+    }
+}
+
+fn page_of(lesson: &Lesson) -> Value {
+    serde_json::to_value(lesson.page().unwrap()).unwrap()
+}
+
+fn with_options(scenario: &Value, options: &Value) -> Simulation {
+    let mut simulation = Simulation::from_scenario("s.toml", scenario.as_str().unwrap()).unwrap();
+    for pair in items(options) {
+        simulation = simulation.set(pair[0].as_str().unwrap(), pair[1].as_str().unwrap()).unwrap();
+    }
+    simulation
+}
+
+fn on_one_line(text: &str) -> String {
+    text.split_whitespace().collect::<Vec<_>>().join(" ")
+}
+
+#[test]
+fn every_lesson_is_documented_works_as_typed_and_keeps_its_answer_until_asked() {
+    let list = text(&Folder::new(), "learn");
+    let docs = include_str!("../../docs/lessons.md");
+    assert_eq!(list.lines().count(), Lesson::all().len());
+    for lesson in Lesson::all() {
+        let name = lesson.name();
+        assert!(docs.contains(&format!("| `{name}` | {} |", lesson.title())), "{name}");
+        let folder = Folder::new();
+        let taken = text(&folder, &format!("learn {name}"));
+        follow(&folder, &taken);
+        let exercise = &page_of(lesson)["exercise"];
+        assert!(on_one_line(&taken).contains(exercise["target"].as_str().unwrap()), "{name}");
+        for help in ["hint", "answer"] {
+            let words = exercise[help].as_str().unwrap();
+            assert!(!on_one_line(&taken).contains(words), "{name}");
+            assert!(on_one_line(&text(&folder, &format!("learn {name} --{help}"))).contains(words));
+        }
+    }
+    assert!(refusal(&Folder::new(), "learn tile").contains("did you mean `tiles`?"));
+}
+
+#[test]
+fn only_its_solution_meets_a_lessons_target() {
+    for lesson in Lesson::all() {
+        let page = page_of(lesson);
+        let own = lesson.check(&with_options(&page["scenario"], &json!([]))).unwrap();
+        assert!(!own.passed && own.text.starts_with("Not yet"), "{}: {own:?}", lesson.name());
+        for block in
+            items(&page["parts"]).flat_map(items).filter(|block| block["kind"] == "command")
+        {
+            let shown = lesson.check(&with_options(&page["scenario"], &block["options"])).unwrap();
+            assert!(!shown.passed, "{} gives the answer away", block["command"]);
+        }
+        let exercise = &page["exercise"];
+        let scenario = exercise.get("solved_scenario").unwrap_or(&page["scenario"]);
+        let solved = lesson.check(&with_options(scenario, &exercise["solution"])).unwrap();
+        assert!(solved.passed, "{}: {solved:?}", lesson.name());
     }
 }
 
 #[test]
-fn every_lesson_is_documented_has_an_answer_and_works_as_typed() {
-    let list = text(&Folder::new(), "learn");
-    let page = include_str!("../../docs/lessons.md");
-    assert_eq!(list.lines().count(), 12);
-    for name in list.lines().map(|line| line.split(' ').next().unwrap()) {
-        let lesson = text(&Folder::new(), &format!("learn {name}"));
-        let (_, exercise) = lesson.split_once("\nTry ").unwrap();
-        let (question, _) = exercise.split_once("\nAnswer: ").unwrap();
-        assert!(question.contains('?') && question.contains("\n  ipusim "), "{name}");
-        assert!(page.contains(&format!("ipusim learn {name}\n")), "{name}");
-        follow(name, &lesson);
+fn a_page_gives_pictures_and_the_options_of_a_comparisons_first_run() {
+    let first = page_of(&Lesson::all()[0]);
+    let picture = items(&first["parts"][0]).find(|block| block["kind"] == "picture").unwrap();
+    for form in ["svg", "text"] {
+        assert!(picture[form].as_str().unwrap().contains("1,472 tiles"));
     }
-    assert!(refusal(&Folder::new(), "learn tile").contains("did you mean `tiles`?"));
+    let pipelines = page_of(Lesson::find("pipelines").unwrap());
+    let command = items(&pipelines["parts"][0]).find(|block| block["kind"] == "command").unwrap();
+    assert_eq!(command["options"], json!([["shard", "on"], ["ipus", "1"]]));
+}
+
+#[test]
+fn a_check_exits_by_its_verdict_and_refuses_an_easier_problem() {
+    for (name, options, code, phrase) in [
+        ("ipu", "--tiles 1472", 0, "Next lesson: ipusim learn tiles"),
+        ("ipu", "--tiles 1472 --target mk2 --ipus 1 --precision f32 --seed 3", 0, "Target met"),
+        ("ipu", "--tiles 4000", 1, "it uses 4,000 tiles"),
+        ("ipu", "--dim n=8", 1, "the `dim` setting for `n`"),
+        ("ipu", "--tiles 512 --target bow", 1, "the kind of IPU"),
+        ("tiles", "--layout x=cyclic:4x1@1", 0, "Target met"),
+        ("tiles", "--layout x=grid:4x1", 1, "16 elements on the wrong tile"),
+        ("supersteps", "--layout a=tile:0 --layout b=tile:0", 1, "setting for `a`"),
+        ("views", "--output t", 1, "changing the outputs"),
+        ("multicast", "--layout x=tile:0", 1, "the work is on 1 tile"),
+        ("workers", "--tiles 16", 1, "Not yet: it takes"),
+        ("memory", "--dim n=500000", 1, "the fullest tile needs"),
+        ("memory", "--dim n=500000 --precision f16", 0, "Target met"),
+        ("memory", "--dim n=500000 --tiles 8 --layout x=grid:8", 1, "changing `tiles`"),
+        ("pipelines", "--ipus 4 --pipeline 8", 1, "Not yet"),
+        ("pipelines", "--samples 1000", 1, "changing `samples`"),
+        ("replicas", "--replicas 4", 1, "does not train"),
+        ("replicas", "--train sgd --replicas 4", 1, "Not yet: it reaches"),
+        ("replicas", "--train sgd --replicas 8", 1, "it uses 8 IPUs"),
+        ("bert", "--precision f16", 1, "Not yet: it takes"),
+        ("bert", "--dim batch=1", 1, "different problem"),
+    ] {
+        let command = format!("learn {name} --check {name}.toml {options}");
+        let printed = run_in(&scenario_of(name), &command);
+        assert_eq!(printed.code, code, "{command}: {}{}", printed.stdout, printed.stderr);
+        assert!(on_one_line(&printed.stdout).contains(phrase), "{command}: {}", printed.stdout);
+    }
+    let folder = scenario_of("ipu");
+    assert!(refusal(&folder, "learn ipu --tiles 8").contains("only with --check"));
+    assert!(refusal(&folder, "learn ipu --check ipu.toml --tiles 8 --tiles 9").contains("several"));
+    assert!(refusal(&folder, "learn ipu --check ipu.toml --layout z=linear").contains("`z`"));
+    assert!(refusal(&folder, "learn ipu --hint --answer").contains("cannot be used with"));
+    assert!(refusal(&folder, "learn --hint").contains("LESSON"));
+}
+
+#[test]
+fn an_edited_scenario_must_still_pose_the_lessons_problem() {
+    let verdict = |name: &str, from: &str, to: &str| {
+        let lesson = Lesson::find(name).unwrap();
+        let edited = lesson.scenario().replace(from, to);
+        lesson.check(&Simulation::from_scenario("s.toml", &edited).unwrap()).unwrap().text
+    };
+    assert!(verdict("reductions", "grid:2x2", "grid:4x1").starts_with("Target met"));
+    assert!(verdict("reductions", "axes = [1]", "axes = [0]").contains("changing the ops"));
+    assert!(verdict("workers", "\"Exp\"", "\"Neg\"").contains("changing the ops"));
+    assert!(verdict("matmul", "[\"m\", \"k\"]", "[4, \"k\"]").contains("changing the inputs"));
+    assert!(verdict("ipu", "tiles = 4", "").starts_with("Target met"));
+
+    let with_op = |op: &str| {
+        verdict("scenarios", "[layouts]", &format!("[[ops]]\noutputs = ['y']\n{op}\n[layouts]"))
+    };
+    assert!(with_op("type = 'Relu'\ninputs = ['scaled']").starts_with("Target met"));
+    assert!(with_op("type = 'Abs'\ninputs = ['scaled']").contains("other values"));
+    let constant = "type = 'Constant'\ninputs = []\nvalue_floats = [30.0, 0.0, 80.0, 0.0]";
+    assert!(with_op(constant).contains("not for others"));
 }
 
 #[test]
@@ -212,6 +317,7 @@ fn the_lessons_rank_their_runs_as_their_prose_does() {
     let product = scenario_of("matmul");
     let plans = ["rows:2,columns:2,resident", "rows:2,columns:2", "rows:4", "columns:4", "inner:4"];
     assert_rising(&product, "run matmul.toml --plan product", &plans);
+    assert_rising(&product, "run matmul.toml --plan product", &["rows:4,resident", plans[0]]);
     assert!(text(&product, "explain matmul.toml product").contains("128 rows in 4 parts"));
     let thin = text(&product, "explain matmul.toml product --dim m=4 --dim k=4096 --dim n=16");
     assert!(thin.contains("4096 inner elements in 4 parts"), "{thin}");
@@ -247,8 +353,7 @@ fn what_training_and_a_pipeline_add_is_explained() {
 #[test]
 fn a_pipeline_is_watched_round_by_round_and_summed_up_by_the_clock() {
     let (folder, options) = two_layers();
-    let printed = text(&folder, &format!("run s.toml --steps {options}"));
-    let printed = printed.split_whitespace().collect::<Vec<_>>().join(" ");
+    let printed = on_one_line(&text(&folder, &format!("run s.toml --steps {options}")));
     for phrase in [
         "(round 3, IPU 1, micro-batch 2)",
         "each tile of the next replica",
