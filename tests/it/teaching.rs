@@ -288,7 +288,7 @@ fn an_edited_scenario_must_still_pose_the_lessons_problem() {
     assert!(verdict("reductions", "grid:2x2", "grid:4x1").starts_with("Target met"));
     assert!(verdict("reductions", "axes = [1]", "axes = [0]").contains("changing the ops"));
     assert!(verdict("workers", "\"Exp\"", "\"Neg\"").contains("changing the ops"));
-    assert!(verdict("matmul", "[\"m\", \"k\"]", "[4, \"k\"]").contains("changing the inputs"));
+    assert!(verdict("matmul", "f32", "f16").contains("changing the inputs"));
     assert!(verdict("ipu", "tiles = 4", "").starts_with("Target met"));
 
     let with_op = |op: &str| {
