@@ -3,12 +3,16 @@
 use crate::error::Result;
 use crate::profile::Profile;
 use crate::profile::detail::Detail;
+use crate::report::command_line::CommandLine;
 use crate::report::comparison::Comparison;
-use crate::report::html::{self, LabelledRun};
+use crate::report::fit::Question;
+use crate::report::html::{LabelledRun, Page, Search};
+use crate::report::remedies::Remedies;
 use crate::report::schedule::samples::Ranking;
 use crate::report::{summary, trace};
 use crate::simulation::{Values, Workload};
 use crate::tune::Tuning;
+use crate::tune::fit::Fit;
 
 /// Runs to draw side by side, as one offline page or as a trace for Perfetto.
 ///
@@ -22,7 +26,11 @@ use crate::tune::Tuning;
 pub struct Report {
     title: String,
     runs: Vec<ReportedRun>,
-    tuning: Option<Box<Tuning>>,
+    search: Option<Search>,
+    /// What the page gives as the command that made it.
+    command: Option<String>,
+    /// The command that remedies are changes to.
+    line: CommandLine,
 }
 
 struct ReportedRun {
@@ -30,6 +38,7 @@ struct ReportedRun {
     workload: Workload,
     profile: Profile,
     detail: Detail,
+    remedies: Option<Remedies>,
 }
 
 impl std::fmt::Debug for Report {
@@ -41,14 +50,30 @@ impl std::fmt::Debug for Report {
 impl Report {
     /// Starts a report that has no runs.
     pub fn new(title: &str) -> Self {
-        Self { title: title.to_owned(), runs: Vec::new(), tuning: None }
+        Self::of_command(title, CommandLine::default())
+    }
+
+    pub(crate) fn of_command(title: &str, line: CommandLine) -> Self {
+        Self { title: title.to_owned(), runs: Vec::new(), search: None, command: None, line }
+    }
+
+    /// Has the page show this text, ready to copy, as the command that makes it.
+    ///
+    /// ```
+    /// let sort = ipusim::Simulation::load("examples/sort.toml")?.tiles(64);
+    /// let report = ipusim::Report::new("A sort").with("sort", &sort)?;
+    /// assert!(report.command("ipusim run sort.toml --tiles 64").html().contains("--tiles 64"));
+    /// # Ok::<(), ipusim::Error>(())
+    /// ```
+    pub fn command(self, text: &str) -> Self {
+        Self { command: Some(text.to_owned()), ..self }
     }
 
     /// Costs a simulation or a program, and adds it under this label.
     pub fn with(self, label: &str, workload: impl Into<Workload>) -> Result<Self> {
         let workload = workload.into();
         let (run, detail) = workload.observed(Values::IfNeeded, true)?;
-        Ok(self.with_observed(label, workload, run.profile, detail))
+        self.with_observed(label, workload, run.profile, detail)
     }
 
     /// Adds a run that has been made already, if its detail was recorded.
@@ -58,18 +83,24 @@ impl Report {
         workload: impl Into<Workload>,
         profile: Profile,
         detail: Option<Detail>,
-    ) -> Self {
-        if let Some(detail) = detail {
-            let label = label.to_owned();
-            self.runs.push(ReportedRun { label, workload: workload.into(), profile, detail });
-        }
-        self
+    ) -> Result<Self> {
+        let Some(detail) = detail else { return Ok(self) };
+        let workload = workload.into();
+        let remedies = remedies(&workload, &profile, &self.line)?;
+        self.runs.push(ReportedRun {
+            label: label.to_owned(),
+            workload,
+            profile,
+            detail,
+            remedies,
+        });
+        Ok(self)
     }
 
-    /// Adds [advice](crate::Simulation::advise) on the best run, which takes more costings. A search's
-    /// result gets none, and nor does a program that was built by hand.
+    /// Adds [advice](crate::Simulation::advise) on the best run, which takes more costings. The result
+    /// of tuning gets none, and nor does a program that was built by hand.
     pub fn advised(mut self) -> Result<Self> {
-        if self.tuning.is_some() {
+        if matches!(self.search, Some(Search::Tuning(_))) {
             return Ok(self);
         }
         let ranking = Ranking::of(self.runs.iter().map(|run| &run.profile));
@@ -91,6 +122,7 @@ impl Report {
                 label: &run.label,
                 profile: &run.profile,
                 detail: &run.detail,
+                remedies: run.remedies.as_ref(),
             })
             .collect()
     }
@@ -98,7 +130,13 @@ impl Report {
     /// Renders the page, which needs no network.
     #[must_use]
     pub fn html(&self) -> String {
-        html::page(&self.title, &self.labelled(), self.tuning.as_deref())
+        let page = Page {
+            title: &self.title,
+            command: self.command.as_deref(),
+            runs: &self.labelled(),
+            search: self.search.as_ref(),
+        };
+        page.html()
     }
 
     /// Renders a Chrome trace.
@@ -106,6 +144,21 @@ impl Report {
     pub fn trace(&self) -> String {
         trace::json(&self.labelled())
     }
+}
+
+/// A run that fits needs no remedies.
+fn remedies(
+    workload: &Workload,
+    profile: &Profile,
+    line: &CommandLine,
+) -> Result<Option<Remedies>> {
+    if profile.memory.fits {
+        return Ok(None);
+    }
+    Ok(Some(match workload.model() {
+        Some(model) => Remedies::of(&model.prepare()?, profile, line),
+        None => Remedies::by_hand(profile),
+    }))
 }
 
 impl Comparison {
@@ -125,8 +178,30 @@ impl Tuning {
         let report =
             Report::new(&self.given.path.display().to_string()).with("before", &self.given)?;
         let (_, detail) = self.tuned.observed(Values::Never, true)?;
-        let report = report.with_observed("after", &self.tuned, self.credited(), detail);
-        Ok(Report { tuning: Some(Box::new(self.clone())), ..report })
+        let report = report.with_observed("after", &self.tuned, self.credited(), detail)?;
+        Ok(Report { search: Some(Search::Tuning(Box::new(self.clone()))), ..report })
+    }
+}
+
+impl Fit {
+    /// Makes a report of the answer, and of the run that gives it.
+    ///
+    /// ```
+    /// let fit = ipusim::Simulation::load("examples/top_k.toml")?.fewest_ipus()?;
+    /// assert!(fit.report()?.html().contains("It fits on 1 IPU"));
+    /// # Ok::<(), ipusim::Error>(())
+    /// ```
+    pub fn report(&self) -> Result<Report> {
+        self.report_of_command(CommandLine::default().with_answer(self))
+    }
+
+    /// `line` runs the answer.
+    pub(crate) fn report_of_command(&self, line: CommandLine) -> Result<Report> {
+        let question = Question::of(self);
+        let title = self.simulation.path.display().to_string();
+        let label = question.case(question.value_in(self));
+        let report = Report::of_command(&title, line.clone()).with(&label, &self.simulation)?;
+        Ok(Report { search: Some(Search::Fit { fit: Box::new(self.clone()), line }), ..report })
     }
 }
 

@@ -4,6 +4,7 @@ use std::path::PathBuf;
 
 use clap::Args;
 
+use super::invocation::Invocation;
 use super::options::Options;
 use super::progress::ProgressLine;
 use super::{Status, output};
@@ -69,7 +70,7 @@ impl CompareCommand {
         Ok(sweep)
     }
 
-    pub(super) fn execute(self) -> Result<Status> {
+    pub(super) fn execute(self, invocation: &Invocation<'_>) -> Result<Status> {
         let options = &self.options;
         let progress = ProgressLine::new();
         let sweep = self.sweep(&progress)?;
@@ -92,11 +93,12 @@ impl CompareCommand {
             details.push(detail);
             Ok(run.profile)
         })?;
-        options.write_reports(|| {
+        options.write_reports(invocation, || {
             let mut report = Report::new(&comparison.title);
             for (run, detail) in comparison.runs.iter().zip(details) {
                 let label = comparison.label(run);
-                report = report.with_observed(&label, &run.workload, run.profile.clone(), detail);
+                report =
+                    report.with_observed(&label, &run.workload, run.profile.clone(), detail)?;
             }
             Ok(report)
         })?;

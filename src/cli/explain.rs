@@ -5,6 +5,7 @@ use std::path::PathBuf;
 
 use clap::Args;
 
+use super::invocation::Invocation;
 use super::options::Options;
 use super::progress::ProgressLine;
 use super::{Status, output};
@@ -35,7 +36,7 @@ pub(super) struct ExplainCommand {
 }
 
 impl ExplainCommand {
-    pub(super) fn execute(self) -> Result<Status> {
+    pub(super) fn execute(self, invocation: &Invocation<'_>) -> Result<Status> {
         let options = &self.options;
         let progress = ProgressLine::new();
         let simulation = options.load(&progress)?;
@@ -56,8 +57,9 @@ impl ExplainCommand {
         let (run, detail) = prepared.observed(&lowered, values, options.wants_reports(), host)?;
         let explanation = prepared.explain(&subject, &lowered, &run.profile)?;
         let title = options.title();
-        options.write_reports(|| {
-            Ok(Report::new(&title).with_observed(&title, &simulation, run.profile.clone(), detail))
+        options.write_reports(invocation, || {
+            let report = Report::of_command(&title, invocation.command_line(options));
+            report.with_observed(&title, &simulation, run.profile.clone(), detail)
         })?;
         drop(progress);
         let verdict = options.use_outputs(&run, expectation.as_ref())?;

@@ -1,20 +1,18 @@
 //! `ipusim fit`.
 
-use clap::{ArgGroup, ArgMatches, Args};
+use clap::{ArgGroup, Args};
 
-use super::command_line::CommandLine;
+use super::invocation::Invocation;
 use super::options::Options;
 use super::progress::ProgressLine;
 use super::{Status, output};
-use crate::answers::Report;
 use crate::error::{Result, ensure};
-use crate::model::settings::{Entry, Key, Setting};
-
+use crate::model::settings::Key;
 use crate::report::fit::{self as report, Question};
 use crate::report::format::wrapped;
 use crate::report::summary;
 use crate::simulation::Values;
-use crate::tune::fit::{self, Fit};
+use crate::tune::fit;
 
 /// Find the largest size of a dimension that fits, or the fewest IPUs
 ///
@@ -37,7 +35,7 @@ pub(super) struct FitCommand {
 }
 
 impl FitCommand {
-    pub(super) fn execute(self, matches: &ArgMatches) -> Result<Status> {
+    pub(super) fn execute(self, invocation: &Invocation<'_>) -> Result<Status> {
         let options = &self.options;
         let progress = ProgressLine::new();
         let dim = self.largest.as_deref().map(str::trim);
@@ -62,8 +60,14 @@ impl FitCommand {
         };
         let case = question.case(question.value_in(&found));
         progress.set_heading(&format!("{case}: "));
-        options.write_reports(|| Report::new(&options.title()).with(&case, &found.simulation))?;
+        let mut line = invocation.command_line(options).without(&["save", "html", "trace"]);
         let needs_values = found.simulation.prepare()?.op_that_needs_values().is_some();
+        // The search needed no weights, and the largest run that fits is slow with values.
+        if !needs_values && expectation.is_none() {
+            line = line.with_option("cost-only", None);
+        }
+        let line = line.with_answer(&found);
+        options.write_reports(invocation, || found.report_of_command(line.clone()))?;
         let verdict = options.use_outputs_of(&found.simulation, expectation.as_ref())?;
         drop(progress);
         if options.json {
@@ -74,31 +78,11 @@ impl FitCommand {
             }
             options.remark(&verdict.text)?;
         } else {
-            let mut line = CommandLine::of(options, matches).without(&["save", "html", "trace"]);
-            // The search needed no weights, and the largest run that fits is slow with values.
-            if !needs_values && expectation.is_none() {
-                line = line.with_option("cost-only", None);
-            }
-            let text = with_command(question, &found, line);
+            let text =
+                format!("{found}\n{}:\n  {}\n", report::how_to_run(&found), line.text("run"));
             let gap = if verdict.text.is_empty() { "" } else { "\n" };
             output::print(&format!("{}{gap}{text}", verdict.text))?;
         }
         Ok(Status::of(&verdict).or_fit(&found.profile))
     }
-}
-
-/// `typed` has the options that the answer's command keeps.
-fn with_command(question: Question<'_>, fit: &Fit, typed: CommandLine) -> String {
-    let subject = if fit.value.is_some() { "it" } else { "the nearest miss" };
-    format!("{fit}\nTo run {subject}:\n  {}\n", command(question, fit, typed))
-}
-
-fn command(question: Question<'_>, fit: &Fit, typed: CommandLine) -> String {
-    let value = question.value_in(fit);
-    let mut settings = match question {
-        Question::Largest(dim) => vec![Setting::Dim(Entry::new(dim, value))],
-        Question::FewestIpus => vec![Setting::Ipus(value), Setting::Shard(true)],
-    };
-    settings.extend(report::lowered_share(fit).map(Setting::MemoryShare));
-    typed.with(&settings).text("run")
 }

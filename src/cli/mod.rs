@@ -2,17 +2,16 @@
 
 mod catalogue;
 mod check;
-mod command_line;
 mod compare;
 mod examples;
 
 mod explain;
 mod fit;
+mod invocation;
 mod learn;
 mod options;
 mod output;
 mod progress;
-mod remedies;
 mod results;
 mod run;
 mod settings;
@@ -25,6 +24,7 @@ use std::process::ExitCode;
 
 use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 
+use self::invocation::Invocation;
 use crate::answers::OutputCheck;
 use crate::error::Result;
 use crate::model::settings::TargetChoice;
@@ -113,10 +113,12 @@ pub fn main() -> ExitCode {
 pub fn command(words: impl IntoIterator<Item = OsString>) -> u8 {
     #[cfg(unix)]
     signals::wait_for_writes();
-    let status = match Cli::command().try_get_matches_from(words) {
+    let words: Vec<_> = words.into_iter().collect();
+    let status = match Cli::command().try_get_matches_from(&words) {
         Ok(matches) => {
             let cli = Cli::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
-            execute(cli.command, matches.subcommand().map_or(&matches, |(_, own)| own))
+            let matches = matches.subcommand().map_or(&matches, |(_, own)| own);
+            execute(cli.command, &Invocation { words: &words[1..], matches })
         }
         Err(usage) if usage.use_stderr() => usage.exit(),
         Err(help) => output::print_help(&help).map(|()| Status::Done),
@@ -127,14 +129,14 @@ pub fn command(words: impl IntoIterator<Item = OsString>) -> u8 {
     }) as u8
 }
 
-fn execute(command: Command, matches: &clap::ArgMatches) -> Result<Status> {
+fn execute(command: Command, invocation: &Invocation<'_>) -> Result<Status> {
     match command {
-        Command::Run(run) => return run.execute(matches),
-        Command::Compare(compare) => return compare.execute(),
-        Command::Explain(explain) => return explain.execute(),
+        Command::Run(run) => return run.execute(invocation),
+        Command::Compare(compare) => return compare.execute(invocation),
+        Command::Explain(explain) => return explain.execute(invocation),
         Command::Learn(learn) => return learn.execute(),
-        Command::Tune(tune) => return tune.execute(),
-        Command::Fit(fit) => return fit.execute(matches),
+        Command::Tune(tune) => return tune.execute(invocation),
+        Command::Fit(fit) => return fit.execute(invocation),
         Command::Check(check) => return check.execute(),
         Command::Example { name } => output::print(&examples::text(name.as_deref())?)?,
         Command::Completions { shell } => {

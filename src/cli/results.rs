@@ -2,6 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
+use super::invocation::Invocation;
 use super::options::Options;
 use super::output;
 use crate::answers::{Expectation, OutputCheck, Report};
@@ -77,11 +78,15 @@ impl Options {
     }
 
     /// Writes the page and the trace, if either is asked for.
-    pub(super) fn write_reports(&self, report: impl FnOnce() -> Result<Report>) -> Result<()> {
+    pub(super) fn write_reports(
+        &self,
+        invocation: &Invocation<'_>,
+        report: impl FnOnce() -> Result<Report>,
+    ) -> Result<()> {
         if !self.wants_reports() {
             return Ok(());
         }
-        let report = report()?;
+        let report = report()?.command(&invocation.text());
         if let Some(path) = &self.trace {
             report.save_trace(path)?;
         }

@@ -1,21 +1,16 @@
 //! `ipusim run`.
 
-use clap::{ArgMatches, Args};
+use clap::Args;
 
-use super::command_line::CommandLine;
+use super::invocation::Invocation;
 use super::options::Options;
 use super::progress::ProgressLine;
-use super::remedies::{self, Shrinkable};
 use super::{Status, output};
 use crate::answers::Report;
-
 use crate::error::Result;
-use crate::graph::Dims;
-use crate::model::graph::Dim;
-use crate::profile::{By, Profile};
+use crate::profile::By;
+use crate::report::remedies::Remedies;
 use crate::report::summary;
-use crate::simulation::Simulation;
-use crate::tune::fit;
 
 /// Simulate a model or a scenario, and print its profile
 #[derive(Args)]
@@ -37,34 +32,8 @@ pub(super) struct RunCommand {
     advise: bool,
 }
 
-/// Chooses a batch if there is one, or else the outermost dimension that sizes no weight and that `fit`
-/// is free to change.
-fn shrinkable(options: &Options, simulation: &Simulation, profile: &Profile) -> Option<Shrinkable> {
-    let dims = |of_weights: bool| {
-        let inputs =
-            simulation.graph.inputs.iter().filter(move |input| input.is_weight == of_weights);
-        let axes = inputs.flat_map(|input| input.shape.iter().flatten().enumerate());
-        axes.filter_map(|(axis, dim)| match dim {
-            Dim::Named(name) => Some((axis, name)),
-            Dim::Fixed(_) => None,
-        })
-    };
-    let is_from_option = |input: &str| {
-        options.inputs.is_some() || options.input.iter().any(|(name, _)| name == input)
-    };
-    let declared = Dims::of(&simulation.graph, simulation.settings());
-    let (_, name) = dims(false)
-        .filter(|(_, name)| !declared.is_derived(name))
-        .filter(|(_, name)| profile.settings.dims.get(*name).is_some_and(|&size| size > 1))
-        .filter(|(_, name)| dims(true).all(|(_, other)| other != *name))
-        .filter(|(_, name)| fit::inputs_that_fix(simulation, name).all(is_from_option))
-        .min_by_key(|&(axis, name)| (!name.to_lowercase().contains("batch"), axis))?;
-    let is_from_values = fit::inputs_that_fix(simulation, name).next().is_some();
-    Some(Shrinkable { name: name.clone(), is_from_values })
-}
-
 impl RunCommand {
-    pub(super) fn execute(self, matches: &ArgMatches) -> Result<Status> {
+    pub(super) fn execute(self, invocation: &Invocation<'_>) -> Result<Status> {
         let options = &self.options;
         let progress = ProgressLine::new();
         let simulation = options.load(&progress)?;
@@ -84,8 +53,9 @@ impl RunCommand {
         }
         let profile = &run.profile;
         let title = options.title();
-        options.write_reports(|| {
-            Ok(Report::new(&title).with_observed(&title, &simulation, profile.clone(), detail))
+        options.write_reports(invocation, || {
+            let report = Report::of_command(&title, invocation.command_line(options));
+            report.with_observed(&title, &simulation, profile.clone(), detail)
         })?;
         drop(progress);
         let verdict = options.use_outputs(&run, expectation.as_ref())?;
@@ -98,9 +68,8 @@ impl RunCommand {
         }
         options.remark(&verdict.text)?;
         if !profile.memory.fits && profile.advice.as_ref().is_none_or(Vec::is_empty) {
-            let line = CommandLine::of(options, matches);
-            let dim = shrinkable(options, &simulation, profile);
-            options.remark(&remedies::text(&prepared, profile, &line, dim.as_ref()))?;
+            let remedies = Remedies::of(&prepared, profile, &invocation.command_line(options));
+            options.remark(&remedies.text())?;
         }
         // The process ends here, and freeing its plans one by one would take a few percent of the run.
         std::mem::forget(prepared);

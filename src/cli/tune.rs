@@ -4,6 +4,7 @@ use std::path::PathBuf;
 
 use clap::Args;
 
+use super::invocation::Invocation;
 use super::options::Options;
 use super::progress::ProgressLine;
 use super::{Status, output};
@@ -42,7 +43,7 @@ pub(super) struct TuneCommand {
 }
 
 impl TuneCommand {
-    pub(super) fn execute(self) -> Result<Status> {
+    pub(super) fn execute(self, invocation: &Invocation<'_>) -> Result<Status> {
         let options = &self.options;
         let progress = ProgressLine::new();
         let simulation = options.load(&progress)?;
@@ -53,7 +54,7 @@ impl TuneCommand {
         }
         let tuning =
             simulation.tune(self.objective, self.evaluations.map(|count| count as usize))?;
-        options.write_reports(|| tuning.report())?;
+        options.write_reports(invocation, || tuning.report())?;
         let verdict = options.use_outputs_of(&tuning.tuned, expectation.as_ref())?;
         drop(progress);
         if let Some(out) = &self.out {

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::ops::Range;
+use std::sync::Arc;
 
 use super::exchanges::Exchanges;
 use super::loads::KernelLoad;
@@ -17,6 +18,7 @@ use crate::program::{
     Branch, ChoiceId, Control, Declared, KernelKind, LoweredOp, Program, StepId, Variable,
 };
 use crate::tensor::DType;
+use crate::tiles::IpuSet;
 
 /// The costs of the steps that run on the chips, in the program's order.
 pub(super) struct StepCosts {
@@ -99,7 +101,7 @@ pub(super) fn profile(program: &Program, exchanges: &Exchanges, runs: &[u64]) ->
     memory.total_bytes *= replicas as u64;
 
     let transfers = Transfers::of(program);
-    let ops = op_profiles(program, &costs);
+    let ops = op_profiles(program, &costs, &kernels);
     Ok(Profile {
         format: FORMAT,
         cost_model: COST_MODEL,
@@ -174,20 +176,31 @@ fn charge(
     })
 }
 
-fn op_profiles(program: &Program, costs: &StepCosts) -> Vec<OpProfile> {
+/// `kernels` has an entry for each of the costed steps.
+fn op_profiles(
+    program: &Program,
+    costs: &StepCosts,
+    kernels: &[Arc<KernelLoad>],
+) -> Vec<OpProfile> {
     let target = &program.target;
     let mut ops: Vec<OpProfile> = program.ops.iter().map(without_costs).collect();
-    for step in &costs.steps {
+    let mut taking_part = vec![IpuSet::default(); ops.len()];
+    for (step, kernel) in costs.steps.iter().zip(kernels) {
         let op = &mut ops[step.op];
+        op.ipus = op.ipus | kernel.ipus;
+        taking_part[step.op] = taking_part[step.op] | step.ipus;
         op.counts += step.counts.times(step.runs);
         let kind = program.step(step.id).as_compute().map(|compute| &compute.kind);
         if let Some(&KernelKind::Product { macs, peak_macs, .. }) = kind {
             op.peak_tile_cycles += macs.saturating_mul(step.runs) / peak_macs;
         }
     }
-    for op in &mut ops {
-        op.share_of_peak =
-            share_of_peak(op.peak_tile_cycles, op.counts.cycles, target.total_tiles());
+    for (op, taking_part) in ops.iter_mut().zip(taking_part) {
+        if op.ipus.len() == 0 {
+            op.ipus = taking_part;
+        }
+        op.tile_cycles = u128::from(op.counts.cycles) * (op.ipus.len() * target.tiles) as u128;
+        op.share_of_peak = share_of_peak(op.peak_tile_cycles, op.tile_cycles);
     }
     ops
 }
@@ -205,6 +218,8 @@ fn without_costs(op: &LoweredOp) -> OpProfile {
         row: op.row.clone(),
         plan: op.plan.clone(),
         peak_tile_cycles: 0,
+        ipus: IpuSet::default(),
+        tile_cycles: 0,
     }
 }
 
@@ -213,7 +228,7 @@ fn tile_figures(
     program: &Program,
     exchanges: &Exchanges,
     costs: &StepCosts,
-    kernels: &[std::sync::Arc<KernelLoad>],
+    kernels: &[Arc<KernelLoad>],
     peak_bytes: &[u64],
 ) -> TileFigures {
     let tiles = program.target.total_tiles();

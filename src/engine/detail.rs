@@ -10,8 +10,8 @@ use crate::error::Result;
 use crate::exchange::Copies;
 use crate::profile::Profile;
 use crate::profile::detail::{
-    Activity, BandTraffic, Burst, Detail, ExchangeDetail, KernelActivity, MAX_BANDS, Ports,
-    StepDetail, WatchedTile,
+    Activity, BandTraffic, Burst, Detail, ExchangeDetail, InputPlace, KernelActivity, MAX_BANDS,
+    Ports, StepDetail, WatchedTile,
 };
 use crate::program::{Program, Step, StepId};
 use crate::tensor::TileId;
@@ -68,7 +68,8 @@ impl Program {
                 total_bytes: ledger.live().iter().sum(),
             });
         }
-        let inputs = self.given_by_hand().map(|(_, declared)| declared.view.clone()).collect();
+        let views = self.given_by_hand().map(|(_, declared)| declared.view.clone());
+        let inputs = views.map(InputPlace::Mapped).collect();
         Ok(Detail { bands: bands.count, watched, steps, inputs })
     }
 

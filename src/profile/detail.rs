@@ -14,8 +14,16 @@ pub(crate) struct Detail {
     pub(crate) watched: Vec<WatchedTile>,
     /// Each of the profile's steps has an entry, which describes one run of it.
     pub(crate) steps: Vec<StepDetail>,
-    /// The view of each of the profile's inputs.
-    pub(crate) inputs: Vec<Tensor>,
+    /// Each of the profile's inputs has an entry.
+    pub(crate) inputs: Vec<InputPlace>,
+}
+
+/// Where an input's elements lie.
+pub(crate) enum InputPlace {
+    /// Each element is on the one tile that this view gives it.
+    Mapped(Tensor),
+    /// It is never loaded in its own layout. So many tiles hold resident copies of parts of it.
+    Resident { tiles: usize },
 }
 
 pub(crate) struct WatchedTile {

@@ -6,6 +6,7 @@ use std::str::FromStr;
 
 use serde::Serialize;
 
+use super::OpProfile;
 use super::counts::Counts;
 use crate::error::{Error, Result, invalid};
 use crate::names::keyword;
@@ -69,40 +70,41 @@ pub struct Group {
     /// Their sums.
     #[serde(flatten)]
     pub counts: Counts,
-    /// Their multiply-adds, over what the matrix units of one replica could do in their cycles.
+    /// Their multiply-adds, over what the matrix units of each op's own IPUs could do in its cycles.
     pub share_of_peak: f64,
     #[serde(skip)]
     pub(crate) peak_tile_cycles: u64,
+    #[serde(skip)]
+    pub(crate) tile_cycles: u128,
 }
 
 impl Group {
-    pub(crate) fn of_one(name: String, counts: Counts, peak_tile_cycles: u64) -> Self {
-        Self { name, ops: 1, counts, share_of_peak: 0.0, peak_tile_cycles }
+    pub(crate) fn of_one(name: String, op: &OpProfile) -> Self {
+        let &OpProfile { counts, share_of_peak, peak_tile_cycles, tile_cycles, .. } = op;
+        Self { name, ops: 1, counts, share_of_peak, peak_tile_cycles, tile_cycles }
     }
 
     fn add(&mut self, other: &Self) {
         self.ops += other.ops;
         self.counts += other.counts;
         self.peak_tile_cycles += other.peak_tile_cycles;
+        self.tile_cycles += other.tile_cycles;
+        self.share_of_peak = share_of_peak(self.peak_tile_cycles, self.tile_cycles);
     }
 
-    /// Adds the parts up under one name. `tiles` are those of a replica.
-    pub(crate) fn sum<'a>(
-        name: String,
-        parts: impl IntoIterator<Item = &'a Self>,
-        tiles: usize,
-    ) -> Self {
-        let mut sum = Self { ops: 0, ..Self::of_one(name, Counts::default(), 0) };
+    /// Adds the parts up under one name.
+    pub(crate) fn sum<'a>(name: String, parts: impl IntoIterator<Item = &'a Self>) -> Self {
+        let counts = Counts::default();
+        let mut sum =
+            Self { name, ops: 0, counts, share_of_peak: 0.0, peak_tile_cycles: 0, tile_cycles: 0 };
         for part in parts {
             sum.add(part);
         }
-        sum.share_of_peak = share_of_peak(sum.peak_tile_cycles, sum.counts.cycles, tiles);
         sum
     }
 
-    /// Joins the parts that have one name, and puts the costliest first. `tiles` are those of a
-    /// replica.
-    pub(crate) fn joined(parts: impl IntoIterator<Item = Self>, tiles: usize) -> Vec<Self> {
+    /// Joins the parts that have one name, and puts the costliest first.
+    pub(crate) fn joined(parts: impl IntoIterator<Item = Self>) -> Vec<Self> {
         let mut places = HashMap::new();
         let mut groups = Vec::<Self>::new();
         for part in parts {
@@ -112,14 +114,12 @@ impl Group {
                 Some(group) => group.add(&part),
             }
         }
-        for group in &mut groups {
-            group.share_of_peak = share_of_peak(group.peak_tile_cycles, group.counts.cycles, tiles);
-        }
         groups.sort_by_key(|group| Reverse(group.counts.cycles));
         groups
     }
 }
 
-pub(crate) fn share_of_peak(peak_tile_cycles: u64, cycles: u64, tiles: usize) -> f64 {
-    peak_tile_cycles as f64 / (cycles.max(1) as f64 * tiles as f64)
+/// `tile_cycles` is the time that was taken, times the tiles that could have worked in it.
+pub(crate) fn share_of_peak(peak_tile_cycles: u64, tile_cycles: u128) -> f64 {
+    peak_tile_cycles as f64 / tile_cycles.max(1) as f64
 }

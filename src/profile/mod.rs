@@ -27,7 +27,7 @@ use std::sync::Arc;
 
 use crate::tensor::{DType, Layout, TileId};
 pub use crate::tiles::Phase;
-use crate::tiles::{Decision, Row, RowId, Target};
+use crate::tiles::{Decision, IpuSet, Row, RowId, Target};
 
 /// The version of the profile's JSON.
 pub(crate) const FORMAT: u32 = 1;
@@ -233,7 +233,7 @@ pub struct OpProfile {
     /// Its share of the totals.
     #[serde(flatten)]
     pub counts: Counts,
-    /// Its multiply-adds, over what the matrix units of one replica could do in its cycles.
+    /// Its multiply-adds, over what the matrix units of the IPUs that it runs on could do in its cycles.
     pub share_of_peak: f64,
     #[serde(skip)]
     pub(crate) row: Arc<Row>,
@@ -242,6 +242,12 @@ pub struct OpProfile {
     /// What one tile would take for one replica's multiply-adds, at the matrix unit's peak.
     #[serde(skip)]
     pub(crate) peak_tile_cycles: u64,
+    /// The IPUs of a replica that run its kernels or, if it has none, that take part in its copies.
+    #[serde(skip)]
+    pub(crate) ipus: IpuSet,
+    /// Its cycles, times the tiles of those IPUs.
+    #[serde(skip)]
+    pub(crate) tile_cycles: u128,
 }
 
 /// An input or a weight.
@@ -436,14 +442,9 @@ impl Profile {
     /// # Ok::<(), ipusim::Error>(())
     /// ```
     pub fn grouped(&self, by: By) -> Vec<Group> {
-        let alone = |op: &OpProfile| {
-            Group::of_one(
-                by.group(&op.name, &op.op_type, &op.row.module),
-                op.counts,
-                op.peak_tile_cycles,
-            )
-        };
-        Group::joined(self.ops.iter().map(alone), self.tiles_of_a_replica())
+        let alone =
+            |op: &OpProfile| Group::of_one(by.group(&op.name, &op.op_type, &op.row.module), op);
+        Group::joined(self.ops.iter().map(alone))
     }
 
     /// The steps, their detail and every place are those of one replica.

@@ -1,12 +1,13 @@
 //! When each variable takes up memory.
 
+use std::collections::{HashMap, HashSet};
 use std::ops::Range;
 
 use super::control::FrameId;
 use super::finished::Program;
 use super::step::{Compute, Input, KernelKind, Step};
 use super::variable::{Contents, Values};
-use crate::tensor::{Tensor, VarId};
+use crate::tensor::{Tensor, TileId, VarId};
 
 pub(crate) struct Liveness {
     /// For each variable, the steps during which it takes up memory on the tiles.
@@ -142,9 +143,21 @@ impl Program {
 
     /// Whether only resident copies of some constant under a view are read, so that it is never loaded.
     pub(crate) fn is_replaced_by_copies(&self, view: &Tensor) -> bool {
-        let is_copied = self.copied_constants();
+        let replaced = self.replaced_constants();
+        view.vars().iter().any(|var| replaced.contains_key(var))
+    }
+
+    /// Finds the constants that are never loaded, each with the tiles that hold its resident copies.
+    pub(crate) fn replaced_constants(&self) -> HashMap<VarId, HashSet<TileId>> {
         let ranges = self.liveness().ranges;
-        view.vars().iter().any(|var| is_copied[var.index()] && ranges[var.index()].is_empty())
+        let mut replaced = HashMap::<VarId, HashSet<TileId>>::new();
+        for copy in &self.variables {
+            let Values::CopyOf(route) = &copy.values else { continue };
+            for &var in route.source.vars().iter().filter(|var| ranges[var.index()].is_empty()) {
+                replaced.entry(var).or_default().extend(route.wanted.tiles().map(|(tile, _)| tile));
+            }
+        }
+        replaced
     }
 
     /// For each variable, whether a resident copy is made from it.

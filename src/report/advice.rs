@@ -29,7 +29,7 @@ impl Setting {
     }
 }
 
-fn words(settings: &[Setting]) -> Vec<String> {
+pub(super) fn words(settings: &[Setting]) -> Vec<String> {
     settings.iter().flat_map(Setting::words).collect()
 }
 
@@ -80,9 +80,8 @@ pub(crate) fn worded(hint: &Hint, before: &Profile) -> Advice {
     let options = words(&hint.settings);
     let replaces = words(&hint.replaced);
     let after = &hint.profile;
-    let per_micro_batch = |run: &Profile| run.schedule.elapsed_cycles / run.schedule.micro_batches;
-    let old = per_micro_batch(before);
-    let new = per_micro_batch(after);
+    let old = before.schedule.elapsed_cycles;
+    let new = after.schedule.elapsed_cycles;
     let instead = if replaces.is_empty() {
         String::new()
     } else {
@@ -93,8 +92,7 @@ pub(crate) fn worded(hint: &Hint, before: &Profile) -> Advice {
         share => format!("{share} {}", if new < old { "fewer" } else { "more" }),
     };
     let outcome = if after.schedule.samples == before.schedule.samples {
-        let unit = if after.schedule.micro_batches > 1 { " a micro-batch" } else { "" };
-        format!("{} cycles{unit} ({change})", count(new))
+        format!("{} cycles ({change})", count(new))
     } else {
         format!(
             "{} samples a second ({} as many)",

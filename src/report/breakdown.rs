@@ -43,21 +43,15 @@ fn op_rows(profile: &Profile) -> Vec<TableRow> {
             [only] => only.name.clone(),
             _ => format!("({} ops)", count(ops.len())),
         };
-        let each: Vec<_> = ops
-            .iter()
-            .map(|op| Group::of_one(String::new(), op.counts, op.peak_tile_cycles))
-            .collect();
-        TableRow {
-            group: Group::sum(name, &each, profile.tiles_of_a_replica()),
-            about: op_type(ops[0]),
-        }
+        let each: Vec<_> = ops.iter().map(|op| Group::of_one(String::new(), op)).collect();
+        TableRow { group: Group::sum(name, &each), about: op_type(ops[0]) }
     };
     rows.into_iter().map(row).collect()
 }
 
 /// Joins the rows that equal layers repeat: those of one type and cost, whose names differ only in their
 /// numbers. A joined row has the name of the first. The costliest rows come first.
-fn with_repeats_joined(rows: &[TableRow], tiles: usize) -> Vec<TableRow> {
+fn with_repeats_joined(rows: &[TableRow]) -> Vec<TableRow> {
     let mut sets: Vec<Vec<&TableRow>> = Vec::new();
     let mut set_of = HashMap::new();
     for row in rows {
@@ -71,7 +65,7 @@ fn with_repeats_joined(rows: &[TableRow], tiles: usize) -> Vec<TableRow> {
     let mut joined = Vec::new();
     for set in sets {
         let first = set[0];
-        let group = Group::sum(first.group.name.clone(), set.iter().map(|row| &row.group), tiles);
+        let group = Group::sum(first.group.name.clone(), set.iter().map(|row| &row.group));
         let about = if set.len() > 1 {
             format!("{} ×{}", first.about, group.ops)
         } else {
@@ -85,10 +79,9 @@ fn with_repeats_joined(rows: &[TableRow], tiles: usize) -> Vec<TableRow> {
 
 /// Keeps the costliest rows of a long table, and sums the others in one more.
 fn shorten(rows: &mut Vec<TableRow>, profile: &Profile) {
-    let tiles = profile.tiles_of_a_replica();
     let are_ops = profile.groups.is_none();
     if are_ops {
-        *rows = with_repeats_joined(rows, tiles);
+        *rows = with_repeats_joined(rows);
     }
     let kept = rows.iter().take(MAX_ROWS).filter(|row| row.group.counts.cycles > 0).count();
     let rest = rows.split_off(kept);
@@ -97,7 +90,7 @@ fn shorten(rows: &mut Vec<TableRow>, profile: &Profile) {
     }
     let ops: usize = rest.iter().map(|row| row.group.ops).sum();
     let name = format!("({} more)", count(if are_ops { ops } else { rest.len() }));
-    let group = Group::sum(name, rest.iter().map(|row| &row.group), tiles);
+    let group = Group::sum(name, rest.iter().map(|row| &row.group));
     rows.push(TableRow { group, about: if are_ops { String::new() } else { count(ops) } });
 }
 

@@ -46,19 +46,17 @@ pub(crate) fn summary(profile: &Profile) -> String {
     text
 }
 
-/// Words the share of all tiles' time in the compute phases that is spent working.
+/// Words the share of the tiles' time in the compute phases that is spent working. A step has only the
+/// IPUs that take part in it, and the others' waiting is the bubble.
 pub(crate) fn utilisation(profile: &Profile) -> String {
-    let busy: u128 = profile.tiles.compute_cycles.iter().map(|&cycles| u128::from(cycles)).sum();
-    let tiles = tiles_for_a_step(profile) * profile.schedule.replicas;
-    percent((busy / tiles as u128) as u64, profile.totals.compute_cycles)
-}
-
-/// A stage has only its own IPU, and the others' waiting is the bubble.
-fn tiles_for_a_step(profile: &Profile) -> usize {
-    let chip = profile.target.full.tiles;
-    let ops =
-        profile.ops.iter().filter(|op| op.row.purpose.is_of_the_model() && op.counts.cycles > 0);
-    ops.map(|op| profile.ipus_of(op).len()).max().unwrap_or(1).max(1) * chip
+    let of_a_replica = &profile.tiles.compute_cycles[..profile.tiles_of_a_replica()];
+    let busy: f64 = of_a_replica.iter().map(|&cycles| cycles as f64).sum();
+    let mut available = 0.0;
+    for step in &profile.steps {
+        let tiles = step.ipus.len() * profile.target.full.tiles;
+        available += step.counts.times(step.runs).compute_cycles as f64 * tiles as f64;
+    }
+    format!("{:.0}%", 100.0 * busy / available.max(1.0))
 }
 
 /// A network repeats its steps, so those with one cause in ops of one type are counted together.

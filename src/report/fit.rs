@@ -15,7 +15,11 @@ pub(crate) enum Question<'a> {
     FewestIpus,
 }
 
-impl Question<'_> {
+impl<'a> Question<'a> {
+    pub(crate) fn of(fit: &'a Fit) -> Self {
+        fit.dim.as_deref().map_or(Self::FewestIpus, Self::Largest)
+    }
+
     /// Words one of the values that a search tries.
     pub(crate) fn case(self, value: usize) -> String {
         match self {
@@ -37,7 +41,7 @@ impl fmt::Display for Fit {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let fit = self;
         let title = self.simulation.path.display();
-        let question = fit.dim.as_deref().map_or(Question::FewestIpus, Question::Largest);
+        let question = Question::of(fit);
         let sections = [
             wrapped(&format!("{title} on {}", machine(&fit.profile.target)), "  "),
             wrapped(&verdict(question, fit), "") + &wrapped(&effort(question, fit), ""),
@@ -47,6 +51,11 @@ impl fmt::Display for Fit {
         let sections: Vec<_> = sections.into_iter().filter(|section| !section.is_empty()).collect();
         f.write_str(&sections.join("\n"))
     }
+}
+
+/// Gives the words before the command that runs what was found.
+pub(crate) fn how_to_run(fit: &Fit) -> &'static str {
+    if fit.value.is_some() { "To run it" } else { "To run the nearest miss" }
 }
 
 /// Gives the memory share of the answer, if that is below the usual one.
@@ -82,7 +91,7 @@ pub(crate) fn verdict(question: Question<'_>, fit: &Fit) -> String {
 }
 
 /// Says what else was tried, and how the next value fared.
-fn effort(question: Question<'_>, fit: &Fit) -> String {
+pub(super) fn effort(question: Question<'_>, fit: &Fit) -> String {
     let is_beyond = |probe: &&Probe| match (fit.value, question) {
         (None, _) => true,
         (Some(value), Question::Largest(_)) => probe.value > value,

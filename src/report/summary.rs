@@ -63,8 +63,8 @@ fn totals(profile: &Profile) -> String {
     }
     if totals.macs > 0 {
         let work = profile.ops.iter().map(|op| op.peak_tile_cycles).sum();
-        let share =
-            share_of_peak(work, profile.schedule.elapsed_cycles, profile.tiles_of_a_replica());
+        let tiles = profile.tiles_of_a_replica() as u128;
+        let share = share_of_peak(work, u128::from(profile.schedule.elapsed_cycles) * tiles);
         table.row([
             "Multiply-adds",
             &magnitude(totals.macs),

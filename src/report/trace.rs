@@ -111,7 +111,7 @@ impl ChromeTrace {
 
     /// Adds one run, and says which of its tiles are shown.
     fn add(&mut self, run: &LabelledRun<'_>, room: usize) -> String {
-        let LabelledRun { label, profile, detail } = run;
+        let LabelledRun { label, profile, detail, .. } = run;
         self.room = room;
         self.cycles_per_micro = profile.target.clock_hz as f64 / 1e6;
         let shown = detail.watched.len();

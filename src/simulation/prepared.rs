@@ -9,7 +9,7 @@ use crate::engine::{Host, Run};
 use crate::error::Result;
 use crate::graph::{self, Network};
 use crate::lower::{Choices, Lowered, Places, Repertoire, Sites, grow};
-use crate::profile::detail::Detail;
+use crate::profile::detail::{Detail, InputPlace};
 use crate::profile::{Note, Profile};
 use crate::program::{Cache, KernelKind, Step, needs_values};
 use crate::tiles::Target;
@@ -162,8 +162,13 @@ impl Prepared {
         }
         let mut detail = lowered.program.detail(&run.profile, host)?;
         detail.inputs.clear();
+        let replaced = lowered.program.replaced_constants();
         for input in &run.profile.inputs {
-            detail.inputs.push(lowered.view(self.network.find(&input.name)?).clone());
+            let view = lowered.view(self.network.find(&input.name)?);
+            detail.inputs.push(match view.vars().iter().find_map(|var| replaced.get(var)) {
+                Some(holders) => InputPlace::Resident { tiles: holders.len() },
+                None => InputPlace::Mapped(view.clone()),
+            });
         }
         Ok((run, Some(detail)))
     }

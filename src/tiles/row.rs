@@ -76,12 +76,4 @@ impl Purpose {
     pub(crate) fn is_of_the_schedule(self) -> bool {
         matches!(self, Self::Copy | Self::Stash | Self::Accumulate | Self::AllReduce)
     }
-
-    /// Whether it is the model's own arithmetic, forwards or backwards.
-    pub(crate) fn is_of_the_model(self) -> bool {
-        matches!(
-            self,
-            Self::Written | Self::Loss | Self::Gradient | Self::Recompute(_) | Self::Repeat(_)
-        )
-    }
 }

@@ -4,6 +4,7 @@
 mod browser;
 #[cfg(unix)]
 mod reader;
+mod words;
 
 use assert_cmd::Command;
 use ipusim::DType;
@@ -243,7 +244,10 @@ fn the_page_gives_the_advice_that_was_tried() {
         report(&sort(), "run", "--json --tiles 16 --layout x=tile:0");
     let profile: Value = serde_json::from_str(&json).unwrap();
     assert!(!list(&profile["advice"]).is_empty());
-    assert_eq!(page.matches(">Copy</button>").count(), list(&profile["advice"]).len());
+    assert_eq!(
+        between(&page, "class=\"advice\"", "</ul>").matches(">Copy</button>").count(),
+        list(&profile["advice"]).len()
+    );
     assert!(
         report(&sort(), "run", "--tiles 1 --algo Sort=merge").page.contains("No single change")
     );
@@ -276,6 +280,8 @@ struct Slice {
     start: u64,
     end: u64,
 }
+
+const LAYERS: &str = include_str!("../../examples/layers.toml");
 
 /// Draws a small form of the example with eight layers.
 fn layers(options: &str) -> Drawn {
@@ -345,6 +351,9 @@ fn the_lanes_show_a_pipeline_and_do_not_grow_with_it() {
         assert!(many.events.iter().any(|event| event["name"] == name), "{name}");
     }
     assert!(many.events.iter().any(|event| event["args"]["name"] == "IPU 1"));
+    for tip in ["forward and backward, micro-batch 2\non IPU 1\n", "copies\non IPUs 0–1\n"] {
+        assert!(many.page.contains(tip), "{tip}");
+    }
 }
 
 #[test]

@@ -9,7 +9,7 @@ use super::labelled::LabelledRun;
 use super::limits::{Limits, name};
 use super::owners::TileTree;
 use super::timeline::TimelineChart;
-use crate::profile::detail::BandTraffic;
+use crate::profile::detail::{BandTraffic, InputPlace};
 use crate::report::format::largest;
 
 /// No further input is drawn once there is room for fewer numbers than this.
@@ -43,8 +43,14 @@ pub(super) struct RunData {
 pub(super) struct DrawnInput {
     /// This is its index among the profile's inputs.
     pub(super) input: usize,
+    pub(super) picture: InputPicture,
+}
+
+pub(super) enum InputPicture {
     /// This is the index of its map in `owners`.
-    pub(super) map: usize,
+    Map(usize),
+    /// An element of a resident weight may be on any number of these tiles, so no map can show it.
+    Resident { tiles: usize },
 }
 
 #[derive(Serialize)]
@@ -152,9 +158,10 @@ fn matrix(run: &LabelledRun<'_>, op: Option<usize>) -> Matrix {
 /// Chooses inputs before weights, and the largest of each, while there is room. Equal layers share
 /// their maps.
 fn inputs(run: &LabelledRun<'_>, limits: &Limits) -> (Vec<DrawnInput>, Vec<TileTree>) {
-    let views = &run.detail.inputs;
-    let weight = |index: usize| (!run.profile.inputs[index].is_weight, views[index].len());
-    let mut wanted = largest(views.len(), limits.inputs, weight);
+    let inputs = &run.profile.inputs;
+    let weight =
+        |index: usize| (!inputs[index].is_weight, inputs[index].shape.iter().product::<usize>());
+    let mut wanted = largest(inputs.len(), limits.inputs, weight);
     wanted.sort_by_key(|&index| Reverse(weight(index)));
     let mut shown = Vec::new();
     let mut maps = Vec::new();
@@ -162,7 +169,13 @@ fn inputs(run: &LabelledRun<'_>, limits: &Limits) -> (Vec<DrawnInput>, Vec<TileT
 
     let mut room = limits.input_numbers;
     for index in wanted {
-        let view = &views[index];
+        let view = match run.detail.inputs[index] {
+            InputPlace::Mapped(ref view) => view,
+            InputPlace::Resident { tiles } => {
+                shown.push(DrawnInput { input: index, picture: InputPicture::Resident { tiles } });
+                continue;
+            }
+        };
         let place = known.entry((view.structure(), view.shape())).or_insert_with(|| {
             if room < MIN_INPUT_NUMBERS {
                 return None;
@@ -173,7 +186,7 @@ fn inputs(run: &LabelledRun<'_>, limits: &Limits) -> (Vec<DrawnInput>, Vec<TileT
             Some(maps.len() - 1)
         });
         if let Some(map) = *place {
-            shown.push(DrawnInput { input: index, map });
+            shown.push(DrawnInput { input: index, picture: InputPicture::Map(map) });
         }
     }
     shown.sort_by_key(|drawn| drawn.input);

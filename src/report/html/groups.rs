@@ -32,7 +32,7 @@ fn table(heading: &str, mut groups: Vec<Group>, profile: &Profile) -> Markup {
     if groups.len() > MAX_ROWS + 1 {
         let rest = groups.split_off(MAX_ROWS);
         let name = format!("({} more)", count(rest.len()));
-        groups.push(Group::sum(name, &rest, profile.tiles_of_a_replica()));
+        groups.push(Group::sum(name, &rest));
     }
     let scale = groups.iter().map(|group| group.counts.cycles).max().unwrap_or(0);
     let has_work = profile.totals.macs > 0;

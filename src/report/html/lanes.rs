@@ -2,14 +2,15 @@
 
 use maud::{Markup, html};
 
-use super::limits::Limits;
+use super::limits::{Limits, name};
 use super::section::{Column, Section, cards};
-use super::widgets::legend;
+use super::widgets::{legend, stacked};
 use crate::profile::Profile;
-use crate::report::format::{count, counted, largest, percent};
+use crate::report::format::{bytes, count, counted, largest, percent};
 use crate::report::schedule::bubble::{Bubble, Causes};
 use crate::report::schedule::has_schedule;
 use crate::report::schedule::lanes::{LaneActivity, LaneBlock, Lanes, RoundRange};
+use crate::report::schedule::stages::{self, Slowest, StageRow, ipus_named};
 
 /// The width of a gap, as a part of the time that is drawn.
 const GAP: f64 = 0.07;
@@ -20,7 +21,7 @@ pub(super) fn section(columns: &[Column<'_>], limits: &Limits) -> Option<Section
         id: "lanes",
         heading: "IPUs",
         guide: "Time on the chips runs across, and each IPU has a lane. A number is a micro-batch, \
-                and grey is the bubble: an IPU that waits. Point at a block for its cycles.",
+                and grey is the bubble: an IPU that waits. Point at a block for its IPU and its cycles.",
         body: html! {
             div.controls {
                 (legend(&["forward", "backward", "copies", "all-reduce", "updates", "set-up", "idle"]))
@@ -43,7 +44,8 @@ fn card(profile: &Profile, most: usize) -> Markup {
             .filter(|block| block.micro_batch.is_some() && block.ipus.first() == Some(ipu))
             .count()
     };
-    let least = (0..lanes.ipus).map(in_lane).max().unwrap_or(0) * 2;
+    let rems_a_block = 1 + schedule.micro_batches.to_string().len().div_ceil(2);
+    let least = (0..lanes.ipus).map(in_lane).max().unwrap_or(0) * rems_a_block;
     html! {
         div.lanes tabindex="0" role="application" aria-label="What each IPU does over time"
             style=(format!("--lanes:{}", lanes.ipus)) {
@@ -51,13 +53,15 @@ fn card(profile: &Profile, most: usize) -> Markup {
             div.plot style=(format!("min-width:{least}rem")) {
                 @for period in &lanes.periods {
                     b style=(axis.place(period.start, period.cycles))
-                        title=(timed(&period.name(), period.start, period.cycles)) { (period.name()) }
+                        title=(timed(&period.name(), period.start, period.cycles)) {
+                        span { (period.period_name()) } span { ": " (counted(period.rounds, "round")) }
+                    }
                 }
                 @for &index in &shown { (block(&lanes.blocks[index], &axis)) }
                 @for gap in &lanes.gaps {
                     i.gap style=(axis.place(gap.start, gap.cycles))
                         title=(timed(&gap.name_as_gap(), gap.start, gap.cycles)) {
-                        (count(gap.rounds)) " more"
+                        span { (count(gap.rounds)) " more" }
                     }
                 }
                 small { span { "0" } span { (counted(lanes.end, "cycle")) } }
@@ -85,7 +89,33 @@ fn card(profile: &Profile, most: usize) -> Markup {
         @if schedule.replicas > 1 {
             p.note { "These are the IPUs of one of " (schedule.replicas) " replicas, which keep in step." }
         }
+        (stage_table(profile))
     }
+}
+
+fn stage_table(profile: &Profile) -> Markup {
+    let rows = stages::rows(profile);
+    let slowest = Slowest::of(profile).map(|slowest| slowest.cycles);
+    html! { @if !rows.is_empty() {
+        div.scroll { table.stages {
+            thead { tr {
+                th.text { "Stage" } th { (stages::unit(profile)) } th {} th { "Peak tile" }
+                th.text { "First op" } th.text { "Last op" }
+            } }
+            tbody { @for StageRow { stage, first_op, last_op } in rows { tr {
+                td.text {
+                    "IPU " (stage.ipu)
+                    @if slowest == Some(stage.cycles) { " " mark { "slowest" } }
+                    @if stage.max_tile_bytes > profile.target.tile_bytes { " " mark.bad { "does not fit" } }
+                }
+                td { (count(stage.cycles)) }
+                td.share { (stacked(&[("compute", stage.cycles)], slowest.unwrap_or(stage.cycles))) }
+                td { (bytes(stage.max_tile_bytes)) }
+                td.text { (name(first_op)) }
+                td.text { (name(last_op)) }
+            } } }
+        } }
+    } }
 }
 
 fn block(block: &LaneBlock, axis: &TimeAxis<'_>) -> Markup {
@@ -95,17 +125,18 @@ fn block(block: &LaneBlock, axis: &TimeAxis<'_>) -> Markup {
         activity => activity.name(),
     };
     let place = axis.place(block.start, block.cycles);
+    let subject = format!("{}\non {}", block.name(), ipus_named(block.ipus));
     html! { @for ipus in block.ipus.ranges() {
         i class=(class) style=(format!("{place};--at:{};--span:{}", ipus.start, ipus.len()))
-            title=(timed(&block.name(), block.start, block.cycles)) {
-            @if let Some(number) = block.micro_batch { (number) }
-            @else if block.activity != LaneActivity::Copies { (block.activity.name()) }
+            title=(timed(&subject, block.start, block.cycles)) {
+            @if let Some(number) = block.micro_batch { span { (number) } }
+            @else if block.activity != LaneActivity::Copies { span { (block.activity.name()) } }
         }
     } }
 }
 
-fn timed(name: &str, start: u64, cycles: u64) -> String {
-    format!("{name}\n{} from {}", counted(cycles, "cycle"), count(start))
+fn timed(subject: &str, start: u64, cycles: u64) -> String {
+    format!("{subject}\n{} from {}", counted(cycles, "cycle"), count(start))
 }
 
 /// The clock, on which each gap is cut to one width.

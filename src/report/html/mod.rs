@@ -2,9 +2,12 @@
 //!
 //! Words and tables are written here. The charts are drawn by `script/`, from the JSON of `data`.
 
+mod advice;
+mod answer;
 mod changes;
 mod data;
 mod groups;
+mod inputs;
 mod labelled;
 mod lanes;
 mod limits;
@@ -14,6 +17,7 @@ mod overview;
 mod owners;
 mod pool;
 mod ranking;
+mod reasons;
 mod script;
 mod section;
 mod timeline;
@@ -26,41 +30,70 @@ use self::data::RunData;
 pub(crate) use self::labelled::LabelledRun;
 use self::limits::{Limits, MAX_PAGE_BYTES, MAX_RUNS, name};
 use self::section::Column;
+use self::widgets::copyable;
+use super::command_line::CommandLine;
 use super::format::{count, largest};
 use super::schedule::samples::Ranking;
 use crate::tune::Tuning;
+use crate::tune::fit::Fit;
 
 /// The page may run its own script and styles, and load nothing.
 const POLICY: &str = "default-src 'none'; style-src 'unsafe-inline'; script-src 'unsafe-inline'";
 
-pub(crate) fn page(title: &str, runs: &[LabelledRun<'_>], tuning: Option<&Tuning>) -> String {
-    // Very long names, or many limits reached at once, leave less room for everything.
-    let within = |halvings: usize| {
-        written(title, runs, tuning, &Limits::shared_by(runs.len().min(MAX_RUNS) << halvings))
-    };
-    (0..4).map(within).find(|page| page.len() < MAX_PAGE_BYTES).unwrap_or_else(|| within(4))
+pub(crate) struct Page<'a> {
+    pub(crate) title: &'a str,
+    /// The command that made it, if that is known.
+    pub(crate) command: Option<&'a str>,
+    pub(crate) runs: &'a [LabelledRun<'a>],
+    pub(crate) search: Option<&'a Search>,
 }
 
-fn written(
-    title: &str,
-    runs: &[LabelledRun<'_>],
-    tuning: Option<&Tuning>,
-    limits: &Limits,
-) -> String {
+/// The search that found a page's runs.
+pub(crate) enum Search {
+    Tuning(Box<Tuning>),
+    /// `line` runs its answer.
+    Fit {
+        fit: Box<Fit>,
+        line: CommandLine,
+    },
+}
+
+impl Page<'_> {
+    pub(crate) fn html(&self) -> String {
+        // Very long names, or many limits reached at once, leave less room for everything.
+        let within = |halvings: usize| {
+            written(self, &Limits::shared_by(self.runs.len().min(MAX_RUNS) << halvings))
+        };
+        (0..4).map(within).find(|page| page.len() < MAX_PAGE_BYTES).unwrap_or_else(|| within(4))
+    }
+}
+
+fn written(&Page { title, command, runs, search }: &Page<'_>, limits: &Limits) -> String {
+    let mut ranking = Ranking::of(runs.iter().map(|run| run.profile));
+    let mut answer = None;
+    let mut changes = None;
+    match search {
+        Some(Search::Fit { fit, line }) => answer = Some(answer::section(fit, line)),
+        Some(Search::Tuning(tuning)) => {
+            ranking = Ranking::Objective(tuning.objective);
+            changes = Some(changes::section(tuning));
+        }
+        None => {}
+    }
     // The first run is what the others are measured against, so it always stays.
-    let ranking = Ranking::of(runs.iter().map(|run| run.profile));
     let rank = |index: usize| (index == 0, ranking.standing(runs[index].profile));
     let shown = largest(runs.len(), MAX_RUNS, rank).into_iter().map(|index| &runs[index]);
     let columns: Vec<_> = shown.map(|run| Column { run, data: RunData::of(run, limits) }).collect();
     let sections = [
+        answer,
         Some(overview::section(&columns, ranking)),
-        tuning.map(changes::section),
+        changes,
         groups::section(&columns),
         lanes::section(&columns, limits),
         Some(views::timeline(&columns)),
         Some(ops::section(&columns, limits)),
         Some(views::exchange(&columns)),
-        Some(views::inputs(&columns)),
+        Some(inputs::section(&columns)),
         Some(views::chip(&columns)),
         Some(memory::section(&columns)),
     ];
@@ -83,6 +116,7 @@ fn written(
                 }
                 main {
                     h1 { (name(title)) }
+                    @if let Some(command) = command { div #command { (copyable(command)) } }
                     noscript { p.note { "The charts need JavaScript." } }
                     @if runs.len() > columns.len() {
                         p.note {

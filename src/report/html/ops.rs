@@ -10,6 +10,7 @@ use super::widgets::{address_of, bar};
 use crate::profile::{Counts, Profile, StepProfile};
 use crate::report::format::{bytes, count, counted, largest, printable, shortened};
 use crate::report::phrases::op_type;
+use crate::report::schedule::stages::ipu_numbers;
 
 const MAX_PLAN_LINES: usize = 12;
 /// This is far longer than any sentence of ours, though one may quote a user's names.
@@ -26,7 +27,7 @@ pub(super) fn section(columns: &[Column<'_>], limits: &Limits) -> Section {
         heading: "Ops",
         guide: "Click a heading to sort, and an op to see its plan and the cause of each step. \
                 Compute includes on-tile copies, and exchange includes latency but not sync. A view \
-                has no cycles, because its reader pays.",
+                has no cycles, because its reader pays. The peak is that of the IPUs that an op runs on.",
         body: cards(columns, |column| table(column.run.profile, scale, limits)),
     }
 }
@@ -49,17 +50,20 @@ fn table(profile: &Profile, scale: u64, limits: &Limits) -> Markup {
         figures.push("Between IPUs");
     }
     let work_headings = if profile.totals.macs > 0 { &WORK[..] } else { &[] };
-    let width = figures.len() + work_headings.len() + 3;
+    let has_ipus = profile.target.ipus > profile.schedule.replicas;
+    let blanks = usize::from(has_ipus) + work_headings.len();
+    let width = figures.len() + blanks + 3;
     html! {
         div.scroll { table.ops {
             thead { tr {
-                th aria-sort=[(!is_long).then_some("ascending")] { button { "#" } }
-                th.text { button { "Op" } }
+                th aria-sort=[(!is_long).then_some("ascending")] data-first="ascending" { button { "#" } }
+                th.text data-first="ascending" { button { "Op" } }
                 @for figure in figures.iter().chain(work_headings) {
                     th aria-sort=[(is_long && *figure == "Cycles").then_some("descending")] {
                         button { (figure) }
                     }
                 }
+                @if has_ipus { th data-first="ascending" { button { "IPU" } } }
                 th {}
             } }
             @for &index in &rows {
@@ -78,6 +82,7 @@ fn table(profile: &Profile, scale: u64, limits: &Limits) -> Markup {
                         }
                         (cells(&op.counts, has_links, true))
                         @if !work_headings.is_empty() { (work(op.counts.macs, op.share_of_peak)) }
+                        @if has_ipus { td { (ipu_numbers(op.ipus)) } }
                         td.share { (bar(&op.counts, scale)) }
                     }
                     @for line in op.plan.iter().take(MAX_PLAN_LINES).map(ToString::to_string) {
@@ -86,7 +91,7 @@ fn table(profile: &Profile, scale: u64, limits: &Limits) -> Markup {
                     @if op.plan.len() > MAX_PLAN_LINES {
                         (remark("ipusim explain gives the rest of its plan", width))
                     }
-                    @for step in &own { (step_row(step, has_links, work_headings.len(), scale)) }
+                    @for step in &own { (step_row(step, has_links, blanks, scale)) }
                     @if hidden > 0 {
                         (remark(&format!("Not listed: {}", counted(hidden, "cheaper step")), width))
                     } @else if own.is_empty() {

@@ -2,19 +2,19 @@
 
 use maud::{Markup, html};
 
+use super::labelled::LabelledRun;
 use super::limits::name;
 use super::memory::overflow;
-use super::ranking;
 use super::section::{Column, Section, cards};
 use super::widgets::{address_of, bar, legend, prose};
-use crate::profile::{Advice, Profile};
-use crate::report::advice::typed;
+use super::{advice, ranking};
+use crate::profile::Profile;
 use crate::report::findings::{host_bound, summary, utilisation};
-use crate::report::format::{bytes, count, counted, duration, percent, printable};
+use crate::report::format::{bytes, count, counted, duration, percent};
 use crate::report::phrases::machine;
 use crate::report::schedule::bubble::Bubble;
-
 use crate::report::schedule::samples::{self, Ranking};
+use crate::report::schedule::stages::Slowest;
 
 const MAX_LINKED_OPS: usize = 3;
 const MAX_NOTES: usize = 10;
@@ -37,7 +37,7 @@ pub(super) fn section(columns: &[Column<'_>], ranking: Ranking) -> Section {
         },
         body: html! {
             @if columns.len() > 1 { (ranking::table(columns, ranking)) }
-            (cards(columns, |column| card(column.run.profile)))
+            (cards(columns, |column| card(column.run)))
         },
     }
 }
@@ -57,7 +57,8 @@ fn headlines(profile: &Profile) -> Vec<Headline> {
 
     let elapsed = schedule.elapsed_cycles;
     add("Estimated cycles", count(elapsed), duration(elapsed, target.clock_hz));
-    if schedule.wall_cycles > 0 {
+    // A program that streams nothing takes no samples.
+    if profile.host.cycles > 0 {
         let time = duration(schedule.wall_cycles, target.clock_hz);
         let remark = format!("{} in {time}, with the host", count(schedule.samples));
         add("Samples a second", samples::rate(profile), remark);
@@ -80,7 +81,8 @@ fn headlines(profile: &Profile) -> Vec<Headline> {
     headlines
 }
 
-fn card(profile: &Profile) -> Markup {
+fn card(run: &LabelledRun<'_>) -> Markup {
+    let profile = run.profile;
     let Profile { totals, target, .. } = profile;
     html! {
         p.machine { (name(&machine(target))) }
@@ -92,12 +94,17 @@ fn card(profile: &Profile) -> Markup {
         (legend(&["compute", "copy", "exchange", "sync"]))
         p.lead { (prose(&summary(profile))) }
         (costliest(profile))
+        @if let Some(slowest) = Slowest::of(profile) {
+            p { (slowest.sentence(profile)) " " a href="#lanes" { "See the stages" } }
+        }
         @if let Some(words) = host_bound(profile) { p { (words) } }
-        @if let Some(pieces) = &profile.advice { (advice(pieces)) }
-        p.note { "The samples are " (prose(&name(&samples::product(profile)))) "." }
-        p.note {
-            "Only the rate counts the host's transfers: " (bytes(profile.host.bytes_in)) " in and "
-            (bytes(profile.host.bytes_out)) " out take " (counted(profile.host.cycles, "cycle")) "."
+        (advice::lists(run))
+        @if profile.host.cycles > 0 {
+            p.note { "The samples are " (prose(&name(&samples::product(profile)))) "." }
+            p.note {
+                "Only the rate counts the host's transfers: " (bytes(profile.host.bytes_in)) " in and "
+                (bytes(profile.host.bytes_out)) " out take " (counted(profile.host.cycles, "cycle")) "."
+            }
         }
         @for note in profile.notes.iter().take(MAX_NOTES) { p.note { "Note: " (prose(note)) "." } }
         @if profile.notes.len() > MAX_NOTES {
@@ -121,39 +128,4 @@ fn costliest(Profile { ops, totals, .. }: &Profile) -> Markup {
             }
         }
     } }
-}
-
-fn advice(pieces: &[Advice]) -> Markup {
-    html! {
-        ul.advice {
-            @if pieces.is_empty() { li { "No single change that was tried helps." } }
-            @for piece in pieces { li {
-                (prose(&piece.text))
-                @if !piece.options.is_empty() { p.options {
-                    code { (printable(&typed(&piece.options))) }
-                    button type="button" { "Copy" }
-                } }
-            } }
-        }
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn advice_can_be_pasted_into_a_shell() {
-        let piece = Advice {
-            text: "Lay out `<x>` by rows.".to_owned(),
-            options: vec!["--layout".to_owned(), "<x>=rows:0".to_owned()],
-            replaces: Vec::new(),
-            cycles: 1,
-            elapsed_cycles: 1,
-            max_tile_bytes: 1,
-        };
-        let markup = advice(&[piece]).into_string();
-        assert!(markup.contains("<code>--layout '&lt;x&gt;=rows:0'</code><button"), "{markup}");
-        assert!(!markup.contains("No single") && advice(&[]).into_string().contains("No single"));
-    }
 }

@@ -6,10 +6,11 @@ use maud::{Markup, html};
 
 use super::labelled::LabelledRun;
 use super::limits::name;
+use super::reasons;
 use super::section::Column;
 use super::widgets::{bar, legend};
 use crate::ops::algorithms_of;
-use crate::profile::{Counts, OpProfile, Profile};
+use crate::profile::OpProfile;
 use crate::report::algorithms::about;
 use crate::report::format::{bytes, count, counted, duration, ratio};
 use crate::report::schedule::samples::{self, Ranking, RunStanding, seconds, speed_up, time_ratio};
@@ -20,6 +21,7 @@ pub(super) fn table(columns: &[Column<'_>], ranking: Ranking) -> Markup {
     ranked.sort_by_key(|run| Reverse(ranking.standing(run.profile)));
     let best = RunStanding { fits: true, merit: ranking.merit(ranked[0].profile) };
     let is_outdone = ranked.iter().any(|run| ranking.merit(run.profile) > best.merit);
+    let has_winner = ranking != Ranking::None && !are_level(&ranked, ranking);
     let badge = if is_outdone { "best that fits" } else { ranking.best() };
     let longest = ranked.iter().map(|run| seconds(run.profile)).fold(0.0, f64::max);
     let has_time = ranked.iter().any(|run| run.profile.target.clock_hz != first.target.clock_hz);
@@ -43,7 +45,7 @@ pub(super) fn table(columns: &[Column<'_>], ranking: Ranking) -> Markup {
                     tr {
                         td.text {
                             (name(label))
-                            @if ranking != Ranking::None && ranking.standing(run) == best { " " mark { (badge) } }
+                            @if has_winner && ranking.standing(run) == best { " " mark { (badge) } }
                             @if !run.memory.fits { " " mark.bad { "does not fit" } }
                         }
                         td { (count(elapsed)) }
@@ -72,6 +74,10 @@ pub(super) fn table(columns: &[Column<'_>], ranking: Ranking) -> Markup {
     }
 }
 
+fn are_level(runs: &[&LabelledRun<'_>], ranking: Ranking) -> bool {
+    runs.iter().all(|run| ranking.standing(run.profile) == ranking.standing(runs[0].profile))
+}
+
 /// `ranked` has the best run first.
 fn verdict(ranked: &[&LabelledRun<'_>], ranking: Ranking) -> Markup {
     let winner = ranked[0];
@@ -81,6 +87,9 @@ fn verdict(ranked: &[&LabelledRun<'_>], ranking: Ranking) -> Markup {
     }
     if ranking == Ranking::None {
         return html! { (samples::UNRANKED) };
+    }
+    if are_level(ranked, ranking) {
+        return html! { "These runs are level for the " (ranking.best()) "." };
     }
     let fitting = || ranked.iter().filter(|run| run.profile.memory.fits);
     let ties = fitting().filter(|run| merit(run) == merit(winner)).count() - 1;
@@ -94,60 +103,9 @@ fn verdict(ranked: &[&LabelledRun<'_>], ranking: Ranking) -> Markup {
         }
         @if let Some(next) = fitting().find(|run| merit(run) < merit(winner)) {
             " Against the next, " b { (name(next.label)) } ", it "
-            (reasons(winner.profile, next.profile, ranking).join(", and ")) "."
+            (reasons::why(winner.profile, next.profile, ranking)) "."
         }
     }
-}
-
-/// The cycles that the best run and the next one spend in a phase.
-struct PhaseCycles {
-    phase: &'static str,
-    ours: f64,
-    theirs: f64,
-}
-
-impl PhaseCycles {
-    fn saving(&self) -> f64 {
-        self.theirs - self.ours
-    }
-}
-
-fn reasons(winner: &Profile, next: &Profile, ranking: Ranking) -> Vec<String> {
-    let runs = [winner, next];
-    let mut reasons = Vec::new();
-    if winner.target.clock_hz > next.target.clock_hz {
-        let [ours, theirs] = runs.map(|run| run.target.clock_hz as f64 / 1e9);
-        reasons.push(format!("runs at {ours} GHz against {theirs}"));
-    }
-    // Runs that take different numbers of samples are compared sample for sample.
-    let samples =
-        |run: &Profile| if ranking == Ranking::Samples { run.schedule.samples.max(1) } else { 1 };
-    let each = |run, cycles: u64| cycles as f64 / samples(run) as f64;
-    let unit = if ranking == Ranking::Samples { "cycles a sample" } else { "cycles" };
-    let in_phase = |phase, cycles: fn(&Counts) -> u64| PhaseCycles {
-        phase,
-        ours: each(winner, cycles(&winner.totals)),
-        theirs: each(next, cycles(&next.totals)),
-    };
-    let phases = [
-        in_phase("compute", |counts| counts.compute_cycles.saturating_sub(counts.copy_cycles)),
-        in_phase("on-tile copies", |counts| counts.copy_cycles),
-        in_phase("exchange", |counts| counts.exchange_cycles),
-        in_phase("sync", |counts| counts.sync_cycles),
-    ];
-    if let Some(most) = phases.iter().max_by(|a, b| a.saving().total_cmp(&b.saving()))
-        && most.saving() > 0.0
-    {
-        let ours = count(most.ours.round() as u64);
-        let theirs = count(most.theirs.round() as u64);
-        reasons.push(format!("saves most in {}: {ours} {unit} against {theirs}", most.phase));
-    }
-    let [ours, theirs] =
-        runs.map(|run| run.totals.cycles as f64 / run.schedule.elapsed_cycles.max(1) as f64);
-    if ours > theirs {
-        reasons.push(format!("keeps {ours:.2} IPUs at work at once against {theirs:.2}"));
-    }
-    reasons
 }
 
 /// Gives a line on each algorithm that some of the runs use and others do not.

@@ -1,7 +1,7 @@
 //! The page's script. It is written as modules, and a page that loads nothing needs it as one.
 
 /// Each comes after those that it imports. They end in one scope, so no two may declare one name.
-const MODULES: [&str; 12] = [
+const MODULES: [&str; 13] = [
     include_str!("script/dom.js"),
     include_str!("script/format.js"),
     include_str!("script/data.js"),
@@ -10,6 +10,7 @@ const MODULES: [&str; 12] = [
     include_str!("script/cursor.js"),
     include_str!("script/timeline.js"),
     include_str!("script/tiles.js"),
+    include_str!("script/owners.js"),
     include_str!("script/inputs.js"),
     include_str!("script/memory.js"),
     include_str!("script/tables.js"),

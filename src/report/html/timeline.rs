@@ -1,7 +1,7 @@
 //! A run's steps as spans of time.
 
 use std::cmp::Reverse;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 
 use serde::Serialize;
@@ -12,11 +12,12 @@ use super::pool::Interner;
 use crate::profile::detail::{Activity, StepDetail};
 use crate::profile::{Phases, StepProfile};
 use crate::report::format::counted;
+use crate::report::phrases::op_type;
 
 #[derive(Default, Serialize)]
 pub(super) struct TimelineChart {
     pub(super) spans: Vec<ChartSpan>,
-    /// The names of ops and causes.
+    /// The names of ops, their types and causes.
     words: Interner<String>,
     /// Each list has a percentage of a phase for each band. A list of one stands for all tiles, and an
     /// empty list for a phase that holds all tiles alike.
@@ -31,6 +32,8 @@ pub(super) struct TimelineChart {
 pub(super) struct ChartSpan {
     /// This is an index into `words`. A span of several ops says so, and takes no one op's name.
     op: usize,
+    /// These are the indices into `words` of the types of its ops.
+    types: BTreeSet<usize>,
     /// This is the index into `words` of the cause of its longest step.
     cause: usize,
     runs: u64,
@@ -158,6 +161,10 @@ impl TimelineChart {
         let total_bytes = details.iter().map(|step| step.total_bytes).max().unwrap_or(0);
         ChartSpan {
             op: self.words.place(label),
+            types: steps
+                .iter()
+                .map(|step| self.words.place(name(&op_type(&profile.ops[step.op]))))
+                .collect(),
             cause: self.words.place(name(&longest.cause.to_string())),
             runs: longest.runs,
             steps: steps.len(),

@@ -4,13 +4,10 @@ use std::collections::HashSet;
 
 use maud::{Markup, html};
 
-use super::limits::name;
-use super::owners::TileTree;
 use super::section::{Column, Section, cards};
 use super::widgets::legend;
-use crate::profile::{InputProfile, Profile};
+use crate::profile::Profile;
 use crate::report::format::{count, counted};
-use crate::tensor::TensorType;
 
 pub(super) fn timeline(columns: &[Column<'_>]) -> Section {
     let card = |Column { run, data }: &Column<'_>| {
@@ -60,7 +57,7 @@ pub(super) fn timeline(columns: &[Column<'_>]) -> Section {
                     button #unzoom type="button" disabled { "Whole run" }
                 }
                 span role="search" {
-                    input #find type="search" autocomplete="off" placeholder="Find an op"
+                    input #find type="search" autocomplete="off" placeholder="Find an op by name or type"
                         aria-label="Find an op";
                     " " button #next type="button" { "Next" }
                 }
@@ -105,64 +102,6 @@ pub(super) fn exchange(columns: &[Column<'_>]) -> Section {
             } } }
             (cards(columns, card))
         },
-    }
-}
-
-pub(super) fn inputs(columns: &[Column<'_>]) -> Section {
-    let card = |Column { run, data }: &Column<'_>| {
-        html! {
-            div.gallery.scroll {
-                @for drawn in &data.inputs {
-                    (input(&run.profile.inputs[drawn.input], drawn.map, &data.owners[drawn.map]))
-                }
-            }
-            @if data.inputs.len() < run.profile.inputs.len() {
-                p.note {
-                    "These are " (data.inputs.len()) " of " (count(run.profile.inputs.len()))
-                    ": inputs before weights, and the largest of each."
-                }
-            }
-        }
-    };
-    Section {
-        id: "inputs",
-        heading: "Inputs",
-        guide: "Each element has the colour of its tile, with the last axis across and the others \
-                down. An op that works along a line on which the colour changes has to exchange. \
-                To see part of a large tensor close up, click it or type an index.",
-        body: cards(columns, card),
-    }
-}
-
-fn input(input: &InputProfile, place: usize, owners: &TileTree) -> Markup {
-    let width = input.shape.last().copied().unwrap_or(1);
-    let is_small = width <= 32 && input.shape.iter().product::<usize>() <= 16 * width;
-    html! {
-        div.input data-input=(place) {
-            p {
-                code { (name(&input.name)) } " " (TensorType::new(input.dtype, &*input.shape)) " "
-                small {
-                    (name(&input.layout)) " on " (counted(input.tiles_used, "tile"))
-                    ", chosen by " (name(&input.chooser_label()))
-                }
-            }
-            @if is_small { (canvas("input", "The tile of each element")) } @else {
-                div.pair {
-                    figure {
-                        (canvas("input", "The tiles of the whole tensor"))
-                        figcaption { "The whole" }
-                    }
-                    figure {
-                        (canvas("close-up", "The tile of each element"))
-                        figcaption { label {
-                            "Close up at "
-                            input autocomplete="off" placeholder=(vec!["0"; input.shape.len()].join(", "));
-                        } }
-                    }
-                }
-            }
-            @if owners.is_sample() { p.note { "The page has room only for evenly spaced elements of this one." } }
-        }
     }
 }
 

@@ -42,6 +42,16 @@ pub(super) fn prose(text: &str) -> Markup {
     }
 }
 
+/// Sets a command on a line of its own, with a button that copies it.
+pub(super) fn copyable(command: &str) -> Markup {
+    html! { p.command { code.copied { (printable(command)) } (copy_button()) } }
+}
+
+/// The button copies its sibling of class `copied`.
+pub(super) fn copy_button() -> Markup {
+    html! { button.copier type="button" { "Copy" } }
+}
+
 /// Gives the address at which the timeline shows an op.
 pub(super) fn address_of(op: &str) -> String {
     let escaped = |byte: u8| {

@@ -133,6 +133,10 @@ impl PipelinePeriod {
 }
 
 impl RoundRange {
+    pub(crate) fn period_name(&self) -> &'static str {
+        self.period.name()
+    }
+
     pub(crate) fn name(&self) -> String {
         format!("{}: {}", self.period.name(), counted(self.rounds, "round"))
     }

@@ -3,6 +3,7 @@
 pub(crate) mod bubble;
 pub(crate) mod lanes;
 pub(crate) mod samples;
+pub(crate) mod stages;
 pub(crate) mod text;
 
 use crate::profile::Profile;

@@ -2,6 +2,7 @@
 
 use crate::profile::Profile;
 use crate::report::format::{count, counted, ratio};
+use crate::simulation::{Figures, Objective};
 use crate::tiles::Samples;
 
 /// Words the samples a second, which count the host's transfers.
@@ -62,6 +63,8 @@ pub(crate) enum Ranking {
     Cycles,
     Time,
     Samples,
+    /// The runs are those of a search, and are ranked by what it aimed at.
+    Objective(Objective),
     /// The runs do different jobs, so the quickest would only be the one that does least.
     None,
 }
@@ -96,6 +99,7 @@ impl Ranking {
             Self::Cycles | Self::None => u64::MAX - run.schedule.elapsed_cycles,
             Self::Time => u64::MAX - seconds(run).to_bits(),
             Self::Samples => run.schedule.samples_per_second.to_bits(),
+            Self::Objective(objective) => u64::MAX - objective.figure(&Figures::of(run)),
         }
     }
 
@@ -106,7 +110,9 @@ impl Ranking {
 
     pub(crate) fn best(self) -> &'static str {
         match self {
-            Self::Cycles | Self::None => "fewest cycles",
+            Self::Cycles | Self::None | Self::Objective(Objective::Cycles) => "fewest cycles",
+            Self::Objective(Objective::Exchange) => "fewest cycles of exchange and sync",
+            Self::Objective(Objective::Memory) => "fewest bytes on the fullest tile",
             Self::Time => "least time",
             Self::Samples => "most samples a second",
         }

@@ -3,11 +3,11 @@
 use super::bubble::{Bubble, Causes};
 use super::lanes::LaneActivity;
 use super::samples;
+use super::stages::{self, StageRow};
+use crate::profile::Profile;
 use crate::profile::timeline::Span;
-use crate::profile::{OpProfile, Profile};
 use crate::report::format::{count, counted, duration, percent, wrapped};
 use crate::report::table::Table;
-use crate::tiles::Purpose;
 
 pub(crate) fn clock(profile: &Profile) -> String {
     let elapsed = profile.schedule.elapsed_cycles;
@@ -81,26 +81,20 @@ fn time_in(profile: &Profile, activity: LaneActivity) -> u64 {
 }
 
 pub(crate) fn stages(profile: &Profile) -> String {
-    let schedule = &profile.schedule;
-    let is_pipelined = schedule.timeline.pipeline.is_some();
-    if schedule.stages.len() < 2 && !is_pipelined {
+    let rows = stages::rows(profile);
+    if rows.is_empty() {
         return String::new();
     }
-    let cycles = if is_pipelined { ">Cycles a micro-batch" } else { ">Cycles" };
-    let mut table = Table::new(["Stage", cycles, ">Peak tile bytes", ">", "First op", "Last op"]);
-    for stage in &schedule.stages {
-        let is_here = |op: &&OpProfile| {
-            op.row.purpose == Purpose::Written && profile.ipus_of(op).start == stage.ipu
-        };
-        let mut names = profile.ops.iter().filter(is_here).map(|op| op.name.as_str());
-        let first = names.next().unwrap_or_default();
+    let cycles = format!(">{}", stages::unit(profile));
+    let mut table = Table::new(["Stage", &cycles, ">Peak tile bytes", ">", "First op", "Last op"]);
+    for StageRow { stage, first_op, last_op } in rows {
         table.row([
             &format!("IPU {}", stage.ipu),
             &count(stage.cycles),
             &count(stage.max_tile_bytes),
             &percent(stage.max_tile_bytes, profile.target.tile_bytes),
-            first,
-            names.next_back().unwrap_or(first),
+            first_op,
+            last_op,
         ]);
     }
     table.to_string()

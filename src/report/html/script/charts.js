@@ -34,8 +34,10 @@ export const evenCells = (left, top, across, down) => ({
 
 /** @type {(selector: string, within?: ParentNode) => void} */
 export function draw(selector, within) {
-  // Every width is read before any height is set, so that the page is laid out once.
-  const pens = all(selector, within).map((it) => new Pen(/** @type {HTMLCanvasElement} */ (it)));
+  // Every width is read before any height is set, so that the page is laid out once. A hidden
+  // canvas has no width, and is drawn when it is shown.
+  const canvases = /** @type {HTMLCanvasElement[]} */ (all(selector, within));
+  const pens = canvases.filter((canvas) => canvas.clientWidth).map((canvas) => new Pen(canvas));
   for (const pen of pens) {
     const chart = charts[pen.canvas.dataset.chart ?? ""];
     grids.set(pen.canvas, chart(pen, runs[indexOf(pen.canvas, "run")]));

@@ -59,6 +59,12 @@ function showKeyed() {
   showTip(grid.describe(keyed.cell) ?? "", left, top + height);
 }
 
+/**
+ * How far to scroll so that a stretch lies between two bounds, or else starts at the first.
+ * @type {(from: number, to: number, least: number, most: number) => number}
+ */
+const overshoot = (from, to, least, most) => Math.min(from - least, Math.max(0, to - most));
+
 /** The cell that the keys are on in a chart, if they are. @param {Element} chart */
 export const keyedCell = (chart) => (keyed?.chart === chart ? keyed.cell : undefined);
 
@@ -68,6 +74,10 @@ export function moveKeysTo(chart, [column, row]) {
   if (!grid.size.every(Boolean)) return;
   keyed = { chart, cell: [clamp(column, 0, grid.size[0] - 1), clamp(row, 0, grid.size[1] - 1)] };
   grid.reveal?.(keyed.cell);
+  // The page moves only if the cell would be under the bar of links, or out of the window.
+  const [, y, , height] = grid.box(keyed.cell);
+  const top = chart.getBoundingClientRect().top + y;
+  scrollBy(0, overshoot(top, top + height, all("nav")[0].offsetHeight, innerHeight));
   showKeyed();
 }
 
@@ -106,11 +116,15 @@ function lanesGrid(lanes) {
       return [blocks.findIndex((block) => block === found), 0];
     },
     box([nth]) {
-      const [frame, block] = [lanes, blocks[nth]].map((it) => it.getBoundingClientRect());
+      const [frame, block] = [lanes, blocks[nth]].map((element) => element.getBoundingClientRect());
       return [block.left - frame.left, block.top - frame.top, block.width, block.height];
     },
     describe: ([nth]) => blocks[nth].title,
-    reveal: ([nth]) => blocks[nth].scrollIntoView({ block: "nearest", inline: "nearest" }),
+    reveal([nth]) {
+      const { left, right } = blocks[nth].getBoundingClientRect();
+      const start = all(".names", lanes)[0].getBoundingClientRect().right;
+      lanes.scrollBy(overshoot(left, right, start, lanes.getBoundingClientRect().right), 0);
+    },
   };
 }
 

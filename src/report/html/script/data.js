@@ -6,8 +6,8 @@ import { highest, count, tileRange } from "./format.js";
 /**
  * The types of data.rs, timeline.rs and owners.rs.
  * @typedef {[kind: string, cycles: number, busy: number, slowest: number]} Phase
- * @typedef {{op: number, cause: number, runs: number, steps: number, phases: Phase[],
- *   latency: number, fullest: number, mean: number}} Span
+ * @typedef {{op: number, types: number[], cause: number, runs: number, steps: number,
+ *   phases: Phase[], latency: number, fullest: number, mean: number}} Span
  * @typedef {{op: string | null, received: number, crossing: number, cells: number[]}} Matrix
  * @typedef {{shape: number[], steps: number[], axes: number[], root: number,
  *   nodes: number[][]}} Owners

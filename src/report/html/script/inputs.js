@@ -5,8 +5,9 @@
 /** @import {Pen} from "./pen.js" */
 import { draw, evenCells } from "./charts.js";
 import { runs } from "./data.js";
-import { all, indexOf } from "./dom.js";
-import { clamp } from "./format.js";
+import { all, control, indexOf } from "./dom.js";
+import { clamp, count } from "./format.js";
+import { cellNear, elementAt, faultOfIndex, tableSize, tileAt } from "./owners.js";
 import { theme } from "./pen.js";
 
 /** The element that each input's close-up is centred on. @type {Map<Element, Cell>} */
@@ -17,33 +18,6 @@ const inputAround = (within) => ({
   card: /** @type {Element} */ (within.closest(".input")),
   owners: runs[indexOf(within, "run")].owners[indexOf(within, "input")],
 });
-
-/** @type {(owners: Owners) => Cell} */
-const tableSize = ({ shape }) => [shape.at(-1) ?? 1, shape.slice(0, -1).reduce((a, b) => a * b, 1)];
-
-/** The index of a cell's element, or of the last before it that the page holds. @type {(owners: Owners, cell: Cell) => number[]} */
-function elementAt({ shape, steps }, [column, row]) {
-  const index = shape.map(() => column);
-  for (let axis = shape.length - 2, rest = row; axis >= 0; axis--) {
-    index[axis] = rest % shape[axis];
-    rest = Math.floor(rest / shape[axis]);
-  }
-  return index.map((at, axis) => at - (at % steps[axis]));
-}
-
-/** @type {(owners: Owners, cell: Cell) => number} */
-function tileAt(owners, cell) {
-  const index = elementAt(owners, cell);
-  let branch = owners.root;
-  for (let level = 0; branch < 0; level++) {
-    const [node, axis] = [owners.nodes[-1 - branch], owners.axes[level]];
-    let pair = 0;
-    for (let rest = index[axis] / owners.steps[axis]; rest >= node[pair]; pair += 2)
-      rest -= node[pair];
-    branch = node[pair + 1];
-  }
-  return branch;
-}
 
 /** @type {(owners: Owners, cell: Cell) => string} */
 const elementWords = (owners, cell) =>
@@ -84,10 +58,63 @@ const tabulate = ([columns, rows], value) =>
     Array.from({ length: columns }, (__, column) => value([column, row])),
   );
 
+/** Words go under an input's close-up. @type {(card: Element, words: string, isFault?: boolean) => void} */
+function remark(card, words, isFault = false) {
+  all("output", card)[0].textContent = words;
+  all("input", card)[0].ariaInvalid = String(isFault);
+}
+
 /** @type {(card: Element, cell: Cell) => void} */
 function closeUpOn(card, cell) {
+  const { owners } = inputAround(card);
   centres.set(card, cell);
+  remark(card, `[${elementAt(owners, cell).join(", ")}] is on tile ${tileAt(owners, cell)}.`);
   draw('[data-chart="close-up"]', card);
+}
+
+/** Moves the close-up, if there is one, and the index in its field. @type {(card: Element, cell: Cell) => void} */
+function moveCloseUp(card, cell) {
+  const field = card.querySelector("input");
+  if (!field) return;
+  field.value = elementAt(inputAround(card).owners, cell).join(", ");
+  closeUpOn(card, cell);
+}
+
+/** @param {HTMLInputElement} field */
+function followTypedIndex(field) {
+  const { card, owners } = inputAround(field);
+  const words = field.value.split(/[\s,[\]()]+/).filter(Boolean);
+  const fault = words.length ? faultOfIndex(owners, words) : "";
+  if (fault !== undefined) {
+    centres.delete(card);
+    draw('[data-chart="close-up"]', card);
+    return remark(card, fault, fault !== "");
+  }
+  const index = words.map(Number);
+  const cell = cellNear(owners, index);
+  closeUpOn(card, cell);
+  const nearest = elementAt(owners, cell).join(", ");
+  if (nearest !== index.join(", ")) {
+    remark(
+      card,
+      `The page lacks that element. The nearest that it has, [${nearest}], is on tile ${tileAt(owners, cell)}.`,
+    );
+  }
+}
+
+/** Hides the inputs whose names do not hold the text. @param {string} text */
+function findInputs(text) {
+  const sought = text.trim().toLowerCase();
+  const cards = all(".input");
+  for (const card of cards) {
+    card.hidden = !all("code", card)[0].textContent?.toLowerCase().includes(sought);
+  }
+  const found = cards.filter((card) => !card.hidden).length;
+  const words = found
+    ? `${count(found)} of ${count(cards.length)}`
+    : "No input that is drawn has that in its name.";
+  control("inputs-found").textContent = sought && words;
+  draw(".input canvas");
 }
 
 /** @type {Chart} */
@@ -112,13 +139,7 @@ export function input(pen) {
     size: [columns, rows],
     ...evenCells(0, 0, across, down),
     describe: (cell) => elementWords(owners, sampled(cell)),
-    pick(cell) {
-      closeUpOn(card, sampled(cell));
-      for (const field of card.querySelectorAll("input")) {
-        field.value = elementAt(owners, sampled(cell)).join(", ");
-        field.ariaInvalid = "false";
-      }
-    },
+    pick: (cell) => moveCloseUp(card, sampled(cell)),
   };
 }
 
@@ -129,7 +150,9 @@ export function closeUp(pen) {
   /** @type {Cell} */
   const centre = centres.get(card) ?? [0, 0];
   const shown = [Math.min(size[0], Math.floor(pen.width / 32)), Math.min(size[1], 8)];
-  const [left, top] = shown.map((it, axis) => clamp(centre[axis] - (it >> 1), 0, size[axis] - it));
+  const [left, top] = shown.map((cells, axis) =>
+    clamp(centre[axis] - (cells >> 1), 0, size[axis] - cells),
+  );
   const [across, down] = [Math.min(56, pen.width / shown[0]), 20];
   const tiles = tabulate([shown[0], shown[1]], ([x, y]) => tileAt(owners, [left + x, top + y]));
   pen.clear(down * shown[1]);
@@ -146,21 +169,14 @@ export function closeUp(pen) {
     at,
     box,
     describe: (cell) => elementWords(owners, cell),
-    reveal: (cell) => closeUpOn(card, cell),
-    pick: (cell) => closeUpOn(card, cell),
+    reveal: (cell) => moveCloseUp(card, cell),
+    pick: (cell) => moveCloseUp(card, cell),
   };
 }
 
 export function workInputs() {
   for (const field of /** @type {HTMLInputElement[]} */ (all(".input input"))) {
-    field.addEventListener("input", () => {
-      const { card, owners } = inputAround(field);
-      const [index, { shape }] = [(field.value.match(/-?\d+/g) ?? []).map(Number), owners];
-      const isInside =
-        index.length === shape.length && index.every((at, axis) => at >= 0 && at < shape[axis]);
-      field.ariaInvalid = String(!isInside);
-      const row = index.slice(0, -1).reduce((sum, at, axis) => sum * shape[axis] + at, 0);
-      if (isInside) closeUpOn(card, [index[index.length - 1], row]);
-    });
+    field.addEventListener("input", () => followTypedIndex(field));
   }
+  control("find-input")?.addEventListener("input", () => findInputs(control("find-input").value));
 }

@@ -1,4 +1,4 @@
-// Sorting the table of ops and opening its rows, and copying advice.
+// Sorting the table of ops and opening its rows, and copying commands.
 
 import { all } from "./dom.js";
 
@@ -6,14 +6,16 @@ import { all } from "./dom.js";
 function sortBy(heading) {
   const table = /** @type {HTMLTableElement} */ (heading.closest("table"));
   const column = /** @type {HTMLTableCellElement} */ (heading).cellIndex;
-  // Figures start with the largest; the first two columns, the order and the name, with the least.
-  const ascends = heading.ariaSort ? heading.ariaSort === "descending" : column < 2;
+  // Figures start with the largest, and a heading says so if its column does not.
+  const ascends = heading.ariaSort
+    ? heading.ariaSort === "descending"
+    : heading.dataset.first === "ascending";
   for (const other of all("th", table)) other.ariaSort = null;
   heading.ariaSort = ascends ? "ascending" : "descending";
   const { compare } = new Intl.Collator("en", { numeric: true });
   const keyOf = (/** @type {HTMLTableSectionElement} */ op) => {
     const cell = op.rows[0].cells[column];
-    return cell.dataset.key ?? all("button", cell)[0].textContent ?? "";
+    return cell.dataset.key ?? (all("button", cell)[0] ?? cell).textContent ?? "";
   };
   table.append(
     ...[...table.tBodies].toSorted((a, b) => compare(keyOf(a), keyOf(b)) * (ascends ? 1 : -1)),
@@ -21,9 +23,9 @@ function sortBy(heading) {
   table.parentElement?.scrollTo({ top: 0 });
 }
 
-/** Where the browser refuses the clipboard, the options are left selected. @param {HTMLElement} button */
-async function copyOptions(button) {
-  const code = /** @type {Element} */ (button.previousElementSibling);
+/** Where the browser refuses the clipboard, the text is left selected. @param {HTMLElement} button */
+async function copyBeside(button) {
+  const code = all(".copied", button.parentElement ?? button)[0];
   getSelection()?.selectAllChildren(code);
   try {
     await navigator.clipboard.writeText(code.textContent ?? "");
@@ -44,7 +46,7 @@ export function workTables() {
       all("button", row)[0].ariaExpanded = String(row.parentElement?.classList.toggle("open"));
     });
   }
-  for (const button of all(".options button")) {
-    button.addEventListener("click", () => copyOptions(button));
+  for (const button of all(".copier")) {
+    button.addEventListener("click", () => copyBeside(button));
   }
 }

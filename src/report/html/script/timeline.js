@@ -11,7 +11,7 @@ import { LEFT } from "./pen.js";
 
 /** The part of the time axis that the timelines show. */
 let zoom = { from: 0, to: 1 };
-/** The ops whose names hold the text that was searched for, and the one of them that is shown. */
+/** The ops whose names or types hold the text that was searched for, and the one of them that is shown. */
 let search = { matches: /** @type {string[]} */ ([]), nth: 0 };
 
 /** Each run's phases and ops, with their first cycle and the one after their last. */
@@ -21,12 +21,13 @@ const schedules = new Map(runs.map((run) => [run, scheduleOf(run)]));
 function scheduleOf(run) {
   /** @type {{span: Span, phase: Phase, start: number, end: number}[]} */
   const phases = [];
-  /** @type {{op: string, start: number, end: number}[]} */
+  /** @type {{op: string, types: string[], start: number, end: number}[]} */
   const ops = [];
   for (const { span, start, end } of timed(run)) {
     const [op, last] = [run.words[span.op], ops.at(-1)];
     if (last?.op === op) last.end = end;
-    else if (end > start) ops.push({ op, start, end });
+    else if (end > start)
+      ops.push({ op, types: span.types.map((word) => run.words[word]), start, end });
     let time = start;
     for (const phase of span.phases)
       phases.push({ span, phase, start: time, end: (time += phase[1]) });
@@ -91,7 +92,7 @@ export function timeline(pen, run) {
   pen.context.clearRect(0, 0, LEFT, top + height);
   pen.tileAxis(run, top, height);
   pen.axis("cycles", top + height + 12, (part) => count(from + part * (to - from)));
-  const sought = ops.find((it) => it.op === search.matches[search.nth] && isInView(it));
+  const sought = ops.find((part) => part.op === search.matches[search.nth] && isInView(part));
   return {
     size: [phases.length, run.bands],
     start: [
@@ -166,14 +167,24 @@ function zoomByHand(canvas) {
   });
 }
 
-/** Shows one of the ops whose names hold the text. @type {(text: string, nth: number) => void} */
+/** The ops whose names or types hold the text. An op of just that name is first. @param {string} text */
+function opsMatching(text) {
+  const sought = text.trim().toLowerCase();
+  if (!sought) return [];
+  const holds = (/** @type {string} */ word) => word.toLowerCase().includes(sought);
+  const drawn = [...schedules.values()].flatMap(({ ops }) => ops);
+  const found = drawn.filter(({ op, types }) => holds(op) || types.some(holds));
+  const nearness = (/** @type {string} */ op) =>
+    Number(op === text) + Number(op.trim() === text.trim());
+  return [...new Set(found.map(({ op }) => op))].toSorted((a, b) => nearness(b) - nearness(a));
+}
+
+/** Shows one of the ops that match the text. @type {(text: string, nth: number) => void} */
 function findOp(text, nth) {
-  const names = new Set([...schedules.values()].flatMap(({ ops }) => ops.map(({ op }) => op)));
-  const holding = [...names].filter((op) => op.toLowerCase().includes(text.toLowerCase()));
-  const matches = text ? holding.toSorted((a, b) => Number(b === text) - Number(a === text)) : [];
+  const matches = opsMatching(text);
   search = { matches, nth: nth % (matches.length || 1) };
   const name = matches[search.nth];
-  const absent = text && "No op that is drawn has that in its name.";
+  const absent = text.trim() && "No op that is drawn has that in its name or its type.";
   control("found").textContent = name
     ? `${search.nth + 1} of ${count(matches.length)}: ${name}`
     : absent;

@@ -1,0 +1,111 @@
+//! Why one run beats another.
+//!
+//! The time for a sample is a product of five factors: the work, how much of it overlaps, the replicas,
+//! the clock and the host. The reasons are the factors that favour the winner most.
+
+use crate::profile::{Counts, Profile};
+use crate::report::format::{bytes, count, counted, percent};
+use crate::report::schedule::samples::Ranking;
+use crate::simulation::{Figures, Objective};
+
+/// A factor is named if it gives at least this part of the winner's gains.
+const WORTH_NAMING: f64 = 0.15;
+
+struct Factor {
+    /// By this factor alone, the winner is so many times as fast.
+    speed_up: f64,
+    words: String,
+}
+
+/// Gives words that follow "it".
+pub(super) fn why(winner: &Profile, next: &Profile, ranking: Ranking) -> String {
+    let runs = [winner, next];
+    let reason = match ranking {
+        Ranking::Objective(Objective::Memory) => {
+            let [ours, theirs] = runs.map(|run| bytes(run.memory.max_tile_bytes));
+            format!("needs {ours} there against {theirs}")
+        }
+        Ranking::Objective(Objective::Exchange) => {
+            let [ours, theirs] = runs.map(|run| count(Figures::of(run).exchange_and_sync_cycles));
+            format!("spends {ours} cycles on them against {theirs}")
+        }
+        _ => return why_faster(runs, ranking),
+    };
+    let [ours, theirs] = runs.map(|run| count(run.schedule.elapsed_cycles));
+    format!("{reason}, and takes {ours} cycles in all against {theirs}")
+}
+
+/// The winner comes first in `runs`, here and below.
+fn why_faster(runs: [&Profile; 2], ranking: Ranking) -> String {
+    let mut factors = vec![work(runs, ranking), overlap(runs), replicas(runs), clock(runs)];
+    if ranking == Ranking::Samples {
+        factors.push(host(runs));
+    }
+    factors.retain(|factor| factor.speed_up > 1.0);
+    factors.sort_by(|a, b| b.speed_up.total_cmp(&a.speed_up));
+    let gains: f64 = factors.iter().map(|factor| factor.speed_up.ln()).sum();
+    factors.retain(|factor| factor.speed_up.ln() >= WORTH_NAMING * gains);
+    factors.into_iter().map(|factor| factor.words).collect::<Vec<_>>().join(", and ")
+}
+
+/// The cycles that the two runs spend in a phase.
+struct PhaseCycles {
+    phase: &'static str,
+    ours: f64,
+    theirs: f64,
+}
+
+/// The cycles of all ops, for each of a replica's samples if those may differ in number.
+fn work(runs: [&Profile; 2], ranking: Ranking) -> Factor {
+    let [winner, next] = runs;
+    let is_by_sample =
+        ranking == Ranking::Samples || winner.schedule.replicas != next.schedule.replicas;
+    let samples = |Profile { schedule, .. }: &Profile| {
+        if is_by_sample { (schedule.samples / schedule.replicas as u64).max(1) } else { 1 }
+    };
+    let in_phase = |phase, cycles: fn(&Counts) -> u64| {
+        let [ours, theirs] = runs.map(|run| cycles(&run.totals) as f64 / samples(run) as f64);
+        PhaseCycles { phase, ours, theirs }
+    };
+    let all = in_phase("all", |counts| counts.cycles);
+    let mut phases = [
+        in_phase("compute", |counts| counts.compute_cycles.saturating_sub(counts.copy_cycles)),
+        in_phase("on-tile copies", |counts| counts.copy_cycles),
+        in_phase("exchange", |counts| counts.exchange_cycles),
+        in_phase("sync", |counts| counts.sync_cycles),
+    ];
+    phases.sort_by(|a, b| (a.ours - a.theirs).total_cmp(&(b.ours - b.theirs)));
+    let [most, ..] = phases;
+    let [ours, theirs] = [most.ours, most.theirs].map(|cycles| count(cycles.round() as u64));
+    let unit = if is_by_sample { "cycles a sample" } else { "cycles" };
+    let words = format!("saves most in {}: {ours} {unit} against {theirs}", most.phase);
+    Factor { speed_up: all.theirs.max(f64::EPSILON) / all.ours.max(f64::EPSILON), words }
+}
+
+fn overlap(runs: [&Profile; 2]) -> Factor {
+    let [ours, theirs] =
+        runs.map(|run| run.totals.cycles.max(1) as f64 / run.schedule.elapsed_cycles.max(1) as f64);
+    let words = format!("keeps {ours:.2} stages at work at once against {theirs:.2}");
+    Factor { speed_up: ours / theirs, words }
+}
+
+fn replicas(runs: [&Profile; 2]) -> Factor {
+    let [ours, theirs] = runs.map(|run| run.schedule.replicas);
+    let words = format!("shares the samples among {} against {theirs}", counted(ours, "replica"));
+    Factor { speed_up: ours as f64 / theirs as f64, words }
+}
+
+fn clock(runs: [&Profile; 2]) -> Factor {
+    let [ours, theirs] = runs.map(|run| run.target.clock_hz as f64 / 1e9);
+    Factor { speed_up: ours / theirs, words: format!("runs at {ours} GHz against {theirs}") }
+}
+
+fn host(runs: [&Profile; 2]) -> Factor {
+    let schedules = runs.map(|run| &run.schedule);
+    let [ours, theirs] =
+        schedules.map(|times| percent(times.wall_cycles - times.elapsed_cycles, times.wall_cycles));
+    let words = format!("waits for the host for {ours} of its time against {theirs}");
+    let [ours, theirs] =
+        schedules.map(|times| times.elapsed_cycles.max(1) as f64 / times.wall_cycles.max(1) as f64);
+    Factor { speed_up: ours / theirs, words }
+}
