@@ -14,8 +14,9 @@ use crate::tensor::TensorType;
 /// So many inputs can be seen at once, and need no search.
 const FEW_INPUTS: usize = 6;
 
-pub(super) fn section(columns: &[Column<'_>]) -> Section {
-    Section {
+/// There is no section if no run has an input.
+pub(super) fn section(columns: &[Column<'_>]) -> Option<Section> {
+    columns.iter().any(|column| !column.run.profile.inputs.is_empty()).then(|| Section {
         id: "inputs",
         heading: "Inputs",
         guide: "Each element has the colour of its tile, with the last axis across and the others \
@@ -31,7 +32,7 @@ pub(super) fn section(columns: &[Column<'_>]) -> Section {
             }
             (cards(columns, card))
         },
-    }
+    })
 }
 
 fn card(Column { run, data }: &Column<'_>) -> Markup {

@@ -95,7 +95,8 @@ fn card(profile: &Profile, most: usize) -> Markup {
 
 fn stage_table(profile: &Profile) -> Markup {
     let rows = stages::rows(profile);
-    let slowest = Slowest::of(profile).map(|slowest| slowest.cycles);
+    let slowest =
+        Slowest::of(profile).filter(|slowest| !slowest.are_all).map(|slowest| slowest.cycles);
     html! { @if !rows.is_empty() {
         div.scroll { table.stages {
             thead { tr {

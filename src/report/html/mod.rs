@@ -93,7 +93,7 @@ fn written(&Page { title, command, runs, search }: &Page<'_>, limits: &Limits) -
         Some(views::timeline(&columns)),
         Some(ops::section(&columns, limits)),
         Some(views::exchange(&columns)),
-        Some(inputs::section(&columns)),
+        inputs::section(&columns),
         Some(views::chip(&columns)),
         Some(memory::section(&columns)),
     ];

@@ -38,6 +38,8 @@ pub(crate) fn unit(profile: &Profile) -> &'static str {
 pub(crate) struct Slowest {
     pub(crate) ipus: IpuSet,
     pub(crate) cycles: u64,
+    /// Whether every stage takes as long.
+    pub(crate) are_all: bool,
 }
 
 impl Slowest {
@@ -49,20 +51,20 @@ impl Slowest {
         }
         let cycles = stages.iter().map(|stage| stage.cycles).max()?;
         let slowest = stages.iter().filter(|stage| stage.cycles == cycles);
-        Some(Self { ipus: slowest.map(|stage| stage.ipu).collect(), cycles })
+        let ipus: IpuSet = slowest.map(|stage| stage.ipu).collect();
+        Some(Self { ipus, cycles, are_all: ipus.len() == stages.len() })
     }
 
     pub(crate) fn sentence(&self, profile: &Profile) -> String {
-        let subject = if self.ipus.len() == 1 { "stage is" } else { "stages are" };
-        let place = ipus_named(self.ipus);
-        let cycles = counted(self.cycles, "cycle");
+        let mut cycles = counted(self.cycles, "cycle");
         if profile.schedule.timeline.pipeline.is_some() {
-            format!(
-                "The slowest {subject} on {place}: {cycles} a micro-batch set the pipeline's pace."
-            )
-        } else {
-            format!("The slowest {subject} on {place}, with {cycles}.")
+            cycles += " a micro-batch";
         }
+        if self.are_all {
+            return format!("No stage is slower than another: each takes {cycles}.");
+        }
+        let subject = if self.ipus.len() == 1 { "stage is" } else { "stages are" };
+        format!("The slowest {subject} on {}, with {cycles}.", ipus_named(self.ipus))
     }
 }
 

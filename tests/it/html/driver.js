@@ -40,9 +40,9 @@ first(".ops th:nth-child(3) button").click();
 check(`${cycles()}` === `${descending.toReversed()}`, "a second click reverses the order");
 
 const sort = [...table.tBodies].find((op) => op.querySelector("button")?.textContent === HOSTILE);
-check(sort && !sort.innerText.includes("sort each row"), "steps start hidden");
+check(sort && !sort.innerText.includes("compare and swap"), "steps start hidden");
 sort?.querySelector("button")?.click();
-check(sort?.innerText.includes("sort each row"), "an op opens to its steps");
+check(sort?.innerText.includes("compare and swap"), "an op opens to its steps");
 
 const caption = first("#exchange output").textContent;
 redraws("#exchange canvas", () => choose("#matrix-op", HOSTILE), "an op has its own matrix");

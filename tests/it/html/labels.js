@@ -14,7 +14,7 @@ function stateOf(label) {
 const claims = {
   "no figure leaves its box": elements("dd b").every((b) => b.scrollWidth <= b.clientWidth),
   "no label is cut": elements(".plot :is(b, i) span").every((span) => stateOf(span) !== "cut"),
-  "a backward block has its number": elements(".plot .backward span").every(
+  "a wide block has its number": elements(".plot .both span").every(
     (span) => stateOf(span) === "whole",
   ),
 };

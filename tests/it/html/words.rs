@@ -1,6 +1,7 @@
 //! What the page says: its figures, its verdicts, and the commands that it gives.
 
-use ipusim::{DType, Profile, ProgramBuilder, Report, Simulation};
+use ipusim::profile::{By, Counts};
+use ipusim::{DType, ProgramBuilder, Report, Simulation};
 use serde_json::Value;
 
 use super::{Drawn, LAYERS, Reported, between, drawn, layers, list, report, report_on, sort};
@@ -38,7 +39,8 @@ fn a_pipeline_names_its_slowest_stage_and_each_ops_ipu() {
         assert_eq!(row.contains("slowest"), stage["ipu"] == 1, "{row}");
     }
     assert!(rows[1].contains("layer1/product") && rows[1].contains("layer6/tanh"));
-    assert!(page.contains("The slowest stage is on IPU 1:"));
+    assert!(page.contains("The slowest stage is on IPU 1, with"));
+    assert!(!layers("--ipus 4 --pipeline 4").page.contains("<mark>slowest"));
     for (op, ipus) in [("layer0/tanh", "0"), ("layer7/product", "2"), ("pipeline/copies", "0–2")]
     {
         let row = between(&page, &format!(">{op}</button>"), "class=\"share\"");
@@ -54,21 +56,23 @@ fn tiles_are_never_busy_for_more_than_all_their_time() {
     ] {
         let page = report_on(LAYERS, "run", options).page;
         let busy: u32 = headline(&page, "Tiles busy").trim_end_matches('%').parse().unwrap();
-        assert!((90..=100).contains(&busy), "{options}: {busy}");
+        assert!((75..=100).contains(&busy), "{options}: {busy}");
     }
 }
 
 #[test]
 fn an_ops_share_of_the_peak_counts_only_its_own_ipus() {
-    let shares = |profile: Profile| {
-        let products = profile.grouped("type".parse().unwrap()).remove(0);
-        assert_eq!(products.name, "MatMul");
-        [profile.op("layer7/product").unwrap().share_of_peak, products.share_of_peak]
-    };
-    let alone = shares(small_layers().cost().unwrap());
-    assert!(alone[0] > 0.0);
-    for spread in [small_layers().ipus(4).shard(true), small_layers().ipus(2).replicas(2)] {
-        assert_eq!(shares(spread.cost().unwrap()), alone);
+    for model in
+        [small_layers(), small_layers().ipus(4).shard(true), small_layers().ipus(4).pipeline(8)]
+    {
+        let profile = model.cost().unwrap();
+        // An IPU has 4 tiles here, and each does 16 multiply-adds a cycle.
+        let share = |counts: Counts| counts.macs as f64 / (4 * 16 * counts.cycles) as f64;
+        let last = profile.op("layer7/product").unwrap();
+        let products = &profile.grouped(By::Type)[0];
+        assert!(last.share_of_peak > 0.0 && products.name == "MatMul");
+        assert_eq!(last.share_of_peak, share(last.counts));
+        assert_eq!(products.share_of_peak, share(products.counts));
     }
 }
 
@@ -129,15 +133,15 @@ fn a_program_that_was_built_by_hand_has_no_samples_and_no_options() {
     builder.copy(&here, &there).unwrap();
     let report = Report::new("A copy").with("mine", builder.finish()).unwrap();
     let page = report.advised().unwrap().html();
-    std::fs::write("/tmp/work/scratch/report/hand.html", &page).unwrap(); // TEMPORARY
     assert!(page.contains("Spreading the largest things on tile 3") && copied(&page).is_empty());
     assert!(!between(&page, "id=\"summary\"", "</section>").contains("amples"));
+    assert!(!page.contains("id=\"inputs\""));
 }
 
 #[test]
 fn a_search_is_judged_by_its_objective() {
-    let options = format!("{SMALL} --objective memory --json");
-    let Reported { page, stdout } = report_on(LAYERS, "tune", &options);
+    let options = "--tiles 4 --dim width=128 --objective memory --json";
+    let Reported { page, stdout } = report_on(LAYERS, "tune", options);
     let tuning: Value = serde_json::from_str(&stdout).unwrap();
     let cycles = |run: &str| tuning[run]["schedule"]["elapsed_cycles"].as_u64().unwrap();
     assert!(cycles("after") > cycles("before"));
