@@ -248,6 +248,8 @@ fn a_file_sent_to_standard_output_arrives_alone_and_whole() {
         let arguments = |file| format!("run sort.toml --tiles 4 {option} {file}");
         let summary = ipusim(&folder, &arguments("file"), 0).stdout;
         let file = std::fs::read_to_string(folder.path("file")).unwrap();
+        // A page gives the command that made it.
+        let file = file.replace(&arguments("file"), &arguments("/dev/stdout"));
         let printed = ipusim(&folder, &arguments("/dev/stdout"), 0);
         assert!(printed.stdout == file && printed.stderr == summary);
 

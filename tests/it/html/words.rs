@@ -40,7 +40,8 @@ fn a_pipeline_names_its_slowest_stage_and_each_ops_ipu() {
     }
     assert!(rows[1].contains("layer1/product") && rows[1].contains("layer6/tanh"));
     assert!(page.contains("The slowest stage is on IPU 1, with"));
-    assert!(!layers("--ipus 4 --pipeline 4").page.contains("<mark>slowest"));
+    let level = report_on(LAYERS, "run", "--ipus 4 --pipeline 16 --cost-only").page;
+    assert!(level.contains("No stage is slower") && !level.contains("<mark>slowest"));
     for (op, ipus) in [("layer0/tanh", "0"), ("layer7/product", "2"), ("pipeline/copies", "0–2")]
     {
         let row = between(&page, &format!(">{op}</button>"), "class=\"share\"");
