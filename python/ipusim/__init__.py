@@ -16,7 +16,7 @@ from numpy.typing import ArrayLike
 from . import _native
 from ._graph import TITLE, Graph
 from ._native import Error, check_destinations
-from ._op import Op, op
+from ._op import Function, Op, op
 from ._options import Inputs, Model, Options, simulation_of, title_of, varied
 from ._results import Check, Comparison, Explanation, Fit, Run, Tuning
 from ._running import Request
@@ -243,6 +243,7 @@ def check(
     level: str = "ops",
     by: str | None = None,
     threads: int | None = None,
+    ops: Mapping[str, Function] | None = None,
 ) -> Check:
     """Checks scenarios, models or folders of them against the baselines beside them.
 
@@ -255,12 +256,14 @@ def check(
     if update and (exact or tolerance is not None):
         raise Error("`update` compares nothing, so it takes neither `tolerance` nor `exact`")
     subject: _native.Workload | Sequence[File]
-    if isinstance(paths, str | PathLike) and baseline is None:
+    if isinstance(paths, str | PathLike) and baseline is None and ops is None:
         subject = [paths]
     elif isinstance(paths, Sequence) and not isinstance(paths, str):
+        if ops is not None:
+            raise Error("`ops` is for one model, not for a list of them")
         subject = paths
     else:
-        _, subject, _ = _prepared(paths, None, {})
+        _, subject, _ = _prepared(paths, None, {} if ops is None else {"ops": ops})
     ceilings = dict(budget or {})
     op_budget = [
         (name, count, whole_number(ceiling, f"the budget of `{name}`"))

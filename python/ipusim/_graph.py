@@ -128,14 +128,21 @@ class Graph:
         """Adds one of the ops that `ipusim ops` lists, and gives its output, or a tuple of them.
 
         An input that is no tensor is a constant, and `None` leaves one out. A bare number takes
-        the type of the first tensor. `outputs` asks for an op's optional ones too.
+        the type of the tensors, or is an index. `outputs` asks for an op's optional ones too.
         """
-        tensors = [each for each in inputs if isinstance(each, Tensor)]
-        arguments = [_argument(each, tensors[0].dtype if tensors else None) for each in inputs]
+        types = [each.dtype for each in inputs if isinstance(each, Tensor) and each.dtype != bool]
+        first = types[0] if types else None
         values = [(key, _attribute(key, value)) for key, value in attributes.items()]
         count = None if outputs is None else whole_number(outputs, "`outputs`")
         choices = dict(name=name, outputs=count, algorithm=algorithm, plan=plan)
-        views = self._builder.op(op_type, arguments, values, choices)
+        try:
+            views = self._builder.op(op_type, [_argument(i, first) for i in inputs], values, choices)
+        except Error:
+            # A whole number may be an index, an axis or a count instead.
+            if not any(type(each) is int for each in inputs):
+                raise
+            arguments = [_argument(each, None if type(each) is int else first) for each in inputs]
+            views = self._builder.op(op_type, arguments, values, choices)
         return self._tensor(views[0]) if len(views) == 1 else tuple(map(self._tensor, views))
 
     def output(self, name: str, tensor: Tensor) -> None:

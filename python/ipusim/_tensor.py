@@ -36,6 +36,11 @@ class Tensor(Operand):
         return self._builder.tile_of(self._view).view(TileMap)
 
     @property
+    def values(self) -> NDArray[Any] | None:
+        """The values of a constant of integers. Any other tensor has none until it is run."""
+        return self._builder.values_of(self._view)
+
+    @property
     def T(self) -> "Tensor":
         """The view with its axes reversed."""
         return self.transpose()
@@ -125,7 +130,10 @@ def _parts(key: Any) -> Iterator[Any]:
         elif isinstance(part, int | np.integer) and not isinstance(part, bool):
             yield int(part)
         elif isinstance(part, Tensor):
-            raise TypeError('an index is part of the program; for a tensor, use g.op("Gather")')
+            values = part.values
+            if values is None:
+                raise TypeError('an index must be a constant; for any other, use g.op("Gather")')
+            yield values
         else:
             array = np.asarray(part)
             if array.size == 0 and array.dtype != bool:

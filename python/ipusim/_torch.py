@@ -5,6 +5,7 @@ import tempfile
 from collections.abc import Mapping
 from typing import Any
 
+from ._native import Error
 from ._options import ModelProto
 
 #: Protobuf holds at most 2 GiB. This leaves room for the graph beside the weights.
@@ -19,6 +20,12 @@ class TemporaryModel(os.PathLike[str]):
 
     def __fspath__(self) -> str:
         return os.path.join(self._folder.name, "model.onnx")
+
+    def __str__(self) -> str:
+        return os.fspath(self)
+
+    def __repr__(self) -> str:
+        return f"TemporaryModel({str(self)!r})"
 
 
 def from_torch(module: Any, example_inputs: Any, **export: Any) -> ModelProto | TemporaryModel:
@@ -36,6 +43,8 @@ def from_torch(module: Any, example_inputs: Any, **export: Any) -> ModelProto | 
     except ImportError as error:
         raise ImportError("from_torch needs PyTorch: pip install torch onnx onnxscript") from error
 
+    if not export.get("dynamo", True):
+        raise Error("from_torch uses the exporter of `dynamo=True`; for the old one, save a file")
     arguments: tuple[Any, ...]
     if isinstance(example_inputs, Mapping):
         arguments, export = (), {"kwargs": dict(example_inputs), **export}

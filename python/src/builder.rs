@@ -68,6 +68,15 @@ impl Builder {
         to_numpy(py, &self.call(|builder| builder.tile_of(&view.0))?)
     }
 
+    fn values_of<'py>(
+        &mut self,
+        py: Python<'py>,
+        view: &View,
+    ) -> PyResult<Option<Bound<'py, PyAny>>> {
+        let values = self.call(|builder| builder.values_of(&view.0))?;
+        values.map(|values| to_numpy(py, &values)).transpose()
+    }
+
     fn input(
         &mut self,
         name: &str,

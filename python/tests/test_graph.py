@@ -179,6 +179,20 @@ def test_a_lowering_is_told_attributes_and_its_exceptions_reach_the_caller():
         run(0)
 
 
+def test_a_lowering_is_tried_on_its_own_place_and_reads_the_models_indices():
+    def pick(g, x, order):
+        y = g.variable("y", like=x, layout=np.arange(g.tiles))
+        g.copy(x[order], y)
+        return y
+
+    node = helper.make_node("Pick", ["x", "order"], ["y"], "mine", domain="lab")
+    x, y = (helper.make_tensor_value_info(name, TensorProto.FLOAT, [3]) for name in "xy")
+    order = helper.make_tensor("order", TensorProto.INT64, [3], [2, 0, 1])
+    model = helper.make_model(helper.make_graph([node], "g", [x], [y], [order]))
+    options = dict(tiles=8, place={"mine": "tiles:2..5"}, ops={"lab.Pick": pick})
+    assert ipusim.run(model, {"x": np.float32([4, 5, 6])}, **options).outputs["y"].tolist() == [6, 4, 5]
+
+
 @pytest.mark.parametrize(
     ("example", "leaner", "other"),
     [
@@ -216,3 +230,31 @@ def test_the_guide_leads_to_a_gate_that_catches_strips(tmp_path):
     test = tmp_path / "test_heat.py"
     test.write_text(test.read_text().replace("4, 4", "16, 1"))
     assert "relax" in (failed := python("-m", "pytest")).stdout and failed.returncode == 1
+
+
+def test_an_ops_result_outlasts_a_write_to_its_input():
+    g = ipusim.Graph(tiles=4)
+    x = g.input("x", np.arange(6, dtype=np.float32).reshape(2, 3))
+    g.output("turned", g.op("Transpose", x))
+    g.output("picked", g.op("Gather", x, 1))
+    g.output("chosen", g.op("Where", g.op("Greater", x, 2), x, 0))
+    g.copy(g.variable("zeros", like=x), x)
+    run = g.run()
+    assert run.outputs["turned"].tolist() == [[0, 3], [1, 4], [2, 5]]
+    assert run.outputs["picked"].tolist() == [3, 4, 5]
+    assert run.outputs["chosen"].tolist() == [[0, 0, 0], [3, 4, 5]]
+    assert run.profile["schedule"]["samples"] == 1
+
+
+def test_integer_constants_are_known_as_the_graph_is_built():
+    g = ipusim.Graph(tiles=4)
+    x = g.input("x", np.arange(64, dtype=np.float32))
+    edges = g.constant("edges", np.arange(64).reshape(8, 8))
+    assert edges.T.values.tolist() == np.arange(64).reshape(8, 8).T.tolist()
+    assert x.values is None
+    g.output("by view", x[edges[2]])
+    g.output("by op", g.op("Gather", x, edges))
+    run = g.run()
+    assert run.outputs["by view"].tolist() == list(range(16, 24))
+    assert run.outputs["by op"].ravel().tolist() == list(range(64))
+    assert run.profile["total"]["exchange_bytes"] == 0

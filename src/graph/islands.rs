@@ -180,8 +180,13 @@ impl<'a, 'n> Survey<'a, 'n> {
         let has = |need: Need| needs.contains(&need);
         let is_constant = node.inputs.iter().all(|name| self.is_constant(name));
         let narrow = (false, if is_constant { Need::Constant } else { Need::Narrow });
+        let huge = || {
+            node.inputs.iter().filter_map(|name| self.number(name)).filter(|&n| is_beyond_half(n))
+        };
         let Some(widest) = needs.iter().copied().filter(|need| need.is_wide()).max() else {
-            return narrow;
+            // A huge scale must keep its value. A mask's factor is negative, and any will do.
+            let is_scale = op_type == "Div" || (op_type == "Mul" && huge().all(|n| n > 0.0));
+            return (is_scale && !is_constant && huge().next().is_some(), narrow.1);
         };
         if self.products.contains(&*node.name) && !needs.iter().all(|need| need.is_wide()) {
             return narrow;
@@ -190,9 +195,7 @@ impl<'a, 'n> Survey<'a, 'n> {
             return (true, if is_constant { Need::Tiny } else { Need::Widened });
         }
         // A mask's huge number stands for any that is large enough, and f16's largest will do.
-        let reads_huge =
-            node.inputs.iter().any(|name| self.number(name).is_some_and(is_beyond_half));
-        if widest == Need::Integers && reads_huge && op_type != "Div" {
+        if widest == Need::Integers && huge().next().is_some() && op_type != "Div" {
             return narrow;
         }
         let scales = matches!(op_type, "Mul" | "Div");

@@ -59,12 +59,12 @@ pub(crate) fn grow(
 }
 
 /// Adds a network's steps to the current row of a program that is being built, and gives its outputs.
-/// `inputs` stand for the network's own, in their order.
+/// `inputs` stand for the network's own and then for its weights, in their order.
 pub(super) fn grow_within(
     builder: &mut ProgramBuilder,
     sites: Sites<'_>,
     choices: &Choices,
-    inputs: Vec<Tensor>,
+    inputs: &[Option<Tensor>],
 ) -> Result<Vec<Tensor>> {
     ensure!(
         choices.plans.values().all(|plan| !plan.is_resident),
@@ -75,7 +75,7 @@ pub(super) fn grow_within(
     let mut grower = Grower { row: Some(row), ..Grower::new(builder, sites, choices, 0, &host)? };
     for (view, tensor) in grower.tensors.iter_mut().zip(&sites.network.tensors) {
         if let Origin::Given(number) = tensor.origin {
-            *view = inputs.get(number).cloned();
+            *view = inputs.get(number).cloned().flatten();
         }
     }
     grower.grow()?;

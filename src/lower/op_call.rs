@@ -107,38 +107,35 @@ impl OpCall {
         })
     }
 
-    /// The model, and the views that its inputs stand for.
-    fn graph(self, name: &str) -> Result<(Graph, Vec<Tensor>)> {
+    /// The model, and the views that its inputs and then its weights stand for.
+    fn graph(self, name: &str, builder: &ProgramBuilder) -> Result<(Graph, Vec<Option<Tensor>>)> {
         let usual = OpType::find("", &self.op_type).map_or(Some(1), |op_type| op_type.outputs);
         let count = self.outputs.or(usual).or(self.listed_parts()).unwrap_or(1);
         within_limit!(count <= MAX_NODES, "{count} outputs is over the limit of {MAX_NODES}");
         let outputs: Vec<_> = (0..count).map(|slot| format!("output {slot} of {name}")).collect();
         let mut graph = Graph { outputs: outputs.clone(), ..Graph::default() };
-        let mut views = Vec::new();
-        let mut inputs = Vec::new();
+        let (mut views, mut weight_views, mut inputs) = (Vec::new(), Vec::new(), Vec::new());
         for (slot, argument) in self.inputs.into_iter().enumerate() {
             let name = format!("input {slot} of {name}");
-            inputs.push(if matches!(argument, Argument::Absent) {
-                String::new()
-            } else {
-                name.clone()
-            });
-            match argument {
-                Argument::Tensor(view) => {
-                    let shape = Some(view.shape().iter().copied().map(Dim::Fixed).collect());
-                    graph.inputs.push(Input { name, dtype: view.dtype(), shape, is_weight: false });
-                    views.push(view);
+            let (view, values) = match argument {
+                Argument::Tensor(view) => (Some(view.clone()), builder.values_of(&view)?),
+                Argument::Constant(values) => (None, Some(values)),
+                Argument::Absent => {
+                    inputs.push(String::new());
+                    continue;
                 }
-                Argument::Constant(values) => {
-                    graph.weights.push(Weight {
-                        name,
-                        values: Weights::Held(values),
-                        is_marked_trainable: None,
-                    });
-                }
-                Argument::Absent => {}
+            };
+            inputs.push(name.clone());
+            if let Some(values) = values.map(Weights::Held) {
+                graph.weights.push(Weight { name, values, is_marked_trainable: None });
+                weight_views.push(view);
+            } else if let Some(view) = view {
+                let shape = Some(view.shape().iter().copied().map(Dim::Fixed).collect());
+                graph.inputs.push(Input { name, dtype: view.dtype(), shape, is_weight: false });
+                views.push(Some(view));
             }
         }
+        views.extend(weight_views);
         graph.nodes.push(Node::new(name, &self.op_type, inputs, outputs, self.attributes));
         Ok((graph, views))
     }
@@ -146,7 +143,7 @@ impl OpCall {
 
 impl ProgramBuilder {
     /// Adds one of the library's ops, and gives its outputs. It runs as it would in a model, on inputs
-    /// that stay where they are. An op that is a view gives a view.
+    /// that stay where they are. A later write to an input leaves the outputs as they are.
     ///
     /// ```
     /// use ipusim::{Array, OpCall, ProgramBuilder, Target};
@@ -171,16 +168,25 @@ impl ProgramBuilder {
         if let Some(plan) = &call.plan {
             settings.plans.insert(name.clone(), plan.parse()?);
         }
-        let (graph, views) = call.graph(&name)?;
-        for view in &views {
-            self.check_own(view)?;
-        }
+        let (graph, views) = call.graph(&name, self)?;
         let network = graph::forward(&graph, &settings, self.target())?;
         let cache = self.cache().clone();
         let sites = Sites::new(&network, &cache).within(self.site().scope);
         let choices = Choices::resolve(&sites, &settings)?;
         self.or_forget(|builder| {
-            builder.in_row(&name, &op_type, |builder| grow_within(builder, sites, &choices, views))
+            builder.in_row(&name, &op_type, |builder| {
+                let outputs = grow_within(builder, sites, &choices, &views)?;
+                outputs.into_iter().map(|output| builder.apart_from(&views, output)).collect()
+            })
         })
+    }
+
+    /// An op such as Transpose gives a view of its input, which is copied if the user can change it.
+    fn apart_from(&mut self, inputs: &[Option<Tensor>], output: Tensor) -> Result<Tensor> {
+        let mut changing = inputs.iter().flatten().filter(|input| self.may_change(input));
+        if changing.any(|input| input.vars().iter().any(|var| output.vars().contains(var))) {
+            return self.copied("copy", &output, &self.clone_mapping(&output));
+        }
+        Ok(output)
     }
 }

@@ -15,7 +15,7 @@ use super::value::Value;
 use crate::error::{Result, ensure, invalid};
 use crate::names::suggest;
 use crate::program::{ProgramBuilder, Site};
-use crate::tensor::{Fingerprint, Layout, ProgramId, Rule, Tensor, TensorType};
+use crate::tensor::{Array, Fingerprint, Layout, ProgramId, Rule, Tensor, TensorType, TileRange};
 use crate::tiles::Target;
 
 /// An op of your own, for the nodes of a model. Give it to [`Simulation::op`](crate::Simulation::op).
@@ -138,11 +138,13 @@ impl Registry {
 
 impl Registered {
     /// Adds a node of this op. `asked` has the layout that the user gives each input, if there is one.
+    /// `tile_counts` has the size of each place where the node may come to run.
     pub(crate) fn read(
         self: &Arc<Self>,
         args: &mut Args<'_>,
         asked: &[Option<Layout>],
         target: &Target,
+        tile_counts: &[usize],
     ) -> Result<Vec<Value>> {
         let inputs = args.inputs_from(0)?;
         let attributes = args.all_attributes()?;
@@ -158,45 +160,16 @@ impl Registered {
         for layout in &mut layouts {
             layout.take_if(|layout| layout.rule == Rule::Auto);
         }
-        let outputs = match self.op.outputs(&kinds, &attributes)? {
+        let known = |input: &Value| input.kind.dtype.is_integer().then(|| args.known(input))?;
+        let known = inputs.iter().map(known).collect();
+        let outputs = self.op.outputs(&kinds, &attributes)?;
+        let mut operator =
+            Custom { op: self.clone(), attributes, layouts, known, outputs: Vec::new() };
+        operator.outputs = match outputs {
             Some(outputs) => outputs,
-            None => {
-                let likely =
-                    asked.iter().zip(&layouts).map(|(asked, own)| asked.as_ref().or(own.as_ref()));
-                self.try_out(&kinds, likely, &attributes, target)?
-            }
+            None => operator.find_outputs(&kinds, asked, target, tile_counts)?,
         };
-        let operator = Custom { op: self.clone(), attributes, layouts, outputs };
         args.add(Op::new(operator, &inputs.iter().collect::<Vec<_>>())?)
-    }
-
-    /// Lowers the op in a program that never runs, to see its outputs.
-    fn try_out<'a>(
-        &self,
-        kinds: &[TensorType],
-        layouts: impl Iterator<Item = Option<&'a Layout>>,
-        attributes: &Attributes,
-        target: &Target,
-    ) -> Result<Vec<TensorType>> {
-        let key = Fingerprint::of((kinds, attributes, target.total_tiles()));
-        if let Some(known) = self.tried.lock().get(&key) {
-            return Ok(known.clone());
-        }
-        let mut builder = ProgramBuilder::new(target.clone());
-        let mut inputs = Vec::new();
-        for (number, (kind, layout)) in (1..).zip(kinds.iter().zip(layouts)) {
-            let name = format!("input {number}");
-            let mut declare =
-                |layout: &Layout| builder.variable(&name, kind.dtype, &kind.shape, layout);
-            // A layout that does not suit is refused later, with the place where it was given.
-            let as_asked = layout.and_then(|layout| declare(layout).ok());
-            inputs.push(as_asked.map_or_else(|| declare(&Rule::Linear.into()), Ok)?);
-        }
-        let outputs =
-            builder.lower_by_hand(|builder| self.op.lower(builder, &inputs, attributes))?;
-        let outputs: Vec<_> = outputs.iter().map(|output| output.kind().clone()).collect();
-        self.tried.lock().insert(key, outputs.clone());
-        Ok(outputs)
     }
 }
 
@@ -206,7 +179,67 @@ pub(crate) struct Custom {
     attributes: Attributes,
     /// For each input.
     layouts: Vec<Option<Layout>>,
+    /// The values of each input that is a constant of integers.
+    known: Vec<Option<Array>>,
     outputs: Vec<TensorType>,
+}
+
+impl Custom {
+    /// The node's place is not yet known, and a lowering may be written for just one number of tiles.
+    fn find_outputs(
+        &self,
+        kinds: &[TensorType],
+        asked: &[Option<Layout>],
+        target: &Target,
+        tile_counts: &[usize],
+    ) -> Result<Vec<TensorType>> {
+        let key = Fingerprint::of((kinds, self, target.total_tiles()));
+        if let Some(known) = self.op.tried.lock().get(&key) {
+            return Ok(known.clone());
+        }
+        let try_on = |tiles| self.try_out(kinds, asked, target, tiles);
+        let outputs = try_on(target.total_tiles()).or_else(|error| {
+            tile_counts.iter().find_map(|&tiles| try_on(tiles).ok()).ok_or(error)
+        })?;
+        self.op.tried.lock().insert(key, outputs.clone());
+        Ok(outputs)
+    }
+
+    /// Lowers the op in a program that never runs, to see its outputs.
+    fn try_out(
+        &self,
+        kinds: &[TensorType],
+        asked: &[Option<Layout>],
+        target: &Target,
+        tiles: usize,
+    ) -> Result<Vec<TensorType>> {
+        let mut builder = ProgramBuilder::new(target.clone());
+        builder.enter(target.scope(TileRange { start: 0, end: tiles.min(target.total_tiles()) }));
+        let mut inputs = Vec::new();
+        for (slot, kind) in kinds.iter().enumerate() {
+            let name = format!("input {}", slot + 1);
+            let mut declare =
+                |layout: &Layout| builder.variable(&name, kind.dtype, &kind.shape, layout);
+            // A layout that does not suit is refused later, with the place where it was given.
+            let likely = asked[slot].as_ref().or(self.layouts[slot].as_ref());
+            let as_asked = likely.and_then(|layout| declare(layout).ok());
+            inputs.push(as_asked.map_or_else(|| declare(&Rule::Linear.into()), Ok)?);
+        }
+        let outputs = self.lower(&mut builder, &inputs)?;
+        Ok(outputs.iter().map(|output| output.kind().clone()).collect())
+    }
+
+    fn lower(&self, builder: &mut ProgramBuilder, inputs: &[Tensor]) -> Result<Vec<Tensor>> {
+        let mut inputs = inputs.to_vec();
+        for (input, values) in inputs.iter_mut().zip(&self.known) {
+            let Some(values) = values else { continue };
+            if input.whole_variable().is_none() {
+                *input = builder.copied("copy", input, &builder.clone_mapping(input))?;
+            }
+            builder.know(input, values);
+        }
+        builder.lower_by_hand(|builder| self.op.op.lower(builder, &inputs, &self.attributes))
+    }
 }
 
 impl Operator for Custom {
@@ -215,8 +248,7 @@ impl Operator for Custom {
     }
 
     fn emit(&self, builder: &mut ProgramBuilder, at: &Request<'_>) -> Result<Vec<Tensor>> {
-        let lower = |builder: &mut _| self.op.op.lower(builder, at.inputs, &self.attributes);
-        let outputs = builder.lower_by_hand(lower)?;
+        let outputs = self.lower(builder, at.inputs)?;
         let list = |kinds: &mut dyn Iterator<Item = &TensorType>| {
             kinds.map(ToString::to_string).collect::<Vec<_>>().join(", ")
         };

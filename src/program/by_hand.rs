@@ -13,7 +13,7 @@ use super::overlap::refuse_repeats;
 use super::variable::{Storage, Values};
 use crate::error::{Error, Result, ensure};
 use crate::tensor::shape::checked_len;
-use crate::tensor::{Array, DType, Layout, Mapping, Rule, Tensor, TensorType};
+use crate::tensor::{Array, DType, Layout, Mapping, Rule, Tensor, TensorType, VarId};
 use crate::tiles::{Row, RowId, Target};
 
 /// What the builder knows of the user's own calls.
@@ -22,6 +22,8 @@ pub(super) struct ByHand {
     rows: HashMap<String, Arc<Row>>,
     /// The loops that have begun and not ended, outermost first.
     pub(super) loops: Vec<OpenLoop>,
+    /// Each integer constant, with its values.
+    pub(super) known: HashMap<VarId, (Tensor, Array)>,
     lowering: Option<Lowering>,
 }
 
@@ -83,17 +85,16 @@ impl ProgramBuilder {
         values: Values,
     ) -> Result<Tensor> {
         ensure!(!self.is_lowering(), "an op cannot add the input `{name}`; make it a constant");
-        let input = self.declare_by_hand(name, kind, layout, Storage::Input, values)?;
-        if self.program.samples == Samples::One {
-            self.program.samples = Samples::along(name, &kind.shape, 0);
-        }
-        Ok(input)
+        self.declare_by_hand(name, kind, layout, Storage::Input, values)
     }
 
     /// Adds a variable that is loaded with the program, as a weight is. No step may write to it.
     pub fn constant(&mut self, name: &str, values: Array, layout: &Layout) -> Result<Tensor> {
-        let kind = values.kind().clone();
-        self.declare_by_hand(name, &kind, layout, Storage::Constant, Values::known(values))
+        let first = Values::known(values.clone());
+        let constant =
+            self.declare_by_hand(name, values.kind(), layout, Storage::Constant, first)?;
+        self.know(&constant, &values);
+        Ok(constant)
     }
 
     /// Adds a variable of zeros with each element on the tile that holds the same element of `view`.
@@ -243,6 +244,14 @@ impl ProgramBuilder {
         let is_own = view.program == Some(self.id) || view.vars().is_empty();
         ensure!(is_own, "the tensor {} belongs to another program", view.kind());
         Ok(())
+    }
+
+    /// Whether the user may write to some of the view.
+    pub(crate) fn may_change(&self, view: &Tensor) -> bool {
+        view.vars().iter().any(|&var| {
+            var.index() >= self.first_own_variable()
+                && self.program.variable(var).storage != Storage::Constant
+        })
     }
 
     pub(super) fn check_writable(&self, writer: &str, view: &Tensor) -> Result<()> {

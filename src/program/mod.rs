@@ -8,6 +8,7 @@ mod cache;
 mod control;
 mod crossing;
 mod finished;
+mod known;
 mod liveness;
 mod loops_by_hand;
 mod overlap;

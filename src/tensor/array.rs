@@ -18,7 +18,7 @@ use crate::error::{Result, ensure};
 /// assert_eq!(array.to_vec::<f32>()?[3], 4.0);
 /// # Ok::<(), ipusim::Error>(())
 /// ```
-#[derive(Clone, PartialEq, Eq)]
+#[derive(Clone, PartialEq, Eq, Hash)]
 pub struct Array {
     kind: TensorType,
     /// The bytes are little-endian and may be unaligned, so that weights can stay inside their file's bytes.

@@ -79,9 +79,11 @@ impl TileRuns {
             Some(shape) if kind.shape.starts_with(shape) => {
                 Ok(kind.shape[shape.len()..].iter().product())
             }
-            Some(shape) if shape.len() != 1 => Err(invalid!(
-                "its shape is {shape:?}; give a tile for each element, or for each place on the leading axes"
-            )),
+            Some(shape) if shape.len() != 1 || (kind.rank() > 1 && shape[0] != kind.len()) => {
+                Err(invalid!(
+                    "its shape is {shape:?}; give a tile for each element, or for each place on the leading axes"
+                ))
+            }
             _ => Ok(1),
         }
     }

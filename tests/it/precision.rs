@@ -91,6 +91,16 @@ fn a_tiny_constant_keeps_its_value() {
 }
 
 #[test]
+fn a_huge_scale_keeps_its_value() {
+    for (op_type, x) in [("Div", [3e4, -5e4]), ("Mul", [1e-3, -4e-2])] {
+        let scaled = constant(Scenario::default().input("x", F32, &[2]), "k", 1e6);
+        assert_survives(
+            &scaled.op(op_type, &["x", "k"], &["y"], "").load().input("x", floats(&[2], &x)),
+        );
+    }
+}
+
+#[test]
 fn a_mask_or_a_pad_with_a_huge_number_stays_finite() {
     let start = || Scenario::default().input("x", F32, &[2]);
     let masked = constant(start().input("hidden", I64, &[2]), "low", -3.4e38)

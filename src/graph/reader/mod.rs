@@ -143,7 +143,11 @@ impl<'a> Reader<'a> {
         }
         let outputs = if let Some(own) = settings.ops.find(&node.domain, &node.op_type) {
             let asked = |name: &String| settings.layouts.get(name)?.read().ok();
-            own.read(&mut args, &node.inputs.iter().map(asked).collect::<Vec<_>>(), target)?
+            let asked: Vec<_> = node.inputs.iter().map(asked).collect();
+            let places = settings.place.iter().filter_map(|rule| rule.location.tiles(target).ok());
+            let tile_counts: Vec<_> =
+                places.map(|tiles| tiles.len()).chain([target.tiles]).collect();
+            own.read(&mut args, &asked, target, &tile_counts)?
         } else {
             let op_type = OpType::find(&node.domain, &node.op_type);
             (op_type.ok_or_else(|| unsupported!("{}", node.op_type))?.read)(&mut args)?

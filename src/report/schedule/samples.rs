@@ -21,7 +21,7 @@ pub(crate) fn cycles_a_sample(profile: &Profile) -> u64 {
 /// Says where a micro-batch's number of samples comes from, in words that follow it.
 pub(crate) fn source(profile: &Profile) -> String {
     match &profile.schedule.samples_in_a_batch {
-        Samples::One => "as no streamed input has an axis".to_owned(),
+        Samples::One => "as no input has an axis of samples".to_owned(),
         Samples::Given(_) => "as --samples says".to_owned(),
         Samples::Along { input, axis: 0, .. } => format!("along the first axis of `{input}`"),
         Samples::Along { input, axis, .. } => format!("along axis {axis} of `{input}`"),
