@@ -118,7 +118,11 @@ impl Error {
     }
 
     pub(crate) fn io(path: &Path, source: std::io::Error) -> Self {
-        Self::new(ErrorKind::Io(source.kind()), source).at(path)
+        let kind = ErrorKind::Io(source.kind());
+        if cfg!(target_family = "wasm") {
+            return Self::new(kind, "a page in a browser cannot open other files").at(path);
+        }
+        Self::new(kind, source).at(path)
     }
 
     pub(crate) fn malformed(place: impl Into<Place>, cause: impl fmt::Display) -> Self {

@@ -64,7 +64,7 @@ mod tiles;
 mod toml_file;
 mod tune;
 
-pub use answers::{Expectation, Report};
+pub use answers::{Expectation, Playback, Report};
 pub use engine::Run;
 pub use error::{Error, ErrorKind, Result};
 pub use files::check_destinations;

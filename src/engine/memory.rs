@@ -141,6 +141,16 @@ impl<'a> Ledger<'a> {
         &self.live
     }
 
+    /// The largest things on a tile during the current step.
+    pub(super) fn residents_now(&self, tile: TileId) -> Vec<Resident> {
+        let Some((step, kernel)) = &self.current else { return Vec::new() };
+        let borrowed_bytes =
+            self.exchanges.of_step(*step).buffers.on(tile) + kernel.scratch.on(tile);
+        let bytes = self.live[tile.index()];
+        let (residents, _) = self.itemise(&Highest { bytes, tile, step: *step, borrowed_bytes });
+        residents
+    }
+
     /// The summary, and each tile's peak.
     pub(super) fn close(self) -> (Memory, Vec<u64>) {
         let highest = self.highest.as_ref().expect("every program has a step");

@@ -3,6 +3,7 @@
 //! Values and costs are two passes over the same steps and routes. Only the trip counts of loops
 //! that test values flow from one to the other, so a cost-only run equals a full one.
 
+pub(crate) mod close_up;
 mod costing;
 mod detail;
 mod exchanges;

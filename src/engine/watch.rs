@@ -43,8 +43,8 @@ pub(crate) struct Piece {
 }
 
 impl Program {
-    /// Runs on values and records them, or refuses a run that is too big to read.
-    pub(crate) fn watch(&self, host: &Host) -> Result<Recording> {
+    /// Refuses a program whose tensors are too big to read.
+    pub(crate) fn check_watchable(&self) -> Result<()> {
         if let Some(big) =
             self.variables.iter().find(|variable| variable.footprint().len() > MAX_TENSOR_VALUES)
         {
@@ -54,6 +54,12 @@ impl Program {
                 big.footprint().len()
             )));
         }
+        Ok(())
+    }
+
+    /// Runs on values and records them, or refuses a run that is too big to read.
+    pub(crate) fn watch(&self, host: &Host) -> Result<Recording> {
+        self.check_watchable()?;
         let mut recorder = Recorder { program: self, frames: Vec::new(), values: 0 };
         let is_given = |&var: &VarId| self.variable(var).storage != Storage::Temporary;
         let given = (0..self.variables.len()).map(VarId::new).filter(is_given);

@@ -26,6 +26,11 @@ impl<'a> Dims<'a> {
         Self { names, formulas }
     }
 
+    /// Those that need a size of their own.
+    pub(crate) fn free(&self) -> impl Iterator<Item = &'a str> {
+        self.names.iter().copied().filter(|name| !self.is_derived(name))
+    }
+
     /// Whether a dimension follows from others.
     pub(crate) fn is_derived(&self, name: &str) -> bool {
         self.formulas.contains_key(name)

@@ -8,7 +8,7 @@ use crate::tiles::{Cause, Estimate, IpuSet, StepId};
 
 /// The cycles of one run of a step, in the order in which they pass. Each part lasts as long as its
 /// slowest tile.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, serde::Serialize)]
 pub(crate) struct Phases {
     /// Tiles pack ragged data to send.
     pub(crate) pack: u64,

@@ -59,7 +59,7 @@ pub(crate) fn text(program: &Program, recording: &Recording, profile: &Profile) 
 }
 
 /// Says which of a step's `runs` its `nth` is, counting from 1.
-fn occasion(program: &Program, step: StepId, nth: u64, runs: u64) -> String {
+pub(crate) fn occasion(program: &Program, step: StepId, nth: u64, runs: u64) -> String {
     for item in &program.control {
         let Control::Pipeline(pipeline) = item else { continue };
         if pipeline.rounds.iter().any(|rounds| rounds.copies == Some(step)) {
@@ -83,7 +83,7 @@ fn occasion(program: &Program, step: StepId, nth: u64, runs: u64) -> String {
 }
 
 /// An op's temporaries often share a name, and are then numbered.
-fn distinct_names(program: &Program) -> Vec<String> {
+pub(crate) fn distinct_names(program: &Program) -> Vec<String> {
     let mut uses: HashMap<&str, usize> = HashMap::new();
     let mut names = Vec::new();
     for variable in &program.variables {

@@ -11,6 +11,7 @@ use super::placing::Placing;
 use super::prepared::{Prepared, Values};
 use crate::engine::{Host, Run};
 use crate::error::{Error, Result, invalid};
+use crate::graph::Dims;
 use crate::model::graph::Graph;
 use crate::model::settings::{Arity, Entry, Given, Key, Setting, Settings, TargetChoice};
 use crate::model::{self, arrays};
@@ -271,6 +272,18 @@ impl Simulation {
     /// Binds a symbolic dimension.
     pub fn dim(self, name: &str, size: usize) -> Self {
         self.with(Setting::Dim(Entry::new(name, size)))
+    }
+
+    /// Each symbolic dimension that [`dim`](Self::dim) can bind, with its size if it has been given one.
+    ///
+    /// ```
+    /// let sort = ipusim::Simulation::load("examples/sort.toml")?.dim("rows", 4);
+    /// assert_eq!(sort.dims(), [("columns", Some(8192)), ("rows", Some(4))]);
+    /// # Ok::<(), ipusim::Error>(())
+    /// ```
+    pub fn dims(&self) -> Vec<(&str, Option<usize>)> {
+        let dims = Dims::of(&self.graph, &self.settings);
+        dims.free().map(|name| (name, self.settings.dims.get(name).copied())).collect()
     }
 
     /// An input's values. Inputs that have none get generated ones.

@@ -9,7 +9,7 @@ use super::ids::{Fingerprint, ProgramId, TileId, TileRange, VarId};
 use super::layout::{Layout, Rule};
 use super::pieces::Pieces;
 use super::regions::Regions;
-use super::shape::{self, TensorType, even_cuts, fewest_parts, resolve_axis};
+use super::shape::{self, TensorType, even_cuts, fewest_parts, fraction_of, resolve_axis};
 use super::tree::Node;
 use super::view::Tensor;
 use crate::error::{Result, ensure, invalid};
@@ -50,7 +50,7 @@ impl Grain {
         let grains = len.div_ceil(self.size);
         let budget = (grains / self.least.div_ceil(self.size).max(1)).clamp(1, tiles);
         let used = fewest_parts(grains, budget);
-        (0..=used).map(|run| (self.size * (run * grains / used)).min(len)).collect()
+        (0..=used).map(|run| (self.size * fraction_of(grains, run, used)).min(len)).collect()
     }
 }
 

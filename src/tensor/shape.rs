@@ -110,7 +110,12 @@ pub(crate) fn broadcast(a: &[usize], b: &[usize]) -> Result<Vec<usize>> {
 
 /// Cut points that make `parts` nearly equal parts of `len`.
 pub(crate) fn even_cuts(len: usize, parts: usize) -> Vec<usize> {
-    (0..=parts).map(|part| part * len / parts).collect()
+    (0..=parts).map(|part| fraction_of(len, part, parts)).collect()
+}
+
+/// `len` × `part` / `parts`, rounded down. The product may be too large for a 32-bit machine.
+pub(crate) fn fraction_of(len: usize, part: usize, parts: usize) -> usize {
+    (len as u64 * part as u64 / parts as u64) as usize
 }
 
 /// The fewest parts of `len` that are no larger than `most` parts would be. Neither may be 0.

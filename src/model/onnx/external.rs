@@ -1,7 +1,7 @@
 //! Finding the weights that a model keeps in other files.
 
 use std::collections::BTreeSet;
-use std::io::ErrorKind::NotFound;
+use std::io::ErrorKind::{NotFound, Unsupported};
 use std::path::{Component, Path, PathBuf};
 
 use super::proto::Entry;
@@ -34,7 +34,7 @@ impl<'a> ExternalFiles<'a> {
         let location = location.ok_or_else(|| invalid!("its external data has no location"))?;
         let byte_len = (kind.len() * kind.dtype.host_bytes()) as u64;
         match self.place_of(Path::new(location), entries, byte_len) {
-            Err(error) if error.kind() != ErrorKind::Io(NotFound) => {
+            Err(error) if !matches!(error.kind(), ErrorKind::Io(NotFound | Unsupported)) => {
                 Err(invalid!("external data `{location}`: {error}"))
             }
             place => Ok(Weights::external(kind, place)),

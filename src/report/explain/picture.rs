@@ -29,7 +29,7 @@ const HUE_STEP: f64 = 137.508;
 /// assert!(ipusim::TileMap::new(&sort.tile_of("x")?)?.html().contains("tile 3"));
 /// # Ok::<(), ipusim::Error>(())
 /// ```
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, serde::Serialize)]
 pub struct TileMap {
     /// The tile of each element that is drawn.
     rows: Vec<Vec<i64>>,
@@ -52,7 +52,7 @@ impl TileMap {
         Ok(Self::sampled(tiles.shape(), |position| numbers[position]))
     }
 
-    pub(super) fn of(view: &Tensor) -> Self {
+    pub(crate) fn of(view: &Tensor) -> Self {
         Self::sampled(view.shape(), |position| view.element(position).tile.index() as i64)
     }
 

@@ -4,7 +4,7 @@ use serde::Serialize;
 use unicode_width::UnicodeWidthStr;
 
 use crate::report::format::{WIDTH, count, shortened, wrapped};
-use crate::tensor::shape::coordinates;
+use crate::tensor::shape::{coordinates, fraction_of};
 use crate::tensor::{Tensor, TileId};
 
 const MAX_ROWS: usize = 16;
@@ -26,7 +26,7 @@ pub(super) struct TileGrid {
 /// Picks at most `most` positions below `len`, evenly spaced from the first to the last.
 pub(super) fn sample(len: usize, most: usize) -> Vec<usize> {
     let shown = len.min(most);
-    (0..shown).map(|at| at * (len - 1) / (shown - 1).max(1)).collect()
+    (0..shown).map(|at| fraction_of(len - 1, at, (shown - 1).max(1))).collect()
 }
 
 fn label(row: &[usize]) -> String {

@@ -1,0 +1,85 @@
+//! One step, seen on every tile.
+
+use super::exchanges::{Exchanges, cost_of};
+use super::host::Host;
+use super::loads::KernelLoad;
+use super::memory::Ledger;
+use crate::error::Result;
+use crate::exchange::Booking;
+use crate::profile::Resident;
+use crate::program::{Program, StepId};
+use crate::tensor::TileId;
+use crate::tiles::Estimate;
+
+/// What one tile does in one run of a step.
+#[derive(Clone, Copy, Default, serde::Serialize)]
+pub(crate) struct TileActivity {
+    pub(crate) pack_cycles: u64,
+    pub(crate) place_cycles: u64,
+    pub(crate) kernel_cycles: u64,
+    pub(crate) busy_workers: usize,
+    pub(crate) bytes_sent: u64,
+    pub(crate) bytes_received: u64,
+    pub(crate) bytes_held: u64,
+}
+
+/// A program whose exchanges have been costed, so that any step can be looked at quickly.
+pub(crate) struct CloseUps<'a> {
+    program: &'a Program,
+    exchanges: Exchanges,
+}
+
+impl<'a> CloseUps<'a> {
+    pub(crate) fn of(program: &'a Program, host: &Host) -> Result<Self> {
+        Ok(Self { program, exchanges: Exchanges::costs(program, host)? })
+    }
+
+    /// An entry for each tile of a replica. `observe` is shown the step's messages.
+    pub(crate) fn activity(
+        &self,
+        id: StepId,
+        observe: impl FnMut(&Booking<'_>),
+    ) -> Result<Vec<TileActivity>> {
+        let step = self.program.step(id);
+        let held = |&bytes_held: &u64| TileActivity { bytes_held, ..TileActivity::default() };
+        let mut tiles: Vec<_> = self.ledger_at(id)?.live().iter().map(held).collect();
+        for load in cost_of(self.program, step, observe)?.tiles {
+            let tile = &mut tiles[load.tile.index()];
+            tile.pack_cycles = load.pack_cycles;
+            tile.place_cycles = load.place_cycles;
+            tile.bytes_sent = load.bytes_sent;
+            tile.bytes_received = load.bytes_received;
+        }
+        if let Some(compute) = step.as_compute() {
+            compute.estimates(&self.program.target, |tile, estimate| {
+                tiles[tile.index()].kernel_cycles = estimate.cycles();
+                tiles[tile.index()].busy_workers = estimate.busy_workers;
+            });
+        }
+        Ok(tiles)
+    }
+
+    /// The largest things in a tile's memory during a step, and then the rest as one.
+    pub(crate) fn residents(&self, id: StepId, tile: TileId) -> Result<Vec<Resident>> {
+        Ok(self.ledger_at(id)?.residents_now(tile))
+    }
+
+    /// That of the step's kernel, if it runs on the tile.
+    pub(crate) fn estimate(&self, id: StepId, tile: TileId) -> Option<Estimate> {
+        let mut found = None;
+        self.program.step(id).as_compute()?.estimates(&self.program.target, |at, estimate| {
+            if at == tile {
+                found = Some(estimate.clone());
+            }
+        });
+        found
+    }
+
+    fn ledger_at(&self, id: StepId) -> Result<Ledger<'_>> {
+        let mut ledger = Ledger::new(self.program, &self.exchanges);
+        for step in self.program.step_ids().take(id.index() + 1) {
+            ledger.enter(step, KernelLoad::of(self.program, step)?);
+        }
+        Ok(ledger)
+    }
+}
