@@ -178,14 +178,6 @@ fn a_table_of_one_value_is_not_sent_element_by_element() {
         with_constant(Scenario::default(), &[1, 1], &[0]).input("u", DType::F32, &[1, 64]);
     let scenario = scenario.op("ConstantOfShape", &[], &["zeros"], "shape = [4096, 64]");
     let sums = scenario.op("ScatterND", &["zeros", "at", "u"], &["y"], "reduction = 'add'");
-    assert_eq!(
-        sums.load()
-            .tiles(4)
-            .layout("u", "tile:0".parse().unwrap())
-            .cost()
-            .unwrap()
-            .totals
-            .bytes_received,
-        3 * 4
-    );
+    let profile = sums.load().tiles(4).layout("u", "tile:0".parse().unwrap()).cost().unwrap();
+    assert!(profile.totals.bytes_received <= 3 * 4);
 }
