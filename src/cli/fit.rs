@@ -16,8 +16,9 @@ use crate::tune::fit;
 
 /// Find the largest size of a dimension that fits, or the fewest IPUs
 ///
-/// Plans change with the size, so it looks past the first miss. Unless the memory share is set, it
-/// tries lower ones too. --save, --expect, --html and --trace are for the run that it finds.
+/// A larger size may fit where a smaller one does not, so it looks past the first that fails. Unless
+/// the memory share is set, it tries lower ones too.
+/// --save, --expect, --html and --trace are for the run that it finds.
 #[derive(Args)]
 #[command(group = ArgGroup::new("question").required(true), after_help = "\
 Examples:
@@ -29,7 +30,7 @@ pub(super) struct FitCommand {
     /// Find the largest size of this symbolic dimension that fits
     #[arg(long, value_name = "DIM", group = "question", help_heading = "Search")]
     largest: Option<String>,
-    /// Find the fewest IPUs, those of all replicas, on which the model fits with --shard
+    /// Find the fewest IPUs on which the model fits with --shard, counting those of all replicas
     #[arg(long, group = "question", conflicts_with = "ipus", help_heading = "Search")]
     fewest_ipus: bool,
 }

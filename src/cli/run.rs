@@ -24,7 +24,7 @@ pub(super) struct RunCommand {
     /// On a small run, show what each step sends, and the values that it leaves on each tile
     #[arg(long, conflicts_with = "cost_only", help_heading = "Output")]
     steps: bool,
-    /// Add the ops up by type, or by the first DEPTH parts of their scope in the model
+    /// Add the ops up by type, or by module, which is the first DEPTH parts of an op's path in the model
     #[arg(long, value_name = "op|type|module[:DEPTH]", help_heading = "Output")]
     by: Option<By>,
     /// Try single changes, and list those that make the model fit or run faster; --html implies it

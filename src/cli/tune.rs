@@ -28,7 +28,7 @@ pub(super) struct TuneCommand {
     /// Write a scenario that reproduces the result
     #[arg(long, value_name = "TUNED.toml", help_heading = "Search")]
     out: Option<PathBuf>,
-    /// What to make smallest, among programs that fit: cycles on the clock, cycles of exchange and sync, or
+    /// What to make smallest, among programs that fit: cycles from start to finish, cycles of exchange and sync, or
     /// bytes on the fullest tile
     #[arg(
         long,
@@ -37,7 +37,8 @@ pub(super) struct TuneCommand {
         help_heading = "Search"
     )]
     objective: Objective,
-    /// The most costings [default: as many as take a few dozen cost-only runs, or some seconds]
+    /// The most candidates to simulate [default: as many as take the time of a few dozen cost-only
+    /// runs, or a few seconds]
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..=1_000_000), help_heading = "Search")]
     evaluations: Option<u32>,
 }

@@ -87,7 +87,7 @@ impl fmt::Display for Note {
             Self::UnusedPartials => {
                 write!(
                     f,
-                    "--partials changes nothing, since no product is f16; --precision f16 makes them so"
+                    "--partials changes nothing, since no product is in f16; add --precision f16"
                 )
             }
             Self::IgnoredAttribute(name) => {
@@ -98,7 +98,7 @@ impl fmt::Display for Note {
             }
             Self::DearerSide(name) => write!(
                 f,
-                "`{name}` chooses its side at run time, and is costed as the dearer side; the ops of the other show no cycles"
+                "`{name}` chooses a branch at run time, so the costlier branch is counted; the ops of the other show no cycles"
             ),
             Self::OnOneIpu { ipus } => write!(
                 f,
@@ -110,7 +110,7 @@ impl fmt::Display for Note {
             ),
             Self::IdleIpus { used, ipus } => write!(
                 f,
-                "the pipeline uses {used} of its {ipus} IPUs, since the copies and rounds of more stages would make it slower"
+                "the pipeline uses {used} of its {ipus} IPUs, since more stages would add more copying and waiting than they save"
             ),
             Self::ShortPipeline { micro_batches, stages } => write!(
                 f,
@@ -124,7 +124,7 @@ impl fmt::Display for Note {
             }
             Self::ThinMargin => write!(
                 f,
-                "the fullest tile has less to spare than the error in our count of memory, about 7%, so on a real IPU it may not fit"
+                "the fullest tile has under 7% of its memory free, and ipusim's count may be low by about that much, so on a real IPU it may not fit"
             ),
             Self::Overflow(ops) => {
                 write!(f, "a value overflows f16, and becomes infinite, in op `{}`", ops[0])?;
@@ -140,7 +140,7 @@ impl fmt::Display for Note {
             ),
             Self::Untrained { count, largest } => write!(
                 f,
-                "--train leaves scalars and constants as they are ({count} in all), such as `{largest}`; name any that are weights with --trainable"
+                "--train leaves scalars and constants as they are ({count} in all), such as `{largest}`; to train one, name it with --trainable"
             ),
             Self::Unreached { count, first } => write!(
                 f,

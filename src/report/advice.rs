@@ -41,19 +41,19 @@ fn why(hint: &Hint) -> String {
     let setting = &hint.settings[0];
     match (&hint.reason, setting) {
         (Reason::Costliest, Setting::Algorithm(entry)) if Algorithm::is_ours(&entry.value) => {
-            "Our own algorithm for a costly op (not in Graphcore's stack)"
+            "Another algorithm for a costly op (ipusim's own, not in Graphcore's stack)"
         }
         (Reason::Costliest, Setting::Algorithm(_)) => "Another algorithm for a costly op",
         (Reason::Costliest, Setting::Plan(entry)) if !entry.value.is_vendors() => {
-            "Our own plan for the ops that cost most (not in Graphcore's stack)"
+            "Another plan for the costliest ops (ipusim's own, not in Graphcore's stack)"
         }
-        (Reason::Costliest, Setting::Plan(_)) => "Another plan for the ops that cost most",
-        (Reason::Costliest, _) => "Another layout for what the costliest ops read",
-        (Reason::Own, Setting::Plan(_)) => "The planner's own choice",
-        (Reason::Own, _) => "The layout that ops ask for",
+        (Reason::Costliest, Setting::Plan(_)) => "Another plan for the costliest ops",
+        (Reason::Costliest, _) => "Another layout for a tensor that the costliest ops read",
+        (Reason::Own, Setting::Plan(_)) => "Letting the planner choose the plan",
+        (Reason::Own, _) => "Letting the ops that read a tensor choose its layout",
         (Reason::Inherited(heirs), _) => {
             return format!(
-                "Another layout for a tensor whose layout {} others inherit",
+                "An even layout for a tensor from which {} later tensors take their layout",
                 count(*heirs)
             );
         }
@@ -62,14 +62,16 @@ fn why(hint: &Hint) -> String {
             "Keeping weights on the tiles that use them (not in Graphcore's stack)"
         }
         (Reason::Seeded, _) => {
-            "Starting products' sums from their biases (not in Graphcore's stack)"
+            "Adding each bias inside its product, which saves a step (not in Graphcore's stack)"
         }
         (Reason::Fuse, _) => "Fusing ops, which changes rounding",
         (Reason::Partials, _) => "Summing products in f16, which changes rounding",
         (Reason::Precision, _) => "Computing in f16, which changes results",
         (Reason::Share, _) => "A lower memory share, so that ops work in smaller parts",
-        (Reason::Recompute, _) => "Computing activations again for the backward pass",
-        (Reason::Shard, _) => "Cutting the model over more IPUs",
+        (Reason::Recompute, _) => {
+            "Recomputing activations for the backward pass instead of keeping them"
+        }
+        (Reason::Shard, _) => "Sharding the model over more IPUs",
         (Reason::Spread, _) => "Spreading each op over more IPUs",
         (Reason::Pipeline, _) => "More micro-batches, so that the stages work at once",
     }
@@ -130,7 +132,7 @@ pub(super) fn text(profile: &Profile) -> String {
         Some(pieces) => {
             let pieces = pieces.iter().map(|piece| wrapped(&format!("- {}", piece.text), "  "));
             format!(
-                "Advice, each piece costed alone. `ipusim tune` tries many together.\n{}",
+                "Advice: each change was simulated on its own. `ipusim tune` tries many together.\n{}",
                 pieces.collect::<String>()
             )
         }

@@ -4,7 +4,7 @@ use crate::ops::Algorithm;
 
 pub(crate) fn about(algorithm: Algorithm) -> &'static str {
     match algorithm {
-        Algorithm::Merge => "ours, which sorts each row where most of it lies",
+        Algorithm::Merge => "ours, which sorts each row on the tile that holds most of it",
         Algorithm::Bitonic => "today's PopLibs, which re-maps the data at every step",
         Algorithm::EdgeSwap => "the older PopLibs, which sorts in place",
         Algorithm::ParallelScatter => "ours, one scatter of all the outputs",
@@ -13,7 +13,7 @@ pub(crate) fn about(algorithm: Algorithm) -> &'static str {
         Algorithm::BinarySearch => "ours, a binary search on each tile",
         Algorithm::View => "a broadcast view of the input, which costs nothing",
         Algorithm::Copy => "a broadcast view of a copy of the input",
-        Algorithm::ScanIndices => "PopLibs', in which tiles scan all of a line's indices",
-        Algorithm::SplitIndices => "ours, in which tiles share out the indices",
+        Algorithm::ScanIndices => "PopLibs' own, in which a tile reads every index for its data",
+        Algorithm::SplitIndices => "ours, in which each tile reads a part of the indices",
     }
 }

@@ -130,7 +130,7 @@ pub(super) fn text(profile: &Profile) -> String {
     match &profile.groups {
         None if is_long => format!("{table}--by type and --by module add the ops up.\n"),
         Some(groups) if groups.iter().all(|group| group.name == "/") => {
-            format!("{table}No op's name gives a module; try --by type.\n")
+            format!("{table}The ops' names do not show modules; try --by type.\n")
         }
         _ => table.to_string(),
     }

@@ -224,7 +224,7 @@ impl Comparison {
         if ranking == Ranking::Samples {
             let batches = if self.is_batched() { "micro-batches × replicas × " } else { "" };
             legend += &format!(
-                " Figures for samples count the host's transfers, and the samples are {batches}those {}.",
+                " Figures per sample include the host's transfers. The samples are {batches}those {}.",
                 samples::source(first)
             );
         }

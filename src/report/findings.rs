@@ -15,7 +15,9 @@ pub(crate) fn host_bound(profile: &Profile) -> Option<String> {
     }
     let time = duration(host, profile.target.clock_hz);
     let own = duration(run, profile.target.clock_hz);
-    Some(format!("The host's transfers add more than the run takes: {time} against {own}."))
+    Some(format!(
+        "Transfers to and from the host add {time}, which is more than the {own} on the chips."
+    ))
 }
 
 pub(crate) fn summary(profile: &Profile) -> String {
@@ -28,12 +30,12 @@ pub(crate) fn summary(profile: &Profile) -> String {
         .max((totals.exchange_cycles, "Exchange"))
         .max((totals.sync_cycles, "Sync"));
     let whole = if profile.schedule.elapsed_cycles < totals.cycles {
-        ", which is the sum over IPUs that work at once".to_owned()
+        ", added up over IPUs that work at the same time".to_owned()
     } else {
         format!(" ({})", duration(totals.cycles, profile.target.clock_hz))
     };
     let mut text = format!(
-        "{phase} takes most: {} of an estimated {}{whole}. The costliest op is {}, with {}.",
+        "{phase} takes the most time: {} of an estimated {}{whole}. The costliest op is {}, with {}.",
         percent(cycles, totals.cycles),
         counted(totals.cycles, "cycle"),
         quoted(&op.name),

@@ -85,7 +85,7 @@ pub(crate) fn verdict(question: Question<'_>, fit: &Fit) -> String {
         None => format!("{found}, at a memory share of {share}."),
     };
     if let Some(reserved) = fit.reserved_ipus.filter(|&reserved| Some(reserved) != fit.value) {
-        text += &format!(" IPUs come in powers of two, so {reserved} must be taken.");
+        text += &format!(" IPUs are allocated in powers of two, so you must reserve {reserved}.");
     }
     text
 }
@@ -108,7 +108,10 @@ pub(super) fn effort(question: Question<'_>, fit: &Fit) -> String {
     let mut text = next.map_or(String::new(), |probe| match &probe.peak {
         Ok(peak) => {
             let excess = counted(peak.saturating_sub(fit.profile.target.tile_bytes), "byte");
-            format!("With {}, a tile is {excess} over. ", question.case(probe.value))
+            format!(
+                "With {}, the fullest tile is {excess} over its limit.  ",
+                question.case(probe.value)
+            )
         }
         Err(error) => format!("With {}, it is refused: {error}. ", question.case(probe.value)),
     });
@@ -116,12 +119,12 @@ pub(super) fn effort(question: Question<'_>, fit: &Fit) -> String {
         let noun =
             if matches!(question, Question::FewestIpus) { "counts of IPUs" } else { "sizes" };
         let [tried, first, last] = [values.len(), first, last].map(count);
-        text += &format!("The {tried} {noun} tried from {first} to {last} all miss. ");
+        text += &format!("None of the {tried} {noun} tried from {first} to {last} fits.  ");
     }
-    text += &format!("The search took {}", counted(fit.probes.len(), "costing"));
+    text += &format!("The search took {}", counted(fit.probes.len(), "cost-only run"));
     match fit.probes.iter().map(|probe| probe.share).reduce(f64::min) {
         Some(least) if Some(&least) != fit.shares.first() => {
-            text + &format!(", at shares down to {least}.")
+            text + &format!(", with memory shares down to {least}.")
         }
         _ => text + ".",
     }

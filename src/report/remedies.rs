@@ -76,7 +76,7 @@ impl Remedies {
 
     pub(crate) fn text(&self) -> String {
         let mut text =
-            "What may make it fit (untried; --advise costs some of these first):\n".to_owned();
+            "What may make it fit (not simulated; --advise simulates some of these):\n".to_owned();
         for Remedy { sentence, commands, .. } in &self.list {
             text += &wrapped(&format!("- {sentence}"), "  ");
             text.extend(commands.iter().map(|command| format!("    {command}\n")));
@@ -103,7 +103,7 @@ fn worded(
             )
         }
         (Reason::Recompute, _) => {
-            "Computing activations again for the backward pass, not keeping them:".to_owned()
+            "Recomputing activations for the backward pass instead of keeping them:".to_owned()
         }
         (Reason::Shard, &Setting::Ipus(ipus)) => return sharding(ipus, profile, typed),
         (Reason::Spread, Setting::Ipus(ipus)) => {
@@ -122,7 +122,7 @@ fn sharding(ipus: usize, profile: &Profile, typed: &CommandLine) -> Option<Remed
     }
     let free = typed.clone().without(&[Key::Place, Key::Ipus, Key::Shard].map(Key::option));
     let sentence = format!(
-        "Sharding, so that each IPU has some of the ops and of the {} of weights. The bytes suggest {ipus} \
+        "Sharding, so that each IPU has some of the ops and of the {} of weights. The total size suggests {ipus} \
          IPUs, and `fit` looks for the fewest:",
         bytes(profile.weight_bytes())
     );

@@ -42,8 +42,8 @@ fn totals(profile: &Profile) -> String {
     let mut table = Table::new(["", ">", ">", ""]);
     let (name, remark) = match (has_schedule(profile), profile.schedule.replicas) {
         (false, _) => ("Estimated cycles", duration(totals.cycles, target.clock_hz)),
-        (true, 1) => ("Cycles of all ops", "as if they ran in turn".to_owned()),
-        (true, _) => ("Cycles of all ops", "in one replica, as if they ran in turn".to_owned()),
+        (true, 1) => ("Cycles of all ops", "added up over the IPUs".to_owned()),
+        (true, _) => ("Cycles of all ops", "added up over the IPUs of one replica".to_owned()),
     };
     table.row([name, &count(totals.cycles), "", &remark]);
     for (name, cycles, remark) in [
@@ -102,7 +102,7 @@ fn totals(profile: &Profile) -> String {
     let transfers =
         format!("to stream {} in and {} out", bytes(host.bytes_in), bytes(host.bytes_out));
     let is_hidden = profile.schedule.wall_cycles - profile.schedule.elapsed_cycles < host.cycles;
-    let transfers = if is_hidden { transfers + ", if in turn" } else { transfers };
+    let transfers = if is_hidden { transfers + ", partly overlapped" } else { transfers };
     table.row(["Host cycles", &count(host.cycles), "", &transfers]);
     let mut remarks = Vec::new();
     if !has_schedule(profile) {

@@ -55,14 +55,14 @@ pub(super) fn ours(tuning: &Tuning) -> Option<String> {
     }
     let words = Vec::from_iter(words).join("`, `");
     (!words.is_empty()).then(|| {
-        format!("Our own, and not in Graphcore's stack: `{words}`. With --vendor the search does without.")
+        format!("The result uses `{words}`, which ipusim has and Graphcore's stack lacks. Add --vendor to search without such choices.")
     })
 }
 
 pub(super) fn aim(objective: Objective) -> &'static str {
     match objective {
         Objective::Cycles => {
-            "Objective: the fewest estimated cycles on the clock, among programs that fit."
+            "Objective: the fewest estimated cycles from start to finish, among programs that fit."
         }
         Objective::Exchange => {
             "Objective: the fewest estimated cycles of exchange and sync, among programs that fit."
@@ -142,9 +142,9 @@ pub(super) fn remainder(
         [products, others, totals.copy_cycles, totals.exchange_cycles + totals.sync_cycles];
     let [products, others, copies, exchange] = shares.map(|cycles| percent(cycles, totals.cycles));
     Some(format!(
-        "No choice can give under {} cycles: {} at the matrix unit's peak, and {} for the bytes that other \
-         ops must write. The result is {} that. Of its cycles, products' kernels take {products}, other kernels \
-         {others}, copies {copies}, and exchange and sync {exchange}.",
+        "The lower bound is {} cycles: {} for the products at the matrix unit's peak rate, and {} for the \
+         other ops to write their results. The tuned run takes {} that. Of its cycles, products take \
+         {products}, other kernels {others}, on-tile copies {copies}, and exchange and sync {exchange}.",
         count(bound.cycles),
         count(bound.product_cycles),
         count(bound.byte_cycles),

@@ -158,7 +158,8 @@ fn another_target_or_cost_model_shows_what_moved_in_every_form() {
             document["totals"]["messages"] = json!(0);
             document["memory"]["max_tile_bytes"] = json!(1);
         });
-        let excuse = format!("The {basis} changed, so these moves are not blamed on your model.");
+        let excuse =
+            format!("The {basis} changed, so these differences are not blamed on your model.");
         for (form, row) in [
             (".", "s cycles 7 "),
             (". --tolerance 99999999%", "s cycles 7 "),
@@ -223,7 +224,7 @@ fn a_search_passes_over_what_is_no_case_but_not_over_mistakes() {
     folder.write("base.toml", sort("linear", "").replace("110", "'n'"));
     folder.write("sort.toml", "model = 'base.toml'\n[dims]\nn = 8");
     folder.write("sort.onnx", "");
-    check(&folder, ".", 1, &["has no baseline", "Passed over"]);
+    check(&folder, ".", 1, &["has no baseline", "Skipped"]);
     check(&folder, ". sort.toml --update", 0, &["1 passed"]);
     for mistake in ["modle = 'base.toml'", "[[op]]", "[inputs", "model = 'bad.toml'"] {
         folder.write("bad.toml", mistake);

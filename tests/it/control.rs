@@ -51,7 +51,7 @@ fn a_condition_from_the_data_chooses_the_side_that_runs() {
     for (limit, want) in [(9.0, [6.0, 8.0]), (5.0, [9.0, 16.0])] {
         let run = run(&simulation.clone().input("limit", floats(&[], &[limit])));
         assert_eq!(values(&run, "y"), want);
-        assert!(run.profile().notes.iter().any(|note| note.contains("the dearer side")));
+        assert!(run.profile().notes.iter().any(|note| note.contains("the costlier branch")));
     }
 }
 

@@ -304,7 +304,7 @@ fn training_says_when_a_products_weight_is_a_constant() {
     assert!(
         notes
             .iter()
-            .any(|note| note.contains("such as `w`; name any that are weights with --trainable")),
+            .any(|note| note.contains("such as `w`; to train one, name it with --trainable")),
         "{notes:?}"
     );
 }

@@ -161,7 +161,7 @@ fn too_many_activations_call_for_recomputing_on_standard_error_under_json() {
     let run = "run layers.toml --dim=batch=256 --dim width=32 --train sgd --json";
     let Printed { stdout: json, stderr: text, .. } = ipusim(&folder, run, 3);
     assert!(serde_json::from_str::<Value>(&json).is_ok());
-    assert!(text.contains("--recompute") && text.contains("untried"), "{text}");
+    assert!(text.contains("--recompute") && text.contains("not simulated"), "{text}");
     let smaller = "fit layers.toml --dim width=32 --train sgd --json --largest batch";
     assert!(commands(&text).contains(&smaller), "{text}");
 }

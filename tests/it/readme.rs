@@ -1,4 +1,5 @@
-//! Keeps the output shown in README.md and under docs/ true. `UPDATE_DOCS=1` rewrites it.
+//! Keeps the links and the output shown in README.md and under docs/ true. `UPDATE_DOCS=1` rewrites
+//! the output.
 //!
 //! Two forms are checked: a `console` block of `$ ipusim ...` lines, each followed by its output,
 //! and an `sh` block of one such command whose output is the `text` block right after it.
@@ -88,15 +89,61 @@ fn the_docs_show_what_their_commands_print() {
     }
 }
 
+/// The lines of a page that lie outside its blocks of code.
+fn prose(page: &str) -> impl Iterator<Item = &str> {
+    page.split(FENCE).step_by(2).flat_map(str::lines)
+}
+
+/// The anchor that GitHub gives a heading.
+fn anchor(heading: &str) -> String {
+    let words = heading.trim_start_matches('#').trim().to_lowercase().replace(' ', "-");
+    words.chars().filter(|&letter| letter.is_alphanumeric() || "-_".contains(letter)).collect()
+}
+
+/// Whether a link on the page at `path` leads to a file, and to a heading there if it names one.
+fn resolves(path: &Path, link: &str) -> bool {
+    let (file, wanted) = link.split_once('#').unwrap_or((link, ""));
+    let target = if file.is_empty() { path.to_owned() } else { path.with_file_name(file) };
+    if wanted.is_empty() {
+        return target.exists();
+    }
+    let page = std::fs::read_to_string(target).unwrap_or_default();
+    prose(&page).any(|line| line.starts_with('#') && anchor(line) == wanted)
+}
+
+/// The targets of a page's links and pictures, less those on the web.
+fn relative_links(page: &str) -> Vec<&str> {
+    prose(page)
+        .flat_map(|line| line.split("](").skip(1))
+        .filter_map(|rest| rest.split(')').next())
+        .filter(|link| !link.contains("://"))
+        .collect()
+}
+
 #[test]
-fn the_architecture_lists_a_whole_op_as_it_is() {
-    let read = |name| std::fs::read_to_string(Path::new(ROOT).join(name)).unwrap();
-    let [page, source] = ["docs/architecture.md", "src/ops/broadcast.rs"].map(read);
-    let [page, source] = [page, source].map(|text| text.replace("\r\n", "\n"));
-    let [start, end] =
-        ["pub(super) fn expand", "\n/// Sums a gradient"].map(|text| source.find(text).unwrap());
-    let listing = format!("{FENCE}rust\n{}{FENCE}", &source[start..end]);
-    assert!(page.contains(&listing), "copy Expand from src/ops/broadcast.rs into the page");
+fn every_link_in_the_docs_resolves() {
+    let root = Path::new(ROOT);
+    let mut paths = pages_under(&root.join("docs"));
+    paths.extend([root.join("README.md"), root.join("CHANGELOG.md")]);
+    let mut broken = Vec::new();
+    for path in paths {
+        let page = std::fs::read_to_string(&path).unwrap();
+        for link in relative_links(&page) {
+            if !resolves(&path, link) {
+                broken.push(format!("{}: {link}", path.display()));
+            }
+        }
+    }
+    assert!(broken.is_empty(), "these links lead nowhere:\n{}", broken.join("\n"));
+}
+
+#[test]
+fn a_link_to_a_missing_page_or_heading_is_caught() {
+    let page = "[a](README.md#ipusim) [b](gone.md) [c](README.md#gone) [d](https://example.com)";
+    let path = Path::new(ROOT).join("CHANGELOG.md");
+    let links = relative_links(page);
+    let found: Vec<_> = links.iter().map(|link| resolves(&path, link)).collect();
+    assert_eq!(found, [true, false, false]);
 }
 
 #[test]

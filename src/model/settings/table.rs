@@ -125,18 +125,20 @@ settings! {
         Ipus, ipus: Option<usize>, "ipus" "N", Same;
     }
     "Choices" {
-        /// Create an input or weight so, or copy an op's output so: auto, linear, order:2,0,1,
-        /// axis-last:K, rows:K, grid:4x8, cyclic:4x8/2x16, tile:N, like:TENSOR or file:PATH; add @N
-        /// to start at tile N. TENSOR may be a glob
+        /// How a tensor is spread over the tiles: auto, linear, order:2,0,1, axis-last:K, rows:K,
+        /// grid:4x8, cyclic:4x8/2x16, tile:N, like:TENSOR or file:PATH; add @N to start at tile N.
+        /// An op's output is copied into the layout. TENSOR may be a glob
         Layout, layouts: BTreeMap<String, Layout>, "layout" "TENSOR=LAYOUT", Same;
         /// The algorithm of an op, of all ops of a type, or of those that a glob matches; `ipusim ops`
         /// lists them
         Algorithm, algorithms: BTreeMap<String, String>, "algo" "OP=ALGORITHM", Same;
-        /// How ops run, as in rows:8,columns:4,resident or share:0.3; `ipusim explain FILE OP` lists plans
+        /// How an op's work is split over the tiles, as in rows:8,columns:4,resident or share:0.3;
+        /// `ipusim explain FILE OP` lists plans
         Plan, plans: BTreeMap<String, Spelling>, "plan" "OP=PLAN", Same;
-        /// The share of a tile's memory that a matmul, convolution or lookup plans within [default: 0.6]
+        /// The share of a tile's memory that one matmul, convolution or lookup aims to work in. Lower
+        /// saves memory and costs cycles [default: 0.6]
         MemoryShare, memory_share: Option<f64>, "memory-share" "FRACTION", Same;
-        /// Bind a symbolic dimension
+        /// Give a size to a symbolic dimension, as in batch=8
         Dim, dims: BTreeMap<String, usize>, "dim" "NAME=N", Differ;
         /// Add the backward pass and the output grad:NAME
         Grad, grad: Vec<String>, "grad" "NAME", Differ;
@@ -147,13 +149,14 @@ settings! {
         /// Plan and run ops on ipu:N or on tiles:A..B. PATTERN is an op's name, an op type or a glob over
         /// names, and a later rule wins
         Place, place: Vec<Placement>, "place" "PATTERN=PLACE", Same;
-        /// Cut the ops, in order, into one stage an IPU, so that all fit and the slowest is fastest
+        /// Split the model into consecutive stages, one on each IPU, that fit and are balanced
         Shard, shard: bool, "shard" "on|off", Same;
         /// Stream M micro-batches through the stages; implies --shard unless places name every IPU
         Pipeline, pipeline: Option<usize>, "pipeline" "M", Differ;
         /// Run R copies of the model, each on an equal part of --ipus, which defaults to R
         Replicas, replicas: Option<usize>, "replicas" "R", Differ;
-        /// The samples in one micro-batch, for the rate [default: along the first input's batch axis]
+        /// The samples in one micro-batch, from which samples a second are worked out [default: the
+        /// size of the first input's batch axis]
         Samples, samples: Option<NonZero<u64>>, "samples" "N", Same;
     }
     "Training" {
@@ -162,9 +165,9 @@ settings! {
         /// The step's learning rate [default: 0.01]
         LearningRate, learning_rate: Option<f64>, "learning-rate" "X", Differ;
         /// The loss of each floating-point output Y. The last two add the input label:Y and the output loss:Y
-        /// [default: sum, or with --train cross-entropy after a Softmax]
+        /// [default: sum; when training a Softmax's output, cross-entropy]
         Loss, loss: Option<Loss>, "loss" "sum|cross-entropy|mse", Differ;
-        /// Train these too: scalars, and weights that are Constant nodes
+        /// Also train the tensors with these names; scalars and Constant nodes are not trained otherwise
         Trainable, trainable: Vec<String>, "trainable" "GLOB", Differ;
         /// Leave the weights with these names as they are
         Freeze, freeze: Vec<String>, "freeze" "GLOB", Differ;
@@ -172,7 +175,7 @@ settings! {
         Recompute, recompute: bool, "recompute" "on|off", Same;
     }
     "Precision and rewrites" {
-        /// With f16, store and compute f32 tensors as f16, but for those that need f32 [default: f32]
+        /// With f16, store and compute f32 tensors as f16, except those that need f32 [default: f32]
         Precision, precision: Option<FloatType>, "precision" "f32|f16", Differ;
         /// The type in which f16 products accumulate [default: f32]
         Partials, partials: Option<FloatType>, "partials" "f32|f16", Differ;

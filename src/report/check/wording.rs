@@ -45,15 +45,19 @@ impl VerdictText {
         remarks.extend(disclaimer(verdict));
         if verdict.changes.iter().any(|change| change.what == ModelChange::SAMPLES) {
             remarks.push(
-                "wall_cycles and host_bytes are for the baseline's number of samples.".to_owned(),
+                "wall_cycles and host_bytes are scaled to the baseline's number of samples."
+                    .to_owned(),
             );
         }
         remarks.extend(memory(verdict, quote));
         for overrun in &verdict.overruns {
             let place = overrun.op.as_ref().map(|op| format!(" of op {}", quote(op)));
-            let most = overrun.largest_op.as_ref().map(|op| format!(" Op {} has most.", quote(op)));
+            let most = overrun
+                .largest_op
+                .as_ref()
+                .map(|op| format!("  The largest part is in op {}.", quote(op)));
             remarks.push(format!(
-                "Over budget: {}{} is {}, and may be {}.{}",
+                "Over budget: {}{} is {}, and its ceiling is {}.{}",
                 overrun.figure,
                 place.unwrap_or_default(),
                 count(overrun.now),
@@ -130,9 +134,9 @@ fn disclaimer(verdict: &Verdict) -> Option<String> {
         _ => return None,
     };
     Some(if verdict.differences.is_empty() {
-        "No checked figure moved.".to_owned()
+        "No checked figure changed.".to_owned()
     } else {
-        format!("The {basis} changed, so these moves are not blamed on your model.")
+        format!("The {basis} changed, so these differences are not blamed on your model.")
     })
 }
 
@@ -201,7 +205,9 @@ fn causes(changes: &[ModelChange], quote: Quote) -> Vec<String> {
         }
         if kind[0].what == ModelChange::SHIFTED {
             let inputs = counted(kind.len(), "input");
-            lines.push(format!("Shifted to other tiles: the default layout of {inputs}."));
+            lines.push(format!(
+                "Shifted: the default layout of {inputs} now starts on another tile."
+            ));
             continue;
         }
         let mut joined = join_equal(kind);
@@ -265,7 +271,7 @@ pub(crate) fn error_message(case: &Path, error: &Error) -> String {
 pub(super) fn passed_over(suite: &Suite, quote: Quote) -> impl Iterator<Item = String> {
     suite.only_included.iter().map(move |path| {
         let path = quote(&path.to_string_lossy());
-        format!("Passed over {path}, which another scenario includes and which has no baseline.")
+        format!("Skipped {path}, which another scenario includes and which has no baseline.")
     })
 }
 

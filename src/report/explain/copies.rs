@@ -101,18 +101,16 @@ fn cause_of_placing([pack, place]: [Copies; 2], is_local: bool, target: &Target)
         (true, false) => too_short(target),
         (true, true) => format!("Nothing leaves its tile. {}", too_short(target)),
         (false, true) => {
-            "Nothing leaves its tile, but the elements are wanted elsewhere on it.".into()
+            "Nothing leaves its tile, but the elements must move within the tile's memory.".into()
         }
-        (false, false) => "A tile copies what it holds already, what it needs more than once, and \
-                           what does not arrive in whole words."
+        (false, false) => "A tile must copy an element into place if it holds it already, needs it more than once, or receives it in less than a whole word."
             .into(),
     }
 }
 
 fn too_short(target: &Target) -> String {
     format!(
-        "Pieces under {} bytes (`fragment_bytes`) are too short for a port or a kernel to walk, so \
-         they are copied into order.",
+        "Pieces under {} bytes (`fragment_bytes`) are too short to send or read one by one, so they are copied into one contiguous block.",
         target.fragment_bytes
     )
 }

@@ -190,7 +190,7 @@ impl OpExplanation {
         let mut seen = HashSet::new();
         plan.retain(|line| seen.insert(line.clone()));
         if profile.is_on_a_cheaper_side(row) {
-            plan.push("it is on the cheaper side of a branch, which is not counted; below are its cycles if that side is taken".to_owned());
+            plan.push("it is on the cheaper side of a branch, so the totals leave it out; the cycles below apply if that side is taken".to_owned());
         }
         Ok(Self {
             fused_into: None,
@@ -221,7 +221,7 @@ impl OpExplanation {
             let why = match &self.fused_into {
                 Some(op) => format!("--fuse made it part of `{op}`"),
                 None => "it was worked out when the model was loaded, or no output needs it, or \
-                         it changes nothing and --fuse passed over it"
+                         it changes nothing and --fuse removed it"
                     .to_owned(),
             };
             return wrapped(&format!("Op `{}` does not run: {why}.", self.name), "");
@@ -309,7 +309,7 @@ impl StepExplanation {
             part("pack", pack, "the slowest tile gathers scattered elements to send"),
             part("sync", sync, "all tiles meet at a barrier"),
             part("transfer", schedule, &traffic),
-            part("latency", latency, "the data crosses the fabric"),
+            part("latency", latency, "the data travels from tile to tile"),
             part("place", place, "the slowest tile copies elements into place"),
         ];
         if let Some((tile, estimate)) = &step.slowest {

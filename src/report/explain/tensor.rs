@@ -78,13 +78,15 @@ impl TensorExplanation {
             (None, _) => vec![match fused_into {
                 Some(op) => {
                     format!(
-                        "It is on no tile: --fuse left it inside `{}` ({}).",
+                        "It is on no tile: after --fuse it exists only inside `{}` ({}).",
                         op.row.name, op.row.op_type
                     )
                 }
-                None => "It is on no tile: only shapes and attributes depend on it, or no output \
-                         does, or --fuse has its readers read the original."
-                    .to_owned(),
+                None => {
+                    "It is on no tile. Either it only fixes shapes and attributes, or no output \
+                         needs it, or it equals another tensor, which --fuse uses in its place."
+                        .to_owned()
+                }
             }],
             (_, None) => vec!["It has no elements, and so is on no tile.".to_owned()],
             (_, Some(view)) if is_view => why_view(id, view, network, lowered),
@@ -101,14 +103,14 @@ impl TensorExplanation {
             why.push(handed_down(&lineage, chooser, prepared, lowered));
         }
         if view.is_some_and(|view| lowered.program.is_replaced_by_copies(view)) {
-            why.push("It is not loaded so: its readers' plans are resident, and each tile has a copy of what it reads.".to_owned());
+            why.push("It is not stored in that layout: the ops that read it have `resident` plans, so each tile keeps its own copy of the part that it reads.".to_owned());
         }
         if filled.is_some() {
             why.extend(purpose(id, network));
         }
         if filled.is_some() && network.batches.replicas() > 1 {
             why.push(format!(
-                "Each of {} replicas has its own, laid out alike.",
+                "Each of the {} replicas has its own copy, with the same layout.",
                 network.batches.replicas()
             ));
         }
@@ -259,13 +261,13 @@ fn handed_down(
     let network = &prepared.network;
     let first = lineage[lineage.len() - 1];
     let who = match (chooser, lowered.creations.get(&first)) {
-        (Some(node), _) => format!("the one that {} first chose", op_title(network, node)),
+        (Some(node), _) => format!("the one that {} chose", op_title(network, node)),
         (None, Some(creation)) => format!("the default, {},", creation.layout),
-        (None, None) => "the one that you asked".to_owned(),
+        (None, None) => "the one that you set".to_owned(),
     };
     let name = &network.tensor(first).name;
     let ops = counted(lineage.len() - 1, "op");
-    format!("Its mapping is {who} for `{name}`, and handed down through {ops}.")
+    format!("Its mapping is {who} for `{name}`, and it reaches this tensor through {ops}.")
 }
 
 /// Says what a tensor is for, if training or a pipeline has added it.
@@ -342,9 +344,9 @@ fn why_stored(id: ValueId, prepared: &Prepared, lowered: &Lowered) -> Vec<String
             why.push(format!("Its layout is {layout}, as you asked; that op pays for any copy."));
         }
         (None, None) => why.push("It lies where that op's last step left it.".to_owned()),
-        (None, Some(Creation { layout, creator: None, .. })) => why.push(format!(
-            "Its layout is {layout}, the default: no op that it reaches asks for another."
-        )),
+        (None, Some(Creation { layout, creator: None, .. })) => {
+            why.push(format!("Its layout is {layout}, the default: no later op asks for another."))
+        }
         (None, Some(Creation { layout, creator: Some(creator), path, .. })) => {
             let is_cut = path.last() != Some(creator);
             let mut path: Vec<_> = path.iter().map(|&node| op_title(network, node)).collect();
@@ -354,7 +356,7 @@ fn why_stored(id: ValueId, prepared: &Prepared, lowered: &Lowered) -> Vec<String
             let creator = op_title(network, *creator);
             why.push(format!("Its layout is {layout}, created for {creator}."));
             why.push(format!(
-                "The path there: `{}` → {}.",
+                "The path to that op: `{}` → {}.",
                 network.tensor(id).name,
                 path.join(" → ")
             ));
