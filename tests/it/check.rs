@@ -151,7 +151,7 @@ fn another_target_or_cost_model_shows_what_moved_in_every_form() {
     ] {
         let folder = recorded(&sort("linear", ""));
         edit_baseline(&folder, |document| *document.pointer_mut(pointer).unwrap() = json!(0));
-        check(&folder, ".", 1, &["No checked figure moved."]);
+        check(&folder, ".", 1, &["No checked figure changed."]);
         edit_baseline(&folder, |document| {
             document["ops"][0]["cycles"] = json!(7);
             document["totals"]["bytes_sent"] = json!(1 << 30);

@@ -3,7 +3,8 @@
 //!
 //! Two forms are checked: a `console` block of `$ ipusim ...` lines, each followed by its output,
 //! and an `sh` block of one such command whose output is the `text` block right after it.
-//! Arguments are split at spaces, with no quoting, and `\` continues a line.
+//! Arguments are split at spaces, with no quoting, and `\` continues a line. A command may end in
+//! `| head -N` or `| tail -N`.
 
 use std::path::{Path, PathBuf};
 use std::process::Command;
@@ -11,8 +12,22 @@ use std::process::Command;
 const ROOT: &str = env!("CARGO_MANIFEST_DIR");
 const FENCE: &str = "```";
 
+/// What a command line prints, after any `head` or `tail`.
+fn output_of(line: &str) -> String {
+    let Some((command, filter)) = line.split_once('|') else { return whole_output_of(line) };
+    let output = whole_output_of(command);
+    let lines: Vec<_> = output.split_inclusive('\n').collect();
+    let (program, count) = filter.trim().split_once(" -").expect("a filter has a count");
+    let count = lines.len().min(count.parse().unwrap());
+    match program {
+        "head" => lines[..count].concat(),
+        "tail" => lines[lines.len() - count..].concat(),
+        _ => panic!("`{line}` ends in neither head nor tail"),
+    }
+}
+
 /// What the command prints: standard output, then standard error.
-fn output_of(command: &str) -> String {
+fn whole_output_of(command: &str) -> String {
     let arguments = ["ipusim ", "cargo run --release -- "]
         .iter()
         .find_map(|program| command.strip_prefix(program))
