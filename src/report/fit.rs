@@ -109,7 +109,7 @@ pub(super) fn effort(question: Question<'_>, fit: &Fit) -> String {
         Ok(peak) => {
             let excess = counted(peak.saturating_sub(fit.profile.target.tile_bytes), "byte");
             format!(
-                "With {}, the fullest tile is {excess} over its limit.  ",
+                "With {}, the fullest tile is {excess} over its limit. ",
                 question.case(probe.value)
             )
         }
@@ -119,7 +119,7 @@ pub(super) fn effort(question: Question<'_>, fit: &Fit) -> String {
         let noun =
             if matches!(question, Question::FewestIpus) { "counts of IPUs" } else { "sizes" };
         let [tried, first, last] = [values.len(), first, last].map(count);
-        text += &format!("None of the {tried} {noun} tried from {first} to {last} fits.  ");
+        text += &format!("None of the {tried} {noun} tried from {first} to {last} fits. ");
     }
     text += &format!("The search took {}", counted(fit.probes.len(), "cost-only run"));
     match fit.probes.iter().map(|probe| probe.share).reduce(f64::min) {

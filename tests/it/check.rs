@@ -204,7 +204,7 @@ fn update_writes_only_what_differs_and_excuses_neither_budget_nor_memory() {
     check(&folder, ". --update", 0, &["matches"]);
     assert_eq!(baseline(&folder), as_checked_out);
     folder.write("sort.toml", sort("linear", "[budget.ops.s]\nbytes_sent = 1"));
-    check(&folder, ". --update", 1, &["bytes_sent of op `s`", "may be 1."]);
+    check(&folder, ". --update", 1, &["bytes_sent of op `s`", "its ceiling is 1."]);
     folder.write("small.toml", "tile_bytes = 9000");
     folder.write("sort.toml", format!("target = 'small.toml'\n{}", sort("tile:3", "")));
     check(&folder, ". --update", 1, &["does not fit", "Tile 3"]);

@@ -57,7 +57,9 @@ fn no_command_writes_over_a_budget_or_a_baseline() {
     folder.write("s.toml", plain(1).text());
     folder.write("mine.toml", "model = 's.toml'\n[budget]\ncycles = 10\n");
     ipusim(&folder, "tune s.toml --tiles 2 --evaluations 2 --out mine.toml", 0);
-    assert!(ipusim(&folder, "check mine.toml --level budgets", 1).stdout.contains("may be 10."));
+    assert!(
+        ipusim(&folder, "check mine.toml --level budgets", 1).stdout.contains("its ceiling is 10.")
+    );
 
     ipusim(&folder, "check s.toml --update", 0);
     assert!(ipusim(&folder, "run s.toml --trace s.baseline.json", 2).stderr.contains("a baseline"));
