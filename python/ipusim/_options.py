@@ -37,14 +37,21 @@ class Options(Machine, total=False):
     shard: bool
     pipeline: int
     replicas: int
+    iterations: int
+    offload: str | Sequence[str]
+    io_tiles: int
     samples: int
 
     train: str
     learning_rate: float
+    weight_decay: float
+    accumulate: str
+    shard_optimizer: bool
     loss: str
     trainable: str | Sequence[str]
     freeze: str | Sequence[str]
     recompute: bool
+    checkpoint: str | Sequence[str]
     precision: str
     fuse: bool
     vendor: bool

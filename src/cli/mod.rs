@@ -88,7 +88,7 @@ enum Command {
     /// List the targets, or print one as TOML to edit
     #[command(after_help = "Example:\n  ipusim targets mk2 > mine.toml")]
     Targets {
-        /// mk1, mk2, bow, or a target file
+        /// mk1, mk2, bow, c600, or a target file
         name: Option<String>,
     },
     /// List the example scenarios, or print one

@@ -7,6 +7,7 @@ use std::sync::Arc;
 use super::exchanges::Exchanges;
 use super::loads::KernelLoad;
 use super::memory::Ledger;
+use super::remote::{self, RemoteLoad};
 use super::schedule;
 use super::transfers::Transfers;
 use crate::error::Result;
@@ -96,9 +97,11 @@ pub(super) fn profile(program: &Program, exchanges: &Exchanges, runs: &[u64]) ->
         }
     }
     costs.keep_dearer_sides(program);
+    remote::hide_loads(program, &mut costs);
     let (mut memory, peak_bytes) = ledger.close();
     let replicas = program.batches.replicas();
     memory.total_bytes *= replicas as u64;
+    memory.remote_bytes = remote::bytes_held(program)?;
 
     let transfers = Transfers::of(program);
     let ops = op_profiles(program, &costs, &kernels);
@@ -140,11 +143,13 @@ fn charge(
     let op = step.op?;
     let exchange = exchanges.of_step(id);
     let kernel_cycles = kernel.slowest.as_ref().map_or(0, |(_, estimate)| estimate.cycles());
-    let phases = Phases { kernel: kernel_cycles, ..exchange.phases };
+    let remote = RemoteLoad::of(program, step);
+    let phases = Phases { stream: remote.cycles, kernel: kernel_cycles, ..exchange.phases };
     let mut counts = exchange.counts;
     counts.copy_cycles = phases.pack + phases.place;
     counts.compute_cycles = counts.copy_cycles.saturating_add(phases.kernel);
-    counts.exchange_cycles = phases.schedule + phases.latency;
+    counts.stream_cycles = phases.stream;
+    counts.exchange_cycles = phases.schedule + phases.latency + phases.stream;
     counts.sync_cycles = phases.sync;
     counts.cycles =
         counts.compute_cycles.saturating_add(counts.exchange_cycles + counts.sync_cycles);
@@ -154,6 +159,7 @@ fn charge(
     counts.bytes_sent *= replicas;
     counts.bytes_received *= replicas;
     counts.bytes_between_ipus *= replicas;
+    counts.bytes_streamed = remote.bytes * replicas;
     counts.messages *= replicas;
     counts.supersteps = u64::from(counts.messages > 0);
     let compute = step.as_compute();
@@ -164,8 +170,9 @@ fn charge(
         id,
         op: op.0,
         cause: step.cause.clone(),
-        ipus: exchange.ipus | kernel.ipus,
+        ipus: exchange.ipus | kernel.ipus | remote.ipus,
         runs: 1,
+        hidden_cycles: 0,
         counts,
         phases,
         exchange: exchanges.key_of_step(id),
@@ -268,6 +275,7 @@ fn inputs_by_hand(program: &Program) -> Vec<InputProfile> {
         chosen_by: "user".to_owned(),
         chooser: Chooser::User,
         is_weight: variable.storage.is_permanent(),
+        is_offloaded: false,
     };
     program.given_by_hand().map(profile).collect()
 }

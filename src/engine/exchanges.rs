@@ -36,18 +36,22 @@ pub(super) fn cost_of(
     observe: impl FnMut(&Booking<'_>),
 ) -> Result<ExchangeCost> {
     match &step.action {
-        Action::Collective(collective) => ring_cost(
-            &collective.route.source,
-            &program.target,
-            program.batches.replicas(),
-            observe,
-        ),
+        Action::Collective(collective) => {
+            let sources = step.routes().iter().map(|route| &route.source);
+            let passed = sources.zip(collective.ways.iter().copied());
+            ring_cost(passed, collective.ring, &program.target, observe)
+        }
         _ => ExchangeCost::of(step.routes(), &program.target, observe),
     }
 }
 
 fn key_of(program: &Program, step: &Step) -> Fingerprint {
-    let ring = matches!(step.action, Action::Collective(_)).then(|| program.batches.replicas());
+    let ring = match &step.action {
+        Action::Collective(collective) => {
+            Some((collective.ring.sample(program.target.ipus), &collective.ways))
+        }
+        _ => None,
+    };
     Fingerprint::of((ExchangeCost::key(step.routes()), ring))
 }
 

@@ -2,7 +2,7 @@
 
 use crate::error::{Result, limit};
 use crate::exchange::Route;
-use crate::program::{Liveness, Output, Program, Sent, Turnover};
+use crate::program::{Liveness, Output, Program, Storage, Turnover};
 use crate::tensor::VarId;
 
 /// The most host memory that live values may take.
@@ -16,7 +16,7 @@ pub(super) fn check_host_memory(program: &Program, liveness: &Liveness) -> Resul
         variable.footprint().len() as u64 * variable.dtype.host_bytes() as u64
     };
     let output_bytes = |Output { view, sent, .. }: &Output| {
-        let count = if *sent == Sent::ForEachBatch { program.batches.count() } else { 1 };
+        let count = program.batches.times(*sent).max(1);
         (view.len() as u64 * view.dtype().host_bytes() as u64).saturating_mul(count as u64)
     };
     let Turnover { born, dying } = liveness.turnover();
@@ -27,6 +27,10 @@ pub(super) fn check_host_memory(program: &Program, liveness: &Liveness) -> Resul
         peak = peak.max(live);
         live -= dying.iter().map(variable_bytes).sum::<u64>();
     }
+    let all = (0..program.variables.len()).map(VarId::new);
+    let remote: Vec<_> =
+        all.filter(|&var| program.variable(var).storage == Storage::Remote).collect();
+    peak += remote.iter().map(variable_bytes).sum::<u64>();
     let of_replicas = peak * program.batches.replicas() as u64;
     let needed = program.outputs.iter().map(output_bytes).fold(of_replicas, u64::saturating_add);
 
@@ -43,8 +47,11 @@ pub(super) fn check_host_memory(program: &Program, liveness: &Liveness) -> Resul
     } else {
         return Ok(());
     };
-    let variables =
-        born.iter().flatten().map(|var| (variable_bytes(var), &program.variable(*var).name));
+    let variables = born
+        .iter()
+        .flatten()
+        .chain(&remote)
+        .map(|var| (variable_bytes(var), &program.variable(*var).name));
     let outputs = program.outputs.iter().map(|output| (output_bytes(output), &output.name));
     let largest =
         variables.chain(outputs).max_by_key(|&(bytes, _)| bytes).map_or("", |(_, name)| name);

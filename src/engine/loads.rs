@@ -46,6 +46,7 @@ impl ExchangeLoad {
                 schedule: cost.schedule_cycles,
                 latency: cost.latency_cycles,
                 place: most(|load| load.place_cycles),
+                stream: 0,
                 kernel: 0,
             },
             sent,

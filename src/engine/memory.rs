@@ -167,6 +167,7 @@ impl<'a> Ledger<'a> {
         let memory = Memory {
             max_tile_bytes: highest.bytes,
             total_bytes: self.peaks.iter().sum(),
+            remote_bytes: 0,
             fits: highest.bytes <= self.program.target.tile_bytes,
             peak,
             by_kind,
@@ -200,7 +201,7 @@ impl<'a> Ledger<'a> {
             let kind = match (variable.contents, variable.storage) {
                 (Contents::OptimizerState, _) => &mut kinds.optimizer,
                 (Contents::KeptOperand, _) => &mut kinds.scratch,
-                (_, Storage::Constant | Storage::State) => &mut kinds.weights,
+                (_, Storage::Constant | Storage::State | Storage::Remote) => &mut kinds.weights,
                 (_, Storage::Temporary) if is_within_one_op => &mut kinds.scratch,
                 (_, Storage::Temporary | Storage::Input) => &mut kinds.activations,
             };

@@ -109,7 +109,7 @@ impl Trace<'_> {
         let variable = |var: VarId| self.program.variable(var);
         let mut held = needed.clone();
         held.retain(|&var| {
-            !variable(var).storage.is_permanent() && variable(var).contents != Contents::Results
+            !variable(var).storage.outlives_the_run() && variable(var).contents != Contents::Results
         });
         let Some(compute) = self.program.step(*step).as_compute() else { return held };
         // An operand that is kept is still in the step's buffer.

@@ -17,6 +17,7 @@ mod memory;
 mod memory_checker;
 #[cfg(test)]
 mod memory_tests;
+mod remote;
 mod schedule;
 mod shares;
 mod spares;

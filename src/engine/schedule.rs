@@ -17,16 +17,17 @@ pub(super) fn of(
     transfers: &Transfers,
     peaks: &[u64],
 ) -> Schedule {
-    let (timeline, end) = timeline::walk(program, costs, transfers);
+    let (timeline, wall_cycles) = timeline::walk(program, costs, transfers);
     let samples = program.samples.count().saturating_mul(program.batches.count() as u64);
-    let seconds = end.wall as f64 / program.target.clock_hz as f64;
+    let seconds = wall_cycles as f64 / program.target.clock_hz as f64;
     Schedule {
         micro_batches: program.batches.micro_batches() as u64,
         replicas: program.batches.replicas(),
-        elapsed_cycles: end.chips,
-        wall_cycles: end.wall,
+        iterations: timeline.iterations,
+        elapsed_cycles: timeline.end.saturating_mul(timeline.iterations),
+        wall_cycles,
         samples,
-        samples_per_second: if end.wall == 0 { 0.0 } else { samples as f64 / seconds },
+        samples_per_second: if wall_cycles == 0 { 0.0 } else { samples as f64 / seconds },
         stages: stages(program, costs, &timeline, peaks),
         samples_in_a_batch: program.samples.clone(),
         timeline,

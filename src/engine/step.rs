@@ -10,7 +10,7 @@ use crate::tensor::{Buffer, DType, TileId, VarId};
 use crate::threads::Threads;
 use crate::tiles::TileMemory;
 
-/// For a step that stays on the chips. It says whether a result overflowed f16.
+/// For any step but the host's. It says whether a result overflowed f16.
 pub(super) fn run(
     program: &Program,
     step: &Step,
@@ -34,7 +34,7 @@ pub(super) fn run(
             runner.compute(compute, &mut written[..compute.outputs.len()])
         }
         None => {
-            runner.copy(step.routes().iter().zip(step.writes()), &mut written);
+            runner.copy(step.all_routes().iter().zip(step.writes()), &mut written);
             Ok(false)
         }
     };

@@ -206,7 +206,7 @@ fn a_loops_temporaries_start_afresh_and_die_inside_it() {
 #[test]
 fn a_pipelines_round_lasts_as_long_as_its_slowest_stage() {
     let target = Target::default().with_tiles(1).unwrap().with_ipus(2).unwrap();
-    let batches = crate::program::Batches { pipeline: Some(5), replicas: None };
+    let batches = crate::program::Batches { pipeline: Some(5), ..Default::default() };
     let mut builder = ProgramBuilder::with_cache(
         crate::program::Cache::new(target).into(),
         batches,

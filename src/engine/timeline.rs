@@ -5,46 +5,61 @@ use std::ops::Range;
 
 use super::costing::StepCosts;
 use super::transfers::{Direction, Transfer, Transfers};
+use crate::profile::StepProfile;
 use crate::profile::timeline::{self, PipelineStage, Rounds, Span, Timeline};
-use crate::program::{Control, Pipeline, Program, StepId};
+use crate::program::{Control, Pipeline, Program, StageControl, StepId};
 use crate::tiles::IpuSet;
 
-/// A moment, by the two ways to tell the time.
+/// A moment, by the three ways to tell the time.
 #[derive(Clone, Copy, Default)]
-pub(super) struct Time {
+struct Time {
     /// As if the host's transfers took no time.
-    pub(super) chips: u64,
-    pub(super) wall: u64,
+    chips: u64,
+    /// As if each IPU stopped for its transfers.
+    wall: u64,
+    /// As if I/O tiles streamed for other rounds of a pipeline while each round runs.
+    overlapped: u64,
 }
 
 impl Time {
+    fn joined(self, other: Self, join: impl Fn(u64, u64) -> u64) -> Self {
+        Self {
+            chips: join(self.chips, other.chips),
+            wall: join(self.wall, other.wall),
+            overlapped: join(self.overlapped, other.overlapped),
+        }
+    }
+
     fn after(self, cycles: u64) -> Self {
-        Self { chips: self.chips.saturating_add(cycles), wall: self.wall.saturating_add(cycles) }
+        self.after_each(1, Self { chips: cycles, wall: cycles, overlapped: cycles })
     }
 
     fn latest(self, other: Self) -> Self {
-        Self { chips: self.chips.max(other.chips), wall: self.wall.max(other.wall) }
+        self.joined(other, u64::max)
     }
 
     /// The moment after `count` periods as long as `period`.
     fn after_each(self, count: u64, period: Self) -> Self {
-        Self {
-            chips: self.chips.saturating_add(period.chips.saturating_mul(count)),
-            wall: self.wall.saturating_add(period.wall.saturating_mul(count)),
-        }
+        self.joined(period, |start, each| start.saturating_add(each.saturating_mul(count)))
     }
 }
 
-/// The timeline, and the moment at which the last IPU finishes.
-pub(super) fn walk(
-    program: &Program,
-    costs: &StepCosts,
-    transfers: &Transfers,
-) -> (Timeline, Time) {
+/// The timeline of one iteration, and the wall cycles of all. The IPUs start each iteration together.
+pub(super) fn walk(program: &Program, costs: &StepCosts, transfers: &Transfers) -> (Timeline, u64) {
+    let iterations = program.batches.iterations() as u64;
     let clocks = Clocks::new(program.target.ipus);
-    let mut walk = Walk { program, costs, transfers, clocks, timeline: Timeline::default() };
+    let timeline = Timeline { iterations, ..Timeline::default() };
+    let mut walk = Walk { program, costs, transfers, clocks, timeline, unhidden_cycles: 0 };
     walk.follow(&program.control);
-    (walk.timeline, walk.clocks.end())
+    let end = walk.clocks.end();
+    walk.timeline.end = end.chips;
+    let (first, each_later) = if program.target.io_tiles == 0 {
+        (end.wall, end.wall)
+    } else {
+        let first = end.overlapped.saturating_add(walk.unhidden_cycles).min(end.wall);
+        (first, end.overlapped.max(walk.clocks.busiest_stream()).min(first))
+    };
+    (walk.timeline, first.saturating_add(each_later.saturating_mul(iterations - 1)))
 }
 
 struct Clocks {
@@ -52,11 +67,13 @@ struct Clocks {
     /// When each link to the host is taken, in order, on the wall clock. A link carries both
     /// directions at once.
     links: HashMap<(usize, Direction), Vec<Range<u64>>>,
+    /// For how long each IPU has streamed each way.
+    streams: HashMap<(usize, Direction), u64>,
 }
 
 impl Clocks {
     fn new(ipus: usize) -> Self {
-        Self { ipus: vec![Time::default(); ipus], links: HashMap::new() }
+        Self { ipus: vec![Time::default(); ipus], links: HashMap::new(), streams: HashMap::new() }
     }
 
     fn end(&self) -> Time {
@@ -81,7 +98,14 @@ impl Clocks {
         start
     }
 
-    /// An IPU computes nothing while it streams.
+    /// The least time that the transfers so far need, if all else hides behind them.
+    fn busiest_stream(&self) -> u64 {
+        let links =
+            self.links.values().map(|taken| taken.iter().map(|span| span.end - span.start).sum());
+        links.chain(self.streams.values().copied()).max().unwrap_or(0)
+    }
+
+    /// On the wall clock, an IPU computes nothing while it streams.
     fn stream(&mut self, transfer: &Transfer) {
         for (ipu, cost) in &transfer.parts {
             let start = self.ipus[*ipu].wall;
@@ -91,6 +115,7 @@ impl Clocks {
                 end = end.max(book(taken, start, cycles).saturating_add(cost.latency_cycles));
             }
             self.ipus[*ipu].wall = end;
+            *self.streams.entry((*ipu, transfer.direction)).or_default() += cost.cycles;
         }
     }
 }
@@ -116,9 +141,11 @@ struct Walk<'a> {
     transfers: &'a Transfers,
     clocks: Clocks,
     timeline: Timeline,
+    /// The transfers that start and end an iteration, which no other work of its own can hide.
+    unhidden_cycles: u64,
 }
 
-impl Walk<'_> {
+impl<'a> Walk<'a> {
     fn follow(&mut self, control: &[Control]) {
         for item in control {
             match item {
@@ -131,15 +158,31 @@ impl Walk<'_> {
 
     fn take_step(&mut self, id: StepId) {
         if let Some(transfer) = self.transfers.of_step(id) {
+            self.unhidden_cycles += transfer.cycles;
             return self.clocks.stream(transfer);
         }
         let step = self.costs.place_of(id.index());
         let ipus = self.costs.steps[step].ipus;
-        let cycles = self.costs.steps[step].total_cycles();
+        let cycles = self.cycles_of(id.index()..id.index() + 1);
         if cycles > 0 {
             let start = self.clocks.work(ipus, cycles).chips;
             self.timeline.spans.push(Span { step, ipus, start, cycles });
         }
+    }
+
+    /// The time that some steps hold their IPUs up in one iteration.
+    fn cycles_of(&self, steps: Range<usize>) -> u64 {
+        let each = self.costs.within(steps).iter().map(StepProfile::unhidden_cycles);
+        each.fold(0, u64::saturating_add) / self.timeline.iterations
+    }
+
+    /// The host's transfers that start and end a stage.
+    fn transfers_of(&self, stage: &StageControl) -> [&'a Transfer; 2] {
+        [stage.steps.start, stage.steps.end - 1].map(|step| {
+            self.transfers
+                .of_step(StepId::new(step))
+                .expect("a stage starts and ends with the host")
+        })
     }
 
     /// The IPUs of a loop start each trip together. All trips then take as long as one in which each
@@ -167,7 +210,7 @@ impl Walk<'_> {
         let batches = self.program.batches.micro_batches() as u64;
         let stages = pipeline.stages.iter().map(|stage| PipelineStage {
             ipu: stage.ipu,
-            cycles: self.costs.total_cycles(stage.steps.clone()) / batches,
+            cycles: self.cycles_of(stage.steps.clone()) / batches,
             steps: self.costs.place_of(stage.steps.start)..self.costs.place_of(stage.steps.end),
         });
         let mut timed = timeline::Pipeline { stages: stages.collect(), rounds: Vec::new() };
@@ -177,11 +220,7 @@ impl Walk<'_> {
             let mut offsets = Vec::new();
             for index in rounds.active.clone() {
                 let stage = &pipeline.stages[index];
-                let [input, output] = [stage.steps.start, stage.steps.end - 1].map(|step| {
-                    self.transfers
-                        .of_step(StepId::new(step))
-                        .expect("a stage starts and ends with the host")
-                });
+                let [input, output] = self.transfers_of(stage);
                 clocks.stream(input);
                 offsets.push(clocks.work(IpuSet::one(stage.ipu), timed.stages[index].cycles).chips);
                 clocks.stream(output);
@@ -198,7 +237,14 @@ impl Walk<'_> {
                 copies,
                 copy_cycles,
             });
-            now = now.after_each(rounds.count, work.after(copy_cycles));
+            let mut round = work.after(copy_cycles);
+            round.overlapped = round.overlapped.max(clocks.busiest_stream());
+            now = now.after_each(rounds.count, round);
+        }
+        if let Some((first, last)) = pipeline.stages.first().zip(pipeline.stages.last()) {
+            let [input, _] = self.transfers_of(first);
+            let [_, output] = self.transfers_of(last);
+            self.unhidden_cycles += input.cycles + output.cycles;
         }
         self.clocks.set(timed.ipus(), now);
         self.timeline.pipeline = Some(timed);

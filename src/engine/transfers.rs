@@ -16,7 +16,7 @@ pub(super) enum Direction {
 pub(super) struct Transfer {
     pub(super) direction: Direction,
     /// What it takes when all its IPUs start together.
-    cycles: u64,
+    pub(super) cycles: u64,
     /// The part of each IPU of a replica that has any. Each streams when it is ready.
     pub(super) parts: Vec<(usize, HostTransfer)>,
 }
@@ -45,12 +45,8 @@ impl Transfers {
             let bytes = input.footprint().len() as u64 * input.dtype.tile_bytes() as u64 * batches;
             tensors.push(HostTensor { name: input.name.clone(), bytes, is_input: true });
         }
-        for output in &program.outputs {
-            let times = match output.sent {
-                Sent::ForEachBatch => batches,
-                Sent::Once => 1,
-                Sent::Never => continue,
-            };
+        for output in program.outputs.iter().filter(|output| output.sent != Sent::Never) {
+            let times = program.batches.times(output.sent) as u64;
             let bytes = output.view.len() as u64 * output.view.dtype().tile_bytes() as u64 * times;
             tensors.push(HostTensor { name: output.name.clone(), bytes, is_input: false });
         }

@@ -8,7 +8,7 @@ use super::store::Store;
 use super::{limits, step};
 use crate::error::{Result, limit};
 use crate::program::{
-    Action, Batch, Body, Branch, Control, FrameId, Liveness, Pipeline, Program, Sent, StepId,
+    Action, Body, Branch, Collective, Control, FrameId, Liveness, Pipeline, Program, Sent, StepId,
     Stream, While,
 };
 use crate::tensor::{Array, VarId};
@@ -54,7 +54,12 @@ pub(super) fn run_observed<'a>(
         observer,
         overflows: Vec::new(),
     };
-    machine.follow_all(&mut replicas, &program.control, FrameId::PROGRAM)?;
+    for iteration in 0..program.batches.iterations() {
+        if iteration > 0 {
+            machine.forget_the_last_iteration(&mut replicas);
+        }
+        machine.follow_all(&mut replicas, &program.control, FrameId::PROGRAM)?;
+    }
 
     let mut outputs = Vec::new();
     for (number, output) in program.outputs.iter().enumerate() {
@@ -149,6 +154,16 @@ impl Machine<'_> {
         Ok(())
     }
 
+    fn forget_the_last_iteration(&self, replicas: &mut [Replica<'_>]) {
+        for (index, variable) in self.program.variables.iter().enumerate() {
+            if !variable.storage.outlives_the_run() {
+                for replica in replicas.iter_mut() {
+                    replica.store.free(VarId::new(index));
+                }
+            }
+        }
+    }
+
     fn follow_body(&mut self, replicas: &mut [Replica<'_>], body: &Body) -> Result<()> {
         self.follow_all(replicas, &body.control, body.frame)
     }
@@ -235,7 +250,7 @@ impl Machine<'_> {
             replica.runs[id.index()] += 1;
         }
         if let Action::Collective(collective) = &step.action {
-            pass_round_the_ring(replicas, collective.destination);
+            pass_round_the_ring(replicas, collective);
         }
         if is_observed && let Some(observer) = &mut self.observer {
             observer.after(id, &mut replicas[0].store)?;
@@ -248,14 +263,9 @@ impl Machine<'_> {
         let threads = self.host.threads;
         match stream {
             Stream::In(inputs) => {
-                let number =
-                    replica.number * self.program.batches.micro_batches() + earlier as usize;
+                let batch = self.program.batches.batch(replica.number, earlier as usize);
                 for &input in inputs {
-                    replica.store.load(
-                        input,
-                        Batch { replica: replica.number, number },
-                        threads,
-                    )?;
+                    replica.store.load(input, batch, threads)?;
                 }
             }
             Stream::Out(outputs) => {
@@ -276,24 +286,35 @@ impl Machine<'_> {
         if output.sent == Sent::Never {
             return replicas[0].store.download(&output.view, self.host.threads);
         }
-        let mut batches = Vec::new();
-        for replica in replicas {
-            batches.append(&mut replica.sent[number]);
+        let batches = self.program.batches;
+        let (axis, each) = match output.sent {
+            Sent::ForEachBatch => (batches.axis(), batches.micro_batches()),
+            _ => (batches.iterations, 1),
+        };
+        let mut by_replica: Vec<_> = replicas
+            .iter_mut()
+            .map(|replica| std::mem::take(&mut replica.sent[number]).into_iter())
+            .collect();
+        let mut in_order = Vec::new();
+        for _ in 0..batches.iterations() {
+            for sent in &mut by_replica {
+                in_order.extend(sent.take(each));
+            }
         }
-        if output.sent == Sent::ForEachBatch && self.program.batches.axis().is_some() {
-            Array::stacked(output.view.kind(), &batches)
-        } else {
-            Ok(batches.swap_remove(0))
+        match axis {
+            Some(_) => Array::stacked(output.view.kind(), &in_order),
+            None => Ok(in_order.swap_remove(0)),
         }
     }
 }
 
-/// Each replica has filled the variable from its own tiles, and so holds what the one before it wants.
-fn pass_round_the_ring(replicas: &mut [Replica<'_>], var: VarId) {
-    let mut buffers: Vec<_> =
-        replicas.iter_mut().map(|replica| replica.store.take(var, false)).collect();
-    buffers.rotate_left(1);
-    for (replica, buffer) in replicas.iter_mut().zip(buffers) {
-        replica.store.put(var, buffer);
+/// Each replica has filled the variables from its own tiles, and so holds what its neighbours want.
+fn pass_round_the_ring(replicas: &mut [Replica<'_>], collective: &Collective) {
+    for (&var, &way) in collective.copies.destinations.iter().zip(&collective.ways) {
+        let buffers: Vec<_> =
+            replicas.iter_mut().map(|replica| replica.store.take(var, false)).collect();
+        for (sender, buffer) in buffers.into_iter().enumerate() {
+            replicas[collective.ring.next(sender, way)].store.put(var, buffer);
+        }
     }
 }

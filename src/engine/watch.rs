@@ -74,7 +74,9 @@ impl Program {
     fn mark_freed(&self, frames: &mut [Frame]) {
         let Liveness { spent, owners, .. } = self.liveness();
         for (step, spent) in self.step_ids().zip(spent) {
-            for var in spent.into_iter().filter(|&var| !self.variable(var).storage.is_permanent()) {
+            for var in
+                spent.into_iter().filter(|&var| !self.variable(var).storage.outlives_the_run())
+            {
                 if owners[var.index()] != FrameId::PROGRAM {
                     for frame in frames.iter_mut().filter(|frame| frame.step == step) {
                         frame.freed.push(var);

@@ -2,10 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use crate::tiles::Target;
-
-/// An IPU-Machine holds four IPUs, which reach the host through one gateway.
-const IPUS_ON_A_LINK: usize = 4;
+use crate::tiles::{IPUS_IN_A_MACHINE, Target};
 
 /// One transfer, which every replica makes at the same time.
 #[derive(Debug, Default)]
@@ -23,7 +20,7 @@ impl HostTransfer {
         let mut link_bytes = BTreeMap::<usize, u64>::new();
         for (ipu, &bytes) in bytes.iter().enumerate() {
             if bytes > 0 {
-                *link_bytes.entry(ipu / IPUS_ON_A_LINK).or_default() += bytes;
+                *link_bytes.entry(ipu / IPUS_IN_A_MACHINE).or_default() += bytes;
             }
         }
         let Some(&busiest_link) = link_bytes.values().max() else { return Self::default() };

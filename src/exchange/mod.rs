@@ -29,6 +29,6 @@ pub(crate) use listing::Listing;
 pub(crate) use messages::{Parcel, parcels};
 pub(crate) use moves::move_elements;
 pub(crate) use rearrange::guess_unpacking;
-pub(crate) use ring::ring_cost;
+pub(crate) use ring::{Ring, Rings, Way, ring_cost};
 pub(crate) use route::{Delivery, Route};
 pub(crate) use schedule::Booking;

@@ -182,7 +182,7 @@ impl<'a> Resources<'a> {
             holders: vec![queues.len() as u32; tiles],
             held_until: vec![0; queues.len() + 1],
             holds_all: vec![false; queues.len() + 1],
-            link_free: vec![0.0; target.ipus * Link::PER_IPU],
+            link_free: vec![0.0; Link::count(target)],
             positions: vec![None; tiles],
             schedule: Schedule { send: ports(), receive: ports(), ..Schedule::default() },
         }

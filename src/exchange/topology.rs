@@ -1,7 +1,7 @@
 //! Where tiles and IPUs lie: latency by position, and the links between chips.
 
 use crate::tensor::TileId;
-use crate::tiles::Target;
+use crate::tiles::{IPUS_IN_A_MACHINE, IPUS_IN_A_POD, Target};
 
 const COLUMNS: usize = 16;
 const TILES_IN_A_ROW: usize = 4;
@@ -73,54 +73,86 @@ fn rows(target: &Target) -> usize {
     target.rows.max(target.tiles.div_ceil(COLUMNS * TILES_IN_A_ROW))
 }
 
-/// One direction of the connection between two neighbouring IPUs.
+/// One direction of the connection between two neighbouring IPUs, or between two gateways.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) struct Link(usize);
+pub(super) struct Link {
+    /// For a gateway's link, this is the first IPU of its machine.
+    from: usize,
+    kind: LinkKind,
+}
+
+/// Each IPU has a rung to its partner, and a rail up and a rail down its pod's ladder. Pods form a loop, in
+/// which each gateway reaches those in the same place in the next pod and in the one before.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+enum LinkKind {
+    Rung,
+    RailUp,
+    RailDown,
+    NextPod,
+    PreviousPod,
+}
+
+const LINK_KINDS: usize = 5;
+
+fn pods(target: &Target) -> usize {
+    target.ipus.div_ceil(IPUS_IN_A_POD)
+}
 
 impl Link {
-    /// Each IPU has a rung to its partner, and a rail up and a rail down the ladder.
-    pub(super) const PER_IPU: usize = 3;
-    const RUNG: usize = 0;
-    const RAIL_UP: usize = 1;
-    const RAIL_DOWN: usize = 2;
+    /// Every index is below this.
+    pub(super) fn count(target: &Target) -> usize {
+        pods(target) * IPUS_IN_A_POD * LINK_KINDS
+    }
 
     pub(super) fn index(self) -> usize {
-        self.0
+        self.from * LINK_KINDS + self.kind as usize
     }
 
-    fn is_rung(self) -> bool {
-        self.0 % Self::PER_IPU == Self::RUNG
-    }
-
-    /// The links from one IPU to another: across the rung first, then along the rail. The last IPU
-    /// of an odd number has no rung, so traffic from it crosses at the far end.
+    /// The links from one IPU to another: to its pod first, then across the rung, then along the rail. The
+    /// last IPU of an odd number has no rung, so traffic from it crosses at the far end.
     pub(super) fn path(from: usize, to: usize, target: &Target) -> Vec<Self> {
+        let pods = pods(target);
+        let all = pods * IPUS_IN_A_POD;
         let mut at = from;
         let mut path = Vec::new();
         while at != to {
-            let crosses = at % 2 != to % 2 && at ^ 1 < target.ipus;
-            let (link, next) = if crosses {
-                (Self::RUNG, at ^ 1)
+            let pods_ahead = (to / IPUS_IN_A_POD + pods - at / IPUS_IN_A_POD) % pods;
+            let (kind, next) = if 2 * pods_ahead > pods {
+                (LinkKind::PreviousPod, (at + all - IPUS_IN_A_POD) % all)
+            } else if pods_ahead > 0 {
+                (LinkKind::NextPod, (at + IPUS_IN_A_POD) % all)
+            } else if at % 2 != to % 2 && at ^ 1 < target.ipus {
+                (LinkKind::Rung, at ^ 1)
             } else if to / 2 > at / 2 {
-                (Self::RAIL_UP, at + 2)
+                (LinkKind::RailUp, at + 2)
             } else {
-                (Self::RAIL_DOWN, at - 2)
+                (LinkKind::RailDown, at - 2)
             };
-            path.push(Self(at * Self::PER_IPU + link));
+            let from = if pods_ahead > 0 { at - at % IPUS_IN_A_MACHINE } else { at };
+            path.push(Self { from, kind });
             at = next;
         }
         path
     }
 
     pub(super) fn latency(self, target: &Target) -> f64 {
-        target.cycles_in(if self.is_rung() { target.rung_ns } else { target.rail_ns })
+        target.cycles_in(match self.kind {
+            LinkKind::Rung => target.rung_ns,
+            LinkKind::RailUp | LinkKind::RailDown => target.rail_ns,
+            LinkKind::NextPod | LinkKind::PreviousPod => target.gateway_ns,
+        })
     }
 
     /// Cycles for which a message holds the link.
     pub(super) fn occupancy(self, bytes: u64, target: &Target) -> f64 {
-        let lanes = if self.is_rung() { target.rung_links } else { 1 };
-        let nanoseconds = bytes as f64 / (target.link_gb_per_s * lanes as f64);
-        target.cycles_in(nanoseconds.max(target.link_message_ns))
+        let gb_per_s = match self.kind {
+            LinkKind::Rung => target.link_gb_per_s * target.rung_links as f64,
+            LinkKind::RailUp | LinkKind::RailDown => target.link_gb_per_s,
+            // Of two pods, each is both the next and the one before.
+            LinkKind::NextPod if pods(target) == 2 => 2.0 * target.gateway_gb_per_s,
+            LinkKind::NextPod | LinkKind::PreviousPod => target.gateway_gb_per_s,
+        };
+        target.cycles_in((bytes as f64 / gb_per_s).max(target.link_message_ns))
     }
 }
 
@@ -161,5 +193,15 @@ mod tests {
         let target = Target::default().with_ipus(15).unwrap();
         let hops = |from, to| Link::path(from, to, &target).len();
         assert_eq!([hops(0, 1), hops(0, 2), hops(0, 3), hops(14, 1), hops(1, 14)], [1, 1, 2, 8, 8]);
+    }
+
+    #[test]
+    fn a_machines_ipus_share_the_shorter_way_round_the_pods() {
+        let target = Target::default().with_ipus(256).unwrap();
+        let path = |from, to| Link::path(from, to, &target);
+        assert_eq!([path(0, 64).len(), path(0, 128).len(), path(0, 192).len()], [1, 2, 1]);
+        assert_eq!(path(4, 68), path(7, 71));
+        assert_ne!(path(3, 67), path(4, 68));
+        assert_eq!(path(63, 64).len(), 1 + path(63, 0).len());
     }
 }

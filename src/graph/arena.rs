@@ -11,6 +11,7 @@ use crate::names::suggest;
 use crate::ops::{Value, ValueId};
 use crate::profile::Note;
 use crate::program::Batches;
+use crate::tiles::RowId;
 
 /// A tensor keeps its id through every pass.
 #[derive(Clone, Default)]
@@ -31,6 +32,8 @@ pub(crate) struct Arena {
     pub(super) given_samples: Option<NonZero<u64>>,
     /// The IPU of each stage of its pipeline, if it has one.
     pub(crate) stages: Vec<usize>,
+    /// The row of the copies to and from I/O tiles, if the host's transfers pass through those.
+    pub(crate) io_row: Option<RowId>,
     pub(crate) notes: Vec<Note>,
 }
 

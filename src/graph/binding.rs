@@ -61,7 +61,7 @@ pub(super) fn shape_of_one<'a>(
 
 fn needs_axis(count: usize) -> String {
     format!(
-        "and --pipeline and --replicas need a new first axis of {count}, for the micro-batches of all replicas"
+        "and --pipeline, --replicas and --iterations need a new first axis of {count}, for all the micro-batches"
     )
 }
 

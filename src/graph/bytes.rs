@@ -18,12 +18,18 @@ impl Network {
 
     /// For each unit, the bytes that the forward pass carries past a cut just before it.
     pub(crate) fn crossing_bytes(&self) -> Vec<u64> {
+        self.bytes_crossing(|_, _| true)
+    }
+
+    /// As [`Self::crossing_bytes`], of each tensor only for the readers that `counts` takes.
+    pub(super) fn bytes_crossing(&self, counts: impl Fn(ValueId, &Node) -> bool) -> Vec<u64> {
         let is_carried =
-            |&id: &ValueId| self.tensor(id).is_streamed() || self.forward_maker(id).is_some();
+            |id: ValueId| self.tensor(id).is_streamed() || self.forward_maker(id).is_some();
         let mut lifetimes = vec![None::<RangeInclusive<usize>>; self.tensors.len()];
         for node in self.nodes_during(Period::Forward) {
             let unit = node.slot.unit;
-            for id in node.inputs().filter(is_carried).chain(node.outputs.iter().copied()) {
+            let read = node.inputs().filter(|&id| is_carried(id) && counts(id, node));
+            for id in read.chain(node.outputs.iter().copied()) {
                 let first = lifetimes[id.0].as_ref().map_or(unit, |units| *units.start());
                 lifetimes[id.0] = Some(first..=unit);
             }

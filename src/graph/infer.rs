@@ -31,7 +31,11 @@ pub(super) fn read(
     let cut = NeededGraph::of(graph, settings)?;
     binding::check_names(graph, settings, None)?;
     let mut draft = Draft::default();
-    draft.batches = Batches { pipeline: settings.pipeline, replicas: settings.replicas };
+    draft.batches = Batches {
+        pipeline: settings.pipeline,
+        replicas: settings.replicas,
+        iterations: settings.iterations,
+    };
     draft.given_samples = settings.samples;
     let dims = Dims::of(graph, settings);
     draft.dims = dims.sizes(graph, settings, draft.batches)?;

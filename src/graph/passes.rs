@@ -3,7 +3,8 @@
 use super::network::Network;
 use super::training::Training;
 use super::{
-    backward, binding, fuse, infer, loss, place, precision, recompute, stages, stash, train, units,
+    backward, binding, checkpoints, fuse, infer, io_tiles, loss, offload, place, precision,
+    recompute, stages, stash, train, units,
 };
 use crate::error::Result;
 use crate::model::graph::Graph;
@@ -17,6 +18,7 @@ pub(crate) fn forward(graph: &Graph, settings: &Settings, target: &Target) -> Re
     let network = place::pass(network, graph, settings, target)?;
     let network = fuse::pass(network, settings)?;
     let network = loss::pass(network, settings)?;
+    let network = checkpoints::mark(network, settings)?;
     Ok(units::pass(network))
 }
 
@@ -31,16 +33,18 @@ pub(crate) fn deploy(
     let (mut network, shares) = stages::pass(network, settings, target)?;
     if training.is_none() && settings.grad.is_empty() {
         binding::check_names(graph, settings, Some(&[]))?;
-        return stash::pass(network, target);
+    } else {
+        for note in training.as_ref().map(|training| training.notes(&network)).unwrap_or_default() {
+            network = network.with_note(note);
+        }
+        let first_seed = network.tensors.len();
+        let trained = training.as_ref().map_or(&[][..], |training| &training.weights);
+        let mut gradients = backward::differentiate(network, settings, trained, &shares)?;
+        binding::give_seeds(&mut gradients.draft, graph, settings, first_seed)?;
+        network = train::finish(gradients, training.as_ref(), settings)?;
+        network = recompute::pass(network, settings, target);
     }
-    for note in training.iter().flat_map(|_| Training::notes(&network)).collect::<Vec<_>>() {
-        network = network.with_note(note);
-    }
-    let first_seed = network.tensors.len();
-    let trained = training.as_ref().map_or(&[][..], |training| &training.weights);
-    let mut gradients = backward::differentiate(network, settings, trained, &shares)?;
-    binding::give_seeds(&mut gradients.draft, graph, settings, first_seed)?;
-    let network = train::finish(gradients, training.as_ref())?;
-    let network = recompute::pass(network, settings, target);
-    stash::pass(network, target)
+    let network = stash::pass(network, target)?;
+    let network = offload::pass(network, settings, target)?;
+    Ok(io_tiles::pass(network, target))
 }

@@ -20,6 +20,8 @@ pub(crate) struct TensorInfo {
     /// Whether it is one of the model's parameters: an initializer, or an input marked as a weight.
     pub(crate) is_parameter: bool,
     pub(super) learning: Learning,
+    /// Whether the user wants it kept for the backward pass, and not computed again.
+    pub(super) is_checkpoint: bool,
     /// Whether it follows from constants by nothing but views and small arithmetic, so that its values
     /// could be worked out while the model is loaded.
     pub(super) is_foldable: bool,
@@ -113,6 +115,7 @@ impl TensorInfo {
             is_live: false,
             is_parameter: false,
             learning: Learning::default(),
+            is_checkpoint: false,
             is_foldable: storage == Storage::Constant,
             folded: None,
             varies_with: None,

@@ -12,6 +12,7 @@ use super::sites::Sites;
 use crate::engine::Host;
 use crate::error::{Result, ensure};
 use crate::graph::{Item, Network, Node, NodeId, Origin, Source};
+use crate::ops::deployment::Load;
 use crate::ops::{Algorithm, Domain, Plan, ValueId};
 use crate::profile::{Chooser, InputProfile};
 use crate::program::{Cache, Program, ProgramBuilder, Sent, Storage, Values};
@@ -44,6 +45,9 @@ pub(crate) fn grow(
 ) -> Result<Lowered> {
     host.report("creating inputs", "", 0, network.node_count());
     let mut builder = ProgramBuilder::with_cache(cache.clone(), network.batches, network.samples());
+    if let Some(row) = network.io_row {
+        builder.use_io_tiles(network.rows.get(row));
+    }
     let mut grower = Grower::new(&mut builder, Sites::new(network, cache), choices, seed, host)?;
     grower.grow()?;
 
@@ -274,9 +278,11 @@ impl<'a> Grower<'a> {
                 self.operand(input)?
             });
         }
-        for state in
-            node.op.overwritten().filter(|&id| network.tensor(id).storage == Storage::State)
-        {
+        let is_state = |&id: &ValueId| {
+            network.tensor(id).storage == Storage::State
+                || network.maker(id).is_some_and(|maker| maker.op.is::<Load>())
+        };
+        for state in node.op.overwritten().filter(is_state) {
             self.keep_outputs_that_show(state)?;
         }
         let wanted: Vec<bool> = node.outputs.iter().map(|&id| network.tensor(id).is_live).collect();
@@ -396,6 +402,7 @@ impl<'a> Grower<'a> {
                 .to_owned(),
             chooser,
             is_weight: !tensor.is_streamed(),
+            is_offloaded: tensor.storage == Storage::Remote,
         })
     }
 }

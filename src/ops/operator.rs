@@ -101,6 +101,11 @@ pub(crate) trait Operator: ByValue + Debug + Any + Send + Sync {
         false
     }
 
+    /// Whether it needs only to know how an input lies, and none of its values.
+    fn reads_only_layout(&self, _op: &Op, _input: usize) -> bool {
+        false
+    }
+
     /// The input whose memory an output takes over. That input's old values are then gone.
     fn overwrites(&self, _op: &Op, _slot: usize) -> Option<usize> {
         None

@@ -39,7 +39,7 @@ counts! {
     compute_cycles,
     /// The part of `compute_cycles` that is on-tile copies.
     copy_cycles,
-    /// Schedule lengths plus latency.
+    /// Schedule lengths plus latency, and transfers to and from streaming memory.
     exchange_cycles,
     /// What the busiest ports alone would need.
     exchange_bound_cycles,
@@ -55,6 +55,10 @@ counts! {
     messages,
     /// Exchanges that moved something.
     supersteps,
+    /// The part of `exchange_cycles` that is transfers to and from streaming memory.
+    stream_cycles,
+    /// What those transfers move.
+    bytes_streamed,
     /// Multiply-adds of products and convolutions, padding taps included.
     macs,
 }

@@ -94,7 +94,7 @@ pub struct Profile {
 #[derive(Clone, Debug, PartialEq, Serialize)]
 #[non_exhaustive]
 pub struct TargetSummary {
-    /// `mk1`, `mk2`, `bow`, or a target file's name.
+    /// `mk1`, `mk2`, `bow`, `c600`, or a target file's name.
     pub name: String,
     /// The number of IPUs.
     pub ipus: usize,
@@ -149,12 +149,24 @@ pub struct SettingsSummary {
     pub pipeline: Option<usize>,
     /// The number of copies of the model.
     pub replicas: Option<usize>,
+    /// The number of times that the program runs.
+    pub iterations: Option<usize>,
+    /// The tiles of each IPU that only stream.
+    pub io_tiles: Option<usize>,
+    /// What lies in streaming memory.
+    pub offload: Vec<String>,
     /// The samples in one micro-batch, if they were given.
     pub samples: Option<u64>,
-    /// The optimiser of a training step: `sgd` or `adam`.
+    /// The optimiser of a training step, such as `sgd`.
     pub train: Option<String>,
     /// That optimiser's learning rate.
     pub learning_rate: Option<f64>,
+    /// Its weight decay, if that is not 0.
+    pub weight_decay: Option<f64>,
+    /// The type in which the gradients of f16 weights are averaged, if one was asked for.
+    pub accumulate: Option<String>,
+    /// Whether each replica keeps only its part of the optimiser's state.
+    pub shard_optimizer: bool,
     /// The loss, if one was asked for: `sum`, `cross-entropy` or `mse`.
     pub loss: Option<String>,
     /// Patterns for more tensors to train.
@@ -163,6 +175,8 @@ pub struct SettingsSummary {
     pub freeze: Vec<String>,
     /// Whether activations are computed again for the backward pass.
     pub recompute: bool,
+    /// Patterns for the ops whose outputs are kept all the same.
+    pub checkpoint: Vec<String>,
     /// What the model's f32 tensors became: `f32` or `f16`.
     pub precision: String,
     /// What f16 products accumulated in: `f32` or `f16`.
@@ -178,9 +192,9 @@ impl SettingsSummary {
         self.train.is_some() || !self.grad.is_empty()
     }
 
-    /// Whether inputs and outputs have an axis of micro-batches and replicas.
+    /// Whether inputs and outputs have an axis of micro-batches, replicas and iterations.
     pub(crate) fn is_batched(&self) -> bool {
-        self.pipeline.or(self.replicas).is_some()
+        self.pipeline.or(self.replicas).or(self.iterations).is_some()
     }
 
     /// Lists the settings of deployment and precision that were made, each by its option's name.
@@ -192,13 +206,20 @@ impl SettingsSummary {
             ("shard", flag(self.shard)),
             ("pipeline", self.pipeline.map(|count| count.to_string())),
             ("replicas", self.replicas.map(|count| count.to_string())),
+            ("iterations", self.iterations.map(|count| count.to_string())),
+            ("io-tiles", self.io_tiles.map(|count| count.to_string())),
+            ("offload", list(&self.offload)),
             ("samples", self.samples.map(|count| count.to_string())),
             ("train", self.train.clone()),
             ("learning-rate", self.learning_rate.map(|rate| rate.to_string())),
+            ("weight-decay", self.weight_decay.map(|decay| decay.to_string())),
+            ("accumulate", self.accumulate.clone()),
+            ("shard-optimizer", flag(self.shard_optimizer)),
             ("loss", self.loss.clone()),
             ("trainable", list(&self.trainable)),
             ("freeze", list(&self.freeze)),
             ("recompute", flag(self.recompute)),
+            ("checkpoint", list(&self.checkpoint)),
             ("precision", Some(self.precision.clone()).filter(|dtype| dtype == "f16")),
             ("partials", Some(self.partials.clone()).filter(|dtype| dtype == "f16")),
             ("fuse", flag(self.fuse)),
@@ -268,8 +289,10 @@ pub struct InputProfile {
     pub chosen_by: String,
     /// Which of those it is, since an op too may be called `user` or `default`.
     pub chooser: Chooser,
-    /// Whether it stays on the tiles between runs.
+    /// Whether it stays between runs, so that the host does not stream it.
     pub is_weight: bool,
+    /// Whether it lies in streaming memory, and has its layout only while it is in use.
+    pub is_offloaded: bool,
 }
 
 /// What chose an input's layout.
@@ -315,6 +338,8 @@ pub struct Memory {
     pub max_tile_bytes: u64,
     /// The sum of the tiles' peaks.
     pub total_bytes: u64,
+    /// The most that any IPU keeps in streaming memory.
+    pub remote_bytes: u64,
     /// Whether every tile's peak is within its memory.
     pub fits: bool,
     /// Where and when the highest peak is.

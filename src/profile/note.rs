@@ -1,6 +1,7 @@
 //! Remarks on how an input was read or costed.
 
 use std::fmt;
+use std::ops::RangeInclusive;
 
 use crate::tensor::DType;
 
@@ -17,6 +18,19 @@ pub(crate) enum Note {
     /// This tensor's values did not fit the precision that was asked for.
     Clamped(String),
     UnusedPartials,
+    UnusedAccumulate,
+    /// There is one replica, or no weight has so many elements.
+    NothingSharded {
+        least: usize,
+    },
+    /// No weight has so many elements.
+    NothingOffloaded {
+        least: usize,
+    },
+    /// There are I/O tiles, but each transfer has to wait for the only micro-batch.
+    NothingToOverlap,
+    /// The number of I/O tiles is not an even one in this range.
+    UnusualIoTiles(RangeInclusive<usize>),
     ZeroGradient(String),
     /// Results overflowed f16 in the ops of these names.
     Overflow(Vec<String>),
@@ -90,6 +104,28 @@ impl fmt::Display for Note {
                     "--partials changes nothing, since no product is in f16; add --precision f16"
                 )
             }
+            Self::UnusedAccumulate => write!(
+                f,
+                "--accumulate changes nothing, since no f16 weight's gradients are averaged; it is for --precision f16 with --pipeline or --replicas"
+            ),
+            Self::NothingSharded { least } => write!(
+                f,
+                "--shard-optimizer changes nothing: it needs several --replicas, and a weight of at least {least} elements"
+            ),
+            Self::NothingOffloaded { least } => write!(
+                f,
+                "--offload has nothing to move, since tensors of under {least} elements stay on the tiles"
+            ),
+            Self::NothingToOverlap => write!(
+                f,
+                "the I/O tiles hide nothing, since there is only one micro-batch; add --iterations or --pipeline"
+            ),
+            Self::UnusualIoTiles(range) => write!(
+                f,
+                "Graphcore's stack would refuse these I/O tiles: it takes an even number from {} to {}",
+                range.start(),
+                range.end()
+            ),
             Self::IgnoredAttribute(name) => {
                 write!(f, "the attribute `{name}` belongs to another tool, and is ignored")
             }

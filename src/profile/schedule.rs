@@ -9,15 +9,17 @@ use crate::tiles::Samples;
 #[derive(Clone, Debug, PartialEq, Serialize)]
 #[non_exhaustive]
 pub struct Schedule {
-    /// The number of micro-batches that each replica takes.
+    /// The number of micro-batches that each replica takes in one iteration.
     pub micro_batches: u64,
     /// The number of copies of the model.
     pub replicas: usize,
+    /// The number of times that the program runs.
+    pub iterations: u64,
     /// The estimated time on the chips. IPUs that nothing joins work at the same time.
     pub elapsed_cycles: u64,
     /// That time, with the host's transfers that other work does not hide.
     pub wall_cycles: u64,
-    /// The samples of all micro-batches and replicas.
+    /// The samples of all micro-batches, replicas and iterations.
     pub samples: u64,
     /// The estimated rate, by `wall_cycles`. It is 0 for a run that takes no time.
     pub samples_per_second: f64,
@@ -27,6 +29,13 @@ pub struct Schedule {
     pub(crate) samples_in_a_batch: Samples,
     #[serde(skip)]
     pub(crate) timeline: Timeline,
+}
+
+impl Schedule {
+    /// The micro-batches that each replica takes in all iterations.
+    pub(crate) fn runs_of_a_stage(&self) -> u64 {
+        self.micro_batches * self.iterations
+    }
 }
 
 /// The ops on one IPU. Those that span several count for the first, and sums over replicas for none.

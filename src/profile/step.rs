@@ -15,6 +15,8 @@ pub(crate) struct Phases {
     pub(crate) sync: u64,
     pub(crate) schedule: u64,
     pub(crate) latency: u64,
+    /// A transfer to or from streaming memory.
+    pub(crate) stream: u64,
     /// Tiles unpack what arrived, and copy local elements.
     pub(crate) place: u64,
     pub(crate) kernel: u64,
@@ -33,6 +35,8 @@ pub(crate) struct StepProfile {
     /// The counts and the phases are those of one run.
     pub(crate) counts: Counts,
     pub(crate) phases: Phases,
+    /// So many of one run's cycles pass on I/O tiles, while earlier steps compute.
+    pub(crate) hidden_cycles: u64,
     /// Steps that share an exchange have equal fingerprints.
     pub(crate) exchange: Fingerprint,
     /// What the fullest of its tiles holds during it.
@@ -49,5 +53,10 @@ impl StepProfile {
     /// The cycles of all its runs.
     pub(crate) fn total_cycles(&self) -> u64 {
         self.counts.cycles.saturating_mul(self.runs)
+    }
+
+    /// The part of those for which its IPUs wait.
+    pub(crate) fn unhidden_cycles(&self) -> u64 {
+        (self.counts.cycles - self.hidden_cycles).saturating_mul(self.runs)
     }
 }

@@ -4,12 +4,16 @@ use std::ops::Range;
 
 use crate::tiles::IpuSet;
 
-/// The schedule of one replica, in cycles on the chips. Steps are numbered as in the profile.
+/// The schedule of one replica in one iteration, in cycles on the chips. Steps are numbered as in the profile.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub(crate) struct Timeline {
     /// The steps that take any time and are in no pipeline, in the program's order.
     pub(crate) spans: Vec<Span>,
     pub(crate) pipeline: Option<Pipeline>,
+    /// When the last IPU finishes.
+    pub(crate) end: u64,
+    /// How many times all of it happens.
+    pub(crate) iterations: u64,
 }
 
 /// All the runs of one step. A loop is folded, so that its steps follow each other just once.

@@ -3,9 +3,12 @@
 use super::Profile;
 
 impl Profile {
-    /// Gives the bytes of one replica's weights.
+    /// Gives the bytes of the weights that one replica keeps on its tiles.
     pub(crate) fn weight_bytes(&self) -> u64 {
-        let weights = self.inputs.iter().filter(|input| input.is_weight && input.tiles_used > 0);
+        let weights = self
+            .inputs
+            .iter()
+            .filter(|input| input.is_weight && !input.is_offloaded && input.tiles_used > 0);
         weights
             .map(|weight| {
                 (weight.shape.iter().product::<usize>() * weight.dtype.tile_bytes()) as u64

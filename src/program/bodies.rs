@@ -88,7 +88,8 @@ impl ProgramBuilder {
     }
 
     pub(super) fn push_loop(&mut self, control: Control) -> Result<()> {
-        self.check_runs(most_runs(std::slice::from_ref(&control)))?;
+        let iterations = self.program.batches.iterations() as u64;
+        self.check_runs(most_runs(std::slice::from_ref(&control)).saturating_mul(iterations))?;
         self.program.control.push(control);
         Ok(())
     }

@@ -16,6 +16,7 @@ use super::site::Site;
 use super::step::StepId;
 use super::variable::Stack;
 use crate::error::Result;
+use crate::exchange::Rings;
 use crate::tensor::{Mapping, ProgramId, Tensor, TileId, TileRange, VarId};
 use crate::tiles::{Decision, Row, RowId, Scope, Target};
 
@@ -53,6 +54,9 @@ pub struct ProgramBuilder {
     pub(super) pipeline: OpenPipeline,
     /// The step in which the host fills the inputs that are declared now.
     pub(super) stream_in: StepId,
+    /// The row of the copies to and from I/O tiles, if the host's transfers pass through those.
+    pub(super) io_row: Option<Arc<Row>>,
+    pub(super) replica_numbers: HashMap<Vec<TileId>, Tensor>,
     /// The last list of each length that a kernel ran on. Most steps can share one.
     pub(super) tile_lists: HashMap<usize, Arc<[TileId]>>,
 }
@@ -85,6 +89,8 @@ impl ProgramBuilder {
             branches: Vec::new(),
             pipeline: OpenPipeline::default(),
             stream_in: StepId::new(0),
+            io_row: None,
+            replica_numbers: HashMap::new(),
             tile_lists: HashMap::new(),
         };
         builder.begin_stream_in("take the inputs from the host");
@@ -94,7 +100,14 @@ impl ProgramBuilder {
     /// The finished program. Any loop that has begun ends here.
     pub fn finish(mut self) -> Program {
         while self.end_loop().is_ok() {}
-        self.program.ended()
+        let mut outputs = Vec::new();
+        for (number, output) in self.program.outputs.iter().enumerate() {
+            if output.sent != Sent::Never && !self.program.batches.stages_send(output.sent) {
+                outputs.push((number, output.view.clone()));
+            }
+        }
+        self.stream_out("give the outputs to the host", outputs);
+        self.program
     }
 
     pub(crate) fn cache(&self) -> &Arc<Cache> {
@@ -103,6 +116,10 @@ impl ProgramBuilder {
 
     pub(crate) fn target(&self) -> &Target {
         &self.program.target
+    }
+
+    pub(crate) fn rings(&self) -> Rings {
+        Rings::of(self.program.batches.replicas(), self.target().ipus)
     }
 
     /// The tiles of the current scope.

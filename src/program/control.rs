@@ -155,7 +155,7 @@ impl Program {
     pub(crate) fn counted_runs(&self) -> Vec<u64> {
         let mut runs = vec![0; self.steps.len()];
         for item in &self.control {
-            item.count_runs(1, &mut runs);
+            item.count_runs(self.batches.iterations() as u64, &mut runs);
         }
         runs
     }

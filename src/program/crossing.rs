@@ -33,9 +33,9 @@ impl ProgramBuilder {
             kept.footprint().largest_share() <= MAX_UNEVENNESS * linear.footprint().largest_share()
         };
         if is_on_a_chip
-            && tiles.len() == chip
+            && tiles == self.target().tiles_of(tiles.start / chip)
             && let Some(kept) = self.mapping_in_place(view).filter(is_even)
-            && let Ok(moved) = kept.moved(|tile| tiles.tile(tile.index()))
+            && let Ok(moved) = kept.moved(|tile| tiles.tile(tile.index() % chip))
         {
             return moved;
         }

@@ -3,10 +3,10 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use super::batches::{Batches, Output, Samples, Sent};
+use super::batches::{Batches, Output, Samples};
 use super::cache::Cache;
 use super::control::{Control, Frame, FrameId};
-use super::step::{Action, Step, StepId, Stream};
+use super::step::{Step, StepId};
 use super::variable::{Storage, Variable};
 use crate::error::Error;
 use crate::tensor::{Layout, Tensor, TileRange, VarId};
@@ -55,21 +55,6 @@ pub(crate) struct LoweredOp {
 }
 
 impl Program {
-    /// Adds the last step, in which the host takes the outputs.
-    pub(super) fn ended(mut self) -> Self {
-        let mut outputs = Vec::new();
-        for (number, output) in self.outputs.iter().enumerate() {
-            if output.sent != Sent::Never && !self.batches.stages_send(output.sent) {
-                outputs.push((number, output.view.clone()));
-            }
-        }
-        let cause = "give the outputs to the host".into();
-        let action = Action::Stream(Stream::Out(outputs));
-        self.control.push(Control::Step(StepId::new(self.steps.len())));
-        self.steps.push(Step { op: None, cause, action, frame: FrameId::PROGRAM });
-        self
-    }
-
     /// The inputs and weights that were added by hand.
     pub(crate) fn given_by_hand(&self) -> impl Iterator<Item = (&Variable, &Declared)> {
         let all =

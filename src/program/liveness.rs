@@ -6,7 +6,7 @@ use std::ops::Range;
 use super::control::FrameId;
 use super::finished::Program;
 use super::step::{Compute, Input, KernelKind, Step};
-use super::variable::{Contents, Values};
+use super::variable::{Contents, Storage, Values};
 use crate::tensor::{Tensor, TileId, VarId};
 
 pub(crate) struct Liveness {
@@ -74,11 +74,14 @@ impl Program {
         let mut spent = vec![Vec::new(); end];
         for (index, (range, variable)) in ranges.iter_mut().zip(&self.variables).enumerate() {
             let is_used = !Range::is_empty(range);
-            if is_used && !lasts[index] {
+            let is_carried = self.batches.iterations() > 1 && variable.storage.outlives_the_run();
+            if is_used && !lasts[index] && !is_carried {
                 spent[range.end - 1].push(VarId::new(index));
             }
-            if variable.contents == Contents::Results {
+            if variable.contents == Contents::Results || variable.storage == Storage::Remote {
                 *range = 0..0;
+            } else if variable.contents == Contents::HostBuffer {
+                *range = 0..end;
             } else if variable.storage.is_permanent() && (is_used || !is_copied[index]) {
                 *range = 0..end;
             }

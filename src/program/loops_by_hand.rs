@@ -142,7 +142,7 @@ impl ProgramBuilder {
     /// The program as it stands. The builder can go on adding to its own.
     pub fn program(&self) -> Result<Program> {
         ensure!(self.open.is_empty(), "a loop has begun and not ended");
-        Ok(self.program.clone().ended())
+        Ok(Self { program: self.program.clone(), ..Self::new(self.target().clone()) }.finish())
     }
 
     /// A call that fails leaves none of its steps, rows or outputs behind.

@@ -8,11 +8,13 @@ mod cache;
 mod control;
 mod crossing;
 mod finished;
+mod host;
 mod known;
 mod liveness;
 mod loops_by_hand;
 mod overlap;
 mod pipeline;
+mod remote;
 mod resident;
 mod site;
 mod stack;
@@ -25,13 +27,18 @@ mod vertices;
 pub(crate) use batches::{Batch, Batches, Output, Sent};
 pub use builder::ProgramBuilder;
 pub(crate) use cache::Cache;
-pub(crate) use control::{Body, Branch, ChoiceId, Control, FrameId, Pipeline, While, needs_values};
+pub(crate) use control::{
+    Body, Branch, ChoiceId, Control, FrameId, Pipeline, StageControl, While, needs_values,
+};
 pub use finished::Program;
 pub(crate) use finished::{Declared, LoweredOp};
 pub(crate) use liveness::{Liveness, Turnover};
 pub(crate) use site::Site;
-pub(crate) use step::{Action, Compute, Input, KernelKind, Operand, Step, StepId, Stream};
+pub(crate) use step::{
+    Action, Collective, Compute, Input, KernelKind, Operand, Step, StepId, Stream,
+};
 pub(crate) use variable::{Contents, Stack, Storage, Values, Variable};
 pub use vertices::ComputeSet;
 
 pub(crate) use crate::exchange::{guess_cycles, guess_unpacking};
+pub(crate) use remote::LEAST_OFFLOADED;

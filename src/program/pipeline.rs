@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use super::builder::ProgramBuilder;
 use super::control::{Control, FrameId, Pipeline, Rounds, StageControl};
-use super::step::{Action, StepId, Stream};
+use super::step::StepId;
 use crate::error::Result;
 use crate::tensor::Tensor;
 use crate::tiles::Row;
@@ -45,10 +45,7 @@ impl ProgramBuilder {
 
     /// The stage ends by giving these outputs to the host. Each comes with its number.
     pub(crate) fn end_stage(&mut self, outputs: Vec<(usize, Tensor)>) {
-        self.push(
-            "give the micro-batch's outputs to the host",
-            Action::Stream(Stream::Out(outputs)),
-        );
+        self.stream_out("give the micro-batch's outputs to the host", outputs);
         let stage = self.pipeline.stages.last_mut().expect("a stage has begun");
         stage.steps.end = self.program.steps.len();
         stage.control = std::mem::take(&mut self.program.control);

@@ -68,7 +68,7 @@ impl Residence<'_> {
             // The next stage of a pipeline works on another micro-batch.
             Action::Stream(_) => self.latest_uses.clear(),
             Action::Compute(_) => self.visit_kernel(step, is_resident)?,
-            Action::Exchange(_) | Action::Collective(_) => {}
+            Action::Exchange(_) | Action::Remote(_) | Action::Collective(_) => {}
         }
         self.latest_writes.extend(self.program.steps[step].writes().map(|var| (var, step)));
         Ok(())

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::control::FrameId;
 use super::finished::OpId;
-use crate::exchange::{Delivery, Route};
+use crate::exchange::{Delivery, Ring, Route, Way};
 use crate::tensor::{DType, Fingerprint, Mapping, Regions, Tensor, TileId, VarId};
 use crate::tiles::{Cause, Estimate, Kernel, Target};
 
@@ -25,11 +25,12 @@ pub(crate) enum Action {
     Exchange(Exchange),
     Compute(Compute),
     Stream(Stream),
+    Remote(RemoteCopy),
     Collective(Collective),
 }
 
 /// Copies between views, in one exchange.
-#[derive(Clone)]
+#[derive(Clone, Default)]
 pub(crate) struct Exchange {
     pub(crate) routes: Vec<Route>,
     /// The variable that each route fills.
@@ -60,12 +61,21 @@ pub(crate) enum Stream {
     Out(Vec<(usize, Tensor)>),
 }
 
-/// Every replica fills a variable from one that lies alike in the next replica. The next after the
-/// last is the first.
+/// A transfer between streaming memory and the tiles. Each route has a remote variable at one end.
+#[derive(Clone)]
+pub(crate) struct RemoteCopy {
+    pub(crate) copies: Exchange,
+    /// Whether it fills I/O tiles while the steps before it run. The next step empties them.
+    pub(crate) is_ahead: bool,
+}
+
+/// Every replica passes variables to its neighbours in a ring, into variables that lie alike.
 #[derive(Clone)]
 pub(crate) struct Collective {
-    pub(crate) route: Route,
-    pub(crate) destination: VarId,
+    pub(crate) ring: Ring,
+    pub(crate) copies: Exchange,
+    /// Each of the copies has one.
+    pub(crate) ways: Vec<Way>,
 }
 
 /// Where a kernel's input comes from.
@@ -101,6 +111,14 @@ pub(crate) enum KernelKind {
     },
 }
 
+impl Exchange {
+    /// Adds a copy to a whole variable, which lies as `mapping` says.
+    pub(super) fn add(&mut self, source: &Tensor, destination: &Tensor, mapping: &Mapping) {
+        self.routes.push(Route::new(source.clone(), mapping.holdings(), Delivery::Copy));
+        self.destinations.push(destination.vars()[0]);
+    }
+}
+
 impl Step {
     pub(crate) fn as_compute(&self) -> Option<&Compute> {
         match &self.action {
@@ -112,9 +130,18 @@ impl Step {
     /// What it moves between tiles.
     pub(crate) fn routes(&self) -> &[Route] {
         match &self.action {
-            Action::Exchange(exchange) => &exchange.routes,
+            Action::Remote(_) => &[],
+            _ => self.all_routes(),
+        }
+    }
+
+    /// Those to and from streaming memory too.
+    pub(crate) fn all_routes(&self) -> &[Route] {
+        match &self.action {
+            Action::Exchange(copies)
+            | Action::Remote(RemoteCopy { copies, .. })
+            | Action::Collective(Collective { copies, .. }) => &copies.routes,
             Action::Compute(compute) => &compute.routes,
-            Action::Collective(collective) => std::slice::from_ref(&collective.route),
             Action::Stream(_) => &[],
         }
     }
@@ -124,7 +151,7 @@ impl Step {
             Action::Stream(Stream::Out(outputs)) => &outputs[..],
             _ => &[],
         };
-        let routed = self.routes().iter().map(|route| &route.source);
+        let routed = self.all_routes().iter().map(|route| &route.source);
         let views = routed.chain(streamed.iter().map(|(_, view)| view));
         let local = self.as_compute().into_iter().flat_map(Compute::local_inputs);
         views.flat_map(Tensor::vars).copied().chain(local)
@@ -132,9 +159,11 @@ impl Step {
 
     pub(crate) fn writes(&self) -> impl Iterator<Item = VarId> + '_ {
         let written = match &self.action {
-            Action::Exchange(exchange) => &exchange.destinations[..],
+            Action::Exchange(copies)
+            | Action::Remote(RemoteCopy { copies, .. })
+            | Action::Collective(Collective { copies, .. }) => &copies.destinations[..],
             Action::Compute(compute) => &compute.outputs,
-            Action::Collective(collective) => std::slice::from_ref(&collective.destination),
+
             Action::Stream(Stream::In(inputs)) => inputs,
             Action::Stream(Stream::Out(_)) => &[],
         };

@@ -7,11 +7,11 @@ use std::sync::Arc;
 use super::builder::ProgramBuilder;
 use super::control::Control;
 use super::step::{
-    Action, Collective, Compute, Exchange, Input, KernelKind, Operand, Step, StepId, Stream,
+    Action, Collective, Compute, Exchange, Input, KernelKind, Operand, Step, StepId,
 };
 use super::variable::{Contents, Storage};
 use crate::error::{Result, ensure};
-use crate::exchange::{Delivery, Route};
+use crate::exchange::{Delivery, Ring, Route, Way};
 use crate::tensor::{Fingerprint, Mapping, Pieces, Regions, Tensor, TileId, VarId};
 use crate::tiles::{Cause, Kernel};
 
@@ -53,17 +53,19 @@ impl ProgramBuilder {
         self.deliver(cause, pairs, Delivery::Copy)
     }
 
-    /// Fills a whole variable from one that lies alike in the next replica, which for the last is the
-    /// first.
-    pub(crate) fn copy_from_next_replica(
+    /// Every replica sends each whole variable its own way round the ring, to one that lies alike.
+    pub(crate) fn pass_round(
         &mut self,
         cause: impl Into<Cause>,
-        source: &Tensor,
-        destination: &Tensor,
+        ring: Ring,
+        passed: &[(&Tensor, &Tensor, Way)],
     ) -> Result<()> {
-        let route = Route::new(source.clone(), destination.mapping()?.holdings(), Delivery::Copy);
-        let destination = destination.vars()[0];
-        self.push(cause, Action::Collective(Collective { route, destination }));
+        let mut collective = Collective { ring, copies: Exchange::default(), ways: Vec::new() };
+        for &(source, destination, way) in passed {
+            collective.copies.add(source, destination, &destination.mapping()?);
+            collective.ways.push(way);
+        }
+        self.push(cause, Action::Collective(collective));
         Ok(())
     }
 
@@ -198,12 +200,6 @@ impl ProgramBuilder {
                 kernels += 1;
             }
         }
-    }
-
-    /// Adds the step in which the host fills the inputs that are declared from now on.
-    pub(super) fn begin_stream_in(&mut self, cause: &'static str) {
-        self.stream_in = StepId::new(self.step_count());
-        self.push(cause, Action::Stream(Stream::In(Vec::new())));
     }
 
     pub(super) fn push(&mut self, cause: impl Into<Cause>, action: Action) {

@@ -9,7 +9,7 @@ use crate::files::FilePosition;
 use crate::tensor::{Array, DType, Footprint, Mapping, Tensor, TileId};
 
 /// How long a value lasts, and what may change it. Graph values and variables each have one.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) enum Storage {
     /// The host sends it for every micro-batch.
     Input,
@@ -19,12 +19,19 @@ pub(crate) enum Storage {
     State,
     /// It takes memory from its first use to its last.
     Temporary,
+    /// It lies in streaming memory, where no tile can read it, and outlives the run.
+    Remote,
 }
 
 impl Storage {
     /// Whether it stays on the tiles between runs.
     pub(crate) fn is_permanent(self) -> bool {
         matches!(self, Self::Constant | Self::State)
+    }
+
+    /// Whether the next run finds it as this one left it.
+    pub(crate) fn outlives_the_run(self) -> bool {
+        self.is_permanent() || self == Self::Remote
     }
 }
 
@@ -35,6 +42,8 @@ pub(crate) enum Contents {
     /// A tensor that was filled from a view that repeats elements.
     Replicated,
     OptimizerState,
+    /// The host fills or empties it while other tiles compute, so its memory is never free.
+    HostBuffer,
     /// Each tile's own copy of the constants that one of its kernels reads.
     ResidentCopy,
     /// An operand that one step received, and that a later step reads again.

@@ -3,13 +3,13 @@
 use super::batches::Batch;
 use super::builder::ProgramBuilder;
 use super::control::FrameId;
-use super::step::{Action, Stream};
+
 use super::variable::{Contents, Storage, Values, Variable};
 use crate::error::Result;
-use crate::tensor::{Array, DType, Mapping, Tensor, TensorType, VarId};
+use crate::tensor::{Array, DType, Mapping, Tensor, TensorType, TileId, VarId};
 
 impl ProgramBuilder {
-    /// An input joins the latest transfer from the host.
+    /// A variable of the whole program.
     pub(crate) fn declare(
         &mut self,
         name: String,
@@ -18,14 +18,21 @@ impl ProgramBuilder {
         storage: Storage,
         values: Values,
     ) -> Tensor {
-        let var = VarId::new(self.program.variables.len());
-        let mut frame = FrameId::PROGRAM;
-        let stream = &mut self.program.steps[self.stream_in.index()];
-        if let (Storage::Input, Action::Stream(Stream::In(inputs))) = (storage, &mut stream.action)
-        {
-            inputs.push(var);
-            frame = stream.frame;
+        match storage {
+            Storage::Input => self.declare_input(name, dtype, mapping, values),
+            _ => self.add_variable(name, dtype, mapping, storage, values),
         }
+    }
+
+    pub(super) fn add_variable(
+        &mut self,
+        name: String,
+        dtype: DType,
+        mapping: &Mapping,
+        storage: Storage,
+        values: Values,
+    ) -> Tensor {
+        let var = VarId::new(self.program.variables.len());
         self.program.variables.push(Variable {
             name,
             dtype,
@@ -33,7 +40,7 @@ impl ProgramBuilder {
             storage,
             contents: Contents::Tensor,
             values,
-            frame,
+            frame: FrameId::PROGRAM,
         });
         mapping.bind(dtype, self.id, var)
     }
@@ -58,7 +65,7 @@ impl ProgramBuilder {
         Ok(())
     }
 
-    fn owned_name(&mut self, what: &str) -> String {
+    pub(super) fn owned_name(&mut self, what: &str) -> String {
         format!("{what} in {}", self.current_row().name)
     }
 
@@ -88,18 +95,25 @@ impl ProgramBuilder {
         what: &str,
         dtype: DType,
         mapping: &Mapping,
+        storage: Storage,
     ) -> Tensor {
         let name = self.owned_name(what);
-        let state = self.declare(name, dtype, mapping, Storage::State, Values::Zeros);
+        let state = self.declare(name, dtype, mapping, storage, Values::Zeros);
         self.variable_mut(&state).contents = Contents::OptimizerState;
         state
     }
 
-    /// The replica's number, as a u32 in every element.
-    pub(crate) fn replica_number(&mut self, mapping: &Mapping) -> Tensor {
+    /// The replica's number, as one u32 on each of these tiles.
+    pub(crate) fn replica_number(&mut self, tiles: &[TileId]) -> Tensor {
+        if let Some(known) = self.replica_numbers.get(tiles) {
+            return known.clone();
+        }
         let name = self.owned_name("the replica's number");
-        let number = |batch: Batch| Array::scalar(DType::U32, batch.replica as i64);
-        self.declare(name, DType::U32, mapping, Storage::Constant, Values::made(number))
+        let mapping = Mapping::runs(&[tiles.len()], tiles.iter().map(|&tile| (1, tile)));
+        let values = Values::made(|batch: Batch| Array::scalar(DType::U32, batch.replica as i64));
+        let number = self.declare(name, DType::U32, &mapping, Storage::Constant, values);
+        self.replica_numbers.insert(tiles.to_vec(), number.clone());
+        number
     }
 
     /// One constant on the scope's first tile, broadcast to a type's shape.

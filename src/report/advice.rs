@@ -2,7 +2,7 @@
 
 use super::format::{bytes, count, percent, wrapped};
 use super::schedule::samples;
-use crate::model::settings::{Arity, Setting};
+use crate::model::settings::{Arity, Offload, Setting};
 use crate::names::for_a_shell;
 use crate::ops::Algorithm;
 use crate::profile::{Advice, Profile};
@@ -37,9 +37,8 @@ pub(crate) fn typed(words: &[String]) -> String {
     words.iter().map(|word| for_a_shell(word)).collect::<Vec<_>>().join(" ")
 }
 
-fn why(hint: &Hint) -> String {
-    let setting = &hint.settings[0];
-    match (&hint.reason, setting) {
+pub(super) fn why(reason: Reason, setting: &Setting) -> String {
+    match (&reason, setting) {
         (Reason::Costliest, Setting::Algorithm(entry)) if Algorithm::is_ours(&entry.value) => {
             "Another algorithm for a costly op (ipusim's own, not in Graphcore's stack)"
         }
@@ -71,6 +70,15 @@ fn why(hint: &Hint) -> String {
         (Reason::Recompute, _) => {
             "Recomputing activations for the backward pass instead of keeping them"
         }
+        (Reason::ShardOptimizer, _) => "Sharing the optimiser's state out among the replicas",
+        (Reason::Offload(Offload::Optimizer), _) => {
+            "Keeping the optimiser's state in streaming memory"
+        }
+        (Reason::Offload(Offload::Weights), _) => {
+            "Keeping the weights in streaming memory, and loading each for every use"
+        }
+        (Reason::Accumulate, _) => "Averaging gradients in f16, which changes rounding",
+        (Reason::IoTiles, _) => "I/O tiles, so that transfers overlap with compute",
         (Reason::Shard, _) => "Sharding the model over more IPUs",
         (Reason::Spread, _) => "Spreading each op over more IPUs",
         (Reason::Pipeline, _) => "More micro-batches, so that the stages work at once",
@@ -93,7 +101,8 @@ pub(crate) fn worded(hint: &Hint, before: &Profile) -> Advice {
         share if share == "0%" => "about as many".to_owned(),
         share => format!("{share} {}", if new < old { "fewer" } else { "more" }),
     };
-    let outcome = if after.schedule.samples == before.schedule.samples {
+    let is_on_the_chips = hint.reason != Reason::IoTiles;
+    let outcome = if is_on_the_chips && after.schedule.samples == before.schedule.samples {
         format!("{} cycles ({change})", count(new))
     } else {
         format!(
@@ -104,7 +113,7 @@ pub(crate) fn worded(hint: &Hint, before: &Profile) -> Advice {
     };
     let text = format!(
         "{}: `{}`{instead} {} an estimated {outcome}, with {} on the fullest tile.",
-        why(hint),
+        why(hint.reason, &hint.settings[0]),
         typed(&options),
         if before.memory.fits { "takes" } else { "fits, and takes" },
         bytes(after.memory.max_tile_bytes),

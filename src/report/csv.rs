@@ -27,17 +27,23 @@ const OTHER_COLUMNS: [CsvColumn; 9] = [
     CsvColumn { heading: "wall_cycles", cell: |run| run.schedule.wall_cycles.to_string() },
 ];
 
+/// So many counts come before the other columns. A column keeps its place, so later counts go last.
+const FIRST_COUNTS: usize = 11;
+
 impl Comparison {
     /// Gives a row for each run, for a spreadsheet.
     pub fn csv(&self) -> String {
         let mut headings: Vec<_> = self.factors.iter().map(|factor| csv_text(factor)).collect();
-        headings.extend(COUNT_NAMES.map(str::to_owned));
-        headings.extend(OTHER_COLUMNS.map(|column| column.heading.to_owned()));
+        let (first, last) = COUNT_NAMES.split_at(FIRST_COUNTS);
+        let others = OTHER_COLUMNS.map(|column| column.heading);
+        headings.extend([first, &others, last].concat().into_iter().map(str::to_owned));
         let mut text = headings.join(",") + "\n";
         for (levels, run) in self.runs() {
             let mut cells: Vec<_> = levels.iter().map(|level| csv_text(level)).collect();
-            cells.extend(run.totals.costs().map(|(_, cost)| cost.to_string()));
+            let mut costs = run.totals.costs().map(|(_, cost)| cost.to_string());
+            cells.extend(costs.by_ref().take(FIRST_COUNTS));
             cells.extend(OTHER_COLUMNS.map(|column| (column.cell)(run)));
+            cells.extend(costs);
             text += &(cells.join(",") + "\n");
         }
         text

@@ -27,10 +27,11 @@ pub(crate) fn summary(profile: &Profile) -> String {
         return "Nothing runs on the tiles, so the run takes no cycles.".to_owned();
     };
     let (cycles, phase) = (totals.compute_cycles, "Compute")
-        .max((totals.exchange_cycles, "Exchange"))
+        .max((totals.exchange_cycles - totals.stream_cycles, "Exchange"))
+        .max((totals.stream_cycles, "Streaming memory"))
         .max((totals.sync_cycles, "Sync"));
     let whole = if profile.schedule.elapsed_cycles < totals.cycles {
-        ", added up over IPUs that work at the same time".to_owned()
+        ", added up over work that runs at the same time".to_owned()
     } else {
         format!(" ({})", duration(totals.cycles, profile.target.clock_hz))
     };

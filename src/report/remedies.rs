@@ -1,6 +1,6 @@
 //! What may make a run fit, as commands. It is read off the profile, so none of it has been costed.
 
-use super::advice::words;
+use super::advice::{why, words};
 use super::command_line::CommandLine;
 use super::format::{bytes, counted, wrapped};
 use crate::graph::Dims;
@@ -102,8 +102,11 @@ fn worded(
                 profile.memory.peak.op.as_ref()?
             )
         }
-        (Reason::Recompute, _) => {
-            "Recomputing activations for the backward pass instead of keeping them:".to_owned()
+        (
+            Reason::Recompute | Reason::ShardOptimizer | Reason::Offload(_) | Reason::Accumulate,
+            setting,
+        ) => {
+            format!("{}:", why(reason, setting))
         }
         (Reason::Shard, &Setting::Ipus(ipus)) => return sharding(ipus, profile, typed),
         (Reason::Spread, Setting::Ipus(ipus)) => {

@@ -30,7 +30,7 @@ pub(crate) fn text(program: &Program, recording: &Recording, profile: &Profile) 
         let cost = profile.steps.binary_search_by_key(&frame.step, |cost| cost.id).ok();
         let cost = cost.map(|place| &profile.steps[place]);
         runs_so_far[frame.step.index()] += 1;
-        let runs = cost.map_or(profile.schedule.micro_batches, |cost| cost.runs);
+        let runs = cost.map_or(profile.schedule.runs_of_a_stage(), |cost| cost.runs);
         let occasion = occasion(program, frame.step, runs_so_far[frame.step.index()], runs);
         let op = program.row_of(step).map_or(String::new(), |row| format!(", in `{}`", row.name));
         text += "\n";
@@ -41,7 +41,7 @@ pub(crate) fn text(program: &Program, recording: &Recording, profile: &Profile) 
             text += &wrapped(&format!("  tile {tile} → {to}: {} {sent}", name(*var)), INDENT);
         }
         if matches!(step.action, Action::Collective(_)) {
-            text += "  each tile of the next replica → the same tile of this one\n";
+            text += "  each tile of a neighbouring replica → the same tile of this one\n";
         }
         text += &holdings(&frame.written);
         if !frame.freed.is_empty() {
@@ -60,6 +60,16 @@ pub(crate) fn text(program: &Program, recording: &Recording, profile: &Profile) 
 
 /// Says which of a step's `runs` its `nth` is, counting from 1.
 pub(crate) fn occasion(program: &Program, step: StepId, nth: u64, runs: u64) -> String {
+    let iterations = program.batches.iterations() as u64;
+    if iterations == 1 {
+        return in_an_iteration(program, step, nth, runs);
+    }
+    let each = runs.div_ceil(iterations).max(1);
+    let within = in_an_iteration(program, step, (nth - 1) % each + 1, each);
+    format!("{within} in iteration {}", (nth - 1) / each + 1)
+}
+
+fn in_an_iteration(program: &Program, step: StepId, nth: u64, runs: u64) -> String {
     for item in &program.control {
         let Control::Pipeline(pipeline) = item else { continue };
         if pipeline.rounds.iter().any(|rounds| rounds.copies == Some(step)) {

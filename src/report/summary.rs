@@ -55,7 +55,12 @@ fn totals(profile: &Profile) -> String {
         (
             "  exchange",
             totals.exchange_cycles,
-            format!("the busiest ports alone need {}", count(totals.exchange_bound_cycles)),
+            match totals.stream_cycles {
+                0 => {
+                    format!("the busiest ports alone need {}", count(totals.exchange_bound_cycles))
+                }
+                streaming => format!("{} of them with streaming memory", count(streaming)),
+            },
         ),
         ("  sync", totals.sync_cycles, counted(totals.supersteps, "superstep")),
     ] {
@@ -83,6 +88,13 @@ fn totals(profile: &Profile) -> String {
             &share,
             "of the bytes sent",
         ]);
+    }
+    if memory.remote_bytes > 0 {
+        let held = format!(
+            "to and from streaming memory, where an IPU keeps {}",
+            bytes(memory.remote_bytes)
+        );
+        table.row(["Bytes streamed", &count(totals.bytes_streamed), "", &held]);
     }
     let fullest = format!(
         "of {} on tile {}; {} over all tiles",

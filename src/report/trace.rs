@@ -120,6 +120,9 @@ impl ChromeTrace {
         if profile.schedule.replicas > 1 {
             about += &format!(", in one of {} replicas", profile.schedule.replicas);
         }
+        if profile.schedule.iterations > 1 {
+            about += &format!(", for one of {} iterations", profile.schedule.iterations);
+        }
         let lanes = has_schedule(profile).then(|| Lanes::of(profile, MAX_BLOCKS));
         let tracks = ["stages", "ops", "steps", "phases"].map(str::to_owned);
         let whole = match lanes {
@@ -206,7 +209,9 @@ impl ChromeTrace {
             let counts: Counts =
                 of_op.iter().map(|traced| traced.step.counts.times(traced.runs)).sum();
             let args = json!({"type": op.op_type, "algorithm": op.algorithm, "counts": counts});
-            self.slice(Track { process, number: OPS }, &op.name, now, counts.cycles, args);
+            let hidden: u64 =
+                of_op.iter().map(|traced| traced.step.hidden_cycles * traced.runs).sum();
+            self.slice(Track { process, number: OPS }, &op.name, now, counts.cycles - hidden, args);
             // A loop is drawn for its first trip, and one slice stands for the others.
             for body in of_op.chunk_by(|a, b| a.runs > 1 && b.runs > 1) {
                 let mut later_trips = Counts::default();
@@ -215,7 +220,7 @@ impl ChromeTrace {
                 {
                     self.step(process, step, now);
                     self.on_tiles(tiles, step, detail, now, workers);
-                    now = now.saturating_add(step.counts.cycles);
+                    now = now.saturating_add(step.counts.cycles - step.hidden_cycles);
                     later_trips += step.counts.times(runs - 1);
                 }
                 let trips = body[body.len() - 1].runs.saturating_sub(1);
@@ -228,12 +233,14 @@ impl ChromeTrace {
 
     fn step(&mut self, process: usize, step: &StepProfile, mut now: u64) {
         let track = Track { process, number: STEPS };
-        self.slice(track, &step.cause.to_string(), now, step.counts.cycles, json!(step.counts));
-        let Phases { pack, sync, schedule, latency, place, kernel } = step.phases;
+        let cycles = step.counts.cycles - step.hidden_cycles;
+        self.slice(track, &step.cause.to_string(), now, cycles, json!(step.counts));
+        let Phases { pack, sync, schedule, latency, stream, place, kernel } = step.phases;
         for (name, cycles) in [
             ("pack", pack),
             ("sync", sync),
             ("exchange", schedule + latency),
+            ("streaming memory", stream - step.hidden_cycles),
             ("unpack and copy", place),
             ("compute", kernel),
         ] {

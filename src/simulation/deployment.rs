@@ -41,6 +41,36 @@ impl Simulation {
         self.with(Setting::Replicas(replicas))
     }
 
+    /// Runs the program so many times, with weights and state carried over. The first axis of inputs and
+    /// outputs then holds the micro-batches of each iteration in turn.
+    ///
+    /// ```
+    /// let model = ipusim::Simulation::load("examples/layers.toml")?.dim("batch", 2);
+    /// let run = model.train("momentum").iterations(3).run()?;
+    /// assert_eq!(run.output("y")?.shape()[0], 3);
+    /// # Ok::<(), ipusim::Error>(())
+    /// ```
+    pub fn iterations(self, iterations: usize) -> Self {
+        self.with(Setting::Iterations(iterations))
+    }
+
+    /// Keeps the `weights`, or the `optimizer`'s state, in streaming memory. Each call adds one.
+    ///
+    /// ```
+    /// let model = ipusim::Simulation::load("examples/layers.toml")?.train("adam");
+    /// let (kept, away) = (model.cost()?, model.offload("optimizer").cost()?);
+    /// assert!(away.memory.total_bytes < kept.memory.total_bytes && away.totals.stream_cycles > 0);
+    /// # Ok::<(), ipusim::Error>(())
+    /// ```
+    pub fn offload(self, tensors: &str) -> Self {
+        self.with_text(Key::Offload, tensors)
+    }
+
+    /// Sets so many tiles of each IPU aside. They stream while the others compute.
+    pub fn io_tiles(self, tiles: usize) -> Self {
+        self.with(Setting::IoTiles(tiles))
+    }
+
     /// The samples in one micro-batch, which the rate counts. By default they are those along the batch
     /// axis of the first streamed input.
     ///
@@ -53,8 +83,8 @@ impl Simulation {
         self.with_text(Key::Samples, &samples.to_string())
     }
 
-    /// Takes one training step with `sgd` or `adam`. See [`loss`](Self::loss) for what it makes small.
-    /// Each weight `W` that is trained gains the output `new:W`.
+    /// Takes a training step with `sgd`, `momentum`, `adam`, `adamw` or `lamb`. See [`loss`](Self::loss) for
+    /// what it makes small. Each weight `W` that is trained gains the output `new:W`.
     ///
     /// ```
     /// let model = ipusim::Simulation::load("examples/layers.toml")?.dim("batch", 2);
@@ -69,6 +99,22 @@ impl Simulation {
     /// For [`train`](Self::train). It is 0.01 by default.
     pub fn learning_rate(self, rate: f64) -> Self {
         self.with(Setting::LearningRate(rate))
+    }
+
+    /// For [`train`](Self::train). It is 0.01 by default for `adamw` and `lamb`, and otherwise 0.
+    pub fn weight_decay(self, decay: f64) -> Self {
+        self.with(Setting::WeightDecay(decay))
+    }
+
+    /// The type in which the gradients of f16 weights are averaged over micro-batches and replicas: `f32`,
+    /// the default, or `f16`.
+    pub fn accumulate(self, dtype: &str) -> Self {
+        self.with_text(Key::Accumulate, dtype)
+    }
+
+    /// Has each of the [`replicas`](Self::replicas) keep and update only its part of the optimiser's state.
+    pub fn shard_optimizer(self, is_on: bool) -> Self {
+        self.with(Setting::ShardOptimizer(is_on))
     }
 
     /// The loss of each floating-point output `Y`: `sum`, `cross-entropy` or `mse`. The last two add the
@@ -96,5 +142,11 @@ impl Simulation {
     /// Keeps few activations for the backward pass, and computes the others again.
     pub fn recompute(self, is_on: bool) -> Self {
         self.with(Setting::Recompute(is_on))
+    }
+
+    /// Has [`recompute`](Self::recompute) keep the outputs of the ops that have this name or type, or that
+    /// match this glob.
+    pub fn checkpoint(self, pattern: &str) -> Self {
+        self.with(Setting::Checkpoint(pattern.trim().to_owned()))
     }
 }

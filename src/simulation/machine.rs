@@ -27,6 +27,20 @@ pub(super) fn machine(settings: &Settings) -> Result<Target> {
         target.memory_share = share;
     }
     target.has_half_partials = settings.partials == Some(FloatType::F16);
+    target.io_tiles = settings.io_tiles.unwrap_or(0);
+    if target.io_tiles >= target.tiles {
+        let error = invalid!(
+            "{} I/O tiles leave none of an IPU's {} tiles to compute",
+            target.io_tiles,
+            target.tiles
+        );
+        return Err(settings.blame(Key::IoTiles, error));
+    }
+    if !settings.offload.is_empty() && target.stream_bytes == 0 {
+        let error =
+            invalid!("--offload needs streaming memory, and the target `{}` has none", target.name);
+        return Err(settings.blame(Key::Offload, error));
+    }
     Ok(target)
 }
 
@@ -60,6 +74,7 @@ impl Target {
 pub(super) fn replica_of(machine: Target, settings: &Settings) -> Result<Target> {
     check_micro_batches(settings.pipeline.unwrap_or(1))
         .map_err(|error| settings.blame(Key::Pipeline, error))?;
+    check_iterations(settings).map_err(|error| settings.blame(Key::Iterations, error))?;
     divide(machine, settings).map_err(|error| settings.blame(Key::Replicas, error))
 }
 
@@ -68,6 +83,16 @@ fn check_micro_batches(count: usize) -> Result<()> {
     within_limit!(
         count <= MAX_MICRO_BATCHES,
         "{count} micro-batches is over the limit of {MAX_MICRO_BATCHES}"
+    );
+    Ok(())
+}
+
+fn check_iterations(settings: &Settings) -> Result<()> {
+    let iterations = settings.iterations.unwrap_or(1);
+    ensure!(iterations > 0, "--iterations needs at least 1");
+    within_limit!(
+        iterations.saturating_mul(settings.pipeline.unwrap_or(1)) <= MAX_MICRO_BATCHES,
+        "{iterations} iterations take a replica over the limit of {MAX_MICRO_BATCHES} micro-batches"
     );
     Ok(())
 }

@@ -45,6 +45,10 @@ fn decide(forward: &Arc<Forward>) -> Result<Placing> {
         let (places, note) = shard::places(forward, &mut evaluator)?;
         placing.places = Some(places);
         placing.note = note;
+    } else if forward.target().io_tiles > 0 && settings.pipeline.is_none() {
+        // No op can be spread over IPUs that have I/O tiles between them.
+        placing.places = Some(Places::default());
+        placing.note = (!has_places).then_some(Note::OnOneIpu { ipus: forward.target().ipus });
     } else if !has_places {
         let (places, note) = on_one_ipu_or_all(forward, &mut evaluator)?;
         placing.places = places;

@@ -12,8 +12,9 @@ use super::prepared::Forward;
 use crate::error::Result;
 use crate::graph::{Network, Period, Training};
 use crate::lower::Places;
+use crate::model::settings::{Offload, Settings};
 use crate::profile::Note;
-use crate::tensor::DType;
+use crate::program::LEAST_OFFLOADED;
 use crate::tiles::Target;
 
 /// The most cuts that are costed.
@@ -161,7 +162,11 @@ impl<'a> Model<'a> {
                 target,
             ),
             cycles: of_free_units(&cycles),
-            weights: of_free_units(&weight_bytes_of_units(network, training.as_ref())),
+            weights: of_free_units(&weight_bytes_of_units(
+                network,
+                training.as_ref(),
+                simulation.settings(),
+            )),
             saved: of_free_units(&deployed.saved_bytes()),
             kept_inputs: if has_backward_pass { network.crossing_bytes() } else { Vec::new() },
             placed,
@@ -270,26 +275,28 @@ fn cycles_of_units(trial: &Trial, count: usize) -> Vec<u64> {
     let mut cycles = vec![0; count];
     for op in &trial.profile.ops {
         if let Some(&unit) = unit_of_row.get(&op.row.id) {
-            cycles[unit] += op.counts.cycles / network.batches.micro_batches() as u64;
+            cycles[unit] += op.counts.cycles
+                / (network.batches.micro_batches() * network.batches.iterations()) as u64;
         }
     }
     cycles
 }
 
 /// A weight counts for the unit that first reads it.
-fn weight_bytes_of_units(forward: &Network, training: Option<&Training>) -> Vec<u64> {
+fn weight_bytes_of_units(
+    forward: &Network,
+    training: Option<&Training>,
+    settings: &Settings,
+) -> Vec<u64> {
+    let offloads_weights = settings.offload.contains(&Offload::Weights);
     let mut bytes = vec![0; forward.unit_count()];
     for id in forward.ids().filter(|&id| forward.tensor(id).storage.is_permanent()) {
         let tensor = forward.tensor(id);
         let Some(first) = forward.readers().first_use(id) else { continue };
-        let wide_copies = match training {
-            Some(training) if training.weights.binary_search(&id).is_ok() => {
-                training.optimizer.states() + usize::from(forward.batches.pipeline.is_some())
-            }
-            _ => 0,
-        };
-        let wide_bytes = (wide_copies * DType::F32.tile_bytes()) as u64 * tensor.kind.len() as u64;
-        bytes[forward.node(first.node).slot.unit] += tensor.bytes() + wide_bytes;
+        let is_offloaded = offloads_weights && tensor.kind.len() >= LEAST_OFFLOADED;
+        let own = if is_offloaded { 0 } else { tensor.bytes() };
+        let beside = training.map_or(0, |training| training.bytes_beside(forward, id));
+        bytes[forward.node(first.node).slot.unit] += own + beside;
     }
     bytes
 }

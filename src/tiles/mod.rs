@@ -18,3 +18,4 @@ pub use row::Phase;
 pub(crate) use row::{Purpose, Row, RowId};
 pub(crate) use scope::Scope;
 pub use target::Target;
+pub(crate) use target::{IPUS_IN_A_MACHINE, IPUS_IN_A_POD};

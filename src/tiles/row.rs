@@ -61,19 +61,25 @@ pub(crate) enum Purpose {
     Recompute(RowId),
     /// It computes this row's results again, for another stage of a pipeline.
     Repeat(RowId),
-    /// It copies tensors from one stage to another.
+    /// It copies tensors from one stage to another, or to and from I/O tiles.
     Copy,
     /// It keeps a micro-batch's tensor for a later stage, fetches it again, or counts micro-batches.
     Stash,
     /// It sums a weight's gradients over micro-batches or stages.
     Accumulate,
+    /// It sums over replicas, or hands each replica's part to the others.
     AllReduce,
     Update,
+    /// It moves a tensor to or from streaming memory.
+    Offload,
 }
 
 impl Purpose {
-    /// Whether it only keeps or carries tensors between micro-batches, stages or replicas.
+    /// Whether it only keeps or carries tensors between micro-batches, stages, replicas or memories.
     pub(crate) fn is_of_the_schedule(self) -> bool {
-        matches!(self, Self::Copy | Self::Stash | Self::Accumulate | Self::AllReduce)
+        matches!(
+            self,
+            Self::Copy | Self::Stash | Self::Accumulate | Self::AllReduce | Self::Offload
+        )
     }
 }

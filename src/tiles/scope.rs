@@ -1,7 +1,7 @@
 //! Scopes: Poplar's virtual graphs.
 
 use super::target::Target;
-use crate::tensor::TileRange;
+use crate::tensor::{TileId, TileRange};
 
 /// The part of the machine that an op plans and runs in.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -21,12 +21,20 @@ impl Target {
         (1..=HALVINGS).map(move |halvings| share / f64::from(1 << halvings))
     }
 
+    /// From the first tile that computes to the last.
     pub(crate) fn all_tiles(&self) -> TileRange {
-        TileRange::new(0, self.total_tiles())
+        TileRange::new(0, self.total_tiles() - self.io_tiles)
     }
 
+    /// Those of an IPU that compute.
     pub(crate) fn tiles_of(&self, ipu: usize) -> TileRange {
-        TileRange::new(ipu * self.tiles, self.tiles)
+        TileRange::new(ipu * self.tiles, self.tiles - self.io_tiles)
+    }
+
+    /// The I/O tiles of the IPU that has this tile, if any are set aside.
+    pub(crate) fn io_tiles_beside(&self, tile: TileId) -> Option<TileRange> {
+        let first = self.tiles_of(tile.index() / self.tiles).end;
+        (self.io_tiles > 0).then(|| TileRange::new(first, self.io_tiles))
     }
 
     pub(crate) fn scope(&self, tiles: TileRange) -> Scope {

@@ -4,9 +4,19 @@ use crate::error::{Result, ensure, invalid, within_limit};
 use crate::names::{keyword, suggest};
 use crate::tensor::DType;
 
-/// The most tiles over all IPUs: 32 whole chips, and some to spare.
-const MAX_TILES: usize = 1 << 16;
-pub(super) const MAX_IPUS: usize = 64;
+/// The most tiles on one IPU.
+const MAX_CHIP_TILES: usize = 1 << 16;
+/// The most tiles over all IPUs: 256 whole chips, and some to spare.
+const MAX_TILES: usize = 1 << 19;
+pub(super) const MAX_IPUS: usize = 256;
+
+/// An IPU-Machine holds four IPUs, which reach the host and other pods through one gateway.
+pub(crate) const IPUS_IN_A_MACHINE: usize = 4;
+/// IPU-Links join the IPUs of a pod, and only gateways join one pod to another.
+pub(crate) const IPUS_IN_A_POD: usize = 64;
+
+/// An IPU-Machine's 256 GB of DDR, for one of its IPUs.
+const STREAM_BYTES: u64 = 64_000_000_000;
 
 /// A numeric field of a target, as a file shows it.
 pub(super) struct Field {
@@ -17,7 +27,7 @@ pub(super) struct Field {
     pub(super) set: fn(&mut Target, f64),
 }
 
-/// Declares each field once: its meaning, type, valid range, and its value on Mk1, Mk2 and Bow.
+/// Declares each field once: its meaning, type, valid range, and its value on Mk1, Mk2, Bow and the C600.
 macro_rules! target {
     ($(#[doc = $about:literal] $key:ident: $type:ty, $range:expr, $values:expr;)+) => {
         /// A machine to simulate: a named chip, or one described in a TOML file.
@@ -32,6 +42,8 @@ macro_rules! target {
             pub(crate) name: String,
             /// Whether f16 products accumulate in f16. It is a setting, which no target file holds.
             pub(crate) has_half_partials: bool,
+            /// So many of each IPU's last tiles only stream. It is a setting too.
+            pub(crate) io_tiles: usize,
             $(#[doc = $about] pub(crate) $key: $type,)+
         }
 
@@ -45,7 +57,7 @@ macro_rules! target {
 
         fn built_in(index: usize) -> Target {
             let name = Target::NAMES[index].to_owned();
-            Target { name, has_half_partials: false, $($key: $values[index],)+ }
+            Target { name, has_half_partials: false, io_tiles: 0, $($key: $values[index],)+ }
         }
     };
 }
@@ -53,71 +65,81 @@ macro_rules! target {
 // docs/cost-model.md gives the source of each value.
 target! {
     /// Tiles on each IPU
-    tiles: usize, 1.0..=MAX_TILES as f64, [1216, 1472, 1472];
+    tiles: usize, 1.0..=MAX_CHIP_TILES as f64, [1216, 1472, 1472, 1472];
     /// IPUs, joined as a ladder of pairs
-    ipus: usize, 1.0..=MAX_IPUS as f64, [1; 3];
+    ipus: usize, 1.0..=MAX_IPUS as f64, [1; 4];
     /// Memory on a tile, code included
-    tile_bytes: u64, 1.0..=1e12, [256 << 10, 624 << 10, 624 << 10];
+    tile_bytes: u64, 1.0..=1e12, [256 << 10, 624 << 10, 624 << 10, 624 << 10];
     /// Kept on every tile for kernel code and stacks
-    reserved_bytes: u64, 0.0..=1e12, [8 << 10; 3];
+    reserved_bytes: u64, 0.0..=1e12, [8 << 10; 4];
     /// The share of a tile's memory that a planned op may use for its operands and partials
-    memory_share: f64, 0.0..=1.0, [0.6; 3];
+    memory_share: f64, 0.0..=1.0, [0.6; 4];
     /// Tile clock
-    clock_hz: u64, 1e3..=1e11, [1_600_000_000, 1_325_000_000, 1_850_000_000];
+    clock_hz: u64, 1e3..=1e11, [1_600_000_000, 1_325_000_000, 1_850_000_000, 1_500_000_000];
     /// Workers on a tile; each issues once in this many cycles
-    workers: u64, 1.0..=64.0, [6; 3];
+    workers: u64, 1.0..=64.0, [6; 4];
     /// Matrix unit: f16 multiply-adds a cycle, into f32 partials
-    amp_f16_macs: u64, 1.0..=4096.0, [32; 3];
+    amp_f16_macs: u64, 1.0..=4096.0, [32; 4];
     /// Matrix unit: f16 multiply-adds a cycle, into f16 partials
-    amp_half_macs: u64, 1.0..=4096.0, [32, 64, 64];
+    amp_half_macs: u64, 1.0..=4096.0, [32, 64, 64, 64];
     /// Matrix unit: f32 multiply-adds a cycle
-    amp_f32_macs: u64, 1.0..=4096.0, [8, 16, 16];
+    amp_f32_macs: u64, 1.0..=4096.0, [8, 16, 16, 16];
     /// Matrix unit: bytes of weights loaded a cycle
-    amp_load_bytes: u64, 1.0..=4096.0, [8, 16, 16];
+    amp_load_bytes: u64, 1.0..=4096.0, [8, 16, 16, 16];
     /// The barrier before an exchange within one IPU
-    sync_cycles: u64, 0.0..=1e6, [110, 126, 126];
+    sync_cycles: u64, 0.0..=1e6, [110, 126, 126, 126];
     /// Bytes a cycle through a tile's send port, and through its receive port
-    port_bytes: u64, 1.0..=4096.0, [4; 3];
+    port_bytes: u64, 1.0..=4096.0, [4; 4];
     /// The fewest receivers for which a multicast to paired tiles runs at double width
-    double_width_tiles: usize, 2.0..=1e6, [4; 3];
+    double_width_tiles: usize, 2.0..=1e6, [4; 4];
     /// Latency between the nearest tiles
-    latency_cycles: u64, 0.0..=1e6, [59; 3];
+    latency_cycles: u64, 0.0..=1e6, [59; 4];
     /// Rows of tiles in each of the chip's 16 columns, for latency by position
-    rows: usize, 1.0..=1024.0, [19, 23, 23];
+    rows: usize, 1.0..=1024.0, [19, 23, 23, 23];
     /// Data in shorter fragments than this is packed before an exchange, or unpacked after it
-    fragment_bytes: u64, 0.0..=1e6, [16; 3];
+    fragment_bytes: u64, 0.0..=1e6, [16; 4];
     /// Exchange code on a tile for each exchange that it takes part in
-    exchange_code_bytes: u64, 0.0..=1e6, [8; 3];
+    exchange_code_bytes: u64, 0.0..=1e6, [8; 4];
     /// Exchange code for each fragment sent
-    send_code_bytes: u64, 0.0..=1e3, [8; 3];
+    send_code_bytes: u64, 0.0..=1e3, [8; 4];
     /// Exchange code for each fragment received
-    receive_code_bytes: u64, 0.0..=1e3, [12; 3];
+    receive_code_bytes: u64, 0.0..=1e3, [12; 4];
     /// Starting an on-tile copy on all workers
-    copy_launch_cycles: u64, 0.0..=1e6, [288; 3];
+    copy_launch_cycles: u64, 0.0..=1e6, [288; 4];
     /// Bytes a cycle in a contiguous on-tile copy
-    copy_bytes: u64, 1.0..=4096.0, [8; 3];
+    copy_bytes: u64, 1.0..=4096.0, [8; 4];
     /// Each word of an on-tile copy too small to start the workers for
-    copy_word_cycles: u64, 0.0..=1e6, [18; 3];
+    copy_word_cycles: u64, 0.0..=1e6, [18; 4];
     /// The barrier before an exchange between IPUs
-    ipu_sync_cycles: u64, 0.0..=1e6, [600; 3];
+    ipu_sync_cycles: u64, 0.0..=1e6, [600; 4];
     /// Latency of a hop to the next pair of IPUs
-    rail_ns: f64, 0.0..=1e6, [149.0; 3];
+    rail_ns: f64, 0.0..=1e6, [149.0; 4];
     /// Latency of the hop within a pair of IPUs
-    rung_ns: f64, 0.0..=1e6, [258.0; 3];
+    rung_ns: f64, 0.0..=1e6, [258.0; 4];
     /// One link, in each direction
-    link_gb_per_s: f64, 0.01..=1e6, [27.7; 3];
+    link_gb_per_s: f64, 0.01..=1e6, [27.7; 4];
     /// Links within a pair of IPUs; one joins a pair to the next
-    rung_links: u64, 1.0..=64.0, [2; 3];
+    rung_links: u64, 1.0..=64.0, [2; 4];
     /// One tile's rate to or from another IPU
-    tile_link_gb_per_s: f64, 0.01..=1e6, [5.1; 3];
+    tile_link_gb_per_s: f64, 0.01..=1e6, [5.1; 4];
     /// The least time that a message holds a link
-    link_message_ns: f64, 0.0..=1e6, [1.6; 3];
+    link_message_ns: f64, 0.0..=1e6, [1.6; 4];
     /// Latency of a transfer to or from the host
-    host_ns: f64, 0.0..=1e9, [8800.0; 3];
+    host_ns: f64, 0.0..=1e9, [8800.0; 4];
     /// One IPU's rate to or from the host
-    host_gb_per_s: f64, 0.01..=1e6, [5.9, 8.0, 8.0];
+    host_gb_per_s: f64, 0.01..=1e6, [5.9, 8.0, 8.0, 16.0];
     /// The rate of the link to the host that four IPUs share, where it is above one IPU's
-    host_link_gb_per_s: f64, 0.01..=1e6, [13.8, 12.5, 12.5];
+    host_link_gb_per_s: f64, 0.01..=1e6, [13.8, 12.5, 12.5, 64.0];
+    /// Latency of the hop from one pod of 64 IPUs to the next
+    gateway_ns: f64, 0.0..=1e9, [2000.0; 4];
+    /// One link between pods, in each direction; four IPUs share two
+    gateway_gb_per_s: f64, 0.01..=1e6, [12.5; 4];
+    /// Streaming memory for each IPU
+    stream_bytes: u64, 0.0..=1e15, [0, STREAM_BYTES, STREAM_BYTES, 0];
+    /// Latency of a transfer to or from streaming memory
+    stream_ns: f64, 0.0..=1e9, [11_000.0; 4];
+    /// One IPU's rate to or from streaming memory
+    stream_gb_per_s: f64, 0.01..=1e6, [7.1; 4];
 }
 
 impl Target {
@@ -133,9 +155,9 @@ impl Target {
     }
 
     /// The built-in targets.
-    pub(crate) const NAMES: [&str; 3] = ["mk1", "mk2", "bow"];
+    pub(crate) const NAMES: [&str; 4] = ["mk1", "mk2", "bow", "c600"];
 
-    /// `mk1`, `mk2` or `bow`.
+    /// `mk1`, `mk2`, `bow` or `c600`.
     pub fn named(name: &str) -> Result<Self> {
         let Some(index) = Self::NAMES.iter().position(|known| *known == keyword(name)) else {
             let suggestion = suggest(name, Self::NAMES);
@@ -163,6 +185,11 @@ impl Target {
     pub(super) fn checked(self) -> Result<Self> {
         ensure!(self.tiles > 0, "the number of tiles must be at least 1");
         ensure!(self.ipus > 0, "the number of ipus must be at least 1");
+        within_limit!(
+            self.tiles <= MAX_CHIP_TILES,
+            "{} tiles on an IPU is over the limit of {MAX_CHIP_TILES}; use fewer",
+            self.tiles
+        );
         let total = self.tiles.saturating_mul(self.ipus);
         within_limit!(
             total <= MAX_TILES,

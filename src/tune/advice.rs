@@ -70,9 +70,14 @@ pub(crate) fn hints(simulation: &Simulation) -> Result<(Profile, Vec<Hint>)> {
 }
 
 fn is_worth_saying(reason: Reason, before: &Profile, after: &Profile) -> bool {
-    let is_faster = time(after) < time(before) - time(before) / WORTH_SAYING;
+    let rates = [before, after].map(|run| run.schedule.samples_per_second);
+    let is_faster = match reason {
+        // They slow the chips down, and gain it back on the host.
+        Reason::IoTiles => rates[1] > rates[0] + rates[0] / WORTH_SAYING,
+        _ => time(after) < time(before) - time(before) / WORTH_SAYING,
+    };
     let is_a_real_gain = match reason {
-        Reason::Pipeline => after.schedule.samples_per_second > before.schedule.samples_per_second,
+        Reason::Pipeline | Reason::IoTiles => rates[1] > rates[0],
         _ => after.totals.cycles < before.totals.cycles,
     };
     after.memory.fits && (!before.memory.fits || (is_faster && is_a_real_gain))
@@ -80,5 +85,5 @@ fn is_worth_saying(reason: Reason, before: &Profile, after: &Profile) -> bool {
 
 /// Cycles on the chips for each micro-batch.
 fn time(profile: &Profile) -> f64 {
-    profile.schedule.elapsed_cycles as f64 / profile.schedule.micro_batches as f64
+    profile.schedule.elapsed_cycles as f64 / profile.schedule.runs_of_a_stage() as f64
 }

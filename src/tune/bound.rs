@@ -40,7 +40,8 @@ impl LowerBound {
             let tiles = node.slot.tiles.unwrap_or(target.all_tiles()).len();
             let runs =
                 if node.slot.period.is_for_each_batch() { schedule.micro_batches } else { 1 };
-            runs * (kind.len() * kind.dtype.tile_bytes() / tiles) as u64 / target.copy_bytes
+            schedule.iterations * runs * (kind.len() * kind.dtype.tile_bytes() / tiles) as u64
+                / target.copy_bytes
         });
         // At best, the IPUs that have ops of their own all work at once.
         let overlapping = schedule.stages.len().max(1) as u64;

@@ -7,7 +7,7 @@ use std::collections::HashMap;
 use super::costliest;
 use crate::error::Result;
 use crate::lower::{Lowered, Repertoire};
-use crate::model::settings::{Entry, FloatType, Location, Placement, Setting};
+use crate::model::settings::{Entry, FloatType, Location, Offload, Placement, Setting};
 use crate::ops::ValueId;
 use crate::profile::{Profile, ResidentKind};
 use crate::simulation::Prepared;
@@ -17,10 +17,15 @@ use crate::tensor::{DType, Rule, TileRange};
 /// layout from.
 const MAX_TENSORS: usize = 3;
 const MICRO_BATCHES: usize = 16;
+/// The fewest that Graphcore's stack takes, and the most.
+const IO_TILES: [usize; 2] = [32, 192];
 /// How many lower memory shares are tried for a whole model.
 pub(super) const LOWER_SHARES: usize = 3;
 /// Below this share, plans are already about as small as they get.
 const LEAST_USEFUL_SHARE: f64 = 0.02;
+
+/// A change is a remedy if it frees one part in this many of the excess, since several may be needed.
+const TELLING_PARTS: u64 = 2;
 
 /// Why a change is worth trying.
 #[derive(Clone, Copy, PartialEq)]
@@ -39,6 +44,10 @@ pub(crate) enum Reason {
     Precision,
     Share,
     Recompute,
+    ShardOptimizer,
+    Offload(Offload),
+    Accumulate,
+    IoTiles,
     Shard,
     Spread,
     Pipeline,
@@ -138,6 +147,11 @@ fn for_speed(prepared: &Prepared, profile: &Profile) -> Result<Vec<Idea>> {
     if profile.schedule.stages.len() > 1 && profile.schedule.micro_batches < MICRO_BATCHES as u64 {
         ideas.push(Idea::new(Reason::Pipeline, [Setting::Pipeline(MICRO_BATCHES)]));
     }
+    let has_overlap =
+        profile.schedule.runs_of_a_stage() > 1 || settings.offload.contains(&Offload::Weights);
+    if has_overlap && settings.io_tiles.is_none() {
+        ideas.push(Idea::new(Reason::IoTiles, IO_TILES.map(Setting::IoTiles)));
+    }
     Ok(ideas)
 }
 
@@ -153,6 +167,7 @@ pub(crate) fn for_memory(prepared: &Prepared, profile: &Profile) -> Vec<Idea> {
                 .remedy_if(profile.has_room_for_weights()),
         );
     }
+    ideas.extend(overflow.of_state());
     if settings.precision != Some(FloatType::F16) {
         ideas.push(Idea::new(Reason::Precision, [Setting::Precision(FloatType::F16)]));
     }
@@ -215,6 +230,42 @@ impl Overflow<'_> {
         let shares = target.lower_memory_shares().take(LOWER_SHARES).map(Setting::MemoryShare);
         Idea::new(Reason::Share, shares)
             .remedy_if(is_heeded && could_do && can_halve && self.profile.has_room_for_weights())
+    }
+
+    /// For what stays on the fullest tile all through the run. Each is a remedy if it frees a good part of
+    /// the excess.
+    fn of_state(&self) -> Vec<Idea> {
+        let settings = self.prepared.simulation().settings();
+        let Profile { memory, schedule, target, .. } = self.profile;
+        let held = memory.by_kind;
+        let mut ideas = Vec::new();
+        let mut offer = |reason, setting, freed: u64| {
+            if freed > 0 {
+                ideas.push(
+                    Idea::new(reason, [setting]).remedy_if(freed >= self.excess() / TELLING_PARTS),
+                );
+            }
+        };
+        if !settings.shard_optimizer {
+            let freed = held.optimizer - held.optimizer / schedule.replicas as u64;
+            offer(Reason::ShardOptimizer, Setting::ShardOptimizer(true), freed);
+        }
+        for (kind, freed) in
+            [(Offload::Optimizer, held.optimizer), (Offload::Weights, held.weights)]
+        {
+            if target.full.stream_bytes > 0 && !settings.offload.contains(&kind) {
+                offer(Reason::Offload(kind), Setting::Offload(kind), freed);
+            }
+        }
+        let mut weights = self.profile.inputs.iter().filter(|input| input.is_weight);
+        let has_wide_sums = settings.train.is_some()
+            && settings.pipeline.or(settings.replicas).is_some()
+            && settings.accumulate != Some(FloatType::F16)
+            && weights.any(|weight| weight.dtype == DType::F16);
+        if has_wide_sums {
+            offer(Reason::Accumulate, Setting::Accumulate(FloatType::F16), held.weights);
+        }
+        ideas
     }
 
     fn shard(&self) -> Idea {

@@ -121,7 +121,7 @@ fn frames(
             .binary_search_by_key(&id, |cost| cost.id)
             .ok()
             .map(|place| &profile.steps[place]);
-        let all_runs = cost.map_or(profile.schedule.micro_batches, |cost| cost.runs);
+        let all_runs = cost.map_or(profile.schedule.runs_of_a_stage(), |cost| cost.runs);
         runs_so_far[id.index()] += 1;
         let (runs, occasion) = match recording {
             Some(_) => (1, occasion(program, id, runs_so_far[id.index()], all_runs)),

@@ -51,6 +51,7 @@ impl Pass {
             let Some(maker) = self.draft.maker_id(id) else { continue };
             let node = self.draft.node(maker);
             let is_wanted = self.draft.tensor(id).varies_with == Some(forward_start)
+                && !self.draft.tensor(id).is_checkpoint
                 && !restored.contains_key(&id);
             if is_wanted
                 && node.within == Some(forward_start)

@@ -75,9 +75,9 @@ pub(super) fn apply_values(root: &TomlTable, graph: &Graph, settings: &mut Setti
             (None, Some(values)) => {
                 let read =
                     |shape: Option<&[Dim]>| values::array(values, dtype, shape, &settings.dims);
-                let is_batched = settings.pipeline.or(settings.replicas).is_some();
+
                 let array = match (read(shape), shape) {
-                    (Err(_), Some(own)) if is_batched => {
+                    (Err(_), Some(own)) if settings.is_batched() => {
                         // The values may have an axis of micro-batches, whose length is checked when
                         // the model runs.
                         let batched = [&[Dim::Named("micro-batches".to_owned())], own].concat();

@@ -24,7 +24,7 @@ impl Budget {
 }
 
 /// The counts that a profile has in total and for each op, which a budget may name.
-pub(crate) const COUNT_NAMES: [&str; 11] = [
+pub(crate) const COUNT_NAMES: [&str; 13] = [
     "cycles",
     "compute_cycles",
     "copy_cycles",
@@ -36,6 +36,8 @@ pub(crate) const COUNT_NAMES: [&str; 11] = [
     "bytes_between_ipus",
     "messages",
     "supersteps",
+    "stream_cycles",
+    "bytes_streamed",
 ];
 
 /// The memory figures that a budget may name, in total only.

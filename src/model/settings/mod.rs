@@ -13,7 +13,7 @@ pub(crate) use self::budget::{Budget, COUNT_NAMES, MEMORY_NAMES};
 pub(crate) use self::field::{Arity, Entry, One, SpellPath};
 pub(crate) use self::placement::{Location, Placement};
 pub(crate) use self::table::{Key, Results, Setting, Settings};
-pub(crate) use self::value::{FloatType, Loss, TargetChoice};
+pub(crate) use self::value::{FloatType, Loss, Offload, TargetChoice};
 pub(crate) use super::given::Given;
 use super::graph::Graph;
 use crate::error::{Error, Result, invalid};
@@ -138,6 +138,7 @@ impl Settings {
                 self.algorithms.retain(|key, _| type_of(key) != op_keyword(&entry.name));
             }
             Setting::Grad(name) if self.grad.contains(name) => return,
+            Setting::Offload(kind) if self.offload.contains(kind) => return,
             _ => {}
         }
         self.written_at.remove(&setting.slot());
@@ -168,6 +169,11 @@ impl Settings {
     /// Those that they name, or else the graph's own.
     pub(crate) fn outputs_of<'a>(&'a self, graph: &'a Graph) -> &'a [String] {
         if self.outputs.is_empty() { &graph.outputs } else { &self.outputs }
+    }
+
+    /// Whether inputs and outputs gain a first axis.
+    pub(crate) fn is_batched(&self) -> bool {
+        self.pipeline.or(self.replicas).or(self.iterations).is_some()
     }
 
     pub(crate) fn seed(&self) -> u64 {

@@ -50,6 +50,12 @@ impl Location {
             Self::Tiles(tiles) => {
                 let all = target.total_tiles();
                 ensure!(tiles.end <= all, "it ends at {}, but there are {all} tiles", tiles.end);
+                let computing = target.tiles_of(tiles.start / target.tiles);
+                ensure!(
+                    target.io_tiles == 0 || computing.covers(tiles),
+                    "it takes in I/O tiles, which start at tile {}",
+                    computing.end
+                );
                 Ok(tiles)
             }
         }

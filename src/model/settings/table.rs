@@ -6,7 +6,7 @@ use std::num::NonZero;
 
 use super::field::{Arity, Field, One};
 use super::placement::Placement;
-use super::value::{FloatType, Loss, TargetChoice};
+use super::value::{FloatType, Loss, Offload, TargetChoice};
 use super::{Budget, Given, Slot};
 use crate::error::{Place, Result};
 use crate::ops::deployment::Optimizer;
@@ -117,7 +117,7 @@ macro_rules! settings {
 
 settings! {
     "Machine" {
-        /// mk1, mk2, bow, or a target file (.toml) [default: mk2]
+        /// mk1, mk2, bow, c600, or a target file (.toml) [default: mk2]
         Target, target: Option<TargetChoice>, "target" "TARGET", Same;
         /// Tiles on each IPU
         Tiles, tiles: Option<usize>, "tiles" "N", Same;
@@ -155,15 +155,28 @@ settings! {
         Pipeline, pipeline: Option<usize>, "pipeline" "M", Differ;
         /// Run R copies of the model, each on an equal part of --ipus, which defaults to R
         Replicas, replicas: Option<usize>, "replicas" "R", Differ;
+        /// Run the program N times, with weights and state carried over. Inputs and outputs gain a first
+        /// axis
+        Iterations, iterations: Option<usize>, "iterations" "N", Differ;
+        /// Keep these tensors in streaming memory, and on the tiles only while they are in use
+        Offload, offload: Vec<Offload>, "offload" "weights|optimizer", Same;
+        /// Set N tiles of each IPU aside, so that transfers overlap with compute
+        IoTiles, io_tiles: Option<usize>, "io-tiles" "N", Same;
         /// The samples in one micro-batch, from which samples a second are worked out [default: the
         /// size of the first input's batch axis]
         Samples, samples: Option<NonZero<u64>>, "samples" "N", Same;
     }
     "Training" {
-        /// Take one training step
-        Train, train: Option<Optimizer>, "train" "sgd|adam", Differ;
+        /// Take a training step, or one in each iteration
+        Train, train: Option<Optimizer>, "train" "sgd|momentum|adam|adamw|lamb", Differ;
         /// The step's learning rate [default: 0.01]
         LearningRate, learning_rate: Option<f64>, "learning-rate" "X", Differ;
+        /// How fast weights shrink [default: 0.01 for adamw and lamb, otherwise 0]
+        WeightDecay, weight_decay: Option<f64>, "weight-decay" "X", Differ;
+        /// The type in which f16 gradients are averaged over micro-batches and replicas [default: f32]
+        Accumulate, accumulate: Option<FloatType>, "accumulate" "f32|f16", Differ;
+        /// Have each replica keep and update only its part of the optimiser's state
+        ShardOptimizer, shard_optimizer: bool, "shard-optimizer" "on|off", Same;
         /// The loss of each floating-point output Y. The last two add the input label:Y and the output loss:Y
         /// [default: sum; when training a Softmax's output, cross-entropy]
         Loss, loss: Option<Loss>, "loss" "sum|cross-entropy|mse", Differ;
@@ -173,6 +186,9 @@ settings! {
         Freeze, freeze: Vec<String>, "freeze" "GLOB", Differ;
         /// Keep few activations for the backward pass, and compute the others again
         Recompute, recompute: bool, "recompute" "on|off", Same;
+        /// With --recompute, keep the outputs of these ops. PATTERN is as for --place [default: where the
+        /// least memory is needed]
+        Checkpoint, checkpoint: Vec<String>, "checkpoint" "PATTERN", Same;
     }
     "Precision and rewrites" {
         /// With f16, store and compute f32 tensors as f16, except those that need f32 [default: f32]

@@ -174,6 +174,31 @@ impl One for Loss {
     }
 }
 
+/// What may lie in streaming memory.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Offload {
+    Weights,
+    Optimizer,
+}
+
+impl One for Offload {
+    fn parse(text: &str) -> Result<Self> {
+        match &*keyword(text) {
+            "weights" => Ok(Self::Weights),
+            "optimizer" | "optimiser" => Ok(Self::Optimizer),
+            _ => Err(invalid!("expected `weights` or `optimizer`, not `{text}`")),
+        }
+    }
+
+    fn text(&self) -> String {
+        match self {
+            Self::Weights => "weights",
+            Self::Optimizer => "optimizer",
+        }
+        .to_owned()
+    }
+}
+
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) enum TargetChoice {
     Named(String),

@@ -1,8 +1,9 @@
 //! Sums that lie as a weight does, and state that changes in place.
 
 use crate::error::Result;
+use crate::ops::indexing::GatherGrad;
 use crate::ops::mechanisms::expr::{Expr, inputs};
-use crate::ops::mechanisms::map::map_into;
+use crate::ops::mechanisms::map::{cast, map_into};
 use crate::ops::operator::{Op, Operator, Real, Request};
 use crate::ops::value::Value;
 use crate::program::ProgramBuilder;
@@ -35,6 +36,10 @@ impl Operator for NewAccumulator {
         Ok(vec![own])
     }
 
+    fn reads_only_layout(&self, _: &Op, input: usize) -> bool {
+        input == 0
+    }
+
     fn reads_anywhere(&self) -> bool {
         true
     }
@@ -43,7 +48,23 @@ impl Operator for NewAccumulator {
 /// Adds the second input, times `scale`, to the variable that is the first.
 #[derive(Clone, Debug, Hash)]
 pub(crate) struct Accumulate {
-    pub(crate) scale: Real,
+    scale: Real,
+    /// The op that would have made a dense term, whose inputs it reads instead.
+    lookup: Option<GatherGrad>,
+}
+
+impl Accumulate {
+    /// `maker` is the op that makes the term.
+    pub(crate) fn op(scale: f64, [sum, term]: [Value; 2], maker: Option<&Op>) -> Result<Op> {
+        let scale = Real(scale);
+        match maker.and_then(|op| GatherGrad::of_table(op, &term)) {
+            Some((lookup, read)) => {
+                let inputs: Vec<_> = [&sum].into_iter().chain(read).collect();
+                Op::new(Self { scale, lookup: Some(lookup) }, &inputs)
+            }
+            None => Op::new(Self { scale, lookup: None }, &[&sum, &term]),
+        }
+    }
 }
 
 impl Operator for Accumulate {
@@ -52,8 +73,13 @@ impl Operator for Accumulate {
     }
 
     fn emit(&self, builder: &mut ProgramBuilder, at: &Request<'_>) -> Result<Vec<Tensor>> {
-        let [sum, term] = inputs();
         let own = &at.inputs[0];
+        if let Some(lookup) = &self.lookup {
+            let rows = cast(builder, &at.inputs[2], own.dtype())?;
+            lookup.descend(builder, &[own.clone(), at.inputs[1].clone(), rows], -self.scale.0)?;
+            return Ok(vec![own.clone()]);
+        }
+        let [sum, term] = inputs();
         map_into(
             builder,
             "add to the sum",
@@ -62,6 +88,29 @@ impl Operator for Accumulate {
             own,
         )?;
         Ok(vec![own.clone()])
+    }
+
+    fn overwrites(&self, _: &Op, _: usize) -> Option<usize> {
+        Some(0)
+    }
+
+    fn reads_anywhere(&self) -> bool {
+        true
+    }
+}
+
+/// It reads an accumulator, and then what each of several stages has made of it. It gives the same variable
+/// once all have added to it.
+#[derive(Clone, Debug, Hash)]
+pub(crate) struct Join;
+
+impl Operator for Join {
+    fn outputs(&self, inputs: &[Value]) -> Result<Vec<TensorType>> {
+        Ok(vec![inputs[0].kind.clone()])
+    }
+
+    fn emit(&self, _: &mut ProgramBuilder, at: &Request<'_>) -> Result<Vec<Tensor>> {
+        Ok(vec![at.inputs[0].clone()])
     }
 
     fn overwrites(&self, _: &Op, _: usize) -> Option<usize> {

@@ -1,39 +1,66 @@
-//! Updating a weight in place.
+//! The optimisers, with PyTorch's constants.
 
 use std::str::FromStr;
 
 use crate::error::{Error, Result, invalid};
-use crate::names::keyword;
-use crate::ops::indexing::GatherGrad;
-use crate::ops::mechanisms::expr::{Expr, Unary, inputs};
+use crate::names::op_keyword;
+use crate::ops::mechanisms::expr::Expr;
 use crate::ops::mechanisms::map::map_into;
-use crate::ops::operator::{Op, Operator, Real, Request};
+use crate::ops::operator::{Operator, Request};
 use crate::ops::value::Value;
-use crate::program::ProgramBuilder;
-use crate::tensor::{Tensor, TensorType};
+use crate::program::{ProgramBuilder, Storage};
+use crate::tensor::{DType, Mapping, Tensor, TensorType};
 
+pub(super) const MOMENTUM: f64 = 0.9;
 /// Adam's defaults, from Kingma and Ba (2015).
-const BETAS: [f64; 2] = [0.9, 0.999];
-const EPSILON: f64 = 1e-8;
+pub(super) const BETAS: [f64; 2] = [0.9, 0.999];
+pub(super) const EPSILON: f64 = 1e-8;
+const DECOUPLED_DECAY: f64 = 0.01;
 
 #[derive(Clone, Copy, Debug, Hash, PartialEq, Eq)]
 pub(crate) enum Optimizer {
     Sgd,
+    Momentum,
     Adam,
+    AdamW,
+    Lamb,
 }
 
 impl Optimizer {
+    const ALL: [Self; 5] = [Self::Sgd, Self::Momentum, Self::Adam, Self::AdamW, Self::Lamb];
+
     /// The type of its ops in a profile.
     pub(crate) fn op_type(self) -> &'static str {
         match self {
             Self::Sgd => "SGD",
+            Self::Momentum => "Momentum",
             Self::Adam => "Adam",
+            Self::AdamW => "AdamW",
+            Self::Lamb => "LAMB",
         }
     }
 
-    /// How many tensors it keeps for each weight.
-    pub(crate) fn states(self) -> usize {
-        if self == Self::Adam { BETAS.len() } else { 0 }
+    /// The tensors that it keeps for each weight.
+    pub(crate) fn states(self) -> &'static [&'static str] {
+        match self {
+            Self::Sgd => &[],
+            Self::Momentum => &["the velocity"],
+            Self::Adam | Self::AdamW | Self::Lamb => &["the first moment", "the second moment"],
+        }
+    }
+
+    /// Whether it keeps Adam's moments, and so reads [`Corrections`].
+    pub(crate) fn has_moments(self) -> bool {
+        self.states().len() == BETAS.len()
+    }
+
+    /// Whether the weight's decay joins its step, and not its gradient.
+    pub(super) fn decouples_decay(self) -> bool {
+        matches!(self, Self::AdamW | Self::Lamb)
+    }
+
+    pub(crate) fn default_decay(self) -> f64 {
+        if self.decouples_decay() { DECOUPLED_DECAY } else { 0.0 }
     }
 }
 
@@ -41,84 +68,42 @@ impl FromStr for Optimizer {
     type Err = Error;
 
     fn from_str(typed: &str) -> Result<Self> {
-        let found = [Self::Sgd, Self::Adam]
-            .into_iter()
-            .find(|known| keyword(known.op_type()) == keyword(typed));
-        found.ok_or_else(|| invalid!("there is no optimiser `{typed}`; choose `sgd` or `adam`"))
+        let is_typed = |known: &Self| op_keyword(known.op_type()) == op_keyword(typed);
+        Self::ALL.into_iter().find(is_typed).ok_or_else(|| {
+            invalid!(
+                "there is no optimiser `{typed}`; choose `sgd`, `momentum`, `adam`, `adamw` or `lamb`"
+            )
+        })
     }
 }
 
-/// From a weight and its gradient, to the same variable after the first step.
+/// Counts a step, and gives the factors that correct the two moments for having started at zero.
 #[derive(Clone, Debug, Hash)]
-pub(crate) struct Update {
-    optimizer: Optimizer,
-    rate: Real,
-    /// The op that would have made a dense gradient, whose inputs it reads instead.
-    lookup: Option<GatherGrad>,
-}
+pub(crate) struct Corrections;
 
-impl Update {
-    /// `maker` is the op that makes the gradient, if nothing else needs that whole.
-    pub(crate) fn op(
-        optimizer: Optimizer,
-        rate: f64,
-        [weight, gradient]: [&Value; 2],
-        maker: Option<&Op>,
-    ) -> Result<Op> {
-        let is_lookup = |op: &&Op| op.is::<GatherGrad>() && op.outputs[0] == weight.kind;
-        let maker = if optimizer == Optimizer::Sgd { maker.filter(is_lookup) } else { None };
-        let read = maker.map_or(std::slice::from_ref(gradient), |op| &op.inputs);
-        let lookup = maker.and_then(Op::as_a).cloned();
-        Op::new(
-            Self { optimizer, rate: Real(rate), lookup },
-            &[weight].into_iter().chain(read).collect::<Vec<_>>(),
-        )
-    }
-}
-
-impl Operator for Update {
-    fn outputs(&self, inputs: &[Value]) -> Result<Vec<TensorType>> {
-        Ok(vec![inputs[0].kind.clone()])
+impl Operator for Corrections {
+    fn outputs(&self, _: &[Value]) -> Result<Vec<TensorType>> {
+        Ok(vec![TensorType::new(DType::F32, []); BETAS.len()])
     }
 
-    fn emit(&self, builder: &mut ProgramBuilder, at: &Request<'_>) -> Result<Vec<Tensor>> {
-        let weight = &at.inputs[0];
-        let gradient = &at.inputs[1];
-        let Real(rate) = self.rate;
-        let [old, first, second] = inputs();
-        let cause = "update the weight in place";
-        if let Some(lookup) = &self.lookup {
-            lookup.descend(builder, at.inputs, rate)?;
-            return Ok(vec![weight.clone()]);
+    fn emit(&self, builder: &mut ProgramBuilder, _: &Request<'_>) -> Result<Vec<Tensor>> {
+        let mapping = Mapping::on_tile(&[], builder.tiles().tile(0));
+        let mut factors = Vec::new();
+        for beta in BETAS {
+            // After t steps this is 1 - β^t, which is what the moment of a gradient of ones would be.
+            let bias = builder.optimizer_state("a bias", DType::F32, &mapping, Storage::State);
+            map_into(
+                builder,
+                "count the step",
+                Expr::Input(0) * beta + (1.0 - beta),
+                &[&bias],
+                &bias,
+            )?;
+            let factor = builder.allocate("a correction", DType::F32, &mapping);
+            let inverse = Expr::Constant(1.0) / Expr::Input(0);
+            map_into(builder, "work out a moment's correction", inverse, &[&bias], &factor)?;
+            factors.push(factor);
         }
-        if self.optimizer == Optimizer::Sgd {
-            map_into(builder, cause, old - first * rate, &[weight, gradient], weight)?;
-            return Ok(vec![weight.clone()]);
-        }
-        let mapping = weight.mapping()?;
-        let dtype = weight.dtype().widened();
-        let gradient =
-            builder.arranged("lay the gradient out as its weight", gradient, &mapping)?;
-        let mut moment = |what: &str, beta: f64, term: Expr| {
-            let state = builder.optimizer_state(what, dtype, &mapping);
-            let blend = Expr::Input(0) * beta + term * (1.0 - beta);
-            map_into(builder, "update a moment in place", blend, &[&state, &gradient], &state)
-                .map(|()| state)
-        };
-        let mean = moment("the first moment", BETAS[0], Expr::Input(1))?;
-        let square = moment("the second moment", BETAS[1], Expr::Input(1) * Expr::Input(1))?;
-        // The corrections for the moments' bias are those of the first step.
-        let spread = (second * (1.0 - BETAS[1]).recip()).then(Unary::Sqrt) + EPSILON;
-        let step = first * (rate / (1.0 - BETAS[0])) / spread;
-        map_into(builder, cause, old - step, &[weight, &mean, &square], weight)?;
-        Ok(vec![weight.clone()])
-    }
-
-    fn overwrites(&self, _: &Op, _: usize) -> Option<usize> {
-        Some(0)
-    }
-
-    fn reads_anywhere(&self) -> bool {
-        true
+        Ok(factors)
     }
 }

@@ -187,6 +187,12 @@ pub(crate) struct GatherGrad {
 }
 
 impl GatherGrad {
+    /// The operator and the inputs of an op, if it is one of these and gives all of a table of this type.
+    pub(crate) fn of_table<'a>(op: &'a Op, table: &Value) -> Option<(Self, &'a [Value])> {
+        let lookup = op.as_a::<Self>()?;
+        (lookup.kind == table.kind).then(|| (lookup.clone(), &op.inputs[..]))
+    }
+
     /// A step of SGD in its place, from the table and its own inputs. As in PopLibs, only the rows
     /// that were looked up are touched.
     pub(crate) fn descend(

@@ -291,7 +291,7 @@ fn place(op: &OpProfile, profile: &Profile) -> Option<String> {
 impl StepExplanation {
     fn of(step: &StepProfile, target: &Target) -> Self {
         let counts = step.counts;
-        let Phases { pack, sync, schedule, latency, place, kernel } = step.phases;
+        let Phases { pack, sync, schedule, latency, stream, place, kernel } = step.phases;
         let part = |phase, cycles, why: &str| PhaseExplanation {
             phase,
             cycles,
@@ -305,11 +305,17 @@ impl StepExplanation {
             count(counts.bytes_received),
             counted(counts.exchange_bound_cycles, "cycle")
         );
+        let mut streamed =
+            format!("{} to or from streaming memory", counted(counts.bytes_streamed, "byte"));
+        if step.hidden_cycles > 0 {
+            streamed += &format!("; I/O tiles hide {} of it", counted(step.hidden_cycles, "cycle"));
+        }
         let mut parts = vec![
             part("pack", pack, "the slowest tile gathers scattered elements to send"),
             part("sync", sync, "all tiles meet at a barrier"),
             part("transfer", schedule, &traffic),
             part("latency", latency, "the data travels from tile to tile"),
+            part("stream", stream, &streamed),
             part("place", place, "the slowest tile copies elements into place"),
         ];
         if let Some((tile, estimate)) = &step.slowest {

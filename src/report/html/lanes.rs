@@ -24,7 +24,7 @@ pub(super) fn section(columns: &[Column<'_>], limits: &Limits) -> Option<Section
                 and grey is the bubble: an IPU that waits. Point at a block for its IPU and its cycles.",
         body: html! {
             div.controls {
-                (legend(&["forward", "backward", "copies", "all-reduce", "updates", "set-up", "idle"]))
+                (legend(&["forward", "backward", "copies", "all-reduce", "updates", "streaming", "set-up", "idle"]))
             }
             (cards(columns, |column| card(column.run.profile, limits.blocks)))
         },
@@ -85,6 +85,9 @@ fn card(profile: &Profile, most: usize) -> Markup {
         }
         @if shown.len() < lanes.blocks.len() {
             p.note { "These are the " (count(shown.len())) " longest of " (count(lanes.blocks.len())) " blocks." }
+        }
+        @if schedule.iterations > 1 {
+            p.note { "This is one of " (count(schedule.iterations)) " iterations, which are alike." }
         }
         @if schedule.replicas > 1 {
             p.note { "These are the IPUs of one of " (schedule.replicas) " replicas, which keep in step." }

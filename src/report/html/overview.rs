@@ -72,6 +72,10 @@ fn headlines(profile: &Profile) -> Vec<Headline> {
         let crossing = totals.bytes_between_ipus;
         add("Between IPUs", bytes(crossing), share(crossing, totals.bytes_sent, "bytes sent"));
     }
+    if totals.bytes_streamed > 0 {
+        let remark = share(totals.stream_cycles, totals.cycles, "all cycles");
+        add("Streaming memory", bytes(totals.bytes_streamed), format!("moved in {remark}"));
+    }
     add("Tiles busy", utilisation(profile), "of compute time".to_owned());
     let fullness = match memory.max_tile_bytes.saturating_sub(target.tile_bytes) {
         0 => share(memory.max_tile_bytes, target.tile_bytes, &bytes(target.tile_bytes)),
@@ -91,7 +95,7 @@ fn card(run: &LabelledRun<'_>) -> Markup {
             div { dt { (label) } dd { b { (value) } (remark) } }
         } }
         (bar(totals, totals.cycles))
-        (legend(&["compute", "copy", "exchange", "sync"]))
+        (legend(&["compute", "copy", "exchange", "stream", "sync"]))
         p.lead { (prose(&summary(profile))) }
         (costliest(profile))
         @if let Some(slowest) = Slowest::of(profile) {

@@ -67,7 +67,7 @@ pub(super) fn table(columns: &[Column<'_>], ranking: Ranking) -> Markup {
                     }
                 } }
             } }
-            (legend(&["compute", "copy", "exchange", "sync"]))
+            (legend(&["compute", "copy", "exchange", "stream", "sync"]))
             p.lead { (verdict(&ranked, ranking)) }
             @for line in algorithms(&ranked) { p.note { (line) } }
         }

@@ -68,6 +68,7 @@ enum PhaseKind {
     Pack,
     Sync,
     Exchange,
+    Stream,
     Place,
     Kernel,
 }
@@ -86,7 +87,8 @@ impl BandWork {
 }
 
 impl PhaseKind {
-    const ALL: [Self; 5] = [Self::Pack, Self::Sync, Self::Exchange, Self::Place, Self::Kernel];
+    const ALL: [Self; 6] =
+        [Self::Pack, Self::Sync, Self::Exchange, Self::Stream, Self::Place, Self::Kernel];
 
     /// Names the colour in which the page draws it.
     fn class(self) -> &'static str {
@@ -94,6 +96,7 @@ impl PhaseKind {
             Self::Pack | Self::Place => "copy",
             Self::Sync => "sync",
             Self::Exchange => "exchange",
+            Self::Stream => "stream",
             Self::Kernel => "compute",
         }
     }
@@ -103,12 +106,13 @@ impl PhaseKind {
             Self::Pack => phases.pack,
             Self::Sync => phases.sync,
             Self::Exchange => phases.schedule + phases.latency,
+            Self::Stream => phases.stream,
             Self::Place => phases.place,
             Self::Kernel => phases.kernel,
         }
     }
 
-    /// A sync holds all tiles alike, so it has no work to show.
+    /// A sync or a stream holds all tiles alike, so it has no work to show.
     fn work(self, step: &StepDetail, band: usize) -> Option<BandWork> {
         let in_exchange = |cycles: fn(Activity) -> u64| BandWork {
             mean: cycles(step.exchange.bands[band]),
@@ -116,7 +120,7 @@ impl PhaseKind {
         };
         match self {
             Self::Pack => Some(in_exchange(|tile| tile.pack)),
-            Self::Sync => None,
+            Self::Sync | Self::Stream => None,
             Self::Exchange => Some(in_exchange(|tile| tile.port)),
             Self::Place => Some(in_exchange(|tile| tile.place)),
             Self::Kernel => {

@@ -42,7 +42,7 @@ pub(super) fn timeline(columns: &[Column<'_>]) -> Section {
                 and − to zoom.",
         body: html! {
             div.controls {
-                (legend(&["compute", "copy", "exchange", "stalls and latency", "sync", "idle"]))
+                (legend(&["compute", "copy", "exchange", "stalls and latency", "stream", "sync", "idle"]))
                 @if columns.len() > 1 {
                     label {
                         input #stretch type="checkbox" autocomplete="off";

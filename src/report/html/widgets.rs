@@ -11,7 +11,8 @@ pub(super) fn bar(counts: &Counts, scale: u64) -> Markup {
     let parts = [
         ("compute", counts.compute_cycles.saturating_sub(counts.copy_cycles)),
         ("copy", counts.copy_cycles),
-        ("exchange", counts.exchange_cycles),
+        ("exchange", counts.exchange_cycles - counts.stream_cycles),
+        ("stream", counts.stream_cycles),
         ("sync", counts.sync_cycles),
     ];
     stacked(&parts, scale)

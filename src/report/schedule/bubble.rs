@@ -38,11 +38,14 @@ impl Bubble {
         let mut working = 0u64;
         let mut copies = 0u64;
         for rounds in &pipeline.rounds {
-            working = working.saturating_add(rounds.work_cycles.saturating_mul(rounds.count));
-            copies = copies.saturating_add(rounds.copy_cycles.saturating_mul(rounds.count));
+            let count = rounds.count * schedule.iterations;
+            working = working.saturating_add(rounds.work_cycles.saturating_mul(count));
+            copies = copies.saturating_add(rounds.copy_cycles.saturating_mul(count));
         }
-        let busy =
-            schedule.stages.iter().map(|stage| stage.cycles.saturating_mul(schedule.micro_batches));
+        let busy = schedule
+            .stages
+            .iter()
+            .map(|stage| stage.cycles.saturating_mul(schedule.runs_of_a_stage()));
         let slowest = busy.clone().max().unwrap_or(0);
         let mean = (busy.map(u128::from).sum::<u128>() / schedule.stages.len() as u128) as u64;
         let ramps = working.saturating_sub(slowest);
@@ -58,7 +61,7 @@ impl Bubble {
             ipus = ipus | span.ipus;
             busy += span.ipus.len() as u128 * u128::from(span.cycles);
         }
-        let mean = (busy / ipus.len() as u128) as u64;
+        let mean = (busy * u128::from(schedule.iterations) / ipus.len() as u128) as u64;
         Self { idle: schedule.elapsed_cycles.saturating_sub(mean), causes: None }
     }
 

@@ -1,4 +1,4 @@
-//! The timeline in blocks that are few enough to draw, in a lane for each IPU of a replica.
+//! One iteration's timeline in blocks that are few enough to draw, in a lane for each IPU of a replica.
 
 use std::collections::HashSet;
 use std::ops::Range;
@@ -45,6 +45,8 @@ pub(crate) enum LaneActivity {
     SumOfStages,
     AllReduce,
     Update,
+    /// The IPU waits for streaming memory.
+    Streaming,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -73,6 +75,7 @@ impl LaneActivity {
             Self::SumOfStages => "sums over stages",
             Self::AllReduce => "all-reduce",
             Self::Update => "updates",
+            Self::Streaming => "streaming",
         }
     }
 
@@ -83,6 +86,7 @@ impl LaneActivity {
         // A row's sums and counters start before the pipeline in which it does its work.
         let prepares = pipeline.is_some_and(|pipeline| span.step < pipeline.stages[0].steps.start);
         match (row.phase, row.purpose) {
+            _ if profile.steps[span.step].phases.stream > 0 => Self::Streaming,
             (_, Purpose::Copy) => Self::Copies,
             (Phase::Setup, _) => Self::SetUp,
             _ if prepares => Self::SetUp,
@@ -155,7 +159,7 @@ impl Lanes {
             blocks: Vec::new(),
             periods: Vec::new(),
             gaps: Vec::new(),
-            end: profile.schedule.elapsed_cycles,
+            end: timeline.end,
         };
         lanes.add_spans(profile, &timeline.spans);
         if let Some(pipeline) = &timeline.pipeline {
@@ -196,7 +200,7 @@ impl Lanes {
                 start: span.start,
                 cycles: span.cycles,
                 steps: vec![span.step],
-                times: 1,
+                times: profile.schedule.iterations,
             });
         }
     }
@@ -256,7 +260,7 @@ impl PipelineDrawer<'_> {
                 start: start.saturating_add(offset),
                 cycles: stage.cycles,
                 steps: self.unless_shown(stage.steps.clone()),
-                times: self.profile.schedule.micro_batches,
+                times: self.profile.schedule.runs_of_a_stage(),
             });
         }
         if let Some(step) = rounds.copies {

@@ -32,12 +32,16 @@ pub(crate) fn source(profile: &Profile) -> String {
 pub(crate) fn product(profile: &Profile) -> String {
     let schedule = &profile.schedule;
     let each = format!("{} {}", count(schedule.samples_in_a_batch.count()), source(profile));
-    if !profile.settings.is_batched() {
-        return each;
+    let settings = &profile.settings;
+    let mut factors = Vec::new();
+    factors.extend(settings.iterations.map(|iterations| counted(iterations, "iteration")));
+    if settings.pipeline.or(settings.replicas).is_some() {
+        let plural = if schedule.micro_batches == 1 { "" } else { "es" };
+        factors.push(format!("{} micro-batch{plural}", count(schedule.micro_batches)));
+        factors.push(counted(schedule.replicas, "replica"));
     }
-    let plural = if schedule.micro_batches == 1 { "" } else { "es" };
-    let replicas = counted(schedule.replicas, "replica");
-    format!("{} micro-batch{plural} × {replicas} × {each}", count(schedule.micro_batches))
+    factors.push(each);
+    factors.join(" × ")
 }
 
 /// The elements of one sample, unless the user has said what the samples are.

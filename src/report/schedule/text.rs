@@ -35,10 +35,16 @@ pub(crate) fn clock(profile: &Profile) -> String {
     }
     let replicas =
         format!("gradients are summed over {}", counted(profile.schedule.replicas, "replica"));
+    let streaming = if profile.schedule.timeline.pipeline.is_some() {
+        "waiting for streaming memory, outside the stages"
+    } else {
+        "waiting for streaming memory"
+    };
     for (activity, remark) in [
         (LaneActivity::SumOfStages, "the gradients of weights that stages share"),
         (LaneActivity::AllReduce, &replicas),
         (LaneActivity::Update, "of the weights, in place"),
+        (LaneActivity::Streaming, streaming),
     ] {
         let cycles = time_in(profile, activity);
         if cycles > 0 {
@@ -77,7 +83,7 @@ fn time_in(profile: &Profile, activity: LaneActivity) -> u64 {
         covered += span.end().saturating_sub(span.start.max(end));
         end = end.max(span.end());
     }
-    covered
+    covered.saturating_mul(profile.schedule.iterations)
 }
 
 pub(crate) fn stages(profile: &Profile) -> String {

@@ -13,7 +13,8 @@ export function readTheme() {
   theme.isDark = chosen ? chosen === "dark" : matchMedia("(prefers-color-scheme: dark)").matches;
   // A canvas cannot resolve light-dark(), so an element does it.
   const sample = document.body.appendChild(document.createElement("i"));
-  for (const name of "card ink soft line idle compute copy exchange stalls sync bad".split(" ")) {
+  const names = "card ink soft line idle compute copy exchange stream stalls sync bad";
+  for (const name of names.split(" ")) {
     sample.style.color = `var(--${name})`;
     theme.colours[name] = getComputedStyle(sample).color;
   }
