@@ -41,6 +41,7 @@ static LESSONS: LazyLock<Vec<Lesson>> = LazyLock::new(|| {
         "memory",
         "pipelines",
         "replicas",
+        "streaming",
         "bert",
     ]
 });
