@@ -19,6 +19,7 @@ const CASES = [
   ["examples/matmul_top_k.toml", { precision: "f16" }],
   ["examples/layers.toml", { dim: "width=16384", train: "adam" }],
   ["examples/layers.toml", { ipus: "8", replicas: "2", pipeline: "4096", train: "sgd" }],
+  ["src/learn/lessons/bert.toml", { dim: "batch=512", precision: "f16" }],
 ];
 
 /** The profile, whether or not the run fits. */

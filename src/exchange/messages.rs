@@ -12,6 +12,7 @@ use super::sweep::{Claim, Sweep};
 use super::tile_map::TileMap;
 use crate::error::{Error, Result, limit};
 use crate::tensor::nest::GO_ON;
+use crate::tensor::shape::wide_product;
 use crate::tensor::{TileId, VarId};
 use crate::tiles::Target;
 
@@ -122,8 +123,9 @@ pub(super) fn derive(routes: &[Route], target: &Target) -> Result<(Vec<Queue>, T
     });
     resolved.ok_or_else(too_large)?;
     let queues = queues.finish();
-    let deliveries = queues.iter().map(|queue| queue.messages.len() * queue.receivers.len());
-    if deliveries.sum::<usize>() > MAX_TRANSFERS {
+    let deliveries =
+        queues.iter().map(|queue| wide_product([queue.messages.len(), queue.receivers.len()]));
+    if deliveries.sum::<u64>() > MAX_TRANSFERS as u64 {
         return Err(too_large());
     }
     Ok((queues, overheads))

@@ -111,9 +111,8 @@ impl CopyWork {
 
 /// What unpacking `bytes` that arrive in pieces of `piece_bytes` takes, by the engine's own rule, for
 /// planners to choose by.
-pub(crate) fn guess_unpacking(target: &Target, bytes: usize, piece_bytes: usize) -> u64 {
-    let bytes = bytes as u64;
-    let piece_bytes = piece_bytes.max(1) as u64;
+pub(crate) fn guess_unpacking(target: &Target, bytes: u64, piece_bytes: u64) -> u64 {
+    let piece_bytes = piece_bytes.max(1);
     let is_whole = piece_bytes.is_multiple_of(WORD_BYTES)
         && (piece_bytes >= target.fragment_bytes || bytes <= piece_bytes);
     if is_whole { 0 } else { CopyWork::new(bytes, bytes / piece_bytes, piece_bytes).cycles(target) }

@@ -9,6 +9,7 @@ use crate::error::{ErrorKind, Result};
 use crate::graph::{GroupId, Network, NodeId};
 use crate::ops::{Fill, Role, ValueId, Wish};
 use crate::program::Site;
+use crate::tensor::shape::wide_product;
 use crate::tensor::{Layout, Mapping, Rule, Tensor, TensorType};
 use crate::threads::Threads;
 
@@ -205,8 +206,9 @@ impl<'a> Creators<'a> {
                             let shown = network.tensor(output).kind.len().max(len);
                             for (rank, further) in candidates[output.0].iter().enumerate() {
                                 let first = hop(Some((slot, rank)));
+                                let covered = wide_product([further.coverage, len]);
                                 found.push(Candidate {
-                                    coverage: (further.coverage * len).div_ceil(shown),
+                                    coverage: covered.div_ceil(shown as u64) as usize,
                                     views: further.views + usize::from(is_view),
                                     first,
                                     next_change: if is_view { first } else { further.next_change },

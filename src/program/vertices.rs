@@ -7,6 +7,7 @@ use super::step::{KernelKind, Operand};
 use super::variable::{Contents, Storage, Values};
 use crate::error::{Result, ensure};
 use crate::exchange::Delivery;
+use crate::tensor::shape::wide_product;
 use crate::tensor::{Mapping, Tensor, TensorType, TileId};
 use crate::tiles::{Cause, Estimate, Kernel, Target, TileMemory, Vertex};
 
@@ -66,11 +67,13 @@ impl Placed {
     }
 
     /// `own` is where it runs, counted on the whole machine.
-    fn bytes_to_send(&self, own: TileId) -> usize {
+    fn bytes_to_send(&self, own: TileId) -> u64 {
         let mut bytes = 0;
         for output in &self.fields[self.inputs..] {
             output.locate_all(|_, tile, nest| {
-                bytes += usize::from(tile != own) * nest.len() * output.dtype().tile_bytes()
+                if tile != own {
+                    bytes += wide_product([nest.len(), output.dtype().tile_bytes()]);
+                }
             });
         }
         bytes
@@ -146,7 +149,7 @@ struct Task {
     kinds: Vec<TensorType>,
     issues: u64,
     /// Its results that wait on its tile, to be sent to another.
-    waiting_bytes: usize,
+    waiting_bytes: u64,
 }
 
 impl ProgramBuilder {
@@ -254,7 +257,7 @@ impl Sites {
     fn estimate(&self, site: usize, target: &Target) -> Estimate {
         let tasks = &self.vertices[site];
         Estimate::vertices(target, tasks.iter().map(|task| task.issues))
-            .scratch(tasks.iter().map(|task| task.waiting_bytes).sum())
+            .scratch(tasks.iter().map(|task| task.waiting_bytes).sum::<u64>())
     }
 
     /// Hands each vertex its part of the tile's operands.

@@ -118,6 +118,12 @@ pub(crate) fn fraction_of(len: usize, part: usize, parts: usize) -> usize {
     (len as u64 * part as u64 / parts as u64) as usize
 }
 
+/// Multiplies counts whose product may be too large for a 32-bit machine's `usize`.
+#[inline]
+pub(crate) fn wide_product<const N: usize>(factors: [usize; N]) -> u64 {
+    factors.into_iter().map(|factor| factor as u64).product()
+}
+
 /// The fewest parts of `len` that are no larger than `most` parts would be. Neither may be 0.
 pub(crate) fn fewest_parts(len: usize, most: usize) -> usize {
     len.div_ceil(len.div_ceil(most))

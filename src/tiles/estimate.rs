@@ -67,17 +67,17 @@ impl<const TERMS: usize> Estimate<TERMS> {
             }
             count += 1;
         }
-        let longest = loads.iter().max().map_or(0, |&load| load as usize);
+        let longest = loads.iter().copied().max().unwrap_or(0);
         let busy_workers = loads.len().min(count);
         Self::empty(target, busy_workers).worker("issues on the busiest worker", longest, 1.0)
     }
 
-    /// Adds work that is measured in tile cycles.
+    /// Adds work that is measured in tile cycles. A count that can pass 2^32 must come as a `u64`.
     #[inline]
-    pub(crate) fn tile(mut self, what: &'static str, count: usize, each: f64) -> Self {
-        let term = Term { what, count: count as u64, each };
+    pub(crate) fn tile(mut self, what: &'static str, count: impl TryInto<u64>, each: f64) -> Self {
+        let term = Term { what, count: count.try_into().unwrap_or(u64::MAX), each };
         self.cycles = self.cycles.saturating_add(term.cycles());
-        if count > 0 && TERMS > 0 {
+        if term.count > 0 && TERMS > 0 {
             self.terms[self.len] = term;
             self.len += 1;
         }
@@ -86,14 +86,14 @@ impl<const TERMS: usize> Estimate<TERMS> {
 
     /// Adds the busiest worker's work, measured in its own issues.
     #[inline]
-    pub(crate) fn worker(self, what: &'static str, count: usize, issues: f64) -> Self {
+    pub(crate) fn worker(self, what: &'static str, count: impl TryInto<u64>, issues: f64) -> Self {
         let each = issues * self.issue_cycles;
         self.tile(what, count, each)
     }
 
     #[inline]
-    pub(crate) fn scratch(self, bytes: usize) -> Self {
-        Self { scratch_bytes: bytes as u64, ..self }
+    pub(crate) fn scratch(self, bytes: impl TryInto<u64>) -> Self {
+        Self { scratch_bytes: bytes.try_into().unwrap_or(u64::MAX), ..self }
     }
 
     pub(crate) fn terms(&self) -> &[Term] {

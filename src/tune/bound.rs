@@ -7,6 +7,7 @@ use serde::Serialize;
 use crate::ops::{BatchNorm, LayerNorm, Map, Op, Softmax};
 use crate::profile::Profile;
 use crate::simulation::Prepared;
+use crate::tensor::shape::wide_product;
 
 /// A floor under the estimated cycles on the clock. It takes the work to be spread evenly, with no
 /// exchange and no cost to start a step, so no search reaches it.
@@ -40,7 +41,8 @@ impl LowerBound {
             let tiles = node.slot.tiles.unwrap_or(target.all_tiles()).len();
             let runs =
                 if node.slot.period.is_for_each_batch() { schedule.micro_batches } else { 1 };
-            runs * (kind.len() * kind.dtype.tile_bytes() / tiles) as u64 / target.copy_bytes
+            let bytes = wide_product([kind.len(), kind.dtype.tile_bytes()]);
+            runs * (bytes / tiles as u64) / target.copy_bytes
         });
         // At best, the IPUs that have ops of their own all work at once.
         let overlapping = schedule.stages.len().max(1) as u64;

@@ -24,7 +24,8 @@ pub(crate) fn counted(args: &mut Args<'_>) -> Result<Vec<Value>> {
         most.is_some() || starts.is_some(),
         "with neither a trip count nor a condition, it never ends"
     );
-    let most = if starts == Some(0) { 0 } else { most.unwrap_or(i64::MAX).max(0) as usize };
+    let most = if starts == Some(0) { 0 } else { most.unwrap_or(i64::MAX).max(0) };
+    let most = usize::try_from(most).unwrap_or(usize::MAX);
     let body = Body { states: args.inputs_from(2)?, is_tested: starts.is_some() };
     let mark = args.constants.mark();
     let Carried { states, stacked } = match body.in_a_loop(args, most) {

@@ -11,6 +11,7 @@ use crate::ops::mechanisms::map::map_into;
 use crate::ops::operator::{Op, Operator, Request};
 use crate::ops::value::Value;
 use crate::program::{Operand, ProgramBuilder};
+use crate::tensor::shape::wide_product;
 use crate::tensor::{DType, Mapping, Tensor, TensorType, TileId};
 use crate::tiles::{Estimate, Kernel, Target, TileMemory};
 
@@ -107,7 +108,8 @@ impl<'a> Ring<'a> {
             }
         }
         let most = held.values().copied().max().unwrap_or(0);
-        let passes = (most * dtype.tile_bytes()).div_ceil(replicas * MAX_PIECE_BYTES);
+        let bytes = wide_product([most, dtype.tile_bytes()]);
+        let passes = bytes.div_ceil(wide_product([replicas, MAX_PIECE_BYTES])) as usize;
         let (tiles, lens): (Vec<_>, Vec<_>) =
             held.into_iter().map(|(tile, len)| (tile, len.div_ceil(replicas * passes))).unzip();
         let boxes =

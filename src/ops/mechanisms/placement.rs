@@ -49,7 +49,7 @@ impl Owners {
                 let has_room = |tile: &TileId| room[tiles.place_of(*tile)] > 0;
                 let best = held.iter().find(|(tile, _)| has_room(tile)).copied();
                 // Where no tile holds much, neighbouring rows stay together and travel in longer runs.
-                let holds_much = best.is_some_and(|(_, held)| held * WORTH_KEEPING > rows.len);
+                let holds_much = best.is_some_and(|(_, &held)| held > rows.len / WORTH_KEEPING);
                 let together = previous.filter(|tile| has_room(tile) && !holds_much);
                 let tile = together.or(best.map(|(&tile, _)| tile)).unwrap_or_else(|| {
                     spare += room[spare..].iter().take_while(|&&room| room == 0).count();

@@ -8,6 +8,7 @@ use super::rows::Rows;
 use crate::error::Result;
 use crate::program::{Operand, ProgramBuilder, guess_cycles};
 use crate::tensor::number::{Number, with_number};
+use crate::tensor::shape::wide_product;
 use crate::tensor::{DType, RegionsBuilder, Tensor};
 use crate::tiles::{Estimate, Kernel, Target};
 
@@ -108,8 +109,8 @@ pub(crate) fn scan(builder: &mut ProgramBuilder, rows: &Rows, scan: Scan) -> Res
         let receive = |elements: usize| {
             guess_cycles(
                 target,
-                (dtype.tile_bytes() * elements) as f64,
-                (dtype.tile_bytes() * rows.view.len()) as f64,
+                wide_product([dtype.tile_bytes(), elements]) as f64,
+                wide_product([dtype.tile_bytes(), rows.view.len()]) as f64,
                 tiles.len().min(rows.count * blocks),
             )
         };

@@ -43,7 +43,7 @@ impl Pool {
         let held = &inputs[1..last];
         let channels = &inputs[last];
         let taps: Vec<_> = slides.iter().map(|slide| 0..slide.taps).collect();
-        if volume(inputs) * volume(outputs) == 0 {
+        if volume(inputs) == 0 || volume(outputs) == 0 {
             return;
         }
         let mut windows = Windows::new(slides, &outputs[1..last], &taps, held);

@@ -9,6 +9,7 @@ use crate::ops::mechanisms::reduce::strided_estimate;
 use crate::ops::mechanisms::window::Slide;
 use crate::program::{Site, guess_cycles, guess_unpacking};
 use crate::tensor::shape::even_cuts;
+use crate::tensor::shape::wide_product;
 use crate::tensor::{DType, Grain, Mapping, Regions, TileRange};
 use crate::tiles::{Estimate, Target};
 
@@ -79,13 +80,13 @@ fn splits(
             .enumerate()
             .map(|(axis, slide)| slide.extent(size(axis + 1), slide.taps))
             .product();
-        let bytes = (VECTOR_BYTES * size(0) * halo * size(last)) as f64;
+        let bytes = wide_product([VECTOR_BYTES, size(0), halo, size(last)]);
         let used = split.iter().product::<usize>();
 
-        let run = if split[last] > 1 { VECTOR_BYTES * size(last) } else { bytes as usize };
+        let run = if split[last] > 1 { wide_product([VECTOR_BYTES, size(last)]) } else { bytes };
         let vectors = (0..=last).map(size).product();
-        guess_cycles(target, bytes, bytes * used as f64, used)
-            + guess_unpacking(target, bytes as usize, run) as f64
+        guess_cycles(target, bytes as f64, bytes as f64 * used as f64, used)
+            + guess_unpacking(target, bytes, run) as f64
             + estimate(target, slides, vectors).cycles() as f64
     });
     best.into_iter().map(|parts| Split { parts, passes: 1, ..Split::default() }).collect()

@@ -49,7 +49,7 @@ pub(crate) fn tiled(net: &mut dyn Net, x: &Value, repeats: &[usize]) -> Result<V
         }
         once.push(size);
         repeated.push(size);
-        shape.push(size * times);
+        shape.push(size.saturating_mul(times));
     }
     apply(net, Tile { repeated, shape }, &[&x.seen_as(once)])
 }

@@ -6,6 +6,7 @@ use crate::ops::mechanisms::map::MOVE_ISSUES;
 use crate::ops::mechanisms::planner::Held;
 use crate::ops::mechanisms::reduce::Combine;
 use crate::tensor::DType;
+use crate::tensor::shape::wide_product;
 use crate::tiles::{Estimate, Target};
 
 /// Issues to start on each line of outputs for each tap of a window, where lines are not contiguous.
@@ -20,7 +21,7 @@ const TAP_SUM_ISSUES: f64 = 1.5;
 const GATHER_CYCLES_PER_BYTE: f64 = 0.44;
 
 /// Gathered operands are made and used a part at a time, in a buffer of at most this.
-const GATHER_BUFFER_BYTES: usize = 16 << 10;
+const GATHER_BUFFER_BYTES: u64 = 16 << 10;
 /// The fixed part of PopLibs' regression for a rearrangement.
 const REARRANGEMENT_CYCLES: f64 = 587.0;
 /// What every block pays besides its kernel (fitted to PopLibs' recorded figures).
@@ -109,14 +110,14 @@ pub(super) fn estimate<const TERMS: usize>(
     let depth = sizes.inner * sizes.taps;
     let is_windowed = sizes.taps > 1 && sizes.outputs > 1;
     // The workers first transpose the operands that need it, and gather windows.
-    let rearranging = |estimate: Estimate<TERMS>, gathered: usize| {
+    let rearranging = |estimate: Estimate<TERMS>, gathered: u64| {
         let transposed = usize::from(is_transposed[0] && gathered == 0) * sizes.left()
             + usize::from(is_transposed[1]) * sizes.right();
-        if transposed + gathered == 0 {
+        if transposed == 0 && gathered == 0 {
             return estimate;
         }
         // Groups are separate products, so each is transposed in its turn.
-        let copy = transposed / sizes.groups.max(1) * dtype.tile_bytes();
+        let copy = wide_product([transposed / sizes.groups.max(1), dtype.tile_bytes()]);
         estimate
             .tile("starting a rearrangement", 1, REARRANGEMENT_CYCLES)
             .tile("elements transposed", transposed, if dtype.is_half() { 0.25 } else { 0.75 })
@@ -147,8 +148,13 @@ pub(super) fn estimate<const TERMS: usize>(
             ));
         }
         // Or they are gathered to look like more inner elements, and then either operand can stream.
-        let gathered =
-            usize::from(is_windowed) * sizes.groups * positions * depth * dtype.tile_bytes();
+        let gathered = wide_product([
+            usize::from(is_windowed),
+            sizes.groups,
+            positions,
+            depth,
+            dtype.tile_bytes(),
+        ]);
         // With one tap, holding the right operand is what has just been tried.
         let is_right_new = sizes.taps > 1 || sizes.sparseness > 1;
         let holding = |held, streamed| {
@@ -167,20 +173,21 @@ pub(super) fn estimate<const TERMS: usize>(
             let held = sizes.taps * sizes.columns;
             let by_taps =
                 Product { streamed, lines: 0, depth: sizes.inner, held, times: sizes.groups };
-            let products = sizes.groups * streamed * held;
+            let products = wide_product([sizes.groups, streamed, held]);
             let estimate = rearranging(by_taps.on_amp(target, dtype), 0);
             let adding = estimate.worker(
                 "products added by the busiest worker",
-                target.per_worker(products),
+                products.div_ceil(target.workers),
                 TAP_SUM_ISSUES,
             );
-            let buffer = (products * DType::F32.tile_bytes()).min(GATHER_BUFFER_BYTES);
-            let scratch = adding.scratch_bytes as usize + buffer;
+            let buffer = (products * DType::F32.tile_bytes() as u64).min(GATHER_BUFFER_BYTES);
+            let scratch = adding.scratch_bytes + buffer;
             consider(adding.scratch(scratch));
         }
     }
     if dtype.is_half() && is_windowed && sizes.inner.max(sizes.columns) <= SLIM_WIDTH {
-        let padded = sizes.groups * sizes.rows * sizes.span * sizes.inner * dtype.tile_bytes();
+        let padded =
+            wide_product([sizes.groups, sizes.rows, sizes.span, sizes.inner, dtype.tile_bytes()]);
         consider(rearranging(slim(target, sizes), padded));
     }
     best.tile("the overhead of a block, which is fitted", 1, BLOCK_OVERHEAD_CYCLES)
@@ -192,7 +199,7 @@ pub(super) fn with_cast<const TERMS: usize>(
     target: &Target,
     sizes: &Sizes,
 ) -> Estimate<TERMS> {
-    let scratch = estimate.scratch_bytes as usize + sizes.results() * DType::F32.tile_bytes();
+    let scratch = estimate.scratch_bytes + wide_product([sizes.results(), DType::F32.tile_bytes()]);
     estimate
         .worker(
             "partials cast by the busiest worker",
@@ -242,12 +249,12 @@ impl Product {
             )
             .worker(
                 "lines started by the busiest worker",
-                passes * target.per_worker(self.lines),
+                wide_product([passes, target.per_worker(self.lines)]),
                 LINE_ISSUES,
             )
             .worker(
                 "rows streamed by the busiest worker",
-                passes * target.per_worker(self.streamed).max(LEAST_ROWS),
+                wide_product([passes, target.per_worker(self.streamed).max(LEAST_ROWS)]),
                 row_issues(dtype),
             )
     }
@@ -269,12 +276,12 @@ fn slim<const TERMS: usize>(target: &Target, sizes: &Sizes) -> Estimate<TERMS> {
         )
         .worker(
             "lines started by the busiest worker",
-            passes * target.per_worker(lines),
+            wide_product([passes, target.per_worker(lines)]),
             LINE_ISSUES,
         )
         .worker(
             "positions streamed by the busiest worker",
-            passes * target.per_worker(lines * sizes.line_span),
+            wide_product([passes, target.per_worker(lines * sizes.line_span)]),
             issues,
         )
 }
@@ -293,14 +300,16 @@ fn on_vector_unit<const TERMS: usize>(
     let along_inner = (results * sizes.groups, taps * sizes.inner.div_ceil(width));
     let (sums, steps) = [along_groups, along_inner]
         .into_iter()
-        .min_by_key(|(sums, steps)| target.per_worker(*sums) * (steps + SUM_START_STEPS))
+        .min_by_key(|(sums, steps)| {
+            wide_product([target.per_worker(*sums), steps + SUM_START_STEPS])
+        })
         .unwrap_or(along_inner);
     Estimate::launch(target, sums)
         .tile("set-up", 1, 50.0)
         .worker("sums started by the busiest worker", target.per_worker(sums), 10.0)
         .worker(
             "vector multiply-adds by the busiest worker",
-            target.per_worker(sums) * steps,
+            wide_product([target.per_worker(sums), steps]),
             issues,
         )
 }

@@ -16,6 +16,7 @@ use crate::ops::mechanisms::partition::{Block, block_of, boxes, volume};
 use crate::ops::mechanisms::window::Windows;
 use crate::tensor::Regions;
 use crate::tensor::number::{Number, with_number};
+use crate::tensor::shape::fraction_of;
 use crate::tiles::{Estimate, Target, TileMemory};
 
 /// A function from a tile's block to the box that it needs of an operand.
@@ -74,7 +75,9 @@ impl Pass {
         for own in blocks.iter_mut().map(|block| &mut block[plan.serial]) {
             let grain = if own.len() >= grain * plan.passes { grain } else { 1 };
             let cut = |pass: usize| {
-                own.end.min(own.start + pass * own.len().div_ceil(grain) / plan.passes * grain)
+                own.end.min(
+                    own.start + fraction_of(own.len().div_ceil(grain), pass, plan.passes) * grain,
+                )
             };
             *own = cut(pass)..cut(pass + 1);
         }

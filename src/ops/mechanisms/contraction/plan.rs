@@ -6,7 +6,7 @@ use crate::error::Result;
 use crate::ops::mechanisms::partition::{Block, Partition, Spread};
 use crate::ops::mechanisms::planner::Split;
 use crate::program::ProgramBuilder;
-use crate::tensor::shape::{checked_len, even_cuts, inverse, offsets, pick, strides};
+use crate::tensor::shape::{checked_len, even_cuts, fraction_of, inverse, offsets, pick, strides};
 use crate::tensor::{Mapping, TileRange};
 
 /// A contraction under one split.
@@ -69,7 +69,10 @@ impl TiledContraction {
             let cuts = &self.partition.cuts[self.places[dim]];
             let len = cuts[cuts.len() - 1];
             let size = shape.map(|shape| shape[axis]);
-            (self.places[dim], cuts.iter().map(|cut| cut * size.unwrap_or(len) / len).collect())
+            (
+                self.places[dim],
+                cuts.iter().map(|&cut| fraction_of(size.unwrap_or(len), cut, len)).collect(),
+            )
         };
         self.partition.spread_over(
             &dims.enumerate().map(axis).collect::<Vec<_>>(),

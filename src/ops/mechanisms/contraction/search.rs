@@ -11,23 +11,23 @@ use crate::ops::mechanisms::reduce::combine_estimate;
 use crate::ops::mechanisms::window::Slide;
 use crate::program::{Site, guess_cycles, guess_unpacking};
 use crate::tensor::DType;
-use crate::tensor::shape::MAX_ELEMENTS;
+use crate::tensor::shape::{MAX_ELEMENTS, wide_product};
 use crate::tiles::Target;
 
 /// A multicast crosses a link once however many want it, but goes along both rails to both ends, which
 /// is this many times the load that a single transfer puts on the middle links (assumed).
-const MULTICAST_LOAD: usize = 4;
+const MULTICAST_LOAD: u64 = 4;
 const MAX_PASSES: usize = 64;
 /// A lean product works in this many times a tile's part of its largest tensor (fitted).
 const LEAN_FACTOR: usize = 2;
 /// No plan aims lower than the reserve for code, since a finer cut costs more in code than it saves (fitted).
-const LEAST_BYTES: usize = 8192;
+const LEAST_BYTES: u64 = 8192;
 
 /// What PopLibs' planner charges for a rearrangement (`ConvModel.cpp`). It only steers the plan.
 const SWAP_CYCLES_PER_BYTE: f64 = 0.25;
 const SWAP_CYCLES_PER_ELEMENT: f64 = 1.25;
 /// About the exchange code that one more pass takes on a tile (assumed, from the engine's own figures).
-const PASS_CODE_BYTES: usize = 192;
+const PASS_CODE_BYTES: u64 = 192;
 
 /// In eighths, the share of an operand's exchange that a guess counts.
 pub(super) const FULL_PRICE: usize = 8;
@@ -115,11 +115,14 @@ fn swapping_cycles(problem: &Contraction) -> f64 {
 }
 
 /// The bytes of a tile that a plan may work in.
-fn share(problem: &Contraction, site: Site<'_>) -> usize {
+fn share(problem: &Contraction, site: Site<'_>) -> u64 {
     let Contraction { groups, rows, inner, columns, .. } = *problem;
     let largest = groups * (rows * columns).max(rows * inner).max(inner * columns);
-    let lean = LEAN_FACTOR * DType::F32.tile_bytes() * largest / site.tiles().len();
-    site.scope.planning_bytes.min(if problem.is_lean { lean } else { usize::MAX }).max(LEAST_BYTES)
+    let lean =
+        wide_product([LEAN_FACTOR, DType::F32.tile_bytes(), largest]) / site.tiles().len() as u64;
+    (site.scope.planning_bytes as u64)
+        .min(if problem.is_lean { lean } else { u64::MAX })
+        .max(LEAST_BYTES)
 }
 
 /// What splits are ranked by, in the order of the fields.
@@ -145,7 +148,7 @@ struct Search<'a> {
     swapping: f64,
     target: &'a Target,
     /// The memory share, in bytes.
-    share: usize,
+    share: u64,
     /// The share of each operand's exchange that counts, in eighths.
     prices: [usize; 2],
     units: Vec<usize>,
@@ -243,9 +246,10 @@ impl<'a> Search<'a> {
         let target = self.target;
         let dtype = self.problem.dtype;
         // No exchange is quicker than one at double width.
-        let priced = whole.left() * self.prices[0] + whole.right() * self.prices[1];
-        let receiving =
-            (priced * dtype.tile_bytes() / (2 * FULL_PRICE)) as f64 / target.port_bytes as f64;
+        let priced = wide_product([whole.left(), self.prices[0]])
+            + wide_product([whole.right(), self.prices[1]]);
+        let receiving = (priced * dtype.tile_bytes() as u64 / (2 * FULL_PRICE as u64)) as f64
+            / target.port_bytes as f64;
         best.is_none_or(|best| {
             best.excess > 0
                 || cycles::least(target, dtype, whole) + receiving as u64 + swapping < best.cycles
@@ -267,10 +271,11 @@ impl<'a> Search<'a> {
     }
 
     /// The bytes that a tile works in.
-    fn bytes(&self, sizes: &Sizes, split: &[usize]) -> usize {
+    fn bytes(&self, sizes: &Sizes, split: &[usize]) -> u64 {
         let dtype = self.problem.dtype;
-        let partials = sizes.results() * cycles::partial_type(self.target, dtype).tile_bytes();
-        let operands = (sizes.left() + sizes.right()) * dtype.tile_bytes();
+        let partials =
+            wide_product([sizes.results(), cycles::partial_type(self.target, dtype).tile_bytes()]);
+        let operands = wide_product([sizes.left() + sizes.right(), dtype.tile_bytes()]);
         partials + operands.max(if self.shares(split) > 1 { partials } else { 0 })
     }
 
@@ -281,7 +286,7 @@ impl<'a> Search<'a> {
         }
         let bytes = |passes: usize| self.bytes(&self.sizes(split, serial, passes), split);
         // Each pass has exchange code of its own, so more than these would take more than they save.
-        let worthwhile = (self.bytes(whole, split) / PASS_CODE_BYTES).isqrt();
+        let worthwhile = (self.bytes(whole, split) / PASS_CODE_BYTES).isqrt() as usize;
         let most = MAX_PASSES.min(worthwhile).min(self.units[serial] / split[serial]).max(1);
         // Past the share, the bounds are the same whatever the share, so that lowering it changes no more.
         let least = bytes(most);
@@ -310,17 +315,19 @@ impl<'a> Search<'a> {
         let sizes = if passes == 1 { *whole } else { self.sizes(split, serial, passes) };
         if excess > best.excess
             || (serial != INNER && passes == 1)
-            || (shares > 1 && used * sizes.results() > MAX_ELEMENTS)
+            || (shares > 1 && used.saturating_mul(sizes.results()) > MAX_ELEMENTS)
         {
             return None;
         }
-        let priced = |nth: usize, len: usize| len * bytes * self.prices[nth] / FULL_PRICE;
+        let priced = |nth: usize, len: usize| {
+            wide_product([len, bytes, self.prices[nth]]) / FULL_PRICE as u64
+        };
         let left = priced(0, sizes.left());
         let right = priced(1, sizes.right());
         let beats = |cycles: u64| Cost { excess, cycles } < best;
 
         // Neighbouring tiles that share an operand receive it at double width.
-        let saving = |dim: usize, bytes: usize| {
+        let saving = |dim: usize, bytes: u64| {
             if split[dim].is_multiple_of(2) && split[dim] > target.double_width_tiles {
                 bytes / 2
             } else {
@@ -334,12 +341,17 @@ impl<'a> Search<'a> {
         let (saved, neighbours) =
             sharing_right.chain([(saving(COLUMN, left), COLUMN)]).max().unwrap_or((0, COLUMN));
         let receive =
-            |port: usize, sent: usize| guess_cycles(target, port as f64, sent as f64, used) as u64;
+            |port: u64, sent: u64| guess_cycles(target, port as f64, sent as f64, used) as u64;
         let sharing = split[ROW] * split[FIELD + axes..].iter().product::<usize>();
-        let multicast = MULTICAST_LOAD * (left * (used / split[COLUMN]) + right * (used / sharing));
+        let multicast = MULTICAST_LOAD
+            * (left * (used / split[COLUMN]) as u64 + right * (used / sharing) as u64);
         // An operand's pieces are no longer than its last axis, and odd f16 lengths end in half a word.
-        let unpacking = |size: usize, run: usize| {
-            if run % 2 == 1 && run > 1 { guess_unpacking(target, size, run * bytes) } else { 0 }
+        let unpacking = |size: u64, run: usize| {
+            if run % 2 == 1 && run > 1 {
+                guess_unpacking(target, size, wide_product([run, bytes]))
+            } else {
+                0
+            }
         };
         let receiving = receive(left + right - saved, multicast)
             + unpacking(left, sizes.inner)
@@ -355,8 +367,10 @@ impl<'a> Search<'a> {
             0
         } else {
             let size = partial_type.tile_bytes();
-            receive(summed * shares * size, sizes.results() * size * used)
-                + combine_estimate::<0>(target, summed, shares, partial_type).cycles()
+            receive(
+                wide_product([summed, shares, size]),
+                wide_product([sizes.results(), size, used]),
+            ) + combine_estimate::<0>(target, summed, shares, partial_type).cycles()
         };
         if !beats(least + summing) {
             return None;

@@ -9,6 +9,7 @@ use crate::ops::mechanisms::rows::{RowHoldings, TileRows};
 use crate::ops::mechanisms::stages::Merge;
 use crate::tensor::nest::Nest;
 use crate::tensor::number::{Number, with_number};
+use crate::tensor::shape::wide_product;
 use crate::tensor::{DType, Grain};
 use crate::tiles::{Estimate, Target, TileMemory};
 
@@ -41,7 +42,7 @@ impl OnTile {
         };
         let outputs = share.row_count();
         if outputs > 1 && !share.nests.iter().any(along_rows) {
-            let units = (outputs * self.dtype.tile_bytes()).div_ceil(UNIT_BYTES);
+            let units = outputs.div_ceil(UNIT_BYTES / self.dtype.tile_bytes());
             // The strided vertex is f32's. A few narrow columns take the one for irregular regions.
             if self.dtype.is_half() && units < target.workers as usize {
                 let pieces = units * share.len.div_ceil(outputs);
@@ -122,7 +123,7 @@ pub(crate) fn strided_estimate<const TERMS: usize>(
         .worker("output vectors on the busiest worker", target.per_worker(vectors), 10.0)
         .worker(
             "vectors of partials on the busiest worker",
-            target.per_worker(vectors) * partials,
+            wide_product([target.per_worker(vectors), partials]),
             1.0,
         )
 }
@@ -135,7 +136,7 @@ pub(crate) fn combine_estimate<const TERMS: usize>(
     partials: usize,
     dtype: DType,
 ) -> Estimate<TERMS> {
-    let units = (outputs * dtype.tile_bytes()).div_ceil(UNIT_BYTES);
+    let units = outputs.div_ceil(UNIT_BYTES / dtype.tile_bytes());
     if units >= target.workers as usize {
         return strided_estimate(target, outputs, partials, dtype);
     }

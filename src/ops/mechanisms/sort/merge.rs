@@ -7,6 +7,7 @@ use crate::error::Result;
 use crate::ops::mechanisms::placement::{Blocks, Owners};
 use crate::ops::mechanisms::rows::Rows;
 use crate::program::{ProgramBuilder, guess_cycles};
+use crate::tensor::shape::wide_product;
 use crate::tiles::{Cause, Target};
 
 /// Where a row is sorted.
@@ -26,7 +27,9 @@ pub(super) fn sort(builder: &mut ProgramBuilder, rows: &Rows, job: &Job) -> Resu
     let tiles = builder.tiles();
     let owners = Owners::planned(builder, rows)?;
     let mut strategies = vec![Strategy::Whole];
-    if holdings.partials() > rows.count && holdings.partials() * job.k <= rows.view.len() {
+    if holdings.partials() > rows.count
+        && holdings.partials().saturating_mul(job.k) <= rows.view.len()
+    {
         strategies.push(Strategy::Select(None));
     }
     let share = holdings.by_tile.iter().map(|share| share.len).max().unwrap_or(0);
@@ -96,7 +99,7 @@ struct Guess<'a> {
 /// Strategies that fit rank first, and then the faster.
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
 struct Cost {
-    excess_bytes: usize,
+    excess_bytes: u64,
     cycles: u64,
 }
 
@@ -108,8 +111,8 @@ impl Guess<'_> {
         let dtype = self.rows.view.dtype();
         let tiles = self.tiles;
         let entry_bytes = dtype.tile_bytes() + INDEX_BYTES;
-        let receive = |bytes: usize, used: usize| {
-            guess_cycles(target, bytes as f64, (bytes * used) as f64, used)
+        let receive = |bytes: u64, used: usize| {
+            guess_cycles(target, bytes as f64, bytes as f64 * used as f64, used)
         };
         let sort = |count: usize, len: usize| {
             estimate(target, dtype, count, len, k.min(len)).cycles() as f64
@@ -120,16 +123,20 @@ impl Guess<'_> {
             let records = rows.count.div_ceil(tiles);
             let merge = merge_estimate(target, dtype, records * fan_in * k).cycles() as f64;
             f64::from(stages)
-                * (receive(records * fan_in * k * entry_bytes, tiles.min(rows.count * per_row))
-                    + merge)
+                * (receive(
+                    wide_product([records, fan_in, k, entry_bytes]),
+                    tiles.min(rows.count * per_row),
+                ) + merge)
         };
         let (held, cycles) = match strategy {
             Strategy::Whole => {
                 let count = rows.count.div_ceil(tiles);
                 (
                     count * rows.len,
-                    receive(count * rows.len * dtype.tile_bytes(), tiles.min(rows.count))
-                        + sort(count, rows.len),
+                    receive(
+                        wide_product([count, rows.len, dtype.tile_bytes()]),
+                        tiles.min(rows.count),
+                    ) + sort(count, rows.len),
                 )
             }
             Strategy::Select(None) => {
@@ -138,19 +145,25 @@ impl Guess<'_> {
             Strategy::Select(Some(count)) | Strategy::Network(count) => {
                 let size = rows.len.div_ceil(count);
                 let used = rows.count * count;
-                let step = receive(size * entry_bytes, used)
+                let step = receive(wide_product([size, entry_bytes]), used)
                     + merge_estimate(target, dtype, size).cycles() as f64;
                 let merging = if strategy == Strategy::Network(count) {
                     merge_network::steps(count).count() as f64 * step
                 } else {
                     combine(count)
                 };
-                (size, receive(size * dtype.tile_bytes(), used) + sort(1, size) + merging)
+                (
+                    size,
+                    receive(wide_product([size, dtype.tile_bytes()]), used)
+                        + sort(1, size)
+                        + merging,
+                )
             }
         };
         // A tile holds the input, the result and the sort's second buffer.
-        let bytes = self.share * dtype.tile_bytes() + held * (dtype.tile_bytes() + 2 * entry_bytes);
-        let room = target.tile_bytes.saturating_sub(target.reserved_bytes) as usize;
+        let bytes = wide_product([self.share, dtype.tile_bytes()])
+            + wide_product([held, dtype.tile_bytes() + 2 * entry_bytes]);
+        let room = target.tile_bytes.saturating_sub(target.reserved_bytes);
         Cost { excess_bytes: bytes.saturating_sub(room), cycles: cycles as u64 }
     }
 }

@@ -16,6 +16,7 @@ use crate::ops::mechanisms::rows::Rows;
 use crate::program::{Operand, ProgramBuilder};
 use crate::tensor::RegionsBuilder;
 use crate::tensor::number::{Number, with_number};
+use crate::tensor::shape::wide_product;
 use crate::tiles::Kernel;
 
 /// For each step, the number that turns a block's into its partner's by exclusive or.
@@ -82,7 +83,8 @@ pub(super) fn sort(
             Arc::new(halves),
             move |halves, site, target| {
                 let len = halves[site].len;
-                merge_estimate(target, dtype, len).scratch(len * (dtype.tile_bytes() + INDEX_BYTES))
+                merge_estimate(target, dtype, len)
+                    .scratch(wide_product([len, dtype.tile_bytes() + INDEX_BYTES]))
             },
             move |halves, site, memory| {
                 with_number!(dtype, N => {

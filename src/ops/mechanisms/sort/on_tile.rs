@@ -6,6 +6,7 @@ use super::job::{Job, Sorted};
 use crate::ops::mechanisms::rows::Rows;
 use crate::program::{Operand, ProgramBuilder};
 use crate::tensor::number::with_number;
+use crate::tensor::shape::wide_product;
 use crate::tensor::{DType, Mapping};
 use crate::tiles::{Cause, Estimate, Kernel, Target, TileMemory};
 
@@ -37,10 +38,10 @@ pub(super) fn estimate(
         .worker("passes started", log(len).max(1), PASS_START_ISSUES)
         .worker(
             "keys merged by the busiest worker",
-            passes * target.per_worker(count * len),
+            wide_product([passes, target.per_worker(count * len)]),
             pass_issues(dtype),
         )
-        .scratch(at_once * len.min(2 * k) * (dtype.tile_bytes() + INDEX_BYTES))
+        .scratch(wide_product([at_once, len.min(2 * k), dtype.tile_bytes() + INDEX_BYTES]))
 }
 
 /// What one tile sorts: `count` runs of `len` keys, of which it keeps `k` each.
