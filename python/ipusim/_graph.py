@@ -136,7 +136,9 @@ class Graph:
         count = None if outputs is None else whole_number(outputs, "`outputs`")
         choices = dict(name=name, outputs=count, algorithm=algorithm, plan=plan)
         try:
-            views = self._builder.op(op_type, [_argument(i, first) for i in inputs], values, choices)
+            views = self._builder.op(
+                op_type, [_argument(i, first) for i in inputs], values, choices
+            )
         except Error:
             # A whole number may be an index, an axis or a count instead.
             if not any(type(each) is int for each in inputs):

@@ -190,7 +190,8 @@ def test_a_lowering_is_tried_on_its_own_place_and_reads_the_models_indices():
     order = helper.make_tensor("order", TensorProto.INT64, [3], [2, 0, 1])
     model = helper.make_model(helper.make_graph([node], "g", [x], [y], [order]))
     options = dict(tiles=8, place={"mine": "tiles:2..5"}, ops={"lab.Pick": pick})
-    assert ipusim.run(model, {"x": np.float32([4, 5, 6])}, **options).outputs["y"].tolist() == [6, 4, 5]
+    run = ipusim.run(model, {"x": np.float32([4, 5, 6])}, **options)
+    assert run.outputs["y"].tolist() == [6, 4, 5]
 
 
 @pytest.mark.parametrize(
@@ -257,4 +258,4 @@ def test_integer_constants_are_known_as_the_graph_is_built():
     run = g.run()
     assert run.outputs["by view"].tolist() == list(range(16, 24))
     assert run.outputs["by op"].ravel().tolist() == list(range(64))
-    assert run.profile["total"]["exchange_bytes"] == 0
+    assert run.profile["totals"]["bytes_received"] == 0
