@@ -2,7 +2,7 @@
 
 import { ARROWS, byId, clamp, colour, fill, make, penOf } from "./dom";
 import { bytes, count } from "./format";
-import { COLOUR, type Moment, isBusy, loadOf } from "./stages";
+import { COLOUR, type Moment, hasWork, isBusy, loadOf } from "./stages";
 import type { Holding, Message, Outline, Scene } from "./types";
 
 /** A machine of up to so many tiles has a card for each. */
@@ -28,6 +28,16 @@ interface Point {
 interface Tiles {
   draw(pen: CanvasRenderingContext2D, view: View): void;
   centre(tile: number): Point;
+}
+
+/** Tells whether a tile's IPU has nothing to do in this step, and so stays out of its sync. */
+function restingTest({ outline, scene }: View): (tile: number) => boolean {
+  const ipuOf = (tile: number) => Math.floor(tile / outline.tiles_per_ipu);
+  const working = new Set<number>();
+  for (const [tile, activity] of scene.tiles.entries()) {
+    if (hasWork(activity)) working.add(ipuOf(tile));
+  }
+  return (tile) => working.size > 0 && !working.has(ipuOf(tile));
 }
 
 export function valuesOf(holding: Holding, isOver: boolean): HTMLElement {
@@ -63,10 +73,11 @@ class Cards implements Tiles {
     const { scene, moment, chosen } = view;
     if (this.#shown?.[0] !== scene || this.#shown[1] !== moment.isOver) this.#write(view);
     this.#shown = [scene, moment.isOver];
+    const rests = restingTest(view);
     scene.tiles.forEach((activity, tile) => {
       const card = this.#cards[tile];
       if (!card) return;
-      const isAtWork = isBusy(activity, moment);
+      const isAtWork = isBusy(activity, moment) && !rests(tile);
       card.dataset.stage = isAtWork ? COLOUR[moment.stage.name] : "";
       card.ariaPressed = String(tile === chosen);
       const workers = isAtWork && moment.stage.name === "compute" ? activity.busy_workers : 0;
@@ -149,7 +160,9 @@ class Field implements Tiles {
     return across < this.columns && own < this.#perIpu ? ipu * this.#perIpu + own : undefined;
   }
 
-  draw(pen: CanvasRenderingContext2D, { outline, scene, moment, chosen, showsMemory }: View): void {
+  draw(pen: CanvasRenderingContext2D, view: View): void {
+    const { outline, scene, moment, chosen, showsMemory } = view;
+    const rests = restingTest(view);
     this.#size = pen.canvas.clientWidth / this.#extent.x;
     const side = this.#size > 4 ? this.#size * 0.86 : this.#size;
     const square = (tile: number): [number, number, number, number] => {
@@ -171,7 +184,7 @@ class Field implements Tiles {
     const strength = !showsMemory && moment.stage.name === "exchange" ? 0.55 : 1;
     scene.tiles.forEach((activity, tile) => {
       const load = loads[tile] ?? 0;
-      if (load === 0) return;
+      if (load === 0 || (rests(tile) && !showsMemory)) return;
       pen.fillStyle = load > most ? over : usual;
       pen.globalAlpha =
         showsMemory || isBusy(activity, moment)

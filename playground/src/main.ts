@@ -208,7 +208,7 @@ async function start(): Promise<void> {
   byId("reset", HTMLButtonElement).addEventListener("click", () =>
     change(fresh(state.kind, state.name), true),
   );
-  catalogue = await session.call("catalogue");
+  catalogue = await session.call("catalogue").finally(() => byId("loading", HTMLElement).remove());
   buildHeader(catalogue, {
     open: (kind, name) => open(fresh(kind, name), START, true),
     openFile: (file) => void openFile(file),

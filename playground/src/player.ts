@@ -40,6 +40,7 @@ export class Player {
   #shown: Shown | undefined;
   #wanted: Bookmark = { frame: 0, tile: undefined };
   #isFetching = false;
+  #hasCards = false;
   #stage = 0;
   /** How much of the stage has passed, from 0 to 1. */
   #part = 0;
@@ -92,8 +93,8 @@ export class Player {
     };
     this.#stage = 0;
     this.#part = 0;
-    const hasCards = this.#chip.build(run.outline);
-    byId("shading-field", HTMLElement).hidden = hasCards;
+    this.#hasCards = this.#chip.build(run.outline);
+    byId("shading-field", HTMLElement).hidden = this.#hasCards;
     byId("motion", HTMLElement).hidden = frames.length === 0;
     this.#slider.max = String(frames.length);
     clearTile();
@@ -261,6 +262,7 @@ export class Player {
         `${count(scene.messages.length)} of its ${counted(frame.messages, "message")} are drawn.`,
       );
     }
+    if (outline.ipus > 1 && !this.#hasCards) notes.push("Each block is an IPU.");
     if (profile.schedule.elapsed_cycles < profile.totals.cycles) {
       notes.push(
         "Steps on different IPUs overlap. They are shown in turn, so this clock runs past the run's.",

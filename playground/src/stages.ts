@@ -11,6 +11,8 @@ export interface Stage {
   cycles: number;
 }
 
+const WORK: StageName[] = ["pack", "exchange", "place", "compute"];
+
 /** A point in a step. */
 export interface Moment {
   frame: Frame;
@@ -72,6 +74,10 @@ export function loadOf(tile: TileActivity, stage: StageName): number {
     default:
       return stage === "sync" ? 1 : 0;
   }
+}
+
+export function hasWork(tile: TileActivity): boolean {
+  return WORK.some((stage) => loadOf(tile, stage) > 0);
 }
 
 /** Whether a tile is still at work, and not waiting for the others. */

@@ -14,9 +14,10 @@ async function argument(value: unknown): Promise<unknown> {
 
 function refusalOf(thrown: unknown): Refusal {
   if (typeof thrown === "string") return JSON.parse(thrown) as Refusal;
+  console.error(thrown);
   const message =
-    `The simulator stopped (${String(thrown)}). A browser gives it at most 4 GiB of memory, ` +
-    "and the ipusim command has no such limit.";
+    "The simulator could not finish this in the browser, where it has at most 4 GiB of memory. " +
+    "Try smaller sizes, or the ipusim command, which has no such limit.";
   return { message, line: null, isFatal: true };
 }
 

@@ -81,7 +81,8 @@ export async function sees(page, selector, text) {
     .waitForFunction(holds, { polling: 50, timeout: 60_000 }, selector, text)
     .catch(async () => {
       const found = await page.$$eval(selector, (all) => all.map((element) => element.textContent));
-      throw new Error(`${selector} never had "${text}", but ${JSON.stringify(found)}`);
+      const start = JSON.stringify(found).slice(0, 200);
+      throw new Error(`${selector} never had "${text}", but ${start}`);
     });
 }
 

@@ -143,6 +143,19 @@ onPage("a long run can be stopped", "#example=sort", async (page) => {
   await sees(page, "#cost strong", cycles("examples/sort.toml", "--tiles", "64"));
 });
 
+onPage("a trap gets a plain message, and the next run works", "#example=sort", async (page) => {
+  await sees(page, "#cost strong", cycles("examples/sort.toml"));
+  await page.workers()[0].evaluate(() => {
+    TextDecoder.prototype.decode = () => {
+      throw new WebAssembly.RuntimeError("unreachable");
+    };
+  });
+  await enter(page, "#options", "--tiles 32");
+  await sees(page, "#mistake", "could not finish this in the browser");
+  await enter(page, "#options", "--tiles 64");
+  await sees(page, "#cost strong", cycles("examples/sort.toml", "--tiles", "64"));
+});
+
 onPage(
   "every lesson's exercise fails, gives its hint before its answer, and then passes",
   "",

@@ -1,10 +1,17 @@
 import assert from "node:assert/strict";
+import { mkdtempSync, rmSync, writeFileSync } from "node:fs";
+import { tmpdir } from "node:os";
 import { after, test } from "node:test";
+import { pathToFileURL } from "node:url";
 
 import { cycles, openBrowser, press, sees } from "./browser.js";
 
 const browser = await openBrowser("firefox");
-after(() => browser.close());
+const folder = mkdtempSync(`${tmpdir()}/playground-`);
+after(async () => {
+  await browser.close();
+  rmSync(folder, { recursive: true });
+});
 
 test("Firefox costs an example, plays it, and draws its report", async () => {
   const page = await browser.page("#example=layers&--ipus=2&--pipeline=4");
@@ -20,8 +27,8 @@ test("Firefox costs an example, plays it, and draws its report", async () => {
   const report = await frame.evaluate((element) => element.srcdoc);
   assert.deepEqual(page.faults, []);
 
-  const alone = await browser.page("missing");
-  await alone.setContent(report);
+  writeFileSync(`${folder}/report.html`, report);
+  const alone = await browser.page(pathToFileURL(`${folder}/report.html`));
   await sees(alone, "body", "Timeline");
   assert.ok(await alone.$eval("canvas", (canvas) => canvas.width > 0));
   assert.deepEqual(alone.faults, []);
