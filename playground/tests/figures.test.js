@@ -40,3 +40,12 @@ for (const [name, given] of CASES) {
     assert.deepEqual(profile, commandsProfile(words));
   });
 }
+
+test("a model whose weights are 4 GiB each has a report with remedies", () => {
+  const name = "examples/layers.toml";
+  const options = [["dim", "width=32768"]];
+  const job = { name, scenario: readFileSync(ROOT + name, "utf8"), options, paintings: [] };
+  const simulator = new Simulator();
+  simulator.run(JSON.stringify(job));
+  assert.ok(simulator.report("").includes("What may make it fit"));
+});

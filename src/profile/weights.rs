@@ -1,15 +1,14 @@
 //! The memory that a model needs whatever its plans.
 
 use super::Profile;
+use crate::tensor::shape::wide_product;
 
 impl Profile {
     /// Gives the bytes of one replica's weights.
     pub(crate) fn weight_bytes(&self) -> u64 {
         let weights = self.inputs.iter().filter(|input| input.is_weight && input.tiles_used > 0);
         weights
-            .map(|weight| {
-                (weight.shape.iter().product::<usize>() * weight.dtype.tile_bytes()) as u64
-            })
+            .map(|weight| wide_product([weight.shape.iter().product(), weight.dtype.tile_bytes()]))
             .sum()
     }
 
