@@ -49,6 +49,8 @@ export class Player {
   #lastTick: number | undefined;
   /** What the words and the tile's panel were last written for. */
   #written = "";
+  /** The stages that have buttons. */
+  #listed: Stage[] | undefined;
 
   constructor(source: Source, onMove: () => void, onError: (error: unknown) => void) {
     this.#source = source;
@@ -242,19 +244,7 @@ export class Player {
     fill(byId("step", HTMLElement), title, ...op, `: ${frame.cause}${repeats}`);
     this.#slider.valueAsNumber = number + 1;
 
-    const list = byId("stages", HTMLElement);
-    const hadFocus = list.contains(document.activeElement);
-    const tabs = stages.map((each, index) => {
-      const tab = button(
-        `${each.name} ${count(each.cycles)}`,
-        () => this.#jump(number, index, 0.6),
-        `key ${COLOUR[each.name]}`,
-      );
-      tab.ariaPressed = String(each === stage);
-      return tab;
-    });
-    fill(list, ...tabs);
-    if (hadFocus) tabs[this.#stage]?.focus({ preventScroll: true });
+    this.#listStages(number, stages);
 
     const notes = [ABOUT[stage.name]];
     if (stage.name === "exchange" && scene.messages.length < frame.messages) {
@@ -272,5 +262,26 @@ export class Player {
     fill(byId("about", HTMLElement), notes.join(" "));
     if (view.chosen !== undefined && tile) showTile(view.chosen, tile, view);
     else clearTile();
+  }
+
+  /** The buttons last as long as their step, so that a press is not lost while the chip plays. */
+  #listStages(number: number, stages: Stage[]): void {
+    const list = byId("stages", HTMLElement);
+    const hadFocus = list.contains(document.activeElement);
+    if (stages !== this.#listed) {
+      const buttons = stages.map((stage, index) =>
+        button(
+          `${stage.name} ${count(stage.cycles)}`,
+          () => this.#jump(number, index, 0.6),
+          `key ${COLOUR[stage.name]}`,
+        ),
+      );
+      fill(list, ...buttons);
+      this.#listed = stages;
+    }
+    for (const [index, tab] of list.querySelectorAll("button").entries()) {
+      tab.ariaPressed = String(index === this.#stage);
+      if (hadFocus && index === this.#stage) tab.focus({ preventScroll: true });
+    }
   }
 }

@@ -78,9 +78,11 @@ export class Results {
   async #report(job: Job): Promise<HTMLElement[] | undefined> {
     const page = await this.#desk.report(`${commandFor(job)} --html report.html`);
     if (page === undefined) return undefined;
+    // Without a base of its own, the report's links would lead to the playground's address.
+    const srcdoc = page.replace("<head>", '<head><base href="about:srcdoc">');
     const frame = make("iframe", {
       title: "The report",
-      attributes: { sandbox: "allow-scripts", srcdoc: page },
+      attributes: { sandbox: "allow-scripts", allow: "clipboard-write *", srcdoc },
     });
     return [
       make(

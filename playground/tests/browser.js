@@ -17,6 +17,7 @@ const TYPES = {
 };
 /** The site must work from any folder. */
 const FOLDER = "/some/folder/";
+const WAITING = { polling: 50, timeout: 60_000 };
 
 /** Runs the command that `cargo build` made, or the one that IPUSIM names. */
 export function ipusim(...words) {
@@ -77,23 +78,25 @@ export async function sees(page, selector, text) {
     [...document.querySelectorAll(where)].some(
       (element) => element.checkVisibility() && element.textContent.includes(wanted),
     );
-  await page
-    .waitForFunction(holds, { polling: 50, timeout: 60_000 }, selector, text)
-    .catch(async () => {
-      const found = await page.$$eval(selector, (all) => all.map((element) => element.textContent));
-      const start = JSON.stringify(found).slice(0, 200);
-      throw new Error(`${selector} never had "${text}", but ${start}`);
-    });
+  await page.waitForFunction(holds, WAITING, selector, text).catch(async () => {
+    const found = await page.$$eval(selector, (all) => all.map((element) => element.textContent));
+    const start = JSON.stringify(found).slice(0, 200);
+    throw new Error(`${selector} never had "${text}", but ${start}`);
+  });
 }
 
+/** Finds a button and clicks it in one go, since the page may replace it at any time. */
 export async function press(page, label) {
-  await sees(page, "button", label);
-  await page.$$eval(
-    "button",
-    (all, wanted) =>
-      all.find((each) => each.checkVisibility() && each.textContent.includes(wanted)).click(),
-    label,
-  );
+  const click = (wanted) => {
+    const found = [...document.querySelectorAll("button")].find(
+      (button) => button.checkVisibility() && button.textContent.includes(wanted),
+    );
+    found?.click();
+    return Boolean(found);
+  };
+  await page.waitForFunction(click, WAITING, label).catch((cause) => {
+    throw new Error(`no button ever had "${label}"`, { cause });
+  });
 }
 
 /** Replaces what a field holds, as typing does. */

@@ -51,6 +51,8 @@ onPage(
     await press(page, "Report");
     const report = await (await page.waitForSelector("#result iframe")).contentFrame();
     await sees(report, "body", "ipusim run sort.toml");
+    await report.$eval('nav a[href="#memory"]', (link) => link.click());
+    await sees(report, ":target h2", "Memory");
   },
 );
 
