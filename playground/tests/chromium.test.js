@@ -51,6 +51,8 @@ onPage(
     await press(page, "Report");
     const report = await (await page.waitForSelector("#result iframe")).contentFrame();
     await sees(report, "body", "ipusim run sort.toml");
+    await report.$eval('nav a[href="#memory"]', (link) => link.click());
+    await sees(report, ":target h2", "Memory");
   },
 );
 
@@ -139,6 +141,19 @@ onPage("a long run can be stopped", "#example=sort", async (page) => {
   await enter(page, "#options", "--dim rows=200000 --dim columns=1 --algo sort=edge-swap");
   await press(page, "Stop");
   await sees(page, "#mistake", "stopped");
+  await enter(page, "#options", "--tiles 64");
+  await sees(page, "#cost strong", cycles("examples/sort.toml", "--tiles", "64"));
+});
+
+onPage("a trap gets a plain message, and the next run works", "#example=sort", async (page) => {
+  await sees(page, "#cost strong", cycles("examples/sort.toml"));
+  await page.workers()[0].evaluate(() => {
+    TextDecoder.prototype.decode = () => {
+      throw new WebAssembly.RuntimeError("unreachable");
+    };
+  });
+  await enter(page, "#options", "--tiles 32");
+  await sees(page, "#mistake", "could not finish this in the browser");
   await enter(page, "#options", "--tiles 64");
   await sees(page, "#cost strong", cycles("examples/sort.toml", "--tiles", "64"));
 });

@@ -19,6 +19,7 @@ const CASES = [
   ["examples/matmul_top_k.toml", { precision: "f16" }],
   ["examples/layers.toml", { dim: "width=16384", train: "adam" }],
   ["examples/layers.toml", { ipus: "8", replicas: "2", pipeline: "4096", train: "sgd" }],
+  ["src/learn/lessons/bert.toml", { dim: "batch=512", precision: "f16" }],
 ];
 
 /** The profile, whether or not the run fits. */
@@ -39,3 +40,12 @@ for (const [name, given] of CASES) {
     assert.deepEqual(profile, commandsProfile(words));
   });
 }
+
+test("a model whose weights are 4 GiB each has a report with remedies", () => {
+  const name = "examples/layers.toml";
+  const options = [["dim", "width=32768"]];
+  const job = { name, scenario: readFileSync(ROOT + name, "utf8"), options, paintings: [] };
+  const simulator = new Simulator();
+  simulator.run(JSON.stringify(job));
+  assert.ok(simulator.report("").includes("What may make it fit"));
+});

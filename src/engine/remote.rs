@@ -65,15 +65,17 @@ pub(super) fn hide_loads(program: &Program, costs: &mut StepCosts) {
     let mut previous = None;
     for cost in &mut costs.steps {
         let before = cost.id.index().checked_sub(1).map(|index| &program.steps[index].action);
-        if matches!(before, Some(Action::Stream(_))) {
+        let follows_the_host = matches!(before, Some(Action::Stream(_)));
+        if follows_the_host {
             worked.fill(0);
         }
         let remote = match &program.step(cost.id).action {
             Action::Remote(remote) => Some(remote),
             _ => None,
         };
-        let empties_io_tiles =
-            std::mem::replace(&mut previous, remote).is_some_and(|load| load.is_ahead);
+        let empties_io_tiles = std::mem::replace(&mut previous, remote)
+            .is_some_and(|load| load.is_ahead)
+            || follows_the_host;
         for ipu in cost.ipus.iter() {
             if remote.is_some_and(|load| load.is_ahead) {
                 cost.hidden_cycles = cost.counts.cycles.min(worked[ipu] / cost.runs.max(1));

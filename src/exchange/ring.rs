@@ -4,7 +4,7 @@ use super::cost::ExchangeCost;
 use super::route::{Delivery, Route};
 use super::schedule::Booking;
 use crate::error::Result;
-use crate::tensor::{Tensor, TileId};
+use crate::tensor::{ProgramId, Tensor, TileId, VarId};
 use crate::tiles::{IPUS_IN_A_MACHINE, IPUS_IN_A_POD, Target};
 
 /// The ring goes up the machine through the even replicas and back through the odd, so no message
@@ -86,15 +86,18 @@ pub(crate) fn ring_cost<'a>(
     mut observe: impl FnMut(&Booking<'_>),
 ) -> Result<ExchangeCost> {
     let sample = ring.sample(target.ipus);
+    // Each needs a variable of its own, or the two ways would be taken for one multicast.
+    let program = ProgramId::unique();
     let mut routes = Vec::new();
-    for (whole, way) in passed {
+    for (nth, (whole, way)) in passed.enumerate() {
         let mapping = whole.mapping()?;
         let at = |ipu: usize| mapping.moved(|tile| TileId::new(ipu * target.tiles + tile.index()));
         for ipus in &sample {
             let short = Ring { size: ipus.len(), stride: 1 };
             for (place, &ipu) in ipus.iter().enumerate() {
                 let wanted = at(ipus[short.ahead(place, way, 1)])?.holdings();
-                routes.push(Route::new(at(ipu)?.preview(whole.dtype()), wanted, Delivery::Copy));
+                let source = at(ipu)?.bind(whole.dtype(), program, VarId::new(nth));
+                routes.push(Route::new(source, wanted, Delivery::Copy));
             }
         }
     }

@@ -1,6 +1,7 @@
 //! The memory that a model needs whatever its plans.
 
 use super::Profile;
+use crate::tensor::shape::wide_product;
 
 impl Profile {
     /// Gives the bytes of the weights that one replica keeps on its tiles.
@@ -10,9 +11,7 @@ impl Profile {
             .iter()
             .filter(|input| input.is_weight && !input.is_offloaded && input.tiles_used > 0);
         weights
-            .map(|weight| {
-                (weight.shape.iter().product::<usize>() * weight.dtype.tile_bytes()) as u64
-            })
+            .map(|weight| wide_product([weight.shape.iter().product(), weight.dtype.tile_bytes()]))
             .sum()
     }
 

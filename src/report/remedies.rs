@@ -5,7 +5,7 @@ use super::command_line::CommandLine;
 use super::format::{bytes, counted, wrapped};
 use crate::graph::Dims;
 use crate::model::graph::Dim;
-use crate::model::settings::{Entry, Key, Setting};
+use crate::model::settings::{Entry, Key, Offload, Setting};
 use crate::profile::{Advice, Profile};
 use crate::simulation::{Prepared, Simulation};
 use crate::tune::fit::inputs_that_fix;
@@ -38,10 +38,13 @@ impl Remedies {
     pub(crate) fn of(prepared: &Prepared, profile: &Profile, typed: &CommandLine) -> Self {
         let mut list = Vec::new();
         let mut on_more_ipus = Vec::new();
+        let mut slowest = Vec::new();
         for idea in ideas::for_memory(prepared, profile) {
             let Some(likely) = idea.remedy else { continue };
             let remedy = worded(idea.reason, &idea.alternatives[likely], profile, typed);
-            if matches!(idea.reason, Reason::Shard | Reason::Spread) {
+            if idea.reason == Reason::Offload(Offload::Weights) {
+                slowest.extend(remedy);
+            } else if matches!(idea.reason, Reason::Shard | Reason::Spread) {
                 on_more_ipus.extend(remedy);
             } else {
                 list.extend(remedy);
@@ -51,6 +54,7 @@ impl Remedies {
             list.extend(smaller(prepared.simulation(), profile, typed));
         }
         list.extend(on_more_ipus);
+        list.extend(slowest);
         if list.is_empty() {
             let tune = typed.clone().with_option("objective", Some("memory")).text("tune");
             let sentence = "Other layouts and algorithms:".to_owned();

@@ -8,7 +8,7 @@ use super::shard;
 use crate::error::{ErrorKind, Result};
 use crate::lower::Places;
 use crate::profile::Note;
-use crate::tiles::Target;
+use crate::tiles::{MAX_SPREAD_TILES, Target};
 
 /// What costings have decided.
 #[derive(Clone)]
@@ -64,6 +64,9 @@ fn on_one_ipu_or_all(
 ) -> Result<(Option<Places>, Option<Note>)> {
     let ipus = forward.target().ipus;
     let on_one_ipu = (Some(Places::default()), Some(Note::OnOneIpu { ipus }));
+    if forward.target().total_tiles() > MAX_SPREAD_TILES {
+        return Ok(on_one_ipu);
+    }
     let on_one = evaluator.attempt(forward.deployed(Some(Places::default()), None))?;
     let on_all = evaluator.attempt(forward.deployed(None, None))?;
     match (on_one, on_all) {

@@ -16,6 +16,6 @@ pub use kernel::{TileMemory, Vertex};
 pub(crate) use remark::{Cause, Decision, Samples, StepId};
 pub use row::Phase;
 pub(crate) use row::{Purpose, Row, RowId};
-pub(crate) use scope::Scope;
+pub(crate) use scope::{MAX_SPREAD_TILES, Scope};
 pub use target::Target;
 pub(crate) use target::{IPUS_IN_A_MACHINE, IPUS_IN_A_POD};

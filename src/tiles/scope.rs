@@ -14,6 +14,9 @@ pub(crate) struct Scope {
 /// How many times a search halves the memory share at most (assumed).
 const HALVINGS: i32 = 7;
 
+/// No search spreads each op over more tiles than this, which would take minutes to cost (assumed).
+pub(crate) const MAX_SPREAD_TILES: usize = 1 << 16;
+
 impl Target {
     /// The memory shares below its own that are worth trying, each half of the one before.
     pub(crate) fn lower_memory_shares(&self) -> impl Iterator<Item = f64> + use<> {

@@ -12,6 +12,7 @@ use crate::ops::ValueId;
 use crate::profile::{Profile, ResidentKind};
 use crate::simulation::Prepared;
 use crate::tensor::{DType, Rule, TileRange};
+use crate::tiles::MAX_SPREAD_TILES;
 
 /// The most that are tried of the user's own layouts and plans, and of the tensors that others inherit a
 /// layout from.
@@ -305,6 +306,9 @@ impl Overflow<'_> {
         }
         let ipus = self.ipus_wanted(self.profile.ipus_in_use())?;
         let tiles = TileRange { start: 0, end: ipus / schedule.replicas * target.full.tiles };
+        if tiles.len() > MAX_SPREAD_TILES {
+            return None;
+        }
         let everywhere = Placement { pattern: "*".to_owned(), location: Location::Tiles(tiles) };
         let alternatives = vec![vec![Setting::Ipus(ipus), Setting::Place(everywhere)]];
         Some(Idea { reason: Reason::Spread, alternatives, remedy: None })

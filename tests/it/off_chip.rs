@@ -1,8 +1,8 @@
 //! What streaming memory, sharded state, checkpoints, I/O tiles and rings save, and what they cost.
 
-use ipusim::{ErrorKind, Profile, Simulation, Target};
+use ipusim::{DType, ErrorKind, Profile, Simulation, Target};
 
-use crate::common::Folder;
+use crate::common::{Folder, Scenario};
 
 const WEIGHTS: u64 = 8 * 512 * 512;
 const TILES: u64 = 64;
@@ -126,15 +126,17 @@ fn checkpoints_are_kept_and_the_ops_between_them_run_again() {
 
 #[test]
 fn a_stage_of_many_layers_has_checkpoints_of_its_own() {
-    let staged = layers()
-        .dim("batch", 2048)
-        .ipus(2)
-        .pipeline(2)
-        .place("*", "ipu:0")
-        .place("layer7/*", "ipu:1");
+    let mut chain =
+        Scenario::default().input("h0", DType::F32, &[4096, 64]).weight("w", DType::F32, &[64]);
+    for layer in 1..=40 {
+        let ends = [layer - 1, layer].map(|number| format!("h{number}"));
+        chain = chain.op("Mul", &[&ends[0], "w"], &[&ends[1]], &format!("name = \"op{layer}\""));
+    }
+    let staged =
+        chain.load().tiles(64).ipus(2).pipeline(8).place("*", "ipu:0").place("op40", "ipu:1");
     let step = staged.train("sgd").recompute(true);
     let bytes = |simulation| cost(simulation).schedule.stages[0].max_tile_bytes;
-    assert!(bytes(step.clone()) < bytes(step.checkpoint("layer7/*")));
+    assert!(4 * bytes(step.clone()) < 3 * bytes(step.checkpoint("op40")));
 }
 
 #[test]

@@ -356,7 +356,7 @@ fn a_pipeline_is_watched_round_by_round_and_summed_up_by_the_clock() {
     let printed = on_one_line(&text(&folder, &format!("run s.toml --steps {options}")));
     for phrase in [
         "(round 3, IPU 1, micro-batch 2)",
-        "each tile of the next replica",
+        "each tile of a neighbouring replica",
         "GHz Estimated cycles",
         "2 micro-batches × 2 replicas × 2 along the first axis of `x`",
         "second second",

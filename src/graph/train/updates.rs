@@ -102,8 +102,8 @@ impl Trainer {
             return Ok(corrections.clone());
         }
         let name = "optimizer/count".to_owned();
-        let row =
-            NewRow { name, op_type, phase: Phase::Setup, purpose: Purpose::Update, module: "" };
+        let module = self.homes.module(weight);
+        let row = NewRow { name, op_type, phase: Phase::Setup, purpose: Purpose::Update, module };
         let label = self.draft.label(row, slot);
         let corrections = self.draft.add_node(&label, Op::new(Corrections, &[])?);
         known.insert(slot.tiles, corrections.clone());
