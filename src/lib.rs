@@ -84,7 +84,7 @@ pub use program::{ComputeSet, Program, ProgramBuilder};
 pub use report::comparison::Comparison;
 pub use report::explain::{Explanation, TileMap};
 
-pub use simulation::{Figures, Objective, Simulation, Workload};
+pub use simulation::{Figures, Generation, Objective, Simulation, Workload};
 pub use tensor::{Array, DType, Element, Layout, Tensor, TensorType, TileId};
 pub use tiles::{Target, TileMemory, Vertex};
 pub use tune::fit::Fit;

@@ -72,6 +72,15 @@ pub(crate) fn suggest<'a>(typed: &str, known: impl IntoIterator<Item = &'a str>)
     }
 }
 
+/// What the one `*` of a pattern stands for in a name, if the name matches. With no `*`, only the name
+/// itself does.
+pub(crate) fn matched_by_star<'a>(pattern: &str, name: &'a str) -> Option<&'a str> {
+    match pattern.split_once('*') {
+        Some((start, end)) => name.strip_prefix(start)?.strip_suffix(end),
+        None => (pattern == name).then_some(""),
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

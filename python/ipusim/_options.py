@@ -37,6 +37,10 @@ class Options(Machine, total=False):
     shard: bool
     pipeline: int
     replicas: int
+    tensor_parallel: int
+    state: Mapping[str, str]
+    context: int
+    batch: int
     iterations: int
     offload: str | Sequence[str]
     io_tiles: int

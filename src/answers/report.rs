@@ -10,7 +10,7 @@ use crate::report::html::{LabelledRun, Page, Search};
 use crate::report::remedies::Remedies;
 use crate::report::schedule::samples::Ranking;
 use crate::report::{summary, trace};
-use crate::simulation::{Values, Workload};
+use crate::simulation::{Generation, Values, Workload};
 use crate::tune::Tuning;
 use crate::tune::fit::Fit;
 
@@ -98,9 +98,9 @@ impl Report {
     }
 
     /// Adds [advice](crate::Simulation::advise) on the best run, which takes more costings. The result
-    /// of tuning gets none, and nor does a program that was built by hand.
+    /// of tuning or generating gets none, and nor does a program that was built by hand.
     pub fn advised(mut self) -> Result<Self> {
-        if matches!(self.search, Some(Search::Tuning(_))) {
+        if matches!(self.search, Some(Search::Tuning(_) | Search::Generation(_))) {
             return Ok(self);
         }
         let ranking = Ranking::of(self.runs.iter().map(|run| &run.profile));
@@ -202,6 +202,25 @@ impl Fit {
         let label = question.case(question.value_in(self));
         let report = Report::of_command(&title, line.clone()).with(&label, &self.simulation)?;
         Ok(Report { search: Some(Search::Fit { fit: Box::new(self.clone()), line }), ..report })
+    }
+}
+
+impl Generation {
+    /// Makes a report of the answer, and of the two programs.
+    pub fn report(&self) -> Result<Report> {
+        self.report_of_command(CommandLine::default())
+    }
+
+    pub(crate) fn report_of_command(&self, line: CommandLine) -> Result<Report> {
+        let title = self.passes[0].simulation().path.display().to_string();
+        let mut report = Report::of_command(&title, line);
+        let runs = [("prompt", &self.prefill), ("decoding step", &self.decode)];
+        for (((label, profile), pass), detail) in
+            runs.into_iter().zip(&self.passes).zip(self.details()?)
+        {
+            report = report.with_observed(label, pass.simulation(), profile.clone(), detail)?;
+        }
+        Ok(Report { search: Some(Search::Generation(Box::new(self.clone()))), ..report })
     }
 }
 

@@ -7,7 +7,7 @@ use super::options::Options;
 use super::progress::ProgressLine;
 use super::{Status, output};
 use crate::error::{Result, ensure};
-use crate::model::settings::Key;
+
 use crate::report::fit::{self as report, Question};
 use crate::report::format::wrapped;
 use crate::report::summary;
@@ -27,7 +27,7 @@ Examples:
 pub(super) struct FitCommand {
     #[command(flatten)]
     options: Options,
-    /// Find the largest size of this symbolic dimension that fits
+    /// Find the largest size of this symbolic dimension that fits, or a language model's `context` or `batch`
     #[arg(long, value_name = "DIM", group = "question", help_heading = "Search")]
     largest: Option<String>,
     /// Find the fewest IPUs on which the model fits with --shard, counting those of all replicas
@@ -41,14 +41,15 @@ impl FitCommand {
         let progress = ProgressLine::new();
         let dim = self.largest.as_deref().map(str::trim);
         let question = dim.map_or(Question::FewestIpus, Question::Largest);
+        let simulation = options.load(&progress)?;
         if let Some(dim) = dim {
-            let settings = options.settings.parse()?;
+            let sought = simulation.size_setting(dim, 0).slot();
             ensure!(
-                settings.iter().all(|setting| setting.slot() != Key::Dim.slot(dim)),
-                "--dim gives `{dim}` the size that --largest is to find; leave one of them out"
+                options.settings.parse()?.iter().all(|setting| setting.slot() != sought),
+                "--{} gives `{dim}` the size that --largest is to find; leave one of them out",
+                sought.key.option()
             );
         }
-        let simulation = options.load(&progress)?;
         let expectation = options.expectation(&simulation)?;
         let watcher = &|value: usize, share: f64, done: usize| {
             let case = question.case(value);

@@ -7,6 +7,7 @@ mod examples;
 
 mod explain;
 mod fit;
+mod generate;
 mod invocation;
 mod learn;
 mod options;
@@ -76,6 +77,7 @@ enum Command {
     Explain(explain::ExplainCommand),
     Tune(tune::TuneCommand),
     Fit(fit::FitCommand),
+    Generate(generate::GenerateCommand),
     Check(check::CheckCommand),
     Learn(learn::LearnCommand),
     /// List the supported ops and their algorithms
@@ -137,6 +139,7 @@ fn execute(command: Command, invocation: &Invocation<'_>) -> Result<Status> {
         Command::Learn(learn) => return learn.execute(),
         Command::Tune(tune) => return tune.execute(invocation),
         Command::Fit(fit) => return fit.execute(invocation),
+        Command::Generate(generate) => return generate.execute(invocation),
         Command::Check(check) => return check.execute(),
         Command::Example { name } => output::print(&examples::text(name.as_deref())?)?,
         Command::Completions { shell } => {

@@ -98,6 +98,7 @@ pub(super) fn profile(program: &Program, exchanges: &Exchanges, runs: &[u64]) ->
     }
     costs.keep_dearer_sides(program);
     remote::hide_loads(program, &mut costs);
+    let own_code_bytes = ledger.own_code();
     let (mut memory, peak_bytes) = ledger.close();
     let replicas = program.batches.replicas();
     memory.total_bytes *= replicas as u64;
@@ -124,7 +125,10 @@ pub(super) fn profile(program: &Program, exchanges: &Exchanges, runs: &[u64]) ->
         inputs: inputs_by_hand(program),
         memory,
         host: transfers.summary(program, runs),
-        tiles: tile_figures(program, exchanges, &costs, &kernels, &peak_bytes),
+        tiles: TileFigures {
+            own_code_bytes,
+            ..tile_figures(program, exchanges, &costs, &kernels, &peak_bytes)
+        },
         notes: narrowed_types(program)
             .map(|dtype| Note::CostedAsNarrower(dtype).to_string())
             .collect(),
@@ -256,6 +260,7 @@ fn tile_figures(
         bytes_received: bytes_received.repeat(replicas),
         compute_cycles: compute_cycles.repeat(replicas),
         peak_bytes: peak_bytes.repeat(replicas),
+        own_code_bytes: Vec::new(),
     }
 }
 

@@ -13,7 +13,7 @@ const MAX_LOOP_ELEMENTS: u64 = 1 << 38;
 pub(super) fn check_host_memory(program: &Program, liveness: &Liveness) -> Result<()> {
     let variable_bytes = |&var: &VarId| {
         let variable = program.variable(var);
-        variable.footprint().len() as u64 * variable.dtype.host_bytes() as u64
+        variable.footprint().len() as u64 * (variable.entries * variable.dtype.host_bytes()) as u64
     };
     let output_bytes = |Output { view, sent, .. }: &Output| {
         let count = program.batches.times(*sent).max(1);

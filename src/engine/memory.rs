@@ -78,7 +78,7 @@ impl<'a> Ledger<'a> {
     /// Joins a variable's bytes to those in use, and gives the tiles that it lies on.
     fn count(&mut self, var: VarId, join: impl Fn(u64, u64) -> u64) -> Range<usize> {
         let variable = self.program.variable(var);
-        let size = variable.dtype.tile_bytes() as u64;
+        let size = variable.element_bytes();
         variable.footprint().join_to(&mut self.live, |live, len| join(live, u64::from(len) * size))
     }
 
@@ -134,6 +134,11 @@ impl<'a> Ledger<'a> {
             self.highest = Some(candidate);
         }
         most
+    }
+
+    /// The bytes of code on each tile that another program could not share.
+    pub(super) fn own_code(&self) -> Vec<u64> {
+        self.code.clone()
     }
 
     /// The bytes in use on each tile.
@@ -200,6 +205,7 @@ impl<'a> Ledger<'a> {
                 && !outputs.contains(&VarId::new(index));
             let kind = match (variable.contents, variable.storage) {
                 (Contents::OptimizerState, _) => &mut kinds.optimizer,
+                (Contents::Carried, _) => &mut kinds.state,
                 (Contents::KeptOperand, _) => &mut kinds.scratch,
                 (_, Storage::Constant | Storage::State | Storage::Remote) => &mut kinds.weights,
                 (_, Storage::Temporary) if is_within_one_op => &mut kinds.scratch,

@@ -35,6 +35,7 @@ pub(crate) mod watch;
 use self::exchanges::Exchanges;
 pub(crate) use self::host::Host;
 pub(crate) use self::host::Progress;
+pub(crate) use self::values::Feedback;
 use crate::error::{Result, invalid};
 use crate::names::suggest;
 use crate::profile::{Note, Profile};
@@ -110,6 +111,15 @@ impl Program {
     /// As [`Self::cost_on`], taking each loop that tests values to run once.
     pub(crate) fn guess_on(&self, host: &Host) -> Result<Profile> {
         costing::profile(self, &Exchanges::costs(self, host)?, &self.counted_runs())
+    }
+
+    /// The outputs of a run in which the host answers each iteration. The first is the last iteration's.
+    pub(crate) fn converse<'a>(
+        &'a self,
+        host: &'a Host,
+        feedback: Feedback<'a>,
+    ) -> Result<Vec<(String, Array)>> {
+        Ok(values::run_with(self, host, None, Some(feedback))?.outputs)
     }
 
     /// The outputs alone.

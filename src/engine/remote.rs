@@ -21,7 +21,7 @@ impl RemoteLoad {
         let Action::Remote(remote) = &step.action else { return Self::default() };
         let target = &program.target;
         let filled = remote.copies.destinations.iter().map(|&var| program.variable(var));
-        let bytes = bytes_by_ipu(filled, target);
+        let bytes = bytes_by_ipu(filled.map(|variable| (variable, 1)), target);
         let most = bytes.iter().copied().max().unwrap_or(0);
         let latency = most.div_ceil(MAX_TRANSFER_BYTES) as f64 * target.stream_ns;
         Self {
@@ -32,10 +32,14 @@ impl RemoteLoad {
     }
 }
 
-fn bytes_by_ipu<'a>(variables: impl Iterator<Item = &'a Variable>, target: &Target) -> Vec<u64> {
+/// Each variable comes with the number of its entries that count.
+fn bytes_by_ipu<'a>(
+    variables: impl Iterator<Item = (&'a Variable, usize)>,
+    target: &Target,
+) -> Vec<u64> {
     let mut bytes = vec![0; target.ipus];
-    for variable in variables {
-        let size = variable.dtype.tile_bytes() as u64;
+    for (variable, entries) in variables {
+        let size = (entries * variable.dtype.tile_bytes()) as u64;
         for (tile, len) in variable.footprint().shares() {
             bytes[tile.index() / target.tiles] += len as u64 * size;
         }
@@ -47,7 +51,10 @@ fn bytes_by_ipu<'a>(variables: impl Iterator<Item = &'a Variable>, target: &Targ
 pub(super) fn bytes_held(program: &Program) -> Result<u64> {
     let target = &program.target;
     let remote = program.variables.iter().filter(|variable| variable.storage == Storage::Remote);
-    let most = bytes_by_ipu(remote, target).into_iter().max().unwrap_or(0);
+    let most = bytes_by_ipu(remote.map(|variable| (variable, variable.entries)), target)
+        .into_iter()
+        .max()
+        .unwrap_or(0);
     within_limit!(
         most <= target.stream_bytes,
         "an IPU would keep {most} bytes in streaming memory, over the limit of {} that `{}` has; \

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use super::costing::StepCosts;
 use super::timeline;
 use super::transfers::Transfers;
-use crate::profile::timeline::Timeline;
+use crate::profile::timeline::{Span, Timeline, covered};
 use crate::profile::{Schedule, Stage};
 use crate::program::Program;
 use crate::tiles::Phase;
@@ -49,11 +49,15 @@ fn stages(program: &Program, costs: &StepCosts, timeline: &Timeline, peaks: &[u6
         for op in program.ops.iter().filter(|op| op.row.phase != Phase::Reduce) {
             charge(op.tiles.start / chip, 0);
         }
+        let mut spans_by_ipu = BTreeMap::<usize, Vec<&Span>>::new();
         for span in &timeline.spans {
             let op = &program.ops[costs.steps[span.step].op];
             if op.row.phase != Phase::Reduce {
-                charge(op.tiles.start / chip, span.cycles);
+                spans_by_ipu.entry(op.tiles.start / chip).or_default().push(span);
             }
+        }
+        for (ipu, spans) in spans_by_ipu {
+            charge(ipu, covered(spans));
         }
     }
     if cycles_by_ipu.is_empty() {

@@ -18,35 +18,58 @@ const SHARED_WORK: usize = 1 << 16;
 /// A replica's values: one buffer a variable, holding its tiles' shares one after another.
 pub(super) struct Store<'a> {
     program: &'a Program,
-    buffers: Vec<Option<Buffer>>,
+    /// Each variable has one for each of its entries, which is made when it is first needed.
+    buffers: Vec<Vec<Option<Buffer>>>,
+    /// The replica's micro-batch that steps are now working on.
+    pub(super) micro_batch: usize,
     spares: Spares,
     replica: usize,
 }
 
 impl<'a> Store<'a> {
     pub(super) fn new(program: &'a Program, replica: usize) -> Self {
-        let buffers = vec![None; program.variables.len()];
-        Self { program, buffers, spares: Spares::default(), replica }
+        let buffers =
+            program.variables.iter().map(|variable| vec![None; variable.entries]).collect();
+        Self { program, buffers, micro_batch: 0, spares: Spares::default(), replica }
+    }
+
+    fn entry(&self, var: VarId) -> usize {
+        self.micro_batch % self.buffers[var.index()].len()
+    }
+
+    fn slot(&mut self, var: VarId) -> &mut Option<Buffer> {
+        let entry = self.entry(var);
+        &mut self.buffers[var.index()][entry]
     }
 
     /// Gives a variable its first values, unless it has some. The host keeps a constant only from its
     /// first use to its last.
     pub(super) fn touch(&mut self, var: VarId, threads: Threads) -> Result<()> {
-        if self.buffers[var.index()].is_some() {
+        if self.slot(var).is_some() {
             return Ok(());
         }
-        self.load(var, Batch { replica: self.replica, number: 0 }, threads)
+        self.load(var, self.program.batches.batch(self.replica, self.entry(var)), threads)
     }
 
     /// Gives a variable its first values for a micro-batch.
     pub(super) fn load(&mut self, var: VarId, batch: Batch, threads: Threads) -> Result<()> {
+        self.load_from(var, &self.program.variable(var).values, batch, threads)
+    }
+
+    pub(super) fn load_from(
+        &mut self,
+        var: VarId,
+        values: &Values,
+        batch: Batch,
+        threads: Threads,
+    ) -> Result<()> {
         self.free(var);
         let variable = self.program.variable(var);
         let len = variable.footprint().len() * variable.dtype.host_bytes();
         let spare = self.spares.take(len);
         let is_zeroed = spare.is_none();
         let mut buffer = spare.unwrap_or_else(|| Buffer::zeroed(len));
-        match &variable.values {
+        match values {
             Values::Zeros if is_zeroed => {}
             Values::Zeros => buffer.as_mut().fill(0),
             Values::Made(values) => upload(&values(batch), variable, buffer.as_mut(), threads),
@@ -86,21 +109,24 @@ impl<'a> Store<'a> {
     }
 
     pub(super) fn bytes(&self, var: VarId) -> &[u8] {
-        self.buffers[var.index()].as_ref().expect("the variable was touched").as_ref()
+        self.buffers[var.index()][self.entry(var)]
+            .as_ref()
+            .expect("the variable was touched")
+            .as_ref()
     }
 
     /// Takes a buffer out to be written. If the step also reads it, the old values stay behind.
     pub(super) fn take(&mut self, var: VarId, is_read: bool) -> Buffer {
-        let slot = &mut self.buffers[var.index()];
+        let slot = self.slot(var);
         if is_read { slot.clone() } else { slot.take() }.expect("the variable was touched")
     }
 
     pub(super) fn put(&mut self, var: VarId, buffer: Buffer) {
-        self.buffers[var.index()] = Some(buffer);
+        *self.slot(var) = Some(buffer);
     }
 
     pub(super) fn free(&mut self, var: VarId) {
-        if let Some(freed) = self.buffers[var.index()].take() {
+        if let Some(freed) = self.slot(var).take() {
             self.spares.keep(freed);
         }
     }

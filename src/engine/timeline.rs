@@ -176,6 +176,15 @@ impl<'a> Walk<'a> {
         each.fold(0, u64::saturating_add) / self.timeline.iterations
     }
 
+    /// How long some control takes on the chips, if they all start it together.
+    fn alone(&self, control: &[Control]) -> u64 {
+        let clocks = Clocks::new(self.program.target.ipus);
+        let timeline = Timeline { iterations: self.timeline.iterations, ..Timeline::default() };
+        let mut walk = Self { clocks, timeline, ..*self };
+        walk.follow(control);
+        walk.clocks.end().chips
+    }
+
     /// The host's transfers that start and end a stage.
     fn transfers_of(&self, stage: &StageControl) -> [&'a Transfer; 2] {
         [stage.steps.start, stage.steps.end - 1].map(|step| {
@@ -210,7 +219,8 @@ impl<'a> Walk<'a> {
         let batches = self.program.batches.micro_batches() as u64;
         let stages = pipeline.stages.iter().map(|stage| PipelineStage {
             ipu: stage.ipu,
-            cycles: self.cycles_of(stage.steps.clone()) / batches,
+            ipus: (stage.ipu..stage.ipu + self.program.target.stage_ipus).collect(),
+            cycles: self.alone(&stage.control) / batches,
             steps: self.costs.place_of(stage.steps.start)..self.costs.place_of(stage.steps.end),
         });
         let mut timed = timeline::Pipeline { stages: stages.collect(), rounds: Vec::new() };
@@ -222,7 +232,8 @@ impl<'a> Walk<'a> {
                 let stage = &pipeline.stages[index];
                 let [input, output] = self.transfers_of(stage);
                 clocks.stream(input);
-                offsets.push(clocks.work(IpuSet::one(stage.ipu), timed.stages[index].cycles).chips);
+                offsets
+                    .push(clocks.work(timed.stages[index].ipus, timed.stages[index].cycles).chips);
                 clocks.stream(output);
             }
             let work = clocks.end();

@@ -8,10 +8,10 @@ use super::store::Store;
 use super::{limits, step};
 use crate::error::{Result, limit};
 use crate::program::{
-    Action, Body, Branch, Collective, Control, FrameId, Liveness, Pipeline, Program, Sent, StepId,
-    Stream, While,
+    Action, Body, Branch, Collective, Contents, Control, FrameId, Liveness, Pipeline, Program,
+    Sent, StepId, Stream, Values, While,
 };
-use crate::tensor::{Array, VarId};
+use crate::tensor::{Array, Tensor, VarId};
 
 pub(super) struct Finished {
     /// How often each step can run or, in a loop that tests values, how often it did.
@@ -27,14 +27,23 @@ pub(super) trait Observer {
     fn after(&mut self, step: StepId, store: &mut Store<'_>) -> Result<()>;
 }
 
-pub(super) fn run(program: &Program, host: &Host) -> Result<Finished> {
-    run_observed(program, host, None)
+/// An input that the host works out from the last iteration's first output.
+pub(crate) struct Feedback<'a> {
+    pub(crate) input: VarId,
+    /// Its values for the next iteration, with a first axis for the micro-batches of all replicas.
+    pub(crate) values: Array,
+    pub(crate) respond: &'a mut dyn FnMut(&Array) -> Result<Array>,
 }
 
-pub(super) fn run_observed<'a>(
+pub(super) fn run(program: &Program, host: &Host) -> Result<Finished> {
+    run_with(program, host, None, None)
+}
+
+pub(super) fn run_with<'a>(
     program: &'a Program,
     host: &'a Host,
     observer: Option<&'a mut dyn Observer>,
+    feedback: Option<Feedback<'a>>,
 ) -> Result<Finished> {
     let liveness = program.liveness();
     limits::check_host_memory(program, &liveness)?;
@@ -52,10 +61,12 @@ pub(super) fn run_observed<'a>(
         listings: Listings::new(program),
         host,
         observer,
+        feedback,
         overflows: Vec::new(),
     };
     for iteration in 0..program.batches.iterations() {
         if iteration > 0 {
+            machine.respond(&mut replicas)?;
             machine.forget_the_last_iteration(&mut replicas);
         }
         machine.follow_all(&mut replicas, &program.control, FrameId::PROGRAM)?;
@@ -107,6 +118,7 @@ struct Machine<'a> {
     listings: Listings,
     host: &'a Host,
     observer: Option<&'a mut dyn Observer>,
+    feedback: Option<Feedback<'a>>,
     overflows: Vec<String>,
 }
 
@@ -151,6 +163,16 @@ impl Machine<'_> {
             };
             self.free(replicas, done, frame);
         }
+        Ok(())
+    }
+
+    /// The host uses up the output that it responds to.
+    fn respond(&mut self, replicas: &mut [Replica<'_>]) -> Result<()> {
+        let Some(feedback) = &mut self.feedback else { return Ok(()) };
+        let sent: Vec<_> =
+            replicas.iter_mut().flat_map(|replica| replica.sent[0].drain(..)).collect();
+        feedback.values =
+            (feedback.respond)(&Array::stacked(self.program.outputs[0].view.kind(), &sent)?)?;
         Ok(())
     }
 
@@ -205,11 +227,16 @@ impl Machine<'_> {
     }
 
     fn pipeline(&mut self, replicas: &mut [Replica<'_>], pipeline: &Pipeline) -> Result<()> {
+        let mut round = 0;
         for rounds in &pipeline.rounds {
             for _ in 0..rounds.count {
-                for stage in &pipeline.stages[rounds.active.clone()] {
-                    self.follow_all(replicas, &stage.control, pipeline.frame)?;
+                for number in rounds.active.clone() {
+                    for replica in replicas.iter_mut() {
+                        replica.store.micro_batch = round - number;
+                    }
+                    self.follow_all(replicas, &pipeline.stages[number].control, pipeline.frame)?;
                 }
+                round += 1;
                 if let Some(copies) = rounds.copies {
                     self.take_step(replicas, copies)?;
                 }
@@ -265,7 +292,15 @@ impl Machine<'_> {
             Stream::In(inputs) => {
                 let batch = self.program.batches.batch(replica.number, earlier as usize);
                 for &input in inputs {
-                    replica.store.load(input, batch, threads)?;
+                    match self.feedback.as_ref().filter(|feedback| feedback.input == input) {
+                        Some(Feedback { values, .. }) => {
+                            let own =
+                                values.slice(batch.number % self.program.batches.in_an_iteration());
+                            let own = Values::known(own.cast(self.program.variable(input).dtype));
+                            replica.store.load_from(input, &own, batch, threads)?;
+                        }
+                        None => replica.store.load(input, batch, threads)?,
+                    }
                 }
             }
             Stream::Out(outputs) => {
@@ -281,10 +316,27 @@ impl Machine<'_> {
         Ok(())
     }
 
+    /// Carried state has an axis for the micro-batches of all replicas, and all else is the first replica's.
+    fn download_kept(&self, replicas: &mut [Replica<'_>], view: &Tensor) -> Result<Array> {
+        let batches = self.program.batches;
+        let is_carried = |&var: &VarId| self.program.variable(var).contents == Contents::Carried;
+        if batches.pipeline.or(batches.replicas).is_none() || !view.vars().iter().any(is_carried) {
+            return replicas[0].store.download(view, self.host.threads);
+        }
+        let mut entries = Vec::new();
+        for replica in replicas {
+            for micro_batch in 0..batches.micro_batches() {
+                replica.store.micro_batch = micro_batch;
+                entries.push(replica.store.download(view, self.host.threads)?);
+            }
+        }
+        Array::stacked(view.kind(), &entries)
+    }
+
     fn collect_output(&self, replicas: &mut [Replica<'_>], number: usize) -> Result<Array> {
         let output = &self.program.outputs[number];
         if output.sent == Sent::Never {
-            return replicas[0].store.download(&output.view, self.host.threads);
+            return self.download_kept(replicas, &output.view);
         }
         let batches = self.program.batches;
         let (axis, each) = match output.sent {

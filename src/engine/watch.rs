@@ -64,7 +64,7 @@ impl Program {
         let is_given = |&var: &VarId| self.variable(var).storage != Storage::Temporary;
         let given = (0..self.variables.len()).map(VarId::new).filter(is_given);
         let start = recorder.shares(given.collect(), &mut Store::new(self, 0))?;
-        values::run_observed(self, host, Some(&mut recorder))?;
+        values::run_with(self, host, Some(&mut recorder), None)?;
         let mut frames = recorder.frames;
         self.mark_freed(&mut frames);
         Ok(Recording { start, frames })

@@ -5,6 +5,7 @@ use std::num::NonZero;
 
 use super::node::{Item, Node, NodeId};
 use super::rows::Rows;
+use super::state::Carried;
 use super::tensor::{Output, Source, TensorInfo};
 use crate::error::{Result, invalid};
 use crate::names::suggest;
@@ -25,6 +26,8 @@ pub(crate) struct Arena {
     /// Tensors that are computed though no output may need them: those that a shape was worked out from,
     /// since that was real work, and changes of state.
     pub(super) kept: Vec<ValueId>,
+    /// The inputs that are yet to become state.
+    pub(super) carried: Vec<Carried>,
     pub(super) names: HashMap<String, ValueId>,
     pub(crate) dims: BTreeMap<String, usize>,
     pub(crate) batches: Batches,

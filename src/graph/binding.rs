@@ -8,7 +8,7 @@ use crate::error::{Error, Result, invalid};
 use crate::model::graph::{Dim, Graph, Input};
 use crate::model::settings::{Given, Settings};
 use crate::model::weights::Weights;
-use crate::names::{GRADIENT_PREFIX, LABEL_PREFIX, suggest};
+use crate::names::{GRADIENT_PREFIX, LABEL_PREFIX, matched_by_star, suggest};
 use crate::profile::Note;
 use crate::program::Batches;
 use crate::tensor::shape::checked_len;
@@ -34,6 +34,12 @@ pub(super) fn check_names(
         return Ok(());
     };
     Err(in_file(given, format!("there is no input `{name}`; {}", suggest(name, inputs()))))
+}
+
+/// State is given only for the first iteration.
+pub(super) fn batches_of(input: &str, batches: Batches, settings: &Settings) -> Batches {
+    let is_state = settings.state.keys().any(|pattern| matched_by_star(pattern, input).is_some());
+    if is_state { Batches { iterations: None, ..batches } } else { batches }
 }
 
 /// Gives the shape of one micro-batch of an input's values.
@@ -107,7 +113,8 @@ pub(super) fn input_type(
 pub(super) fn give_values(network: &mut Arena, settings: &Settings, first: usize) -> Result<()> {
     for tensor in &mut network.tensors[first..] {
         let Some(given) = settings.values.get(&tensor.name) else { continue };
-        let axis = if tensor.is_streamed() { network.batches.axis() } else { None };
+        let batches = batches_of(&tensor.name, network.batches, settings);
+        let axis = if tensor.is_streamed() { batches.axis() } else { None };
         let kind =
             TensorType::new(tensor.kind.dtype, [axis.as_slice(), &tensor.kind.shape].concat());
         let mut fitted = || fit(given, &tensor.name, &kind, &mut network.notes);

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::binding::{blame, shape_of_one};
+use super::binding::{batches_of, blame, shape_of_one};
 use super::formula::Formula;
 use crate::error::{Result, invalid};
 use crate::model::graph::{Dim, Graph, Input};
@@ -131,7 +131,7 @@ fn bind_by_values(
     let (Some(given), Some(shape)) = (settings.values.get(&input.name), &input.shape) else {
         return Ok(());
     };
-    let own = shape_of_one(given, input, batches)?;
+    let own = shape_of_one(given, input, batches_of(&input.name, batches, settings))?;
     // Values of another rank are refused later, with the input's type.
     if shape.len() != own.len() {
         return Ok(());

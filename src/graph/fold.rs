@@ -89,6 +89,7 @@ fn given_values(tensor: &TensorInfo) -> Result<Array> {
         Source::Weight(values) => {
             values.read().cloned().map_err(|error| error.about(format_args!("the weight `{name}`")))
         }
+        Source::Position(_) => Err(invalid!("it depends on a token's position")),
         Source::Seed(_) => Err(invalid!("it depends on a random draw")),
         Source::Input(None) | Source::Node(_) | Source::Pruned => {
             Err(invalid!("`{name}` has no values"))

@@ -52,7 +52,7 @@ pub(super) fn read(
             input,
             settings.values.get(&input.name),
             &draft.dims,
-            draft.batches,
+            binding::batches_of(&input.name, draft.batches, settings),
         )?;
         let id = draft.add_tensor(&input.name, kind, Source::Input(None));
         if input.is_weight {

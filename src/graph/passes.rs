@@ -1,10 +1,11 @@
 //! The passes, in their order. Each takes a finished network and gives one.
 
+use super::language::LanguageModel;
 use super::network::Network;
 use super::training::Training;
 use super::{
     backward, binding, checkpoints, fuse, infer, io_tiles, loss, offload, place, precision,
-    recompute, stages, stash, train, units,
+    recompute, stages, stash, state, tensor_parallel, train, units,
 };
 use crate::error::Result;
 use crate::model::graph::Graph;
@@ -13,9 +14,16 @@ use crate::tiles::Target;
 
 /// The forward pass, with the places that the user gave it. `target` is that of one replica.
 pub(crate) fn forward(graph: &Graph, settings: &Settings, target: &Target) -> Result<Network> {
-    let network = infer::read(graph, settings, target, None)?;
-    let network = precision::pass(network, graph, settings, target)?;
-    let network = place::pass(network, graph, settings, target)?;
+    let language = LanguageModel::of(graph, settings)?;
+    let bound = &*LanguageModel::bound(language.as_ref(), graph);
+    let network = infer::read(bound, settings, target, None)?;
+    let frontier = language.as_ref().map(|model| model.frontier(&network, graph, settings, target));
+    let network = precision::pass(network, bound, settings, target)?;
+    let mut network = place::pass(network, bound, settings, target)?;
+    if let Some((model, frontier)) = language.zip(frontier) {
+        network = model.pass(network, &frontier?, settings)?;
+    }
+    let network = state::mark(network, settings)?;
     let network = fuse::pass(network, settings)?;
     let network = loss::pass(network, settings)?;
     let network = checkpoints::mark(network, settings)?;
@@ -30,7 +38,8 @@ pub(crate) fn deploy(
     target: &Target,
 ) -> Result<Network> {
     let training = Training::of(&network, settings)?;
-    let (mut network, shares) = stages::pass(network, settings, target)?;
+    let (network, shares) = stages::pass(network, settings, target)?;
+    let mut network = tensor_parallel::pass(network, target);
     if training.is_none() && settings.grad.is_empty() {
         binding::check_names(graph, settings, Some(&[]))?;
     } else {
@@ -44,6 +53,7 @@ pub(crate) fn deploy(
         network = train::finish(gradients, training.as_ref(), settings)?;
         network = recompute::pass(network, settings, target);
     }
+    let network = state::pass(network, settings)?;
     let network = stash::pass(network, target)?;
     let network = offload::pass(network, settings, target)?;
     Ok(io_tiles::pass(network, target))

@@ -71,7 +71,7 @@ impl TensorInfo {
             return;
         }
         self.written = match &mut self.source {
-            Source::Seed(_) | Source::Node(_) | Source::Pruned => return,
+            Source::Seed(_) | Source::Position(_) | Source::Node(_) | Source::Pruned => return,
             Source::Input(None) => None,
             Source::Input(Some(values)) | Source::Literal(values) => {
                 Some(Weights::Held(std::mem::replace(values, narrowed(values))))

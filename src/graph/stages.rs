@@ -129,11 +129,12 @@ fn given_ipu(network: &Network, unit: &Unit, target: &Target) -> Result<Option<u
     let mut given = None;
     for node in unit.nodes_in(network) {
         let Some(tiles) = node.slot.tiles else { continue };
-        let Some(ipu) = tiles.ipu(target.tiles) else {
+        let Some(seat) = tiles.ipu(target.stage_ipus * target.tiles) else {
             return Err(node.blame(invalid!(
-                "its place lies on several IPUs, but a stage of a pipeline has one"
+                "its place lies on several IPUs, but a stage of a pipeline has one, or those of --tensor-parallel"
             )));
         };
+        let ipu = seat * target.stage_ipus;
         if *given.get_or_insert(ipu) != ipu {
             return Err(node.blame(invalid!(
                 "it is on another IPU than the rest of `{}`, which a pipeline cannot part",

@@ -19,6 +19,8 @@ pub(crate) struct TensorInfo {
     pub(crate) is_live: bool,
     /// Whether it is one of the model's parameters: an initializer, or an input marked as a weight.
     pub(crate) is_parameter: bool,
+    /// Whether it is an input whose next value the model makes, so that the host never sends it.
+    pub(crate) is_carried: bool,
     pub(super) learning: Learning,
     /// Whether the user wants it kept for the backward pass, and not computed again.
     pub(super) is_checkpoint: bool,
@@ -50,7 +52,8 @@ pub(crate) enum Source {
     Literal(Array),
     /// A random seed, with the first replica's first value.
     Seed(u32),
-
+    /// The host counts the iterations, from this number.
+    Position(usize),
     Node(NodeId),
     /// Nothing needed the node that made it, which is gone.
     Pruned,
@@ -100,7 +103,7 @@ impl From<Known> for Source {
 impl TensorInfo {
     pub(super) fn new(name: &str, kind: TensorType, source: Source) -> Self {
         let storage = match source {
-            Source::Input(_) => Storage::Input,
+            Source::Input(_) | Source::Position(_) => Storage::Input,
             Source::Weight(_) | Source::Literal(_) => Storage::Constant,
             Source::Seed(_) => Storage::State,
             Source::Node(_) | Source::Pruned => Storage::Temporary,
@@ -114,6 +117,7 @@ impl TensorInfo {
             origin: Origin::Added,
             is_live: false,
             is_parameter: false,
+            is_carried: false,
             learning: Learning::default(),
             is_checkpoint: false,
             is_foldable: storage == Storage::Constant,

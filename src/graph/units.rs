@@ -85,7 +85,7 @@ impl Network {
         let mut places = self.nodes().map(|(_, node)| node.slot.tiles);
         let named: HashSet<_> =
             places.clone().flatten().map(|tiles| tiles.start / target.tiles).collect();
-        named.len() == target.ipus
+        named.len() == target.most_stages()
             || places.all(|tiles| tiles.is_some())
             || self.nodes().any(|(_, node)| node.slot.asked_stage.is_some())
     }

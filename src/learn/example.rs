@@ -27,8 +27,17 @@ macro_rules! examples {
     };
 }
 
-const EXAMPLES: &[Example] =
-    examples!["sort", "top_k", "median", "mean", "expand", "bucketize", "matmul_top_k", "layers"];
+const EXAMPLES: &[Example] = examples![
+    "sort",
+    "top_k",
+    "median",
+    "mean",
+    "expand",
+    "bucketize",
+    "matmul_top_k",
+    "layers",
+    "decoder"
+];
 
 impl Example {
     /// Lists every example.

@@ -7,7 +7,7 @@ use crate::error::Result;
 use crate::graph::{Network, NodeId};
 use crate::ops::{Algorithm, Plan, ValueId};
 use crate::program::Site;
-use crate::tensor::{Layout, Rule};
+use crate::tensor::{Layout, Mapping, Rule};
 
 /// Whatever these leave open has its default.
 #[derive(Clone, Default, PartialEq)]
@@ -22,6 +22,8 @@ pub(crate) struct Choices {
     pub(crate) algorithms: BTreeMap<NodeId, Algorithm>,
     /// With no algorithm.
     pub(crate) plans: BTreeMap<NodeId, Plan>,
+    /// The weights and the state that another program has laid out already.
+    pub(crate) inherited: BTreeMap<ValueId, Mapping>,
 }
 
 impl Choices {

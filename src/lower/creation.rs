@@ -91,12 +91,18 @@ pub(super) fn create_all(
             && !choices.layouts.contains_key(id)
             && !lies_as_its_first_value(network, *id)
     };
-    let mut queue: Vec<ValueId> = network.ids().filter(is_open).collect();
+    let (inherited, mut queue): (Vec<_>, Vec<_>) =
+        network.ids().filter(is_open).partition(|id| choices.inherited.contains_key(id));
     queue.sort_by_key(|&id| Reverse(network.readers().first_use(id)));
 
     let creators = Creators::search(sites, choices);
     // As in PopART, each scope has a cursor of its own.
     let mut created = HashMap::new();
+    for id in inherited {
+        let mapping = choices.inherited[&id].clone();
+        let layout = "as in a decoding step".to_owned();
+        created.insert(id, Creation { mapping, layout, creator: None, path: Vec::new() });
+    }
     let mut cursors = HashMap::new();
     for (id, wished) in threads.map(queue, |id| (id, creators.create(id))) {
         let wished = wished?;

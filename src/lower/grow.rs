@@ -1,6 +1,6 @@
 //! Growing the program from the network, one op at a time.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::Arc;
 
 use super::choices::Choices;
@@ -11,7 +11,7 @@ use super::parts::Parts;
 use super::sites::Sites;
 use crate::engine::Host;
 use crate::error::{Result, ensure};
-use crate::graph::{Item, Network, Node, NodeId, Origin, Source};
+use crate::graph::{Item, Network, Node, NodeId, Origin, Source, TensorInfo};
 use crate::ops::deployment::Load;
 use crate::ops::{Algorithm, Domain, Plan, ValueId};
 use crate::profile::{Chooser, InputProfile};
@@ -33,6 +33,27 @@ impl Lowered {
     /// The view of a live tensor.
     pub(crate) fn view(&self, id: ValueId) -> &Tensor {
         self.tensors[id.0].as_ref().expect("every live tensor is lowered")
+    }
+
+    /// For what `other` keeps between runs, the mapping that it has here, where `own` was lowered. Both
+    /// networks are read from one file.
+    pub(crate) fn kept_mappings(
+        &self,
+        own: &Network,
+        other: &Network,
+    ) -> BTreeMap<ValueId, Mapping> {
+        let is_kept = |tensor: &TensorInfo| {
+            tensor.is_live && tensor.storage.outlives_the_run() && tensor.origin != Origin::Added
+        };
+        let kept = own.ids().filter(|&id| is_kept(own.tensor(id)));
+        let by_origin: HashMap<_, _> =
+            kept.map(|id| (own.tensor(id).origin, self.view(id))).collect();
+        let mapping_of = |id: ValueId| {
+            let tensor = Some(other.tensor(id)).filter(|tensor| is_kept(tensor))?;
+            let view = by_origin.get(&tensor.origin).filter(|view| *view.kind() == tensor.kind)?;
+            Some((id, view.mapping().ok()?))
+        };
+        other.ids().filter_map(mapping_of).collect()
     }
 }
 
@@ -218,6 +239,9 @@ impl<'a> Grower<'a> {
             tensor.storage,
             values,
         );
+        if tensor.is_carried {
+            self.builder.carry(&view);
+        }
         self.tensors[id.0] = Some(view);
         Ok(())
     }

@@ -28,6 +28,9 @@ pub(super) fn first_values(tensor: &TensorInfo, domain: Domain, seed: u64) -> Va
             let own = first.wrapping_add(REPLICA_SEED_STEP.wrapping_mul(batch.replica as u32));
             Array::scalar(DType::U32, i64::from(own))
         }),
+        Source::Position(first) => {
+            Values::made(move |batch| Array::scalar(DType::I32, (first + batch.iteration) as i64))
+        }
         Source::Weight(values) => match values.place_to_stream() {
             Some(place) => Values::InFile(place.clone()),
             None => Values::made(move |_| values.read().expect("it is read before a run").clone()),

@@ -16,6 +16,11 @@ impl Places {
         Self(forward.nodes().map(|(_, node)| (node.row.id, ipu_of(node.slot.unit))).collect())
     }
 
+    /// Those of the file's nodes, of which it has so many.
+    pub(crate) fn of_first_rows(&self, count: usize) -> Self {
+        Self(self.0.range(..RowId(count)).map(|(&row, &ipu)| (row, ipu)).collect())
+    }
+
     /// The IPU of each unit of a forward pass.
     pub(crate) fn by_unit(&self, forward: &Network) -> Vec<usize> {
         let mut ipus = Vec::new();

@@ -51,7 +51,14 @@ impl Choices {
         })?;
 
         let left_alone = left_alone.into_keys().collect();
-        Ok(Self { places: None, layouts, left_alone, algorithms, plans })
+        Ok(Self {
+            places: None,
+            layouts,
+            left_alone,
+            algorithms,
+            plans,
+            inherited: BTreeMap::new(),
+        })
     }
 }
 

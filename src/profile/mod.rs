@@ -151,6 +151,14 @@ pub struct SettingsSummary {
     pub replicas: Option<usize>,
     /// The number of times that the program runs.
     pub iterations: Option<usize>,
+    /// The IPUs that each stage spans.
+    pub tensor_parallel: Option<usize>,
+    /// For each input that is state, or pattern of those, the output that is its next value.
+    pub state: BTreeMap<String, String>,
+    /// The tokens that a language model's cache holds.
+    pub context: Option<usize>,
+    /// Its sequences in one micro-batch.
+    pub batch: Option<usize>,
     /// The tiles of each IPU that only stream.
     pub io_tiles: Option<usize>,
     /// What lies in streaming memory.
@@ -207,6 +215,9 @@ impl SettingsSummary {
             ("pipeline", self.pipeline.map(|count| count.to_string())),
             ("replicas", self.replicas.map(|count| count.to_string())),
             ("iterations", self.iterations.map(|count| count.to_string())),
+            ("tensor-parallel", self.tensor_parallel.map(|count| count.to_string())),
+            ("context", self.context.map(|count| count.to_string())),
+            ("batch", self.batch.map(|count| count.to_string())),
             ("io-tiles", self.io_tiles.map(|count| count.to_string())),
             ("offload", list(&self.offload)),
             ("samples", self.samples.map(|count| count.to_string())),
@@ -229,6 +240,7 @@ impl SettingsSummary {
         all.into_iter()
             .filter_map(|(name, value)| Some((name.to_owned(), value?)))
             .chain(plans)
+            .chain(self.state.iter().map(|(input, next)| (format!("state {input}"), next.clone())))
             .collect()
     }
 }
@@ -356,6 +368,8 @@ pub struct MemoryByKind {
     pub weights: u64,
     /// An optimiser's state.
     pub optimizer: u64,
+    /// Caches, and other state that one iteration leaves for the next.
+    pub state: u64,
     /// Inputs, results and gradients, and what is kept of those for later.
     pub activations: u64,
     /// The operands, buffers and temporaries of the op that is running.
@@ -368,10 +382,11 @@ pub struct MemoryByKind {
 
 impl MemoryByKind {
     /// Lists each kind in words, with its bytes.
-    pub(crate) fn named(&self) -> [(&'static str, u64); 6] {
+    pub(crate) fn named(&self) -> [(&'static str, u64); 7] {
         [
             ("weights", self.weights),
             ("optimiser", self.optimizer),
+            ("state", self.state),
             ("activations", self.activations),
             ("scratch", self.scratch),
             ("exchange code", self.exchange_code),
@@ -455,6 +470,9 @@ pub struct TileFigures {
     pub compute_cycles: Vec<u64>,
     /// Its memory at its fullest.
     pub peak_bytes: Vec<u64>,
+    /// For the tiles of one replica, the part of that which is this program's own code.
+    #[serde(skip)]
+    pub(crate) own_code_bytes: Vec<u64>,
 }
 
 impl Profile {

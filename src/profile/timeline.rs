@@ -37,7 +37,9 @@ pub(crate) struct Pipeline {
 /// What one micro-batch does in one round. The stages on one IPU run in turn.
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) struct PipelineStage {
+    /// It is the first of its `ipus`.
     pub(crate) ipu: usize,
+    pub(crate) ipus: IpuSet,
     /// The cycles are those of one micro-batch.
     pub(crate) cycles: u64,
     pub(crate) steps: Range<usize>,
@@ -66,9 +68,21 @@ impl Span {
     }
 }
 
+/// The cycles for which any of some spans is under way.
+pub(crate) fn covered(mut spans: Vec<&Span>) -> u64 {
+    spans.sort_by_key(|span| span.start);
+    let mut covered = 0;
+    let mut end = 0;
+    for span in spans {
+        covered += span.end().saturating_sub(span.start.max(end));
+        end = end.max(span.end());
+    }
+    covered
+}
+
 impl Pipeline {
     pub(crate) fn ipus(&self) -> IpuSet {
-        self.stages.iter().map(|stage| stage.ipu).collect()
+        self.stages.iter().fold(IpuSet::default(), |all, stage| all | stage.ipus)
     }
 }
 

@@ -46,7 +46,7 @@ impl Batches {
     pub(crate) fn batch(self, replica: usize, nth: usize) -> Batch {
         let each = self.micro_batches();
         let number = nth / each * self.in_an_iteration() + replica * each + nth % each;
-        Batch { replica, number }
+        Batch { replica, number, iteration: nth / each }
     }
 
     /// How often the host takes such an output, from all replicas together.
@@ -75,6 +75,7 @@ pub(crate) struct Batch {
     pub(crate) replica: usize,
     /// It is counted over all iterations and replicas.
     pub(crate) number: usize,
+    pub(crate) iteration: usize,
 }
 
 #[derive(Clone)]

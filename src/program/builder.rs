@@ -13,6 +13,7 @@ use super::control::{Frame, FrameId};
 use super::finished::{LoweredOp, OpId, Program};
 use super::pipeline::OpenPipeline;
 use super::site::Site;
+use super::spanning::Gathered;
 use super::step::StepId;
 use super::variable::Stack;
 use crate::error::Result;
@@ -56,6 +57,7 @@ pub struct ProgramBuilder {
     pub(super) stream_in: StepId,
     /// The row of the copies to and from I/O tiles, if the host's transfers pass through those.
     pub(super) io_row: Option<Arc<Row>>,
+    pub(super) gathered: Option<Gathered>,
     pub(super) replica_numbers: HashMap<Vec<TileId>, Tensor>,
     /// The last list of each length that a kernel ran on. Most steps can share one.
     pub(super) tile_lists: HashMap<usize, Arc<[TileId]>>,
@@ -90,6 +92,7 @@ impl ProgramBuilder {
             pipeline: OpenPipeline::default(),
             stream_in: StepId::new(0),
             io_row: None,
+            gathered: None,
             replica_numbers: HashMap::new(),
             tile_lists: HashMap::new(),
         };
@@ -186,6 +189,17 @@ impl ProgramBuilder {
     pub(crate) fn describe(&mut self, choice: impl Into<Decision>) {
         let op = self.current_op();
         self.program.ops[op.0].plan.push(choice.into());
+    }
+
+    pub(crate) fn decision_count(&mut self) -> usize {
+        let op = self.current_op();
+        self.program.ops[op.0].plan.len()
+    }
+
+    /// Keeps only so many of the current op's recorded choices.
+    pub(crate) fn forget_decisions(&mut self, kept: usize) {
+        let op = self.current_op();
+        self.program.ops[op.0].plan.truncate(kept);
     }
 
     pub(crate) fn add_output(&mut self, name: &str, view: &Tensor, sent: Sent) {

@@ -26,14 +26,15 @@ impl ProgramBuilder {
     /// on the chip, as in PopART, so that each tile sends one message.
     pub(crate) fn mapping_here(&self, view: &Tensor) -> Mapping {
         let tiles = self.tiles();
-        let chip = self.target().tiles;
+        let chip = self.target().stage_ipus * self.target().tiles;
         let linear = Mapping::linear(view.kind(), tiles);
         let is_on_a_chip = self.extent(view).is_some_and(|extent| extent.ipu(chip).is_some());
         let is_even = |kept: &Mapping| {
             kept.footprint().largest_share() <= MAX_UNEVENNESS * linear.footprint().largest_share()
         };
         if is_on_a_chip
-            && tiles == self.target().tiles_of(tiles.start / chip)
+            && tiles.start.is_multiple_of(chip)
+            && tiles.len() == self.target().tiles_of(0).len()
             && let Some(kept) = self.mapping_in_place(view).filter(is_even)
             && let Ok(moved) = kept.moved(|tile| tiles.tile(tile.index() % chip))
         {

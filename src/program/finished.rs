@@ -7,9 +7,9 @@ use super::batches::{Batches, Output, Samples};
 use super::cache::Cache;
 use super::control::{Control, Frame, FrameId};
 use super::step::{Step, StepId};
-use super::variable::{Storage, Variable};
+use super::variable::{Contents, Storage, Values, Variable};
 use crate::error::Error;
-use crate::tensor::{Layout, Tensor, TileRange, VarId};
+use crate::tensor::{Array, Layout, Tensor, TileRange, VarId};
 use crate::tiles::{Decision, Row, Target};
 
 /// A finished program, ready to [`run`](Self::run) or [`cost`](Self::cost).
@@ -60,6 +60,33 @@ impl Program {
         let all =
             self.declared.iter().map(|declared| (self.variable(declared.view.vars()[0]), declared));
         all.filter(|(variable, _)| variable.storage != Storage::Temporary)
+    }
+
+    /// The variable that the host fills with the input of this name.
+    pub(crate) fn input(&self, name: &str) -> Option<VarId> {
+        let is_it =
+            |variable: &Variable| variable.storage == Storage::Input && variable.name == name;
+        self.variables.iter().position(is_it).map(VarId::new)
+    }
+
+    /// Has carried state start as another program's outputs show it.
+    pub(crate) fn resume_from(&mut self, outputs: &[(String, Array)]) {
+        for Output { name, view, .. } in &self.outputs {
+            let earlier = outputs.iter().find(|(other, _)| other == name);
+            let Some((var, (_, state))) = view.whole_variable().zip(earlier.cloned()) else {
+                continue;
+            };
+            let variable = &mut self.variables[var.index()];
+            if variable.contents == Contents::Carried && variable.storage.outlives_the_run() {
+                let has_axis = state.shape().len() > view.rank();
+                variable.values =
+                    Values::made(
+                        move |batch| {
+                            if has_axis { state.slice(batch.number) } else { state.clone() }
+                        },
+                    );
+            }
+        }
     }
 
     pub(crate) fn step(&self, id: StepId) -> &Step {

@@ -17,6 +17,7 @@ mod pipeline;
 mod remote;
 mod resident;
 mod site;
+mod spanning;
 mod stack;
 mod step;
 mod steps;

@@ -25,6 +25,10 @@ impl ProgramBuilder {
         self.declare(name, dtype, mapping, Storage::Remote, Values::Zeros)
     }
 
+    pub(crate) fn is_remote(&self, whole: &Tensor) -> bool {
+        self.program.variable(whole.vars()[0]).storage == Storage::Remote
+    }
+
     /// Copies on the tiles of whole remote variables, from one transfer.
     pub(crate) fn loaded(&mut self, cause: &'static str, remote: &[Tensor]) -> Result<Vec<Tensor>> {
         let mut copies = Exchange::default();

@@ -139,6 +139,7 @@ impl Residence<'_> {
             storage: Storage::Temporary,
             contents: Contents::KeptOperand,
             values: Values::Zeros,
+            entries: 1,
             frame: self.program.steps[earlier.step].frame,
         });
         self.compute(earlier.step).inputs[earlier.input] = Input::Delivered { kept_in: Some(var) };
@@ -153,6 +154,7 @@ impl Residence<'_> {
             storage: Storage::Constant,
             contents: Contents::ResidentCopy,
             values: Values::CopyOf(route.clone()),
+            entries: 1,
             frame: FrameId::PROGRAM,
         });
         if route.delivery == Delivery::Broadcast {

@@ -31,6 +31,13 @@ impl<'a> Site<'a> {
         self.scope.tiles
     }
 
+    /// The `nth` IPU of a scope that spans several.
+    pub(crate) fn on_ipu(self, nth: usize) -> Self {
+        let chip = self.target().tiles;
+        let tiles = TileRange::new(self.tiles().start + nth * chip, chip);
+        Self { scope: Scope { tiles, ..self.scope }, ..self }
+    }
+
     /// For a plan that follows from the scope's size, and so serves every IPU alike.
     pub(crate) fn anywhere(self) -> Self {
         let tiles = TileRange::new(0, self.tiles().len());

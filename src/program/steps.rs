@@ -212,6 +212,7 @@ impl ProgramBuilder {
             step.writes().all(|var| self.program.variable(var).storage != Storage::Constant),
             "no step writes a constant"
         );
+        self.gathered.take_if(|gathered| !gathered.outlasts(&step));
         self.program.control.push(Control::Step(StepId::new(self.step_count())));
         self.program.steps.push(step);
     }

@@ -42,6 +42,9 @@ pub(crate) enum Contents {
     /// A tensor that was filled from a view that repeats elements.
     Replicated,
     OptimizerState,
+    /// A cache, or other state that one iteration leaves for the next.
+    Carried,
+
     /// The host fills or empties it while other tiles compute, so its memory is never free.
     HostBuffer,
     /// Each tile's own copy of the constants that one of its kernels reads.
@@ -82,6 +85,8 @@ pub(crate) struct Variable {
     pub(crate) storage: Storage,
     pub(crate) contents: Contents,
     pub(crate) values: Values,
+    /// It holds so many tensors, of which a stage sees the one of its micro-batch.
+    pub(crate) entries: usize,
     /// The body that makes it anew each time it runs, unless it is also used outside that body.
     pub(crate) frame: FrameId,
 }
@@ -92,7 +97,12 @@ impl Variable {
     }
 
     pub(crate) fn bytes_on(&self, tile: TileId) -> u64 {
-        self.footprint().addresses(tile).len() as u64 * self.dtype.tile_bytes() as u64
+        self.footprint().addresses(tile).len() as u64 * self.element_bytes()
+    }
+
+    /// What one element takes, in all its entries.
+    pub(crate) fn element_bytes(&self) -> u64 {
+        self.entries as u64 * self.dtype.tile_bytes() as u64
     }
 }
 

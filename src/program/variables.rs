@@ -40,6 +40,7 @@ impl ProgramBuilder {
             storage,
             contents: Contents::Tensor,
             values,
+            entries: 1,
             frame: FrameId::PROGRAM,
         });
         mapping.bind(dtype, self.id, var)
@@ -101,6 +102,14 @@ impl ProgramBuilder {
         let state = self.declare(name, dtype, mapping, storage, Values::Zeros);
         self.variable_mut(&state).contents = Contents::OptimizerState;
         state
+    }
+
+    /// Makes a whole variable state of which each micro-batch has its own.
+    pub(crate) fn carry(&mut self, whole: &Tensor) {
+        let entries = self.program.batches.micro_batches();
+        let variable = self.variable_mut(whole);
+        variable.contents = Contents::Carried;
+        variable.entries = entries;
     }
 
     /// The replica's number, as one u32 on each of these tiles.

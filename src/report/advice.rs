@@ -77,6 +77,10 @@ pub(super) fn why(reason: Reason, setting: &Setting) -> String {
         (Reason::Offload(Offload::Weights), _) => {
             "Keeping the weights in streaming memory, and loading each for every use"
         }
+        (Reason::Offload(Offload::State), _) => {
+            "Keeping the caches and other state in streaming memory"
+        }
+        (Reason::TensorParallel, _) => "Dividing each product and its weight among more IPUs",
         (Reason::Accumulate, _) => "Averaging gradients in f16, which changes rounding",
         (Reason::IoTiles, _) => "I/O tiles, so that transfers overlap with compute",
         (Reason::Shard, _) => "Sharding the model over more IPUs",

@@ -3,7 +3,7 @@
 use super::advice::{typed, words_of};
 use super::fit::{Question, lowered_share};
 use super::format::printable;
-use crate::model::settings::{Arity, Entry, Key, Setting, Slot};
+use crate::model::settings::{Arity, Key, Setting, Slot};
 use crate::names::for_a_shell;
 use crate::tune::fit::Fit;
 
@@ -13,6 +13,8 @@ pub(crate) struct CommandLine {
     file: Option<String>,
     /// The options are in the order in which they were typed.
     options: Vec<OptionUse>,
+    /// Whether `generate` runs it, and not `run`.
+    generates: bool,
 }
 
 /// One use of an option.
@@ -40,7 +42,11 @@ impl OptionUse {
 
 impl CommandLine {
     pub(crate) fn new(file: String, options: Vec<OptionUse>) -> Self {
-        Self { file: Some(file), options }
+        Self { file: Some(file), options, generates: false }
+    }
+
+    pub(crate) fn generating(self) -> Self {
+        Self { generates: true, ..self }
     }
 
     pub(super) fn is_known(&self) -> bool {
@@ -95,7 +101,7 @@ impl CommandLine {
         let question = Question::of(fit);
         let value = question.value_in(fit);
         let mut settings = match question {
-            Question::Largest(dim) => vec![Setting::Dim(Entry::new(dim, value))],
+            Question::Largest(dim) => vec![fit.simulation.size_setting(dim, value)],
             Question::FewestIpus => vec![Setting::Ipus(value), Setting::Shard(true)],
         };
         settings.extend(lowered_share(fit).map(Setting::MemoryShare));
@@ -104,12 +110,17 @@ impl CommandLine {
 
     /// Gives one line, however long, so that it can be copied whole.
     pub(crate) fn text(&self, command: &str) -> String {
+        if self.generates && command != "run" {
+            let line = Self { generates: false, ..self.clone() };
+            return line.without(&["prompt", "new-tokens", "input", "inputs"]).text(command);
+        }
+        let verb = if self.generates { "generate" } else { command };
         let words: Vec<_> = self.options.iter().flat_map(|option| option.words.clone()).collect();
         let options = typed(&words);
         let line = match &self.file {
             Some(file) => {
                 let folder = if file.starts_with('-') { "./" } else { "" };
-                format!("ipusim {command} {folder}{} {options}", for_a_shell(file))
+                format!("ipusim {verb} {folder}{} {options}", for_a_shell(file))
             }
             None if command == "run" => options,
             None => format!("ipusim {command} … {options}"),

@@ -6,6 +6,7 @@ use super::format::{bytes, count, counted, duration, percent, wrapped};
 use super::phrases::{machine, notes};
 use super::summary::out_of_memory;
 use super::table::Table;
+use crate::model::settings::Setting;
 use crate::tune::fit::{Fit, Probe};
 
 /// What was asked.
@@ -31,7 +32,15 @@ impl<'a> Question<'a> {
     /// Gives the value of the answer, or of the nearest miss.
     pub(crate) fn value_in(self, fit: &Fit) -> usize {
         match self {
-            Self::Largest(dim) => fit.profile.settings.dims.get(dim).copied().unwrap_or(0),
+            Self::Largest(dim) => {
+                let settings = &fit.profile.settings;
+                match fit.simulation.size_setting(dim, 0) {
+                    Setting::Context(_) => settings.context,
+                    Setting::Batch(_) => settings.batch,
+                    _ => settings.dims.get(dim).copied(),
+                }
+                .unwrap_or(0)
+            }
             Self::FewestIpus => fit.profile.target.ipus,
         }
     }

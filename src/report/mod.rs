@@ -11,6 +11,7 @@ pub(crate) mod explain;
 pub(crate) mod findings;
 pub(crate) mod fit;
 pub(crate) mod format;
+pub(crate) mod generation;
 pub(crate) mod html;
 mod phrases;
 pub(crate) mod remedies;

@@ -44,7 +44,8 @@ impl Remedies {
             let remedy = worded(idea.reason, &idea.alternatives[likely], profile, typed);
             if idea.reason == Reason::Offload(Offload::Weights) {
                 slowest.extend(remedy);
-            } else if matches!(idea.reason, Reason::Shard | Reason::Spread) {
+            } else if matches!(idea.reason, Reason::Shard | Reason::TensorParallel | Reason::Spread)
+            {
                 on_more_ipus.extend(remedy);
             } else {
                 list.extend(remedy);
@@ -107,7 +108,11 @@ fn worded(
             )
         }
         (
-            Reason::Recompute | Reason::ShardOptimizer | Reason::Offload(_) | Reason::Accumulate,
+            Reason::Recompute
+            | Reason::ShardOptimizer
+            | Reason::Offload(_)
+            | Reason::Accumulate
+            | Reason::TensorParallel,
             setting,
         ) => {
             format!("{}:", why(reason, setting))
@@ -168,6 +173,13 @@ fn shrinkable<'a>(
 }
 
 fn smaller(simulation: &Simulation, profile: &Profile, typed: &CommandLine) -> Option<Remedy> {
+    if profile.settings.context.is_some() {
+        let command = typed.clone().without(&OF_OUTPUTS).without(&[Key::Context.option()]);
+        let sentence =
+            "A shorter context. This looks for the longest that a decoding step fits:".to_owned();
+        let fit = command.with_option("largest", Some("context")).text("fit");
+        return Some(Remedy::without_options(sentence, vec![fit]));
+    }
     let declared = Dims::of(&simulation.graph, simulation.settings());
     let name = shrinkable(simulation, &declared, profile, typed)?;
     let mut command = typed.clone().without(&OF_OUTPUTS);

@@ -190,7 +190,10 @@ fn first_values(profile: &Profile, outputs: &[(String, Array)]) -> String {
         table.row([name, &array.kind().to_string(), &first_elements(array, 6)]);
     }
     if weights.len() > MAX_NEW_WEIGHTS {
-        table.row([format!("({} more new:W)", count(weights.len() - MAX_NEW_WEIGHTS))]);
+        table.row([format!(
+            "({} more that stay on the chips)",
+            count(weights.len() - MAX_NEW_WEIGHTS)
+        )]);
     }
     if outputs.len() + weights.len() == 0 { String::new() } else { table.to_string() }
 }

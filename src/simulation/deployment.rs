@@ -1,7 +1,7 @@
 //! The settings that spread a model over IPUs, and train it.
 
 use super::front::Simulation;
-use crate::model::settings::{Key, Setting};
+use crate::model::settings::{Entry, Key, Setting};
 
 impl Simulation {
     /// Cuts the ops, in order, into one stage an IPU, so that all fit and the slowest is as fast as can
@@ -41,6 +41,30 @@ impl Simulation {
         self.with(Setting::Replicas(replicas))
     }
 
+    /// Has each stage span so many IPUs, among which its products and their weights are divided.
+    ///
+    /// ```
+    /// let model = ipusim::Simulation::load("examples/layers.toml")?.dim("width", 1024);
+    /// let (one, four) = (model.cost()?, model.tensor_parallel(4).cost()?);
+    /// assert!(2 * four.memory.max_tile_bytes < one.memory.max_tile_bytes);
+    /// # Ok::<(), ipusim::Error>(())
+    /// ```
+    pub fn tensor_parallel(self, ipus: usize) -> Self {
+        self.with(Setting::TensorParallel(ipus))
+    }
+
+    /// Makes an output the next iteration's input, so that neither is streamed. One `*` on each side
+    /// matches alike. The state starts as the input's given values, or as zeros.
+    ///
+    /// ```
+    /// let model = ipusim::Simulation::load("examples/layers.toml")?.state("x", "y").iterations(2);
+    /// assert!(model.cost()?.host.tensors.is_empty());
+    /// # Ok::<(), ipusim::Error>(())
+    /// ```
+    pub fn state(self, input: &str, output: &str) -> Self {
+        self.with(Setting::State(Entry::new(input, output.to_owned())))
+    }
+
     /// Runs the program so many times, with weights and state carried over. The first axis of inputs and
     /// outputs then holds the micro-batches of each iteration in turn.
     ///
@@ -54,7 +78,8 @@ impl Simulation {
         self.with(Setting::Iterations(iterations))
     }
 
-    /// Keeps the `weights`, or the `optimizer`'s state, in streaming memory. Each call adds one.
+    /// Keeps the `weights`, the `optimizer`'s state or the carried `state` in streaming memory. Each call adds
+    /// one.
     ///
     /// ```
     /// let model = ipusim::Simulation::load("examples/layers.toml")?.train("adam");

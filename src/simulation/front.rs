@@ -7,8 +7,8 @@ use std::sync::{Arc, OnceLock};
 use parking_lot::Mutex;
 
 use super::machine::{machine, replica_of};
-use super::placing::Placing;
-use super::prepared::{Prepared, Values};
+use super::placing::{self, Placing};
+use super::prepared::{Forward, Prepared, Values};
 use crate::engine::{Host, Run};
 use crate::error::{Error, Result, invalid};
 use crate::graph::Dims;
@@ -406,12 +406,16 @@ impl Simulation {
     }
 
     pub(crate) fn prepare(&self) -> Result<Prepared> {
+        placing::placed(&self.forward()?).map_err(|error| error.at(&self.path))
+    }
+
+    pub(super) fn forward(&self) -> Result<Arc<Forward>> {
         self.host.threads.check()?;
         if let Some((_, mistake)) = self.mistakes.first() {
             return Err(mistake.clone());
         }
         let cache = self.cache_for(replica_of(self.machine()?, &self.settings)?);
-        Prepared::new(self, cache).map_err(|error| error.at(&self.path))
+        Forward::new(self, cache).map_err(|error| error.at(&self.path))
     }
 
     pub(crate) fn machine(&self) -> Result<Target> {

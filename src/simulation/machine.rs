@@ -36,6 +36,16 @@ pub(super) fn machine(settings: &Settings) -> Result<Target> {
         );
         return Err(settings.blame(Key::IoTiles, error));
     }
+    target.stage_ipus = settings.tensor_parallel.unwrap_or(1);
+    if target.stage_ipus == 0 {
+        return Err(
+            settings.blame(Key::TensorParallel, invalid!("--tensor-parallel needs at least 1 IPU"))
+        );
+    }
+    if target.stage_ipus > 1 && target.io_tiles > 0 {
+        let error = invalid!("a stage that spans IPUs can have no I/O tiles; leave out --io-tiles");
+        return Err(settings.blame(Key::IoTiles, error));
+    }
     if !settings.offload.is_empty() && target.stream_bytes == 0 {
         let error =
             invalid!("--offload needs streaming memory, and the target `{}` has none", target.name);
@@ -75,7 +85,17 @@ pub(super) fn replica_of(machine: Target, settings: &Settings) -> Result<Target>
     check_micro_batches(settings.pipeline.unwrap_or(1))
         .map_err(|error| settings.blame(Key::Pipeline, error))?;
     check_iterations(settings).map_err(|error| settings.blame(Key::Iterations, error))?;
-    divide(machine, settings).map_err(|error| settings.blame(Key::Replicas, error))
+    let replica =
+        divide(machine, settings).map_err(|error| settings.blame(Key::Replicas, error))?;
+    let span = replica.stage_ipus;
+    if !replica.ipus.is_multiple_of(span) {
+        let error = invalid!(
+            "stages of {span} IPUs cannot share the {} of a replica; --ipus counts those of all replicas",
+            replica.ipus
+        );
+        return Err(settings.blame(Key::TensorParallel, error));
+    }
+    Ok(replica)
 }
 
 fn check_micro_batches(count: usize) -> Result<()> {
@@ -102,9 +122,10 @@ fn divide(machine: Target, settings: &Settings) -> Result<Target> {
     let ipus = machine.ipus;
     ensure!(replicas > 0, "--replicas needs at least 1");
     if ipus == 1 && settings.ipus.is_none() {
-        // Each replica gets an IPU, if a machine can have so many.
-        machine.clone().with_ipus(replicas)?;
-        return Ok(machine);
+        // Each replica gets the IPUs of one stage, if a machine can have so many.
+        let span = machine.stage_ipus;
+        machine.clone().with_ipus(replicas.saturating_mul(span))?;
+        return machine.with_ipus(span);
     }
     ensure!(
         ipus.is_multiple_of(replicas),

@@ -3,6 +3,7 @@
 mod deployment;
 mod evaluator;
 mod front;
+mod generate;
 mod machine;
 mod moves;
 mod numerics;
@@ -16,6 +17,7 @@ mod workload;
 
 pub(crate) use evaluator::{Evaluator, Trial};
 pub use front::Simulation;
+pub use generate::Generation;
 pub(crate) use moves::Move;
 pub(crate) use prepared::{Prepared, Values};
 pub(crate) use score::Score;

@@ -37,16 +37,17 @@ fn decide(forward: &Arc<Forward>) -> Result<Placing> {
     let has_places = forward.network.has_places();
     let mut evaluator = Evaluator::new(&forward.simulation.host, Values::Guessed);
     let mut placing = Placing { target: forward.target().clone(), places: None, note: None };
-    if forward.target().ipus == 1 {
+    if forward.target().most_stages() == 1 {
         return Ok(placing);
     }
     let is_staged = forward.network.has_all_stages(forward.target());
-    if settings.shard || (settings.pipeline.is_some() && !is_staged) {
+    let needs_stages = settings.pipeline.is_some() || settings.tensor_parallel.is_some();
+    if settings.shard || (needs_stages && !is_staged) {
         let (places, note) = shard::places(forward, &mut evaluator)?;
         placing.places = Some(places);
         placing.note = note;
-    } else if forward.target().io_tiles > 0 && settings.pipeline.is_none() {
-        // No op can be spread over IPUs that have I/O tiles between them.
+    } else if (forward.target().io_tiles > 0 || needs_stages) && settings.pipeline.is_none() {
+        // No op can be spread over several stages, or over IPUs that have I/O tiles between them.
         placing.places = Some(Places::default());
         placing.note = (!has_places).then_some(Note::OnOneIpu { ipus: forward.target().ipus });
     } else if !has_places {

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::front::Simulation;
-use super::placing;
+
 use super::summary::summary;
 use crate::engine::{Host, Run};
 use crate::error::Result;
@@ -48,6 +48,11 @@ pub(crate) struct Prepared {
 }
 
 impl Forward {
+    pub(super) fn new(simulation: &Simulation, cache: Arc<Cache>) -> Result<Arc<Self>> {
+        let network = graph::forward(&simulation.graph, simulation.settings(), &cache.target)?;
+        Ok(Arc::new(Self { simulation: simulation.clone(), network, cache }))
+    }
+
     /// One replica's part of the machine.
     pub(super) fn target(&self) -> &Target {
         &self.cache.target
@@ -76,11 +81,6 @@ impl Forward {
 }
 
 impl Prepared {
-    pub(super) fn new(simulation: &Simulation, cache: Arc<Cache>) -> Result<Self> {
-        let network = graph::forward(&simulation.graph, simulation.settings(), &cache.target)?;
-        placing::placed(&Arc::new(Forward { simulation: simulation.clone(), network, cache }))
-    }
-
     pub(crate) fn simulation(&self) -> &Simulation {
         &self.forward.simulation
     }

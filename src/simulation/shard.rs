@@ -43,10 +43,10 @@ pub(super) fn places(
     let model = Model::new(forward, &on_one_ipu)?;
     let places = |starts: &[usize]| {
         Places::of_units(&forward.network, |unit| {
-            starts.partition_point(|&start| start <= unit).saturating_sub(1)
+            starts.partition_point(|&start| start <= unit).saturating_sub(1) * target.stage_ipus
         })
     };
-    let mut shortfalls = vec![target.reserved_bytes as i64; target.ipus];
+    let mut shortfalls = vec![target.reserved_bytes as i64; target.most_stages()];
     let mut tried: Vec<Cut> = Vec::new();
     while tried.len() < MAX_ATTEMPTS {
         let starts = model.starts(&shortfalls);
@@ -56,10 +56,12 @@ pub(super) fn places(
         evaluator.report("costing cuts between stages", "", tried.len(), MAX_ATTEMPTS);
         let trial = evaluator.cost(on_one_ipu.candidate.after(&[Move::Place(places(&starts))])?)?;
         let stages = &trial.profile.schedule.stages;
-        for stage in stages.iter().filter(|stage| stage.ipu < starts.len()) {
-            let end = starts.get(stage.ipu + 1).copied().unwrap_or(model.prices.len());
-            let guess = model.bytes(stage.ipu, starts[stage.ipu]..end);
-            shortfalls[stage.ipu] = stage.max_tile_bytes as i64 - guess as i64;
+        for stage in stages {
+            let number = stage.ipu / target.stage_ipus;
+            let Some(&start) = starts.get(number) else { continue };
+            let end = starts.get(number + 1).copied().unwrap_or(model.prices.len());
+            let guess = model.bytes(number, start..end);
+            shortfalls[number] = stage.max_tile_bytes as i64 - guess as i64;
         }
         let slowest = stages.iter().map(|stage| stage.cycles).max().unwrap_or(0);
         let cycles = if model.is_pipelined { trial.figures.cycles } else { slowest };
@@ -71,9 +73,9 @@ pub(super) fn places(
         }
     }
     let starts = tried.into_iter().min().map_or(vec![0], |best| best.starts);
-    let could_use = (1 + model.prices.iter().flatten().count()).min(target.ipus);
+    let could_use = (1 + model.prices.iter().flatten().count()).min(target.most_stages());
     let note = (starts.len() < could_use)
-        .then_some(Note::IdleIpus { used: starts.len(), ipus: target.ipus });
+        .then_some(Note::IdleIpus { used: starts.len() * target.stage_ipus, ipus: target.ipus });
     Ok((places(&starts), note))
 }
 
@@ -133,10 +135,10 @@ impl<'a> Model<'a> {
 
         let mut given_ipus = vec![None; count];
         for (_, node) in network.nodes() {
-            let own = node.slot.tiles.map(|tiles| tiles.start / target.tiles);
+            let own = node.slot.tiles.map(|tiles| tiles.start / (target.stage_ipus * target.tiles));
             given_ipus[node.slot.unit] = given_ipus[node.slot.unit].or(own);
         }
-        let mut placed = vec![Placed::default(); target.ipus];
+        let mut placed = vec![Placed::default(); target.most_stages()];
         for (unit, &ipu) in given_ipus.iter().enumerate() {
             if let Some(ipu) = ipu {
                 placed[ipu].cycles += cycles[unit];
@@ -178,13 +180,14 @@ impl<'a> Model<'a> {
 
     /// Those on a tile, if all lay evenly.
     fn bytes(&self, stage: usize, units: Range<usize>) -> u64 {
-        let in_flight = self.micro_batches.min(2 * (self.target.ipus - 1 - stage) + 1) as u64;
+        let in_flight =
+            self.micro_batches.min(2 * (self.target.most_stages() - 1 - stage) + 1) as u64;
         let stashed = if self.recomputes {
             self.kept_inputs.get(units.start).copied().unwrap_or(0)
         } else {
             self.saved.over(&units)
         };
-        (self.weights.over(&units) + in_flight * stashed) / self.target.tiles as u64
+        (self.weights.over(&units) + in_flight * stashed) / self.target.tiles_of(0).len() as u64
     }
 
     /// `shortfalls` are the bytes by which each stage's guess is known to be low.
@@ -201,12 +204,13 @@ impl<'a> Model<'a> {
             return self.fastest_pipeline(shortfalls);
         }
         let with_all_ipus = |keeps_order: bool| {
-            let mut all = partition::starts(&self.prices, self.target.ipus, |stage, units| {
-                let span = self.placed[stage].span.as_ref();
-                let holds_its_own =
-                    span.is_none_or(|own| units.start <= own.start && own.end <= units.end);
-                (holds_its_own || !keeps_order).then(|| self.load(stage, units, shortfalls))
-            });
+            let mut all =
+                partition::starts(&self.prices, self.target.most_stages(), |stage, units| {
+                    let span = self.placed[stage].span.as_ref();
+                    let holds_its_own =
+                        span.is_none_or(|own| units.start <= own.start && own.end <= units.end);
+                    (holds_its_own || !keeps_order).then(|| self.load(stage, units, shortfalls))
+                });
             all.pop().flatten()
         };
         // If it can, each stage takes in the units that are placed on its IPU.
@@ -219,7 +223,7 @@ impl<'a> Model<'a> {
         let mut prices = self.prices.clone();
         let mut cuts = Vec::new();
         for _ in 0..CEILINGS {
-            let all = partition::starts(&prices, self.target.ipus, |stage, units| {
+            let all = partition::starts(&prices, self.target.most_stages(), |stage, units| {
                 Some(self.load(stage, units, shortfalls))
             });
             cuts.extend(
@@ -253,7 +257,7 @@ impl<'a> Model<'a> {
         let copy = self.dearest_copy(&starts);
         let round =
             |active: &[Load]| copy + active.iter().map(|load| load.cycles).max().unwrap_or(0);
-        let full_rounds = self.micro_batches.max(self.target.ipus) + 1 - stages;
+        let full_rounds = self.micro_batches.max(self.target.most_stages()) + 1 - stages;
         let mut cycles = round(&loads).saturating_mul(full_rounds as u64);
         for active in 1..stages {
             cycles = cycles.saturating_add(round(&loads[..active]) + round(&loads[active..]));
@@ -290,9 +294,16 @@ fn weight_bytes_of_units(
 ) -> Vec<u64> {
     let offloads_weights = settings.offload.contains(&Offload::Weights);
     let mut bytes = vec![0; forward.unit_count()];
-    for id in forward.ids().filter(|&id| forward.tensor(id).storage.is_permanent()) {
+    for id in forward.ids() {
         let tensor = forward.tensor(id);
         let Some(first) = forward.readers().first_use(id) else { continue };
+        if tensor.is_carried && !settings.offload.contains(&Offload::State) {
+            bytes[forward.node(first.node).slot.unit] +=
+                tensor.bytes() * forward.batches.micro_batches() as u64;
+        }
+        if !tensor.storage.is_permanent() {
+            continue;
+        }
         let is_offloaded = offloads_weights && tensor.kind.len() >= LEAST_OFFLOADED;
         let own = if is_offloaded { 0 } else { tensor.bytes() };
         let beside = training.map_or(0, |training| training.bytes_beside(forward, id));

@@ -27,6 +27,12 @@ pub(crate) struct Mapping {
     pub(super) footprint: Arc<Footprint>,
 }
 
+impl PartialEq for Mapping {
+    fn eq(&self, other: &Self) -> bool {
+        self.shape == other.shape && self.structure() == other.structure()
+    }
+}
+
 /// How a linear mapping cuts elements into runs.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Grain {

@@ -56,6 +56,8 @@ pub(crate) enum Purpose {
     /// It computes the loss that `--loss` asks for.
     Loss,
     Gradient,
+    /// It works out, from a token's position, what a language model needs to use a cache of a fixed size.
+    Context,
 
     /// It computes this row's results again, for the backward pass.
     Recompute(RowId),
@@ -70,7 +72,7 @@ pub(crate) enum Purpose {
     /// It sums over replicas, or hands each replica's part to the others.
     AllReduce,
     Update,
-    /// It moves a tensor to or from streaming memory.
+    /// It moves a tensor to or from streaming memory, or copies a micro-batch's state.
     Offload,
 }
 

@@ -29,9 +29,13 @@ impl Target {
         TileRange::new(0, self.total_tiles() - self.io_tiles)
     }
 
-    /// Those of an IPU that compute.
+    /// Those that compute for the stage that starts at an IPU.
     pub(crate) fn tiles_of(&self, ipu: usize) -> TileRange {
-        TileRange::new(ipu * self.tiles, self.tiles - self.io_tiles)
+        TileRange::new(ipu * self.tiles, self.stage_ipus * self.tiles - self.io_tiles)
+    }
+
+    pub(crate) fn most_stages(&self) -> usize {
+        self.ipus / self.stage_ipus
     }
 
     /// The I/O tiles of the IPU that has this tile, if any are set aside.

@@ -44,6 +44,8 @@ macro_rules! target {
             pub(crate) has_half_partials: bool,
             /// So many of each IPU's last tiles only stream. It is a setting too.
             pub(crate) io_tiles: usize,
+            /// Each stage spans so many IPUs, as a setting says.
+            pub(crate) stage_ipus: usize,
             $(#[doc = $about] pub(crate) $key: $type,)+
         }
 
@@ -57,7 +59,7 @@ macro_rules! target {
 
         fn built_in(index: usize) -> Target {
             let name = Target::NAMES[index].to_owned();
-            Target { name, has_half_partials: false, io_tiles: 0, $($key: $values[index],)+ }
+            Target { name, has_half_partials: false, io_tiles: 0, stage_ipus: 1, $($key: $values[index],)+ }
         }
     };
 }

@@ -172,9 +172,8 @@ pub(super) fn starts(profile: &Profile) -> String {
         op.row.purpose == Purpose::Written && op.counts.compute_cycles > op.counts.copy_cycles
     };
     let chip = profile.target.full.tiles;
-    let first_on = |ipu: usize| {
-        profile.ops.iter().filter(works).find(|op| op.tiles == [ipu * chip, (ipu + 1) * chip])
-    };
+    let first_on =
+        |ipu: usize| profile.ops.iter().filter(works).find(|op| op.tiles[0] == ipu * chip);
     let firsts = profile.schedule.stages.iter().skip(1).filter_map(|stage| first_on(stage.ipu));
     firsts.map(|op| &*op.name).collect::<Vec<_>>().join(", ")
 }

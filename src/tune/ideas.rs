@@ -50,6 +50,7 @@ pub(crate) enum Reason {
     Accumulate,
     IoTiles,
     Shard,
+    TensorParallel,
     Spread,
     Pipeline,
 }
@@ -175,7 +176,10 @@ pub(crate) fn for_memory(prepared: &Prepared, profile: &Profile) -> Vec<Idea> {
     let shard = overflow.shard();
     let is_sharding_likely = shard.remedy.is_some();
     ideas.push(shard);
-    ideas.extend(overflow.spread().map(|spread| spread.remedy_if(!is_sharding_likely)));
+    let spanning = overflow.tensor_parallel();
+    let is_spreading_likely = !is_sharding_likely && spanning.is_none();
+    ideas.extend(spanning);
+    ideas.extend(overflow.spread().map(|spread| spread.remedy_if(is_spreading_likely)));
     ideas
 }
 
@@ -251,9 +255,11 @@ impl Overflow<'_> {
             let freed = held.optimizer - held.optimizer / schedule.replicas as u64;
             offer(Reason::ShardOptimizer, Setting::ShardOptimizer(true), freed);
         }
-        for (kind, freed) in
-            [(Offload::Optimizer, held.optimizer), (Offload::Weights, held.weights)]
-        {
+        for (kind, freed) in [
+            (Offload::Optimizer, held.optimizer),
+            (Offload::State, held.state),
+            (Offload::Weights, held.weights),
+        ] {
             if target.full.stream_bytes > 0 && !settings.offload.contains(&kind) {
                 offer(Reason::Offload(kind), Setting::Offload(kind), freed);
             }
@@ -286,6 +292,10 @@ impl Overflow<'_> {
             *count *= schedule.replicas;
         }
         counts.extend(likely);
+        let whole_stages =
+            |ipus: usize| ipus.next_multiple_of(schedule.replicas * target.full.stage_ipus);
+        let likely = likely.map(whole_stages);
+        let mut counts: Vec<_> = counts.into_iter().map(whole_stages).collect();
         counts.sort_unstable();
         counts.dedup();
         let sharded = |&ipus: &usize| {
@@ -299,9 +309,25 @@ impl Overflow<'_> {
         Idea { reason: Reason::Shard, alternatives: counts.iter().map(sharded).collect(), remedy }
     }
 
+    /// For a model of products. The IPUs are a power of two, which divides heads and columns evenly.
+    fn tensor_parallel(&self) -> Option<Idea> {
+        let Profile { settings, schedule, totals, .. } = self.profile;
+        if totals.macs == 0 || !settings.place.is_empty() || settings.io_tiles.is_some() {
+            return None;
+        }
+        let stages = schedule.stages.len().max(1);
+        let each = self.ipus_wanted(self.profile.ipus_in_use())? / schedule.replicas;
+        let span = each.div_ceil(stages).next_power_of_two();
+        let ipus = span * stages * schedule.replicas;
+        self.profile.target.full.clone().with_ipus(ipus).ok()?;
+        let alternatives = vec![vec![Setting::TensorParallel(span), Setting::Ipus(ipus)]];
+        Some(Idea { reason: Reason::TensorParallel, alternatives, remedy: Some(0) })
+    }
+
     fn spread(&self) -> Option<Idea> {
         let Profile { settings, target, schedule, .. } = self.profile;
-        if settings.shard || settings.pipeline.is_some() || !settings.place.is_empty() {
+        let has_stages = settings.shard || settings.pipeline.or(settings.tensor_parallel).is_some();
+        if has_stages || settings.io_tiles.is_some() || !settings.place.is_empty() {
             return None;
         }
         let ipus = self.ipus_wanted(self.profile.ipus_in_use())?;

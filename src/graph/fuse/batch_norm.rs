@@ -99,7 +99,7 @@ fn constant(network: &Arena, survey: &Survey<'_>, mut id: ValueId) -> Option<Wei
                 let op = &network.node(maker).op;
                 id = matches!(op.as_a(), Some(View::Reshape(_))).then(|| op.inputs[0].id)?;
             }
-            Source::Input(_) | Source::Seed(_) | Source::Pruned => break,
+            Source::Input(_) | Source::Position(_) | Source::Seed(_) | Source::Pruned => break,
         }
     }
     None

@@ -13,7 +13,7 @@ pub(crate) use self::budget::{Budget, COUNT_NAMES, MEMORY_NAMES};
 pub(crate) use self::field::{Arity, Entry, One, SpellPath};
 pub(crate) use self::placement::{Location, Placement};
 pub(crate) use self::table::{Key, Results, Setting, Settings};
-pub(crate) use self::value::{FloatType, Loss, Offload, TargetChoice};
+pub(crate) use self::value::{FloatType, Loss, Offload, TargetChoice, Turn};
 pub(crate) use super::given::Given;
 use super::graph::Graph;
 use crate::error::{Error, Result, invalid};

@@ -45,6 +45,11 @@ impl Location {
                     "the last IPU is {}; give more with --ipus",
                     target.ipus - 1
                 );
+                ensure!(
+                    ipu.is_multiple_of(target.stage_ipus),
+                    "under --tensor-parallel {0}, a stage starts at a multiple of {0}",
+                    target.stage_ipus
+                );
                 Ok(target.tiles_of(ipu))
             }
             Self::Tiles(tiles) => {

@@ -6,7 +6,7 @@ use std::num::NonZero;
 
 use super::field::{Arity, Field, One};
 use super::placement::Placement;
-use super::value::{FloatType, Loss, Offload, TargetChoice};
+use super::value::{FloatType, Loss, Offload, TargetChoice, Turn};
 use super::{Budget, Given, Slot};
 use crate::error::{Place, Result};
 use crate::ops::deployment::Optimizer;
@@ -45,6 +45,7 @@ macro_rules! settings {
             $($(pub(crate) $field: $type,)+)+
             /// Values for inputs, in whatever type and shape they came.
             pub(crate) values: BTreeMap<String, Given>,
+            pub(crate) turn: Turn,
             pub(crate) budget: Budget,
             pub(crate) ops: Registry,
             /// Where a scenario made each setting that nothing has overridden.
@@ -155,16 +156,28 @@ settings! {
         Pipeline, pipeline: Option<usize>, "pipeline" "M", Differ;
         /// Run R copies of the model, each on an equal part of --ipus, which defaults to R
         Replicas, replicas: Option<usize>, "replicas" "R", Differ;
+        /// Have each stage span T IPUs, among which its products and weights are divided. --ipus defaults to
+        /// T for each replica, and more imply --shard
+        TensorParallel, tensor_parallel: Option<usize>, "tensor-parallel" "T", Same;
+        /// Make an output the next iteration's input, so that neither is streamed. One * on each side
+        /// matches alike
+        State, state: BTreeMap<String, String>, "state" "INPUT=OUTPUT", Differ;
         /// Run the program N times, with weights and state carried over. Inputs and outputs gain a first
         /// axis
         Iterations, iterations: Option<usize>, "iterations" "N", Differ;
         /// Keep these tensors in streaming memory, and on the tiles only while they are in use
-        Offload, offload: Vec<Offload>, "offload" "weights|optimizer", Same;
+        Offload, offload: Vec<Offload>, "offload" "weights|optimizer|state", Same;
         /// Set N tiles of each IPU aside, so that transfers overlap with compute
         IoTiles, io_tiles: Option<usize>, "io-tiles" "N", Same;
         /// The samples in one micro-batch, from which samples a second are worked out [default: the
         /// size of the first input's batch axis]
         Samples, samples: Option<NonZero<u64>>, "samples" "N", Same;
+    }
+    "Language models" {
+        /// Make the model one decoding step, with a cache of C tokens that stays on the tiles
+        Context, context: Option<usize>, "context" "C", Differ;
+        /// The sequences in one micro-batch [default: 1]
+        Batch, batch: Option<usize>, "batch" "B", Differ;
     }
     "Training" {
         /// Take a training step, or one in each iteration

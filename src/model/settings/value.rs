@@ -174,11 +174,30 @@ impl One for Loss {
     }
 }
 
+/// Which of a language model's two programs is made.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Turn {
+    Prefill {
+        tokens: usize,
+    },
+    /// The cache starts with so many tokens.
+    Decode {
+        position: usize,
+    },
+}
+
+impl Default for Turn {
+    fn default() -> Self {
+        Self::Decode { position: 0 }
+    }
+}
+
 /// What may lie in streaming memory.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Offload {
     Weights,
     Optimizer,
+    State,
 }
 
 impl One for Offload {
@@ -186,7 +205,8 @@ impl One for Offload {
         match &*keyword(text) {
             "weights" => Ok(Self::Weights),
             "optimizer" | "optimiser" => Ok(Self::Optimizer),
-            _ => Err(invalid!("expected `weights` or `optimizer`, not `{text}`")),
+            "state" => Ok(Self::State),
+            _ => Err(invalid!("expected `weights`, `optimizer` or `state`, not `{text}`")),
         }
     }
 
@@ -194,6 +214,7 @@ impl One for Offload {
         match self {
             Self::Weights => "weights",
             Self::Optimizer => "optimizer",
+            Self::State => "state",
         }
         .to_owned()
     }

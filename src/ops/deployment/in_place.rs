@@ -1,11 +1,12 @@
 //! Sums that lie as a weight does, and state that changes in place.
 
-use crate::error::Result;
+use crate::error::{Result, ensure};
 use crate::ops::indexing::GatherGrad;
 use crate::ops::mechanisms::expr::{Expr, inputs};
 use crate::ops::mechanisms::map::{cast, map_into};
 use crate::ops::operator::{Op, Operator, Real, Request};
 use crate::ops::value::Value;
+use crate::ops::views::without;
 use crate::program::ProgramBuilder;
 use crate::tensor::{DType, Tensor, TensorType};
 
@@ -135,6 +136,78 @@ impl Operator for Assign {
         let state = &at.inputs[0];
         map_into(builder, "update the state in place", Expr::Input(0), &[&at.inputs[1]], state)?;
         Ok(vec![state.clone()])
+    }
+
+    fn overwrites(&self, _: &Op, _: usize) -> Option<usize> {
+        Some(0)
+    }
+
+    fn fixes_layout(&self, _: usize) -> bool {
+        true
+    }
+
+    fn reads_anywhere(&self) -> bool {
+        true
+    }
+}
+
+/// An element-wise op that writes its result over one of its inputs.
+#[derive(Clone, Debug, Hash)]
+pub(crate) struct InPlace {
+    pub(crate) expr: Expr,
+    pub(crate) input: usize,
+}
+
+impl Operator for InPlace {
+    fn outputs(&self, inputs: &[Value]) -> Result<Vec<TensorType>> {
+        Ok(vec![inputs[self.input].kind.clone()])
+    }
+
+    fn emit(&self, builder: &mut ProgramBuilder, at: &Request<'_>) -> Result<Vec<Tensor>> {
+        let state = &at.inputs[self.input];
+        let inputs: Vec<_> = at.inputs.iter().collect();
+        map_into(builder, "update the state in place", self.expr.clone(), &inputs, state)?;
+        Ok(vec![state.clone()])
+    }
+
+    fn overwrites(&self, _: &Op, _: usize) -> Option<usize> {
+        Some(self.input)
+    }
+
+    fn fixes_layout(&self, _: usize) -> bool {
+        true
+    }
+
+    fn reads_anywhere(&self) -> bool {
+        true
+    }
+}
+
+/// Writes the second input over the start, along an axis, of the variable that is the first.
+#[derive(Clone, Debug, Hash)]
+pub(crate) struct WriteStart {
+    pub(crate) axis: usize,
+}
+
+impl Operator for WriteStart {
+    fn outputs(&self, inputs: &[Value]) -> Result<Vec<TensorType>> {
+        let [whole, start] = [&inputs[0], &inputs[1]];
+        let others = |value: &Value| without(value.shape(), &[self.axis]);
+        ensure!(
+            whole.rank() == start.rank() && others(whole) == others(start),
+            "{} is no part of the cache {}",
+            start.kind,
+            whole.kind
+        );
+        Ok(vec![whole.kind.clone()])
+    }
+
+    fn emit(&self, builder: &mut ProgramBuilder, at: &Request<'_>) -> Result<Vec<Tensor>> {
+        let whole = &at.inputs[0];
+        let new = cast(builder, &at.inputs[1], whole.dtype())?;
+        let start = whole.slice(self.axis, 0..new.shape()[self.axis])?;
+        builder.copy_all("write the prompt's tokens to the cache", &[(&new, &start)])?;
+        Ok(vec![whole.clone()])
     }
 
     fn overwrites(&self, _: &Op, _: usize) -> Option<usize> {

@@ -8,7 +8,7 @@ mod stages;
 mod update;
 
 pub(crate) use collectives::{AllGather, AllReduce, ReduceScatter};
-pub(crate) use in_place::{Accumulate, Assign, Join, NewAccumulator};
+pub(crate) use in_place::{Accumulate, Assign, InPlace, Join, NewAccumulator, WriteStart};
 pub(crate) use offload::{Load, Store};
 pub(crate) use optimizer::{Corrections, Optimizer};
 pub(crate) use stages::{Count, Receive, Restore, Share, Stash};

@@ -1,4 +1,4 @@
-//! Moving a weight between streaming memory and the tiles.
+//! Moving a weight or some state between where it is kept and where it is used.
 
 use crate::error::Result;
 use crate::ops::operator::{Domain, Op, Operator, Request, Role};
@@ -6,7 +6,7 @@ use crate::ops::value::Value;
 use crate::program::ProgramBuilder;
 use crate::tensor::{Tensor, TensorType};
 
-/// From a remote tensor to a copy on the tiles.
+/// From a remote tensor, or a micro-batch's state, to a copy on the tiles.
 #[derive(Clone, Debug, Hash)]
 pub(crate) struct Load;
 
@@ -16,7 +16,12 @@ impl Operator for Load {
     }
 
     fn emit(&self, builder: &mut ProgramBuilder, at: &Request<'_>) -> Result<Vec<Tensor>> {
-        Ok(vec![builder.loaded_ahead("load the weight from streaming memory", &at.inputs[0])?])
+        let kept = &at.inputs[0];
+        Ok(vec![if builder.is_remote(kept) {
+            builder.loaded_ahead("load it from streaming memory", kept)?
+        } else {
+            builder.copied("take this micro-batch's state", kept, &kept.mapping()?)?
+        }])
     }
 
     fn role(&self, _: &Op, _: usize) -> Role {
@@ -36,7 +41,8 @@ impl Operator for Load {
     }
 }
 
-/// Writes the first input over the remote tensor that is the second or, with no second, to a new one.
+/// Writes the first input over the remote tensor or the state that is the second or, with no second, to a
+/// new remote tensor.
 #[derive(Clone, Debug, Hash)]
 pub(crate) struct Store;
 
@@ -47,12 +53,16 @@ impl Operator for Store {
 
     fn emit(&self, builder: &mut ProgramBuilder, at: &Request<'_>) -> Result<Vec<Tensor>> {
         let source = &at.inputs[0];
-        let remote = vec![match at.inputs.get(1) {
-            Some(remote) => remote.clone(),
+        let kept = vec![match at.inputs.get(1) {
+            Some(kept) => kept.clone(),
             None => builder.allocate_remote("a weight", source.dtype(), &source.mapping()?),
         }];
-        builder.store("store the weight in streaming memory", &at.inputs[..1], &remote)?;
-        Ok(remote)
+        if builder.is_remote(&kept[0]) {
+            builder.store("store it in streaming memory", &at.inputs[..1], &kept)?;
+        } else {
+            builder.copy_all("keep this micro-batch's state", &[(source, &kept[0])])?;
+        }
+        Ok(kept)
     }
 
     fn role(&self, op: &Op, _: usize) -> Role {

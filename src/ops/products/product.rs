@@ -1,6 +1,7 @@
 //! The operator of every product. Its gradients are products too, and unlike PopART's they create
 //! their inputs.
 
+use super::outer::{Along, Outer, planned_operand};
 use crate::error::Result;
 use crate::ops::broadcast::unbroadcast;
 use crate::ops::map::mapped;
@@ -77,6 +78,8 @@ pub(crate) struct Product {
     pub(super) shape: Vec<usize>,
     /// Which convolution it is, if its result is all that a file's node gives.
     pub(crate) convolution: Option<Convolution>,
+    /// How its work is divided among the IPUs of its stage, if that has several.
+    pub(super) outer: Option<Outer>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -95,6 +98,7 @@ impl Product {
             bias_scale: Real(1.0),
             shape,
             convolution: None,
+            outer: None,
         }
     }
 
@@ -103,6 +107,15 @@ impl Product {
         let mut product = self.clone();
         product.problem.has_half_partials = Some(has_half_partials);
         product
+    }
+
+    /// The same, divided along the first of `wishes` that suits so many IPUs.
+    pub(crate) fn divided_among(&self, ipus: usize, wishes: [Along; 3]) -> Self {
+        Self { outer: Outer::choose(&self.problem, ipus, wishes), ..self.clone() }
+    }
+
+    pub(crate) fn along(&self) -> Option<Along> {
+        self.outer.map(|outer| outer.along)
     }
 
     /// Whether each result is one multiplication, and no sum.
@@ -120,6 +133,7 @@ impl Product {
         ];
         Self {
             problem: self.problem.to_left(),
+            outer: self.outer.map(|outer| outer.with_swapped(Along::Columns, Along::Inner)),
             sides,
             shape: shape.to_vec(),
             convolution: None,
@@ -133,6 +147,7 @@ impl Product {
         let sides = [Side { is_transposed: !left.is_transposed, ..left }, result, right];
         Self {
             problem: self.problem.to_right(),
+            outer: self.outer.map(|outer| outer.with_swapped(Along::Rows, Along::Inner)),
             sides,
             shape: shape.to_vec(),
             convolution: None,
@@ -158,8 +173,10 @@ impl Operator for Product {
         let is_last = bias.is_none() && scale.0 == 1.0;
         let is_wide = !is_last && problem.dtype == DType::F16;
         let dtype = if is_wide { problem.partial_type(builder.target()) } else { problem.dtype };
-        let product =
-            problem.lower(builder, operands, seed.as_ref(), at.plan.split.as_ref(), dtype)?;
+        let product = match (self.outer, at.plan.split.as_ref()) {
+            (Some(outer), Some(split)) => outer.lower(problem, builder, operands, split, dtype)?,
+            (_, split) => problem.lower(builder, operands, seed.as_ref(), split, dtype)?,
+        };
         let product = sides[2].undo(product)?.reshape(&self.shape)?;
         Ok(vec![match bias {
             Some(bias) => {
@@ -189,7 +206,10 @@ impl Operator for Product {
     }
 
     fn planner(&self, _: &Op) -> Option<Box<dyn Planner>> {
-        Some(Box::new(self.problem.clone()))
+        Some(match self.outer {
+            Some(outer) => Box::new(outer.planner(&self.problem)),
+            None => Box::new(self.problem.clone()),
+        })
     }
 
     fn plans(&self, op: &Op, site: Site<'_>, constant: Option<usize>) -> Result<Vec<Plan>> {
@@ -201,7 +221,10 @@ impl Operator for Product {
 
     fn has_variant(&self, op: &Op, variant: Variant) -> bool {
         let has_plain_bias = op.inputs.len() > 2 && self.scale.0 == 1.0 && self.bias_scale.0 == 1.0;
-        variant == Variant::Seeded && has_plain_bias && op.planner().is_some()
+        variant == Variant::Seeded
+            && has_plain_bias
+            && self.outer.is_none()
+            && op.planner().is_some()
     }
 
     fn role(&self, _: &Op, input: usize) -> Role {
@@ -215,12 +238,10 @@ impl Operator for Product {
     fn wish(&self, _: &Op, input: usize, plan: &Plan, site: Site<'_>) -> Result<Wish> {
         let side = &self.sides[input];
         let split = plan.split.as_ref().expect("a creator is not empty");
-        let division = self.problem.divided(site, split)?;
-        let planned = if input == 0 {
-            division.left_mapping(&side.shape())
-        } else {
-            division.right_mapping()
-        };
-        side.wish(planned.preview(DType::U8))
+        let operand = (input, &side.shape()[..]);
+        side.wish(match self.outer {
+            Some(outer) => outer.planned(&self.problem, operand, split, site)?,
+            None => planned_operand(&self.problem, operand, split, site)?,
+        })
     }
 }

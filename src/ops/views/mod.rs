@@ -13,4 +13,4 @@ pub(super) mod slice;
 pub(crate) use dynamic::{Counter, slices_keep_their_size};
 pub(crate) use join::tiled;
 pub(crate) use offsets::term;
-pub(crate) use operators::{View, joined, permuted, reshaped, sliced, without};
+pub(crate) use operators::{Concat, View, joined, last_along, permuted, reshaped, sliced, without};

@@ -1,10 +1,11 @@
 //! The views, each of which is the gradient of another.
 
 use crate::error::Result;
+use crate::ops::broadcast::Expand;
 use crate::ops::constants::filled;
 use crate::ops::mechanisms::cut::{Window, cut, paste};
 use crate::ops::operator::{Backward, Domain, Net, Op, Operator, Request, Role, apply};
-use crate::ops::value::Value;
+use crate::ops::value::{Value, ValueId};
 use crate::program::ProgramBuilder;
 use crate::tensor::shape::inverse;
 use crate::tensor::{Mapping, Tensor, TensorType, TileId};
@@ -27,6 +28,26 @@ pub(crate) fn permuted(
 
 pub(crate) fn sliced(net: &mut dyn Net, x: &Value, windows: &[Window]) -> Result<Value> {
     apply(net, View::Cut { windows: windows.to_vec(), shape: cut_shape(x.shape(), windows) }, &[x])
+}
+
+/// The last slice along an axis, which keeps that axis.
+pub(crate) fn last_along(net: &mut dyn Net, x: &Value, axis: usize) -> Result<Value> {
+    sliced(net, x, &[Window::span(axis, x.shape()[axis] - 1, 1)])
+}
+
+impl Op {
+    /// The input that it only shows again as it is, if it does.
+    pub(crate) fn unchanged_input(&self) -> Option<ValueId> {
+        let [output] = &self.outputs[..] else { return None };
+        let input = self.inputs.iter().find(|input| input.kind == *output)?;
+        let is_unchanged = match self.as_a::<View>() {
+            Some(View::Permute(order)) => order.is_sorted(),
+            Some(View::Cut { windows, .. }) => windows.iter().all(|window| window.step > 0),
+            Some(_) => true,
+            None => self.is::<Concat>() || self.is::<Expand>(),
+        };
+        is_unchanged.then_some(input.id)
+    }
 }
 
 pub(crate) fn joined(net: &mut dyn Net, parts: &[Value], axis: usize) -> Result<Value> {
@@ -159,7 +180,7 @@ impl Operator for Unview {
 }
 
 #[derive(Clone, Debug, Hash)]
-pub(super) struct Concat {
+pub(crate) struct Concat {
     axis: usize,
     /// Where the parts meet, from 0 to the end.
     pub(super) cuts: Vec<usize>,

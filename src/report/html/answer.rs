@@ -1,4 +1,4 @@
-//! What a search for the largest size or the fewest IPUs found.
+//! What `fit` or `generate` found.
 
 use maud::html;
 
@@ -6,6 +6,8 @@ use super::section::Section;
 use super::widgets::{copyable, prose};
 use crate::report::command_line::CommandLine;
 use crate::report::fit::{Question, effort, how_to_run, verdict};
+use crate::report::generation::{Headline, UNCHECKED};
+use crate::simulation::Generation;
 use crate::tune::fit::Fit;
 
 /// `line` runs the answer.
@@ -20,5 +22,20 @@ pub(super) fn section(fit: &Fit, line: &CommandLine) -> Section {
         }
     };
     let guide = "What the search found. The rest of the page shows that run.";
+    Section { id: "answer", heading: "Answer", guide, body }
+}
+
+pub(super) fn of_generation(generation: &Generation) -> Section {
+    let body = html! {
+        article {
+            p { (generation.setting()) }
+            @for Headline { name, figure, remark } in generation.headlines() {
+                p.lead { (name) ": " b { (figure) } " (" (remark) ")" }
+            }
+            @if !generation.fits { p { mark.bad { "It does not fit." } } }
+            p.note { (UNCHECKED) }
+        }
+    };
+    let guide = "What serving the model costs. The rest of the page shows its two programs.";
     Section { id: "answer", heading: "Answer", guide, body }
 }

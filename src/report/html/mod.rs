@@ -34,6 +34,7 @@ use self::widgets::copyable;
 use super::command_line::CommandLine;
 use super::format::{count, largest};
 use super::schedule::samples::Ranking;
+use crate::simulation::Generation;
 use crate::tune::Tuning;
 use crate::tune::fit::Fit;
 
@@ -48,9 +49,10 @@ pub(crate) struct Page<'a> {
     pub(crate) search: Option<&'a Search>,
 }
 
-/// The search that found a page's runs.
+/// The question that a page's runs answer.
 pub(crate) enum Search {
     Tuning(Box<Tuning>),
+    Generation(Box<Generation>),
     /// `line` runs its answer.
     Fit {
         fit: Box<Fit>,
@@ -74,6 +76,10 @@ fn written(&Page { title, command, runs, search }: &Page<'_>, limits: &Limits) -
     let mut changes = None;
     match search {
         Some(Search::Fit { fit, line }) => answer = Some(answer::section(fit, line)),
+        Some(Search::Generation(generation)) => {
+            ranking = Ranking::None;
+            answer = Some(answer::of_generation(generation));
+        }
         Some(Search::Tuning(tuning)) => {
             ranking = Ranking::Objective(tuning.objective);
             changes = Some(changes::section(tuning));

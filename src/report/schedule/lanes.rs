@@ -254,7 +254,7 @@ impl PipelineDrawer<'_> {
         for (index, &offset) in rounds.active.clone().zip(&rounds.offsets) {
             let stage = &self.pipeline.stages[index];
             blocks.push(LaneBlock {
-                ipus: IpuSet::one(stage.ipu),
+                ipus: stage.ipus,
                 activity: self.activities[index],
                 micro_batch: Some(number - index as u64 + 1),
                 start: start.saturating_add(offset),

@@ -5,7 +5,7 @@ use super::lanes::LaneActivity;
 use super::samples;
 use super::stages::{self, StageRow};
 use crate::profile::Profile;
-use crate::profile::timeline::Span;
+use crate::profile::timeline::covered;
 use crate::report::format::{count, counted, duration, percent, wrapped};
 use crate::report::table::Table;
 
@@ -74,16 +74,8 @@ pub(crate) fn add_rate(table: &mut Table, profile: &Profile) {
 /// Counts the cycles for which any IPU is at an activity.
 fn time_in(profile: &Profile, activity: LaneActivity) -> u64 {
     let spans = profile.schedule.timeline.spans.iter();
-    let mut spans: Vec<&Span> =
-        spans.filter(|span| LaneActivity::of_span(profile, span) == activity).collect();
-    spans.sort_by_key(|span| span.start);
-    let mut covered = 0;
-    let mut end = 0;
-    for span in spans {
-        covered += span.end().saturating_sub(span.start.max(end));
-        end = end.max(span.end());
-    }
-    covered.saturating_mul(profile.schedule.iterations)
+    let spans = spans.filter(|span| LaneActivity::of_span(profile, span) == activity).collect();
+    covered(spans).saturating_mul(profile.schedule.iterations)
 }
 
 pub(crate) fn stages(profile: &Profile) -> String {

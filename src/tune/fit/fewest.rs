@@ -3,22 +3,25 @@
 use super::probes::{Axis, Fit, Probes, Watcher};
 use crate::error::Result;
 use crate::model::settings::Setting;
-use crate::profile::Profile;
+
 use crate::simulation::{Simulation, Values};
 
 /// How many counts are tried beside one that misses. More stages can need more memory, since each
 /// lengthens the stashes of those before it.
 const LOOK_AROUND: usize = 2;
 
-/// The value counts the IPUs of all replicas. The search goes by those of one.
+/// The value counts the IPUs of all replicas. The search goes by the stages of one.
 pub(crate) fn fewest_ipus(
     simulation: &Simulation,
     values: Values,
     watcher: Watcher<'_>,
 ) -> Result<Fit> {
-    let replicas = simulation.settings().replicas.unwrap_or(1).max(1);
+    let settings = simulation.settings();
+    let span = settings.tensor_parallel.unwrap_or(1).max(1);
+    // Each further stage takes so many IPUs.
+    let each = settings.replicas.unwrap_or(1).max(1).saturating_mul(span);
     let one = simulation.clone().ipus(1).machine()?;
-    let exists = |count: &usize| one.clone().with_ipus(count.saturating_mul(replicas)).is_ok();
+    let exists = |count: &usize| one.clone().with_ipus(count.saturating_mul(each)).is_ok();
     let most = (2..).take_while(exists).last().unwrap_or(1);
     let axis = Axis {
         settings: &|ipus| vec![Setting::Ipus(ipus), Setting::Shard(true)],
@@ -30,19 +33,22 @@ pub(crate) fn fewest_ipus(
     let mut count = 1;
     let mut least = 1;
     loop {
-        let peak = probes.peak(count * replicas, probes.shares[0])?;
-        least = probes.best_profile().map_or(least, Profile::ipus_for_weights).clamp(1, most);
-        if count >= least && probes.fits_at_any_share(count * replicas)? {
+        let peak = probes.peak(count * each, probes.shares[0])?;
+        least = probes
+            .best_profile()
+            .map_or(least, |profile| profile.ipus_for_weights().div_ceil(span))
+            .clamp(1, most);
+        if count >= least && probes.fits_at_any_share(count * each)? {
             break;
         }
         // No model has more stages than ops.
         let ops = probes.best_profile().map_or(most, |profile| profile.ops.len());
         if count >= most || count >= ops {
             // The strides may have passed over a count that fits.
-            let nearest = probes.best_profile().map_or(0, |profile| profile.target.ipus / replicas);
+            let nearest = probes.best_profile().map_or(0, |profile| profile.target.ipus / each);
             let around = nearest.saturating_sub(LOOK_AROUND)..=nearest + LOOK_AROUND;
             for skipped in around.filter(|near| (least..count).contains(near)) {
-                if probes.fits_at_any_share(skipped * replicas)? {
+                if probes.fits_at_any_share(skipped * each)? {
                     break;
                 }
             }
@@ -58,14 +64,14 @@ pub(crate) fn fewest_ipus(
     miss = miss.max(least - 1);
     while count > miss + 1 {
         let middle = miss.midpoint(count);
-        if probes.fits_at_any_share(middle * replicas)? {
+        if probes.fits_at_any_share(middle * each)? {
             count = middle;
         } else {
             miss = middle;
         }
     }
     for fewer in (least..count).rev() {
-        if fewer + 1 + LOOK_AROUND >= count && probes.fits_at_any_share(fewer * replicas)? {
+        if fewer + 1 + LOOK_AROUND >= count && probes.fits_at_any_share(fewer * each)? {
             count = fewer;
         }
     }

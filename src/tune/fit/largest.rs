@@ -30,7 +30,7 @@ pub(crate) fn largest(
         return Err(error.at(&simulation.path));
     }
     let axis =
-        Axis { settings: &|size| vec![Setting::Dim(Entry::new(dim, size))], more_is_better: true };
+        Axis { settings: &|size| vec![simulation.size_setting(dim, size)], more_is_better: true };
     let mut probes = Probes::new(simulation, axis, values, watcher)?;
     let shares = probes.shares.clone();
     let own = simulation.settings().dims.get(dim).copied();
@@ -43,6 +43,18 @@ pub(crate) fn largest(
     let mut fit = probes.finish(|errors| errors.into_iter().next())?;
     fit.dim = Some(dim.to_owned());
     Ok(fit)
+}
+
+impl Simulation {
+    /// What gives `dim` a size. A language model's `context` and `batch` are no dimensions of its file.
+    pub(crate) fn size_setting(&self, dim: &str, size: usize) -> Setting {
+        let has_context = self.settings().context.is_some();
+        match dim {
+            "context" if self.dims().iter().all(|&(name, _)| name != dim) => Setting::Context(size),
+            "batch" if has_context => Setting::Batch(size),
+            _ => Setting::Dim(Entry::new(dim, size)),
+        }
+    }
 }
 
 /// The inputs whose given values decide the size of `dim`.
