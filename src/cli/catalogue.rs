@@ -2,7 +2,9 @@
 
 use serde_json::json;
 
-use crate::ops::{Algorithm, Lowering, OpType, algorithm_types, algorithms_of, op_types};
+use crate::ops::{
+    Algorithm, GRAPHCORE, Lowering, MICROSOFT, OpType, algorithm_types, algorithms_of, op_types,
+};
 use crate::report::algorithms::about;
 use crate::report::format::{bytes, count, wrapped};
 use crate::report::table::Table;
@@ -13,7 +15,12 @@ pub(super) fn ops() -> String {
     for family in op_types().collect::<Vec<_>>().chunk_by(|a, b| a.family == b.family) {
         let name = |op: &&OpType| {
             let expands = if op.lowering == Lowering::Expands { "*" } else { "" };
-            format!("{}{expands}{}", op.name, if op.domain.is_empty() { "" } else { "†" })
+            let domain = match op.domain {
+                GRAPHCORE => "†",
+                MICROSOFT => "‡",
+                _ => "",
+            };
+            format!("{}{expands}{domain}", op.name)
         };
         let names: Vec<String> = family.iter().map(name).collect();
         text += &wrapped(&format!("{:<17} {}", family[0].family, names.join(" ")), &" ".repeat(18));
@@ -38,7 +45,7 @@ pub(super) fn ops() -> String {
     }
     format!(
         "{text}\n* Expands into other ops. The rest have a kernel, or are views or constants.\n\
-         † In the domain ai.graphcore; the others are ai.onnx, at any opset.\n\n{table}\n\
+         † In the domain {GRAPHCORE}, and ‡ in {MICROSOFT}; the others are ai.onnx, at any opset.\n\n{table}\n\
          `vendor` marks what Graphcore's current release runs. Choose with --algo OP=ALGORITHM.\n"
     )
 }

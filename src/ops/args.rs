@@ -3,7 +3,7 @@
 use super::attribute::{Attribute, AttributeValue, Attributes};
 use super::operator::{Known, Net, Op};
 use super::value::{Value, ValueId};
-use crate::error::{Result, ensure, invalid};
+use crate::error::{Result, ensure, invalid, unsupported};
 use crate::names::suggest;
 use crate::tensor::shape::{checked_len, resolve_axis};
 use crate::tensor::{Array, DType, TensorType};
@@ -39,6 +39,9 @@ pub(crate) trait Constants: Net {
     /// Has that state, if there is one, take these values.
     fn update_statistic(&mut self, input: usize, values: &Value) -> Result<()>;
 
+    /// Adds an op, unless an earlier node has added the same one in this way, and gives its outputs.
+    fn add_shared(&mut self, op: Op) -> Result<Vec<Value>>;
+
     fn mark(&self) -> Mark;
 
     fn ops_since(&self, mark: Mark) -> Vec<Op>;
@@ -57,8 +60,24 @@ pub(crate) struct Mark {
     pub(crate) items: usize,
 }
 
+/// A graph in which equal work is done once, as that on the positions and masks of equal layers is.
+pub(crate) struct Shared<'a> {
+    graph: &'a mut dyn Constants,
+}
+
+impl Net for Shared<'_> {
+    fn add(&mut self, op: Op) -> Result<Vec<Value>> {
+        self.graph.add_shared(op)
+    }
+
+    fn constant(&mut self, kind: TensorType, values: Known) -> Value {
+        self.graph.constant(kind, values)
+    }
+}
+
 pub(crate) struct Args<'a> {
     inputs: Vec<Option<Value>>,
+    output_names: &'a [String],
     attributes: &'a [Attribute],
     pub(super) constants: &'a mut dyn Constants,
     /// The version of `ai.onnx` whose meanings apply.
@@ -79,12 +98,13 @@ impl<'a> Args<'a> {
         attributes: &'a [Attribute],
         constants: &'a mut dyn Constants,
         opset: Option<i64>,
-        outputs: &[String],
+        outputs: &'a [String],
         seed: u64,
     ) -> Self {
         let opset = opset.unwrap_or(i64::MAX);
         Self {
             inputs,
+            output_names: outputs,
             attributes,
             constants,
             opset,
@@ -125,6 +145,47 @@ impl<'a> Args<'a> {
 
     pub(crate) fn input(&mut self, index: usize) -> Result<Value> {
         self.optional(index).ok_or_else(|| invalid!("input {} is missing", index + 1))
+    }
+
+    pub(crate) fn shared(&mut self) -> Shared<'_> {
+        Shared { graph: self.constants }
+    }
+
+    /// Refuses the inputs from `first` on, which have these names and are not modelled.
+    pub(crate) fn refuse_inputs(&mut self, first: usize, names: &[&str]) -> Result<()> {
+        for (index, name) in (first..).zip(names) {
+            if self.optional(index).is_some() {
+                return Err(unsupported!("the input `{name}` is not supported"));
+            }
+        }
+        Ok(())
+    }
+
+    /// Does what [`Self::refuse_inputs`] does, for outputs.
+    pub(crate) fn refuse_outputs(&self, first: usize, names: &[&str]) -> Result<()> {
+        for (given, name) in self.output_names.iter().skip(first).zip(names) {
+            if !given.is_empty() {
+                return Err(unsupported!("the output `{name}` is not supported"));
+            }
+        }
+        Ok(())
+    }
+
+    /// Refuses these attributes, which are not modelled, unless they are 0.
+    pub(crate) fn refuse_unless_zero(&mut self, names: &[&'static str]) -> Result<()> {
+        for name in names {
+            if let Some(value) = self.int(name)?.filter(|&value| value != 0) {
+                return Err(unsupported!("`{name}` = {value} is not supported"));
+            }
+        }
+        Ok(())
+    }
+
+    /// An attribute that must be given, and be at least 1.
+    pub(crate) fn count(&mut self, name: &'static str) -> Result<usize> {
+        let value = self.int(name)?.ok_or_else(|| invalid!("it needs `{name}`"))?;
+        ensure!(value > 0, "`{name}` must be at least 1, not {value}");
+        Ok(sizes(name, &[value])?[0])
     }
 
     /// An input of a type that `is_allowed`, which `kind` describes.
@@ -335,6 +396,13 @@ pub(crate) fn check_same_type(inputs: &[&Value]) -> Result<DType> {
         return Err(invalid!("its inputs must have one type, not {dtype} and {}", other.dtype()));
     }
     Ok(dtype)
+}
+
+/// Refuses the input called `name` unless it has this element type and shape.
+pub(crate) fn check_kind(name: &str, given: &Value, dtype: DType, shape: &[usize]) -> Result<()> {
+    let expected = TensorType::new(dtype, shape);
+    ensure!(given.kind == expected, "`{name}` must be {expected}, not {}", given.kind);
+    Ok(())
 }
 
 /// Distinct axes, in the order given.

@@ -3,6 +3,7 @@
 mod array;
 mod buffer;
 mod clone;
+mod coarse;
 pub(crate) mod collisions;
 mod cyclic;
 mod dtype;

@@ -21,7 +21,7 @@ use crate::ops::{
     Args, Constants, Custom, Known, MAX_LITERAL, Mark, Net, Op, OpType, Role, Value, ValueId,
     reshaped,
 };
-use crate::tensor::{Array, DType, TensorType};
+use crate::tensor::{Array, DType, Fingerprint, TensorType};
 use crate::tiles::{Row, RowId, Target};
 
 /// Some exporters write axes, indices and exponents as weights, of at most this many elements.
@@ -39,6 +39,8 @@ pub(super) struct Reader<'a> {
     statistics: Vec<Statistic<'a>>,
     /// Each cast that widens an input of the node that is being read, and that input.
     widened: Vec<(ValueId, ValueId)>,
+    /// The outputs of the ops that nodes share, by each op's signature and inputs.
+    shared: HashMap<Fingerprint, Vec<Value>>,
     /// The row of each of the file's nodes, by its name.
     rows: HashMap<&'a str, RowId>,
     /// How often the draft holds each row's node.
@@ -80,6 +82,7 @@ impl<'a> Reader<'a> {
             trainable,
             statistics: Vec::new(),
             widened: Vec::new(),
+            shared: HashMap::new(),
             rows,
             readings,
             reads: 0,
@@ -360,6 +363,21 @@ impl Constants for Reader<'_> {
             self.read(node)?;
         }
         body.outputs.iter().map(|name| self.named(name)).collect()
+    }
+
+    fn add_shared(&mut self, op: Op) -> Result<Vec<Value>> {
+        // What a body makes is not seen outside it, and may be taken out again.
+        if self.open.len() > 1 {
+            return self.add(op);
+        }
+        let inputs: Vec<_> = op.inputs.iter().map(|input| input.id).collect();
+        let key = Fingerprint::of((op.signature(), inputs));
+        if let Some(outputs) = self.shared.get(&key) {
+            return Ok(outputs.clone());
+        }
+        let outputs = self.add(op)?;
+        self.shared.insert(key, outputs.clone());
+        Ok(outputs)
     }
 
     fn mark(&self) -> Mark {

@@ -1,14 +1,16 @@
 //! What attention adds to its scores: the mask, and -inf for keys that a query may not see.
 
+use super::heads::sizes;
 use crate::error::{Result, ensure};
 use crate::ops::args::Args;
 use crate::ops::constants::{Iota, filled};
 use crate::ops::elementwise::converted;
 use crate::ops::map::mapped;
+use crate::ops::mechanisms::cut::Window;
 use crate::ops::mechanisms::expr::{Binary, Expr, inputs};
 use crate::ops::operator::{Net, Real, apply};
 use crate::ops::value::Value;
-use crate::ops::views::joined;
+use crate::ops::views::{joined, sliced};
 use crate::tensor::{DType, TensorType, shape};
 
 pub(super) struct Bias {
@@ -65,6 +67,40 @@ fn padded_mask(net: &mut dyn Net, given: &Value, scores: &TensorType) -> Result<
         scores.shape
     );
     Ok(mask)
+}
+
+/// onnxruntime's `attention_bias`, for these scores. It may cover more keys than they do.
+pub(super) fn attention_bias(
+    args: &mut Args<'_>,
+    index: usize,
+    scores: &Value,
+) -> Result<Option<Value>> {
+    let Some(given) = args.optional(index) else { return Ok(None) };
+    let [batch, heads, queries, keys] = sizes(scores);
+    let suits = matches!(*given.shape(), [own_batch, own_heads, own_queries, own_keys]
+        if [1, batch].contains(&own_batch) && [1, heads].contains(&own_heads)
+            && own_queries == queries && own_keys >= keys);
+    ensure!(
+        suits && given.dtype() == scores.dtype(),
+        "`attention_bias` is {}, which does not suit the scores {}",
+        given.kind,
+        scores.kind
+    );
+    sliced(args, &given, &[Window::span(3, 0, keys)]).map(Some)
+}
+
+/// A bias of 0 where `is_seen` holds, and of `hidden` elsewhere. That condition compares integers.
+pub(super) fn hiding(
+    net: &mut dyn Net,
+    is_seen: Expr,
+    read: &[&Value],
+    hidden: f64,
+    dtype: DType,
+) -> Result<Value> {
+    let mut used = Vec::new();
+    let is_seen = is_seen.renumbered(&mut used);
+    let flags = mapped(net, is_seen, &shape::pick(read, &used), DType::Bool)?;
+    mapped(net, Expr::Input(0).select(0.0, hidden), &[&flags], dtype)
 }
 
 /// The keys that a query may see, by their places alone.

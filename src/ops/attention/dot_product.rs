@@ -1,7 +1,7 @@
 //! Scaled dot-product attention: two products with a softmax between them.
 
 use super::bias::{Bias, bias};
-use super::heads::with_head_axis;
+use super::heads::{SWAP, merged_heads, sizes, with_head_axis};
 use crate::error::{Result, ensure, invalid};
 use crate::ops::args::{Args, check_same_type};
 use crate::ops::elementwise::converted;
@@ -16,9 +16,6 @@ use crate::ops::value::Value;
 use crate::ops::views::{joined, permuted};
 use crate::tensor::DType;
 
-/// Swaps heads and tokens.
-const SWAP: [usize; 4] = [0, 2, 1, 3];
-
 pub(crate) fn attention(args: &mut Args<'_>) -> Result<Vec<Value>> {
     let ([q, k, v], past) = operands(args)?;
     let dtype = q.dtype();
@@ -31,7 +28,8 @@ pub(crate) fn attention(args: &mut Args<'_>) -> Result<Vec<Value>> {
         "`softmax_precision` must be a floating-point type, not {precision}"
     );
 
-    let raw = scores(args, &q, &k)?;
+    let scale = args.float("scale")?;
+    let raw = scores(args, &q, &k, scale)?;
     let capped = match args.float("softcap")? {
         Some(cap) if cap > 0.0 => {
             mapped(args, (&a * cap.recip()).then(Unary::Tanh) * cap, &[&raw], dtype)?
@@ -44,8 +42,7 @@ pub(crate) fn attention(args: &mut Args<'_>) -> Result<Vec<Value>> {
         None => capped.clone(),
     };
     let logits = converted(args, &biased, precision)?;
-    let softmax = Softmax { axes: vec![3] };
-    let weights = apply(args, MaskedSoftmax { softmax }, &[&logits])?;
+    let weights = softmax_over_keys(args, &logits)?;
     let mut weights = converted(args, &weights, dtype)?;
     let values = converted(args, &v, dtype)?;
     let mut y = by_shared_heads(args, &weights, &values)?;
@@ -53,14 +50,9 @@ pub(crate) fn attention(args: &mut Args<'_>) -> Result<Vec<Value>> {
         [y, weights] = zeroed_without_keys(args, values, [&y, &weights])?;
     }
     if args.input(0)?.rank() == 3 {
-        let [batch, heads, tokens, size] = sizes(&y);
-        y = permuted(args, &y, SWAP)?.seen_as([batch, tokens, heads * size]);
+        y = merged_heads(args, &y)?;
     }
     Ok(vec![y, k, v, [raw, capped, biased, weights][mode as usize].clone()])
-}
-
-fn sizes(x: &Value) -> [usize; 4] {
-    std::array::from_fn(|axis| x.shape()[axis])
 }
 
 /// The queries and all the keys and values, as `[batch, heads, tokens, size]`, and the length of any past.
@@ -105,8 +97,14 @@ fn operands(args: &mut Args<'_>) -> Result<([Value; 3], Option<usize>)> {
     }
 }
 
-fn scores(args: &mut Args<'_>, q: &Value, k: &Value) -> Result<Value> {
-    let scale = args.float("scale")?.unwrap_or((q.shape()[3].max(1) as f64).sqrt().recip());
+/// The scaled product of each query with each key. The default scale follows from a head's size.
+pub(super) fn scores(
+    args: &mut Args<'_>,
+    q: &Value,
+    k: &Value,
+    scale: Option<f64>,
+) -> Result<Value> {
+    let scale = scale.unwrap_or((q.shape()[3].max(1) as f64).sqrt().recip());
     let scaled = |net: &mut dyn Net, x: &Value, applies: bool| {
         if applies { mapped(net, Expr::Input(0) * scale, &[x], x.dtype()) } else { Ok(x.clone()) }
     };
@@ -117,8 +115,13 @@ fn scores(args: &mut Args<'_>, q: &Value, k: &Value) -> Result<Value> {
     scaled(args, &product, scale.abs() >= 1.0 && scale != 1.0)
 }
 
+pub(super) fn softmax_over_keys(net: &mut dyn Net, logits: &Value) -> Result<Value> {
+    let softmax = Softmax { axes: vec![3] };
+    apply(net, MaskedSoftmax { softmax }, &[logits])
+}
+
 /// The heads of `left` that share a head of `right` are more rows of one product, so nothing is repeated.
-fn by_shared_heads(net: &mut dyn Net, left: &Value, right: &Value) -> Result<Value> {
+pub(super) fn by_shared_heads(net: &mut dyn Net, left: &Value, right: &Value) -> Result<Value> {
     let [batch, heads, rows, inner] = sizes(left);
     let [_, shared, _, columns] = sizes(right);
     let left = left.seen_as([batch, shared, heads / shared.max(1) * rows, inner]);

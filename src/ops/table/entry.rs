@@ -6,7 +6,8 @@ use crate::ops::args::Args;
 use crate::ops::value::Value;
 
 pub(super) const ONNX: &str = "";
-pub(super) const GRAPHCORE: &str = "ai.graphcore";
+pub(crate) const GRAPHCORE: &str = "ai.graphcore";
+pub(crate) const MICROSOFT: &str = "com.microsoft";
 
 pub(crate) struct OpType {
     pub(crate) name: &'static str,

@@ -3,21 +3,27 @@
 mod blocks;
 mod elements;
 mod entry;
+mod microsoft;
 mod rows;
 mod structure;
 
-pub(crate) use self::entry::{Lowering, OpType};
+pub(crate) use self::entry::{GRAPHCORE, Lowering, MICROSOFT, OpType};
 use super::algorithm::Algorithm;
 use crate::names::op_keyword;
 
 /// Every op type, family by family.
 pub(crate) fn op_types() -> impl Iterator<Item = &'static OpType> + Clone {
-    [structure::OPS, elements::OPS, rows::OPS, blocks::OPS].into_iter().flatten()
+    [structure::OPS, elements::OPS, rows::OPS, blocks::OPS, microsoft::OPS].into_iter().flatten()
 }
 
 impl OpType {
-    /// A scenario names no domain, so an empty one matches any op.
+    /// An empty domain matches any op, and ONNX's own first. A scenario has no domains, but may write one
+    /// before the name, as in `com.microsoft.Attention`.
     pub(crate) fn find(domain: &str, name: &str) -> Option<&'static Self> {
+        let (domain, name) = match name.rsplit_once('.') {
+            Some(qualified) if domain.is_empty() => qualified,
+            _ => (domain, name),
+        };
         let name = op_keyword(name);
         op_types().find(|op| {
             op.name.eq_ignore_ascii_case(&name) && (domain.is_empty() || domain == op.domain)
