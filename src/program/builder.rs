@@ -191,17 +191,6 @@ impl ProgramBuilder {
         self.program.ops[op.0].plan.push(choice.into());
     }
 
-    pub(crate) fn decision_count(&mut self) -> usize {
-        let op = self.current_op();
-        self.program.ops[op.0].plan.len()
-    }
-
-    /// Keeps only so many of the current op's recorded choices.
-    pub(crate) fn forget_decisions(&mut self, kept: usize) {
-        let op = self.current_op();
-        self.program.ops[op.0].plan.truncate(kept);
-    }
-
     pub(crate) fn add_output(&mut self, name: &str, view: &Tensor, sent: Sent) {
         self.program.outputs.push(Output { name: name.to_owned(), view: view.clone(), sent });
     }

@@ -55,6 +55,29 @@ impl ProgramBuilder {
         Ok(copies)
     }
 
+    /// Adds steps in the scope of each of the first so many IPUs, which then work at the same time. Their
+    /// plans are alike, so only the first's is recorded.
+    pub(crate) fn on_each_ipu<T>(
+        &mut self,
+        ipus: usize,
+        mut add: impl FnMut(&mut Self, usize) -> Result<T>,
+    ) -> Result<Vec<T>> {
+        let whole = self.scope;
+        let op = self.current_op();
+        let mut results = Vec::new();
+        for ipu in 0..ipus {
+            let recorded = self.program.ops[op.0].plan.len();
+            self.scope = self.site().on_ipu(ipu).scope;
+            let result = add(self, ipu);
+            self.scope = whole;
+            results.push(result?);
+            if ipu > 0 {
+                self.program.ops[op.0].plan.truncate(recorded);
+            }
+        }
+        Ok(results)
+    }
+
     /// Whether every element that a view shows is on these tiles.
     fn lies_on(&self, view: &Tensor, tiles: TileRange) -> Result<bool> {
         if self.is_within(view, tiles) {

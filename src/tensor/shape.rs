@@ -194,3 +194,9 @@ impl fmt::Display for TensorType {
         write!(f, "{}[{}]", self.dtype, sizes.join(","))
     }
 }
+
+/// The `nth` of so many nearly equal parts of a length. The first are the longest.
+pub(crate) fn even_part(len: usize, parts: usize, nth: usize) -> std::ops::Range<usize> {
+    let start = |nth: usize| nth * (len / parts) + nth.min(len % parts);
+    start(nth)..start(nth + 1)
+}

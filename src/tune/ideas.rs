@@ -176,10 +176,14 @@ pub(crate) fn for_memory(prepared: &Prepared, profile: &Profile) -> Vec<Idea> {
     let shard = overflow.shard();
     let is_sharding_likely = shard.remedy.is_some();
     ideas.push(shard);
-    let spanning = overflow.tensor_parallel();
-    let is_spreading_likely = !is_sharding_likely && spanning.is_none();
-    ideas.extend(spanning);
-    ideas.extend(overflow.spread().map(|spread| spread.remedy_if(is_spreading_likely)));
+    // Stages add to the time of a token, and spanning takes from it.
+    let is_spanning_likely = settings.context.or(settings.tensor_parallel).is_some();
+    ideas.extend(
+        overflow
+            .tensor_parallel()
+            .map(|span| span.remedy_if(is_spanning_likely || !is_sharding_likely)),
+    );
+    ideas.extend(overflow.spread().map(|spread| spread.remedy_if(!is_sharding_likely)));
     ideas
 }
 
@@ -283,7 +287,11 @@ impl Overflow<'_> {
         let sheds_enough = settings.has_backward_pass()
             || self.profile.weight_bytes() / (stages * target.full.tiles) as u64 >= self.excess();
         let working = ops.iter().filter(|op| op.counts.cycles > 0).count();
-        let likely = if sheds_enough && working > stages { self.ipus_wanted(stages) } else { None };
+        let likely = if sheds_enough && working > stages {
+            self.ipus_wanted(stages * target.full.stage_ipus)
+        } else {
+            None
+        };
         let likely = likely.map(|ipus| ipus.min(working * schedule.replicas));
 
         let least = self.profile.ipus_for_weights().max(stages + 1);
@@ -321,7 +329,7 @@ impl Overflow<'_> {
         let ipus = span * stages * schedule.replicas;
         self.profile.target.full.clone().with_ipus(ipus).ok()?;
         let alternatives = vec![vec![Setting::TensorParallel(span), Setting::Ipus(ipus)]];
-        Some(Idea { reason: Reason::TensorParallel, alternatives, remedy: Some(0) })
+        Some(Idea { reason: Reason::TensorParallel, alternatives, remedy: None })
     }
 
     fn spread(&self) -> Option<Idea> {

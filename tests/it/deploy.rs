@@ -78,9 +78,13 @@ fn random_schedule(
     let ipus = rng.random_range(1..5);
     let pipeline = pick(rng, &[None, Some(1), Some(2), Some(9)]);
     let replicas = pick(rng, &[None, None, Some(2), Some(3), Some(5)]);
+    let span = pick(rng, &[1, 1, 1, 2, 3]);
+    if span > 1 {
+        simulation = simulation.tensor_parallel(span);
+    }
     simulation = simulation
         .tiles(pick(rng, &[1, 3, 8]))
-        .ipus(ipus * replicas.unwrap_or(1))
+        .ipus(span * ipus * replicas.unwrap_or(1))
         .recompute(rng.random());
     if let Some(micro_batches) = pipeline {
         simulation = simulation.pipeline(micro_batches);
@@ -91,7 +95,7 @@ fn random_schedule(
     let placed = pick(rng, &[0.0, 0.3, 1.0]);
     for op in ops {
         if rng.random_bool(placed) {
-            simulation = simulation.place(op, &format!("ipu:{}", rng.random_range(0..ipus)));
+            simulation = simulation.place(op, &format!("ipu:{}", span * rng.random_range(0..ipus)));
         }
     }
     let count = pipeline.unwrap_or(1) * replicas.unwrap_or(1);

@@ -27,6 +27,7 @@ mod fuzz;
 mod gradients;
 #[cfg(feature = "cli")]
 mod html;
+mod language;
 mod limits;
 mod networks;
 mod off_chip;

@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use super::frontier::Frontier;
+use super::frontier::{AlongKeys, Frontier};
 use super::ports::{MASK, POSITIONS};
 use super::{LanguageModel, lengthen, withdraw};
 use crate::error::{Result, ensure, invalid};
@@ -13,7 +13,7 @@ use crate::graph::tensor::Source;
 use crate::ops::{
     Binary, Concat, Expr, Map, Op, Value, ValueId, counting, expanded, gathered, mapped,
 };
-use crate::tensor::{DType, TensorType};
+use crate::tensor::{DType, Fingerprint, TensorType};
 use crate::tiles::{Phase, Purpose};
 
 pub(super) fn rewrite(
@@ -113,7 +113,7 @@ enum Made {
     /// The mask or the positions, in place of that input.
     Input(ValueId),
     /// A tensor along the keys, in the cache's order.
-    Turned(ValueId),
+    Turned(Fingerprint),
 }
 
 struct Step<'a> {
@@ -134,9 +134,9 @@ impl Step<'_> {
         let row = self.draft.node(reader).row.id;
         let inputs: Vec<_> = self.draft.node(reader).inputs().collect();
         for (input, id) in inputs.into_iter().enumerate() {
-            let axis = self.frontier.along_keys.get(&self.draft.tensor(id).origin);
-            let made = match axis {
-                Some(&axis) if self.frontier.rows.contains(&row) => self.turned(id, axis, at)?,
+            let along = self.frontier.along_keys.get(&self.draft.tensor(id).origin);
+            let made = match along {
+                Some(&along) if self.frontier.rows.contains(&row) => self.turned(id, along, at)?,
                 _ if self.places.contains(&Some(id)) => self.input(id, at)?,
                 _ => continue,
             };
@@ -191,9 +191,7 @@ impl Step<'_> {
         })
     }
 
-    fn turned(&mut self, id: ValueId, axis: usize, at: &Label) -> Result<Value> {
-        // Each layer may show the one mask again.
-        let id = unchanged_source(self.draft, id);
+    fn turned(&mut self, id: ValueId, along: AlongKeys, at: &Label) -> Result<Value> {
         let source = if self.places.contains(&Some(id)) {
             self.input(id, at)?
         } else {
@@ -210,8 +208,8 @@ impl Step<'_> {
                 DType::I32,
             )
         })?;
-        self.once(Made::Turned(id), "turn", at, |step, label| {
-            gathered(&mut Labelled { draft: step.draft, label }, &source, &order, axis)
+        self.once(Made::Turned(along.derivation), "turn", at, |step, label| {
+            gathered(&mut Labelled { draft: step.draft, label }, &source, &order, along.axis)
         })
     }
 

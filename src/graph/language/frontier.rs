@@ -11,10 +11,17 @@ use crate::tiles::RowId;
 
 #[derive(Default)]
 pub(in crate::graph) struct Frontier {
-    /// The tensors that have an element for each of the cache's tokens, with the axis along which they do.
-    pub(super) along_keys: HashMap<Origin, usize>,
+    pub(super) along_keys: HashMap<Origin, AlongKeys>,
     /// The rows whose values depend on the tokens. Only they read those tensors in the cache's order.
     pub(super) rows: HashSet<RowId>,
+}
+
+/// A tensor that has an element for each of the cache's tokens.
+#[derive(Clone, Copy)]
+pub(super) struct AlongKeys {
+    pub(super) axis: usize,
+    /// Exports work the one mask out again in each layer, and those all have the same.
+    pub(super) derivation: Fingerprint,
 }
 
 impl Frontier {
@@ -51,7 +58,7 @@ impl Frontier {
                      the model's values; export it with the input `{POSITIONS}`"
                 ),
                 [(axis, (&size, _))] if size == context => {
-                    along_keys.insert(tensor.origin, axis);
+                    along_keys.insert(tensor.origin, AlongKeys { axis, derivation: ours[id.0] });
                 }
                 _ => {
                     return Err(invalid!(

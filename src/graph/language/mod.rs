@@ -87,7 +87,11 @@ impl LanguageModel {
             Turn::Decode { .. } => (1, context),
         };
         let past = if self.ports.writes_its_own { context } else { total - new };
-        self.ports.bound(graph, self.batch, [past, new, total])
+        let mut bound = self.ports.bound(graph, self.batch, [past, new, total]);
+        if new > 1 {
+            prefill::spare_the_head(&mut bound, &self.ports.logits);
+        }
+        bound
     }
 
     /// `declared` is the bound graph, read in its own types.

@@ -18,6 +18,8 @@ const HAS_PAST: &str = "use_cache_branch";
 const PAST: &str = "past";
 
 pub(super) struct Ports {
+    /// The first output that is no cache.
+    pub(super) logits: String,
     pub(super) caches: Vec<Cache>,
     /// Whether its attention takes a cache of the full size, and writes the new tokens into that.
     pub(super) writes_its_own: bool,
@@ -61,7 +63,10 @@ impl Ports {
             });
         }
         let writes_its_own = grouped_attention(graph, &caches[0].past).is_some();
-        let ports = Self { caches, writes_its_own };
+        let is_no_cache = |output: &&String| caches.iter().all(|cache| cache.present != **output);
+        let logits = settings.outputs_of(graph).iter().find(is_no_cache).cloned();
+        let logits = logits.ok_or_else(|| invalid!("the model has no output but its caches"))?;
+        let ports = Self { logits, caches, writes_its_own };
         ports.check_free(graph, settings)?;
         Ok(ports)
     }

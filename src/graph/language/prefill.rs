@@ -7,9 +7,64 @@ use crate::graph::draft::{Draft, Labelled};
 use crate::graph::node::{Item, NodeId};
 use crate::graph::state::Carried;
 use crate::graph::tensor::Source;
+use crate::model::graph::{Graph, Node};
+use crate::ops::attribute::{Attribute, AttributeValue};
 use crate::ops::deployment::WriteStart;
 use crate::ops::{ValueId, last_along};
 use crate::tensor::Array;
+
+/// The op types that may come between the head's product and the logits, and treat each token alone.
+const AFTER_THE_HEAD: [&str; 6] = ["Identity", "Cast", "Add", "Mul", "Div", "Tanh"];
+const HEADS: [&str; 2] = ["MatMul", "MatMulNBits"];
+
+/// Has the product that gives the logits take only the last token, as a server does.
+pub(super) fn spare_the_head(graph: &mut Graph, logits: &str) {
+    let Some(head) = head_of(graph, logits) else { return };
+    let name = format!("{}/last-token", graph.nodes[head].name);
+    if graph.tensor_names().any(|taken| taken == name) {
+        return;
+    }
+    let all = std::mem::replace(&mut graph.nodes[head].inputs[0], name.clone());
+    let bounds = [("starts", -1), ("ends", i64::MAX), ("axes", -2)];
+    let attributes = bounds.map(|(name, value)| Attribute {
+        name: name.to_owned(),
+        value: AttributeValue::Int(value),
+        line: None,
+    });
+    graph
+        .nodes
+        .insert(head, Node::new(&name, "Slice", vec![all], vec![name.clone()], attributes.into()));
+}
+
+/// Its place among the nodes, if nothing but the logits follows from it.
+fn head_of(graph: &Graph, logits: &str) -> Option<usize> {
+    let is_constant = |name: &String| {
+        let maker = graph.nodes.iter().find(|node| node.outputs.contains(name));
+        graph.weights.iter().any(|weight| weight.name == *name)
+            || maker.is_some_and(|node| node.op_type == "Constant")
+    };
+    let mut tensor = logits;
+    loop {
+        let place = graph
+            .nodes
+            .iter()
+            .position(|node| node.outputs.first().is_some_and(|first| first == tensor))?;
+        let Node { op_type, inputs, .. } = &graph.nodes[place];
+        let readers = graph.nodes.iter().filter(|node| node.reads().contains(&tensor));
+        let is_output = tensor == logits || graph.outputs.iter().any(|output| output == tensor);
+        if readers.count() + usize::from(is_output) != 1 {
+            return None;
+        }
+        if HEADS.contains(&op_type.as_str()) {
+            return (!inputs.is_empty()).then_some(place);
+        }
+        let mut varying = inputs.iter().filter(|input| !is_constant(input));
+        tensor = varying.next()?;
+        if varying.next().is_some() || !AFTER_THE_HEAD.contains(&op_type.as_str()) {
+            return None;
+        }
+    }
+}
 
 pub(super) fn rewrite(
     draft: &mut Draft,
@@ -22,7 +77,7 @@ pub(super) fn rewrite(
     if !model.ports.writes_its_own {
         write_caches(draft, model, caches)?;
     }
-    // Only the last token's logits choose the next.
+    // Only the last token's logits choose the next, and a head of another form has made them all.
     if let Some(logits) = draft.outputs.first().map(|output| draft.value(output.id))
         && let (&[_, length, _], Some(maker)) = (logits.shape(), draft.maker(logits.id))
         && length > 1

@@ -10,6 +10,7 @@ mod scatter_elements;
 mod scatter_nd;
 mod sequences;
 mod slices;
+mod spanning;
 
 pub(super) use fixed::{FixedRows, picked};
 pub(super) use gather_elements::{gather_elements, gathered_along, scattered_along};
@@ -18,3 +19,4 @@ pub(super) use scatter_nd::scatter_nd;
 pub(super) use sequences::{reverse_sequence, tensor_scatter};
 pub(crate) use slices::{GatherGrad, gathered};
 pub(super) use slices::{gather, gather_nd, gathered_by_batch};
+pub(crate) use spanning::SpanningLookup;

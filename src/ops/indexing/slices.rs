@@ -223,3 +223,17 @@ impl Operator for GatherGrad {
         Ok(vec![table.undo(&sums)?])
     }
 }
+
+/// If `op` looks up rows of a matrix, the same lookup in another, which gives a matrix of those rows.
+pub(super) fn row_lookup(op: &Op, table: &Value, indices: &Value) -> Option<Op> {
+    let gather = op.as_a::<Gather>()?;
+    let [rows, width] = [0, 1].map(|axis| op.inputs[0].shape()[axis]);
+    let of_rows = |shape: &[usize]| Arrangement::new(shape, &[Vec::new(), vec![0], vec![1]]);
+    if !gather.table.is_in_order() || gather.table.merged != [1, rows, width] {
+        return None;
+    }
+    let shape = vec![indices.kind.len(), table.shape()[1]];
+    let part =
+        Gather { table: of_rows(table.shape()), output: of_rows(&shape), shape, ..gather.clone() };
+    Op::new(part, &[table, indices]).ok()
+}

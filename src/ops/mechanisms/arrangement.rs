@@ -23,6 +23,11 @@ impl Arrangement {
         &self.shape
     }
 
+    /// Whether it only merges axes.
+    pub(crate) fn is_in_order(&self) -> bool {
+        self.order.is_sorted()
+    }
+
     pub(crate) fn apply(&self, x: &Tensor) -> Result<Tensor> {
         x.reshape(&self.shape)?.permute(&self.order)?.reshape(&self.merged)
     }

@@ -9,6 +9,7 @@ use crate::ops::mechanisms::expr::{Binary, Expr};
 use crate::ops::mechanisms::map::map_into;
 use crate::ops::mechanisms::planner::{Dimension, Planner, Split};
 use crate::program::{ProgramBuilder, Site};
+use crate::tensor::shape::even_part;
 use crate::tensor::{DType, Grain, Mapping, Tensor};
 
 /// A dimension of a product's work.
@@ -90,11 +91,8 @@ impl Outer {
         Self { along, ..self }
     }
 
-    /// The first are the longest.
     fn range(self, problem: &Contraction, ipu: usize) -> Range<usize> {
-        let len = self.along.len(problem);
-        let start = |ipu: usize| ipu * (len / self.ipus) + ipu.min(len % self.ipus);
-        start(ipu)..start(ipu + 1)
+        even_part(self.along.len(problem), self.ipus, ipu)
     }
 
     fn part(self, problem: &Contraction, ipu: usize) -> Contraction {
@@ -120,7 +118,7 @@ impl Outer {
         let split = if is_as_the_first {
             split.clone()
         } else {
-            part.splits(site.on_ipu(ipu), 1)?[0].clone()
+            part.splits(site.on_ipu(0), 1)?[0].clone()
         };
         Ok((part, split))
     }
@@ -166,24 +164,16 @@ impl Outer {
         };
         let lefts = on_each(0)?;
         let rights = on_each(1)?;
-        let scope = builder.site().scope;
-        let mut results = Vec::new();
-        for (ipu, (left, right)) in lefts.iter().zip(&rights).enumerate() {
+        let results = builder.on_each_ipu(self.ipus, |builder, ipu| {
             let (part, split) = self.planned_part(problem, ipu, split, builder.site())?;
-            builder.enter(builder.site().on_ipu(ipu).scope);
-            let described = builder.decision_count();
-            results.push(part.lower(builder, [left, right], None, Some(&split), dtype)?);
-            if ipu > 0 {
-                builder.forget_decisions(described);
-            }
-            builder.enter(scope);
-        }
+            part.lower(builder, [&lefts[ipu], &rights[ipu]], None, Some(&split), dtype)
+        })?;
         if let Some(axis) = self.along.axis(RESULT, results[0].rank()) {
             return Tensor::concat(&results, axis);
         }
         // Each IPU sums a part of everyone's results, which is a reduce-scatter.
         let grain = Grain { least: 0, ..Grain::of(dtype) };
-        let mapping = Mapping::spread(results[0].shape(), grain, scope.tiles, 0);
+        let mapping = Mapping::spread(results[0].shape(), grain, builder.tiles(), 0);
         let sum = builder.allocate("the result", dtype, &mapping);
         let terms: Vec<_> = (0..results.len()).map(Expr::Input).collect();
         let results: Vec<_> = results.iter().collect();
