@@ -42,7 +42,8 @@ static LESSONS: LazyLock<Vec<Lesson>> = LazyLock::new(|| {
         "pipelines",
         "replicas",
         "streaming",
-        "bert",
+        "cache",
+ "bert",
     ]
 });
 
