@@ -43,7 +43,7 @@ static LESSONS: LazyLock<Vec<Lesson>> = LazyLock::new(|| {
         "replicas",
         "streaming",
         "cache",
- "bert",
+        "bert",
     ]
 });
 

@@ -218,17 +218,17 @@ fn each_micro_batch_of_each_replica_carries_its_own_state() {
     // The two states change places, and one gains the input.
     let model = Scenario::default()
         .input("x", DType::I32, &[LEN])
-        .input("old.a", DType::I32, &[LEN])
-        .input("old.b", DType::I32, &[LEN])
-        .input("old.sum", DType::I32, &[LEN])
-        .op("Add", &["old.sum", "x"], &["new.sum"], "")
-        .op("Identity", &["old.a"], &["new.b"], "")
-        .op("Add", &["old.b", "new.sum"], &["new.a"], "")
-        .op("Neg", &["new.a"], &["y"], "")
-        .outputs(&["y", "new.a", "new.b", "new.sum"])
+        .input("old_a", DType::I32, &[LEN])
+        .input("old_b", DType::I32, &[LEN])
+        .input("old_sum", DType::I32, &[LEN])
+        .op("Add", &["old_sum", "x"], &["new_sum"], "")
+        .op("Identity", &["old_a"], &["new_b"], "")
+        .op("Add", &["old_b", "new_sum"], &["new_a"], "")
+        .op("Neg", &["new_a"], &["y"], "")
+        .outputs(&["y", "new_a", "new_b", "new_sum"])
         .load()
         .tiles(3)
-        .state("old.*", "new.*");
+        .state("old_*", "new_*");
     for seed in 0..30 {
         let rng = &mut seeded(seed);
         let (mut simulation, groups) = deployed(rng, model.clone().iterations(4));
@@ -250,7 +250,7 @@ fn each_micro_batch_of_each_replica_carries_its_own_state() {
         }
         assert_eq!(run.output("y").unwrap().to_vec::<i32>().unwrap(), want, "seed {seed}");
         let last: Vec<_> = states.iter().map(|&[_, b, _]| b).collect();
-        assert_eq!(run.output("new.b").unwrap().to_vec::<i32>().unwrap(), last, "seed {seed}");
+        assert_eq!(run.output("new_b").unwrap().to_vec::<i32>().unwrap(), last, "seed {seed}");
         assert_eq!(run.profile().host.tensors.len(), 2);
     }
 }
