@@ -5,6 +5,7 @@ use std::collections::HashSet;
 use std::ops::Range;
 use std::sync::Arc;
 
+use super::code;
 use super::exchanges::Exchanges;
 use super::loads::KernelLoad;
 use crate::profile::{Memory, MemoryByKind, Peak, Resident, ResidentKind};
@@ -20,6 +21,8 @@ pub(super) struct Ledger<'a> {
     liveness: Liveness,
     turnover: Turnover,
     /// The bytes of exchange code on each tile.
+    exchange_code: Vec<u64>,
+    /// The bytes of vertex code, vertex state and control code on each tile.
     code: Vec<u64>,
     /// The bytes in use on each tile.
     live: Vec<u64>,
@@ -50,15 +53,19 @@ fn spanning(a: Range<usize>, b: Range<usize>) -> Range<usize> {
 }
 
 impl<'a> Ledger<'a> {
-    /// Starts with what is always there: the reserve, and each distinct exchange's code.
+    /// Starts with what is always there: the reserve, and all code.
     pub(super) fn new(program: &'a Program, exchanges: &'a Exchanges) -> Self {
-        let tiles = program.target.total_tiles();
-        let mut code = vec![0; tiles];
+        let mut exchange_code = vec![0; program.target.total_tiles()];
         for exchange in exchanges.all() {
-            exchange.code.add_to(&mut code);
+            exchange.code.add_to(&mut exchange_code);
         }
-        let live: Vec<u64> =
-            code.iter().map(|bytes| bytes + program.target.reserved_bytes).collect();
+        let code = code::on_each_tile(program, exchanges);
+        let reserve = program.target.reserved_bytes;
+        let live: Vec<u64> = exchange_code
+            .iter()
+            .zip(&code)
+            .map(|(exchange, other)| exchange + other + reserve)
+            .collect();
         let liveness = program.liveness();
         let turnover = liveness.turnover();
         let peaks = live.clone();
@@ -67,6 +74,7 @@ impl<'a> Ledger<'a> {
             exchanges,
             liveness,
             turnover,
+            exchange_code,
             code,
             live,
             peaks,
@@ -179,7 +187,8 @@ impl<'a> Ledger<'a> {
     fn itemise(&self, highest: &Highest) -> (Vec<Resident>, MemoryByKind) {
         let program = self.program;
         let mut kinds = MemoryByKind {
-            exchange_code: self.code[highest.tile.index()],
+            exchange_code: self.exchange_code[highest.tile.index()],
+            code: self.code[highest.tile.index()],
             reserve: program.target.reserved_bytes,
             scratch: highest.borrowed_bytes,
             ..MemoryByKind::default()
@@ -221,7 +230,8 @@ impl<'a> Ledger<'a> {
         residents.extend([
             other("exchange code", kinds.exchange_code),
             other("resident copies of weights", resident_copies),
-            other("reserve for code and stacks", kinds.reserve),
+            other("vertex and control code", kinds.code),
+            other("reserve for stacks", kinds.reserve),
             other("the step's operands and scratch", operands),
         ]);
         (largest_first(residents), kinds)

@@ -1,6 +1,12 @@
 //! An independent check of the account of memory. It unrolls a program, finds which values must be kept
 //! at each moment, and adds them up tile by tile. It knows nothing of liveness.
 
+use std::collections::HashSet;
+
+use super::code::{
+    self, CALL_BYTES, COMPUTE_CONTROL_BYTES, COPY_STEP_BYTES, COUNT_BYTES, EXCHANGE_CONTROL_BYTES,
+    POINTER_BYTES,
+};
 use super::exchanges::Exchanges;
 use super::host::Host;
 use super::loads::KernelLoad;
@@ -9,6 +15,7 @@ use crate::program::{
     Action, Body, Contents, Control, FrameId, Input, KernelKind, Program, Step, StepId, Values,
 };
 use crate::tensor::{TileId, VarId};
+use crate::tiles::COPY_CODE_BYTES;
 
 /// Two trips show all that one leaves for the next.
 const TRIPS: u64 = 2;
@@ -150,6 +157,37 @@ fn always_loaded(program: &Program) -> Vec<VarId> {
     .collect()
 }
 
+/// One tile's vertex code, vertex state and control code, found by reading its own part of each op.
+fn code_on(program: &Program, exchanges: &Exchanges, tile: TileId) -> u64 {
+    let steps: Vec<StepId> = program.step_ids().collect();
+    let mut vertices = HashSet::new();
+    let mut forms = Vec::new();
+    let mut total = 0;
+    for steps in steps.chunk_by(|&a, &b| program.step(a).op == program.step(b).op) {
+        let mut text = 0;
+        for &step in steps {
+            let exchange = exchanges.of_step(step);
+            if exchange.code.on(tile) > 0 {
+                text += EXCHANGE_CONTROL_BYTES;
+            }
+            if exchange.copy_cycles.on(tile) > 0 {
+                text += COPY_STEP_BYTES;
+                vertices.insert((None, COPY_CODE_BYTES));
+            }
+            let Some(compute) = program.step(step).as_compute() else { continue };
+            let Ok(site) = compute.tiles.binary_search(&tile) else { continue };
+            let pointers = (compute.inputs.len() + compute.outputs.len()) as u64;
+            let state = pointers * POINTER_BYTES + COUNT_BYTES;
+            text += COMPUTE_CONTROL_BYTES + compute.kernel.code.vertices_at(site) * state;
+            vertices.insert((Some(code::vertex_kind(program, compute)), compute.kernel.code.bytes));
+        }
+        let form = code::form(program, exchanges, steps);
+        total += if form.is_some() && forms.contains(&form) { text.min(CALL_BYTES) } else { text };
+        forms.push(form);
+    }
+    total + vertices.iter().map(|(_, bytes)| bytes).sum::<u64>()
+}
+
 /// Asserts that no tile ever needs more than is counted, and gives the counted peak over the needed one.
 pub(super) fn check(program: &Program, case: &str) -> f64 {
     let exchanges = Exchanges::costs(program, &Host::default()).unwrap();
@@ -169,7 +207,8 @@ pub(super) fn check(program: &Program, case: &str) -> f64 {
         let bytes_of = |vars: &[VarId]| {
             vars.iter().map(|&var| program.variable(var).bytes_on(tile)).sum::<u64>()
         };
-        let code: u64 = exchanges.all().map(|exchange| exchange.code.on(tile)).sum();
+        let exchange_code: u64 = exchanges.all().map(|exchange| exchange.code.on(tile)).sum();
+        let code = exchange_code + code_on(program, &exchanges, tile);
         let fixed = program.target.reserved_bytes + code + bytes_of(&loaded);
         for (moment, &(step, _)) in trace.moments.iter().enumerate() {
             let scratch = KernelLoad::of(program, step).unwrap().scratch.on(tile);

@@ -4,6 +4,7 @@
 //! that test values flow from one to the other, so a cost-only run equals a full one.
 
 pub(crate) mod close_up;
+mod code;
 mod costing;
 mod detail;
 mod exchanges;

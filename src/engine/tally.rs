@@ -31,6 +31,11 @@ impl Tally {
         self.first..self.first + self.figures.len()
     }
 
+    /// The tiles whose figure is not 0.
+    pub(super) fn counted_tiles(&self) -> impl Iterator<Item = usize> {
+        self.tiles().zip(&self.figures).filter(|&(_, &figure)| figure > 0).map(|(tile, _)| tile)
+    }
+
     pub(super) fn on(&self, tile: TileId) -> u64 {
         if self.tiles().contains(&tile.index()) {
             self.figures[tile.index() - self.first]

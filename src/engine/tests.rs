@@ -109,6 +109,11 @@ fn a_while_loop_follows_its_values_up_to_its_limit() {
     assert_eq!(program(7).cost().unwrap_err().kind(), ErrorKind::NeedsValues);
 }
 
+/// The fullest tile's bytes, less its reserve and its vertex and control code.
+fn data_bytes(memory: &crate::profile::Memory) -> u64 {
+    memory.max_tile_bytes - memory.by_kind.reserve - memory.by_kind.code
+}
+
 #[test]
 fn a_temporary_dies_at_its_last_use() {
     let mut builder = ProgramBuilder::new(Target::default());
@@ -119,7 +124,7 @@ fn a_temporary_dies_at_its_last_use() {
         last = next;
     }
     let memory = builder.finish().cost().unwrap().memory;
-    assert_eq!((memory.peak.tile, memory.max_tile_bytes), (TileId::new(3), 8192 + 2 * 4000));
+    assert_eq!((memory.peak.tile, data_bytes(&memory)), (TileId::new(3), 2 * 4000));
 }
 
 #[test]
@@ -174,7 +179,7 @@ fn a_loop_that_is_refused_leaves_nothing_behind() {
     let inner = |b: &mut ProgramBuilder| b.repeat(1 << 20, |b| increment(b, 9, &[x]));
     assert_eq!(builder.repeat(1 << 20, inner).unwrap_err().kind(), ErrorKind::Limit);
     let profile = builder.finish().cost().unwrap();
-    assert_eq!((profile.memory.max_tile_bytes, profile.ops.len()), (8192 + 16, 0));
+    assert_eq!((profile.memory.max_tile_bytes, profile.ops.len()), (2048 + 16, 0));
     assert_eq!((&*profile.inputs[0].name, &*profile.inputs[0].layout), ("x", "tile:0"));
 }
 
@@ -182,7 +187,7 @@ fn a_loop_that_is_refused_leaves_nothing_behind() {
 fn results_that_stay_on_their_tile_take_memory_once() {
     let (mut builder, x) = counting_to(1000, "tile:0");
     increment(&mut builder, 0, std::slice::from_ref(&x)).unwrap();
-    assert_eq!(builder.finish().cost().unwrap().memory.max_tile_bytes, 8192 + 4000);
+    assert_eq!(data_bytes(&builder.finish().cost().unwrap().memory), 4000);
 }
 
 #[test]
@@ -200,7 +205,7 @@ fn a_loops_temporaries_start_afresh_and_die_inside_it() {
     builder.repeat(5, body).unwrap();
     let run = builder.finish().run().unwrap();
     assert_eq!(run.output("x").unwrap().to_vec::<i32>().unwrap(), [1; 1000]);
-    assert_eq!(run.profile().memory.max_tile_bytes, 8192 + 2 * 4000);
+    assert_eq!(data_bytes(&run.profile().memory), 2 * 4000);
 }
 
 #[test]

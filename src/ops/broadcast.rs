@@ -89,6 +89,6 @@ impl Operator for SumTo {
     }
 
     fn emit(&self, builder: &mut ProgramBuilder, at: &Request<'_>) -> Result<Vec<Tensor>> {
-        Ok(vec![sum_to(builder, &at.inputs[0], &self.shape)?])
+        Ok(vec![sum_to(builder, &at.inputs[0], &at.outputs[0])?])
     }
 }

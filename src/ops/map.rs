@@ -39,6 +39,18 @@ pub(crate) fn sum_of(net: &mut dyn Net, parts: &[Value]) -> Result<Value> {
 }
 
 impl Map {
+    /// The forward pass's tensor, if this is an activation's gradient. The result lies as that does, and
+    /// so as the other tensors that the gradients before it will read.
+    fn activation(&self) -> Option<usize> {
+        match &self.expr {
+            Expr::Binary(Binary::ReluGrad | Binary::GeluTanhGrad, pair) => match pair[0] {
+                Expr::Input(input) => Some(input),
+                _ => None,
+            },
+            _ => None,
+        }
+    }
+
     /// An input's gradient, as [`gradient_by`] takes it, unless that is 0.
     pub(crate) fn slope(&self, op: &Op, input: usize) -> Option<Expr> {
         let [y, dy] = [0, 1].map(|nth| Expr::Input(op.inputs.len() + nth));
@@ -60,7 +72,9 @@ impl Operator for Map {
     fn emit(&self, builder: &mut ProgramBuilder, at: &Request<'_>) -> Result<Vec<Tensor>> {
         let inputs: Vec<_> = at.inputs.iter().collect();
         let shape = &at.outputs[0].shape;
-        let leaders = at.plan.leader().map_or(&inputs[..], |input| &inputs[input..=input]);
+        let is_whole = |&input: &usize| inputs[input].len() == at.outputs[0].len();
+        let leader = at.plan.leader().or(self.activation().filter(is_whole));
+        let leaders = leader.map_or(&inputs[..], |input| &inputs[input..=input]);
         let mapping = result_mapping(builder, leaders, shape, self.dtype);
         let output = builder.allocate("the result", self.dtype, &mapping);
         map_into(builder, "compute each element", self.expr.clone(), &inputs, &output)?;
@@ -151,12 +165,7 @@ pub(crate) fn gradient_by(
 
 /// Sums `terms` over the axes along which `x` was broadcast. They are not narrowed to its type until
 /// then, since a term may overflow where the sum does not.
-pub(crate) fn summed_for(
-    net: &mut dyn Net,
-    x: &Value,
-    terms: Expr,
-    read: &[&Value],
-) -> Result<Value> {
+fn summed_for(net: &mut dyn Net, x: &Value, terms: Expr, read: &[&Value]) -> Result<Value> {
     let dtype = x.dtype();
     if matches!(terms, Expr::Input(0)) && read[0].dtype() == dtype {
         return unbroadcast(net, read[0].clone(), x);

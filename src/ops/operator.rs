@@ -237,6 +237,10 @@ pub(crate) trait Backward: Net {
     /// The gradient that reaches an output, if any does.
     fn incoming(&self, slot: usize) -> Option<Value>;
 
+    /// Adds an op that serves the gradients of several inputs. Later calls for the same forward op give
+    /// the outputs of the first.
+    fn add_once(&mut self, op: Op) -> Result<Vec<Value>>;
+
     /// The gradient of an op's only differentiable output.
     fn dy(&self) -> Value {
         self.incoming(0).expect("a gradient is asked for only when one reaches the op")

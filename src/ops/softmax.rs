@@ -283,8 +283,9 @@ impl Operator for SoftmaxGrad {
         let dtype = at.inputs[0].dtype();
         let [a, b, total] = inputs();
         let weighted = map(builder, "weight the gradient", &a * &b, &[y, dy], dtype)?;
-        let totals =
-            reduce(builder, &weighted, &self.axes, Combine::Sum, Combine::Sum.partial_type(dtype))?;
+        // The sum is a weighted mean of the gradients, so f16 holds it, and the last pass runs at f16's rates.
+        let kept = if dtype == DType::F16 { dtype } else { Combine::Sum.partial_type(dtype) };
+        let totals = reduce(builder, &weighted, &self.axes, Combine::Sum, kept)?;
         let read = [y, dy, &totals];
         Ok(vec![map(builder, "subtract each row's sum", a * (b - total), &read, dtype)?])
     }

@@ -362,19 +362,22 @@ pub struct MemoryByKind {
     pub scratch: u64,
     /// The code of all exchanges.
     pub exchange_code: u64,
-    /// The memory that is set aside for kernels' code and stacks.
+    /// Vertex code, vertex state and control code.
+    pub code: u64,
+    /// The memory that is set aside for stacks and the runtime.
     pub reserve: u64,
 }
 
 impl MemoryByKind {
     /// Lists each kind in words, with its bytes.
-    pub(crate) fn named(&self) -> [(&'static str, u64); 6] {
+    pub(crate) fn named(&self) -> [(&'static str, u64); 7] {
         [
             ("weights", self.weights),
             ("optimiser", self.optimizer),
             ("activations", self.activations),
             ("scratch", self.scratch),
             ("exchange code", self.exchange_code),
+            ("code", self.code),
             ("reserve", self.reserve),
         ]
     }

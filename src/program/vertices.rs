@@ -1,5 +1,6 @@
 //! Compute sets of hand-placed vertices.
 
+use std::any::{Any, TypeId};
 use std::sync::Arc;
 
 use super::builder::ProgramBuilder;
@@ -9,7 +10,7 @@ use crate::error::{Result, ensure};
 use crate::exchange::Delivery;
 use crate::tensor::shape::wide_product;
 use crate::tensor::{Mapping, Tensor, TensorType, TileId};
-use crate::tiles::{Cause, Estimate, Kernel, Target, TileMemory, Vertex};
+use crate::tiles::{Cause, Estimate, Kernel, Target, TileMemory, USUAL_CODE_BYTES, Vertex};
 
 /// Copies of one [`Vertex`] that run in one step, each on a tile and with its own operands.
 ///
@@ -47,6 +48,8 @@ pub struct ComputeSet {
     issues: Box<Issues>,
     code: Box<Code>,
     placed: Vec<Placed>,
+    /// Compute sets with the same type of vertex, or the same function, share their code.
+    kind: TypeId,
     is_serial: bool,
 }
 
@@ -105,6 +108,7 @@ impl ComputeSet {
     ) -> Self {
         Self {
             name: name.to_owned(),
+            kind: Any::type_id(&run),
             issues: Box::new(issues),
             code: Box::new(run),
             placed: Vec::new(),
@@ -191,7 +195,7 @@ impl ProgramBuilder {
             }
         }
         let mut tiles = Vec::new();
-        let mut vertices = Vec::new();
+        let mut vertices: Vec<Vec<Task>> = Vec::new();
         for on_tile in set.placed.chunk_by(|a, b| a.tile == b.tile) {
             let tile = tile_of(&on_tile[0]);
             tiles.push(tile);
@@ -199,7 +203,8 @@ impl ProgramBuilder {
                 .push(on_tile.iter().map(|vertex| set.task(vertex, tile)).collect::<Result<_>>()?);
         }
         let inputs = first.inputs;
-        let ComputeSet { name, code, is_serial, .. } = set;
+        let ComputeSet { name, code, kind, is_serial, .. } = set;
+        let counts = vertices.iter().map(|tasks| tasks.len() as u64).collect();
         let sites = Arc::new(Sites { name: name.clone(), code, inputs, vertices });
         let written = destinations.iter().flat_map(Tensor::vars).copied().collect();
         self.compute_as(
@@ -208,7 +213,9 @@ impl ProgramBuilder {
             &tiles,
             operands,
             &results.iter().collect::<Vec<_>>(),
-            Kernel::new(sites, Sites::estimate, Sites::run),
+            Kernel::new(sites, Sites::estimate, Sites::run)
+                .with_code(kind, USUAL_CODE_BYTES)
+                .with_vertices(counts),
         );
         // A result that belongs on its vertex's tile is written in place, at no cost.
         let pairs: Vec<_> = results.iter().zip(&destinations).collect();

@@ -14,9 +14,8 @@ use crate::profile::{Note, Profile};
 use crate::program::{Cache, KernelKind, Step, needs_values};
 use crate::tiles::Target;
 
-/// The count of a tile's memory may be low by one part in this many. In one real compile of BERT-Large,
-/// the code and state that it leaves to the reserve took 18 KiB more a tile, and the fullest tile had
-/// 26 KiB more than the mean (derived from graphcore/popliner's tests).
+/// The count of a tile's memory may be low by one part in this many. It leaves out the gaps between
+/// variables, and one real compile of BERT-Large has more code than it counts (assumed).
 const MEMORY_ERROR_PARTS: u64 = 14;
 
 /// When a run computes values.
@@ -190,7 +189,7 @@ impl Prepared {
     }
 }
 
-/// The code and state of vertices take more than the reserve that is counted for them.
+/// A real program takes a little more memory than is counted.
 fn thin_margin(profile: &Profile) -> Option<Note> {
     let tile_bytes = profile.target.tile_bytes;
     let spare = tile_bytes.checked_sub(profile.memory.max_tile_bytes)?;

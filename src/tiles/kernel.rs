@@ -1,6 +1,8 @@
 //! Kernels, and the part of a tile's memory that one is handed.
 
+use std::any::{Any, TypeId};
 use std::borrow::Cow;
+use std::hash::Hash;
 use std::sync::Arc;
 
 use smallvec::SmallVec;
@@ -9,7 +11,7 @@ use super::estimate::Estimate;
 use super::target::Target;
 use crate::error::{Result, ensure, invalid};
 use crate::tensor::number::{self, Number};
-use crate::tensor::{DType, Element, TensorType};
+use crate::tensor::{DType, Element, Fingerprint, TensorType};
 
 /// A vertex's operands: slices of one tile's memory, and the only data that it can reach.
 ///
@@ -108,6 +110,34 @@ pub(crate) struct Kernel {
     /// Takes the number of sites, and shows a visitor the estimate for each.
     pub(crate) estimates: Arc<EstimatesFn>,
     pub(crate) run: Arc<RunFn>,
+    pub(crate) code: VertexCode,
+}
+
+/// The code of a vertex whose kernel gives no size (assumed: twice an addition's).
+pub(crate) const USUAL_CODE_BYTES: u64 = 520;
+
+/// The code of a vertex that copies or transposes (assumed, as an addition's).
+pub(crate) const COPY_CODE_BYTES: u64 = 260;
+
+/// What a kernel's vertices take of a tile's memory.
+#[derive(Clone)]
+pub(crate) struct VertexCode {
+    /// Kernels of one kind share their code on a tile, if their operands have the same types.
+    pub(crate) kind: Fingerprint,
+    pub(crate) bytes: u64,
+    /// The vertices at each site, unless each has just one, which its workers share.
+    counts: Option<Arc<[u64]>>,
+}
+
+impl VertexCode {
+    /// Each function that runs a kernel is one kind of vertex.
+    fn of<Run: Any>(_: &Run) -> Self {
+        Self { kind: Fingerprint::of(TypeId::of::<Run>()), bytes: USUAL_CODE_BYTES, counts: None }
+    }
+
+    pub(crate) fn vertices_at(&self, site: usize) -> u64 {
+        self.counts.as_ref().map_or(1, |counts| counts[site])
+    }
 }
 
 impl Kernel {
@@ -145,9 +175,23 @@ impl Kernel {
             }
         };
         Self {
+            code: VertexCode::of(&run),
             estimates: Arc::new(estimates),
             run: Arc::new(move |site, memory| run(&for_run, site, memory)),
         }
+    }
+
+    /// Says that each `variant` of this kernel has code of its own, and gives this one's size.
+    pub(crate) fn with_code(mut self, variant: impl Hash, bytes: u64) -> Self {
+        self.code.kind = Fingerprint::of((self.code.kind, variant));
+        self.code.bytes = bytes;
+        self
+    }
+
+    /// Gives the number of one-worker vertices at each site.
+    pub(crate) fn with_vertices(mut self, counts: Arc<[u64]>) -> Self {
+        self.code.counts = Some(counts);
+        self
     }
 }
 

@@ -11,7 +11,7 @@ mod target_file;
 
 pub(crate) use estimate::Estimate;
 pub(crate) use ipus::IpuSet;
-pub(crate) use kernel::Kernel;
+pub(crate) use kernel::{COPY_CODE_BYTES, Kernel, USUAL_CODE_BYTES};
 pub use kernel::{TileMemory, Vertex};
 pub(crate) use remark::{Cause, Decision, Samples, StepId};
 pub use row::Phase;

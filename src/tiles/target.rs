@@ -70,8 +70,8 @@ target! {
     ipus: usize, 1.0..=MAX_IPUS as f64, [1; 4];
     /// Memory on a tile, code included
     tile_bytes: u64, 1.0..=1e12, [256 << 10, 624 << 10, 624 << 10, 624 << 10];
-    /// Kept on every tile for kernel code and stacks
-    reserved_bytes: u64, 0.0..=1e12, [8 << 10; 4];
+    /// Kept on every tile for stacks and the runtime
+    reserved_bytes: u64, 0.0..=1e12, [2 << 10; 4];
     /// The share of a tile's memory that a planned op may use for its operands and partials
     memory_share: f64, 0.0..=1.0, [0.6; 4];
     /// Tile clock
@@ -103,7 +103,7 @@ target! {
     /// Exchange code for each fragment sent
     send_code_bytes: u64, 0.0..=1e3, [8; 4];
     /// Exchange code for each fragment received
-    receive_code_bytes: u64, 0.0..=1e3, [12; 4];
+    receive_code_bytes: u64, 0.0..=1e3, [8; 4];
     /// Starting an on-tile copy on all workers
     copy_launch_cycles: u64, 0.0..=1e6, [288; 4];
     /// Bytes a cycle in a contiguous on-tile copy

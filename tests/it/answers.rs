@@ -45,10 +45,11 @@ fn memory_and_the_hosts_bytes_add_up() {
         memory.peak.largest.iter().map(|held| held.bytes).sum::<u64>(),
         memory.max_tile_bytes
     );
-    let others = kinds.activations + kinds.scratch + kinds.exchange_code + kinds.reserve;
+    let others =
+        kinds.activations + kinds.scratch + kinds.exchange_code + kinds.code + kinds.reserve;
     assert_eq!(kinds.weights + kinds.optimizer + others, memory.max_tile_bytes);
     assert_eq!(kinds.weights, 12 * 32 * 32 * 4);
-    assert_eq!(kinds.reserve, 8192);
+    assert_eq!(kinds.reserve, 2048);
     // Beside the two moments lie the two numbers from which their corrections follow.
     assert_eq!(kinds.optimizer, (2 * 12 * 32 * 32 + 2) * 4);
     assert_eq!(

@@ -306,7 +306,8 @@ fn the_time_on_the_clock_is_gated_and_may_have_a_budget() {
 
 /// A chain of ops, six to a module, numbered as an exporter would.
 fn chain(types: &[&str]) -> String {
-    let mut scenario = Scenario::default().input("t0", DType::F32, &[4096]);
+    // The tensors are large enough that one more vertex's code is within the tolerance for memory.
+    let mut scenario = Scenario::default().input("t0", DType::F32, &[131_072]);
     for (at, op_type) in types.iter().enumerate() {
         let name = format!("name = '/layer.{}/{op_type}_{at}'", at / 6);
         scenario = scenario.op(op_type, &[&format!("t{at}")], &[&format!("t{}", at + 1)], &name);
@@ -410,7 +411,7 @@ fn the_level_says_what_may_fail() {
 fn a_long_list_is_grouped_with_the_costliest_first_and_the_rest_summed() {
     let model = chain(&["Neg", "Tanh"].repeat(18));
     let folder = recorded(&model);
-    folder.write("sort.toml", model.replace("4096", "8192"));
+    folder.write("sort.toml", model.replace("131072", "262144"));
     let said = check(&folder, ".", 1, &["Tanh 18 cycles", "Neg 18 cycles", "added up by type"]);
     assert!(said.find("Tanh  ") < said.find("Neg  ") && said.lines().count() < 20, "{said}");
     check(&folder, ". --by op", 1, &["(12 other ops) cycles"]);

@@ -8,10 +8,10 @@ use crate::common::Folder;
 
 const LAYERS: &str = include_str!("../../examples/layers.toml");
 
-/// The project has tiles of 32 KiB, so that sizes stay small.
+/// The project has tiles of 26 KiB, so that sizes stay small.
 fn project() -> Folder {
     let folder = Folder::new();
-    folder.write("small.toml", "tile_bytes = 32768");
+    folder.write("small.toml", "tile_bytes = 26624");
     let small = LAYERS.replace("tiles = 64", "tiles = 8\ntarget = \"small.toml\"");
     folder.write("layers.toml", small.replace("width = 512", "width = 48"));
     folder

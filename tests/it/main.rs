@@ -1,7 +1,7 @@
 //! The integration tests, one module a subject. They are one program, so they are linked once.
 
 mod answers;
-
+mod backward;
 mod blocks;
 mod by_hand;
 #[cfg(feature = "cli")]
@@ -10,6 +10,7 @@ mod choices;
 #[cfg(feature = "cli")]
 mod cli;
 mod clock;
+mod code;
 #[cfg(feature = "cli")]
 mod command;
 mod common;

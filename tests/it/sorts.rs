@@ -224,7 +224,8 @@ fn indices_are_right_when_the_values_go_unread() {
 fn merge_stores_no_values_that_go_unread() {
     let peak = |reads_values| {
         let case = Case { reads_values, tiles: 1, ..Case::of_rows(100, 32, "merge") };
-        case.simulation(DType::F32).cost().unwrap().memory.max_tile_bytes
+        let memory = case.simulation(DType::F32).cost().unwrap().memory;
+        memory.max_tile_bytes - memory.by_kind.code
     };
     assert_eq!(peak(true) - peak(false), 100 * 32 * 4);
 }

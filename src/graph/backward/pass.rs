@@ -33,6 +33,8 @@ pub(super) struct Pass {
     node: NodeId,
     /// The gradients of that node's outputs.
     incoming: Vec<Option<Value>>,
+    /// The outputs of the op that serves all of that node's gradients, once it is added.
+    shared: Option<Vec<Value>>,
     charge: Charge,
     /// For the row of each expansion, the one row of its gradient.
     expansions: HashMap<RowId, Arc<Row>>,
@@ -84,6 +86,7 @@ impl Pass {
             repeated_rows: HashMap::new(),
             node: NodeId(0),
             incoming: Vec::new(),
+            shared: None,
             charge: Charge::default(),
             expansions: HashMap::new(),
         }
@@ -138,6 +141,7 @@ impl Pass {
     /// What is added from now on is the gradient of this node.
     pub(super) fn begin(&mut self, id: NodeId) {
         self.node = id;
+        self.shared = None;
         self.charge = Charge::for_gradient_of(self.draft.node(id));
     }
 
@@ -230,5 +234,14 @@ impl Backward for Pass {
 
     fn incoming(&self, slot: usize) -> Option<Value> {
         self.incoming[slot].clone()
+    }
+
+    fn add_once(&mut self, op: Op) -> Result<Vec<Value>> {
+        if let Some(outputs) = &self.shared {
+            return Ok(outputs.clone());
+        }
+        let outputs = self.add(op)?;
+        self.shared = Some(outputs.clone());
+        Ok(outputs)
     }
 }

@@ -18,6 +18,10 @@ const SETUP_ISSUES: f64 = 29.0;
 const INTEGER_CAST_ISSUES: f64 = 2.0;
 /// Issues for each element that is cast between float types, copied or filled (PopLibs' `Cast`).
 pub(crate) const MOVE_ISSUES: f64 = 0.5;
+/// An addition's vertex takes 260 bytes of code (graphcore/popliner). That its loop takes three
+/// instructions of 8 bytes for each operation is assumed.
+const SETUP_CODE_BYTES: u64 = 236;
+const OPERATION_CODE_BYTES: u64 = 24;
 
 /// Computes `expr` over `inputs`, broadcast together, into a clone of the best-spread input.
 pub(crate) fn map(
@@ -94,13 +98,16 @@ fn emit(
     let kinds: Vec<_> = inputs.iter().map(|input| input.kind()).collect();
     let issues = expr.issues(&kinds, dtype)
         + store_issues(&expr, value_type(&expr, inputs).unwrap_or(dtype), output.dtype());
+    let form = expr.form();
+    let code_bytes = SETUP_CODE_BYTES + OPERATION_CODE_BYTES * expr.operations() as u64;
     let work = MapKernel { expr, check, dtype, issues, footprint: mapping.footprint().clone() };
     let kernel = Kernel::by_size(
         Arc::new(work),
         |map, site| map.footprint.share(site),
         |map, len, target| estimate(target, len, map.issues),
         MapKernel::run,
-    );
+    )
+    .with_code(form, code_bytes);
     builder.compute_element_wise(cause, operands, output, kernel)
 }
 

@@ -3,6 +3,7 @@
 use std::ops::Range;
 
 use smallvec::SmallVec;
+use xxhash_rust::xxh3::xxh3_64;
 
 use super::planner::best_splits;
 use crate::tensor::shape::{coordinates, even_cuts, offsets, pick, strides, sums};
@@ -81,6 +82,17 @@ impl Partition {
     /// Spreads a tensor as [`Self::spread`] does. Each axis comes as its dimension and its own cut
     /// points, which may differ from the dimension's.
     pub(crate) fn spread_over(&self, axes: &[(usize, Vec<usize>)], run: usize) -> Spread {
+        self.spread_among(axes, &innermost_grain(axes, run), usize::MAX)
+    }
+
+    /// As [`Self::spread_over`], with a grain for each axis, and among at most `most` of the tiles that
+    /// share a block.
+    pub(crate) fn spread_among(
+        &self,
+        axes: &[(usize, Vec<usize>)],
+        grains: &[usize],
+        most: usize,
+    ) -> Spread {
         let axis_dims: Vec<usize> = axes.iter().map(|&(dim, _)| dim).collect();
         let axis_cuts: Vec<&[usize]> = axes.iter().map(|(_, cuts)| &cuts[..]).collect();
         let counts = self.counts();
@@ -90,10 +102,8 @@ impl Partition {
         let longest =
             |cuts: &[usize]| cuts.windows(2).map(|pair| pair[1] - pair[0]).max().unwrap_or(0);
         let mut lens: Vec<usize> = axis_cuts.iter().map(|cuts| longest(cuts)).collect();
-        let innermost = axis_cuts.iter().rposition(|cuts| cuts[cuts.len() - 1] > 1);
-        let grain =
-            |axis: usize| if Some(axis) == innermost { run.min(lens[axis]).max(1) } else { 1 };
-        let grains: Vec<usize> = (0..axes.len()).map(grain).collect();
+        let grains: Vec<usize> =
+            grains.iter().zip(&lens).map(|(&grain, &len)| grain.min(len).max(1)).collect();
         // A last, short grain joins the one before it, since alone it would have to be unpacked.
         let units = |len: usize, grain: usize| (len / grain).max(1);
         for (len, &grain) in lens.iter_mut().zip(&grains) {
@@ -104,7 +114,8 @@ impl Partition {
         let largest = |split: &[usize]| {
             lens.iter().zip(split).map(|(len, &count)| len.div_ceil(count)).product::<usize>()
         };
-        let mut pieces = best_splits(&lens, other_counts.iter().product(), 1, largest).remove(0);
+        let sharers: usize = other_counts.iter().product();
+        let mut pieces = best_splits(&lens, sharers.min(most), 1, largest).remove(0);
         pieces.reverse();
 
         let refine = |axis: usize| {
@@ -129,15 +140,32 @@ impl Partition {
         let firsts = by_axis(&|axis, at| at / pieces[axis] * tile_strides[axis_dims[axis]]);
         let users = by_axis(&|axis, at| at % pieces[axis] * piece_strides[axis]);
         let apart = offsets(&other_counts, &pick(&tile_strides, &others));
+        // A few users are taken at even steps, from a start that differs between tensors, so that no
+        // tile is always among them.
+        let step = sharers / sharers.min(most);
+        let start = dithered(axis_cuts.iter().map(|cuts| cuts[cuts.len() - 1]), step);
         Spread {
             tiles: firsts
                 .iter()
                 .zip(users)
-                .map(|(first, user)| self.on.tile(first + apart[user]))
+                .map(|(first, user)| self.on.tile(first + apart[start + user * step]))
                 .collect(),
             grid: Self { cuts, on: self.on },
         }
     }
+}
+
+/// A grain for each axis: `run` for the innermost that has several elements, and 1 for the others.
+pub(crate) fn innermost_grain(axes: &[(usize, Vec<usize>)], run: usize) -> Vec<usize> {
+    let innermost = axes.iter().rposition(|(_, cuts)| cuts[cuts.len() - 1] > 1);
+    (0..axes.len()).map(|axis| if Some(axis) == innermost { run } else { 1 }).collect()
+}
+
+/// One of `choices`, which is the same for equal sizes and as if random for others. PopLibs picks the
+/// tile on which some work starts in this way.
+pub(crate) fn dithered(sizes: impl IntoIterator<Item = usize>, choices: usize) -> usize {
+    let bytes: Vec<u8> = sizes.into_iter().flat_map(|size| (size as u64).to_le_bytes()).collect();
+    (xxh3_64(&bytes) % choices as u64) as usize
 }
 
 /// A tensor's blocks and their tiles, each tile having at most one.
@@ -149,6 +177,14 @@ pub(crate) struct Spread {
 impl Spread {
     pub(crate) fn mapping(&self) -> Mapping {
         Mapping::grid(&self.grid.cuts, self.tiles.clone())
+    }
+
+    /// The same blocks, each on the tile that `tile_for` gives for the number of its present one.
+    pub(crate) fn moved(mut self, tile_for: impl Fn(usize) -> TileId) -> Self {
+        for tile in &mut self.tiles {
+            *tile = tile_for(tile.index());
+        }
+        self
     }
 
     /// The blocks that hold anything, by ascending tile.

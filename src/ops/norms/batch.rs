@@ -98,12 +98,20 @@ impl Operator for BatchNorm {
 
     fn gradient(&self, op: &Op, input: usize, back: &mut dyn Backward) -> Result<Value> {
         let [x, scale, _, mean, variance, _, dy] = inputs();
-        let centred = x - mean;
         let Real(epsilon) = self.epsilon;
+        if input == 0 {
+            // The root and the division are done once for each channel.
+            let [a, b] = inputs();
+            let dtype = op.inputs[0].dtype();
+            let factor = &a / (&b + epsilon).then(Unary::Sqrt);
+            let factor = mapped(back, factor, &[&op.inputs[1], &op.inputs[4]], dtype.widened())?;
+            let dy = back.dy();
+            return mapped(back, a * b, &[&dy, &factor], dtype);
+        }
+        let centred = x - mean;
         let variance = variance + epsilon;
         let deviation = variance.then(Unary::Sqrt);
         let slope = match input {
-            0 => dy * scale / deviation,
             1 => dy * centred / deviation,
             2 => dy,
             3 => -(dy * scale / deviation),

@@ -13,6 +13,11 @@ use crate::tensor::{Tensor, shape};
 /// The largest power of two in f16.
 const MOST_FACTOR: f64 = 32768.0;
 
+/// Whether f16 holds twice any inverse deviation that this epsilon allows.
+pub(super) fn holds_inverse(epsilon: f64) -> bool {
+    2.0 / epsilon.sqrt() <= MOST_FACTOR
+}
+
 /// The result, and those that are wanted of the mean, the inverse deviation and the variance.
 pub(super) fn layer_norm(
     builder: &mut ProgramBuilder,
@@ -44,29 +49,38 @@ pub(super) fn layer_norm(
         let expr = expr.renumbered(&mut read);
         map(builder, cause, expr, &shape::pick(&all, &read), dtype)
     };
-    let offset =
-        statistic(builder, "keep what the mean lost", lost.clamp(-most.clone(), most) * 0.5, F16)?;
+    let offset = lost.clamp(-most.clone(), most) * 0.5;
     let whole = &inverse * 2.0;
     let mut factors = Vec::new();
-    if 2.0 / epsilon.sqrt() <= MOST_FACTOR {
-        factors.push(statistic(builder, "invert the deviation", whole, F16)?);
+    if holds_inverse(epsilon) {
+        factors.push(statistic(builder, "invert the deviation", whole.clone(), F16)?);
     } else {
         // So small an epsilon lets the inverse pass f16's range, and it is applied in two parts.
         let first = whole.with(Binary::Min, MOST_FACTOR);
         let first = statistic(builder, "invert the deviation", first, F16)?;
         let read = [&sum, &centre, &squares, &first];
-        let rest = map(builder, "keep what the inverse lost", whole / d, &read, F16)?;
+        let rest = map(builder, "keep what the inverse lost", &whole / &d, &read, F16)?;
         factors.extend([first, rest]);
     }
 
-    let mut read: Vec<_> =
-        [&halves, &offset].into_iter().chain(&factors).chain([&at.inputs[1]]).collect();
-    let mut expr = (2..read.len()).fold(a - b, |product, nth| product * Expr::Input(nth));
-    if let Some(bias) = at.inputs.get(2) {
-        expr = expr + Expr::Input(read.len());
-        read.push(bias);
-    }
-    let mut outputs = vec![map(builder, "scale and shift", expr, &read, F16)?];
+    let scale = &at.inputs[1];
+    let is_by_row = |other: &Tensor| {
+        shape::broadcast(other.shape(), sum.shape()).is_ok_and(|shape| shape == sum.shape())
+    };
+    let y = match at.inputs.get(2) {
+        // As in a batch norm, a row has one scale and one bias, so that its bias can take in the offset.
+        Some(bias) if is_by_row(scale) && is_by_row(bias) => {
+            let expr = Expr::Input(4) - offset * whole * d;
+            let read = [&sum, &centre, &squares, scale, bias];
+            let bias = map(builder, "keep what the mean lost", expr, &read, bias.dtype())?;
+            scale_and_shift(builder, a, vec![&halves], &factors, scale, Some(&bias))?
+        }
+        bias => {
+            let offset = statistic(builder, "keep what the mean lost", offset, F16)?;
+            scale_and_shift(builder, a - b, vec![&halves, &offset], &factors, scale, bias)?
+        }
+    };
+    let mut outputs = vec![y];
     for (slot, expr) in (1..).zip([mean, inverse, variance]) {
         outputs.push(if at.wanted[slot] {
             statistic(builder, "keep a statistic", expr, at.outputs[slot].dtype)?
@@ -75,4 +89,25 @@ pub(super) fn layer_norm(
         });
     }
     Ok(outputs)
+}
+
+/// Multiplies `centred`, an expression over `read`, by the factors and the scale, and adds the bias.
+fn scale_and_shift<'a>(
+    builder: &mut ProgramBuilder,
+    centred: Expr,
+    mut read: Vec<&'a Tensor>,
+    factors: &'a [Tensor],
+    scale: &'a Tensor,
+    bias: Option<&'a Tensor>,
+) -> Result<Tensor> {
+    let mut expr = centred;
+    for factor in factors.iter().chain([scale]) {
+        expr = expr * Expr::Input(read.len());
+        read.push(factor);
+    }
+    if let Some(bias) = bias {
+        expr = expr + Expr::Input(read.len());
+        read.push(bias);
+    }
+    map(builder, "scale and shift", expr, &read, F16)
 }

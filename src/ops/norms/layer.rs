@@ -1,11 +1,12 @@
 //! LayerNormalization, and the norms that differ from it only in their axes.
 
+use super::gradient::NormGrad;
 use super::{half, short_rows};
 use crate::error::{Result, ensure, invalid};
 use crate::ops::args::{Args, check_same_type};
 use crate::ops::constants::filled;
 use crate::ops::elementwise::converted;
-use crate::ops::map::summed_for;
+
 use crate::ops::mechanisms::expr::{Expr, Unary, inputs};
 use crate::ops::mechanisms::map::{cast, map};
 use crate::ops::mechanisms::reduce::{Combine, mean, reduce, reduced_shape};
@@ -175,21 +176,16 @@ impl Operator for LayerNorm {
             Some(gradient) => gradient,
             None => filled(back, &x.kind, 0.0)?,
         };
-        let read = [&dy, x, &average, &inverse];
-        let [a, b, c, d] = inputs();
-        match input {
-            0 => {
-                let reached = [1, 2, 3].map(|slot| back.incoming(slot));
-                let gradient = LayerNormGrad {
-                    axes: self.axes.clone(),
-                    is_reached: reached.each_ref().map(Option::is_some),
-                };
-                let read = read.into_iter().chain([&op.inputs[1]]).chain(reached.iter().flatten());
-                apply(back, gradient, &read.collect::<Vec<_>>())
-            }
-            1 => summed_for(back, &op.inputs[1], a * (b - c) * d, &read),
-            _ => summed_for(back, &op.inputs[2], a, &[&dy]),
-        }
+        let reached = [1, 2, 3].map(|slot| back.incoming(slot));
+        let gradient = NormGrad {
+            axes: self.axes.clone(),
+            epsilon: self.epsilon,
+            bias: op.inputs.get(2).map(|bias| bias.kind.clone()),
+            is_reached: reached.each_ref().map(Option::is_some),
+        };
+        let mut read = vec![&dy, x, &average, &inverse, &op.inputs[1]];
+        read.extend(reached.iter().flatten());
+        Ok(back.add_once(Op::new(gradient, &read)?)?.swap_remove(input))
     }
 
     fn role(&self, op: &Op, input: usize) -> Role {
@@ -198,86 +194,5 @@ impl Operator for LayerNorm {
 
     fn wish(&self, op: &Op, _: usize, _: &Plan, site: Site<'_>) -> Result<Wish> {
         Ok(short_rows::wish(&op.inputs[0].kind, &self.axes, site))
-    }
-}
-
-/// The gradient of a layer norm's input. It reads the output's gradient, the input, its mean and
-/// inverse deviation, the scale, and the gradients of the three statistics where they have any.
-#[derive(Clone, Debug, Hash)]
-struct LayerNormGrad {
-    axes: Vec<usize>,
-    is_reached: [bool; 3],
-}
-
-impl Operator for LayerNormGrad {
-    fn outputs(&self, inputs: &[Value]) -> Result<Vec<TensorType>> {
-        Ok(vec![inputs[1].kind.clone()])
-    }
-
-    fn emit(&self, builder: &mut ProgramBuilder, at: &Request<'_>) -> Result<Vec<Tensor>> {
-        let given = at.inputs;
-        let dtype = at.outputs[0].dtype;
-        let count = shape::pick(given[1].shape(), &self.axes).iter().product::<usize>() as f64;
-        let wide = Combine::Sum.partial_type(dtype);
-        let [dy, x, average, inverse, scale] = std::array::from_fn(|nth| &given[nth]);
-        let [a, b, c, d, e, f, g] = inputs();
-        let normal = if wide == dtype {
-            Some(map(builder, "normalise again", (&a - &b) * &c, &[x, average, inverse], dtype)?)
-        } else {
-            None
-        };
-        let scaled = map(builder, "scale the gradient", &a * &b, &[dy, scale], wide)?;
-        let mean_of = |builder: &mut _, x: &_| mean(builder, x, &self.axes, Combine::Sum, wide);
-        let mut shift;
-        let mut slope;
-        if let Some(normal) = &normal {
-            let aligned = map(builder, "project the gradient", &a * &b, &[&scaled, normal], dtype)?;
-            shift = mean_of(builder, &scaled)?;
-            slope = mean_of(builder, &aligned)?;
-        } else {
-            // A narrow type keeps just one wide tensor, which each step writes over.
-            shift = mean_of(builder, &scaled)?;
-            let expr = &a * (&b - &c) * &d;
-            let read = [&scaled, x, average, inverse];
-            let aligned = map(builder, "project the gradient", expr, &read, wide)?;
-            slope = mean_of(builder, &aligned)?;
-        }
-
-        let mut extra = given[5..].iter();
-        let [of_mean, of_inverse, of_variance] =
-            self.is_reached.map(|is_reached| if is_reached { extra.next() } else { None });
-        if let Some(of_mean) = of_mean {
-            let expr = &a - &b / &c / count;
-            shift =
-                map(builder, "add the mean's gradient", expr, &[&shift, of_mean, inverse], wide)?;
-        }
-        if let Some(of_inverse) = of_inverse {
-            let expr = &a + &b * &c / count;
-            slope = map(
-                builder,
-                "add the deviation's gradient",
-                expr,
-                &[&slope, of_inverse, inverse],
-                wide,
-            )?;
-        }
-        if let Some(of_variance) = of_variance {
-            let expr = &a - &b / c.then(Unary::Square) * (2.0 / count);
-            slope = map(
-                builder,
-                "add the variance's gradient",
-                expr,
-                &[&slope, of_variance, inverse],
-                wide,
-            )?;
-        }
-        let (expr, read) = match &normal {
-            Some(normal) => ((a - b - c * d) * e, vec![&scaled, &shift, normal, &slope, inverse]),
-            None => (
-                (a * f - b - (c - g) * &e * d) * e,
-                vec![dy, &shift, x, &slope, inverse, scale, average],
-            ),
-        };
-        Ok(vec![map(builder, "combine the gradient", expr, &read, dtype)?])
     }
 }

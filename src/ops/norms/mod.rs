@@ -1,6 +1,7 @@
 //! Normalisation, from maps and reductions.
 
 mod batch;
+mod gradient;
 mod half;
 mod layer;
 mod local;

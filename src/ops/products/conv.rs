@@ -5,7 +5,7 @@ use crate::error::{Result, ensure};
 use crate::ops::args::{Args, check_same_type};
 use crate::ops::field::{Field, transposed_slides};
 use crate::ops::mechanisms::arrangement::Arrangement;
-use crate::ops::mechanisms::contraction::Contraction;
+use crate::ops::mechanisms::contraction::{Contraction, Rearranging};
 use crate::ops::mechanisms::planner::Held;
 use crate::ops::mechanisms::window::Slide;
 use crate::ops::operator::apply;
@@ -41,7 +41,16 @@ pub(crate) fn conv_transpose(args: &mut Args<'_>) -> Result<Value> {
     let shape: Vec<_> = front.into_iter().chain(slides.iter().map(|slide| slide.input)).collect();
     shape::checked_len(&shape)?;
     let product = product(x.dtype(), rows, groups, w.shape(), slides)?.to_left(&shape);
-    with_bias(args, Product { convolution: Some(Convolution::Transposed), ..product }, &x, &w)
+    with_bias(
+        args,
+        Product {
+            convolution: Some(Convolution::Transposed),
+            rearranging: Rearranging::Convolution,
+            ..product
+        },
+        &x,
+        &w,
+    )
 }
 
 /// The attribute `group`, from which `channels` gives those that the weights expect.
@@ -120,7 +129,7 @@ fn product(
         held: Held::Right,
         has_half_partials: None,
     };
-    Ok(Product::new(problem, sides, shape))
+    Ok(Product { rearranging: Rearranging::Convolution, ..Product::new(problem, sides, shape) })
 }
 
 fn with_bias(args: &mut Args<'_>, product: Product, x: &Value, w: &Value) -> Result<Value> {

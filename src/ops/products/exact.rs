@@ -8,6 +8,7 @@ use std::ops::Range;
 use super::product::Product;
 use crate::error::Result;
 use crate::ops::mechanisms::contraction::Contraction;
+use crate::ops::mechanisms::contraction::Rearranging;
 use crate::ops::mechanisms::expr::inputs;
 use crate::ops::mechanisms::map::{cast, map};
 use crate::ops::mechanisms::planner::{Planner, Split};
@@ -155,8 +156,14 @@ impl Operator for ExactProduct {
             let left = self.widened(builder, 0, &at.inputs[0], left_zero.as_ref(), &run)?;
             let right = self.widened(builder, 1, &at.inputs[1], right_zero.as_ref(), &run)?;
             let (problem, split) = self.planned(run.len(), at.plan, builder.site())?;
-            let sums =
-                problem.lower(builder, [&left, &right], None, Some(&split), problem.dtype)?;
+            let sums = problem.lower(
+                builder,
+                [&left, &right],
+                None,
+                Some(&split),
+                Rearranging::Neither,
+                problem.dtype,
+            )?;
             let sums = cast(builder, &sums, DType::I32)?;
             total = Some(match total {
                 Some(total) => {

@@ -5,7 +5,7 @@ use crate::error::Result;
 use crate::ops::broadcast::unbroadcast;
 use crate::ops::map::mapped;
 use crate::ops::mechanisms::arrangement::Arrangement;
-use crate::ops::mechanisms::contraction::Contraction;
+use crate::ops::mechanisms::contraction::{Contraction, Rearranging};
 use crate::ops::mechanisms::expr::{Expr, inputs};
 use crate::ops::mechanisms::map::map;
 use crate::ops::mechanisms::planner::Planner;
@@ -75,6 +75,7 @@ pub(crate) struct Product {
     pub(super) scale: Real,
     pub(super) bias_scale: Real,
     pub(super) shape: Vec<usize>,
+    pub(super) rearranging: Rearranging,
     /// Which convolution it is, if its result is all that a file's node gives.
     pub(crate) convolution: Option<Convolution>,
 }
@@ -94,6 +95,7 @@ impl Product {
             scale: Real(1.0),
             bias_scale: Real(1.0),
             shape,
+            rearranging: Rearranging::Neither,
             convolution: None,
         }
     }
@@ -120,6 +122,7 @@ impl Product {
         ];
         Self {
             problem: self.problem.to_left(),
+            rearranging: Rearranging::DataGradient,
             sides,
             shape: shape.to_vec(),
             convolution: None,
@@ -133,6 +136,7 @@ impl Product {
         let sides = [Side { is_transposed: !left.is_transposed, ..left }, result, right];
         Self {
             problem: self.problem.to_right(),
+            rearranging: Rearranging::WeightGradient,
             sides,
             shape: shape.to_vec(),
             convolution: None,
@@ -158,8 +162,10 @@ impl Operator for Product {
         let is_last = bias.is_none() && scale.0 == 1.0;
         let is_wide = !is_last && problem.dtype == DType::F16;
         let dtype = if is_wide { problem.partial_type(builder.target()) } else { problem.dtype };
-        let product =
-            problem.lower(builder, operands, seed.as_ref(), at.plan.split.as_ref(), dtype)?;
+        // A resident operand is kept as it arrives, and so is not rearranged on the way.
+        let rearranging = if at.plan.is_resident { Rearranging::Neither } else { self.rearranging };
+        let split = at.plan.split.as_ref();
+        let product = problem.lower(builder, operands, seed.as_ref(), split, rearranging, dtype)?;
         let product = sides[2].undo(product)?.reshape(&self.shape)?;
         Ok(vec![match bias {
             Some(bias) => {

@@ -203,7 +203,11 @@ impl Operator for PadGrad {
         let zeros = builder.filled(&self.kind, 0.0)?;
         if self.is_of_constant {
             let inside: Vec<Window> = borders.iter().map(Border::inside).collect();
-            return Ok(vec![sum_to(builder, &paste(&cut(&zeros, crops)?, dy, &inside)?, &[])?]);
+            return Ok(vec![sum_to(
+                builder,
+                &paste(&cut(&zeros, crops)?, dy, &inside)?,
+                &at.outputs[0],
+            )?]);
         }
         let mut dx = dy.clone();
         for border in borders {

@@ -118,6 +118,8 @@ pub(super) fn estimate<const TERMS: usize>(
         }
         // Groups are separate products, so each is transposed in its turn.
         let copy = wide_product([transposed / sizes.groups.max(1), dtype.tile_bytes()]);
+        // Taps are taken a few at a time too.
+        let copy = if sizes.taps > 1 { copy.min(GATHER_BUFFER_BYTES) } else { copy };
         estimate
             .tile("starting a rearrangement", 1, REARRANGEMENT_CYCLES)
             .tile("elements transposed", transposed, if dtype.is_half() { 0.25 } else { 0.75 })

@@ -218,7 +218,7 @@ impl Pass {
 }
 
 /// An operand as `[first, .., last]`, which came as `[last, .., first]` if it `is_transposed`.
-fn upright<N: Number>(
+pub(super) fn upright<N: Number>(
     operand: Cow<'_, [N]>,
     is_transposed: bool,
     first: usize,

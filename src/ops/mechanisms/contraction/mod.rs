@@ -5,31 +5,37 @@
 
 mod cycles;
 mod kernel;
+mod operands;
 mod plan;
 mod problem;
 mod product;
 mod search;
+mod sums;
 
 use std::sync::Arc;
 
 use self::kernel::Pass;
+pub(crate) use self::operands::Rearranging;
+use self::operands::Sent;
 pub(crate) use self::plan::TiledContraction;
 pub(crate) use self::problem::Contraction;
 use super::map::{self, cast};
-use super::partition::{block_of, boxes};
+
 use super::planner::{Dimension, Held, Planner, Split};
-use super::reduce::combine_estimate;
 
 use crate::error::Result;
 use crate::program::{KernelKind, Operand, ProgramBuilder, Site};
-use crate::tensor::number::{Number, with_number};
-use crate::tensor::{DType, Footprint, Tensor, TensorType};
+
+use crate::tensor::{DType, Tensor, TensorType};
 use crate::tiles::{Kernel, Target};
 
 /// The shares of an operand's exchange at which the memory for keeping it is priced, in eighths, and how
 /// many splits are taken at each (assumed).
 const RESIDENT_PRICES: [usize; 3] = [4, 2, 0];
 const SPLITS_A_PRICE: usize = 3;
+/// The code of a product's vertex. With the vertex that sums partials, a matrix product has 1,610 bytes
+/// (graphcore/popliner). A convolution is assumed to have a vertex of its own, of the same size.
+const CODE_BYTES: u64 = 1090;
 
 impl Planner for Contraction {
     fn is_empty(&self) -> bool {
@@ -103,6 +109,7 @@ impl Contraction {
         [left, right]: [&Tensor; 2],
         seed: Option<&Tensor>,
         split: Option<&Split>,
+        rearranging: Rearranging,
         dtype: DType,
     ) -> Result<Tensor> {
         let Some(split) = split else {
@@ -116,26 +123,27 @@ impl Contraction {
         for (axis, step) in steps.into_iter().enumerate() {
             left = left.stepped(axis + 1, 0, thinned.field[axis].input, step as i64)?;
         }
-        let (left, left_transposed) = as_stored(&left)?;
-        let (right, right_transposed) = as_stored(right)?;
+        let left = Sent::of(builder, &plan, split, &left, Held::Left, rearranging)?;
+        let right = Sent::of(builder, &plan, split, right, Held::Right, rearranging)?;
 
         let target = self.on(builder.target()).into_owned();
         let partial_type = if plan.is_final() { dtype } else { self.partial_type(&target) };
         let casts = partial_type != self.partial_type(&target) && self.dtype.is_half();
         let partials = builder.allocate("partial sums", partial_type, &plan.partials);
         for pass in 0..plan.passes {
-            let transposed = [left_transposed, right_transposed];
+            let transposed = [left.is_transposed, right.is_transposed];
             let seed = if pass == 0 && plan.shares() == 1 { seed } else { None };
             let work = builder
                 .plan((&thinned, split, pass, transposed, seed.is_some(), casts), || {
                     Ok(Pass::new(&plan, pass, transposed, seed.is_some(), casts, &target))
                 })?;
             let mut operands = vec![
-                Operand::regions(&left, work.left.clone()),
-                Operand::regions(&right, work.right.clone()),
+                Operand::regions(&left.tensor, work.left.clone()),
+                Operand::regions(&right.tensor, work.right.clone()),
             ];
             operands.extend(map::operands(seed.as_slice(), &plan.partials)?);
-            let kernel = Kernel::by_size(work, Pass::estimate_index, Pass::estimate, Pass::run);
+            let kernel = Kernel::by_size(work, Pass::estimate_index, Pass::estimate, Pass::run)
+                .with_code(thinned.field.is_empty(), CODE_BYTES);
             let kind = if pass == 0 {
                 let peak_macs = target.peak_macs(self.dtype);
                 KernelKind::Product { macs: self.macs(), dtype: self.dtype, peak_macs }
@@ -154,68 +162,6 @@ impl Contraction {
         if plan.shares() == 1 {
             return cast(builder, &partials, dtype)?.reshape(&partials.shape()[1..]);
         }
-        sum_shares(builder, &plan, split, &partials, seed, dtype)
+        sums::sum_shares(builder, &plan, split, partials, seed, dtype)
     }
-}
-
-/// An operand travels in the order in which it is stored, so that it goes in long runs. Where its first
-/// axis is the innermost, that means with its first and last axes swapped, for the tile to transpose.
-fn as_stored(operand: &Tensor) -> Result<(Tensor, bool)> {
-    let last = operand.rank() - 1;
-    let innermost = operand.in_storage_order(&(0..=last).collect::<Vec<_>>())[last];
-    if operand.shape()[last] == 1 || innermost == last || (innermost > 0 && operand.shape()[0] > 1)
-    {
-        return Ok((operand.clone(), false));
-    }
-    let mut order: Vec<usize> = (0..=last).collect();
-    order.swap(0, last);
-    Ok((operand.permute(&order)?, true))
-}
-
-/// The tiles that share a block of the result each take a part of it, and sum everyone's partials.
-fn sum_shares(
-    builder: &mut ProgramBuilder,
-    plan: &TiledContraction,
-    split: &Split,
-    partials: &Tensor,
-    seed: Option<&Tensor>,
-    dtype: DType,
-) -> Result<Tensor> {
-    let shares = plan.shares();
-    let sums = builder.plan(("sum", &plan.problem, split), || {
-        let spread = plan.result();
-        let wanted = spread.blocks().map(|(tile, block)| {
-            let range = |axis: usize| if axis == 0 { 0..shares } else { block[axis - 1].clone() };
-            (tile, block_of(1 + block.len(), range))
-        });
-        Ok((spread.mapping(), Arc::new(boxes(partials.shape(), wanted).disjoint())))
-    })?;
-    let (mapping, wanted) = &*sums;
-    let result = builder.allocate("the result", dtype, mapping);
-    let partial_type = partials.dtype();
-    let mut operands = vec![Operand::regions(partials, wanted.clone())];
-    operands.extend(map::operands(seed.as_slice(), mapping)?);
-    let terms = shares + usize::from(seed.is_some());
-    let kernel = Kernel::by_size(
-        mapping.footprint().clone(),
-        Footprint::share,
-        move |_, len, target| combine_estimate(target, len, terms, partial_type),
-        move |_, _, memory| {
-            with_number!(dtype, N => {
-                let partials = memory.load::<N>(0);
-                let seed = (terms > shares).then(|| memory.load::<N>(1));
-                memory.update(0, |sums: &mut [N]| {
-                    sums.fill(N::ZERO);
-                    for share in partials.chunks(sums.len()).chain(seed.as_deref()) {
-                        for (sum, &part) in sums.iter_mut().zip(share) {
-                            *sum = sum.plus(part);
-                        }
-                    }
-                });
-            });
-            Ok(())
-        },
-    );
-    builder.compute("sum the partials", mapping.footprint().tiles(), operands, &[&result], kernel);
-    Ok(result)
 }

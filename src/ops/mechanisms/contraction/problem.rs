@@ -126,6 +126,22 @@ impl Contraction {
         (lens, grains)
     }
 
+    /// The same split, but where two axes of the field are alike, the outer has the more parts. That is
+    /// the same work, in longer runs, and it gives neighbouring layers more similar layouts.
+    pub(super) fn with_outer_axes_cut_most<'a>(&self, parts: &'a [usize]) -> Cow<'a, [usize]> {
+        let axes = self.field.len();
+        let mut parts = Cow::Borrowed(parts);
+        for inner in 1..axes {
+            let outer = inner - 1;
+            let along = |axis: usize| parts[FIELD + axis] * parts[FIELD + axes + axis];
+            if self.field[outer] == self.field[inner] && along(outer) < along(inner) {
+                parts.to_mut().swap(FIELD + outer, FIELD + inner);
+                parts.to_mut().swap(FIELD + axes + outer, FIELD + axes + inner);
+            }
+        }
+        parts
+    }
+
     /// The most parts of each dimension.
     pub(super) fn units(&self) -> Vec<usize> {
         let (lens, grains) = self.lens_and_grains();

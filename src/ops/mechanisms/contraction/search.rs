@@ -3,11 +3,12 @@
 
 use super::cycles::{self, Sizes};
 use super::problem::{CHANNEL_GRAIN, COLUMN, Contraction, FIELD, INNER, ROW};
+use super::sums;
 use crate::error::{Result, ensure};
 use crate::ops::mechanisms::planner::{
     Dimension, Held, Shortlist, Split, for_each_filling, for_each_split,
 };
-use crate::ops::mechanisms::reduce::combine_estimate;
+
 use crate::ops::mechanisms::window::Slide;
 use crate::program::{Site, guess_cycles, guess_unpacking};
 use crate::tensor::DType;
@@ -20,7 +21,7 @@ const MULTICAST_LOAD: u64 = 4;
 const MAX_PASSES: usize = 64;
 /// A lean product works in this many times a tile's part of its largest tensor (fitted).
 const LEAN_FACTOR: usize = 2;
-/// No plan aims lower than the reserve for code, since a finer cut costs more in code than it saves (fitted).
+/// No plan aims lower than this, since a finer cut costs more in code than it saves (fitted).
 const LEAST_BYTES: u64 = 8192;
 
 /// What PopLibs' planner charges for a rearrangement (`ConvModel.cpp`). It only steers the plan.
@@ -205,6 +206,7 @@ impl<'a> Search<'a> {
             if is_hopeless(best.bar(), parts.iter().product()) {
                 return;
             }
+            let parts = &*problem.with_outer_axes_cut_most(parts);
             let whole = self.sizes(parts, INNER, 1);
             if !self.could_beat(&whole, self.swapping(parts), best.bar()) {
                 return;
@@ -362,15 +364,10 @@ impl<'a> Search<'a> {
         if !beats(least) {
             return None;
         }
-        let summed = sizes.results().div_ceil(shares).max(CHANNEL_GRAIN.min(sizes.results()));
         let summing = if shares == 1 {
             0
         } else {
-            let size = partial_type.tile_bytes();
-            receive(
-                wide_product([summed, shares, size]),
-                wide_product([sizes.results(), size, used]),
-            ) + combine_estimate::<0>(target, summed, shares, partial_type).cycles()
+            sums::guess(target, sizes.results(), shares, used, partial_type)
         };
         if !beats(least + summing) {
             return None;

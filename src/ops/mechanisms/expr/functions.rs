@@ -6,6 +6,8 @@ use super::erf::narrow_erf;
 use crate::tensor::DType;
 use crate::tensor::number::Number;
 
+/// GELU's tanh is flat well before `x²` is this, where an infinite square would give 0·∞.
+const GELU_FLAT_SQUARE: f64 = 1e3;
 /// The coefficients of `x` and, relative to that, of `x³` inside GELU's tanh.
 pub(super) const GELU_LINEAR: f64 = FRAC_2_SQRT_PI * FRAC_1_SQRT_2;
 pub(crate) const GELU_CUBIC: f64 = 0.044_715;
@@ -81,6 +83,10 @@ pub(crate) enum Binary {
     ShiftLeft,
     /// The count is taken as in `ShiftLeft`, and the sign fills the empty bits.
     ShiftRight,
+    /// The gradient of Relu's input, from its output and that output's gradient.
+    ReluGrad,
+    /// The gradient of the input of Gelu's tanh form, from that input and the output's gradient.
+    GeluTanhGrad,
 }
 
 // Issues for each element of f32, f16 and integers: PopLibs' loop costs over their vector widths
@@ -116,8 +122,9 @@ impl Unary {
             Self::Sigmoid => [6.0, 1.5, 6.0],
             Self::Erf => [41.0, 13.0, 41.0],
             Self::Gelu => [22.0, 16.0, 22.0],
-            // PopLibs lists no rate for this form, so it is the sum over its formula.
-            Self::GeluTanh => [14.0, 5.0, 14.0],
+            // `NonLinearityLoop_gelu.S` takes 8 issues for 4 of f16. For f32 the same loop is assumed, on
+            // vectors half as long and with f32's tanh.
+            Self::GeluTanh => [8.0, 2.0, 8.0],
             Self::Relu => [1.5, 0.75, 7.0],
             Self::Floor | Self::Ceil | Self::Round => [3.0, 1.5, 3.0],
             Self::Not => [21.0; 3],
@@ -219,6 +226,10 @@ impl Binary {
             | Self::BitwiseXor
             | Self::ShiftLeft
             | Self::ShiftRight => Self::Add.issues(by_scalar),
+            // `popnn/PerformanceEstimation.hpp` gives 3 issues a vector.
+            Self::ReluGrad => [1.5, 0.75, 7.0],
+            // `NonLinearityGradLoop_gelu.S` takes 15 issues for 4 of f16. f32 is assumed as for Gelu.
+            Self::GeluTanhGrad => [11.5, 3.75, 11.5],
         }
     }
 
@@ -278,9 +289,20 @@ impl Binary {
             Self::BitwiseXor => each(out, right, |a, b| on_bits(a, b, |a, b| a ^ b)),
             Self::ShiftLeft => each(out, right, |a, b| on_bits(a, b, |a, b| a << shift_count(b))),
             Self::ShiftRight => each(out, right, |a, b| on_bits(a, b, |a, b| a >> shift_count(b))),
+            Self::ReluGrad => each(out, right, |y, dy| if y > N::ZERO { dy } else { N::ZERO }),
+            Self::GeluTanhGrad => {
+                each(out, right, |x, dy| N::from_f64(dy.to_f64() * gelu_tanh_slope(x.to_f64())))
+            }
         }
         left
     }
+}
+
+fn gelu_tanh_slope(x: f64) -> f64 {
+    let square = (x * x).min(GELU_FLAT_SQUARE);
+    let curve = libm::tanh(GELU_LINEAR * x * (1.0 + GELU_CUBIC * square));
+    let slope = (1.0 - curve * curve) * GELU_LINEAR * (1.0 + 3.0 * GELU_CUBIC * square);
+    0.5 * (1.0 + curve + x * slope)
 }
 
 /// Works in a type that holds every integer, and wraps the result.

@@ -2,11 +2,8 @@
 
 use std::f64::consts::{FRAC_1_SQRT_2, FRAC_2_SQRT_PI};
 
-use super::functions::{Binary, GELU_CUBIC, GELU_LINEAR, Unary};
+use super::functions::{Binary, GELU_LINEAR, Unary};
 use super::tree::Expr;
-
-/// GELU's tanh is flat well before `x²` is this, where an infinite square would give 0·∞.
-const GELU_FLAT_SQUARE: f64 = 1e3;
 
 impl Expr {
     /// The gradient of one input, given the expression's value `y` and that value's gradient `dy`.
@@ -88,8 +85,6 @@ impl Unary {
         let one_less = |term: Expr| Expr::from(1.0) - term;
         // Written as factors, `1 - x²` keeps its digits when `x` is near 1.
         let one_less_square = || one_less(x.clone()) * (x + 1.0);
-        // GELU's slope follows from a curve that goes from -1 to 1, and its slope.
-        let gelu = |curve: Expr, slope: Expr| dy * (curve + x * slope + 1.0) * 0.5;
         Some(match self {
             Self::Neg => -dy.clone(),
             Self::Abs => dy * (x.with(Binary::Greater, 0.0) - x.with(Binary::Less, 0.0)),
@@ -116,19 +111,14 @@ impl Unary {
             Self::Sigmoid => dy * (y - y.then(Self::Square)),
             Self::Tanh => dy * one_less(y.then(Self::Square)),
             Self::Erf => dy * (-square).then(Self::Exp) * FRAC_2_SQRT_PI,
-            Self::Gelu => gelu(
-                (x * FRAC_1_SQRT_2).then(Self::Erf),
-                (square * -0.5).then(Self::Exp) * GELU_LINEAR,
-            ),
-            Self::GeluTanh => {
-                let cubic = GELU_CUBIC * GELU_LINEAR;
-                let curve = (x * (&square * cubic + GELU_LINEAR)).then(Self::Tanh);
-                let square = square.with(Binary::Min, GELU_FLAT_SQUARE);
-                let slope =
-                    one_less(curve.then(Self::Square)) * (square * (3.0 * cubic) + GELU_LINEAR);
-                gelu(curve, slope)
+            // PopLibs has no kernel for the exact form's gradient.
+            Self::Gelu => {
+                let curve = (x * FRAC_1_SQRT_2).then(Self::Erf);
+                let slope = (square * -0.5).then(Self::Exp) * GELU_LINEAR;
+                dy * (curve + x * slope + 1.0) * 0.5
             }
-            Self::Relu => y.with(Binary::Greater, 0.0).select(dy, 0.0),
+            Self::GeluTanh => x.with(Binary::GeluTanhGrad, dy),
+            Self::Relu => y.with(Binary::ReluGrad, dy),
             Self::Floor
             | Self::Ceil
             | Self::Round

@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use super::functions::{Binary, CLAMP_ISSUES, SELECT_ISSUES, Unary, rate_column};
 use crate::tensor::number::Number;
-use crate::tensor::{DType, TensorType};
+use crate::tensor::{DType, Fingerprint, TensorType};
 
 /// All of an expression is computed in one [`Number`]; true is 1 and false is 0.
 #[derive(Clone, Debug)]
@@ -114,6 +114,17 @@ impl Expr {
     pub(crate) fn operations(&self) -> usize {
         usize::from(!self.parts().is_empty())
             + self.parts().iter().map(Self::operations).sum::<usize>()
+    }
+
+    /// It is equal for expressions that differ only in their constants and in the order of their inputs.
+    pub(crate) fn form(&self) -> Fingerprint {
+        let parts: Vec<_> = self.parts().iter().map(Self::form).collect();
+        let node = std::mem::discriminant(self);
+        match self {
+            Self::Unary(operation, _) => Fingerprint::of((node, operation, parts)),
+            Self::Binary(operation, _) => Fingerprint::of((node, operation, parts)),
+            _ => Fingerprint::of((node, parts)),
+        }
     }
 
     /// Whether it is 0 or 1, whatever its inputs are.

@@ -23,6 +23,10 @@ const UNIT_BYTES: usize = 16;
 const UNIT_ISSUES: f64 = 9.0;
 const SEPARATE_ISSUES: f64 = 10.0;
 
+// PopLibs' strided vertex: its set-up, and starting each vector of outputs.
+const STRIDED_SETUP_ISSUES: f64 = 16.0;
+const STRIDED_OUTPUT_ISSUES: f64 = 10.0;
+
 /// Elements that a worker reduces in one issue.
 fn vector_width(dtype: DType) -> usize {
     if dtype.is_float() { Grain::of(dtype).size } else { 1 }
@@ -43,16 +47,13 @@ impl OnTile {
         let outputs = share.row_count();
         if outputs > 1 && !share.nests.iter().any(along_rows) {
             let units = outputs.div_ceil(UNIT_BYTES / self.dtype.tile_bytes());
-            // The strided vertex is f32's. A few narrow columns take the one for irregular regions.
             if self.dtype.is_half() && units < target.workers as usize {
-                let pieces = units * share.len.div_ceil(outputs);
-                return Estimate::launch(target, pieces)
-                    .worker("set-up and one output region", 1, REGION_ISSUES)
-                    .worker(
-                        "pieces on the busiest worker",
-                        target.per_worker(pieces),
-                        UNIT_ISSUES,
-                    );
+                return few_columns_estimate(
+                    target,
+                    outputs,
+                    share.len.div_ceil(outputs),
+                    self.dtype,
+                );
             }
             return strided_estimate(target, outputs, share.len.div_ceil(outputs), self.dtype);
         }
@@ -95,6 +96,26 @@ impl OnTile {
     }
 }
 
+/// Too few narrow columns to give each worker its own take the vertex for irregular regions. If there
+/// are many rows, each worker first reduces a part of them by the strided vertex.
+fn few_columns_estimate(target: &Target, columns: usize, rows: usize, dtype: DType) -> Estimate {
+    let units = columns.div_ceil(UNIT_BYTES / dtype.tile_bytes());
+    let vectors = columns.div_ceil(vector_width(dtype));
+    let start = Estimate::launch(target, units * rows).worker(
+        "set-up and one output region",
+        1,
+        REGION_ISSUES,
+    );
+    let pieces = target.per_worker(units * rows);
+    let in_one_pass = start.clone().worker("pieces on the busiest worker", pieces, UNIT_ISSUES);
+    let in_two_passes = start
+        .worker("set-up of the strided pass", 1, STRIDED_SETUP_ISSUES)
+        .worker("output vectors on each worker", vectors, STRIDED_OUTPUT_ISSUES)
+        .worker("vectors on the busiest worker", vectors * target.per_worker(rows), 1.0)
+        .worker("pieces of the workers' results", units, UNIT_ISSUES);
+    std::cmp::min_by_key(in_one_pass, in_two_passes, Estimate::cycles)
+}
+
 /// PopLibs' reduction of `len` elements, in which those of each output are contiguous.
 fn runs_estimate(target: &Target, outputs: usize, len: usize, dtype: DType) -> Estimate {
     // Few long rows are cut among the workers, whose results take a second pass.
@@ -119,8 +140,12 @@ pub(crate) fn strided_estimate<const TERMS: usize>(
 ) -> Estimate<TERMS> {
     let vectors = outputs.div_ceil(vector_width(dtype));
     Estimate::launch(target, vectors)
-        .worker("set-up", 1, 16.0)
-        .worker("output vectors on the busiest worker", target.per_worker(vectors), 10.0)
+        .worker("set-up", 1, STRIDED_SETUP_ISSUES)
+        .worker(
+            "output vectors on the busiest worker",
+            target.per_worker(vectors),
+            STRIDED_OUTPUT_ISSUES,
+        )
         .worker(
             "vectors of partials on the busiest worker",
             wide_product([target.per_worker(vectors), partials]),

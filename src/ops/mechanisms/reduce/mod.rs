@@ -11,13 +11,16 @@ use self::kernels::{Across, OnTile};
 pub(crate) use self::kernels::{combine_estimate, strided_estimate};
 use self::plan::ReductionPlan;
 use super::expr::Expr;
-use super::map::map;
+use super::map::{cast, map};
 use super::rows::Rows;
 use crate::error::Result;
 use crate::program::{Operand, ProgramBuilder};
 
 use crate::tensor::{DType, Tensor, TensorType};
 use crate::tiles::Kernel;
+
+/// The code of one reduction's vertex (fitted to graphcore/popliner's Softmax and norm).
+const CODE_BYTES: u64 = 280;
 
 /// `shape` with `axes` at size 1.
 pub(crate) fn reduced_shape(shape: &[usize], axes: &[usize]) -> Vec<usize> {
@@ -73,7 +76,8 @@ pub(crate) fn reduce(
         Some(mapping) => {
             let partials = builder.allocate("partials", type_after(0), mapping);
             let on_tile = OnTile { holdings: holdings.clone(), combine, dtype: x.dtype() };
-            let kernel = Kernel::new(Arc::new(on_tile), OnTile::estimate, OnTile::run);
+            let kernel = Kernel::new(Arc::new(on_tile), OnTile::estimate, OnTile::run)
+                .with_code(combine, CODE_BYTES);
             let operands = vec![holdings.operand(&rows)];
             builder.compute(
                 "reduce on each tile",
@@ -90,8 +94,9 @@ pub(crate) fn reduce(
         let across =
             Across { merges: stage.merges.clone(), combine: next, dtype: partials.dtype() };
         partials = builder.allocate("partials", type_after(index + 1), &stage.mapping);
+        let kernel = Kernel::new(Arc::new(across), Across::estimate, Across::run)
+            .with_code(next, CODE_BYTES);
         next = combine.of_partials();
-        let kernel = Kernel::new(Arc::new(across), Across::estimate, Across::run);
         builder.compute(
             "combine partials",
             stage.mapping.footprint().tiles(),
@@ -118,14 +123,19 @@ pub(crate) fn mean(
     map(builder, "divide by the count", Expr::Input(0) / count as f64, &[&sum], dtype)
 }
 
-/// Sums a gradient over the axes along which a tensor of `shape` was broadcast to it.
-pub(crate) fn sum_to(builder: &mut ProgramBuilder, x: &Tensor, shape: &[usize]) -> Result<Tensor> {
+/// Sums a gradient over the axes along which a tensor of this `kind` was broadcast to it.
+pub(crate) fn sum_to(
+    builder: &mut ProgramBuilder,
+    x: &Tensor,
+    kind: &TensorType,
+) -> Result<Tensor> {
+    let shape = &kind.shape[..];
     let added = x.rank() - shape.len();
     let was_stretched =
         |&axis: &usize| x.shape()[axis] != 1 && (axis < added || shape[axis - added] == 1);
     let axes: Vec<usize> = (0..x.rank()).filter(was_stretched).collect();
     if axes.is_empty() {
-        return x.reshape(shape);
+        return cast(builder, x, kind.dtype)?.reshape(shape);
     }
-    reduce(builder, x, &axes, Combine::Sum, x.dtype())?.reshape(shape)
+    reduce(builder, x, &axes, Combine::Sum, kind.dtype)?.reshape(shape)
 }

@@ -3,6 +3,7 @@
 use std::ops::Range;
 
 use super::combine::Combine;
+use crate::ops::mechanisms::partition::dithered;
 use crate::ops::mechanisms::placement::FreeTiles;
 use crate::ops::mechanisms::rows::{RowHoldings, Rows, per_word};
 use crate::ops::mechanisms::stages::{
@@ -16,6 +17,9 @@ const FAN_IN: usize = 64;
 const STAGE_VECTORS: usize = 2;
 /// The fewest vectors of the result that it gives a tile.
 const RESULT_VECTORS: usize = 4;
+/// A result starts at a multiple of this many tiles, which its shape picks. Otherwise the first tiles
+/// would have the code of every reduction (assumed).
+const START_STEP: usize = 64;
 
 pub(super) struct ReductionPlan {
     /// The mapping of what the tiles make from their own elements, unless those serve as partials as they lie.
@@ -48,7 +52,7 @@ impl ReductionPlan {
             while let Some(groups) = intermediate(&segments, rows.count, grain, tiles) {
                 across.push(stage(by_row(groups), &mut segments, 1));
             }
-            let groups = gather(&segments, owners(&segments, rows.count, vector, dtype, tiles));
+            let groups = gather(&segments, owners(&segments, rows, vector, dtype, tiles));
             across.push(stage(by_row(groups), &mut segments, 1));
         }
         Self { on_tile, across, partial_type }
@@ -114,7 +118,7 @@ fn by_row(mut groups: Vec<Group>) -> Vec<Group> {
 /// PopLibs' linear result, but for rows that do not travel together, which finish apart.
 fn owners(
     segments: &[Segment],
-    rows: usize,
+    rows: &Rows,
     vector: usize,
     dtype: DType,
     tiles: TileRange,
@@ -122,8 +126,10 @@ fn owners(
     let together = (1 << typical_run(segments).ilog2()).max(per_word(dtype));
     let grain =
         Grain { size: vector.min(together), least: (RESULT_VECTORS * vector).min(together) };
-    let cuts = grain.cuts(rows, tiles.len());
-    cuts.windows(2).enumerate().map(|(nth, cut)| (cut[0]..cut[1], tiles.tile(nth))).collect()
+    let cuts = grain.cuts(rows.count, tiles.len());
+    let spare = tiles.len() + 1 - cuts.len();
+    let start = START_STEP * dithered([rows.count, rows.len], spare / START_STEP + 1);
+    cuts.windows(2).zip(start..).map(|(cut, nth)| (cut[0]..cut[1], tiles.tile(nth))).collect()
 }
 
 /// Whether the last stage comes next: rows have few partials, or none has many and most tiles have some.
