@@ -10,6 +10,7 @@ mod cut;
 mod dims;
 mod domains;
 mod draft;
+mod embeddings;
 mod equals;
 mod finish;
 mod fold;

@@ -3,8 +3,8 @@
 use super::network::Network;
 use super::training::Training;
 use super::{
-    backward, binding, checkpoints, fuse, infer, io_tiles, loss, offload, place, precision,
-    recompute, stages, stash, train, units,
+    backward, binding, checkpoints, embeddings, fuse, infer, io_tiles, loss, offload, place,
+    precision, recompute, stages, stash, train, units,
 };
 use crate::error::Result;
 use crate::model::graph::Graph;
@@ -42,6 +42,7 @@ pub(crate) fn deploy(
         let mut gradients = backward::differentiate(network, settings, trained, &shares)?;
         binding::give_seeds(&mut gradients.draft, graph, settings, first_seed)?;
         network = train::finish(gradients, training.as_ref(), settings)?;
+        network = embeddings::pass(network);
         network = recompute::pass(network, settings, target);
     }
     let network = stash::pass(network, target)?;

@@ -236,6 +236,8 @@ fn plans(
                 "`follow` takes the number, from 0, of an element-wise op's input that is as large as its result"
             }
             Variant::Seeded => "`seeded` is for a Conv or a Gemm with a bias and no scale",
+            Variant::Replanned => "`replanned` is for a gather or a scatter by run-time indices",
+            Variant::InPlace => "`in-place` is for a Loop or a Scan that is not unrolled",
         };
         keep(&|node| node.op.operator.has_variant(&node.op, variant), refusal)?;
     }

@@ -12,6 +12,7 @@ pub(crate) enum Algorithm {
     BinarySearch,
     View,
     Copy,
+    PlannedScatter,
     ScanIndices,
     SplitIndices,
 }
@@ -28,6 +29,7 @@ impl Algorithm {
             Self::BinarySearch => "search",
             Self::View => "view",
             Self::Copy => "copy",
+            Self::PlannedScatter => "planned",
             Self::ScanIndices => "scan",
             Self::SplitIndices => "split",
         }
@@ -36,7 +38,10 @@ impl Algorithm {
     /// Whether Graphcore's current release does it this way.
     pub(crate) fn is_vendors(self) -> bool {
         use Algorithm::*;
-        matches!(self, Bitonic | LoopingScatter | BoundaryLoop | View | ScanIndices)
+        matches!(
+            self,
+            Bitonic | LoopingScatter | BoundaryLoop | View | PlannedScatter | ScanIndices
+        )
     }
 
     /// Whether the algorithm of this name is one that no release of Graphcore's has.

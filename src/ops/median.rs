@@ -7,9 +7,10 @@ use crate::ops::algorithm::Algorithm;
 use crate::ops::args::{Args, resolve_axes};
 use crate::ops::mechanisms::counted_loop::{counted_loop, dynamic_slice, slice_estimate};
 use crate::ops::mechanisms::expr::Expr;
+use crate::ops::mechanisms::lookup::{Access, Lookup};
 use crate::ops::mechanisms::map::map_into;
 use crate::ops::mechanisms::rows::Rows;
-use crate::ops::mechanisms::scatter::scatter;
+use crate::ops::mechanisms::scatter::{Updates, scatter};
 use crate::ops::mechanisms::sort::{Direction, Job, SORTS, Sorted, sort_rows};
 use crate::ops::operator::{Backward, Net, Op, Operator, Request, apply};
 use crate::ops::reductions::output_shape;
@@ -124,7 +125,9 @@ impl Operator for MedianGrad {
         }
         let indices = indices.reshape(&[count, 1])?;
         let dy = dy.reshape(&[count, 1, 1])?;
-        let dx = scatter(builder, None, len, &indices, &dy, None)?;
+        let lookup = Lookup::new(&[count, len, 1], 1, kind.dtype, Access::Write);
+        let updates = Updates { indices: &indices, values: &dy, combine: None };
+        let dx = scatter(builder, lookup, None, updates, None)?;
         Ok(vec![dx.reshape(&pick(&kind.shape, &order))?.permute(&inverse(&order))?])
     }
 

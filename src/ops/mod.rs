@@ -44,6 +44,7 @@ pub(crate) use control::{BranchEnd, BranchMiddle, BranchStart, LoopEnd, LoopStar
 pub use custom::CustomOp;
 pub(crate) use custom::{Custom, Registry};
 pub(crate) use elementwise::converted;
+pub(crate) use indexing::as_embedding;
 pub(crate) use losses::{cross_entropy, mean_squared_error};
 pub(crate) use map::{Map, sum_of};
 pub(crate) use mechanisms::expr::{Binary, Expr, GELU_CUBIC, Unary};

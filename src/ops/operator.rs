@@ -314,7 +314,10 @@ impl Op {
     pub(crate) fn plan(&self, mut asked: Plan, site: Site<'_>) -> Result<Plan> {
         asked.algorithm = asked.algorithm.or(self.operator.algorithms().first().copied());
         if let (None, Some(planner)) = (&asked.split, self.planner()) {
-            asked.split = Some(planner.splits(site, 1)?[0].clone());
+            asked.split = match asked.variant {
+                Some(Variant::Replanned) => planner.own_split(site)?,
+                _ => Some(planner.splits(site, 1)?[0].clone()),
+            };
         }
         Ok(asked)
     }

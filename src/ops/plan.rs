@@ -14,8 +14,22 @@ use crate::program::Site;
 
 /// How many of a planner's best splits are tried (assumed).
 const SPLITS_TO_TRY: usize = 6;
-const WORDS: [&str; 10] =
-    ["auto", "whole", "share", "passes", "serial", "near", "hold", "follow", "seeded", "resident"];
+const WORDS: [&str; 12] = [
+    "auto",
+    "whole",
+    "share",
+    "passes",
+    "serial",
+    "near",
+    "hold",
+    "follow",
+    "seeded",
+    "resident",
+    "replanned",
+    "in-place",
+];
+/// The words that give a [`Variant`].
+const VARIANTS: [&str; 4] = ["follow", "seeded", "replanned", "in-place"];
 
 /// One way to run an op. What it leaves open is the op's default.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
@@ -35,6 +49,17 @@ pub(crate) enum Variant {
     Follow(usize),
     /// A product's sums start from its bias, which then needs no step of its own.
     Seeded,
+    /// A lookup is split by our own planner, which counts what PopLibs' overlooks.
+    Replanned,
+    /// A loop's states stay where its body reads them, and it tests no flag.
+    InPlace,
+}
+
+impl Variant {
+    /// Whether Graphcore's stack could run it.
+    fn is_vendors(self) -> bool {
+        matches!(self, Self::Follow(_))
+    }
 }
 
 /// The plans of an op that chooses nothing but its split, and whether a constant input stays resident.
@@ -53,7 +78,11 @@ pub(super) fn plans_by_split(
         Some(input) => planner.resident_splits(site, input)?.iter().map(under).collect(),
         None => Vec::new(),
     };
-    Ok(with_resident(&best.iter().map(under).collect::<Vec<_>>(), &for_keeping, constant))
+    let mut others: Vec<_> = best.iter().map(under).collect();
+    if planner.own_split(site)?.is_some_and(|own| own != best[0]) {
+        others.insert(0, Plan { variant: Some(Variant::Replanned), ..Plan::default() });
+    }
+    Ok(with_resident(&others, &for_keeping, constant))
 }
 
 /// The default, then each plan as a resident one if an input is `constant`, and then the `others`.
@@ -88,7 +117,7 @@ impl Plan {
 
     /// The same, less what only this simulator can do.
     pub(crate) fn into_vendors(self) -> Self {
-        let variant = self.variant.filter(|&variant| variant != Variant::Seeded);
+        let variant = self.variant.filter(|variant| variant.is_vendors());
         Self { variant, is_resident: false, ..self }
     }
 
@@ -100,7 +129,10 @@ impl Plan {
     /// As users type it, less the algorithm. `dimensions` are those of the op's planner.
     pub(crate) fn spelled(&self, dimensions: &[Dimension]) -> String {
         let mut words = Vec::new();
-        if let Some(Split { parts, passes, serial, innermost, held }) = &self.split {
+        // `replanned` stands for its split.
+        if let Some(Split { parts, passes, serial, innermost, held }) = &self.split
+            && self.variant != Some(Variant::Replanned)
+        {
             for (dimension, count) in dimensions.iter().zip(parts).filter(|&(_, &count)| count > 1)
             {
                 words.push(format!("{}:{count}", dimension.name));
@@ -124,6 +156,8 @@ impl Plan {
         match self.variant {
             Some(Variant::Follow(input)) => words.push(format!("follow:{input}")),
             Some(Variant::Seeded) => words.push("seeded".to_owned()),
+            Some(Variant::Replanned) => words.push("replanned".to_owned()),
+            Some(Variant::InPlace) => words.push("in-place".to_owned()),
             None => {}
         }
         if self.is_resident {
@@ -176,7 +210,9 @@ impl FromStr for Spelling {
                 ("whole", "") => spelling.is_whole = true,
                 ("resident", "") => spelling.is_resident = true,
                 ("seeded", "") => spelling.variant = Some(Variant::Seeded),
-                ("auto" | "whole" | "seeded" | "resident", _) => {
+                ("replanned", "") => spelling.variant = Some(Variant::Replanned),
+                ("in-place", "") => spelling.variant = Some(Variant::InPlace),
+                ("auto" | "whole" | "seeded" | "resident" | "replanned" | "in-place", _) => {
                     return Err(invalid!("`{key}` takes no value"));
                 }
                 ("share", _) => {
@@ -202,8 +238,13 @@ impl FromStr for Spelling {
             }
         }
         ensure!(
-            !(seen.contains(&"follow") && seen.contains(&"seeded")),
-            "`follow` is for element-wise ops and `seeded` for products, so give only one"
+            VARIANTS.iter().filter(|word| seen.contains(word)).count() <= 1,
+            "`follow` is for element-wise ops, `seeded` for products, `replanned` for lookups and \
+             `in-place` for loops, so give only one"
+        );
+        ensure!(
+            spelling.variant != Some(Variant::Replanned) || !spelling.has_split(),
+            "`replanned` chooses the split itself, so give no `whole`, `share` or numbers of parts"
         );
         let is_cut = !spelling.parts.is_empty();
         let kinds = [seen.contains(&"auto"), spelling.is_whole, spelling.share.is_some(), is_cut];
@@ -228,7 +269,7 @@ impl FromStr for Spelling {
 impl Spelling {
     /// Whether Graphcore's stack could run it.
     pub(crate) fn is_vendors(&self) -> bool {
-        !self.is_resident && self.variant != Some(Variant::Seeded)
+        !self.is_resident && self.variant.is_none_or(Variant::is_vendors)
     }
 
     pub(crate) fn has_split(&self) -> bool {

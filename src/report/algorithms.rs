@@ -13,7 +13,8 @@ pub(crate) fn about(algorithm: Algorithm) -> &'static str {
         Algorithm::BinarySearch => "ours, a binary search on each tile",
         Algorithm::View => "a broadcast view of the input, which costs nothing",
         Algorithm::Copy => "a broadcast view of a copy of the input",
-        Algorithm::ScanIndices => "PopLibs' own, in which a tile reads every index for its data",
-        Algorithm::SplitIndices => "ours, in which each tile reads a part of the indices",
+        Algorithm::PlannedScatter => "PopLibs' plan, which may share out a sum's indices",
+        Algorithm::ScanIndices => "that plan, but a tile reads every index for its data",
+        Algorithm::SplitIndices => "ours, which shares out an overwrite's indices too",
     }
 }

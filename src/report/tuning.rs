@@ -8,7 +8,7 @@ use super::format::{count, counted, percent, ratio, wrapped};
 use super::phrases::{heading, notes};
 use super::summary::out_of_memory;
 use super::table::Table;
-use crate::ops::Algorithm;
+use crate::ops::{Algorithm, Spelling};
 use crate::simulation::{Figures, Objective};
 use crate::tune::{Change, ChangeKind, Tuning};
 
@@ -46,9 +46,9 @@ pub(super) fn ours(tuning: &Tuning) -> Option<String> {
                 words.insert(&*change.to);
             }
             ChangeKind::Plan => {
-                words.extend(
-                    change.to.split(',').filter(|word| ["resident", "seeded"].contains(word)),
-                );
+                let is_ours =
+                    |word: &&str| word.parse().is_ok_and(|plan: Spelling| !plan.is_vendors());
+                words.extend(change.to.split(',').filter(is_ours));
             }
             _ => {}
         }

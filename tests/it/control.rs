@@ -411,3 +411,61 @@ fn recurrent_layers_match_plain_loops_in_both_directions() {
         check_gradients(&simulation, &inputs, &mut rng);
     }
 }
+
+/// Each trip negates `a`, swaps `b` with `c`, and leaves `d` as it is.
+fn carrying_loop(trips: i64, len: usize) -> Simulation {
+    let body = graph("i go p q r s", [node("n = Neg p")], "go n r q s");
+    let looped = node("w x y z = Loop trips _ a b c d").body("body", body);
+    let mut simulation =
+        load(model("a b c d", graph("", [integer("trips", trips), looped], "w x y z")));
+    for (name, value) in [("a", 1.0), ("b", 2.0), ("c", 3.0), ("d", 4.0)] {
+        simulation = simulation.input(name, floats(&[len], &vec![value; len]));
+    }
+    simulation
+}
+
+#[test]
+fn a_loop_carries_the_same_values_with_its_copies_and_in_place() {
+    for (trips, want) in [(3, [-1.0, 3.0, 2.0, 4.0]), (4, [1.0, 2.0, 3.0, 4.0])] {
+        for plan in ["auto", "in-place"] {
+            let run = run(&carrying_loop(trips, 100).plan("Loop", plan));
+            assert_eq!(["w", "x", "y", "z"].map(|name| values(&run, name)), want.map(|x| [x; 100]));
+        }
+    }
+}
+
+#[test]
+fn a_trip_copies_every_state_twice_unless_it_runs_in_place() {
+    // What a trip's own steps gain when each state grows by 8,000 bytes on one tile, at 8 bytes a cycle.
+    let growth = |plan: &str| {
+        let cycles = |trips, len| {
+            let profile = carrying_loop(trips, len).tiles(1).plan("Loop", plan).cost().unwrap();
+            profile.ops.iter().find(|op| op.op_type == "Loop").unwrap().counts.cycles
+        };
+        (cycles(3, 4000) - cycles(2, 4000)) - (cycles(3, 2000) - cycles(2, 2000))
+    };
+    assert_eq!(growth("auto"), 2 * 4 * 1000);
+    assert_eq!(growth("in-place"), 3 * 1000);
+}
+
+#[test]
+fn only_a_trip_of_popart_s_loop_tells_every_tile_whether_to_go_on() {
+    let received = |plan: &str| {
+        let mut simulation = carrying_loop(10, 6).tiles(5).plan("Loop", plan);
+        for name in ["a", "b", "c", "d"] {
+            simulation = simulation.layout(name, "tile:0".parse().unwrap());
+        }
+        simulation.cost().unwrap().totals.bytes_received
+    };
+    assert_eq!([received("auto"), received("in-place")], [10 * 4, 0]);
+}
+
+#[test]
+fn tune_runs_a_loop_in_place_unless_it_must_keep_to_the_vendor_s_plans() {
+    let is_in_place = |simulation: Simulation| {
+        let tuning = simulation.tune(ipusim::Objective::Cycles, None).unwrap();
+        tuning.changes.iter().any(|change| change.to == "in-place")
+    };
+    assert!(is_in_place(carrying_loop(50, 3000)));
+    assert!(!is_in_place(carrying_loop(50, 3000).vendor(true)));
+}

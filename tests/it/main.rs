@@ -29,6 +29,7 @@ mod gradients;
 #[cfg(feature = "cli")]
 mod html;
 mod limits;
+mod lookups;
 mod networks;
 mod off_chip;
 mod onnx;
@@ -38,6 +39,7 @@ mod places;
 mod plans;
 mod precision;
 mod products;
+mod protobuf;
 #[cfg(feature = "cli")]
 mod readme;
 mod references;

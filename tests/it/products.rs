@@ -84,3 +84,51 @@ fn f16_partials_with_no_f16_tensor_get_a_note() {
     let notes = |dtype| product(dtype, [4; 3]).partials("f16").cost().unwrap().notes.len();
     assert_eq!((notes(DType::F32), notes(DType::F16)), (1, 0));
 }
+
+/// One row in each group, times a matrix that is stored linearly with the summed axis innermost.
+fn row_times_transposed(dtype: DType, [groups, inner, columns]: [usize; 3]) -> Simulation {
+    Scenario::default()
+        .input("x", dtype, &[groups, 1, inner])
+        .input("k", dtype, &[groups, columns, inner])
+        .op("Transpose", &["k"], &["turned"], "perm = [0, 2, 1]")
+        .op("MatMul", &["x", "turned"], &["y"], "")
+        .load()
+        .layout("k", "linear".parse().unwrap())
+}
+
+#[test]
+fn a_product_of_one_row_equals_plain_dot_products() {
+    for seed in 0..30 {
+        let rng = &mut seeded(seed);
+        let [groups, inner, columns] = [5, 90, 40].map(|most| rng.random_range(1..most));
+        let mut whole_numbers =
+            |len: usize| (0..len).map(|_| f32::from(rng.random_range(-9..9i8))).collect::<Vec<_>>();
+        let x = whole_numbers(groups * inner);
+        let k = whole_numbers(groups * columns * inner);
+        let mut want = vec![0.0; groups * columns];
+        for (result, sum) in want.iter_mut().enumerate() {
+            for at in 0..inner {
+                *sum += x[result / columns * inner + at] * k[result * inner + at];
+            }
+        }
+        let simulation = row_times_transposed(DType::F32, [groups, inner, columns])
+            .tiles(pick(rng, &[1, 3, 16, 1472]))
+            .input("x", Array::new(&[groups, 1, inner], &x).unwrap())
+            .input("k", Array::new(&[groups, columns, inner], &k).unwrap());
+        let run = simulation.run().unwrap();
+        assert_eq!(run.output("y").unwrap().to_vec::<f32>().unwrap(), want, "seed {seed}");
+        assert_eq!(*run.profile(), simulation.cost().unwrap());
+    }
+}
+
+#[test]
+fn a_dot_product_takes_a_vector_an_issue_and_a_matrix_in_another_order_is_regrouped() {
+    let compute =
+        |simulation: Simulation| simulation.tiles(1).cost().unwrap().totals.compute_cycles;
+    let planned = |inner| compute(product(DType::F32, [1, inner, 60]));
+    let given = |inner| compute(row_times_transposed(DType::F32, [1, inner, 60]));
+    // Each of six workers has ten results, and each result 50 more vectors.
+    assert_eq!(planned(200) - planned(100), 10 * 50 * 6);
+    let more_bytes = 100 * 60 * 4;
+    assert!(given(200) - given(100) >= planned(200) - planned(100) + more_bytes * 9 / 10);
+}

@@ -128,7 +128,7 @@ impl Pass {
         }
         let reversed =
             sliced.iter().map(|slot| !forward.sequences[slot - after_states].is_reversed).collect();
-        let backward = LoopEnd { trips, states: next.len(), reversed };
+        let backward = LoopEnd { trips, states: next.len(), reversed, driver: stacking.driver };
         let last = self.add_boundary(backward, &[&own, &next, &stacked])?;
         self.loops.pop();
 

@@ -1,6 +1,7 @@
 //! Loop and Scan.
 
 use super::operators::{Carried, looped};
+use super::trips::Driver;
 use crate::error::{Result, ensure, invalid, within_limit};
 use crate::ops::args::Args;
 use crate::ops::constants::known;
@@ -75,6 +76,7 @@ impl Body {
         let mark = args.constants.mark();
         looped(
             args,
+            Driver::Popart,
             trips,
             &self.states,
             &[],
@@ -163,7 +165,7 @@ pub(crate) fn scan(args: &mut Args<'_>) -> Result<Vec<Value>> {
     let each = |args: &mut Args<'_>, one: super::operators::Trip| {
         Ok(Carried { states: Vec::new(), stacked: scan.over(args, &one.slices)? })
     };
-    Ok(looped(args, batch, &[], &all, |_| false, each)?.stacked)
+    Ok(looped(args, Driver::Popart, batch, &[], &all, |_| false, each)?.stacked)
 }
 
 fn leading(sequence: &Value) -> Result<usize> {
@@ -215,7 +217,7 @@ impl Scan {
         let trips = leading(&sequences[0].0)?;
         let first = &given[..self.states];
         let Carried { mut states, stacked } =
-            looped(args, trips, first, &sequences, is_reversed, |args, trip| {
+            looped(args, Driver::Popart, trips, first, &sequences, is_reversed, |args, trip| {
                 let mut states =
                     args.constants.body("body", &[trip.states, trip.slices].concat())?;
                 Ok(Carried { stacked: states.split_off(self.states.min(states.len())), states })

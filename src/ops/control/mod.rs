@@ -5,6 +5,7 @@ mod cells;
 mod loops;
 mod operators;
 mod recurrent;
+mod trips;
 
 pub(super) use branch::branch;
 pub(crate) use branch::{BranchEnd, BranchMiddle, BranchStart};

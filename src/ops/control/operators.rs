@@ -1,11 +1,14 @@
 //! The two operators at the ends of a loop's body.
+
+use super::trips::{Driver, end_trip};
 use crate::error::{Result, ensure, invalid};
 use crate::ops::constants::filled;
-use crate::ops::mechanisms::counted_loop::{count, start_counter};
+use crate::ops::mechanisms::counted_loop::start_counter;
 use crate::ops::mechanisms::slots::{self, Slot};
 use crate::ops::operator::{Boundary, Domain, Net, Op, Operator, Request, Role};
+use crate::ops::plan::{Plan, Variant};
 use crate::ops::value::Value;
-use crate::program::ProgramBuilder;
+use crate::program::{ProgramBuilder, Site};
 use crate::tensor::{DType, Grain, Mapping, Tensor, TensorType};
 
 /// Reads the first value of each state, and then the sequences. Gives the trip's number, each state,
@@ -32,6 +35,7 @@ pub(crate) struct LoopEnd {
     pub(crate) states: usize,
     /// For each stack, whether it is filled from its end.
     pub(crate) reversed: Vec<bool>,
+    pub(crate) driver: Driver,
 }
 
 /// What a loop's body is given.
@@ -51,6 +55,7 @@ pub(super) struct Carried {
 /// `is_reversed` says the same of each stack.
 pub(super) fn looped<N: Net>(
     net: &mut N,
+    driver: Driver,
     trips: usize,
     states: &[Value],
     sequences: &[(Value, bool)],
@@ -78,6 +83,7 @@ pub(super) fn looped<N: Net>(
         trips,
         states: states.len(),
         reversed: (0..next.stacked.len()).map(is_reversed).collect(),
+        driver,
     };
     let end =
         Op::new(end, &own.iter().chain(&next.states).chain(&next.stacked).collect::<Vec<_>>())?;
@@ -233,16 +239,23 @@ impl Operator for LoopEnd {
             values.push(value.clone());
         }
         slots::write(builder, &slots, &values, &own[0])?;
-        let changes = |(next, state): &(&Tensor, &Tensor)| {
-            (next.vars(), next.structure()) != (state.vars(), state.structure())
-        };
-        builder.copy_all(
-            "carry the states to the next trip",
-            &next.iter().zip(&own[1..]).filter(changes).collect::<Vec<_>>(),
-        )?;
-        count(builder, &own[0])?;
+        let is_in_place = at.plan.variant == Some(Variant::InPlace);
+        let driver = if is_in_place { Driver::Repeat } else { self.driver };
+        end_trip(builder, driver, self.trips, &own[0], &own[1..], next)?;
         builder.close_loop(self.trips as u64)?;
         Ok(outputs)
+    }
+
+    fn plans(&self, op: &Op, _: Site<'_>, _: Option<usize>) -> Result<Vec<Plan>> {
+        let mut plans = vec![Plan::default()];
+        if self.has_variant(op, Variant::InPlace) {
+            plans.push(Plan { variant: Some(Variant::InPlace), ..Plan::default() });
+        }
+        Ok(plans)
+    }
+
+    fn has_variant(&self, _: &Op, variant: Variant) -> bool {
+        variant == Variant::InPlace && self.driver == Driver::Popart
     }
 
     fn overwrites(&self, _: &Op, slot: usize) -> Option<usize> {

@@ -3,6 +3,7 @@
 
 use super::cells::{Cell, Step, by_gate};
 use super::operators::{Carried, Trip, looped};
+use super::trips::Driver;
 use crate::error::{Result, ensure, invalid};
 use crate::ops::args::Args;
 use crate::ops::constants::filled;
@@ -195,6 +196,7 @@ impl Layer {
 
         looped(
             args,
+            Driver::Repeat,
             self.x.shape()[0],
             &states,
             &[(given, is_reversed)],

@@ -76,7 +76,7 @@ impl Operator for Accumulate {
         let own = &at.inputs[0];
         if let Some(lookup) = &self.lookup {
             let rows = cast(builder, &at.inputs[2], own.dtype())?;
-            lookup.descend(builder, &[own.clone(), at.inputs[1].clone(), rows], -self.scale.0)?;
+            lookup.accumulate(builder, [own, &at.inputs[1], &rows], self.scale.0)?;
             return Ok(vec![own.clone()]);
         }
         let [sum, term] = inputs();

@@ -7,9 +7,10 @@ use crate::ops::indexing::GatherGrad;
 use crate::ops::mechanisms::expr::{Expr, Unary, inputs};
 use crate::ops::mechanisms::map::{map, map_into};
 use crate::ops::mechanisms::reduce::{Combine, reduce};
-use crate::ops::operator::{Op, Operator, Real, Request};
+use crate::ops::operator::{Op, Operator, Real, Request, Role, Wish};
+use crate::ops::plan::Plan;
 use crate::ops::value::Value;
-use crate::program::{ProgramBuilder, Storage};
+use crate::program::{ProgramBuilder, Site, Storage};
 use crate::tensor::{Mapping, Tensor, TensorType};
 
 const IN_PLACE: &str = "update the weight in place";
@@ -82,6 +83,18 @@ impl Operator for Update {
             put_own_piece(builder, &step.weight, whole)?;
         }
         Ok(vec![whole.clone()])
+    }
+
+    /// The gradient of the rows that were looked up should lie where those rows are updated.
+    fn role(&self, _: &Op, input: usize) -> Role {
+        match &self.lookup {
+            Some(lookup) if input == 2 => lookup.role_in_descent(),
+            _ => Role::DeadEnd,
+        }
+    }
+
+    fn wish(&self, _: &Op, _: usize, _: &Plan, site: Site<'_>) -> Result<Wish> {
+        self.lookup.as_ref().expect("only a lookup creates an input").wish_in_descent(site)
     }
 
     fn overwrites(&self, _: &Op, _: usize) -> Option<usize> {

@@ -23,7 +23,12 @@ pub(super) fn wish(
     arrangement: &Arrangement,
     mapping: fn(&TiledLookup) -> Mapping,
 ) -> Result<Wish> {
-    let planned = mapping(&lookup.divided(site, plan.split.as_ref())?).preview(DType::U8);
+    wish_for(&mapping(&lookup.divided(site, plan.split.as_ref())?), arrangement)
+}
+
+/// The layout of an input that is to lie as `mapping` when it is seen under `arrangement`.
+pub(super) fn wish_for(mapping: &Mapping, arrangement: &Arrangement) -> Result<Wish> {
+    let planned = mapping.preview(DType::U8);
     Ok(Wish {
         mapping: arrangement.undo(&planned)?.mapping()?,
         name: "the lookup's grid".to_owned(),

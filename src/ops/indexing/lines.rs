@@ -8,12 +8,23 @@ use crate::ops::mechanisms::expr::Binary;
 use crate::ops::mechanisms::gather::gather;
 use crate::ops::mechanisms::lookup::{Access, Lookup, TiledLookup};
 use crate::ops::mechanisms::planner::Split;
-use crate::ops::mechanisms::scatter::{scatter, scatter_split};
+use crate::ops::mechanisms::scatter::{Updates, overwrite_in_parallel, scatter};
 use crate::ops::operator::{Domain, Role, Wish};
 use crate::ops::plan::Plan;
 use crate::ops::value::Value;
 use crate::program::{ProgramBuilder, Site};
 use crate::tensor::{DType, Tensor, TensorType};
+
+/// How a scatter onto data is cut over the tiles.
+#[derive(Clone)]
+pub(super) enum Method {
+    /// By this split, or else by the one that PopLibs would choose.
+    Planned(Option<Split>),
+    /// By this split, straight into a copy of the data, in the order of the indices.
+    InOrder(Split),
+    /// An overwrite whose indices are shared out among the tiles.
+    ParallelOverwrite,
+}
 
 /// The lines of a tensor along one axis, each a group. Its rows are elements, or whole slices.
 #[derive(Clone, Debug, Hash)]
@@ -23,7 +34,6 @@ pub(super) struct Lines {
     table: Arrangement,
     values: Arrangement,
     indices: Arrangement,
-    pub(super) splits_indices: bool,
 }
 
 impl Lines {
@@ -44,7 +54,6 @@ impl Lines {
             table: Arrangement::new(&addressed, &groups),
             values: Arrangement::new(at.shape(), &groups),
             indices: Arrangement::new(at.shape(), &groups),
-            splits_indices: false,
         })
     }
 
@@ -56,7 +65,6 @@ impl Lines {
             table: as_given([groups, rows, width]),
             values: as_given([groups, count, width]),
             indices: as_given([groups, count, 1]),
-            splits_indices: false,
         }
     }
 
@@ -76,14 +84,11 @@ impl Lines {
     }
 
     pub(super) fn lookup(&self, dtype: DType, access: Access) -> Lookup {
-        Lookup {
-            groups: self.table.merged[0],
-            rows: self.table.merged[1],
-            indices: self.values.merged[1],
-            width: self.table.merged[2],
-            dtype,
-            access,
-        }
+        Lookup::new(&self.table.merged, self.values.merged[1], dtype, access)
+    }
+
+    pub(super) fn scatter_lookup(&self, dtype: DType, combine: Option<Binary>) -> Lookup {
+        self.lookup(dtype, Access::of_scatter(combine, dtype))
     }
 
     fn indices(&self, at: &Tensor) -> Result<Tensor> {
@@ -98,7 +103,8 @@ impl Lines {
         split: Option<&Split>,
     ) -> Result<Tensor> {
         let table = self.table.apply(&cut(data, &self.windows)?)?;
-        self.values.undo(&gather(builder, &table, &self.indices(at)?, split)?)
+        let lookup = self.lookup(table.dtype(), Access::Read);
+        self.values.undo(&gather(builder, lookup, &table, &self.indices(at)?, split)?)
     }
 
     pub(super) fn scatter(
@@ -108,14 +114,21 @@ impl Lines {
         at: &Tensor,
         updates: &Tensor,
         combine: Option<Binary>,
+        method: &Method,
     ) -> Result<Tensor> {
         let base = self.table.apply(&cut(data, &self.windows)?)?;
-        let at = self.indices(at)?;
-        let updates = self.values.apply(updates)?;
-        let table = if self.splits_indices {
-            scatter_split(builder, &base, &at, &updates, combine)?
-        } else {
-            scatter(builder, Some(&base), self.table.merged[1], &at, &updates, combine)?
+        let indices = &self.indices(at)?;
+        let values = &self.values.apply(updates)?;
+        let updates = Updates { indices, values, combine };
+        let lookup = self.scatter_lookup(values.dtype(), combine);
+        let table = match method {
+            Method::Planned(split) => {
+                scatter(builder, lookup, Some(&base), updates, split.as_ref())?
+            }
+            Method::InOrder(split) => {
+                scatter(builder, lookup.in_order(), Some(&base), updates, Some(split))?
+            }
+            Method::ParallelOverwrite => overwrite_in_parallel(builder, &base, indices, values)?,
         };
         paste(&self.table.undo(&table)?, data, &self.windows)
     }
@@ -129,14 +142,10 @@ impl Lines {
         updates: &Tensor,
         combine: Option<Binary>,
     ) -> Result<Tensor> {
-        let table = scatter(
-            builder,
-            None,
-            self.table.merged[1],
-            &self.indices(at)?,
-            &self.values.apply(updates)?,
-            combine,
-        )?;
+        let indices = &self.indices(at)?;
+        let values = &self.values.apply(updates)?;
+        let lookup = self.scatter_lookup(values.dtype(), combine);
+        let table = scatter(builder, lookup, None, Updates { indices, values, combine }, None)?;
         let table = self.table.undo(&table)?;
         if self.windows.is_empty() {
             return Ok(table);

@@ -1,23 +1,22 @@
 //! ScatterElements, and the scatter by indices that come at run time.
 
 use super::fixed::FixedRows;
-use super::lines::Lines;
+use super::lines::{Lines, Method};
 use super::reduction::{Reduction, Targets};
-use crate::error::{Result, ensure};
+use crate::error::{Result, ensure, unsupported};
 use crate::ops::algorithm::Algorithm;
 use crate::ops::args::{Args, check_same_type};
 use crate::ops::mechanisms::expr::Binary;
-
-use crate::ops::mechanisms::lookup::{Access, Lookup};
-
+use crate::ops::mechanisms::lookup::Lookup;
+use crate::ops::mechanisms::planner::Planner;
 use crate::ops::operator::{Backward, Domain, Net, Op, Operator, Request, Role, Wish, apply};
-use crate::ops::plan::Plan;
+use crate::ops::plan::{Plan, Variant};
 use crate::ops::value::Value;
 use crate::program::{ProgramBuilder, Site};
-use crate::tensor::{Mapping, Tensor, TensorType};
+use crate::tensor::{DType, Mapping, Tensor, TensorType};
 
 pub(crate) const SCATTER_ALGORITHMS: &[Algorithm] =
-    &[Algorithm::ScanIndices, Algorithm::SplitIndices];
+    &[Algorithm::PlannedScatter, Algorithm::ScanIndices, Algorithm::SplitIndices];
 
 pub(crate) fn scatter_elements(args: &mut Args<'_>) -> Result<Value> {
     let x = args.input(0)?;
@@ -64,8 +63,8 @@ impl Operator for Scatter {
     }
 
     fn emit(&self, builder: &mut ProgramBuilder, at: &Request<'_>) -> Result<Vec<Tensor>> {
-        let mut targets = LookedUp { lines: self.lines.clone(), at: at.inputs[1].clone() };
-        targets.lines.splits_indices = at.plan.algorithm == Some(Algorithm::SplitIndices);
+        let method = self.method(at.inputs[0].dtype(), at.plan, builder.site())?;
+        let targets = LookedUp { lines: self.lines.clone(), at: at.inputs[1].clone(), method };
         let combined =
             targets.scatter(builder, &at.inputs[0], &at.inputs[2], self.reduction.combine())?;
         Ok(vec![self.reduction.finish(builder, &targets, combined)?])
@@ -83,12 +82,26 @@ impl Operator for Scatter {
         SCATTER_ALGORITHMS
     }
 
+    fn planner(&self, op: &Op) -> Option<Box<dyn Planner>> {
+        Some(Box::new(self.lookup(op.outputs[0].dtype)))
+    }
+
+    fn has_variant(&self, op: &Op, variant: Variant) -> bool {
+        variant == Variant::Replanned && op.planner().is_some()
+    }
+
     fn role(&self, op: &Op, input: usize) -> Role {
-        self.lines.role(self.lookup(op), input)
+        self.lines.role(self.lookup(op.outputs[0].dtype), input)
     }
 
     fn wish(&self, op: &Op, input: usize, plan: &Plan, site: Site<'_>) -> Result<Wish> {
-        self.lines.wish(self.lookup(op), input, plan, site)
+        let dtype = op.outputs[0].dtype;
+        let split = match self.method(dtype, plan, site)? {
+            Method::Planned(split) => split,
+            Method::InOrder(split) => Some(split),
+            Method::ParallelOverwrite => None,
+        };
+        self.lines.wish(self.lookup(dtype), input, &Plan { split, ..plan.clone() }, site)
     }
 
     fn domain(&self, input: usize) -> Domain {
@@ -111,15 +124,43 @@ impl Operator for ScatterGrad {
 
     fn emit(&self, builder: &mut ProgramBuilder, at: &Request<'_>) -> Result<Vec<Tensor>> {
         let Scatter { lines, reduction } = &self.scatter;
-        let targets = LookedUp { lines: lines.clone(), at: at.inputs[0].clone() };
+        let targets = LookedUp::new(lines.clone(), at.inputs[0].clone());
         Ok(vec![reduction.gradient(builder, &targets, &at.inputs[1..], self.is_of_data)?])
     }
 }
 
 impl Scatter {
-    fn lookup(&self, op: &Op) -> Lookup {
-        let access = if self.reduction == Reduction::None { Access::Write } else { Access::Update };
-        self.lines.lookup(op.outputs[0].dtype, access)
+    fn lookup(&self, dtype: DType) -> Lookup {
+        self.lines.scatter_lookup(dtype, self.reduction.combine())
+    }
+
+    /// What a plan's algorithm and its split come to together.
+    fn method(&self, dtype: DType, plan: &Plan, site: Site<'_>) -> Result<Method> {
+        let lookup = self.lookup(dtype);
+        let Some(split) = &plan.split else { return Ok(Method::Planned(None)) };
+        let is_default = *split == lookup.splits(site, 1)?[0];
+        match (plan.algorithm, self.reduction) {
+            (Some(Algorithm::ScanIndices), _) if is_default => {
+                Ok(Method::InOrder(lookup.in_order().splits(site, 1)?[0].clone()))
+            }
+            (Some(Algorithm::ScanIndices), _) => {
+                ensure!(
+                    lookup.divided(site, Some(split))?.shares() == 1,
+                    "the algorithm `scan` cannot take a plan that cuts `indices`"
+                );
+                Ok(Method::InOrder(split.clone()))
+            }
+            (Some(Algorithm::SplitIndices), Reduction::None) => {
+                ensure!(is_default, "the algorithm `split` plans an overwrite itself");
+                Ok(Method::ParallelOverwrite)
+            }
+            (Some(Algorithm::SplitIndices), Reduction::Mul | Reduction::Max | Reduction::Min) => {
+                Err(unsupported!(
+                    "the algorithm `split` can overwrite or add, but no other reduction"
+                ))
+            }
+            _ => Ok(Method::Planned(Some(split.clone()))),
+        }
     }
 }
 
@@ -127,6 +168,13 @@ impl Scatter {
 struct LookedUp {
     lines: Lines,
     at: Tensor,
+    method: Method,
+}
+
+impl LookedUp {
+    fn new(lines: Lines, at: Tensor) -> Self {
+        Self { lines, at, method: Method::Planned(None) }
+    }
 }
 
 impl Targets for LookedUp {
@@ -141,7 +189,7 @@ impl Targets for LookedUp {
         updates: &Tensor,
         combine: Option<Binary>,
     ) -> Result<Tensor> {
-        self.lines.scatter(builder, data, &self.at, updates, combine)
+        self.lines.scatter(builder, data, &self.at, updates, combine, &self.method)
     }
 
     fn spread(
@@ -159,7 +207,7 @@ impl Targets for LookedUp {
     }
 
     fn narrowed(&self) -> Box<dyn Targets> {
-        Box::new(Self { lines: self.lines.narrowed(), at: self.at.clone() })
+        Box::new(Self::new(self.lines.narrowed(), self.at.clone()))
     }
 
     fn index_mapping(&self, builder: &ProgramBuilder) -> Mapping {

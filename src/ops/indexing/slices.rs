@@ -1,23 +1,23 @@
 //! Gather and GatherND, in which an index picks a whole slice.
 
+use std::sync::Arc;
+
 use super::creation;
 use super::fixed::{FixedRows, picked, rows_at};
 use super::numbering::row_numbers;
 use crate::error::{Result, ensure};
 use crate::ops::args::Args;
 use crate::ops::mechanisms::arrangement::Arrangement;
-use crate::ops::mechanisms::planner::Planner;
-
 use crate::ops::mechanisms::expr::Binary;
 use crate::ops::mechanisms::gather;
 use crate::ops::mechanisms::lookup::{Access, Lookup, TiledLookup};
-use crate::ops::mechanisms::scatter::{add_to_rows, scatter};
+use crate::ops::mechanisms::planner::Planner;
+use crate::ops::mechanisms::scatter::{Updates, add_to_rows, scatter};
 use crate::ops::operator::{Backward, Domain, Net, Op, Operator, Request, Role, Wish, apply};
-use crate::ops::plan::Plan;
+use crate::ops::plan::{Plan, Variant};
 use crate::ops::value::Value;
-
 use crate::program::{ProgramBuilder, Site};
-use crate::tensor::{Tensor, TensorType};
+use crate::tensor::{DType, Tensor, TensorType};
 
 pub(crate) fn gather(args: &mut Args<'_>) -> Result<Value> {
     let x = args.input(0)?;
@@ -43,7 +43,7 @@ pub(crate) fn gathered(net: &mut dyn Net, x: &Value, at: &Value, axis: usize) ->
     let table = around(x.shape(), 1);
     let output = around(&shape, at.rank());
     let at = at.seen_as([1, at.kind.len()]);
-    apply(net, Gather { sizes: vec![rows], table, output, shape }, &[x, &at])
+    apply(net, Gather::new(vec![rows], table, output, shape), &[x, &at])
 }
 
 /// A gather along `axis` in which each position along `batch` has its own row of the matrix `at`.
@@ -60,7 +60,7 @@ pub(crate) fn gathered_by_batch(
     let groups = [vec![batch], vec![axis], others];
     let table = Arrangement::new(x.shape(), &groups);
     let output = Arrangement::new(&shape, &groups);
-    apply(net, Gather { sizes: vec![x.shape()[axis]], table, output, shape }, &[x, at])
+    apply(net, Gather::new(vec![x.shape()[axis]], table, output, shape), &[x, at])
 }
 
 pub(crate) fn gather_nd(args: &mut Args<'_>) -> Result<Value> {
@@ -108,7 +108,7 @@ pub(crate) fn gather_nd(args: &mut Args<'_>) -> Result<Value> {
         index_shape.push(end - batch);
     }
     let at = at.seen_as(index_shape);
-    apply(args, Gather { sizes: x.shape()[batch..end].to_vec(), table, output, shape }, &[&x, &at])
+    apply(args, Gather::new(x.shape()[batch..end].to_vec(), table, output, shape), &[&x, &at])
 }
 
 /// Its indices are `[groups, count]`, with a third axis of coordinates if several `sizes` make up the
@@ -119,15 +119,29 @@ struct Gather {
     table: Arrangement,
     output: Arrangement,
     shape: Vec<usize>,
+    /// Whether training updates the rows that it reads, in place.
+    is_embedding: bool,
 }
 
 impl Gather {
-    fn lookup(&self, op: &Op) -> Lookup {
-        let [groups, rows, width] = std::array::from_fn(|axis| self.table.merged[axis]);
-        let indices = op.inputs[1].shape()[1];
-        let dtype = op.inputs[0].dtype();
-        Lookup { groups, rows, indices, width, dtype, access: Access::Read }
+    fn new(sizes: Vec<usize>, table: Arrangement, output: Arrangement, shape: Vec<usize>) -> Self {
+        Self { sizes, table, output, shape, is_embedding: false }
     }
+
+    fn lookup_in(&self, dtype: DType, access: Access) -> Lookup {
+        let lookup = Lookup::new(&self.table.merged, self.output.merged[1], dtype, access);
+        Lookup { is_embedding: self.is_embedding, ..lookup }
+    }
+
+    fn lookup(&self, op: &Op) -> Lookup {
+        self.lookup_in(op.inputs[0].dtype(), Access::Read)
+    }
+}
+
+/// If `op` is a Gather, the same op planned together with [`GatherGrad::descend`].
+pub(crate) fn as_embedding(op: &Op) -> Option<Op> {
+    let gather = op.as_a::<Gather>()?;
+    Some(Op { operator: Arc::new(Gather { is_embedding: true, ..gather.clone() }), ..op.clone() })
 }
 
 impl Operator for Gather {
@@ -138,7 +152,8 @@ impl Operator for Gather {
     fn emit(&self, builder: &mut ProgramBuilder, at: &Request<'_>) -> Result<Vec<Tensor>> {
         let rows = row_numbers(builder, &at.inputs[1], &self.sizes)?;
         let table = self.table.apply(&at.inputs[0])?;
-        let gathered = gather::gather(builder, &table, &rows, at.plan.split.as_ref())?;
+        let lookup = self.lookup_in(table.dtype(), Access::Read);
+        let gathered = gather::gather(builder, lookup, &table, &rows, at.plan.split.as_ref())?;
         Ok(vec![self.output.undo(&gathered)?])
     }
 
@@ -150,6 +165,10 @@ impl Operator for Gather {
 
     fn planner(&self, op: &Op) -> Option<Box<dyn Planner>> {
         Some(Box::new(self.lookup(op)))
+    }
+
+    fn has_variant(&self, op: &Op, variant: Variant) -> bool {
+        variant == Variant::Replanned && op.planner().is_some()
     }
 
     fn role(&self, op: &Op, input: usize) -> Role {
@@ -193,20 +212,53 @@ impl GatherGrad {
         (lookup.kind == table.kind).then(|| (lookup.clone(), &op.inputs[..]))
     }
 
-    /// A step of SGD in its place, from the table and its own inputs. As in PopLibs, only the rows
-    /// that were looked up are touched.
+    /// A step of SGD in its place, from the table and its own inputs. As in PopLibs' embedding layer, only
+    /// the rows that were looked up are touched.
     pub(crate) fn descend(
         &self,
         builder: &mut ProgramBuilder,
         inputs: &[Tensor],
         rate: f64,
     ) -> Result<()> {
+        let inputs = std::array::from_fn(|nth| &inputs[nth]);
+        self.add_to(builder, self.lookup_in_descent(), inputs, -rate)
+    }
+
+    /// Adds `scale` times the gradient to a sum, from that sum and its own inputs.
+    pub(crate) fn accumulate(
+        &self,
+        builder: &mut ProgramBuilder,
+        inputs: [&Tensor; 3],
+        scale: f64,
+    ) -> Result<()> {
+        let lookup = self.gather.lookup_in(inputs[0].dtype(), Access::Accumulate);
+        self.add_to(builder, lookup, inputs, scale)
+    }
+
+    fn add_to(
+        &self,
+        builder: &mut ProgramBuilder,
+        lookup: Lookup,
+        [variable, at, dy]: [&Tensor; 3],
+        scale: f64,
+    ) -> Result<()> {
         let Gather { sizes, table, output, .. } = &self.gather;
-        let weight = &inputs[0];
-        let rows = row_numbers(builder, &inputs[1], sizes)?;
-        let dy = output.apply(&inputs[2])?;
-        let undo = |view: &Tensor| table.undo(view);
-        add_to_rows(builder, &table.apply(weight)?, weight, undo, [&rows, &dy], -rate)
+        let rows = row_numbers(builder, at, sizes)?;
+        add_to_rows(builder, lookup, variable, table, [&rows, &output.apply(dy)?], scale)
+    }
+
+    fn lookup_in_descent(&self) -> Lookup {
+        Lookup { is_embedding: true, ..self.gather.lookup_in(self.kind.dtype, Access::Accumulate) }
+    }
+
+    /// The part of [`Self::descend`] in laying out the output's gradient.
+    pub(crate) fn role_in_descent(&self) -> Role {
+        creation::role(self.lookup_in_descent(), true)
+    }
+
+    pub(crate) fn wish_in_descent(&self, site: Site<'_>) -> Result<Wish> {
+        let plan = self.lookup_in_descent().divided_in_place(site)?;
+        creation::wish_for(&plan.update_mapping(), &self.gather.output)
     }
 }
 
@@ -219,7 +271,17 @@ impl Operator for GatherGrad {
         let Gather { sizes, table, output, .. } = &self.gather;
         let rows = row_numbers(builder, &at.inputs[0], sizes)?;
         let dy = output.apply(&at.inputs[1])?;
-        let sums = scatter(builder, None, table.merged[1], &rows, &dy, Some(Binary::Add))?;
+        let updates = Updates { indices: &rows, values: &dy, combine: Some(Binary::Add) };
+        let lookup = self.gather.lookup_in(self.kind.dtype, Access::Accumulate);
+        let sums = scatter(builder, lookup, None, updates, at.plan.split.as_ref())?;
         Ok(vec![table.undo(&sums)?])
+    }
+
+    fn planner(&self, _: &Op) -> Option<Box<dyn Planner>> {
+        Some(Box::new(self.gather.lookup_in(self.kind.dtype, Access::Accumulate)))
+    }
+
+    fn has_variant(&self, op: &Op, variant: Variant) -> bool {
+        variant == Variant::Replanned && op.planner().is_some()
     }
 }

@@ -71,16 +71,9 @@ impl Partition {
         (0..counts.iter().product()).map(next).collect()
     }
 
-    /// A mapping for a tensor whose axes follow the dimensions `dims`. Where several tiles share a
-    /// block of it, the block is spread among them, in multiples of `run` elements along the
-    /// innermost axis.
-    pub(crate) fn spread(&self, dims: &[usize], run: usize) -> Mapping {
-        let axes: Vec<_> = dims.iter().map(|&dim| (dim, self.cuts[dim].clone())).collect();
-        self.spread_over(&axes, run).mapping()
-    }
-
-    /// Spreads a tensor as [`Self::spread`] does. Each axis comes as its dimension and its own cut
-    /// points, which may differ from the dimension's.
+    /// Lays out a tensor whose axes follow some of the dimensions. Each axis comes as its dimension and its
+    /// own cut points, which may differ from the dimension's. Where several tiles share a block of the
+    /// tensor, the block is spread among them, in multiples of `run` elements along the innermost axis.
     pub(crate) fn spread_over(&self, axes: &[(usize, Vec<usize>)], run: usize) -> Spread {
         self.spread_among(axes, &innermost_grain(axes, run), usize::MAX)
     }

@@ -52,6 +52,34 @@ pub(crate) fn for_each_split(lens: &[usize], tiles: usize, visit: &mut impl FnMu
     extend(lens, tiles, &mut known, &mut Vec::new(), visit);
 }
 
+/// Visits every way of cutting dimensions of `lens` into at most `tiles` blocks in which no fewer parts
+/// of a dimension would be as small.
+pub(crate) fn for_each_distinct_split(
+    lens: &[usize],
+    tiles: usize,
+    visit: &mut impl FnMut(&[usize]),
+) {
+    fn extend(
+        lens: &[usize],
+        tiles: usize,
+        split: &mut Vec<usize>,
+        visit: &mut impl FnMut(&[usize]),
+    ) {
+        let Some(&len) = lens.get(split.len()) else { return visit(split) };
+        let mut count = 1;
+        while count <= tiles {
+            split.push(count);
+            extend(lens, tiles / count, split, visit);
+            split.pop();
+            match len.div_ceil(count) {
+                0 | 1 => break,
+                size => count = len.div_ceil(size - 1),
+            }
+        }
+    }
+    extend(lens, tiles, &mut Vec::new(), visit);
+}
+
 /// Visits what `split` becomes when one dimension is cut more finely, onto tiles that it leaves idle.
 /// [`for_each_split`] steps over some of these.
 pub(crate) fn for_each_filling(
@@ -153,6 +181,11 @@ pub(crate) trait Planner {
 
     /// The best splits, of which there are at most `most`.
     fn splits(&self, site: Site<'_>, most: usize) -> Result<Arc<Vec<Split>>>;
+
+    /// The best split by our own planner, if that counts costs which PopLibs' overlooks.
+    fn own_split(&self, _: Site<'_>) -> Result<Option<Split>> {
+        Ok(None)
+    }
 
     /// Splits that would be good if this input stayed on the tiles, from those that keep least of it.
     fn resident_splits(&self, _: Site<'_>, _input: usize) -> Result<Vec<Split>> {

@@ -2,150 +2,160 @@
 
 use std::sync::Arc;
 
+use super::arrangement::Arrangement;
 use super::expr::{Binary, Expr, inputs};
 use super::gather::gather;
 use super::iota::iota;
-use super::lookup::{self, Access, COLUMN, GROUP, INDEX, Lookup, ROW, TiledLookup};
+use super::lookup::{self, Access, COLUMN, GROUP, INDEX, Lookup, ROW, Sizes, TiledLookup};
 use super::map::{map, map_into};
-use super::partition::{Partition, volume};
-use super::reduce::{Combine, combine_estimate, reduce};
-use crate::error::{Result, ensure, unsupported};
+use super::partition::volume;
+use super::planner::Split;
+use super::reduce::{Combine, reduce};
+use crate::error::{Result, ensure};
 use crate::program::{Operand, ProgramBuilder};
 use crate::tensor::number::{Number, with_number};
-
 use crate::tensor::{DType, Mapping, RegionsBuilder, Tensor, TensorType};
 use crate::tiles::Kernel;
 
-/// A copy of `base`, or zeros, of `[groups, rows, width]`, with `updates` of `[groups, count, width]`
-/// at `indices` of `[groups, count]`. They are applied in order, so with no `combine` the last wins.
+/// Partials are combined by whole rows, unless a block has over this many shares for each of its rows and
+/// so would leave most of its tiles idle (assumed).
+const MAX_SHARES_A_ROW: usize = 4;
+
+/// What a scatter does to a table `[groups, rows, width]`.
+#[derive(Clone, Copy)]
+pub(crate) struct Updates<'a> {
+    /// The rows, as `[groups, count]`.
+    pub(crate) indices: &'a Tensor,
+    /// What goes to them, as `[groups, count, width]`.
+    pub(crate) values: &'a Tensor,
+    /// With none, the last update of a row wins.
+    pub(crate) combine: Option<Binary>,
+}
+
+/// A copy of `base`, or zeros, with the updates applied.
 pub(crate) fn scatter(
     builder: &mut ProgramBuilder,
+    lookup: Lookup,
     base: Option<&Tensor>,
-    rows: usize,
-    indices: &Tensor,
-    updates: &Tensor,
-    combine: Option<Binary>,
+    updates: Updates<'_>,
+    split: Option<&Split>,
 ) -> Result<Tensor> {
-    let groups = updates.shape()[0];
-    let width = updates.shape()[2];
-    let dtype = updates.dtype();
-    let shape = [groups, rows, width];
-    if updates.len() == 0 {
+    let Lookup { groups, rows, width, dtype, .. } = lookup;
+    if updates.values.len() == 0 {
         return match base {
             Some(base) => Ok(base.clone()),
-            None => builder.filled(&TensorType::new(dtype, shape), 0.0),
+            None => builder.filled(&TensorType::new(dtype, [groups, rows, width]), 0.0),
         };
     }
     ensure!(rows > 0, "there is nowhere to scatter to in an empty axis");
-    let access = match combine {
-        Some(Binary::Add | Binary::Max) if base.is_none() => Access::Accumulate,
-        Some(_) => Access::Update,
-        None => Access::Write,
-    };
-    let lookup = Lookup { groups, rows, indices: indices.shape()[1], width, dtype, access };
-    let plan = lookup.divided(builder.site(), None)?;
-    scatter_by(builder, &plan, base, [indices, updates], combine)
+    let plan = lookup.divided(builder.site(), split)?;
+    let table = builder.allocate("the table", dtype, &plan.table_mapping());
+    match base {
+        Some(base) => builder.copy_all("copy the table", &[(base, &table)])?,
+        None => map_into(builder, "zero the table", Expr::Constant(0.0), &[], &table)?,
+    }
+    plan.describe(builder);
+    // As in PopTorch, updates are summed apart from the data and then added to it.
+    let is_summed_apart = base.is_some() && lookup.access == Access::Accumulate;
+    if plan.shares() == 1 && !is_summed_apart {
+        update(builder, &plan, &table, updates, None)?;
+    } else {
+        let [old, new] = inputs();
+        let totals = totals(builder, &plan, updates)?;
+        let merged = old.with(updates.combine.expect("overwrites are not shared out"), new);
+        map_into(builder, "update the table in place", merged, &[&table, &totals], &table)?;
+    }
+    Ok(table)
 }
 
-/// Adds `scale` times `updates` to the rows of `table` that `indices` name, in place. Shapes are as for
-/// [`scatter`], and `variable` is the table as it is stored, which `undo` gives of a view like `table`.
+/// Adds `scale` times the `values` to the rows that `indices` name, in place. The table is a `variable`
+/// as it is seen under `arrangement`.
 pub(crate) fn add_to_rows(
     builder: &mut ProgramBuilder,
-    table: &Tensor,
+    lookup: Lookup,
     variable: &Tensor,
-    undo: impl Fn(&Tensor) -> Result<Tensor>,
-    [indices, updates]: [&Tensor; 2],
+    arrangement: &Arrangement,
+    [indices, values]: [&Tensor; 2],
     scale: f64,
 ) -> Result<()> {
-    let [groups, rows, width] = std::array::from_fn(|axis| table.shape()[axis]);
-    let count = indices.shape()[1];
-    let dtype = table.dtype();
-    let lookup = Lookup { groups, rows, indices: count, width, dtype, access: Access::Accumulate };
     if lookup.is_empty() {
         return Ok(());
     }
+    let updates = Updates { indices, values, combine: Some(Binary::Add) };
     let plan = lookup.divided_in_place(builder.site())?;
-    let add = Some(Binary::Add);
-    if plan.shares_indices() {
-        let sums = scatter_by(builder, &plan, None, [indices, updates], add)?;
+    plan.describe(builder);
+    if plan.shares() > 1 {
         let [old, sum] = inputs();
-        let read = [variable, &undo(&sums)?];
+        let read = [variable, &arrangement.undo(&totals(builder, &plan, updates)?)?];
         return map_into(builder, "update the table in place", old + sum * scale, &read, variable);
     }
-    plan.describe(builder);
-    let own = builder.arranged("bring the table to its tiles", table, &plan.table_mapping())?;
-    update(builder, &plan, &own, [indices, updates], add, Some(scale))?;
+    let table = arrangement.apply(variable)?;
+    let own = builder.arranged("bring the table to its tiles", &table, &plan.table_mapping())?;
+    update(builder, &plan, &own, updates, Some(scale))?;
     if own.vars() != table.vars() {
-        builder.copy_all("put the table back", &[(&undo(&own)?, variable)])?;
+        builder.copy_all("put the table back", &[(&arrangement.undo(&own)?, variable)])?;
     }
     Ok(())
 }
 
-fn scatter_by(
+/// The sum or the maximum of each row's updates. Each share of the indices goes into a zeroed table of its
+/// own.
+fn totals(
     builder: &mut ProgramBuilder,
     plan: &TiledLookup,
-    base: Option<&Tensor>,
-    operands: [&Tensor; 2],
-    combine: Option<Binary>,
+    updates: Updates<'_>,
 ) -> Result<Tensor> {
-    let lookup = plan.lookup;
-    let shape = [lookup.groups, lookup.rows, lookup.width];
-    let dtype = lookup.dtype;
-    plan.describe(builder);
-    // There is one table for each share of the indices.
-    let whole = plan.partition(lookup.indices);
-    let mut cuts = whole.cuts.clone();
-    cuts[INDEX] = (0..cuts[INDEX].len()).collect();
-    let copies = cuts[INDEX].len() - 1;
-    let stored = if copies > 1 { Combine::Sum.partial_type(dtype) } else { dtype };
-    let tables = builder.allocate("the table", stored, &Mapping::grid(&cuts, whole.tiles()));
-    match base {
-        Some(base) => builder.copy_all("copy the table", &[(base, &tables.reshape(&shape)?)])?,
-        None => map_into(builder, "zero the table", Expr::Constant(0.0), &[], &tables)?,
-    }
-    update(builder, plan, &tables, operands, combine, None)?;
-    let across = if combine == Some(Binary::Max) { Combine::Max } else { Combine::Sum };
-    if copies == 1 {
-        tables.reshape(&shape)
-    } else if lookup.rows / whole.counts()[ROW] >= copies {
-        Ok(combine_tables(builder, lookup, &whole, &tables, across))
+    let Lookup { groups, rows, indices, width, dtype, .. } = plan.lookup;
+    let partition = plan.partition(indices);
+    let mut cuts = partition.cuts.clone();
+    cuts[INDEX] = (0..=plan.shares()).collect();
+    let across = if updates.combine == Some(Binary::Max) { Combine::Max } else { Combine::Sum };
+    let stored = if plan.shares() > 1 { across.partial_type(dtype) } else { dtype };
+    let partials = builder.allocate("partials", stored, &Mapping::grid(&cuts, partition.tiles()));
+    map_into(builder, "zero the partials", Expr::Constant(0.0), &[], &partials)?;
+    update(builder, plan, &partials, updates, None)?;
+    let block_rows = rows / partition.counts()[ROW];
+    if plan.shares() == 1 {
+        partials.reshape(&[groups, rows, width])
+    } else if plan.shares() <= MAX_SHARES_A_ROW * block_rows {
+        Ok(combine_partials(builder, plan, &partials, across))
     } else {
-        reduce(builder, &tables, &[INDEX], across, dtype)?.reshape(&shape)
+        reduce(builder, &partials, &[INDEX], across, stored)?.reshape(&[groups, rows, width])
     }
 }
 
-/// The tiles that have a copy of one block each combine some of its rows.
-fn combine_tables(
+/// The tiles that have partials of one block each combine some of its rows.
+fn combine_partials(
     builder: &mut ProgramBuilder,
-    lookup: Lookup,
-    partition: &Partition,
-    tables: &Tensor,
+    plan: &TiledLookup,
+    partials: &Tensor,
     combine: Combine,
 ) -> Tensor {
-    let axes = [GROUP, ROW, COLUMN].map(|dim| (dim, partition.cuts[dim].clone()));
-    let spread = partition.spread_over(&axes, lookup::whole_rows(&lookup));
+    let spread = plan.table_spread();
     let (tiles, blocks): (Vec<_>, Vec<_>) = spread.blocks().unzip();
-    let copies = tables.shape()[INDEX];
-    let stored = tables.dtype();
-    let output = builder.allocate("the table", lookup.dtype, &spread.mapping());
-    // With the copies outermost, each arrives in one piece.
+    let shares = plan.shares();
+    let dtype = partials.dtype();
+    let output = builder.allocate("the totals", dtype, &spread.mapping());
+    // With the shares outermost, each arrives in one piece.
     let mut regions = RegionsBuilder::default();
     for (&tile, block) in tiles.iter().zip(&blocks) {
-        for copy in 0..copies {
-            let part = [block[0].clone(), block[1].clone(), copy..copy + 1, block[2].clone()];
-            regions.block(tables.shape(), &part);
+        for share in 0..shares {
+            let part = [block[0].clone(), block[1].clone(), share..share + 1, block[2].clone()];
+            regions.block(partials.shape(), &part);
         }
         regions.give_to(tile);
     }
-    let operand = Operand::regions(tables, Arc::new(regions.disjoint()));
+    let operand = Operand::regions(partials, Arc::new(regions.disjoint()));
     let kernel = Kernel::new(
         Arc::new(blocks),
-        move |blocks, site, target| combine_estimate(target, volume(&blocks[site]), copies, stored),
+        move |blocks, site, target| {
+            lookup::partials_estimate(target, shares * volume(&blocks[site]), dtype)
+        },
         move |blocks, site, memory| {
-            with_number!(stored, N => {
+            with_number!(dtype, N => {
                 let mut results = vec![combine.identity::<N>(); volume(&blocks[site])];
-                for copy in memory.load::<N>(0).chunks(results.len()) {
-                    for (result, &partial) in results.iter_mut().zip(copy) {
+                for share in memory.load::<N>(0).chunks(results.len()) {
+                    for (result, &partial) in results.iter_mut().zip(share) {
                         *result = combine.apply(*result, partial);
                     }
                 }
@@ -154,7 +164,7 @@ fn combine_tables(
             Ok(())
         },
     );
-    builder.compute("combine the tiles' tables", &tiles, vec![operand], &[&output], kernel);
+    builder.compute("combine the tiles' partials", &tiles, vec![operand], &[&output], kernel);
     output
 }
 
@@ -163,39 +173,30 @@ fn update(
     builder: &mut ProgramBuilder,
     plan: &TiledLookup,
     tables: &Tensor,
-    [indices, updates]: [&Tensor; 2],
-    combine: Option<Binary>,
+    Updates { indices, values, combine }: Updates<'_>,
     scale: Option<f64>,
 ) -> Result<()> {
     let lookup = plan.lookup;
     for chunk in plan.chunks() {
         let partition = plan.partition(chunk.len());
+        let indices = indices.slice(1, chunk.clone())?;
+        let values = values.slice(1, chunk)?;
         let operands = vec![
-            lookup::operand(
-                builder,
-                &indices.slice(1, chunk.clone())?,
-                &partition,
-                &[GROUP, INDEX],
-            )?,
-            lookup::operand(
-                builder,
-                &updates.slice(1, chunk)?,
-                &partition,
-                &[GROUP, INDEX, COLUMN],
-            )?,
+            lookup::operand(builder, &indices, &partition, &[GROUP, INDEX])?,
+            lookup::operand(builder, &values, &partition, &[GROUP, INDEX, COLUMN])?,
         ];
         let kernel = Kernel::new(
             Arc::new(partition.blocks()),
-            move |blocks, site, target| lookup.estimate(target, lookup::sizes(&blocks[site])),
+            move |blocks, site, target| lookup.estimate(target, &Sizes::of(&blocks[site])),
             move |blocks, site, memory| {
                 with_number!(lookup.dtype, N => {
                     let scaled = |new: N| scale.map_or(new, |scale| new.times(N::from_f64(scale)));
                     let indices = memory.load(0);
-                    let updates = memory.load::<N>(1);
+                    let values = memory.load::<N>(1);
                     let width = blocks[site][COLUMN].len();
                     memory.update(0, |table: &mut [N]| {
-                        lookup::for_each_hit(&lookup, &blocks[site], &indices, |value, row| {
-                            for (old, &new) in table[row..][..width].iter_mut().zip(&updates[value..]) {
+                        lookup.for_each_hit(&blocks[site], &indices, |value, row| {
+                            for (old, &new) in table[row..][..width].iter_mut().zip(&values[value..]) {
                                 *old = combined(combine, *old, scaled(new));
                             }
                         })
@@ -214,37 +215,30 @@ fn update(
     Ok(())
 }
 
-/// As [`scatter`] onto `base`, but with the indices shared out among the tiles, so that each looks at
-/// fewer. An overwrite has no order across tiles, so it first finds the last update of each row.
-pub(crate) fn scatter_split(
+/// Overwrites rows of a copy of `base` as [`scatter`] does, but with the indices shared out among the
+/// tiles, so that each looks at fewer. Tiles have no order, so it first finds the last update of each row.
+pub(crate) fn overwrite_in_parallel(
     builder: &mut ProgramBuilder,
     base: &Tensor,
     indices: &Tensor,
-    updates: &Tensor,
-    combine: Option<Binary>,
+    values: &Tensor,
 ) -> Result<Tensor> {
-    let [a, b, c] = inputs();
-    let rows = base.shape()[1];
-    let dtype = base.dtype();
-    if updates.len() == 0 {
+    if values.len() == 0 {
         return Ok(base.clone());
     }
-    if combine.is_some() {
-        if combine != Some(Binary::Add) {
-            return Err(unsupported!(
-                "the algorithm `split` can overwrite or add, but no other reduction"
-            ));
-        }
-        let sums = scatter(builder, None, rows, indices, updates, combine)?;
-        return map(builder, "add the table", a + b, &[&sums, base], dtype);
-    }
-    let mapping =
-        Mapping::linear(&TensorType::new(DType::I32, [indices.shape()[1], 1]), builder.tiles());
-    let numbers = iota(builder, DType::I32, &mapping, 1.0, 1.0)
-        .broadcast(&[indices.shape(), &[1]].concat())?;
-    let last = scatter(builder, None, rows, indices, &numbers, Some(Binary::Max))?;
+    let [a, b, c] = inputs();
+    let [groups, rows] = [0, 1].map(|axis| base.shape()[axis]);
+    let count = indices.shape()[1];
+    let dtype = base.dtype();
+    let mapping = Mapping::linear(&TensorType::new(DType::I32, [count, 1]), builder.tiles());
+    let numbers = iota(builder, DType::I32, &mapping, 1.0, 1.0).broadcast(&[groups, count, 1])?;
+    let numbered = Updates { indices, values: &numbers, combine: Some(Binary::Max) };
+    // The numbers are positive, so their maxima may start from zeros.
+    let numbering = Lookup::new(&[groups, rows, 1], count, DType::I32, Access::Accumulate);
+    let last = scatter(builder, numbering, None, numbered, None)?;
     let places = map(builder, "count the updates from 0", &a - 1.0, &[&last], DType::I32)?;
-    let written = gather(builder, updates, &places.reshape(&base.shape()[..2])?, None)?;
+    let reading = Lookup::new(values.shape(), rows, dtype, Access::Read);
+    let written = gather(builder, reading, values, &places.reshape(&[groups, rows])?, None)?;
     let is_written =
         map(builder, "find the rows with an update", Expr::Input(0), &[&last], DType::Bool)?;
     map(builder, "keep the other rows", a.select(b, c), &[&is_written, &written, base], dtype)

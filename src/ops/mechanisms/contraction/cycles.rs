@@ -2,6 +2,7 @@
 //!
 //! The rates are those of PopLibs' `poplin/PerformanceEstimation.hpp`; docs/cost-model.md has each.
 
+use super::one_row::DotProducts;
 use crate::ops::mechanisms::map::MOVE_ISSUES;
 use crate::ops::mechanisms::planner::Held;
 use crate::ops::mechanisms::reduce::Combine;
@@ -66,6 +67,8 @@ pub(super) struct Sizes {
     /// One tap in this many falls on an input, and not on padding or the zeros between inputs.
     pub(super) sparseness: usize,
     pub(super) held: Held,
+    /// Whether the whole product is one row times a matrix, in each group.
+    pub(super) is_one_row: bool,
 }
 
 impl Sizes {
@@ -106,6 +109,10 @@ pub(super) fn estimate<const TERMS: usize>(
     sizes: &Sizes,
     is_transposed: [bool; 2],
 ) -> Estimate<TERMS> {
+    if sizes.is_one_row {
+        let [_, is_matrix_transposed] = is_transposed;
+        return with_overhead(of_one_row(target, dtype, sizes, is_matrix_transposed));
+    }
     let positions = sizes.rows * sizes.outputs;
     let depth = sizes.inner * sizes.taps;
     let is_windowed = sizes.taps > 1 && sizes.outputs > 1;
@@ -192,7 +199,25 @@ pub(super) fn estimate<const TERMS: usize>(
             wide_product([sizes.groups, sizes.rows, sizes.span, sizes.inner, dtype.tile_bytes()]);
         consider(rearranging(slim(target, sizes), padded));
     }
-    best.tile("the overhead of a block, which is fitted", 1, BLOCK_OVERHEAD_CYCLES)
+    with_overhead(best)
+}
+
+fn with_overhead<const TERMS: usize>(estimate: Estimate<TERMS>) -> Estimate<TERMS> {
+    estimate.tile("the overhead of a block, which is fitted", 1, BLOCK_OVERHEAD_CYCLES)
+}
+
+fn of_one_row<const TERMS: usize>(
+    target: &Target,
+    dtype: DType,
+    &Sizes { groups, inner, columns, .. }: &Sizes,
+    is_transposed: bool,
+) -> Estimate<TERMS> {
+    let products = DotProducts { dtype, groups, inner, columns };
+    let estimate = products.estimate(target);
+    if !is_transposed {
+        return estimate;
+    }
+    products.with_regrouping(estimate.tile("starting a rearrangement", 1, REARRANGEMENT_CYCLES))
 }
 
 /// The same block, where it ends by rounding its f32 accumulators to an f16 result.

@@ -5,6 +5,7 @@
 
 mod cycles;
 mod kernel;
+mod one_row;
 mod operands;
 mod plan;
 mod problem;

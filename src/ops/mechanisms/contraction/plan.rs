@@ -197,7 +197,9 @@ impl TiledContraction {
             self.partials.footprint().tiles().len(),
             parts.join(", ")
         ));
-        if self.problem.dtype.is_float() {
+        if self.problem.is_one_row() {
+            builder.describe("there is one row, so each result is a dot product".to_owned());
+        } else if self.problem.dtype.is_float() {
             builder.describe(format!(
                 "the matrix unit holds the {} operand",
                 self.problem.held.word()

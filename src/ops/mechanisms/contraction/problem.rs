@@ -88,6 +88,15 @@ impl Contraction {
         sizes.chain([self.groups, self.rows, self.inner, self.columns]).any(|size| size == 0)
     }
 
+    /// Whether it runs as dot products, because the operand to hold is a single row.
+    pub(super) fn is_one_row(&self) -> bool {
+        self.rows == 1
+            && self.held == Held::Left
+            && self.field.is_empty()
+            && self.dtype.is_float()
+            && self.inner >= amp_depth(self.dtype)
+    }
+
     /// The same work on only the inputs that are read, with the step between those along each axis.
     pub(super) fn thinned(&self) -> (Self, Vec<usize>) {
         let thin = |&slide: &Slide| {
@@ -165,6 +174,7 @@ impl Contraction {
             span: 1,
             sparseness: 1,
             held: self.held,
+            is_one_row: self.is_one_row(),
         };
         for (axis, slide) in self.field.iter().enumerate() {
             let taps = size(FIELD + axis);
