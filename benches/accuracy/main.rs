@@ -2,6 +2,7 @@
 //!
 //! `cargo test --bench accuracy` checks that each family of cases is within its limits, and that its row in
 //! that page is still true. `cargo bench --bench accuracy` rewrites those rows, and draws the page's plot.
+//! Any words after `--` choose the families whose names hold them; `networks` also chooses the products.
 
 mod deployments;
 mod kernel_timings;
@@ -10,6 +11,7 @@ mod language;
 mod layers;
 mod models;
 mod onnx;
+mod page;
 mod plot;
 #[path = "../../tests/it/protobuf.rs"]
 mod protobuf;
@@ -20,64 +22,69 @@ mod vision;
 
 use std::error::Error;
 
-use self::score::{Family, Limits};
+use self::page::Page;
+use self::score::{Case, Family, Limits};
 
-const PAGE: &str = "docs/accuracy.md";
 const PLOT: &str = "docs/hardware.svg";
+const NETWORKS: &str = "**All networks**";
+const NETWORK_LIMITS: Limits = Limits::new(9.5, 25.0);
+const PRODUCT_LIMITS: Limits = Limits::new(9.5, 25.0);
 
-/// The families whose errors are held. A new one also needs a row in the page that starts with its name.
-fn held_families(rates: &rates::Findings) -> ipusim::Result<Vec<(Family, Limits)>> {
-    Ok(vec![
-        (Family::new("**All networks**", rates.networks.clone()), Limits::new(9.5, 25.0)),
-        (Family::new("**All products**", rates.products.clone()), Limits::new(9.5, 25.0)),
-        (Family::new("Gather", kernels::gathers()?), Limits::new(5.0, 40.0)),
-        (Family::new("Scatter", kernels::scatters()?), Limits::new(5.0, 35.0)),
-        (Family::new("SchNet block", kernels::schnet_blocks()?), Limits::new(10.5, 16.0)),
-        (Family::new("Decoding attention", kernels::attentions()?), Limits::new(10.0, 25.0)),
-        (Family::new("Top-k", kernels::top_ks()?), Limits::new(5.0, 20.0)),
-        (Family::new("Vision transformers", deployments::inferences()?), Limits::new(10.0, 20.0)),
-        // BERT-Large's two runs set memory shares op by op, so they need not fit here.
-        (
-            Family::new("Training", deployments::trainings()?),
-            Limits { median: 12.0, worst: 30.0, too_large: 2 },
-        ),
-    ])
+/// A family whose errors are held. The page has a row for it, which starts with its name and its count.
+struct Held {
+    name: &'static str,
+    cases: fn() -> ipusim::Result<Vec<Case>>,
+    limits: Limits,
+}
+
+#[rustfmt::skip]
+const HELD: [Held; 7] = [
+    Held { name: "Gather", cases: kernels::gathers, limits: Limits::new(5.0, 40.0) },
+    Held { name: "Scatter", cases: kernels::scatters, limits: Limits::new(5.0, 35.0) },
+    Held { name: "SchNet block", cases: kernels::schnet_blocks, limits: Limits::new(10.5, 16.0) },
+    Held { name: "Decoding attention", cases: kernels::attentions, limits: Limits::new(10.0, 25.0) },
+    Held { name: "Top-k", cases: kernels::top_ks, limits: Limits::new(5.0, 20.0) },
+    Held { name: "Vision transformers", cases: deployments::inferences, limits: Limits::new(10.0, 20.0) },
+    // BERT-Large's two runs set memory shares op by op, so they need not fit here.
+    Held { name: "Training", cases: deployments::trainings, limits: Limits { median: 12.0, worst: 30.0, too_large: 2 } },
+];
+
+/// Adds the rows of the published rates to the page, and gives the limits that they break.
+fn check_rates(page: &mut Page) -> Result<Vec<String>, Box<dyn Error>> {
+    let rates::Findings { series, networks, products, outlining } = rates::findings()?;
+    if page.is_writing {
+        let groups = [("Products", "#0072b2", &*products), ("Networks", "#d55e00", &*networks)];
+        std::fs::write(PLOT, plot::plot(&groups))?;
+    }
+    let networks = Family::new(NETWORKS, networks);
+    let products = Family::new("**All products**", products);
+    for family in series.iter().chain([&networks, &products]) {
+        page.show(family);
+    }
+    println!(
+        "Copies into and out of shared subgraphs would add at most {:.1}% to a network.",
+        100.0 * outlining
+    );
+    Ok([networks.breaches(NETWORK_LIMITS), products.breaches(PRODUCT_LIMITS)].concat())
 }
 
 fn main() -> Result<(), Box<dyn Error>> {
-    let rates = rates::findings()?;
-    let held = held_families(&rates)?;
-    let is_writing = std::env::args().any(|word| word == "--bench");
-    let mut page = std::fs::read_to_string(PAGE)?;
+    let (flags, words): (Vec<_>, Vec<_>) =
+        std::env::args().skip(1).partition(|word| word.starts_with('-'));
+    let is_chosen = |name: &str| words.is_empty() || words.iter().any(|word| name.contains(word));
+    let mut page = Page::open(flags.iter().any(|flag| flag == "--bench"))?;
     let mut faults = Vec::new();
-    println!("| Timed on hardware | Cases | Fit here | Median error | 90th percentile | Range |");
-    println!("|---|---|---|---|---|---|");
-    for family in rates.series.iter().chain(held.iter().map(|(family, _)| family)) {
-        let row = family.row();
-        println!("{row}");
-        let start = format!("| {} | {} |", family.name, family.cases.len());
-        match page.lines().find(|line| line.starts_with(&start)) {
-            Some(old) if old == row => {}
-            Some(old) if is_writing => page = page.replace(old, &row),
-            Some(old) => {
-                faults.push(format!("{PAGE} has {old}; `cargo bench --bench accuracy` rewrites it"))
-            }
-            None => faults.push(format!("{PAGE} has no row that starts with {start}")),
+    if is_chosen(NETWORKS) {
+        faults.extend(check_rates(&mut page)?);
+    }
+    for Held { name, cases, limits } in HELD {
+        if is_chosen(name) {
+            let family = Family::new(name, cases()?);
+            page.show(&family);
+            faults.extend(family.breaches(limits));
         }
     }
-    println!(
-        "\nCopies into and out of shared subgraphs would add at most {:.1}% to a network.",
-        100.0 * rates.outlining
-    );
-    if is_writing {
-        std::fs::write(PAGE, page)?;
-        let groups =
-            [("Products", "#0072b2", &*rates.products), ("Networks", "#d55e00", &*rates.networks)];
-        std::fs::write(PLOT, plot::plot(&groups))?;
-    }
-    for (family, limits) in &held {
-        faults.extend(family.breaches(*limits));
-    }
+    faults.extend(page.close()?);
     assert!(faults.is_empty(), "{}", faults.join("\n"));
     Ok(())
 }

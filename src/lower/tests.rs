@@ -89,7 +89,11 @@ fn planners_rank_plans_as_the_engine_does() {
             let planned = prepared.after(&[Move::Plan([id].into(), plan.clone())]).unwrap();
             planned.profile(Values::Never, &host).unwrap().totals.cycles
         };
-        let splits = node.op.planner().unwrap().splits(prepared.sites().of_node(node), 8).unwrap();
+        let planner = node.op.planner().unwrap();
+        let sites = prepared.sites();
+        // PopLibs' planner of lookups has blind spots on purpose, so ours is judged in its place.
+        let mut splits = Vec::from_iter(planner.own_split(sites.of_node(node)).unwrap());
+        splits.extend_from_slice(&planner.splits(sites.of_node(node), 8).unwrap());
         let plans: Vec<_> = splits
             .iter()
             .map(|split| Plan { split: Some(split.clone()), ..Plan::default() })

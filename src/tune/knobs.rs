@@ -160,7 +160,8 @@ impl<'a> Space<'a> {
             let reads_constants = op.inputs.iter().any(|input| self.constants.contains(input.id));
             let could_follow = (1..op.inputs.len())
                 .any(|input| op.operator.has_variant(op, Variant::Follow(input)));
-            if !op.is_view() && (self.has_planner(group[0]) || reads_constants || could_follow) {
+            let has_variants = could_follow || op.operator.has_variant(op, Variant::InPlace);
+            if !op.is_view() && (self.has_planner(group[0]) || reads_constants || has_variants) {
                 let open = group.iter().filter(|node| !given.plans.contains_key(node));
                 self.add_op_knob(ChangeKind::Plan, open.copied().collect());
             }

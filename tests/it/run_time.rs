@@ -39,7 +39,8 @@ fn each_trip_of_a_stencil_moves_what_one_step_does_under_the_given_layout() {
     let mut seen = Vec::new();
     for layout in ["grid:4x4", "grid:16x1"] {
         let once = bytes(stencil("x", "y"), layout);
-        assert_eq!(bytes(looped(20, stencil("old", "new")), layout), 20 * once, "{layout}");
+        // Each trip also sends its exit flag, of one byte, to the 15 other tiles.
+        assert_eq!(bytes(looped(20, stencil("old", "new")), layout), 20 * (once + 15), "{layout}");
         seen.push(once);
     }
     assert!(seen[0] < seen[1], "{seen:?}");
