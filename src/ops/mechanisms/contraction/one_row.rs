@@ -2,6 +2,7 @@
 //! nearly idle, so PopLibs takes each result as a dot product, by its horizontal multiply-accumulate
 //! vertex (`ConvPartialHorizontalMac1x1`).
 
+use crate::tensor::shape::wide_product;
 use crate::tensor::{DType, Grain};
 use crate::tiles::{Estimate, Target};
 
@@ -35,11 +36,11 @@ impl DotProducts {
         &self,
         estimate: Estimate<TERMS>,
     ) -> Estimate<TERMS> {
-        let matrix = self.inner * self.columns * self.dtype.tile_bytes();
+        let matrix = wide_product([self.inner, self.columns, self.dtype.tile_bytes()]);
         estimate
             .tile(
                 "bytes regrouped, at a fitted rate",
-                self.groups * matrix,
+                self.groups as u64 * matrix,
                 REGROUP_CYCLES_PER_BYTE,
             )
             .scratch(matrix)

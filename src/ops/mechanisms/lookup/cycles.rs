@@ -110,7 +110,7 @@ pub(crate) fn partials_estimate<const TERMS: usize>(
     partials: usize,
     dtype: DType,
 ) -> Estimate<TERMS> {
-    let units = (partials * dtype.tile_bytes()).div_ceil(SUM_UNIT_BYTES);
+    let units = partials.div_ceil(SUM_UNIT_BYTES / dtype.tile_bytes());
     Estimate::launch(target, units).worker("set-up", 1, SUM_SETUP_ISSUES).worker(
         "pieces of partials on the busiest worker",
         target.per_worker(units),

@@ -10,7 +10,7 @@ use crate::ops::mechanisms::planner::{
 use crate::ops::mechanisms::reduce::combine_estimate;
 use crate::program::{Site, guess_cycles, guess_unpacking};
 use crate::tensor::Grain;
-use crate::tensor::shape::MAX_ELEMENTS;
+use crate::tensor::shape::{MAX_ELEMENTS, wide_product};
 use crate::tiles::Target;
 
 const INDEX_BYTES: usize = 4;
@@ -19,9 +19,9 @@ const LEAST_INDICES: usize = 32;
 /// The most serial chunks of indices. A job that needs more is reported as out of memory.
 pub(super) const MAX_CHUNKS: usize = 256;
 /// However large its table, a chunk may take one part in this many of the memory share (assumed).
-const LEAST_CHUNK_SHARE: usize = 4;
+const LEAST_CHUNK_SHARE: u64 = 4;
 /// In planning for memory, a byte that stays weighs as this many temporary ones (fitted).
-const LASTING_WEIGHT: usize = 10;
+const LASTING_WEIGHT: u64 = 10;
 /// PopLibs' charge, in cycles, for each byte of an updated table that a tile holds above an even share.
 const UNEVEN_CYCLES_PER_BYTE: f64 = 0.5;
 /// Issues to add a sum of partials to the table, as in an element-wise f32 addition.
@@ -43,18 +43,22 @@ pub(super) enum Goal {
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 struct Cost {
     /// The bytes over the memory share, or the most possible if a tensor would be too large.
-    excess: usize,
+    excess: u64,
     /// The figure that the [`Goal`] names.
     score: u64,
-    bytes: usize,
+    bytes: u64,
 }
 
 /// The bytes that a tile works in.
 struct Workspace {
     /// Those that it needs for all the indices.
-    kept: usize,
+    kept: u64,
     /// Those that it needs for a chunk of them, summed over the chunks.
-    streamed: usize,
+    streamed: u64,
+}
+
+fn index_bytes(sizes: &Sizes) -> u64 {
+    wide_product([sizes.groups, sizes.indices, INDEX_BYTES])
 }
 
 pub(super) struct Search<'a> {
@@ -62,13 +66,13 @@ pub(super) struct Search<'a> {
     target: &'a Target,
     tiles: usize,
     /// The memory share, in bytes.
-    share: usize,
+    share: u64,
     goal: Goal,
 }
 
 impl<'a> Search<'a> {
     pub(super) fn new(lookup: Lookup, site: Site<'a>, goal: Goal) -> Self {
-        let share = site.scope.planning_bytes;
+        let share = site.scope.planning_bytes as u64;
         Self { lookup, target: site.target(), tiles: site.tiles().len(), share, goal }
     }
 
@@ -92,7 +96,7 @@ impl<'a> Search<'a> {
         let with_copies = |parts: &[usize]| [parts[0], parts[1], copies, parts[2]];
         let best = best_splits(&[groups, rows, columns], self.tiles / copies, 1, |parts| {
             let Cost { excess, score, .. } = self.cost(&with_copies(parts));
-            (excess == usize::MAX, score)
+            (excess == u64::MAX, score)
         });
         self.split(&with_copies(&best[0]))
     }
@@ -113,16 +117,18 @@ impl<'a> Search<'a> {
         let sizes = self.lookup.sizes(parts);
         let workspace = self.workspace(parts, &sizes);
         let chunks = self.chunks(parts, &workspace);
-        let bytes = workspace.kept + workspace.streamed / chunks + chunks * self.code_bytes(parts);
+        let bytes = workspace.kept
+            + workspace.streamed / chunks as u64
+            + chunks as u64 * self.code_bytes(parts);
         let score = match self.goal {
-            Goal::Memory => self.embedding_bytes(parts, &sizes) as u64,
+            Goal::Memory => self.embedding_bytes(parts, &sizes),
             _ if self.lookup.access == Access::Read => {
                 self.read_cycles(parts, &sizes, chunks) as u64
             }
             _ => self.update_cycles(parts, &sizes, chunks) as u64,
         };
         let is_too_large = self.largest_tensor(parts, chunks) > MAX_ELEMENTS;
-        let excess = if is_too_large { usize::MAX } else { bytes.saturating_sub(self.share) };
+        let excess = if is_too_large { u64::MAX } else { bytes.saturating_sub(self.share) };
         Cost { excess, score, bytes }
     }
 
@@ -141,32 +147,36 @@ impl<'a> Search<'a> {
         rows.saturating_mul(groups * width)
     }
 
+    /// The bytes of so many elements of the table.
+    fn bytes(&self, elements: usize) -> u64 {
+        wide_product([elements, self.lookup.dtype.tile_bytes()])
+    }
+
+    /// The bytes of so many partial sums.
+    fn partial_bytes(&self, elements: usize) -> u64 {
+        wide_product([elements, self.lookup.dtype.widened().tile_bytes()])
+    }
+
     fn workspace(&self, parts: &[usize], sizes: &Sizes) -> Workspace {
-        let dtype = self.lookup.dtype;
-        let table = sizes.cells() * dtype.tile_bytes();
-        let values = sizes.values() * dtype.tile_bytes();
-        let indices = sizes.groups * sizes.indices * INDEX_BYTES;
+        let table = self.bytes(sizes.cells());
+        let values = self.bytes(sizes.values());
+        let indices = index_bytes(sizes);
         if self.lookup.access != Access::Read {
             // Tiles that share out updates each fill a wide table, and then receive a part of all of them.
-            let partials = 2 * sizes.cells() * dtype.widened().tile_bytes();
-            let kept = if parts[INDEX] > 1 { partials } else { table };
+            let kept = if parts[INDEX] > 1 { 2 * self.partial_bytes(sizes.cells()) } else { table };
             return Workspace { kept, streamed: indices + values };
         }
         // A result stays, so chunks do not shrink it.
-        match self.choices(parts) {
+        match self.choices(parts) as u64 {
             0 => Workspace { kept: table + values, streamed: indices },
             choices => Workspace { kept: table + values / choices, streamed: indices + 2 * values },
         }
     }
 
     /// About the exchange code that one chunk takes on a tile.
-    fn code_bytes(&self, parts: &[usize]) -> usize {
-        (2 + self.choices(parts)) * self.message_bytes()
-            + 2 * self.target.exchange_code_bytes as usize
-    }
-
-    fn message_bytes(&self) -> usize {
-        (self.target.send_code_bytes + self.target.receive_code_bytes) as usize
+    fn code_bytes(&self, parts: &[usize]) -> u64 {
+        let message = self.target.send_code_bytes + self.target.receive_code_bytes;
+        (2 + self.choices(parts) as u64) * message + 2 * self.target.exchange_code_bytes
     }
 
     /// The fewest chunks of indices that keep within the memory share.
@@ -177,30 +187,28 @@ impl<'a> Search<'a> {
         }
         // Each chunk has its own exchange code, so past some number more of them take more memory.
         let worthwhile = (streamed / self.code_bytes(parts).max(1)).isqrt();
-        let most = MAX_CHUNKS.min(self.lookup.indices / parts[INDEX]).min(worthwhile);
-        streamed.div_ceil(room).min(most).max(1)
+        let most = MAX_CHUNKS.min(self.lookup.indices / parts[INDEX]) as u64;
+        streamed.div_ceil(room).min(worthwhile).min(most).max(1) as usize
     }
 
     /// The weighted bytes of a tile that reads rows and later updates them.
-    fn embedding_bytes(&self, parts: &[usize], sizes: &Sizes) -> usize {
-        let dtype = self.lookup.dtype;
-        let table = sizes.cells() * dtype.tile_bytes();
-        let values = sizes.values() * dtype.tile_bytes();
-        let indices = sizes.groups * sizes.indices;
-        let senders = parts[ROW] + parts[INDEX] + indices.div_ceil(LEAST_INDICES);
-        let code = senders * self.target.exchange_code_bytes as usize;
-        let lasting = table.div_ceil(parts[INDEX]) + values.div_ceil(parts[ROW]) + code;
-        let candidates = if parts[ROW] > 1 { 2 * values } else { 0 };
+    fn embedding_bytes(&self, parts: &[usize], sizes: &Sizes) -> u64 {
+        let table = self.bytes(sizes.cells().div_ceil(parts[INDEX]));
+        let result = self.bytes(sizes.values().div_ceil(parts[ROW]));
+        let holders_of_indices = (sizes.groups * sizes.indices).div_ceil(LEAST_INDICES);
+        let senders = parts[ROW] + parts[INDEX] + holders_of_indices;
+        let code = senders as u64 * self.target.exchange_code_bytes;
+        let candidates = if parts[ROW] > 1 { 2 * self.bytes(sizes.values()) } else { 0 };
         let partials = if parts[INDEX] > 1 {
-            (2 * sizes.cells()).max(sizes.cells() + sizes.values()) * dtype.widened().tile_bytes()
+            self.partial_bytes(sizes.cells() + sizes.cells().max(sizes.values()))
         } else {
             0
         };
-        LASTING_WEIGHT * lasting + candidates.max(partials) + indices * INDEX_BYTES
+        LASTING_WEIGHT * (table + result + code) + candidates.max(partials) + index_bytes(sizes)
     }
 
     /// The cycles for each tile to receive so many bytes. PopLibs counts only the port's time.
-    fn receiving(&self, bytes: usize, parts: &[usize]) -> f64 {
+    fn receiving(&self, bytes: u64, parts: &[usize]) -> f64 {
         let used: usize = parts.iter().product();
         if self.goal == Goal::VendorsCycles && used <= self.target.tiles {
             return bytes as f64 / self.target.port_bytes as f64;
@@ -209,14 +217,14 @@ impl<'a> Search<'a> {
     }
 
     /// The bytes of a tile's block of the table above an even share of it.
-    fn uneven_bytes(&self, sizes: &Sizes) -> usize {
-        let Lookup { groups, rows, width, dtype, .. } = self.lookup;
-        sizes.cells().saturating_sub(groups * rows * width / self.tiles) * dtype.tile_bytes()
+    fn uneven_bytes(&self, sizes: &Sizes) -> u64 {
+        let Lookup { groups, rows, width, .. } = self.lookup;
+        self.bytes(sizes.cells().saturating_sub(groups * rows * width / self.tiles))
     }
 
     /// The bytes of a block's indices, if the planner counts them.
-    fn index_bytes(&self, sizes: &Sizes) -> usize {
-        if self.goal == Goal::AllCycles { sizes.groups * sizes.indices * INDEX_BYTES } else { 0 }
+    fn counted_index_bytes(&self, sizes: &Sizes) -> u64 {
+        if self.goal == Goal::AllCycles { index_bytes(sizes) } else { 0 }
     }
 
     /// What it costs the result's reader to unpack so many short rows, if the planner counts that.
@@ -224,19 +232,15 @@ impl<'a> Search<'a> {
         if self.goal != Goal::AllCycles || sizes.width == self.lookup.width {
             return 0.0;
         }
-        let row_bytes = sizes.width * self.lookup.dtype.tile_bytes();
-        guess_unpacking(self.target, rows * row_bytes, row_bytes) as f64
+        guess_unpacking(self.target, self.bytes(rows * sizes.width), self.bytes(sizes.width)) as f64
     }
 
     fn read_cycles(&self, parts: &[usize], sizes: &Sizes, chunks: usize) -> f64 {
         let chunk = Sizes { indices: sizes.indices.div_ceil(chunks), ..*sizes };
-        let table = if parts[INDEX] > 1 {
-            sizes.cells() * self.lookup.dtype.tile_bytes()
-        } else {
-            self.uneven_bytes(sizes)
-        };
+        let table =
+            if parts[INDEX] > 1 { self.bytes(sizes.cells()) } else { self.uneven_bytes(sizes) };
         let answers = (sizes.groups * chunk.indices).div_ceil(parts[ROW]);
-        let mut each_chunk = self.receiving(table + self.index_bytes(&chunk), parts)
+        let mut each_chunk = self.receiving(table + self.counted_index_bytes(&chunk), parts)
             + self.lookup.estimate::<0>(self.target, &chunk).cycles() as f64
             + self.unpacking(answers, sizes);
         if parts[ROW] > 1 {
@@ -248,7 +252,7 @@ impl<'a> Search<'a> {
     /// Where rows are split, the cycles for a tile to pick each of its `answers` from the candidates.
     fn choosing_cycles(&self, parts: &[usize], sizes: &Sizes, answers: usize) -> f64 {
         let Lookup { groups, indices, dtype, .. } = self.lookup;
-        let candidates = parts[ROW] * answers * sizes.width * dtype.tile_bytes();
+        let candidates = parts[ROW] as u64 * self.bytes(answers * sizes.width);
         let kernels = if self.goal == Goal::VendorsCycles {
             // PopLibs' model takes a row's vectors for its elements here.
             let vectors = sizes.width.div_ceil(Grain::of(dtype).size);
@@ -264,9 +268,8 @@ impl<'a> Search<'a> {
 
     fn update_cycles(&self, parts: &[usize], sizes: &Sizes, chunks: usize) -> f64 {
         let chunk = Sizes { indices: sizes.indices.div_ceil(chunks), ..*sizes };
-        let updates =
-            if parts[ROW] > 1 { chunk.values() * self.lookup.dtype.tile_bytes() } else { 0 };
-        let each_chunk = self.receiving(updates + self.index_bytes(&chunk), parts)
+        let updates = if parts[ROW] > 1 { self.bytes(chunk.values()) } else { 0 };
+        let each_chunk = self.receiving(updates + self.counted_index_bytes(&chunk), parts)
             + self.lookup.estimate::<0>(self.target, &chunk).cycles() as f64;
         let rows = (sizes.groups * sizes.rows).div_ceil(parts[INDEX]);
         let mut cycles = chunks as f64 * each_chunk
@@ -290,7 +293,7 @@ impl<'a> Search<'a> {
         let kernels = map::estimate(self.target, sizes.cells(), MOVE_ISSUES).cycles()
             + summing.cycles()
             + map::estimate(self.target, summed, ADD_ISSUES).cycles();
-        self.receiving(sizes.cells() * wide.tile_bytes(), parts) + kernels as f64
+        self.receiving(self.partial_bytes(sizes.cells()), parts) + kernels as f64
     }
 }
 
