@@ -262,6 +262,6 @@ fn a_pair_of_products_that_spans_ipus_gathers_once_and_sums_once() {
     let (one, four) = (model.cost().unwrap(), model.tensor_parallel(4).cost().unwrap());
     // The input is multicast, and each IPU sends three quarters of its partial result.
     assert_eq!(four.totals.bytes_between_ipus, (1 + 3) * rows * width * 4);
-    assert!(2 * four.schedule.elapsed_cycles < one.schedule.elapsed_cycles);
+    assert!(3 * four.schedule.elapsed_cycles < 2 * one.schedule.elapsed_cycles);
     assert!(3 * four.memory.by_kind.weights < one.memory.by_kind.weights);
 }

@@ -1,7 +1,7 @@
 //! The integration tests, one module a subject. They are one program, so they are linked once.
 
 mod answers;
-
+mod backward;
 mod blocks;
 mod by_hand;
 #[cfg(feature = "cli")]
@@ -10,6 +10,7 @@ mod choices;
 #[cfg(feature = "cli")]
 mod cli;
 mod clock;
+mod code;
 #[cfg(feature = "cli")]
 mod command;
 mod common;
@@ -29,6 +30,7 @@ mod gradients;
 mod html;
 mod language;
 mod limits;
+mod lookups;
 mod networks;
 mod off_chip;
 mod onnx;
@@ -38,6 +40,7 @@ mod places;
 mod plans;
 mod precision;
 mod products;
+mod protobuf;
 #[cfg(feature = "cli")]
 mod readme;
 mod references;

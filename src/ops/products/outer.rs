@@ -4,7 +4,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use crate::error::{Result, ensure};
-use crate::ops::mechanisms::contraction::Contraction;
+use crate::ops::mechanisms::contraction::{Contraction, Rearranging};
 use crate::ops::mechanisms::expr::{Binary, Expr};
 use crate::ops::mechanisms::map::map_into;
 use crate::ops::mechanisms::planner::{Dimension, Planner, Split};
@@ -151,6 +151,7 @@ impl Outer {
         builder: &mut ProgramBuilder,
         operands: [&Tensor; 2],
         split: &Split,
+        rearranging: Rearranging,
         dtype: DType,
     ) -> Result<Tensor> {
         builder.describe(format!("its {} over {} IPUs, and on each", self.along.name(), self.ipus));
@@ -166,7 +167,7 @@ impl Outer {
         let rights = on_each(1)?;
         let results = builder.on_each_ipu(self.ipus, |builder, ipu| {
             let (part, split) = self.planned_part(problem, ipu, split, builder.site())?;
-            part.lower(builder, [&lefts[ipu], &rights[ipu]], None, Some(&split), dtype)
+            part.lower(builder, [&lefts[ipu], &rights[ipu]], None, Some(&split), rearranging, dtype)
         })?;
         if let Some(axis) = self.along.axis(RESULT, results[0].rank()) {
             return Tensor::concat(&results, axis);

@@ -6,7 +6,7 @@ use crate::error::Result;
 use crate::ops::broadcast::unbroadcast;
 use crate::ops::map::mapped;
 use crate::ops::mechanisms::arrangement::Arrangement;
-use crate::ops::mechanisms::contraction::Contraction;
+use crate::ops::mechanisms::contraction::{Contraction, Rearranging};
 use crate::ops::mechanisms::expr::{Expr, inputs};
 use crate::ops::mechanisms::map::map;
 use crate::ops::mechanisms::planner::Planner;
@@ -76,6 +76,7 @@ pub(crate) struct Product {
     pub(super) scale: Real,
     pub(super) bias_scale: Real,
     pub(super) shape: Vec<usize>,
+    pub(super) rearranging: Rearranging,
     /// Which convolution it is, if its result is all that a file's node gives.
     pub(crate) convolution: Option<Convolution>,
     /// How its work is divided among the IPUs of its stage, if that has several.
@@ -97,6 +98,7 @@ impl Product {
             scale: Real(1.0),
             bias_scale: Real(1.0),
             shape,
+            rearranging: Rearranging::Neither,
             convolution: None,
             outer: None,
         }
@@ -134,6 +136,7 @@ impl Product {
         Self {
             problem: self.problem.to_left(),
             outer: self.outer.map(|outer| outer.with_swapped(Along::Columns, Along::Inner)),
+            rearranging: Rearranging::DataGradient,
             sides,
             shape: shape.to_vec(),
             convolution: None,
@@ -148,6 +151,7 @@ impl Product {
         Self {
             problem: self.problem.to_right(),
             outer: self.outer.map(|outer| outer.with_swapped(Along::Rows, Along::Inner)),
+            rearranging: Rearranging::WeightGradient,
             sides,
             shape: shape.to_vec(),
             convolution: None,
@@ -173,9 +177,15 @@ impl Operator for Product {
         let is_last = bias.is_none() && scale.0 == 1.0;
         let is_wide = !is_last && problem.dtype == DType::F16;
         let dtype = if is_wide { problem.partial_type(builder.target()) } else { problem.dtype };
+        // A resident operand is kept as it arrives, and so is not rearranged on the way.
+        let rearranging = if at.plan.is_resident { Rearranging::Neither } else { self.rearranging };
         let product = match (self.outer, at.plan.split.as_ref()) {
-            (Some(outer), Some(split)) => outer.lower(problem, builder, operands, split, dtype)?,
-            (_, split) => problem.lower(builder, operands, seed.as_ref(), split, dtype)?,
+            (Some(outer), Some(split)) => {
+                outer.lower(problem, builder, operands, split, rearranging, dtype)?
+            }
+            (_, split) => {
+                problem.lower(builder, operands, seed.as_ref(), split, rearranging, dtype)?
+            }
         };
         let product = sides[2].undo(product)?.reshape(&self.shape)?;
         Ok(vec![match bias {

@@ -88,6 +88,15 @@ impl Contraction {
         sizes.chain([self.groups, self.rows, self.inner, self.columns]).any(|size| size == 0)
     }
 
+    /// Whether it runs as dot products, because the operand to hold is a single row.
+    pub(super) fn is_one_row(&self) -> bool {
+        self.rows == 1
+            && self.held == Held::Left
+            && self.field.is_empty()
+            && self.dtype.is_float()
+            && self.inner >= amp_depth(self.dtype)
+    }
+
     /// The same work on only the inputs that are read, with the step between those along each axis.
     pub(super) fn thinned(&self) -> (Self, Vec<usize>) {
         let thin = |&slide: &Slide| {
@@ -126,6 +135,22 @@ impl Contraction {
         (lens, grains)
     }
 
+    /// The same split, but where two axes of the field are alike, the outer has the more parts. That is
+    /// the same work, in longer runs, and it gives neighbouring layers more similar layouts.
+    pub(super) fn with_outer_axes_cut_most<'a>(&self, parts: &'a [usize]) -> Cow<'a, [usize]> {
+        let axes = self.field.len();
+        let mut parts = Cow::Borrowed(parts);
+        for inner in 1..axes {
+            let outer = inner - 1;
+            let along = |axis: usize| parts[FIELD + axis] * parts[FIELD + axes + axis];
+            if self.field[outer] == self.field[inner] && along(outer) < along(inner) {
+                parts.to_mut().swap(FIELD + outer, FIELD + inner);
+                parts.to_mut().swap(FIELD + axes + outer, FIELD + axes + inner);
+            }
+        }
+        parts
+    }
+
     /// The most parts of each dimension.
     pub(super) fn units(&self) -> Vec<usize> {
         let (lens, grains) = self.lens_and_grains();
@@ -149,6 +174,7 @@ impl Contraction {
             span: 1,
             sparseness: 1,
             held: self.held,
+            is_one_row: self.is_one_row(),
         };
         for (axis, slide) in self.field.iter().enumerate() {
             let taps = size(FIELD + axis);
