@@ -1,8 +1,44 @@
-//! Finding the tables whose rows training updates in place.
+//! Finding the tables that a product reads too, and those whose rows training updates in place.
+
+use std::collections::HashSet;
 
 use super::network::Network;
-use super::node::Node;
-use crate::ops::as_embedding;
+use super::node::{Node, NodeId};
+use crate::ops::{Op, Product, ValueId, as_embedding, as_tied};
+
+/// Has each lookup in a weight that a product reads leave its layout to that product.
+pub(super) fn tie(network: Network) -> Network {
+    let shown = |id: ValueId| {
+        let source =
+            |id: &ValueId| network.maker(*id).filter(|node| node.op.is_view())?.inputs().next();
+        std::iter::successors(Some(id), source).last().unwrap_or(id)
+    };
+    let products = network.nodes().filter(|(_, node)| node.op.is::<Product>());
+    let multiplied: HashSet<_> =
+        products.flat_map(|(_, node)| node.inputs().take(2)).map(shown).collect();
+    let mut tied = Vec::new();
+    for (id, node) in network.nodes() {
+        if let Some(lookup) = as_tied(&node.op)
+            && let table = shown(node.op.inputs[0].id)
+            && network.tensor(table).storage.is_permanent()
+            && multiplied.contains(&table)
+        {
+            tied.push((id, lookup));
+        }
+    }
+    with_ops(network, tied)
+}
+
+fn with_ops(network: Network, ops: Vec<(NodeId, Op)>) -> Network {
+    if ops.is_empty() {
+        return network;
+    }
+    let mut draft = network.into_draft();
+    for (id, op) in ops {
+        draft.replace_op(id, op);
+    }
+    draft.finish()
+}
 
 /// Tells each Gather from such a table that its plan must serve the update too.
 pub(super) fn pass(network: Network) -> Network {
@@ -14,14 +50,7 @@ pub(super) fn pass(network: Network) -> Network {
             embeddings.push((id, embedding));
         }
     }
-    if embeddings.is_empty() {
-        return network;
-    }
-    let mut draft = network.into_draft();
-    for (id, embedding) in embeddings {
-        draft.replace_op(id, embedding);
-    }
-    draft.finish()
+    with_ops(network, embeddings)
 }
 
 /// Whether an op that reads a Gather's indices overwrites its table.

@@ -25,6 +25,7 @@ pub(crate) fn forward(graph: &Graph, settings: &Settings, target: &Target) -> Re
     }
     let network = state::mark(network, settings)?;
     let network = fuse::pass(network, settings)?;
+    let network = embeddings::tie(network);
     let network = loss::pass(network, settings)?;
     let network = checkpoints::mark(network, settings)?;
     Ok(units::pass(network))

@@ -50,7 +50,7 @@ pub(crate) use map::{Map, mapped, sum_of};
 pub(crate) use mechanisms::expr::{Binary, Expr, GELU_CUBIC, Unary};
 
 pub(crate) use broadcast::expanded;
-pub(crate) use indexing::{SpanningLookup, gathered};
+pub(crate) use indexing::{SpanningLookup, as_tied, gathered};
 pub(crate) use mechanisms::reduce::Combine;
 pub(crate) use norms::{BatchNorm, LayerNorm, rms_norm_of};
 pub(crate) use operator::{Backward, Boundary, Domain, Known, Net, Op, Operator, Real, Role, Wish};

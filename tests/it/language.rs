@@ -265,3 +265,17 @@ fn a_pair_of_products_that_spans_ipus_gathers_once_and_sums_once() {
     assert!(3 * four.schedule.elapsed_cycles < 2 * one.schedule.elapsed_cycles);
     assert!(3 * four.memory.by_kind.weights < one.memory.by_kind.weights);
 }
+
+#[test]
+fn a_table_that_the_head_shares_costs_that_product_nothing() {
+    let head = |table: &str| {
+        let model = Scenario::default()
+            .input("ids", DType::I32, &[1])
+            .weight("words", DType::F16, &[8192, 256])
+            .weight("own", DType::F16, &[8192, 256])
+            .op("Gather", &["words", "ids"], &["x"], "")
+            .op("Gemm", &["x", table], &["y"], "transB = 1");
+        model.load().tiles(256).cost().unwrap().totals.cycles
+    };
+    assert!(head("words") < head("own") * 3 / 2);
+}

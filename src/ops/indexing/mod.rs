@@ -17,6 +17,6 @@ pub(super) use gather_elements::{gather_elements, gathered_along, scattered_alon
 pub(super) use scatter_elements::{SCATTER_ALGORITHMS, scatter_elements};
 pub(super) use scatter_nd::scatter_nd;
 pub(super) use sequences::{reverse_sequence, tensor_scatter};
-pub(crate) use slices::{GatherGrad, as_embedding, gathered};
+pub(crate) use slices::{GatherGrad, as_embedding, as_tied, gathered};
 pub(super) use slices::{gather, gather_nd, gathered_by_batch};
 pub(crate) use spanning::SpanningLookup;

@@ -121,16 +121,18 @@ struct Gather {
     shape: Vec<usize>,
     /// Whether training updates the rows that it reads, in place.
     is_embedding: bool,
+    /// Whether a product reads its table too.
+    is_tied: bool,
 }
 
 impl Gather {
     fn new(sizes: Vec<usize>, table: Arrangement, output: Arrangement, shape: Vec<usize>) -> Self {
-        Self { sizes, table, output, shape, is_embedding: false }
+        Self { sizes, table, output, shape, is_embedding: false, is_tied: false }
     }
 
     fn lookup_in(&self, dtype: DType, access: Access) -> Lookup {
         let lookup = Lookup::new(&self.table.merged, self.output.merged[1], dtype, access);
-        Lookup { is_embedding: self.is_embedding, ..lookup }
+        Lookup { is_embedding: self.is_embedding, is_tied: self.is_tied, ..lookup }
     }
 
     fn lookup(&self, op: &Op) -> Lookup {
@@ -142,6 +144,12 @@ impl Gather {
 pub(crate) fn as_embedding(op: &Op) -> Option<Op> {
     let gather = op.as_a::<Gather>()?;
     Some(Op { operator: Arc::new(Gather { is_embedding: true, ..gather.clone() }), ..op.clone() })
+}
+
+/// If `op` is a Gather, the same op for a table that a product lays out.
+pub(crate) fn as_tied(op: &Op) -> Option<Op> {
+    let gather = op.as_a::<Gather>()?;
+    Some(Op { operator: Arc::new(Gather { is_tied: true, ..gather.clone() }), ..op.clone() })
 }
 
 impl Operator for Gather {
@@ -164,7 +172,7 @@ impl Operator for Gather {
     }
 
     fn planner(&self, op: &Op) -> Option<Box<dyn Planner>> {
-        Some(Box::new(self.lookup(op)))
+        if self.is_tied { None } else { Some(Box::new(self.lookup(op))) }
     }
 
     fn has_variant(&self, op: &Op, variant: Variant) -> bool {
@@ -172,7 +180,7 @@ impl Operator for Gather {
     }
 
     fn role(&self, op: &Op, input: usize) -> Role {
-        creation::role(self.lookup(op), input == 0 || self.sizes.len() == 1)
+        creation::role(self.lookup(op), !self.is_tied && (input == 0 || self.sizes.len() == 1))
     }
 
     fn wish(&self, op: &Op, input: usize, plan: &Plan, site: Site<'_>) -> Result<Wish> {

@@ -24,7 +24,10 @@ pub(crate) fn gather(
         return Ok(Tensor::empty(TensorType::new(dtype, [groups, lookup.indices, width])));
     }
     ensure!(rows > 0, "there is nothing to gather from an empty axis");
-    let plan = lookup.divided(builder.site(), split)?;
+    let plan = match TiledLookup::following(lookup, table, builder.site())? {
+        Some(plan) => plan,
+        None => lookup.divided(builder.site(), split)?,
+    };
     plan.describe(builder);
     let mut parts = Vec::new();
     for chunk in plan.chunks() {

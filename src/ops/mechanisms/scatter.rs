@@ -82,14 +82,17 @@ pub(crate) fn add_to_rows(
         return Ok(());
     }
     let updates = Updates { indices, values, combine: Some(Binary::Add) };
-    let plan = lookup.divided_in_place(builder.site())?;
+    let table = arrangement.apply(variable)?;
+    let plan = match TiledLookup::following(lookup, &table, builder.site())? {
+        Some(plan) => plan,
+        None => lookup.divided_in_place(builder.site())?,
+    };
     plan.describe(builder);
     if plan.shares() > 1 {
         let [old, sum] = inputs();
         let read = [variable, &arrangement.undo(&totals(builder, &plan, updates)?)?];
         return map_into(builder, "update the table in place", old + sum * scale, &read, variable);
     }
-    let table = arrangement.apply(variable)?;
     let own = builder.arranged("bring the table to its tiles", &table, &plan.table_mapping())?;
     update(builder, &plan, &own, updates, Some(scale))?;
     if own.vars() != table.vars() {

@@ -46,6 +46,9 @@ pub(crate) struct Lookup {
     /// Whether the rows that are read are then updated in place, as in PopLibs' embedding layer. One
     /// plan then serves both.
     pub(crate) is_embedding: bool,
+    /// Whether a product reads the table too. As with PopART's tied lookup, the product then lays it out,
+    /// and the lookup works where it lies.
+    pub(crate) is_tied: bool,
 }
 
 /// The sizes of one tile's block.
@@ -82,7 +85,7 @@ impl Lookup {
     /// A lookup of so many `indices` for each group of a `table` of this shape.
     pub(crate) fn new(table: &[usize], indices: usize, dtype: DType, access: Access) -> Self {
         let [groups, rows, width] = std::array::from_fn(|axis| table[axis]);
-        Self { groups, rows, indices, width, dtype, access, is_embedding: false }
+        Self { groups, rows, indices, width, dtype, access, is_embedding: false, is_tied: false }
     }
 
     /// The same, with no updates shared out among the tiles.
