@@ -15,8 +15,14 @@ from ._native import Error
 Layout: TypeAlias = str | ArrayLike
 
 _KINDS = {"f": "float", "i": "int", "u": "uint"}
-# NumPy has no bf16, and f32 holds each one exactly.
-_OTHER_TYPES = {"bool": "bool", "bf16": "float32"}
+# NumPy lacks the narrowest types, and these hold each of their values exactly.
+_OTHER_TYPES = {"bool": "bool", "bf16": "float32", "i4": "int8", "u4": "uint8"} | dict.fromkeys(
+    ("f8e4m3fn", "f8e4m3fnuz", "f8e5m2", "f8e5m2fnuz"), "float32"
+)
+# The same, by the names that the package ml_dtypes gives them.
+_ML_DTYPES = {"bfloat16": "float32", "int4": "int8", "uint4": "uint8"} | dict.fromkeys(
+    ("float8_e4m3fn", "float8_e4m3fnuz", "float8_e5m2", "float8_e5m2fnuz"), "float32"
+)
 
 
 class Operand:
@@ -66,6 +72,8 @@ class TileMap(np.ndarray[Any, np.dtype[np.int32]]):
 
 def array_of(values: Any) -> NDArray[Any]:
     array = np.asarray(values)
+    if array.dtype.name in _ML_DTYPES:
+        array = array.astype(_ML_DTYPES[array.dtype.name])
     return np.require(array, array.dtype.newbyteorder("="), ["C", "A"])
 
 

@@ -1,6 +1,6 @@
 //! NumPy's arrays, to the library's and back.
 
-use ipusim::{Array, DType, bf16};
+use ipusim::Array;
 use numpy::{PyArray1, PyArrayDyn, PyArrayMethods, PyUntypedArray, PyUntypedArrayMethods};
 use pyo3::prelude::*;
 
@@ -37,11 +37,9 @@ pub(crate) fn to_numpy<'py>(py: Python<'py>, array: &Array) -> PyResult<Bound<'p
     ) -> PyResult<Bound<'py, PyAny>> {
         Ok(PyArray1::from_vec(py, values).reshape(shape)?.into_any())
     }
+    let array = array.widened();
     for_each_type!(T => if array.dtype() == <T as ipusim::Element>::DTYPE {
         return shaped(py, array.to_vec::<T>().map_err(raised)?, array.shape());
     });
-    // NumPy has no bf16, and f32 holds each one exactly.
-    debug_assert_eq!(array.dtype(), DType::BF16);
-    let values = array.to_vec::<bf16>().map_err(raised)?;
-    shaped(py, values.into_iter().map(bf16::to_f32).collect(), array.shape())
+    Err(Error::new_err(format!("NumPy has no type for {}", array.dtype())))
 }

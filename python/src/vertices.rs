@@ -1,6 +1,6 @@
 //! Vertices that are Python functions.
 
-use ipusim::{ComputeSet, DType, Element, TensorType, TileMemory, bf16};
+use ipusim::{ComputeSet, Element, TensorType, TileMemory, bf16};
 use numpy::{PyArray1, PyArrayDyn, PyArrayMethods};
 use pyo3::prelude::*;
 use pyo3::types::PyTuple;
@@ -93,6 +93,5 @@ fn store(array: &Bound<'_, PyAny>, memory: &mut TileMemory<'_>, index: usize) ->
     for_each_type!(T => if dtype == T::DTYPE {
         return each(array, memory.output::<T>(index).map_err(raised)?, |value: T| value);
     });
-    debug_assert_eq!(dtype, DType::BF16);
     each(array, memory.output(index).map_err(raised)?, bf16::from_f32)
 }

@@ -115,13 +115,14 @@ impl Expectation {
     fn difference(&self, output: &Array, expected: &Array) -> Option<String> {
         let dtype = output.dtype();
         // Whole numbers may stand for floats, but no tolerance can make floats stand for integers.
-        if output.shape() != expected.shape() || (expected.dtype().is_float() && !dtype.is_float())
+        if output.shape() != expected.shape()
+            || (expected.dtype().has_fractions() && !dtype.has_fractions())
         {
             return Some(format!("it is {}, not {}", output.kind(), expected.kind()));
         }
         let got = output.numbers::<f64>();
         let want = expected.numbers::<f64>();
-        let wrong: Vec<usize> = if dtype.is_float() {
+        let wrong: Vec<usize> = if dtype.has_fractions() {
             let is_close = |a: f64, b: f64| {
                 a == b
                     || (a.is_nan() && b.is_nan())
@@ -137,7 +138,7 @@ impl Expectation {
         let worst = wrong.iter().copied().max_by(|&a, &b| gap(a).total_cmp(&gap(b)))?;
         let exact = |array: &Array, values: &[f64]| match dtype {
             DType::F64 => format!("{:?}", values[worst]),
-            _ if dtype.is_float() => format!("{:?}", values[worst] as f32),
+            _ if dtype.has_fractions() => format!("{:?}", values[worst] as f32),
             _ if dtype.is_integer() => array.integers()[worst].to_string(),
             _ => element(values[worst], dtype),
         };

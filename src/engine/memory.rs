@@ -86,8 +86,10 @@ impl<'a> Ledger<'a> {
     /// Joins a variable's bytes to those in use, and gives the tiles that it lies on.
     fn count(&mut self, var: VarId, join: impl Fn(u64, u64) -> u64) -> Range<usize> {
         let variable = self.program.variable(var);
-        let size = variable.element_bytes();
-        variable.footprint().join_to(&mut self.live, |live, len| join(live, u64::from(len) * size))
+        let width = variable.width();
+        variable
+            .footprint()
+            .join_to(&mut self.live, |live, len| join(live, width.bytes(len.into())))
     }
 
     /// Moves on to the next step, and gives the most that any of its tiles holds.

@@ -39,9 +39,9 @@ fn bytes_by_ipu<'a>(
 ) -> Vec<u64> {
     let mut bytes = vec![0; target.ipus];
     for (variable, entries) in variables {
-        let size = (entries * variable.dtype.tile_bytes()) as u64;
+        let width = variable.dtype.tile_width();
         for (tile, len) in variable.footprint().shares() {
-            bytes[tile.index() / target.tiles] += len as u64 * size;
+            bytes[tile.index() / target.tiles] += width.bytes(len as u64 * entries as u64);
         }
     }
     bytes

@@ -42,12 +42,12 @@ impl Transfers {
         let mut tensors = Vec::new();
         for input in program.variables.iter().filter(|variable| variable.storage == Storage::Input)
         {
-            let bytes = input.footprint().len() as u64 * input.dtype.tile_bytes() as u64 * batches;
+            let bytes = input.dtype.tile_width().bytes(input.footprint().len() as u64) * batches;
             tensors.push(HostTensor { name: input.name.clone(), bytes, is_input: true });
         }
         for output in program.outputs.iter().filter(|output| output.sent != Sent::Never) {
             let times = program.batches.times(output.sent) as u64;
-            let bytes = output.view.len() as u64 * output.view.dtype().tile_bytes() as u64 * times;
+            let bytes = output.view.dtype().tile_width().bytes(output.view.len() as u64) * times;
             tensors.push(HostTensor { name: output.name.clone(), bytes, is_input: false });
         }
         let bytes = |is_input: bool| {
@@ -73,12 +73,12 @@ impl Transfer {
         let mut each_replica = vec![0; target.ipus];
         let mut first_replica = vec![0; target.ipus];
         let add = |bytes: &mut [u64], view: &Tensor| {
-            let size = view.dtype().tile_bytes() as u64;
+            let width = view.dtype().tile_width();
             if let [only] = bytes {
-                *only += view.len() as u64 * size;
+                *only += width.bytes(view.len() as u64);
             } else if view.len() > 0 {
                 view.locate_all(|_, tile, nest| {
-                    bytes[tile.index() / target.tiles] += nest.len() as u64 * size
+                    bytes[tile.index() / target.tiles] += width.bytes(nest.len() as u64)
                 });
             }
         };

@@ -116,7 +116,7 @@ impl ExchangeCost {
             let sharing: Vec<usize> = source.vars().iter().map(&mut number).collect();
             (
                 source.structure(),
-                source.dtype().tile_bytes(),
+                source.dtype().tile_width(),
                 sharing,
                 wanted.fingerprint(),
                 *delivery,

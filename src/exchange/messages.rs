@@ -13,7 +13,7 @@ use super::tile_map::TileMap;
 use crate::error::{Error, Result, limit};
 use crate::tensor::nest::GO_ON;
 use crate::tensor::shape::wide_product;
-use crate::tensor::{TileId, VarId};
+use crate::tensor::{TileId, VarId, Width};
 use crate::tiles::Target;
 
 /// The most messages in one exchange: an all-to-all over 16 chips' worth of 4096 rows is half of it.
@@ -115,7 +115,7 @@ pub(super) fn derive(routes: &[Route], target: &Target) -> Result<(Vec<Queue>, T
         for message in fragments.chunk_by(|a, b| a.label == b.label) {
             let mut source = CopyWork::default();
             for fragment in message {
-                let bytes = fragment.addresses.len() as u64 * u64::from(shard.element_bytes);
+                let bytes = shard.width.bytes(fragment.addresses.len() as u64);
                 source.add(&CopyWork::of_pieces(fragment.count, bytes));
             }
             send(queues, &mut overheads, target, shard.sender, message[0].label, &source);
@@ -271,18 +271,18 @@ impl<'a> Planner<'a> {
         may_overlap: bool,
     ) -> Result<()> {
         let route = &twins[0];
-        let element_bytes = route.source.dtype().tile_bytes() as u64;
+        let width = route.source.dtype().tile_width();
         self.survey(route, pattern, may_overlap)?;
         if may_overlap {
-            self.requests.add(receivers, &self.spans, element_bytes as u32);
+            self.requests.add(receivers, &self.spans, width);
             for twin in &twins[1..] {
                 for span in &mut self.spans {
                     span.var = twin.source.vars()[0];
                 }
-                self.requests.add(receivers, &self.spans, element_bytes as u32);
+                self.requests.add(receivers, &self.spans, width);
             }
             if route.delivery == Delivery::Broadcast {
-                self.supply_each_element_once(element_bytes)?;
+                self.supply_each_element_once(width)?;
             }
         } else {
             let queue = self.queues.of(receivers);
@@ -314,12 +314,12 @@ impl<'a> Planner<'a> {
     }
 
     /// Replaces the supplies with the surveyed spans' runs, as a broadcast needs no element twice.
-    fn supply_each_element_once(&mut self, element_bytes: u64) -> Result<()> {
+    fn supply_each_element_once(&mut self, width: Width) -> Result<()> {
         self.supplies.clear();
         for in_shard in self.spans.chunk_by(HeldSpan::lies_with) {
             let supply = self.supplies.entry(in_shard[0].holder);
             let mut add_runs = |count, len: i32| {
-                supply.source.add(&CopyWork::of_pieces(count, len as u64 * element_bytes));
+                supply.source.add(&CopyWork::of_pieces(count, width.bytes(len as u64)));
             };
             if in_shard.iter().all(|held| held.span.is_run()) {
                 // The survey has already joined the runs that touch.
@@ -344,7 +344,7 @@ impl<'a> Planner<'a> {
 
     /// Streams one pattern's transfers into a supply for each sender and, if asked, into spans.
     fn survey(&mut self, route: &Route, pattern: usize, list_spans: bool) -> Result<()> {
-        let element_bytes = route.source.dtype().tile_bytes() as u64;
+        let width = route.source.dtype().tile_width();
         let vars = route.source.vars();
         self.supplies.clear();
         self.spans.clear();
@@ -353,12 +353,12 @@ impl<'a> Planner<'a> {
         let walk = route.transfers(pattern, &mut |slot, holder, nest| {
             let (runs, len) = nest.source_run_count();
             let var = vars[slot];
-            let source = CopyWork::of_pieces(runs as u64, len as u64 * element_bytes);
-            let placed = if nest.is_run() { source } else { CopyWork::of(nest, element_bytes) };
+            let source = CopyWork::of_pieces(runs as u64, width.bytes(len as u64));
+            let placed = if nest.is_run() { source } else { CopyWork::of(nest, width) };
             let supply = Supply { source, placed, transfers: 1 };
             self.supplies.merge(holder, supply, Supply::add);
             if route.delivery == Delivery::Broadcast && !nest.reads_one_line() {
-                let once = CopyWork::of(&nest.without_repeats(), element_bytes);
+                let once = CopyWork::of(&nest.without_repeats(), width);
                 if once.pieces > source.pieces {
                     let first_address = nest.base.from;
                     let transfer = TransferKey { holder, var, first_address, bytes: once.bytes };

@@ -7,7 +7,7 @@ use rustc_hash::FxHashMap;
 use super::queues::{QueueId, Queues, SetHash, Tiles};
 use super::span::Span;
 use super::sweep::{Claim, Fragment, GroupSet, Sweep};
-use crate::tensor::{TileId, VarId};
+use crate::tensor::{TileId, VarId, Width};
 
 /// Addresses of one variable that lie on one tile.
 #[derive(Clone, Debug)]
@@ -41,7 +41,7 @@ pub(super) fn join(spans: &mut Vec<HeldSpan>) {
 pub(super) struct Shard {
     pub(super) sender: TileId,
     pub(super) var: VarId,
-    pub(super) element_bytes: u32,
+    pub(super) width: Width,
 }
 
 /// What one group of tiles wants of one shard.
@@ -62,11 +62,11 @@ pub(super) struct Requests {
 
 impl Requests {
     /// Notes that all of `tiles` want all of `spans`, which [`join`] has sorted.
-    pub(super) fn add(&mut self, tiles: &[TileId], spans: &[HeldSpan], element_bytes: u32) {
+    pub(super) fn add(&mut self, tiles: &[TileId], spans: &[HeldSpan], width: Width) {
         let group = self.groups.len() as u32;
         self.groups.push(Tiles::from_slice(tiles));
         for in_shard in spans.chunk_by(HeldSpan::lies_with) {
-            let shard = Shard { sender: in_shard[0].holder, var: in_shard[0].var, element_bytes };
+            let shard = Shard { sender: in_shard[0].holder, var: in_shard[0].var, width };
             let first = self.spans.len() as u32;
             self.spans.extend(in_shard.iter().map(|held| held.span.clone()));
             self.requests.push(Request { shard, group, spans: first..self.spans.len() as u32 });

@@ -1,5 +1,6 @@
 //! On-tile copies: local elements, and the packing of ragged data around an exchange.
 
+use crate::tensor::Width;
 use crate::tensor::nest::Nest;
 use crate::tiles::Target;
 
@@ -42,7 +43,7 @@ impl CopyWork {
 
     /// Putting one transfer's elements in place.
     #[inline]
-    pub(super) fn of(nest: &Nest, element_bytes: u64) -> Self {
+    pub(super) fn of(nest: &Nest, width: Width) -> Self {
         let mut piece = 1;
         let mut rows = 1;
         let mut columns = 1;
@@ -57,7 +58,8 @@ impl CopyWork {
             }
         }
         let pieces = matrices * rows * columns;
-        let mut work = Self::new(piece * pieces * element_bytes, pieces, piece * element_bytes);
+        let mut work = Self::of_pieces(pieces, width.bytes(piece));
+        let element_bytes = width.bytes(1);
         if rows > 1 && columns > 1 && element_bytes > 1 {
             work.overhead =
                 work.overhead.min(matrices * transposition(rows, columns, element_bytes));

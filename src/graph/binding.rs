@@ -148,7 +148,7 @@ fn fit(given: &Given, name: &str, kind: &TensorType, notes: &mut Vec<Note>) -> R
     let array = &given.array;
     let from = given.array.dtype();
     let to = kind.dtype;
-    let class = |dtype: DType| (dtype.is_float(), dtype.is_integer());
+    let class = |dtype: DType| (dtype.has_fractions(), dtype.is_integer());
     if array.shape() != kind.shape || class(from) != class(to) {
         return Err(blame(given, name, format!("it is {}, not {kind}", array.kind())));
     }
@@ -157,12 +157,12 @@ fn fit(given: &Given, name: &str, kind: &TensorType, notes: &mut Vec<Note>) -> R
     }
     let converted = array.cast(to);
     let is_lost = |(before, after): &(f64, f64)| {
-        if to.is_float() { before.is_finite() && !after.is_finite() } else { before != after }
+        if to.has_fractions() { before.is_finite() && !after.is_finite() } else { before != after }
     };
     if let Some((value, _)) =
         array.numbers::<f64>().into_iter().zip(converted.numbers::<f64>()).find(is_lost)
     {
-        let value = if from.is_float() { format!("{value:e}") } else { value.to_string() };
+        let value = if from.has_fractions() { format!("{value:e}") } else { value.to_string() };
         return Err(blame(given, name, format!("it holds {value}, which is beyond {to}")));
     }
     notes.push(Note::Converted { name: name.to_owned(), from, to });

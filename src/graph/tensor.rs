@@ -155,6 +155,6 @@ impl TensorInfo {
     }
 
     pub(crate) fn bytes(&self) -> u64 {
-        self.kind.len() as u64 * self.kind.dtype.tile_bytes() as u64
+        self.kind.dtype.tile_width().bytes(self.kind.len() as u64)
     }
 }

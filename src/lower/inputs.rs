@@ -73,7 +73,7 @@ fn generated(name: &str, kind: &TensorType, domain: Domain, seed: u64) -> Array 
     let widest = match kind.dtype {
         DType::BF16 => 256,
         DType::F16 => 2048,
-        dtype => 1 << (8 * dtype.tile_bytes() - 1).min(24),
+        dtype => 1 << (dtype.tile_width().bits - 1).min(24),
     };
     let mut draw = || match domain {
         _ if kind.dtype == DType::Bool => rng.random_range(0..2u8).into(),
@@ -83,7 +83,7 @@ fn generated(name: &str, kind: &TensorType, domain: Domain, seed: u64) -> Array 
         }
         // From 1, which Acosh needs.
         Domain::Positive if kind.dtype.is_float() => rng.random_range(1.0..2.0),
-        _ if kind.dtype.is_float() => rng.random_range(-1.0..1.0),
+        _ if kind.dtype.has_fractions() => rng.random_range(-1.0..1.0),
         _ => rng.random_range(u32::from(domain == Domain::Positive)..INTEGER_BOUND as u32) as f32,
     };
     let mut numbers: Vec<f32> = (0..kind.len()).map(|_| draw()).collect();

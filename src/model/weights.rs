@@ -7,10 +7,10 @@ use std::sync::{Arc, OnceLock};
 
 use bytes::Bytes;
 
-use super::stored::from_stored_bytes;
+use super::stored::{from_stored_bytes, is_stored_as_held, stored_len};
 use crate::error::Result;
 use crate::files::FilePosition;
-use crate::tensor::{Array, Buffer, DType, TensorType};
+use crate::tensor::{Array, Buffer, TensorType};
 
 /// Clones share the values.
 #[derive(Clone, Debug)]
@@ -104,7 +104,7 @@ impl Weights {
     /// Says where it lies, if its bytes can go from there to the tiles as they are.
     pub(crate) fn place_to_stream(&self) -> Option<&FilePosition> {
         let Self::External(external) = self else { return None };
-        if external.kind.dtype == DType::Bool { None } else { external.place.as_ref().ok() }
+        if is_stored_as_held(external.kind.dtype) { external.place.as_ref().ok() } else { None }
     }
 
     pub(crate) fn kind(&self) -> &TensorType {
@@ -126,7 +126,7 @@ impl Weights {
             return Ok(values);
         }
         let place = place.clone()?;
-        let mut bytes = Buffer::zeroed(kind.len() * kind.dtype.host_bytes());
+        let mut bytes = Buffer::zeroed(stored_len(kind) as usize);
         place.read(|file| file.read_exact(bytes.as_mut()))?;
         let array = from_stored_bytes(kind.dtype, &kind.shape, Bytes::from_owner(bytes))?;
         Ok(values.get_or_init(|| array))

@@ -197,6 +197,12 @@ impl<'a> Args<'a> {
     ) -> Result<Value> {
         let input = self.input(index)?;
         ensure!(
+            !input.dtype().is_narrow(),
+            "input {} is {}, which must first be cast or dequantised",
+            index + 1,
+            input.kind
+        );
+        ensure!(
             is_allowed(input.dtype()),
             "input {} must be {kind}, not {}",
             index + 1,

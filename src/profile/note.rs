@@ -92,7 +92,7 @@ impl fmt::Display for Note {
             }
             Self::Converted { name, from, to } => {
                 let verb =
-                    if from.host_bytes() > to.host_bytes() { "narrowed" } else { "converted" };
+                    if from.width().bits > to.width().bits { "narrowed" } else { "converted" };
                 write!(f, "`{name}` was {verb} from {from} to {to}")
             }
             Self::Clamped(name) => {

@@ -1,7 +1,6 @@
 //! The memory that a model needs whatever its plans.
 
 use super::Profile;
-use crate::tensor::shape::wide_product;
 
 impl Profile {
     /// Gives the bytes of the weights that one replica keeps on its tiles.
@@ -11,7 +10,9 @@ impl Profile {
             .iter()
             .filter(|input| input.is_weight && !input.is_offloaded && input.tiles_used > 0);
         weights
-            .map(|weight| wide_product([weight.shape.iter().product(), weight.dtype.tile_bytes()]))
+            .map(|weight| {
+                weight.dtype.tile_width().bytes(weight.shape.iter().product::<usize>() as u64)
+            })
             .sum()
     }
 

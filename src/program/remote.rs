@@ -47,7 +47,7 @@ impl ProgramBuilder {
     /// As [`Self::loaded`], but through the I/O tiles if they have room, so that others compute meanwhile.
     pub(crate) fn loaded_ahead(&mut self, cause: &'static str, remote: &Tensor) -> Result<Tensor> {
         let target = self.target();
-        let bytes = remote.len() as u64 * remote.dtype().tile_bytes() as u64;
+        let bytes = remote.dtype().tile_width().bytes(remote.len() as u64);
         let has_room = bytes * IO_MEMORY_PARTS <= target.io_tiles as u64 * target.tile_bytes;
         let Some(io_tiles) = target.io_tiles_beside(remote.element(0).tile).filter(|_| has_room)
         else {

@@ -6,7 +6,7 @@ use super::batches::Batch;
 use super::control::FrameId;
 use crate::exchange::Route;
 use crate::files::FilePosition;
-use crate::tensor::{Array, DType, Footprint, Mapping, Tensor, TileId};
+use crate::tensor::{Array, DType, Footprint, Mapping, Tensor, TileId, Width};
 
 /// How long a value lasts, and what may change it. Graph values and variables each have one.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -97,12 +97,12 @@ impl Variable {
     }
 
     pub(crate) fn bytes_on(&self, tile: TileId) -> u64 {
-        self.footprint().addresses(tile).len() as u64 * self.element_bytes()
+        self.width().bytes(self.footprint().addresses(tile).len() as u64)
     }
 
     /// What one element takes, in all its entries.
-    pub(crate) fn element_bytes(&self) -> u64 {
-        self.entries as u64 * self.dtype.tile_bytes() as u64
+    pub(crate) fn width(&self) -> Width {
+        Width { bits: self.entries as u64 * self.dtype.tile_width().bits }
     }
 }
 

@@ -127,7 +127,7 @@ pub(crate) fn wrapped(text: &str, indent: &str) -> String {
 pub(crate) fn element(value: f64, dtype: DType) -> String {
     match dtype {
         DType::Bool => (value != 0.0).to_string(),
-        _ if !dtype.is_float()
+        _ if !dtype.has_fractions()
             || !value.is_finite()
             || (value.fract() == 0.0 && value.abs() < 1e6) =>
         {

@@ -66,11 +66,20 @@ impl Array {
         &self.kind.shape
     }
 
-    /// The values in row-major order. `T` must be the element type.
+    /// The values in row-major order. `T` must be the element type; for one that Rust lacks, call
+    /// [`Self::widened`] first.
     pub fn to_vec<T: Element>(&self) -> Result<Vec<T>> {
         let dtype = self.dtype();
         ensure!(dtype == T::DTYPE, "an array of {dtype} cannot be read as {}", T::DTYPE);
         Ok(self.bytes.chunks_exact(size_of::<T>()).map(T::read_unaligned).collect())
+    }
+
+    /// The same values in a type that NumPy has: bf16 and the 8-bit floats as f32, i4 as i8, and u4 as u8.
+    /// Any other array stays as it is.
+    #[must_use]
+    pub fn widened(&self) -> Self {
+        let dtype = self.dtype().in_numpy();
+        if dtype == self.dtype() { self.clone() } else { self.cast(dtype) }
     }
 
     pub(crate) fn kind(&self) -> &TensorType {

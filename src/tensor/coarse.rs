@@ -6,8 +6,14 @@ use super::view::Tensor;
 
 impl Tensor {
     /// For a matrix that lies in a grid of blocks, a mapping of one with `columns` columns, each of which
-    /// stands for `factor` of its own and lies with the first of those.
-    pub(crate) fn coarsened(&self, factor: usize, columns: usize) -> Option<Mapping> {
+    /// stands for `factor` of its own and lies with the first of those. Its blocks are stored with
+    /// their axes in `order`.
+    pub(crate) fn coarsened(
+        &self,
+        factor: usize,
+        columns: usize,
+        order: &[usize],
+    ) -> Option<Mapping> {
         let &[rows, width] = self.shape() else { return None };
         let mut cuts = [vec![0, rows], vec![0, columns]];
         let mut pieces = 0;
@@ -29,15 +35,14 @@ impl Tensor {
             return None;
         }
 
-        let order = self.in_storage_order(&[0, 1]);
-        let strides = pick(&[width, factor], &order);
-        let cuts = pick(&cuts, &order);
+        let strides = pick(&[width, factor], order);
+        let cuts = pick(&cuts, order);
         let mut tiles = Vec::new();
         for outer in &cuts[0][..cuts[0].len() - 1] {
             for inner in &cuts[1][..cuts[1].len() - 1] {
                 tiles.push(self.element(outer * strides[0] + inner * strides[1]).tile);
             }
         }
-        Mapping::grid(&cuts, tiles).stored_as(&order).ok()
+        Mapping::grid(&cuts, tiles).stored_as(order).ok()
     }
 }

@@ -6,6 +6,7 @@ use std::str::FromStr;
 use half::{bf16, f16};
 use serde::{Serialize, Serializer};
 
+use super::fp8::Fp8;
 use crate::error::{Error, invalid, unsupported};
 use crate::names::{keyword, suggest};
 
@@ -45,10 +46,36 @@ pub enum DType {
     BF16,
     /// 64-bit unsigned integer, costed as `U32`.
     U64,
+    /// 4-bit signed integer. Two share a byte of a tile's memory.
+    I4,
+    /// 4-bit unsigned integer. Two share a byte of a tile's memory.
+    U4,
+    /// 8-bit float that reaches 448, with no infinities.
+    F8E4M3FN,
+    /// 8-bit float that reaches 240, with no infinities and no negative zero.
+    F8E4M3FNUZ,
+    /// 8-bit float that reaches 57,344.
+    F8E5M2,
+    /// 8-bit float that reaches 57,344, with no infinities and no negative zero.
+    F8E5M2FNUZ,
 }
 
-/// Each type with our name for it and NumPy's.
-const NAMES: [(DType, &str, &str); 13] = [
+/// The bits that an element takes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) struct Width {
+    pub(crate) bits: u64,
+}
+
+impl Width {
+    /// The whole bytes that hold `len` neighbouring elements.
+    #[inline]
+    pub(crate) fn bytes(self, len: u64) -> u64 {
+        (len * self.bits).div_ceil(8)
+    }
+}
+
+/// Each type with our name for it and that of NumPy or ml_dtypes.
+const NAMES: [(DType, &str, &str); 19] = [
     (DType::F16, "f16", "float16"),
     (DType::F32, "f32", "float32"),
     (DType::F64, "f64", "float64"),
@@ -62,6 +89,26 @@ const NAMES: [(DType, &str, &str); 13] = [
     (DType::Bool, "bool", "bool"),
     (DType::BF16, "bf16", "bfloat16"),
     (DType::U64, "u64", "uint64"),
+    (DType::I4, "i4", "int4"),
+    (DType::U4, "u4", "uint4"),
+    (DType::F8E4M3FN, "f8e4m3fn", "float8_e4m3fn"),
+    (DType::F8E4M3FNUZ, "f8e4m3fnuz", "float8_e4m3fnuz"),
+    (DType::F8E5M2, "f8e5m2", "float8_e5m2"),
+    (DType::F8E5M2FNUZ, "f8e5m2fnuz", "float8_e5m2fnuz"),
+];
+
+/// The names of ONNX's other types, by their numbers.
+const REFUSED: [(i64, &str); 10] = [
+    (0, "undefined"),
+    (8, "string"),
+    (14, "complex64"),
+    (15, "complex128"),
+    (23, "float4e2m1"),
+    (24, "float8e8m0"),
+    (25, "uint2"),
+    (26, "int2"),
+    (27, "float6e2m3"),
+    (28, "float6e3m2"),
 ];
 
 impl DType {
@@ -81,28 +128,92 @@ impl DType {
             12 => Self::U32,
             13 => Self::U64,
             16 => Self::BF16,
+            17 => Self::F8E4M3FN,
+            18 => Self::F8E4M3FNUZ,
+            19 => Self::F8E5M2,
+            20 => Self::F8E5M2FNUZ,
+            21 => Self::U4,
+            22 => Self::I4,
             _ => {
-                let name = if code == 8 { " (string)" } else { "" };
-                return Err(unsupported!("ONNX element type {code}{name} is not supported"));
+                return Err(match REFUSED.iter().find(|&&(number, _)| number == code) {
+                    Some((_, name)) => {
+                        unsupported!("the ONNX element type {name} is not supported")
+                    }
+                    None => {
+                        unsupported!("ONNX element type {code} is unknown, and so not supported")
+                    }
+                });
             }
         })
     }
 
-    /// Bytes an element takes on the host.
+    /// Bytes an element takes on the host, where a 4-bit one is the low half of a byte of its own.
     pub(crate) fn host_bytes(self) -> usize {
         match self {
-            Self::I8 | Self::U8 | Self::Bool => 1,
+            Self::I4 | Self::U4 | Self::I8 | Self::U8 | Self::Bool => 1,
+            Self::F8E4M3FN | Self::F8E4M3FNUZ | Self::F8E5M2 | Self::F8E5M2FNUZ => 1,
             Self::F16 | Self::BF16 | Self::I16 | Self::U16 => 2,
             Self::F32 | Self::I32 | Self::U32 => 4,
             Self::F64 | Self::I64 | Self::U64 => 8,
         }
     }
 
-    /// Bytes an element is charged on a tile, which has no 64-bit types.
+    /// The whole bytes that an element needs on a tile, which has no 64-bit types. Planners and kernels'
+    /// estimates go by this, and memory and transfers by [`Self::tile_width`].
     pub(crate) fn tile_bytes(self) -> usize {
         self.host_bytes().min(4)
     }
 
+    /// An element's width in ONNX.
+    pub(crate) fn width(self) -> Width {
+        Width { bits: if self.is_packed() { 4 } else { 8 * self.host_bytes() as u64 } }
+    }
+
+    /// The width that an element is charged on a tile.
+    pub(crate) fn tile_width(self) -> Width {
+        Width { bits: self.width().bits.min(32) }
+    }
+
+    /// Whether elements share bytes.
+    pub(crate) fn is_packed(self) -> bool {
+        matches!(self, Self::I4 | Self::U4)
+    }
+
+    pub(crate) fn fp8(self) -> Option<Fp8> {
+        match self {
+            Self::F8E4M3FN => Some(Fp8::E4M3FN),
+            Self::F8E4M3FNUZ => Some(Fp8::E4M3FNUZ),
+            Self::F8E5M2 => Some(Fp8::E5M2),
+            Self::F8E5M2FNUZ => Some(Fp8::E5M2FNUZ),
+            _ => None,
+        }
+    }
+
+    pub(crate) fn is_fp8(self) -> bool {
+        self.fp8().is_some()
+    }
+
+    /// Whether it is only stored, moved and cast, and has no arithmetic.
+    pub(crate) fn is_narrow(self) -> bool {
+        self.is_packed() || self.is_fp8()
+    }
+
+    /// The type of NumPy's that stands for it, and holds each of its values exactly.
+    pub(crate) fn in_numpy(self) -> Self {
+        match self {
+            Self::I4 => Self::I8,
+            Self::U4 => Self::U8,
+            _ if self == Self::BF16 || self.is_fp8() => Self::F32,
+            _ => self,
+        }
+    }
+
+    /// Whether it is a float of any width.
+    pub(crate) fn has_fractions(self) -> bool {
+        self.is_float() || self.is_fp8()
+    }
+
+    /// Whether it is a float with arithmetic and gradients, as an 8-bit one is not.
     pub(crate) fn is_float(self) -> bool {
         matches!(self, Self::F16 | Self::BF16 | Self::F32 | Self::F64)
     }
@@ -113,7 +224,7 @@ impl DType {
     }
 
     pub(crate) fn is_unsigned(self) -> bool {
-        matches!(self, Self::U8 | Self::U16 | Self::U32 | Self::U64)
+        matches!(self, Self::U4 | Self::U8 | Self::U16 | Self::U32 | Self::U64)
     }
 
     /// The type that intermediate results are kept in, where this one would overflow or lose digits.
@@ -122,7 +233,7 @@ impl DType {
     }
 
     pub(crate) fn is_integer(self) -> bool {
-        !self.is_float() && self != Self::Bool
+        !self.has_fractions() && self != Self::Bool
     }
 }
 
@@ -144,7 +255,7 @@ impl FromStr for DType {
 
     fn from_str(typed: &str) -> Result<Self, Error> {
         let name = keyword(typed);
-        let found = NAMES.iter().find(|(_, ours, numpy)| name == *ours || name == *numpy);
+        let found = NAMES.iter().find(|(_, ours, numpy)| name == *ours || name == keyword(numpy));
         found.map(|&(dtype, ..)| dtype).ok_or_else(|| {
             invalid!(
                 "unknown element type `{typed}`; {}",

@@ -7,6 +7,7 @@ mod coarse;
 pub(crate) mod collisions;
 mod cyclic;
 mod dtype;
+mod fp8;
 mod grid;
 mod ids;
 mod layout;
@@ -25,6 +26,7 @@ mod view;
 
 pub use array::Array;
 pub(crate) use buffer::Buffer;
+pub(crate) use dtype::Width;
 pub use dtype::{DType, Element};
 pub(crate) use grid::Footprint;
 pub use ids::TileId;

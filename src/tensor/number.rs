@@ -1,7 +1,7 @@
 //! The four host types that all arithmetic runs in, and conversion to and from stored elements.
 //!
-//! `f32` serves f16, bf16 and f32, `f64` and `u64` serve themselves, and `i64` serves the other
-//! integers and bool. A kernel is therefore written once and compiled four times, not thirteen.
+//! `f32` serves itself and the narrower floats, `f64` and `u64` serve themselves, and `i64` serves the other
+//! integers and bool. A kernel is therefore written once and compiled only four times.
 
 use std::borrow::Cow;
 use std::cmp::Ordering;
@@ -123,6 +123,10 @@ macro_rules! with_number {
         match $dtype {
             $crate::tensor::DType::F16
             | $crate::tensor::DType::BF16
+            | $crate::tensor::DType::F8E4M3FN
+            | $crate::tensor::DType::F8E4M3FNUZ
+            | $crate::tensor::DType::F8E5M2
+            | $crate::tensor::DType::F8E5M2FNUZ
             | $crate::tensor::DType::F32 => {
                 type $n = f32;
                 $body
@@ -163,10 +167,15 @@ pub(crate) fn load<N: Number>(dtype: DType, bytes: &[u8]) -> Cow<'_, [N]> {
         DType::I16 => each(bytes, |e: i16| N::from_i64(e.into())),
         DType::I32 => each(bytes, |e: i32| N::from_i64(e.into())),
         DType::I64 => each(bytes, N::from_i64),
-        DType::U8 | DType::Bool => each(bytes, |e: u8| N::from_i64(e.into())),
+        DType::U4 | DType::U8 | DType::Bool => each(bytes, |e: u8| N::from_i64(e.into())),
         DType::U16 => each(bytes, |e: u16| N::from_i64(e.into())),
         DType::U32 => each(bytes, |e: u32| N::from_i64(e.into())),
         DType::U64 => each(bytes, N::from_u64),
+        DType::I4 => each(bytes, |e: i8| N::from_i64((e << 4 >> 4).into())),
+        DType::F8E4M3FN | DType::F8E4M3FNUZ | DType::F8E5M2 | DType::F8E5M2FNUZ => {
+            let format = dtype.fp8().expect("it is an 8-bit float");
+            each(bytes, |e: u8| N::from_f64(format.decode(e)))
+        }
     })
 }
 
@@ -193,6 +202,11 @@ pub(crate) fn store<N: Number>(dtype: DType, numbers: &[N], bytes: &mut [u8]) {
         DType::I64 => each(numbers, bytes, N::to_i64),
         DType::U64 => each(numbers, bytes, |n| n.to_i128().min(u64::MAX.into()) as u64),
         DType::Bool => each(numbers, bytes, |n| u8::from(n != N::ZERO)),
+        DType::I4 | DType::U4 => each(numbers, bytes, |n| n.to_i64() as u8 & 0xf),
+        DType::F8E4M3FN | DType::F8E4M3FNUZ | DType::F8E5M2 | DType::F8E5M2FNUZ => {
+            let format = dtype.fp8().expect("it is an 8-bit float");
+            each(numbers, bytes, |n| format.encode(n.to_f64()));
+        }
     }
 }
 

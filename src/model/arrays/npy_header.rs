@@ -3,7 +3,7 @@
 use crate::error::{Result, ensure, invalid, unsupported};
 use crate::tensor::DType;
 
-/// NumPy's names for each type but bf16, which it lacks. The first is the kind and the size in bytes.
+/// NumPy's names for each type that it has. The first is the kind and the size in bytes.
 const NAMES: [(DType, [&str; 3]); 12] = [
     (DType::F16, ["f2", "e", "float16"]),
     (DType::F32, ["f4", "f", "float32"]),
@@ -47,6 +47,13 @@ impl NpyHeader {
         }
         let descr = enclosed(descr, '\'', '\'').ok_or_else(|| unreadable("descr"))?;
         let name = descr.strip_prefix(['<', '>', '=', '|']).unwrap_or(descr);
+        // This is how NumPy saves the types of ml_dtypes.
+        if ["V1", "V2", "f1"].contains(&name) {
+            return Err(unsupported!(
+                "the element type '{descr}' is not supported; save bf16, 8-bit floats and 4-bit integers as \
+                 float32 or int8, which are converted"
+            ));
+        }
         let known = NAMES.iter().find(|(_, names)| names.contains(&name));
         let &(dtype, _) =
             known.ok_or_else(|| unsupported!("the element type '{descr}' is not supported"))?;

@@ -11,7 +11,7 @@ use super::npy;
 use crate::error::{Error, Result, invalid, within_limit};
 use crate::files::{read_bytes, write_whole};
 use crate::model::given::Given;
-use crate::tensor::{Array, DType};
+use crate::tensor::Array;
 
 /// The most that one archive inflates to, as a small file can claim any size.
 const MAX_INFLATED_GIB: u64 = 2;
@@ -91,9 +91,7 @@ pub(crate) fn write_npz(path: &Path, arrays: &[(String, Array)]) -> Result<()> {
 fn encode(arrays: &[(String, Array)]) -> io::Result<Vec<u8>> {
     let mut archive = ZipWriter::new(Cursor::new(Vec::new()));
     for (name, array) in arrays {
-        // NumPy has no bf16, and f32 holds each one exactly.
-        let array =
-            &if array.dtype() == DType::BF16 { array.cast(DType::F32) } else { array.clone() };
+        let array = &array.widened();
         let header = npy::header(array);
         let options = SimpleFileOptions::default()
             .compression_method(CompressionMethod::Stored)

@@ -8,9 +8,9 @@ use super::proto::Entry;
 use crate::error::{Error, ErrorKind, Result, ensure, invalid};
 use crate::files::FilePosition;
 use crate::model::paths::real_folder_of;
+use crate::model::stored::stored_len;
 use crate::model::weights::Weights;
 use crate::tensor::TensorType;
-use crate::tensor::shape::wide_product;
 
 /// Files are looked for only in the model's folder: a model from a stranger must not be able to copy
 /// any other file into its outputs.
@@ -33,7 +33,7 @@ impl<'a> ExternalFiles<'a> {
     pub(super) fn weights(&mut self, entries: &[Entry], kind: TensorType) -> Result<Weights> {
         let location = find(entries, "location");
         let location = location.ok_or_else(|| invalid!("its external data has no location"))?;
-        let byte_len = wide_product([kind.len(), kind.dtype.host_bytes()]);
+        let byte_len = stored_len(&kind);
         match self.place_of(Path::new(location), entries, byte_len) {
             Err(error) if !matches!(error.kind(), ErrorKind::Io(NotFound | Unsupported)) => {
                 Err(invalid!("external data `{location}`: {error}"))
@@ -43,7 +43,7 @@ impl<'a> ExternalFiles<'a> {
     }
 
     pub(super) fn left_in_model(&self, offset: u64, len: u64, kind: TensorType) -> Result<Weights> {
-        let needed = wide_product([kind.len(), kind.dtype.host_bytes()]);
+        let needed = stored_len(&kind);
         ensure!(len == needed, "{kind} needs {needed} bytes, not {len}");
         let about = self.model.metadata().map_err(|source| Error::io(self.model, source))?;
         Ok(Weights::left_in_model(kind, FilePosition::new(self.model.to_owned(), offset, &about)))

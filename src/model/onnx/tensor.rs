@@ -62,6 +62,19 @@ fn held(tensor: &Tensor, dtype: DType, shape: Vec<usize>) -> Result<Array> {
             let bits = tensor.int32_data.iter().flat_map(|&bits| (bits as u16).to_le_bytes());
             Array::from_bytes(dtype, &shape, bits.collect::<Bytes>())
         }
+        DType::I4
+        | DType::U4
+        | DType::F8E4M3FN
+        | DType::F8E4M3FNUZ
+        | DType::F8E5M2
+        | DType::F8E5M2FNUZ => {
+            // Each of these is a byte as `raw_data` would have it.
+            from_stored_bytes(
+                dtype,
+                &shape,
+                tensor.int32_data.iter().map(|&bits| bits as u8).collect(),
+            )
+        }
         DType::I8 | DType::I16 | DType::I32 | DType::U8 | DType::U16 | DType::Bool => {
             let numbers: Vec<i64> = tensor.int32_data.iter().map(|&value| value.into()).collect();
             Array::from_numbers(dtype, &shape, &numbers)

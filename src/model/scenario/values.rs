@@ -24,7 +24,7 @@ pub(super) fn array(
             item.bad_value(format_args!("the shape is {nesting:?}, but should be {declared}"))
         })?,
     };
-    let array = if dtype.is_float() {
+    let array = if dtype.has_fractions() {
         let numbers = leaves.into_iter().map(|leaf| float(leaf, dtype));
         Array::from_numbers(dtype, &shape, &numbers.collect::<Result<Vec<_>>>()?)
     } else {
@@ -101,6 +101,8 @@ fn float(item: Item, dtype: DType) -> Result<f64> {
 
 fn integer(item: Item, dtype: DType) -> Result<i64> {
     let number = match dtype {
+        DType::I4 => item.as_integer().filter(|number| (-8..8).contains(number)),
+        DType::U4 => item.as_integer().filter(|number| (0..16).contains(number)),
         DType::I8 => item.as_integer::<i8>().map(i64::from),
         DType::I16 => item.as_integer::<i16>().map(i64::from),
         DType::I32 => item.as_integer::<i32>().map(i64::from),

@@ -84,6 +84,11 @@ impl Slots {
         Ok(Self { tokens, total, last, first })
     }
 
+    /// Whether all of the tokens are new.
+    pub(super) fn is_prompt(&self) -> bool {
+        self.first.is_none()
+    }
+
     /// The slot of each new token, as `[batch, 1, tokens, 1]`. A prompt's sequences share one row.
     pub(super) fn positions(&self, net: &mut dyn Net) -> Result<Value> {
         let offsets = numbered(net, [1, 1, self.tokens, 1])?;
@@ -106,7 +111,7 @@ impl Slots {
             Sight::All => conditions.push(is_filled),
             Sight::Causal { window } => {
                 conditions.push(key.with(Binary::LessOrEqual, &query));
-                if self.first.is_none() {
+                if self.is_prompt() {
                     conditions.push(is_filled);
                 }
                 if let Some(window) = window.filter(|&window| window < self.total) {
@@ -131,7 +136,7 @@ impl Slots {
         let dtype = new.dtype();
         let held = past.map_or(0, |past| past.shape()[2]);
         let len = held.max(self.total);
-        if self.first.is_none() && held < len {
+        if self.is_prompt() && held < len {
             return Ok(new.clone());
         }
         let offsets = self.offsets(&mut args.shared(), len)?;
@@ -178,7 +183,7 @@ impl Slots {
         if self.tokens == 1 {
             return Ok(new.clone());
         }
-        if self.first.is_none() {
+        if self.is_prompt() {
             return padded(args, new, len);
         }
         let nearest = Expr::Input(0).clamp(0.0, (self.tokens - 1) as f64);

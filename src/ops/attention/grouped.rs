@@ -4,7 +4,7 @@ use super::bias::attention_bias;
 use super::cache::{Sight, Slots};
 use super::dot_product::{by_shared_heads, scores, softmax_over_keys};
 use super::heads::{merged_heads, sizes, split_heads, unpacked};
-use super::rotary::{Rotation, caches};
+use super::rotary::{Rotation, caches, counted_from};
 use crate::error::{Result, ensure, invalid, unsupported};
 use crate::ops::args::{Args, check_kind};
 use crate::ops::broadcast::expanded;
@@ -110,16 +110,23 @@ fn past(args: &mut Args<'_>, new: &Value) -> Result<[Option<Value>; 2]> {
 
 fn rotation(args: &mut Args<'_>, q: &Value, slots: &Slots) -> Result<Option<Rotation>> {
     let is_interleaved = args.flag("rotary_interleaved", false)?;
-    let given = args.optional(POSITIONS);
+    let has_positions = args.optional(POSITIONS).is_some();
     if !args.flag("do_rotary", false)? {
         return Ok(None);
     }
     let [batch, _, tokens, _] = sizes(q);
     let [cos, sin] = caches(args, ROTARY_CACHES, q)?;
-    let positions = if given.is_some() {
+    let positions = if has_positions {
         let positions = args.integers(POSITIONS)?;
         check_kind("position_ids", &positions, positions.dtype(), &[batch, tokens])?;
-        positions
+        if slots.is_prompt() {
+            // As in onnxruntime, every sequence of a prompt counts on from the very first position.
+            let net = &mut args.shared();
+            let first = sliced(net, &positions, &[Window::span(0, 0, 1), Window::span(1, 0, 1)])?;
+            counted_from(net, &first, tokens)?
+        } else {
+            positions
+        }
     } else {
         ensure!(
             slots.total <= cos.shape()[0],

@@ -169,6 +169,10 @@ fn attend(
     terms.extend(attention_bias(args, BIAS, &raw)?);
     terms.extend(padding(args, mask, &raw)?);
     if args.flag("unidirectional", false)? && tokens > 1 {
+        ensure!(
+            new == tokens,
+            "`unidirectional` needs a key for each of {tokens} queries, not {new} keys"
+        );
         let net = &mut args.shared();
         let [key, query] = inputs();
         let read = [&numbered(net, [1, keys])?, &numbered(net, [tokens, 1])?];

@@ -113,16 +113,20 @@ pub(crate) fn microsoft_rotary_embedding(args: &mut Args<'_>) -> Result<Value> {
     let is_interleaved = args.flag("interleaved", false)?;
     let net = &mut args.shared();
     if positions.rank() < 2 && positions.kind.len() == 1 {
-        let [first, nth] = inputs();
-        let dtype = positions.dtype();
-        let offsets = counting(net, TensorType::new(dtype, [1, tokens]))?;
-        positions = mapped(net, first + nth, &[&positions, &offsets], dtype)?;
+        positions = counted_from(net, &positions, tokens)?;
     } else {
         check_kind("position_ids", &positions, positions.dtype(), &[x.shape()[0], tokens])?;
     }
     let rotation =
         Rotation::at_positions(net, [&cos, &sin], &positions, token_axis, is_interleaved)?;
     Ok(rotation.apply(args, &x)?.seen_as(given.shape()))
+}
+
+/// The positions of `tokens` tokens from one `first` position, as `[1, tokens]`.
+pub(super) fn counted_from(net: &mut dyn Net, first: &Value, tokens: usize) -> Result<Value> {
+    let [a, b] = inputs();
+    let offsets = counting(net, TensorType::new(first.dtype(), [1, tokens]))?;
+    mapped(net, a + b, &[first, &offsets], first.dtype())
 }
 
 /// onnxruntime's `cos_cache` and `sin_cache` for `x`, which are the inputs from `first` on.

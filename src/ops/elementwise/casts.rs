@@ -5,7 +5,7 @@ use crate::ops::args::Args;
 use crate::ops::attribute::AttributeValue;
 use crate::ops::constants::filled;
 use crate::ops::map::mapped;
-use crate::ops::mechanisms::expr::Expr;
+use crate::ops::mechanisms::expr::{Expr, Unary};
 use crate::ops::mechanisms::map::reinterpret;
 use crate::ops::operator::{Backward, Net, Op, Operator, Request, apply};
 use crate::ops::value::Value;
@@ -45,11 +45,21 @@ pub(crate) fn cast_like(args: &mut Args<'_>) -> Result<Value> {
 }
 
 fn cast_to(args: &mut Args<'_>, dtype: DType) -> Result<Value> {
-    // These apply only to 8-bit floats, which are refused as types.
-    args.flag("saturate", true)?;
+    let saturates = args.flag("saturate", true)?;
+    // This applies only to float8e8m0, which is refused as a type.
     args.choice("round_mode", &["up", "down", "nearest"])?;
     let x = args.input(0)?;
-    converted(args, &x, dtype)
+    let expr = if let Some(format) = dtype.fp8()
+        && saturates
+    {
+        Expr::Input(0).clamp(-format.largest(), format.largest())
+    } else if dtype.is_packed() && x.dtype().has_fractions() {
+        // ONNX rounds a float that becomes a 4-bit integer, though it truncates for wider ones.
+        Expr::Input(0).then(Unary::Round)
+    } else {
+        return converted(args, &x, dtype);
+    };
+    mapped(args, expr, &[&x], dtype)
 }
 
 pub(crate) fn converted(net: &mut dyn Net, x: &Value, dtype: DType) -> Result<Value> {
@@ -59,11 +69,7 @@ pub(crate) fn converted(net: &mut dyn Net, x: &Value, dtype: DType) -> Result<Va
 pub(crate) fn bit_cast(args: &mut Args<'_>) -> Result<Value> {
     let x = args.input(0)?;
     let dtype = target_type(args)?;
-    ensure!(
-        x.dtype().host_bytes() == dtype.host_bytes(),
-        "{} and {dtype} differ in width",
-        x.dtype()
-    );
+    ensure!(x.dtype().width() == dtype.width(), "{} and {dtype} differ in width", x.dtype());
     if x.dtype() == dtype { Ok(x) } else { apply(args, BitCast { dtype }, &[&x]) }
 }
 

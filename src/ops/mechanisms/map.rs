@@ -6,6 +6,7 @@ use std::sync::Arc;
 use smallvec::SmallVec;
 
 use super::expr::Expr;
+use super::narrow_casts::narrow_cast_issues;
 use crate::error::Result;
 use crate::program::{Operand, ProgramBuilder};
 use crate::tensor::number::with_number;
@@ -162,7 +163,7 @@ pub(crate) fn cast(builder: &mut ProgramBuilder, x: &Tensor, dtype: DType) -> Re
 fn working_type(inputs: &[&Tensor], output: DType) -> DType {
     let numeric = || inputs.iter().map(|input| input.dtype()).filter(|&dtype| dtype != DType::Bool);
     let widest_float =
-        numeric().filter(|dtype| dtype.is_float()).max_by_key(|dtype| dtype.host_bytes());
+        numeric().filter(|dtype| dtype.has_fractions()).max_by_key(|dtype| dtype.host_bytes());
     // Beside a signed type, a u64 is carried in an i64, which keeps its bits and the other's sign.
     let integer =
         numeric().filter(|dtype| dtype.is_integer()).min_by_key(|&dtype| dtype == DType::U64);
@@ -188,9 +189,12 @@ fn value_type(expr: &Expr, inputs: &[&Tensor]) -> Option<DType> {
 
 /// Issues for each element that changes type, or that is only copied or filled (PopLibs' `Cast`).
 fn store_issues(expr: &Expr, working: DType, output: DType) -> f64 {
+    if let Some(issues) = narrow_cast_issues(working, output) {
+        return issues;
+    }
     let is_bare = matches!(expr, Expr::Input(_) | Expr::Constant(_));
     let converts =
-        (working.is_float(), working.tile_bytes()) != (output.is_float(), output.tile_bytes());
+        (working.is_float(), working.tile_width()) != (output.is_float(), output.tile_width());
     if !is_bare && (!converts || output == DType::Bool) {
         0.0
     } else if converts && !(working.is_float() && output.is_float()) {

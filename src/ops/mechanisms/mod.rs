@@ -10,6 +10,7 @@ pub(crate) mod gather;
 pub(crate) mod iota;
 pub(crate) mod lookup;
 pub(crate) mod map;
+pub(super) mod narrow_casts;
 pub(crate) mod partition;
 pub(crate) mod placement;
 pub(crate) mod planner;

@@ -1,6 +1,6 @@
 //! QuantizeLinear, DequantizeLinear and DynamicQuantizeLinear.
 
-use super::scaling::{rounded, widened};
+use super::scaling::{as_fp8, rounded, widened};
 use crate::error::{Result, ensure};
 use crate::ops::args::Args;
 use crate::ops::broadcast::expanded;
@@ -18,10 +18,15 @@ use crate::tensor::shape::{checked_len, resolve_axis};
 
 /// Which elements share a scale and a zero point.
 #[derive(Clone, Copy)]
-enum Sharing {
+pub(super) enum Sharing {
+    /// Each element has its own.
+    Element,
     Tensor,
     Axis(usize),
-    Blocks { axis: usize, size: usize },
+    Blocks {
+        axis: usize,
+        size: usize,
+    },
 }
 
 impl Sharing {
@@ -62,6 +67,7 @@ impl Sharing {
     fn spread(self, net: &mut dyn Net, given: &Value, dtype: DType, x: &Value) -> Result<Value> {
         let given = converted(net, given, dtype)?;
         match self {
+            Self::Element => Ok(given),
             Self::Tensor => Ok(given.seen_as([])),
             Self::Axis(axis) => {
                 Ok(given.seen_as([given.shape(), &vec![1; x.rank() - axis - 1]].concat()))
@@ -88,13 +94,12 @@ pub(crate) fn quantize_linear(args: &mut Args<'_>) -> Result<Value> {
     let x = args.numbers(0)?;
     let scale = args.numbers(1)?;
     let zero = args.optional(2);
-    // This applies only to 8-bit floats, which are refused as types.
-    args.flag("saturate", true)?;
+    let saturates = args.flag("saturate", true)?;
     let of_zero = zero.as_ref().map(Value::dtype);
     let dtype = named_type(args, "output_dtype")?.or(of_zero).unwrap_or(DType::U8);
     ensure!(
-        dtype.is_integer() && dtype.host_bytes() <= 2,
-        "it makes 8- or 16-bit integers, not {dtype}"
+        dtype.is_fp8() || (dtype.is_integer() && dtype.host_bytes() <= 2),
+        "it makes 8-bit floats or integers of up to 16 bits, not {dtype}"
     );
     ensure!(
         of_zero.is_none_or(|own| own == dtype),
@@ -109,16 +114,28 @@ pub(crate) fn quantize_linear(args: &mut Args<'_>) -> Result<Value> {
     let scale = sharing.spread(args, &scale, precision, &x)?;
     let zero = zero.map(|zero| sharing.spread(args, &zero, precision.widened(), &x)).transpose()?;
     let x = converted(args, &x, precision)?;
+    let stored = |net: &mut dyn Net, steps, read: &[&Value]| {
+        if dtype.is_fp8() {
+            as_fp8(net, steps, read, zero.as_ref(), dtype, saturates)
+        } else {
+            rounded(net, steps, read, zero.as_ref(), dtype)
+        }
+    };
     if precision == precision.widened() {
-        return rounded(args, a / b, &[&x, &scale], zero.as_ref(), dtype);
+        return stored(args, a / b, &[&x, &scale]);
     }
     // A narrow quotient is rounded to its own type first.
     let steps = mapped(args, &a / b, &[&x, &scale], precision)?;
-    rounded(args, a, &[&steps], zero.as_ref(), dtype)
+    stored(args, a, &[&steps])
 }
 
 pub(crate) fn dequantize_linear(args: &mut Args<'_>) -> Result<Value> {
-    let x = args.integers(0)?;
+    let x = args.input(0)?;
+    ensure!(
+        x.dtype().is_integer() || x.dtype().is_fp8(),
+        "input 1 must be integers or 8-bit floats, not {}",
+        x.kind
+    );
     let scale = args.floats(1)?;
     let zero = args.optional(2);
     let dtype = named_type(args, "output_dtype")?.unwrap_or(scale.dtype());
@@ -129,16 +146,28 @@ pub(crate) fn dequantize_linear(args: &mut Args<'_>) -> Result<Value> {
         x.dtype()
     );
     let sharing = Sharing::read(args, &x, &scale, zero.as_ref())?;
+    dequantised(args, &x, &scale, zero.as_ref(), sharing, dtype)
+}
+
+/// `(x - zero) × scale`, as `dtype`.
+pub(super) fn dequantised(
+    net: &mut dyn Net,
+    x: &Value,
+    scale: &Value,
+    zero: Option<&Value>,
+    sharing: Sharing,
+    dtype: DType,
+) -> Result<Value> {
     let [a, b, c] = inputs();
-    // The difference of two 8-bit integers is exact in every type of float.
+    // Every type of float holds an 8-bit float exactly, and the difference of two 8-bit integers.
     let is_exact = x.dtype().host_bytes() == 1 && scale.dtype() == dtype;
     let working = if is_exact { dtype } else { dtype.widened() };
-    let scale = sharing.spread(args, &scale, working, &x)?;
-    let zero = zero.map(|zero| sharing.spread(args, &zero, working, &x)).transpose()?;
-    let x = widened(args, &x, working)?;
+    let scale = sharing.spread(net, scale, working, x)?;
+    let zero = zero.map(|zero| sharing.spread(net, zero, working, x)).transpose()?;
+    let x = widened(net, x, working)?;
     match zero {
-        Some(zero) => mapped(args, (a - c) * b, &[&x, &scale, &zero], dtype),
-        None => mapped(args, a * b, &[&x, &scale], dtype),
+        Some(zero) => mapped(net, (a - c) * b, &[&x, &scale, &zero], dtype),
+        None => mapped(net, a * b, &[&x, &scale], dtype),
     }
 }
 

@@ -24,7 +24,25 @@ pub(super) fn rounded(
     mapped(net, saturated, &inputs.iter().copied().chain(zero).collect::<Vec<_>>(), dtype)
 }
 
-/// Integers as floats. Unlike a Cast it passes a layout on, so that a weight lies where it is used.
+/// Does what [`rounded`] does, for an 8-bit float, which is rounded as it is stored.
+pub(super) fn as_fp8(
+    net: &mut dyn Net,
+    steps: Expr,
+    inputs: &[&Value],
+    zero: Option<&Value>,
+    dtype: DType,
+    saturates: bool,
+) -> Result<Value> {
+    let mut expr = if zero.is_some() { steps + Expr::Input(inputs.len()) } else { steps };
+    if let Some(format) = dtype.fp8()
+        && saturates
+    {
+        expr = expr.clamp(-format.largest(), format.largest());
+    }
+    mapped(net, expr, &inputs.iter().copied().chain(zero).collect::<Vec<_>>(), dtype)
+}
+
+/// Codes as floats. Unlike a Cast it passes a layout on, so that a weight lies where it is used.
 pub(super) fn widened(net: &mut dyn Net, x: &Value, dtype: DType) -> Result<Value> {
     apply(net, Widen { dtype }, &[x])
 }

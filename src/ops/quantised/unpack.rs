@@ -2,17 +2,14 @@
 
 use crate::error::Result;
 use crate::ops::mechanisms::expr::{Expr, inputs};
-use crate::ops::mechanisms::map::{MOVE_ISSUES, estimate, operands};
+use crate::ops::mechanisms::map::{estimate, operands};
+use crate::ops::mechanisms::narrow_casts::unpack_issues;
 use crate::ops::operator::{Op, Operator, Request, Role};
 use crate::ops::value::Value;
 use crate::program::ProgramBuilder;
 use crate::tensor::number::{Number, with_number};
-use crate::tensor::{DType, Tensor, TensorType};
+use crate::tensor::{DType, Mapping, Tensor, TensorType};
 use crate::tiles::Kernel;
-
-/// Issues for each code that becomes an f16. The loop of optimum-graphcore's `group_quantize_decompress`
-/// has 18 operations for 16 codes of 4 bits, and other widths are assumed to cost the same.
-const UNPACK_ISSUES: f64 = 18.0 / 16.0;
 
 /// Unpacks each row of a matrix of bytes, low bits first. With a second input it gives
 /// `(code - zero) × scale`, where `block` codes of a row share a scale. The zero points are a third input
@@ -53,6 +50,17 @@ impl Unpack {
     }
 }
 
+/// The `wanted` blocks, each stored in the order that `codes` are. Floats are then transposed if need be,
+/// which costs far less than moving bytes one by one.
+fn in_order_of(codes: &Tensor, wanted: &Mapping) -> Mapping {
+    let order = codes.in_storage_order(&[0, 1]);
+    let blocks = wanted.preview(DType::U8);
+    if blocks.in_storage_order(&[0, 1]) == order {
+        return wanted.clone();
+    }
+    blocks.coarsened(1, wanted.shape()[1], &order).unwrap_or_else(|| wanted.clone())
+}
+
 impl Operator for Unpack {
     fn outputs(&self, inputs: &[Value]) -> Result<Vec<TensorType>> {
         Ok(vec![TensorType::new(self.dtype, [inputs[0].shape()[0], self.len])])
@@ -60,7 +68,8 @@ impl Operator for Unpack {
 
     fn emit(&self, builder: &mut ProgramBuilder, at: &Request<'_>) -> Result<Vec<Tensor>> {
         let Self { bits, len, dtype, .. } = *self;
-        let mapping = at.created[0].as_ref().expect("the output is created before the op runs");
+        let wanted = at.created[0].as_ref().expect("the output is created before the op runs");
+        let mapping = &in_order_of(&at.inputs[0], wanted);
         let output = builder.allocate("the unpacked values", dtype, mapping);
         let mut views = Vec::new();
         for (input, x) in at.inputs.iter().enumerate() {
@@ -69,8 +78,7 @@ impl Operator for Unpack {
         let operands = operands(&views.iter().collect::<Vec<_>>(), mapping)?;
 
         let formula = self.formula(views.len());
-        let widening = if dtype.is_half() { 0.0 } else { MOVE_ISSUES };
-        let issues = UNPACK_ISSUES + widening + formula.issues(&[&at.outputs[0]; 3], dtype);
+        let issues = unpack_issues(dtype) + formula.issues(&[&at.outputs[0]; 3], dtype);
         let holdings = mapping.holdings();
         let per_byte = self.factor(0);
         let kernel = Kernel::by_size(
@@ -114,7 +122,8 @@ impl Operator for Unpack {
     }
 
     fn unwind(&self, _: &Op, input: usize, _: usize, y: &Tensor, rest: &Tensor) -> Result<Tensor> {
-        Ok(match y.coarsened(self.factor(input), rest.shape()[1]) {
+        let order = y.in_storage_order(&[0, 1]);
+        Ok(match y.coarsened(self.factor(input), rest.shape()[1], &order) {
             Some(mapping) => mapping.preview(rest.dtype()),
             None => rest.clone(),
         })

@@ -16,7 +16,6 @@ use crate::ops::deployment::Stash;
 use crate::program::{Program, Step, Storage};
 use crate::report::format::{bytes, count, counted, wrapped};
 use crate::simulation::Prepared;
-use crate::tensor::shape::wide_product;
 use crate::tensor::{DType, Tensor, TensorType, TileId, VarId};
 use crate::tiles::{Purpose, Target};
 
@@ -211,7 +210,7 @@ impl TensorExplanation {
         let most = sizes.max()?;
         let tiles: Vec<TileId> = self.shares.iter().map(|share| share.tile).collect();
         let from = if least < most { format!("{} to ", count(least)) } else { String::new() };
-        let memory = match bytes(wide_product([most, self.dtype.tile_bytes()])) {
+        let memory = match bytes(self.dtype.tile_width().bytes(most as u64)) {
             _ if self.is_view => String::new(),
             size if least < most => format!(" (up to {size})"),
             size => format!(" ({size})"),

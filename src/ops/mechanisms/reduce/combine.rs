@@ -45,11 +45,11 @@ impl Combine {
 
     /// The result for no elements.
     pub(crate) fn of_nothing(self, dtype: DType) -> f64 {
-        let bits = 8 * dtype.host_bytes() as i32;
+        let bits = dtype.width().bits as i32;
         let (lowest, highest) = match dtype {
             DType::Bool => (0.0, 1.0),
             _ if dtype.is_unsigned() => (0.0, 2f64.powi(bits) - 1.0),
-            _ if dtype.is_float() => (f64::NEG_INFINITY, f64::INFINITY),
+            _ if dtype.has_fractions() => (f64::NEG_INFINITY, f64::INFINITY),
             _ => (-(2f64.powi(bits - 1)), 2f64.powi(bits - 1) - 1.0),
         };
         self.identity::<f64>().clamp(lowest, highest)
