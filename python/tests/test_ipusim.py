@@ -47,6 +47,15 @@ def test_bf16_comes_back_as_f32():
     assert y.dtype == np.float32 and np.all(y == 1.5)
 
 
+@pytest.mark.parametrize(
+    ("kind", "wide"), [(TensorProto.INT4, np.int8), (TensorProto.FLOAT8E4M3FN, np.float32)]
+)
+def test_narrow_types_go_in_as_they_are_and_come_back_widened(kind, wide):
+    x = np.full((3, 4), -6).astype(helper.tensor_dtype_to_np_dtype(kind))
+    y = ipusim.run(one_op("Identity", kind, (3, 4)), {"x": x}).outputs["y"]
+    assert y.dtype == wide and np.all(y == -6)
+
+
 def test_keywords_mean_what_the_options_do():
     said = command(
         *("run", LAYERS, "--json", "--cost-only", "--by", "type", "--tiles", 8, "--ipus", 2),

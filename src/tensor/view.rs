@@ -229,6 +229,18 @@ impl Tensor {
         }
     }
 
+    /// Its parts, each flat, if it is a concatenation along its first axis.
+    pub(crate) fn joined_parts(&self) -> Option<Vec<Self>> {
+        let Kind::Joined { cuts, parts } = &self.node.kind else { return None };
+        let flat = |part: &Part| Self {
+            kind: TensorType::new(self.dtype(), [part.node.len]),
+            node: part.node.clone(),
+            vars: shape::pick(&self.vars, &part.slots),
+            program: self.program,
+        };
+        (cuts[parts.len()] as usize == self.len()).then(|| parts.iter().map(flat).collect())
+    }
+
     pub(crate) fn flatten(&self) -> Self {
         Self { kind: TensorType::new(self.dtype(), [self.len()]), ..self.clone() }
     }

@@ -31,11 +31,14 @@ mod html;
 mod language;
 mod limits;
 mod lookups;
+mod narrow;
 mod networks;
 mod off_chip;
 mod onnx;
 mod ops;
 mod optimizers;
+mod ort_attention;
+mod ort_fused;
 mod places;
 mod plans;
 mod precision;
@@ -49,6 +52,7 @@ mod rows;
 mod run_time;
 #[cfg(all(feature = "cli", target_os = "linux"))]
 mod signals;
+mod single;
 mod sorts;
 mod steady;
 #[cfg(feature = "cli")]

@@ -82,6 +82,13 @@ fn typed_fields_are_read() {
         (Tensor { uint64_data: vec![1, 1 << 31], ..pair(12) }, "u32[2] [1, 2147483648]"),
         (Tensor { uint64_data: vec![1, 1 << 63], ..pair(13) }, "u64[2] [1, 9223372036854775808]"),
         (Tensor { int32_data: vec![0x3f80, 0xc000], ..pair(16) }, "bf16[2] [1.0, -2.0]"),
+        (Tensor { int32_data: vec![0x38, 0xfe], ..pair(17) }, "f8e4m3fn[2] [1.0, -448.0]"),
+        (Tensor { raw_data: vec![0x3c, 0xfc].into(), ..pair(19) }, "f8e5m2[2] [1.0, -inf]"),
+        (Tensor { int32_data: vec![0xf1], ..pair(21) }, "u4[2] [1, 15]"),
+        (
+            Tensor { raw_data: vec![0xf1, 0x08].into(), dims: vec![3], ..pair(22) },
+            "i4[3] [1, -1, -8]",
+        ),
     ] {
         let array = read_tensor(&folder.save("t.pb", tensor.encode_to_vec())).unwrap();
         assert_eq!(format!("{array:?}"), wanted);
@@ -151,6 +158,23 @@ fn external_weights_come_only_from_the_models_folder() {
     {
         std::os::unix::fs::symlink(&outside, folder.path("net/link")).unwrap();
         assert_says(load("link", &[]), "`link`: a link leads outside the model's folder");
+    }
+}
+
+#[test]
+fn four_bit_weights_are_unpacked_from_other_files_and_from_large_models() {
+    let folder = Folder::new();
+    let bytes = vec![0x9f; super::skim::LEAST_BYTES as usize];
+    folder.save("w.bin", &bytes);
+    let len = 2 * bytes.len() - 1;
+    let empty = Tensor { dims: vec![len as i64], ..pair(22) };
+    let external_data = vec![Entry { key: "location".into(), value: "w.bin".into() }];
+    let external = Tensor { external_data, data_location: Tensor::EXTERNAL, ..empty.clone() };
+    for weight in [external, Tensor { raw_data: bytes.into(), ..empty }] {
+        let graph = read(&folder.save("m.onnx", model(weight, |_| {}))).unwrap();
+        let values = &graph.weights[0].values;
+        assert!(values.place_to_stream().is_none());
+        assert_eq!(values.read().unwrap().numbers::<i64>(), [-1, -7].repeat(len)[..len]);
     }
 }
 

@@ -56,10 +56,10 @@ pub(crate) fn matmul_n_bits(args: &mut Args<'_>) -> Result<Value> {
     if step >= outputs {
         return product(args, &x, &weight, bias.as_ref());
     }
+    let window = |first| Window::span(0, first, step.min(outputs - first));
+    let windows: Vec<_> = (0..outputs).step_by(step).map(window).collect();
     let mut results = Vec::new();
-    for first in (0..outputs).step_by(step) {
-        let rows = Window::span(0, first, step.min(outputs - first));
-        let part = weight.part(args, rows)?;
+    for (part, rows) in weight.split(args, &windows)?.into_iter().zip(windows) {
         let bias = bias.as_ref().map(|bias| sliced(args, bias, &[rows])).transpose()?;
         results.push(product(args, &x, &part, bias.as_ref())?);
     }

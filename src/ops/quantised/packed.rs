@@ -4,9 +4,9 @@ use super::unpack::Unpack;
 use crate::error::{Result, ensure, invalid};
 use crate::ops::args::Args;
 use crate::ops::mechanisms::cut::Window;
-use crate::ops::operator::{Net, apply};
+use crate::ops::operator::{Net, Op, apply};
 use crate::ops::value::Value;
-use crate::ops::views::sliced;
+use crate::ops::views::View;
 use crate::tensor::DType;
 
 /// Rows of packed codes, with a scale and perhaps a zero point for each block. All three are matrices.
@@ -22,14 +22,19 @@ pub(super) struct PackedRows {
 }
 
 impl PackedRows {
-    pub(super) fn part(&self, net: &mut dyn Net, rows: Window) -> Result<Self> {
-        let mut cut = |x: &Value| sliced(net, x, &[rows]);
-        Ok(Self {
-            codes: cut(&self.codes)?,
-            scales: cut(&self.scales)?,
-            zeros: self.zeros.as_ref().map(cut).transpose()?,
+    /// A part for each window of rows.
+    pub(super) fn split(&self, net: &mut dyn Net, windows: &[Window]) -> Result<Vec<Self>> {
+        let mut split = |x: &Value| net.add(Op::new(View::Split(windows.to_vec()), &[x])?);
+        let codes = split(&self.codes)?;
+        let scales = split(&self.scales)?;
+        let zeros = self.zeros.as_ref().map(split).transpose()?;
+        let part = |nth: usize| Self {
+            codes: codes[nth].clone(),
+            scales: scales[nth].clone(),
+            zeros: zeros.as_ref().map(|zeros| zeros[nth].clone()),
             ..*self
-        })
+        };
+        Ok((0..windows.len()).map(part).collect())
     }
 
     pub(super) fn unpacked(&self, net: &mut dyn Net) -> Result<Value> {

@@ -110,6 +110,18 @@ impl View {
             Self::Cut { windows, .. } => {
                 paste(&y.reshape(&cut_shape(rest.shape(), windows))?, rest, windows)
             }
+            Self::Split(windows) if windows[slot].axis == 0 => {
+                let mut parts = self.of(rest)?;
+                // A slice of a join would forget the order in which the other parts are stored.
+                let joined = rest.joined_parts().unwrap_or_default();
+                if joined.iter().map(Tensor::len).eq(parts.iter().map(Tensor::len)) {
+                    for (part, whole) in parts.iter_mut().zip(joined) {
+                        *part = whole.reshape(part.shape())?;
+                    }
+                }
+                parts[slot] = y.clone();
+                Tensor::concat(&parts, 0)
+            }
             Self::Split(windows) => paste(y, rest, &windows[slot..=slot]),
         }
     }
