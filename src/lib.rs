@@ -65,7 +65,7 @@ mod toml_file;
 mod tune;
 
 pub use answers::{Expectation, Playback, Report};
-pub use engine::Run;
+pub use engine::{CutShort, Run};
 pub use error::{Error, ErrorKind, Result};
 pub use files::check_destinations;
 pub use gate::{Gate, Level, Suite, Verdict};
@@ -87,5 +87,5 @@ pub use report::explain::{Explanation, TileMap};
 pub use simulation::{Figures, Generation, Objective, Simulation, Workload};
 pub use tensor::{Array, DType, Element, Layout, Tensor, TensorType, TileId};
 pub use tiles::{Target, TileMemory, Vertex};
-pub use tune::fit::Fit;
+pub use tune::fit::{Fastest, Fit, Tried};
 pub use tune::{Change, ChangeKind, LowerBound, Sweep, Tuning};

@@ -12,7 +12,7 @@ use crate::report::schedule::samples::Ranking;
 use crate::report::{summary, trace};
 use crate::simulation::{Generation, Values, Workload};
 use crate::tune::Tuning;
-use crate::tune::fit::Fit;
+use crate::tune::fit::{Fastest, Fit};
 
 /// Runs to draw side by side, as one offline page or as a trace for Perfetto.
 ///
@@ -98,9 +98,9 @@ impl Report {
     }
 
     /// Adds [advice](crate::Simulation::advise) on the best run, which takes more costings. The result
-    /// of tuning or generating gets none, and nor does a program that was built by hand.
+    /// of tuning, generating or seeking the fastest gets none, and nor does a program that was built by hand.
     pub fn advised(mut self) -> Result<Self> {
-        if matches!(self.search, Some(Search::Tuning(_) | Search::Generation(_))) {
+        if matches!(self.search, Some(Search::Tuning(_) | Search::Generation(_) | Search::Fastest { .. })) {
             return Ok(self);
         }
         let ranking = Ranking::of(self.runs.iter().map(|run| &run.profile));
@@ -110,7 +110,7 @@ impl Report {
             && best.profile.advice.is_none()
             && let Some(model) = best.workload.model()
         {
-            best.profile.advice = Some(model.advise()?);
+            model.add_advice(&mut best.profile)?;
         }
         Ok(self)
     }
@@ -202,6 +202,20 @@ impl Fit {
         let label = question.case(question.value_in(self));
         let report = Report::of_command(&title, line.clone()).with(&label, &self.simulation)?;
         Ok(Report { search: Some(Search::Fit { fit: Box::new(self.clone()), line }), ..report })
+    }
+}
+
+impl Fastest {
+    /// Makes a report of all that was tried, and of the run that won.
+    pub fn report(&self) -> Result<Report> {
+        self.report_of_command(CommandLine::default().with(&self.settings))
+    }
+
+    /// `line` runs the answer.
+    pub(crate) fn report_of_command(&self, line: CommandLine) -> Result<Report> {
+        let title = self.simulation.path.display().to_string();
+        let report = Report::of_command(&title, line.clone()).with("fastest", &self.simulation)?;
+        Ok(Report { search: Some(Search::Fastest { fastest: Box::new(self.clone()), line }), ..report })
     }
 }
 

@@ -82,7 +82,7 @@ impl CheckCommand {
             gate = gate.threads(threads.into());
         }
         let progress = ProgressLine::new();
-        let host = Host { progress: progress.reporter(), ..Host::default() };
+        let host = Host { progress: Some(progress.reporter()), ..Host::default() };
         let suite = Suite::check(&gate, &self.paths, host)?;
         drop(progress);
         match self.format {

@@ -8,6 +8,7 @@ mod examples;
 mod explain;
 mod fit;
 mod generate;
+mod interrupt;
 mod invocation;
 mod learn;
 mod options;
@@ -18,6 +19,7 @@ mod run;
 mod settings;
 #[cfg(unix)]
 mod signals;
+mod time_limit;
 mod tune;
 
 use std::ffi::OsString;
@@ -125,10 +127,13 @@ pub fn command(words: impl IntoIterator<Item = OsString>) -> u8 {
         Err(usage) if usage.use_stderr() => usage.exit(),
         Err(help) => output::print_help(&help).map(|()| Status::Done),
     };
-    status.unwrap_or_else(|error| {
+    let status = status.unwrap_or_else(|error| {
         output::warn(&format!("error: {}\n", printable(&error.to_string())));
         Status::BadInput
-    }) as u8
+    });
+#[cfg(unix)]
+signals::end_if_interrupted();
+status as u8
 }
 
 fn execute(command: Command, invocation: &Invocation<'_>) -> Result<Status> {

@@ -4,6 +4,7 @@ use std::path::{Path, PathBuf};
 
 use clap::Args;
 
+use super::interrupt::INTERRUPT;
 use super::progress::ProgressLine;
 use super::settings::TypedSettings;
 use crate::answers::Expectation;
@@ -81,7 +82,8 @@ impl Options {
         let settings = self.settings.parse()?;
         let mut simulation = Simulation::load(file)?;
         self.check_destinations(&simulation, None)?;
-        simulation.host.progress = progress.reporter();
+        simulation.host.progress = Some(progress.reporter());
+simulation.host.interrupt = Some(&INTERRUPT);
         if let Some(threads) = self.threads {
             simulation = simulation.threads(threads.into());
         }

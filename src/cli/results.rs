@@ -4,12 +4,12 @@ use std::path::{Path, PathBuf};
 
 use super::invocation::Invocation;
 use super::options::Options;
-use super::output;
+use super::{interrupt, output};
 use crate::answers::{Expectation, OutputCheck, Report};
 use crate::engine::Run;
 use crate::error::Result;
 use crate::files::check_destinations;
-use crate::model::arrays;
+use crate::model::{arrays, scenario};
 use crate::model::settings::Setting;
 use crate::simulation::{Simulation, Values};
 
@@ -43,6 +43,13 @@ impl Options {
         self.save.as_deref().map_or(Ok(()), Run::check_archive_name)
     }
 
+    /// Refuses, before a search, a scenario that could not be written after it.
+    pub(super) fn check_scenario_destination(&self, simulation: &Simulation, out: Option<&Path>) -> Result<()> {
+        let Some(out) = out else { return Ok(()) };
+        self.check_destinations(simulation, Some(out))?;
+        scenario::check_destination(out, &simulation.graph)
+    }
+
     pub(super) fn expectation(&self, simulation: &Simulation) -> Result<Option<Expectation>> {
         let Some(path) = &self.expect else { return Ok(None) };
         Expectation::load(path, simulation)?.tolerances(self.rtol, self.atol).map(Some)
@@ -67,7 +74,7 @@ impl Options {
         found: &Simulation,
         expectation: Option<&Expectation>,
     ) -> Result<OutputCheck> {
-        if self.save.is_none() && expectation.is_none() {
+        if (self.save.is_none() && expectation.is_none()) || interrupt::has_come() {
             return Ok(NOTHING_EXPECTED);
         }
         self.use_outputs(&found.run()?, expectation)
@@ -83,7 +90,7 @@ impl Options {
         invocation: &Invocation<'_>,
         report: impl FnOnce() -> Result<Report>,
     ) -> Result<()> {
-        if !self.wants_reports() {
+        if !self.wants_reports() || interrupt::has_come() {
             return Ok(());
         }
         let report = report()?.command(&invocation.text());
@@ -91,7 +98,10 @@ impl Options {
             report.save_trace(path)?;
         }
         if let Some(path) = &self.html {
-            report.advised()?.save_html(path)?;
+            let report = report.advised()?;
+            if !interrupt::has_come() {
+                report.save_html(path)?;
+            }
         }
         Ok(())
     }

@@ -5,12 +5,13 @@ use clap::Args;
 use super::invocation::Invocation;
 use super::options::Options;
 use super::progress::ProgressLine;
+use super::time_limit::TimeLimit;
 use super::{Status, output};
 use crate::answers::Report;
-use crate::error::Result;
+use crate::error::{Result, ensure};
 use crate::profile::By;
 use crate::report::remedies::Remedies;
-use crate::report::summary;
+use crate::report::{advice, phrases, summary};
 
 /// Simulate a model or a scenario, and print its profile
 #[derive(Args)]
@@ -30,13 +31,17 @@ pub(super) struct RunCommand {
     /// Try single changes, and list those that make the model fit or run faster; --html implies it
     #[arg(long, help_heading = "Output")]
     advise: bool,
+#[command(flatten)]
+time_limit: TimeLimit,
 }
 
 impl RunCommand {
     pub(super) fn execute(self, invocation: &Invocation<'_>) -> Result<Status> {
         let options = &self.options;
+        let advises = self.advise || options.html.is_some();
+        ensure!(advises || !self.time_limit.is_given(), "--time-limit is for a search; add --advise");
         let progress = ProgressLine::new();
-        let simulation = options.load(&progress)?;
+        let simulation = self.time_limit.applied_to(options.load(&progress)?);
         let expectation = options.expectation(&simulation)?;
         let steps = if self.steps { simulation.steps()? + "\n" } else { String::new() };
         let prepared = simulation.prepare()?;
@@ -48,23 +53,28 @@ impl RunCommand {
             host,
         )?;
         run.profile.groups = self.by.map(|by| run.profile.grouped(by));
-        if self.advise || options.html.is_some() {
-            run.profile.advice = Some(simulation.advise()?);
+        let verdict = options.use_outputs(&run, expectation.as_ref())?;
+        let title = options.title();
+        if !options.json {
+            let text = format!("{steps}{}", summary::text(&title, &run.profile, &run.outputs));
+            progress.suspend(|| output::print(&text))?;
+        }
+        let printed_notes = run.profile.notes.len();
+        if advises {
+            simulation.add_advice(&mut run.profile)?;
         }
         let profile = &run.profile;
-        let title = options.title();
         options.write_reports(invocation, || {
             let report = Report::of_command(&title, invocation.command_line(options));
             report.with_observed(&title, &simulation, profile.clone(), detail)
         })?;
         drop(progress);
-        let verdict = options.use_outputs(&run, expectation.as_ref())?;
         if options.json {
             output::print_json(profile)?;
             options.remark(&steps)?;
             options.remark(&summary::out_of_memory(profile).unwrap_or_default())?;
         } else {
-            output::print(&(steps + &summary::text(&options.title(), profile, &run.outputs)))?;
+            options.remark(&(advice::text(profile) + &phrases::notes(&profile.notes[printed_notes..])))?;
         }
         options.remark(&verdict.text)?;
         if !profile.memory.fits && profile.advice.as_ref().is_none_or(Vec::is_empty) {

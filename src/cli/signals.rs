@@ -1,7 +1,10 @@
-//! Letting a file be written whole before a signal takes effect.
+//! Letting a file be written whole, or a search print its best, before a signal takes effect.
+
+use std::sync::atomic::Ordering;
 
 use nix::sys::signal::{SigSet, Signal, raise};
 
+use super::interrupt::{self, INTERRUPT};
 use crate::files::between_writes;
 
 /// Holds back the signals that end a process, and raises each again between writes. So the process dies
@@ -11,6 +14,11 @@ pub(super) fn wait_for_writes() {
     let held: SigSet = [Signal::SIGINT, Signal::SIGTERM, Signal::SIGHUP].into_iter().collect();
     let pass_on = move || {
         while let Ok(signal) = held.wait() {
+            // A second Ctrl-C does not wait.
+            let is_awaited = signal == Signal::SIGINT && INTERRUPT.is_awaited.load(Ordering::SeqCst);
+            if is_awaited && !INTERRUPT.has_come.swap(true, Ordering::SeqCst) {
+                continue;
+            }
             between_writes(|| {
                 let _ = held.thread_unblock();
                 let _ = raise(signal);
@@ -21,5 +29,13 @@ pub(super) fn wait_for_writes() {
     // If no thread can be started, a signal can at worst leave a draft beside an untouched file.
     if held.thread_block().is_ok() && std::thread::Builder::new().spawn(pass_on).is_err() {
         let _ = held.thread_unblock();
+    }
+}
+
+/// Raises the Ctrl-C that a search has held back.
+pub(super) fn end_if_interrupted() {
+    if interrupt::has_come() {
+        let _ = SigSet::from(Signal::SIGINT).thread_unblock();
+        let _ = raise(Signal::SIGINT);
     }
 }

@@ -7,16 +7,17 @@ use clap::Args;
 use super::invocation::Invocation;
 use super::options::Options;
 use super::progress::ProgressLine;
-use super::{Status, output};
+use super::time_limit::TimeLimit;
+use super::{Status, interrupt, output};
 use crate::error::Result;
-use crate::model::scenario;
+
 use crate::simulation::Objective;
 
 /// Search a whole model for the best plans, layouts and algorithms
 ///
 /// It chooses how each op is split, which weights stay on the tiles that use them, the layouts of inputs
 /// and of the tensors between ops, algorithms, and the cuts between stages. It leaves alone whatever the
-/// file or the options fix. The same command gives the same result.
+/// file or the options fix. The same command gives the same result, unless --time-limit or Ctrl-C ends it.
 #[derive(Args)]
 #[command(after_help = "\
 Examples:
@@ -41,24 +42,23 @@ pub(super) struct TuneCommand {
     /// runs, or a few seconds]
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..=1_000_000), help_heading = "Search")]
     evaluations: Option<u32>,
+#[command(flatten)]
+time_limit: TimeLimit,
 }
 
 impl TuneCommand {
     pub(super) fn execute(self, invocation: &Invocation<'_>) -> Result<Status> {
         let options = &self.options;
         let progress = ProgressLine::new();
-        let simulation = options.load(&progress)?;
+        let simulation = self.time_limit.applied_to(options.load(&progress)?);
         let expectation = options.expectation(&simulation)?;
-        if let Some(out) = &self.out {
-            options.check_destinations(&simulation, Some(out))?;
-            scenario::check_destination(out, &simulation.graph)?;
-        }
-        let tuning =
+        options.check_scenario_destination(&simulation, self.out.as_deref())?;
+let tuning =
             simulation.tune(self.objective, self.evaluations.map(|count| count as usize))?;
         options.write_reports(invocation, || tuning.report())?;
         let verdict = options.use_outputs_of(&tuning.tuned, expectation.as_ref())?;
         drop(progress);
-        if let Some(out) = &self.out {
+        if let Some(out) = &self.out && !interrupt::has_come() {
             tuning.save(out)?;
         }
         if options.json {

@@ -8,6 +8,7 @@ mod code;
 mod costing;
 mod detail;
 mod exchanges;
+mod cutoff;
 mod host;
 mod inbox;
 mod limits;
@@ -34,6 +35,10 @@ mod values;
 pub(crate) mod watch;
 
 use self::exchanges::Exchanges;
+pub use self::cutoff::CutShort;
+pub(crate) use self::cutoff::Cutoff;
+#[cfg(feature = "cli")]
+pub(crate) use self::cutoff::Interrupt;
 pub(crate) use self::host::Host;
 pub(crate) use self::host::Progress;
 pub(crate) use self::values::Feedback;
@@ -125,6 +130,6 @@ impl Program {
 
     /// The outputs alone.
     pub(crate) fn evaluate(&self) -> Result<Vec<(String, Array)>> {
-        Ok(values::run(self, &Host { threads: Threads::ONE, progress: None, stop: None })?.outputs)
+        Ok(values::run(self, &Host { threads: Threads::ONE, ..Host::default() })?.outputs)
     }
 }

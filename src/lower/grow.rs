@@ -95,7 +95,7 @@ pub(super) fn grow_within(
         choices.plans.values().all(|plan| !plan.is_resident),
         "`resident` is for the ops of a model; lay the weight out where it is read instead"
     );
-    let host = Host { threads: Threads::ONE, progress: None, stop: None };
+    let host = Host { threads: Threads::ONE, ..Host::default() };
     let row = builder.current_row();
     let mut grower = Grower { row: Some(row), ..Grower::new(builder, sites, choices, 0, &host)? };
     for (view, tensor) in grower.tensors.iter_mut().zip(&sites.network.tensors) {

@@ -2,36 +2,12 @@
 
 use super::format::{bytes, count, percent, wrapped};
 use super::schedule::samples;
-use crate::model::settings::{Arity, Offload, Setting};
+use crate::model::settings::{Offload, Setting, words};
 use crate::names::for_a_shell;
 use crate::ops::Algorithm;
 use crate::profile::{Advice, Profile};
 use crate::tune::advice::Hint;
 use crate::tune::ideas::Reason;
-
-/// Gives an option and its value, as a shell would hand them over.
-pub(crate) fn words_of(option: &str, value: Option<&str>) -> Vec<String> {
-    match value {
-        None => vec![format!("--{option}")],
-        Some(value) if value.starts_with('-') => vec![format!("--{option}={value}")],
-        Some(value) => vec![format!("--{option}"), value.to_owned()],
-    }
-}
-
-impl Setting {
-    pub(crate) fn words(&self) -> Vec<String> {
-        let option = self.key().option();
-        match (self.key().arity(), &*self.to_string()) {
-            (Arity::Flag, "on") => words_of(option, None),
-            (Arity::Flag, off) => vec![format!("--{option}={off}")],
-            (_, value) => words_of(option, Some(value)),
-        }
-    }
-}
-
-pub(super) fn words(settings: &[Setting]) -> Vec<String> {
-    settings.iter().flat_map(Setting::words).collect()
-}
 
 pub(crate) fn typed(words: &[String]) -> String {
     words.iter().map(|word| for_a_shell(word)).collect::<Vec<_>>().join(" ")
@@ -135,7 +111,7 @@ pub(crate) fn worded(hint: &Hint, before: &Profile) -> Advice {
 }
 
 /// The text is empty unless advice was asked for.
-pub(super) fn text(profile: &Profile) -> String {
+pub(crate) fn text(profile: &Profile) -> String {
     match profile.advice.as_deref() {
         None => String::new(),
         Some([]) => wrapped(

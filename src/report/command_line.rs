@@ -1,9 +1,9 @@
 //! A user's command, to be changed and shown for a shell.
 
-use super::advice::{typed, words_of};
+use super::advice::typed;
 use super::fit::{Question, lowered_share};
 use super::format::printable;
-use crate::model::settings::{Arity, Key, Setting, Slot};
+use crate::model::settings::{Arity, Key, Setting, Slot, words_of};
 use crate::names::for_a_shell;
 use crate::tune::fit::Fit;
 
@@ -86,7 +86,7 @@ impl CommandLine {
     }
 
     /// Puts these settings in place of any that they override.
-    pub(super) fn with(mut self, settings: &[Setting]) -> Self {
+    pub(crate) fn with(mut self, settings: &[Setting]) -> Self {
         for setting in settings {
             if setting.key().arity() != Arity::List {
                 self = self.without_slot(&setting.slot());

@@ -6,6 +6,7 @@ use super::format::{bytes, count, counted, duration, percent, wrapped};
 use super::phrases::{machine, notes};
 use super::summary::out_of_memory;
 use super::table::Table;
+use crate::engine::CutShort;
 use crate::model::settings::Setting;
 use crate::tune::fit::{Fit, Probe};
 
@@ -63,8 +64,20 @@ impl fmt::Display for Fit {
 }
 
 /// Gives the words before the command that runs what was found.
-pub(crate) fn how_to_run(fit: &Fit) -> &'static str {
-    if fit.value.is_some() { "To run it" } else { "To run the nearest miss" }
+pub(crate) fn how_to_run(found: Option<usize>) -> &'static str {
+    if found.is_some() { "To run it" } else { "To run the nearest miss" }
+}
+
+/// Gives a sentence, with a space before it, if a search was cut short.
+pub(super) fn early_end(cut_short: Option<CutShort>) -> String {
+    cut_short.map_or(String::new(), |why| format!(" It stopped early, since {why}, so there may be a better answer."))
+}
+
+/// Words the IPUs that a model's weights fill, if that is more than one for each replica.
+fn floor(fit: &Fit) -> Option<String> {
+    let floor = fit.floor.filter(|floor| floor.ipus > fit.profile.schedule.replicas * fit.profile.target.full.stage_ipus)?;
+    let (each, all) = if fit.profile.schedule.replicas > 1 { (" in each replica", " in all") } else { ("", "") };
+    Some(format!("The weights and state alone take {}{each}, which needs {} IPUs{all}.", bytes(floor.bytes), count(floor.ipus)))
 }
 
 /// Gives the memory share of the answer, if that is below the usual one.
@@ -77,6 +90,9 @@ pub(crate) fn verdict(question: Question<'_>, fit: &Fit) -> String {
     let found = match (fit.value, question) {
         (None, _) => {
             let case = question.case(question.value_in(fit));
+            if fit.floor.is_some_and(|floor| floor.ipus > fit.profile.target.ipus) {
+                return format!("Nothing can fit, since no machine has enough IPUs. The figures are for {case}.");
+            }
             return format!(
                 "Nothing that was tried fits. The nearest miss is {case}, at a memory share of {share}."
             );
@@ -130,13 +146,15 @@ pub(super) fn effort(question: Question<'_>, fit: &Fit) -> String {
         let [tried, first, last] = [values.len(), first, last].map(count);
         text += &format!("None of the {tried} {noun} tried from {first} to {last} fits. ");
     }
-    text += &format!("The search took {}", counted(fit.probes.len(), "cost-only run"));
-    match fit.probes.iter().map(|probe| probe.share).reduce(f64::min) {
-        Some(least) if Some(&least) != fit.shares.first() => {
-            text + &format!(", with memory shares down to {least}.")
-        }
-        _ => text + ".",
+    if let Some(floor) = floor(fit) {
+        text += &format!("{floor} ");
     }
+    text += &format!("The search took {}", counted(fit.probes.len(), "cost-only run"));
+    let least = fit.probes.iter().map(|probe| probe.share).reduce(f64::min);
+    if let Some(least) = least.filter(|least| Some(least) != fit.shares.first()) {
+        text += &format!(", with memory shares down to {least}");
+    }
+    format!("{text}.{}", early_end(fit.cut_short))
 }
 
 fn figures(Fit { profile, .. }: &Fit) -> String {

@@ -1,6 +1,7 @@
 //! What may make a run fit, as commands. It is read off the profile, so none of it has been costed.
 
-use super::advice::{why, words};
+use super::advice::why;
+use crate::model::settings::words;
 use super::command_line::CommandLine;
 use super::format::{bytes, counted, wrapped};
 use crate::graph::Dims;

@@ -28,8 +28,8 @@ pub(crate) fn text(title: &str, profile: &Profile, outputs: &[(String, Array)]) 
         inputs(profile),
         first_values(profile, outputs),
         out_of_memory(profile).unwrap_or_default(),
-        advice::text(profile),
         notes(&profile.notes),
+        advice::text(profile),
     ];
     sections.into_iter().filter(|section| !section.is_empty()).collect::<Vec<_>>().join("\n")
 }

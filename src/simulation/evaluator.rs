@@ -1,11 +1,14 @@
 //! Costing the candidates of a search, within an allowance of work that is the same on any machine.
 
 use std::collections::HashSet;
+use std::sync::Arc;
+use std::time::Instant;
 
+use super::front::Simulation;
 use super::moves::Move;
-use super::prepared::{Prepared, Values};
+use super::prepared::{Forward, Prepared, Values};
 use super::score::Figures;
-use crate::engine::Host;
+use crate::engine::{CutShort, Cutoff, Host};
 use crate::error::{Error, ErrorKind, Result};
 use crate::profile::Profile;
 use crate::tensor::Fingerprint;
@@ -40,6 +43,9 @@ enum Allowance {
 pub(crate) struct Evaluator {
     /// It reports for the search as a whole, and the costings report nothing.
     host: Host,
+    /// The host heeds it once there is a trial to show.
+    cutoff: Option<Cutoff>,
+    cut_short: Option<CutShort>,
     values: Values,
     allowance: Allowance,
     costings: usize,
@@ -53,6 +59,8 @@ impl Evaluator {
     pub(crate) fn new(host: &Host, values: Values) -> Self {
         Self {
             host: host.clone(),
+cutoff: None,
+cut_short: None,
             values,
             allowance: Allowance::Unlimited,
             costings: 0,
@@ -60,6 +68,31 @@ impl Evaluator {
             scheduled: HashSet::new(),
             seen: Vec::new(),
         }
+    }
+
+    /// For a search that the host's time limit, which starts now, or Ctrl-C may end early.
+    pub(crate) fn for_search(host: &Host, values: Values) -> Self {
+        let deadline = host.time_limit.and_then(|limit| Instant::now().checked_add(limit));
+        let mut evaluator = Self::new(host, values);
+        evaluator.cutoff = Some(Cutoff { deadline, interrupt: host.interrupt });
+        evaluator
+    }
+
+    pub(crate) fn cut_short(&self) -> Option<CutShort> {
+        self.cut_short
+    }
+
+    /// A search that was cut short has not failed.
+    pub(crate) fn unless_cut_short(&self, searched: Result<()>) -> Result<()> {
+        match searched {
+            Err(error) if error.kind() == ErrorKind::Stopped && self.cut_short.is_some() => Ok(()),
+            other => other,
+        }
+    }
+
+    /// For the last steps of a search, which have limits of their own.
+    pub(crate) fn lift_allowance(&mut self) {
+        self.allowance = Allowance::Unlimited;
     }
 
     /// Allows so many costings in all, or else a multiple of the work that has been done so far.
@@ -75,6 +108,7 @@ impl Evaluator {
     /// An allowance of work refuses no costing, so a search must watch [`Self::percent_spent`].
     pub(crate) fn costings_left(&self) -> usize {
         match self.allowance {
+            _ if self.cut_short.is_some() => 0,
             Allowance::Costings(most) => most.saturating_sub(self.costings),
             Allowance::Unlimited | Allowance::Work(_) => usize::MAX,
         }
@@ -82,6 +116,7 @@ impl Evaluator {
 
     pub(crate) fn percent_spent(&self) -> u64 {
         match self.allowance {
+            _ if self.cut_short.is_some() => 100,
             Allowance::Unlimited => 0,
             Allowance::Costings(most) => (100 * self.costings / most) as u64,
             Allowance::Work(most) => 100 * self.work / most,
@@ -104,6 +139,10 @@ impl Evaluator {
 
     /// Counts a candidate that its caller has costed.
     pub(crate) fn record(&mut self, candidate: Prepared, profile: Profile) -> Trial {
+        if let Some(cutoff) = self.cutoff {
+            self.host.cutoff = cutoff;
+            cutoff.await_interrupt(true);
+        }
         self.costings += 1;
         for step in &profile.steps {
             let tiles = step.kernel_tiles as u64;
@@ -121,17 +160,13 @@ impl Evaluator {
     /// It fails only if no candidate could do better, as when a file cannot be read or the search is
     /// asked to stop.
     pub(crate) fn attempt(&mut self, candidate: Result<Prepared>) -> Result<Attempt> {
-        self.host.go_on()?;
-        match candidate.and_then(|candidate| self.cost(candidate)) {
+        match self.host.go_on().and(candidate).and_then(|candidate| self.cost(candidate)) {
             Ok(trial) => Ok(Ok(trial)),
-            Err(error)
-                if matches!(
-                    error.kind(),
-                    ErrorKind::Stopped | ErrorKind::Io(_) | ErrorKind::Malformed
-                ) =>
-            {
+            Err(error) if error.kind() == ErrorKind::Stopped => {
+                self.cut_short = self.host.cutoff.reached();
                 Err(error)
             }
+            Err(error) if matches!(error.kind(), ErrorKind::Io(_) | ErrorKind::Malformed) => Err(error),
             Err(refusal) => {
                 self.costings += 1;
                 self.work += self.work / self.costings as u64;
@@ -140,15 +175,27 @@ impl Evaluator {
         }
     }
 
-    /// `None` if the moves do not suit the model, or if no costings are left.
-    pub(crate) fn try_moves<'a>(
-        &mut self,
-        base: &Prepared,
-        moves: impl IntoIterator<Item = &'a Move> + Clone,
-    ) -> Result<Option<Trial>> {
+    /// The simulation is given the search's host, so that any costings that its places take are cut short too.
+    pub(crate) fn forward(&self, simulation: &Simulation) -> Result<Arc<Forward>> {
+        simulation.clone().on_host(self.host.clone()).forward()
+    }
+
+    /// `None` if the moves do not suit the model, or if no costings or no time are left.
+    pub(crate) fn try_moves(&mut self, base: &Prepared, moves: &[Move]) -> Result<Option<Trial>> {
         if self.costings_left() == 0 {
             return Ok(None);
         }
-        Ok(self.attempt(base.after(moves))?.ok())
+        match self.attempt(base.after(moves, &self.host.quiet())) {
+            Ok(attempt) => Ok(attempt.ok()),
+            Err(error) => self.unless_cut_short(Err(error)).map(|()| None),
+        }
+    }
+}
+
+impl Drop for Evaluator {
+    fn drop(&mut self) {
+        if let Some(cutoff) = self.cutoff {
+            cutoff.await_interrupt(false);
+        }
     }
 }

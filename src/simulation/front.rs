@@ -3,11 +3,12 @@
 use std::path::{Path, PathBuf};
 use std::sync::atomic::AtomicBool;
 use std::sync::{Arc, OnceLock};
+use std::time::Duration;
 
 use parking_lot::Mutex;
 
 use super::machine::{machine, replica_of};
-use super::placing::{self, Placing};
+use super::placing::Placing;
 use super::prepared::{Forward, Prepared, Values};
 use crate::engine::{Host, Run};
 use crate::error::{Error, Result, invalid};
@@ -166,6 +167,10 @@ impl Simulation {
                 .parse()
                 .map_err(|_| invalid!("--threads `{value}`: expected a whole number from 1"))?;
             return Ok(self.threads(threads));
+        }
+        if keyword(option) == keyword("time-limit") {
+            let limit = seconds(value).map_err(|error| error.about(format_args!("--time-limit `{value}`")))?;
+            return Ok(self.time_limit(limit));
         }
         Ok(self.with(Key::named(option)?.parse(value)?))
     }
@@ -361,6 +366,23 @@ impl Simulation {
         self
     }
 
+    /// Has each search end after this long, with the best that it has found. Its first costing always
+    /// finishes, and its result says if it was cut short.
+    ///
+    /// ```
+    /// let hurried = ipusim::Simulation::load("examples/top_k.toml")?.time_limit(std::time::Duration::ZERO);
+    /// assert_eq!(hurried.largest("batch")?.cut_short, Some(ipusim::CutShort::TimeLimit));
+    /// # Ok::<(), ipusim::Error>(())
+    /// ```
+    pub fn time_limit(mut self, limit: Duration) -> Self {
+        self.host.time_limit = Some(limit);
+        self
+    }
+
+    pub(crate) fn on_host(self, host: Host) -> Self {
+        Self { host, ..self }
+    }
+
     /// The values of inputs, from an `.npz` file, a folder of arrays or one of ONNX's test folders.
     pub fn input_files(mut self, path: impl AsRef<Path>) -> Result<Self> {
         let path = path.as_ref();
@@ -406,16 +428,21 @@ impl Simulation {
     }
 
     pub(crate) fn prepare(&self) -> Result<Prepared> {
-        placing::placed(&self.forward()?).map_err(|error| error.at(&self.path))
+        self.forward()?.placed()
     }
 
-    pub(super) fn forward(&self) -> Result<Arc<Forward>> {
+    pub(crate) fn forward(&self) -> Result<Arc<Forward>> {
         self.host.threads.check()?;
+        let cache = self.cache_for(self.replica()?);
+        Forward::new(self, cache).map_err(|error| error.at(&self.path))
+    }
+
+    /// One replica's part of the machine.
+    pub(crate) fn replica(&self) -> Result<Target> {
         if let Some((_, mistake)) = self.mistakes.first() {
             return Err(mistake.clone());
         }
-        let cache = self.cache_for(replica_of(self.machine()?, &self.settings)?);
-        Forward::new(self, cache).map_err(|error| error.at(&self.path))
+        replica_of(self.machine()?, &self.settings)
     }
 
     pub(crate) fn machine(&self) -> Result<Target> {
@@ -431,4 +458,10 @@ impl Simulation {
         };
         last.insert(cache).clone()
     }
+}
+
+/// Reads a time limit.
+pub(crate) fn seconds(typed: &str) -> Result<Duration> {
+    let seconds = typed.trim().parse().ok().and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
+    seconds.ok_or_else(|| invalid!("expected a number of seconds, from 0 up"))
 }

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use super::prepared::Prepared;
+use crate::engine::Host;
 use crate::error::Result;
 use crate::graph::NodeId;
 use crate::lower::Places;
@@ -31,30 +32,33 @@ impl Move {
 }
 
 impl Prepared {
-    /// The settings among the moves are made together, and first.
-    pub(crate) fn after<'a>(
-        &self,
-        moves: impl IntoIterator<Item = &'a Move> + Clone,
-    ) -> Result<Self> {
+    /// The settings among the moves are made together, and first. `host` makes any costings that their places take.
+    pub(crate) fn after(&self, moves: &[Move], host: &Host) -> Result<Self> {
         let mut settings = Vec::new();
-        for step in moves.clone() {
-            if let Move::Set(setting) = step {
-                settings.push(setting.clone());
+        let mut places = None;
+        for step in moves {
+            match step {
+                Move::Set(setting) => settings.push(setting.clone()),
+                Move::Place(own) => places = Some(own),
+                _ => {}
             }
         }
-        let mut moved = if settings.is_empty() {
-            self.clone()
+        let has_settings = !settings.is_empty();
+        let forward = if has_settings {
+            self.simulation().clone().with_all(settings).on_host(host.clone()).forward()?
         } else {
-            self.simulation().clone().with_all(settings).prepare()?
+            self.forward.clone()
+        };
+        let mut moved = match places {
+            Some(places) => forward.deployed(Some(places.clone()), None)?,
+            None if has_settings => forward.placed()?,
+            None => self.clone(),
         };
         for step in moves {
             let choices = &mut moved.choices;
             match step {
-                Move::Set(_) => {}
-                Move::Place(places) => {
-                    moved = moved.forward.deployed(Some(places.clone()), None)?
-                }
-                Move::Layout(tensors, layout) => {
+                Move::Set(_) | Move::Place(_) => {}
+Move::Layout(tensors, layout) => {
                     choose(&mut choices.layouts, tensors, layout.as_ref())
                 }
                 Move::Algorithm(nodes, algorithm) => {

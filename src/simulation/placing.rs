@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::evaluator::Evaluator;
 use super::prepared::{Forward, Prepared, Values};
 use super::shard;
-use crate::error::{ErrorKind, Result};
+use crate::error::{Error, ErrorKind, Result};
 use crate::lower::Places;
 use crate::profile::Note;
 use crate::tiles::{MAX_SPREAD_TILES, Target};
@@ -20,16 +20,19 @@ pub(super) struct Placing {
     note: Option<Note>,
 }
 
-/// On several IPUs this may take costings, whose verdict the simulation keeps.
-pub(super) fn placed(forward: &Arc<Forward>) -> Result<Prepared> {
-    let simulation = &forward.simulation;
-    let known = simulation.placing.get().filter(|known| known.target == *forward.target());
-    let placing = match known {
-        Some(known) => known.clone(),
-        None => decide(forward)?,
-    };
-    simulation.placing.get_or_init(|| placing.clone());
-    forward.deployed(placing.places, placing.note)
+impl Forward {
+    /// On several IPUs this may take costings, whose verdict the simulation keeps.
+    pub(crate) fn placed(self: &Arc<Self>) -> Result<Prepared> {
+        let simulation = &self.simulation;
+        let in_file = |error: Error| error.at(&simulation.path);
+        let known = simulation.placing.get().filter(|known| known.target == *self.target());
+        let placing = match known {
+            Some(known) => known.clone(),
+            None => decide(self).map_err(in_file)?,
+        };
+        simulation.placing.get_or_init(|| placing.clone());
+        self.deployed(placing.places, placing.note).map_err(in_file)
+    }
 }
 
 fn decide(forward: &Arc<Forward>) -> Result<Placing> {

@@ -6,15 +6,15 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use super::evaluator::{Evaluator, Trial};
-use super::moves::Move;
+
 use super::partition::{self, Load};
 use super::prepared::Forward;
 use crate::error::Result;
-use crate::graph::{Network, Period, Training};
+use crate::graph::{Network, Period};
 use crate::lower::Places;
-use crate::model::settings::{Offload, Settings};
+
 use crate::profile::Note;
-use crate::program::LEAST_OFFLOADED;
+
 use crate::tiles::Target;
 
 /// The most cuts that are costed.
@@ -54,7 +54,7 @@ pub(super) fn places(
             break;
         }
         evaluator.report("costing cuts between stages", "", tried.len(), MAX_ATTEMPTS);
-        let trial = evaluator.cost(on_one_ipu.candidate.after(&[Move::Place(places(&starts))])?)?;
+        let trial = evaluator.cost(forward.deployed(Some(places(&starts)), None)?)?;
         let stages = &trial.profile.schedule.stages;
         for stage in stages {
             let number = stage.ipu / target.stage_ipus;
@@ -154,7 +154,7 @@ impl<'a> Model<'a> {
 
         let has_backward_pass =
             deployed.nodes().any(|(_, node)| node.slot.period == Period::Backward);
-        let training = Training::of(network, simulation.settings())?;
+        
         Ok(Self {
             target,
             prices: prices_of_cuts(
@@ -164,12 +164,8 @@ impl<'a> Model<'a> {
                 target,
             ),
             cycles: of_free_units(&cycles),
-            weights: of_free_units(&weight_bytes_of_units(
-                network,
-                training.as_ref(),
-                simulation.settings(),
-            )),
-            saved: of_free_units(&deployed.saved_bytes()),
+            weights: of_free_units(&forward.kept_bytes_of_units()?),
+saved: of_free_units(&deployed.saved_bytes()),
             kept_inputs: if has_backward_pass { network.crossing_bytes() } else { Vec::new() },
             placed,
             micro_batches: network.batches.micro_batches(),
@@ -284,32 +280,6 @@ fn cycles_of_units(trial: &Trial, count: usize) -> Vec<u64> {
         }
     }
     cycles
-}
-
-/// A weight counts for the unit that first reads it.
-fn weight_bytes_of_units(
-    forward: &Network,
-    training: Option<&Training>,
-    settings: &Settings,
-) -> Vec<u64> {
-    let offloads_weights = settings.offload.contains(&Offload::Weights);
-    let mut bytes = vec![0; forward.unit_count()];
-    for id in forward.ids() {
-        let tensor = forward.tensor(id);
-        let Some(first) = forward.readers().first_use(id) else { continue };
-        if tensor.is_carried && !settings.offload.contains(&Offload::State) {
-            bytes[forward.node(first.node).slot.unit] +=
-                tensor.bytes() * forward.batches.micro_batches() as u64;
-        }
-        if !tensor.storage.is_permanent() {
-            continue;
-        }
-        let is_offloaded = offloads_weights && tensor.kind.len() >= LEAST_OFFLOADED;
-        let own = if is_offloaded { 0 } else { tensor.bytes() };
-        let beside = training.map_or(0, |training| training.bytes_beside(forward, id));
-        bytes[forward.node(first.node).slot.unit] += own + beside;
-    }
-    bytes
 }
 
 /// A stage starts with work, and what only prepares weights stays with the unit that reads them. Each

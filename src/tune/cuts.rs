@@ -71,7 +71,9 @@ pub(super) fn settle(
     searched: &Prepared,
     found: Figures,
     objective: Objective,
+    search: &mut Evaluator,
 ) -> Result<Trial> {
+    // The result is costed even if the search has been cut short.
     let mut evaluator = Evaluator::new(&tuned.host, Values::Never);
     let Some(searched_places) = &searched.choices.places else {
         return evaluator.cost(tuned.prepare()?);
@@ -91,7 +93,7 @@ pub(super) fn settle(
         best = as_searched;
         places = searched_places;
     }
-    if let Some(places) = better_cuts(&movable, &best, places, objective, &mut evaluator)?
+    if let Some(places) = better_cuts(&movable, &best, places, objective, search)?
         && let Ok(recut) = evaluator.attempt(pinned(tuned, &movable, &places).prepare())?
     {
         best = std::cmp::min_by_key(best, recut, score);

@@ -55,6 +55,13 @@ pub(crate) enum Reason {
     Pipeline,
 }
 
+impl Reason {
+    /// Whether the network has the same ops after the change, so that the same cuts can serve.
+    pub(super) fn keeps_the_ops(self) -> bool {
+        matches!(self, Self::Costliest | Self::Own | Self::Inherited(_) | Self::Resident | Self::Seeded | Self::Partials | Self::IoTiles)
+    }
+}
+
 pub(crate) struct Idea {
     pub(crate) reason: Reason,
     /// Each is some settings to make together. Where they come at a price, the cheapest is first.

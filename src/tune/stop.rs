@@ -4,6 +4,8 @@ use std::fmt;
 
 use serde::Serialize;
 
+use crate::engine::CutShort;
+
 /// Why a search ended.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Stop {
@@ -11,6 +13,7 @@ pub(crate) enum Stop {
     Exhausted,
     Settled,
     Limit,
+    CutShort(CutShort),
 }
 
 impl fmt::Display for Stop {
@@ -19,7 +22,8 @@ impl fmt::Display for Stop {
             Self::NothingOpen => f.write_str("every choice is fixed"),
             Self::Exhausted => f.write_str("every combination was tried"),
             Self::Settled => f.write_str("no single change does better"),
-            Self::Limit => f.write_str("that is the limit, which --evaluations raises"),
+            Self::CutShort(why) => why.fmt(f),
+Self::Limit => f.write_str("that is the limit, which --evaluations raises"),
         }
     }
 }

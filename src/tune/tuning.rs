@@ -12,7 +12,7 @@ use super::outcome::{Outcome, RowNumbers};
 use super::search::Search;
 use super::stop::Stop;
 use crate::error::{Result, ensure, invalid};
-use crate::model::scenario;
+
 use crate::profile::{Chooser, FORMAT, Profile};
 use crate::simulation::{Evaluator, Figures, Objective, Simulation, Values};
 
@@ -61,8 +61,9 @@ impl Simulation {
     /// ```
     pub fn tune(&self, objective: Objective, evaluations: Option<usize>) -> Result<Tuning> {
         ensure!(evaluations != Some(0), "`evaluations` must be at least 1");
-        let prepared = self.prepare()?;
         let host = &self.host;
+let mut evaluator = Evaluator::for_search(host, Values::Never);
+let prepared = self.prepare()?;
         if let Some((op, algorithm)) = prepared.op_that_needs_values() {
             return Err(invalid!(
                 "op `{op}` uses {algorithm}, whose cost depends on values; tune needs another algorithm"
@@ -70,7 +71,7 @@ impl Simulation {
         }
         let lowered = prepared.lower(host)?;
         let before = prepared.run(&lowered, Values::Never, host)?.profile;
-        let mut evaluator = Evaluator::new(host, Values::Never);
+        
         let first = evaluator.record(prepared.clone(), before);
         evaluator.allow(evaluations);
         let space = Space::new(&prepared, &lowered, RowNumbers::new(&first.profile));
@@ -84,7 +85,10 @@ impl Simulation {
         let mut untuned = self.clone();
         untuned.settings_mut().dims.clone_from(&prepared.network.dims);
         let with_changes = settings.into_iter().fold(untuned.clone(), Simulation::with);
-        let settled = cuts::settle(&with_changes, &prepared, found, objective)?;
+        let seen = evaluator.seen().to_vec();
+let evaluated = evaluator.costings();
+evaluator.lift_allowance();
+let settled = cuts::settle(&with_changes, &prepared, found, objective, &mut evaluator)?;
         let figures = settled.figures;
         let mut tuned = settled.candidate.simulation().clone();
         let mut after = settled.profile;
@@ -104,7 +108,7 @@ impl Simulation {
                 figures,
             });
         }
-        let frontier = frontier([evaluator.seen(), &[Figures::of(&after)]].concat());
+        let frontier = frontier([seen, vec![Figures::of(&after)]].concat());
         Ok(Tuning {
             format: FORMAT,
             objective,
@@ -113,8 +117,8 @@ impl Simulation {
             after,
             changes,
             frontier,
-            evaluated: evaluator.costings(),
-            stopped,
+            evaluated,
+stopped: evaluator.cut_short().map_or(stopped, Stop::CutShort),
             tuned,
             given: self.clone(),
         })
@@ -136,29 +140,11 @@ impl Tuning {
 
     /// Writes a scenario that includes the model and reproduces the result.
     pub fn save(&self, path: impl AsRef<std::path::Path>) -> Result<()> {
-        let path = path.as_ref();
-        let tuned = &self.tuned;
-        ensure!(
-            !tuned.graph.files.is_empty(),
-            "a scenario names its model's file; save the model, and load that"
-        );
-        scenario::check_destination(path, &tuned.graph)?;
-        // Values that have no file of their own would be written out in full, so only those stay that a
-        // shape depends on.
-        let mut lean = tuned.clone();
-        for (name, given) in
-            tuned.settings().values.iter().filter(|(_, given)| given.own_file().is_none())
-        {
-            lean.settings_mut().values.remove(name);
-            if lean.prepare().is_err() {
-                lean.settings_mut().values.insert(name.clone(), given.clone());
-            }
-        }
         let before = self.before.schedule.elapsed_cycles;
         let after = self.after.schedule.elapsed_cycles;
         let comment =
             format!("Written by `ipusim tune`: an estimated {after} cycles, from {before}.");
-        scenario::write(path, &tuned.path, lean.settings(), &comment)
+        self.tuned.save_scenario(path.as_ref(), &comment)
     }
 }
 

@@ -37,7 +37,10 @@ fn whole_output_of(command: &str) -> String {
         .args(arguments.split_whitespace().filter(|word| *word != "\\"))
         .output()
         .unwrap();
-    String::from_utf8([output.stdout, output.stderr].concat()).unwrap()
+    let said = String::from_utf8(output.stderr).unwrap();
+    // On a busy machine, a run may last long enough to log its progress.
+    let lasting = said.split_inclusive('\n').filter(|line| !line.starts_with('['));
+    String::from_utf8(output.stdout).unwrap() + &lasting.collect::<String>()
 }
 
 /// A `console` block's commands, each with its present output.

@@ -87,6 +87,16 @@ impl Setting {
         self.value().text()
     }
 
+    /// Its option and its value, as a shell would hand them over.
+    pub(crate) fn words(&self) -> Vec<String> {
+        let option = self.key().option();
+        match (self.key().arity(), &*self.to_string()) {
+            (Arity::Flag, "on") => words_of(option, None),
+            (Arity::Flag, off) => vec![format!("--{option}={off}")],
+            (_, value) => words_of(option, Some(value)),
+        }
+    }
+
     /// The name that it is for, in a table.
     pub(crate) fn name(&self) -> Option<&str> {
         self.value().name()
@@ -118,6 +128,19 @@ impl Setting {
     }
 }
 
+/// Gives an option and its value, as a shell would hand them over.
+pub(crate) fn words_of(option: &str, value: Option<&str>) -> Vec<String> {
+    match value {
+        None => vec![format!("--{option}")],
+        Some(value) if value.starts_with('-') => vec![format!("--{option}={value}")],
+        Some(value) => vec![format!("--{option}"), value.to_owned()],
+    }
+}
+
+pub(crate) fn words(settings: &[Setting]) -> Vec<String> {
+    settings.iter().flat_map(Setting::words).collect()
+}
+
 /// What follows its option.
 impl fmt::Display for Setting {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
@@ -142,7 +165,13 @@ impl Settings {
             _ => {}
         }
         self.written_at.remove(&setting.slot());
+        self.set_keys.insert(setting.key());
         self.insert(setting);
+    }
+
+    /// Whether the user has said anything for a key, even that a flag is off.
+    pub(crate) fn is_set(&self, key: Key) -> bool {
+        self.set_keys.contains(&key)
     }
 
     /// The value that a slot has been given.

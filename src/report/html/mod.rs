@@ -6,6 +6,7 @@ mod advice;
 mod answer;
 mod changes;
 mod data;
+mod frontier;
 mod groups;
 mod inputs;
 mod labelled;
@@ -17,7 +18,7 @@ mod overview;
 mod owners;
 mod pool;
 mod ranking;
-mod reasons;
+
 mod script;
 mod section;
 mod timeline;
@@ -36,7 +37,7 @@ use super::format::{count, largest};
 use super::schedule::samples::Ranking;
 use crate::simulation::Generation;
 use crate::tune::Tuning;
-use crate::tune::fit::Fit;
+use crate::tune::fit::{Fastest, Fit};
 
 /// The page may run its own script and styles, and load nothing.
 const POLICY: &str = "default-src 'none'; style-src 'unsafe-inline'; script-src 'unsafe-inline'";
@@ -58,6 +59,7 @@ pub(crate) enum Search {
         fit: Box<Fit>,
         line: CommandLine,
     },
+    Fastest { fastest: Box<Fastest>, line: CommandLine },
 }
 
 impl Page<'_> {
@@ -76,7 +78,8 @@ fn written(&Page { title, command, runs, search }: &Page<'_>, limits: &Limits) -
     let mut changes = None;
     match search {
         Some(Search::Fit { fit, line }) => answer = Some(answer::section(fit, line)),
-        Some(Search::Generation(generation)) => {
+        Some(Search::Fastest { fastest, line }) => answer = Some(answer::of_fastest(fastest, line)),
+Some(Search::Generation(generation)) => {
             ranking = Ranking::None;
             answer = Some(answer::of_generation(generation));
         }

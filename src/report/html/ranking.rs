@@ -6,7 +6,7 @@ use maud::{Markup, html};
 
 use super::labelled::LabelledRun;
 use super::limits::name;
-use super::reasons;
+use crate::report::reasons;
 use super::section::Column;
 use super::widgets::{bar, legend};
 use crate::ops::algorithms_of;

@@ -7,10 +7,11 @@ use crate::tiles::Samples;
 
 /// Words the samples a second, which count the host's transfers.
 pub(crate) fn rate(profile: &Profile) -> String {
-    match profile.schedule.samples_per_second {
-        rate if rate < 100.0 => format!("{rate:.2}"),
-        rate => count(rate.round() as u64),
-    }
+    worded_rate(profile.schedule.samples_per_second)
+}
+
+pub(crate) fn worded_rate(rate: f64) -> String {
+    if rate < 100.0 { format!("{rate:.2}") } else { count(rate.round() as u64) }
 }
 
 /// These cycles count the host's transfers.

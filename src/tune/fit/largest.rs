@@ -32,15 +32,8 @@ pub(crate) fn largest(
     let axis =
         Axis { settings: &|size| vec![simulation.size_setting(dim, size)], more_is_better: true };
     let mut probes = Probes::new(simulation, axis, values, watcher)?;
-    let shares = probes.shares.clone();
-    let own = simulation.settings().dims.get(dim).copied();
-    for size in (0..=MAX_FIRST_POWER).map(|power| 1 << power).chain(own.filter(|&size| size > 0)) {
-        if probes.peak(size, shares[0])?.is_some() {
-            search(&mut probes, size, &shares)?;
-            break;
-        }
-    }
-    let mut fit = probes.finish(|errors| errors.into_iter().next())?;
+    let searched = search(&mut probes, simulation.settings().dims.get(dim).copied());
+    let mut fit = probes.finish(searched, |errors| errors.into_iter().next())?;
     fit.dim = Some(dim.to_owned());
     Ok(fit)
 }
@@ -70,8 +63,19 @@ pub(crate) fn inputs_that_fix<'a>(
         .filter(|name| simulation.settings().values.contains_key(*name))
 }
 
+/// `own` is the size that a scenario gives.
+fn search(probes: &mut Probes<'_>, own: Option<usize>) -> Result<()> {
+    let shares = probes.shares.clone();
+    for size in (0..=MAX_FIRST_POWER).map(|power| 1 << power).chain(own.filter(|&size| size > 0)) {
+        if probes.peak(size, shares[0])?.is_some() {
+            return search_from(probes, size, &shares);
+        }
+    }
+    Ok(())
+}
+
 /// `first` is a small size that the model takes.
-fn search(probes: &mut Probes<'_>, first: usize, shares: &[f64]) -> Result<()> {
+fn search_from(probes: &mut Probes<'_>, first: usize, shares: &[f64]) -> Result<()> {
     // The usual share gets a whole search, so that a free share never does worse than that one.
     climb(probes, shares[0], ROUGHLY)?;
     look_ahead(probes, first, shares[0])?;

@@ -1,9 +1,13 @@
-//! The search for what fits: the largest size of a dimension, or the fewest IPUs.
+//! The search for what fits: the largest size of a dimension, the fewest IPUs, or the fastest deployment.
 
+mod fastest;
 mod fewest;
 mod largest;
 mod probes;
 
+pub use fastest::{Fastest, Tried};
+#[cfg(feature = "cli")]
+pub(crate) use fastest::fastest;
 pub(crate) use fewest::fewest_ipus;
 pub(crate) use largest::inputs_that_fix;
 pub(crate) use largest::largest;

@@ -2,10 +2,11 @@
 
 use serde::Serialize;
 
+use crate::engine::CutShort;
 use crate::error::{Error, Result, invalid};
 use crate::model::settings::Setting;
 use crate::profile::{FORMAT, Profile};
-use crate::simulation::{Evaluator, Simulation, Trial, Values};
+use crate::simulation::{Evaluator, Floor, Simulation, Trial, Values};
 use crate::tune::ideas::LOWER_SHARES;
 
 /// Is told the value and the share that are about to be costed, and how many costings came before.
@@ -18,6 +19,8 @@ pub(crate) struct Probe {
     pub(crate) share: f64,
     /// The bytes on the fullest tile, or why the model cannot have this value.
     pub(crate) peak: Result<u64>,
+/// Whether what stays on that tile all through the run is too much already, so that no share could help.
+is_beyond_any_share: bool,
 }
 
 /// The largest size or the fewest IPUs with which a model fits. It displays as the text of `ipusim fit`,
@@ -33,6 +36,12 @@ pub struct Fit {
     pub reserved_ipus: Option<usize>,
     /// With the value that was found, or else with that of the nearest miss.
     pub profile: Profile,
+    /// Why the search ended early, if it did.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub cut_short: Option<CutShort>,
+    /// What ruled fewer IPUs out, over all replicas.
+    #[serde(skip)]
+    pub(crate) floor: Option<Floor>,
     /// The one that gives that profile.
     #[serde(skip)]
     pub simulation: Simulation,
@@ -94,7 +103,7 @@ impl<'a> Probes<'a> {
             shares.extend(target.lower_memory_shares().take(LOWER_SHARES));
             shares.dedup();
         }
-        let evaluator = Evaluator::new(&base.host, values);
+        let evaluator = Evaluator::for_search(&base.host, values);
         Ok(Self {
             base,
             axis,
@@ -118,12 +127,16 @@ impl<'a> Probes<'a> {
         self.evaluator.report("costing", "", 0, 1);
         let simulation =
             self.base.clone().with_all((self.axis.settings)(value)).memory_share(share);
-        let peak = self.evaluator.attempt(simulation.prepare())?.map(|trial| {
+        let candidate = self.evaluator.forward(&simulation).and_then(|forward| forward.placed());
+        let mut is_beyond_any_share = false;
+        let peak = self.evaluator.attempt(candidate)?.map(|trial| {
+            let held = trial.profile.memory.by_kind;
+            is_beyond_any_share = held.weights + held.optimizer + held.state + held.reserve > self.tile_bytes;
             let bytes = trial.figures.max_tile_bytes;
             self.consider(value, share, trial);
             bytes
         });
-        self.done.push(Probe { value, share, peak: peak.clone() });
+        self.done.push(Probe { value, share, peak: peak.clone(), is_beyond_any_share });
         Ok(peak.ok())
     }
 
@@ -151,6 +164,9 @@ impl<'a> Probes<'a> {
                 Some(bytes) if bytes > self.tile_bytes => {}
                 peak => return Ok(peak.is_some()),
             }
+            if self.done.iter().any(|probe| probe.value == value && probe.is_beyond_any_share) {
+                break;
+            }
         }
         Ok(false)
     }
@@ -167,7 +183,8 @@ impl<'a> Probes<'a> {
     }
 
     /// If no value could be costed, the fault is not the value's, and `blame` picks the error to show.
-    pub(super) fn finish(self, blame: impl FnOnce(Vec<Error>) -> Option<Error>) -> Result<Fit> {
+    pub(super) fn finish(self, searched: Result<()>, blame: impl FnOnce(Vec<Error>) -> Option<Error>) -> Result<Fit> {
+        self.evaluator.unless_cut_short(searched)?;
         let value = self.best().map(|(value, _)| value);
         let Some(Leader { trial, .. }) = self.leader else {
             let errors = self.done.into_iter().filter_map(|probe| probe.peak.err()).collect();
@@ -178,7 +195,9 @@ impl<'a> Probes<'a> {
             dim: None,
             reserved_ipus: None,
             value,
-            simulation: trial.candidate.simulation().clone(),
+            cut_short: self.evaluator.cut_short(),
+floor: None,
+simulation: trial.candidate.simulation().clone().on_host(self.base.host.clone()),
             profile: trial.profile,
             shares: self.shares,
             probes: self.done,

@@ -3,7 +3,8 @@
 //! The time for a sample is a product of five factors: the work, how much of it overlaps, the replicas,
 //! the clock and the host. The reasons are the factors that favour the winner most.
 
-use crate::profile::{Counts, Profile};
+use crate::profile::{Counts, OpProfile, Profile};
+use crate::tiles::{Phase, Purpose};
 use crate::report::format::{bytes, count, counted, percent};
 use crate::report::schedule::samples::Ranking;
 use crate::simulation::{Figures, Objective};
@@ -55,6 +56,18 @@ struct PhaseCycles {
     theirs: f64,
 }
 
+const RECOMPUTING: &str = "recomputation";
+const UPDATING: &str = "summing gradients and updating weights";
+
+/// Names the work that an op does for the deployment, and not for the model.
+fn chore(op: &OpProfile) -> Option<&'static str> {
+    match (op.row.purpose, op.phase) {
+        (Purpose::Recompute(_), _) => Some(RECOMPUTING),
+        (Purpose::Accumulate, _) | (_, Phase::Reduce | Phase::Update) => Some(UPDATING),
+        _ => None,
+    }
+}
+
 /// The cycles of all ops, for each of a replica's samples if those may differ in number.
 fn work(runs: [&Profile; 2], ranking: Ranking) -> Factor {
     let [winner, next] = runs;
@@ -63,16 +76,27 @@ fn work(runs: [&Profile; 2], ranking: Ranking) -> Factor {
     let samples = |Profile { schedule, .. }: &Profile| {
         if is_by_sample { (schedule.samples / schedule.replicas as u64).max(1) } else { 1 }
     };
-    let in_phase = |phase, cycles: fn(&Counts) -> u64| {
-        let [ours, theirs] = runs.map(|run| cycles(&run.totals) as f64 / samples(run) as f64);
+    let in_phase = |phase, cycles: &dyn Fn(&OpProfile) -> u64| {
+        let sum = |run: &Profile| run.ops.iter().map(|op| cycles(op) as f64).sum::<f64>();
+        let [ours, theirs] = runs.map(|run| sum(run) / samples(run) as f64);
         PhaseCycles { phase, ours, theirs }
     };
-    let all = in_phase("all", |counts| counts.cycles);
+    let all = in_phase("all", &|op| op.counts.cycles);
+    let of_the_model = |phase, cycles: fn(&Counts) -> u64| {
+        in_phase(phase, &|op| if chore(op).is_none() { cycles(&op.counts) } else { 0 })
+    };
+    let of_chore = |phase| {
+        let on_the_chip = |op: &OpProfile| op.counts.cycles - op.counts.stream_cycles;
+        in_phase(phase, &|op| if chore(op) == Some(phase) { on_the_chip(op) } else { 0 })
+    };
     let mut phases = [
-        in_phase("compute", |counts| counts.compute_cycles.saturating_sub(counts.copy_cycles)),
-        in_phase("on-tile copies", |counts| counts.copy_cycles),
-        in_phase("exchange", |counts| counts.exchange_cycles),
-        in_phase("sync", |counts| counts.sync_cycles),
+        of_the_model("compute", |counts| counts.compute_cycles.saturating_sub(counts.copy_cycles)),
+        of_the_model("on-tile copies", |counts| counts.copy_cycles),
+        of_the_model("exchange", |counts| counts.exchange_cycles - counts.stream_cycles),
+        of_the_model("sync", |counts| counts.sync_cycles),
+        in_phase("streaming memory", &|op| op.counts.stream_cycles),
+        of_chore(RECOMPUTING),
+        of_chore(UPDATING),
     ];
     phases.sort_by(|a, b| (a.ours - a.theirs).total_cmp(&(b.ours - b.theirs)));
     let [most, ..] = phases;
