@@ -306,8 +306,7 @@ fn the_time_on_the_clock_is_gated_and_may_have_a_budget() {
 
 /// A chain of ops, six to a module, numbered as an exporter would.
 fn chain(types: &[&str]) -> String {
-    // The tensors are large enough that one more vertex's code is within the tolerance for memory.
-    let mut scenario = Scenario::default().input("t0", DType::F32, &[131_072]);
+    let mut scenario = Scenario::default().input("t0", DType::F32, &[4096]);
     for (at, op_type) in types.iter().enumerate() {
         let name = format!("name = '/layer.{}/{op_type}_{at}'", at / 6);
         scenario = scenario.op(op_type, &[&format!("t{at}")], &[&format!("t{}", at + 1)], &name);
@@ -327,7 +326,8 @@ fn a_cheaper_op_in_the_place_of_others_passes_and_a_dearer_one_fails() {
     let said = check(&folder, ".", 0, &["better", "and 3 others, from `Gelu` to `Relu`"]);
     assert!(said.lines().nth(1).unwrap().contains("Changed: op"), "the cause leads:\n{said}");
     folder.write("sort.toml", chain(&["Relu", "Neg", "Abs", "Relu"].repeat(4)[..15]));
-    check(&folder, ".", 0, &["from `Tanh, Gelu` to `Abs, Relu, Relu`"]);
+    // Three more steps take a little more code.
+    check(&folder, ". --tolerance 2%", 0, &["from `Tanh, Gelu` to `Abs, Relu, Relu`"]);
     check(&folder, ". --update", 0, &[]);
     folder.write("sort.toml", chain(&["Gelu", "Neg", "Tanh"].repeat(4)));
     assert!(!check(&folder, ".", 1, &["worse"]).contains("from zero"));
@@ -389,8 +389,9 @@ fn a_slight_rise_is_incidental_only_where_an_edit_has_shifted_default_layouts() 
 
 #[test]
 fn the_level_says_what_may_fail() {
-    let folder = recorded(&chain(&["Gelu", "Neg"]));
-    folder.write("sort.toml", chain(&["Relu", "Neg", "Abs"]));
+    // Mish's vertex is larger than Relu's by more than the new step takes, so memory does not rise.
+    let folder = recorded(&chain(&["Mish", "Neg"]));
+    folder.write("sort.toml", chain(&["Relu", "Neg", "Relu"]));
     check(&folder, ". --level ops", 1, &["the new op"]);
     check(&folder, ". --level totals", 0, &["better than", "rose, from zero"]);
     check(&folder, ". --level totals --exact", 1, &["the check is exact"]);
@@ -411,7 +412,7 @@ fn the_level_says_what_may_fail() {
 fn a_long_list_is_grouped_with_the_costliest_first_and_the_rest_summed() {
     let model = chain(&["Neg", "Tanh"].repeat(18));
     let folder = recorded(&model);
-    folder.write("sort.toml", model.replace("131072", "262144"));
+    folder.write("sort.toml", model.replace("4096", "8192"));
     let said = check(&folder, ".", 1, &["Tanh 18 cycles", "Neg 18 cycles", "added up by type"]);
     assert!(said.find("Tanh  ") < said.find("Neg  ") && said.lines().count() < 20, "{said}");
     check(&folder, ". --by op", 1, &["(12 other ops) cycles"]);
