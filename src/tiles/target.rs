@@ -129,7 +129,7 @@ target! {
     /// Latency of a transfer to or from the host
     host_ns: f64, 0.0..=1e9, [8800.0; 4];
     /// One IPU's rate to or from the host
-    host_gb_per_s: f64, 0.01..=1e6, [5.9, 8.0, 8.0, 16.0];
+    host_gb_per_s: f64, 0.01..=1e6, [5.9, 8.0, 8.0, 8.0];
     /// The rate of the link to the host that four IPUs share, where it is above one IPU's
     host_link_gb_per_s: f64, 0.01..=1e6, [13.8, 12.5, 12.5, 64.0];
     /// Latency of the hop from one pod of 64 IPUs to the next

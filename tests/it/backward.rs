@@ -272,3 +272,16 @@ fn a_convolutions_gradients_take_little_exchange_code() {
     let kinds = model.grad("x").grad("w").cost().unwrap().memory.by_kind;
     assert!(kinds.exchange_code < 5000, "{kinds:?}");
 }
+
+#[test]
+fn an_operand_in_short_pieces_is_unpacked_once_and_not_by_every_tile() {
+    let model = Scenario::default().input("x", DType::F16, &[512, 256]);
+    let model = model.weight("w", DType::F16, &[256, 1024]).op("MatMul", &["x", "w"], &["y"], "");
+    let model = model.load().tiles(64).plan("*", "columns:64");
+    let cycles = |layout: &str| {
+        model.clone().layout("x", layout.parse().unwrap()).cost().unwrap().totals.cycles
+    };
+    let in_rows = cycles("grid:64x1");
+    let in_fours = cycles("grid:1x64");
+    assert!(in_fours < in_rows + in_rows / 4, "{in_fours} against {in_rows}");
+}

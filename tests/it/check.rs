@@ -395,7 +395,7 @@ fn the_level_says_what_may_fail() {
     check(&folder, ". --level ops", 1, &["the new op"]);
     check(&folder, ". --level totals", 0, &["better than", "rose, from zero"]);
     check(&folder, ". --level totals --exact", 1, &["the check is exact"]);
-    folder.write("sort.toml", chain(&["Gelu", "Gelu"]));
+    folder.write("sort.toml", chain(&["Mish", "Gelu"]));
     check(&folder, ". --level totals", 1, &["in total, and most in op `/layer.0/Gelu_1`"]);
     folder.write(BASELINE, "damaged");
     folder.write("gone.baseline.json", "");

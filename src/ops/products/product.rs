@@ -98,7 +98,7 @@ impl Product {
             scale: Real(1.0),
             bias_scale: Real(1.0),
             shape,
-            rearranging: Rearranging::Neither,
+            rearranging: Rearranging::MatrixProduct,
             convolution: None,
             outer: None,
         }

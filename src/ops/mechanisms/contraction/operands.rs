@@ -28,6 +28,8 @@ const LEAST_SHARE_PARTS: usize = 4;
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) enum Rearranging {
     Neither,
+    /// For a matrix product: either, if it is bound for many tiles that would all have to unpack it.
+    MatrixProduct,
     /// For a convolution: either, if it is bound for many tiles.
     Convolution,
     /// For the gradient of a product's left operand: the result's gradient if it is bound for many
@@ -42,7 +44,9 @@ impl Rearranging {
     fn most_receivers(self, side: Held) -> usize {
         match (self, side) {
             (Self::Neither, _) => usize::MAX,
-            (Self::Convolution, _) | (Self::DataGradient, Held::Left) => MOST_RECEIVERS,
+            (Self::MatrixProduct | Self::Convolution, _) | (Self::DataGradient, Held::Left) => {
+                MOST_RECEIVERS
+            }
             (Self::DataGradient, Held::Right) | (Self::WeightGradient, _) => 1,
         }
     }
@@ -81,6 +85,18 @@ impl Sent {
         Ok(Self { tensor: operand.permute(&order)?, is_transposed: true })
     }
 
+    /// Whether its rows, to judge by the first, lie in pieces too short for a kernel to read in place.
+    fn is_in_fragments(&self, target: &Target) -> bool {
+        let tensor = &self.tensor;
+        let least = target.fragment_bytes as usize / tensor.dtype().tile_bytes();
+        if least < 2 || tensor.shape()[tensor.rank() - 1] < least {
+            return false;
+        }
+        let first = tensor.element(0);
+        let last = tensor.element(least - 1);
+        first.tile != last.tile
+    }
+
     pub(super) fn of(
         builder: &mut ProgramBuilder,
         plan: &TiledContraction,
@@ -91,6 +107,11 @@ impl Sent {
     ) -> Result<Self> {
         let stored = Self::as_stored(operand)?;
         if plan.receivers(side) <= rearranging.most_receivers(side) {
+            return Ok(stored);
+        }
+        if rearranging == Rearranging::MatrixProduct
+            && !(plan.has_whole_grains(side) && stored.is_in_fragments(builder.target()))
+        {
             return Ok(stored);
         }
         let swap = if !stored.is_transposed {
