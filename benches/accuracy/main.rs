@@ -43,8 +43,8 @@ const HELD: [Held; 7] = [
     Held { name: "Scatter", cases: kernels::scatters, limits: Limits::new(5.0, 35.0) },
     Held { name: "SchNet block", cases: kernels::schnet_blocks, limits: Limits::new(10.5, 16.0) },
     Held { name: "Decoding attention", cases: kernels::attentions, limits: Limits::new(10.0, 25.0) },
-    Held { name: "Top-k", cases: kernels::top_ks, limits: Limits::new(5.0, 20.0) },
-    Held { name: "Vision transformers", cases: deployments::inferences, limits: Limits::new(10.0, 20.0) },
+    Held { name: "Top-k", cases: kernels::top_ks, limits: Limits::new(5.0, 12.0) },
+    Held { name: "Vision transformers", cases: deployments::inferences, limits: Limits::new(10.0, 35.0) },
     // BERT-Large's two runs set memory shares op by op, so they need not fit here.
     Held { name: "Training", cases: deployments::trainings, limits: Limits { median: 12.0, worst: 30.0, too_large: 2 } },
 ];

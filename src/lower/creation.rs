@@ -247,6 +247,9 @@ impl<'a> Creators<'a> {
 
     /// Each candidate takes what better ones leave, and what none takes stays linear.
     fn create(&self, id: ValueId) -> Result<Option<Creation>> {
+        if let Some(creation) = self.where_its_reader_works(id) {
+            return Ok(Some(creation));
+        }
         let kind = &self.network.tensor(id).kind;
         let candidates = &self.candidates[id.0];
         let Some(leader) = candidates.first() else { return Ok(None) };
@@ -267,6 +270,32 @@ impl<'a> Creators<'a> {
         let path = hops.map(|hop| hop.node).take(MAX_PATH).collect();
         // A plan too ragged to describe is not worth having.
         Ok(plan.mapping().ok().map(|mapping| Creation { mapping, layout, creator, path }))
+    }
+
+    /// The layout that the user gave an op's output, if the op works there and is all that reads a tensor
+    /// which should lie as that output does.
+    fn where_its_reader_works(&self, id: ValueId) -> Option<Creation> {
+        let network = self.network;
+        let &[reader] = network.readers().of_tensor(id) else { return None };
+        let node = network.node(reader);
+        let input = node.inputs().position(|input| input == id)?;
+        if !node.op.operator.works_where_asked() || node.op.role(input) != Role::Passes {
+            return None;
+        }
+        let output = node.outputs[0];
+        let layout = self.choices.layouts.get(&output)?;
+        if matches!(layout.rule, Rule::Like(_)) {
+            return None;
+        }
+        // A layout that is not valid is reported when the op is lowered.
+        let mapping =
+            self.sites.of_tensor(output).mapping(layout, &network.tensor(output).kind).ok()?;
+        Some(Creation {
+            mapping: mapping.reshaped(&network.tensor(id).kind.shape),
+            layout: layout.to_string(),
+            creator: Some(reader),
+            path: vec![reader],
+        })
     }
 
     /// The same candidate as the node's output sees it, unless the node is the creator.

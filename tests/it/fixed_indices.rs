@@ -181,3 +181,14 @@ fn a_table_of_one_value_is_not_sent_element_by_element() {
     let profile = sums.load().tiles(4).layout("u", "tile:0".parse().unwrap()).cost().unwrap();
     assert!(profile.totals.bytes_received <= 3 * 4);
 }
+
+#[test]
+fn a_table_that_only_a_scatter_reads_starts_where_the_output_was_asked_to_lie() {
+    let scenario =
+        with_constant(Scenario::default(), &[1, 1], &[0]).input("u", DType::F32, &[1, 64]);
+    let scenario = scenario.op("ConstantOfShape", &[], &["zeros"], "shape = [4096, 64]");
+    let sums = scenario.op("ScatterND", &["zeros", "at", "u"], &["y"], "reduction = 'add'");
+    let simulation = sums.load().tiles(4).layout("u", "tile:0".parse().unwrap());
+    let profile = simulation.layout("y", "cyclic:4x1".parse().unwrap()).cost().unwrap();
+    assert_eq!(profile.totals.bytes_received, 0);
+}
