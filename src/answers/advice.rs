@@ -34,7 +34,9 @@ impl Simulation {
         let hints = hints(self)?;
         profile.advice = Some(advice(&hints));
         profile.notes.extend(hints.cut_short.map(|why| {
-            format!("the search for advice stopped early, since {why}, so some changes were not tried")
+            format!(
+                "the search for advice stopped early, since {why}, so some changes were not tried"
+            )
         }));
         Ok(())
     }

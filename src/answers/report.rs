@@ -100,7 +100,10 @@ impl Report {
     /// Adds [advice](crate::Simulation::advise) on the best run, which takes more costings. The result
     /// of tuning, generating or seeking the fastest gets none, and nor does a program that was built by hand.
     pub fn advised(mut self) -> Result<Self> {
-        if matches!(self.search, Some(Search::Tuning(_) | Search::Generation(_) | Search::Fastest { .. })) {
+        if matches!(
+            self.search,
+            Some(Search::Tuning(_) | Search::Generation(_) | Search::Fastest { .. })
+        ) {
             return Ok(self);
         }
         let ranking = Ranking::of(self.runs.iter().map(|run| &run.profile));
@@ -215,7 +218,10 @@ impl Fastest {
     pub(crate) fn report_of_command(&self, line: CommandLine) -> Result<Report> {
         let title = self.simulation.path.display().to_string();
         let report = Report::of_command(&title, line.clone()).with("fastest", &self.simulation)?;
-        Ok(Report { search: Some(Search::Fastest { fastest: Box::new(self.clone()), line }), ..report })
+        Ok(Report {
+            search: Some(Search::Fastest { fastest: Box::new(self.clone()), line }),
+            ..report
+        })
     }
 }
 

@@ -91,7 +91,8 @@ impl FitCommand {
             );
         }
         ensure!(
-            self.global_batch.is_none() || given.iter().all(|setting| setting.key() != Key::Pipeline),
+            self.global_batch.is_none()
+                || given.iter().all(|setting| setting.key() != Key::Pipeline),
             "--global-batch has the search choose --pipeline; leave one of them out"
         );
         options.check_scenario_destination(&simulation, self.out.as_deref())?;
@@ -119,7 +120,14 @@ impl FitCommand {
         job.options.write_reports(job.invocation, || found.report_of_command(line.clone()))?;
         let outputs = job.options.use_outputs_of(&found.simulation, job.expectation.as_ref())?;
         let verdict = format!("{} {}", found.verdict(), typed(&found.options));
-        job.print(Answer { found: &found, value: found.value, profile: &found.profile, verdict, line, outputs })
+        job.print(Answer {
+            found: &found,
+            value: found.value,
+            profile: &found.profile,
+            verdict,
+            line,
+            outputs,
+        })
     }
 }
 
@@ -143,7 +151,14 @@ impl Job<'_> {
         self.options.write_reports(self.invocation, || found.report_of_command(line.clone()))?;
         let outputs = self.options.use_outputs_of(&found.simulation, self.expectation.as_ref())?;
         let verdict = report::verdict(question, &found);
-        self.print(Answer { found: &found, value: found.value, profile: &found.profile, verdict, line, outputs })
+        self.print(Answer {
+            found: &found,
+            value: found.value,
+            profile: &found.profile,
+            verdict,
+            line,
+            outputs,
+        })
     }
 
     /// The user's options for a run of the answer, less the answer itself.
@@ -158,7 +173,10 @@ impl Job<'_> {
         }
     }
 
-    fn print<T: std::fmt::Display + serde::Serialize>(self, answer: Answer<'_, T>) -> Result<Status> {
+    fn print<T: std::fmt::Display + serde::Serialize>(
+        self,
+        answer: Answer<'_, T>,
+    ) -> Result<Status> {
         let Answer { found, value, profile, verdict, line, outputs } = answer;
         drop(self.progress);
         if self.options.json {

@@ -131,9 +131,9 @@ pub fn command(words: impl IntoIterator<Item = OsString>) -> u8 {
         output::warn(&format!("error: {}\n", printable(&error.to_string())));
         Status::BadInput
     });
-#[cfg(unix)]
-signals::end_if_interrupted();
-status as u8
+    #[cfg(unix)]
+    signals::end_if_interrupted();
+    status as u8
 }
 
 fn execute(command: Command, invocation: &Invocation<'_>) -> Result<Status> {

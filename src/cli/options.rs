@@ -83,7 +83,7 @@ impl Options {
         let mut simulation = Simulation::load(file)?;
         self.check_destinations(&simulation, None)?;
         simulation.host.progress = Some(progress.reporter());
-simulation.host.interrupt = Some(&INTERRUPT);
+        simulation.host.interrupt = Some(&INTERRUPT);
         if let Some(threads) = self.threads {
             simulation = simulation.threads(threads.into());
         }

@@ -9,8 +9,8 @@ use crate::answers::{Expectation, OutputCheck, Report};
 use crate::engine::Run;
 use crate::error::Result;
 use crate::files::check_destinations;
-use crate::model::{arrays, scenario};
 use crate::model::settings::Setting;
+use crate::model::{arrays, scenario};
 use crate::simulation::{Simulation, Values};
 
 const NOTHING_EXPECTED: OutputCheck = OutputCheck { passed: true, text: String::new() };
@@ -44,7 +44,11 @@ impl Options {
     }
 
     /// Refuses, before a search, a scenario that could not be written after it.
-    pub(super) fn check_scenario_destination(&self, simulation: &Simulation, out: Option<&Path>) -> Result<()> {
+    pub(super) fn check_scenario_destination(
+        &self,
+        simulation: &Simulation,
+        out: Option<&Path>,
+    ) -> Result<()> {
         let Some(out) = out else { return Ok(()) };
         self.check_destinations(simulation, Some(out))?;
         scenario::check_destination(out, &simulation.graph)

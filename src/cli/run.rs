@@ -31,15 +31,18 @@ pub(super) struct RunCommand {
     /// Try single changes, and list those that make the model fit or run faster; --html implies it
     #[arg(long, help_heading = "Output")]
     advise: bool,
-#[command(flatten)]
-time_limit: TimeLimit,
+    #[command(flatten)]
+    time_limit: TimeLimit,
 }
 
 impl RunCommand {
     pub(super) fn execute(self, invocation: &Invocation<'_>) -> Result<Status> {
         let options = &self.options;
         let advises = self.advise || options.html.is_some();
-        ensure!(advises || !self.time_limit.is_given(), "--time-limit is for a search; add --advise");
+        ensure!(
+            advises || !self.time_limit.is_given(),
+            "--time-limit is for a search; add --advise"
+        );
         let progress = ProgressLine::new();
         let simulation = self.time_limit.applied_to(options.load(&progress)?);
         let expectation = options.expectation(&simulation)?;
@@ -74,7 +77,9 @@ impl RunCommand {
             options.remark(&steps)?;
             options.remark(&summary::out_of_memory(profile).unwrap_or_default())?;
         } else {
-            options.remark(&(advice::text(profile) + &phrases::notes(&profile.notes[printed_notes..])))?;
+            options.remark(
+                &(advice::text(profile) + &phrases::notes(&profile.notes[printed_notes..])),
+            )?;
         }
         options.remark(&verdict.text)?;
         if !profile.memory.fits && profile.advice.as_ref().is_none_or(Vec::is_empty) {

@@ -15,7 +15,8 @@ pub(super) fn wait_for_writes() {
     let pass_on = move || {
         while let Ok(signal) = held.wait() {
             // A second Ctrl-C does not wait.
-            let is_awaited = signal == Signal::SIGINT && INTERRUPT.is_awaited.load(Ordering::SeqCst);
+            let is_awaited =
+                signal == Signal::SIGINT && INTERRUPT.is_awaited.load(Ordering::SeqCst);
             if is_awaited && !INTERRUPT.has_come.swap(true, Ordering::SeqCst) {
                 continue;
             }

@@ -42,8 +42,8 @@ pub(super) struct TuneCommand {
     /// runs, or a few seconds]
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..=1_000_000), help_heading = "Search")]
     evaluations: Option<u32>,
-#[command(flatten)]
-time_limit: TimeLimit,
+    #[command(flatten)]
+    time_limit: TimeLimit,
 }
 
 impl TuneCommand {
@@ -53,12 +53,14 @@ impl TuneCommand {
         let simulation = self.time_limit.applied_to(options.load(&progress)?);
         let expectation = options.expectation(&simulation)?;
         options.check_scenario_destination(&simulation, self.out.as_deref())?;
-let tuning =
+        let tuning =
             simulation.tune(self.objective, self.evaluations.map(|count| count as usize))?;
         options.write_reports(invocation, || tuning.report())?;
         let verdict = options.use_outputs_of(&tuning.tuned, expectation.as_ref())?;
         drop(progress);
-        if let Some(out) = &self.out && !interrupt::has_come() {
+        if let Some(out) = &self.out
+            && !interrupt::has_come()
+        {
             tuning.save(out)?;
         }
         if options.json {

@@ -179,7 +179,7 @@ fn charge(
         hidden_cycles: 0,
         counts,
         phases,
-        exchange: exchanges.key_of_step(id),
+        exchange: exchanges.key_of_step(id).form,
         peak_bytes: 0,
         resident_bytes: compute.map_or(0, |compute| program.resident_bytes(compute)),
         kernel_tiles: compute.map_or(0, |compute| compute.tiles.len()),

@@ -6,16 +6,16 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use rustc_hash::FxHashMap;
 
 use super::host::Host;
-use super::loads::ExchangeLoad;
+use super::loads::{ExchangeLoad, Move};
 use crate::error::Result;
-use crate::exchange::{Booking, ExchangeCost, ring_cost};
+use crate::exchange::{Booking, ExchangeCost, origin_of, ring_cost};
 use crate::profile::StepProfile;
-use crate::program::{Action, Program, Step, StepId};
-use crate::tensor::Fingerprint;
+use crate::program::{Action, PlacedKey, Program, Step, StepId};
+use crate::tensor::{Fingerprint, TileRange};
 
 pub(super) struct Exchanges<T = Arc<ExchangeLoad>> {
     distinct: Vec<T>,
-    keys: Vec<Fingerprint>,
+    keys: Vec<PlacedKey>,
     /// For each step, its exchange's place among the distinct ones.
     places: Vec<usize>,
 }
@@ -23,8 +23,17 @@ pub(super) struct Exchanges<T = Arc<ExchangeLoad>> {
 impl Exchanges {
     pub(super) fn costs(program: &Program, host: &Host) -> Result<Self> {
         Self::work_out(program, host, |key, step| {
-            let load = || Ok(ExchangeLoad::of(&cost_of(program, step, |_| {})?, &program.target));
-            program.cache.get_or_schedule(key, load)
+            let target = &program.target;
+            let schedule = || {
+                let load = ExchangeLoad::of(&cost_of(program, step, |_| {})?, target);
+                Ok((key.first_ipu, Arc::new(load)))
+            };
+            let tiles = ExchangeCost::structure(step.routes()).extent().map_or(0, TileRange::len);
+            let (first_ipu, load) = &*program.cache.get_or_schedule(key.form, tiles, schedule)?;
+            if *first_ipu == key.first_ipu {
+                return Ok(load.clone());
+            }
+            Ok(Arc::new(load.moved(Move::between(*first_ipu, key.first_ipu, target))))
         })
     }
 }
@@ -45,14 +54,21 @@ pub(super) fn cost_of(
     }
 }
 
-fn key_of(program: &Program, step: &Step) -> Fingerprint {
-    let ring = match &step.action {
-        Action::Collective(collective) => {
-            Some((collective.ring.sample(program.target.ipus), &collective.ways))
-        }
-        _ => None,
-    };
-    Fingerprint::of((ExchangeCost::key(step.routes()), ring))
+fn key_of(program: &Program, step: &Step) -> PlacedKey {
+    let target = &program.target;
+    let routes = ExchangeCost::structure(step.routes());
+    if let Action::Collective(collective) = &step.action {
+        let ring = (collective.ring.sample(target.ipus), &collective.ways, target.ipus);
+        return PlacedKey { form: Fingerprint::of((routes, ring)), first_ipu: 0 };
+    }
+    let tiles = routes.extent().unwrap_or(TileRange::new(0, 1));
+    let first_ipu = origin_of(tiles, target);
+    // The way between IPUs may depend on how many there are.
+    let machine = tiles.ipu(target.tiles).is_none().then_some(target.ipus);
+    PlacedKey {
+        form: Fingerprint::of((routes.seen_from(first_ipu * target.tiles), machine)),
+        first_ipu,
+    }
 }
 
 impl<T: Send> Exchanges<T> {
@@ -60,7 +76,7 @@ impl<T: Send> Exchanges<T> {
     pub(super) fn work_out(
         program: &Program,
         host: &Host,
-        work: impl Fn(Fingerprint, &Step) -> Result<T> + Sync,
+        work: impl Fn(PlacedKey, &Step) -> Result<T> + Sync,
     ) -> Result<Self> {
         let mut known = FxHashMap::default();
         let mut jobs = Vec::new();
@@ -89,7 +105,7 @@ impl<T: Send> Exchanges<T> {
         &self.distinct[self.places[step.index()]]
     }
 
-    pub(super) fn key_of_step(&self, step: StepId) -> Fingerprint {
+    pub(super) fn key_of_step(&self, step: StepId) -> PlacedKey {
         self.keys[self.places[step.index()]]
     }
 

@@ -34,7 +34,7 @@ impl Host {
 
     pub(crate) fn go_on(&self) -> Result<()> {
         let is_stopped = self.stop.as_ref().is_some_and(|stop| stop.load(Ordering::Relaxed));
- if is_stopped || self.cutoff.reached().is_some() {
+        if is_stopped || self.cutoff.reached().is_some() {
             Err(Error::new(ErrorKind::Stopped, "it was asked to stop"))
         } else {
             Ok(())

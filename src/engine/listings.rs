@@ -6,7 +6,7 @@ use rustc_hash::FxHashMap;
 
 use crate::exchange::{Listing, Route};
 use crate::program::{Program, Step};
-use crate::tensor::Fingerprint;
+use crate::tensor::Structure;
 
 /// A route repays its listing if so many steps have it, or if one has run so often.
 const MANY_STEPS: usize = 3;
@@ -18,12 +18,12 @@ const MAX_BYTES: usize = 32 << 20;
 /// Routes that have equal keys make the same transfers.
 #[derive(PartialEq, Eq, Hash)]
 struct RouteKey {
-    source: Fingerprint,
-    wanted: Fingerprint,
+    source: Structure,
+    wanted: Structure,
 }
 
 fn key(route: &Route) -> RouteKey {
-    RouteKey { source: route.source.structure(), wanted: route.wanted.fingerprint() }
+    RouteKey { source: route.source.structure(), wanted: route.wanted.structure() }
 }
 
 pub(super) struct Listings {

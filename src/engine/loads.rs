@@ -10,6 +10,24 @@ use crate::program::{Compute, Program, StepId};
 use crate::tensor::TileId;
 use crate::tiles::{Estimate, IpuSet, Target};
 
+/// From the IPUs that some work was costed on, to those that equal work runs on.
+#[derive(Clone, Copy)]
+pub(super) struct Move {
+    ipus: isize,
+    tiles: isize,
+}
+
+impl Move {
+    pub(super) fn between(from: usize, to: usize, target: &Target) -> Self {
+        let ipus = to as isize - from as isize;
+        Self { ipus, tiles: ipus * target.tiles as isize }
+    }
+
+    fn of_ipus(self, ipus: IpuSet) -> IpuSet {
+        ipus.iter().map(|ipu| ipu.wrapping_add_signed(self.ipus)).collect()
+    }
+}
+
 pub(super) struct ExchangeLoad {
     pub(super) ipus: IpuSet,
     /// They are for one replica, and have no cycles but the bound.
@@ -56,6 +74,18 @@ impl ExchangeLoad {
             code: tally(|load| load.code_bytes),
         }
     }
+
+    pub(super) fn moved(&self, by: Move) -> Self {
+        Self {
+            ipus: by.of_ipus(self.ipus),
+            sent: self.sent.moved(by.tiles),
+            received: self.received.moved(by.tiles),
+            copy_cycles: self.copy_cycles.moved(by.tiles),
+            buffers: self.buffers.moved(by.tiles),
+            code: self.code.moved(by.tiles),
+            ..*self
+        }
+    }
 }
 
 #[derive(Default)]
@@ -90,12 +120,25 @@ impl KernelLoad {
         let Some(compute) = program.step(step).as_compute() else { return Ok(Arc::default()) };
         let new = || Self::new(compute, &program.target);
         let Some(key) = compute.key else { return Ok(Arc::new(new())) };
-        let load = program.cache.get_or_make(key, || Ok(new()))?;
-        debug_assert_eq!(
-            load.cycles.sum(),
-            new().cycles.sum(),
-            "kernels with one key cost the same"
-        );
+        let costed = || Ok((key.first_ipu, Arc::new(new())));
+        let (first_ipu, load) =
+            &*program.cache.get_or_make(key.form, compute.tiles.len(), costed)?;
+        let load = if *first_ipu == key.first_ipu {
+            load.clone()
+        } else {
+            Arc::new(load.moved(Move::between(*first_ipu, key.first_ipu, &program.target)))
+        };
+        debug_assert!(load.cycles == new().cycles, "kernels with one key cost the same");
         Ok(load)
+    }
+
+    fn moved(&self, by: Move) -> Self {
+        let moved = |tile: TileId| TileId::new(tile.index().wrapping_add_signed(by.tiles));
+        Self {
+            ipus: by.of_ipus(self.ipus),
+            cycles: self.cycles.moved(by.tiles),
+            scratch: self.scratch.moved(by.tiles),
+            slowest: self.slowest.clone().map(|(tile, estimate)| (moved(tile), estimate)),
+        }
     }
 }

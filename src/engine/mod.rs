@@ -6,9 +6,9 @@
 pub(crate) mod close_up;
 mod code;
 mod costing;
+mod cutoff;
 mod detail;
 mod exchanges;
-mod cutoff;
 mod host;
 mod inbox;
 mod limits;
@@ -34,11 +34,11 @@ mod upload;
 mod values;
 pub(crate) mod watch;
 
-use self::exchanges::Exchanges;
 pub use self::cutoff::CutShort;
 pub(crate) use self::cutoff::Cutoff;
 #[cfg(feature = "cli")]
 pub(crate) use self::cutoff::Interrupt;
+use self::exchanges::Exchanges;
 pub(crate) use self::host::Host;
 pub(crate) use self::host::Progress;
 pub(crate) use self::values::Feedback;

@@ -1,13 +1,14 @@
 //! A figure for each of some neighbouring tiles, which is quick to add to those of all.
 
 use std::ops::Range;
+use std::sync::Arc;
 
 use crate::tensor::TileId;
 
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub(super) struct Tally {
     first: usize,
-    figures: Vec<u64>,
+    figures: Arc<[u64]>,
 }
 
 impl Tally {
@@ -20,11 +21,17 @@ impl Tally {
             return Self::default();
         };
         let first = first.index();
-        let mut tally = Self { first, figures: vec![0; last.index() + 1 - first] };
+        let mut all = vec![0; last.index() + 1 - first];
         for (tile, figure) in figures {
-            tally.figures[tile.index() - first] = figure;
+            all[tile.index() - first] = figure;
         }
-        tally
+        Self { first, figures: all.into() }
+    }
+
+    /// The same figures, so many tiles on.
+    pub(super) fn moved(&self, tiles: isize) -> Self {
+        let first = if self.figures.is_empty() { 0 } else { self.first.wrapping_add_signed(tiles) };
+        Self { first, figures: self.figures.clone() }
     }
 
     pub(super) fn tiles(&self) -> Range<usize> {
@@ -33,7 +40,10 @@ impl Tally {
 
     /// The tiles whose figure is not 0.
     pub(super) fn counted_tiles(&self) -> impl Iterator<Item = usize> {
-        self.tiles().zip(&self.figures).filter(|&(_, &figure)| figure > 0).map(|(tile, _)| tile)
+        self.tiles()
+            .zip(self.figures.iter())
+            .filter(|&(_, &figure)| figure > 0)
+            .map(|(tile, _)| tile)
     }
 
     pub(super) fn on(&self, tile: TileId) -> u64 {
@@ -50,7 +60,7 @@ impl Tally {
 
     #[inline]
     fn join(&self, all: &mut [u64], join: impl Fn(u64, u64) -> u64) {
-        for (sum, &own) in all[self.tiles()].iter_mut().zip(&self.figures) {
+        for (sum, &own) in all[self.tiles()].iter_mut().zip(self.figures.iter()) {
             *sum = join(*sum, own);
         }
     }

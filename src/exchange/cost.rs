@@ -5,7 +5,7 @@ use super::rearrange::{CopyWork, WORD_BYTES};
 use super::route::Route;
 use super::schedule::{self, Booking};
 use crate::error::Result;
-use crate::tensor::{Fingerprint, TileId, VarId};
+use crate::tensor::{Structure, TileId, VarId};
 use crate::tiles::Target;
 
 /// One tile's part in an exchange.
@@ -104,25 +104,21 @@ impl ExchangeCost {
         })
     }
 
-    /// A key that is equal for routes that cost the same on one target, whichever variables they read.
-    pub(crate) fn key(routes: &[Route]) -> Fingerprint {
-        let mut numbers = std::collections::HashMap::new();
+    /// It is equal for routes that cost the same on one target, whichever variables they read.
+    pub(crate) fn structure(routes: &[Route]) -> Structure {
+        let mut numbers = rustc_hash::FxHashMap::default();
         let mut number = |&var: &VarId| {
             let next = numbers.len();
             *numbers.entry(var).or_insert(next)
         };
-        let describe = |route: &Route| {
-            let Route { source, wanted, delivery, .. } = route;
+        let mut details = Vec::new();
+        let mut parts = Vec::new();
+        for Route { source, wanted, delivery, .. } in routes {
             let sharing: Vec<usize> = source.vars().iter().map(&mut number).collect();
-            (
-                source.structure(),
-                source.dtype().tile_width(),
-                sharing,
-                wanted.fingerprint(),
-                *delivery,
-            )
-        };
-        Fingerprint::of(routes.iter().map(describe).collect::<Vec<_>>())
+            details.push((source.dtype().tile_width(), sharing, *delivery));
+            parts.extend([source.structure(), wanted.structure()]);
+        }
+        Structure::of(details, &parts)
     }
 }
 

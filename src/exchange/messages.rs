@@ -189,7 +189,7 @@ fn send(
 fn are_twins(a: &Route, b: &Route) -> bool {
     let form = |Route { source, wanted, delivery, .. }: &Route| {
         let is_plain = source.may_repeat() && source.vars().len() == 1;
-        is_plain.then(|| (source.structure(), source.dtype(), wanted.fingerprint(), *delivery))
+        is_plain.then(|| (source.structure(), source.dtype(), wanted.structure(), *delivery))
     };
     form(a).is_some() && form(a) == form(b)
 }

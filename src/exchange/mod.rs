@@ -22,6 +22,7 @@ mod tile_map;
 mod topology;
 mod wait_lists;
 
+pub(crate) use self::topology::origin_of;
 pub(crate) use cost::{Copies, ExchangeCost, TileLoad, guess_cycles};
 pub(crate) use distinct::Distinct;
 pub(crate) use host::HostTransfer;

@@ -203,7 +203,9 @@ fn check_program(simulation: &Simulation) -> usize {
     let program = simulation.prepare().unwrap().lower(&simulation.host).unwrap().program;
     let mut seen = HashSet::new();
     let mut count = 0;
-    for step in program.steps.iter().filter(|step| seen.insert(ExchangeCost::key(step.routes()))) {
+    for step in
+        program.steps.iter().filter(|step| seen.insert(ExchangeCost::structure(step.routes())))
+    {
         let (cost, messages) = check_schedule(step.routes(), &program.target);
         let ipu = |tile: &TileId| tile.index() / program.target.tiles;
         let mut sent = BTreeMap::<TileId, u64>::new();

@@ -16,7 +16,7 @@ use crate::ops::deployment::Load;
 use crate::ops::{Algorithm, Domain, Plan, ValueId};
 use crate::profile::{Chooser, InputProfile};
 use crate::program::{Cache, Program, ProgramBuilder, Sent, Storage, Values};
-use crate::tensor::{Fingerprint, Mapping, Tensor};
+use crate::tensor::{Mapping, Structure, Tensor};
 use crate::threads::Threads;
 use crate::tiles::{Cause, Decision, Row};
 
@@ -341,16 +341,19 @@ impl<'a> Grower<'a> {
         inputs: &[Tensor],
         wanted: &[bool],
         created: &[Option<Mapping>],
-    ) -> Fingerprint {
-        let shape_of = |input: &Tensor| {
+    ) -> Structure {
+        let mut parts = Vec::new();
+        let mut kinds = Vec::new();
+        for input in inputs {
             // A loop slices a stack where it lies, but stacks again a copy that lies just the same.
             let slice = self.builder.as_stack(input).map(|stack| stack.slice.structure());
-            (input.structure(), input.whole_variable().is_some(), slice)
-        };
-        let inputs: Vec<_> = inputs.iter().map(shape_of).collect();
-        let created: Vec<_> =
-            created.iter().map(|mapping| mapping.as_ref().map(Mapping::structure)).collect();
-        Fingerprint::of((node.op.signature(), plan.of_kernels(), inputs, wanted, created))
+            kinds.push((input.whole_variable().is_some(), slice.is_some()));
+            parts.push(input.structure());
+            parts.extend(slice);
+        }
+        parts.extend(created.iter().flatten().map(Mapping::structure));
+        let is_created: Vec<_> = created.iter().map(Option::is_some).collect();
+        Structure::of((node.op.signature(), plan.of_kernels(), kinds, wanted, is_created), &parts)
     }
 
     /// Lays out a node's live outputs as they are asked to lie, and names their new variables.

@@ -42,7 +42,9 @@ fn each_plan_gives_the_same_values() {
         let expected = default.output("y").unwrap().to_vec::<f32>().unwrap();
         let mut is_any_different = false;
         for (nth, plan) in plans.iter().enumerate() {
-            let planned = prepared.after(&[Move::Plan([id].into(), plan.clone())], &Default::default()).unwrap();
+            let planned = prepared
+                .after(&[Move::Plan([id].into(), plan.clone())], &Default::default())
+                .unwrap();
             let run = planned.run(&planned.lower(&host).unwrap(), Values::Always, &host).unwrap();
             let values = run.output("y").unwrap().to_vec::<f32>().unwrap();
             let is_close = |(a, b): (&f32, &f32)| (a - b).abs() <= 1e-4 * b.abs().max(1.0);
@@ -86,7 +88,9 @@ fn planners_rank_plans_as_the_engine_does() {
         let prepared = simulation.prepare().unwrap();
         let (id, node) = prepared.network.nodes().next().unwrap();
         let cycles = |plan: &Plan| {
-            let planned = prepared.after(&[Move::Plan([id].into(), plan.clone())], &Default::default()).unwrap();
+            let planned = prepared
+                .after(&[Move::Plan([id].into(), plan.clone())], &Default::default())
+                .unwrap();
             planned.profile(Values::Never, &host).unwrap().totals.cycles
         };
         let planner = node.op.planner().unwrap();

@@ -80,9 +80,9 @@ impl Program {
             }
             if variable.contents == Contents::Results || variable.storage == Storage::Remote {
                 *range = 0..0;
-            } else if variable.contents == Contents::HostBuffer {
-                *range = 0..end;
-            } else if variable.storage.is_permanent() && (is_used || !is_copied[index]) {
+            } else if variable.contents == Contents::HostBuffer
+                || (variable.storage.is_permanent() && (is_used || !is_copied[index]))
+            {
                 *range = 0..end;
             }
         }

@@ -27,7 +27,7 @@ mod vertices;
 
 pub(crate) use batches::{Batch, Batches, Output, Sent};
 pub use builder::ProgramBuilder;
-pub(crate) use cache::Cache;
+pub(crate) use cache::{Cache, PlacedKey};
 pub(crate) use control::{
     Body, Branch, ChoiceId, Control, FrameId, Pipeline, StageControl, While, needs_values,
 };
@@ -41,5 +41,5 @@ pub(crate) use step::{
 pub(crate) use variable::{Contents, Stack, Storage, Values, Variable};
 pub use vertices::ComputeSet;
 
-pub(crate) use crate::exchange::{guess_cycles, guess_unpacking};
+pub(crate) use crate::exchange::{Ring, Rings, Way, guess_cycles, guess_unpacking};
 pub(crate) use remote::LEAST_OFFLOADED;

@@ -10,15 +10,15 @@ use super::variable::{Contents, Storage, Values, Variable};
 use crate::error::{Result, within_limit};
 use crate::exchange::{Delivery, Distinct, Route};
 use crate::tensor::shape::MAX_ELEMENTS;
-use crate::tensor::{Fingerprint, Mapping, VarId};
+use crate::tensor::{Mapping, Structure, VarId};
 
 /// It is equal for routes that bring the same tiles the same elements, within one body.
 #[derive(PartialEq, Eq, Hash)]
 struct OperandKey {
     frame: FrameId,
     vars: Vec<VarId>,
-    view: Fingerprint,
-    wanted: Fingerprint,
+    view: Structure,
+    wanted: Structure,
 }
 
 /// The latest input of a kernel that had some operand.
@@ -119,7 +119,7 @@ impl Residence<'_> {
             frame: self.program.steps[now.step].frame,
             vars: route.source.vars().to_vec(),
             view: route.source.structure(),
-            wanted: route.wanted.fingerprint(),
+            wanted: route.wanted.structure(),
         };
         let earlier = self.latest_uses.insert(key, now)?;
         let mut writes = route.source.vars().iter().filter_map(|var| self.latest_writes.get(var));
@@ -176,8 +176,8 @@ impl Residence<'_> {
     /// Each tile holds what the route brings it, but each element of a broadcast only once.
     fn mapping_for(&self, route: &Route) -> Result<Mapping> {
         let wanted = &route.wanted;
-        let key = ("resident", route.source.structure(), wanted.fingerprint(), route.delivery);
-        let mapping = self.program.cache.get_or_make(key, || {
+        let key = ("resident", route.source.structure(), wanted.structure(), route.delivery);
+        let mapping = self.program.cache.get_or_make(key, wanted.tiles().len(), || {
             let len_of = |pattern| match route.delivery {
                 Delivery::Broadcast => Distinct::of(route, pattern).len(),
                 _ => wanted.len(pattern),

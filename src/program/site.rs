@@ -50,7 +50,7 @@ impl<'a> Site<'a> {
         key: impl Hash,
         make: impl FnOnce() -> Result<T>,
     ) -> Result<Arc<T>> {
-        self.cache.get_or_make((self.scope, key), make)
+        self.cache.get_or_make((self.scope, key), self.tiles().len(), make)
     }
 
     /// The default mapping, from the scope's `first` tile.
@@ -77,6 +77,6 @@ impl<'a> Site<'a> {
         let is_inside = is_inside && !matches!(layout.rule, Rule::Tiles(_));
         let tiles = if is_inside { self.tiles() } else { self.target().all_tiles() };
         let make = || Mapping::from_layout(layout, kind, tiles);
-        self.plan((layout, kind), make).map(|mapping| Mapping::clone(&mapping))
+        self.plan((layout, kind, tiles), make).map(|mapping| Mapping::clone(&mapping))
     }
 }

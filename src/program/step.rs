@@ -2,10 +2,11 @@
 
 use std::sync::Arc;
 
+use super::cache::PlacedKey;
 use super::control::FrameId;
 use super::finished::OpId;
 use crate::exchange::{Delivery, Ring, Route, Way};
-use crate::tensor::{DType, Fingerprint, Mapping, Regions, Tensor, TileId, VarId};
+use crate::tensor::{DType, Mapping, Regions, Tensor, TileId, VarId};
 use crate::tiles::{Cause, Estimate, Kernel, Target};
 
 pub(crate) use crate::tiles::StepId;
@@ -49,7 +50,7 @@ pub(crate) struct Compute {
     pub(crate) kernel: Kernel,
     pub(crate) kind: KernelKind,
     /// It is equal for kernels that cost the same on the same tiles, where that is known.
-    pub(crate) key: Option<Fingerprint>,
+    pub(crate) key: Option<PlacedKey>,
 }
 
 /// A transfer between the host and the tiles.

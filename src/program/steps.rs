@@ -1,10 +1,11 @@
 //! Adding steps to a program: copies, compute sets and transfers.
 
 use std::collections::BTreeMap;
-use std::hash::Hash;
+
 use std::sync::Arc;
 
 use super::builder::ProgramBuilder;
+use super::cache::PlacedKey;
 use super::control::Control;
 use super::step::{
     Action, Collective, Compute, Exchange, Input, KernelKind, Operand, Step, StepId,
@@ -12,7 +13,9 @@ use super::step::{
 use super::variable::{Contents, Storage};
 use crate::error::{Result, ensure};
 use crate::exchange::{Delivery, Ring, Route, Way};
+use crate::tensor::Structure;
 use crate::tensor::{Fingerprint, Mapping, Pieces, Regions, Tensor, TileId, VarId};
+use crate::tiles::Scope;
 use crate::tiles::{Cause, Kernel};
 
 impl ProgramBuilder {
@@ -188,15 +191,16 @@ impl ProgramBuilder {
     }
 
     /// The steps from the `first` on follow from `key` alone, and so need only be costed once.
-    pub(crate) fn key_steps(&mut self, first: usize, key: impl Hash) {
-        let mut fingerprint = None;
+    pub(crate) fn key_steps(&mut self, first: usize, key: Structure) {
+        let Scope { tiles, planning_bytes } = self.scope;
+        let first_ipu = tiles.start / self.target().tiles;
+        let origin = first_ipu * self.target().tiles;
+        let scope = (tiles.start - origin, tiles.len(), planning_bytes);
+        let of_all = Fingerprint::of((key.seen_from(origin), scope, self.program.batches));
         let mut kernels = 0;
         for step in &mut self.program.steps[first..] {
             if let Action::Compute(compute) = &mut step.action {
-                let of_all = fingerprint.get_or_insert_with(|| {
-                    Fingerprint::of((&key, self.scope, self.program.batches))
-                });
-                compute.key = Some(of_all.joined(kernels));
+                compute.key = Some(PlacedKey { form: of_all.joined(kernels), first_ipu });
                 kernels += 1;
             }
         }

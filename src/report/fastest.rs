@@ -59,7 +59,11 @@ impl Fastest {
         let full = format!("{} of {}", percent(peak, tile_bytes), bytes(tile_bytes));
         let mut table = Table::new(["", ">", ""]);
         table.row(["Samples a second", &samples::rate(profile), "estimated, with the host"]);
-        table.row(["Samples in a run", &count(profile.schedule.samples), &samples::product(profile)]);
+        table.row([
+            "Samples in a run",
+            &count(profile.schedule.samples),
+            &samples::product(profile),
+        ]);
         table.row(["Peak tile bytes", &count(peak), &full]);
         table.to_string()
     }

@@ -70,14 +70,23 @@ pub(crate) fn how_to_run(found: Option<usize>) -> &'static str {
 
 /// Gives a sentence, with a space before it, if a search was cut short.
 pub(super) fn early_end(cut_short: Option<CutShort>) -> String {
-    cut_short.map_or(String::new(), |why| format!(" It stopped early, since {why}, so there may be a better answer."))
+    cut_short.map_or(String::new(), |why| {
+        format!(" It stopped early, since {why}, so there may be a better answer.")
+    })
 }
 
 /// Words the IPUs that a model's weights fill, if that is more than one for each replica.
 fn floor(fit: &Fit) -> Option<String> {
-    let floor = fit.floor.filter(|floor| floor.ipus > fit.profile.schedule.replicas * fit.profile.target.full.stage_ipus)?;
-    let (each, all) = if fit.profile.schedule.replicas > 1 { (" in each replica", " in all") } else { ("", "") };
-    Some(format!("The weights and state alone take {}{each}, which needs {} IPUs{all}.", bytes(floor.bytes), count(floor.ipus)))
+    let floor = fit.floor.filter(|floor| {
+        floor.ipus > fit.profile.schedule.replicas * fit.profile.target.full.stage_ipus
+    })?;
+    let (each, all) =
+        if fit.profile.schedule.replicas > 1 { (" in each replica", " in all") } else { ("", "") };
+    Some(format!(
+        "The weights and state alone take {}{each}, which needs {} IPUs{all}.",
+        bytes(floor.bytes),
+        count(floor.ipus)
+    ))
 }
 
 /// Gives the memory share of the answer, if that is below the usual one.
@@ -91,7 +100,9 @@ pub(crate) fn verdict(question: Question<'_>, fit: &Fit) -> String {
         (None, _) => {
             let case = question.case(question.value_in(fit));
             if fit.floor.is_some_and(|floor| floor.ipus > fit.profile.target.ipus) {
-                return format!("Nothing can fit, since no machine has enough IPUs. The figures are for {case}.");
+                return format!(
+                    "Nothing can fit, since no machine has enough IPUs. The figures are for {case}."
+                );
             }
             return format!(
                 "Nothing that was tried fits. The nearest miss is {case}, at a memory share of {share}."

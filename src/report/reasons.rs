@@ -4,10 +4,10 @@
 //! the clock and the host. The reasons are the factors that favour the winner most.
 
 use crate::profile::{Counts, OpProfile, Profile};
-use crate::tiles::{Phase, Purpose};
 use crate::report::format::{bytes, count, counted, percent};
 use crate::report::schedule::samples::Ranking;
 use crate::simulation::{Figures, Objective};
+use crate::tiles::{Phase, Purpose};
 
 /// A factor is named if it gives at least this part of the winner's gains.
 const WORTH_NAMING: f64 = 0.15;

@@ -1,11 +1,11 @@
 //! What may make a run fit, as commands. It is read off the profile, so none of it has been costed.
 
 use super::advice::why;
-use crate::model::settings::words;
 use super::command_line::CommandLine;
 use super::format::{bytes, counted, wrapped};
 use crate::graph::Dims;
 use crate::model::graph::Dim;
+use crate::model::settings::words;
 use crate::model::settings::{Entry, Key, Offload, Setting};
 use crate::profile::{Advice, Profile};
 use crate::simulation::{Prepared, Simulation};

@@ -59,8 +59,8 @@ impl Evaluator {
     pub(crate) fn new(host: &Host, values: Values) -> Self {
         Self {
             host: host.clone(),
-cutoff: None,
-cut_short: None,
+            cutoff: None,
+            cut_short: None,
             values,
             allowance: Allowance::Unlimited,
             costings: 0,
@@ -166,7 +166,9 @@ cut_short: None,
                 self.cut_short = self.host.cutoff.reached();
                 Err(error)
             }
-            Err(error) if matches!(error.kind(), ErrorKind::Io(_) | ErrorKind::Malformed) => Err(error),
+            Err(error) if matches!(error.kind(), ErrorKind::Io(_) | ErrorKind::Malformed) => {
+                Err(error)
+            }
             Err(refusal) => {
                 self.costings += 1;
                 self.work += self.work / self.costings as u64;

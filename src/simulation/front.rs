@@ -169,7 +169,8 @@ impl Simulation {
             return Ok(self.threads(threads));
         }
         if keyword(option) == keyword("time-limit") {
-            let limit = seconds(value).map_err(|error| error.about(format_args!("--time-limit `{value}`")))?;
+            let limit = seconds(value)
+                .map_err(|error| error.about(format_args!("--time-limit `{value}`")))?;
             return Ok(self.time_limit(limit));
         }
         Ok(self.with(Key::named(option)?.parse(value)?))
@@ -462,6 +463,7 @@ impl Simulation {
 
 /// Reads a time limit.
 pub(crate) fn seconds(typed: &str) -> Result<Duration> {
-    let seconds = typed.trim().parse().ok().and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
+    let seconds =
+        typed.trim().parse().ok().and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
     seconds.ok_or_else(|| invalid!("expected a number of seconds, from 0 up"))
 }

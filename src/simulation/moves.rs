@@ -58,7 +58,7 @@ impl Prepared {
             let choices = &mut moved.choices;
             match step {
                 Move::Set(_) | Move::Place(_) => {}
-Move::Layout(tensors, layout) => {
+                Move::Layout(tensors, layout) => {
                     choose(&mut choices.layouts, tensors, layout.as_ref())
                 }
                 Move::Algorithm(nodes, algorithm) => {

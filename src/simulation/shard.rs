@@ -154,7 +154,7 @@ impl<'a> Model<'a> {
 
         let has_backward_pass =
             deployed.nodes().any(|(_, node)| node.slot.period == Period::Backward);
-        
+
         Ok(Self {
             target,
             prices: prices_of_cuts(
@@ -165,7 +165,7 @@ impl<'a> Model<'a> {
             ),
             cycles: of_free_units(&cycles),
             weights: of_free_units(&forward.kept_bytes_of_units()?),
-saved: of_free_units(&deployed.saved_bytes()),
+            saved: of_free_units(&deployed.saved_bytes()),
             kept_inputs: if has_backward_pass { network.crossing_bytes() } else { Vec::new() },
             placed,
             micro_batches: network.batches.micro_batches(),

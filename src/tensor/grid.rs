@@ -4,6 +4,7 @@ use std::ops::Range;
 
 use super::ids::{Fingerprint, TileId};
 use super::nest::{Flow, Nest, Point};
+use super::structure::Structure;
 
 /// How many elements of a variable each tile holds. A variable's addresses run tile by tile.
 #[derive(Debug)]
@@ -128,9 +129,12 @@ impl Grid {
         self.tiles.iter().copied().zip(lens).filter(|&(_, len)| len > 0)
     }
 
-    pub(super) fn fingerprint(&self) -> Fingerprint {
-        let tiles: Vec<u32> = self.tiles.iter().map(|tile| tile.index() as u32).collect();
-        Fingerprint::of((&self.cuts, tiles, &self.addresses))
+    pub(super) fn structure(&self) -> Structure {
+        let cuts: Vec<_> = self.cuts.iter().map(|axis| Fingerprint::of_words(axis)).collect();
+        Structure::on_tiles(
+            (cuts, Fingerprint::of_words(&self.addresses)),
+            self.tiles.iter().copied(),
+        )
     }
 
     fn block_lens(&self) -> Vec<i32> {

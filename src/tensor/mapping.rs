@@ -5,11 +5,12 @@ use std::sync::Arc;
 use super::cyclic::Deal;
 use super::dtype::DType;
 use super::grid::{self, Footprint, Grid};
-use super::ids::{Fingerprint, ProgramId, TileId, TileRange, VarId};
+use super::ids::{ProgramId, TileId, TileRange, VarId};
 use super::layout::{Layout, Rule};
 use super::pieces::Pieces;
 use super::regions::Regions;
 use super::shape::{self, TensorType, even_cuts, fewest_parts, fraction_of, resolve_axis};
+use super::structure::Structure;
 use super::tree::Node;
 use super::view::Tensor;
 use crate::error::{Result, ensure, invalid};
@@ -192,7 +193,7 @@ impl Mapping {
         &self.footprint
     }
 
-    pub(crate) fn structure(&self) -> Fingerprint {
+    pub(crate) fn structure(&self) -> Structure {
         self.node.id
     }
 

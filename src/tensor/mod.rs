@@ -17,6 +17,7 @@ pub(crate) mod number;
 mod pieces;
 mod regions;
 pub(crate) mod shape;
+mod structure;
 mod take;
 #[cfg(test)]
 pub(crate) mod tests;
@@ -24,6 +25,7 @@ mod tile_runs;
 mod tree;
 mod view;
 
+pub(crate) use self::structure::Structure;
 pub use array::Array;
 pub(crate) use buffer::Buffer;
 pub(crate) use dtype::Width;

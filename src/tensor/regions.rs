@@ -6,13 +6,14 @@ use rustc_hash::FxHashMap;
 
 use super::ids::{Fingerprint, TileId};
 use super::nest::{MAX_LOOPS, Nest, Point};
+use super::structure::Structure;
 
 /// For each of some tiles, nests from row-major positions of a tensor to places in a buffer.
 ///
 /// Tiles that want the same elements share a pattern, which an exchange plans once and multicasts.
 #[derive(Debug)]
 pub(crate) struct Regions {
-    id: Fingerprint,
+    id: Structure,
     /// Each tile with its pattern, in ascending order.
     tiles: Vec<(TileId, u32)>,
     patterns: Vec<Pattern>,
@@ -28,7 +29,7 @@ struct Pattern {
 }
 
 impl Regions {
-    pub(crate) fn fingerprint(&self) -> Fingerprint {
+    pub(crate) fn structure(&self) -> Structure {
         self.id
     }
 
@@ -210,10 +211,10 @@ impl RegionsBuilder {
     fn finish(mut self, overlapping: bool) -> Regions {
         self.tiles.sort_unstable();
         let Self { tiles, patterns, words, .. } = self;
-        let owners: Vec<u32> =
-            tiles.iter().flat_map(|&(tile, pattern)| [tile.index() as u32, pattern]).collect();
-        let ends: Vec<usize> = patterns.iter().map(|pattern| pattern.words.end).collect();
-        let id = Fingerprint::of((owners, ends, Fingerprint::of_words(&words)));
+        let owned: Vec<i32> = tiles.iter().map(|&(_, pattern)| pattern as i32).collect();
+        let ends: Vec<i32> = patterns.iter().map(|pattern| pattern.words.end as i32).collect();
+        let details = [&owned, &ends, &words].map(|words| Fingerprint::of_words(words));
+        let id = Structure::on_tiles(details, tiles.iter().map(|&(tile, _)| tile));
         Regions { id, tiles, patterns, words, overlapping }
     }
 }

@@ -10,6 +10,7 @@ use super::grid::{Footprint, Grid};
 use super::ids::{Fingerprint, TileId};
 use super::nest::{Flow, GO_ON, MAX_LOOPS, Nest, Point};
 use super::regions::Regions;
+use super::structure::Structure;
 
 /// One axis of a strided node.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -54,7 +55,7 @@ pub(super) enum Kind {
 pub(super) struct Node {
     pub(super) kind: Kind,
     pub(super) len: usize,
-    pub(super) id: Fingerprint,
+    pub(super) id: Structure,
     pub(super) depth: usize,
     /// The number of paths down to stored elements. Subtrees are shared, so this can double at each level.
     pub(super) leaves: usize,
@@ -71,7 +72,7 @@ pub(super) type Emit<'a> = dyn FnMut(usize, TileId, &Nest) -> Flow + 'a;
 impl Node {
     pub(super) fn stored(grid: Grid, footprint: &Arc<Footprint>) -> Arc<Self> {
         let len = grid.len();
-        let id = grid.fingerprint();
+        let id = grid.structure();
         let whole = (len == footprint.len()).then(|| footprint.clone());
         let kind = Kind::Stored(grid);
         let holdings = OnceLock::new();
@@ -87,10 +88,11 @@ impl Node {
         let mut slots: Vec<usize> = parts.iter().flat_map(|part| part.slots.clone()).collect();
         slots.sort_unstable();
         let shared = slots.windows(2).any(|pair| pair[0] == pair[1]);
-        let ids: Vec<_> = parts.iter().map(|part| (part.node.id, &part.slots)).collect();
+        let ids: Vec<_> = parts.iter().map(|part| part.node.id).collect();
+        let slots_of_parts: Vec<_> = parts.iter().map(|part| &part.slots).collect();
         Arc::new(Self {
             len: parts.iter().map(|part| part.node.len).sum(),
-            id: Fingerprint::of((&cuts, ids)),
+            id: Structure::of((&cuts, slots_of_parts), &ids),
             depth: 1 + parts.iter().map(|part| part.node.depth).max().unwrap_or(0),
             leaves: parts.iter().map(|part| part.node.leaves).fold(0, usize::saturating_add),
             may_repeat: whole.is_none()
@@ -120,7 +122,7 @@ impl Node {
         let runs = [&cuts, &starts].map(|words| Fingerprint::of_words(words));
         Arc::new(Self {
             len: child.len / size * positions.len(),
-            id: Fingerprint::of((runs, child_width, child.id)),
+            id: Structure::of((runs, child_width), &[child.id]),
             depth: child.depth + 1,
             leaves: child.leaves,
             may_repeat: child.may_repeat || sorted.windows(2).any(|pair| pair[0] == pair[1]),
@@ -140,7 +142,7 @@ impl Node {
         let overlaps = overlaps(&axes);
         Arc::new(Self {
             len,
-            id: Fingerprint::of((&axes, offset, child.id)),
+            id: Structure::of((&axes, offset), &[child.id]),
             depth: child.depth + 1,
             leaves: child.leaves,
             may_repeat: overlaps || child.may_repeat,

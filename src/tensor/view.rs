@@ -11,9 +11,10 @@ use super::array::Array;
 use super::buffer::Buffer;
 use super::collisions::{Runs, collisions};
 use super::dtype::DType;
-use super::ids::{Fingerprint, ProgramId, TileId, VarId};
+use super::ids::{ProgramId, TileId, VarId};
 use super::nest::{Flow, GO_ON, Nest};
 use super::shape::{self, TensorType, checked_len};
+use super::structure::Structure;
 use super::tree::{Axis, Kind, Node, Part};
 use crate::error::{Result, ensure, invalid, within_limit};
 
@@ -192,7 +193,7 @@ impl Tensor {
     }
 
     /// A fingerprint of where the elements are, whichever variables hold them.
-    pub(crate) fn structure(&self) -> Fingerprint {
+    pub(crate) fn structure(&self) -> Structure {
         self.node.id
     }
 

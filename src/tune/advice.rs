@@ -52,7 +52,10 @@ pub(crate) fn hints(simulation: &Simulation) -> Result<Hints> {
     for (done, (place, idea)) in order.into_iter().enumerate() {
         evaluator.report("trying advice", "", done, count);
         for settings in idea.alternatives {
-            let Some(trial) = tried(&mut evaluator, &prepared, &before, idea.reason, &settings)? else { continue };
+            let Some(trial) = tried(&mut evaluator, &prepared, &before, idea.reason, &settings)?
+            else {
+                continue;
+            };
             if !is_worth_saying(idea.reason, &before, &trial.profile) {
                 continue;
             }
@@ -60,7 +63,10 @@ pub(crate) fn hints(simulation: &Simulation) -> Result<Hints> {
                 settings.iter().filter(|setting| setting.key().arity() != Arity::Flag);
             let replaced =
                 with_values.filter_map(|setting| base.settings().get(&setting.slot())).collect();
-            hints.push((place, Hint { reason: idea.reason, settings, replaced, profile: trial.profile }));
+            hints.push((
+                place,
+                Hint { reason: idea.reason, settings, replaced, profile: trial.profile },
+            ));
             // More IPUs and lower shares come at a price, so the first that will do is given.
             if matches!(idea.reason, Reason::Share | Reason::Shard) {
                 break;

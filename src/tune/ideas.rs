@@ -58,7 +58,16 @@ pub(crate) enum Reason {
 impl Reason {
     /// Whether the network has the same ops after the change, so that the same cuts can serve.
     pub(super) fn keeps_the_ops(self) -> bool {
-        matches!(self, Self::Costliest | Self::Own | Self::Inherited(_) | Self::Resident | Self::Seeded | Self::Partials | Self::IoTiles)
+        matches!(
+            self,
+            Self::Costliest
+                | Self::Own
+                | Self::Inherited(_)
+                | Self::Resident
+                | Self::Seeded
+                | Self::Partials
+                | Self::IoTiles
+        )
     }
 }
 

@@ -23,7 +23,7 @@ impl fmt::Display for Stop {
             Self::Exhausted => f.write_str("every combination was tried"),
             Self::Settled => f.write_str("no single change does better"),
             Self::CutShort(why) => why.fmt(f),
-Self::Limit => f.write_str("that is the limit, which --evaluations raises"),
+            Self::Limit => f.write_str("that is the limit, which --evaluations raises"),
         }
     }
 }

@@ -62,8 +62,8 @@ impl Simulation {
     pub fn tune(&self, objective: Objective, evaluations: Option<usize>) -> Result<Tuning> {
         ensure!(evaluations != Some(0), "`evaluations` must be at least 1");
         let host = &self.host;
-let mut evaluator = Evaluator::for_search(host, Values::Never);
-let prepared = self.prepare()?;
+        let mut evaluator = Evaluator::for_search(host, Values::Never);
+        let prepared = self.prepare()?;
         if let Some((op, algorithm)) = prepared.op_that_needs_values() {
             return Err(invalid!(
                 "op `{op}` uses {algorithm}, whose cost depends on values; tune needs another algorithm"
@@ -71,7 +71,7 @@ let prepared = self.prepare()?;
         }
         let lowered = prepared.lower(host)?;
         let before = prepared.run(&lowered, Values::Never, host)?.profile;
-        
+
         let first = evaluator.record(prepared.clone(), before);
         evaluator.allow(evaluations);
         let space = Space::new(&prepared, &lowered, RowNumbers::new(&first.profile));
@@ -86,9 +86,9 @@ let prepared = self.prepare()?;
         untuned.settings_mut().dims.clone_from(&prepared.network.dims);
         let with_changes = settings.into_iter().fold(untuned.clone(), Simulation::with);
         let seen = evaluator.seen().to_vec();
-let evaluated = evaluator.costings();
-evaluator.lift_allowance();
-let settled = cuts::settle(&with_changes, &prepared, found, objective, &mut evaluator)?;
+        let evaluated = evaluator.costings();
+        evaluator.lift_allowance();
+        let settled = cuts::settle(&with_changes, &prepared, found, objective, &mut evaluator)?;
         let figures = settled.figures;
         let mut tuned = settled.candidate.simulation().clone();
         let mut after = settled.profile;
@@ -118,7 +118,7 @@ let settled = cuts::settle(&with_changes, &prepared, found, objective, &mut eval
             changes,
             frontier,
             evaluated,
-stopped: evaluator.cut_short().map_or(stopped, Stop::CutShort),
+            stopped: evaluator.cut_short().map_or(stopped, Stop::CutShort),
             tuned,
             given: self.clone(),
         })

@@ -3,12 +3,12 @@
 use maud::html;
 
 use super::frontier;
-use crate::report::advice::typed;
-use crate::report::format::printable;
 use super::section::Section;
 use super::widgets::{copyable, prose};
+use crate::report::advice::typed;
 use crate::report::command_line::CommandLine;
 use crate::report::fit::{Question, effort, how_to_run, verdict};
+use crate::report::format::printable;
 use crate::report::generation::{Headline, UNCHECKED};
 use crate::simulation::Generation;
 use crate::tune::fit::{Fastest, Fit};

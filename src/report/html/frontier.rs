@@ -21,7 +21,11 @@ const RATE_TICKS: f64 = 5.0;
 /// The step between ticks: 1, 2 or 5 times a power of ten.
 fn round_step(least: f64) -> f64 {
     let power = libm::pow(10.0, libm::log10(least).floor());
-    [1.0, 2.0, 5.0].map(|factor| factor * power).into_iter().find(|&step| step >= least).unwrap_or(10.0 * power)
+    [1.0, 2.0, 5.0]
+        .map(|factor| factor * power)
+        .into_iter()
+        .find(|&step| step >= least)
+        .unwrap_or(10.0 * power)
 }
 
 pub(super) fn chart(fastest: &Fastest) -> Markup {

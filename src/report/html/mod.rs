@@ -59,7 +59,10 @@ pub(crate) enum Search {
         fit: Box<Fit>,
         line: CommandLine,
     },
-    Fastest { fastest: Box<Fastest>, line: CommandLine },
+    Fastest {
+        fastest: Box<Fastest>,
+        line: CommandLine,
+    },
 }
 
 impl Page<'_> {
@@ -79,7 +82,7 @@ fn written(&Page { title, command, runs, search }: &Page<'_>, limits: &Limits) -
     match search {
         Some(Search::Fit { fit, line }) => answer = Some(answer::section(fit, line)),
         Some(Search::Fastest { fastest, line }) => answer = Some(answer::of_fastest(fastest, line)),
-Some(Search::Generation(generation)) => {
+        Some(Search::Generation(generation)) => {
             ranking = Ranking::None;
             answer = Some(answer::of_generation(generation));
         }

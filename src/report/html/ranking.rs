@@ -6,13 +6,13 @@ use maud::{Markup, html};
 
 use super::labelled::LabelledRun;
 use super::limits::name;
-use crate::report::reasons;
 use super::section::Column;
 use super::widgets::{bar, legend};
 use crate::ops::algorithms_of;
 use crate::profile::OpProfile;
 use crate::report::algorithms::about;
 use crate::report::format::{bytes, count, counted, duration, ratio};
+use crate::report::reasons;
 use crate::report::schedule::samples::{self, Ranking, RunStanding, seconds, speed_up, time_ratio};
 
 pub(super) fn table(columns: &[Column<'_>], ranking: Ranking) -> Markup {

@@ -5,9 +5,9 @@ mod fewest;
 mod largest;
 mod probes;
 
-pub use fastest::{Fastest, Tried};
 #[cfg(feature = "cli")]
 pub(crate) use fastest::fastest;
+pub use fastest::{Fastest, Tried};
 pub(crate) use fewest::fewest_ipus;
 pub(crate) use largest::inputs_that_fix;
 pub(crate) use largest::largest;

@@ -19,8 +19,8 @@ pub(crate) struct Probe {
     pub(crate) share: f64,
     /// The bytes on the fullest tile, or why the model cannot have this value.
     pub(crate) peak: Result<u64>,
-/// Whether what stays on that tile all through the run is too much already, so that no share could help.
-is_beyond_any_share: bool,
+    /// Whether what stays on that tile all through the run is too much already, so that no share could help.
+    is_beyond_any_share: bool,
 }
 
 /// The largest size or the fewest IPUs with which a model fits. It displays as the text of `ipusim fit`,
@@ -131,7 +131,8 @@ impl<'a> Probes<'a> {
         let mut is_beyond_any_share = false;
         let peak = self.evaluator.attempt(candidate)?.map(|trial| {
             let held = trial.profile.memory.by_kind;
-            is_beyond_any_share = held.weights + held.optimizer + held.state + held.reserve > self.tile_bytes;
+            is_beyond_any_share =
+                held.weights + held.optimizer + held.state + held.reserve > self.tile_bytes;
             let bytes = trial.figures.max_tile_bytes;
             self.consider(value, share, trial);
             bytes
@@ -183,7 +184,11 @@ impl<'a> Probes<'a> {
     }
 
     /// If no value could be costed, the fault is not the value's, and `blame` picks the error to show.
-    pub(super) fn finish(self, searched: Result<()>, blame: impl FnOnce(Vec<Error>) -> Option<Error>) -> Result<Fit> {
+    pub(super) fn finish(
+        self,
+        searched: Result<()>,
+        blame: impl FnOnce(Vec<Error>) -> Option<Error>,
+    ) -> Result<Fit> {
         self.evaluator.unless_cut_short(searched)?;
         let value = self.best().map(|(value, _)| value);
         let Some(Leader { trial, .. }) = self.leader else {
@@ -196,8 +201,8 @@ impl<'a> Probes<'a> {
             reserved_ipus: None,
             value,
             cut_short: self.evaluator.cut_short(),
-floor: None,
-simulation: trial.candidate.simulation().clone().on_host(self.base.host.clone()),
+            floor: None,
+            simulation: trial.candidate.simulation().clone().on_host(self.base.host.clone()),
             profile: trial.profile,
             shares: self.shares,
             probes: self.done,

@@ -1,6 +1,6 @@
 //! The ways to go round a ring, and the choice among them that Graphcore's library makes.
 
-use crate::exchange::{Ring, Way};
+use crate::program::{Ring, Way};
 
 /// A reduce-scatter on a ring of at most so many replicas meets in the middle below so many bytes an IPU,
 /// and on a longer ring it always does (PopLibs' `ReplicatedCollectives.cpp`).

@@ -9,10 +9,10 @@ use self::pieces::Cut;
 pub(super) use self::pieces::{own_piece, put_own_piece};
 use self::ring::{Purpose, go_round};
 use crate::error::Result;
-use crate::exchange::Rings;
 use crate::ops::operator::{Op, Operator, Request};
 use crate::ops::value::Value;
 use crate::program::ProgramBuilder;
+use crate::program::Rings;
 use crate::tensor::{Tensor, TensorType};
 
 fn kinds(inputs: &[Value]) -> Vec<TensorType> {

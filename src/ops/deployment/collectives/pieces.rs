@@ -4,8 +4,8 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use crate::error::Result;
-use crate::exchange::Rings;
 use crate::ops::mechanisms::counted_loop::slice_estimate;
+use crate::program::Rings;
 use crate::program::{Operand, ProgramBuilder};
 use crate::tensor::{Mapping, Tensor};
 use crate::tiles::{Kernel, TileMemory};

@@ -79,7 +79,8 @@ fn find_size(trials: &mut Trials<'_>, arrangement: Arrangement) -> Result<Option
     let mut best = make_fit(trials, trials.space.plain(arrangement, start), None)?;
     while let Some(from) = &best {
         // Far from the limit of memory, a larger stride is safe.
-        let is_roomy = trials.finalists[0].profile.target.tile_bytes > 3 * from.costed.max_tile_bytes;
+        let is_roomy =
+            trials.finalists[0].profile.target.tile_bytes > 3 * from.costed.max_tile_bytes;
         let factor = if is_roomy { 4 } else { 2 };
         let Some(size) = at_least(factor * from.deployment.size) else { break };
         let larger = make_fit(trials, Deployment { size, ..from.deployment.clone() }, None)?;

@@ -83,10 +83,13 @@ impl<'a> Space<'a> {
     ) -> Result<Self> {
         let settings = base.settings();
         if let Some(input) = inputs_that_fix(base, dim).next() {
-            return Err(invalid!("the values of `{input}` fix the size of `{dim}`; leave them out"));
+            return Err(invalid!(
+                "the values of `{input}` fix the size of `{dim}`; leave them out"
+            ));
         }
         if settings.samples.is_some() {
-            let error = invalid!("--samples fixes the samples that `{dim}` is to set; leave it out");
+            let error =
+                invalid!("--samples fixes the samples that `{dim}` is to set; leave it out");
             return Err(settings.blame(Key::Samples, error));
         }
         ensure!(global_batch != Some(0), "--global-batch needs at least 1");

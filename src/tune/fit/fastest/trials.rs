@@ -83,7 +83,8 @@ impl<'a> Trials<'a> {
     }
 
     pub(super) fn ruled_out(&self) -> usize {
-        let by_a_bound = |outcome: &&Outcome| matches!(outcome, Outcome::TooLarge | Outcome::TooSlow);
+        let by_a_bound =
+            |outcome: &&Outcome| matches!(outcome, Outcome::TooLarge | Outcome::TooSlow);
         self.known.values().filter(by_a_bound).count()
     }
 
@@ -123,13 +124,14 @@ impl<'a> Trials<'a> {
     fn cost(&mut self, deployment: &Deployment, forward: Result<Arc<Forward>>) -> Result<Outcome> {
         (self.watcher)(&self.space.settings(deployment), self.costed.len());
         self.evaluator.report("costing", "", 0, 1);
-        let Trial { candidate, profile, .. } = match self.evaluator.attempt(forward.and_then(|forward| forward.placed()))? {
-            Ok(trial) => trial,
-            Err(refusal) => {
-                self.first_refusal.get_or_insert(refusal);
-                return Ok(Outcome::Refused);
-            }
-        };
+        let Trial { candidate, profile, .. } =
+            match self.evaluator.attempt(forward.and_then(|forward| forward.placed()))? {
+                Ok(trial) => trial,
+                Err(refusal) => {
+                    self.first_refusal.get_or_insert(refusal);
+                    return Ok(Outcome::Refused);
+                }
+            };
         self.check_samples(deployment, &profile)?;
         let Profile { schedule, memory, totals, target, .. } = &profile;
         let work: u64 = profile.ops.iter().map(|op| op.peak_tile_cycles).sum();
@@ -145,7 +147,7 @@ impl<'a> Trials<'a> {
         };
         self.costed.push((deployment.clone(), costed));
         let simulation = candidate.simulation().clone().on_host(self.space.base.host.clone());
-self.rank(Finalist { deployment: deployment.clone(), simulation, profile });
+        self.rank(Finalist { deployment: deployment.clone(), simulation, profile });
         Ok(Outcome::Costed(costed))
     }
 
