@@ -90,8 +90,8 @@ fn bert_large(halves: [usize; 8]) -> Model {
     language::bert_pretraining(Tokens::new(3, 512, 1024), 76, &stages)
 }
 
-fn simulation(model: &Model, target: &str) -> Result<Simulation> {
-    let simulation = Simulation::from_scenario("model", model.text())?;
+fn simulation(scenario: &str, target: &str) -> Result<Simulation> {
+    let simulation = Simulation::from_scenario("model", scenario)?;
     Ok(simulation.target(Target::named(target)?).fuse(true).partials("f16"))
 }
 
@@ -109,7 +109,7 @@ pub fn inferences() -> Result<Vec<Case>> {
     let mut cases = Vec::new();
     for Inference { model, batch, memory_share, waits_for_host, cycles } in INFERENCES {
         let Profile { schedule, memory, .. } =
-            cost(simulation(&model(batch), "c600")?, memory_share)?;
+            cost(simulation(model(batch).text(), "c600")?, memory_share)?;
         let estimated = if waits_for_host { schedule.wall_cycles } else { schedule.elapsed_cycles };
         cases.push(Case {
             measured: cycles as f64,
@@ -121,14 +121,17 @@ pub fn inferences() -> Result<Vec<Case>> {
 }
 
 impl Training {
+    /// With the settings that fix its machine and its values, and no others.
+    fn undeployed(&self, scenario: &str) -> Result<Simulation> {
+        Ok(simulation(scenario, "bow")?.ipus(self.ipus).train(self.optimizer).accumulate("f16"))
+    }
+
     fn simulation(&self) -> Result<Simulation> {
-        let mut simulation = simulation(&(self.model)(), "bow")?
-            .ipus(self.ipus)
+        let mut simulation = self
+            .undeployed((self.model)().text())?
             .replicas(self.replicas)
             .pipeline(self.micro_batches)
-            .train(self.optimizer)
             .recompute(true)
-            .accumulate("f16")
             .shard_optimizer(self.state != State::Replicated);
         if self.state == State::Remote {
             simulation = simulation.offload("optimizer");
@@ -151,4 +154,20 @@ pub fn trainings() -> Result<Vec<Case>> {
         });
     }
     Ok(cases)
+}
+
+/// Prints what `fit --fastest` finds beside Graphcore's recipes on 16 IPUs, at their global batches.
+pub fn race_the_recipes() -> Result<()> {
+    for (name, training) in [("BERT-Base", &TRAININGS[1]), ("ResNet-50", &TRAININGS[4])] {
+        let theirs = cost(training.simulation()?, training.memory_share)?.schedule;
+        let open = training.undeployed(&(training.model)().text_with_any_batch())?;
+        let found = open.fastest("batch", Some(theirs.samples as usize))?;
+        let rate = found.profile.schedule.samples_per_second;
+        println!(
+            "{name}: {rate:.0} samples a second against Graphcore's {:.0}, which is {:.2}x.\n{found}",
+            theirs.samples_per_second,
+            rate / theirs.samples_per_second
+        );
+    }
+    Ok(())
 }

@@ -46,10 +46,11 @@ impl Tokens {
         x: &str,
         bias: impl FnOnce(&mut Model, String) -> String,
     ) -> String {
-        let Self { batch, length, width, heads } = self;
+        // A size of 0 keeps the batch as it is.
+        let Self { length, width, heads, .. } = self;
         let [queries, keys, values] = [[0, 2, 1, 3], [0, 2, 3, 1], [0, 2, 1, 3]].map(|order| {
             let y = model.dense(x, width, width);
-            let y = model.reshape(&y, &[batch, length, heads, width / heads]);
+            let y = model.reshape(&y, &[0, length, heads, width / heads]);
             model.transpose(&y, &order)
         });
         let scores = model.op("MatMul", &[&queries, &keys], "");
@@ -58,7 +59,7 @@ impl Tokens {
         let weights = model.op("Softmax", &[&scores], "");
         let y = model.op("MatMul", &[&weights, &values], "");
         let y = model.transpose(&y, &[0, 2, 1, 3]);
-        let y = model.reshape(&y, &[batch, length, width]);
+        let y = model.reshape(&y, &[0, length, width]);
         model.dense(&y, width, width)
     }
 

@@ -3,6 +3,7 @@
 //! `cargo test --bench accuracy` checks that each family of cases is within its limits, and that its row in
 //! that page is still true. `cargo bench --bench accuracy` rewrites those rows, and draws the page's plot.
 //! Any words after `--` choose the families whose names hold them; `networks` also chooses the products.
+//! The word `recipes` instead sets `fit --fastest` beside two of the training runs, for docs/tuning.md.
 
 mod deployments;
 mod kernel_timings;
@@ -71,6 +72,9 @@ fn check_rates(page: &mut Page) -> Result<Vec<String>, Box<dyn Error>> {
 fn main() -> Result<(), Box<dyn Error>> {
     let (flags, words): (Vec<_>, Vec<_>) =
         std::env::args().skip(1).partition(|word| word.starts_with('-'));
+    if words == ["recipes"] {
+        return Ok(deployments::race_the_recipes()?);
+    }
     let is_chosen = |name: &str| words.is_empty() || words.iter().any(|word| name.contains(word));
     let mut page = Page::open(flags.iter().any(|flag| flag == "--bench"))?;
     let mut faults = Vec::new();

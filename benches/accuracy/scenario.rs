@@ -18,6 +18,18 @@ impl Model {
         &self.text
     }
 
+    /// Its text, in which the first axis of each streamed input is the dimension `batch`.
+    pub fn text_with_any_batch(&self) -> String {
+        let mut lines: Vec<_> = self.text.lines().map(str::to_owned).collect();
+        for at in 1..lines.len() {
+            if lines[at] == "weight = false" {
+                let rest = lines[at - 1].trim_start_matches(|letter| !matches!(letter, ',' | ']'));
+                lines[at - 1] = format!("shape = ['batch'{rest}");
+            }
+        }
+        lines.join("\n")
+    }
+
     /// The same, with no output but this one.
     pub fn giving(self, output: &str) -> Self {
         Self { text: format!("outputs = ['{output}']\n{}", self.text), ..self }

@@ -74,8 +74,9 @@ impl Transfer {
         let mut first_replica = vec![0; target.ipus];
         let add = |bytes: &mut [u64], view: &Tensor| {
             let width = view.dtype().tile_width();
-            if let [only] = bytes {
-                *only += width.bytes(view.len() as u64);
+            let extent = view.structure().extent();
+            if let Some(ipu) = extent.and_then(|tiles| tiles.ipu(target.tiles)) {
+                bytes[ipu] += width.bytes(view.len() as u64);
             } else if view.len() > 0 {
                 view.locate_all(|_, tile, nest| {
                     bytes[tile.index() / target.tiles] += width.bytes(nest.len() as u64)

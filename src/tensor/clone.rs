@@ -125,7 +125,7 @@ impl Draft {
         let mut order: Vec<usize> = (0..axes.len()).collect();
         order.sort_by_key(|&axis| -axes[axis].stride.abs());
         let sorted = Node::strided(&super::shape::pick(axes, &order), offset, child.clone());
-        grids.push(grid_of_runs(&sorted)?);
+        grids.push(grid_of_box(&sorted).map_or_else(|| grid_of_runs(&sorted), Ok)?);
         let mut axes = axes.to_vec();
         let mut stride = 1;
         for &axis in order.iter().rev() {
@@ -154,6 +154,16 @@ impl Draft {
             }
         }
     }
+}
+
+/// A box of a grid keeps its blocks, which are far fewer than their rows.
+fn grid_of_box(node: &Node) -> Option<Grid> {
+    let Kind::Strided { axes, offset, child } = &node.kind else { return None };
+    let Kind::Stored(grid) = &child.kind else { return None };
+    if node.len == 0 || !grid.has_rows() {
+        return None;
+    }
+    grid.within(&axes.iter().map(|axis| (axis.size, axis.stride)).collect::<Vec<_>>(), *offset)
 }
 
 /// Keeps each of a node's elements on its tile, in row-major order.

@@ -118,6 +118,45 @@ impl Grid {
         }
     }
 
+    /// The blocks of a box, if that is what these axes show, from `offset` on. Each is a size and a stride,
+    /// and the outermost is first.
+    pub(super) fn within(&self, axes: &[(i32, i32)], offset: i32) -> Option<Self> {
+        let mut axes = axes.to_vec();
+        let mut cuts = Vec::new();
+        // The blocks that are kept, by their number among those of the axes so far.
+        let mut blocks = vec![0];
+        let mut block_stride = 1;
+        let mut stride = 1;
+        for along in self.cuts.iter().rev() {
+            let whole = along[along.len() - 1];
+            let start = offset / stride % whole;
+            let mut size = axes.pop_if(|&mut (_, own)| own == stride).map_or(1, |(size, _)| size);
+            // An axis that takes in all of this one may go on along the next.
+            if size > whole && size % whole == 0 {
+                axes.push((size / whole, stride * whole));
+                size = whole;
+            }
+            if size > whole - start {
+                return None;
+            }
+            let first = along.partition_point(|&cut| cut <= start) - 1;
+            let end = along.partition_point(|&cut| cut < start + size);
+            let clipped = |&cut: &i32| (cut - start).clamp(0, size) as usize;
+            cuts.insert(0, along[first..=end].iter().map(clipped).collect());
+            let row = |index: usize| blocks.iter().map(move |block| index * block_stride + block);
+            blocks = (first..end).flat_map(row).collect();
+            block_stride *= along.len() - 1;
+            stride *= whole;
+        }
+        let tiles = blocks.into_iter().map(|block| self.tiles[block]).collect();
+        axes.is_empty().then(|| Self::new(&cuts, tiles))
+    }
+
+    /// Whether it is cut along several axes, so that a block may have many rows.
+    pub(super) fn has_rows(&self) -> bool {
+        self.cuts.len() > 1
+    }
+
     /// Gives it a first axis that is not cut.
     pub(super) fn stack(&mut self, count: usize) {
         self.cuts.insert(0, vec![0, count as i32]);

@@ -92,6 +92,16 @@ impl<'a> TileMemory<'a> {
         result
     }
 
+    /// Changes the second of two outputs where it lies, along with the bytes of the first.
+    pub(crate) fn update_with_payload<N: Number>(
+        &mut self,
+        change: impl FnOnce(&mut [N], &mut [u8]),
+    ) {
+        let (dtype, payload) = self.outputs.remove(0);
+        self.update(0, |numbers| change(numbers, payload));
+        self.outputs.insert(0, (dtype, payload));
+    }
+
     /// Fills an output of any type.
     pub(crate) fn store<N: Number>(&mut self, index: usize, numbers: &[N]) {
         let (dtype, bytes) = &mut self.outputs[index];

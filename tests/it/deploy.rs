@@ -4,7 +4,7 @@ use ipusim::{Array, DType, Profile, Simulation};
 use rand::RngExt;
 use rand_pcg::Pcg64;
 
-use crate::common::{Folder, Scenario, pick, seeded};
+use crate::common::{Folder, Scenario, pick, rounds, seeded};
 
 const ROWS: usize = 3;
 const WIDTH: usize = 8;
@@ -22,27 +22,28 @@ fn random_array(rng: &mut Pcg64, shape: &[usize]) -> Array {
 }
 
 /// Layers with skips, a late input, views, a loop, and weights that are read again much later.
-fn random_model(rng: &mut Pcg64) -> Model {
+fn random_model(rng: &mut Pcg64, width: usize) -> Model {
     let mut scenario = Scenario::default();
     for name in ["h0", "late"] {
-        scenario = scenario.input(name, DType::F32, &[1, ROWS, WIDTH]);
+        scenario = scenario.input(name, DType::F32, &[1, ROWS, width]);
     }
     let shapes: [(&str, &[usize]); 4] = [
-        ("a", &[WIDTH, WIDTH]),
-        ("b", &[WIDTH, WIDTH]),
-        ("bias", &[WIDTH]),
-        ("r", &[1, WIDTH, WIDTH]),
+        ("a", &[width, width]),
+        ("b", &[width, width]),
+        ("bias", &[width]),
+        ("r", &[1, width, width]),
     ];
     for (name, shape) in shapes {
         scenario = scenario.weight(name, DType::F32, shape);
     }
     scenario = scenario.op("Transpose", &["a"], &["turned"], "name = \"turn\"");
+    let hidden_size = format!("hidden_size = {width}");
     let count = rng.random_range(5..12);
     for layer in 1..=count {
         let x = format!("h{}", layer - 1);
         let y = format!("h{layer}");
         let any = format!("h{}", rng.random_range(0..layer));
-        let (op_type, inputs, outputs, more): (_, &[&str], &[&str], _) =
+        let (op_type, inputs, outputs, more): (_, &[&str], &[&str], &str) =
             match if layer == 1 { 0 } else { rng.random_range(0..8) } {
                 0 => ("MatMul", &[&x, "a"], &[&y], ""),
                 1 => ("MatMul", &[&x, pick(rng, &["b", "turned"])], &[&y], ""),
@@ -50,7 +51,7 @@ fn random_model(rng: &mut Pcg64) -> Model {
                 3 => ("Add", &[&x, "bias"], &[&y], ""),
                 4 => ("Mul", &[&x, pick(rng, &["late", &any])], &[&y], ""),
                 5 => ("Identity", &[&x], &[&y], ""),
-                6 => ("RNN", &[&x, "r", "r"], &["", &y], "hidden_size = 8"),
+                6 => ("RNN", &[&x, "r", "r"], &["", &y], &hidden_size),
                 _ => ("Add", &[&x, &any], &[&y], ""),
             };
         scenario = scenario.op(op_type, inputs, outputs, &format!("name = \"op{layer}\"\n{more}"));
@@ -116,7 +117,7 @@ fn assert_close(got: &[f32], want: &[f32], case: &str) {
 fn a_training_step_is_the_same_under_every_schedule() {
     for seed in 0..150 {
         let rng = &mut seeded(seed);
-        let Model { scenario, weights, ops } = random_model(rng);
+        let Model { scenario, weights, ops } = random_model(rng, WIDTH);
         let model =
             weights.iter().fold(scenario.load().grad("h0"), |simulation, (name, values)| {
                 simulation.input(name, values.clone())
@@ -168,6 +169,92 @@ fn a_training_step_is_the_same_under_every_schedule() {
                 None => all(name),
             };
             assert_close(&floats(got), &want, &format!("seed {seed}, {name}"));
+        }
+    }
+}
+
+/// Settings that change no value, each on a coin's toss.
+fn random_savings(rng: &mut Pcg64, mut simulation: Simulation, ops: &[String]) -> Simulation {
+    for kind in ["weights", "optimizer", "state"] {
+        if rng.random_bool(0.4) {
+            simulation = simulation.offload(kind);
+        }
+    }
+    if rng.random_bool(0.3) {
+        simulation = simulation.recompute(true).checkpoint(&ops[0]);
+    }
+    if rng.random_bool(0.3) {
+        simulation = simulation.memory_share(0.002);
+    }
+    let replicas = pick(rng, &[1, 2, 4]);
+    let span = pick(rng, &[1, 1, 2]);
+    if span > 1 {
+        simulation = simulation.tensor_parallel(span);
+    } else if rng.random() {
+        simulation = simulation.io_tiles(2);
+    }
+    simulation
+        .tiles(pick(rng, &[3, 8]))
+        .ipus(replicas * span * rng.random_range(1..4))
+        .replicas(replicas)
+        .pipeline(4 / replicas)
+        .shard_optimizer(replicas > 1 && rng.random())
+}
+
+/// The widths are those from which weights are offloaded, and from which their state is shared out.
+#[test]
+fn several_steps_with_state_are_the_same_under_every_mix_of_options() {
+    for seed in 0..60 * rounds() {
+        let rng = &mut seeded(seed);
+        let width = pick(rng, &[8, 32, 32, 91]);
+        let Model { scenario, weights, ops } = random_model(rng, width);
+        let scenario = scenario.input("sum", DType::F32, &[1, ROWS, width]).op(
+            "Add",
+            &["sum", "h2"],
+            &["next"],
+            "",
+        );
+        let mut model = scenario.load().output("next").output(&format!("h{}", ops.len()));
+        for (name, values) in &weights {
+            let small: Vec<_> = floats(values).iter().map(|x| x * 8.0 / width as f32).collect();
+            model = model.input(name, Array::new(values.shape(), &small).unwrap());
+        }
+        let model = model
+            .input("h0", random_array(rng, &[8, 1, ROWS, width]))
+            .input("late", random_array(rng, &[8, 1, ROWS, width]))
+            .state("sum", "next")
+            .iterations(2)
+            .train(pick(rng, &["momentum", "momentum", "adamw", "lamb"]))
+            .learning_rate(0.002)
+            .weight_decay(0.1);
+        let deployed = random_savings(rng, model.clone(), &ops);
+        let run = deployed.run().unwrap_or_else(|error| panic!("seed {seed}: {error}"));
+        assert!(deployed.cost().unwrap() == *run.profile(), "seed {seed}: cost-only differs");
+        let plain = model.tiles(1).pipeline(4).run().unwrap();
+        assert_eq!(run.outputs().len(), plain.outputs().len(), "seed {seed}");
+        for (name, want) in plain.outputs() {
+            let got = run.output(name).unwrap();
+            assert_close(&floats(got), &floats(want), &format!("seed {seed}, {name}"));
+        }
+    }
+}
+
+/// Each simulation is loaded anew, so that none can take its costs from another's.
+#[test]
+fn a_model_costs_the_same_on_every_ipu() {
+    for seed in 0..20 {
+        let rng = &mut seeded(seed);
+        let Model { scenario, .. } = random_model(rng, 32);
+        let tiles = pick(rng, &[7, 16, 61, 128]);
+        let span = pick(rng, &[1, 2]);
+        let on = |ipu: usize| {
+            let model = scenario.load().tiles(tiles).ipus(6).tensor_parallel(span).train("sgd");
+            let profile = model.place("*", &format!("ipu:{ipu}")).cost().unwrap();
+            (profile.totals, profile.tiles.peak_bytes[ipu * tiles..][..span * tiles].to_vec())
+        };
+        assert_eq!(on(0), on(4), "seed {seed}");
+        if span == 1 && tiles % 2 == 0 {
+            assert_eq!(on(0), on(3), "seed {seed}");
         }
     }
 }

@@ -19,6 +19,8 @@ mod costs;
 mod deploy;
 mod elements;
 #[cfg(feature = "cli")]
+mod fastest;
+#[cfg(feature = "cli")]
 mod fit;
 mod fixed_indices;
 #[cfg(feature = "cli")]

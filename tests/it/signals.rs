@@ -1,7 +1,7 @@
 //! What signals do to the command.
 
 use std::fs::File;
-use std::io::Write;
+use std::io::{BufRead, BufReader, Write};
 use std::os::unix::process::ExitStatusExt;
 use std::process::{Child, Command, Stdio};
 use std::time::{Duration, Instant};
@@ -62,4 +62,26 @@ fn after_an_ignored_hangup_other_signals_still_kill() {
     assert_eq!(killer(&mut child, Duration::from_millis(300)), None);
     kill(Pid::from_raw(child.id() as i32), Signal::SIGTERM).unwrap();
     assert_eq!(killer(&mut child, Duration::from_secs(30)), Some(Signal::SIGTERM as i32));
+}
+
+/// The search would go on for minutes. Its log shows when it has a result.
+#[test]
+fn ctrl_c_has_a_search_print_its_best_and_write_no_file() {
+    let folder = Folder::new();
+    let mut command = Command::new("env");
+    command.args(["--default-signal", env!("CARGO_BIN_EXE_ipusim"), "fit", "examples/layers.toml"]);
+    command.args(
+        "--tiles 1472 --ipus 64 --dim width=2048 --train adam --pipeline 64 --fastest batch --out"
+            .split(' '),
+    );
+    command.arg(folder.path("fast.toml")).stdout(Stdio::piped()).stderr(Stdio::piped());
+    let mut child = command.spawn().unwrap();
+    let mut log = BufReader::new(child.stderr.take().unwrap()).lines().map(Result::unwrap);
+    assert!(log.any(|line| line.contains("] try ") && !line.contains("] try 1,")));
+    kill(Pid::from_raw(child.id() as i32), Signal::SIGINT).unwrap();
+    let output = child.wait_with_output().unwrap();
+    assert_eq!(output.status.signal(), Some(Signal::SIGINT as i32));
+    let text = String::from_utf8(output.stdout).unwrap().replace('\n', " ");
+    assert!(text.contains("it was interrupted") && text.contains("ipusim run"), "{text}");
+    assert!(!folder.path("fast.toml").exists());
 }

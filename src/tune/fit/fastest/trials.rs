@@ -9,8 +9,8 @@ use crate::model::settings::Setting;
 use crate::profile::{MemoryByKind, Profile};
 use crate::simulation::{Evaluator, Forward, Simulation, Trial};
 
-/// So many of the best are kept whole, and at most so many of those have one arrangement.
-const FINALISTS: usize = 6;
+/// So many of the best are kept whole, and so many of those may have the leader's arrangement. Any other has one.
+const FINALISTS: usize = 5;
 const FINALISTS_ALIKE: usize = 3;
 
 /// What the search needs to know of a costing.
@@ -181,7 +181,12 @@ impl<'a> Trials<'a> {
             let alike: Vec<_> =
                 alike.filter(|kept| kept.deployment.arrangement == arrangement).collect();
             let is_new = alike.iter().all(|kept| outline(kept) != outline(&finalist));
-            if is_new && alike.len() < FINALISTS_ALIKE && self.finalists.len() < FINALISTS {
+            let leads = self
+                .finalists
+                .first()
+                .is_some_and(|first| first.deployment.arrangement == arrangement);
+            let room = if leads { FINALISTS_ALIKE } else { 1 };
+            if is_new && alike.len() < room && self.finalists.len() < FINALISTS {
                 self.finalists.push(finalist);
             }
         }

@@ -5,11 +5,13 @@
 
 mod network;
 mod placement;
+mod swaps;
 
 use self::network::{Action, Compare};
 use self::placement::Placement;
+use self::swaps::Swaps;
 use super::job::{Job, Sorted, positions};
-use super::order;
+
 use crate::error::Result;
 use crate::ops::mechanisms::map::cast;
 use crate::ops::mechanisms::rows::Rows;
@@ -96,20 +98,20 @@ fn compare_and_swap(
         placed
     };
     let direction = job.direction;
+    let has_wide_indices = job.index_type.host_bytes() == size_of::<i64>();
     let rates = Rates::of(dtype, job.is_charged_as_stable);
     let kernel = Kernel::new(
         placement.clone(),
         move |placement, site, target| rates.estimate(target, placement, site, compare.run * rows),
         move |placement, site, memory| {
-            with_number!(dtype, N => {
-                let mut entries = direction.entries::<N>(&memory.current(1), &memory.current(0));
-                placement.for_each_pair(site, |pair, lower, upper| {
-                    if (entries[lower].place() > entries[upper].place()) == compare.is_ascending(pair / rows) {
-                        entries.swap(lower, upper);
-                    }
-                });
-                order::store(memory, &entries);
-            });
+            let step = Swaps { placement, site, compare, rows, direction };
+            with_number!(dtype, N => memory.update_with_payload::<N>(|keys, indices| {
+                if has_wide_indices {
+                    step.run::<N, i64>(keys, bytemuck::cast_slice_mut(indices));
+                } else {
+                    step.run::<N, i32>(keys, bytemuck::cast_slice_mut(indices));
+                }
+            }));
             Ok(())
         },
     );

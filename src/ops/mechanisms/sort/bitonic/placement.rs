@@ -1,5 +1,7 @@
 //! Where PopLibs puts the elements for one step: both of a pair on one tile, and pairs shared evenly.
 
+use std::ops::Range;
+
 use crate::tensor::{DType, Location, Mapping, TileId, TileRange};
 
 pub(super) struct Placement {
@@ -66,7 +68,7 @@ impl Placement {
             let Location { tile, address, .. } = view.element(position);
             address - mapping.footprint().addresses(tile).start
         };
-        let item = |part: &std::ops::Range<usize>| {
+        let item = |part: &Range<usize>| {
             let at = lower(part.start);
             Item {
                 first_pair: part.start,
@@ -84,16 +86,24 @@ impl Placement {
         (self.items[site].len(), self.items[site].iter().map(|item| item.pairs).sum())
     }
 
-    /// Visits each of a tile's pairs with its number, and its elements' places in the tile's share.
-    pub(super) fn for_each_pair(&self, site: usize, mut visit: impl FnMut(usize, usize, usize)) {
+    /// Visits a tile's pairs in runs, none of which passes a multiple of `period`. It gives the number of
+    /// the first pair, and the places in the tile's share of the lower elements and of the first upper one.
+    pub(super) fn for_each_run(
+        &self,
+        site: usize,
+        period: usize,
+        mut visit: impl FnMut(usize, Range<usize>, usize),
+    ) {
         for item in &self.items[site] {
             for start in (0..item.pairs).step_by(self.distance) {
-                for pair in start..item.pairs.min(start + self.distance) {
-                    visit(
-                        item.first_pair + pair,
-                        item.lower + start + pair,
-                        item.upper + start + pair,
-                    );
+                let end = item.pairs.min(start + self.distance);
+                let mut pair = start;
+                while pair < end {
+                    let number = item.first_pair + pair;
+                    let len = (end - pair).min(period - number % period);
+                    let lower = item.lower + start + pair;
+                    visit(number, lower..lower + len, item.upper + start + pair);
+                    pair += len;
                 }
             }
         }
