@@ -41,12 +41,19 @@ impl Cut {
     }
 
     /// The elements in a piece, padding included. `held` has the tile's share of each variable.
-    pub(super) fn len(self, held: &[usize]) -> usize {
+    pub(super) fn wide_len(self, held: &[usize]) -> u64 {
+        let count = self.count() as u64;
+        let lens = held.iter().map(|&len| len as u64);
         if self.is_joined {
-            held.iter().sum::<usize>().div_ceil(self.count())
+            lens.sum::<u64>().div_ceil(count)
         } else {
-            held.iter().map(|len| len.div_ceil(self.count())).sum()
+            lens.map(|len| len.div_ceil(count)).sum()
         }
+    }
+
+    /// The same for one variable, or for values that the host holds.
+    fn len(self, held: &[usize]) -> usize {
+        self.wide_len(held) as usize
     }
 
     /// Where a window of a piece lies. Its padding lies nowhere.

@@ -43,7 +43,7 @@ struct Round {
     dtype: DType,
     tiles: Vec<TileId>,
     /// For each tile, the elements in a piece.
-    piece_lens: Vec<usize>,
+    piece_lens: Vec<u64>,
 }
 
 /// The variables of a round.
@@ -97,7 +97,8 @@ impl Round {
                 held.entry(tile).or_default().push(len);
             }
         }
-        let (tiles, piece_lens) = held.iter().map(|(&tile, held)| (tile, cut.len(held))).unzip();
+        let (tiles, piece_lens) =
+            held.iter().map(|(&tile, held)| (tile, cut.wide_len(held))).unzip();
         let mut round = Self {
             cut,
             ring,
@@ -110,15 +111,15 @@ impl Round {
             piece_lens,
         };
         let blocks =
-            || (0..round.tiles.len()).map(|site| round.block_len(site) * dtype.tile_bytes());
-        let bytes = blocks().map(|bytes| bytes as u64).sum::<u64>() * ring.size as u64;
+            || (0..round.tiles.len()).map(|site| round.block_len(site) * dtype.tile_bytes() as u64);
+        let bytes = blocks().sum::<u64>() * ring.size as u64;
         let most = blocks().max().unwrap_or(0);
         // An all-gather turns to the ring pair at half the size.
         let weight = if purpose == Purpose::Gather { 2 } else { 1 };
         round.method = Method::choose(ring, target.ipus, weight * bytes);
         round.lanes = round.method.lanes(ring);
-        let sent = most.div_ceil(round.method.fragments()) * round.lanes.len();
-        round.passes = sent.div_ceil(MAX_SENT_BYTES);
+        let sent = most.div_ceil(round.method.fragments() as u64) * round.lanes.len() as u64;
+        round.passes = sent.div_ceil(MAX_SENT_BYTES as u64) as usize;
         Ok(round)
     }
 
@@ -144,16 +145,16 @@ impl Round {
     }
 
     /// Each member of the ring owns a block: a piece or, between pods, a part of its own piece.
-    fn block_len(&self, site: usize) -> usize {
+    fn block_len(&self, site: usize) -> u64 {
         let piece = self.piece_lens[site];
-        if self.is_within_pods() { piece } else { piece.div_ceil(self.ring.size) }
+        if self.is_within_pods() { piece } else { piece.div_ceil(self.ring.size as u64) }
     }
 
     /// The elements that one lane carries on one trip.
     fn window_len(&self, site: usize) -> usize {
         let windows = self.method.fragments() * self.passes;
         let in_a_word = WORD_BYTES.div_ceil(self.dtype.tile_bytes());
-        self.block_len(site).div_ceil(windows).next_multiple_of(in_a_word)
+        (self.block_len(site).div_ceil(windows as u64) as usize).next_multiple_of(in_a_word)
     }
 
     /// What a lane sends on the current trip or, if `is_received`, what it receives.
@@ -174,13 +175,13 @@ impl Round {
             Purpose::Sum => self.ring.ahead(place, lane.way, lane.hops - done),
             Purpose::Gather => self.ring.ahead(place, lane.way, self.ring.size - done),
         };
-        let block_len = self.block_len(site);
+        let block_len = self.block_len(site) as usize;
         let (piece, first) = if self.is_within_pods() {
             (block, 0)
         } else {
             (self.cut.rings.within_pods.place_of(replica), block * block_len)
         };
-        let end = (first + block_len).min(self.piece_lens[site]);
+        let end = (first + block_len).min(self.piece_lens[site] as usize);
         let start = first + (lane.fragment * self.passes + pass) * self.window_len(site);
         self.cut.segments(held, piece, start..end.min(start + self.window_len(site)))
     }
