@@ -22,6 +22,10 @@ export function duration(seconds: number): string {
   return seconds < 1 ? `${(seconds * 1e3).toFixed(2)} ms` : `${seconds.toFixed(2)} s`;
 }
 
+export function rate(perSecond: number): string {
+  return perSecond < 100 ? perSecond.toFixed(2) : count(perSecond);
+}
+
 /** Hues a golden angle apart, as in the library's tile maps. */
 export function tileColour(tile: number): string {
   return `hsl(${(tile * 137.508) % 360} 60% 76%)`;

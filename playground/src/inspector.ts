@@ -1,5 +1,6 @@
 // One tile: its memory and its workers.
 
+import { memoryBar } from "./bars";
 import { type View, valuesOf } from "./chip";
 import { type Child, byId, fill, make } from "./dom";
 import { bytes, count, counted } from "./format";
@@ -22,7 +23,7 @@ export function clearTile(): void {
 
 export function showTile(
   tile: number,
-  { memory, kernel }: TileScene,
+  { memory, by_kind, kernel }: TileScene,
   { outline, scene, moment }: View,
 ): void {
   const activity = scene.tiles[tile];
@@ -50,6 +51,7 @@ export function showTile(
     make("h2", {}, `Tile ${tile}${ipu}`),
     make("h3", {}, `Memory: ${bytes(bytes_held)} of ${bytes(outline.tile_bytes)}`),
     make("meter", { max: outline.tile_bytes, value: bytes_held, ariaLabel: "Memory in use" }),
+    make("div", {}, ...memoryBar(by_kind)),
     table(memory.map((thing) => [thing.name, bytes(thing.bytes)])),
     ...holdings.map((holding) => valuesOf(holding, moment.isOver)),
     make("h3", {}, "Workers"),
@@ -58,6 +60,7 @@ export function showTile(
     table([
       ["sends", bytes(activity.bytes_sent)],
       ["receives", bytes(activity.bytes_received)],
+      ["streams", bytes(activity.bytes_streamed)],
     ]),
   );
 }

@@ -9,7 +9,7 @@ import { showLesson } from "./lesson";
 import { Player } from "./player";
 import { Results } from "./results";
 import { Session } from "./session";
-import { Settings, likelySize } from "./settings";
+import { LIKELY_SERVING, Settings, likelySize } from "./settings";
 import { Refused, Stopped } from "./simulator";
 import {
   type Bookmark,
@@ -23,7 +23,7 @@ import {
   readAddress,
 } from "./state";
 import { Status } from "./status";
-import type { Catalogue, Option, Profile } from "./types";
+import type { Catalogue, Option, Run, Sizes } from "./types";
 import { including, valueOf, without } from "./words";
 
 /** An edit runs once the typing has paused for so long. */
@@ -35,7 +35,7 @@ const status = new Status();
 let catalogue: Catalogue = { examples: [], lessons: [] };
 let state = fresh("example", "");
 /** The last run of this example, lesson or model, to set the next beside. */
-let previous: Profile | undefined;
+let previous: Run | undefined;
 /** It tells a run that is still wanted from one that has been overtaken. */
 let turn = 0;
 let typingTimer: number | undefined;
@@ -107,7 +107,7 @@ function change(changed: Partial<State>, plays = false): void {
 }
 
 /** Gives each of a model's dimensions a first size, which the form then shows. */
-function bindDims(dims: [string, number | null][]): void {
+function bindDims({ dims }: Sizes): void {
   const unbound = dims.filter(
     ([name, size]) => size === null && valueOf(state.options, "dim", name) === undefined,
   );
@@ -115,6 +115,16 @@ function bindDims(dims: [string, number | null][]): void {
   const sizes = unbound.map(([name]): Option => ["dim", `${name}=${likelySize(name)}`]);
   state = { ...state, options: including(state.options, sizes) };
   settings.show(state.options);
+}
+
+/** A language model that has just been opened starts with a context, in place of its dimensions. */
+async function sizesOf(isOpening: boolean, own: number): Promise<Sizes> {
+  const sizes = await session.sizes(jobOf(state, catalogue));
+  const isBare = state.kind === "model" && state.options.length === 0;
+  if (!(isOpening && isBare && sizes.has_cache) || own !== turn) return sizes;
+  state = { ...state, options: LIKELY_SERVING };
+  settings.show(state.options);
+  return session.sizes(jobOf(state, catalogue));
 }
 
 async function run(bookmark: Bookmark, plays: boolean): Promise<void> {
@@ -125,18 +135,18 @@ async function run(bookmark: Bookmark, plays: boolean): Promise<void> {
   if (session.isBusy && !byId("busy", HTMLElement).hidden) session.stop();
   try {
     await status.during(showOwnLesson());
-    const dims = await status.during(session.dims(jobOf(state, catalogue)));
+    const sizes = await status.during(sizesOf(plays, own));
     if (own !== turn) return;
-    bindDims(dims);
-    settings.showDims(dims);
+    bindDims(sizes);
+    settings.showSizes(sizes);
     const job = jobOf(state, catalogue);
     const done = await status.during(session.run(job));
     if (own !== turn) return;
     status.say(undefined);
     editor.mark();
     document.body.classList.remove("empty");
-    showCost(done.profile, previous);
-    previous = done.profile;
+    showCost(done, previous);
+    previous = done;
     settings.showDefaults(done.profile);
     player.show(done, bookmark, plays);
     layouts.show(done.profile, state);

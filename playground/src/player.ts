@@ -233,7 +233,7 @@ export class Player {
   }
 
   #write(
-    { outline, profile }: Run,
+    { outline, profile, generation }: Run,
     { number, frame, stages, scene, tile }: Shown,
     view: View,
   ): void {
@@ -254,10 +254,10 @@ export class Player {
     }
     if (outline.ipus > 1 && !this.#hasCards) notes.push("Each block is an IPU.");
     if (profile.schedule.elapsed_cycles < profile.totals.cycles) {
-      notes.push(
-        "Steps on different IPUs overlap. They are shown in turn, so this clock runs past the run's.",
-      );
+      const steps = profile.settings.io_tiles ? "Some steps" : "Steps on different IPUs";
+      notes.push(`${steps} overlap. They are shown in turn, so this clock runs past the run's.`);
     }
+    if (generation) notes.push("This is the program that decodes one token.");
     if ((profile.settings.replicas ?? 1) > 1) notes.push("This is the first replica.");
     fill(byId("about", HTMLElement), notes.join(" "));
     if (view.chosen !== undefined && tile) showTile(view.chosen, tile, view);

@@ -2,7 +2,7 @@
 
 import { byId, colour, penOf } from "./dom";
 import { count } from "./format";
-import { COLOUR, type Moment, loadOf, stagesOf } from "./stages";
+import { COLOUR, type Moment, cyclesAtWork, stagesOf } from "./stages";
 import type { Scene } from "./types";
 
 /** Sizes in pixels. */
@@ -36,19 +36,14 @@ export function drawPorts(scene: Scene, moment: Moment): void {
     bar("idle", 0, total, top, height);
     pen.fillStyle = colour("faint");
     pen.fillText(labels[row] ?? "", 0, top + height / 2);
-    for (const { name, start, cycles } of stages) {
+    for (const stage of stages) {
+      const { name, start } = stage;
       if (name === "exchange") {
         for (const [from, to] of sends) bar("message", start + from, start + to, top, height / 2);
         for (const [from, to] of receives)
           bar("exchange", start + from, start + to, top + height / 2, height / 2);
       } else if (activity) {
-        bar(
-          COLOUR[name],
-          start,
-          start + (name === "sync" ? cycles : loadOf(activity, name)),
-          top,
-          height,
-        );
+        bar(COLOUR[name], start, start + cyclesAtWork(activity, stage), top, height);
       }
     }
   });

@@ -59,6 +59,10 @@ export class Results {
       make("p", { className: "note" }, isAdvice ? "Trying single changes…" : "Drawing the report…"),
     );
     const contents = await (isAdvice ? this.#advice() : this.#report(job));
+    if (isAdvice && run.generation)
+      contents?.unshift(
+        make("p", { className: "note" }, "These are tried on a decoding step alone."),
+      );
     if (turn === this.#turn)
       fill(this.#panel, ...(contents ?? [button("Try again", () => void this.#fill())]));
   }

@@ -3,7 +3,7 @@
 import { get, set } from "idb-keyval";
 
 import { Refused, Simulator } from "./simulator";
-import type { Job, Methods, Run } from "./types";
+import type { Job, Run, Sizes } from "./types";
 
 const KEPT_MODEL = "ipusim playground: model";
 
@@ -49,9 +49,9 @@ export class Session {
     this.#opened = model;
   }
 
-  async dims(job: Job): Promise<ReturnType<Methods["dims"]>> {
+  async sizes(job: Job): Promise<Sizes> {
     await this.#open(job);
-    return this.call("dims", job);
+    return this.call("sizes", job);
   }
 
   async run(job: Job): Promise<Run> {

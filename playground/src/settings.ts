@@ -1,7 +1,7 @@
 // The machine, the dimensions and every other option.
 
 import { byId, fill, make } from "./dom";
-import type { Option, Profile } from "./types";
+import type { Option, Profile, Sizes } from "./types";
 import { including, optionsOf, valueOf, without, wordsOf, written } from "./words";
 
 /** A first size for a model's dimension, by the names that exporters use. The form shows it. */
@@ -10,6 +10,18 @@ export function likelySize(name: string): number {
   if (/seq|length|token/i.test(name)) return 128;
   if (/height|width/i.test(name)) return 224;
   return /channel/i.test(name) ? 3 : 1;
+}
+
+/** The first sizes of a language model with a cache. */
+export const LIKELY_SERVING: Option[] = [
+  ["context", "64"],
+  ["prompt", "16"],
+];
+
+/** A context takes the place of the dimensions, and a batch and a prompt mean nothing without one. */
+function withContext(options: Option[], tokens: string): Option[] {
+  const replaced = tokens ? ["dim"] : ["batch", "prompt"];
+  return options.filter(([name]) => !replaced.includes(name));
 }
 
 type Field = HTMLInputElement | HTMLSelectElement;
@@ -39,7 +51,8 @@ export class Settings {
   /** A field that is left empty takes its option away. */
   #after({ name, value, dataset }: Field): Option[] {
     const option: Option = [name, dataset.key === undefined ? value : `${dataset.key}=${value}`];
-    return value ? including(this.#options, [option]) : without(this.#options, [option]);
+    const options = name === "context" ? withContext(this.#options, value) : this.#options;
+    return value ? including(options, [option]) : without(options, [option]);
   }
 
   show(options: Option[]): void {
@@ -50,8 +63,8 @@ export class Settings {
     }
   }
 
-  /** Each dimension comes with the size that its file gives it, if any. */
-  showDims(dims: [string, number | null][]): void {
+  showSizes({ dims, has_cache }: Sizes): void {
+    byId("serving", HTMLElement).hidden = !has_cache;
     // Making the fields again would take the keyboard's focus from them.
     if (JSON.stringify(dims) === this.#dimsShown) return;
     this.#dimsShown = JSON.stringify(dims);
@@ -81,6 +94,9 @@ export class Settings {
       tiles: target.total_tiles / target.ipus,
       ipus: target.ipus,
       precision: settings.precision,
+      train: settings.train ?? "none",
+      context: settings.context ?? "",
+      batch: settings.context === null ? "" : (settings.batch ?? 1),
     };
     for (const [name, value] of Object.entries(actual)) {
       const field = this.#form.querySelector(`[name="${name}"]`);

@@ -26,20 +26,57 @@ export interface Input {
   tiles_used: number;
 }
 
+/** The dimensions that need a size, each with any that the file gives it. */
+export interface Sizes {
+  dims: [name: string, size: number | null][];
+  /** Whether it is a language model that can be given a context. */
+  has_cache: boolean;
+}
+
+/** The bytes of each kind on one tile. */
+export type MemoryByKind = Record<
+  | "weights"
+  | "optimizer"
+  | "state"
+  | "activations"
+  | "scratch"
+  | "exchange_code"
+  | "code"
+  | "reserve",
+  number
+>;
+
 /** The parts of `ipusim run --json` that the page shows. */
 export interface Profile {
   target: { name: string; ipus: number; total_tiles: number; tile_bytes: number; clock_hz: number };
-  settings: { precision: string; replicas: number | null };
+  settings: {
+    precision: string;
+    replicas: number | null;
+    train: string | null;
+    context: number | null;
+    batch: number | null;
+    io_tiles: number | null;
+  };
   totals: {
     cycles: number;
     compute_cycles: number;
     exchange_cycles: number;
+    /** This is a part of `exchange_cycles`. */
+    stream_cycles: number;
     sync_cycles: number;
     bytes_received: number;
+    bytes_streamed: number;
   };
-  schedule: { elapsed_cycles: number };
-  memory: { max_tile_bytes: number; fits: boolean };
+  schedule: { elapsed_cycles: number; samples_per_second: number };
+  memory: { max_tile_bytes: number; fits: boolean; by_kind: MemoryByKind };
   inputs: Input[];
+}
+
+/** The parts of `ipusim generate --json` that the page shows. */
+export interface Generation {
+  fits: boolean;
+  max_tile_bytes: number;
+  first_token_seconds: number;
 }
 
 /** The cycles of one run of a step, in the order in which they pass. */
@@ -48,6 +85,7 @@ export interface Phases {
   sync: number;
   schedule: number;
   latency: number;
+  stream: number;
   place: number;
   kernel: number;
 }
@@ -73,6 +111,8 @@ export interface Outline {
 
 export interface Run {
   profile: Profile;
+  /** There is one if the job has a prompt. The profile and the outline are then a decoding step's. */
+  generation: Generation | null;
   summary: string;
   outline: Outline;
 }
@@ -84,6 +124,7 @@ export interface TileActivity {
   busy_workers: number;
   bytes_sent: number;
   bytes_received: number;
+  bytes_streamed: number;
   bytes_held: number;
 }
 
@@ -120,6 +161,7 @@ export interface Scene {
 
 export interface TileScene {
   memory: { name: string; bytes: number }[];
+  by_kind: MemoryByKind;
   kernel: { what: string; cycles: number }[];
 }
 
@@ -168,7 +210,7 @@ export interface Methods {
   lesson(name: string): LessonPage;
   check(lesson: string, job: Job): { passed: boolean; text: string };
   open(name: string, model: Blob): null;
-  dims(job: Job): [name: string, size: number | null][];
+  sizes(job: Job): Sizes;
   run(job: Job): Run;
   scene(frame: number, chosen: number | undefined): Scene;
   tile(frame: number, tile: number): TileScene;

@@ -4,9 +4,9 @@ import { Refused } from "./simulator";
 import type { Job, Option } from "./types";
 
 /** Options that take `NAME=VALUE`, and of which each name has one. */
-const BY_NAME = ["layout", "algo", "plan", "dim"];
+const BY_NAME = ["layout", "algo", "plan", "dim", "state"];
 /** Options whose values add up. */
-const LISTS = ["place", "grad", "output", "trainable", "freeze", "offload", "state", "checkpoint"];
+const LISTS = ["place", "grad", "output", "trainable", "freeze", "offload", "checkpoint"];
 
 /** What an option sets, and so what a later one replaces. */
 function slot([name, value]: Option): string {
@@ -76,12 +76,18 @@ export function layoutFile(tensor: string): string {
   return `${tensor.replace(/[^\w.-]/g, "_")}.layout.json`;
 }
 
-/** The command that gives the same profile. */
+/** The command that gives the same figures. */
 export function commandFor({ name, scenario, options, paintings }: Job): string {
   const painted = paintings.map(({ tensor }): Option => [
     "layout",
     `${tensor}=file:${layoutFile(tensor)}`,
   ]);
-  const words = ["ipusim run", quoted(name), written(including(options, painted))];
-  return [...words, scenario === null ? "--cost-only" : ""].filter(Boolean).join(" ");
+  const generates = valueOf(options, "prompt") !== undefined;
+  const words = [
+    generates ? "ipusim generate" : "ipusim run",
+    quoted(name),
+    written(including(options, painted)),
+    scenario === null && !generates && "--cost-only",
+  ];
+  return words.filter(Boolean).join(" ");
 }

@@ -136,6 +136,59 @@ onPage("a model is costed under its settings, and outlasts a reload", "", async 
   await stranger.close();
 });
 
+onPage("a language model is served as the command says", "#example=decoder", async (page) => {
+  const model = "examples/decoder.toml";
+  await sees(page, "#cost strong", cycles(model));
+  await sees(page, "#cost .key", "state");
+  await enter(page, "[name=prompt]", "32");
+  await enter(page, "[name=batch]", "4");
+  await sees(page, "#command", "ipusim generate decoder.toml --prompt 32 --batch 4");
+  const text = ipusim("generate", model, "--prompt", "32", "--batch", "4");
+  for (const name of ["Time to the first token", "Tokens a second", "Fullest tile"]) {
+    const [, figure] = new RegExp(`${name} +(.+?)  `).exec(text);
+    await sees(page, "#cost div", name + figure);
+  }
+  await sees(page, "#cost .better", "more");
+  await press(page, "Report");
+  const report = await (await page.waitForSelector("#result iframe")).contentFrame();
+  await sees(report, "body", "Time to the first token");
+  await enter(page, "[name=prompt]", "256");
+  await sees(page, "#mistake", "leaves no room");
+});
+
+onPage(
+  "a context takes the place of a language model's dimensions",
+  `#${new URLSearchParams({
+    example: "open",
+    scenario: readFileSync(`${ROOT}examples/decoder.toml`, "utf8").replace("context = 256", ""),
+    "--dim": "batch=2",
+  })}`,
+  async (page) => {
+    await sees(page, "#dims", "past");
+    await enter(page, "[name=context]", "64");
+    await sees(page, "#command", "ipusim run open.toml --context 64");
+    await sees(page, "#cost strong", cycles("examples/decoder.toml", "--context", "64"));
+    assert.equal(await page.$("#dims input"), null);
+  },
+);
+
+onPage(
+  "streaming shows in the cost, on the chip and in a tile",
+  "#example=decoder&--offload=weights&--tiles=16",
+  async (page) => {
+    await sees(page, "#cost .key", "stream");
+    await page.focus("#frame");
+    await page.keyboard.press("End");
+    await page.keyboard.press("Home");
+    await sees(page, "#stages [aria-pressed=true]", "stream");
+    await sees(page, "#about", "streaming memory");
+    await page.click(".card[data-stage=stream]");
+    await sees(page, "#tile .key", "code");
+    const rows = await page.$$eval("#tile tr", (all) => all.map((row) => row.textContent));
+    assert.ok(rows.some((row) => /^streams[1-9]/.test(row)));
+  },
+);
+
 onPage("a long run can be stopped", "#example=sort", async (page) => {
   await sees(page, "#cost strong", cycles("examples/sort.toml"));
   await enter(page, "#options", "--dim rows=200000 --dim columns=1 --algo sort=edge-swap");

@@ -1,7 +1,9 @@
 // A browser's `usize` has 32 bits. Its profiles must still be the command's, whatever their sizes.
 
 import assert from "node:assert/strict";
-import { readFileSync } from "node:fs";
+import { mkdtempSync, readFileSync, rmSync, writeFileSync } from "node:fs";
+import { tmpdir } from "node:os";
+import { resolve } from "node:path";
 import { test } from "node:test";
 
 import { Simulator, initSync } from "../generated/simulator.js";
@@ -20,26 +22,64 @@ const CASES = [
   ["examples/layers.toml", { dim: "width=16384", train: "adam" }],
   ["examples/layers.toml", { ipus: "8", replicas: "2", pipeline: "4096", train: "sgd" }],
   ["src/learn/lessons/bert.toml", { dim: "batch=512", precision: "f16" }],
+  [
+    "examples/layers.toml",
+    {
+      dim: "width=16384",
+      replicas: "4",
+      train: "lamb",
+      "shard-optimizer": "on",
+      offload: "optimizer",
+    },
+  ],
+  ["examples/layers.toml", { dim: "width=32768", tiles: "2", replicas: "2", train: "momentum" }],
+  ["examples/decoder.toml", {}],
+  ["examples/decoder.toml", { prompt: "32", "tensor-parallel": "2", offload: "weights" }],
+  ["examples/decoder.toml", { prompt: "8", context: "4096", batch: "1024", tiles: "1472" }],
 ];
 
-/** The profile, whether or not the run fits. */
-function commandsProfile(words) {
+/** A table of 4 GiB, of which a step reads and trains a few rows. */
+const EMBEDDING = `inputs.ids = { dtype = "i32", shape = [4096] }
+inputs.table = { dtype = "f32", shape = [1048576, 1024], weight = true }
+[[ops]]
+type = "Gather"
+inputs = ["table", "ids"]
+outputs = ["rows"]
+`;
+
+/** The command's JSON, whether or not the run fits. */
+function commandsJson(...words) {
   try {
-    return JSON.parse(ipusim("run", ...words, "--cost-only", "--json"));
+    return JSON.parse(ipusim(...words, "--json"));
   } catch (error) {
     return JSON.parse(error.stdout);
   }
 }
 
-for (const [name, given] of CASES) {
+function compare(name, given) {
   const options = Object.entries(given);
   const words = [name, ...options.map(([option, value]) => `--${option}=${value}`)];
-  test(words.join(" "), () => {
-    const job = { name, scenario: readFileSync(ROOT + name, "utf8"), options, paintings: [] };
-    const { profile } = JSON.parse(new Simulator().run(JSON.stringify(job)));
-    assert.deepEqual(profile, commandsProfile(words));
-  });
+  const job = { name, scenario: readFileSync(resolve(ROOT, name), "utf8"), options, paintings: [] };
+  const { profile, generation } = JSON.parse(new Simulator().run(JSON.stringify(job)));
+  if (given.prompt === undefined) {
+    assert.deepEqual(profile, commandsJson("run", ...words, "--cost-only"));
+  } else {
+    assert.deepEqual(generation, commandsJson("generate", ...words));
+    assert.deepEqual(profile, generation.decode);
+  }
 }
+
+for (const [name, given] of CASES) {
+  test(`${name} ${JSON.stringify(given)}`, () => compare(name, given));
+}
+
+test("an embedding of 4 GiB is looked up and trained", (context) => {
+  const folder = mkdtempSync(`${tmpdir()}/playground-`);
+  context.after(() => rmSync(folder, { recursive: true }));
+  writeFileSync(`${folder}/embedding.toml`, EMBEDDING);
+  compare(`${folder}/embedding.toml`, {});
+  compare(`${folder}/embedding.toml`, { train: "sgd" });
+});
 
 test("a model whose weights are 4 GiB each has a report with remedies", () => {
   const name = "examples/layers.toml";

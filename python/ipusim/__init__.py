@@ -18,7 +18,7 @@ from ._graph import TITLE, Graph
 from ._native import Error, check_destinations
 from ._op import Function, Op, op
 from ._options import Inputs, Model, Options, simulation_of, title_of, varied
-from ._results import Check, Comparison, Explanation, Fit, Run, Tuning
+from ._results import Check, Comparison, Explanation, Fit, Generation, Run, Tuning
 from ._running import Request
 from ._tensor import Tensor, concatenate
 from ._torch import TemporaryModel, from_torch
@@ -33,6 +33,7 @@ __all__ = [
     "Error",
     "Explanation",
     "Fit",
+    "Generation",
     "Graph",
     "Op",
     "Operand",
@@ -49,6 +50,7 @@ __all__ = [
     "explain",
     "fit",
     "from_torch",
+    "generate",
     "op",
     "run",
     "tune",
@@ -219,16 +221,48 @@ def fit(
     trace: File | None = None,
     **options: Unpack[Options],
 ) -> Fit:
-    """Finds the `largest` size of a dimension that fits, or the `fewest_ipus` when sharded."""
+    """Finds the `largest` size of a dimension that fits, or the `fewest_ipus` when sharded.
+
+    For a language model, `largest` may be `context`, or `batch` at a given context.
+    """
     if (largest is not None) == fewest_ipus:
         raise Error("give either `largest` or `fewest_ipus`")
-    if largest in (options.get("dims") or {}) or (fewest_ipus and options.get("ipus") is not None):
+    fixing = {"context": options.get("context"), "batch": options.get("batch")}
+    is_fixed = largest in (options.get("dims") or {}) or fixing.get(largest or "") is not None
+    if is_fixed or (fewest_ipus and options.get("ipus") is not None):
         raise Error("an option fixes what the search is to find; leave one of them out")
     given = simulation_of(model, inputs, options)
     check_destinations([html, trace], given.files())
     value, text, simulation, profile = given.fit(largest)
     result = Fit(value, Run(title_of(model), simulation.workload(), profile), text)
     result.run._write_reports(html, trace)
+    return result
+
+
+def generate(
+    model: Model,
+    inputs: Inputs | None = None,
+    *,
+    prompt: int | None = None,
+    new_tokens: int | None = None,
+    html: File | None = None,
+    trace: File | None = None,
+    **options: Unpack[Options],
+) -> Generation:
+    """Costs serving a language model at a `context`: its first token, and tokens a second.
+
+    `prompt` is the prompt's length, and then no weight files are needed. Or the input `input_ids`
+    holds a prompt in each row, and `new_tokens` computes so many tokens for each, greedily. A model
+    that does not fit is no error: see `Generation.fits`.
+    """
+    if prompt is not None:
+        prompt = whole_number(prompt, "`prompt`, the prompt's length,")
+    if new_tokens is not None:
+        new_tokens = whole_number(new_tokens, "`new_tokens`")
+    given = simulation_of(model, inputs, options)
+    check_destinations([html, trace], given.files())
+    result = Generation(given.serve(prompt, new_tokens))
+    result._write_reports(html, trace)
     return result
 
 

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
+import numpy as np
 from numpy.typing import NDArray
 
 from . import _native
@@ -198,6 +199,42 @@ class Tuning(_Reported):
 
     def __repr__(self) -> str:
         return self._tuning.text()
+
+
+class Generation(_Reported):
+    """What serving a language model costs, and any tokens that it gave. Times are estimates."""
+
+    #: The JSON of `ipusim generate --json`.
+    data: dict[str, Any]
+    #: Whether the prompt's pass and a decoding step fit together.
+    fits: bool
+    #: From the prompt to its first new token, with the host's transfers.
+    first_token_seconds: float
+    #: Of later tokens, over all sequences and with the host's transfers.
+    tokens_per_second: float
+    #: The new tokens, with a row for each sequence. It is `None` without `new_tokens`.
+    tokens: NDArray[np.int64] | None
+    #: The profile of the pass over the prompt.
+    prefill: dict[str, Any]
+    #: The profile of one decoding step.
+    decode: dict[str, Any]
+
+    def __init__(self, generation: _native.Generation):
+        self._generation = generation
+        self.data = json.loads(generation.json())
+        self.fits = self.data["fits"]
+        self.first_token_seconds = self.data["first_token_seconds"]
+        self.tokens_per_second = self.data["tokens_per_second"]
+        rows = self.data["tokens"]
+        self.tokens = None if rows is None else np.array(rows, np.int64)
+        self.prefill = self.data["prefill"]
+        self.decode = self.data["decode"]
+
+    def _report(self, advise: bool) -> _native.Report:
+        return self._generation.report()
+
+    def __repr__(self) -> str:
+        return self._generation.text()
 
 
 @dataclass(frozen=True, repr=False)

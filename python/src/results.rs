@@ -123,3 +123,25 @@ impl Tuning {
         report(py, &self.stop, advise, || self.tuning.report())
     }
 }
+
+#[pyclass(frozen, module = "ipusim._native")]
+pub(crate) struct Generation {
+    pub(crate) generation: ipusim::Generation,
+    /// This flag stops its simulations.
+    pub(crate) stop: Arc<AtomicBool>,
+}
+
+#[pymethods]
+impl Generation {
+    fn json(&self) -> PyResult<String> {
+        json(&self.generation)
+    }
+
+    fn text(&self) -> String {
+        self.generation.to_string()
+    }
+
+    fn report(&self, py: Python<'_>) -> PyResult<Report> {
+        stoppable(py, &self.stop, || self.generation.report()).map(Report)
+    }
+}

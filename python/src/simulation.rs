@@ -12,7 +12,7 @@ use crate::arrays::from_numpy;
 use crate::calls::{Error, raised, stoppable};
 use crate::files::{Expectation, check_destinations};
 use crate::ops::PythonOp;
-use crate::results::{Comparison, Profile, Tuning};
+use crate::results::{Comparison, Generation, Profile, Tuning};
 use crate::workload::Workload;
 
 /// Each method that sets something gives a new one.
@@ -117,6 +117,17 @@ impl Simulation {
             None => simulation.fewest_ipus(),
         })?;
         Ok((fit.value, fit.to_string(), Self(fit.simulation), Profile(fit.profile)))
+    }
+
+    fn serve(
+        &self,
+        py: Python<'_>,
+        prompt: Option<usize>,
+        new_tokens: Option<usize>,
+    ) -> PyResult<Generation> {
+        let (simulation, stop) = self.for_a_call();
+        let generation = stoppable(py, &stop, || simulation.serve(prompt, new_tokens))?;
+        Ok(Generation { generation, stop })
     }
 
     /// Gives the result of the search, and the tuned simulation.

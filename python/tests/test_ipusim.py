@@ -15,6 +15,7 @@ import ipusim
 
 ROOT = Path(__file__).parents[2]
 LAYERS, SORT = ROOT / "examples/layers.toml", ROOT / "examples/sort.toml"
+DECODER = ROOT / "examples/decoder.toml"
 SMALL = {"tiles": 8, "dims": {"width": 32, "batch": 4}}
 
 
@@ -66,6 +67,88 @@ def test_keywords_mean_what_the_options_do():
     choices = {"place": {"*": "ipu:1"}, "plans": {"MatMul": "rows:2"}}
     run = ipusim.cost(LAYERS, by="type", **SMALL, **deployment, **choices)
     assert run.profile == json.loads(said.stdout)
+
+
+def test_training_keywords_mean_what_the_options_do():
+    said = command(
+        *("run", LAYERS, "--json", "--cost-only", "--target", "bow", "--tiles", 16),
+        *("--dim", "width=128", "--dim", "batch=4", "--replicas", 2, "--iterations", 3),
+        *("--train", "lamb", "--weight-decay", 0.1, "--precision", "f16", "--accumulate", "f16"),
+        *("--shard-optimizer", "--offload", "weights", "--offload", "optimizer", "--io-tiles", 4),
+        *("--recompute", "--checkpoint", "MatMul"),
+    )
+    machine = {"target": "bow", "tiles": 16, "dims": {"width": 128, "batch": 4}, "replicas": 2}
+    step = {"train": "lamb", "weight_decay": 0.1, "precision": "f16", "accumulate": "f16"}
+    memory = {"shard_optimizer": True, "offload": ["weights", "optimizer"], "io_tiles": 4}
+    kept = {"recompute": True, "checkpoint": "MatMul"}
+    run = ipusim.cost(LAYERS, iterations=3, **machine, **step, **memory, **kept)
+    assert run.profile == json.loads(said.stdout)
+    assert run.profile["totals"]["bytes_streamed"] > 0
+
+
+def test_state_is_carried_from_one_iteration_to_the_next():
+    x = np.full((3, 4), 256, np.float32)
+    run = ipusim.run(one_op("Sqrt"), {"x": x}, tiles=2, state={"x": "y"}, iterations=3)
+    np.testing.assert_array_equal(run.outputs["y"], np.full((3, 4), 2))
+
+
+def test_generating_costs_what_the_command_says(tmp_path):
+    words = ["generate", DECODER, "--prompt", 8, "--context", 32, "--batch", 2]
+    words += ["--tensor-parallel", 2, "--target", "c600"]
+    files = {"html": tmp_path / "r.html", "trace": tmp_path / "t.json"}
+    served = ipusim.generate(
+        DECODER, prompt=8, context=32, batch=2, tensor_parallel=2, target="c600", **files
+    )
+    said = json.loads(command(*words, "--json").stdout)
+    for key in ("fits", "first_token_seconds", "tokens_per_second", "prefill", "decode"):
+        assert getattr(served, key) == said[key]
+    assert served.tokens is None
+    assert str(served) == command(*words).stdout
+    assert "Tokens a second" in files["html"].read_text()
+    assert "Tokens a second" in served._repr_html_()
+    assert "traceEvents" in json.loads(files["trace"].read_text())
+
+
+def test_generated_tokens_are_the_commands(tmp_path):
+    prompts = np.array([[5, 9, 2], [7, 7, 1]])
+    np.save(file := tmp_path / "prompts.npy", prompts)
+    served = ipusim.generate(DECODER, {"input_ids": prompts}, new_tokens=4, context=16)
+    words = ("--input", f"input_ids={file}", "--new-tokens", 4, "--context", 16, "--json")
+    assert (served.tokens.dtype, served.tokens.shape) == (np.int64, (2, 4))
+    said = json.loads(command("generate", DECODER, *words).stdout)
+    assert served.tokens.tolist() == said["tokens"]
+
+
+def test_a_model_that_is_too_large_to_serve_is_no_error():
+    assert not ipusim.generate(DECODER, prompt=8, tiles=2).fits
+
+
+@pytest.mark.parametrize(
+    ("options", "cause"),
+    [
+        ({}, "give the prompt's length"),
+        ({"prompt": 256}, "leaves no room"),
+        ({"prompt": [5, 9]}, "the prompt's length, must be a whole number"),
+        ({"prompt": 4, "new_tokens": 2}, "needs prompts"),
+        ({"prompt": 4, "iterations": 2}, "not for generating"),
+        ({"prompt": 4, "inputs": {"input_ids": [[5, 9]]}}, "the prompts have 2 tokens"),
+        ({"new_tokens": 300, "inputs": {"input_ids": [[5, 9]]}}, "cannot hold"),
+    ],
+)
+def test_generating_refuses_what_the_command_does(options, cause):
+    with pytest.raises(ipusim.Error, match=cause):
+        ipusim.generate(DECODER, **options)
+
+
+@pytest.mark.parametrize("size", ["context", "batch"])
+def test_fit_finds_a_language_models_edge(size):
+    value = ipusim.fit(DECODER, largest=size, tiles=10, memory_share=0.3).value
+    runs = [
+        ipusim.cost(DECODER, tiles=10, memory_share=0.3, **{size: n}) for n in (value, value + 1)
+    ]
+    assert [run.fits for run in runs] == [True, False]
+    with pytest.raises(ipusim.Error, match="what the search is to find"):
+        ipusim.fit(DECODER, largest=size, **{size: 8})
 
 
 def test_every_option_of_the_command_is_a_keyword():
@@ -193,6 +276,8 @@ def test_no_file_of_the_run_is_overwritten(tmp_path):
     (tmp_path / "outer.toml").write_text('model = "model.onnx"')
     with pytest.raises(ipusim.Error, match="already uses that file"):
         ipusim.cost(tmp_path / "outer.toml", html=model)
+    with pytest.raises(ipusim.Error, match="already uses that file"):
+        ipusim.generate(model, prompt=1, trace=model)
     assert model.read_bytes() == saved
 
 

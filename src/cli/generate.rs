@@ -6,10 +6,8 @@ use super::invocation::Invocation;
 use super::options::Options;
 use super::progress::ProgressLine;
 use super::{Status, output};
-use crate::error::{Result, ensure, invalid};
-use crate::graph::TOKENS;
+use crate::error::{Result, ensure};
 use crate::report::remedies::Remedies;
-use crate::simulation::{Generation, Simulation};
 
 /// Serve a language model: the time to the first token, tokens a second and memory
 ///
@@ -39,7 +37,7 @@ impl GenerateCommand {
             "generate gives tokens, and no arrays to --save or --expect; --json prints them"
         );
         let progress = ProgressLine::new();
-        let generation = self.generation(&options.load(&progress)?)?;
+        let generation = options.load(&progress)?.serve(self.prompt, self.new_tokens)?;
         let line = invocation.command_line(options).generating();
         options.write_reports(invocation, || generation.report_of_command(line.clone()))?;
         drop(progress);
@@ -54,31 +52,5 @@ impl GenerateCommand {
         let (nth, profile) = generation.fuller();
         options.remark(&Remedies::of(&generation.passes[nth], profile, &line).text())?;
         Ok(Status::DoesNotFit)
-    }
-
-    fn generation(&self, model: &Simulation) -> Result<Generation> {
-        let Some(prompts) = model.settings().values.get(TOKENS) else {
-            ensure!(
-                self.new_tokens.is_none(),
-                "--new-tokens needs prompts; add --input {TOKENS}=FILE.npy"
-            );
-            let missing = || {
-                invalid!(
-                    "give the prompt's length with --prompt N, or the prompts with --input {TOKENS}=FILE.npy"
-                )
-            };
-            return model.generation_cost(self.prompt.ok_or_else(missing)?);
-        };
-        let (sized, [_, length]) = model.for_prompts(prompts)?;
-        if let Some(asked) = self.prompt {
-            ensure!(
-                asked == length,
-                "--prompt is {asked}, but the prompts have {length} tokens; leave it out"
-            );
-        }
-        match self.new_tokens {
-            Some(count) => model.generate_from(prompts, count),
-            None => sized.generation_cost(length),
-        }
     }
 }

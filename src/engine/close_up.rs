@@ -6,8 +6,8 @@ use super::loads::KernelLoad;
 use super::memory::Ledger;
 use crate::error::Result;
 use crate::exchange::Booking;
-use crate::profile::Resident;
-use crate::program::{Program, StepId};
+use crate::profile::{MemoryByKind, Resident};
+use crate::program::{Action, Program, StepId};
 use crate::tensor::TileId;
 use crate::tiles::Estimate;
 
@@ -20,6 +20,8 @@ pub(crate) struct TileActivity {
     pub(crate) busy_workers: usize,
     pub(crate) bytes_sent: u64,
     pub(crate) bytes_received: u64,
+    /// To or from streaming memory.
+    pub(crate) bytes_streamed: u64,
     pub(crate) bytes_held: u64,
 }
 
@@ -50,6 +52,15 @@ impl<'a> CloseUps<'a> {
             tile.bytes_sent = load.bytes_sent;
             tile.bytes_received = load.bytes_received;
         }
+        if let Action::Remote(remote) = &step.action {
+            for &var in &remote.copies.destinations {
+                let variable = self.program.variable(var);
+                for (tile, len) in variable.footprint().shares() {
+                    tiles[tile.index()].bytes_streamed +=
+                        variable.dtype.tile_width().bytes(len as u64);
+                }
+            }
+        }
         if let Some(compute) = step.as_compute() {
             compute.estimates(&self.program.target, |tile, estimate| {
                 tiles[tile.index()].kernel_cycles = estimate.cycles();
@@ -59,8 +70,12 @@ impl<'a> CloseUps<'a> {
         Ok(tiles)
     }
 
-    /// The largest things in a tile's memory during a step, and then the rest as one.
-    pub(crate) fn residents(&self, id: StepId, tile: TileId) -> Result<Vec<Resident>> {
+    /// The largest things in a tile's memory during a step, with the rest as one, and the bytes of each kind.
+    pub(crate) fn residents(
+        &self,
+        id: StepId,
+        tile: TileId,
+    ) -> Result<(Vec<Resident>, MemoryByKind)> {
         Ok(self.ledger_at(id)?.residents_now(tile))
     }
 

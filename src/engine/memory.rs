@@ -160,14 +160,13 @@ impl<'a> Ledger<'a> {
         &self.live
     }
 
-    /// The largest things on a tile during the current step.
-    pub(super) fn residents_now(&self, tile: TileId) -> Vec<Resident> {
-        let Some((step, kernel)) = &self.current else { return Vec::new() };
+    /// The largest things on a tile during the current step, and the bytes of each kind.
+    pub(super) fn residents_now(&self, tile: TileId) -> (Vec<Resident>, MemoryByKind) {
+        let Some((step, kernel)) = &self.current else { return Default::default() };
         let borrowed_bytes =
             self.exchanges.of_step(*step).buffers.on(tile) + kernel.scratch.on(tile);
         let bytes = self.live[tile.index()];
-        let (residents, _) = self.itemise(&Highest { bytes, tile, step: *step, borrowed_bytes });
-        residents
+        self.itemise(&Highest { bytes, tile, step: *step, borrowed_bytes })
     }
 
     /// The summary, and each tile's peak.

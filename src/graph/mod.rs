@@ -48,7 +48,7 @@ pub(crate) use constants::TensorSet;
 pub(crate) use dims::Dims;
 pub(crate) use equals::GroupId;
 pub(crate) use hints::numbered_ipu;
-pub(crate) use language::TOKENS;
+pub(crate) use language::{TOKENS, dims_of_context, has_cache};
 pub(crate) use network::Network;
 pub(crate) use node::{Item, Node, NodeId, Period, Slot};
 pub(crate) use passes::{deploy, forward};

@@ -11,7 +11,7 @@ use super::placing::{self, Placing};
 use super::prepared::{Forward, Prepared, Values};
 use crate::engine::{Host, Run};
 use crate::error::{Error, Result, invalid};
-use crate::graph::Dims;
+use crate::graph::{Dims, dims_of_context};
 use crate::model::graph::Graph;
 use crate::model::settings::{Arity, Entry, Given, Key, Setting, Settings, TargetChoice};
 use crate::model::{self, arrays};
@@ -275,6 +275,7 @@ impl Simulation {
     }
 
     /// Each symbolic dimension that [`dim`](Self::dim) can bind, with its size if it has been given one.
+    /// Those that a [`context`](Self::context) decides are left out.
     ///
     /// ```
     /// let sort = ipusim::Simulation::load("examples/sort.toml")?.dim("rows", 4);
@@ -283,7 +284,9 @@ impl Simulation {
     /// ```
     pub fn dims(&self) -> Vec<(&str, Option<usize>)> {
         let dims = Dims::of(&self.graph, &self.settings);
-        dims.free().map(|name| (name, self.settings.dims.get(name).copied())).collect()
+        let sized = dims_of_context(&self.graph, &self.settings);
+        let open = dims.free().filter(|name| !sized.contains(name));
+        open.map(|name| (name, self.settings.dims.get(name).copied())).collect()
     }
 
     /// An input's values. Inputs that have none get generated ones.

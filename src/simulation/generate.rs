@@ -6,7 +6,7 @@ use super::front::Simulation;
 use super::prepared::{Prepared, Values};
 use crate::engine::Feedback;
 use crate::error::{Error, Result, ensure, invalid};
-use crate::graph::TOKENS;
+use crate::graph::{TOKENS, has_cache};
 use crate::lower::Lowered;
 use crate::model::settings::{Given, Key, Setting, Turn};
 use crate::profile::detail::Detail;
@@ -57,6 +57,17 @@ impl Simulation {
         self.with(Setting::Batch(sequences))
     }
 
+    /// Whether it is a language model with a cache, to which a [`context`](Self::context) can be given.
+    ///
+    /// ```
+    /// assert!(ipusim::Simulation::load("examples/decoder.toml")?.has_cache());
+    /// assert!(!ipusim::Simulation::load("examples/layers.toml")?.has_cache());
+    /// # Ok::<(), ipusim::Error>(())
+    /// ```
+    pub fn has_cache(&self) -> bool {
+        has_cache(&self.graph, self.settings())
+    }
+
     /// Costs a prompt of so many tokens and a decoding step, as one deployment in which weights lie once.
     /// It needs a [`context`](Self::context), and no weight files.
     ///
@@ -90,7 +101,43 @@ impl Simulation {
         self.generate_from(&Given { array: prompts.clone(), file: None }, new_tokens)
     }
 
-    pub(crate) fn generate_from(&self, prompts: &Given, new_tokens: usize) -> Result<Generation> {
+    /// Does what `ipusim generate` does with `--prompt` and `--new-tokens`. Any prompts are the values of
+    /// the input `input_ids`.
+    ///
+    /// ```
+    /// let model = ipusim::Simulation::load("examples/decoder.toml")?.context(16);
+    /// assert!(model.serve(None, None).is_err());
+    /// let prompted = model.input("input_ids", ipusim::Array::new(&[1, 3], &[5i64, 9, 2])?);
+    /// assert!(prompted.serve(None, Some(4))?.tokens.is_some());
+    /// # Ok::<(), ipusim::Error>(())
+    /// ```
+    pub fn serve(&self, prompt: Option<usize>, new_tokens: Option<usize>) -> Result<Generation> {
+        let Some(prompts) = self.settings().values.get(TOKENS) else {
+            ensure!(
+                new_tokens.is_none(),
+                "--new-tokens needs prompts; add --input {TOKENS}=FILE.npy"
+            );
+            let missing = || {
+                invalid!(
+                    "give the prompt's length with --prompt N, or the prompts with --input {TOKENS}=FILE.npy"
+                )
+            };
+            return self.generation_cost(prompt.ok_or_else(missing)?);
+        };
+        let (sized, [_, length]) = self.for_prompts(prompts)?;
+        if let Some(asked) = prompt {
+            ensure!(
+                asked == length,
+                "--prompt is {asked}, but the prompts have {length} tokens; leave it out"
+            );
+        }
+        match new_tokens {
+            Some(count) => self.generate_from(prompts, count),
+            None => sized.generation_cost(length),
+        }
+    }
+
+    fn generate_from(&self, prompts: &Given, new_tokens: usize) -> Result<Generation> {
         let (model, [rows, length]) = self.for_prompts(prompts)?;
         let context = model.settings().context.unwrap_or(usize::MAX);
         ensure!(new_tokens > 0, "--new-tokens needs at least 1");
@@ -129,7 +176,7 @@ impl Simulation {
     }
 
     /// With the batch that these prompts need, and their rows and length.
-    pub(crate) fn for_prompts(&self, prompts: &Given) -> Result<(Self, [usize; 2])> {
+    fn for_prompts(&self, prompts: &Given) -> Result<(Self, [usize; 2])> {
         let refuse = |cause: String| match &prompts.file {
             Some(file) => Error::malformed(file.as_path(), cause),
             None => Error::invalid(cause),

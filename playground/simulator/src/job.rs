@@ -5,6 +5,8 @@ use serde::Deserialize;
 
 /// The most elements of a tensor that is painted, since its layout lists each one's tile.
 const MAX_PAINTED: u64 = 1 << 24;
+/// This option is `ipusim generate`'s own, and no setting of a simulation.
+const PROMPT: &str = "prompt";
 
 #[derive(Deserialize)]
 pub(crate) struct Job {
@@ -27,7 +29,7 @@ struct Painting {
 
 impl Job {
     /// Its source, with none of its options.
-    pub(crate) fn source(&self, model: Option<&Simulation>) -> Result<Simulation> {
+    fn source(&self, model: Option<&Simulation>) -> Result<Simulation> {
         match (&self.scenario, model) {
             (Some(text), _) => Simulation::from_scenario(&self.name, text),
             (None, Some(model)) => Ok(model.clone()),
@@ -35,9 +37,31 @@ impl Job {
         }
     }
 
+    /// Its source with only its context, which decides the dimensions that are left to bind.
+    pub(crate) fn unbound(&self, model: Option<&Simulation>) -> Result<Simulation> {
+        let source = self.source(model)?;
+        match self.value_of("context") {
+            Some(tokens) => source.set("context", tokens),
+            None => Ok(source),
+        }
+    }
+
+    /// With a prompt's length, the job is to generate.
+    pub(crate) fn prompt(&self) -> Result<Option<usize>> {
+        let Some(text) = self.value_of(PROMPT) else { return Ok(None) };
+        let refusal =
+            |_| Error::invalid(format_args!("--{PROMPT} needs a number of tokens, not `{text}`"));
+        text.parse().map(Some).map_err(refusal)
+    }
+
+    fn value_of(&self, option: &str) -> Option<&str> {
+        let (_, value) = self.options.iter().rfind(|(name, _)| name == option)?;
+        Some(value)
+    }
+
     pub(crate) fn simulation(&self, model: Option<&Simulation>) -> Result<Simulation> {
         let mut simulation = self.source(model)?;
-        for (option, value) in &self.options {
+        for (option, value) in self.options.iter().filter(|(option, _)| option != PROMPT) {
             simulation = simulation.set(option, value)?;
         }
         for painting in &self.paintings {

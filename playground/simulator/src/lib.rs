@@ -3,7 +3,7 @@
 
 mod job;
 
-use ipusim::{Error, Example, Lesson, Playback, Report, Simulation, TileId};
+use ipusim::{Error, Example, Generation, Lesson, Playback, Report, Simulation, TileId};
 use serde::Serialize;
 use serde_json::json;
 use wasm_bindgen::prelude::*;
@@ -33,6 +33,8 @@ pub struct Simulator {
 struct LastRun {
     name: String,
     simulation: Simulation,
+    /// There is one if the job had a prompt, and the playback is then of its decoding step.
+    generation: Option<Generation>,
     playback: Playback,
 }
 
@@ -72,20 +74,35 @@ impl Simulator {
         answer(|| Simulation::from_onnx(name, model).map(|model| self.model = Some(model)))
     }
 
-    pub fn dims(&self, job: &str) -> Answer {
-        answer(|| Ok(json!(job_of(job)?.source(self.model.as_ref())?.dims())))
+    pub fn sizes(&self, job: &str) -> Answer {
+        answer(|| {
+            let source = job_of(job)?.unbound(self.model.as_ref())?;
+            Ok(json!({ "dims": source.dims(), "has_cache": source.has_cache() }))
+        })
     }
 
     pub fn run(&mut self, job: &str) -> Answer {
         answer(|| {
             let job = job_of(job)?;
             let simulation = job.simulation(self.model.as_ref())?;
-            let playback = simulation.playback()?;
+            let generation =
+                job.prompt()?.map(|tokens| simulation.generation_cost(tokens)).transpose()?;
+            let playback = match &generation {
+                Some(generation) => generation.playback()?,
+                None => simulation.playback()?,
+            };
             let profile = playback.profile();
-            let summary = profile.summary(&job.name);
-            let result =
-                json!({ "profile": profile, "summary": summary, "outline": playback.outline() });
-            self.last = Some(LastRun { name: job.name, simulation, playback });
+            let summary = match &generation {
+                Some(generation) => generation.to_string(),
+                None => profile.summary(&job.name),
+            };
+            let result = json!({
+                "profile": profile,
+                "generation": generation,
+                "summary": summary,
+                "outline": playback.outline(),
+            });
+            self.last = Some(LastRun { name: job.name, simulation, generation, playback });
             Ok(result)
         })
     }
@@ -112,8 +129,12 @@ impl Simulator {
 
     pub fn report(&self, command: &str) -> Answer {
         answer(|| {
-            let LastRun { name, simulation, .. } = self.last()?;
-            Ok(Report::new(name).command(command).with(name, simulation)?.html())
+            let LastRun { name, simulation, generation, .. } = self.last()?;
+            let report = match generation {
+                Some(generation) => generation.report()?,
+                None => Report::new(name).with(name, simulation)?,
+            };
+            Ok(report.command(command).html())
         })
     }
 }

@@ -14,7 +14,7 @@ use crate::profile::{Phases, Profile};
 use crate::program::{Program, StepId};
 use crate::report::explain::TileMap;
 use crate::report::steps::occasion;
-use crate::simulation::{Simulation, Values};
+use crate::simulation::{Generation, Prepared, Simulation, Values};
 use crate::tensor::{Tensor, TileId};
 
 /// A run, step by step and tile by tile. A small run has its values, and a frame for each trip of a
@@ -75,8 +75,22 @@ impl std::fmt::Debug for Playback {
 impl Simulation {
     /// Costs the model, and keeps what is needed to look at any step of it.
     pub fn playback(&self) -> Result<Playback> {
-        let prepared = self.prepare()?;
-        let host = self.host.clone();
+        Playback::of(&self.prepare()?)
+    }
+}
+
+impl Generation {
+    /// Keeps what is needed to look at any step of its decoding step's program.
+    pub fn playback(&self) -> Result<Playback> {
+        let [_, decode] = &self.passes;
+        Playback::of(decode)
+    }
+}
+
+impl Playback {
+    fn of(prepared: &Prepared) -> Result<Self> {
+        let Simulation { host, path, .. } = prepared.simulation();
+        let host = host.clone();
         let lowered = prepared.lower(&host)?;
         let profile = prepared.run(&lowered, Values::IfNeeded, &host)?.profile;
         let mut inputs = Vec::new();
@@ -89,11 +103,11 @@ impl Simulation {
         // A run that is too long to record is still worth watching without its values.
         let recording = match has_values.then(|| program.watch(&host)).transpose() {
             Err(error) if error.kind() == crate::ErrorKind::Limit => None,
-            recording => recording.map_err(|error| error.at(&self.path))?,
+            recording => recording.map_err(|error| error.at(path))?,
         };
         let frames = frames(&program, &profile, recording.as_ref());
         let film = recording.map(|recording| Film::of(recording, &program));
-        Ok(Playback { program, host, profile, inputs, frames, film })
+        Ok(Self { program, host, profile, inputs, frames, film })
     }
 }
 

@@ -6,7 +6,7 @@ use super::Playback;
 use super::holdings::Holding;
 use crate::engine::close_up::{CloseUps, TileActivity};
 use crate::error::Result;
-use crate::profile::Resident;
+use crate::profile::{MemoryByKind, Resident};
 use crate::program::StepId;
 use crate::tensor::TileId;
 
@@ -119,6 +119,7 @@ fn followed(tiles: &[TileActivity], chosen: Option<TileId>) -> Vec<(usize, Optio
         (highest(|tile| tile.kernel_cycles), "computes longest"),
         (highest(|tile| tile.bytes_sent), "sends most"),
         (highest(|tile| tile.bytes_received), "receives most"),
+        (highest(|tile| tile.bytes_streamed), "streams most"),
         (highest(|tile| tile.pack_cycles + tile.place_cycles), "copies most"),
     ];
     candidates.into_iter().filter_map(|(tile, reason)| Some((tile?, Some(reason)))).collect()
@@ -127,6 +128,7 @@ fn followed(tiles: &[TileActivity], chosen: Option<TileId>) -> Vec<(usize, Optio
 #[derive(Serialize)]
 pub(super) struct TileScene {
     memory: Vec<Resident>,
+    by_kind: MemoryByKind,
     /// What its kernel's estimated cycles are the sum of.
     kernel: Vec<KernelTerm>,
 }
@@ -144,6 +146,7 @@ impl TileScene {
             .terms()
             .iter()
             .map(|term| KernelTerm { what: term.what, cycles: term.cycles() });
-        Ok(Self { memory: close_ups.residents(step, tile)?, kernel: terms.collect() })
+        let (memory, by_kind) = close_ups.residents(step, tile)?;
+        Ok(Self { memory, by_kind, kernel: terms.collect() })
     }
 }

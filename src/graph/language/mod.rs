@@ -14,6 +14,7 @@ use std::borrow::Cow;
 
 use self::frontier::Frontier;
 use self::ports::Ports;
+use super::dims::Dims;
 use super::draft::Draft;
 use super::infer;
 use super::network::Network;
@@ -143,6 +144,21 @@ impl LanguageModel {
         }
         Ok(draft.finish())
     }
+}
+
+/// Whether `--context` can be given to this graph.
+pub(crate) fn has_cache(graph: &Graph, settings: &Settings) -> bool {
+    Ports::of(graph, settings).is_ok()
+}
+
+/// The dimensions that take their sizes from `--context` and `--batch`, if there is a context.
+pub(crate) fn dims_of_context<'a>(graph: &'a Graph, settings: &Settings) -> Vec<&'a str> {
+    let (Some(_), Ok(ports)) = (settings.context, Ports::of(graph, settings)) else {
+        return Vec::new();
+    };
+    let bound = ports.bound(graph, 1, [1; 3]);
+    let left: Vec<_> = Dims::of(&bound, settings).free().collect();
+    Dims::of(graph, settings).free().filter(|name| !left.contains(name)).collect()
 }
 
 /// Gives a past the length of the whole context.
