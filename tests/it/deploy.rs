@@ -231,7 +231,7 @@ fn several_steps_with_state_are_the_same_under_every_mix_of_options() {
         let run = deployed.run().unwrap_or_else(|error| panic!("seed {seed}: {error}"));
         assert!(deployed.cost().unwrap() == *run.profile(), "seed {seed}: cost-only differs");
         let plain = model.tiles(1).pipeline(4).run().unwrap();
-        assert_eq!(run.outputs().len(), plain.outputs().len(), "seed {seed}");
+        assert_eq!(run.outputs().count(), plain.outputs().count(), "seed {seed}");
         for (name, want) in plain.outputs() {
             let got = run.output(name).unwrap();
             assert_close(&floats(got), &floats(want), &format!("seed {seed}, {name}"));
