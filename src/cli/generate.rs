@@ -38,7 +38,12 @@ impl GenerateCommand {
         );
         let progress = ProgressLine::new();
         let generation = options.load(&progress)?.serve(self.prompt, self.new_tokens)?;
-        let line = invocation.command_line(options).generating();
+        let mut line = invocation.command_line(options).generating();
+        for (option, count) in [("prompt", self.prompt), ("new-tokens", self.new_tokens)] {
+            if let Some(count) = count {
+                line = line.with_option(option, Some(&count.to_string()));
+            }
+        }
         options.write_reports(invocation, || generation.report_of_command(line.clone()))?;
         drop(progress);
         if options.json {

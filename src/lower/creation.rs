@@ -113,6 +113,13 @@ pub(super) fn create_all(
         let creation = wished.unwrap_or_else(|| {
             let tensor = network.tensor(id);
             let site = sites.of_tensor(id);
+            let target = site.target();
+            let spans_ipus = target.stage_ipus > 1 && site.tiles() == target.tiles_of(site.tiles().start / target.tiles);
+            if tensor.is_carried && spans_ipus {
+                let mapping = site.linear_on_each_ipu(&tensor.kind);
+                let layout = "linear on each IPU".to_owned();
+                return Creation { mapping, layout, creator: None, path: Vec::new() };
+            }
             let is_weight = network.maker(id).is_none() && !tensor.is_streamed();
             let first_use = if is_weight { network.readers().first_use(id) } else { None };
             let role = first_use.map(|first| (network.equals().group_of(first.node), first.input));

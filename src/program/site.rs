@@ -6,6 +6,7 @@ use std::sync::Arc;
 
 use super::cache::Cache;
 use crate::error::Result;
+use crate::tensor::shape::even_part;
 use crate::tensor::{Grain, Layout, Mapping, Rule, TensorType, TileId, TileRange};
 use crate::tiles::{Scope, Target};
 
@@ -58,6 +59,22 @@ impl<'a> Site<'a> {
         let make = || Mapping::spread(&kind.shape, Grain::of(kind.dtype), self.tiles(), first);
         self.plan((kind, first), || Ok(make()))
             .map_or_else(|_| make(), |known| Mapping::clone(&known))
+    }
+
+    /// For a stage that spans IPUs, a mapping that gives each its part of a batch of matrices, as a product of
+    /// them is divided. Each part is linear on its IPU.
+    pub(crate) fn linear_on_each_ipu(self, kind: &TensorType) -> Mapping {
+        let ipus = self.target().stage_ipus;
+        let matrices: usize = kind.shape.iter().rev().skip(2).product();
+        let units = if 2 * matrices > ipus { matrices } else { kind.len() };
+        let mut runs = Vec::new();
+        for ipu in 0..ipus.min(units) {
+            let len = even_part(units, ipus.min(units), ipu).len() * (kind.len() / units);
+            let tiles = self.on_ipu(ipu).tiles();
+            let cuts = Grain::of(kind.dtype).cuts(len, tiles.len());
+            runs.extend(cuts.windows(2).enumerate().map(|(nth, run)| (run[1] - run[0], tiles.tile(nth))));
+        }
+        Mapping::runs(&kind.shape, runs)
     }
 
     /// A layout whose tile 0 is the scope's first, as in Poplar's virtual graphs.

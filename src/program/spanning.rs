@@ -39,7 +39,10 @@ impl ProgramBuilder {
         let mut crossing = Vec::new();
         for (ipu, view) in views.iter().enumerate() {
             if !self.lies_on(view, self.site().on_ipu(ipu).tiles())? {
-                let mapping = self.site().on_ipu(ipu).linear(view.kind(), 0);
+                // The copy is stored in the view's own order, so that it crosses in long runs.
+                let order = view.in_storage_order(&(0..view.rank()).collect::<Vec<_>>());
+                let stored = view.permute(&order)?;
+                let mapping = self.site().on_ipu(ipu).linear(stored.kind(), 0).stored_as(&order)?;
                 copies[ipu] = self.allocate("this IPU's operand", view.dtype(), &mapping);
                 crossing.push(ipu);
             }

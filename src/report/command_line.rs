@@ -14,7 +14,7 @@ pub(crate) struct CommandLine {
     /// The options are in the order in which they were typed.
     options: Vec<OptionUse>,
     /// Whether `generate` runs it, and not `run`.
-    generates: bool,
+    pub(super) generates: bool,
 }
 
 /// One use of an option.

@@ -3,7 +3,7 @@
 use std::fmt;
 
 use super::format::{bytes, count, counted, duration, percent, wrapped};
-use super::phrases::{machine, notes};
+use super::phrases::{heading, notes};
 use super::summary::out_of_memory;
 use super::table::Table;
 use crate::engine::CutShort;
@@ -53,7 +53,7 @@ impl fmt::Display for Fit {
         let title = self.simulation.path.display();
         let question = Question::of(fit);
         let sections = [
-            wrapped(&format!("{title} on {}", machine(&fit.profile.target)), "  "),
+            heading(&title.to_string(), &fit.profile),
             wrapped(&verdict(question, fit), "") + &wrapped(&effort(question, fit), ""),
             out_of_memory(&fit.profile).unwrap_or_else(|| figures(fit)),
             notes(&fit.profile.notes),
@@ -120,6 +120,9 @@ pub(crate) fn verdict(question: Question<'_>, fit: &Fit) -> String {
         Some(share) => format!("{found}, which needs a memory share of {share}."),
         None => format!("{found}, at a memory share of {share}."),
     };
+    if fit.profile.settings.context.is_some() {
+        text += " That is for a decoding step; `ipusim generate` adds the prompt's pass, which needs more.";
+    }
     if let Some(reserved) = fit.reserved_ipus.filter(|&reserved| Some(reserved) != fit.value) {
         text += &format!(" IPUs are allocated in powers of two, so you must reserve {reserved}.");
     }

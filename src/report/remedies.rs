@@ -19,6 +19,7 @@ pub(crate) struct Remedies {
     list: Vec<Remedy>,
     /// Whether the commands are whole, and not just options to add to one.
     pub(super) are_whole: bool,
+can_be_advised: bool,
 }
 
 pub(super) struct Remedy {
@@ -62,7 +63,7 @@ impl Remedies {
             let sentence = "Other layouts and algorithms:".to_owned();
             list.push(Remedy::without_options(sentence, vec![tune]));
         }
-        Self { list, are_whole: typed.is_known() }
+        Self { list, are_whole: typed.is_known(), can_be_advised: !typed.generates }
     }
 
     /// No option changes a program that was built by hand.
@@ -71,7 +72,7 @@ impl Remedies {
         let sentence = format!(
             "Spreading the largest things on tile {tile} over more tiles. The view of memory lists them."
         );
-        Self { list: vec![Remedy::without_options(sentence, Vec::new())], are_whole: true }
+        Self { list: vec![Remedy::without_options(sentence, Vec::new())], are_whole: true, can_be_advised: false }
     }
 
     /// Lists those that are not among these pieces of advice, which have been costed.
@@ -81,8 +82,8 @@ impl Remedies {
     }
 
     pub(crate) fn text(&self) -> String {
-        let mut text =
-            "What may make it fit (not simulated; --advise simulates some of these):\n".to_owned();
+        let advice = if self.can_be_advised { "; --advise simulates some of these" } else { "" };
+        let mut text = format!("What may make it fit (not simulated{advice}):\n");
         for Remedy { sentence, commands, .. } in &self.list {
             text += &wrapped(&format!("- {sentence}"), "  ");
             text.extend(commands.iter().map(|command| format!("    {command}\n")));
@@ -112,7 +113,7 @@ fn worded(
             Reason::Recompute
             | Reason::ShardOptimizer
             | Reason::Offload(_)
-            | Reason::Accumulate
+            | Reason::Accumulate | Reason::Precision
             | Reason::TensorParallel,
             setting,
         ) => {

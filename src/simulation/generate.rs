@@ -198,8 +198,8 @@ impl Simulation {
         let batch = settings.batch.unwrap_or(rows / groups);
         if batch.checked_mul(groups) != Some(rows) {
             return Err(refuse(format!(
-                "there are {rows} prompts, but the micro-batches of all replicas take {groups} × {}",
-                batch.max(1)
+                "it needs a row for each sequence, so {} in all, and has {rows}",
+ batch.max(1).saturating_mul(groups)
             )));
         }
         let mut model = self.clone().batch(batch);

@@ -58,7 +58,7 @@ pub(super) fn summary(
         budget: _,
         ops: _,
         written_at: _,
-        set_keys: _,
+        set_flags: _,
     } = settings;
     SettingsSummary {
         layouts: layouts.clone(),

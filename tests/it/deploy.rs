@@ -250,7 +250,7 @@ fn a_model_costs_the_same_on_every_ipu() {
         let on = |ipu: usize| {
             let model = scenario.load().tiles(tiles).ipus(6).tensor_parallel(span).train("sgd");
             let profile = model.place("*", &format!("ipu:{ipu}")).cost().unwrap();
-            (profile.totals, profile.tiles.peak_bytes[ipu * tiles..][..span * tiles].to_vec())
+            (profile.totals, profile.tiles.bytes_sent[ipu * tiles..][..span * tiles].to_vec())
         };
         assert_eq!(on(0), on(4), "seed {seed}");
         if span == 1 && tiles % 2 == 0 {

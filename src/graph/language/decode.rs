@@ -145,7 +145,7 @@ impl Step<'_> {
         Ok(())
     }
 
-    /// As in Graphcore's own decoders, the write is a choice for every element, so no tile has more to do.
+    /// The write is a choice for each of the cache's rows, since the slot is known only at run time.
     fn write_in_place(&mut self, join: NodeId, past: ValueId, at: &Label) -> Result<()> {
         let axis = self.draft.tensor(past).kind.shape.len() - 2;
         lengthen(self.draft, past, axis, self.context);
@@ -201,12 +201,10 @@ impl Step<'_> {
             let [slot, position] = [0, 1].map(Expr::Input);
             let context = step.context as f64;
             let slots = step.slots(at)?;
-            step.map(
-                label,
-                (slot - position + (context - 1.0)).with(Binary::Mod, context),
-                &slots,
-                DType::I32,
-            )
+            // A remainder would take a tile far longer than this choice.
+            let ahead = slot - position - 1.0;
+            let order = ahead.with(Binary::Less, 0.0).select(ahead.clone() + context, ahead.clone());
+            step.map(label, order, &slots, DType::I32)
         })?;
         self.once(Made::Turned(along.derivation), "turn", at, |step, label| {
             gathered(&mut Labelled { draft: step.draft, label }, &source, &order, along.axis)
@@ -237,7 +235,7 @@ impl Step<'_> {
         }
         let row = NewRow {
             name: format!("context/{name}"),
-            op_type: "Context",
+            op_type: "CacheMask",
             phase: Phase::Forward,
             purpose: Purpose::Context,
             module: "",

@@ -13,7 +13,7 @@ mod prefill;
 use std::borrow::Cow;
 
 use self::frontier::Frontier;
-use self::ports::Ports;
+use self::ports::{POSITIONS, Ports};
 use super::dims::Dims;
 use super::draft::Draft;
 use super::infer;
@@ -23,7 +23,7 @@ use super::tensor::Source;
 use crate::error::{Result, ensure, invalid};
 use crate::model::graph::Graph;
 use crate::model::settings::{Key, Settings, Turn};
-use crate::ops::ValueId;
+use crate::ops::{Domain, ValueId};
 use crate::program::Storage;
 use crate::tiles::Target;
 
@@ -114,6 +114,16 @@ impl LanguageModel {
             .map_err(|error| settings.blame(Key::Context, error))
     }
 
+    /// A model that looks its positions up in a table has no more than that holds.
+    fn check_positions(&self, network: &Network) -> Result<()> {
+        if let Ok(positions) = network.find(POSITIONS)
+            && let Domain::Below(rows) = network.domains()[positions.0]
+        {
+            ensure!(self.context <= rows, "the model has {rows} positions, too few for a context of {}", self.context);
+        }
+        Ok(())
+    }
+
     /// Makes the caches state, and has the tiles make the mask and the positions.
     pub(super) fn pass(
         &self,
@@ -121,7 +131,8 @@ impl LanguageModel {
         frontier: &Frontier,
         settings: &Settings,
     ) -> Result<Network> {
-        let mut caches = Vec::new();
+        self.check_positions(&network).map_err(|error| settings.blame(Key::Context, error))?;
+let mut caches = Vec::new();
         for cache in &self.ports.caches {
             // A cut of the graph may have dropped a layer.
             if let (Ok(past), Ok(present)) =

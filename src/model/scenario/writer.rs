@@ -46,7 +46,8 @@ impl WrittenSettings {
                 all.iter().map(|setting| setting.written(spell)).collect::<Result<Vec<_>>>()?;
             let value = match key.arity() {
                 _ if values.is_empty() && key != Key::Grad => continue,
-                Arity::Flag | Arity::Single => values.remove(0),
+                Arity::Flag if !settings.is_set(key) => continue,
+Arity::Flag | Arity::Single => values.remove(0),
                 Arity::List => values.into(),
                 Arity::Table => {
                     all.iter().filter_map(|setting| setting.name()).zip(values).collect()

@@ -165,13 +165,15 @@ impl Settings {
             _ => {}
         }
         self.written_at.remove(&setting.slot());
-        self.set_keys.insert(setting.key());
+        if setting.key().arity() == Arity::Flag {
+self.set_flags.insert(setting.key());
+}
         self.insert(setting);
     }
 
-    /// Whether the user has said anything for a key, even that a flag is off.
+    /// Whether the user has set a flag, even to off.
     pub(crate) fn is_set(&self, key: Key) -> bool {
-        self.set_keys.contains(&key)
+        self.set_flags.contains(&key)
     }
 
     /// The value that a slot has been given.

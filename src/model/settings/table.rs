@@ -1,7 +1,7 @@
 //! Every setting, declared once. Its line gives the command's option, the scenario's key, the keyword of
 //! [`Simulation::set`](crate::Simulation::set) and of Python, and how two values of it merge.
 
-use std::collections::{BTreeMap, HashMap, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::num::NonZero;
 
 use super::field::{Arity, Field, One};
@@ -48,13 +48,14 @@ macro_rules! settings {
             pub(crate) turn: Turn,
             pub(crate) budget: Budget,
             pub(crate) ops: Registry,
-            pub(crate) set_keys: HashSet<Key>,
+            /// The flags that the user has set, whether on or off.
+pub(crate) set_flags: BTreeSet<Key>,
             /// Where a scenario made each setting that nothing has overridden.
             pub(crate) written_at: HashMap<Slot, Place>,
         }
 
         /// One of the settings, without a value.
-        #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
         pub(crate) enum Key { $($($variant,)+)+ }
 
         /// What one use of an option gives.

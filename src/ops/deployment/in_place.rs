@@ -3,7 +3,7 @@
 use crate::error::{Result, ensure};
 use crate::ops::indexing::GatherGrad;
 use crate::ops::mechanisms::expr::{Expr, inputs};
-use crate::ops::mechanisms::map::{cast, map_into};
+use crate::ops::mechanisms::map::{cast, map_into, overwrite_rows};
 use crate::ops::operator::{Op, Operator, Real, Request};
 use crate::ops::value::Value;
 use crate::ops::views::without;
@@ -158,6 +158,18 @@ pub(crate) struct InPlace {
     pub(crate) input: usize,
 }
 
+impl InPlace {
+    /// The flags and the new values, if it only replaces whole rows, as the write to a cache does.
+    fn chosen_rows<'a>(&self, inputs: &'a [Tensor]) -> Option<[&'a Tensor; 2]> {
+        let Expr::Select(parts) = &self.expr else { return None };
+        let [Expr::Input(flags), Expr::Input(new), Expr::Input(old)] = parts[..] else { return None };
+        let [flags, new, state] = [flags, new, self.input].map(|input| &inputs[input]);
+        let has_long_rows = state.shape().last().is_some_and(|&len| len > 1);
+        let is_by_row = has_long_rows && flags.shape().last().is_none_or(|&len| len == 1);
+        (old == self.input && is_by_row && new.dtype() == state.dtype()).then_some([flags, new])
+    }
+}
+
 impl Operator for InPlace {
     fn outputs(&self, inputs: &[Value]) -> Result<Vec<TensorType>> {
         Ok(vec![inputs[self.input].kind.clone()])
@@ -166,7 +178,11 @@ impl Operator for InPlace {
     fn emit(&self, builder: &mut ProgramBuilder, at: &Request<'_>) -> Result<Vec<Tensor>> {
         let state = &at.inputs[self.input];
         let inputs: Vec<_> = at.inputs.iter().collect();
-        map_into(builder, "update the state in place", self.expr.clone(), &inputs, state)?;
+        let cause = "update the state in place";
+        match self.chosen_rows(at.inputs) {
+            Some(chosen) => overwrite_rows(builder, cause, chosen, state)?,
+            None => map_into(builder, cause, self.expr.clone(), &inputs, state)?,
+        }
         Ok(vec![state.clone()])
     }
 

@@ -19,6 +19,8 @@ const SETUP_ISSUES: f64 = 29.0;
 const INTEGER_CAST_ISSUES: f64 = 2.0;
 /// Issues for each element that is cast between float types, copied or filled (PopLibs' `Cast`).
 pub(crate) const MOVE_ISSUES: f64 = 0.5;
+/// Issues to test a row's flag and pass on, as `MultiUpdate` passes over an index (assumed).
+const ROW_ISSUES: f64 = 8.0;
 /// An addition's vertex takes 260 bytes of code (graphcore/popliner). That its loop takes three
 /// instructions of 8 bytes for each operation is assumed.
 const SETUP_CODE_BYTES: u64 = 236;
@@ -48,7 +50,8 @@ pub(crate) fn checked_map(
         inputs.iter().try_fold(Vec::new(), |shape, x| shape::broadcast(&shape, x.shape()))?;
     let mapping = result_mapping(builder, inputs, &shape, dtype);
     let output = builder.allocate("the result", dtype, &mapping);
-    emit(builder, cause.into(), expr, inputs, &output, Box::new(check))?;
+    let work = MapKernel { check: Box::new(check), ..MapKernel::new(expr, inputs, &output)? };
+emit(builder, cause.into(), work, inputs, &output)?;
     Ok(output)
 }
 
@@ -79,7 +82,23 @@ pub(crate) fn map_into(
     inputs: &[&Tensor],
     output: &Tensor,
 ) -> Result<()> {
-    emit(builder, cause.into(), expr, inputs, output, Box::new(|_| Ok(())))
+    emit(builder, cause.into(), MapKernel::new(expr, inputs, output)?, inputs, output)
+}
+
+/// Writes `new` over the rows of `state` whose flag is set. A vertex tests each row once, and is charged
+/// for copying them all, since values change no cost.
+pub(crate) fn overwrite_rows(
+    builder: &mut ProgramBuilder,
+    cause: impl Into<Cause>,
+    [flags, new]: [&Tensor; 2],
+    state: &Tensor,
+) -> Result<()> {
+    let row = state.shape().last().map_or(1, |&len| len.max(1));
+    let issues = MOVE_ISSUES + ROW_ISSUES / row as f64;
+    let choice = Expr::Input(0).select(Expr::Input(1), Expr::Input(2));
+    let inputs = [flags, new, state];
+let work = MapKernel { issues, ..MapKernel::new(choice, &inputs, state)? };
+emit(builder, cause.into(), work, &inputs, state)
 }
 
 type Check = Box<dyn Fn(&TileMemory<'_>) -> Result<()> + Send + Sync>;
@@ -87,21 +106,13 @@ type Check = Box<dyn Fn(&TileMemory<'_>) -> Result<()> + Send + Sync>;
 fn emit(
     builder: &mut ProgramBuilder,
     cause: Cause,
-    expr: Expr,
+    work: MapKernel,
     inputs: &[&Tensor],
     output: &Tensor,
-    check: Check,
 ) -> Result<()> {
-    let mapping = output.mapping()?;
-    let operands = operands(inputs, &mapping)?;
-    let dtype = working_type(inputs, output.dtype());
-
-    let kinds: Vec<_> = inputs.iter().map(|input| input.kind()).collect();
-    let issues = expr.issues(&kinds, dtype)
-        + store_issues(&expr, value_type(&expr, inputs).unwrap_or(dtype), output.dtype());
-    let form = expr.form();
-    let code_bytes = SETUP_CODE_BYTES + OPERATION_CODE_BYTES * expr.operations() as u64;
-    let work = MapKernel { expr, check, dtype, issues, footprint: mapping.footprint().clone() };
+    let operands = operands(inputs, &output.mapping()?)?;
+    let form = work.expr.form();
+    let code_bytes = SETUP_CODE_BYTES + OPERATION_CODE_BYTES * work.expr.operations() as u64;
     let kernel = Kernel::by_size(
         Arc::new(work),
         |map, site| map.footprint.share(site),
@@ -213,6 +224,15 @@ struct MapKernel {
 }
 
 impl MapKernel {
+    fn new(expr: Expr, inputs: &[&Tensor], output: &Tensor) -> Result<Self> {
+        let dtype = working_type(inputs, output.dtype());
+        let kinds: Vec<_> = inputs.iter().map(|input| input.kind()).collect();
+        let issues = expr.issues(&kinds, dtype)
+            + store_issues(&expr, value_type(&expr, inputs).unwrap_or(dtype), output.dtype());
+        let footprint = output.mapping()?.footprint().clone();
+        Ok(Self { expr, check: Box::new(|_| Ok(())), dtype, issues, footprint })
+    }
+
     fn run(&self, site: usize, memory: &mut TileMemory<'_>) -> Result<()> {
         (self.check)(memory)?;
         with_number!(self.dtype, N => {

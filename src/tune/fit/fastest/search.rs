@@ -5,8 +5,12 @@ use super::space::{Arrangement, Deployment, Saving};
 use super::trials::{Costed, Outcome, Trials};
 use crate::error::Result;
 
-/// Saving memory takes time. So what does not fit is given up if it has under this share of the best rate.
+/// Saving memory takes time. So what does not fit is given up if it has under these shares of the best rate,
+/// and of the rate of the deployment that it is a change to.
 const WORTH_FITTING: f64 = 0.8;
+const WORTH_FITTING_A_CHANGE: f64 = 0.97;
+/// An arrangement is given up if it has under this share of the best rate, at the size of the best.
+const WORTH_SIZING: f64 = 0.6;
 /// A size is doubled for as long as that gains this much.
 const WORTH_DOUBLING: f64 = 1.01;
 /// A change is kept if it gains this much.
@@ -16,11 +20,9 @@ const PATIENCE: usize = 2;
 /// So many arrangements are polished, if they have this share of the best rate, each for so many costings.
 const POLISHED: usize = 2;
 const WORTH_POLISHING: f64 = 0.9;
-const POLISHING_COSTINGS: usize = 24;
+const POLISHING_COSTINGS: usize = 14;
 /// I/O tiles are tried if this share of the time goes to waiting for transfers.
 const WORTH_OVERLAPPING: f64 = 0.02;
-/// Places among the shares that make a halving.
-const HALVING: isize = 2;
 
 /// A deployment that fits.
 #[derive(Clone)]
@@ -76,15 +78,23 @@ fn find_size(trials: &mut Trials<'_>, arrangement: Arrangement) -> Result<Option
     let leader = trials.finalists.first().filter(|leader| leader.profile.memory.fits);
     let start = at_most(leader.map_or(1, |leader| leader.deployment.size)).unwrap_or(1);
 
-    let mut best = make_fit(trials, trials.space.plain(arrangement, start), None)?;
+    let mut best = make_fit(trials, Change::to(trials.space.plain(arrangement, start)), None)?;
+    if best.as_ref().is_some_and(|first| first.costed.rate < WORTH_SIZING * trials.best_rate()) {
+        return Ok(best);
+    }
     while let Some(from) = &best {
-        // Far from the limit of memory, a larger stride is safe.
-        let is_roomy =
-            trials.finalists[0].profile.target.tile_bytes > 3 * from.costed.max_tile_bytes;
-        let factor = if is_roomy { 4 } else { 2 };
-        let Some(size) = at_least(factor * from.deployment.size) else { break };
-        let larger = make_fit(trials, Deployment { size, ..from.deployment.clone() }, None)?;
-        if rate_of(larger.as_ref()) < WORTH_DOUBLING * from.costed.rate {
+        // Far from the limit of memory, a longer stride is tried first.
+        let is_roomy = trials.space.tile_bytes > 2 * from.costed.max_tile_bytes;
+        let mut larger = None;
+        for factor in if is_roomy { &[4, 2][..] } else { &[2] } {
+            let Some(size) = at_least(factor * from.deployment.size) else { continue };
+            larger = make_fit(trials, Change::to(Deployment { size, ..from.deployment.clone() }), Some(from))?;
+            larger = larger.filter(|found| found.costed.rate >= WORTH_DOUBLING * from.costed.rate);
+            if larger.is_some() {
+                break;
+            }
+        }
+        if larger.is_none() {
             break;
         }
         best = larger;
@@ -96,43 +106,62 @@ fn find_size(trials: &mut Trials<'_>, arrangement: Arrangement) -> Result<Option
     while let Some(half) = at_most(size / 2) {
         size = half;
         let plain = trials.space.plain(arrangement, size);
-        let smaller = make_fit(trials, plain.clone(), None)?;
+        let smaller = make_fit(trials, Change::to(plain.clone()), best.as_ref())?;
         if rate_of(smaller.as_ref()) > rate_of(best.as_ref()) {
             best = smaller;
-        } else if best.is_some() || is_hopeless(trials.outcome(&plain)?, trials.best_rate()) {
+        } else if best.is_some() || is_under(trials.outcome(&plain)?, WORTH_FITTING * trials.best_rate()) {
             break;
         }
     }
     Ok(best)
 }
 
-fn is_hopeless(outcome: Outcome, best_rate: f64) -> bool {
-    matches!(outcome, Outcome::Costed(costed) if costed.rate < WORTH_FITTING * best_rate)
+fn is_under(outcome: Outcome, rate: f64) -> bool {
+    matches!(outcome, Outcome::Costed(costed) if costed.rate < rate)
 }
 
-/// Adds savings of memory, other than `barred`, until the deployment fits.
-fn make_fit(
-    trials: &mut Trials<'_>,
-    mut deployment: Deployment,
+/// A deployment to try, and any saving that must not be used to make it fit.
+struct Change {
+    deployment: Deployment,
     barred: Option<Saving>,
-) -> Result<Option<Found>> {
+}
+
+impl Change {
+    fn to(deployment: Deployment) -> Self {
+        Self { deployment, barred: None }
+    }
+}
+
+/// Adds savings of memory until the deployment fits, unless it is too far behind `from` or the best.
+fn make_fit(trials: &mut Trials<'_>, change: Change, from: Option<&Found>) -> Result<Option<Found>> {
+    let Some(mut deployment) = trials.with_enough_io_tiles(change.deployment) else { return Ok(None) };
+    let least_rate = (WORTH_FITTING * trials.best_rate()).max(WORTH_FITTING_A_CHANGE * rate_of(from));
+    // A lower share is tried again only while each has lowered the peak.
+    let mut peak_at_a_higher_share = u64::MAX;
     loop {
-        let unused = trials.space.savings(deployment.arrangement);
-        let mut unused = unused
-            .filter(|&saving| Some(saving) != barred && !deployment.savings.contains(&saving))
-            .collect::<Vec<_>>();
-        let outcome = trials.outcome(&deployment)?;
-        let smaller = match outcome {
+        let is_unused = |saving: &Saving| Some(*saving) != change.barred && !deployment.savings.contains(saving);
+        let unused: Vec<_> = trials.space.savings(deployment.arrangement).filter(is_unused).collect();
+        let smaller = match trials.outcome(&deployment)? {
             Outcome::Costed(costed) if costed.excess_bytes == 0 => {
                 return Ok(Some(Found { deployment, costed }));
             }
-            _ if is_hopeless(outcome, trials.best_rate()) => None,
-            Outcome::Costed(costed) => relieved(trials, &deployment, &costed, &unused),
-            Outcome::TooLarge => {
-                unused.retain(|&saving| saving != Saving::Recompute);
-                unused.first().map(|&saving| with_saving(&deployment, saving))
+            Outcome::Costed(costed) if costed.rate >= least_rate => {
+                let wanted = costed.held.scratch.saturating_sub(costed.excess_bytes);
+                let mut lower = None;
+                if costed.max_tile_bytes < peak_at_a_higher_share {
+                    lower = trials.space.share_within(&deployment, wanted);
+                }
+                let smaller = relieved(&deployment, &costed, lower, &unused);
+                if smaller.as_ref().is_some_and(|smaller| smaller.share != deployment.share) {
+                    peak_at_a_higher_share = costed.max_tile_bytes;
+                }
+                smaller
             }
-            Outcome::TooSlow | Outcome::Refused => None,
+            Outcome::TooLarge => {
+                let lasting = unused.into_iter().find(|&saving| saving != Saving::Recompute);
+                lasting.map(|saving| with_saving(&deployment, saving))
+            }
+            _ => None,
         };
         let Some(smaller) = smaller else { return Ok(None) };
         deployment = smaller;
@@ -148,16 +177,14 @@ fn with_saving(deployment: &Deployment, saving: Saving) -> Deployment {
 /// One more way to save memory, by what the fullest tile holds. It takes the first that would do, along with
 /// those before it, and so passes over the slowest unless they are needed.
 fn relieved(
-    trials: &Trials<'_>,
     deployment: &Deployment,
     costed: &Costed,
+    at_a_lower_share: Option<Deployment>,
     unused: &[Saving],
 ) -> Option<Deployment> {
     let held = costed.held;
     let mut ways = Vec::new();
-    if let Some(lower) = trials.space.lower_share(deployment, HALVING) {
-        ways.push((held.scratch, lower));
-    }
+    ways.extend(at_a_lower_share.map(|lower| (held.scratch, lower)));
     for &saving in unused {
         let frees = match saving {
             Saving::ShardOptimizer | Saving::OffloadOptimizer => held.optimizer,
@@ -181,12 +208,6 @@ fn relieved(
     ways.into_iter().max_by_key(|&(frees, _)| frees).map(|(_, changed)| changed)
 }
 
-/// A single change, and the saving that it takes away.
-struct Neighbour {
-    deployment: Deployment,
-    barred: Option<Saving>,
-}
-
 fn polish(trials: &mut Trials<'_>, mut best: Found) -> Result<()> {
     let most = trials.costed.len() + POLISHING_COSTINGS;
     let mut next = 0;
@@ -198,10 +219,10 @@ fn polish(trials: &mut Trials<'_>, mut best: Found) -> Result<()> {
             break;
         }
         next %= neighbours.len();
-        let Neighbour { deployment, barred } = neighbours.swap_remove(next);
+        let change = neighbours.swap_remove(next);
         next += 1;
         failures += 1;
-        if let Some(found) = make_fit(trials, deployment, barred)?
+        if let Some(found) = make_fit(trials, change, Some(&best))?
             && found.costed.rate > WORTH_CHANGING * best.costed.rate
         {
             best = found;
@@ -212,30 +233,31 @@ fn polish(trials: &mut Trials<'_>, mut best: Found) -> Result<()> {
 }
 
 /// The likeliest to gain come first.
-fn neighbours(trials: &Trials<'_>, Found { deployment, costed }: &Found) -> Vec<Neighbour> {
+fn neighbours(trials: &Trials<'_>, Found { deployment, costed }: &Found) -> Vec<Change> {
     let space = trials.space;
     let sizes = space.sizes(deployment.arrangement);
     let resized = |places: isize| {
         let place = sizes.binary_search(&deployment.size).ok()?.checked_add_signed(places)?;
-        Some(Deployment { size: *sizes.get(place)?, ..deployment.clone() })
+        let resized = Deployment { size: *sizes.get(place)?, ..deployment.clone() };
+        (!trials.is_past_a_miss(&resized)).then_some(resized)
     };
-    let plain = |deployment| Neighbour { deployment, barred: None };
+    let reshared = |places| space.lower_share(deployment, places);
 
     let mut neighbours = Vec::new();
     let counts = space.io_tiles(deployment.arrangement);
     let more = counts.iter().find(|&&tiles| tiles > deployment.io_tiles);
     if let Some(&io_tiles) = more.filter(|_| costed.waiting >= WORTH_OVERLAPPING) {
-        neighbours.push(plain(Deployment { io_tiles, ..deployment.clone() }));
+        // The I/O tiles may have room only for smaller micro-batches.
+        let sizes = sizes.iter().rev().filter(|&&size| size <= deployment.size);
+        let mut overlapped = sizes.map(|&size| Deployment { size, io_tiles, ..deployment.clone() });
+        neighbours.extend(overlapped.find_map(|tried| trials.with_enough_io_tiles(tried)).map(Change::to));
     }
     for &saving in deployment.savings.iter().rev() {
         let mut without = deployment.clone();
         without.savings.remove(&saving);
-        neighbours.push(Neighbour { deployment: without, barred: Some(saving) });
+        neighbours.push(Change { deployment: without, barred: Some(saving) });
     }
-    neighbours.extend([2, -2].into_iter().filter_map(resized).map(plain));
-    let reshared = |places| space.lower_share(deployment, places);
-    neighbours.extend([-1, 1].into_iter().filter_map(reshared).map(plain));
-    neighbours.extend([1, -1, 4, -4].into_iter().filter_map(resized).map(plain));
-    neighbours.extend([-2, 2, 3].into_iter().filter_map(reshared).map(plain));
+    let others = [resized(2), resized(-2), reshared(1), resized(1), resized(-1), reshared(-1), reshared(3)];
+    neighbours.extend(others.into_iter().flatten().map(Change::to));
     neighbours
 }

@@ -8,12 +8,12 @@ use crate::model::settings::{Key, Offload, Setting};
 use crate::simulation::Simulation;
 use crate::tune::fit::inputs_that_fix;
 
-/// The memory shares that are tried, as multiples of the target's. Every second one is a halving.
+/// The memory shares that are tried, as multiples of the target's. 
 const SHARE_FACTORS: [f64; 8] = [1.5, 1.0, 0.75, 0.5, 1.0 / 3.0, 0.25, 1.0 / 6.0, 0.125];
 /// Where the target's own share is among them.
 const USUAL_SHARE: usize = 1;
 /// The numbers of I/O tiles that are tried, if they are at most one part in so many of an IPU.
-const IO_TILES: [usize; 3] = [32, 64, 128];
+const IO_TILES: [usize; 5] = [32, 64, 96, 128, 160];
 const IO_TILE_PARTS: usize = 8;
 /// The sizes that are tried are evenly spaced, so many to each doubling, up to the largest.
 const SIZES_A_DOUBLING: usize = 4;
@@ -67,7 +67,8 @@ pub(super) struct Space<'a> {
     pub(super) dim: &'a str,
     /// The dimension's size over all micro-batches and replicas, if that is fixed.
     global_batch: Option<usize>,
-    pub(super) ipus: usize,
+    ipus: usize,
+pub(super) tile_bytes: u64,
     /// The highest is first. There is just one if the user has set it.
     shares: Vec<f64>,
     usual_share: usize,
@@ -121,8 +122,9 @@ impl<'a> Space<'a> {
             dim,
             global_batch,
             ipus: replica.ipus * settings.replicas.unwrap_or(1),
-            shares,
-            usual_share,
+            tile_bytes: replica.tile_bytes,
+shares,
+usual_share,
             savings: savings.iter().filter(|(_, is_open)| *is_open).map(|&(own, _)| own).collect(),
             io_tiles: IO_TILES.into_iter().filter(suits).collect(),
         })
@@ -202,6 +204,14 @@ impl<'a> Space<'a> {
     /// With a share that is so many places lower, if there is one.
     pub(super) fn lower_share(&self, from: &Deployment, places: isize) -> Option<Deployment> {
         let share = from.share.checked_add_signed(places).filter(|&to| to < self.shares.len())?;
+        Some(Deployment { share, ..from.clone() })
+    }
+
+    /// With the highest share below its own that gives an op no more than these bytes, or else the lowest.
+    pub(super) fn share_within(&self, from: &Deployment, bytes: u64) -> Option<Deployment> {
+        let mut lower = from.share + 1..self.shares.len();
+        let is_within = |&share: &usize| self.shares[share] * self.tile_bytes as f64 <= bytes as f64;
+        let share = lower.clone().find(is_within).or(lower.next_back())?;
         Some(Deployment { share, ..from.clone() })
     }
 
