@@ -18,7 +18,7 @@ from ._graph import TITLE, Graph
 from ._native import Error, check_destinations
 from ._op import Function, Op, op
 from ._options import Inputs, Model, Options, simulation_of, title_of, varied
-from ._results import Check, Comparison, Explanation, Fit, Generation, Run, Tuning
+from ._results import Check, Comparison, Explanation, Fastest, Fit, Generation, Run, Tuning
 from ._running import Request
 from ._tensor import Tensor, concatenate
 from ._torch import TemporaryModel, from_torch
@@ -32,6 +32,7 @@ __all__ = [
     "Comparison",
     "Error",
     "Explanation",
+    "Fastest",
     "Fit",
     "Generation",
     "Graph",
@@ -62,11 +63,11 @@ Subject: TypeAlias = Model | Graph | Run
 
 
 def _prepared(
-    subject: Subject, inputs: Inputs | None, options: Mapping[str, Any]
+    subject: Subject, inputs: Inputs | None, options: Mapping[str, Any], searches: bool = False
 ) -> tuple[str, _native.Workload, _native.Simulation | None]:
     """Its title, what runs, and the model if it is one."""
     if not isinstance(subject, Graph | Run):
-        simulation = simulation_of(subject, inputs, options)
+        simulation = simulation_of(subject, inputs, options, searches=searches)
         return title_of(subject), simulation.workload(), simulation
     given = [name for name, value in {"inputs": inputs, **options}.items() if value is not None]
     if given:
@@ -101,7 +102,7 @@ def run(
     if advise and isinstance(model, Graph):
         raise Error("`advise` tries a model's settings, and a graph has none")
     request = Request(cost_only, by, save, expect, rtol, atol, html, trace, advise)
-    return request.answer(*_prepared(model, inputs, options))
+    return request.answer(*_prepared(model, inputs, options, advise or html is not None))
 
 
 def cost(
@@ -179,6 +180,14 @@ def explain(
     return result
 
 
+def _check_out(model: Model, out: File | None, result: str) -> None:
+    is_saved = isinstance(model, str | PathLike) and not isinstance(model, TemporaryModel)
+    if out is not None and not is_saved:
+        raise Error(
+            f"`out` names the model's file; save the model first, or use `{result}.options`"
+        )
+
+
 def tune(
     model: Model,
     inputs: Inputs | None = None,
@@ -195,10 +204,8 @@ def tune(
     `objective` is `cycles`, `exchange` or `memory`. `evaluations` is the most costings, and `out`
     gets a scenario that reproduces the result.
     """
-    is_saved = isinstance(model, str | PathLike) and not isinstance(model, TemporaryModel)
-    if out is not None and not is_saved:
-        raise Error("`out` names the model's file; save the model first, or use `Tuning.options`")
-    given = simulation_of(model, inputs, options)
+    _check_out(model, out, "Tuning")
+    given = simulation_of(model, inputs, options, searches=True)
     title = title_of(model)
     check_destinations([out, html, trace], given.files())
     found, tuned = given.tune(objective, evaluations)
@@ -217,26 +224,49 @@ def fit(
     *,
     largest: str | None = None,
     fewest_ipus: bool = False,
+    fastest: str | None = None,
+    global_batch: int | None = None,
+    out: File | None = None,
     html: File | None = None,
     trace: File | None = None,
     **options: Unpack[Options],
-) -> Fit:
+) -> Fit | Fastest:
     """Finds the `largest` size of a dimension that fits, or the `fewest_ipus` when sharded.
 
     For a language model, `largest` may be `context`, or `batch` at a given context.
+
+    Or it finds the `fastest` deployment, along with the size of that batch dimension. With a
+    `global_batch` it chooses `pipeline` too, and `out` gets a scenario that reproduces the answer.
     """
-    if (largest is not None) == fewest_ipus:
-        raise Error("give either `largest` or `fewest_ipus`")
+    if [largest is not None, fewest_ipus, fastest is not None].count(True) != 1:
+        raise Error("give either `largest`, `fewest_ipus` or `fastest`")
+    if fastest is None and (global_batch is not None or out is not None):
+        raise Error("`global_batch` and `out` are for `fastest`")
+    dim = largest or fastest or ""
     fixing = {"context": options.get("context"), "batch": options.get("batch")}
-    is_fixed = largest in (options.get("dims") or {}) or fixing.get(largest or "") is not None
-    if is_fixed or (fewest_ipus and options.get("ipus") is not None):
+    if (
+        dim in (options.get("dims") or {})
+        or fixing.get(dim) is not None
+        or (fewest_ipus and options.get("ipus") is not None)
+        or (global_batch is not None and options.get("pipeline") is not None)
+    ):
         raise Error("an option fixes what the search is to find; leave one of them out")
-    given = simulation_of(model, inputs, options)
-    check_destinations([html, trace], given.files())
-    value, text, simulation, profile = given.fit(largest)
-    result = Fit(value, Run(title_of(model), simulation.workload(), profile), text)
-    result.run._write_reports(html, trace)
-    return result
+    _check_out(model, out, "Fastest")
+    given = simulation_of(model, inputs, options, searches=True)
+    check_destinations([out, html, trace], given.files())
+    if fastest is None:
+        value, text, simulation, profile = given.fit(largest)
+        result = Fit(value, Run(title_of(model), simulation.workload(), profile), text)
+        result.run._write_reports(html, trace)
+        return result
+    if global_batch is not None:
+        global_batch = whole_number(global_batch, "`global_batch`")
+    found, simulation = given.fastest(fastest, global_batch)
+    best = Fastest(found, Run(title_of(model), simulation.workload(), found.profile()))
+    if out is not None and best.value is not None:
+        best.save(out)
+    best._write_reports(html, trace)
+    return best
 
 
 def generate(

@@ -63,6 +63,8 @@ class Options(Machine, total=False):
     output: str | Sequence[str]
     seed: int
     threads: int
+    #: Seconds after which a search ends, with its best so far.
+    time_limit: float
     #: Your own ops by their types, as in `lab.Triple`. Each is `lower(g, *inputs, **attributes)`.
     ops: Mapping[str, Function]
 
@@ -108,8 +110,14 @@ def varied(options: Mapping[str, Any]) -> Varied:
 
 
 def simulation_of(
-    model: Model, inputs: Inputs | None, options: Mapping[str, Any], may_vary: bool = False
+    model: Model,
+    inputs: Inputs | None,
+    options: Mapping[str, Any],
+    may_vary: bool = False,
+    searches: bool = False,
 ) -> Simulation:
+    if options.get("time_limit") is not None and not searches:
+        raise Error("`time_limit` is for `fit`, `tune` and `advise`")
     if isinstance(model, str | os.PathLike):
         simulation = Simulation.load(model)
     elif hasattr(model, "SerializeToString"):

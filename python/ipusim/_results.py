@@ -201,6 +201,45 @@ class Tuning(_Reported):
         return self._tuning.text()
 
 
+class Fastest(_Reported):
+    """The deployment with the most samples a second that a search found."""
+
+    #: The JSON of `ipusim fit --fastest --json`.
+    data: dict[str, Any]
+    #: The dimension's size in one micro-batch. It is `None` if nothing fits.
+    value: int | None
+    #: Of the answer, or else of the nearest miss.
+    run: Run
+
+    def __init__(self, fastest: _native.Fastest, run: Run):
+        self._fastest = fastest
+        self.data = json.loads(fastest.json())
+        self.value = self.data["value"]
+        self.run = run
+
+    @property
+    def profile(self) -> dict[str, Any]:
+        """The JSON of that run."""
+        return self.run.profile
+
+    @property
+    def options(self) -> dict[str, Any]:
+        """The keywords that the search chose, which replace your own. `dims` has every dimension."""
+        words = (word for word in self.data["options"] if word.startswith("--"))
+        keys = ("dims" if word == "--dim" else word[2:].replace("-", "_") for word in words)
+        return {key: self.profile["settings"][key] for key in keys}
+
+    def save(self, path: File) -> None:
+        """Writes a scenario that reproduces the answer. The model must have come from a file."""
+        self._fastest.save(path)
+
+    def _report(self, advise: bool) -> _native.Report:
+        return self._fastest.report()
+
+    def __repr__(self) -> str:
+        return self._fastest.text()
+
+
 class Generation(_Reported):
     """What serving a language model costs, and any tokens that it gave. Times are estimates."""
 

@@ -35,6 +35,7 @@ fn _native(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_class::<results::Report>()?;
     module.add_class::<results::Comparison>()?;
     module.add_class::<results::Tuning>()?;
+    module.add_class::<results::Fastest>()?;
     module.add_class::<results::Generation>()?;
     module.add_function(wrap_pyfunction!(simulation::compare, module)?)?;
     module.add_class::<files::Run>()?;

@@ -125,6 +125,36 @@ impl Tuning {
 }
 
 #[pyclass(frozen, module = "ipusim._native")]
+pub(crate) struct Fastest {
+    pub(crate) fastest: ipusim::Fastest,
+    /// This flag stops its simulations.
+    pub(crate) stop: Arc<AtomicBool>,
+}
+
+#[pymethods]
+impl Fastest {
+    fn json(&self) -> PyResult<String> {
+        json(&self.fastest)
+    }
+
+    fn text(&self) -> String {
+        self.fastest.to_string()
+    }
+
+    fn profile(&self) -> Profile {
+        Profile(self.fastest.profile.clone())
+    }
+
+    fn save(&self, path: PathBuf) -> PyResult<()> {
+        self.fastest.save(path).map_err(raised)
+    }
+
+    fn report(&self, py: Python<'_>) -> PyResult<Report> {
+        report(py, &self.stop, false, || self.fastest.report())
+    }
+}
+
+#[pyclass(frozen, module = "ipusim._native")]
 pub(crate) struct Generation {
     pub(crate) generation: ipusim::Generation,
     /// This flag stops its simulations.

@@ -12,7 +12,7 @@ use crate::arrays::from_numpy;
 use crate::calls::{Error, raised, stoppable};
 use crate::files::{Expectation, check_destinations};
 use crate::ops::PythonOp;
-use crate::results::{Comparison, Generation, Profile, Tuning};
+use crate::results::{Comparison, Fastest, Generation, Profile, Tuning};
 use crate::workload::Workload;
 
 /// Each method that sets something gives a new one.
@@ -102,7 +102,9 @@ impl Simulation {
     }
 
     fn advise(&self, py: Python<'_>, profile: &Bound<'_, Profile>) -> PyResult<()> {
-        profile.try_borrow_mut()?.0.advice = Some(self.call(py, |simulation| simulation.advise())?);
+        let mut advised = profile.try_borrow()?.0.clone();
+        self.call(py, |simulation| simulation.add_advice(&mut advised))?;
+        profile.try_borrow_mut()?.0 = advised;
         Ok(())
     }
 
@@ -117,6 +119,19 @@ impl Simulation {
             None => simulation.fewest_ipus(),
         })?;
         Ok((fit.value, fit.to_string(), Self(fit.simulation), Profile(fit.profile)))
+    }
+
+    /// Gives the result of the search, and the answer's simulation.
+    fn fastest(
+        &self,
+        py: Python<'_>,
+        dim: &str,
+        global_batch: Option<usize>,
+    ) -> PyResult<(Fastest, Self)> {
+        let (simulation, stop) = self.for_a_call();
+        let fastest = stoppable(py, &stop, || simulation.fastest(dim, global_batch))?;
+        let found = Self(fastest.simulation.clone());
+        Ok((Fastest { fastest, stop }, found))
     }
 
     fn serve(

@@ -212,6 +212,23 @@ def test_fit_finds_an_edge():
     assert fits == [True, False]
 
 
+def test_the_fastest_deployment_gives_its_keywords_and_its_scenario(tmp_path):
+    model = DECODER.with_name("layers.toml")
+    given = {"ipus": 2, "tiles": 8, "train": "adam", "dims": {"width": 64}}
+    found = ipusim.fit(model, fastest="batch", global_batch=64, out=tmp_path / "f.toml", **given)
+    assert found.profile["schedule"]["samples"] == 64 and "<circle" in found.html()
+    assert ipusim.cost(model, **given | found.options).profile == found.profile
+    assert ipusim.cost(tmp_path / "f.toml").profile == found.profile
+
+
+def test_a_time_limit_ends_a_search_and_nothing_else():
+    model = one_op("Relu", shape=("batch", 1024))
+    assert ipusim.fit(model, fastest="batch", time_limit=0).data["cut_short"] == "time_limit"
+    assert "time limit" in ipusim.cost(DECODER, advise=True, time_limit=0).profile["notes"][-1]
+    with pytest.raises(ipusim.Error, match="`time_limit` is for"):
+        ipusim.cost(DECODER, time_limit=1)
+
+
 def test_files_are_written_and_expectations_checked(tmp_path):
     files = {"save": tmp_path / "y.npz", "html": tmp_path / "r.html", "trace": tmp_path / "t.json"}
     run = ipusim.run(one_op("Neg"), tiles=2, **files)

@@ -72,7 +72,9 @@ impl<'a> Site<'a> {
             let len = even_part(units, ipus.min(units), ipu).len() * (kind.len() / units);
             let tiles = self.on_ipu(ipu).tiles();
             let cuts = Grain::of(kind.dtype).cuts(len, tiles.len());
-            runs.extend(cuts.windows(2).enumerate().map(|(nth, run)| (run[1] - run[0], tiles.tile(nth))));
+            runs.extend(
+                cuts.windows(2).enumerate().map(|(nth, run)| (run[1] - run[0], tiles.tile(nth))),
+            );
         }
         Mapping::runs(&kind.shape, runs)
     }

@@ -19,7 +19,7 @@ pub(crate) struct Remedies {
     list: Vec<Remedy>,
     /// Whether the commands are whole, and not just options to add to one.
     pub(super) are_whole: bool,
-can_be_advised: bool,
+    can_be_advised: bool,
 }
 
 pub(super) struct Remedy {
@@ -72,7 +72,11 @@ impl Remedies {
         let sentence = format!(
             "Spreading the largest things on tile {tile} over more tiles. The view of memory lists them."
         );
-        Self { list: vec![Remedy::without_options(sentence, Vec::new())], are_whole: true, can_be_advised: false }
+        Self {
+            list: vec![Remedy::without_options(sentence, Vec::new())],
+            are_whole: true,
+            can_be_advised: false,
+        }
     }
 
     /// Lists those that are not among these pieces of advice, which have been costed.
@@ -113,7 +117,8 @@ fn worded(
             Reason::Recompute
             | Reason::ShardOptimizer
             | Reason::Offload(_)
-            | Reason::Accumulate | Reason::Precision
+            | Reason::Accumulate
+            | Reason::Precision
             | Reason::TensorParallel,
             setting,
         ) => {

@@ -199,7 +199,7 @@ impl Simulation {
         if batch.checked_mul(groups) != Some(rows) {
             return Err(refuse(format!(
                 "it needs a row for each sequence, so {} in all, and has {rows}",
- batch.max(1).saturating_mul(groups)
+                batch.max(1).saturating_mul(groups)
             )));
         }
         let mut model = self.clone().batch(batch);

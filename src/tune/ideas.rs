@@ -188,8 +188,11 @@ pub(crate) fn for_memory(prepared: &Prepared, profile: &Profile) -> Vec<Idea> {
     ideas.extend(overflow.of_state());
     if settings.precision != Some(FloatType::F16) {
         // Language models are served in f16, whatever they were exported in.
-        let is_usual = settings.context.is_some() && profile.inputs.iter().any(|input| input.is_weight && input.dtype == DType::F32);
-        ideas.push(Idea::new(Reason::Precision, [Setting::Precision(FloatType::F16)]).remedy_if(is_usual));
+        let is_usual = settings.context.is_some()
+            && profile.inputs.iter().any(|input| input.is_weight && input.dtype == DType::F32);
+        ideas.push(
+            Idea::new(Reason::Precision, [Setting::Precision(FloatType::F16)]).remedy_if(is_usual),
+        );
     }
     let shard = overflow.shard();
     let is_sharding_likely = shard.remedy.is_some();

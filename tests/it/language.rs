@@ -275,7 +275,7 @@ fn a_table_that_the_head_shares_costs_that_product_nothing() {
             .weight("own", DType::F16, &[8192, 256])
             .op("Gather", &["words", "ids"], &["x"], "")
             .op("Gemm", &["x", table], &["y"], "transB = 1");
-        model.load().tiles(256).cost().unwrap().totals.cycles
+        model.load().tiles(256).cost().unwrap().op("Gemm:y").unwrap().counts.cycles
     };
-    assert!(head("words") < head("own") * 3 / 2);
+    assert_eq!(head("words"), head("own"));
 }

@@ -203,7 +203,8 @@ impl Step<'_> {
             let slots = step.slots(at)?;
             // A remainder would take a tile far longer than this choice.
             let ahead = slot - position - 1.0;
-            let order = ahead.with(Binary::Less, 0.0).select(ahead.clone() + context, ahead.clone());
+            let order =
+                ahead.with(Binary::Less, 0.0).select(ahead.clone() + context, ahead.clone());
             step.map(label, order, &slots, DType::I32)
         })?;
         self.once(Made::Turned(along.derivation), "turn", at, |step, label| {

@@ -119,7 +119,11 @@ impl LanguageModel {
         if let Ok(positions) = network.find(POSITIONS)
             && let Domain::Below(rows) = network.domains()[positions.0]
         {
-            ensure!(self.context <= rows, "the model has {rows} positions, too few for a context of {}", self.context);
+            ensure!(
+                self.context <= rows,
+                "the model has {rows} positions, too few for a context of {}",
+                self.context
+            );
         }
         Ok(())
     }
@@ -132,7 +136,7 @@ impl LanguageModel {
         settings: &Settings,
     ) -> Result<Network> {
         self.check_positions(&network).map_err(|error| settings.blame(Key::Context, error))?;
-let mut caches = Vec::new();
+        let mut caches = Vec::new();
         for cache in &self.ports.caches {
             // A cut of the graph may have dropped a layer.
             if let (Ok(past), Ok(present)) =

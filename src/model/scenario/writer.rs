@@ -47,7 +47,7 @@ impl WrittenSettings {
             let value = match key.arity() {
                 _ if values.is_empty() && key != Key::Grad => continue,
                 Arity::Flag if !settings.is_set(key) => continue,
-Arity::Flag | Arity::Single => values.remove(0),
+                Arity::Flag | Arity::Single => values.remove(0),
                 Arity::List => values.into(),
                 Arity::Table => {
                     all.iter().filter_map(|setting| setting.name()).zip(values).collect()

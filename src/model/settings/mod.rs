@@ -166,8 +166,8 @@ impl Settings {
         }
         self.written_at.remove(&setting.slot());
         if setting.key().arity() == Arity::Flag {
-self.set_flags.insert(setting.key());
-}
+            self.set_flags.insert(setting.key());
+        }
         self.insert(setting);
     }
 

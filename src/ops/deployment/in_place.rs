@@ -162,7 +162,9 @@ impl InPlace {
     /// The flags and the new values, if it only replaces whole rows, as the write to a cache does.
     fn chosen_rows<'a>(&self, inputs: &'a [Tensor]) -> Option<[&'a Tensor; 2]> {
         let Expr::Select(parts) = &self.expr else { return None };
-        let [Expr::Input(flags), Expr::Input(new), Expr::Input(old)] = parts[..] else { return None };
+        let [Expr::Input(flags), Expr::Input(new), Expr::Input(old)] = parts[..] else {
+            return None;
+        };
         let [flags, new, state] = [flags, new, self.input].map(|input| &inputs[input]);
         let has_long_rows = state.shape().last().is_some_and(|&len| len > 1);
         let is_by_row = has_long_rows && flags.shape().last().is_none_or(|&len| len == 1);

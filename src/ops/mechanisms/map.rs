@@ -51,7 +51,7 @@ pub(crate) fn checked_map(
     let mapping = result_mapping(builder, inputs, &shape, dtype);
     let output = builder.allocate("the result", dtype, &mapping);
     let work = MapKernel { check: Box::new(check), ..MapKernel::new(expr, inputs, &output)? };
-emit(builder, cause.into(), work, inputs, &output)?;
+    emit(builder, cause.into(), work, inputs, &output)?;
     Ok(output)
 }
 
@@ -97,8 +97,8 @@ pub(crate) fn overwrite_rows(
     let issues = MOVE_ISSUES + ROW_ISSUES / row as f64;
     let choice = Expr::Input(0).select(Expr::Input(1), Expr::Input(2));
     let inputs = [flags, new, state];
-let work = MapKernel { issues, ..MapKernel::new(choice, &inputs, state)? };
-emit(builder, cause.into(), work, &inputs, state)
+    let work = MapKernel { issues, ..MapKernel::new(choice, &inputs, state)? };
+    emit(builder, cause.into(), work, &inputs, state)
 }
 
 type Check = Box<dyn Fn(&TileMemory<'_>) -> Result<()> + Send + Sync>;

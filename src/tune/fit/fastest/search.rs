@@ -88,7 +88,11 @@ fn find_size(trials: &mut Trials<'_>, arrangement: Arrangement) -> Result<Option
         let mut larger = None;
         for factor in if is_roomy { &[4, 2][..] } else { &[2] } {
             let Some(size) = at_least(factor * from.deployment.size) else { continue };
-            larger = make_fit(trials, Change::to(Deployment { size, ..from.deployment.clone() }), Some(from))?;
+            larger = make_fit(
+                trials,
+                Change::to(Deployment { size, ..from.deployment.clone() }),
+                Some(from),
+            )?;
             larger = larger.filter(|found| found.costed.rate >= WORTH_DOUBLING * from.costed.rate);
             if larger.is_some() {
                 break;
@@ -109,7 +113,9 @@ fn find_size(trials: &mut Trials<'_>, arrangement: Arrangement) -> Result<Option
         let smaller = make_fit(trials, Change::to(plain.clone()), best.as_ref())?;
         if rate_of(smaller.as_ref()) > rate_of(best.as_ref()) {
             best = smaller;
-        } else if best.is_some() || is_under(trials.outcome(&plain)?, WORTH_FITTING * trials.best_rate()) {
+        } else if best.is_some()
+            || is_under(trials.outcome(&plain)?, WORTH_FITTING * trials.best_rate())
+        {
             break;
         }
     }
@@ -133,14 +139,24 @@ impl Change {
 }
 
 /// Adds savings of memory until the deployment fits, unless it is too far behind `from` or the best.
-fn make_fit(trials: &mut Trials<'_>, change: Change, from: Option<&Found>) -> Result<Option<Found>> {
-    let Some(mut deployment) = trials.with_enough_io_tiles(change.deployment) else { return Ok(None) };
-    let least_rate = (WORTH_FITTING * trials.best_rate()).max(WORTH_FITTING_A_CHANGE * rate_of(from));
+fn make_fit(
+    trials: &mut Trials<'_>,
+    change: Change,
+    from: Option<&Found>,
+) -> Result<Option<Found>> {
+    let Some(mut deployment) = trials.with_enough_io_tiles(change.deployment) else {
+        return Ok(None);
+    };
+    let least_rate =
+        (WORTH_FITTING * trials.best_rate()).max(WORTH_FITTING_A_CHANGE * rate_of(from));
     // A lower share is tried again only while each has lowered the peak.
     let mut peak_at_a_higher_share = u64::MAX;
     loop {
-        let is_unused = |saving: &Saving| Some(*saving) != change.barred && !deployment.savings.contains(saving);
-        let unused: Vec<_> = trials.space.savings(deployment.arrangement).filter(is_unused).collect();
+        let is_unused = |saving: &Saving| {
+            Some(*saving) != change.barred && !deployment.savings.contains(saving)
+        };
+        let unused: Vec<_> =
+            trials.space.savings(deployment.arrangement).filter(is_unused).collect();
         let smaller = match trials.outcome(&deployment)? {
             Outcome::Costed(costed) if costed.excess_bytes == 0 => {
                 return Ok(Some(Found { deployment, costed }));
@@ -250,14 +266,17 @@ fn neighbours(trials: &Trials<'_>, Found { deployment, costed }: &Found) -> Vec<
         // The I/O tiles may have room only for smaller micro-batches.
         let sizes = sizes.iter().rev().filter(|&&size| size <= deployment.size);
         let mut overlapped = sizes.map(|&size| Deployment { size, io_tiles, ..deployment.clone() });
-        neighbours.extend(overlapped.find_map(|tried| trials.with_enough_io_tiles(tried)).map(Change::to));
+        neighbours.extend(
+            overlapped.find_map(|tried| trials.with_enough_io_tiles(tried)).map(Change::to),
+        );
     }
     for &saving in deployment.savings.iter().rev() {
         let mut without = deployment.clone();
         without.savings.remove(&saving);
         neighbours.push(Change { deployment: without, barred: Some(saving) });
     }
-    let others = [resized(2), resized(-2), reshared(1), resized(1), resized(-1), reshared(-1), reshared(3)];
+    let others =
+        [resized(2), resized(-2), reshared(1), resized(1), resized(-1), reshared(-1), reshared(3)];
     neighbours.extend(others.into_iter().flatten().map(Change::to));
     neighbours
 }

@@ -8,7 +8,7 @@ use crate::model::settings::{Key, Offload, Setting};
 use crate::simulation::Simulation;
 use crate::tune::fit::inputs_that_fix;
 
-/// The memory shares that are tried, as multiples of the target's. 
+/// The memory shares that are tried, as multiples of the target's.
 const SHARE_FACTORS: [f64; 8] = [1.5, 1.0, 0.75, 0.5, 1.0 / 3.0, 0.25, 1.0 / 6.0, 0.125];
 /// Where the target's own share is among them.
 const USUAL_SHARE: usize = 1;
@@ -68,7 +68,7 @@ pub(super) struct Space<'a> {
     /// The dimension's size over all micro-batches and replicas, if that is fixed.
     global_batch: Option<usize>,
     ipus: usize,
-pub(super) tile_bytes: u64,
+    pub(super) tile_bytes: u64,
     /// The highest is first. There is just one if the user has set it.
     shares: Vec<f64>,
     usual_share: usize,
@@ -123,8 +123,8 @@ impl<'a> Space<'a> {
             global_batch,
             ipus: replica.ipus * settings.replicas.unwrap_or(1),
             tile_bytes: replica.tile_bytes,
-shares,
-usual_share,
+            shares,
+            usual_share,
             savings: savings.iter().filter(|(_, is_open)| *is_open).map(|&(own, _)| own).collect(),
             io_tiles: IO_TILES.into_iter().filter(suits).collect(),
         })
@@ -210,7 +210,8 @@ usual_share,
     /// With the highest share below its own that gives an op no more than these bytes, or else the lowest.
     pub(super) fn share_within(&self, from: &Deployment, bytes: u64) -> Option<Deployment> {
         let mut lower = from.share + 1..self.shares.len();
-        let is_within = |&share: &usize| self.shares[share] * self.tile_bytes as f64 <= bytes as f64;
+        let is_within =
+            |&share: &usize| self.shares[share] * self.tile_bytes as f64 <= bytes as f64;
         let share = lower.clone().find(is_within).or(lower.next_back())?;
         Some(Deployment { share, ..from.clone() })
     }

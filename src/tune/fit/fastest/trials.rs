@@ -57,8 +57,8 @@ pub(super) struct Trials<'a> {
     pub(super) first_refusal: Option<Error>,
     /// The fewest cycles of one tile that a sample's products have needed at the matrix unit's peak.
     least_work: f64,
-/// The bytes that a micro-batch takes to and from the host, over its size.
-host_bytes: f64,
+    /// The bytes that a micro-batch takes to and from the host, over its size.
+    host_bytes: f64,
 }
 
 impl<'a> Trials<'a> {
@@ -72,7 +72,7 @@ impl<'a> Trials<'a> {
             finalists: Vec::new(),
             first_refusal: None,
             least_work: f64::INFINITY,
-host_bytes: 0.0,
+            host_bytes: 0.0,
         }
     }
 
@@ -106,7 +106,9 @@ host_bytes: 0.0,
     pub(super) fn is_past_a_miss(&self, deployment: &Deployment) -> bool {
         self.costed.iter().any(|(other, costed)| {
             let is_smaller = other.size < deployment.size;
-            is_smaller && costed.excess_bytes > 0 && Deployment { size: deployment.size, ..other.clone() } == *deployment
+            is_smaller
+                && costed.excess_bytes > 0
+                && Deployment { size: deployment.size, ..other.clone() } == *deployment
         })
     }
 
@@ -159,9 +161,10 @@ host_bytes: 0.0,
         let work: u64 = profile.ops.iter().map(|op| op.peak_tile_cycles).sum();
         let samples = (schedule.samples / schedule.replicas as u64).max(1);
         self.least_work = self.least_work.min(work as f64 / samples as f64);
-        let sizes = schedule.runs_of_a_stage() as f64 * (schedule.replicas * deployment.size) as f64;
-self.host_bytes = (profile.host.bytes_in + profile.host.bytes_out) as f64 / sizes;
-let waiting = schedule.wall_cycles - schedule.elapsed_cycles + totals.stream_cycles;
+        let sizes =
+            schedule.runs_of_a_stage() as f64 * (schedule.replicas * deployment.size) as f64;
+        self.host_bytes = (profile.host.bytes_in + profile.host.bytes_out) as f64 / sizes;
+        let waiting = schedule.wall_cycles - schedule.elapsed_cycles + totals.stream_cycles;
         let costed = Costed {
             rate: schedule.samples_per_second,
             max_tile_bytes: memory.max_tile_bytes,
