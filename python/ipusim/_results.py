@@ -224,7 +224,7 @@ class Fastest(_Reported):
 
     @property
     def options(self) -> dict[str, Any]:
-        """The keywords that the search chose, which replace your own. `dims` has every dimension."""
+        """The keywords that the search chose, to put over your own. `dims` has them all."""
         words = (word for word in self.data["options"] if word.startswith("--"))
         keys = ("dims" if word == "--dim" else word[2:].replace("-", "_") for word in words)
         return {key: self.profile["settings"][key] for key in keys}

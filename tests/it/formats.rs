@@ -76,6 +76,37 @@ fn a_scenario_that_is_deployed_takes_its_training_step() {
     assert!(settings.shard && settings.recompute);
 }
 
+/// With `x` of 1 and labels of 0 each gradient is its weight, so the steps take 0.5 w and then 0.7 w away.
+#[test]
+fn a_scenario_with_state_and_streaming_memory_takes_its_steps() {
+    let filled = |value: f32| ipusim::Array::new(&[4, 2], &[value; 8]).unwrap();
+    let model = Simulation::load(sample("offloaded.toml")).unwrap();
+    let run = model.input("x", filled(1.0)).input("label:y", filled(0.0)).run().unwrap();
+    let new = run.output("new:w").unwrap().to_vec::<f32>().unwrap();
+    assert!((new[0] + 0.2).abs() < 1e-6 && (new[1] + 0.4).abs() < 1e-6, "{new:?}");
+    assert_eq!(run.output("next").unwrap().to_vec::<i32>().unwrap(), [2, 2]);
+    assert_eq!(run.profile().target.clock_hz, 1_850_000_000);
+}
+
+#[test]
+fn a_baseline_with_a_schedule_is_read_whole() {
+    let mut baseline: Value = serde_json::from_str(&stored("offloaded.baseline.json")).unwrap();
+    let simulation = Simulation::load(sample("offloaded.toml")).unwrap();
+    let now = simulation.cost().unwrap();
+    baseline["cost_model"] = now.cost_model.into();
+    baseline["totals"]["bytes_received"] = (now.totals.bytes_received / 2).into();
+    let folder = Folder::new();
+    let gate = ipusim::Gate::new().baseline(folder.write("old.baseline.json", baseline.to_string()));
+    let verdict = gate.check(&simulation).unwrap();
+    assert!(!verdict.passed() && verdict.to_string().contains("received"), "{verdict}");
+}
+
+#[test]
+fn the_scenario_of_a_fastest_deployment_has_its_global_batch() {
+    let profile = Simulation::load(sample("fastest.toml")).unwrap().cost().unwrap();
+    assert_eq!((profile.schedule.samples, profile.target.ipus), (8, 2));
+}
+
 #[test]
 fn a_scenario_with_plans_and_layout_files_follows_them() {
     for name in ["planned.toml", "searched.toml"] {
@@ -146,7 +177,7 @@ fn a_profile_keeps_every_key_that_it_has_had() {
 #[test]
 fn each_command_keeps_the_keys_of_its_json() {
     let documents = |name| serde_json::from_str::<BTreeMap<String, Value>>(&stored(name)).unwrap();
-    for (command, then) in ["documents.json", "answers.json"].into_iter().flat_map(documents) {
+    for (command, then) in ["documents.json", "answers.json", "searches.json"].into_iter().flat_map(documents) {
         assert_keeps(
             &serde_json::from_str(&printed(&format!("{command} --json"))).unwrap(),
             &then,
@@ -164,7 +195,7 @@ fn a_comparison_keeps_its_columns_in_their_order() {
 
 #[test]
 fn each_command_keeps_its_flags() {
-    for line in stored("flags.txt").lines() {
+    for line in (stored("flags.txt") + &stored("later-flags.txt")).lines() {
         let mut words = line.split(' ');
         let help = printed(&format!("{} --help", words.next().unwrap()));
         assert!(help.contains("Example"), "{line}");
