@@ -353,7 +353,7 @@ impl<'a> Grower<'a> {
         }
         parts.extend(created.iter().flatten().map(Mapping::structure));
         let is_created: Vec<_> = created.iter().map(Option::is_some).collect();
-        Structure::of((node.op.signature(), plan.of_kernels(), kinds, wanted, is_created), &parts)
+        Structure::of((node.op.signature(), plan, kinds, wanted, is_created), &parts)
     }
 
     /// Lays out a node's live outputs as they are asked to lie, and names their new variables.

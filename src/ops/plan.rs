@@ -121,11 +121,6 @@ impl Plan {
         Self { variant, is_resident: false, ..self }
     }
 
-    /// All of it that its kernels' cycles depend on. A resident operand changes only what travels.
-    pub(crate) fn of_kernels(&self) -> Self {
-        Self { is_resident: false, ..self.clone() }
-    }
-
     /// As users type it, less the algorithm. `dimensions` are those of the op's planner.
     pub(crate) fn spelled(&self, dimensions: &[Dimension]) -> String {
         let mut words = Vec::new();

@@ -96,7 +96,8 @@ fn a_baseline_with_a_schedule_is_read_whole() {
     baseline["cost_model"] = now.cost_model.into();
     baseline["totals"]["bytes_received"] = (now.totals.bytes_received / 2).into();
     let folder = Folder::new();
-    let gate = ipusim::Gate::new().baseline(folder.write("old.baseline.json", baseline.to_string()));
+    let gate =
+        ipusim::Gate::new().baseline(folder.write("old.baseline.json", baseline.to_string()));
     let verdict = gate.check(&simulation).unwrap();
     assert!(!verdict.passed() && verdict.to_string().contains("received"), "{verdict}");
 }
@@ -177,7 +178,9 @@ fn a_profile_keeps_every_key_that_it_has_had() {
 #[test]
 fn each_command_keeps_the_keys_of_its_json() {
     let documents = |name| serde_json::from_str::<BTreeMap<String, Value>>(&stored(name)).unwrap();
-    for (command, then) in ["documents.json", "answers.json", "searches.json"].into_iter().flat_map(documents) {
+    for (command, then) in
+        ["documents.json", "answers.json", "searches.json"].into_iter().flat_map(documents)
+    {
         assert_keeps(
             &serde_json::from_str(&printed(&format!("{command} --json"))).unwrap(),
             &then,

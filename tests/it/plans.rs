@@ -202,3 +202,21 @@ fn a_glob_chooses_the_algorithm_of_what_is_computed_again() {
     let sorts: Vec<_> = profile.ops.iter().filter(|op| op.op_type == "Sort").collect();
     assert!(sorts.len() > 9 && sorts.iter().all(|op| op.algorithm.as_deref() == Some("bitonic")));
 }
+
+/// A convolution rearranges its operands in steps of their own, unless it is resident.
+#[test]
+fn a_resident_plan_takes_no_costs_from_a_run_without_it() {
+    let model = || {
+        let scenario = Scenario::default()
+            .input("x", DType::F16, &[1, 64, 28, 28])
+            .weight("w", DType::F16, &[256, 64, 1, 1])
+            .op("Relu", &["x"], &["h"], "")
+            .op("Conv", &["h", "w"], &["y"], "");
+        scenario.load().layout("x", "linear".parse().unwrap())
+    };
+    let used = model();
+    let plain = used.cost().unwrap();
+    let resident = model().plan("Conv", "resident").cost().unwrap();
+    assert!(plain.totals.supersteps > resident.totals.supersteps);
+    assert_eq!(used.plan("Conv", "resident").cost().unwrap(), resident);
+}
