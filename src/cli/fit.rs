@@ -111,11 +111,10 @@ impl FitCommand {
         let found = fit::fastest(&job.simulation, dim, self.global_batch, job.values(), watcher)?;
         job.progress.set_heading("");
         let line = job.line_for(&found.simulation)?.with(&found.settings);
-        if let Some(out) = &self.out
-            && found.value.is_some()
-            && !interrupt::has_come()
-        {
-            found.save(out)?;
+        match &self.out {
+            Some(out) if found.value.is_some() && !interrupt::has_come() => found.save(out)?,
+            Some(out) => job.progress.suspend(|| output::warn_of_unwritten(out)),
+            None => {}
         }
         job.options.write_reports(job.invocation, || found.report_of_command(line.clone()))?;
         let outputs = job.options.use_outputs_of(&found.simulation, job.expectation.as_ref())?;

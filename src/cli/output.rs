@@ -63,3 +63,9 @@ pub(super) fn print_json(document: &impl Serialize) -> Result<()> {
 pub(super) fn warn(text: &str) {
     let _ = std::io::stderr().write_all(text.as_bytes());
 }
+
+/// For a search that has no finished answer to save.
+pub(super) fn warn_of_unwritten(path: &std::path::Path) {
+    let name = crate::report::format::printable(&path.display().to_string());
+    warn(&format!("{name} was not written, since the search has no answer or was interrupted.\n"));
+}

@@ -58,10 +58,10 @@ impl TuneCommand {
         options.write_reports(invocation, || tuning.report())?;
         let verdict = options.use_outputs_of(&tuning.tuned, expectation.as_ref())?;
         drop(progress);
-        if let Some(out) = &self.out
-            && !interrupt::has_come()
-        {
-            tuning.save(out)?;
+        match &self.out {
+            Some(out) if interrupt::has_come() => output::warn_of_unwritten(out),
+            Some(out) => tuning.save(out)?,
+            None => {}
         }
         if options.json {
             output::print_json(&tuning)?;

@@ -6,7 +6,7 @@ use super::network::Network;
 use super::node::{Node, NodeId};
 use crate::ops::{Op, Product, ValueId, as_embedding, as_tied};
 
-/// Has each lookup in a weight that a product reads leave its layout to that product.
+/// Has each lookup in a weight that a product on the same tiles reads leave its layout to that product.
 pub(super) fn tie(network: Network) -> Network {
     let shown = |id: ValueId| {
         let source =
@@ -14,14 +14,16 @@ pub(super) fn tie(network: Network) -> Network {
         std::iter::successors(Some(id), source).last().unwrap_or(id)
     };
     let products = network.nodes().filter(|(_, node)| node.op.is::<Product>());
-    let multiplied: HashSet<_> =
-        products.flat_map(|(_, node)| node.inputs().take(2)).map(shown).collect();
+    let mut multiplied = HashSet::new();
+    for (_, node) in products {
+        multiplied.extend(node.inputs().take(2).map(|input| (shown(input), node.slot.tiles)));
+    }
     let mut tied = Vec::new();
     for (id, node) in network.nodes() {
         if let Some(lookup) = as_tied(&node.op)
             && let table = shown(node.op.inputs[0].id)
             && network.tensor(table).storage.is_permanent()
-            && multiplied.contains(&table)
+            && multiplied.contains(&(table, node.slot.tiles))
         {
             tied.push((id, lookup));
         }

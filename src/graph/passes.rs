@@ -25,7 +25,7 @@ pub(crate) fn forward(graph: &Graph, settings: &Settings, target: &Target) -> Re
     }
     let network = state::mark(network, settings)?;
     let network = fuse::pass(network, settings)?;
-    let network = embeddings::tie(network);
+
     let network = loss::pass(network, settings)?;
     let network = checkpoints::mark(network, settings)?;
     Ok(units::pass(network))
@@ -40,7 +40,7 @@ pub(crate) fn deploy(
 ) -> Result<Network> {
     let training = Training::of(&network, settings)?;
     let (network, shares) = stages::pass(network, settings, target)?;
-    let mut network = tensor_parallel::pass(network, target);
+    let mut network = tensor_parallel::pass(embeddings::tie(network), target);
     if training.is_none() && settings.grad.is_empty() {
         binding::check_names(graph, settings, Some(&[]))?;
     } else {

@@ -2,7 +2,16 @@
 
 use super::Profile;
 
+/// The count of a tile's memory may be low by one part in this many. It leaves out the gaps between
+/// variables, and one real compile of BERT-Large has more code than it counts (assumed).
+const MEMORY_ERROR_PARTS: u64 = 14;
+
 impl Profile {
+    /// Gives the most bytes on a tile that leave room for the error in their count.
+    pub(crate) fn safe_tile_bytes(&self) -> u64 {
+        self.target.tile_bytes - self.target.tile_bytes / MEMORY_ERROR_PARTS
+    }
+
     /// Gives the bytes of the weights that one replica keeps on its tiles.
     pub(crate) fn weight_bytes(&self) -> u64 {
         let weights = self

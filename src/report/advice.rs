@@ -114,6 +114,10 @@ pub(crate) fn worded(hint: &Hint, before: &Profile) -> Advice {
 pub(crate) fn text(profile: &Profile) -> String {
     match profile.advice.as_deref() {
         None => String::new(),
+        Some([]) if !profile.memory.fits => wrapped(
+            "No single change that was tried makes it fit. `ipusim fit --fastest` tries several together.",
+            "",
+        ),
         Some([]) => wrapped(
             "No single change that was tried helps much. `ipusim tune` tries many together.",
             "",

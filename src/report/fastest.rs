@@ -39,7 +39,14 @@ impl Fastest {
     /// It leads up to the options.
     pub(crate) fn verdict(&self) -> String {
         if self.value.is_none() {
-            return "Nothing that was tried fits. The nearest miss has these options:".to_owned();
+            let cause = if self.profile.has_room_for_weights() {
+                ""
+            } else {
+                ", since the weights alone are more than these IPUs hold"
+            };
+            return format!(
+                "Nothing that was tried fits{cause}. The nearest miss has these options:"
+            );
         }
         let schedule = &self.profile.schedule;
         let span = self.profile.target.full.stage_ipus;
@@ -59,27 +66,35 @@ impl Fastest {
         let full = format!("{} of {}", percent(peak, tile_bytes), bytes(tile_bytes));
         let mut table = Table::new(["", ">", ""]);
         table.row(["Samples a second", &samples::rate(profile), "estimated, with the host"]);
-        table.row([
-            "Samples in a run",
-            &count(profile.schedule.samples),
-            &samples::product(profile),
-        ]);
         table.row(["Peak tile bytes", &count(peak), &full]);
-        table.to_string()
+        format!("{table}{}", wrapped(&format!("A run takes {}.", samples::product(profile)), ""))
     }
 
-    /// The runners-up, and the faster deployment that comes nearest to fitting.
+    /// The runners-up, the fastest with memory to spare, and the faster deployment that comes nearest to fitting.
     pub(crate) fn losers(&self) -> Vec<Loser> {
         let best = self.profile.schedule.samples_per_second;
+        let slower = |rate: f64| format!("It is {:.1}% slower.", 100.0 * (1.0 - rate / best));
         let mut losers = Vec::new();
         for other in &self.runners_up {
-            let behind = 100.0 * (1.0 - other.profile.schedule.samples_per_second / best);
-            let mut why = format!("It is {behind:.1}% slower.");
+            let mut why = slower(other.profile.schedule.samples_per_second);
             let reason = reasons::why(&self.profile, &other.profile, Ranking::Samples);
             if !reason.is_empty() {
-                why += &format!(" The fastest {reason}.");
+                why += &format!(" The answer {reason}.");
             }
             losers.push(Loser { options: typed(&other.options), why });
+        }
+        let safe_bytes = self.profile.safe_tile_bytes();
+        let safe = self.tried.iter().filter(|tried| tried.max_tile_bytes <= safe_bytes);
+        let safest = safe.max_by(|a, b| a.samples_per_second.total_cmp(&b.samples_per_second));
+        if let Some(safe) = safest.filter(|_| self.profile.memory.max_tile_bytes > safe_bytes) {
+            let options = typed(&safe.options);
+            if losers.iter().all(|loser| loser.options != options) {
+                losers
+                    .push(Loser { options: options.clone(), why: slower(safe.samples_per_second) });
+            }
+            for loser in losers.iter_mut().filter(|loser| loser.options == options) {
+                loser.why += " Of those that leave 7% of a tile free, it is the fastest.";
+            }
         }
         let is_faster = |tried: &&Tried| !tried.fits && tried.samples_per_second > best;
         let nearest = self.tried.iter().filter(is_faster).min_by_key(|tried| tried.max_tile_bytes);
@@ -109,7 +124,10 @@ impl Fastest {
         }
         text += &format!(".{}", early_end(self.cut_short));
         let settings = &self.profile.settings;
-        if self.profile.schedule.stages.len() > 1 && settings.pipeline.is_none() {
+        if self.value.is_some()
+            && self.profile.schedule.stages.len() > 1
+            && settings.pipeline.is_none()
+        {
             text += " The stages take turns; with `--pipeline M` they would work at once.";
         }
         text

@@ -38,7 +38,13 @@ pub(super) fn why(winner: &Profile, next: &Profile, ranking: Ranking) -> String 
 
 /// The winner comes first in `runs`, here and below.
 fn why_faster(runs: [&Profile; 2], ranking: Ranking) -> String {
-    let mut factors = vec![work(runs, ranking), overlap(runs), replicas(runs), clock(runs)];
+    let mut factors = vec![work(runs, ranking), clock(runs)];
+    // On one machine, more replicas gain only by keeping more of it at work.
+    if runs[0].target.ipus == runs[1].target.ipus {
+        factors.push(overlap(runs, runs.map(|run| run.schedule.replicas)));
+    } else {
+        factors.extend([overlap(runs, [1, 1]), replicas(runs)]);
+    }
     if ranking == Ranking::Samples {
         factors.push(host(runs));
     }
@@ -106,10 +112,18 @@ fn work(runs: [&Profile; 2], ranking: Ranking) -> Factor {
     Factor { speed_up: all.theirs.max(f64::EPSILON) / all.ours.max(f64::EPSILON), words }
 }
 
-fn overlap(runs: [&Profile; 2]) -> Factor {
-    let [ours, theirs] =
-        runs.map(|run| run.totals.cycles.max(1) as f64 / run.schedule.elapsed_cycles.max(1) as f64);
-    let words = format!("keeps {ours:.2} stages at work at once against {theirs:.2}");
+/// Over so many replicas of each run.
+fn overlap(runs: [&Profile; 2], replicas: [usize; 2]) -> Factor {
+    let [ours, theirs] = [0, 1].map(|nth| {
+        let Profile { totals, schedule, .. } = runs[nth];
+        replicas[nth] as f64 * totals.cycles.max(1) as f64 / schedule.elapsed_cycles.max(1) as f64
+    });
+    // A step that spans IPUs counts once.
+    let words = if runs.iter().any(|run| run.target.full.stage_ipus > 1) {
+        format!("runs {ours:.2} steps at once against {theirs:.2}")
+    } else {
+        format!("keeps {ours:.2} stages at work at once against {theirs:.2}")
+    };
     Factor { speed_up: ours / theirs, words }
 }
 
@@ -129,6 +143,9 @@ fn host(runs: [&Profile; 2]) -> Factor {
     let [ours, theirs] =
         schedules.map(|times| percent(times.wall_cycles - times.elapsed_cycles, times.wall_cycles));
     let words = format!("waits for the host for {ours} of its time against {theirs}");
+    if ours == theirs {
+        return Factor { speed_up: 1.0, words };
+    }
     let [ours, theirs] =
         schedules.map(|times| times.elapsed_cycles.max(1) as f64 / times.wall_cycles.max(1) as f64);
     Factor { speed_up: ours / theirs, words }

@@ -63,7 +63,11 @@ impl Remedies {
             let sentence = "Other layouts and algorithms:".to_owned();
             list.push(Remedy::without_options(sentence, vec![tune]));
         }
-        Self { list, are_whole: typed.is_known(), can_be_advised: !typed.generates }
+        Self {
+            list,
+            are_whole: typed.is_known(),
+            can_be_advised: !typed.generates && profile.advice.is_none(),
+        }
     }
 
     /// No option changes a program that was built by hand.

@@ -14,10 +14,6 @@ use crate::profile::{Note, Profile};
 use crate::program::{Cache, KernelKind, Step, needs_values};
 use crate::tiles::Target;
 
-/// The count of a tile's memory may be low by one part in this many. It leaves out the gaps between
-/// variables, and one real compile of BERT-Large has more code than it counts (assumed).
-const MEMORY_ERROR_PARTS: u64 = 14;
-
 /// When a run computes values.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Values {
@@ -191,9 +187,8 @@ impl Prepared {
 
 /// A real program takes a little more memory than is counted.
 fn thin_margin(profile: &Profile) -> Option<Note> {
-    let tile_bytes = profile.target.tile_bytes;
-    let spare = tile_bytes.checked_sub(profile.memory.max_tile_bytes)?;
-    (spare < tile_bytes / MEMORY_ERROR_PARTS).then_some(Note::ThinMargin)
+    let memory = &profile.memory;
+    (memory.fits && memory.max_tile_bytes > profile.safe_tile_bytes()).then_some(Note::ThinMargin)
 }
 
 fn is_half_product(step: &Step) -> bool {

@@ -88,10 +88,16 @@ fn it_offloads_what_cannot_fit_and_says_when_nothing_does() {
 }
 
 #[test]
+fn it_starts_from_the_least_size_that_the_limits_allow() {
+    let found = json(&project(), "fit layers.toml --fastest batch --global-batch 2097152", 0);
+    assert_eq!(found["profile"]["schedule"]["samples"], 2_097_152);
+}
+
+#[test]
 fn it_says_why_the_next_ones_lost() {
     let text =
         ipusim(&project(), "fit layers.toml --ipus 4 --pipeline 8 --fastest batch", 0).stdout;
-    assert!(text.contains("These came next") && text.contains("slower. The fastest "), "{text}");
+    assert!(text.contains("These came next") && text.contains("slower. The answer  "), "{text}");
     assert!(text.contains("\n  ipusim run layers.toml --ipus 4 --pipeline 8"), "{text}");
 }
 

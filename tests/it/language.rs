@@ -267,6 +267,36 @@ fn a_pair_of_products_that_spans_ipus_gathers_once_and_sums_once() {
 }
 
 #[test]
+fn a_table_that_a_head_on_another_ipu_shares_lies_as_its_lookup_wants() {
+    let lookup = |table: &str| {
+        let model = Scenario::default()
+            .input("ids", DType::I32, &[64])
+            .weight("words", DType::F16, &[8192, 256])
+            .weight("own", DType::F16, &[8192, 256])
+            .op("Gather", &["words", "ids"], &["x"], "")
+            .op("Gemm", &["x", table], &["y"], "transB = 1");
+        let model = model.load().tiles(256).ipus(2).place("Gather", "ipu:0").place("Gemm", "ipu:1");
+        model.cost().unwrap().op("Gather:x").unwrap().counts.cycles
+    };
+    assert_eq!(lookup("words"), lookup("own"));
+}
+
+#[test]
+fn a_cache_stays_on_the_ipus_of_its_heads() {
+    let crossing = |context| {
+        example().context(context).tensor_parallel(2).cost().unwrap().totals.bytes_between_ipus
+    };
+    // A longer context adds 2 KiB of cache for each token, and only its mask may cross.
+    assert!(crossing(1024) - crossing(512) < 512 * 64);
+}
+
+#[test]
+fn a_context_beyond_the_table_of_positions_is_refused() {
+    assert!(example().context(4096).cost().is_ok());
+    assert!(example().context(4097).cost().unwrap_err().to_string().contains("4096 positions"));
+}
+
+#[test]
 fn a_table_that_the_head_shares_costs_that_product_nothing() {
     let head = |table: &str| {
         let model = Scenario::default()

@@ -208,8 +208,8 @@ fn a_glob_chooses_the_algorithm_of_what_is_computed_again() {
 fn a_resident_plan_takes_no_costs_from_a_run_without_it() {
     let model = || {
         let scenario = Scenario::default()
-            .input("x", DType::F16, &[1, 64, 28, 28])
-            .weight("w", DType::F16, &[256, 64, 1, 1])
+            .input("x", F16, &[1, 64, 28, 28])
+            .weight("w", F16, &[256, 64, 1, 1])
             .op("Relu", &["x"], &["h"], "")
             .op("Conv", &["h", "w"], &["y"], "");
         scenario.load().layout("x", "linear".parse().unwrap())

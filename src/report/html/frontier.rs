@@ -3,7 +3,7 @@
 use maud::{Markup, html};
 
 use crate::report::advice::typed;
-use crate::report::format::{bytes, printable};
+use crate::report::format::{bytes, count, printable};
 use crate::report::schedule::samples::worded_rate;
 use crate::tune::fit::{Fastest, Tried};
 
@@ -55,7 +55,7 @@ pub(super) fn chart(fastest: &Fastest) -> Markup {
             @for tick in 0..=ticks as u32 {
                 @let rate = f64::from(tick) * step;
                 line x1=(LEFT) x2=(RIGHT) y1=(y(rate)) y2=(y(rate)) {}
-                text x=(LEFT - 8.0) y=(y(rate) + 4.0) text-anchor="end" { (worded_rate(rate)) }
+                text x=(LEFT - 8.0) y=(y(rate) + 4.0) text-anchor="end" { @if step >= 1.0 { (count(rate as u64)) } @else { (worded_rate(rate)) } }
             }
             @for half in 0..=HALF_TILES {
                 @let held = half * tile_bytes / 2;

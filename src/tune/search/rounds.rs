@@ -164,16 +164,21 @@ impl<'a> Search<'a> {
             return Ok(());
         }
         gains.sort_by_key(|gain| Reverse(gain.saving));
-        let mut known = (gains.len() == turns.len()).then_some(outcome);
+        let mut known = (gains.len() == turns.len()).then(|| outcome.clone());
         while !gains.is_empty() {
             let together = match known.take() {
                 Some(outcome) => Some(outcome),
                 None => self.cost(&gains.iter().map(|gain| gain.turn).collect::<Vec<_>>())?,
             };
             if together.is_some_and(|outcome| self.adopt_if_better(outcome, &gains)) {
-                break;
+                return Ok(());
             }
             gains.truncate(gains.len() / 2);
+        }
+        // With no costing left to pick the gainers out, all of the turns together may still be better.
+        if self.evaluator.costings_left() == 0 {
+            let all: Vec<_> = turns.iter().map(|&turn| Gain { turn, saving: 1 }).collect();
+            self.adopt_if_better(outcome, &all);
         }
         Ok(())
     }

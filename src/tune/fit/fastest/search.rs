@@ -11,6 +11,8 @@ const WORTH_FITTING: f64 = 0.8;
 const WORTH_FITTING_A_CHANGE: f64 = 0.97;
 /// An arrangement is given up if it has under this share of the best rate, at the size of the best.
 const WORTH_SIZING: f64 = 0.6;
+/// The largest size that is tried in search of one that the model takes.
+const MAX_FIRST_SIZE: usize = 4096;
 /// A size is doubled for as long as that gains this much.
 const WORTH_DOUBLING: f64 = 1.01;
 /// A change is kept if it gains this much.
@@ -76,10 +78,17 @@ fn find_size(trials: &mut Trials<'_>, arrangement: Arrangement) -> Result<Option
     let at_most = |most: usize| sizes.iter().copied().rfind(|&size| size <= most);
     let at_least = |least: usize| sizes.iter().copied().find(|&size| size >= least);
     let leader = trials.finalists.first().filter(|leader| leader.profile.memory.fits);
-    let start = at_most(leader.map_or(1, |leader| leader.deployment.size)).unwrap_or(1);
-
-    let mut best = make_fit(trials, Change::to(trials.space.plain(arrangement, start)), None)?;
-    if best.as_ref().is_some_and(|first| first.costed.rate < WORTH_SIZING * trials.best_rate()) {
+    let mut start = at_most(leader.map_or(1, |leader| leader.deployment.size)).unwrap_or(1);
+    // A model may refuse small sizes, and a global batch may then need too many micro-batches.
+    while matches!(trials.outcome(&trials.space.plain(arrangement, start))?, Outcome::Refused) {
+        let Some(size) = at_least(2 * start).filter(|&size| size <= MAX_FIRST_SIZE) else {
+            return Ok(None);
+        };
+        start = size;
+    }
+    let plain = trials.space.plain(arrangement, start);
+    let mut best = make_fit(trials, Change::to(plain.clone()), None)?;
+    if best.is_some() && is_under(trials.outcome(&plain)?, WORTH_SIZING * trials.best_rate()) {
         return Ok(best);
     }
     while let Some(from) = &best {
@@ -155,7 +164,7 @@ fn make_fit(
         let is_unused = |saving: &Saving| {
             Some(*saving) != change.barred && !deployment.savings.contains(saving)
         };
-        let unused: Vec<_> =
+        let mut unused: Vec<_> =
             trials.space.savings(deployment.arrangement).filter(is_unused).collect();
         let smaller = match trials.outcome(&deployment)? {
             Outcome::Costed(costed) if costed.excess_bytes == 0 => {
@@ -166,6 +175,10 @@ fn make_fit(
                 let mut lower = None;
                 if costed.max_tile_bytes < peak_at_a_higher_share {
                     lower = trials.space.share_within(&deployment, wanted);
+                }
+                // A smaller size is faster than streaming weights or state, if there is such a size.
+                if deployment.size > 1 && !deployment.savings.contains(&Saving::OffloadWeights) {
+                    unused.retain(|&saving| saving < Saving::OffloadState);
                 }
                 let smaller = relieved(&deployment, &costed, lower, &unused);
                 if smaller.as_ref().is_some_and(|smaller| smaller.share != deployment.share) {

@@ -93,6 +93,11 @@ impl<'a> Space<'a> {
                 invalid!("--samples fixes the samples that `{dim}` is to set; leave it out");
             return Err(settings.blame(Key::Samples, error));
         }
+        let is_context = matches!(base.size_setting(dim, 1), Setting::Context(_));
+        ensure!(
+            !is_context,
+            "a context holds no samples; give it with --context, and seek the fastest `batch`"
+        );
         ensure!(global_batch != Some(0), "--global-batch needs at least 1");
         let replica = base.replica()?;
         let (shares, usual_share) = if settings.memory_share.is_some() {
