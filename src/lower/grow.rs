@@ -11,7 +11,7 @@ use super::parts::Parts;
 use super::sites::Sites;
 use crate::engine::Host;
 use crate::error::{Result, ensure};
-use crate::graph::{Item, Network, Node, NodeId, Origin, Source, TensorInfo};
+use crate::graph::{Item, Network, Node, NodeId, Origin, Period, Source, TensorInfo};
 use crate::ops::deployment::Load;
 use crate::ops::{Algorithm, Domain, Plan, ValueId};
 use crate::profile::{Chooser, InputProfile};
@@ -57,9 +57,18 @@ impl Lowered {
     }
 }
 
+/// How much of a network becomes a program.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Extent {
+    Whole,
+    /// Gradients are neither summed over replicas nor applied. That is enough to cost a micro-batch.
+    WithoutUpdates,
+}
+
 pub(crate) fn grow(
     network: &Network,
     choices: &Choices,
+    extent: Extent,
     cache: &Arc<Cache>,
     seed: u64,
     host: &Host,
@@ -70,9 +79,12 @@ pub(crate) fn grow(
         builder.use_io_tiles(network.rows.get(row));
     }
     let mut grower = Grower::new(&mut builder, Sites::new(network, cache), choices, seed, host)?;
-    grower.grow()?;
+    grower.grow(extent)?;
 
     for output in &network.outputs {
+        if extent == Extent::WithoutUpdates && grower.tensors[output.id.0].is_none() {
+            continue;
+        }
         let view = grower.kept.get(&output.id).cloned().unwrap_or_else(|| grower.view(output.id));
         grower.builder.add_output(&output.name, &view, output.sent);
     }
@@ -103,7 +115,7 @@ pub(super) fn grow_within(
             *view = inputs.get(number).cloned().flatten();
         }
     }
-    grower.grow()?;
+    grower.grow(Extent::Whole)?;
     Ok(sites.network.outputs.iter().map(|output| grower.view(output.id)).collect())
 }
 
@@ -154,11 +166,17 @@ impl<'a> Grower<'a> {
         })
     }
 
-    fn grow(&mut self) -> Result<()> {
+    fn grow(&mut self, extent: Extent) -> Result<()> {
+        let network = self.network;
+        let is_left_out = |item: &Item| {
+            let period = network.node(item.first()).slot.period;
+            extent == Extent::WithoutUpdates && matches!(period, Period::Reduce | Period::Update)
+        };
         for task in order(self.network, self.choices)? {
             match task {
                 Task::Declare(id) if self.tensors[id.0].is_some() => {}
                 Task::Declare(id) => self.add_input(id)?,
+                Task::Lower(item) if is_left_out(item) => {}
                 Task::Lower(item) => self.add_item(item)?,
             }
         }

@@ -20,7 +20,7 @@ mod tests;
 pub(crate) use alternatives::{Repertoire, frugal_plans, spelled};
 pub(crate) use choices::Choices;
 pub(crate) use creation::Creation;
-pub(crate) use grow::{Lowered, grow};
+pub(crate) use grow::{Extent, Lowered, grow};
 pub(crate) use handles::Handles;
 pub use op_call::OpCall;
 pub(crate) use places::Places;

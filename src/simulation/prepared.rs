@@ -8,7 +8,7 @@ use super::summary::summary;
 use crate::engine::{Host, Run};
 use crate::error::Result;
 use crate::graph::{self, Network};
-use crate::lower::{Choices, Lowered, Places, Repertoire, Sites, grow};
+use crate::lower::{Choices, Extent, Lowered, Places, Repertoire, Sites, grow};
 use crate::profile::detail::{Detail, InputPlace};
 use crate::profile::{Note, Profile};
 use crate::program::{Cache, KernelKind, Step, needs_values};
@@ -94,8 +94,12 @@ impl Prepared {
     }
 
     pub(crate) fn lower(&self, host: &Host) -> Result<Lowered> {
+        self.lower_part(Extent::Whole, host)
+    }
+
+    pub(super) fn lower_part(&self, extent: Extent, host: &Host) -> Result<Lowered> {
         let seed = self.simulation().settings().seed();
-        self.in_file(grow(&self.network, &self.choices, &self.forward.cache, seed, host))
+        self.in_file(grow(&self.network, &self.choices, extent, &self.forward.cache, seed, host))
     }
 
     fn in_file<T>(&self, result: Result<T>) -> Result<T> {

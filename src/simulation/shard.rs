@@ -8,10 +8,10 @@ use std::sync::Arc;
 use super::evaluator::{Evaluator, Trial};
 
 use super::partition::{self, Load};
-use super::prepared::Forward;
+use super::prepared::{Forward, Values};
 use crate::error::Result;
 use crate::graph::{Network, Period};
-use crate::lower::Places;
+use crate::lower::{Extent, Places};
 
 use crate::profile::Note;
 
@@ -39,7 +39,12 @@ pub(super) fn places(
     evaluator: &mut Evaluator,
 ) -> Result<(Places, Option<Note>)> {
     let target = forward.target();
-    let on_one_ipu = evaluator.cost(forward.deployed(Some(Places::default()), None)?)?;
+    let on_one_ipu = forward.deployed(Some(Places::default()), None)?;
+    let host = forward.simulation.host.quiet();
+    let lowered = on_one_ipu.lower_part(Extent::WithoutUpdates, &host)?;
+    let profile = on_one_ipu.run(&lowered, Values::Guessed, &host)?.profile;
+    drop(lowered);
+    let on_one_ipu = evaluator.record(on_one_ipu, profile);
     let model = Model::new(forward, &on_one_ipu)?;
     let places = |starts: &[usize]| {
         Places::of_units(&forward.network, |unit| {

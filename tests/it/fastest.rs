@@ -97,7 +97,7 @@ fn it_starts_from_the_least_size_that_the_limits_allow() {
 fn it_says_why_the_next_ones_lost() {
     let text =
         ipusim(&project(), "fit layers.toml --ipus 4 --pipeline 8 --fastest batch", 0).stdout;
-    assert!(text.contains("These came next") && text.contains("slower. The answer  "), "{text}");
+    assert!(text.contains("These came next") && text.contains("slower. The answer "), "{text}");
     assert!(text.contains("\n  ipusim run layers.toml --ipus 4 --pipeline 8"), "{text}");
 }
 

@@ -79,16 +79,24 @@ fn find_size(trials: &mut Trials<'_>, arrangement: Arrangement) -> Result<Option
     let at_least = |least: usize| sizes.iter().copied().find(|&size| size >= least);
     let leader = trials.finalists.first().filter(|leader| leader.profile.memory.fits);
     let mut start = at_most(leader.map_or(1, |leader| leader.deployment.size)).unwrap_or(1);
+    // A size that needs recomputation there needs it here too, and its cuts are poor without.
+    let recomputes =
+        leader.is_some_and(|leader| leader.deployment.savings.contains(&Saving::Recompute));
+    let space = trials.space;
+    let at_first = |size| {
+        let plain = space.plain(arrangement, size);
+        if recomputes { with_saving(&plain, Saving::Recompute) } else { plain }
+    };
     // A model may refuse small sizes, and a global batch may then need too many micro-batches.
-    while matches!(trials.outcome(&trials.space.plain(arrangement, start))?, Outcome::Refused) {
+    while matches!(trials.outcome(&at_first(start))?, Outcome::Refused) {
         let Some(size) = at_least(2 * start).filter(|&size| size <= MAX_FIRST_SIZE) else {
             return Ok(None);
         };
         start = size;
     }
-    let plain = trials.space.plain(arrangement, start);
-    let mut best = make_fit(trials, Change::to(plain.clone()), None)?;
-    if best.is_some() && is_under(trials.outcome(&plain)?, WORTH_SIZING * trials.best_rate()) {
+    let first = at_first(start);
+    let mut best = make_fit(trials, Change::to(first.clone()), None)?;
+    if best.is_some() && is_under(trials.outcome(&first)?, WORTH_SIZING * trials.best_rate()) {
         return Ok(best);
     }
     while let Some(from) = &best {
