@@ -156,6 +156,20 @@ impl Link {
     }
 }
 
+/// The IPU that an exchange among these tiles can be counted from: moved down by so many, it would cost
+/// the same. Tiles keep their partners, and IPUs keep their pairs and their pod.
+pub(crate) fn origin_of(tiles: TileRange, target: &Target) -> usize {
+    let first = tiles.start / target.tiles;
+    let last = (tiles.end - 1) / target.tiles;
+    if first == last && target.tiles.is_multiple_of(2) {
+        first
+    } else if first / IPUS_IN_A_POD == last / IPUS_IN_A_POD && (last | 1) < target.ipus {
+        first - first % 2
+    } else {
+        0
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -203,19 +217,5 @@ mod tests {
         assert_eq!(path(4, 68), path(7, 71));
         assert_ne!(path(3, 67), path(4, 68));
         assert_eq!(path(63, 64).len(), 1 + path(63, 0).len());
-    }
-}
-
-/// The IPU that an exchange among these tiles can be counted from: moved down by so many, it would cost
-/// the same. Tiles keep their partners, and IPUs keep their pairs and their pod.
-pub(crate) fn origin_of(tiles: TileRange, target: &Target) -> usize {
-    let first = tiles.start / target.tiles;
-    let last = (tiles.end - 1) / target.tiles;
-    if first == last && target.tiles.is_multiple_of(2) {
-        first
-    } else if first / IPUS_IN_A_POD == last / IPUS_IN_A_POD && (last | 1) < target.ipus {
-        first - first % 2
-    } else {
-        0
     }
 }

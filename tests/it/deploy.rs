@@ -253,7 +253,7 @@ fn a_model_costs_the_same_on_every_ipu() {
             (profile.totals, profile.tiles.bytes_sent[ipu * tiles..][..span * tiles].to_vec())
         };
         assert_eq!(on(0), on(4), "seed {seed}");
-        if span == 1 && tiles % 2 == 0 {
+        if span == 1 && tiles.is_multiple_of(2) {
             assert_eq!(on(0), on(3), "seed {seed}");
         }
     }
