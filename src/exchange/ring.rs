@@ -86,17 +86,19 @@ pub(crate) fn ring_cost<'a>(
     mut observe: impl FnMut(&Booking<'_>),
 ) -> Result<ExchangeCost> {
     let sample = ring.sample(target.ipus);
-    // Each needs a variable of its own, or the two ways would be taken for one multicast.
+    // Each route has a variable of its own, or the two ways would be taken for one multicast.
     let program = ProgramId::unique();
     let mut routes = Vec::new();
-    for (nth, (whole, way)) in passed.enumerate() {
+    for (whole, way) in passed {
         let mapping = whole.mapping()?;
-        let at = |ipu: usize| mapping.moved(|tile| TileId::new(ipu * target.tiles + tile.index()));
         for ipus in &sample {
+            let at =
+                |&ipu: &usize| mapping.moved(|tile| TileId::new(ipu * target.tiles + tile.index()));
+            let copies = ipus.iter().map(at).collect::<Result<Vec<_>>>()?;
             let short = Ring { size: ipus.len(), stride: 1 };
-            for (place, &ipu) in ipus.iter().enumerate() {
-                let wanted = at(ipus[short.ahead(place, way, 1)])?.holdings();
-                let source = at(ipu)?.bind(whole.dtype(), program, VarId::new(nth));
+            for (place, copy) in copies.iter().enumerate() {
+                let wanted = copies[short.ahead(place, way, 1)].holdings();
+                let source = copy.bind(whole.dtype(), program, VarId::new(routes.len()));
                 routes.push(Route::new(source, wanted, Delivery::Copy));
             }
         }

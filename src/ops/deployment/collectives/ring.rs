@@ -1,7 +1,6 @@
 //! Going once round a ring. On each trip a tile fetches a window of a piece for each lane, swaps it with
 //! its neighbour's, and adds or stores what came.
 
-use std::collections::BTreeMap;
 use std::ops::Range;
 use std::sync::Arc;
 
@@ -91,14 +90,15 @@ impl Round {
         target: &Target,
     ) -> Result<Self> {
         let dtype = sums[0].dtype();
-        let mut held = BTreeMap::<TileId, Vec<usize>>::new();
+        let mut held = vec![Vec::new(); target.total_tiles()];
         for sum in sums {
             for (tile, len) in sum.mapping()?.footprint().shares() {
-                held.entry(tile).or_default().push(len);
+                held[tile.index()].push(len);
             }
         }
+        let holders = held.iter().enumerate().filter(|(_, lens)| !lens.is_empty());
         let (tiles, piece_lens) =
-            held.iter().map(|(&tile, held)| (tile, cut.wide_len(held))).unzip();
+            holders.map(|(tile, lens)| (TileId::new(tile), cut.wide_len(lens))).unzip();
         let mut round = Self {
             cut,
             ring,
