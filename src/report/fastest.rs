@@ -73,7 +73,8 @@ impl Fastest {
     /// The runners-up, the fastest with memory to spare, and the faster deployment that comes nearest to fitting.
     pub(crate) fn losers(&self) -> Vec<Loser> {
         let best = self.profile.schedule.samples_per_second;
-        let slower = |rate: f64| format!("It is {:.1}% slower.", 100.0 * (1.0 - rate / best));
+        let slower =
+            |rate: f64| format!("It is {:.1}% slower.", 100.0 * (1.0 - rate / best).max(0.0));
         let mut losers = Vec::new();
         for other in &self.runners_up {
             let mut why = slower(other.profile.schedule.samples_per_second);

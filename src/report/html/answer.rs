@@ -33,7 +33,8 @@ pub(super) fn of_fastest(fastest: &Fastest, line: &CommandLine) -> Section {
     let losers = fastest.losers();
     let body = html! {
         article {
-            p.lead { b { (fastest.verdict()) } " " code { (printable(&typed(&fastest.options))) } }
+            p.lead { b { (fastest.verdict()) } }
+            (copyable(&typed(&fastest.options)))
             @if line.is_known() { p { (how_to_run(fastest.value)) ":" } (copyable(&line.text("run"))) }
             (frontier::chart(fastest))
             @if !losers.is_empty() {

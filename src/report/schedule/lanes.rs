@@ -72,7 +72,7 @@ impl LaneActivity {
             Self::Backward => "backward",
             Self::Both => "forward and backward",
             Self::Copies => "copies",
-            Self::SumOfStages => "sums over stages",
+            Self::SumOfStages => "sums in a replica",
             Self::AllReduce => "all-reduce",
             Self::Update => "updates",
             Self::Streaming => "streaming",

@@ -41,7 +41,7 @@ pub(crate) fn clock(profile: &Profile) -> String {
         "waiting for streaming memory"
     };
     for (activity, remark) in [
-        (LaneActivity::SumOfStages, "the gradients of weights that stages share"),
+        (LaneActivity::SumOfStages, "of gradients that stages share, or of running statistics"),
         (LaneActivity::AllReduce, &replicas),
         (LaneActivity::Update, "of the weights, in place"),
         (LaneActivity::Streaming, streaming),

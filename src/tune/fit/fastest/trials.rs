@@ -12,6 +12,8 @@ use crate::simulation::{Evaluator, Forward, Simulation, Trial};
 /// So many of the best are kept whole, and so many of those may have the leader's arrangement. Any other has one.
 const FINALISTS: usize = 5;
 const FINALISTS_ALIKE: usize = 3;
+/// Of deployments whose rates are within this factor, the one that needs least memory leads.
+const AS_FAST: f64 = 1.001;
 
 /// What the search needs to know of a costing.
 #[derive(Clone, Copy)]
@@ -202,6 +204,16 @@ impl<'a> Trials<'a> {
         let mut all = std::mem::take(&mut self.finalists);
         all.push(new);
         all.sort_by_key(merit);
+        let rate = |finalist: &Finalist| finalist.profile.schedule.samples_per_second;
+        let is_as_fast =
+            |other: &&Finalist| other.profile.memory.fits && rate(other) * AS_FAST >= rate(&all[0]);
+        let peaks = all
+            .iter()
+            .take_while(is_as_fast)
+            .map(|finalist| finalist.profile.memory.max_tile_bytes);
+        if let Some((leanest, _)) = peaks.enumerate().min_by_key(|&(_, peak)| peak) {
+            all[..=leanest].rotate_right(1);
+        }
         for finalist in all {
             let arrangement = finalist.deployment.arrangement;
             let alike = self.finalists.iter();
