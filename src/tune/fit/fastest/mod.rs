@@ -1,5 +1,7 @@
 //! The deployment that takes the most samples a second on a machine.
 
+mod polish;
+mod relief;
 mod search;
 mod space;
 mod trials;

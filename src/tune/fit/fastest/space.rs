@@ -62,6 +62,14 @@ pub(super) struct Deployment {
     pub(super) io_tiles: usize,
 }
 
+impl Deployment {
+    pub(super) fn with(&self, saving: Saving) -> Self {
+        let mut changed = self.clone();
+        changed.savings.insert(saving);
+        changed
+    }
+}
+
 pub(super) struct Space<'a> {
     pub(super) base: &'a Simulation,
     pub(super) dim: &'a str,
@@ -182,6 +190,14 @@ impl<'a> Space<'a> {
             (size < MAX_SIZE).then_some(size + step)
         };
         std::iter::successors(Some(1), next).collect()
+    }
+
+    pub(super) fn size_up_to(&self, arrangement: Arrangement, most: usize) -> Option<usize> {
+        self.sizes(arrangement).into_iter().rfind(|&size| size <= most)
+    }
+
+    pub(super) fn size_from(&self, arrangement: Arrangement, least: usize) -> Option<usize> {
+        self.sizes(arrangement).into_iter().find(|&size| size >= least)
     }
 
     /// A sharded optimiser is the one saving that is seldom slower, so it is there from the start.

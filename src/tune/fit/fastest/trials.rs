@@ -38,6 +38,12 @@ pub(super) enum Outcome {
     Refused,
 }
 
+impl Outcome {
+    pub(super) fn is_under(self, rate: f64) -> bool {
+        matches!(self, Self::Costed(costed) if costed.rate < rate)
+    }
+}
+
 pub(super) struct Finalist {
     pub(super) deployment: Deployment,
     pub(super) simulation: Simulation,
