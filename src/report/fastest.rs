@@ -12,6 +12,9 @@ use super::summary::out_of_memory;
 use super::table::Table;
 use crate::tune::fit::{Fastest, Tried};
 
+/// A deployment that does not fit is named if it has this many times the best rate.
+const NOTABLY_FASTER: f64 = 1.001;
+
 /// A deployment that lost.
 pub(crate) struct Loser {
     pub(crate) options: String,
@@ -97,7 +100,8 @@ impl Fastest {
                 loser.why += " Of those that leave 7% of a tile free, it is the fastest.";
             }
         }
-        let is_faster = |tried: &&Tried| !tried.fits && tried.samples_per_second > best;
+        let is_faster =
+            |tried: &&Tried| !tried.fits && tried.samples_per_second > NOTABLY_FASTER * best;
         let nearest = self.tried.iter().filter(is_faster).min_by_key(|tried| tried.max_tile_bytes);
         if let Some(miss) = nearest
             && self.value.is_some()

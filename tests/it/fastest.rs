@@ -90,6 +90,27 @@ fn it_offloads_what_cannot_fit_and_says_when_nothing_does() {
 }
 
 #[test]
+fn it_weighs_more_stages_wider_stages_and_streamed_weights() {
+    let folder = project();
+    let rate = |profile: &Value| profile["schedule"]["samples_per_second"].as_f64().unwrap();
+    for (given, by_hand) in [
+        ("--dim width=224 --ipus 8 --pipeline 32", "--dim batch=32"),
+        (
+            "--dim width=128 --ipus 4 --pipeline 32",
+            "--dim batch=128 --tensor-parallel 2 --memory-share 0.3",
+        ),
+        (
+            "--dim width=192 --ipus 4",
+            "--dim batch=160 --replicas 2 --tensor-parallel 2 --memory-share 0.2 --offload weights",
+        ),
+    ] {
+        let found = json(&folder, &format!("fit layers.toml {given} --fastest batch"), 0);
+        let known = json(&folder, &format!("run layers.toml {given} {by_hand} --cost-only"), 0);
+        assert!(rate(&found["profile"]) >= rate(&known), "{given}: {}", options(&found));
+    }
+}
+
+#[test]
 fn it_starts_from_the_least_size_that_the_limits_allow() {
     let found = json(&project(), "fit layers.toml --fastest batch --global-batch 2097152", 0);
     assert_eq!(found["profile"]["schedule"]["samples"], 2_097_152);

@@ -10,7 +10,7 @@ use std::path::Path;
 
 use serde::Serialize;
 
-use self::space::Space;
+use self::space::{Space, Weights};
 use self::trials::{Finalist, Trials, Watcher};
 use crate::engine::CutShort;
 use crate::error::{Result, invalid};
@@ -101,7 +101,7 @@ pub(crate) fn fastest(
     // If bounds ruled everything out, one costing shows by how much.
     if trials.costed.is_empty()
         && trials.first_refusal.is_none()
-        && let Some(&widest) = space.arrangements(space.spans()[0]).last()
+        && let Some(&widest) = space.arrangements(space.spans()[0], Weights::AsGiven).last()
     {
         trials.cost_despite_bounds(&space.plain(widest, 1))?;
     }

@@ -1,6 +1,6 @@
 //! Making a deployment fit, by the savings of memory that cost least time.
 
-use super::space::{Deployment, Saving};
+use super::space::{Deployment, Saving, Weights};
 use super::trials::{Costed, Outcome, Trials};
 use crate::error::Result;
 
@@ -51,6 +51,10 @@ pub(super) fn make_fit(
         };
         let mut unused: Vec<_> =
             trials.space.savings(deployment.arrangement).filter(is_unused).collect();
+        // A smaller size is faster than streaming the state, if there is such a size.
+        if deployment.size > 1 && deployment.arrangement.weights == Weights::AsGiven {
+            unused.retain(|&saving| saving != Saving::OffloadState);
+        }
         let smaller = match trials.outcome(&deployment)? {
             Outcome::Costed(costed) if costed.excess_bytes == 0 => {
                 return Ok(Some(Found { deployment, costed }));
@@ -60,10 +64,6 @@ pub(super) fn make_fit(
                 let mut lower = None;
                 if costed.max_tile_bytes < peak_at_a_higher_share {
                     lower = trials.space.share_within(&deployment, wanted);
-                }
-                // A smaller size is faster than streaming weights or state, if there is such a size.
-                if deployment.size > 1 && !deployment.savings.contains(&Saving::OffloadWeights) {
-                    unused.retain(|&saving| saving < Saving::OffloadState);
                 }
                 let smaller = relieved(&deployment, &costed, lower, &unused);
                 if smaller.as_ref().is_some_and(|smaller| smaller.share != deployment.share) {
@@ -98,7 +98,6 @@ fn relieved(
             Saving::ShardOptimizer | Saving::OffloadOptimizer => held.optimizer,
             Saving::Recompute => held.activations,
             Saving::OffloadState => held.state,
-            Saving::OffloadWeights => held.weights,
         };
         ways.push((frees, deployment.with(saving)));
     }

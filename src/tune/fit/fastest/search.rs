@@ -3,12 +3,14 @@
 
 use super::polish::polish;
 use super::relief::{Change, Found, WORTH_FITTING, make_fit, rate_of};
-use super::space::{Arrangement, Deployment, Saving};
+use super::space::{Arrangement, Deployment, Saving, Weights};
 use super::trials::{Outcome, Trials};
 use crate::error::Result;
 
 /// An arrangement is given up if it has under this share of the best rate, at the size of the best.
 const WORTH_SIZING: f64 = 0.6;
+/// Stages that stream their weights are not widened if they have under this share of the best rate.
+const WORTH_WIDENING: f64 = 0.25;
 /// The largest size that is tried in search of one that the model takes.
 const MAX_FIRST_SIZE: usize = 4096;
 /// A size is doubled for as long as that gains this much.
@@ -20,17 +22,13 @@ const POLISHED: usize = 2;
 const WORTH_POLISHING: f64 = 0.9;
 
 pub(super) fn search(trials: &mut Trials<'_>) -> Result<()> {
-    let mut leaders: Vec<Found> = Vec::new();
-    for span in trials.space.spans() {
-        let before = trials.best_rate();
-        leaders.extend(try_stages(trials, span)?);
-        // Wider stages only send more over the links.
-        if before > 0.0 && trials.best_rate() <= before {
-            break;
-        }
+    let mut leaders = try_spans(trials, Weights::AsGiven, 0)?;
+    if trials.space.may_offload {
+        let replicas = replicas_without_streaming(&leaders, trials.space.tile_bytes);
+        leaders.extend(try_spans(trials, Weights::Offloaded, replicas)?);
     }
     leaders.sort_by(|a, b| b.costed.rate.total_cmp(&a.costed.rate));
-    let best = rate_of(leaders.first());
+    let best = fastest_rate(&leaders);
     for leader in leaders.into_iter().take(POLISHED) {
         if leader.costed.rate >= WORTH_POLISHING * best {
             polish(trials, leader)?;
@@ -39,15 +37,50 @@ pub(super) fn search(trials: &mut Trials<'_>) -> Result<()> {
     Ok(())
 }
 
-/// The best of each arrangement with this span.
-fn try_stages(trials: &mut Trials<'_>, span: usize) -> Result<Vec<Found>> {
+/// The most replicas that have no need to stream their weights, as those leave room for a good size.
+fn replicas_without_streaming(leaders: &[Found], tile_bytes: u64) -> usize {
+    let roomy = leaders.iter().filter(|found| 2 * found.costed.held.weights < tile_bytes);
+    roomy.map(|found| found.deployment.arrangement.replicas).max().unwrap_or(0)
+}
+
+/// The best of each arrangement that has more than so many replicas.
+fn try_spans(trials: &mut Trials<'_>, weights: Weights, replicas: usize) -> Result<Vec<Found>> {
+    let mut leaders = Vec::new();
+    for span in trials.space.spans() {
+        let mut arrangements = trials.space.arrangements(span, weights);
+        arrangements.retain(|arrangement| arrangement.replicas > replicas);
+        let before = fastest_rate(&leaders);
+        leaders.extend(try_stages(trials, &arrangements)?);
+        let after = fastest_rate(&leaders);
+        // Wider stages only send more over the links.
+        if after > 0.0 && (after <= before || after < WORTH_WIDENING * trials.best_rate()) {
+            break;
+        }
+    }
+    Ok(leaders)
+}
+
+fn fastest_rate(found: &[Found]) -> f64 {
+    found.iter().map(|found| found.costed.rate).fold(0.0, f64::max)
+}
+
+/// The best of each of some arrangements with one span.
+fn try_stages(trials: &mut Trials<'_>, arrangements: &[Arrangement]) -> Result<Vec<Found>> {
     let mut leaders = Vec::new();
     let mut misses = 0;
-    for arrangement in trials.space.arrangements(span) {
+    for &arrangement in arrangements {
         let before = trials.best_rate();
         leaders.extend(find_size(trials, arrangement)?);
-        misses = if before > 0.0 && trials.best_rate() <= before { misses + 1 } else { 0 };
-        if misses == if span == 1 { PATIENCE } else { 1 } {
+        let Some(leader) = trials.leader() else { continue };
+        // It has fewer IPUs to a replica than the leader, so it may only have lacked memory.
+        let is_cramped = leader.arrangement.weights == arrangement.weights
+            && leader.arrangement.replicas < arrangement.replicas;
+        if trials.best_rate() > before {
+            misses = 0;
+        } else if !is_cramped {
+            misses += 1;
+        }
+        if misses == if arrangement.span == 1 { PATIENCE } else { 1 } {
             break;
         }
     }
@@ -58,7 +91,11 @@ fn try_stages(trials: &mut Trials<'_>, span: usize) -> Result<Vec<Found>> {
 fn find_size(trials: &mut Trials<'_>, arrangement: Arrangement) -> Result<Option<Found>> {
     let Some(first) = first_to_try(trials, arrangement)? else { return Ok(None) };
     let mut best = make_fit(trials, Change::to(first.clone()), None)?;
-    if best.is_some() && trials.outcome(&first)?.is_under(WORTH_SIZING * trials.best_rate()) {
+    // Streamed weights leave room for a larger size, and need it, so a leader that holds them is no guide.
+    let is_like_leader =
+        trials.leader().is_some_and(|leader| leader.arrangement.weights == arrangement.weights);
+    let least_rate = WORTH_SIZING * trials.best_rate();
+    if best.is_some() && is_like_leader && trials.outcome(&first)?.is_under(least_rate) {
         return Ok(best);
     }
     while let Some(from) = &best
@@ -89,10 +126,10 @@ fn find_size(trials: &mut Trials<'_>, arrangement: Arrangement) -> Result<Option
 fn first_to_try(trials: &mut Trials<'_>, arrangement: Arrangement) -> Result<Option<Deployment>> {
     let space = trials.space;
     let mut first = space.plain(arrangement, 1);
-    if let Some(leader) = trials.finalists.first().filter(|leader| leader.profile.memory.fits) {
-        first.size = space.size_up_to(arrangement, leader.deployment.size).unwrap_or(1);
+    if let Some(leader) = trials.leader() {
+        first.size = space.size_up_to(arrangement, leader.size).unwrap_or(1);
         // A size that needs recomputation there needs it here too, and its cuts are poor without.
-        if leader.deployment.savings.contains(&Saving::Recompute) {
+        if leader.savings.contains(&Saving::Recompute) {
             first = first.with(Saving::Recompute);
         }
     }
@@ -106,19 +143,29 @@ fn first_to_try(trials: &mut Trials<'_>, arrangement: Arrangement) -> Result<Opt
     Ok(Some(first))
 }
 
-/// At twice the size, if that is faster. Far from the limit of memory, four times the size is tried first.
+/// At twice or four times the size, if that is faster. Far from the limit of memory, the larger is tried first.
 fn larger(trials: &mut Trials<'_>, from: &Found) -> Result<Option<Found>> {
-    let Found { deployment, costed } = from;
-    let is_roomy = trials.space.tile_bytes > 2 * costed.max_tile_bytes;
-    let factors: &[usize] = if is_roomy { &[4, 2] } else { &[2] };
-    for factor in factors {
-        if let Some(size) = trials.space.size_from(deployment.arrangement, factor * deployment.size)
-            && let resized = Change::to(Deployment { size, ..deployment.clone() })
-            && let Some(found) = make_fit(trials, resized, Some(from))?
-            && found.costed.rate >= WORTH_DOUBLING * costed.rate
-        {
-            return Ok(Some(found));
-        }
+    let gains = |found: &Found| found.costed.rate >= WORTH_DOUBLING * from.costed.rate;
+    let is_roomy = trials.space.tile_bytes > 2 * from.costed.max_tile_bytes;
+    if is_roomy && let Some(found) = scaled(trials, from, 4)?.filter(gains) {
+        return Ok(Some(found));
     }
-    Ok(None)
+    match scaled(trials, from, 2)? {
+        // Plans change with the size, so the rate may dip and then rise again.
+        Some(twice)
+            if !gains(&twice) && twice.costed.rate >= WORTH_POLISHING * trials.best_rate() =>
+        {
+            Ok(scaled(trials, &twice, 2)?.filter(gains))
+        }
+        twice => Ok(twice.filter(gains)),
+    }
+}
+
+fn scaled(trials: &mut Trials<'_>, from: &Found, factor: usize) -> Result<Option<Found>> {
+    let deployment = from.deployment.clone();
+    let Some(size) = trials.space.size_from(deployment.arrangement, factor * deployment.size)
+    else {
+        return Ok(None);
+    };
+    make_fit(trials, Change::to(Deployment { size, ..deployment }), Some(from))
 }

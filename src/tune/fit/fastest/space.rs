@@ -26,7 +26,6 @@ pub(super) enum Saving {
     OffloadOptimizer,
     Recompute,
     OffloadState,
-    OffloadWeights,
 }
 
 impl Saving {
@@ -36,18 +35,26 @@ impl Saving {
             Self::OffloadOptimizer => Setting::Offload(Offload::Optimizer),
             Self::Recompute => Setting::Recompute(true),
             Self::OffloadState => Setting::Offload(Offload::State),
-            Self::OffloadWeights => Setting::Offload(Offload::Weights),
         }
     }
 }
 
-/// How the machine's IPUs are shared out. The three multiply to their number.
+/// Where the weights lie between their uses.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Weights {
+    /// They are on the tiles, unless the user has offloaded them.
+    AsGiven,
+    Offloaded,
+}
+
+/// How the machine's IPUs are shared out. The three counts multiply to their number.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) struct Arrangement {
     pub(super) replicas: usize,
     pub(super) stages: usize,
     /// The IPUs of each stage.
     pub(super) span: usize,
+    pub(super) weights: Weights,
 }
 
 /// One candidate.
@@ -81,6 +88,7 @@ pub(super) struct Space<'a> {
     shares: Vec<f64>,
     usual_share: usize,
     savings: Vec<Saving>,
+    pub(super) may_offload: bool,
     io_tiles: Vec<usize>,
 }
 
@@ -126,7 +134,6 @@ impl<'a> Space<'a> {
             (Saving::OffloadOptimizer, has_optimizer_state && may_offload),
             (Saving::Recompute, has_backward_pass && !settings.is_set(Key::Recompute)),
             (Saving::OffloadState, has_state && may_offload),
-            (Saving::OffloadWeights, may_offload),
         ];
         let suits =
             |&tiles: &usize| settings.io_tiles.is_none() && tiles * IO_TILE_PARTS <= replica.tiles;
@@ -139,6 +146,7 @@ impl<'a> Space<'a> {
             shares,
             usual_share,
             savings: savings.iter().filter(|(_, is_open)| *is_open).map(|&(own, _)| own).collect(),
+            may_offload,
             io_tiles: IO_TILES.into_iter().filter(suits).collect(),
         })
     }
@@ -157,7 +165,7 @@ impl<'a> Space<'a> {
     }
 
     /// Those with this span, the fewest stages first.
-    pub(super) fn arrangements(&self, span: usize) -> Vec<Arrangement> {
+    pub(super) fn arrangements(&self, span: usize, weights: Weights) -> Vec<Arrangement> {
         let settings = self.base.settings();
         let may_cut = settings.shard || !settings.is_set(Key::Shard) || self.has_pipeline();
         let groups = self.ipus / span;
@@ -169,7 +177,7 @@ impl<'a> Space<'a> {
                 None => stages == 1 || may_cut || !settings.place.is_empty(),
             };
             if suits && self.global_batch.is_none_or(|all| all.is_multiple_of(replicas)) {
-                arrangements.push(Arrangement { replicas, stages, span });
+                arrangements.push(Arrangement { replicas, stages, span, weights });
             }
         }
         arrangements
@@ -247,7 +255,7 @@ impl<'a> Space<'a> {
     /// What a deployment adds to the user's own settings.
     pub(super) fn settings(&self, deployment: &Deployment) -> Vec<Setting> {
         let own = self.base.settings();
-        let Arrangement { replicas, stages, span } = deployment.arrangement;
+        let Arrangement { replicas, stages, span, weights } = deployment.arrangement;
         let mut settings = vec![self.base.size_setting(self.dim, deployment.size)];
         if replicas > 1 && own.replicas.is_none() {
             settings.push(Setting::Replicas(replicas));
@@ -266,6 +274,9 @@ impl<'a> Space<'a> {
             settings.push(Setting::MemoryShare(self.shares[deployment.share]));
         }
         settings.extend(deployment.savings.iter().map(|saving| saving.setting()));
+        if weights == Weights::Offloaded {
+            settings.push(Setting::Offload(Offload::Weights));
+        }
         if deployment.io_tiles > 0 {
             settings.push(Setting::IoTiles(deployment.io_tiles));
         }

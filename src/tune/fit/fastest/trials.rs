@@ -84,13 +84,18 @@ impl<'a> Trials<'a> {
         }
     }
 
-    fn best(&self) -> Option<&Profile> {
-        self.finalists.first().map(|best| &best.profile).filter(|profile| profile.memory.fits)
+    fn best(&self) -> Option<&Finalist> {
+        self.finalists.first().filter(|best| best.profile.memory.fits)
+    }
+
+    /// The fastest that fits so far.
+    pub(super) fn leader(&self) -> Option<&Deployment> {
+        self.best().map(|best| &best.deployment)
     }
 
     /// It is 0 until something fits.
     pub(super) fn best_rate(&self) -> f64 {
-        self.best().map_or(0.0, |profile| profile.schedule.samples_per_second)
+        self.best().map_or(0.0, |best| best.profile.schedule.samples_per_second)
     }
 
     pub(super) fn ruled_out(&self) -> usize {
@@ -142,7 +147,10 @@ impl<'a> Trials<'a> {
 
     /// S stages take M + S - 1 rounds over M micro-batches, and each works in only M of them.
     fn is_too_slow(&self, deployment: &Deployment) -> bool {
-        let Some(best) = self.best().filter(|_| self.least_work > 0.0) else { return false };
+        let Some(Finalist { profile: best, .. }) = self.best().filter(|_| self.least_work > 0.0)
+        else {
+            return false;
+        };
         let micro_batches = self.space.micro_batches(deployment) as f64;
         let busy = micro_batches / (micro_batches + deployment.arrangement.stages as f64 - 1.0);
         let tile_cycles = best.target.total_tiles as f64 * best.target.clock_hz as f64;
