@@ -29,7 +29,7 @@ pub(super) fn pass(network: Network, target: &Target) -> Network {
         let node = draft.node(id);
         let tiles = node.slot.tiles.unwrap_or(target.all_tiles());
         let mut stays_divided = node.inputs().any(|input| is_divided[input.0]);
-        let has_its_stage = tiles == target.tiles_of(tiles.start / target.tiles);
+        let has_its_stage = target.is_a_whole_stage(tiles);
         let table =
             node.inputs().next().filter(|&table| draft.tensor(table).storage.is_permanent());
         if let Some(table) = table

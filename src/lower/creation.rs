@@ -114,8 +114,7 @@ pub(super) fn create_all(
             let tensor = network.tensor(id);
             let site = sites.of_tensor(id);
             let target = site.target();
-            let spans_ipus = target.stage_ipus > 1
-                && site.tiles() == target.tiles_of(site.tiles().start / target.tiles);
+            let spans_ipus = target.stage_ipus > 1 && target.is_a_whole_stage(site.tiles());
             if tensor.is_carried && spans_ipus {
                 let mapping = site.linear_on_each_ipu(&tensor.kind);
                 let layout = "linear on each IPU".to_owned();

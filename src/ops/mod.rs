@@ -44,13 +44,12 @@ pub(crate) use control::{BranchEnd, BranchMiddle, BranchStart, LoopEnd, LoopStar
 pub use custom::CustomOp;
 pub(crate) use custom::{Custom, Registry};
 pub(crate) use elementwise::converted;
-pub(crate) use indexing::as_embedding;
 pub(crate) use losses::{cross_entropy, mean_squared_error};
 pub(crate) use map::{Map, mapped, sum_of};
 pub(crate) use mechanisms::expr::{Binary, Expr, GELU_CUBIC, Unary};
 
 pub(crate) use broadcast::expanded;
-pub(crate) use indexing::{SpanningLookup, as_tied, gathered};
+pub(crate) use indexing::{SpanningLookup, as_embedding, as_tied, gathered};
 pub(crate) use mechanisms::reduce::Combine;
 pub(crate) use norms::{BatchNorm, LayerNorm, rms_norm_of};
 pub(crate) use operator::{Backward, Boundary, Domain, Known, Net, Op, Operator, Real, Role, Wish};

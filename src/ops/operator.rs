@@ -45,8 +45,8 @@ pub(crate) trait Operator: ByValue + Debug + Any + Send + Sync {
     }
 
     /// Whether one of its plans may hold this.
-    fn has_variant(&self, _op: &Op, _: Variant) -> bool {
-        false
+    fn has_variant(&self, op: &Op, variant: Variant) -> bool {
+        variant == Variant::Replanned && op.planner().is_some_and(|planner| planner.has_own_split())
     }
 
     fn role(&self, _op: &Op, _input: usize) -> Role {

@@ -40,7 +40,7 @@ impl ProgramBuilder {
         for (ipu, view) in views.iter().enumerate() {
             if !self.lies_on(view, self.site().on_ipu(ipu).tiles())? {
                 // The copy is stored in the view's own order, so that it crosses in long runs.
-                let order = view.in_storage_order(&(0..view.rank()).collect::<Vec<_>>());
+                let order = view.storage_order();
                 let stored = view.permute(&order)?;
                 let mapping = self.site().on_ipu(ipu).linear(stored.kind(), 0).stored_as(&order)?;
                 copies[ipu] = self.allocate("this IPU's operand", view.dtype(), &mapping);

@@ -13,10 +13,8 @@ use super::step::{
 use super::variable::{Contents, Storage};
 use crate::error::{Result, ensure};
 use crate::exchange::{Delivery, Ring, Route, Way};
-use crate::tensor::Structure;
-use crate::tensor::{Fingerprint, Mapping, Pieces, Regions, Tensor, TileId, VarId};
-use crate::tiles::Scope;
-use crate::tiles::{Cause, Kernel};
+use crate::tensor::{Fingerprint, Mapping, Pieces, Regions, Structure, Tensor, TileId, VarId};
+use crate::tiles::{Cause, Kernel, Scope};
 
 impl ProgramBuilder {
     pub(crate) fn step_count(&self) -> usize {

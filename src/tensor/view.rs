@@ -333,6 +333,11 @@ impl Tensor {
         found
     }
 
+    /// All its axes, [in storage order](Self::in_storage_order).
+    pub(crate) fn storage_order(&self) -> Vec<usize> {
+        self.in_storage_order(&(0..self.rank()).collect::<Vec<_>>())
+    }
+
     /// Sorts `axes` from the one whose neighbours are stored farthest apart to the nearest.
     pub(crate) fn in_storage_order(&self, axes: &[usize]) -> Vec<usize> {
         let strides = shape::strides(self.shape());

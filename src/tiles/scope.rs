@@ -34,6 +34,11 @@ impl Target {
         TileRange::new(ipu * self.tiles, self.stage_ipus * self.tiles - self.io_tiles)
     }
 
+    /// Whether these are all the tiles that compute for one stage.
+    pub(crate) fn is_a_whole_stage(&self, tiles: TileRange) -> bool {
+        tiles == self.tiles_of(tiles.start / self.tiles)
+    }
+
     pub(crate) fn most_stages(&self) -> usize {
         self.ipus / self.stage_ipus
     }

@@ -88,10 +88,11 @@ fn a_scenario_with_state_and_streaming_memory_takes_its_steps() {
     assert_eq!(run.profile().target.clock_hz, 1_850_000_000);
 }
 
-#[test]
-fn a_baseline_with_a_schedule_is_read_whole() {
-    let mut baseline: Value = serde_json::from_str(&stored("offloaded.baseline.json")).unwrap();
-    let simulation = Simulation::load(sample("offloaded.toml")).unwrap();
+/// With today's cost model a stored baseline is judged, and a figure that was half as large has then risen.
+fn assert_baseline_is_judged(name: &str) {
+    let mut baseline: Value =
+        serde_json::from_str(&stored(&format!("{name}.baseline.json"))).unwrap();
+    let simulation = Simulation::load(sample(&format!("{name}.toml"))).unwrap();
     let now = simulation.cost().unwrap();
     baseline["cost_model"] = now.cost_model.into();
     baseline["totals"]["bytes_received"] = (now.totals.bytes_received / 2).into();
@@ -100,6 +101,11 @@ fn a_baseline_with_a_schedule_is_read_whole() {
         ipusim::Gate::new().baseline(folder.write("old.baseline.json", baseline.to_string()));
     let verdict = gate.check(&simulation).unwrap();
     assert!(!verdict.passed() && verdict.to_string().contains("received"), "{verdict}");
+}
+
+#[test]
+fn a_baseline_with_a_schedule_is_read_whole() {
+    assert_baseline_is_judged("offloaded");
 }
 
 #[test]
@@ -151,19 +157,7 @@ fn a_baseline_is_read_whole() {
             output.status.code() == Some(1) && text.contains("from another cost model"),
             "{text}"
         );
-
-        // With today's number it is judged, and a figure that was half as large has then risen.
-        let mut baseline: Value =
-            serde_json::from_str(&stored(&format!("{name}.baseline.json"))).unwrap();
-        let simulation = Simulation::load(&scenario).unwrap();
-        let now = simulation.cost().unwrap();
-        baseline["cost_model"] = now.cost_model.into();
-        baseline["totals"]["bytes_received"] = (now.totals.bytes_received / 2).into();
-        let folder = Folder::new();
-        let gate =
-            ipusim::Gate::new().baseline(folder.write("old.baseline.json", baseline.to_string()));
-        let verdict = gate.check(&simulation).unwrap();
-        assert!(!verdict.passed() && verdict.to_string().contains("received"), "{verdict}");
+        assert_baseline_is_judged(name);
     }
 }
 

@@ -49,10 +49,8 @@ fn cast_to(args: &mut Args<'_>, dtype: DType) -> Result<Value> {
     // This applies only to float8e8m0, which is refused as a type.
     args.choice("round_mode", &["up", "down", "nearest"])?;
     let x = args.input(0)?;
-    let expr = if let Some(format) = dtype.fp8()
-        && saturates
-    {
-        Expr::Input(0).clamp(-format.largest(), format.largest())
+    let expr = if dtype.is_fp8() && saturates {
+        Expr::Input(0).saturated(dtype)
     } else if dtype.is_packed() && x.dtype().has_fractions() {
         // ONNX rounds a float that becomes a 4-bit integer, though it truncates for wider ones.
         Expr::Input(0).then(Unary::Round)

@@ -8,7 +8,7 @@ use crate::ops::mechanisms::expr::Binary;
 use crate::ops::mechanisms::lookup::Access;
 use crate::ops::mechanisms::planner::Planner;
 use crate::ops::operator::{Backward, Domain, Net, Op, Operator, Request, Role, Wish, apply};
-use crate::ops::plan::{Plan, Variant};
+use crate::ops::plan::Plan;
 use crate::ops::value::Value;
 use crate::program::{ProgramBuilder, Site};
 use crate::tensor::{Tensor, TensorType};
@@ -57,10 +57,6 @@ impl Operator for GatherElements {
 
     fn planner(&self, op: &Op) -> Option<Box<dyn Planner>> {
         Some(Box::new(self.lines.lookup(op.outputs[0].dtype, Access::Read)))
-    }
-
-    fn has_variant(&self, op: &Op, variant: Variant) -> bool {
-        variant == Variant::Replanned && op.planner().is_some()
     }
 
     fn role(&self, op: &Op, input: usize) -> Role {

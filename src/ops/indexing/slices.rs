@@ -14,7 +14,7 @@ use crate::ops::mechanisms::lookup::{Access, Lookup, TiledLookup};
 use crate::ops::mechanisms::planner::Planner;
 use crate::ops::mechanisms::scatter::{Updates, add_to_rows, scatter};
 use crate::ops::operator::{Backward, Domain, Net, Op, Operator, Request, Role, Wish, apply};
-use crate::ops::plan::{Plan, Variant};
+use crate::ops::plan::Plan;
 use crate::ops::value::Value;
 use crate::program::{ProgramBuilder, Site};
 use crate::tensor::{DType, Tensor, TensorType};
@@ -175,10 +175,6 @@ impl Operator for Gather {
         if self.is_tied { None } else { Some(Box::new(self.lookup(op))) }
     }
 
-    fn has_variant(&self, op: &Op, variant: Variant) -> bool {
-        variant == Variant::Replanned && op.planner().is_some()
-    }
-
     fn role(&self, op: &Op, input: usize) -> Role {
         creation::role(self.lookup(op), !self.is_tied && (input == 0 || self.sizes.len() == 1))
     }
@@ -287,10 +283,6 @@ impl Operator for GatherGrad {
 
     fn planner(&self, _: &Op) -> Option<Box<dyn Planner>> {
         Some(Box::new(self.gather.lookup_in(self.kind.dtype, Access::Accumulate)))
-    }
-
-    fn has_variant(&self, op: &Op, variant: Variant) -> bool {
-        variant == Variant::Replanned && op.planner().is_some()
     }
 }
 

@@ -182,7 +182,12 @@ pub(crate) trait Planner {
     /// The best splits, of which there are at most `most`.
     fn splits(&self, site: Site<'_>, most: usize) -> Result<Arc<Vec<Split>>>;
 
-    /// The best split by our own planner, if that counts costs which PopLibs' overlooks.
+    /// Whether our own planner counts costs which PopLibs' overlooks.
+    fn has_own_split(&self) -> bool {
+        false
+    }
+
+    /// The best split by our own planner, if it has one.
     fn own_split(&self, _: Site<'_>) -> Result<Option<Split>> {
         Ok(None)
     }

@@ -7,8 +7,7 @@ use std::ops::Range;
 
 use super::product::Product;
 use crate::error::Result;
-use crate::ops::mechanisms::contraction::Contraction;
-use crate::ops::mechanisms::contraction::Rearranging;
+use crate::ops::mechanisms::contraction::{Contraction, Rearranging};
 use crate::ops::mechanisms::expr::inputs;
 use crate::ops::mechanisms::map::{cast, map};
 use crate::ops::mechanisms::planner::{Planner, Split};

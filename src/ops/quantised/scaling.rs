@@ -34,10 +34,8 @@ pub(super) fn as_fp8(
     saturates: bool,
 ) -> Result<Value> {
     let mut expr = if zero.is_some() { steps + Expr::Input(inputs.len()) } else { steps };
-    if let Some(format) = dtype.fp8()
-        && saturates
-    {
-        expr = expr.clamp(-format.largest(), format.largest());
+    if saturates {
+        expr = expr.saturated(dtype);
     }
     mapped(net, expr, &inputs.iter().copied().chain(zero).collect::<Vec<_>>(), dtype)
 }

@@ -53,9 +53,9 @@ impl Unpack {
 /// The `wanted` blocks, each stored in the order that `codes` are. Floats are then transposed if need be,
 /// which costs far less than moving bytes one by one.
 fn in_order_of(codes: &Tensor, wanted: &Mapping) -> Mapping {
-    let order = codes.in_storage_order(&[0, 1]);
+    let order = codes.storage_order();
     let blocks = wanted.preview(DType::U8);
-    if blocks.in_storage_order(&[0, 1]) == order {
+    if blocks.storage_order() == order {
         return wanted.clone();
     }
     blocks.coarsened(1, wanted.shape()[1], &order).unwrap_or_else(|| wanted.clone())
@@ -122,7 +122,7 @@ impl Operator for Unpack {
     }
 
     fn unwind(&self, _: &Op, input: usize, _: usize, y: &Tensor, rest: &Tensor) -> Result<Tensor> {
-        let order = y.in_storage_order(&[0, 1]);
+        let order = y.storage_order();
         Ok(match y.coarsened(self.factor(input), rest.shape()[1], &order) {
             Some(mapping) => mapping.preview(rest.dtype()),
             None => rest.clone(),

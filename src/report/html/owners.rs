@@ -31,7 +31,7 @@ impl TileTree {
         while sample.len() > 0 {
             if sample.len() <= elements.max(1) {
                 // In the order of storage, a tile's elements are mostly neighbours.
-                let axes = sample.in_storage_order(&(0..view.rank()).collect::<Vec<_>>());
+                let axes = sample.storage_order();
                 let shape = view.shape().to_vec();
                 let steps = steps.clone();
                 let nodes = Interner::default();

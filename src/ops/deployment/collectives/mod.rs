@@ -11,8 +11,7 @@ use self::ring::{Purpose, go_round};
 use crate::error::Result;
 use crate::ops::operator::{Op, Operator, Request};
 use crate::ops::value::Value;
-use crate::program::ProgramBuilder;
-use crate::program::Rings;
+use crate::program::{ProgramBuilder, Rings};
 use crate::tensor::{Tensor, TensorType};
 
 fn kinds(inputs: &[Value]) -> Vec<TensorType> {

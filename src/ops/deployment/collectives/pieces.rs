@@ -5,8 +5,7 @@ use std::sync::Arc;
 
 use crate::error::Result;
 use crate::ops::mechanisms::counted_loop::slice_estimate;
-use crate::program::Rings;
-use crate::program::{Operand, ProgramBuilder};
+use crate::program::{Operand, ProgramBuilder, Rings};
 use crate::tensor::{Mapping, Tensor};
 use crate::tiles::{Kernel, TileMemory};
 

@@ -10,6 +10,9 @@ use crate::tensor::DType;
 use crate::tensor::shape::wide_product;
 use crate::tiles::{Estimate, Target};
 
+/// The set-up of the matrix unit's vertex. The other vertices are assumed to take the same.
+pub(super) const SETUP_CYCLES: f64 = 50.0;
+
 /// Issues to start on each line of outputs for each tap of a window, where lines are not contiguous.
 const LINE_ISSUES: f64 = 12.0;
 /// Fewer rows than this do not fill a worker's pipeline, and take as long. PopLibs' rate starts here.
@@ -268,7 +271,7 @@ impl Product {
             self.depth.div_ceil(amp_depth(dtype)) * self.held.div_ceil(amp_width(target, dtype));
         let passes = self.times * loads;
         Estimate::launch(target, self.streamed)
-            .tile("set-up", 1, 50.0)
+            .tile("set-up", 1, SETUP_CYCLES)
             .tile(
                 "passes, each loading and filling the matrix unit",
                 passes,
@@ -295,7 +298,7 @@ fn slim<const TERMS: usize>(target: &Target, sizes: &Sizes) -> Estimate<TERMS> {
     let lines = sizes.rows * sizes.outputs / sizes.line;
     let issues = if target.has_half_partials { SLIM_ISSUES / 2.0 } else { SLIM_ISSUES };
     Estimate::launch(target, lines * sizes.line)
-        .tile("set-up", 1, 50.0)
+        .tile("set-up", 1, SETUP_CYCLES)
         .tile(
             "passes, each loading and filling the matrix unit",
             passes,
@@ -332,7 +335,7 @@ fn on_vector_unit<const TERMS: usize>(
         })
         .unwrap_or(along_inner);
     Estimate::launch(target, sums)
-        .tile("set-up", 1, 50.0)
+        .tile("set-up", 1, SETUP_CYCLES)
         .worker("sums started by the busiest worker", target.per_worker(sums), 10.0)
         .worker(
             "vector multiply-adds by the busiest worker",

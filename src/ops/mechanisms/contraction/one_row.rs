@@ -2,6 +2,7 @@
 //! nearly idle, so PopLibs takes each result as a dot product, by its horizontal multiply-accumulate
 //! vertex (`ConvPartialHorizontalMac1x1`).
 
+use super::cycles::SETUP_CYCLES;
 use crate::tensor::shape::wide_product;
 use crate::tensor::{DType, Grain};
 use crate::tiles::{Estimate, Target};
@@ -26,7 +27,7 @@ impl DotProducts {
         let each_worker = target.per_worker(results);
         let vectors = self.inner.div_ceil(Grain::of(self.dtype).size);
         Estimate::launch(target, results)
-            .tile("set-up", 1, 50.0)
+            .tile("set-up", 1, SETUP_CYCLES)
             .worker("dot products started by the busiest worker", each_worker, DOT_ISSUES)
             .worker("vector multiply-adds by the busiest worker", each_worker * vectors, 1.0)
     }

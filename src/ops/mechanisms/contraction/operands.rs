@@ -73,7 +73,7 @@ impl Sent {
     /// An operand travels in the order in which it is stored, so that it goes in long runs.
     fn as_stored(operand: &Tensor) -> Result<Self> {
         let last = operand.rank() - 1;
-        let innermost = operand.in_storage_order(&(0..=last).collect::<Vec<_>>())[last];
+        let innermost = operand.storage_order()[last];
         if operand.shape()[last] == 1
             || innermost == last
             || (innermost > 0 && operand.shape()[0] > 1)

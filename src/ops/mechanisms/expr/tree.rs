@@ -95,6 +95,14 @@ impl Expr {
         Self::Clamp(Arc::new([self.clone(), least.into(), most.into()]))
     }
 
+    /// Clamped to the finite range of `dtype`, if that is an 8-bit float.
+    pub(crate) fn saturated(self, dtype: DType) -> Self {
+        match dtype.fp8() {
+            Some(format) => self.clamp(-format.largest(), format.largest()),
+            None => self,
+        }
+    }
+
     /// The expression times `factor`. A factor of 1 costs nothing.
     pub(crate) fn scaled(&self, factor: f64) -> Self {
         if factor == 1.0 { self.clone() } else { self * factor }

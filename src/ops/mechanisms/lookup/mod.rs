@@ -35,6 +35,10 @@ impl Planner for Lookup {
         self.best_splits(site, goal, most)
     }
 
+    fn has_own_split(&self) -> bool {
+        true
+    }
+
     fn own_split(&self, site: Site<'_>) -> Result<Option<Split>> {
         Ok(self.best_splits(site, Goal::AllCycles, 1)?.first().cloned())
     }

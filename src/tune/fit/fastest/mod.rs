@@ -10,7 +10,7 @@ use std::path::Path;
 
 use serde::Serialize;
 
-use self::space::{Space, Weights};
+use self::space::{Deployment, Space, Weights};
 use self::trials::{Finalist, Trials, Watcher};
 use crate::engine::CutShort;
 use crate::error::{Result, invalid};
@@ -106,14 +106,14 @@ pub(crate) fn fastest(
         trials.cost_despite_bounds(&space.plain(widest, 1))?;
     }
 
-    let options = |deployment| words(&space.settings(deployment));
+    let options = |deployment: &Deployment| words(&space.settings(deployment));
     let Some((best, others)) = trials.finalists.split_first() else {
         let error = invalid!("the replicas cannot have equal parts of the global batch");
         return Err(trials.first_refusal.take().unwrap_or_else(|| in_file(error)));
     };
     let runners_up = others.iter().filter(|other| other.profile.memory.fits);
     let runner_up = |Finalist { deployment, profile, .. }: &'_ Finalist| RunnerUp {
-        options: words(&space.settings(deployment)),
+        options: options(deployment),
         profile: profile.clone(),
     };
     let tried = trials.costed.iter().map(|(deployment, costed)| Tried {

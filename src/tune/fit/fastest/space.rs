@@ -191,7 +191,9 @@ impl<'a> Space<'a> {
     pub(super) fn sizes(&self, arrangement: Arrangement) -> Vec<usize> {
         if let Some(all) = self.global_batch {
             let each = all / arrangement.replicas;
-            return (1..=each.min(MAX_SIZE)).filter(|&size| each.is_multiple_of(size)).collect();
+            let small = (1..=each.isqrt().min(MAX_SIZE)).filter(|&size| each.is_multiple_of(size));
+            let divisors: BTreeSet<_> = small.flat_map(|size| [size, each / size]).collect();
+            return divisors.range(..=MAX_SIZE).copied().collect();
         }
         let next = |&size: &usize| {
             let step = ((1 << size.ilog2()) / SIZES_A_DOUBLING).max(1);
