@@ -1,7 +1,10 @@
 //! `--loss`: what the backward pass starts from, for each floating-point output.
 
+use std::collections::HashSet;
+
 use super::binding;
 use super::draft::{Draft, Labelled, NewRow};
+use super::fuse::{Survey, shares_of_a_sum};
 use super::network::Network;
 use super::readers::Homes;
 use super::tensor::{Output, Seed, Source};
@@ -9,7 +12,8 @@ use crate::error::{Result, ensure, invalid};
 use crate::model::settings::{Key, Loss, Settings};
 use crate::names::{GRADIENT_PREFIX, LABEL_PREFIX, LOSS_PREFIX};
 use crate::ops::{
-    Expr, Map, Softmax, Value, ValueId, View, cross_entropy, mean_squared_error, without,
+    Expr, Map, Softmax, Unary, Value, ValueId, View, cross_entropy, mapped, mean_squared_error,
+    without,
 };
 use crate::profile::Note;
 use crate::program::Sent;
@@ -17,8 +21,14 @@ use crate::tensor::{DType, TensorType};
 use crate::tiles::{Phase, Purpose};
 
 /// The scores that a cross-entropy takes the softmax of.
+enum Scores {
+    Given(Value),
+    /// A Softmax that is written in pieces divides these by their sum.
+    LogarithmsOf(Value),
+}
+
 struct Logits {
-    scores: Value,
+    scores: Scores,
     /// Those of the classes.
     axes: Vec<usize>,
     /// The shape of the labels.
@@ -34,12 +44,14 @@ pub(super) fn pass(network: Network, settings: &Settings) -> Result<Network> {
         return Ok(network);
     }
     let homes = Homes::of(&network);
+    let pinned = HashSet::new();
+    let survey = Survey::of(&network, &pinned, &[]);
     let mut draft = network.into_draft();
     for (number, output) in draft.outputs.clone().into_iter().enumerate() {
         if output.seed != Seed::Input || !output.dtype.is_float() {
             continue;
         }
-        let softmax = softmax_before(&draft, output.id);
+        let softmax = softmax_before(&draft, &survey, output.id);
         let has_seed = settings.values.contains_key(&format!("{GRADIENT_PREFIX}{}", output.name));
         let sums_to_one = softmax.is_some() && settings.train.is_some() && !has_seed;
         let loss =
@@ -88,6 +100,12 @@ fn add_loss(
         mean_squared_error(&mut Labelled { draft, label: &label }, &y, &labels)?
     } else {
         let Logits { scores, axes, labels } = softmax.map_or_else(|| as_logits(y), Ok)?;
+        let scores = match scores {
+            Scores::Given(scores) => scores,
+            Scores::LogarithmsOf(parts) => {
+                logarithms(&mut Labelled { draft, label: &label }, &parts)?
+            }
+        };
         let given = settings.values.get(&labels_name).map(|given| given.array.dtype());
         let dtype = given.filter(|dtype| dtype.is_integer()).unwrap_or(DType::I32);
         let labels = add_labels(draft, &labels_name, TensorType::new(dtype, labels), settings)?;
@@ -105,6 +123,17 @@ fn add_loss(
         seed: Seed::One,
     });
     Ok(())
+}
+
+/// Those of exponentials are worked out from the exponents, which do not underflow.
+fn logarithms(net: &mut Labelled<'_>, parts: &Value) -> Result<Value> {
+    if let Some(op) = net.draft.maker(parts.id).map(|maker| maker.op.clone())
+        && let Some(Map { expr: Expr::Unary(Unary::Exp, exponent), .. }) = op.as_a()
+    {
+        let read: Vec<_> = op.inputs.iter().collect();
+        return mapped(net, Expr::clone(exponent), &read, parts.dtype());
+    }
+    mapped(net, Expr::Input(0).then(Unary::Log), &[parts], parts.dtype())
 }
 
 fn add_labels(
@@ -135,31 +164,42 @@ fn check_classes(draft: &Draft, labels: ValueId, classes: usize) -> Result<()> {
 fn as_logits(scores: Value) -> Result<Logits> {
     let last = scores.rank().checked_sub(1);
     let last = last.ok_or_else(|| invalid!("a scalar has no axis of classes"))?;
-    Ok(Logits { labels: scores.shape()[..last].to_vec(), axes: vec![last], scores })
+    Ok(Logits {
+        labels: scores.shape()[..last].to_vec(),
+        axes: vec![last],
+        scores: Scores::Given(scores),
+    })
 }
 
 /// The input of the Softmax whose result an output shows whole, in any shape or type.
-fn softmax_before(draft: &Draft, output: ValueId) -> Option<Logits> {
+fn softmax_before(draft: &Draft, survey: &Survey<'_>, output: ValueId) -> Option<Logits> {
     let shown = &draft.tensor(output).kind;
     let mut keeps_order = true;
-    let mut op = &draft.maker(output)?.op;
-    while !op.is::<Softmax>() {
+    let mut id = output;
+    let (scores, axes) = loop {
+        let op = &draft.maker(id)?.op;
+        if let Some(softmax) = op.as_a::<Softmax>() {
+            break (Scores::Given(op.inputs[0].clone()), softmax.axes.clone());
+        }
+        if let Some((parts, axes)) = shares_of_a_sum(draft, survey, id) {
+            break (Scores::LogarithmsOf(parts), axes);
+        }
         let is_cast = op.as_a::<Map>().is_some_and(|map| matches!(map.expr, Expr::Input(_)));
         if !(is_cast || op.is::<View>()) || op.inputs[0].kind.len() != shown.len() {
             return None;
         }
         keeps_order &= is_cast || matches!(op.as_a(), Some(View::Reshape(_)));
-        op = &draft.maker(op.inputs[0].id)?.op;
-    }
-    let axes = op.as_a::<Softmax>()?.axes.clone();
-    let scores = op.inputs[0].clone();
-    let classes: usize = axes.iter().map(|&axis| scores.shape()[axis]).product();
-    let innermost: usize = scores.shape()[*axes.first()?..].iter().product();
+        id = op.inputs[0].id;
+    };
+    let (Scores::Given(value) | Scores::LogarithmsOf(value)) = &scores;
+    let shape = value.shape();
+    let classes: usize = axes.iter().map(|&axis| shape[axis]).product();
+    let innermost: usize = shape[*axes.first()?..].iter().product();
     let labels = match shown.shape.split_last() {
         Some((&last, front)) if keeps_order && last == classes && innermost == classes => {
             front.to_vec()
         }
-        _ => without(scores.shape(), &axes),
+        _ => without(shape, &axes),
     };
     Some(Logits { scores, axes, labels })
 }

@@ -41,6 +41,32 @@ fn a_softmax_or_its_logits_train_on_cross_entropy() {
 }
 
 #[test]
+fn a_softmax_in_pieces_trains_on_cross_entropy() {
+    // Under `--fuse`, the Neg and the Exp become one op. Abs hides the exponents.
+    for (first, second, sign) in
+        [("Identity", "Exp", 1.0), ("Neg", "Exp", -1.0), ("Exp", "Abs", 1.0)]
+    {
+        for fuse in [false, true] {
+            let scenario = Scenario::default()
+                .input("x", F32, &[2, 1])
+                .weight("w", F32, &[1, 2])
+                .op("MatMul", &["x", "w"], &["p"], "")
+                .op(first, &["p"], &["q"], "")
+                .op(second, &["q"], &["e"], "")
+                .op("ReduceSum", &["e"], &["sum"], "axes = [1]")
+                .op("Div", &["e", "sum"], &["y"], "");
+            let run = run(&step(&scenario)
+                .fuse(fuse)
+                .input("x", floats(&[2, 1], &[1.0; 2]))
+                .input("w", floats(&[1, 2], &[0.0, sign * 3f32.ln()]))
+                .input("label:y", Array::new(&[2], &[0i64, 1]).unwrap()));
+            assert_near(&run, "loss:y", &[-(0.25f32.ln() + 0.75f32.ln()) / 2.0]);
+            assert_near(&run, "new:w", &[sign * 0.25, sign * (3f32.ln() - 0.25)]);
+        }
+    }
+}
+
+#[test]
 fn a_given_gradient_or_loss_replaces_the_default() {
     let seeded =
         run(&classifier("Softmax").input("grad:y", floats(&[2, 2], &[1.0, 0.0, 0.0, 0.0])));

@@ -12,7 +12,7 @@ use crate::graph::network::Network;
 use crate::graph::node::NodeId;
 use crate::ops::{
     Binary, Combine, Expr, GELU_CUBIC, Known, LayerNorm, Map, Net, Op, Real, Reduction, Softmax,
-    Unary, Value, converted, rms_norm_of,
+    Unary, Value, ValueId, converted, rms_norm_of,
 };
 use crate::tensor::Array;
 
@@ -157,6 +157,21 @@ fn find(network: &Arena, survey: &Survey<'_>, formula: &Formula, root: NodeId) -
             && survey.can_join(network, &inner, root)
             && is_worthwhile(network, survey, &formula.function, way)
     })
+}
+
+/// If `y` is some tensor over its own sum, as a Softmax in pieces is, gives that tensor and the sum's axes.
+pub(in crate::graph) fn shares_of_a_sum(
+    network: &Arena,
+    survey: &Survey<'_>,
+    y: ValueId,
+) -> Option<(Value, Vec<usize>)> {
+    let tensor = network.tensor(y);
+    let matcher = Matcher { network, survey, dtype: tensor.kind.dtype, declared: tensor.declared };
+    let [x, sum] = [X, SPREAD].map(Expr::Input);
+    let ways = matcher.tensor(&(&x * sum.then(Unary::Reciprocal)), y, &Match::default());
+    let of_x = |way| matcher.reduction(SPREAD, Reduction::Plain(Combine::Sum), &x, way);
+    let found = ways.iter().flat_map(of_x).next()?;
+    Some((network.value(found.tensors[&X]), found.axes?))
 }
 
 fn is_worthwhile(network: &Arena, survey: &Survey<'_>, function: &Function, found: &Match) -> bool {

@@ -9,7 +9,8 @@ mod survey;
 
 use std::collections::HashSet;
 
-use self::survey::Survey;
+pub(super) use self::formulas::shares_of_a_sum;
+pub(super) use self::survey::Survey;
 use super::network::Network;
 use super::node::NodeId;
 use super::training::Training;

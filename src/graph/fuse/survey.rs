@@ -16,7 +16,7 @@ use crate::tiles::RowId;
 const MAX_TRACED: usize = 16;
 
 /// It describes a network as it was before a rewrite.
-pub(super) struct Survey<'a> {
+pub(in crate::graph) struct Survey<'a> {
     /// Tensors that are trained, differentiated or laid out by name, and so must stay as they are.
     pub(super) pinned: &'a HashSet<ValueId>,
     /// Those, the outputs, and those that the network keeps.
@@ -27,7 +27,7 @@ pub(super) struct Survey<'a> {
 }
 
 impl<'a> Survey<'a> {
-    pub(super) fn of(
+    pub(in crate::graph) fn of(
         network: &Network,
         pinned: &'a HashSet<ValueId>,
         differentiated: &[ValueId],
