@@ -10,14 +10,14 @@ use crate::ops::algorithm::Algorithm;
 use crate::ops::args::{Args, check_same_type};
 use crate::ops::mechanisms::counted_loop::{counted_loop, dynamic_slice};
 use crate::ops::mechanisms::expr::{Binary, Expr, SELECT_ISSUES, inputs, rate_column};
-use crate::ops::mechanisms::map::{self, map, map_into};
+use crate::ops::mechanisms::map::{self, checked_map_into, map, map_into};
 use crate::ops::mechanisms::partition::boxes;
 use crate::ops::operator::{Domain, Operator, Request, apply};
 use crate::ops::value::Value;
 use crate::program::{Operand, ProgramBuilder};
 use crate::tensor::number::{Number, with_number};
 use crate::tensor::{DType, Tensor, TensorType};
-use crate::tiles::Kernel;
+use crate::tiles::{Kernel, TileMemory};
 
 pub(super) const ALGORITHMS: &[Algorithm] = &[Algorithm::BoundaryLoop, Algorithm::BinarySearch];
 
@@ -68,6 +68,28 @@ impl Operator for Bucketize {
     }
 }
 
+/// Other boundaries would give each algorithm a result of its own.
+fn check_ascending<N: Number>(boundaries: &[N]) -> Result<()> {
+    ensure!(
+        boundaries.is_sorted() && !boundaries.iter().any(|&boundary| Number::is_nan(boundary)),
+        "the boundaries must ascend, and hold no NaN"
+    );
+    Ok(())
+}
+
+/// Checks the boundaries that a tile holds as these operands, the lowest first.
+fn check_operands(
+    operands: &'static [usize],
+    dtype: DType,
+) -> impl Fn(&TileMemory<'_>) -> Result<()> {
+    move |memory| {
+        with_number!(dtype, N => {
+            let held: Vec<N> = operands.iter().map(|&operand| memory.load::<N>(operand)[0]).collect();
+            check_ascending(&held)
+        })
+    }
+}
+
 /// Every element starts in the last bucket, where a NaN stays, and each other bucket is tried in turn.
 fn scan(
     builder: &mut ProgramBuilder,
@@ -93,12 +115,13 @@ fn scan(
     map_into(builder, "start in the last bucket", Expr::Constant(count as f64), &[], buckets)?;
     if count > 0 {
         let first = boundaries.slice(0, 0..1)?.reshape(&[])?;
-        map_into(
+        checked_map_into(
             builder,
             "try the first bucket",
             value.with(is_below, &upper).select(0.0, &bucket),
             &[buckets, x, &first],
             buckets,
+            check_operands(&[2], x.dtype()),
         )?;
     }
     if count < 2 {
@@ -118,12 +141,13 @@ fn scan(
         let low = dynamic_slice(builder, "slice out the lower boundary", boundaries, &before);
         let index = map::cast(builder, &index, DType::I32)?;
         let is_inside = value.with(is_below, upper).with(Binary::And, value.with(is_above, lower));
-        map_into(
+        checked_map_into(
             builder,
             "try one bucket",
             is_inside.select(number, bucket),
             &[buckets, x, &high, &low, &index],
             buckets,
+            check_operands(&[3, 2], x.dtype()),
         )
     })
 }
@@ -154,14 +178,15 @@ fn search(
         },
         move |_, _, memory| {
             with_number!(dtype, N => {
-                let values = memory.load::<N>(0);
-                let boundaries = memory.load::<N>(1);
-                let is_past = |x: N, boundary: N| {
-                    Number::is_nan(x) || boundary < x || (right && boundary == x)
-                };
-                let bucket = |&x: &N| boundaries.partition_point(|&boundary| is_past(x, boundary)) as i64;
-                memory.store(0, &values.iter().map(bucket).collect::<Vec<_>>());
-            });
+                            let values = memory.load::<N>(0);
+                            let boundaries = memory.load::<N>(1);
+            check_ascending(&boundaries)?;
+                            let is_past = |x: N, boundary: N| {
+                                Number::is_nan(x) || boundary < x || (right && boundary == x)
+                            };
+                            let bucket = |&x: &N| boundaries.partition_point(|&boundary| is_past(x, boundary)) as i64;
+                            memory.store(0, &values.iter().map(bucket).collect::<Vec<_>>());
+                        });
             Ok(())
         },
     );

@@ -299,3 +299,19 @@ fn the_largest_unsigned_integers_keep_their_order_and_their_means() {
     let run = given(mean).input("at", Array::new(&[2], &[1, 0]).unwrap()).run().unwrap();
     assert_eq!(run.output("y").unwrap(), &large(&[(1 << 62) + 3, (1 << 63) - 3]));
 }
+
+#[test]
+fn bucketize_refuses_boundaries_that_do_not_ascend() {
+    for edges in [&[1.0f32, 3.0, 2.0][..], &[2.0, 1.0, 3.0], &[1.0, f32::NAN], &[f32::NAN]] {
+        for algorithm in ["loop", "search"] {
+            let scenario = Scenario::default()
+                .input("x", DType::F32, &[5])
+                .input("edges", DType::F32, &[edges.len()])
+                .op("Bucketize", &["x", "edges"], &["y"], "");
+            let simulation = scenario.load().algorithm("Bucketize", algorithm);
+            let given = simulation.input("edges", Array::new(&[edges.len()], edges).unwrap());
+            let error = given.run().unwrap_err().to_string();
+            assert!(error.contains("must ascend"), "{edges:?}, {algorithm}: {error}");
+        }
+    }
+}

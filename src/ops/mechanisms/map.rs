@@ -50,8 +50,7 @@ pub(crate) fn checked_map(
         inputs.iter().try_fold(Vec::new(), |shape, x| shape::broadcast(&shape, x.shape()))?;
     let mapping = result_mapping(builder, inputs, &shape, dtype);
     let output = builder.allocate("the result", dtype, &mapping);
-    let work = MapKernel { check: Box::new(check), ..MapKernel::new(expr, inputs, &output)? };
-    emit(builder, cause.into(), work, inputs, &output)?;
+    checked_map_into(builder, cause, expr, inputs, &output, check)?;
     Ok(output)
 }
 
@@ -82,7 +81,20 @@ pub(crate) fn map_into(
     inputs: &[&Tensor],
     output: &Tensor,
 ) -> Result<()> {
-    emit(builder, cause.into(), MapKernel::new(expr, inputs, output)?, inputs, output)
+    checked_map_into(builder, cause, expr, inputs, output, |_| Ok(()))
+}
+
+/// Computes as [`map_into`] does, on each tile whose operands pass `check`.
+pub(crate) fn checked_map_into(
+    builder: &mut ProgramBuilder,
+    cause: impl Into<Cause>,
+    expr: Expr,
+    inputs: &[&Tensor],
+    output: &Tensor,
+    check: impl Fn(&TileMemory<'_>) -> Result<()> + Send + Sync + 'static,
+) -> Result<()> {
+    let work = MapKernel { check: Box::new(check), ..MapKernel::new(expr, inputs, output)? };
+    emit(builder, cause.into(), work, inputs, output)
 }
 
 /// Writes `new` over the rows of `state` whose flag is set. A vertex tests each row once, and is charged
