@@ -220,6 +220,7 @@ impl<'a> Ledger<'a> {
             let kind = match (variable.contents, variable.storage) {
                 (Contents::OptimizerState, _) => &mut kinds.optimizer,
                 (Contents::Carried, _) => &mut kinds.state,
+                (Contents::StreamedWeight, _) => &mut kinds.weights,
                 (Contents::KeptOperand, _) => &mut kinds.scratch,
                 (_, Storage::Constant | Storage::State | Storage::Remote) => &mut kinds.weights,
                 (_, Storage::Temporary) if is_within_one_op => &mut kinds.scratch,

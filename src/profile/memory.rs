@@ -27,7 +27,7 @@ pub struct Memory {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
 #[non_exhaustive]
 pub struct MemoryByKind {
-    /// Weights and constants, and resident copies of them.
+    /// Weights and constants, and copies of them that are resident or have been streamed in.
     pub weights: u64,
     /// An optimiser's state.
     pub optimizer: u64,

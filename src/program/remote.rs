@@ -2,7 +2,7 @@
 
 use super::builder::ProgramBuilder;
 use super::step::{Action, Exchange, RemoteCopy};
-use super::variable::{Storage, Values};
+use super::variable::{Contents, Storage, Values};
 use crate::error::Result;
 use crate::tensor::{DType, Mapping, Tensor};
 
@@ -36,7 +36,7 @@ impl ProgramBuilder {
         for source in remote {
             let mapping = source.mapping()?;
             let copy = self.allocate("a copy", source.dtype(), &mapping);
-            self.variable_mut(&copy).contents = self.variable_mut(source).contents;
+            self.mark_as_loaded(&copy, source);
             copies.add(source, &copy, &mapping);
             loaded.push(copy);
         }
@@ -58,7 +58,18 @@ impl ProgramBuilder {
         let mut copies = Exchange::default();
         copies.add(remote, &buffer, &mapping);
         self.push(cause, Action::Remote(RemoteCopy { copies, is_ahead: true }));
-        self.copied("fetch it from the I/O tiles", &buffer, &remote.mapping()?)
+        let copy = self.copied("fetch it from the I/O tiles", &buffer, &remote.mapping()?)?;
+        self.mark_as_loaded(&buffer, remote);
+        self.mark_as_loaded(&copy, remote);
+        Ok(copy)
+    }
+
+    /// A copy counts as the kind of memory that its remote variable is.
+    fn mark_as_loaded(&mut self, copy: &Tensor, remote: &Tensor) {
+        self.variable_mut(copy).contents = match self.variable_mut(remote).contents {
+            state @ (Contents::OptimizerState | Contents::Carried) => state,
+            _ => Contents::StreamedWeight,
+        };
     }
 
     /// Writes tensors over whole remote variables, in one transfer.

@@ -44,7 +44,8 @@ pub(crate) enum Contents {
     OptimizerState,
     /// A cache, or other state that one iteration leaves for the next.
     Carried,
-
+    /// The copy on the tiles of a weight that lies in streaming memory.
+    StreamedWeight,
     /// The host fills or empties it while other tiles compute, so its memory is never free.
     HostBuffer,
     /// Each tile's own copy of the constants that one of its kernels reads.

@@ -164,3 +164,13 @@ fn settings_that_cannot_be_honoured_are_refused() {
     }
     assert_eq!(layers().replicas(257).cost().unwrap_err().kind(), ErrorKind::Limit);
 }
+
+#[test]
+fn a_streamed_weight_counts_as_a_weight_while_it_is_on_the_tiles() {
+    for io_tiles in [0, 32] {
+        let streamed = layers().dim("batch", 1).offload("weights").io_tiles(io_tiles);
+        let held = cost(streamed).memory.by_kind;
+        let one_layer = 4 * 512 * 512 / TILES;
+        assert!(held.weights >= one_layer && held.activations < one_layer / 4, "{held:?}");
+    }
+}
